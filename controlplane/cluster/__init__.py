@@ -1,0 +1,1 @@
+"""The cluster port, its two adapters, and the cache that watches fill."""

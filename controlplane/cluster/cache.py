@@ -1,0 +1,216 @@
+"""Typed copies of watched objects, shared by everything in a process."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar, cast
+
+from controlplane.cluster.port import Cluster, ClusterError, Gone, NotFound, Watch
+from scheduler.manifests.codec import decode
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.meta import Manifest, Unreadable
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Manifest)
+
+#: Called with (old, new) on the watch's thread, so it must only queue work. `old` is None for an object that is new
+#: and `new` for one that is gone, whose `old` is then its last state. Either may be an `Unreadable`.
+Listener = Callable[[Manifest | None, Manifest | None], None]
+
+FIRST_RETRY_S = 0.1
+LAST_RETRY_S = 5.0
+ABSENT_KIND_RETRY_S = 10.0
+
+
+class Store(Generic[M]):
+    """The objects of one kind, by key. Readers see only those that could be decoded."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.synced = threading.Event()
+        #: Why the last list or watch failed, or "" while all is well.
+        self.trouble = ""
+        #: False while the cluster has no such kind, as when its CRD is not installed. It is then synced and empty.
+        self.served = True
+        self._objects: dict[str, Manifest] = {}
+        self._indexes: dict[str, tuple[Callable[[M], Iterable[str]], dict[str, dict[str, M]]]] = {}
+        self._listeners: list[Listener] = []
+        self._lock = threading.RLock()
+
+    def get(self, key: str) -> M | None:
+        found = self._objects.get(key)
+        return None if isinstance(found, Unreadable) else cast("M | None", found)
+
+    def unreadable(self, key: str) -> Unreadable | None:
+        found = self._objects.get(key)
+        return found if isinstance(found, Unreadable) else None
+
+    def all(self) -> list[M]:
+        with self._lock:
+            return [cast("M", obj) for obj in self._objects.values() if not isinstance(obj, Unreadable)]
+
+    def add_index(self, name: str, values: Callable[[M], Iterable[str]]) -> None:
+        """Files each object under its `values`, for `lookup`. Adding a name again does nothing."""
+        with self._lock:
+            if name not in self._indexes:
+                index: dict[str, dict[str, M]] = {}
+                for obj in self.all():
+                    for value in values(obj):
+                        index.setdefault(value, {})[obj.key] = obj
+                self._indexes[name] = values, index
+
+    def lookup(self, index: str, value: str) -> list[M]:
+        with self._lock:
+            return list(self._indexes[index][1].get(value, {}).values())
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        """Tells the listener of every object held now, then of each change. Returns what unsubscribes it."""
+        with self._lock:
+            self._listeners.append(listener)
+            for obj in self._objects.values():
+                listener(None, obj)
+
+        def unsubscribe() -> None:
+            with self._lock:
+                self._listeners.remove(listener)
+
+        return unsubscribe
+
+    def put(self, new: Manifest) -> None:
+        key = new.key
+        with self._lock:
+            old = self._objects.get(key)
+            if old and old.metadata.uid != new.metadata.uid:
+                self.remove(old)
+                old = None
+            if old and old.metadata.resource_version == new.metadata.resource_version != "":
+                return
+            if isinstance(new, Unreadable):
+                log.warning("%s %s is set aside: %s", self.kind.name, key, new.error)
+            self._objects[key] = new
+            self._changed(key, old, new, told=old)
+
+    def remove(self, last: Manifest) -> None:
+        with self._lock:
+            if old := self._objects.pop(last.key, None):
+                self._changed(last.key, old, None, told=last)
+
+    def replace(self, objects: Iterable[Manifest]) -> None:
+        """Takes a full listing, and tells listeners only of what differs."""
+        listed = {obj.key: obj for obj in objects}
+        with self._lock:
+            for key in self._objects.keys() - listed.keys():
+                self.remove(self._objects[key])
+            for obj in listed.values():
+                self.put(obj)
+        self.synced.set()
+
+    def _changed(self, key: str, old: Manifest | None, new: Manifest | None, told: Manifest | None) -> None:
+        for values, index in self._indexes.values():
+            if old and not isinstance(old, Unreadable):
+                for value in set(values(cast("M", old))):
+                    del index[value][key]
+                    if not index[value]:
+                        del index[value]
+            if new and not isinstance(new, Unreadable):
+                for value in values(cast("M", new)):
+                    index.setdefault(value, {})[key] = cast("M", new)
+        for listener in self._listeners:
+            try:
+                listener(told, new)
+            except Exception:
+                log.exception("A listener failed on %s %s", self.kind.name, key)
+
+
+class Reflector(threading.Thread):
+    """Keeps a store equal to the cluster: lists, watches from the last version seen, and lists again on 410."""
+
+    def __init__(self, cluster: Cluster, store: Store[Any], labels: str) -> None:
+        super().__init__(name=f"watch-{store.kind.plural}", daemon=True)
+        self._cluster, self._store, self._labels = cluster, store, labels
+        self._version = ""
+        self._watch: Watch | None = None
+        self._stopping = threading.Event()
+
+    def run(self) -> None:
+        store, retry = self._store, FIRST_RETRY_S
+        while not self._stopping.is_set():
+            try:
+                if not self._version:
+                    self._list()
+                self._follow()
+                retry = pause = FIRST_RETRY_S
+            except Gone:
+                self._version, pause = "", FIRST_RETRY_S
+            except NotFound:
+                self._version, store.served, pause = "", False, ABSENT_KIND_RETRY_S
+                store.replace([])
+            except Exception as error:
+                if str(error) != store.trouble and not self._stopping.is_set():
+                    unexpected = not isinstance(error, ClusterError)
+                    log.warning("Cannot watch %s: %s", store.kind.plural, error, exc_info=unexpected)
+                store.trouble = str(error)
+                retry = pause = min(retry * 2, LAST_RETRY_S)
+            self._stopping.wait(pause)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._watch:
+            self._watch.close()
+
+    def _list(self) -> None:
+        kind = self._store.kind
+        listing = self._cluster.list(kind, labels=self._labels)
+        self._store.served = True
+        self._store.replace(decode(kind, item) for item in listing.items)
+        self._version = listing.version
+
+    def _follow(self) -> None:
+        store = self._store
+        self._watch = watch = self._cluster.watch(store.kind, self._version, labels=self._labels)
+        store.trouble = ""
+        try:
+            for event in () if self._stopping.is_set() else watch:
+                obj = decode(store.kind, event.object)
+                if event.type == "DELETED":
+                    store.remove(obj)
+                elif event.type != "BOOKMARK":
+                    store.put(obj)
+                self._version = obj.metadata.resource_version
+        finally:
+            watch.close()
+
+
+class Cache:
+    """One watch for each kind that anything asks for."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._watched: dict[tuple[Kind, str], tuple[Store[Any], Reflector]] = {}
+        self._lock = threading.Lock()
+
+    def store(self, kind: Kind, labels: str = "") -> Store[Any]:
+        """The kind's store. Its watch starts at the first call."""
+        with self._lock:
+            if (kind, labels) not in self._watched:
+                store: Store[Any] = Store(kind)
+                reflector = Reflector(self.cluster, store, labels)
+                self._watched[kind, labels] = store, reflector
+                reflector.start()
+            return self._watched[kind, labels][0]
+
+    def stores(self) -> list[Store[Any]]:
+        with self._lock:
+            return [store for store, _ in self._watched.values()]
+
+    def wait_synced(self, timeout: float) -> bool:
+        """Whether every store asked for so far has had its first listing within the time."""
+        deadline = time.monotonic() + timeout
+        return all(store.synced.wait(max(0.0, deadline - time.monotonic())) for store in self.stores())
+
+    def stop(self) -> None:
+        with self._lock:
+            for _, reflector in self._watched.values():
+                reflector.stop()

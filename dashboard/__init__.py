@@ -1,0 +1,1 @@
+"""Show: thin htmx views and forms."""

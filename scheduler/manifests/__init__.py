@@ -1,0 +1,1 @@
+"""Kubernetes and Volcano objects as small, immutable, typed structs."""

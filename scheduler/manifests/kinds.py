@@ -1,0 +1,68 @@
+"""Every kind that Pumice reads or writes, and where the API serves it."""
+
+from dataclasses import dataclass
+
+from scheduler.manifests.batch import Job
+from scheduler.manifests.core import Namespace, PriorityClass
+from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.manifests.node import Node
+from scheduler.manifests.pod import Pod
+from scheduler.manifests.scheduling import PodGroup, Queue
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    api_version: str
+    name: str
+    plural: str
+    #: A kind that is only written, or read as plain JSON, has no struct of its own.
+    struct: type[Manifest] = Manifest
+    namespaced: bool = True
+    #: Whether `status` is a subresource, which ordinary writes leave alone.
+    has_status: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+
+SCHEDULING = "scheduling.volcano.sh/v1beta1"
+BATCH = "batch.volcano.sh/v1alpha1"
+ADMISSION = "admissionregistration.k8s.io/v1"
+
+POD = Kind("v1", "Pod", "pods", Pod, has_status=True)
+NODE = Kind("v1", "Node", "nodes", Node, namespaced=False, has_status=True)
+NAMESPACE = Kind("v1", "Namespace", "namespaces", Namespace, namespaced=False, has_status=True)
+EVENT = Kind("v1", "Event", "events")
+SECRET = Kind("v1", "Secret", "secrets")
+CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
+DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", has_status=True)
+LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", PriorityClass, namespaced=False)
+MUTATING_WEBHOOKS = Kind(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", namespaced=False)
+VALIDATING_WEBHOOKS = Kind(
+    ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", namespaced=False
+)
+CRD = Kind(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+    namespaced=False,
+    has_status=True,
+)
+
+POD_GROUP = Kind(SCHEDULING, "PodGroup", "podgroups", PodGroup)
+QUEUE = Kind(SCHEDULING, "Queue", "queues", Queue, namespaced=False, has_status=True)
+JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
+
+KINDS = tuple(value for value in list(globals().values()) if isinstance(value, Kind))
+_BY_TYPE = {kind.struct: kind for kind in KINDS if kind.struct is not Manifest}
+_BY_NAME = {(kind.api_version, kind.name): kind for kind in KINDS}
+
+
+def kind_of(obj: Manifest) -> Kind:
+    return _BY_TYPE[obj.manifest_type if isinstance(obj, Unreadable) else type(obj)]
+
+
+def find_kind(api_version: str, name: str) -> Kind | None:
+    return _BY_NAME.get((api_version, name))

@@ -1,0 +1,43 @@
+"""The fields of a Node that scheduling reads."""
+
+from scheduler.manifests.meta import Manifest, Part, ResourceList
+
+
+class Taint(Part, frozen=True, order=True):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+
+class NodeSpec(Part, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeCondition(Part, frozen=True):
+    """Has no times, so that a heartbeat does not read as a change."""
+
+    type: str = ""
+    status: str = ""
+
+
+class NodeImage(Part, frozen=True):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
+class NodeStatus(Part, frozen=True):
+    capacity: ResourceList = {}
+    allocatable: ResourceList = {}
+    conditions: tuple[NodeCondition, ...] = ()
+    images: tuple[NodeImage, ...] = ()
+
+
+class Node(Manifest, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def ready(self) -> bool:
+        """A node that reports no Ready condition counts as ready, as in Volcano."""
+        return all(each.status == "True" for each in self.status.conditions if each.type == "Ready")

@@ -1,0 +1,119 @@
+"""Volcano's `scheduling.volcano.sh/v1beta1`: PodGroup and Queue."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+from scheduler.manifests.meta import STORED_DEFAULT, Count, LabelSelector, Manifest, Part, Positive, ResourceList
+from scheduler.manifests.pod import PREFERRED, REQUIRED
+
+Phase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
+QueueState = Literal["Open", "Closed", "Closing", "Unknown"]
+
+
+class NetworkTopology(Part, frozen=True):
+    mode: Annotated[Literal["hard", "soft"], STORED_DEFAULT] = "hard"
+    highest_tier_allowed: Count | None = None
+    highest_tier_name: str = ""
+
+
+class SubGroupPolicy(Part, frozen=True):
+    name: str = ""
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    sub_group_size: Annotated[Positive, STORED_DEFAULT] = 1
+    min_sub_groups: Annotated[Count, STORED_DEFAULT] = 0
+    network_topology: NetworkTopology | None = None
+
+
+class PodGroupSpec(Part, frozen=True):
+    min_member: Count = 0
+    min_task_member: dict[str, int] = {}
+    min_resources: ResourceList = {}
+    queue: Annotated[str, STORED_DEFAULT] = "default"
+    priority_class_name: str = ""
+    network_topology: NetworkTopology | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
+
+
+class PodGroupCondition(Part, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    transition_id: str = msgspec.field(default="", name="transitionID")
+    last_transition_time: datetime | None = None
+
+
+class PodGroupStatus(Part, frozen=True):
+    phase: Phase | None = None
+    conditions: tuple[PodGroupCondition, ...] = ()
+    running: Count = 0
+    succeeded: Count = 0
+    failed: Count = 0
+
+
+class PodGroup(Manifest, frozen=True):
+    """Pods that are scheduled together or not at all."""
+
+    spec: PodGroupSpec = PodGroupSpec()
+    status: PodGroupStatus = PodGroupStatus()
+
+
+class Guarantee(Part, frozen=True):
+    resource: ResourceList = {}
+
+
+class NodeGroupTerms(Part, frozen=True):
+    required: tuple[str, ...] = msgspec.field(default=(), name=REQUIRED)
+    preferred: tuple[str, ...] = msgspec.field(default=(), name=PREFERRED)
+
+
+class QueueAffinity(Part, frozen=True):
+    node_group_affinity: NodeGroupTerms | None = None
+    node_group_anti_affinity: NodeGroupTerms | None = None
+
+
+class ExtendCluster(Part, frozen=True):
+    name: str = ""
+    weight: int = 0
+    capacity: ResourceList = {}
+
+
+class QueueSpec(Part, frozen=True):
+    parent: str = ""
+    weight: Annotated[int, msgspec.Meta(ge=1, le=65535), STORED_DEFAULT] = 1
+    priority: Count = 0
+    reclaimable: bool | None = None
+    capability: ResourceList = {}
+    deserved: ResourceList = {}
+    guarantee: Guarantee = Guarantee()
+    allowed_namespaces: tuple[str, ...] = ()
+    dequeue_strategy: Annotated[Literal["fifo", "traverse"], STORED_DEFAULT] = "traverse"
+    affinity: QueueAffinity | None = None
+    extend_clusters: tuple[ExtendCluster, ...] = ()
+    type: str = ""
+
+
+class Reservation(Part, frozen=True):
+    nodes: tuple[str, ...] = ()
+    resource: ResourceList = {}
+
+
+class QueueStatus(Part, frozen=True):
+    state: QueueState | None = None
+    pending: Count = 0
+    inqueue: Count = 0
+    running: Count = 0
+    unknown: Count = 0
+    completed: Count = 0
+    allocated: ResourceList = {}
+    reservation: Reservation | None = None
+
+
+class Queue(Manifest, frozen=True):
+    """A share of the cluster, with its limits."""
+
+    spec: QueueSpec = QueueSpec()
+    status: QueueStatus = QueueStatus()

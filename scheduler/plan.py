@@ -1,0 +1,42 @@
+"""What a session decided."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scheduler.manifests.scheduling import Phase
+from scheduler.reasons import Reason
+
+
+class Binding(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    #: The key of the pod's job.
+    job: str
+
+
+class Eviction(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    job: str
+    #: A CamelCase word for the `DisruptionTarget` condition, and a sentence for it and the `Evict` event.
+    reason: str
+    message: str
+
+
+@dataclass(slots=True)
+class Plan:
+    """A job's key is its PodGroup's, `namespace/name`."""
+
+    #: A gang's bindings stand together, in the order in which they were decided.
+    bindings: list[Binding] = field(default_factory=list)
+    evictions: list[Eviction] = field(default_factory=list)
+    #: Only the jobs whose phase changes.
+    phases: dict[str, Phase] = field(default_factory=dict)
+    #: Every job that waits, or has pods that do, with the weightiest reason first.
+    reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)
+    #: When time alone could change a decision, in Unix seconds.
+    wake_at: float | None = None

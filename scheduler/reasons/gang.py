@@ -1,0 +1,112 @@
+"""Reasons that lie in the job itself: its manifests, and how many of its pods can be scheduled."""
+
+from scheduler.reasons.base import Reason, counted, listed
+
+
+class SetAside(Reason, frozen=True):
+    """An object that the job depends on cannot be read."""
+
+    kind: str
+    name: str
+    error: str
+
+    stage = "manifest"
+    title = "Unreadable manifest"
+
+    @property
+    def permanent(self) -> bool:
+        return True
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, self.kind, self.error)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.kind} {self.name} cannot be read"
+
+    @property
+    def message(self) -> str:
+        return f"{self.kind} {self.name} cannot be read and is set aside: {self.error}."
+
+
+class UnsupportedRule(Reason, frozen=True):
+    rules: tuple[str, ...]
+
+    stage = "manifest"
+    title = "Unsupported rule"
+
+    @property
+    def permanent(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> str:
+        return f"Not supported: {listed(self.rules)}"
+
+    @property
+    def message(self) -> str:
+        return f"Support for {listed(self.rules)} is missing, so the job waits rather than break a hard rule."
+
+
+class GroupMissing(Reason, frozen=True):
+    group: str
+
+    stage = "gang"
+    title = "PodGroup does not exist"
+
+    @property
+    def summary(self) -> str:
+        return f"PodGroup {self.group} does not exist"
+
+    @property
+    def message(self) -> str:
+        return f"The pods name PodGroup {self.group}, which was not found. They are scheduled once it exists."
+
+
+class TooFewPods(Reason, frozen=True):
+    """`role` is "" for the gang as a whole."""
+
+    have: int
+    need: int
+    role: str = ""
+
+    stage = "gang"
+    title = "Gang is incomplete"
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, self.role)
+
+    @property
+    def _pods(self) -> str:
+        return counted(self.need, f"{self.role} pod".strip())
+
+    @property
+    def summary(self) -> str:
+        return f"Has {self.have} of {self._pods}"
+
+    @property
+    def message(self) -> str:
+        field = "minTaskMember" if self.role else "minMember"
+        return f"Not enough pods exist: the gang needs {self._pods} ({field}) and has {self.have}."
+
+
+class PodsGated(Reason, frozen=True):
+    pods: int
+    gates: tuple[str, ...]
+
+    stage = "gang"
+    title = "Scheduling gates"
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, *self.gates)
+
+    @property
+    def summary(self) -> str:
+        return f"{counted(self.pods, 'pod')} behind scheduling gates"
+
+    @property
+    def message(self) -> str:
+        return f"Scheduling gates hold back {counted(self.pods, 'pod')}: {listed(self.gates)}."

@@ -1,0 +1,94 @@
+"""Reasons of the node stage: the job is admitted, and its pods have nowhere to go."""
+
+import msgspec
+
+from scheduler.reasons.base import Reason, amounts_text, counted
+from scheduler.resources import Amounts
+
+
+class Cause(msgspec.Struct, frozen=True):
+    """Why some nodes take no such pod. `subject` is the resource, taint, label or port concerned, if there is one."""
+
+    code: str
+    #: What follows a count of nodes, such as "with insufficient cpu".
+    text: str
+    subject: str = ""
+
+
+class NodeCount(msgspec.Struct, frozen=True):
+    cause: Cause
+    nodes: int
+
+
+class NodesUnfit(Reason, frozen=True):
+    """Of `needed` pods that each ask for `request`, only `fit` have a node.
+
+    `causes` tell why the next has none. A node counts once for the first rule that it fails, or else for each
+    resource that it is short of.
+    """
+
+    needed: int
+    fit: int
+    request: Amounts
+    nodes: int
+    causes: tuple[NodeCount, ...]
+    #: Whether the nodes could not hold the pods even if nothing else ran.
+    never: bool = False
+    #: Whether these pods are above the gang's minimum.
+    extra: bool = False
+
+    stage = "nodes"
+    title = "No node has room"
+
+    @property
+    def permanent(self) -> bool:
+        return self.never
+
+    @property
+    def more_nodes_would_help(self) -> bool:
+        return True
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, str(self.never), str(self.extra), *sorted(each.cause.text for each in self.causes))
+
+    @property
+    def _pods(self) -> str:
+        return counted(self.needed, "extra pod" if self.extra else "pod")
+
+    @property
+    def summary(self) -> str:
+        if not self.causes:
+            return "The cluster has no nodes"
+        first = self.causes[0]
+        return f"Room for {self.fit} of {self._pods}; {counted(first.nodes, 'node')} {first.cause.text}"
+
+    @property
+    def message(self) -> str:
+        causes = ", ".join(f"{each.nodes} {each.cause.text}" for each in self.causes) or "the cluster has none"
+        message = (
+            f"There is room for {self.fit} of {self._pods} of {amounts_text(self.request)}. "
+            f"{'For the next, ' if self.fit else ''}0/{self.nodes} nodes are available: {causes}."
+        )
+        return f"{message} The nodes could not hold the job even if nothing else ran." if self.never else message
+
+
+class RoomBeingFreed(Reason, frozen=True):
+    """The job has its place, on nodes where other pods are still shutting down."""
+
+    pods: int
+    nodes: int
+
+    stage = "nodes"
+    title = "Room is being freed"
+
+    @property
+    def summary(self) -> str:
+        return f"Waits for pods to leave {counted(self.nodes, 'node')}"
+
+    @property
+    def message(self) -> str:
+        return (
+            f"Room for {counted(self.pods, 'pod')} is held on {counted(self.nodes, 'node')}, "
+            "where other pods are still shutting down."
+        )

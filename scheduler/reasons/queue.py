@@ -1,0 +1,156 @@
+"""Reasons of the queue stage: the job is not admitted, or its queue has no room."""
+
+import msgspec
+
+from scheduler.quantity import to_text
+from scheduler.reasons.base import Reason, listed
+
+
+class Shortfall(msgspec.Struct, frozen=True):
+    """`needs + allocated + inqueue - elastic` is above `limit`. Amounts are in the units of `scheduler.quantity`."""
+
+    resource: str
+    needs: int
+    limit: int
+    allocated: int
+    inqueue: int = 0
+    elastic: int = 0
+    #: What sets the limit: "capability", "guarantees" (of other queues), "cluster" or "share".
+    limited_by: str = "capability"
+
+    @property
+    def free(self) -> int:
+        return max(0, self.limit - self.allocated - self.inqueue + self.elastic)
+
+    def text(self, amount: int) -> str:
+        return to_text(self.resource, amount)
+
+    @property
+    def arithmetic(self) -> str:
+        source = _LIMIT_SOURCES.get(self.limited_by, "")
+        parts = [f"limit {self.text(self.limit)}{source}", f"allocated {self.text(self.allocated)}"]
+        if self.inqueue:
+            parts.append(f"inqueue {self.text(self.inqueue)}")
+        if self.elastic:
+            parts.append(f"elastic {self.text(self.elastic)} (not counted)")
+        return f"needs {self.text(self.needs)} {self.resource}; {', '.join(parts)}"
+
+
+_LIMIT_SOURCES = {
+    "guarantees": " (what other queues' guarantees leave)",
+    "cluster": " (all that the cluster has)",
+    "share": " (its weighted share)",
+}
+
+
+class _Limit(Reason, frozen=True):
+    shortfalls: tuple[Shortfall, ...]
+
+    stage = "queue"
+
+    @property
+    def permanent(self) -> bool:
+        return any(each.needs > each.limit for each in self.shortfalls)
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, str(self.permanent), *(each.resource for each in self.shortfalls))
+
+    @property
+    def _needs(self) -> str:
+        first = self.shortfalls[0]
+        return f"Needs {first.text(first.needs)} {first.resource}"
+
+    @property
+    def _room(self) -> str:
+        first = self.shortfalls[0]
+        if first.needs > first.limit:
+            return f"allows only {first.text(first.limit)}"
+        return f"has {first.text(first.free)} of {first.text(first.limit)} left"
+
+    @property
+    def _arithmetic(self) -> str:
+        return ". It also ".join(each.arithmetic for each in self.shortfalls)
+
+
+class QueueLimit(_Limit, frozen=True):
+    """`queue` is the one whose limit binds: the job's own, or an ancestor."""
+
+    queue: str
+
+    title = "Queue quota"
+
+    @property
+    def more_nodes_would_help(self) -> bool:
+        return all(each.limited_by in ("cluster", "guarantees") for each in self.shortfalls)
+
+    @property
+    def summary(self) -> str:
+        return f"{self._needs}; queue {self.queue} {self._room}"
+
+    @property
+    def message(self) -> str:
+        message = f"Insufficient quota in queue {self.queue}: the job {self._arithmetic}."
+        if never := [each.resource for each in self.shortfalls if each.needs > each.limit]:
+            message += f" Even with the queue empty, it would be over the limit for {listed(never)}."
+        return message
+
+
+class ClusterOvercommitted(_Limit, frozen=True):
+    factor: float
+
+    title = "Cluster is fully booked"
+
+    @property
+    def more_nodes_would_help(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> str:
+        return f"{self._needs}; the cluster {self._room} to admit"
+
+    @property
+    def message(self) -> str:
+        return (
+            f"The cluster admits work up to {self.factor:g} times its resources (overcommit-factor), "
+            f"which is insufficient: the job {self._arithmetic}."
+        )
+
+
+class QueueMissing(Reason, frozen=True):
+    queue: str
+
+    stage = "queue"
+    title = "Queue does not exist"
+
+    @property
+    def permanent(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> str:
+        return f"Queue {self.queue} does not exist"
+
+    @property
+    def message(self) -> str:
+        return f"Queue {self.queue} was not found. Create it, or submit the job to another queue."
+
+
+class QueueClosed(Reason, frozen=True):
+    queue: str
+    state: str
+
+    stage = "queue"
+    title = "Queue is closed"
+
+    @property
+    def permanent(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> str:
+        return f"Queue {self.queue} is {self.state}"
+
+    @property
+    def message(self) -> str:
+        return f"Queue {self.queue} is {self.state}, not Open, so it starts nothing new until it is opened."

@@ -1,0 +1,70 @@
+"""Immutable accounts of jobs, queues and nodes, for whatever writes statuses or shows them."""
+
+import msgspec
+
+from scheduler.manifests.scheduling import Phase
+from scheduler.reasons import Reason
+from scheduler.resources import Amounts
+
+
+class JobReport(msgspec.Struct, frozen=True):
+    """A PodGroup and its pods. `uid` is "" if pods name a group that is missing or cannot be read."""
+
+    namespace: str
+    name: str
+    uid: str
+    queue: str
+    phase: Phase
+    priority: int
+    min_member: int
+    #: Bound and succeeded pods.
+    ready: int
+    running: int
+    succeeded: int
+    failed: int
+    #: The names of its unbound pods, without those behind a scheduling gate.
+    waiting_pods: tuple[str, ...]
+    allocated: Amounts
+    #: What it still asks for: its unbound pods, or else the part of `minResources` that it lacks before it starts.
+    pending: Amounts
+    #: Empty when nothing of it waits. A job that has its minimum may have reasons for its extra pods.
+    reasons: tuple[Reason, ...]
+    #: Whether the gang has its minimum.
+    started: bool
+
+
+class QueueReport(msgspec.Struct, frozen=True):
+    """Amounts include the queue's descendants."""
+
+    name: str
+    allocated: Amounts
+    #: Held for admitted jobs, beyond what they have.
+    inqueue: Amounts
+    pending: Amounts
+    #: The most that it can really get of each resource, given its capability, the cluster and others' guarantees.
+    limit: Amounts
+
+
+class NodeReport(msgspec.Struct, frozen=True):
+    name: str
+    allocatable: Amounts
+    #: Requested by the pods on it, whoever scheduled them. `pods` is their count.
+    allocated: Amounts
+    ready: bool
+    cordoned: bool
+
+
+class Changes(msgspec.Struct):
+    """What differs since the last time. None means that it is gone. Jobs are by key, the others by name."""
+
+    jobs: dict[str, JobReport | None] = {}
+    queues: dict[str, QueueReport | None] = {}
+    nodes: dict[str, NodeReport | None] = {}
+
+    def update(self, later: "Changes") -> None:
+        self.jobs |= later.jobs
+        self.queues |= later.queues
+        self.nodes |= later.nodes
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.queues or self.nodes)

@@ -1,0 +1,97 @@
+"""Amounts of several resources, and what a pod asks for."""
+
+from collections.abc import Iterable, Mapping
+
+from scheduler.manifests.meta import ManifestError, Quantity
+from scheduler.manifests.pod import Container, PodSpec, ResourceRequirements
+from scheduler.quantity import QuantityError, to_amount, to_quantity
+
+#: Resource name to amount, in the units of `scheduler.quantity`. Python integers, so sums never wrap.
+Amounts = dict[str, int]
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+
+
+def parse_amounts(quantities: Mapping[str, Quantity], field: str) -> Amounts:
+    """Raises ManifestError, naming the entry below `field`."""
+    amounts = {}
+    for resource, quantity in quantities.items():
+        try:
+            amounts[resource] = to_amount(resource, quantity)
+        except QuantityError as error:
+            raise ManifestError(f"{field}.{resource}", str(error)) from None
+    return amounts
+
+
+def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:
+    return {resource: to_quantity(resource, amount) for resource, amount in sorted(amounts.items())}
+
+
+def add_to(total: Amounts, amounts: Mapping[str, int], times: int = 1) -> None:
+    """Adds in place, and drops what comes to zero."""
+    for resource, amount in amounts.items():
+        if new := total.get(resource, 0) + amount * times:
+            total[resource] = new
+        else:
+            total.pop(resource, None)
+
+
+def total_of(parts: Iterable[Mapping[str, int]]) -> Amounts:
+    total: Amounts = {}
+    for part in parts:
+        add_to(total, part)
+    return total
+
+
+def excess(amounts: Mapping[str, int], over: Mapping[str, int]) -> Amounts:
+    """By how much each amount is above its counterpart, leaving out those that are not."""
+    return {name: amount - over.get(name, 0) for name, amount in amounts.items() if amount > over.get(name, 0)}
+
+
+def larger_of(first: Mapping[str, int], second: Mapping[str, int]) -> Amounts:
+    return {name: max(first.get(name, 0), second.get(name, 0)) for name in {**first, **second}}
+
+
+def is_gpu(resource: str) -> bool:
+    """Whether the resource counts whole GPUs, of any vendor."""
+    return resource.endswith("/gpu")
+
+
+def gpus_in(amounts: Mapping[str, int]) -> int:
+    return sum(amount for resource, amount in amounts.items() if is_gpu(resource))
+
+
+def pod_request(spec: PodSpec, field: str = "spec") -> Amounts:
+    """What a node must have free for the pod, by Kubernetes' rules. A limit stands in for a missing request.
+
+    Zero amounts and the pod's own slot (`pods`) are left out. Raises ManifestError.
+    """
+    running = total_of(_request(each, f"{field}.containers[{i}]") for i, each in enumerate(spec.containers))
+    sidecars: Amounts = {}
+    starting: Amounts = {}
+    for i, container in enumerate(spec.init_containers):
+        request = _request(container, f"{field}.initContainers[{i}]")
+        if container.restart_policy == "Always":
+            add_to(sidecars, request)
+        else:
+            starting = larger_of(starting, total_of([sidecars, request]))
+    add_to(running, sidecars)
+    request = larger_of(running, starting)
+    if spec.resources:
+        request |= _pod_level(spec.resources, request, f"{field}.resources")
+    add_to(request, parse_amounts(spec.overhead, f"{field}.overhead"))
+    return {resource: amount for resource, amount in sorted(request.items()) if amount}
+
+
+def _request(container: Container, field: str) -> Amounts:
+    limits = parse_amounts(container.resources.limits, f"{field}.resources.limits")
+    return limits | parse_amounts(container.resources.requests, f"{field}.resources.requests")
+
+
+def _pod_level(resources: ResourceRequirements, of_containers: Amounts, field: str) -> Amounts:
+    limits = parse_amounts(resources.limits, f"{field}.limits")
+    given = {name: amount for name, amount in limits.items() if name not in of_containers}
+    given |= parse_amounts(resources.requests, f"{field}.requests")
+    return {name: amount for name, amount in given.items() if name in (CPU, MEMORY) or name.startswith("hugepages-")}
