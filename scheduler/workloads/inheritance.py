@@ -1,0 +1,24 @@
+"""What an object takes from the one that it is made for."""
+
+from scheduler.manifests import names
+from scheduler.manifests.kinds import kind_of
+from scheduler.manifests.meta import Manifest, ObjectMeta, OwnerReference
+
+_LABELS = (names.PREEMPTABLE, names.COOLDOWN_TIME)
+
+
+def owned_by(owner: Manifest) -> OwnerReference:
+    kind, meta = kind_of(owner), owner.metadata
+    return OwnerReference(kind.api_version, kind.name, meta.name, meta.uid, controller=True, block_owner_deletion=True)
+
+
+def eviction_labels(meta: ObjectMeta) -> dict[str, str]:
+    """The labels that say whether and when the work may be evicted."""
+    return {key: meta.labels[key] for key in _LABELS if key in meta.labels}
+
+
+def eviction_annotations(meta: ObjectMeta) -> dict[str, str]:
+    """The annotations that say so. Of the two disruption budgets, the minimum wins."""
+    given = meta.annotations
+    budget = names.JDB_MIN_AVAILABLE if names.JDB_MIN_AVAILABLE in given else names.JDB_MAX_UNAVAILABLE
+    return {key: given[key] for key in (*_LABELS, names.REVOCABLE_ZONE, budget) if key in given}

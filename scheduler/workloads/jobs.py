@@ -1,0 +1,157 @@
+"""A Volcano Job's defaults, its PodGroup and its pods."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from scheduler.manifests import names
+from scheduler.manifests.batch import Job, TaskSpec
+from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.pod import PodTemplate
+from scheduler.manifests.scheduling import PodGroup, PodGroupSpec, PodGroupStatus
+from scheduler.resources import Amounts, add_to, format_amounts
+from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
+from scheduler.workloads.plugins import with_implied_plugins
+from scheduler.workloads.usage import pod_usage
+
+DEFAULT_MAX_RETRY = 3
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def with_defaults(job: Job) -> Job:
+    """The Job as admission stores it. Never raises, and changes nothing the second time."""
+    spec = job.spec
+    tasks = tuple(_task_with_defaults(task, position) for position, task in enumerate(spec.tasks))
+    spec = replace(
+        spec,
+        queue=spec.queue or names.DEFAULT_QUEUE,
+        scheduler_name=spec.scheduler_name or names.SCHEDULER_NAME,
+        max_retry=spec.max_retry or DEFAULT_MAX_RETRY,
+        min_available=spec.min_available or sum(task_minimum(task) for task in tasks),
+        tasks=tasks,
+        plugins=with_implied_plugins(spec.plugins),
+    )
+    return replace(job, spec=spec)
+
+
+def task_minimum(task: TaskSpec) -> int:
+    if task.min_available is not None:
+        return task.min_available
+    partitions = task.partition_policy
+    if partitions and partitions.min_partitions and partitions.partition_size:
+        return partitions.min_partitions * partitions.partition_size
+    return task.replicas
+
+
+def total_replicas(job: Job) -> int:
+    return sum(task.replicas for task in job.spec.tasks)
+
+
+def group_name(job: Job) -> str:
+    """`<job>-<uid>`, or the bare name of a Job that no API server has stored."""
+    meta = job.metadata
+    return f"{meta.name}-{meta.uid}" if meta.uid else meta.name
+
+
+def pod_name(job: Job, task: TaskSpec, index: int) -> str:
+    return f"{job.metadata.name}-{task.name}-{index}"
+
+
+def pod_group_of(job: Job, priorities: Mapping[str, int]) -> PodGroup:
+    """`priorities` has the value of each priority class. Raises ManifestError."""
+    job = with_defaults(job)
+    meta, spec = job.metadata, job.spec
+    return PodGroup(
+        metadata=ObjectMeta(
+            name=group_name(job),
+            namespace=meta.namespace,
+            labels=meta.labels,
+            annotations={key: value for key, value in meta.annotations.items() if key != _LAST_APPLIED},
+            owner_references=(owned_by(job),),
+        ),
+        spec=PodGroupSpec(
+            min_member=spec.min_available,
+            min_task_member={task.name: task_minimum(task) for task in spec.tasks},
+            min_resources=dict(format_amounts(_min_resources(job, priorities))),
+            queue=spec.queue,
+            priority_class_name=spec.priority_class_name,
+            network_topology=spec.network_topology,
+        ),
+        status=PodGroupStatus(phase="Pending"),
+    )
+
+
+def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
+    """One pod of a Job that has its defaults. It shares the template's nested values. Raises ManifestError."""
+    meta = job.metadata
+    template, spec = task.template.get("metadata") or {}, task.template.get("spec") or {}
+    if not (isinstance(template, dict) and isinstance(spec, dict)):
+        field = f"spec.tasks[{job.spec.tasks.index(task)}].template"
+        raise ManifestError(field, "its metadata and spec must be objects")
+    spec = {**spec, "schedulerName": spec.get("schedulerName") or job.spec.scheduler_name}
+    if job.spec.priority_class_name and not spec.get("priorityClassName"):
+        spec["priorityClassName"] = job.spec.priority_class_name
+
+    identity = {names.JOB_NAME: meta.name, names.TASK_SPEC: task.name, names.TASK_INDEX: str(index)}
+    labels = {**(template.get("labels") or {}), **eviction_labels(meta), **identity}
+    labels[names.JOB_NAMESPACE] = meta.namespace
+    # A NamespaceQueue's `namespace/name` is not a legal label value.
+    if "/" not in job.spec.queue:
+        labels[names.JOB_QUEUE_NAME] = job.spec.queue
+    annotations = {
+        **(template.get("annotations") or {}),
+        **eviction_annotations(meta),
+        **identity,
+        names.GROUP_NAME: group_name(job),
+        names.JOB_QUEUE_NAME: job.spec.queue,
+        names.JOB_VERSION: str(job.status.version),
+        names.JOB_RETRY_COUNT: str(job.status.retry_count),
+        names.TEMPLATE_UID: f"{meta.name}-{task.name}",
+    }
+    if task.topology_policy:
+        annotations[names.NUMA_POLICY] = task.topology_policy
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": pod_name(job, task, index),
+            "namespace": meta.namespace,
+            "labels": labels,
+            "annotations": annotations,
+            "ownerReferences": [plain(owned_by(job))],
+        },
+        "spec": spec,
+    }
+
+
+def _task_with_defaults(task: TaskSpec, position: int) -> TaskSpec:
+    template, spec = task.template, task.template.get("spec")
+    if isinstance(spec, dict) and spec.get("hostNetwork") and not spec.get("dnsPolicy"):
+        template = {**template, "spec": {**spec, "dnsPolicy": "ClusterFirstWithHostNet"}}
+    return replace(
+        task,
+        name=task.name or f"default{position}",
+        min_available=task_minimum(task),
+        max_retry=task.max_retry or DEFAULT_MAX_RETRY,
+        template=template,
+    )
+
+
+def _min_resources(job: Job, priorities: Mapping[str, int]) -> Amounts:
+    """The sum over `minAvailable` pods: each task's minimum first, by task priority, and then its spare replicas."""
+    ranked = []
+    for position, task in enumerate(job.spec.tasks):
+        field = f"spec.tasks[{position}].template"
+        spec = convert(task.template, PodTemplate, field).spec
+        ranked.append((priorities.get(spec.priority_class_name, 0), task, pod_usage(spec, f"{field}.spec")))
+    ranked.sort(key=lambda entry: -entry[0])
+    minimums = [(task_minimum(task), usage) for _, task, usage in ranked]
+    spares = [(max(0, task.replicas - task_minimum(task)), usage) for _, task, usage in ranked]
+
+    total: Amounts = {}
+    wanted = job.spec.min_available
+    for count, usage in minimums + spares:
+        add_to(total, usage, times=min(count, wanted))
+        wanted -= min(count, wanted)
+    return total

@@ -1,0 +1,49 @@
+"""A Job's lifecycle policies."""
+
+from collections.abc import Iterator, Sequence
+
+from scheduler.duration import parse_duration
+from scheduler.manifests.batch import LifecyclePolicy
+from scheduler.manifests.meta import ManifestError
+
+EVENTS = ("*", "PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "Unknown", "JobUpdated")
+ACTIONS = (
+    "RestartJob",
+    "RestartTask",
+    "RestartPod",
+    "RestartPartition",
+    "CompleteJob",
+    "TerminateJob",
+    "AbortJob",
+    "ResumeJob",
+)
+
+
+def policy_problems(policies: Sequence[LifecyclePolicy], field: str) -> Iterator[ManifestError]:
+    seen_events: set[str] = set()
+    seen_codes: set[int] = set()
+    for position, policy in enumerate(policies):
+        at = f"{field}[{position}]"
+        events = dict.fromkeys(filter(None, (policy.event, *policy.events)))
+        if bool(events) == (policy.exit_code is not None):
+            yield ManifestError(at, "give either an event or an exitCode, and not both")
+        if policy.action not in ACTIONS:
+            yield ManifestError(f"{at}.action", f"{policy.action[:64]!r} is unknown; use one of {', '.join(ACTIONS)}")
+        for event in events:
+            if event not in EVENTS:
+                yield ManifestError(f"{at}.event", f"no policy can match {event}; use one of {', '.join(EVENTS)}")
+            elif event in seen_events:
+                yield ManifestError(f"{at}.event", f"duplicate event {event}; keep it in one policy")
+            seen_events.add(event)
+        if policy.exit_code == 0:
+            yield ManifestError(f"{at}.exitCode", "0 is not an error code; use the event TaskCompleted for success")
+        elif policy.exit_code in seen_codes:
+            yield ManifestError(f"{at}.exitCode", f"duplicate exit code {policy.exit_code}; keep it in one policy")
+        elif policy.exit_code is not None:
+            seen_codes.add(policy.exit_code)
+        try:
+            parse_duration(policy.timeout or "0")
+        except ValueError as error:
+            yield ManifestError(f"{at}.timeout", str(error))
+    if "*" in seen_events and len(seen_events) > 1:
+        yield ManifestError(field, "the event * already matches every other; remove it or the others")
