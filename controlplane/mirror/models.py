@@ -1,0 +1,219 @@
+"""The mirror's tables.
+
+Amounts are JSON in the units of `scheduler.quantity`, since they can exceed 64 bits. The `gpus` columns repeat them
+for sorting and summing, and stop at `LARGEST_COUNT`.
+"""
+
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+#: Small enough that a sum over millions of rows fits in 64 bits.
+LARGEST_COUNT = 10**12
+#: A scheduler that has not reported for this long is taken to be down.
+HEALTH_LIFETIME = timedelta(seconds=30)
+
+
+class Mirrored(models.Model):
+    key = models.TextField(primary_key=True)
+    name = models.TextField(db_index=True)
+    uid = models.TextField(blank=True)
+    #: The `resourceVersion`, or 0 if the row has no object of its own.
+    version = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField("created", null=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def resource_version(self) -> str:
+        return str(self.version)
+
+
+class Queue(Mirrored):
+    parent = models.TextField(blank=True)
+    #: Open, Closed, Closing or Unknown.
+    state = models.TextField()
+    weight = models.IntegerField(default=1)
+    priority = models.IntegerField(default=0)
+    reclaimable = models.BooleanField(default=True)
+    #: Why the queue cannot be read, or "".
+    problem = models.TextField(blank=True)
+    capability = models.JSONField(default=dict)
+    deserved = models.JSONField(default=dict)
+    guarantee = models.JSONField(default=dict)
+    #: These four are the scheduler's account; see `scheduler.reports.QueueReport`.
+    allocated = models.JSONField(default=dict)
+    inqueue = models.JSONField(default=dict)
+    pending = models.JSONField(default=dict)
+    limit = models.JSONField(default=dict)
+    spec = models.JSONField(default=dict)
+    #: The first version seen with this spec. Later ones differ only in status or metadata.
+    spec_version = models.BigIntegerField(default=0)
+
+
+class JobState(models.TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    RESTARTING = "restarting"
+    SUSPENDED = "suspended"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TERMINATED = "terminated"
+
+
+ENDED_STATES = (JobState.SUCCEEDED, JobState.FAILED, JobState.TERMINATED)
+
+
+class JobKind(models.TextChoices):
+    JOB = "Job", "Job"
+    POD_GROUP = "PodGroup", "PodGroup"
+
+
+class Job(Mirrored):
+    """A Volcano Job with its PodGroup, a bare PodGroup, or pods whose group is missing (with no uid or manifest).
+
+    The key is `kind/namespace/name`, since a Job and a bare PodGroup may share a name.
+    """
+
+    namespace = models.TextField(db_index=True)
+    kind = models.TextField(choices=JobKind)
+    #: The name of its PodGroup, which its pods carry.
+    group = models.TextField()
+    #: What made a bare PodGroup, as `Kind/name`, or "".
+    owner = models.TextField(blank=True)
+    queue = models.TextField(blank=True)
+    state = models.TextField(choices=JobState)
+    #: The phase of the Job, or of a bare PodGroup, as `kubectl` shows it.
+    phase = models.TextField(blank=True)
+    priority = models.BigIntegerField(default=0)
+    ready = models.BigIntegerField(default=0)
+    min_member = models.BigIntegerField("minimum", default=0)
+    gpus = models.BigIntegerField("GPUs asked", default=0)
+    gpus_held = models.BigIntegerField("GPUs held", default=0)
+    gpus_pending = models.BigIntegerField("GPUs pending", default=0)
+    started_at = models.DateTimeField("started", null=True)
+    ended_at = models.DateTimeField("ended", null=True)
+    #: From its creation to its first start, or to its end if it never started. Null until then.
+    waited = models.DurationField(null=True)
+    reason_code = models.TextField(blank=True)
+    reason_title = models.TextField(blank=True)
+    reason_summary = models.TextField("reason", blank=True)
+    #: The Job's status message.
+    message = models.TextField(blank=True)
+    requested = models.JSONField(default=dict)
+    allocated = models.JSONField(default=dict)
+    pending = models.JSONField(default=dict)
+    #: `Reason.as_data()` of each, the leading one first.
+    reasons = models.JSONField(default=list)
+    #: The latest changes, oldest first: `{"at": ISO time, "state": JobState, "note": the reason's title or ""}`.
+    timeline = models.JSONField(default=list)
+    manifest = models.JSONField(default=dict)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["created_at"], name="job_by_age"),
+            models.Index(fields=["state", "created_at"], name="job_by_state"),
+            models.Index(fields=["queue", "state"], name="job_by_queue"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def wait(self) -> timedelta | None:
+        """How long it waited to start, or has waited so far."""
+        if self.waited is not None:
+            return self.waited
+        return max(timedelta(), timezone.now() - self.created_at) if self.created_at else None
+
+
+class Pod(Mirrored):
+    """Only pods that name a PodGroup are mirrored."""
+
+    namespace = models.TextField()
+    group = models.TextField()
+    task = models.TextField(blank=True)
+    node = models.TextField(blank=True)
+    #: The pod's phase, or Terminating or Unreadable.
+    phase = models.TextField()
+    gpus = models.BigIntegerField("GPUs", default=0)
+
+    class Meta:
+        indexes = [models.Index(fields=["namespace", "group", "name"], name="pod_by_group")]
+
+
+class NodeState(models.TextChoices):
+    READY = "ready"
+    CORDONED = "cordoned"
+    NOT_READY = "not-ready"
+    UNREADABLE = "unreadable"
+
+
+class Node(Mirrored):
+    state = models.TextField(choices=NodeState)
+    gpu_model = models.TextField("GPU model", blank=True)
+    gpus = models.BigIntegerField("GPUs", default=0)
+    gpus_allocated = models.BigIntegerField("GPUs allocated", default=0)
+    #: Unallocated GPUs are free on a ready node, and unavailable on any other.
+    gpus_free = models.BigIntegerField("GPUs free", default=0)
+    gpus_unavailable = models.BigIntegerField("GPUs unavailable", default=0)
+    #: Why the node cannot be read, or "".
+    problem = models.TextField(blank=True)
+    allocatable = models.JSONField(default=dict)
+    allocated = models.JSONField(default=dict)
+    taints = models.JSONField(default=list)
+    labels = models.JSONField(default=dict)
+
+
+class SchedulerHealth(models.Model):
+    """What one scheduling worker last said of itself."""
+
+    identity = models.TextField(primary_key=True)
+    reported_at = models.DateTimeField()
+    leading = models.BooleanField(default=False)
+    sandbox = models.BooleanField(default=False)
+    last_session_at = models.DateTimeField(null=True)
+    last_session_seconds = models.FloatField(null=True)
+    sessions = models.BigIntegerField(default=0)
+    binds_waiting = models.BigIntegerField(default=0)
+    #: Sentences.
+    problems = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name_plural = "scheduler health"
+
+    def __str__(self) -> str:
+        return self.identity
+
+    @property
+    def stale(self) -> bool:
+        return timezone.now() - self.reported_at > HEALTH_LIFETIME
+
+
+class TrendSample(models.Model):
+    """The cluster in one minute. A minute in which no scheduler reported has no sample."""
+
+    at = models.DateTimeField(primary_key=True)
+    gpus = models.BigIntegerField("GPUs")
+    gpus_allocated = models.BigIntegerField("GPUs allocated")
+    gpus_pending = models.BigIntegerField("GPUs pending")
+    jobs_running = models.BigIntegerField()
+    jobs_waiting = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.at:%Y-%m-%d %H:%M}"
+
+
+class Revision(models.Model):
+    """One row, whose number rises with every change to the mirror or the trend."""
+
+    id = models.IntegerField(primary_key=True)
+    number = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return str(self.number)

@@ -1,0 +1,58 @@
+"""Nodes and their GPUs."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, QuerySet, Sum
+
+from controlplane.accounts.models import User
+from controlplane.mirror.models import Node
+from controlplane.selectors.scope import matching, visible
+
+_COLUMNS = ("name", "state", "gpu_model", "gpus", "gpus_allocated", "gpus_free", "gpus_unavailable")
+#: What `list_nodes` can order by. A leading `-` reverses it.
+NODE_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
+#: What `list_nodes` takes as `gpus`.
+GPU_STATES = ("allocated", "free", "unavailable")
+
+_SUMS = {"nodes": Count("key"), "total": Sum("gpus", default=0)} | {
+    state: Sum(f"gpus_{state}", default=0) for state in GPU_STATES
+}
+
+
+@dataclass(frozen=True, slots=True)
+class GpuCounts:
+    nodes: int
+    total: int
+    allocated: int
+    free: int
+    unavailable: int
+    #: "" in the totals, and for nodes without a model label.
+    gpu_model: str = ""
+
+
+def list_nodes(
+    *, actor: User, state: str = "", gpu_model: str = "", gpus: str = "", search: str = "", ordering: str = ""
+) -> QuerySet[Node]:
+    """`gpus` keeps the nodes that have a GPU which is allocated, free or unavailable."""
+    nodes = matching(visible(Node, actor), state=state, gpu_model=gpu_model, name__icontains=search.strip())
+    if gpus in GPU_STATES:
+        nodes = nodes.filter(**{f"gpus_{gpus}__gt": 0})
+    return nodes.order_by(ordering if ordering in NODE_ORDERINGS else "name", "key")
+
+
+def get_node(*, actor: User, name: str) -> Node:
+    """Raises Node.DoesNotExist."""
+    if name and (node := matching(visible(Node, actor), key=name).first()):
+        return node
+    raise Node.DoesNotExist(f"There is no node {name}.")
+
+
+def gpu_totals(*, actor: User) -> GpuCounts:
+    """`nodes` counts those without GPUs too."""
+    return GpuCounts(**visible(Node, actor).aggregate(**_SUMS))
+
+
+def gpus_by_model(*, actor: User) -> list[GpuCounts]:
+    """The most numerous model first."""
+    rows = visible(Node, actor).filter(gpus__gt=0).values("gpu_model").annotate(**_SUMS)
+    return [GpuCounts(**row) for row in rows.order_by("-total", "gpu_model")]

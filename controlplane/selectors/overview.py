@@ -1,0 +1,50 @@
+"""The cluster at a glance."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Max, Min, Sum
+from django.utils import timezone
+
+from controlplane.accounts.models import User
+from controlplane.mirror.models import Job, JobState, Revision, SchedulerHealth, TrendSample
+from controlplane.selectors.jobs import list_jobs
+from controlplane.selectors.scope import visible
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """The waiting jobs that share a leading reason. `code` and `title` are "" for those with none yet."""
+
+    code: str
+    title: str
+    jobs: int
+    gpus: int
+    oldest: datetime | None
+
+
+def pending_demand(*, actor: User) -> list[Demand]:
+    """The most GPUs first."""
+    waiting = visible(Job, actor).filter(state=JobState.WAITING).values_list("reason_code")
+    rows = waiting.annotate(Max("reason_title"), Count("key"), Sum("gpus_pending"), Min("created_at"))
+    return sorted((Demand(*row) for row in rows), key=lambda each: (-each.gpus, -each.jobs, each.code))
+
+
+def longest_waits(*, actor: User, limit: int = 5) -> list[Job]:
+    return list(list_jobs(actor=actor, state=JobState.WAITING, ordering="-wait")[:limit])
+
+
+def scheduler_health(*, actor: User) -> SchedulerHealth | None:
+    """The live leader's report, or else the latest of any worker. None if none has ever reported."""
+    latest = list(visible(SchedulerHealth, actor).order_by("-reported_at")[:10])
+    return min(latest, key=lambda health: health.stale or not health.leading, default=None)
+
+
+def trend(*, actor: User, hours: int = 24) -> list[TrendSample]:
+    """Oldest first, one a minute. A missing minute is a gap, not a zero."""
+    return list(visible(TrendSample, actor).filter(at__gte=timezone.now() - timedelta(hours=hours)).order_by("at"))
+
+
+def mirror_revision(*, actor: User) -> int:
+    """Changes whenever a queue, job, pod, node or the trend does. Health does not count."""
+    return visible(Revision, actor).values_list("number", flat=True).first() or 0

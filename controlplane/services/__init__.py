@@ -1,0 +1,1 @@
+"""The only write path, for forms, the admin and REST alike."""

@@ -1,0 +1,142 @@
+"""Django's settings, from the environment. The defaults are for production, behind a proxy that ends TLS."""
+
+from pathlib import Path
+from typing import Any
+
+import environ
+
+from controlplane.boot import stored_secret
+
+env = environ.Env()
+
+DATA_DIR = Path(env.str("PUMICE_DATA_DIR", "") or ".data").expanduser().resolve()
+REDIS_URL: str = env.str("REDIS_URL", "")
+#: Served over plain HTTP on loopback, as by `pumice up`.
+LOCAL: bool = env.bool("PUMICE_LOCAL", False)
+#: The cluster is the embedded sandbox.
+SANDBOX: bool = env.bool("PUMICE_SANDBOX", False)
+#: How many proxies in front of Pumice append to `X-Forwarded-For`.
+PROXIES: int = env.int("PUMICE_PROXIES", 0)
+
+SECRET_KEY = env.str("PUMICE_SECRET_KEY", "") or stored_secret(DATA_DIR / "secret-key")
+ALLOWED_HOSTS = [host.strip() for host in env.list("PUMICE_ALLOWED_HOSTS", default=[])]
+ALLOWED_HOSTS += ["localhost", "127.0.0.1", "[::1]"]
+
+_database: dict[str, Any]
+if _url := env.str("DATABASE_URL", ""):
+    _database = env.db_url_config(_url)
+else:
+    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(DATA_DIR / "pumice.sqlite3")}
+if _database["ENGINE"].endswith("sqlite3"):
+    # `boot.migrate` puts the file in WAL mode.
+    _options = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA synchronous=NORMAL"}
+else:
+    _options = {"connect_timeout": 5}
+_database["OPTIONS"] = _options | _database.get("OPTIONS", {})
+DATABASES = {"default": {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True} | _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# The REST libraries need no entry here, and the admin's modules are found by `urls`: none of them slows the start.
+INSTALLED_APPS = [
+    "dashboard",
+    "controlplane.accounts",
+    "controlplane.mirror",
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "controlplane.accounts.middleware.SignInRequired",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "controlplane.urls"
+WSGI_APPLICATION = "controlplane.wsgi.application"
+LOGGING_CONFIG = None
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+# The wheel has `templates` and `static` inside this package; a checkout has them beside it.
+_package = Path(__file__).resolve().parent
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "accounts.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+]
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = LOGIN_URL
+
+# Cookies ignore ports, so Django's own names would clash with any other Django site on localhost.
+SESSION_COOKIE_NAME = "pumice_session"
+CSRF_COOKIE_NAME = "pumice_csrf"
+if not LOCAL:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "object-src": ["'none'"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "controlplane.api.access.BearerAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["controlplane.api.access.WithinScope"],
+    "DEFAULT_PAGINATION_CLASS": "controlplane.api.paging.Pages",
+    "DEFAULT_PARSER_CLASSES": ["controlplane.api.parsing.BoundedJsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "controlplane.api.schema.Schema",
+    "DEFAULT_METADATA_CLASS": None,
+    "EXCEPTION_HANDLER": "controlplane.api.errors.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Pumice",
+    "DESCRIPTION": "Queues, jobs and nodes of a GPU cluster. Amounts are Kubernetes quantities.",
+    "VERSION": "v1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+}

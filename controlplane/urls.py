@@ -1,0 +1,17 @@
+"""Where the admin, REST and the pages are served."""
+
+from django.contrib import admin
+from django.contrib.auth.decorators import login_not_required
+from django.urls import include, path
+
+from controlplane.accounts.views import admin_sign_in
+
+admin.autodiscover()
+admin.site.site_header = admin.site.site_title = "Pumice admin"
+
+urlpatterns = [
+    # Ahead of the admin's own form, which has no rate limit.
+    path("admin/login/", login_not_required(admin_sign_in)),
+    path("admin/", admin.site.urls),
+    path("", include("dashboard.urls")),
+]
