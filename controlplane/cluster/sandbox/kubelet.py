@@ -1,0 +1,141 @@
+"""Runs the sandbox's pods on a timer. No command is ever executed."""
+
+import logging
+import re
+import threading
+import time
+from contextlib import suppress
+from datetime import datetime
+
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.port import ClusterError, Conflict, NotFound
+from controlplane.cluster.sandbox.server import Sandbox
+from controlplane.cluster.timestamps import timestamp
+from scheduler.duration import parse_duration
+from scheduler.manifests.kinds import POD
+from scheduler.manifests.meta import Json, Manifest
+from scheduler.manifests.pod import Pod
+
+log = logging.getLogger(__name__)
+
+RUNTIME = "pumice.dev/sandbox-runtime"
+EXIT_CODE = "pumice.dev/sandbox-exit-code"
+
+_SLEEP = re.compile(r"\bsleep +(\d{1,9}(?:\.\d{1,9})?)([smhd]?)(?![\w.])", re.ASCII)
+_SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_RETRY_S = 1.0
+_LONGEST_WAIT_S = 3600.0
+
+
+class SandboxKubelet:
+    """Everything that it knows is in the pods' status, so a new one carries on where the last stopped."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._cache = Cache(sandbox)
+        #: When to look at each pod next, by namespace and name.
+        self._due: dict[tuple[str, str], float] = {}
+        self._changed = threading.Condition()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="sandbox-kubelet", daemon=True)
+
+    def start(self) -> None:
+        self._cache.store(POD).subscribe(self._notice)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._cache.stop()
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _notice(self, old: Manifest | None, new: Manifest | None) -> None:
+        with self._changed:
+            if isinstance(new, Pod) and new.spec.node_name:
+                self._due[new.metadata.namespace, new.metadata.name] = 0.0
+                self._changed.notify()
+            elif old:
+                self._due.pop((old.metadata.namespace, old.metadata.name), None)
+
+    def _run(self) -> None:
+        while ready := self._await_due():
+            for pod in ready:
+                try:
+                    again = self._advance(*pod)
+                except (NotFound, Conflict):
+                    continue  # The watch brings the newer state.
+                except ClusterError as error:
+                    log.warning("Cannot run the pod %s/%s: %s", *pod, error)
+                    again = time.time() + _RETRY_S
+                if again is not None:
+                    with self._changed:
+                        self._due.setdefault(pod, again)
+
+    def _await_due(self) -> list[tuple[str, str]]:
+        with self._changed:
+            while not self._stopping:
+                now = time.time()
+                if ready := [pod for pod, when in self._due.items() if when <= now]:
+                    for pod in ready:
+                        del self._due[pod]
+                    return ready
+                self._changed.wait(min(min(self._due.values(), default=float("inf")) - now, _LONGEST_WAIT_S))
+            return []
+
+    def _advance(self, namespace: str, name: str) -> float | None:
+        """Takes the pod's next step if it is due, or else returns when it will be."""
+        pod = self._sandbox.get(POD, namespace, name)
+        status = pod.get("status", {})
+        if "deletionTimestamp" in pod["metadata"]:
+            self._sandbox.finish_deletion(namespace, name, pod["metadata"]["uid"])
+        elif not pod["spec"].get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
+            pass
+        elif status.get("phase") != "Running" or "startTime" not in status:
+            now = timestamp()
+            self._report(pod, "Running", {"running": {"startedAt": now}}, startTime=now)
+        elif (runtime := _runtime(pod)) is not None:
+            end = datetime.fromisoformat(status["startTime"]).timestamp() + runtime
+            if end > time.time():
+                return end
+            code = _exit_code(pod)
+            ending = {
+                "exitCode": code,
+                "reason": "Error" if code else "Completed",
+                "startedAt": status["startTime"],
+                "finishedAt": timestamp(end),
+            }
+            self._report(pod, "Failed" if code else "Succeeded", {"terminated": ending})
+        return None
+
+    def _report(self, pod: Json, phase: str, state: Json, **more: str) -> None:
+        metadata, ready, now = pod["metadata"], phase == "Running", timestamp()
+        status = {
+            "phase": phase,
+            "conditions": [
+                {"type": type, "status": str(ready), "lastTransitionTime": now} for type in ("ContainersReady", "Ready")
+            ],
+            "containerStatuses": [
+                {"name": container.get("name", ""), "ready": ready, "restartCount": 0, "state": state}
+                for container in pod["spec"]["containers"]
+            ],
+            **more,
+        }
+        merge = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
+        self._sandbox.patch(POD, metadata["namespace"], metadata["name"], merge, status=True)
+
+
+def _runtime(pod: Json) -> float | None:
+    """Seconds, or None for a pod that runs until it is deleted."""
+    with suppress(KeyError, ValueError):
+        return parse_duration(pod["metadata"]["annotations"][RUNTIME])
+    parts = (container.get(field) for container in pod["spec"]["containers"] for field in ("command", "args"))
+    sleep = _SLEEP.search(" ".join(str(word) for part in parts if isinstance(part, list) for word in part))
+    return float(sleep[1]) * _SLEEP_UNITS[sleep[2]] if sleep else None
+
+
+def _exit_code(pod: Json) -> int:
+    with suppress(KeyError, ValueError):
+        return int(pod["metadata"]["annotations"][EXIT_CODE]) % 256
+    return 0

@@ -1,0 +1,79 @@
+"""Which kinds get a CRD, and how kubectl names and prints them."""
+
+from controlplane.crds.schema import schema_of
+from scheduler.manifests import kinds
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.meta import Json
+
+
+def _column(name: str, path: str, type: str = "string", *, wide: bool = False) -> Json:
+    return {"name": name, "jsonPath": path, "type": type} | ({"priority": 1} if wide else {})
+
+
+_AGE = _column("AGE", ".metadata.creationTimestamp", "date")
+_RUNNING = _column("RUNNINGS", ".status.running", "integer")
+_QUEUE = _column("QUEUE", ".spec.queue", wide=True)
+
+_SHORT_NAMES = {
+    kinds.POD_GROUP: ["pg", "podgroup-v1beta1"],
+    kinds.QUEUE: ["q", "queue-v1beta1"],
+    kinds.JOB: ["vcjob", "vj"],
+}
+# Volcano's columns come first and in its order, since scripts cut them out by position.
+_COLUMNS = {
+    kinds.POD_GROUP: [
+        _column("STATUS", ".status.phase"),
+        _column("minMember", ".spec.minMember", "integer"),
+        _RUNNING,
+        _AGE,
+        _QUEUE,
+        _column("REASON", '.status.conditions[?(@.status=="True")].reason'),
+    ],
+    kinds.QUEUE: [_column("PARENT", ".spec.parent"), _column("STATE", ".status.state"), _AGE],
+    kinds.JOB: [
+        _column("STATUS", ".status.state.phase"),
+        _column("minAvailable", ".status.minAvailable", "integer"),
+        _RUNNING,
+        _AGE,
+        _QUEUE,
+        _column("REASON", ".status.state.reason"),
+    ],
+}
+
+
+def is_custom(kind: Kind) -> bool:
+    """Whether Pumice defines the kind, as opposed to Kubernetes or another project."""
+    return kind.group.endswith(".volcano.sh")
+
+
+def crd_manifests() -> list[Json]:
+    return [_definition(kind) for kind in kinds.KINDS if is_custom(kind)]
+
+
+def _definition(kind: Kind) -> Json:
+    return {
+        "apiVersion": kinds.CRD.api_version,
+        "kind": kinds.CRD.name,
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "names": {
+                "kind": kind.name,
+                "listKind": f"{kind.name}List",
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "shortNames": list(_SHORT_NAMES.get(kind, ())),
+            },
+            "versions": [
+                {
+                    "name": kind.api_version.rpartition("/")[2],
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}} if kind.has_status else {},
+                    "additionalPrinterColumns": [dict(column) for column in _COLUMNS.get(kind, [_AGE])],
+                    "schema": {"openAPIV3Schema": schema_of(kind.struct)},
+                }
+            ],
+        },
+    }

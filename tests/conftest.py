@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from controlplane.cluster.sandbox import Sandbox
+
+settings.register_profile(
+    "pumice", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("pumice")
+
+
+@pytest.fixture
+def sandbox():
+    cluster = Sandbox()
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture(scope="session")
+def api_server():
+    """Shared by the whole run, so a test must use names of its own."""
+    from tests.support.apiserver import ApiServer
+
+    with ApiServer() as server:
+        yield server
+
+
+def pytest_sessionfinish(session):
+    """In CI a skip means a missing tool, which must not pass for a green run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and (skipped := reporter.stats.get("skipped")):
+        reporter.line("")
+        for report in skipped:
+            reporter.line(f"CI allows no skipped test: {report.nodeid}: {report.longrepr[2]}", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
