@@ -98,7 +98,7 @@ class Job(Mirrored):
     gpus_pending = models.BigIntegerField("GPUs pending", default=0)
     started_at = models.DateTimeField("started", null=True)
     ended_at = models.DateTimeField("ended", null=True)
-    #: From its creation to its first start, or to its end if it never started. Null until then.
+    #: From its creation to its first start. Null until then.
     waited = models.DurationField(null=True)
     reason_code = models.TextField(blank=True)
     reason_title = models.TextField(blank=True)
@@ -126,8 +126,8 @@ class Job(Mirrored):
 
     @property
     def wait(self) -> timedelta | None:
-        """How long it waited to start, or has waited so far."""
-        if self.waited is not None:
+        """How long it waited to start, or has waited so far. None if it ended and no start is known."""
+        if self.waited is not None or self.ended_at:
             return self.waited
         return max(timedelta(), timezone.now() - self.created_at) if self.created_at else None
 

@@ -56,7 +56,7 @@ def list_jobs(
     ordering = ordering if ordering in JOB_ORDERINGS else "-created"
     column = F(_COLUMNS[ordering.lstrip("-")])
     if ordering.endswith("wait"):
-        wait = Case(When(waited=None, then=Value(timezone.now()) - F("created_at")), default="waited")
+        wait = Case(When(waited=None, ended_at=None, then=Value(timezone.now()) - F("created_at")), default="waited")
         jobs = jobs.alias(wait_so_far=wait)
     return jobs.order_by(column.desc(nulls_last=True) if ordering[0] == "-" else column.asc(nulls_last=True), "key")
 

@@ -1,0 +1,217 @@
+"""What a user calls a job, put together from a Volcano Job, its PodGroup and the scheduler's report."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+
+from controlplane.mirror import models
+from controlplane.mirror.models import ENDED_STATES, JobKind, JobState
+from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
+from scheduler.manifests.batch import Job, JobStatus
+from scheduler.manifests.codec import convert
+from scheduler.manifests.kinds import kind_of
+from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, Unreadable
+from scheduler.manifests.pod import PodTemplate
+from scheduler.manifests.scheduling import PodGroup
+from scheduler.reasons import Reason
+from scheduler.reasons.gang import SetAside
+from scheduler.reports import JobReport
+from scheduler.resources import Amounts, add_to, gpus_in, larger_of, parse_amounts, pod_request, total_of
+
+TIMELINE_LENGTH = 20
+
+#: While a Job is Pending or Running, its gang decides.
+_STATE_OF_PHASE = {
+    "Restarting": JobState.RESTARTING,
+    "Aborting": JobState.SUSPENDED,
+    "Aborted": JobState.SUSPENDED,
+    "Completing": JobState.SUCCEEDED,
+    "Completed": JobState.SUCCEEDED,
+    "Terminating": JobState.TERMINATED,
+    "Terminated": JobState.TERMINATED,
+    "Failed": JobState.FAILED,
+}
+
+
+class HeldBack(Reason, frozen=True):
+    """The Job's controller keeps it from the scheduler, and says why in its status."""
+
+    reason: str
+    text: str
+
+    stage = "manifest"
+    title = "Held by its controller"
+
+    @property
+    def message(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class JobParts:
+    """At least one of the three is there."""
+
+    namespace: str
+    group_name: str
+    job: Job | Unreadable | None
+    group: PodGroup | Unreadable | None
+    report: JobReport | None
+
+    @property
+    def status(self) -> JobStatus:
+        return self.job.status if isinstance(self.job, Job) else JobStatus()
+
+    @property
+    def readable_group(self) -> PodGroup:
+        return self.group if isinstance(self.group, PodGroup) else PodGroup()
+
+
+def row_key(kind: JobKind, object_key: str) -> str:
+    return f"{kind.value}/{object_key}"
+
+
+def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
+    """What only the rows remember: the cluster keeps no history, and forgets what ended pods asked for."""
+    columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "timeline")
+    return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns)}
+
+
+def job_row(parts: JobParts, stored: Row | None, now: datetime) -> Row:
+    report, subject = parts.report, parts.job or parts.group
+    row = identity_columns(subject or Manifest(ObjectMeta(name=parts.group_name, namespace=parts.namespace)))
+    past = stored if stored and stored["uid"] == row["uid"] else {}
+    kind = JobKind.JOB if parts.job else JobKind.POD_GROUP
+    state = _state(parts)
+    reasons = [] if state in ENDED_STATES else _reasons(parts, state)
+    leading = reasons[0] if reasons else {}
+    created = row["created_at"] or past.get("created_at") or now
+    started = past.get("started_at") or _start_time(parts) or (now if state == JobState.RUNNING else None)
+    ended = past.get("ended_at") or parts.status.state.last_transition_time or now if state in ENDED_STATES else None
+    requested = _requested(parts, past.get("requested", {}))
+    allocated = report.allocated if report else {}
+    pending = report.pending if report else {}
+    if state != JobState.RUNNING and not pending and not allocated:
+        pending = requested
+    if state in (*ENDED_STATES, JobState.SUSPENDED):
+        pending = {}
+    owner = parts.group.metadata.controller if parts.group and not parts.job else None
+    row |= _gang_columns(parts) | {
+        "key": storable_name(row_key(kind, row["key"])),
+        "name": storable_name(row["name"]),
+        "namespace": parts.namespace,
+        "kind": kind,
+        "group": storable_name(parts.group_name),
+        "owner": f"{owner.kind}/{owner.name}" if owner else "",
+        "state": state,
+        "gpus": clamped(gpus_in(requested)),
+        "gpus_held": clamped(gpus_in(allocated)),
+        "gpus_pending": clamped(gpus_in(pending)),
+        "created_at": created,
+        "started_at": started,
+        "ended_at": ended,
+        "waited": max(started, created) - created if started else None,
+        "reason_code": leading.get("code", ""),
+        "reason_title": leading.get("title", ""),
+        "reason_summary": leading.get("summary", ""),
+        "message": parts.status.state.message,
+        "requested": requested,
+        "allocated": allocated,
+        "pending": pending,
+        "reasons": reasons,
+        "manifest": _manifest(subject),
+    }
+    row["timeline"] = _timeline(row, past.get("timeline", []), now)
+    return row
+
+
+def _state(parts: JobParts) -> JobState:
+    report, phase, group = parts.report, parts.status.state.phase, parts.readable_group
+    if phase in _STATE_OF_PHASE:
+        return _STATE_OF_PHASE[phase]
+    if not parts.job:
+        counts = report or group.status
+        idle = report and report.ready == report.succeeded and not report.waiting_pods
+        enough = counts.succeeded >= max(1, group.spec.min_member)
+        if counts.phase == "Completed" or (idle and (counts.failed or enough)):
+            return JobState.FAILED if counts.failed and not enough else JobState.SUCCEEDED
+    if report and (report.reasons or report.started):
+        return JobState.RUNNING if report.started else JobState.WAITING
+    return JobState.RUNNING if "Running" in (phase, group.status.phase) else JobState.WAITING
+
+
+def _reasons(parts: JobParts, state: JobState) -> list[Json]:
+    reasons = list(parts.report.reasons) if parts.report and state != JobState.SUSPENDED else []
+    said = parts.status.state
+    unreadable = next((each for each in (parts.job, parts.group) if isinstance(each, Unreadable)), None)
+    if unreadable and (unreadable is parts.job or not reasons):
+        reasons.insert(0, SetAside(kind_of(unreadable).name, unreadable.metadata.name, unreadable.error))
+    elif state == JobState.WAITING and said.message and not parts.group:
+        reasons.insert(0, HeldBack(said.reason, said.message))
+    return [reason.as_data() for reason in reasons]
+
+
+def _gang_columns(parts: JobParts) -> Row:
+    job, group, report, status = parts.job, parts.readable_group, parts.report, parts.status
+    counts = status if job else group.status
+    if isinstance(job, Job):
+        queue = job.spec.queue
+        minimum = job.spec.min_available or sum(task.replicas for task in job.spec.tasks)
+    else:
+        queue, minimum = group.spec.queue if group is parts.group else "", group.spec.min_member
+    return {
+        "queue": storable_name(queue or (report.queue if report else "")),
+        "phase": (status.state.phase if job else report.phase if report else group.status.phase) or "Pending",
+        "priority": report.priority if report else 0,
+        "ready": report.ready if report else counts.running + counts.succeeded,
+        "min_member": report.min_member if report and report.uid else minimum,
+    }
+
+
+def _requested(parts: JobParts, before: Amounts) -> Amounts:
+    total: Amounts = {}
+    try:
+        if isinstance(parts.job, Job):
+            for task in parts.job.spec.tasks:
+                add_to(total, pod_request(convert(task.template, PodTemplate).spec), task.replicas)
+            return total
+        total = parse_amounts(parts.readable_group.spec.min_resources, "spec.minResources")
+    except ManifestError:
+        total = {}  # The job's reason names the field.
+    seen = total_of([parts.report.allocated, parts.report.pending]) if parts.report else {}
+    return larger_of(total, seen or before)
+
+
+def _start_time(parts: JobParts) -> datetime | None:
+    times = [each.last_transition_time for each in parts.status.conditions if each.status == "Running"]
+    conditions = parts.readable_group.status.conditions
+    times += [each.last_transition_time for each in conditions if (each.type, each.status) == ("Scheduled", "True")]
+    return min((time for time in times if time), default=None)
+
+
+def _timeline(row: Row, earlier: list[Json], now: datetime) -> list[Json]:
+    state, note = row["state"], row["reason_title"] if row["state"] == JobState.WAITING else ""
+    entries = list(earlier) or [_entry(row["created_at"], JobState.WAITING, note)]
+    if row["started_at"] and all(entry["state"] == JobState.WAITING for entry in entries):
+        entries.append(_entry(row["started_at"], JobState.RUNNING, "", after=entries[-1]))
+    last = entries[-1]
+    if state == last["state"] and note and not last["note"]:
+        entries[-1] = last | {"note": note}
+    elif state != last["state"] or (note and note != last["note"]):
+        entries.append(_entry(row["ended_at"] or now, state, note, after=last))
+    return entries[-TIMELINE_LENGTH:]
+
+
+def _entry(at: datetime, state: JobState, note: str, after: Json | None = None) -> Json:
+    """The cluster's times are whole seconds on another clock, so they may lie just before the last entry."""
+    at = max(at, datetime.fromisoformat(after["at"])) if after else at
+    return {"at": at.isoformat(timespec="seconds"), "state": state.value, "note": note}
+
+
+def _manifest(obj: Manifest | None) -> Json:
+    if obj is None:
+        return {}
+    kind = kind_of(obj)
+    fields = {"metadata": obj.metadata} if isinstance(obj, Unreadable) else msgspec.structs.asdict(obj)
+    return {"apiVersion": kind.api_version, "kind": kind.name, **fields}

@@ -1,0 +1,234 @@
+"""Keeps the mirror equal to the cluster and the scheduler's reports, off the bind path."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from django.db import Error, connection
+from django.utils import timezone
+
+from controlplane.cluster.cache import Cache, Store
+from controlplane.mirror import models, tables
+from controlplane.mirror.jobs import JobParts, job_row, row_key, stored_jobs
+from controlplane.mirror.models import JobKind
+from controlplane.mirror.rows import node_row, pod_row, queue_row, stored_queues
+from controlplane.mirror.tables import Row, storable_name
+from controlplane.runtime.health import Health
+from scheduler.manifests.batch import Job
+from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.meta import Manifest, Unreadable, object_key
+from scheduler.manifests.names import GROUP_NAME
+from scheduler.reports import Changes
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Manifest)
+R = TypeVar("R")
+
+BATCH_ROWS = 250
+HEALTH_INTERVAL_S = 3.0
+BY_GROUP = "mirror-group"
+
+
+@dataclass(slots=True)
+class _Dirty:
+    """The keys of rows to write again."""
+
+    keys: dict[type[models.Mirrored], set[str]] = field(
+        default_factory=lambda: {model: set() for model in (models.Queue, models.Node, models.Job, models.Pod)}
+    )
+    #: Keys of PodGroups, whose rows are looked up only when flushing.
+    groups: set[str] = field(default_factory=set)
+    reports: Changes = field(default_factory=Changes)
+
+
+class Publisher:
+    """`offer` is for any thread; `flush` and `close` are for one at a time."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._queues, self._nodes, self._pods = cache.store(QUEUE), cache.store(NODE), cache.store(POD)
+        self._jobs, self._groups = cache.store(JOB), cache.store(POD_GROUP)
+        self._jobs.add_index(BY_GROUP, lambda job: [_group_key(job)])
+        self._stores = (self._queues, self._nodes, self._jobs, self._groups, self._pods)
+        self._lock = threading.Lock()
+        self._incoming = _Dirty()
+        self._unwritten = _Dirty().keys
+        self._reports = Changes()
+        self._swept = False
+        self._health_written_at: float | None = None
+        self._unsubscribers = self._subscribe()
+
+    def offer(self, changes: Changes) -> None:
+        with self._lock:
+            self._incoming.reports.update(changes)
+
+    def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
+        """Writes what has changed, while `keep_going`. What is left, also after an error, waits for the next call."""
+        try:
+            self._take_incoming()
+            self._write_health(health)
+            # Before every listing is in, a missing object may only be late.
+            if all(store.synced.is_set() for store in self._stores):
+                self._write_rows(keep_going)
+        except Error:
+            _disconnect()
+            raise
+
+    def close(self) -> None:
+        while self._unsubscribers:
+            self._unsubscribers.pop()()
+        _disconnect()
+
+    def _subscribe(self) -> list[Callable[[], None]]:
+        return [store.subscribe(partial(self._mark, store.kind.name)) for store in self._stores]
+
+    def _mark(self, kind: str, old: Manifest | None, new: Manifest | None) -> None:
+        with self._lock:
+            dirty = self._incoming
+            for obj in filter(None, (old, new)):
+                if kind == POD.name:
+                    if GROUP_NAME in obj.metadata.annotations:
+                        dirty.keys[models.Pod].add(obj.key)
+                elif kind == JOB.name:
+                    dirty.keys[models.Job].add(row_key(JobKind.JOB, obj.key))
+                    dirty.groups.update((_group_key(obj), obj.key))
+                elif kind == POD_GROUP.name:
+                    dirty.groups.add(obj.key)
+                    if owner := _owner_key(obj):
+                        dirty.keys[models.Job].add(row_key(JobKind.JOB, owner))
+                else:
+                    dirty.keys[models.Queue if kind == QUEUE.name else models.Node].add(obj.key)
+
+    def _take_incoming(self) -> None:
+        with self._lock:
+            taken, self._incoming = self._incoming, _Dirty()
+        for model, keys in taken.keys.items():
+            self._unwritten[model] |= keys
+        _merge(self._reports.jobs, taken.reports.jobs)
+        _merge(self._reports.queues, taken.reports.queues)
+        _merge(self._reports.nodes, taken.reports.nodes)
+        self._unwritten[models.Queue].update(taken.reports.queues)
+        self._unwritten[models.Node].update(taken.reports.nodes)
+        for key in taken.groups.union(taken.reports.jobs):
+            self._unwritten[models.Job].add(row_key(JobKind.POD_GROUP, key))
+            if job := self._job_of(key):
+                self._unwritten[models.Job].add(row_key(JobKind.JOB, job.key))
+
+    def _write_health(self, health: Health) -> None:
+        written_at = self._health_written_at
+        if written_at is not None and time.monotonic() - written_at < HEALTH_INTERVAL_S:
+            return
+        columns = asdict(health) | {"reported_at": timezone.now()}
+        if health.last_session_at is not None:
+            columns["last_session_at"] = datetime.fromtimestamp(health.last_session_at, UTC)
+        columns["problems"] = [problem.replace("\0", "\ufffd") for problem in health.problems]
+        _, created = models.SchedulerHealth.objects.update_or_create(identity=health.identity, defaults=columns)
+        self._health_written_at = time.monotonic()
+        if created and written_at is not None:
+            # The database was emptied or replaced. A subscription starts by telling of every object.
+            for unsubscribe in self._subscribe():
+                unsubscribe()
+            self.offer(self._reports)
+            self._swept = False
+
+    def _write_rows(self, keep_going: Callable[[], bool]) -> None:
+        if not self._swept:
+            # The rows of objects that went while nobody watched are then deleted like any other.
+            for model, keys in self._unwritten.items():
+                keys.update(model._default_manager.values_list("key", flat=True))
+            self._swept = True
+        for model, keys in self._unwritten.items():
+            remaining = iter(list(keys))
+            while (batch := list(islice(remaining, BATCH_ROWS))) and keep_going():
+                self._write_batch(model, batch)
+                keys.difference_update(batch)
+            if keys:
+                return
+
+    def _write_batch(self, model: type[models.Mirrored], keys: list[str]) -> None:
+        row_of, rows, gone = self._row_maker(model, keys), [], []
+        for key in keys:
+            try:
+                row = row_of(key)
+            except Exception:
+                log.exception("Cannot mirror %s %s", model.__name__, key)
+                continue
+            if row:
+                rows.append(row)
+            else:
+                gone.append(storable_name(key))
+        tables.write(model, rows, gone)
+
+    def _row_maker(self, model: type[models.Mirrored], keys: Iterable[str]) -> Callable[[str], Row | None]:
+        reports = self._reports
+        if model is models.Pod:
+            return lambda key: (pod := _find(self._pods, key)) and pod_row(pod)
+        if model is models.Node:
+            return lambda key: (node := _find(self._nodes, key)) and node_row(node, reports.nodes.get(key))
+        if model is models.Queue:
+            queues = stored_queues(list(keys))
+            return lambda key: (
+                (queue := _find(self._queues, key)) and queue_row(queue, reports.queues.get(key), queues.get(key))
+            )
+        jobs, now = stored_jobs([storable_name(key) for key in keys]), timezone.now()
+        return lambda key: (parts := self._parts(key)) and job_row(parts, jobs.get(storable_name(key)), now)
+
+    def _parts(self, key_of_row: str) -> JobParts | None:
+        kind, _, key = key_of_row.partition("/")
+        job = None
+        if kind == JobKind.JOB:
+            if not (job := _find(self._jobs, key)):
+                return None
+            # Older Volcano releases gave the PodGroup the Job's own name.
+            key = key if self._job_of(key) is job else _group_key(job)
+        elif self._job_of(key):
+            return None
+        group, report = _find(self._groups, key), self._reports.jobs.get(key)
+        if report and report.uid and (group is None or group.metadata.uid != report.uid):
+            report = None  # It is of a group that has gone, and the next session will withdraw it.
+        if not (job or group or report):
+            return None
+        namespace, _, name = key.partition("/")
+        return JobParts(namespace, name, job, group, report)
+
+    def _job_of(self, group_key: str) -> Job | Unreadable | None:
+        group = _find(self._groups, group_key)
+        job: Job | Unreadable | None = _find(self._jobs, _owner_key(group)) if group else None
+        if job and group and any(owner.uid == job.metadata.uid for owner in group.metadata.owner_references):
+            return job if group_key in (job.key, _group_key(job)) else None
+        return next(iter(self._jobs.lookup(BY_GROUP, group_key)), None)
+
+
+def _find(store: Store[M], key: str) -> M | Unreadable | None:
+    return store.get(key) or store.unreadable(key)
+
+
+def _group_key(job: Manifest) -> str:
+    return f"{job.key}-{job.metadata.uid}"
+
+
+def _owner_key(group: Manifest) -> str:
+    """The key of the Volcano Job that made the PodGroup, or ""."""
+    owner = group.metadata.controller
+    made_by_job = owner and (owner.api_version, owner.kind) == (JOB.api_version, JOB.name)
+    return object_key(group.metadata.namespace, owner.name) if owner and made_by_job else ""
+
+
+def _merge(reports: dict[str, R | None], later: dict[str, R | None]) -> None:
+    for key, report in later.items():
+        if report is None:
+            reports.pop(key, None)
+        else:
+            reports[key] = report
+
+
+def _disconnect() -> None:
+    """Django reconnects by itself only between requests."""
+    if not connection.in_atomic_block:
+        connection.close()

@@ -1,0 +1,97 @@
+"""Writes rows to the mirror. It is plain SQL because `bulk_create` has no condition, and costs ten times as much."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from django.db import connection, connections, models, transaction
+
+from controlplane.mirror.models import LARGEST_COUNT, Mirrored, Revision
+from scheduler.manifests.meta import Manifest
+
+#: A value for each column of a table. JSON columns take anything that msgspec can encode.
+Row = dict[str, Any]
+
+#: Longer than any legal name or key, and short enough for PostgreSQL to index.
+LONGEST_NAME = 500
+
+_JSON = msgspec.json.Encoder(order="deterministic")
+_ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+
+
+def identity_columns(obj: Manifest) -> Row:
+    meta = obj.metadata
+    version = meta.resource_version
+    return {
+        "key": obj.key,
+        "name": meta.name,
+        "uid": meta.uid,
+        "version": int(version) if version.isdecimal() and len(version) < 19 else 0,
+        "created_at": meta.creation_timestamp,
+    }
+
+
+def clamped(count: int) -> int:
+    return min(count, LARGEST_COUNT)
+
+
+def storable_name(name: str) -> str:
+    """For a name that Kubernetes does not check, such as one in an annotation."""
+    return _text(name[:LONGEST_NAME])
+
+
+def write(model: type[Mirrored], rows: Sequence[Row], gone: Collection[str] = (), keep: Collection[str] = ()) -> None:
+    """Upserts and deletes in one transaction. A newer version of the same object stays, as do the columns in `keep`."""
+    fields = model._meta.concrete_fields
+    encoders = [(field.name, _encoder(field)) for field in fields]
+    values = [[encode(row[name]) for name, encode in encoders] for row in rows]
+    with transaction.atomic(), connection.cursor() as cursor:
+        changed = model._default_manager.filter(key__in=gone).delete()[0] if gone else 0
+        if values:
+            cursor.executemany(_upsert(model, keep), values)
+            changed += cursor.rowcount
+        if changed:
+            bump_revision()
+
+
+def bump_revision() -> None:
+    table = Revision._meta.db_table
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {table} (id, number) VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET number = {table}.number + 1"
+        )
+
+
+def _upsert(model: type[Mirrored], keep: Collection[str]) -> str:
+    quote, table = connection.ops.quote_name, model._meta.db_table
+    names = [field.name for field in model._meta.concrete_fields]
+    updated = [quote(name) for name in names if name != "key" and name not in keep]
+    old, new = (", ".join(f"{source}.{column}" for column in updated) for source in (table, "excluded"))
+    differs = "IS NOT" if connection.vendor == "sqlite" else "IS DISTINCT FROM"
+    return (
+        f"INSERT INTO {table} ({', '.join(map(quote, names))}) VALUES ({', '.join(['%s'] * len(names))}) "
+        f'ON CONFLICT ("key") DO UPDATE SET ({", ".join(updated)}) = ({new}) '
+        f"WHERE (excluded.version >= {table}.version OR excluded.uid <> {table}.uid) AND ({old}) {differs} ({new})"
+    )
+
+
+def _encoder(field: "models.Field[Any, Any]") -> Callable[[Any], Any]:
+    if isinstance(field, models.JSONField):
+        return _json
+    if isinstance(field, models.TextField):
+        return _text
+    if isinstance(field, models.IntegerField):
+        return int
+    return partial(field.get_db_prep_value, connection=connections["default"], prepared=True)
+
+
+def _text(text: str) -> str:
+    """Kubernetes stores a NUL, but PostgreSQL would refuse the whole batch for it."""
+    return text.replace("\0", "\ufffd")
+
+
+def _json(value: object) -> str:
+    text = _JSON.encode(value).decode()
+    return _ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text

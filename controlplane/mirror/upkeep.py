@@ -1,0 +1,40 @@
+"""Beat's periodic work on the database."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Count, Q, Sum
+from django.utils import timezone
+
+from controlplane.accounts.services import prune_expired
+from controlplane.mirror.models import HEALTH_LIFETIME, Job, JobState, Node, SchedulerHealth, TrendSample
+from controlplane.mirror.tables import bump_revision
+
+TREND_LIFETIME = timedelta(days=7)
+WORKER_MEMORY = timedelta(days=1)
+
+
+def sample_trend() -> None:
+    """Records this minute, once. Without a live leader the mirror may be old, so the minute stays a gap."""
+    now = timezone.now()
+    if not SchedulerHealth.objects.filter(leading=True, reported_at__gte=now - HEALTH_LIFETIME).exists():
+        return
+    nodes = Node.objects.aggregate(total=Sum("gpus", default=0), allocated=Sum("gpus_allocated", default=0))
+    waiting = Q(state=JobState.WAITING)
+    jobs = Job.objects.aggregate(
+        gpus_pending=Sum("gpus_pending", filter=waiting, default=0),
+        jobs_waiting=Count("key", filter=waiting),
+        jobs_running=Count("key", filter=Q(state=JobState.RUNNING)),
+    )
+    figures = {"gpus": nodes["total"], "gpus_allocated": nodes["allocated"], **jobs}
+    with transaction.atomic():
+        if TrendSample.objects.get_or_create(at=now.replace(second=0, microsecond=0), defaults=figures)[1]:
+            bump_revision()
+
+
+def prune() -> None:
+    """Deletes old samples, workers long gone, and expired sessions and links."""
+    now = timezone.now()
+    TrendSample.objects.filter(at__lt=now - TREND_LIFETIME).delete()
+    SchedulerHealth.objects.filter(reported_at__lt=now - WORKER_MEMORY).delete()
+    prune_expired()

@@ -1,0 +1,65 @@
+"""Builders that put rows straight into the mirror. Any column can be given by name."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from controlplane.mirror.models import Job, Node, Pod, Queue, SchedulerHealth
+from controlplane.mirror.tables import bump_revision
+from scheduler.manifests.names import GPU
+
+
+def _saved(model, **columns):
+    row = model(**{"uid": f"uid-{columns['name']}", "version": 1, "created_at": timezone.now()} | columns)
+    row.save()
+    bump_revision()
+    return row
+
+
+def queue_row(name, **columns):
+    return _saved(Queue, **{"key": name, "name": name, "state": "Open"} | columns)
+
+
+def node_row(name, *, gpus=8, allocated=0, state="ready", **columns):
+    free = gpus - allocated if state == "ready" else 0
+    defaults = {
+        "gpu_model": "H100",
+        "gpus_allocated": allocated,
+        "gpus_free": free,
+        "gpus_unavailable": gpus - allocated - free,
+        "allocatable": {GPU: gpus},
+        "allocated": {GPU: allocated},
+    }
+    return _saved(Node, key=name, name=name, gpus=gpus, state=state, **defaults | columns)
+
+
+def job_row(name, *, namespace="team", kind="Job", state="waiting", gpus=8, age=0, reasons=(), **columns):
+    """`age` is in seconds, and `reasons` are the engine's."""
+    data = [reason.as_data() for reason in reasons]
+    held, pending = gpus * (state == "running"), gpus * (state == "waiting")
+    defaults = {
+        "key": f"{kind}/{namespace}/{name}",
+        "group": name,
+        "queue": "default",
+        "min_member": 1,
+        "created_at": timezone.now() - timedelta(seconds=age),
+        "gpus_held": held,
+        "gpus_pending": pending,
+        "requested": {GPU: gpus},
+        "allocated": {GPU: held} if held else {},
+        "pending": {GPU: pending} if pending else {},
+        "reasons": data,
+        **{f"reason_{part}": data[0][part] for part in ("code", "title", "summary") if data},
+    }
+    return _saved(Job, name=name, namespace=namespace, kind=kind, state=state, gpus=gpus, **defaults | columns)
+
+
+def pod_row(job, name, **columns):
+    defaults = {"key": f"{job.namespace}/{name}", "namespace": job.namespace, "group": job.group, "phase": "Running"}
+    return _saved(Pod, name=name, **defaults | columns)
+
+
+def health_row(identity="worker", *, age=0, **columns):
+    at = timezone.now() - timedelta(seconds=age)
+    defaults = {"leading": True, "reported_at": at, "last_session_at": at, "last_session_seconds": 0.01}
+    return SchedulerHealth.objects.create(identity=identity, **defaults | columns)
