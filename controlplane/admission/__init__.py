@@ -1,0 +1,5 @@
+"""Defaults and refusals for Jobs and Queues: the same for the API server's webhooks, the sandbox and services."""
+
+from controlplane.admission.review import Admission, Operation
+
+__all__ = ["Admission", "Operation"]

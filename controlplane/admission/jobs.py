@@ -1,0 +1,111 @@
+"""A Job's defaults as JSON, and the refusals that go beyond what `job_problems` judges. Pure."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from scheduler.manifests.batch import Job
+from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.pod import PodTemplate
+from scheduler.manifests.scheduling import Queue
+from scheduler.workloads.jobs import with_defaults
+from scheduler.workloads.templates import containers_of, is_extended
+from scheduler.workloads.validation import job_problems
+
+_CHANGEABLE = "an update may change only replicas, minAvailable and priorityClassName; submit a new Job instead"
+#: As long as what the API server appends to a `generateName`.
+_GENERATED_SUFFIX = "xxxxx"
+
+
+def defaulted_job(document: Json) -> Json:
+    """The document with its defaults, and every field that Pumice does not know. Raises ManifestError."""
+    spec = with_defaults(convert({"spec": document.get("spec")}, Job)).spec
+    given = document.get("spec") or {}
+    tasks = [
+        {
+            **original,
+            "name": task.name,
+            "minAvailable": task.min_available,
+            "maxRetry": task.max_retry,
+            "template": task.template,
+        }
+        for original, task in zip(given.get("tasks") or (), spec.tasks, strict=True)
+    ]
+    defaults = {
+        "queue": spec.queue,
+        "schedulerName": spec.scheduler_name,
+        "maxRetry": spec.max_retry,
+        "minAvailable": spec.min_available,
+        "plugins": spec.plugins,
+        "tasks": tasks,
+    }
+    return {**document, "spec": {**given, **{field: value for field, value in defaults.items() if value}}}
+
+
+def new_job_problems(job: Job) -> list[ManifestError]:
+    meta = job.metadata
+    if not meta.name:
+        job = replace(job, metadata=replace(meta, name=meta.generate_name + _GENERATED_SUFFIX))
+    return job_problems(job) or list(_unlimited_devices(job))
+
+
+def job_queue_problems(job: Job, queues: Mapping[str, Queue]) -> list[ManifestError]:
+    name = job.spec.queue
+    children = sorted(child for child, queue in queues.items() if queue.spec.parent == name)
+    if name == ROOT_QUEUE:
+        problem = "the queue root takes no jobs; use a leaf queue, such as default"
+    elif name not in queues:
+        problem = f"there is no queue {name[:253]!r}; create it, or name another"
+    # A queue has no state for a moment after it is made, and then opens.
+    elif (state := queues[name].status.state) not in (None, "Open"):
+        problem = f"the queue {name} is {state} and only an Open queue takes jobs; open it, or name another"
+    elif children:
+        problem = f"the queue {name} has child queues and only a leaf takes jobs; use one below it, like {children[0]}"
+    else:
+        return []
+    return [ManifestError("spec.queue", problem)]
+
+
+def job_change_problems(old: Job, new: Job) -> list[ManifestError]:
+    """Both have their defaults."""
+    before, after = _fixed(old), _fixed(new)
+    changed = [f"spec.{field}" for field in _differing(before, after) if field != "tasks"]
+    if len(old.spec.tasks) != len(new.spec.tasks):
+        changed.append("spec.tasks")
+    else:
+        for position, tasks in enumerate(zip(before.get("tasks", ()), after.get("tasks", ()), strict=True)):
+            changed += (f"spec.tasks[{position}].{field}" for field in _differing(*tasks))
+    return [ManifestError(", ".join(changed), _CHANGEABLE)] if changed else []
+
+
+def _unlimited_devices(job: Job) -> Iterator[ManifestError]:
+    """The engine can place such a pod, so `simulate` takes it, but an API server would refuse it."""
+    for number, task in enumerate(job.spec.tasks):
+        for group, position, container in containers_of(convert(task.template, PodTemplate).spec):
+            for resource, quantity in container.resources.requests.items():
+                if is_extended(resource) and resource not in container.resources.limits:
+                    field = f"spec.tasks[{number}].template.spec.{group}[{position}].resources.limits.{resource}"
+                    yield ManifestError(field, f"Kubernetes needs a limit equal to the request; set it to {quantity}")
+
+
+def _fixed(job: Job) -> Json:
+    """The part of the spec that no update may change."""
+    tasks = tuple(replace(task, replicas=0, min_available=None) for task in job.spec.tasks)
+    spec: Json = plain(replace(job.spec, min_available=0, priority_class_name="", tasks=tasks))
+    for task in spec.get("tasks", ()):
+        task["template"] = _without_empties(task.get("template"))
+    return spec
+
+
+def _without_empties(value: object) -> object:
+    """Go clients write `resources: {}` and the like into a template that they have not changed."""
+    if isinstance(value, dict):
+        pruned = {key: _without_empties(item) for key, item in value.items()}
+        return {key: item for key, item in pruned.items() if item not in (None, "", {}, [])}
+    return [_without_empties(item) for item in value] if isinstance(value, list) else value
+
+
+def _differing(before: Json, after: Json) -> list[str]:
+    return sorted(field for field in before.keys() | after.keys() if before.get(field) != after.get(field))

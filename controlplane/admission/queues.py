@@ -1,0 +1,205 @@
+"""A Queue's defaults, and why it may not be stored or deleted. Pure."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from scheduler.manifests.codec import convert
+from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.names import DEFAULT_QUEUE, HIERARCHY, HIERARCHY_WEIGHTS, ROOT_QUEUE
+from scheduler.manifests.scheduling import Queue
+from scheduler.quantity import to_quantity
+from scheduler.resources import Amounts, excess, parse_amounts, total_of
+
+#: Levels below `root`.
+MAX_DEPTH = 5
+_NAMED = 3
+
+CAPABILITY, DESERVED, GUARANTEE = "spec.capability", "spec.deserved", "spec.guarantee.resource"
+
+
+def defaulted_queue(document: Json) -> Json:
+    """The document with its defaults, and every field that Pumice does not know. Raises ManifestError."""
+    spec = dict(convert(document.get("spec") or {}, Json, "spec"))
+    spec["weight"] = spec.get("weight") or 1
+    spec.setdefault("reclaimable", True)
+    document = {**document, "spec": spec}
+
+    annotations = convert(document.get("metadata") or {}, ObjectMeta, "metadata").annotations
+    path, weights = annotations.get(HIERARCHY), annotations.get(HIERARCHY_WEIGHTS)
+    if path and weights and path.partition("/")[0] != ROOT_QUEUE:
+        annotations = {**annotations, HIERARCHY: f"{ROOT_QUEUE}/{path}", HIERARCHY_WEIGHTS: f"1/{weights}"}
+        document["metadata"] = {**document["metadata"], "annotations": annotations}
+    return document
+
+
+def judged_part(queue: Queue) -> object:
+    """All that `queue_problems` reads of a Queue. An update that leaves it alone needs no judging."""
+    spec, annotations = queue.spec, queue.metadata.annotations
+    hierarchy = annotations.get(HIERARCHY), annotations.get(HIERARCHY_WEIGHTS)
+    return _parent(queue), spec.capability, spec.deserved, spec.guarantee, hierarchy
+
+
+def queue_problems(queue: Queue, old: Queue | None, stored: Mapping[str, Queue]) -> list[ManifestError]:
+    """`old` is None for a new Queue, and `stored` is every Queue as it is before this write."""
+    try:
+        amounts = {field: parse_amounts(given, field) for field, given in _quantities(queue).items()}
+    except ManifestError as error:
+        return [error]
+    problems = [*_order_problems(amounts), *_hierarchy_problems(queue, stored)]
+    if queue.key == ROOT_QUEUE:
+        return [*problems, *_root_problems(queue, old)]
+    tree = _Tree({**stored, queue.key: queue})
+    moved = old is None or _parent(old) != _parent(queue)
+    misplaced = list(_parent_problems(queue, tree)) if moved else []
+    return problems + (misplaced or list(_share_problems(queue, tree)))
+
+
+def deletion_problems(name: str, stored: Mapping[str, Queue], unfinished: Sequence[str]) -> list[ManifestError]:
+    """`unfinished` names the work that is still in the queue."""
+    if name in (ROOT_QUEUE, DEFAULT_QUEUE):
+        problem = "it is built in and cannot be deleted"
+    elif children := [child.key for child in _Tree(stored).children(name)]:
+        problem = f"it cannot be deleted while it has child queues ({_some(children)}); delete or move them first"
+    elif unfinished:
+        problem = f"it cannot be deleted while it has unfinished work ({_some(unfinished)}); wait, or delete that first"
+    else:
+        return []
+    return [ManifestError("", problem)]
+
+
+@dataclass(frozen=True)
+class _Tree:
+    """Its walks end even if queues that were stored unchecked form a cycle."""
+
+    queues: Mapping[str, Queue]
+
+    def children(self, *names: str) -> list[Queue]:
+        parents = set(names)
+        return [queue for queue in self.queues.values() if _parent(queue) in parents and queue.key != ROOT_QUEUE]
+
+    def ancestors(self, queue: Queue) -> list[Queue]:
+        """Nearest first, without `root`. A queue in a cycle is among its own."""
+        found: dict[str, Queue] = {}
+        while (name := _parent(queue)) != ROOT_QUEUE and name in self.queues and name not in found:
+            found[name] = queue = self.queues[name]
+        return list(found.values())
+
+    def levels_below(self, queue: Queue) -> list[list[Queue]]:
+        levels = [[queue]]
+        while len(levels) <= MAX_DEPTH and (level := self.children(*(each.key for each in levels[-1]))):
+            levels.append(level)
+        return levels[1:]
+
+
+def _order_problems(amounts: Mapping[str, Amounts]) -> Iterator[ManifestError]:
+    for resource in excess(amounts[GUARANTEE], amounts[DESERVED]):
+        least = to_quantity(resource, amounts[GUARANTEE][resource])
+        yield ManifestError(f"{DESERVED}.{resource}", f"it must cover the guarantee; set it to {least} or more")
+    for resource, deserved, most in _above(amounts[DESERVED], amounts[CAPABILITY]):
+        problem = f"{deserved} is above the capability, {most}; lower it, or raise the capability"
+        yield ManifestError(f"{DESERVED}.{resource}", problem)
+
+
+def _root_problems(queue: Queue, old: Queue | None) -> Iterator[ManifestError]:
+    if queue.spec.parent and not (old and old.spec.parent == queue.spec.parent):
+        yield ManifestError("spec.parent", "root has no parent; remove it")
+    for field in (CAPABILITY, DESERVED, GUARANTEE):
+        if old and _amounts(old, field) != _amounts(queue, field):
+            yield ManifestError(field, "root stands for the whole cluster and cannot be changed; edit a queue below it")
+
+
+def _parent_problems(queue: Queue, tree: _Tree) -> Iterator[ManifestError]:
+    name, ancestors = _parent(queue), tree.ancestors(queue)
+    if name == ROOT_QUEUE:
+        return
+    if name not in tree.queues:
+        yield ManifestError("spec.parent", f"there is no queue {name[:253]!r}; create the parent first")
+    elif queue in ancestors:
+        cycle = " -> ".join(each.key for each in (queue, *ancestors))
+        yield ManifestError("spec.parent", f"a queue cannot be below itself (the cycle {cycle}); choose another parent")
+    elif (depth := len(ancestors) + 1 + len(tree.levels_below(queue))) > MAX_DEPTH:
+        problem = f"the tree would have a depth of {depth} levels and may have {MAX_DEPTH}; choose a higher parent"
+        yield ManifestError("spec.parent", problem)
+    elif tree.children(name) == [queue] and any(_readable(tree.queues[name].status.allocated).values()):
+        problem = f"{name} has allocated pods, and a parent runs none; wait for them to end, or choose another parent"
+        yield ManifestError("spec.parent", problem)
+
+
+def _share_problems(queue: Queue, tree: _Tree) -> Iterator[ManifestError]:
+    ancestors = tree.ancestors(queue)
+    descendants = [each for level in tree.levels_below(queue) for each in level]
+    for lower, upper in [*((queue, each) for each in ancestors), *((each, queue) for each in descendants)]:
+        for resource, amount, most in _above(_amounts(lower, CAPABILITY), _amounts(upper, CAPABILITY)):
+            problem = (
+                f"the capability of {lower.key}, {amount}, exceeds that of its ancestor {upper.key}, {most}; "
+                "lower the first or raise the second"
+            )
+            yield ManifestError(f"{CAPABILITY}.{resource}", problem)
+    for parent in (*ancestors[:1], queue):
+        for field in (GUARANTEE, DESERVED):
+            shared = _amounts(parent, field)
+            total = total_of(_amounts(child, field) for child in tree.children(parent.key))
+            for resource in excess(total, shared):
+                wanted, held = (to_quantity(resource, each.get(resource, 0)) for each in (total, shared))
+                problem = (
+                    f"the sum over the children of {parent.key}, {wanted}, exceeds their parent's {held}; "
+                    f"lower a child's, or raise that of {parent.key}"
+                )
+                yield ManifestError(f"{field}.{resource}", problem)
+
+
+def _hierarchy_problems(queue: Queue, stored: Mapping[str, Queue]) -> Iterator[ManifestError]:
+    path, weights = (queue.metadata.annotations.get(key, "") for key in (HIERARCHY, HIERARCHY_WEIGHTS))
+    if not (path or weights):
+        return
+    field = f"metadata.annotations.{HIERARCHY_WEIGHTS}"
+    if not (path and weights) or path.count("/") != weights.count("/"):
+        yield ManifestError(field, f"it must have the same length as {HIERARCHY}; give one weight for each level")
+    elif not all(map(_is_positive, weights.split("/"))):
+        yield ManifestError(field, f"{weights[:64]!r} is not all positive numbers; write it like 1/2/8")
+    for other in stored.values():
+        if other.key != queue.key and other.metadata.annotations.get(HIERARCHY, "").startswith(f"{path}/"):
+            problem = f"the queue {other.key} lies below {path}, and a queue must be a leaf there; use a longer path"
+            yield ManifestError(f"metadata.annotations.{HIERARCHY}", problem)
+            return
+
+
+def _is_positive(text: str) -> bool:
+    try:
+        return 0 < float(text) < math.inf
+    except ValueError:
+        return False
+
+
+def _parent(queue: Queue) -> str:
+    return queue.spec.parent or ROOT_QUEUE
+
+
+def _quantities(queue: Queue) -> dict[str, Json]:
+    spec = queue.spec
+    return {CAPABILITY: spec.capability, DESERVED: spec.deserved, GUARANTEE: spec.guarantee.resource}
+
+
+def _amounts(queue: Queue, field: str) -> Amounts:
+    return _readable(_quantities(queue)[field])
+
+
+def _readable(quantities: Json) -> Amounts:
+    """A bad quantity that was stored unchecked must not block the Queues around it, nor its own repair."""
+    try:
+        return parse_amounts(quantities, "")
+    except ManifestError:
+        return {}
+
+
+def _above(amounts: Amounts, limits: Amounts) -> Iterator[tuple[str, str, str]]:
+    """Each resource that is over a limit which is set, with both as quantities."""
+    for resource, amount in amounts.items():
+        if amount > limits.get(resource, amount):
+            yield resource, to_quantity(resource, amount), to_quantity(resource, limits[resource])
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(sorted(names)[:_NAMED]) + more

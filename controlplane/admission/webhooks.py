@@ -1,0 +1,81 @@
+"""The WSGI application that answers the API server's AdmissionReviews."""
+
+import base64
+from collections.abc import Iterable
+from http import HTTPStatus
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import msgspec
+
+from controlplane.admission.review import REVIEWED, Admission, Operation, defaulted
+from controlplane.cluster.port import ClusterError, Refused
+from scheduler.manifests.kinds import Kind, find_kind
+from scheduler.manifests.meta import Json, Part
+
+MUTATE_PATH, VALIDATE_PATH = "/mutate", "/validate"
+#: An update carries two objects, and the API server takes none over 3 MiB.
+MAX_BODY_BYTES = 7 * 2**20
+
+
+class _KindName(Part, frozen=True):
+    group: str
+    version: str
+    kind: str
+
+
+class _Request(Part, frozen=True):
+    uid: str
+    kind: _KindName
+    operation: Operation
+    object: Json | None = None
+    old_object: Json | None = None
+
+
+class _Review(Part, frozen=True):
+    request: _Request
+
+
+class Webhooks:
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        status, answer = self._answer(environ)
+        body = msgspec.json.encode(answer)
+        headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body)))]
+        start_response(f"{status.value} {status.phrase}", headers)
+        return [body]
+
+    def _answer(self, environ: WSGIEnvironment) -> tuple[HTTPStatus, Json]:
+        # The registered URL may have a path of its own before these.
+        path = "/" + environ["PATH_INFO"].rpartition("/")[2]
+        if environ["REQUEST_METHOD"] != "POST" or path not in (MUTATE_PATH, VALIDATE_PATH):
+            return HTTPStatus.NOT_FOUND, {"message": f"POST an AdmissionReview to {MUTATE_PATH} or {VALIDATE_PATH}"}
+        try:
+            request = msgspec.json.decode(environ["wsgi.input"].read(), type=_Review).request
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            return HTTPStatus.BAD_REQUEST, {"message": f"This is not an AdmissionReview: {error}"}
+
+        response: Json = {"uid": request.uid, "allowed": True}
+        kind = find_kind(f"{request.kind.group}/{request.kind.version}", request.kind.kind)
+        try:
+            if kind in REVIEWED and path == MUTATE_PATH:
+                response |= _patch(kind, request.object)
+            elif kind in REVIEWED:
+                self._admission.review(kind, request.operation, request.object, request.old_object)
+        except Refused as refusal:
+            response |= {"allowed": False, "status": {"code": HTTPStatus.BAD_REQUEST.value, "message": str(refusal)}}
+        except ClusterError as error:
+            return HTTPStatus.SERVICE_UNAVAILABLE, {"message": f"Cannot read the cluster: {error}"}
+        return HTTPStatus.OK, {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+
+def _patch(kind: Kind, document: Json | None) -> Json:
+    if document is None:
+        return {}
+    steps = [
+        {"op": "add", "path": f"/{part}", "value": value}
+        for part, value in defaulted(kind, document).items()
+        if value != document.get(part)
+    ]
+    return {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(steps)).decode()} if steps else {}

@@ -1,0 +1,23 @@
+"""Keeps in the cluster what Queues, pods and Jobs imply. Each controller is level-triggered and idempotent."""
+
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.port import Cluster
+from controlplane.controllers.jobs import JobController
+from controlplane.controllers.pod_groups import PodGroupController
+from controlplane.controllers.queues import QueueController
+
+
+class Controllers:
+    """All of them, for one term as leader. Once stopped they cannot start again: make new ones."""
+
+    def __init__(self, cluster: Cluster, cache: Cache) -> None:
+        self._all = [each(cluster, cache) for each in (QueueController, PodGroupController, JobController)]
+
+    def start(self) -> None:
+        for controller in self._all:
+            controller.start()
+
+    def stop(self) -> None:
+        """No write begins after this returns."""
+        for controller in self._all:
+            controller.stop()

@@ -1,0 +1,93 @@
+"""The frame that every controller shares: watches feed a work queue, and workers reconcile one key at a time."""
+
+import logging
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from controlplane.cluster.cache import Cache, Listener, Store
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
+from controlplane.controllers.workqueue import WorkQueue
+from controlplane.controllers.writer import Stopped, Writer
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.meta import Manifest
+
+log = logging.getLogger(__name__)
+
+#: How long a burst of changes is gathered before it is acted on.
+COALESCE_S = 0.1
+_SYNC_POLL_S = 0.2
+
+
+class Retry(Exception):
+    """The key cannot be settled yet, for a reason that its object already shows and that no watch will lift."""
+
+
+class Controller(ABC):
+    name: ClassVar[str]
+    workers: ClassVar[int] = 1
+
+    def __init__(self, cluster: Cluster, cache: Cache) -> None:
+        self.cluster, self._cache = cluster, cache
+        self._stopping = threading.Event()
+        self.work = WorkQueue()
+        self.writer = Writer(cluster, self._stopping)
+        self._watched: list[tuple[Store[Any], Listener | None]] = []
+        self._unsubscribe: list[Callable[[], None]] = []
+        self._complaints: dict[str, str] = {}
+
+    @abstractmethod
+    def reconcile(self, key: str) -> None:
+        """Moves the cluster towards what should exist for the key. On any exception it is called again later."""
+
+    def watch(self, kind: Kind, listener: Listener | None = None) -> Store[Any]:
+        """Call it in `__init__` for every kind that is read or written."""
+        store = self._cache.store(kind)
+        self._watched.append((store, listener))
+        return store
+
+    def start(self) -> None:
+        for store, listener in self._watched:
+            self._unsubscribe.append(store.subscribe(partial(self._changed, store.kind, listener)))
+        for number in range(self.workers):
+            threading.Thread(target=self._run, name=f"{self.name}-controller-{number}", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.work.close()
+        while self._unsubscribe:
+            self._unsubscribe.pop()()
+
+    def _changed(self, kind: Kind, listener: Listener | None, old: Manifest | None, new: Manifest | None) -> None:
+        if (obj := new or old) and (key := self.writer.heard(kind, obj.key)):
+            self.work.add(key)
+        if listener:
+            listener(old, new)
+
+    def _run(self) -> None:
+        for store, _ in self._watched:
+            while not (store.synced.wait(_SYNC_POLL_S) or self._stopping.is_set()):
+                pass
+        while (key := self.work.take()) is not None:
+            self.work.done(key, retry=not self._settle(key))
+
+    def _settle(self, key: str) -> bool:
+        if stale := self.writer.stale_for(key):
+            self.work.add(key, stale)
+            return True
+        try:
+            self.reconcile(key)
+        except (Retry, Stopped, Conflict, NotFound) as error:
+            # The last two mean that the cache is behind someone else's write.
+            log.debug("Will try %s %s again: %r", self.name, key, error)
+            return False
+        except Exception as error:
+            if self._complaints.get(key) != str(error) and not self._stopping.is_set():
+                unexpected = not isinstance(error, ClusterError)
+                log.warning("Cannot reconcile %s %s: %s", self.name, key, error, exc_info=unexpected)
+            self._complaints[key] = str(error)
+            return False
+        self._complaints.pop(key, None)
+        return True
