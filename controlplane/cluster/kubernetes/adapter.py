@@ -1,0 +1,155 @@
+"""The port's calls as Kubernetes API requests."""
+
+import random
+import re
+import threading
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from controlplane.cluster.eviction import evict
+from controlplane.cluster.kubernetes.access import Access
+from controlplane.cluster.kubernetes.transport import Transport
+from controlplane.cluster.kubernetes.watch import KubernetesWatch
+from controlplane.cluster.port import Listing, NotFound, Unavailable, Watch
+from scheduler.manifests.kinds import POD, Kind
+from scheduler.manifests.meta import Json
+
+T = TypeVar("T")
+
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+#: The server ends a watch after between one and two times this, so that they do not all end together.
+WATCH_S = 300
+#: A healthy watch brings a bookmark every minute.
+WATCH_SILENCE_S = 180.0
+
+_encode = msgspec.json.encode
+
+
+class _ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+
+
+class _List(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class KubernetesCluster:
+    """With no `kubeconfig`, it uses the pod's service account, or else the kubeconfig that kubectl would.
+
+    Raises ClusterError for a config that cannot be used. It does not call the server until it is asked to.
+    """
+
+    is_sandbox = False
+
+    def __init__(self, kubeconfig: Path | None = None) -> None:
+        self._transport = Transport(Access(kubeconfig))
+        self._watches: weakref.WeakSet[KubernetesWatch] = weakref.WeakSet()
+        self._lock = threading.Lock()
+
+    def list(
+        self, kind: Kind, namespace: str = "", *, labels: str = "", fields: Mapping[str, str] | None = None
+    ) -> Listing:
+        selector = ",".join(f"{path}={_escaped(value)}" for path, value in (fields or {}).items())
+        path = _collection(kind, namespace) + _query(labelSelector=labels, fieldSelector=selector)
+        listed = _decode(self._transport.call("GET", path), _List)
+        return Listing([*(listed.items or ())], listed.metadata.resource_version)
+
+    def watch(self, kind: Kind, version: str, *, labels: str = "") -> Watch:
+        query = _query(
+            watch="true",
+            resourceVersion=version,
+            labelSelector=labels,
+            allowWatchBookmarks="true",
+            timeoutSeconds=str(random.randint(WATCH_S, 2 * WATCH_S)),
+        )
+        watch = KubernetesWatch(self._transport, _collection(kind, "") + query, WATCH_SILENCE_S)
+        with self._lock:
+            self._watches.add(watch)
+        return watch
+
+    def get(self, kind: Kind, namespace: str, name: str) -> Json:
+        return _decode(self._transport.call("GET", _object(kind, namespace, name)), Json)
+
+    def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
+        namespace = (body.get("metadata") or {}).get("namespace") or "default"
+        path = _collection(kind, namespace) + _dry_run(dry_run)
+        body = body | {"apiVersion": kind.api_version, "kind": kind.name}
+        return _decode(self._transport.call("POST", path, _encode(body)), Json)
+
+    def patch(
+        self, kind: Kind, namespace: str, name: str, merge: Json, *, status: bool = False, dry_run: bool = False
+    ) -> Json:
+        path = _object(kind, namespace, name) + ("/status" if status and kind.has_status else "") + _dry_run(dry_run)
+        content_type = STRATEGIC_PATCH if status and kind is POD else MERGE_PATCH
+        return _decode(self._transport.call("PATCH", path, _encode(merge), content_type), Json)
+
+    def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
+        preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
+        options = {"propagationPolicy": "Background", "preconditions": preconditions}
+        self._transport.call("DELETE", _object(kind, namespace, name), _encode(options))
+
+    def bind(
+        self, namespace: str, name: str, uid: str, node: str, annotations: Mapping[str, str] | None = None
+    ) -> None:
+        metadata: Json = {"name": name, "uid": uid}
+        if annotations:
+            metadata["annotations"] = dict(annotations)
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}}
+        self._transport.call("POST", _object(POD, namespace, name) + "/binding", _encode(binding))
+
+    def evict(self, namespace: str, name: str, uid: str, *, reason: str, message: str) -> None:
+        evict(self, namespace, name, uid, reason, message)
+
+    def close(self) -> None:
+        self._transport.close()
+        with self._lock:
+            for watch in self._watches:
+                watch.close()
+
+
+def _collection(kind: Kind, namespace: str) -> str:
+    within = f"/namespaces/{_segment(namespace)}" if namespace and kind.namespaced else ""
+    return f"/{'apis' if kind.group else 'api'}/{kind.api_version}{within}/{kind.plural}"
+
+
+def _object(kind: Kind, namespace: str, name: str) -> str:
+    return f"{_collection(kind, _named(namespace) if kind.namespaced else '')}/{_segment(name)}"
+
+
+def _segment(name: str) -> str:
+    return quote(_named(name), safe="")
+
+
+def _named(name: str) -> str:
+    """An empty or path-like name would address something else, such as the whole collection."""
+    if name in ("", ".", "..") or "/" in name:
+        raise NotFound(404, f"{name[:64]!r} cannot be the name of an object")
+    return name
+
+
+def _escaped(value: str) -> str:
+    return re.sub(r"[\\,=]", r"\\\g<0>", value)
+
+
+def _query(**parameters: str) -> str:
+    query = urlencode({name: value for name, value in parameters.items() if value})
+    return f"?{query}" if query else ""
+
+
+def _dry_run(wanted: bool) -> str:
+    return "?dryRun=All" if wanted else ""
+
+
+def _decode(body: bytes, into: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=into)
+    except msgspec.MsgspecError as error:
+        raise Unavailable(0, f"The answer is not a Kubernetes API server's: {error}") from None
