@@ -13,5 +13,6 @@ urlpatterns = [
     # Ahead of the admin's own form, which has no rate limit.
     path("admin/login/", login_not_required(admin_sign_in)),
     path("admin/", admin.site.urls),
+    path("api/", include("controlplane.api.urls")),
     path("", include("dashboard.urls")),
 ]

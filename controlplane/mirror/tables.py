@@ -23,14 +23,17 @@ _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 def identity_columns(obj: Manifest) -> Row:
     meta = obj.metadata
-    version = meta.resource_version
     return {
         "key": obj.key,
         "name": meta.name,
         "uid": meta.uid,
-        "version": int(version) if version.isdecimal() and len(version) < 19 else 0,
+        "version": version_number(meta.resource_version),
         "created_at": meta.creation_timestamp,
     }
+
+
+def version_number(resource_version: str) -> int:
+    return int(resource_version) if resource_version.isdecimal() and len(resource_version) < 19 else 0
 
 
 def clamped(count: int) -> int:

@@ -1,0 +1,66 @@
+"""What the resources of the API share."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+from django.db.models import Model, QuerySet
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from controlplane.accounts.models import User
+from scheduler.resources import Amounts, format_amounts
+
+M = TypeVar("M", bound=Model)
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}, "example": {"memory": "64Gi"}})
+class AmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
+    """Resource names to Kubernetes quantities. The services check what is written."""
+
+    def to_representation(self, value: Amounts) -> dict[str, str]:
+        return format_amounts(value)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, dict) and all(type(each) in (str, int, float) for each in data.values()):
+            return data
+        raise serializers.ValidationError('Give an object of quantities, such as {"nvidia.com/gpu": "8"}.')
+
+
+class Input(serializers.Serializer[Any]):
+    """Refuses a name that it does not know, since a mistyped limit or filter would otherwise pass unnoticed."""
+
+    ignored: tuple[str, ...] = ()
+
+    def to_internal_value(self, data: Mapping[str, Any]) -> Any:
+        if unknown := sorted(data.keys() - self.fields.keys() - set(self.ignored)):
+            advice = [f"Unknown. Use one of: {', '.join(self.fields)}."]
+            raise serializers.ValidationError({name[:80]: advice for name in unknown[:10]})
+        return super().to_internal_value(data)
+
+    @classmethod
+    def read(cls, data: Any) -> dict[str, Any]:
+        serializer = cls(data=data)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class Filters(Input):
+    ignored = ("page", "page_size", "format")
+
+
+def optional_text(help_text: str) -> serializers.CharField:
+    return serializers.CharField(required=False, allow_blank=True, max_length=320, help_text=help_text)
+
+
+class Resource(GenericViewSet[M]):
+    lookup_field = "name"
+    lookup_value_regex = "[^/]+"
+
+    @property
+    def actor(self) -> User:
+        return cast("User", self.request.user)
+
+    def page_of(self, rows: QuerySet[M]) -> Response:
+        return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)

@@ -1,0 +1,68 @@
+"""Every error as `{"code", "detail", "fields"}`."""
+
+import logging
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.core import exceptions as django
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponsePermanentRedirect, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions
+from rest_framework.response import Response
+from rest_framework.serializers import as_serializer_error
+
+from controlplane.services.errors import ClusterDown, StaleEdit
+
+log = logging.getLogger(__name__)
+
+_STATUS_AND_CODE: dict[type[Exception], tuple[int, str]] = {
+    django.SuspiciousOperation: (400, "bad_request"),
+    django.BadRequest: (400, "bad_request"),
+    django.PermissionDenied: (403, "permission_denied"),
+    django.ObjectDoesNotExist: (404, "not_found"),
+    Http404: (404, "not_found"),
+    StaleEdit: (409, "stale_edit"),
+    ClusterDown: (503, "cluster_unavailable"),
+}
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, django.ValidationError | exceptions.ValidationError):
+        return Response(_invalid(error), 400)
+    if isinstance(error, exceptions.APIException):
+        challenge = getattr(error, "auth_header", None)
+        headers = {"WWW-Authenticate": challenge} if challenge else {}
+        return Response(_body(error.default_code, str(error.detail)), error.status_code, headers=headers)
+    if isinstance(error, OperationalError | InterfaceError):
+        log.warning("The database failed a request: %s", error)
+        return Response(_body("database_unavailable", "The database is unavailable. Try again shortly."), 503)
+    for kind, (status, code) in _STATUS_AND_CODE.items():
+        if isinstance(error, kind):
+            return Response(_body(code, str(error) or "Not found."), status)
+    return None
+
+
+@csrf_exempt
+@login_not_required
+def unknown_route(request: HttpRequest) -> HttpResponse:
+    if not request.path.endswith("/"):
+        # With Django's own 301, clients would turn a POST into a GET.
+        return HttpResponsePermanentRedirect(request.get_full_path(force_append_slash=True), preserve_request=True)
+    return JsonResponse(_body("not_found", "There is no such route. /api/schema/ lists them all."), status=404)
+
+
+def _invalid(error: django.ValidationError | exceptions.ValidationError) -> dict[str, Any]:
+    found: Any
+    if isinstance(error, django.ValidationError):
+        found = error.message_dict if hasattr(error, "error_dict") else {django.NON_FIELD_ERRORS: error.messages}
+    else:
+        found = as_serializer_error(error)
+    fields = {field: [str(each) for each in messages] for field, messages in found.items()}
+    general = fields.pop(django.NON_FIELD_ERRORS, []) + fields.pop("non_field_errors", [])
+    lines = general + [f"{field}: {message}" for field, messages in fields.items() for message in messages]
+    return _body("invalid", " ".join(lines), fields)
+
+
+def _body(code: str, detail: str, fields: dict[str, list[str]] | None = None) -> dict[str, Any]:
+    return {"code": code, "detail": detail, "fields": fields or {}}

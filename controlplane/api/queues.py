@@ -1,0 +1,99 @@
+"""`/api/v1/queues/`."""
+
+from typing import cast
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.api.base import AmountsField, Filters, Input, Resource, optional_text
+from controlplane.mirror.models import Queue
+from controlplane.selectors import get_queue, list_queues
+from controlplane.services.queues import QueueSettings, create_queue, delete_queue, update_queue
+
+
+class QueueSerializer(serializers.ModelSerializer[Queue]):
+    resource_version = serializers.CharField()
+    capability = AmountsField()
+    deserved = AmountsField()
+    guarantee = AmountsField()
+    allocated = AmountsField()
+    inqueue = AmountsField()
+    pending = AmountsField()
+    limit = AmountsField()
+
+    class Meta:
+        model = Queue
+        fields = (
+            *("name", "uid", "resource_version", "created_at", "state", "problem"),
+            *QueueSettings.__annotations__,
+            *("allocated", "inqueue", "pending", "limit"),
+        )
+
+
+class QueueFilters(Filters):
+    state = serializers.ChoiceField(["Open", "Closing", "Closed", "Unknown"], required=False)
+    parent = optional_text("The name of the parent queue.")  # type: ignore[assignment]
+    search = optional_text("Part of the name.")
+
+
+class SettingsInput(Input):
+    # So that a queue that was read can be sent back with its changes.
+    ignored = QueueSerializer.Meta.fields
+
+    parent = optional_text("The name of the parent queue.")  # type: ignore[assignment]
+    weight = serializers.IntegerField(required=False)
+    priority = serializers.IntegerField(required=False)
+    reclaimable = serializers.BooleanField(required=False)
+    capability = AmountsField(required=False)
+    deserved = AmountsField(required=False)
+    guarantee = AmountsField(required=False)
+
+
+class NewQueueSerializer(SettingsInput):
+    name = serializers.CharField()
+
+
+class QueueChangeSerializer(SettingsInput):
+    resource_version = serializers.CharField(help_text="As it was when you read the queue.")
+
+
+class DeleteOptions(Input):
+    resource_version = serializers.CharField(required=False, help_text="Refuse if the queue has changed since.")
+
+
+class QueueViewSet(Resource[Queue]):
+    queryset = Queue.objects.none()
+    serializer_class = QueueSerializer
+
+    @extend_schema(parameters=[QueueFilters])
+    def list(self, request: Request) -> Response:
+        """Lists queues by name."""
+        return self.page_of(list_queues(actor=self.actor, **QueueFilters.read(request.query_params)))
+
+    def retrieve(self, request: Request, name: str) -> Response:
+        """Reads a queue."""
+        return Response(QueueSerializer(get_queue(actor=self.actor, name=name)).data)
+
+    @extend_schema(request=NewQueueSerializer, responses={201: QueueSerializer})
+    def create(self, request: Request) -> Response:
+        """Creates a queue in the cluster."""
+        given = NewQueueSerializer.read(request.data)
+        queue = create_queue(actor=self.actor, name=given.pop("name"), settings=cast("QueueSettings", given))
+        return Response(QueueSerializer(queue).data, 201)
+
+    @extend_schema(request=QueueChangeSerializer)
+    def partial_update(self, request: Request, name: str) -> Response:
+        """Replaces the settings that are given. Answers 409 if the queue's spec changed after `resource_version`."""
+        given = QueueChangeSerializer.read(request.data)
+        seen = given.pop("resource_version")
+        queue = update_queue(actor=self.actor, name=name, settings=cast("QueueSettings", given), seen_version=seen)
+        return Response(QueueSerializer(queue).data)
+
+    @extend_schema(parameters=[DeleteOptions])
+    def destroy(self, request: Request, name: str) -> Response:
+        """Deletes a queue from the cluster."""
+        seen = DeleteOptions.read(request.query_params).get("resource_version")
+        delete_queue(actor=self.actor, name=name, seen_version=seen)
+        return Response(status=204)

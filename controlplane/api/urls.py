@@ -1,0 +1,25 @@
+"""The routes under `/api/`."""
+
+from django.urls import path, re_path
+from drf_spectacular.views import SpectacularAPIView
+
+from controlplane.api.errors import unknown_route
+from controlplane.api.jobs import JobViewSet, PodViewSet
+from controlplane.api.nodes import NodeViewSet
+from controlplane.api.queues import QueueViewSet
+
+app_name = "api"
+
+_queue = QueueViewSet.as_view({"get": "retrieve", "patch": "partial_update", "delete": "destroy"})
+
+urlpatterns = [
+    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("v1/queues/", QueueViewSet.as_view({"get": "list", "post": "create"}), name="queues"),
+    path("v1/queues/<name>/", _queue, name="queue"),
+    path("v1/jobs/", JobViewSet.as_view({"get": "list"}), name="jobs"),
+    path("v1/jobs/<namespace>/<name>/", JobViewSet.as_view({"get": "retrieve"}), name="job"),
+    path("v1/jobs/<namespace>/<name>/pods/", PodViewSet.as_view({"get": "list"}), name="job-pods"),
+    path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
+    path("v1/nodes/<name>/", NodeViewSet.as_view({"get": "retrieve"}), name="node"),
+    re_path("", unknown_route),
+]
