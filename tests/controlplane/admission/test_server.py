@@ -1,0 +1,113 @@
+import http.client
+import json
+import ssl
+from contextlib import contextmanager
+
+import pytest
+
+from controlplane.admission import Admission
+from controlplane.admission.certificates import issue_certificates
+from controlplane.admission.registration import CONFIGURATION_NAME
+from controlplane.admission.server import AdmissionServer
+from controlplane.admission.webhooks import MAX_BODY_BYTES
+from controlplane.cluster.port import Refused
+from scheduler.manifests.kinds import JOB, MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS
+from tests.support.tools import free_port
+from tests.support.waiting import eventually
+from tests.support.workloads import job_document, queue_document, task
+
+
+@contextmanager
+def serving(cluster, folder, port):
+    server = AdmissionServer(cluster, Admission(cluster), url=f"https://127.0.0.1:{port}", data_dir=folder)
+    server.start()
+    try:
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def post(sandbox, tmp_path):
+    port = free_port()
+
+    def post(path, body, headers=None):
+        context = ssl.create_default_context(cafile=tmp_path / "admission-ca.pem")
+        connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=10)
+        connection.request("POST", path, body, headers or {})
+        with connection.getresponse() as response:
+            answer = response.status, response.read()
+        connection.close()
+        return answer
+
+    with serving(sandbox, tmp_path, port):
+        yield post
+
+
+def test_a_refusal_is_an_answer(post):
+    kind = {"group": "batch.volcano.sh", "version": "v1alpha1", "kind": "Job"}
+    request = {"uid": "7", "kind": kind, "operation": "CREATE", "object": job_document(queue="nowhere")}
+
+    status, body = post("/validate", json.dumps({"request": request}))
+
+    response = json.loads(body)["response"]
+    assert (status, response["uid"], response["allowed"]) == (200, "7", False)
+    assert "nowhere" in response["status"]["message"]
+
+
+def test_bad_requests_are_turned_away(post):
+    assert post("/validate", "{")[0] == 400
+    assert post("/mutate", '{"request": {"object": {"a":' + "[" * 100_000)[0] == 400
+    assert post("/other", "{}")[0] == 404
+    assert post("/mutate", None, {"Content-Length": str(MAX_BODY_BYTES + 1)})[0] == 413
+
+
+def test_it_is_not_ready_while_the_cluster_does_not_call_it(sandbox, tmp_path):
+    with serving(sandbox, tmp_path, free_port()) as server:
+        eventually(lambda: sandbox.list(VALIDATING_WEBHOOKS).items)
+
+        assert not server.ready.wait(0.2)
+
+
+def test_a_taken_port_and_a_bad_url_are_named(sandbox, tmp_path):
+    port = free_port()
+    with serving(sandbox, tmp_path, port), pytest.raises(OSError, match=f"cannot listen on .*{port}"):
+        AdmissionServer(sandbox, Admission(sandbox), url=f"https://127.0.0.1:{port}", data_dir=tmp_path).start()
+    with pytest.raises(ValueError, match="https://HOST:PORT"):
+        AdmissionServer(sandbox, Admission(sandbox), url="http://127.0.0.1", data_dir=tmp_path)
+
+
+def test_the_authority_is_kept_private_and_replaced_only_if_broken(tmp_path):
+    first = issue_certificates(tmp_path, "127.0.0.1").authority_pem
+
+    assert issue_certificates(tmp_path, "pumice.example").authority_pem == first
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
+    (tmp_path / "admission-ca.pem").write_text("broken")
+    assert issue_certificates(tmp_path, "127.0.0.1").authority_pem != first
+
+
+@pytest.mark.real
+def test_a_real_api_server_calls_both_webhooks_even_after_a_move(api_server, tmp_path):
+    cluster = api_server.cluster
+    with serving(cluster, tmp_path / "before", free_port()) as server:
+        assert server.ready.wait(30)
+    try:
+        with serving(cluster, tmp_path / "after", free_port()) as server:
+            assert server.ready.wait(30)
+            assert cluster.create(QUEUE, queue_document("hooked"))["spec"]["reclaimable"] is True
+
+            job = cluster.create(JOB, job_document(task("", 3), name="hooked", queue="hooked"))
+            assert (job["spec"]["minAvailable"], job["spec"]["tasks"][0]["name"]) == (3, "default0")
+            cluster.patch(JOB, "default", "hooked", {"spec": {"tasks": [task("", 4)]}})
+            with pytest.raises(Refused, match="an update may change only"):
+                cluster.patch(JOB, "default", "hooked", {"spec": {"maxRetry": 9}})
+            with pytest.raises(Refused, match="no queue 'nowhere'"):
+                cluster.create(JOB, job_document(name="lost", queue="nowhere"))
+            with pytest.raises(Refused, match="unfinished work"):
+                cluster.delete(QUEUE, "", "hooked")
+
+            cluster.delete(JOB, "default", "hooked")
+            cluster.delete(QUEUE, "", "hooked")
+    finally:
+        for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
+            cluster.delete(kind, "", CONFIGURATION_NAME)
