@@ -1,0 +1,70 @@
+"""Flags that several commands share."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from controlplane.runtime.lease import DEFAULT_NAMESPACE
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+PORT = click.IntRange(1, 65535)
+LOOPBACK = "127.0.0.1"
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "pumice"
+
+
+def webhook_url(value: str) -> str:
+    """A parameter type. The API server takes no other form of address."""
+    parts = urlsplit(value)
+    if (
+        parts.scheme != "https"
+        or not parts.hostname
+        or parts.port == 0
+        or parts.query
+        or parts.fragment
+        or parts.username
+    ):
+        raise ValueError("write it like https://HOST:PORT")
+    return value
+
+
+data_dir = click.option(
+    "--data-dir",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    envvar="PUMICE_DATA_DIR",
+    default=_default_data_dir,
+    help="Where Pumice keeps its files.  [default: ~/.local/share/pumice]",
+)
+kubeconfig = click.option(
+    "--kubeconfig",
+    type=FILE,
+    envvar="PUMICE_KUBECONFIG",
+    help="The cluster. In a pod, the default is the pod's service account.",
+)
+scheduler_config = click.option(
+    "--scheduler-config",
+    type=FILE,
+    envvar="PUMICE_SCHEDULER_CONFIG",
+    help="Actions and plugins, in Volcano's format. Reloaded when it changes.",
+)
+controller_config = click.option(
+    "--controller-config",
+    type=FILE,
+    envvar="PUMICE_CONTROLLER_CONFIG",
+    help="The controllers' config, in Volcano's format.",
+)
+lease_namespace = click.option(
+    "--lease-namespace",
+    default=DEFAULT_NAMESPACE,
+    envvar="PUMICE_LEASE_NAMESPACE",
+    show_default=True,
+    help="The namespace of the Leases.",
+)
+host = click.option(
+    "--host", default=LOOPBACK, envvar="PUMICE_HOST", show_default=True, help="The address to listen on."
+)
+port = click.option("--port", type=PORT, default=8000, envvar="PUMICE_PORT", show_default=True, help="The HTTP port.")

@@ -1,0 +1,99 @@
+"""What every long-running command needs: logs, signals, an HTTP server, and errors in one line."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from wsgiref.types import WSGIApplication
+
+import click
+
+from controlplane import boot
+from controlplane.cluster.port import ClusterError
+from controlplane.files import InputError
+
+LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
+HTTP_THREADS = 10
+MOST_HEADER_BYTES = 64 * 1024
+
+
+def start_logging() -> None:
+    level = os.environ.get("PUMICE_LOG_LEVEL", "INFO").upper()
+    if level not in LEVELS:
+        raise click.ClickException(f"PUMICE_LOG_LEVEL is {level!r}; use one of {', '.join(LEVELS)}.")
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for package in ("controlplane", "dashboard"):
+        logging.getLogger(package).setLevel(level)
+    # These would log every 404 and every retry; Pumice says once what went wrong.
+    for chatty in ("django.request", "urllib3"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+
+
+def stop_signal() -> threading.Event:
+    """Set by SIGINT or SIGTERM. A second signal ends the process at once."""
+    stopping = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # The handler may have interrupted the main thread while that held the event's lock.
+        threading.Thread(target=stopping.set).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stopping
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turns what the user can mend into a message with no traceback."""
+    try:
+        yield
+    except (InputError, ClusterError) as error:
+        raise click.ClickException(str(error)) from None
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise click.ClickException(f"{place}{error.strerror or error}") from None
+
+
+def load_django(data_dir: Path) -> None:
+    from django.core.exceptions import ImproperlyConfigured
+
+    os.environ["PUMICE_DATA_DIR"] = str(data_dir)
+    try:
+        boot.setup_django()
+    except (ImproperlyConfigured, KeyError, ValueError) as error:
+        raise click.ClickException(f"Check DATABASE_URL and the PUMICE_* settings: {error}") from None
+
+
+@contextmanager
+def database() -> Iterator[None]:
+    from django.db import Error, connection
+
+    try:
+        yield
+    except Error as error:
+        raise click.ClickException(f"Cannot use the database: {' '.join(str(error).split())}") from None
+    finally:
+        connection.close()
+
+
+@contextmanager
+def serving(app: WSGIApplication, host: str, port: int) -> Iterator[None]:
+    from cheroot.wsgi import Server
+
+    server = Server((host, port), app, numthreads=HTTP_THREADS, server_name="Pumice", request_queue_size=128)
+    server.shutdown_timeout, server.expiration_interval = 2, 0.1
+    server.max_request_header_size = MOST_HEADER_BYTES
+    try:
+        server.prepare()
+    except OSError as error:
+        cause = "the port is in use; choose another" if "in use" in str(error) else error
+        raise click.ClickException(f"Cannot listen on {host}:{port}: {cause}.") from None
+    threading.Thread(target=server.serve, name="http", daemon=True).start()
+    try:
+        yield
+    finally:
+        server.stop()

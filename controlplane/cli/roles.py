@@ -1,0 +1,143 @@
+"""The roles of `pumice up`, each as a process of its own."""
+
+import os
+import secrets
+import socket
+from contextlib import ExitStack, closing
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from controlplane import boot
+from controlplane.cli import options
+from controlplane.cli.controller_config import check_controller_config
+from controlplane.cli.process import load_django, plain_errors, serving, start_logging, stop_signal
+from controlplane.runtime.probes import Probes, no_site
+from controlplane.runtime.roles import ROLES
+
+
+@click.command()
+@options.kubeconfig
+@options.data_dir
+@options.host
+@options.port
+@plain_errors()
+def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int) -> None:
+    """Serve the dashboard, the admin and the REST API."""
+    from controlplane.cluster.connection import use_cluster
+    from controlplane.cluster.kubernetes import KubernetesCluster
+
+    start_logging()
+    stopping = stop_signal()
+    with closing(KubernetesCluster(kubeconfig)) as cluster:
+        use_cluster(cluster)
+        load_django(data_dir)
+        from controlplane.wsgi import application
+
+        with serving(Probes(_database_unready, metrics=None, site=application), host, port):
+            click.echo(f"Serving on http://{host}:{port}/")
+            stopping.wait()
+
+
+@click.command()
+@click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, help="May be repeated.  [default: all]")
+@options.kubeconfig
+@options.data_dir
+@options.scheduler_config
+@options.controller_config
+@options.lease_namespace
+@options.host
+@click.option(
+    "--metrics-port",
+    type=options.PORT,
+    default=8080,
+    envvar="PUMICE_METRICS_PORT",
+    show_default=True,
+    help="The internal port for /metrics, /healthz and /readyz.",
+)
+@plain_errors()
+def worker(
+    roles: tuple[str, ...],
+    kubeconfig: Path | None,
+    data_dir: Path,
+    scheduler_config: Path | None,
+    controller_config: Path | None,
+    lease_namespace: str,
+    host: str,
+    metrics_port: int,
+) -> None:
+    """Schedule pods and run the controllers, as a Celery worker."""
+    from controlplane.cluster.kubernetes import KubernetesCluster
+    from controlplane.runtime.config_file import ConfigFile
+    from controlplane.runtime.worker import Runtime
+    from controlplane.tasks.worker import run_worker
+
+    start_logging()
+    broker_url, config_file = _broker_url(), ConfigFile(scheduler_config)
+    check_controller_config(controller_config)
+    with closing(KubernetesCluster(kubeconfig)) as cluster:
+        load_django(data_dir)
+        runtime = Runtime(
+            cluster,
+            identity=f"{socket.gethostname()}_{secrets.token_hex(4)}",
+            config_file=config_file,
+            roles=roles or ROLES,
+            lease_namespace=lease_namespace,
+        )
+        with serving(Probes(runtime.unsynced, metrics=runtime.metrics.registry, site=no_site), host, metrics_port):
+            run_worker(broker_url, runtime)
+
+
+@click.command()
+@click.option(
+    "--webhook-url",
+    type=options.webhook_url,
+    metavar="URL",
+    required=True,
+    envvar="PUMICE_WEBHOOK_URL",
+    help="The https address at which the API server reaches this process.",
+)
+@options.kubeconfig
+@options.data_dir
+@options.host
+@click.option("--port", type=options.PORT, help="The port to listen on.  [default: that of --webhook-url]")
+@plain_errors()
+def admission(webhook_url: str, kubeconfig: Path | None, data_dir: Path, host: str, port: int | None) -> None:
+    """Serve and register the admission webhooks."""
+    from controlplane.admission import Admission
+    from controlplane.admission.server import AdmissionServer
+    from controlplane.cluster.cache import Cache
+    from controlplane.cluster.kubernetes import KubernetesCluster
+
+    start_logging()
+    stopping = stop_signal()
+    with ExitStack() as stack:
+        cluster = stack.enter_context(closing(KubernetesCluster(kubeconfig)))
+        cache = Cache(cluster)
+        stack.callback(cache.stop)
+        listen = (host, port or urlsplit(webhook_url).port or 443)
+        server = AdmissionServer(cluster, Admission(cluster, cache), url=webhook_url, data_dir=data_dir, listen=listen)
+        server.start()
+        stack.callback(server.stop)
+        stopping.wait()
+
+
+@click.command()
+def beat() -> None:
+    """Send the workers their ticks and upkeep. Run one."""
+    from controlplane.tasks.app import create_app
+
+    start_logging()
+    create_app(_broker_url()).Beat(quiet=True).run()
+
+
+def _broker_url() -> str:
+    url = os.environ.get("REDIS_URL", "")
+    if not url.startswith(("redis://", "rediss://")):
+        raise click.ClickException("Set REDIS_URL to an address such as redis://redis:6379/0, or use `pumice up`.")
+    return url
+
+
+def _database_unready() -> list[str]:
+    return [] if boot.database_ready() else ["The database is down, or needs `pumice migrate`."]

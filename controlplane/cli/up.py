@@ -1,0 +1,162 @@
+"""`pumice up`: every role in one process."""
+
+import fcntl
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+import click
+
+from controlplane import boot
+from controlplane.cli import options
+from controlplane.cli.controller_config import check_controller_config
+from controlplane.cli.process import database, load_django, plain_errors, serving, start_logging, stop_signal
+from controlplane.cluster.kubernetes import KubernetesCluster
+from controlplane.cluster.sandbox import Sandbox, SandboxKubelet
+from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.probes import Probes, starting_site
+from controlplane.runtime.worker import Runtime
+
+#: The longest that the dashboard waits for a first session, and then for the binds that it decided.
+FIRST_SESSION_S = 10.0
+BACKLOG_S = 30.0
+
+
+class Service(Protocol):
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+@click.command()
+@click.option(
+    "--kubeconfig",
+    type=options.FILE,
+    envvar="PUMICE_KUBECONFIG",
+    help="The cluster to schedule. Without it, a sandbox in the data folder.",
+)
+@options.data_dir
+@options.port
+@options.scheduler_config
+@options.controller_config
+@options.lease_namespace
+@click.option(
+    "--webhook-url",
+    type=options.webhook_url,
+    metavar="URL",
+    envvar="PUMICE_WEBHOOK_URL",
+    help="Serve and register admission at this https address.",
+)
+@click.option("--demo", is_flag=True, help="Fill the sandbox with nodes, teams and a stream of jobs.")
+@plain_errors()
+def up(
+    kubeconfig: Path | None,
+    data_dir: Path,
+    port: int,
+    scheduler_config: Path | None,
+    controller_config: Path | None,
+    lease_namespace: str,
+    webhook_url: str | None,
+    demo: bool,
+) -> None:
+    """Run all of Pumice in one process, on loopback."""
+    if demo and kubeconfig:
+        raise click.ClickException("--demo works only in the sandbox. Leave out --kubeconfig.")
+    if webhook_url and not kubeconfig:
+        raise click.ClickException("--webhook-url needs --kubeconfig. The sandbox has admission built in.")
+    start_logging()
+    stopping = stop_signal()
+    config_file = ConfigFile(scheduler_config)
+    check_controller_config(controller_config)
+    with ExitStack() as stack:
+
+        def run(service: Service) -> None:
+            service.start()
+            stack.callback(service.stop)
+
+        identity = stack.enter_context(_claim(data_dir))
+        cluster = KubernetesCluster(kubeconfig) if kubeconfig else Sandbox(data_dir / "sandbox")
+        stack.enter_context(closing(cluster))
+        runtime = Runtime(cluster, identity=identity, config_file=config_file, lease_namespace=lease_namespace)
+        awaited: dict[str, threading.Event] = {"The dashboard is starting.": (site_ready := threading.Event())}
+
+        def unready() -> list[str]:
+            late = [what for what, ready in list(awaited.items()) if not ready.is_set()]
+            return runtime.unsynced() + runtime.not_leading() + late
+
+        probes = Probes(unready, metrics=runtime.metrics.registry, site=starting_site)
+        stack.enter_context(serving(probes, options.LOOPBACK, port))
+
+        from controlplane.admission import Admission
+
+        admission = Admission(cluster, runtime.cache)
+        if isinstance(cluster, Sandbox):
+            cluster.admission = admission.review
+            run(SandboxKubelet(cluster))
+        if webhook_url:
+            from controlplane.admission.server import AdmissionServer
+
+            run(server := AdmissionServer(cluster, admission, url=webhook_url, data_dir=data_dir))
+            awaited["Admission is not yet in force."] = server.ready
+        run(runtime)
+
+        # Loading and migrating Django takes seconds of the interpreter, which would halve the rate of binds.
+        _wait(lambda: runtime.health().sessions > 0 or bool(runtime.problems()), FIRST_SESSION_S, stopping)
+        _wait(lambda: runtime.caught_up or not runtime.health().sessions, BACKLOG_S, stopping)
+        if stopping.is_set():
+            return
+        os.environ.update(PUMICE_LOCAL="1", PUMICE_SANDBOX=str(int(cluster.is_sandbox)))
+        load_django(data_dir)
+        from controlplane.accounts.services import first_sign_in_path
+        from controlplane.cluster.connection import use_cluster
+        from controlplane.tasks.worker import embedded
+        from controlplane.wsgi import application
+
+        with database():
+            boot.migrate()
+            sign_in_path = first_sign_in_path()
+        use_cluster(cluster)
+        stack.enter_context(embedded(runtime))
+        if demo:
+            from controlplane.demo import Demo
+
+            run(Demo(cluster))
+        probes.site = application
+        site_ready.set()
+        _greet(f"http://{options.LOOPBACK}:{port}", sign_in_path, kubeconfig)
+        stopping.wait()
+
+
+@contextmanager
+def _claim(data_dir: Path) -> Iterator[str]:
+    """Locks the folder, and gives the Lease identity kept in it. The lock is what makes reusing that safe."""
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (data_dir / "identity").open("a+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            message = f"Another `pumice up` is using {data_dir}. Stop it, or give another --data-dir."
+            raise click.ClickException(message) from None
+        file.seek(0)
+        if not (identity := file.read().strip()):
+            identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+            print(identity, file=file, flush=True)
+        yield identity
+
+
+def _wait(done: Callable[[], bool], seconds: float, stopping: threading.Event) -> None:
+    deadline = time.monotonic() + seconds
+    while not done() and time.monotonic() < deadline and not stopping.wait(0.05):
+        pass
+
+
+def _greet(address: str, sign_in_path: str | None, kubeconfig: Path | None) -> None:
+    click.echo(f"Pumice is at {address}/ on {f'the cluster of {kubeconfig}' if kubeconfig else 'its sandbox'}.")
+    if sign_in_path:
+        click.echo(f"Sign in with this link, which works once: {address}{sign_in_path}")

@@ -1,0 +1,87 @@
+"""Sends a plan's bindings and evictions to the cluster, several at a time."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
+from controlplane.runtime.agenda import Agenda, backoff
+from controlplane.runtime.fence import Fenced
+from scheduler.manifests.kinds import POD
+from scheduler.plan import Binding, Eviction
+
+log = logging.getLogger(__name__)
+
+Move = Binding | Eviction
+
+THREADS = 8
+ATTEMPTS = 5
+
+
+class Binder:
+    """Each move ends in one call of `finished`, on a binder's thread, with None or the error that ended it."""
+
+    def __init__(self, cluster: Cluster, finished: Callable[[Move, Exception | None], None]) -> None:
+        self._cluster, self._finished = cluster, finished
+        self._agenda: Agenda[tuple[Move, int]] = Agenda()
+        self._unfinished: set[Move] = set()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._unfinished)
+
+    def start(self) -> None:
+        for number in range(THREADS):
+            threading.Thread(target=self._work, name=f"binder-{number}", daemon=True).start()
+
+    def stop(self, grace: float) -> None:
+        """Goes on for up to `grace` seconds first, so as not to leave a gang half bound."""
+        deadline = time.monotonic() + grace
+        while self._unfinished and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self._agenda.close()
+
+    def submit(self, moves: Sequence[Move]) -> None:
+        self._unfinished.update(moves)
+        for move in moves:
+            self._agenda.add((move, 1))
+
+    def _work(self) -> None:
+        while item := self._agenda.take():
+            move, attempt = item
+            try:
+                self._send(move)
+            except Fenced:
+                self._unfinished.discard(move)
+            except Exception as error:
+                if isinstance(error, Unavailable) and attempt < ATTEMPTS:
+                    self._agenda.add((move, attempt + 1), backoff(attempt, first=0.1, longest=2.0))
+                    continue
+                if not isinstance(error, ClusterError):
+                    log.exception("Could not send %s", move)
+                self._finish(move, error)
+            else:
+                self._finish(move, None)
+
+    def _finish(self, move: Move, error: Exception | None) -> None:
+        self._finished(move, error)
+        self._unfinished.discard(move)
+
+    def _send(self, move: Move) -> None:
+        if isinstance(move, Eviction):
+            self._cluster.evict(move.namespace, move.name, move.uid, reason=move.reason, message=move.message)
+            return
+        try:
+            self._cluster.bind(move.namespace, move.name, move.uid, move.node)
+        except Conflict:
+            if not self._is_bound(move):
+                raise
+
+    def _is_bound(self, binding: Binding) -> bool:
+        """An earlier attempt may have been applied although its answer was lost."""
+        try:
+            pod = self._cluster.get(POD, binding.namespace, binding.name)
+        except NotFound:
+            return False
+        return (pod["metadata"]["uid"], pod["spec"].get("nodeName")) == (binding.uid, binding.node)

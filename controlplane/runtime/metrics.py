@@ -1,0 +1,40 @@
+"""Prometheus metrics. Those that Volcano has too keep its names, so its dashboards still work."""
+
+from collections.abc import Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+MILLISECONDS = (1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._sessions = Histogram(
+            "volcano_e2e_scheduling_latency_milliseconds",
+            "How long a session took.",
+            buckets=MILLISECONDS,
+            registry=registry,
+        )
+        self._actions = Histogram(
+            "volcano_action_scheduling_latency_milliseconds",
+            "How long one action of a session took.",
+            ["action"],
+            buckets=MILLISECONDS,
+            registry=registry,
+        )
+        self.waiting_jobs = Gauge("volcano_unschedule_job_count", "Jobs that wait to start.", registry=registry)
+        self.binds = Counter("pumice_binds_total", "Binds, by result.", ["result"], registry=registry)
+        self.evictions = Counter("pumice_evictions_total", "Evictions, by result.", ["result"], registry=registry)
+        self.binds_waiting = Gauge("pumice_binds_waiting", "Binds and evictions not yet sent.", registry=registry)
+        self.ticks = Counter("pumice_ticks_total", "Ticks received from beat.", registry=registry)
+        self.leading = Gauge("pumice_leading", "1 while this worker holds the Lease.", ["role"], registry=registry)
+        #: When the last session began, how long it took, and how many there have been.
+        self.last_session: tuple[float | None, float, int] = (None, 0.0, 0)
+
+    def record_session(self, at: float, seconds: float, action_seconds: Mapping[str, float]) -> None:
+        for action, spent in action_seconds.items():
+            self._actions.labels(action).observe(spent * 1000)
+        self._sessions.observe(seconds * 1000)
+        self.last_session = (at, seconds, self.last_session[2] + 1)

@@ -1,0 +1,47 @@
+"""`/healthz`, `/readyz` and `/metrics`: a WSGI layer that needs neither sign-in nor the database."""
+
+from collections.abc import Callable, Iterable, Sequence
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from prometheus_client import CollectorRegistry, make_wsgi_app
+
+
+class Probes:
+    """`unready` gives the reasons for not being ready. Other paths go to `site`, which may be set later."""
+
+    def __init__(
+        self, unready: Callable[[], Sequence[str]], *, metrics: CollectorRegistry | None, site: WSGIApplication
+    ) -> None:
+        self.site = site
+        self._unready = unready
+        self._metrics: WSGIApplication = make_wsgi_app(metrics) if metrics else no_site
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        match environ.get("PATH_INFO"):
+            case "/healthz":
+                return _text(start_response, "200 OK", "ok")
+            case "/readyz":
+                if reasons := self._unready():
+                    return _text(start_response, "503 Service Unavailable", "\n".join(reasons))
+                return _text(start_response, "200 OK", "ok")
+            case "/metrics":
+                return self._metrics(environ, start_response)
+        return self.site(environ, start_response)
+
+
+def no_site(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    return _text(start_response, "404 Not Found", "Not found.")
+
+
+def starting_site(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    again = [("Retry-After", "1"), ("Refresh", "1")]
+    return _text(start_response, "503 Service Unavailable", "Pumice is starting.", again)
+
+
+def _text(
+    start_response: StartResponse, status: str, text: str, headers: Sequence[tuple[str, str]] = ()
+) -> Iterable[bytes]:
+    body = f"{text}\n".encode(errors="replace")
+    plain = [("Content-Type", "text/plain; charset=utf-8"), ("X-Content-Type-Options", "nosniff")]
+    start_response(status, [*plain, ("Content-Length", str(len(body))), ("Cache-Control", "no-store"), *headers])
+    return [body]

@@ -1,0 +1,248 @@
+"""Writes statuses and events, behind the binds."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.events import EventType, event_body
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
+from controlplane.runtime import statuses
+from controlplane.runtime.agenda import Agenda
+from controlplane.runtime.binder import Move
+from controlplane.runtime.fence import Fenced
+from controlplane.runtime.statuses import Wording
+from scheduler.manifests.kinds import EVENT, POD, POD_GROUP, QUEUE, Kind
+from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
+from scheduler.manifests.names import SCHEDULER_NAME
+from scheduler.manifests.pod import Pod
+from scheduler.manifests.scheduling import PodGroup, Queue
+from scheduler.plan import Binding
+from scheduler.reports import Changes, JobReport, QueueReport
+
+log = logging.getLogger(__name__)
+
+COLLECT_S = 0.1
+#: A gang's pods arrive one by one. Its reason is written only after this long, when most such gangs have started.
+SETTLE_S = 0.5
+RETRY_S = 2.0
+REFUSED_RETRY_S = 30.0
+#: Events are a courtesy: past this many, the oldest unsent ones are dropped.
+MOST_EVENTS = 50_000
+
+
+class Event(NamedTuple):
+    kind: Kind
+    subject: Move | ObjectMeta
+    type: EventType
+    reason: str
+    message: str
+    at: datetime
+
+
+class Reporter:
+    """One thread, which takes from each kind of write in turn. It compares with the cache, so a write that failed or
+    was undone is simply made again."""
+
+    def __init__(self, cluster: Cluster, cache: Cache, collect: Callable[[], Changes], turn: Callable[[], bool]):
+        self._cluster, self._collect, self._turn = cluster, collect, turn
+        self._pods: Store[Pod] = cache.store(POD)
+        self._groups: Store[PodGroup] = cache.store(POD_GROUP)
+        self._queues: Store[Queue] = cache.store(QUEUE)
+        self._job_reports: dict[str, JobReport] = {}
+        self._queue_reports: dict[str, QueueReport] = {}
+        self._wordings: dict[str, Wording] = {}
+        #: The keys of jobs that wait to start.
+        self.waiting: set[str] = set()
+        self._admitted: deque[ObjectMeta] = deque()
+        self._due_jobs: Agenda[str] = Agenda()
+        self._due_queues: Agenda[str] = Agenda()
+        self._due_pods: Agenda[tuple[str, str]] = Agenda()
+        self._failed_binds: deque[tuple[Binding, str]] = deque(maxlen=MOST_EVENTS)
+        self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
+        self._collect_at = 0.0
+        self._last_trouble = ""
+        self._wake = threading.Event()
+        self._stopping = False
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="reporter", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def admit(self, group: ObjectMeta) -> None:
+        """Writes the phase Inqueue at once, binds or no binds: the job's pods are not made until then."""
+        self._admitted.append(group)
+        self._wake.set()
+
+    def moved(self, move: Move) -> None:
+        if isinstance(move, Binding):
+            message = f"Successfully assigned {move.namespace}/{move.name} to {move.node}"
+            self._note(POD, move, "Normal", "Scheduled", message)
+        else:
+            self._note(POD, move, "Warning", "Evict", move.message)
+
+    def bind_failed(self, binding: Binding, error: Exception) -> None:
+        self._failed_binds.append((binding, f"Binding to {binding.node} failed: {error}"))
+
+    def _run(self) -> None:
+        unsubscribes = [
+            self._groups.subscribe(lambda _, new: self._recheck(self._due_jobs, new)),
+            self._queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
+        ]
+        while not self._stopping:
+            self._wake.clear()
+            try:
+                worked = self._step()
+            except Exception:
+                log.exception("Could not write a status")
+                worked = False
+            if not worked:
+                self._wake.wait(COLLECT_S)
+        for unsubscribe in unsubscribes:
+            unsubscribe()
+
+    def _recheck(self, agenda: Agenda[str], obj: Manifest | None) -> None:
+        if obj:
+            agenda.add(obj.key, SETTLE_S)
+
+    def _step(self) -> bool:
+        if self._admitted:
+            self._write_admission(self._admitted.popleft())
+            return True
+        if not self._turn():
+            return False
+        if time.monotonic() >= self._collect_at:
+            self._take(self._collect())
+            self._collect_at = time.monotonic() + COLLECT_S
+        if job := self._due_jobs.poll():
+            self._attempt(lambda: self._write_job(job), lambda delay: self._due_jobs.add(job, delay))
+        if queue := self._due_queues.poll():
+            self._attempt(lambda: self._write_queue(queue), lambda delay: self._due_queues.add(queue, delay))
+        if pod := self._due_pods.poll():
+            self._attempt(lambda: self._write_waiting_pod(*pod), lambda delay: self._due_pods.add(pod, delay))
+        if failed := self._failed_binds.popleft() if self._failed_binds else None:
+            self._attempt(lambda: self._write_failed_bind(*failed))
+        if event := self._events.popleft() if self._events else None:
+            self._attempt(lambda: self._write_event(event))
+        return bool(job or queue or pod or failed or event)
+
+    def _attempt(self, write: Callable[[], object], retry: Callable[[float], None] = lambda _: None) -> None:
+        try:
+            write()
+        except (NotFound, Fenced):
+            pass
+        except Conflict:
+            retry(SETTLE_S)
+        except ClusterError as error:
+            if str(error) != self._last_trouble:
+                log.warning("Could not write a status or an event: %s", error)
+            self._last_trouble = str(error)
+            retry(RETRY_S if isinstance(error, Unavailable) else REFUSED_RETRY_S)
+            if isinstance(error, Unavailable):
+                self._wake.wait(COLLECT_S)
+
+    def _take(self, changes: Changes) -> None:
+        for key, job in changes.jobs.items():
+            waits = bool(job and job.reasons and not job.started)
+            (self.waiting.add if waits else self.waiting.discard)(key)
+            if not (job and job.reasons):
+                self._wordings.pop(key, None)
+            if job:
+                self._job_reports[key] = job
+                self._due_jobs.add(key, SETTLE_S if waits else 0.0)
+            else:
+                self._job_reports.pop(key, None)
+        for name, queue in changes.queues.items():
+            if queue:
+                self._queue_reports[name] = queue
+                self._due_queues.add(name)
+            else:
+                self._queue_reports.pop(name, None)
+
+    def _write_admission(self, group: ObjectMeta) -> None:
+        # The reports in hand may still say Pending, and must not be written over this.
+        self._collect_at = 0.0
+        merge = {"metadata": {"uid": group.uid}, "status": {"phase": "Inqueue"}}
+        self._attempt(
+            lambda: self._cluster.patch(POD_GROUP, group.namespace, group.name, merge),
+            lambda delay: self._due_jobs.add(object_key(group.namespace, group.name), delay),
+        )
+
+    def _write_job(self, key: str) -> None:
+        if not (report := self._job_reports.get(key)):
+            return
+        wording = self._wording(key, report)
+        for name in report.waiting_pods if wording else ():
+            self._due_pods.add((key, object_key(report.namespace, name)))
+        group = self._groups.get(key)
+        if not group or group.metadata.uid != report.uid:
+            return
+        if not (status := statuses.group_status(group, report, wording, time.time())):
+            return
+        self._patch_unchanged(POD_GROUP, group, status)
+        if "conditions" in status and report.started:
+            self._note(POD_GROUP, group.metadata, "Normal", statuses.SCHEDULED, "pod group is ready")
+        elif "conditions" in status and wording:
+            self._note(POD_GROUP, group.metadata, "Warning", statuses.UNSCHEDULABLE, wording.message)
+
+    def _wording(self, key: str, report: JobReport) -> Wording | None:
+        if not report.reasons:
+            return None
+        now = time.monotonic()
+        told, fresh = self._wordings.get(key), Wording.of(report.reasons, now)
+        if not (told and told.outlasts(fresh)):
+            told = self._wordings[key] = fresh
+        if told.message != fresh.message:
+            self._due_jobs.add(key, told.since + statuses.REWORD_S - now)
+        return told
+
+    def _write_queue(self, name: str) -> None:
+        queue, report = self._queues.get(name), self._queue_reports.get(name)
+        if queue and report and (status := statuses.queue_status(queue, report)):
+            merge = {"metadata": {"uid": queue.metadata.uid}, "status": status}
+            self._cluster.patch(QUEUE, "", name, merge, status=True)
+
+    def _write_waiting_pod(self, job: str, key: str) -> None:
+        if (wording := self._wordings.get(job)) and (pod := self._pods.get(key)):
+            self._write_pod(pod, wording.pod_reason, wording.message)
+
+    def _write_failed_bind(self, binding: Binding, message: str) -> None:
+        pod = self._pods.get(object_key(binding.namespace, binding.name))
+        if pod and pod.metadata.uid == binding.uid:
+            self._write_pod(pod, "SchedulerError", message)
+
+    def _write_pod(self, pod: Pod, reason: str, message: str) -> None:
+        if status := statuses.pod_status(pod, reason, message, time.time()):
+            self._patch_unchanged(POD, pod, status)
+            self._note(POD, pod.metadata, "Warning", "FailedScheduling", message)
+
+    def _patch_unchanged(self, kind: Kind, obj: Manifest, status: Json) -> None:
+        """The version guards against a cache that lags: a pod that was just bound must not be marked as waiting."""
+        meta = obj.metadata
+        merge = {"metadata": {"uid": meta.uid, "resourceVersion": meta.resource_version}, "status": status}
+        self._cluster.patch(kind, meta.namespace, meta.name, merge, status=True)
+
+    def _note(self, kind: Kind, subject: Move | ObjectMeta, type: EventType, reason: str, message: str) -> None:
+        self._events.append(Event(kind, subject, type, reason, message, datetime.now(UTC)))
+
+    def _write_event(self, event: Event) -> None:
+        kind, subject, type, reason, message, at = event
+        body = event_body(
+            kind,
+            subject.namespace,
+            subject.name,
+            subject.uid,
+            type=type,
+            reason=reason,
+            message=message,
+            component=SCHEDULER_NAME,
+            now=at,
+        )
+        self._cluster.create(EVENT, body)

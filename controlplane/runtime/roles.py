@@ -1,0 +1,5 @@
+"""What a worker can be asked to do. Each role has a Lease of its own."""
+
+SCHEDULER = "scheduler"
+CONTROLLERS = "controllers"
+ROLES = (SCHEDULER, CONTROLLERS)

@@ -1,0 +1,206 @@
+"""The scheduling loop: watch events in, sessions, binds out."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.runtime.agenda import Agenda, backoff
+from controlplane.runtime.binder import Binder, Move
+from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.metrics import Metrics
+from controlplane.runtime.reporter import Reporter
+from controlplane.runtime.turn import Turn
+from scheduler.engine import Engine
+from scheduler.manifests.meta import Manifest, ObjectMeta, Unreadable
+from scheduler.manifests.pod import Pod
+from scheduler.manifests.scheduling import PodGroup
+from scheduler.plan import Binding
+from scheduler.reports import Changes
+
+log = logging.getLogger(__name__)
+
+IDLE_S = 0.25
+LONGEST_REST_S = 0.5
+#: A tick runs a session even though nothing has changed, if there has been none for this long.
+RESYNC_S = 30.0
+STOP_GRACE_S = 2.0
+FAILURE_GRACE_S = 30.0
+
+
+class Scheduling:
+    """One engine's life, within one term of the Lease. If the engine raises, `run` does too, and a new Scheduling is
+    built from the cache. `indigestible` outlives it: the version of each object on which an engine raised, by uid."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        cache: Cache,
+        config_file: ConfigFile,
+        metrics: Metrics,
+        publish: Callable[[Changes], None],
+        indigestible: dict[str, str],
+    ) -> None:
+        self._stores = [cache.store(kind) for kind in Engine.KINDS]
+        self._config_file, self._metrics, self._publish = config_file, metrics, publish
+        self._indigestible = indigestible
+        self.binder = Binder(cluster, self._finished)
+        self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting))
+        #: Set once the first session has handed its binds over.
+        self.decided = threading.Event()
+        self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
+        self._to_forget: Agenda[Move] = Agenda()
+        self._failures: dict[str, int] = {}
+        self._unconfirmed: set[str] = set()
+        self._wake = threading.Event()
+        # Whoever holds the session lock alone touches what follows.
+        self._lock = threading.Lock()
+        self._config = config_file.config
+        self._engine = Engine(self._config, time.perf_counter)
+        self._groups: dict[str, ObjectMeta] = {}
+        self._wake_at: float | None = None
+        self._last_session = 0.0
+        self._uncollected = False
+        self._error: Exception | None = None
+
+    def run(self, over: threading.Event) -> None:
+        while not all(store.synced.wait(IDLE_S) for store in self._stores):
+            if over.is_set():
+                return
+        with ExitStack() as stack:
+            for store in self._stores:
+                stack.callback(store.subscribe(self._queue))
+            self.binder.start()
+            stack.callback(self.binder.stop, STOP_GRACE_S)
+            self.reporter.start()
+            stack.callback(self.reporter.stop)
+            self._loop(over)
+            if self._error:
+                self._await_confirmations(over)
+                raise self._error
+
+    def tick(self) -> None:
+        if self.decided.is_set():
+            self._session(force=time.monotonic() - self._last_session > RESYNC_S)
+
+    def _loop(self, over: threading.Event) -> None:
+        while not (over.is_set() or self._error):
+            self._wake.clear()
+            spent = self._session(force=not self.decided.is_set())
+            # Resting lets a burst of events share one session, and leaves the interpreter to the binder.
+            over.wait(min(spent * (3 if self.binder.waiting else 1), LONGEST_REST_S))
+            self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
+
+    def _await_confirmations(self, over: threading.Event) -> None:
+        """The next engine knows only what the cache shows, and would give away the room of binds in flight."""
+        deadline = time.monotonic() + FAILURE_GRACE_S
+        while self._unconfirmed and time.monotonic() < deadline and not over.wait(0.05):
+            pass
+
+    def _queue(self, old: Manifest | None, new: Manifest | None) -> None:
+        self._inbox.append((old, new))
+        if new is None and old:
+            self._unconfirmed.discard(old.metadata.uid)
+            self._failures.pop(old.metadata.uid, None)
+        elif isinstance(new, Pod) and new.spec.node_name and new.metadata.uid in self._unconfirmed:
+            # The engine counts this bind as done already, so there is no hurry.
+            self._unconfirmed.discard(new.metadata.uid)
+            return
+        if not self._wake.is_set():
+            self._wake.set()
+
+    def _session(self, *, force: bool) -> float:
+        """Applies what has happened, and decides if that can change anything. Returns the seconds spent deciding."""
+        with self._lock:
+            if self._error:
+                return 0.0
+            try:
+                self._catch_up()
+                due = self._wake_at is not None and self._wake_at <= time.time()
+                return self._decide() if force or due or self._engine.stale else 0.0
+            except Exception as error:
+                self._error = error
+                return 0.0
+
+    def _catch_up(self) -> None:
+        if self._config is not (config := self._config_file.config):
+            self._engine.config = self._config = config
+        for _ in range(len(self._inbox)):
+            old, new = self._inbox.popleft()
+            self._uncollected = True
+            if new:
+                self._put(new)
+            elif old:
+                self._engine.drop(old)
+                self._indigestible.pop(old.metadata.uid, None)
+                if isinstance(old, PodGroup):
+                    self._groups.pop(old.key, None)
+        while move := self._to_forget.poll():
+            self._uncollected = True
+            if isinstance(move, Binding):
+                self._engine.forget_binding(move)
+            else:
+                self._engine.forget_eviction(move)
+
+    def _put(self, obj: Manifest) -> None:
+        meta = obj.metadata
+        if self._indigestible.get(meta.uid) == meta.resource_version and not isinstance(obj, Unreadable):
+            obj = Unreadable(metadata=meta, manifest_type=type(obj), error="the scheduler failed on it; see its log")
+        try:
+            self._engine.put(obj)
+        except Exception as error:
+            self._indigestible[meta.uid] = meta.resource_version
+            error.add_note(f"{type(obj).__name__} {obj.key} is set aside until it changes")
+            raise
+        if isinstance(obj, PodGroup):
+            self._groups[obj.key] = meta
+
+    def _decide(self) -> float:
+        now, began = time.time(), time.perf_counter()
+        plan = self._engine.session(now)
+        spent = time.perf_counter() - began
+        self._metrics.record_session(now, spent, self._engine.action_seconds)
+        self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
+        self._unconfirmed.update(binding.uid for binding in plan.bindings)
+        self.binder.submit([*plan.evictions, *plan.bindings])
+        for key, phase in plan.phases.items():
+            if phase == "Inqueue" and key in self._groups:
+                self.reporter.admit(self._groups[key])
+        self.decided.set()
+        return spent
+
+    def _collect(self) -> Changes:
+        with self._lock:
+            if self._error or not (self._uncollected and self.decided.is_set()):
+                return Changes()
+            self._uncollected = False
+            try:
+                changes = self._engine.changes()
+            except Exception as error:
+                self._error = error
+                return Changes()
+        self._publish(changes)
+        return changes
+
+    def _finished(self, move: Move, error: Exception | None) -> None:
+        counter = self._metrics.binds if isinstance(move, Binding) else self._metrics.evictions
+        counter.labels("error" if error else "success").inc()
+        if error is None:
+            self._failures.pop(move.uid, None)
+            self.reporter.moved(move)
+            return
+        self._unconfirmed.discard(move.uid)
+        failures = 1
+        # A pod that has gone, or that someone else has bound, is no fault: the watch is about to say so.
+        if not isinstance(error, NotFound):
+            failures = self._failures[move.uid] = self._failures.get(move.uid, 0) + 1
+        if not isinstance(error, NotFound | Conflict):
+            log.warning("%s of pod %s/%s failed: %s", type(move).__name__, move.namespace, move.name, error)
+            if isinstance(move, Binding):
+                self.reporter.bind_failed(move, error)
+        # Until it is forgotten the engine counts the move as done, so it does not try it again at once.
+        self._to_forget.add(move, backoff(failures, first=0.5, longest=30.0))

@@ -1,0 +1,190 @@
+"""Everything that one worker runs: its watches, and each role for as long as it holds that role's Lease."""
+
+import logging
+import threading
+from collections.abc import Callable, Collection
+from typing import Any
+
+from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.port import Cluster
+from controlplane.controllers import Controllers
+from controlplane.runtime import lease
+from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.health import Health
+from controlplane.runtime.leadership import Duty, Leadership
+from controlplane.runtime.metrics import Metrics
+from controlplane.runtime.publishing import Publisher, Publishing
+from controlplane.runtime.roles import CONTROLLERS, ROLES, SCHEDULER
+from controlplane.runtime.scheduling import Scheduling
+from controlplane.runtime.turn import Turn
+from controlplane.runtime.volcano import VolcanoGuard
+from scheduler.engine import Engine
+from scheduler.manifests.kinds import JOB, kind_of
+from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.reasons.base import counted
+
+log = logging.getLogger(__name__)
+
+RELOAD_S = 1.0
+VOLCANO_EVERY = 10
+MOST_SET_ASIDE_NAMED = 5
+
+
+class Runtime:
+    def __init__(
+        self,
+        cluster: Cluster,
+        *,
+        identity: str,
+        config_file: ConfigFile,
+        roles: Collection[str] = ROLES,
+        lease_namespace: str = lease.DEFAULT_NAMESPACE,
+    ) -> None:
+        self.identity, self.roles = identity, frozenset(roles)
+        self.cache = Cache(cluster)
+        self.metrics = Metrics()
+        self._cluster, self._config_file = cluster, config_file
+        self._guard = VolcanoGuard(cluster)
+        self._publishing = Publishing(self.health, Turn(self.binds_waiting))
+        self._scheduling: Scheduling | None = None
+        self._indigestible: dict[str, str] = {}
+        self._set_aside: dict[tuple[str, str], str] = {}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._look_around, name="runtime", daemon=True)
+
+        def leadership(role: str, duty: Duty) -> Leadership:
+            held = lease.Lease(cluster, lease_namespace, f"pumice-{role}", identity)
+            self.metrics.leading.labels(role).set_function(lambda: held.term is not None)
+            return Leadership(cluster, held, duty, allowed=lambda: self._guard.clear)
+
+        duties = {SCHEDULER: self._schedule, CONTROLLERS: self._control}
+        self._leaderships = {role: leadership(role, duty) for role, duty in duties.items() if role in self.roles}
+        self.metrics.binds_waiting.set_function(self.binds_waiting)
+        self.metrics.waiting_jobs.set_function(self._jobs_waiting)
+
+    def start(self) -> None:
+        """Returns at once. Starting again does nothing."""
+        if self._thread.ident:
+            return
+        # A standby keeps its watches too, so that it can take over without listing the cluster.
+        for kind in {*Engine.KINDS, JOB} if SCHEDULER in self.roles else ():
+            self.cache.store(kind).subscribe(self._notice_unreadable)
+        self._thread.start()
+
+    def publish_with(self, make: Callable[[Cache], Publisher]) -> None:
+        self._publishing.start(lambda: make(self.cache))
+
+    def stop(self) -> None:
+        """Finishes the binds in hand if that is quick, and releases the Leases."""
+        if self._stopping.is_set():
+            return
+        self._stopping.set()
+        for leadership in self._leaderships.values():
+            leadership.stop()
+        self._publishing.stop()
+        for leadership in self._leaderships.values():
+            leadership.join()
+        self.cache.stop()
+
+    def tick(self) -> None:
+        self.metrics.ticks.inc()
+        if scheduling := self._scheduling:
+            scheduling.tick()
+
+    def binds_waiting(self) -> int:
+        scheduling = self._scheduling
+        return scheduling.binder.waiting if scheduling else 0
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether a first session has run and no bind waits."""
+        scheduling = self._scheduling
+        return bool(scheduling and scheduling.decided.is_set() and not scheduling.binder.waiting)
+
+    def unsynced(self) -> list[str]:
+        """Why the watches are not ready, as sentences."""
+        late = [store for store in self.cache.stores() if not store.synced.is_set()]
+        return [_trouble(store) or f"The {store.kind.plural} are still being listed." for store in late]
+
+    def not_leading(self) -> list[str]:
+        """Why this worker does not lead in every role, as sentences."""
+        if not self._guard.clear:
+            return list(self._guard.problems) or ["Still looking for Volcano."]
+        return [
+            f"Lease {each.lease.name} is held by {each.lease.holder or 'nobody'}."
+            for each in self._leaderships.values()
+            if not each.leading
+        ]
+
+    def problems(self) -> list[str]:
+        found = [*self._guard.problems, self._config_file.problem]
+        found += [problem for each in self._leaderships.values() for problem in each.problems()]
+        found += [_trouble(store) for store in self.cache.stores()]
+        aside = sorted(self._set_aside.copy().items())
+        found += [f"{kind} {key} is set aside: {error}." for (kind, key), error in aside[:MOST_SET_ASIDE_NAMED]]
+        if more := len(aside[MOST_SET_ASIDE_NAMED:]):
+            found.append(f"Also set aside: {counted(more, 'more object')}. The worker's log names each.")
+        return [problem for problem in found if problem]
+
+    def health(self) -> Health:
+        at, seconds, sessions = self.metrics.last_session
+        return Health(
+            identity=self.identity,
+            leading=SCHEDULER in self._leaderships and self._leaderships[SCHEDULER].leading,
+            sandbox=self._cluster.is_sandbox,
+            last_session_at=at,
+            last_session_seconds=seconds,
+            sessions=sessions,
+            binds_waiting=self.binds_waiting(),
+            problems=tuple(self.problems()),
+        )
+
+    def _jobs_waiting(self) -> int:
+        scheduling = self._scheduling
+        return len(scheduling.reporter.waiting) if scheduling else 0
+
+    def _look_around(self) -> None:
+        self._guard.look()
+        for leadership in self._leaderships.values():
+            leadership.start()
+        rounds = 0
+        while not self._stopping.wait(RELOAD_S):
+            rounds += 1
+            try:
+                if rounds % VOLCANO_EVERY == 0 or not self._guard.clear:
+                    self._guard.look()
+                self._config_file.reload()
+            except Exception:
+                log.exception("Could not look for Volcano or reload the config")
+
+    def _schedule(self, cluster: Cluster, over: threading.Event) -> None:
+        self._publishing.begin_afresh()
+        self._scheduling = scheduling = Scheduling(
+            cluster, self.cache, self._config_file, self.metrics, self._publishing.offer, self._indigestible
+        )
+        try:
+            scheduling.run(over)
+        finally:
+            if self._scheduling is scheduling:
+                self._scheduling = None
+
+    def _control(self, cluster: Cluster, over: threading.Event) -> None:
+        controllers = Controllers(cluster, self.cache)
+        try:
+            controllers.start()
+            over.wait()
+        finally:
+            controllers.stop()
+
+    def _notice_unreadable(self, old: Manifest | None, new: Manifest | None) -> None:
+        if isinstance(new, Unreadable):
+            self._set_aside[kind_of(new).name, new.key] = new.error
+        elif old and self._set_aside:
+            self._set_aside.pop((kind_of(old).name, old.key), None)
+
+
+def _trouble(store: Store[Any]) -> str:
+    kind = store.kind
+    if not store.served:
+        return f"The cluster has no {kind.name} kind ({kind.api_version}). Run: pumice crds | kubectl create -f -"
+    return f"Cannot watch {kind.plural}: {store.trouble}" if store.trouble else ""

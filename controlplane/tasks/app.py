@@ -1,0 +1,38 @@
+"""The Celery app and beat's schedule."""
+
+from celery import Celery
+
+IN_MEMORY = "memory://"
+
+TICK = "pumice.tick"
+SAMPLE_TREND = "pumice.sample_trend"
+PRUNE = "pumice.prune"
+
+#: Seconds between runs. A task that is not taken up within its period expires, so an outage leaves no backlog.
+PERIODS = {TICK: 1.0, SAMPLE_TREND: 30.0, PRUNE: 3600.0}
+#: Only workers with the scheduler's role take from it.
+QUEUE = "pumice.scheduler"
+
+
+def create_app(broker_url: str) -> Celery:
+    # Without `fixups`, Celery would load Django and run its checks before the runtime could start.
+    app = Celery("pumice", fixups=[], set_as_current=False)
+    app.conf.update(
+        broker_url=broker_url,
+        # When retries run out the worker exits, and the runtime with it.
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        beat_scheduler="celery.beat:Scheduler",
+        beat_max_loop_interval=1,
+        beat_schedule={
+            name: {"task": name, "schedule": period, "options": {"expires": period}} for name, period in PERIODS.items()
+        },
+    )
+    if broker_url == IN_MEMORY:
+        app.conf.update(broker_transport_options={"polling_interval": 0.1}, worker_prefetch_multiplier=0)
+    return app

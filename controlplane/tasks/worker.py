@@ -1,0 +1,91 @@
+"""The worker: a bootstep that starts the runtime, and the tasks that it takes from beat."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from celery import Celery, bootsteps
+from celery.beat import Service
+
+from controlplane.runtime.roles import SCHEDULER
+from controlplane.runtime.worker import Runtime
+from controlplane.tasks.app import IN_MEMORY, PRUNE, QUEUE, SAMPLE_TREND, TICK, create_app
+
+log = logging.getLogger(__name__)
+
+OPTIONS: dict[str, Any] = {
+    "pool_cls": "threads",
+    "concurrency": 3,
+    "without_mingle": True,
+    "without_gossip": True,
+    "without_heartbeat": True,
+}
+
+
+def worker_app(broker_url: str, runtime: Runtime) -> Celery:
+    """Django must be set up. The database need not be reachable."""
+    from controlplane.mirror import upkeep
+    from controlplane.mirror.publisher import Publisher
+
+    class RuntimeStep(bootsteps.StartStopStep):
+        """A worker's steps start before it connects to the broker, and last through every outage."""
+
+        def start(self, parent: Any) -> None:
+            runtime.start()
+            if SCHEDULER in runtime.roles:
+                runtime.publish_with(Publisher)
+
+        def stop(self, parent: Any) -> None:
+            runtime.stop()
+
+        terminate = stop
+
+    app = create_app(broker_url)
+    app.steps["worker"].add(RuntimeStep)
+    tasks = {TICK: runtime.tick, SAMPLE_TREND: _with_database(upkeep.sample_trend), PRUNE: _with_database(upkeep.prune)}
+    for name, work in tasks.items():
+        _register(app, name, work)
+    return app
+
+
+def run_worker(broker_url: str, runtime: Runtime) -> None:
+    """Runs until SIGINT or SIGTERM."""
+    queue = QUEUE if SCHEDULER in runtime.roles else "pumice.controllers"
+    worker_app(broker_url, runtime).Worker(queues=[queue], quiet=True, **OPTIONS).start()
+
+
+@contextmanager
+def embedded(runtime: Runtime) -> Iterator[None]:
+    """The same worker and beat, as threads of this process."""
+    app = worker_app(IN_MEMORY, runtime)
+    worker, beat = app.WorkController(**OPTIONS), Service(app)
+    threading.Thread(target=worker.start, name="celery-worker", daemon=True).start()
+    threading.Thread(target=beat.start, name="celery-beat", daemon=True).start()
+    try:
+        yield
+    finally:
+        beat.stop()
+        # Celery's own stop waits for seconds on a consumer that has nothing to hand back.
+        runtime.stop()
+
+
+def _register(app: Celery, name: str, work: Callable[[], object]) -> None:
+    @app.task(name=name, shared=False)
+    def task() -> None:
+        work()
+
+
+def _with_database(work: Callable[[], object]) -> Callable[[], None]:
+    def run() -> None:
+        from django.db import Error, connection
+
+        try:
+            work()
+        except Error as error:
+            log.warning("Skipped %s, as the database is not ready: %s", work.__name__, str(error).strip())
+        finally:
+            connection.close()
+
+    return run

@@ -1,0 +1,273 @@
+"""The whole runtime, with the real engine, on the sandbox."""
+
+import json
+import threading
+
+import pytest
+
+from controlplane.cluster.port import Refused, Unavailable
+from controlplane.runtime import leadership, reporter, worker
+from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.worker import Runtime
+from scheduler.engine import Engine
+from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.names import GPU
+from tests.support.waiting import eventually
+from tests.support.workloads import add_gang, add_node, node_of
+
+CONFIG = "actions: enqueue, {}\ntiers:\n- plugins: [{{name: gang}}, {{name: predicates}}]\n"
+
+
+@pytest.fixture
+def start(sandbox, monkeypatch):
+    monkeypatch.setattr(leadership, "RENEW_S", 0.05)
+    monkeypatch.setattr(worker, "RELOAD_S", 0.02)
+    monkeypatch.setattr(reporter, "SETTLE_S", 0.05)
+    add_node(sandbox, "n1", gpus=8)
+    started = []
+
+    def start(identity="a", config=None):
+        started.append(runtime := Runtime(sandbox, identity=identity, config_file=ConfigFile(config)))
+        runtime.start()
+        return runtime
+
+    yield start
+    for runtime in started:
+        runtime.stop()
+
+
+def status(cluster, kind, name):
+    return cluster.get(kind, "default" if kind.namespaced else "", name).get("status", {})
+
+
+def condition(cluster, kind, name, type):
+    return next((each for each in status(cluster, kind, name).get("conditions", []) if each["type"] == type), {})
+
+
+def events(cluster, name, reason):
+    found = cluster.list(EVENT, fields={"involvedObject.name": name, "reason": reason})
+    return [json.loads(bytes(raw)) for raw in found.items]
+
+
+def test_a_gang_is_bound_and_reported(sandbox, start):
+    add_gang(sandbox, "train", pods=2, gpus=3)
+    runtime = start()
+
+    (event,) = eventually(lambda: events(sandbox, "train-1", "Scheduled"))
+    assert event["message"] == "Successfully assigned default/train-1 to n1"
+    assert event["source"] == {"component": "volcano"}
+    eventually(lambda: status(sandbox, POD_GROUP, "train").get("phase") == "Running")
+    eventually(lambda: status(sandbox, QUEUE, "default").get("allocated", {}).get(GPU) == "6")
+    assert runtime.metrics.registry.get_sample_value("pumice_binds_total", {"result": "success"}) == 2
+
+    for pod in ("train-0", "train-1"):
+        sandbox.patch(POD, "default", pod, {"status": {"phase": "Succeeded"}}, status=True)
+    eventually(lambda: not status(sandbox, QUEUE, "default").get("allocated"))
+    eventually(lambda: status(sandbox, POD_GROUP, "train").get("succeeded") == 2)
+
+
+def test_a_waiting_gang_is_told_why_and_starts_when_a_node_comes(sandbox, start):
+    add_node(sandbox, "small", gpus=4)
+    add_gang(sandbox, "train", pods=2, gpus=5)
+    runtime = start()
+
+    eventually(lambda: events(sandbox, "train-0", "FailedScheduling") and events(sandbox, "train", "Unschedulable"))
+    eventually(lambda: condition(sandbox, POD, "train-0", "PodScheduled")["reason"] == "Unschedulable")
+    assert GPU in condition(sandbox, POD_GROUP, "train", "Unschedulable")["message"]
+    assert runtime.metrics.registry.get_sample_value("volcano_unschedule_job_count") == 1
+
+    add_node(sandbox, "n2")
+
+    eventually(lambda: condition(sandbox, POD_GROUP, "train", "Unschedulable")["status"] == "False")
+    assert {node_of(sandbox, "train-0"), node_of(sandbox, "train-1")} == {"n1", "n2"}
+
+
+def test_admission_is_written_while_binds_wait(sandbox, start, monkeypatch):
+    bind, release = sandbox.bind, threading.Event()
+    monkeypatch.setattr(sandbox, "bind", lambda *args: release.wait() and bind(*args))
+    add_gang(sandbox, "slow")
+    runtime = start()
+    eventually(runtime.binds_waiting)
+
+    add_gang(sandbox, "podless", pods=0, minResources={GPU: "1"})
+
+    eventually(lambda: status(sandbox, POD_GROUP, "podless").get("phase") == "Inqueue")
+    release.set()
+    eventually(lambda: status(sandbox, POD_GROUP, "slow").get("phase") == "Running")
+
+
+@pytest.mark.parametrize(
+    ("error", "applied", "errors"),
+    [
+        pytest.param(Unavailable(503, "busy"), False, None, id="a passing fault is retried"),
+        pytest.param(Unavailable(0, "no answer"), True, None, id="a lost answer is no failure"),
+        pytest.param(Refused(403, "denied by policy"), False, 1, id="a refusal is placed again"),
+    ],
+)
+def test_a_failed_bind(sandbox, start, monkeypatch, error, applied, errors):
+    bind = sandbox.bind
+
+    def fail_once(*args):
+        monkeypatch.setattr(sandbox, "bind", bind)
+        if applied:
+            bind(*args)
+        raise error
+
+    monkeypatch.setattr(sandbox, "bind", fail_once)
+    add_gang(sandbox, "train", gpus=8)
+    runtime = start()
+
+    eventually(lambda: events(sandbox, "train-0", "Scheduled"))
+    assert node_of(sandbox, "train-0") == "n1"
+    assert runtime.metrics.registry.get_sample_value("pumice_binds_total", {"result": "error"}) == errors
+
+
+def test_a_pod_is_told_that_its_bind_is_refused(sandbox, start, monkeypatch):
+    def refuse(*_):
+        raise Refused(403, "denied by policy")
+
+    monkeypatch.setattr(sandbox, "bind", refuse)
+    add_gang(sandbox, "train")
+    start()
+
+    eventually(lambda: condition(sandbox, POD, "train-0", "PodScheduled").get("reason") == "SchedulerError")
+    assert "denied by policy" in condition(sandbox, POD, "train-0", "PodScheduled")["message"]
+
+
+def test_a_worker_that_loses_its_lease_stops_and_resumes_when_it_is_free(sandbox, start):
+    runtime = start()
+    eventually(lambda: runtime.caught_up)
+
+    sandbox.patch(LEASE, "kube-system", "pumice-scheduler", {"spec": {"holderIdentity": "usurper"}})
+    eventually(lambda: runtime.not_leading() == ["Lease pumice-scheduler is held by usurper."])
+    add_gang(sandbox, "train")
+    eventually(lambda: runtime.cache.store(POD).get("default/train-0") and not runtime.caught_up)
+    runtime.tick()
+    assert not node_of(sandbox, "train-0")
+
+    sandbox.delete(LEASE, "kube-system", "pumice-scheduler")
+    eventually(lambda: node_of(sandbox, "train-0"))
+
+
+def test_a_standby_takes_over_and_still_charges_what_runs(sandbox, start):
+    add_gang(sandbox, "old", gpus=6)
+    first = start("a")
+    eventually(lambda: node_of(sandbox, "old-0"))
+    second = start("b")
+    eventually(lambda: "Lease pumice-scheduler is held by a." in second.not_leading())
+
+    first.stop()
+    add_gang(sandbox, "big", gpus=4)
+    add_gang(sandbox, "small", gpus=2)
+
+    eventually(lambda: node_of(sandbox, "small-0") and condition(sandbox, POD_GROUP, "big", "Unschedulable"))
+    assert not node_of(sandbox, "big-0")
+
+
+def test_nothing_is_scheduled_beside_volcano(sandbox, start):
+    metadata = {"namespace": "default", "name": "volcano-scheduler", "labels": {"app": "volcano-scheduler"}}
+    sandbox.create(DEPLOYMENT, {"metadata": metadata, "spec": {"replicas": 1}})
+    add_gang(sandbox, "train")
+    runtime = start()
+
+    eventually(lambda: "Volcano is running" in " ".join(runtime.health().problems))
+    assert not sandbox.list(LEASE).items
+
+    sandbox.patch(DEPLOYMENT, "default", "volcano-scheduler", {"spec": {"replicas": 0}})
+    eventually(lambda: node_of(sandbox, "train-0"))
+
+
+def test_the_config_is_reloaded_and_a_bad_edit_keeps_the_last_good_one(sandbox, start, tmp_path):
+    def write(actions):
+        (tmp_path / "draft").write_text(CONFIG.format(actions))
+        return (tmp_path / "draft").replace(tmp_path / "scheduler.conf")
+
+    add_gang(sandbox, "first")
+    runtime = start(config=write("backfill"))
+    eventually(lambda: status(sandbox, POD_GROUP, "first").get("phase") == "Inqueue")
+    assert not node_of(sandbox, "first-0")
+
+    write("allocate")
+    eventually(lambda: node_of(sandbox, "first-0"))
+
+    write("alocate")
+    eventually(lambda: "alocate" in " ".join(runtime.problems()))
+    add_gang(sandbox, "second")
+    eventually(lambda: node_of(sandbox, "second-0"))
+
+
+def test_an_engine_that_raises_is_rebuilt(sandbox, start, monkeypatch):
+    session = Engine.session
+
+    def fail_once(*_):
+        monkeypatch.setattr(Engine, "session", session)
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(Engine, "session", fail_once)
+    add_gang(sandbox, "train")
+    runtime = start()
+
+    eventually(lambda: node_of(sandbox, "train-0"))
+    assert "ZeroDivisionError" in " ".join(runtime.problems())
+
+
+def test_an_object_that_breaks_the_engine_stops_no_other(sandbox, start, monkeypatch):
+    put = Engine.put
+
+    def choke(engine, obj):
+        if isinstance(obj, POD.struct) and obj.key == "default/poison-0":
+            raise ZeroDivisionError
+        put(engine, obj)
+
+    monkeypatch.setattr(Engine, "put", choke)
+    add_gang(sandbox, "poison")
+    add_gang(sandbox, "train")
+    start()
+
+    eventually(lambda: node_of(sandbox, "train-0"))
+    assert not node_of(sandbox, "poison-0")
+
+
+class Mirror:
+    """Stands in for the database, which can be down."""
+
+    def __init__(self):
+        self.up, self.attempts, self.pending, self.rows = False, 0, {}, {}
+
+    def offer(self, changes):
+        self.pending |= changes.jobs
+
+    def flush(self, health, keep_going):
+        self.attempts += 1
+        if not self.up:
+            raise ConnectionError("the database is down")
+        if keep_going():
+            self.rows |= self.pending
+
+    def close(self):
+        pass
+
+
+def test_pods_bind_while_the_database_is_down_and_are_published_later(sandbox, start):
+    runtime, mirror = start(), Mirror()
+    runtime.publish_with(lambda cache: mirror)
+    eventually(lambda: mirror.attempts)
+
+    add_gang(sandbox, "train")
+    eventually(lambda: node_of(sandbox, "train-0"))
+
+    mirror.up = True
+    eventually(lambda: "default/train" in mirror.rows)
+
+
+def test_a_standby_publishes_no_rows(sandbox, start):
+    add_gang(sandbox, "train")
+    start("a")
+    eventually(lambda: node_of(sandbox, "train-0"))
+    mirror = Mirror()
+    mirror.up, mirror.pending = True, {"default/train": None}
+
+    start("b").publish_with(lambda cache: mirror)
+
+    eventually(lambda: mirror.attempts)
+    assert not mirror.rows
