@@ -1,0 +1,106 @@
+"""Seeds the demo cluster once, then keeps jobs coming and going."""
+
+import logging
+import threading
+from contextlib import suppress
+
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.demo.estate import estate
+from controlplane.demo.workload import DEMO_LABEL, OPENING, job_manifest, run_number
+from scheduler.manifests.batch import Job
+from scheduler.manifests.codec import decode
+from scheduler.manifests.kinds import CONFIG_MAP, JOB, QUEUE
+from scheduler.manifests.meta import Json
+
+log = logging.getLogger(__name__)
+
+MAX_UNFINISHED_IN_A_TEAM = 5
+MAX_FINISHED = 30
+
+#: The ConfigMap that holds the next job's number. That it exists means that the cluster has been seeded.
+_PROGRESS = ("kube-system", "pumice-demo")
+_FINISHED = ("Completed", "Failed", "Terminated", "Aborted")
+_RETRY_S = 0.25
+_TRIES_IN_AN_OPEN_QUEUE = 8
+_QUIET_FAILURES = 120
+
+
+class Demo:
+    """What a user changes or deletes stays so: the cluster is seeded only once."""
+
+    def __init__(self, cluster: Cluster, *, interval: float = 6.0) -> None:
+        self._cluster = cluster
+        self._interval = interval
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="demo", daemon=True)
+        self._refusals = 0
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def step(self) -> float:
+        """Offers the next job. Returns the seconds until the one after; raises ClusterError if it should be retried."""
+        number = self._next_number()
+        jobs = [
+            job
+            for item in self._cluster.list(JOB, labels=DEMO_LABEL).items
+            if isinstance(job := decode(JOB, item), Job)
+        ]
+        self._prune([job for job in jobs if job.status.state.phase in _FINISHED])
+        run = run_number(number)
+        unfinished = sum(job.spec.queue == run.team.name and job.status.state.phase not in _FINISHED for job in jobs)
+        if unfinished < MAX_UNFINISHED_IN_A_TEAM:
+            self._submit(job_manifest(run, number))
+        self._refusals = 0
+        self._cluster.patch(CONFIG_MAP, *_PROGRESS, {"data": {"next": str(number + 1)}})
+        return 0.0 if number + 1 < len(OPENING) else self._interval
+
+    def _run(self) -> None:
+        pause, failures = 0.0, 0
+        while not self._stopping.wait(pause):
+            try:
+                pause, failures = self.step(), 0
+            except ClusterError as error:
+                # Refusals are normal at the start, until the controllers have opened the queues.
+                pause, failures = _RETRY_S, failures + 1
+                if failures == _QUIET_FAILURES:
+                    log.warning("The demo cannot go on yet: %s", error)
+
+    def _next_number(self) -> int:
+        with suppress(NotFound):
+            return int(self._cluster.get(CONFIG_MAP, *_PROGRESS)["data"]["next"])
+        for kind, body in estate():
+            with suppress(Conflict):
+                self._cluster.create(kind, body)
+        namespace, name = _PROGRESS
+        self._cluster.create(CONFIG_MAP, {"metadata": {"namespace": namespace, "name": name}, "data": {"next": "0"}})
+        return 0
+
+    def _submit(self, job: Json) -> None:
+        """Gives the job up if the user has closed or deleted what it needs, so that other teams carry on."""
+        try:
+            with suppress(Conflict, NotFound):
+                self._cluster.create(JOB, job)
+        except Refused as refusal:
+            state = self._queue_state(job["spec"]["queue"])
+            self._refusals += state == "Open"
+            if not state or (state == "Open" and self._refusals < _TRIES_IN_AN_OPEN_QUEUE):
+                raise
+            log.info("The demo skips a job: %s", refusal)
+
+    def _queue_state(self, name: str) -> str:
+        try:
+            return str(self._cluster.get(QUEUE, "", name).get("status", {}).get("state", ""))
+        except NotFound:
+            return "Deleted"
+
+    def _prune(self, finished: list[Job]) -> None:
+        finished.sort(key=lambda job: job.metadata.created)
+        for job in finished[:-MAX_FINISHED]:
+            with suppress(Conflict, NotFound):
+                self._cluster.delete(JOB, job.metadata.namespace, job.metadata.name, uid=job.metadata.uid)

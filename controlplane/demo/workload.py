@@ -1,0 +1,107 @@
+"""The demo's jobs. Each follows from its number alone, so a restart carries on with the same stream."""
+
+import random
+from dataclasses import dataclass, replace
+
+from controlplane.cluster.sandbox import EXIT_CODE, RUNTIME
+from controlplane.demo.estate import BIOLOGY, H100, L40S, LANGUAGE, ROBOTICS, SPEECH, VISION, Pool, Team
+from scheduler.manifests import names
+from scheduler.manifests.meta import Json
+
+#: On the demo's own jobs, which are the only ones that it counts or deletes.
+DEMO_LABEL = "pumice.dev/demo"
+
+_SHORTEST_S, _LONGEST_S = 30, 240
+_FAILING_SHARE = 0.08
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    team: Team
+    name: str
+    pool: Pool
+    workers: int
+    gpus: int
+    seconds: int = _SHORTEST_S
+    priority: str = "normal"
+    exit_code: int = 0
+    #: Whether a pod without GPUs leads the workers.
+    launcher: bool = False
+
+
+_ORDINARY = (
+    Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True),
+    Run(LANGUAGE, "finetune", H100, 2, 8, 110),
+    Run(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent"),
+    Run(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
+    Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1),
+    Run(ROBOTICS, "policy", H100, 4, 4, 90),
+    Run(ROBOTICS, "simulate", L40S, 8, 1, 60, "low"),
+    Run(SPEECH, "recognise", H100, 2, 4, 130),
+    Run(SPEECH, "synthesise", L40S, 2, 2, 45),
+    Run(BIOLOGY, "fold", H100, 3, 4, 170),
+    Run(BIOLOGY, "dock", L40S, 4, 1, 75, "low"),
+)
+#: Submitted at once. The ordinary runs fill most of the cluster, so that the others have something to wait for.
+OPENING = (
+    *_ORDINARY,
+    # These two are over what is left of their queues' quotas.
+    Run(BIOLOGY, "fold", H100, 2, 4, 80),
+    Run(SPEECH, "recognise", H100, 2, 8, 100, "low"),
+    # Within its quota, but more whole nodes than are free.
+    Run(LANGUAGE, "distil", H100, 2, 8, 120),
+    # No node has this many GPUs, so it waits for ever.
+    Run(ROBOTICS, "world-model", H100, 1, 12, 240),
+)
+
+
+def run_number(number: int) -> Run:
+    if number < len(OPENING):
+        return OPENING[number]
+    dice = random.Random(number)
+    usual = dice.choice(_ORDINARY)
+    workers = dice.randint(max(1, usual.workers // 2), usual.workers * 3 // 2)
+    return replace(
+        usual,
+        workers=min(workers, usual.team.capability // usual.gpus),
+        seconds=dice.randint(_SHORTEST_S, _LONGEST_S),
+        priority=dice.choice((usual.priority, "normal", "normal", "low")),
+        exit_code=dice.choice((1, 137)) if dice.random() < _FAILING_SHARE else 0,
+    )
+
+
+def job_manifest(run: Run, number: int) -> Json:
+    tasks = [_task(run, "launcher", 1, 0)] if run.launcher else []
+    tasks.append(_task(run, "worker", run.workers, run.gpus))
+    return {
+        "metadata": {"namespace": run.team.name, "name": f"{run.name}-{number + 1}", "labels": {DEMO_LABEL: "true"}},
+        "spec": {
+            "schedulerName": names.SCHEDULER_NAME,
+            "queue": run.team.name,
+            "priorityClassName": run.priority,
+            "minAvailable": sum(task["replicas"] for task in tasks),
+            "tasks": tasks,
+        },
+    }
+
+
+def _task(run: Run, name: str, replicas: int, gpus: int) -> Json:
+    # Less than a GPU's share of the node, so that GPUs are what runs out.
+    limits = {"cpu": str(8 * gpus or 2), "memory": f"{run.pool.memory_gib // 2 * gpus or 8}Gi"}
+    container = {
+        "name": name,
+        "image": f"registry.example.com/{run.team.name}/{run.name}:latest",
+        "resources": {"limits": limits | ({names.GPU: str(gpus)} if gpus else {})},
+    }
+    return {
+        "name": name,
+        "replicas": replicas,
+        "template": {
+            "metadata": {"annotations": {RUNTIME: f"{run.seconds}s", EXIT_CODE: str(run.exit_code)}},
+            "spec": {
+                "restartPolicy": "Never",
+                "nodeSelector": {names.GPU_MODEL: run.pool.product},
+                "containers": [container],
+            },
+        },
+    }
