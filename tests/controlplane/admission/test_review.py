@@ -8,7 +8,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Refused
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import HIERARCHY, HIERARCHY_WEIGHTS
-from tests.support.workloads import job_document, pod_spec, queue_document, task
+from tests.support.submissions import job_document, pod_spec, queue_document, task
 
 EXAMPLES = Path(__file__).parents[4] / "shared/upstream/volcano-examples"
 

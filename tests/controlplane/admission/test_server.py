@@ -12,9 +12,9 @@ from controlplane.admission.server import AdmissionServer
 from controlplane.admission.webhooks import MAX_BODY_BYTES
 from controlplane.cluster.port import Refused
 from scheduler.manifests.kinds import JOB, MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS
+from tests.support.submissions import job_document, queue_document, task
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
-from tests.support.workloads import job_document, queue_document, task
 
 
 @contextmanager

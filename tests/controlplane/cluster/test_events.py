@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 from controlplane.cluster.events import MAX_MESSAGE_BYTES, EventRecorder, event_body
 from scheduler.manifests.kinds import EVENT, QUEUE
-from tests.support.workloads import stored_job
+from tests.support.submissions import stored_job
 
 
 def queue_event(name="lab", message="Full"):

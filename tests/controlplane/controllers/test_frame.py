@@ -7,7 +7,7 @@ from controlplane.controllers import writer as writer_module
 from controlplane.controllers.workqueue import WorkQueue
 from controlplane.controllers.writer import Stopped, Writer, merge_patch
 from scheduler.manifests.kinds import QUEUE
-from tests.support.workloads import queue_document
+from tests.support.submissions import queue_document
 
 
 def test_a_key_is_held_once_at_its_earliest_time():

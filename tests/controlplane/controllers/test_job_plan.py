@@ -7,7 +7,7 @@ from scheduler.manifests.codec import convert
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup, PodGroupStatus
 from scheduler.workloads.jobs import pod_manifest, with_defaults
-from tests.support.workloads import stored_job, task
+from tests.support.submissions import stored_job, task
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 ADMITTED = PodGroup(status=PodGroupStatus(phase="Inqueue"))

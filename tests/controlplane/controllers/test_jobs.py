@@ -5,8 +5,8 @@ from controlplane.cluster.port import Refused
 from scheduler.manifests.batch import Job
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP
 from scheduler.manifests.meta import Unreadable
+from tests.support.submissions import job_document, pod_document, task
 from tests.support.waiting import eventually
-from tests.support.workloads import job_document, pod_document, task
 
 PODS = ["train-work-0", "train-work-1"]
 

@@ -1,7 +1,7 @@
 from scheduler.manifests.kinds import POD, POD_GROUP
 from scheduler.manifests.names import GROUP_NAME, TOPOLOGY_MODE
+from tests.support.submissions import pod_document
 from tests.support.waiting import eventually
-from tests.support.workloads import pod_document
 
 
 def group_named_by(stage, pod):

@@ -3,8 +3,8 @@ import pytest
 from controlplane.controllers.queues import status_changes
 from scheduler.manifests.kinds import POD_GROUP, QUEUE
 from scheduler.manifests.scheduling import PodGroup, PodGroupStatus, Queue, QueueStatus
+from tests.support.submissions import queue_document
 from tests.support.waiting import eventually
-from tests.support.workloads import queue_document
 
 
 @pytest.mark.parametrize(

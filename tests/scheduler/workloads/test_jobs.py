@@ -2,7 +2,7 @@ import pytest
 
 from scheduler.manifests.meta import ManifestError
 from scheduler.workloads.jobs import pod_group_of, pod_manifest, with_defaults
-from tests.support.workloads import pod_spec, stored_job, task
+from tests.support.submissions import pod_spec, stored_job, task
 
 
 def cpus(count, **spec):

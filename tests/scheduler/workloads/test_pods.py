@@ -5,7 +5,7 @@ from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import NetworkTopology
 from scheduler.workloads.pods import group_of_pod, needs_group
-from tests.support.workloads import pod_document
+from tests.support.submissions import pod_document
 
 TIER = "volcano.sh/network-topology-highest-tier"
 

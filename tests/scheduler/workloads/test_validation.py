@@ -3,7 +3,7 @@ import re
 import pytest
 
 from scheduler.workloads.validation import MAX_PROBLEMS, job_problems
-from tests.support.workloads import pod_spec, stored_job, task
+from tests.support.submissions import pod_spec, stored_job, task
 
 ABORT = {"event": "PodFailed", "action": "AbortJob"}
 PARTITIONS = {"totalPartitions": 2, "partitionSize": 2}
