@@ -54,6 +54,12 @@ def larger_of(first: Mapping[str, int], second: Mapping[str, int]) -> Amounts:
     return {name: max(first.get(name, 0), second.get(name, 0)) for name in {**first, **second}}
 
 
+def dominant_share(amounts: Mapping[str, int], of: Mapping[str, int]) -> float:
+    """The largest fraction over the resources of `of`. Any amount of a resource of which there is none counts as all."""
+    shares = (amounts[name] / whole if whole else 1.0 for name, whole in of.items() if amounts.get(name))
+    return max(shares, default=0.0)
+
+
 def is_gpu(resource: str) -> bool:
     """Whether the resource counts whole GPUs, of any vendor."""
     return resource.endswith("/gpu")

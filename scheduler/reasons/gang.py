@@ -110,3 +110,18 @@ class PodsGated(Reason, frozen=True):
     @property
     def message(self) -> str:
         return f"Scheduling gates hold back {counted(self.pods, 'pod')}: {listed(self.gates)}."
+
+
+class ActionMissing(Reason, frozen=True):
+    action: str
+
+    stage = "manifest"
+    title = "Scheduler config lacks an action"
+
+    @property
+    def permanent(self) -> bool:
+        return True
+
+    @property
+    def message(self) -> str:
+        return f"The scheduler config does not run the action {self.action}, which places pods like these."

@@ -1,0 +1,55 @@
+"""`pumice simulate`."""
+
+import json
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from controlplane import simulation
+from controlplane.files import InputError, load_scheduler_config
+from controlplane.manifest_files import read_manifests
+from scheduler.reasons.base import counted
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path, allow_dash=True))
+@click.option("--scheduler-config", type=click.Path(path_type=Path), help="A volcano-scheduler.conf.")
+@click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def simulate(files: tuple[Path, ...], scheduler_config: Path | None, output: str) -> None:
+    """Schedule manifests without a cluster, and say why each job waits.
+
+    FILES are YAML or JSON files, folders of them, or - for standard input. Lists from `kubectl get -o yaml` work too.
+    """
+    try:
+        config = load_scheduler_config(scheduler_config)
+        manifests = read_manifests(files)
+        result = simulation.simulate(manifests, config, time.time())
+    except InputError as error:
+        raise click.ClickException(str(error)) from None
+    if manifests.skipped:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.skipped.items()))
+        click.echo(_printable(f"Note: passed over objects that the scheduler does not read: {kinds}."), err=True)
+    if result.left_alone:
+        click.echo(f"Note: left {counted(result.left_alone, 'pod')} alone: schedulerName is not volcano.", err=True)
+    click.echo(json.dumps(result.as_json(), indent=2) if output == "json" else "\n".join(_lines(result)))
+
+
+def _lines(result: simulation.Simulation) -> Iterator[str]:
+    rows = [("JOB", "QUEUE", "PHASE", "READY")]
+    rows += [(key, job.queue or "-", job.phase, f"{job.ready}/{job.minimum}") for key, job in result.jobs.items()]
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    for row, job in zip(rows, [None, *result.jobs.values()], strict=True):
+        yield _printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        for reason in job.reasons if job else ():
+            yield textwrap.fill(_printable(reason.message), 100, initial_indent="  - ", subsequent_indent="    ")
+    nodes = Counter(node for node in result.pods.values() if node)
+    yield f"\n{nodes.total()} of {counted(len(result.pods), 'pod')} placed, on {counted(len(nodes), 'node')}."
+
+
+def _printable(text: str) -> str:
+    """Keeps a manifest's control characters from the terminal."""
+    return "".join(each if each.isprintable() else "?" for each in text)

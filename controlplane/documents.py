@@ -1,0 +1,126 @@
+"""YAML and JSON as people save them, within limits."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import yaml
+
+MAX_NESTING = 100
+#: How many values aliases may add to a text.
+MAX_ALIASED_VALUES = 1_000_000
+
+
+class InputError(ValueError):
+    """What the user gave cannot be used. The message says where and why."""
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Leaves dates and a lone `=` as text, as Kubernetes does."""
+
+
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", yaml.SafeLoader.construct_yaml_str)
+
+
+def parse_documents(data: bytes) -> list[Any]:
+    """The documents of a YAML or JSON text, without the empty ones. Raises InputError."""
+    text = _decode(data)
+    if text.lstrip().startswith(("{", "[")) and (documents := _parse_json(text)) is not None:
+        return documents
+    try:
+        _check_structure(text)
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        tabs = mark and text.split("\n")[mark.line :][:1] and text.split("\n")[mark.line].lstrip(" ").startswith("\t")
+        raise InputError(f"{where}{error.problem}" + ("; indent with spaces, not tabs" if tabs else "")) from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _decode(data: bytes) -> str:
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        # Files that were joined with `cat` have a byte order mark in the middle.
+        return data.decode(encoding).replace("\r\n", "\n").replace("\n\ufeff", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def _parse_json(text: str) -> list[Any] | None:
+    """One value, or one a line. None if the text is not JSON: it may still be YAML, whose errors name a line."""
+    decoder = msgspec.json.Decoder()
+    for parse in (lambda: [decoder.decode(text)], lambda: decoder.decode_lines(text)):
+        try:
+            documents: list[Any] = parse()
+        except (msgspec.DecodeError, RecursionError):
+            continue
+        level = documents
+        for _ in range(MAX_NESTING + 1):
+            containers = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
+            level = [value for container in containers for value in container]
+        if containers:
+            raise InputError(f"nested more than {MAX_NESTING} levels deep")
+        return documents
+    return None
+
+
+@dataclass(slots=True)
+class _Open:
+    """A mapping or list whose end has not come yet."""
+
+    anchor: str | None = None
+    keys: set[str] | None = None
+    items: int = 0
+    values: int = 1
+    depth: int = 0
+
+
+def _check_structure(text: str) -> None:
+    """Refuses deep nesting, runaway aliases and repeated keys, before anything is built."""
+    stack = [_Open()]
+    anchors: dict[str | None, _Open] = {}
+    aliased = 0
+    for event in yaml.parse(text, _Loader):
+        parent = stack[-1]
+        if isinstance(event, yaml.CollectionStartEvent):
+            stack.append(_Open(event.anchor, set() if isinstance(event, yaml.MappingStartEvent) else None))
+            if len(stack) > MAX_NESTING + 1:
+                raise _at(event, f"nested more than {MAX_NESTING} levels deep")
+            continue
+        if isinstance(event, yaml.ScalarEvent):
+            if parent.keys is not None and parent.items % 2 == 0 and event.value != "<<":
+                if event.value in parent.keys:
+                    hint = "; put a line with --- between two objects" if len(stack) == 2 else ""
+                    raise _at(event, f"the key {event.value[:64]!r} is given twice{hint}")
+                parent.keys.add(event.value)
+            parent.items += 1
+            parent.values += 1
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            done = anchors[parent.anchor] = stack.pop()
+            parent = stack[-1]
+        elif isinstance(event, yaml.AliasEvent):
+            if any(each.anchor == event.anchor for each in stack):
+                raise _at(event, f"the alias *{event.anchor} is inside its own anchor")
+            done = anchors.get(event.anchor, _Open())
+            aliased += done.values
+            if aliased > MAX_ALIASED_VALUES:
+                raise _at(event, f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+            if len(stack) + done.depth > MAX_NESTING:
+                raise _at(event, f"nested more than {MAX_NESTING} levels deep")
+        else:
+            continue
+        parent.items += 1
+        parent.values += done.values
+        parent.depth = max(parent.depth, done.depth + 1)
+
+
+def _at(event: yaml.Event, problem: str) -> InputError:
+    return InputError(f"line {event.start_mark.line + 1}: {problem}" if event.start_mark else problem)

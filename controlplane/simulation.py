@@ -1,0 +1,89 @@
+"""What would happen to a set of manifests."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from controlplane.files import InputError
+from controlplane.manifest_files import ManifestFiles
+from scheduler.config import Config
+from scheduler.manifests import names
+from scheduler.manifests.meta import Json
+from scheduler.manifests.pod import Pod
+from scheduler.reasons import Reason
+from scheduler.settle import settle, state_of
+from scheduler.state.jobs import Job
+from scheduler.workloads.jobs import pod_name, total_replicas, with_defaults
+
+MAX_PODS = 1_000_000
+
+
+@dataclass(frozen=True)
+class JobOutcome:
+    queue: str
+    phase: str
+    ready: int
+    minimum: int
+    reasons: tuple[Reason, ...]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    #: Each pod's node, or None. A Volcano Job's pods are listed even if it is not admitted.
+    pods: dict[str, str | None]
+    jobs: dict[str, JobOutcome]
+    #: Unbound pods that name another scheduler.
+    left_alone: int
+
+    def as_json(self) -> Json:
+        jobs = {
+            key: {
+                "phase": job.phase,
+                "reasons": [{"code": each.code, "message": each.message} for each in job.reasons],
+                "remedies": [],
+            }
+            for key, job in self.jobs.items()
+        }
+        return {"pods": self.pods, "jobs": jobs}
+
+
+def simulate(files: ManifestFiles, config: Config, now: float) -> Simulation:
+    """Raises InputError."""
+    objects = [obj for obj, _ in files.objects.values()]
+    state = state_of(objects)
+    for (kind, key), error in state.set_aside.items():
+        _, path = files.objects.get((kind, key), (None, Path("-")))
+        raise InputError(f"{path}: {kind} {key}: {error}")
+    if sum(total_replicas(job.owner) for job in state.jobs.values() if job.owner) > MAX_PODS:
+        raise InputError(f"the Jobs have more than {MAX_PODS:,} pods in all, which is the limit")
+
+    plan = settle(state, config, now)
+
+    given = [obj for obj in objects if isinstance(obj, Pod)]
+    pods: dict[str, str | None] = {pod.key: pod.spec.node_name or None for pod in given}
+    pods |= dict.fromkeys(f"{each.namespace}/{each.name}" for each in plan.evictions)
+    jobs: dict[str, JobOutcome] = {}
+    for key, job in sorted(state.jobs.items(), key=lambda item: _user_name(item[1]) != item[0]):
+        if job.group or any(job.tasks):
+            outcome = JobOutcome(job.queue, job.phase, job.ready, job.min_member, plan.reasons.get(key, ()))
+            jobs[key if _user_name(job) in jobs else _user_name(job)] = outcome
+            pods |= _pods_of(job)
+    left_alone = sum(not pod.spec.node_name and pod.spec.scheduler_name != names.SCHEDULER_NAME for pod in given)
+    return Simulation(dict(sorted(pods.items())), dict(sorted(jobs.items())), left_alone)
+
+
+def _user_name(job: Job) -> str:
+    """The key of the Volcano Job or lone pod for which the group was made, else the group's own."""
+    owner = job.group.metadata.controller if job.group else None
+    name = job.owner.metadata.name if job.owner else owner.name if owner and owner.kind == "Pod" else job.name
+    return f"{job.namespace}/{name}"
+
+
+def _pods_of(job: Job) -> dict[str, str | None]:
+    pods: dict[str, str | None] = {}
+    if job.owner:
+        owner = with_defaults(job.owner)
+        keys = (
+            f"{job.namespace}/{pod_name(owner, task, i)}" for task in owner.spec.tasks for i in range(task.replicas)
+        )
+        pods = dict.fromkeys(keys)
+    return pods | {key: task.node or None for tasks in job.tasks for key, task in tasks.items()}

@@ -1,0 +1,51 @@
+"""Places the pods that request resources."""
+
+from scheduler.actions.turns import Turns, placeable_jobs
+from scheduler.framework.action import Action
+from scheduler.framework.session import Session
+from scheduler.state.jobs import Job
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Status
+
+#: How long a gang that was only partly bound may hold its nodes while the rest has no room.
+PARTIAL_GANG_SECONDS = 60.0
+
+
+class Allocate(Action):
+    name = "allocate"
+
+    def run(self, session: Session) -> None:
+        if not session.config.runs("enqueue"):
+            for job in session.jobs:
+                if not job.admitted:
+                    session.admit(job)
+        turns = Turns(session, _requests_something)
+        jobs = placeable_jobs(session, _requests_something)
+        # A crash or a failed bind can leave a gang partly bound. What it holds is wasted until it is whole.
+        partial = [job for job in jobs if _partly_bound(job) and turns.lacks_minimum(job)]
+        stuck = {job for job in sorted(partial, key=session.job_order) if not turns.give_minimum(job)}
+        turns.run([job for job in jobs if job not in stuck])
+        for job in session.jobs:
+            if _partly_bound(job) and turns.lacks_minimum(job) and (job.hopeless or job in stuck):
+                _release_when_due(session, job)
+
+
+def _requests_something(shape: Shape) -> bool:
+    return not shape.best_effort
+
+
+def _partly_bound(job: Job) -> bool:
+    """A job that has run and then lost pods is another matter: its phase is Running or Unknown."""
+    return job.phase == "Inqueue" and bool(job.tasks[Status.BOUND])
+
+
+def _release_when_due(session: Session, job: Job) -> None:
+    bound = sorted(job.tasks[Status.BOUND].values(), key=session.task_order)
+    due = max(task.bound_at for task in bound) + PARTIAL_GANG_SECONDS
+    if session.now < due:
+        session.wake_by(due)
+        return
+    message = f"Only {len(bound)} of the gang's {job.min_member} pods were bound, and the rest have no room."
+    for task in bound:
+        if not session.shields(task):
+            session.journal.evict(task, "GangIncomplete", message)

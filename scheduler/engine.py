@@ -1,0 +1,77 @@
+"""The engine as a live loop uses it: events in, plans and reports out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from scheduler import outcome
+from scheduler.framework.memo import Memo
+from scheduler.framework.session import Session
+from scheduler.framework.setup import Config
+from scheduler.manifests.meta import Manifest
+from scheduler.plan import Binding, Eviction, Plan
+from scheduler.reporter import Reporter
+from scheduler.reports import Changes
+from scheduler.schedule import schedule
+from scheduler.state.cluster import KINDS, State
+
+
+class Engine:
+    """Not safe for several threads: whoever holds the session lock calls it."""
+
+    KINDS = KINDS
+
+    def __init__(self, config: Config, timer: Callable[[], float] | None = None) -> None:
+        self.state = State()
+        #: How long each action of the last session took, by `timer`.
+        self.action_seconds: dict[str, float] = {}
+        self._config = config
+        self._timer = timer or float
+        self._memo = Memo()
+        self._reporter = Reporter()
+        self._plan = Plan()
+        self._now = 0.0
+        self._decided_version: int | None = None
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @config.setter
+    def config(self, config: Config) -> None:
+        self._config, self._memo, self._decided_version = config, Memo(), None
+
+    @property
+    def stale(self) -> bool:
+        """If not, a session before the last plan's `wake_at` would decide nothing."""
+        return self.state.version != self._decided_version
+
+    def put(self, obj: Manifest) -> None:
+        self.state.put(obj)
+
+    def drop(self, obj: Manifest) -> None:
+        self.state.drop(obj)
+
+    def session(self, now: float) -> Plan:
+        """The plan counts as done from here on, until the watch agrees or a move is forgotten."""
+        plan = self._plan = schedule(self.state, self._config, now, self._memo, self._timed)
+        outcome.assume(self.state, plan, now)
+        # What was placed may change the reasons of the jobs that were tried before it, or unblock them.
+        unsettled = plan.reasons and (plan.bindings or plan.evictions or plan.phases)
+        self._now, self._decided_version = now, None if unsettled else self.state.version
+        return plan
+
+    def forget_binding(self, binding: Binding) -> None:
+        outcome.forget(self.state, binding)
+
+    def forget_eviction(self, eviction: Eviction) -> None:
+        outcome.forget(self.state, eviction)
+
+    def changes(self) -> Changes:
+        """The reports that may differ since the last call."""
+        return self._reporter.changes(Session(self.state, self._config, self._now, self._memo), self._plan.reasons)
+
+    @contextmanager
+    def _timed(self, action: str) -> Iterator[None]:
+        began = self._timer()
+        yield
+        self.action_seconds[action] = self._timer() - began

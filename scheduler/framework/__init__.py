@@ -1,0 +1,1 @@
+"""What actions and plugins stand on: sessions, statements, hooks and arguments."""

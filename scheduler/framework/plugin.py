@@ -1,0 +1,144 @@
+"""The hooks by which plugins judge. A plugin overrides those that it has an opinion on."""
+
+from collections.abc import Callable, Iterable
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+
+from scheduler.arrays import Floats, Mask
+from scheduler.framework.arguments import Arguments
+from scheduler.placement.load import Load
+from scheduler.reasons import Reason
+from scheduler.reasons.nodes import Cause
+from scheduler.resources import Amounts
+from scheduler.state.jobs import Job
+from scheduler.state.queues import QueueRecord
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Task
+
+if TYPE_CHECKING:
+    from scheduler.framework.session import Session
+
+S = TypeVar("S")
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Lower goes first.
+OrderKey = tuple[Any, ...]
+
+#: Volcano's switches, in its own uneven spelling. All are on by default but `enableHierarchy`.
+SWITCHES = (
+    *("enableJobOrder", "enableHierarchy", "enableJobReady", "enableJobPipelined", "enableTaskOrder"),
+    *("enablePreemptable", "enableReclaimable", "enablePreemptive", "enableQueueOrder", "enabledClusterOrder"),
+    *("enablePredicate", "enableBestNode", "enableNodeOrder", "enableTargetJob", "enableReservedNodes"),
+    *("enableJobEnqueued", "enabledVictim", "enableJobStarving", "enabledOverused", "enabledAllocatable"),
+    *("enabledHyperNodeOrder", "enabledSubJobReady", "enabledSubJobPipelined", "enabledSubJobOrder"),
+    "enabledHyperNodeGradient",
+)
+
+#: Each hook's name, and the switch that turns it off, if any.
+HOOKS: dict[str, str | None] = {}
+
+
+def hook(switch: str | None) -> Callable[[F], F]:
+    def register(method: F) -> F:
+        HOOKS[method.__name__] = switch
+        return method
+
+    return register
+
+
+class Vote(Enum):
+    """To refuse, a plugin gives its reason instead."""
+
+    ABSTAIN = "abstain"
+    PERMIT = "permit"
+
+
+class Rejection(NamedTuple):
+    nodes: Mask
+    cause: Cause
+
+
+class Plugin(Generic[S]):
+    """Made anew for each session. `S` is the type of its settings."""
+
+    name: ClassVar[str]
+
+    def __init__(self, session: "Session", settings: S, switches: frozenset[str]) -> None:
+        self.session = session
+        self.state = session.state
+        self.settings = settings
+        self.switches = switches
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> S:
+        """Raises ConfigError."""
+        return cast("S", None)
+
+    @hook("enableQueueOrder")
+    def queue_order(self, queue: QueueRecord) -> OrderKey:
+        """Placing pods may raise a key, never lower it. The same holds for jobs."""
+        return ()
+
+    @hook("enableJobOrder")
+    def job_order(self, job: Job) -> OrderKey:
+        return ()
+
+    @hook("enableTaskOrder")
+    def task_order(self, task: Task) -> OrderKey:
+        return ()
+
+    @hook("enableJobEnqueued")
+    def may_enqueue(self, job: Job) -> Vote | Reason:
+        return Vote.ABSTAIN
+
+    @hook("enableJobEnqueued")
+    def enqueued(self, job: Job) -> None:
+        """Tells of a job that has just been admitted."""
+
+    @hook(None)
+    def invalid(self, job: Job) -> Reason | None:
+        """Why none of the job's pods may be placed."""
+        return None
+
+    @hook("enableJobReady")
+    def keeps_gangs_whole(self) -> bool:
+        return False
+
+    @hook("enabledAllocatable")
+    def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
+        """Why the job's queue cannot take that much more. What it refuses, it refuses of any larger amount too."""
+        return None
+
+    @hook(None)
+    def queue_ceiling(self, queue: QueueRecord) -> Amounts | None:
+        """The most that the queue can ever get, for reports."""
+        return None
+
+    @hook("enablePreemptable")
+    def shields(self, task: Task) -> bool:
+        """Whether the pod must not be evicted, whatever other plugins say."""
+        return False
+
+    @hook("enablePredicate")
+    def reject_nodes(self, queue: str, shape: Shape) -> Iterable[Rejection]:
+        """Rules that do not depend on what runs. The answer may depend on nodes and queues alone."""
+        return ()
+
+    @hook("enablePredicate")
+    def reject_nodes_now(self, shape: Shape) -> Iterable[Rejection]:
+        """Rules that depend on the pods placed so far."""
+        return ()
+
+    @hook("enablePredicate")
+    def one_per_node(self, shape: Shape) -> bool:
+        return False
+
+    @hook("enableNodeOrder")
+    def score_nodes(self, queue: str, shape: Shape, allowed: Mask) -> Floats | None:
+        """Points that do not depend on what runs. The answer may depend on nodes and queues alone."""
+        return None
+
+    @hook("enableNodeOrder")
+    def score_load(self, shape: Shape, load: Load) -> Floats | None:
+        """Points for how full each node would be, in the shape of `load`'s arrays."""
+        return None

@@ -1,0 +1,91 @@
+"""One round of scheduling: the state, the plugins' combined answers, and what has been decided so far."""
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+from scheduler.framework.journal import Journal
+from scheduler.framework.memo import Memo
+from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.framework.setup import Config
+from scheduler.placement.placer import Placer
+from scheduler.reasons import Reason
+from scheduler.resources import Amounts
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Task
+
+
+class Session:
+    def __init__(self, state: State, config: Config, now: float, memo: Memo) -> None:
+        self.state = state
+        self.config = config
+        self.now = now
+        self.memo = memo
+        self.journal = Journal(state)
+        #: The waiting jobs that actions may admit and place.
+        self.jobs: list[Job] = []
+        #: By job key, why the last action that tried the job left some of it waiting.
+        self.reasons: dict[str, tuple[Reason, ...]] = {}
+        self.wake_at: float | None = None
+        #: By hook name, the plugins that answer it, in config order.
+        self.plugins: dict[str, list[Plugin[Any]]] = defaultdict(list)
+        self._tier_of: dict[Plugin[Any], int] = {}
+
+        state.nodes.start_session()
+        self.cluster_total, self.cluster_used = state.nodes.totals()
+        for setup in config.plugins:
+            plugin = setup.plugin(self, setup.settings, setup.switches)
+            self._tier_of[plugin] = setup.tier
+            for name in setup.hooks:
+                self.plugins[name].append(plugin)
+        self.placer = Placer(state.nodes, self.plugins, memo, version=(state.nodes.epoch, state.queues.epoch))
+
+    @cached_property
+    def keeps_gangs_whole(self) -> bool:
+        return any(plugin.keeps_gangs_whole() for plugin in self.plugins["keeps_gangs_whole"])
+
+    def wake_by(self, moment: float) -> None:
+        self.wake_at = moment if self.wake_at is None else min(self.wake_at, moment)
+
+    def queue_order(self, name: str) -> OrderKey:
+        queue = self.state.queues.records[name]
+        keys = [plugin.queue_order(queue) for plugin in self.plugins["queue_order"]]
+        return (*keys, queue.manifest.metadata.created, name)
+
+    def job_order(self, job: Job) -> OrderKey:
+        keys = [plugin.job_order(job) for plugin in self.plugins["job_order"]]
+        return (*keys, job.created, job.namespace, job.name)
+
+    def task_order(self, task: Task) -> OrderKey:
+        keys = [plugin.task_order(task) for plugin in self.plugins["task_order"]]
+        return (*keys, task.position)
+
+    def refusals_to_enqueue(self, job: Job) -> tuple[Reason, ...]:
+        """Tier by tier: a refusal decides, else a permit does, and later tiers are not asked."""
+        for _, tier in groupby(self.plugins["may_enqueue"], self._tier_of.get):
+            votes = [plugin.may_enqueue(job) for plugin in tier]
+            refusals = tuple(vote for vote in votes if isinstance(vote, Reason))
+            if refusals or Vote.PERMIT in votes:
+                return refusals
+        return ()
+
+    def admit(self, job: Job) -> None:
+        self.journal.set_phase(job, "Inqueue")
+        for plugin in self.plugins["enqueued"]:
+            plugin.enqueued(job)
+
+    def invalid(self, job: Job) -> Reason | None:
+        return next(filter(None, (plugin.invalid(job) for plugin in self.plugins["invalid"])), None)
+
+    def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
+        return next(filter(None, (plugin.queue_limits(job, asked) for plugin in self.plugins["queue_limits"])), None)
+
+    def queue_ceiling(self, name: str) -> Amounts:
+        queue = self.state.queues.records[name]
+        ceilings = (plugin.queue_ceiling(queue) for plugin in self.plugins["queue_ceiling"])
+        return next(filter(None, ceilings), self.cluster_total)
+
+    def shields(self, task: Task) -> bool:
+        return any(plugin.shields(task) for plugin in self.plugins["shields"])

@@ -1,0 +1,34 @@
+"""A loaded config: the actions to run and the plugins to ask."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from scheduler.framework.action import Action
+from scheduler.framework.plugin import HOOKS, Plugin
+
+
+@dataclass(frozen=True)
+class PluginSetup:
+    plugin: type[Plugin[Any]]
+    settings: object
+    switches: frozenset[str]
+    tier: int
+
+    @cached_property
+    def hooks(self) -> tuple[str, ...]:
+        """The hooks that the plugin has, and that are not switched off."""
+        return tuple(
+            name
+            for name, switch in HOOKS.items()
+            if getattr(self.plugin, name) is not getattr(Plugin, name) and (switch is None or switch in self.switches)
+        )
+
+
+@dataclass(frozen=True)
+class Config:
+    actions: tuple[Action, ...]
+    plugins: tuple[PluginSetup, ...]
+
+    def runs(self, action: str) -> bool:
+        return any(each.name == action for each in self.actions)

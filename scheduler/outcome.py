@@ -1,0 +1,42 @@
+"""Taking a plan as done, and taking back what then fails."""
+
+from scheduler.plan import Binding, Eviction, Plan
+from scheduler.state.cluster import State
+from scheduler.state.tasks import Status, Task
+
+
+def assume(state: State, plan: Plan, now: float) -> None:
+    """The plan's moves and phases count from now on, even if the watch still shows the objects as they were."""
+    for binding in plan.bindings:
+        _assume_move(state, binding, Status.BOUND, now)
+    for eviction in plan.evictions:
+        _assume_move(state, eviction, Status.LEAVING, now)
+    for key in plan.phases.keys() | plan.hopeless.keys():
+        job = state.jobs[key]
+        state.set_standing(job, plan.phases.get(key, job.phase), plan.hopeless.get(key, job.hopeless))
+        state.note_change(job)
+
+
+def forget(state: State, move: Binding | Eviction) -> None:
+    """The write failed, so the pod is again as the watch last showed it."""
+    task = _task(state, move)
+    if not task or task.assumed_at is None:
+        return
+    task.assumed_at = None
+    state.put(task.pod)
+    job = state.jobs.get(move.job)
+    never_stored_as_running = job and job.group and job.group.status.phase not in ("Running", "Unknown")
+    if job and never_stored_as_running and job.phase == "Running" and not job.has_minimum:
+        state.set_standing(job, "Inqueue", job.hopeless)
+
+
+def _assume_move(state: State, move: Binding | Eviction, status: Status, now: float) -> None:
+    if task := _task(state, move):
+        state.move(task, status, move.node)
+        task.assumed_at = now
+        state.note_change(state.jobs[task.job], task)
+
+
+def _task(state: State, move: Binding | Eviction) -> Task | None:
+    task = state.tasks.get(f"{move.namespace}/{move.name}")
+    return task if task and task.pod.metadata.uid == move.uid else None

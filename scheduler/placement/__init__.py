@@ -1,0 +1,1 @@
+"""Finding nodes for pods, as array work."""

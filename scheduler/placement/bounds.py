@@ -1,0 +1,36 @@
+"""Ruling a gang out by counting, before any pod is moved."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from scheduler.framework.session import Session
+from scheduler.placement.pods import nodes_unfit
+from scheduler.reasons import Reason
+from scheduler.state.jobs import Batch, Job
+from scheduler.state.nodes import Room
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Task
+
+
+def batches_of(tasks: Iterable[Task]) -> list[Batch]:
+    return [Batch(*kind, size) for kind, size in Counter((task.role, task.shape) for task in tasks).items()]
+
+
+def ruled_out(session: Session, job: Job, batches: Sequence[Batch], room: Room) -> Reason | None:
+    """Why the nodes cannot take the job's minimum from these pods, even if each shape had them to itself.
+
+    None does not mean that it fits. A job that lacks pods is not ruled out here: those to come may be smaller.
+    """
+    missing = job.missing_pods() if session.keeps_gangs_whole else 0
+    roles = job.missing_roles() if session.keeps_gangs_whole else {}
+    demands = [([each for each in batches if each.role == role], least) for role, least in roles.items()]
+    for offered, least in (*demands, (batches, max(1, missing))):
+        have: Counter[Shape] = Counter()
+        for each in offered:
+            have[each.shape] += each.size
+        fit = {shape: min(size, session.placer.room_for(job.queue, shape, room)) for shape, size in have.items()}
+        short = least - sum(fit.values())
+        if short > 0 and have.total() >= least:
+            shape = max(have, key=lambda shape: have[shape] - fit[shape])
+            return nodes_unfit(session, job, shape, room, needed=min(have[shape], fit[shape] + short), fit=fit[shape])
+    return None

@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+
+from scheduler.arrays import Floats
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.plugin import Plugin
+from scheduler.placement.load import Load
+from scheduler.resources import CPU, MEMORY
+from scheduler.state.shapes import Shape
+
+
+@dataclass(frozen=True, slots=True)
+class BinpackSettings:
+    weight: float
+    resources: dict[str, float]
+
+
+class Binpack(Plugin[BinpackSettings]):
+    """Prefers the fullest node, by the weighted resources that the pod asks for."""
+
+    name = "binpack"
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> BinpackSettings:
+        weights = {name: arguments.number(f"binpack.{name}", 1) for name in (CPU, MEMORY)}
+        for name in arguments.words("binpack.resources"):
+            weights[name] = arguments.number(f"binpack.resources.{name}", 1)
+        for key in arguments.keys("binpack.resources."):
+            if (name := key.removeprefix("binpack.resources.")) not in weights:
+                raise arguments.error(key, f"it counts only if {name} is also listed in binpack.resources")
+        return BinpackSettings(arguments.number("binpack.weight", 1), weights)
+
+    def score_load(self, shape: Shape, load: Load) -> Floats | None:
+        weights = {name: weight for name, weight in self.settings.resources.items() if name in shape.request}
+        fullness = load.mean_fraction(weights)
+        return None if fullness is None else fullness * (100 * self.settings.weight)

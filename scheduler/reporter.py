@@ -1,0 +1,79 @@
+"""Turns the state into reports, and remembers which it has given."""
+
+from scheduler.framework.session import Session
+from scheduler.reasons import Reason
+from scheduler.reports import Changes, JobReport, NodeReport, QueueReport
+from scheduler.state.cluster import State, Touched
+from scheduler.state.jobs import Job
+from scheduler.state.nodes import UNSTATED_ROWS
+from scheduler.state.tasks import Status
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self._reasons: dict[str, tuple[Reason, ...]] = {}
+        self._queues: dict[str, QueueReport] = {}
+
+    def changes(self, session: Session, reasons: dict[str, tuple[Reason, ...]]) -> Changes:
+        """Reports on what events have touched, and on the jobs whose reasons are not the last ones given."""
+        state = session.state
+        touched, state.touched = state.touched, Touched()
+        if reasons is not self._reasons:
+            keys = reasons.keys() | self._reasons.keys()
+            touched.jobs.update(key for key in keys if reasons.get(key) != self._reasons.get(key))
+        queues = {name: _queue_report(session, name) for name in state.queues.records}
+        changes = Changes(
+            jobs={key: job_report(state, key, reasons.get(key, ())) for key in touched.jobs},
+            queues={
+                name: queues.get(name)
+                for name in queues.keys() | self._queues.keys()
+                if queues.get(name) != self._queues.get(name)
+            },
+            nodes={name: _node_report(state, name) for name in touched.nodes},
+        )
+        self._reasons, self._queues = reasons, queues
+        return changes
+
+
+def job_report(state: State, key: str, reasons: tuple[Reason, ...]) -> JobReport | None:
+    job = state.jobs.get(key)
+    if not job or not (job.group or any(job.tasks)):
+        return None
+    return JobReport(
+        namespace=job.namespace,
+        name=job.name,
+        uid=job.group.metadata.uid if job.group else "",
+        queue=job.queue,
+        phase=job.phase,
+        priority=state.priority_of(job),
+        min_member=job.min_member,
+        ready=job.ready,
+        running=job.running,
+        succeeded=job.count(Status.SUCCEEDED),
+        failed=job.count(Status.FAILED),
+        waiting_pods=_waiting_pods(job),
+        allocated=dict(job.allocated),
+        pending=job.usage().pending,
+        reasons=reasons,
+        started=job.phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
+    )
+
+
+def _waiting_pods(job: Job) -> tuple[str, ...]:
+    unbound = (*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values())
+    return tuple(sorted(task.name for task in unbound if not task.pod.spec.scheduling_gates))
+
+
+def _queue_report(session: Session, name: str) -> QueueReport:
+    usage = session.state.queues.total(name)
+    return QueueReport(
+        name, dict(usage.allocated), dict(usage.inqueue), dict(usage.pending), session.queue_ceiling(name)
+    )
+
+
+def _node_report(state: State, name: str) -> NodeReport | None:
+    record = state.nodes.records.get(name)
+    if not record or not record.manifest:
+        return None
+    allocated = {resource: amount for resource, amount in record.used.items() if resource not in UNSTATED_ROWS}
+    return NodeReport(name, record.allocatable, allocated, record.manifest.ready, record.manifest.spec.unschedulable)

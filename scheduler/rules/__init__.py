@@ -1,0 +1,1 @@
+"""Kubernetes' placement rules, each as array work over all nodes."""

@@ -1,0 +1,94 @@
+"""State in, plan out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+
+from scheduler.framework.journal import Move, Standing
+from scheduler.framework.memo import Memo
+from scheduler.framework.session import Session
+from scheduler.framework.setup import Config
+from scheduler.manifests.scheduling import Phase
+from scheduler.plan import Binding, Eviction, Plan
+from scheduler.reasons import Reason
+from scheduler.reasons.gang import ActionMissing
+from scheduler.screening import barred, held_pods, never_fits
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+
+#: Given an action's name, a context in which it runs. The engine has no clock to time actions by itself.
+AroundAction = Callable[[str], AbstractContextManager[object]]
+
+
+def schedule(
+    state: State, config: Config, now: float, memo: Memo | None = None, around: AroundAction = nullcontext
+) -> Plan:
+    """Runs one session and leaves the state as it was. The same input gives the same plan."""
+    session = Session(state, config, now, memo or Memo())
+    jobs = state.waiting_jobs()
+    try:
+        standing = {job: _screen(session, job) for job in jobs}
+        for action in config.actions:
+            with around(action.name):
+                action.run(session)
+        plan = Plan(wake_at=session.wake_at)
+        for job, reasons in standing.items():
+            if found := tuple(_reasons(session, job, reasons)):
+                plan.reasons[job.key] = found
+        _record_moves(session, plan)
+        _record_standings(session, plan, jobs)
+        return plan
+    finally:
+        session.journal.undo_to(0)
+
+
+def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
+    """Enters the job in the session unless it is barred. Returns the reasons that no action can lift."""
+    if job.group:
+        session.journal.set_phase(job, job.due_phase())
+    if job.phase in ("Running", "Completed") and not job.unbound:
+        return ()
+    bar = barred(session.state, job)
+    never = never_fits(session, job) if job.group else None
+    session.journal.set_hopeless(job, never is not None)
+    if not bar:
+        session.jobs.append(job)
+    return tuple(filter(None, (bar, never)))
+
+
+def _reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> Iterator[Reason]:
+    reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(job)]
+    if job.group and job.admitted and job.phase != "Completed" and (job.unbound or job.phase != "Running"):
+        reasons += filter(None, [session.invalid(job)])
+    if not reasons and (pending := job.tasks[Status.PENDING]):
+        best_effort = all(task.shape.best_effort for task in pending.values())
+        action = "backfill" if best_effort else "allocate"
+        if not session.config.runs(action):
+            reasons.append(ActionMissing(action))
+    # A stable sort: what waiting cannot cure comes first.
+    yield from sorted(reasons, key=lambda reason: not reason.permanent)
+
+
+def _record_moves(session: Session, plan: Plan) -> None:
+    for entry in session.journal.entries:
+        if isinstance(entry, Move):
+            task = entry.task
+            meta = task.pod.metadata
+            if entry.why:
+                plan.evictions.append(Eviction(meta.namespace, meta.name, meta.uid, task.node, task.job, *entry.why))
+            elif task.status is Status.BOUND:
+                plan.bindings.append(Binding(meta.namespace, meta.name, meta.uid, task.node, task.job))
+
+
+def _record_standings(session: Session, plan: Plan, jobs: list[Job]) -> None:
+    before: dict[Job, tuple[Phase, bool]] = {}
+    for entry in session.journal.entries:
+        if isinstance(entry, Standing):
+            before.setdefault(entry.job, (entry.phase, entry.hopeless))
+    victims = [session.state.jobs[eviction.job] for eviction in plan.evictions]
+    for job in dict.fromkeys([*jobs, *victims]):
+        phase, hopeless = before.get(job, (job.phase, job.hopeless))
+        if job.group and (due := job.due_phase()) != phase:
+            plan.phases[job.key] = due
+        if job.hopeless != hopeless:
+            plan.hopeless[job.key] = job.hopeless

@@ -1,0 +1,72 @@
+"""What stops a job whatever the actions do."""
+
+from collections.abc import Iterator
+
+from scheduler.framework.session import Session
+from scheduler.manifests import kinds
+from scheduler.placement.bounds import batches_of, ruled_out
+from scheduler.reasons import Reason
+from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, UnsupportedRule
+from scheduler.reasons.queue import QueueClosed, QueueMissing
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.nodes import Room
+from scheduler.state.tasks import Status
+
+#: Jobs whose verdict on empty nodes is remembered between sessions.
+REMEMBERED_JOBS = 100_000
+
+
+def barred(state: State, job: Job) -> Reason | None:
+    """Why the job may be neither admitted nor placed."""
+    if not job.group:
+        return _set_aside(state, kinds.POD_GROUP, job.key) or GroupMissing(job.name)
+    queue = state.queues.records.get(job.queue)
+    if not queue:
+        return _set_aside(state, kinds.QUEUE, job.queue) or QueueMissing(job.queue)
+    if queue.state != "Open":
+        return QueueClosed(queue.name, queue.state)
+    rules = _unsupported_by_group(job)
+    return UnsupportedRule(rules) if rules else None
+
+
+def never_fits(session: Session, job: Job) -> Reason | None:
+    """Why the nodes could not start the job even if nothing else ran."""
+    if job.ready >= max(1, job.min_member) and job.has_minimum:
+        return None
+
+    def judge() -> Reason | None:
+        pending = sorted(job.tasks[Status.PENDING].values(), key=lambda task: task.position)
+        return ruled_out(session, job, batches_of(pending) if any(job.tasks) else job.templates, Room.EMPTY)
+
+    return session.memo.get("never fits", job, (job.version, session.placer.version), judge, REMEMBERED_JOBS)
+
+
+def held_pods(job: Job) -> Iterator[Reason]:
+    """Why some of the job's pods cannot be placed anywhere."""
+    held = sorted(job.tasks[Status.HELD].values(), key=lambda task: task.key)
+    if unreadable := next((task for task in held if task.error), None):
+        yield SetAside(kinds.POD.name, unreadable.key, unreadable.error)
+    if rules := sorted({rule for task in held for rule in task.shape.unsupported}):
+        yield UnsupportedRule(tuple(rules))
+    if gated := [task.pod.spec.scheduling_gates for task in held if task.pod.spec.scheduling_gates]:
+        yield PodsGated(len(gated), tuple(sorted({gate.name for gates in gated for gate in gates})))
+
+
+def _set_aside(state: State, kind: kinds.Kind, key: str) -> Reason | None:
+    error = state.set_aside.get((kind.name, key))
+    return SetAside(kind.name, key, error) if error else None
+
+
+def _unsupported_by_group(job: Job) -> tuple[str, ...]:
+    assert job.group
+    spec = job.group.spec
+    topologies = [spec.network_topology, *(policy.network_topology for policy in spec.sub_group_policy)]
+    found = {
+        "hard network topology limits": any(
+            each and each.mode == "hard" and (each.highest_tier_allowed is not None or each.highest_tier_name)
+            for each in topologies
+        ),
+        "subGroupPolicy": spec.sub_group_policy,
+    }
+    return tuple(rule for rule, used in found.items() if used)

@@ -1,0 +1,94 @@
+"""Runs the engine until nothing changes, standing in for the controllers and the kubelets."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from scheduler.framework.memo import Memo
+from scheduler.framework.setup import Config
+from scheduler.manifests import batch, names
+from scheduler.manifests.codec import convert
+from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta, Unreadable
+from scheduler.manifests.pod import Pod
+from scheduler.manifests.scheduling import PodGroup, Queue
+from scheduler.outcome import assume
+from scheduler.plan import Plan
+from scheduler.schedule import schedule
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+from scheduler.workloads.jobs import pod_group_of, pod_manifest, pod_name, with_defaults
+from scheduler.workloads.pods import group_of_pod, needs_group
+
+MAX_SESSIONS = 100
+
+
+def state_of(objects: Iterable[Manifest]) -> State:
+    """The state once the controllers have seen these objects: with the built-in queues, and a group for every pod."""
+    state = State()
+    for name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
+        state.put(Queue(ObjectMeta(name=name)))
+    pods = []
+    for obj in objects:
+        if isinstance(obj, Pod):
+            pods.append(obj)
+        else:
+            state.put(obj)
+    priorities = {name: each.value for name, each in state.priority_classes.items()}
+    for job in list(state.jobs.values()):
+        if job.owner and not job.group and job.owner.status.state.phase in (None, "Pending", "Running", "Restarting"):
+            state.put(_as_old_as(job.owner, pod_group_of(job.owner, priorities)))
+    for pod in pods:
+        _add_pod(state, pod)
+    return state
+
+
+def settle(state: State, config: Config, now: float) -> Plan:
+    """Changes the state. Returns all the moves that were made, and the reasons that are left."""
+    whole, memo = Plan(), Memo()
+    for _ in range(MAX_SESSIONS):
+        version = state.version
+        for job in state.waiting_jobs():
+            if job.owner and job.group and job.admitted:
+                for pod in _missing_pods(state, job, with_defaults(job.owner)):
+                    _add_pod(state, pod)
+        plan = schedule(state, config, now, memo)
+        assume(state, plan, now)
+        for task in [task for job in state.jobs.values() for task in job.tasks[Status.LEAVING].values()]:
+            state.drop(task.pod)
+        whole.bindings += plan.bindings
+        whole.evictions += plan.evictions
+        whole.phases |= plan.phases
+        whole.reasons, whole.wake_at = plan.reasons, plan.wake_at
+        if not (plan.bindings or plan.evictions or plan.phases) and state.version == version:
+            break
+    return whole
+
+
+def _missing_pods(state: State, job: Job, owner: batch.Job) -> Iterator[Pod]:
+    for task in owner.spec.tasks:
+        for index in range(task.replicas):
+            if f"{job.namespace}/{pod_name(owner, task, index)}" not in state.tasks:
+                yield convert(pod_manifest(owner, task, index), Pod)
+
+
+def _add_pod(state: State, pod: Pod) -> None:
+    meta, spec = pod.metadata, pod.spec
+    if spec.priority is None and (named := state.priority_classes.get(spec.priority_class_name)):
+        pod = replace(pod, spec=replace(spec, priority=named.value, preemption_policy=named.preemption_policy))
+    if needs_group(pod):
+        try:
+            group = group_of_pod(pod)
+        except ManifestError as error:
+            state.put(Unreadable(meta, Pod, str(error)))
+            return
+        if group.key not in state.jobs or not state.jobs[group.key].group:
+            state.put(_as_old_as(pod, group))
+        pod = replace(
+            pod, metadata=replace(meta, annotations=meta.annotations | {names.GROUP_NAME: group.metadata.name})
+        )
+    state.put(pod)
+
+
+def _as_old_as(owner: Manifest, group: PodGroup) -> PodGroup:
+    return replace(group, metadata=replace(group.metadata, creation_timestamp=owner.metadata.creation_timestamp))

@@ -1,0 +1,268 @@
+"""The state: every object that scheduling reads, and the sums over them."""
+
+from dataclasses import dataclass, field
+
+from scheduler.manifests import batch, kinds, names
+from scheduler.manifests.codec import convert
+from scheduler.manifests.core import PriorityClass
+from scheduler.manifests.meta import Manifest, ManifestError, Unreadable
+from scheduler.manifests.node import Node
+from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
+from scheduler.manifests.scheduling import Phase, PodGroup, Queue
+from scheduler.state.jobs import Batch, Job
+from scheduler.state.nodes import NodeTable
+from scheduler.state.queues import QueueRecord, QueueTree
+from scheduler.state.shapes import Shapes
+from scheduler.state.tasks import Status, Task, status_of
+from scheduler.workloads.jobs import group_name, with_defaults
+
+#: The kinds that the state reads.
+KINDS = (kinds.NODE, kinds.QUEUE, kinds.PRIORITY_CLASS, kinds.POD_GROUP, kinds.JOB, kinds.POD)
+
+_ON_A_NODE = (Status.PIPELINED, Status.BOUND, Status.LEAVING)
+
+
+@dataclass(slots=True)
+class Touched:
+    """The jobs and nodes that events have concerned."""
+
+    jobs: set[str] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+
+
+class State:
+    """Objects may come in any order. Not safe for several threads."""
+
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.tasks: dict[str, Task] = {}
+        self.jobs: dict[str, Job] = {}
+        self.priority_classes: dict[str, PriorityClass] = {}
+        #: By kind name and key, why each unreadable object is set aside.
+        self.set_aside: dict[tuple[str, str], str] = {}
+        #: Rises with every change that could alter a decision.
+        self.version = 0
+        self.touched = Touched()
+        self._queues = QueueTree()
+        self._shapes = Shapes()
+        self._waiting: dict[str, Job] = {}
+        self._uncharged: dict[str, Job] = {}
+        self._default_priority = 0
+
+    @property
+    def queues(self) -> QueueTree:
+        self._recharge()
+        return self._queues
+
+    def waiting_jobs(self) -> list[Job]:
+        """The jobs that a session must look at, by key."""
+        self._recharge()
+        return [self._waiting[key] for key in sorted(self._waiting)]
+
+    def priority_of(self, job: Job) -> int:
+        named = job.group and self.priority_classes.get(job.group.spec.priority_class_name)
+        return named.value if named else self._default_priority
+
+    def put(self, obj: Manifest) -> None:
+        """Adds or replaces the object. One that cannot be read is set aside."""
+        if isinstance(obj, Unreadable):
+            self._set_aside(obj, obj.error)
+            return
+        try:
+            self._put(obj)
+        except ManifestError as error:
+            self._set_aside(obj, str(error))
+        else:
+            if self.set_aside:
+                self.set_aside.pop((kinds.kind_of(obj).name, obj.key), None)
+
+    def drop(self, obj: Manifest) -> None:
+        kind, key = kinds.kind_of(obj), obj.key
+        self.set_aside.pop((kind.name, key), None)
+        self.version += 1
+        match kind:
+            case kinds.POD:
+                self._replace_task(key, None)
+            case kinds.NODE:
+                self.nodes.drop(key)
+                self.touched.nodes.add(key)
+            case kinds.QUEUE:
+                self._queues.drop(key)
+            case kinds.PRIORITY_CLASS:
+                self.priority_classes.pop(key, None)
+                self._priorities_changed()
+            case kinds.POD_GROUP if job := self.jobs.get(key):
+                job.set_group(None)
+                job.phase = "Pending"
+                self._touch(job)
+            case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
+                job.owner, job.templates = None, ()
+                self._touch(job)
+
+    def move(self, task: Task, status: Status, node: str) -> None:
+        """The one way in which a session, or its outcome, changes a pod."""
+        self._count(task, -1)
+        task.status, task.node = status, node
+        self._count(task, 1)
+
+    def set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
+        job.phase, job.hopeless = phase, hopeless
+        self._uncharged[job.key] = job
+
+    def note_change(self, job: Job, task: Task | None = None) -> None:
+        """Records that a move or a new standing is no trial, but has happened."""
+        self._touch(job)
+        if task and task.node:
+            self.touched.nodes.add(task.node)
+
+    def _put(self, obj: Manifest) -> None:
+        match obj:
+            case Pod():
+                self._put_pod(obj)
+            case PodGroup():
+                self._put_group(obj)
+            case batch.Job():
+                self._put_owner(obj)
+            case Node() if self.nodes.put(obj):
+                self.touched.nodes.add(obj.key)
+                self.version += 1
+            case Queue() if self._queues.put(QueueRecord.read(obj)):
+                self.version += 1
+            case PriorityClass():
+                self.priority_classes[obj.key] = obj
+                self._priorities_changed()
+
+    def _set_aside(self, obj: Manifest, error: str) -> None:
+        kind = kinds.kind_of(obj)
+        self.drop(obj)
+        self.set_aside[kind.name, obj.key] = error
+        if kind is kinds.POD:
+            self._put_pod(Pod(metadata=obj.metadata, spec=PodSpec(scheduler_name=names.SCHEDULER_NAME)), error)
+
+    def _put_pod(self, pod: Pod, error: str = "") -> None:
+        key, meta = pod.key, pod.metadata
+        group = meta.annotations.get(names.GROUP_NAME) if pod.spec.scheduler_name == names.SCHEDULER_NAME else None
+        shape = self._shapes.of(pod.spec)
+        status = status_of(pod, placeable=not (error or shape.unsupported))
+        old = self.tasks.get(key)
+        if status is None or not (group or status in _ON_A_NODE):
+            self._replace_task(key, None)
+            return
+        new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, pod.spec.node_name, error)
+        if old and old.pod.metadata.uid == meta.uid:
+            if old.assumed_at is not None and new.status < old.status:  # the watch is behind our own write
+                new.status, new.node, new.assumed_at = old.status, old.node, old.assumed_at
+            if _essence(old) == _essence(new):
+                self._refresh_task(old, new)
+                return
+        self._replace_task(key, new)
+
+    def _refresh_task(self, task: Task, newer: Task) -> None:
+        started = newer.running - task.running
+        task.pod, task.assumed_at = newer.pod, newer.assumed_at
+        if started and task.job:
+            job = self.jobs[task.job]
+            job.running += started
+            self._touch(job)
+            self.version += not job.has_minimum
+
+    def _replace_task(self, key: str, new: Task | None) -> None:
+        old = self.tasks.pop(key, None)
+        if old:
+            self._count(old, -1)
+        if new:
+            self.tasks[key] = new
+            if new.job:
+                self._job(new.job)
+            self._count(new, 1)
+        for task in filter(None, (old, new)):
+            self.version += 1
+            if task.node:
+                self.touched.nodes.add(task.node)
+                self.nodes.release_if_unused(task.node)
+            if job := self.jobs.get(task.job):
+                self._touch(job)
+
+    def _count(self, task: Task, sign: int) -> None:
+        if task.status in _ON_A_NODE:
+            self.nodes.count_task(task, sign)
+        if task.job:
+            job = self._uncharged[task.job] = self.jobs[task.job]
+            job.count_task(task, sign)
+
+    def _put_group(self, group: PodGroup) -> None:
+        job = self._job(group.key)
+        old = job.group
+        if old and old.metadata.uid != group.metadata.uid:
+            old = None
+        # A phase that we decided stands until the watch shows it. Only then do others' writes count again.
+        caught_up = old is None or (old.status.phase or "Pending") == job.phase
+        phase = (group.status.phase or "Pending") if caught_up else job.phase
+        job.set_group(group)
+        if old is None or phase != job.phase or _group_essence(old) != _group_essence(group):
+            job.phase = phase
+            self._touch(job)
+            self.version += 1
+
+    def _put_owner(self, owner: batch.Job) -> None:
+        job = self._job(group_key(owner))
+        if not job.owner or job.owner.spec != owner.spec:
+            job.templates = tuple(self._template(task, i) for i, task in enumerate(with_defaults(owner).spec.tasks))
+            self._touch(job)
+            self.version += 1
+        job.owner = owner
+
+    def _template(self, task: batch.TaskSpec, index: int) -> Batch:
+        where = f"spec.tasks[{index}].template"
+        spec = convert(task.template, PodTemplate, where).spec
+        return Batch(task.name, self._shapes.of(spec, f"{where}.spec"), task.replicas)
+
+    def _priorities_changed(self) -> None:
+        defaults = [each.value for each in self.priority_classes.values() if each.global_default]
+        self._default_priority = min(defaults, default=0)
+        self.touched.jobs.update(self.jobs)
+        self.version += 1
+
+    def _job(self, key: str) -> Job:
+        if key not in self.jobs:
+            namespace, _, name = key.partition("/")
+            self.jobs[key] = Job(namespace, name)
+        return self.jobs[key]
+
+    def _touch(self, job: Job) -> None:
+        key = job.key
+        job.version += 1
+        self.touched.jobs.add(key)
+        self._uncharged[key] = job
+
+    def _recharge(self) -> None:
+        """Brings the queues' sums up to date with the jobs that have changed."""
+        for key, job in self._uncharged.items():
+            charge = job.queue, job.usage()
+            if charge != job.charged:
+                self._queues.charge(*job.charged, -1)
+                self._queues.charge(*charge, 1)
+                job.charged = charge
+            if job.waits:
+                self._waiting[key] = job
+            else:
+                self._waiting.pop(key, None)
+                if job.is_empty:
+                    del self.jobs[key]
+        self._uncharged.clear()
+
+
+def group_key(owner: batch.Job) -> str:
+    return f"{owner.metadata.namespace}/{group_name(owner)}"
+
+
+def _essence(task: Task) -> tuple[object, ...]:
+    pod = task.pod
+    return (
+        *(task.shape, task.job, task.status, task.node, task.error),
+        *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates),
+    )
+
+
+def _group_essence(group: PodGroup) -> tuple[object, ...]:
+    return group.spec, group.metadata.labels, group.metadata.annotations

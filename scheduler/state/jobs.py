@@ -1,0 +1,157 @@
+"""A job: a PodGroup and the pods that name it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scheduler.manifests import batch
+from scheduler.manifests.scheduling import Phase, PodGroup
+from scheduler.resources import Amounts, add_to, excess, parse_amounts, total_of
+from scheduler.state.queues import Usage
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Status, Task
+
+#: `minResources` may repeat its amounts under these prefixes, for ResourceQuotas.
+_QUOTA_KEYS = ("requests.", "limits.", "count/")
+_READY = (Status.BOUND, Status.SUCCEEDED)
+
+
+class Batch(NamedTuple):
+    """Some pods of one role and shape, which may not exist yet."""
+
+    role: str
+    shape: Shape
+    size: int
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    namespace: str
+    name: str
+    #: None while it is missing or cannot be read.
+    group: PodGroup | None = None
+    #: The Volcano Job that makes its pods, and what those will be.
+    owner: batch.Job | None = None
+    templates: tuple[Batch, ...] = ()
+
+    queue: str = ""
+    min_member: int = 0
+    min_roles: dict[str, int] = field(default_factory=dict)
+    min_resources: Amounts = field(default_factory=dict)
+    #: The phase last decided, which the stored PodGroup may not show yet.
+    phase: Phase = "Pending"
+    #: Whether the nodes could not hold it even if empty. Such a job holds no quota.
+    hopeless: bool = False
+
+    tasks: list[dict[str, Task]] = field(default_factory=lambda: [{} for _ in Status])
+    #: By role: bound, succeeded and pipelined pods.
+    placed_roles: Counter[str] = field(default_factory=Counter)
+    running: int = 0
+    allocated: Amounts = field(default_factory=dict)
+    #: What its unbound pods ask for.
+    unbound: Amounts = field(default_factory=dict)
+    #: Rises with each event that concerns it. A session's trials do not count.
+    version: int = 0
+    #: What its queue has been charged for it.
+    charged: tuple[str, Usage] = field(default_factory=lambda: ("", Usage()))
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def created(self) -> float:
+        return self.group.metadata.created if self.group else 0.0
+
+    @property
+    def admitted(self) -> bool:
+        return self.phase != "Pending"
+
+    @property
+    def ready(self) -> int:
+        return self.count(*_READY)
+
+    @property
+    def has_minimum(self) -> bool:
+        """Whether enough pods have a place, pipelined ones included."""
+        return not self.missing_pods() and not self.missing_roles()
+
+    @property
+    def waits(self) -> bool:
+        """Whether a session has anything to decide or explain."""
+        if self.count(Status.PENDING, Status.HELD):
+            return True
+        return self.group is not None and (self.phase not in ("Running", "Completed") or self.phase != self.due_phase())
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.group or self.owner or any(self.tasks))
+
+    def count(self, *statuses: Status) -> int:
+        return sum(len(self.tasks[status]) for status in statuses)
+
+    def missing_pods(self) -> int:
+        return max(0, self.min_member - self.count(*_READY, Status.PIPELINED))
+
+    def missing_roles(self) -> dict[str, int]:
+        return excess(self.min_roles, self.placed_roles)
+
+    def due_phase(self) -> Phase:
+        """The phase that its pods call for. Only admission leads from Pending to Inqueue."""
+        placed = self.count(*_READY, Status.FAILED)
+        unbound = self.count(Status.PENDING, Status.PIPELINED, Status.HELD)
+        if placed >= max(1, self.min_member):
+            return "Running" if self.tasks[Status.BOUND] or unbound else "Completed"
+        if self.phase == "Inqueue" or (self.phase == "Completed" and not unbound and not self.tasks[Status.BOUND]):
+            return self.phase
+        return "Unknown" if self.running and self.phase in ("Running", "Unknown") else "Pending"
+
+    def set_group(self, group: PodGroup | None) -> None:
+        """Raises ManifestError, and is then unchanged."""
+        spec = (group or PodGroup()).spec
+        amounts = parse_amounts(spec.min_resources, "spec.minResources")
+        self.min_resources = {
+            key: amount for key, amount in amounts.items() if amount and not key.startswith(_QUOTA_KEYS)
+        }
+        self.group, self.queue, self.min_member = group, (spec.queue or "default") if group else "", spec.min_member
+        roles = {role: least for role, least in sorted(spec.min_task_member.items()) if least > 0}
+        self.min_roles = roles if sum(roles.values()) <= spec.min_member else {}
+
+    def count_task(self, task: Task, sign: int) -> None:
+        """Adds the task (1), or takes it away (-1)."""
+        status = task.status
+        if sign > 0:
+            self.tasks[status][task.key] = task
+        else:
+            del self.tasks[status][task.key]
+        if status <= Status.HELD:
+            add_to(self.unbound, task.shape.request, sign)
+            return
+        if status <= Status.BOUND:
+            add_to(self.allocated, task.shape.request, sign)
+            self.running += sign * task.running
+        if status <= Status.BOUND or status is Status.SUCCEEDED:
+            self.placed_roles[task.role] += sign
+
+    def still_needs(self) -> Amounts:
+        """The part of `minResources` that it does not hold, without the pods behind a scheduling gate."""
+        gated = total_of(t.shape.request for t in self.tasks[Status.HELD].values() if t.pod.spec.scheduling_gates)
+        return excess(excess(self.min_resources, self.allocated), gated)
+
+    def usage(self) -> Usage:
+        starting = self.phase in ("Pending", "Inqueue")
+        needs = self.still_needs()
+        return Usage(
+            allocated=dict(self.allocated),
+            inqueue=needs if self._keeps_admission() else {},
+            elastic=excess(self.allocated, self.min_resources),
+            pending=dict(self.unbound) or (needs if starting else {}),
+        )
+
+    def _keeps_admission(self) -> bool:
+        """A running job keeps what it has yet to use, as a Spark driver does for its executors, until it winds down."""
+        if self.hopeless:
+            return False
+        if self.phase == "Running":
+            return self.count(Status.BOUND) >= self.min_member
+        return self.phase == "Inqueue" or (self.phase == "Unknown" and bool(self.unbound))

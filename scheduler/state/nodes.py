@@ -1,0 +1,238 @@
+"""Nodes as arrays: one column a node, one row a resource."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+
+import numpy as np
+
+from scheduler.arrays import INT64_MAX, Ints, Mask, exact_sums
+from scheduler.manifests.node import Node, Taint
+from scheduler.resources import CPU, MEMORY, PODS, Amounts, add_to, parse_amounts
+from scheduler.state.labels import LabelTable
+from scheduler.state.shapes import UNSTATED, HostPort
+from scheduler.state.tasks import Status, Task
+
+UNSTATED_ROWS = [name for name, _ in UNSTATED.values()]
+
+
+class Room(Enum):
+    """A way to count what nodes have free."""
+
+    #: Free now, and not promised to a pipelined pod.
+    IDLE = "idle"
+    #: Free once the leaving pods have gone and the pipelined ones have come.
+    FUTURE = "future"
+    #: Free if nothing ran.
+    EMPTY = "empty"
+
+
+@dataclass(slots=True, eq=False)
+class NodeRecord:
+    """One node's exact sums. The arrays hold them too, saturated."""
+
+    name: str
+    index: int
+    #: None while only pods name this node.
+    manifest: Node | None = None
+    allocatable: Amounts = field(default_factory=dict)
+    #: Of bound and leaving pods.
+    used: Amounts = field(default_factory=dict)
+    leaving: Amounts = field(default_factory=dict)
+    pipelined: Amounts = field(default_factory=dict)
+    tasks: dict[str, Task] = field(default_factory=dict)
+
+
+class NodeTable:
+    """Columns are reused and some stand empty; `exists` tells which hold a node."""
+
+    def __init__(self) -> None:
+        self.records: dict[str, NodeRecord] = {}
+        self.names: list[str] = []
+        self.rows = {resource: row for row, resource in enumerate((PODS, CPU, MEMORY, *UNSTATED_ROWS))}
+        self.exists: Mask = np.zeros(0, bool)
+        self.ready: Mask = np.zeros(0, bool)
+        self.cordoned: Mask = np.zeros(0, bool)
+        self.labels = LabelTable()
+        self.taints: dict[Taint, set[int]] = {}
+        #: By port and protocol, then address: how many pods on each node hold it.
+        self.ports: dict[tuple[int, str], dict[str, Counter[int]]] = {}
+        self.leaving_pods = 0
+        #: Rises whenever a node itself changes, as opposed to the pods on it.
+        self.epoch = 0
+        #: The columns whose room has changed, in order, since `start_session`.
+        self.touched: list[int] = []
+        self._room = {room: np.zeros((len(self.rows), 0), np.int64) for room in Room}
+        self._free_columns: list[int] = []
+        self._unwritten: dict[int, NodeRecord] = {}
+        self._rank: Ints | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.names)
+
+    @property
+    def rank(self) -> Ints:
+        """Each node's place in the order of names, which breaks ties."""
+        if self._rank is None:
+            self._rank = np.empty(self.size, np.int64)
+            self._rank[sorted(range(self.size), key=self.names.__getitem__)] = np.arange(self.size)
+        return self._rank
+
+    def free(self, room: Room) -> Ints:
+        """Resources by nodes. Negative where a node has handed out more than it has."""
+        if self._unwritten:
+            self._write()
+        return self._room[room]
+
+    def mask_of(self, indexes: Iterable[int]) -> Mask:
+        mask = np.zeros(self.size, bool)
+        mask[list(indexes)] = True
+        return mask
+
+    def totals(self) -> tuple[Amounts, Amounts]:
+        """What the cluster has, and what is in use.
+
+        Room in use counts as had even on a node that has failed. Otherwise the pods stranded there would use up
+        their queue's share of the healthy nodes.
+        """
+        allocatable = self.free(Room.EMPTY)
+        used = allocatable - self.free(Room.IDLE)
+        sums = zip(self.rows, exact_sums(np.maximum(allocatable * self.ready, used)), exact_sums(used), strict=True)
+        real = [each for each in sums if each[0] not in UNSTATED_ROWS]
+        return {name: has for name, has, _ in real}, {name: in_use for name, _, in_use in real}
+
+    def start_session(self) -> None:
+        self._write()
+        self.touched.clear()
+
+    def put(self, node: Node) -> bool:
+        """Returns whether anything that scheduling reads has changed. Raises ManifestError."""
+        record = self.records.get(node.key)
+        old = record.manifest if record else None
+        if (
+            record
+            and old
+            and (old.spec, old.status, old.metadata.labels) == (node.spec, node.status, node.metadata.labels)
+        ):
+            record.manifest = node
+            return False
+        allocatable = parse_amounts(node.status.allocatable, "status.allocatable")
+        for resource in sorted(allocatable):
+            if allocatable[resource] and resource not in self.rows:
+                self._add_row(resource)
+        self._describe(record or self._add_record(node.key), node, allocatable)
+        return True
+
+    def drop(self, name: str) -> None:
+        if record := self.records.get(name):
+            self._describe(record, None, {})
+            self._release_if_unused(record)
+
+    def count_task(self, task: Task, sign: int) -> None:
+        """Adds the task to its node (1), or takes it off (-1)."""
+        record = self.records.get(task.node) or self._add_record(task.node)
+        footprint = task.shape.footprint
+        add_to(record.pipelined if task.status is Status.PIPELINED else record.used, footprint, sign)
+        if task.status is Status.LEAVING:
+            add_to(record.leaving, footprint, sign)
+            self.leaving_pods += sign
+        for port in task.shape.ports:
+            self._count_port(port, record.index, sign)
+        self._unwritten[record.index] = record
+        if sign > 0:
+            record.tasks[task.key] = task
+        else:
+            del record.tasks[task.key]
+
+    def release_if_unused(self, name: str) -> None:
+        if record := self.records.get(name):
+            self._release_if_unused(record)
+
+    def _release_if_unused(self, record: NodeRecord) -> None:
+        if not record.manifest and not record.tasks:
+            del self.records[record.name]
+            self.names[record.index] = ""
+            self._free_columns.append(record.index)
+
+    def _count_port(self, port: HostPort, index: int, sign: int) -> None:
+        addresses = self.ports.setdefault((port.port, port.protocol), {})
+        holders = addresses.setdefault(port.address, Counter())
+        holders[index] += sign
+        if not holders[index]:
+            del holders[index]
+            if not holders:
+                del addresses[port.address]
+            if not addresses:
+                del self.ports[port.port, port.protocol]
+
+    def _describe(self, record: NodeRecord, node: Node | None, allocatable: Amounts) -> None:
+        index, old, new = record.index, record.manifest or Node(), node or Node()
+        self.labels.relabel(index, old.metadata.labels, new.metadata.labels)
+        for taint in set(old.spec.taints):
+            self.taints[taint].discard(index)
+            if not self.taints[taint]:
+                del self.taints[taint]
+        for taint in new.spec.taints:
+            self.taints.setdefault(taint, set()).add(index)
+        self.exists[index] = node is not None
+        self.ready[index] = node is not None and node.ready
+        self.cordoned[index] = new.spec.unschedulable
+        record.manifest, record.allocatable = node, allocatable
+        self._unwritten[index] = record
+        self.epoch += 1
+
+    def _add_record(self, name: str) -> NodeRecord:
+        if not self._free_columns:
+            self._grow()
+        record = self.records[name] = NodeRecord(name, self._free_columns.pop())
+        self.names[record.index] = name
+        self._rank = None
+        return record
+
+    def _grow(self) -> None:
+        added = max(8, self.size // 8)
+        self._free_columns.extend(reversed(range(self.size, self.size + added)))
+        self.names.extend([""] * added)
+        self.exists, self.ready, self.cordoned = (
+            np.pad(mask, (0, added)) for mask in (self.exists, self.ready, self.cordoned)
+        )
+        self._room = {room: np.pad(free, ((0, 0), (0, added))) for room, free in self._room.items()}
+        self.labels.resize(self.size)
+        self.epoch += 1
+
+    def _add_row(self, resource: str) -> None:
+        self.rows[resource] = len(self.rows)
+        self._room = {room: np.pad(free, ((0, 1), (0, 0))) for room, free in self._room.items()}
+        self._unwritten |= {each.index: each for each in self.records.values() if resource in each.used}
+
+    def _write(self) -> None:
+        """Copies the exact sums of changed nodes into the arrays."""
+        if not self._unwritten:
+            return
+        records, columns = self._unwritten.values(), list(self._unwritten)
+        # One less than the largest request, so that a request too large to count fits nowhere.
+        allocatable = self._matrix([each.allocatable for each in records], INT64_MAX - 1)
+        idle = future = allocatable - self._matrix([each.used for each in records], INT64_MAX)
+        if any(each.leaving or each.pipelined for each in records):
+            future = allocatable - self._matrix([_future_use(each) for each in records], INT64_MAX)
+            idle = np.minimum(idle, future)
+        for room, values in ((Room.EMPTY, allocatable), (Room.IDLE, idle), (Room.FUTURE, future)):
+            self._room[room][:, columns] = values
+        self.touched += columns
+        self._unwritten.clear()
+
+    def _matrix(self, columns: list[Amounts], most: int) -> Ints:
+        cells = [[amounts.get(resource, 0) for amounts in columns] for resource in self.rows]
+        try:
+            return np.minimum(np.array(cells, np.int64), most)
+        except OverflowError:
+            return np.array([[min(cell, most) for cell in row] for row in cells], np.int64)
+
+
+def _future_use(record: NodeRecord) -> Amounts:
+    use = dict(record.used)
+    add_to(use, record.leaving, -1)
+    add_to(use, record.pipelined)
+    return use
