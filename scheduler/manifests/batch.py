@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from scheduler.manifests.meta import STORED_DEFAULT, Count, Json, Manifest, Part, Positive
-from scheduler.manifests.scheduling import NetworkTopology
+from scheduler.manifests.scheduling import DNS_LABEL, NetworkTopology, ObjectName, QueueName, stored_as
 
 JobPhase = Literal[
     "Pending",
@@ -54,7 +54,7 @@ class PartitionPolicy(Part, frozen=True):
 
 
 class TaskSpec(Part, frozen=True):
-    name: str = ""
+    name: Annotated[str, stored_as(maxLength=63, pattern=f"^{DNS_LABEL}$")] = ""
     replicas: Count = 0
     min_available: Count | None = None
     #: Kept whole, since every field must reach the pods. `codec.convert(template, PodTemplate)` gives the typed view.
@@ -74,8 +74,8 @@ class JobVolume(Part, frozen=True):
 
 class JobSpec(Part, frozen=True):
     scheduler_name: str = ""
-    queue: Annotated[str, STORED_DEFAULT] = "default"
-    priority_class_name: str = ""
+    queue: QueueName = "default"
+    priority_class_name: ObjectName = ""
     min_available: Count = 0
     min_success: Positive | None = None
     max_retry: Annotated[Count, STORED_DEFAULT] = 3

@@ -11,11 +11,25 @@ from scheduler.manifests.pod import PREFERRED, REQUIRED
 Phase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
 QueueState = Literal["Open", "Closed", "Closing", "Unknown"]
 
+DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+
+
+def stored_as(**rules: object) -> msgspec.Meta:
+    """Rules that the CRD enforces and decoding does not, so that admission can word them and "" can mean unset."""
+    return msgspec.Meta(extra_json_schema=rules)
+
+
+ShortText = Annotated[str, stored_as(maxLength=253)]
+ObjectName = Annotated[str, stored_as(maxLength=253, pattern=f"^{_DNS_NAME}$")]
+QueueName = Annotated[str, STORED_DEFAULT, stored_as(maxLength=253, pattern=f"^(namespace/)?{_DNS_NAME}$")]
+Tier = Annotated[int, msgspec.Meta(ge=0)]
+
 
 class NetworkTopology(Part, frozen=True):
     mode: Annotated[Literal["hard", "soft"], STORED_DEFAULT] = "hard"
-    highest_tier_allowed: Count | None = None
-    highest_tier_name: str = ""
+    highest_tier_allowed: Tier | None = None
+    highest_tier_name: ShortText = ""
 
 
 class SubGroupPolicy(Part, frozen=True):
@@ -31,8 +45,8 @@ class PodGroupSpec(Part, frozen=True):
     min_member: Count = 0
     min_task_member: dict[str, int] = {}
     min_resources: ResourceList = {}
-    queue: Annotated[str, STORED_DEFAULT] = "default"
-    priority_class_name: str = ""
+    queue: QueueName = "default"
+    priority_class_name: ShortText = ""
     network_topology: NetworkTopology | None = None
     sub_group_policy: tuple[SubGroupPolicy, ...] = ()
 
@@ -82,14 +96,14 @@ class ExtendCluster(Part, frozen=True):
 
 
 class QueueSpec(Part, frozen=True):
-    parent: str = ""
+    parent: ObjectName = ""
     weight: Annotated[int, msgspec.Meta(ge=1, le=65535), STORED_DEFAULT] = 1
     priority: Count = 0
     reclaimable: bool | None = None
     capability: ResourceList = {}
     deserved: ResourceList = {}
     guarantee: Guarantee = Guarantee()
-    allowed_namespaces: tuple[str, ...] = ()
+    allowed_namespaces: tuple[Annotated[str, stored_as(maxLength=63, pattern=rf"^(\*|{DNS_LABEL})$")], ...] = ()
     dequeue_strategy: Annotated[Literal["fifo", "traverse"], STORED_DEFAULT] = "traverse"
     affinity: QueueAffinity | None = None
     extend_clusters: tuple[ExtendCluster, ...] = ()

@@ -70,7 +70,6 @@ class ApiServer:
         self.client_certificate, self.client_key = self_signed(folder, "client", "CN=tester,O=system:masters")
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         self.server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(certificate)}
-        self.token = token
         write_kubeconfig(self.kubeconfig, self.server, {"token": token})
         self._spawn(
             "etcd",

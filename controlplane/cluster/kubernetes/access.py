@@ -94,13 +94,14 @@ class Access:
         """Plugins, OIDC and passwords are the official client's work. It takes half a second to import."""
         from kubernetes import client, config
 
+        load: Any = config.load_kube_config
         official = self._official
         try:
             if official and official.refresh_api_key_hook:
                 official.refresh_api_key_hook(official)
             else:
                 official = client.Configuration()
-                config.load_kube_config(os.pathsep.join(map(str, self._target.files)), self._target.context, official)
+                load(os.pathsep.join(map(str, self._target.files)), self._target.context, official)
         except Exception as error:
             # Its messages quote the user's entry, secrets included.
             raise ValueError(f"signing in failed ({type(error).__name__}); see what kubectl says") from None

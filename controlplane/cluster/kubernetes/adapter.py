@@ -5,6 +5,7 @@ import re
 import threading
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, urlencode
@@ -13,9 +14,9 @@ import msgspec
 
 from controlplane.cluster.eviction import evict
 from controlplane.cluster.kubernetes.access import Access
-from controlplane.cluster.kubernetes.transport import Transport
+from controlplane.cluster.kubernetes.transport import MAX_TRIES, Transport
 from controlplane.cluster.kubernetes.watch import KubernetesWatch
-from controlplane.cluster.port import Listing, NotFound, Unavailable, Watch
+from controlplane.cluster.port import Conflict, Listing, NotFound, Unavailable, Watch
 from scheduler.manifests.kinds import POD, Kind
 from scheduler.manifests.meta import Json
 
@@ -87,6 +88,15 @@ class KubernetesCluster:
     def patch(
         self, kind: Kind, namespace: str, name: str, merge: Json, *, status: bool = False, dry_run: bool = False
     ) -> Json:
+        metadata = merge.get("metadata") or {}
+        if (
+            status
+            and kind.has_status
+            and "." in kind.group
+            and metadata.get("uid")
+            and not metadata.get("resourceVersion")
+        ):
+            return self._patch_custom_status(kind, namespace, name, merge, dry_run)
         path = _object(kind, namespace, name) + ("/status" if status and kind.has_status else "") + _dry_run(dry_run)
         content_type = STRATEGIC_PATCH if status and kind is POD else MERGE_PATCH
         return _decode(self._transport.call("PATCH", path, _encode(merge), content_type), Json)
@@ -113,6 +123,17 @@ class KubernetesCluster:
         with self._lock:
             for watch in self._watches:
                 watch.close()
+
+    def _patch_custom_status(self, kind: Kind, namespace: str, name: str, merge: Json, dry_run: bool) -> Json:
+        """A custom resource's status ignores a uid, so the version that had that uid is the precondition instead."""
+        for _ in range(MAX_TRIES):
+            current = self.get(kind, namespace, name)["metadata"]
+            if current["uid"] != merge["metadata"]["uid"]:
+                raise Conflict(409, f'{kind.name} "{name}" has been replaced: its uid is now {current["uid"]}')
+            pinned = merge | {"metadata": {"resourceVersion": current["resourceVersion"]}}
+            with suppress(Conflict):
+                return self.patch(kind, namespace, name, pinned, status=True, dry_run=dry_run)
+        raise Unavailable(409, f'{kind.name} "{name}" keeps changing; its status was not written')
 
 
 def _collection(kind: Kind, namespace: str) -> str:

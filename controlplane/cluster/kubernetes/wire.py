@@ -4,6 +4,7 @@
 would cost this process.
 """
 
+import io
 import select
 import socket
 import time
@@ -39,7 +40,7 @@ class Wire:
     def __init__(self, access: Access, credentials: Credentials, timeout: float) -> None:
         self._socket = _connect(access, credentials)
         self._socket.settimeout(timeout)
-        self._reader = self._socket.makefile("rb", _BUFFER)
+        self._reader = io.BufferedReader(self._socket.makefile("rb", 0), _BUFFER)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
         #: When the last answer ended, or None if the connection cannot carry another.
@@ -57,7 +58,7 @@ class Wire:
         line = self._line()
         if not (line.startswith(b"HTTP/1.") and line[9:12].isdigit()):
             raise ConnectionError("the answer is not HTTP")
-        headers = {}
+        headers: dict[bytes, bytes] = {}
         for _ in range(_MAX_HEADERS):
             name, colon, value = self._line().partition(b":")
             if not colon:

@@ -35,6 +35,8 @@ class SandboxKubelet:
         self._cache = Cache(sandbox)
         #: When to look at each pod next, by namespace and name.
         self._due: dict[tuple[str, str], float] = {}
+        #: By uid, the fraction of a second that a pod's `startTime` leaves out.
+        self._lateness: dict[str, float] = {}
         self._changed = threading.Condition()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="sandbox-kubelet", daemon=True)
@@ -58,6 +60,7 @@ class SandboxKubelet:
                 self._changed.notify()
             elif old:
                 self._due.pop((old.metadata.namespace, old.metadata.name), None)
+                self._lateness.pop(old.metadata.uid, None)
 
     def _run(self) -> None:
         while ready := self._await_due():
@@ -87,16 +90,17 @@ class SandboxKubelet:
     def _advance(self, namespace: str, name: str) -> float | None:
         """Takes the pod's next step if it is due, or else returns when it will be."""
         pod = self._sandbox.get(POD, namespace, name)
-        status = pod.get("status", {})
+        uid, status = pod["metadata"]["uid"], pod.get("status", {})
         if "deletionTimestamp" in pod["metadata"]:
-            self._sandbox.finish_deletion(namespace, name, pod["metadata"]["uid"])
+            self._sandbox.finish_deletion(namespace, name, uid)
         elif not pod["spec"].get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
             pass
         elif status.get("phase") != "Running" or "startTime" not in status:
-            now = timestamp()
+            whole, self._lateness[uid] = divmod(time.time(), 1)
+            now = timestamp(whole)
             self._report(pod, "Running", {"running": {"startedAt": now}}, startTime=now)
         elif (runtime := _runtime(pod)) is not None:
-            end = datetime.fromisoformat(status["startTime"]).timestamp() + runtime
+            end = datetime.fromisoformat(status["startTime"]).timestamp() + self._lateness.get(uid, 0) + runtime
             if end > time.time():
                 return end
             code = _exit_code(pod)

@@ -1,0 +1,250 @@
+"""What only the Kubernetes adapter does: configs, credentials and a server that misbehaves."""
+
+import json
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+from base64 import b64encode
+from contextlib import closing, suppress
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+
+import pytest
+
+from controlplane.cluster import connection
+from controlplane.cluster.kubernetes import KubernetesCluster, adapter, kubeconfig
+from controlplane.cluster.port import ClusterError, Gone, Refused, Unavailable
+from scheduler.manifests.kinds import NAMESPACE, POD
+from tests.support.apiserver import self_signed, write_kubeconfig
+
+HANG_UP = b""
+STREAM = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+def answer(status=200, body="{}", header="X: y"):
+    return f"HTTP/1.1 {status} Any\r\n{header}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+
+
+def chunks(*pieces):
+    return STREAM + b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces)
+
+
+class Scripted(StreamRequestHandler):
+    """Gives the server's next answer to each request. Asked to CONNECT, it plays both proxy and server."""
+
+    def setup(self):
+        if self.request.recv(1, socket.MSG_PEEK) == b"C":
+            self.server.tunnels.append(self.request.recv(4096).decode())
+            self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        self.request = self.server.tls.wrap_socket(self.request, server_side=True)
+        self.server.connections.append(self.request)
+        super().setup()
+
+    def handle(self):
+        while line := self.rfile.readline():
+            headers = dict(each.decode().strip().split(": ", 1) for each in iter(self.rfile.readline, b"\r\n"))
+            self.rfile.read(int(headers["Content-Length"]))
+            self.server.requests.append(headers | {"line": line.decode()})
+            if (reply := self.server.answers.pop(0)) == HANG_UP:
+                return
+            self.wfile.write(reply)
+
+    def finish(self):
+        super().finish()
+        self.request.close()
+
+
+class Server(ThreadingTCPServer):
+    daemon_threads = True
+
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), Scripted)
+        self.answers, self.requests, self.connections, self.tunnels, self.clusters = [], [], [], [], []
+        self.folder, self.port = folder, self.server_address[1]
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(*self_signed(folder, "ca"))
+
+    def config(self, user=None, **cluster):
+        cluster = {"server": f"https://127.0.0.1:{self.port}", "certificate-authority": "ca.crt"} | cluster
+        return write_kubeconfig(self.folder / "config", cluster, user or {"token": "secret"})
+
+    def connect(self, *answers, user=None, **cluster):
+        self.answers += answers
+        self.clusters.append(KubernetesCluster(self.config(user, **cluster)))
+        return self.clusters[-1]
+
+    def handle_error(self, request, client_address):
+        """Clients hang up on purpose."""
+
+
+@pytest.fixture
+def server(tmp_path):
+    with Server(tmp_path) as server:
+        threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()
+        yield server
+        server.shutdown()
+        for cluster in server.clusters:
+            cluster.close()
+
+
+def get(cluster):
+    return cluster.get(NAMESPACE, "", "default")
+
+
+def bind(cluster):
+    cluster.bind("ns", "pod", "uid", "node")
+
+
+def test_a_connection_is_kept_until_the_server_closes_it(server):
+    cluster = server.connect(*[answer(201)] * 3)
+    bind(cluster)
+    bind(cluster)
+    assert len(server.connections) == 1
+    with suppress(OSError):
+        socket.socket.shutdown(server.connections[0], socket.SHUT_RDWR)
+
+    bind(cluster)
+
+    assert (len(server.connections), len(server.requests)) == (2, 3)
+
+
+def test_a_read_is_repeated_after_a_hang_up(server):
+    cluster = server.connect(answer(), HANG_UP, answer(body='{"a": 1}'))
+    assert [get(cluster), get(cluster)] == [{}, {"a": 1}]
+
+
+@pytest.mark.parametrize("failure", [HANG_UP, answer(500), answer(502, "<h1>Bad gateway</h1>"), b"nonsense\r\n"])
+def test_a_write_that_may_have_applied_is_not_repeated(server, failure):
+    cluster = server.connect(answer(), failure, answer())
+    get(cluster)
+    with pytest.raises(Unavailable):
+        bind(cluster)
+    assert len(server.requests) == 2
+
+
+def test_a_throttled_write_is_repeated_but_not_for_ever(server):
+    throttled = answer(429, header="Retry-After: 0")
+    cluster = server.connect(throttled, throttled, answer(201), *[throttled] * 20)
+    bind(cluster)
+    with pytest.raises(Unavailable):
+        bind(cluster)
+    assert len(server.requests) == 3 + adapter.MAX_TRIES
+
+
+def test_a_watch_joins_split_events_and_reports_410(server):
+    first, second = b'{"type":"ADDED","object":{"a":1}}\n{"type":"BOOK', b'MARK","object":{}}\n'
+    cluster = server.connect(chunks(first, second, b'{"type":"ERROR","object":{"code":410}}\n'))
+    events = iter(cluster.watch(POD, "7"))
+
+    assert [(e.type, bytes(e.object)) for e in (next(events), next(events))] == [
+        ("ADDED", b'{"a":1}'),
+        ("BOOKMARK", b"{}"),
+    ]
+    with pytest.raises(Gone):
+        next(events)
+    assert "resourceVersion=7&allowWatchBookmarks=true&timeoutSeconds=" in server.requests[0]["line"]
+
+
+def test_a_silent_watch_fails(server, monkeypatch):
+    monkeypatch.setattr(adapter, "WATCH_SILENCE_S", 0.2)
+    with pytest.raises(Unavailable, match="timed out"):
+        list(server.connect(STREAM).watch(POD, "7"))
+
+
+def test_a_rejected_token_is_read_again_once(server, tmp_path):
+    (tmp_path / "token").write_text("old\n")
+    cluster = server.connect(answer(401), answer(), answer(401), answer(401), user={"tokenFile": "token"})
+    (tmp_path / "token").write_text("new\n")
+
+    get(cluster)
+
+    assert [request["Authorization"] for request in server.requests] == ["Bearer old", "Bearer new"]
+    with pytest.raises(Refused, match="did not accept the credentials"):
+        get(cluster)
+
+
+def test_a_credential_plugin_signs_in(server):
+    version = "client.authentication.k8s.io/v1"
+    output = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "issued"}})
+    get(server.connect(answer(), user={"exec": {"apiVersion": version, "command": "echo", "args": [output]}}))
+    assert server.requests[0]["Authorization"] == "Bearer issued"
+
+
+def test_a_plain_config_does_not_import_the_official_client(server):
+    script = (
+        "import pathlib, sys; from controlplane.cluster.kubernetes import KubernetesCluster;"
+        "KubernetesCluster(pathlib.Path(sys.argv[1])); print('kubernetes' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, server.config()]) == b"False\n"
+
+
+def test_a_proxy_is_tunnelled_through(server):
+    get(server.connect(answer(), **{"proxy-url": f"http://me:pw@127.0.0.1:{server.port}"}))
+    assert f"Basic {b64encode(b'me:pw').decode()}" in server.tunnels[0]
+    assert "secret" not in server.tunnels[0]
+
+
+def test_a_server_with_another_certificate_is_sent_nothing(server, tmp_path):
+    self_signed(tmp_path, "other")
+    with pytest.raises(Unavailable, match="certificate verify failed"):
+        get(server.connect(answer(), **{"certificate-authority": "other.crt"}))
+    assert server.requests == []
+
+
+def test_a_pod_uses_its_service_account(server, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text("pods")
+    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
+    server.answers.append(answer())
+    with closing(KubernetesCluster()) as cluster:
+        get(cluster)
+    assert server.requests[0]["Authorization"] == "Bearer pods"
+
+
+def test_services_connect_from_the_environment_unless_given_a_cluster(server, sandbox, monkeypatch):
+    monkeypatch.setattr(connection, "_cluster", None)
+    monkeypatch.setenv("PUMICE_KUBECONFIG", str(server.config()))
+    assert connection.current_cluster() is connection.current_cluster()
+    assert not connection.current_cluster().is_sandbox
+    connection.use_cluster(sandbox)
+    assert connection.current_cluster() is sandbox
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        ("", "no current-context"),
+        ("a: [\ntoken: secret", "not valid YAML at line"),
+        ("- a", "expected object"),
+        ("current-context: gone", "no context named 'gone'"),
+        ({"server": "ftp://x"}, "the server must be an address"),
+        ({"server": 1}, r"clusters\[test\].server"),
+        ({"certificate-authority": "lost.crt"}, "No such file or directory: .*lost.crt"),
+        ({"certificate-authority-data": "bm9wZQ=="}, "certificate or key is not valid"),
+        ({"proxy-url": "socks5://me:secret@127.0.0.1"}, "the proxy must be an address like http://"),
+        ({"user": {"token": "secret\nX: y"}}, "the token has characters"),
+        ({"user": {"exec": {"apiVersion": "v1", "command": "false"}}}, "plugin gave no token"),
+    ],
+)
+def test_a_bad_kubeconfig_is_explained_in_one_line(server, tmp_path, content, cause):
+    file = server.config(**content) if isinstance(content, dict) else tmp_path / "config"
+    if isinstance(content, str):
+        file.write_text(content)
+
+    with pytest.raises(ClusterError, match=f"^Cannot use the kubeconfig {file}: .*{cause}") as error:
+        KubernetesCluster(file)
+
+    assert "\n" not in str(error.value) and "secret" not in str(error.value)
+
+
+@pytest.mark.real
+def test_a_client_certificate_signs_in(api_server, tmp_path):
+    user = {
+        "client-certificate": str(api_server.client_certificate),
+        "client-key-data": b64encode(api_server.client_key.read_bytes()).decode(),
+    }
+    with closing(KubernetesCluster(write_kubeconfig(tmp_path / "config", api_server.server, user))) as cluster:
+        assert get(cluster)["status"]["phase"] == "Active"

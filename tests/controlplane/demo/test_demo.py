@@ -1,0 +1,103 @@
+from collections import Counter
+
+import pytest
+
+from controlplane.cluster.port import Refused
+from controlplane.cluster.sandbox import Sandbox
+from controlplane.demo import Demo
+from controlplane.demo.driver import MAX_FINISHED, MAX_UNFINISHED_IN_A_TEAM
+from controlplane.demo.estate import TEAMS
+from controlplane.demo.workload import OPENING, run_number
+from scheduler.manifests.codec import decode
+from scheduler.manifests.kinds import JOB, NODE, QUEUE
+from tests.support.waiting import eventually
+
+
+def listed(cluster, kind):
+    return [decode(kind, item) for item in cluster.list(kind).items]
+
+
+def step(cluster, times):
+    demo = Demo(cluster)
+    for _ in range(times):
+        demo.step()
+
+
+def set_state(cluster, queue, state):
+    cluster.patch(QUEUE, "", queue, {"status": {"state": state}}, status=True)
+
+
+def admit_only_to_open_queues(sandbox):
+    def admission(kind, operation, new, old):
+        if kind is JOB and sandbox.get(QUEUE, "", new["spec"]["queue"]).get("status", {}).get("state") != "Open":
+            raise Refused(400, "the queue is not open")
+
+    sandbox.admission = admission
+
+
+def test_the_opening_jobs_arrive_once_the_queues_open(sandbox):
+    admit_only_to_open_queues(sandbox)
+    demo = Demo(sandbox, interval=3600)
+    demo.start()
+    eventually(lambda: len(listed(sandbox, QUEUE)) == len(TEAMS))
+    for team in TEAMS:
+        set_state(sandbox, team.name, "Open")
+
+    eventually(lambda: len(listed(sandbox, JOB)) == len(OPENING))
+    demo.stop()
+
+    nodes = listed(sandbox, NODE)
+    assert len(nodes) == 24
+    assert sum(node.spec.unschedulable for node in nodes) == sum(bool(node.spec.taints) for node in nodes) == 1
+
+
+def test_a_closed_queue_holds_up_no_other_team(sandbox):
+    step(sandbox, 1)
+    for team in TEAMS:
+        set_state(sandbox, team.name, "Closed" if team.name == "vision" else "Open")
+    admit_only_to_open_queues(sandbox)
+
+    step(sandbox, len(OPENING))
+
+    assert {job.spec.queue for job in listed(sandbox, JOB)} == {team.name for team in TEAMS} - {"vision"}
+
+
+def test_a_restart_carries_on_and_undoes_no_edit(tmp_path, sandbox):
+    first = Sandbox(tmp_path)
+    step(first, 3)
+    first.delete(NODE, "", "h100-01")
+    first.close()
+    second = Sandbox(tmp_path)
+
+    step(second, 17)
+
+    step(sandbox, 20)
+    assert [job.key for job in listed(second, JOB)] == [job.key for job in listed(sandbox, JOB)]
+    assert len(listed(second, NODE)) == 23
+    second.close()
+
+
+def test_jobs_are_bounded_and_the_users_own_are_left_alone(sandbox):
+    sandbox.create(JOB, {"metadata": {"name": "mine"}})
+    for _ in range(3):
+        step(sandbox, 60)
+        waiting = [job for job in listed(sandbox, JOB) if not job.status.state.phase]
+        assert max(Counter(job.spec.queue for job in waiting).values()) == MAX_UNFINISHED_IN_A_TEAM
+        for job in waiting:
+            done = {"status": {"state": {"phase": "Completed"}}}
+            sandbox.patch(JOB, job.metadata.namespace, job.metadata.name, done, status=True)
+
+    step(sandbox, 1)
+
+    finished = [job.key for job in listed(sandbox, JOB) if job.status.state.phase]
+    assert len(finished) == MAX_FINISHED + 1
+    assert "default/mine" in finished
+
+
+def test_every_job_of_the_stream_can_run_and_a_few_fail():
+    runs = [run_number(number) for number in range(len(OPENING), 1000)]
+
+    for run in runs:
+        assert run.gpus <= run.pool.gpus and 30 <= run.seconds <= 240
+        assert run.workers * run.gpus <= min(run.team.capability, run.pool.nodes * run.pool.gpus)
+    assert sum(bool(run.exit_code) for run in runs) / len(runs) == pytest.approx(0.08, abs=0.04)
