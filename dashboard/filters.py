@@ -1,0 +1,86 @@
+"""The query strings of the list pages."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+
+from controlplane.mirror.models import NodeState
+from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
+from controlplane.selectors.job_groups import JOB_GROUPS
+from controlplane.selectors.nodes import GPU_STATES
+
+#: Kubernetes allows no longer `namespace/name`.
+MAX_SEARCH = 317
+
+
+def _search(label: str) -> forms.CharField:
+    widget = forms.SearchInput(attrs={"placeholder": label, "aria-label": label})
+    return forms.CharField(required=False, max_length=MAX_SEARCH, widget=widget)
+
+
+def _select(label: str) -> forms.CharField:
+    """Takes any value: what it offers comes and goes with the cluster, while links to it last."""
+    return forms.CharField(label=label, required=False, widget=forms.Select(attrs={"aria-label": label}))
+
+
+def _carried(values: Iterable[str]) -> forms.ChoiceField:
+    """Set by links in the table, and kept while the other filters change."""
+    return forms.ChoiceField(required=False, choices=[(each, each) for each in values], widget=forms.HiddenInput)
+
+
+class Filters(forms.Form):
+    default_ordering = ""
+
+    def __init__(self, query: Any) -> None:
+        super().__init__(query)
+        self.full_clean()
+
+    def value(self, name: str) -> str:
+        return str(self.cleaned_data.get(name, ""))
+
+    @property
+    def ordering(self) -> str:
+        return self.value("sort") or self.default_ordering
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.errors) or any(self.value(name) for name in self.fields if name != "sort")
+
+    def offer(self, name: str, choices: Iterable[str | tuple[str, str]], *, blank: str = "") -> None:
+        """Fills a select. A choice is a value, or a value and its label."""
+        field = self.fields[name]
+        labels = dict((each, each) if isinstance(each, str) else each for each in choices)
+        labels = {"": blank or f"Any {str(field.label).lower()}"} | labels
+        labels.setdefault(self.value(name), self.value(name))
+        field.widget.choices = list(labels.items())
+
+
+class JobFilters(Filters):
+    default_ordering = "-created"
+
+    q = _search("Filter by name")
+    queue = _select("Queue")
+    namespace = _select("Namespace")
+    reason = _select("Reason")
+    state = _carried(JOB_GROUPS)
+    sort = _carried(JOB_ORDERINGS)
+
+
+class NodeFilters(Filters):
+    default_ordering = "name"
+
+    q = _search("Filter by name")
+    state = _select("State")
+    model = _select("Model")
+    gpus = _select("GPUs")
+    sort = _carried(NODE_ORDERINGS)
+
+    def __init__(self, query: Any) -> None:
+        super().__init__(query)
+        self.offer("state", [(state.value, state.label.capitalize()) for state in NodeState])
+        self.offer("gpus", [(state, f"With {state} GPUs") for state in GPU_STATES], blank="Any GPUs")
+
+
+class QueueFilters(Filters):
+    resource = _select("Resource")

@@ -1,0 +1,63 @@
+"""Renders pages in the frame, and answers the polls of static/js/live.js."""
+
+import hashlib
+import re
+import time
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.utils.cache import add_never_cache_headers, patch_vary_headers
+from django_htmx.middleware import HtmxDetails
+
+from controlplane.accounts.models import User
+from controlplane.selectors import scheduler_health
+
+PAGE_SIZE = 50
+# The browser keeps these counting, so their text is no reason to send a page again.
+_TICKING_TEXT = re.compile(r"(<time data-since [^>]*>)[^<]*")
+
+
+class PageRequest(HttpRequest):
+    """A request that the middleware has let through."""
+
+    user: User
+    htmx: HtmxDetails
+
+
+def is_poll(request: PageRequest) -> bool:
+    return bool(request.htmx) and request.htmx.request_type == "partial"
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    """What to bind a form to."""
+    return request.POST if request.method == "POST" else None
+
+
+def render_page(request: PageRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
+    return render(request, template, context | {"scheduler": scheduler_health(actor=request.user)}, status=status)
+
+
+def render_live(
+    request: PageRequest, template: str, fragment: str, context: dict[str, Any], status: int = 200
+) -> HttpResponse:
+    """`template` with `fragment` as its live part. A poll gets only that part, or 204 if it has it already."""
+    health = scheduler_health(actor=request.user)
+    context = context | {"scheduler": health, "fragment": fragment}
+    html = render_to_string("parts/live.html", context, request)
+    stamps = {
+        "version": hashlib.sha256(_TICKING_TEXT.sub(r"\1", html).encode()).hexdigest()[:16],
+        "now": f"{time.time():.1f}",
+        "reported": f"{health.reported_at.timestamp():.1f}" if health else "",
+    }
+    if is_poll(request):
+        unchanged = request.headers.get("Pumice-Version") == stamps["version"]
+        response = HttpResponse(status=204) if unchanged else HttpResponse(html)
+        for name, value in stamps.items():
+            response[f"Pumice-{name.title()}"] = value
+    else:
+        response = render(request, template, context | {"live": stamps | {"html": html}}, status=status)
+    patch_vary_headers(response, ["HX-Request-Type"])
+    add_never_cache_headers(response)
+    return response

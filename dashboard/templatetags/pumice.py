@@ -1,0 +1,140 @@
+"""Icons, states, amounts and times, worded alike on every page."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Any
+
+from django import template
+from django.template import Context
+from django.templatetags.static import static
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+
+from controlplane.mirror.models import Job, JobKind, Node
+from dashboard.bars import Bar, stacked_bar
+from dashboard.navigation import PAGES
+from dashboard.theme import THEMES, theme_of
+from scheduler.quantity import to_text
+from scheduler.reasons.base import amounts_text
+
+register = template.Library()
+register.filter("amounts", amounts_text)
+
+_NOTHING = "–"
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+#: Tone and icon for the states of jobs, pods, nodes, queues and events.
+_LOOKS = {
+    state: (tone, picture)
+    for tone, picture, states in (
+        ("good", "circle-play", ("running",)),
+        ("good", "circle-check", ("ready", "open", "scheduling")),
+        ("wait", "clock", ("waiting", "pending", "closing", "terminating", "standby")),
+        ("wait", "rotate-cw", ("restarting",)),
+        ("wait", "circle-pause", ("suspended",)),
+        ("wait", "ban", ("cordoned", "closed")),
+        ("wait", "triangle-alert", ("warning",)),
+        ("bad", "circle-x", ("failed", "not-ready", "unreadable", "not-reporting")),
+        ("muted", "circle-check", ("succeeded",)),
+        ("muted", "circle-stop", ("terminated",)),
+        ("muted", "info", ("normal",)),
+    )
+    for state in states
+}
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    sprite = static("vendor/lucide-1.94.0/sprite.svg")
+    return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name)
+
+
+@register.simple_tag
+def status(state: str) -> str:
+    tone, picture = _LOOKS.get(state.lower(), ("muted", "circle-dashed"))
+    word = state.replace("-", " ").capitalize() or "Unknown"
+    return format_html('<span class="status tone-{}">{}{}</span>', tone, icon(picture), word)
+
+
+@register.simple_tag(takes_context=True)
+def theme(context: Context) -> str:
+    return theme_of(context.get("request"))
+
+
+@register.inclusion_tag("parts/theme_menu.html", takes_context=True)
+def theme_menu(context: Context) -> dict[str, Any]:
+    return {"themes": THEMES, "current": theme_of(context["request"])}
+
+
+@register.inclusion_tag("parts/navigation.html", takes_context=True)
+def navigation(context: Context) -> dict[str, Any]:
+    return {"pages": PAGES, "current": next((page for page in PAGES if page.holds(context["request"].path)), None)}
+
+
+@register.inclusion_tag("parts/sort_header.html", takes_context=True)
+def sort_header(context: Context, label: str, first: str, css: str = "") -> dict[str, Any]:
+    """A column's heading. `first` is the ordering that the first click gives; the next one reverses it."""
+    key, current = first.lstrip("-"), context["filters"].ordering
+    direction = {key: "ascending", f"-{key}": "descending"}.get(current)
+    query = context["request"].GET.copy()
+    query.pop("page", None)
+    query["sort"] = {"ascending": f"-{key}", "descending": key, None: first}[direction]
+    return {"label": label, "key": key, "css": css, "direction": direction, "query": query.urlencode()}
+
+
+@register.filter
+def number(count: int) -> str:
+    return f"{count:,}"
+
+
+@register.filter
+def amount(stored: int | None, resource: str) -> str:
+    return _NOTHING if stored is None else to_text(resource, stored)
+
+
+@register.filter
+def of(amounts: Mapping[str, int], resource: str) -> str:
+    return to_text(resource, amounts.get(resource, 0))
+
+
+@register.filter
+def span(duration: timedelta | None) -> str:
+    """The two largest units, as in `3h 20m`."""
+    if duration is None:
+        return _NOTHING
+    seconds = max(0, int(duration.total_seconds()))
+    for (unit, size), (next_unit, next_size) in pairwise(_UNITS):
+        if seconds >= size:
+            return f"{seconds // size}{unit} {seconds % size // next_size}{next_unit}"
+    return f"{seconds}s"
+
+
+@register.filter
+def since(moment: datetime | None) -> str:
+    """The time since then, which the browser keeps counting."""
+    if moment is None:
+        return _NOTHING
+    tag = '<time data-since datetime="{}" title="{} UTC">{}</time>'
+    return format_html(tag, moment.isoformat(), f"{moment:%Y-%m-%d %H:%M:%S}", span(timezone.now() - moment))
+
+
+@register.filter
+def wait(job: Job) -> str:
+    return since(job.created_at) if job.waited is None else span(job.waited)
+
+
+@register.filter
+def job_url(job: Job) -> str:
+    return reverse("job", args=[job.namespace, job.name], query={} if job.kind == JobKind.JOB else {"kind": job.kind})
+
+
+@register.filter
+def gpu_bar(node: Node) -> Bar:
+    parts = {"allocated": node.gpus_allocated, "free": node.gpus_free, "unavailable": node.gpus_unavailable}
+    return stacked_bar(parts, scale=node.gpus)
+
+
+@register.filter
+def milliseconds(seconds: float | None) -> str:
+    return _NOTHING if seconds is None else f"{seconds * 1000:,.1f} ms"

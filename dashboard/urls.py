@@ -1,0 +1,23 @@
+"""The pages' addresses."""
+
+from django.contrib.auth.views import LogoutView
+from django.urls import path, re_path
+
+from dashboard.views import accounts, jobs, nodes, overview, queues
+
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("queues/", queues.queue_list, name="queues"),
+    path("queues/new/", queues.save_queue, name="queue-new"),
+    path("queues/<str:name>/edit/", queues.save_queue, name="queue-edit"),
+    path("queues/<str:name>/delete/", queues.delete_queue, name="queue-delete"),
+    path("jobs/", jobs.job_list, name="jobs"),
+    # Pods can name a missing PodGroup by any text at all, and its row still needs a link.
+    re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
+    path("nodes/", nodes.node_list, name="nodes"),
+    path("sign-in/", accounts.sign_in, name="sign-in"),
+    path("sign-in/<str:secret>/", accounts.sign_in_by_link, name="sign-in-link"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("password/", accounts.change_password, name="password"),
+    path("theme/", accounts.set_theme, name="theme"),
+]

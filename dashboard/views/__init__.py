@@ -1,0 +1,1 @@
+"""Thin views: each reads through selectors, writes through services, and renders."""

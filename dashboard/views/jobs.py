@@ -1,0 +1,72 @@
+"""The table of jobs, and one job."""
+
+import yaml
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.utils.dateparse import parse_datetime
+from django.views.decorators.http import require_safe
+
+from controlplane import selectors
+from controlplane.mirror.models import Job, JobState
+from controlplane.selectors.job_groups import STUCK, group_counts, in_group
+from dashboard.filters import JobFilters
+from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
+from dashboard.why import explain, stage_track
+from scheduler.reasons.base import scarcest_first
+
+#: The first are always offered; the others only while some job is in them.
+_MAIN_TABS = {"": "All", JobState.WAITING.value: "Waiting", STUCK: "Can never run", JobState.RUNNING.value: "Running"}
+_TABS = _MAIN_TABS | {state.value: state.label for state in JobState}
+
+
+@require_safe
+def job_list(request: PageRequest) -> HttpResponse:
+    filters = JobFilters(request.GET)
+    jobs = selectors.list_jobs(
+        actor=request.user,
+        search=filters.value("q"),
+        queue=filters.value("queue"),
+        namespace=filters.value("namespace"),
+        reason=filters.value("reason"),
+        ordering=filters.ordering,
+    )
+    if not is_poll(request):
+        facets = selectors.job_facets(actor=request.user)
+        filters.offer("queue", facets.queues)
+        filters.offer("namespace", facets.namespaces)
+        filters.offer("reason", facets.reasons)
+    counts, chosen = group_counts(jobs), filters.value("state")
+    tabs = [
+        {"group": group or None, "label": label, "count": counts[group or "all"], "chosen": group == chosen}
+        for group, label in _TABS.items()
+        if group in _MAIN_TABS or group == chosen or counts[group]
+    ]
+    shown = jobs.none() if filters.errors else in_group(jobs, chosen)
+    page = Paginator(shown, PAGE_SIZE).get_page(request.GET.get("page"))
+    return render_live(request, "jobs/list.html", "jobs/table.html", {"filters": filters, "tabs": tabs, "page": page})
+
+
+@require_safe
+def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    actor = request.user
+    try:
+        job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
+    except Job.DoesNotExist:
+        # Still live: a job that was only just submitted appears here, and one that is deleted says so.
+        return render_live(request, "jobs/job.html", "jobs/gone.html", {"namespace": namespace, "name": name}, 404)
+    pods = Paginator(selectors.job_pods(actor=actor, job=job), PAGE_SIZE).get_page(request.GET.get("page"))
+    placement = selectors.job_placement(actor=actor, job=job)
+    context = {
+        "name": name,
+        "job": job,
+        "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
+        "track": stage_track(job.reasons, admitted=pods.paginator.count > 0),
+        "explanations": [explain(reason) for reason in job.reasons],
+        "timeline": [change | {"at": parse_datetime(change["at"])} for change in job.timeline],
+        "placement": placement[:PAGE_SIZE],
+        "more_nodes": len(placement[PAGE_SIZE:]),
+        "page": pods,
+        "events": selectors.job_events(actor=actor, job=job),
+        "yaml": yaml.safe_dump(job.manifest, sort_keys=False, allow_unicode=True) if job.manifest else "",
+    }
+    return render_live(request, "jobs/job.html", "jobs/detail.html", context)

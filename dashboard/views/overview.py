@@ -1,0 +1,40 @@
+"""The cluster at a glance."""
+
+from django.http import HttpResponse
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from controlplane import selectors
+from controlplane.mirror.models import NodeState
+from controlplane.selectors.job_groups import group_counts
+from dashboard.bars import Bar, stacked_bar
+from dashboard.pages import PageRequest, render_live
+from dashboard.trend import trend_chart
+
+
+@require_safe
+def overview(request: PageRequest) -> HttpResponse:
+    actor = request.user
+    demand = selectors.pending_demand(actor=actor)
+    pending = sum(each.gpus for each in demand)
+    context = {
+        "gpus": selectors.gpu_totals(actor=actor),
+        "models": [(counts, _model_bar(counts)) for counts in selectors.gpus_by_model(actor=actor)],
+        "jobs": group_counts(selectors.list_jobs(actor=actor)),
+        "pending": pending,
+        "demand": [
+            (each, stacked_bar({"needs": each.gpus}, scale=pending, label=f"{each.gpus} of {pending} pending GPUs"))
+            for each in demand
+        ],
+        "longest": selectors.longest_waits(actor=actor),
+        "nodes_not_ready": selectors.list_nodes(actor=actor, state=NodeState.NOT_READY).count(),
+        "nodes_unreadable": selectors.list_nodes(actor=actor, state=NodeState.UNREADABLE).count(),
+        "queues_unreadable": selectors.list_queues(actor=actor).exclude(problem="").count(),
+        "chart": trend_chart(selectors.trend(actor=actor), timezone.now()),
+    }
+    return render_live(request, "overview/page.html", "overview/live.html", context)
+
+
+def _model_bar(counts: selectors.GpuCounts) -> Bar:
+    parts = {"allocated": counts.allocated, "free": counts.free, "unavailable": counts.unavailable}
+    return stacked_bar(parts, scale=counts.total)

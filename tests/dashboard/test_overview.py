@@ -1,0 +1,51 @@
+import html
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
+from controlplane.mirror.models import TrendSample
+from dashboard.trend import trend_chart
+from scheduler.reasons.queue import QueueMissing
+from tests.support.mirror import health_row, job_row, node_row
+
+
+def test_each_total_links_to_its_rows(viewer):
+    node_row("busy", allocated=8)
+    node_row("idle", gpus=4)
+    node_row("down", gpus=2, state="not-ready")
+    job_row("waits", gpus=16)
+    job_row("runs", state="running")
+
+    tiles = re.findall(r'class="tile" href="(.*?)"><span>(.*?)</span><strong>(\d+)', viewer.get("/").text)
+
+    assert {
+        label: (int(total), [row.name for row in viewer.get(html.unescape(link)).context["page"]])
+        for link, label, total in tiles
+    } == {
+        "GPUs allocated": (8, ["busy"]),
+        "GPUs free": (4, ["idle"]),
+        "GPUs unavailable": (2, ["down"]),
+        "GPUs pending": (16, ["waits"]),
+        "Jobs running": (1, ["runs"]),
+        "Jobs waiting": (1, ["waits"]),
+    }
+
+
+def test_problems_come_first(viewer):
+    health_row(problems=["The config was refused."])
+    node_row("down", state="not-ready")
+    job_row("lost", reasons=[QueueMissing("nowhere")])
+
+    before_totals = viewer.get("/").text.partition("GPUs allocated")[0]
+
+    for problem in ("The config was refused.", "1 node is not ready", "1 job can never run as written"):
+        assert problem in before_totals
+
+
+def test_a_missing_minute_is_a_gap_and_an_idle_one_is_zero():
+    now = datetime(2030, 1, 1, tzinfo=UTC)
+    samples = [TrendSample(at=now - timedelta(minutes=ago), gpus_allocated=gpus) for ago, gpus in [(7, 8), (5, 0)]]
+
+    allocated = json.loads(trend_chart(samples, now))["series"][0]["values"]
+
+    assert allocated[-6:] == [8, None, 0, None, None, None]
