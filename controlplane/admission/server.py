@@ -1,6 +1,8 @@
 """Serves admission over TLS, and registers it with the API server."""
 
 import logging
+import socket
+import ssl
 import threading
 import time
 from concurrent.futures import Future
@@ -8,6 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from cheroot import wsgi
+from cheroot.server import HTTPConnection
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from controlplane.admission.certificates import issue_certificates
@@ -18,7 +21,7 @@ from controlplane.cluster.port import Cluster, ClusterError
 
 log = logging.getLogger(__name__)
 
-THREADS = 8
+THREADS = 16
 MAX_HEADER_BYTES = 2**16
 FIRST_RETRY_S = 0.05
 LAST_RETRY_S = 2.0
@@ -26,7 +29,26 @@ LAST_RETRY_S = 2.0
 PATIENCE_S = 5.0
 
 
+class _LateHandshake(BuiltinSSLAdapter):
+    """cheroot shakes hands in its one accepting thread, where a silent client would hold up every review."""
+
+    def wrap(self, sock: socket.socket) -> tuple[ssl.SSLSocket, dict[str, str]]:
+        return self.context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False), {}
+
+
+class _Connection(HTTPConnection):
+    def communicate(self) -> bool:
+        try:
+            self.socket.do_handshake()  # Returns at once on a connection that is being reused.
+        except OSError as error:
+            log.debug("A TLS handshake failed: %s", error)
+            return False
+        return bool(super().communicate())  # type: ignore[no-untyped-call]
+
+
 class _Server(wsgi.Server):
+    ConnectionClass = _Connection
+
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
         log.log(level if traceback else logging.DEBUG, "%s", msg, exc_info=traceback)
 
@@ -56,7 +78,7 @@ class AdmissionServer:
     def start(self) -> None:
         """Returns once the port is open, and registers in the background. Raises OSError if it cannot listen."""
         certificates = issue_certificates(self._data_dir, self._host)
-        self._server.ssl_adapter = BuiltinSSLAdapter(str(certificates.serving_file), str(certificates.serving_file))
+        self._server.ssl_adapter = _LateHandshake(str(certificates.serving_file), str(certificates.serving_file))
         listening: Future[None] = Future()
         threading.Thread(target=self._serve, args=(listening,), name="admission", daemon=True).start()
         listening.result()

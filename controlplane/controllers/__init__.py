@@ -18,6 +18,6 @@ class Controllers:
             controller.start()
 
     def stop(self) -> None:
-        """No write begins after this returns."""
+        """Returns at once. Writes that are under way may still land, and no more are begun."""
         for controller in self._all:
             controller.stop()

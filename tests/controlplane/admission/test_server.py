@@ -1,5 +1,6 @@
 import http.client
 import json
+import socket
 import ssl
 from contextlib import contextmanager
 
@@ -28,9 +29,12 @@ def serving(cluster, folder, port):
 
 
 @pytest.fixture
-def post(sandbox, tmp_path):
-    port = free_port()
+def port():
+    return free_port()
 
+
+@pytest.fixture
+def post(sandbox, tmp_path, port):
     def post(path, body, headers=None):
         context = ssl.create_default_context(cafile=tmp_path / "admission-ca.pem")
         connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=10)
@@ -62,6 +66,19 @@ def test_bad_requests_are_turned_away(post):
     assert post("/mutate", None, {"Content-Length": str(MAX_BODY_BYTES + 1)})[0] == 413
 
 
+def test_a_silent_or_plain_client_holds_up_nobody(post, port):
+    with (
+        socket.create_connection(("127.0.0.1", port)) as silent,
+        socket.create_connection(("127.0.0.1", port)) as plain,
+    ):
+        plain.sendall(b"GET / HTTP/1.1\r\n\r\n")
+
+        assert post("/other", "{}")[0] == 404
+        # Still open, so the answer did not wait for the server to give up on it.
+        with pytest.raises(BlockingIOError):
+            silent.recv(1, socket.MSG_DONTWAIT)
+
+
 def test_it_is_not_ready_while_the_cluster_does_not_call_it(sandbox, tmp_path):
     with serving(sandbox, tmp_path, free_port()) as server:
         eventually(lambda: sandbox.list(VALIDATING_WEBHOOKS).items)
@@ -69,8 +86,7 @@ def test_it_is_not_ready_while_the_cluster_does_not_call_it(sandbox, tmp_path):
         assert not server.ready.wait(0.2)
 
 
-def test_a_taken_port_and_a_bad_url_are_named(sandbox, tmp_path):
-    port = free_port()
+def test_a_taken_port_and_a_bad_url_are_named(sandbox, tmp_path, port):
     with serving(sandbox, tmp_path, port), pytest.raises(OSError, match=f"cannot listen on .*{port}"):
         AdmissionServer(sandbox, Admission(sandbox), url=f"https://127.0.0.1:{port}", data_dir=tmp_path).start()
     with pytest.raises(ValueError, match="https://HOST:PORT"):
