@@ -27,7 +27,7 @@ _COLUMNS = {
         _RUNNING,
         _AGE,
         _QUEUE,
-        _column("REASON", '.status.conditions[?(@.status=="True")].reason'),
+        _column("REASON", '.status.conditions[?(@.type=="Unschedulable")].message', wide=True),
     ],
     kinds.QUEUE: [_column("PARENT", ".spec.parent"), _column("STATE", ".status.state"), _AGE],
     kinds.JOB: [
