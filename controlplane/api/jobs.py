@@ -29,7 +29,7 @@ class StateChangeSerializer(serializers.Serializer[Any]):
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
-    wait_seconds = serializers.FloatField(source="wait.total_seconds", allow_null=True)
+    wait_seconds = serializers.SerializerMethodField()
     requested = AmountsField()
     allocated = AmountsField()
     pending = AmountsField()
@@ -42,6 +42,9 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             *("ready", "min_member", "gpus", "gpus_held", "requested", "allocated", "pending"),
             *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons"),
         )
+
+    def get_wait_seconds(self, job: Job) -> float | None:
+        return None if (wait := job.wait) is None else wait.total_seconds()
 
 
 class JobDetailSerializer(JobSerializer):

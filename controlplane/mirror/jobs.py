@@ -22,6 +22,9 @@ from scheduler.resources import Amounts, add_to, gpus_in, larger_of, parse_amoun
 
 TIMELINE_LENGTH = 20
 
+#: With any other reason, the status of a Job that has a PodGroup only repeats what the scheduler said.
+_CONTROLLER_REASONS = ("InvalidJob", "FailedCreate")
+
 #: While a Job is Pending or Running, its gang decides.
 _STATE_OF_PHASE = {
     "Restarting": JobState.RESTARTING,
@@ -147,7 +150,7 @@ def _reasons(parts: JobParts, state: JobState) -> list[Json]:
     unreadable = next((each for each in (parts.job, parts.group) if isinstance(each, Unreadable)), None)
     if unreadable and (unreadable is parts.job or not reasons):
         reasons.insert(0, SetAside(kind_of(unreadable).name, unreadable.metadata.name, unreadable.error))
-    elif state == JobState.WAITING and said.message and not parts.group:
+    elif said.message and (said.reason in _CONTROLLER_REASONS or (state == JobState.WAITING and not parts.group)):
         reasons.insert(0, HeldBack(said.reason, said.message))
     return [reason.as_data() for reason in reasons]
 

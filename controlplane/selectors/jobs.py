@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Case, Count, F, QuerySet, Sum, Value, When
+from django.db.models import Case, Count, F, QuerySet, Sum, TextField, Value, When
 from django.db.models.functions import Concat, Length
 from django.utils import timezone
 
@@ -46,7 +46,7 @@ def list_jobs(
 ) -> QuerySet[Job]:
     """Newest first by default. `reason` is a code; `search` is part of `namespace/name`. Manifests are left out."""
     jobs = matching(
-        visible(Job, actor).alias(path=Concat("namespace", Value("/"), "name")),
+        visible(Job, actor).alias(path=Concat("namespace", Value("/"), "name", output_field=TextField())),
         state=state,
         queue=queue,
         namespace=namespace,

@@ -15,6 +15,7 @@ from controlplane.accounts.models import User
 from controlplane.admission import Admission
 from controlplane.cluster.connection import current_cluster
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.controllers.writer import merge_patch
 from controlplane.mirror import tables
 from controlplane.mirror.models import Queue
 from controlplane.mirror.rows import QUEUE_REPORT_COLUMNS, queue_row, stored_queues
@@ -58,7 +59,7 @@ def create_queue(*, actor: User, name: str, settings: QueueSettings) -> Queue:
     _require_admin(actor)
     if not _NAME.fullmatch(name):
         raise ValidationError({"name": _NAME_RULE})
-    body = {"apiVersion": QUEUE.api_version, "kind": QUEUE.name, "metadata": {"name": name}}
+    body: Json = {"apiVersion": QUEUE.api_version, "kind": QUEUE.name, "metadata": {"name": name}}
     body["spec"] = _spec_with({}, settings)
     with _cluster() as cluster:
         try:
@@ -74,7 +75,7 @@ def update_queue(*, actor: User, name: str, settings: QueueSettings, seen_versio
         wanted = live | {"spec": _spec_with(spec, settings)}
         wanted = Admission(cluster, None).review(QUEUE, "UPDATE", wanted, live) or wanted
         guard = {"resourceVersion": live["metadata"]["resourceVersion"]}
-        return cluster.patch(QUEUE, "", name, {"metadata": guard, "spec": _merge_patch(spec, wanted["spec"])})
+        return cluster.patch(QUEUE, "", name, {"metadata": guard, "spec": merge_patch(spec, wanted["spec"])})
 
     return _mirror(_if_unchanged(actor, name, seen_version, patch))
 
@@ -163,15 +164,6 @@ def _amount_errors(amounts: Mapping[str, Any]) -> Iterator[str]:
             to_amount(resource, str(quantity))
         except QuantityError as error:
             yield f"{resource}: {error}"
-
-
-def _merge_patch(old: Json, new: Json) -> Json:
-    patch: Json = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        if value != (before := old.get(key)):
-            nested = isinstance(value, dict) and isinstance(before, dict)
-            patch[key] = _merge_patch(old[key], value) if nested else value
-    return patch
 
 
 def _typed(document: Json) -> scheduling.Queue | Unreadable:

@@ -7,6 +7,7 @@ from django.test import Client
 
 from controlplane.accounts.models import Role, Scope, User
 from controlplane.accounts.services import issue_token
+from controlplane.cluster.connection import use_cluster
 
 PASSWORD = "a long test password"
 
@@ -38,3 +39,11 @@ def cast(db):
         admin=User.objects.create_user("admin", PASSWORD, Role.ADMIN),
         viewer=User.objects.create_user("viewer", PASSWORD, Role.VIEWER),
     )
+
+
+@pytest.fixture
+def cluster(sandbox):
+    """The sandbox, as the cluster that services and selectors talk to."""
+    use_cluster(sandbox)
+    yield sandbox
+    use_cluster(None)

@@ -1,0 +1,59 @@
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from django.core.management import call_command
+
+
+def python(code, folder, **environment):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PUMICE_", "DJANGO_"))}
+    environment = inherited | {"PUMICE_DATA_DIR": str(folder), "DATABASE_URL": ""} | environment
+    return subprocess.Popen([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def output(process):
+    text, _ = process.communicate(timeout=120)
+    assert process.returncode == 0
+    return json.loads(text)
+
+
+def test_two_first_starts_at_once_share_one_database_key_and_admin(tmp_path):
+    code = """
+import json
+from controlplane import boot
+boot.migrate()
+from django.conf import settings
+from controlplane.accounts.services import check_token, issue_admin_token
+print(json.dumps([boot.database_ready(), settings.SECRET_KEY, check_token(issue_admin_token()).user.username]))
+"""
+    folder = tmp_path / "data"
+
+    first, second = map(output, [python(code, folder), python(code, folder)])
+
+    assert first == second == [True, (folder / "secret-key").read_text(), "admin"]
+    assert (folder / "secret-key").stat().st_mode & 0o777 == 0o600
+    with closing(sqlite3.connect(folder / "pumice.sqlite3")) as database:
+        assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_defaults_are_secure_and_the_start_imports_little(tmp_path):
+    code = """
+import json, logging, sys
+from controlplane import boot
+light = "django" not in sys.modules
+import controlplane.wsgi
+from django.conf import settings as s
+heavy = sorted({"rest_framework", "drf_spectacular", "controlplane.mirror.admin"} & sys.modules.keys())
+secure = s.SECURE_SSL_REDIRECT and s.SESSION_COOKIE_SECURE and s.CSRF_COOKIE_SECURE and not s.DEBUG
+print(json.dumps([light, heavy, secure, len(logging.getLogger("django").handlers), boot.database_ready()]))
+"""
+    assert output(python(code, tmp_path)) == [True, [], True, 0, False]
+
+
+@pytest.mark.django_db
+def test_migrations_match_the_models():
+    call_command("makemigrations", "--check", "--dry-run", verbosity=0)
