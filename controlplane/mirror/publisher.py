@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -165,19 +165,21 @@ class Publisher:
                 gone.append(storable_name(key))
         tables.write(model, rows, gone)
 
-    def _row_maker(self, model: type[models.Mirrored], keys: Iterable[str]) -> Callable[[str], Row | None]:
+    def _row_maker(self, model: type[models.Mirrored], keys: list[str]) -> Callable[[str], Row | None]:
         reports = self._reports
         if model is models.Pod:
-            return lambda key: (pod := _find(self._pods, key)) and pod_row(pod)
+            return lambda key: pod_row(pod) if (pod := _find(self._pods, key)) else None
         if model is models.Node:
-            return lambda key: (node := _find(self._nodes, key)) and node_row(node, reports.nodes.get(key))
+            return lambda key: node_row(node, reports.nodes.get(key)) if (node := _find(self._nodes, key)) else None
         if model is models.Queue:
-            queues = stored_queues(list(keys))
+            queues = stored_queues(keys)
             return lambda key: (
-                (queue := _find(self._queues, key)) and queue_row(queue, reports.queues.get(key), queues.get(key))
+                queue_row(queue, reports.queues.get(key), queues.get(key))
+                if (queue := _find(self._queues, key))
+                else None
             )
         jobs, now = stored_jobs([storable_name(key) for key in keys]), timezone.now()
-        return lambda key: (parts := self._parts(key)) and job_row(parts, jobs.get(storable_name(key)), now)
+        return lambda key: job_row(parts, jobs.get(storable_name(key)), now) if (parts := self._parts(key)) else None
 
     def _parts(self, key_of_row: str) -> JobParts | None:
         kind, _, key = key_of_row.partition("/")

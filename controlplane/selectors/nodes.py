@@ -1,6 +1,8 @@
 """Nodes and their GPUs."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 
@@ -54,5 +56,5 @@ def gpu_totals(*, actor: User) -> GpuCounts:
 
 def gpus_by_model(*, actor: User) -> list[GpuCounts]:
     """The most numerous model first."""
-    rows = visible(Node, actor).filter(gpus__gt=0).values("gpu_model").annotate(**_SUMS)
-    return [GpuCounts(**row) for row in rows.order_by("-total", "gpu_model")]
+    rows: Iterable[Mapping[str, Any]] = visible(Node, actor).filter(gpus__gt=0).values("gpu_model").annotate(**_SUMS)
+    return sorted((GpuCounts(**row) for row in rows), key=lambda each: (-each.total, each.gpu_model))

@@ -1,4 +1,4 @@
-"""The people in every test of permissions. Import the fixture: `from tests.support.cast import cast`."""
+"""The people in every test of permissions. A folder's conftest imports the fixtures."""
 
 from dataclasses import dataclass
 
