@@ -57,7 +57,7 @@ class Leadership:
         while not self._stopping.is_set():
             self._try(self.lease.renew if self._allowed() else self.lease.release)
             term = self.lease.term
-            if self._serving and self._serving[0] != term:
+            if self._serving and (self._serving[0] != term or self._serving[1].is_set()):
                 log.warning("No longer holding Lease %s: stopped writing", self.lease.name)
                 self._end_term()
             if term and not self._serving:
@@ -91,7 +91,14 @@ class Leadership:
             self._serving = None
 
     def _serve(self, term: int, over: threading.Event) -> None:
-        cluster = FencedCluster(self._cluster, lambda: self.lease.term == term and self._allowed())
+        def may_write() -> bool:
+            if self.lease.term == term and self._allowed():
+                return True
+            # The duty counts this write as made, so it must start afresh even if the obstacle passes at once.
+            over.set()
+            return False
+
+        cluster = FencedCluster(self._cluster, may_write)
         failures = 0
         while not over.is_set():
             began = time.monotonic()

@@ -171,6 +171,8 @@ class Scheduling:
             if phase == "Inqueue" and key in self._groups:
                 self.reporter.admit(self._groups[key])
         self.decided.set()
+        if self._engine.stale:
+            self._wake.set()
         return spent
 
     def _collect(self) -> Changes:

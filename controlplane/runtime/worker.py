@@ -148,12 +148,17 @@ class Runtime:
         for leadership in self._leaderships.values():
             leadership.start()
         rounds = 0
+        logged: set[str] = set()
         while not self._stopping.wait(RELOAD_S):
             rounds += 1
             try:
                 if rounds % VOLCANO_EVERY == 0 or not self._guard.clear:
                     self._guard.look()
                 self._config_file.reload()
+                missing = {_trouble(store) for store in self.cache.stores() if not store.served}
+                for problem in missing - logged:
+                    log.warning("%s", problem)
+                logged = missing
             except Exception:
                 log.exception("Could not look for Volcano or reload the config")
 

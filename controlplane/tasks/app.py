@@ -2,7 +2,7 @@
 
 from celery import Celery
 
-IN_MEMORY = "memory://"
+IN_MEMORY = "memory://localhost/"
 
 TICK = "pumice.tick"
 SAMPLE_TREND = "pumice.sample_trend"
@@ -24,6 +24,7 @@ def create_app(broker_url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         task_default_queue=QUEUE,
         task_ignore_result=True,
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,

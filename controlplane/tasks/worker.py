@@ -43,6 +43,8 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         terminate = stop
 
     app = create_app(broker_url)
+    # The pool's threads look their tasks up in the default app.
+    app.set_default()
     app.steps["worker"].add(RuntimeStep)
     tasks = {TICK: runtime.tick, SAMPLE_TREND: _with_database(upkeep.sample_trend), PRUNE: _with_database(upkeep.prune)}
     for name, work in tasks.items():
@@ -60,7 +62,7 @@ def run_worker(broker_url: str, runtime: Runtime) -> None:
 def embedded(runtime: Runtime) -> Iterator[None]:
     """The same worker and beat, as threads of this process."""
     app = worker_app(IN_MEMORY, runtime)
-    worker, beat = app.WorkController(**OPTIONS), Service(app)
+    worker, beat = app.WorkController(**OPTIONS), Service(app, scheduler_cls=app.conf.beat_scheduler)
     threading.Thread(target=worker.start, name="celery-worker", daemon=True).start()
     threading.Thread(target=beat.start, name="celery-beat", daemon=True).start()
     try:
