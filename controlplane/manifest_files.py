@@ -12,7 +12,7 @@ from controlplane.files import InputError, read_documents
 from scheduler.manifests import kinds
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
-from scheduler.manifests.meta import Json, Manifest, ManifestError
+from scheduler.manifests.meta import Json, Manifest, ManifestError, object_key
 from scheduler.manifests.node import Node
 from scheduler.resources import PODS
 from scheduler.state.cluster import KINDS
@@ -90,7 +90,10 @@ def _kind(document: Json, where: str) -> kinds.Kind | None:
 
 def _read(kind: kinds.Kind, document: Json, path: Path, place: str) -> Manifest:
     metadata = document.get("metadata")
-    name = metadata.get("name") if isinstance(metadata, dict) else None
+    given = metadata if isinstance(metadata, dict) else {}
+    name = given.get("name") and object_key(
+        (given.get("namespace") or "default") if kind.namespaced else "", given["name"]
+    )
     try:
         obj = _with_server_defaults(kind, convert(document, kind.struct), place)
         if isinstance(obj, Job):

@@ -12,6 +12,8 @@ Amounts = dict[str, int]
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
+#: `minResources` may repeat its amounts under these prefixes, for ResourceQuotas.
+_QUOTA_KEYS = ("requests.", "limits.", "count/")
 
 
 def parse_amounts(quantities: Mapping[str, Quantity], field: str) -> Amounts:
@@ -23,6 +25,11 @@ def parse_amounts(quantities: Mapping[str, Quantity], field: str) -> Amounts:
         except QuantityError as error:
             raise ManifestError(f"{field}.{resource}", str(error)) from None
     return amounts
+
+
+def without_quota_keys(amounts: Mapping[str, int]) -> Amounts:
+    """The real, non-zero amounts of a PodGroup's `minResources`."""
+    return {key: amount for key, amount in amounts.items() if amount and not key.startswith(_QUOTA_KEYS)}
 
 
 def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:
@@ -55,7 +62,7 @@ def larger_of(first: Mapping[str, int], second: Mapping[str, int]) -> Amounts:
 
 
 def dominant_share(amounts: Mapping[str, int], of: Mapping[str, int]) -> float:
-    """The largest fraction over the resources of `of`. Any amount of a resource of which there is none counts as all."""
+    """The largest fraction over the resources of `of`. Any amount of a resource that is 0 there counts as all."""
     shares = (amounts[name] / whole if whole else 1.0 for name, whole in of.items() if amounts.get(name))
     return max(shares, default=0.0)
 

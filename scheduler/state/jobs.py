@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from scheduler.manifests import batch
 from scheduler.manifests.scheduling import Phase, PodGroup
-from scheduler.resources import Amounts, add_to, excess, parse_amounts, total_of
+from scheduler.resources import Amounts, add_to, excess, parse_amounts, total_of, without_quota_keys
 from scheduler.state.queues import Usage
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
-#: `minResources` may repeat its amounts under these prefixes, for ResourceQuotas.
-_QUOTA_KEYS = ("requests.", "limits.", "count/")
 _READY = (Status.BOUND, Status.SUCCEEDED)
 
 
@@ -109,10 +107,7 @@ class Job:
     def set_group(self, group: PodGroup | None) -> None:
         """Raises ManifestError, and is then unchanged."""
         spec = (group or PodGroup()).spec
-        amounts = parse_amounts(spec.min_resources, "spec.minResources")
-        self.min_resources = {
-            key: amount for key, amount in amounts.items() if amount and not key.startswith(_QUOTA_KEYS)
-        }
+        self.min_resources = without_quota_keys(parse_amounts(spec.min_resources, "spec.minResources"))
         self.group, self.queue, self.min_member = group, (spec.queue or "default") if group else "", spec.min_member
         roles = {role: least for role, least in sorted(spec.min_task_member.items()) if least > 0}
         self.min_roles = roles if sum(roles.values()) <= spec.min_member else {}
