@@ -1,0 +1,59 @@
+# Every target does its own set-up. `run`, `test` and `lint` need only Python 3.11+ and make.
+
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+READY := .venv/.ready
+
+# The acceptance cases and the rig that plays them live beside this checkout.
+SHARED ?= ../shared
+FINISHED := core
+CASES ?= $(FINISHED)
+TOOLS ?= $(HOME)/.cache/pumice/tools
+export KUBE_BIN ?= $(TOOLS)/bin
+export PUMICE := $(abspath $(BIN)/pumice)
+
+.PHONY: run test lint format tools test-real cases finished bench lock
+
+run: $(READY) ## Serve the dashboard on a demo sandbox
+	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
+
+test: $(READY) ## The tests that need nothing but Python
+	$(BIN)/pytest -q -n 2 -m "not real"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+tools: ## Install the API server, etcd, Redis, PostgreSQL and Chromium
+	.ci/install-tools "$(TOOLS)"
+
+test-real: $(READY) tools ## The tests on real servers and a real browser
+	$(BIN)/pytest -q -m real
+
+cases: $(READY) tools ## Play the acceptance cases on a real API server
+	$(BIN)/python $(SHARED)/rig/play --jobs 3 --retry $(addprefix $(SHARED)/cases/,$(CASES))
+
+finished:
+	@echo $(FINISHED)
+
+bench: $(READY)
+	$(BIN)/python benchmarks/engine.py
+
+lock: $(READY) ## Pin requirements/*.in into requirements/*.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header requirements/dev.in -o requirements/dev.txt
+	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+		-c requirements/dev.txt requirements/base.in -o requirements/base.txt
+
+$(READY): requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pumice needs Python 3.11 or later; try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements/dev.txt
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@
