@@ -37,7 +37,7 @@ AmountsFormSet = forms.formset_factory(
 class QueueForm(forms.Form):
     """`queue` is None for a new one."""
 
-    name = forms.CharField(help_text="Lower-case letters, digits, “-” and “.”. Jobs give it in spec.queue.")
+    name = forms.CharField(help_text="Lower-case letters, digits, “-” and “.”.")
     parent = forms.CharField(required=False, widget=forms.Select)
     priority = forms.IntegerField(initial=0, help_text="Queues with a higher one are served first.")
     weight = forms.IntegerField(initial=1, help_text="Counts only where queues share by weight.")

@@ -7,7 +7,7 @@ from datetime import datetime
 from controlplane.mirror.models import TrendSample
 
 #: A young installation gets a shorter axis than a day, so that its line is more than a sliver.
-SHORTEST_MINUTES = 30
+SHORTEST_MINUTES = 10
 #: The samples of the latest minutes may still be on their way.
 LATE_MINUTES = 2
 _SERIES = (("Allocated", "accent", "gpus_allocated"), ("Pending", "amber", "gpus_pending"), ("Total", "muted", "gpus"))

@@ -59,6 +59,8 @@ class Explanation:
 def stage_track(reasons: Sequence[Json], *, admitted: bool) -> list[Step]:
     blocked = {reason["stage"] for reason in reasons}
     for_good = {reason["stage"] for reason in reasons if reason["permanent"]}
+    # The gang can be judged ahead of the queue, but nodes are tried only for a job that the queue has let in.
+    admitted = admitted or "nodes" in blocked
     steps, reached = [], True
     for stage in get_args(Stage):
         if stage in for_good:

@@ -7,7 +7,7 @@ from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.mirror.models import Job, JobState
+from controlplane.mirror.models import Job, JobKind, JobState
 from controlplane.selectors.job_groups import STUCK, group_counts, in_group
 from dashboard.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
@@ -56,11 +56,13 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         return render_live(request, "jobs/job.html", "jobs/gone.html", {"namespace": namespace, "name": name}, 404)
     pods = Paginator(selectors.job_pods(actor=actor, job=job), PAGE_SIZE).get_page(request.GET.get("page"))
     placement = selectors.job_placement(actor=actor, job=job)
+    # A Job stays Pending after admission, but has no pods before it.
+    admitted = pods.paginator.count > 0 if job.kind == JobKind.JOB else job.phase != "Pending"
     context = {
         "name": name,
         "job": job,
         "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
-        "track": stage_track(job.reasons, admitted=pods.paginator.count > 0),
+        "track": stage_track(job.reasons, admitted=admitted),
         "explanations": [explain(reason) for reason in job.reasons],
         "timeline": [change | {"at": parse_datetime(change["at"])} for change in job.timeline],
         "placement": placement[:PAGE_SIZE],

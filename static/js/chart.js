@@ -1,5 +1,6 @@
 // Draws each .chart from its data-chart: {times, series: [{label, tone, values}]}. A null is a gap.
 const HEIGHT = 200;
+const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 240, 360, 720].map((minutes) => minutes * 60);
 const drawn = new Map();
 
 // A canvas cannot read light-dark(), so the colour is taken from an element that uses it.
@@ -33,7 +34,7 @@ function create(box, series, data) {
     cursor: { y: false, drag: { x: false } },
     scales: { y: { range: (_, __, max) => [0, Math.max(1, (max ?? 0) * 1.08)] } },
     axes: [
-      { ...axis, grid: { show: false }, size: 28, space: 70, values: (_, ticks) => ticks.map(clock) },
+      { ...axis, grid: { show: false }, size: 28, space: 70, incrs: TIME_STEPS, values: (_, ticks) => ticks.map(clock) },
       { ...axis, size: 48, incrs: [1, 10, 100, 1000, 10000].flatMap((step) => [step, 2 * step, 5 * step]) },
     ],
     series: [
@@ -70,7 +71,9 @@ function draw() {
 }
 
 function redraw() {
-  for (const [box, { plot }] of drawn) plot.setSize({ width: box.clientWidth, height: HEIGHT });
+  for (const { plot } of drawn.values()) plot.destroy();
+  drawn.clear();
+  draw();
 }
 
 export function startCharts() {

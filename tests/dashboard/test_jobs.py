@@ -77,7 +77,8 @@ def test_a_reason_of_an_unknown_type_shows_by_its_wording(viewer):
         (FULL, False, ["Passed", "Waiting", "Not yet", "Not yet"]),
         (TOO_BIG, False, ["Passed", "Blocked", "Not yet", "Not yet"]),
         (TooFewPods(1, 2), False, ["Passed", "Not yet", "Waiting", "Not yet"]),
-        (SCATTERED, True, ["Passed", "Passed", "Passed", "Waiting"]),
+        (TooFewPods(1, 2), True, ["Passed", "Passed", "Waiting", "Not yet"]),
+        (SCATTERED, False, ["Passed", "Passed", "Passed", "Waiting"]),
     ],
 )
 def test_the_track_marks_the_blocking_stage(reason, admitted, states):
