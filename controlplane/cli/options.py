@@ -43,7 +43,7 @@ kubeconfig = click.option(
     "--kubeconfig",
     type=FILE,
     envvar="PUMICE_KUBECONFIG",
-    help="The cluster. In a pod, the default is the pod's service account.",
+    help="The cluster.  [default: the pod's service account, or your own kubeconfig]",
 )
 scheduler_config = click.option(
     "--scheduler-config",

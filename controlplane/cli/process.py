@@ -16,6 +16,7 @@ from controlplane.cluster.port import ClusterError
 from controlplane.files import InputError
 
 LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
+DATABASE_SCHEMES = ("postgres://", "postgresql://", "sqlite://")
 HTTP_THREADS = 10
 MOST_HEADER_BYTES = 64 * 1024
 
@@ -61,10 +62,14 @@ def plain_errors() -> Iterator[None]:
 def load_django(data_dir: Path) -> None:
     from django.core.exceptions import ImproperlyConfigured
 
+    if (url := os.environ.get("DATABASE_URL")) and not url.startswith(DATABASE_SCHEMES):
+        raise click.ClickException(
+            "Write DATABASE_URL like postgres://USER:PASSWORD@HOST/NAME, or unset it for SQLite."
+        )
     os.environ["PUMICE_DATA_DIR"] = str(data_dir)
     try:
         boot.setup_django()
-    except (ImproperlyConfigured, KeyError, ValueError) as error:
+    except (ImproperlyConfigured, ValueError) as error:
         raise click.ClickException(f"Check DATABASE_URL and the PUMICE_* settings: {error}") from None
 
 

@@ -128,8 +128,9 @@ def beat() -> None:
     """Send the workers their ticks and upkeep. Run one."""
     from controlplane.tasks.app import create_app
 
+    app = create_app(_broker_url())
     start_logging()
-    create_app(_broker_url()).Beat(quiet=True).run()
+    app.Beat(quiet=True).run()
 
 
 def _broker_url() -> str:

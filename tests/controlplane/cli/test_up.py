@@ -78,3 +78,12 @@ def test_a_bad_webhook_url_is_refused(url):
 
     assert result.exit_code == 2
     assert "--webhook-url" in result.output
+
+
+@pytest.mark.parametrize(("command", "variable"), [("migrate", "DATABASE_URL"), ("beat", "REDIS_URL")])
+def test_a_bad_address_is_named_but_not_shown(command, variable):
+    result = CliRunner().invoke(main, [command], env={variable: "nonsense://user:hunter2@127.0.0.1"})
+
+    assert result.exit_code == 1
+    assert variable in result.output
+    assert "hunter2" not in result.output
