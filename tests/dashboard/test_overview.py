@@ -49,3 +49,10 @@ def test_a_missing_minute_is_a_gap_and_an_idle_one_is_zero():
     allocated = json.loads(trend_chart(samples, now))["series"][0]["values"]
 
     assert allocated[-6:] == [8, None, 0, None, None, None]
+
+
+def test_an_empty_sandbox_offers_the_demo_rather_than_kubectl(admin):
+    health_row(sandbox=True)
+    page = admin.get("/").text
+    assert "pumice up --demo" in page
+    assert "kubectl" not in page
