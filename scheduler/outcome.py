@@ -13,6 +13,8 @@ def assume(state: State, plan: Plan, now: float) -> None:
         _assume_move(state, eviction, Status.LEAVING, now)
     for key in plan.phases.keys() | plan.hopeless.keys():
         job = state.jobs[key]
+        if plan.phases.get(key) == "Running" and job.phase in ("Pending", "Inqueue"):
+            job.started_at = now
         state.set_standing(job, plan.phases.get(key, job.phase), plan.hopeless.get(key, job.hopeless))
         state.note_change(job)
 
@@ -22,11 +24,12 @@ def forget(state: State, move: Binding | Eviction) -> None:
     task = _task(state, move)
     if not task or task.assumed_at is None:
         return
+    job = state.jobs[move.job]
+    was_to_start_it = isinstance(move, Binding) and task.assumed_at == job.started_at
     task.assumed_at = None
+    task.failed_binds += isinstance(move, Binding)
     state.put(task.pod)
-    job = state.jobs.get(move.job)
-    never_stored_as_running = job and job.group and job.group.status.phase not in ("Running", "Unknown")
-    if job and never_stored_as_running and job.phase == "Running" and not job.has_minimum:
+    if was_to_start_it and job.phase == "Running" and not job.has_minimum:
         state.set_standing(job, "Inqueue", job.hopeless)
 
 

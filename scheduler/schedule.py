@@ -10,7 +10,7 @@ from scheduler.framework.setup import Config
 from scheduler.manifests.scheduling import Phase
 from scheduler.plan import Binding, Eviction, Plan
 from scheduler.reasons import Reason
-from scheduler.reasons.gang import ActionMissing
+from scheduler.reasons.gang import ActionMissing, PodsBeingMade, TooFewPods
 from scheduler.screening import barred, held_pods, never_fits
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -59,7 +59,10 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
 def _reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> Iterator[Reason]:
     reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(job)]
     if job.group and job.admitted and job.phase != "Completed" and (job.unbound or job.phase != "Running"):
-        reasons += filter(None, [session.invalid(job)])
+        invalid = session.invalid(job)
+        if isinstance(invalid, TooFewPods) and job.owner and not job.count(Status.HELD, Status.FAILED):
+            invalid = PodsBeingMade(invalid.have, invalid.need)
+        reasons += filter(None, [invalid])
     if not reasons and (pending := job.tasks[Status.PENDING]):
         best_effort = all(task.shape.best_effort for task in pending.values())
         action = "backfill" if best_effort else "allocate"

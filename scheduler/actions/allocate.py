@@ -7,8 +7,9 @@ from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
 
-#: How long a gang that was only partly bound may hold its nodes while the rest has no room.
+#: How long a gang that was only partly bound may hold its nodes while the rest cannot be bound.
 PARTIAL_GANG_SECONDS = 60.0
+BIND_ATTEMPTS = 3
 
 
 class Allocate(Action):
@@ -23,11 +24,18 @@ class Allocate(Action):
         jobs = placeable_jobs(session, _requests_something)
         # A crash or a failed bind can leave a gang partly bound. What it holds is wasted until it is whole.
         partial = [job for job in jobs if _partly_bound(job) and turns.lacks_minimum(job)]
-        stuck = {job for job in sorted(partial, key=session.job_order) if not turns.give_minimum(job)}
+        stuck = set()
+        for job in sorted(partial, key=session.job_order):
+            if (_binds_keep_failing(job) and _release_when_due(session, job)) or not turns.give_minimum(job):
+                stuck.add(job)
         turns.run([job for job in jobs if job not in stuck])
         for job in session.jobs:
             if _partly_bound(job) and turns.lacks_minimum(job) and (job.hopeless or job in stuck):
                 _release_when_due(session, job)
+
+
+def _binds_keep_failing(job: Job) -> bool:
+    return any(task.failed_binds >= BIND_ATTEMPTS for task in job.tasks[Status.PENDING].values())
 
 
 def _requests_something(shape: Shape) -> bool:
@@ -39,13 +47,14 @@ def _partly_bound(job: Job) -> bool:
     return job.phase == "Inqueue" and bool(job.tasks[Status.BOUND])
 
 
-def _release_when_due(session: Session, job: Job) -> None:
+def _release_when_due(session: Session, job: Job) -> bool:
     bound = sorted(job.tasks[Status.BOUND].values(), key=session.task_order)
     due = max(task.bound_at for task in bound) + PARTIAL_GANG_SECONDS
     if session.now < due:
         session.wake_by(due)
-        return
-    message = f"Only {len(bound)} of the gang's {job.min_member} pods were bound, and the rest have no room."
+        return False
+    message = f"Only {len(bound)} of the gang's {job.min_member} pods were bound, and the rest cannot follow."
     for task in bound:
         if not session.shields(task):
             session.journal.evict(task, "GangIncomplete", message)
+    return True

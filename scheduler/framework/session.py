@@ -84,6 +84,8 @@ class Session:
 
     def queue_ceiling(self, name: str) -> Amounts:
         queue = self.state.queues.records[name]
+        if not queue.parent:
+            return self.cluster_total
         ceilings = (plugin.queue_ceiling(queue) for plugin in self.plugins["queue_ceiling"])
         return next(filter(None, ceilings), self.cluster_total)
 

@@ -47,4 +47,5 @@ def nodes_unfit(
         causes=session.placer.causes(job.queue, shape, room),
         never=room is Room.EMPTY,
         extra=extra,
+        largest=session.state.nodes.outgrown_by(shape.stated_request) if room is Room.EMPTY else {},
     )

@@ -92,6 +92,24 @@ class TooFewPods(Reason, frozen=True):
         return f"Not enough pods exist: the gang needs {self._pods} ({field}) and has {self.have}."
 
 
+class PodsBeingMade(Reason, frozen=True):
+    """A Volcano Job is admitted, and its controller has yet to make its minimum of pods."""
+
+    have: int
+    need: int
+
+    stage = "gang"
+    title = "Pods are being created"
+
+    @property
+    def summary(self) -> str:
+        return f"Admitted; {self.have} of {counted(self.need, 'pod')} created"
+
+    @property
+    def message(self) -> str:
+        return f"The job is admitted, and {self.have} of the {counted(self.need, 'pod')} that it needs exist so far."
+
+
 class PodsGated(Reason, frozen=True):
     pods: int
     gates: tuple[str, ...]

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from scheduler.reasons.base import Reason, amounts_text, counted
+from scheduler.quantity import to_text
+from scheduler.reasons.base import Reason, amounts_text, counted, scarcest_first
 from scheduler.resources import Amounts
 
 
@@ -36,6 +37,8 @@ class NodesUnfit(Reason, frozen=True):
     never: bool = False
     #: Whether these pods are above the gang's minimum.
     extra: bool = False
+    #: For each resource of which one pod asks more than any node has, the most that one has.
+    largest: Amounts = {}
 
     stage = "nodes"
     title = "No node has room"
@@ -60,6 +63,9 @@ class NodesUnfit(Reason, frozen=True):
     def summary(self) -> str:
         if not self.causes:
             return "The cluster has no nodes"
+        for resource in sorted(self.largest, key=scarcest_first):
+            has = to_text(resource, self.largest[resource])
+            return f"A pod needs {amounts_text({resource: self.request[resource]})}; the largest node has {has}"
         first = self.causes[0]
         return f"Room for {self.fit} of {self._pods}; {counted(first.nodes, 'node')} {first.cause.text}"
 
@@ -70,6 +76,8 @@ class NodesUnfit(Reason, frozen=True):
             f"There is room for {self.fit} of {self._pods} of {amounts_text(self.request)}. "
             f"{'For the next, ' if self.fit else ''}0/{self.nodes} nodes are available: {causes}."
         )
+        if self.largest:
+            message += f" No node has more than {amounts_text(self.largest)}."
         return f"{message} The nodes could not hold the job even if nothing else ran." if self.never else message
 
 

@@ -150,6 +150,7 @@ class State:
             return
         new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, pod.spec.node_name, error)
         if old and old.pod.metadata.uid == meta.uid:
+            new.failed_binds = old.failed_binds
             if old.assumed_at is not None and new.status < old.status:  # the watch is behind our own write
                 new.status, new.node, new.assumed_at = old.status, old.node, old.assumed_at
             if _essence(old) == _essence(new):

@@ -40,6 +40,8 @@ class Job:
     phase: Phase = "Pending"
     #: Whether the nodes could not hold it even if empty. Such a job holds no quota.
     hopeless: bool = False
+    #: When Pumice decided the binds that took it from waiting to Running.
+    started_at: float | None = None
 
     tasks: list[dict[str, Task]] = field(default_factory=lambda: [{} for _ in Status])
     #: By role: bound, succeeded and pipelined pods.

@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler.arrays import INT64_MAX, Ints, Mask, exact_sums
 from scheduler.manifests.node import Node, Taint
-from scheduler.resources import CPU, MEMORY, PODS, Amounts, add_to, parse_amounts
+from scheduler.resources import CPU, MEMORY, PODS, Amounts, add_to, excess, parse_amounts
 from scheduler.state.labels import LabelTable
 from scheduler.state.shapes import UNSTATED, HostPort
 from scheduler.state.tasks import Status, Task
@@ -102,6 +102,11 @@ class NodeTable:
         sums = zip(self.rows, exact_sums(np.maximum(allocatable * self.ready, used)), exact_sums(used), strict=True)
         real = [each for each in sums if each[0] not in UNSTATED_ROWS]
         return {name: has for name, has, _ in real}, {name: in_use for name, _, in_use in real}
+
+    def outgrown_by(self, request: Amounts) -> Amounts:
+        """For each resource of which the request is more than any node has, the most that one has."""
+        most = dict(zip(self.rows, self.free(Room.EMPTY).max(axis=1, initial=0).tolist(), strict=True))
+        return {name: most.get(name, 0) for name in excess(request, most)}
 
     def start_session(self) -> None:
         self._write()

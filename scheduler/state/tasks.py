@@ -35,6 +35,7 @@ class Task:
     error: str = ""
     #: When Pumice bound or evicted it, until the watch shows that.
     assumed_at: float | None = None
+    failed_binds: int = 0
     role: str = field(init=False)
     priority: int = field(init=False)
     #: Its place among the job's pods when no plugin has a preference: by the number that ends its name, then age.

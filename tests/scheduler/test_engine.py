@@ -94,3 +94,23 @@ def test_an_unreadable_object_counts_again_once_it_is_mended(engine):
 
     assert len(engine.session(NOW).bindings) == 1
     assert not engine.state.set_aside
+
+
+def test_a_gang_whose_last_bind_keeps_failing_is_released(engine):
+    put(engine, gang("j", 2, gpus=4))
+    for second in range(3):
+        refused = engine.session(NOW + second).bindings[-1]
+        put(engine, group("j", minimum=2, phase="Running"))
+        engine.forget_binding(refused)
+
+    plan = engine.session(NOW + 60)
+
+    assert (plan.bindings, [eviction.name for eviction in plan.evictions]) == ([], ["j-0"])
+
+
+def test_the_root_queue_may_have_the_whole_cluster(engine):
+    put(engine, queue("root"), queue("oncall", guarantee={GPU: 3}))
+
+    limits = {name: report.limit[GPU] for name, report in engine.changes().queues.items()}
+
+    assert limits == {"root": 8, "oncall": 8, "default": 5}

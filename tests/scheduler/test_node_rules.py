@@ -61,7 +61,8 @@ def test_nodes_are_counted_by_cause():
 
     assert (
         "3 not matching the node selector model=h100, 1 not ready, 1 cordoned (unschedulable), "
-        f"1 with insufficient {GPU}. The nodes could not hold the job even if nothing else ran."
+        f"1 with insufficient {GPU}. No node has more than 1 {GPU}. "
+        "The nodes could not hold the job even if nothing else ran."
     ) in why(plan, "j")
 
 
