@@ -18,7 +18,7 @@ from scheduler.manifests.scheduling import PodGroup
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import SetAside
 from scheduler.reports import JobReport
-from scheduler.resources import Amounts, add_to, gpus_in, larger_of, parse_amounts, pod_request, total_of
+from scheduler.resources import Amounts, add_to, gpus_in, larger_of, parse_amounts, pod_request, total_of, without_quota_keys
 
 TIMELINE_LENGTH = 20
 
@@ -179,7 +179,7 @@ def _requested(parts: JobParts, before: Amounts) -> Amounts:
             for task in parts.job.spec.tasks:
                 add_to(total, pod_request(convert(task.template, PodTemplate).spec), task.replicas)
             return total
-        total = parse_amounts(parts.readable_group.spec.min_resources, "spec.minResources")
+        total = without_quota_keys(parse_amounts(parts.readable_group.spec.min_resources, "spec.minResources"))
     except ManifestError:
         total = {}  # The job's reason names the field.
     seen = total_of([parts.report.allocated, parts.report.pending]) if parts.report else {}
