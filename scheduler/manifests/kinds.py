@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from scheduler.manifests import storage
 from scheduler.manifests.batch import Job
 from scheduler.manifests.core import Namespace, PriorityClass
 from scheduler.manifests.meta import Manifest, Unreadable
@@ -50,6 +51,18 @@ CRD = Kind(
     namespaced=False,
     has_status=True,
 )
+
+STORAGE = "storage.k8s.io/v1"
+PERSISTENT_VOLUME_CLAIM = Kind(
+    "v1", "PersistentVolumeClaim", "persistentvolumeclaims", storage.PersistentVolumeClaim, has_status=True
+)
+PERSISTENT_VOLUME = Kind(
+    "v1", "PersistentVolume", "persistentvolumes", storage.PersistentVolume, namespaced=False, has_status=True
+)
+STORAGE_CLASS = Kind(STORAGE, "StorageClass", "storageclasses", storage.StorageClass, namespaced=False)
+CSI_NODE = Kind(STORAGE, "CSINode", "csinodes", storage.CsiNode, namespaced=False)
+CSI_DRIVER = Kind(STORAGE, "CSIDriver", "csidrivers", storage.CsiDriver, namespaced=False)
+CSI_STORAGE_CAPACITY = Kind(STORAGE, "CSIStorageCapacity", "csistoragecapacities", storage.CsiStorageCapacity)
 
 POD_GROUP = Kind(SCHEDULING, "PodGroup", "podgroups", PodGroup)
 QUEUE = Kind(SCHEDULING, "Queue", "queues", Queue, namespaced=False, has_status=True)

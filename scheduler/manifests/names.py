@@ -12,6 +12,10 @@ TASK_PRIORITY = "volcano.sh/task-priority"
 JOB_NAME = "volcano.sh/job-name"
 PREEMPTABLE = "volcano.sh/preemptable"
 
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
 HOSTNAME = "kubernetes.io/hostname"
