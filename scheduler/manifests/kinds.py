@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from scheduler.manifests import storage
 from scheduler.manifests.batch import Job
+from scheduler.manifests.bus import Command
 from scheduler.manifests.core import Namespace, PriorityClass
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.node import Node
@@ -67,6 +68,7 @@ CSI_STORAGE_CAPACITY = Kind(STORAGE, "CSIStorageCapacity", "csistoragecapacities
 POD_GROUP = Kind(SCHEDULING, "PodGroup", "podgroups", PodGroup)
 QUEUE = Kind(SCHEDULING, "Queue", "queues", Queue, namespaced=False, has_status=True)
 JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
+COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands", Command)
 
 KINDS = tuple(value for value in list(globals().values()) if isinstance(value, Kind))
 _BY_TYPE = {kind.struct: kind for kind in KINDS if kind.struct is not Manifest}
