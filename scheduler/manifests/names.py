@@ -34,3 +34,7 @@ TOPOLOGY_MODE = "volcano.sh/network-topology-mode"
 TOPOLOGY_HIGHEST_TIER = "volcano.sh/network-topology-highest-tier"
 HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
+
+#: On the objects that a Job's plugins need: the Job's name, and a digest of what was last written.
+MADE_FOR_JOB = "pumice.dev/job"
+CONTENT_DIGEST = "pumice.dev/content-digest"

@@ -1,0 +1,152 @@
+"""Keeps what a Job's pods need beside them: its plugins' objects and its claims."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
+from scheduler.manifests import names
+from scheduler.manifests.batch import Job
+from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE, Kind
+from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
+from scheduler.workloads.inheritance import owned_by
+from scheduler.workloads.plugins import plugin_objects, plugins_in_status
+from scheduler.workloads.plugins.base import JobObject
+from scheduler.workloads.plugins.ssh import key_data
+from scheduler.workloads.volumes import claims_of
+
+PLUGIN_KINDS = (CONFIG_MAP, SECRET, SERVICE, NETWORK_POLICY)
+_BY_JOB = "job-objects/job"
+_BY_CLAIM = "job-objects/claim"
+
+
+class JobObjects:
+    """Only labelled objects are watched, and only their metadata is held: a digest there says what they contain.
+
+    `wake` is called with a Job's key, on a watch's thread, when one of its objects or claims comes or goes.
+    """
+
+    def __init__(self, cluster: Cluster, cache: Cache, wake: Callable[[str], None]) -> None:
+        self._cluster, self._wake = cluster, wake
+        self._jobs: Store[Job] = cache.store(JOB)
+        self._jobs.add_index(_BY_CLAIM, _claim_keys)
+        self._claims: Store[Manifest] = cache.store(PERSISTENT_VOLUME_CLAIM)
+        self._labelled: dict[Kind, Store[Manifest]] = {
+            kind: cache.store(kind, names.MADE_FOR_JOB) for kind in PLUGIN_KINDS
+        }
+        #: Those that must be synced before `ensure` or `remove` is called.
+        self.stores: list[Store[Any]] = [self._claims, *self._labelled.values()]
+        self._unsubscribe = [self._claims.subscribe(self._claim_changed)]
+        for store in self._labelled.values():
+            store.add_index(_BY_JOB, _job_keys)
+            self._unsubscribe.append(store.subscribe(self._object_changed))
+
+    def close(self) -> None:
+        """Stops waking Jobs."""
+        while self._unsubscribe:
+            self._unsubscribe.pop()()
+
+    def ensure(self, job: Job) -> str:
+        """Makes or updates the objects of a valid, defaulted Job. Returns why it must wait, or "".
+
+        Call it again later while it gives a reason: nothing wakes a Job when a stranger's object leaves its way.
+        """
+        for name, volume in claims_of(job):
+            if not volume.volume_claim_name:
+                claim = JobObject(PERSISTENT_VOLUME_CLAIM, name, {"spec": volume.volume_claim or {}})
+                if reason := self._keep(job, claim, self._claims):
+                    return reason
+            elif not self._claims.get(object_key(job.metadata.namespace, name)):
+                return f"The PersistentVolumeClaim {name} is not found; the Job waits until it is made"
+        for wanted in plugin_objects(job):
+            if reason := self._keep(job, wanted, self._labelled[wanted.kind]):
+                return reason
+        return ""
+
+    def remove(self, job: Job) -> None:
+        """Deletes the plugins' objects. One that the watch has yet to show wakes the Job when it does."""
+        for kind, store in self._labelled.items():
+            for obj in store.lookup(_BY_JOB, job.key):
+                meta = obj.metadata
+                if _owns(job, meta) and not meta.deletion_timestamp:
+                    with suppress(NotFound, Conflict):
+                        self._cluster.delete(kind, meta.namespace, meta.name, uid=meta.uid)
+
+    def controlled_resources(self, job: Job) -> dict[str, str]:
+        """The Job's `status.controlledResources` while it has its objects."""
+        plugins = {f"plugin-{name}": name for name in plugins_in_status(job)}
+        return plugins | {f"volume-pvc-{name}": name for name, _ in claims_of(job)}
+
+    def _keep(self, job: Job, wanted: JobObject, store: Store[Manifest]) -> str:
+        kind, namespace, what = wanted.kind, job.metadata.namespace, f"{wanted.kind.name} {wanted.name}"
+        digest = sha256(msgspec.json.encode(wanted.content, order="sorted")).hexdigest()
+        marks = {"labels": {names.MADE_FOR_JOB: job.metadata.name}, "annotations": {names.CONTENT_DIGEST: digest}}
+        cached = store.get(object_key(namespace, wanted.name))
+        # A miss proves nothing: a stranger's object has no label, and the watch may be behind.
+        found = cached.metadata if cached else self._read(kind, namespace, wanted.name)
+        try:
+            if found is None:
+                self._create(job, wanted, marks)
+            elif not _owns(job, found):
+                return f"The {what} exists and is not this Job's; delete it, or give the Job another name"
+            elif found.deletion_timestamp:
+                return f"The {what} is being deleted; the Job waits to make it again"
+            elif kind is not PERSISTENT_VOLUME_CLAIM and not _is_marked(found, digest):
+                merge = {**wanted.content, "metadata": {**marks, "uid": found.uid}}
+                self._cluster.patch(kind, namespace, wanted.name, merge)
+        except Refused as error:
+            return f"Cannot make the {what}: {error}"
+        return ""
+
+    def _read(self, kind: Kind, namespace: str, name: str) -> ObjectMeta | None:
+        try:
+            return convert(self._cluster.get(kind, namespace, name)["metadata"], ObjectMeta)
+        except NotFound:
+            return None
+
+    def _create(self, job: Job, wanted: JobObject, marks: Json) -> None:
+        place = {"namespace": job.metadata.namespace, "name": wanted.name}
+        body = {**wanted.content, "metadata": {**place, **marks, "ownerReferences": [plain(owned_by(job))]}}
+        if wanted.needs_ssh_key:
+            body["data"] = {**body["data"], **_new_ssh_key()}
+        self._cluster.create(wanted.kind, body)
+
+    def _object_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        for key in {key for obj in (old, new) if obj for key in _job_keys(obj)}:
+            self._wake(key)
+
+    def _claim_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if not (old and new) and (claim := old or new):
+            for job in self._jobs.lookup(_BY_CLAIM, claim.key):
+                self._wake(job.key)
+
+
+def _owns(job: Job, meta: ObjectMeta) -> bool:
+    return meta.controller is not None and meta.controller.uid == job.metadata.uid
+
+
+def _is_marked(meta: ObjectMeta, digest: str) -> bool:
+    return names.MADE_FOR_JOB in meta.labels and meta.annotations.get(names.CONTENT_DIGEST) == digest
+
+
+def _job_keys(obj: Manifest) -> list[str]:
+    name = obj.metadata.labels.get(names.MADE_FOR_JOB)
+    return [object_key(obj.metadata.namespace, name)] if name else []
+
+
+def _claim_keys(job: Job) -> list[str]:
+    return [object_key(job.metadata.namespace, name) for name, _ in claims_of(job)]
+
+
+def _new_ssh_key() -> dict[str, str]:
+    key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+    return key_data(private.decode(), f"{public.decode()}\n")

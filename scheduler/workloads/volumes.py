@@ -1,0 +1,33 @@
+"""A Job's `volumes`: their claims, and their mounts."""
+
+from hashlib import sha256
+
+from scheduler.manifests.batch import Job, JobVolume
+from scheduler.workloads.draft import PodDraft, mount
+
+
+def claims_of(job: Job) -> list[tuple[str, JobVolume]]:
+    """Each volume after the name of its claim."""
+    return [
+        (volume.volume_claim_name or _own_claim_name(job, position), volume)
+        for position, volume in enumerate(job.spec.volumes)
+    ]
+
+
+def mount_volumes(job: Job, pod: PodDraft) -> None:
+    # One volume for each claim: the kubelet never finishes mounting a claim that a pod lists twice.
+    volumes: dict[str, str] = {
+        source.get("claimName"): volume["name"]
+        for volume in pod.spec.get("volumes") or ()
+        if (source := volume.get("persistentVolumeClaim")) and not source.get("readOnly")
+    }
+    for position, (claim, volume) in enumerate(claims_of(job)):
+        if claim not in volumes:
+            volumes[claim] = pod.add_volume(f"job-volume-{position}", {"persistentVolumeClaim": {"claimName": claim}})
+        mount(pod.containers, volumes[claim], volume.mount_path)
+
+
+def _own_claim_name(job: Job, position: int) -> str:
+    """The same after a restart, and another for a later Job of the same name."""
+    suffix = sha256(f"{job.metadata.uid}/{position}".encode()).hexdigest()[:12]
+    return f"{job.metadata.name}-pvc-{suffix}"
