@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from scheduler.manifests import names
 from scheduler.manifests.batch import Job, TaskSpec
 from scheduler.manifests.codec import convert, plain
-from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.meta import Json, LabelSelector, ManifestError, ObjectMeta
 from scheduler.manifests.pod import PodTemplate
-from scheduler.manifests.scheduling import PodGroup, PodGroupSpec, PodGroupStatus
+from scheduler.manifests.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
 from scheduler.resources import Amounts, add_to, format_amounts
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.plugins import with_implied_plugins
@@ -44,6 +44,16 @@ def task_minimum(task: TaskSpec) -> int:
     return task.replicas
 
 
+def needs_of(task: TaskSpec) -> tuple[str, ...]:
+    """The names of the tasks that it depends on."""
+    return task.depends_on.name if task.depends_on else ()
+
+
+def partition_size(task: TaskSpec) -> int:
+    """0 for a task without partitions."""
+    return (task.partition_policy and task.partition_policy.partition_size) or 0
+
+
 def total_replicas(job: Job) -> int:
     return sum(task.replicas for task in job.spec.tasks)
 
@@ -71,12 +81,13 @@ def pod_group_of(job: Job, priorities: Mapping[str, int]) -> PodGroup:
             owner_references=(owned_by(job),),
         ),
         spec=PodGroupSpec(
-            min_member=spec.min_available,
-            min_task_member={task.name: task_minimum(task) for task in spec.tasks},
+            min_member=_gang_size(job),
+            min_task_member={task.name: task_minimum(task) for task in spec.tasks if not needs_of(task)},
             min_resources=dict(format_amounts(_min_resources(job, priorities))),
             queue=spec.queue,
             priority_class_name=spec.priority_class_name,
             network_topology=spec.network_topology,
+            sub_group_policy=tuple(filter(None, map(_sub_group_policy, spec.tasks))),
         ),
         status=PodGroupStatus(phase="Pending"),
     )
@@ -96,6 +107,8 @@ def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
     identity = {names.JOB_NAME: meta.name, names.TASK_SPEC: task.name, names.TASK_INDEX: str(index)}
     labels = {**(template.get("labels") or {}), **eviction_labels(meta), **identity}
     labels[names.JOB_NAMESPACE] = meta.namespace
+    if size := partition_size(task):
+        labels[names.PARTITION_ID] = str(index // size)
     # A NamespaceQueue's `namespace/name` is not a legal label value.
     if "/" not in job.spec.queue:
         labels[names.JOB_QUEUE_NAME] = job.spec.queue
@@ -135,6 +148,29 @@ def _task_with_defaults(task: TaskSpec, position: int) -> TaskSpec:
         min_available=task_minimum(task),
         max_retry=task.max_retry or DEFAULT_MAX_RETRY,
         template=template,
+    )
+
+
+def _gang_size(job: Job) -> int:
+    """`minAvailable` without the pods of dependent tasks, which are not made until the gang runs."""
+    tasks, wanted = job.spec.tasks, job.spec.min_available
+    first = [task for task in tasks if not needs_of(task)]
+    if len(first) == len(tasks):
+        return wanted
+    spares = max(0, wanted - sum(map(task_minimum, tasks)))
+    return min(wanted, sum(map(task_minimum, first)) + spares, sum(task.replicas for task in first))
+
+
+def _sub_group_policy(task: TaskSpec) -> SubGroupPolicy | None:
+    if not ((policy := task.partition_policy) and policy.partition_size):
+        return None
+    return SubGroupPolicy(
+        name=task.name,
+        label_selector=LabelSelector(match_labels={names.TASK_SPEC: task.name}),
+        match_label_keys=(names.PARTITION_ID,),
+        sub_group_size=policy.partition_size,
+        min_sub_groups=0 if needs_of(task) else policy.min_partitions,
+        network_topology=policy.network_topology,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scheduler.duration import parse_duration
-from scheduler.manifests.batch import LifecyclePolicy
+from scheduler.manifests.batch import Job, LifecyclePolicy, TaskSpec
 from scheduler.manifests.meta import ManifestError
 
 EVENTS = ("*", "PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "Unknown", "JobUpdated")
@@ -17,6 +17,16 @@ ACTIONS = (
     "AbortJob",
     "ResumeJob",
 )
+
+
+def matching_policy(job: Job, task: TaskSpec | None, event: str, exit_code: int = 0) -> LifecyclePolicy | None:
+    """The first that matches, the task's before the Job's."""
+    for policy in (*(task.policies if task else ()), *job.spec.policies):
+        named = not {event, "*"}.isdisjoint((policy.event, *policy.events))
+        # Every pod is pending at first, so that event means something only after a time.
+        if (named and (event != "PodPending" or policy.timeout)) or policy.exit_code == exit_code:
+            return policy
+    return None
 
 
 def policy_problems(policies: Sequence[LifecyclePolicy], field: str) -> Iterator[ManifestError]:

@@ -11,7 +11,7 @@ from scheduler.manifests.pod import PodTemplate
 from scheduler.manifests.scheduling import NetworkTopology
 from scheduler.quantity import parse_quantity
 from scheduler.resources import CPU
-from scheduler.workloads.jobs import pod_name, task_minimum, total_replicas, with_defaults
+from scheduler.workloads.jobs import needs_of, pod_name, task_minimum, total_replicas, with_defaults
 from scheduler.workloads.plugins import plugin_problems
 from scheduler.workloads.policies import policy_problems
 from scheduler.workloads.templates import (
@@ -100,9 +100,9 @@ def _numa_problems(task: TaskSpec, field: str) -> Iterator[ManifestError]:
 
 
 def _dependency_problems(tasks: Sequence[TaskSpec]) -> Iterator[ManifestError]:
-    needs = {task.name: task.depends_on.name if task.depends_on else () for task in tasks}
+    needs = {task.name: needs_of(task) for task in tasks}
     for position, task in enumerate(tasks):
-        for name in task.depends_on.name if task.depends_on else ():
+        for name in needs_of(task):
             if name not in needs:
                 problem = f"there is no task {name[:64]!r}; name a task of this Job"
                 yield ManifestError(f"spec.tasks[{position}].dependsOn.name", problem)
