@@ -35,7 +35,7 @@ def forget(state: State, move: Binding | Eviction) -> None:
 
 def _assume_move(state: State, move: Binding | Eviction, status: Status, now: float) -> None:
     if task := _task(state, move):
-        state.move(task, status, move.node)
+        state.move(task, status, move.node, move.claims if isinstance(move, Binding) else ())
         task.assumed_at = now
         state.note_change(state.jobs[task.job], task)
 

@@ -7,6 +7,15 @@ from scheduler.manifests.scheduling import Phase
 from scheduler.reasons import Reason
 
 
+class ClaimBinding(NamedTuple):
+    """An unbound claim is to get that volume or, if there is none, one provisioned for the node."""
+
+    #: The claim's key.
+    claim: str
+    volume: str
+    node: str
+
+
 class Binding(NamedTuple):
     namespace: str
     name: str
@@ -14,6 +23,8 @@ class Binding(NamedTuple):
     node: str
     #: The key of the pod's job.
     job: str
+    #: These must be bound before any pod of the job is.
+    claims: tuple[ClaimBinding, ...] = ()
 
 
 class Eviction(NamedTuple):

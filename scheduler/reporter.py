@@ -75,5 +75,7 @@ def _node_report(state: State, name: str) -> NodeReport | None:
     record = state.nodes.records.get(name)
     if not record or not record.manifest:
         return None
-    allocated = {resource: amount for resource, amount in record.used.items() if resource not in UNSTATED_ROWS}
+    allocated = {
+        resource: amount for resource, amount in record.used.amounts().items() if resource not in UNSTATED_ROWS
+    }
     return NodeReport(name, record.allocatable, allocated, record.manifest.ready, record.manifest.spec.unschedulable)

@@ -57,7 +57,7 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
 
 
 def _reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> Iterator[Reason]:
-    reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(job)]
+    reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job)]
     if job.group and job.admitted and job.phase != "Completed" and (job.unbound or job.phase != "Running"):
         invalid = session.invalid(job)
         if isinstance(invalid, TooFewPods) and job.owner and not job.count(Status.HELD, Status.FAILED):
@@ -80,7 +80,9 @@ def _record_moves(session: Session, plan: Plan) -> None:
             if entry.why:
                 plan.evictions.append(Eviction(meta.namespace, meta.name, meta.uid, task.node, task.job, *entry.why))
             elif task.status is Status.BOUND:
-                plan.bindings.append(Binding(meta.namespace, meta.name, meta.uid, task.node, task.job))
+                plan.bindings.append(
+                    Binding(meta.namespace, meta.name, meta.uid, task.node, task.job, task.claim_bindings)
+                )
 
 
 def _record_standings(session: Session, plan: Plan, jobs: list[Job]) -> None:

@@ -6,7 +6,7 @@ from scheduler.framework.session import Session
 from scheduler.manifests import kinds
 from scheduler.placement.bounds import batches_of, ruled_out
 from scheduler.reasons import Reason
-from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, UnsupportedRule
+from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, SubgroupIncomplete, UnsupportedRule
 from scheduler.reasons.queue import QueueClosed, QueueMissing
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -42,7 +42,7 @@ def never_fits(session: Session, job: Job) -> Reason | None:
     return session.memo.get("never fits", job, (job.version, session.placer.version), judge, REMEMBERED_JOBS)
 
 
-def held_pods(job: Job) -> Iterator[Reason]:
+def held_pods(session: Session, job: Job) -> Iterator[Reason]:
     """Why some of the job's pods cannot be placed anywhere."""
     held = sorted(job.tasks[Status.HELD].values(), key=lambda task: task.key)
     if unreadable := next((task for task in held if task.error), None):
@@ -51,6 +51,9 @@ def held_pods(job: Job) -> Iterator[Reason]:
         yield UnsupportedRule(tuple(rules))
     if gated := [task.pod.spec.scheduling_gates for task in held if task.pod.spec.scheduling_gates]:
         yield PodsGated(len(gated), tuple(sorted({gate.name for gates in gated for gate in gates})))
+    if session.keeps_gangs_whole and (short := [s for s in job.subgroups.all.values() if s.pending and s.lacks_pods]):
+        first = min(short, key=lambda subgroup: subgroup.position)
+        yield SubgroupIncomplete(first.name, first.placed + first.pending, first.policy.sub_group_size, len(short) - 1)
 
 
 def _set_aside(state: State, kind: kinds.Kind, key: str) -> Reason | None:
@@ -62,11 +65,8 @@ def _unsupported_by_group(job: Job) -> tuple[str, ...]:
     assert job.group
     spec = job.group.spec
     topologies = [spec.network_topology, *(policy.network_topology for policy in spec.sub_group_policy)]
-    found = {
-        "hard network topology limits": any(
-            each and each.mode == "hard" and (each.highest_tier_allowed is not None or each.highest_tier_name)
-            for each in topologies
-        ),
-        "subGroupPolicy": spec.sub_group_policy,
-    }
-    return tuple(rule for rule, used in found.items() if used)
+    limited = any(
+        each and each.mode == "hard" and (each.highest_tier_allowed is not None or each.highest_tier_name)
+        for each in topologies
+    )
+    return ("hard network topology limits",) if limited else ()

@@ -1,13 +1,15 @@
-"""Jobs take turns: a gang's whole minimum in one, then one extra pod in each."""
+"""Jobs take turns: a gang's whole minimum in one, then one extra pod or subgroup in each."""
 
 from collections import deque
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
-from scheduler.placement.gang import place_minimum
-from scheduler.placement.pods import nodes_unfit, place_pods
-from scheduler.reasons.nodes import RoomBeingFreed
+from scheduler.placement.gang import place_minimum, place_units
+from scheduler.placement.units import Unit, units_of
+from scheduler.reasons.nodes import NodesUnfit, RoomBeingFreed
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
@@ -33,7 +35,7 @@ class Turns:
     def __init__(self, session: Session, serves: Callable[[Shape], bool]) -> None:
         self._session = session
         self._serves = serves
-        self._extras: dict[Job, deque[Task]] = {}
+        self._extras: dict[Job, deque[Unit]] = {}
 
     def run(self, jobs: list[Job]) -> None:
         line = Line(self._session, jobs)
@@ -63,23 +65,22 @@ class Turns:
         """Returns whether the job wants another turn. With nobody else in line, like pods go in one."""
         session = self._session
         if job not in self._extras:
-            self._extras[job] = deque(task for task in self._in_order(job) if self._serves(task.shape))
+            units = units_of(session, job, self._in_order(job))
+            self._extras[job] = deque(unit for unit in units if any(self._serves(task.shape) for task in unit.tasks))
         extras = self._extras[job]
-        if not extras:
-            return False
-        like = [extras.popleft()]
-        shape = like[0].shape
-        while alone and extras and extras[0].shape is shape:
-            like.append(extras.popleft())
-        if place_pods(session, job, like, Room.IDLE) < len(like):
-            self._extras[job] = extras = deque(task for task in extras if task.shape is not shape)
-            if job.key not in session.reasons:
-                left = sum(task.shape is shape for task in job.tasks[Status.PENDING].values())
-                reason = session.queue_limits(job, shape.request)
-                reason = reason or nodes_unfit(
-                    session, job, shape, Room.IDLE, needed=left, fit=0, extra=job.has_minimum
-                )
-                session.reasons[job.key] = (reason,)
+        like: list[Unit] = []
+        while extras and (not like or (alone and extras[0][1:] == like[0][1:])):
+            if (unit := extras.popleft()).is_due(job):
+                like.append(unit)
+        if like and (shortage := place_units(session, job, like, Room.IDLE)):
+            self._extras[job] = extras = deque(unit for unit in extras if unit.cohorts != like[0].cohorts)
+            reason = shortage.reason
+            if isinstance(reason, NodesUnfit):
+                reason = replace(reason, extra=job.has_minimum)
+                if len(like[0].tasks) == 1:
+                    left = sum(task.shape is shortage.cohort.shape for task in job.tasks[Status.PENDING].values())
+                    reason = replace(reason, needed=left, fit=0)
+            session.reasons.setdefault(job.key, (reason,))
         return bool(extras)
 
     def _in_order(self, job: Job) -> list[Task]:

@@ -4,17 +4,19 @@ from types import TracebackType
 from typing import NamedTuple
 
 from scheduler.manifests.scheduling import Phase
+from scheduler.plan import ClaimBinding
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
 
 class Move(NamedTuple):
-    """The task had this status and node. An eviction also says why."""
+    """The task had this status, node and claims. An eviction also says why."""
 
     task: Task
     status: Status
     node: str
+    claims: tuple[ClaimBinding, ...]
     why: tuple[str, str] | None = None
 
 
@@ -31,12 +33,12 @@ class Journal:
         self.entries: list[Move | Standing] = []
         self._state = state
 
-    def place(self, task: Task, status: Status, node: str) -> None:
-        self.entries.append(Move(task, task.status, task.node))
-        self._state.move(task, status, node)
+    def place(self, task: Task, status: Status, node: str, claims: tuple[ClaimBinding, ...]) -> None:
+        self.entries.append(Move(task, task.status, task.node, task.claim_bindings))
+        self._state.move(task, status, node, claims)
 
     def evict(self, task: Task, reason: str, message: str) -> None:
-        self.entries.append(Move(task, task.status, task.node, (reason, message)))
+        self.entries.append(Move(task, task.status, task.node, task.claim_bindings, (reason, message)))
         self._state.move(task, Status.LEAVING, task.node)
 
     def set_phase(self, job: Job, phase: Phase) -> None:
@@ -52,7 +54,7 @@ class Journal:
         while len(self.entries) > mark:
             entry = self.entries.pop()
             if isinstance(entry, Move):
-                self._state.move(entry.task, entry.status, entry.node)
+                self._state.move(entry.task, entry.status, entry.node, entry.claims)
             else:
                 self._state.set_standing(*entry)
 

@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
-from scheduler.arrays import Floats, Mask
+from scheduler.arrays import Floats, Ints, Mask
 from scheduler.framework.arguments import Arguments
+from scheduler.placement.cohort import Cohort
 from scheduler.placement.load import Load
+from scheduler.plan import ClaimBinding
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
 from scheduler.resources import Amounts
 from scheduler.state.jobs import Job
+from scheduler.state.nodes import Room
 from scheduler.state.queues import QueueRecord
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
@@ -120,22 +123,48 @@ class Plugin(Generic[S]):
         return False
 
     @hook("enablePredicate")
+    def blocks(self, shape: Shape) -> Reason | None:
+        """Why no node at all can take such a pod. Like `reject_nodes`, it may not depend on what runs."""
+        return None
+
+    @hook("enablePredicate")
     def reject_nodes(self, queue: str, shape: Shape) -> Iterable[Rejection]:
-        """Rules that do not depend on what runs. The answer may depend on nodes and queues alone."""
+        """Rules that do not depend on what runs. The answer may depend on nodes, queues and storage alone."""
         return ()
 
     @hook("enablePredicate")
-    def reject_nodes_now(self, shape: Shape) -> Iterable[Rejection]:
+    def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterable[Rejection]:
         """Rules that depend on the pods placed so far."""
         return ()
 
     @hook("enablePredicate")
-    def one_per_node(self, shape: Shape) -> bool:
+    def one_per_node(self, shape: Shape) -> Cause | None:
+        """Why a node that has one such pod takes no second."""
+        return None
+
+    @hook(None)
+    def goes_pod_by_pod(self, cohort: Cohort) -> bool:
+        """Whether placing one such pod changes the `_now` answers for the next on other nodes too."""
         return False
+
+    @hook("enablePredicate")
+    def lead_towards(self, cohort: Cohort, room: Room, slots: Ints, count: int) -> Mask | None:
+        """The nodes where the first of `count` pods leaves room for the rest, if they have to follow it."""
+        return None
+
+    @hook("enablePredicate")
+    def claim_bindings(self, shape: Shape, node: int) -> Iterable[ClaimBinding]:
+        """What the pod's unbound claims get if it goes to that node."""
+        return ()
 
     @hook("enableNodeOrder")
     def score_nodes(self, queue: str, shape: Shape, allowed: Mask) -> Floats | None:
         """Points that do not depend on what runs. The answer may depend on nodes and queues alone."""
+        return None
+
+    @hook("enableNodeOrder")
+    def score_nodes_now(self, cohort: Cohort, feasible: Mask) -> Floats | None:
+        """Points that depend on the pods on other nodes. Only asked for pods that go one by one."""
         return None
 
     @hook("enableNodeOrder")

@@ -40,7 +40,7 @@ class Session:
             self._tier_of[plugin] = setup.tier
             for name in setup.hooks:
                 self.plugins[name].append(plugin)
-        self.placer = Placer(state.nodes, self.plugins, memo, version=(state.nodes.epoch, state.queues.epoch))
+        self.placer = Placer(state, self.plugins, memo)
 
     @cached_property
     def keeps_gangs_whole(self) -> bool:

@@ -32,5 +32,6 @@ def ruled_out(session: Session, job: Job, batches: Sequence[Batch], room: Room) 
         short = least - sum(fit.values())
         if short > 0 and have.total() >= least:
             shape = max(have, key=lambda shape: have[shape] - fit[shape])
-            return nodes_unfit(session, job, shape, room, needed=min(have[shape], fit[shape] + short), fit=fit[shape])
+            causes, needed = session.placer.causes(job.queue, shape, room), min(have[shape], fit[shape] + short)
+            return nodes_unfit(session, shape, causes, needed=needed, fit=fit[shape], never=room is Room.EMPTY)
     return None

@@ -1,91 +1,130 @@
 """Placing a gang's minimum: all of it or none, a shape at a time."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from scheduler.framework.session import Session
 from scheduler.placement.bounds import batches_of, ruled_out
-from scheduler.placement.pods import nodes_unfit, place_pods
+from scheduler.placement.cohort import Cohort
+from scheduler.placement.pods import Shortage, hardest_first, place_like_pods, place_unit
+from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
 from scheduler.resources import dominant_share, total_of
+from scheduler.state.counts import add_count
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
-from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import Task
 
 #: How many times a gang of several shapes is tried again with the shape that fell short going first.
 MAX_REORDERS = 3
 
 
-class _Shortage(NamedTuple):
-    shape: Shape
-    reason: Reason
-
-
 def place_minimum(session: Session, job: Job, tasks: Sequence[Task], room: Room) -> tuple[Reason, ...]:
-    """Places enough of the tasks, which are in order, to give the job its minimum. Else places none and says why."""
-    batches = batches_of(tasks)
-    several = len({each.shape for each in batches}) > 1
-    over_quota = session.queue_limits(job, total_of(task.shape.request for task in _wanted(job, tasks, ())))
-    no_room = ruled_out(session, job, batches, room)
-    if no_room or (over_quota and not several):
+    """Places enough of a valid job's tasks, which are in order, to give it its minimum. Else none, and says why."""
+    units = units_of(session, job, tasks)
+    wanted = _wanted(job, units, ())
+    batches = batches_of(task for unit in wanted for task in unit.tasks)
+    asked = total_of({name: amount * each.size for name, amount in each.shape.request.items()} for each in batches)
+    over_quota = session.queue_limits(job, asked)
+    no_room = ruled_out(session, job, batches if len(wanted) == len(units) else batches_of(tasks), room)
+    has_choice = len(wanted) < len(units) and len({unit.cohorts for unit in units}) > 1
+    if no_room or (over_quota and not has_choice):
         return tuple(filter(None, (over_quota, no_room)))
-    shortage = _try_orders(session, job, tasks, room)
-    if shortage and several and len(tasks) > job.missing_pods():
-        # Spare pods leave a choice, and the smallest may fit where the first in order do not.
-        smallest_first = sorted(tasks, key=lambda task: dominant_share(task.shape.request, session.cluster_total))
-        if smallest_first != list(tasks) and not _try_orders(session, job, smallest_first, room):
+    shortage = _try_orders(session, job, units, room)
+    if shortage and has_choice:
+        # The smallest pods may fit where the first in order do not.
+        smallest_first = sorted(units, key=lambda unit: _size(session, unit))
+        if smallest_first != units and not _try_orders(session, job, smallest_first, room):
             return ()
     return (over_quota or shortage.reason,) if shortage else ()
 
 
-def _try_orders(session: Session, job: Job, tasks: Sequence[Task], room: Room) -> _Shortage | None:
-    """Hardest first: the shape of which the nodes take the fewest. Returns the shortage of that first try."""
-    shapes = dict.fromkeys(task.shape for task in tasks)
-    order = sorted(shapes, key=lambda shape: session.placer.room_for(job.queue, shape, room))
+def _try_orders(session: Session, job: Job, units: Sequence[Unit], room: Room) -> Shortage | None:
+    """Returns the shortage of the first try."""
+    order = hardest_first(session, job, list(dict.fromkeys(each for unit in units for each in unit.cohorts)), room)
     first = None
     for _ in range(1 + MAX_REORDERS):
         with session.journal.statement() as statement:
-            shortage = _try(session, job, tasks, room, order)
+            shortage = _try(session, job, units, room, order)
             if not shortage:
                 statement.commit()
                 return None
         first = first or shortage
-        if shortage.shape is order[0]:
+        if shortage.cohort == order[0]:
             break
-        order = [shortage.shape, *(shape for shape in order if shape is not shortage.shape)]
+        order = [shortage.cohort, *(cohort for cohort in order if cohort != shortage.cohort)]
     return first
 
 
-def _try(session: Session, job: Job, tasks: Sequence[Task], room: Room, order: Sequence[Shape]) -> _Shortage | None:
-    shortages: dict[Shape, _Shortage] = {}
+def _try(session: Session, job: Job, units: Sequence[Unit], room: Room, order: Sequence[Cohort]) -> Shortage | None:
+    place_in_order = {cohort: place for place, cohort in enumerate(order)}
+    shortages: dict[tuple[Cohort, ...], Shortage] = {}
     while not job.has_minimum:
-        by_shape: dict[Shape, list[Task]] = {}
-        for task in _wanted(job, tasks, shortages):
-            by_shape.setdefault(task.shape, []).append(task)
-        if not by_shape:
+        alike: dict[tuple[Cohort, ...], list[Unit]] = {}
+        for unit in _wanted(job, units, shortages):
+            alike.setdefault(unit.cohorts, []).append(unit)
+        if not alike:
             return next(iter(shortages.values()))
-        for shape in order:
-            if like := by_shape.get(shape):
-                placed = place_pods(session, job, like, room)
-                if placed < len(like):
-                    reason = session.queue_limits(job, shape.request)
-                    reason = reason or nodes_unfit(session, job, shape, room, needed=len(like), fit=placed)
-                    shortages[shape] = _Shortage(shape, reason)
-                    break
+        for cohorts in sorted(alike, key=lambda cohorts: min(place_in_order[each] for each in cohorts)):
+            if shortage := place_units(session, job, alike[cohorts], room):
+                shortages[cohorts] = shortage
+                break
     return None
 
 
-def _wanted(job: Job, tasks: Sequence[Task], exhausted: Collection[Shape]) -> list[Task]:
-    """The pods that would complete the minimum, each role's first. Empty if too few are left."""
-    roles = job.missing_roles()
-    for_roles, others = [], []
-    for task in tasks:
-        if task.status is Status.PENDING and task.shape not in exhausted:
-            if roles and roles.get(task.role):
-                roles[task.role] -= 1
-                for_roles.append(task)
-            else:
-                others.append(task)
-    more = max(0, job.missing_pods() - len(for_roles))
-    return [] if any(roles.values()) or len(others) < more else for_roles + others[:more]
+def place_units(session: Session, job: Job, units: Sequence[Unit], room: Room) -> Shortage | None:
+    """Places units with equal cohorts until one does not fit."""
+    if len(units[0].tasks) == 1:
+        return place_like_pods(session, job, units[0].cohorts[0], [unit.tasks[0] for unit in units], room)
+    return next(filter(None, (place_unit(session, job, unit, room) for unit in units)), None)
+
+
+def _wanted(job: Job, units: Sequence[Unit], exhausted: Collection[tuple[Cohort, ...]]) -> list[Unit]:
+    """The units that the minimum needs next: for its subgroups, then its roles, then its count.
+
+    Empty if those that are left cannot complete it.
+    """
+    lack = _Lack(job)
+    left = [unit for unit in units if unit.is_due(job) and not (exhausted and unit.cohorts in exhausted)]
+    wanted: list[Unit] = []
+    for lacking, helps in ((lack.subgroups, lack.of_subgroups), (lack.roles, lack.of_roles), (lack.pods, lack.of_pods)):
+        if lacking:
+            passed: list[Unit] = []
+            for unit in left:
+                if helps(unit):
+                    lack.take(unit)
+                    wanted.append(unit)
+                else:
+                    passed.append(unit)
+            left = passed
+    # Spare pods come due only once their subgroup is whole, and may make up the rest then.
+    short = lack.subgroups or ((lack.pods > 0 or lack.roles) and not any(unit.spare for unit in units))
+    return [] if short else wanted
+
+
+class _Lack:
+    """What the minimum still lacks, as units are picked for it."""
+
+    def __init__(self, job: Job) -> None:
+        self.subgroups, self.roles, self.pods = job.subgroups.missing(), job.missing_roles(), job.missing_pods()
+
+    def of_subgroups(self, unit: Unit) -> bool:
+        return unit.policy in self.subgroups
+
+    def of_roles(self, unit: Unit) -> bool:
+        return any(task.role in self.roles for task in unit.tasks)
+
+    def of_pods(self, unit: Unit) -> bool:
+        return self.pods > 0
+
+    def take(self, unit: Unit) -> None:
+        self.pods -= len(unit.tasks)
+        if unit.policy in self.subgroups:
+            add_count(self.subgroups, unit.policy, -1)
+        for task in unit.tasks:
+            if task.role in self.roles:
+                add_count(self.roles, task.role, -1)
+
+
+def _size(session: Session, unit: Unit) -> float:
+    """The mean share of the cluster that one of its pods takes."""
+    return sum(dominant_share(task.shape.request, session.cluster_total) for task in unit.tasks) / len(unit.tasks)

@@ -1,17 +1,22 @@
 """Chooses nodes for pods of one shape. The result equals placing them one by one on the best score."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from scheduler.arrays import EVERY_NODE, Floats, Ints
+from scheduler.arrays import EVERY_NODE, Floats, Ints, Mask
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Rejection
-from scheduler.placement.ranking import Ranking, Verdict, slots_by_resource
+from scheduler.placement.cohort import Cohort
+from scheduler.placement.ranking import SCORE_DIGITS, Ranking, Verdict, slots_by_resource
+from scheduler.plan import ClaimBinding
+from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause, NodeCount
 from scheduler.resources import PODS
-from scheduler.state.nodes import NodeTable, Room
+from scheduler.state.cluster import State
+from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 
 #: The most pods that are placed from one matrix, which has up to this many rows and columns.
@@ -20,55 +25,80 @@ NOT_READY = Cause("NotReady", "not ready")
 
 
 class Placer:
-    def __init__(
-        self, nodes: NodeTable, plugins: Mapping[str, Sequence[Plugin[Any]]], memo: Memo, version: object
-    ) -> None:
-        """`version` changes whenever a rule or score that does not depend on pods could."""
-        self.version = version
-        self._nodes, self._plugins, self._memo = nodes, plugins, memo
+    def __init__(self, state: State, plugins: Mapping[str, Sequence[Plugin[Any]]], memo: Memo) -> None:
+        #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
+        self.version = (state.nodes.epoch, state.queues.epoch, state.storage.epoch)
+        self._nodes, self._plugins, self._memo = state.nodes, plugins, memo
         self._this_session = Memo()
-
-    def slots(self, queue: str, shape: Shape, room: Room) -> Ints:
-        """How many more such pods each node takes."""
-        slots = self._ranking(queue, shape, room).slots()
-        for rejection in self._rejections_now(shape, room):
-            slots = np.where(rejection.nodes, 0, slots)
-        return np.minimum(slots, 1) if self._one_per_node(shape) else slots
 
     def room_for(self, queue: str, shape: Shape, room: Room) -> int:
         """No more such pods than this can be placed."""
         slots = self._ranking(queue, shape, room).slots()
         return int(np.count_nonzero(slots) if self._one_per_node(shape) else slots.sum())
 
-    def choose(self, queue: str, shape: Shape, room: Room, count: int) -> list[str]:
+    def slots(self, queue: str, cohort: Cohort, room: Room) -> Ints:
+        """How many more such pods each node takes, as things stand."""
+        slots = self._ranking(queue, cohort.shape, room).slots()
+        for rejection in self._rejections_now(cohort, room):
+            slots = np.where(rejection.nodes, 0, slots)
+        return np.minimum(slots, 1) if self._one_per_node(cohort.shape) else slots
+
+    def choose(self, queue: str, cohort: Cohort, room: Room, count: int) -> list[str]:
         """Nodes for the first few of `count` pods, in order. Place those and ask again; none means no room."""
-        count = min(count, MATRIX_SIZE)
-        slots = self.slots(queue, shape, room)
-        candidates = np.flatnonzero(slots)
-        if not len(candidates):
+        slots = self.slots(queue, cohort, room)
+        if not slots.any():
             return []
-        ranking = self._ranking(queue, shape, room)
-        best = self._best(candidates, ranking.scores()[candidates], count)
+        ranking = self._ranking(queue, cohort.shape, room)
+        scores = ranking.scores()
+        if any(plugin.goes_pod_by_pod(cohort) for plugin in self._plugins["goes_pod_by_pod"]):
+            slots = self._led(cohort, room, slots, count)
+            scores, count = self._with_scores_now(cohort, scores, slots > 0), 1
+        count, candidates = min(count, MATRIX_SIZE), np.flatnonzero(slots)
+        best = self._best(candidates, scores[candidates], count)
         if count > 1:
             best = _in_turn(ranking, best, np.minimum(slots[best], count), count)
         return [self._nodes.names[index] for index in best.tolist()]
 
-    def causes(self, queue: str, shape: Shape, room: Room) -> tuple[NodeCount, ...]:
-        """What stops each node from taking one more such pod once it has taken all that it can. Commonest first."""
+    def claim_bindings(self, shape: Shape, node: str) -> tuple[ClaimBinding, ...]:
+        index = self._nodes.records[node].index
+        return tuple(each for plugin in self._plugins["claim_bindings"] for each in plugin.claim_bindings(shape, index))
+
+    def blocked(self, shape: Shape) -> Reason | None:
+        return next(filter(None, (plugin.blocks(shape) for plugin in self._plugins["blocks"])), None)
+
+    def causes(self, queue: str, shape: Shape, room: Room, cohort: Cohort | None = None) -> tuple[NodeCount, ...]:
+        """What stops each node from taking one more such pod once it has taken all that it can. Commonest first.
+
+        Without a cohort, the rules that depend on other pods are left out, as they are by `room_for`.
+        """
         left = self._nodes.exists.copy()
-        counts = []
-        for nodes, cause in (*self._verdict(queue, shape).rejections, *self._rejections_now(shape, room)):
-            counts.append(NodeCount(cause, int(np.count_nonzero(left & nodes))))
+        counts: Counter[Cause] = Counter()
+        rejections_now = self._rejections_now(cohort, room) if cohort else ()
+        for nodes, cause in (*self._verdict(queue, shape).rejections, *rejections_now):
+            counts[cause] += int(np.count_nonzero(left & nodes))
             left &= ~nodes
         by_resource = slots_by_resource(self._nodes, room, shape, EVERY_NODE)
         slots = by_resource.min(axis=0)
-        if self._one_per_node(shape):
-            counts.append(NodeCount(Cause("OnePerNode", "with its host ports in use"), int((left & (slots > 0)).sum())))
+        if only_one := self._one_per_node(shape):
+            counts[only_one] += int(np.count_nonzero(left & (slots > 0)))
             left &= slots == 0
         for resource, enough in zip(shape.request, by_resource, strict=True):
             text = "with too many pods" if resource == PODS else f"with insufficient {resource}"
-            counts.append(NodeCount(Cause("Insufficient", text, resource), int((left & (enough == slots)).sum())))
-        return tuple(sorted((each for each in counts if each.nodes), key=lambda each: -each.nodes))
+            counts[Cause("Insufficient", text, resource)] = int(np.count_nonzero(left & (enough == slots)))
+        return tuple(NodeCount(cause, nodes) for cause, nodes in counts.most_common() if nodes)
+
+    def _led(self, cohort: Cohort, room: Room, slots: Ints, count: int) -> Ints:
+        for plugin in self._plugins["lead_towards"]:
+            better = plugin.lead_towards(cohort, room, slots, count)
+            if better is not None and slots[better].any():
+                slots = slots * better
+        return slots
+
+    def _with_scores_now(self, cohort: Cohort, scores: Floats, feasible: Mask) -> Floats:
+        for plugin in self._plugins["score_nodes_now"]:
+            if (points := plugin.score_nodes_now(cohort, feasible)) is not None:
+                scores = (scores + points).round(SCORE_DIGITS)
+        return scores
 
     def _best(self, candidates: Ints, scores: Floats, count: int) -> Ints:
         """The best `count` of the candidates, ties going to the first name. In order of name."""
@@ -87,10 +117,13 @@ class Placer:
         return self._this_session.get("ranking", (queue, shape, room), None, start)
 
     def _verdict(self, queue: str, shape: Shape) -> Verdict:
-        return self._memo.get("verdict", (queue, shape), self.version, lambda: self._judge(queue, shape))
+        version = self.version if shape.claims else self.version[:-1]
+        return self._memo.get("verdict", (queue, shape), version, lambda: self._judge(queue, shape))
 
     def _judge(self, queue: str, shape: Shape) -> Verdict:
         rejections = [Rejection(~self._nodes.ready, NOT_READY)]
+        if reason := self.blocked(shape):
+            rejections.append(Rejection(self._nodes.exists.copy(), Cause(reason.code, reason.summary)))
         for plugin in self._plugins["reject_nodes"]:
             rejections += plugin.reject_nodes(queue, shape)
         allowed = ~np.logical_or.reduce([each.nodes for each in rejections])
@@ -100,13 +133,12 @@ class Placer:
                 points += more
         return Verdict(allowed, tuple(rejections), points)
 
-    def _rejections_now(self, shape: Shape, room: Room) -> Iterator[Rejection]:
-        if room is not Room.EMPTY:
-            for plugin in self._plugins["reject_nodes_now"]:
-                yield from plugin.reject_nodes_now(shape)
+    def _rejections_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
+        for plugin in self._plugins["reject_nodes_now"]:
+            yield from plugin.reject_nodes_now(cohort, room)
 
-    def _one_per_node(self, shape: Shape) -> bool:
-        return any(plugin.one_per_node(shape) for plugin in self._plugins["one_per_node"])
+    def _one_per_node(self, shape: Shape) -> Cause | None:
+        return next(filter(None, (plugin.one_per_node(shape) for plugin in self._plugins["one_per_node"])), None)
 
 
 def _in_turn(ranking: Ranking, nodes: Ints, slots: Ints, count: int) -> Ints:

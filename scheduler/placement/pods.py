@@ -1,32 +1,89 @@
-"""Placing like pods of one job, within its queue's limits and the nodes' room."""
+"""Placing pods of one job, within its queue's limits and the nodes' room."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.framework.session import Session
+from scheduler.placement.cohort import Cohort
+from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
-from scheduler.reasons.nodes import NodesUnfit
+from scheduler.reasons.nodes import NodeCount, NodesUnfit
+from scheduler.resources import total_of
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
 
-def place_pods(session: Session, job: Job, tasks: Sequence[Task], room: Room) -> int:
-    """Places as many of the tasks, which have one shape, as there is room for, in order. Returns how many."""
-    shape = tasks[0].shape
+class Shortage(NamedTuple):
+    cohort: Cohort
+    reason: Reason
+
+
+def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], room: Room) -> Shortage | None:
+    """Places as many of the tasks as there is room for, in order."""
+    shape, placer = cohort.shape, session.placer
     status = Status.BOUND if room is Room.IDLE else Status.PIPELINED
-    wanted, placed = quota_for(session, job, shape, len(tasks)), 0
-    while placed < wanted and (nodes := session.placer.choose(job.queue, shape, room, wanted - placed)):
+    wanted, placed = _quota_for(session, job, shape, len(tasks)), 0
+    while placed < wanted and (nodes := placer.choose(job.queue, cohort, room, wanted - placed)):
         for node in nodes:
-            session.journal.place(tasks[placed], status, node)
+            session.journal.place(
+                tasks[placed], status, node, placer.claim_bindings(shape, node) if shape.claims else ()
+            )
             placed += 1
-    return placed
+    if placed == len(tasks):
+        return None
+    reason = session.queue_limits(job, shape.request) or nodes_unfit(
+        session, shape, placer.causes(job.queue, shape, room, cohort), needed=len(tasks), fit=placed
+    )
+    return Shortage(cohort, reason)
 
 
-def quota_for(session: Session, job: Job, shape: Shape, count: int) -> int:
+def place_unit(session: Session, job: Job, unit: Unit, room: Room) -> Shortage | None:
+    """Places all of the unit or none, its hardest shape first."""
+    if over_quota := session.queue_limits(job, total_of(task.shape.request for task in unit.tasks)):
+        return Shortage(unit.cohorts[0], over_quota)
+    like: dict[Cohort, list[Task]] = {}
+    for task, cohort in zip(unit.tasks, unit.cohorts, strict=True):
+        like.setdefault(cohort, []).append(task)
+    with session.journal.statement() as statement:
+        for cohort in hardest_first(session, job, list(like), room):
+            if shortage := place_like_pods(session, job, cohort, like[cohort], room):
+                return shortage
+        statement.commit()
+    return None
+
+
+def hardest_first(session: Session, job: Job, cohorts: list[Cohort], room: Room) -> list[Cohort]:
+    """Those of which the nodes take the fewest. Pods that must join others go last, as those may be their own gang's."""
+
+    def ease(cohort: Cohort) -> tuple[bool, int]:
+        needed = (term for term in cohort.shape.terms if term.kind == "affinity" and not term.weight)
+        joins_others = not cohort.picked_by.issuperset(needed)
+        return joins_others, session.placer.room_for(job.queue, cohort.shape, room)
+
+    return sorted(cohorts, key=ease) if len(cohorts) > 1 else cohorts
+
+
+def nodes_unfit(
+    session: Session, shape: Shape, causes: tuple[NodeCount, ...], *, needed: int, fit: int, never: bool = False
+) -> Reason:
+    nodes, request = session.state.nodes, shape.stated_request
+    return session.placer.blocked(shape) or NodesUnfit(
+        needed=needed,
+        fit=fit,
+        request=request,
+        nodes=int(np.count_nonzero(nodes.exists)),
+        causes=causes,
+        never=never,
+        largest=nodes.outgrown_by(request) if never else {},
+    )
+
+
+def _quota_for(session: Session, job: Job, shape: Shape, count: int) -> int:
     """How many of `count` such pods the job's queue has room for."""
 
     def refused(pods: int) -> bool:
@@ -34,18 +91,3 @@ def quota_for(session: Session, job: Job, shape: Shape, count: int) -> int:
         return session.queue_limits(job, asked) is not None
 
     return bisect_left(range(1, count + 1), True, key=refused) if refused(count) else count
-
-
-def nodes_unfit(
-    session: Session, job: Job, shape: Shape, room: Room, *, needed: int, fit: int, extra: bool = False
-) -> Reason:
-    return NodesUnfit(
-        needed=needed,
-        fit=fit,
-        request=shape.stated_request,
-        nodes=int(np.count_nonzero(session.state.nodes.exists)),
-        causes=session.placer.causes(job.queue, shape, room),
-        never=room is Room.EMPTY,
-        extra=extra,
-        largest=session.state.nodes.outgrown_by(shape.stated_request) if room is Room.EMPTY else {},
-    )

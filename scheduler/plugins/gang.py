@@ -1,10 +1,11 @@
 from collections import Counter
+from collections.abc import Collection
 
 from scheduler.framework.plugin import OrderKey, Plugin
 from scheduler.reasons import Reason
-from scheduler.reasons.gang import TooFewPods
+from scheduler.reasons.gang import TooFewPods, TooFewSubgroups
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Status
+from scheduler.state.tasks import Status, Task
 
 
 class Gang(Plugin[None]):
@@ -19,12 +20,22 @@ class Gang(Plugin[None]):
         return (job.has_minimum,)
 
     def invalid(self, job: Job) -> Reason | None:
-        pending = job.tasks[Status.PENDING]
-        if (short := job.missing_pods() - len(pending)) > 0:
+        if job.has_minimum:
+            return None
+        subgroups = job.subgroups
+        for number, missing in subgroups.missing().items():
+            offered = sum(s.number == number and s.missing > 0 and not s.lacks_pods for s in subgroups.all.values())
+            if offered < missing:
+                policy = subgroups.policies[number]
+                return TooFewSubgroups(policy.name, policy.min_sub_groups - missing + offered, policy.min_sub_groups)
+        usable: Collection[Task] = job.tasks[Status.PENDING].values()
+        if subgroups.policies:
+            usable = [task for task in usable if not ((own := subgroups.of_task.get(task)) and own.lacks_pods)]
+        if (short := job.missing_pods() - len(usable)) > 0:
             return TooFewPods(have=job.min_member - short, need=job.min_member)
-        if missing := job.missing_roles():
-            offered = Counter(task.role for task in pending.values())
-            for role, count in missing.items():
-                if (short := count - offered[role]) > 0:
+        if roles := job.missing_roles():
+            by_role = Counter(task.role for task in usable)
+            for role, count in roles.items():
+                if (short := count - by_role[role]) > 0:
                     return TooFewPods(have=job.min_roles[role] - short, need=job.min_roles[role], role=role)
         return None

@@ -6,8 +6,10 @@ from scheduler.arrays import Floats, Mask, scaled_to_100
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin
 from scheduler.manifests.names import GPU
+from scheduler.placement.cohort import Cohort
 from scheduler.placement.load import Load
 from scheduler.resources import CPU, MEMORY
+from scheduler.rules import images, pod_affinity, spread
 from scheduler.rules.node_affinity import preference_points
 from scheduler.selectors import tolerates
 from scheduler.state.shapes import Shape
@@ -44,9 +46,21 @@ class NodeOrder(Plugin[Weights]):
         for taint, tainted in nodes.taints.items():
             if taint.effect == "PreferNoSchedule" and not tolerates(shape.rules.tolerations, taint):
                 untolerated[list(tainted)] += 1
-        return weights.nodeaffinity * scaled_to_100(preferred, allowed) + weights.tainttoleration * (
-            100 - scaled_to_100(untolerated, allowed)
+        return (
+            weights.nodeaffinity * scaled_to_100(preferred, allowed)
+            + weights.tainttoleration * (100 - scaled_to_100(untolerated, allowed))
+            + weights.imagelocality * images.points(nodes, shape.images)
         )
+
+    def goes_pod_by_pod(self, cohort: Cohort) -> bool:
+        return "enableNodeOrder" in self.switches and (
+            pod_affinity.has_preferences(cohort) or bool(spread.soft(cohort))
+        )
+
+    def score_nodes_now(self, cohort: Cohort, feasible: Mask) -> Floats:
+        weights = self.settings
+        near = weights.podaffinity * pod_affinity.points(self.state, cohort, feasible)
+        return near + weights.podtopologyspread * spread.points(self.state, cohort, feasible)
 
     def score_load(self, shape: Shape, load: Load) -> Floats:
         weights = self.settings

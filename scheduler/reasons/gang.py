@@ -92,6 +92,46 @@ class TooFewPods(Reason, frozen=True):
         return f"Not enough pods exist: the gang needs {self._pods} ({field}) and has {self.have}."
 
 
+class TooFewSubgroups(Reason, frozen=True):
+    policy: str
+    have: int
+    need: int
+
+    stage = "gang"
+    title = "Gang is incomplete"
+
+    @property
+    def summary(self) -> str:
+        return f"Has the pods for {self.have} of {counted(self.need, 'subgroup')}"
+
+    @property
+    def message(self) -> str:
+        return (
+            f"Not enough pods exist: subgroup policy {self.policy} needs {counted(self.need, 'whole subgroup')} "
+            f"(minSubGroups) and has the pods for {self.have}."
+        )
+
+
+class SubgroupIncomplete(Reason, frozen=True):
+    subgroup: str
+    have: int
+    need: int
+    #: How many more subgroups lack pods.
+    others: int
+
+    stage = "gang"
+    title = "Subgroup is incomplete"
+
+    @property
+    def summary(self) -> str:
+        return f"Subgroup {self.subgroup} has {self.have} of {counted(self.need, 'pod')}"
+
+    @property
+    def message(self) -> str:
+        others = f" So it is with {counted(self.others, 'other subgroup')}." if self.others else ""
+        return f"{self.summary} (subGroupSize), and starts only whole.{others}"
+
+
 class PodsBeingMade(Reason, frozen=True):
     """A Volcano Job is admitted, and its controller has yet to make its minimum of pods."""
 

@@ -100,3 +100,24 @@ class RoomBeingFreed(Reason, frozen=True):
             f"Room for {counted(self.pods, 'pod')} is held on {counted(self.nodes, 'node')}, "
             "where other pods are still shutting down."
         )
+
+
+class ClaimNotReady(Reason, frozen=True):
+    claim: str
+    #: What follows the claim's name, such as "was not found".
+    problem: str
+
+    stage = "nodes"
+    title = "Volume is not ready"
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, self.problem)
+
+    @property
+    def summary(self) -> str:
+        return f"Claim {self.claim} {self.problem}"
+
+    @property
+    def message(self) -> str:
+        return f"The PersistentVolumeClaim (PVC) {self.claim} {self.problem}, so no node can take its pod yet."

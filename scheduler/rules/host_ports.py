@@ -4,13 +4,18 @@ from collections.abc import Iterable, Iterator
 
 from scheduler.framework.plugin import Rejection
 from scheduler.reasons.nodes import Cause
-from scheduler.state.nodes import NodeTable
+from scheduler.state.nodes import NodeTable, Room
 from scheduler.state.shapes import ANY_ADDRESS, HostPort
 
 
-def rejections(nodes: NodeTable, ports: Iterable[HostPort]) -> Iterator[Rejection]:
-    for port, protocol, address in ports:
-        for held_at, holders in sorted(nodes.ports.get((port, protocol), {}).items()):
-            if address == held_at or ANY_ADDRESS in (address, held_at):
-                name = f"{port}/{protocol}"
-                yield Rejection(nodes.mask_of(holders), Cause("HostPort", f"with host port {name} in use", name))
+def rejections(nodes: NodeTable, ports: Iterable[HostPort], room: Room) -> Iterator[Rejection]:
+    for port in ports:
+        for (address, leaving), holders in sorted(nodes.ports.get((port.port, port.protocol), {}).items()):
+            clashes = address == port.address or ANY_ADDRESS in (address, port.address)
+            if clashes and not (leaving and room is Room.FUTURE):
+                yield Rejection(nodes.mask_of(holders), in_use(port))
+
+
+def in_use(port: HostPort) -> Cause:
+    name = f"{port.port}/{port.protocol}"
+    return Cause("HostPort", f"with host port {name} in use", name)

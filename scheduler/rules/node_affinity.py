@@ -40,9 +40,7 @@ def preference_points(nodes: NodeTable, terms: Iterable[PreferredNodeTerm]) -> F
 
 def _matching(nodes: NodeTable, term: NodeSelectorTerm) -> Mask:
     """All of a term's requirements must hold. A term without any matches no node."""
-    mask = np.full(nodes.size, bool(term.match_expressions or term.match_fields))
-    for requirement in term.match_expressions:
-        mask &= nodes.labels.column(requirement.key).accepted(requirement)
+    mask = nodes.labels.matching(term.match_expressions) & bool(term.match_expressions or term.match_fields)
     for requirement in term.match_fields:
         mask &= _named(nodes, requirement)
     return mask

@@ -1,25 +1,38 @@
 """The state: every object that scheduling reads, and the sums over them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from scheduler.manifests import batch, kinds, names
 from scheduler.manifests.codec import convert
-from scheduler.manifests.core import PriorityClass
+from scheduler.manifests.core import Namespace, PriorityClass
 from scheduler.manifests.meta import Manifest, ManifestError, Unreadable
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.scheduling import Phase, PodGroup, Queue
+from scheduler.plan import ClaimBinding
+from scheduler.state import storage
 from scheduler.state.jobs import Batch, Job
+from scheduler.state.neighbours import Neighbours
 from scheduler.state.nodes import NodeTable
 from scheduler.state.queues import QueueRecord, QueueTree
 from scheduler.state.shapes import Shapes
-from scheduler.state.tasks import Status, Task, status_of
+from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.jobs import group_name, with_defaults
 
 #: The kinds that the state reads.
-KINDS = (kinds.NODE, kinds.QUEUE, kinds.PRIORITY_CLASS, kinds.POD_GROUP, kinds.JOB, kinds.POD)
-
-_ON_A_NODE = (Status.PIPELINED, Status.BOUND, Status.LEAVING)
+KINDS = (
+    *storage.KINDS,
+    kinds.NAMESPACE,
+    kinds.NODE,
+    kinds.QUEUE,
+    kinds.PRIORITY_CLASS,
+    kinds.POD_GROUP,
+    kinds.JOB,
+    kinds.POD,
+)
 
 
 @dataclass(slots=True)
@@ -36,6 +49,8 @@ class State:
     def __init__(self) -> None:
         self.nodes = NodeTable()
         self.tasks: dict[str, Task] = {}
+        self.neighbours = Neighbours(self.nodes, self.tasks)
+        self.storage = storage.Storage()
         self.jobs: dict[str, Job] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         #: By kind name and key, why each unreadable object is set aside.
@@ -86,6 +101,10 @@ class State:
             case kinds.NODE:
                 self.nodes.drop(key)
                 self.touched.nodes.add(key)
+            case kinds.NAMESPACE:
+                self.neighbours.label_namespace(key, {})
+            case _ if kind in storage.KINDS:
+                self.storage.drop(obj)
             case kinds.QUEUE:
                 self._queues.drop(key)
             case kinds.PRIORITY_CLASS:
@@ -99,10 +118,10 @@ class State:
                 job.owner, job.templates = None, ()
                 self._touch(job)
 
-    def move(self, task: Task, status: Status, node: str) -> None:
+    def move(self, task: Task, status: Status, node: str, claims: tuple[ClaimBinding, ...] = ()) -> None:
         """The one way in which a session, or its outcome, changes a pod."""
         self._count(task, -1)
-        task.status, task.node = status, node
+        task.status, task.node, task.claim_bindings = status, node, claims
         self._count(task, 1)
 
     def set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
@@ -131,6 +150,11 @@ class State:
             case PriorityClass():
                 self.priority_classes[obj.key] = obj
                 self._priorities_changed()
+            case Namespace():
+                self.version += self.neighbours.label_namespace(obj.key, obj.metadata.labels)
+            case _ if kinds.kind_of(obj) in storage.KINDS:
+                self.storage.put(obj)
+                self.version += 1
 
     def _set_aside(self, obj: Manifest, error: str) -> None:
         kind = kinds.kind_of(obj)
@@ -142,10 +166,10 @@ class State:
     def _put_pod(self, pod: Pod, error: str = "") -> None:
         key, meta = pod.key, pod.metadata
         group = meta.annotations.get(names.GROUP_NAME) if pod.spec.scheduler_name == names.SCHEDULER_NAME else None
-        shape = self._shapes.of(pod.spec)
+        shape = self._shapes.of(meta, pod.spec)
         status = status_of(pod, placeable=not (error or shape.unsupported))
         old = self.tasks.get(key)
-        if status is None or not (group or status in _ON_A_NODE):
+        if status is None or not (group or status in ON_A_NODE):
             self._replace_task(key, None)
             return
         new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, pod.spec.node_name, error)
@@ -153,6 +177,7 @@ class State:
             new.failed_binds = old.failed_binds
             if old.assumed_at is not None and new.status < old.status:  # the watch is behind our own write
                 new.status, new.node, new.assumed_at = old.status, old.node, old.assumed_at
+                new.claim_bindings = old.claim_bindings
             if _essence(old) == _essence(new):
                 self._refresh_task(old, new)
                 return
@@ -171,10 +196,12 @@ class State:
         old = self.tasks.pop(key, None)
         if old:
             self._count(old, -1)
+            self.neighbours.know_task(old, -1)
         if new:
             self.tasks[key] = new
             if new.job:
                 self._job(new.job)
+            self.neighbours.know_task(new, 1)
             self._count(new, 1)
         for task in filter(None, (old, new)):
             self.version += 1
@@ -185,8 +212,11 @@ class State:
                 self._touch(job)
 
     def _count(self, task: Task, sign: int) -> None:
-        if task.status in _ON_A_NODE:
-            self.nodes.count_task(task, sign)
+        if task.status in ON_A_NODE:
+            index = self.nodes.count_task(task, sign)
+            self.neighbours.count_task(task, index, sign)
+            if task.shape.claims:
+                self.storage.count_task(task, index, sign)
         if task.job:
             job = self._uncharged[task.job] = self.jobs[task.job]
             job.count_task(task, sign)
@@ -208,15 +238,19 @@ class State:
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
         if not job.owner or job.owner.spec != owner.spec:
-            job.templates = tuple(self._template(task, i) for i, task in enumerate(with_defaults(owner).spec.tasks))
+            job.templates = tuple(self._templates(with_defaults(owner)))
             self._touch(job)
             self.version += 1
         job.owner = owner
 
-    def _template(self, task: batch.TaskSpec, index: int) -> Batch:
-        where = f"spec.tasks[{index}].template"
-        spec = convert(task.template, PodTemplate, where).spec
-        return Batch(task.name, self._shapes.of(spec, f"{where}.spec"), task.replicas)
+    def _templates(self, owner: batch.Job) -> Iterator[Batch]:
+        for i, task in enumerate(owner.spec.tasks):
+            where = f"spec.tasks[{i}].template"
+            template = convert(task.template, PodTemplate, where)
+            meta = replace(template.metadata, namespace=owner.metadata.namespace)
+            # Claims may be made together with the pods, so they say nothing about a job that has none yet.
+            spec = replace(template.spec, volumes=())
+            yield Batch(task.name, self._shapes.of(meta, spec, f"{where}.spec"), task.replicas)
 
     def _priorities_changed(self) -> None:
         defaults = [each.value for each in self.priority_classes.values() if each.global_default]
@@ -260,7 +294,7 @@ def group_key(owner: batch.Job) -> str:
 def _essence(task: Task) -> tuple[object, ...]:
     pod = task.pod
     return (
-        *(task.shape, task.job, task.status, task.node, task.error),
+        *(task.shape, task.job, task.status, task.node, task.error, task.claim_bindings),
         *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates),
     )
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from scheduler.manifests import batch
 from scheduler.manifests.scheduling import Phase, PodGroup
-from scheduler.resources import Amounts, add_to, excess, parse_amounts, total_of, without_quota_keys
+from scheduler.resources import Amounts, excess, parse_amounts, total_of, without_quota_keys
 from scheduler.state.queues import Usage
 from scheduler.state.shapes import Shape
+from scheduler.state.subgroups import Subgroups
+from scheduler.state.tally import Tally
 from scheduler.state.tasks import Status, Task
 
 _READY = (Status.BOUND, Status.SUCCEEDED)
@@ -35,6 +37,7 @@ class Job:
     queue: str = ""
     min_member: int = 0
     min_roles: dict[str, int] = field(default_factory=dict)
+    subgroups: Subgroups = field(default_factory=Subgroups)
     min_resources: Amounts = field(default_factory=dict)
     #: The phase last decided, which the stored PodGroup may not show yet.
     phase: Phase = "Pending"
@@ -47,9 +50,8 @@ class Job:
     #: By role: bound, succeeded and pipelined pods.
     placed_roles: Counter[str] = field(default_factory=Counter)
     running: int = 0
-    allocated: Amounts = field(default_factory=dict)
-    #: What its unbound pods ask for.
-    unbound: Amounts = field(default_factory=dict)
+    _allocated: Tally = field(default_factory=Tally)
+    _unbound: Tally = field(default_factory=Tally)
     #: Rises with each event that concerns it. A session's trials do not count.
     version: int = 0
     #: What its queue has been charged for it.
@@ -58,6 +60,16 @@ class Job:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def allocated(self) -> Amounts:
+        """Of bound and pipelined pods."""
+        return self._allocated.amounts()
+
+    @property
+    def unbound(self) -> Amounts:
+        """What its unbound pods ask for."""
+        return self._unbound.amounts()
 
     @property
     def created(self) -> float:
@@ -74,7 +86,7 @@ class Job:
     @property
     def has_minimum(self) -> bool:
         """Whether enough pods have a place, pipelined ones included."""
-        return not self.missing_pods() and not self.missing_roles()
+        return not (self.missing_pods() or self.missing_roles() or self.subgroups.missing())
 
     @property
     def waits(self) -> bool:
@@ -113,6 +125,11 @@ class Job:
         self.group, self.queue, self.min_member = group, (spec.queue or "default") if group else "", spec.min_member
         roles = {role: least for role, least in sorted(spec.min_task_member.items()) if least > 0}
         self.min_roles = roles if sum(roles.values()) <= spec.min_member else {}
+        if spec.sub_group_policy != self.subgroups.policies:
+            self.subgroups = Subgroups(spec.sub_group_policy)
+            for tasks in self.tasks:
+                for task in tasks.values():
+                    self.subgroups.count_task(task, 1)
 
     def count_task(self, task: Task, sign: int) -> None:
         """Adds the task (1), or takes it away (-1)."""
@@ -121,11 +138,13 @@ class Job:
             self.tasks[status][task.key] = task
         else:
             del self.tasks[status][task.key]
+        if self.subgroups.policies:
+            self.subgroups.count_task(task, sign)
         if status <= Status.HELD:
-            add_to(self.unbound, task.shape.request, sign)
+            self._unbound.add(task.shape, sign)
             return
         if status <= Status.BOUND:
-            add_to(self.allocated, task.shape.request, sign)
+            self._allocated.add(task.shape, sign)
             self.running += sign * task.running
         if status <= Status.BOUND or status is Status.SUCCEEDED:
             self.placed_roles[task.role] += sign

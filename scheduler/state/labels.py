@@ -1,6 +1,6 @@
 """Node labels as columns of numbers, so that a selector is an array operation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -25,6 +25,16 @@ class LabelColumn:
             self._code_of[value] = len(self.values)
             self.values.append(value)
         self.codes[index] = NO_VALUE if value is None else self._code_of[value]
+
+    def domain_sums(self, counts: Ints) -> Ints:
+        """For each node, the sum over the nodes that share its value. 0 for a node without the label."""
+        sums = np.bincount(self.codes, counts, len(self.values)).astype(np.int64)
+        sums[NO_VALUE] = 0
+        return sums[self.codes]
+
+    @property
+    def labelled(self) -> Mask:
+        return np.not_equal(self.codes, NO_VALUE)
 
     def accepted(self, requirement: Requirement) -> Mask:
         if requirement.operator in ("Gt", "Lt"):
@@ -55,6 +65,12 @@ class LabelTable:
                 column.set(index, value)
             self._columns[key] = column
         return column
+
+    def matching(self, requirements: Iterable[Requirement]) -> Mask:
+        mask = np.ones(self._size, bool)
+        for requirement in requirements:
+            mask &= self.column(requirement.key).accepted(requirement)
+        return mask
 
     def relabel(self, index: int, old: Mapping[str, str], new: Mapping[str, str]) -> None:
         for key in old.keys() - new.keys():

@@ -1,6 +1,5 @@
 """Nodes as arrays: one column a node, one row a resource."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -8,10 +7,12 @@ from enum import Enum
 import numpy as np
 
 from scheduler.arrays import INT64_MAX, Ints, Mask, exact_sums
-from scheduler.manifests.node import Node, Taint
-from scheduler.resources import CPU, MEMORY, PODS, Amounts, add_to, excess, parse_amounts
+from scheduler.manifests.node import Node, NodeImage, Taint
+from scheduler.resources import CPU, MEMORY, PODS, Amounts, excess, parse_amounts, total_of
+from scheduler.state.counts import add_count
 from scheduler.state.labels import LabelTable
 from scheduler.state.shapes import UNSTATED, HostPort
+from scheduler.state.tally import Tally
 from scheduler.state.tasks import Status, Task
 
 UNSTATED_ROWS = [name for name, _ in UNSTATED.values()]
@@ -38,9 +39,9 @@ class NodeRecord:
     manifest: Node | None = None
     allocatable: Amounts = field(default_factory=dict)
     #: Of bound and leaving pods.
-    used: Amounts = field(default_factory=dict)
-    leaving: Amounts = field(default_factory=dict)
-    pipelined: Amounts = field(default_factory=dict)
+    used: Tally = field(default_factory=lambda: Tally(with_unstated=True))
+    #: What that changes by once the leaving pods have gone and the pipelined ones have come.
+    coming: Tally = field(default_factory=lambda: Tally(with_unstated=True))
     tasks: dict[str, Task] = field(default_factory=dict)
 
 
@@ -56,8 +57,10 @@ class NodeTable:
         self.cordoned: Mask = np.zeros(0, bool)
         self.labels = LabelTable()
         self.taints: dict[Taint, set[int]] = {}
-        #: By port and protocol, then address: how many pods on each node hold it.
-        self.ports: dict[tuple[int, str], dict[str, Counter[int]]] = {}
+        #: By port and protocol, then by address and whether the pods are leaving: how many on each node hold it.
+        self.ports: dict[tuple[int, str], dict[tuple[str, bool], dict[int, int]]] = {}
+        #: By name, the image's size on each node that has it.
+        self.images: dict[str, dict[int, int]] = {}
         self.leaving_pods = 0
         #: Rises whenever a node itself changes, as opposed to the pods on it.
         self.epoch = 0
@@ -135,21 +138,24 @@ class NodeTable:
             self._describe(record, None, {})
             self._release_if_unused(record)
 
-    def count_task(self, task: Task, sign: int) -> None:
-        """Adds the task to its node (1), or takes it off (-1)."""
+    def count_task(self, task: Task, sign: int) -> int:
+        """Adds the task to its node (1), or takes it off (-1). Returns the node's column."""
         record = self.records.get(task.node) or self._add_record(task.node)
-        footprint = task.shape.footprint
-        add_to(record.pipelined if task.status is Status.PIPELINED else record.used, footprint, sign)
+        if task.status is Status.PIPELINED:
+            record.coming.add(task.shape, sign)
+        else:
+            record.used.add(task.shape, sign)
         if task.status is Status.LEAVING:
-            add_to(record.leaving, footprint, sign)
+            record.coming.add(task.shape, -sign)
             self.leaving_pods += sign
         for port in task.shape.ports:
-            self._count_port(port, record.index, sign)
+            self._count_port(port, task.status is Status.LEAVING, record.index, sign)
         self._unwritten[record.index] = record
         if sign > 0:
             record.tasks[task.key] = task
         else:
             del record.tasks[task.key]
+        return record.index
 
     def release_if_unused(self, name: str) -> None:
         if record := self.records.get(name):
@@ -161,16 +167,22 @@ class NodeTable:
             self.names[record.index] = ""
             self._free_columns.append(record.index)
 
-    def _count_port(self, port: HostPort, index: int, sign: int) -> None:
-        addresses = self.ports.setdefault((port.port, port.protocol), {})
-        holders = addresses.setdefault(port.address, Counter())
-        holders[index] += sign
-        if not holders[index]:
-            del holders[index]
-            if not holders:
-                del addresses[port.address]
-            if not addresses:
-                del self.ports[port.port, port.protocol]
+    def _count_port(self, port: HostPort, leaving: bool, index: int, sign: int) -> None:
+        uses = self.ports.setdefault((port.port, port.protocol), {})
+        add_count(uses.setdefault((port.address, leaving), {}), index, sign)
+        if not uses[port.address, leaving]:
+            del uses[port.address, leaving]
+        if not uses:
+            del self.ports[port.port, port.protocol]
+
+    def _list_images(self, index: int, old: Iterable[NodeImage], new: Iterable[NodeImage]) -> None:
+        for name in {name for image in old for name in image.names}:
+            del self.images[name][index]
+            if not self.images[name]:
+                del self.images[name]
+        for image in new:
+            for name in image.names:
+                self.images.setdefault(name, {})[index] = image.size_bytes
 
     def _describe(self, record: NodeRecord, node: Node | None, allocatable: Amounts) -> None:
         index, old, new = record.index, record.manifest or Node(), node or Node()
@@ -181,6 +193,8 @@ class NodeTable:
                 del self.taints[taint]
         for taint in new.spec.taints:
             self.taints.setdefault(taint, set()).add(index)
+        if old.status.images != new.status.images:
+            self._list_images(index, old.status.images, new.status.images)
         self.exists[index] = node is not None
         self.ready[index] = node is not None and node.ready
         self.cordoned[index] = new.spec.unschedulable
@@ -210,7 +224,7 @@ class NodeTable:
     def _add_row(self, resource: str) -> None:
         self.rows[resource] = len(self.rows)
         self._room = {room: np.pad(free, ((0, 1), (0, 0))) for room, free in self._room.items()}
-        self._unwritten |= {each.index: each for each in self.records.values() if resource in each.used}
+        self._unwritten |= {each.index: each for each in self.records.values() if resource in each.used.amounts()}
 
     def _write(self) -> None:
         """Copies the exact sums of changed nodes into the arrays."""
@@ -219,9 +233,11 @@ class NodeTable:
         records, columns = self._unwritten.values(), list(self._unwritten)
         # One less than the largest request, so that a request too large to count fits nowhere.
         allocatable = self._matrix([each.allocatable for each in records], INT64_MAX - 1)
-        idle = future = allocatable - self._matrix([each.used for each in records], INT64_MAX)
-        if any(each.leaving or each.pipelined for each in records):
-            future = allocatable - self._matrix([_future_use(each) for each in records], INT64_MAX)
+        idle = future = allocatable - self._matrix([each.used.amounts() for each in records], INT64_MAX)
+        if any(each.coming.amounts() for each in records):
+            future = allocatable - self._matrix(
+                [total_of((each.used.amounts(), each.coming.amounts())) for each in records], INT64_MAX
+            )
             idle = np.minimum(idle, future)
         for room, values in ((Room.EMPTY, allocatable), (Room.IDLE, idle), (Room.FUTURE, future)):
             self._room[room][:, columns] = values
@@ -234,10 +250,3 @@ class NodeTable:
             return np.minimum(np.array(cells, np.int64), most)
         except OverflowError:
             return np.array([[min(cell, most) for cell in row] for row in cells], np.int64)
-
-
-def _future_use(record: NodeRecord) -> Amounts:
-    use = dict(record.used)
-    add_to(use, record.leaving, -1)
-    add_to(use, record.pipelined)
-    return use

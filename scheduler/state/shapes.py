@@ -6,10 +6,12 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from scheduler.manifests.meta import Requirement
+from scheduler.manifests.meta import ObjectMeta, Requirement, object_key
+from scheduler.manifests.names import HOSTNAME
 from scheduler.manifests.pod import NodeAffinity, PodSpec, Toleration
 from scheduler.resources import CPU, MEMORY, PODS, Amounts, pod_request
 from scheduler.selectors import equalities
+from scheduler.state.terms import Term, terms_of
 
 #: What scoring assumes of a pod that states no request, so that such pods do not all pick one node.
 #: They are kept as rows of their own, which nothing has to fit.
@@ -43,6 +45,12 @@ class Shape:
     footprint: Amounts
     rules: NodeRules
     ports: tuple[HostPort, ...]
+    terms: tuple[Term, ...]
+    #: Whether its own anti-affinity keeps two such pods off one host.
+    apart: bool
+    #: The keys of its persistent volume claims.
+    claims: tuple[str, ...]
+    images: tuple[str, ...]
     #: Hard rules that the engine cannot evaluate.
     unsupported: tuple[str, ...]
 
@@ -62,21 +70,23 @@ class Shapes:
         self._by_text: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._by_needs: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
-    def of(self, spec: PodSpec, field: str = "spec") -> Shape:
+    def of(self, meta: ObjectMeta, spec: PodSpec, field: str = "spec") -> Shape:
         """Raises ManifestError."""
-        unsupported = _unsupported(spec)
+        terms, claims = terms_of(meta, spec), _claims(meta, spec) if spec.volumes else ()
+        apart = _keeps_apart(meta, terms) if terms else False
         # Encoding is ten times cheaper than parsing, and the pods of a job encode alike.
         text = _encode(
             (
-                spec.containers,
-                spec.init_containers,
-                spec.overhead,
-                spec.resources,
-                spec.node_selector,
-                spec.affinity,
-                spec.tolerations,
-                spec.host_network,
-                unsupported,
+                *(spec.containers, spec.init_containers, spec.overhead, spec.resources, spec.host_network),
+                *(
+                    spec.node_selector,
+                    spec.affinity,
+                    spec.tolerations,
+                    bool(spec.resource_claims),
+                    terms,
+                    apart,
+                    claims,
+                ),
             )
         )
         if shape := self._by_text.get(text):
@@ -84,10 +94,16 @@ class Shapes:
         request = pod_request(spec, field) | {PODS: 1}
         footprint = request | dict(assumed for resource, assumed in UNSTATED.items() if resource not in request)
         affinity = spec.affinity.node_affinity if spec.affinity else NodeAffinity()
-        rules = NodeRules(equalities(spec.node_selector), affinity, spec.tolerations)
-        ports = _host_ports(spec)
-        needs = (tuple(request.items()), rules, ports, unsupported)
-        shape = self._by_needs.setdefault(needs, Shape(request, footprint, rules, ports, unsupported))
+        needs = (
+            NodeRules(equalities(spec.node_selector), affinity, spec.tolerations),
+            _host_ports(spec),
+            terms,
+            apart,
+            claims,
+            tuple(_tagged(each.image) for each in (*spec.init_containers, *spec.containers)),
+            ("resource claims (DRA)",) if spec.resource_claims else (),
+        )
+        shape = self._by_needs.setdefault((tuple(request.items()), needs), Shape(request, footprint, *needs))
         self._by_text[text] = shape
         return shape
 
@@ -102,17 +118,24 @@ def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
     )
 
 
-def _unsupported(spec: PodSpec) -> tuple[str, ...]:
-    affinity = spec.affinity
-    found = {
-        "required pod affinity": affinity and affinity.pod_affinity.required,
-        "required pod anti-affinity": affinity and affinity.pod_anti_affinity.required,
-        "topology spread constraints": any(
-            each.when_unsatisfiable == "DoNotSchedule" for each in spec.topology_spread_constraints
-        ),
-        "persistent volume claims": any(
-            each.persistent_volume_claim or each.ephemeral is not None for each in spec.volumes
-        ),
-        "resource claims (DRA)": spec.resource_claims,
-    }
-    return tuple(rule for rule, used in found.items() if used)
+def _claims(meta: ObjectMeta, spec: PodSpec) -> tuple[str, ...]:
+    """Kubernetes names the claim of an ephemeral volume for the pod and the volume."""
+    names = (
+        volume.persistent_volume_claim.claim_name if volume.persistent_volume_claim else f"{meta.name}-{volume.name}"
+        for volume in spec.volumes
+        if volume.persistent_volume_claim or volume.ephemeral is not None
+    )
+    return tuple(sorted({object_key(meta.namespace, name) for name in names}))
+
+
+def _keeps_apart(meta: ObjectMeta, terms: tuple[Term, ...]) -> bool:
+    return any(
+        (term.kind, term.weight, term.topology_key) == ("anti-affinity", 0, HOSTNAME)
+        and meta.namespace in term.query.namespaces
+        and term.query.picks(meta, {})
+        for term in terms
+    )
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

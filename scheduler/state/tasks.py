@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from scheduler.manifests import names
 from scheduler.manifests.pod import Pod
+from scheduler.plan import ClaimBinding
 from scheduler.state.shapes import Shape
 
 
@@ -22,6 +23,9 @@ class Status(IntEnum):
     FAILED = 6
 
 
+ON_A_NODE = (Status.PIPELINED, Status.BOUND, Status.LEAVING)
+
+
 @dataclass(slots=True, eq=False)
 class Task:
     pod: Pod
@@ -35,6 +39,8 @@ class Task:
     error: str = ""
     #: When Pumice bound or evicted it, until the watch shows that.
     assumed_at: float | None = None
+    #: What its unbound claims are promised, from its placing until the watch shows it bound.
+    claim_bindings: tuple[ClaimBinding, ...] = ()
     failed_binds: int = 0
     role: str = field(init=False)
     priority: int = field(init=False)

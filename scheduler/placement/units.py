@@ -1,0 +1,51 @@
+"""A job's pending pods, grouped as placement needs them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scheduler.framework.session import Session
+from scheduler.placement.cohort import Cohort
+from scheduler.state.jobs import Job
+from scheduler.state.subgroups import Subgroup
+from scheduler.state.tasks import Status, Task
+
+
+class Unit(NamedTuple):
+    """Pods that are placed together or not at all: one pod, or those that a subgroup lacks."""
+
+    tasks: tuple[Task, ...]
+    #: Each task's. Units with equal cohorts fit or fail alike.
+    cohorts: tuple[Cohort, ...]
+    #: The number of the policy, if these pods make one of its subgroups whole.
+    policy: int | None = None
+    #: Whether it is a spare pod of a subgroup, which waits until that is whole.
+    spare: bool = False
+
+    def is_due(self, job: Job) -> bool:
+        first = self.tasks[0]
+        return first.status is Status.PENDING and not (self.spare and job.subgroups.of_task[first].missing)
+
+
+def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
+    """The tasks are pending and in order. Subgroups go first; one that has too few pods is left out."""
+    picking = session.state.neighbours.terms_picking
+    members: dict[Subgroup, list[Task]] = {}
+    others = []
+    for task in tasks:
+        subgroup = job.subgroups.of_task.get(task) if session.keeps_gangs_whole else None
+        if subgroup and subgroup.missing:
+            members.setdefault(subgroup, []).append(task)
+        else:
+            others.append(Unit((task,), (Cohort(task.shape, picking(task)),)))
+
+    def order(subgroup: Subgroup) -> tuple[object, ...]:
+        return not subgroup.placed, session.task_order(members[subgroup][0])[:-1], subgroup.position
+
+    units, spares = [], []
+    for subgroup in sorted(members, key=order):
+        own, count = members[subgroup], subgroup.missing
+        if len(own) >= count:
+            cohorts = tuple(Cohort(task.shape, picking(task)) for task in own)
+            units.append(Unit(tuple(own[:count]), cohorts[:count], subgroup.number))
+            spares += [Unit((own[i],), (cohorts[i],), spare=True) for i in range(count, len(own))]
+    return units + others + spares

@@ -1,0 +1,26 @@
+"""Sums over pods that are cheap to keep."""
+
+from scheduler.resources import Amounts, add_to
+from scheduler.state.shapes import Shape
+
+
+class Tally:
+    """Counts pods by shape, and adds their requests up only when the sum is read. A move and its undoing cancel out."""
+
+    __slots__ = ("_sum", "_unsummed", "_with_unstated")
+
+    def __init__(self, with_unstated: bool = False) -> None:
+        self._sum: Amounts = {}
+        self._unsummed: dict[Shape, int] = {}
+        self._with_unstated = with_unstated
+
+    def add(self, shape: Shape, pods: int) -> None:
+        self._unsummed[shape] = self._unsummed.get(shape, 0) + pods
+
+    def amounts(self) -> Amounts:
+        """The caller must not change them, and must copy them to keep them."""
+        while self._unsummed:
+            shape, pods = self._unsummed.popitem()
+            if pods:
+                add_to(self._sum, shape.footprint if self._with_unstated else shape.request, pods)
+        return self._sum
