@@ -1,7 +1,7 @@
 """Manifests from files, filled in as an API server would store them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, Manifest, ManifestError, object_key
 from scheduler.manifests.node import Node
+from scheduler.manifests.storage import PersistentVolumeClaim, StoragePhase
 from scheduler.resources import PODS
 from scheduler.state.cluster import KINDS
 from scheduler.workloads.validation import job_problems
@@ -30,19 +31,21 @@ class ManifestFiles:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
-def read_manifests(paths: Iterable[Path]) -> ManifestFiles:
+def read_manifests(paths: Sequence[Path]) -> ManifestFiles:
     """A folder stands for the YAML and JSON files in it. Raises InputError."""
     found = ManifestFiles()
     for path in _files(paths):
         for place, document in _objects(path):
             kind = _kind(document, f"{path}: {place}")
             if not kind:
-                found.skipped[document["kind"]] += 1
+                found.skipped[f"{document['apiVersion']} {document['kind']}"] += 1
                 continue
             obj = _read(kind, document, path, place)
             earlier, earlier_path = found.objects.setdefault((kind.name, obj.key), (obj, path))
             if earlier != obj:
                 raise InputError(f"{path}: {kind.name} {obj.key} is defined twice; the other is in {earlier_path}")
+    if not (found.objects or found.skipped):
+        raise InputError(f"no objects were found in {', '.join(map(str, paths))}")
     return found
 
 
@@ -110,6 +113,8 @@ def _with_server_defaults(kind: kinds.Kind, obj: Manifest, place: str) -> Manife
         raise ManifestError("metadata.name", "it is missing")
     name = meta.name or meta.generate_name + "-".join(word for word in place.replace(",", "").split() if word.isdigit())
     obj = replace(obj, metadata=replace(meta, name=name, namespace=(meta.namespace or "default") * kind.namespaced))
+    if isinstance(obj, PersistentVolumeClaim) and obj.spec.volume_name and not obj.status.phase:
+        return replace(obj, status=StoragePhase("Bound"))
     if isinstance(obj, Node):
         allocatable = obj.status.allocatable or obj.status.capacity
         return replace(obj, status=replace(obj.status, allocatable={PODS: KUBELET_MAX_PODS, **allocatable}))

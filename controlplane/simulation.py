@@ -33,6 +33,8 @@ class Simulation:
     jobs: dict[str, JobOutcome]
     #: Unbound pods that name another scheduler.
     left_alone: int
+    #: Priority classes that jobs name and no manifest defines.
+    unknown_classes: tuple[str, ...]
 
     def as_json(self) -> Json:
         jobs = {
@@ -68,7 +70,9 @@ def simulate(files: ManifestFiles, config: Config, now: float) -> Simulation:
             jobs[key if _user_name(job) in jobs else _user_name(job)] = outcome
             pods |= _pods_of(job)
     left_alone = sum(not pod.spec.node_name and pod.spec.scheduler_name != names.SCHEDULER_NAME for pod in given)
-    return Simulation(dict(sorted(pods.items())), dict(sorted(jobs.items())), left_alone)
+    named = {job.group.spec.priority_class_name for job in state.jobs.values() if job.group}
+    unknown = tuple(sorted(named - state.priority_classes.keys() - {""}))
+    return Simulation(dict(sorted(pods.items())), dict(sorted(jobs.items())), left_alone, unknown)
 
 
 def _user_name(job: Job) -> str:

@@ -1,20 +1,19 @@
 """Taking a plan as done, and taking back what then fails."""
 
-from scheduler.plan import Binding, Eviction, Plan
+from collections.abc import Sequence
+
+from scheduler.plan import Binding, ClaimBinding, Eviction, Plan
 from scheduler.state.cluster import State
+from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
 
 def assume(state: State, plan: Plan, now: float) -> None:
     """The plan's moves and phases count from now on, even if the watch still shows the objects as they were."""
-    for binding in plan.bindings:
-        _assume_move(state, binding, Status.BOUND, now)
-    for eviction in plan.evictions:
-        _assume_move(state, eviction, Status.LEAVING, now)
+    _assume_moves(state, plan.bindings, Status.BOUND, now)
+    _assume_moves(state, plan.evictions, Status.LEAVING, now)
     for key in plan.phases.keys() | plan.hopeless.keys():
         job = state.jobs[key]
-        if plan.phases.get(key) == "Running" and job.phase in ("Pending", "Inqueue"):
-            job.started_at = now
         state.set_standing(job, plan.phases.get(key, job.phase), plan.hopeless.get(key, job.hopeless))
         state.note_change(job)
 
@@ -24,20 +23,19 @@ def forget(state: State, move: Binding | Eviction) -> None:
     task = _task(state, move)
     if not task or task.assumed_at is None:
         return
-    job = state.jobs[move.job]
-    was_to_start_it = isinstance(move, Binding) and task.assumed_at == job.started_at
-    task.assumed_at = None
     task.failed_binds += isinstance(move, Binding)
-    state.put(task.pod)
-    if was_to_start_it and job.phase == "Running" and not job.has_minimum:
-        state.set_standing(job, "Inqueue", job.hopeless)
+    state.forget_move(task)
 
 
-def _assume_move(state: State, move: Binding | Eviction, status: Status, now: float) -> None:
-    if task := _task(state, move):
-        state.move(task, status, move.node, move.claims if isinstance(move, Binding) else ())
-        task.assumed_at = now
-        state.note_change(state.jobs[task.job], task)
+def _assume_moves(state: State, moves: Sequence[Binding | Eviction], status: Status, now: float) -> None:
+    alike: dict[tuple[str, Shape, tuple[ClaimBinding, ...]], dict[Task, str]] = {}
+    for move in moves:
+        if task := _task(state, move):
+            alike.setdefault((task.job, task.shape, move.claims if isinstance(move, Binding) else ()), {})[task] = (
+                move.node
+            )
+    for (_, _, claims), nodes in alike.items():
+        state.assume_move(list(nodes), status, list(nodes.values()), claims, now)
 
 
 def _task(state: State, move: Binding | Eviction) -> Task | None:

@@ -47,7 +47,7 @@ class Plan:
     evictions: list[Eviction] = field(default_factory=list)
     #: Only the jobs whose phase changes.
     phases: dict[str, Phase] = field(default_factory=dict)
-    #: The jobs that give up their quota because not even empty nodes could hold them (True), or take it back.
+    #: The jobs that give up their quota because waiting cannot start them (True), or take it back.
     hopeless: dict[str, bool] = field(default_factory=dict)
     #: Every job that waits, or has pods that do, with the weightiest reason first.
     reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)

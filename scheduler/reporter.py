@@ -39,12 +39,13 @@ def job_report(state: State, key: str, reasons: tuple[Reason, ...]) -> JobReport
     job = state.jobs.get(key)
     if not job or not (job.group or any(job.tasks)):
         return None
+    phase = job.confirmed_phase()
     return JobReport(
         namespace=job.namespace,
         name=job.name,
         uid=job.group.metadata.uid if job.group else "",
         queue=job.queue,
-        phase=job.phase,
+        phase=phase,
         priority=state.priority_of(job),
         min_member=job.min_member,
         ready=job.ready,
@@ -55,7 +56,7 @@ def job_report(state: State, key: str, reasons: tuple[Reason, ...]) -> JobReport
         allocated=dict(job.allocated),
         pending=job.usage().pending,
         reasons=reasons,
-        started=job.phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
+        started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
     )
 
 

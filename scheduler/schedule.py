@@ -11,10 +11,10 @@ from scheduler.manifests.scheduling import Phase
 from scheduler.plan import Binding, Eviction, Plan
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import ActionMissing, PodsBeingMade, TooFewPods
-from scheduler.screening import barred, held_pods, never_fits
+from scheduler.screening import barred, cannot_start, held_pods, never_fits
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Status
+from scheduler.state.tasks import Status, Task
 
 #: Given an action's name, a context in which it runs. The engine has no clock to time actions by itself.
 AroundAction = Callable[[str], AbstractContextManager[object]]
@@ -50,7 +50,9 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
         return ()
     bar = barred(session.state, job)
     never = never_fits(session, job) if job.group else None
-    session.journal.set_hopeless(job, never is not None)
+    session.journal.set_hopeless(job, bool(never) or cannot_start(session, job, bar))
+    if never:
+        session.unplaceable.add(job)
     if not bar:
         session.jobs.append(job)
     return tuple(filter(None, (bar, never)))
@@ -60,8 +62,11 @@ def _reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> Iterat
     reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job)]
     if job.group and job.admitted and job.phase != "Completed" and (job.unbound or job.phase != "Running"):
         invalid = session.invalid(job)
-        if isinstance(invalid, TooFewPods) and job.owner and not job.count(Status.HELD, Status.FAILED):
-            invalid = PodsBeingMade(invalid.have, invalid.need)
+        if isinstance(invalid, TooFewPods):
+            if job.count(Status.HELD) >= invalid.need - invalid.have:
+                invalid = None  # the pods exist, and have told why they are held
+            elif job.owner and not job.count(Status.HELD, Status.FAILED):
+                invalid = PodsBeingMade(invalid.have, invalid.need)
         reasons += filter(None, [invalid])
     if not reasons and (pending := job.tasks[Status.PENDING]):
         best_effort = all(task.shape.best_effort for task in pending.values())
@@ -74,15 +79,17 @@ def _reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> Iterat
 
 def _record_moves(session: Session, plan: Plan) -> None:
     for entry in session.journal.entries:
-        if isinstance(entry, Move):
-            task = entry.task
-            meta = task.pod.metadata
-            if entry.why:
-                plan.evictions.append(Eviction(meta.namespace, meta.name, meta.uid, task.node, task.job, *entry.why))
-            elif task.status is Status.BOUND:
-                plan.bindings.append(
-                    Binding(meta.namespace, meta.name, meta.uid, task.node, task.job, task.claim_bindings)
-                )
+        if not isinstance(entry, Move):
+            continue
+        if entry.why:
+            plan.evictions += [Eviction(*_identity(task), *entry.why) for task in entry.tasks]
+        elif entry.tasks[0].status is Status.BOUND:
+            plan.bindings += [Binding(*_identity(task), task.claim_bindings) for task in entry.tasks]
+
+
+def _identity(task: Task) -> tuple[str, str, str, str, str]:
+    meta = task.pod.metadata
+    return meta.namespace, meta.name, meta.uid, task.node, task.job
 
 
 def _record_standings(session: Session, plan: Plan, jobs: list[Job]) -> None:

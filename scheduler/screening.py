@@ -1,6 +1,7 @@
 """What stops a job whatever the actions do."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from scheduler.framework.session import Session
 from scheduler.manifests import kinds
@@ -36,10 +37,20 @@ def never_fits(session: Session, job: Job) -> Reason | None:
         return None
 
     def judge() -> Reason | None:
-        pending = sorted(job.tasks[Status.PENDING].values(), key=lambda task: task.position)
+        pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
         return ruled_out(session, job, batches_of(pending) if any(job.tasks) else job.templates, Room.EMPTY)
 
     return session.memo.get("never fits", job, (job.version, session.placer.version), judge, REMEMBERED_JOBS)
+
+
+def cannot_start(session: Session, job: Job, bar: Reason | None) -> bool:
+    """Whether the job has a rule, a pod or a size that keeps it from ever using the quota that it is admitted to."""
+    if bar or job.has_minimum:
+        return isinstance(bar, UnsupportedRule)
+    if any(task.error or task.shape.unsupported for task in job.tasks[Status.HELD].values()) and session.invalid(job):
+        return True
+    over = session.queue_limits(job, job.min_resources) if job.admitted else None
+    return bool(over and over.permanent)
 
 
 def held_pods(session: Session, job: Job) -> Iterator[Reason]:

@@ -7,6 +7,7 @@ from scheduler.manifests.meta import LabelSelector, Requirement
 from scheduler.manifests.node import Taint
 from scheduler.manifests.pod import Toleration
 
+OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 

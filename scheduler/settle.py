@@ -17,6 +17,7 @@ from scheduler.schedule import schedule
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
+from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, pod_manifest, pod_name, with_defaults
 from scheduler.workloads.pods import group_of_pod, needs_group
 
@@ -47,26 +48,28 @@ def settle(state: State, config: Config, now: float) -> Plan:
     """Changes the state. Returns all the moves that were made, and the reasons that are left."""
     whole, memo = Plan(), Memo()
     for _ in range(MAX_SESSIONS):
-        version = state.version
-        for job in state.waiting_jobs():
+        for job in list(state.jobs.values()):
             if job.owner and job.group and job.admitted:
                 for pod in _missing_pods(state, job, with_defaults(job.owner)):
                     _add_pod(state, pod)
         plan = schedule(state, config, now, memo)
         assume(state, plan, now)
+        for key, phase in plan.phases.items():
+            if group := state.jobs[key].group:
+                state.put(replace(group, status=replace(group.status, phase=phase)))
         for task in [task for job in state.jobs.values() for task in job.tasks[Status.LEAVING].values()]:
             state.drop(task.pod)
         whole.bindings += plan.bindings
         whole.evictions += plan.evictions
         whole.phases |= plan.phases
         whole.reasons, whole.wake_at = plan.reasons, plan.wake_at
-        if not (plan.bindings or plan.evictions or plan.phases) and state.version == version:
+        if not (plan.bindings or plan.evictions or plan.phases):
             break
     return whole
 
 
 def _missing_pods(state: State, job: Job, owner: batch.Job) -> Iterator[Pod]:
-    for task in owner.spec.tasks:
+    for task in startable_tasks(owner, job.placed_roles):
         for index in range(task.replicas):
             if f"{job.namespace}/{pod_name(owner, task, index)}" not in state.tasks:
                 yield convert(pod_manifest(owner, task, index), Pod)

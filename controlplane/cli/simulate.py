@@ -33,6 +33,8 @@ def simulate(files: tuple[Path, ...], scheduler_config: Path | None, output: str
     if manifests.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.skipped.items()))
         click.echo(_printable(f"Note: passed over objects that the scheduler does not read: {kinds}."), err=True)
+    if names := ", ".join(result.unknown_classes):
+        click.echo(_printable(f"Note: no PriorityClass is given for {names}; the default priority applies."), err=True)
     if result.left_alone:
         click.echo(f"Note: left {counted(result.left_alone, 'pod')} alone: schedulerName is not volcano.", err=True)
     click.echo(json.dumps(result.as_json(), indent=2) if output == "json" else "\n".join(_lines(result)))

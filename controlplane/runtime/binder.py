@@ -4,9 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
-from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused, Unavailable
 from controlplane.runtime.agenda import Agenda, backoff
+from controlplane.runtime.claims import ClaimBinder
 from controlplane.runtime.fence import Fenced
 from scheduler.manifests.kinds import POD
 from scheduler.plan import Binding, Eviction
@@ -17,6 +20,17 @@ Move = Binding | Eviction
 
 THREADS = 8
 ATTEMPTS = 5
+#: As in kube-scheduler.
+CLAIMS_TIMEOUT_S = 600.0
+
+
+@dataclass(eq=False)
+class _HeldGang:
+    """A job's bindings, which all wait until its claims are bound, so that a failed volume leaves no part of a gang."""
+
+    bindings: list[Binding]
+    claims: list[ClaimBinder]
+    deadline: float
 
 
 class Binder:
@@ -24,7 +38,7 @@ class Binder:
 
     def __init__(self, cluster: Cluster, finished: Callable[[Move, Exception | None], None]) -> None:
         self._cluster, self._finished = cluster, finished
-        self._agenda: Agenda[tuple[Move, int]] = Agenda()
+        self._agenda: Agenda[tuple[Move | _HeldGang, int]] = Agenda()
         self._unfinished: set[Move] = set()
 
     @property
@@ -43,6 +57,19 @@ class Binder:
         self._agenda.close()
 
     def submit(self, moves: Sequence[Move]) -> None:
+        held: dict[str, list[Binding]] = {move.job: [] for move in moves if isinstance(move, Binding) and move.claims}
+        free = []
+        for move in moves:
+            if isinstance(move, Binding) and move.job in held:
+                held[move.job].append(move)
+            else:
+                free.append(move)
+        for bindings in held.values():
+            claims = {claim.claim: ClaimBinder(self._cluster, claim) for each in bindings for claim in each.claims}
+            self._agenda.add((_HeldGang(bindings, list(claims.values()), time.monotonic() + CLAIMS_TIMEOUT_S), 1))
+        self._release(free)
+
+    def _release(self, moves: Sequence[Move]) -> None:
         self._unfinished.update(moves)
         for move in moves:
             self._agenda.add((move, 1))
@@ -50,6 +77,9 @@ class Binder:
     def _work(self) -> None:
         while item := self._agenda.take():
             move, attempt = item
+            if isinstance(move, _HeldGang):
+                self._tend(move, attempt)
+                continue
             try:
                 self._send(move)
             except Fenced:
@@ -63,6 +93,25 @@ class Binder:
                 self._finish(move, error)
             else:
                 self._finish(move, None)
+
+    def _tend(self, gang: _HeldGang, attempt: int) -> None:
+        try:
+            with suppress(Unavailable, Conflict):
+                gang.claims = [claim for claim in gang.claims if not claim.advance()]
+            if gang.claims and time.monotonic() > gang.deadline:
+                raise Refused(
+                    408, f"claim {gang.claims[0].binding.claim} was not bound within {CLAIMS_TIMEOUT_S:.0f} s"
+                )
+        except Fenced:
+            return
+        except Exception as error:
+            for binding in gang.bindings:
+                self._finished(binding, error)
+            return
+        if gang.claims:
+            self._agenda.add((gang, attempt + 1), backoff(attempt, first=0.05, longest=2.0))
+        else:
+            self._release(gang.bindings)
 
     def _finish(self, move: Move, error: Exception | None) -> None:
         self._finished(move, error)

@@ -30,7 +30,8 @@ class Allocate(Action):
                 stuck.add(job)
         turns.run([job for job in jobs if job not in stuck])
         for job in session.jobs:
-            if _partly_bound(job) and turns.lacks_minimum(job) and (job.hopeless or job in stuck):
+            cannot_follow = job in stuck or job in session.unplaceable or (job.unbound and not job.admitted)
+            if cannot_follow and _partly_bound(job) and turns.lacks_minimum(job):
                 _release_when_due(session, job)
 
 
@@ -44,7 +45,7 @@ def _requests_something(shape: Shape) -> bool:
 
 def _partly_bound(job: Job) -> bool:
     """A job that has run and then lost pods is another matter: its phase is Running or Unknown."""
-    return job.phase == "Inqueue" and bool(job.tasks[Status.BOUND])
+    return job.phase in ("Pending", "Inqueue") and bool(job.tasks[Status.BOUND])
 
 
 def _release_when_due(session: Session, job: Job) -> bool:

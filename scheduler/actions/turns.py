@@ -22,7 +22,7 @@ def placeable_jobs(session: Session, serves: Callable[[Shape], bool]) -> list[Jo
         job
         for job in session.jobs
         if job.admitted
-        and not job.hopeless
+        and job not in session.unplaceable
         and not job.tasks[Status.PIPELINED]
         and any(serves(task.shape) for task in job.tasks[Status.PENDING].values())
         and not session.invalid(job)

@@ -1,5 +1,6 @@
 """A session's changes to the state, kept so that they can be undone."""
 
+from collections.abc import Sequence
 from types import TracebackType
 from typing import NamedTuple
 
@@ -11,12 +12,13 @@ from scheduler.state.tasks import Status, Task
 
 
 class Move(NamedTuple):
-    """The task had this status, node and claims. An eviction also says why."""
+    """Like tasks had this status, these nodes and claims. An eviction also says why."""
 
-    task: Task
+    tasks: Sequence[Task]
     status: Status
-    node: str
+    nodes: Sequence[str]
     claims: tuple[ClaimBinding, ...]
+    assumed_at: float | None
     why: tuple[str, str] | None = None
 
 
@@ -33,13 +35,18 @@ class Journal:
         self.entries: list[Move | Standing] = []
         self._state = state
 
-    def place(self, task: Task, status: Status, node: str, claims: tuple[ClaimBinding, ...]) -> None:
-        self.entries.append(Move(task, task.status, task.node, task.claim_bindings))
-        self._state.move(task, status, node, claims)
+    def place(
+        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], claims: tuple[ClaimBinding, ...]
+    ) -> None:
+        """The tasks are pending, and of one job and shape."""
+        self.entries.append(Move(tasks, Status.PENDING, [""] * len(tasks), (), None))
+        self._state.move(tasks, status, nodes, claims, None)
 
     def evict(self, task: Task, reason: str, message: str) -> None:
-        self.entries.append(Move(task, task.status, task.node, task.claim_bindings, (reason, message)))
-        self._state.move(task, Status.LEAVING, task.node)
+        self.entries.append(
+            Move([task], task.status, [task.node], task.claim_bindings, task.assumed_at, (reason, message))
+        )
+        self._state.move([task], Status.LEAVING, [task.node], (), None)
 
     def set_phase(self, job: Job, phase: Phase) -> None:
         self._set_standing(job, phase, job.hopeless)
@@ -54,7 +61,7 @@ class Journal:
         while len(self.entries) > mark:
             entry = self.entries.pop()
             if isinstance(entry, Move):
-                self._state.move(entry.task, entry.status, entry.node, entry.claims)
+                self._state.move(entry.tasks, entry.status, entry.nodes, entry.claims, entry.assumed_at)
             else:
                 self._state.set_standing(*entry)
 

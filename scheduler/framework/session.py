@@ -26,6 +26,8 @@ class Session:
         self.journal = Journal(state)
         #: The waiting jobs that actions may admit and place.
         self.jobs: list[Job] = []
+        #: Those of them that not even empty nodes could start.
+        self.unplaceable: set[Job] = set()
         #: By job key, why the last action that tried the job left some of it waiting.
         self.reasons: dict[str, tuple[Reason, ...]] = {}
         self.wake_at: float | None = None

@@ -6,10 +6,14 @@ from collections.abc import Iterable, Sequence
 from scheduler.framework.session import Session
 from scheduler.placement.pods import nodes_unfit
 from scheduler.reasons import Reason
+from scheduler.resources import excess
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
+
+#: Shapes are compared in pairs only up to this many.
+MAX_COMPARED = 16
 
 
 def batches_of(tasks: Iterable[Task]) -> list[Batch]:
@@ -17,7 +21,7 @@ def batches_of(tasks: Iterable[Task]) -> list[Batch]:
 
 
 def ruled_out(session: Session, job: Job, batches: Sequence[Batch], room: Room) -> Reason | None:
-    """Why the nodes cannot take the job's minimum from these pods, even if each shape had them to itself.
+    """Why the nodes cannot take the job's minimum from these pods.
 
     None does not mean that it fits. A job that lacks pods is not ruled out here: those to come may be smaller.
     """
@@ -34,4 +38,17 @@ def ruled_out(session: Session, job: Job, batches: Sequence[Batch], room: Room) 
             shape = max(have, key=lambda shape: have[shape] - fit[shape])
             causes, needed = session.placer.causes(job.queue, shape, room), min(have[shape], fit[shape] + short)
             return nodes_unfit(session, shape, causes, needed=needed, fit=fit[shape], never=room is Room.EMPTY)
+        if have.total() == least and 1 < len(have) <= MAX_COMPARED and (reason := _crowded(session, job, have, room)):
+            return reason
+    return None
+
+
+def _crowded(session: Session, job: Job, pods: Counter[Shape], room: Room) -> Reason | None:
+    """Pods that each ask at least as much as one shape take a place of that shape each."""
+    for shape in pods:
+        larger = [each for each in pods if not excess(shape.request, each.request)]
+        needed = sum(pods[each] for each in larger)
+        if len(larger) > 1 and (fit := session.placer.room_shared_by(job.queue, shape, larger, room)) < needed:
+            causes = session.placer.causes(job.queue, shape, room)
+            return nodes_unfit(session, shape, causes, needed=needed, fit=fit, never=room is Room.EMPTY)
     return None

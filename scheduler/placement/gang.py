@@ -120,7 +120,7 @@ class _Lack:
         self.pods -= len(unit.tasks)
         if unit.policy in self.subgroups:
             add_count(self.subgroups, unit.policy, -1)
-        for task in unit.tasks:
+        for task in unit.tasks if self.roles else ():
             if task.role in self.roles:
                 add_count(self.roles, task.role, -1)
 

@@ -36,6 +36,11 @@ class Placer:
         slots = self._ranking(queue, shape, room).slots()
         return int(np.count_nonzero(slots) if self._one_per_node(shape) else slots.sum())
 
+    def room_shared_by(self, queue: str, shape: Shape, shapes: Sequence[Shape], room: Room) -> int:
+        """For how many of the shape's requests there is room on the nodes that any of the shapes may use."""
+        allowed = np.logical_or.reduce([self._verdict(queue, each).allowed for each in shapes])
+        return int(slots_by_resource(self._nodes, room, shape, EVERY_NODE).min(axis=0)[allowed].sum())
+
     def slots(self, queue: str, cohort: Cohort, room: Room) -> Ints:
         """How many more such pods each node takes, as things stand."""
         slots = self._ranking(queue, cohort.shape, room).slots()

@@ -29,11 +29,9 @@ def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[
     status = Status.BOUND if room is Room.IDLE else Status.PIPELINED
     wanted, placed = _quota_for(session, job, shape, len(tasks)), 0
     while placed < wanted and (nodes := placer.choose(job.queue, cohort, room, wanted - placed)):
-        for node in nodes:
-            session.journal.place(
-                tasks[placed], status, node, placer.claim_bindings(shape, node) if shape.claims else ()
-            )
-            placed += 1
+        claims = placer.claim_bindings(shape, nodes[0]) if shape.claims else ()
+        session.journal.place(tasks[placed : placed + len(nodes)], status, nodes, claims)
+        placed += len(nodes)
     if placed == len(tasks):
         return None
     reason = session.queue_limits(job, shape.request) or nodes_unfit(

@@ -29,14 +29,18 @@ class Unit(NamedTuple):
 def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
     """The tasks are pending and in order. Subgroups go first; one that has too few pods is left out."""
     picking = session.state.neighbours.terms_picking
+    subgroup_of = job.subgroups.of_task if session.keeps_gangs_whole else {}
+    alone: tuple[Cohort, ...] = ()
     members: dict[Subgroup, list[Task]] = {}
     others = []
     for task in tasks:
-        subgroup = job.subgroups.of_task.get(task) if session.keeps_gangs_whole else None
+        subgroup = subgroup_of.get(task)
         if subgroup and subgroup.missing:
             members.setdefault(subgroup, []).append(task)
         else:
-            others.append(Unit((task,), (Cohort(task.shape, picking(task)),)))
+            if alone != ((task.shape, picking(task)),):
+                alone = (Cohort(task.shape, picking(task)),)
+            others.append(Unit((task,), alone))
 
     def order(subgroup: Subgroup) -> tuple[object, ...]:
         return not subgroup.placed, session.task_order(members[subgroup][0])[:-1], subgroup.position

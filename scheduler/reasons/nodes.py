@@ -71,13 +71,17 @@ class NodesUnfit(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        causes = ", ".join(f"{each.nodes} {each.cause.text}" for each in self.causes) or "the cluster has none"
+        if not self.causes:
+            return f"{self.summary}, so 0/0 nodes are available for pods of {amounts_text(self.request)}."
+        causes = ", ".join(f"{each.nodes} {each.cause.text}" for each in self.causes)
         message = (
-            f"There is room for {self.fit} of {self._pods} of {amounts_text(self.request)}. "
+            f"There is room for {self.fit} of {self._pods} asking for {amounts_text(self.request)}. "
             f"{'For the next, ' if self.fit else ''}0/{self.nodes} nodes are available: {causes}."
         )
-        if self.largest:
-            message += f" No node has more than {amounts_text(self.largest)}."
+        if absent := [name for name, most in self.largest.items() if not most]:
+            message += f" No node has any {' or '.join(absent)}."
+        if smaller := {name: most for name, most in self.largest.items() if most}:
+            message += f" No node has more than {amounts_text(smaller)}."
         return f"{message} The nodes could not hold the job even if nothing else ran." if self.never else message
 
 

@@ -65,7 +65,7 @@ class _Limit(Reason, frozen=True):
     def _room(self) -> str:
         first = self.shortfalls[0]
         if first.needs > first.limit:
-            return f"allows only {first.text(first.limit)}"
+            return f"is limited to {first.text(first.limit)}"
         return f"has {first.text(first.free)} of {first.text(first.limit)} left"
 
     @property
@@ -86,11 +86,18 @@ class QueueLimit(_Limit, frozen=True):
 
     @property
     def summary(self) -> str:
-        return f"{self._needs}; queue {self.queue} {self._room}"
+        return f"{self._needs}; {'the cluster' if self._by_cluster else f'queue {self.queue}'} {self._room}"
+
+    @property
+    def _by_cluster(self) -> bool:
+        return all(each.limited_by == "cluster" for each in self.shortfalls)
 
     @property
     def message(self) -> str:
-        message = f"Insufficient quota in queue {self.queue}: the job {self._arithmetic}."
+        cause = f"Insufficient quota in queue {self.queue}"
+        if self._by_cluster:
+            cause = f"Insufficient resources in the cluster, which is all the quota that queue {self.queue} can have"
+        message = f"{cause}: the job {self._arithmetic}."
         if never := [each.resource for each in self.shortfalls if each.needs > each.limit]:
             message += f" Even with the queue empty, it would be over the limit for {listed(never)}."
         return message

@@ -1,6 +1,6 @@
 """The state: every object that scheduling reads, and the sums over them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -113,26 +113,40 @@ class State:
             case kinds.POD_GROUP if job := self.jobs.get(key):
                 job.set_group(None)
                 job.phase = "Pending"
-                self._touch(job)
+                self.note_change(job)
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
                 job.owner, job.templates = None, ()
-                self._touch(job)
+                self.note_change(job)
 
-    def move(self, task: Task, status: Status, node: str, claims: tuple[ClaimBinding, ...] = ()) -> None:
-        """The one way in which a session, or its outcome, changes a pod."""
-        self._count(task, -1)
-        task.status, task.node, task.claim_bindings = status, node, claims
-        self._count(task, 1)
+    def move(
+        self,
+        tasks: Sequence[Task],
+        status: Status,
+        nodes: Sequence[str],
+        claims: tuple[ClaimBinding, ...],
+        assumed_at: float | None,
+    ) -> None:
+        """The one way in which a session, or its outcome, changes pods. They have one job, shape and status."""
+        self._count(tasks, -1)
+        for task, node in zip(tasks, nodes, strict=True):
+            task.status, task.node, task.claim_bindings, task.assumed_at = status, node, claims, assumed_at
+        self._count(tasks, 1)
 
     def set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
         job.phase, job.hopeless = phase, hopeless
         self._uncharged[job.key] = job
 
-    def note_change(self, job: Job, task: Task | None = None) -> None:
-        """Records that a move or a new standing is no trial, but has happened."""
-        self._touch(job)
-        if task and task.node:
-            self.touched.nodes.add(task.node)
+    def assume_move(
+        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], claims: tuple[ClaimBinding, ...], now: float
+    ) -> None:
+        """As `move`, for one that is no trial. It stands until the watch shows it or it is forgotten."""
+        self.move(tasks, status, nodes, claims, assumed_at=now)
+        self.touched.nodes.update(nodes)
+        self.note_change(self.jobs[tasks[0].job])
+
+    def forget_move(self, task: Task) -> None:
+        self.move([task], task.status, [task.node], task.claim_bindings, assumed_at=None)
+        self.put(task.pod)
 
     def _put(self, obj: Manifest) -> None:
         match obj:
@@ -158,9 +172,13 @@ class State:
 
     def _set_aside(self, obj: Manifest, error: str) -> None:
         kind = kinds.kind_of(obj)
-        self.drop(obj)
+        known = self.tasks.get(obj.key) if kind is kinds.POD else None
+        # A pod that was bound keeps its room, whatever has become of its manifest.
+        keeps_room = known and known.node and known.pod.metadata.uid == obj.metadata.uid
+        if not keeps_room:
+            self.drop(obj)
         self.set_aside[kind.name, obj.key] = error
-        if kind is kinds.POD:
+        if kind is kinds.POD and not keeps_room:
             self._put_pod(Pod(metadata=obj.metadata, spec=PodSpec(scheduler_name=names.SCHEDULER_NAME)), error)
 
     def _put_pod(self, pod: Pod, error: str = "") -> None:
@@ -185,41 +203,44 @@ class State:
 
     def _refresh_task(self, task: Task, newer: Task) -> None:
         started = newer.running - task.running
+        confirmed = task.status is Status.BOUND and task.assumed_at is not None and newer.assumed_at is None
         task.pod, task.assumed_at = newer.pod, newer.assumed_at
-        if started and task.job:
+        if (started or confirmed) and task.job:
             job = self.jobs[task.job]
             job.running += started
-            self._touch(job)
-            self.version += not job.has_minimum
+            job.unconfirmed -= confirmed
+            self.note_change(job)
+            self.version += bool(started) and not job.has_minimum
 
     def _replace_task(self, key: str, new: Task | None) -> None:
         old = self.tasks.pop(key, None)
         if old:
-            self._count(old, -1)
+            self._count([old], -1)
             self.neighbours.know_task(old, -1)
         if new:
             self.tasks[key] = new
             if new.job:
                 self._job(new.job)
             self.neighbours.know_task(new, 1)
-            self._count(new, 1)
+            self._count([new], 1)
         for task in filter(None, (old, new)):
             self.version += 1
             if task.node:
                 self.touched.nodes.add(task.node)
                 self.nodes.release_if_unused(task.node)
             if job := self.jobs.get(task.job):
-                self._touch(job)
+                self.note_change(job)
 
-    def _count(self, task: Task, sign: int) -> None:
-        if task.status in ON_A_NODE:
-            index = self.nodes.count_task(task, sign)
-            self.neighbours.count_task(task, index, sign)
-            if task.shape.claims:
-                self.storage.count_task(task, index, sign)
-        if task.job:
-            job = self._uncharged[task.job] = self.jobs[task.job]
-            job.count_task(task, sign)
+    def _count(self, tasks: Sequence[Task], sign: int) -> None:
+        first = tasks[0]
+        if first.status in ON_A_NODE:
+            self.nodes.count_tasks(tasks, sign)
+            self.neighbours.count_tasks(tasks, sign)
+            for task in tasks if first.shape.claims else ():
+                self.storage.count_task(task, self.nodes.records[task.node].index, sign)
+        if first.job:
+            job = self._uncharged[first.job] = self.jobs[first.job]
+            job.count_tasks(tasks, sign)
 
     def _put_group(self, group: PodGroup) -> None:
         job = self._job(group.key)
@@ -232,14 +253,14 @@ class State:
         job.set_group(group)
         if old is None or phase != job.phase or _group_essence(old) != _group_essence(group):
             job.phase = phase
-            self._touch(job)
+            self.note_change(job)
             self.version += 1
 
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
         if not job.owner or job.owner.spec != owner.spec:
             job.templates = tuple(self._templates(with_defaults(owner)))
-            self._touch(job)
+            self.note_change(job)
             self.version += 1
         job.owner = owner
 
@@ -264,7 +285,8 @@ class State:
             self.jobs[key] = Job(namespace, name)
         return self.jobs[key]
 
-    def _touch(self, job: Job) -> None:
+    def note_change(self, job: Job) -> None:
+        """Records that something has happened to the job, as opposed to a trial."""
         key = job.key
         job.version += 1
         self.touched.jobs.add(key)

@@ -1,6 +1,6 @@
 """A job: a PodGroup and the pods that name it."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,15 +41,15 @@ class Job:
     min_resources: Amounts = field(default_factory=dict)
     #: The phase last decided, which the stored PodGroup may not show yet.
     phase: Phase = "Pending"
-    #: Whether the nodes could not hold it even if empty. Such a job holds no quota.
+    #: Whether it can never start as things are, however long it waits. Such a job holds no quota.
     hopeless: bool = False
-    #: When Pumice decided the binds that took it from waiting to Running.
-    started_at: float | None = None
 
     tasks: list[dict[str, Task]] = field(default_factory=lambda: [{} for _ in Status])
     #: By role: bound, succeeded and pipelined pods.
-    placed_roles: Counter[str] = field(default_factory=Counter)
+    placed_roles: dict[str, int] = field(default_factory=dict)
     running: int = 0
+    #: Pods that Pumice has bound, which the watch does not show as bound yet.
+    unconfirmed: int = 0
     _allocated: Tally = field(default_factory=Tally)
     _unbound: Tally = field(default_factory=Tally)
     #: Rises with each event that concerns it. A session's trials do not count.
@@ -100,7 +100,7 @@ class Job:
         return not (self.group or self.owner or any(self.tasks))
 
     def count(self, *statuses: Status) -> int:
-        return sum(len(self.tasks[status]) for status in statuses)
+        return sum([len(self.tasks[status]) for status in statuses])
 
     def missing_pods(self) -> int:
         return max(0, self.min_member - self.count(*_READY, Status.PIPELINED))
@@ -114,9 +114,20 @@ class Job:
         unbound = self.count(Status.PENDING, Status.PIPELINED, Status.HELD)
         if placed >= max(1, self.min_member):
             return "Running" if self.tasks[Status.BOUND] or unbound else "Completed"
+        if self.phase == "Running" and not self._stored_as_started:
+            return "Inqueue"
         if self.phase == "Inqueue" or (self.phase == "Completed" and not unbound and not self.tasks[Status.BOUND]):
             return self.phase
         return "Unknown" if self.running and self.phase in ("Running", "Unknown") else "Pending"
+
+    def confirmed_phase(self) -> Phase:
+        """Running is stored only once the minimum's binds have landed. So a partly bound gang is known after a crash."""
+        landed = self.count(*_READY, Status.FAILED) - self.unconfirmed >= max(1, self.min_member)
+        return "Inqueue" if self.phase == "Running" and not (landed or self._stored_as_started) else self.phase
+
+    @property
+    def _stored_as_started(self) -> bool:
+        return self.group is not None and self.group.status.phase in ("Running", "Unknown", "Completed")
 
     def set_group(self, group: PodGroup | None) -> None:
         """Raises ManifestError, and is then unchanged."""
@@ -131,23 +142,25 @@ class Job:
                 for task in tasks.values():
                     self.subgroups.count_task(task, 1)
 
-    def count_task(self, task: Task, sign: int) -> None:
-        """Adds the task (1), or takes it away (-1)."""
-        status = task.status
-        if sign > 0:
-            self.tasks[status][task.key] = task
-        else:
-            del self.tasks[status][task.key]
-        if self.subgroups.policies:
+    def count_tasks(self, tasks: Sequence[Task], sign: int) -> None:
+        """Adds tasks of one shape and status (1), or takes them away (-1)."""
+        status, shape = tasks[0].status, tasks[0].shape
+        own = self.tasks[status]
+        for task in tasks:
+            if sign > 0:
+                own[task.key] = task
+            else:
+                del own[task.key]
+        for task in tasks if self.subgroups.policies else ():
             self.subgroups.count_task(task, sign)
-        if status <= Status.HELD:
-            self._unbound.add(task.shape, sign)
-            return
         if status <= Status.BOUND:
-            self._allocated.add(task.shape, sign)
-            self.running += sign * task.running
-        if status <= Status.BOUND or status is Status.SUCCEEDED:
-            self.placed_roles[task.role] += sign
+            (self._unbound if status <= Status.HELD else self._allocated).add(shape, sign * len(tasks))
+        if status is Status.BOUND:
+            self.running += sign * sum(task.pod.status.phase == "Running" for task in tasks)
+            self.unconfirmed += sign * sum(task.assumed_at is not None for task in tasks)
+        if status in (Status.PIPELINED, *_READY):
+            for task in tasks:
+                self.placed_roles[task.role] = self.placed_roles.get(task.role, 0) + sign
 
     def still_needs(self) -> Amounts:
         """The part of `minResources` that it does not hold, without the pods behind a scheduling gate."""

@@ -1,7 +1,7 @@
 """Where the pods are that affinity and spread rules speak of, kept up to date by events."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -128,12 +128,13 @@ class Neighbours:
                 if not by_value[value]:
                     del by_value[value]
 
-    def count_task(self, task: Task, index: int, sign: int) -> None:
-        """The task comes to that node (1), or leaves it (-1)."""
-        for term in task.shape.terms:
-            self._carriers[term].count(task, index, sign)
-        if self._censuses:
-            meta = task.pod.metadata
+    def count_tasks(self, tasks: Sequence[Task], sign: int) -> None:
+        """Tasks of one shape come to their nodes (1), or leave them (-1)."""
+        terms = tasks[0].shape.terms
+        for task in tasks if terms or self._censuses else ():
+            meta, index = task.pod.metadata, self._nodes.records[task.node].index
+            for term in terms:
+                self._carriers[term].count(task, index, sign)
             for queries in self._counted.candidates(meta.labels):
                 if self._picks(queries, meta):
                     self._censuses[queries].count(task, index, sign)

@@ -1,6 +1,6 @@
 """Nodes as arrays: one column a node, one row a resource."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -138,24 +138,23 @@ class NodeTable:
             self._describe(record, None, {})
             self._release_if_unused(record)
 
-    def count_task(self, task: Task, sign: int) -> int:
-        """Adds the task to its node (1), or takes it off (-1). Returns the node's column."""
-        record = self.records.get(task.node) or self._add_record(task.node)
-        if task.status is Status.PIPELINED:
-            record.coming.add(task.shape, sign)
-        else:
-            record.used.add(task.shape, sign)
-        if task.status is Status.LEAVING:
-            record.coming.add(task.shape, -sign)
-            self.leaving_pods += sign
-        for port in task.shape.ports:
-            self._count_port(port, task.status is Status.LEAVING, record.index, sign)
-        self._unwritten[record.index] = record
-        if sign > 0:
-            record.tasks[task.key] = task
-        else:
-            del record.tasks[task.key]
-        return record.index
+    def count_tasks(self, tasks: Sequence[Task], sign: int) -> None:
+        """Adds tasks of one shape and status to their nodes (1), or takes them off (-1)."""
+        shape, status = tasks[0].shape, tasks[0].status
+        pipelined, leaving = status is Status.PIPELINED, status is Status.LEAVING
+        self.leaving_pods += sign * len(tasks) * leaving
+        for task in tasks:
+            record = self.records.get(task.node) or self._add_record(task.node)
+            (record.coming if pipelined else record.used).add(shape, sign)
+            if leaving:
+                record.coming.add(shape, -sign)
+            for port in shape.ports:
+                self._count_port(port, leaving, record.index, sign)
+            self._unwritten[record.index] = record
+            if sign > 0:
+                record.tasks[task.key] = task
+            else:
+                del record.tasks[task.key]
 
     def release_if_unused(self, name: str) -> None:
         if record := self.records.get(name):

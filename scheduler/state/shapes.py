@@ -6,11 +6,11 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from scheduler.manifests.meta import ObjectMeta, Requirement, object_key
+from scheduler.manifests.meta import ManifestError, ObjectMeta, Requirement, object_key
 from scheduler.manifests.names import HOSTNAME
 from scheduler.manifests.pod import NodeAffinity, PodSpec, Toleration
 from scheduler.resources import CPU, MEMORY, PODS, Amounts, pod_request
-from scheduler.selectors import equalities
+from scheduler.selectors import OPERATORS, equalities
 from scheduler.state.terms import Term, terms_of
 
 #: What scoring assumes of a pod that states no request, so that such pods do not all pick one node.
@@ -94,6 +94,7 @@ class Shapes:
         request = pod_request(spec, field) | {PODS: 1}
         footprint = request | dict(assumed for resource, assumed in UNSTATED.items() if resource not in request)
         affinity = spec.affinity.node_affinity if spec.affinity else NodeAffinity()
+        _check_operators(affinity, field)
         needs = (
             NodeRules(equalities(spec.node_selector), affinity, spec.tolerations),
             _host_ports(spec),
@@ -106,6 +107,15 @@ class Shapes:
         shape = self._by_needs.setdefault((tuple(request.items()), needs), Shape(request, footprint, *needs))
         self._by_text[text] = shape
         return shape
+
+
+def _check_operators(affinity: NodeAffinity, field: str) -> None:
+    required = affinity.required.node_selector_terms if affinity.required else ()
+    for term in (*required, *(each.preference for each in affinity.preferred)):
+        for each in (*term.match_expressions, *term.match_fields):
+            if each.operator not in OPERATORS:
+                problem = f"{each.operator[:64]!r} is no operator; use one of {', '.join(OPERATORS)}"
+                raise ManifestError(f"{field}.affinity.nodeAffinity", problem)
 
 
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:

@@ -153,3 +153,33 @@ def test_a_job_that_cannot_be_tried_says_why_and_stops_no_other(objects, code):
 
     assert codes(plan, "j")[0] == code
     assert per_job(plan.bindings) == {"fine": 1}
+
+
+@pytest.mark.parametrize(
+    "stuck",
+    [
+        pytest.param(gang("j", gpus=8, queue="q", resourceClaims=[{"name": "gpu"}]), id="unsupported rule"),
+        pytest.param(gang("j", gpus=1, needs={GPU: 12}, queue="q", nodeSelector={"no": "where"}), id="no such node"),
+        pytest.param([group("j", needs={GPU: 13}, queue="q")], id="above the capability"),
+        pytest.param(
+            [
+                group("j", minimum=2, needs={GPU: 11}, queue="q"),
+                pod("a", group="j", gpus=6),
+                pod("b", group="j", gpus=5),
+            ],
+            id="shapes that need the same node",
+        ),
+    ],
+)
+def test_an_admitted_job_that_can_never_start_blocks_nobody(stuck):
+    stuck[0]["status"]["phase"] = "Inqueue"
+
+    plan = decide(
+        node("a"), node("b", gpus=4), queue("q", capability={GPU: 12}), stuck, gang("next", gpus=8, queue="q")
+    )
+
+    assert per_job(plan.bindings) == {"next": 1}
+
+
+def test_a_held_pod_is_not_said_to_be_missing():
+    assert codes(decide(node("n"), gang("j", schedulingGates=[{"name": "wait"}])), "j") == ["PodsGated"]

@@ -23,7 +23,7 @@ def test_a_binding_counts_until_the_watch_agrees(engine):
     put(engine, gang("j", gpus=8), gang("next", gpus=8, needs={}))  # as the watch still has it
 
     assert engine.session(NOW).bindings == []
-    assert engine.changes().jobs["default/j"].phase == "Running"
+    assert engine.changes().jobs["default/j"].phase == "Inqueue"  # until its bind has landed
 
 
 def test_the_watch_confirming_our_own_writes_wakes_nothing(engine):
@@ -33,7 +33,8 @@ def test_the_watch_confirming_our_own_writes_wakes_nothing(engine):
     put(engine, gang("j", gpus=8, on=["n"]), node("n"), queue("default"))
 
     assert not engine.stale
-    assert engine.changes().jobs["default/j"].running == 1
+    report = engine.changes().jobs["default/j"]
+    assert (report.phase, report.running) == ("Running", 1)
 
 
 def test_a_failed_bind_is_placed_again(engine):
@@ -100,7 +101,7 @@ def test_a_gang_whose_last_bind_keeps_failing_is_released(engine):
     put(engine, gang("j", 2, gpus=4))
     for second in range(3):
         refused = engine.session(NOW + second).bindings[-1]
-        put(engine, group("j", minimum=2, phase="Running"))
+        put(engine, group("j", minimum=2, phase=engine.changes().jobs["default/j"].phase))
         engine.forget_binding(refused)
 
     plan = engine.session(NOW + 60)
@@ -114,3 +115,11 @@ def test_the_root_queue_may_have_the_whole_cluster(engine):
     limits = {name: report.limit[GPU] for name, report in engine.changes().queues.items()}
 
     assert limits == {"root": 8, "oncall": 8, "default": 5}
+
+
+def test_a_bound_pod_that_becomes_unreadable_keeps_its_room(engine):
+    put(engine, gang("old", gpus=8, on=["n"]))
+
+    put(engine, pod("old-0", group="old", on="n", tolerations="garbled"), gang("j", gpus=8, needs={}))
+
+    assert engine.session(NOW).bindings == []

@@ -15,6 +15,7 @@ from tests.support.builders import (
     placed,
     pod,
     priority_class,
+    queue,
     why,
 )
 
@@ -190,3 +191,11 @@ def test_the_phase_follows_the_pods(stored, pod_phases, due):
     plan = decide(node("n"), group("j", minimum=2, phase=stored, needs={GPU: 99}), pods)
 
     assert plan.phases.get("default/j", stored) == due
+
+
+def test_a_partly_bound_gang_that_is_refused_admission_is_released_too():
+    half = [pod("j-0", group="j", on="n", gpus=4), pod("j-1", group="j", gpus=4)]
+
+    plan = decide(node("n"), queue("default", capability={GPU: 4}), group("j", minimum=2, needs={GPU: 8}), half)
+
+    assert [eviction.name for eviction in plan.evictions] == ["j-0"]

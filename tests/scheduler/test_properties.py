@@ -57,6 +57,10 @@ def test_no_node_gang_or_queue_is_broken_and_whoever_waits_is_told_why(seed):
         roles = Counter(each.metadata.annotations["volcano.sh/task-spec"] for each in members)
         assert len(members) >= groups[name].spec.min_member
         assert roles >= Counter(groups[name].spec.min_task_member)
+        for policy in groups[name].spec.sub_group_policy:
+            pairs = Counter(each.metadata.labels["pair"] for each in members if each.metadata.labels["role"] == "work")
+            assert set(pairs.values()) <= {2}
+            assert len(pairs) >= policy.min_sub_groups
     for name, each in of_type(documents, Queue).items():
         assert all(in_queue[name][key] <= most for key, most in parse_amounts(each.spec.capability, "").items())
     for waiting in pods.values():
