@@ -2,7 +2,7 @@
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
-from controlplane.controllers.jobs import JobController
+from controlplane.controllers.job.controller import JobController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -47,6 +47,10 @@ class Controller(ABC):
         store = self._cache.store(kind)
         self._watched.append((store, listener))
         return store
+
+    def wait_for(self, stores: Iterable[Store[Any]]) -> None:
+        """Call it in `__init__` for stores that a helper watches. Nothing is reconciled until they are synced."""
+        self._watched += ((store, None) for store in stores)
 
     def start(self) -> None:
         for store, listener in self._watched:

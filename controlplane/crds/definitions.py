@@ -63,7 +63,7 @@ def _definition(kind: Kind) -> Json:
                 "listKind": f"{kind.name}List",
                 "plural": kind.plural,
                 "singular": kind.name.lower(),
-                "shortNames": list(_SHORT_NAMES.get(kind, ())),
+                **({"shortNames": list(_SHORT_NAMES[kind])} if kind in _SHORT_NAMES else {}),
             },
             "versions": [
                 {

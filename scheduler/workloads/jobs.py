@@ -12,7 +12,7 @@ from scheduler.manifests.pod import PodTemplate
 from scheduler.manifests.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
 from scheduler.resources import Amounts, add_to, format_amounts
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
-from scheduler.workloads.plugins import with_implied_plugins
+from scheduler.workloads.plugins import apply_plugins, with_implied_plugins
 from scheduler.workloads.usage import pod_usage
 
 DEFAULT_MAX_RETRY = 3
@@ -124,7 +124,7 @@ def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
     }
     if task.topology_policy:
         annotations[names.NUMA_POLICY] = task.topology_policy
-    return {
+    pod = {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
@@ -136,6 +136,7 @@ def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
         },
         "spec": spec,
     }
+    return apply_plugins(job, task, index, pod)
 
 
 def _task_with_defaults(task: TaskSpec, position: int) -> TaskSpec:

@@ -1,11 +1,11 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from controlplane.controllers.job_plan import plan_job
-from scheduler.manifests.codec import convert
+from controlplane.controllers.job.plan import plan_job
+from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup, PodGroupStatus
+from scheduler.manifests.scheduling import PodGroup, PodGroupCondition, PodGroupStatus
 from scheduler.workloads.jobs import pod_manifest, with_defaults
 from tests.support.submissions import stored_job, task
 
@@ -15,7 +15,7 @@ ADMITTED = PodGroup(status=PodGroupStatus(phase="Inqueue"))
 PHASES = {"p": "Pending", "r": "Running", "s": "Succeeded", "f": "Failed", "x": "Failed"}
 
 
-def plan(pods, was="Running", group=ADMITTED, tasks=None, status=None, **spec):
+def plan(pods, was="Running", group=ADMITTED, tasks=None, status=None, after=0, **spec):
     """`pods` has a letter for each pod, and a word for each task."""
     tasks = tasks or [task(replicas=len(pods))]
     job = with_defaults(stored_job(*tasks, status={"state": {"phase": was}, **(status or {})}, **spec))
@@ -25,8 +25,9 @@ def plan(pods, was="Running", group=ADMITTED, tasks=None, status=None, **spec):
             if letter != "-":
                 pod = pod_manifest(job, each, index)
                 pod["metadata"]["deletionTimestamp"] = NOW if letter == "x" else None
+                pod["metadata"]["creationTimestamp"] = NOW
                 made.append(convert({**pod, "status": {"phase": PHASES[letter]}}, Pod))
-    return plan_job(job, group, made, {}, NOW)
+    return plan_job(job, group, made, {}, NOW + timedelta(seconds=after))
 
 
 TWO_TASKS = [task("a", 2, minAvailable=1), task("b", 2, minAvailable=1)]
@@ -71,3 +72,68 @@ def test_final_counts_outlast_the_pods():
     ended = plan("--", was="Completed", group=None, status={"succeeded": 2})
 
     assert (ended.status.succeeded, ended.missing, ended.group) == (2, [], None)
+
+
+def delayed(event):
+    return [{"event": event, "action": "AbortJob", "timeout": "1m"}]
+
+
+@pytest.mark.parametrize(
+    ("event", "first", "then", "after", "phase"),
+    [
+        ("PodPending", "rp", "rp", 59, "Pending"),
+        ("PodPending", "rp", "rp", 61, "Aborting"),
+        ("PodPending", "rp", "rr", 61, "Running"),
+        ("PodFailed", "ff", "ff", 59, "Running"),
+        ("PodFailed", "ff", "ff", 60, "Aborting"),
+        ("PodFailed", "rf", "rp", 60, "Aborting"),
+        ("PodFailed", "rf", "rr", 60, "Running"),
+    ],
+)
+def test_a_timeout_runs_from_the_stored_start(event, first, then, after, phase):
+    stored = plain(plan(first, policies=delayed(event)).status)
+
+    assert plan(then, status=stored, after=after, policies=delayed(event)).status.state.phase == phase
+
+
+def test_an_eviction_is_stored_before_its_pod_is_made_again():
+    def step(pods, previous, after=0):
+        return plan(pods, status=previous and plain(previous.status), after=after, policies=delayed("PodEvicted"))
+
+    noticed = step("r-", step("rx", step("rr", None)))
+    remade = step("r-", noticed)
+
+    assert (noticed.missing, len(remade.missing), remade.wake_at) == ([], 1, NOW.timestamp() + 60)
+    assert step("rp", remade, after=60).status.state.phase == "Aborting"
+
+
+def test_pending_means_nothing_without_a_timeout():
+    assert plan("pp", after=999, policies=[{"event": "*", "action": "AbortJob"}]).status.state.phase == "Pending"
+
+
+def test_an_end_waits_for_the_live_pods():
+    assert [plan(pods, was="Aborting").status.state.phase for pods in ("rs", "-s")] == ["Aborting", "Aborted"]
+
+
+def test_the_time_to_live_counts_from_the_end():
+    ended = {"state": {"phase": "Failed", "lastTransitionTime": NOW}}
+    early, late = (plan("f", group=None, status=ended, after=after, ttlSecondsAfterFinished=9) for after in (8, 9))
+
+    assert (early.unwanted, early.wake_at) == ([], NOW.timestamp() + 9)
+    assert [each.key for each in late.unwanted] == ["default/train"]
+
+
+@pytest.mark.parametrize("ledger", ["{", '{"counted": 1}', '{"counted": {"work": [[5, 9000000000000]]}}'])
+def test_a_damaged_ledger_does_no_harm(ledger):
+    status = {"controlledResources": {"pumice-ledger": ledger}}
+
+    assert plan("rr", status=status, policies=delayed("PodEvicted")).status.state.phase == "Running"
+
+
+@pytest.mark.parametrize(("phase", "reason"), [("Pending", "NotAdmitted"), ("Inqueue", "NotEnoughResources")])
+def test_a_wait_for_the_queue_is_told_from_a_wait_for_nodes(phase, reason):
+    waits = PodGroupCondition("Unschedulable", "True", "NotEnoughResources", "Why.")
+
+    state = plan("pp", group=PodGroup(status=PodGroupStatus(phase, (waits,)))).status.state
+
+    assert (state.reason, state.message) == (reason, "Why.")

@@ -52,11 +52,11 @@ def test_names_and_subresources_are_volcanos(specs):
     ours, theirs = specs
     assert (ours["names"], ours["scope"]) == (theirs["names"], theirs["scope"])
     for field in ("name", "subresources"):
-        assert ours["versions"][0][field] == theirs["versions"][0][field]
+        assert ours["versions"][0][field] == theirs["versions"][0].get(field, {})
 
 
 def test_volcanos_columns_come_first(specs):
-    ours, theirs = (spec["versions"][0]["additionalPrinterColumns"] for spec in specs)
+    ours, theirs = (spec["versions"][0].get("additionalPrinterColumns", []) for spec in specs)
     assert ours[: len(theirs)] == theirs
 
 

@@ -1,0 +1,198 @@
+"""What should exist for a Volcano Job, and what its status should say. Pure.
+
+A plan that takes an action changes only the status. Pods are made and deleted by later plans, from what was stored, so
+a controller that is killed between any two writes neither forgets the action nor takes it again.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from controlplane.controllers.job.commands import order_of
+from controlplane.controllers.job.incidents import Order, examine
+from controlplane.controllers.job.ledger import Ledger, read_ledger, with_ledger
+from controlplane.controllers.job.roster import Roster
+from controlplane.controllers.job.status import (
+    FINISHED,
+    dependency_reason,
+    has_enough_successes,
+    in_phase,
+    judge,
+    scheduler_reason,
+    with_counts,
+    with_reason,
+)
+from scheduler.manifests.batch import Job, JobPhase, JobStatus, TaskSpec
+from scheduler.manifests.bus import Command
+from scheduler.manifests.meta import Manifest
+from scheduler.manifests.pod import Pod
+from scheduler.manifests.scheduling import PodGroup
+from scheduler.workloads.dependencies import startable_tasks
+from scheduler.workloads.jobs import pod_group_of, total_replicas
+from scheduler.workloads.validation import job_problems
+
+ACTIVE_PHASES = (None, "Pending", "Running")
+INVALID = "InvalidJob"
+_STOPS: dict[str, JobPhase] = {"AbortJob": "Aborting", "CompleteJob": "Completing", "TerminateJob": "Terminating"}
+_ENDS: dict[str | None, JobPhase] = {"Aborting": "Aborted", "Completing": "Completed", "Terminating": "Terminated"}
+
+
+@dataclass(frozen=True, slots=True)
+class JobPlan:
+    status: JobStatus
+    #: The PodGroup as it should be. With None, neither it nor the plugins' objects are to be made or changed.
+    group: PodGroup | None = None
+    #: The pods to make, as each task with its missing indexes.
+    missing: list[tuple[TaskSpec, list[int]]] = field(default_factory=list)
+    #: What to delete, once the status is stored.
+    unwanted: Sequence[Manifest] = ()
+    #: Whether the plugins' objects are to go.
+    release: bool = False
+    #: When to look again though nothing changes, in Unix seconds.
+    wake_at: float = math.inf
+    #: The name of a pod whose absence the status takes for an eviction.
+    evicted: str = ""
+    #: Whether the status's message is the scheduler's, which the PodGroup's events already have.
+    relayed: bool = False
+
+
+def plan_job(
+    job: Job,
+    group: PodGroup | None,
+    pods: Sequence[Pod],
+    priorities: Mapping[str, int],
+    now: datetime,
+    command: Command | None = None,
+) -> JobPlan:
+    """`job` has its defaults, `pods` are those that it owns, and `command` is one that it can take."""
+    roster, ledger, phase = Roster(job, pods), read_ledger(job.status), job.status.state.phase
+    if phase == "Restarting":
+        plan = _plan_restart(roster, group, ledger, now)
+        # A Command waits for the restart's deletions, or pods that it was to replace would stay.
+        if not command or plan.unwanted or plan.status.state.phase == "Failed":
+            return plan
+    if command:
+        ledger = dataclasses.replace(ledger, command=command.metadata.uid)
+        return JobPlan(_act(job, job.status, ledger, order_of(command), now))
+    if phase not in ACTIVE_PHASES:
+        return _plan_end(roster, group, now)
+    if problems := job_problems(job):
+        status = in_phase(job, job.status, phase or "Pending", now)
+        return JobPlan(with_reason(status, INVALID, "; ".join(map(str, problems))))
+    return _plan_active(roster, group, ledger, priorities, now)
+
+
+def _plan_active(
+    roster: Roster, group: PodGroup | None, ledger: Ledger, priorities: Mapping[str, int], now: datetime
+) -> JobPlan:
+    job = roster.job
+    status = with_counts(job.status, roster)
+    found = examine(roster, group, ledger, now.timestamp())
+    if found.due and not has_enough_successes(job, status):
+        return JobPlan(_act(job, status, found.ledger, found.due, now), evicted=found.evicted)
+
+    admitted = group is not None and group.status.phase not in (None, "Pending")
+    phase, shortfall = judge(job, status) if admitted or roster.pods else ("Pending", "")
+    if phase == "Failed" and found.next_at < math.inf:
+        # A delayed action may yet restart the pods.
+        phase = "Running"
+    status = in_phase(job, status, phase, now)
+    if phase in FINISHED:
+        status = with_ledger(status, Ledger(command=ledger.command))
+        return JobPlan(with_reason(status, "TooFewSucceeded" if shortfall else "", shortfall))
+
+    startable = startable_tasks(job, roster.ready()) if admitted else []
+    missing = [(task, indexes) for task in startable if (indexes := roster.absent(task.name))]
+    unwanted: list[Manifest] = [*roster.surplus]
+    if group and _is_spent(group, roster):
+        unwanted.append(group)
+        missing = []
+    # The pod is made again only once its eviction is stored, since the gap is the only evidence.
+    if found.evicted:
+        missing = []
+    relayed = scheduler_reason(roster, group)
+    reason = relayed or (dependency_reason(roster) if admitted else None) or ("", "")
+    return JobPlan(
+        with_reason(with_ledger(status, found.ledger), *reason),
+        pod_group_of(job, priorities),
+        missing,
+        _undeleted(unwanted),
+        wake_at=found.next_at,
+        evicted=found.evicted,
+        relayed=relayed is not None,
+    )
+
+
+def _is_spent(group: PodGroup, roster: Roster) -> bool:
+    """Whether the group is of an earlier run, so that new pods need a new one, admitted afresh."""
+    return bool(group.metadata.deletion_timestamp) or (group.status.phase == "Completed" and not roster.pods)
+
+
+def _act(job: Job, status: JobStatus, ledger: Ledger, order: Order, now: datetime) -> JobStatus:
+    """The status that records the action."""
+    resuming = order.action == "ResumeJob"
+    if order.slots:
+        ledger = Ledger(
+            counted=ledger.counted - order.slots,
+            raised={
+                each: since
+                for each, since in ledger.raised.items()
+                if each.slot not in order.slots or not each.event.startswith("Pod")
+            },
+            restarting=order.slots,
+            command=ledger.command,
+        )
+    else:
+        ledger = Ledger(resuming=resuming, command=ledger.command)
+        status = replace(status, version=status.version + 1)
+    message = f"{order.cause}: {order.action}"
+    if not (resuming or order.action in _STOPS):
+        status = replace(status, retry_count=status.retry_count + 1)
+        message += f", which brings retryCount to {status.retry_count} of maxRetry {job.spec.max_retry}"
+    status = in_phase(job, status, _STOPS.get(order.action, "Restarting"), now)
+    return with_reason(with_ledger(status, ledger), order.reason, message)
+
+
+def _plan_restart(roster: Roster, group: PodGroup | None, ledger: Ledger, now: datetime) -> JobPlan:
+    job, whole = roster.job, not ledger.restarting
+    if job.status.retry_count >= job.spec.max_retry and not ledger.resuming:
+        status = in_phase(job, with_ledger(job.status, Ledger(command=ledger.command)), "Failed", now)
+        message = f"{status.state.message}. No retry is left".removeprefix(". ")
+        return JobPlan(with_reason(with_counts(status, roster), "MaxRetryReached", message))
+
+    leaving = {
+        slot: pod
+        for slot, pod in roster.placed.items()
+        if (whole or slot in ledger.restarting) and not (ledger.resuming and pod.ended)
+    }
+    status = with_counts(job.status, roster, leaving)
+    stale_group = [group] if group and whole else []
+    unwanted = _undeleted([*leaving.values(), *roster.surplus, *stale_group])
+    # Pods that are slow to go hold up the Job only while it cannot reach its minimum without their names.
+    if not (unwanted or stale_group) and (not leaving or total_replicas(job) - len(leaving) >= job.spec.min_available):
+        ledger = dataclasses.replace(ledger, restarting=frozenset(), resuming=False)
+        status = with_reason(in_phase(job, with_ledger(status, ledger), "Pending", now), "", "")
+    return JobPlan(status, unwanted=unwanted, release=whole)
+
+
+def _plan_end(roster: Roster, group: PodGroup | None, now: datetime) -> JobPlan:
+    job, status = roster.job, roster.job.status
+    phase, live = status.state.phase, [pod for pod in roster.pods if not pod.ended]
+    # Once nothing is live the counts are final, so that they outlast the pods.
+    if live or phase in _ENDS or status.pending or status.running or status.terminating or status.unknown:
+        status = with_counts(status, roster)
+    if phase in _ENDS and not live:
+        status = in_phase(job, status, _ENDS[phase], now)
+    ttl, ended = job.spec.ttl_seconds_after_finished, status.state.last_transition_time
+    expiry = ended.timestamp() + ttl if phase in FINISHED and ttl is not None and ended else math.inf
+    if expiry <= now.timestamp():
+        return JobPlan(job.status, unwanted=[job])
+    return JobPlan(status, unwanted=_undeleted([*live, group] if group else live), release=True, wake_at=expiry)
+
+
+def _undeleted(objects: Iterable[Manifest]) -> list[Manifest]:
+    return [each for each in objects if not each.metadata.deletion_timestamp]

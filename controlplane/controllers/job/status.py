@@ -1,0 +1,122 @@
+"""A Job's counts, the phase that they lead to, and why it waits. Pure."""
+
+from collections import Counter
+from collections.abc import Collection
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from controlplane.controllers.job.ledger import Slot
+from controlplane.controllers.job.roster import Roster
+from scheduler.duration import format_duration
+from scheduler.manifests.batch import Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
+from scheduler.manifests.scheduling import PodGroup
+from scheduler.workloads.dependencies import awaited_tasks, needs_any
+from scheduler.workloads.jobs import task_minimum, total_replicas
+
+#: The phases that nothing leaves.
+FINISHED = ("Completed", "Failed", "Terminated")
+MAX_CONDITIONS = 20
+MAX_NAMED_TASKS = 5
+_NO_ROOM = "NotEnoughResources"
+
+
+def with_counts(status: JobStatus, roster: Roster, leaving: Collection[Slot] = ()) -> JobStatus:
+    tally = Counter((slot.task, pod.status.phase) for slot, pod in roster.staying.items() if slot not in leaving)
+    by_task: dict[str, dict[str, int]] = {}
+    totals: Counter[str] = Counter()
+    for (task, phase), count in tally.items():
+        by_task.setdefault(task, {})[phase] = count
+        totals[phase] += count
+    return replace(
+        status,
+        min_available=roster.job.spec.min_available,
+        pending=totals["Pending"],
+        running=totals["Running"],
+        succeeded=totals["Succeeded"],
+        failed=totals["Failed"],
+        unknown=totals["Unknown"],
+        terminating=len(roster.pods) - totals.total(),
+        task_status_count={task: TaskState(phases) for task, phases in by_task.items()},
+    )
+
+
+def with_reason(status: JobStatus, reason: str, message: str) -> JobStatus:
+    return replace(status, state=replace(status.state, reason=reason, message=message))
+
+
+def in_phase(job: Job, status: JobStatus, phase: JobPhase, now: datetime) -> JobStatus:
+    """Keeps the reason."""
+    if phase == status.state.phase:
+        return status
+    now = now.replace(microsecond=0)
+    state = JobState(phase, status.state.reason, status.state.message, now)
+    conditions = (*status.conditions, JobCondition(phase, now))[-MAX_CONDITIONS:]
+    ended = phase in (*FINISHED, "Aborted") and job.metadata.created
+    duration = format_duration(max(0.0, now.timestamp() - job.metadata.created)) if ended else ""
+    return replace(status, state=state, conditions=conditions, running_duration=duration)
+
+
+def has_enough_successes(job: Job, counts: JobStatus) -> bool:
+    return job.spec.min_success is not None and counts.succeeded >= job.spec.min_success
+
+
+def judge(job: Job, counts: JobStatus) -> tuple[JobPhase, str]:
+    """The phase that the counts lead to, and what fell short if it is a failure."""
+    spec, replicas = job.spec, total_replicas(job)
+    ended = counts.succeeded + counts.failed
+    if has_enough_successes(job, counts):
+        return "Completed", ""
+    if replicas and ended == replicas:
+        shortfall = _shortfall(job, counts)
+        return "Failed" if shortfall else "Completed", shortfall
+    if counts.running + ended >= spec.min_available:
+        return "Running", ""
+    if job.status.state.phase == "Running" and counts.pending <= replicas - spec.min_available:
+        return "Running", ""
+    return "Pending", ""
+
+
+def scheduler_reason(roster: Roster, group: PodGroup | None) -> tuple[str, str] | None:
+    # As in Volcano, the condition may stay on a group that has since started.
+    if group is None or group.status.phase in ("Running", "Completed"):
+        return None
+    for condition in group.status.conditions:
+        if condition.type == "Unschedulable" and condition.status == "True":
+            specific = condition.reason not in ("", _NO_ROOM)
+            return condition.reason if specific else _closer_reason(roster, group), condition.message
+    return None
+
+
+def dependency_reason(roster: Roster) -> tuple[str, str] | None:
+    for name, needs in awaited_tasks(roster.job, roster.ready()).items():
+        if roster.absent(name):
+            joint = " or " if needs_any(roster.tasks[name]) else " and "
+            wanted = [f"{task_minimum(roster.tasks[each])} of {each}" for each in needs[:MAX_NAMED_TASKS]]
+            return (
+                "WaitingForTasks",
+                f"Task {name} starts once these pods are ready or have succeeded: {joint.join(wanted)}",
+            )
+    return None
+
+
+def _closer_reason(roster: Roster, group: PodGroup) -> str:
+    """A PodGroup's condition has one reason for every wait, as in Volcano. Its phase and its pods tell more."""
+    if group.status.phase in (None, "Pending"):
+        return "NotAdmitted"
+    conditions = (pod.condition("PodScheduled") for pod in roster.staying.values() if not pod.spec.node_name)
+    reasons = {each.reason for each in conditions if each and each.status == "False"}
+    return min(reasons - {"", "Unschedulable"}, default=_NO_ROOM)
+
+
+def _shortfall(job: Job, counts: JobStatus) -> str:
+    spec = job.spec
+    needed = max(spec.min_available, spec.min_success or 0)
+    if counts.succeeded < needed:
+        return f"{counts.succeeded} of {total_replicas(job)} pods succeeded, and the Job needs {needed}"
+    if spec.min_available >= sum(task_minimum(task) for task in spec.tasks):
+        for task in spec.tasks:
+            succeeded = counts.task_status_count.get(task.name, TaskState()).phase.get("Succeeded", 0)
+            if succeeded < (minimum := task_minimum(task)):
+                return f"{succeeded} of {task.replicas} pods of task {task.name} succeeded, and it needs {minimum}"
+    return ""
