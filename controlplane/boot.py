@@ -54,6 +54,10 @@ def database_ready() -> bool:
     return _known_migrations() <= applied
 
 
+def default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "pumice"
+
+
 def stored_secret(path: Path) -> str:
     """The secret in the file, which is made if it is missing. Only its owner can read it."""
     if not path.exists():

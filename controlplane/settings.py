@@ -1,15 +1,17 @@
 """Django's settings, from the environment. The defaults are for production, behind a proxy that ends TLS."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
+import django
 import environ
 
-from controlplane.boot import stored_secret
+from controlplane.boot import default_data_dir, stored_secret
 
 env = environ.Env()
 
-DATA_DIR = Path(env.str("PUMICE_DATA_DIR", "") or ".data").expanduser().resolve()
+DATA_DIR = Path(env.str("PUMICE_DATA_DIR", "") or default_data_dir()).expanduser().resolve()
 REDIS_URL: str = env.str("REDIS_URL", "")
 #: Served over plain HTTP on loopback, as by `pumice up`.
 LOCAL: bool = env.bool("PUMICE_LOCAL", False)
@@ -52,8 +54,9 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
+    "controlplane.middleware.refuse_nul",
+    "controlplane.middleware.StaticFiles",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -86,7 +89,11 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "/static/"
+# One hash for all files, since scripts import each other by relative names. The admin's files change with Django.
+_digest = hashlib.sha256(django.__version__.encode())
+for _file in sorted(filter(Path.is_file, (_assets / "static").rglob("*"))):
+    _digest.update(_file.name.encode() + _file.read_bytes())
+STATIC_URL = f"/static/{_digest.hexdigest()[:12]}/"
 STATICFILES_DIRS = [_assets / "static"]
 WHITENOISE_USE_FINDERS = True
 

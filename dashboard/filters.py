@@ -79,7 +79,8 @@ class NodeFilters(Filters):
     def __init__(self, query: Any) -> None:
         super().__init__(query)
         self.offer("state", [(state.value, state.label.capitalize()) for state in NodeState])
-        self.offer("gpus", [(state, f"With {state} GPUs") for state in GPU_STATES], blank="Any GPUs")
+        labels = {state: f"With {state} GPUs" for state in GPU_STATES} | {"tainted": "With free GPUs behind a taint"}
+        self.offer("gpus", labels.items(), blank="Any GPUs")
 
 
 class QueueFilters(Filters):

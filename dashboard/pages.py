@@ -3,8 +3,12 @@
 import hashlib
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from django.contrib import messages
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.template.loader import render_to_string
@@ -13,6 +17,7 @@ from django_htmx.middleware import HtmxDetails
 
 from controlplane.accounts.models import User
 from controlplane.selectors import scheduler_health
+from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 
 PAGE_SIZE = 50
 # The browser keeps these counting, so their text is no reason to send a page again.
@@ -33,6 +38,24 @@ def is_poll(request: PageRequest) -> bool:
 def posted(request: HttpRequest) -> QueryDict | None:
     """What to bind a form to."""
     return request.POST if request.method == "POST" else None
+
+
+@contextmanager
+def announcing_refusal(request: HttpRequest) -> Iterator[None]:
+    """For an action without a form to show it in: a service's refusal becomes a message on the next page."""
+    try:
+        yield
+    except ValidationError as error:
+        messages.error(request, " ".join(error.messages))
+    except (ClusterDown, ObjectDoesNotExist, StaleEdit, WrongState) as error:
+        messages.error(request, str(error))
+
+
+def announce_command(request: HttpRequest, done: bool, subject: str, outcome: str) -> None:
+    if done:
+        messages.success(request, f"{subject} is {outcome}.")
+    else:
+        messages.warning(request, f"{subject} will be {outcome} once its controller acts, which it has not done yet.")
 
 
 def render_page(request: PageRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:

@@ -3,7 +3,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path, re_path
 
-from dashboard.views import accounts, jobs, nodes, overview, queues
+from dashboard.views import accounts, job_actions, jobs, nodes, overview, queues
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -11,7 +11,13 @@ urlpatterns = [
     path("queues/new/", queues.save_queue, name="queue-new"),
     path("queues/<str:name>/edit/", queues.save_queue, name="queue-edit"),
     path("queues/<str:name>/delete/", queues.delete_queue, name="queue-delete"),
+    path("queues/<str:name>/close/", queues.close_queue, name="queue-close"),
+    path("queues/<str:name>/open/", queues.open_queue, name="queue-open"),
     path("jobs/", jobs.job_list, name="jobs"),
+    path("jobs/new/", job_actions.submit_job, name="job-new"),
+    path("jobs/<str:namespace>/<str:name>/suspend/", job_actions.suspend_job, name="job-suspend"),
+    path("jobs/<str:namespace>/<str:name>/resume/", job_actions.resume_job, name="job-resume"),
+    path("jobs/<str:namespace>/<str:name>/delete/", job_actions.delete_job, name="job-delete"),
     # Pods can name a missing PodGroup by any text at all, and its row still needs a link.
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
     path("nodes/", nodes.node_list, name="nodes"),

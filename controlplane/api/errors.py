@@ -12,7 +12,7 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
 
-from controlplane.services.errors import ClusterDown, StaleEdit
+from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ _STATUS_AND_CODE: dict[type[Exception], tuple[int, str]] = {
     django.ObjectDoesNotExist: (404, "not_found"),
     Http404: (404, "not_found"),
     StaleEdit: (409, "stale_edit"),
+    WrongState: (409, "wrong_state"),
     ClusterDown: (503, "cluster_unavailable"),
 }
 

@@ -2,14 +2,17 @@
 
 from typing import Any
 
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controlplane.api.base import AmountsField, Filters, Resource, optional_text
+from controlplane.api.base import AmountsField, Filters, Input, Resource, optional_text
+from controlplane.api.parsing import ManifestParser, YamlManifestParser
 from controlplane.mirror.models import Job, JobKind, JobState, Pod
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
+from controlplane.services.jobs import delete_job, resume_job, submit_job, suspend_job
 
 
 class ReasonSerializer(serializers.Serializer[Any]):
@@ -28,7 +31,16 @@ class StateChangeSerializer(serializers.Serializer[Any]):
     note = serializers.CharField()
 
 
+class TaskSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    replicas = serializers.IntegerField()
+    minimum = serializers.IntegerField()
+    depends_on = serializers.ListField(child=serializers.CharField())
+    pods = serializers.DictField(child=serializers.IntegerField(), help_text="Counts by phase.")
+
+
 class JobSerializer(serializers.ModelSerializer[Job]):
+    title = serializers.CharField(help_text="Its name, or its owner's if its own is a generated `podgroup-<uid>`.")
     wait_seconds = serializers.SerializerMethodField()
     requested = AmountsField()
     allocated = AmountsField()
@@ -38,9 +50,9 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     class Meta:
         model = Job
         fields: tuple[str, ...] = (
-            *("namespace", "name", "kind", "uid", "group", "owner", "queue", "state", "phase", "priority"),
+            *("namespace", "name", "title", "kind", "uid", "group", "owner", "queue", "state", "phase", "priority"),
             *("ready", "min_member", "gpus", "gpus_held", "requested", "allocated", "pending"),
-            *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons"),
+            *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons", "retries", "max_retry"),
         )
 
     def get_wait_seconds(self, job: Job) -> float | None:
@@ -49,9 +61,10 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
 class JobDetailSerializer(JobSerializer):
     timeline = StateChangeSerializer(many=True)
+    tasks = TaskSerializer(many=True)
 
     class Meta(JobSerializer.Meta):
-        fields = (*JobSerializer.Meta.fields, "timeline", "manifest")
+        fields = (*JobSerializer.Meta.fields, "tasks", "timeline", "manifest")
 
 
 class PodSerializer(serializers.ModelSerializer[Pod]):
@@ -64,8 +77,8 @@ class JobFilters(Filters):
     state = serializers.ChoiceField(JobState.choices, required=False)
     queue = optional_text("The queue's name.")
     namespace = optional_text("The namespace's name.")
-    reason = optional_text("The code of the leading reason.")
-    search = optional_text("Part of `namespace/name`.")
+    reason = optional_text("The code of the leading reason, or `-` for none.")
+    search = optional_text("Part of `namespace/name`, or an owner's whole `Kind/name`.")
     ordering = serializers.ChoiceField(JOB_ORDERINGS, required=False)
 
 
@@ -73,7 +86,22 @@ class JobChoice(Filters):
     kind = serializers.ChoiceField(JobKind.choices, required=False, help_text="If a Job and a PodGroup share the name.")
 
 
+class SubmitOptions(Input):
+    # Not a BooleanField, which takes a bare `?dry_run` for false and would submit the Job.
+    dry_run = serializers.ChoiceField(["true", "false"], required=False, help_text="Check it, and store nothing.")
+
+
+class Precondition(Input):
+    uid = serializers.CharField(required=False, source="seen_uid", help_text="Refuse if the job's uid is another.")
+
+
+_COMMAND = extend_schema(
+    parameters=[Precondition], request=None, responses={200: JobDetailSerializer, 202: JobDetailSerializer}
+)
+
+
 class JobViewSet(Resource[Job]):
+    parser_classes = (ManifestParser, YamlManifestParser)
     queryset = Job.objects.none()
     serializer_class = JobSerializer
 
@@ -87,6 +115,35 @@ class JobViewSet(Resource[Job]):
         """Reads a job, with its timeline and manifest."""
         job = get_job(actor=self.actor, namespace=namespace, name=name, **JobChoice.read(request.query_params))
         return Response(JobDetailSerializer(job).data)
+
+    @extend_schema(
+        parameters=[SubmitOptions],
+        request=OpenApiTypes.OBJECT,
+        responses={200: JobDetailSerializer, 201: JobDetailSerializer},
+    )
+    def create(self, request: Request) -> Response:
+        """Submits one Volcano Job, as JSON or YAML. A dry run answers 200. `manifest` is whole, with its defaults."""
+        dry_run = SubmitOptions.read(request.query_params.dict()).get("dry_run") == "true"
+        made = submit_job(actor=self.actor, documents=request.data or None, dry_run=dry_run)
+        return Response({**JobDetailSerializer(made.row).data, "manifest": made.manifest}, 200 if dry_run else 201)
+
+    @_COMMAND
+    def suspend(self, request: Request, namespace: str, name: str) -> Response:
+        """Stops a Volcano Job's pods until it is resumed. Answers 202 if its controller has not acted yet."""
+        sent = suspend_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
+        return Response(JobDetailSerializer(sent.row).data, 200 if sent.done else 202)
+
+    @_COMMAND
+    def resume(self, request: Request, namespace: str, name: str) -> Response:
+        """Puts a suspended Job back in its queue. Answers 202 if its controller has not acted yet."""
+        sent = resume_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
+        return Response(JobDetailSerializer(sent.row).data, 200 if sent.done else 202)
+
+    @extend_schema(parameters=[Precondition])
+    def destroy(self, request: Request, namespace: str, name: str) -> Response:
+        """Deletes a Volcano Job and its pods."""
+        delete_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
+        return Response(status=204)
 
 
 class PodViewSet(Resource[Pod]):

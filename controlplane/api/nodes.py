@@ -18,14 +18,14 @@ class NodeSerializer(serializers.ModelSerializer[Node]):
         model = Node
         fields = (
             *("name", "uid", "created_at", "state", "problem", "gpu_model"),
-            *("gpus", "gpus_allocated", "gpus_free", "gpus_unavailable"),
+            *("gpus", "gpus_allocated", "gpus_free", "gpus_tainted", "gpus_unavailable"),
             *("allocatable", "allocated", "taints", "labels"),
         )
 
 
 class NodeFilters(Filters):
     state = serializers.ChoiceField(NodeState.choices, required=False)
-    gpu_model = optional_text("The GPU model, as its node label has it.")
+    gpu_model = optional_text("The GPU model, as its node label has it, or `-` for GPUs without one.")
     gpus = serializers.ChoiceField(GPU_STATES, required=False, help_text="Nodes with at least one such GPU.")
     search = optional_text("Part of the name.")
     ordering = serializers.ChoiceField(NODE_ORDERINGS, required=False)

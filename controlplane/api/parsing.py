@@ -7,6 +7,8 @@ import msgspec
 from rest_framework.exceptions import APIException, ParseError
 from rest_framework.parsers import BaseParser
 
+from controlplane.documents import InputError, parse_documents
+
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 
@@ -23,9 +25,7 @@ class BoundedJsonParser(BaseParser):
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        body = stream.read(MAX_BYTES + 1)
-        if len(body) > MAX_BYTES:
-            raise TooLarge
+        body = _bounded(stream)
         too_deep = ParseError(f"The body is nested more than {MAX_DEPTH} levels deep.")
         try:
             document = msgspec.json.decode(body, type=dict[str, Any])
@@ -43,3 +43,28 @@ def _deeper_than(levels: int, value: object) -> bool:
         return False
     children = value.values() if isinstance(value, dict) else value
     return levels == 0 or any(_deeper_than(levels - 1, child) for child in children)
+
+
+class ManifestParser(BaseParser):
+    """Gives the body's documents."""
+
+    media_type = "application/json"
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> Any:
+        try:
+            return parse_documents(_bounded(stream))
+        except InputError as error:
+            raise ParseError(f"The body cannot be read: {error}") from None
+
+
+class YamlManifestParser(ManifestParser):
+    media_type = "application/yaml"
+
+
+def _bounded(stream: IO[Any]) -> bytes:
+    body: bytes = stream.read(MAX_BYTES + 1)
+    if len(body) > MAX_BYTES:
+        raise TooLarge
+    return body

@@ -10,7 +10,14 @@ from rest_framework.response import Response
 from controlplane.api.base import AmountsField, Filters, Input, Resource, optional_text
 from controlplane.mirror.models import Queue
 from controlplane.selectors import get_queue, list_queues
-from controlplane.services.queues import QueueSettings, create_queue, delete_queue, update_queue
+from controlplane.services.queues import (
+    QueueSettings,
+    close_queue,
+    create_queue,
+    delete_queue,
+    open_queue,
+    update_queue,
+)
 
 
 class QueueSerializer(serializers.ModelSerializer[Queue]):
@@ -97,3 +104,15 @@ class QueueViewSet(Resource[Queue]):
         seen = DeleteOptions.read(request.query_params).get("resource_version")
         delete_queue(actor=self.actor, name=name, seen_version=seen)
         return Response(status=204)
+
+    @extend_schema(request=None, responses={200: QueueSerializer, 202: QueueSerializer})
+    def close(self, request: Request, name: str) -> Response:
+        """Closes a queue and those below it to new work. Answers 202 if its controller has not acted yet."""
+        sent = close_queue(actor=self.actor, name=name)
+        return Response(QueueSerializer(sent.row).data, 200 if sent.done else 202)
+
+    @extend_schema(request=None, responses={200: QueueSerializer, 202: QueueSerializer})
+    def open(self, request: Request, name: str) -> Response:
+        """Opens a queue, and those that closed with it. Answers 202 if its controller has not acted yet."""
+        sent = open_queue(actor=self.actor, name=name)
+        return Response(QueueSerializer(sent.row).data, 200 if sent.done else 202)

@@ -1,20 +1,16 @@
 """Flags that several commands share."""
 
-import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 
+from controlplane.boot import default_data_dir
 from controlplane.runtime.lease import DEFAULT_NAMESPACE
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PORT = click.IntRange(1, 65535)
 LOOPBACK = "127.0.0.1"
-
-
-def _default_data_dir() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "pumice"
 
 
 def webhook_url(value: str) -> str:
@@ -36,7 +32,7 @@ data_dir = click.option(
     "--data-dir",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     envvar="PUMICE_DATA_DIR",
-    default=_default_data_dir,
+    default=default_data_dir,
     help="Where Pumice keeps its files.  [default: ~/.local/share/pumice]",
 )
 kubeconfig = click.option(

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.demo.estate import estate
-from controlplane.demo.workload import DEMO_LABEL, OPENING, job_manifest, run_number
+from controlplane.demo.workload import DEMO_LABEL, OPENING, job_manifest, run_number, suspension
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import decode
-from scheduler.manifests.kinds import CONFIG_MAP, JOB, QUEUE
+from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, QUEUE
 from scheduler.manifests.meta import Json
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ MAX_FINISHED = 30
 
 #: The ConfigMap that holds the next job's number. That it exists means that the cluster has been seeded.
 _PROGRESS = ("kube-system", "pumice-demo")
-_FINISHED = ("Completed", "Failed", "Terminated", "Aborted")
+_FINISHED = ("Completed", "Failed", "Terminated")
 _RETRY_S = 0.25
 _TRIES_IN_AN_OPEN_QUEUE = 8
 _QUIET_FAILURES = 120
@@ -55,7 +55,7 @@ class Demo:
         run = run_number(number)
         unfinished = sum(job.spec.queue == run.team.name and job.status.state.phase not in _FINISHED for job in jobs)
         if unfinished < MAX_UNFINISHED_IN_A_TEAM:
-            self._submit(job_manifest(run, number))
+            self._submit(job_manifest(run, number), suspended=run.suspended)
         self._refusals = 0
         self._cluster.patch(CONFIG_MAP, *_PROGRESS, {"data": {"next": str(number + 1)}})
         return 0.0 if number + 1 < len(OPENING) else self._interval
@@ -81,11 +81,13 @@ class Demo:
         self._cluster.create(CONFIG_MAP, {"metadata": {"namespace": namespace, "name": name}, "data": {"next": "0"}})
         return 0
 
-    def _submit(self, job: Json) -> None:
+    def _submit(self, job: Json, *, suspended: bool) -> None:
         """Gives the job up if the user has closed or deleted what it needs, so that other teams carry on."""
         try:
             with suppress(Conflict, NotFound):
-                self._cluster.create(JOB, job)
+                stored = self._cluster.create(JOB, job)
+                if suspended:
+                    self._cluster.create(COMMAND, suspension(stored))
         except Refused as refusal:
             state = self._queue_state(job["spec"]["queue"])
             self._refusals += state == "Open"

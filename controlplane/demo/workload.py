@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from controlplane.cluster.sandbox import EXIT_CODE, RUNTIME
 from controlplane.demo.estate import BIOLOGY, H100, L40S, LANGUAGE, ROBOTICS, SPEECH, VISION, Pool, Team
 from scheduler.manifests import names
+from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
 
 #: On the demo's own jobs, which are the only ones that it counts or deletes.
@@ -27,15 +28,21 @@ class Run:
     exit_code: int = 0
     #: Whether a pod without GPUs leads the workers.
     launcher: bool = False
+    #: Whether the first worker is the master of the `pytorch` plugin.
+    pytorch: bool = False
+    #: Whether a failed pod restarts the job.
+    retried: bool = False
+    #: Whether it is suspended as soon as it is submitted.
+    suspended: bool = False
 
 
 _ORDINARY = (
     Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True),
-    Run(LANGUAGE, "finetune", H100, 2, 8, 110),
+    Run(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True),
     Run(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent"),
     Run(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
-    Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1),
-    Run(ROBOTICS, "policy", H100, 4, 4, 90),
+    Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
+    Run(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
     Run(ROBOTICS, "simulate", L40S, 8, 1, 60, "low"),
     Run(SPEECH, "recognise", H100, 2, 4, 130),
     Run(SPEECH, "synthesise", L40S, 2, 2, 45),
@@ -52,6 +59,7 @@ OPENING = (
     Run(LANGUAGE, "distil", H100, 2, 8, 120),
     # No node has this many GPUs, so it waits for ever.
     Run(ROBOTICS, "world-model", H100, 1, 12, 240),
+    Run(VISION, "ablation", L40S, 2, 2, 90, pytorch=True, suspended=True),
 )
 
 
@@ -72,7 +80,10 @@ def run_number(number: int) -> Run:
 
 def job_manifest(run: Run, number: int) -> Json:
     tasks = [_task(run, "launcher", 1, 0)] if run.launcher else []
-    tasks.append(_task(run, "worker", run.workers, run.gpus))
+    if run.pytorch:
+        tasks.append(_task(run, "master", 1, run.gpus))
+    if workers := run.workers - run.pytorch:
+        tasks.append(_task(run, "worker", workers, run.gpus))
     return {
         "metadata": {"namespace": run.team.name, "name": f"{run.name}-{number + 1}", "labels": {DEMO_LABEL: "true"}},
         "spec": {
@@ -80,9 +91,18 @@ def job_manifest(run: Run, number: int) -> Json:
             "queue": run.team.name,
             "priorityClassName": run.priority,
             "minAvailable": sum(task["replicas"] for task in tasks),
+            "plugins": {"pytorch": []} if run.pytorch else {},
+            "policies": [{"event": "PodFailed", "action": "RestartJob"}] if run.retried else [],
             "tasks": tasks,
         },
     }
+
+
+def suspension(job: Json) -> Json:
+    """The Command that suspends a stored Job."""
+    meta = job["metadata"]
+    target = {"apiVersion": JOB.api_version, "kind": JOB.name, "name": meta["name"], "uid": meta["uid"]}
+    return {"metadata": {"namespace": meta["namespace"], "name": meta["name"]}, "action": "AbortJob", "target": target}
 
 
 def _task(run: Run, name: str, replicas: int, gpus: int) -> Json:

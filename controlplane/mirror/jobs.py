@@ -1,5 +1,6 @@
 """What a user calls a job, put together from a Volcano Job, its PodGroup and the scheduler's report."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,18 +10,33 @@ import msgspec
 from controlplane.mirror import models
 from controlplane.mirror.models import ENDED_STATES, JobKind, JobState
 from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
-from scheduler.manifests.batch import Job, JobStatus
+from scheduler.manifests.batch import Job, JobStatus, TaskState
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, Unreadable
 from scheduler.manifests.pod import PodTemplate
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.reasons import Reason
-from scheduler.reasons.gang import SetAside
+from scheduler.reasons.gang import PodsBeingMade, SetAside
 from scheduler.reports import JobReport
-from scheduler.resources import Amounts, add_to, gpus_in, larger_of, parse_amounts, pod_request, total_of, without_quota_keys
+from scheduler.resources import (
+    Amounts,
+    add_to,
+    gpus_in,
+    larger_of,
+    parse_amounts,
+    pod_request,
+    total_of,
+    without_quota_keys,
+)
+from scheduler.workloads.jobs import task_minimum, with_defaults
 
 TIMELINE_LENGTH = 20
+#: The code of the reason that is a step of starting, not a cause of waiting.
+STARTING = PodsBeingMade.__name__
+
+#: How a Deployment names its ReplicaSets: the hash is a decimal number, with these characters for its digits.
+_OF_DEPLOYMENT = re.compile(r"(.+)-[4-9bcdf]{6,10}")
 
 #: With any other reason, the status of a Job that has a PodGroup only repeats what the scheduler said.
 _CONTROLLER_REASONS = ("InvalidJob", "FailedCreate")
@@ -99,14 +115,13 @@ def job_row(parts: JobParts, stored: Row | None, now: datetime) -> Row:
         pending = requested
     if state in (*ENDED_STATES, JobState.SUSPENDED):
         pending = {}
-    owner = parts.group.metadata.controller if parts.group and not parts.job else None
-    row |= _gang_columns(parts) | {
+    row |= _gang_columns(parts) | _owner_columns(subject) | _task_columns(parts.job)
+    row |= {
         "key": storable_name(row_key(kind, row["key"])),
         "name": storable_name(row["name"]),
         "namespace": parts.namespace,
         "kind": kind,
         "group": storable_name(parts.group_name),
-        "owner": f"{owner.kind}/{owner.name}" if owner else "",
         "state": state,
         "gpus": clamped(gpus_in(requested)),
         "gpus_held": clamped(gpus_in(allocated)),
@@ -172,6 +187,33 @@ def _gang_columns(parts: JobParts) -> Row:
     }
 
 
+def _owner_columns(subject: Manifest | None) -> Row:
+    if not (subject and (owner := subject.metadata.controller)):
+        return {"owner": "", "known_as": ""}
+    kind, name = owner.kind, storable_name(owner.name)
+    if kind == "ReplicaSet" and (deployment := _OF_DEPLOYMENT.fullmatch(name)):
+        kind, name = "Deployment", deployment[1]
+    generated = subject.metadata.name == f"podgroup-{owner.uid}"
+    return {"owner": f"{kind}/{name}", "known_as": name if generated else ""}
+
+
+def _task_columns(job: Job | Unreadable | None) -> Row:
+    if not isinstance(job, Job):
+        return {"retries": 0, "max_retry": 0, "tasks": []}
+    spec = with_defaults(job).spec
+    tasks = [
+        {
+            "name": task.name,
+            "replicas": task.replicas,
+            "minimum": task_minimum(task),
+            "depends_on": task.depends_on.name if task.depends_on else (),
+            "pods": job.status.task_status_count.get(task.name, TaskState()).phase,
+        }
+        for task in spec.tasks
+    ]
+    return {"retries": job.status.retry_count, "max_retry": spec.max_retry, "tasks": tasks}
+
+
 def _requested(parts: JobParts, before: Amounts) -> Amounts:
     total: Amounts = {}
     try:
@@ -194,11 +236,14 @@ def _start_time(parts: JobParts) -> datetime | None:
 
 
 def _timeline(row: Row, earlier: list[Json], now: datetime) -> list[Json]:
-    state, note = row["state"], row["reason_title"] if row["state"] == JobState.WAITING else ""
+    state = row["state"]
+    note = row["reason_title"] if state == JobState.WAITING and row["reason_code"] != STARTING else ""
     entries = list(earlier) or [_entry(row["created_at"], JobState.WAITING, note)]
     if row["started_at"] and all(entry["state"] == JobState.WAITING for entry in entries):
         entries.append(_entry(row["started_at"], JobState.RUNNING, "", after=entries[-1]))
     last = entries[-1]
+    if state == JobState.RESTARTING and last["state"] == JobState.SUSPENDED:
+        note = "Resumed"
     if state == last["state"] and note and not last["note"]:
         entries[-1] = last | {"note": note}
     elif state != last["state"] or (note and note != last["note"]):

@@ -84,8 +84,10 @@ class Job(Mirrored):
     kind = models.TextField(choices=JobKind)
     #: The name of its PodGroup, which its pods carry.
     group = models.TextField()
-    #: What made a bare PodGroup, as `Kind/name`, or "".
+    #: What made it, as `Kind/name`, or "".
     owner = models.TextField(blank=True)
+    #: The name of its owner, if its own is only a generated `podgroup-<uid>`.
+    known_as = models.TextField(blank=True, default="")
     queue = models.TextField(blank=True)
     state = models.TextField(choices=JobState)
     #: The phase of the Job, or of a bare PodGroup, as `kubectl` shows it.
@@ -96,6 +98,11 @@ class Job(Mirrored):
     gpus = models.BigIntegerField("GPUs asked", default=0)
     gpus_held = models.BigIntegerField("GPUs held", default=0)
     gpus_pending = models.BigIntegerField("GPUs pending", default=0)
+    #: A Volcano Job fails when its restarts reach `max_retry`.
+    retries = models.BigIntegerField(default=0)
+    max_retry = models.BigIntegerField(default=0)
+    #: A Volcano Job's tasks: `{"name", "replicas", "minimum", "depends_on": names, "pods": counts by phase}`.
+    tasks = models.JSONField(default=list)
     started_at = models.DateTimeField("started", null=True)
     ended_at = models.DateTimeField("ended", null=True)
     #: From its creation to its first start. Null until then.
@@ -123,6 +130,15 @@ class Job(Mirrored):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def title(self) -> str:
+        """What its user calls it."""
+        return self.known_as or self.name
+
+    @property
+    def owner_kind(self) -> str:
+        return self.owner.partition("/")[0]
 
     @property
     def wait(self) -> timedelta | None:
@@ -161,6 +177,8 @@ class Node(Mirrored):
     gpus_allocated = models.BigIntegerField("GPUs allocated", default=0)
     #: Unallocated GPUs are free on a ready node, and unavailable on any other.
     gpus_free = models.BigIntegerField("GPUs free", default=0)
+    #: Those of the free ones that only a pod with a toleration can have.
+    gpus_tainted = models.BigIntegerField("GPUs free behind a taint", default=0)
     gpus_unavailable = models.BigIntegerField("GPUs unavailable", default=0)
     #: Why the node cannot be read, or "".
     problem = models.TextField(blank=True)

@@ -45,15 +45,25 @@ def storable_name(name: str) -> str:
     return _text(name[:LONGEST_NAME])
 
 
-def write(model: type[Mirrored], rows: Sequence[Row], gone: Collection[str] = (), keep: Collection[str] = ()) -> None:
-    """Upserts and deletes in one transaction. A newer version of the same object stays, as do the columns in `keep`."""
+def write(
+    model: type[Mirrored],
+    rows: Sequence[Row],
+    gone: Collection[str] = (),
+    keep: Collection[str] = (),
+    *,
+    only_newer: bool = False,
+) -> None:
+    """Upserts and deletes in one transaction. A newer version of the same object stays, as do the columns in `keep`.
+
+    With `only_newer`, a row of the same version stays too.
+    """
     fields = model._meta.concrete_fields
     encoders = [(field.name, _encoder(field)) for field in fields]
     values = [[encode(row[name]) for name, encode in encoders] for row in rows]
     with transaction.atomic(), connection.cursor() as cursor:
         changed = model._default_manager.filter(key__in=gone).delete()[0] if gone else 0
         if values:
-            cursor.executemany(_upsert(model, keep), values)
+            cursor.executemany(_upsert(model, keep, ">" if only_newer else ">="), values)
             changed += cursor.rowcount
         if changed:
             bump_revision()
@@ -67,7 +77,7 @@ def bump_revision() -> None:
         )
 
 
-def _upsert(model: type[Mirrored], keep: Collection[str]) -> str:
+def _upsert(model: type[Mirrored], keep: Collection[str], newer: str) -> str:
     quote, table = connection.ops.quote_name, model._meta.db_table
     names = [field.name for field in model._meta.concrete_fields]
     updated = [quote(name) for name in names if name != "key" and name not in keep]
@@ -76,7 +86,8 @@ def _upsert(model: type[Mirrored], keep: Collection[str]) -> str:
     return (
         f"INSERT INTO {table} ({', '.join(map(quote, names))}) VALUES ({', '.join(['%s'] * len(names))}) "
         f'ON CONFLICT ("key") DO UPDATE SET ({", ".join(updated)}) = ({new}) '
-        f"WHERE (excluded.version >= {table}.version OR excluded.uid <> {table}.uid) AND ({old}) {differs} ({new})"
+        f"WHERE (excluded.version {newer} {table}.version OR excluded.uid <> {table}.uid) "
+        f"AND ({old}) {differs} ({new})"
     )
 
 

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Case, Count, F, QuerySet, Sum, TextField, Value, When
+from django.db.models import Case, Count, F, Q, QuerySet, Sum, TextField, Value, When
 from django.db.models.functions import Concat, Length
 from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Pod
-from controlplane.selectors.scope import matching, visible
+from controlplane.selectors.scope import UNSET, matching, visible
 
-_COLUMNS = {"created": "created_at", "wait": "wait_so_far"} | {
-    name: name for name in ("name", "namespace", "queue", "state", "gpus", "priority")
+_COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
+    name: name for name in ("namespace", "queue", "state", "gpus", "priority")
 }
 #: What `list_jobs` can order by. A leading `-` reverses it.
 JOB_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
@@ -44,15 +44,19 @@ def list_jobs(
     search: str = "",
     ordering: str = "",
 ) -> QuerySet[Job]:
-    """Newest first by default. `reason` is a code; `search` is part of `namespace/name`. Manifests are left out."""
-    jobs = matching(
-        visible(Job, actor).alias(path=Concat("namespace", Value("/"), "name", output_field=TextField())),
-        state=state,
-        queue=queue,
-        namespace=namespace,
-        reason_code=reason,
-        path__icontains=search.strip(),
-    ).defer("manifest", "timeline")
+    """Newest first by default. Manifests are left out.
+
+    `reason` is a code or UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
+    """
+    jobs = matching(visible(Job, actor), state=state, queue=queue, namespace=namespace)
+    jobs = jobs.defer("manifest", "timeline", "tasks").alias(
+        shown_name=Case(When(known_as="", then="name"), default="known_as"),
+        path=Concat("namespace", Value("/"), "shown_name", output_field=TextField()),
+    )
+    if reason:
+        jobs = jobs.filter(reason_code="" if reason == UNSET else reason)
+    if search := search.strip():
+        jobs = jobs.filter(Q(path__icontains=search) | Q(name__icontains=search) | Q(owner__iexact=search))
     ordering = ordering if ordering in JOB_ORDERINGS else "-created"
     column = F(_COLUMNS[ordering.lstrip("-")])
     if ordering.endswith("wait"):

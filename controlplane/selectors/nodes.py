@@ -8,13 +8,13 @@ from django.db.models import Count, QuerySet, Sum
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Node
-from controlplane.selectors.scope import matching, visible
+from controlplane.selectors.scope import UNSET, matching, visible
 
 _COLUMNS = ("name", "state", "gpu_model", "gpus", "gpus_allocated", "gpus_free", "gpus_unavailable")
 #: What `list_nodes` can order by. A leading `-` reverses it.
 NODE_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
 #: What `list_nodes` takes as `gpus`.
-GPU_STATES = ("allocated", "free", "unavailable")
+GPU_STATES = ("allocated", "free", "tainted", "unavailable")
 
 _SUMS = {"nodes": Count("key"), "total": Sum("gpus", default=0)} | {
     state: Sum(f"gpus_{state}", default=0) for state in GPU_STATES
@@ -30,13 +30,16 @@ class GpuCounts:
     unavailable: int
     #: "" in the totals, and for nodes without a model label.
     gpu_model: str = ""
+    #: Those of the free ones that are on tainted nodes.
+    tainted: int = 0
 
 
 def list_nodes(
     *, actor: User, state: str = "", gpu_model: str = "", gpus: str = "", search: str = "", ordering: str = ""
 ) -> QuerySet[Node]:
-    """`gpus` keeps the nodes that have a GPU which is allocated, free or unavailable."""
-    nodes = matching(visible(Node, actor), state=state, gpu_model=gpu_model, name__icontains=search.strip())
+    """`gpus` keeps the nodes that have a GPU which is in that state. UNSET as the model keeps unlabelled GPU nodes."""
+    nodes = matching(visible(Node, actor), state=state, name__icontains=search.strip())
+    nodes = nodes.filter(gpu_model="", gpus__gt=0) if gpu_model == UNSET else matching(nodes, gpu_model=gpu_model)
     if gpus in GPU_STATES:
         nodes = nodes.filter(**{f"gpus_{gpus}__gt": 0})
     return nodes.order_by(ordering if ordering in NODE_ORDERINGS else "name", "key")

@@ -8,6 +8,9 @@ from controlplane.accounts.models import User
 
 M = TypeVar("M", bound=Model)
 
+#: As a filter's value, asks for the rows that have none. No reason's code or label's value looks like it.
+UNSET = "-"
+
 
 def visible(model: type[M], actor: User) -> QuerySet[M]:
     rows = model._default_manager.all()
@@ -15,7 +18,5 @@ def visible(model: type[M], actor: User) -> QuerySet[M]:
 
 
 def matching(rows: QuerySet[M], **lookups: str) -> QuerySet[M]:
-    """Filters by the lookups that are not empty. No row holds a NUL, and PostgreSQL refuses to look for one."""
-    if any("\0" in value for value in lookups.values()):
-        return rows.none()
+    """Filters by the lookups that are not empty."""
     return rows.filter(**{lookup: value for lookup, value in lookups.items() if value})

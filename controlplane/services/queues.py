@@ -1,30 +1,32 @@
-"""Creates, changes and deletes Queues: in the cluster first, then in the mirror.
+"""Creates, changes, closes, opens and deletes Queues: in the cluster first, then in the mirror.
 
 Each service raises PermissionDenied, ValidationError (by field where one is to blame) or ClusterDown. Those for an
-existing queue also raise Queue.DoesNotExist and StaleEdit.
+existing queue also raise Queue.DoesNotExist and StaleEdit, or WrongState if it cannot be closed or opened.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, TypedDict, TypeVar, cast
 
-from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from controlplane.accounts.models import User
 from controlplane.admission import Admission
-from controlplane.cluster.connection import current_cluster
-from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.controllers.writer import merge_patch
 from controlplane.mirror import tables
 from controlplane.mirror.models import Queue
 from controlplane.mirror.rows import QUEUE_REPORT_COLUMNS, queue_row, stored_queues
 from controlplane.selectors import get_queue
-from controlplane.services.errors import ClusterDown, StaleEdit
+from controlplane.services.commands import Commanded, send_command
+from controlplane.services.errors import StaleEdit, WrongState
+from controlplane.services.writing import NAME_RULE, OBJECT_NAME, SUBDOMAIN, reaching_cluster, require_admin
 from scheduler.manifests import scheduling
 from scheduler.manifests.codec import convert, read
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.meta import Json, ManifestError, Quantity, Unreadable
+from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.quantity import QuantityError, to_amount
 
 T = TypeVar("T")
@@ -33,11 +35,9 @@ MAX_RESOURCES = 100
 #: How often a write is tried while only the queue's status changes under it.
 ATTEMPTS = 4
 
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
-_NAME = re.compile(rf"(?=.{{1,253}}\Z){_SUBDOMAIN}")
-_RESOURCE = re.compile(rf"(?=.{{1,317}}\Z)({_SUBDOMAIN}/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?", re.ASCII)
-_NAME_RULE = "Use at most 253 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit."
+SHUT_STATES = ("Closing", "Closed")
+
+_RESOURCE = re.compile(rf"(?=.{{1,317}}\Z)({SUBDOMAIN}/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?", re.ASCII)
 
 
 class QueueSettings(TypedDict, total=False):
@@ -56,12 +56,12 @@ _FIELD_IN_MESSAGE = re.compile(rf"\b(?:spec\.({'|'.join(QueueSettings.__annotati
 
 
 def create_queue(*, actor: User, name: str, settings: QueueSettings) -> Queue:
-    _require_admin(actor)
-    if not _NAME.fullmatch(name):
-        raise ValidationError({"name": _NAME_RULE})
+    require_admin(actor, "change queues")
+    if not OBJECT_NAME.fullmatch(name):
+        raise ValidationError({"name": NAME_RULE})
     body: Json = {"apiVersion": QUEUE.api_version, "kind": QUEUE.name, "metadata": {"name": name}}
     body["spec"] = _spec_with({}, settings)
-    with _cluster() as cluster:
+    with reaching_cluster(_blamed_field) as cluster:
         try:
             created = cluster.create(QUEUE, Admission(cluster, None).review(QUEUE, "CREATE", body, None) or body)
         except Conflict:
@@ -90,26 +90,46 @@ def delete_queue(*, actor: User, name: str, seen_version: str | None = None) -> 
     tables.write(Queue, [], gone=[name])
 
 
-def _require_admin(actor: User) -> None:
-    if not (actor.is_authenticated and actor.is_admin):
-        raise PermissionDenied("Only an admin can change queues.")
+def close_queue(*, actor: User, name: str) -> Commanded[Queue]:
+    """It takes and starts nothing new, and nor do the queues below it. What runs carries on."""
+
+    def close(cluster: Cluster, live: Json) -> tuple[Json, bool]:
+        if name == ROOT_QUEUE:
+            raise WrongState("The queue root cannot be closed. Close the queues below it.")
+        if _is_shut(live):
+            raise WrongState(f"Queue {name} is {live['status']['state']} already.")
+        return send_command(cluster, QUEUE, live, "CloseQueue", actor=actor, done=_is_shut)
+
+    live, done = _if_unchanged(actor, name, None, close)
+    return Commanded(_mirror(live), done)
 
 
-@contextmanager
-def _cluster() -> Iterator[Cluster]:
-    try:
-        yield current_cluster()
-    except Refused as error:
-        named = _FIELD_IN_MESSAGE.search(str(error))
-        raise ValidationError({(named[1] or named[2]) if named else NON_FIELD_ERRORS: str(error)}) from None
-    except ClusterError as error:
-        raise ClusterDown(f"The cluster did not confirm the change: {error}") from None
+def open_queue(*, actor: User, name: str) -> Commanded[Queue]:
+    def reopen(cluster: Cluster, live: Json) -> tuple[Json, bool]:
+        if not _is_shut(live):
+            raise WrongState(f"Queue {name} is Open already.")
+        with suppress(NotFound):
+            if (parent := (live.get("spec") or {}).get("parent")) and _is_shut(cluster.get(QUEUE, "", parent)):
+                raise WrongState(f"Queue {name} cannot open while its parent is closed. Open {parent} first.")
+        return send_command(cluster, QUEUE, live, "OpenQueue", actor=actor, done=lambda queue: not _is_shut(queue))
+
+    live, done = _if_unchanged(actor, name, None, reopen)
+    return Commanded(_mirror(live), done)
+
+
+def _is_shut(queue: Json) -> bool:
+    return (queue.get("status") or {}).get("state") in SHUT_STATES
+
+
+def _blamed_field(refusal: str) -> str:
+    named = _FIELD_IN_MESSAGE.search(refusal)
+    return (named[1] or named[2]) if named else NON_FIELD_ERRORS
 
 
 def _if_unchanged(actor: User, name: str, seen_version: str | None, write: Callable[[Cluster, Json], T]) -> T:
-    _require_admin(actor)
+    require_admin(actor, "change queues")
     row = get_queue(actor=actor, name=name)
-    with _cluster() as cluster:
+    with reaching_cluster(_blamed_field) as cluster:
         try:
             for _ in range(ATTEMPTS):
                 live = cluster.get(QUEUE, "", name)
@@ -145,8 +165,8 @@ def _spec_with(spec: Json, settings: QueueSettings) -> Json:
             convert({field: given[field]}, scheduling.QueueSpec)
         except ManifestError as error:
             errors[field] = [error.problem]
-    if settings.get("parent") and not _NAME.fullmatch(settings["parent"]):
-        errors["parent"] = [_NAME_RULE]
+    if settings.get("parent") and not OBJECT_NAME.fullmatch(settings["parent"]):
+        errors["parent"] = [NAME_RULE]
     if failed := {field: messages for field, messages in errors.items() if messages}:
         raise ValidationError(failed)
     return {field: value for field, value in (spec | given).items() if value not in ("", {}, {"resource": {}})}

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any
 
+import yaml
 from django import template
 from django.template import Context
 from django.templatetags.static import static
@@ -121,7 +122,12 @@ def since(moment: datetime | None) -> str:
 
 @register.filter
 def wait(job: Job) -> str:
-    return since(job.created_at) if job.waited is None else span(job.waited)
+    return since(job.created_at) if job.waited is None and not job.ended_at else span(job.waited)
+
+
+@register.filter
+def as_yaml(manifest: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(manifest, sort_keys=False, allow_unicode=True)
 
 
 @register.filter

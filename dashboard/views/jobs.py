@@ -1,14 +1,16 @@
 """The table of jobs, and one job."""
 
-import yaml
 from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
+from controlplane.mirror.jobs import STARTING
 from controlplane.mirror.models import Job, JobKind, JobState
 from controlplane.selectors.job_groups import STUCK, group_counts, in_group
+from controlplane.selectors.scope import UNSET
+from controlplane.services.jobs import RESUMABLE, SUSPENDABLE
 from dashboard.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
 from dashboard.why import explain, stage_track
@@ -34,7 +36,7 @@ def job_list(request: PageRequest) -> HttpResponse:
         facets = selectors.job_facets(actor=request.user)
         filters.offer("queue", facets.queues)
         filters.offer("namespace", facets.namespaces)
-        filters.offer("reason", facets.reasons)
+        filters.offer("reason", [*facets.reasons, (UNSET, "No reason given")])
     counts, chosen = group_counts(jobs), filters.value("state")
     tabs = [
         {"group": group or None, "label": label, "count": counts[group or "all"], "chosen": group == chosen}
@@ -59,7 +61,7 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     # A Job stays Pending after admission, but has no pods before it.
     admitted = pods.paginator.count > 0 if job.kind == JobKind.JOB else job.phase != "Pending"
     context = {
-        "name": name,
+        "name": job.title,
         "job": job,
         "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
         "track": stage_track(job.reasons, admitted=admitted),
@@ -69,6 +71,8 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         "more_nodes": len(placement[PAGE_SIZE:]),
         "page": pods,
         "events": selectors.job_events(actor=actor, job=job),
-        "yaml": yaml.safe_dump(job.manifest, sort_keys=False, allow_unicode=True) if job.manifest else "",
+        "starting": job.reason_code == STARTING,
+        "suspendable": job.phase in SUSPENDABLE,
+        "resumable": job.phase in RESUMABLE,
     }
     return render_live(request, "jobs/job.html", "jobs/detail.html", context)

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
+from controlplane.selectors.scope import UNSET
 from dashboard.filters import NodeFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
 
@@ -22,6 +23,6 @@ def node_list(request: PageRequest) -> HttpResponse:
     )
     if not is_poll(request):
         models = selectors.gpus_by_model(actor=request.user)
-        filters.offer("model", [each.gpu_model for each in models if each.gpu_model])
+        filters.offer("model", [each.gpu_model or (UNSET, "Unlabelled") for each in models])
     page = Paginator(nodes.none() if filters.errors else nodes, PAGE_SIZE).get_page(request.GET.get("page"))
     return render_live(request, "nodes/page.html", "nodes/live.html", {"filters": filters, "page": page})

@@ -7,6 +7,7 @@ from django.views.decorators.http import require_safe
 from controlplane import selectors
 from controlplane.mirror.models import NodeState
 from controlplane.selectors.job_groups import group_counts
+from controlplane.selectors.scope import UNSET
 from dashboard.bars import Bar, stacked_bar
 from dashboard.pages import PageRequest, render_live
 from dashboard.trend import trend_chart
@@ -22,6 +23,7 @@ def overview(request: PageRequest) -> HttpResponse:
         "models": [(counts, _model_bar(counts)) for counts in selectors.gpus_by_model(actor=actor)],
         "jobs": group_counts(selectors.list_jobs(actor=actor)),
         "pending": pending,
+        "unset": UNSET,
         "demand": [
             (each, stacked_bar({"needs": each.gpus}, scale=pending, label=f"{each.gpus} of {pending} pending GPUs"))
             for each in demand

@@ -3,17 +3,18 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from controlplane import selectors
 from controlplane.mirror.models import Queue
 from controlplane.services import queues as services
 from controlplane.services.errors import ClusterDown, StaleEdit
+from controlplane.services.writing import require_admin
 from dashboard.filters import QueueFilters
-from dashboard.pages import PageRequest, posted, render_live, render_page
+from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, render_live, render_page
 from dashboard.queue_forms import QueueForm, amount_rows
 from dashboard.queue_tree import queue_rows, resources_of
 
@@ -33,12 +34,13 @@ def queue_list(request: PageRequest) -> HttpResponse:
 def save_queue(request: PageRequest, name: str = "") -> HttpResponse:
     """Edits the queue, or without a name creates one."""
     actor = request.user
-    _require_admin(request)
+    require_admin(request.user, "change queues")
     queue = _find(request, name)
     if name and not queue and request.method != "POST":
         raise Http404
     form = QueueForm(posted(request), queue=queue, queues=list(selectors.list_queues(actor=actor)))
     context: dict[str, Any] = {"form": form, "queue": queue, "deleted": name if not queue else ""}
+    context["shut"] = queue and queue.state in services.SHUT_STATES
     if form.is_valid() and not context["deleted"]:
         data = form.cleaned_data
         try:
@@ -63,7 +65,7 @@ def save_queue(request: PageRequest, name: str = "") -> HttpResponse:
 
 
 def delete_queue(request: PageRequest, name: str) -> HttpResponse:
-    _require_admin(request)
+    require_admin(request.user, "change queues")
     errors = []
     if request.method == "POST":
         try:
@@ -82,10 +84,20 @@ def delete_queue(request: PageRequest, name: str) -> HttpResponse:
     return render_page(request, "queues/delete.html", {"queue": queue, "errors": errors})
 
 
-def _require_admin(request: PageRequest) -> None:
-    """The services refuse too; this spares a viewer filling in a form first."""
-    if not request.user.is_admin:
-        raise PermissionDenied
+@require_POST
+def close_queue(request: PageRequest, name: str) -> HttpResponse:
+    with announcing_refusal(request):
+        sent = services.close_queue(actor=request.user, name=name)
+        announce_command(request, sent.done, f"Queue {name}", "closed to new work")
+    return redirect("queues")
+
+
+@require_POST
+def open_queue(request: PageRequest, name: str) -> HttpResponse:
+    with announcing_refusal(request):
+        sent = services.open_queue(actor=request.user, name=name)
+        announce_command(request, sent.done, f"Queue {name}", "open")
+    return redirect("queues")
 
 
 def _find(request: PageRequest, name: str) -> Queue | None:

@@ -56,3 +56,18 @@ def test_an_empty_sandbox_offers_the_demo_rather_than_kubectl(admin):
     page = admin.get("/").text
     assert "pumice up --demo" in page
     assert "kubectl" not in page
+
+
+def test_rows_without_a_reason_or_a_model_link_to_just_their_own(viewer):
+    job_row("fresh"), job_row("judged", reasons=[QueueMissing("lost")])
+    node_row("bare", gpu_model=""), node_row("labelled", gpus_tainted=8), node_row("cpu-only", gpus=0, gpu_model="")
+
+    page = viewer.get("/").text
+
+    assert 'reason=-">Not judged yet' in page and 'model=-">Unlabelled' in page and "8 on tainted nodes" in page
+    for path, name in {
+        "/jobs/?reason=-": "fresh",
+        "/nodes/?model=-": "bare",
+        "/nodes/?gpus=tainted": "labelled",
+    }.items():
+        assert [row.name for row in viewer.get(path).context["page"]] == [name]

@@ -1,5 +1,6 @@
 """The pages in a real browser, under the real content security policy."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -8,12 +9,15 @@ from playwright.sync_api import expect
 
 from controlplane.accounts.services import new_sign_in_path
 from controlplane.cluster.connection import use_cluster
-from controlplane.mirror.models import TrendSample
+from controlplane.mirror.models import Job, TrendSample
+from scheduler.manifests.kinds import JOB
 from scheduler.manifests.names import GPU
 from scheduler.reasons.queue import QueueLimit, Shortfall
 from tests.support.browser import browser_page
-from tests.support.cast import PASSWORD
+from tests.support.cast import PASSWORD, cast  # noqa: F401
+from tests.support.commanded import controllers_on
 from tests.support.mirror import health_row, job_row, node_row, queue_row
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
@@ -107,3 +111,39 @@ def test_an_admin_signs_in_and_watches_the_cluster_change(site):
         page.get_by_label("Password").fill(PASSWORD)
         page.keyboard.press("Enter")
         expect(page).to_have_url("/jobs/")
+
+
+def test_an_admin_submits_suspends_resumes_and_deletes_a_job(site, sandbox, cast):  # noqa: F811
+    with controllers_on(sandbox), browser_page(base_url=site) as (page, _):
+        page.clock.install()
+        page.goto("/jobs/")
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Submit job").click()
+        for label, value in {"Name": "train", "Image": "busybox", "Namespace": "nowhere"}.items():
+            page.get_by_label(label, exact=True).fill(value)
+        page.get_by_role("button", name="Submit job").click()
+        expect(page.get_by_label("Namespace")).to_have_accessible_description(re.compile("no namespace 'nowhere'"))
+        page.get_by_label("Namespace").fill("default")
+        page.keyboard.press("Enter")
+        expect(page.locator("#trial")).to_contain_text("schedulerName: volcano")
+        page.get_by_role("button", name="Submit job").click()
+        expect(page.get_by_text("Job train is submitted")).to_be_visible()
+
+        page.get_by_role("button", name="Suspend").click()
+        expect(page.get_by_text("Job train is suspended")).to_be_visible()
+        # No publisher runs here, so the test tells the mirror. The buttons follow without a reload.
+        eventually(lambda: sandbox.get(JOB, "default", "train")["status"]["state"]["phase"] == "Aborted")
+        for phase, enabled in (("Aborting", False), ("Aborted", True)):
+            Job.objects.update(phase=phase)
+            poll(page)
+            expect(page.get_by_role("button", name="Resume", exact=True)).to_be_enabled(enabled=enabled)
+        page.get_by_role("button", name="Resume", exact=True).click()
+        expect(page.get_by_text("Job train is resumed")).to_be_visible()
+
+        page.get_by_role("link", name="Delete…").click()
+        page.get_by_role("button", name="Delete job").click()
+        expect(page.get_by_text("Job train is deleted")).to_be_visible()
+        expect(page.get_by_text("No jobs yet")).to_be_visible()
+        assert not sandbox.list(JOB).items

@@ -58,7 +58,9 @@ def test_pip_install_gives_a_working_pumice_up(tmp_path, source):
         assets = re.findall(r'(?:href|src)="(/static/[^"]+)"', page)
         assert status == 200
         assert assets
-        assert {fetch(port, asset)[0] for asset in [*assets, "/static/admin/css/base.css"]} == {200}
+        assert {
+            fetch(port, asset)[0] for asset in [*assets, assets[0].replace("favicon.svg", "admin/css/base.css")]
+        } == {200}
         token = run(pumice, "token", "--data-dir", "data", cwd=tmp_path).strip()
         up.until(lambda: '"default"' in fetch(port, "/api/v1/queues/", token)[1])
         assert up.stop() == 0

@@ -107,8 +107,8 @@ def test_a_bad_body_is_refused(cast, cluster, body, status, field):
         ("nodes/?ordering=labels", 400),
         (f"nodes/?page={10**30}", 404),
         pytest.param("nodes/?" + "a=1&" * 2000, 400, id="many parameters"),
-        ("jobs/a%00/b/", 404),
-        ("queues/%00/", 404),
+        ("jobs/a%00/b/", 400),
+        ("queues/%00/", 400),
         ("nothing/", 404),
     ],
 )

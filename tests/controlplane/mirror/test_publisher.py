@@ -14,7 +14,7 @@ from controlplane.runtime.health import Health
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME, TASK_SPEC
-from scheduler.reasons.gang import GroupMissing, TooFewPods
+from scheduler.reasons.gang import GroupMissing, PodsBeingMade, TooFewPods
 from scheduler.reports import Changes, JobReport, NodeReport, QueueReport
 from tests.support.mirror import job_row, node_row, queue_row
 from tests.support.workloads import pod_spec
@@ -253,3 +253,51 @@ def test_an_emptied_database_is_filled_again(world, monkeypatch):
 
     assert Node.objects.exists()
     assert SchedulerHealth.objects.get().problems == ["Slow."]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "owner", "shown"),
+    [
+        ("podgroup-o", "ReplicaSet", "web-5d8f7c9b6d", ("web", "Deployment/web")),
+        ("podgroup-o", "ReplicaSet", "web-server", ("web-server", "ReplicaSet/web-server")),
+        ("podgroup-o", "StatefulSet", "db", ("db", "StatefulSet/db")),
+        ("spark-pi-pg", "SparkApplication", "pi", ("spark-pi-pg", "SparkApplication/pi")),
+    ],
+)
+def test_a_generated_group_goes_by_its_owners_name(world, name, kind, owner, shown):
+    world.put(POD_GROUP, name, {"ownerReferences": [{"kind": kind, "name": owner, "uid": "o", "controller": True}]})
+    job = world.job()
+    assert (job.title, job.owner) == shown
+
+
+def test_a_job_has_its_maker_retries_and_tasks(world):
+    status = {
+        "state": {"phase": "Restarting"},
+        "retryCount": 1,
+        "taskStatusCount": {"default0": {"phase": {"Failed": 1}}},
+    }
+    world.put(
+        JOB,
+        "train",
+        {"ownerReferences": [OWNER | {"kind": "CronJob", "name": "nightly"}]},
+        spec=JOB_SPEC,
+        status=status,
+    )
+    job = world.job()
+    assert (job.state, job.owner, job.retries, job.max_retry) == ("restarting", "CronJob/nightly", 1, 3)
+    assert job.tasks == [{"name": "default0", "replicas": 2, "minimum": 2, "depends_on": [], "pods": {"Failed": 1}}]
+
+
+def test_making_pods_is_no_entry_in_the_timeline(world):
+    world.put(POD_GROUP, "train")
+    for reason in (TooFewPods(0, 2), PodsBeingMade(1, 2)):
+        world.report("train", reasons=(reason,))
+        assert [entry["note"] for entry in world.job().timeline] == [TooFewPods.title]
+
+
+@pytest.mark.parametrize(("effect", "tainted"), [("NoSchedule", 8), ("PreferNoSchedule", 0)])
+def test_free_gpus_behind_a_taint_are_counted(world, effect, tainted):
+    status = {"allocatable": {GPU: 8}, "conditions": [{"type": "Ready", "status": "True"}]}
+    world.put(NODE, "n", spec={"taints": [{"key": "k", "effect": effect}]}, status=status)
+    world.flush()
+    assert Node.objects.values_list("gpus_free", "gpus_tainted").get() == (8, tainted)

@@ -1,0 +1,138 @@
+"""Submits, suspends, resumes and deletes Volcano Jobs: in the cluster first, then in the mirror.
+
+Each service raises PermissionDenied, ValidationError or ClusterDown. Those for an existing job also raise
+Job.DoesNotExist, WrongState, and StaleEdit if `seen_uid` is given and the name now belongs to another job.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import cast
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.utils import timezone
+
+from controlplane.accounts.models import User
+from controlplane.admission import Admission
+from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.mirror import tables
+from controlplane.mirror.jobs import JobParts, job_row, row_key, stored_jobs
+from controlplane.mirror.models import Job, JobKind
+from controlplane.selectors import get_job
+from controlplane.services.commands import Commanded, send_command
+from controlplane.services.errors import StaleEdit, WrongState
+from controlplane.services.submissions import as_new, name_taken, only_job, submission_problems
+from controlplane.services.writing import reaching_cluster, require_admin
+from scheduler.manifests import batch
+from scheduler.manifests.codec import read
+from scheduler.manifests.kinds import JOB
+from scheduler.manifests.meta import Json, ManifestError, Unreadable
+
+SUSPENDABLE = ("Pending", "Running", "Restarting")
+RESUMABLE = ("Aborted",)
+_PHASE_WORDS = {"Aborting": "is being suspended, and its pods are still stopping", "Aborted": "is suspended already"}
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    #: Not saved after a dry run.
+    row: Job
+    #: The whole Job, with its defaults.
+    manifest: Json
+
+
+def submit_job(*, actor: User, documents: object, dry_run: bool = False) -> Submission:
+    """`documents` is a manifest, or what `parse_documents` gives. Refusals are keyed by the field's path."""
+    require_admin(actor, "submit jobs")
+    document = only_job(documents)
+    with reaching_cluster() as cluster:
+        if problems := submission_problems(cluster, document):
+            raise _refusal(problems)
+        document = Admission(cluster, None).review(JOB, "CREATE", document, None) or document
+        try:
+            created = cluster.create(JOB, document, dry_run=dry_run)
+        except Conflict:
+            meta = document["metadata"]
+            raise _refusal([name_taken(meta["namespace"], meta.get("name", ""))]) from None
+    return Submission(Job(**_row(created)) if dry_run else _mirror(created), as_new(created))
+
+
+def suspend_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
+    """Its live pods are deleted, and it holds nothing until it is resumed."""
+    with _live_job(actor, namespace, name, seen_uid, "suspend") as (cluster, live):
+        if (phase := _phase(live)) not in SUSPENDABLE:
+            raise WrongState(f"Job {name} {_PHASE_WORDS.get(phase, f'is {phase}, so there is nothing to suspend')}.")
+        return _command(cluster, live, "AbortJob", actor, leaves=SUSPENDABLE)
+
+
+def resume_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
+    with _live_job(actor, namespace, name, seen_uid, "resume") as (cluster, live):
+        if (phase := _phase(live)) == "Aborting":
+            raise WrongState(f"Job {name} {_PHASE_WORDS[phase]}. Resume it once they have gone.")
+        if phase not in RESUMABLE:
+            raise WrongState(f"Job {name} is {phase}, and only a suspended job can be resumed.")
+        return _command(cluster, live, "ResumeJob", actor, leaves=RESUMABLE)
+
+
+def delete_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> None:
+    with _live_job(actor, namespace, name, seen_uid, "delete") as (cluster, live):
+        try:
+            cluster.delete(JOB, namespace, name, uid=live["metadata"]["uid"])
+        except Conflict:
+            raise _replaced(name) from None
+    # A finalizer may keep it; the watch then brings its row back.
+    tables.write(Job, [], gone=[row_key(JobKind.JOB, f"{namespace}/{name}")])
+
+
+@contextmanager
+def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) -> Iterator[tuple[Cluster, Json]]:
+    require_admin(actor, f"{verb} jobs")
+    row = get_job(actor=actor, namespace=namespace, name=name)
+    if row.kind != JobKind.JOB:
+        maker = row.owner or "whatever made its pods"
+        raise WrongState(f"{row.title} is a PodGroup, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
+    with reaching_cluster() as cluster:
+        try:
+            live = cluster.get(JOB, namespace, name)
+        except NotFound:
+            tables.write(Job, [], gone=[row.key])
+            raise Job.DoesNotExist(f"Job {name} has been deleted.") from None
+        _mirror(live)
+        if seen_uid and seen_uid != live["metadata"]["uid"]:
+            raise _replaced(name)
+        yield cluster, live
+
+
+def _command(cluster: Cluster, live: Json, action: str, actor: User, *, leaves: Collection[str]) -> Commanded[Job]:
+    live, done = send_command(cluster, JOB, live, action, actor=actor, done=lambda job: _phase(job) not in leaves)
+    return Commanded(_mirror(live), done)
+
+
+def _phase(job: Json) -> str:
+    return str(((job.get("status") or {}).get("state") or {}).get("phase") or "Pending")
+
+
+def _replaced(name: str) -> StaleEdit:
+    return StaleEdit(f"Job {name} was deleted, and another has its name now. Look at that one before you act on it.")
+
+
+def _refusal(problems: Iterable[ManifestError]) -> ValidationError:
+    by_field: dict[str, list[str]] = {}
+    for each in problems:
+        sentence = each.problem if each.problem.endswith((".", "?")) else f"{each.problem}."
+        by_field.setdefault(each.field or NON_FIELD_ERRORS, []).append(sentence)
+    return ValidationError(by_field)
+
+
+def _row(document: Json) -> tables.Row:
+    job = cast("batch.Job | Unreadable", read(JOB, document))
+    meta, key = job.metadata, row_key(JobKind.JOB, job.key)
+    parts = JobParts(meta.namespace, f"{meta.name}-{meta.uid}", job, None, None)
+    return job_row(parts, stored_jobs([key]).get(key), timezone.now())
+
+
+def _mirror(document: Json) -> Job:
+    """The publisher also knows the job's group and reasons, so its row of the same version stays."""
+    row = _row(document)
+    tables.write(Job, [row], keep=("priority",), only_newer=True)
+    return Job.objects.filter(key=row["key"]).first() or Job(**row)

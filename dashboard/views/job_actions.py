@@ -1,0 +1,77 @@
+"""Submitting, suspending, resuming and deleting jobs."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from controlplane import selectors
+from controlplane.mirror.models import Job
+from controlplane.services import jobs as services
+from controlplane.services.errors import ClusterDown
+from controlplane.services.writing import require_admin
+from dashboard.job_forms import SimpleJobForm, YamlJobForm
+from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, render_page
+
+
+def submit_job(request: PageRequest) -> HttpResponse:
+    actor, as_yaml = request.user, request.GET.get("as") == "yaml"
+    require_admin(actor, "submit jobs")
+    form: SimpleJobForm | YamlJobForm
+    if as_yaml:
+        form = YamlJobForm(posted(request))
+    else:
+        form = SimpleJobForm(posted(request), queues=list(selectors.list_queues(actor=actor)))
+    context: dict[str, Any] = {"form": form, "as_yaml": as_yaml}
+    if form.is_valid():
+        dry_run = "dry_run" in request.POST
+        try:
+            made = services.submit_job(actor=actor, documents=form.documents(), dry_run=dry_run)
+        except ValidationError as error:
+            form.refuse(error)
+        except ClusterDown as error:
+            form.add_error(None, str(error))
+        else:
+            if not dry_run:
+                messages.success(request, f"Job {made.row.name} is submitted to queue {made.row.queue}.")
+                return redirect("job", made.row.namespace, made.row.name)
+            context["trial"] = made
+    return render_page(request, "jobs/submit.html", context)
+
+
+@require_POST
+def suspend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    with announcing_refusal(request):
+        sent = services.suspend_job(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        announce_command(request, sent.done, f"Job {name}", "suspended")
+    return redirect("job", namespace, name)
+
+
+@require_POST
+def resume_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    with announcing_refusal(request):
+        sent = services.resume_job(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        announce_command(request, sent.done, f"Job {name}", "resumed")
+    return redirect("job", namespace, name)
+
+
+def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    require_admin(request.user, "delete jobs")
+    if request.method == "POST":
+        with announcing_refusal(request):
+            services.delete_job(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+            messages.success(request, f"Job {name} is deleted.")
+            return redirect("jobs")
+        return redirect("job", namespace, name)
+    try:
+        job = selectors.get_job(actor=request.user, namespace=namespace, name=name, kind="Job")
+    except Job.DoesNotExist:
+        raise Http404 from None
+    return render_page(request, "jobs/delete.html", {"job": job})
+
+
+def _seen(request: PageRequest) -> str:
+    return request.POST.get("uid", "")
