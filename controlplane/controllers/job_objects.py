@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from controlplane.cluster.cache import Cache, Store
-from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
+from controlplane.cluster.port import Cluster, Conflict, NotFound
 from scheduler.manifests import names
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, plain
@@ -54,7 +54,7 @@ class JobObjects:
             self._unsubscribe.pop()()
 
     def ensure(self, job: Job) -> str:
-        """Makes or updates the objects of a valid, defaulted Job. Returns why it must wait, or "".
+        """Makes or updates a valid Job's objects. Returns why it must wait, or "". Raises ClusterError.
 
         Call it again later while it gives a reason: nothing wakes a Job when a stranger's object leaves its way.
         """
@@ -91,18 +91,15 @@ class JobObjects:
         cached = store.get(object_key(namespace, wanted.name))
         # A miss proves nothing: a stranger's object has no label, and the watch may be behind.
         found = cached.metadata if cached else self._read(kind, namespace, wanted.name)
-        try:
-            if found is None:
-                self._create(job, wanted, marks)
-            elif not _owns(job, found):
-                return f"The {what} exists and is not this Job's; delete it, or give the Job another name"
-            elif found.deletion_timestamp:
-                return f"The {what} is being deleted; the Job waits to make it again"
-            elif kind is not PERSISTENT_VOLUME_CLAIM and not _is_marked(found, digest):
-                merge = {**wanted.content, "metadata": {**marks, "uid": found.uid}}
-                self._cluster.patch(kind, namespace, wanted.name, merge)
-        except Refused as error:
-            return f"Cannot make the {what}: {error}"
+        if found is None:
+            self._create(job, wanted, marks)
+        elif not _owns(job, found):
+            return f"The {what} exists and is not this Job's; delete it, or give the Job another name"
+        elif found.deletion_timestamp:
+            return f"The {what} is being deleted; the Job waits to make it again"
+        elif kind is not PERSISTENT_VOLUME_CLAIM and not _is_marked(found, digest):
+            merge = {**wanted.content, "metadata": {**marks, "uid": found.uid}}
+            self._cluster.patch(kind, namespace, wanted.name, merge)
         return ""
 
     def _read(self, kind: Kind, namespace: str, name: str) -> ObjectMeta | None:
