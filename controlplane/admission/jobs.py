@@ -1,15 +1,18 @@
 """A Job's defaults as JSON, and the refusals that go beyond what `job_problems` judges. Pure."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from scheduler.duration import parse_duration
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.manifests.pod import PodTemplate
 from scheduler.manifests.scheduling import Queue
+from scheduler.quantity import parse_quantity
 from scheduler.workloads.jobs import with_defaults
 from scheduler.workloads.templates import containers_of, is_extended
 from scheduler.workloads.validation import job_problems
@@ -94,17 +97,23 @@ def _fixed(job: Job) -> Json:
     """The part of the spec that no update may change."""
     tasks = tuple(replace(task, replicas=0, min_available=None) for task in job.spec.tasks)
     spec: Json = plain(replace(job.spec, min_available=0, priority_class_name="", tasks=tasks))
-    for task in spec.get("tasks", ()):
-        task["template"] = _without_empties(task.get("template"))
-    return spec
+    return {field: _by_meaning(value, field) for field, value in spec.items()}
 
 
-def _without_empties(value: object) -> object:
-    """Go clients write `resources: {}` and the like into a template that they have not changed."""
+def _by_meaning(value: object, field: str, parent: str = "") -> object:
+    """Go clients respell what they have not changed: they add `resources: {}`, and write 0.5 as 500m and 1m as 1m0s."""
     if isinstance(value, dict):
-        pruned = {key: _without_empties(item) for key, item in value.items()}
-        return {key: item for key, item in pruned.items() if item not in (None, "", {}, [])}
-    return [_without_empties(item) for item in value] if isinstance(value, list) else value
+        items = {key: _by_meaning(item, key, field) for key, item in value.items()}
+        # A plugin with no flags is still there.
+        return {key: item for key, item in items.items() if field == "plugins" or item not in (None, "", {}, [])}
+    if isinstance(value, list):
+        return [_by_meaning(item, field) for item in value]
+    with suppress(ValueError):
+        if isinstance(value, str | int | float) and (parent in ("requests", "limits") or field == "sizeLimit"):
+            return parse_quantity(value)
+        if isinstance(value, str) and field in ("timeout", "runningEstimate"):
+            return parse_duration(value)
+    return value
 
 
 def _differing(before: Json, after: Json) -> list[str]:

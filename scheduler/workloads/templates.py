@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError, Part
-from scheduler.manifests.pod import Container, Named, PodSpec, PodTemplate
+from scheduler.manifests.pod import Container, PodSpec, PodTemplate
 from scheduler.quantity import parse_quantity
 from scheduler.resources import parse_amounts, pod_request
 
@@ -14,7 +14,13 @@ DNS_LABEL_RULE = f"use at most {MAX_NAME_LENGTH} lower-case letters, digits and 
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
-_RESTART_POLICIES = ("Always", "OnFailure", "Never")
+_LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
+_CHOICES = {
+    "restartPolicy": ("Always", "OnFailure", "Never"),
+    "dnsPolicy": ("ClusterFirst", "ClusterFirstWithHostNet", "Default", "None"),
+    "imagePullPolicy": ("Always", "IfNotPresent", "Never"),
+    "protocol": ("TCP", "UDP", "SCTP"),
+}
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -23,13 +29,18 @@ class _Variable(Part, frozen=True):
     value: str = ""
 
 
+class _Mount(Part, frozen=True):
+    name: str = ""
+    mount_path: str = ""
+
+
 class _Process(Part, frozen=True):
     """The fields of a container that scheduling never reads, but where YAML easily gives the wrong type."""
 
     command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     env: tuple[_Variable, ...] = ()
-    volume_mounts: tuple[Named, ...] = ()
+    volume_mounts: tuple[_Mount, ...] = ()
 
 
 def is_dns_label(name: str) -> bool:
@@ -52,7 +63,10 @@ def template_problems(template: Json, field: str) -> Iterator[ManifestError]:
     try:
         typed = convert(template, PodTemplate, field)
         for key, value in typed.metadata.labels.items():
-            if not _LABEL_VALUE.fullmatch(value):
+            if not _LABEL_KEY.fullmatch(key):
+                problem = f"{key[:64]!r} is not a label key; write it like team or example.com/team"
+                yield ManifestError(f"{field}.metadata.labels", problem)
+            elif not _LABEL_VALUE.fullmatch(value):
                 problem = f"{value[:64]!r} is not a label value; use at most 63 letters, digits, '-', '_' and '.'"
                 yield ManifestError(f"{field}.metadata.labels.{key}", problem)
         yield from _spec_problems(typed.spec, template.get("spec") or {}, f"{field}.spec")
@@ -63,30 +77,56 @@ def template_problems(template: Json, field: str) -> Iterator[ManifestError]:
 def _spec_problems(spec: PodSpec, document: Json, field: str) -> Iterator[ManifestError]:
     if not spec.containers:
         yield ManifestError(f"{field}.containers", "there is none; add a container")
-    if spec.restart_policy not in ("", *_RESTART_POLICIES):
-        problem = f"{spec.restart_policy[:64]!r} is unknown; use one of {', '.join(_RESTART_POLICIES)}"
-        yield ManifestError(f"{field}.restartPolicy", problem)
+    yield from _choice_problems(document, field)
     pod_request(spec, field)
 
-    volumes = {volume.name for volume in spec.volumes}
-    seen = set()
+    volumes: set[str] = set()
+    for position, volume in enumerate(spec.volumes):
+        yield from _name_problems(volume.name, "volume", volumes, f"{field}.volumes[{position}].name")
+        volumes.add(volume.name)
+    seen: set[str] = set()
     for group, position, container in containers_of(spec):
         at = f"{field}.{group}[{position}]"
-        if not is_dns_label(container.name):
-            yield ManifestError(f"{at}.name", f"{container.name[:64]!r} is not a container name; {DNS_LABEL_RULE}")
-        elif container.name in seen:
-            yield ManifestError(f"{at}.name", f"{container.name!r} is used twice; give each container its own name")
+        given = document[group][position]
+        yield from _name_problems(container.name, "container", seen, f"{at}.name")
+        yield from _choice_problems(given, at)
         seen.add(container.name)
         if not container.image.strip():
             yield ManifestError(f"{at}.image", "it is missing; name the image to run")
         for i, port in enumerate(container.ports):
             if not (0 < port.container_port < 2**16 and 0 <= port.host_port < 2**16):
                 yield ManifestError(f"{at}.ports[{i}]", "containerPort, and hostPort if set, must be from 1 to 65535")
-        for i, mount in enumerate(convert(document[group][position], _Process, at).volume_mounts):
-            if mount.name not in volumes:
-                problem = f"there is no volume {mount.name[:64]!r}; add it to the template's volumes"
-                yield ManifestError(f"{at}.volumeMounts[{i}].name", problem)
+            yield from _choice_problems(given["ports"][i], f"{at}.ports[{i}]")
+        yield from _mount_problems(convert(given, _Process, at).volume_mounts, volumes, f"{at}.volumeMounts")
         yield from _resource_problems(container, f"{at}.resources")
+
+
+def _choice_problems(part: Json, field: str) -> Iterator[ManifestError]:
+    for name, choices in _CHOICES.items():
+        if (value := part.get(name)) and value not in choices:
+            yield ManifestError(f"{field}.{name}", f"{str(value)[:64]!r} is unknown; use one of {', '.join(choices)}")
+
+
+def _name_problems(name: str, noun: str, taken: set[str], field: str) -> Iterator[ManifestError]:
+    if not is_dns_label(name):
+        yield ManifestError(field, f"{name[:64]!r} is not a {noun} name; {DNS_LABEL_RULE}")
+    elif name in taken:
+        yield ManifestError(field, f"{name!r} is used twice; give each {noun} its own name")
+
+
+def _mount_problems(mounts: tuple[_Mount, ...], volumes: set[str], field: str) -> Iterator[ManifestError]:
+    paths = set()
+    for position, mount in enumerate(mounts):
+        at = f"{field}[{position}]"
+        if mount.name not in volumes:
+            yield ManifestError(
+                f"{at}.name", f"there is no volume {mount.name[:64]!r}; add it to the template's volumes"
+            )
+        elif not mount.mount_path:
+            yield ManifestError(f"{at}.mountPath", "it is missing; say where to mount the volume")
+        elif mount.mount_path in paths:
+            yield ManifestError(f"{at}.mountPath", f"duplicate path {mount.mount_path[:64]!r}; use another")
+        paths.add(mount.mount_path)
 
 
 def _resource_problems(container: Container, field: str) -> Iterator[ManifestError]:

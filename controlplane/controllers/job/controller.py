@@ -170,8 +170,9 @@ class JobController(Controller):
             self.writer.event(job, "Warning", INVALID, message)
 
     def _job_changed(self, old: Manifest | None, new: Manifest | None) -> None:
-        if new:
-            self.work.add(new.key, COALESCE_S if old else 0.0)
+        # A Job that is gone may leave Commands to clear away.
+        if job := new or old:
+            self.work.add(job.key, COALESCE_S if old else 0.0)
 
     def _group_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         self._wake_owner(new or old, 0.0)

@@ -1,0 +1,26 @@
+import pytest
+
+from controlplane.admission.jobs import job_change_problems
+from scheduler.workloads.jobs import with_defaults
+from tests.support.submissions import pod_spec, stored_job, task
+
+
+def job(cpu=0.5, timeout="1m", replicas=2, **spec):
+    policies = [{"event": "PodPending", "action": "AbortJob", "timeout": timeout}]
+    work = task(replicas=replicas, spec=pod_spec({"requests": {"cpu": cpu}}))
+    return with_defaults(stored_job(work, policies=policies, **spec))
+
+
+@pytest.mark.parametrize(
+    ("change", "refused"),
+    [
+        ({"cpu": "500m", "timeout": "1m0s"}, []),
+        ({"replicas": 5, "minAvailable": 1, "priorityClassName": "high"}, []),
+        ({"cpu": "600m"}, ["spec.tasks[0].template"]),
+        ({"cpu": "lots"}, ["spec.tasks[0].template"]),
+        ({"timeout": "2m"}, ["spec.policies"]),
+        ({"plugins": {"env": []}}, ["spec.plugins"]),
+    ],
+)
+def test_an_update_is_judged_by_meaning(change, refused):
+    assert [problem.field for problem in job_change_problems(job(), job(**change))] == refused
