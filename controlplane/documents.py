@@ -56,9 +56,9 @@ def _decode(data: bytes) -> str:
 def _parse_json(text: str) -> list[Any] | None:
     """One value, or one a line. None if the text is not JSON: it may still be YAML, whose errors name a line."""
     decoder = msgspec.json.Decoder()
-    for parse in (lambda: [decoder.decode(text)], lambda: decoder.decode_lines(text)):
+    for by_line in (False, True):
         try:
-            documents: list[Any] = parse()
+            documents: list[Any] = decoder.decode_lines(text) if by_line else [decoder.decode(text)]
         except (msgspec.DecodeError, RecursionError):
             continue
         level = documents

@@ -56,7 +56,7 @@ def place_unit(session: Session, job: Job, unit: Unit, room: Room) -> Shortage |
 
 
 def hardest_first(session: Session, job: Job, cohorts: list[Cohort], room: Room) -> list[Cohort]:
-    """Those of which the nodes take the fewest. Pods that must join others go last, as those may be their own gang's."""
+    """Those of which the nodes take the fewest. Pods that must join others, maybe of their own gang, go last."""
 
     def ease(cohort: Cohort) -> tuple[bool, int]:
         needed = (term for term in cohort.shape.terms if term.kind == "affinity" and not term.weight)

@@ -121,7 +121,7 @@ class Job:
         return "Unknown" if self.running and self.phase in ("Running", "Unknown") else "Pending"
 
     def confirmed_phase(self) -> Phase:
-        """Running is stored only once the minimum's binds have landed. So a partly bound gang is known after a crash."""
+        """Running is stored only once the minimum's binds have landed, so a crash cannot hide a partial gang."""
         landed = self.count(*_READY, Status.FAILED) - self.unconfirmed >= max(1, self.min_member)
         return "Inqueue" if self.phase == "Running" and not (landed or self._stored_as_started) else self.phase
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import compress
 
 import numpy as np
 
@@ -95,7 +96,7 @@ class NodeTable:
         return mask
 
     def totals(self) -> tuple[Amounts, Amounts]:
-        """What the cluster has, and what is in use.
+        """What the cluster has, and what is in use, of each resource that some node has.
 
         Room in use counts as had even on a node that has failed. Otherwise the pods stranded there would use up
         their queue's share of the healthy nodes.
@@ -103,7 +104,7 @@ class NodeTable:
         allocatable = self.free(Room.EMPTY)
         used = allocatable - self.free(Room.IDLE)
         sums = zip(self.rows, exact_sums(np.maximum(allocatable * self.ready, used)), exact_sums(used), strict=True)
-        real = [each for each in sums if each[0] not in UNSTATED_ROWS]
+        real = list(compress(sums, allocatable.any(axis=1)))
         return {name: has for name, has, _ in real}, {name: in_use for name, _, in_use in real}
 
     def outgrown_by(self, request: Amounts) -> Amounts:

@@ -112,7 +112,7 @@ def test_both_find_the_same_pods_placeable(server, seed):
         cluster.create(kinds.find_kind(document["apiVersion"], document["kind"]), document)
     objects = [(kind, json.loads(bytes(item))) for kind in engine_state.KINDS for item in cluster.list(kind).items]
     # The peer's watches have no order among them, so give them a pod that needs the last object of each.
-    probe = random_pod(random.Random(), prefix, "robe")
+    probe = random_pod(draw, prefix, "robe")
     probe["spec"] = {"containers": [{"name": "c", "image": "x"}], "tolerations": [{"operator": "Exists"}]}
     probe["spec"] |= {"volumes": mounts(f"{prefix}-v5"), "terminationGracePeriodSeconds": 0}
     cluster.create(kinds.POD, probe)
