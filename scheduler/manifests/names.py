@@ -39,3 +39,9 @@ HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 #: On the objects that a Job's plugins need: the Job's name, and a digest of what was last written.
 MADE_FOR_JOB = "pumice.dev/job"
 CONTENT_DIGEST = "pumice.dev/content-digest"
+
+INVALID_JOB = "InvalidJob"
+FAILED_CREATE = "FailedCreate"
+WAITING_FOR_OBJECTS = "WaitingForObjects"
+#: The reasons in a Job's status that say its controller, not the scheduler, keeps its pods from starting.
+JOB_HELD_REASONS = (INVALID_JOB, FAILED_CREATE, WAITING_FOR_OBJECTS)
