@@ -84,7 +84,8 @@ def scheduler_reason(roster: Roster, group: PodGroup | None) -> tuple[str, str] 
     for condition in group.status.conditions:
         if condition.type == "Unschedulable" and condition.status == "True":
             specific = condition.reason not in ("", _NO_ROOM)
-            return condition.reason if specific else _closer_reason(roster, group), condition.message
+            reason = condition.reason if specific else _closer_reason(roster, group)
+            return (reason, condition.message) if reason else None
     return None
 
 
@@ -106,6 +107,9 @@ def _closer_reason(roster: Roster, group: PodGroup) -> str:
         return "NotAdmitted"
     conditions = (pod.condition("PodScheduled") for pod in roster.staying.values() if not pod.spec.node_name)
     reasons = {each.reason for each in conditions if each and each.status == "False"}
+    if group.status.phase == "Inqueue" and not reasons:
+        # The condition is left from the wait for admission.
+        return ""
     return min(reasons - {"", "Unschedulable"}, default=_NO_ROOM)
 
 

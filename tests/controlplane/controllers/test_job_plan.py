@@ -15,7 +15,7 @@ ADMITTED = PodGroup(status=PodGroupStatus(phase="Inqueue"))
 PHASES = {"p": "Pending", "r": "Running", "s": "Succeeded", "f": "Failed", "x": "Failed"}
 
 
-def plan(pods, was="Running", group=ADMITTED, tasks=None, status=None, after=0, **spec):
+def plan(pods, was="Running", group=ADMITTED, tasks=None, status=None, after=0, conditions=(), **spec):
     """`pods` has a letter for each pod, and a word for each task."""
     tasks = tasks or [task(replicas=len(pods))]
     job = with_defaults(stored_job(*tasks, status={"state": {"phase": was}, **(status or {})}, **spec))
@@ -26,7 +26,7 @@ def plan(pods, was="Running", group=ADMITTED, tasks=None, status=None, after=0, 
                 pod = pod_manifest(job, each, index)
                 pod["metadata"]["deletionTimestamp"] = NOW if letter == "x" else None
                 pod["metadata"]["creationTimestamp"] = NOW
-                made.append(convert({**pod, "status": {"phase": PHASES[letter]}}, Pod))
+                made.append(convert({**pod, "status": {"phase": PHASES[letter], "conditions": conditions}}, Pod))
     return plan_job(job, group, made, {}, NOW + timedelta(seconds=after))
 
 
@@ -130,10 +130,20 @@ def test_a_damaged_ledger_does_no_harm(ledger):
     assert plan("rr", status=status, policies=delayed("PodEvicted")).status.state.phase == "Running"
 
 
-@pytest.mark.parametrize(("phase", "reason"), [("Pending", "NotAdmitted"), ("Inqueue", "NotEnoughResources")])
-def test_a_wait_for_the_queue_is_told_from_a_wait_for_nodes(phase, reason):
+@pytest.mark.parametrize(
+    ("phase", "pod_reason", "reason"),
+    [
+        ("Pending", "", "NotAdmitted"),
+        ("Inqueue", "", ""),
+        ("Inqueue", "Unschedulable", "NotEnoughResources"),
+        ("Inqueue", "QueueClosed", "QueueClosed"),
+        ("Running", "Unschedulable", ""),
+    ],
+)
+def test_the_reason_says_what_kind_of_wait_it_is(phase, pod_reason, reason):
     waits = PodGroupCondition("Unschedulable", "True", "NotEnoughResources", "Why.")
+    conditions = [{"type": "PodScheduled", "status": "False", "reason": pod_reason}] if pod_reason else []
 
-    state = plan("pp", group=PodGroup(status=PodGroupStatus(phase, (waits,)))).status.state
+    state = plan("pp", group=PodGroup(status=PodGroupStatus(phase, (waits,))), conditions=conditions).status.state
 
-    assert (state.reason, state.message) == (reason, "Why.")
+    assert (state.reason, state.message) == (reason, reason and "Why.")
