@@ -14,6 +14,7 @@ from scheduler.manifests.batch import Job, JobStatus, TaskState
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, Unreadable
+from scheduler.manifests.names import JOB_HELD_REASONS
 from scheduler.manifests.pod import PodTemplate
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.reasons import Reason
@@ -37,9 +38,6 @@ STARTING = PodsBeingMade.__name__
 
 #: How a Deployment names its ReplicaSets: the hash is a decimal number, with these characters for its digits.
 _OF_DEPLOYMENT = re.compile(r"(.+)-[4-9bcdf]{6,10}")
-
-#: With any other reason, the status of a Job that has a PodGroup only repeats what the scheduler said.
-_CONTROLLER_REASONS = ("InvalidJob", "FailedCreate")
 
 #: While a Job is Pending or Running, its gang decides.
 _STATE_OF_PHASE = {
@@ -165,7 +163,7 @@ def _reasons(parts: JobParts, state: JobState) -> list[Json]:
     unreadable = next((each for each in (parts.job, parts.group) if isinstance(each, Unreadable)), None)
     if unreadable and (unreadable is parts.job or not reasons):
         reasons.insert(0, SetAside(kind_of(unreadable).name, unreadable.metadata.name, unreadable.error))
-    elif said.message and (said.reason in _CONTROLLER_REASONS or (state == JobState.WAITING and not parts.group)):
+    elif said.message and (said.reason in JOB_HELD_REASONS or (state == JobState.WAITING and not parts.group)):
         reasons.insert(0, HeldBack(said.reason, said.message))
     return [reason.as_data() for reason in reasons]
 

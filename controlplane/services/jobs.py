@@ -29,8 +29,7 @@ from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json, ManifestError, Unreadable
 
 SUSPENDABLE = ("Pending", "Running", "Restarting")
-RESUMABLE = ("Aborted",)
-_PHASE_WORDS = {"Aborting": "is being suspended, and its pods are still stopping", "Aborted": "is suspended already"}
+RESUMABLE = ("Aborting", "Aborted")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,15 +60,14 @@ def suspend_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -
     """Its live pods are deleted, and it holds nothing until it is resumed."""
     with _live_job(actor, namespace, name, seen_uid, "suspend") as (cluster, live):
         if (phase := _phase(live)) not in SUSPENDABLE:
-            raise WrongState(f"Job {name} {_PHASE_WORDS.get(phase, f'is {phase}, so there is nothing to suspend')}.")
+            why = "suspended already" if phase in RESUMABLE else f"{phase}, so there is nothing to suspend"
+            raise WrongState(f"Job {name} is {why}.")
         return _command(cluster, live, "AbortJob", actor, leaves=SUSPENDABLE)
 
 
 def resume_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
     with _live_job(actor, namespace, name, seen_uid, "resume") as (cluster, live):
-        if (phase := _phase(live)) == "Aborting":
-            raise WrongState(f"Job {name} {_PHASE_WORDS[phase]}. Resume it once they have gone.")
-        if phase not in RESUMABLE:
+        if (phase := _phase(live)) not in RESUMABLE:
             raise WrongState(f"Job {name} is {phase}, and only a suspended job can be resumed.")
         return _command(cluster, live, "ResumeJob", actor, leaves=RESUMABLE)
 
@@ -132,7 +130,8 @@ def _row(document: Json) -> tables.Row:
 
 
 def _mirror(document: Json) -> Job:
-    """The publisher also knows the job's group and reasons, so its row of the same version stays."""
+    """The publisher also knows the job's group and reasons, so its row stays unless the phase has moved on."""
     row = _row(document)
-    tables.write(Job, [row], keep=("priority",), only_newer=True)
+    if not Job.objects.filter(key=row["key"], uid=row["uid"], phase=row["phase"]).exists():
+        tables.write(Job, [row], keep=("priority",), only_newer=True)
     return Job.objects.filter(key=row["key"]).first() or Job(**row)

@@ -10,7 +10,7 @@ from controlplane.mirror.jobs import STARTING
 from controlplane.mirror.models import Job, JobKind, JobState
 from controlplane.selectors.job_groups import STUCK, group_counts, in_group
 from controlplane.selectors.scope import UNSET
-from controlplane.services.jobs import RESUMABLE, SUSPENDABLE
+from controlplane.services.jobs import SUSPENDABLE
 from dashboard.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
 from dashboard.why import explain, stage_track
@@ -73,6 +73,5 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         "events": selectors.job_events(actor=actor, job=job),
         "starting": job.reason_code == STARTING,
         "suspendable": job.phase in SUSPENDABLE,
-        "resumable": job.phase in RESUMABLE,
     }
     return render_live(request, "jobs/job.html", "jobs/detail.html", context)

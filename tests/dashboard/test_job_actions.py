@@ -64,7 +64,7 @@ def test_yaml_is_tried_and_refused_in_place(admin, cluster):
         ),
         ({"phase": "Pending", "reasons": [PodsBeingMade(1, 2)]}, {"suspend", "delete"}, "<h2>Starting"),
         ({"state": "restarting", "phase": "Restarting", "max_retry": 3}, {"suspend", "delete"}, "fails at 3"),
-        ({"state": "suspended", "phase": "Aborting"}, {"resume", "delete"}, " disabled>"),
+        ({"state": "suspended", "phase": "Aborting"}, {"resume", "delete"}, "pods are stopping"),
         ({"state": "suspended", "phase": "Aborted"}, {"resume", "delete"}, "holds nothing"),
         ({"state": "terminated", "phase": "Terminated"}, {"delete"}, "Terminated"),
         ({"kind": "PodGroup", "known_as": "web"}, set(), "<h1>web</h1>"),

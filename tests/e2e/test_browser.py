@@ -17,7 +17,6 @@ from tests.support.browser import browser_page
 from tests.support.cast import PASSWORD, cast  # noqa: F401
 from tests.support.commanded import controllers_on
 from tests.support.mirror import health_row, job_row, node_row, queue_row
-from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
@@ -133,12 +132,11 @@ def test_an_admin_submits_suspends_resumes_and_deletes_a_job(site, sandbox, cast
 
         page.get_by_role("button", name="Suspend").click()
         expect(page.get_by_text("Job train is suspended")).to_be_visible()
-        # No publisher runs here, so the test tells the mirror. The buttons follow without a reload.
-        eventually(lambda: sandbox.get(JOB, "default", "train")["status"]["state"]["phase"] == "Aborted")
-        for phase, enabled in (("Aborting", False), ("Aborted", True)):
-            Job.objects.update(phase=phase)
+        # The buttons follow the mirror without a reload.
+        for state, phase, offered in (("failed", "Failed", 0), ("suspended", "Aborted", 1)):
+            Job.objects.update(state=state, phase=phase)
             poll(page)
-            expect(page.get_by_role("button", name="Resume", exact=True)).to_be_enabled(enabled=enabled)
+            expect(page.get_by_role("button", name="Resume", exact=True)).to_have_count(offered)
         page.get_by_role("button", name="Resume", exact=True).click()
         expect(page.get_by_text("Job train is resumed")).to_be_visible()
 

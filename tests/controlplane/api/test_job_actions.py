@@ -133,7 +133,6 @@ def test_a_job_is_suspended_resumed_and_deleted(admin, cluster):
 
         assert admin.post(f"{TRAIN}suspend/?uid={uid}").json()["state"] == "suspended"
         assert admin.get(TRAIN).json()["state"] == "suspended"
-        eventually(lambda: cluster.get(JOB, "default", "train")["status"]["state"]["phase"] == "Aborted")
         assert admin.post(f"{TRAIN}resume/").json()["state"] in ("restarting", "waiting")
         assert admin.delete(f"{TRAIN}?uid={uid}").status_code == 204
 
@@ -152,7 +151,6 @@ def test_a_command_that_no_controller_takes_is_only_accepted(admin, cluster, mon
     [
         ("Completed", "suspend", "nothing to suspend"),
         ("Aborted", "suspend", "suspended already"),
-        ("Aborting", "resume", "still stopping"),
         ("Running", "resume", "only a suspended job"),
     ],
 )
