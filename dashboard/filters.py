@@ -79,7 +79,7 @@ class NodeFilters(Filters):
     def __init__(self, query: Any) -> None:
         super().__init__(query)
         self.offer("state", [(state.value, state.label.capitalize()) for state in NodeState])
-        labels = {state: f"With {state} GPUs" for state in GPU_STATES} | {"tainted": "With free GPUs behind a taint"}
+        labels = {state: f"With {state} GPUs" for state in GPU_STATES} | {"tainted": "Tainted, with free GPUs"}
         self.offer("gpus", labels.items(), blank="Any GPUs")
 
 

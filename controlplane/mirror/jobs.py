@@ -91,7 +91,7 @@ def row_key(kind: JobKind, object_key: str) -> str:
 
 def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
     """What only the rows remember: the cluster keeps no history, and forgets what ended pods asked for."""
-    columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "timeline")
+    columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "retries", "timeline")
     return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns)}
 
 
@@ -138,7 +138,7 @@ def job_row(parts: JobParts, stored: Row | None, now: datetime) -> Row:
         "reasons": reasons,
         "manifest": _manifest(subject),
     }
-    row["timeline"] = _timeline(row, past.get("timeline", []), now)
+    row["timeline"] = _timeline(row, past, now)
     return row
 
 
@@ -233,12 +233,15 @@ def _start_time(parts: JobParts) -> datetime | None:
     return min((time for time in times if time), default=None)
 
 
-def _timeline(row: Row, earlier: list[Json], now: datetime) -> list[Json]:
+def _timeline(row: Row, past: Row, now: datetime) -> list[Json]:
     state = row["state"]
     note = row["reason_title"] if state == JobState.WAITING and row["reason_code"] != STARTING else ""
-    entries = list(earlier) or [_entry(row["created_at"], JobState.WAITING, note)]
+    entries = list(past.get("timeline", ())) or [_entry(row["created_at"], JobState.WAITING, note)]
     if row["started_at"] and all(entry["state"] == JobState.WAITING for entry in entries):
         entries.append(_entry(row["started_at"], JobState.RUNNING, "", after=entries[-1]))
+    # A restart can begin and end between two writes of the mirror.
+    if past and row["retries"] > past["retries"] and state not in ENDED_STATES:
+        entries.append(_entry(now, JobState.RESTARTING, f"Retry {row['retries']}", after=entries[-1]))
     last = entries[-1]
     if state == JobState.RESTARTING and last["state"] == JobState.SUSPENDED:
         note = "Resumed"

@@ -301,3 +301,14 @@ def test_free_gpus_behind_a_taint_are_counted(world, effect, tainted):
     world.put(NODE, "n", spec={"taints": [{"key": "k", "effect": effect}]}, status=status)
     world.flush()
     assert Node.objects.values_list("gpus_free", "gpus_tainted").get() == (8, tainted)
+
+
+def test_a_restart_that_was_too_quick_to_see_is_in_the_timeline(world):
+    for retries in (0, 1, 1):
+        world.put(JOB, "train", spec=JOB_SPEC, status={"state": {"phase": "Running"}, "retryCount": retries})
+        timeline = world.job().timeline
+    assert [(each["state"], each["note"]) for each in timeline[1:]] == [
+        ("running", ""),
+        ("restarting", "Retry 1"),
+        ("running", ""),
+    ]
