@@ -1,4 +1,4 @@
-"""Defaults and refusals for Jobs and Queues: the same for the API server's webhooks, the sandbox and services."""
+"""Defaults and refusals for Volcano's kinds: the same for the API server's webhooks, the sandbox and services."""
 
 from controlplane.admission.review import Admission, Operation
 

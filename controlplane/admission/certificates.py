@@ -1,49 +1,77 @@
-"""The webhooks' own certificate authority, and the serving certificate that it signs."""
+"""The webhooks' own certificate authorities, and the serving certificates that they sign."""
 
 import ipaddress
-import os
-import tempfile
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from pathlib import Path
+import secrets
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from controlplane.admission.vaults import Vault
+from controlplane.cluster.port import Conflict
+
 LIFETIME = timedelta(days=3650)
-#: An authority with less time than this left is replaced.
+#: An authority with less time than this left gets a successor.
 LEAST_LIFETIME = timedelta(days=365)
+#: With less than this left, it leaves the signing to that successor.
+HANDOVER = timedelta(days=1)
 #: Allows for an API server whose clock is behind.
 BACKDATING = timedelta(days=1)
 
+_MOST_TRIES = 5
+_BEGIN = b"-----BEGIN CERTIFICATE-----"
 _PEM = serialization.Encoding.PEM
 _Pair = tuple[ec.EllipticCurvePrivateKey, x509.Certificate]
 
 
-@dataclass(frozen=True, slots=True)
-class Certificates:
-    authority_pem: bytes
-    #: Holds the serving certificate and its key.
-    serving_file: Path
+class Authorities:
+    """Those in use, oldest first. A successor is trusted for a year before it signs, so no change-over is felt."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self._held: list[_Pair] = []
+
+    def refresh(self, now: datetime) -> None:
+        """Agrees with the vault, and adds a successor when one is due. Raises ClusterError or OSError."""
+        for tries_left in reversed(range(_MOST_TRIES)):
+            stored, version = self._vault.load()
+            # What is held counts too: if the vault is emptied, other replicas still serve under these.
+            known = {pair[1].serial_number: pair for pair in (*self._held, *_parse(stored))}
+            pairs = sorted((pair for pair in known.values() if _end(pair) > now), key=_seniority)
+            if not pairs or _end(pairs[-1]) < now + LEAST_LIFETIME:
+                pairs.append(_new_authority(now))
+            try:
+                if (wanted := b"".join(map(_pem, pairs))) != stored:
+                    self._vault.save(wanted, version)
+            except Conflict:
+                if not tries_left:
+                    raise
+            else:
+                self._held = pairs
+                return
+
+    @property
+    def bundle(self) -> bytes:
+        """The certificates for the API server to trust."""
+        return b"".join(certificate.public_bytes(_PEM) for _, certificate in self._held)
+
+    def signer(self, now: datetime) -> _Pair:
+        return next(pair for pair in self._held if _end(pair) > now + HANDOVER)
 
 
-def issue_certificates(folder: Path, host: str) -> Certificates:
-    """The authority is kept, so that registered webhooks trust a restarted server at once. The rest is made anew."""
-    now = datetime.now(UTC)
-    folder.mkdir(parents=True, exist_ok=True)
-    authority_file, serving_file = folder / "admission-ca.pem", folder / "admission-serving.pem"
-    authority = _load(authority_file)
-    if authority is None or authority[1].not_valid_after_utc < now + LEAST_LIFETIME:
-        authority = _new_authority(now)
-        _save(authority_file, authority)
-    _save(serving_file, _new_serving(authority, host, now))
-    return Certificates(authority[1].public_bytes(_PEM), serving_file)
+def serving_pem(signer: _Pair, host: str, now: datetime) -> bytes:
+    """A new serving certificate and its key. It lasts as long as its signer."""
+    return _pem(_new_serving(signer, host, now))
 
 
 def _new_authority(now: datetime) -> _Pair:
     key = ec.generate_private_key(ec.SECP256R1())
+    # Two in one bundle must not share a name, or a client may try only the wrong one.
+    name = f"Pumice admission CA {secrets.token_hex(4)}"
     usage = x509.KeyUsage(
         digital_signature=True,
         content_commitment=False,
@@ -56,8 +84,8 @@ def _new_authority(now: datetime) -> _Pair:
         decipher_only=False,
     )
     builder = (
-        _builder("Pumice admission CA", key, now)
-        .issuer_name(_name("Pumice admission CA"))
+        _builder(name, key, now)
+        .issuer_name(_name(name))
         .not_valid_after(now + LIFETIME)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(usage, critical=True)
@@ -98,20 +126,27 @@ def _name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
-def _load(path: Path) -> _Pair | None:
-    try:
-        pem = path.read_bytes()
-        key, certificate = serialization.load_pem_private_key(pem, None), x509.load_pem_x509_certificate(pem)
-    except (FileNotFoundError, ValueError):
-        return None
-    return (key, certificate) if isinstance(key, ec.EllipticCurvePrivateKey) else None
+def _end(pair: _Pair) -> datetime:
+    return pair[1].not_valid_after_utc
 
 
-def _save(path: Path, pair: _Pair) -> None:
+def _seniority(pair: _Pair) -> tuple[datetime, int]:
+    return _end(pair), pair[1].serial_number
+
+
+def _pem(pair: _Pair) -> bytes:
     key, certificate = pair
     secret = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    # A temporary file has mode 600 from the start, and the rename means that a kill leaves no half file.
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(certificate.public_bytes(_PEM) + secret)
-    Path(temporary).replace(path)
+    return certificate.public_bytes(_PEM) + secret
+
+
+def _parse(stored: bytes) -> Iterator[_Pair]:
+    """Each certificate with the key that follows it. What is damaged is left out."""
+    for part in stored.split(_BEGIN)[1:]:
+        try:
+            certificate = x509.load_pem_x509_certificate(_BEGIN + part)
+            key = serialization.load_pem_private_key(_BEGIN + part, None)
+            if isinstance(key, ec.EllipticCurvePrivateKey) and key.public_key() == certificate.public_key():
+                yield key, certificate
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            continue

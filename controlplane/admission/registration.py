@@ -1,11 +1,12 @@
 """Tells the API server about the webhooks, and finds out whether it calls them."""
 
 import base64
+from collections.abc import Mapping, Sequence
 
-from controlplane.admission.review import REVIEWED
+from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
 from controlplane.admission.webhooks import MUTATE_PATH, VALIDATE_PATH
-from controlplane.cluster.port import Cluster, Conflict, Refused
-from scheduler.manifests.kinds import MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS
+from controlplane.cluster.port import Cluster, NotFound, Refused
+from scheduler.manifests.kinds import MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.meta import Json
 
 CONFIGURATION_NAME = "pumice-admission"
@@ -14,17 +15,21 @@ TIMEOUT_S = 10
 _PROBE = "pumice-admission-probe"
 
 
-def register(cluster: Cluster, url: str, authority_pem: bytes) -> None:
-    """Raises ClusterError."""
-    for kind, name, path in (
-        (MUTATING_WEBHOOKS, MUTATING_NAME, MUTATE_PATH),
-        (VALIDATING_WEBHOOKS, VALIDATING_NAME, VALIDATE_PATH),
-    ):
-        webhooks = [_webhook(name, url.rstrip("/") + path, authority_pem, deletes=kind == VALIDATING_WEBHOOKS)]
+def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
+    """Makes both configurations as they should be. Returns whether either was not. Raises ClusterError."""
+    base, changed = url.rstrip("/"), False
+    defaults = {kind: tuple(each for each in REVIEWED[kind] if each != "DELETE") for kind in DEFAULTED}
+    mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, defaults) | {"reinvocationPolicy": "Never"}
+    validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED)
+    for kind, webhook in ((MUTATING_WEBHOOKS, mutating), (VALIDATING_WEBHOOKS, validating)):
         try:
-            cluster.create(kind, {"metadata": {"name": CONFIGURATION_NAME}, "webhooks": webhooks})
-        except Conflict:
-            cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": webhooks})
+            if cluster.get(kind, "", CONFIGURATION_NAME).get("webhooks") == [webhook]:
+                continue
+            cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": [webhook]})
+        except NotFound:
+            cluster.create(kind, {"metadata": {"name": CONFIGURATION_NAME}, "webhooks": [webhook]})
+        changed = True
+    return changed
 
 
 def in_force(cluster: Cluster) -> bool:
@@ -41,13 +46,17 @@ def in_force(cluster: Cluster) -> bool:
     return False
 
 
-def _webhook(name: str, url: str, authority_pem: bytes, *, deletes: bool) -> Json:
+def _webhook(name: str, url: str, bundle: bytes, writes: Mapping[Kind, Sequence[Operation]]) -> Json:
+    """With the API server's defaults written out, so that what it stores compares equal."""
     return {
         "name": name,
         "admissionReviewVersions": ["v1"],
-        "clientConfig": {"url": url, "caBundle": base64.b64encode(authority_pem).decode()},
+        "clientConfig": {"url": url, "caBundle": base64.b64encode(bundle).decode()},
         # Work can still be submitted while Pumice is down. What was stored meanwhile is checked when it is read.
         "failurePolicy": "Ignore",
+        "matchPolicy": "Equivalent",
+        "namespaceSelector": {},
+        "objectSelector": {},
         "sideEffects": "None",
         "timeoutSeconds": TIMEOUT_S,
         "rules": [
@@ -55,8 +64,9 @@ def _webhook(name: str, url: str, authority_pem: bytes, *, deletes: bool) -> Jso
                 "apiGroups": [kind.group],
                 "apiVersions": [kind.api_version.rpartition("/")[2]],
                 "resources": [kind.plural],
-                "operations": [operation for operation in operations if deletes or operation != "DELETE"],
+                "operations": list(operations),
+                "scope": "*",
             }
-            for kind, operations in REVIEWED.items()
+            for kind, operations in writes.items()
         ],
     }

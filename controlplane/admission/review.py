@@ -3,53 +3,75 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
+from controlplane.admission.cron_jobs import cron_job_problems
+from controlplane.admission.job_flows import job_flow_problems, job_template_problems
 from controlplane.admission.jobs import defaulted_job, job_change_problems, job_queue_problems, new_job_problems
+from controlplane.admission.pod_groups import group_queue_problems, pod_group_problems
 from controlplane.admission.queues import defaulted_queue, deletion_problems, judged_part, queue_problems
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound, Refused
 from scheduler.manifests.batch import Job
-from scheduler.manifests.codec import convert, decode
-from scheduler.manifests.kinds import JOB, POD_GROUP, QUEUE, Kind
+from scheduler.manifests.codec import convert, decode, read
+from scheduler.manifests.kinds import CRON_JOB, JOB, JOB_FLOW, JOB_TEMPLATE, NAMESPACE, POD_GROUP, QUEUE, Kind
 from scheduler.manifests.meta import Json, Manifest, ManifestError, Unreadable
-from scheduler.manifests.names import DEFAULT_QUEUE
-from scheduler.manifests.scheduling import Queue
+from scheduler.manifests.names import DEFAULT_QUEUE, POD_QUEUE_NAME
+from scheduler.manifests.scheduling import PodGroup, Queue
 from scheduler.workloads.validation import MAX_PROBLEMS, job_problems
 
 Operation = Literal["CREATE", "UPDATE", "DELETE"]
 M = TypeVar("M", bound=Manifest)
 
 #: The writes that are reviewed. All others pass.
-REVIEWED: dict[Kind, tuple[Operation, ...]] = {JOB: ("CREATE", "UPDATE"), QUEUE: ("CREATE", "UPDATE", "DELETE")}
-_DEFAULTS: dict[Kind, Callable[[Json], Json]] = {JOB: defaulted_job, QUEUE: defaulted_queue}
+REVIEWED: dict[Kind, tuple[Operation, ...]] = {
+    JOB: ("CREATE", "UPDATE"),
+    QUEUE: ("CREATE", "UPDATE", "DELETE"),
+    POD_GROUP: ("CREATE",),
+    CRON_JOB: ("CREATE", "UPDATE"),
+    JOB_FLOW: ("CREATE", "UPDATE"),
+    JOB_TEMPLATE: ("CREATE", "UPDATE"),
+}
+#: The kinds that get defaults.
+DEFAULTED = (JOB, QUEUE, POD_GROUP)
+#: The kinds that are judged with no look at the cluster.
+_SELF_CONTAINED: dict[Kind, Callable[[Any], list[ManifestError]]] = {
+    CRON_JOB: cron_job_problems,
+    JOB_FLOW: job_flow_problems,
+    JOB_TEMPLATE: job_template_problems,
+}
 _FINISHED = ("Completed", "Failed", "Terminated")
-
-
-def defaulted(kind: Kind, document: Json) -> Json:
-    """The document with its defaults, or as it is if it cannot be read. Refusing is for `Admission.review`."""
-    try:
-        return _DEFAULTS[kind](document)
-    except (ManifestError, RecursionError):
-        return document
 
 
 class Admission:
     def __init__(self, cluster: Cluster, cache: Cache | None = None) -> None:
         self._cluster = cluster
         self._cached_queues: Store[Queue] | None = cache.store(QUEUE) if cache else None
+        self._cached_namespaces: Store[Manifest] | None = cache.store(NAMESPACE) if cache else None
+
+    def defaulted(self, kind: Kind, document: Json) -> Json:
+        """The document with its defaults, or as it is if it cannot be read. Refusing is for `review`."""
+        defaults = {JOB: defaulted_job, QUEUE: defaulted_queue, POD_GROUP: self._in_namespaces_queue}.get(kind)
+        try:
+            return defaults(document) if defaults else document
+        except (ManifestError, RecursionError):
+            return document
 
     def review(self, kind: Kind, operation: Operation, new: Json | None, old: Json | None) -> Json | None:
         """The object to store. Raises Refused, or another ClusterError if the cluster cannot be read."""
         if operation not in REVIEWED.get(kind, ()):
             return new
         name = _name(new or old or {})
-        new, old = (None if each is None else defaulted(kind, each) for each in (new, old))
+        new, old = (None if each is None else self.defaulted(kind, each) for each in (new, old))
         try:
             if new is None:
                 problems = deletion_problems(name, self._queues(), self._unfinished_work(name))
             elif kind == JOB:
                 problems = self._job_problems(new, old)
-            else:
+            elif kind == QUEUE:
                 problems = self._queue_problems(new, old)
+            elif kind == POD_GROUP:
+                problems = self._group_problems(_read(new, PodGroup))
+            else:
+                problems = [] if _only_stops(new, old) else _SELF_CONTAINED[kind](_read(new, kind.struct))
         except ManifestError as error:
             problems = [error]
         except RecursionError:
@@ -82,6 +104,30 @@ class Admission:
         # Never from the cache: queues are written seldom, and then often several in a row that depend on each other.
         return queue_problems(queue, before, self._queues())
 
+    def _in_namespaces_queue(self, document: Json) -> Json:
+        group = _read(document, PodGroup)
+        if (group.spec.queue or DEFAULT_QUEUE) != DEFAULT_QUEUE:
+            return document
+        name, cached = group.metadata.namespace, self._cached_namespaces
+        namespace = (cached and cached.get(name)) or self._get(NAMESPACE, name)
+        queue = namespace.metadata.annotations.get(POD_QUEUE_NAME) if namespace else None
+        return {**document, "spec": {**(document.get("spec") or {}), "queue": queue}} if queue else document
+
+    def _group_problems(self, group: PodGroup) -> list[ManifestError]:
+        name = group.spec.queue or DEFAULT_QUEUE
+        # The cache may let a group in, but only the cluster may keep one out.
+        queue = self._cached_queues.get(name) if self._cached_queues else None
+        if queue is None or group_queue_problems(name, queue):
+            queue = self._get(QUEUE, name)
+        return group_queue_problems(name, queue) + pod_group_problems(group)
+
+    def _get(self, kind: Kind, name: str) -> Any:
+        try:
+            found = read(kind, self._cluster.get(kind, "", name))
+        except NotFound:
+            return None
+        return None if isinstance(found, Unreadable) else found
+
     def _queues(self) -> dict[str, Queue]:
         return {queue.key: queue for queue in self._list(QUEUE)}
 
@@ -102,6 +148,12 @@ class Admission:
         except NotFound:
             return []
         return [obj for item in items if not isinstance(obj := decode(kind, item), Unreadable)]
+
+
+def _only_stops(new: Json, old: Json | None) -> bool:
+    """Whether an update leaves the spec alone but for suspending it. One that was stored unchecked allows that too."""
+    before, after = (old or {}).get("spec"), new.get("spec")
+    return isinstance(before, dict) and after in (before, {**before, "suspend": True})
 
 
 def _belongs_to_job(obj: Manifest) -> bool:

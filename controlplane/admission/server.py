@@ -1,11 +1,14 @@
-"""Serves admission over TLS, and registers it with the API server."""
+"""Serves admission over TLS, and keeps it registered with the API server."""
 
 import logging
 import socket
 import ssl
+import tempfile
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,20 +16,28 @@ from cheroot import wsgi
 from cheroot.server import HTTPConnection
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
-from controlplane.admission.certificates import issue_certificates
+from controlplane.admission.certificates import Authorities, serving_pem
 from controlplane.admission.registration import in_force, register
 from controlplane.admission.review import Admission
+from controlplane.admission.vaults import FolderVault, SecretVault
 from controlplane.admission.webhooks import MAX_BODY_BYTES, Webhooks
 from controlplane.cluster.port import Cluster, ClusterError
+from controlplane.runtime.lease import DEFAULT_NAMESPACE
+from controlplane.runtime.probes import Probes
 
 log = logging.getLogger(__name__)
 
 THREADS = 16
 MAX_HEADER_BYTES = 2**16
 FIRST_RETRY_S = 0.05
-LAST_RETRY_S = 2.0
+#: How often the authorities and the webhook configurations are looked at.
+CHECK_EVERY_S = 2.0
 #: The API server takes a moment to notice new webhooks, so the first failures are no news.
 PATIENCE_S = 5.0
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
 
 
 class _LateHandshake(BuiltinSSLAdapter):
@@ -55,19 +66,33 @@ class _Server(wsgi.Server):
 
 class AdmissionServer:
     def __init__(
-        self, cluster: Cluster, admission: Admission, *, url: str, data_dir: Path, listen: tuple[str, int] | None = None
+        self,
+        cluster: Cluster,
+        admission: Admission,
+        *,
+        url: str,
+        data_dir: Path | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+        listen: tuple[str, int] | None = None,
+        clock: Callable[[], datetime] = _now,
     ) -> None:
-        """`url` is where the API server reaches this server. Raises ValueError if it could not use that."""
+        """`url` is where the API server reaches this server. Raises ValueError if it could not use that.
+
+        The authorities are kept in `data_dir` if it is given, and else in a Secret in `namespace`.
+        """
         parts = urlsplit(url)
         if parts.scheme != "https" or not parts.hostname or parts.query or parts.fragment or parts.username:
             raise ValueError(f"The webhook URL {url!r} cannot be used; write it like https://HOST:PORT")
         #: Set once the API server is known to call both webhooks.
         self.ready = threading.Event()
-        self._cluster, self._url, self._host, self._data_dir = cluster, url, parts.hostname, data_dir
+        self._cluster, self._url, self._host, self._clock = cluster, url, parts.hostname, clock
+        self._authorities = Authorities(FolderVault(data_dir) if data_dir else SecretVault(cluster, namespace))
+        self._signed_by: object = None
+        self._trouble = "it is starting"
         self._stopping = threading.Event()
         self._server = _Server(
             listen or (parts.hostname, parts.port or 443),
-            Webhooks(admission),
+            Probes(self._unready, metrics=None, site=Webhooks(admission)),
             numthreads=THREADS,
             request_queue_size=128,
             shutdown_timeout=1,
@@ -76,15 +101,12 @@ class AdmissionServer:
         self._server.max_request_header_size = MAX_HEADER_BYTES
 
     def start(self) -> None:
-        """Returns once the port is open, and registers in the background. Raises OSError if it cannot listen."""
-        certificates = issue_certificates(self._data_dir, self._host)
-        self._server.ssl_adapter = _LateHandshake(str(certificates.serving_file), str(certificates.serving_file))
+        """Returns once the port is open, and registers in the background. Raises OSError or ClusterError."""
+        self._renew()
         listening: Future[None] = Future()
         threading.Thread(target=self._serve, args=(listening,), name="admission", daemon=True).start()
         listening.result()
-        threading.Thread(
-            target=self._register, args=(certificates.authority_pem,), name="admission-registration", daemon=True
-        ).start()
+        threading.Thread(target=self._keep_in_force, name="admission-registration", daemon=True).start()
 
     def stop(self) -> None:
         """The webhooks stay registered. The API server ignores them while nothing answers."""
@@ -102,21 +124,37 @@ class AdmissionServer:
         listening.set_result(None)
         self._server.serve()
 
-    def _register(self, authority_pem: bytes) -> None:
-        registered, said, pause, started = False, "", FIRST_RETRY_S, time.monotonic()
+    def _unready(self) -> list[str]:
+        return [] if self.ready.is_set() else [f"Admission is not in force yet: {self._trouble}."]
+
+    def _renew(self) -> None:
+        now = self._clock()
+        self._authorities.refresh(now)
+        signer = self._authorities.signer(now)
+        if signer[1] != self._signed_by:
+            # The ssl module reads keys only from files. Open connections carry on under the old certificate.
+            with tempfile.NamedTemporaryFile(suffix=".pem") as file:
+                file.write(serving_pem(signer, self._host, now))
+                file.flush()
+                self._server.ssl_adapter = _LateHandshake(file.name, file.name)
+            self._signed_by = signer[1]
+
+    def _keep_in_force(self) -> None:
+        said, pause, well_at = "", FIRST_RETRY_S, time.monotonic()
         while not self._stopping.is_set():
             try:
-                if not registered:
-                    register(self._cluster, self._url, authority_pem)
-                    registered = True
-                if in_force(self._cluster):
+                self._renew()
+                if register(self._cluster, self._url, self._authorities.bundle) and self.ready.is_set():
+                    log.info("The webhook configurations were missing, changed or out of date, and are written again")
+                if self.ready.is_set() or in_force(self._cluster):
                     self.ready.set()
-                    return
-                trouble = f"the API server does not reach {self._url}"
-            except ClusterError as error:
-                trouble = str(error)
-            if trouble != said and time.monotonic() - started > PATIENCE_S:
-                log.warning("Admission is not in force yet: %s", trouble)
-                said = trouble
+                    said, pause, well_at = "", CHECK_EVERY_S, time.monotonic()
+                else:
+                    self._trouble = f"the API server does not reach {self._url}"
+            except (ClusterError, OSError) as error:
+                self._trouble = str(error)
+            if self._trouble != said and time.monotonic() - well_at > PATIENCE_S and not self._stopping.is_set():
+                log.warning("Admission may not be in force: %s", self._trouble)
+                said = self._trouble
             self._stopping.wait(pause)
-            pause = min(pause * 1.3, LAST_RETRY_S)
+            pause = min(pause * 1.3, CHECK_EVERY_S)

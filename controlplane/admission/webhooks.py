@@ -7,9 +7,9 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
-from controlplane.admission.review import REVIEWED, Admission, Operation, defaulted
+from controlplane.admission.review import Admission, Operation
 from controlplane.cluster.port import ClusterError, Refused
-from scheduler.manifests.kinds import Kind, find_kind
+from scheduler.manifests.kinds import find_kind
 from scheduler.manifests.meta import Json, Part
 
 MUTATE_PATH, VALIDATE_PATH = "/mutate", "/validate"
@@ -59,9 +59,10 @@ class Webhooks:
         response: Json = {"uid": request.uid, "allowed": True}
         kind = find_kind(f"{request.kind.group}/{request.kind.version}", request.kind.kind)
         try:
-            if kind in REVIEWED and path == MUTATE_PATH:
-                response |= _patch(kind, request.object)
-            elif kind in REVIEWED:
+            if path == MUTATE_PATH:
+                if kind and request.object:
+                    response |= _patch(request.object, self._admission.defaulted(kind, request.object))
+            elif kind:
                 self._admission.review(kind, request.operation, request.object, request.old_object)
         except Refused as refusal:
             response |= {"allowed": False, "status": {"code": HTTPStatus.BAD_REQUEST.value, "message": str(refusal)}}
@@ -70,12 +71,10 @@ class Webhooks:
         return HTTPStatus.OK, {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
 
-def _patch(kind: Kind, document: Json | None) -> Json:
-    if document is None:
-        return {}
+def _patch(document: Json, defaulted: Json) -> Json:
     steps = [
         {"op": "add", "path": f"/{part}", "value": value}
-        for part, value in defaulted(kind, document).items()
+        for part, value in defaulted.items()
         if value != document.get(part)
     ]
     return {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(steps)).decode()} if steps else {}

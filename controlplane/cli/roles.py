@@ -13,6 +13,7 @@ from controlplane import boot
 from controlplane.cli import options
 from controlplane.cli.controller_config import check_controller_config
 from controlplane.cli.process import load_django, plain_errors, serving, start_logging, stop_signal
+from controlplane.runtime.lease import DEFAULT_NAMESPACE
 from controlplane.runtime.probes import Probes, no_site
 from controlplane.runtime.roles import ROLES
 
@@ -99,12 +100,18 @@ def worker(
     help="The https address at which the API server reaches this process.",
 )
 @options.kubeconfig
-@options.data_dir
+@click.option(
+    "--secret-namespace",
+    default=DEFAULT_NAMESPACE,
+    envvar="PUMICE_SECRET_NAMESPACE",
+    show_default=True,
+    help="The namespace of the Secret in which replicas share their certificate authority.",
+)
 @options.host
 @click.option("--port", type=options.PORT, help="The port to listen on.  [default: that of --webhook-url]")
 @plain_errors()
-def admission(webhook_url: str, kubeconfig: Path | None, data_dir: Path, host: str, port: int | None) -> None:
-    """Serve and register the admission webhooks."""
+def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, host: str, port: int | None) -> None:
+    """Serve and register the admission webhooks. The same port serves /healthz and /readyz."""
     from controlplane.admission import Admission
     from controlplane.admission.server import AdmissionServer
     from controlplane.cluster.cache import Cache
@@ -117,7 +124,9 @@ def admission(webhook_url: str, kubeconfig: Path | None, data_dir: Path, host: s
         cache = Cache(cluster)
         stack.callback(cache.stop)
         listen = (host, port or urlsplit(webhook_url).port or 443)
-        server = AdmissionServer(cluster, Admission(cluster, cache), url=webhook_url, data_dir=data_dir, listen=listen)
+        server = AdmissionServer(
+            cluster, Admission(cluster, cache), url=webhook_url, namespace=secret_namespace, listen=listen
+        )
         server.start()
         stack.callback(server.stop)
         stopping.wait()

@@ -2,16 +2,27 @@
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
+from controlplane.controllers.cron_jobs import CronJobController
 from controlplane.controllers.job.controller import JobController
+from controlplane.controllers.job_flows import JobFlowController, JobTemplateController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
+
+_CONTROLLERS = (
+    QueueController,
+    PodGroupController,
+    JobController,
+    CronJobController,
+    JobFlowController,
+    JobTemplateController,
+)
 
 
 class Controllers:
     """All of them, for one term as leader. Once stopped they cannot start again: make new ones."""
 
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
-        self._all = [each(cluster, cache) for each in (QueueController, PodGroupController, JobController)]
+        self._all = [each(cluster, cache) for each in _CONTROLLERS]
 
     def start(self) -> None:
         for controller in self._all:

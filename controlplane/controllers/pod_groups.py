@@ -1,48 +1,196 @@
-"""A PodGroup for each pod of this scheduler that names none."""
+"""A PodGroup for the pods of this scheduler that name none: one for each controlling owner, or lone pod."""
 
-from contextlib import suppress
+import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from controlplane.cluster.cache import Cache, Store
-from controlplane.cluster.port import Cluster, Conflict, Refused
-from controlplane.controllers.controller import Controller, Retry
-from scheduler.manifests.codec import to_json
-from scheduler.manifests.kinds import POD, POD_GROUP
-from scheduler.manifests.meta import Manifest, ManifestError
-from scheduler.manifests.names import GROUP_NAME
+from controlplane.cluster.port import Cluster, NotFound, Refused
+from controlplane.controllers.complaints import Complaints
+from controlplane.controllers.controller import COALESCE_S, Controller, Retry
+from scheduler.manifests import kinds
+from scheduler.manifests.apps import PodOwner
+from scheduler.manifests.codec import read, to_json
+from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind
+from scheduler.manifests.meta import Manifest, ManifestError, OwnerReference, object_key
+from scheduler.manifests.names import GROUP_NAME, SCHEDULER_NAME
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup
-from scheduler.workloads.pods import group_of_pod, needs_group
+from scheduler.workloads.pods import (
+    GROUP_PREFIX,
+    group_changes,
+    group_of_pod,
+    is_live,
+    is_spent,
+    min_member_problem,
+    own_group_name,
+    owner_of_pod,
+)
+
+OWNER_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
+PARALLEL_WRITES = 16
+#: After this many pods a group lets the others have the worker.
+PODS_PER_TURN = 256
+_MADE_NAME = re.compile(rf"{GROUP_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
+_BY_GROUP = "controllers/podgroup"
 
 
 class PodGroupController(Controller):
-    name = "pod"
+    """Its keys are those of the groups."""
+
+    name = "podgroup"
     workers = 8
 
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
         super().__init__(cluster, cache)
         self._pods: Store[Pod] = self.watch(POD, self._pod_changed)
-        self._groups: Store[PodGroup] = self.watch(POD_GROUP)
-        #: What each pod without a group was last told, so that a retry repeats no event.
-        self._told: dict[str, str] = {}
+        self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
+        self._owners: dict[Kind, Store[PodOwner]] = {
+            each: self.watch(each, self._owner_changed) for each in OWNER_KINDS
+        }
+        self._pods.add_index(_BY_GROUP, _group_keys)
+        self._complaints_made = Complaints(self.writer)
+        self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="group-pods")
+
+    def stop(self) -> None:
+        super().stop()
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
     def reconcile(self, key: str) -> None:
-        pod = self._pods.get(key)
-        if pod is None or not needs_group(pod):
-            self._told.pop(key, None)
+        name, group = key.partition("/")[2], self._groups.get(key)
+        related = self._pods.lookup(_BY_GROUP, key)
+        if group is None:
+            # Pods that name this group and have another owner now need their own.
+            for other in {own_group_name(pod) for pod in related if is_live(pod) and _is_understood(pod)} - {name}:
+                self.work.add(object_key(related[0].metadata.namespace, other), COALESCE_S)
+        pods = [pod for pod in related if self._belongs(pod, name)]
+        live = [pod for pod in pods if is_live(pod)]
+        if not live:
+            self._complaints_made.forget(key)
+            if group and (owner := self._cached_owner(group)) and is_spent(group, owner, len(pods)):
+                self.writer.delete(key, group)
             return
+        if group and group.metadata.deletion_timestamp:
+            return
+        newcomers = [pod for pod in live if _named(pod) != name]
+        # The newest pod has the owner's newest template. A lone pod speaks for itself, and not the pods that it owns.
+        model = max(live, key=lambda pod: (not pod.metadata.controller, pod.metadata.created, pod.metadata.name))
         try:
-            group = group_of_pod(pod)
-            # The group comes first: a pod that names one is never looked at again.
-            if not self._groups.get(group.key):
-                with suppress(Conflict):
-                    self.writer.create(key, POD_GROUP, to_json(group))
+            # The group comes first, so that no pod is scheduled under a minimum or a queue that is out of date.
+            if group:
+                self._update(group, model)
+            else:
+                self._create(key, model, again=not newcomers)
         except (ManifestError, Refused) as error:
-            if self._told.get(key) != str(error):
-                self._told[key] = str(error)
-                self.writer.event(pod, "Warning", "FailedCreate", f"Cannot make the pod's PodGroup: {error}")
+            self._complaints_made.make(key, model, "FailedCreate", f"Cannot make the pod's PodGroup: {error}")
             raise Retry from error
-        self.writer.patch(key, pod, {"metadata": {"annotations": {GROUP_NAME: group.metadata.name}}})
+        join = partial(self.writer.patch, key, merge={"metadata": {"annotations": {GROUP_NAME: name}}})
+        list((self._pool.map if len(newcomers) > 1 else map)(join, newcomers[:PODS_PER_TURN]))
+
+    def _belongs(self, pod: Pod, name: str) -> bool:
+        return own_group_name(pod) == name and (_named(pod) in ("", name) or self._names_stale_group(pod))
+
+    def _names_stale_group(self, pod: Pod) -> bool:
+        """A pod that is made from a copy of another brings the name of the group that was made for that one."""
+        meta = pod.metadata
+        if not is_live(pod) or not _is_understood(pod):
+            return False
+        if group := self._groups.get(object_key(meta.namespace, _named(pod))):
+            theirs, ours = group.metadata.controller, owner_of_pod(pod)
+            return theirs is not None and (theirs.kind, theirs.name) == (ours.kind, ours.name)
+        try:
+            self.cluster.get(POD_GROUP, meta.namespace, _named(pod))
+        except NotFound:
+            return True
+        return False
+
+    def _create(self, key: str, model: Pod, *, again: bool) -> None:
+        """With `again`, every pod names the group already. That of an unknown owner is then its operator's to make."""
+        if again and not _is_understood(model):
+            return
+        reference = owner_of_pod(model)
+        owner = self._live(model, reference) if again or _kind(reference) in OWNER_KINDS else None
+        if again and (owner is None or owner.metadata.deletion_timestamp):
+            return
+        self.writer.create(key, POD_GROUP, to_json(group_of_pod(model, owner if isinstance(owner, PodOwner) else None)))
+        self._check_minimum(key, owner)
+
+    def _update(self, group: PodGroup, model: Pod) -> None:
+        cached = self._cached_owner(group)
+        self._check_minimum(group.key, cached)
+        if cached and group_changes(group, group_of_pod(model, cached)):
+            # The group may have been made from a later version of the owner than the cache has.
+            owner = self._live(model, owner_of_pod(model))
+            if isinstance(owner, PodOwner) and (changes := group_changes(group, group_of_pod(model, owner))):
+                self.writer.patch(group.key, group, changes)
+
+    def _check_minimum(self, key: str, owner: Manifest | None) -> None:
+        if isinstance(owner, PodOwner) and (problem := min_member_problem(owner)):
+            self._complaints_made.make(key, owner, "InvalidMinMember", problem)
+
+    def _cached_owner(self, group: PodGroup) -> PodOwner | None:
+        """None for a group that someone else wrote, which is therefore never changed."""
+        reference = group.metadata.controller
+        if reference is None or group.metadata.name != GROUP_PREFIX + reference.uid:
+            return None
+        store = self._owners.get(kind) if (kind := _kind(reference)) else None
+        owner = store.get(object_key(group.metadata.namespace, reference.name)) if store else None
+        return owner if owner and owner.metadata.uid == reference.uid else None
+
+    def _live(self, pod: Pod, reference: OwnerReference) -> Manifest | None:
+        if (kind := _kind(reference)) is None:
+            return None
+        try:
+            owner = read(kind, self.cluster.get(kind, pod.metadata.namespace, reference.name))
+        except NotFound:
+            return None
+        return owner if owner.metadata.uid == reference.uid else None
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
-        if isinstance(new, Pod) and needs_group(new):
-            self.work.add(new.key)
+        before, after = (_group_keys(pod) if isinstance(pod, Pod) else set() for pod in (old, new))
+        # Most changes, binds among them, alter nothing that a group depends on.
+        if before == after and (not after or _standing(old) == _standing(new)):
+            return
+        for key in before | after:
+            self.work.add(key)
+
+    def _group_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if (group := new or old) and not (old and new) and group.metadata.name.startswith(GROUP_PREFIX):
+            self.work.add(group.key)
+
+    def _owner_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if isinstance(new, PodOwner) and not (isinstance(old, PodOwner) and _wishes(old) == _wishes(new)):
+            self.work.add(object_key(new.metadata.namespace, GROUP_PREFIX + new.metadata.uid))
+
+
+def _named(pod: Pod) -> str:
+    return pod.metadata.annotations.get(GROUP_NAME, "")
+
+
+def _group_keys(pod: Pod) -> set[str]:
+    """The group that would be made for the pod and the one that it names, unless that is clearly someone else's."""
+    named = _named(pod)
+    if pod.spec.scheduler_name != SCHEDULER_NAME or (named and not named.startswith(GROUP_PREFIX)):
+        return set()
+    own = own_group_name(pod)
+    if named and named != own and not _MADE_NAME.fullmatch(named):
+        return set()
+    return {object_key(pod.metadata.namespace, name) for name in (own, named or own)}
+
+
+def _kind(reference: OwnerReference) -> Kind | None:
+    return find_kind(reference.api_version, reference.kind)
+
+
+def _is_understood(pod: Pod) -> bool:
+    """Whether no operator stands between the pod and its group."""
+    owner = pod.metadata.controller
+    return owner is None or _kind(owner) in OWNER_KINDS
+
+
+def _standing(pod: Manifest | None) -> object:
+    return (is_live(pod), _named(pod)) if isinstance(pod, Pod) else None
+
+
+def _wishes(owner: PodOwner) -> object:
+    return owner.metadata.annotations, owner.scaled_to_zero, owner.finished

@@ -1,35 +1,65 @@
-"""Queues: the two that always exist, each one's parent and state, and its PodGroups counted by phase."""
+"""Queues: the two that always exist, each one's parent, state and Commands, and its PodGroups counted by phase."""
 
 from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
 from controlplane.cluster.cache import Cache, Store
-from controlplane.cluster.port import Cluster
-from controlplane.controllers.controller import Controller
-from scheduler.manifests.kinds import POD_GROUP, QUEUE
+from controlplane.cluster.port import Cluster, NotFound
+from controlplane.controllers.controller import Controller, Retry
+from scheduler.manifests.bus import Command
+from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
+from scheduler.manifests.names import CLOSED_BY_PARENT, DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.manifests.scheduling import Phase, PodGroup, Queue
 
 BUILT_IN_SPECS: dict[str, Json] = {
     ROOT_QUEUE: {"weight": 1, "reclaimable": False},
     DEFAULT_QUEUE: {"weight": 1, "reclaimable": True, "parent": ROOT_QUEUE, "allowedNamespaces": ["*"]},
 }
+OPEN, CLOSE = "OpenQueue", "CloseQueue"
 #: Counts change with every job that starts or ends, and nothing waits for them.
 COUNT_DELAY_S = 0.5
 _BY_QUEUE = "controllers/queue"
 
 
-def status_changes(queue: Queue, groups: Iterable[PodGroup]) -> Json:
-    """The status fields that should change. `allocated` is the scheduler's, and is never among them."""
+def next_change(queue: Queue, parent: Queue | None, groups: Iterable[PodGroup], action: str = "") -> Json:
+    """The next merge patch that the queue needs, to its `status` or to the rest; empty if it needs none.
+
+    `action` is that of a Command which `objection` allows. `allocated` is the scheduler's, and is never changed.
+    """
+    state, marked = queue.status.state, queue.metadata.annotations.get(CLOSED_BY_PARENT) == "true"
+    # The mark is set before a queue closes and lifted after it opens, so a kill between the two loses nothing.
+    if not _is_shut(queue) and marked != _is_shut(parent):
+        return {"metadata": {"annotations": {CLOSED_BY_PARENT: "false" if marked else "true"}}}
+    if queue.key == ROOT_QUEUE:
+        action = OPEN
+    elif _is_shut(parent):
+        action = CLOSE
+    elif marked:
+        action = OPEN
+
     counts = Counter(group.status.phase or "Pending" for group in groups)
     wanted: Json = {phase.lower(): counts[phase] for phase in get_args(Phase)}
-    if queue.status.state is None:
+    if action != OPEN and (state == "Closing" or (action == CLOSE and state != "Closed")):
+        wanted["state"] = "Closed" if counts.total() == counts["Completed"] else "Closing"
+    elif action == OPEN or state is None:
         wanted["state"] = "Open"
-    elif queue.status.state == "Closing" and counts.total() == counts["Completed"]:
-        wanted["state"] = "Closed"
-    return {field: value for field, value in wanted.items() if value != getattr(queue.status, field)}
+    changes = {field: value for field, value in wanted.items() if value != getattr(queue.status, field)}
+    if not queue.spec.parent and queue.key != ROOT_QUEUE and "state" not in changes:
+        return {"spec": {"parent": ROOT_QUEUE}}
+    return {"status": changes} if changes else {}
+
+
+def objection(action: str, queue: Queue, parent: Queue | None) -> str:
+    """Why a Command cannot run, if it cannot."""
+    if action not in (OPEN, CLOSE):
+        return f"A Queue has no action {action[:64]!r}; use {OPEN} or {CLOSE}"
+    if action == CLOSE and queue.key == ROOT_QUEUE:
+        return "The queue root never closes; close the queues below it"
+    if action == OPEN and parent and _is_shut(parent):
+        return f"The queue {queue.key} cannot open while its parent is {parent.status.state}; open {parent.key} first"
+    return ""
 
 
 class QueueController(Controller):
@@ -40,29 +70,60 @@ class QueueController(Controller):
         super().__init__(cluster, cache)
         self._queues: Store[Queue] = self.watch(QUEUE, self._queue_changed)
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
+        self._commands: Store[Command] = self.watch(COMMAND, self._command_changed)
+        self._queues.add_index(_BY_QUEUE, lambda queue: (queue.spec.parent,))
         self._groups.add_index(_BY_QUEUE, lambda group: (_queue_of(group),))
+        self._commands.add_index(_BY_QUEUE, _target_of)
         for name in BUILT_IN_SPECS:
             self.work.add(name)
 
     def reconcile(self, key: str) -> None:
         queue = self._queues.get(key)
+        command = min(self._commands.lookup(_BY_QUEUE, key), key=_age, default=None)
         if queue is None:
             if key in BUILT_IN_SPECS and not self._queues.unreadable(key):
                 self.writer.create(key, QUEUE, {"metadata": {"name": key}, "spec": BUILT_IN_SPECS[key]})
+            elif command:
+                self._drop_aimless(key, command)
             return
-        changes = status_changes(queue, self._groups.lookup(_BY_QUEUE, key))
-        lacks_parent = not queue.spec.parent and key != ROOT_QUEUE
+        parent = self._queues.get(queue.spec.parent) if key != ROOT_QUEUE else None
+        refusal = objection(command.action, queue, parent) if command else ""
+        action = command.action if command and not refusal else ""
+        change = next_change(queue, parent, self._groups.lookup(_BY_QUEUE, key), action)
         # One write a turn, since each is made against the version seen. Its echo brings the next turn.
-        if lacks_parent and "state" not in changes:
-            self.writer.patch(key, queue, {"spec": {"parent": ROOT_QUEUE}}, if_unchanged=True)
-        elif changes:
-            self.writer.patch(key, queue, {"status": changes}, status=True, if_unchanged="state" in changes)
+        only_counts = "status" in change and "state" not in change["status"]
+        if change:
+            self.writer.patch(key, queue, change, status="status" in change, if_unchanged=not only_counts)
+        # A Command goes only once its effect is stored. If a kill comes first, running it again changes nothing.
+        if command and (only_counts or not change):
+            if refusal and parent and self._may_yet_open(parent, command):
+                raise Retry
+            self.writer.delete(key, command)
+            if refusal:
+                self.writer.event(queue, "Warning", "CommandRefused", refusal)
+            else:
+                self.writer.event(queue, "Normal", action, f"The queue is {queue.status.state}")
+
+    def _may_yet_open(self, parent: Queue, command: Command) -> bool:
+        """Whether an earlier Command for the parent has still to run, or to reach the cache."""
+        if any(_age(other) < _age(command) for other in self._commands.lookup(_BY_QUEUE, parent.key)):
+            return True
+        live = self.cluster.get(QUEUE, "", parent.key)
+        return bool((live.get("status") or {}).get("state") != parent.status.state)
+
+    def _drop_aimless(self, key: str, command: Command) -> None:
+        try:
+            self.cluster.get(QUEUE, "", key)
+        except NotFound:
+            self.writer.delete(key, command)
+            self.writer.event(command, "Warning", "CommandRefused", f"There is no queue {key[:253]!r}")
 
     def _queue_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if isinstance(old, Queue) and isinstance(new, Queue) and old.status.state == new.status.state:
             self.work.add(new.key, COUNT_DELAY_S)
         elif queue := new or old:
-            self.work.add(queue.key)
+            for each in (queue, *self._queues.lookup(_BY_QUEUE, queue.key)):
+                self.work.add(each.key)
 
     def _group_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         before, after = (
@@ -71,6 +132,25 @@ class QueueController(Controller):
         for queue, _ in before ^ after:
             self.work.add(queue, COUNT_DELAY_S)
 
+    def _command_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if isinstance(command := new or old, Command) and command.target.kind == QUEUE.name:
+            self.work.add(command.target.name)
+
+
+def _is_shut(queue: Queue | None) -> bool:
+    return queue is not None and queue.key != ROOT_QUEUE and queue.status.state in ("Closing", "Closed")
+
 
 def _queue_of(group: PodGroup) -> str:
     return group.spec.queue or DEFAULT_QUEUE
+
+
+def _target_of(command: Command) -> tuple[str, ...]:
+    is_due = command.target.kind == QUEUE.name and not command.metadata.deletion_timestamp
+    return (command.target.name,) if is_due else ()
+
+
+def _age(command: Command) -> tuple[float, int, str]:
+    """Creation times are whole seconds. Versions, which are numbers, order the Commands within one."""
+    version = command.metadata.resource_version
+    return command.metadata.created, len(version), version

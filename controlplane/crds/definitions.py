@@ -18,6 +18,9 @@ _SHORT_NAMES = {
     kinds.POD_GROUP: ["pg", "podgroup-v1beta1"],
     kinds.QUEUE: ["q", "queue-v1beta1"],
     kinds.JOB: ["vcjob", "vj"],
+    kinds.CRON_JOB: ["cronvcjob", "cronvj"],
+    kinds.JOB_FLOW: ["jf"],
+    kinds.JOB_TEMPLATE: ["jt"],
 }
 # Volcano's columns come first and in its order, since scripts cut them out by position.
 _COLUMNS = {
@@ -30,6 +33,13 @@ _COLUMNS = {
         _column("REASON", '.status.conditions[?(@.type=="Unschedulable")].message', wide=True),
     ],
     kinds.QUEUE: [_column("PARENT", ".spec.parent"), _column("STATE", ".status.state"), _AGE],
+    kinds.CRON_JOB: [
+        _AGE,
+        _column("SCHEDULE", ".spec.schedule"),
+        _column("SUSPEND", ".spec.suspend", "boolean"),
+        _column("LAST SCHEDULE", ".status.lastScheduleTime", "date"),
+    ],
+    kinds.JOB_FLOW: [_column("Status", ".status.state.phase"), _column("Age", ".metadata.creationTimestamp", "date")],
     kinds.JOB: [
         _column("STATUS", ".status.state.phase"),
         _column("minAvailable", ".status.minAvailable", "integer"),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scheduler.manifests import storage
+from scheduler.manifests import apps, cron, flow, storage
 from scheduler.manifests.batch import Job
 from scheduler.manifests.bus import Command
 from scheduler.manifests.core import Namespace, PriorityClass
@@ -71,6 +71,14 @@ POD_GROUP = Kind(SCHEDULING, "PodGroup", "podgroups", PodGroup)
 QUEUE = Kind(SCHEDULING, "Queue", "queues", Queue, namespaced=False, has_status=True)
 JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands", Command)
+CRON_JOB = Kind(BATCH, "CronJob", "cronjobs", cron.CronJob, has_status=True)
+JOB_FLOW = Kind("flow.volcano.sh/v1alpha1", "JobFlow", "jobflows", flow.JobFlow, has_status=True)
+JOB_TEMPLATE = Kind("flow.volcano.sh/v1alpha1", "JobTemplate", "jobtemplates", flow.JobTemplate, has_status=True)
+
+REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets", apps.ReplicaSet, has_status=True)
+STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets", apps.StatefulSet, has_status=True)
+DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", apps.DaemonSet, has_status=True)
+BATCH_JOB = Kind("batch/v1", "Job", "jobs", apps.BatchJob, has_status=True)
 
 KINDS = tuple(value for value in list(globals().values()) if isinstance(value, Kind))
 _BY_TYPE = {kind.struct: kind for kind in KINDS if kind.struct is not Manifest}

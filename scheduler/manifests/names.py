@@ -45,3 +45,9 @@ FAILED_CREATE = "FailedCreate"
 WAITING_FOR_OBJECTS = "WaitingForObjects"
 #: The reasons in a Job's status that say its controller, not the scheduler, keeps its pods from starting.
 JOB_HELD_REASONS = (INVALID_JOB, FAILED_CREATE, WAITING_FOR_OBJECTS)
+
+GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
+CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
+SCHEDULED_TIMESTAMP = "volcano.sh/cronjob-scheduled-timestamp"
+CREATED_BY_JOB_FLOW = "volcano.sh/createdByJobFlow"
+CREATED_BY_JOB_TEMPLATE = "volcano.sh/createdByJobTemplate"

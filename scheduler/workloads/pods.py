@@ -1,45 +1,103 @@
 """The PodGroup of a pod that came without one."""
 
 from scheduler.manifests import names
-from scheduler.manifests.meta import ManifestError, ObjectMeta
+from scheduler.manifests.apps import PodOwner
+from scheduler.manifests.codec import plain
+from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus
 from scheduler.resources import format_amounts
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.usage import pod_usage
 
+GROUP_PREFIX = "podgroup-"
+_INHERITED_PREFIX = "volcano.sh/"
+
+
+def is_live(pod: Pod) -> bool:
+    return not pod.ended and not pod.metadata.deletion_timestamp
+
 
 def needs_group(pod: Pod) -> bool:
     return (
         pod.spec.scheduler_name == names.SCHEDULER_NAME
         and not pod.metadata.annotations.get(names.GROUP_NAME)
-        and not pod.ended
-        and not pod.metadata.deletion_timestamp
+        and is_live(pod)
     )
 
 
-def group_of_pod(pod: Pod) -> PodGroup:
-    """Pods with the same controlling owner share one group. Raises ManifestError."""
-    meta = pod.metadata
-    owner = meta.controller or owned_by(pod)
+def owner_of_pod(pod: Pod) -> OwnerReference:
+    return pod.metadata.controller or owned_by(pod)
+
+
+def own_group_name(pod: Pod) -> str:
+    """Pods with the same controlling owner share one group. An object that no API server has stored has no uid."""
+    owner = pod.metadata.controller or pod.metadata
+    return GROUP_PREFIX + (owner.uid or owner.name)
+
+
+def group_of_pod(pod: Pod, owner: PodOwner | None = None) -> PodGroup:
+    """`owner` is the pod's controlling owner, where that is at hand. Raises ManifestError."""
+    meta, given = pod.metadata, owner.metadata.annotations if owner else {}
+    inherited = {key: value for key, value in given.items() if key.startswith(_INHERITED_PREFIX)}
+    members = _min_member(given)
+    members = 1 if members is None else members
+    resources = {resource: amount * members for resource, amount in pod_usage(pod.spec, "spec").items()}
     return PodGroup(
         metadata=ObjectMeta(
-            # An object that no API server has stored has no uid.
-            name=f"podgroup-{owner.uid or owner.name}",
+            name=own_group_name(pod),
             namespace=meta.namespace,
             labels=eviction_labels(meta),
-            annotations=eviction_annotations(meta),
-            owner_references=(owner,),
+            annotations=inherited | eviction_annotations(meta),
+            owner_references=(owner_of_pod(pod),),
         ),
         spec=PodGroupSpec(
-            min_member=1,
-            min_resources=dict(format_amounts(pod_usage(pod.spec, "spec"))),
+            min_member=members,
+            min_resources=dict(format_amounts(resources)),
             queue=meta.annotations.get(names.POD_QUEUE_NAME) or names.DEFAULT_QUEUE,
             priority_class_name=pod.spec.priority_class_name,
             network_topology=_topology(meta.annotations),
         ),
         status=PodGroupStatus(phase="Pending"),
     )
+
+
+def group_changes(stored: PodGroup, wanted: PodGroup) -> Json:
+    """The merge patch that brings a group up to date; empty if it is."""
+    before, after = plain(stored.spec), plain(wanted.spec)
+    spec: Json = {}
+    for field in ("minMember", "minResources", "priorityClassName", "networkTopology"):
+        old, new = before.get(field), after.get(field)
+        if old != new:
+            spec[field] = dict.fromkeys(old) | new if isinstance(old, dict) and new is not None else new
+    # Admission may have put the namespace's own queue in the place of `default`.
+    if wanted.spec.queue not in (names.DEFAULT_QUEUE, stored.spec.queue):
+        spec["queue"] = wanted.spec.queue
+    metadata = {
+        part: dict(missing)
+        for part in ("labels", "annotations")
+        if (missing := getattr(wanted.metadata, part).items() - getattr(stored.metadata, part).items())
+    }
+    return {part: changes for part, changes in (("metadata", metadata), ("spec", spec)) if changes}
+
+
+def is_spent(group: PodGroup, owner: PodOwner, pods: int) -> bool:
+    """Whether a group with no live pod should go, as it would hold quota for pods that will not come."""
+    completes = group.status.phase == "Completed" or pods >= max(1, group.spec.min_member)
+    return owner.scaled_to_zero or (owner.finished and not completes)
+
+
+def min_member_problem(owner: PodOwner) -> str:
+    annotations = owner.metadata.annotations
+    if _min_member(annotations) is not None:
+        return ""
+    given = annotations[names.GROUP_MIN_MEMBER][:64]
+    return f"metadata.annotations.{names.GROUP_MIN_MEMBER}: {given!r} is not a count, so 1 is used; write it like '4'"
+
+
+def _min_member(annotations: dict[str, str]) -> int | None:
+    text = annotations.get(names.GROUP_MIN_MEMBER, "1").removeprefix("+")
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= 10 and int(text) < 2**31 else None
 
 
 def _topology(annotations: dict[str, str]) -> NetworkTopology | None:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import pytest
 
 from controlplane.admission import Admission
-from controlplane.admission.certificates import issue_certificates
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.admission.server import AdmissionServer
 from controlplane.admission.webhooks import MAX_BODY_BYTES
@@ -91,15 +90,6 @@ def test_a_taken_port_and_a_bad_url_are_named(sandbox, tmp_path, port):
         AdmissionServer(sandbox, Admission(sandbox), url=f"https://127.0.0.1:{port}", data_dir=tmp_path).start()
     with pytest.raises(ValueError, match="https://HOST:PORT"):
         AdmissionServer(sandbox, Admission(sandbox), url="http://127.0.0.1", data_dir=tmp_path)
-
-
-def test_the_authority_is_kept_private_and_replaced_only_if_broken(tmp_path):
-    first = issue_certificates(tmp_path, "127.0.0.1").authority_pem
-
-    assert issue_certificates(tmp_path, "pumice.example").authority_pem == first
-    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
-    (tmp_path / "admission-ca.pem").write_text("broken")
-    assert issue_certificates(tmp_path, "127.0.0.1").authority_pem != first
 
 
 @pytest.mark.real

@@ -1,0 +1,24 @@
+"""Why a CronJob may not be stored. Pure."""
+
+from controlplane.admission.jobs import new_job_problems
+from controlplane.cron import schedule_of
+from scheduler.manifests.batch import Job
+from scheduler.manifests.cron import CronJob
+from scheduler.manifests.meta import ManifestError, ObjectMeta
+
+MAX_NAME_LENGTH = 52
+#: As long as the Unix minutes that end a Job's name.
+_RUN_SUFFIX = "-00000000"
+
+
+def cron_job_problems(cron: CronJob) -> list[ManifestError]:
+    problems, name = [], cron.metadata.name
+    try:
+        schedule_of(cron.spec)
+    except ManifestError as error:
+        problems.append(error)
+    if len(name) > MAX_NAME_LENGTH:
+        problem = f"it has {len(name)} characters, and its Jobs' names leave room for {MAX_NAME_LENGTH}; shorten it"
+        return [*problems, ManifestError("metadata.name", problem)]
+    job = Job(ObjectMeta(name=name + _RUN_SUFFIX), cron.spec.job_template.spec)
+    return problems + [ManifestError(f"spec.jobTemplate.{each.field}", each.problem) for each in new_job_problems(job)]
