@@ -1,20 +1,26 @@
+import base64
 import http.client
 import json
 import socket
 import ssl
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
+import yaml
 
 from controlplane.admission import Admission
-from controlplane.admission.registration import CONFIGURATION_NAME
+from controlplane.admission.registration import CONFIGURATION_NAME, in_force, register
 from controlplane.admission.server import AdmissionServer
 from controlplane.admission.webhooks import MAX_BODY_BYTES
 from controlplane.cluster.port import Refused
-from scheduler.manifests.kinds import JOB, MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS
+from scheduler.manifests.kinds import JOB, MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS, find_kind
+from tests.support.apiserver import ApiServer
 from tests.support.submissions import job_document, queue_document, task
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
+
+EXAMPLES = Path(__file__).parents[4] / "shared/upstream/volcano-examples"
 
 
 @contextmanager
@@ -56,6 +62,11 @@ def test_a_refusal_is_an_answer(post):
     response = json.loads(body)["response"]
     assert (status, response["uid"], response["allowed"]) == (200, "7", False)
     assert "nowhere" in response["status"]["message"]
+
+
+def test_the_same_port_answers_probes(post):
+    assert post("/healthz", None) == (200, b"ok\n")
+    assert post("/readyz", None)[0] == 503
 
 
 def test_bad_requests_are_turned_away(post):
@@ -117,3 +128,29 @@ def test_a_real_api_server_calls_both_webhooks_even_after_a_move(api_server, tmp
     finally:
         for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
             cluster.delete(kind, "", CONFIGURATION_NAME)
+
+
+@pytest.mark.real
+@pytest.mark.skipif(not EXAMPLES.is_dir(), reason="Volcano's examples are not beside the repository")
+def test_volcanos_examples_on_a_real_api_server_whose_webhooks_were_damaged(port):
+    def documents(pattern):
+        return [each for path in EXAMPLES.glob(pattern) for each in yaml.safe_load_all(path.read_text()) if each]
+
+    with ApiServer() as api, serving(api.cluster, None, port) as server:
+        cluster, url = api.cluster, f"https://127.0.0.1:{port}"
+        assert server.ready.wait(30)
+        cluster.delete(MUTATING_WEBHOOKS, "", CONFIGURATION_NAME)
+        cluster.patch(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME, {"webhooks": []})
+        [hook] = eventually(lambda: cluster.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME).get("webhooks"))
+        eventually(lambda: in_force(cluster))
+        assert not register(cluster, url, base64.b64decode(hook["clientConfig"]["caBundle"]))
+
+        valid = sorted(documents("valid/*"), key=lambda each: each["kind"] != "Queue")
+        assert len(valid) >= 20
+        for each in valid:
+            cluster.create(find_kind(each["apiVersion"], each["kind"]), each, dry_run=each["kind"] != "Queue")
+        causes = {"duplicatedPolicyEvent": "polic", "minAvailable": "minAvailable", "duplicatedTaskName": "task name"}
+        for path in (EXAMPLES / "invalid").iterdir():
+            [job] = documents(f"invalid/{path.name}")
+            with pytest.raises(Refused, match=f"validation.pumice.dev.*spec.*{causes[path.name.partition('-')[0]]}"):
+                cluster.create(JOB, job)

@@ -1,8 +1,8 @@
 import pytest
 
-from controlplane.controllers.queues import status_changes
-from scheduler.manifests.kinds import POD_GROUP, QUEUE
-from scheduler.manifests.scheduling import PodGroup, PodGroupStatus, Queue, QueueStatus
+from controlplane.controllers.queues import next_change
+from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
+from scheduler.manifests.scheduling import PodGroup, PodGroupStatus, Queue, QueueSpec, QueueStatus
 from tests.support.submissions import queue_document
 from tests.support.waiting import eventually
 
@@ -20,8 +20,9 @@ from tests.support.waiting import eventually
 )
 def test_status_changes(status, phases, changes):
     groups = [PodGroup(status=PodGroupStatus(phase=phase)) for phase in phases]
+    queue = Queue(spec=QueueSpec(parent="root"), status=QueueStatus(**status))
 
-    assert status_changes(Queue(status=QueueStatus(**status)), groups) == changes
+    assert next_change(queue, None, groups).get("status", {}) == changes
 
 
 def test_built_in_queues_are_made_and_made_again(stage):
@@ -42,3 +43,21 @@ def test_a_queue_opens_counts_its_groups_and_closes_when_they_go(stage):
     stage.cluster.delete(POD_GROUP, "default", "g")
 
     eventually(lambda: stage.status(QUEUE, "lab") == {"state": "Closed", "pending": 0, "allocated": {"cpu": "1"}})
+
+
+def test_only_the_children_that_closed_with_their_parent_reopen(stage):
+    def run(action, name, states):
+        command = {"metadata": {"generateName": "c-"}, "action": action, "target": {"kind": "Queue", "name": name}}
+        stage.cluster.create(COMMAND, command)
+        eventually(lambda: not stage.names(COMMAND))
+        eventually(lambda: [stage.status(QUEUE, each).get("state") for each in ("org", "a", "b")] == states.split())
+
+    for name, parent in (("org", "root"), ("a", "org"), ("b", "org")):
+        stage.cluster.create(QUEUE, queue_document(name, parent=parent))
+
+    run("CloseQueue", "ghost", "Open Open Open")
+    run("CloseQueue", "root", "Open Open Open")
+    run("CloseQueue", "a", "Open Closed Open")
+    run("CloseQueue", "org", "Closed Closed Closed")
+    run("OpenQueue", "b", "Closed Closed Closed")
+    run("OpenQueue", "org", "Open Closed Open")
