@@ -9,7 +9,8 @@ from scheduler.manifests.core import Namespace, PriorityClass
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup, Queue
+from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
+from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,11 @@ CRD = Kind(
     has_status=True,
 )
 
+RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas", ResourceQuota, has_status=True)
+DISRUPTION_BUDGET = Kind(
+    "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", PodDisruptionBudget, has_status=True
+)
+
 STORAGE = "storage.k8s.io/v1"
 PERSISTENT_VOLUME_CLAIM = Kind(
     "v1", "PersistentVolumeClaim", "persistentvolumeclaims", storage.PersistentVolumeClaim, has_status=True
@@ -69,6 +75,7 @@ CSI_STORAGE_CAPACITY = Kind(STORAGE, "CSIStorageCapacity", "csistoragecapacities
 
 POD_GROUP = Kind(SCHEDULING, "PodGroup", "podgroups", PodGroup)
 QUEUE = Kind(SCHEDULING, "Queue", "queues", Queue, namespaced=False, has_status=True)
+NAMESPACE_QUEUE = Kind(SCHEDULING, "NamespaceQueue", "namespacequeues", NamespaceQueue, has_status=True)
 JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands", Command)
 CRON_JOB = Kind(BATCH, "CronJob", "cronjobs", cron.CronJob, has_status=True)

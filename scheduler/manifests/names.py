@@ -17,6 +17,11 @@ SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
+#: A label on a tenant's Queues, and annotations on them: "true" on its default one, and a list with commas.
+TENANT = "pumice.dev/tenant"
+TENANT_DEFAULT_QUEUE = "pumice.dev/default-queue"
+TENANT_PRIORITY_CLASSES = "pumice.dev/priority-classes"
+
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
 HOSTNAME = "kubernetes.io/hostname"

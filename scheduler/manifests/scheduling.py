@@ -1,11 +1,20 @@
-"""Volcano's `scheduling.volcano.sh/v1beta1`: PodGroup and Queue."""
+"""Volcano's `scheduling.volcano.sh/v1beta1`: PodGroup, Queue and NamespaceQueue."""
 
 from datetime import datetime
 from typing import Annotated, Literal
 
 import msgspec
 
-from scheduler.manifests.meta import STORED_DEFAULT, Count, LabelSelector, Manifest, Part, Positive, ResourceList
+from scheduler.manifests.meta import (
+    STORED_DEFAULT,
+    Condition,
+    Count,
+    LabelSelector,
+    Manifest,
+    Part,
+    Positive,
+    ResourceList,
+)
 from scheduler.manifests.pod import PREFERRED, REQUIRED
 
 Phase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
@@ -131,3 +140,29 @@ class Queue(Manifest, frozen=True):
 
     spec: QueueSpec = QueueSpec()
     status: QueueStatus = QueueStatus()
+
+
+class NamespaceQueueSpec(Part, frozen=True):
+    parent: Annotated[str, STORED_DEFAULT] = "cluster/default"
+    state: Annotated[Literal["Open", "Closed"], STORED_DEFAULT] = "Open"
+    priority: Count = 0
+    reclaimable: bool | None = None
+    capability: ResourceList = {}
+    deserved: ResourceList = {}
+    guarantee: Guarantee = Guarantee()
+    dequeue_strategy: Annotated[Literal["fifo", "traverse"], STORED_DEFAULT] = "traverse"
+
+
+class ObservedCondition(Condition, frozen=True):
+    observed_generation: int = 0
+
+
+class NamespaceQueueStatus(QueueStatus, frozen=True):
+    conditions: tuple[ObservedCondition, ...] = ()
+
+
+class NamespaceQueue(Manifest, frozen=True):
+    """A queue that a namespace keeps for itself, below a cluster Queue."""
+
+    spec: NamespaceQueueSpec = NamespaceQueueSpec()
+    status: NamespaceQueueStatus = NamespaceQueueStatus()

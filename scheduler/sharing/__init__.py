@@ -1,0 +1,1 @@
+"""Who may use which queue. The engine, admission and the controllers all ask here."""

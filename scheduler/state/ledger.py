@@ -1,0 +1,66 @@
+"""The fairshare ledger: how much each namespace has used of each queue, with the past fading."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+
+#: An idle account that has faded below this many resource-seconds is closed.
+NEGLIGIBLE = 0.01
+
+
+class Account(msgspec.Struct, frozen=True):
+    """Amounts are in whole units of the resource: GPUs, or CPUs."""
+
+    queue: str
+    namespace: str
+    resource: str
+    #: Decayed resource-seconds as of `at`, and what the namespace has been holding since.
+    usage: float
+    running: float
+    at: float
+
+    def as_of(self, now: float, half_life: float) -> "Account":
+        """Closed-form, so that it makes no difference how often this is done."""
+        kept = 0.5 ** (max(0.0, now - self.at) / half_life)
+        usage = self.usage * kept + self.running * half_life / math.log(2) * (1 - kept)
+        return msgspec.structs.replace(self, usage=usage, at=max(now, self.at))
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._accounts: dict[tuple[str, str], Account] = {}
+
+    def usage(self, queue: str, namespace: str, resource: str, now: float, half_life: float) -> float:
+        account = self._accounts.get((queue, namespace))
+        return account.as_of(now, half_life).usage if account and account.resource == resource else 0.0
+
+    def set_running(
+        self, queue: str, namespace: str, resource: str, running: float, now: float, half_life: float
+    ) -> None:
+        usage = self.usage(queue, namespace, resource, now, half_life)
+        if running or usage >= NEGLIGIBLE:
+            self._accounts[queue, namespace] = Account(queue, namespace, resource, usage, running, now)
+        else:
+            self._accounts.pop((queue, namespace), None)
+
+    def keys(self) -> list[tuple[str, str]]:
+        return list(self._accounts)
+
+    def accounts(self, now: float, half_life: float) -> list[Account]:
+        return [self._accounts[key].as_of(now, half_life) for key in sorted(self._accounts)]
+
+    def restore(self, saved: Iterable[Account], since: float, now: float, half_life: float) -> None:
+        """Adds accounts that were saved before this ledger began, at `since`.
+
+        What a namespace held both then and now is taken to have run in between.
+        """
+        for old in saved:
+            key = old.queue, old.namespace
+            current = self._accounts.get(key, Account(*key, old.resource, 0.0, 0.0, now)).as_of(now, half_life)
+            if current.resource == old.resource:
+                bridged = msgspec.structs.replace(old, running=min(old.running, current.running)).as_of(
+                    since, half_life
+                )
+                past = msgspec.structs.replace(bridged, running=0.0).as_of(now, half_life).usage
+                self._accounts[key] = msgspec.structs.replace(current, usage=current.usage + past)
