@@ -35,7 +35,7 @@ def job_problems(job: Job) -> list[ManifestError]:
         _task_problems(job),
         _dependency_problems(spec.tasks),
         policy_problems(spec.policies, "spec.policies"),
-        plugin_problems(spec),
+        plugin_problems(spec, job.metadata.name),
         _volume_problems(spec.volumes),
         _topology_problems(spec.network_topology, "spec.networkTopology"),
     )
