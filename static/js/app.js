@@ -1,11 +1,13 @@
 // Every page works without these modules; they keep it current and add the keyboard.
 import { startCharts } from "./chart.js";
+import { startCopy } from "./copy.js";
 import { startFilters } from "./filters.js";
 import { startKeyboard } from "./keyboard.js";
 import { startLive } from "./live.js";
 import { startTree } from "./tree.js";
 
 startKeyboard();
+startCopy();
 if (document.getElementById("live")) {
   startLive();
   startFilters();
