@@ -44,6 +44,8 @@ INSTALLED_APPS = [
     "dashboard",
     "controlplane.accounts",
     "controlplane.mirror",
+    "controlplane.tenants",
+    "controlplane.audit",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",

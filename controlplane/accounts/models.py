@@ -11,6 +11,7 @@ from django.utils import timezone
 class Role(models.TextChoices):
     ADMIN = "admin"
     VIEWER = "viewer"
+    NONE = "none", "Only their tenants"
 
 
 class Scope(models.TextChoices):
@@ -19,7 +20,7 @@ class Scope(models.TextChoices):
 
 
 class UserManager(BaseUserManager["User"]):
-    def create_user(self, username: str, password: str | None = None, role: str = Role.VIEWER) -> "User":
+    def create_user(self, username: str, password: str | None = None, role: str = Role.NONE) -> "User":
         user = User(username=User.normalize_username(username), role=role)
         user.set_password(password)
         user.save()
@@ -30,11 +31,11 @@ class UserManager(BaseUserManager["User"]):
 
 
 class User(AbstractBaseUser):
-    """The role alone decides what a user may do; Django's groups and per-model permissions are not used."""
+    """The role and memberships decide what a user may do; Django's groups and permissions are not used."""
 
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     email = models.EmailField(blank=True)
-    role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
+    role = models.CharField(max_length=16, choices=Role, default=Role.NONE)
     is_active = models.BooleanField("active", default=True)
     date_joined = models.DateTimeField(default=timezone.now, editable=False)
 

@@ -9,17 +9,51 @@ from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, Validatio
 from controlplane.accounts.models import User
 from controlplane.cluster.connection import current_cluster
 from controlplane.cluster.port import Cluster, ClusterError, Refused
+from controlplane.selectors.scope import namespaces_of, tenants_of
 from controlplane.services.errors import ClusterDown
+from controlplane.tenants.models import MemberRole, Tenant
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
+LABEL_NAME = re.compile(rf"(?=.{{1,63}}\Z){_LABEL}")
+LABEL_RULE = "Use at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit."
 OBJECT_NAME = re.compile(rf"(?=.{{1,253}}\Z){SUBDOMAIN}")
 NAME_RULE = "Use at most 253 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit."
 
 
 def require_admin(actor: User, action: str) -> None:
-    if not (actor.is_authenticated and actor.is_admin):
+    if not _is_admin(actor):
         raise PermissionDenied(f"Only an admin can {action}.")
+
+
+def may_own(actor: User, tenant: Tenant) -> bool:
+    """Whether the actor may do what the tenant's owners may."""
+    return _is_admin(actor) or tenants_of(actor, role=MemberRole.OWNER).filter(pk=tenant.pk).exists()
+
+
+def require_owner(actor: User, tenant: Tenant, action: str) -> None:
+    if not may_own(actor, tenant):
+        raise PermissionDenied(f"Only an admin or an owner of {tenant.name} can {action}.")
+
+
+def require_tenant_owner(actor: User, namespace: str) -> None:
+    """An admin passes. The refusal is the same for another tenant's namespace as for one that does not exist."""
+    if not (_is_admin(actor) or namespace in namespaces_of(actor, role=MemberRole.OWNER)):
+        raise PermissionDenied("Only an admin or an owner of the namespace's tenant can do that.")
+
+
+def require_tenant_member(actor: User, namespace: str, action: str) -> None:
+    """An admin passes."""
+    if not (_is_admin(actor) or namespace in namespaces_of(actor)):
+        raise PermissionDenied(f"Only an admin or a member of the namespace's tenant can {action}.")
+
+
+def tenant_of_namespace(namespace: str) -> Tenant | None:
+    return Tenant.objects.filter(namespaces__name=namespace).first()
+
+
+def _is_admin(actor: User) -> bool:
+    return actor.is_authenticated and actor.is_admin
 
 
 @contextmanager

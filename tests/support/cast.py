@@ -1,13 +1,16 @@
 """The people in every test of permissions. A folder's conftest imports the fixtures."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import pytest
+from django.contrib.auth.hashers import make_password
 from django.test import Client
 
 from controlplane.accounts.models import Role, Scope, User
 from controlplane.accounts.services import issue_token
 from controlplane.cluster.connection import use_cluster
+from controlplane.tenants.models import MemberRole, Tenant
 
 PASSWORD = "a long test password"
 
@@ -16,9 +19,19 @@ PASSWORD = "a long test password"
 class Cast:
     admin: User
     viewer: User
+    #: `owner` and `member` belong to it. Its namespace and its default quota are "vision" too.
+    tenant: Tenant
+    owner: User
+    member: User
+    #: The same, as "speech".
+    other_tenant: Tenant
+    other_owner: User
+    other_member: User
+    #: Has no role and no tenant.
+    outsider: User
 
     def browser(self, who, **options):
-        """A client that is signed in as "admin" or "viewer", or not at all for "anonymous"."""
+        """A client that is signed in as that user, such as "admin", or not at all for "anonymous"."""
         client = Client(**options)
         if who != "anonymous":
             client.force_login(getattr(self, who))
@@ -33,11 +46,34 @@ class Cast:
         return Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {secret}"})
 
 
+@cache
+def _hashed_password():
+    return make_password(PASSWORD)
+
+
+def _user(name, role=Role.NONE):
+    return User.objects.create(username=name, role=role, password=_hashed_password())
+
+
+def _tenant(name, owner, member):
+    tenant = Tenant.objects.create(name=name, display_name=name.title(), groups=[f"{name}-team"])
+    tenant.namespaces.create(name=name)
+    tenant.quotas.create(name=name, is_default=True)
+    people = [_user(owner), _user(member)]
+    for user, role in zip(people, (MemberRole.OWNER, MemberRole.MEMBER), strict=True):
+        tenant.memberships.create(user=user, role=role)
+    return tenant, *people
+
+
 @pytest.fixture
 def cast(db):
+    """Only in the database: `onboard` puts the tenants in a cluster."""
     return Cast(
-        admin=User.objects.create_user("admin", PASSWORD, Role.ADMIN),
-        viewer=User.objects.create_user("viewer", PASSWORD, Role.VIEWER),
+        _user("admin", Role.ADMIN),
+        _user("viewer", Role.VIEWER),
+        *_tenant("vision", "olga", "mateo"),
+        *_tenant("speech", "sunita", "sergei"),
+        _user("outsider"),
     )
 
 
