@@ -30,6 +30,7 @@ from scheduler.resources import (
     total_of,
     without_quota_keys,
 )
+from scheduler.sharing.tenancy import Tenancy
 from scheduler.workloads.jobs import task_minimum, with_defaults
 
 TIMELINE_LENGTH = 20
@@ -95,7 +96,7 @@ def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
     return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns)}
 
 
-def job_row(parts: JobParts, stored: Row | None, now: datetime) -> Row:
+def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime) -> Row:
     report, subject = parts.report, parts.job or parts.group
     row = identity_columns(subject or Manifest(ObjectMeta(name=parts.group_name, namespace=parts.namespace)))
     past = stored if stored and stored["uid"] == row["uid"] else {}
@@ -113,12 +114,14 @@ def job_row(parts: JobParts, stored: Row | None, now: datetime) -> Row:
         pending = requested
     if state in (*ENDED_STATES, JobState.SUSPENDED):
         pending = {}
-    row |= _gang_columns(parts) | _owner_columns(subject) | _task_columns(parts.job)
+    row |= _gang_columns(parts, tenancy) | owner_columns(subject) | _task_columns(parts.job)
     row |= {
         "key": storable_name(row_key(kind, row["key"])),
         "name": storable_name(row["name"]),
         "namespace": parts.namespace,
+        "tenant": tenancy.tenant_of(parts.namespace),
         "kind": kind,
+        "other_scheduler": "",
         "group": storable_name(parts.group_name),
         "state": state,
         "gpus": clamped(gpus_in(requested)),
@@ -138,7 +141,7 @@ def job_row(parts: JobParts, stored: Row | None, now: datetime) -> Row:
         "reasons": reasons,
         "manifest": _manifest(subject),
     }
-    row["timeline"] = _timeline(row, past, now)
+    row["timeline"] = timeline(row, past, now)
     return row
 
 
@@ -152,6 +155,9 @@ def _state(parts: JobParts) -> JobState:
         enough = counts.succeeded >= max(1, group.spec.min_member)
         if counts.phase == "Completed" or (idle and (counts.failed or enough)):
             return JobState.FAILED if counts.failed and not enough else JobState.SUCCEEDED
+    # A PodGroup goes on saying Running after its pods have failed or been evicted.
+    if report and report.ready == report.succeeded and (report.waiting_pods or (report.failed and not report.ready)):
+        return JobState.WAITING
     if report and (report.reasons or report.started):
         return JobState.RUNNING if report.started else JobState.WAITING
     return JobState.RUNNING if "Running" in (phase, group.status.phase) else JobState.WAITING
@@ -168,7 +174,7 @@ def _reasons(parts: JobParts, state: JobState) -> list[Json]:
     return [reason.as_data() for reason in reasons]
 
 
-def _gang_columns(parts: JobParts) -> Row:
+def _gang_columns(parts: JobParts, tenancy: Tenancy) -> Row:
     job, group, report, status = parts.job, parts.readable_group, parts.report, parts.status
     counts = status if job else group.status
     if isinstance(job, Job):
@@ -176,8 +182,9 @@ def _gang_columns(parts: JobParts) -> Row:
         minimum = job.spec.min_available or sum(task.replicas for task in job.spec.tasks)
     else:
         queue, minimum = group.spec.queue if group is parts.group else "", group.spec.min_member
+    named = tenancy.queue_for(parts.namespace, queue) if job or group is parts.group else ""
     return {
-        "queue": storable_name(queue or (report.queue if report else "")),
+        "queue": storable_name(named or (report.queue if report else "")),
         "phase": (status.state.phase if job else report.phase if report else group.status.phase) or "Pending",
         "priority": report.priority if report else 0,
         "ready": report.ready if report else counts.running + counts.succeeded,
@@ -185,7 +192,7 @@ def _gang_columns(parts: JobParts) -> Row:
     }
 
 
-def _owner_columns(subject: Manifest | None) -> Row:
+def owner_columns(subject: Manifest | None) -> Row:
     if not (subject and (owner := subject.metadata.controller)):
         return {"owner": "", "known_as": ""}
     kind, name = owner.kind, storable_name(owner.name)
@@ -233,7 +240,7 @@ def _start_time(parts: JobParts) -> datetime | None:
     return min((time for time in times if time), default=None)
 
 
-def _timeline(row: Row, past: Row, now: datetime) -> list[Json]:
+def timeline(row: Row, past: Row, now: datetime) -> list[Json]:
     state = row["state"]
     note = row["reason_title"] if state == JobState.WAITING and row["reason_code"] != STARTING else ""
     entries = list(past.get("timeline", ())) or [_entry(row["created_at"], JobState.WAITING, note)]

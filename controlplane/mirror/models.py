@@ -35,7 +35,21 @@ class Mirrored(models.Model):
 
 
 class Queue(Mirrored):
+    """A cluster Queue, whose key is its name, or a NamespaceQueue, whose key is `namespace/name`."""
+
+    #: "" for a cluster Queue.
+    namespace = models.TextField(blank=True, default="", db_index=True)
+    #: The name of the tenant that it belongs to, or "".
+    tenant = models.TextField(blank=True, default="", db_index=True)
+    #: A key. "" for root, and for a cluster Queue that names no parent.
     parent = models.TextField(blank=True)
+    #: A NamespaceQueue's conditions, null until its controller has judged it. Null for a cluster Queue.
+    ready = models.BooleanField(null=True)
+    ready_reason = models.TextField(blank=True, default="")
+    ready_message = models.TextField(blank=True, default="")
+    authorized = models.BooleanField(null=True)
+    authorized_message = models.TextField(blank=True, default="")
+    allowed_namespaces = models.JSONField(default=list, blank=True)
     #: Open, Closed, Closing or Unknown.
     state = models.TextField()
     weight = models.IntegerField(default=1)
@@ -46,14 +60,19 @@ class Queue(Mirrored):
     capability = models.JSONField(default=dict)
     deserved = models.JSONField(default=dict)
     guarantee = models.JSONField(default=dict)
-    #: These four are the scheduler's account; see `scheduler.reports.QueueReport`.
+    #: These five are the scheduler's account; see `scheduler.reports.QueueReport`.
     allocated = models.JSONField(default=dict)
     inqueue = models.JSONField(default=dict)
     pending = models.JSONField(default=dict)
     limit = models.JSONField(default=dict)
+    effective_deserved = models.JSONField(default=dict)
     spec = models.JSONField(default=dict)
     #: The first version seen with this spec. Later ones differ only in status or metadata.
     spec_version = models.BigIntegerField(default=0)
+
+    @property
+    def kind(self) -> str:
+        return "NamespaceQueue" if self.namespace else "Queue"
 
 
 class JobState(models.TextChoices):
@@ -72,22 +91,30 @@ ENDED_STATES = (JobState.SUCCEEDED, JobState.FAILED, JobState.TERMINATED)
 class JobKind(models.TextChoices):
     JOB = "Job", "Job"
     POD_GROUP = "PodGroup", "PodGroup"
+    #: A GPU pod that another scheduler places in a tenant's namespace.
+    POD = "Pod", "Pod"
 
 
 class Job(Mirrored):
     """A Volcano Job with its PodGroup, a bare PodGroup, or pods whose group is missing (with no uid or manifest).
 
-    The key is `kind/namespace/name`, since a Job and a bare PodGroup may share a name.
+    In a tenant's namespaces, each GPU pod of another scheduler is one too. The key is `kind/namespace/name`, since
+    objects of different kinds may share a name.
     """
 
     namespace = models.TextField(db_index=True)
+    #: The name of its namespace's tenant, or "".
+    tenant = models.TextField(blank=True, default="", db_index=True)
     kind = models.TextField(choices=JobKind)
+    #: The name of the other scheduler that places it, or "".
+    other_scheduler = models.TextField(blank=True, default="")
     #: The name of its PodGroup, which its pods carry.
     group = models.TextField()
     #: What made it, as `Kind/name`, or "".
     owner = models.TextField(blank=True)
     #: The name of its owner, if its own is only a generated `podgroup-<uid>`.
     known_as = models.TextField(blank=True, default="")
+    #: A queue's key.
     queue = models.TextField(blank=True)
     state = models.TextField(choices=JobState)
     #: The phase of the Job, or of a bare PodGroup, as `kubectl` shows it.
@@ -149,7 +176,7 @@ class Job(Mirrored):
 
 
 class Pod(Mirrored):
-    """Only pods that name a PodGroup are mirrored."""
+    """Only pods that name a PodGroup, or are a job by themselves, are mirrored."""
 
     namespace = models.TextField()
     group = models.TextField()

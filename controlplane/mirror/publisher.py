@@ -15,16 +15,20 @@ from django.utils import timezone
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.mirror import models, tables
+from controlplane.mirror.foreign_pods import foreign_job_row, is_foreign_gpu_pod, lone_group
 from controlplane.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.mirror.models import JobKind
-from controlplane.mirror.rows import node_row, pod_row, queue_row, stored_queues
+from controlplane.mirror.queues import Owners, queue_row, stored_queues
+from controlplane.mirror.rows import node_row, pod_row
 from controlplane.mirror.tables import Row, storable_name
 from controlplane.runtime.health import Health
 from scheduler.manifests.batch import Job
-from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Manifest, Unreadable, object_key
 from scheduler.manifests.names import GROUP_NAME
+from scheduler.manifests.pod import Pod
 from scheduler.reports import Changes
+from scheduler.sharing.references import is_namespaced
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +38,7 @@ R = TypeVar("R")
 BATCH_ROWS = 250
 HEALTH_INTERVAL_S = 3.0
 BY_GROUP = "mirror-group"
+FOREIGN_BY_NAMESPACE = "mirror-foreign"
 
 
 @dataclass(slots=True)
@@ -46,6 +51,8 @@ class _Dirty:
     #: Keys of PodGroups, whose rows are looked up only when flushing.
     groups: set[str] = field(default_factory=set)
     reports: Changes = field(default_factory=Changes)
+    #: Whether a Queue's labels, annotations or spec changed, and so perhaps what belongs to which tenant.
+    owners: bool = False
 
 
 class Publisher:
@@ -55,7 +62,12 @@ class Publisher:
         self._queues, self._nodes, self._pods = cache.store(QUEUE), cache.store(NODE), cache.store(POD)
         self._jobs, self._groups = cache.store(JOB), cache.store(POD_GROUP)
         self._jobs.add_index(BY_GROUP, lambda job: [_group_key(job)])
-        self._stores = (self._queues, self._nodes, self._jobs, self._groups, self._pods)
+        self._pods.add_index(FOREIGN_BY_NAMESPACE, lambda pod: [pod.metadata.namespace] * is_foreign_gpu_pod(pod))
+        self._namespace_queues = cache.store(NAMESPACE_QUEUE)
+        self._owners = Owners([])
+        #: Those whose tenant or default queue has changed since their jobs were written.
+        self._moved_namespaces: set[str] = set()
+        self._stores = (self._queues, self._namespace_queues, self._nodes, self._jobs, self._groups, self._pods)
         self._lock = threading.Lock()
         self._incoming = _Dirty()
         self._unwritten = _Dirty().keys
@@ -91,10 +103,13 @@ class Publisher:
     def _mark(self, kind: str, old: Manifest | None, new: Manifest | None) -> None:
         with self._lock:
             dirty = self._incoming
+            dirty.owners |= kind == QUEUE.name and _ownership(old) != _ownership(new)
             for obj in filter(None, (old, new)):
                 if kind == POD.name:
                     if GROUP_NAME in obj.metadata.annotations:
                         dirty.keys[models.Pod].add(obj.key)
+                    elif is_foreign_gpu_pod(obj):
+                        _add_foreign(dirty.keys, obj)
                 elif kind == JOB.name:
                     dirty.keys[models.Job].add(row_key(JobKind.JOB, obj.key))
                     dirty.groups.update((_group_key(obj), obj.key))
@@ -103,13 +118,15 @@ class Publisher:
                     if owner := _owner_key(obj):
                         dirty.keys[models.Job].add(row_key(JobKind.JOB, owner))
                 else:
-                    dirty.keys[models.Queue if kind == QUEUE.name else models.Node].add(obj.key)
+                    dirty.keys[models.Node if kind == NODE.name else models.Queue].add(obj.key)
 
     def _take_incoming(self) -> None:
         with self._lock:
             taken, self._incoming = self._incoming, _Dirty()
         for model, keys in taken.keys.items():
             self._unwritten[model] |= keys
+        if taken.owners:
+            self._take_owners()
         _merge(self._reports.jobs, taken.reports.jobs)
         _merge(self._reports.queues, taken.reports.queues)
         _merge(self._reports.nodes, taken.reports.nodes)
@@ -119,6 +136,19 @@ class Publisher:
             self._unwritten[models.Job].add(row_key(JobKind.POD_GROUP, key))
             if job := self._job_of(key):
                 self._unwritten[models.Job].add(row_key(JobKind.JOB, job.key))
+
+    def _take_owners(self) -> None:
+        before, self._owners = self._owners.by_namespace(), Owners(self._queues.all())
+        self._moved_namespaces |= {namespace for namespace, _ in before.items() ^ self._owners.by_namespace().items()}
+        self._unwritten[models.Queue].update(each.key for each in (*self._queues.all(), *self._namespace_queues.all()))
+
+    def _mark_moved(self) -> None:
+        for namespace in self._moved_namespaces:
+            for model in (models.Queue, models.Job):
+                self._unwritten[model].update(model.objects.filter(namespace=namespace).values_list("key", flat=True))
+            for pod in self._pods.lookup(FOREIGN_BY_NAMESPACE, namespace):
+                _add_foreign(self._unwritten, pod)
+        self._moved_namespaces.clear()
 
     def _write_health(self, health: Health) -> None:
         written_at = self._health_written_at
@@ -143,6 +173,7 @@ class Publisher:
             for model, keys in self._unwritten.items():
                 keys.update(model._default_manager.values_list("key", flat=True))
             self._swept = True
+        self._mark_moved()
         for model, keys in self._unwritten.items():
             remaining = iter(list(keys))
             while (batch := list(islice(remaining, BATCH_ROWS))) and keep_going():
@@ -168,21 +199,35 @@ class Publisher:
     def _row_maker(self, model: type[models.Mirrored], keys: list[str]) -> Callable[[str], Row | None]:
         reports = self._reports
         if model is models.Pod:
-            return lambda key: pod_row(pod) if (pod := _find(self._pods, key)) else None
+            return self._pod_row
         if model is models.Node:
             return lambda key: node_row(node, reports.nodes.get(key)) if (node := _find(self._nodes, key)) else None
         if model is models.Queue:
             queues = stored_queues(keys)
             return lambda key: (
-                queue_row(queue, reports.queues.get(key), queues.get(key))
-                if (queue := _find(self._queues, key))
+                queue_row(queue, self._owners, reports.queues.get(key), queues.get(key))
+                if (queue := _find(self._namespace_queues if is_namespaced(key) else self._queues, key))
                 else None
             )
         jobs, now = stored_jobs([storable_name(key) for key in keys]), timezone.now()
-        return lambda key: job_row(parts, jobs.get(storable_name(key)), now) if (parts := self._parts(key)) else None
+        return lambda key: self._job_row(key, jobs.get(storable_name(key)), now)
 
-    def _parts(self, key_of_row: str) -> JobParts | None:
+    def _pod_row(self, key: str) -> Row | None:
+        if (pod := _find(self._pods, key)) and (group := pod.metadata.annotations.get(GROUP_NAME)):
+            return pod_row(pod, group)
+        return pod_row(foreign, lone_group(foreign)) if (foreign := self._foreign_pod(key)) else None
+
+    def _foreign_pod(self, key: str) -> Pod | None:
+        pod: Pod | None = self._pods.get(key)
+        return pod if pod and self._owners.tenant_of(pod.metadata.namespace) and is_foreign_gpu_pod(pod) else None
+
+    def _job_row(self, key_of_row: str, stored: Row | None, now: datetime) -> Row | None:
         kind, _, key = key_of_row.partition("/")
+        if kind == JobKind.POD:
+            return foreign_job_row(pod, self._owners, stored, now) if (pod := self._foreign_pod(key)) else None
+        return job_row(parts, self._owners, stored, now) if (parts := self._parts(kind, key)) else None
+
+    def _parts(self, kind: str, key: str) -> JobParts | None:
         job = None
         if kind == JobKind.JOB:
             if not (job := _find(self._jobs, key)):
@@ -209,6 +254,15 @@ class Publisher:
 
 def _find(store: Store[M], key: str) -> M | Unreadable | None:
     return store.get(key) or store.unreadable(key)
+
+
+def _ownership(queue: Manifest | None) -> object:
+    return queue and (queue.metadata.labels, queue.metadata.annotations, getattr(queue, "spec", None))
+
+
+def _add_foreign(keys: dict[type[models.Mirrored], set[str]], pod: Manifest) -> None:
+    keys[models.Pod].add(pod.key)
+    keys[models.Job].add(row_key(JobKind.POD, pod.key))
 
 
 def _group_key(job: Manifest) -> str:

@@ -1,55 +1,19 @@
-"""Queues, nodes and pods as rows of the mirror."""
+"""Nodes and pods as rows of the mirror."""
 
-from collections.abc import Collection
-
-from controlplane.mirror import models
 from controlplane.mirror.models import NodeState
 from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
-from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import ManifestError, ResourceList, Unreadable
-from scheduler.manifests.names import GPU_MODEL, GROUP_NAME, TASK_SPEC
+from scheduler.manifests.names import GPU_MODEL, TASK_SPEC
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import Queue
-from scheduler.reports import NodeReport, QueueReport
+from scheduler.reports import NodeReport
 from scheduler.resources import Amounts, gpus_in, parse_amounts, pod_request
-
-#: The columns of a queue that only the scheduler knows.
-QUEUE_REPORT_COLUMNS = ("allocated", "inqueue", "pending", "limit")
-
-
-def stored_queues(names: Collection[str]) -> dict[str, Row]:
-    """What `queue_row` needs of the rows that are there."""
-    rows = models.Queue.objects.filter(key__in=names).values("key", "uid", "spec", "spec_version")
-    return {row["key"]: dict(row) for row in rows}
-
-
-def queue_row(obj: Queue | Unreadable, report: QueueReport | None, stored: Row | None) -> Row:
-    problems = [obj.error] if isinstance(obj, Unreadable) else []
-    queue = Queue() if isinstance(obj, Unreadable) else obj
-    spec, row = queue.spec, identity_columns(obj)
-    row |= {
-        "parent": spec.parent,
-        "state": queue.status.state or ("Unknown" if problems else "Open"),
-        "weight": spec.weight,
-        "priority": spec.priority,
-        "reclaimable": spec.reclaimable is not False,
-        "capability": _amounts(spec.capability, "spec.capability", problems),
-        "deserved": _amounts(spec.deserved, "spec.deserved", problems),
-        "guarantee": _amounts(spec.guarantee.resource, "spec.guarantee.resource", problems),
-        "problem": "; ".join(problems),
-        "spec": plain(spec),
-        "spec_version": row["version"],
-    }
-    if stored and (stored["uid"], stored["spec"]) == (row["uid"], row["spec"]):
-        row["spec_version"] = stored["spec_version"]
-    return row | {column: getattr(report, column) if report else {} for column in QUEUE_REPORT_COLUMNS}
 
 
 def node_row(obj: Node | Unreadable, report: NodeReport | None) -> Row:
     problems = [obj.error] if isinstance(obj, Unreadable) else []
     node = Node() if isinstance(obj, Unreadable) else obj
-    allocatable = _amounts(node.status.allocatable, "status.allocatable", problems)
+    allocatable = readable_amounts(node.status.allocatable, "status.allocatable", problems)
     allocated = report.allocated if report else {}
     if problems:
         state = NodeState.UNREADABLE
@@ -59,7 +23,7 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None) -> Row:
         state = NodeState.CORDONED if node.spec.unschedulable else NodeState.READY
     # A device that fails lowers `allocatable` but not `capacity`, and its pod may still hold it.
     usable, held = clamped(gpus_in(allocatable)), clamped(gpus_in(allocated))
-    gpus = max(usable, held, clamped(gpus_in(_amounts(node.status.capacity, "status.capacity", []))))
+    gpus = max(usable, held, clamped(gpus_in(readable_amounts(node.status.capacity, "status.capacity", []))))
     free = max(0, usable - held) if state == NodeState.READY else 0
     return identity_columns(obj) | {
         "state": state,
@@ -77,10 +41,8 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None) -> Row:
     }
 
 
-def pod_row(pod: Pod | Unreadable) -> Row | None:
+def pod_row(pod: Pod | Unreadable, group: str) -> Row:
     meta = pod.metadata
-    if not (group := meta.annotations.get(GROUP_NAME)):
-        return None
     row = identity_columns(pod) | {
         "namespace": meta.namespace,
         "group": storable_name(group),
@@ -100,7 +62,7 @@ def pod_row(pod: Pod | Unreadable) -> Row | None:
     return row
 
 
-def _amounts(quantities: ResourceList, field: str, problems: list[str]) -> Amounts:
+def readable_amounts(quantities: ResourceList, field: str, problems: list[str]) -> Amounts:
     try:
         return parse_amounts(quantities, field)
     except ManifestError as error:

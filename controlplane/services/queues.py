@@ -17,7 +17,7 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.controllers.writer import merge_patch
 from controlplane.mirror import tables
 from controlplane.mirror.models import Queue
-from controlplane.mirror.rows import QUEUE_REPORT_COLUMNS, queue_row, stored_queues
+from controlplane.mirror.queues import REPORT_COLUMNS, Owners, queue_row, stored_queues
 from controlplane.selectors import get_queue
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import StaleEdit, WrongState
@@ -148,7 +148,7 @@ def _same_spec_since(seen_version: str, row: Queue, live: Json) -> bool:
     """A busy queue's status changes every few seconds. That alone must not make every edit stale."""
     if seen_version == live["metadata"]["resourceVersion"]:
         return True
-    now = queue_row(_typed(live), None, None)
+    now = queue_row(_typed(live), Owners([]), None, None)
     same = (row.uid, row.spec) == (now["uid"], now["spec"]) and not now["problem"]
     return same and row.spec_version <= tables.version_number(seen_version) <= now["version"]
 
@@ -192,6 +192,6 @@ def _typed(document: Json) -> scheduling.Queue | Unreadable:
 
 def _mirror(document: Json) -> Queue:
     queue = _typed(document)
-    row = queue_row(queue, None, stored_queues([queue.key]).get(queue.key))
-    tables.write(Queue, [row], keep=QUEUE_REPORT_COLUMNS)
+    row = queue_row(queue, Owners([]), None, stored_queues([queue.key]).get(queue.key))
+    tables.write(Queue, [row], keep=REPORT_COLUMNS)
     return Queue.objects.filter(key=queue.key).first() or Queue(**row)
