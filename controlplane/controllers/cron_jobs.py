@@ -9,6 +9,7 @@ from controlplane.controllers.cron_plan import plan_cron_job
 from controlplane.controllers.job_maker import JobMaker
 from scheduler.manifests.cron import CronJob
 from scheduler.manifests.kinds import CRON_JOB
+from scheduler.manifests.names import FAILED_CREATE
 
 #: Timers do not follow the wall clock when it is set, or while the machine sleeps.
 LONGEST_SLEEP_S = 60.0
@@ -36,7 +37,7 @@ class CronJobController(JobMaker):
         self.write_status(cron, cron.status, status)
         self.remove(cron, plan.expired)
         if refusal:
-            self.complaints.make(key, cron, "FailedCreate", refusal)
+            self.complaints.make(key, cron, FAILED_CREATE, refusal)
             raise Retry
         if plan.warning:
             self.complaints.make(key, cron, *plan.warning)

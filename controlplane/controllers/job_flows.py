@@ -12,7 +12,7 @@ from scheduler.manifests.batch import Job
 from scheduler.manifests.flow import JobFlow, JobTemplate
 from scheduler.manifests.kinds import JOB, JOB_FLOW, JOB_TEMPLATE
 from scheduler.manifests.meta import Manifest, object_key
-from scheduler.manifests.names import CREATED_BY_JOB_TEMPLATE
+from scheduler.manifests.names import CREATED_BY_JOB_TEMPLATE, FAILED_CREATE
 
 _BY_TEMPLATE = "controllers/jobtemplate"
 
@@ -47,7 +47,7 @@ class JobFlowController(JobMaker):
         self._forget_departed(key, len(departed))
         self.remove(flow, plan.unwanted)
         if refusals:
-            self.complaints.make(key, flow, "FailedCreate", refusals[0])
+            self.complaints.make(key, flow, FAILED_CREATE, refusals[0])
             raise Retry
         if plan.problem:
             self.complaints.make(key, flow, "InvalidJobFlow", plan.problem)

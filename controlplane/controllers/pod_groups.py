@@ -13,7 +13,7 @@ from scheduler.manifests.apps import PodOwner
 from scheduler.manifests.codec import read, to_json
 from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind
 from scheduler.manifests.meta import Manifest, ManifestError, OwnerReference, object_key
-from scheduler.manifests.names import GROUP_NAME, SCHEDULER_NAME
+from scheduler.manifests.names import FAILED_CREATE, GROUP_NAME, SCHEDULER_NAME
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.workloads.pods import (
@@ -82,7 +82,7 @@ class PodGroupController(Controller):
             else:
                 self._create(key, model, again=not newcomers)
         except (ManifestError, Refused) as error:
-            self._complaints_made.make(key, model, "FailedCreate", f"Cannot make the pod's PodGroup: {error}")
+            self._complaints_made.make(key, model, FAILED_CREATE, f"Cannot make the pod's PodGroup: {error}")
             raise Retry from error
         join = partial(self.writer.patch, key, merge={"metadata": {"annotations": {GROUP_NAME: name}}})
         list((self._pool.map if len(newcomers) > 1 else map)(join, newcomers[:PODS_PER_TURN]))

@@ -15,7 +15,7 @@ from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.job import commands, ledger
 from controlplane.controllers.job.incidents import restarts
 from controlplane.controllers.job.maker import WRITES_PER_TURN, Maker, job_of
-from controlplane.controllers.job.plan import ACTIVE_PHASES, INVALID, JobPlan, plan_job
+from controlplane.controllers.job.plan import ACTIVE_PHASES, JobPlan, plan_job
 from controlplane.controllers.job.status import FINISHED, with_reason
 from controlplane.controllers.job_objects import JobObjects
 from controlplane.controllers.writer import merge_patch
@@ -25,6 +25,7 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.core import PriorityClass
 from scheduler.manifests.kinds import COMMAND, JOB, POD, POD_GROUP, PRIORITY_CLASS, Kind
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
+from scheduler.manifests.names import FAILED_CREATE, INVALID_JOB, WAITING_FOR_OBJECTS
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.workloads.dependencies import is_ready
@@ -34,7 +35,6 @@ PARALLEL_WRITES = 16
 #: A far-off wake-up is taken in steps, since the queue's clock is not the one that timestamps follow.
 LONGEST_SLEEP_S = 3600.0
 _BY_JOB = "controllers/job"
-_FAILED_CREATE = "FailedCreate"
 _ROUTINE = ("CommandIssued", "TaskCompleted", "WaitingForTasks")
 
 
@@ -140,11 +140,11 @@ class JobController(Controller):
         """Returns the reason and message of whatever stands in the way."""
         try:
             if wait := self._objects.ensure(job):
-                return "WaitingForObjects", wait
+                return WAITING_FOR_OBJECTS, wait
         except Refused as error:
-            return _FAILED_CREATE, f"Cannot make the objects of the Job's plugins and volumes: {error}"
+            return FAILED_CREATE, f"Cannot make the objects of the Job's plugins and volumes: {error}"
         refusal = self._maker.keep_group(job, group, wanted) or self._maker.make_pods(job, plan.missing)
-        return (_FAILED_CREATE, refusal) if refusal else None
+        return (FAILED_CREATE, refusal) if refusal else None
 
     def _write_status(self, job: Job, status: JobStatus, *, relayed: bool) -> None:
         if status == job.status:
@@ -165,9 +165,9 @@ class JobController(Controller):
         live = self.cluster.get(JOB, job.metadata.namespace, job.metadata.name)
         message = shortened(job.error)
         if _phase(live) in ACTIVE_PHASES and _state(live).get("message") != message:
-            state = {"phase": _phase(live) or "Pending", "reason": INVALID, "message": message}
+            state = {"phase": _phase(live) or "Pending", "reason": INVALID_JOB, "message": message}
             self.writer.patch(job.key, job, {"status": {"state": state}}, status=True, if_unchanged=True)
-            self.writer.event(job, "Warning", INVALID, message)
+            self.writer.event(job, "Warning", INVALID_JOB, message)
 
     def _job_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         # A Job that is gone may leave Commands to clear away.

@@ -29,6 +29,7 @@ from controlplane.controllers.job.status import (
 from scheduler.manifests.batch import Job, JobPhase, JobStatus, TaskSpec
 from scheduler.manifests.bus import Command
 from scheduler.manifests.meta import Manifest
+from scheduler.manifests.names import INVALID_JOB
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.workloads.dependencies import startable_tasks
@@ -36,7 +37,6 @@ from scheduler.workloads.jobs import pod_group_of, total_replicas
 from scheduler.workloads.validation import job_problems
 
 ACTIVE_PHASES = (None, "Pending", "Running")
-INVALID = "InvalidJob"
 _STOPS: dict[str, JobPhase] = {"AbortJob": "Aborting", "CompleteJob": "Completing", "TerminateJob": "Terminating"}
 _ENDS: dict[str | None, JobPhase] = {"Aborting": "Aborted", "Completing": "Completed", "Terminating": "Terminated"}
 
@@ -82,7 +82,7 @@ def plan_job(
         return _plan_end(roster, group, now)
     if problems := job_problems(job):
         status = in_phase(job, job.status, phase or "Pending", now)
-        return JobPlan(with_reason(status, INVALID, "; ".join(map(str, problems))))
+        return JobPlan(with_reason(status, INVALID_JOB, "; ".join(map(str, problems))))
     return _plan_active(roster, group, ledger, priorities, now)
 
 
