@@ -17,6 +17,7 @@ _QUEUE = _column("QUEUE", ".spec.queue", wide=True)
 _SHORT_NAMES = {
     kinds.POD_GROUP: ["pg", "podgroup-v1beta1"],
     kinds.QUEUE: ["q", "queue-v1beta1"],
+    kinds.NAMESPACE_QUEUE: ["nq"],
     kinds.JOB: ["vcjob", "vj"],
     kinds.CRON_JOB: ["cronvcjob", "cronvj"],
     kinds.JOB_FLOW: ["jf"],
@@ -33,6 +34,13 @@ _COLUMNS = {
         _column("REASON", '.status.conditions[?(@.type=="Unschedulable")].message', wide=True),
     ],
     kinds.QUEUE: [_column("PARENT", ".spec.parent"), _column("STATE", ".status.state"), _AGE],
+    kinds.NAMESPACE_QUEUE: [
+        _column("PARENT", ".spec.parent"),
+        _column("STATE", ".status.state"),
+        _AGE,
+        _column("READY", '.status.conditions[?(@.type=="Ready")].status'),
+        _column("REASON", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+    ],
     kinds.CRON_JOB: [
         _AGE,
         _column("SCHEDULE", ".spec.schedule"),

@@ -56,6 +56,10 @@ CRD = Kind(
     has_status=True,
 )
 
+RBAC = "rbac.authorization.k8s.io/v1"
+ROLE = Kind(RBAC, "Role", "roles")
+ROLE_BINDING = Kind(RBAC, "RoleBinding", "rolebindings")
+
 RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas", ResourceQuota, has_status=True)
 DISRUPTION_BUDGET = Kind(
     "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", PodDisruptionBudget, has_status=True

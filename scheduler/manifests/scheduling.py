@@ -32,6 +32,7 @@ def stored_as(**rules: object) -> msgspec.Meta:
 ShortText = Annotated[str, stored_as(maxLength=253)]
 ObjectName = Annotated[str, stored_as(maxLength=253, pattern=f"^{_DNS_NAME}$")]
 QueueName = Annotated[str, STORED_DEFAULT, stored_as(maxLength=253, pattern=f"^(namespace/)?{_DNS_NAME}$")]
+ParentName = Annotated[str, STORED_DEFAULT, stored_as(maxLength=261, pattern=f"^(cluster/)?{_DNS_NAME}$")]
 Tier = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -143,7 +144,7 @@ class Queue(Manifest, frozen=True):
 
 
 class NamespaceQueueSpec(Part, frozen=True):
-    parent: Annotated[str, STORED_DEFAULT] = "cluster/default"
+    parent: ParentName = "cluster/default"
     state: Annotated[Literal["Open", "Closed"], STORED_DEFAULT] = "Open"
     priority: Count = 0
     reclaimable: bool | None = None

@@ -12,7 +12,7 @@ from controlplane.cluster.sandbox.pods import check_pod_update, check_quantities
 from controlplane.crds import is_custom
 from controlplane.crds.schema import INT_OR_STRING, schema_of
 from scheduler.manifests.codec import convert
-from scheduler.manifests.kinds import NAMESPACE, NODE, POD, Kind
+from scheduler.manifests.kinds import NAMESPACE, NODE, POD, RBAC, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
 
 MAX_BYTES = 3 * 1024 * 1024
@@ -21,6 +21,7 @@ MAX_DEPTH = 100
 _WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DNS_LABEL = re.compile(rf"(?=.{{1,63}}$){_WORD}")
 _DNS_NAME = re.compile(rf"(?=.{{1,253}}$){_WORD}(\.{_WORD})*")
+_PATH_SEGMENT = re.compile(r"(?!\.\.?$)[^/%]+")
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 _TYPES: dict[str, type] = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
 
@@ -66,6 +67,8 @@ def checked(kind: Kind, document: Json, old: Json | None = None) -> Json:
             default_pod(document)
             if old:
                 check_pod_update(document, old)
+        elif kind is ROLE_BINDING and old and document.get("roleRef") != old.get("roleRef"):
+            raise ManifestError("roleRef", "cannot change roleRef")
         elif kind is NODE and "status" in document:
             status = document["status"]
             for field in ("capacity", "allocatable"):
@@ -81,7 +84,10 @@ def _check_metadata(kind: Kind, metadata: Json) -> None:
     typed = convert(metadata, ObjectMeta, "metadata")
     if not typed.name:
         raise ManifestError("metadata.name", "Required value: name or generateName is required")
-    if not (_DNS_LABEL if kind is NAMESPACE else _DNS_NAME).fullmatch(typed.name):
+    if kind.api_version == RBAC:
+        if not _PATH_SEGMENT.fullmatch(typed.name):
+            raise ManifestError("metadata.name", "may not be '.' or '..', nor contain '/' or '%'")
+    elif not (_DNS_LABEL if kind is NAMESPACE else _DNS_NAME).fullmatch(typed.name):
         raise ManifestError("metadata.name", "must be a short name of lower case letters, digits and inner '-'")
     for key, value in typed.labels.items():
         if not _LABEL_VALUE.fullmatch(value):
