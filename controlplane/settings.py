@@ -19,6 +19,8 @@ LOCAL: bool = env.bool("PUMICE_LOCAL", False)
 SANDBOX: bool = env.bool("PUMICE_SANDBOX", False)
 #: How many proxies in front of Pumice append to `X-Forwarded-For`.
 PROXIES: int = env.int("PUMICE_PROXIES", 0)
+#: What prices and costs are in. It is only a label.
+CURRENCY: str = env.str("PUMICE_CURRENCY", "USD")
 
 SECRET_KEY = env.str("PUMICE_SECRET_KEY", "") or stored_secret(DATA_DIR / "secret-key")
 ALLOWED_HOSTS = [host.strip() for host in env.list("PUMICE_ALLOWED_HOSTS", default=[])]
@@ -46,6 +48,7 @@ INSTALLED_APPS = [
     "controlplane.mirror",
     "controlplane.tenants",
     "controlplane.audit",
+    "controlplane.usage",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -1,0 +1,1 @@
+"""What outlives the jobs: booked runs of pods, prices, and the fairshare ledger."""

@@ -1,0 +1,36 @@
+"""Puts the bookkeeper on the thread that feeds the mirror."""
+
+from collections.abc import Callable
+
+from django.db import Error, connection
+
+from controlplane.cluster.cache import Cache
+from controlplane.mirror.publisher import Publisher
+from controlplane.runtime.health import Health
+from controlplane.usage.bookkeeper import Bookkeeper
+from scheduler.reports import Changes
+
+
+class BookingPublisher:
+    """The mirror's publisher, followed by the bookkeeper. A failure of one does not hold up the other."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._mirror, self._bookkeeper = Publisher(cache), Bookkeeper(cache)
+
+    def offer(self, changes: Changes) -> None:
+        self._mirror.offer(changes)
+
+    def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
+        try:
+            self._mirror.flush(health, keep_going)
+        finally:
+            try:
+                self._bookkeeper.flush(keep_going)
+            except Error:
+                # Django reconnects by itself only between requests.
+                connection.close()
+                raise
+
+    def close(self) -> None:
+        self._bookkeeper.close()
+        self._mirror.close()
