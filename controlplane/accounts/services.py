@@ -13,6 +13,8 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from controlplane.accounts.models import ApiToken, Role, Scope, SignInAttempt, SignInLink, User
+from controlplane.audit.services import Values, record_change
+from controlplane.tenants.models import Invitation
 
 TOKEN_PREFIX = "pumice_"
 LINK_LIFETIME = timedelta(hours=24)
@@ -33,19 +35,30 @@ def issue_token(
         raise PermissionDenied("Only an admin can issue a token for someone else.")
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
     prefix = secret[: len(TOKEN_PREFIX) + 4]
-    token = user.tokens.create(name=name, scope=scope, expires_at=expires_at, digest=_digest(secret), prefix=prefix)
+    token = user.tokens.create(name=name, scope=scope, expires_at=expires_at, digest=digest_of(secret), prefix=prefix)
     return token, secret
 
 
 def issue_admin_token() -> str:
     admin = _first_admin()
-    return issue_token(actor=admin, user=admin, name="pumice token", scope=Scope.WRITE)[1]
+    token, secret = issue_token(actor=admin, user=admin, name="pumice token", scope=Scope.WRITE)
+    record_token(admin, "create", token, before=None, after=token_values(token))
+    return secret
+
+
+def token_values(token: ApiToken) -> Values:
+    """For the audit log."""
+    return {"user": token.user.username, "name": token.name, "scope": token.scope, "expires_at": token.expires_at}
+
+
+def record_token(actor: User, action: str, token: ApiToken, *, before: Values | None, after: Values | None) -> None:
+    record_change(actor=actor, action=action, kind="Token", name=str(token), tenant=None, before=before, after=after)
 
 
 def check_token(secret: str) -> ApiToken | None:
     """The token, unless it is unknown, has expired or belongs to a deactivated user."""
     now = timezone.now()
-    token = ApiToken.objects.select_related("user").filter(digest=_digest(secret), user__is_active=True).first()
+    token = ApiToken.objects.select_related("user").filter(digest=digest_of(secret), user__is_active=True).first()
     if token is None or (token.expires_at and token.expires_at <= now):
         return None
     if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
@@ -64,12 +77,12 @@ def new_sign_in_path() -> str:
     admin, secret = _first_admin(), secrets.token_urlsafe(32)
     with transaction.atomic():
         admin.sign_in_links.all().delete()
-        admin.sign_in_links.create(digest=_digest(secret), expires_at=timezone.now() + LINK_LIFETIME)
+        admin.sign_in_links.create(digest=digest_of(secret), expires_at=timezone.now() + LINK_LIFETIME)
     return f"/sign-in/{secret}/"
 
 
 def redeem_sign_in_link(secret: str) -> User | None:
-    links = SignInLink.objects.filter(digest=_digest(secret), expires_at__gt=timezone.now(), user__is_active=True)
+    links = SignInLink.objects.filter(digest=digest_of(secret), expires_at__gt=timezone.now(), user__is_active=True)
     link = links.select_related("user").first()
     # Of two requests at once, only one deletes the row.
     return link.user if link and link.delete()[0] else None
@@ -98,6 +111,7 @@ def prune_expired() -> None:
     now = timezone.now()
     SignInLink.objects.filter(expires_at__lte=now).delete()
     SignInAttempt.objects.filter(at__lte=now - timedelta(days=1)).delete()
+    Invitation.objects.filter(expires_at__lte=now).delete()
     Session.objects.filter(expire_date__lte=now).delete()
 
 
@@ -124,6 +138,6 @@ def _first_admin() -> User:
     return admin
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     """The secrets have 256 random bits, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

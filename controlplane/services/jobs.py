@@ -9,20 +9,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import cast
 
-from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.admission import Admission
+from controlplane.audit.services import Values, record_change
 from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.mirror import tables
 from controlplane.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.mirror.models import Job, JobKind
 from controlplane.selectors import get_job
+from controlplane.selectors.scope import namespaces_of, tenants_of
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.submissions import as_new, name_taken, only_job, submission_problems
-from controlplane.services.writing import reaching_cluster, require_admin
+from controlplane.services.writing import reaching_cluster, require_tenant_member, tenant_of_namespace
+from controlplane.tenants.models import Tenant
 from scheduler.manifests import batch
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import JOB
@@ -40,12 +43,20 @@ class Submission:
     manifest: Json
 
 
-def submit_job(*, actor: User, documents: object, dry_run: bool = False) -> Submission:
-    """`documents` is a manifest, or what `parse_documents` gives. Refusals are keyed by the field's path."""
-    require_admin(actor, "submit jobs")
-    document = only_job(documents)
+def submit_job(*, actor: User, documents: object, dry_run: bool = False, namespace: str = "") -> Submission:
+    """`documents` is a manifest, or what `parse_documents` gives. Refusals are keyed by the field's path.
+
+    A manifest that names no namespace goes to `namespace`, or else to the actor's only one.
+    """
+    if not may_submit(actor):
+        raise PermissionDenied("Only an admin or a member of a tenant can submit jobs.")
+    own = [] if actor.is_admin else namespaces_of(actor)
+    document = only_job(documents, namespace or (own[0] if len(own) == 1 else ""))
+    if not actor.is_admin and document["metadata"]["namespace"] not in own:
+        raise _refusal([ManifestError("metadata.namespace", f"name one of your namespaces: {', '.join(own)}")])
+    confined_to = None if actor.is_admin else Tenant.objects.get(namespaces__name=document["metadata"]["namespace"])
     with reaching_cluster() as cluster:
-        if problems := submission_problems(cluster, document):
+        if problems := submission_problems(cluster, document, confined_to):
             raise _refusal(problems)
         document = Admission(cluster, None).review(JOB, "CREATE", document, None) or document
         try:
@@ -53,7 +64,14 @@ def submit_job(*, actor: User, documents: object, dry_run: bool = False) -> Subm
         except Conflict:
             meta = document["metadata"]
             raise _refusal([name_taken(meta["namespace"], meta.get("name", ""))]) from None
-    return Submission(Job(**_row(created)) if dry_run else _mirror(created), as_new(created))
+    if dry_run:
+        return Submission(Job(**_row(created)), as_new(created))
+    _record(actor, "submit", created, None, _values(created))
+    return Submission(_mirror(created), as_new(created))
+
+
+def may_submit(actor: User) -> bool:
+    return actor.is_authenticated and (actor.is_admin or tenants_of(actor).exists())
 
 
 def suspend_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
@@ -62,14 +80,14 @@ def suspend_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -
         if (phase := _phase(live)) not in SUSPENDABLE:
             why = "suspended already" if phase in RESUMABLE else f"{phase}, so there is nothing to suspend"
             raise WrongState(f"Job {name} is {why}.")
-        return _command(cluster, live, "AbortJob", actor, leaves=SUSPENDABLE)
+        return _command(cluster, live, "suspend", "AbortJob", actor, leaves=SUSPENDABLE)
 
 
 def resume_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
     with _live_job(actor, namespace, name, seen_uid, "resume") as (cluster, live):
         if (phase := _phase(live)) not in RESUMABLE:
             raise WrongState(f"Job {name} is {phase}, and only a suspended job can be resumed.")
-        return _command(cluster, live, "ResumeJob", actor, leaves=RESUMABLE)
+        return _command(cluster, live, "resume", "ResumeJob", actor, leaves=RESUMABLE)
 
 
 def delete_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> None:
@@ -78,17 +96,20 @@ def delete_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") ->
             cluster.delete(JOB, namespace, name, uid=live["metadata"]["uid"])
         except Conflict:
             raise _replaced(name) from None
+    _record(actor, "delete", live, _values(live), None)
     # A finalizer may keep it; the watch then brings its row back.
     tables.write(Job, [], gone=[row_key(JobKind.JOB, f"{namespace}/{name}")])
 
 
 @contextmanager
 def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) -> Iterator[tuple[Cluster, Json]]:
-    require_admin(actor, f"{verb} jobs")
+    if not may_submit(actor):
+        raise PermissionDenied(f"Only an admin or a member of the job's tenant can {verb} jobs.")
     row = get_job(actor=actor, namespace=namespace, name=name)
+    require_tenant_member(actor, row.namespace, f"{verb} jobs")
     if row.kind != JobKind.JOB:
         maker = row.owner or "whatever made its pods"
-        raise WrongState(f"{row.title} is a PodGroup, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
+        raise WrongState(f"{row.title} is a {row.kind}, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
     with reaching_cluster() as cluster:
         try:
             live = cluster.get(JOB, namespace, name)
@@ -101,9 +122,24 @@ def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) 
         yield cluster, live
 
 
-def _command(cluster: Cluster, live: Json, action: str, actor: User, *, leaves: Collection[str]) -> Commanded[Job]:
-    live, done = send_command(cluster, JOB, live, action, actor=actor, done=lambda job: _phase(job) not in leaves)
-    return Commanded(_mirror(live), done)
+def _command(
+    cluster: Cluster, live: Json, verb: str, action: str, actor: User, *, leaves: Collection[str]
+) -> Commanded[Job]:
+    after, done = send_command(cluster, JOB, live, action, actor=actor, done=lambda job: _phase(job) not in leaves)
+    _record(actor, verb, live, _values(live), _values(after))
+    return Commanded(_mirror(after), done)
+
+
+def _values(job: Json) -> Values:
+    """Not the whole manifest, whose variables and arguments may hold secrets."""
+    row = _row(job)
+    return {"uid": row["uid"], "phase": _phase(job), "queue": (job.get("spec") or {}).get("queue"), "gpus": row["gpus"]}
+
+
+def _record(actor: User, action: str, job: Json, before: Values | None, after: Values | None) -> None:
+    meta = job["metadata"]
+    name, tenant = f"{meta['namespace']}/{meta['name']}", tenant_of_namespace(meta["namespace"])
+    record_change(actor=actor, action=action, kind="Job", name=name, tenant=tenant, before=before, after=after)
 
 
 def _phase(job: Json) -> str:

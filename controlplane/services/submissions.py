@@ -8,8 +8,10 @@ from django.core.exceptions import ValidationError
 
 from controlplane.admission.jobs import defaulted_job, job_queue_problems, new_job_problems
 from controlplane.cluster.port import Cluster, NotFound
+from controlplane.services.confinement import confinement_problems
 from controlplane.services.unknown_fields import unknown_fields
 from controlplane.services.writing import NAME_RULE, OBJECT_NAME
+from controlplane.tenants.models import Tenant
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, decode
 from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, QUEUE, Kind
@@ -26,7 +28,7 @@ _SERVER_OWNED = (
 )
 
 
-def only_job(documents: object) -> Json:
+def only_job(documents: object, namespace: str = "") -> Json:
     """The Job in a document, a list of them or a `List`, as a new object. Raises ValidationError."""
     _require_small_json(documents)
     found = list(_objects(documents))
@@ -40,25 +42,32 @@ def only_job(documents: object) -> Json:
         raise ValidationError({key: f"Only a Volcano Job can be submitted here; use {wanted[key]}." for key in wrong})
     if not isinstance(job.get("metadata") or {}, dict):
         raise ValidationError({"metadata": "Expected an object, with the Job's name."})
-    return as_new(job)
+    return as_new(job, namespace)
 
 
-def as_new(job: Json) -> Json:
+def as_new(job: Json, namespace: str = "") -> Json:
     """Without what the API server writes, so that the output of `kubectl get -o yaml` can be submitted again."""
     metadata = {key: value for key, value in (job.get("metadata") or {}).items() if key not in _SERVER_OWNED}
-    metadata["namespace"] = metadata.get("namespace") or "default"
+    metadata["namespace"] = metadata.get("namespace") or namespace or "default"
     return {key: value for key, value in job.items() if key != "status"} | {"metadata": metadata}
 
 
-def submission_problems(cluster: Cluster, document: Json) -> list[ManifestError]:
+def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | None = None) -> list[ManifestError]:
     """Admission stops at the first kind of problem. This goes on, so that one try shows all that is to mend."""
+    queues = {each.key: each for item in cluster.list(QUEUE).items if isinstance(each := decode(QUEUE, item), Queue)}
+    refused = list(confinement_problems(document, confined_to, queues)) if confined_to else []
+    # What else is wrong with such a field would tell whether another tenant's object exists.
+    fields = {each.field for each in refused}
+    return refused[:MAX_PROBLEMS] + [each for each in _problems(cluster, document, queues) if each.field not in fields]
+
+
+def _problems(cluster: Cluster, document: Json, queues: dict[str, Queue]) -> list[ManifestError]:
     problems = list(islice(unknown_fields(document), MAX_PROBLEMS))
     try:
         job = convert(defaulted_job(document), Job)
         problems += new_job_problems(job)
     except ManifestError as error:
         return [*problems, error]
-    queues = {each.key: each for item in cluster.list(QUEUE).items if isinstance(each := decode(QUEUE, item), Queue)}
     return [*problems, *_name_problems(cluster, job), *job_queue_problems(job, {DEFAULT_QUEUE: Queue()} | queues)]
 
 

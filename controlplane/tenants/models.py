@@ -1,6 +1,7 @@
 """The tables of tenants. They last, so none has a foreign key into the mirror."""
 
 from functools import cached_property
+from typing import Any, Final
 
 from django.db import models
 from django.db.models import Q
@@ -10,7 +11,7 @@ from controlplane.accounts.models import User
 from controlplane.mirror.models import Queue
 
 #: The amounts of a queue that a quota sets and a request asks for.
-AMOUNT_FIELDS = ("capability", "deserved", "guarantee")
+AMOUNT_FIELDS: Final = ("capability", "deserved", "guarantee")
 
 
 class Tenant(models.Model):
@@ -146,3 +147,11 @@ class QuotaRequest(models.Model):
     @property
     def tenant(self) -> Tenant:
         return self.quota.tenant
+
+    def applied_to(self, spec: dict[str, Any]) -> dict[str, Any]:
+        """A Queue's spec with the amounts that are asked for."""
+        return spec | {
+            "capability": (spec.get("capability") or {}) | self.capability,
+            "deserved": (spec.get("deserved") or {}) | self.deserved,
+            "guarantee": {"resource": ((spec.get("guarantee") or {}).get("resource") or {}) | self.guarantee},
+        }

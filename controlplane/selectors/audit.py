@@ -1,0 +1,45 @@
+"""The audit log. A tenant's people see the entries of their tenant."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from controlplane.accounts.models import User
+from controlplane.audit.models import AuditEntry
+from controlplane.selectors.scope import matching, visible
+
+
+@dataclass(frozen=True, slots=True)
+class AuditFacets:
+    """The values that each filter can find, sorted."""
+
+    actors: list[str]
+    actions: list[str]
+    kinds: list[str]
+    tenants: list[str]
+
+
+def list_audit(
+    *,
+    actor: User,
+    tenant: str = "",
+    by: str = "",
+    action: str = "",
+    kind: str = "",
+    search: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> QuerySet[AuditEntry]:
+    """Newest first. `by` is a username, `search` part of the changed object's name, and `until` is exclusive."""
+    rows = matching(visible(AuditEntry, actor), tenant_name=tenant, action=action, kind=kind)
+    rows = matching(rows, actor=by, name__icontains=search.strip())
+    rows = rows.filter(at__gte=since) if since else rows
+    return rows.filter(at__lt=until) if until else rows
+
+
+def audit_facets(*, actor: User) -> AuditFacets:
+    rows = visible(AuditEntry, actor)
+    columns = ("actor", "action", "kind", "tenant_name")
+    found = (rows.exclude(**{each: ""}).order_by(each).values_list(each, flat=True).distinct() for each in columns)
+    return AuditFacets(*map(list, found))
