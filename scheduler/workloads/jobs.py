@@ -13,6 +13,7 @@ from scheduler.manifests.scheduling import PodGroup, PodGroupSpec, PodGroupStatu
 from scheduler.resources import Amounts, add_to, format_amounts
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.plugins import apply_plugins, with_implied_plugins
+from scheduler.workloads.templates import MAX_NAME_LENGTH
 from scheduler.workloads.usage import pod_usage
 
 DEFAULT_MAX_RETRY = 3
@@ -109,8 +110,8 @@ def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
     labels[names.JOB_NAMESPACE] = meta.namespace
     if size := partition_size(task):
         labels[names.PARTITION_ID] = str(index // size)
-    # A NamespaceQueue's `namespace/name` is not a legal label value.
-    if "/" not in job.spec.queue:
+    # A NamespaceQueue's `namespace/name` is not a legal label value, nor is a long name.
+    if "/" not in job.spec.queue and len(job.spec.queue) <= MAX_NAME_LENGTH:
         labels[names.JOB_QUEUE_NAME] = job.spec.queue
     annotations = {
         **(template.get("annotations") or {}),

@@ -8,6 +8,7 @@ from scheduler.manifests.meta import Json, ManifestError, Part
 from scheduler.manifests.pod import Container, PodSpec, PodTemplate
 from scheduler.quantity import parse_quantity
 from scheduler.resources import parse_amounts, pod_request
+from scheduler.workloads.placement_fields import placement_problems
 
 MAX_NAME_LENGTH = 63
 DNS_LABEL_RULE = f"use at most {MAX_NAME_LENGTH} lower-case letters, digits and '-', with no '-' at either end"
@@ -78,6 +79,7 @@ def _spec_problems(spec: PodSpec, document: Json, field: str) -> Iterator[Manife
     if not spec.containers:
         yield ManifestError(f"{field}.containers", "there is none; add a container")
     yield from _choice_problems(document, field)
+    yield from placement_problems(spec, field)
     pod_request(spec, field)
 
     volumes: set[str] = set()

@@ -1,10 +1,11 @@
 """Why a Job could never run, as far as the Job alone tells."""
 
+import re
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, islice
 
-from scheduler.manifests.batch import Job, JobVolume, TaskSpec
+from scheduler.manifests.batch import Job, TaskSpec
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.pod import PodTemplate
@@ -21,9 +22,11 @@ from scheduler.workloads.templates import (
     is_dns_label,
     template_problems,
 )
+from scheduler.workloads.volumes import is_named_by_volcano
 
 MAX_PODS = 100_000
 MAX_PROBLEMS = 10
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
 def job_problems(job: Job) -> list[ManifestError]:
@@ -36,7 +39,7 @@ def job_problems(job: Job) -> list[ManifestError]:
         _dependency_problems(spec.tasks),
         policy_problems(spec.policies, "spec.policies"),
         plugin_problems(spec, job.metadata.name),
-        _volume_problems(spec.volumes),
+        _volume_problems(job),
         _topology_problems(spec.network_topology, "spec.networkTopology"),
     )
     return list(islice(problems, MAX_PROBLEMS))
@@ -113,17 +116,21 @@ def _dependency_problems(tasks: Sequence[TaskSpec]) -> Iterator[ManifestError]:
         yield ManifestError("spec.tasks", f"dependsOn forms a cycle, {cycle}; remove one of these dependencies")
 
 
-def _volume_problems(volumes: Sequence[JobVolume]) -> Iterator[ManifestError]:
+def _volume_problems(job: Job) -> Iterator[ManifestError]:
     seen = set()
-    for position, volume in enumerate(volumes):
+    for position, volume in enumerate(job.spec.volumes):
         field = f"spec.volumes[{position}]"
         if not volume.mount_path:
             yield ManifestError(f"{field}.mountPath", "it is missing; say where to mount the volume")
         elif volume.mount_path in seen:
             yield ManifestError(f"{field}.mountPath", f"duplicate path {volume.mount_path[:64]!r}; use another")
         seen.add(volume.mount_path)
-        if bool(volume.volume_claim_name) == (volume.volume_claim is not None):
+        name = volume.volume_claim_name
+        if bool(name) == (volume.volume_claim is not None) and not is_named_by_volcano(job, volume):
             yield ManifestError(field, "give either a volumeClaim or a volumeClaimName, and not both")
+        elif name and not _OBJECT_NAME.fullmatch(name):
+            problem = f"{name[:64]!r} is not a claim's name; use at most 253 lower-case letters, digits, '-' and '.'"
+            yield ManifestError(f"{field}.volumeClaimName", problem)
 
 
 def _topology_problems(topology: NetworkTopology | None, field: str) -> Iterator[ManifestError]:

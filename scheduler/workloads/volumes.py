@@ -1,8 +1,11 @@
 """A Job's `volumes`: their claims, and their mounts."""
 
+from collections.abc import Iterator
 from hashlib import sha256
 
 from scheduler.manifests.batch import Job, JobVolume
+from scheduler.manifests.meta import Json
+from scheduler.manifests.pod import PodSpec
 from scheduler.workloads.draft import PodDraft, mount
 
 
@@ -12,6 +15,19 @@ def claims_of(job: Job) -> list[tuple[str, JobVolume]]:
         (volume.volume_claim_name or _own_claim_name(job, position), volume)
         for position, volume in enumerate(job.spec.volumes)
     ]
+
+
+def is_named_by_volcano(job: Job, volume: JobVolume) -> bool:
+    """Volcano makes the claim of a `volumeClaim`, and then writes its name into the Job's spec beside it."""
+    return job.metadata.generation > 1 and volume.volume_claim_name.startswith(f"{job.metadata.name}-pvc-")
+
+
+def ephemeral_claims(pod_name: str, spec: PodSpec) -> Iterator[tuple[str, Json]]:
+    """The name and spec of each claim that Kubernetes makes for the pod."""
+    for volume in spec.volumes:
+        template = (volume.ephemeral or {}).get("volumeClaimTemplate")
+        if isinstance(template, dict) and isinstance(template.get("spec"), dict):
+            yield f"{pod_name}-{volume.name}", template["spec"]
 
 
 def mount_volumes(job: Job, pod: PodDraft) -> None:

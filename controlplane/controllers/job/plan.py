@@ -13,7 +13,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from controlplane.controllers.job.commands import order_of
-from controlplane.controllers.job.incidents import Order, examine
+from controlplane.controllers.job.incidents import Findings, Order, examine
 from controlplane.controllers.job.ledger import Ledger, read_ledger, with_ledger
 from controlplane.controllers.job.roster import Roster
 from controlplane.controllers.job.status import (
@@ -34,6 +34,7 @@ from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, total_replicas
+from scheduler.workloads.policies import policy_problems
 from scheduler.workloads.validation import job_problems
 
 ACTIVE_PHASES = (None, "Pending", "Running")
@@ -81,9 +82,30 @@ def plan_job(
     if phase not in ACTIVE_PHASES:
         return _plan_end(roster, group, now)
     if problems := job_problems(job):
-        status = in_phase(job, job.status, phase or "Pending", now)
-        return JobPlan(with_reason(status, INVALID_JOB, "; ".join(map(str, problems))))
+        return _plan_invalid(roster, group, ledger, "; ".join(map(str, problems)), now)
     return _plan_active(roster, group, ledger, priorities, now)
+
+
+def _plan_invalid(roster: Roster, group: PodGroup | None, ledger: Ledger, problem: str, now: datetime) -> JobPlan:
+    """Volcano starts some Jobs that Pumice refuses. Such a one may end, but no pod is made or restarted for it."""
+    job = roster.job
+    status = in_phase(job, job.status, job.status.state.phase or "Pending", now)
+    status, found = with_counts(status, roster), Findings(ledger)
+    if not roster.pods:
+        return JobPlan(with_reason(status, INVALID_JOB, problem))
+    every_policy = (job.spec.policies, *(task.policies for task in job.spec.tasks))
+    if not any(any(policy_problems(policies, "")) for policies in every_policy):
+        found = examine(roster, group, ledger, now.timestamp())
+    if found.due and not has_enough_successes(job, status):
+        if found.due.action in _STOPS:
+            return JobPlan(_act(job, status, found.ledger, found.due, now), evicted=found.evicted)
+        # The restart is still owed if the Job is repaired.
+        return JobPlan(with_reason(status, INVALID_JOB, problem))
+    phase, shortfall = judge(job, status)
+    if phase == "Completed" or (phase == "Failed" and found.next_at == math.inf):
+        return _plan_finish(in_phase(job, status, phase, now), ledger, shortfall)
+    status = in_phase(job, with_ledger(status, found.ledger), "Pending" if phase == "Pending" else "Running", now)
+    return JobPlan(with_reason(status, INVALID_JOB, problem), wake_at=found.next_at, evicted=found.evicted)
 
 
 def _plan_active(
@@ -102,8 +124,7 @@ def _plan_active(
         phase = "Running"
     status = in_phase(job, status, phase, now)
     if phase in FINISHED:
-        status = with_ledger(status, Ledger(command=ledger.command))
-        return JobPlan(with_reason(status, "TooFewSucceeded" if shortfall else "", shortfall))
+        return _plan_finish(status, ledger, shortfall)
 
     startable = startable_tasks(job, roster.ready()) if admitted else []
     missing = [(task, indexes) for task in startable if (indexes := roster.absent(task.name))]
@@ -125,6 +146,11 @@ def _plan_active(
         evicted=found.evicted,
         relayed=relayed is not None,
     )
+
+
+def _plan_finish(status: JobStatus, ledger: Ledger, shortfall: str) -> JobPlan:
+    status = with_ledger(status, Ledger(command=ledger.command))
+    return JobPlan(with_reason(status, "TooFewSucceeded" if shortfall else "", shortfall))
 
 
 def _is_spent(group: PodGroup, roster: Roster) -> bool:

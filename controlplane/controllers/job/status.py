@@ -94,10 +94,11 @@ def dependency_reason(roster: Roster) -> tuple[str, str] | None:
         if roster.absent(name):
             joint = " or " if needs_any(roster.tasks[name]) else " and "
             wanted = [f"{task_minimum(roster.tasks[each])} of {each}" for each in needs[:MAX_NAMED_TASKS]]
-            return (
-                "WaitingForTasks",
-                f"Task {name} starts once these pods are ready or have succeeded: {joint.join(wanted)}",
-            )
+            message = f"Task {name} starts once these pods are ready or have succeeded: {joint.join(wanted)}"
+            failed = (slot for slot, pod in roster.staying.items() if pod.status.phase == "Failed")
+            if first := min((slot for slot in failed if slot.task in needs), default=None):
+                message += f". Pod {roster.name(first)} has failed; delete it to have it run again"
+            return "WaitingForTasks", message
     return None
 
 

@@ -58,6 +58,32 @@ def test_phase(pods, given, phase):
     assert plan(pods, **given).status.state.phase == phase
 
 
+@pytest.mark.parametrize(
+    ("pods", "policy", "phase"),
+    [
+        ("r-", None, "Running"),
+        ("ss", None, "Completed"),
+        ("sf", None, "Failed"),
+        ("rf", {"event": "PodFailed", "action": "TerminateJob"}, "Terminating"),
+        ("ff", {"event": "PodFailed", "action": "RestartJob"}, "Running"),
+        ("rf", {"event": "PodFailed", "action": "TerminateJob", "timeout": "soon"}, "Running"),
+    ],
+)
+def test_an_invalid_job_that_volcano_started_can_end_but_gets_no_pod(pods, policy, phase):
+    planned = plan(pods, plugins={"unheard-of": []}, policies=[policy] if policy else [])
+
+    assert planned.status.state.phase == phase
+    assert (planned.status.state.reason == "InvalidJob") == (phase == "Running")
+    assert planned.status.running == pods.count("r")
+    assert not (planned.missing or planned.unwanted or planned.group)
+
+
+def test_a_task_that_waits_for_a_failed_pod_says_so():
+    state = plan("f -", tasks=[task("a", 1), task("b", 1, dependsOn={"name": ["a"]})]).status.state
+
+    assert state.message.endswith("1 of a. Pod train-a-0 has failed; delete it to have it run again")
+
+
 def test_only_absent_pods_of_an_admitted_job_are_made():
     assert [indexes for _, indexes in plan("-fxr-").missing] == [[0, 4]]
     assert plan("--", group=PodGroup(status=PodGroupStatus(phase="Pending"))).missing == []

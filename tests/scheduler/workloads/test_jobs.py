@@ -109,3 +109,12 @@ def test_a_template_may_name_its_own_scheduler_and_priority():
 
     assert pod["spec"] == own
     assert "volcano.sh/queue-name" not in pod["metadata"]["labels"]
+
+
+def test_a_queue_name_too_long_for_a_label_is_only_an_annotation():
+    job = with_defaults(stored_job(queue="q" * 64))
+
+    metadata = pod_manifest(job, job.spec.tasks[0], 0)["metadata"]
+
+    assert "volcano.sh/queue-name" not in metadata["labels"]
+    assert metadata["annotations"]["volcano.sh/queue-name"] == "q" * 64

@@ -2,22 +2,34 @@ import re
 
 import pytest
 
+from scheduler.manifests.pod import PREFERRED, REQUIRED
 from scheduler.workloads.validation import MAX_PROBLEMS, job_problems
 from tests.support.submissions import pod_spec, stored_job, task
 
 ABORT = {"event": "PodFailed", "action": "AbortJob"}
 PARTITIONS = {"totalPartitions": 2, "partitionSize": 2}
 GPU = "nvidia.com/gpu"
+NAMED_BY_VOLCANO = {"mountPath": "/d", "volumeClaim": {}, "volumeClaimName": "train-pvc-x7k2m9q4b1zc"}
+SPREAD = {"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
 
 
 def with_pod(*args, **spec):
     return stored_job(task(spec=pod_spec(*args, **spec)))
 
 
+def on_nodes(operator, *values):
+    term = {"matchExpressions": [{"key": "zone", "operator": operator, "values": values}]}
+    return with_pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}})
+
+
 @pytest.mark.parametrize(
     "job",
     [
         stored_job(),
+        stored_job(metadata={"generation": 2}, volumes=[NAMED_BY_VOLCANO]),
+        on_nodes("Gt", "3"),
+        with_pod(tolerations=[{"operator": "Exists"}, {"key": "k", "operator": "", "effect": "NoExecute"}]),
+        with_pod(topologySpreadConstraints=[SPREAD]),
         stored_job(task(replicas=100_000)),
         stored_job(
             task("boss", 1), plugins={"mpi": ["--master", "boss", "-port=2"], "svc": ["--inject-hosts-env=false"]}
@@ -79,6 +91,22 @@ def test_a_good_job_has_no_problem(job):
         (stored_job(task(spec=pod_spec({"limits": {"cpu": 1.5}}), topologyPolicy="restricted")), "whole CPUs"),
         (stored_job(volumes=[{"mountPath": "/d"}]), "either a volumeClaim"),
         (stored_job(volumes=[{"mountPath": "/d", "volumeClaimName": "c"}] * 2), "duplicate path"),
+        (stored_job(metadata={"generation": 1}, volumes=[NAMED_BY_VOLCANO]), "and not both"),
+        (stored_job(metadata={"generation": 2}, volumes=[{**NAMED_BY_VOLCANO, "volumeClaimName": "c"}]), "not both"),
+        (stored_job(volumes=[{"mountPath": "/d", "volumeClaimName": "My_Data"}]), "not a claim's name"),
+        (with_pod(tolerations=[{"key": "k", "operator": "Exists", "value": "v"}]), "Exists takes no value"),
+        (with_pod(tolerations=[{"key": "k", "operator": "Equals"}]), "operator: 'Equals' is unknown"),
+        (with_pod(tolerations=[{"key": "k", "effect": "noSchedule"}]), "effect: 'noSchedule' is unknown"),
+        (with_pod(tolerations=[{"effect": "NoSchedule"}]), "key: it is missing"),
+        (with_pod(topologySpreadConstraints=[{**SPREAD, "maxSkew": 0}]), "maxSkew: it is 0"),
+        (with_pod(topologySpreadConstraints=[{**SPREAD, "whenUnsatisfiable": "Never"}]), "'Never' is unknown"),
+        (on_nodes("in", "a"), "operator: 'in' is unknown"),
+        (on_nodes("In"), "In needs values"),
+        (on_nodes("Exists", "a"), "Exists takes no values"),
+        (on_nodes("Lt", "1", "2"), "compares with one value"),
+        (with_pod(affinity={"nodeAffinity": {REQUIRED: {}}}), "nodeSelectorTerms: there is none"),
+        (with_pod(affinity={"nodeAffinity": {PREFERRED: [{"weight": 200}]}}), "weight: it is 200"),
+        (with_pod(affinity={"podAntiAffinity": {REQUIRED: [{"topologyKey": ""}]}}), "topologyKey: it is empty"),
         (stored_job(policies=[{"action": "AbortJob"}]), "either an event or an exitCode"),
         (stored_job(policies=[{"exitCode": 0, "action": "AbortJob"}]), "0 is not an error code"),
         (stored_job(policies=[{"exitCode": 2, "action": "AbortJob"}] * 2), "duplicate exit code"),
