@@ -1,26 +1,41 @@
 """Manifests from files, filled in as an API server would store them."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from controlplane.crds.schema import schema_of
 from controlplane.files import InputError, read_documents
+from controlplane.services.unknown_fields import _by_model, _by_schema, unknown_fields
 from scheduler.manifests import kinds
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, Manifest, ManifestError, object_key
 from scheduler.manifests.node import Node
-from scheduler.manifests.storage import PersistentVolumeClaim, StoragePhase
+from scheduler.manifests.pod import Pod, PodTemplate
+from scheduler.manifests.storage import PersistentVolumeClaim, StorageClass, StoragePhase
 from scheduler.resources import PODS
 from scheduler.state.cluster import KINDS
+from scheduler.workloads.jobs import pod_name, with_defaults
 from scheduler.workloads.validation import job_problems
+from scheduler.workloads.volumes import claims_of, ephemeral_claims
+
+log = logging.getLogger(__name__)
 
 KUBELET_MAX_PODS = 110
+MAX_MADE_CLAIMS = 100_000
+MAX_WARNINGS = 10
+#: Beyond this many objects of a kind a program wrote them, and they are spelt alike.
+MAX_PROOFREAD = 1000
 _SUFFIXES = (".yaml", ".yml", ".json")
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 @dataclass
@@ -32,21 +47,59 @@ class ManifestFiles:
 
 
 def read_manifests(paths: Sequence[Path]) -> ManifestFiles:
-    """A folder stands for the YAML and JSON files in it. Raises InputError."""
-    found = ManifestFiles()
+    """A folder stands for the YAML and JSON files in it. Logs a warning for an unknown field. Raises InputError."""
+    found, proofreader = ManifestFiles(), _Proofreader()
+    classless: list[str] = []
     for path in _files(paths):
         for place, document in _objects(path):
             kind = _kind(document, f"{path}: {place}")
             if not kind:
                 found.skipped[f"{document['apiVersion']} {document['kind']}"] += 1
                 continue
+            # First, since a misspelt field is often why an object is refused.
+            proofreader.check(kind, document, f"{path}: {_title(kind, document, place)}")
             obj = _read(kind, document, path, place)
+            if isinstance(obj, PersistentVolumeClaim) and _is_classless(document.get("spec") or {}):
+                classless.append(obj.key)
             earlier, earlier_path = found.objects.setdefault((kind.name, obj.key), (obj, path))
             if earlier != obj:
                 raise InputError(f"{path}: {kind.name} {obj.key} is defined twice; the other is in {earlier_path}")
     if not (found.objects or found.skipped):
         raise InputError(f"no objects were found in {', '.join(map(str, paths))}")
+    classless += _add_made_claims(found)
+    _give_default_class(found, classless)
     return found
+
+
+class _Proofreader:
+    """Warns of the fields that a cluster would drop, and that the simulation therefore ignores."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+        self._left = MAX_WARNINGS
+
+    def check(self, kind: kinds.Kind, document: Json, where: str) -> None:
+        metadata = document.get("metadata")
+        # An API server has checked what it stored, and may know fields that the client's models do not.
+        if not self._left or (isinstance(metadata, dict) and metadata.get("resourceVersion")):
+            return
+        self._seen[kind.name] += 1
+        if self._seen[kind.name] > MAX_PROOFREAD:
+            return
+        # A key that is not text is refused when the object is read, and the client has no model of some kinds.
+        with suppress(TypeError, AttributeError):
+            for problem in islice(_unknown_fields(kind, document), self._left):
+                self._left -= 1
+                text = f"{where}: {problem}"
+                log.warning("Warning: %s", "".join(each if each.isprintable() else "?" for each in text))
+
+
+def _unknown_fields(kind: kinds.Kind, document: Json) -> Iterator[ManifestError]:
+    if kind is kinds.JOB:
+        return unknown_fields(document)
+    if kind.group.endswith("volcano.sh"):
+        return _by_schema(document, schema_of(kind.struct), "")
+    return _by_model(document, f"V1{kind.name}", "")
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -91,19 +144,23 @@ def _kind(document: Json, where: str) -> kinds.Kind | None:
     return None
 
 
-def _read(kind: kinds.Kind, document: Json, path: Path, place: str) -> Manifest:
+def _title(kind: kinds.Kind, document: Json, place: str) -> str:
     metadata = document.get("metadata")
     given = metadata if isinstance(metadata, dict) else {}
     name = given.get("name") and object_key(
         (given.get("namespace") or "default") if kind.namespaced else "", given["name"]
     )
+    return f"{kind.name} {name or f'in {place}'}"
+
+
+def _read(kind: kinds.Kind, document: Json, path: Path, place: str) -> Manifest:
     try:
         obj = _with_server_defaults(kind, convert(document, kind.struct), place)
         if isinstance(obj, Job):
             for problem in job_problems(obj):
                 raise problem
     except ManifestError as error:
-        raise InputError(f"{path}: {kind.name} {name or f'in {place}'}: {error}") from None
+        raise InputError(f"{path}: {_title(kind, document, place)}: {error}") from None
     return obj
 
 
@@ -119,3 +176,45 @@ def _with_server_defaults(kind: kinds.Kind, obj: Manifest, place: str) -> Manife
         allocatable = obj.status.allocatable or obj.status.capacity
         return replace(obj, status=replace(obj.status, allocatable={PODS: KUBELET_MAX_PODS, **allocatable}))
     return obj
+
+
+def _add_made_claims(found: ManifestFiles) -> list[str]:
+    """Adds the claims that controllers would make. Returns the keys of those that name no storage class."""
+    kind, classless, made = kinds.PERSISTENT_VOLUME_CLAIM, [], 0
+    for owner, path in list(found.objects.values()):
+        for name, spec in _claims_made_for(owner):
+            if (made := made + 1) > MAX_MADE_CLAIMS:
+                raise InputError(f"{path}: the volumes need more than {MAX_MADE_CLAIMS:,} claims, which is the limit")
+            document = {"metadata": {"name": name, "namespace": owner.metadata.namespace}, "spec": spec}
+            claim = _read(kind, document, path, "")
+            if (kind.name, claim.key) not in found.objects:
+                found.objects[kind.name, claim.key] = claim, path
+                classless += [claim.key] if _is_classless(spec) else []
+    return classless
+
+
+def _claims_made_for(obj: Manifest) -> Iterator[tuple[str, Json]]:
+    if isinstance(obj, Pod):
+        yield from ephemeral_claims(obj.metadata.name, obj.spec)
+    elif isinstance(obj, Job):
+        yield from ((name, each.volume_claim or {}) for name, each in claims_of(obj) if not each.volume_claim_name)
+        for task in with_defaults(obj).spec.tasks:
+            spec = convert(task.template, PodTemplate).spec
+            for index in range(task.replicas if any(ephemeral_claims("", spec)) else 0):
+                yield from ephemeral_claims(pod_name(obj, task, index), spec)
+
+
+def _is_classless(claim_spec: Json) -> bool:
+    """An empty `storageClassName` asks for no class, and a missing one for the default."""
+    return claim_spec.get("storageClassName") is None and not claim_spec.get("volumeName")
+
+
+def _give_default_class(found: ManifestFiles, claims: Iterable[str]) -> None:
+    classes = (obj.metadata for obj, _ in found.objects.values() if isinstance(obj, StorageClass))
+    defaults = (meta for meta in classes if meta.annotations.get(_DEFAULT_CLASS) == "true")
+    if not (newest := min(defaults, key=lambda meta: (-meta.created, meta.name), default=None)):
+        return
+    for key in ((kinds.PERSISTENT_VOLUME_CLAIM.name, each) for each in claims):
+        claim, path = found.objects[key]
+        assert isinstance(claim, PersistentVolumeClaim)
+        found.objects[key] = replace(claim, spec=replace(claim.spec, storage_class_name=newest.name)), path
