@@ -5,14 +5,15 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from controlplane.admission.work import Work, work_problems
 from scheduler.duration import parse_duration
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.manifests.pod import PodTemplate
-from scheduler.manifests.scheduling import Queue
+from scheduler.manifests.scheduling import NamespaceQueue, Queue
 from scheduler.quantity import parse_quantity
+from scheduler.sharing.directory import Directory
 from scheduler.workloads.jobs import with_defaults
 from scheduler.workloads.templates import containers_of, is_extended
 from scheduler.workloads.validation import job_problems
@@ -54,21 +55,9 @@ def new_job_problems(job: Job) -> list[ManifestError]:
     return job_problems(job) or list(_unlimited_devices(job))
 
 
-def job_queue_problems(job: Job, queues: Mapping[str, Queue]) -> list[ManifestError]:
-    name = job.spec.queue
-    children = sorted(child for child, queue in queues.items() if queue.spec.parent == name)
-    if name == ROOT_QUEUE:
-        problem = "the queue root takes no jobs; use a leaf queue, such as default"
-    elif name not in queues:
-        problem = f"there is no queue {name[:253]!r}; create it, or name another"
-    # A queue has no state for a moment after it is made, and then opens.
-    elif (state := queues[name].status.state) not in (None, "Open"):
-        problem = f"the queue {name} is {state} and only an Open queue takes jobs; open it, or name another"
-    elif children:
-        problem = f"the queue {name} has child queues and only a leaf takes jobs; use one below it, like {children[0]}"
-    else:
-        return []
-    return [ManifestError("spec.queue", problem)]
+def job_queue_problems(job: Job, queues: Mapping[str, Queue | NamespaceQueue]) -> list[ManifestError]:
+    """`queues` has every Queue, and the NamespaceQueues of the Job's namespace, by key."""
+    return work_problems(Work.of(job), Directory(queues))
 
 
 def job_change_problems(old: Job, new: Job) -> list[ManifestError]:

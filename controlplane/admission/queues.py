@@ -1,21 +1,29 @@
 """A Queue's defaults, and why it may not be stored or deleted. Pure."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from controlplane.admission.amounts import (
+    CAPABILITY,
+    DESERVED,
+    GUARANTEE,
+    above,
+    amount_problems,
+    quantities_of,
+    readable,
+)
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
 from scheduler.manifests.names import DEFAULT_QUEUE, HIERARCHY, HIERARCHY_WEIGHTS, ROOT_QUEUE
 from scheduler.manifests.scheduling import Queue
 from scheduler.quantity import to_quantity
-from scheduler.resources import Amounts, excess, parse_amounts, total_of
+from scheduler.resources import Amounts, excess, total_of
+from scheduler.sharing.directory import MAX_DEPTH, Directory
+from scheduler.sharing.tenancy import ANY_NAMESPACE
 
-#: Levels below `root`.
-MAX_DEPTH = 5
 _NAMED = 3
-
-CAPABILITY, DESERVED, GUARANTEE = "spec.capability", "spec.deserved", "spec.guarantee.resource"
 
 
 def defaulted_queue(document: Json) -> Json:
@@ -43,10 +51,9 @@ def judged_part(queue: Queue) -> object:
 def queue_problems(queue: Queue, old: Queue | None, stored: Mapping[str, Queue]) -> list[ManifestError]:
     """`old` is None for a new Queue, and `stored` is every Queue as it is before this write."""
     try:
-        amounts = {field: parse_amounts(given, field) for field, given in _quantities(queue).items()}
+        problems = [*amount_problems(queue, old), *_hierarchy_problems(queue, stored)]
     except ManifestError as error:
         return [error]
-    problems = [*_order_problems(amounts), *_hierarchy_problems(queue, stored)]
     if queue.key == ROOT_QUEUE:
         return [*problems, *_root_problems(queue, old)]
     tree = _Tree({**stored, queue.key: queue})
@@ -55,14 +62,25 @@ def queue_problems(queue: Queue, old: Queue | None, stored: Mapping[str, Queue])
     return problems + (misplaced or list(_share_problems(queue, tree)))
 
 
-def deletion_problems(name: str, stored: Mapping[str, Queue], unfinished: Sequence[str]) -> list[ManifestError]:
-    """`unfinished` names the work that is still in the queue."""
+def allowed_namespace_problems(queue: Queue) -> list[ManifestError]:
+    listed = queue.spec.allowed_namespaces
+    if ANY_NAMESPACE in listed and len(listed) > 1:
+        problem = "the wildcard '*' must be the only entry; remove it, or the others"
+    elif repeated := [name for name, count in Counter(listed).items() if count > 1]:
+        problem = f"it has a duplicate ({some(repeated)}); list each namespace once"
+    else:
+        return []
+    return [ManifestError("spec.allowedNamespaces", problem)]
+
+
+def deletion_problems(name: str, directory: Directory, unfinished: Sequence[str]) -> list[ManifestError]:
+    """For a queue of either kind. `unfinished` names the work that is still in the queue."""
     if name in (ROOT_QUEUE, DEFAULT_QUEUE):
         problem = "it is built in and cannot be deleted"
-    elif children := [child.key for child in _Tree(stored).children(name)]:
-        problem = f"it cannot be deleted while it has child queues ({_some(children)}); delete or move them first"
+    elif children := [child for child in directory.children(name) if child != name]:
+        problem = f"it cannot be deleted while it has child queues ({some(children)}); delete or move them first"
     elif unfinished:
-        problem = f"it cannot be deleted while it has unfinished work ({_some(unfinished)}); wait, or delete that first"
+        problem = f"it cannot be deleted while it has unfinished work ({some(unfinished)}); wait, or delete that first"
     else:
         return []
     return [ManifestError("", problem)]
@@ -92,15 +110,6 @@ class _Tree:
         return levels[1:]
 
 
-def _order_problems(amounts: Mapping[str, Amounts]) -> Iterator[ManifestError]:
-    for resource in excess(amounts[GUARANTEE], amounts[DESERVED]):
-        least = to_quantity(resource, amounts[GUARANTEE][resource])
-        yield ManifestError(f"{DESERVED}.{resource}", f"it must cover the guarantee; set it to {least} or more")
-    for resource, deserved, most in _above(amounts[DESERVED], amounts[CAPABILITY]):
-        problem = f"{deserved} is above the capability, {most}; lower it, or raise the capability"
-        yield ManifestError(f"{DESERVED}.{resource}", problem)
-
-
 def _root_problems(queue: Queue, old: Queue | None) -> Iterator[ManifestError]:
     if queue.spec.parent and not (old and old.spec.parent == queue.spec.parent):
         yield ManifestError("spec.parent", "root has no parent; remove it")
@@ -121,7 +130,7 @@ def _parent_problems(queue: Queue, tree: _Tree) -> Iterator[ManifestError]:
     elif (depth := len(ancestors) + 1 + len(tree.levels_below(queue))) > MAX_DEPTH:
         problem = f"the tree would have a depth of {depth} levels and may have {MAX_DEPTH}; choose a higher parent"
         yield ManifestError("spec.parent", problem)
-    elif tree.children(name) == [queue] and any(_readable(tree.queues[name].status.allocated).values()):
+    elif tree.children(name) == [queue] and any(readable(tree.queues[name].status.allocated).values()):
         problem = f"{name} has allocated pods, and a parent runs none; wait for them to end, or choose another parent"
         yield ManifestError("spec.parent", problem)
 
@@ -130,7 +139,7 @@ def _share_problems(queue: Queue, tree: _Tree) -> Iterator[ManifestError]:
     ancestors = tree.ancestors(queue)
     descendants = [each for level in tree.levels_below(queue) for each in level]
     for lower, upper in [*((queue, each) for each in ancestors), *((each, queue) for each in descendants)]:
-        for resource, amount, most in _above(_amounts(lower, CAPABILITY), _amounts(upper, CAPABILITY)):
+        for resource, amount, most in above(_amounts(lower, CAPABILITY), _amounts(upper, CAPABILITY)):
             problem = (
                 f"the capability of {lower.key}, {amount}, exceeds that of its ancestor {upper.key}, {most}; "
                 "lower the first or raise the second"
@@ -176,30 +185,11 @@ def _parent(queue: Queue) -> str:
     return queue.spec.parent or ROOT_QUEUE
 
 
-def _quantities(queue: Queue) -> dict[str, Json]:
-    spec = queue.spec
-    return {CAPABILITY: spec.capability, DESERVED: spec.deserved, GUARANTEE: spec.guarantee.resource}
-
-
 def _amounts(queue: Queue, field: str) -> Amounts:
-    return _readable(_quantities(queue)[field])
+    return readable(quantities_of(queue)[field])
 
 
-def _readable(quantities: Json) -> Amounts:
-    """A bad quantity that was stored unchecked must not block the Queues around it, nor its own repair."""
-    try:
-        return parse_amounts(quantities, "")
-    except ManifestError:
-        return {}
-
-
-def _above(amounts: Amounts, limits: Amounts) -> Iterator[tuple[str, str, str]]:
-    """Each resource that is over a limit which is set, with both as quantities."""
-    for resource, amount in amounts.items():
-        if amount > limits.get(resource, amount):
-            yield resource, to_quantity(resource, amount), to_quantity(resource, limits[resource])
-
-
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
+    """The first few, for a message."""
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return ", ".join(sorted(names)[:_NAMED]) + more

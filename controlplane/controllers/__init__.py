@@ -5,11 +5,13 @@ from controlplane.cluster.port import Cluster
 from controlplane.controllers.cron_jobs import CronJobController
 from controlplane.controllers.job.controller import JobController
 from controlplane.controllers.job_flows import JobFlowController, JobTemplateController
+from controlplane.controllers.namespace_queues import NamespaceQueueController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
 
 _CONTROLLERS = (
     QueueController,
+    NamespaceQueueController,
     PodGroupController,
     JobController,
     CronJobController,

@@ -10,8 +10,9 @@ from controlplane.controllers.controller import Controller, Retry
 from scheduler.manifests.bus import Command
 from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.manifests.names import CLOSED_BY_PARENT, DEFAULT_QUEUE, ROOT_QUEUE
+from scheduler.manifests.names import CLOSED_BY_PARENT, DEFAULT_QUEUE, ROOT_QUEUE, TENANT, TENANT_DEFAULT_QUEUE
 from scheduler.manifests.scheduling import Phase, PodGroup, Queue
+from scheduler.sharing.tenancy import Tenancy
 
 BUILT_IN_SPECS: dict[str, Json] = {
     ROOT_QUEUE: {"weight": 1, "reclaimable": False},
@@ -21,6 +22,14 @@ OPEN, CLOSE = "OpenQueue", "CloseQueue"
 #: Counts change with every job that starts or ends, and nothing waits for them.
 COUNT_DELAY_S = 0.5
 _BY_QUEUE = "controllers/queue"
+#: Tenants' Queues by the namespaces that they list, and PodGroups that say `default` by their own.
+_BY_NAMESPACE = "controllers/queue/namespace"
+
+
+def counts_by_phase(groups: Iterable[PodGroup]) -> dict[str, int]:
+    """As the status of a queue of either kind has them."""
+    counts = Counter(group.status.phase or "Pending" for group in groups)
+    return {phase.lower(): counts[phase] for phase in get_args(Phase)}
 
 
 def next_change(queue: Queue, parent: Queue | None, groups: Iterable[PodGroup], action: str = "") -> Json:
@@ -39,10 +48,10 @@ def next_change(queue: Queue, parent: Queue | None, groups: Iterable[PodGroup], 
     elif marked:
         action = OPEN
 
-    counts = Counter(group.status.phase or "Pending" for group in groups)
-    wanted: Json = {phase.lower(): counts[phase] for phase in get_args(Phase)}
+    counts = counts_by_phase(groups)
+    wanted: Json = dict(counts)
     if action != OPEN and (state == "Closing" or (action == CLOSE and state != "Closed")):
-        wanted["state"] = "Closed" if counts.total() == counts["Completed"] else "Closing"
+        wanted["state"] = "Closed" if sum(counts.values()) == counts["completed"] else "Closing"
     elif action == OPEN or state is None:
         wanted["state"] = "Open"
     changes = {field: value for field, value in wanted.items() if value != getattr(queue.status, field)}
@@ -73,6 +82,8 @@ class QueueController(Controller):
         self._commands: Store[Command] = self.watch(COMMAND, self._command_changed)
         self._queues.add_index(_BY_QUEUE, lambda queue: (queue.spec.parent,))
         self._groups.add_index(_BY_QUEUE, lambda group: (_queue_of(group),))
+        self._queues.add_index(_BY_NAMESPACE, _tenant_namespaces)
+        self._groups.add_index(_BY_NAMESPACE, _defaulting_namespaces)
         self._commands.add_index(_BY_QUEUE, _target_of)
         for name in BUILT_IN_SPECS:
             self.work.add(name)
@@ -89,7 +100,7 @@ class QueueController(Controller):
         parent = self._queues.get(queue.spec.parent) if key != ROOT_QUEUE else None
         refusal = objection(command.action, queue, parent) if command else ""
         action = command.action if command and not refusal else ""
-        change = next_change(queue, parent, self._groups.lookup(_BY_QUEUE, key), action)
+        change = next_change(queue, parent, self._groups_in(queue), action)
         # One write a turn, since each is made against the version seen. Its echo brings the next turn.
         only_counts = "status" in change and "state" not in change["status"]
         if change:
@@ -103,6 +114,19 @@ class QueueController(Controller):
                 self.writer.event(queue, "Warning", "CommandRefused", refusal)
             else:
                 self.writer.event(queue, "Normal", action, f"The queue is {queue.status.state}")
+
+    def _groups_in(self, queue: Queue) -> list[PodGroup]:
+        named = self._groups.lookup(_BY_QUEUE, queue.key)
+        if queue.key == DEFAULT_QUEUE:
+            namespaces = {group.metadata.namespace for group in named}
+            named = []
+        else:
+            namespaces = _tenant_namespaces(queue)
+        own = [namespace for namespace in namespaces if self._default_in(namespace) == queue.key]
+        return named + [group for namespace in own for group in self._groups.lookup(_BY_NAMESPACE, namespace)]
+
+    def _default_in(self, namespace: str) -> str:
+        return Tenancy(self._queues.lookup(_BY_NAMESPACE, namespace)).queue_for(namespace, DEFAULT_QUEUE)
 
     def _may_yet_open(self, parent: Queue, command: Command) -> bool:
         """Whether an earlier Command for the parent has still to run, or to reach the cache."""
@@ -119,6 +143,11 @@ class QueueController(Controller):
             self.writer.event(command, "Warning", "CommandRefused", f"There is no queue {key[:253]!r}")
 
     def _queue_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if _claim(old) != _claim(new):
+            # What `default` means may have changed in these namespaces.
+            for namespace in _tenant_namespaces(old) | _tenant_namespaces(new):
+                for key in (DEFAULT_QUEUE, *(each.key for each in self._queues.lookup(_BY_NAMESPACE, namespace))):
+                    self.work.add(key, COUNT_DELAY_S)
         if isinstance(old, Queue) and isinstance(new, Queue) and old.status.state == new.status.state:
             self.work.add(new.key, COUNT_DELAY_S)
         elif queue := new or old:
@@ -127,10 +156,11 @@ class QueueController(Controller):
 
     def _group_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         before, after = (
-            {(_queue_of(group), group.status.phase)} if isinstance(group, PodGroup) else set() for group in (old, new)
+            {(_queue_of(each), each.metadata.namespace, each.status.phase)} if isinstance(each, PodGroup) else set()
+            for each in (old, new)
         )
-        for queue, _ in before ^ after:
-            self.work.add(queue, COUNT_DELAY_S)
+        for queue, namespace, _ in before ^ after:
+            self.work.add(self._default_in(namespace) if queue == DEFAULT_QUEUE else queue, COUNT_DELAY_S)
 
     def _command_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if isinstance(command := new or old, Command) and command.target.kind == QUEUE.name:
@@ -143,6 +173,20 @@ def _is_shut(queue: Queue | None) -> bool:
 
 def _queue_of(group: PodGroup) -> str:
     return group.spec.queue or DEFAULT_QUEUE
+
+
+def _defaulting_namespaces(group: PodGroup) -> tuple[str, ...]:
+    return (group.metadata.namespace,) if _queue_of(group) == DEFAULT_QUEUE else ()
+
+
+def _tenant_namespaces(queue: Manifest | None) -> set[str]:
+    if isinstance(queue, Queue) and queue.metadata.labels.get(TENANT):
+        return set(queue.spec.allowed_namespaces)
+    return set()
+
+
+def _claim(queue: Manifest | None) -> object:
+    return _tenant_namespaces(queue), queue and queue.metadata.annotations.get(TENANT_DEFAULT_QUEUE)
 
 
 def _target_of(command: Command) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ class Tenancy:
                 self.default_queues.setdefault(namespace, queue.key)
 
     def tenant_of(self, namespace: str) -> str:
-        """ "" for a namespace of no tenant."""
+        """Empty for a namespace of no tenant."""
         queue = self.default_queues.get(namespace)
         return self._queues[queue].metadata.labels[names.TENANT] if queue else ""
 
@@ -42,21 +42,27 @@ class Tenancy:
 
     def may_use(self, namespace: str, path: Sequence[str]) -> bool:
         """`path` is a queue and its ancestors, nearest first."""
-        owner = self._owner(path)
-        return allows(owner, namespace) if owner else namespace not in self.default_queues
+        owner, tenant = self.owner(path), self.tenant_of(namespace)
+        if owner is None:
+            return not tenant
+        # A wildcard on one tenant's Queue does not free another tenant from its quota.
+        if tenant not in ("", owner.metadata.labels[names.TENANT]):
+            return namespace in owner.spec.allowed_namespaces
+        return allows(owner, namespace)
 
     def refusal(self, namespace: str, path: Sequence[str], priority_classes: Iterable[str]) -> Reason | None:
         """Why work from the namespace may not use the queue, or those classes in it. Leave the global default out."""
         if not self.may_use(namespace, path):
             return QueueNotAllowed(path[0], namespace, self.default_queues.get(namespace, ""))
-        if owner := self._owner(path):
+        if owner := self.owner(path):
             listed = owner.metadata.annotations.get(names.TENANT_PRIORITY_CLASSES, "").split(",")
             allowed = tuple(filter(None, map(str.strip, listed)))
             for name in sorted(set(priority_classes) - {"", *allowed}):
                 return PriorityClassNotAllowed(name, owner.key, allowed)
         return None
 
-    def _owner(self, path: Sequence[str]) -> Queue | None:
+    def owner(self, path: Sequence[str]) -> Queue | None:
+        """The nearest tenant's Queue on the path."""
         return next((self._queues[key] for key in path if key in self._queues), None)
 
     def _meant(self, namespace: str, key: str) -> str:

@@ -1,0 +1,82 @@
+"""What admission reads of the cluster."""
+
+from typing import Any
+
+from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.port import Cluster, NotFound
+from controlplane.controllers.queues import BUILT_IN_SPECS
+from scheduler.manifests.batch import Job
+from scheduler.manifests.codec import convert, decode, read
+from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.manifests.names import DEFAULT_QUEUE
+from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.sharing.directory import Directory
+from scheduler.sharing.tenancy import Tenancy
+
+_FINISHED = ("Completed", "Failed", "Terminated")
+_BY_NAMESPACE = "admission/namespace"
+#: The controller makes it, and work may come a moment before it has.
+_DEFAULT = convert({"metadata": {"name": DEFAULT_QUEUE}, "spec": BUILT_IN_SPECS[DEFAULT_QUEUE]}, Queue)
+
+
+class Lookups:
+    """Only the methods that say so use the cache. Each raises ClusterError if the cluster cannot be read."""
+
+    def __init__(self, cluster: Cluster, cache: Cache | None) -> None:
+        self._cluster = cluster
+        self._stores: dict[Kind, Store[Any]] = {}
+        if cache:
+            self._stores = {kind: cache.store(kind) for kind in (QUEUE, NAMESPACE_QUEUE, NAMESPACE)}
+            self._stores[NAMESPACE_QUEUE].add_index(_BY_NAMESPACE, lambda queue: (queue.metadata.namespace,))
+
+    def queues(self) -> dict[str, Queue]:
+        return {queue.key: queue for queue in self._list(QUEUE)}
+
+    def directory(self, namespace: str = "") -> Directory:
+        """Every Queue, and the NamespaceQueues of one namespace or of all."""
+        return _directory([*self._list(QUEUE), *self._list(NAMESPACE_QUEUE, namespace)])
+
+    def cached_directory(self, namespace: str) -> Directory | None:
+        if not (self._stores and all(store.synced.is_set() for store in self._stores.values())):
+            return None
+        return _directory([*self._stores[QUEUE].all(), *self._stores[NAMESPACE_QUEUE].lookup(_BY_NAMESPACE, namespace)])
+
+    def namespace(self, name: str, *, cached: bool = False) -> Manifest | None:
+        found: Manifest | None = self._stores[NAMESPACE].get(name) if cached and self._stores else None
+        try:
+            return found or read(NAMESPACE, self._cluster.get(NAMESPACE, "", name))
+        except NotFound:
+            return None
+
+    def default_classes(self) -> set[str]:
+        return {each.key for each in self._list(PRIORITY_CLASS) if each.global_default}
+
+    def unfinished_work(self, queue: Manifest, tenancy: Tenancy) -> list[str]:
+        namespace = queue.metadata.namespace
+        jobs = [job for job in self._list(JOB, namespace) if job.status.state.phase not in _FINISHED]
+        groups = [group for group in self._list(POD_GROUP, namespace) if group.status.phase != "Completed"]
+        # A Volcano Job speaks for its own PodGroup, which may outlive it for a moment.
+        work: list[Job | PodGroup] = jobs + [group for group in groups if not _belongs_to_job(group)]
+        return [
+            f"{type(each).__name__} {each.key}"
+            for each in work
+            if tenancy.queue_for(each.metadata.namespace, each.spec.queue) == queue.key
+            and not each.metadata.deletion_timestamp
+        ]
+
+    def _list(self, kind: Kind, namespace: str = "") -> list[Any]:
+        try:
+            items = self._cluster.list(kind, namespace).items
+        except NotFound:
+            return []
+        return [obj for item in items if not isinstance(obj := decode(kind, item), Unreadable)]
+
+
+def _directory(queues: list[Queue | NamespaceQueue]) -> Directory:
+    return Directory({queue.key: queue for queue in (_DEFAULT, *queues)})
+
+
+def _belongs_to_job(obj: Manifest) -> bool:
+    owner = obj.metadata.controller
+    return owner is not None and (owner.api_version, owner.kind) == (JOB.api_version, JOB.name)

@@ -1,0 +1,93 @@
+"""Whether the queue that a Job or a PodGroup names takes it. Pure."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from scheduler.manifests.batch import Job
+from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.scheduling import NamespaceQueue, PodGroup
+from scheduler.sharing.directory import Directory, is_closed
+from scheduler.sharing.references import IN_NAMESPACE, is_namespaced, queue_key
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    namespace: str
+    queue: str
+    #: By the field that names each.
+    priority_classes: Mapping[str, str]
+    is_job: bool
+
+    @classmethod
+    def of(cls, obj: Job | PodGroup) -> "Work":
+        classes = {"spec.priorityClassName": obj.spec.priority_class_name}
+        for number, task in enumerate(obj.spec.tasks if isinstance(obj, Job) else ()):
+            if isinstance(spec := task.template.get("spec"), dict):
+                field = f"spec.tasks[{number}].template.spec.priorityClassName"
+                classes[field] = str(spec.get("priorityClassName") or "")
+        named = {field: name for field, name in classes.items() if name}
+        return cls(obj.metadata.namespace or "default", obj.spec.queue, named, isinstance(obj, Job))
+
+
+def work_problems(work: Work, directory: Directory, default_classes: Collection[str] = ()) -> list[ManifestError]:
+    """`default_classes` are the cluster's global defaults, which a pod gets without asking."""
+    if problem := _queue_problem(work, directory):
+        return [ManifestError("spec.queue", problem)]
+    return priority_problems(work, directory, default_classes)
+
+
+def priority_problems(work: Work, directory: Directory, default_classes: Collection[str] = ()) -> list[ManifestError]:
+    tenancy = directory.tenancy
+    path = directory.path(tenancy.queue_for(work.namespace, work.queue))
+    if not tenancy.may_use(work.namespace, path):
+        return []
+    return [
+        ManifestError(field, _clause(refusal.message))
+        for field, name in work.priority_classes.items()
+        if name not in default_classes and (refusal := tenancy.refusal(work.namespace, path, [name[:253]]))
+    ]
+
+
+def _queue_problem(work: Work, directory: Directory) -> str:
+    key = directory.tenancy.queue_for(work.namespace, work.queue)
+    queue, what = directory.all.get(key), "jobs" if work.is_job else "work"
+    # This comes before the look-up, so that a tenant cannot learn which Queues others have.
+    if problem := _access_problem(work.namespace, key, directory):
+        return problem + _hint(work, directory)
+    if queue is None and work.queue.startswith(IN_NAMESPACE):
+        name = work.queue.removeprefix(IN_NAMESPACE)[:253]
+        return f"there is no NamespaceQueue {name!r} in namespace {work.namespace}; create it, or name another"
+    if key == ROOT_QUEUE and work.is_job:
+        return "the queue root takes no jobs; use a leaf queue, such as default"
+    if queue is None:
+        return f"there is no queue {work.queue[:253]!r}; create it, or name another{_hint(work, directory)}"
+    # A queue has no state for a moment after it is made, and then opens.
+    state = queue.status.state or "Open"
+    if isinstance(queue, NamespaceQueue):
+        state = "Open" if not is_closed(queue) else "Closed" if state == "Closed" else "Closing"
+    if state != "Open":
+        return f"the queue {key} is {state} and only an Open queue takes {what}; open it, or name another"
+    if (work.is_job or is_namespaced(key)) and (children := directory.children_of_its_kind(key)):
+        child = IN_NAMESPACE + children[0].partition("/")[2] if is_namespaced(key) else children[0]
+        return f"the queue {key} has child queues and only a leaf takes {what}; use one below it, like {child}"
+    return ""
+
+
+def _access_problem(namespace: str, key: str, directory: Directory) -> str:
+    if not is_namespaced(key):
+        refusal = directory.tenancy.refusal(namespace, directory.path(key[:253]), ())
+        return _clause(refusal.message) if refusal else ""
+    # One that is not Ready for another cause takes work, which waits and says why.
+    if (top := directory.chain(key)[-1]) in directory.queues and not directory.may_attach(namespace, top):
+        return f"the queue {key} is not authorized: Queue {top} does not allow namespace {namespace}; ask an admin"
+    return ""
+
+
+def _hint(work: Work, directory: Directory) -> str:
+    meant = IN_NAMESPACE + work.queue
+    return f" (for the NamespaceQueue, write {meant})" if queue_key(work.namespace, meant) in directory.all else ""
+
+
+def _clause(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
