@@ -1,20 +1,29 @@
-"""A queue's settings as a form. It only parses: the rules are the services'."""
+"""The settings of a Queue or NamespaceQueue as a form. It only parses: the rules are the services'."""
 
-from collections.abc import Sequence
-from typing import Any
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
 
+import msgspec
 from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
 from controlplane.mirror.models import Queue
-from controlplane.services.queues import MAX_RESOURCES, QueueSettings
+from controlplane.mirror.queue_admin import NamespacesField
+from controlplane.mirror.queues import quantities_of
+from controlplane.services.quantities import MAX_RESOURCES, parse_amount, parse_resource
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import GPU
 from scheduler.reasons.base import scarcest_first
 from scheduler.resources import CPU, MEMORY
 
 QUOTAS = ("guarantee", "deserved", "capability")
+_AMOUNTS = "amounts"
+#: Settings as text, by field or by `quota resource`. What is unset is absent.
+Texts = dict[str, str]
 
 
 def _cell(label: str, placeholder: str) -> forms.CharField:
@@ -28,56 +37,83 @@ class AmountsForm(forms.Form):
     deserved = _cell("Deserved", "none")
     capability = _cell("Capability", "no limit")
 
+    def clean(self) -> None:
+        data = self.cleaned_data
+        if self.errors or not (filled := [quota for quota in QUOTAS if data[quota]]):
+            return
+        if not data["resource"]:
+            raise ValidationError({"resource": "Name the resource that these amounts are of."})
+        try:
+            parse_resource(data["resource"])
+        except ValidationError as error:
+            raise ValidationError({"resource": error}) from None
+        for quota in filled:
+            try:
+                parse_amount(data["resource"], data[quota])
+            except ValidationError as error:
+                self.add_error(quota, error)
+
 
 AmountsFormSet = forms.formset_factory(
     AmountsForm, extra=1, max_num=MAX_RESOURCES, absolute_max=MAX_RESOURCES, validate_max=True
 )
 
 
-class QueueForm(forms.Form):
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What someone else did to one setting while the form was open."""
+
+    label: str
+    before: str
+    theirs: str
+    #: What the user typed in its place. None if they left it alone, or agree.
+    mine: str | None
+
+
+class BaseQueueForm(forms.Form):
     """`queue` is None for a new one."""
+
+    #: The fields that are settings of the queue, beside its amounts.
+    scalars: tuple[str, ...] = ("parent", "priority", "reclaimable")
 
     name = forms.CharField(help_text="Lower-case letters, digits, “-” and “.”.")
     parent = forms.CharField(required=False, widget=forms.Select)
     priority = forms.IntegerField(initial=0, help_text="Queues with a higher one are served first.")
-    weight = forms.IntegerField(initial=1, help_text="Counts only where queues share by weight.")
     reclaimable = forms.BooleanField(
         initial=True, required=False, help_text="What it uses above its deserved amount may be taken back."
     )
     seen_version = forms.CharField(required=False, widget=forms.HiddenInput)
+    #: The settings that the user started from, as JSON, which tell their changes from someone else's.
+    seen = forms.CharField(required=False, widget=forms.HiddenInput)
 
-    def __init__(self, data: QueryDict | None, *, queue: Queue | None, queues: Sequence[Queue]) -> None:
-        initial = {name: getattr(queue, name) for name in self.base_fields if hasattr(queue, name)}
-        super().__init__(data.copy() if data is not None else None, initial=initial)
-        if queue:
-            self.initial["seen_version"] = queue.resource_version
-            self.fields["name"].disabled = True
-        parents = {each.name for each in queues if each != queue} | {queue.parent if queue else ""}
-        self.fields["parent"].widget.choices = [(name, name or "None") for name in sorted(parents | {""})]
-        self.amounts = AmountsFormSet(data, initial=amount_rows(queue), prefix="amounts")
+    def __init__(self, data: QueryDict | None, *, queue: Queue | None) -> None:
+        super().__init__(data, initial=self._initial_of(queue) if queue else {})
+        self.queue = queue
+        for name in {"name", "namespace"} & self.fields.keys() if queue else ():
+            self.fields[name].disabled = True
+        # Without initial values a bound row always counts as changed, so that none escapes its checks.
+        rows = _amount_rows(self._texts_of(queue) if queue else {}) if data is None else None
+        self.amounts = AmountsFormSet(data, initial=rows, prefix=_AMOUNTS)
+
+    def offer(self, name: str, choices: Iterable[tuple[str, str]]) -> None:
+        """Fills a select. What was chosen stays among its choices."""
+        labels = dict(choices)
+        if chosen := self[name].value():
+            labels.setdefault(chosen, chosen)
+        self.fields[name].widget.choices = list(labels.items())
 
     def clean(self) -> dict[str, Any]:
         if not self.amounts.is_valid():
-            raise ValidationError([*self.amounts.non_form_errors()] or "The table of amounts has an error.")
+            raise ValidationError([*self.amounts.non_form_errors()] or "Nothing was saved. Correct the amounts below.")
         named = [row["resource"] for row in self._filled_rows()]
-        if "" in named:
-            raise ValidationError("Name the resource in each row that has an amount.")
         if doubled := [resource for resource in named if named.count(resource) > 1]:
             raise ValidationError(f"{doubled[0]} has two rows. Keep one.")
         return self.cleaned_data
 
-    def settings(self) -> QueueSettings:
-        data, rows = self.cleaned_data, self._filled_rows()
+    def settings(self) -> Any:
+        rows = self._filled_rows()
         quotas = {quota: {row["resource"]: row[quota] for row in rows if row[quota]} for quota in QUOTAS}
-        return QueueSettings(
-            parent=data["parent"],
-            priority=data["priority"],
-            weight=data["weight"],
-            reclaimable=data["reclaimable"],
-            guarantee=quotas["guarantee"],
-            deserved=quotas["deserved"],
-            capability=quotas["capability"],
-        )
+        return {name: self.cleaned_data[name] for name in self.scalars} | quotas
 
     def refuse(self, error: ValidationError) -> None:
         """Shows a service's refusal beside its field, or on top if it is about the table."""
@@ -86,21 +122,69 @@ class QueueForm(forms.Form):
                 labelled = f"{field.capitalize()}: {message}" if field in QUOTAS and field not in message else message
                 self.add_error(field if field in self.fields else None, labelled)
 
-    def rebase(self, queue: Queue) -> None:
-        """After a conflict: the user is shown the queue as it is now, so that saving again replaces it."""
-        self.data["seen_version"] = queue.resource_version  # type: ignore[index]
+    def merged_with(self, newer: Queue) -> tuple[Self, list[Change]]:
+        """After a conflict: a form with the user's changes on top of the queue as it is now, and what else changed."""
+        mine, theirs, seen = _texts(self.settings()), self._texts_of(newer), {}
+        with suppress(msgspec.DecodeError):
+            seen = msgspec.json.decode(self.cleaned_data["seen"], type=Texts)
+        typed = {key: mine.get(key, "") for key in mine | seen if mine.get(key) != seen.get(key)}
+        changes = [
+            Change(key.replace("_", " ").capitalize(), before, now, typed[key] if typed.get(key, now) != now else None)
+            for key in sorted(theirs | seen)
+            if (before := seen.get(key, "")) != (now := theirs.get(key, ""))
+        ]
+        merged = theirs | typed
+        rows = [*_amount_rows(merged), {}][:MAX_RESOURCES]
+        data = QueryDict(mutable=True)
+        data.update({name: merged.get(name, "") for name in self.scalars})
+        data.update({"seen": json.dumps(theirs), "seen_version": newer.resource_version})
+        data.update({f"{_AMOUNTS}-TOTAL_FORMS": str(len(rows)), f"{_AMOUNTS}-INITIAL_FORMS": "0"})
+        data.update({f"{_AMOUNTS}-{at}-{cell}": text for at, row in enumerate(rows) for cell, text in row.items()})
+        return type(self)(data, queue=newer), changes
+
+    def _settings_of(self, queue: Queue) -> Json:
+        return {name: getattr(queue, name) for name in self.scalars} | {"parent": queue.named_parent}
+
+    def _texts_of(self, queue: Queue) -> Texts:
+        return _texts(self._settings_of(queue) | quantities_of(queue.spec))
+
+    def _initial_of(self, queue: Queue) -> Json:
+        seen = {"seen_version": queue.resource_version, "seen": json.dumps(self._texts_of(queue))}
+        return self._settings_of(queue) | seen | {"name": queue.name, "namespace": queue.namespace}
 
     def _filled_rows(self) -> list[Json]:
         return [row for row in self.amounts.cleaned_data if any(row.get(quota) for quota in QUOTAS)]
 
 
-def amount_rows(queue: Queue | None) -> list[Json]:
-    """Quantities as the manifest spells them, so that saving rewrites none that was left alone."""
-    spec = queue.spec if queue else {}
-    quotas = {quota: spec.get(quota, {}) for quota in QUOTAS}
-    quotas["guarantee"] = quotas["guarantee"].get("resource", {})
-    resources = {GPU, CPU, MEMORY}.union(*quotas.values())
+class QueueForm(BaseQueueForm):
+    scalars = (*BaseQueueForm.scalars, "weight", "allowed_namespaces")
+    field_order = ("name", "priority", "weight", "allowed_namespaces")
+
+    weight = forms.IntegerField(initial=1, help_text="Counts only where queues share by weight.")
+    allowed_namespaces = NamespacesField(
+        required=False, help_text="Those that may attach a NamespaceQueue to it, or “*” for all."
+    )
+
+
+class NamespaceQueueForm(BaseQueueForm):
+    namespace = forms.CharField(help_text="Jobs there name this queue as namespace/NAME.")
+
+
+def _texts(settings: Mapping[str, Any]) -> Texts:
+    texts = {}
+    for name, value in settings.items():
+        if name in QUOTAS:
+            texts |= {f"{name} {resource}": str(quantity) for resource, quantity in value.items()}
+        elif isinstance(value, bool):
+            texts[name] = str(value).lower()
+        elif text := ", ".join(value) if isinstance(value, list) else str(value):
+            texts[name] = text
+    return texts
+
+
+def _amount_rows(texts: Texts) -> list[Texts]:
+    resources = {GPU, CPU, MEMORY} | {key.partition(" ")[2] for key in texts if key.partition(" ")[0] in QUOTAS}
     return [
-        {"resource": resource} | {quota: str(quotas[quota].get(resource, "")) for quota in QUOTAS}
+        {"resource": resource} | {quota: texts.get(f"{quota} {resource}", "") for quota in QUOTAS}
         for resource in sorted(resources, key=scarcest_first)
     ]

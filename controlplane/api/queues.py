@@ -1,15 +1,16 @@
 """`/api/v1/queues/`."""
 
-from typing import cast
+from typing import Any, cast
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controlplane.api.base import AmountsField, Filters, Input, Resource, optional_text
+from controlplane.api.base import Filters, Input, Resource, optional_text
 from controlplane.mirror.models import Queue
 from controlplane.selectors import get_queue, list_queues
+from controlplane.services.quantities import ApiAmountsField
 from controlplane.services.queues import (
     QueueSettings,
     close_queue,
@@ -19,43 +20,63 @@ from controlplane.services.queues import (
     update_queue,
 )
 
+#: What both kinds of queue show.
+COMMON_FIELDS = (
+    *("name", "uid", "resource_version", "created_at", "tenant", "state", "problem"),
+    *("parent", "priority", "reclaimable", "capability", "deserved", "guarantee"),
+    *("allocated", "inqueue", "pending", "limit", "effective_deserved"),
+)
+
 
 class QueueSerializer(serializers.ModelSerializer[Queue]):
     resource_version = serializers.CharField()
-    capability = AmountsField()
-    deserved = AmountsField()
-    guarantee = AmountsField()
-    allocated = AmountsField()
-    inqueue = AmountsField()
-    pending = AmountsField()
-    limit = AmountsField()
+    allowed_namespaces = serializers.ListField(child=serializers.CharField())
+    capability = ApiAmountsField()
+    deserved = ApiAmountsField()
+    guarantee = ApiAmountsField()
+    allocated = ApiAmountsField()
+    inqueue = ApiAmountsField()
+    pending = ApiAmountsField()
+    limit = ApiAmountsField(help_text="The most that it can really get.")
+    effective_deserved = ApiAmountsField(help_text="Its share as the scheduler counts it. Above this it borrows.")
 
     class Meta:
         model = Queue
-        fields = (
-            *("name", "uid", "resource_version", "created_at", "state", "problem"),
-            *QueueSettings.__annotations__,
-            *("allocated", "inqueue", "pending", "limit"),
-        )
+        fields: tuple[str, ...] = (*COMMON_FIELDS, "weight", "allowed_namespaces")
 
 
 class QueueFilters(Filters):
     state = serializers.ChoiceField(["Open", "Closing", "Closed", "Unknown"], required=False)
-    parent = optional_text("The name of the parent queue.")  # type: ignore[assignment]
+    parent = optional_text("The parent: a Queue's name, or a NamespaceQueue's `namespace/name`.")  # type: ignore[assignment]
+    tenant = optional_text("The tenant's name.")
     search = optional_text("Part of the name.")
 
 
-class SettingsInput(Input):
+@extend_schema_field({"type": "array", "items": {"type": "string"}})
+class NamesField(serializers.Field[list[str], Any, list[str], Any]):
+    def to_internal_value(self, data: Any) -> list[str]:
+        if isinstance(data, list) and all(isinstance(each, str) for each in data):
+            return data
+        raise serializers.ValidationError('Give a list of names, such as ["team-a"].')
+
+
+class CommonInput(Input):
+    priority = serializers.IntegerField(required=False)
+    reclaimable = serializers.BooleanField(required=False)
+    capability = ApiAmountsField(required=False)
+    deserved = ApiAmountsField(required=False)
+    guarantee = ApiAmountsField(required=False)
+
+
+class SettingsInput(CommonInput):
     # So that a queue that was read can be sent back with its changes.
     ignored = QueueSerializer.Meta.fields
 
     parent = optional_text("The name of the parent queue.")  # type: ignore[assignment]
     weight = serializers.IntegerField(required=False)
-    priority = serializers.IntegerField(required=False)
-    reclaimable = serializers.BooleanField(required=False)
-    capability = AmountsField(required=False)
-    deserved = AmountsField(required=False)
-    guarantee = AmountsField(required=False)
+    allowed_namespaces = NamesField(
+        required=False, help_text="Those that may attach a NamespaceQueue to it, or `*` for all."
+    )
 
 
 class NewQueueSerializer(SettingsInput):
@@ -76,8 +97,8 @@ class QueueViewSet(Resource[Queue]):
 
     @extend_schema(parameters=[QueueFilters])
     def list(self, request: Request) -> Response:
-        """Lists queues by name."""
-        return self.page_of(list_queues(actor=self.actor, **QueueFilters.read(request.query_params)))
+        """Lists the cluster's Queues by name."""
+        return self.page_of(list_queues(actor=self.actor, namespaced=False, **QueueFilters.read(request.query_params)))
 
     def retrieve(self, request: Request, name: str) -> Response:
         """Reads a queue."""

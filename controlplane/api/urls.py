@@ -1,8 +1,9 @@
 """The routes under `/api/`."""
 
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
+from controlplane.api import namespace_queues
 from controlplane.api.errors import unknown_route
 from controlplane.api.jobs import JobViewSet, PodViewSet
 from controlplane.api.nodes import NodeViewSet
@@ -18,6 +19,7 @@ urlpatterns = [
     path("v1/queues/<name>/", _queue, name="queue"),
     path("v1/queues/<name>/close/", QueueViewSet.as_view({"post": "close"}), name="queue-close"),
     path("v1/queues/<name>/open/", QueueViewSet.as_view({"post": "open"}), name="queue-open"),
+    path("v1/namespace-queues/", include(namespace_queues.urlpatterns)),
     path("v1/jobs/", JobViewSet.as_view({"get": "list", "post": "create"}), name="jobs"),
     path("v1/jobs/<namespace>/<name>/", JobViewSet.as_view({"get": "retrieve", "delete": "destroy"}), name="job"),
     path("v1/jobs/<namespace>/<name>/suspend/", JobViewSet.as_view({"post": "suspend"}), name="job-suspend"),

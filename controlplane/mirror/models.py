@@ -9,6 +9,11 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
+from scheduler.manifests.names import DEFAULT_QUEUE
+from scheduler.sharing.references import IN_CLUSTER, IN_NAMESPACE
+
+#: The states of a queue that takes no new work.
+SHUT_STATES = ("Closing", "Closed")
 #: Small enough that a sum over millions of rows fits in 64 bits.
 LARGEST_COUNT = 10**12
 #: A scheduler that has not reported for this long is taken to be down.
@@ -73,6 +78,26 @@ class Queue(Mirrored):
     @property
     def kind(self) -> str:
         return "NamespaceQueue" if self.namespace else "Queue"
+
+    @property
+    def reference(self) -> str:
+        """What a job writes as its `queue`."""
+        return f"{IN_NAMESPACE}{self.name}" if self.namespace else self.name
+
+    @property
+    def as_parent(self) -> str:
+        """What a NamespaceQueue below it writes as its `parent`."""
+        return self.name if self.namespace else f"{IN_CLUSTER}{self.name}"
+
+    @property
+    def named_parent(self) -> str:
+        """Its `parent` as its manifest has it."""
+        return str(self.spec.get("parent", f"{IN_CLUSTER}{DEFAULT_QUEUE}")) if self.namespace else self.parent
+
+    @property
+    def is_shut(self) -> bool:
+        """A NamespaceQueue is so as soon as its spec says so."""
+        return self.spec.get("state") == "Closed" if self.namespace else self.state in SHUT_STATES
 
 
 class JobState(models.TextChoices):

@@ -6,7 +6,7 @@ from controlplane.mirror import models
 from controlplane.mirror.rows import readable_amounts
 from controlplane.mirror.tables import Row, identity_columns, storable_name
 from scheduler.manifests.codec import plain
-from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.manifests.meta import Json, Manifest, Unreadable
 from scheduler.manifests.names import TENANT
 from scheduler.manifests.scheduling import NamespaceQueue, Queue
 from scheduler.reports import QueueReport
@@ -41,6 +41,12 @@ class Owners(Tenancy):
     def by_namespace(self) -> dict[str, tuple[str, str]]:
         """The tenant and the default queue of each namespace that has them."""
         return {namespace: (self.tenant_of(namespace), queue) for namespace, queue in self.default_queues.items()}
+
+
+def quantities_of(spec: Json) -> dict[str, Json]:
+    """The guarantee, deserved and capability of a queue's spec, as its author spelt them."""
+    guarantee = (spec.get("guarantee") or {}).get("resource") or {}
+    return {"guarantee": guarantee} | {field: spec.get(field) or {} for field in ("deserved", "capability")}
 
 
 def stored_queues(keys: Collection[str]) -> dict[str, Row]:

@@ -1,107 +1,195 @@
-"""The tree of queues, and the forms that change them."""
+"""The tree of queues, and the forms that change them. With a `namespace`, a view is about a NamespaceQueue."""
 
 from typing import Any
 
+from django import forms
 from django.contrib import messages
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import Http404, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
+from django.utils.cache import patch_vary_headers
 from django.views.decorators.http import require_POST, require_safe
 
 from controlplane import selectors
+from controlplane.accounts.models import User
 from controlplane.mirror.models import Queue
-from controlplane.services import queues as services
-from controlplane.services.errors import ClusterDown, StaleEdit
-from controlplane.services.writing import require_admin
+from controlplane.selectors.queue_room import parent_room, possible_parents
+from controlplane.selectors.scope import namespaces_of, visible
+from controlplane.services import namespace_queues, queues
+from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.writing import LABEL_NAME, require_admin, require_tenant_owner
+from controlplane.tenants.models import MemberRole, TenantNamespace
 from dashboard.filters import QueueFilters
-from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, render_live, render_page
-from dashboard.queue_forms import QueueForm, amount_rows
-from dashboard.queue_tree import queue_rows, resources_of
+from dashboard.pages import (
+    PageRequest,
+    announce_command,
+    announcing_refusal,
+    is_poll,
+    posted,
+    render_live,
+    render_page,
+)
+from dashboard.queue_forms import BaseQueueForm, NamespaceQueueForm, QueueForm
+from dashboard.queue_tree import queue_tree, queue_url
+from scheduler.manifests.meta import object_key
+from scheduler.manifests.names import ROOT_QUEUE
 
 
 @require_safe
 def queue_list(request: PageRequest) -> HttpResponse:
-    queues = list(selectors.list_queues(actor=request.user))
     filters = QueueFilters(request.GET)
-    default, *others = resources_of(queues)
-    filters.offer("resource", others, blank=default)
-    resource = filters.value("resource") or default
-    rows = queue_rows(queues, resource, selectors.queue_job_counts(actor=request.user))
-    context = {"filters": filters, "resource": resource, "rows": rows, "nested": any(row.depth for row in rows)}
-    return render_live(request, "queues/page.html", "queues/live.html", context)
+    tree = queue_tree(request.user, filters.value("resource"))
+    filters.offer("resource", tree.resources[1:], blank=tree.resources[0])
+    return render_live(request, "queues/page.html", "queues/live.html", {"filters": filters, "tree": tree})
 
 
-def save_queue(request: PageRequest, name: str = "") -> HttpResponse:
-    """Edits the queue, or without a name creates one."""
-    actor = request.user
+def new_queue(request: PageRequest) -> HttpResponse:
     require_admin(request.user, "change queues")
-    queue = _find(request, name)
-    if name and not queue and request.method != "POST":
+    return _form_page(request, QueueForm(posted(request), queue=None))
+
+
+def new_namespace_queue(request: PageRequest) -> HttpResponse:
+    actor, form = request.user, NamespaceQueueForm(posted(request), queue=None)
+    asked = request.GET.get("namespace", "")
+    if actor.is_admin:
+        form.initial["namespace"] = asked or visible(TenantNamespace, actor).values_list("name", flat=True).first()
+    elif owned := namespaces_of(actor, role=MemberRole.OWNER):
+        form.initial["namespace"] = asked if asked in owned else owned[0]
+        form.fields["namespace"].widget = forms.Select(choices=[(name, name) for name in owned])
+    else:
+        raise PermissionDenied("Only an admin or the owner of a tenant can make a NamespaceQueue.")
+    return _form_page(request, form)
+
+
+def edit_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
+    _require_editor(request.user, namespace)
+    queue = _find(request.user, namespace, name)
+    if not queue and request.method != "POST":
         raise Http404
-    form = QueueForm(posted(request), queue=queue, queues=list(selectors.list_queues(actor=actor)))
-    context: dict[str, Any] = {"form": form, "queue": queue, "deleted": name if not queue else ""}
-    context["shut"] = queue and queue.state in services.SHUT_STATES
-    if form.is_valid() and not context["deleted"]:
-        data = form.cleaned_data
-        try:
-            if queue:
-                services.update_queue(
-                    actor=actor, name=name, settings=form.settings(), seen_version=data["seen_version"]
-                )
-            else:
-                services.create_queue(actor=actor, name=data["name"], settings=form.settings())
-        except ValidationError as error:
-            form.refuse(error)
-        except (ClusterDown, Queue.DoesNotExist) as error:
-            form.add_error(None, str(error))
-        except StaleEdit:
-            if newer := _find(request, name):
-                form.rebase(newer)
-                context |= {"newer": newer, "newer_amounts": amount_rows(newer)}
-        else:
-            messages.success(request, f"Queue {data['name']} is {'saved' if queue else 'created'}.")
-            return redirect("queues")
-    return render_page(request, "queues/form.html", context)
+    form = (NamespaceQueueForm if namespace else QueueForm)(posted(request), queue=queue)
+    return _form_page(request, form, deleted="" if queue else object_key(namespace, name))
 
 
-def delete_queue(request: PageRequest, name: str) -> HttpResponse:
-    require_admin(request.user, "change queues")
-    errors = []
+def delete_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
+    actor, errors = request.user, []
+    _require_editor(actor, namespace)
     if request.method == "POST":
+        seen = request.POST.get("seen_version")
         try:
-            services.delete_queue(actor=request.user, name=name, seen_version=request.POST.get("seen_version"))
+            if namespace:
+                namespace_queues.delete_namespace_queue(actor=actor, namespace=namespace, name=name, seen_version=seen)
+            else:
+                queues.delete_queue(actor=actor, name=name, seen_version=seen)
         except ValidationError as error:
             errors = error.messages
-        except (ClusterDown, StaleEdit) as error:
+        except (ClusterDown, StaleEdit, WrongState) as error:
             errors = [str(error)]
         except Queue.DoesNotExist:
             raise Http404 from None
         else:
-            messages.success(request, f"Queue {name} is deleted.")
+            messages.success(request, f"Queue {object_key(namespace, name)} is deleted.")
             return redirect("queues")
-    if not (queue := _find(request, name)):
+    if not (queue := _find(actor, namespace, name)):
         raise Http404
-    return render_page(request, "queues/delete.html", {"queue": queue, "errors": errors})
+    return render_page(request, "queues/delete.html", {"queue": queue, "urls": _urls(queue), "errors": errors})
 
 
 @require_POST
-def close_queue(request: PageRequest, name: str) -> HttpResponse:
+def close_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
     with announcing_refusal(request):
-        sent = services.close_queue(actor=request.user, name=name)
-        announce_command(request, sent.done, f"Queue {name}", "closed to new work")
+        if namespace:
+            namespace_queues.close_namespace_queue(actor=request.user, namespace=namespace, name=name)
+        done = bool(namespace) or queues.close_queue(actor=request.user, name=name).done
+        announce_command(request, done, f"Queue {object_key(namespace, name)}", "closed to new work")
     return redirect("queues")
 
 
 @require_POST
-def open_queue(request: PageRequest, name: str) -> HttpResponse:
+def open_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
     with announcing_refusal(request):
-        sent = services.open_queue(actor=request.user, name=name)
-        announce_command(request, sent.done, f"Queue {name}", "open")
+        if namespace:
+            namespace_queues.open_namespace_queue(actor=request.user, namespace=namespace, name=name)
+        done = bool(namespace) or queues.open_queue(actor=request.user, name=name).done
+        announce_command(request, done, f"Queue {object_key(namespace, name)}", "open")
     return redirect("queues")
 
 
-def _find(request: PageRequest, name: str) -> Queue | None:
+def _form_page(request: PageRequest, form: BaseQueueForm, deleted: str = "") -> HttpResponse:
+    """Saves the form or shows it. Choosing another parent asks for the part that shows that parent's room."""
+    actor, queue = request.user, form.queue
+    context: dict[str, Any] = {"deleted": deleted}
+    if not deleted and form.is_valid():
+        try:
+            saved = _save(actor, form)
+        except ValidationError as error:
+            form.refuse(error)
+        except (ClusterDown, Queue.DoesNotExist) as error:
+            form.add_error(None, str(error))
+        except StaleEdit as error:
+            if queue and (newer := _find(actor, queue.namespace, queue.name)):
+                form, changes = form.merged_with(newer)
+                context |= {"conflict": True, "changes": changes}
+            else:
+                form.add_error(None, str(error))
+        else:
+            messages.success(request, f"Queue {saved.key} is {'saved' if queue else 'created'}.")
+            return redirect("queues")
+    context |= _placement(request, form) | {"form": form, "queue": form.queue, "urls": queue and _urls(queue)}
+    if is_poll(request):
+        response = render(request, "queues/placement.html", context)
+    else:
+        response = render_page(request, "queues/form.html", context)
+    patch_vary_headers(response, ["HX-Request-Type"])
+    return response
+
+
+def _save(actor: User, form: BaseQueueForm) -> Queue:
+    data = form.cleaned_data
+    given = {"actor": actor, "name": data["name"], "settings": form.settings()}
+    if form.queue:
+        given["seen_version"] = data["seen_version"]
+    if "namespace" not in data:
+        return queues.update_queue(**given) if form.queue else queues.create_queue(**given)
+    given["namespace"] = data["namespace"]
+    if form.queue:
+        return namespace_queues.update_namespace_queue(**given)
+    return namespace_queues.create_namespace_queue(**given)
+
+
+def _placement(request: PageRequest, form: BaseQueueForm) -> dict[str, Any]:
+    """Offers the parents that the queue can have, and gives the chosen one's room."""
+    actor, queue, namespaced = request.user, form.queue, "namespace" in form.fields
+    namespace = str(form["namespace"].value() or "").strip() if namespaced else ""
+    usable = not namespaced or LABEL_NAME.fullmatch(namespace)
+    found = possible_parents(actor=actor, namespace=namespace, child=queue) if usable else []
+    parents = {each.as_parent if namespaced else each.name: each for each in found}
+    if (asked := request.GET.get("parent")) in parents:
+        form.initial["parent"] = asked
+    elif not queue:
+        form.initial["parent"] = next(iter(parents), "") if namespaced else ROOT_QUEUE * (ROOT_QUEUE in parents)
+    chosen = form["parent"].value() or ""
+    none = [] if parents and chosen and (namespaced or ROOT_QUEUE in parents) else [("", "None")]
+    form.offer("parent", [*none, *((name, name) for name in parents)])
+    # `cluster/default` stands for the tenant's own default queue.
+    kept = (each for each in found if queue and chosen == queue.named_parent and each.key == queue.parent)
+    parent = parents.get(chosen) or next(kept, None)
+    room = parent_room(actor=actor, parent=parent, child=queue) if parent else []
+    return {"namespaced": namespaced, "parent": parent, "room": room}
+
+
+def _require_editor(actor: User, namespace: str) -> None:
+    if namespace:
+        require_tenant_owner(actor, namespace)
+    else:
+        require_admin(actor, "change queues")
+
+
+def _urls(queue: Queue) -> dict[str, str]:
+    return {action: queue_url(action, queue) for action in ("edit", "delete", "close", "open")}
+
+
+def _find(actor: User, namespace: str, name: str) -> Queue | None:
     try:
-        return selectors.get_queue(actor=request.user, name=name)
+        return selectors.get_queue(actor=actor, namespace=namespace, name=name)
     except Queue.DoesNotExist:
         return None
