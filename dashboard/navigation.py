@@ -1,8 +1,14 @@
 """The pages in the side bar. A new page joins by adding a line."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from django.urls import reverse
+
+from controlplane.accounts.models import User
+from controlplane.selectors.scope import tenants_of
+from controlplane.selectors.tenants import list_quota_requests
+from controlplane.tenants.models import RequestState
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,10 +17,19 @@ class Page:
     url_name: str
     #: A symbol in the icon sprite.
     icon: str
+    group: str = "Cluster"
+    #: Who is offered it. "overseers" are admins and viewers. The selectors decide what it then shows.
+    audience: Literal["everybody", "overseers"] = "everybody"
 
-    def holds(self, path: str) -> bool:
-        root = reverse(self.url_name)
-        return path == root or (self is not PAGES[0] and path.startswith(root))
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    group: str
+    label: str
+    url: str
+    icon: str
+    #: How many things wait there for this user.
+    waiting: int = 0
 
 
 PAGES = (
@@ -22,4 +37,32 @@ PAGES = (
     Page("Queues", "queues", "list-tree"),
     Page("Jobs", "jobs", "layers"),
     Page("Nodes", "nodes", "server"),
+    Page("Fairshare", "fairshare", "users"),
+    Page("Usage", "usage", "chart-line"),
+    Page("Tenants", "tenants", "users", "Manage", "overseers"),
+    Page("Quota requests", "requests", "inbox", "Manage"),
+    Page("Audit", "audit", "scroll-text", "Manage"),
 )
+
+
+def links_for(user: User) -> list[Link]:
+    """The user's own teams, then the pages that have something for them."""
+    teams = list(tenants_of(user))
+    links = [Link("My teams", team.title, reverse("tenant", args=[team.name]), "house") for team in teams]
+    undecided = list_quota_requests(actor=user, state=RequestState.PENDING).count() if user.is_admin else 0
+    for page in PAGES if teams or user.sees_everything else PAGES[:1]:
+        if user.sees_everything or page.audience == "everybody":
+            waiting = undecided if page.url_name == "requests" else 0
+            links.append(Link(page.group, page.label, reverse(page.url_name), page.icon, waiting))
+    return links
+
+
+def current_link(links: list[Link], path: str) -> Link | None:
+    holding = (link for link in links if path == link.url or (link.url != "/" and path.startswith(link.url)))
+    return max(holding, key=lambda link: len(link.url), default=None)
+
+
+def home_of(user: User) -> str:
+    """Where signing in leads."""
+    team = None if user.sees_everything else tenants_of(user).first()
+    return reverse("tenant", args=[team.name]) if team else reverse("overview")

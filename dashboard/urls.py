@@ -1,9 +1,9 @@
 """The pages' addresses."""
 
 from django.contrib.auth.views import LogoutView
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 
-from dashboard.views import accounts, job_actions, jobs, nodes, overview, queues
+from dashboard.views import accounts, fairshare, job_actions, jobs, nodes, overview, prices, queues, usage
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -26,6 +26,14 @@ urlpatterns = [
     # Pods can name a missing PodGroup by any text at all, and its row still needs a link.
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
     path("nodes/", nodes.node_list, name="nodes"),
+    path("", include("dashboard.tenant_urls")),
+    path("fairshare/", fairshare.fairshare_page, name="fairshare"),
+    path("usage/", usage.usage_page, name="usage"),
+    path("usage/csv/", usage.usage_download, name="usage-csv"),
+    path("usage/prices/", prices.price_list, name="prices"),
+    path("usage/prices/new/", prices.save_price, name="price-new"),
+    path("usage/prices/<int:id>/edit/", prices.save_price, name="price-edit"),
+    path("usage/prices/<int:id>/delete/", prices.delete_price, name="price-delete"),
     path("sign-in/", accounts.sign_in, name="sign-in"),
     path("sign-in/<str:secret>/", accounts.sign_in_by_link, name="sign-in-link"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),

@@ -5,13 +5,17 @@ from drf_spectacular.views import SpectacularAPIView
 
 from controlplane.api import namespace_queues
 from controlplane.api.errors import unknown_route
+from controlplane.api.fairshare import FairshareViewSet
 from controlplane.api.jobs import JobViewSet, PodViewSet
 from controlplane.api.nodes import NodeViewSet
+from controlplane.api.prices import PriceViewSet
 from controlplane.api.queues import QueueViewSet
+from controlplane.api.usage import UsageViewSet
 
 app_name = "api"
 
 _queue = QueueViewSet.as_view({"get": "retrieve", "patch": "partial_update", "delete": "destroy"})
+_price = PriceViewSet.as_view({"get": "retrieve", "patch": "partial_update", "delete": "destroy"})
 
 urlpatterns = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
@@ -27,5 +31,12 @@ urlpatterns = [
     path("v1/jobs/<namespace>/<name>/pods/", PodViewSet.as_view({"get": "list"}), name="job-pods"),
     path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
     path("v1/nodes/<name>/", NodeViewSet.as_view({"get": "retrieve"}), name="node"),
+    path("v1/fairshare/", FairshareViewSet.as_view({"get": "list"}), name="fairshare"),
+    path("v1/usage/", UsageViewSet.as_view({"get": "list"}), name="usage"),
+    path("v1/usage/csv/", UsageViewSet.as_view({"get": "csv"}), name="usage-csv"),
+    path("v1/usage/runs/", UsageViewSet.as_view({"get": "runs"}), name="usage-runs"),
+    path("v1/usage/waits/", UsageViewSet.as_view({"get": "waits"}), name="usage-waits"),
+    path("v1/prices/", PriceViewSet.as_view({"get": "list", "post": "create"}), name="prices"),
+    path("v1/prices/<int:id>/", _price, name="price"),
     re_path("", unknown_route),
 ]

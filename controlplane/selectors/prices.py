@@ -7,13 +7,14 @@ from decimal import Decimal
 from django.db.models import QuerySet
 
 from controlplane.accounts.models import User
-from controlplane.selectors.scope import visible
+from controlplane.selectors.scope import UNSET, matching, visible
 from controlplane.usage.models import Price
 
 
-def list_prices(*, actor: User) -> QuerySet[Price]:
+def list_prices(*, actor: User, gpu_model: str = "") -> QuerySet[Price]:
     """By model, then by day."""
-    return visible(Price, actor)
+    prices = visible(Price, actor)
+    return prices.filter(gpu_model="") if gpu_model == UNSET else matching(prices, gpu_model=gpu_model)
 
 
 def get_price(*, actor: User, id: int) -> Price:

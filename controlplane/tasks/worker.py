@@ -27,7 +27,7 @@ OPTIONS: dict[str, Any] = {
 def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     """Django must be set up. The database need not be reachable."""
     from controlplane.mirror import upkeep
-    from controlplane.mirror.publisher import Publisher
+    from controlplane.usage.publisher import BookingPublisher
 
     class RuntimeStep(bootsteps.StartStopStep):
         """A worker's steps start before it connects to the broker, and last through every outage."""
@@ -35,7 +35,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         def start(self, parent: Any) -> None:
             runtime.start()
             if SCHEDULER in runtime.roles:
-                runtime.publish_with(Publisher)
+                runtime.publish_with(BookingPublisher)
 
         def stop(self, parent: Any) -> None:
             runtime.stop()

@@ -1,0 +1,70 @@
+"""The filters of the Usage and Fairshare pages, and the form of a price."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+from controlplane.selectors.usage import DIMENSIONS, UsageQuery, usage_query
+from dashboard.filters import Filters
+
+
+def _day(label: str, **options: Any) -> forms.DateField:
+    widget = forms.DateInput(format="%Y-%m-%d", attrs={"type": "date", "aria-label": label})
+    errors = {"invalid": "Write the day as YYYY-MM-DD."}
+    return forms.DateField(label=label, input_formats=["%Y-%m-%d"], widget=widget, error_messages=errors, **options)
+
+
+def _select(label: str) -> forms.CharField:
+    return forms.CharField(label=label, required=False, widget=forms.Select(attrs={"aria-label": label}))
+
+
+class UsageFilters(Filters):
+    start = _day("First day", required=False)
+    end = _day("Last day", required=False)
+    tenant = _select("Tenant")
+    namespace = _select("Namespace")
+    queue = _select("Queue")
+    gpu_model = _select("GPU model")
+
+    #: None if the filters are not valid.
+    query: UsageQuery | None = None
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        days = {name: self.cleaned_data[name] for name in ("start", "end")}
+        try:
+            self.query = usage_query(**days, **{name: self.value(name) for name in DIMENSIONS})
+        except ValidationError as error:
+            self.add_error(None, error)
+        else:
+            # The date fields show the days that are meant, also where none were given.
+            self.data = {name: getattr(self.query, name) for name in self.fields}
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.errors) or any(self.cleaned_data.values())
+
+
+class FairshareFilters(Filters):
+    queue = _select("Queue")
+
+
+class PriceForm(forms.Form):
+    gpu_model = forms.CharField(
+        label="GPU model",
+        required=False,
+        max_length=63,
+        widget=forms.TextInput(attrs={"list": "gpu-models", "autocomplete": "off"}),
+        help_text="As the node label nvidia.com/gpu.product has it. Empty for nodes without the label.",
+    )
+    per_hour = forms.DecimalField(
+        label="Price per GPU-hour",
+        max_digits=12,
+        decimal_places=4,
+        widget=forms.TextInput(attrs={"inputmode": "decimal"}),
+        error_messages={"invalid": "Write a plain number with a point and no currency, such as 2.50."},
+    )
+    valid_from = _day("From", help_text="A UTC day. A model's earliest price also covers the days before it.")
+    seen_version = forms.CharField(required=False, widget=forms.HiddenInput)

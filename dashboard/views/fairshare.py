@@ -1,0 +1,52 @@
+"""Each queue's namespaces, in the order in which fairshare serves them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.views.decorators.http import require_safe
+
+from controlplane.selectors.fairshare import Standing, ledger_state, list_standings, standing_history
+from dashboard.bars import stacked_bar
+from dashboard.pages import PAGE_SIZE, PageRequest, render_live
+from dashboard.usage_charts import history_path
+from dashboard.usage_forms import FairshareFilters
+from scheduler.resources import is_gpu
+
+_History = dict[tuple[str, str], list[tuple[datetime, float]]]
+
+
+@require_safe
+def fairshare_page(request: PageRequest) -> HttpResponse:
+    filters, state = FairshareFilters(request.GET), ledger_state()
+    everyone = list_standings(actor=request.user)
+    filters.offer("queue", sorted({each.queue for each in everyone}))
+    chosen = [each for each in everyone if filters.value("queue") in ("", each.queue)]
+    page = Paginator(chosen, PAGE_SIZE).get_page(request.GET.get("page"))
+    history = standing_history(list(page))
+    groups = groupby(page, key=lambda each: each.queue)
+    queues = [_queue(list(standings), history, state.saved_at) for _, standings in groups] if state else []
+    context = {"filters": filters, "state": state, "page": page, "queues": queues}
+    return render_live(request, "fairshare/page.html", "fairshare/live.html", context)
+
+
+def _queue(standings: Sequence[Standing], history: _History, now: datetime) -> dict[str, Any]:
+    """Its lines share a scale."""
+    lines = [[*history[each.queue, each.namespace], (now, each.usage)] for each in standings]
+    first, top = lines[0][0][0], max(usage for line in lines for _, usage in line)
+    resource = standings[0].resource
+    rows = [
+        {
+            "standing": each,
+            "hours": each.usage / 3600,
+            "percent": 100 * each.share,
+            "bar": stacked_bar({"allocated": round(1000 * each.share)}, scale=1000, label=f"{each.share:.0%}"),
+            "path": history_path(line, first=first, last=now, top=top),
+        }
+        for each, line in zip(standings, lines, strict=True)
+    ]
+    unit = "GPU" if is_gpu(resource) else "CPU" if resource == "cpu" else resource
+    return {"key": standings[0].queue, "resource": resource, "unit": unit, "rows": rows, "span": now - first}

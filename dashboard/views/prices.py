@@ -1,0 +1,81 @@
+"""The prices of GPU models."""
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from controlplane.selectors import gpus_by_model
+from controlplane.selectors.prices import get_price, list_prices
+from controlplane.services import prices as services
+from controlplane.services.errors import StaleEdit
+from controlplane.services.writing import require_admin
+from controlplane.usage.models import Price
+from dashboard.pages import PageRequest, announcing_refusal, posted, render_page
+from dashboard.usage_forms import PriceForm
+
+
+@require_safe
+def price_list(request: PageRequest) -> HttpResponse:
+    prices = list(list_prices(actor=request.user))
+    unpriced = sorted(set(_models(request)) - {price.gpu_model for price in prices})
+    context = {"prices": prices, "unpriced": unpriced, "currency": settings.CURRENCY}
+    return render_page(request, "usage/prices.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def save_price(request: PageRequest, id: int | None = None) -> HttpResponse:
+    require_admin(request.user, "set prices")
+    price = None if id is None else _found(request, id)
+    form, status = _form(request, price), 400 if request.method == "POST" else 200
+    if form.is_valid():
+        given = {name: form.cleaned_data[name] for name in ("per_hour", "valid_from")}
+        try:
+            if price:
+                seen = form.cleaned_data["seen_version"]
+                saved = services.update_price(actor=request.user, id=price.id, seen_version=seen, **given)
+            else:
+                saved = services.create_price(actor=request.user, gpu_model=form.cleaned_data["gpu_model"], **given)
+        except ValidationError as error:
+            form.add_error(None, error)
+        except StaleEdit as error:
+            form.add_error(None, f"{error} Save again to replace it with yours.")
+            form.data = request.POST.dict() | {"seen_version": price.resource_version if price else ""}
+            status = 409
+        else:
+            messages.success(request, f"The price of {saved} is saved.")
+            return redirect("prices")
+    context = {"form": form, "price": price, "models": _models(request), "currency": settings.CURRENCY}
+    return render_page(request, "usage/price_form.html", context, status)
+
+
+@require_POST
+def delete_price(request: PageRequest, id: int) -> HttpResponse:
+    with announcing_refusal(request):
+        services.delete_price(actor=request.user, id=id)
+        messages.success(request, "The price is deleted.")
+    return redirect("prices")
+
+
+def _found(request: PageRequest, id: int) -> Price:
+    try:
+        return get_price(actor=request.user, id=id)
+    except Price.DoesNotExist:
+        raise Http404 from None
+
+
+def _form(request: PageRequest, price: Price | None) -> PriceForm:
+    if price is None:
+        fresh = {"gpu_model": request.GET.get("gpu_model", ""), "valid_from": timezone.now().date()}
+        return PriceForm(posted(request), initial=fresh)
+    initial = {name: getattr(price, name) for name in ("gpu_model", "per_hour", "valid_from")}
+    form = PriceForm(posted(request), initial=initial | {"seen_version": price.resource_version})
+    form.fields["gpu_model"].disabled = True
+    return form
+
+
+def _models(request: PageRequest) -> list[str]:
+    return [each.gpu_model for each in gpus_by_model(actor=request.user)]

@@ -1,0 +1,86 @@
+"""GPU-hours, costs and waits over a range of days."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpResponse, HttpResponseBadRequest
+from django.views.decorators.http import require_safe
+
+from controlplane.selectors import usage as selectors
+from controlplane.selectors.scope import UNSET
+from controlplane.selectors.usage import DIMENSIONS, Usage, UsageQuery, Waits, summed
+from controlplane.usage.spreadsheet import usage_csv
+from dashboard.bars import Bar, stacked_bar
+from dashboard.pages import PageRequest, render_page
+from dashboard.usage_charts import day_columns
+from dashboard.usage_forms import UsageFilters
+
+#: A longer table is cut off. The CSV has every row.
+MOST_ROWS = 100
+_TABLES = {"tenant": "Tenant", "queue": "Queue", "gpu_model": "GPU model"}
+_WITHOUT = {"tenant": "No tenant", "gpu_model": "Unlabelled"}
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    label: str
+    #: The query string that narrows the page to it.
+    link: str
+    usage: Usage
+    bar: Bar
+    waits: Waits | None
+
+
+@require_safe
+def usage_page(request: PageRequest) -> HttpResponse:
+    filters = UsageFilters(request.GET)
+    query, rows = filters.query, []
+    context: dict[str, Any] = {"filters": filters, "currency": settings.CURRENCY}
+    if query:
+        rows = selectors.daily_usage(actor=request.user, query=query)
+        context |= _report(request, query, rows)
+        if (whole := replace(query, **dict.fromkeys(DIMENSIONS, ""))) != query:
+            rows = selectors.daily_usage(actor=request.user, query=whole)
+    for name in DIMENSIONS:
+        values = sorted({getattr(row, name) for row in rows})
+        blank = "Any GPU model" if name == "gpu_model" else ""
+        filters.offer(name, [value or (UNSET, _WITHOUT.get(name, UNSET)) for value in values], blank=blank)
+    return render_page(request, "usage/page.html", context, status=200 if query else 400)
+
+
+@require_safe
+def usage_download(request: PageRequest) -> HttpResponse:
+    filters = UsageFilters(request.GET)
+    if not (query := filters.query):
+        return HttpResponseBadRequest(filters.errors.as_text(), content_type="text/plain; charset=utf-8")
+    return usage_csv(selectors.daily_usage(actor=request.user, query=query), ("day", *DIMENSIONS), query)
+
+
+def _report(request: PageRequest, query: UsageQuery, rows: list[Usage]) -> dict[str, Any]:
+    by_day, booked, total = summed(rows, ["day"]), selectors.booked_period(), selectors.total_of(rows)
+    columns = day_columns(query.days, by_day, booked)
+    tables = []
+    for name, heading in _TABLES.items():
+        sums = summed(rows, [name])
+        waits = selectors.wait_percentiles(actor=request.user, query=query, by=name)
+        lines = [_line(request, name, each, total, waits) for each in sums[:MOST_ROWS]]
+        tables.append({"name": name, "heading": heading, "lines": lines, "more": len(sums) - len(lines)})
+    return {
+        "query": query,
+        "total": total,
+        "waits": selectors.wait_percentiles(actor=request.user, query=query).get(""),
+        "booked_until": booked[1] if booked else None,
+        "columns": columns,
+        "has_gaps": any(column.usage is None for column in columns),
+        "peak": max(by_day, key=lambda each: each.gpu_seconds, default=None),
+        "tables": tables,
+    }
+
+
+def _line(request: PageRequest, name: str, usage: Usage, total: Usage, waits: dict[str, Waits]) -> Line:
+    value, link = getattr(usage, name), request.GET.copy()
+    link[name] = value or UNSET
+    share = f"{usage.gpu_seconds / total.gpu_seconds:.0%} of the GPU-hours"
+    bar = stacked_bar({"allocated": usage.gpu_seconds}, scale=total.gpu_seconds, label=share)
+    return Line(value or _WITHOUT.get(name, UNSET), link.urlencode(), usage, bar, waits.get(value))
