@@ -1,6 +1,5 @@
 """Amounts as people type them, for services, forms and REST alike."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,32 +8,17 @@ from django.core.exceptions import ValidationError
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from controlplane.admission.amounts import MAX_RESOURCES, fraction_problem, name_problem
 from scheduler.manifests.names import GPU
-from scheduler.quantity import LARGEST, QuantityError, is_bytes, parse_quantity, scale_of, to_amount, to_quantity
-from scheduler.resources import CPU, MEMORY, PODS, format_amounts, is_gpu
-
-MAX_RESOURCES = 100
-
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_RESOURCE = re.compile(rf"(?=.{{1,317}}\Z)({_LABEL}(\.{_LABEL})*/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?", re.ASCII)
-#: The only names without a domain that a pod can ask for.
-_BUILT_IN = re.compile(rf"{CPU}|{MEMORY}|{PODS}|ephemeral-storage|(hugepages|attachable-volumes)-.+")
-_MEANT = {
-    **dict.fromkeys(("gpu", "gpus", "nvidia", "nvidia/gpu", "nvidia.com/gpus", GPU), GPU),
-    **dict.fromkeys(("cpus", "cores", CPU), CPU),
-    **dict.fromkeys(("mem", "ram", MEMORY), MEMORY),
-    **dict.fromkeys(("disk", "storage"), "ephemeral-storage"),
-    **dict.fromkeys(("pod", PODS), PODS),
-}
+from scheduler.quantity import LARGEST, QuantityError, is_bytes, parse_quantity, to_amount, to_quantity
+from scheduler.resources import format_amounts
 
 
 def parse_resource(text: str) -> str:
     """Raises ValidationError for a name that no pod could ask for, since a limit on it would limit nothing."""
     name = text.strip()
-    if (meant := _MEANT.get(name.lower(), name)) != name:
-        raise ValidationError(f"{name!r} is not a resource name; did you mean {meant}?")
-    if not (_RESOURCE.fullmatch(name) and ("/" in name or _BUILT_IN.fullmatch(name))):
-        raise ValidationError(f"{name[:80]!r} is not a resource name, such as {CPU}, {MEMORY} or {GPU}.")
+    if problem := name_problem(name):
+        raise ValidationError(problem)
     return name
 
 
@@ -49,11 +33,8 @@ def parse_amount(resource: str, text: object) -> str:
         raise ValidationError(f"{typed} is more than Kubernetes can count; leave it out for no limit.")
     if is_bytes(resource) and exact and typed.endswith("m"):
         raise ValidationError(f"{typed} means thousandths of a byte; did you mean {typed[:-1]}Mi?")
-    if exact.denominator != 1 and scale_of(resource) == 1 and not is_bytes(resource):
-        whole = f"{amount - 1} or {amount}" if amount > 1 else "1"
-        raise ValidationError(
-            f"{typed} is not a whole number{' of GPUs' if is_gpu(resource) else ''}; did you mean {whole}?"
-        )
+    if problem := fraction_problem(resource, typed):
+        raise ValidationError(problem)
     return to_quantity(resource, amount)
 
 
