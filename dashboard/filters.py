@@ -60,6 +60,7 @@ class JobFilters(Filters):
     default_ordering = "-created"
 
     q = _search("Filter by name")
+    tenant = _select("Tenant")
     queue = _select("Queue")
     namespace = _select("Namespace")
     reason = _select("Reason")

@@ -1,7 +1,8 @@
 """A new job, as a simple form or as YAML. They only parse: the rules are the service's."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from django import forms
@@ -9,12 +10,12 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.http import QueryDict
 
 from controlplane.documents import InputError, parse_documents
-from controlplane.mirror.models import Queue
+from controlplane.services.quantities import parse_amount
 from controlplane.services.submissions import MAX_MANIFEST_BYTES
+from dashboard.job_places import Places
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import DEFAULT_QUEUE, GPU, ROOT_QUEUE
-from scheduler.quantity import QuantityError, to_amount
+from scheduler.manifests.names import GPU
 from scheduler.resources import CPU, MEMORY
 from scheduler.workloads.validation import MAX_PODS
 
@@ -41,9 +42,9 @@ apiVersion: {JOB.api_version}
 kind: Job
 metadata:
   name: hello
-  namespace: default
+  namespace: {{namespace}}
 spec:
-  queue: default
+  queue: {{queue}}
   tasks:
     - name: worker
       replicas: 2
@@ -67,8 +68,8 @@ def _text(help_text: str = "", *, placeholder: str = "", **options: Any) -> form
 
 class SimpleJobForm(forms.Form):
     name = _text("Lower-case letters, digits and “-”.")
-    namespace = _text(initial="default")
-    queue = forms.CharField(initial=DEFAULT_QUEUE, widget=forms.Select)
+    namespace = _text()
+    queue = forms.CharField(widget=forms.Select)
     priority_class = _text(placeholder="none", required=False)
     image = _text(placeholder="pytorch/pytorch:latest")
     command = _text("Run by sh -c.", placeholder="the image's own", required=False)
@@ -95,14 +96,18 @@ class SimpleJobForm(forms.Form):
         "Each pod asks for": ("gpus", "cpu", "memory"),
     }
 
-    def __init__(self, data: QueryDict | None, *, queues: Sequence[Queue]) -> None:
-        super().__init__(data)
-        parents = {ROOT_QUEUE, *(queue.parent for queue in queues)}
-        states = {queue.name: queue.state for queue in queues if queue.name not in parents}
-        states.setdefault(self["queue"].value() or DEFAULT_QUEUE, "Open")
-        self.fields["queue"].widget.choices = [
-            (name, name if state == "Open" else f"{name} ({state.lower()})") for name, state in states.items()
-        ]
+    def __init__(self, data: QueryDict | None, *, places: Places) -> None:
+        super().__init__(data, initial={"namespace": places.namespace, "queue": places.queue})
+        self._offer("queue", places.queues)
+        if places.namespaces is not None:
+            self._offer("namespace", {name: name for name in places.namespaces})
+        if places.priority_classes is not None:
+            self._offer("priority_class", {"": "None"} | {name: name for name in places.priority_classes})
+
+    def _offer(self, name: str, labels: dict[str, str]) -> None:
+        """What was chosen stays on offer, so that a refusal shows beside it."""
+        chosen = self[name].value() or ""
+        self.fields[name].widget = forms.Select(choices=list((labels | {chosen: labels.get(chosen, chosen)}).items()))
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [(title, [self[name] for name in names]) for title, names in self._SECTIONS.items()]
@@ -111,9 +116,9 @@ class SimpleJobForm(forms.Form):
         data = self.cleaned_data
         for resource in (CPU, MEMORY):
             try:
-                to_amount(resource, data.get(resource) or "0")
-            except QuantityError as error:
-                self.add_error(resource, str(error))
+                parse_amount(resource, data.get(resource) or "0")
+            except ValidationError as error:
+                self.add_error(resource, error)
         if data.get("framework") == "ray" and data.get("command"):
             self.add_error("command", "Ray's plugin would replace it with “ray start”. Leave it empty.")
         if data.get("framework") == "mpi" and data.get("replicas") == 1:
@@ -173,11 +178,14 @@ class SimpleJobForm(forms.Form):
 
 class YamlJobForm(forms.Form):
     manifest = forms.CharField(
-        initial=_EXAMPLE,
         strip=False,
         widget=forms.Textarea(attrs={"rows": 22, "spellcheck": "false", "autocapitalize": "none", "wrap": "off"}),
         help_text=f"One Volcano Job, as YAML or JSON, of at most {MAX_MANIFEST_BYTES // 1024} KiB.",
     )
+
+    def __init__(self, data: QueryDict | None, *, places: Places) -> None:
+        example = _EXAMPLE.format(namespace=json.dumps(places.namespace), queue=json.dumps(places.queue))
+        super().__init__(data, initial={"manifest": example})
 
     def clean_manifest(self) -> list[Any]:
         text = self.cleaned_data["manifest"].encode()

@@ -3,13 +3,14 @@
 import hashlib
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec
 
 from django.contrib import messages
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
@@ -18,6 +19,8 @@ from django_htmx.middleware import HtmxDetails
 from controlplane.accounts.models import User
 from controlplane.selectors import scheduler_health
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+
+P = ParamSpec("P")
 
 PAGE_SIZE = 50
 # The browser keeps these counting, so their text is no reason to send a page again.
@@ -40,6 +43,19 @@ def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 
 
+def or_404(view: Callable[P, HttpResponse]) -> Callable[P, HttpResponse]:
+    """What a selector does not find, or hides from this user, is not there."""
+
+    @wraps(view)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> HttpResponse:
+        try:
+            return view(*arguments, **keywords)
+        except ObjectDoesNotExist:
+            raise Http404 from None
+
+    return guarded
+
+
 @contextmanager
 def announcing_refusal(request: HttpRequest) -> Iterator[None]:
     """For an action without a form to show it in: a service's refusal becomes a message on the next page."""
@@ -60,6 +76,12 @@ def announce_command(request: HttpRequest, done: bool, subject: str, outcome: st
 
 def render_page(request: PageRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
     return render(request, template, context | {"scheduler": scheduler_health(actor=request.user)}, status=status)
+
+
+def confirm(request: PageRequest, question: str, consequences: Sequence[str], *, verb: str, back: str) -> HttpResponse:
+    """Asks before something that cannot be undone. The answer is a POST to the same address."""
+    context = {"question": question, "consequences": consequences, "verb": verb, "back": back}
+    return render_page(request, "parts/confirm.html", context)
 
 
 def render_live(

@@ -13,15 +13,24 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 
+from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobKind, Node
+from controlplane.selectors.scope import namespaces_of
+from controlplane.selectors.tenants import list_quotas
+from controlplane.services import jobs
+from controlplane.services.writing import may_own
+from controlplane.tenants.models import Quota
 from dashboard.bars import Bar, stacked_bar
-from dashboard.navigation import PAGES
+from dashboard.forms import resource_label
+from dashboard.navigation import current_link, links_for
 from dashboard.theme import THEMES, theme_of
 from scheduler.quantity import to_text
 from scheduler.reasons.base import amounts_text
+from scheduler.reasons.queue import QueueLimit
 
 register = template.Library()
 register.filter("amounts", amounts_text)
+register.filter("resource_label", resource_label)
 
 _NOTHING = "–"
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -30,15 +39,15 @@ _LOOKS = {
     state: (tone, picture)
     for tone, picture, states in (
         ("good", "circle-play", ("running",)),
-        ("good", "circle-check", ("ready", "open", "scheduling")),
+        ("good", "circle-check", ("ready", "open", "scheduling", "approved")),
         ("wait", "clock", ("waiting", "pending", "closing", "terminating", "standby")),
         ("wait", "rotate-cw", ("restarting",)),
         ("wait", "circle-pause", ("suspended",)),
         ("wait", "ban", ("cordoned", "closed")),
         ("wait", "triangle-alert", ("warning",)),
-        ("bad", "circle-x", ("failed", "not-ready", "unreadable", "not-reporting")),
+        ("bad", "circle-x", ("failed", "not-ready", "unreadable", "not-reporting", "declined")),
         ("muted", "circle-check", ("succeeded",)),
-        ("muted", "circle-stop", ("terminated",)),
+        ("muted", "circle-stop", ("terminated", "withdrawn")),
         ("muted", "info", ("normal",)),
     )
     for state in states
@@ -70,7 +79,8 @@ def theme_menu(context: Context) -> dict[str, Any]:
 
 @register.inclusion_tag("parts/navigation.html", takes_context=True)
 def navigation(context: Context) -> dict[str, Any]:
-    return {"pages": PAGES, "current": next((page for page in PAGES if page.holds(context["request"].path)), None)}
+    links = links_for(context["request"].user)
+    return {"links": links, "current": current_link(links, context["request"].path)}
 
 
 @register.inclusion_tag("parts/sort_header.html", takes_context=True)
@@ -82,6 +92,25 @@ def sort_header(context: Context, label: str, first: str, css: str = "") -> dict
     query.pop("page", None)
     query["sort"] = {"ascending": f"-{key}", "descending": key, None: first}[direction]
     return {"label": label, "key": key, "css": css, "direction": direction, "query": query.urlencode()}
+
+
+@register.filter
+def may_submit(user: User) -> bool:
+    return jobs.may_submit(user)
+
+
+@register.filter
+def may_change(user: User, job: Job) -> bool:
+    return user.is_admin or job.namespace in namespaces_of(user)
+
+
+@register.filter
+def quota_to_raise(user: User, reason: Mapping[str, Any]) -> Quota | None:
+    """The quota that this reason blames, if the user may ask for more of it."""
+    if reason["code"] != QueueLimit.__name__:
+        return None
+    quota = list_quotas(actor=user).filter(name=reason["details"].get("queue")).first()
+    return quota if quota and may_own(user, quota.tenant) else None
 
 
 @register.filter
@@ -128,6 +157,16 @@ def wait(job: Job) -> str:
 @register.filter
 def as_yaml(manifest: Mapping[str, Any]) -> str:
     return yaml.safe_dump(manifest, sort_keys=False, allow_unicode=True)
+
+
+@register.filter
+def plain(value: object) -> str:
+    """A value from JSON, without its punctuation."""
+    if isinstance(value, list):
+        return ", ".join(map(plain, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "none" if value is None else str(value)
 
 
 @register.filter

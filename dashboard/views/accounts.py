@@ -17,9 +17,20 @@ from django.views.decorators.http import require_POST
 from controlplane.accounts.services import redeem_sign_in_link
 from dashboard import theme
 from dashboard.account_forms import ChangePasswordForm, NewPasswordForm, SignInForm
+from dashboard.navigation import home_of
 from dashboard.pages import PageRequest, posted, render_page
 
-sign_in = LoginView.as_view(template_name="accounts/sign_in.html", authentication_form=SignInForm)
+
+class SignIn(LoginView):
+    template_name = "accounts/sign_in.html"
+    authentication_form = SignInForm
+
+    def get_success_url(self) -> str:
+        wanted, user = self.get_redirect_url(), self.request.user
+        return home_of(user) if wanted in ("", "/") and user.is_authenticated else wanted
+
+
+sign_in = SignIn.as_view()
 
 
 @login_not_required

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
@@ -12,24 +12,25 @@ from controlplane import selectors
 from controlplane.mirror.models import Job
 from controlplane.services import jobs as services
 from controlplane.services.errors import ClusterDown
-from controlplane.services.writing import require_admin
+from controlplane.services.writing import require_tenant_member
 from dashboard.job_forms import SimpleJobForm, YamlJobForm
+from dashboard.job_places import places_for
 from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, render_page
 
 
 def submit_job(request: PageRequest) -> HttpResponse:
     actor, as_yaml = request.user, request.GET.get("as") == "yaml"
-    require_admin(actor, "submit jobs")
-    form: SimpleJobForm | YamlJobForm
-    if as_yaml:
-        form = YamlJobForm(posted(request))
-    else:
-        form = SimpleJobForm(posted(request), queues=list(selectors.list_queues(actor=actor)))
+    if not services.may_submit(actor):
+        raise PermissionDenied
+    places = places_for(actor, request.GET.get("tenant", ""))
+    form = (YamlJobForm if as_yaml else SimpleJobForm)(posted(request), places=places)
     context: dict[str, Any] = {"form": form, "as_yaml": as_yaml}
     if form.is_valid():
         dry_run = "dry_run" in request.POST
         try:
-            made = services.submit_job(actor=actor, documents=form.documents(), dry_run=dry_run)
+            made = services.submit_job(
+                actor=actor, documents=form.documents(), dry_run=dry_run, namespace=places.namespace
+            )
         except ValidationError as error:
             form.refuse(error)
         except ClusterDown as error:
@@ -59,7 +60,7 @@ def resume_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
 
 
 def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
-    require_admin(request.user, "delete jobs")
+    require_tenant_member(request.user, namespace, "delete jobs")
     if request.method == "POST":
         with announcing_refusal(request):
             services.delete_job(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))

@@ -1,0 +1,125 @@
+"""What the forms in front of services share. They only parse: the rules are the services'."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import QueryDict
+
+from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.quantities import AmountField
+from scheduler.manifests.names import GPU
+from scheduler.resources import CPU, MEMORY
+
+#: From the least to the most.
+LIMITS = ("guarantee", "deserved", "capability")
+UNSET_LIMITS = {"guarantee": "none", "deserved": "none", "capability": "no limit"}
+#: For each of LIMITS, resource names to quantities.
+Limits = dict[str, dict[str, str]]
+
+_RESOURCE_LABELS = {GPU: "GPUs", CPU: "CPUs", MEMORY: "Memory"}
+
+
+def resource_label(resource: str) -> str:
+    return _RESOURCE_LABELS.get(resource, resource)
+
+
+def name_input(placeholder: str = "") -> forms.TextInput:
+    return forms.TextInput(attrs={"placeholder": placeholder, "autocapitalize": "none", "spellcheck": "false"})
+
+
+def prose_input(placeholder: str = "") -> forms.Textarea:
+    return forms.Textarea(attrs={"rows": 3, "class": "prose-input", "placeholder": placeholder})
+
+
+class NamesField(forms.CharField):
+    """Names between commas. It starts from a list, and cleans to one without repeats."""
+
+    def __init__(self, *, placeholder: str = "", spaces_separate: bool = True, **options: Any) -> None:
+        super().__init__(**{"required": False, "widget": name_input(placeholder)} | options)
+        self._separator = r"[,\s]" if spaces_separate else ","
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return not self.disabled and self._names(data or "") != list(initial or [])
+
+    def clean(self, value: Any) -> list[str]:
+        return self._names(super().clean(value))
+
+    def _names(self, text: str) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(str.strip, re.split(self._separator, text)))))
+
+
+class ServiceForm(forms.Form):
+    """An edit has a hidden `seen_version`, and `initial` holds the object as it is now."""
+
+    def __init__(self, data: QueryDict | None, **options: Any) -> None:
+        super().__init__(data.copy() if data is not None else None, **options)
+        self.stale = False
+
+    @contextmanager
+    def showing_refusal(self) -> Iterator[None]:
+        """Around a service's call: what it refuses appears in the form, which keeps what was typed."""
+        try:
+            yield
+        except ValidationError as error:
+            for key, errors in error.update_error_dict({}).items():
+                for message in ValidationError(errors).messages:
+                    self.refuse(key, message)
+        except (ClusterDown, WrongState) as error:
+            self.add_error(None, str(error))
+        except StaleEdit as error:
+            self.stale = "seen_version" in self.data
+            if not self.stale:
+                self.add_error(None, str(error))
+
+    def refuse(self, key: str, message: str) -> None:
+        self.add_error(key if key in self.fields and not self[key].is_hidden else None, message)
+
+    def wrong_fields(self) -> list[forms.BoundField]:
+        return [field for field in self.visible_fields() if field.errors]
+
+    def rebase(self, current: "ServiceForm") -> list[tuple[str, str]]:
+        """After a stale edit, lets the next save replace `current`. Gives its values that differ from those typed."""
+        self.data["seen_version"] = current["seen_version"].value()  # type: ignore[index]
+        shown = ((field, field.value() or "") for field in current.visible_fields() if not field.field.disabled)
+        return [
+            (str(field.label), str(value))
+            for field, value in shown
+            if field.field.has_changed(field.initial, self.data.get(field.name, ""))
+        ]
+
+
+class LimitsForm(ServiceForm):
+    """Adds a table of amounts, with a row for each resource and a column for each of LIMITS."""
+
+    def __init__(
+        self, data: QueryDict | None, *, resources: Sequence[str], amounts: Limits | None = None, **options: Any
+    ) -> None:
+        super().__init__(data, **options)
+        self.resources = resources
+        for resource in resources:
+            for limit in LIMITS:
+                label = f"{limit.capitalize()} of {resource_label(resource)}"
+                widget = forms.TextInput(attrs={"aria-label": label, "placeholder": UNSET_LIMITS[limit]})
+                initial = (amounts or {}).get(limit, {}).get(resource, "")
+                self.fields[f"{limit}-{resource}"] = AmountField(resource, label=label, widget=widget, initial=initial)
+
+    def amount_rows(self) -> list[tuple[str, list[forms.BoundField]]]:
+        return [(resource_label(each), [self[f"{limit}-{each}"] for limit in LIMITS]) for each in self.resources]
+
+    def limits(self) -> Limits:
+        """The cells that are filled."""
+        return {
+            limit: {each: typed for each in self.resources if (typed := self.cleaned_data[f"{limit}-{each}"])}
+            for limit in LIMITS
+        }
+
+    def refuse(self, key: str, message: str) -> None:
+        named = key in LIMITS and key not in message.lower()
+        super().refuse(key, f"{key.capitalize()}: {message}" if named else message)

@@ -1,0 +1,41 @@
+"""The query strings of the lists of tenants, quota requests and changes."""
+
+from datetime import UTC, date, datetime, time, timedelta
+
+from django import forms
+from django.core.validators import MaxValueValidator
+
+from controlplane.tenants.models import RequestState
+from dashboard.filters import Filters, _carried, _search, _select
+
+
+def _day(label: str) -> forms.DateField:
+    widget = forms.DateInput(attrs={"type": "date", "aria-label": label, "title": label})
+    return forms.DateField(required=False, widget=widget, validators=[MaxValueValidator(date.max - timedelta(days=1))])
+
+
+class TenantFilters(Filters):
+    q = _search("Filter by name or namespace")
+
+
+class RequestFilters(Filters):
+    tenant = _select("Tenant")
+    state = _carried(RequestState.values)
+
+
+class AuditFilters(Filters):
+    q = _search("Filter by name")
+    tenant = _select("Tenant")
+    by = _select("Who")
+    action = _select("Action")
+    kind = _select("Kind")
+    first = _day("First day")
+    last = _day("Last day")
+
+    def period(self) -> tuple[datetime | None, datetime | None]:
+        """From the start of the first day to the end of the last."""
+        first, last = self.cleaned_data.get("first"), self.cleaned_data.get("last")
+        return (
+            datetime.combine(first, time.min, UTC) if first else None,
+            datetime.combine(last + timedelta(days=1), time.min, UTC) if last else None,
+        )

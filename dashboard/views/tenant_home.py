@@ -1,0 +1,75 @@
+"""A team's quota, jobs, usage and queues on one page."""
+
+from datetime import timedelta
+
+from django.db.models import Case, When
+from django.http import HttpResponse
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from controlplane import selectors
+from controlplane.accounts.models import User
+from controlplane.mirror.models import JobState
+from controlplane.selectors import usage
+from controlplane.selectors.job_groups import group_counts
+from controlplane.selectors.scope import tenants_of
+from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests
+from controlplane.services.writing import may_own
+from controlplane.tenants.models import MemberRole, Quota, QuotaRequest, RequestState, Tenant
+from dashboard.pages import PageRequest, or_404, render_live
+from dashboard.queue_tree import tenant_tree
+from dashboard.standing import default_quota, held_by, meters
+from scheduler.resources import is_gpu
+
+JOBS_SHOWN = 8
+#: How long the answer to a request stays on the page.
+NEWS_LIFETIME = timedelta(days=3)
+
+_WAITING_THEN_RUNNING = Case(When(state=JobState.WAITING, then=0), When(state=JobState.RUNNING, then=1), default=2)
+
+
+@require_safe
+@or_404
+def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
+    actor = request.user
+    team = get_tenant(actor=actor, name=tenant)
+    quotas, jobs = list(team.quotas.all()), selectors.list_jobs(actor=actor).filter(tenant=tenant)
+    standings = [(quota, meters(quota.queue) if quota.queue else []) for quota in quotas]
+    gpus = [
+        each.amounts for quota, found in standings if _is_top(quota, quotas) for each in found if is_gpu(each.resource)
+    ]
+    used = usage.daily_usage(actor=actor, query=usage.usage_query(tenant=tenant))
+    news = _news(actor, team)
+    asked = {each.quota for each in news if each.state == RequestState.PENDING}
+    context = {
+        "tenant": team,
+        "may_own": may_own(actor, team),
+        "may_submit": actor.is_admin or tenants_of(actor).contains(team),
+        "quota": default_quota(quotas),
+        "standings": standings,
+        "gpus": {
+            part: sum(getattr(each, part) or 0 for each in gpus) for part in ("allocated", "borrowed", "deserved")
+        },
+        "requests": news,
+        "held": [(each, count) for each in quotas if each not in asked and (count := held_by(jobs, each).count())],
+        "counts": group_counts(jobs),
+        "jobs": jobs.order_by(_WAITING_THEN_RUNNING, "-created_at", "key")[:JOBS_SHOWN],
+        "usage": usage.total_of(used),
+        "usage_days": usage.DEFAULT_DAYS,
+        "models": usage.summed(used, ["gpu_model"]),
+        "owners": [each.user.username for each in list_members(actor=actor, tenant=tenant, role=MemberRole.OWNER)],
+        "tree": tenant_tree(actor, team),
+    }
+    return render_live(request, "tenants/home.html", "tenants/home_live.html", context)
+
+
+def _is_top(quota: Quota, quotas: list[Quota]) -> bool:
+    """A quota below another is counted in that one's amounts already."""
+    return quota.queue is not None and all(quota.queue.parent != each.name for each in quotas)
+
+
+def _news(actor: User, team: Tenant) -> list[QuotaRequest]:
+    """Each quota's latest request, if it is pending or has just been answered."""
+    requests, lately = list_quota_requests(actor=actor, tenant=team.name), timezone.now() - NEWS_LIFETIME
+    latest = filter(None, (requests.filter(quota=quota).first() for quota in team.quotas.all()))
+    return [each for each in latest if each.state != RequestState.WITHDRAWN and (each.decided_at or lately) >= lately]
