@@ -8,6 +8,7 @@ from controlplane.controllers.job_flows import JobFlowController, JobTemplateCon
 from controlplane.controllers.namespace_queues import NamespaceQueueController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
+from controlplane.controllers.sandbox_accountant import SandboxAccountant
 
 _CONTROLLERS = (
     QueueController,
@@ -24,7 +25,8 @@ class Controllers:
     """All of them, for one term as leader. Once stopped they cannot start again: make new ones."""
 
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
-        self._all = [each(cluster, cache) for each in _CONTROLLERS]
+        stand_ins = (SandboxAccountant,) if cluster.is_sandbox else ()
+        self._all = [each(cluster, cache) for each in (*_CONTROLLERS, *stand_ins)]
 
     def start(self) -> None:
         for controller in self._all:

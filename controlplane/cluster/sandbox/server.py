@@ -2,7 +2,7 @@
 
 import random
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -10,11 +10,12 @@ from controlplane.cluster.eviction import evict
 from controlplane.cluster.port import Conflict, Listing, NotFound, Refused, Watch
 from controlplane.cluster.sandbox.deletion import Reaper
 from controlplane.cluster.sandbox.pods import merge_conditions, resolve_priority
+from controlplane.cluster.sandbox.policies import require_room
 from controlplane.cluster.sandbox.selection import Selection
 from controlplane.cluster.sandbox.storage import Storage, Stored
 from controlplane.cluster.sandbox.validation import checked, merged, received
 from controlplane.cluster.timestamps import timestamp
-from scheduler.manifests.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, Kind
+from scheduler.manifests.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, RESOURCE_QUOTA, Kind
 from scheduler.manifests.meta import Json, object_key
 
 Operation = Literal["CREATE", "UPDATE", "DELETE"]
@@ -73,6 +74,9 @@ class Sandbox:
             self._require_namespace(kind, identity)
             if object_key(identity.get("namespace", ""), identity["name"]) in self._storage.objects[kind]:
                 raise Conflict(409, f'{_resource(kind)} "{identity["name"]}" already exists')
+            if kind is POD:
+                namespace = identity["namespace"]
+                require_room(document, [*self._within(RESOURCE_QUOTA, namespace)], self._within(POD, namespace))
             return document if dry_run else self._write(kind, document)
 
     def patch(
@@ -149,6 +153,11 @@ class Sandbox:
         if found := self._storage.objects[kind].get(object_key(namespace if kind.namespaced else "", name)):
             return found
         raise NotFound(404, f'{_resource(kind)} "{name}" not found')
+
+    def _within(self, kind: Kind, namespace: str) -> Iterator[Json]:
+        return (
+            each.document for each in self._storage.objects[kind].values() if each.metadata["namespace"] == namespace
+        )
 
     def _write(self, kind: Kind, document: Json) -> Json:
         stored = self._storage.put(kind, document)

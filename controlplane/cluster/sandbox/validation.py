@@ -9,10 +9,11 @@ import msgspec
 
 from controlplane.cluster.port import Refused
 from controlplane.cluster.sandbox.pods import check_pod_update, check_quantities, default_pod
+from controlplane.cluster.sandbox.policies import check_budget, check_quota
 from controlplane.crds import is_custom
 from controlplane.crds.schema import INT_OR_STRING, schema_of
 from scheduler.manifests.codec import convert
-from scheduler.manifests.kinds import NAMESPACE, NODE, POD, RBAC, ROLE_BINDING, Kind
+from scheduler.manifests.kinds import DISRUPTION_BUDGET, NAMESPACE, NODE, POD, RBAC, RESOURCE_QUOTA, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
 
 MAX_BYTES = 3 * 1024 * 1024
@@ -67,6 +68,10 @@ def checked(kind: Kind, document: Json, old: Json | None = None) -> Json:
             default_pod(document)
             if old:
                 check_pod_update(document, old)
+        elif kind is RESOURCE_QUOTA:
+            check_quota(document)
+        elif kind is DISRUPTION_BUDGET:
+            check_budget(document)
         elif kind is ROLE_BINDING and old and document.get("roleRef") != old.get("roleRef"):
             raise ManifestError("roleRef", "cannot change roleRef")
         elif kind is NODE and "status" in document:
