@@ -9,7 +9,21 @@ import msgspec
 import pytest
 
 from controlplane.cluster.port import Conflict, NotFound, Refused
-from scheduler.manifests.kinds import CONFIG_MAP, JOB, NAMESPACE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
+from scheduler.manifests.kinds import (
+    CONFIG_MAP,
+    DISRUPTION_BUDGET,
+    JOB,
+    NAMESPACE,
+    NAMESPACE_QUEUE,
+    NODE,
+    POD,
+    POD_GROUP,
+    PRIORITY_CLASS,
+    QUEUE,
+    RESOURCE_QUOTA,
+    ROLE,
+    ROLE_BINDING,
+)
 from tests.support.waiting import eventually
 
 
@@ -327,3 +341,30 @@ def test_a_watch_can_be_closed_from_another_thread(cluster, ns):
     watch = cluster.watch(CONFIG_MAP, cluster.list(CONFIG_MAP).version, labels=ns)
     threading.Timer(0.05, watch.close).start()
     assert [event for event in watch if event.type != "BOOKMARK"] == []
+
+
+def test_roles_and_their_bindings(cluster, ns):
+    name = "pumice:queues"
+    rules = [{"apiGroups": [NAMESPACE_QUEUE.group], "resources": [NAMESPACE_QUEUE.plural], "verbs": ["get"]}]
+    cluster.create(ROLE, named(ns, name) | {"rules": rules})
+    cluster.create(ROLE_BINDING, named(ns, name) | {"roleRef": {"apiGroup": ROLE.group, "kind": "Role", "name": name}})
+    subjects = [{"apiGroup": ROLE.group, "kind": "Group", "name": "team"}]
+
+    assert cluster.patch(ROLE_BINDING, ns, name, {"subjects": subjects})["subjects"] == subjects
+    with pytest.raises(Refused, match="roleRef"):
+        cluster.patch(ROLE_BINDING, ns, name, {"roleRef": {"name": "other"}})
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec"),
+    [
+        (RESOURCE_QUOTA, {"hard": {"cpu": "-1"}}),
+        (DISRUPTION_BUDGET, {"minAvailable": 1, "maxUnavailable": 1}),
+        (DISRUPTION_BUDGET, {"minAvailable": "101%"}),
+        (NAMESPACE_QUEUE, {"parent": "other/queue"}),
+        (NAMESPACE_QUEUE, {"state": "Closing"}),
+    ],
+)
+def test_a_bad_policy_or_namespace_queue_is_refused(cluster, ns, kind, spec):
+    with pytest.raises(Refused):
+        cluster.create(kind, named(ns) | {"spec": spec})
