@@ -14,17 +14,17 @@ from controlplane.selectors.nodes import GPU_STATES
 MAX_SEARCH = 317
 
 
-def _search(label: str) -> forms.CharField:
+def search_field(label: str) -> forms.CharField:
     widget = forms.SearchInput(attrs={"placeholder": label, "aria-label": label})
     return forms.CharField(required=False, max_length=MAX_SEARCH, widget=widget)
 
 
-def _select(label: str) -> forms.CharField:
+def select_field(label: str) -> forms.CharField:
     """Takes any value: what it offers comes and goes with the cluster, while links to it last."""
     return forms.CharField(label=label, required=False, widget=forms.Select(attrs={"aria-label": label}))
 
 
-def _carried(values: Iterable[str]) -> forms.ChoiceField:
+def carried_field(values: Iterable[str]) -> forms.ChoiceField:
     """Set by links in the table, and kept while the other filters change."""
     return forms.ChoiceField(required=False, choices=[(each, each) for each in values], widget=forms.HiddenInput)
 
@@ -59,23 +59,23 @@ class Filters(forms.Form):
 class JobFilters(Filters):
     default_ordering = "-created"
 
-    q = _search("Filter by name")
-    tenant = _select("Tenant")
-    queue = _select("Queue")
-    namespace = _select("Namespace")
-    reason = _select("Reason")
-    state = _carried(JOB_GROUPS)
-    sort = _carried(JOB_ORDERINGS)
+    q = search_field("Filter by name")
+    tenant = select_field("Tenant")
+    queue = select_field("Queue")
+    namespace = select_field("Namespace")
+    reason = select_field("Reason")
+    state = carried_field(JOB_GROUPS)
+    sort = carried_field(JOB_ORDERINGS)
 
 
 class NodeFilters(Filters):
     default_ordering = "name"
 
-    q = _search("Filter by name")
-    state = _select("State")
-    model = _select("Model")
-    gpus = _select("GPUs")
-    sort = _carried(NODE_ORDERINGS)
+    q = search_field("Filter by name")
+    state = select_field("State")
+    model = select_field("Model")
+    gpus = select_field("GPUs")
+    sort = carried_field(NODE_ORDERINGS)
 
     def __init__(self, query: Any) -> None:
         super().__init__(query)
@@ -85,4 +85,4 @@ class NodeFilters(Filters):
 
 
 class QueueFilters(Filters):
-    resource = _select("Resource")
+    resource = select_field("Resource")

@@ -1,10 +1,12 @@
 """What the forms in front of services share. They only parse: the rules are the services'."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, cast
 
+import msgspec
 from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
@@ -45,14 +47,9 @@ class NamesField(forms.CharField):
     def prepare_value(self, value: Any) -> Any:
         return ", ".join(value) if isinstance(value, list) else value
 
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return not self.disabled and self._names(data or "") != list(initial or [])
-
     def clean(self, value: Any) -> list[str]:
-        return self._names(super().clean(value))
-
-    def _names(self, text: str) -> list[str]:
-        return list(dict.fromkeys(filter(None, map(str.strip, re.split(self._separator, text)))))
+        names = map(str.strip, re.split(self._separator, super().clean(value)))
+        return list(dict.fromkeys(filter(None, names)))
 
 
 class ServiceForm(forms.Form):
@@ -84,15 +81,29 @@ class ServiceForm(forms.Form):
     def wrong_fields(self) -> list[forms.BoundField]:
         return [field for field in self.visible_fields() if field.errors]
 
-    def rebase(self, current: "ServiceForm") -> list[tuple[str, str]]:
-        """After a stale edit, lets the next save replace `current`. Gives its values that differ from those typed."""
-        self.data["seen_version"] = current["seen_version"].value()  # type: ignore[index]
-        shown = ((field, field.value() or "") for field in current.visible_fields() if not field.field.disabled)
-        return [
-            (str(field.label), str(value))
-            for field, value in shown
-            if field.field.has_changed(field.initial, self.data.get(field.name, ""))
-        ]
+    def seen(self) -> str:
+        """For a hidden input: the values that the user started from, which tell their changes from someone else's."""
+        return self.data.get("seen", "") if self.is_bound else json.dumps(self._texts())
+
+    def rebase(self, current: "ServiceForm") -> list[tuple[str, str, bool]]:
+        """After a stale edit, puts the user's changes on top of `current`, the form of the object as it is now.
+
+        Gives what someone else changed: the label, their value, and whether the user's would replace it.
+        """
+        data, mine, theirs, seen = cast("QueryDict", self.data), self._texts(), current._texts(), {}
+        with suppress(msgspec.DecodeError):
+            seen = msgspec.json.decode(self.seen(), type=dict[str, str])
+        data["seen"], data["seen_version"] = current.seen(), current["seen_version"].value()
+        changes = []
+        for name, text in theirs.items():
+            if text != (before := seen.get(name, "")):
+                changes.append((str(current[name].label), text, mine.get(name, "") not in (before, text)))
+                if mine.get(name, "") == before:
+                    data[name] = text
+        return changes
+
+    def _texts(self) -> dict[str, str]:
+        return {each.name: str(each.value() or "") for each in self.visible_fields() if not each.field.disabled}
 
 
 class LimitsForm(ServiceForm):

@@ -6,7 +6,7 @@ from django import forms
 from django.core.validators import MaxValueValidator
 
 from controlplane.tenants.models import RequestState
-from dashboard.filters import Filters, _carried, _search, _select
+from dashboard.filters import Filters, carried_field, search_field, select_field
 
 
 def _day(label: str) -> forms.DateField:
@@ -15,20 +15,20 @@ def _day(label: str) -> forms.DateField:
 
 
 class TenantFilters(Filters):
-    q = _search("Filter by name or namespace")
+    q = search_field("Filter by name or namespace")
 
 
 class RequestFilters(Filters):
-    tenant = _select("Tenant")
-    state = _carried(RequestState.values)
+    tenant = select_field("Tenant")
+    state = carried_field(RequestState.values)
 
 
 class AuditFilters(Filters):
-    q = _search("Filter by name")
-    tenant = _select("Tenant")
-    by = _select("Who")
-    action = _select("Action")
-    kind = _select("Kind")
+    q = search_field("Filter by name")
+    tenant = select_field("Tenant")
+    by = select_field("Who")
+    action = select_field("Action")
+    kind = select_field("Kind")
     first = _day("First day")
     last = _day("Last day")
 
