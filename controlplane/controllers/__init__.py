@@ -25,8 +25,9 @@ class Controllers:
     """All of them, for one term as leader. Once stopped they cannot start again: make new ones."""
 
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
-        stand_ins = (SandboxAccountant,) if cluster.is_sandbox else ()
-        self._all = [each(cluster, cache) for each in (*_CONTROLLERS, *stand_ins)]
+        self._all = [each(cluster, cache) for each in _CONTROLLERS]
+        if cluster.is_sandbox:
+            self._all.append(SandboxAccountant(cluster, cache))
 
     def start(self) -> None:
         for controller in self._all:

@@ -22,8 +22,9 @@ class SandboxAccountant(Controller):
         super().__init__(cluster, cache)
         self._pods: Store[Pod] = self.watch(POD, self._notice)
         self._policies: list[Store[Manifest]] = [self.watch(kind, self._notice) for kind in _STATUS_OF]
-        for store in (self._pods, *self._policies):
-            store.add_index(_BY_NAMESPACE, lambda obj: (obj.metadata.namespace,))
+        self._pods.add_index(_BY_NAMESPACE, _namespace_of)
+        for store in self._policies:
+            store.add_index(_BY_NAMESPACE, _namespace_of)
 
     def reconcile(self, key: str) -> None:
         for store in self._policies:
@@ -36,3 +37,7 @@ class SandboxAccountant(Controller):
     def _notice(self, old: Manifest | None, new: Manifest | None) -> None:
         if obj := new or old:
             self.work.add(obj.metadata.namespace)
+
+
+def _namespace_of(obj: Manifest) -> tuple[str]:
+    return (obj.metadata.namespace,)
