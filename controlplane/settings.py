@@ -146,7 +146,7 @@ REST_FRAMEWORK = {
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Pumice",
-    "DESCRIPTION": "Queues, jobs and nodes of a GPU cluster. Amounts are Kubernetes quantities.",
+    "DESCRIPTION": "Tenants, quotas, queues, jobs and nodes of a GPU cluster. Amounts are Kubernetes quantities.",
     "VERSION": "v1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,
@@ -155,5 +155,6 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "JobState": "controlplane.mirror.models.JobState",
         "NodeState": "controlplane.mirror.models.NodeState",
+        "RequestState": "controlplane.tenants.models.RequestState",
     },
 }

@@ -14,6 +14,9 @@ from scheduler.resources import Amounts, format_amounts
 
 M = TypeVar("M", bound=Model)
 
+#: The headers of an answer that holds a secret.
+NOT_CACHED = {"Cache-Control": "no-store"}
+
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}, "example": {"memory": "64Gi"}})
 class AmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
@@ -33,9 +36,9 @@ class Input(serializers.Serializer[Any]):
 
     ignored: tuple[str, ...] = ()
 
-    def to_internal_value(self, data: Mapping[str, Any]) -> Any:
-        if unknown := sorted(data.keys() - self.fields.keys() - set(self.ignored)):
-            advice = [f"Unknown. Use one of: {', '.join(self.fields)}."]
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := sorted(data.keys() - self.fields.keys() - set(self.ignored))):
+            advice = [f"Unknown. Use one of: {', '.join(self.fields)}." if self.fields else "Unknown. Leave it out."]
             raise serializers.ValidationError({name[:80]: advice for name in unknown[:10]})
         return super().to_internal_value(data)
 
@@ -50,8 +53,20 @@ class Filters(Input):
     ignored = ("page", "page_size", "format")
 
 
-def optional_text(help_text: str) -> serializers.CharField:
-    return serializers.CharField(required=False, allow_blank=True, max_length=320, help_text=help_text)
+class DeleteOptions(Input):
+    resource_version = serializers.CharField(
+        required=False, source="seen_version", help_text="Refuse if it has changed since."
+    )
+
+
+def optional_text(help_text: str, **options: Any) -> serializers.CharField:
+    return serializers.CharField(required=False, allow_blank=True, max_length=320, help_text=help_text, **options)
+
+
+def refuse_changes(data: Mapping[str, Any], advice: str, **fixed: object) -> None:
+    """A field that an edit cannot change may be sent back as it was read, but a change must not pass unnoticed."""
+    if changed := [field for field, value in fixed.items() if data.get(field, value) != value]:
+        raise serializers.ValidationError({field: [advice] for field in changed})
 
 
 class Resource(GenericViewSet[M]):

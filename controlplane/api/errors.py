@@ -1,6 +1,7 @@
 """Every error as `{"code", "detail", "fields"}`."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
@@ -59,10 +60,20 @@ def _invalid(error: django.ValidationError | exceptions.ValidationError) -> dict
         found = error.message_dict if hasattr(error, "error_dict") else {django.NON_FIELD_ERRORS: error.messages}
     else:
         found = as_serializer_error(error)
-    fields = {field: [str(each) for each in messages] for field, messages in found.items()}
+    fields = dict(_by_path(found))
     general = fields.pop(django.NON_FIELD_ERRORS, []) + fields.pop("non_field_errors", [])
     lines = general + [f"{field}: {message}" for field, messages in fields.items() for message in messages]
     return _body("invalid", " ".join(lines), fields)
+
+
+def _by_path(found: Any, path: str = "") -> Iterator[tuple[str, list[str]]]:
+    """A nested field's messages come under a path such as `quota.capability` or `namespaces[0]`."""
+    if not isinstance(found, dict):
+        yield path, [str(each) for each in found]
+        return
+    for key, inner in found.items():
+        step = f"[{key}]" if isinstance(key, int) else "" if key == "non_field_errors" else f".{key}"
+        yield from _by_path(inner, path + step if path else key)
 
 
 def _body(code: str, detail: str, fields: dict[str, list[str]] | None = None) -> dict[str, Any]:

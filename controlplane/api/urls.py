@@ -4,6 +4,7 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
 from controlplane.api import namespace_queues
+from controlplane.api import tenant_urls
 from controlplane.api.errors import unknown_route
 from controlplane.api.fairshare import FairshareViewSet
 from controlplane.api.jobs import JobViewSet, PodViewSet
@@ -38,5 +39,6 @@ urlpatterns = [
     path("v1/usage/waits/", UsageViewSet.as_view({"get": "waits"}), name="usage-waits"),
     path("v1/prices/", PriceViewSet.as_view({"get": "list", "post": "create"}), name="prices"),
     path("v1/prices/<int:id>/", _price, name="price"),
+    *tenant_urls.urlpatterns,
     re_path("", unknown_route),
 ]
