@@ -37,7 +37,7 @@ PAGES = (
     Page("Queues", "queues", "list-tree"),
     Page("Jobs", "jobs", "layers"),
     Page("Nodes", "nodes", "server"),
-    Page("Fairshare", "fairshare", "users"),
+    Page("Fairshare", "fairshare", "clock"),
     Page("Usage", "usage", "chart-line"),
     Page("Tenants", "tenants", "users", "Manage", "overseers"),
     Page("Quota requests", "requests", "inbox", "Manage"),
