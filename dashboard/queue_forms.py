@@ -11,10 +11,11 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
+from controlplane.admission.amounts import MAX_RESOURCES
 from controlplane.mirror.models import Queue
 from controlplane.mirror.queue_admin import NamespacesField
 from controlplane.mirror.queues import quantities_of
-from controlplane.services.quantities import MAX_RESOURCES, parse_amount, parse_resource
+from controlplane.services.quantities import parse_amount, parse_resource
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import GPU
 from scheduler.reasons.base import scarcest_first

@@ -37,7 +37,7 @@ class Quota:
 
     @classmethod
     def of(cls, queue: Queue, resource: str) -> "Quota":
-        capability, limit = queue.capability.get(resource), queue.limit.get(resource)
+        capability, limit = queue.ceilings.get(resource), queue.limit.get(resource)
         return cls(
             allocated=queue.allocated.get(resource, 0),
             inqueue=queue.inqueue.get(resource, 0),

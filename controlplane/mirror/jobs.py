@@ -158,9 +158,18 @@ def _state(parts: JobParts) -> JobState:
     # A PodGroup goes on saying Running after its pods have failed or been evicted.
     if report and report.ready == report.succeeded and (report.waiting_pods or (report.failed and not report.ready)):
         return JobState.WAITING
+    # Nor does a phase make a job run: it can be ahead of the pods as well as behind them.
+    if not _ready_pods(parts):
+        return JobState.WAITING
     if report and (report.reasons or report.started):
         return JobState.RUNNING if report.started else JobState.WAITING
     return JobState.RUNNING if "Running" in (phase, group.status.phase) else JobState.WAITING
+
+
+def _ready_pods(parts: JobParts) -> int:
+    if parts.report:
+        return parts.report.ready
+    return max(counts.running + counts.succeeded for counts in (parts.status, parts.readable_group.status))
 
 
 def _reasons(parts: JobParts, state: JobState) -> list[Json]:
@@ -176,7 +185,6 @@ def _reasons(parts: JobParts, state: JobState) -> list[Json]:
 
 def _gang_columns(parts: JobParts, tenancy: Tenancy) -> Row:
     job, group, report, status = parts.job, parts.readable_group, parts.report, parts.status
-    counts = status if job else group.status
     if isinstance(job, Job):
         queue = job.spec.queue
         minimum = job.spec.min_available or sum(task.replicas for task in job.spec.tasks)
@@ -187,7 +195,7 @@ def _gang_columns(parts: JobParts, tenancy: Tenancy) -> Row:
         "queue": storable_name(named or (report.queue if report else "")),
         "phase": (status.state.phase if job else report.phase if report else group.status.phase) or "Pending",
         "priority": report.priority if report else 0,
-        "ready": report.ready if report else counts.running + counts.succeeded,
+        "ready": _ready_pods(parts),
         "min_member": report.min_member if report and report.uid else minimum,
     }
 

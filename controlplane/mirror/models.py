@@ -10,6 +10,7 @@ from django.db import models
 from django.utils import timezone
 
 from scheduler.manifests.names import DEFAULT_QUEUE
+from scheduler.resources import CPU, MEMORY
 from scheduler.sharing.references import IN_CLUSTER, IN_NAMESPACE
 
 #: The states of a queue that takes no new work.
@@ -78,6 +79,11 @@ class Queue(Mirrored):
     @property
     def kind(self) -> str:
         return "NamespaceQueue" if self.namespace else "Queue"
+
+    @property
+    def ceilings(self) -> dict[str, int]:
+        """Its capability without 0 CPUs or memory, which mean no limit."""
+        return {name: most for name, most in self.capability.items() if most or name not in (CPU, MEMORY)}
 
     @property
     def reference(self) -> str:

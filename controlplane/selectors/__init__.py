@@ -15,6 +15,7 @@ from controlplane.selectors.jobs import (
 from controlplane.selectors.nodes import NODE_ORDERINGS, GpuCounts, get_node, gpu_totals, gpus_by_model, list_nodes
 from controlplane.selectors.overview import (
     Demand,
+    gpus_held,
     longest_waits,
     mirror_revision,
     pending_demand,
@@ -37,6 +38,7 @@ __all__ = [
     "get_queue",
     "gpu_totals",
     "gpus_by_model",
+    "gpus_held",
     "job_events",
     "job_facets",
     "job_placement",

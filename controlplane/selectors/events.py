@@ -1,7 +1,7 @@
 """A job's Kubernetes events. They are read from the cluster when asked for, and never mirrored."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import msgspec
@@ -9,7 +9,8 @@ import msgspec
 from controlplane.accounts.models import User
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.mirror.models import Job, JobKind
-from controlplane.selectors.scope import visible
+from controlplane.selectors.scope import sees_all, visible
+from controlplane.selectors.veil import Veil
 from scheduler.manifests.kinds import EVENT
 from scheduler.manifests.meta import ObjectMeta, Part
 
@@ -51,7 +52,7 @@ class _Stored(Part, frozen=True):
 
 
 def job_events(*, actor: User, job: Job) -> EventList:
-    """The events of the Job and its PodGroup."""
+    """The events of the Job and its PodGroup, or of another scheduler's pod."""
     if not visible(Job, actor).filter(key=job.key).exists():
         return EventList([])
     reading = _readers.submit(_read, job)
@@ -63,13 +64,18 @@ def job_events(*, actor: User, job: Job) -> EventList:
     except (ClusterError, msgspec.DecodeError) as error:
         return EventList([], f"The cluster's events cannot be read: {error}")
     events.sort(key=lambda event: event.at or datetime.min.replace(tzinfo=UTC), reverse=True)
-    return EventList(events[:MAX_EVENTS])
+    events, veil = events[:MAX_EVENTS], Veil(actor)
+    if not sees_all(actor):
+        events = [replace(event, message=veil.text(event.message, own=job.queue)) for event in events]
+    return EventList(events)
 
 
 def _read(job: Job) -> list[Event]:
     from controlplane.cluster.connection import current_cluster
 
     cluster = current_cluster()
+    if job.kind == JobKind.POD:
+        return _about(cluster, job.namespace, {"kind": job.kind, "uid": job.uid})
     events = _about(cluster, job.namespace, {"kind": JobKind.POD_GROUP.value, "name": job.group})
     if job.kind == JobKind.JOB:
         # By uid: a batch/v1 Job, or an earlier Job of this name, has the same kind and name.

@@ -9,9 +9,10 @@ from django.utils import timezone
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Pod
 from controlplane.selectors.scope import UNSET, matching, visible
+from controlplane.selectors.veil import Veil, veiled
 
 _COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
-    name: name for name in ("namespace", "queue", "state", "gpus", "priority")
+    name: name for name in ("namespace", "tenant", "queue", "state", "gpus", "priority")
 }
 #: What `list_jobs` can order by. A leading `-` reverses it.
 JOB_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
@@ -23,6 +24,7 @@ class JobFacets:
 
     queues: list[str]
     namespaces: list[str]
+    tenants: list[str]
     #: Code and title.
     reasons: list[tuple[str, str]]
 
@@ -40,6 +42,7 @@ def list_jobs(
     state: str = "",
     queue: str = "",
     namespace: str = "",
+    tenant: str = "",
     reason: str = "",
     search: str = "",
     ordering: str = "",
@@ -48,7 +51,7 @@ def list_jobs(
 
     `reason` is a code or UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
     """
-    jobs = matching(visible(Job, actor), state=state, queue=queue, namespace=namespace)
+    jobs = matching(_jobs(actor), state=state, queue=queue, namespace=namespace, tenant=tenant)
     jobs = jobs.defer("manifest", "timeline", "tasks").alias(
         shown_name=Case(When(known_as="", then="name"), default="known_as"),
         path=Concat("namespace", Value("/"), "shown_name", output_field=TextField()),
@@ -67,7 +70,7 @@ def list_jobs(
 
 def get_job(*, actor: User, namespace: str, name: str, kind: str = "") -> Job:
     """Raises Job.DoesNotExist. Without `kind`, a Volcano Job wins over a bare PodGroup of the same name."""
-    found = namespace and name and matching(visible(Job, actor), namespace=namespace, name=name, kind=kind)
+    found = namespace and name and matching(_jobs(actor), namespace=namespace, name=name, kind=kind)
     if not found:
         raise Job.DoesNotExist(f"There is no job {name} in namespace {namespace}.")
     return min(found, key=lambda job: job.kind)
@@ -85,6 +88,7 @@ def job_facets(*, actor: User) -> JobFacets:
     return JobFacets(
         queues=sorted(jobs.exclude(queue="").values_list("queue", flat=True).distinct()),
         namespaces=sorted(jobs.values_list("namespace", flat=True).distinct()),
+        tenants=sorted(jobs.exclude(tenant="").values_list("tenant", flat=True).distinct()),
         reasons=sorted(titles.items(), key=lambda pair: pair[1]),
     )
 
@@ -98,3 +102,12 @@ def job_placement(*, actor: User, job: Job) -> list[Placement]:
     """The nodes that its pods were bound to, by name."""
     bound = job_pods(actor=actor, job=job).exclude(node="").order_by("node")
     return [Placement(*row) for row in bound.values_list("node").annotate(Count("key"), Sum("gpus"))]
+
+
+def _jobs(actor: User) -> QuerySet[Job]:
+    return veiled(visible(Job, actor), actor, _hide_others)
+
+
+def _hide_others(job: Job, veil: Veil) -> None:
+    job.reasons = veil.data(job.reasons, own=job.queue)
+    job.reason_summary, job.message = (veil.text(text, own=job.queue) for text in (job.reason_summary, job.message))

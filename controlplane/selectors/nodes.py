@@ -9,6 +9,7 @@ from django.db.models import Count, QuerySet, Sum
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Node
 from controlplane.selectors.scope import UNSET, matching, visible
+from controlplane.selectors.veil import IN_USE, Veil, veiled
 
 _COLUMNS = ("name", "state", "gpu_model", "gpus", "gpus_allocated", "gpus_free", "gpus_unavailable")
 #: What `list_nodes` can order by. A leading `-` reverses it.
@@ -38,7 +39,7 @@ def list_nodes(
     *, actor: User, state: str = "", gpu_model: str = "", gpus: str = "", search: str = "", ordering: str = ""
 ) -> QuerySet[Node]:
     """`gpus` keeps the nodes that have a GPU which is in that state. UNSET as the model keeps unlabelled GPU nodes."""
-    nodes = matching(visible(Node, actor), state=state, name__icontains=search.strip())
+    nodes = matching(_nodes(actor), state=state, name__icontains=search.strip())
     nodes = nodes.filter(gpu_model="", gpus__gt=0) if gpu_model == UNSET else matching(nodes, gpu_model=gpu_model)
     if gpus in GPU_STATES:
         nodes = nodes.filter(**{f"gpus_{gpus}__gt": 0})
@@ -47,7 +48,7 @@ def list_nodes(
 
 def get_node(*, actor: User, name: str) -> Node:
     """Raises Node.DoesNotExist."""
-    if name and (node := matching(visible(Node, actor), key=name).first()):
+    if name and (node := matching(_nodes(actor), key=name).first()):
         return node
     raise Node.DoesNotExist(f"There is no node {name}.")
 
@@ -61,3 +62,18 @@ def gpus_by_model(*, actor: User) -> list[GpuCounts]:
     """The most numerous model first."""
     rows: Iterable[Mapping[str, Any]] = visible(Node, actor).filter(gpus__gt=0).values("gpu_model").annotate(**_SUMS)
     return sorted((GpuCounts(**row) for row in rows), key=lambda each: (-each.total, each.gpu_model))
+
+
+def _nodes(actor: User) -> QuerySet[Node]:
+    return veiled(visible(Node, actor), actor, _hide_others)
+
+
+def _hide_others(node: Node, veil: Veil) -> None:
+    """A node that is set aside for a tenant says so in a label or a taint."""
+    node.labels = {key: value for key, value in node.labels.items() if not veil.names_another(f"{key}={value}")}
+    node.taints = [
+        {"key": IN_USE, "effect": taint.get("effect", "")}
+        if veil.names_another(f"{taint.get('key', '')}={taint.get('value', '')}")
+        else taint
+        for taint in node.taints
+    ]

@@ -9,7 +9,7 @@ from django.utils import timezone
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Revision, SchedulerHealth, TrendSample
 from controlplane.selectors.jobs import list_jobs
-from controlplane.selectors.scope import visible
+from controlplane.selectors.scope import sees_all, visible
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,16 @@ def longest_waits(*, actor: User, limit: int = 5) -> list[Job]:
 def scheduler_health(*, actor: User) -> SchedulerHealth | None:
     """The live leader's report, or else the latest of any worker. None if none has ever reported."""
     latest = list(visible(SchedulerHealth, actor).order_by("-reported_at")[:10])
-    return min(latest, key=lambda health: health.stale or not health.leading, default=None)
+    health = min(latest, key=lambda each: each.stale or not each.leading, default=None)
+    if health and health.problems and not sees_all(actor):
+        # They are written for admins, and may name anything in the cluster.
+        health.problems = ["The scheduler reports a problem. An admin can see the details."]
+    return health
+
+
+def gpus_held(*, actor: User) -> int:
+    """By the jobs that the actor can see."""
+    return int(visible(Job, actor).aggregate(held=Sum("gpus_held", default=0))["held"])
 
 
 def trend(*, actor: User, hours: int = 24) -> list[TrendSample]:

@@ -9,7 +9,7 @@ from controlplane.selectors.scope import visible
 from controlplane.tenants.models import TenantNamespace
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.reasons.base import scarcest_first
-from scheduler.resources import total_of
+from scheduler.resources import Amounts, total_of
 from scheduler.sharing.tenancy import ANY_NAMESPACE
 
 
@@ -29,13 +29,14 @@ class Share:
 @dataclass(frozen=True, slots=True)
 class Room:
     resource: str
-    guarantee: Share
-    deserved: Share
+    #: These two are None where the parent sets no bound.
+    guarantee: Share | None
+    deserved: Share | None
     #: The lowest of the parent and its ancestors, or None.
     capability: int | None
 
 
-def parent_room(*, actor: User, parent: Queue, child: Queue | None = None) -> list[Room]:
+def parent_room(*, actor: User, parent: Queue, namespaced: bool, child: Queue | None = None) -> list[Room]:
     """One for each resource that the parent sets or inherits a limit for. What `child` has itself counts as left."""
     if parent.key == ROOT_QUEUE or not visible(Queue, actor).filter(key=parent.key).exists():
         return []
@@ -46,13 +47,19 @@ def parent_room(*, actor: User, parent: Queue, child: Queue | None = None) -> li
     guaranteed, deserved = total_of(each.guarantee for each in siblings), total_of(each.deserved for each in siblings)
     ceilings: dict[str, int] = {}
     for ancestor in _line_of(parent):
-        for resource, most in ancestor.capability.items():
+        for resource, most in ancestor.ceilings.items():
             ceilings[resource] = min(most, ceilings.get(resource, most))
+
+    def share(resource: str, has: Amounts, given: Amounts) -> Share | None:
+        """What the parent leaves out counts as 0, except for a NamespaceQueue outside any tenant."""
+        bound = resource in has or parent.tenant or not namespaced
+        return Share(has.get(resource, 0), given.get(resource, 0)) if bound else None
+
     return [
         Room(
             resource,
-            Share(parent.guarantee.get(resource, 0), guaranteed.get(resource, 0)),
-            Share(parent.deserved.get(resource, 0), deserved.get(resource, 0)),
+            share(resource, parent.guarantee, guaranteed),
+            share(resource, parent.deserved, deserved),
             ceilings.get(resource),
         )
         for resource in sorted({*parent.guarantee, *parent.deserved, *ceilings}, key=scarcest_first)

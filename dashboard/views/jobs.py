@@ -27,6 +27,7 @@ def job_list(request: PageRequest) -> HttpResponse:
     jobs = selectors.list_jobs(
         actor=request.user,
         search=filters.value("q"),
+        tenant=filters.value("tenant"),
         queue=filters.value("queue"),
         namespace=filters.value("namespace"),
         reason=filters.value("reason"),
@@ -34,6 +35,7 @@ def job_list(request: PageRequest) -> HttpResponse:
     )
     if not is_poll(request):
         facets = selectors.job_facets(actor=request.user)
+        filters.offer("tenant", facets.tenants)
         filters.offer("queue", facets.queues)
         filters.offer("namespace", facets.namespaces)
         filters.offer("reason", [*facets.reasons, (UNSET, "No reason given")])

@@ -18,8 +18,11 @@ def overview(request: PageRequest) -> HttpResponse:
     actor = request.user
     demand = selectors.pending_demand(actor=actor)
     pending = sum(each.gpus for each in demand)
+    gpus, own = selectors.gpu_totals(actor=actor), selectors.gpus_held(actor=actor)
     context = {
-        "gpus": selectors.gpu_totals(actor=actor),
+        "gpus": gpus,
+        "own_gpus": own,
+        "others_gpus": max(0, gpus.allocated - own),
         "models": [(counts, _model_bar(counts)) for counts in selectors.gpus_by_model(actor=actor)],
         "jobs": group_counts(selectors.list_jobs(actor=actor)),
         "pending": pending,

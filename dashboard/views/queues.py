@@ -173,7 +173,7 @@ def _placement(request: PageRequest, form: BaseQueueForm) -> dict[str, Any]:
     # `cluster/default` stands for the tenant's own default queue.
     kept = (each for each in found if queue and chosen == queue.named_parent and each.key == queue.parent)
     parent = parents.get(chosen) or next(kept, None)
-    room = parent_room(actor=actor, parent=parent, child=queue) if parent else []
+    room = parent_room(actor=actor, parent=parent, namespaced=namespaced, child=queue) if parent else []
     return {"namespaced": namespaced, "parent": parent, "room": room}
 
 

@@ -53,7 +53,7 @@ def test_a_queue_is_made_changed_and_deleted_in_the_cluster(cast, cluster):
     edit = FORM | {"seen_version": Queue.objects.get().version, "capability": "memory: 1.5Ti"}
 
     assert browser.post(f"{QUEUES}ml/change/", edit).status_code == 302
-    assert cluster.get(QUEUE, "", "ml")["spec"]["capability"] == {"memory": "1.5Ti"}
+    assert cluster.get(QUEUE, "", "ml")["spec"]["capability"] == {"memory": "1536Gi"}
 
     stale = browser.post(f"{QUEUES}ml/change/", edit | {"capability": "cpu: 77"})
     assert b"has changed since" in stale.content and b"cpu: 77" in stale.content

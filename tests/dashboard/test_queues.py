@@ -2,6 +2,7 @@ import pytest
 
 from controlplane.cluster.port import NotFound
 from controlplane.mirror.models import Queue
+from controlplane.services.queue_writes import mirror_queue
 from controlplane.services.queues import create_queue, delete_queue, update_queue
 from dashboard.queue_tree import queue_rows
 from scheduler.manifests.kinds import QUEUE
@@ -9,11 +10,14 @@ from scheduler.manifests.names import GPU
 from tests.support.mirror import queue_row
 
 
+def sent_by(form):
+    fields = [*form, *form.amounts.management_form, *(cell for row in form.amounts for cell in row)]
+    return {field.html_name: field.value() for field in fields if field.value() is not None}
+
+
 def filled(client, path, changes):
     """What a browser would send from that page's form, after the changes."""
-    form = client.get(path).context["form"]
-    fields = [*form, *form.amounts.management_form, *(cell for row in form.amounts for cell in row)]
-    return {field.html_name: field.value() for field in fields if field.value() is not None} | changes
+    return sent_by(client.get(path).context["form"]) | changes
 
 
 @pytest.fixture
@@ -30,6 +34,9 @@ def test_children_follow_their_parent_and_siblings_share_a_scale():
         Queue(name="loop", parent="loop"),
         Queue(name="root"),
     ]
+
+    for queue in queues:
+        queue.key = queue.name
 
     rows = {row.queue.name: row for row in queue_rows(queues, GPU, {})}
 
@@ -69,6 +76,7 @@ def test_an_admin_creates_a_queue_in_the_cluster(admin, cluster):
 
 def test_an_edit_leaves_other_amounts_as_they_were_spelt(admin, cluster, research):
     path = "/queues/research/edit/"
+    mirror_queue(cluster.patch(QUEUE, "", "research", {"spec": {"capability": {"memory": "1024Gi"}}}))
     admin.post(path, filled(admin, path, {"amounts-0-capability": ""}))
     assert cluster.get(QUEUE, "", "research")["spec"]["capability"] == {"memory": "1024Gi"}
 
@@ -79,6 +87,9 @@ def test_an_edit_leaves_other_amounts_as_they_were_spelt(admin, cluster, researc
         ({"name": "Not Valid"}, "Use at most 253"),
         ({"name": "research"}, "exists already"),
         ({"amounts-2-capability": "16GB"}, "did you mean 16Gi?"),
+        ({"amounts-1-capability": "1,5"}, "decimal point, as in 1.5"),
+        ({"amounts-3-resource": "gpu", "amounts-3-deserved": "1"}, f"did you mean {GPU}?"),
+        ({"allowed_namespaces": "a, Not-Valid"}, "neither a namespace"),
         ({"amounts-0-deserved": "99"}, "above the capability"),
         ({"amounts-3-capability": "1"}, "Name the resource"),
         ({"amounts-3-resource": GPU, "amounts-3-deserved": "1"}, "has two rows"),
@@ -96,19 +107,21 @@ def test_a_refusal_says_why_and_keeps_the_input(admin, research, changes, compla
     assert Queue.objects.count() == 1
 
 
-def test_a_conflict_shows_both_versions_and_a_second_save_wins(admin, cast, cluster, research):
+def test_a_conflict_merges_both_edits_and_says_where_they_clash(admin, cast, cluster, research):
     path = "/queues/research/edit/"
-    mine = filled(admin, path, {"amounts-0-capability": "77"})
-    theirs = {"capability": {GPU: "12"}}
+    mine = filled(admin, path, {"amounts-0-capability": "77", "weight": 4})
+    theirs = {"capability": {GPU: "12", "pods": "9"}, "priority": 5, "reclaimable": False}
     update_queue(actor=cast.admin, name="research", settings=theirs, seen_version=research.resource_version)
 
     conflict = admin.post(path, mine)
 
-    assert "capability 12" in conflict.text
-    assert 'value="77"' in conflict.text
+    assert "they changed 8 to 12. <strong>You typed 77" in conflict.text
+    assert [change.label for change in conflict.context["changes"] if change.mine] == [f"Capability {GPU}"]
     assert cluster.get(QUEUE, "", "research")["spec"]["capability"][GPU] == "12"
-    admin.post(path, mine | {"seen_version": conflict.context["form"]["seen_version"].value()})
-    assert cluster.get(QUEUE, "", "research")["spec"]["capability"][GPU] == "77"
+    admin.post(path, sent_by(conflict.context["form"]))
+    spec = cluster.get(QUEUE, "", "research")["spec"]
+    assert spec["capability"] == {GPU: "77", "pods": "9"}
+    assert (spec["weight"], spec["priority"], spec["reclaimable"]) == (4, 5, False)
 
 
 def test_input_outlives_a_queue_that_is_deleted_meanwhile(admin, cast, research):

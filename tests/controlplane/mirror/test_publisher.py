@@ -305,7 +305,9 @@ def test_free_gpus_behind_a_taint_are_counted(world, effect, tainted):
 
 def test_a_restart_that_was_too_quick_to_see_is_in_the_timeline(world):
     for retries in (0, 1, 1):
-        world.put(JOB, "train", spec=JOB_SPEC, status={"state": {"phase": "Running"}, "retryCount": retries})
+        world.put(
+            JOB, "train", spec=JOB_SPEC, status={"state": {"phase": "Running"}, "running": 2, "retryCount": retries}
+        )
         timeline = world.job().timeline
     assert [(each["state"], each["note"]) for each in timeline[1:]] == [
         ("running", ""),
