@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
-from controlplane.selectors.usage import DIMENSIONS, UsageQuery, usage_query
+from controlplane.selectors.usage import UsageQuery, usage_query
 from dashboard.filters import Filters
 
 
@@ -33,9 +33,8 @@ class UsageFilters(Filters):
     def clean(self) -> None:
         if self.errors:
             return
-        days = {name: self.cleaned_data[name] for name in ("start", "end")}
         try:
-            self.query = usage_query(**days, **{name: self.value(name) for name in DIMENSIONS})
+            self.query = usage_query(**self.cleaned_data)
         except ValidationError as error:
             self.add_error(None, error)
         else:

@@ -1,6 +1,6 @@
 """GPU-hours, costs and waits over a range of days."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
@@ -40,7 +40,7 @@ def usage_page(request: PageRequest) -> HttpResponse:
     if query:
         rows = selectors.daily_usage(actor=request.user, query=query)
         context |= _report(request, query, rows)
-        if (whole := replace(query, **dict.fromkeys(DIMENSIONS, ""))) != query:
+        if (whole := UsageQuery(query.start, query.end)) != query:
             rows = selectors.daily_usage(actor=request.user, query=whole)
     for name in DIMENSIONS:
         values = sorted({getattr(row, name) for row in rows})
