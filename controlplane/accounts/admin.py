@@ -5,11 +5,12 @@ from typing import Any, cast
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group
-from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
+from django.db.models import QuerySet
+from django.http import HttpRequest
 
 from controlplane.accounts.models import ApiToken, SignInAttempt, SignInLink, User
-from controlplane.accounts.services import issue_token
+from controlplane.service_admin import AdminRequest, ServiceAdmin, actor_of
+from controlplane.services import tokens, users
 
 admin.site.unregister(Group)
 
@@ -24,13 +25,25 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
     list_filter = ("role", "is_active")
     search_fields = ("username", "email")
 
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        users.save_user(actor=actor_of(request), user=obj)
 
-class TokenRequest(HttpRequest):
-    secret: str
+    def delete_model(self, request: HttpRequest, obj: User) -> None:
+        users.delete_user(actor=actor_of(request), user=obj)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[User]) -> None:
+        for user in queryset:
+            self.delete_model(request, user)
+
+    def log_change(self, request: HttpRequest, obj: User, message: Any) -> Any:
+        # Django's password page saves by itself, and this is its only hook.
+        if request.resolver_match and request.resolver_match.url_name == "auth_user_password_change":
+            users.record_password_change(actor=actor_of(request), user=obj)
+        return super().log_change(request, obj, message)
 
 
 @admin.register(ApiToken)
-class ApiTokenAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+class ApiTokenAdmin(ServiceAdmin):
     list_display = ("name", "user", "prefix", "scope", "created_at", "expires_at", "last_used_at")
     list_filter = ("scope", "expires_at")
     search_fields = ("name", "prefix", "user__username")
@@ -40,17 +53,13 @@ class ApiTokenAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def save_model(self, request: HttpRequest, obj: ApiToken, form: Any, change: bool) -> None:
         if change:
-            obj.save()
+            tokens.update_token(actor=actor_of(request), pk=obj.pk, **form.cleaned_data)
             return
-        token, cast("TokenRequest", request).secret = issue_token(actor=cast("User", request.user), **form.cleaned_data)
+        token, cast("AdminRequest", request).secret = tokens.create_token(actor=actor_of(request), **form.cleaned_data)
         obj.pk, obj.prefix = token.pk, token.prefix
 
-    def response_add(self, request: HttpRequest, obj: ApiToken, post_url_continue: str | None = None) -> HttpResponse:
-        # A page of its own, because a message would put the secret in a cookie.
-        context = {"title": f"API token “{obj.name}”", "secret": cast("TokenRequest", request).secret}
-        return TemplateResponse(
-            request, "admin/accounts/token_issued.html", self.admin_site.each_context(request) | context
-        )
+    def remove(self, actor: User, obj: ApiToken) -> None:
+        tokens.revoke_token(actor=actor, pk=obj.pk)
 
 
 class DeleteOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
@@ -59,6 +68,13 @@ class DeleteOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def delete_model(self, request: HttpRequest, obj: SignInLink | SignInAttempt) -> None:
+        users.delete_sign_in(actor=actor_of(request), row=obj)
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        for row in queryset:
+            self.delete_model(request, row)
 
 
 @admin.register(SignInLink)

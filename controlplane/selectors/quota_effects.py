@@ -5,12 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.core.exceptions import PermissionDenied
-from scheduler.sharing.limits import real_limits
 
 from controlplane.accounts.models import User
 from controlplane.admission.queues import queue_problems
 from controlplane.mirror import models
-from controlplane.selectors.scope import sees_all, visible
+from controlplane.selectors.scope import sees_all
 from controlplane.tenants.models import QuotaRequest
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError
@@ -66,9 +65,7 @@ class Coverage:
     def __str__(self) -> str:
         amounts = self.deserved_after, self.guaranteed_after, self.total
         deserved, guaranteed, total = (to_text(self.resource, each) for each in amounts)
-        return (
-            f"Of the cluster's {total} {self.resource}, queues would deserve {deserved}, with {guaranteed} guaranteed."
-        )
+        return f"Of the cluster's {total} {self.resource}, {deserved} would be deserved and {guaranteed} guaranteed."
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,13 +83,20 @@ def request_effect(*, actor: User, request: QuotaRequest) -> Effect:
     """Of approving it now. It names other tenants, so it raises PermissionDenied unless the actor sees them all."""
     if not sees_all(actor):
         raise PermissionDenied("Only an admin or a viewer can see the effect on other tenants.")
-    rows = {row.key: row for row in visible(models.Queue, actor) if not row.problem}
+    return effect_of(request)
+
+
+def effect_of(request: QuotaRequest) -> Effect:
+    """For Django's admin, whose fields do not know who is looking."""
+    from scheduler.sharing.limits import real_limits
+
+    rows = {row.key: row for row in models.Queue.objects.all() if not row.problem}
     before, name = dict(_structs(rows.values())), request.quota.name
     if not isinstance(old := before.get(name), Queue):
         return Effect([], [], [], [f"The Queue {name} is missing or cannot be read. Mend the quota first."])
     new = convert(_document(rows[name]) | {"spec": request.applied_to(rows[name].spec)}, Queue)
     after = before | {name: new}
-    total = total_of(visible(models.Node, actor).values_list("allocatable", flat=True))
+    total = total_of(models.Node.objects.values_list("allocatable", flat=True))
     changes = list(_changes(rows, real_limits(before.values(), total), real_limits(after.values(), total)))
     resources = sorted({*request.capability, *request.deserved, *request.guarantee}, key=lambda r: (not is_gpu(r), r))
     (deserved, guaranteed), (will_deserve, will_be_guaranteed) = _promised(before), _promised(after)

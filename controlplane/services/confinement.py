@@ -1,17 +1,14 @@
 """What a tenant's people may not submit. Pumice creates their jobs with its own rights, so RBAC does not stop them.
 
-No message depends on whether something outside the tenant exists.
+Queues and priority classes are for admission, which holds `kubectl` to the same limits.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from controlplane.mirror.queues import Owners
 from controlplane.services.pod_security import annotations_at, baseline_problems, values_at
 from controlplane.tenants.models import Tenant
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import DEFAULT_QUEUE, SCHEDULER_NAME
-from scheduler.manifests.scheduling import Queue
-from scheduler.sharing.references import IN_NAMESPACE
+from scheduler.manifests.names import SCHEDULER_NAME
 
 _TEMPLATES = "spec.tasks[].template"
 _DEFAULT_ACCOUNT = "default"
@@ -27,12 +24,10 @@ _FORBIDDEN = {
 }
 
 
-def confinement_problems(job: Json, tenant: Tenant, queues: Mapping[str, Queue]) -> Iterator[ManifestError]:
-    """`job` is in one of the tenant's namespaces, and `queues` are all the cluster's."""
+def confinement_problems(job: Json, tenant: Tenant) -> Iterator[ManifestError]:
+    """`job` is in one of the tenant's namespaces."""
     namespace = job["metadata"]["namespace"]
-    yield from _queue_problems(job, tenant, queues)
     for spec in ("spec", f"{_TEMPLATES}.spec"):
-        yield from _only(job, f"{spec}.priorityClassName", tenant.priority_classes, "priority class")
         yield from _only(job, f"{spec}.schedulerName", [SCHEDULER_NAME], "scheduler")
     for key in ("serviceAccountName", "serviceAccount"):
         accounts = sorted({_DEFAULT_ACCOUNT, *tenant.service_accounts})
@@ -47,21 +42,8 @@ def confinement_problems(job: Json, tenant: Tenant, queues: Mapping[str, Queue])
         yield from baseline_problems(template, field)
 
 
-def _queue_problems(job: Json, tenant: Tenant, queues: Mapping[str, Queue]) -> Iterator[ManifestError]:
-    owners = Owners(queues.values())
-    # Without a Queue that lists the namespace, the cluster would take its work with no quota at all.
-    if owners.tenant_of(job["metadata"]["namespace"]) != tenant.name:
-        yield ManifestError("spec.queue", f"{tenant.name} has no quota in this namespace; ask an admin for one")
-        return
-    own = sorted(name for name, queue in queues.items() if owners.of_queue(queue) == tenant.name)
-    for field, name in values_at(job, "spec.queue"):
-        if name not in (DEFAULT_QUEUE, *own) and not str(name).startswith(IN_NAMESPACE):
-            advice = f"use {', '.join(own)}, or {IN_NAMESPACE}<name> for a NamespaceQueue"
-            yield ManifestError(field, f"{name!r:.64} is not a queue of {tenant.name}; {advice}")
-
-
 def _only(job: Json, path: str, allowed: Sequence[str], noun: str) -> Iterator[ManifestError]:
-    advice = f"use {' or '.join(allowed)}, or leave it out" if allowed else "leave it out, or ask an admin to allow it"
+    advice = f"use {' or '.join(allowed)}, or leave it out"
     for field, value in values_at(job, path):
         if value not in allowed:
             yield ManifestError(field, f"your tenant may not use the {noun} {value!r:.64}; {advice}")

@@ -1,4 +1,4 @@
-"""Writes tenants into the cluster. Every step may be repeated, so an attempt that failed halfway is finished by the next.
+"""Writes tenants into the cluster. Every step may be repeated, so a second attempt finishes a failed one.
 
 Each function raises ClusterError, beside what it names.
 """
@@ -14,9 +14,8 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.controllers.writer import merge_patch
 from controlplane.mirror import models, tables
 from controlplane.services.errors import StaleEdit
-from controlplane.services.queues import ATTEMPTS, QueueSettings
-from controlplane.services.queues import _mirror as mirror_queue
-from controlplane.services.queues import _spec_with as spec_with
+from controlplane.services.queue_writes import ATTEMPTS, mirror_queue, spec_with
+from controlplane.services.queues import QueueSettings
 from controlplane.tenants.manifests import Terms, bound_queue, grant, grant_name, marked_default, owner_of
 from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json
@@ -36,7 +35,7 @@ def check_namespaces(cluster: Cluster, tenant: str, namespaces: Collection[str])
     """Raises ValidationError for those that are going, or that the cluster gives to another tenant."""
     problems = [
         f"{name} is listed by the Queue {queue['metadata']['name']} of the tenant {owner}. Take it from there first."
-        for queue in _labelled(cluster, QUEUE, TENANT)
+        for queue in labelled(cluster, QUEUE, TENANT)
         if (owner := owner_of(queue)) not in ("", tenant)
         for name in (queue.get("spec") or {}).get("allowedNamespaces") or ()
         if name in namespaces
@@ -52,7 +51,7 @@ def apply_access(cluster: Cluster, terms: Terms) -> None:
     """Makes the namespaces that are missing, and grants the groups their rights there and nowhere else."""
     granted = terms.namespaces if terms.groups else frozenset()
     for kind in (ROLE_BINDING, ROLE):
-        for meta in (each["metadata"] for each in _labelled(cluster, kind, f"{TENANT}={terms.tenant}")):
+        for meta in (each["metadata"] for each in labelled(cluster, kind, f"{TENANT}={terms.tenant}")):
             if meta["name"] == grant_name(terms.tenant) and meta["namespace"] not in granted:
                 with suppress(NotFound):
                     cluster.delete(kind, meta["namespace"], meta["name"])
@@ -124,5 +123,5 @@ def delete_queues(cluster: Cluster, tenant: str, names: Iterable[str]) -> None:
             tables.write(models.Queue, [], gone=[name])
 
 
-def _labelled(cluster: Cluster, kind: Kind, labels: str) -> list[Json]:
+def labelled(cluster: Cluster, kind: Kind, labels: str) -> list[Json]:
     return [msgspec.json.decode(item) for item in cluster.list(kind, labels=labels).items]

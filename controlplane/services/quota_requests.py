@@ -15,15 +15,16 @@ from django.utils import timezone
 from controlplane.accounts.models import User
 from controlplane.audit.services import Values, record_change
 from controlplane.mirror.models import Queue
+from controlplane.mirror.queues import quantities_of
 from controlplane.selectors.tenants import get_quota, get_quota_request
-from controlplane.services import provisioning
+from controlplane.services import provisioning, queue_writes
 from controlplane.services.checks import Problems, checked_text
 from controlplane.services.errors import WrongState
 from controlplane.services.quantities import parse_quantities
-from controlplane.services.queues import QueueSettings, update_queue
 from controlplane.services.writing import reaching_cluster, require_admin, require_owner
 from controlplane.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
 from scheduler.manifests.kinds import QUEUE
+from scheduler.manifests.meta import Json
 from scheduler.quantity import to_quantity
 from scheduler.resources import excess, parse_amounts
 
@@ -104,18 +105,17 @@ def _check_amounts(request: QuotaRequest, queue: Queue) -> None:
 
 
 def _grant(actor: User, request: QuotaRequest) -> None:
+    """On top of the Queue as it is now, so that other edits since the request stay."""
+
+    def settings(live: Json) -> Json:
+        amounts = quantities_of(request.applied_to(live.get("spec") or {}))
+        return {field: amounts[field] for field in AMOUNT_FIELDS if getattr(request, field)}
+
     name = request.quota.name
     with reaching_cluster() as cluster:
         if not (live := provisioning.find(cluster, QUEUE, name)):
             raise WrongState(f"The Queue {name} has been deleted. Save the quota's amounts to make it again.")
-    provisioning.mirror_queue(live)
-    spec = request.applied_to(live.get("spec") or {})
-    spec["guarantee"] = spec["guarantee"]["resource"]
-    settings = QueueSettings()
-    for field in AMOUNT_FIELDS:
-        if getattr(request, field):
-            settings[field] = spec[field]
-    update_queue(actor=actor, name=name, settings=settings, seen_version=live["metadata"]["resourceVersion"])
+    queue_writes.update(actor, queue_writes.mirror_queue(live), None, settings)
 
 
 def _for_decision(actor: User, pk: int, note: str) -> tuple[QuotaRequest, str]:

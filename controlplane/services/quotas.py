@@ -15,8 +15,8 @@ from controlplane.services import provisioning
 from controlplane.services.checks import Problems
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.quantities import parse_quantities
+from controlplane.services.queue_writes import blamed_field, mirror_queue
 from controlplane.services.queues import QueueSettings, update_queue
-from controlplane.services.queues import _blamed_field as blamed_field
 from controlplane.services.writing import NAME_RULE, OBJECT_NAME, reaching_cluster, require_admin
 from controlplane.tenants.manifests import Terms, marked_default
 from controlplane.tenants.models import AMOUNT_FIELDS, Quota, Tenant
@@ -30,7 +30,9 @@ def create_quota(*, actor: User, tenant: str, name: str, settings: QueueSettings
     team = get_tenant(actor=actor, name=tenant)
     require_admin(actor, "change quotas")
     with Problems() as problems:
-        settings = checked_quota(problems, tenant, name, settings)
+        with problems.field("name"):
+            check_quota_name(name)
+        settings = checked_quota(problems, tenant, settings)
     first, terms = not team.quotas.exists(), Terms.of(team)
     with reaching_cluster(blamed_field) as cluster:
         provisioning.check_namespaces(cluster, tenant, terms.namespaces)
@@ -48,13 +50,13 @@ def update_quota(*, actor: User, name: str, settings: QueueSettings, seen_versio
     quota = get_quota(actor=actor, name=name)
     require_admin(actor, "change quotas")
     with Problems() as problems:
-        settings = _checked_settings(problems, quota.tenant.name, settings)
+        settings = checked_quota(problems, quota.tenant.name, settings)
     if quota.queue:
         update_queue(actor=actor, name=name, settings=settings, seen_version=seen_version)
         return get_quota(actor=actor, name=name)
     with reaching_cluster(blamed_field) as cluster:
         if live := provisioning.find(cluster, QUEUE, name):
-            provisioning.mirror_queue(live)
+            mirror_queue(live)
             raise StaleEdit(f"Queue {name} has changed since you read it. Read it again, then repeat your change.")
         provisioning.put_queue(cluster, Terms.of(quota.tenant), name, settings, is_default=quota.is_default)
     before, quota = quota_values(quota), get_quota(actor=actor, name=name)
@@ -95,16 +97,13 @@ def delete_quota(*, actor: User, name: str) -> None:
             _record(actor, "delete", quota, before, None)
 
 
-def checked_quota(problems: Problems, tenant: str, name: str, settings: QueueSettings) -> QueueSettings:
-    """The settings of a new quota, with canonical quantities."""
-    with problems.field("name"):
-        if not OBJECT_NAME.fullmatch(name):
-            raise ValidationError(NAME_RULE)
-        if name in (ROOT_QUEUE, DEFAULT_QUEUE):
-            raise ValidationError(f"The queue {name} is built in and cannot be a tenant's. Choose another name.")
-        if Quota.objects.filter(name=name).exists():
-            raise ValidationError(f"A quota named {name} exists already.")
-    return _checked_settings(problems, tenant, settings)
+def check_quota_name(name: str) -> None:
+    if not OBJECT_NAME.fullmatch(name):
+        raise ValidationError(NAME_RULE)
+    if name in (ROOT_QUEUE, DEFAULT_QUEUE):
+        raise ValidationError(f"The queue {name} is built in and cannot be a tenant's. Choose another name.")
+    if Quota.objects.filter(name=name).exists():
+        raise ValidationError(f"A quota named {name} exists already.")
 
 
 def store_quota(actor: User, tenant: Tenant, name: str, *, is_default: bool) -> Quota:
@@ -123,7 +122,8 @@ def quota_values(quota: Quota) -> Values:
     return values
 
 
-def _checked_settings(problems: Problems, tenant: str, settings: QueueSettings) -> QueueSettings:
+def checked_quota(problems: Problems, tenant: str, settings: QueueSettings) -> QueueSettings:
+    """With canonical quantities."""
     checked = settings.copy()
     for field in AMOUNT_FIELDS:
         if field in settings:

@@ -6,18 +6,18 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from controlplane.admission.jobs import defaulted_job, job_queue_problems, new_job_problems
+from controlplane.admission.jobs import defaulted_job, new_job_problems
+from controlplane.admission.lookups import Lookups
+from controlplane.admission.work import Work, work_problems
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.services.confinement import confinement_problems
 from controlplane.services.unknown_fields import unknown_fields
 from controlplane.services.writing import NAME_RULE, OBJECT_NAME
 from controlplane.tenants.models import Tenant
 from scheduler.manifests.batch import Job
-from scheduler.manifests.codec import convert, decode
-from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.codec import convert
+from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, Kind
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import DEFAULT_QUEUE
-from scheduler.manifests.scheduling import Queue
 from scheduler.workloads.validation import MAX_PROBLEMS
 
 #: With its aliases written out.
@@ -54,21 +54,21 @@ def as_new(job: Json, namespace: str = "") -> Json:
 
 def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | None = None) -> list[ManifestError]:
     """Admission stops at the first kind of problem. This goes on, so that one try shows all that is to mend."""
-    queues = {each.key: each for item in cluster.list(QUEUE).items if isinstance(each := decode(QUEUE, item), Queue)}
-    refused = list(confinement_problems(document, confined_to, queues)) if confined_to else []
-    # What else is wrong with such a field would tell whether another tenant's object exists.
-    fields = {each.field for each in refused}
-    return refused[:MAX_PROBLEMS] + [each for each in _problems(cluster, document, queues) if each.field not in fields]
-
-
-def _problems(cluster: Cluster, document: Json, queues: dict[str, Queue]) -> list[ManifestError]:
     problems = list(islice(unknown_fields(document), MAX_PROBLEMS))
+    if confined_to:
+        problems += islice(confinement_problems(document, confined_to), MAX_PROBLEMS)
     try:
         job = convert(defaulted_job(document), Job)
         problems += new_job_problems(job)
     except ManifestError as error:
         return [*problems, error]
-    return [*problems, *_name_problems(cluster, job), *job_queue_problems(job, {DEFAULT_QUEUE: Queue()} | queues)]
+    namespace, lookups = job.metadata.namespace, Lookups(cluster, None)
+    problems += _name_problems(cluster, job)
+    directory = lookups.directory(namespace if OBJECT_NAME.fullmatch(namespace) else "default")
+    # Unless a Queue of the tenant lists the namespace, the cluster would take its work with no quota at all.
+    if confined_to and directory.tenancy.tenant_of(namespace) != confined_to.name:
+        return [*problems, ManifestError("spec.queue", f"{confined_to} has no quota in {namespace}; ask an admin")]
+    return problems + work_problems(Work.of(job), directory, lookups.default_classes())
 
 
 def name_taken(namespace: str, name: str) -> ManifestError:

@@ -22,9 +22,9 @@ from controlplane.selectors.tenants import get_tenant
 from controlplane.services import provisioning
 from controlplane.services.checks import Problems, checked_names, checked_text
 from controlplane.services.errors import ClusterDown, StaleEdit
+from controlplane.services.queue_writes import blamed_field
 from controlplane.services.queues import QueueSettings
-from controlplane.services.queues import _blamed_field as blamed_field
-from controlplane.services.quotas import checked_quota, quota_values, store_quota
+from controlplane.services.quotas import check_quota_name, checked_quota, quota_values, store_quota
 from controlplane.services.writing import (
     LABEL_NAME,
     LABEL_RULE,
@@ -73,10 +73,12 @@ def create_tenant(*, actor: User, name: str, settings: TenantSettings, quota: Qu
                 raise ValidationError(LABEL_RULE)
             if Tenant.objects.filter(name=name).exists():
                 raise ValidationError(f"A tenant named {name} exists already.")
+            if quota is not None:
+                check_quota_name(name)
             settings = settings | {"namespaces": settings.get("namespaces") or [name]}
         values |= _checked(problems, name, settings)
         if quota is not None:
-            quota = checked_quota(problems, name, name, quota)
+            quota = checked_quota(problems, name, quota)
     terms = _terms(name, values)
     with reaching_cluster(blamed_field) as cluster:
         provisioning.check_namespaces(cluster, name, terms.namespaces)

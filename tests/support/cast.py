@@ -9,7 +9,10 @@ from django.test import Client
 
 from controlplane.accounts.models import Role, Scope, User
 from controlplane.accounts.services import issue_token
-from controlplane.cluster.connection import use_cluster
+from controlplane.cluster.connection import current_cluster, use_cluster
+from controlplane.services.provisioning import put_queue
+from controlplane.services.tenants import update_tenant
+from controlplane.tenants.manifests import Terms
 from controlplane.tenants.models import MemberRole, Tenant
 
 PASSWORD = "a long test password"
@@ -29,6 +32,12 @@ class Cast:
     other_member: User
     #: Has no role and no tenant.
     outsider: User
+
+    def onboard(self, **quota):
+        """Puts both tenants in the `cluster`, each with a Queue of these settings."""
+        for tenant in (self.tenant, self.other_tenant):
+            update_tenant(actor=self.admin, name=tenant.name, settings={}, seen_version=tenant.resource_version)
+            put_queue(current_cluster(), Terms.of(tenant), tenant.name, quota, is_default=True)
 
     def browser(self, who, **options):
         """A client that is signed in as that user, such as "admin", or not at all for "anonymous"."""

@@ -1,0 +1,49 @@
+"""Changes to accounts, with their audit entries. Django's own forms judge the input. Each raises PermissionDenied."""
+
+from django.db import transaction
+
+from controlplane.accounts.models import SignInAttempt, SignInLink, User
+from controlplane.audit.services import Values, record_change
+from controlplane.services.members import remove_member
+from controlplane.services.writing import require_admin
+
+_AUDITED = ("username", "email", "role", "is_active")
+
+
+@transaction.atomic
+def save_user(*, actor: User, user: User) -> None:
+    require_admin(actor, "change users")
+    stored = User.objects.filter(pk=user.pk).first()
+    user.save()
+    _record(actor, "update" if stored else "create", user, _values(stored) if stored else None, _values(user))
+
+
+@transaction.atomic
+def delete_user(*, actor: User, user: User) -> None:
+    require_admin(actor, "delete users")
+    # One by one, so that each tenant's own log shows it.
+    for tenant in user.memberships.values_list("tenant__name", flat=True):
+        remove_member(actor=actor, tenant=tenant, username=user.username)
+    _record(actor, "delete", user, _values(user), None)
+    user.delete()
+
+
+def record_password_change(*, actor: User, user: User) -> None:
+    _record(actor, "set password", user, None, None)
+
+
+@transaction.atomic
+def delete_sign_in(*, actor: User, row: SignInLink | SignInAttempt) -> None:
+    """Cancels a link, or forgets a failed attempt."""
+    require_admin(actor, "delete sign-ins")
+    kind, before = type(row).__name__, {"user": row.user.username if isinstance(row, SignInLink) else row.username}
+    record_change(actor=actor, action="delete", kind=kind, name=str(row), tenant=None, before=before, after=None)
+    row.delete()
+
+
+def _values(user: User) -> Values:
+    return {field: getattr(user, field) for field in _AUDITED}
+
+
+def _record(actor: User, action: str, user: User, before: Values | None, after: Values | None) -> None:
+    record_change(actor=actor, action=action, kind="User", name=user.username, tenant=None, before=before, after=after)
