@@ -125,8 +125,9 @@ def up(
         stack.enter_context(embedded(runtime))
         if demo:
             from controlplane.demo import Demo
+            from controlplane.demo.tenants import onboard_teams
 
-            run(Demo(cluster))
+            run(Demo(cluster, onboard=onboard_teams))
         probes.site = application
         site_ready.set()
         _greet(f"http://{options.LOOPBACK}:{port}", sign_in_path, kubeconfig)

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
@@ -9,8 +10,9 @@ from controlplane.demo.estate import estate
 from controlplane.demo.workload import DEMO_LABEL, OPENING, job_manifest, run_number, suspension
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import decode
-from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, QUEUE
+from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, NAMESPACE_QUEUE, QUEUE
 from scheduler.manifests.meta import Json
+from scheduler.sharing.references import queue_key
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +28,11 @@ _QUIET_FAILURES = 120
 
 
 class Demo:
-    """What a user changes or deletes stays so: the cluster is seeded only once."""
+    """What a user changes or deletes stays so: the cluster is seeded only once, and `onboard` is part of that."""
 
-    def __init__(self, cluster: Cluster, *, interval: float = 6.0) -> None:
+    def __init__(self, cluster: Cluster, *, onboard: Callable[[], None] = lambda: None, interval: float = 6.0) -> None:
         self._cluster = cluster
+        self._onboard = onboard
         self._interval = interval
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="demo", daemon=True)
@@ -53,7 +56,9 @@ class Demo:
         ]
         self._prune([job for job in jobs if job.status.state.phase in _FINISHED])
         run = run_number(number)
-        unfinished = sum(job.spec.queue == run.team.name and job.status.state.phase not in _FINISHED for job in jobs)
+        unfinished = sum(
+            job.status.state.phase not in _FINISHED for job in jobs if job.metadata.namespace == run.team.name
+        )
         if unfinished < MAX_UNFINISHED_IN_A_TEAM:
             self._submit(job_manifest(run, number), suspended=run.suspended)
         self._refusals = 0
@@ -77,6 +82,7 @@ class Demo:
         for kind, body in estate():
             with suppress(Conflict):
                 self._cluster.create(kind, body)
+        self._onboard()
         namespace, name = _PROGRESS
         self._cluster.create(CONFIG_MAP, {"metadata": {"namespace": namespace, "name": name}, "data": {"next": "0"}})
         return 0
@@ -89,17 +95,19 @@ class Demo:
                 if suspended:
                     self._cluster.create(COMMAND, suspension(stored))
         except Refused as refusal:
-            state = self._queue_state(job["spec"]["queue"])
+            state = self._queue_state(queue_key(job["metadata"]["namespace"], job["spec"]["queue"]))
             self._refusals += state == "Open"
             if not state or (state == "Open" and self._refusals < _TRIES_IN_AN_OPEN_QUEUE):
                 raise
             log.info("The demo skips a job: %s", refusal)
 
-    def _queue_state(self, name: str) -> str:
+    def _queue_state(self, key: str) -> str:
+        namespace, _, name = key.rpartition("/")
         try:
-            return str(self._cluster.get(QUEUE, "", name).get("status", {}).get("state", ""))
+            queue = self._cluster.get(NAMESPACE_QUEUE if namespace else QUEUE, namespace, name)
         except NotFound:
             return "Deleted"
+        return str(queue.get("status", {}).get("state", ""))
 
     def _prune(self, finished: list[Job]) -> None:
         finished.sort(key=lambda job: job.metadata.created)

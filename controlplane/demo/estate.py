@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scheduler.manifests import names
-from scheduler.manifests.kinds import NAMESPACE, NODE, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, NODE, PRIORITY_CLASS, QUEUE, Kind
 from scheduler.manifests.meta import Json
+from scheduler.sharing.references import IN_CLUSTER
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,23 +23,32 @@ class Pool:
 
 @dataclass(frozen=True, slots=True)
 class Team:
-    """A namespace and a queue of the same name. Amounts are GPUs."""
+    """A tenant, with a namespace and a quota of the same name. Amounts are GPUs."""
 
     name: str
     guarantee: int
     deserved: int
     capability: int
+    #: Usernames, the owner's first.
+    people: tuple[str, ...]
 
 
 H100 = Pool("h100", "NVIDIA-H100-80GB-HBM3", nodes=16, gpus=8, cpus=14, memory_gib=240)
 L40S = Pool("l40s", "NVIDIA-L40S", nodes=8, gpus=4, cpus=16, memory_gib=120)
 
-LANGUAGE = Team("language", guarantee=16, deserved=56, capability=80)
-VISION = Team("vision", guarantee=8, deserved=32, capability=56)
-ROBOTICS = Team("robotics", guarantee=4, deserved=24, capability=48)
-SPEECH = Team("speech", guarantee=4, deserved=16, capability=24)
-BIOLOGY = Team("biology", guarantee=2, deserved=12, capability=16)
+LANGUAGE = Team("language", guarantee=16, deserved=56, capability=80, people=("lena", "luis", "liam"))
+VISION = Team("vision", guarantee=8, deserved=24, capability=56, people=("vera", "victor"))
+ROBOTICS = Team("robotics", guarantee=4, deserved=24, capability=48, people=("rosa", "ravi"))
+SPEECH = Team("speech", guarantee=4, deserved=16, capability=24, people=("sofia", "sami"))
+BIOLOGY = Team("biology", guarantee=2, deserved=12, capability=16, people=("bianca", "bo"))
 TEAMS = (LANGUAGE, VISION, ROBOTICS, SPEECH, BIOLOGY)
+
+#: How the language team divides its quota: each NamespaceQueue's parent, deserved GPUs and capability.
+_DIVISIONS = {
+    "projects": (f"{IN_CLUSTER}{LANGUAGE.name}", 56, 80),
+    "pretraining": ("projects", 32, 64),
+    "experiments": ("projects", 16, 48),
+}
 
 PRIORITIES = {"low": 10, "normal": 100, "urgent": 1000}
 
@@ -58,6 +68,9 @@ def estate() -> Iterator[tuple[Kind, Json]]:
     for team in TEAMS:
         yield NAMESPACE, {"metadata": {"name": team.name}}
         yield QUEUE, _queue(team)
+    for name, (parent, deserved, capability) in _DIVISIONS.items():
+        spec = {"parent": parent, "deserved": {names.GPU: str(deserved)}, "capability": {names.GPU: str(capability)}}
+        yield NAMESPACE_QUEUE, {"metadata": {"namespace": LANGUAGE.name, "name": name}, "spec": spec}
 
 
 def _node(pool: Pool, index: int) -> Json:
@@ -85,9 +98,15 @@ def _node(pool: Pool, index: int) -> Json:
 
 
 def _queue(team: Team) -> Json:
+    """Its label lets the tenant of that name take it over."""
     return {
-        "metadata": {"name": team.name},
+        "metadata": {
+            "name": team.name,
+            "labels": {names.TENANT: team.name},
+            "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(PRIORITIES)},
+        },
         "spec": {
+            "allowedNamespaces": [team.name],
             "reclaimable": True,
             "guarantee": {"resource": {names.GPU: str(team.guarantee)}},
             "deserved": {names.GPU: str(team.deserved)},

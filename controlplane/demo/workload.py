@@ -8,6 +8,7 @@ from controlplane.demo.estate import BIOLOGY, H100, L40S, LANGUAGE, ROBOTICS, SP
 from scheduler.manifests import names
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
+from scheduler.sharing.references import IN_NAMESPACE
 
 #: On the demo's own jobs, which are the only ones that it counts or deletes.
 DEMO_LABEL = "pumice.dev/demo"
@@ -34,12 +35,18 @@ class Run:
     retried: bool = False
     #: Whether it is suspended as soon as it is submitted.
     suspended: bool = False
+    #: The NamespaceQueue that takes it, if its team has divided its quota.
+    division: str = ""
+
+    @property
+    def queue(self) -> str:
+        return IN_NAMESPACE + self.division if self.division else self.team.name
 
 
 _ORDINARY = (
-    Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True),
-    Run(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True),
-    Run(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent"),
+    Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining"),
+    Run(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments"),
+    Run(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments"),
     Run(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
     Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
     Run(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
@@ -56,7 +63,7 @@ OPENING = (
     Run(BIOLOGY, "fold", H100, 2, 4, 80),
     Run(SPEECH, "recognise", H100, 2, 8, 100, "low"),
     # Within its quota, but more whole nodes than are free.
-    Run(LANGUAGE, "distil", H100, 2, 8, 120),
+    Run(LANGUAGE, "distil", H100, 2, 8, 120, division="pretraining"),
     # No node has this many GPUs, so it waits for ever.
     Run(ROBOTICS, "world-model", H100, 1, 12, 240),
     Run(VISION, "ablation", L40S, 2, 2, 90, pytorch=True, suspended=True),
@@ -88,7 +95,7 @@ def job_manifest(run: Run, number: int) -> Json:
         "metadata": {"namespace": run.team.name, "name": f"{run.name}-{number + 1}", "labels": {DEMO_LABEL: "true"}},
         "spec": {
             "schedulerName": names.SCHEDULER_NAME,
-            "queue": run.team.name,
+            "queue": run.queue,
             "priorityClassName": run.priority,
             "minAvailable": sum(task["replicas"] for task in tasks),
             "plugins": {"pytorch": []} if run.pytorch else {},

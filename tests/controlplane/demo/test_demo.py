@@ -2,14 +2,18 @@ from collections import Counter
 
 import pytest
 
+from controlplane.accounts.models import User
 from controlplane.cluster.port import Refused
 from controlplane.cluster.sandbox import Sandbox
 from controlplane.demo import Demo
 from controlplane.demo.driver import MAX_FINISHED, MAX_UNFINISHED_IN_A_TEAM
 from controlplane.demo.estate import TEAMS
+from controlplane.demo.tenants import onboard_teams
 from controlplane.demo.workload import OPENING, run_number
+from controlplane.tenants.models import Membership, QuotaRequest, Tenant
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import JOB, NODE, QUEUE
+from tests.support.cast import cluster  # noqa: F401
 from tests.support.waiting import eventually
 
 
@@ -29,7 +33,9 @@ def set_state(cluster, queue, state):
 
 def admit_only_to_open_queues(sandbox):
     def admission(kind, operation, new, old):
-        if kind is JOB and sandbox.get(QUEUE, "", new["spec"]["queue"]).get("status", {}).get("state") != "Open":
+        if kind is not JOB:
+            return
+        if sandbox.get(QUEUE, "", new["metadata"]["namespace"]).get("status", {}).get("state") != "Open":
             raise Refused(400, "the queue is not open")
 
     sandbox.admission = admission
@@ -59,7 +65,7 @@ def test_a_closed_queue_holds_up_no_other_team(sandbox):
 
     step(sandbox, len(OPENING))
 
-    assert {job.spec.queue for job in listed(sandbox, JOB)} == {team.name for team in TEAMS} - {"vision"}
+    assert {job.metadata.namespace for job in listed(sandbox, JOB)} == {team.name for team in TEAMS} - {"vision"}
 
 
 def test_a_restart_carries_on_and_undoes_no_edit(tmp_path, sandbox):
@@ -82,7 +88,7 @@ def test_jobs_are_bounded_and_the_users_own_are_left_alone(sandbox):
     for _ in range(3):
         step(sandbox, 60)
         waiting = [job for job in listed(sandbox, JOB) if not job.status.state.phase]
-        assert max(Counter(job.spec.queue for job in waiting).values()) == MAX_UNFINISHED_IN_A_TEAM
+        assert max(Counter(job.metadata.namespace for job in waiting).values()) == MAX_UNFINISHED_IN_A_TEAM
         for job in waiting:
             done = {"status": {"state": {"phase": "Completed"}}}
             sandbox.patch(JOB, job.metadata.namespace, job.metadata.name, done, status=True)
@@ -101,3 +107,18 @@ def test_every_job_of_the_stream_can_run_and_a_few_fail():
         assert run.gpus <= run.pool.gpus and 30 <= run.seconds <= 240
         assert run.workers * run.gpus <= min(run.team.capability, run.pool.nodes * run.pool.gpus)
     assert sum(bool(run.exit_code) for run in runs) / len(runs) == pytest.approx(0.08, abs=0.04)
+
+
+def test_the_teams_become_tenants_once_and_no_real_user_is_drafted(transactional_db, cluster):  # noqa: F811
+    User.objects.create_user("vera")
+
+    Demo(cluster, onboard=onboard_teams).step()
+    onboard_teams()
+
+    assert {tenant.name: tenant.quotas.get().queue.capability for tenant in Tenant.objects.all()} == {
+        team.name: {"nvidia.com/gpu": team.capability} for team in TEAMS
+    }
+    assert Membership.objects.filter(role="owner").count() == len(TEAMS)
+    assert not Membership.objects.filter(user__username="vera").exists()
+    assert not any(user.has_usable_password() for user in User.objects.all())
+    assert QuotaRequest.objects.get().state == "pending"

@@ -1,0 +1,67 @@
+"""Makes the demo's teams tenants, through the services that an admin would use."""
+
+import logging
+from decimal import Decimal
+
+from django.core.exceptions import ValidationError
+from django.db import connection
+
+from controlplane.accounts.models import Role, User
+from controlplane.demo.estate import BIOLOGY, H100, L40S, PRIORITIES, TEAMS, Team
+from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.members import add_member
+from controlplane.services.prices import create_price
+from controlplane.services.queues import QueueSettings
+from controlplane.services.quota_requests import ask_for_quota
+from controlplane.services.tenants import TenantSettings, create_tenant
+from controlplane.tenants.models import MemberRole, Tenant
+from controlplane.usage.models import Price
+from scheduler.manifests.names import GPU
+
+log = logging.getLogger(__name__)
+
+_PRICES = {H100.product: Decimal("2.50"), L40S.product: Decimal("0.80")}
+
+
+def onboard_teams() -> None:
+    """Leaves alone what is there already. Nobody can sign in as the made-up people, who have no password."""
+    # Never saved: it only signs the audit log.
+    admin = User(username="demo", role=Role.ADMIN)
+    try:
+        for team in TEAMS:
+            if not Tenant.objects.filter(name=team.name).exists():
+                _onboard(admin, team)
+        for model, price in _PRICES.items():
+            if not Price.objects.filter(gpu_model=model).exists():
+                create_price(actor=admin, gpu_model=model, per_hour=price)
+    finally:
+        # The demo's thread has no request whose end would close it.
+        connection.close_if_unusable_or_obsolete()
+
+
+def _onboard(admin: User, team: Team) -> None:
+    settings = TenantSettings(
+        display_name=team.name.title(), groups=[f"{team.name}-team"], priority_classes=list(PRIORITIES)
+    )
+    try:
+        create_tenant(actor=admin, name=team.name, settings=settings, quota=QueueSettings())
+        # A real user of the same name must not be given a team.
+        people = [User.objects.create_user(name) for name in team.people if not User.objects.filter(username=name)]
+        for user in people:
+            role = MemberRole.OWNER if user == people[0] else MemberRole.MEMBER
+            add_member(actor=admin, tenant=team.name, username=user.username, role=role)
+        if team is BIOLOGY and people:
+            _ask_for_more(people[0], team)
+    except (ValidationError, ClusterDown, StaleEdit, WrongState) as refusal:
+        log.warning("The demo could not set up the tenant %s: %s", team.name, refusal)
+
+
+def _ask_for_more(owner: User, team: Team) -> None:
+    ask_for_quota(
+        actor=owner,
+        quota=team.name,
+        reason="The protein screen starts next week. We need two folding runs side by side until the end of the month.",
+        guarantee={GPU: 8},
+        deserved={GPU: 24},
+        capability={GPU: 32},
+    )
