@@ -1,19 +1,16 @@
 """A Job's defaults as JSON, and the refusals that go beyond what `job_problems` judges. Pure."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from controlplane.admission.work import Work, work_problems
 from scheduler.duration import parse_duration
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.pod import PodTemplate
-from scheduler.manifests.scheduling import NamespaceQueue, Queue
 from scheduler.quantity import parse_quantity
-from scheduler.sharing.directory import Directory
 from scheduler.workloads.jobs import with_defaults
 from scheduler.workloads.templates import containers_of, is_extended
 from scheduler.workloads.validation import job_problems
@@ -53,11 +50,6 @@ def new_job_problems(job: Job) -> list[ManifestError]:
     if not meta.name:
         job = replace(job, metadata=replace(meta, name=meta.generate_name + _GENERATED_SUFFIX))
     return job_problems(job) or list(_unlimited_devices(job))
-
-
-def job_queue_problems(job: Job, queues: Mapping[str, Queue | NamespaceQueue]) -> list[ManifestError]:
-    """`queues` has every Queue, and the NamespaceQueues of the Job's namespace, by key."""
-    return work_problems(Work.of(job), Directory(queues))
 
 
 def job_change_problems(old: Job, new: Job) -> list[ManifestError]:

@@ -81,7 +81,7 @@ class Admission:
                 problems = self._namespace_queue_problems(new, old)
             elif kind == POD_GROUP:
                 group = _read(new, PodGroup)
-                problems = self.queue_problems_of(group) + pod_group_problems(group)
+                problems = self._judged(work_problems, Work.of(group)) + pod_group_problems(group)
             else:
                 problems = [] if _only_stops(new, old, suspend=True) else _SELF_CONTAINED[kind](_read(new, kind.struct))
         except ManifestError as error:
@@ -94,10 +94,6 @@ class Admission:
             )
         return new
 
-    def queue_problems_of(self, obj: Job | PodGroup) -> list[ManifestError]:
-        """Why its queue would not take it, or not with its priority classes. Raises ClusterError."""
-        return self._judged(work_problems, Work.of(obj))
-
     def _job_problems(self, new: Json, old: Json | None) -> list[ManifestError]:
         # Labels and finalizers stay editable, whatever the spec holds.
         if old and old.get("spec") == new.get("spec"):
@@ -106,7 +102,7 @@ class Admission:
         # A Job that was stored unchecked and is invalid has never run, so it may be repaired freely.
         if before and not job_problems(before):
             return job_change_problems(before, job) or job_problems(job) or self._new_priority_problems(before, job)
-        return new_job_problems(job) or self.queue_problems_of(job)
+        return new_job_problems(job) or self._judged(work_problems, Work.of(job))
 
     def _new_priority_problems(self, before: Job, job: Job) -> list[ManifestError]:
         changed = job.spec.priority_class_name != before.spec.priority_class_name

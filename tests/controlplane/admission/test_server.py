@@ -13,9 +13,20 @@ from controlplane.admission import Admission
 from controlplane.admission.registration import CONFIGURATION_NAME, in_force, register
 from controlplane.admission.server import AdmissionServer
 from controlplane.admission.webhooks import MAX_BODY_BYTES
+from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Refused
-from scheduler.manifests.kinds import JOB, MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS, find_kind
+from controlplane.controllers.namespace_queues import NamespaceQueueController
+from scheduler.manifests.kinds import (
+    JOB,
+    MUTATING_WEBHOOKS,
+    NAMESPACE,
+    NAMESPACE_QUEUE,
+    QUEUE,
+    VALIDATING_WEBHOOKS,
+    find_kind,
+)
 from tests.support.apiserver import ApiServer
+from tests.support.queues import own_queue, pool
 from tests.support.submissions import job_document, queue_document, task
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
@@ -128,6 +139,31 @@ def test_a_real_api_server_calls_both_webhooks_even_after_a_move(api_server, tmp
     finally:
         for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
             cluster.delete(kind, "", CONFIGURATION_NAME)
+
+
+@pytest.mark.real
+def test_a_real_namespace_takes_its_open_queues_along(port):
+    with ApiServer() as api, serving(api.cluster, None, port) as server:
+        cluster, cache = api.cluster, Cache(api.cluster)
+        api.start_controllers()
+        assert server.ready.wait(30)
+        controller = NamespaceQueueController(cluster, cache)
+        controller.start()
+        try:
+            cluster.create(NAMESPACE, {"metadata": {"name": "a"}})
+            cluster.create(QUEUE, pool("pool", "a"))
+            cluster.create(NAMESPACE_QUEUE, own_queue("a/top"))
+            cluster.create(NAMESPACE_QUEUE, own_queue("a/leaf", "top"))
+            eventually(lambda: cluster.get(NAMESPACE_QUEUE, "a", "leaf").get("status", {}).get("state") == "Open")
+            with pytest.raises(Refused, match="Closed and drained"):
+                cluster.delete(NAMESPACE_QUEUE, "a", "leaf")
+
+            cluster.delete(NAMESPACE, "", "a")
+
+            eventually(lambda: not cluster.list(NAMESPACE_QUEUE).items, timeout=60)
+        finally:
+            controller.stop()
+            cache.stop()
 
 
 @pytest.mark.real
