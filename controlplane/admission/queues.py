@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from controlplane.admission.amounts import (
     CAPABILITY,
@@ -56,7 +55,7 @@ def queue_problems(queue: Queue, old: Queue | None, stored: Mapping[str, Queue])
         return [error]
     if queue.key == ROOT_QUEUE:
         return [*problems, *_root_problems(queue, old)]
-    tree = _Tree({**stored, queue.key: queue})
+    tree = Directory({**stored, queue.key: queue})
     moved = old is None or _parent(old) != _parent(queue)
     misplaced = list(_parent_problems(queue, tree)) if moved else []
     return problems + (misplaced or list(_share_problems(queue, tree)))
@@ -86,30 +85,6 @@ def deletion_problems(name: str, directory: Directory, unfinished: Sequence[str]
     return [ManifestError("", problem)]
 
 
-@dataclass(frozen=True)
-class _Tree:
-    """Its walks end even if queues that were stored unchecked form a cycle."""
-
-    queues: Mapping[str, Queue]
-
-    def children(self, *names: str) -> list[Queue]:
-        parents = set(names)
-        return [queue for queue in self.queues.values() if _parent(queue) in parents and queue.key != ROOT_QUEUE]
-
-    def ancestors(self, queue: Queue) -> list[Queue]:
-        """Nearest first, without `root`. A queue in a cycle is among its own."""
-        found: dict[str, Queue] = {}
-        while (name := _parent(queue)) != ROOT_QUEUE and name in self.queues and name not in found:
-            found[name] = queue = self.queues[name]
-        return list(found.values())
-
-    def levels_below(self, queue: Queue) -> list[list[Queue]]:
-        levels = [[queue]]
-        while len(levels) <= MAX_DEPTH and (level := self.children(*(each.key for each in levels[-1]))):
-            levels.append(level)
-        return levels[1:]
-
-
 def _root_problems(queue: Queue, old: Queue | None) -> Iterator[ManifestError]:
     if queue.spec.parent and not (old and old.spec.parent == queue.spec.parent):
         yield ManifestError("spec.parent", "root has no parent; remove it")
@@ -118,26 +93,26 @@ def _root_problems(queue: Queue, old: Queue | None) -> Iterator[ManifestError]:
             yield ManifestError(field, "root stands for the whole cluster and cannot be changed; edit a queue below it")
 
 
-def _parent_problems(queue: Queue, tree: _Tree) -> Iterator[ManifestError]:
-    name, ancestors = _parent(queue), tree.ancestors(queue)
+def _parent_problems(queue: Queue, tree: Directory) -> Iterator[ManifestError]:
+    name, path = _parent(queue), _line(queue, tree)
     if name == ROOT_QUEUE:
         return
     if name not in tree.queues:
         yield ManifestError("spec.parent", f"there is no queue {name[:253]!r}; create the parent first")
-    elif queue in ancestors:
-        cycle = " -> ".join(each.key for each in (queue, *ancestors))
+    elif _parent(path[-1]) == queue.key:
+        cycle = " -> ".join(each.key for each in (*path, queue))
         yield ManifestError("spec.parent", f"a queue cannot be below itself (the cycle {cycle}); choose another parent")
-    elif (depth := len(ancestors) + 1 + len(tree.levels_below(queue))) > MAX_DEPTH:
+    elif (depth := len(path) + len(tree.levels_below(queue.key))) > MAX_DEPTH:
         problem = f"the tree would have a depth of {depth} levels and may have {MAX_DEPTH}; choose a higher parent"
         yield ManifestError("spec.parent", problem)
-    elif tree.children(name) == [queue] and any(readable(tree.queues[name].status.allocated).values()):
+    elif tree.children(name) == [queue.key] and any(readable(tree.queues[name].status.allocated).values()):
         problem = f"{name} has allocated pods, and a parent runs none; wait for them to end, or choose another parent"
         yield ManifestError("spec.parent", problem)
 
 
-def _share_problems(queue: Queue, tree: _Tree) -> Iterator[ManifestError]:
-    ancestors = tree.ancestors(queue)
-    descendants = [each for level in tree.levels_below(queue) for each in level]
+def _share_problems(queue: Queue, tree: Directory) -> Iterator[ManifestError]:
+    ancestors = _line(queue, tree)[1:]
+    descendants = [tree.queues[key] for level in tree.levels_below(queue.key) for key in level]
     for lower, upper in [*((queue, each) for each in ancestors), *((each, queue) for each in descendants)]:
         for resource, amount, most in above(_amounts(lower, CAPABILITY), _amounts(upper, CAPABILITY)):
             problem = (
@@ -148,7 +123,7 @@ def _share_problems(queue: Queue, tree: _Tree) -> Iterator[ManifestError]:
     for parent in (*ancestors[:1], queue):
         for field in (GUARANTEE, DESERVED):
             shared = _amounts(parent, field)
-            total = total_of(_amounts(child, field) for child in tree.children(parent.key))
+            total = total_of(_amounts(tree.queues[child], field) for child in tree.children(parent.key))
             for resource in excess(total, shared):
                 wanted, held = (to_quantity(resource, each.get(resource, 0)) for each in (total, shared))
                 problem = (
@@ -183,6 +158,11 @@ def _is_positive(text: str) -> bool:
 
 def _parent(queue: Queue) -> str:
     return queue.spec.parent or ROOT_QUEUE
+
+
+def _line(queue: Queue, tree: Directory) -> list[Queue]:
+    """It and its ancestors, without `root`."""
+    return [tree.queues[key] for key in tree.path(queue.key) if key != ROOT_QUEUE]
 
 
 def _amounts(queue: Queue, field: str) -> Amounts:
