@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.admission import Admission
+from controlplane.admission.lookups import Lookups
 from controlplane.audit.services import Values, record_change
 from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.mirror import tables
@@ -30,6 +31,7 @@ from scheduler.manifests import batch
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json, ManifestError, Unreadable
+from scheduler.sharing.tenancy import Tenancy
 
 SUSPENDABLE = ("Pending", "Running", "Restarting")
 RESUMABLE = ("Aborting", "Aborted")
@@ -59,15 +61,16 @@ def submit_job(*, actor: User, documents: object, dry_run: bool = False, namespa
         if problems := submission_problems(cluster, document, confined_to):
             raise _refusal(problems)
         document = Admission(cluster, None).review(JOB, "CREATE", document, None) or document
+        tenancy = _tenancy(cluster)
         try:
             created = cluster.create(JOB, document, dry_run=dry_run)
         except Conflict:
             meta = document["metadata"]
             raise _refusal([name_taken(meta["namespace"], meta.get("name", ""))]) from None
     if dry_run:
-        return Submission(Job(**_row(created)), as_new(created))
+        return Submission(Job(**_row(created, tenancy)), as_new(created))
     _record(actor, "submit", created, None, _values(created))
-    return Submission(_mirror(created), as_new(created))
+    return Submission(_mirror(created, tenancy), as_new(created))
 
 
 def may_submit(actor: User) -> bool:
@@ -116,7 +119,7 @@ def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) 
         except NotFound:
             tables.write(Job, [], gone=[row.key])
             raise Job.DoesNotExist(f"Job {name} has been deleted.") from None
-        _mirror(live)
+        _mirror(live, _tenancy(cluster))
         if seen_uid and seen_uid != live["metadata"]["uid"]:
             raise _replaced(name)
         yield cluster, live
@@ -125,14 +128,15 @@ def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) 
 def _command(
     cluster: Cluster, live: Json, verb: str, action: str, actor: User, *, leaves: Collection[str]
 ) -> Commanded[Job]:
+    tenancy = _tenancy(cluster)
     after, done = send_command(cluster, JOB, live, action, actor=actor, done=lambda job: _phase(job) not in leaves)
     _record(actor, verb, live, _values(live), _values(after))
-    return Commanded(_mirror(after), done)
+    return Commanded(_mirror(after, tenancy), done)
 
 
 def _values(job: Json) -> Values:
     """Not the whole manifest, whose variables and arguments may hold secrets."""
-    row = _row(job)
+    row = _row(job, Tenancy(()))
     return {"uid": row["uid"], "phase": _phase(job), "queue": (job.get("spec") or {}).get("queue"), "gpus": row["gpus"]}
 
 
@@ -158,16 +162,20 @@ def _refusal(problems: Iterable[ManifestError]) -> ValidationError:
     return ValidationError(by_field)
 
 
-def _row(document: Json) -> tables.Row:
+def _tenancy(cluster: Cluster) -> Tenancy:
+    return Tenancy(Lookups(cluster, None).queues().values())
+
+
+def _row(document: Json, tenancy: Tenancy) -> tables.Row:
     job = cast("batch.Job | Unreadable", read(JOB, document))
     meta, key = job.metadata, row_key(JobKind.JOB, job.key)
     parts = JobParts(meta.namespace, f"{meta.name}-{meta.uid}", job, None, None)
-    return job_row(parts, stored_jobs([key]).get(key), timezone.now())
+    return job_row(parts, tenancy, stored_jobs([key]).get(key), timezone.now())
 
 
-def _mirror(document: Json) -> Job:
+def _mirror(document: Json, tenancy: Tenancy) -> Job:
     """The publisher also knows the job's group and reasons, so its row stays unless the phase has moved on."""
-    row = _row(document)
+    row = _row(document, tenancy)
     if not Job.objects.filter(key=row["key"], uid=row["uid"], phase=row["phase"]).exists():
         tables.write(Job, [row], keep=("priority",), only_newer=True)
     return Job.objects.filter(key=row["key"]).first() or Job(**row)

@@ -10,6 +10,7 @@ from controlplane.accounts import services
 from controlplane.accounts.models import SignInAttempt, User
 from controlplane.mirror.models import Job, Queue
 from controlplane.mirror.upkeep import sample_trend
+from controlplane.services.members import invite_member
 from scheduler.manifests.kinds import QUEUE
 from tests.support.cast import PASSWORD
 from tests.support.mirror import health_row, job_row, node_row, pod_row, queue_row
@@ -22,6 +23,8 @@ def test_every_model_can_be_listed_searched_and_opened(cast):
     queue_row("ml"), node_row("n"), pod_row(job_row("train"), "train-0"), health_row(), sample_trend()
     services.issue_admin_token(), services.new_sign_in_path()
     SignInAttempt.objects.create(username="x", address="192.0.2.1")
+    invite_member(actor=cast.owner, tenant="vision")
+    cast.tenant.quotas.get().requests.create(reason="More", deserved={"cpu": "1"})
     browser = cast.browser("admin")
     assert browser.get("/admin/").status_code == 200
 
