@@ -37,7 +37,7 @@ class Filters(forms.Form):
         self.full_clean()
 
     def value(self, name: str) -> str:
-        return str(self.cleaned_data.get(name, ""))
+        return str(self.cleaned_data.get(name) or "")
 
     @property
     def ordering(self) -> str:

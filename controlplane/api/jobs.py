@@ -51,6 +51,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         model = Job
         fields: tuple[str, ...] = (
             *("namespace", "name", "title", "kind", "uid", "group", "owner", "queue", "state", "phase", "priority"),
+            *("tenant", "other_scheduler"),
             *("ready", "min_member", "gpus", "gpus_held", "requested", "allocated", "pending"),
             *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons", "retries", "max_retry"),
         )
@@ -75,7 +76,8 @@ class PodSerializer(serializers.ModelSerializer[Pod]):
 
 class JobFilters(Filters):
     state = serializers.ChoiceField(JobState.choices, required=False)
-    queue = optional_text("The queue's name.")
+    tenant = optional_text("The tenant's name.")
+    queue = optional_text("A Queue's name, or a NamespaceQueue's `namespace/name`.")
     namespace = optional_text("The namespace's name.")
     reason = optional_text("The code of the leading reason, or `-` for none.")
     search = optional_text("Part of `namespace/name`, or an owner's whole `Kind/name`.")

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from controlplane.mirror.jobs import owner_columns, row_key, timeline
+from controlplane.mirror.jobs import owner_columns, row_key
 from controlplane.mirror.models import ENDED_STATES, Job, JobKind, JobState
 from controlplane.mirror.tables import Row, clamped, identity_columns
+from controlplane.mirror.timeline import timeline
 from scheduler.manifests.meta import Manifest, ManifestError
 from scheduler.manifests.names import GROUP_NAME, SCHEDULER_NAME
 from scheduler.manifests.pod import Pod

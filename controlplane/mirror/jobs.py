@@ -10,6 +10,7 @@ import msgspec
 from controlplane.mirror import models
 from controlplane.mirror.models import ENDED_STATES, JobKind, JobState
 from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
+from controlplane.mirror.timeline import timeline
 from scheduler.manifests.batch import Job, JobStatus, TaskState
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import kind_of
@@ -18,7 +19,7 @@ from scheduler.manifests.names import JOB_HELD_REASONS
 from scheduler.manifests.pod import PodTemplate
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.reasons import Reason
-from scheduler.reasons.gang import PodsBeingMade, SetAside
+from scheduler.reasons.gang import SetAside
 from scheduler.reports import JobReport
 from scheduler.resources import (
     Amounts,
@@ -32,10 +33,6 @@ from scheduler.resources import (
 )
 from scheduler.sharing.tenancy import Tenancy
 from scheduler.workloads.jobs import task_minimum, with_defaults
-
-TIMELINE_LENGTH = 20
-#: The code of the reason that is a step of starting, not a cause of waiting.
-STARTING = PodsBeingMade.__name__
 
 #: How a Deployment names its ReplicaSets: the hash is a decimal number, with these characters for its digits.
 _OF_DEPLOYMENT = re.compile(r"(.+)-[4-9bcdf]{6,10}")
@@ -246,31 +243,6 @@ def _start_time(parts: JobParts) -> datetime | None:
     conditions = parts.readable_group.status.conditions
     times += [each.last_transition_time for each in conditions if (each.type, each.status) == ("Scheduled", "True")]
     return min((time for time in times if time), default=None)
-
-
-def timeline(row: Row, past: Row, now: datetime) -> list[Json]:
-    state = row["state"]
-    note = row["reason_title"] if state == JobState.WAITING and row["reason_code"] != STARTING else ""
-    entries = list(past.get("timeline", ())) or [_entry(row["created_at"], JobState.WAITING, note)]
-    if row["started_at"] and all(entry["state"] == JobState.WAITING for entry in entries):
-        entries.append(_entry(row["started_at"], JobState.RUNNING, "", after=entries[-1]))
-    # A restart can begin and end between two writes of the mirror.
-    if past and row["retries"] > past["retries"] and state not in ENDED_STATES:
-        entries.append(_entry(now, JobState.RESTARTING, f"Retry {row['retries']}", after=entries[-1]))
-    last = entries[-1]
-    if state == JobState.RESTARTING and last["state"] == JobState.SUSPENDED:
-        note = "Resumed"
-    if state == last["state"] and note and not last["note"]:
-        entries[-1] = last | {"note": note}
-    elif state != last["state"] or (note and note != last["note"]):
-        entries.append(_entry(row["ended_at"] or now, state, note, after=last))
-    return entries[-TIMELINE_LENGTH:]
-
-
-def _entry(at: datetime, state: JobState, note: str, after: Json | None = None) -> Json:
-    """The cluster's times are whole seconds on another clock, so they may lie just before the last entry."""
-    at = max(at, datetime.fromisoformat(after["at"])) if after else at
-    return {"at": at.isoformat(timespec="seconds"), "state": state.value, "note": note}
 
 
 def _manifest(obj: Manifest | None) -> Json:

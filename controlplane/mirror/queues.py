@@ -16,6 +16,7 @@ from scheduler.sharing.tenancy import Tenancy
 REPORT_COLUMNS = {name: name for name in ("allocated", "inqueue", "pending", "limit")} | {
     "effective_deserved": "deserved"
 }
+_TRUTH = {"True": True, "False": False}
 
 
 class Owners(Tenancy):
@@ -87,9 +88,9 @@ def _condition_columns(queue: Queue | NamespaceQueue) -> Row:
     conditions = {each.type: each for each in queue.status.conditions} if isinstance(queue, NamespaceQueue) else {}
     ready, authorized = conditions.get("Ready"), conditions.get("Authorized")
     return {
-        "ready": ready.status == "True" if ready else None,
+        "ready": _TRUTH.get(ready.status) if ready else None,
         "ready_reason": ready.reason if ready else "",
         "ready_message": ready.message if ready else "",
-        "authorized": authorized.status == "True" if authorized else None,
+        "authorized": _TRUTH.get(authorized.status) if authorized else None,
         "authorized_message": authorized.message if authorized else "",
     }

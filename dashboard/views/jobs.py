@@ -6,8 +6,8 @@ from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.mirror.jobs import STARTING
 from controlplane.mirror.models import Job, JobKind, JobState
+from controlplane.mirror.timeline import STARTING
 from controlplane.selectors.job_groups import STUCK, group_counts, in_group
 from controlplane.selectors.scope import UNSET
 from controlplane.services.jobs import SUSPENDABLE
