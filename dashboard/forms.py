@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, Self, cast
 
 import msgspec
 from django import forms
@@ -41,7 +41,7 @@ class NamesField(forms.CharField):
     """Names between commas. It starts from a list, and cleans to one without repeats."""
 
     def __init__(self, *, placeholder: str = "", spaces_separate: bool = True, **options: Any) -> None:
-        super().__init__(**{"required": False, "widget": name_input(placeholder)} | options)
+        super().__init__(required=False, widget=name_input(placeholder), **options)
         self._separator = r"[,\s]" if spaces_separate else ","
 
     def prepare_value(self, value: Any) -> Any:
@@ -52,12 +52,22 @@ class NamesField(forms.CharField):
         return list(dict.fromkeys(filter(None, names)))
 
 
+class Change(NamedTuple):
+    """What someone else did to a field while the form was open."""
+
+    label: str
+    value: str
+    #: Whether the user has typed something else there.
+    contested: bool
+
+
 class ServiceForm(forms.Form):
     """An edit has a hidden `seen_version`, and `initial` holds the object as it is now."""
 
     def __init__(self, data: QueryDict | None, **options: Any) -> None:
-        super().__init__(data.copy() if data is not None else None, **options)
+        super().__init__(data, **options)
         self.stale = False
+        self.changes: list[Change] = []
 
     @contextmanager
     def showing_refusal(self) -> Iterator[None]:
@@ -85,22 +95,21 @@ class ServiceForm(forms.Form):
         """For a hidden input: the values that the user started from, which tell their changes from someone else's."""
         return self.data.get("seen", "") if self.is_bound else json.dumps(self._texts())
 
-    def rebase(self, current: "ServiceForm") -> list[tuple[str, str, bool]]:
-        """After a stale edit, puts the user's changes on top of `current`, the form of the object as it is now.
-
-        Gives what someone else changed: the label, their value, and whether the user's would replace it.
-        """
-        data, mine, theirs, seen = cast("QueryDict", self.data), self._texts(), current._texts(), {}
+    def rebased(self, form_for: Callable[[QueryDict | None], Self]) -> Self:
+        """After a stale edit: the user's changes on top of the object as it is now, which `form_for` starts from."""
+        current, mine, seen, changes = form_for(None), self._texts(), {}, []
         with suppress(msgspec.DecodeError):
             seen = msgspec.json.decode(self.seen(), type=dict[str, str])
+        data = cast("QueryDict", self.data).copy()
         data["seen"], data["seen_version"] = current.seen(), current["seen_version"].value()
-        changes = []
-        for name, text in theirs.items():
-            if text != (before := seen.get(name, "")):
-                changes.append((str(current[name].label), text, mine.get(name, "") not in (before, text)))
+        for name, theirs in current._texts().items():
+            if theirs != (before := seen.get(name, "")):
+                changes.append(Change(str(current[name].label), theirs, mine.get(name, "") not in (before, theirs)))
                 if mine.get(name, "") == before:
-                    data[name] = text
-        return changes
+                    data[name] = theirs
+        merged = form_for(data)
+        merged.stale, merged.changes = True, changes
+        return merged
 
     def _texts(self) -> dict[str, str]:
         return {each.name: str(each.value() or "") for each in self.visible_fields() if not each.field.disabled}

@@ -40,7 +40,7 @@ PAGES = (
     Page("Fairshare", "fairshare", "clock"),
     Page("Usage", "usage", "chart-line"),
     Page("Tenants", "tenants", "users", "Manage", "overseers"),
-    Page("Quota requests", "requests", "inbox", "Manage"),
+    Page("Requests", "requests", "inbox", "Manage"),
     Page("Audit", "audit", "scroll-text", "Manage"),
 )
 

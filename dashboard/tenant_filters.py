@@ -10,8 +10,10 @@ from dashboard.filters import Filters, carried_field, search_field, select_field
 
 
 def _day(label: str) -> forms.DateField:
-    widget = forms.DateInput(attrs={"type": "date", "aria-label": label, "title": label})
-    return forms.DateField(required=False, widget=widget, validators=[MaxValueValidator(date.max - timedelta(days=1))])
+    widget = forms.DateInput(attrs={"type": "date"})
+    return forms.DateField(
+        label=label, required=False, widget=widget, validators=[MaxValueValidator(date.max - timedelta(days=1))]
+    )
 
 
 class TenantFilters(Filters):
@@ -29,8 +31,8 @@ class AuditFilters(Filters):
     by = select_field("Who")
     action = select_field("Action")
     kind = select_field("Kind")
-    first = _day("First day")
-    last = _day("Last day")
+    first = _day("From")
+    last = _day("To")
 
     def period(self) -> tuple[datetime | None, datetime | None]:
         """From the start of the first day to the end of the last."""

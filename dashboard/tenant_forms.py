@@ -22,7 +22,7 @@ def _version() -> forms.CharField:
 
 
 class TenantFields(ServiceForm):
-    name = forms.CharField(widget=name_input("vision"), help_text="Lower-case letters, digits and “-”. It is final.")
+    name = forms.CharField(widget=name_input(), help_text="Lower-case letters, digits and “-”. It is final.")
     display_name = forms.CharField(required=False, help_text="What the pages call it.")
     namespaces = NamesField(placeholder="the same as its name", help_text="Between commas. Missing ones are made.")
     groups = NamesField(
@@ -92,7 +92,7 @@ class QuotaForm(QuotaFields):
     def __init__(self, data: QueryDict | None, *, queues: Sequence[Queue], quota: Quota | None = None) -> None:
         super().__init__(data, queues=queues, queue=quota.queue if quota else None)
         if quota:
-            self.initial |= {"name": quota.name, "is_default": quota.is_default, "seen_version": quota.resource_version}
+            self.initial.update(name=quota.name, is_default=quota.is_default, seen_version=quota.resource_version)
             self.fields["name"].disabled = True
             self.fields["is_default"].disabled = quota.is_default
         else:

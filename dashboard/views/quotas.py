@@ -1,6 +1,6 @@
 """An admin's changes to a tenant's quotas."""
 
-from typing import Any
+from functools import partial
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -40,7 +40,6 @@ def edit_quota(request: PageRequest, name: str) -> HttpResponse:
     require_admin(actor, "change quotas")
     others = list(selectors.list_queues(actor=actor).exclude(key=name))
     form = QuotaForm(posted(request), queues=others, quota=quota)
-    context: dict[str, Any] = {"tenant": quota.tenant, "quota": quota, "form": form, "cluster": promised(actor, others)}
     if form.is_valid():
         with form.showing_refusal():
             seen = form.cleaned_data["seen_version"]
@@ -50,7 +49,8 @@ def edit_quota(request: PageRequest, name: str) -> HttpResponse:
             messages.success(request, f"Quota {name} is saved.")
             return redirect("tenant", quota.tenant.name)
         if form.stale:
-            context["theirs"] = form.rebase(QuotaForm(None, queues=others, quota=get_quota(actor=actor, name=name)))
+            form = form.rebased(partial(QuotaForm, queues=others, quota=get_quota(actor=actor, name=name)))
+    context = {"tenant": quota.tenant, "quota": quota, "form": form, "cluster": promised(actor, others)}
     return render_page(request, "tenants/quota_form.html", context)
 
 

@@ -25,6 +25,7 @@ JOBS_SHOWN = 8
 #: How long the answer to a request stays on the page.
 NEWS_LIFETIME = timedelta(days=3)
 
+_TOTALS = ("allocated", "borrowed", "deserved", "pending")
 _WAITING_THEN_RUNNING = Case(When(state=JobState.WAITING, then=0), When(state=JobState.RUNNING, then=1), default=2)
 
 
@@ -47,9 +48,7 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
         "may_submit": actor.is_admin or tenants_of(actor).contains(team),
         "quota": default_quota(quotas),
         "standings": standings,
-        "gpus": {
-            part: sum(getattr(each, part) or 0 for each in gpus) for part in ("allocated", "borrowed", "deserved")
-        },
+        "gpus": {part: sum(getattr(each, part) or 0 for each in gpus) for part in _TOTALS},
         "requests": news,
         "held": [(each, count) for each in quotas if each not in asked and (count := held_by(jobs, each).count())],
         "counts": group_counts(jobs),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -80,7 +80,6 @@ def edit_tenant(request: PageRequest, tenant: str) -> HttpResponse:
     team = get_tenant(actor=actor, name=tenant)
     require_admin(actor, "change tenants")
     form = TenantForm(posted(request), tenant=team)
-    context: dict[str, Any] = {"tenant": team, "form": form}
     if form.is_valid():
         with form.showing_refusal():
             seen = form.cleaned_data["seen_version"]
@@ -88,8 +87,8 @@ def edit_tenant(request: PageRequest, tenant: str) -> HttpResponse:
             messages.success(request, f"Tenant {team.title} is saved.")
             return redirect("tenant", tenant)
         if form.stale:
-            context["theirs"] = form.rebase(TenantForm(None, tenant=get_tenant(actor=actor, name=tenant)))
-    return render_page(request, "tenants/edit.html", context)
+            form = form.rebased(partial(TenantForm, tenant=get_tenant(actor=actor, name=tenant)))
+    return render_page(request, "tenants/edit.html", {"tenant": team, "form": form})
 
 
 @or_404

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from controlplane.accounts.models import User
+from controlplane.cluster.connection import use_cluster
 from controlplane.cluster.port import Refused
 from controlplane.cluster.sandbox import Sandbox
 from controlplane.demo import Demo
@@ -13,7 +14,6 @@ from controlplane.demo.workload import OPENING, run_number
 from controlplane.tenants.models import Membership, QuotaRequest, Tenant
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import JOB, NODE, QUEUE
-from tests.support.cast import cluster  # noqa: F401
 from tests.support.waiting import eventually
 
 
@@ -109,10 +109,17 @@ def test_every_job_of_the_stream_can_run_and_a_few_fail():
     assert sum(bool(run.exit_code) for run in runs) / len(runs) == pytest.approx(0.08, abs=0.04)
 
 
-def test_the_teams_become_tenants_once_and_no_real_user_is_drafted(transactional_db, cluster):  # noqa: F811
+@pytest.fixture
+def connected(sandbox):
+    use_cluster(sandbox)
+    yield sandbox
+    use_cluster(None)
+
+
+def test_the_teams_become_tenants_once_and_no_real_user_is_drafted(transactional_db, connected):
     User.objects.create_user("vera")
 
-    Demo(cluster, onboard=onboard_teams).step()
+    Demo(connected, onboard=onboard_teams).step()
     onboard_teams()
 
     assert {tenant.name: tenant.quotas.get().queue.capability for tenant in Tenant.objects.all()} == {
