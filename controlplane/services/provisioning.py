@@ -47,6 +47,12 @@ def check_namespaces(cluster: Cluster, tenant: str, namespaces: Collection[str])
         raise ValidationError({"namespaces": problems})
 
 
+def listed_namespaces(cluster: Cluster, tenant: str) -> frozenset[str]:
+    """Those that the tenant's Queues allow now."""
+    specs = (queue.get("spec") or {} for queue in labelled(cluster, QUEUE, f"{TENANT}={tenant}"))
+    return frozenset(name for spec in specs for name in spec.get("allowedNamespaces") or ())
+
+
 def apply_access(cluster: Cluster, terms: Terms) -> None:
     """Makes the namespaces that are missing, and grants the groups their rights there and nowhere else."""
     granted = terms.namespaces if terms.groups else frozenset()

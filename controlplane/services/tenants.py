@@ -7,6 +7,7 @@ Those for an existing tenant also raise Tenant.DoesNotExist and StaleEdit.
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypedDict
 
@@ -16,7 +17,6 @@ from django.db.models import F
 
 from controlplane.accounts.models import User
 from controlplane.audit.services import Values, record_change
-from controlplane.cluster.connection import current_cluster
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.selectors.tenants import get_tenant
 from controlplane.services import provisioning
@@ -180,6 +180,10 @@ def _bind_queues(cluster: Cluster, tenant: Tenant, terms: Terms, was: Terms, *, 
 @contextmanager
 def _undone_on_failure(tried: Terms) -> Iterator[None]:
     """Takes back rights that the database does not record, as far as the cluster lets it."""
+    with reaching_cluster() as cluster:
+        listed = provisioning.listed_namespaces(cluster, tried.tenant)
+    # What the Queues allowed before is not this attempt's to take back.
+    tried = replace(tried, namespaces=tried.namespaces - listed)
     try:
         yield
     except (ValidationError, StaleEdit, ClusterDown):
@@ -187,11 +191,11 @@ def _undone_on_failure(tried: Terms) -> Iterator[None]:
         stored = Terms.of(tenant) if tenant else Terms(tried.tenant)
         try:
             if tenant:
-                _bind_queues(current_cluster(), tenant, stored, tried)
-            else:
+                _bind_queues(cluster, tenant, stored, tried)
+            elif not listed:
                 edit = partial(bound_queue, terms=stored, was=tried)
-                provisioning.edit_queue(current_cluster(), tried.tenant, edit, only_of=tried.tenant)
-            provisioning.apply_access(current_cluster(), stored)
+                provisioning.edit_queue(cluster, tried.tenant, edit, only_of=tried.tenant)
+            provisioning.apply_access(cluster, stored)
         except (ClusterError, StaleEdit) as error:
             log.warning("The cluster may keep part of a failed change to the tenant %s: %s", tried.tenant, error)
         raise

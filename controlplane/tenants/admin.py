@@ -198,7 +198,8 @@ class QuotaRequestAdmin(ServiceAdmin):
 
     def effect(self, pending: QuotaRequest) -> str:
         found = effect_of(pending)
-        lines = (*found.problems, *found.coverage, *found.own, *(found.others or ["No other limit changes."]))
+        lines: tuple[object, ...] = (*found.problems, *found.coverage, *found.own, *found.others)
+        lines += () if found.others else ("No other queue's limit changes.",)
         return format_html_join("", "<p>{}</p>", ((str(line),) for line in lines))
 
     def has_change_permission(self, request: HttpRequest, obj: QuotaRequest | None = None) -> bool:

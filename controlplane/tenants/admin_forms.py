@@ -66,6 +66,10 @@ class QuotaForm(AmountsForm):
             self.fields["is_default"].disabled = True
             self.fields["is_default"].help_text += " To change that, make another quota the default."
 
+    def _get_validation_exclusions(self) -> set[str]:
+        # Django would refuse a second default, where the service moves the mark.
+        return {*super()._get_validation_exclusions(), "is_default"}  # type: ignore[misc]
+
 
 class DecisionForm(ServiceForm):
     decision = forms.ChoiceField(choices=[("approve", "Approve"), ("decline", "Decline")], widget=forms.RadioSelect)

@@ -60,4 +60,7 @@ def test_kubernetes_draws_the_baseline_where_pumice_does(cluster):
         return ""
 
     assert refusal(ALLOWED) == ""
-    assert [field for field, template in FORBIDDEN.items() if "violates PodSecurity" not in refusal(template)] == []
+    for field, template in FORBIDDEN.items():
+        # The API server's own validation refuses these three before Pod Security is asked.
+        last = field.rpartition(".")[2]
+        assert (last if last in ("privileged", "procMount", "hostProcess") else "PodSecurity") in refusal(template)

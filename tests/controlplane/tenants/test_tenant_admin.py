@@ -74,6 +74,8 @@ def test_a_quota_is_added_and_edited(teams, cluster):
 
     assert cluster.get(QUEUE, "", "burst")["spec"]["capability"] == {"cpu": "500m"}
     assert teams.tenant.quotas.get(is_default=True) == quota
+    browser.post(f"{TENANTS}/quota/add/", form | {"name": "next", "is_default": "on"})
+    assert teams.tenant.quotas.get(is_default=True).name == "next"
 
 
 def test_a_request_is_decided_with_its_effect_in_view(teams, cluster):

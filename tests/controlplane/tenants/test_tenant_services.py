@@ -2,7 +2,7 @@ import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
 
 from controlplane.audit.models import AuditEntry
-from controlplane.cluster.port import Unavailable
+from controlplane.cluster.port import Refused, Unavailable
 from controlplane.selectors.audit import audit_facets, list_audit
 from controlplane.selectors.tenants import get_tenant, list_tenants
 from controlplane.services import provisioning
@@ -94,6 +94,22 @@ def test_onboarding_can_be_repeated_after_any_unconfirmed_write(cast, cluster, m
 
     assert onboard(cast).quotas.get().queue.allowed_namespaces == ["bio", "bio-dev"]
     assert grants(cluster).keys() == {"bio", "bio-dev"}
+
+
+def test_a_labelled_queue_is_taken_over_and_a_failed_attempt_leaves_it_alone(cast, cluster, monkeypatch):
+    metadata = {"name": "bio", "labels": {TENANT: "bio"}, "annotations": {TENANT_PRIORITY_CLASSES: "low"}}
+    before = cluster.create(QUEUE, {"metadata": metadata, "spec": {"allowedNamespaces": ["bio"], "weight": 3}})
+
+    def forbidden(*_):
+        raise Refused(403, "namespaces is forbidden")
+
+    with monkeypatch.context() as patch, pytest.raises(ValidationError, match="forbidden"):
+        patch.setattr(cluster, "create", forbidden)
+        onboard(cast)
+    assert cluster.get(QUEUE, "", "bio") == before
+
+    queue = onboard(cast).quotas.get().queue
+    assert (queue.uid, queue.weight, queue.capability) == (before["metadata"]["uid"], 3, {GPU: 16})
 
 
 def test_an_edit_moves_access_and_keeps_what_kubectl_added(cast, cluster):
