@@ -118,7 +118,7 @@ class AskForm(LimitsForm):
         for resource in resources:
             for limit in LIMITS:
                 field = self.fields[f"{limit}-{resource}"]
-                field.help_text = f"Now {now[limit].get(resource, UNSET_LIMITS[limit])}"
+                field.help_text = f"Now: {now[limit].get(resource, UNSET_LIMITS[limit])}"
                 del field.widget.attrs["placeholder"]
 
 

@@ -10,6 +10,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
 from controlplane import selectors
+from controlplane.selectors.quota_effects import Coverage, request_effect
 from controlplane.selectors.scope import matching, sees_all
 from controlplane.selectors.tenants import get_quota, get_quota_request, list_quota_requests, list_tenants
 from controlplane.services import quota_requests as services
@@ -98,8 +99,6 @@ def request_detail(request: PageRequest, pk: int) -> HttpResponse:
         "form": form,
     }
     if pending and sees_all(actor):
-        from controlplane.selectors.quota_effects import request_effect
-
         effect = request_effect(actor=actor, request=asked)
         coverage = [(each, _coverage_bar(each)) for each in effect.coverage]
         context |= {"effect": effect, "coverage": coverage, "limit_changes": [*effect.own, *effect.others]}
@@ -116,7 +115,7 @@ def withdraw(request: PageRequest, pk: int) -> HttpResponse:
     return redirect("request", pk)
 
 
-def _coverage_bar(cover: Any) -> Bar:
+def _coverage_bar(cover: Coverage) -> Bar:
     kept = min(cover.deserved_before, cover.deserved_after)
     return stacked_bar(
         {"allocated": kept, "needs": cover.deserved_after - kept},
