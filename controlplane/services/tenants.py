@@ -14,6 +14,7 @@ from typing import Any, TypedDict
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import F
+from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.audit.services import Values, record_change
@@ -35,6 +36,7 @@ from controlplane.services.writing import (
 )
 from controlplane.tenants.manifests import Terms, bound_queue
 from controlplane.tenants.models import Tenant, TenantNamespace
+from controlplane.usage.models import JobWait, PodRun
 
 log = logging.getLogger(__name__)
 
@@ -132,6 +134,9 @@ def delete_tenant(*, actor: User, name: str, seen_version: str | None = None) ->
     with transaction.atomic():
         if Tenant.objects.select_for_update().filter(pk=tenant.pk).first():
             _record(actor, "delete", tenant, _values(tenant) | {"quotas": quotas, "members": members}, None)
+            # Usage is a tenant's by name, and a later tenant of this name must neither see it nor pay for it.
+            for model in (PodRun, JobWait):
+                model.objects.filter(tenant=name).update(tenant=f"{name} (deleted {timezone.now():%Y-%m-%d})")
             tenant.delete()
 
 

@@ -4,11 +4,13 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from controlplane.audit.models import AuditEntry
 from controlplane.cluster.port import Refused, Unavailable
 from controlplane.selectors.audit import audit_facets, list_audit
+from controlplane.selectors.scope import visible
 from controlplane.selectors.tenants import get_tenant, list_tenants
 from controlplane.services import provisioning
 from controlplane.services.errors import ClusterDown, StaleEdit
 from controlplane.services.tenants import create_tenant, delete_tenant, update_tenant
 from controlplane.tenants.models import Tenant
+from controlplane.usage.models import PodRun
 from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE, ROLE, ROLE_BINDING
 from scheduler.manifests.names import GPU, TENANT, TENANT_DEFAULT_QUEUE, TENANT_PRIORITY_CLASSES
 from tests.support.submissions import job_document
@@ -170,14 +172,16 @@ def test_a_tenant_is_deleted_once_its_work_has_gone(cast, cluster):
     assert AuditEntry.objects.first().before["quotas"]["bio"]["capability"] == {GPU: "16"}
 
 
-def test_a_later_tenant_of_the_same_name_cannot_read_the_old_log(cast, cluster):
+def test_a_later_tenant_of_the_same_name_reads_neither_the_old_log_nor_the_old_usage(cast, cluster):
     onboard(cast, display_name="First")
+    PodRun.objects.create(uid="u", tenant="bio", namespace="bio", started=0, ended=60, gpus=1)
     delete_tenant(actor=cast.admin, name="bio")
     onboard(cast, display_name="Second").memberships.create(user=cast.outsider)
 
     assert [each.after["display_name"] for each in list_audit(actor=cast.outsider, kind="Tenant")] == ["Second"]
     assert list_audit(actor=cast.viewer, tenant="bio", kind="Tenant").count() == 3
     assert audit_facets(actor=cast.owner).tenants == []
+    assert not visible(PodRun, cast.outsider) and visible(PodRun, cast.admin).get().tenant.startswith("bio (deleted")
 
 
 @pytest.mark.parametrize(
