@@ -59,3 +59,10 @@ def test_a_job_with_no_pod_placed_is_not_running_whatever_its_phase(mirrored, re
         mirrored.report("train-u-train", **report)
 
     assert (mirrored.job().state, mirrored.job().ready) == ("waiting", 0)
+
+
+@pytest.mark.parametrize(("status", "authorized"), [("True", True), ("False", False), ("Unknown", None)])
+def test_a_condition_has_three_values(mirrored, status, authorized):
+    mirrored.put(NAMESPACE_QUEUE, "lab", status={"conditions": [{"type": "Authorized", "status": status}]})
+    mirrored.flush()
+    assert Queue.objects.get().authorized is authorized
