@@ -55,7 +55,7 @@ def test_a_tenants_life(admin, cluster):
         ({"quota": {"capability": {"memory": "16GB"}}}, "quota.capability", "16G"),
         ({"quota": {"deserved": {"gpu": 1}}}, "quota.deserved", GPU),
         ({"quota": {"parent": "speech"}}, "quota.parent", "another tenant"),
-        ({"quota": {"weight": 0}}, "quota.weight", "weight"),
+        ({"quota": {"weight": 0}}, "quota.weight", "1"),
     ],
 )
 def test_a_bad_tenant_is_refused_by_field(admin, body, field, words):

@@ -1,0 +1,121 @@
+"""One of everything that a tenant can have. Every name starts with the tenant's mark, and none holds another."""
+
+import secrets
+import time
+from datetime import date
+
+from django.utils import timezone
+
+from controlplane.accounts.models import User
+from controlplane.accounts.services import LINK_LIFETIME, digest_of
+from controlplane.cluster.timestamps import timestamp
+from controlplane.mirror.models import Job, Queue
+from controlplane.services import jobs, members, namespace_queues, queues, quota_requests, quotas, tenants, tokens
+from controlplane.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
+from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.names import GPU, GROUP_NAME
+from tests.support.submissions import job_document, pod_document, pod_spec, task
+from tests.support.waiting import eventually
+
+NODE_NAME = "node-1"
+_NAMES = (
+    *("tenant", "idle_tenant", "namespace", "owner", "member", "colleague"),
+    *("quota", "side_quota", "spare_quota", "closed_quota", "subqueue", "closed_subqueue", "job", "suspended_job"),
+)
+_IDS = ("request", "invitation", "token")
+_VERSIONS = ("tenant_version", "quota_version", "spare_quota_version", "subqueue_version")
+_SECRETS = ("secret", "sign_in_secret")
+_GPUS = {"limits": {GPU: "1"}}
+
+
+def made_up(mark):
+    """The names that `build` gives, without the things."""
+    names = {name: f"{mark}-{name.replace('_', '-')}" for name in _NAMES}
+    return names | dict.fromkeys((*_IDS, *_VERSIONS), "987654321") | dict.fromkeys(_SECRETS, "made-up")
+
+
+def build(mark, admin, cluster):
+    """Through the services, with the controllers running. Gives what each `{placeholder}` of a probe stands for."""
+    names = made_up(mark)
+    owner, member, colleague = (User.objects.create_user(names[each]) for each in ("owner", "member", "colleague"))
+    for name, namespace in ((names["tenant"], names["namespace"]), (names["idle_tenant"], f"{mark}-unused")):
+        settings = {"display_name": f"{mark} title", "namespaces": [namespace], "groups": [f"{mark}-group"]}
+        tenants.create_tenant(actor=admin, name=name, settings=settings)
+        members.add_member(actor=admin, tenant=name, username=owner.username, role="owner")
+    for user in (member, colleague):
+        members.add_member(actor=admin, tenant=names["tenant"], username=user.username)
+    names["sign_in_secret"] = secrets.token_hex()
+    colleague.sign_in_links.create(digest=digest_of(names["sign_in_secret"]), expires_at=timezone.now() + LINK_LIFETIME)
+    _build_queues(names, admin, owner, cluster)
+    _build_jobs(names, member, cluster)
+    _book_usage(names)
+    invitation, names["secret"] = members.invite_member(actor=owner, tenant=names["tenant"], note=f"{mark} friend")
+    request = quota_requests.ask_for_quota(actor=owner, quota=names["quota"], reason=mark, capability={GPU: 12})
+    token, _ = tokens.create_token(actor=member, name=f"{mark} script")
+    return names | {"request": str(request.pk), "invitation": str(invitation.pk), "token": str(token.pk)}
+
+
+def build_shared(admin):
+    """What belongs to no tenant."""
+    LedgerSave.objects.create(id=1, at=timezone.now(), half_life=3600, flush_interval=30)
+    price = Price.objects.create(gpu_model="H100", valid_from=date(2020, 1, 1), per_hour=2)
+    queue = queues.create_queue(actor=admin, name="common", settings={})
+    return {"shared_price": str(price.pk), "shared_queue": queue.name}
+
+
+def versions(names):
+    """Once the mirror has caught up."""
+    rows = {each: Queue.objects.get(name=names[each]) for each in ("quota", "spare_quota", "subqueue")}
+    return {f"{each}_version": row.resource_version for each, row in rows.items()} | {"tenant_version": "1"}
+
+
+def tell_of(names, other, cluster):
+    """An event that names the `other` tenant's job, as one about an eviction does."""
+    job = Job.objects.get(namespace=names["namespace"], name=names["job"])
+    message = f"Evicted for {other['namespace']}/{other['job']} of queue {other['quota']}."
+    about = {"kind": POD_GROUP.name, "namespace": job.namespace, "name": job.group}
+    event = {"involvedObject": about, "reason": "Evicted", "message": message, "lastTimestamp": timestamp()}
+    cluster.create(EVENT, {"metadata": {"namespace": job.namespace, "name": "evicted"}} | event)
+
+
+def _build_queues(names, admin, owner, cluster):
+    def reaches(kind, namespace, name, state):
+        eventually(lambda: cluster.get(kind, namespace, name).get("status", {}).get("state") == state)
+
+    namespace, amounts = names["namespace"], {"capability": {GPU: 8}, "deserved": {GPU: 4}}
+    for quota in ("quota", "side_quota", "spare_quota", "closed_quota"):
+        quotas.create_quota(actor=admin, tenant=names["tenant"], name=names[quota], settings=amounts)
+        reaches(QUEUE, "", names[quota], "Open")
+    queues.close_queue(actor=admin, name=names["closed_quota"])
+    reaches(QUEUE, "", names["closed_quota"], "Closed")
+    for name, parent in ((names["subqueue"], "quota"), (names["closed_subqueue"], "side_quota")):
+        settings = {"parent": f"cluster/{names[parent]}"}
+        namespace_queues.create_namespace_queue(actor=owner, namespace=namespace, name=name, settings=settings)
+        reaches(NAMESPACE_QUEUE, namespace, name, "Open")
+    namespace_queues.close_namespace_queue(actor=owner, namespace=namespace, name=names["closed_subqueue"])
+    reaches(NAMESPACE_QUEUE, namespace, names["closed_subqueue"], "Closed")
+
+
+def _build_jobs(names, member, cluster):
+    namespace = names["namespace"]
+    for name in (names["job"], names["suspended_job"]):
+        work = task(spec=pod_spec(_GPUS))
+        job = job_document(work, name=name, metadata={"namespace": namespace}, queue=f"namespace/{names['subqueue']}")
+        made = jobs.submit_job(actor=member, documents=[job])
+    jobs.suspend_job(actor=member, namespace=namespace, name=names["suspended_job"])
+    eventually(lambda: cluster.get(JOB, namespace, made.row.name)["status"]["state"]["phase"] == "Aborted")
+    group = f"{names['job']}-{Job.objects.get(name=names['job']).uid}"
+    eventually(lambda: cluster.list(POD_GROUP, namespace, fields={"metadata.name": group}).items)
+    ours = pod_document(f"{names['job']}-extra", {"namespace": namespace, "annotations": {GROUP_NAME: group}})
+    foreign = pod_document(f"{namespace}-notebook", {"namespace": namespace}, schedulerName="default-scheduler")
+    for pod in (ours, foreign):
+        pod["spec"] |= {"nodeName": NODE_NAME, "containers": pod_spec(_GPUS)["containers"]}
+        cluster.create(POD, pod)
+
+
+def _book_usage(names):
+    now, place = int(time.time()), {"namespace": names["namespace"], "queue": names["quota"]}
+    booked = place | {"uid": names["job"], "tenant": names["tenant"], "gpu_model": "H100", "started": now - 600}
+    PodRun.objects.create(pod=f"{names['job']}-0", job=names["job"], node=NODE_NAME, gpus=8, ended=now, **booked)
+    JobWait.objects.create(seconds=5, **booked)
+    LedgerAccount.objects.create(resource=GPU, usage=4800, running=0, at=now, **place)
