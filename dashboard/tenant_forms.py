@@ -81,6 +81,9 @@ class OnboardForm(TenantFields, QuotaFields):
         super().__init__(data, queues=queues)
         self.fields["name"].widget.attrs["autofocus"] = data is None
 
+    def access_is_set(self) -> bool:
+        return any(field.value() or field.errors for field in (*self.access(), self["parent"]))
+
 
 class QuotaForm(QuotaFields):
     """`quota` is None for a new one."""
