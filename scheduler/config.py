@@ -11,14 +11,14 @@ from scheduler.plugins import PLUGINS
 __all__ = ["Config", "ConfigError", "default_config", "parse_config"]
 
 DEFAULT = {
-    "actions": "enqueue, allocate, backfill",
+    "actions": "enqueue, allocate, backfill, gangreclaim, gangpreempt",
     "tiers": [
-        {"plugins": [{"name": "priority"}, {"name": "gang"}, {"name": "conformance"}]},
+        {"plugins": [{"name": name} for name in ("priority", "gang", "conformance", "pdb", "cdp", "fairshare")]},
         {
             "plugins": [
                 {"name": "drf"},
                 {"name": "predicates"},
-                {"name": "capacity"},
+                {"name": "capacity", "enableHierarchy": True, "arguments": {"ancestorReclaimLevel": 10}},
                 {"name": "nodeorder"},
                 {
                     "name": "binpack",
@@ -76,6 +76,8 @@ def _plugins(tiers: list[object]) -> tuple[PluginSetup, ...]:
             if setups.setdefault(setup.plugin.name, setup) is not setup:
                 raise entry.error("name", f"plugin {setup.plugin.name} is listed twice")
         tier.finish()
+    if "capacity" in setups and "proportion" in setups:
+        raise ConfigError("tiers: capacity and proportion both set what a queue deserves; keep one of them")
     return tuple(setups.values())
 
 
@@ -84,8 +86,6 @@ def _plugin(entry: Arguments, tier: int) -> PluginSetup:
     if name not in PLUGINS:
         raise entry.error("name", unknown("plugin", name, PLUGINS))
     switches = frozenset(switch for switch in SWITCHES if entry.flag(switch, switch != "enableHierarchy"))
-    if "enableHierarchy" in switches:
-        raise entry.error("enableHierarchy", "queue hierarchies are not supported")
     arguments = Arguments(entry.raw("arguments"), f"plugin {name}")
     entry.finish()
     settings = PLUGINS[name].read_settings(arguments)

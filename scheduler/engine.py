@@ -1,6 +1,6 @@
 """The engine as a live loop uses it: events in, plans and reports out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from scheduler import outcome
@@ -9,10 +9,12 @@ from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
 from scheduler.manifests.meta import Manifest
 from scheduler.plan import Binding, Eviction, Plan
+from scheduler.plugins.fairshare import FairshareSettings
 from scheduler.reporter import Reporter
-from scheduler.reports import Changes
+from scheduler.reports import Changes, FairshareReport
 from scheduler.schedule import schedule
 from scheduler.state.cluster import KINDS, State
+from scheduler.state.ledger import Account
 
 
 class Engine:
@@ -30,6 +32,7 @@ class Engine:
         self._reporter = Reporter()
         self._plan = Plan()
         self._now = 0.0
+        self._first_session: float | None = None
         self._decided_version: int | None = None
 
     @property
@@ -55,8 +58,10 @@ class Engine:
         """The plan counts as done from here on, until the watch agrees or a move is forgotten."""
         plan = self._plan = schedule(self.state, self._config, now, self._memo, self._timed)
         outcome.assume(self.state, plan, now)
+        self._config.after_session(self.state, now)
+        self._first_session = now if self._first_session is None else self._first_session
         # What was placed may change the reasons of the jobs that were tried before it, or unblock them.
-        unsettled = plan.reasons and (plan.bindings or plan.evictions or plan.phases)
+        unsettled = plan.reasons and plan.changes_anything
         self._now, self._decided_version = now, None if unsettled else self.state.version
         return plan
 
@@ -69,6 +74,25 @@ class Engine:
     def changes(self) -> Changes:
         """The reports that may differ since the last call."""
         return self._reporter.changes(Session(self.state, self._config, self._now, self._memo), self._plan.reasons)
+
+    def fairshare(self, now: float) -> FairshareReport | None:
+        """None if the plugin is off."""
+        if not (settings := self._fairshare_settings):
+            return None
+        accounts = self.state.ledger.accounts(now, settings.half_life)
+        return FairshareReport(accounts, settings.half_life, settings.flush_interval)
+
+    def restore_fairshare(self, saved: Iterable[Account], now: float) -> None:
+        """Adds the usage from before this engine's first session."""
+        if settings := self._fairshare_settings:
+            since = now if self._first_session is None else self._first_session
+            self.state.ledger.restore(saved, since, now, settings.half_life)
+            self._decided_version = None
+
+    @property
+    def _fairshare_settings(self) -> FairshareSettings | None:
+        setup = self._config.setup_of("fairshare")
+        return setup.settings if setup and isinstance(setup.settings, FairshareSettings) else None
 
     @contextmanager
     def _timed(self, action: str) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scheduler.plan import Binding, ClaimBinding, Eviction, Plan
+from scheduler.plan import Binding, ClaimBinding, Eviction, Nomination, Plan
 from scheduler.state.cluster import State
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
@@ -12,6 +12,9 @@ def assume(state: State, plan: Plan, now: float) -> None:
     """The plan's moves and phases count from now on, even if the watch still shows the objects as they were."""
     _assume_moves(state, plan.bindings, Status.BOUND, now)
     _assume_moves(state, plan.evictions, Status.LEAVING, now)
+    for nomination in plan.nominations:
+        if task := _task(state, nomination):
+            task.nominated = nomination.node
     for key in plan.phases.keys() | plan.hopeless.keys():
         job = state.jobs[key]
         state.set_standing(job, plan.phases.get(key, job.phase), plan.hopeless.get(key, job.hopeless))
@@ -38,6 +41,6 @@ def _assume_moves(state: State, moves: Sequence[Binding | Eviction], status: Sta
         state.assume_move(list(nodes), status, list(nodes.values()), claims, now)
 
 
-def _task(state: State, move: Binding | Eviction) -> Task | None:
+def _task(state: State, move: Binding | Eviction | Nomination) -> Task | None:
     task = state.tasks.get(f"{move.namespace}/{move.name}")
     return task if task and task.pod.metadata.uid == move.uid else None

@@ -38,6 +38,16 @@ class Eviction(NamedTuple):
     message: str
 
 
+class Nomination(NamedTuple):
+    """Room is kept for the pod on that node, or with "" no longer anywhere."""
+
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    job: str
+
+
 @dataclass(slots=True)
 class Plan:
     """A job's key is its PodGroup's, `namespace/name`."""
@@ -45,6 +55,8 @@ class Plan:
     #: A gang's bindings stand together, in the order in which they were decided.
     bindings: list[Binding] = field(default_factory=list)
     evictions: list[Eviction] = field(default_factory=list)
+    #: Only those that change.
+    nominations: list[Nomination] = field(default_factory=list)
     #: Only the jobs whose phase changes.
     phases: dict[str, Phase] = field(default_factory=dict)
     #: The jobs that give up their quota because waiting cannot start them (True), or take it back.
@@ -53,3 +65,7 @@ class Plan:
     reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)
     #: When time alone could change a decision, in Unix seconds.
     wake_at: float | None = None
+
+    @property
+    def changes_anything(self) -> bool:
+        return bool(self.bindings or self.evictions or self.nominations or self.phases)

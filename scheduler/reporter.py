@@ -17,11 +17,11 @@ class Reporter:
     def changes(self, session: Session, reasons: dict[str, tuple[Reason, ...]]) -> Changes:
         """Reports on what events have touched, and on the jobs whose reasons are not the last ones given."""
         state = session.state
+        queues = {name: _queue_report(session, name) for name in state.queues.records}
         touched, state.touched = state.touched, Touched()
         if reasons is not self._reasons:
             keys = reasons.keys() | self._reasons.keys()
             touched.jobs.update(key for key in keys if reasons.get(key) != self._reasons.get(key))
-        queues = {name: _queue_report(session, name) for name in state.queues.records}
         changes = Changes(
             jobs={key: job_report(state, key, reasons.get(key, ())) for key in touched.jobs},
             queues={
@@ -67,9 +67,8 @@ def _waiting_pods(job: Job) -> tuple[str, ...]:
 
 def _queue_report(session: Session, name: str) -> QueueReport:
     usage = session.state.queues.total(name)
-    return QueueReport(
-        name, dict(usage.allocated), dict(usage.inqueue), dict(usage.pending), session.queue_ceiling(name)
-    )
+    held = dict(usage.allocated), dict(usage.inqueue), dict(usage.pending)
+    return QueueReport(name, *held, session.queue_ceiling(name), session.queue_deserved(name))
 
 
 def _node_report(state: State, name: str) -> NodeReport | None:

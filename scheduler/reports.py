@@ -5,6 +5,7 @@ import msgspec
 from scheduler.manifests.scheduling import Phase
 from scheduler.reasons import Reason
 from scheduler.resources import Amounts
+from scheduler.state.ledger import Account
 
 
 class JobReport(msgspec.Struct, frozen=True):
@@ -13,6 +14,7 @@ class JobReport(msgspec.Struct, frozen=True):
     namespace: str
     name: str
     uid: str
+    #: The key of the queue that it is charged to.
     queue: str
     phase: Phase
     priority: int
@@ -34,7 +36,7 @@ class JobReport(msgspec.Struct, frozen=True):
 
 
 class QueueReport(msgspec.Struct, frozen=True):
-    """Amounts include the queue's descendants."""
+    """Amounts include the queue's descendants. `name` is its key."""
 
     name: str
     allocated: Amounts
@@ -43,6 +45,8 @@ class QueueReport(msgspec.Struct, frozen=True):
     pending: Amounts
     #: The most that it can really get of each resource, given its capability, the cluster and others' guarantees.
     limit: Amounts
+    #: What it is entitled to: its `deserved` within its limit, or its weighted share under `proportion`.
+    deserved: Amounts = {}
 
 
 class NodeReport(msgspec.Struct, frozen=True):
@@ -54,8 +58,16 @@ class NodeReport(msgspec.Struct, frozen=True):
     cordoned: bool
 
 
+class FairshareReport(msgspec.Struct, frozen=True):
+    """Times are in seconds."""
+
+    accounts: list[Account]
+    half_life: float
+    flush_interval: float
+
+
 class Changes(msgspec.Struct):
-    """What differs since the last time. None means that it is gone. Jobs are by key, the others by name."""
+    """What differs since the last time. None means that it is gone. Jobs and queues are by key, nodes by name."""
 
     jobs: dict[str, JobReport | None] = {}
     queues: dict[str, QueueReport | None] = {}

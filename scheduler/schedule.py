@@ -8,9 +8,10 @@ from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
 from scheduler.manifests.scheduling import Phase
-from scheduler.plan import Binding, Eviction, Plan
+from scheduler.placement.holds import restore_holds
+from scheduler.plan import Binding, Eviction, Nomination, Plan
 from scheduler.reasons import Reason
-from scheduler.reasons.gang import ActionMissing, PodsBeingMade, TooFewPods
+from scheduler.reasons.gang import ActionMissing, NextSession, PodsBeingMade, TooFewPods
 from scheduler.screening import barred, cannot_start, held_pods, never_fits
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -28,6 +29,8 @@ def schedule(
     jobs = state.waiting_jobs()
     try:
         standing = {job: _screen(session, job) for job in jobs}
+        restore_holds(session)
+        session.shares_bind = True
         for action in config.actions:
             with around(action.name):
                 action.run(session)
@@ -36,6 +39,7 @@ def schedule(
             if found := tuple(_reasons(session, job, reasons)):
                 plan.reasons[job.key] = found
         _record_moves(session, plan)
+        _record_nominations(session, plan, jobs)
         _record_standings(session, plan, jobs)
         return plan
     finally:
@@ -48,7 +52,7 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
         session.journal.set_phase(job, job.due_phase())
     if job.phase in ("Running", "Completed") and not job.unbound:
         return ()
-    bar = barred(session.state, job)
+    bar = barred(session, job)
     never = never_fits(session, job) if job.group else None
     session.journal.set_hopeless(job, bool(never) or cannot_start(session, job, bar))
     if never:
@@ -73,18 +77,39 @@ def _reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> Iterat
         action = "backfill" if best_effort else "allocate"
         if not session.config.runs(action):
             reasons.append(ActionMissing(action))
+        elif job.has_minimum and not job.tasks[Status.PIPELINED]:
+            reasons.append(NextSession(len(pending)))
     # A stable sort: what waiting cannot cure comes first.
     yield from sorted(reasons, key=lambda reason: not reason.permanent)
 
 
 def _record_moves(session: Session, plan: Plan) -> None:
+    """Only where each pod has ended up counts."""
+    first: dict[Task, Status] = {}
+    why: dict[Task, tuple[str, str]] = {}
     for entry in session.journal.entries:
-        if not isinstance(entry, Move):
-            continue
-        if entry.why:
-            plan.evictions += [Eviction(*_identity(task), *entry.why) for task in entry.tasks]
-        elif entry.tasks[0].status is Status.BOUND:
-            plan.bindings += [Binding(*_identity(task), task.claim_bindings) for task in entry.tasks]
+        if isinstance(entry, Move):
+            for task in entry.tasks:
+                first.setdefault(task, entry.status)
+            if entry.why:
+                why[entry.tasks[0]] = entry.why
+    for task, status in first.items():
+        if (status, task.status) == (Status.PENDING, Status.BOUND):
+            plan.bindings.append(Binding(*_identity(task), task.claim_bindings))
+        elif (status, task.status) == (Status.BOUND, Status.LEAVING):
+            plan.evictions.append(Eviction(*_identity(task), *why[task]))
+
+
+def _record_nominations(session: Session, plan: Plan, jobs: list[Job]) -> None:
+    for job in jobs:
+        keeps_room = job in session.nominated and job not in session.hoarding
+        changed = [
+            Nomination(*_identity(task))._replace(node=node)
+            for status in (Status.PENDING, Status.PIPELINED)
+            for task in job.tasks[status].values()
+            if (node := task.node if keeps_room else "") != task.nominated
+        ]
+        plan.nominations += sorted(changed)
 
 
 def _identity(task: Task) -> tuple[str, str, str, str, str]:

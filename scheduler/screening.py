@@ -6,9 +6,12 @@ from operator import attrgetter
 from scheduler.framework.session import Session
 from scheduler.manifests import kinds
 from scheduler.placement.bounds import batches_of, ruled_out
+from scheduler.placement.site import Site
 from scheduler.reasons import Reason
+from scheduler.reasons.access import QueueNotReady
 from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, SubgroupIncomplete, UnsupportedRule
 from scheduler.reasons.queue import QueueClosed, QueueMissing
+from scheduler.sharing.references import is_namespaced
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
@@ -18,15 +21,26 @@ from scheduler.state.tasks import Status
 REMEMBERED_JOBS = 100_000
 
 
-def barred(state: State, job: Job) -> Reason | None:
+def barred(session: Session, job: Job) -> Reason | None:
     """Why the job may be neither admitted nor placed."""
+    state = session.state
     if not job.group:
         return _set_aside(state, kinds.POD_GROUP, job.key) or GroupMissing(job.name)
     queue = state.queues.records.get(job.queue)
     if not queue:
-        return _set_aside(state, kinds.QUEUE, job.queue) or QueueMissing(job.queue)
+        kind = kinds.NAMESPACE_QUEUE if is_namespaced(job.queue) else kinds.QUEUE
+        return _set_aside(state, kind, job.queue) or QueueMissing(job.queue)
+    if refusal := _tenant_refusal(state, job):
+        return refusal
     if queue.state != "Open":
         return QueueClosed(queue.name, queue.state)
+    if is_namespaced(queue.name):
+        if not session.config.has_hierarchy:
+            return QueueNotReady(queue.name, "HierarchyOff", "NamespaceQueues need capacity with enableHierarchy.")
+        if not (standing := state.queues.standing(queue.name)).ready:
+            return QueueNotReady(queue.name, standing.reason, standing.message)
+    if bar := next(filter(None, (plugin.bars(job) for plugin in session.plugins["bars"])), None):
+        return bar
     rules = _unsupported_by_group(job)
     return UnsupportedRule(rules) if rules else None
 
@@ -38,7 +52,7 @@ def never_fits(session: Session, job: Job) -> Reason | None:
 
     def judge() -> Reason | None:
         pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
-        return ruled_out(session, job, batches_of(pending) if any(job.tasks) else job.templates, Room.EMPTY)
+        return ruled_out(session, job, batches_of(pending) if any(job.tasks) else job.templates, Site(Room.EMPTY))
 
     return session.memo.get("never fits", job, (job.version, session.placer.version), judge, REMEMBERED_JOBS)
 
@@ -46,7 +60,7 @@ def never_fits(session: Session, job: Job) -> Reason | None:
 def cannot_start(session: Session, job: Job, bar: Reason | None) -> bool:
     """Whether the job has a rule, a pod or a size that keeps it from ever using the quota that it is admitted to."""
     if bar or job.has_minimum:
-        return isinstance(bar, UnsupportedRule)
+        return bar is not None and bar.permanent and not job.has_minimum
     if any(task.error or task.shape.unsupported for task in job.tasks[Status.HELD].values()) and session.invalid(job):
         return True
     over = session.queue_limits(job, job.min_resources) if job.admitted else None
@@ -65,6 +79,14 @@ def held_pods(session: Session, job: Job) -> Iterator[Reason]:
     if session.keeps_gangs_whole and (short := [s for s in job.subgroups.all.values() if s.pending and s.lacks_pods]):
         first = min(short, key=lambda subgroup: subgroup.position)
         yield SubgroupIncomplete(first.name, first.placed + first.pending, first.policy.sub_group_size, len(short) - 1)
+
+
+def _tenant_refusal(state: State, job: Job) -> Reason | None:
+    assert job.group
+    tree = state.queues
+    classes = {task.pod.spec.priority_class_name for task in job.tasks[Status.PENDING].values()}
+    classes.add(job.group.spec.priority_class_name)
+    return tree.tenancy.refusal(job.namespace, tree.path(job.queue), classes - {state.default_class})
 
 
 def _set_aside(state: State, kind: kinds.Kind, key: str) -> Reason | None:

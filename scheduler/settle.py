@@ -54,6 +54,7 @@ def settle(state: State, config: Config, now: float) -> Plan:
                     _add_pod(state, pod)
         plan = schedule(state, config, now, memo)
         assume(state, plan, now)
+        config.after_session(state, now)
         for key, phase in plan.phases.items():
             if group := state.jobs[key].group:
                 state.put(replace(group, status=replace(group.status, phase=phase)))
@@ -63,7 +64,7 @@ def settle(state: State, config: Config, now: float) -> Plan:
         whole.evictions += plan.evictions
         whole.phases |= plan.phases
         whole.reasons, whole.wake_at = plan.reasons, plan.wake_at
-        if not (plan.bindings or plan.evictions or plan.phases):
+        if not plan.changes_anything:
             break
     return whole
 

@@ -1,4 +1,4 @@
-"""Sends a plan's bindings and evictions to the cluster, several at a time."""
+"""Sends a plan's nominations, evictions and bindings to the cluster, several at a time."""
 
 import logging
 import threading
@@ -12,11 +12,11 @@ from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.claims import ClaimBinder
 from controlplane.runtime.fence import Fenced
 from scheduler.manifests.kinds import POD
-from scheduler.plan import Binding, Eviction
+from scheduler.plan import Binding, Eviction, Nomination
 
 log = logging.getLogger(__name__)
 
-Move = Binding | Eviction
+Move = Binding | Eviction | Nomination
 
 THREADS = 8
 ATTEMPTS = 5
@@ -118,6 +118,10 @@ class Binder:
         self._unfinished.discard(move)
 
     def _send(self, move: Move) -> None:
+        if isinstance(move, Nomination):
+            merge = {"metadata": {"uid": move.uid}, "status": {"nominatedNodeName": move.node or None}}
+            self._cluster.patch(POD, move.namespace, move.name, merge, status=True)
+            return
         if isinstance(move, Eviction):
             self._cluster.evict(move.namespace, move.name, move.uid, reason=move.reason, message=move.message)
             return

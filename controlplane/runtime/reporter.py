@@ -16,12 +16,12 @@ from controlplane.runtime.agenda import Agenda
 from controlplane.runtime.binder import Move
 from controlplane.runtime.fence import Fenced
 from controlplane.runtime.statuses import Wording
-from scheduler.manifests.kinds import EVENT, POD, POD_GROUP, QUEUE, Kind
+from scheduler.manifests.kinds import EVENT, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind, kind_of
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
 from scheduler.manifests.names import SCHEDULER_NAME
 from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup, Queue
-from scheduler.plan import Binding
+from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.plan import Binding, Eviction
 from scheduler.reports import Changes, JobReport, QueueReport
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,7 @@ class Reporter:
         self._pods: Store[Pod] = cache.store(POD)
         self._groups: Store[PodGroup] = cache.store(POD_GROUP)
         self._queues: Store[Queue] = cache.store(QUEUE)
+        self._namespace_queues: Store[NamespaceQueue] = cache.store(NAMESPACE_QUEUE)
         self._job_reports: dict[str, JobReport] = {}
         self._queue_reports: dict[str, QueueReport] = {}
         self._wordings: dict[str, Wording] = {}
@@ -81,7 +82,7 @@ class Reporter:
         self._admitted.append(group)
         self._wake.set()
 
-    def moved(self, move: Move) -> None:
+    def moved(self, move: Binding | Eviction) -> None:
         if isinstance(move, Binding):
             message = f"Successfully assigned {move.namespace}/{move.name} to {move.node}"
             self._note(POD, move, "Normal", "Scheduled", message)
@@ -95,6 +96,7 @@ class Reporter:
         unsubscribes = [
             self._groups.subscribe(lambda _, new: self._recheck(self._due_jobs, new)),
             self._queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
+            self._namespace_queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
         ]
         while not self._stopping:
             self._wake.clear()
@@ -203,11 +205,11 @@ class Reporter:
             self._due_jobs.add(key, told.since + statuses.REWORD_S - now)
         return told
 
-    def _write_queue(self, name: str) -> None:
-        queue, report = self._queues.get(name), self._queue_reports.get(name)
+    def _write_queue(self, key: str) -> None:
+        queue, report = self._queues.get(key) or self._namespace_queues.get(key), self._queue_reports.get(key)
         if queue and report and (status := statuses.queue_status(queue, report)):
             merge = {"metadata": {"uid": queue.metadata.uid}, "status": status}
-            self._cluster.patch(QUEUE, "", name, merge, status=True)
+            self._cluster.patch(kind_of(queue), queue.metadata.namespace, queue.metadata.name, merge, status=True)
 
     def _write_waiting_pod(self, job: str, key: str) -> None:
         if (wording := self._wordings.get(job)) and (pod := self._pods.get(key)):

@@ -19,8 +19,9 @@ from scheduler.engine import Engine
 from scheduler.manifests.meta import Manifest, ObjectMeta, Unreadable
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup
-from scheduler.plan import Binding
-from scheduler.reports import Changes
+from scheduler.plan import Binding, Eviction, Nomination
+from scheduler.reports import Changes, FairshareReport
+from scheduler.state.ledger import Account
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class Scheduling:
         #: Set once the first session has handed its binds over.
         self.decided = threading.Event()
         self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
-        self._to_forget: Agenda[Move] = Agenda()
+        self._to_forget: Agenda[Binding | Eviction] = Agenda()
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
         self._wake = threading.Event()
@@ -66,6 +67,7 @@ class Scheduling:
         self._last_session = 0.0
         self._uncollected = False
         self._error: Exception | None = None
+        self._ledger_restored = False
 
     def run(self, over: threading.Event) -> None:
         while not all(store.synced.wait(IDLE_S) for store in self._stores):
@@ -86,6 +88,17 @@ class Scheduling:
     def tick(self) -> None:
         if self.decided.is_set():
             self._session(force=time.monotonic() - self._last_session > RESYNC_S)
+
+    def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
+        """The first call adds the saved ledger, which is read outside the session lock."""
+        if not (self.decided.is_set() and self._config.setup_of("fairshare")):
+            return None
+        accounts = [] if self._ledger_restored else saved()
+        with self._lock:
+            if not self._ledger_restored:
+                self._engine.restore_fairshare(accounts, time.time())
+                self._ledger_restored = True
+            return None if self._error else self._engine.fairshare(time.time())
 
     def _loop(self, over: threading.Event) -> None:
         while not (over.is_set() or self._error):
@@ -166,7 +179,7 @@ class Scheduling:
         self._metrics.record_session(now, spent, self._engine.action_seconds)
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
         self._unconfirmed.update(binding.uid for binding in plan.bindings)
-        self.binder.submit([*plan.evictions, *plan.bindings])
+        self.binder.submit([*plan.nominations, *plan.evictions, *plan.bindings])
         for key, phase in plan.phases.items():
             if phase == "Inqueue" and key in self._groups:
                 self.reporter.admit(self._groups[key])
@@ -189,6 +202,11 @@ class Scheduling:
         return changes
 
     def _finished(self, move: Move, error: Exception | None) -> None:
+        if isinstance(move, Nomination):
+            # The engine keeps the room either way. The pod's field only carries that over a restart.
+            if error and not isinstance(error, NotFound | Conflict):
+                log.info("Could not nominate a node for pod %s/%s: %s", move.namespace, move.name, error)
+            return
         counter = self._metrics.binds if isinstance(move, Binding) else self._metrics.evictions
         counter.labels("error" if error else "success").inc()
         if error is None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup, PodGroupCondition, Queue
+from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
 from scheduler.reasons import Reason
 from scheduler.reports import JobReport, QueueReport
 from scheduler.resources import format_amounts, parse_amounts
@@ -86,7 +86,7 @@ def pod_status(pod: Pod, reason: str, message: str, now: float) -> Json | None:
     return {"conditions": [condition | {"lastTransitionTime": plain(since or _moment(now))}]}
 
 
-def queue_status(queue: Queue, report: QueueReport) -> Json | None:
+def queue_status(queue: Queue | NamespaceQueue, report: QueueReport) -> Json | None:
     try:
         if parse_amounts(queue.status.allocated, "status.allocated") == report.allocated:
             return None

@@ -22,6 +22,8 @@ from scheduler.engine import Engine
 from scheduler.manifests.kinds import JOB, kind_of
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.reasons.base import counted
+from scheduler.reports import FairshareReport
+from scheduler.state.ledger import Account
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +92,11 @@ class Runtime:
         self.metrics.ticks.inc()
         if scheduling := self._scheduling:
             scheduling.tick()
+
+    def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
+        """The ledger as of now, or None if this worker keeps none. Each new engine calls `saved` once, to resume."""
+        scheduling = self._scheduling
+        return scheduling.fairshare(saved) if scheduling else None
 
     def binds_waiting(self) -> int:
         scheduling = self._scheduling

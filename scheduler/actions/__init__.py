@@ -3,6 +3,8 @@
 from scheduler.actions.allocate import Allocate
 from scheduler.actions.backfill import Backfill
 from scheduler.actions.enqueue import Enqueue
+from scheduler.actions.evicting import GangPreempt, GangReclaim, Preempt, Reclaim
 from scheduler.framework.action import Action
 
-ACTIONS: dict[str, type[Action]] = {action.name: action for action in (Enqueue, Allocate, Backfill)}
+_ALL: tuple[type[Action], ...] = (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim)
+ACTIONS = {action.name: action for action in _ALL}

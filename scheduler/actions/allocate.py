@@ -2,7 +2,13 @@
 
 from scheduler.actions.turns import Turns, placeable_jobs
 from scheduler.framework.action import Action
+from scheduler.framework.line import Line
 from scheduler.framework.session import Session
+from scheduler.manifests.names import JOB_HELD_REASONS
+from scheduler.placement.gang import pending_in_order, place_minimum
+from scheduler.placement.site import NOW
+from scheduler.reasons import Reason
+from scheduler.reasons.queue import QueueLimit
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
@@ -28,11 +34,37 @@ class Allocate(Action):
         for job in sorted(partial, key=session.job_order):
             if (_binds_keep_failing(job) and _release_when_due(session, job)) or not turns.give_minimum(job):
                 stuck.add(job)
-        turns.run([job for job in jobs if job not in stuck])
+        holders = [job for job in session.nominated if job.tasks[Status.PIPELINED]]
+        turns.run([job for job in dict.fromkeys([*jobs, *holders]) if job not in stuck])
+        _lend_unused_shares(session, turns, jobs)
         for job in session.jobs:
             cannot_follow = job in stuck or job in session.unplaceable or (job.unbound and not job.admitted)
             if cannot_follow and _partly_bound(job) and turns.lacks_minimum(job):
                 _release_when_due(session, job)
+
+
+def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None:
+    """A gang may pass its queue's weighted share to use room that nobody else can, or all might wait for ever."""
+    held_back = [job for job in jobs if not job.has_minimum and any(map(_is_share, session.reasons.get(job.key, ())))]
+    awaited = {job.queue for job in session.jobs if _awaits_pods(session, job)} if held_back else set()
+    session.shares_bind = False
+    line = Line(session, (job for job in held_back if awaited <= {job.queue}))
+    while line:
+        job = line.pop()
+        if not place_minimum(session, job, pending_in_order(session, job), NOW):
+            del session.reasons[job.key]
+    session.shares_bind = True
+
+
+def _is_share(reason: Reason) -> bool:
+    return isinstance(reason, QueueLimit) and any(each.limited_by == "share" for each in reason.shortfalls)
+
+
+def _awaits_pods(session: Session, job: Job) -> bool:
+    """Whether Pumice has admitted a Job and is still making its pods."""
+    if not (job.owner and job.phase == "Inqueue") or job.hopeless or job.count(Status.HELD, Status.FAILED):
+        return False
+    return job.owner.status.state.reason not in JOB_HELD_REASONS and session.invalid(job) is not None
 
 
 def _binds_keep_failing(job: Job) -> bool:
@@ -56,6 +88,6 @@ def _release_when_due(session: Session, job: Job) -> bool:
         return False
     message = f"Only {len(bound)} of the gang's {job.min_member} pods were bound, and the rest cannot follow."
     for task in bound:
-        if not session.shields(task):
+        if not session.protects([task]):
             session.journal.evict(task, "GangIncomplete", message)
     return True

@@ -1,5 +1,7 @@
 """Admits jobs. A Volcano Job gets no pods until then."""
 
+from scheduler.actions.evicting import Evicting
+from scheduler.eviction.claims import Claims
 from scheduler.framework.action import Action
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
@@ -9,10 +11,12 @@ class Enqueue(Action):
     name = "enqueue"
 
     def run(self, session: Session) -> None:
+        evictors = [Claims(session, each.rules) for each in session.config.actions if isinstance(each, Evicting)]
         line = Line(session, (job for job in session.jobs if not job.admitted))
         while line:
             job = line.pop()
-            if job.min_resources and (refusals := session.refusals_to_enqueue(job)):
+            refusals = session.refusals_to_enqueue(job) if job.min_resources else ()
+            if refusals and (job.hopeless or not any(each.would_admit(job, refusals) for each in evictors)):
                 session.reasons[job.key] = refusals
             else:
                 session.admit(job)

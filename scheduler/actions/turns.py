@@ -5,13 +5,16 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from scheduler.eviction.outranking import take_kept_room
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
-from scheduler.placement.gang import place_minimum, place_units
+from scheduler.placement.gang import pending_in_order, place_minimum, place_units
+from scheduler.placement.holds import hoard, take_up, waiting_for_room
+from scheduler.placement.site import NOW, SOON
 from scheduler.placement.units import Unit, units_of
-from scheduler.reasons.nodes import NodesUnfit, RoomBeingFreed
+from scheduler.reasons import Reason
+from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
@@ -41,7 +44,8 @@ class Turns:
         line = Line(self._session, jobs)
         while line:
             job = line.pop()
-            if self.give_minimum(job) if self.lacks_minimum(job) else self._give_extra(job, alone=not line):
+            starts = self.lacks_minimum(job) or job.tasks[Status.PIPELINED]
+            if self.give_minimum(job) if starts else self._give_extra(job, alone=not line):
                 line.push(job)
 
     def lacks_minimum(self, job: Job) -> bool:
@@ -50,16 +54,27 @@ class Turns:
     def give_minimum(self, job: Job) -> bool:
         """Returns whether the job has started and has more pods to place."""
         session = self._session
-        tasks = sorted(self._in_order(job), key=lambda task: task.shape.best_effort)
-        reasons = place_minimum(session, job, tasks, Room.IDLE)
-        if not reasons:
-            session.reasons.pop(job.key, None)
-            return bool(job.tasks[Status.PENDING])
-        if session.state.nodes.leaving_pods and not place_minimum(session, job, tasks, Room.FUTURE):
-            held = job.tasks[Status.PIPELINED].values()
-            reasons = (RoomBeingFreed(pods=len(held), nodes=len({task.node for task in held})),)
-        session.reasons[job.key] = reasons
-        return False
+        if job.tasks[Status.PIPELINED]:
+            take_up(session, job)
+        elif reasons := self._place_minimum(job):
+            session.reasons[job.key] = reasons
+            if session.may_hoard(job):
+                hoard(session, job)
+            return False
+        if job.tasks[Status.PIPELINED]:
+            session.reasons[job.key] = (waiting_for_room(job),)
+            return False
+        session.reasons.pop(job.key, None)
+        return bool(job.tasks[Status.PENDING])
+
+    def _place_minimum(self, job: Job) -> tuple[Reason, ...]:
+        """Idle room beats room that is being freed, and that beats room that is kept for a lesser job."""
+        session = self._session
+        tasks = pending_in_order(session, job)
+        reasons = place_minimum(session, job, tasks, NOW)
+        if reasons and session.state.nodes.leaving_pods and not place_minimum(session, job, tasks, SOON):
+            return ()
+        return () if reasons and take_kept_room(session, job) else reasons
 
     def _give_extra(self, job: Job, alone: bool) -> bool:
         """Returns whether the job wants another turn. With nobody else in line, like pods go in one."""
@@ -72,7 +87,7 @@ class Turns:
         while extras and (not like or (alone and extras[0][1:] == like[0][1:])):
             if (unit := extras.popleft()).is_due(job):
                 like.append(unit)
-        if like and (shortage := place_units(session, job, like, Room.IDLE)):
+        if like and (shortage := place_units(session, job, like, NOW)):
             self._extras[job] = extras = deque(unit for unit in extras if unit.cohorts != like[0].cohorts)
             reason = shortage.reason
             if isinstance(reason, NodesUnfit):

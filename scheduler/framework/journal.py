@@ -33,6 +33,8 @@ class Standing(NamedTuple):
 class Journal:
     def __init__(self, state: State) -> None:
         self.entries: list[Move | Standing] = []
+        #: Rises whenever something is undone.
+        self.rollbacks = 0
         self._state = state
 
     def place(
@@ -43,10 +45,22 @@ class Journal:
         self._state.move(tasks, status, nodes, claims, None)
 
     def evict(self, task: Task, reason: str, message: str) -> None:
-        self.entries.append(
-            Move([task], task.status, [task.node], task.claim_bindings, task.assumed_at, (reason, message))
-        )
-        self._state.move([task], Status.LEAVING, [task.node], (), None)
+        """A pod that this session has bound is only unplaced."""
+        if task.fresh:
+            self.unplace(task, (reason, message))
+        else:
+            self._note(task, (reason, message))
+            self._state.move([task], Status.LEAVING, [task.node], (), None)
+
+    def unplace(self, task: Task, why: tuple[str, str] | None = None) -> None:
+        """Takes back a placing of this session."""
+        self._note(task, why)
+        self._state.move([task], Status.PENDING, [""], (), None)
+
+    def take_back(self, move: Move) -> None:
+        """Reverses the move of one task, and leaves later ones in force."""
+        self._note(move.tasks[0], None)
+        self._state.move(move.tasks, move.status, move.nodes, move.claims, move.assumed_at)
 
     def set_phase(self, job: Job, phase: Phase) -> None:
         self._set_standing(job, phase, job.hopeless)
@@ -58,12 +72,16 @@ class Journal:
         return Statement(self)
 
     def undo_to(self, mark: int) -> None:
+        self.rollbacks += len(self.entries) > mark
         while len(self.entries) > mark:
             entry = self.entries.pop()
             if isinstance(entry, Move):
                 self._state.move(entry.tasks, entry.status, entry.nodes, entry.claims, entry.assumed_at)
             else:
                 self._state.set_standing(*entry)
+
+    def _note(self, task: Task, why: tuple[str, str] | None) -> None:
+        self.entries.append(Move([task], task.status, [task.node], task.claim_bindings, task.assumed_at, why))
 
     def _set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
         if (phase, hopeless) != (job.phase, job.hopeless):

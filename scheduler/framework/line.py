@@ -12,56 +12,91 @@ T = TypeVar("T")
 
 
 class _Heap(Generic[T]):
-    """For unique keys that may rise while their item waits."""
+    """For unique keys that may rise while their item waits. To lower one, push its item again."""
 
     def __init__(self, key: Callable[[T], OrderKey]) -> None:
         self._key = key
+        self._keys: dict[T, OrderKey] = {}
         self._entries: list[tuple[OrderKey, T]] = []
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._keys)
 
     def push(self, item: T) -> None:
-        heapq.heappush(self._entries, (self._key(item), item))
+        key = self._keys[item] = self._key(item)
+        heapq.heappush(self._entries, (key, item))
 
     def first(self) -> T:
-        while len(self._entries) > 1:
+        while True:
             known, item = self._entries[0]
-            current = self._key(item)
-            if current == known:
-                break
-            heapq.heapreplace(self._entries, (current, item))
-        return self._entries[0][1]
+            if self._keys.get(item) is not known:
+                heapq.heappop(self._entries)
+            elif len(self._keys) == 1 or (current := self._key(item)) == known:
+                return item
+            else:
+                self._keys[item] = current
+                heapq.heapreplace(self._entries, (current, item))
 
-    def remove_first(self) -> None:
-        heapq.heappop(self._entries)
+    def remove(self, item: T) -> None:
+        self._keys.pop(item, None)
+
+
+class _QueueLine:
+    """One queue's jobs. They stand by namespace, so that a change in a namespace's rank moves one entry."""
+
+    def __init__(self, session: Session) -> None:
+        self._order = session.order_in_namespace
+        self._by_namespace = any(plugin.orders_namespaces for plugin in session.plugins["job_order"])
+        self._jobs: dict[str, _Heap[Job]] = {}
+        self._namespaces = _Heap[str](lambda namespace: session.job_order(self._jobs[namespace].first()))
+        self._unranked: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._jobs)
+
+    def push(self, job: Job) -> None:
+        namespace = job.namespace if self._by_namespace else ""
+        if namespace not in self._jobs:
+            self._jobs[namespace] = _Heap(self._order)
+        self._jobs[namespace].push(job)
+        self._unranked.add(namespace)
+
+    def pop(self) -> Job:
+        while len(self._jobs) > 1 and self._unranked:
+            self._namespaces.push(self._unranked.pop())
+        namespace = self._namespaces.first() if len(self._jobs) > 1 else next(iter(self._jobs))
+        jobs = self._jobs[namespace]
+        jobs.remove(job := jobs.first())
+        if not jobs:
+            del self._jobs[namespace]
+            self._namespaces.remove(namespace)
+            self._unranked.discard(namespace)
+        return job
 
 
 class Line:
     """Queues and jobs are judged afresh at each turn, so that shares stay fair as pods are placed."""
 
     def __init__(self, session: Session, jobs: Iterable[Job]) -> None:
-        self._job_order = session.job_order
+        self._session = session
         self._queues = _Heap(session.queue_order)
-        self._jobs: dict[str, _Heap[Job]] = {}
+        self._lines: dict[str, _QueueLine] = {}
         for job in jobs:
             self.push(job)
 
     def __bool__(self) -> bool:
-        return bool(self._jobs)
+        return bool(self._lines)
 
     def push(self, job: Job) -> None:
-        if job.queue not in self._jobs:
-            self._jobs[job.queue] = _Heap(self._job_order)
+        if job.queue not in self._lines:
+            self._lines[job.queue] = _QueueLine(self._session)
             self._queues.push(job.queue)
-        self._jobs[job.queue].push(job)
+        self._lines[job.queue].push(job)
 
     def pop(self) -> Job:
         queue = self._queues.first()
-        jobs = self._jobs[queue]
-        job = jobs.first()
-        jobs.remove_first()
-        if not jobs:
-            del self._jobs[queue]
-            self._queues.remove_first()
+        job = self._lines[queue].pop()
+        if not self._lines[queue]:
+            del self._lines[queue]
+            self._queues.remove(queue)
         return job

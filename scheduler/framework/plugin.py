@@ -1,17 +1,19 @@
 """The hooks by which plugins judge. A plugin overrides those that it has an opinion on."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, cast
 
 from scheduler.arrays import Floats, Ints, Mask
 from scheduler.framework.arguments import Arguments
+from scheduler.framework.claim import Claim, Offer
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.load import Load
 from scheduler.plan import ClaimBinding
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
 from scheduler.resources import Amounts
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.queues import QueueRecord
@@ -50,10 +52,9 @@ def hook(switch: str | None) -> Callable[[F], F]:
 
 
 class Vote(Enum):
-    """To refuse, a plugin gives its reason instead."""
-
     ABSTAIN = "abstain"
     PERMIT = "permit"
+    REJECT = "reject"
 
 
 class Rejection(NamedTuple):
@@ -65,6 +66,10 @@ class Plugin(Generic[S]):
     """Made anew for each session. `S` is the type of its settings."""
 
     name: ClassVar[str]
+    #: Whether its `job_order` is the same for all jobs of one queue and namespace.
+    orders_namespaces: ClassVar[bool] = False
+    #: Whether its answers on victims may differ between like pods of one job.
+    tells_pods_apart: ClassVar[bool] = False
 
     def __init__(self, session: "Session", settings: S, switches: frozenset[str]) -> None:
         self.session = session
@@ -76,6 +81,15 @@ class Plugin(Generic[S]):
     def read_settings(cls, arguments: Arguments) -> S:
         """Raises ConfigError."""
         return cast("S", None)
+
+    @classmethod
+    def after_session(cls, state: State, settings: S, now: float) -> None:
+        """Keeps its books in the state, once a plan counts as done."""
+
+    @hook(None)
+    def bars(self, job: Job) -> Reason | None:
+        """Why the job may be neither admitted nor placed."""
+        return None
 
     @hook("enableQueueOrder")
     def queue_order(self, queue: QueueRecord) -> OrderKey:
@@ -92,6 +106,12 @@ class Plugin(Generic[S]):
 
     @hook("enableJobEnqueued")
     def may_enqueue(self, job: Job) -> Vote | Reason:
+        """To refuse, a plugin gives its reason."""
+        return Vote.ABSTAIN
+
+    @hook("enableJobPipelined")
+    def may_hoard(self, job: Job) -> Vote:
+        """Whether a job that does not fit may keep room from the jobs behind it, until it does."""
         return Vote.ABSTAIN
 
     @hook("enableJobEnqueued")
@@ -117,10 +137,35 @@ class Plugin(Generic[S]):
         """The most that the queue can ever get, for reports."""
         return None
 
-    @hook("enablePreemptable")
-    def shields(self, task: Task) -> bool:
-        """Whether the pod must not be evicted, whatever other plugins say."""
+    @hook(None)
+    def queue_deserved(self, queue: QueueRecord) -> Amounts | None:
+        """What the queue is entitled to, for reports."""
+        return None
+
+    @hook(None)
+    def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
+        """Whether these pods of one job must stay, if those `beside` go. It binds every kind of eviction."""
         return False
+
+    @hook("enablePreemptive")
+    def entitles(self, claim: Claim) -> bool:
+        """Whether the job's queue may take that much back from others."""
+        return True
+
+    @hook("enablePreemptable")
+    def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        """On bound pods of one job in the claimant's queue, if those `beside` go too."""
+        return Offer.ABSTAIN
+
+    @hook("enableReclaimable")
+    def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        """As `preemptable`, for a job of another queue."""
+        return Offer.ABSTAIN
+
+    @hook(None)
+    def distance(self, queue: str, other: str) -> int:
+        """Reclaim takes from the nearest queue first."""
+        return 0
 
     @hook("enablePredicate")
     def blocks(self, shape: Shape) -> Reason | None:
@@ -171,3 +216,14 @@ class Plugin(Generic[S]):
     def score_load(self, shape: Shape, load: Load) -> Floats | None:
         """Points for how full each node would be, in the shape of `load`'s arrays."""
         return None
+
+
+class Protection(Plugin[S]):
+    """Offers every pod that it does not protect."""
+
+    tells_pods_apart = True
+
+    def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        return Offer.VETO if self.protects(victims, beside) else Offer.OFFER
+
+    reclaimable = preemptable

@@ -1,10 +1,12 @@
 """One round of scheduling: the state, the plugins' combined answers, and what has been decided so far."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from scheduler.framework.claim import Claim
 from scheduler.framework.journal import Journal
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import OrderKey, Plugin, Vote
@@ -30,6 +32,14 @@ class Session:
         self.unplaceable: set[Job] = set()
         #: By job key, why the last action that tried the job left some of it waiting.
         self.reasons: dict[str, tuple[Reason, ...]] = {}
+        #: The jobs whose pipelined pods keep their room beyond this session.
+        self.nominated: dict[Job, None] = {}
+        #: The jobs whose pipelined pods only keep others off, and have no room yet.
+        self.hoarding: set[Job] = set()
+        #: Whether a queue's weighted share limits it. Off in screening, and for room that nobody else can use.
+        self.shares_bind = False
+        #: What admission is to count as free, since the job in hand could evict it.
+        self.evictable: Amounts = {}
         self.wake_at: float | None = None
         #: By hook name, the plugins that answer it, in config order.
         self.plugins: dict[str, list[Plugin[Any]]] = defaultdict(list)
@@ -60,18 +70,31 @@ class Session:
         keys = [plugin.job_order(job) for plugin in self.plugins["job_order"]]
         return (*keys, job.created, job.namespace, job.name)
 
+    def order_in_namespace(self, job: Job) -> OrderKey:
+        keys = [plugin.job_order(job) for plugin in self.plugins["job_order"] if not plugin.orders_namespaces]
+        return (*keys, job.created, job.namespace, job.name)
+
+    def tiers(self, hook: str) -> Iterator[list[Plugin[Any]]]:
+        return (list(tier) for _, tier in groupby(self.plugins[hook], self._tier_of.get))
+
     def task_order(self, task: Task) -> OrderKey:
         keys = [plugin.task_order(task) for plugin in self.plugins["task_order"]]
         return (*keys, task.position)
 
     def refusals_to_enqueue(self, job: Job) -> tuple[Reason, ...]:
         """Tier by tier: a refusal decides, else a permit does, and later tiers are not asked."""
-        for _, tier in groupby(self.plugins["may_enqueue"], self._tier_of.get):
+        for tier in self.tiers("may_enqueue"):
             votes = [plugin.may_enqueue(job) for plugin in tier]
             refusals = tuple(vote for vote in votes if isinstance(vote, Reason))
             if refusals or Vote.PERMIT in votes:
                 return refusals
         return ()
+
+    def may_hoard(self, job: Job) -> bool:
+        for tier in self.tiers("may_hoard"):
+            if votes := {plugin.may_hoard(job) for plugin in tier} - {Vote.ABSTAIN}:
+                return Vote.REJECT not in votes
+        return False
 
     def admit(self, job: Job) -> None:
         self.journal.set_phase(job, "Inqueue")
@@ -91,5 +114,12 @@ class Session:
         ceilings = (plugin.queue_ceiling(queue) for plugin in self.plugins["queue_ceiling"])
         return next(filter(None, ceilings), self.cluster_total)
 
-    def shields(self, task: Task) -> bool:
-        return any(plugin.shields(task) for plugin in self.plugins["shields"])
+    def queue_deserved(self, name: str) -> Amounts:
+        queue = self.state.queues.records[name]
+        return next(filter(None, (plugin.queue_deserved(queue) for plugin in self.plugins["queue_deserved"])), {})
+
+    def entitles(self, claim: Claim) -> bool:
+        return all(plugin.entitles(claim) for plugin in self.plugins["entitles"])
+
+    def protects(self, victims: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
+        return any(plugin.protects(victims, beside) for plugin in self.plugins["protects"])

@@ -6,6 +6,7 @@ from typing import Any
 
 from scheduler.framework.action import Action
 from scheduler.framework.plugin import HOOKS, Plugin
+from scheduler.state.cluster import State
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,16 @@ class Config:
 
     def runs(self, action: str) -> bool:
         return any(each.name == action for each in self.actions)
+
+    def setup_of(self, plugin: str) -> PluginSetup | None:
+        return next((each for each in self.plugins if each.plugin.name == plugin), None)
+
+    @cached_property
+    def has_hierarchy(self) -> bool:
+        """Whether queues form a tree, which NamespaceQueues need."""
+        capacity = self.setup_of("capacity")
+        return capacity is not None and "enableHierarchy" in capacity.switches
+
+    def after_session(self, state: State, now: float) -> None:
+        for setup in self.plugins:
+            setup.plugin.after_session(state, setup.settings, now)

@@ -6,45 +6,60 @@ from scheduler.framework.session import Session
 from scheduler.placement.bounds import batches_of, ruled_out
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.pods import Shortage, hardest_first, place_like_pods, place_unit
+from scheduler.placement.site import Site
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
-from scheduler.resources import dominant_share, total_of
+from scheduler.resources import Amounts, dominant_share, total_of
 from scheduler.state.counts import add_count
-from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
-from scheduler.state.tasks import Task
+from scheduler.state.jobs import Batch, Job
+from scheduler.state.tasks import Status, Task
 
 #: How many times a gang of several shapes is tried again with the shape that fell short going first.
 MAX_REORDERS = 3
 
 
-def place_minimum(session: Session, job: Job, tasks: Sequence[Task], room: Room) -> tuple[Reason, ...]:
+def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site) -> tuple[Reason, ...]:
     """Places enough of a valid job's tasks, which are in order, to give it its minimum. Else none, and says why."""
     units = units_of(session, job, tasks)
     wanted = _wanted(job, units, ())
     batches = batches_of(task for unit in wanted for task in unit.tasks)
-    asked = total_of({name: amount * each.size for name, amount in each.shape.request.items()} for each in batches)
-    over_quota = session.queue_limits(job, asked)
-    no_room = ruled_out(session, job, batches if len(wanted) == len(units) else batches_of(tasks), room)
+    over_quota = None if site.clearer else session.queue_limits(job, _sum_of(batches))
+    no_room = ruled_out(session, job, batches if len(wanted) == len(units) else batches_of(tasks), site)
     has_choice = len(wanted) < len(units) and len({unit.cohorts for unit in units}) > 1
     if no_room or (over_quota and not has_choice):
         return tuple(filter(None, (over_quota, no_room)))
-    shortage = _try_orders(session, job, units, room)
+    shortage = _try_orders(session, job, units, site)
     if shortage and has_choice:
         # The smallest pods may fit where the first in order do not.
         smallest_first = sorted(units, key=lambda unit: _size(session, unit))
-        if smallest_first != units and not _try_orders(session, job, smallest_first, room):
+        if smallest_first != units and not _try_orders(session, job, smallest_first, site):
             return ()
     return (over_quota or shortage.reason,) if shortage else ()
 
 
-def _try_orders(session: Session, job: Job, units: Sequence[Unit], room: Room) -> Shortage | None:
+def pending_in_order(session: Session, job: Job) -> list[Task]:
+    """Pods that request nothing come last."""
+    return sorted(
+        job.tasks[Status.PENDING].values(), key=lambda task: (task.shape.best_effort, session.task_order(task))
+    )
+
+
+def wanted_tasks(session: Session, job: Job, tasks: Sequence[Task]) -> list[Task]:
+    """Those that `place_minimum` tries first."""
+    return [task for unit in _wanted(job, units_of(session, job, tasks), ()) for task in unit.tasks]
+
+
+def _sum_of(batches: Sequence[Batch]) -> Amounts:
+    return total_of({name: amount * each.size for name, amount in each.shape.request.items()} for each in batches)
+
+
+def _try_orders(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:
     """Returns the shortage of the first try."""
-    order = hardest_first(session, job, list(dict.fromkeys(each for unit in units for each in unit.cohorts)), room)
+    order = hardest_first(session, job, list(dict.fromkeys(each for unit in units for each in unit.cohorts)), site)
     first = None
     for _ in range(1 + MAX_REORDERS):
         with session.journal.statement() as statement:
-            shortage = _try(session, job, units, room, order)
+            shortage = _try(session, job, units, site, order)
             if not shortage:
                 statement.commit()
                 return None
@@ -55,7 +70,7 @@ def _try_orders(session: Session, job: Job, units: Sequence[Unit], room: Room) -
     return first
 
 
-def _try(session: Session, job: Job, units: Sequence[Unit], room: Room, order: Sequence[Cohort]) -> Shortage | None:
+def _try(session: Session, job: Job, units: Sequence[Unit], site: Site, order: Sequence[Cohort]) -> Shortage | None:
     place_in_order = {cohort: place for place, cohort in enumerate(order)}
     shortages: dict[tuple[Cohort, ...], Shortage] = {}
     while not job.has_minimum:
@@ -65,17 +80,17 @@ def _try(session: Session, job: Job, units: Sequence[Unit], room: Room, order: S
         if not alike:
             return next(iter(shortages.values()))
         for cohorts in sorted(alike, key=lambda cohorts: min(place_in_order[each] for each in cohorts)):
-            if shortage := place_units(session, job, alike[cohorts], room):
+            if shortage := place_units(session, job, alike[cohorts], site):
                 shortages[cohorts] = shortage
                 break
     return None
 
 
-def place_units(session: Session, job: Job, units: Sequence[Unit], room: Room) -> Shortage | None:
+def place_units(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:
     """Places units with equal cohorts until one does not fit."""
     if len(units[0].tasks) == 1:
-        return place_like_pods(session, job, units[0].cohorts[0], [unit.tasks[0] for unit in units], room)
-    return next(filter(None, (place_unit(session, job, unit, room) for unit in units)), None)
+        return place_like_pods(session, job, units[0].cohorts[0], [unit.tasks[0] for unit in units], site)
+    return next(filter(None, (place_unit(session, job, unit, site) for unit in units)), None)
 
 
 def _wanted(job: Job, units: Sequence[Unit], exhausted: Collection[tuple[Cohort, ...]]) -> list[Unit]:

@@ -36,6 +36,17 @@ class Placer:
         slots = self._ranking(queue, shape, room).slots()
         return int(np.count_nonzero(slots) if self._one_per_node(shape) else slots.sum())
 
+    def allowed(self, queue: str, shape: Shape) -> Mask:
+        """The nodes that such pods may use, whatever runs."""
+        return self._verdict(queue, shape).allowed
+
+    def barred_now(self, cohort: Cohort, room: Room) -> Mask:
+        """The nodes that rules about other pods keep such pods off."""
+        barred = np.zeros(self._nodes.size, bool)
+        for rejection in self._rejections_now(cohort, room):
+            barred |= rejection.nodes
+        return barred
+
     def room_shared_by(self, queue: str, shape: Shape, shapes: Sequence[Shape], room: Room) -> int:
         """For how many of the shape's requests there is room on the nodes that any of the shapes may use."""
         allowed = np.logical_or.reduce([self._verdict(queue, each).allowed for each in shapes])

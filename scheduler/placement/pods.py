@@ -8,14 +8,14 @@ import numpy as np
 
 from scheduler.framework.session import Session
 from scheduler.placement.cohort import Cohort
+from scheduler.placement.site import Site
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodeCount, NodesUnfit
-from scheduler.resources import total_of
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import Status, Task, requests_of
 
 
 class Shortage(NamedTuple):
@@ -23,45 +23,70 @@ class Shortage(NamedTuple):
     reason: Reason
 
 
-def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], room: Room) -> Shortage | None:
+def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> Shortage | None:
     """Places as many of the tasks as there is room for, in order."""
-    shape, placer = cohort.shape, session.placer
-    status = Status.BOUND if room is Room.IDLE else Status.PIPELINED
-    wanted, placed = _quota_for(session, job, shape, len(tasks)), 0
-    while placed < wanted and (nodes := placer.choose(job.queue, cohort, room, wanted - placed)):
-        claims = placer.claim_bindings(shape, nodes[0]) if shape.claims else ()
-        session.journal.place(tasks[placed : placed + len(nodes)], status, nodes, claims)
-        placed += len(nodes)
-    if placed == len(tasks):
-        return None
+    shape, placer, placed = cohort.shape, session.placer, 0
+    while True:
+        wanted = placed + _quota_for(session, job, shape, len(tasks) - placed)
+        while placed < wanted and (nodes := placer.choose(job.queue, cohort, site.room, wanted - placed)):
+            put_on(session, tasks[placed : placed + len(nodes)], nodes, site.room)
+            placed += len(nodes)
+        if placed == len(tasks):
+            return None
+        if not _clear(session, job, cohort, site):
+            break
     reason = session.queue_limits(job, shape.request) or nodes_unfit(
-        session, shape, placer.causes(job.queue, shape, room, cohort), needed=len(tasks), fit=placed
+        session, shape, placer.causes(job.queue, shape, site.room, cohort), needed=len(tasks), fit=placed
     )
     return Shortage(cohort, reason)
 
 
-def place_unit(session: Session, job: Job, unit: Unit, room: Room) -> Shortage | None:
+def put_on(session: Session, tasks: Sequence[Task], nodes: Sequence[str], room: Room) -> None:
+    """The tasks are alike, and each node has room for its own."""
+    shape = tasks[0].shape
+    claims = session.placer.claim_bindings(shape, nodes[0]) if shape.claims else ()
+    session.journal.place(tasks, Status.BOUND if room is Room.IDLE else Status.PIPELINED, nodes, claims)
+
+
+def _clear(session: Session, job: Job, cohort: Cohort, site: Site) -> bool:
+    """The node comes first, since its victims may free the quota too."""
+    if not site.clearer:
+        return False
+    if not session.placer.slots(job.queue, cohort, site.room).any():
+        return site.clearer.clear_node(cohort, site)
+    over_quota = session.queue_limits(job, cohort.shape.request)
+    return over_quota is not None and site.clearer.clear_quota(over_quota)
+
+
+def place_unit(session: Session, job: Job, unit: Unit, site: Site) -> Shortage | None:
     """Places all of the unit or none, its hardest shape first."""
-    if over_quota := session.queue_limits(job, total_of(task.shape.request for task in unit.tasks)):
+    if not site.clearer and (over_quota := session.queue_limits(job, requests_of(unit.tasks))):
         return Shortage(unit.cohorts[0], over_quota)
     like: dict[Cohort, list[Task]] = {}
     for task, cohort in zip(unit.tasks, unit.cohorts, strict=True):
         like.setdefault(cohort, []).append(task)
     with session.journal.statement() as statement:
-        for cohort in hardest_first(session, job, list(like), room):
-            if shortage := place_like_pods(session, job, cohort, like[cohort], room):
+        for cohort in hardest_first(session, job, list(like), site):
+            if shortage := place_like_pods(session, job, cohort, like[cohort], site):
                 return shortage
         statement.commit()
     return None
 
 
-def hardest_first(session: Session, job: Job, cohorts: list[Cohort], room: Room) -> list[Cohort]:
+def room_for(session: Session, job: Job, shape: Shape, site: Site) -> int:
+    """No more such pods than this can be placed there."""
+    if site.clearer:
+        return int(site.clearer.most_slots(shape).sum())
+    return session.placer.room_for(job.queue, shape, site.room)
+
+
+def hardest_first(session: Session, job: Job, cohorts: list[Cohort], site: Site) -> list[Cohort]:
     """Those of which the nodes take the fewest. Pods that must join others, maybe of their own gang, go last."""
 
     def ease(cohort: Cohort) -> tuple[bool, int]:
         needed = (term for term in cohort.shape.terms if term.kind == "affinity" and not term.weight)
         joins_others = not cohort.picked_by.issuperset(needed)
-        return joins_others, session.placer.room_for(job.queue, cohort.shape, room)
+        return joins_others, room_for(session, job, cohort.shape, site)
 
     return sorted(cohorts, key=ease) if len(cohorts) > 1 else cohorts
 

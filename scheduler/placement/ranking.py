@@ -25,9 +25,9 @@ class Verdict(NamedTuple):
     points: Floats
 
 
-def slots_by_resource(nodes: NodeTable, room: Room, shape: Shape, at: Selection) -> Ints:
+def slots_by_resource(nodes: NodeTable, room: Room, shape: Shape, at: Selection, freed: Ints | None = None) -> Ints:
     """A row for each resource of the request: how many such pods each selected node has enough of it for."""
-    free = nodes.free(room)
+    free = nodes.free(room) if freed is None else np.minimum(nodes.free(room), nodes.free(Room.EMPTY) - freed) + freed
     slots = np.zeros((len(shape.request), len(nodes.exists[at])), np.int64)
     for i, (resource, amount) in enumerate(shape.request.items()):
         if resource in nodes.rows:

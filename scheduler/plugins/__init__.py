@@ -5,23 +5,35 @@ from typing import Any
 from scheduler.framework.plugin import Plugin
 from scheduler.plugins.binpack import Binpack
 from scheduler.plugins.capacity import Capacity
+from scheduler.plugins.cdp import CoolDown
 from scheduler.plugins.conformance import Conformance
 from scheduler.plugins.drf import Drf
+from scheduler.plugins.fairshare import Fairshare
 from scheduler.plugins.gang import Gang
 from scheduler.plugins.nodeorder import NodeOrder
 from scheduler.plugins.overcommit import Overcommit
+from scheduler.plugins.pdb import DisruptionBudgets
 from scheduler.plugins.predicates import Predicates
 from scheduler.plugins.priority import Priority
+from scheduler.plugins.proportion import Proportion
+from scheduler.plugins.resourcequota import ResourceQuotas
+from scheduler.plugins.sla import Sla
 
 _ALL: tuple[type[Plugin[Any]], ...] = (
     Binpack,
     Capacity,
     Conformance,
+    CoolDown,
+    DisruptionBudgets,
     Drf,
+    Fairshare,
     Gang,
     NodeOrder,
     Overcommit,
     Predicates,
     Priority,
+    Proportion,
+    ResourceQuotas,
+    Sla,
 )
 PLUGINS = {plugin.name: plugin for plugin in _ALL}

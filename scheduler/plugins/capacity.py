@@ -1,66 +1,146 @@
+from collections.abc import Sequence
 from functools import cached_property
 
-from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.claim import Claim, Offer
+from scheduler.framework.plugin import OrderKey
+from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.plugins.limited import Limited
 from scheduler.reasons import Reason
-from scheduler.reasons.base import scarcest_first
-from scheduler.reasons.queue import QueueLimit, Shortfall
-from scheduler.resources import Amounts, dominant_share, larger_of, total_of
+from scheduler.reasons.access import QueueNotReady
+from scheduler.resources import CPU, MEMORY, PODS, Amounts, dominant_share, excess, total_of
+from scheduler.sharing.limits import Level
+from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.queues import QueueRecord
+from scheduler.state.tasks import Task, requests_of
+
+_PLENTIFUL = (CPU, MEMORY, PODS)
 
 
-class Capacity(Plugin[None]):
-    """A queue may grow to its real capability. The one furthest below what it deserves goes first."""
+class Capacity(Limited[int]):
+    """A queue may grow to its real capability, and take back what it deserves. The setting is ancestorReclaimLevel."""
 
     name = "capacity"
 
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> int:
+        arguments.flag("capacity.DynamicResourceAllocationEnable", True)
+        arguments.flag("capacity.DRAConsumableCapacityEnable", True)
+        return arguments.integer("ancestorReclaimLevel", 0)
+
+    def bars(self, job: Job) -> Reason | None:
+        if "enableHierarchy" not in self.switches:
+            return None
+        tree = self.state.queues
+        top = tree.records[tree.path(job.queue)[-1]]
+        if top.parent in tree.records:
+            return QueueNotReady(job.queue, "HierarchyCycle", f"Its parents form a cycle through {top.name}.")
+        if top.parent not in ("", ROOT_QUEUE):
+            return QueueNotReady(job.queue, "ParentNotFound", f"The parent of {top.name}, {top.parent}, was not found.")
+        for child in tree.children(job.queue):
+            if is_namespaced(child.name) == is_namespaced(job.queue):
+                return QueueNotReady(job.queue, "NotALeaf", "It has child queues; submit the job to one of those.")
+        return None
+
     def queue_order(self, queue: QueueRecord) -> OrderKey:
-        deserved = self._deserved(queue)
-        share = dominant_share(self.state.queues.own(queue.name).allocated, deserved) if deserved else 1.0
-        return -queue.manifest.spec.priority, share, not deserved
+        """A NamespaceQueue's priority counts only beside its siblings, since its namespace sets it."""
+        records = self.state.queues.records
+        levels = self.levels.of_jobs_in(queue.name)
+        in_cluster = next((records[each.queue] for each in levels if not is_namespaced(each.queue)), queue)
+        keys = []
+        for level in reversed(levels):
+            manifest = records[level.queue].manifest
+            priority = manifest.spec.priority if is_namespaced(level.queue) else 0
+            key = -priority, self._share(level, self._allocated(level)), not level.deserved
+            keys.append(key if level is levels[0] else (*key, level.queue))
+        return -in_cluster.manifest.spec.priority, *keys
 
-    def may_enqueue(self, job: Job) -> Vote | Reason:
-        return self._over_limit(job.queue, job.still_needs(), admitting=True) or Vote.PERMIT
+    def queue_deserved(self, queue: QueueRecord) -> Amounts:
+        return self.levels.of_queue(queue.name).deserved
 
-    def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
-        return self._over_limit(job.queue, asked, admitting=False)
+    def distance(self, queue: str, other: str) -> int:
+        return len(self._apart(queue, other))
 
-    def queue_ceiling(self, queue: QueueRecord) -> Amounts:
-        return {resource: self._limit(queue, resource)[0] for resource in self.session.cluster_total}
+    def entitles(self, claim: Claim) -> bool:
+        return bool(self._entitling(claim))
 
-    def _over_limit(self, name: str, asked: Amounts, admitting: bool) -> Reason | None:
-        """Only what is asked for counts: a queue that is over its GPU limit still starts CPU work."""
-        queues = self.state.queues
-        queue, usage = queues.records[name], queues.own(name)
-        shortfalls = []
-        for resource, needs in asked.items():
-            limit, limited_by = self._limit(queue, resource)
-            if limited_by == "cluster" and not admitting:
-                continue  # the nodes enforce that limit, and explain it better
-            allocated = usage.allocated.get(resource, 0)
-            inqueue = usage.inqueue.get(resource, 0) if admitting else 0
-            elastic = usage.elastic.get(resource, 0) if admitting else 0
-            if needs + allocated + inqueue - elastic > limit:
-                shortfalls.append(Shortfall(resource, needs, limit, allocated, inqueue, elastic, limited_by))
-        shortfalls.sort(key=lambda each: (each.needs <= each.limit, scarcest_first(each.resource)))
-        return QueueLimit(tuple(shortfalls), name) if shortfalls else None
+    def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        queue = self.state.jobs[victims[0].job].queue
+        own = [each for each in self._apart(claim.job.queue, queue) if each in self._entitling(claim)]
+        if not own:
+            return Offer.VETO
+        going, deciding = requests_of(victims), self._in_reach(queue)
+        for level in self._apart(queue, claim.job.queue):
+            gone = requests_of(task for task in beside if level in self._levels_of(task))
+            held = excess(self._allocated(level), gone)
+            if _breaks_guarantee(level, held, going):
+                return Offer.VETO
+            if level in deciding and not (
+                _borrows(level, held, going) and self._settles(claim, own, level, held, going)
+            ):
+                return Offer.VETO
+        return Offer.JUST
 
-    def _limit(self, queue: QueueRecord, resource: str) -> tuple[int, str]:
-        """The real capability, and what sets it. Other queues' guarantees are never lent."""
-        total = self.session.cluster_total.get(resource, 0)
-        unreserved = max(0, total - self._guaranteed.get(resource, 0)) + queue.guarantee.get(resource, 0)
-        if resource in queue.capability and queue.capability[resource] <= min(unreserved, total):
-            return queue.capability[resource], "capability"
-        return (unreserved, "guarantees") if unreserved < total else (total, "cluster")
+    def _settles(self, claim: Claim, own: list[Level], theirs: Level, held: Amounts, going: Amounts) -> bool:
+        """Two queues that are each within their share in one resource and over it in another could evict each other
+        for ever. Then only the one with the smaller share takes."""
+        if not _within_somewhere(theirs, held, going):
+            return True
+        entitling = self._entitling(claim)
+        return any(
+            not _borrows(level, entitling[level], claim.asked)
+            or self._share(level, entitling[level]) < self._share(theirs, held)
+            for level in own
+        )
 
-    def _deserved(self, queue: QueueRecord) -> Amounts:
-        capped = {name: min(amount, self._limit(queue, name)[0]) for name, amount in queue.deserved.items()}
-        deserved = larger_of(capped, queue.guarantee)
-        return deserved if any(deserved.values()) else {}
+    def _entitling(self, claim: Claim) -> dict[Level, Amounts]:
+        """The levels whose share covers the claim, and what each would then hold."""
+        if claim not in self._claims:
+            after = {each: total_of((self._allocated(each), claim.asked)) for each in self._in_reach(claim.job.queue)}
+            self._claims[claim] = {
+                each: held for each, held in after.items() if _within_somewhere(each, held, claim.asked)
+            }
+        return self._claims[claim]
 
     @cached_property
-    def _guaranteed(self) -> Amounts:
-        queues = self.state.queues
-        return self.session.memo.get(
-            "guarantees", None, queues.epoch, lambda: total_of(each.guarantee for each in queues.records.values())
-        )
+    def _claims(self) -> dict[Claim, dict[Level, Amounts]]:
+        return {}
+
+    def _in_reach(self, queue: str) -> tuple[Level, ...]:
+        """The levels whose shares count: the queue's own, and `ancestorReclaimLevel` above it."""
+        levels = self.levels.of_jobs_in(queue)
+        return levels[: sum(each.queue == queue for each in levels) + self.settings]
+
+    def _apart(self, queue: str, other: str) -> list[Level]:
+        shared = self.levels.of_jobs_in(other)
+        return [each for each in self.levels.of_jobs_in(queue) if each not in shared]
+
+    def _levels_of(self, task: Task) -> tuple[Level, ...]:
+        return self.levels.of_jobs_in(self.state.jobs[task.job].queue)
+
+    def _allocated(self, level: Level) -> Amounts:
+        return level.usage(self.state.queues).allocated
+
+    @staticmethod
+    def _share(level: Level, held: Amounts) -> float:
+        return dominant_share(held, level.deserved) if level.deserved else 1.0
+
+
+def _within_somewhere(level: Level, held: Amounts, resources: Amounts) -> bool:
+    return any(0 < held.get(name, 0) <= level.deserved.get(name, 0) for name in resources)
+
+
+def _borrows(level: Level, held: Amounts, resources: Amounts) -> bool:
+    """Whether it is over its share in one of these resources, or has a share of none of them."""
+    listed = [name for name in resources if name in level.deserved]
+    return not listed or any(held.get(name, 0) > level.deserved[name] for name in listed)
+
+
+def _breaks_guarantee(level: Level, held: Amounts, going: Amounts) -> bool:
+    """Guaranteed CPUs or memory that a queue leaves unused do not shield the GPUs that it has borrowed."""
+    short = [name for name, amount in going.items() if held.get(name, 0) - amount < level.guarantee.get(name, 0)]
+    has_borrowed = any(name not in _PLENTIFUL and held.get(name, 0) > level.deserved.get(name, 0) for name in going)
+    return any(
+        not (has_borrowed and name in _PLENTIFUL and held.get(name, 0) < level.guarantee[name]) for name in short
+    )

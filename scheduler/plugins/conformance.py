@@ -1,13 +1,19 @@
-from scheduler.framework.plugin import Plugin
+from collections.abc import Sequence
+
+from scheduler.framework.plugin import Protection
 from scheduler.state.tasks import Task
 
 CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
-class Conformance(Plugin[None]):
+class Conformance(Protection[None]):
     """Pods that the cluster itself needs are never evicted."""
 
     name = "conformance"
 
-    def shields(self, task: Task) -> bool:
-        return task.pod.metadata.namespace == "kube-system" or task.pod.spec.priority_class_name in CRITICAL_CLASSES
+    def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
+        return any(map(is_critical, victims))
+
+
+def is_critical(task: Task) -> bool:
+    return task.pod.metadata.namespace == "kube-system" or task.pod.spec.priority_class_name in CRITICAL_CLASSES

@@ -1,7 +1,8 @@
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from scheduler.framework.plugin import OrderKey, Plugin
+from scheduler.framework.claim import Claim, Offer
+from scheduler.framework.plugin import OrderKey, Plugin, Vote
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import TooFewPods, TooFewSubgroups
 from scheduler.state.jobs import Job
@@ -18,6 +19,15 @@ class Gang(Plugin[None]):
 
     def job_order(self, job: Job) -> OrderKey:
         return (job.has_minimum,)
+
+    def may_hoard(self, job: Job) -> Vote:
+        return Vote.REJECT
+
+    def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        job = self.state.jobs[victims[0].job]
+        return Offer.OFFER if job.can_spare([*victims, *beside]) else Offer.DECLINE
+
+    reclaimable = preemptable
 
     def invalid(self, job: Job) -> Reason | None:
         if job.has_minimum:

@@ -1,3 +1,6 @@
+from collections.abc import Sequence
+
+from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.plugin import OrderKey, Plugin
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
@@ -13,3 +16,8 @@ class Priority(Plugin[None]):
 
     def task_order(self, task: Task) -> OrderKey:
         return (-task.priority,)
+
+    def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        job = self.state.jobs[victims[0].job]
+        lower = job is claim.job or self.state.priority_of(job) < self.state.priority_of(claim.job)
+        return Offer.JUST if lower else Offer.DECLINE

@@ -150,6 +150,19 @@ class PodsBeingMade(Reason, frozen=True):
         return f"The job is admitted, and {self.have} of the {counted(self.need, 'pod')} that it needs exist so far."
 
 
+class NextSession(Reason, frozen=True):
+    """The job has just been given its minimum, out of turn."""
+
+    pods: int
+
+    stage = "gang"
+    title = "Extra pods are next"
+
+    @property
+    def message(self) -> str:
+        return f"The job has its minimum, and {counted(self.pods, 'extra pod')} will be tried in the next session."
+
+
 class PodsGated(Reason, frozen=True):
     pods: int
     gates: tuple[str, ...]

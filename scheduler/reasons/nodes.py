@@ -106,6 +106,23 @@ class RoomBeingFreed(Reason, frozen=True):
         )
 
 
+class RoomTaken(Reason, frozen=True):
+    """The job was placed, and lost its place in the same session. `cause` is a sentence."""
+
+    cause: str
+
+    stage = "nodes"
+    title = "Room went to another job"
+
+    @property
+    def summary(self) -> str:
+        return "Its room went to a job with a better claim"
+
+    @property
+    def message(self) -> str:
+        return f"{self.summary}. {self.cause}"
+
+
 class ClaimNotReady(Reason, frozen=True):
     claim: str
     #: What follows the claim's name, such as "was not found".

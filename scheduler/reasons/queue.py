@@ -19,6 +19,11 @@ class Shortfall(msgspec.Struct, frozen=True):
     limited_by: str = "capability"
 
     @property
+    def never(self) -> bool:
+        """A weighted share changes with what others want."""
+        return self.needs > self.limit and self.limited_by != "share"
+
+    @property
     def free(self) -> int:
         return max(0, self.limit - self.allocated - self.inqueue + self.elastic)
 
@@ -43,14 +48,14 @@ _LIMIT_SOURCES = {
 }
 
 
-class _Limit(Reason, frozen=True):
+class OverLimit(Reason, frozen=True):
     shortfalls: tuple[Shortfall, ...]
 
     stage = "queue"
 
     @property
     def permanent(self) -> bool:
-        return any(each.needs > each.limit for each in self.shortfalls)
+        return any(each.never for each in self.shortfalls)
 
     @property
     def gist(self) -> tuple[str, ...]:
@@ -73,7 +78,7 @@ class _Limit(Reason, frozen=True):
         return ". It also ".join(each.arithmetic for each in self.shortfalls)
 
 
-class QueueLimit(_Limit, frozen=True):
+class QueueLimit(OverLimit, frozen=True):
     """`queue` is the one whose limit binds: the job's own, or an ancestor."""
 
     queue: str
@@ -82,7 +87,7 @@ class QueueLimit(_Limit, frozen=True):
 
     @property
     def more_nodes_would_help(self) -> bool:
-        return all(each.limited_by in ("cluster", "guarantees") for each in self.shortfalls)
+        return all(each.limited_by in ("cluster", "guarantees", "share") for each in self.shortfalls)
 
     @property
     def summary(self) -> str:
@@ -98,12 +103,12 @@ class QueueLimit(_Limit, frozen=True):
         if self._by_cluster:
             cause = f"Insufficient resources in the cluster, which is all the quota that queue {self.queue} can have"
         message = f"{cause}: the job {self._arithmetic}."
-        if never := [each.resource for each in self.shortfalls if each.needs > each.limit]:
+        if never := [each.resource for each in self.shortfalls if each.never]:
             message += f" Even with the queue empty, it would be over the limit for {listed(never)}."
         return message
 
 
-class ClusterOvercommitted(_Limit, frozen=True):
+class ClusterOvercommitted(OverLimit, frozen=True):
     factor: float
 
     title = "Cluster is fully booked"
@@ -121,6 +126,43 @@ class ClusterOvercommitted(_Limit, frozen=True):
         return (
             f"The cluster admits work up to {self.factor:g} times its resources (overcommit-factor), "
             f"which is insufficient: the job {self._arithmetic}."
+        )
+
+
+class NamespaceQuota(OverLimit, frozen=True):
+    quota: str
+
+    title = "ResourceQuota"
+
+    @property
+    def summary(self) -> str:
+        return f"{self._needs}; ResourceQuota {self.quota} {self._room}"
+
+    @property
+    def message(self) -> str:
+        return f"Insufficient quota in the namespace's ResourceQuota {self.quota}: the job {self._arithmetic}."
+
+
+class FairShareReached(Reason, frozen=True):
+    queue: str
+    namespace: str
+    resource: str
+    held: int
+    share: int
+
+    stage = "queue"
+    title = "Namespace has its fair share"
+
+    @property
+    def summary(self) -> str:
+        return f"Namespace {self.namespace} has its fair share of queue {self.queue}"
+
+    @property
+    def message(self) -> str:
+        held, share = to_text(self.resource, self.held), to_text(self.resource, self.share)
+        return (
+            f"{self.summary}: it holds {held} {self.resource}, and its share among the namespaces that want some "
+            f"is {share} (fairshare.enableEnqueueGate)."
         )
 
 

@@ -11,10 +11,14 @@ from scheduler.manifests.core import Namespace, PriorityClass
 from scheduler.manifests.meta import Manifest, ManifestError, Unreadable
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
-from scheduler.manifests.scheduling import Phase, PodGroup, Queue
+from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
+from scheduler.manifests.scheduling import NamespaceQueue, Phase, PodGroup, Queue
 from scheduler.plan import ClaimBinding
-from scheduler.state import storage
+from scheduler.resources import gpus_in
+from scheduler.state import policies, storage
+from scheduler.state.charges import Charges
 from scheduler.state.jobs import Batch, Job
+from scheduler.state.ledger import Ledger
 from scheduler.state.neighbours import Neighbours
 from scheduler.state.nodes import NodeTable
 from scheduler.state.queues import QueueRecord, QueueTree
@@ -25,9 +29,11 @@ from scheduler.workloads.jobs import group_name, with_defaults
 #: The kinds that the state reads.
 KINDS = (
     *storage.KINDS,
+    *policies.KINDS,
     kinds.NAMESPACE,
     kinds.NODE,
     kinds.QUEUE,
+    kinds.NAMESPACE_QUEUE,
     kinds.PRIORITY_CLASS,
     kinds.POD_GROUP,
     kinds.JOB,
@@ -51,7 +57,11 @@ class State:
         self.tasks: dict[str, Task] = {}
         self.neighbours = Neighbours(self.nodes, self.tasks)
         self.storage = storage.Storage()
+        self.policies = policies.Policies()
+        self.ledger = Ledger()
         self.jobs: dict[str, Job] = {}
+        #: By namespace, the pods that are being deleted or evicted.
+        self.leaving: dict[str, set[Task]] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         #: By kind name and key, why each unreadable object is set aside.
         self.set_aside: dict[tuple[str, str], str] = {}
@@ -59,24 +69,38 @@ class State:
         self.version = 0
         self.touched = Touched()
         self._queues = QueueTree()
+        self._charges = Charges(self._queues)
         self._shapes = Shapes()
         self._waiting: dict[str, Job] = {}
         self._uncharged: dict[str, Job] = {}
-        self._default_priority = 0
+        self._default_class: PriorityClass | None = None
 
     @property
     def queues(self) -> QueueTree:
         self._recharge()
         return self._queues
 
+    @property
+    def charges(self) -> Charges:
+        self._recharge()
+        return self._charges
+
+    @property
+    def default_class(self) -> str:
+        return self._default_class.key if self._default_class else ""
+
     def waiting_jobs(self) -> list[Job]:
         """The jobs that a session must look at, by key."""
         self._recharge()
         return [self._waiting[key] for key in sorted(self._waiting)]
 
+    def class_of(self, job: Job) -> PriorityClass | None:
+        named = self.priority_classes.get(job.group.spec.priority_class_name) if job.group else None
+        return named or self._default_class
+
     def priority_of(self, job: Job) -> int:
-        named = job.group and self.priority_classes.get(job.group.spec.priority_class_name)
-        return named.value if named else self._default_priority
+        priority_class = self.class_of(job)
+        return priority_class.value if priority_class else 0
 
     def put(self, obj: Manifest) -> None:
         """Adds or replaces the object. One that cannot be read is set aside."""
@@ -105,14 +129,16 @@ class State:
                 self.neighbours.label_namespace(key, {})
             case _ if kind in storage.KINDS:
                 self.storage.drop(obj)
-            case kinds.QUEUE:
+            case _ if kind in policies.KINDS:
+                self.policies.drop(obj)
+            case kinds.QUEUE | kinds.NAMESPACE_QUEUE:
                 self._queues.drop(key)
             case kinds.PRIORITY_CLASS:
                 self.priority_classes.pop(key, None)
                 self._priorities_changed()
             case kinds.POD_GROUP if job := self.jobs.get(key):
                 job.set_group(None)
-                job.phase = "Pending"
+                job.phase, job.queue = "Pending", ""
                 self.note_change(job)
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
                 job.owner, job.templates = None, ()
@@ -159,7 +185,10 @@ class State:
             case Node() if self.nodes.put(obj):
                 self.touched.nodes.add(obj.key)
                 self.version += 1
-            case Queue() if self._queues.put(QueueRecord.read(obj)):
+            case Queue() | NamespaceQueue() if self._queues.put(QueueRecord.read(obj)):
+                self.version += 1
+            case PodDisruptionBudget() | ResourceQuota():
+                self.policies.put(obj)
                 self.version += 1
             case PriorityClass():
                 self.priority_classes[obj.key] = obj
@@ -193,6 +222,8 @@ class State:
         new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, pod.spec.node_name, error)
         if old and old.pod.metadata.uid == meta.uid:
             new.failed_binds = old.failed_binds
+            if old.nominated != old.pod.status.nominated_node_name:  # the watch is behind our own write
+                new.nominated = old.nominated
             if old.assumed_at is not None and new.status < old.status:  # the watch is behind our own write
                 new.status, new.node, new.assumed_at = old.status, old.node, old.assumed_at
                 new.claim_bindings = old.claim_bindings
@@ -204,7 +235,8 @@ class State:
     def _refresh_task(self, task: Task, newer: Task) -> None:
         started = newer.running - task.running
         confirmed = task.status is Status.BOUND and task.assumed_at is not None and newer.assumed_at is None
-        task.pod, task.assumed_at = newer.pod, newer.assumed_at
+        self.version += task.status is Status.PENDING and task.nominated != newer.nominated
+        task.pod, task.assumed_at, task.nominated = newer.pod, newer.assumed_at, newer.nominated
         if (started or confirmed) and task.job:
             job = self.jobs[task.job]
             job.running += started
@@ -238,6 +270,13 @@ class State:
             self.neighbours.count_tasks(tasks, sign)
             for task in tasks if first.shape.claims else ():
                 self.storage.count_task(task, self.nodes.records[task.node].index, sign)
+        namespace = first.pod.metadata.namespace
+        if first.status is Status.LEAVING:
+            self.leaving.setdefault(namespace, set()).symmetric_difference_update(tasks)
+            if not self.leaving[namespace]:
+                del self.leaving[namespace]
+        if not first.job and first.status is Status.BOUND and gpus_in(first.shape.request):
+            self._charges.count_foreign(namespace, first.shape, sign * len(tasks))
         if first.job:
             job = self._uncharged[first.job] = self.jobs[first.job]
             job.count_tasks(tasks, sign)
@@ -251,6 +290,7 @@ class State:
         caught_up = old is None or (old.status.phase or "Pending") == job.phase
         phase = (group.status.phase or "Pending") if caught_up else job.phase
         job.set_group(group)
+        job.queue = self._queues.tenancy.queue_for(job.namespace, group.spec.queue)
         if old is None or phase != job.phase or _group_essence(old) != _group_essence(group):
             job.phase = phase
             self.note_change(job)
@@ -274,8 +314,8 @@ class State:
             yield Batch(task.name, self._shapes.of(meta, spec, f"{where}.spec"), task.replicas)
 
     def _priorities_changed(self) -> None:
-        defaults = [each.value for each in self.priority_classes.values() if each.global_default]
-        self._default_priority = min(defaults, default=0)
+        defaults = [each for each in self.priority_classes.values() if each.global_default]
+        self._default_class = min(defaults, key=lambda each: (each.value, each.key), default=None)
         self.touched.jobs.update(self.jobs)
         self.version += 1
 
@@ -294,12 +334,10 @@ class State:
 
     def _recharge(self) -> None:
         """Brings the queues' sums up to date with the jobs that have changed."""
+        if self._queues.resolve():
+            self._follow_tenants()
         for key, job in self._uncharged.items():
-            charge = job.queue, job.usage()
-            if charge != job.charged:
-                self._queues.charge(*job.charged, -1)
-                self._queues.charge(*charge, 1)
-                job.charged = charge
+            self._charges.recharge(job)
             if job.waits:
                 self._waiting[key] = job
             else:
@@ -307,6 +345,14 @@ class State:
                 if job.is_empty:
                     del self.jobs[key]
         self._uncharged.clear()
+
+    def _follow_tenants(self) -> None:
+        self._charges.follow_tenants()
+        for job in self.jobs.values():
+            queue = self._queues.tenancy.queue_for(job.namespace, job.group.spec.queue) if job.group else ""
+            if queue != job.queue:
+                job.queue = queue
+                self.note_change(job)
 
 
 def group_key(owner: batch.Job) -> str:

@@ -1,5 +1,6 @@
 """A job: a PodGroup and the pods that name it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -34,6 +35,7 @@ class Job:
     owner: batch.Job | None = None
     templates: tuple[Batch, ...] = ()
 
+    #: The key of its queue. The state sets it, since tenants give `default` other meanings.
     queue: str = ""
     min_member: int = 0
     min_roles: dict[str, int] = field(default_factory=dict)
@@ -72,6 +74,11 @@ class Job:
         return self._unbound.amounts()
 
     @property
+    def title(self) -> str:
+        """`namespace/name` as its user knows it: the Volcano Job's, if it has one."""
+        return self.owner.key if self.owner else self.key
+
+    @property
     def created(self) -> float:
         return self.group.metadata.created if self.group else 0.0
 
@@ -91,7 +98,7 @@ class Job:
     @property
     def waits(self) -> bool:
         """Whether a session has anything to decide or explain."""
-        if self.count(Status.PENDING, Status.HELD):
+        if self.count(Status.PENDING, Status.HELD, Status.PIPELINED):
             return True
         return self.group is not None and (self.phase not in ("Running", "Completed") or self.phase != self.due_phase())
 
@@ -107,6 +114,18 @@ class Job:
 
     def missing_roles(self) -> dict[str, int]:
         return excess(self.min_roles, self.placed_roles)
+
+    def can_spare(self, tasks: Sequence[Task]) -> bool:
+        """Whether it keeps its minimum, and no part of a subgroup, without those of the tasks that are its own."""
+        key = self.key
+        going = [task for task in tasks if task.job == key]
+        if self.ready - len(going) < self.min_member:
+            return False
+        if self.min_roles:
+            roles = Counter(task.role for task in going)
+            if any(self.placed_roles[role] - count < self.min_roles.get(role, 0) for role, count in roles.items()):
+                return False
+        return self.subgroups.can_spare(going)
 
     def due_phase(self) -> Phase:
         """The phase that its pods call for. Only admission leads from Pending to Inqueue."""
@@ -133,7 +152,7 @@ class Job:
         """Raises ManifestError, and is then unchanged."""
         spec = (group or PodGroup()).spec
         self.min_resources = without_quota_keys(parse_amounts(spec.min_resources, "spec.minResources"))
-        self.group, self.queue, self.min_member = group, (spec.queue or "default") if group else "", spec.min_member
+        self.group, self.min_member = group, spec.min_member
         roles = {role: least for role, least in sorted(spec.min_task_member.items()) if least > 0}
         self.min_roles = roles if sum(roles.values()) <= spec.min_member else {}
         if spec.sub_group_policy != self.subgroups.policies:

@@ -1,7 +1,7 @@
 """The fairshare ledger: how much each namespace has used of each queue, with the past fading."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -30,25 +30,26 @@ class Account(msgspec.Struct, frozen=True):
 class Ledger:
     def __init__(self) -> None:
         self._accounts: dict[tuple[str, str], Account] = {}
+        self._running: dict[tuple[str, str, str], float] = {}
 
     def usage(self, queue: str, namespace: str, resource: str, now: float, half_life: float) -> float:
         account = self._accounts.get((queue, namespace))
         return account.as_of(now, half_life).usage if account and account.resource == resource else 0.0
 
-    def set_running(
-        self, queue: str, namespace: str, resource: str, running: float, now: float, half_life: float
-    ) -> None:
-        usage = self.usage(queue, namespace, resource, now, half_life)
-        if running or usage >= NEGLIGIBLE:
-            self._accounts[queue, namespace] = Account(queue, namespace, resource, usage, running, now)
-        else:
-            self._accounts.pop((queue, namespace), None)
-
-    def keys(self) -> list[tuple[str, str]]:
-        return list(self._accounts)
+    def book(self, running: Mapping[tuple[str, str, str], float], now: float, half_life: float) -> None:
+        """From now on each queue and namespace holds this much of that resource, and the others none."""
+        stopped = dict.fromkeys(self._running.keys() - running.keys(), 0.0)
+        for (queue, namespace, resource), amount in (*stopped.items(), *running.items()):
+            if self._running.get((queue, namespace, resource)) != amount:
+                usage = self.usage(queue, namespace, resource, now, half_life)
+                self._accounts[queue, namespace] = Account(queue, namespace, resource, usage, amount, now)
+        self._running = dict(running)
 
     def accounts(self, now: float, half_life: float) -> list[Account]:
-        return [self._accounts[key].as_of(now, half_life) for key in sorted(self._accounts)]
+        """Closes those that have faded."""
+        current = {key: each.as_of(now, half_life) for key, each in sorted(self._accounts.items())}
+        self._accounts = {key: each for key, each in current.items() if each.running or each.usage >= NEGLIGIBLE}
+        return list(self._accounts.values())
 
     def restore(self, saved: Iterable[Account], since: float, now: float, half_life: float) -> None:
         """Adds accounts that were saved before this ledger began, at `since`.

@@ -32,6 +32,10 @@ class Census:
     def count(self, task: Task, index: int, sign: int) -> None:
         add_count(self._leaving if task.status is Status.LEAVING else self._staying, index, sign)
 
+    @property
+    def staying(self) -> int:
+        return self._staying.total()
+
     def by_node(self, size: int, with_leaving: bool) -> Ints:
         pods = np.zeros(size, np.int64)
         for counts in (self._staying, self._leaving)[: 1 + with_leaving]:

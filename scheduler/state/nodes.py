@@ -104,7 +104,7 @@ class NodeTable:
         allocatable = self.free(Room.EMPTY)
         used = allocatable - self.free(Room.IDLE)
         sums = zip(self.rows, exact_sums(np.maximum(allocatable * self.ready, used)), exact_sums(used), strict=True)
-        real = list(compress(sums, allocatable.any(axis=1)))
+        real = list(compress(sums, allocatable.max(axis=1, initial=0).tolist()))
         return {name: has for name, has, _ in real}, {name: in_use for name, _, in_use in real}
 
     def outgrown_by(self, request: Amounts) -> Amounts:

@@ -1,10 +1,15 @@
 """The queue tree, and what each queue's jobs hold."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from scheduler.manifests.names import ROOT_QUEUE
-from scheduler.manifests.scheduling import Queue
-from scheduler.resources import CPU, MEMORY, Amounts, add_to, parse_amounts
+from scheduler.manifests.scheduling import NamespaceQueue, Queue
+from scheduler.resources import Amounts, add_to
+from scheduler.sharing.amounts import QueueAmounts
+from scheduler.sharing.references import parent_key
+from scheduler.sharing.standing import Standing, standings
+from scheduler.sharing.tenancy import Tenancy
 
 
 @dataclass(slots=True)
@@ -31,9 +36,10 @@ class Usage:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class QueueRecord:
+    #: Its key: a Queue's name, or a NamespaceQueue's `namespace/name`.
     name: str
-    manifest: Queue
-    #: "" for the root.
+    manifest: Queue | NamespaceQueue
+    #: The parent's key, or "" for the root.
     parent: str
     state: str
     #: A resource that is absent has no limit.
@@ -42,44 +48,72 @@ class QueueRecord:
     guarantee: Amounts
 
     @classmethod
-    def read(cls, queue: Queue) -> "QueueRecord":
+    def read(cls, queue: Queue | NamespaceQueue) -> "QueueRecord":
         """Raises ManifestError."""
-        spec, name = queue.spec, queue.metadata.name
-        capability = parse_amounts(spec.capability, "spec.capability")
-        return cls(
-            name=name,
-            manifest=queue,
-            parent="" if name == ROOT_QUEUE else spec.parent or ROOT_QUEUE,
-            state=queue.status.state or "Open",
-            capability={key: amount for key, amount in capability.items() if amount or key not in (CPU, MEMORY)},
-            deserved=parse_amounts(spec.deserved, "spec.deserved"),
-            guarantee=parse_amounts(spec.guarantee.resource, "spec.guarantee.resource"),
-        )
+        state = queue.status.state or "Open"
+        if isinstance(queue, NamespaceQueue):
+            parent = parent_key(queue.metadata.namespace, queue.spec.parent)
+            state = "Open" if queue.spec.state == "Open" else "Closed" if state == "Closed" else "Closing"
+        else:
+            parent = "" if queue.key == ROOT_QUEUE else queue.spec.parent or ROOT_QUEUE
+        return cls(queue.key, queue, parent, state, *QueueAmounts.of(queue))
+
+    @property
+    def reclaimable(self) -> bool:
+        return self.manifest.spec.reclaimable is not False
 
 
 class QueueTree:
-    """Usage is kept by name, so that it is right whether a queue comes before its jobs or after."""
+    """Usage is kept by key, so that it is right whether a queue comes before its jobs or after."""
 
     def __init__(self) -> None:
         self.records: dict[str, QueueRecord] = {}
+        self.tenancy = Tenancy(())
         #: Rises whenever a queue itself changes, as opposed to its usage.
         self.epoch = 0
+        self._resolved_epoch = 0
         self._own: dict[str, Usage] = {}
         self._totals: dict[str, Usage] | None = None
         self._paths: dict[str, tuple[str, ...]] = {}
+        self._children: dict[str, list[QueueRecord]] = {}
+        self._standings: dict[str, Standing] = {}
 
     def put(self, record: QueueRecord) -> bool:
         """Returns whether anything that scheduling reads has changed."""
         old = self.records.get(record.name)
-        self.records[record.name] = record
         if old and _essence(old) == _essence(record):
             return False
-        self._changed(moved=not old or old.parent != record.parent)
+        self.records[record.name] = record
+        self.epoch += 1
         return True
 
     def drop(self, name: str) -> None:
         if self.records.pop(name, None):
-            self._changed(moved=True)
+            self.epoch += 1
+
+    def resolve(self) -> bool:
+        """Links the queues, after any have changed. Returns whether `default` now means another queue somewhere."""
+        if self._resolved_epoch == self.epoch:
+            return False
+        manifests = [self.records[key].manifest for key in sorted(self.records)]
+        queues = {each.key: each for each in manifests if isinstance(each, Queue)}
+        namespaced = [each for each in manifests if isinstance(each, NamespaceQueue)]
+        defaults, self.tenancy = self.tenancy.default_queues, Tenancy(queues.values())
+        self._standings = standings(queues, namespaced) if namespaced else {}
+        for key, standing in self._standings.items():
+            self.records[key] = replace(self.records[key], parent=standing.parent)
+        self._children, self._paths, self._totals, self._resolved_epoch = {}, {}, None, self.epoch
+        for each in manifests:
+            record = self.records[each.key]
+            self._children.setdefault(record.parent, []).append(record)
+        return defaults != self.tenancy.default_queues
+
+    def children(self, name: str) -> Sequence[QueueRecord]:
+        return self._children.get(name, ())
+
+    def standing(self, key: str) -> Standing:
+        """Of a NamespaceQueue."""
+        return self._standings[key]
 
     def path(self, name: str) -> tuple[str, ...]:
         """The queue and its ancestors, nearest first. It stops short of the root at a missing parent or a cycle."""
@@ -121,12 +155,6 @@ class QueueTree:
         if self._totals is not None:
             for each in self.path(name):
                 _charge(self._totals, each, usage, sign)
-
-    def _changed(self, moved: bool) -> None:
-        self.epoch += 1
-        if moved:
-            self._paths.clear()
-            self._totals = None
 
 
 def _charge(accounts: dict[str, Usage], name: str, usage: Usage, sign: int) -> None:

@@ -1,6 +1,7 @@
 """A job's subgroups: pods that start `subGroupSize` at a time or not at all."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scheduler.manifests.scheduling import SubGroupPolicy
@@ -52,6 +53,16 @@ class Subgroups:
         """By policy number, how many more whole subgroups the gang's minimum needs."""
         lacking = ((i, policy.min_sub_groups - self._whole[i]) for i, policy in enumerate(self.policies))
         return {number: count for number, count in lacking if count > 0}
+
+    def can_spare(self, tasks: Iterable[Task]) -> bool:
+        """Whether enough subgroups stay whole without these placed pods, and none is left in part."""
+        broken: Counter[int] = Counter()
+        for subgroup, count in Counter(filter(None, map(self.of_task.get, tasks))).items():
+            if not subgroup.missing and (left := subgroup.placed - count) < subgroup.policy.sub_group_size:
+                if left:
+                    return False
+                broken[subgroup.number] += 1
+        return all(self._whole[i] - count >= self.policies[i].min_sub_groups for i, count in broken.items())
 
     def count_task(self, task: Task, sign: int) -> None:
         subgroup = self._find(task) if sign > 0 else self.of_task.pop(task, None)

@@ -1,11 +1,13 @@
 """A pod, as the engine tracks it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 from scheduler.manifests import names
 from scheduler.manifests.pod import Pod
 from scheduler.plan import ClaimBinding
+from scheduler.resources import Amounts, total_of
 from scheduler.state.shapes import Shape
 
 
@@ -42,6 +44,8 @@ class Task:
     #: What its unbound claims are promised, from its placing until the watch shows it bound.
     claim_bindings: tuple[ClaimBinding, ...] = ()
     failed_binds: int = 0
+    #: The node on which room is kept for it, as last decided. The stored pod may not show that yet.
+    nominated: str = field(init=False)
     role: str = field(init=False)
     priority: int = field(init=False)
     #: Its place among the job's pods when no plugin has a preference: by the number that ends its name, then age.
@@ -49,6 +53,7 @@ class Task:
 
     def __post_init__(self) -> None:
         meta = self.pod.metadata
+        self.nominated = self.pod.status.nominated_node_name
         self.role = meta.annotations.get(names.TASK_SPEC) or meta.labels.get(names.TASK_SPEC, "")
         self.priority = _number(meta.annotations.get(names.TASK_PRIORITY, ""), self.pod.spec.priority or 0)
         self.position = _number(meta.name.rpartition("-")[2], 0), meta.created, meta.name
@@ -60,6 +65,11 @@ class Task:
     @property
     def running(self) -> bool:
         return self.status is Status.BOUND and self.pod.status.phase == "Running"
+
+    @property
+    def fresh(self) -> bool:
+        """Whether it was bound in the session that is under way, which can still take that back."""
+        return self.status is Status.BOUND and self.assumed_at is None and not self.pod.spec.node_name
 
     @property
     def bound_at(self) -> float:
@@ -84,3 +94,7 @@ def status_of(pod: Pod, placeable: bool) -> Status | None:
 
 def _number(text: str, otherwise: int) -> int:
     return int(text) if len(text) <= 11 and text.isascii() and text.removeprefix("-").isdigit() else otherwise
+
+
+def requests_of(tasks: Iterable[Task]) -> Amounts:
+    return total_of(task.shape.request for task in tasks)

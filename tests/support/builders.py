@@ -36,13 +36,28 @@ def nodes(count, **given):
     return [node(f"n{i}", **given) for i in range(count)]
 
 
-def queue(name, *, state="Open", guarantee=None, annotations=None, **spec):
+def queue(name, *, state="Open", guarantee=None, annotations=None, labels=None, namespace=None, **spec):
+    """With a namespace, a NamespaceQueue."""
     return {
         "apiVersion": kinds.SCHEDULING,
-        "kind": "Queue",
-        "metadata": {"name": name, "annotations": annotations},
+        "kind": "NamespaceQueue" if namespace else "Queue",
+        "metadata": {"name": name, "namespace": namespace, "annotations": annotations, "labels": labels},
         "spec": {**spec, "guarantee": {"resource": guarantee or {}}},
         "status": {"state": state},
+    }
+
+
+def gpus(count):
+    return {GPU: count}
+
+
+def budget(name, allowed, *, healthy=0, **labels):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"selector": {"matchLabels": labels}},
+        "status": {"disruptionsAllowed": allowed, "desiredHealthy": healthy},
     }
 
 

@@ -1,0 +1,38 @@
+"""Rules by which one pod keeps another off its node, whatever room there is."""
+
+from scheduler.manifests.names import HOSTNAME
+from scheduler.placement.cohort import Cohort
+from scheduler.state.cluster import State
+from scheduler.state.shapes import ANY_ADDRESS, Shape
+from scheduler.state.tasks import Task
+from scheduler.state.terms import Term
+
+
+def can_clash(cohort: Cohort) -> bool:
+    return bool(cohort.shape.ports or cohort.shape.terms or cohort.picked_by)
+
+
+def clashes_on_node(state: State, cohort: Cohort, other: Task) -> bool:
+    repelled = any(term.kind == "anti-affinity" for term in _hard_terms(state, cohort, other))
+    return repelled or _share_a_port(cohort.shape, other.shape)
+
+
+def matters_from_afar(state: State, cohort: Cohort, other: Task) -> bool:
+    """Whether the other pod may decide where such pods can go, even from another node."""
+    return any(
+        term.kind == "spread" or (term.kind == "anti-affinity" and term.topology_key != HOSTNAME)
+        for term in _hard_terms(state, cohort, other)
+    )
+
+
+def _hard_terms(state: State, cohort: Cohort, other: Task) -> list[Term]:
+    own = state.neighbours.terms_picking(other).intersection(cohort.shape.terms)
+    return [term for term in own | cohort.picked_by.intersection(other.shape.terms) if not term.weight]
+
+
+def _share_a_port(first: Shape, second: Shape) -> bool:
+    return any(
+        one[:2] == other[:2] and (one.address == other.address or ANY_ADDRESS in (one.address, other.address))
+        for one in first.ports
+        for other in second.ports
+    )

@@ -1,0 +1,43 @@
+"""A job of higher priority may take room that is kept for a lesser one."""
+
+from scheduler.eviction.claims import claim_of
+from scheduler.framework.claim import Offer
+from scheduler.framework.session import Session
+from scheduler.placement.gang import pending_in_order, place_minimum
+from scheduler.placement.holds import Places, hold, release
+from scheduler.placement.site import NOW, SOON
+from scheduler.reasons.nodes import RoomTaken
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status, requests_of
+
+
+def take_kept_room(session: Session, job: Job) -> bool:
+    """Binds or pipelines the job's minimum. Those who lose their room keep other room if there is any."""
+    priority_of = session.state.priority_of
+    holders = (each for each in session.nominated if each.tasks[Status.PIPELINED])
+    lesser = sorted((each for each in holders if priority_of(each) < priority_of(job)), key=session.job_order)
+    if not lesser:
+        return False
+    with session.journal.statement() as statement:
+        released = {each: release(session, each) for each in lesser}
+        tasks = pending_in_order(session, job)
+        if place_minimum(session, job, tasks, NOW) and place_minimum(session, job, tasks, SOON):
+            return False
+        losers = [each for each, places in released.items() if not hold(session, each, places)]
+        if any(_would_take_it_back(session, each, released[each], job) for each in losers):
+            return False
+        statement.commit()
+    session.nominated[job] = None
+    for each in losers:
+        session.reasons[each.key] = (RoomTaken("That job has a higher priority."),)
+    return True
+
+
+def _would_take_it_back(session: Session, loser: Job, places: Places, taker: Job) -> bool:
+    """Priority is no protection from reclaim, so a borrower that took the room would only be evicted again."""
+    if loser.queue == taker.queue:
+        return False
+    claim = claim_of(loser, requests_of(places), reclaims=True)
+    tasks = [*taker.tasks[Status.BOUND].values(), *taker.tasks[Status.PIPELINED].values()]
+    answers = {plugin.reclaimable(claim, tasks, ()) for plugin in session.plugins["reclaimable"]}
+    return session.entitles(claim) and Offer.JUST in answers

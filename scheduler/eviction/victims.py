@@ -1,0 +1,161 @@
+"""Which pods a claim may take, and at what cost."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from scheduler.framework.claim import Claim, Offer
+from scheduler.framework.session import Session
+from scheduler.manifests.names import PREEMPTABLE
+from scheduler.sharing.references import is_namespaced
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status, Task
+
+#: The grade of the claimant's own lesser pods, which go last.
+OWN = 1_000
+
+
+class Rules(NamedTuple):
+    """How an action picks its victims."""
+
+    reclaims: bool
+    #: Whether a gang that would fall below its minimum goes whole, as opposed to pod by pod.
+    by_gang: bool
+    may_break_gangs: bool = True
+
+
+class Rank(NamedTuple):
+    """Lower goes first."""
+
+    #: The first tier that offers the pods; by gang, 0 for spare pods and 1 for a whole gang.
+    grade: int
+    distance: int
+    priority: int
+    breaks_gang: bool
+
+
+class Bundle(NamedTuple):
+    """Pods of one job that go together or not at all."""
+
+    tasks: Sequence[Task]
+    rank: Rank
+    #: Whether they are all that their gang has left.
+    is_whole: bool
+
+
+class Victims:
+    def __init__(self, session: Session, claim: Claim, rules: Rules) -> None:
+        self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
+        self._hook = "reclaimable" if claim.reclaims else "preemptable"
+        self._tiers = [[getattr(each, self._hook) for each in tier] for tier in session.tiers(self._hook)]
+        self._rough_tiers = [
+            [_offers_all if each.tells_pods_apart else getattr(each, self._hook) for each in tier]
+            for tier in session.tiers(self._hook)
+        ]
+        self._priority = self._state.priority_of(claim.job)
+        self._rough: dict[tuple[object, ...], Bundle | None] = {}
+        self._distances: dict[str, int] = {}
+
+    def jobs(self) -> list[Job]:
+        """Those that may have victims, the last in queue and job order first."""
+        session, own = self._session, self._claim.job
+        holders = self._state.charges.holders
+        queues = [key for key in holders if self._may_reclaim_from(key)] if self._claim.reclaims else [own.queue]
+        found = []
+        for queue in sorted(queues, key=session.queue_order, reverse=True):
+            jobs = (job for job in holders.get(queue, {}).values() if job.tasks[Status.BOUND] and self._is_lesser(job))
+            found += sorted(jobs, key=session.job_order, reverse=True)
+        return found
+
+    def roughly(self, task: Task) -> Bundle | None:
+        """At best, what taking the pod means. Its tasks may be those of a like pod."""
+        job = self._state.jobs[task.job]
+        key = job, task.shape, task.role, task.fresh, job.subgroups.of_task.get(task), task.priority
+        if key not in self._rough:
+            self._rough[key] = next(self._bundles(job, task, (), exact=False), None)
+        return self._rough[key]
+
+    def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None:
+        """What taking the pod means if those `beside` go too. It includes those of them that it makes moot."""
+        return next(self._bundles(self._state.jobs[task.job], task, beside, exact=True), None)
+
+    def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
+        tasks = self._with_its_gang(job, task, beside)
+        if len(tasks) > 1:
+            going = set(tasks)
+            beside = [each for each in beside if each not in going]
+        spare = job.can_spare([*tasks, *beside])
+        if exact and any(map(_opts_out, tasks)):
+            return
+        if job is self._claim.job and not self._yields_to_own(task):
+            return
+        if self._rules.by_gang and not (spare or self._rules.may_break_gangs):
+            return
+        answers = [
+            {judge(self._claim, tasks, beside) for judge in tier} - {Offer.ABSTAIN}
+            for tier in (self._tiers if exact else self._rough_tiers)
+        ]
+        priority = self._state.priority_of(job)
+        outranked = not self._claim.reclaims and (priority < self._priority or job is self._claim.job)
+        if any(Offer.VETO in each for each in answers):
+            return
+        if not (spare or outranked or any(Offer.JUST in each for each in answers)):
+            return
+        offering = [tier for tier, each in enumerate(answers) if each and Offer.DECLINE not in each]
+        if offering or self._rules.by_gang:
+            grade = OWN if job is self._claim.job else int(not spare) if self._rules.by_gang else offering[0]
+            rank = Rank(-1 if task.fresh else grade, self._distance(job.queue), priority, not spare)
+            yield Bundle(tasks, rank, is_whole=not spare and (self._rules.by_gang or task.fresh))
+
+    def _with_its_gang(self, job: Job, task: Task, beside: Sequence[Task]) -> Sequence[Task]:
+        """No part of a gang is bound, so what this session has placed goes by gang under any rules."""
+        if not (self._rules.by_gang or task.fresh) or job.can_spare([task, *beside]):
+            return (task,)
+        bound = [each for each in job.tasks[Status.BOUND].values() if self._rules.by_gang or each.fresh]
+        if subgroup := job.subgroups.of_task.get(task):
+            members = [each for each in bound if job.subgroups.of_task.get(each) is subgroup]
+            if job.can_spare(list({*members, *beside})):
+                return sorted(members, key=lambda each: each.position)
+        return sorted(bound, key=lambda each: each.position)
+
+    def _is_lesser(self, job: Job) -> bool:
+        if self._claim.reclaims:
+            return True
+        priority = self._state.priority_of(job)
+        return priority < self._priority or (priority == self._priority and not self._rules.by_gang)
+
+    def _yields_to_own(self, task: Task) -> bool:
+        """Swapping a job's own pods helps only to give a role its minimum."""
+        job = self._claim.job
+        roles = job.missing_roles()
+        pending = (each for each in job.tasks[Status.PENDING].values() if each.role in roles)
+        has_more = job.placed_roles[task.role] > job.min_roles.get(task.role, 0)
+        return has_more and any(each.priority > task.priority for each in pending)
+
+    def _may_reclaim_from(self, key: str) -> bool:
+        """A tenant cannot keep what it borrows by marking its own NamespaceQueue; its Queue decides that."""
+        tree, own = self._state.queues, self._claim.job.queue
+        if key == own or key not in tree.records:
+            return False
+        path, shared = tree.path(key), tree.path(own)
+        in_cluster = next((name for name in path if not is_namespaced(name)), key)
+        if in_cluster in shared or in_cluster == key:
+            return tree.records[key].reclaimable
+        is_tenants = tree.tenancy.tenant_of(tree.records[key].manifest.metadata.namespace)
+        return tree.records[in_cluster].reclaimable and bool(is_tenants or tree.records[key].reclaimable)
+
+    def _distance(self, queue: str) -> int:
+        if queue not in self._distances:
+            plugins = self._session.plugins["distance"]
+            self._distances[queue] = sum(plugin.distance(self._claim.job.queue, queue) for plugin in plugins)
+        return self._distances[queue]
+
+
+def _offers_all(claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+    return Offer.OFFER
+
+
+def _opts_out(task: Task) -> bool:
+    """As in Volcano, a value that is no boolean means false."""
+    meta = task.pod.metadata
+    value = meta.annotations.get(PREEMPTABLE, meta.labels.get(PREEMPTABLE))
+    return value is not None and value.lower() not in ("true", "t", "1") and not task.fresh

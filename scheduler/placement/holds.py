@@ -1,0 +1,109 @@
+"""Room that is kept for a job: what was freed for it, or what it gathers because it is overdue."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from scheduler.framework.session import Session
+from scheduler.placement.cohort import Cohort
+from scheduler.placement.gang import pending_in_order, place_minimum, wanted_tasks
+from scheduler.placement.pods import put_on
+from scheduler.placement.site import NOW, SOON
+from scheduler.reasons import Reason
+from scheduler.reasons.nodes import RoomBeingFreed
+from scheduler.state.jobs import Job
+from scheduler.state.nodes import Room
+from scheduler.state.tasks import Status, Task, requests_of
+
+Places = Mapping[Task, str]
+
+
+def restore_holds(session: Session) -> None:
+    """Pipelines nominated pods again. A job whose minimum no longer fits loses its nominations."""
+    nominated = {
+        job: places
+        for job in session.jobs
+        if job.admitted and not job.has_minimum and job not in session.unplaceable
+        if (places := {task: task.nominated for task in job.tasks[Status.PENDING].values() if task.nominated})
+    }
+    for job in sorted(nominated, key=session.job_order):
+        if not session.invalid(job):
+            hold(session, job, nominated[job])
+
+
+def hold(session: Session, job: Job, places: Places) -> bool:
+    """Keeps room for the job's minimum, on those nodes as far as they still have it."""
+    with session.journal.statement() as statement:
+        _place_on(session, job, places, Room.FUTURE)
+        if not job.has_minimum and place_minimum(session, job, pending_in_order(session, job), SOON):
+            return False
+        statement.commit()
+    session.nominated[job] = None
+    session.reasons[job.key] = (waiting_for_room(job),)
+    return True
+
+
+def release(session: Session, job: Job) -> Places:
+    places = {task: task.node for task in job.tasks[Status.PIPELINED].values()}
+    for task in places:
+        session.journal.unplace(task)
+    return places
+
+
+def take_up(session: Session, job: Job) -> bool:
+    """Binds a job that holds room, if that room is free by now or there is idle room elsewhere."""
+    with session.journal.statement() as statement:
+        places = release(session, job)
+        with session.journal.statement() as as_planned:
+            _place_on(session, job, places, Room.IDLE)
+            if job.has_minimum:
+                as_planned.commit()
+        if not job.has_minimum and place_minimum(session, job, pending_in_order(session, job), NOW):
+            return False
+        statement.commit()
+    return True
+
+
+def waiting_for_room(job: Job) -> Reason:
+    held = job.tasks[Status.PIPELINED].values()
+    return RoomBeingFreed(pods=len(held), nodes=len({task.node for task in held}))
+
+
+def hoard(session: Session, job: Job) -> None:
+    """Pipelines the minimum on the nodes that are nearest to holding it, so that nobody takes what comes free there."""
+    tasks = wanted_tasks(session, job, pending_in_order(session, job))
+    if session.queue_limits(job, requests_of(tasks)):
+        return
+    nodes, placer = session.state.nodes, session.placer
+    taken = np.zeros_like(nodes.free(Room.EMPTY))
+    with session.journal.statement() as statement:
+        for task in tasks:
+            if task.shape.request.keys() - nodes.rows.keys():
+                return
+            rows = [nodes.rows[resource] for resource in task.shape.request]
+            request = np.array(list(task.shape.request.values()), float)[:, None]
+            could = placer.allowed(job.queue, task.shape) & ((nodes.free(Room.EMPTY) - taken)[rows] >= request).all(0)
+            lack = np.maximum(request - nodes.free(Room.FUTURE)[rows], 0) / request
+            if not len(candidates := np.flatnonzero(could)):
+                return
+            best = candidates[np.lexsort((nodes.rank[candidates], lack.sum(axis=0)[candidates]))[0]]
+            taken[rows, best] += list(task.shape.request.values())
+            session.journal.place([task], Status.PIPELINED, [nodes.names[best]], ())
+        statement.commit()
+    session.hoarding.add(job)
+
+
+def _place_on(session: Session, job: Job, places: Places, room: Room) -> None:
+    """Places those that fit. A pod that must join others gets another try once those are there."""
+    records, picking = session.state.nodes.records, session.state.neighbours.terms_picking
+    left = sorted((task for task, node in places.items() if node in records), key=session.task_order)
+    if session.queue_limits(job, requests_of(left)):
+        return
+    while left:
+        unplaced = []
+        for task in left:
+            if session.placer.slots(job.queue, Cohort(task.shape, picking(task)), room)[records[places[task]].index]:
+                put_on(session, [task], [places[task]], room)
+            else:
+                unplaced.append(task)
+        left = unplaced if len(unplaced) < len(left) else []

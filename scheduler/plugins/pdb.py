@@ -1,0 +1,29 @@
+from collections.abc import Iterable, Sequence
+
+from scheduler.framework.plugin import Protection
+from scheduler.state.policies import Budget
+from scheduler.state.tasks import Task
+
+
+class DisruptionBudgets(Protection[None]):
+    """Pods go only as far as every PodDisruptionBudget that picks them allows, over the whole session."""
+
+    name = "pdb"
+
+    def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
+        budgets = self.state.policies.budgets.get(victims[0].pod.metadata.namespace, {})
+        return any(
+            (going := _picked(budget, victims)) and going + _picked(budget, beside) > self._left(budget)
+            for budget in budgets.values()
+        )
+
+    def _left(self, budget: Budget) -> int:
+        """The status lags behind evictions, so the pods are counted too."""
+        leaving = self.state.leaving.get(budget.query.namespaces[0], ())
+        unseen = _picked(budget, (task for task in leaving if not task.pod.metadata.deletion_timestamp))
+        staying = self.state.neighbours.census((budget.query,)).staying
+        return min(budget.allowed - unseen, staying - budget.desired_healthy)
+
+
+def _picked(budget: Budget, tasks: Iterable[Task]) -> int:
+    return sum(budget.query.picks(task.pod.metadata, {}) and not task.fresh for task in tasks)

@@ -1,0 +1,41 @@
+import math
+
+from scheduler.duration import parse_duration
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.state.jobs import Job
+
+WAITING_TIME = "sla-waiting-time"
+
+
+class Sla(Plugin[float | None]):
+    """The earliest deadline goes first. An overdue job is admitted, and keeps room as it comes free."""
+
+    name = "sla"
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> float | None:
+        return arguments.duration(WAITING_TIME, None)
+
+    def job_order(self, job: Job) -> OrderKey:
+        return (self._deadline(job),)
+
+    def may_enqueue(self, job: Job) -> Vote:
+        deadline = self._deadline(job)
+        if self.session.now >= deadline:
+            return Vote.PERMIT
+        if deadline < math.inf:
+            self.session.wake_by(deadline)
+        return Vote.ABSTAIN
+
+    may_hoard = may_enqueue
+
+    def _deadline(self, job: Job) -> float:
+        """An annotation that is no positive duration counts as absent."""
+        annotations = job.group.metadata.annotations if job.group else {}
+        own = annotations.get(WAITING_TIME) or annotations.get(f"volcano.sh/{WAITING_TIME}")
+        try:
+            waiting = parse_duration(own) if own else None
+        except ValueError:
+            waiting = None
+        return job.created + (waiting or self.settings or math.inf)

@@ -1,0 +1,59 @@
+"""Who is charged to which queue."""
+
+from scheduler.resources import Amounts, add_to
+from scheduler.state.jobs import Job
+from scheduler.state.queues import QueueTree, Usage
+from scheduler.state.shapes import Shape
+
+
+class Charges:
+    def __init__(self, tree: QueueTree) -> None:
+        self._tree = tree
+        #: By queue, the jobs that have bound or pipelined pods, or hold quota for some.
+        self.holders: dict[str, dict[str, Job]] = {}
+        #: By queue and namespace, the sum of the jobs' usage.
+        self.by_namespace: dict[str, dict[str, Usage]] = {}
+        # By namespace: what other schedulers' GPU pods hold, and the tenant's queue that is charged for them.
+        self._foreign: dict[str, Amounts] = {}
+        self._foreign_queues: dict[str, str] = {}
+
+    def recharge(self, job: Job) -> None:
+        charge = job.queue, job.usage()
+        if charge != job.charged:
+            self._charge(job, *job.charged, -1)
+            self._charge(job, *charge, 1)
+            job.charged = charge
+
+    def count_foreign(self, namespace: str, shape: Shape, pods: int) -> None:
+        add_to(self._foreign.setdefault(namespace, {}), shape.request, pods)
+        if not self._foreign[namespace]:
+            del self._foreign[namespace]
+        if queue := self._foreign_queues.get(namespace):
+            self._tree.charge(queue, Usage(allocated=shape.request), pods)
+
+    def follow_tenants(self) -> None:
+        old, new = self._foreign_queues, self._tree.tenancy.default_queues
+        for namespace, amounts in self._foreign.items():
+            for queues, sign in ((old, -1), (new, 1)):
+                if namespace in queues:
+                    self._tree.charge(queues[namespace], Usage(allocated=amounts), sign)
+        self._foreign_queues = new
+
+    def _charge(self, job: Job, queue: str, usage: Usage, sign: int) -> None:
+        if not usage:
+            return
+        self._tree.charge(queue, usage, sign)
+        accounts = self.by_namespace.setdefault(queue, {})
+        if job.namespace not in accounts:
+            accounts[job.namespace] = Usage()
+        accounts[job.namespace].add(usage, sign)
+        if usage.allocated or usage.inqueue:
+            if sign > 0:
+                self.holders.setdefault(queue, {})[job.key] = job
+            else:
+                del self.holders[queue][job.key]
+        if not accounts[job.namespace]:
+            del accounts[job.namespace]
+        if not accounts:
+            del self.by_namespace[queue]
+            self.holders.pop(queue, None)
