@@ -63,7 +63,7 @@ def optional_text(help_text: str, **options: Any) -> serializers.CharField:
     return serializers.CharField(required=False, allow_blank=True, max_length=320, help_text=help_text, **options)
 
 
-def refuse_changes(data: Mapping[str, Any], advice: str, **fixed: object) -> None:
+def refuse_changes(data: Any, advice: str, **fixed: object) -> None:
     """A field that an edit cannot change may be sent back as it was read, but a change must not pass unnoticed."""
     if changed := [field for field, value in fixed.items() if data.get(field, value) != value]:
         raise serializers.ValidationError({field: [advice] for field in changed})

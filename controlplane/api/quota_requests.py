@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.api.base import Filters, Input, Resource, optional_text
+from controlplane.selectors.quota_effects import request_effect
 from controlplane.selectors.tenants import get_quota_request, list_quota_requests
 from controlplane.services.quantities import ApiAmountsField
 from controlplane.services.quota_requests import approve_request, ask_for_quota, decline_request, withdraw_request
@@ -108,8 +109,6 @@ class QuotaRequestViewSet(Resource[QuotaRequest]):
     @extend_schema(responses=EffectSerializer)
     def effect(self, request: Request, id: int) -> Response:
         """Shows what approving it now would do to other queues. It is for admins and viewers."""
-        from controlplane.selectors.quota_effects import request_effect
-
         effect = request_effect(actor=self.actor, request=get_quota_request(actor=self.actor, pk=id))
         return Response(EffectSerializer(effect).data)
 

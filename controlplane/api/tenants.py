@@ -61,7 +61,7 @@ class TenantChangeSerializer(TenantSettingsInput):
 
 def _by_path(error: ValidationError) -> ValidationError:
     """The service names a quota's fields as it does the tenant's own."""
-    paths = {field: f"quota.{field}" for field in QuotaSettingsSerializer().fields}
+    paths = {field: f"quota.{field}" for field in QuotaSettingsSerializer().get_fields()}
     return ValidationError({paths.get(field, field): each for field, each in error.update_error_dict({}).items()})
 
 
