@@ -18,6 +18,7 @@ from scheduler.manifests.scheduling import NamespaceQueue, Queue
 from scheduler.quantity import to_text
 from scheduler.resources import Amounts, is_gpu, total_of
 from scheduler.sharing.amounts import QueueAmounts
+from scheduler.sharing.limits import real_limits
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +89,6 @@ def request_effect(*, actor: User, request: QuotaRequest) -> Effect:
 
 def effect_of(request: QuotaRequest) -> Effect:
     """For Django's admin, whose fields do not know who is looking."""
-    from scheduler.sharing.limits import real_limits
-
     rows = {row.key: row for row in models.Queue.objects.all() if not row.problem}
     before, name = dict(_structs(rows.values())), request.quota.name
     if not isinstance(old := before.get(name), Queue):
