@@ -83,8 +83,9 @@ def _in_order(queue: str, accounts: dict[str, LedgerAccount], waiting: dict[str,
     resource = next(iter(accounts.values())).resource
     total = sum(account.usage for account in accounts.values())
     held = dict.fromkeys(waiting, (0.0, 0.0)) | {name: (each.usage, each.running) for name, each in accounts.items()}
-    ordered = sorted((usage, running, name) for name, (usage, running) in held.items())
+    # The plugin compares whole resource-seconds.
+    ordered = sorted((int(usage), running, name, usage) for name, (usage, running) in held.items())
     return [
         Standing(queue, name, position, resource, usage, usage / total if total else 0.0, running, waiting.get(name, 0))
-        for position, (usage, running, name) in enumerate(ordered, 1)
+        for position, (_, running, name, usage) in enumerate(ordered, 1)
     ]

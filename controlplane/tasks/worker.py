@@ -1,7 +1,9 @@
 """The worker: a bootstep that starts the runtime, and the tasks that it takes from beat."""
 
 import logging
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,10 +13,11 @@ from celery.beat import Service
 
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
-from controlplane.tasks.app import IN_MEMORY, PRUNE, QUEUE, SAMPLE_TREND, TICK, create_app
+from controlplane.tasks.app import IN_MEMORY, KEEP_LEDGER, PRUNE, PRUNE_LEDGER, QUEUE, SAMPLE_TREND, TICK, create_app
 
 log = logging.getLogger(__name__)
 
+WARNING_INTERVAL_S = 60.0
 OPTIONS: dict[str, Any] = {
     "pool_cls": "threads",
     "concurrency": 3,
@@ -27,6 +30,7 @@ OPTIONS: dict[str, Any] = {
 def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     """Django must be set up. The database need not be reachable."""
     from controlplane.mirror import upkeep
+    from controlplane.usage import ledger
     from controlplane.usage.publisher import BookingPublisher
 
     class RuntimeStep(bootsteps.StartStopStep):
@@ -46,7 +50,13 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     # The pool's threads look their tasks up in the default app.
     app.set_default()
     app.steps["worker"].add(RuntimeStep)
-    tasks = {TICK: runtime.tick, SAMPLE_TREND: _with_database(upkeep.sample_trend), PRUNE: _with_database(upkeep.prune)}
+    tasks = {
+        TICK: runtime.tick,
+        SAMPLE_TREND: _with_database(upkeep.sample_trend),
+        PRUNE: _with_database(upkeep.prune),
+        KEEP_LEDGER: _with_database(ledger.LedgerKeeper(runtime.fairshare).keep_ledger),
+        PRUNE_LEDGER: _with_database(ledger.prune_history),
+    }
     for name, work in tasks.items():
         _register(app, name, work)
     return app
@@ -80,13 +90,18 @@ def _register(app: Celery, name: str, work: Callable[[], object]) -> None:
 
 
 def _with_database(work: Callable[[], object]) -> Callable[[], None]:
+    warned_at = -math.inf
+
     def run() -> None:
+        nonlocal warned_at
         from django.db import Error, connection
 
         try:
             work()
         except Error as error:
-            log.warning("Skipped %s, as the database is not ready: %s", work.__name__, str(error).strip())
+            if time.monotonic() - warned_at >= WARNING_INTERVAL_S:
+                warned_at = time.monotonic()
+                log.warning("Skipped %s, as the database is not ready: %s", work.__name__, str(error).strip())
         finally:
             connection.close()
 

@@ -1,0 +1,40 @@
+"""Builders that put booked runs and a saved ledger straight into the database."""
+
+import time
+from datetime import UTC, datetime
+from itertools import count
+
+from controlplane.usage.ledger import save
+from controlplane.usage.models import JobWait, PodRun
+from scheduler.manifests.names import GPU
+from scheduler.reports import FairshareReport
+from scheduler.state.ledger import Account
+
+_uids = count()
+
+
+def at(text):
+    """Unix seconds of a UTC time."""
+    return int(datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp())
+
+
+def _owned(tenant, started, columns):
+    names = {"tenant": tenant, "namespace": tenant or "shared", "queue": tenant or "default", "gpu_model": "H100"}
+    return {"uid": f"booked-{next(_uids)}", "started": started, **names, **columns}
+
+
+def run_row(tenant, started, hours=1, *, gpus=8, **columns):
+    """`hours` is None for a pod that still runs."""
+    ended = None if hours is None else started + round(hours * 3600)
+    return PodRun.objects.create(**_owned(tenant, started, {"pod": "p", "gpus": gpus, "ended": ended} | columns))
+
+
+def wait_row(tenant, started, seconds, **columns):
+    return JobWait.objects.create(**_owned(tenant, started, columns), seconds=seconds)
+
+
+def save_ledger(*accounts, age=0):
+    """Each account is a queue, a namespace, its usage and what it holds."""
+    now = time.time() - age
+    rows = [Account(queue, namespace, GPU, usage, running, now) for queue, namespace, usage, running in accounts]
+    save(FairshareReport(rows, 4 * 3600.0, 30.0), now)
