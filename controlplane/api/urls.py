@@ -3,8 +3,7 @@
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from controlplane.api import namespace_queues
-from controlplane.api import tenant_urls
+from controlplane.api import namespace_queues, tenant_urls
 from controlplane.api.errors import unknown_route
 from controlplane.api.fairshare import FairshareViewSet
 from controlplane.api.jobs import JobViewSet, PodViewSet
