@@ -2,6 +2,7 @@
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
+from controlplane.controllers.controller import Controller
 from controlplane.controllers.cron_jobs import CronJobController
 from controlplane.controllers.job.controller import JobController
 from controlplane.controllers.job_flows import JobFlowController, JobTemplateController
@@ -25,7 +26,7 @@ class Controllers:
     """All of them, for one term as leader. Once stopped they cannot start again: make new ones."""
 
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
-        self._all = [each(cluster, cache) for each in _CONTROLLERS]
+        self._all: list[Controller] = [each(cluster, cache) for each in _CONTROLLERS]
         if cluster.is_sandbox:
             self._all.append(SandboxAccountant(cluster, cache))
 
