@@ -14,7 +14,7 @@ from scheduler.manifests.meta import Json, Manifest
 from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.sharing.directory import Directory, is_closed
 from scheduler.sharing.references import is_namespaced, queue_key
-from scheduler.sharing.standing import READY, SHUT, Standing, standings_in
+from scheduler.sharing.standing import READY, SHUT, Standing, standings_in, was_ready
 
 FINALIZER = "scheduling.volcano.sh/namespacequeue-protection"
 AUTHORIZED = "Authorized"
@@ -140,7 +140,7 @@ class NamespaceQueueController(Controller):
 
     def _own_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         changed = _judged_part(old) != _judged_part(new)
-        if changed or _conditions(old) != _conditions(new):
+        if changed or _was_ready(old) != _was_ready(new):
             self.work.add(_EVERY, COALESCE_S)
         if new:
             self.work.add(new.key, 0 if changed else COUNT_DELAY_S)
@@ -165,8 +165,8 @@ def _queues_of(group: PodGroup) -> tuple[str, ...]:
     return (key,) if is_namespaced(key) else ()
 
 
-def _conditions(queue: Manifest | None) -> object:
-    return queue.status.conditions if isinstance(queue, NamespaceQueue) else None
+def _was_ready(queue: Manifest | None) -> bool:
+    return isinstance(queue, NamespaceQueue) and was_ready(queue)
 
 
 def _judged_part(queue: Manifest | None) -> object:

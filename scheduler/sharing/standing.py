@@ -46,6 +46,12 @@ def standings_in(directory: Directory) -> dict[str, Standing]:
     return _Judge(directory).run() if directory.namespace_queues else {}
 
 
+def was_ready(queue: Queue | NamespaceQueue) -> bool:
+    """What its stored condition says. Standings depend on this, so whoever keeps them must notice when it changes."""
+    conditions = queue.status.conditions if isinstance(queue, NamespaceQueue) else ()
+    return any((each.type, each.status) == (READY, "True") for each in conditions)
+
+
 class _Judge:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
@@ -128,5 +134,4 @@ class _Judge:
 
 def _age(queue: NamespaceQueue) -> tuple[float, bool, str]:
     """Creation times are whole seconds. Within one, a queue that is Ready already keeps its place."""
-    was_ready = any((each.type, each.status) == (READY, "True") for each in queue.status.conditions)
-    return queue.metadata.created, not was_ready, queue.key
+    return queue.metadata.created, not was_ready(queue), queue.key
