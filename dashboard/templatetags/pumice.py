@@ -106,8 +106,9 @@ def may_change(user: User, job: Job) -> bool:
 
 @register.filter
 def quota_to_raise(user: User, reason: Mapping[str, Any]) -> Quota | None:
-    """The quota that this reason blames, if the user may ask for more of it."""
-    if reason["code"] != QueueLimit.__name__:
+    """The quota whose capability this reason blames, if the user may ask for more of it."""
+    sources = {each["limited_by"] for each in reason.get("details", {}).get("shortfalls", ())}
+    if reason["code"] != QueueLimit.__name__ or "capability" not in sources:
         return None
     quota = list_quotas(actor=user).filter(name=reason["details"].get("queue")).first()
     return quota if quota and may_own(user, quota.tenant) else None

@@ -35,8 +35,8 @@ def owner(cast):
     return cast.browser("owner")
 
 
-def held_job(name, needs, queue="vision"):
-    reason = QueueLimit((Shortfall(GPU, needs=needs, limit=8, allocated=6),), queue)
+def held_job(name, needs, queue="vision", limited_by="capability"):
+    reason = QueueLimit((Shortfall(GPU, needs=needs, limit=8, allocated=6, limited_by=limited_by),), queue)
     Queue.objects.filter(key="vision").update(allocated={GPU: 6})
     return job_row(name, namespace="vision", tenant="vision", queue="vision", reasons=[reason])
 
@@ -74,6 +74,13 @@ def test_the_home_shows_borrowing_and_leads_an_owner_to_ask_for_enough(cast, own
     assert ASK in owner.get("/jobs/vision/first/").text
     for path in (HOME, "/jobs/vision/first/"):
         assert ASK not in cast.browser("member").get(path).text
+
+
+def test_more_quota_is_not_offered_when_the_cluster_is_what_is_too_small(owner):
+    held_job("huge", 64, limited_by="cluster")
+
+    assert ASK not in owner.get("/jobs/vision/huge/").text
+    assert "for room in quota" not in owner.get(HOME).text
 
 
 def test_an_admin_sees_the_effect_on_others_and_approves(admin, owner, cluster):
