@@ -20,7 +20,7 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.mirror import tables
 from controlplane.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.mirror.models import Job, JobKind
-from controlplane.selectors import get_job
+from controlplane.selectors import get_job, list_jobs
 from controlplane.selectors.scope import namespaces_of, tenants_of
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import StaleEdit, WrongState
@@ -70,7 +70,7 @@ def submit_job(*, actor: User, documents: object, dry_run: bool = False, namespa
     if dry_run:
         return Submission(Job(**_row(created, tenancy)), as_new(created))
     _record(actor, "submit", created, None, _values(created))
-    return Submission(_mirror(created, tenancy), as_new(created))
+    return Submission(_mirror(actor, created, tenancy), as_new(created))
 
 
 def may_submit(actor: User) -> bool:
@@ -119,7 +119,7 @@ def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) 
         except NotFound:
             tables.write(Job, [], gone=[row.key])
             raise Job.DoesNotExist(f"Job {name} has been deleted.") from None
-        _mirror(live, _tenancy(cluster))
+        _mirror(actor, live, _tenancy(cluster))
         if seen_uid and seen_uid != live["metadata"]["uid"]:
             raise _replaced(name)
         yield cluster, live
@@ -131,7 +131,7 @@ def _command(
     tenancy = _tenancy(cluster)
     after, done = send_command(cluster, JOB, live, action, actor=actor, done=lambda job: _phase(job) not in leaves)
     _record(actor, verb, live, _values(live), _values(after))
-    return Commanded(_mirror(after, tenancy), done)
+    return Commanded(_mirror(actor, after, tenancy), done)
 
 
 def _values(job: Json) -> Values:
@@ -173,9 +173,10 @@ def _row(document: Json, tenancy: Tenancy) -> tables.Row:
     return job_row(parts, tenancy, stored_jobs([key]).get(key), timezone.now())
 
 
-def _mirror(document: Json, tenancy: Tenancy) -> Job:
+def _mirror(actor: User, document: Json, tenancy: Tenancy) -> Job:
     """The publisher also knows the job's group and reasons, so its row stays unless the phase has moved on."""
     row = _row(document, tenancy)
     if not Job.objects.filter(key=row["key"], uid=row["uid"], phase=row["phase"]).exists():
         tables.write(Job, [row], keep=("priority",), only_newer=True)
-    return Job.objects.filter(key=row["key"]).first() or Job(**row)
+    # Through the selector, since its reasons may name other tenants.
+    return list_jobs(actor=actor).defer(None).filter(key=row["key"]).first() or Job(**row)

@@ -9,11 +9,12 @@ from django.utils import timezone
 from controlplane.accounts.models import User
 from controlplane.accounts.services import LINK_LIFETIME, digest_of
 from controlplane.cluster.timestamps import timestamp
-from controlplane.mirror.models import Job, Queue
+from controlplane.mirror.models import Job, JobState, Queue
 from controlplane.services import jobs, members, namespace_queues, queues, quota_requests, quotas, tenants, tokens
 from controlplane.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME
+from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit
 from tests.support.submissions import job_document, pod_document, pod_spec, task
 from tests.support.waiting import eventually
 
@@ -70,8 +71,13 @@ def versions(names):
 
 
 def tell_of(names, other, cluster):
-    """An event that names the `other` tenant's job, as one about an eviction does."""
-    job = Job.objects.get(namespace=names["namespace"], name=names["job"])
+    """Gives a job a reason and an event that name the `other` tenant's things, as the engine's can."""
+    job, taint = Job.objects.get(name=names["job"]), f"kept-for={other['quota']}:NoSchedule"
+    cause = Cause("Taint", f"with the untolerated taint {taint}", taint)
+    reason = NodesUnfit(needed=2, fit=0, request={GPU: 1}, nodes=1, causes=(NodeCount(cause, 1),))
+    job.state, job.gpus_pending, job.reasons = JobState.WAITING, 2, [reason.as_data()]
+    job.reason_code, job.reason_title, job.reason_summary = reason.code, reason.title, reason.summary
+    job.save()
     message = f"Evicted for {other['namespace']}/{other['job']} of queue {other['quota']}."
     about = {"kind": POD_GROUP.name, "namespace": job.namespace, "name": job.group}
     event = {"involvedObject": about, "reason": "Evicted", "message": message, "lastTimestamp": timestamp()}

@@ -21,7 +21,7 @@ _PRICE = {"gpu_model": "A100", "per_hour": "3", "valid_from": "2021-01-01"}
 _PASSWORD = dict.fromkeys(("new_password1", "new_password2"), "a long new password")
 _FILTERS = "tenant={tenant}&namespace={namespace}&queue={quota}"
 
-_PAGES = [
+PAGES = [
     get("/"),
     get("/nodes/", effect=False),
     get("/queues/"),
@@ -114,7 +114,7 @@ _PAGES = [
     post("/theme/", NOTHING, {"theme": "dark"}, effect=False),
 ]
 
-_API = [
+API = [
     get("/api/schema/?format=json", NOTHING, effect=False),
     get("/api/v1/nodes/", effect=False),
     get("/api/v1/nodes/node-1/", effect=False),
@@ -193,4 +193,4 @@ _API = [
     delete("/api/v1/prices/{shared_price}/", ADMIN),
 ]
 
-PROBES = _PAGES + _API
+PROBES = PAGES + API

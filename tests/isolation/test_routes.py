@@ -11,7 +11,7 @@ from controlplane import urls
 from controlplane.api.errors import unknown_route
 from controlplane.tenants.models import Tenant
 from tests.isolation.probes import Needs, Probe, get, post, routes
-from tests.isolation.table import PROBES
+from tests.isolation.table import API, PAGES, PROBES
 from tests.isolation.walk import STRANGERS, faults
 
 
@@ -36,8 +36,9 @@ def test_every_route_has_a_probe(world):
     assert not list(unprobed(world)), "Add a line for each to tests/isolation/table.py."
 
 
-def test_tenants_are_kept_apart(world, subtests):
-    for probe in PROBES:
+@pytest.mark.parametrize("probes", [PAGES, API], ids=["pages", "api"])
+def test_tenants_are_kept_apart(world, subtests, probes):
+    for probe in probes:
         with subtests.test(str(probe)):
             found = list(faults(world, probe))
             assert not found, "\n".join(found)

@@ -28,7 +28,7 @@ from tests.support.waiting import eventually
 
 #: It is in every name of the victim's, and nowhere else.
 MARK = "zebra"
-_MADE_UP = "ghost"
+_NEIGHBOUR, _MADE_UP = "heron", "ghost"
 _MARKED = re.compile(rf"(?:{MARK}|{_MADE_UP})([\w-]*)")
 
 
@@ -54,7 +54,12 @@ class Answer:
 
     @property
     def victims_changes(self):
-        return snapshots.differences(snapshots.marked(self.before, MARK), snapshots.marked(self.after, MARK))
+        """One of the neighbour's own things may have named the victim all along, and is still the neighbour's."""
+        before, after = (snapshots.marked(each, MARK) for each in (self.before, self.after))
+        for key in before.keys() & snapshots.marked(self.before, _NEIGHBOUR).keys():
+            del before[key]
+            after.pop(key, None)
+        return snapshots.differences(before, after)
 
     @property
     def leaks(self):
@@ -146,7 +151,7 @@ class World:
         spec = {"taints": [{"key": "kept-for", "value": kept, "effect": "NoSchedule"}]}
         self.cluster.create(NODE, {"metadata": metadata, "spec": spec, "status": status})
         with controllers_on(self.cluster):
-            victim, neighbour = (estate.build(mark, admin, self.cluster) for mark in (MARK, "heron"))
+            victim, neighbour = (estate.build(mark, admin, self.cluster) for mark in (MARK, _NEIGHBOUR))
             shared = estate.build_shared(admin)
         self._mirror(problem=f"Queue {victim['quota']} cannot be read.")
         estate.tell_of(neighbour, victim, self.cluster)
