@@ -51,6 +51,8 @@ WAITING_FOR_OBJECTS = "WaitingForObjects"
 #: The reasons in a Job's status that say its controller, not the scheduler, keeps its pods from starting.
 JOB_HELD_REASONS = (INVALID_JOB, FAILED_CREATE, WAITING_FOR_OBJECTS)
 
+STRATEGY_TYPE = "volcano.sh/resource-strategy-scoring-type"
+STRATEGY_WEIGHTS = "volcano.sh/resource-strategy-weight"
 GROUP_MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 SCHEDULED_TIMESTAMP = "volcano.sh/cronjob-scheduled-timestamp"
