@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from scheduler.drains.reports import DomainChoice, DrainReport
 from scheduler.manifests.scheduling import Phase
 from scheduler.reasons import Reason
 
@@ -48,6 +49,31 @@ class Nomination(NamedTuple):
     job: str
 
 
+class DrainStep(NamedTuple):
+    """A change to the drain record on a hero's PodGroup, and the event that tells of it."""
+
+    namespace: str
+    name: str
+    uid: str
+    #: A merge patch of its annotations. Empty for a dry run.
+    annotations: tuple[tuple[str, str | None], ...]
+    #: DrainStarted, DrainCompleted, DrainTimedOut, DrainCancelled, DrainPlannedDryRun, or "" for no event.
+    event: str
+    message: str
+    #: The domain concerned and, when a drain starts or is planned, what clearing it takes.
+    domain: str = ""
+    choice: DomainChoice | None = None
+
+
+class Mark(NamedTuple):
+    """A node is to carry the drain taint, with the queue as its value, and the owner's annotation; with "", neither."""
+
+    node: str
+    queue: str
+    #: The hero's key.
+    owner: str
+
+
 @dataclass(slots=True)
 class Plan:
     """A job's key is its PodGroup's, `namespace/name`."""
@@ -57,6 +83,11 @@ class Plan:
     evictions: list[Eviction] = field(default_factory=list)
     #: Only those that change.
     nominations: list[Nomination] = field(default_factory=list)
+    drain_steps: list[DrainStep] = field(default_factory=list)
+    #: Every node whose marks are not as they should be. Each session lists it again until the watch shows them.
+    marks: list[Mark] = field(default_factory=list)
+    #: Every hero that waits, or has a drain under way.
+    drains: dict[str, DrainReport] = field(default_factory=dict)
     #: Only the jobs whose phase changes.
     phases: dict[str, Phase] = field(default_factory=dict)
     #: The jobs that give up their quota because waiting cannot start them (True), or take it back.

@@ -2,7 +2,9 @@
 
 import msgspec
 
+from scheduler.drains.reports import DrainReport
 from scheduler.manifests.scheduling import Phase
+from scheduler.plan import DrainStep
 from scheduler.reasons import Reason
 from scheduler.resources import Amounts
 from scheduler.state.ledger import Account
@@ -33,6 +35,8 @@ class JobReport(msgspec.Struct, frozen=True):
     reasons: tuple[Reason, ...]
     #: Whether the gang has its minimum.
     started: bool
+    #: For a hero that waits, or has a drain under way.
+    drain: DrainReport | None = None
 
 
 class QueueReport(msgspec.Struct, frozen=True):
@@ -72,11 +76,14 @@ class Changes(msgspec.Struct):
     jobs: dict[str, JobReport | None] = {}
     queues: dict[str, QueueReport | None] = {}
     nodes: dict[str, NodeReport | None] = {}
+    #: The steps that have been written to the cluster, oldest first, each with its time. The runtime adds them.
+    drain_steps: list[tuple[float, DrainStep]] = []
 
     def update(self, later: "Changes") -> None:
         self.jobs |= later.jobs
         self.queues |= later.queues
         self.nodes |= later.nodes
+        self.drain_steps += later.drain_steps
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.queues or self.nodes)
+        return bool(self.jobs or self.queues or self.nodes or self.drain_steps)

@@ -11,6 +11,7 @@ from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.manifests.topology import HyperNode
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,9 @@ CSI_STORAGE_CAPACITY = Kind(STORAGE, "CSIStorageCapacity", "csistoragecapacities
 POD_GROUP = Kind(SCHEDULING, "PodGroup", "podgroups", PodGroup)
 QUEUE = Kind(SCHEDULING, "Queue", "queues", Queue, namespaced=False, has_status=True)
 NAMESPACE_QUEUE = Kind(SCHEDULING, "NamespaceQueue", "namespacequeues", NamespaceQueue, has_status=True)
+HYPER_NODE = Kind(
+    "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", HyperNode, namespaced=False, has_status=True
+)
 JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands", Command)
 CRON_JOB = Kind(BATCH, "CronJob", "cronjobs", cron.CronJob, has_status=True)

@@ -58,3 +58,14 @@ CLOSED_BY_PARENT = "volcano.sh/closed-by-parent"
 SCHEDULED_TIMESTAMP = "volcano.sh/cronjob-scheduled-timestamp"
 CREATED_BY_JOB_FLOW = "volcano.sh/createdByJobFlow"
 CREATED_BY_JOB_TEMPLATE = "volcano.sh/createdByJobTemplate"
+
+TOPOLOGY_SOURCE = "volcano.sh/network-topology-source"
+
+#: A label on a Queue whose heroes may drain, the key of a drained node's taint, and the annotation that names its hero.
+HERO_ENABLED = "pumice.dev/hero-enabled"
+DRAIN_TAINT = "pumice.dev/drain"
+DRAIN_OWNER = "pumice.dev/drain-owner"
+#: Starts every annotation of a PodGroup's drain record. None of them is copied from a Job.
+DRAIN_PREFIX = "pumice.dev/drain-"
+#: On a PodGroup, until the engine has acted on it: "start", "start:<domain>", "cancel" or "retry".
+DRAIN_COMMAND = "pumice.dev/drain-command"

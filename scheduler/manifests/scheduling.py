@@ -51,6 +51,25 @@ class SubGroupPolicy(Part, frozen=True):
     network_topology: NetworkTopology | None = None
 
 
+class GroupTerm(Part, frozen=True):
+    """Picks other PodGroups by their labels, and names a tier. Only a preferred term has a weight."""
+
+    pod_group_selector: LabelSelector | None = None
+    namespace_selector: LabelSelector | None = None
+    topology_tier: Tier | None = None
+    topology_tier_name: ShortText = ""
+    weight: int = 0
+
+
+class GroupAntiAffinity(Part, frozen=True):
+    required: tuple[GroupTerm, ...] = ()
+    preferred: tuple[GroupTerm, ...] = ()
+
+
+class TopologyAffinity(Part, frozen=True):
+    pod_group_anti_affinity: GroupAntiAffinity = GroupAntiAffinity()
+
+
 class PodGroupSpec(Part, frozen=True):
     min_member: Count = 0
     min_task_member: dict[str, int] = {}
@@ -59,6 +78,7 @@ class PodGroupSpec(Part, frozen=True):
     priority_class_name: ShortText = ""
     network_topology: NetworkTopology | None = None
     sub_group_policy: tuple[SubGroupPolicy, ...] = ()
+    topology_affinity: TopologyAffinity | None = None
 
 
 class PodGroupCondition(Part, frozen=True):

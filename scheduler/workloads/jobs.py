@@ -78,7 +78,11 @@ def pod_group_of(job: Job, priorities: Mapping[str, int]) -> PodGroup:
             name=group_name(job),
             namespace=meta.namespace,
             labels=meta.labels,
-            annotations={key: value for key, value in meta.annotations.items() if key != _LAST_APPLIED},
+            annotations={
+                key: value
+                for key, value in meta.annotations.items()
+                if key != _LAST_APPLIED and not key.startswith(names.DRAIN_PREFIX)
+            },
             owner_references=(owned_by(job),),
         ),
         spec=PodGroupSpec(

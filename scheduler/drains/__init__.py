@@ -1,0 +1,1 @@
+"""Drains: clearing a whole network domain for a hero job."""

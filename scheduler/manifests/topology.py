@@ -1,0 +1,43 @@
+"""Volcano's `topology.volcano.sh/v1alpha1`: HyperNode."""
+
+from typing import Literal
+
+from scheduler.manifests.meta import Count, LabelSelector, Manifest, Part
+from scheduler.manifests.scheduling import ObjectName, ObservedCondition, ShortText, Tier
+
+
+class ExactMatch(Part, frozen=True):
+    name: ObjectName
+
+
+class RegexMatch(Part, frozen=True):
+    pattern: str
+
+
+class MemberSelector(Part, frozen=True):
+    exact_match: ExactMatch | None = None
+    regex_match: RegexMatch | None = None
+    label_match: LabelSelector | None = None
+
+
+class Member(Part, frozen=True):
+    type: Literal["Node", "HyperNode"]
+    selector: MemberSelector = MemberSelector()
+
+
+class HyperNodeSpec(Part, frozen=True):
+    tier: Tier
+    tier_name: ShortText = ""
+    members: tuple[Member, ...] = ()
+
+
+class HyperNodeStatus(Part, frozen=True):
+    node_count: Count = 0
+    conditions: tuple[ObservedCondition, ...] = ()
+
+
+class HyperNode(Manifest, frozen=True):
+    """One network domain. The lower its tier, the closer its nodes are."""
+
+    spec: HyperNodeSpec = HyperNodeSpec(tier=0)
+    status: HyperNodeStatus = HyperNodeStatus()
