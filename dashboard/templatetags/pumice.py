@@ -24,9 +24,9 @@ from dashboard.bars import Bar, stacked_bar
 from dashboard.forms import resource_label
 from dashboard.navigation import current_link, links_for
 from dashboard.theme import THEMES, theme_of
+from dashboard.why import Explanation
 from scheduler.quantity import to_text
 from scheduler.reasons.base import amounts_text
-from scheduler.reasons.queue import QueueLimit
 
 register = template.Library()
 register.filter("amounts", amounts_text)
@@ -105,12 +105,11 @@ def may_change(user: User, job: Job) -> bool:
 
 
 @register.filter
-def quota_to_raise(user: User, reason: Mapping[str, Any]) -> Quota | None:
+def quota_to_raise(user: User, why: Explanation) -> Quota | None:
     """The quota whose capability this reason blames, if the user may ask for more of it."""
-    sources = {each["limited_by"] for each in reason.get("details", {}).get("shortfalls", ())}
-    if reason["code"] != QueueLimit.__name__ or "capability" not in sources:
+    if all(each.shortfall.limited_by != "capability" for each in why.sums):
         return None
-    quota = list_quotas(actor=user).filter(name=reason["details"].get("queue")).first()
+    quota = list_quotas(actor=user).filter(name=why.reason["details"].get("queue")).first()
     return quota if quota and may_own(user, quota.tenant) else None
 
 
