@@ -22,6 +22,7 @@ _SHORT_NAMES = {
     kinds.CRON_JOB: ["cronvcjob", "cronvj"],
     kinds.JOB_FLOW: ["jf"],
     kinds.JOB_TEMPLATE: ["jt"],
+    kinds.HYPER_NODE: ["hn"],
 }
 # Volcano's columns come first and in its order, since scripts cut them out by position.
 _COLUMNS = {
@@ -40,6 +41,14 @@ _COLUMNS = {
         _AGE,
         _column("READY", '.status.conditions[?(@.type=="Ready")].status'),
         _column("REASON", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+    ],
+    kinds.HYPER_NODE: [
+        _column("Tier", ".spec.tier"),
+        _column("TierName", ".spec.tierName"),
+        _column("NodeCount", ".status.nodeCount", "integer"),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+        _column("Reason", '.status.conditions[?(@.type=="Ready")].message', wide=True),
     ],
     kinds.CRON_JOB: [
         _AGE,

@@ -1,8 +1,10 @@
 """Volcano's `topology.volcano.sh/v1alpha1`: HyperNode."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from scheduler.manifests.meta import Count, LabelSelector, Manifest, Part
+import msgspec
+
+from scheduler.manifests.meta import LabelSelector, Manifest, Part
 from scheduler.manifests.scheduling import ObjectName, ObservedCondition, ShortText, Tier
 
 
@@ -32,7 +34,7 @@ class HyperNodeSpec(Part, frozen=True):
 
 
 class HyperNodeStatus(Part, frozen=True):
-    node_count: Count = 0
+    node_count: Annotated[int, msgspec.Meta(ge=0)] = 0
     conditions: tuple[ObservedCondition, ...] = ()
 
 
