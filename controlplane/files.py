@@ -1,9 +1,11 @@
 """Reading configs and manifests from files."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from controlplane import extender_client
 from controlplane.documents import InputError, parse_documents
 from scheduler.config import Config, ConfigError, default_config, parse_config
 
@@ -40,7 +42,7 @@ def load_scheduler_config(path: Path | None) -> Config:
             if not isinstance(data, dict) or not isinstance(data.get(CONFIG_MAP_KEY), str):
                 raise InputError(f"the ConfigMap has no data.{CONFIG_MAP_KEY}")
             document = _only(parse_documents(data[CONFIG_MAP_KEY].encode()))
-        return parse_config(document)
+        return replace(parse_config(document), post=extender_client.post)
     except (ConfigError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
 

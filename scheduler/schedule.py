@@ -28,12 +28,14 @@ def schedule(
     session = Session(state, config, now, memo or Memo())
     jobs = state.waiting_jobs()
     try:
+        session.open()
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)
         session.shares_bind = True
         for action in config.actions:
             with around(action.name):
                 action.run(session)
+        session.close()
         plan = Plan(wake_at=session.wake_at)
         for job, reasons in standing.items():
             if found := tuple(_reasons(session, job, reasons)):

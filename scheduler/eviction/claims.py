@@ -104,6 +104,7 @@ class Claims:
         state, spec = self._session.state, job.group.spec
         is_plain = not (job.allocated or spec.sub_group_policy or spec.network_topology or job.min_roles)
         is_picked = any(map(state.neighbours.terms_picking, job.tasks[Status.PENDING].values()))
+        is_plain = is_plain and not self._session.config.has_extender
         return (job.queue, state.priority_of(job), self._may_evict(job), needs) if is_plain and not is_picked else job
 
 

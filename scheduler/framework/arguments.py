@@ -89,6 +89,10 @@ class Arguments:
             raise self.error(key, f"expected a list, not {value!r:.60}")
         return value or []
 
+    def section(self, key: str) -> "Arguments":
+        """A nested mapping, which the caller finishes."""
+        return Arguments(self.raw(key), f"{self.where}: {key}", noun="key")
+
     def error(self, key: str, problem: str) -> ConfigError:
         return self._error(f"{key}: {problem}")
 

@@ -87,6 +87,19 @@ class Plugin(Generic[S]):
         """Keeps its books in the state, once a plan counts as done."""
 
     @hook(None)
+    def session_opens(self) -> None:
+        """Comes before any job is looked at. A session that only makes reports neither opens nor closes."""
+
+    @hook(None)
+    def session_closes(self) -> None:
+        """Comes after the last action. The plugin may still take placings back."""
+
+    @hook(None)
+    def judges_each_pod(self) -> bool:
+        """Whether like pods may get different answers, so that each must be a cohort of its own."""
+        return False
+
+    @hook(None)
     def bars(self, job: Job) -> Reason | None:
         """Why the job may be neither admitted nor placed."""
         return None
@@ -180,6 +193,11 @@ class Plugin(Generic[S]):
     @hook("enablePredicate")
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterable[Rejection]:
         """Rules that depend on the pods placed so far."""
+        return ()
+
+    @hook("enablePredicate")
+    def slot_limits(self, shape: Shape, room: Room) -> Iterable[Ints]:
+        """The most such pods that each node may still take. `reject_nodes_now` says why a node takes none."""
         return ()
 
     @hook("enablePredicate")

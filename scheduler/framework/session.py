@@ -11,6 +11,7 @@ from scheduler.framework.journal import Journal
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import OrderKey, Plugin, Vote
 from scheduler.framework.setup import Config
+from scheduler.placement.cohort import Cohort
 from scheduler.placement.placer import Placer
 from scheduler.reasons import Reason
 from scheduler.resources import Amounts
@@ -57,6 +58,21 @@ class Session:
     @cached_property
     def keeps_gangs_whole(self) -> bool:
         return any(plugin.keeps_gangs_whole() for plugin in self.plugins["keeps_gangs_whole"])
+
+    @cached_property
+    def judges_each_pod(self) -> bool:
+        return any(plugin.judges_each_pod() for plugin in self.plugins["judges_each_pod"])
+
+    def cohort_of(self, task: Task) -> Cohort:
+        return Cohort(task.shape, self.state.neighbours.terms_picking(task), task if self.judges_each_pod else None)
+
+    def open(self) -> None:
+        for plugin in self.plugins["session_opens"]:
+            plugin.session_opens()
+
+    def close(self) -> None:
+        for plugin in self.plugins["session_closes"]:
+            plugin.session_closes()
 
     def wake_by(self, moment: float) -> None:
         self.wake_at = moment if self.wake_at is None else min(self.wake_at, moment)

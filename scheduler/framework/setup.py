@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from scheduler.framework.action import Action
+from scheduler.framework.calls import Post
 from scheduler.framework.plugin import HOOKS, Plugin
 from scheduler.state.cluster import State
 
@@ -30,12 +31,19 @@ class PluginSetup:
 class Config:
     actions: tuple[Action, ...]
     plugins: tuple[PluginSetup, ...]
+    #: How the extender is reached. Without it, every call to the extender fails.
+    post: Post | None = None
 
     def runs(self, action: str) -> bool:
         return any(each.name == action for each in self.actions)
 
     def setup_of(self, plugin: str) -> PluginSetup | None:
         return next((each for each in self.plugins if each.plugin.name == plugin), None)
+
+    @property
+    def has_extender(self) -> bool:
+        """Whether an outside service hears of sessions and has a say in them, so that a trial session is not free."""
+        return self.setup_of("extender") is not None
 
     @cached_property
     def has_hierarchy(self) -> bool:

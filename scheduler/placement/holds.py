@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from scheduler.framework.session import Session
-from scheduler.placement.cohort import Cohort
 from scheduler.placement.gang import pending_in_order, place_minimum, wanted_tasks
 from scheduler.placement.pods import put_on
 from scheduler.placement.site import NOW, SOON
@@ -95,14 +94,14 @@ def hoard(session: Session, job: Job) -> None:
 
 def _place_on(session: Session, job: Job, places: Places, room: Room) -> None:
     """Places those that fit. A pod that must join others gets another try once those are there."""
-    records, picking = session.state.nodes.records, session.state.neighbours.terms_picking
+    records = session.state.nodes.records
     left = sorted((task for task, node in places.items() if node in records), key=session.task_order)
     if session.queue_limits(job, requests_of(left)):
         return
     while left:
         unplaced = []
         for task in left:
-            if session.placer.slots(job.queue, Cohort(task.shape, picking(task)), room)[records[places[task]].index]:
+            if session.placer.slots(job.queue, session.cohort_of(task), room)[records[places[task]].index]:
                 put_on(session, [task], [places[task]], room)
             else:
                 unplaced.append(task)

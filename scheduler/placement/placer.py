@@ -57,6 +57,9 @@ class Placer:
         slots = self._ranking(queue, cohort.shape, room).slots()
         for rejection in self._rejections_now(cohort, room):
             slots = np.where(rejection.nodes, 0, slots)
+        for plugin in self._plugins["slot_limits"]:
+            for limit in plugin.slot_limits(cohort.shape, room):
+                slots = np.minimum(slots, limit)
         return np.minimum(slots, 1) if self._one_per_node(cohort.shape) else slots
 
     def choose(self, queue: str, cohort: Cohort, room: Room, count: int) -> list[str]:

@@ -28,7 +28,6 @@ class Unit(NamedTuple):
 
 def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
     """The tasks are pending and in order. Subgroups go first; one that has too few pods is left out."""
-    picking = session.state.neighbours.terms_picking
     subgroup_of = job.subgroups.of_task if session.keeps_gangs_whole else {}
     alone: tuple[Cohort, ...] = ()
     members: dict[Subgroup, list[Task]] = {}
@@ -38,8 +37,8 @@ def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
         if subgroup and subgroup.missing:
             members.setdefault(subgroup, []).append(task)
         else:
-            if alone != ((task.shape, picking(task)),):
-                alone = (Cohort(task.shape, picking(task)),)
+            if alone != (own_cohort := (session.cohort_of(task),)):
+                alone = own_cohort
             others.append(Unit((task,), alone))
 
     def order(subgroup: Subgroup) -> tuple[object, ...]:
@@ -49,7 +48,7 @@ def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
     for subgroup in sorted(members, key=order):
         own, count = members[subgroup], subgroup.missing
         if len(own) >= count:
-            cohorts = tuple(Cohort(task.shape, picking(task)) for task in own)
+            cohorts = tuple(map(session.cohort_of, own))
             units.append(Unit(tuple(own[:count]), cohorts[:count], subgroup.number))
             spares += [Unit((own[i],), (cohorts[i],), spare=True) for i in range(count, len(own))]
     return units + others + spares

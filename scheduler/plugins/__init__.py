@@ -8,6 +8,7 @@ from scheduler.plugins.capacity import Capacity
 from scheduler.plugins.cdp import CoolDown
 from scheduler.plugins.conformance import Conformance
 from scheduler.plugins.drf import Drf
+from scheduler.plugins.extender import Extender
 from scheduler.plugins.fairshare import Fairshare
 from scheduler.plugins.gang import Gang
 from scheduler.plugins.nodeorder import NodeOrder
@@ -16,6 +17,7 @@ from scheduler.plugins.pdb import DisruptionBudgets
 from scheduler.plugins.predicates import Predicates
 from scheduler.plugins.priority import Priority
 from scheduler.plugins.proportion import Proportion
+from scheduler.plugins.resource_strategy_fit import ResourceStrategyFit
 from scheduler.plugins.resourcequota import ResourceQuotas
 from scheduler.plugins.sla import Sla
 
@@ -26,6 +28,7 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     CoolDown,
     DisruptionBudgets,
     Drf,
+    Extender,
     Fairshare,
     Gang,
     NodeOrder,
@@ -34,6 +37,7 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     Priority,
     Proportion,
     ResourceQuotas,
+    ResourceStrategyFit,
     Sla,
 )
 PLUGINS = {plugin.name: plugin for plugin in _ALL}

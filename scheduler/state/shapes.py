@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from scheduler.manifests.meta import ManifestError, ObjectMeta, Requirement, object_key
-from scheduler.manifests.names import HOSTNAME
+from scheduler.manifests.names import HOSTNAME, STRATEGY_TYPE, STRATEGY_WEIGHTS
 from scheduler.manifests.pod import NodeAffinity, PodSpec, Toleration
 from scheduler.resources import CPU, MEMORY, PODS, Amounts, pod_request
 from scheduler.selectors import OPERATORS, equalities
@@ -53,6 +53,8 @@ class Shape:
     images: tuple[str, ...]
     #: Hard rules that the engine cannot evaluate.
     unsupported: tuple[str, ...]
+    #: The scoring type and weights of its `resource-strategy-fit` annotations, as written.
+    strategy: tuple[str, str] | None
 
     @property
     def best_effort(self) -> bool:
@@ -74,6 +76,8 @@ class Shapes:
         """Raises ManifestError."""
         terms, claims = terms_of(meta, spec), _claims(meta, spec) if spec.volumes else ()
         apart = _keeps_apart(meta, terms) if terms else False
+        scoring = meta.annotations.get(STRATEGY_TYPE)
+        strategy = (scoring, meta.annotations.get(STRATEGY_WEIGHTS, "")) if scoring else None
         # Encoding is ten times cheaper than parsing, and the pods of a job encode alike.
         text = _encode(
             (
@@ -86,6 +90,7 @@ class Shapes:
                     terms,
                     apart,
                     claims,
+                    strategy,
                 ),
             )
         )
@@ -103,6 +108,7 @@ class Shapes:
             claims,
             tuple(_tagged(each.image) for each in (*spec.init_containers, *spec.containers)),
             ("resource claims (DRA)",) if spec.resource_claims else (),
+            strategy,
         )
         shape = self._by_needs.setdefault((tuple(request.items()), needs), Shape(request, footprint, *needs))
         self._by_text[text] = shape
