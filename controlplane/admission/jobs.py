@@ -14,6 +14,7 @@ from scheduler.quantity import parse_quantity
 from scheduler.workloads.jobs import with_defaults
 from scheduler.workloads.templates import containers_of, is_extended
 from scheduler.workloads.validation import job_problems
+from scheduler.workloads.volumes import is_named_by_volcano
 
 _CHANGEABLE = "an update may change only replicas, minAvailable and priorityClassName; submit a new Job instead"
 #: As long as what the API server appends to a `generateName`.
@@ -43,6 +44,24 @@ def defaulted_job(document: Json) -> Json:
         "tasks": tasks,
     }
     return {**document, "spec": {**given, **{field: value for field, value in defaults.items() if value}}}
+
+
+def with_stored_claim_names(document: Json, stored: Json) -> Json:
+    """An update from the Job's first manifest lacks the claim names that Volcano has added since.
+
+    Without them the Job would get new, empty claims. Raises ManifestError.
+    """
+    old = convert({part: stored.get(part) for part in ("metadata", "spec")}, Job)
+    names = {each.mount_path: each.volume_claim_name for each in old.spec.volumes if is_named_by_volcano(old, each)}
+    if not names or not (given := convert({"spec": document.get("spec")}, Job).spec.volumes):
+        return document
+    volumes = [
+        {**original, "volumeClaimName": names[volume.mount_path]}
+        if volume.mount_path in names and volume.volume_claim is not None and not volume.volume_claim_name
+        else original
+        for original, volume in zip(document["spec"]["volumes"], given, strict=True)
+    ]
+    return {**document, "spec": {**document["spec"], "volumes": volumes}}
 
 
 def new_job_problems(job: Job) -> list[ManifestError]:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection
 from typing import Any, Literal, TypeVar
 
 from controlplane.admission.cron_jobs import cron_job_problems
+from controlplane.admission.hyper_nodes import hyper_node_problems
 from controlplane.admission.job_flows import job_flow_problems, job_template_problems
-from controlplane.admission.jobs import defaulted_job, job_change_problems, new_job_problems
+from controlplane.admission.jobs import defaulted_job, job_change_problems, new_job_problems, with_stored_claim_names
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.namespace_queues import namespace_queue_problems, revocation_problems, undrained_problems
 from controlplane.admission.pod_groups import pod_group_problems
@@ -21,7 +22,17 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, Refused
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
-from scheduler.manifests.kinds import CRON_JOB, JOB, JOB_FLOW, JOB_TEMPLATE, NAMESPACE_QUEUE, POD_GROUP, QUEUE, Kind
+from scheduler.manifests.kinds import (
+    CRON_JOB,
+    HYPER_NODE,
+    JOB,
+    JOB_FLOW,
+    JOB_TEMPLATE,
+    NAMESPACE_QUEUE,
+    POD_GROUP,
+    QUEUE,
+    Kind,
+)
 from scheduler.manifests.meta import Json, Manifest, ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE, POD_QUEUE_NAME
 from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
@@ -41,6 +52,7 @@ REVIEWED: dict[Kind, tuple[Operation, ...]] = {
     CRON_JOB: ("CREATE", "UPDATE"),
     JOB_FLOW: ("CREATE", "UPDATE"),
     JOB_TEMPLATE: ("CREATE", "UPDATE"),
+    HYPER_NODE: ("CREATE", "UPDATE"),
 }
 #: The kinds that get defaults.
 DEFAULTED = (JOB, QUEUE, POD_GROUP)
@@ -49,6 +61,7 @@ _SELF_CONTAINED: dict[Kind, Callable[[Any], list[ManifestError]]] = {
     CRON_JOB: cron_job_problems,
     JOB_FLOW: job_flow_problems,
     JOB_TEMPLATE: job_template_problems,
+    HYPER_NODE: hyper_node_problems,
 }
 
 
@@ -56,11 +69,12 @@ class Admission:
     def __init__(self, cluster: Cluster, cache: Cache | None = None) -> None:
         self._lookups = Lookups(cluster, cache)
 
-    def defaulted(self, kind: Kind, document: Json) -> Json:
+    def defaulted(self, kind: Kind, document: Json, old: Json | None = None) -> Json:
         """The document with its defaults, or as it is if it cannot be read. Refusing is for `review`."""
         defaults = {JOB: defaulted_job, QUEUE: defaulted_queue, POD_GROUP: self._in_namespaces_queue}.get(kind)
         try:
-            return defaults(document) if defaults else document
+            document = defaults(document) if defaults else document
+            return with_stored_claim_names(document, old) if kind == JOB and old else document
         except (ManifestError, RecursionError):
             return document
 
@@ -69,7 +83,8 @@ class Admission:
         if operation not in REVIEWED.get(kind, ()):
             return new
         name = _name(new or old or {})
-        new, old = (None if each is None else self.defaulted(kind, each) for each in (new, old))
+        old = None if old is None else self.defaulted(kind, old)
+        new = None if new is None else self.defaulted(kind, new, old)
         try:
             if new is None:
                 problems = self._deletion_problems(kind, old or {})

@@ -61,7 +61,8 @@ class Webhooks:
         try:
             if path == MUTATE_PATH:
                 if kind and request.object:
-                    response |= _patch(request.object, self._admission.defaulted(kind, request.object))
+                    defaulted = self._admission.defaulted(kind, request.object, request.old_object)
+                    response |= _patch(request.object, defaulted)
             elif kind:
                 self._admission.review(kind, request.operation, request.object, request.old_object)
         except Refused as refusal:
