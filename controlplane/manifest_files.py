@@ -13,8 +13,10 @@ from msgspec.structs import replace
 
 from controlplane.crds.schema import schema_of
 from controlplane.files import InputError, read_documents
-from controlplane.services.unknown_fields import _by_model, _by_schema, unknown_fields
+from controlplane.policy_statuses import with_status
+from controlplane.services.unknown_fields import unknown_by_model, unknown_by_schema, unknown_fields
 from scheduler.manifests import kinds
+from scheduler.manifests.apps import PodOwner
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, Manifest, ManifestError, object_key
@@ -24,6 +26,7 @@ from scheduler.manifests.storage import PersistentVolumeClaim, StorageClass, Sto
 from scheduler.resources import PODS
 from scheduler.state.cluster import KINDS
 from scheduler.workloads.jobs import pod_name, with_defaults
+from scheduler.workloads.pods import min_member_problem, owner_key
 from scheduler.workloads.validation import job_problems
 from scheduler.workloads.volumes import claims_of, ephemeral_claims
 
@@ -35,6 +38,11 @@ MAX_WARNINGS = 10
 #: Beyond this many objects of a kind a program wrote them, and they are spelt alike.
 MAX_PROOFREAD = 1000
 _SUFFIXES = (".yaml", ".yml", ".json")
+_OWNER_KINDS = {
+    (kind.api_version, kind.name): kind
+    for kind in (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
+}
+_POLICY_KINDS = (kinds.DISRUPTION_BUDGET, kinds.RESOURCE_QUOTA)
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
@@ -44,16 +52,23 @@ class ManifestFiles:
     objects: dict[tuple[str, str], tuple[Manifest, Path]] = field(default_factory=dict)
     #: How many objects of each kind that scheduling does not read were passed over.
     skipped: Counter[str] = field(default_factory=Counter)
+    #: The StatefulSets and the like that own some of the pods, and may set their gang's minimum.
+    owners: list[PodOwner] = field(default_factory=list)
 
 
 def read_manifests(paths: Sequence[Path]) -> ManifestFiles:
     """A folder stands for the YAML and JSON files in it. Logs a warning for an unknown field. Raises InputError."""
     found, proofreader = ManifestFiles(), _Proofreader()
     classless: list[str] = []
+    owners: list[tuple[kinds.Kind, Json, Path, str]] = []
+    statusless: list[tuple[kinds.Kind, str, Json]] = []
     for path in _files(paths):
         for place, document in _objects(path):
             kind = _kind(document, f"{path}: {place}")
             if not kind:
+                if owner_kind := _OWNER_KINDS.get((document["apiVersion"], document["kind"])):
+                    owners.append((owner_kind, document, path, place))
+                    continue
                 found.skipped[f"{document['apiVersion']} {document['kind']}"] += 1
                 continue
             # First, since a misspelt field is often why an object is refused.
@@ -61,13 +76,17 @@ def read_manifests(paths: Sequence[Path]) -> ManifestFiles:
             obj = _read(kind, document, path, place)
             if isinstance(obj, PersistentVolumeClaim) and _is_classless(document.get("spec") or {}):
                 classless.append(obj.key)
+            if kind in _POLICY_KINDS and not document.get("status"):
+                statusless.append((kind, obj.key, document))
             earlier, earlier_path = found.objects.setdefault((kind.name, obj.key), (obj, path))
             if earlier != obj:
                 raise InputError(f"{path}: {kind.name} {obj.key} is defined twice; the other is in {earlier_path}")
+    _add_owners(found, owners)
     if not (found.objects or found.skipped):
         raise InputError(f"no objects were found in {', '.join(map(str, paths))}")
     classless += _add_made_claims(found)
     _give_default_class(found, classless)
+    _give_statuses(found, statusless)
     return found
 
 
@@ -98,8 +117,8 @@ def _unknown_fields(kind: kinds.Kind, document: Json) -> Iterator[ManifestError]
     if kind is kinds.JOB:
         return unknown_fields(document)
     if kind.group.endswith("volcano.sh"):
-        return _by_schema(document, schema_of(kind.struct), "")
-    return _by_model(document, f"V1{kind.name}", "")
+        return unknown_by_schema(document, schema_of(kind.struct), "")
+    return unknown_by_model(document, f"V1{kind.name}", "")
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -176,6 +195,34 @@ def _with_server_defaults(kind: kinds.Kind, obj: Manifest, place: str) -> Manife
         allocatable = obj.status.allocatable or obj.status.capacity
         return replace(obj, status=replace(obj.status, allocatable={PODS: KUBELET_MAX_PODS, **allocatable}))
     return obj
+
+
+def _add_owners(found: ManifestFiles, given: Sequence[tuple[kinds.Kind, Json, Path, str]]) -> None:
+    """No pods are made for them, so one that owns none of the given pods is passed over."""
+    pods = (obj for obj, _ in found.objects.values() if given and isinstance(obj, Pod))
+    named = {owner_key(pod) for pod in pods}
+    for kind, document, path, place in given:
+        owner = _read(kind, {"metadata": document.get("metadata")}, path, place)
+        if isinstance(owner, PodOwner) and (kind.api_version, kind.name, owner.key) in named:
+            found.owners.append(owner)
+            if problem := min_member_problem(owner):
+                log.warning("Warning: %s: %s %r: %s", path, kind.name, owner.key, problem)
+        else:
+            found.skipped[f"{kind.api_version} {kind.name}"] += 1
+
+
+def _give_statuses(found: ManifestFiles, policies: Sequence[tuple[kinds.Kind, str, Json]]) -> None:
+    pods: dict[str, list[Pod]] = {}
+    for obj, _ in found.objects.values() if policies else ():
+        if isinstance(obj, Pod):
+            pods.setdefault(obj.metadata.namespace, []).append(obj)
+    for kind, key, document in policies:
+        policy, path = found.objects[kind.name, key]
+        try:
+            neighbours = pods.get(policy.metadata.namespace, ())
+            found.objects[kind.name, key] = with_status(policy, document, neighbours), path
+        except ManifestError as error:
+            raise InputError(f"{path}: {kind.name} {key}: {error}") from None
 
 
 def _add_made_claims(found: ManifestFiles) -> list[str]:

@@ -9,6 +9,7 @@ from scheduler.config import Config
 from scheduler.manifests import names
 from scheduler.manifests.meta import Json
 from scheduler.manifests.pod import Pod
+from scheduler.plan import Eviction
 from scheduler.reasons import Reason
 from scheduler.settle import settle, state_of
 from scheduler.state.jobs import Job
@@ -35,6 +36,7 @@ class Simulation:
     left_alone: int
     #: Priority classes that jobs name and no manifest defines.
     unknown_classes: tuple[str, ...]
+    evictions: tuple[Eviction, ...]
 
     def as_json(self) -> Json:
         jobs = {
@@ -51,7 +53,7 @@ class Simulation:
 def simulate(files: ManifestFiles, config: Config, now: float) -> Simulation:
     """Raises InputError."""
     objects = [obj for obj, _ in files.objects.values()]
-    state = state_of(objects)
+    state = state_of([*objects, *files.owners])
     for (kind, key), error in state.set_aside.items():
         _, path = files.objects.get((kind, key), (None, Path("-")))
         raise InputError(f"{path}: {kind} {key}: {error}")
@@ -72,7 +74,9 @@ def simulate(files: ManifestFiles, config: Config, now: float) -> Simulation:
     left_alone = sum(not pod.spec.node_name and pod.spec.scheduler_name != names.SCHEDULER_NAME for pod in given)
     named = {job.group.spec.priority_class_name for job in state.jobs.values() if job.group}
     unknown = tuple(sorted(named - state.priority_classes.keys() - {""}))
-    return Simulation(dict(sorted(pods.items())), dict(sorted(jobs.items())), left_alone, unknown)
+    return Simulation(
+        dict(sorted(pods.items())), dict(sorted(jobs.items())), left_alone, unknown, tuple(plan.evictions)
+    )
 
 
 def _user_name(job: Job) -> str:

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from scheduler.framework.memo import Memo
 from scheduler.framework.setup import Config
 from scheduler.manifests import batch, names
+from scheduler.manifests.apps import PodOwner
 from scheduler.manifests.codec import convert
+from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta, Unreadable
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup, Queue
@@ -19,7 +21,7 @@ from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, pod_manifest, pod_name, with_defaults
-from scheduler.workloads.pods import group_of_pod, needs_group
+from scheduler.workloads.pods import group_of_pod, needs_group, owner_key
 
 MAX_SESSIONS = 100
 
@@ -29,10 +31,12 @@ def state_of(objects: Iterable[Manifest]) -> State:
     state = State()
     for name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
         state.put(Queue(ObjectMeta(name=name)))
-    pods = []
+    pods, owners = [], {}
     for obj in objects:
         if isinstance(obj, Pod):
             pods.append(obj)
+        elif isinstance(obj, PodOwner):
+            owners[kind_of(obj).api_version, kind_of(obj).name, obj.key] = obj
         else:
             state.put(obj)
     priorities = {name: each.value for name, each in state.priority_classes.items()}
@@ -40,7 +44,7 @@ def state_of(objects: Iterable[Manifest]) -> State:
         if job.owner and not job.group and job.owner.status.state.phase in (None, "Pending", "Running", "Restarting"):
             state.put(_as_old_as(job.owner, pod_group_of(job.owner, priorities)))
     for pod in pods:
-        _add_pod(state, pod)
+        _add_pod(state, pod, owners.get(owner_key(pod)) if owners else None)
     return state
 
 
@@ -76,13 +80,13 @@ def _missing_pods(state: State, job: Job, owner: batch.Job) -> Iterator[Pod]:
                 yield convert(pod_manifest(owner, task, index), Pod)
 
 
-def _add_pod(state: State, pod: Pod) -> None:
+def _add_pod(state: State, pod: Pod, owner: PodOwner | None = None) -> None:
     meta, spec = pod.metadata, pod.spec
     if spec.priority is None and (named := state.priority_classes.get(spec.priority_class_name)):
         pod = replace(pod, spec=replace(spec, priority=named.value, preemption_policy=named.preemption_policy))
     if needs_group(pod):
         try:
-            group = group_of_pod(pod)
+            group = group_of_pod(pod, owner)
         except ManifestError as error:
             state.put(Unreadable(meta, Pod, str(error)))
             return

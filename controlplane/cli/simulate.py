@@ -48,6 +48,11 @@ def _lines(result: simulation.Simulation) -> Iterator[str]:
         yield _printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
         for reason in job.reasons if job else ():
             yield textwrap.fill(_printable(reason.message), 100, initial_indent="  - ", subsequent_indent="    ")
+    if result.evictions:
+        yield f"\n{counted(len(result.evictions), 'pod')} evicted:"
+    for each in result.evictions:
+        text = _printable(f"{each.namespace}/{each.name}, from {each.node}. {each.message}")
+        yield textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    ")
     nodes = Counter(node for node in result.pods.values() if node)
     yield f"\n{nodes.total()} of {counted(len(result.pods), 'pod')} placed, on {counted(len(nodes), 'node')}."
 

@@ -11,39 +11,43 @@ from scheduler.manifests.meta import Json, ManifestError
 
 #: The parts that the CRD leaves open, as the Kubernetes client's models name them.
 _MODELS = {"metadata": "V1ObjectMeta", "template": "V1PodTemplateSpec", "volumeClaim": "V1PersistentVolumeClaimSpec"}
+#: Metadata with only these keys needs no model, which saves loading them for Queues and PodGroups.
+_USUAL_METADATA = {"name", "generateName", "namespace", "uid", "labels", "annotations", "creationTimestamp"}
 _MODEL_IN_TYPE = re.compile(r"(?:[Ll]ist\[)?(V1\w+)")
 _schema_of = cache(schema_of)
 
 
 def unknown_fields(job: Json) -> Iterator[ManifestError]:
-    return _by_schema(job, _schema_of(Job), "")
+    return unknown_by_schema(job, _schema_of(Job), "")
 
 
-def _by_schema(value: object, schema: Json, path: str) -> Iterator[ManifestError]:
+def unknown_by_schema(value: object, schema: Json, path: str) -> Iterator[ManifestError]:
     if isinstance(value, list) and "items" in schema:
         for index, item in enumerate(value):
-            yield from _by_schema(item, schema["items"], f"{path}[{index}]")
+            yield from unknown_by_schema(item, schema["items"], f"{path}[{index}]")
     elif isinstance(value, dict) and (known := schema.get("properties")):
         for key, item in value.items():
             if key not in known:
                 yield _unknown(path, key, known)
             elif key in _MODELS:
-                yield from _by_model(item, _MODELS[key], f"{path}.{key}")
+                yield from unknown_by_model(item, _MODELS[key], f"{path}.{key}")
             else:
-                yield from _by_schema(item, known[key], f"{path}.{key}")
+                yield from unknown_by_schema(item, known[key], f"{path}.{key}")
 
 
-def _by_model(value: object, model: str, path: str) -> Iterator[ManifestError]:
+def unknown_by_model(value: object, model: str, path: str) -> Iterator[ManifestError]:
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _by_model(item, model, f"{path}[{index}]")
+            yield from unknown_by_model(item, model, f"{path}[{index}]")
     elif isinstance(value, dict):
+        if model == "V1ObjectMeta" and value.keys() <= _USUAL_METADATA:
+            return
         known = _fields_of(model)
         for key, item in value.items():
             if key not in known:
                 yield _unknown(path, key, known)
             elif known[key]:
-                yield from _by_model(item, known[key], f"{path}.{key}")
+                yield from unknown_by_model(item, known[key], f"{path}.{key}")
 
 
 @cache

@@ -30,6 +30,12 @@ def owner_of_pod(pod: Pod) -> OwnerReference:
     return pod.metadata.controller or owned_by(pod)
 
 
+def owner_key(pod: Pod) -> tuple[str, str, str]:
+    """The API version, kind and key of the pod's owner."""
+    owner = owner_of_pod(pod)
+    return owner.api_version, owner.kind, f"{pod.metadata.namespace}/{owner.name}"
+
+
 def own_group_name(pod: Pod) -> str:
     """Pods with the same controlling owner share one group. An object that no API server has stored has no uid."""
     owner = pod.metadata.controller or pod.metadata
