@@ -51,7 +51,7 @@ controller_config = click.option(
     "--controller-config",
     type=FILE,
     envvar="PUMICE_CONTROLLER_CONFIG",
-    help="The controllers' config, in Volcano's format.",
+    help="HyperNode discovery, in Volcano's format. Reloaded when it changes.",
 )
 lease_namespace = click.option(
     "--lease-namespace",

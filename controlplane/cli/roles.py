@@ -11,11 +11,10 @@ import click
 
 from controlplane import boot
 from controlplane.cli import options
-from controlplane.cli.controller_config import check_controller_config
 from controlplane.cli.process import load_django, plain_errors, serving, start_logging, stop_signal
 from controlplane.runtime.lease import DEFAULT_NAMESPACE
 from controlplane.runtime.probes import Probes, no_site
-from controlplane.runtime.roles import ROLES
+from controlplane.runtime.roles import HYPERNODES, ROLES
 
 
 @click.command()
@@ -68,26 +67,39 @@ def worker(
     host: str,
     metrics_port: int,
 ) -> None:
-    """Schedule pods and run the controllers, as a Celery worker."""
+    """Schedule pods and run the controllers, as a Celery worker.
+
+    With --role hypernodes alone, it needs no database or Redis.
+    """
     from controlplane.cluster.kubernetes import KubernetesCluster
     from controlplane.runtime.config_file import ConfigFile
+    from controlplane.runtime.controller_config import ControllerConfigFile
     from controlplane.runtime.worker import Runtime
-    from controlplane.tasks.worker import run_worker
 
     start_logging()
-    broker_url, config_file = _broker_url(), ConfigFile(scheduler_config)
-    check_controller_config(controller_config)
+    broker_url = None if set(roles) == {HYPERNODES} else _broker_url()
+    config_file, controller_file = ConfigFile(scheduler_config), ControllerConfigFile(controller_config)
     with closing(KubernetesCluster(kubeconfig)) as cluster:
-        load_django(data_dir)
+        if broker_url:
+            load_django(data_dir)
         runtime = Runtime(
             cluster,
             identity=f"{socket.gethostname()}_{secrets.token_hex(4)}",
             config_file=config_file,
+            controller_config=controller_file,
             roles=roles or ROLES,
             lease_namespace=lease_namespace,
         )
         with serving(Probes(runtime.unsynced, metrics=runtime.metrics.registry, site=no_site), host, metrics_port):
-            run_worker(broker_url, runtime)
+            if broker_url:
+                from controlplane.tasks.worker import run_worker
+
+                run_worker(broker_url, runtime)
+            else:
+                stopping = stop_signal()
+                runtime.start()
+                stopping.wait()
+                runtime.stop()
 
 
 @click.command()

@@ -15,11 +15,11 @@ import click
 
 from controlplane import boot
 from controlplane.cli import options
-from controlplane.cli.controller_config import check_controller_config
 from controlplane.cli.process import database, load_django, plain_errors, serving, start_logging, stop_signal
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.sandbox import Sandbox, SandboxKubelet
 from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.controller_config import ControllerConfigFile
 from controlplane.runtime.probes import Probes, starting_site
 from controlplane.runtime.worker import Runtime
 
@@ -72,8 +72,7 @@ def up(
         raise click.ClickException("--webhook-url needs --kubeconfig. The sandbox has admission built in.")
     start_logging()
     stopping = stop_signal()
-    config_file = ConfigFile(scheduler_config)
-    check_controller_config(controller_config)
+    config_file, controller_file = ConfigFile(scheduler_config), ControllerConfigFile(controller_config)
     with ExitStack() as stack:
 
         def run(service: Service) -> None:
@@ -83,7 +82,13 @@ def up(
         identity = stack.enter_context(_claim(data_dir))
         cluster = KubernetesCluster(kubeconfig) if kubeconfig else Sandbox(data_dir / "sandbox")
         stack.enter_context(closing(cluster))
-        runtime = Runtime(cluster, identity=identity, config_file=config_file, lease_namespace=lease_namespace)
+        runtime = Runtime(
+            cluster,
+            identity=identity,
+            config_file=config_file,
+            controller_config=controller_file,
+            lease_namespace=lease_namespace,
+        )
         awaited: dict[str, threading.Event] = {"The dashboard is starting.": (site_ready := threading.Event())}
 
         def unready() -> list[str]:

@@ -1,20 +1,25 @@
-"""The scheduler config, kept equal to its file."""
+"""Configs, each kept equal to its file."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from controlplane.files import InputError, load_scheduler_config
+from scheduler.config import Config
 
 log = logging.getLogger(__name__)
 
+C = TypeVar("C")
 
-class ConfigFile:
+
+class ReloadedFile(Generic[C]):
     """Raises InputError if the file is bad at the start. A bad edit later keeps the last good config."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
+    def __init__(self, path: Path | None, load: Callable[[Path | None], C], title: str) -> None:
+        self._path, self._load, self._title = path, load, title
         self._stamp = self._read_stamp()
-        self.config = load_scheduler_config(path)
+        self.config = load(path)
         self.problem = ""
 
     def reload(self) -> None:
@@ -23,13 +28,13 @@ class ConfigFile:
             return
         self._stamp = stamp
         try:
-            self.config = load_scheduler_config(self._path)
+            self.config = self._load(self._path)
         except InputError as error:
-            self.problem = f"The scheduler config was not reloaded, and the last good one stays in force. {error}"
+            self.problem = f"The {self._title} was not reloaded, and the last good one stays in force. {error}"
             log.warning("%s", self.problem)
         else:
             self.problem = ""
-            log.info("Reloaded the scheduler config from %s", self._path)
+            log.info("Reloaded the %s from %s", self._title, self._path)
 
     def _read_stamp(self) -> tuple[int, ...]:
         if self._path is None:
@@ -39,3 +44,8 @@ class ConfigFile:
         except OSError:
             return ()
         return stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
+
+
+class ConfigFile(ReloadedFile[Config]):
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(path, load_scheduler_config, "scheduler config")

@@ -19,13 +19,17 @@ WEBHOOK_PREFIX = "volcano-admission-service"
 
 
 class VolcanoGuard:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    """If not `needed`, it never looks and is always clear."""
+
+    def __init__(self, cluster: Cluster, *, needed: bool = True) -> None:
+        self._cluster, self._needed = cluster, needed
         #: Whether the last look that got an answer found no Volcano. False before the first.
-        self.clear = False
+        self.clear = not needed
         self.problems: tuple[str, ...] = ()
 
     def look(self) -> None:
+        if not self._needed:
+            return
         forbidden: set[str] = set()
         try:
             signs = list(self._signs(forbidden))

@@ -10,11 +10,13 @@ from controlplane.cluster.port import Cluster
 from controlplane.controllers import Controllers
 from controlplane.runtime import lease
 from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.controller_config import ControllerConfigFile
 from controlplane.runtime.health import Health
+from controlplane.runtime.hyper_nodes import HyperNodeDuty
 from controlplane.runtime.leadership import Duty, Leadership
 from controlplane.runtime.metrics import Metrics
 from controlplane.runtime.publishing import Publisher, Publishing
-from controlplane.runtime.roles import CONTROLLERS, ROLES, SCHEDULER
+from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
@@ -39,6 +41,7 @@ class Runtime:
         *,
         identity: str,
         config_file: ConfigFile,
+        controller_config: ControllerConfigFile | None = None,
         roles: Collection[str] = ROLES,
         lease_namespace: str = lease.DEFAULT_NAMESPACE,
     ) -> None:
@@ -46,7 +49,10 @@ class Runtime:
         self.cache = Cache(cluster)
         self.metrics = Metrics()
         self._cluster, self._config_file = cluster, config_file
-        self._guard = VolcanoGuard(cluster)
+        self._controller_config = controller_config or ControllerConfigFile(None)
+        self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
+        # HyperNodes alone may be kept for any scheduler, Volcano's too.
+        self._guard = VolcanoGuard(cluster, needed=self.roles != {HYPERNODES})
         self._publishing = Publishing(self.health, Turn(self.binds_waiting))
         self._scheduling: Scheduling | None = None
         self._indigestible: dict[str, str] = {}
@@ -59,7 +65,7 @@ class Runtime:
             self.metrics.leading.labels(role).set_function(lambda: held.term is not None)
             return Leadership(cluster, held, duty, allowed=lambda: self._guard.clear)
 
-        duties = {SCHEDULER: self._schedule, CONTROLLERS: self._control}
+        duties = {SCHEDULER: self._schedule, CONTROLLERS: self._control, HYPERNODES: self._hyper_nodes.run}
         self._leaderships = {role: leadership(role, duty) for role, duty in duties.items() if role in self.roles}
         self.metrics.binds_waiting.set_function(self.binds_waiting)
         self.metrics.waiting_jobs.set_function(self._jobs_waiting)
@@ -71,6 +77,8 @@ class Runtime:
         # A standby keeps its watches too, so that it can take over without listing the cluster.
         for kind in {*Engine.KINDS, JOB} if SCHEDULER in self.roles else ():
             self.cache.store(kind).subscribe(self._notice_unreadable)
+        for kind in HyperNodeDuty.KINDS if HYPERNODES in self.roles else ():
+            self.cache.store(kind)
         self._thread.start()
 
     def publish_with(self, make: Callable[[Cache], Publisher]) -> None:
@@ -92,6 +100,11 @@ class Runtime:
         self.metrics.ticks.inc()
         if scheduling := self._scheduling:
             scheduling.tick()
+
+    def sweep_drains(self) -> None:
+        """The janitor. Every session lifts the marks that lack a live drain, so this only has to force one."""
+        if scheduling := self._scheduling:
+            scheduling.tick(force=True)
 
     def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
         """The ledger as of now, or None if this worker keeps none. Each new engine calls `saved` once, to resume."""
@@ -124,8 +137,11 @@ class Runtime:
         ]
 
     def problems(self) -> list[str]:
-        found = [*self._guard.problems, self._config_file.problem]
+        found = [*self._guard.problems, self._config_file.problem, self._controller_config.problem]
+        found += self._hyper_nodes.problems()
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
+        if scheduling := self._scheduling:
+            found += [scheduling.steps.problem, scheduling.marker.problem]
         found += [_trouble(store) for store in self.cache.stores()]
         aside = sorted(self._set_aside.copy().items())
         found += [f"{kind} {key} is set aside: {error}." for (kind, key), error in aside[:MOST_SET_ASIDE_NAMED]]
@@ -162,6 +178,7 @@ class Runtime:
                 if rounds % VOLCANO_EVERY == 0 or not self._guard.clear:
                     self._guard.look()
                 self._config_file.reload()
+                self._controller_config.reload()
                 missing = {_trouble(store) for store in self.cache.stores() if not store.served}
                 for problem in missing - logged:
                     log.warning("%s", problem)

@@ -9,10 +9,9 @@ import re2
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.topology import HyperNode, Member
 from scheduler.reasons.base import listed
-from scheduler.selectors import requirements_of
+from scheduler.workloads.placement_fields import selector_problems
 
 MAX_PATTERN_LENGTH = 1024
-_SELECTOR_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
 
 class Fault(NamedTuple):
@@ -80,9 +79,8 @@ def _member_problem(member: Member) -> tuple[str, str] | None:
         return ".exactMatch.name", "give a name"
     if selector.regex_match and (problem := _pattern_problem(selector.regex_match.pattern)):
         return ".regexMatch.pattern", problem
-    for each in requirements_of(selector.label_match) if selector.label_match else ():
-        if each.operator not in _SELECTOR_OPERATORS:
-            return ".labelMatch", f"{each.operator[:64]!r} is no operator; use {listed(_SELECTOR_OPERATORS, 'or')}"
+    if error := next(selector_problems(selector.label_match, ".labelMatch"), None):
+        return error.field, error.problem
     return None
 
 

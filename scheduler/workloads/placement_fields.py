@@ -30,6 +30,10 @@ def placement_problems(spec: PodSpec, field: str) -> Iterator[ManifestError]:
         yield from _pod_affinity_problems(affinity.pod_anti_affinity, f"{field}.affinity.podAntiAffinity")
 
 
+def selector_problems(selector: LabelSelector | None, field: str) -> Iterator[ManifestError]:
+    return _requirement_problems(selector.match_expressions if selector else (), _LABEL_OPERATORS, field)
+
+
 def _toleration_problems(toleration: Toleration, field: str) -> Iterator[ManifestError]:
     # Gt and Lt are for the cluster to judge: a feature gate allows them.
     yield from _one_of(toleration.operator or "Equal", ("Equal", "Exists", "Gt", "Lt"), f"{field}.operator")
@@ -75,8 +79,7 @@ def _pod_affinity_problems(affinity: PodAffinity, field: str) -> Iterator[Manife
 def _peer_problems(term: PodAffinityTerm | SpreadConstraint, field: str) -> Iterator[ManifestError]:
     if not term.topology_key:
         yield ManifestError(f"{field}.topologyKey", "it is empty; name a node label, such as kubernetes.io/hostname")
-    expressions = (term.label_selector or LabelSelector()).match_expressions
-    yield from _requirement_problems(expressions, _LABEL_OPERATORS, f"{field}.labelSelector")
+    yield from selector_problems(term.label_selector, f"{field}.labelSelector")
 
 
 def _requirement_problems(

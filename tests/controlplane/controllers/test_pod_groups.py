@@ -1,5 +1,5 @@
-from scheduler.manifests.kinds import POD, POD_GROUP, STATEFUL_SET
-from scheduler.manifests.names import GROUP_MIN_MEMBER, GROUP_NAME, TOPOLOGY_MODE
+from scheduler.manifests.kinds import POD, POD_GROUP, REPLICA_SET, STATEFUL_SET
+from scheduler.manifests.names import GROUP_MIN_MEMBER, GROUP_NAME, TOPOLOGY_HIGHEST_TIER, TOPOLOGY_MODE
 from tests.support.submissions import pod_document
 from tests.support.waiting import eventually
 
@@ -36,6 +36,21 @@ def test_a_group_follows_its_owners_minimum_and_goes_at_zero(stage):
     stage.cluster.patch(STATEFUL_SET, "default", "db", {"spec": {"replicas": 0}})
     stage.cluster.delete(POD, "default", "db-0")
     eventually(lambda: minimums() == [])
+
+
+def test_the_topology_annotations_of_lone_pods_and_a_deployments_become_limits(stage):
+    owner = stage.cluster.create(REPLICA_SET, {"metadata": {"name": "web"}})
+    reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": owner["metadata"]["uid"]}
+    owned = {"ownerReferences": [{**reference, "controller": True}], "annotations": {TOPOLOGY_HIGHEST_TIER: "2"}}
+    stage.cluster.create(POD, pod_document("web-0", owned))
+    stage.cluster.create(POD, pod_document("lone", {"annotations": {TOPOLOGY_MODE: "soft"}}))
+
+    def topology(pod):
+        group = stage.cluster.get(POD_GROUP, "default", eventually(lambda: group_named_by(stage, pod)))
+        return group["spec"]["networkTopology"]
+
+    assert topology("web-0") == {"mode": "hard", "highestTierAllowed": 2}
+    assert topology("lone") == {"mode": "soft"}
 
 
 def test_a_copy_of_a_deleted_pod_gets_a_group_of_its_own(stage):
