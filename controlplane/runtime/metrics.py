@@ -1,8 +1,10 @@
 """Prometheus metrics. Those that Volcano has too keep its names, so its dashboards still work."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from scheduler.drains.reports import UNDER_WAY, DrainReport
 
 MILLISECONDS = (1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000)
 
@@ -30,6 +32,19 @@ class Metrics:
         self.binds_waiting = Gauge("pumice_binds_waiting", "Binds and evictions not yet sent.", registry=registry)
         self.ticks = Counter("pumice_ticks_total", "Ticks received from beat.", registry=registry)
         self.leading = Gauge("pumice_leading", "1 while this worker holds the Lease.", ["role"], registry=registry)
+        #: By the name of the event.
+        self.drain_events = {
+            event: Counter(f"hero_drains_{name}_total", f"Drains that {what}.", registry=registry)
+            for event, name, what in (
+                ("DrainStarted", "started", "began"),
+                ("DrainCompleted", "completed", "ended with their hero placed"),
+                ("DrainTimedOut", "timed_out", "ran out of time"),
+                ("DrainCancelled", "cancelled", "were called off"),
+            )
+        }
+        self._drains = Gauge("hero_drains_active", "Drains under way.", registry=registry)
+        self._exhausted = Gauge("hero_drains_exhausted", "Heroes that are out of attempts.", registry=registry)
+        self._marks = Gauge("hero_drain_marks_waiting", "Nodes whose drain taint is to change.", registry=registry)
         #: When the last session began, how long it took, and how many there have been.
         self.last_session: tuple[float | None, float, int] = (None, 0.0, 0)
 
@@ -38,3 +53,8 @@ class Metrics:
             self._actions.labels(action).observe(spent * 1000)
         self._sessions.observe(seconds * 1000)
         self.last_session = (at, seconds, self.last_session[2] + 1)
+
+    def record_drains(self, drains: Collection[DrainReport], marks: int) -> None:
+        self._drains.set(sum(drain.state in UNDER_WAY for drain in drains))
+        self._exhausted.set(sum(drain.state == "exhausted" for drain in drains))
+        self._marks.set(marks)

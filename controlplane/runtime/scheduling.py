@@ -12,10 +12,13 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.binder import Binder, Move
 from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.drain_steps import StepWriter
+from controlplane.runtime.marks import Marker
 from controlplane.runtime.metrics import Metrics
 from controlplane.runtime.reporter import Reporter
 from controlplane.runtime.turn import Turn
 from scheduler.engine import Engine
+from scheduler.manifests.kinds import NODE
 from scheduler.manifests.meta import Manifest, ObjectMeta, Unreadable
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup
@@ -51,6 +54,7 @@ class Scheduling:
         self._indigestible = indigestible
         self.binder = Binder(cluster, self._finished)
         self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting))
+        self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         #: Set once the first session has handed its binds over.
         self.decided = threading.Event()
         self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
@@ -78,16 +82,18 @@ class Scheduling:
                 stack.callback(store.subscribe(self._queue))
             self.binder.start()
             stack.callback(self.binder.stop, STOP_GRACE_S)
-            self.reporter.start()
-            stack.callback(self.reporter.stop)
+            stack.callback(self._metrics.record_drains, (), 0)
+            for writer in (self.reporter, self.marker, self.steps):
+                writer.start()
+                stack.callback(writer.stop)
             self._loop(over)
             if self._error:
                 self._await_confirmations(over)
                 raise self._error
 
-    def tick(self) -> None:
+    def tick(self, *, force: bool = False) -> None:
         if self.decided.is_set():
-            self._session(force=time.monotonic() - self._last_session > RESYNC_S)
+            self._session(force=force or time.monotonic() - self._last_session > RESYNC_S)
 
     def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
         """The first call adds the saved ledger, which is read outside the session lock."""
@@ -152,12 +158,15 @@ class Scheduling:
                 self._indigestible.pop(old.metadata.uid, None)
                 if isinstance(old, PodGroup):
                     self._groups.pop(old.key, None)
+                    self.steps.group_gone(old.metadata.uid)
         while move := self._to_forget.poll():
             self._uncollected = True
             if isinstance(move, Binding):
                 self._engine.forget_binding(move)
             else:
                 self._engine.forget_eviction(move)
+        while step := self.steps.failed.poll():
+            self._engine.forget_drain_step(step)
 
     def _put(self, obj: Manifest) -> None:
         meta = obj.metadata
@@ -180,6 +189,9 @@ class Scheduling:
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
         self._unconfirmed.update(binding.uid for binding in plan.bindings)
         self.binder.submit([*plan.nominations, *plan.evictions, *plan.bindings])
+        self.steps.submit(plan.drain_steps)
+        self.marker.submit(plan.marks)
+        self._metrics.record_drains(plan.drains.values(), len(plan.marks))
         for key, phase in plan.phases.items():
             if phase == "Inqueue" and key in self._groups:
                 self.reporter.admit(self._groups[key])
@@ -190,7 +202,8 @@ class Scheduling:
 
     def _collect(self) -> Changes:
         with self._lock:
-            if self._error or not (self._uncollected and self.decided.is_set()):
+            steps = self.steps.take_written()
+            if self._error or not ((self._uncollected or steps) and self.decided.is_set()):
                 return Changes()
             self._uncollected = False
             try:
@@ -198,6 +211,7 @@ class Scheduling:
             except Exception as error:
                 self._error = error
                 return Changes()
+        changes.drain_steps = steps
         self._publish(changes)
         return changes
 
