@@ -49,6 +49,7 @@ INSTALLED_APPS = [
     "controlplane.tenants",
     "controlplane.audit",
     "controlplane.usage",
+    "controlplane.drains",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -153,6 +154,7 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "COMPONENT_SPLIT_PATCH": False,
     "ENUM_NAME_OVERRIDES": {
+        "DrainState": "controlplane.api.drains.DRAIN_STATES",
         "JobState": "controlplane.mirror.models.JobState",
         "NodeState": "controlplane.mirror.models.NodeState",
         "RequestState": "controlplane.tenants.models.RequestState",

@@ -37,6 +37,7 @@ PAGES = (
     Page("Queues", "queues", "list-tree"),
     Page("Jobs", "jobs", "layers"),
     Page("Nodes", "nodes", "server"),
+    Page("Drains", "drains", "circle-arrow-up"),
     Page("Fairshare", "fairshare", "clock"),
     Page("Usage", "usage", "chart-line"),
     Page("Tenants", "tenants", "users", "Manage", "overseers"),

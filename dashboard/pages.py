@@ -24,7 +24,7 @@ P = ParamSpec("P")
 
 PAGE_SIZE = 50
 # The browser keeps these counting, so their text is no reason to send a page again.
-_TICKING_TEXT = re.compile(r"(<time data-since [^>]*>)[^<]*")
+_TICKING_TEXT = re.compile(r"(<time data-(?:since|until) [^>]*>)[^<]*")
 
 
 class PageRequest(HttpRequest):

@@ -3,7 +3,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 
-from dashboard.views import accounts, fairshare, job_actions, jobs, nodes, overview, prices, queues, usage
+from dashboard.views import accounts, drains, fairshare, job_actions, jobs, nodes, overview, prices, queues, usage
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -27,6 +27,10 @@ urlpatterns = [
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
     path("nodes/", nodes.node_list, name="nodes"),
     path("", include("dashboard.tenant_urls")),
+    path("drains/", drains.drain_list, name="drains"),
+    path("drains/<str:namespace>/<str:name>/start/", drains.start_drain, name="drain-start"),
+    path("drains/<str:namespace>/<str:name>/cancel/", drains.cancel_drain, name="drain-cancel"),
+    path("drains/<str:namespace>/<str:name>/retry/", drains.retry_drain, name="drain-retry"),
     path("fairshare/", fairshare.fairshare_page, name="fairshare"),
     path("usage/", usage.usage_page, name="usage"),
     path("usage/csv/", usage.usage_download, name="usage-csv"),

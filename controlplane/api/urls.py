@@ -3,7 +3,7 @@
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView
 
-from controlplane.api import namespace_queues, tenant_urls
+from controlplane.api import drains, namespace_queues, tenant_urls
 from controlplane.api.errors import unknown_route
 from controlplane.api.fairshare import FairshareViewSet
 from controlplane.api.jobs import JobViewSet, PodViewSet
@@ -31,6 +31,7 @@ urlpatterns = [
     path("v1/jobs/<namespace>/<name>/pods/", PodViewSet.as_view({"get": "list"}), name="job-pods"),
     path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
     path("v1/nodes/<name>/", NodeViewSet.as_view({"get": "retrieve"}), name="node"),
+    path("v1/drains/", include(drains.urlpatterns)),
     path("v1/fairshare/", FairshareViewSet.as_view({"get": "list"}), name="fairshare"),
     path("v1/usage/", UsageViewSet.as_view({"get": "list"}), name="usage"),
     path("v1/usage/csv/", UsageViewSet.as_view({"get": "csv"}), name="usage-csv"),

@@ -9,7 +9,7 @@ from django.utils import timezone
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Pod
 from controlplane.selectors.scope import UNSET, matching, visible
-from controlplane.selectors.veil import Veil, veiled
+from controlplane.selectors.veil import Veil, own_victims, veiled
 
 _COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
     name: name for name in ("namespace", "tenant", "queue", "state", "gpus", "priority")
@@ -110,4 +110,7 @@ def _jobs(actor: User) -> QuerySet[Job]:
 
 def _hide_others(job: Job, veil: Veil) -> None:
     job.reasons = veil.data(job.reasons, own=job.queue)
+    if job.drain:
+        choices = [each | {"victims": own_victims(each["victims"], job.namespace)} for each in job.drain["choices"]]
+        job.drain = veil.data(job.drain | {"choices": choices}, own=job.queue)
     job.reason_summary, job.message = (veil.text(text, own=job.queue) for text in (job.reason_summary, job.message))

@@ -87,5 +87,10 @@ def veiled(rows: QuerySet[M], actor: User, hide: Callable[[M, Veil], None]) -> Q
     return rows
 
 
+def own_victims(victims: list[Any], namespace: str) -> list[Any]:
+    """Those of a drain's victims that the hero's tenant may know of. The others show only in its totals."""
+    return [victim for victim in victims if victim["namespace"] == namespace]
+
+
 def _names(*tables: QuerySet[Any]) -> set[str]:
     return {name for rows in tables for name in rows.values_list("name", flat=True)}

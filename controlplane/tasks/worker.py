@@ -13,7 +13,17 @@ from celery.beat import Service
 
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
-from controlplane.tasks.app import IN_MEMORY, KEEP_LEDGER, PRUNE, PRUNE_LEDGER, QUEUE, SAMPLE_TREND, TICK, create_app
+from controlplane.tasks.app import (
+    IN_MEMORY,
+    KEEP_LEDGER,
+    PRUNE,
+    PRUNE_LEDGER,
+    QUEUE,
+    SAMPLE_TREND,
+    SWEEP_DRAINS,
+    TICK,
+    create_app,
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +39,9 @@ OPTIONS: dict[str, Any] = {
 
 def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     """Django must be set up. The database need not be reachable."""
+    from controlplane.drains.publisher import HistoryPublisher
     from controlplane.mirror import upkeep
     from controlplane.usage import ledger
-    from controlplane.usage.publisher import BookingPublisher
 
     class RuntimeStep(bootsteps.StartStopStep):
         """A worker's steps start before it connects to the broker, and last through every outage."""
@@ -39,7 +49,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         def start(self, parent: Any) -> None:
             runtime.start()
             if SCHEDULER in runtime.roles:
-                runtime.publish_with(BookingPublisher)
+                runtime.publish_with(HistoryPublisher)
 
         def stop(self, parent: Any) -> None:
             runtime.stop()
@@ -52,6 +62,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     app.steps["worker"].add(RuntimeStep)
     tasks = {
         TICK: runtime.tick,
+        SWEEP_DRAINS: runtime.sweep_drains,
         SAMPLE_TREND: _with_database(upkeep.sample_trend),
         PRUNE: _with_database(upkeep.prune),
         KEEP_LEDGER: _with_database(ledger.LedgerKeeper(runtime.fairshare).keep_ledger),

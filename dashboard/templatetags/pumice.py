@@ -49,6 +49,12 @@ _LOOKS = {
         ("muted", "circle-check", ("succeeded",)),
         ("muted", "circle-stop", ("terminated", "withdrawn")),
         ("muted", "info", ("normal",)),
+        ("good", "circle-check", ("placed", "completed")),
+        ("wait", "rotate-cw", ("tainting", "evicting")),
+        ("wait", "clock", ("cooling-off", "blocked")),
+        ("bad", "circle-x", ("exhausted", "timed-out")),
+        ("muted", "circle-stop", ("cancelled", "released")),
+        ("muted", "flask-conical", ("planned",)),
     )
     for state in states
 }
@@ -147,6 +153,15 @@ def since(moment: datetime | None) -> str:
         return _NOTHING
     tag = '<time data-since datetime="{}" title="{} UTC">{}</time>'
     return format_html(tag, moment.isoformat(), f"{moment:%Y-%m-%d %H:%M:%S}", span(timezone.now() - moment))
+
+
+@register.filter
+def until(moment: datetime | None) -> str:
+    """The time left, which the browser keeps counting down."""
+    if moment is None:
+        return _NOTHING
+    tag = '<time data-until datetime="{}" title="{} UTC">{}</time>'
+    return format_html(tag, moment.isoformat(), f"{moment:%Y-%m-%d %H:%M:%S}", span(moment - timezone.now()))
 
 
 @register.filter

@@ -11,6 +11,7 @@ from controlplane.mirror.timeline import STARTING
 from controlplane.selectors.job_groups import STUCK, group_counts, in_group
 from controlplane.selectors.scope import UNSET
 from controlplane.services.jobs import SUSPENDABLE
+from dashboard.drains import Hero
 from dashboard.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
 from dashboard.why import explain, stage_track
@@ -68,6 +69,7 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
         "track": stage_track(job.reasons, admitted=admitted),
         "explanations": [explain(reason) for reason in job.reasons],
+        "hero": Hero.of(job),
         "timeline": [change | {"at": parse_datetime(change["at"])} for change in job.timeline],
         "placement": placement[:PAGE_SIZE],
         "more_nodes": len(placement[PAGE_SIZE:]),

@@ -9,6 +9,7 @@ from controlplane.mirror.models import NodeState
 from controlplane.selectors.job_groups import group_counts
 from controlplane.selectors.scope import UNSET
 from dashboard.bars import Bar, stacked_bar
+from dashboard.drains import leading_heroes
 from dashboard.pages import PageRequest, render_live
 from dashboard.trend import trend_chart
 
@@ -31,6 +32,7 @@ def overview(request: PageRequest) -> HttpResponse:
             (each, stacked_bar({"needs": each.gpus}, scale=pending, label=f"{each.gpus} of {pending} pending GPUs"))
             for each in demand
         ],
+        "heroes": leading_heroes(actor),
         "longest": selectors.longest_waits(actor=actor),
         "nodes_not_ready": selectors.list_nodes(actor=actor, state=NodeState.NOT_READY).count(),
         "nodes_unreadable": selectors.list_nodes(actor=actor, state=NodeState.UNREADABLE).count(),

@@ -30,6 +30,9 @@ function tick() {
   for (const time of document.querySelectorAll("time[data-since]")) {
     time.textContent = span(now - Date.parse(time.dateTime) / 1000);
   }
+  for (const time of document.querySelectorAll("time[data-until]")) {
+    time.textContent = span(Date.parse(time.dateTime) / 1000 - now);
+  }
   const offline = misses >= MISSES_UNTIL_STALE;
   const silent = byId("scheduler-silent") !== null;
   const state = paused ? "Paused" : offline || silent ? "Stale" : "Live";

@@ -15,6 +15,7 @@ from controlplane.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME
 from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit
+from tests.support import drains
 from tests.support.submissions import job_document, pod_document, pod_spec, task
 from tests.support.waiting import eventually
 
@@ -22,6 +23,7 @@ NODE_NAME = "node-1"
 _NAMES = (
     *("tenant", "idle_tenant", "namespace", "owner", "member", "colleague"),
     *("quota", "side_quota", "spare_quota", "closed_quota", "subqueue", "closed_subqueue", "job", "suspended_job"),
+    "hero",
 )
 _IDS = ("request", "invitation", "token")
 _VERSIONS = ("tenant_version", "quota_version", "spare_quota_version", "subqueue_version")
@@ -84,6 +86,16 @@ def tell_of(names, other, cluster):
     cluster.create(EVENT, {"metadata": {"namespace": job.namespace, "name": "evicted"}} | event)
 
 
+def drain_for(names, other):
+    """Makes heroes of two jobs: one with a drain under way, and one whose victim, now and before, is the `other`'s."""
+    victim = drains.victim(other["job"], namespace=other["namespace"], queue=other["quota"])
+    resting = drains.report("cooling-off", attempts=1, choices=(drains.choice("rack-1", victim),))
+    for name, report in ((names["job"], resting), (names["hero"], drains.report("evicting", domain="rack-2"))):
+        Job.objects.filter(name=name).update(**drains.columns(report))
+    message = f"Evicting {other['namespace']}/{other['job']}."
+    drains.past_row(names["job"], victim, namespace=names["namespace"], tenant=names["tenant"], message=message)
+
+
 def _build_queues(names, admin, owner, cluster):
     def reaches(kind, namespace, name, state):
         eventually(lambda: cluster.get(kind, namespace, name).get("status", {}).get("state") == state)
@@ -112,6 +124,8 @@ def _build_jobs(names, member, cluster):
     eventually(lambda: cluster.get(JOB, namespace, made.row.name)["status"]["state"]["phase"] == "Aborted")
     group = f"{names['job']}-{Job.objects.get(name=names['job']).uid}"
     eventually(lambda: cluster.list(POD_GROUP, namespace, fields={"metadata.name": group}).items)
+    hero = {"metadata": {"namespace": namespace, "name": names["hero"]}, "spec": {"queue": names["quota"]}}
+    cluster.create(POD_GROUP, hero)
     ours = pod_document(f"{names['job']}-extra", {"namespace": namespace, "annotations": {GROUP_NAME: group}})
     foreign = pod_document(f"{namespace}-notebook", {"namespace": namespace}, schedulerName="default-scheduler")
     for pod in (ours, foreign):

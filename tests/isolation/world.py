@@ -155,6 +155,8 @@ class World:
             shared = estate.build_shared(admin)
         self._mirror(problem=f"Queue {victim['quota']} cannot be read.")
         estate.tell_of(neighbour, victim, self.cluster)
+        estate.drain_for(victim, neighbour)
+        estate.drain_for(neighbour, victim)
         self.victim, self.neighbour = (names | estate.versions(names) | shared for names in (victim, neighbour))
         self.nobody = estate.made_up(_MADE_UP) | shared
 

@@ -1,0 +1,32 @@
+"""Puts the historian on the thread that feeds the mirror."""
+
+from collections.abc import Callable
+
+from django.db import Error, connection
+
+from controlplane.cluster.cache import Cache
+from controlplane.drains.history import Historian
+from controlplane.runtime.health import Health
+from controlplane.usage.publisher import BookingPublisher
+from scheduler.reports import Changes
+
+
+class HistoryPublisher(BookingPublisher):
+    """The historian goes last, since it takes a hero's name from the mirror."""
+
+    def __init__(self, cache: Cache) -> None:
+        super().__init__(cache)
+        self._historian = Historian(cache)
+
+    def offer(self, changes: Changes) -> None:
+        super().offer(changes)
+        self._historian.offer(changes)
+
+    def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
+        super().flush(health, keep_going)
+        try:
+            self._historian.flush(keep_going)
+        except Error:
+            # Django reconnects by itself only between requests.
+            connection.close()
+            raise

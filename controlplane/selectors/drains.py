@@ -1,0 +1,35 @@
+"""Heroes with their drains, and the history of drains."""
+
+from django.db.models import Case, QuerySet, When
+
+from controlplane.accounts.models import User
+from controlplane.drains.models import Drain
+from controlplane.mirror.models import Job
+from controlplane.selectors.jobs import list_jobs
+from controlplane.selectors.scope import matching, visible
+from controlplane.selectors.veil import Veil, own_victims, veiled
+from scheduler.drains.reports import UNDER_WAY
+
+
+def list_heroes(*, actor: User, state: str = "", namespace: str = "") -> QuerySet[Job]:
+    """Those that wait or have a drain under way: the latter first, then the oldest. `state` is the drain's."""
+    heroes = matching(list_jobs(actor=actor, namespace=namespace).exclude(drain_state=""), drain_state=state)
+    return heroes.order_by(Case(When(drain_state__in=UNDER_WAY, then=0), default=1), "created_at", "key")
+
+
+def get_hero(*, actor: User, namespace: str, name: str) -> Job:
+    """`name` is its PodGroup's, which is never ambiguous, or else its own. Raises Job.DoesNotExist."""
+    heroes = list_heroes(actor=actor).filter(namespace=namespace)
+    if hero := heroes.filter(group=name).first() or heroes.filter(name=name).first():
+        return hero
+    raise Job.DoesNotExist(f"No hero {name} waits in namespace {namespace}.")
+
+
+def drain_history(*, actor: User, namespace: str = "", name: str = "", outcome: str = "") -> QuerySet[Drain]:
+    """Newest first."""
+    return veiled(matching(visible(Drain, actor), namespace=namespace, name=name, outcome=outcome), actor, _hide_others)
+
+
+def _hide_others(drain: Drain, veil: Veil) -> None:
+    drain.victims = veil.data(own_victims(drain.victims, drain.namespace), own=drain.queue)
+    drain.message = veil.text(drain.message, own=drain.queue)

@@ -1,0 +1,88 @@
+"""Heroes and their drains, and the pages on which an admin confirms a command."""
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_http_methods, require_safe
+
+from controlplane.drains.models import Outcome
+from controlplane.mirror.models import Job
+from controlplane.selectors.drains import drain_history, get_hero, list_heroes
+from controlplane.services import drains as services
+from controlplane.services.commands import Commanded
+from controlplane.services.writing import require_admin
+from dashboard.drains import Hero
+from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, render_live, render_page
+from scheduler.drains.reports import UNDER_WAY
+
+HEROES_A_PAGE = 20
+
+_asks_then_acts = require_http_methods(["GET", "HEAD", "POST"])
+
+
+@require_safe
+def drain_list(request: PageRequest) -> HttpResponse:
+    jobs = Paginator(list_heroes(actor=request.user), HEROES_A_PAGE).get_page(request.GET.get("heroes"))
+    past = drain_history(actor=request.user).exclude(outcome=Outcome.UNDER_WAY)
+    context = {
+        "jobs": jobs,
+        "heroes": [Hero.of(job) for job in jobs],
+        "page": Paginator(past, PAGE_SIZE).get_page(request.GET.get("page")),
+    }
+    return render_live(request, "drains/page.html", "drains/live.html", context)
+
+
+@_asks_then_acts
+def start_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    require_admin(request.user, "start drains")
+    with announcing_refusal(request):
+        if request.method != "POST":
+            job = get_hero(actor=request.user, namespace=namespace, name=name)
+            choice = services.choice_for(job, request.GET.get("domain", ""))
+            return render_page(request, "drains/start.html", {"job": job, "choice": choice})
+        domain = request.POST.get("domain", "")
+        sent = services.start_drain(
+            actor=request.user, namespace=namespace, name=name, domain=domain, seen_uid=_seen(request)
+        )
+        if sent.done and sent.row.drain and sent.row.drain_state not in UNDER_WAY:
+            messages.warning(request, f"No drain shows as started for {sent.row.title}. {sent.row.drain['note']}")
+        else:
+            _announce(request, sent, "has started")
+    return redirect("drains")
+
+
+@_asks_then_acts
+def cancel_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    require_admin(request.user, "cancel drains")
+    with announcing_refusal(request):
+        if request.method != "POST":
+            services.require_under_way(job := get_hero(actor=request.user, namespace=namespace, name=name))
+            return render_page(request, "drains/cancel.html", {"job": job})
+        sent = services.cancel_drain(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        _announce(request, sent, "is cancelled")
+    return redirect("drains")
+
+
+@_asks_then_acts
+def retry_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    require_admin(request.user, "retry drains")
+    with announcing_refusal(request):
+        if request.method != "POST":
+            services.require_retriable(job := get_hero(actor=request.user, namespace=namespace, name=name))
+            choice = next(iter(job.drain["choices"]), None)
+            return render_page(request, "drains/retry.html", {"job": job, "choice": choice})
+        sent = services.retry_drain(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        _announce(request, sent, "is tried again")
+    return redirect("drains")
+
+
+def _announce(request: PageRequest, sent: Commanded[Job], outcome: str) -> None:
+    if sent.done:
+        messages.success(request, f"The drain for {sent.row.title} {outcome}.")
+    else:
+        messages.warning(request, f"The command for {sent.row.title} is stored. The scheduler has yet to act on it.")
+
+
+def _seen(request: PageRequest) -> str:
+    return request.POST.get("uid", "")
