@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from controlplane.accounts.models import User
-from controlplane.mirror.models import Job, Node, Pod, Queue, SchedulerHealth, TrendSample
+from controlplane.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth, TrendSample
 from controlplane.mirror.queue_admin import QueueAdmin
 from controlplane.selectors.scope import visible
 
@@ -53,6 +53,14 @@ class NodeAdmin(ReadOnlyAdmin):
     list_filter = ("state", "gpu_model")
     search_fields = ("name",)
     ordering = ("name",)
+
+
+@admin.register(HyperNode)
+class HyperNodeAdmin(ReadOnlyAdmin):
+    list_display = ("name", "tier", "tier_name", "parent", "node_count", "source", "fault")
+    list_filter = ("tier", "source", "fault")
+    search_fields = ("name",)
+    ordering = ("-tier", "name")
 
 
 @admin.register(SchedulerHealth)

@@ -111,6 +111,7 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         pending = requested
     if state in (*ENDED_STATES, JobState.SUSPENDED):
         pending = {}
+    drain = report.drain if report else None
     row |= _gang_columns(parts, tenancy) | owner_columns(subject) | _task_columns(parts.job)
     row |= {
         "key": storable_name(row_key(kind, row["key"])),
@@ -136,6 +137,9 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "allocated": allocated,
         "pending": pending,
         "reasons": reasons,
+        "drain": msgspec.to_builtins(drain) if drain else {},
+        "drain_state": drain.state if drain else "",
+        "node_rules": {},
         "manifest": _manifest(subject),
     }
     row["timeline"] = timeline(row, past, now)

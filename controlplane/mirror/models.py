@@ -175,8 +175,13 @@ class Job(Mirrored):
     pending = models.JSONField(default=dict)
     #: `Reason.as_data()` of each, the leading one first.
     reasons = models.JSONField(default=list)
+    #: `NodeRules` of the pods that lack room, if a reason says that some do.
+    node_rules = models.JSONField(default=dict)
     #: The latest changes, oldest first: `{"at": ISO time, "state": JobState, "note": the reason's title or ""}`.
     timeline = models.JSONField(default=list)
+    #: A hero's `DrainReport` while it waits or has a drain under way, and that report's state. Otherwise empty.
+    drain = models.JSONField(default=dict)
+    drain_state = models.TextField(blank=True, default="", db_index=True)
     manifest = models.JSONField(default=dict)
 
     class Meta:
@@ -244,6 +249,32 @@ class Node(Mirrored):
     allocated = models.JSONField(default=dict)
     taints = models.JSONField(default=list)
     labels = models.JSONField(default=dict)
+    #: `[job's key, queue's key, tenant, GPUs]`, which add up to `gpus_allocated`. What is not known is "".
+    holders = models.JSONField(default=list)
+    #: Whether it has the taint of a drain, and the `namespace/name` of the hero's PodGroup.
+    draining = models.BooleanField(default=False)
+    drained_for = models.TextField(blank=True, default="")
+
+
+class HyperNode(Mirrored):
+    """A network domain. One that is set aside has a `fault`, and neither a parent nor nodes."""
+
+    tier = models.BigIntegerField()
+    tier_name = models.TextField(blank=True)
+    parent = models.TextField(blank=True)
+    #: The discovery source that owns it, or "".
+    source = models.TextField(blank=True)
+    #: A `Fault`'s reason and message.
+    fault = models.TextField(blank=True)
+    problem = models.TextField(blank=True)
+    #: The names of the nodes that exist, its descendants' included, in order.
+    nodes = models.JSONField(default=list)
+    node_count = models.IntegerField("nodes", default=0)
+    #: As in its spec.
+    members = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name = "HyperNode"
 
 
 class SchedulerHealth(models.Model):

@@ -15,18 +15,22 @@ from django.utils import timezone
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.mirror import models, tables
+from controlplane.mirror.domains import Domains
 from controlplane.mirror.foreign_pods import foreign_job_row, is_foreign_gpu_pod, lone_group
+from controlplane.mirror.holdings import Gang, Holdings, Owner
 from controlplane.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.mirror.models import JobKind
+from controlplane.mirror.node_rules import rules_of
 from controlplane.mirror.queues import Owners, queue_row, stored_queues
 from controlplane.mirror.rows import node_row, pod_row
 from controlplane.mirror.tables import Row, storable_name
 from controlplane.runtime.health import Health
 from scheduler.manifests.batch import Job
-from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import HYPER_NODE, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Manifest, Unreadable, object_key
 from scheduler.manifests.names import GROUP_NAME
 from scheduler.manifests.pod import Pod
+from scheduler.manifests.topology import HyperNode
 from scheduler.reports import Changes
 from scheduler.sharing.references import is_namespaced
 
@@ -39,20 +43,21 @@ BATCH_ROWS = 250
 HEALTH_INTERVAL_S = 3.0
 BY_GROUP = "mirror-group"
 FOREIGN_BY_NAMESPACE = "mirror-foreign"
+_MODELS = (models.Queue, models.Node, models.HyperNode, models.Job, models.Pod)
 
 
 @dataclass(slots=True)
 class _Dirty:
     """The keys of rows to write again."""
 
-    keys: dict[type[models.Mirrored], set[str]] = field(
-        default_factory=lambda: {model: set() for model in (models.Queue, models.Node, models.Job, models.Pod)}
-    )
+    keys: dict[type[models.Mirrored], set[str]] = field(default_factory=lambda: {model: set() for model in _MODELS})
     #: Keys of PodGroups, whose rows are looked up only when flushing.
     groups: set[str] = field(default_factory=set)
     reports: Changes = field(default_factory=Changes)
     #: Whether a Queue's labels, annotations or spec changed, and so perhaps what belongs to which tenant.
     owners: bool = False
+    #: Whether a HyperNode's spec changed, or a node came, went or was relabelled.
+    fabric: bool = False
 
 
 class Publisher:
@@ -67,7 +72,10 @@ class Publisher:
         self._owners = Owners([])
         #: Those whose tenant or default queue has changed since their jobs were written.
         self._moved_namespaces: set[str] = set()
-        self._stores = (self._queues, self._namespace_queues, self._nodes, self._jobs, self._groups, self._pods)
+        self._hyper_nodes = cache.store(HYPER_NODE)
+        queues, nodes = (self._queues, self._namespace_queues), (self._nodes, self._hyper_nodes)
+        self._stores = (*queues, *nodes, self._jobs, self._groups, self._pods)
+        self._domains, self._holdings = Domains(), Holdings(self._owner_of)
         self._lock = threading.Lock()
         self._incoming = _Dirty()
         self._unwritten = _Dirty().keys
@@ -104,6 +112,7 @@ class Publisher:
         with self._lock:
             dirty = self._incoming
             dirty.owners |= kind == QUEUE.name and _ownership(old) != _ownership(new)
+            dirty.fabric |= kind in (NODE.name, HYPER_NODE.name) and _wiring(old) != _wiring(new)
             for obj in filter(None, (old, new)):
                 if kind == POD.name:
                     if GROUP_NAME in obj.metadata.annotations:
@@ -117,6 +126,8 @@ class Publisher:
                     dirty.groups.add(obj.key)
                     if owner := _owner_key(obj):
                         dirty.keys[models.Job].add(row_key(JobKind.JOB, owner))
+                elif kind == HYPER_NODE.name:
+                    dirty.keys[models.HyperNode].add(obj.key)
                 else:
                     dirty.keys[models.Node if kind == NODE.name else models.Queue].add(obj.key)
 
@@ -132,10 +143,29 @@ class Publisher:
         _merge(self._reports.nodes, taken.reports.nodes)
         self._unwritten[models.Queue].update(taken.reports.queues)
         self._unwritten[models.Node].update(taken.reports.nodes)
+        self._take_places(taken)
         for key in taken.groups.union(taken.reports.jobs):
             self._unwritten[models.Job].add(row_key(JobKind.POD_GROUP, key))
             if job := self._job_of(key):
                 self._unwritten[models.Job].add(row_key(JobKind.JOB, job.key))
+
+    def _take_places(self, taken: _Dirty) -> None:
+        nodes = self._unwritten[models.Node]
+        for key in taken.keys[models.Pod]:
+            nodes |= self._holdings.put(key, self._pods.get(key))
+        nodes |= self._holdings.review(None if taken.owners else taken.groups.union(taken.reports.jobs))
+        if taken.fabric:
+            self._unwritten[models.HyperNode] |= self._domains.rebuild(self._hyper_nodes.all(), self._nodes.all())
+
+    def _owner_of(self, gang: Gang) -> Owner:
+        namespace = gang.key.partition("/")[0]
+        tenant = self._owners.tenant_of(namespace)
+        if gang.foreign:
+            queue = self._owners.default_queues.get(namespace, "")
+            return Owner(row_key(JobKind.POD, gang.key), queue, tenant) if tenant else Owner()
+        job, report = self._job_of(gang.key), self._reports.jobs.get(gang.key)
+        key = row_key(JobKind.JOB, job.key) if job else row_key(JobKind.POD_GROUP, gang.key)
+        return Owner(storable_name(key), storable_name(report.queue) if report else "", tenant)
 
     def _take_owners(self) -> None:
         before, self._owners = self._owners.by_namespace(), Owners(self._queues.all())
@@ -201,7 +231,9 @@ class Publisher:
         if model is models.Pod:
             return self._pod_row
         if model is models.Node:
-            return lambda key: node_row(node, reports.nodes.get(key)) if (node := _find(self._nodes, key)) else None
+            return self._node_row
+        if model is models.HyperNode:
+            return lambda key: self._domains.row(obj) if (obj := _find(self._hyper_nodes, key)) else None
         if model is models.Queue:
             queues = stored_queues(keys)
             return lambda key: (
@@ -211,6 +243,10 @@ class Publisher:
             )
         jobs, now = stored_jobs([storable_name(key) for key in keys]), timezone.now()
         return lambda key: self._job_row(key, jobs.get(storable_name(key)), now)
+
+    def _node_row(self, key: str) -> Row | None:
+        node = _find(self._nodes, key)
+        return node_row(node, self._reports.nodes.get(key), self._holdings.holders(key)) if node else None
 
     def _pod_row(self, key: str) -> Row | None:
         if (pod := _find(self._pods, key)) and (group := pod.metadata.annotations.get(GROUP_NAME)):
@@ -225,7 +261,11 @@ class Publisher:
         kind, _, key = key_of_row.partition("/")
         if kind == JobKind.POD:
             return foreign_job_row(pod, self._owners, stored, now) if (pod := self._foreign_pod(key)) else None
-        return job_row(parts, self._owners, stored, now) if (parts := self._parts(kind, key)) else None
+        if not (parts := self._parts(kind, key)):
+            return None
+        row, names = job_row(parts, self._owners, stored, now), parts.report.waiting_pods if parts.report else ()
+        waiting = filter(None, (self._pods.get(object_key(parts.namespace, name)) for name in names))
+        return row | {"node_rules": rules_of(row["reasons"], waiting)}
 
     def _parts(self, kind: str, key: str) -> JobParts | None:
         job = None
@@ -258,6 +298,10 @@ def _find(store: Store[M], key: str) -> M | Unreadable | None:
 
 def _ownership(queue: Manifest | None) -> object:
     return queue and (queue.metadata.labels, queue.metadata.annotations, getattr(queue, "spec", None))
+
+
+def _wiring(obj: Manifest | None) -> object:
+    return obj and (type(obj), obj.spec if isinstance(obj, HyperNode) else obj.metadata.labels)
 
 
 def _add_foreign(keys: dict[type[models.Mirrored], set[str]], pod: Manifest) -> None:

@@ -1,16 +1,19 @@
 """Nodes and pods as rows of the mirror."""
 
+from collections.abc import Iterable
+
+from controlplane.mirror.holdings import Owner
 from controlplane.mirror.models import NodeState
 from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
 from scheduler.manifests.meta import ManifestError, ResourceList, Unreadable
-from scheduler.manifests.names import GPU_MODEL, TASK_SPEC
+from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU_MODEL, TASK_SPEC
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod
 from scheduler.reports import NodeReport
 from scheduler.resources import Amounts, gpus_in, parse_amounts, pod_request
 
 
-def node_row(obj: Node | Unreadable, report: NodeReport | None) -> Row:
+def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterable[tuple[Owner, int]] = ()) -> Row:
     problems = [obj.error] if isinstance(obj, Unreadable) else []
     node = Node() if isinstance(obj, Unreadable) else obj
     allocatable = readable_amounts(node.status.allocatable, "status.allocatable", problems)
@@ -38,7 +41,20 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None) -> Row:
         "allocated": allocated,
         "taints": node.spec.taints,
         "labels": obj.metadata.labels,
+        "holders": _adding_up(holders, held),
+        "draining": any(taint.key == DRAIN_TAINT for taint in node.spec.taints),
+        "drained_for": storable_name(obj.metadata.annotations.get(DRAIN_OWNER, "")),
     }
+
+
+def _adding_up(holders: Iterable[tuple[Owner, int]], allocated: int) -> list[tuple[str, str, str, int]]:
+    """The watch and the scheduler's report are not in step, and some pods belong to no job."""
+    shares = []
+    for owner, gpus in (*holders, (Owner(), allocated)):
+        if share := min(gpus, allocated):
+            shares.append((*owner, share))
+            allocated -= share
+    return shares
 
 
 def pod_row(pod: Pod | Unreadable, group: str) -> Row:

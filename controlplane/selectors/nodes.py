@@ -70,6 +70,7 @@ def _nodes(actor: User) -> QuerySet[Node]:
 
 def _hide_others(node: Node, veil: Veil) -> None:
     """A node that is set aside for a tenant says so in a label or a taint."""
+    node.holders, node.drained_for = [], ""
     node.labels = {key: value for key, value in node.labels.items() if not veil.names_another(f"{key}={value}")}
     node.taints = [
         {"key": IN_USE, "effect": taint.get("effect", "")}

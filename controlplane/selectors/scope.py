@@ -7,7 +7,7 @@ from django.db.models import Model, Q, QuerySet
 
 from controlplane.accounts.models import ApiToken, User
 from controlplane.audit.models import AuditEntry
-from controlplane.mirror.models import Node, Queue, Revision, SchedulerHealth, TrendSample
+from controlplane.mirror.models import HyperNode, Node, Queue, Revision, SchedulerHealth, TrendSample
 from controlplane.tenants.models import Invitation, MemberRole, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
 from controlplane.usage.models import Price
 
@@ -17,7 +17,7 @@ M = TypeVar("M", bound=Model)
 UNSET = "-"
 
 #: About the whole cluster, so every tenant sees the rows. Their selectors blank what could name a tenant.
-_SHARED = (Node, Price, Revision, SchedulerHealth, TrendSample)
+_SHARED = (HyperNode, Node, Price, Revision, SchedulerHealth, TrendSample)
 _TENANT_PATHS: dict[type[Model], str] = {
     Tenant: "pk",
     TenantNamespace: "tenant",
