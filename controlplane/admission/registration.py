@@ -13,14 +13,19 @@ CONFIGURATION_NAME = "pumice-admission"
 MUTATING_NAME, VALIDATING_NAME = "defaults.pumice.dev", "validation.pumice.dev"
 TIMEOUT_S = 10
 _PROBE = "pumice-admission-probe"
+#: A PodGroup has no status subresource, so without this every write of its status would wait for the webhook.
+_NO_STATUS = {
+    "name": "not-a-podgroups-status",
+    "expression": "request.operation != 'UPDATE' || request.kind.kind != 'PodGroup' || "
+    "has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)",
+}
 
 
 def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
     """Makes both configurations as they should be. Returns whether either was not. Raises ClusterError."""
     base, changed = url.rstrip("/"), False
-    defaults = {kind: tuple(each for each in REVIEWED[kind] if each != "DELETE") for kind in DEFAULTED}
-    mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, defaults) | {"reinvocationPolicy": "Never"}
-    validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED)
+    mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
+    validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED) | {"matchConditions": [_NO_STATUS]}
     for kind, webhook in ((MUTATING_WEBHOOKS, mutating), (VALIDATING_WEBHOOKS, validating)):
         try:
             if cluster.get(kind, "", CONFIGURATION_NAME).get("webhooks") == [webhook]:

@@ -48,14 +48,18 @@ REVIEWED: dict[Kind, tuple[Operation, ...]] = {
     JOB: ("CREATE", "UPDATE"),
     QUEUE: ("CREATE", "UPDATE", "DELETE"),
     NAMESPACE_QUEUE: ("CREATE", "UPDATE", "DELETE"),
-    POD_GROUP: ("CREATE",),
+    POD_GROUP: ("CREATE", "UPDATE"),
     CRON_JOB: ("CREATE", "UPDATE"),
     JOB_FLOW: ("CREATE", "UPDATE"),
     JOB_TEMPLATE: ("CREATE", "UPDATE"),
     HYPER_NODE: ("CREATE", "UPDATE"),
 }
-#: The kinds that get defaults.
-DEFAULTED = (JOB, QUEUE, POD_GROUP)
+#: The writes that get defaults.
+DEFAULTED: dict[Kind, tuple[Operation, ...]] = {
+    JOB: ("CREATE", "UPDATE"),
+    QUEUE: ("CREATE", "UPDATE"),
+    POD_GROUP: ("CREATE",),
+}
 #: The kinds that are judged with no look at the cluster.
 _SELF_CONTAINED: dict[Kind, Callable[[Any], list[ManifestError]]] = {
     CRON_JOB: cron_job_problems,
@@ -83,8 +87,9 @@ class Admission:
         if operation not in REVIEWED.get(kind, ()):
             return new
         name = _name(new or old or {})
-        old = None if old is None else self.defaulted(kind, old)
-        new = None if new is None else self.defaulted(kind, new, old)
+        if new is not None and operation in DEFAULTED.get(kind, ()):
+            old = None if old is None else self.defaulted(kind, old)
+            new = self.defaulted(kind, new, old)
         try:
             if new is None:
                 problems = self._deletion_problems(kind, old or {})
@@ -95,8 +100,7 @@ class Admission:
             elif kind == NAMESPACE_QUEUE:
                 problems = self._namespace_queue_problems(new, old)
             elif kind == POD_GROUP:
-                group = _read(new, PodGroup)
-                problems = self._judged(work_problems, Work.of(group)) + pod_group_problems(group)
+                problems = self._pod_group_problems(new, old)
             else:
                 problems = [] if _only_stops(new, old, suspend=True) else _SELF_CONTAINED[kind](_read(new, kind.struct))
         except ManifestError as error:
@@ -118,6 +122,13 @@ class Admission:
         if before and not job_problems(before):
             return job_change_problems(before, job) or job_problems(job) or self._new_priority_problems(before, job)
         return new_job_problems(job) or self._judged(work_problems, Work.of(job))
+
+    def _pod_group_problems(self, new: Json, old: Json | None) -> list[ManifestError]:
+        if old and old.get("spec") == new.get("spec"):
+            return []
+        group = _read(new, PodGroup)
+        # A group that runs may be resized after its queue has closed.
+        return ([] if old else self._judged(work_problems, Work.of(group))) + pod_group_problems(group)
 
     def _new_priority_problems(self, before: Job, job: Job) -> list[ManifestError]:
         changed = job.spec.priority_class_name != before.spec.priority_class_name

@@ -21,6 +21,7 @@ from scheduler.manifests.kinds import (
     MUTATING_WEBHOOKS,
     NAMESPACE,
     NAMESPACE_QUEUE,
+    POD_GROUP,
     QUEUE,
     VALIDATING_WEBHOOKS,
     find_kind,
@@ -139,6 +140,28 @@ def test_a_real_api_server_calls_both_webhooks_even_after_a_move(api_server, tmp
     finally:
         for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
             cluster.delete(kind, "", CONFIGURATION_NAME)
+
+
+@pytest.mark.real
+def test_a_real_api_server_asks_about_a_pod_groups_spec_but_not_its_status(port, monkeypatch):
+    asked, review = [], Admission.review
+
+    def noting(self, kind, operation, new, old):
+        asked.append((kind, operation))
+        return review(self, kind, operation, new, old)
+
+    monkeypatch.setattr(Admission, "review", noting)
+    with ApiServer() as api, serving(api.cluster, None, port) as server:
+        cluster = api.cluster
+        assert server.ready.wait(30)
+        cluster.create(QUEUE, queue_document("lab"))
+        cluster.create(POD_GROUP, {"metadata": {"namespace": "default", "name": "g"}, "spec": {"queue": "lab"}})
+
+        cluster.patch(POD_GROUP, "default", "g", {"status": {"phase": "Inqueue"}})
+        assert (POD_GROUP, "UPDATE") not in asked
+        both = {"networkTopology": {"highestTierAllowed": 1, "highestTierName": "rack"}}
+        with pytest.raises(Refused, match="and not both"):
+            cluster.patch(POD_GROUP, "default", "g", {"spec": both})
 
 
 @pytest.mark.real

@@ -76,3 +76,13 @@ def test_good_anti_affinity_terms_are_kept(cluster):
 def test_a_bad_anti_affinity_term_is_refused(cluster, kind, changes, named):
     with pytest.raises(Refused, match=named):
         create_group(cluster, **{kind: [TERM | changes]})
+
+
+def test_an_update_is_held_to_the_terms_but_not_to_its_queue(cluster):
+    create_group(cluster, required=[TERM])
+    cluster.patch(QUEUE, "", "lab", {"status": {"state": "Closed"}}, status=True)
+    bad = {"topologyAffinity": {"podGroupAntiAffinity": {"preferred": [TERM]}}}
+
+    with pytest.raises(Refused, match="use 1 to 100"):
+        cluster.patch(POD_GROUP, "default", "g", {"spec": bad})
+    assert cluster.patch(POD_GROUP, "default", "g", {"spec": {"minMember": 2}})["spec"]["minMember"] == 2
