@@ -11,7 +11,7 @@ from scheduler.plugins import PLUGINS
 __all__ = ["Config", "ConfigError", "default_config", "parse_config"]
 
 DEFAULT = {
-    "actions": "enqueue, allocate, backfill, gangreclaim, gangpreempt",
+    "actions": "enqueue, allocate, backfill, gangreclaim, gangpreempt, drain",
     "tiers": [
         {"plugins": [{"name": name} for name in ("priority", "gang", "conformance", "pdb", "cdp", "fairshare")]},
         {
@@ -19,6 +19,17 @@ DEFAULT = {
                 {"name": "drf"},
                 {"name": "predicates"},
                 {"name": "capacity", "enableHierarchy": True, "arguments": {"ancestorReclaimLevel": 10}},
+                {"name": "hero"},
+                {
+                    "name": "network-topology-aware",
+                    "arguments": {
+                        "weight": 10,
+                        "hypernode.binpack.resources": GPU,
+                        f"hypernode.binpack.resources.{GPU}": 10,
+                    },
+                },
+                {"name": "group-topology-affinity", "arguments": {"weight": 20}},
+                {"name": "task-topology", "arguments": {"task-topology.weight": 20}},
                 {"name": "nodeorder"},
                 {
                     "name": "binpack",
@@ -44,7 +55,10 @@ def parse_config(document: object) -> Config:
     top.finish()
     if not names:
         raise ConfigError('actions: none is given; write, for example, actions: "enqueue, allocate, backfill"')
-    return Config(_actions(names, configurations), _plugins(tiers))
+    config = Config(_actions(names, configurations), _plugins(tiers))
+    if config.runs("drain") and not config.setup_of("hero"):
+        raise ConfigError("actions: drain needs the plugin hero; add it to a tier")
+    return config
 
 
 def _actions(names: tuple[str, ...], configurations: list[object]) -> tuple[Action, ...]:

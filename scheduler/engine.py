@@ -8,7 +8,7 @@ from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
 from scheduler.manifests.meta import Manifest
-from scheduler.plan import Binding, Eviction, Plan
+from scheduler.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plugins.fairshare import FairshareSettings
 from scheduler.reporter import Reporter
 from scheduler.reports import Changes, FairshareReport
@@ -71,9 +71,13 @@ class Engine:
     def forget_eviction(self, eviction: Eviction) -> None:
         outcome.forget(self.state, eviction)
 
+    def forget_drain_step(self, step: DrainStep) -> None:
+        self.state.drains.forget(step)
+        self._decided_version = None
+
     def changes(self) -> Changes:
         """The reports that may differ since the last call."""
-        return self._reporter.changes(Session(self.state, self._config, self._now, self._memo), self._plan.reasons)
+        return self._reporter.changes(Session(self.state, self._config, self._now, self._memo), self._plan)
 
     def fairshare(self, now: float) -> FairshareReport | None:
         """None if the plugin is off."""

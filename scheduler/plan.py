@@ -99,4 +99,5 @@ class Plan:
 
     @property
     def changes_anything(self) -> bool:
-        return bool(self.bindings or self.evictions or self.nominations or self.phases)
+        is_recorded = any(step.annotations for step in self.drain_steps)
+        return bool(self.bindings or self.evictions or self.nominations or self.phases or is_recorded)

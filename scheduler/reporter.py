@@ -1,6 +1,8 @@
 """Turns the state into reports, and remembers which it has given."""
 
+from scheduler.drains.reports import DrainReport
 from scheduler.framework.session import Session
+from scheduler.plan import Plan
 from scheduler.reasons import Reason
 from scheduler.reports import Changes, JobReport, NodeReport, QueueReport
 from scheduler.state.cluster import State, Touched
@@ -12,18 +14,23 @@ from scheduler.state.tasks import Status
 class Reporter:
     def __init__(self) -> None:
         self._reasons: dict[str, tuple[Reason, ...]] = {}
+        self._drains: dict[str, DrainReport] = {}
         self._queues: dict[str, QueueReport] = {}
 
-    def changes(self, session: Session, reasons: dict[str, tuple[Reason, ...]]) -> Changes:
+    def changes(self, session: Session, plan: Plan) -> Changes:
         """Reports on what events have touched, and on the jobs whose reasons are not the last ones given."""
-        state = session.state
+        state, reasons = session.state, plan.reasons
         queues = {name: _queue_report(session, name) for name in state.queues.records}
         touched, state.touched = state.touched, Touched()
         if reasons is not self._reasons:
             keys = reasons.keys() | self._reasons.keys()
             touched.jobs.update(key for key in keys if reasons.get(key) != self._reasons.get(key))
+        drains = plan.drains
+        touched.jobs.update(
+            key for key in drains.keys() | self._drains.keys() if drains.get(key) != self._drains.get(key)
+        )
         changes = Changes(
-            jobs={key: job_report(state, key, reasons.get(key, ())) for key in touched.jobs},
+            jobs={key: job_report(state, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
             queues={
                 name: queues.get(name)
                 for name in queues.keys() | self._queues.keys()
@@ -31,11 +38,13 @@ class Reporter:
             },
             nodes={name: _node_report(state, name) for name in touched.nodes},
         )
-        self._reasons, self._queues = reasons, queues
+        self._reasons, self._drains, self._queues = reasons, drains, queues
         return changes
 
 
-def job_report(state: State, key: str, reasons: tuple[Reason, ...]) -> JobReport | None:
+def job_report(
+    state: State, key: str, reasons: tuple[Reason, ...], drain: DrainReport | None = None
+) -> JobReport | None:
     job = state.jobs.get(key)
     if not job or not (job.group or any(job.tasks)):
         return None
@@ -57,6 +66,7 @@ def job_report(state: State, key: str, reasons: tuple[Reason, ...]) -> JobReport
         pending=job.usage().pending,
         reasons=reasons,
         started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
+        drain=drain,
     )
 
 

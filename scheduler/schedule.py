@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
+from scheduler.drains.heroes import wrong_marks
 from scheduler.framework.journal import Move, Standing
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
@@ -36,7 +37,8 @@ def schedule(
             with around(action.name):
                 action.run(session)
         session.close()
-        plan = Plan(wake_at=session.wake_at)
+        plan = Plan(drain_steps=session.drain_steps, marks=wrong_marks(session), drains=session.drain_reports)
+        plan.wake_at = session.wake_at
         for job, reasons in standing.items():
             if found := tuple(_reasons(session, job, reasons)):
                 plan.reasons[job.key] = found

@@ -5,8 +5,11 @@ from operator import attrgetter
 
 from scheduler.framework.session import Session
 from scheduler.manifests import kinds
-from scheduler.placement.bounds import batches_of, ruled_out
+from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out
+from scheduler.placement.domains import Search
+from scheduler.placement.gang import Gang
 from scheduler.placement.site import Site
+from scheduler.placement.subgroups import search_for
 from scheduler.reasons import Reason
 from scheduler.reasons.access import QueueNotReady
 from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, SubgroupIncomplete, UnsupportedRule
@@ -15,10 +18,12 @@ from scheduler.sharing.references import is_namespaced
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
-from scheduler.state.tasks import Status
+from scheduler.state.tasks import Status, Task
+from scheduler.topology.reach import reach_of, unclear_rule
 
 #: Jobs whose verdict on empty nodes is remembered between sessions.
 REMEMBERED_JOBS = 100_000
+EMPTY = Site(Room.EMPTY)
 
 
 def barred(session: Session, job: Job) -> Reason | None:
@@ -41,8 +46,7 @@ def barred(session: Session, job: Job) -> Reason | None:
             return QueueNotReady(queue.name, standing.reason, standing.message)
     if bar := next(filter(None, (plugin.bars(job) for plugin in session.plugins["bars"])), None):
         return bar
-    rules = _unsupported_by_group(job)
-    return UnsupportedRule(rules) if rules else None
+    return unclear_rule(state.network, job.group.spec)
 
 
 def never_fits(session: Session, job: Job) -> Reason | None:
@@ -52,9 +56,24 @@ def never_fits(session: Session, job: Job) -> Reason | None:
 
     def judge() -> Reason | None:
         pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
-        return ruled_out(session, job, batches_of(pending) if any(job.tasks) else job.templates, Site(Room.EMPTY))
+        needs = needs_of(session, job, batches_of(pending) if any(job.tasks) else job.templates)
+        return ruled_out(session, job, needs, EMPTY) or _no_domain(session, job, needs, pending)
 
     return session.memo.get("never fits", job, (job.version, session.placer.version), judge, REMEMBERED_JOBS)
+
+
+def _no_domain(session: Session, job: Job, needs: list[Need], pending: list[Task]) -> Reason | None:
+    assert job.group
+    reach = reach_of(session.state.network, job.group.spec.network_topology)
+    searches = [Search(session, job, reach, needs, EMPTY) if reach and needs else None]
+    if any(policy.network_topology for policy in job.subgroups.policies):
+        gang = Gang(session, job, pending)
+        kinds_of_unit = {} if gang.has_choice else {unit.likeness: unit for unit in gang.wanted}
+        searches += [search_for(session, job, unit, EMPTY) for unit in kinds_of_unit.values()]
+    for search in filter(None, searches):
+        if search.reach.limit is not None and not any(len(search.possible(tier)) for tier in search.reach.tiers):
+            return search.reason()
+    return None
 
 
 def cannot_start(session: Session, job: Job, bar: Reason | None) -> bool:
@@ -92,14 +111,3 @@ def _tenant_refusal(state: State, job: Job) -> Reason | None:
 def _set_aside(state: State, kind: kinds.Kind, key: str) -> Reason | None:
     error = state.set_aside.get((kind.name, key))
     return SetAside(kind.name, key, error) if error else None
-
-
-def _unsupported_by_group(job: Job) -> tuple[str, ...]:
-    assert job.group
-    spec = job.group.spec
-    topologies = [spec.network_topology, *(policy.network_topology for policy in spec.sub_group_policy)]
-    limited = any(
-        each and each.mode == "hard" and (each.highest_tier_allowed is not None or each.highest_tier_name)
-        for each in topologies
-    )
-    return ("hard network topology limits",) if limited else ()

@@ -1,6 +1,6 @@
 """Runs the engine until nothing changes, standing in for the controllers and the kubelets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from scheduler.manifests.apps import PodOwner
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta, Unreadable
+from scheduler.manifests.node import Taint
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import PodGroup, Queue
 from scheduler.outcome import assume
@@ -64,13 +65,36 @@ def settle(state: State, config: Config, now: float) -> Plan:
                 state.put(replace(group, status=replace(group.status, phase=phase)))
         for task in [task for job in state.jobs.values() for task in job.tasks[Status.LEAVING].values()]:
             state.drop(task.pod)
+        _write_drains(state, plan)
+        whole.drain_steps += [step for step in plan.drain_steps if step not in whole.drain_steps]
         whole.bindings += plan.bindings
         whole.evictions += plan.evictions
         whole.phases |= plan.phases
-        whole.reasons, whole.wake_at = plan.reasons, plan.wake_at
-        if not plan.changes_anything:
+        whole.reasons, whole.drains, whole.wake_at = plan.reasons, plan.drains, plan.wake_at
+        if not (plan.changes_anything or plan.marks):
             break
     return whole
+
+
+def _write_drains(state: State, plan: Plan) -> None:
+    for step in plan.drain_steps:
+        if group := state.jobs[f"{step.namespace}/{step.name}"].group:
+            state.put(replace(group, metadata=_annotated(group.metadata, dict(step.annotations))))
+    for mark in plan.marks:
+        if node := state.nodes.records[mark.node].manifest:
+            taints = [each for each in node.spec.taints if each.key != names.DRAIN_TAINT]
+            taints += [Taint(names.DRAIN_TAINT, mark.queue, "NoSchedule")] * bool(mark.owner)
+            meta = _annotated(node.metadata, {names.DRAIN_OWNER: mark.owner})
+            state.put(replace(node, metadata=meta, spec=replace(node.spec, taints=tuple(taints))))
+    # A drain ends when its hero's binds have landed.
+    for key in (key for key, report in plan.drains.items() if report.state == "placed"):
+        for task in list(state.jobs[key].tasks[Status.BOUND].values()):
+            state.put(replace(task.pod, spec=replace(task.pod.spec, node_name=task.node)))
+
+
+def _annotated(meta: ObjectMeta, patch: Mapping[str, str | None]) -> ObjectMeta:
+    kept = {key: value for key, value in meta.annotations.items() if key not in patch}
+    return replace(meta, annotations=kept | {key: value for key, value in patch.items() if value})
 
 
 def _missing_pods(state: State, job: Job, owner: batch.Job) -> Iterator[Pod]:

@@ -2,9 +2,10 @@
 
 from scheduler.actions.allocate import Allocate
 from scheduler.actions.backfill import Backfill
+from scheduler.actions.drain import Drain
 from scheduler.actions.enqueue import Enqueue
 from scheduler.actions.evicting import GangPreempt, GangReclaim, Preempt, Reclaim
 from scheduler.framework.action import Action
 
-_ALL: tuple[type[Action], ...] = (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim)
+_ALL: tuple[type[Action], ...] = (Enqueue, Allocate, Backfill, Preempt, Reclaim, GangPreempt, GangReclaim, Drain)
 ACTIONS = {action.name: action for action in _ALL}

@@ -5,7 +5,8 @@ from scheduler.framework.action import Action
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.manifests.names import JOB_HELD_REASONS
-from scheduler.placement.gang import pending_in_order, place_minimum
+from scheduler.placement.gang import pending_in_order
+from scheduler.placement.jobs import place_minimum
 from scheduler.placement.site import NOW
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import QueueLimit

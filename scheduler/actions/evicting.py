@@ -75,4 +75,5 @@ def _starves(session: Session, job: Job) -> bool:
     if job in session.hoarding:
         return True
     is_ready_to_go = job.admitted and bool(job.tasks[Status.PENDING]) and job not in session.unplaceable
-    return is_ready_to_go and not job.has_minimum and not session.invalid(job)
+    is_heros_turn = job in session.drained or job in session.cooling_off
+    return is_ready_to_go and not (job.has_minimum or is_heros_turn) and not session.invalid(job)

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from scheduler.eviction.outranking import take_kept_room
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
-from scheduler.placement.gang import pending_in_order, place_minimum, place_units
+from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import hoard, take_up, waiting_for_room
+from scheduler.placement.jobs import place_extras, place_minimum
 from scheduler.placement.site import NOW, SOON
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
@@ -58,7 +59,7 @@ class Turns:
             take_up(session, job)
         elif reasons := self._place_minimum(job):
             session.reasons[job.key] = reasons
-            if session.may_hoard(job):
+            if job not in session.cooling_off and session.may_hoard(job):
                 hoard(session, job)
             return False
         if job.tasks[Status.PIPELINED]:
@@ -72,6 +73,8 @@ class Turns:
         session = self._session
         tasks = pending_in_order(session, job)
         reasons = place_minimum(session, job, tasks, NOW)
+        if job in session.cooling_off:
+            return reasons
         if reasons and session.state.nodes.leaving_pods and not place_minimum(session, job, tasks, SOON):
             return ()
         return () if reasons and take_kept_room(session, job) else reasons
@@ -87,8 +90,9 @@ class Turns:
         while extras and (not like or (alone and extras[0][1:] == like[0][1:])):
             if (unit := extras.popleft()).is_due(job):
                 like.append(unit)
-        if like and (shortage := place_units(session, job, like, NOW)):
-            self._extras[job] = extras = deque(unit for unit in extras if unit.cohorts != like[0].cohorts)
+        if like and (shortage := place_extras(session, job, like, NOW)):
+            failed = next((unit for unit in like if unit.is_due(job)), like[0]).likeness
+            self._extras[job] = extras = deque(unit for unit in extras if unit.likeness != failed)
             reason = shortage.reason
             if isinstance(reason, NodesUnfit):
                 reason = replace(reason, extra=job.has_minimum)

@@ -3,15 +3,15 @@
 import heapq
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.arrays import EVERY_NODE, INT64_MAX, Ints
+from scheduler.arrays import EVERY_NODE, Ints, Mask
 from scheduler.eviction.clashes import can_clash, clashes_on_node
 from scheduler.eviction.offers import Candidate, Cost, best_offer, least_cost, still_there
-from scheduler.eviction.victims import Bundle, Rules, Victims
-from scheduler.eviction.wording import eviction_message
+from scheduler.eviction.victims import Bundle, Victims
 from scheduler.framework.claim import Claim
 from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
@@ -20,13 +20,13 @@ from scheduler.placement.ranking import slots_by_resource
 from scheduler.placement.site import Site
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
-from scheduler.resources import Amounts, excess
+from scheduler.resources import Amounts, excess, gpus_in
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
 
-#: The reason that kube-scheduler gives its victims, which Job controllers' failure policies look for.
-PREEMPTION = "PreemptionByScheduler"
+#: Domains are told apart by this many ranks of victims; all dearer ones count as the last.
+COMPARED_RANKS = 6
 
 
 class Taken(NamedTuple):
@@ -42,10 +42,10 @@ class _Entry(NamedTuple):
 
 
 class Clearing:
-    def __init__(self, session: Session, claim: Claim, rules: Rules) -> None:
+    def __init__(self, session: Session, claim: Claim, victims: Victims) -> None:
         self._session, self._claim = session, claim
         self._nodes, self._journal = session.state.nodes, session.journal
-        self._victims = Victims(session, claim, rules)
+        self._victims = victims
         self._taken: list[Taken] = []
         self._by_node: dict[str, list[Candidate]] = {}
         self.candidates = self._find_candidates()
@@ -67,14 +67,28 @@ class Clearing:
     def last_taken(self) -> Sequence[Task]:
         return self._taken[-1].bundle.tasks
 
+    def on_nodes(self, nodes: Mask) -> list[Task]:
+        names = sorted(self._nodes.names[index] for index in np.flatnonzero(nodes).tolist())
+        return [each.task for name in names for each in still_there(self._by_node.get(name, ()))]
+
     def most_slots(self, shape: Shape) -> Ints:
-        slots: Ints = slots_by_resource(self._nodes, Room.FUTURE, shape, EVERY_NODE, self._evictable).min(axis=0)
-        return slots * self._session.placer.allowed(self._claim.job.queue, shape)
+        return self._slots(shape, len(self._evictable))
+
+    def slots_by_rank(self, shape: Shape) -> list[Ints]:
+        return [self._slots(shape, ranks) for ranks in range(1, len(self._evictable) + 1)]
+
+    def cost(self) -> tuple[Any, ...]:
+        taken = self.taken()
+        tasks = [task for each in taken for task in each.bundle.tasks]
+        harm = self._victims.harm(len(tasks), gpus_in(requests_of(tasks)))
+        return (max(each.bundle.rank for each in taken), harm) if taken else ()
 
     def clear_node(self, cohort: Cohort, site: Site) -> bool:
         self._forget_if_stale()
         if (cohort, site) not in self._heaps:
-            names = (self._nodes.names[index] for index in np.flatnonzero(self.most_slots(cohort.shape)).tolist())
+            names = (
+                self._nodes.names[index] for index in np.flatnonzero(site.limit(self.most_slots(cohort.shape))).tolist()
+            )
             self._heaps[cohort, site] = sorted(self._entries(cohort, names))
         heap = self._heaps[cohort, site]
         barred = self._session.placer.barred_now(cohort, site.room) if can_clash(cohort) else None
@@ -105,7 +119,7 @@ class Clearing:
             candidate = heapq.heappop(heap)
             if candidate.task.status is Status.BOUND and (bundle := self._victims.bundle(candidate.task, ())):
                 if bundle.rank <= candidate.rank:
-                    self._take(bundle)
+                    self.take(bundle)
                     return True
                 heapq.heappush(heap, candidate._replace(rank=bundle.rank))
         return False
@@ -120,47 +134,58 @@ class Clearing:
                 found.append(Candidate(offered[task].rank, len(found), task, len(offered[task].tasks)))
         return sorted(found)
 
+    def _slots(self, shape: Shape, ranks: int) -> Ints:
+        slots: Ints = slots_by_resource(self._nodes, Room.FUTURE, shape, EVERY_NODE, self._evictable[ranks - 1]).min(
+            axis=0
+        )
+        return slots * self._session.placer.allowed(self._claim.job.queue, shape)
+
     @cached_property
-    def _evictable(self) -> Ints:
-        """Resources by nodes."""
+    def _evictable(self) -> list[Ints]:
+        """Resources by nodes: of the cheapest rank of candidates, of the two cheapest, and so on up to all."""
         nodes = self._nodes
-        freed = np.zeros_like(nodes.free(Room.EMPTY))
-        for node, candidates in self._by_node.items():
-            index = nodes.records[node].index
-            for resource, amount in requests_of(each.task for each in candidates).items():
-                if resource in nodes.rows:
-                    freed[nodes.rows[resource], index] = min(amount, INT64_MAX)
-        return freed
+        freed = np.zeros(nodes.free(Room.EMPTY).shape)
+        sums: list[Ints] = []
+        for _, ranked in groupby(self.candidates, lambda each: each.rank):
+            columns: dict[Shape, list[int]] = {}
+            for each in ranked:
+                columns.setdefault(each.task.shape, []).append(nodes.records[each.task.node].index)
+            for shape, own in columns.items():
+                for resource in shape.request.keys() & nodes.rows.keys():
+                    np.add.at(freed[nodes.rows[resource]], own, float(shape.request[resource]))
+            # Rounded up, since it is a bound and floats are inexact past 2^53.
+            sums[COMPARED_RANKS - 1 :] = [np.minimum(freed * (1 + 1e-12), 2.0**62).astype(np.int64)]
+        return sums or [freed.astype(np.int64)]
 
     def _entries(self, cohort: Cohort, nodes: Iterable[str]) -> Iterable[_Entry]:
         for node in nodes:
             candidates = still_there(self._by_node.get(node, ()))
-            if cost := least_cost(candidates, self._lack(cohort.shape, node)):
+            if cost := least_cost(self._victims, candidates, self._lack(cohort.shape, node)):
                 yield _Entry(cost, node)
 
     def _try(self, cohort: Cohort, site: Site, node: str, bundles: Sequence[Bundle]) -> bool:
         touched = {task.node for bundle in bundles for task in bundle.tasks}
         with self._journal.statement() as statement:
             for bundle in bundles:
-                self._take(bundle)
-            slots = self._session.placer.slots(self._claim.job.queue, cohort, site.room)
+                self.take(bundle)
+            slots = self._session.placer.slots(self._claim.job.queue, cohort, site)
             if fits := bool(slots[self._nodes.records[node].index]):
                 statement.commit()
         self._rollbacks = self._journal.rollbacks
         if fits:
             # These nodes have changed, so they go to the front, to be costed afresh when the next pod asks.
-            most = self.most_slots(cohort.shape)
+            most = site.limit(self.most_slots(cohort.shape))
             for name in sorted(
                 name for name in touched if name in self._by_node and most[self._nodes.records[name].index]
             ):
-                heapq.heappush(self._heaps[cohort, site], _Entry(Cost(self.candidates[0].rank, 0, 0, 0), name))
+                heapq.heappush(self._heaps[cohort, site], _Entry(Cost(self.candidates[0].rank, (0, 0), 0), name))
         return fits
 
-    def _take(self, bundle: Bundle) -> None:
+    def take(self, bundle: Bundle) -> None:
         position, journal = len(self._journal.entries), self._journal
-        message = eviction_message(self._session.state, self._claim, bundle)
+        reason, message = self._victims.why(bundle)
         for task in bundle.tasks:
-            journal.evict(task, PREEMPTION, message)
+            journal.evict(task, reason, message)
         self._taken.append(
             Taken(bundle, position, [each for each in journal.entries[position:] if isinstance(each, Move)])
         )

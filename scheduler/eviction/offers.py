@@ -21,12 +21,12 @@ class Candidate(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """Of the dearest victim's rank, then the fewest pods."""
+    """By the dearest victim's rank, then by the harm in all."""
 
     rank: Rank
-    pods: int
-    gpus: int
+    harm: tuple[int, int]
     place: int
+    gpus: int = 0
 
 
 class NodeOffer(NamedTuple):
@@ -42,7 +42,7 @@ class _Pick(NamedTuple):
     clashes: bool
 
 
-def least_cost(candidates: Sequence[Candidate], lack: Amounts) -> Cost | None:
+def least_cost(victims: Victims, candidates: Sequence[Candidate], lack: Amounts) -> Cost | None:
     """No offer from these candidates, which are in order, costs less. None if they cannot cover the lack."""
     left = dict(lack)
     for last in candidates:
@@ -52,7 +52,7 @@ def least_cost(candidates: Sequence[Candidate], lack: Amounts) -> Cost | None:
             largest = {name: max(each.task.shape.request.get(name, 0) for each in useful) for name in lack}
             fewest = max((-(-amount // largest[name]) for name, amount in lack.items()), default=1)
             pods = max(fewest, min(each.size for each in useful if each.rank == last.rank))
-            return Cost(last.rank, pods, gpus_in(lack), min(each.place for each in useful))
+            return Cost(last.rank, victims.harm(pods, gpus_in(lack)), min(each.place for each in useful))
     return None
 
 
@@ -67,11 +67,11 @@ def best_offer(
         others = [each for each in picks if each is not pick]
         if others and not pick.clashes and not _left(lack, others):
             picks = others
-    offer = _offer(picks)
+    offer = _offer(victims, picks)
     for candidate in candidates if len(picks) > 1 and not clashing else ():
         alone = not excess(lack, candidate.task.shape.request) and candidate.rank <= offer.cost.rank
         if alone and (bundle := victims.bundle(candidate.task, ())):
-            single = _offer([_Pick(bundle, candidate.place, {}, False)])
+            single = _offer(victims, [_Pick(bundle, candidate.place, {}, False)])
             if single.cost < offer.cost and single.cost.gpus <= offer.cost.gpus:
                 offer = single
     return offer
@@ -116,10 +116,11 @@ def _left(lack: Amounts, picks: Iterable[_Pick]) -> Amounts:
     return excess(lack, freed)
 
 
-def _offer(picks: Sequence[_Pick]) -> NodeOffer:
+def _offer(victims: Victims, picks: Sequence[_Pick]) -> NodeOffer:
     tasks = [task for pick in picks for task in pick.bundle.tasks]
     rank, place = max(pick.bundle.rank for pick in picks), min(pick.place for pick in picks)
-    return NodeOffer(Cost(rank, len(tasks), gpus_in(requests_of(tasks)), place), [pick.bundle for pick in picks])
+    gpus = gpus_in(requests_of(tasks))
+    return NodeOffer(Cost(rank, victims.harm(len(tasks), gpus), place, gpus), [pick.bundle for pick in picks])
 
 
 def still_there(candidates: Iterable[Candidate]) -> list[Candidate]:

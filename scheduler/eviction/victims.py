@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from scheduler.eviction.wording import eviction_message
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.session import Session
 from scheduler.manifests.names import PREEMPTABLE
@@ -10,6 +11,8 @@ from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
+#: The reason that kube-scheduler gives its victims.
+PREEMPTION = "PreemptionByScheduler"
 #: The grade of the claimant's own lesser pods, which go last.
 OWN = 1_000
 
@@ -65,6 +68,16 @@ class Victims:
             jobs = (job for job in holders.get(queue, {}).values() if job.tasks[Status.BOUND] and self._is_lesser(job))
             found += sorted(jobs, key=session.job_order, reverse=True)
         return found
+
+    def harm(self, pods: int, gpus: int) -> tuple[int, int]:
+        return pods, gpus
+
+    def why(self, bundle: Bundle) -> tuple[str, str]:
+        """A CamelCase word and a sentence for the victims."""
+        whole = " The gang cannot run without these pods, so it goes whole." * (
+            bundle.is_whole and len(bundle.tasks) > 1
+        )
+        return PREEMPTION, eviction_message(self._state, self._claim, self._state.jobs[bundle.tasks[0].job]) + whole
 
     def roughly(self, task: Task) -> Bundle | None:
         """At best, what taking the pod means. Its tasks may be those of a like pod."""

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
 from scheduler.arrays import Floats, Ints, Mask
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.load import Load
+from scheduler.placement.site import Bias, Site
+from scheduler.placement.site import Rejection as Rejection
 from scheduler.plan import ClaimBinding
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
@@ -19,6 +21,7 @@ from scheduler.state.nodes import Room
 from scheduler.state.queues import QueueRecord
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
+from scheduler.topology.fabric import Tier
 
 if TYPE_CHECKING:
     from scheduler.framework.session import Session
@@ -55,11 +58,6 @@ class Vote(Enum):
     ABSTAIN = "abstain"
     PERMIT = "permit"
     REJECT = "reject"
-
-
-class Rejection(NamedTuple):
-    nodes: Mask
-    cause: Cause
 
 
 class Plugin(Generic[S]):
@@ -228,6 +226,16 @@ class Plugin(Generic[S]):
     @hook("enableNodeOrder")
     def score_nodes_now(self, cohort: Cohort, feasible: Mask) -> Floats | None:
         """Points that depend on the pods on other nodes. Only asked for pods that go one by one."""
+        return None
+
+    @hook("enableNodeOrder")
+    def bias(self, job: Job, tasks: Sequence[Task], site: Site) -> Bias | None:
+        """Points for the first of these like pods, which are next to be placed."""
+        return None
+
+    @hook("enabledHyperNodeOrder")
+    def score_domains(self, job: Job, tier: Tier, asked: Amounts, site: Site) -> Floats | None:
+        """Points for each domain of the tier, for a gang or subgroup that asks for this much."""
         return None
 
     @hook("enableNodeOrder")

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from scheduler.arrays import Mask
+from scheduler.drains.reports import DrainReport
 from scheduler.framework.claim import Claim
 from scheduler.framework.journal import Journal
 from scheduler.framework.memo import Memo
@@ -13,6 +15,7 @@ from scheduler.framework.plugin import OrderKey, Plugin, Vote
 from scheduler.framework.setup import Config
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.placer import Placer
+from scheduler.plan import DrainStep
 from scheduler.reasons import Reason
 from scheduler.resources import Amounts
 from scheduler.state.cluster import State
@@ -37,6 +40,12 @@ class Session:
         self.nominated: dict[Job, None] = {}
         #: The jobs whose pipelined pods only keep others off, and have no room yet.
         self.hoarding: set[Job] = set()
+        #: By hero, the nodes that are being drained for it.
+        self.drained: dict[Job, Mask] = {}
+        #: The heroes that may keep no room, since a drain for them has just been given up.
+        self.cooling_off: set[Job] = set()
+        self.drain_steps: list[DrainStep] = []
+        self.drain_reports: dict[str, DrainReport] = {}
         #: Whether a queue's weighted share limits it. Off in screening, and for room that nobody else can use.
         self.shares_bind = False
         #: What admission is to count as free, since the job in hand could evict it.

@@ -1,40 +1,53 @@
-"""Placing a gang's minimum: all of it or none, a shape at a time."""
+"""A gang's minimum: which pods make it up, and placing all of them or none, a shape at a time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from scheduler.framework.session import Session
-from scheduler.placement.bounds import batches_of, ruled_out
+from scheduler.placement.bounds import batches_of, needs_of
 from scheduler.placement.cohort import Cohort
-from scheduler.placement.pods import Shortage, hardest_first, place_like_pods, place_unit
+from scheduler.placement.domains import Search
+from scheduler.placement.pods import Shortage, hardest_first
 from scheduler.placement.site import Site
+from scheduler.placement.subgroups import place_units
 from scheduler.placement.units import Unit, units_of
-from scheduler.reasons import Reason
 from scheduler.resources import Amounts, dominant_share, total_of
 from scheduler.state.counts import add_count
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.tasks import Status, Task
+from scheduler.topology.reach import reach_of
 
 #: How many times a gang of several shapes is tried again with the shape that fell short going first.
 MAX_REORDERS = 3
 
 
-def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site) -> tuple[Reason, ...]:
-    """Places enough of a valid job's tasks, which are in order, to give it its minimum. Else none, and says why."""
-    units = units_of(session, job, tasks)
-    wanted = _wanted(job, units, ())
-    batches = batches_of(task for unit in wanted for task in unit.tasks)
-    over_quota = None if site.clearer else session.queue_limits(job, _sum_of(batches))
-    no_room = ruled_out(session, job, batches if len(wanted) == len(units) else batches_of(tasks), site)
-    has_choice = len(wanted) < len(units) and len({unit.cohorts for unit in units}) > 1
-    if no_room or (over_quota and not has_choice):
-        return tuple(filter(None, (over_quota, no_room)))
-    shortage = _try_orders(session, job, units, site)
-    if shortage and has_choice:
-        # The smallest pods may fit where the first in order do not.
-        smallest_first = sorted(units, key=lambda unit: _size(session, unit))
-        if smallest_first != units and not _try_orders(session, job, smallest_first, site):
-            return ()
-    return (over_quota or shortage.reason,) if shortage else ()
+class Gang:
+    """A job's minimum, and the pending pods that it can be made of."""
+
+    def __init__(self, session: Session, job: Job, tasks: Sequence[Task]) -> None:
+        self._session, self._job = session, job
+        self._units = units = units_of(session, job, tasks)
+        self.wanted = wanted = _wanted(job, units, ())
+        batches = batches_of(task for unit in wanted for task in unit.tasks)
+        self.asked = _sum_of(batches)
+        self.needs = needs_of(session, job, batches if len(wanted) == len(units) else batches_of(tasks))
+        self.has_choice = len(wanted) < len(units) and len({unit.cohorts for unit in units}) > 1
+
+    def search(self, site: Site) -> Search | None:
+        """None for a job that any node suits."""
+        assert self._job.group
+        reach = reach_of(self._session.state.network, self._job.group.spec.network_topology)
+        return Search(self._session, self._job, reach, self.needs, site) if reach and self.needs else None
+
+    def place(self, site: Site) -> Shortage | None:
+        """All of the minimum or none, on any of the site's nodes."""
+        session, units = self._session, self._units
+        shortage = _try_orders(session, self._job, units, site)
+        if shortage and self.has_choice:
+            # The smallest pods may fit where the first in order do not.
+            smallest_first = sorted(units, key=lambda unit: _size(session, unit))
+            if smallest_first != units and not _try_orders(session, self._job, smallest_first, site):
+                return None
+        return shortage
 
 
 def pending_in_order(session: Session, job: Job) -> list[Task]:
@@ -72,34 +85,32 @@ def _try_orders(session: Session, job: Job, units: Sequence[Unit], site: Site) -
 
 def _try(session: Session, job: Job, units: Sequence[Unit], site: Site, order: Sequence[Cohort]) -> Shortage | None:
     place_in_order = {cohort: place for place, cohort in enumerate(order)}
-    shortages: dict[tuple[Cohort, ...], Shortage] = {}
+
+    def turn(unit: Unit) -> tuple[bool, int, int]:
+        """Subgroups that need a domain go before loose pods can break the domains up, and the largest first."""
+        return not unit.subgroup, min(place_in_order[each] for each in unit.cohorts), -len(unit.tasks)
+
+    shortages: dict[Hashable, Shortage] = {}
     while not job.has_minimum:
-        alike: dict[tuple[Cohort, ...], list[Unit]] = {}
+        alike: dict[Hashable, list[Unit]] = {}
         for unit in _wanted(job, units, shortages):
-            alike.setdefault(unit.cohorts, []).append(unit)
+            alike.setdefault(unit.likeness, []).append(unit)
         if not alike:
             return next(iter(shortages.values()))
-        for cohorts in sorted(alike, key=lambda cohorts: min(place_in_order[each] for each in cohorts)):
-            if shortage := place_units(session, job, alike[cohorts], site):
-                shortages[cohorts] = shortage
+        for likeness, like in sorted(alike.items(), key=lambda item: turn(item[1][0])):
+            if shortage := place_units(session, job, like, site):
+                shortages[likeness] = shortage
                 break
     return None
 
 
-def place_units(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:
-    """Places units with equal cohorts until one does not fit."""
-    if len(units[0].tasks) == 1:
-        return place_like_pods(session, job, units[0].cohorts[0], [unit.tasks[0] for unit in units], site)
-    return next(filter(None, (place_unit(session, job, unit, site) for unit in units)), None)
-
-
-def _wanted(job: Job, units: Sequence[Unit], exhausted: Collection[tuple[Cohort, ...]]) -> list[Unit]:
+def _wanted(job: Job, units: Sequence[Unit], exhausted: Collection[Hashable]) -> list[Unit]:
     """The units that the minimum needs next: for its subgroups, then its roles, then its count.
 
     Empty if those that are left cannot complete it.
     """
     lack = _Lack(job)
-    left = [unit for unit in units if unit.is_due(job) and not (exhausted and unit.cohorts in exhausted)]
+    left = [unit for unit in units if unit.is_due(job) and not (exhausted and unit.likeness in exhausted)]
     wanted: list[Unit] = []
     for lacking, helps in ((lack.subgroups, lack.of_subgroups), (lack.roles, lack.of_roles), (lack.pods, lack.of_pods)):
         if lacking:

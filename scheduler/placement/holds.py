@@ -5,9 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from scheduler.framework.session import Session
-from scheduler.placement.gang import pending_in_order, place_minimum, wanted_tasks
+from scheduler.placement.confinement import confined
+from scheduler.placement.domains import keeps_its_limits
+from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.jobs import place_minimum
 from scheduler.placement.pods import put_on
-from scheduler.placement.site import NOW, SOON
+from scheduler.placement.site import NOW, SOON, Site
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import RoomBeingFreed
 from scheduler.state.jobs import Job
@@ -22,7 +25,7 @@ def restore_holds(session: Session) -> None:
     nominated = {
         job: places
         for job in session.jobs
-        if job.admitted and not job.has_minimum and job not in session.unplaceable
+        if job.admitted and not job.has_minimum and job not in session.unplaceable and job not in session.cooling_off
         if (places := {task: task.nominated for task in job.tasks[Status.PENDING].values() if task.nominated})
     }
     for job in sorted(nominated, key=session.job_order):
@@ -33,7 +36,7 @@ def restore_holds(session: Session) -> None:
 def hold(session: Session, job: Job, places: Places) -> bool:
     """Keeps room for the job's minimum, on those nodes as far as they still have it."""
     with session.journal.statement() as statement:
-        _place_on(session, job, places, Room.FUTURE)
+        _place_on(session, job, places, SOON)
         if not job.has_minimum and place_minimum(session, job, pending_in_order(session, job), SOON):
             return False
         statement.commit()
@@ -54,7 +57,7 @@ def take_up(session: Session, job: Job) -> bool:
     with session.journal.statement() as statement:
         places = release(session, job)
         with session.journal.statement() as as_planned:
-            _place_on(session, job, places, Room.IDLE)
+            _place_on(session, job, places, NOW)
             if job.has_minimum:
                 as_planned.commit()
         if not job.has_minimum and place_minimum(session, job, pending_in_order(session, job), NOW):
@@ -70,9 +73,13 @@ def waiting_for_room(job: Job) -> Reason:
 
 def hoard(session: Session, job: Job) -> None:
     """Pipelines the minimum on the nodes that are nearest to holding it, so that nobody takes what comes free there."""
-    tasks = wanted_tasks(session, job, pending_in_order(session, job))
-    if session.queue_limits(job, requests_of(tasks)):
+    gang, site = Gang(session, job, pending_in_order(session, job)), confined(session, job, SOON)
+    tasks = [task for unit in gang.wanted for task in unit.tasks]
+    if session.queue_limits(job, gang.asked):
         return
+    search = gang.search(site)
+    if search and (nearest := search.nearest(among=gang.search(Site(Room.EMPTY, within=site.within)))):
+        site = search.site(*nearest)
     nodes, placer = session.state.nodes, session.placer
     taken = np.zeros_like(nodes.free(Room.EMPTY))
     with session.journal.statement() as statement:
@@ -83,7 +90,7 @@ def hoard(session: Session, job: Job) -> None:
             request = np.array(list(task.shape.request.values()), float)[:, None]
             could = placer.allowed(job.queue, task.shape) & ((nodes.free(Room.EMPTY) - taken)[rows] >= request).all(0)
             lack = np.maximum(request - nodes.free(Room.FUTURE)[rows], 0) / request
-            if not len(candidates := np.flatnonzero(could)):
+            if not len(candidates := np.flatnonzero(could if site.within is None else could & site.within)):
                 return
             best = candidates[np.lexsort((nodes.rank[candidates], lack.sum(axis=0)[candidates]))[0]]
             taken[rows, best] += list(task.shape.request.values())
@@ -92,17 +99,23 @@ def hoard(session: Session, job: Job) -> None:
     session.hoarding.add(job)
 
 
-def _place_on(session: Session, job: Job, places: Places, room: Room) -> None:
-    """Places those that fit. A pod that must join others gets another try once those are there."""
-    records = session.state.nodes.records
+def _place_on(session: Session, job: Job, places: Places, site: Site) -> None:
+    """Places those that fit, unless they would no longer lie within the job's network limits."""
+    records, site = session.state.nodes.records, confined(session, job, site)
     left = sorted((task for task, node in places.items() if node in records), key=session.task_order)
     if session.queue_limits(job, requests_of(left)):
         return
-    while left:
-        unplaced = []
-        for task in left:
-            if session.placer.slots(job.queue, session.cohort_of(task), room)[records[places[task]].index]:
-                put_on(session, [task], [places[task]], room)
-            else:
-                unplaced.append(task)
-        left = unplaced if len(unplaced) < len(left) else []
+    with session.journal.statement() as statement:
+        while left:
+            unplaced = []
+            for task in left:
+                if session.placer.slots(job.queue, session.cohort_of(task), site)[records[places[task]].index]:
+                    put_on(session, [task], [places[task]], site.room)
+                else:
+                    unplaced.append(task)
+            # A pod that must join others gets another try once those are there.
+            left = unplaced if len(unplaced) < len(left) else []
+        if keeps_its_limits(session, job) and not any(
+            0 < each.placed < each.policy.sub_group_size for each in job.subgroups.all.values()
+        ):
+            statement.commit()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.ranking import SCORE_DIGITS, Ranking, Verdict, slots_by_resource
+from scheduler.placement.site import Bias, Site
 from scheduler.plan import ClaimBinding
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause, NodeCount
@@ -27,14 +29,14 @@ NOT_READY = Cause("NotReady", "not ready")
 class Placer:
     def __init__(self, state: State, plugins: Mapping[str, Sequence[Plugin[Any]]], memo: Memo) -> None:
         #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
-        self.version = (state.nodes.epoch, state.queues.epoch, state.storage.epoch)
+        self.version = (state.nodes.epoch, state.queues.epoch, state.network.epoch, state.storage.epoch)
         self._nodes, self._plugins, self._memo = state.nodes, plugins, memo
         self._this_session = Memo()
 
-    def room_for(self, queue: str, shape: Shape, room: Room) -> int:
-        """No more such pods than this can be placed."""
-        slots = self._ranking(queue, shape, room).slots()
-        return int(np.count_nonzero(slots) if self._one_per_node(shape) else slots.sum())
+    def most_slots(self, queue: str, shape: Shape, site: Site) -> Ints:
+        """No node takes more such pods than this, whichever victims go."""
+        slots = site.clearer.most_slots(shape) if site.clearer else self._ranking(queue, shape, site.room).slots()
+        return site.limit(np.minimum(slots, 1) if self._one_per_node(shape) else slots)
 
     def allowed(self, queue: str, shape: Shape) -> Mask:
         """The nodes that such pods may use, whatever runs."""
@@ -47,14 +49,15 @@ class Placer:
             barred |= rejection.nodes
         return barred
 
-    def room_shared_by(self, queue: str, shape: Shape, shapes: Sequence[Shape], room: Room) -> int:
+    def room_shared_by(self, queue: str, shape: Shape, shapes: Sequence[Shape], site: Site) -> int:
         """For how many of the shape's requests there is room on the nodes that any of the shapes may use."""
         allowed = np.logical_or.reduce([self._verdict(queue, each).allowed for each in shapes])
-        return int(slots_by_resource(self._nodes, room, shape, EVERY_NODE).min(axis=0)[allowed].sum())
+        return int(site.limit(slots_by_resource(self._nodes, site.room, shape, EVERY_NODE).min(axis=0))[allowed].sum())
 
-    def slots(self, queue: str, cohort: Cohort, room: Room) -> Ints:
+    def slots(self, queue: str, cohort: Cohort, site: Site) -> Ints:
         """How many more such pods each node takes, as things stand."""
-        slots = self._ranking(queue, cohort.shape, room).slots()
+        room = site.room
+        slots = site.limit(self._ranking(queue, cohort.shape, room).slots())
         for rejection in self._rejections_now(cohort, room):
             slots = np.where(rejection.nodes, 0, slots)
         for plugin in self._plugins["slot_limits"]:
@@ -62,20 +65,27 @@ class Placer:
                 slots = np.minimum(slots, limit)
         return np.minimum(slots, 1) if self._one_per_node(cohort.shape) else slots
 
-    def choose(self, queue: str, cohort: Cohort, room: Room, count: int) -> list[str]:
+    def choose(self, queue: str, cohort: Cohort, site: Site, count: int, biases: Sequence[Bias] = ()) -> list[str]:
         """Nodes for the first few of `count` pods, in order. Place those and ask again; none means no room."""
-        slots = self.slots(queue, cohort, room)
+        room, slots = site.room, self.slots(queue, cohort, site)
         if not slots.any():
             return []
         ranking = self._ranking(queue, cohort.shape, room)
-        scores = ranking.scores()
+        points = reduce(np.add, (each.points for each in biases)).round(SCORE_DIGITS) if biases else None
+        scores = ranking.scores() if points is None else (ranking.scores() + points).round(SCORE_DIGITS)
+        steady = [each.steady for each in biases if each.steady is not None]
+        if not all(slots[each].any() for each in steady):
+            count = 1
         if any(plugin.goes_pod_by_pod(cohort) for plugin in self._plugins["goes_pod_by_pod"]):
             slots = self._led(cohort, room, slots, count)
             scores, count = self._with_scores_now(cohort, scores, slots > 0), 1
         count, candidates = min(count, MATRIX_SIZE), np.flatnonzero(slots)
         best = self._best(candidates, scores[candidates], count)
         if count > 1:
-            best = _in_turn(ranking, best, np.minimum(slots[best], count), count)
+            best = _in_turn(ranking, best, np.minimum(slots[best], count), count, points)
+        for each in steady:
+            if not each[best].all():
+                best = best[: np.argmin(each[best]) + 1]
         return [self._nodes.names[index] for index in best.tolist()]
 
     def claim_bindings(self, shape: Shape, node: str) -> tuple[ClaimBinding, ...]:
@@ -85,15 +95,16 @@ class Placer:
     def blocked(self, shape: Shape) -> Reason | None:
         return next(filter(None, (plugin.blocks(shape) for plugin in self._plugins["blocks"])), None)
 
-    def causes(self, queue: str, shape: Shape, room: Room, cohort: Cohort | None = None) -> tuple[NodeCount, ...]:
+    def causes(self, queue: str, shape: Shape, site: Site, cohort: Cohort | None = None) -> tuple[NodeCount, ...]:
         """What stops each node from taking one more such pod once it has taken all that it can. Commonest first.
 
-        Without a cohort, the rules that depend on other pods are left out, as they are by `room_for`.
+        Without a cohort, the rules that depend on other pods are left out, as they are by `most_slots`.
         """
-        left = self._nodes.exists.copy()
+        room = site.room
+        left = self._nodes.exists.copy() if site.domain is None else self._nodes.exists & site.domain
         counts: Counter[Cause] = Counter()
         rejections_now = self._rejections_now(cohort, room) if cohort else ()
-        for nodes, cause in (*self._verdict(queue, shape).rejections, *rejections_now):
+        for nodes, cause in (*self._verdict(queue, shape).rejections, *site.rejections, *rejections_now):
             counts[cause] += int(np.count_nonzero(left & nodes))
             left &= ~nodes
         by_resource = slots_by_resource(self._nodes, room, shape, EVERY_NODE)
@@ -160,14 +171,17 @@ class Placer:
         return next(filter(None, (plugin.one_per_node(shape) for plugin in self._plugins["one_per_node"])), None)
 
 
-def _in_turn(ranking: Ranking, nodes: Ints, slots: Ints, count: int) -> Ints:
+def _in_turn(ranking: Ranking, nodes: Ints, slots: Ints, count: int, points: Floats | None) -> Ints:
     """The node that each of `count` pods would pick in turn, from nodes in order of name.
 
     A node gets its kth pod only after the ones before it, so that pod's turn comes by the lowest score up to k.
     """
     depth = int(slots.max())
     added = np.arange(1.0, depth + 1)[:, None]
-    scores = np.where(added <= slots, ranking.score(nodes, added), -np.inf)
+    scores = ranking.score(nodes, added)
+    scores = np.where(
+        added <= slots, scores if points is None else (scores + points[nodes]).round(SCORE_DIGITS), -np.inf
+    )
     turns = np.minimum.accumulate(scores, axis=0).T.ravel()
     picks = np.argsort(-turns, kind="stable")[: min(count, int(slots.sum()))]
     return nodes[picks // depth]

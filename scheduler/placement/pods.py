@@ -28,7 +28,7 @@ def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[
     shape, placer, placed = cohort.shape, session.placer, 0
     while True:
         wanted = placed + _quota_for(session, job, shape, len(tasks) - placed)
-        while placed < wanted and (nodes := placer.choose(job.queue, cohort, site.room, wanted - placed)):
+        while placed < wanted and (nodes := _choose(session, job, cohort, tasks[placed:wanted], site)):
             put_on(session, tasks[placed : placed + len(nodes)], nodes, site.room)
             placed += len(nodes)
         if placed == len(tasks):
@@ -36,9 +36,14 @@ def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[
         if not _clear(session, job, cohort, site):
             break
     reason = session.queue_limits(job, shape.request) or nodes_unfit(
-        session, shape, placer.causes(job.queue, shape, site.room, cohort), needed=len(tasks), fit=placed
+        session, shape, placer.causes(job.queue, shape, site, cohort), needed=len(tasks), fit=placed
     )
     return Shortage(cohort, reason)
+
+
+def _choose(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> list[str]:
+    biases = [bias for plugin in session.plugins["bias"] if (bias := plugin.bias(job, tasks, site))]
+    return session.placer.choose(job.queue, cohort, site, len(tasks), biases)
 
 
 def put_on(session: Session, tasks: Sequence[Task], nodes: Sequence[str], room: Room) -> None:
@@ -52,7 +57,7 @@ def _clear(session: Session, job: Job, cohort: Cohort, site: Site) -> bool:
     """The node comes first, since its victims may free the quota too."""
     if not site.clearer:
         return False
-    if not session.placer.slots(job.queue, cohort, site.room).any():
+    if not session.placer.slots(job.queue, cohort, site).any():
         return site.clearer.clear_node(cohort, site)
     over_quota = session.queue_limits(job, cohort.shape.request)
     return over_quota is not None and site.clearer.clear_quota(over_quota)
@@ -75,9 +80,7 @@ def place_unit(session: Session, job: Job, unit: Unit, site: Site) -> Shortage |
 
 def room_for(session: Session, job: Job, shape: Shape, site: Site) -> int:
     """No more such pods than this can be placed there."""
-    if site.clearer:
-        return int(site.clearer.most_slots(shape).sum())
-    return session.placer.room_for(job.queue, shape, site.room)
+    return int(session.placer.most_slots(job.queue, shape, site).sum())
 
 
 def hardest_first(session: Session, job: Job, cohorts: list[Cohort], site: Site) -> list[Cohort]:

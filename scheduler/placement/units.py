@@ -1,6 +1,6 @@
 """A job's pending pods, grouped as placement needs them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from scheduler.framework.session import Session
@@ -14,12 +14,20 @@ class Unit(NamedTuple):
     """Pods that are placed together or not at all: one pod, or those that a subgroup lacks."""
 
     tasks: tuple[Task, ...]
-    #: Each task's. Units with equal cohorts fit or fail alike.
+    #: Each task's.
     cohorts: tuple[Cohort, ...]
     #: The number of the policy, if these pods make one of its subgroups whole.
     policy: int | None = None
     #: Whether it is a spare pod of a subgroup, which waits until that is whole.
     spare: bool = False
+    #: Its subgroup, if that has a network topology of its own.
+    subgroup: Subgroup | None = None
+
+    @property
+    def likeness(self) -> Hashable:
+        """Units that are alike fit or fail alike."""
+        own = self.subgroup
+        return (self.cohorts, own if own.placed else own.number) if own else self.cohorts
 
     def is_due(self, job: Job) -> bool:
         first = self.tasks[0]
@@ -39,16 +47,20 @@ def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
         else:
             if alone != (own_cohort := (session.cohort_of(task),)):
                 alone = own_cohort
-            others.append(Unit((task,), alone))
+            others.append(Unit((task,), alone, subgroup=_if_kept_close(subgroup)))
 
     def order(subgroup: Subgroup) -> tuple[object, ...]:
         return not subgroup.placed, session.task_order(members[subgroup][0])[:-1], subgroup.position
 
     units, spares = [], []
     for subgroup in sorted(members, key=order):
-        own, count = members[subgroup], subgroup.missing
+        own, count, close = members[subgroup], subgroup.missing, _if_kept_close(subgroup)
         if len(own) >= count:
             cohorts = tuple(map(session.cohort_of, own))
-            units.append(Unit(tuple(own[:count]), cohorts[:count], subgroup.number))
-            spares += [Unit((own[i],), (cohorts[i],), spare=True) for i in range(count, len(own))]
+            units.append(Unit(tuple(own[:count]), cohorts[:count], subgroup.number, subgroup=close))
+            spares += [Unit((own[i],), (cohorts[i],), spare=True, subgroup=close) for i in range(count, len(own))]
     return units + others + spares
+
+
+def _if_kept_close(subgroup: Subgroup | None) -> Subgroup | None:
+    return subgroup if subgroup and subgroup.policy.network_topology else None

@@ -11,6 +11,9 @@ from scheduler.plugins.drf import Drf
 from scheduler.plugins.extender import Extender
 from scheduler.plugins.fairshare import Fairshare
 from scheduler.plugins.gang import Gang
+from scheduler.plugins.group_topology import GroupTopologyAffinity
+from scheduler.plugins.hero import Hero
+from scheduler.plugins.network_topology import NetworkTopologyAware
 from scheduler.plugins.nodeorder import NodeOrder
 from scheduler.plugins.overcommit import Overcommit
 from scheduler.plugins.pdb import DisruptionBudgets
@@ -20,6 +23,7 @@ from scheduler.plugins.proportion import Proportion
 from scheduler.plugins.resource_strategy_fit import ResourceStrategyFit
 from scheduler.plugins.resourcequota import ResourceQuotas
 from scheduler.plugins.sla import Sla
+from scheduler.plugins.task_topology import TaskTopology
 
 _ALL: tuple[type[Plugin[Any]], ...] = (
     Binpack,
@@ -31,6 +35,9 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     Extender,
     Fairshare,
     Gang,
+    GroupTopologyAffinity,
+    Hero,
+    NetworkTopologyAware,
     NodeOrder,
     Overcommit,
     Predicates,
@@ -39,5 +46,6 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     ResourceQuotas,
     ResourceStrategyFit,
     Sla,
+    TaskTopology,
 )
 PLUGINS = {plugin.name: plugin for plugin in _ALL}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.framework.plugin import Rejection
+from scheduler.manifests.names import DRAIN_TAINT
 from scheduler.manifests.node import Taint
 from scheduler.manifests.pod import Toleration
 from scheduler.reasons.nodes import Cause
@@ -20,7 +21,8 @@ def cordons(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[R
 
 
 def rejections(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Rejection]:
-    hard = [taint for taint in nodes.taints if taint.effect in ("NoSchedule", "NoExecute")]
+    """A drain's taint is left to the drain, which lets its own hero in."""
+    hard = [taint for taint in nodes.taints if taint.effect in ("NoSchedule", "NoExecute") and taint.key != DRAIN_TAINT]
     untolerated = sorted(
         (taint for taint in hard if not tolerates(tolerations, taint)),
         key=lambda taint: (-len(nodes.taints[taint]), taint),

@@ -13,13 +13,16 @@ from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.scheduling import NamespaceQueue, Phase, PodGroup, Queue
+from scheduler.manifests.topology import HyperNode
 from scheduler.plan import ClaimBinding
 from scheduler.resources import gpus_in
 from scheduler.state import policies, storage
 from scheduler.state.charges import Charges
+from scheduler.state.drains import DrainBook
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.ledger import Ledger
 from scheduler.state.neighbours import Neighbours
+from scheduler.state.network import Network
 from scheduler.state.nodes import NodeTable
 from scheduler.state.queues import QueueRecord, QueueTree
 from scheduler.state.shapes import Shapes
@@ -32,6 +35,7 @@ KINDS = (
     *policies.KINDS,
     kinds.NAMESPACE,
     kinds.NODE,
+    kinds.HYPER_NODE,
     kinds.QUEUE,
     kinds.NAMESPACE_QUEUE,
     kinds.PRIORITY_CLASS,
@@ -59,6 +63,8 @@ class State:
         self.storage = storage.Storage()
         self.policies = policies.Policies()
         self.ledger = Ledger()
+        self.network = Network(self.nodes)
+        self.drains = DrainBook()
         self.jobs: dict[str, Job] = {}
         #: By namespace, the pods that are being deleted or evicted.
         self.leaving: dict[str, set[Task]] = {}
@@ -124,7 +130,10 @@ class State:
                 self._replace_task(key, None)
             case kinds.NODE:
                 self.nodes.drop(key)
+                self.drains.marks.pop(key, None)
                 self.touched.nodes.add(key)
+            case kinds.HYPER_NODE:
+                self.network.drop(key)
             case kinds.NAMESPACE:
                 self.neighbours.label_namespace(key, {})
             case _ if kind in storage.KINDS:
@@ -138,6 +147,7 @@ class State:
                 self._priorities_changed()
             case kinds.POD_GROUP if job := self.jobs.get(key):
                 job.set_group(None)
+                self.drains.drop_group(key)
                 job.phase, job.queue = "Pending", ""
                 self.note_change(job)
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
@@ -182,9 +192,11 @@ class State:
                 self._put_group(obj)
             case batch.Job():
                 self._put_owner(obj)
-            case Node() if self.nodes.put(obj):
+            case Node() if self.nodes.put(obj) | self.drains.put_node(obj):
                 self.touched.nodes.add(obj.key)
                 self.version += 1
+            case HyperNode():
+                self.version += self.network.put(obj)
             case Queue() | NamespaceQueue() if self._queues.put(QueueRecord.read(obj)):
                 self.version += 1
             case PodDisruptionBudget() | ResourceQuota():
@@ -242,7 +254,7 @@ class State:
             job.running += started
             job.unconfirmed -= confirmed
             self.note_change(job)
-            self.version += bool(started) and not job.has_minimum
+            self.version += (bool(started) and not job.has_minimum) or (bool(self.drains.marks) and not job.unconfirmed)
 
     def _replace_task(self, key: str, new: Task | None) -> None:
         old = self.tasks.pop(key, None)
@@ -286,10 +298,12 @@ class State:
         old = job.group
         if old and old.metadata.uid != group.metadata.uid:
             old = None
+            self.drains.drop_group(group.key)
         # A phase that we decided stands until the watch shows it. Only then do others' writes count again.
         caught_up = old is None or (old.status.phase or "Pending") == job.phase
         phase = (group.status.phase or "Pending") if caught_up else job.phase
         job.set_group(group)
+        self.drains.put_group(group)
         job.queue = self._queues.tenancy.queue_for(job.namespace, group.spec.queue)
         if old is None or phase != job.phase or _group_essence(old) != _group_essence(group):
             job.phase = phase

@@ -109,6 +109,10 @@ class Job:
     def count(self, *statuses: Status) -> int:
         return sum([len(self.tasks[status]) for status in statuses])
 
+    def placed_tasks(self) -> list[Task]:
+        """Those that hold room on a node, and are to stay."""
+        return [*self.tasks[Status.BOUND].values(), *self.tasks[Status.PIPELINED].values()]
+
     def missing_pods(self) -> int:
         return max(0, self.min_member - self.count(*_READY, Status.PIPELINED))
 

@@ -143,8 +143,11 @@ class Neighbours:
                 if self._picks(queries, meta):
                     self._censuses[queries].count(task, index, sign)
 
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
+        return self._namespace_labels.get(name) or {"kubernetes.io/metadata.name": name}
+
     def _picks(self, queries: Queries, pod: ObjectMeta) -> bool:
-        labels = self._namespace_labels.get(pod.namespace) or {"kubernetes.io/metadata.name": pod.namespace}
+        labels = self.namespace_labels(pod.namespace)
         return all(query.picks(pod, labels) for query in queries)
 
     def _candidates(self, query: PodQuery) -> Iterable[Task]:

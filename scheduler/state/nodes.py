@@ -65,6 +65,8 @@ class NodeTable:
         self.leaving_pods = 0
         #: Rises whenever a node itself changes, as opposed to the pods on it.
         self.epoch = 0
+        #: Rises only when a node comes, goes or is relabelled.
+        self.layout_epoch = 0
         #: The columns whose room has changed, in order, since `start_session`.
         self.touched: list[int] = []
         self._room = {room: np.zeros((len(self.rows), 0), np.int64) for room in Room}
@@ -186,6 +188,7 @@ class NodeTable:
 
     def _describe(self, record: NodeRecord, node: Node | None, allocatable: Amounts) -> None:
         index, old, new = record.index, record.manifest or Node(), node or Node()
+        self.layout_epoch += not (record.manifest and node) or old.metadata.labels != new.metadata.labels
         self.labels.relabel(index, old.metadata.labels, new.metadata.labels)
         for taint in set(old.spec.taints):
             self.taints[taint].discard(index)
@@ -219,6 +222,7 @@ class NodeTable:
         )
         self._room = {room: np.pad(free, ((0, 0), (0, added))) for room, free in self._room.items()}
         self.labels.resize(self.size)
+        self.layout_epoch += 1
         self.epoch += 1
 
     def _add_row(self, resource: str) -> None:

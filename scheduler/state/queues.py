@@ -8,7 +8,7 @@ from scheduler.manifests.scheduling import NamespaceQueue, Queue
 from scheduler.resources import Amounts, add_to
 from scheduler.sharing.amounts import QueueAmounts
 from scheduler.sharing.references import parent_key
-from scheduler.sharing.standing import Standing, standings
+from scheduler.sharing.standing import Standing, standings, was_ready
 from scheduler.sharing.tenancy import Tenancy
 
 
@@ -167,4 +167,5 @@ def _charge(accounts: dict[str, Usage], name: str, usage: Usage, sign: int) -> N
 
 def _essence(record: QueueRecord) -> tuple[object, ...]:
     meta = record.manifest.metadata
-    return record.manifest.spec, record.state, meta.uid, meta.labels, meta.annotations
+    standing = was_ready(record.manifest), meta.deletion_timestamp
+    return record.manifest.spec, record.state, meta.uid, meta.labels, meta.annotations, standing

@@ -144,7 +144,7 @@ def test_without_enqueue_allocate_admits():
         (pod("p", group="j"), "GroupMissing"),
         (gang("j", schedulingGates=[{"name": "wait"}]), "PodsGated"),
         (gang("j", resourceClaims=[{"name": "gpu"}]), "UnsupportedRule"),
-        (gang("j", spec={"networkTopology": {"highestTierAllowed": 1}}), "UnsupportedRule"),
+        (gang("j", spec={"networkTopology": {"highestTierName": "rack"}}), "UnknownTier"),
         (gang("j", 1, minimum=2), "TooFewPods"),
     ],
 )

@@ -1,0 +1,63 @@
+"""A hero's drain record. The annotations of its PodGroup are the only place where it is kept."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from scheduler.manifests.names import DRAIN_COMMAND, DRAIN_PREFIX
+
+_DOMAIN, _STARTED, _ATTEMPTS, _COOL_OFF, _CANCELLED = (
+    DRAIN_PREFIX + name for name in ("domain", "started", "attempts", "cool-off-until", "cancelled")
+)
+
+
+class DrainRecord(NamedTuple):
+    """Times are whole Unix seconds, or 0."""
+
+    #: Set while a drain is under way.
+    domain: str = ""
+    started: int = 0
+    #: How many have timed out.
+    attempts: int = 0
+    cool_off_until: int = 0
+    #: Whether an admin has stopped it, so that only an admin starts it again.
+    cancelled: bool = False
+    #: What an admin has asked for, until it is done.
+    command: str = ""
+
+    @classmethod
+    def read(cls, annotations: Mapping[str, str]) -> "DrainRecord":
+        """A garbled value counts as absent, so a drain without a start has timed out."""
+        attempts = annotations.get(_ATTEMPTS, "")
+        return cls(
+            annotations.get(_DOMAIN, ""),
+            _seconds(annotations.get(_STARTED, "")),
+            int(attempts) if attempts.isascii() and attempts.isdigit() and len(attempts) < 10 else 0,
+            _seconds(annotations.get(_COOL_OFF, "")),
+            annotations.get(_CANCELLED) == "true",
+            annotations.get(DRAIN_COMMAND, ""),
+        )
+
+    def patch(self, old: "DrainRecord") -> tuple[tuple[str, str | None], ...]:
+        """Leaves alone a command that may have come since `old` was read."""
+        values = {
+            _DOMAIN: self.domain,
+            _STARTED: self.started and moment(self.started),
+            _ATTEMPTS: self.attempts and str(self.attempts),
+            _COOL_OFF: self.cool_off_until and moment(self.cool_off_until),
+            _CANCELLED: self.cancelled and "true",
+        }
+        written = tuple((key, str(value) if value else None) for key, value in values.items())
+        return (*written, (DRAIN_COMMAND, None)) if old.command else written
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _seconds(text: str) -> int:
+    try:
+        parsed = datetime.fromisoformat(text) if text else None
+    except ValueError:
+        return 0
+    return int(parsed.timestamp()) if parsed and parsed.tzinfo and 1970 < parsed.year < 9000 else 0

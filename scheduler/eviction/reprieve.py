@@ -1,0 +1,66 @@
+"""No victim goes that the job could do without."""
+
+from scheduler.eviction.clashes import can_clash, clashes_on_node, matters_from_afar
+from scheduler.eviction.clearing import Taken
+from scheduler.framework.session import Session
+from scheduler.placement.cohort import Cohort
+from scheduler.placement.holds import waiting_for_room
+from scheduler.reasons.nodes import RoomTaken
+from scheduler.state.jobs import Job
+from scheduler.state.nodes import Room
+from scheduler.state.tasks import Status, Task, requests_of
+
+
+def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
+    """Lets every victim stay that the placed job can do without, the dearest first. Returns the others."""
+    state, placed = session.state, list(job.tasks[Status.PIPELINED].values())
+    on_node: dict[str, set[Cohort]] = {}
+    for task in placed:
+        on_node.setdefault(task.node, set()).add(Cohort(task.shape, state.neighbours.terms_picking(task)))
+    touchy = [cohort for cohort in set().union(*on_node.values()) if can_clash(cohort)]
+    nothing_more = dict.fromkeys(requests_of(placed), 0)
+
+    def is_in_the_way(task: Task, node: str) -> bool:
+        if any(matters_from_afar(state, cohort, task) for cohort in touchy):
+            return True
+        nodes = state.nodes
+        free = nodes.free(Room.FUTURE)[:, nodes.records[node].index]
+        return any(
+            clashes_on_node(state, cohort, task)
+            or any(free[nodes.rows[name]] < task.shape.request.get(name, 0) > 0 for name in cohort.shape.request)
+            for cohort in on_node.get(node, ())
+        )
+
+    def comes_back(each: Taken) -> bool:
+        if is_in_the_way(each.moves[0].tasks[0], each.moves[0].nodes[0]):
+            return False
+        with session.journal.statement() as statement:
+            for move in each.moves:
+                if is_in_the_way(move.tasks[0], move.nodes[0]):
+                    return False
+                session.journal.take_back(move)
+            if session.queue_limits(job, nothing_more):
+                return False
+            statement.commit()
+        return True
+
+    gone: list[Taken] = []
+    gone_by_gang: set[str] = set()
+    for each in sorted(taken, key=lambda each: (each.bundle.rank, len(each.moves), each.position), reverse=True):
+        victim = each.bundle.tasks[0].job
+        # Spare pods are no use to a gang that has gone whole.
+        if victim in gone_by_gang or not comes_back(each):
+            gone.append(each)
+            if each.bundle.is_whole:
+                gone_by_gang.add(victim)
+    return gone
+
+
+def keep_room(session: Session, job: Job, taken: list[Taken]) -> None:
+    """Nominates the job, and tells those who lost a place that they had only just been given."""
+    session.hoarding.discard(job)
+    session.nominated[job] = None
+    session.reasons[job.key] = (waiting_for_room(job),)
+    for each in taken:
+        if each.bundle.tasks[0].status is Status.PENDING and (why := each.moves[0].why):
+            session.reasons[each.bundle.tasks[0].job] = (RoomTaken(why[1]),)

@@ -1,0 +1,26 @@
+"""The nodes that a job as a whole must keep off."""
+
+from scheduler.framework.session import Session
+from scheduler.manifests.names import DRAIN_TAINT
+from scheduler.manifests.node import Taint
+from scheduler.placement.site import Rejection, Site
+from scheduler.reasons.nodes import Cause
+from scheduler.selectors import tolerates
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+from scheduler.topology.apart import satisfying, terms_of
+
+DRAINED = Cause("Drain", "being drained for a hero job")
+
+
+def confined(session: Session, job: Job, site: Site) -> Site:
+    for hero, domain in session.drained.items():
+        taint = Taint(DRAIN_TAINT, hero.queue, "NoSchedule")
+        pending = job.tasks[Status.PENDING].values()
+        if hero is not job and not all(tolerates(task.shape.rules.tolerations, taint) for task in pending):
+            site = site.without(Rejection(domain, DRAINED))
+    for term in terms_of(job).required:
+        tier = term.topology_tier_name or f"tier {term.topology_tier}"
+        cause = Cause("GroupAntiAffinity", f"barred by its anti-affinity to other groups by {tier}", tier)
+        site = site.without(Rejection(~satisfying(session, job, term, site.room), cause))
+    return site

@@ -1,0 +1,159 @@
+"""Choosing a network domain for a gang or a subgroup: the lowest tier first, and there the best that holds it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from scheduler.arrays import Floats, Ints, Mask
+from scheduler.framework.session import Session
+from scheduler.placement.bounds import Need
+from scheduler.placement.ranking import SCORE_DIGITS
+from scheduler.placement.site import Site
+from scheduler.reasons.nodes import NodeCount
+from scheduler.reasons.topology import TopologyUnfit
+from scheduler.resources import Amounts
+from scheduler.state.jobs import Job
+from scheduler.state.nodes import Room
+from scheduler.state.shapes import Shape
+from scheduler.state.subgroups import Subgroup
+from scheduler.topology.fabric import Tier
+from scheduler.topology.reach import Reach, reach_of
+
+
+def hosts_of(session: Session, job: Job, subgroup: Subgroup | None) -> Mask:
+    """The nodes of the subgroup's pods, or of all the job's."""
+    nodes, subgroup_of = session.state.nodes, job.subgroups.of_task
+    names = {task.node for task in job.placed_tasks() if not subgroup or subgroup_of.get(task) is subgroup}
+    return nodes.mask_of(nodes.records[name].index for name in names) & nodes.exists
+
+
+def keeps_its_limits(session: Session, job: Job) -> bool:
+    """Whether the job's pods, and each subgroup's, lie within their hard limits."""
+    assert job.group
+    parts = [(each, each.policy.network_topology) for each in job.subgroups.all.values() if each.placed]
+    for subgroup, topology in [(None, job.group.spec.network_topology), *parts]:
+        if (reach := reach_of(session.state.network, topology)) and reach.limit is not None:
+            hosts = hosts_of(session, job, subgroup)
+            if not any((tier.sums(hosts) == hosts.sum()).any() for tier in reach.tiers):
+                return False
+    return True
+
+
+class Search:
+    """Counts can rule a domain out, never in: the caller tries each that is left."""
+
+    def __init__(
+        self,
+        session: Session,
+        job: Job,
+        reach: Reach,
+        needs: Sequence[Need],
+        site: Site,
+        subgroup: Subgroup | None = None,
+    ) -> None:
+        self._session, self._job, self._needs, self._site, self._subgroup = session, job, needs, site, subgroup
+        self.reach = reach
+
+    def sites(self, asked: Amounts) -> Iterator[Site]:
+        for tier in self.reach.tiers:
+            yield from self.sites_in(tier, asked)
+
+    def sites_in(self, tier: Tier, asked: Amounts) -> Iterator[Site]:
+        """The best first. With a clearer, those that need the cheapest and fewest victims."""
+        if not len(found := self.possible(tier)):
+            return
+        keys = [found, -self._scores(tier, asked)[found], *(each[found] for each in self._eviction_keys(tier))]
+        for domain in found[np.lexsort(keys)].tolist():
+            yield self.site(tier, domain)
+
+    def site(self, tier: Tier, domain: int) -> Site:
+        return self._site.inside(tier.number, tier.mask(domain), self._subgroup)
+
+    def possible(self, tier: Tier) -> Ints:
+        return np.flatnonzero(self._holds_its_pods(tier) & (self._short(tier, self._slots()) == 0))
+
+    def nearest(self, among: "Search | None" = None) -> tuple[Tier, int] | None:
+        """The domain that falls least short; the smaller, on a tie. Only those that `among` finds possible."""
+        slots, found = self._slots(), []
+        for tier in self.reach.tiers:
+            open_to_it = np.flatnonzero(self._holds_its_pods(tier)) if among is None else among.possible(tier)
+            if len(open_to_it):
+                short = self._short(tier, slots)[open_to_it]
+                found.append((short.min(), tier.number, tier, int(open_to_it[short.argmin()])))
+        return min(found, key=lambda each: each[:2])[2:] if found else None
+
+    def reason(self, tried: tuple[int, int] | None = None) -> TopologyUnfit:
+        """`tried` is how many pods of how many fitted where the counts had promised more."""
+        slots, (pods, least) = self._slots(), self._needs[-1]
+        shape, name, fit = max(pods, key=pods.__getitem__), "", 0
+        causes: tuple[NodeCount, ...] = ()
+        if nearest := self.nearest():
+            tier, domain = nearest
+            held = {each: int(slots[each][tier.members[domain]].sum()) for each in slots}
+            pods, least = max(self._needs, key=lambda need: need.least - _fit(need, held))
+            shape = max(pods, key=lambda each: pods[each] - held[each])
+            name, fit = tier.domains[domain], min(pods[shape], held[shape])
+            least = min(pods[shape], fit + max(0, least - _fit(Need(pods, least), held)))
+            causes = self._session.placer.causes(self._job.queue, shape, self.site(tier, domain))
+        if tried and fit >= least:
+            fit, least = tried
+        limit = self.reach.limit or 0
+        return TopologyUnfit(
+            tier=limit,
+            tier_name=next((each.name for each in self.reach.tiers if each.number == limit), ""),
+            needed=least,
+            fit=fit,
+            request=shape.stated_request,
+            domain=name,
+            causes=causes,
+            elsewhere=int(slots[shape].sum()),
+            subgroup=self._subgroup.name if self._subgroup else "",
+            anchored=bool(self._hosts.any()),
+            never=self._site.room is Room.EMPTY,
+        )
+
+    @cached_property
+    def _hosts(self) -> Mask:
+        return hosts_of(self._session, self._job, self._subgroup)
+
+    def _holds_its_pods(self, tier: Tier) -> Mask:
+        """Or has any node that it may use, if it has no pods yet."""
+        if self._hosts.any():
+            return tier.sums(self._hosts) >= int(self._hosts.sum())
+        return tier.sums(self._session.state.nodes.exists if self._site.domain is None else self._site.domain) > 0
+
+    def _slots(self) -> dict[Shape, Ints]:
+        placer, queue = self._session.placer, self._job.queue
+        return {shape: placer.most_slots(queue, shape, self._site) for need in self._needs for shape in need.pods}
+
+    def _short(self, tier: Tier, slots: dict[Shape, Ints]) -> Floats:
+        """By how many pods each domain falls short, at the least."""
+        held = {shape: tier.sums(each) for shape, each in slots.items()}
+        short = np.zeros(len(tier.domains))
+        for pods, least in self._needs:
+            short = np.maximum(short, least - sum(np.minimum(held[shape], count) for shape, count in pods.items()))
+        return short
+
+    def _scores(self, tier: Tier, asked: Amounts) -> Floats:
+        total = np.zeros(len(tier.domains))
+        for plugin in self._session.plugins["score_domains"] if len(tier.domains) > 1 else ():
+            if (points := plugin.score_domains(self._job, tier, asked, self._site)) is not None:
+                total += points
+        return total.round(SCORE_DIGITS)
+
+    def _eviction_keys(self, tier: Tier) -> tuple[Floats, ...]:
+        """How many pods have no room yet and, counting for more, how dear a victim it takes."""
+        site, placer = self._site, self._session.placer
+        if not site.clearer:
+            return ()
+        shapes = list(self._slots())
+        plain = Site(site.room, within=site.within)
+        lacking = self._short(tier, {shape: placer.most_slots(self._job.queue, shape, plain) for shape in shapes})
+        ranks = zip(*(site.clearer.slots_by_rank(shape) for shape in shapes), strict=True)
+        too_few = [self._short(tier, dict(zip(shapes, map(site.limit, each), strict=True))) > 0 for each in ranks]
+        return lacking, np.sum(too_few, axis=0, dtype=float) + (lacking > 0)
+
+
+def _fit(need: Need, held: dict[Shape, int]) -> int:
+    return sum(min(count, held[shape]) for shape, count in need.pods.items())

@@ -1,0 +1,87 @@
+"""Placing a job's minimum or its extra pods, within everything that confines the job."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from scheduler.framework.session import Session
+from scheduler.placement.bounds import Need, ruled_out
+from scheduler.placement.confinement import confined
+from scheduler.placement.domains import Search
+from scheduler.placement.gang import Gang
+from scheduler.placement.pods import Shortage
+from scheduler.placement.site import Site
+from scheduler.placement.subgroups import needs_of_unit, place_units
+from scheduler.placement.units import Unit
+from scheduler.reasons import Reason
+from scheduler.reasons.nodes import NodesUnfit
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Task, requests_of
+from scheduler.topology.reach import reach_of
+
+#: When evicting, how many domains of a tier are costed in full, and how many may fail in all.
+COSTED_DOMAINS, MAX_FAILED_CLEARINGS = 8, 64
+
+
+def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site) -> tuple[Reason, ...]:
+    """Places enough of a valid job's tasks, which are in order, to give it its minimum. Else none, and says why."""
+    gang, site = Gang(session, job, tasks), confined(session, job, site)
+    over_quota = None if site.clearer else session.queue_limits(job, gang.asked)
+    search = gang.search(site)
+    no_room = ruled_out(session, job, gang.needs, site)
+    if search and not no_room and not any(len(search.possible(tier)) for tier in search.reach.tiers):
+        no_room = search.reason()
+    if no_room or (over_quota and not gang.has_choice):
+        return tuple(filter(None, (over_quota, no_room)))
+    if search:
+        reason = _place_in_a_domain(session, gang, search, site)
+    else:
+        reason = shortage.reason if (shortage := gang.place(site)) else None
+    return (over_quota or reason,) if reason else ()
+
+
+def _place_in_a_domain(session: Session, gang: Gang, search: Search, site: Site) -> Reason | None:
+    """With a clearer, the few likeliest domains of a tier are tried, and the cheapest is taken."""
+    failures: list[Reason] = []
+    for tier in search.reach.tiers:
+        costed: list[tuple[tuple[Any, ...], Site]] = []
+        for inside in search.sites_in(tier, gang.asked):
+            with session.journal.statement() as statement:
+                if shortage := gang.place(inside):
+                    failures.append(shortage.reason)
+                elif site.clearer and (cost := site.clearer.cost()):
+                    costed.append((cost, inside))
+                else:
+                    statement.commit()
+                    return None
+            if len(costed) == COSTED_DOMAINS or (site.clearer and len(failures) > MAX_FAILED_CLEARINGS):
+                break
+        if costed and not gang.place(min(costed, key=lambda each: each[0])[1]):
+            return None
+    first = failures[0] if failures else None
+    if isinstance(first, NodesUnfit) and search.reach.limit is not None:
+        return search.reason((first.fit, first.needed))
+    return failures[-1] if failures and search.reach.limit is None else first or search.reason()
+
+
+def place_extras(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:
+    """Places like units until one does not fit, as near to the job's other pods as they can be."""
+    assert job.group
+    site = confined(session, job, site)
+    reach = reach_of(session.state.network, job.group.spec.network_topology)
+    if not reach:
+        return place_units(session, job, units, site)
+    for tier in reach.tiers:
+        search = Search(session, job, reach, needs_of_unit(units[0]), site)
+        for inside in search.sites_in(tier, requests_of(units[0].tasks)):
+            shortage = place_units(session, job, units, inside)
+            if not shortage or shortage.reason.stage == "queue":
+                return shortage
+            left = [unit for unit in units if unit.is_due(job)]
+            if len(left) < len(units):
+                units = left
+                break  # its pods now tie it to this domain and those above it
+    if reach.limit is None:
+        return place_units(session, job, units, site)
+    everything = [Need(Counter(task.shape for unit in units for task in unit.tasks), len(units[0].tasks))]
+    return Shortage(units[0].cohorts[0], Search(session, job, reach, everything, site).reason((0, len(units[0].tasks))))
