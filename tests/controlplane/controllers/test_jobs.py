@@ -149,3 +149,16 @@ def test_a_kill_halfway_makes_nothing_twice(stage):
 
     eventually(lambda: stage.status(JOB, "train").get("pending") == 60)
     assert set(Counter(asked).values()) == {1}
+
+
+def test_a_job_neither_writes_nor_wipes_its_groups_drain_record(stage):
+    record = {"pumice.dev/drain-command": "cancel"}
+    stage.cluster.create(JOB, job_document(metadata={"annotations": {"pumice.dev/drain-command": "start"}}))
+    [group] = eventually(lambda: stage.all(POD_GROUP))
+    assert not group["metadata"].get("annotations")
+    stage.cluster.patch(POD_GROUP, "default", group["metadata"]["name"], {"metadata": {"annotations": record}})
+
+    stage.cluster.patch(JOB, "default", "train", {"spec": {"minAvailable": 1}})
+
+    eventually(lambda: stage.all(POD_GROUP)[0]["spec"]["minMember"] == 1)
+    assert stage.all(POD_GROUP)[0]["metadata"]["annotations"] == record

@@ -1,7 +1,10 @@
+from contextlib import closing
+
 import pytest
 
 from controlplane.cluster.cache import Store
-from controlplane.cluster.port import Refused, Unavailable
+from controlplane.cluster.kubernetes import KubernetesCluster
+from controlplane.cluster.port import Conflict, Refused, Unavailable
 from controlplane.runtime import marks
 from controlplane.runtime.fence import FencedCluster
 from controlplane.runtime.marks import Marker, mark_patch
@@ -115,3 +118,20 @@ def test_a_worker_without_its_lease_writes_nothing(sandbox, marker, monkeypatch)
 
     eventually(lambda: "n2" in asked)
     assert marks_of(sandbox) == ([], None)
+
+
+@pytest.mark.real
+def test_kubernetes_takes_and_lifts_a_mark_and_keeps_other_taints_whole(api_server):
+    with closing(KubernetesCluster(api_server.kubeconfig)) as cluster:
+        cluster.create(NODE, {"metadata": {"name": "drained"}, "spec": {"taints": [RMA]}})
+        try:
+            others, _ = marks_of(cluster, "drained")
+            stale = mark_patch(cluster.get(NODE, "", "drained"), SET)
+            for mark, after in ((SET, ([*others, OURS], "default/big")), (LIFT, (others, None))):
+                cluster.patch(NODE, "", "drained", mark_patch(cluster.get(NODE, "", "drained"), mark))
+                assert marks_of(cluster, "drained") == after
+                assert mark_patch(cluster.get(NODE, "", "drained"), mark) is None
+            with pytest.raises(Conflict):
+                cluster.patch(NODE, "", "drained", stale)
+        finally:
+            cluster.delete(NODE, "", "drained")
