@@ -34,6 +34,8 @@ class Link:
 
 PAGES = (
     Page("Overview", "overview", "layout-dashboard"),
+    Page("Topology", "topology", "network"),
+    Page("GPUs", "gpus", "gpu"),
     Page("Queues", "queues", "list-tree"),
     Page("Jobs", "jobs", "layers"),
     Page("Nodes", "nodes", "server"),

@@ -3,7 +3,20 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 
-from dashboard.views import accounts, drains, fairshare, job_actions, jobs, nodes, overview, prices, queues, usage
+from dashboard.views import (
+    accounts,
+    drains,
+    fairshare,
+    gpus,
+    job_actions,
+    jobs,
+    nodes,
+    overview,
+    prices,
+    queues,
+    topology,
+    usage,
+)
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -25,6 +38,8 @@ urlpatterns = [
     path("jobs/<str:namespace>/<str:name>/delete/", job_actions.delete_job, name="job-delete"),
     # Pods can name a missing PodGroup by any text at all, and its row still needs a link.
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
+    path("topology/", topology.topology_page, name="topology"),
+    path("gpus/", gpus.gpus_page, name="gpus"),
     path("nodes/", nodes.node_list, name="nodes"),
     path("", include("dashboard.tenant_urls")),
     path("drains/", drains.drain_list, name="drains"),

@@ -6,6 +6,7 @@ from drf_spectacular.views import SpectacularAPIView
 from controlplane.api import drains, namespace_queues, tenant_urls
 from controlplane.api.errors import unknown_route
 from controlplane.api.fairshare import FairshareViewSet
+from controlplane.api.hypernodes import HyperNodeViewSet
 from controlplane.api.jobs import JobViewSet, PodViewSet
 from controlplane.api.nodes import NodeViewSet
 from controlplane.api.prices import PriceViewSet
@@ -32,6 +33,8 @@ urlpatterns = [
     path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
     path("v1/nodes/<name>/", NodeViewSet.as_view({"get": "retrieve"}), name="node"),
     path("v1/drains/", include(drains.urlpatterns)),
+    path("v1/hypernodes/", HyperNodeViewSet.as_view({"get": "list"}), name="hypernodes"),
+    path("v1/hypernodes/<name>/", HyperNodeViewSet.as_view({"get": "retrieve"}), name="hypernode"),
     path("v1/fairshare/", FairshareViewSet.as_view({"get": "list"}), name="fairshare"),
     path("v1/usage/", UsageViewSet.as_view({"get": "list"}), name="usage"),
     path("v1/usage/csv/", UsageViewSet.as_view({"get": "csv"}), name="usage-csv"),

@@ -7,9 +7,11 @@ from django.views.decorators.http import require_safe
 
 from controlplane import selectors
 from controlplane.mirror.models import Job, JobKind, JobState
+from controlplane.mirror.node_rules import unfit_details
 from controlplane.mirror.timeline import STARTING
 from controlplane.selectors.job_groups import STUCK, group_counts, in_group
 from controlplane.selectors.scope import UNSET
+from controlplane.selectors.topology import spans
 from controlplane.services.jobs import SUSPENDABLE
 from dashboard.drains import Hero
 from dashboard.filters import JobFilters
@@ -72,6 +74,8 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         "hero": Hero.of(job),
         "timeline": [change | {"at": parse_datetime(change["at"])} for change in job.timeline],
         "placement": placement[:PAGE_SIZE],
+        "spans": spans(actor=actor, nodes=[place.node for place in placement]),
+        "lacks_room": bool(unfit_details(job.reasons)),
         "more_nodes": len(placement[PAGE_SIZE:]),
         "page": pods,
         "events": selectors.job_events(actor=actor, job=job),

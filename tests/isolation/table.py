@@ -24,6 +24,11 @@ _FILTERS = "tenant={tenant}&namespace={namespace}&queue={quota}"
 PAGES = [
     get("/"),
     get("/nodes/", effect=False),
+    get("/gpus/", effect=False),
+    get("/topology/"),
+    get("/topology/?by=job&node=node-1&job=Job/{namespace}/{job}"),
+    get("/topology/?by=queue&owner={quota}&view=table"),
+    get("/topology/?q={job}"),
     get("/queues/"),
     get("/queues/new/", ADMIN),
     post("/queues/new/", ADMIN, _QUEUE_FORM | {"name": "new", "parent": "{spare_quota}"}),
@@ -123,6 +128,8 @@ PAGES = [
 
 API = [
     get("/api/schema/?format=json", NOTHING, effect=False),
+    get("/api/v1/hypernodes/", effect=False),
+    get("/api/v1/hypernodes/rack-1/", effect=False),
     get("/api/v1/nodes/", effect=False),
     get("/api/v1/nodes/node-1/", effect=False),
     get("/api/v1/queues/"),

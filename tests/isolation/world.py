@@ -20,7 +20,7 @@ from controlplane.cluster.sandbox import Sandbox
 from controlplane.mirror.models import Job
 from controlplane.mirror.publisher import Publisher
 from controlplane.runtime.health import Health
-from scheduler.manifests.kinds import NAMESPACE, NODE
+from scheduler.manifests.kinds import HYPER_NODE, NAMESPACE, NODE
 from scheduler.manifests.names import GPU
 from tests.isolation import estate, snapshots
 from tests.support.commanded import controllers_on
@@ -150,6 +150,8 @@ class World:
         metadata = {"name": estate.NODE_NAME, "labels": {"kept-for": kept}}
         spec = {"taints": [{"key": "kept-for", "value": kept, "effect": "NoSchedule"}]}
         self.cluster.create(NODE, {"metadata": metadata, "spec": spec, "status": status})
+        member = {"type": "Node", "selector": {"labelMatch": {"matchLabels": metadata["labels"]}}}
+        self.cluster.create(HYPER_NODE, {"metadata": {"name": "rack-1"}, "spec": {"tier": 1, "members": [member]}})
         with controllers_on(self.cluster):
             victim, neighbour = (estate.build(mark, admin, self.cluster) for mark in (MARK, _NEIGHBOUR))
             shared = estate.build_shared(admin)

@@ -1,0 +1,134 @@
+"""The boxes, rows and legend of one view, ready for the templates."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote, urlencode
+
+from django.utils.safestring import SafeString
+
+from controlplane.selectors.room import Room
+from controlplane.selectors.topology import UNATTACHED, Domain, MapNode
+from controlplane.selectors.veil import IN_USE
+from dashboard.topology import shapes
+from dashboard.topology.layout import Detail, Layout
+from dashboard.topology.tally import Sums, Tally
+
+#: A box with more nodes than this takes a whole row.
+_NARROW = {Detail.GPUS: 8, Detail.NODES: 32, Detail.DOMAINS: 32}
+
+
+class Links:
+    """Addresses that differ from the present one in one parameter."""
+
+    def __init__(self, query: Mapping[str, str]) -> None:
+        self._query = {name: value for name, value in query.items() if value}
+        self._starts: dict[tuple[str, ...], str] = {}
+
+    def to(self, name: str, value: str, *dropped: str) -> str:
+        key = (name, *dropped)
+        if key not in self._starts:
+            self._starts[key] = urlencode({each: kept for each, kept in self._query.items() if each not in key})
+        return "?" + "&".join(filter(None, (self._starts[key], value and f"{name}={quote(value)}")))
+
+    def domain(self, key: str) -> str:
+        return self.to("at", key, "node")
+
+    def job(self, key: str) -> str:
+        """Choosing the chosen one again clears the choice, here and for `node` and `owner`."""
+        return self.to("job", self._unless_chosen("job", key), "owner")
+
+    def node(self, name: str) -> str:
+        return self.to("node", self._unless_chosen("node", name))
+
+    def owner(self, name: str) -> str:
+        return self.to("owner", self._unless_chosen("owner", name), "job")
+
+    def _unless_chosen(self, name: str, value: str) -> str:
+        return "" if self._query.get(name) == value else value
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRow:
+    node: MapNode
+    sums: Sums
+    href: str
+    current: bool
+    summary: str
+    slots: SafeString
+
+
+@dataclass(slots=True)
+class Box:
+    domain: Domain
+    sums: Sums
+    href: str
+    bar: SafeString
+    #: Whether the selected job could lie in it, and so whether its room is shown.
+    candidate: bool
+    #: Whether it has room for all the pods that the job needs.
+    fits: bool
+    broad: bool = False
+    boxes: list["Box"] = field(default_factory=list)
+    rows: list[NodeRow] = field(default_factory=list)
+    cells: SafeString = field(default_factory=SafeString)
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.boxes or self.rows or self.cells)
+
+    @property
+    def spare(self) -> str:
+        return f"{self.sums.free:,} free" if self.sums.free else "full" if self.sums.allocated else ""
+
+    @property
+    def look(self) -> str:
+        looks = {
+            "open": self.is_open,
+            "nest": self.boxes,
+            "broad": self.broad,
+            "loose": self.domain.key == UNATTACHED,
+            "drained": self.sums.draining_nodes and not self.boxes,
+            "fits": self.fits,
+        }
+        return " ".join(look for look, applies in looks.items() if applies)
+
+
+@dataclass(frozen=True, slots=True)
+class Drawing:
+    tally: Tally
+    links: Links
+    room: Room | None
+    #: The name of the selected node, or "".
+    node: str
+    #: By key, for the jobs that do not go by their own name.
+    titles: Mapping[str, str]
+
+    def box(self, domain: Domain, layout: Layout, level: int = 0) -> Box:
+        tally, limit = self.tally, self.room.tier if self.room else None
+        sums = tally.of(domain)
+        candidate = limit is not None and domain.tier is not None and domain.tier <= limit
+        fits = candidate and self.room is not None and sums.pods >= self.room.needed
+        box = Box(domain, sums, self.links.domain(domain.key), shapes.bar(sums, tally), candidate, fits)
+        if level < layout.depth:
+            box.boxes = [self.box(child, layout, level + 1) for child in domain.children]
+        if layout.detail == Detail.GPUS:
+            box.rows = [self.row(index) for index in domain.own]
+        elif layout.detail == Detail.NODES or not level:
+            box.cells = SafeString("".join(map(self._cell, domain.own)))
+        box.broad = bool(box.rows or box.cells) and len(domain.own) > _NARROW[layout.detail]
+        return box
+
+    def row(self, index: int) -> NodeRow:
+        node, sums = self.tally.nodes[index], self.tally.of_node(index)
+        slots = shapes.slots(node, sums, self.tally, title_of=self.title, href_of=self.links.job)
+        return NodeRow(node, sums, self.links.node(node.name), node.name == self.node, shapes.node_summary(node), slots)
+
+    def title(self, job: str) -> str:
+        if job in ("", IN_USE):
+            return "In use" if job else "Pods of no job"
+        return self.titles.get(job) or job.split("/", 2)[-1]
+
+    def _cell(self, index: int) -> str:
+        node = self.tally.nodes[index]
+        href, current = self.links.node(node.name), node.name == self.node
+        return shapes.node_cell(node, self.tally.of_node(index), self.tally, href=href, current=current)

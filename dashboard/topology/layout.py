@@ -1,0 +1,99 @@
+"""Chooses how much of the network to draw: the most detail that stays within the budget of shapes."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from math import ceil
+from typing import NamedTuple, TypeVar
+
+from controlplane.selectors.topology import Domain, MapNode
+from dashboard.topology.tally import Tally
+
+T = TypeVar("T")
+
+#: Of the 3,000 that a view may have, the rest are left for the legend and the frame.
+SHAPE_BUDGET = 2800
+#: A node with more slots than this, as with time-slicing, is drawn as a bar.
+MOST_SLOTS = 16
+
+_MOST_BOXES = 400
+_DEEPEST = 4
+#: The most nodes that are legible with a cell for each GPU, and with a cell for each node.
+_MOST_ROWS, _MOST_CELLS = 128, 640
+#: A domain with more children or own nodes than this is cut into ranges, so that one level always fits the budget.
+_MOST_PARTS = 64
+_RANGE = 32
+
+
+class Detail(StrEnum):
+    GPUS = "gpus"
+    NODES = "nodes"
+    DOMAINS = "domains"
+
+
+class Layout(NamedTuple):
+    detail: Detail
+    #: How many levels of boxes lie below the domain in view.
+    depth: int
+
+
+def cut_into_ranges(root: Domain, nodes: Sequence[MapNode]) -> None:
+    pending = [root]
+    for domain in pending:
+        children, own = domain.children, domain.own
+        if len(children) > _MOST_PARTS:
+            domain.children = [_range_of_domains(domain, at, part) for at, part in enumerate(_parts(children))]
+        if len(own) > _MOST_PARTS:
+            domain.own = []
+            for at, indexes in enumerate(_parts(own)):
+                name = _range_name(nodes[indexes[0]].name, nodes[indexes[-1]].name)
+                domain.children.append(Domain(f"{domain.key}~n{at}", name, indexes, parent=domain, own=indexes))
+        pending += domain.children
+
+
+def choose_layout(focus: Domain, tally: Tally) -> Layout:
+    levels = [[focus]]
+    while len(levels) <= _DEEPEST and (below := [child for each in levels[-1] for child in each.children]):
+        levels.append(below)
+    boxes = [each for level in levels for each in level]
+    own = [node for each in boxes for node in each.own]
+    if len(boxes) <= _MOST_BOXES and len(own) <= _MOST_CELLS:
+        spare = SHAPE_BUDGET - _bar_shapes(boxes, tally)
+        if len(own) <= _MOST_ROWS and sum(_row_shapes(tally.nodes[node]) for node in own) <= spare:
+            return Layout(Detail.GPUS, len(levels) - 1)
+        if _cell_shapes(own, tally) <= spare:
+            return Layout(Detail.NODES, len(levels) - 1)
+    for depth in range(len(levels) - 1, 1, -1):
+        boxes = [each for level in levels[: depth + 1] for each in level]
+        if len(boxes) <= _MOST_BOXES and _bar_shapes(boxes, tally) + _cell_shapes(focus.own, tally) <= SHAPE_BUDGET:
+            return Layout(Detail.DOMAINS, depth)
+    return Layout(Detail.DOMAINS, 1)
+
+
+def _bar_shapes(domains: Sequence[Domain], tally: Tally) -> int:
+    return sum(bool(gpus) for each in domains for gpus in tally.of(each).marks)
+
+
+def _cell_shapes(nodes: Sequence[int], tally: Tally) -> int:
+    return tally.runs(nodes) + sum(1 + tally.nodes[node].draining for node in nodes)
+
+
+def _row_shapes(node: MapNode) -> int:
+    """At most. A holder's run has a path and a label only if it is two slots wide or more."""
+    return min(node.gpus, MOST_SLOTS) * 3 // 2 + 2
+
+
+def _parts(items: list[T]) -> Iterator[list[T]]:
+    size = _RANGE * ceil(len(items) / _MOST_PARTS / _RANGE)
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _range_of_domains(parent: Domain, at: int, part: list[Domain]) -> Domain:
+    nodes = sorted({node for each in part for node in each.nodes})
+    group = Domain(f"{parent.key}~d{at}", _range_name(part[0].name, part[-1].name), nodes, parent=parent, children=part)
+    for each in part:
+        each.parent = group
+    return group
+
+
+def _range_name(first: str, last: str) -> str:
+    return first if first == last else f"{first} … {last}"

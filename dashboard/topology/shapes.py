@@ -1,0 +1,102 @@
+"""The map's SVG. It is written here because a template takes longer over 3,000 shapes than a whole view may."""
+
+from collections.abc import Callable, Iterator
+from html import escape
+
+from django.utils.safestring import SafeString
+
+from controlplane.selectors.topology import MapNode
+from controlplane.selectors.veil import IN_USE
+from dashboard.topology.layout import MOST_SLOTS
+from dashboard.topology.tally import FREE, OTHER, ROOM, Sums, Tally
+
+#: In pixels: a slot with the gap after it, and a node's cell.
+_PITCH, _GAP, _SLOT_HEIGHT = 21, 3, 20
+_CELL_WIDTH, _CELL_HEIGHT = 13, 32
+_LETTER = 6.2
+
+
+def bar(sums: Sums, tally: Tally) -> SafeString:
+    parts = (
+        f'<rect class="{tally.looks[column]}" x="{start:.2%}" width="{size:.2%}" height="100%"/>'
+        for column, start, size in _shares(sums)
+    )
+    return SafeString(f'<svg class="gpu-bar" aria-hidden="true">{"".join(parts)}</svg>')
+
+
+def node_cell(node: MapNode, sums: Sums, tally: Tally, *, href: str, current: bool) -> SafeString:
+    """A column that fills from the bottom."""
+    box = f'width="{_CELL_WIDTH}" height="{_CELL_HEIGHT}"'
+    parts = [
+        f'<rect class="{tally.looks[column]}" y="{(1 - start - size) * _CELL_HEIGHT:.3g}" '
+        f'width="{_CELL_WIDTH}" height="{size * _CELL_HEIGHT:.3g}"/>'
+        for column, start, size in _shares(sums)
+        if column != FREE
+    ]
+    if node.draining:
+        parts.append(f'<rect class="stripes" {box}/>')
+    label = escape(f"{node.name}: {node_summary(node)}")
+    return SafeString(
+        f'<a id="node-{escape(node.name)}" class="cell{" no-gpus" * (not node.gpus)}" href="{escape(href)}" '
+        f'title="{label}"{" aria-current=true" * current}><svg {box} aria-hidden="true">{"".join(parts)}</svg></a>'
+    )
+
+
+def slots(
+    node: MapNode, sums: Sums, tally: Tally, *, title_of: Callable[[str], str], href_of: Callable[[str], str]
+) -> SafeString:
+    """A cell for each GPU. Those of one job are joined, and link to it."""
+    if node.gpus > MOST_SLOTS:
+        return bar(sums, tally)
+    parts, at = [], 0
+    for holder in node.holders:
+        job, queue, _, gpus = holder
+        known, title = job not in ("", IN_USE), title_of(job)
+        run = _run(tally.looks[tally.column_of(holder)], at, gpus, title if known else "")
+        tip = escape(f"{title}: {gpus} of {node.name}'s GPUs" + (f", queue {queue}" if known and queue else ""))
+        link = f'<a href="{escape(href_of(job))}" aria-label="{tip}">' if known else ""
+        parts.append(f"{link}<g><title>{tip}</title>{run}</g>{'</a>' * known}")
+        at += gpus
+    if unexplained := sums.allocated - at:
+        parts.append(_run(tally.looks[OTHER], at, unexplained, ""))
+        at += unexplained
+    if node.draining and at:
+        parts.append(_slot("stripes", 0, at))
+    for column in range(ROOM, len(sums.marks)):
+        parts += (_slot(tally.looks[column], at + each, 1) for each in range(sums.marks[column]))
+        at += sums.marks[column]
+    return SafeString(f'<svg class="slots" width="{at * _PITCH - _GAP}" height="{_SLOT_HEIGHT}">{"".join(parts)}</svg>')
+
+
+def node_summary(node: MapNode) -> str:
+    notes = [f"{node.free} of {node.gpus} GPUs free" if node.gpus else "no GPUs"]
+    if node.state != "ready":
+        notes.append(node.state.replace("-", " "))
+    if node.draining or node.tainted:
+        notes.append("draining" if node.draining else "tainted")
+    return ", ".join(notes)
+
+
+def _shares(sums: Sums) -> Iterator[tuple[int, float, float]]:
+    start, total = 0, sums.gpus
+    for column, gpus in enumerate(sums.marks):
+        if gpus:
+            yield column, start / total, gpus / total
+            start += gpus
+
+
+def _slot(look: str, at: int, count: int) -> str:
+    width, height = count * _PITCH - _GAP - 1, _SLOT_HEIGHT - 1
+    return f'<rect class="{look}" x="{at * _PITCH + 0.5}" y="0.5" width="{width}" height="{height}" rx="3"/>'
+
+
+def _run(look: str, at: int, count: int, label: str) -> str:
+    shapes = _slot(look, at, count)
+    if count > 1:
+        notches = "".join(f"M{(at + each) * _PITCH - _GAP / 2} 0v3m0 {_SLOT_HEIGHT - 6}v3" for each in range(1, count))
+        shapes += f'<path class="notches" d="{notches}"/>'
+    letters = int((count * _PITCH - _GAP - 6) / _LETTER)
+    if label and count > 1:
+        text = label if len(label) <= letters else f"{label[: letters - 1]}…"
+        shapes += f'<text x="{at * _PITCH + 5}" y="14">{escape(text)}</text>'
+    return shapes

@@ -1,0 +1,121 @@
+"""Each node's GPUs by the mark that draws them, in one array: a domain's sums are one operation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from controlplane.selectors.room import Room
+from controlplane.selectors.topology import Domain, Holder, MapNode
+from controlplane.selectors.veil import IN_USE
+from dashboard.topology.hues import HUES
+
+#: What the map can be coloured by, and where a `Holder` has it.
+COLOURINGS = {"tenant": 2, "queue": 1, "job": 0}
+
+#: The columns, in the order in which they are drawn. `CHOSEN` is the selection, whatever its hue.
+CHOSEN, FIRST_HUE = 0, 1
+OTHER, HIDDEN, ROOM, FREE, TAINTED, DRAINING, UNAVAILABLE, _IDLE, _PODS, _DRAINED = range(HUES + 1, HUES + 11)
+_LOOKS = (
+    *(f"held hue-{hue}" for hue in range(HUES)),
+    *("held other", "held in-use", "room", "free", "tainted", "draining", "unavailable"),
+)
+
+
+class Choice(NamedTuple):
+    """The holders that have `value` at this place."""
+
+    place: int
+    value: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sums:
+    #: GPUs by column.
+    marks: list[int]
+    #: Nodes that are untainted, with every GPU free.
+    idle_nodes: int
+    #: How many of the selected job's waiting pods fit.
+    pods: int
+    draining_nodes: int
+
+    @property
+    def gpus(self) -> int:
+        return sum(self.marks)
+
+    @property
+    def allocated(self) -> int:
+        return sum(self.marks[:ROOM])
+
+    @property
+    def free(self) -> int:
+        return sum(self.marks[ROOM:UNAVAILABLE])
+
+    @property
+    def unavailable(self) -> int:
+        return self.marks[UNAVAILABLE]
+
+    @property
+    def chosen(self) -> int:
+        return self.marks[CHOSEN]
+
+
+def gpus_by_owner(nodes: Sequence[MapNode], domain: Domain, place: int) -> dict[str, int]:
+    held: dict[str, int] = {}
+    for index in domain.nodes:
+        for holder in nodes[index].holders:
+            owner = str(holder[place])
+            held[owner] = held.get(owner, 0) + holder[3]
+    return held
+
+
+class Tally:
+    def __init__(
+        self, nodes: Sequence[MapNode], place: int, hues: Mapping[str, int], choice: Choice | None, room: Room | None
+    ) -> None:
+        self.nodes, self._place, self._choice = nodes, place, choice or Choice(0, "\0")
+        self._columns: dict[object, int] = {owner: FIRST_HUE + hue for owner, hue in hues.items()}
+        self._columns[IN_USE] = HIDDEN
+        pods, size = (room.by_node, room.gpus) if room else ({}, 0)
+        rows = [self._row(node, pods.get(node.name, 0), size) for node in nodes]
+        self._table = np.array(rows, np.int64).reshape(len(nodes), _DRAINED + 1)
+        self._sums: dict[Domain, Sums] = {}
+        self.chosen_nodes: list[int] = np.flatnonzero(self._table[:, CHOSEN]).tolist()
+        holders = nodes[self.chosen_nodes[0]].holders if self.chosen_nodes else []
+        owner = next((each[place] for each in holders if self.column_of(each) == CHOSEN), None)
+        #: The classes of each column's shapes.
+        self.looks = (f"held chosen hue-{hues[owner]}" if owner in hues else "held chosen", *_LOOKS)
+
+    def column_of(self, holder: Holder) -> int:
+        if holder[self._choice.place] == self._choice.value:
+            return CHOSEN
+        return self._columns.get(holder[self._place], OTHER)
+
+    def of(self, domain: Domain) -> Sums:
+        if domain not in self._sums:
+            self._sums[domain] = _sums(self._table[domain.nodes].sum(axis=0).tolist())
+        return self._sums[domain]
+
+    def of_node(self, node: int) -> Sums:
+        return _sums(self._table[node].tolist())
+
+    def runs(self, nodes: Sequence[int]) -> int:
+        """How many shapes it takes to draw each of these nodes as a stack."""
+        return int(np.count_nonzero(self._table[list(nodes), :_IDLE]))
+
+    def _row(self, node: MapNode, pods: int, size: int) -> list[int]:
+        row, columns, place, (chosen_place, chosen) = [0] * (_DRAINED + 1), self._columns, self._place, self._choice
+        for holder in node.holders:
+            # `column_of`, without 40,000 calls.
+            row[CHOSEN if holder[chosen_place] == chosen else columns.get(holder[place], OTHER)] += holder[3]
+        row[OTHER] += node.gpus - node.free - node.unavailable - sum(row)
+        row[ROOM] = min(node.free, pods * size)
+        row[DRAINING if node.draining else TAINTED if node.tainted else FREE] = node.free - row[ROOM]
+        row[UNAVAILABLE] = node.unavailable
+        row[_IDLE:] = 0 < node.gpus == node.free - node.tainted, pods, node.draining
+        return row
+
+
+def _sums(row: list[int]) -> Sums:
+    return Sums(row[:_IDLE], *row[_IDLE:])
