@@ -1,0 +1,123 @@
+"""What the engine answers. Times are in Unix seconds."""
+
+from typing import Literal
+
+import msgspec
+
+from scheduler.manifests.meta import Json
+from scheduler.reasons import Reason
+
+#: Who can bring a remedy about: whoever may change the job, an owner of its tenant, an admin, or nobody but time.
+Actor = Literal["job-owner", "tenant-owner", "admin", "time"]
+#: "placed": rerun with the change, the engine placed the job. "admitted": it has no pods or templates, so only its
+#: admission was tried. "unverified": it was placed without the extender, which was not asked.
+Proof = Literal["placed", "admitted", "unverified"]
+
+
+class Patch(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It has one of `merge` (a JSON merge patch), `create` (a whole manifest) and `delete`."""
+
+    kind: str
+    namespace: str
+    name: str
+    merge: Json | None = None
+    create: Json | None = None
+    delete: bool = False
+
+
+class JobRef(msgspec.Struct, frozen=True):
+    """Some pods of a job. For a job that the asker may not see, the four names are ""."""
+
+    namespace: str
+    #: The name that its user knows, and its PodGroup's.
+    name: str
+    group: str
+    queue: str
+    pods: int
+    gpus: int
+
+
+class Step(msgspec.Struct, frozen=True):
+    #: RaiseLimit, RaiseDeserved, LowerGuarantee, RaiseResourceQuota, UseQueue, OpenQueue, CreateQueue, DropPriorityClass,
+    #: AllowTier, LowerMinimum, Tolerate, FixSelector, Uncordon, RemoveGates, Resume, WaitForJobs or AddNodes.
+    code: str
+    #: One sentence, in the imperative.
+    message: str
+    actor: Actor
+    #: In the order in which to apply them. Those of WaitForJobs and AddNodes only say what was tried.
+    patches: tuple[Patch, ...]
+    #: Whether it changes what a cluster keeps fixed, so that the job has to be submitted again with the change.
+    resubmits: bool = False
+    #: For RaiseLimit and RaiseDeserved: the queue's key, and the new totals as quantities.
+    queue: str = ""
+    amounts: dict[str, str] = {}
+    #: For WaitForJobs.
+    jobs: tuple[JobRef, ...] = ()
+
+
+class Remedy(msgspec.Struct, frozen=True):
+    """All its steps together start the job, and none of them can be left out."""
+
+    steps: tuple[Step, ...]
+    proof: Proof
+    #: Beyond those that would be evicted anyway.
+    evicts: tuple[JobRef, ...] = ()
+
+    @property
+    def message(self) -> str:
+        return " ".join(step.message for step in self.steps)
+
+    @property
+    def patches(self) -> list[Patch]:
+        return [patch for step in self.steps for patch in step.patches]
+
+
+class Place(msgspec.Struct, frozen=True):
+    """Where a job stands among those that wait for the same kinds of resource. 1 is first."""
+
+    position: int
+    of: int
+    #: The job just before it, and by what rule that goes first.
+    behind: JobRef | None
+    rule: str
+    message: str
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    namespace: str
+    name: str
+    queue: str
+    #: Whether it has its minimum, or will in the next few sessions with no change at all.
+    starts: bool
+    reasons: tuple[Reason, ...]
+    place: Place | None
+    #: The least disruptive first. Empty if it starts, or none was found.
+    remedies: tuple[Remedy, ...]
+
+    @property
+    def never(self) -> bool:
+        """Whether it can never run here as written, as opposed to waiting for room."""
+        return not self.starts and any(reason.permanent for reason in self.reasons)
+
+
+class ExpectedStart(msgspec.Struct, frozen=True):
+    """All None if it is unknown. `latest` alone is None if, at worst, it waits for a job whose run time is unknown."""
+
+    earliest: float | None
+    likely: float | None
+    latest: float | None
+    #: A sentence: what the range rests on, or why there is none.
+    basis: str
+
+
+class Effects(msgspec.Struct, frozen=True):
+    """What a change would do, against what happens without it."""
+
+    starts: tuple[JobRef, ...]
+    #: Those that would start without the change, and do not with it.
+    held_back: tuple[JobRef, ...]
+    evicts: tuple[JobRef, ...]
+    #: The jobs that the change itself submits, without remedies.
+    submitted: tuple[Explanation, ...]
+    #: False if the config has an extender, which was not asked.
+    verified: bool
