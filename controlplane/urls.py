@@ -4,7 +4,7 @@ from django.contrib import admin
 from django.contrib.auth.decorators import login_not_required
 from django.urls import include, path
 
-from controlplane.accounts.views import admin_sign_in
+from controlplane.accounts.views import admin_password, admin_sign_in
 
 admin.autodiscover()
 admin.site.site_header = admin.site.site_title = "Pumice admin"
@@ -12,6 +12,7 @@ admin.site.site_header = admin.site.site_title = "Pumice admin"
 urlpatterns = [
     # Ahead of the admin's own form, which has no rate limit.
     path("admin/login/", login_not_required(admin_sign_in)),
+    path("admin/password_change/", admin.site.admin_view(admin_password)),
     path("admin/", admin.site.urls),
     path("api/", include("controlplane.api.urls")),
     path("", include("dashboard.urls")),

@@ -28,6 +28,13 @@ def delete_user(*, actor: User, user: User) -> None:
     user.delete()
 
 
+@transaction.atomic
+def set_own_password(*, actor: User, password: str) -> None:
+    actor.set_password(password)
+    actor.save(update_fields=["password"])
+    record_password_change(actor=actor, user=actor)
+
+
 def record_password_change(*, actor: User, user: User) -> None:
     _record(actor, "set password", user, None, None)
 

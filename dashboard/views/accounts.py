@@ -15,6 +15,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from controlplane.accounts.services import redeem_sign_in_link
+from controlplane.services.users import set_own_password
 from dashboard import theme
 from dashboard.account_forms import ChangePasswordForm, NewPasswordForm, SignInForm
 from dashboard.navigation import home_of
@@ -49,7 +50,7 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
     if not skipped:
         if not form.is_valid():
             return render(request, "accounts/link.html", {"form": form})
-        form.save()
+        set_own_password(actor=user, password=form.cleaned_data["new_password1"])
     login(request, user)
     return redirect("overview")
 
@@ -60,9 +61,10 @@ def change_password(request: PageRequest) -> HttpResponse:
     form = form_class(request.user, posted(request))
     if not form.is_valid():
         return render_page(request, "accounts/password.html", {"form": form})
-    update_session_auth_hash(request, form.save())
+    set_own_password(actor=request.user, password=form.cleaned_data["new_password1"])
+    update_session_auth_hash(request, request.user)
     messages.success(request, "Your password is set. Your other sessions are signed out.")
-    return redirect("overview")
+    return redirect(home_of(request.user))
 
 
 @require_POST

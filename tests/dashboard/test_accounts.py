@@ -2,6 +2,7 @@ import pytest
 
 from controlplane.accounts.models import User
 from controlplane.accounts.services import ATTEMPTS_FOR_USER_AT_ADDRESS, new_sign_in_path
+from controlplane.audit.models import AuditEntry
 from tests.support.cast import PASSWORD
 
 NEW = "another long password"
@@ -9,6 +10,10 @@ NEW = "another long password"
 
 def twice(password):
     return {"new_password1": password, "new_password2": password}
+
+
+def audited():
+    return list(AuditEntry.objects.filter(action="set password").values_list("actor", "name", "before", "after"))
 
 
 def signed_in(client):
@@ -40,6 +45,7 @@ def test_a_link_survives_previews_and_weak_passwords_and_then_works_once(db, cli
 
     assert signed_in(client)
     assert User.objects.get().check_password(NEW)
+    assert audited() == [("admin", "admin", None, None)]
     assert client.post(link, {"skip": ""}).status_code == 410
 
 
@@ -57,6 +63,12 @@ def test_changing_a_password_takes_the_old_one(viewer, old, then):
     viewer.post("/password/", twice(NEW) | {"old_password": old})
     assert User.objects.get(username="viewer").check_password(then)
     assert signed_in(viewer)
+    assert audited() == [("viewer", "viewer", None, None)] * (then == NEW)
+
+
+def test_the_admin_site_uses_the_same_password_page(cast, admin):
+    assert admin.post("/admin/password_change/", twice(NEW) | {"old_password": PASSWORD}).url == "/password/"
+    assert User.objects.get(pk=cast.admin.pk).check_password(PASSWORD)
 
 
 @pytest.mark.parametrize(
