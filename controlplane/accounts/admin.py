@@ -9,7 +9,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from controlplane.accounts.models import ApiToken, SignInAttempt, SignInLink, User
-from controlplane.service_admin import AdminRequest, ServiceAdmin, actor_of
+from controlplane.accounts.repeats import SecretAdmin
+from controlplane.service_admin import AdminRequest, actor_of
 from controlplane.services import tokens, users
 
 admin.site.unregister(Group)
@@ -43,7 +44,7 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
 
 
 @admin.register(ApiToken)
-class ApiTokenAdmin(ServiceAdmin):
+class ApiTokenAdmin(SecretAdmin):
     list_display = ("name", "user", "prefix", "scope", "created_at", "expires_at", "last_used_at")
     list_filter = ("scope", "expires_at")
     search_fields = ("name", "prefix", "user__username")

@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 
 from controlplane.accounts.models import User
+from controlplane.accounts.repeats import SecretAdmin
 from controlplane.selectors.quota_effects import effect_of
 from controlplane.service_admin import REFUSALS, AdminRequest, ServiceAdmin, actor_of, as_validation_error
 from controlplane.services import members, quota_requests, quotas, tenants
@@ -79,7 +80,8 @@ class TenantAdmin(ServiceAdmin):
     def get_fieldsets(self, request: HttpRequest, obj: Tenant | None = None) -> Any:
         if obj:
             return [(None, {"fields": ("name", *_SETTINGS, "seen_version")})]
-        quota = {"fields": AMOUNT_FIELDS, "description": "With all three empty it has no quota, and cannot submit."}
+        unset = "With all three empty it has no quota: it cannot submit through Pumice, and kubectl is not confined."
+        quota = {"fields": AMOUNT_FIELDS, "description": unset}
         return [(None, {"fields": ("name", *_SETTINGS)}), ("Quota", quota)]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Tenant | None = None) -> tuple[str, ...]:
@@ -140,7 +142,7 @@ class MembershipAdmin(ServiceAdmin):
 
 
 @admin.register(Invitation)
-class InvitationAdmin(ServiceAdmin):
+class InvitationAdmin(SecretAdmin):
     fields = ("tenant", "role", "note")
     autocomplete_fields = ("tenant",)
     list_display = ("__str__", "role", "note", "invited_by", "expires_at")

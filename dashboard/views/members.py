@@ -13,6 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
+from controlplane.accounts.repeats import announce_repeat, note_secret_shown
 from controlplane.selectors.tenants import get_member, get_tenant, list_invitations, list_members
 from controlplane.services import members as services
 from controlplane.services.writing import may_own, require_owner
@@ -28,6 +29,8 @@ def member_list(request: PageRequest, tenant: str) -> HttpResponse:
     team = get_tenant(actor=actor, name=tenant)
     if request.method == "POST":
         require_owner(actor, team, "invite members")
+    if announce_repeat(request, "invitation"):
+        return redirect("members", tenant)
     invite = InviteForm(None if adding else posted(request))
     add = AddMemberForm(posted(request) if adding else None, auto_id="add_%s")
     context: dict[str, Any] = {"tenant": team, "may_own": may_own(actor, team), "invite": invite, "add": add}
@@ -39,6 +42,7 @@ def member_list(request: PageRequest, tenant: str) -> HttpResponse:
     if invite.is_valid():
         with invite.showing_refusal():
             _, secret = services.invite_member(actor=actor, tenant=tenant, **invite.cleaned_data)
+            note_secret_shown(request)
             context |= {"link": invitation_link(request, secret), "invite": InviteForm(None)}
     context["page"] = Paginator(list_members(actor=actor, tenant=tenant), PAGE_SIZE).get_page(request.GET.get("page"))
     context["invitations"] = list_invitations(actor=actor, tenant=tenant)

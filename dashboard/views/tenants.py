@@ -15,6 +15,7 @@ from django.views.decorators.http import require_safe
 
 from controlplane import selectors
 from controlplane.accounts.models import User
+from controlplane.accounts.repeats import announce_repeat, note_secret_shown
 from controlplane.mirror.models import JobState
 from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, list_tenants
 from controlplane.services import tenants as services
@@ -62,6 +63,8 @@ def tenant_list(request: PageRequest) -> HttpResponse:
 def onboard(request: PageRequest) -> HttpResponse:
     actor = request.user
     require_admin(actor, "onboard a team")
+    if announce_repeat(request, "invitation"):
+        return redirect("members", request.POST["name"].strip())
     queues = list(selectors.list_queues(actor=actor))
     form = OnboardForm(posted(request), queues=queues)
     if form.is_valid():
@@ -69,6 +72,7 @@ def onboard(request: PageRequest) -> HttpResponse:
             name = form.cleaned_data["name"]
             tenant = services.create_tenant(actor=actor, name=name, settings=form.settings(), quota=form.quota())
             _, secret = invite_member(actor=actor, tenant=name, role=MemberRole.OWNER, note="The first owner")
+            note_secret_shown(request)
             context = {"tenant": tenant, "link": invitation_link(request, secret)}
             return render_page(request, "tenants/onboarded.html", context)
     return render_page(request, "tenants/onboard.html", {"form": form, "cluster": promised(actor, queues)})

@@ -5,6 +5,8 @@ import re
 import pytest
 from django.test import Client
 
+from controlplane.accounts.models import ApiToken
+from controlplane.tenants.models import Invitation
 from tests.support.cast import PASSWORD
 
 MEMBERS = "/tenants/vision/members/"
@@ -87,3 +89,31 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(cast, owner):
     assert script.get("/api/v1/jobs/").status_code == 200
     owner.post(f"/tokens/{token.pk}/revoke/")
     assert script.get("/api/v1/jobs/").status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("path", "model", "typed"),
+    [
+        ("/tokens/", ApiToken, {"name": "nightly", "scope": "read", "days": "7"}),
+        (MEMBERS, Invitation, {"role": "member"}),
+        ("/tenants/_new/", Invitation, {"name": "optics", "capability-cpu": "8"}),
+        ("/admin/accounts/apitoken/add/", ApiToken, {"name": "nightly", "scope": "read"}),
+        ("/admin/tenants/invitation/add/", Invitation, {"role": "member"}),
+    ],
+)
+def test_reloading_a_page_that_shows_a_secret_makes_no_other(cast, admin, path, model, typed):
+    form = typed | {"user": cast.admin.pk, "tenant": cast.tenant.pk, "csrfmiddlewaretoken": "of one page"}
+    before = model.objects.count()
+
+    assert admin.post(path, form).status_code == 200
+    assert "was shown once" in admin.post(path, form, follow=True).text
+
+    assert model.objects.count() == before + 1
+
+
+def test_the_same_answers_in_a_new_form_are_no_reload(cast, owner):
+    for _ in range(2):
+        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', owner.get(MEMBERS).text)[1]
+        owner.post(MEMBERS, {"role": "member", "csrfmiddlewaretoken": token})
+
+    assert cast.tenant.invitations.count() == 2
