@@ -8,6 +8,7 @@ from django.db.models import Case, Count, When
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRedirect
 
 from controlplane import selectors
 from controlplane.selectors.quota_effects import Coverage, request_effect
@@ -89,6 +90,9 @@ def request_detail(request: PageRequest, pk: int) -> HttpResponse:
             return redirect("request", pk)
         asked = get_quota_request(actor=actor, pk=pk)
     queue, pending = asked.quota.queue, asked.state == RequestState.PENDING
+    if is_poll(request) and not pending:
+        # The heading and the decision's form change too, and lie outside the polled part.
+        return HttpResponseClientRedirect(request.path)
     context: dict[str, Any] = {
         "asked": asked,
         "tenant": asked.tenant,
@@ -98,11 +102,13 @@ def request_detail(request: PageRequest, pk: int) -> HttpResponse:
         "may_own": may_own(actor, asked.tenant),
         "form": form,
     }
-    if pending and sees_all(actor):
+    if not pending:
+        return render_page(request, "requests/detail.html", context)
+    if sees_all(actor):
         effect = request_effect(actor=actor, request=asked)
         coverage = [(each, _coverage_bar(each)) for each in effect.coverage]
         context |= {"effect": effect, "coverage": coverage, "limit_changes": [*effect.own, *effect.others]}
-    return render_page(request, "requests/detail.html", context)
+    return render_live(request, "requests/detail.html", "requests/asked.html", context)
 
 
 @require_POST

@@ -99,6 +99,19 @@ def test_an_admin_sees_the_effect_on_others_and_approves(admin, owner, cluster):
     assert "is approved already" in admin.post(path, {"decision": "decline"}).text
 
 
+def test_a_pending_requests_page_is_polled_until_it_is_answered(admin, owner):
+    path, poll = owner.post(ASK, MORE).url, {"HX-Request": "true", "HX-Request-Type": "partial"}
+    for browser in (owner, admin):
+        version = browser.get(path).context["live"]["version"]
+        assert "<form" not in browser.get(path, headers=poll).text
+        assert browser.get(path, headers=poll | {"Pumice-Version": version}).status_code == 204
+
+    admin.post(path, {"decision": "approve"})
+
+    assert owner.get(path, headers=poll)["HX-Redirect"] == path
+    assert 'id="live"' not in owner.get(path).text
+
+
 def test_a_declined_or_withdrawn_request_changes_nothing(admin, owner, cluster):
     first = owner.post(ASK, MORE).url
     assert owner.get(ASK).url == first

@@ -84,8 +84,6 @@ def test_a_team_is_onboarded_hits_its_quota_is_given_more_and_its_job_starts(sig
         fill(owner, {"Guarantee of GPUs": "2", "Reason": "Two nodes' worth for the first model."})
         press(owner, "Send request")
         expect(owner.get_by_text("It waits for an admin")).to_be_visible()
-        press(owner, "Jobs", "link")
-        press(owner, "train", "link")
 
         press(admin, "Go to Optics", "link")
         press(admin, "Decide", "link")
@@ -93,6 +91,9 @@ def test_a_team_is_onboarded_hits_its_quota_is_given_more_and_its_job_starts(sig
         press(admin, "Approve")
         expect(admin.get_by_text("The request of Optics is approved")).to_be_visible()
 
+        arrives(owner.locator("#decision"), "Approved by admin")
+        press(owner, "Jobs", "link")
+        press(owner, "train", "link")
         arrives(owner.locator("#job-heading"), "Running")
         press(owner, "Audit", "link")
         expect(owner.locator("#audit")).to_contain_text("capability.nvidia.com/gpu: 4 → 8")
