@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.db.models import Case, When
 from django.http import HttpResponse
 from django.utils import timezone
@@ -48,6 +49,7 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
         "may_submit": actor.is_admin or tenants_of(actor).contains(team),
         "quota": default_quota(quotas),
         "standings": standings,
+        "unconfined": not any(quota.queue for quota in quotas),
         "gpus": {part: sum(getattr(each, part) or 0 for each in gpus) for part in _TOTALS},
         "requests": news,
         "held": [(each, count) for each in quotas if each not in asked and (count := held_by(jobs, each).count())],
@@ -55,6 +57,7 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
         "jobs": jobs.order_by(_WAITING_THEN_RUNNING, "-created_at", "key")[:JOBS_SHOWN],
         "usage": usage.total_of(used),
         "usage_days": usage.DEFAULT_DAYS,
+        "currency": settings.CURRENCY,
         "models": usage.summed(used, ["gpu_model"]),
         "owners": [each.user.username for each in list_members(actor=actor, tenant=tenant, role=MemberRole.OWNER)],
         "tree": tenant_tree(actor, team),

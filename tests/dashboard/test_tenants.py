@@ -122,3 +122,11 @@ def test_the_audit_page_shows_before_and_after_and_filters(admin, optics):
     assert "Clear filters" not in admin.get("/audit/").text
     for query in ({"last": "2020-01-01"}, {"last": "9999-12-31"}, {"first": "soon"}, {"by": "nobody"}):
         assert "No changes match" in admin.get("/audit/", query).text
+
+
+def test_an_admin_is_warned_that_a_team_without_a_quota_is_not_confined(admin, optics):
+    assert 'id="unconfined"' not in admin.get("/tenants/optics/").text
+    assert "last quota" in admin.get("/quotas/optics/delete/").text
+
+    assert 'id="unconfined"' in admin.post("/quotas/optics/delete/", follow=True).text
+    assert "not confined" in admin.get("/tenants/?q=optics").text
