@@ -166,9 +166,15 @@ class QueueForm(BaseQueueForm):
         required=False, help_text="Those that may attach a NamespaceQueue to it, or “*” for all."
     )
 
+    def leave_namespaces_to(self, tenant: str) -> None:
+        field = self.fields["allowed_namespaces"]
+        field.widget.attrs["readonly"] = True
+        field.help_text = f"Those of tenant {tenant}. Change them in its settings."
+
 
 class NamespaceQueueForm(BaseQueueForm):
     namespace = forms.CharField(help_text="Jobs there name this queue as namespace/NAME.")
+    priority = forms.IntegerField(initial=0, help_text="Among its siblings, those with a higher one are served first.")
 
 
 def _texts(settings: Mapping[str, Any]) -> Texts:

@@ -15,6 +15,7 @@ from controlplane.accounts.models import User
 from controlplane.mirror.models import Queue
 from controlplane.selectors.queue_room import parent_room, possible_parents
 from controlplane.selectors.scope import namespaces_of, visible
+from controlplane.selectors.tenants import list_quotas
 from controlplane.services import namespace_queues, queues
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.writing import LABEL_NAME, require_admin, require_tenant_owner
@@ -135,6 +136,9 @@ def _form_page(request: PageRequest, form: BaseQueueForm, deleted: str = "") -> 
             messages.success(request, f"Queue {saved.key} is {'saved' if queue else 'created'}.")
             return redirect("queues")
     context |= _placement(request, form) | {"form": form, "queue": form.queue, "urls": queue and _urls(queue)}
+    if queue and isinstance(form, QueueForm) and (quota := list_quotas(actor=actor).filter(name=queue.key).first()):
+        form.leave_namespaces_to(quota.tenant.name)
+        context["quota"] = quota
     if is_poll(request):
         response = render(request, "queues/placement.html", context)
     else:

@@ -145,3 +145,13 @@ def test_deleting_asks_first_and_shows_a_refusal(admin, cast, cluster, research)
 
     with pytest.raises(NotFound):
         cluster.get(QUEUE, "", "child")
+
+
+def test_a_quotas_queue_offers_nothing_that_would_be_refused(admin, research):
+    queue_row("vision", tenant="vision")
+
+    owned, free = (admin.get(f"/queues/{name}/edit/") for name in ("vision", "research"))
+
+    assert "readonly" in str(owned.context["form"]["allowed_namespaces"])
+    assert "/quotas/vision/delete/" in owned.text and "/queues/vision/delete/" not in owned.text
+    assert "readonly" not in free.text and "/queues/research/delete/" in free.text
