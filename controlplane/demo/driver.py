@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.demo.estate import estate
-from controlplane.demo.workload import DEMO_LABEL, OPENING, job_manifest, run_number, suspension
+from controlplane.demo.workload import DEMO_LABEL, HERO_RUN, OPENING, Run, job_manifest, run_number, suspension
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, NAMESPACE_QUEUE, QUEUE
@@ -56,10 +56,8 @@ class Demo:
         ]
         self._prune([job for job in jobs if job.status.state.phase in _FINISHED])
         run = run_number(number)
-        unfinished = sum(
-            job.status.state.phase not in _FINISHED for job in jobs if job.metadata.namespace == run.team.name
-        )
-        if unfinished < MAX_UNFINISHED_IN_A_TEAM:
+        unfinished = [job for job in jobs if job.status.state.phase not in _FINISHED]
+        if _has_room(run, unfinished):
             self._submit(job_manifest(run, number), suspended=run.suspended)
         self._refusals = 0
         self._cluster.patch(CONFIG_MAP, *_PROGRESS, {"data": {"next": str(number + 1)}})
@@ -114,3 +112,10 @@ class Demo:
         for job in finished[:-MAX_FINISHED]:
             with suppress(Conflict, NotFound):
                 self._cluster.delete(JOB, job.metadata.namespace, job.metadata.name, uid=job.metadata.uid)
+
+
+def _has_room(run: Run, unfinished: list[Job]) -> bool:
+    """One hero at a time, beside its team's ordinary jobs."""
+    own = [job for job in unfinished if job.metadata.namespace == run.team.name]
+    heroes = sum(job.spec.priority_class_name == HERO_RUN.priority for job in own)
+    return not heroes if run == HERO_RUN else len(own) - heroes < MAX_UNFINISHED_IN_A_TEAM

@@ -1,10 +1,10 @@
-"""The demo's nodes, teams and priority classes."""
+"""The demo's nodes, network, teams and priority classes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scheduler.manifests import names
-from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, NODE, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.kinds import HYPER_NODE, NAMESPACE, NAMESPACE_QUEUE, NODE, PRIORITY_CLASS, QUEUE, Kind
 from scheduler.manifests.meta import Json
 from scheduler.sharing.references import IN_CLUSTER
 
@@ -19,6 +19,12 @@ class Pool:
     gpus: int
     cpus: int
     memory_gib: int
+    #: The spine that its racks hang from, and the number of the first of them. Without a spine it has no racks.
+    spine: str = ""
+    first_rack: int = 1
+
+    def rack_of(self, index: int) -> str:
+        return f"rack-{self.spine}{self.first_rack + index // NODES_IN_A_RACK}" if self.spine else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +37,27 @@ class Team:
     capability: int
     #: Usernames, the owner's first.
     people: tuple[str, ...]
+    #: Whether its largest jobs may have a domain drained for them.
+    heroes: bool = False
+
+    @property
+    def priority_classes(self) -> list[str]:
+        return [name for name in PRIORITIES if self.heroes or name != HERO]
 
 
-H100 = Pool("h100", "NVIDIA-H100-80GB-HBM3", nodes=16, gpus=8, cpus=14, memory_gib=240)
-L40S = Pool("l40s", "NVIDIA-L40S", nodes=8, gpus=4, cpus=16, memory_gib=120)
+H100 = Pool("h100", "NVIDIA-H100-80GB-HBM3", nodes=16, gpus=8, cpus=14, memory_gib=240, spine="a")
+A100 = Pool("a100", "NVIDIA-A100-SXM4-80GB", nodes=8, gpus=8, cpus=12, memory_gib=200, spine="b")
+L40S = Pool("l40s", "NVIDIA-L40S", nodes=8, gpus=4, cpus=16, memory_gib=120, spine="b", first_rack=3)
+L4 = Pool("l4", "NVIDIA-L4", nodes=2, gpus=2, cpus=16, memory_gib=120)
+POOLS = (H100, A100, L40S, L4)
+NODES_IN_A_RACK = 4
+#: The names of the tiers.
+RACK, SPINE = "rack", "spine"
 
 LANGUAGE = Team("language", guarantee=16, deserved=56, capability=80, people=("lena", "luis", "liam"))
-VISION = Team("vision", guarantee=8, deserved=24, capability=56, people=("vera", "victor"))
-ROBOTICS = Team("robotics", guarantee=4, deserved=24, capability=48, people=("rosa", "ravi"))
-SPEECH = Team("speech", guarantee=4, deserved=16, capability=24, people=("sofia", "sami"))
+VISION = Team("vision", guarantee=8, deserved=32, capability=112, people=("vera", "victor"), heroes=True)
+ROBOTICS = Team("robotics", guarantee=4, deserved=40, capability=64, people=("rosa", "ravi"))
+SPEECH = Team("speech", guarantee=4, deserved=32, capability=40, people=("sofia", "sami"))
 BIOLOGY = Team("biology", guarantee=2, deserved=12, capability=16, people=("bianca", "bo"))
 TEAMS = (LANGUAGE, VISION, ROBOTICS, SPEECH, BIOLOGY)
 
@@ -50,9 +68,10 @@ _DIVISIONS = {
     "experiments": ("projects", 16, 48),
 }
 
-PRIORITIES = {"low": 10, "normal": 100, "urgent": 1000}
+HERO = "hero"
+PRIORITIES = {"low": 10, "normal": 100, "urgent": 1000, HERO: 10_000}
 
-_NODES_IN_A_RACK = 4
+_RACK_LABEL = "example.com/rack"
 _OUT_OF_SERVICE: dict[str, Json] = {
     "h100-07": {"unschedulable": True},
     "h100-16": {"taints": [{"key": "example.com/burn-in", "value": "true", "effect": "NoSchedule"}]},
@@ -60,9 +79,11 @@ _OUT_OF_SERVICE: dict[str, Json] = {
 
 
 def estate() -> Iterator[tuple[Kind, Json]]:
-    for pool in (H100, L40S):
+    for pool in POOLS:
         for index in range(pool.nodes):
             yield NODE, _node(pool, index)
+    for body in _fabric():
+        yield HYPER_NODE, body
     for name, value in PRIORITIES.items():
         yield PRIORITY_CLASS, {"metadata": {"name": name}, "value": value}
     for team in TEAMS:
@@ -73,13 +94,22 @@ def estate() -> Iterator[tuple[Kind, Json]]:
         yield NAMESPACE_QUEUE, {"metadata": {"namespace": LANGUAGE.name, "name": name}, "spec": spec}
 
 
+def _fabric() -> Iterator[Json]:
+    spines = {pool.rack_of(index): pool.spine for pool in POOLS for index in range(pool.nodes) if pool.spine}
+    for rack in spines:
+        nodes = {"type": "Node", "selector": {"labelMatch": {"matchLabels": {_RACK_LABEL: rack}}}}
+        yield {"metadata": {"name": rack}, "spec": {"tier": 1, "tierName": RACK, "members": [nodes]}}
+    for spine in sorted(set(spines.values())):
+        racks = [rack for rack in spines if spines[rack] == spine]
+        members = [{"type": "HyperNode", "selector": {"exactMatch": {"name": rack}}} for rack in racks]
+        yield {"metadata": {"name": f"spine-{spine}"}, "spec": {"tier": 2, "tierName": SPINE, "members": members}}
+
+
 def _node(pool: Pool, index: int) -> Json:
     name = f"{pool.name}-{index + 1:02}"
-    labels = {
-        names.HOSTNAME: name,
-        names.GPU_MODEL: pool.product,
-        "example.com/rack": f"{pool.name}-rack-{index // _NODES_IN_A_RACK + 1}",
-    }
+    labels = {names.HOSTNAME: name, names.GPU_MODEL: pool.product}
+    if rack := pool.rack_of(index):
+        labels[_RACK_LABEL] = rack
     resources = {
         "cpu": str(pool.gpus * pool.cpus),
         "memory": f"{pool.gpus * pool.memory_gib}Gi",
@@ -102,8 +132,8 @@ def _queue(team: Team) -> Json:
     return {
         "metadata": {
             "name": team.name,
-            "labels": {names.TENANT: team.name},
-            "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(PRIORITIES)},
+            "labels": {names.TENANT: team.name} | ({names.HERO_ENABLED: "true"} if team.heroes else {}),
+            "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(team.priority_classes)},
         },
         "spec": {
             "allowedNamespaces": [team.name],

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import connection
 
 from controlplane.accounts.models import Role, User
-from controlplane.demo.estate import BIOLOGY, H100, L40S, PRIORITIES, TEAMS, Team
+from controlplane.demo.estate import A100, BIOLOGY, H100, L4, L40S, TEAMS, Team
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.members import add_member
 from controlplane.services.prices import create_price
@@ -20,7 +20,7 @@ from scheduler.manifests.names import GPU
 
 log = logging.getLogger(__name__)
 
-_PRICES = {H100.product: Decimal("2.50"), L40S.product: Decimal("0.80")}
+_PRICES = {H100: "2.50", A100: "1.40", L40S: "0.80", L4: "0.35"}
 
 
 def onboard_teams() -> None:
@@ -31,9 +31,9 @@ def onboard_teams() -> None:
         for team in TEAMS:
             if not Tenant.objects.filter(name=team.name).exists():
                 _onboard(admin, team)
-        for model, price in _PRICES.items():
-            if not Price.objects.filter(gpu_model=model).exists():
-                create_price(actor=admin, gpu_model=model, per_hour=price)
+        for pool, price in _PRICES.items():
+            if not Price.objects.filter(gpu_model=pool.product).exists():
+                create_price(actor=admin, gpu_model=pool.product, per_hour=Decimal(price))
     finally:
         # The demo's thread has no request whose end would close it.
         connection.close_if_unusable_or_obsolete()
@@ -41,7 +41,7 @@ def onboard_teams() -> None:
 
 def _onboard(admin: User, team: Team) -> None:
     settings = TenantSettings(
-        display_name=team.name.title(), groups=[f"{team.name}-team"], priority_classes=list(PRIORITIES)
+        display_name=team.name.title(), groups=[f"{team.name}-team"], priority_classes=team.priority_classes
     )
     try:
         create_tenant(actor=admin, name=team.name, settings=settings, quota=QueueSettings())

@@ -4,7 +4,23 @@ import random
 from dataclasses import dataclass, replace
 
 from controlplane.cluster.sandbox import EXIT_CODE, RUNTIME
-from controlplane.demo.estate import BIOLOGY, H100, L40S, LANGUAGE, ROBOTICS, SPEECH, VISION, Pool, Team
+from controlplane.demo.estate import (
+    A100,
+    BIOLOGY,
+    H100,
+    HERO,
+    L4,
+    L40S,
+    LANGUAGE,
+    NODES_IN_A_RACK,
+    RACK,
+    ROBOTICS,
+    SPEECH,
+    SPINE,
+    VISION,
+    Pool,
+    Team,
+)
 from scheduler.manifests import names
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
@@ -15,6 +31,8 @@ DEMO_LABEL = "pumice.dev/demo"
 
 _SHORTEST_S, _LONGEST_S = 30, 240
 _FAILING_SHARE = 0.08
+#: After the opening, every this many jobs one is the hero. The first comes early, so that a visitor sees it.
+_HERO_EVERY, _FIRST_HERO = 30, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +55,8 @@ class Run:
     suspended: bool = False
     #: The NamespaceQueue that takes it, if its team has divided its quota.
     division: str = ""
+    #: The name of the tier in one domain of which all its pods must lie.
+    within: str = ""
 
     @property
     def queue(self) -> str:
@@ -44,8 +64,8 @@ class Run:
 
 
 _ORDINARY = (
-    Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining"),
-    Run(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments"),
+    Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE),
+    Run(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments", within=RACK),
     Run(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments"),
     Run(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
     Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
@@ -55,7 +75,14 @@ _ORDINARY = (
     Run(SPEECH, "synthesise", L40S, 2, 2, 45),
     Run(BIOLOGY, "fold", H100, 3, 4, 170),
     Run(BIOLOGY, "dock", L40S, 4, 1, 75, "low"),
+    Run(VISION, "detect", A100, 3, 4, 160, within=RACK),
+    Run(ROBOTICS, "grasp", A100, 3, 3, 140),
+    Run(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK),
+    Run(VISION, "embed", A100, 2, 3, 120, "low"),
+    Run(SPEECH, "notebook", L4, 1, 1, 220),
 )
+#: It needs a whole rack, which the ordinary runs seldom leave free.
+HERO_RUN = Run(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK)
 #: Submitted at once. The ordinary runs fill most of the cluster, so that the others have something to wait for.
 OPENING = (
     *_ORDINARY,
@@ -64,6 +91,8 @@ OPENING = (
     Run(SPEECH, "recognise", H100, 2, 8, 100, "low"),
     # Within its quota, but more whole nodes than are free.
     Run(LANGUAGE, "distil", H100, 2, 8, 120, division="pretraining"),
+    # There are GPUs enough for it, but not in one rack.
+    Run(ROBOTICS, "locomotion", A100, 6, 2, 100, "low", within=RACK),
     # No node has this many GPUs, so it waits for ever.
     Run(ROBOTICS, "world-model", H100, 1, 12, 240),
     Run(VISION, "ablation", L40S, 2, 2, 90, pytorch=True, suspended=True),
@@ -73,12 +102,15 @@ OPENING = (
 def run_number(number: int) -> Run:
     if number < len(OPENING):
         return OPENING[number]
+    if (number - len(OPENING)) % _HERO_EVERY == _FIRST_HERO:
+        return HERO_RUN
     dice = random.Random(number)
     usual = dice.choice(_ORDINARY)
     workers = dice.randint(max(1, usual.workers // 2), usual.workers * 3 // 2)
+    nodes = NODES_IN_A_RACK if usual.within == RACK else usual.pool.nodes
     return replace(
         usual,
-        workers=min(workers, usual.team.capability // usual.gpus),
+        workers=min(workers, usual.team.capability // usual.gpus, nodes * usual.pool.gpus // usual.gpus),
         seconds=dice.randint(_SHORTEST_S, _LONGEST_S),
         priority=dice.choice((usual.priority, "normal", "normal", "low")),
         exit_code=dice.choice((1, 137)) if dice.random() < _FAILING_SHARE else 0,
@@ -101,6 +133,7 @@ def job_manifest(run: Run, number: int) -> Json:
             "plugins": {"pytorch": []} if run.pytorch else {},
             "policies": [{"event": "PodFailed", "action": "RestartJob"}] if run.retried else [],
             "tasks": tasks,
+            **({"networkTopology": {"mode": "hard", "highestTierName": run.within}} if run.within else {}),
         },
     }
 

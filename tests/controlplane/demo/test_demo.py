@@ -8,12 +8,14 @@ from controlplane.cluster.port import Refused
 from controlplane.cluster.sandbox import Sandbox
 from controlplane.demo import Demo
 from controlplane.demo.driver import MAX_FINISHED, MAX_UNFINISHED_IN_A_TEAM
-from controlplane.demo.estate import TEAMS
+from controlplane.demo.estate import HERO, NODES_IN_A_RACK, RACK, TEAMS
 from controlplane.demo.tenants import onboard_teams
 from controlplane.demo.workload import OPENING, run_number
 from controlplane.tenants.models import Membership, QuotaRequest, Tenant
 from scheduler.manifests.codec import decode
-from scheduler.manifests.kinds import JOB, NODE, QUEUE
+from scheduler.manifests.kinds import HYPER_NODE, JOB, NODE, QUEUE
+from scheduler.manifests.names import HERO_ENABLED
+from scheduler.topology.fabric import fabric_of
 from tests.support.waiting import eventually
 
 
@@ -53,8 +55,21 @@ def test_the_opening_jobs_arrive_once_the_queues_open(sandbox):
     demo.stop()
 
     nodes = listed(sandbox, NODE)
-    assert len(nodes) == 24
+    assert len(nodes) == 34
     assert sum(node.spec.unschedulable for node in nodes) == sum(bool(node.spec.taints) for node in nodes) == 1
+
+
+def test_the_fabric_is_sound_and_leaves_a_few_nodes_unattached(sandbox):
+    step(sandbox, 1)
+
+    fabric = fabric_of(listed(sandbox, HYPER_NODE), listed(sandbox, NODE))
+
+    assert not fabric.tree.faults
+    assert [(tier.name, [len(each) for each in tier.members]) for tier in fabric.tiers] == [
+        ("rack", [4] * 8),
+        ("spine", [16, 16]),
+        ("", [34]),
+    ]
 
 
 def test_a_closed_queue_holds_up_no_other_team(sandbox):
@@ -79,7 +94,7 @@ def test_a_restart_carries_on_and_undoes_no_edit(tmp_path, sandbox):
 
     step(sandbox, 20)
     assert [job.key for job in listed(second, JOB)] == [job.key for job in listed(sandbox, JOB)]
-    assert len(listed(second, NODE)) == 23
+    assert len(listed(second, NODE)) == 33
     second.close()
 
 
@@ -88,7 +103,9 @@ def test_jobs_are_bounded_and_the_users_own_are_left_alone(sandbox):
     for _ in range(3):
         step(sandbox, 60)
         waiting = [job for job in listed(sandbox, JOB) if not job.status.state.phase]
-        assert max(Counter(job.metadata.namespace for job in waiting).values()) == MAX_UNFINISHED_IN_A_TEAM
+        ordinary = [job for job in waiting if job.spec.priority_class_name != HERO]
+        assert len(waiting) - len(ordinary) == 1
+        assert max(Counter(job.metadata.namespace for job in ordinary).values()) == MAX_UNFINISHED_IN_A_TEAM
         for job in waiting:
             done = {"status": {"state": {"phase": "Completed"}}}
             sandbox.patch(JOB, job.metadata.namespace, job.metadata.name, done, status=True)
@@ -106,6 +123,7 @@ def test_every_job_of_the_stream_can_run_and_a_few_fail():
     for run in runs:
         assert run.gpus <= run.pool.gpus and 30 <= run.seconds <= 240
         assert run.workers * run.gpus <= min(run.team.capability, run.pool.nodes * run.pool.gpus)
+        assert run.within != RACK or run.workers * run.gpus <= NODES_IN_A_RACK * run.pool.gpus
     assert sum(bool(run.exit_code) for run in runs) / len(runs) == pytest.approx(0.08, abs=0.04)
 
 
@@ -128,4 +146,5 @@ def test_the_teams_become_tenants_once_and_no_real_user_is_drafted(transactional
     assert Membership.objects.filter(role="owner").count() == len(TEAMS)
     assert not Membership.objects.filter(user__username="vera").exists()
     assert not any(user.has_usable_password() for user in User.objects.all())
+    assert [queue.key for queue in listed(connected, QUEUE) if HERO_ENABLED in queue.metadata.labels] == ["vision"]
     assert QuotaRequest.objects.get().state == "pending"
