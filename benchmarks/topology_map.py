@@ -53,7 +53,7 @@ def seed(nodes: int, pods: int) -> None:
     def job(name: str, team: int, gpus: int, **columns: object) -> models.Job:
         tenant = f"team-{team}"
         fixed = {"name": name, "group": name, "namespace": tenant, "tenant": tenant, "queue": tenant, "kind": "Job"}
-        sizes = {"gpus": gpus, "requested": amounts(gpus), "created_at": now}
+        sizes = {"gpus": gpus, "requested": amounts(gpus), "gpus_pending": gpus * (name == "waiting"), "created_at": now}
         jobs.append(models.Job(key=f"Job/{tenant}/{name}", **fixed, **sizes, **columns))
         return jobs[-1]
 

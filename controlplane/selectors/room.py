@@ -15,7 +15,7 @@ from controlplane.selectors.jobs import list_jobs
 from controlplane.selectors.scope import visible
 from controlplane.selectors.topology import as_text, tier_label
 from scheduler.manifests.codec import convert
-from scheduler.manifests.names import DRAIN_TAINT
+from scheduler.manifests.names import DRAIN_TAINT, GPU_MODEL
 from scheduler.manifests.node import Taint
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.topology import HeroDrain, TopologyUnfit
@@ -36,7 +36,10 @@ class Room:
     needed: int
     request: Amounts
     tier: int | None
+    #: What such a domain is called, as in "one rack".
     kind: str
+    #: The one that its node selector names, or "".
+    gpu_model: str
     #: Pods, for the nodes that have room for any.
     by_node: Mapping[str, int]
 
@@ -81,7 +84,8 @@ def room_for(*, actor: User, job: Job) -> Room | None:
         if usable and (pods := fit(allocatable, allocated)):
             by_node[name] = pods
     tier = details.get("tier")
-    return Room(needed, request, tier, "" if tier is None else tier_label(tier, details.get("tierName", "")), by_node)
+    kind = "" if tier is None else tier_label(tier, details["tier_name"] or f"tier {tier} domain")
+    return Room(needed, request, tier, kind, rules.node_selector.get(GPU_MODEL, ""), by_node)
 
 
 def pods_that_fit(request: Amounts, allocatable: Amounts, allocated: Amounts, *, otherwise: int = 0) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 from django.db.models import QuerySet, TextField
@@ -19,10 +18,12 @@ UNATTACHED = "(unattached)"
 #: A job's key, its queue's key, its tenant, and the GPUs that it holds on a node.
 Holder = tuple[str, str, str, int]
 
-_HOLDERS = msgspec.json.Decoder(list[Holder])
+_HOLDERS = msgspec.json.Decoder(tuple[Holder, ...])
 
 
-class MapNode(NamedTuple):
+class MapNode(msgspec.Struct, frozen=True, gc=False):
+    """Thousands are made for each view. Kept from the garbage collector, they do not set off a full collection."""
+
     name: str
     state: str
     gpu_model: str
@@ -32,7 +33,7 @@ class MapNode(NamedTuple):
     unavailable: int
     draining: bool
     drained_for: str
-    holders: list[Holder]
+    holders: tuple[Holder, ...]
 
 
 @dataclass(slots=True, eq=False)
@@ -162,7 +163,7 @@ def _map_nodes(actor: User) -> list[MapNode]:
     rows = visible(Node, actor).values_list(
         "name", "state", "gpu_model", *counts, "draining", "drained_for", as_text("holders")
     )
-    nodes = [MapNode._make((*row[:-1], _HOLDERS.decode(row[-1]))) for row in sorted(rows)]
+    nodes = [MapNode(*row[:-1], _HOLDERS.decode(row[-1])) for row in sorted(rows)]
     if sees_all(actor):
         return nodes
     tenants, namespaces = set(tenants_of(actor).values_list("name", flat=True)), set(namespaces_of(actor))
@@ -174,7 +175,7 @@ def _as_seen_by(node: MapNode, tenants: set[str], namespaces: set[str]) -> MapNo
     if others := sum(holder[3] for holder in node.holders if holder[2] not in tenants):
         own.append((IN_USE, IN_USE, IN_USE, others))
     hero = node.drained_for if node.drained_for.partition("/")[0] in namespaces else ""
-    return node._replace(holders=own, drained_for=hero)
+    return msgspec.structs.replace(node, holders=tuple(own), drained_for=hero)
 
 
 def _sound(actor: User) -> QuerySet[HyperNode]:

@@ -78,7 +78,10 @@ class Box:
 
     @property
     def spare(self) -> str:
-        return f"{self.sums.free:,} free" if self.sums.free else "full" if self.sums.allocated else ""
+        tainted = self.sums.tainted
+        if free := self.sums.free - tainted:
+            return f"{free:,} free"
+        return f"{tainted:,} tainted" if tainted else "full" if self.sums.allocated else ""
 
     @property
     def look(self) -> str:
@@ -86,6 +89,7 @@ class Box:
             "open": self.is_open,
             "nest": self.boxes,
             "broad": self.broad,
+            "badged": self.candidate or self.sums.draining_nodes,
             "loose": self.domain.key == UNATTACHED,
             "drained": self.sums.draining_nodes and not self.boxes,
             "fits": self.fits,

@@ -144,6 +144,7 @@ class Scene:
                 widest.append(domain)
             else:
                 pending += domain.children
+        widest = [each for each in widest if self.tally.of(each).pods]
         widest.sort(key=lambda each: (-self.tally.of(each).pods, each.name))
         return [self._drawing.box(each, Layout(Detail.DOMAINS, 0), 1) for each in widest[:_MOST_NEAREST]]
 

@@ -10,10 +10,10 @@ from controlplane.selectors.veil import IN_USE
 from dashboard.topology.layout import MOST_SLOTS
 from dashboard.topology.tally import FREE, OTHER, ROOM, Sums, Tally
 
-#: In pixels: a slot with the gap after it, and a node's cell.
-_PITCH, _GAP, _SLOT_HEIGHT = 21, 3, 20
+#: In pixels: a row of slots with the gap after each, and a node's cell. More slots than usual are narrower.
+_ROW_WIDTH, _USUAL_SLOTS, _GAP, _SLOT_HEIGHT = 168, 8, 3, 20
 _CELL_WIDTH, _CELL_HEIGHT = 13, 32
-_LETTER = 6.2
+_LETTER, _FEWEST_LETTERS = 6.5, 6
 
 
 def bar(sums: Sums, tally: Tally) -> SafeString:
@@ -35,9 +35,10 @@ def node_cell(node: MapNode, sums: Sums, tally: Tally, *, href: str, current: bo
     ]
     if node.draining:
         parts.append(f'<rect class="stripes" {box}/>')
+    look = "no-gpus" if not node.gpus else "spare" if node.free or node.unavailable else "full"
     label = escape(f"{node.name}: {node_summary(node)}")
     return SafeString(
-        f'<a id="node-{escape(node.name)}" class="cell{" no-gpus" * (not node.gpus)}" href="{escape(href)}" '
+        f'<a id="node-{escape(node.name)}" class="cell {look}" href="{escape(href)}" '
         f'title="{label}"{" aria-current=true" * current}><svg {box} aria-hidden="true">{"".join(parts)}</svg></a>'
     )
 
@@ -48,24 +49,24 @@ def slots(
     """A cell for each GPU. Those of one job are joined, and link to it."""
     if node.gpus > MOST_SLOTS:
         return bar(sums, tally)
-    parts, at = [], 0
+    parts, at, pitch = [], 0, _ROW_WIDTH // max(node.gpus, _USUAL_SLOTS)
     for holder in node.holders:
         job, queue, _, gpus = holder
         known, title = job not in ("", IN_USE), title_of(job)
-        run = _run(tally.looks[tally.column_of(holder)], at, gpus, title if known else "")
+        run = _run(tally.looks[tally.column_of(holder)], at, gpus, pitch, title if known else "")
         tip = escape(f"{title}: {gpus} of {node.name}'s GPUs" + (f", queue {queue}" if known and queue else ""))
         link = f'<a href="{escape(href_of(job))}" aria-label="{tip}">' if known else ""
         parts.append(f"{link}<g><title>{tip}</title>{run}</g>{'</a>' * known}")
         at += gpus
     if unexplained := sums.allocated - at:
-        parts.append(_run(tally.looks[OTHER], at, unexplained, ""))
+        parts.append(_run(tally.looks[OTHER], at, unexplained, pitch, ""))
         at += unexplained
     if node.draining and at:
-        parts.append(_slot("stripes", 0, at))
+        parts.append(_slot("stripes", 0, at, pitch))
     for column in range(ROOM, len(sums.marks)):
-        parts += (_slot(tally.looks[column], at + each, 1) for each in range(sums.marks[column]))
+        parts += (_slot(tally.looks[column], at + each, 1, pitch) for each in range(sums.marks[column]))
         at += sums.marks[column]
-    return SafeString(f'<svg class="slots" width="{at * _PITCH - _GAP}" height="{_SLOT_HEIGHT}">{"".join(parts)}</svg>')
+    return SafeString(f'<svg class="slots" width="{_ROW_WIDTH - _GAP}" height="{_SLOT_HEIGHT}">{"".join(parts)}</svg>')
 
 
 def node_summary(node: MapNode) -> str:
@@ -85,18 +86,18 @@ def _shares(sums: Sums) -> Iterator[tuple[int, float, float]]:
             start += gpus
 
 
-def _slot(look: str, at: int, count: int) -> str:
-    width, height = count * _PITCH - _GAP - 1, _SLOT_HEIGHT - 1
-    return f'<rect class="{look}" x="{at * _PITCH + 0.5}" y="0.5" width="{width}" height="{height}" rx="3"/>'
+def _slot(look: str, at: int, count: int, pitch: int) -> str:
+    width, height = count * pitch - _GAP - 1, _SLOT_HEIGHT - 1
+    return f'<rect class="{look}" x="{at * pitch + 0.5}" y="0.5" width="{width}" height="{height}" rx="3"/>'
 
 
-def _run(look: str, at: int, count: int, label: str) -> str:
-    shapes = _slot(look, at, count)
+def _run(look: str, at: int, count: int, pitch: int, label: str) -> str:
+    shapes = _slot(look, at, count, pitch)
     if count > 1:
-        notches = "".join(f"M{(at + each) * _PITCH - _GAP / 2} 0v3m0 {_SLOT_HEIGHT - 6}v3" for each in range(1, count))
+        notches = "".join(f"M{(at + each) * pitch - _GAP / 2} {_SLOT_HEIGHT - 1}v-2.5" for each in range(1, count))
         shapes += f'<path class="notches" d="{notches}"/>'
-    letters = int((count * _PITCH - _GAP - 6) / _LETTER)
-    if label and count > 1:
+    letters = int((count * pitch - _GAP - 6) / _LETTER)
+    if label and count > 1 and letters >= min(len(label), _FEWEST_LETTERS):
         text = label if len(label) <= letters else f"{label[: letters - 1]}…"
-        shapes += f'<text x="{at * _PITCH + 5}" y="14">{escape(text)}</text>'
+        shapes += f'<text x="{at * pitch + 5}" y="14">{escape(text)}</text>'
     return shapes

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,11 @@ class Sums:
         return sum(self.marks[ROOM:UNAVAILABLE])
 
     @property
+    def tainted(self) -> int:
+        """Those of the free ones."""
+        return self.marks[TAINTED]
+
+    @property
     def unavailable(self) -> int:
         return self.marks[UNAVAILABLE]
 
@@ -78,11 +84,11 @@ class Tally:
         self._columns: dict[object, int] = {owner: FIRST_HUE + hue for owner, hue in hues.items()}
         self._columns[IN_USE] = HIDDEN
         pods, size = (room.by_node, room.gpus) if room else ({}, 0)
-        rows = [self._row(node, pods.get(node.name, 0), size) for node in nodes]
-        self._table = np.array(rows, np.int64).reshape(len(nodes), _DRAINED + 1)
+        rows = (self._row(node, pods.get(node.name, 0), size) for node in nodes)
+        self._table = np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(nodes), _DRAINED + 1)
         self._sums: dict[Domain, Sums] = {}
         self.chosen_nodes: list[int] = np.flatnonzero(self._table[:, CHOSEN]).tolist()
-        holders = nodes[self.chosen_nodes[0]].holders if self.chosen_nodes else []
+        holders = nodes[self.chosen_nodes[0]].holders if self.chosen_nodes else ()
         owner = next((each[place] for each in holders if self.column_of(each) == CHOSEN), None)
         #: The classes of each column's shapes.
         self.looks = (f"held chosen hue-{hues[owner]}" if owner in hues else "held chosen", *_LOOKS)

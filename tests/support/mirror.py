@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from controlplane.mirror.models import Job, Node, Pod, Queue, SchedulerHealth
+from controlplane.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth
 from controlplane.mirror.tables import bump_revision
 from scheduler.manifests.names import GPU
 
@@ -63,3 +63,14 @@ def health_row(identity="worker", *, age=0, **columns):
     at = timezone.now() - timedelta(seconds=age)
     defaults = {"leading": True, "reported_at": at, "last_session_at": at, "last_session_seconds": 0.01}
     return SchedulerHealth.objects.create(identity=identity, **defaults | columns)
+
+
+def held_node(name, *shares, **columns):
+    """Each share is a job's row and its GPUs on the node."""
+    holders = [[job.key, job.queue, job.tenant, gpus] for job, gpus in shares]
+    return node_row(name, allocated=sum(gpus for _, gpus in shares), holders=holders, **columns)
+
+
+def domain_row(name, nodes=(), *, tier=1, **columns):
+    defaults = {"tier_name": {1: "rack", 2: "spine"}.get(tier, ""), "node_count": len(nodes)}
+    return _saved(HyperNode, key=name, name=name, tier=tier, nodes=list(nodes), **defaults | columns)

@@ -1,0 +1,222 @@
+import re
+
+import pytest
+
+from controlplane.mirror.models import HyperNode, Job, Node
+from dashboard.topology.hues import assign_hues
+from scheduler.manifests.names import DRAIN_TAINT, GPU
+from tests.support.mirror import domain_row, held_node, job_row, node_row, pod_row
+from tests.support.racks import running, two_racks
+
+
+def scene_of(client, **query):
+    response = client.get("/topology/", query)
+    assert response.status_code == 200
+    return response.context["scene"]
+
+
+def text_of(client, path):
+    return " ".join(re.sub(r"<[^>]*>", "", client.get(path).text).split())
+
+
+def test_domains_nest_by_name_with_the_unattached_last(admin):
+    two_racks()
+
+    scene = scene_of(admin)
+
+    spine, loose = scene.box.boxes
+    assert [(box.domain.name, box.spare) for box in spine.boxes] == [("rack-a", "8 free"), ("rack-b", "10 free")]
+    assert (loose.domain.name, [row.node.name for row in loose.rows]) == ("Unattached", ["stray"])
+    assert [(each.label, each.gpus) for each in scene.legend] == [("speech", 5), ("vision", 10)]
+    assert [(each.label, each.gpus) for each in scene_of(admin, by="job", at="rack-b").legend] == [
+        ("listen", 4),
+        ("train", 2),
+    ]
+
+
+def test_a_selected_job_names_the_domains_that_it_spans(admin):
+    two_racks()
+
+    text = text_of(admin, "/topology/?job=Job/speech/listen")
+
+    assert "Holds 5 GPUs on 2 nodes. Spinespine and 1 node in noneRackrack-b and 1 node in none" in text
+
+
+def test_a_waiting_job_shows_each_domains_room(admin):
+    big = two_racks()
+
+    text = text_of(admin, f"/topology/?job={big.key}")
+
+    assert "Needs 2 pods of 8 GPUs in one rack. The cluster has room for 2, but at most 1 in one rack." in text
+    assert text.count("Fits 1 of 2") == 2
+
+
+def test_room_heeds_node_selection_taints_cpus_and_the_jobs_own_drain(admin):
+    big = two_racks()
+    Node.objects.all().delete()
+    zone, drain = {"example.com/zone": "7"}, [{"key": DRAIN_TAINT, "value": "q", "effect": "NoSchedule"}]
+    node_row("plain", labels=zone)
+    node_row("elsewhere", labels={"example.com/zone": "8"})
+    node_row("barred", labels=zone | {"old": "true"})
+    node_row("cordoned", labels=zone, state="cordoned")
+    node_row("tolerated", labels=zone, taints=[{"key": "gpu", "effect": "NoSchedule"}])
+    node_row("mine", labels=zone, taints=drain, draining=True, drained_for="vision/big")
+    node_row("theirs", labels=zone, taints=drain, draining=True, drained_for="speech/other")
+    node_row("crowded", labels=zone, allocatable={GPU: 8, "pods": 0})
+    term = {"matchExpressions": [{"key": "old", "operator": "NotIn", "values": ["true"]}]}
+    tolerations = [{"key": "gpu", "operator": "Exists"}]
+    rules = {"nodeSelector": zone, "required": {"nodeSelectorTerms": [term]}, "tolerations": tolerations}
+    Job.objects.update(node_rules=rules)
+
+    assert scene_of(admin, job=big.key).room.by_node == {"plain": 1, "tolerated": 1, "mine": 1}
+
+
+@pytest.mark.parametrize("query", ["", "by=job", "by=queue&view=table", "node=b1", "q=lis", "at=rack-b&by=job"])
+def test_a_tenant_sees_others_only_as_in_use(cast, query):
+    two_racks()
+    Node.objects.filter(name="b1").update(draining=True, drained_for="speech/listen")
+
+    page = cast.browser("member").get(f"/topology/?{query}").text
+
+    assert "In use" in page
+    assert "speech" not in page and "listen" not in page
+
+
+@pytest.mark.parametrize(
+    ("text", "focus", "node", "job"),
+    [("B2", "rack-b", "b2", ""), ("rack-a", "rack-a", "", ""), ("trai", "", "", "Job/vision/train"), ("z", "", "", "")],
+)
+def test_search_jumps(admin, text, focus, node, job):
+    two_racks()
+
+    scene = scene_of(admin, q=text)
+
+    assert (scene.focus.key, scene.query["node"], scene.query["job"]) == (focus, node, job)
+
+
+def test_the_table_has_the_maps_numbers(admin):
+    big = two_racks()
+
+    rows = scene_of(admin, at="spine", view="table", job=big.key).table
+
+    assert [(row.name, row.sums.allocated, row.sums.free, row.sums.pods) for row in rows] == [
+        ("rack-a", 8, 8, 1),
+        ("rack-b", 6, 10, 1),
+    ]
+
+
+def test_faults_stale_addresses_and_odd_names_are_shown_as_text(admin):
+    held_node("n", (running("<b>x</b>", "vision"), 8), draining=True)
+    domain_row("loop", fault="Cycle", problem="It is part of a cycle: loop.")
+
+    page = admin.get("/topology/?at=gone&job=gone&node=gone&by=hue").text
+
+    assert "It is part of a cycle: loop." in page
+    assert page.count("is not there now") == 3 and "is not valid" in page
+    assert "<b>x" not in page and "&lt;b&gt;x" in page
+    assert '<rect class="stripes"' in page
+
+
+@pytest.mark.parametrize(
+    ("nodes", "rack", "gpus", "detail"),
+    [
+        pytest.param(100, 4, 8, "gpus", id="small"),
+        pytest.param(128, 64, 16, "nodes", id="many slots"),
+        pytest.param(40, 0, 400, "gpus", id="time-sliced"),
+        pytest.param(600, 16, 8, "domains", id="every node fragmented"),
+        pytest.param(2200, 0, 8, "domains", id="no HyperNodes"),
+        pytest.param(900, 1, 8, "domains", id="a domain for each node"),
+    ],
+)
+def test_any_network_stays_within_the_budget_and_zooms_down_to_slots(admin, nodes, rack, gpus, detail):
+    names, holders = [f"n{i:04}" for i in range(nodes)], [[f"Job/t/j{i}", "q", f"t{i}", 1] for i in range(8)]
+    counts = {"gpus": gpus, "gpus_allocated": 8, "gpus_free": gpus - 8}
+    Node.objects.bulk_create(Node(key=name, name=name, holders=holders, draining=True, **counts) for name in names)
+    HyperNode.objects.bulk_create(
+        HyperNode(key=f"r{at:04}", name=f"r{at:04}", tier=1, nodes=names[at : at + rack])
+        for at in (range(0, nodes, rack) if rack else ())
+    )
+
+    at, details = "", []
+    while "gpus" not in details:
+        response = admin.get("/topology/", {"at": at})
+        scene = response.context["scene"]
+        assert len(re.findall(r"<(?:rect|path|text|use|circle)\b", response.text)) <= 3000
+        assert scene.box.sums.gpus == gpus * len(scene.focus.nodes)
+        details.append(scene.layout.detail)
+        at = scene.focus.children[0].key if scene.focus.children else None
+        assert at or details[-1] == "gpus"
+    assert details[0] == detail
+
+
+def test_an_owner_keeps_its_hue_until_a_much_larger_one_needs_it():
+    held = {f"t{i}": 10 + i for i in range(7)}
+    first, remembered = assign_hues(held, "nonsense.\0")
+    assert sorted(first.values()) == list(range(7))
+
+    assert assign_hues(held | {"a": 19}, remembered) == (first, remembered)
+    zoomed, remembered = assign_hues({"t5": 1}, remembered)
+    assert zoomed == {"t5": first["t5"]}
+    later, _ = assign_hues(held | {"a": 21}, remembered)
+    assert later == {"a" if owner == "t0" else owner: hue for owner, hue in first.items()}
+
+
+def test_hues_last_from_one_view_to_the_next(admin):
+    two_racks()
+    before = {each.label: each.look for each in scene_of(admin).legend}
+
+    assert [each.look for each in scene_of(admin, at="rack-a").legend] == [before["vision"]] == ["hue-1"]
+
+
+def test_the_gpus_page_counts_fragments_fits_and_stranded_gpus(admin):
+    job_row("usual", state="running", requested={GPU: 8, "cpu": 32_000, "memory": 8 * 2**30})
+    size = {GPU: 8, "cpu": 64_000, "memory": 2**40}
+    for name, gpus, cpus in (("idle", 0, 0), ("half", 3, 12), ("starved", 2, 60)):
+        node_row(name, allocated=gpus, allocatable=size)
+        Node.objects.filter(name=name).update(allocated={GPU: gpus, "cpu": cpus * 1000})
+    node_row("tainted", gpus_tainted=8)
+    node_row("cordoned", state="cordoned")
+    node_row("other", gpus=4, gpu_model="L4")
+    domain_row("rack-a", ["idle", "tainted", "other"])
+    domain_row("rack-b", ["half", "starved"])
+
+    h100, l4 = (each["room"] for each in admin.get("/gpus/").context["models"])
+
+    assert h100.nodes_by_free == {8: 1, 5: 1, 6: 1}
+    assert h100.pods == {1: 14, 2: 6, 4: 3, 8: 1}
+    assert h100.stranded == [("starved", 5, "cpu")]
+    assert (h100.freest, l4.freest) == ([("rack", "rack-b", 11, 16, 0)], [("rack", "rack-a", 4, 4, 1)])
+
+
+def test_empty_pages_say_why(admin):
+    assert "No nodes" in text_of(admin, "/topology/")
+    assert "No GPUs" in text_of(admin, "/gpus/")
+
+
+def test_a_jobs_page_names_its_domains_and_links_to_the_map(admin):
+    big = two_racks()
+    for node in ("a1", "b1"):
+        pod_row(Job.objects.get(name="train"), f"on-{node}", node=node)
+
+    assert "SpinespineRackrack-a, rack-b" in text_of(admin, "/jobs/vision/train/")
+    assert f"/topology/?job={big.key}" in admin.get("/jobs/vision/big/").text
+
+
+def test_rest_lists_filters_and_reads_hypernodes(cast, admin):
+    two_racks()
+    domain_row("loop", fault="Cycle", problem="Of speech.", members=[{"type": "Node"}])
+
+    def names(**query):
+        return [each["name"] for each in admin.get("/api/v1/hypernodes/", query).json()["results"]]
+
+    assert names() == ["spine", "loop", "rack-a", "rack-b"]
+    assert (names(tier=2), names(set_aside="true"), names(parent="spine", search="B")) == (
+        ["spine"],
+        ["loop"],
+        ["rack-b"],
+    )
+    assert admin.get("/api/v1/hypernodes/rack-a/").json()["nodes"] == ["a1", "a2"]
+    assert admin.get("/api/v1/hypernodes/none/").status_code == 404
+    assert admin.get("/api/v1/hypernodes/?tier=x").status_code == 400
+    seen = cast.browser("member").get("/api/v1/hypernodes/loop/").json()
+    assert (seen["fault"], seen["members"], "speech" in seen["problem"]) == ("Cycle", [], False)
