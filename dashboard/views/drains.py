@@ -60,7 +60,10 @@ def cancel_drain(request: PageRequest, namespace: str, name: str) -> HttpRespons
             services.require_under_way(job := get_hero(actor=request.user, namespace=namespace, name=name))
             return render_page(request, "drains/cancel.html", {"job": job})
         sent = services.cancel_drain(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
-        _announce(request, sent, "is cancelled")
+        if sent.done and not sent.row.drain:
+            messages.warning(request, f"{sent.row.title} no longer waits, so its drain is over in any case.")
+        else:
+            _announce(request, sent, "is cancelled")
     return redirect("drains")
 
 

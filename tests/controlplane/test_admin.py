@@ -13,7 +13,8 @@ from controlplane.mirror.upkeep import sample_trend
 from controlplane.services.members import invite_member
 from scheduler.manifests.kinds import QUEUE
 from tests.support.cast import PASSWORD
-from tests.support.mirror import health_row, job_row, node_row, pod_row, queue_row
+from tests.support.drains import past_row
+from tests.support.mirror import domain_row, health_row, job_row, node_row, pod_row, queue_row
 
 QUEUES = "/admin/mirror/queue/"
 FORM = {"name": "ml", "weight": 1, "priority": 0, "reclaimable": "on", "capability": "nvidia.com/gpu: 8"}
@@ -21,6 +22,7 @@ FORM = {"name": "ml", "weight": 1, "priority": 0, "reclaimable": "on", "capabili
 
 def test_every_model_can_be_listed_searched_and_opened(cast):
     queue_row("ml"), node_row("n"), pod_row(job_row("train"), "train-0"), health_row(), sample_trend()
+    past_row("big"), domain_row("rack")
     services.issue_admin_token(), services.new_sign_in_path()
     SignInAttempt.objects.create(username="x", address="192.0.2.1")
     invite_member(actor=cast.owner, tenant="vision")
