@@ -1,19 +1,26 @@
 """Reading configs and manifests from files."""
 
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from controlplane import extender_client
 from controlplane.documents import InputError, parse_documents
-from scheduler.config import Config, ConfigError, default_config, parse_config
+from scheduler.config import DEFAULT, Config, ConfigError, parse_config
+from scheduler.manifests.meta import Json
 
-__all__ = ["InputError", "load_scheduler_config", "read_documents"]
+__all__ = ["InputError", "LoadedConfig", "config_document", "load_scheduler_config", "read_documents"]
 
 MAX_FILE_BYTES = 512 * 2**20
 STANDARD_INPUT = Path("-")
 CONFIG_MAP_KEY = "volcano-scheduler.conf"
+
+
+@dataclass(frozen=True)
+class LoadedConfig(Config):
+    #: What it was made from, for another process to make it again.
+    document: Json = field(default_factory=dict, compare=False)
 
 
 def read_documents(path: Path) -> list[Any]:
@@ -30,21 +37,26 @@ def read_documents(path: Path) -> list[Any]:
         raise InputError(f"{path}: {error}") from None
 
 
-def load_scheduler_config(path: Path | None) -> Config:
+def load_scheduler_config(path: Path | None) -> LoadedConfig:
     """From a `volcano-scheduler.conf`, or the ConfigMap that holds one. None is the default. Raises InputError."""
-    if path is None:
-        return default_config()
-    documents = read_documents(path)
+    documents = read_documents(path) if path else [DEFAULT]
     try:
-        document = _only(documents)
-        if isinstance(document, dict) and document.get("kind") == "ConfigMap":
-            data = document.get("data")
-            if not isinstance(data, dict) or not isinstance(data.get(CONFIG_MAP_KEY), str):
-                raise InputError(f"the ConfigMap has no data.{CONFIG_MAP_KEY}")
-            document = _only(parse_documents(data[CONFIG_MAP_KEY].encode()))
-        return replace(parse_config(document), post=extender_client.post)
+        document = config_document(documents)
+        config = parse_config(document)
     except (ConfigError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
+    return LoadedConfig(config.actions, config.plugins, extender_client.post, document)
+
+
+def config_document(documents: list[Any]) -> Any:
+    """The one document, or what it holds if it is a ConfigMap. Raises InputError."""
+    document = _only(documents)
+    if not (isinstance(document, dict) and document.get("kind") == "ConfigMap"):
+        return document
+    data = document.get("data")
+    if not isinstance(data, dict) or not isinstance(data.get(CONFIG_MAP_KEY), str):
+        raise InputError(f"the ConfigMap has no data.{CONFIG_MAP_KEY}")
+    return _only(parse_documents(data[CONFIG_MAP_KEY].encode()))
 
 
 def _only(documents: list[Any]) -> Any:

@@ -50,6 +50,7 @@ INSTALLED_APPS = [
     "controlplane.audit",
     "controlplane.usage",
     "controlplane.drains",
+    "controlplane.explain",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",

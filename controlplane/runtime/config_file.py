@@ -5,8 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from controlplane.files import InputError, load_scheduler_config
-from scheduler.config import Config
+from controlplane.files import InputError, LoadedConfig, load_scheduler_config
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +45,6 @@ class ReloadedFile(Generic[C]):
         return stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
 
 
-class ConfigFile(ReloadedFile[Config]):
+class ConfigFile(ReloadedFile[LoadedConfig]):
     def __init__(self, path: Path | None) -> None:
         super().__init__(path, load_scheduler_config, "scheduler config")

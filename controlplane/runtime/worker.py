@@ -22,7 +22,7 @@ from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
 from scheduler.engine import Engine
 from scheduler.manifests.kinds import JOB, kind_of
-from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.manifests.meta import Json, Manifest, Unreadable
 from scheduler.reasons.base import counted
 from scheduler.reports import FairshareReport
 from scheduler.state.ledger import Account
@@ -110,6 +110,10 @@ class Runtime:
         """The ledger as of now, or None if this worker keeps none. Each new engine calls `saved` once, to resume."""
         scheduling = self._scheduling
         return scheduling.fairshare(saved) if scheduling else None
+
+    @property
+    def config_document(self) -> Json:
+        return self._config_file.config.document
 
     def binds_waiting(self) -> int:
         scheduling = self._scheduling

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from celery import Celery, bootsteps
@@ -39,7 +40,7 @@ OPTIONS: dict[str, Any] = {
 
 def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     """Django must be set up. The database need not be reachable."""
-    from controlplane.drains.publisher import HistoryPublisher
+    from controlplane.explain.publisher import SnapshotPublisher
     from controlplane.mirror import upkeep
     from controlplane.usage import ledger
 
@@ -49,7 +50,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         def start(self, parent: Any) -> None:
             runtime.start()
             if SCHEDULER in runtime.roles:
-                runtime.publish_with(HistoryPublisher)
+                runtime.publish_with(partial(SnapshotPublisher, runtime))
 
         def stop(self, parent: Any) -> None:
             runtime.stop()

@@ -1,0 +1,40 @@
+"""Puts the snapshot's writer on the thread that feeds the mirror."""
+
+from collections.abc import Callable
+
+from django.db import Error, connection
+
+from controlplane.cluster.cache import Cache
+from controlplane.drains.publisher import HistoryPublisher
+from controlplane.explain.encoding import Header
+from controlplane.explain.writer import SnapshotWriter
+from controlplane.runtime.health import Health
+from controlplane.runtime.worker import Runtime
+from controlplane.usage.ledger import saved_accounts
+
+
+class SnapshotPublisher(HistoryPublisher):
+    """The snapshot goes first: it costs little, and a mirror that is far behind would keep it from ever having a turn."""
+
+    def __init__(self, runtime: Runtime, cache: Cache) -> None:
+        super().__init__(cache)
+        self._runtime = runtime
+        self._snapshots = SnapshotWriter(cache, self._header)
+
+    def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
+        try:
+            self._snapshots.flush(keep_going)
+        except Error:
+            # Django reconnects by itself only between requests.
+            connection.close()
+            raise
+        finally:
+            super().flush(health, keep_going)
+
+    def close(self) -> None:
+        self._snapshots.close()
+        super().close()
+
+    def _header(self) -> Header:
+        ledger = self._runtime.fairshare(saved_accounts)
+        return Header(self._runtime.config_document, tuple(ledger.accounts) if ledger else ())
