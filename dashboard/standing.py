@@ -113,6 +113,12 @@ def enough_for(held: QuerySet[Job], queue: Queue) -> Amounts:
     return {name: amount for name, amount in wanted.items() if amount > queue.capability.get(name, amount)}
 
 
+def limits_exceeded(job: Job, queue: Queue) -> Amounts:
+    """The queue's limits that the job's pods would be over together, even with the queue empty."""
+    limits = queue.limit | {name: min(most, queue.limit.get(name, most)) for name, most in queue.ceilings.items()}
+    return {name: most for name, most in limits.items() if job.requested.get(name, 0) > most}
+
+
 def promised(actor: User, queues: Iterable[Queue]) -> dict[str, int]:
     """The cluster's GPUs, and how many of them the top-level queues among `queues` deserve and are guaranteed."""
     top = [each for each in queues if each.parent in ("", ROOT_QUEUE) and each.key != ROOT_QUEUE]

@@ -16,6 +16,7 @@ from controlplane.services.writing import require_tenant_member
 from dashboard.job_forms import SimpleJobForm, YamlJobForm
 from dashboard.job_places import places_for
 from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, render_page
+from dashboard.standing import limits_exceeded
 
 
 def submit_job(request: PageRequest) -> HttpResponse:
@@ -39,7 +40,8 @@ def submit_job(request: PageRequest) -> HttpResponse:
             if not dry_run:
                 messages.success(request, f"Job {made.row.name} is submitted to queue {made.row.queue}.")
                 return redirect("job", made.row.namespace, made.row.name)
-            context["trial"] = made
+            queue = selectors.list_queues(actor=actor).filter(key=made.row.queue).first()
+            context |= {"trial": made, "exceeded": queue and limits_exceeded(made.row, queue)}
     return render_page(request, "jobs/submit.html", context)
 
 

@@ -155,6 +155,16 @@ def test_a_member_is_offered_only_the_teams_places_and_can_submit_there(cast, cl
     assert "Job hello is deleted" in member.post("/jobs/vision/hello/delete/", follow=True).text
 
 
+@pytest.mark.parametrize(("gpus", "warned"), [(4, False), (5, True)])
+def test_a_dry_run_warns_of_a_job_larger_than_the_quota(owner, gpus, warned):
+    typed = {"name": "big", "namespace": "vision", "queue": "vision", "image": "busybox", "replicas": 2, "gpus": gpus}
+
+    page = owner.post("/jobs/new/", typed | {"dry_run": ""}).text
+
+    assert "The dry run passed" in page
+    assert (f"may hold at most 8 {GPU}" in page) == warned
+
+
 def test_a_divided_quota_offers_its_ready_namespace_queues_first(owner):
     for name, ready in (("broken", False), ("lab", True)):
         queue_row(name, key=f"vision/{name}", namespace="vision", tenant="vision", parent="vision", ready=ready)
