@@ -6,7 +6,7 @@ from controlplane.mirror.models import HyperNode, Job, Node
 from dashboard.topology.hues import assign_hues
 from scheduler.manifests.names import DRAIN_TAINT, GPU
 from tests.support.mirror import domain_row, held_node, job_row, node_row, pod_row
-from tests.support.racks import running, two_racks
+from tests.support.mirrored_racks import running, two_racks
 
 
 def scene_of(client, **query):

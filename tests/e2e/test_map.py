@@ -10,7 +10,7 @@ from tests.e2e.test_browser import poll, site  # noqa: F401
 from tests.support.browser import browser_page
 from tests.support.cast import cast  # noqa: F401
 from tests.support.mirror import health_row
-from tests.support.racks import two_racks
+from tests.support.mirrored_racks import two_racks
 
 pytestmark = pytest.mark.real
 

@@ -1,24 +1,30 @@
-"""A small network in the mirror: two racks under a spine, and a node in neither. It is for the `cast`'s tenants."""
+"""Small fabrics, and gangs that care about them."""
 
-from scheduler.manifests.names import GPU
-from scheduler.reasons.topology import TopologyUnfit
-from tests.support.mirror import domain_row, held_node, job_row
+from tests.support.builders import node
 
 
-def running(name, tenant):
-    return job_row(name, namespace=tenant, tenant=tenant, queue=tenant, state="running")
+def hyper_node(name, tier, members, tier_name=""):
+    kind = "Node" if tier == 1 else "HyperNode"
+    selectors = [{"type": kind, "selector": {"exactMatch": {"name": each}}} for each in members]
+    spec = {"tier": tier, "tierName": tier_name, "members": selectors}
+    return {"apiVersion": "topology.volcano.sh/v1alpha1", "kind": "HyperNode", "metadata": {"name": name}, "spec": spec}
 
 
-def two_racks():
-    """Each rack has one idle node, and `big` needs two in one rack."""
-    train, listen = running("train", "vision"), running("listen", "speech")
-    held_node("a1", (train, 8))
-    held_node("a2")
-    held_node("b1", (listen, 4), (train, 2))
-    held_node("b2")
-    held_node("stray", (listen, 1))
-    domain_row("rack-a", ["a1", "a2"], parent="spine")
-    domain_row("rack-b", ["b1", "b2"], parent="spine")
-    domain_row("spine", ["a1", "a2", "b1", "b2"], tier=2)
-    unfit = TopologyUnfit(1, "rack", needed=2, fit=1, request={GPU: 8}, domain="rack-a", causes=(), elsewhere=2)
-    return job_row("big", namespace="vision", tenant="vision", gpus=16, reasons=[unfit])
+def racks(blocks=(), gpus=8, **sizes):
+    """`racks(a=2, b=1, blocks=["ab"])` is nodes a0, a1 and b0, in rack-a and rack-b, both in block-ab."""
+    names = {rack: [f"{rack}{i}" for i in range(size)] for rack, size in sizes.items()}
+    return [
+        *(node(name, gpus=gpus) for own in names.values() for name in own),
+        *(hyper_node(f"rack-{rack}", 1, own, "rack") for rack, own in names.items()),
+        *(hyper_node(f"block-{block}", 2, [f"rack-{rack}" for rack in block], "block") for block in blocks),
+    ]
+
+
+def within(limit, mode="hard"):
+    field = "highestTierName" if isinstance(limit, str) else "highestTierAllowed"
+    return {"networkTopology": {"mode": mode, field: limit}}
+
+
+def racks_of(moves, prefix=""):
+    """The racks that the moves concern, as a sorted string of their letters."""
+    return "".join(sorted({move.node[0] for move in moves if move.name.startswith(prefix)}))
