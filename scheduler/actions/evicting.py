@@ -11,6 +11,9 @@ from scheduler.framework.session import Session
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
+#: Binds wait for the session's end. So once its claims have weighed this many pods, the rest go to the next session.
+MOST_WEIGHED = 10_000
+
 
 class Evicting(Action):
     reclaims: ClassVar[bool]
@@ -22,7 +25,7 @@ class Evicting(Action):
     def run(self, session: Session) -> None:
         claims = Claims(session, self.rules)
         line = Line(session, (job for job in session.jobs if _starves(session, job) and self.serves(job)))
-        while line:
+        while line and session.victims_weighed < MOST_WEIGHED:
             claims.take_room(line.pop())
 
     def serves(self, job: Job) -> bool:

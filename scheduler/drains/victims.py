@@ -26,7 +26,8 @@ class HeroVictims(Victims):
         """The smallest first."""
         state = self._state
         holders = (job for jobs in state.charges.holders.values() for job in jobs.values() if job.group)
-        found = [job for job in holders if self._is_lesser(job) and not is_hero(state, job, self._settings)]
+        lesser = (job for job in holders if state.priority_of(job) < self._priority)
+        found = [job for job in lesser if not is_hero(state, job, self._settings)]
         return sorted(found, key=lambda job: (gpus_in(job.allocated), job.count(Status.BOUND), -job.created, job.key))
 
     def harm(self, pods: int, gpus: int) -> tuple[int, int]:
@@ -37,6 +38,9 @@ class HeroVictims(Victims):
         tenant_of = self._state.queues.tenancy.tenant_of
         who = f"hero job {hero.title}" if tenant_of(hero.namespace) == tenant_of(victim.namespace) else "a hero job"
         return PREEMPTION, f"Evicted by a drain for {who}, which needs this network domain to itself."
+
+    def _kind_of(self, job: Job) -> Job:
+        return job
 
     def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
         tasks = self._with_its_gang(job, task, beside)

@@ -4,15 +4,17 @@ from collections.abc import Hashable, Sequence
 
 from scheduler.eviction.clearing import Clearing
 from scheduler.eviction.reprieve import keep_room, reprieve
-from scheduler.eviction.victims import Rules, Victims
+from scheduler.eviction.stock import Stock
+from scheduler.eviction.victims import Rules, Victims, stock_for
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
-from scheduler.placement.bounds import batches_of
+from scheduler.placement.bounds import batches_of, needs_of
 from scheduler.placement.gang import pending_in_order, wanted_tasks
 from scheduler.placement.holds import release
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.site import SOON, Site
 from scheduler.reasons import Reason
+from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.resources import Amounts, add_to, total_of
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
@@ -31,16 +33,25 @@ class Claims:
     def __init__(self, session: Session, rules: Rules) -> None:
         self._session, self._rules = session, rules
         self._failed: set[Hashable] = set()
+        self._stocks: dict[Hashable, Stock] = {}
 
     def take_room(self, job: Job) -> bool:
         """Pipelines the job's minimum."""
         session = self._session
+        if not self._may_evict(job):
+            return False
         with session.journal.statement() as statement:
-            release(session, job)
+            # A stock counts the room as it stands, so a job that gives room back cannot share one.
+            gave_back = release(session, job)
             tasks = pending_in_order(session, job)
-            wanted = wanted_tasks(session, job, tasks)
-            likeness = self._likeness(job, tuple(batches_of(tasks)), tuple(batches_of(wanted)))
-            if not wanted or likeness in self._failed or not (clearing := self._clearing(job, requests_of(wanted))):
+            wanted, batches = wanted_tasks(session, job, tasks), batches_of(tasks)
+            likeness = self._likeness(job, tuple(batches), tuple(batches_of(wanted)))
+            if not wanted or likeness in self._failed:
+                return False
+            claim = self._claim(job, requests_of(wanted))
+            stock = claim and (stock_for(session, job, self._rules) if gave_back else self._stock(job))
+            is_worth_it = stock and stock.tasks and stock.could_hold(job, needs_of(session, job, batches))
+            if not (claim and stock and is_worth_it and (clearing := self._clearing(claim, stock))):
                 self._failed.add(likeness)
                 return False
             # A lower tier is worth no eviction if a higher one has room.
@@ -52,6 +63,8 @@ class Claims:
             taken = reprieve(session, job, clearing.taken())
             statement.commit()
         self._failed.clear()
+        self._stocks.clear()
+        session.victims_weighed += len(clearing.candidates)
         keep_room(session, job, taken)
         return True
 
@@ -64,7 +77,8 @@ class Claims:
         with session.journal.statement():
             if not self._rules.reclaims and self._pass_lesser_admissions(job):
                 refusals = session.refusals_to_enqueue(job)
-            clearing = self._clearing(job, asked) if refusals else None
+            claim = self._claim(job, asked) if refusals and self._may_evict(job) else None
+            clearing = self._clearing(claim, self._stock(job)) if claim and self._could_ease(job, refusals[0]) else None
             while refusals and clearing and clearing.clear_quota(refusals[0]):
                 add_to(session.evictable, requests_of(clearing.last_taken))
                 refusals = session.refusals_to_enqueue(job)
@@ -83,11 +97,22 @@ class Claims:
             self._session.journal.set_hopeless(each, True)
         return bool(lesser)
 
-    def _clearing(self, job: Job, asked: Amounts) -> Clearing | None:
+    def _claim(self, job: Job, asked: Amounts) -> Claim | None:
         claim = claim_of(job, asked, self._rules.reclaims)
-        if not self._may_evict(job) or (claim.reclaims and not self._session.entitles(claim)):
-            return None
-        clearing = Clearing(self._session, claim, Victims(self._session, claim, self._rules))
+        return claim if not claim.reclaims or self._session.entitles(claim) else None
+
+    def _stock(self, job: Job) -> Stock:
+        key = None if self._rules.reclaims else (job.queue, self._session.state.priority_of(job))
+        if key not in self._stocks:
+            self._stocks[key] = stock_for(self._session, job, self._rules)
+        return self._stocks[key]
+
+    def _could_ease(self, job: Job, refusal: Reason) -> bool:
+        shortfalls = refusal.shortfalls if isinstance(refusal, QueueLimit | ClusterOvercommitted) else ()
+        return any(each.resource in self._stock(job).resources for each in shortfalls)
+
+    def _clearing(self, claim: Claim, stock: Stock) -> Clearing | None:
+        clearing = Clearing(self._session, claim, Victims(self._session, claim, self._rules, stock))
         return clearing if clearing.candidates else None
 
     def _may_evict(self, job: Job) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from scheduler.arrays import EVERY_NODE, Ints, Mask
 from scheduler.eviction.clashes import can_clash, clashes_on_node
 from scheduler.eviction.offers import Candidate, Cost, best_offer, least_cost, still_there
+from scheduler.eviction.stock import freed_by
 from scheduler.eviction.victims import Bundle, Victims
 from scheduler.framework.claim import Claim
 from scheduler.framework.journal import Move
@@ -53,6 +54,7 @@ class Clearing:
             self._by_node.setdefault(candidate.task.node, []).append(candidate)
         # Heaps of lower bounds. They hold until something is rolled back.
         self._heaps: dict[tuple[Cohort, Site], list[_Entry]] = {}
+        self._usable: dict[tuple[Cohort, Site], set[str]] = {}
         self._in_line: dict[tuple[str, frozenset[str]], list[Candidate]] = {}
         self._rollbacks = self._journal.rollbacks
 
@@ -86,9 +88,8 @@ class Clearing:
     def clear_node(self, cohort: Cohort, site: Site) -> bool:
         self._forget_if_stale()
         if (cohort, site) not in self._heaps:
-            names = (
-                self._nodes.names[index] for index in np.flatnonzero(site.limit(self.most_slots(cohort.shape))).tolist()
-            )
+            columns = np.flatnonzero(site.limit(self.most_slots(cohort.shape))).tolist()
+            names = self._usable[cohort, site] = self._by_node.keys() & {self._nodes.names[index] for index in columns}
             self._heaps[cohort, site] = sorted(self._entries(cohort, names))
         heap = self._heaps[cohort, site]
         barred = self._session.placer.barred_now(cohort, site.room) if can_clash(cohort) else None
@@ -143,19 +144,8 @@ class Clearing:
     @cached_property
     def _evictable(self) -> list[Ints]:
         """Resources by nodes: of the cheapest rank of candidates, of the two cheapest, and so on up to all."""
-        nodes = self._nodes
-        freed = np.zeros(nodes.free(Room.EMPTY).shape)
-        sums: list[Ints] = []
-        for _, ranked in groupby(self.candidates, lambda each: each.rank):
-            columns: dict[Shape, list[int]] = {}
-            for each in ranked:
-                columns.setdefault(each.task.shape, []).append(nodes.records[each.task.node].index)
-            for shape, own in columns.items():
-                for resource in shape.request.keys() & nodes.rows.keys():
-                    np.add.at(freed[nodes.rows[resource]], own, float(shape.request[resource]))
-            # Rounded up, since it is a bound and floats are inexact past 2^53.
-            sums[COMPARED_RANKS - 1 :] = [np.minimum(freed * (1 + 1e-12), 2.0**62).astype(np.int64)]
-        return sums or [freed.astype(np.int64)]
+        by_rank = groupby(self.candidates, lambda each: each.rank)
+        return freed_by(self._nodes, ((each.task for each in ranked) for _, ranked in by_rank), COMPARED_RANKS)
 
     def _entries(self, cohort: Cohort, nodes: Iterable[str]) -> Iterable[_Entry]:
         for node in nodes:
@@ -174,10 +164,7 @@ class Clearing:
         self._rollbacks = self._journal.rollbacks
         if fits:
             # These nodes have changed, so they go to the front, to be costed afresh when the next pod asks.
-            most = site.limit(self.most_slots(cohort.shape))
-            for name in sorted(
-                name for name in touched if name in self._by_node and most[self._nodes.records[name].index]
-            ):
+            for name in sorted(touched & self._usable[cohort, site]):
                 heapq.heappush(self._heaps[cohort, site], _Entry(Cost(self.candidates[0].rank, (0, 0), 0), name))
         return fits
 
@@ -207,4 +194,4 @@ class Clearing:
 
     def _forget_if_stale(self) -> None:
         if self._rollbacks != self._journal.rollbacks:
-            self._heaps, self._in_line, self._rollbacks = {}, {}, self._journal.rollbacks
+            self._heaps, self._usable, self._in_line, self._rollbacks = {}, {}, {}, self._journal.rollbacks

@@ -1,12 +1,12 @@
 """Which pods a claim may take, and at what cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from scheduler.eviction.stock import Stock, opts_out
 from scheduler.eviction.wording import eviction_message
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.session import Session
-from scheduler.manifests.names import PREEMPTABLE
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
@@ -46,8 +46,9 @@ class Bundle(NamedTuple):
 
 
 class Victims:
-    def __init__(self, session: Session, claim: Claim, rules: Rules) -> None:
+    def __init__(self, session: Session, claim: Claim, rules: Rules, stock: Stock | None = None) -> None:
         self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
+        self._stock = stock
         self._hook = "reclaimable" if claim.reclaims else "preemptable"
         self._tiers = [[getattr(each, self._hook) for each in tier] for tier in session.tiers(self._hook)]
         self._rough_tiers = [
@@ -56,17 +57,17 @@ class Victims:
         ]
         self._priority = self._state.priority_of(claim.job)
         self._rough: dict[tuple[object, ...], Bundle | None] = {}
+        self._kinds: dict[Job, Hashable] = {}
         self._distances: dict[str, int] = {}
 
     def jobs(self) -> list[Job]:
         """Those that may have victims, the last in queue and job order first."""
-        session, own = self._session, self._claim.job
-        holders = self._state.charges.holders
-        queues = [key for key in holders if self._may_reclaim_from(key)] if self._claim.reclaims else [own.queue]
+        session = self._session
+        holders = (self._stock or stock_for(session, self._claim.job, self._rules)).jobs
+        queues = [key for key in holders if not self._claim.reclaims or self._may_reclaim_from(key)]
         found = []
         for queue in sorted(queues, key=session.queue_order, reverse=True):
-            jobs = (job for job in holders.get(queue, {}).values() if job.tasks[Status.BOUND] and self._is_lesser(job))
-            found += sorted(jobs, key=session.job_order, reverse=True)
+            found += sorted(holders[queue], key=session.job_order, reverse=True)
         return found
 
     def harm(self, pods: int, gpus: int) -> tuple[int, int]:
@@ -80,9 +81,12 @@ class Victims:
         return PREEMPTION, eviction_message(self._state, self._claim, self._state.jobs[bundle.tasks[0].job]) + whole
 
     def roughly(self, task: Task) -> Bundle | None:
-        """At best, what taking the pod means. Its tasks may be those of a like pod."""
+        """At best, what taking the pod means. Its tasks may be those of a like pod, even of a like job."""
         job = self._state.jobs[task.job]
-        key = job, task.shape, task.role, task.fresh, job.subgroups.of_task.get(task), task.priority
+        if job not in self._kinds:
+            self._kinds[job] = self._kind_of(job)
+        kind = job if task.fresh else self._kinds[job]
+        key = kind, task.shape, task.role, task.fresh, job.subgroups.of_task.get(task), task.priority
         if key not in self._rough:
             self._rough[key] = next(self._bundles(job, task, (), exact=False), None)
         return self._rough[key]
@@ -97,7 +101,7 @@ class Victims:
             going = set(tasks)
             beside = [each for each in beside if each not in going]
         spare = job.can_spare([*tasks, *beside])
-        if exact and any(map(_opts_out, tasks)):
+        if exact and any(map(opts_out, tasks)):
             return
         if job is self._claim.job and not self._yields_to_own(task):
             return
@@ -130,11 +134,12 @@ class Victims:
                 return sorted(members, key=lambda each: each.position)
         return sorted(bound, key=lambda each: each.position)
 
-    def _is_lesser(self, job: Job) -> bool:
-        if self._claim.reclaims:
-            return True
-        priority = self._state.priority_of(job)
-        return priority < self._priority or (priority == self._priority and not self._rules.by_gang)
+    def _kind_of(self, job: Job) -> Hashable:
+        """Jobs of a kind get the same answers from plugins that do not tell pods apart."""
+        if job is self._claim.job or job.min_roles or job.subgroups.policies or job.tasks[Status.PIPELINED]:
+            return job
+        counts = job.min_member, job.ready, len(job.tasks[Status.BOUND])
+        return job.queue, self._state.priority_of(job), counts, tuple(job.allocated.items())
 
     def _yields_to_own(self, task: Task) -> bool:
         """Swapping a job's own pods helps only to give a role its minimum."""
@@ -163,12 +168,17 @@ class Victims:
         return self._distances[queue]
 
 
+def stock_for(session: Session, job: Job, rules: Rules) -> Stock:
+    """For reclaim it serves every job, and else those of this one's queue and priority."""
+    state = session.state
+    holders = state.charges.holders
+    if rules.reclaims:
+        jobs = [each for queue, own in holders.items() if queue in state.queues.records for each in own.values()]
+    else:
+        highest = state.priority_of(job) - rules.by_gang
+        jobs = [each for each in holders.get(job.queue, {}).values() if state.priority_of(each) <= highest]
+    return Stock(session, jobs, reclaims=rules.reclaims, by_gang=rules.by_gang)
+
+
 def _offers_all(claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
     return Offer.OFFER
-
-
-def _opts_out(task: Task) -> bool:
-    """As in Volcano, a value that is no boolean means false."""
-    meta = task.pod.metadata
-    value = meta.annotations.get(PREEMPTABLE, meta.labels.get(PREEMPTABLE))
-    return value is not None and value.lower() not in ("true", "t", "1") and not task.fresh

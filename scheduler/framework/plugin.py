@@ -174,6 +174,11 @@ class Plugin(Generic[S]):
         return Offer.ABSTAIN
 
     @hook(None)
+    def lends(self, queue: str, request: Amounts) -> bool:
+        """If not, `reclaimable` vetoes every claim to the queue's pods that all ask for such resources."""
+        return True
+
+    @hook(None)
     def distance(self, queue: str, other: str) -> int:
         """Reclaim takes from the nearest queue first."""
         return 0

@@ -50,6 +50,8 @@ class Session:
         self.shares_bind = False
         #: What admission is to count as free, since the job in hand could evict it.
         self.evictable: Amounts = {}
+        #: How many pods were candidates for the claims that have succeeded.
+        self.victims_weighed = 0
         self.wake_at: float | None = None
         #: By hook name, the plugins that answer it, in config order.
         self.plugins: dict[str, list[Plugin[Any]]] = defaultdict(list)

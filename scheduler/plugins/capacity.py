@@ -65,6 +65,9 @@ class Capacity(Limited[int]):
     def entitles(self, claim: Claim) -> bool:
         return bool(self._entitling(claim))
 
+    def lends(self, queue: str, request: Amounts) -> bool:
+        return all(_borrows(level, self._allocated(level), request) for level in self.levels.of_jobs_in(queue)[:1])
+
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         queue = self.state.jobs[victims[0].job].queue
         own = [each for each in self._apart(claim.job.queue, queue) if each in self._entitling(claim)]

@@ -34,6 +34,10 @@ class Proportion(Limited[None]):
     def entitles(self, claim: Claim) -> bool:
         return not self._over_share(claim.job.queue, claim.asked)
 
+    def lends(self, queue: str, request: Amounts) -> bool:
+        held, deserved = self.state.queues.own(queue).allocated, self._deserved.get(queue, {})
+        return any(held.get(name, 0) > deserved[name] for name in request if name in deserved)
+
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         jobs = self.state.jobs
         queue = jobs[victims[0].job].queue
