@@ -7,7 +7,16 @@ from contextlib import suppress
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.demo.estate import estate
-from controlplane.demo.workload import DEMO_LABEL, HERO_RUN, OPENING, Run, job_manifest, run_number, suspension
+from controlplane.demo.workload import (
+    DEMO_LABEL,
+    FIRST_TO_WAIT,
+    HERO_RUN,
+    OPENING,
+    Run,
+    job_manifest,
+    run_number,
+    suspension,
+)
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, NAMESPACE_QUEUE, QUEUE
@@ -23,6 +32,7 @@ MAX_FINISHED = 30
 _PROGRESS = ("kube-system", "pumice-demo")
 _FINISHED = ("Completed", "Failed", "Terminated")
 _RETRY_S = 0.25
+_HEAD_START_S = 1.5
 _TRIES_IN_AN_OPEN_QUEUE = 8
 _QUIET_FAILURES = 120
 
@@ -61,6 +71,8 @@ class Demo:
             self._submit(job_manifest(run, number), suspended=run.suspended)
         self._refusals = 0
         self._cluster.patch(CONFIG_MAP, *_PROGRESS, {"data": {"next": str(number + 1)}})
+        if number + 1 == FIRST_TO_WAIT:
+            return min(self._interval, _HEAD_START_S)
         return 0.0 if number + 1 < len(OPENING) else self._interval
 
     def _run(self) -> None:

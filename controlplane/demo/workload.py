@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 
-from controlplane.cluster.sandbox import EXIT_CODE, RUNTIME
+from controlplane.cluster.sandbox import EXIT_CODE, RUNTIME, SHUTDOWN
 from controlplane.demo.estate import (
     A100,
     BIOLOGY,
@@ -83,6 +83,8 @@ _ORDINARY = (
 )
 #: It needs a whole rack, which the ordinary runs seldom leave free.
 HERO_RUN = Run(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK)
+#: The ordinary runs get a moment to start before this job of the opening is submitted.
+FIRST_TO_WAIT = len(_ORDINARY)
 #: Submitted at once. The ordinary runs fill most of the cluster, so that the others have something to wait for.
 OPENING = (
     *_ORDINARY,
@@ -153,11 +155,14 @@ def _task(run: Run, name: str, replicas: int, gpus: int) -> Json:
         "image": f"registry.example.com/{run.team.name}/{run.name}:latest",
         "resources": {"limits": limits | ({names.GPU: str(gpus)} if gpus else {})},
     }
+    # The large ones take a while to save a checkpoint, which makes a drain last long enough to be seen.
+    shutdown = "20s" if run.pool == H100 else "0s"
+    behaviour = {RUNTIME: f"{run.seconds}s", EXIT_CODE: str(run.exit_code), SHUTDOWN: shutdown}
     return {
         "name": name,
         "replicas": replicas,
         "template": {
-            "metadata": {"annotations": {RUNTIME: f"{run.seconds}s", EXIT_CODE: str(run.exit_code)}},
+            "metadata": {"annotations": behaviour},
             "spec": {
                 "restartPolicy": "Never",
                 "nodeSelector": {names.GPU_MODEL: run.pool.product},

@@ -19,6 +19,7 @@ from scheduler.manifests.pod import Pod
 log = logging.getLogger(__name__)
 
 RUNTIME = "pumice.dev/sandbox-runtime"
+SHUTDOWN = "pumice.dev/sandbox-shutdown"
 EXIT_CODE = "pumice.dev/sandbox-exit-code"
 
 _SLEEP = re.compile(r"\bsleep +(\d{1,9}(?:\.\d{1,9})?)([smhd]?)(?![\w.])", re.ASCII)
@@ -92,6 +93,8 @@ class SandboxKubelet:
         pod = self._sandbox.get(POD, namespace, name)
         uid, status = pod["metadata"]["uid"], pod.get("status", {})
         if "deletionTimestamp" in pod["metadata"]:
+            if (gone := _shutdown_end(pod)) > time.time():
+                return gone
             self._sandbox.finish_deletion(namespace, name, uid)
         elif not pod["spec"].get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
             pass
@@ -137,6 +140,16 @@ def _runtime(pod: Json) -> float | None:
     parts = (container.get(field) for container in pod["spec"]["containers"] for field in ("command", "args"))
     sleep = _SLEEP.search(" ".join(str(word) for part in parts if isinstance(part, list) for word in part))
     return float(sleep[1]) * _SLEEP_UNITS[sleep[2]] if sleep else None
+
+
+def _shutdown_end(pod: Json) -> float:
+    """When a deleted pod has stopped: at once, unless it runs and asks for some of its grace period."""
+    metadata = pod["metadata"]
+    with suppress(KeyError, ValueError):
+        wanted, grace = parse_duration(metadata["annotations"][SHUTDOWN]), metadata["deletionGracePeriodSeconds"]
+        if pod["status"]["phase"] == "Running":
+            return datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp() - max(0.0, float(grace) - wanted)
+    return 0.0
 
 
 def _exit_code(pod: Json) -> int:

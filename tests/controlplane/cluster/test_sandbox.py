@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from controlplane.cluster.port import ClusterError, Gone, NotFound, Refused
-from controlplane.cluster.sandbox import EXIT_CODE, RUNTIME, Sandbox, SandboxKubelet, deletion, storage
+from controlplane.cluster.sandbox import EXIT_CODE, RUNTIME, SHUTDOWN, Sandbox, SandboxKubelet, deletion, storage
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import CONFIG_MAP, EVENT, NAMESPACE, POD, QUEUE
 from tests.support.waiting import eventually
@@ -170,6 +170,20 @@ def test_other_pods_run_until_deleted(sandbox, kubelet, command):
 
     eventually(lambda: names(sandbox, POD) == ["unbound"])
     await_phase(sandbox, "Pending", "unbound")
+
+
+def test_a_pod_can_ask_for_time_to_shut_down_within_its_grace_period(sandbox, kubelet):
+    for name, shutdown in (("slow", "1h"), ("quick", "0s")):
+        run_pod(sandbox, name, annotations={SHUTDOWN: shutdown})
+        await_phase(sandbox, "Running", name)
+
+    for name in ("slow", "quick"):
+        sandbox.delete(POD, "default", name)
+
+    eventually(lambda: names(sandbox, POD) == ["slow"])
+    over = {"metadata": {"annotations": {SHUTDOWN: "1ms"}}}
+    sandbox.patch(POD, "default", "slow", over)
+    eventually(lambda: not names(sandbox, POD))
 
 
 def test_a_new_kubelet_counts_from_the_pods_own_start(sandbox):
