@@ -45,6 +45,7 @@ finished:
 
 bench: $(READY)
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/topology_map.py
 
 lock: $(READY) ## Pin requirements/*.in into requirements/*.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header requirements/dev.in -o requirements/dev.txt

@@ -53,7 +53,7 @@ def seed(nodes: int, pods: int) -> None:
     def job(name: str, team: int, gpus: int, **columns: object) -> models.Job:
         tenant = f"team-{team}"
         fixed = {"name": name, "group": name, "namespace": tenant, "tenant": tenant, "queue": tenant, "kind": "Job"}
-        sizes = {"gpus": gpus, "requested": amounts(gpus), "gpus_pending": gpus * (name == "waiting"), "created_at": now}
+        sizes = {"gpus": gpus, "requested": amounts(gpus), "created_at": now}
         jobs.append(models.Job(key=f"Job/{tenant}/{name}", **fixed, **sizes, **columns))
         return jobs[-1]
 
@@ -75,7 +75,8 @@ def seed(nodes: int, pods: int) -> None:
     placed += [(dice.choice(jobs), dice.choice(names), 0) for _ in range(pods - len(placed))]
     unfit = TopologyUnfit(1, "rack", 8, 4, amounts(8), "rack-000", (), 300)
     rules = {"nodeSelector": {GPU_MODEL: "H100"}}
-    job("waiting", 0, 64, state="waiting", reason_code=unfit.code, reasons=[unfit.as_data()], node_rules=rules)
+    waiting = job("waiting", 0, 64, state="waiting", gpus_pending=64, node_rules=rules)
+    waiting.reason_code, waiting.reasons = unfit.code, [unfit.as_data()]
     models.Node.objects.bulk_create(rows)
     models.Job.objects.bulk_create(jobs)
     models.Pod.objects.bulk_create(

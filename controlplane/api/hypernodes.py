@@ -28,7 +28,7 @@ class HyperNodeDetailSerializer(HyperNodeSerializer):
 
 class HyperNodeFilters(Filters):
     tier = serializers.IntegerField(required=False, min_value=0, max_value=LARGEST_COUNT)
-    parent = optional_text("The name of the HyperNode above.")
+    under = optional_text("The name of their parent.", source="parent")
     set_aside = serializers.BooleanField(required=False, allow_null=True, help_text="Whether it has a fault.")
     search = optional_text("Part of the name.")
 

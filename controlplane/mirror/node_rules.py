@@ -56,7 +56,8 @@ def rules_of(reasons: Iterable[Json], waiting: Iterable[Pod]) -> NodeRules:
     if not pods:
         return NodeRules()
     spec = max(pods, key=lambda pod: _likeness(pod, details["request"])).spec
-    return NodeRules(spec.node_selector, spec.affinity and spec.affinity.node_affinity.required, spec.tolerations)
+    required = spec.affinity.node_affinity.required if spec.affinity else None
+    return NodeRules(spec.node_selector, required, spec.tolerations)
 
 
 def _likeness(pod: Pod, request: Mapping[str, int]) -> int:

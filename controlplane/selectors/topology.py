@@ -1,7 +1,8 @@
 """HyperNodes, and the network that they make of the nodes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 from django.db.models import QuerySet, TextField
@@ -160,10 +161,10 @@ def as_text(column: str) -> Cast:
 
 def _map_nodes(actor: User) -> list[MapNode]:
     counts = ("gpus", "gpus_free", "gpus_tainted", "gpus_unavailable")
-    rows = visible(Node, actor).values_list(
+    rows: Iterable[Any] = visible(Node, actor).values_list(
         "name", "state", "gpu_model", *counts, "draining", "drained_for", as_text("holders")
     )
-    nodes = [MapNode(*row[:-1], _HOLDERS.decode(row[-1])) for row in sorted(rows)]
+    nodes = [MapNode(*(*row[:-1], _HOLDERS.decode(row[-1]))) for row in sorted(rows)]
     if sees_all(actor):
         return nodes
     tenants, namespaces = set(tenants_of(actor).values_list("name", flat=True)), set(namespaces_of(actor))

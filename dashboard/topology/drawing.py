@@ -118,7 +118,7 @@ class Drawing:
         if layout.detail == Detail.GPUS:
             box.rows = [self.row(index) for index in domain.own]
         elif layout.detail == Detail.NODES or not level:
-            box.cells = SafeString("".join(map(self._cell, domain.own)))
+            box.cells = shapes.node_cells(domain.own, tally, href_of=self.links.node, current=self.node)
         box.broad = bool(box.rows or box.cells) and len(domain.own) > _NARROW[layout.detail]
         return box
 
@@ -131,8 +131,3 @@ class Drawing:
         if job in ("", IN_USE):
             return "In use" if job else "Pods of no job"
         return self.titles.get(job) or job.split("/", 2)[-1]
-
-    def _cell(self, index: int) -> str:
-        node = self.tally.nodes[index]
-        href, current = self.links.node(node.name), node.name == self.node
-        return shapes.node_cell(node, self.tally.of_node(index), self.tally, href=href, current=current)

@@ -79,7 +79,7 @@ class Scene:
 
     @property
     def mood(self) -> str:
-        return "selecting" if self.tally.chosen_nodes else "seeking" if self.room else ""
+        return "selecting" if self.tally.dims else ""
 
     @cached_property
     def box(self) -> Box:
@@ -104,7 +104,9 @@ class Scene:
     @property
     def legend(self) -> list[Entry]:
         held, hues = self._held, self._hues
-        entries = [self._entry(owner, held[owner], f"hue-{hues[owner]}") for owner in sorted(hues, key=self._label)]
+        entries = [
+            self._entry(owner, held[owner], f"hue-{hues[owner]}") for owner in sorted(hues, key=hues.__getitem__)
+        ]
         if rest := held.keys() - hues.keys() - {IN_USE}:
             label = self._label(*rest) if len(rest) == 1 else f"{len(rest):,} others"
             entries.append(Entry(label, sum(held[owner] for owner in rest), look="other"))

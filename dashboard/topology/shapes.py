@@ -1,6 +1,7 @@
 """The map's SVG. It is written here because a template takes longer over 3,000 shapes than a whole view may."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from html import escape
 
 from django.utils.safestring import SafeString
@@ -12,11 +13,16 @@ from dashboard.topology.tally import FREE, OTHER, ROOM, Sums, Tally
 
 #: In pixels: a row of slots with the gap after each, and a node's cell. More slots than usual are narrower.
 _ROW_WIDTH, _USUAL_SLOTS, _GAP, _SLOT_HEIGHT = 168, 8, 3, 20
-_CELL_WIDTH, _CELL_HEIGHT = 13, 32
+_CELL_WIDTH, _CELL_HEIGHT, _CELLS_IN_A_ROW = 13, 32, 16
 _LETTER, _FEWEST_LETTERS = 6.5, 6
 
 
 def bar(sums: Sums, tally: Tally) -> SafeString:
+    if tally.dims:
+        # At this size, pale slivers would only be noise around the selection.
+        marks = [sums.chosen, *[0] * (ROOM - 1), *sums.marks[ROOM:]]
+        marks[OTHER] = sums.allocated - sums.chosen
+        sums = replace(sums, marks=marks)
     parts = (
         f'<rect class="{tally.looks[column]}" x="{start:.2%}" width="{size:.2%}" height="100%"/>'
         for column, start, size in _shares(sums)
@@ -24,23 +30,22 @@ def bar(sums: Sums, tally: Tally) -> SafeString:
     return SafeString(f'<svg class="gpu-bar" aria-hidden="true">{"".join(parts)}</svg>')
 
 
-def node_cell(node: MapNode, sums: Sums, tally: Tally, *, href: str, current: bool) -> SafeString:
-    """A column that fills from the bottom."""
-    box = f'width="{_CELL_WIDTH}" height="{_CELL_HEIGHT}"'
-    parts = [
-        f'<rect class="{tally.looks[column]}" y="{(1 - start - size) * _CELL_HEIGHT:.3g}" '
-        f'width="{_CELL_WIDTH}" height="{size * _CELL_HEIGHT:.3g}"/>'
-        for column, start, size in _shares(sums)
-        if column != FREE
-    ]
-    if node.draining:
-        parts.append(f'<rect class="stripes" {box}/>')
-    look = "no-gpus" if not node.gpus else "spare" if node.free or node.unavailable else "full"
-    label = escape(f"{node.name}: {node_summary(node)}")
-    return SafeString(
-        f'<a id="node-{escape(node.name)}" class="cell {look}" href="{escape(href)}" '
-        f'title="{label}"{" aria-current=true" * current}><svg {box} aria-hidden="true">{"".join(parts)}</svg></a>'
-    )
+def node_cells(indexes: Sequence[int], tally: Tally, *, href_of: Callable[[str], str], current: str) -> SafeString:
+    """A column for each node. They share pictures, since a browser spends far more on a picture than on a shape."""
+    pictures = []
+    for start in range(0, len(indexes), _CELLS_IN_A_ROW):
+        cells = []
+        for at, index in enumerate(indexes[start : start + _CELLS_IN_A_ROW]):
+            node = tally.nodes[index]
+            cells.append(
+                f'<a id="node-{escape(node.name)}" href="{escape(href_of(node.name))}"'
+                f"{' aria-current=true' * (node.name == current)}>"
+                f"<title>{escape(node.name)}: {escape(node_summary(node))}</title>"
+                f"{_column(node, tally.of_node(index), tally, at * (_CELL_WIDTH + _GAP))}</a>"
+            )
+        width = len(cells) * (_CELL_WIDTH + _GAP) - _GAP
+        pictures.append(f'<svg width="{width}" height="{_CELL_HEIGHT}">{"".join(cells)}</svg>')
+    return SafeString("".join(pictures))
 
 
 def slots(
@@ -84,6 +89,24 @@ def _shares(sums: Sums) -> Iterator[tuple[int, float, float]]:
         if gpus:
             yield column, start / total, gpus / total
             start += gpus
+
+
+def _column(node: MapNode, sums: Sums, tally: Tally, x: int) -> str:
+    """It fills from the bottom."""
+    across = f'x="{x + 0.5}" width="{_CELL_WIDTH - 1}"'
+    height, shares = _CELL_HEIGHT - 1, list(_shares(sums))
+    whole = f'{across} y="0.5" height="{height}" rx="1.5"'
+    stripes = f'<rect class="stripes" {whole}/>' * node.draining
+    if len(shares) == 1:
+        return f'<rect class="{tally.looks[shares[0][0]]} rim" {whole}/>{stripes}'
+    parts = (
+        f'<rect class="{tally.looks[column]} part" {across} y="{0.5 + (1 - start - size) * height:.3g}" '
+        f'height="{size * height:.3g}"/>'
+        for column, start, size in shares
+        if column != FREE
+    )
+    look = "no-gpus" if not node.gpus else "spare" if node.free or node.unavailable else "full"
+    return f'{"".join(parts)}{stripes}<rect class="rim {look}" {whole}/>'
 
 
 def _slot(look: str, at: int, count: int, pitch: int) -> str:

@@ -88,8 +88,10 @@ class Tally:
         self._table = np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(nodes), _DRAINED + 1)
         self._sums: dict[Domain, Sums] = {}
         self.chosen_nodes: list[int] = np.flatnonzero(self._table[:, CHOSEN]).tolist()
+        #: Whether all that is held but not selected recedes.
+        self.dims = bool(self.chosen_nodes or room)
         holders = nodes[self.chosen_nodes[0]].holders if self.chosen_nodes else ()
-        owner = next((each[place] for each in holders if self.column_of(each) == CHOSEN), None)
+        owner = next((str(each[place]) for each in holders if self.column_of(each) == CHOSEN), "")
         #: The classes of each column's shapes.
         self.looks = (f"held chosen hue-{hues[owner]}" if owner in hues else "held chosen", *_LOOKS)
 

@@ -14,7 +14,10 @@ let stop = null;
 function keepOneStop() {
   const all = places();
   if (!all.includes(stop) || !stop.getClientRects().length) stop = all[0] ?? null;
-  for (const place of all) place.setAttribute("tabindex", place === stop ? "0" : "-1");
+  for (const place of all) {
+    const index = place === stop ? "0" : "-1";
+    if (place.getAttribute("tabindex") !== index) place.setAttribute("tabindex", index);
+  }
 }
 
 async function show() {
@@ -44,7 +47,8 @@ function neighbour(from, [dx, dy]) {
     const there = place.getBoundingClientRect();
     const gapX = Math.max(there.left - here.right, here.left - there.right, 0);
     const gapY = Math.max(there.top - here.bottom, here.top - there.bottom, 0);
-    const ahead = { "1,0": there.left - here.right, "-1,0": here.left - there.right, "0,1": there.top - here.bottom, "0,-1": here.top - there.bottom }[[dx, dy]];
+    const [first, second] = dx + dy > 0 ? [here, there] : [there, here];
+    const ahead = dx ? second.left - first.right : second.top - first.bottom;
     const cost = ahead + SIDEWAYS_COST * (dx ? gapY : gapX);
     if (there.width && place !== from && ahead > -2 && cost < least) [best, least] = [place, cost];
   }

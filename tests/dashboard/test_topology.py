@@ -210,7 +210,7 @@ def test_rest_lists_filters_and_reads_hypernodes(cast, admin):
         return [each["name"] for each in admin.get("/api/v1/hypernodes/", query).json()["results"]]
 
     assert names() == ["spine", "loop", "rack-a", "rack-b"]
-    assert (names(tier=2), names(set_aside="true"), names(parent="spine", search="B")) == (
+    assert (names(tier=2), names(set_aside="true"), names(under="spine", search="B")) == (
         ["spine"],
         ["loop"],
         ["rack-b"],
