@@ -11,12 +11,13 @@ class Enqueue(Action):
     name = "enqueue"
 
     def run(self, session: Session) -> None:
-        evictors = [Claims(session, each.rules) for each in session.config.actions if isinstance(each, Evicting)]
+        evictors = {each: Claims(session, each.rules) for each in session.config.actions if isinstance(each, Evicting)}
         line = Line(session, (job for job in session.jobs if not job.admitted))
         while line:
             job = line.pop()
             refusals = session.refusals_to_enqueue(job) if job.min_resources else ()
-            if refusals and (job.hopeless or not any(each.would_admit(job, refusals) for each in evictors)):
+            serving = (claims for action, claims in evictors.items() if action.serves(job))
+            if refusals and (job.hopeless or not any(each.would_admit(job, refusals) for each in serving)):
                 session.reasons[job.key] = refusals
             else:
                 session.admit(job)

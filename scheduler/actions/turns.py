@@ -9,7 +9,7 @@ from scheduler.eviction.outranking import take_kept_room
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.placement.gang import pending_in_order
-from scheduler.placement.holds import hoard, take_up, waiting_for_room
+from scheduler.placement.holds import bind_on, hoard, nominations_of, take_up, waiting_for_room
 from scheduler.placement.jobs import place_extras, place_minimum
 from scheduler.placement.site import NOW, SOON
 from scheduler.placement.units import Unit, units_of
@@ -71,6 +71,9 @@ class Turns:
     def _place_minimum(self, job: Job) -> tuple[Reason, ...]:
         """Idle room beats room that is being freed, and that beats room that is kept for a lesser job."""
         session = self._session
+        # A job that was admitted only in this session has no hold, but may have nominations.
+        if (places := nominations_of(job)) and bind_on(session, job, places):
+            return ()
         tasks = pending_in_order(session, job)
         reasons = place_minimum(session, job, tasks, NOW)
         if job in session.cooling_off:

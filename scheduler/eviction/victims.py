@@ -139,7 +139,9 @@ class Victims:
         if job is self._claim.job or job.min_roles or job.subgroups.policies or job.tasks[Status.PIPELINED]:
             return job
         counts = job.min_member, job.ready, len(job.tasks[Status.BOUND])
-        return job.queue, self._state.priority_of(job), counts, tuple(job.allocated.items())
+        spec = job.group.spec if job.group else None
+        standing = spec and (spec.priority_class_name, spec.network_topology)
+        return job.queue, self._state.priority_of(job), standing, counts, tuple(job.allocated.items())
 
     def _yields_to_own(self, task: Task) -> bool:
         """Swapping a job's own pods helps only to give a role its minimum."""

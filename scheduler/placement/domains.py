@@ -24,6 +24,7 @@ from scheduler.topology.reach import Reach, reach_of
 def hosts_of(session: Session, job: Job, subgroup: Subgroup | None) -> Mask:
     """The nodes of the subgroup's pods, or of all the job's."""
     nodes, subgroup_of = session.state.nodes, job.subgroups.of_task
+    subgroup = subgroup and job.subgroups.current(subgroup)
     names = {task.node for task in job.placed_tasks() if not subgroup or subgroup_of.get(task) is subgroup}
     return nodes.mask_of(nodes.records[name].index for name in names) & nodes.exists
 
@@ -63,12 +64,13 @@ class Search:
         """The best first. With a clearer, those that need the cheapest and fewest victims."""
         if not len(found := self.possible(tier)):
             return
-        keys = [found, -self._scores(tier, asked)[found], *(each[found] for each in self._eviction_keys(tier))]
+        scores = self._scores(tier, asked)
+        keys = [found, -scores[found], *(each[found] for each in self._eviction_keys(tier))]
         for domain in found[np.lexsort(keys)].tolist():
-            yield self.site(tier, domain)
+            yield self.site(tier, domain, float(scores[domain]))
 
-    def site(self, tier: Tier, domain: int) -> Site:
-        return self._site.inside(tier.number, tier.mask(domain), self._subgroup)
+    def site(self, tier: Tier, domain: int, score: float = 0.0) -> Site:
+        return self._site.inside(tier.number, tier.mask(domain), self._subgroup, score)
 
     def possible(self, tier: Tier) -> Ints:
         return np.flatnonzero(self._holds_its_pods(tier) & (self._short(tier, self._slots()) == 0))
@@ -137,7 +139,8 @@ class Search:
 
     def _scores(self, tier: Tier, asked: Amounts) -> Floats:
         total = np.zeros(len(tier.domains))
-        for plugin in self._session.plugins["score_domains"] if len(tier.domains) > 1 else ():
+        is_compared = len(tier.domains) > 1 or self._site.subgroup_scores is not None
+        for plugin in self._session.plugins["score_domains"] if is_compared else ():
             if (points := plugin.score_domains(self._job, tier, asked, self._site)) is not None:
                 total += points
         return total.round(SCORE_DIGITS)

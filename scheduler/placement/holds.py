@@ -26,7 +26,7 @@ def restore_holds(session: Session) -> None:
         job: places
         for job in session.jobs
         if job.admitted and not job.has_minimum and job not in session.unplaceable and job not in session.cooling_off
-        if (places := {task: task.nominated for task in job.tasks[Status.PENDING].values() if task.nominated})
+        if (places := nominations_of(job))
     }
     for job in sorted(nominated, key=session.job_order):
         if not session.invalid(job):
@@ -55,15 +55,24 @@ def release(session: Session, job: Job) -> Places:
 def take_up(session: Session, job: Job) -> bool:
     """Binds a job that holds room, if that room is free by now or there is idle room elsewhere."""
     with session.journal.statement() as statement:
-        places = release(session, job)
-        with session.journal.statement() as as_planned:
-            _place_on(session, job, places, NOW)
-            if job.has_minimum:
-                as_planned.commit()
-        if not job.has_minimum and place_minimum(session, job, pending_in_order(session, job), NOW):
+        as_planned = bind_on(session, job, release(session, job))
+        if not as_planned and place_minimum(session, job, pending_in_order(session, job), NOW):
             return False
         statement.commit()
     return True
+
+
+def bind_on(session: Session, job: Job, places: Places) -> bool:
+    """Binds the job's minimum on just those nodes, or nothing."""
+    with session.journal.statement() as statement:
+        _place_on(session, job, places, NOW)
+        if is_whole := job.has_minimum:
+            statement.commit()
+    return is_whole
+
+
+def nominations_of(job: Job) -> Places:
+    return {task: task.nominated for task in job.tasks[Status.PENDING].values() if task.nominated}
 
 
 def waiting_for_room(job: Job) -> Reason:

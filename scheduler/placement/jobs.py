@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from scheduler.framework.session import Session
@@ -10,17 +11,21 @@ from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
 from scheduler.placement.pods import Shortage
+from scheduler.placement.ranking import SCORE_DIGITS
 from scheduler.placement.site import Site
 from scheduler.placement.subgroups import needs_of_unit, place_units
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Job
+from scheduler.state.subgroups import Subgroup
 from scheduler.state.tasks import Task, requests_of
 from scheduler.topology.reach import reach_of
 
 #: When evicting, how many domains of a tier are costed in full, and how many may fail in all.
 COSTED_DOMAINS, MAX_FAILED_CLEARINGS = 8, 64
+#: How many subgroups may be placed on trial to compare a tier's domains.
+TRIED_SUBGROUPS = 64
 
 
 def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site) -> tuple[Reason, ...]:
@@ -34,27 +39,34 @@ def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site)
     if no_room or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, no_room)))
     if search:
-        reason = _place_in_a_domain(session, gang, search, site)
+        reason = _place_in_a_domain(session, job, gang, search, site)
     else:
         reason = shortage.reason if (shortage := gang.place(site)) else None
     return (over_quota or reason,) if reason else ()
 
 
-def _place_in_a_domain(session: Session, gang: Gang, search: Search, site: Site) -> Reason | None:
-    """With a clearer, the few likeliest domains of a tier are tried, and the cheapest is taken."""
+def _place_in_a_domain(session: Session, job: Job, gang: Gang, search: Search, site: Site) -> Reason | None:
+    """Of a tier's few likeliest domains, a clearer takes the cheapest, and subgroups the best for all of them."""
     failures: list[Reason] = []
+    subgroups = 0 if site.clearer else sum(unit.subgroup is not None for unit in gang.wanted)
+    most = min(COSTED_DOMAINS, max(1, TRIED_SUBGROUPS // subgroups)) if subgroups else COSTED_DOMAINS
     for tier in search.reach.tiers:
         costed: list[tuple[tuple[Any, ...], Site]] = []
+        by_subgroups = subgroups and most > 1 and len(search.possible(tier)) > 1
         for inside in search.sites_in(tier, gang.asked):
+            scores: dict[Subgroup, float] = {}
             with session.journal.statement() as statement:
-                if shortage := gang.place(inside):
+                if shortage := gang.place(replace(inside, subgroup_scores=scores) if by_subgroups else inside):
                     failures.append(shortage.reason)
                 elif site.clearer and (cost := site.clearer.cost()):
                     costed.append((cost, inside))
+                elif by_subgroups:
+                    total = sum(score for each, score in scores.items() if job.subgroups.current(each).placed)
+                    costed.append(((-round(total, SCORE_DIGITS),), inside))
                 else:
                     statement.commit()
                     return None
-            if len(costed) == COSTED_DOMAINS or (site.clearer and len(failures) > MAX_FAILED_CLEARINGS):
+            if len(costed) == most or (site.clearer and len(failures) > MAX_FAILED_CLEARINGS):
                 break
         if costed and not gang.place(min(costed, key=lambda each: each[0])[1]):
             return None

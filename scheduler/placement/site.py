@@ -57,13 +57,17 @@ class Site:
     tier: int | None = None
     domain: Mask | None = None
     subgroup: Subgroup | None = None
+    #: What that domain scored.
+    score: float = 0.0
+    #: If the caller wants to know, where placing notes the score of each subgroup's domain.
+    subgroup_scores: dict[Subgroup, float] | None = None
 
     def without(self, rejection: Rejection) -> "Site":
         return replace(self, within=self._and(~rejection.nodes), rejections=(*self.rejections, rejection))
 
-    def inside(self, tier: int, domain: Mask, subgroup: Subgroup | None = None) -> "Site":
+    def inside(self, tier: int, domain: Mask, subgroup: Subgroup | None = None, score: float = 0.0) -> "Site":
         both = domain if self.domain is None else domain & self.domain
-        return replace(self, within=self._and(domain), tier=tier, domain=both, subgroup=subgroup)
+        return replace(self, within=self._and(domain), tier=tier, domain=both, subgroup=subgroup, score=score)
 
     def limit(self, slots: Ints) -> Ints:
         return slots if self.within is None else slots * self.within

@@ -37,6 +37,8 @@ def _place_together(session: Session, job: Job, unit: Unit, site: Site) -> Short
     tried = None
     for inside in search.sites(requests_of(unit.tasks)):
         shortage = place_unit(session, job, unit, inside)
+        if site.subgroup_scores is not None and unit.subgroup:
+            site.subgroup_scores[unit.subgroup] = 0.0 if shortage else inside.score
         if not shortage or not isinstance(shortage.reason, NodesUnfit):
             return shortage
         tried = tried or (shortage.reason.fit, shortage.reason.needed)

@@ -1,6 +1,10 @@
-from scheduler.drains.heroes import HeroSettings, resume_drains
+from collections.abc import Sequence
+
+from scheduler.drains.heroes import HeroSettings, is_hero, resume_drains
 from scheduler.framework.arguments import Arguments
+from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.plugin import Plugin
+from scheduler.state.tasks import Task
 
 
 class Hero(Plugin[HeroSettings]):
@@ -24,3 +28,10 @@ class Hero(Plugin[HeroSettings]):
     def session_opens(self) -> None:
         if self.session.config.runs("drain"):
             resume_drains(self.session, self.settings)
+
+    def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        """A drain evicts within quota too. If its victims could reclaim the hero's minimum, it would drain again."""
+        job = self.state.jobs[victims[0].job]
+        drains = is_hero(self.state, job, self.settings) and self.session.config.runs("drain")
+        is_kept = drains and not self.settings.dry_run and not job.can_spare([*victims, *beside])
+        return Offer.VETO if is_kept else Offer.ABSTAIN

@@ -54,6 +54,10 @@ class Subgroups:
         lacking = ((i, policy.min_sub_groups - self._whole[i]) for i, policy in enumerate(self.policies))
         return {number: count for number, count in lacking if count > 0}
 
+    def current(self, subgroup: Subgroup) -> Subgroup:
+        """A subgroup is made anew when all its pods move at once, so one that was kept may be out of date."""
+        return self.all[subgroup.number, subgroup.values]
+
     def can_spare(self, tasks: Iterable[Task]) -> bool:
         """Whether enough subgroups stay whole without these placed pods, and none is left in part."""
         broken: Counter[int] = Counter()

@@ -2,6 +2,7 @@ import pytest
 
 from scheduler.schedule import schedule
 from tests.support.builders import NOW, cluster, codes, config, group, node, placed, pod, why
+from tests.support.racks import racks, racks_of, within
 
 
 def decide(gpus, *objects):
@@ -69,3 +70,14 @@ def test_a_subgroup_that_lacks_pods_waits_and_says_so():
     assert len(optional.bindings) == 2
     assert "Subgroup shard/1 has 1 of 2 pods" in why(optional, "j")
     assert (needed.bindings, codes(needed, "j")) == ([], ["SubgroupIncomplete", "TooFewSubgroups"])
+
+
+def test_a_gangs_domain_scores_the_sum_of_its_subgroups():
+    """Block cd is the fuller, but in block abx the subgroups fill their racks."""
+    spec = {"subGroupPolicy": [policy(least=2) | within(1)], **within(2)}
+    fleet = racks(["abx", "cd"], a=2, b=2, x=3, c=3, d=3)
+    state = cluster(fleet, group("j", minimum=4, **spec), shard(0, gpus=8), shard(1, gpus=8))
+
+    plan = schedule(state, config(plugins=["gang", "predicates", "network-topology-aware"]), NOW)
+
+    assert racks_of(plan.bindings) == "ab"
