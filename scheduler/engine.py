@@ -88,10 +88,9 @@ class Engine:
 
     def restore_fairshare(self, saved: Iterable[Account], now: float) -> None:
         """Adds the usage from before this engine's first session."""
-        if settings := self._fairshare_settings:
-            since = now if self._first_session is None else self._first_session
-            self.state.ledger.restore(saved, since, now, settings.half_life)
-            self._decided_version = None
+        since = now if self._first_session is None else self._first_session
+        self._config.restore_accounts(self.state, saved, since, now)
+        self._decided_version = None
 
     @property
     def _fairshare_settings(self) -> FairshareSettings | None:

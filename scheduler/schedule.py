@@ -1,6 +1,6 @@
 """State in, plan out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from scheduler.drains.heroes import wrong_marks
@@ -12,11 +12,11 @@ from scheduler.manifests.scheduling import Phase
 from scheduler.placement.holds import restore_holds
 from scheduler.plan import Binding, Eviction, Nomination, Plan
 from scheduler.reasons import Reason
-from scheduler.reasons.gang import ActionMissing, NextSession, PodsBeingMade, TooFewPods
-from scheduler.screening import barred, cannot_start, held_pods, never_fits
+from scheduler.screening import barred, cannot_start, never_fits
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
+from scheduler.telling import all_reasons
 
 #: Given an action's name, a context in which it runs. The engine has no clock to time actions by itself.
 AroundAction = Callable[[str], AbstractContextManager[object]]
@@ -40,7 +40,7 @@ def schedule(
         plan = Plan(drain_steps=session.drain_steps, marks=wrong_marks(session), drains=session.drain_reports)
         plan.wake_at = session.wake_at
         for job, reasons in standing.items():
-            if found := tuple(_reasons(session, job, reasons)):
+            if found := tuple(all_reasons(session, job, reasons)):
                 plan.reasons[job.key] = found
         _record_moves(session, plan)
         _record_nominations(session, plan, jobs)
@@ -64,27 +64,6 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
     if not bar:
         session.jobs.append(job)
     return tuple(filter(None, (bar, never)))
-
-
-def _reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> Iterator[Reason]:
-    reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job)]
-    if job.group and job.admitted and job.phase != "Completed" and (job.unbound or job.phase != "Running"):
-        invalid = session.invalid(job)
-        if isinstance(invalid, TooFewPods):
-            if job.count(Status.HELD) >= invalid.need - invalid.have:
-                invalid = None  # the pods exist, and have told why they are held
-            elif job.owner and not job.count(Status.HELD, Status.FAILED):
-                invalid = PodsBeingMade(invalid.have, invalid.need)
-        reasons += filter(None, [invalid])
-    if not reasons and (pending := job.tasks[Status.PENDING]):
-        best_effort = all(task.shape.best_effort for task in pending.values())
-        action = "backfill" if best_effort else "allocate"
-        if not session.config.runs(action):
-            reasons.append(ActionMissing(action))
-        elif job.has_minimum and not job.tasks[Status.PIPELINED]:
-            reasons.append(NextSession(len(pending)))
-    # A stable sort: what waiting cannot cure comes first.
-    yield from sorted(reasons, key=lambda reason: not reason.permanent)
 
 
 def _record_moves(session: Session, plan: Plan) -> None:

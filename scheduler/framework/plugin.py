@@ -17,6 +17,7 @@ from scheduler.reasons.nodes import Cause
 from scheduler.resources import Amounts
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+from scheduler.state.ledger import Account
 from scheduler.state.nodes import Room
 from scheduler.state.queues import QueueRecord
 from scheduler.state.shapes import Shape
@@ -84,6 +85,10 @@ class Plugin(Generic[S]):
     def after_session(cls, state: State, settings: S, now: float) -> None:
         """Keeps its books in the state, once a plan counts as done."""
 
+    @classmethod
+    def restore_accounts(cls, state: State, settings: S, saved: Iterable[Account], since: float, now: float) -> None:
+        """Adds books that were saved before this state began, at `since`."""
+
     @hook(None)
     def session_opens(self) -> None:
         """Comes before any job is looked at. A session that only makes reports neither opens nor closes."""
@@ -142,6 +147,11 @@ class Plugin(Generic[S]):
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
         """Why the job's queue cannot take that much more. What it refuses, it refuses of any larger amount too."""
         return None
+
+    @hook(None)
+    def every_limit(self, job: Job, asked: Amounts, admitting: bool) -> Iterable[Reason]:
+        """Each limit, at any level, that is in the way of that much more. For explaining."""
+        return ()
 
     @hook(None)
     def queue_ceiling(self, queue: QueueRecord) -> Amounts | None:

@@ -1,5 +1,6 @@
 """A loaded config: the actions to run and the plugins to ask."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from scheduler.framework.action import Action
 from scheduler.framework.calls import Post
 from scheduler.framework.plugin import HOOKS, Plugin
 from scheduler.state.cluster import State
+from scheduler.state.ledger import Account
 
 
 @dataclass(frozen=True)
@@ -54,3 +56,7 @@ class Config:
     def after_session(self, state: State, now: float) -> None:
         for setup in self.plugins:
             setup.plugin.after_session(state, setup.settings, now)
+
+    def restore_accounts(self, state: State, saved: Iterable[Account], since: float, now: float) -> None:
+        for setup in self.plugins:
+            setup.plugin.restore_accounts(state, setup.settings, saved, since, now)

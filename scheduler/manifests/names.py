@@ -69,3 +69,6 @@ DRAIN_OWNER = "pumice.dev/drain-owner"
 DRAIN_PREFIX = "pumice.dev/drain-"
 #: On a PodGroup, until the engine has acted on it: "start", "start:<domain>", "cancel" or "retry".
 DRAIN_COMMAND = "pumice.dev/drain-command"
+
+#: On a Job, a PodGroup or a pod: how long it is expected to run, as a duration.
+EXPECTED_RUNTIME = "pumice.dev/expected-runtime"

@@ -41,6 +41,7 @@ class Toleration(Part, frozen=True):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None
 
 
 class NodeSelectorTerm(Part, frozen=True):

@@ -24,6 +24,7 @@ from scheduler.state.shapes import Shape
 #: The most pods that are placed from one matrix, which has up to this many rows and columns.
 MATRIX_SIZE = 256
 NOT_READY = Cause("NotReady", "not ready")
+KEPT = Cause("Kept", "with insufficient room beside what is kept for a waiting job")
 
 
 class Placer:
@@ -112,6 +113,9 @@ class Placer:
         if only_one := self._one_per_node(shape):
             counts[only_one] += int(np.count_nonzero(left & (slots > 0)))
             left &= slots == 0
+        if self._nodes.kept and room is not Room.EMPTY:
+            counts[KEPT] += int(np.count_nonzero(left & (kept := self._nodes.mask_of(self._nodes.kept))))
+            left &= ~kept
         for resource, enough in zip(shape.request, by_resource, strict=True):
             text = "with too many pods" if resource == PODS else f"with insufficient {resource}"
             counts[Cause("Insufficient", text, resource)] = int(np.count_nonzero(left & (enough == slots)))

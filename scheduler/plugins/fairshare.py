@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from scheduler.reasons.queue import FairShareReached
 from scheduler.sharing.filling import Demand, fill
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+from scheduler.state.ledger import Account
 from scheduler.state.queues import Usage
 
 
@@ -62,6 +64,12 @@ class Fairshare(Plugin[FairshareSettings]):
             if (amount := usage.allocated.get(resource))
         }
         state.ledger.book(running, now, settings.half_life)
+
+    @classmethod
+    def restore_accounts(
+        cls, state: State, settings: FairshareSettings, saved: Iterable[Account], since: float, now: float
+    ) -> None:
+        state.ledger.restore(saved, since, now, settings.half_life)
 
     def job_order(self, job: Job) -> OrderKey:
         if not (resource := self.settings.resource_in(job.queue)):

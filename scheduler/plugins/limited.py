@@ -17,10 +17,10 @@ S = TypeVar("S")
 
 class Limited(Plugin[S]):
     def may_enqueue(self, job: Job) -> Vote | Reason:
-        return self._over_limit(job.queue, job.still_needs(), admitting=True) or Vote.PERMIT
+        return self._over_limit(job, job.still_needs(), admitting=True) or Vote.PERMIT
 
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
-        return self._over_limit(job.queue, asked, admitting=False)
+        return self._over_limit(job, asked, admitting=False)
 
     def queue_ceiling(self, queue: QueueRecord) -> Amounts:
         level = self.levels.of_queue(queue.name)
@@ -32,14 +32,13 @@ class Limited(Plugin[S]):
         hierarchy = self.session.config.has_hierarchy
         return self.session.memo.get("levels", None, (tree.epoch, total), lambda: Levels(tree, total, hierarchy))
 
-    def _over_limit(self, queue: str, asked: Amounts, admitting: bool) -> Reason | None:
+    def every_limit(self, job: Job, asked: Amounts, admitting: bool) -> list[Reason]:
+        levels = self.levels.of_jobs_in(job.queue)
+        return [QueueLimit(short, each.queue) for each in levels if (short := self._shortfalls(each, asked, admitting))]
+
+    def _over_limit(self, job: Job, asked: Amounts, admitting: bool) -> Reason | None:
         """The nearest limit that binds, unless one further up could never hold the job."""
-        found = [
-            QueueLimit(shortfalls, level.queue)
-            for level in self.levels.of_jobs_in(queue)
-            if (shortfalls := self._shortfalls(level, asked, admitting))
-        ]
-        return min(found, key=lambda reason: not reason.permanent, default=None)
+        return min(self.every_limit(job, asked, admitting), key=lambda reason: not reason.permanent, default=None)
 
     def _shortfalls(self, level: Level, asked: Amounts, admitting: bool) -> tuple[Shortfall, ...]:
         """Only what is asked for counts: a queue that is over its GPU limit still starts CPU work."""

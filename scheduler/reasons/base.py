@@ -10,7 +10,7 @@ from scheduler.manifests.meta import Json
 from scheduler.quantity import to_text
 from scheduler.resources import is_gpu
 
-Stage = Literal["manifest", "suspended", "queue", "gang", "nodes", "topology"]
+Stage = Literal["manifest", "suspended", "queue", "gang", "nodes", "topology", "pods"]
 
 
 class Reason(msgspec.Struct, frozen=True):

@@ -27,6 +27,10 @@ class Shortfall(msgspec.Struct, frozen=True):
     def free(self) -> int:
         return max(0, self.limit - self.allocated - self.inqueue + self.elastic)
 
+    @property
+    def over(self) -> int:
+        return self.needs + self.allocated + self.inqueue - self.elastic - self.limit
+
     def text(self, amount: int) -> str:
         return to_text(self.resource, amount)
 
@@ -91,16 +95,16 @@ class QueueLimit(OverLimit, frozen=True):
 
     @property
     def summary(self) -> str:
-        return f"{self._needs}; {'the cluster' if self._by_cluster else f'queue {self.queue}'} {self._room}"
+        return f"{self._needs}; {'the cluster' if self.by_cluster else f'queue {self.queue}'} {self._room}"
 
     @property
-    def _by_cluster(self) -> bool:
+    def by_cluster(self) -> bool:
         return all(each.limited_by == "cluster" for each in self.shortfalls)
 
     @property
     def message(self) -> str:
         cause = f"Insufficient quota in queue {self.queue}"
-        if self._by_cluster:
+        if self.by_cluster:
             cause = f"Insufficient resources in the cluster, which is all the quota that queue {self.queue} can have"
         message = f"{cause}: the job {self._arithmetic}."
         if never := [each.resource for each in self.shortfalls if each.never]:

@@ -376,7 +376,7 @@ def group_key(owner: batch.Job) -> str:
 def _essence(task: Task) -> tuple[object, ...]:
     pod = task.pod
     return (
-        *(task.shape, task.job, task.status, task.node, task.error, task.claim_bindings),
+        *(task.shape, task.job, task.status, task.node, task.error, task.claim_bindings, task.trouble),
         *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates),
     )
 

@@ -50,6 +50,8 @@ class Job:
     #: By role: bound, succeeded and pipelined pods.
     placed_roles: dict[str, int] = field(default_factory=dict)
     running: int = 0
+    #: Bound pods that the kubelet cannot run.
+    troubled: int = 0
     #: Pods that Pumice has bound, which the watch does not show as bound yet.
     unconfirmed: int = 0
     _allocated: Tally = field(default_factory=Tally)
@@ -98,7 +100,7 @@ class Job:
     @property
     def waits(self) -> bool:
         """Whether a session has anything to decide or explain."""
-        if self.count(Status.PENDING, Status.HELD, Status.PIPELINED):
+        if self.troubled or self.count(Status.PENDING, Status.HELD, Status.PIPELINED):
             return True
         return self.group is not None and (self.phase not in ("Running", "Completed") or self.phase != self.due_phase())
 
@@ -180,6 +182,7 @@ class Job:
             (self._unbound if status <= Status.HELD else self._allocated).add(shape, sign * len(tasks))
         if status is Status.BOUND:
             self.running += sign * sum(task.pod.status.phase == "Running" for task in tasks)
+            self.troubled += sign * sum(task.trouble is not None for task in tasks if task.pod.spec.node_name)
             self.unconfirmed += sign * sum(task.assumed_at is not None for task in tasks)
         if status in (Status.PIPELINED, *_READY):
             for task in tasks:

@@ -66,6 +66,13 @@ class LabelTable:
             self._columns[key] = column
         return column
 
+    @property
+    def known_keys(self) -> list[str]:
+        return list(self._values)
+
+    def values_of(self, key: str) -> set[str]:
+        return set(self._values.get(key, {}).values())
+
     def matching(self, requirements: Iterable[Requirement]) -> Mask:
         mask = np.ones(self._size, bool)
         for requirement in requirements:

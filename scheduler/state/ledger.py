@@ -32,6 +32,11 @@ class Ledger:
         self._accounts: dict[tuple[str, str], Account] = {}
         self._running: dict[tuple[str, str, str], float] = {}
 
+    def __copy__(self) -> "Ledger":
+        twin = Ledger()
+        twin._accounts, twin._running = dict(self._accounts), self._running
+        return twin
+
     def usage(self, queue: str, namespace: str, resource: str, now: float, half_life: float) -> float:
         account = self._accounts.get((queue, namespace))
         return account.as_of(now, half_life).usage if account and account.resource == resource else 0.0

@@ -63,6 +63,8 @@ class NodeTable:
         #: By name, the image's size on each node that has it.
         self.images: dict[str, dict[int, int]] = {}
         self.leaving_pods = 0
+        #: By column, how many pipelined pods keep room there.
+        self.kept: dict[int, int] = {}
         #: Rises whenever a node itself changes, as opposed to the pods on it.
         self.epoch = 0
         #: Rises only when a node comes, goes or is relabelled.
@@ -151,6 +153,8 @@ class NodeTable:
             (record.coming if pipelined else record.used).add(shape, sign)
             if leaving:
                 record.coming.add(shape, -sign)
+            elif pipelined:
+                add_count(self.kept, record.index, sign)
             for port in shape.ports:
                 self._count_port(port, leaving, record.index, sign)
             self._unwritten[record.index] = record

@@ -34,7 +34,7 @@ class Policies:
         """Raises ManifestError."""
         meta = obj.metadata
         if isinstance(obj, ResourceQuota):
-            hard = parse_amounts(obj.status.hard or obj.spec.hard, "spec.hard")
+            hard = parse_amounts(obj.spec.hard or obj.status.hard, "spec.hard")
             quota = Quota(meta.name, hard, parse_amounts(obj.status.used, "status.used"))
             self.quotas.setdefault(meta.namespace, {})[meta.name] = quota
         elif obj.spec.selector is None:

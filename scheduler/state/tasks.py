@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from scheduler.manifests import names
-from scheduler.manifests.pod import Pod
+from scheduler.manifests.pod import ContainerWaiting, Pod
 from scheduler.plan import ClaimBinding
 from scheduler.resources import Amounts, total_of
 from scheduler.state.shapes import Shape
@@ -26,6 +26,7 @@ class Status(IntEnum):
 
 
 ON_A_NODE = (Status.PIPELINED, Status.BOUND, Status.LEAVING)
+_STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
 @dataclass(slots=True, eq=False)
@@ -65,6 +66,15 @@ class Task:
     @property
     def running(self) -> bool:
         return self.status is Status.BOUND and self.pod.status.phase == "Running"
+
+    @property
+    def trouble(self) -> ContainerWaiting | None:
+        """Why the kubelet cannot run one of its containers."""
+        status = self.pod.status
+        for container in (*status.init_container_statuses, *status.container_statuses):
+            if (waiting := container.state.waiting) and waiting.reason not in _STARTING:
+                return waiting
+        return None
 
     @property
     def fresh(self) -> bool:

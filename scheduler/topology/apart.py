@@ -26,12 +26,12 @@ def satisfying(session: Session, job: Job, term: GroupTerm, room: Room) -> Mask:
     if not tier:
         return np.zeros(nodes.size, bool)
     statuses = (Status.BOUND, Status.PIPELINED, Status.LEAVING)[: 2 + (room is Room.IDLE)]
-    peers = (peer for peer in _peers(session, job, term) if peer is not job)
+    peers = (peer for peer in peers_of(session, job, term) if peer is not job)
     hosts = {task.node for peer in peers for status in statuses for task in peer.tasks[status].values()}
     return tier.around(nodes.exists) & ~tier.around(nodes.mask_of(nodes.records[name].index for name in hosts))
 
 
-def _peers(session: Session, job: Job, term: GroupTerm) -> list[Job]:
+def peers_of(session: Session, job: Job, term: GroupTerm) -> list[Job]:
     if not term.pod_group_selector:
         return []
     namespaces = requirements_of(term.namespace_selector) if term.namespace_selector else None

@@ -1,0 +1,52 @@
+"""What every change has."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from scheduler.explain.answers import Patch, Step
+from scheduler.explain.world import World
+from scheduler.manifests.kinds import kind_of
+from scheduler.manifests.meta import Json, Manifest
+from scheduler.state.jobs import Job
+
+
+@dataclass(frozen=True)
+class Change:
+    """It holds what is meant, not patches, so that it can be combined with any others."""
+
+    #: Whether several of its kind are worth showing side by side.
+    has_alternatives: ClassVar[bool] = False
+
+    @property
+    def target(self) -> Hashable:
+        """Of two changes with one target, the later takes the earlier's place."""
+        return type(self).__name__
+
+    def step(self, world: World, job: Job) -> Step | None:
+        """For the objects as they are now. None if it cannot be written down."""
+        raise NotImplementedError
+
+    def after(self, earlier: Self) -> Self:
+        """This change, if it was found necessary with the earlier one in force."""
+        return self
+
+    @property
+    def size(self) -> int:
+        """Above 1 if smaller ones are worth trying."""
+        return 1
+
+    def resized(self, size: int) -> Self:
+        return self
+
+    def parts_left_out(self) -> Iterable[Self]:
+        """Smaller changes that are not told apart by size alone."""
+        return ()
+
+
+def merge(obj: Manifest, patch: Json) -> Patch:
+    return Patch(kind_of(obj).name, obj.metadata.namespace, obj.metadata.name, merge=patch)
+
+
+def delete(obj: Manifest) -> Patch:
+    return Patch(kind_of(obj).name, obj.metadata.namespace, obj.metadata.name, delete=True)

@@ -1,0 +1,112 @@
+"""The fewest jobs whose end would give a job its quota or its nodes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from scheduler.eviction.claims import claim_of
+from scheduler.eviction.clearing import Clearing
+from scheduler.eviction.reprieve import reprieve
+from scheduler.eviction.victims import Bundle, Rank, Rules, Victims
+from scheduler.framework.claim import Claim
+from scheduler.framework.session import Session
+from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.jobs import place_minimum
+from scheduler.placement.site import Site
+from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit
+from scheduler.resources import Amounts, excess, total_of
+from scheduler.state.jobs import Job
+from scheduler.state.nodes import Room
+from scheduler.state.tasks import Status, Task
+from scheduler.topology.apart import peers_of, terms_of
+
+#: Beyond one for each pod, so many of the emptiest nodes are looked at.
+SPARE_NODES = 32
+
+
+def holding_quota(session: Session, job: Job, reason: OverLimit) -> list[Job]:
+    """The smallest job that frees enough, else the largest ones first. Empty if all together do not."""
+    state = session.state
+    queues = [
+        key
+        for key in state.charges.holders
+        if not isinstance(reason, QueueLimit) or reason.queue in state.queues.path(key)
+    ]
+    others = [each for key in queues for each in state.charges.holders[key].values() if each is not job]
+    if isinstance(reason, NamespaceQuota):
+        others = [each for each in others if each.namespace == job.namespace]
+    held = {each: _counted(each, job.admitted or not isinstance(reason, QueueLimit)) for each in others}
+    lack = {each.resource.removeprefix("requests.").removeprefix("limits."): each.over for each in reason.shortfalls}
+    chosen = []
+    while lack:
+        resource = next(iter(lack))
+        useful = sorted(
+            (each for each in held if held[each].get(resource)),
+            key=lambda each: (held[each][resource], each.created, each.key),
+        )
+        if not useful:
+            return []
+        chosen.append(next((each for each in useful if held[each][resource] >= lack[resource]), useful[-1]))
+        lack = excess(lack, held.pop(chosen[-1]))
+    return chosen
+
+
+def holding_nodes(session: Session, job: Job, domain: str = "") -> list[Job]:
+    """Looks in that domain, or else at the nodes that are nearest to having room."""
+    tasks = pending_in_order(session, job)
+    gang = Gang(session, job, tasks)
+    if not gang.wanted or session.invalid(job):
+        return []
+    state, hosts = session.state, _likeliest_nodes(session, job, gang, domain)
+    keys = {task.job for index in hosts for task in state.nodes.records[state.nodes.names[index]].tasks.values()}
+    others = [state.jobs[key] for key in sorted(keys - {"", job.key})]
+    claim = claim_of(job, gang.asked, reclaims=False)
+    clearing = Clearing(session, claim, _WholeJobs(session, claim, others))
+    with session.journal.statement():
+        if not clearing.candidates or place_minimum(session, job, tasks, Site(Room.FUTURE, clearing)):
+            return []
+        return [state.jobs[each.bundle.tasks[0].job] for each in reprieve(session, job, clearing.taken())]
+
+
+def repelling(session: Session, job: Job) -> list[Job]:
+    """The placed peers of its required anti-affinity, the smallest first."""
+    peers = {peer for term in terms_of(job).required for peer in peers_of(session, job, term) if peer is not job}
+    return sorted((each for each in peers if each.allocated), key=lambda each: (each.count(Status.BOUND), each.key))
+
+
+def _counted(job: Job, with_elastic: bool) -> Amounts:
+    usage = job.usage()
+    return excess(total_of((usage.allocated, usage.inqueue)), {} if with_elastic else usage.elastic)
+
+
+def _likeliest_nodes(session: Session, job: Job, gang: Gang, domain: str) -> list[int]:
+    nodes, members = session.state.nodes, session.state.network.fabric.members
+    pods = [task for unit in gang.wanted for task in unit.tasks]
+    found: set[int] = set()
+    for shape in {task.shape for task in pods}:
+        could = session.placer.most_slots(job.queue, shape, Site(Room.EMPTY)) > 0
+        if domain in members and len(members) > SPARE_NODES:
+            could &= nodes.mask_of(members[domain].tolist())
+        if len(usable := np.flatnonzero(could)):
+            free, request = nodes.free(Room.FUTURE), shape.request
+            lack = np.max(
+                [1 - free[nodes.rows[name], usable] / float(amount) for name, amount in request.items()], axis=0
+            )
+            # A node that has room for some pods may be the one to have room for more.
+            found.update(usable[np.lexsort((nodes.rank[usable], lack))][: len(pods) + SPARE_NODES].tolist())
+    return sorted(found)
+
+
+class _WholeJobs(Victims):
+    def __init__(self, session: Session, claim: Claim, jobs: list[Job]) -> None:
+        super().__init__(session, claim, Rules(reclaims=False, by_gang=True))
+        self._jobs = jobs
+
+    def jobs(self) -> list[Job]:
+        return sorted(self._jobs, key=lambda job: (job.count(Status.BOUND), job.created, job.key))
+
+    def why(self, bundle: Bundle) -> tuple[str, str]:
+        return "", ""
+
+    def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
+        yield Bundle(list(job.tasks[Status.BOUND].values()), Rank(0, 0, 0, True), is_whole=True)

@@ -1,0 +1,249 @@
+"""What might lift each reason. Nothing here is shown until the engine has placed the job with it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+
+from scheduler.actions.evicting import Evicting
+from scheduler.explain.changes import blockers
+from scheduler.explain.changes.base import Change
+from scheduler.explain.changes.job import (
+    AllowTier,
+    DropPriorityClass,
+    FixSelector,
+    LowerMinimum,
+    RemoveGates,
+    Resume,
+    Tolerate,
+    UseQueue,
+)
+from scheduler.explain.changes.quota import (
+    CreateQueue,
+    LowerGuarantee,
+    OpenQueue,
+    RaiseDeserved,
+    RaiseLimit,
+    RaiseResourceQuota,
+)
+from scheduler.explain.changes.room import AddNodes, Uncordon, WaitForJobs
+from scheduler.explain.changes.spelling import closest
+from scheduler.explain.outcomes import ref_of
+from scheduler.framework.session import Session
+from scheduler.manifests.names import DRAIN_TAINT, ROOT_QUEUE
+from scheduler.placement.ranking import MAX_SLOTS
+from scheduler.reasons import Reason, access, gang, life, nodes, queue, topology
+from scheduler.resources import PODS, Amounts, excess, is_gpu, total_of
+from scheduler.screening import EMPTY
+from scheduler.selectors import tolerates
+from scheduler.sharing.references import is_namespaced
+from scheduler.state.jobs import Job
+from scheduler.state.nodes import Room
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Status
+
+#: How many taints, queues and the like are suggested for one reason, and how many nodes at most.
+FEW, MAX_NEW_NODES = 3, 2000
+
+
+class Proposer:
+    def __init__(self, session: Session, job: Job) -> None:
+        self._session, self._state, self._job = session, session.state, job
+        unbound = [*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values()]
+        shapes = [task.shape for task in sorted(unbound, key=lambda task: task.position)] or [
+            each.shape for each in job.templates
+        ]
+        self._shapes = list(dict.fromkeys(shapes))
+
+    def changes(self, reasons: Sequence[Reason]) -> list[Change]:
+        """For the first reason that suggests any: every remedy has to lift that one, and the others then show again."""
+        return next(filter(None, (list(dict.fromkeys(self._for(reason))) for reason in reasons)), [])
+
+    def _for(self, reason: Reason) -> Iterator[Change]:
+        match reason:
+            case life.Suspended():
+                yield Resume()
+            case gang.PodsGated():
+                yield RemoveGates()
+            case gang.TooFewPods(role="") if reason.have:
+                yield from self._lower_minimum(reason.have)
+            case queue.QueueMissing():
+                meant = closest(reason.queue, self._usable_queues())
+                yield from map(UseQueue, meant) if meant else self._other_queues()
+                yield from () if is_namespaced(reason.queue) else [CreateQueue(reason.queue)]
+            case queue.QueueClosed() | access.QueueNotReady(cause="ParentNotReady"):
+                yield OpenQueue(reason.queue)
+                yield from self._other_queues()
+            case access.QueueNotAllowed() | access.QueueNotReady() | queue.FairShareReached():
+                yield from self._other_queues()
+            case access.PriorityClassNotAllowed():
+                yield DropPriorityClass(reason.priority_class)
+            case queue.OverLimit():
+                yield from self._for_limit(reason)
+            case nodes.NodesUnfit() | topology.TopologyUnfit():
+                yield from self._for_room(reason)
+            case topology.UnknownTier():
+                yield from self._for_tier_name(reason)
+
+    def _for_limit(self, reason: queue.OverLimit) -> Iterator[Change]:
+        short, kinds = reason.shortfalls, {each.limited_by for each in reason.shortfalls}
+        totals = tuple((each.resource, each.limit + each.over) for each in short if each.limited_by == "capability")
+        if isinstance(reason, queue.NamespaceQuota):
+            yield RaiseResourceQuota(reason.quota, totals)
+        elif isinstance(reason, queue.QueueLimit):
+            yield from [RaiseLimit(reason.queue, totals)] if totals else ()
+            yield from self._other_queues() if kinds != {"cluster"} else ()
+            yield from self._lower_guarantees(reason)
+        if not reason.permanent:
+            yield from self._wait_for(blockers.holding_quota(self._session, self._job, reason))
+        yield from self._lower_minimum(min(self._job.min_member * each.free // max(1, each.needs) for each in short))
+        if "capability" not in kinds:
+            yield from self._add_nodes(self._shapes, lack={each.resource: each.over for each in short})
+
+    def _for_room(self, reason: nodes.NodesUnfit | topology.TopologyUnfit) -> Iterator[Change]:
+        shapes = [each for each in self._shapes if each.stated_request == reason.request] or self._shapes
+        codes, short, domain = {each.cause.code for each in reason.causes}, reason.needed - reason.fit, ""
+        if isinstance(reason, topology.TopologyUnfit):
+            domain = reason.domain
+            above = next(each for each in self._state.network.fabric.tiers if each.number > reason.tier)
+            yield AllowTier(above.number, above.name if self._names_its_tier() else "", subgroups=bool(reason.subgroup))
+        if codes & {"NodeSelector", "NodeAffinity"}:
+            yield from self._fix_selectors(shapes)
+        if "Taint" in codes:
+            yield from self._tolerate(shapes)
+        if "GroupAntiAffinity" in codes:
+            yield from (WaitForJobs((ref_of(each),)) for each in blockers.repelling(self._session, self._job)[:FEW])
+        if not reason.never and self._job.admitted:
+            yield from self._wait_for(blockers.holding_nodes(self._session, self._job, domain))
+            yield from self._raise_deserved()
+        yield from self._lower_minimum(self._job.min_member - short)
+        if "Cordoned" in codes:
+            yield from self._uncordon(short)
+        yield from self._add_nodes(shapes, pods=short, domain=domain)
+
+    def _for_tier_name(self, reason: topology.UnknownTier) -> Iterator[Change]:
+        assert self._job.group
+        own, fabric = self._job.group.spec.network_topology, self._state.network.fabric
+        subgroups = not (own and own.highest_tier_name == reason.tier_name)
+        yield from (AllowTier(number, "", subgroups) for number in reason.tiers)
+        for name in closest(reason.tier_name, fabric.tier_names):
+            yield AllowTier(fabric.numbers_of(name)[0], name, subgroups, misspelt=reason.tier_name)
+
+    def _names_its_tier(self) -> bool:
+        own = self._job.group.spec.network_topology if self._job.group else None
+        return bool(own and own.highest_tier_name)
+
+    def _usable_queues(self) -> Iterator[str]:
+        tree, job = self._state.queues, self._job
+        for key, record in tree.records.items():
+            is_leaf = all(is_namespaced(each.name) != is_namespaced(key) for each in tree.children(key))
+            in_reach = record.manifest.metadata.namespace in ("", job.namespace) and key not in (ROOT_QUEUE, job.queue)
+            if is_leaf and in_reach and record.state == "Open" and tree.tenancy.may_use(job.namespace, tree.path(key)):
+                yield key
+
+    def _other_queues(self) -> Iterator[Change]:
+        """Those with room for it, first the ones in which its namespace has work already."""
+        tree, accounts, needs = self._state.queues, self._state.charges.by_namespace, self._job.still_needs()
+        keys = sorted(self._usable_queues(), key=lambda key: (self._job.namespace not in accounts.get(key, ()), key))
+        found = 0
+        for key in keys:
+            usage = tree.total(key)
+            wanted = total_of((needs, usage.allocated, usage.inqueue))
+            capability = tree.records[key].capability
+            if not any(name in capability for name in needs.keys() & excess(wanted, capability)):
+                yield UseQueue(key)
+                if (found := found + 1) == FEW:
+                    return
+
+    def _lower_guarantees(self, reason: queue.QueueLimit) -> Iterator[Change]:
+        tree = self._state.queues
+        lack = {each.resource: each.over for each in reason.shortfalls if each.limited_by == "guarantees"}
+        parent = tree.records[reason.queue].parent
+        siblings = tree.children(parent) if self._session.config.has_hierarchy else tree.records.values()
+        others = [each for each in siblings if each.name != reason.queue and any(map(each.guarantee.get, lack))]
+        for each in sorted(others, key=lambda each: (bool(tree.total(each.name).allocated), each.name))[:1]:
+            yield LowerGuarantee(
+                each.name,
+                tuple((name, max(0, has - lack[name])) for name, has in each.guarantee.items() if name in lack),
+            )
+
+    def _raise_deserved(self) -> Iterator[Change]:
+        config, job = self._session.config, self._job
+        if config.setup_of("capacity") and any(isinstance(each, Evicting) and each.reclaims for each in config.actions):
+            needs, held = job.still_needs() or job.unbound, self._state.queues.own(job.queue).allocated
+            scarce = list(filter(is_gpu, needs)) or [name for name in needs if name != PODS]
+            yield RaiseDeserved(job.queue, tuple((name, held.get(name, 0) + needs[name]) for name in scarce[:1]))
+
+    def _lower_minimum(self, minimum: int) -> Iterator[Change]:
+        job = self._job
+        if 0 < minimum < job.min_member and not any(each.min_sub_groups for each in job.subgroups.policies):
+            yield LowerMinimum(minimum, job.min_member)
+
+    def _wait_for(self, jobs: list[Job]) -> Iterator[Change]:
+        if jobs:
+            yield WaitForJobs(tuple(ref_of(each) for each in sorted(jobs, key=lambda each: each.key)))
+
+    def _fix_selectors(self, shapes: Sequence[Shape]) -> Iterator[Change]:
+        labels = self._state.nodes.labels
+        for rules in dict.fromkeys(shape.rules for shape in shapes):
+            terms = rules.affinity.required.node_selector_terms if rules.affinity.required else ()
+            asked = [
+                *rules.selector,
+                *(each for term in terms for each in term.match_expressions if each.operator == "In"),
+            ]
+            for requirement in [each for each in asked if each.values][: 2 * FEW]:
+                key, value = label = requirement.key, requirement.values[0]
+                meant = []
+                if labels.values_of(key).isdisjoint(requirement.values):
+                    meant = [(key, each) for each in closest(value, labels.values_of(key))]
+                    meant += [
+                        (each, value) for each in closest(key, labels.known_keys) if value in labels.values_of(each)
+                    ]
+                yield from [FixSelector(label, each) for each in meant] or [FixSelector(label, None)]
+
+    def _tolerate(self, shapes: Sequence[Shape]) -> Iterator[Change]:
+        """Kubernetes' own taints mark nodes that are unwell."""
+        taints = self._state.nodes.taints
+        barring = [
+            each
+            for each in taints
+            if each.effect != "PreferNoSchedule"
+            and each.key != DRAIN_TAINT
+            and not each.key.startswith("node.kubernetes.io/")
+            if not all(tolerates(shape.rules.tolerations, each) for shape in shapes)
+        ]
+        yield from map(Tolerate, sorted(barring, key=lambda each: (-len(taints[each]), each))[:FEW])
+
+    def _uncordon(self, pods: int) -> Iterator[Change]:
+        table = self._state.nodes
+        cordoned = np.flatnonzero(table.cordoned & table.ready)
+        rows = [table.rows[name] for name in self._shapes[0].request if name in table.rows]
+        room = (
+            table.free(Room.IDLE)[rows][:, cordoned] / np.maximum(table.free(Room.EMPTY)[rows].max(axis=1), 1)[:, None]
+        ).min(axis=0)
+        if best := cordoned[np.lexsort((table.rank[cordoned], -room))][: max(1, pods)].tolist():
+            yield Uncordon(tuple(table.names[index] for index in best))
+
+    def _add_nodes(
+        self, shapes: Sequence[Shape], *, pods: int = 0, lack: Amounts | None = None, domain: str = ""
+    ) -> Iterator[Change]:
+        """Like the node that takes the most such pods, or has the most of what is lacking."""
+        table, fabric = self._state.nodes, self._state.network.fabric
+        yields = np.where(table.ready & ~table.cordoned, float(MAX_SLOTS), 0.0)
+        for shape in shapes:
+            yields = np.minimum(yields, self._session.placer.most_slots(self._job.queue, shape, EMPTY))
+        if lack:
+            has = (
+                table.free(Room.EMPTY)[table.rows[name]] / amount if name in table.rows else 0
+                for name, amount in lack.items()
+            )
+            yields = reduce(np.minimum, has, np.where(yields > 0, np.inf, 0.0))
+        if domain in fabric.members:
+            yields *= table.mask_of(fabric.members[domain].tolist())
+        if not yields.any():
+            return
+        best = int(np.lexsort((table.rank, -yields))[0])
+        if (count := math.ceil((1 if lack else pods) / yields[best] - 1e-9)) <= MAX_NEW_NODES:
+            leaf = next((name for name, members in fabric.members.items() if best in members), "") if domain else ""
+            yield AddNodes(table.names[best], max(1, count), leaf)

@@ -1,0 +1,135 @@
+"""Changes to queues and quotas."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from scheduler.explain.answers import Actor, Patch, Step
+from scheduler.explain.changes.base import Change, merge
+from scheduler.explain.world import World
+from scheduler.manifests import kinds
+from scheduler.quantity import to_text
+from scheduler.reasons.base import listed, scarcest_first
+from scheduler.resources import Amounts, excess, format_amounts, total_of
+from scheduler.sharing.references import is_namespaced
+from scheduler.state.jobs import Job
+
+
+@dataclass(frozen=True)
+class _Raise(Change):
+    #: The key of the queue or the quota, and its new totals.
+    name: str
+    totals: tuple[tuple[str, int], ...]
+
+    @property
+    def target(self) -> Hashable:
+        return type(self).__name__, self.name
+
+    def after(self, earlier: Self) -> Self:
+        return replace(self, totals=tuple((dict(earlier.totals) | dict(self.totals)).items()))
+
+    def _by(self, old: Amounts) -> str:
+        """`by 8 nvidia.com/gpu (to 24)`."""
+        totals = sorted(self.totals, key=lambda each: scarcest_first(each[0]))
+        return "by " + listed(
+            f"{to_text(name, abs(new - old.get(name, 0)))} {name} (to {to_text(name, new)})" for name, new in totals
+        )
+
+    def _step(self, message: str, patches: list[Patch]) -> Step:
+        actor: Actor = "tenant-owner" if all(each.kind == kinds.NAMESPACE_QUEUE.name for each in patches) else "admin"
+        message += ", and its ancestors' to match." if len(patches) > 1 else "."
+        amounts = format_amounts(dict(self.totals))
+        return Step(type(self).__name__, message, actor, tuple(patches), queue=self.name, amounts=amounts)
+
+
+@dataclass(frozen=True)
+class RaiseLimit(_Raise):
+    def step(self, world: World, job: Job) -> Step | None:
+        """No queue's capability may be above an ancestor's."""
+        tree, patches = world.state.queues, []
+        if self.name not in tree.records:
+            return None
+        for queue in (tree.records[name] for name in reversed(tree.path(self.name))):
+            if raised := {name: total for name, total in self.totals if queue.capability.get(name, total) < total}:
+                patches.append(merge(queue.manifest, {"spec": {"capability": format_amounts(raised)}}))
+        message = f"Raise the capability of queue {self.name} {self._by(tree.records[self.name].capability)}"
+        return self._step(message, patches) if patches else None
+
+
+@dataclass(frozen=True)
+class RaiseDeserved(_Raise):
+    def step(self, world: World, job: Job) -> Step | None:
+        """Children together may deserve no more than their parent."""
+        tree, totals = world.state.queues, dict(self.totals)
+        patches: list[Patch] = []
+        for queue in (tree.records[name] for name in tree.path(self.name) if name in tree.records):
+            if not (totals := {name: totals[name] for name in excess(totals, queue.deserved)}):
+                break
+            if any(total > queue.capability.get(name, total) for name, total in totals.items()):
+                return None
+            patches.insert(0, merge(queue.manifest, {"spec": {"deserved": format_amounts(totals)}}))
+            siblings = total_of(each.deserved for each in tree.children(queue.parent) if each.name != queue.name)
+            parent = tree.records.get(queue.parent)
+            binding = [name for name in totals if parent and (parent.parent or name in parent.deserved)]
+            totals = {name: totals[name] + siblings.get(name, 0) for name in binding}
+        if not patches:
+            return None
+        return self._step(
+            f"Raise the deserved share of queue {self.name} {self._by(tree.records[self.name].deserved)}", patches
+        )
+
+
+@dataclass(frozen=True)
+class LowerGuarantee(_Raise):
+    def step(self, world: World, job: Job) -> Step | None:
+        queue = world.state.queues.records[self.name]
+        patch = merge(queue.manifest, {"spec": {"guarantee": {"resource": format_amounts(dict(self.totals))}}})
+        return self._step(f"Lower the guarantee of queue {self.name} {self._by(queue.guarantee)}", [patch])
+
+
+@dataclass(frozen=True)
+class RaiseResourceQuota(_Raise):
+    def step(self, world: World, job: Job) -> Step | None:
+        quota, obj = (
+            world.state.policies.quotas[job.namespace][self.name],
+            world.get(kinds.RESOURCE_QUOTA, f"{job.namespace}/{self.name}"),
+        )
+        if not obj:
+            return None
+        patch = merge(obj, {"spec": {"hard": format_amounts(dict(self.totals))}})
+        return Step("RaiseResourceQuota", f"Raise ResourceQuota {self.name} {self._by(quota.hard)}.", "admin", (patch,))
+
+
+@dataclass(frozen=True)
+class OpenQueue(Change):
+    queue: str
+
+    def step(self, world: World, job: Job) -> Step | None:
+        patches = list(self._patches(world))
+        actor: Actor = "tenant-owner" if all(each.namespace for each in patches) else "admin"
+        return (
+            Step("OpenQueue", f"Open queue {self.queue}.", actor, tuple(patches), queue=self.queue) if patches else None
+        )
+
+    def _patches(self, world: World) -> Iterator[Patch]:
+        tree = world.state.queues
+        for name in reversed(tree.path(self.queue)):
+            if tree.records[name].state != "Open":
+                yield merge(
+                    tree.records[name].manifest, {"spec" if is_namespaced(name) else "status": {"state": "Open"}}
+                )
+
+
+@dataclass(frozen=True)
+class CreateQueue(Change):
+    queue: str
+
+    def step(self, world: World, job: Job) -> Step | None:
+        manifest = {
+            "apiVersion": kinds.SCHEDULING,
+            "kind": kinds.QUEUE.name,
+            "metadata": {"name": self.queue},
+            "spec": {},
+        }
+        patch = Patch(kinds.QUEUE.name, "", self.queue, create=manifest)
+        return Step("CreateQueue", f"Create queue {self.queue}.", "admin", (patch,), queue=self.queue)

@@ -1,0 +1,130 @@
+"""Changes that make room: more nodes, or less work."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import Self
+
+from scheduler.explain.answers import JobRef, Patch, Step
+from scheduler.explain.changes.base import Change, delete, merge
+from scheduler.explain.changes.editing import given_objects
+from scheduler.explain.world import World
+from scheduler.manifests import kinds, names
+from scheduler.manifests.codec import plain
+from scheduler.manifests.meta import Json
+from scheduler.reasons.base import amounts_text, counted, listed
+from scheduler.resources import CPU, MEMORY, is_gpu
+from scheduler.state.jobs import Job
+
+MAX_NAMED = 4
+
+
+@dataclass(frozen=True)
+class AddNodes(Change):
+    like: str
+    count: int
+    #: The HyperNode that they are to join, if the job needs that.
+    domain: str = ""
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    def resized(self, size: int) -> Self:
+        return replace(self, count=size)
+
+    def after(self, earlier: Self) -> Self:
+        """Others took the first ones. Doubling finds enough in a few tries, and shrinking then finds the fewest."""
+        return replace(earlier, count=earlier.count + max(self.count, earlier.count))
+
+    def step(self, world: World, job: Job) -> Step | None:
+        records = world.state.nodes.records
+        free_names = (name for i in count(1) if (name := f"{self.like[:50]}-new-{i}") not in records)
+        added = list(islice(free_names, self.count))
+        patches = [Patch(kinds.NODE.name, "", name, create=self._manifest(world, name)) for name in added]
+        if hyper_node := world.state.network.hyper_nodes.get(self.domain):
+            members = [{"type": "Node", "selector": {"exactMatch": {"name": name}}} for name in added]
+            patches.append(merge(hyper_node, {"spec": {"members": [*plain(hyper_node.spec.members), *members]}}))
+        has = {
+            name: amount
+            for name, amount in records[self.like].allocatable.items()
+            if amount and (is_gpu(name) or name in (CPU, MEMORY))
+        }
+        where = f" to {self.domain}" if self.domain else ""
+        message = f"Add {counted(self.count, 'node')} like {self.like} ({amounts_text(has)}){where}."
+        return Step("AddNodes", message, "admin", tuple(patches))
+
+    def _manifest(self, world: World, name: str) -> Json:
+        model = world.state.nodes.records[self.like].manifest
+        assert model
+        return {
+            "apiVersion": "v1",
+            "kind": kinds.NODE.name,
+            "metadata": {"name": name, "labels": model.metadata.labels | {names.HOSTNAME: name}},
+            "spec": {"taints": plain([each for each in model.spec.taints if each.key != names.DRAIN_TAINT])},
+            "status": {"allocatable": model.status.allocatable, "conditions": [{"type": "Ready", "status": "True"}]},
+        }
+
+
+@dataclass(frozen=True)
+class Uncordon(Change):
+    #: The roomiest first.
+    nodes: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes)
+
+    def resized(self, size: int) -> Self:
+        return replace(self, nodes=self.nodes[:size])
+
+    def after(self, earlier: Self) -> Self:
+        return replace(self, nodes=(*earlier.nodes, *self.nodes))
+
+    def step(self, world: World, job: Job) -> Step | None:
+        patches = []
+        for node in filter(None, (world.state.nodes.records[name].manifest for name in self.nodes)):
+            taints = [each for each in node.spec.taints if each.key != "node.kubernetes.io/unschedulable"]
+            lifted = {} if len(taints) == len(node.spec.taints) else {"taints": plain(taints)}
+            patches.append(merge(node, {"spec": {"unschedulable": None, **lifted}}))
+        return Step("Uncordon", f"Uncordon {_some(list(self.nodes), 'node')}.", "admin", tuple(patches))
+
+
+@dataclass(frozen=True)
+class WaitForJobs(Change):
+    jobs: tuple[JobRef, ...]
+    #: Whether it was gathered over several tries, so that some may be needless.
+    gathered: bool = False
+
+    def after(self, earlier: Self) -> Self:
+        known = {(each.namespace, each.group) for each in earlier.jobs}
+        return replace(
+            self,
+            jobs=(*earlier.jobs, *(each for each in self.jobs if (each.namespace, each.group) not in known)),
+            gathered=True,
+        )
+
+    def parts_left_out(self) -> Iterator[Self]:
+        for left_out in self.jobs if self.gathered and 1 < len(self.jobs) <= 8 else ():
+            yield replace(self, jobs=tuple(each for each in self.jobs if each is not left_out))
+
+    def step(self, world: World, job: Job) -> Step | None:
+        others = filter(None, (world.state.jobs.get(f"{each.namespace}/{each.group}") for each in self.jobs))
+        patches = tuple(delete(obj) for other in others for obj in reversed(given_objects(world, other)))
+        return Step("WaitForJobs", waiting_words(self.jobs), "time", patches, jobs=self.jobs)
+
+
+def waiting_words(jobs: tuple[JobRef, ...]) -> str:
+    named = [f"{each.namespace}/{each.name}" for each in jobs if each.name]
+    parts = [_some(named, "job")] if named else []
+    if hidden := len(jobs) - len(named):
+        parts.append(f"{counted(hidden, 'job')} of other teams")
+    return f"Wait for {', and '.join(parts)} to end."
+
+
+def _some(names: list[str], noun: str) -> str:
+    if len(names) > MAX_NAMED:
+        return (
+            f"{counted(len(names), noun)} ({', '.join(names[: MAX_NAMED - 1])} and {len(names) - MAX_NAMED + 1} more)"
+        )
+    return f"{noun}{'s' * (len(names) > 1)} {listed(names)}"

@@ -1,0 +1,101 @@
+"""What settling a world comes to."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from scheduler.explain.answers import JobRef
+from scheduler.explain.world import World
+from scheduler.manifests import kinds
+from scheduler.manifests.pod import Pod
+from scheduler.plan import Plan
+from scheduler.reasons import Reason
+from scheduler.resources import gpus_in, pod_request
+from scheduler.schedule import schedule
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+
+#: The namespaces whose names the asker may see, or None for all.
+Sight = Collection[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    #: By key, the jobs that were given their minimum and have kept it.
+    started: dict[str, JobRef]
+    #: By key, each evicted pod that ran before, as its job with that one pod.
+    evicted: dict[str, JobRef]
+    reasons: dict[str, tuple[Reason, ...]]
+
+
+def has_started(job: Job) -> bool:
+    return job.group is not None and job.ready > 0 and job.has_minimum and not job.tasks[Status.PIPELINED]
+
+
+def can_only_be_admitted(job: Job) -> bool:
+    """Whether somebody else makes its pods, and has not yet."""
+    return not (job.templates or any(job.tasks))
+
+
+def ref_of(job: Job) -> JobRef:
+    """What it holds or, if nothing, its minimum."""
+    group, pods = job.group, job.count(Status.BOUND)
+    owner = group.metadata.controller if group and not job.owner else None
+    name = owner.name if owner and job.name.startswith("podgroup-") else job.title.partition("/")[2]
+    gpus = gpus_in(job.allocated if pods else job.min_resources or job.unbound)
+    return JobRef(job.namespace, name, job.name, job.queue, pods or job.min_member, gpus)
+
+
+def settled(world: World) -> Outcome:
+    """Within a trial."""
+    state = world.state
+    waiting = [job for job in state.waiting_jobs() if not has_started(job)]
+    plan = world.settle()
+    started = {job.key: ref_of(job) for job in waiting if has_started(job)}
+    return Outcome(started, _evicted(world, plan), plan.reasons)
+
+
+def baseline(world: World) -> Outcome:
+    """What happens with no change. Jobs that start have the reasons for which they wait just now."""
+
+    def work_out() -> Outcome:
+        with world.trial():
+            at_first = schedule(world.state, world.config, world.now, world.memo).reasons
+            outcome = settled(world)
+        reasons = {key: at_first[key] for key in outcome.started if key in at_first} | outcome.reasons
+        return Outcome(outcome.started, outcome.evicted, reasons)
+
+    return world.memo.get("baseline", None, (world.version, world.now), work_out)
+
+
+def more_evicted(outcome: Outcome, than: Outcome) -> tuple[JobRef, ...]:
+    by_job: dict[tuple[str, str], JobRef] = {}
+    for pod, ref in outcome.evicted.items():
+        if pod not in than.evicted:
+            known = by_job.get((ref.namespace, ref.group))
+            by_job[ref.namespace, ref.group] = (
+                replace(ref, pods=known.pods + 1, gpus=known.gpus + ref.gpus) if known else ref
+            )
+    return tuple(by_job[key] for key in sorted(by_job))
+
+
+def as_seen(refs: Iterable[JobRef], sees: Sight) -> tuple[JobRef, ...]:
+    """Those without names come last, by size, so that not even their order tells anything."""
+    refs = list(refs)
+    shown = [ref for ref in refs if sees is None or ref.namespace in sees]
+    sizes = sorted((ref.gpus, ref.pods) for ref in refs if not (sees is None or ref.namespace in sees))
+    return (*shown, *(JobRef("", "", "", "", pods, gpus) for gpus, pods in reversed(sizes)))
+
+
+def _evicted(world: World, plan: Plan) -> dict[str, JobRef]:
+    evicted: dict[str, JobRef] = {}
+    refs: dict[str, JobRef] = {}
+    for move in plan.evictions:
+        key = f"{move.namespace}/{move.name}"
+        pod = world.get(kinds.POD, key)
+        if isinstance(pod, Pod) and pod.spec.node_name and (job := world.state.jobs.get(move.job)):
+            if job.key not in refs:
+                refs[job.key] = ref_of(job)
+            evicted[key] = replace(refs[job.key], pods=1, gpus=gpus_in(pod_request(pod.spec)))
+    return evicted

@@ -1,0 +1,74 @@
+"""Whose turn comes first, and by what rule."""
+
+from scheduler.explain.answers import JobRef, Place
+from scheduler.explain.outcomes import Sight, as_seen, baseline, has_started, ref_of
+from scheduler.explain.world import World
+from scheduler.framework.line import Line
+from scheduler.framework.session import Session
+from scheduler.reasons.base import counted
+from scheduler.resources import gpus_in
+from scheduler.state.jobs import Job
+
+_RULES = {
+    "priority": "it has a higher priority",
+    "sla": "its waiting deadline is sooner",
+    "fairshare": "its namespace has used less (fairshare)",
+    "drf": "it holds a smaller share of the cluster",
+}
+
+
+def place_of(world: World, key: str, sees: Sight) -> Place | None:
+    """None for a job that waiting cannot start."""
+    known = world.memo.get("places", None, (world.version, world.now), lambda: _places(world)).get(key)
+    if not known:
+        return None
+    position, of, ahead, rule = known
+    if not ahead:
+        return Place(position, of, None, "", f"It is first in line, of {counted(of, 'waiting job')}.")
+    (behind,) = as_seen([ahead], sees)
+    name = f"Job {behind.namespace}/{behind.name}" if behind.name else "A job of another team"
+    message = f"It is number {position} in line, of {of}. {name} is just before it, because {rule}."
+    return Place(position, of, behind, rule, f"{message} A job that does not fit blocks nobody.")
+
+
+def _places(world: World) -> dict[str, tuple[int, int, JobRef | None, str]]:
+    """Jobs that want GPUs stand in one line, and the others in another."""
+    reasons = baseline(world).reasons
+    places: dict[str, tuple[int, int, JobRef | None, str]] = {}
+    with world.trial():
+        world.settle()
+        session, state = world.session(), world.state
+        waiting = [
+            job
+            for job in state.waiting_jobs()
+            if job.key in reasons and job.queue in state.queues.records and not has_started(job)
+            if not any(each.permanent for each in reasons[job.key])
+        ]
+        for wants_gpus in (True, False):
+            jobs = [job for job in waiting if bool(gpus_in(job.min_resources or job.unbound)) == wants_gpus]
+            line, ahead = Line(session, jobs), None
+            for position in range(1, len(jobs) + 1):
+                job = line.pop()
+                places[job.key] = (
+                    position,
+                    len(jobs),
+                    ref_of(ahead) if ahead else None,
+                    _rule(session, ahead, job) if ahead else "",
+                )
+                ahead = job
+    return places
+
+
+def _rule(session: Session, first: Job, second: Job) -> str:
+    if first.queue != second.queue:
+        own, other = (session.state.queues.records[job.queue] for job in (first, second))
+        if own.manifest.spec.priority > other.manifest.spec.priority:
+            return "its queue has a higher priority"
+        by_share = any(
+            plugin.queue_order(own) != plugin.queue_order(other) for plugin in session.plugins["queue_order"]
+        )
+        return "its queue comes first by share" if by_share else "its queue is older, or first by name"
+    for plugin in session.plugins["job_order"]:
+        if plugin.job_order(first) != plugin.job_order(second):
+            return _RULES.get(plugin.name, f"plugin {plugin.name} puts it first")
+    return "it is older" if first.created < second.created else "it is as old, and first by name"

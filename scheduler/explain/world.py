@@ -1,0 +1,171 @@
+"""A copy of the cluster on which changes can be tried."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
+from dataclasses import replace as changed
+
+from msgspec.structs import replace
+
+from scheduler.explain.answers import Patch
+from scheduler.explain.trial import Address, TrialState, address_of
+from scheduler.framework.memo import Memo
+from scheduler.framework.session import Session
+from scheduler.framework.setup import Config
+from scheduler.manifests import batch, kinds, names
+from scheduler.manifests.bus import Command
+from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.merging import merged
+from scheduler.manifests.meta import Manifest, ManifestError, Unreadable, object_key
+from scheduler.manifests.pod import Pod
+from scheduler.plan import Plan
+from scheduler.settle import add_pod, group_for, lacks_pods, settle, state_of
+from scheduler.state.cluster import KINDS, group_key
+from scheduler.state.jobs import Job
+from scheduler.state.ledger import Account
+from scheduler.workloads.pods import needs_group, own_group_name
+
+_PATCHABLE = {kind.name: kind for kind in (*KINDS, kinds.COMMAND)}
+
+
+class World:
+    """Every question leaves it as it was. Not safe for several threads."""
+
+    def __init__(
+        self, objects: Iterable[Manifest], config: Config, now: float, accounts: Iterable[Account] = ()
+    ) -> None:
+        #: Whether the config has an extender. It is never asked, since it would take a trial for the real thing.
+        self.has_extender = config.has_extender
+        self.config, self.now = without_extender(config), now
+        #: The objects as they were given, as opposed to those that controllers would make. None for one deleted.
+        self.given: MutableMapping[Address, Manifest | None] = {address_of(obj): obj for obj in objects}
+        self.state = TrialState()
+        self.memo = Memo()
+        #: Rises with every `put` and `drop`.
+        self.version = 0
+        state_of(filter(None, self.given.values()), self.state)
+        self.config.after_session(self.state, now)
+        self.config.restore_accounts(self.state, accounts, now, now)
+
+    def put(self, obj: Manifest) -> None:
+        self.version += 1
+        self.given[address_of(obj)] = obj
+        self._put(obj)
+
+    def drop(self, obj: Manifest) -> None:
+        self.version += 1
+        self.given.pop(address_of(obj), None)
+        self._drop(obj)
+
+    def get(self, kind: kinds.Kind, key: str) -> Manifest | None:
+        obj = self.given.get((kind, key))
+        return None if isinstance(obj, Unreadable) else obj
+
+    def find(self, namespace: str, name: str) -> str | None:
+        """The key of a job, by the name of its Volcano Job, its PodGroup or its pod."""
+        key = object_key(namespace, name)
+        if isinstance(owner := self.get(kinds.JOB, key), batch.Job):
+            return group_key(owner)
+        if key in self.state.jobs and not self.state.jobs[key].is_empty:
+            return key
+        return (task.job or None) if (task := self.state.tasks.get(key)) else None
+
+    @contextmanager
+    def trial(self, config: Config | None = None) -> Iterator[None]:
+        """Whatever is applied or settled inside is undone at its end."""
+        state, kept = self.state, (self.given, self.config, self.memo)
+        lacking = self.memo.get(
+            "lacking", None, self.version, lambda: {k for k, job in state.jobs.items() if lacks_pods(job)}
+        )
+        state.touched.jobs = set(lacking)
+        self.given = ChainMap({}, self.given)
+        if config:
+            self.config, self.memo = without_extender(config), Memo()
+        try:
+            with state.trial():
+                yield
+        finally:
+            self.given, self.config, self.memo = kept
+
+    def settle(self, now: float | None = None) -> Plan:
+        plan = settle(self.state, self.config, self.now if now is None else now, self.memo)
+        self.state.note_nominations(plan)
+        return plan
+
+    def session(self) -> Session:
+        """For asking the plugins. Whoever moves a pod in it must roll that back."""
+        session = Session(self.state, self.config, self.now, self.memo)
+        session.open()
+        return session
+
+    def apply(self, patch: Patch) -> None:
+        """Within a trial. Raises ManifestError."""
+        kind, key = _PATCHABLE.get(patch.kind), object_key(patch.namespace, patch.name)
+        if not kind:
+            raise ManifestError(
+                "kind", f"scheduling does not read {patch.kind[:64]!r}; use one of {', '.join(sorted(_PATCHABLE))}"
+            )
+        if (patch.merge is not None) + (patch.create is not None) + patch.delete != 1:
+            raise ManifestError("", "a patch has exactly one of merge, create and delete")
+        old = self.get(kind, key) or self._built_in(kind, key)
+        if bool(old) == (patch.create is not None):
+            raise ManifestError("name", f"{kind.name} {key} {'exists already' if old else 'was not found'}")
+        if old and patch.delete:
+            self.given[kind, key] = None
+            self._drop(old)
+            return
+        new = convert(merged(plain(old), patch.merge) if old else patch.create, kind.struct)
+        new = replace(new, metadata=replace(new.metadata, name=patch.name, namespace=patch.namespace))
+        if isinstance(new, Command):
+            self._resume(new)
+            return
+        self.given[kind, key] = new
+        self._put(new)
+        if error := self.state.set_aside.get((kind.name, key)):
+            raise ManifestError("", f"{kind.name} {key}: {error}")
+
+    def remove(self, job: Job) -> None:
+        """The job ends, and all its objects go."""
+        pods = [task.pod for tasks in job.tasks for task in tasks.values()]
+        for obj in filter(None, (*pods, job.group, job.owner)):
+            self.state.drop(obj)
+
+    def _put(self, obj: Manifest) -> None:
+        """With what the controllers would make of it, where that was not given too."""
+        state = self.state
+        if isinstance(obj, Pod):
+            own = state.jobs.get(object_key(obj.metadata.namespace, own_group_name(obj))) if needs_group(obj) else None
+            if own and own.group and not self.get(kinds.POD_GROUP, own.key) and not obj.metadata.controller:
+                state.drop(own.group)
+            add_pod(state, obj)
+            return
+        state.put(obj)
+        job = state.jobs.get(group_key(obj)) if isinstance(obj, batch.Job) else None
+        if job and job.owner and not self.get(kinds.POD_GROUP, job.key):
+            if job.group:
+                state.drop(job.group)
+            if lacks_pods(job):
+                state.put(group_for(state, job.owner))
+
+    def _drop(self, obj: Manifest) -> None:
+        task = self.state.tasks.get(obj.key) if isinstance(obj, Pod) else None
+        job = self.state.jobs.get(group_key(obj) if isinstance(obj, batch.Job) else task.job if task else "")
+        self.state.drop(obj)
+        is_left = job and job.group and not (self.get(kinds.POD_GROUP, job.key) or job.owner or any(job.tasks))
+        if job and (is_left or isinstance(obj, batch.Job)):
+            self.remove(job)
+
+    def _resume(self, command: Command) -> None:
+        target = self.get(kinds.JOB, object_key(command.metadata.namespace, command.target.name))
+        if command.action != "ResumeJob" or not isinstance(target, batch.Job):
+            raise ManifestError("action", "only ResumeJob, for a Job that exists, can be tried")
+        resumed = self.given[kinds.JOB, target.key] = replace(target, status=batch.JobStatus())
+        self._put(resumed)
+
+    def _built_in(self, kind: kinds.Kind, key: str) -> Manifest | None:
+        is_built_in = kind is kinds.QUEUE and key in (names.ROOT_QUEUE, names.DEFAULT_QUEUE)
+        return record.manifest if is_built_in and (record := self.state.queues.records.get(key)) else None
+
+
+def without_extender(config: Config) -> Config:
+    return changed(config, plugins=tuple(each for each in config.plugins if each.plugin.name != "extender"))
