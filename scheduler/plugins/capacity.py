@@ -70,13 +70,15 @@ class Capacity(Limited[int]):
 
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         queue = self.state.jobs[victims[0].job].queue
-        own = [each for each in self._apart(claim.job.queue, queue) if each in self._entitling(claim)]
+        entitling = self._entitling(claim)
+        own = [each for each in self._apart(claim.job.queue, queue) if each in entitling]
         if not own:
             return Offer.VETO
         going, deciding = requests_of(victims), self._in_reach(queue)
         for level in self._apart(queue, claim.job.queue):
-            gone = requests_of(task for task in beside if level in self._levels_of(task))
-            held = excess(self._allocated(level), gone)
+            held = self._allocated(level)
+            if beside:
+                held = excess(held, requests_of(task for task in beside if level in self._levels_of(task)))
             if _breaks_guarantee(level, held, going):
                 return Offer.VETO
             if level in deciding and not (
@@ -143,6 +145,8 @@ def _borrows(level: Level, held: Amounts, resources: Amounts) -> bool:
 def _breaks_guarantee(level: Level, held: Amounts, going: Amounts) -> bool:
     """Guaranteed CPUs or memory that a queue leaves unused do not shield the GPUs that it has borrowed."""
     short = [name for name, amount in going.items() if held.get(name, 0) - amount < level.guarantee.get(name, 0)]
+    if not short:
+        return False
     has_borrowed = any(name not in _PLENTIFUL and held.get(name, 0) > level.deserved.get(name, 0) for name in going)
     return any(
         not (has_borrowed and name in _PLENTIFUL and held.get(name, 0) < level.guarantee[name]) for name in short

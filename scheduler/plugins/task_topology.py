@@ -8,7 +8,7 @@ from scheduler.framework.plugin import OrderKey, Plugin
 from scheduler.placement.site import Bias, Site
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
-from scheduler.topology.buckets import Buckets
+from scheduler.topology.buckets import Buckets, has_wishes
 
 
 class TaskTopology(Plugin[float]):
@@ -21,6 +21,8 @@ class TaskTopology(Plugin[float]):
         return arguments.number("task-topology.weight", 1)
 
     def task_order(self, task: Task) -> OrderKey:
+        if not has_wishes(self.state.jobs[task.job]):
+            return (0,)
         buckets = self._buckets(task.job)
         bucket = buckets.of_task.get(task)
         return (-len(bucket.tasks), bucket.number, buckets.rank(task)) if bucket else (0,)

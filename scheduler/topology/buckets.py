@@ -71,6 +71,11 @@ class Buckets:
         return sum(count * ((pair in self._together) - (pair in self._apart)) for pair, count in pairs)
 
 
+def has_wishes(job: Job) -> bool:
+    annotations = job.group.metadata.annotations if job.group else {}
+    return AFFINITY in annotations or ANTI_AFFINITY in annotations
+
+
 def _lists(annotations: Mapping[str, str], key: str) -> list[list[str]]:
     text = annotations.get(key, "")[:MAX_LENGTH]
     lists = (list(dict.fromkeys(filter(None, map(str.strip, part.split(","))))) for part in text.split(";"))
