@@ -15,6 +15,8 @@ from dashboard.topology.tally import Sums, Tally
 
 #: A box with more nodes than this takes a whole row.
 _NARROW = {Detail.GPUS: 8, Detail.NODES: 32, Detail.DOMAINS: 32}
+#: Of a column, in pixels.
+_NODE_HEIGHT, _DOMAIN_HEIGHT = 32, 56
 
 
 class Links:
@@ -108,17 +110,21 @@ class Drawing:
     titles: Mapping[str, str]
 
     def box(self, domain: Domain, layout: Layout, level: int = 0) -> Box:
-        tally, limit = self.tally, self.room.tier if self.room else None
-        sums = tally.of(domain)
-        candidate = limit is not None and domain.tier is not None and domain.tier <= limit
+        tally, sums, candidate = self.tally, self.tally.of(domain), self._is_candidate(domain)
         fits = candidate and self.room is not None and sums.pods >= self.room.needed
         box = Box(domain, sums, self.links.domain(domain.key), shapes.bar(sums, tally), candidate, fits)
-        if level < layout.depth:
+        if layout.dense and level == layout.depth - 1:
+            cells, counted = (
+                list(map(self._domain_cell, domain.children)),
+                any(map(self._is_candidate, domain.children)),
+            )
+            box.cells = shapes.columns(cells, tally, height=_DOMAIN_HEIGHT, counted=counted)
+        elif level < layout.depth:
             box.boxes = [self.box(child, layout, level + 1) for child in domain.children]
         if layout.detail == Detail.GPUS:
             box.rows = [self.row(index) for index in domain.own]
         elif layout.detail == Detail.NODES or not level:
-            box.cells = shapes.node_cells(domain.own, tally, href_of=self.links.node, current=self.node)
+            box.cells = shapes.columns(list(map(self._node_cell, domain.own)), tally, height=_NODE_HEIGHT)
         box.broad = bool(box.rows or box.cells) and len(domain.own) > _NARROW[layout.detail]
         return box
 
@@ -131,3 +137,20 @@ class Drawing:
         if job in ("", IN_USE):
             return "In use" if job else "Pods of no job"
         return self.titles.get(job) or job.split("/", 2)[-1]
+
+    def _is_candidate(self, domain: Domain) -> bool:
+        limit = self.room.tier if self.room else None
+        return limit is not None and domain.tier is not None and domain.tier <= limit
+
+    def _node_cell(self, index: int) -> shapes.Cell:
+        node = self.tally.nodes[index]
+        name, sums = node.name, self.tally.of_node(index)
+        title = f"{name}: {shapes.node_summary(node)}"
+        return shapes.Cell(f"node-{name}", self.links.node(name), title, sums, current=name == self.node)
+
+    def _domain_cell(self, domain: Domain) -> shapes.Cell:
+        sums = self.tally.of(domain)
+        title, pods = f"{domain.name}: {sums.free:,} of {sums.gpus:,} GPUs free", 0
+        if self.room and self._is_candidate(domain):
+            title, pods = f"{title}, fits {sums.pods:,} of {self.room.needed:,}", sums.pods
+        return shapes.Cell(f"domain-{domain.key}", self.links.domain(domain.key), title, sums, count=pods)

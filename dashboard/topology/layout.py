@@ -15,7 +15,8 @@ SHAPE_BUDGET = 2800
 #: A node with more slots than this, as with time-slicing, is drawn as a bar.
 MOST_SLOTS = 16
 
-_MOST_BOXES = 400
+#: A box costs a browser as much as twenty columns.
+_MOST_BOXES = 128
 _DEEPEST = 4
 #: The most nodes that are legible with a cell for each GPU, and with a cell for each node.
 _MOST_ROWS, _MOST_CELLS = 128, 640
@@ -34,6 +35,8 @@ class Layout(NamedTuple):
     detail: Detail
     #: How many levels of boxes lie below the domain in view.
     depth: int
+    #: Whether the domains of the last level are columns, not boxes.
+    dense: bool = False
 
 
 def cut_into_ranges(root: Domain, nodes: Sequence[MapNode]) -> None:
@@ -63,9 +66,14 @@ def choose_layout(focus: Domain, tally: Tally) -> Layout:
         if _cell_shapes(own, tally) <= spare:
             return Layout(Detail.NODES, len(levels) - 1)
     for depth in range(len(levels) - 1, 1, -1):
-        boxes = [each for level in levels[: depth + 1] for each in level]
-        if len(boxes) <= _MOST_BOXES and _bar_shapes(boxes, tally) + _cell_shapes(focus.own, tally) <= SHAPE_BUDGET:
-            return Layout(Detail.DOMAINS, depth)
+        boxes, last = [each for level in levels[:depth] for each in level], levels[depth]
+        if len(boxes) > _MOST_BOXES or len(last) > _MOST_CELLS:
+            continue
+        dense = len(boxes) + len(last) > _MOST_BOXES
+        # A column has a rim, and may have stripes and a number.
+        extras = sum(1 + bool(sums.draining_nodes) + bool(sums.pods) for sums in map(tally.of, last)) * dense
+        if _bar_shapes(boxes + last, tally) + extras + _cell_shapes(focus.own, tally) <= SHAPE_BUDGET:
+            return Layout(Detail.DOMAINS, depth, dense)
     return Layout(Detail.DOMAINS, 1)
 
 

@@ -1,8 +1,8 @@
 """The map's SVG. It is written here because a template takes longer over 3,000 shapes than a whole view may."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from html import escape
+from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
@@ -13,38 +13,44 @@ from dashboard.topology.tally import FREE, OTHER, ROOM, Sums, Tally
 
 #: In pixels: a row of slots with the gap after each, and a node's cell. More slots than usual are narrower.
 _ROW_WIDTH, _USUAL_SLOTS, _GAP, _SLOT_HEIGHT = 168, 8, 3, 20
-_CELL_WIDTH, _CELL_HEIGHT, _CELLS_IN_A_ROW = 13, 32, 16
+_CELL_WIDTH, _CELLS_IN_A_ROW, _LINE = 13, 16, 14
 _LETTER, _FEWEST_LETTERS = 6.5, 6
 
 
+class Cell(NamedTuple):
+    """A node or a domain, as a column."""
+
+    id: str
+    href: str
+    title: str
+    sums: Sums
+    current: bool = False
+    #: A number to write below it, unless it is 0.
+    count: int = 0
+
+
 def bar(sums: Sums, tally: Tally) -> SafeString:
-    if tally.dims:
-        # At this size, pale slivers would only be noise around the selection.
-        marks = [sums.chosen, *[0] * (ROOM - 1), *sums.marks[ROOM:]]
-        marks[OTHER] = sums.allocated - sums.chosen
-        sums = replace(sums, marks=marks)
     parts = (
         f'<rect class="{tally.looks[column]}" x="{start:.2%}" width="{size:.2%}" height="100%"/>'
-        for column, start, size in _shares(sums)
+        for column, start, size in _shares(sums, tally)
     )
     return SafeString(f'<svg class="gpu-bar" aria-hidden="true">{"".join(parts)}</svg>')
 
 
-def node_cells(indexes: Sequence[int], tally: Tally, *, href_of: Callable[[str], str], current: str) -> SafeString:
-    """A column for each node. They share pictures, since a browser spends far more on a picture than on a shape."""
-    pictures = []
-    for start in range(0, len(indexes), _CELLS_IN_A_ROW):
-        cells = []
-        for at, index in enumerate(indexes[start : start + _CELLS_IN_A_ROW]):
-            node = tally.nodes[index]
-            cells.append(
-                f'<a id="node-{escape(node.name)}" href="{escape(href_of(node.name))}"'
-                f"{' aria-current=true' * (node.name == current)}>"
-                f"<title>{escape(node.name)}: {escape(node_summary(node))}</title>"
-                f"{_column(node, tally.of_node(index), tally, at * (_CELL_WIDTH + _GAP))}</a>"
+def columns(cells: Sequence[Cell], tally: Tally, *, height: int, counted: bool = False) -> SafeString:
+    """They share pictures, since a browser spends far more on a picture than on a shape."""
+    pictures, pitch = [], _CELL_WIDTH + _GAP
+    for start in range(0, len(cells), _CELLS_IN_A_ROW):
+        links = []
+        for at, cell in enumerate(cells[start : start + _CELLS_IN_A_ROW]):
+            count = f'<text x="{at * pitch + _CELL_WIDTH / 2}" y="{height + _LINE - 2}">{cell.count}</text>'
+            links.append(
+                f'<a id="{escape(cell.id)}" href="{escape(cell.href)}"{" aria-current=true" * cell.current}>'
+                f"<title>{escape(cell.title)}</title>{_column(cell.sums, tally, at * pitch, height - 1)}"
+                f"{count if cell.count else ''}</a>"
             )
-        width = len(cells) * (_CELL_WIDTH + _GAP) - _GAP
-        pictures.append(f'<svg width="{width}" height="{_CELL_HEIGHT}">{"".join(cells)}</svg>')
+        size = f'width="{len(links) * pitch - _GAP}" height="{height + _LINE * counted}"'
+        pictures.append(f"<svg {size}>{''.join(links)}</svg>")
     return SafeString("".join(pictures))
 
 
@@ -83,20 +89,24 @@ def node_summary(node: MapNode) -> str:
     return ", ".join(notes)
 
 
-def _shares(sums: Sums) -> Iterator[tuple[int, float, float]]:
-    start, total = 0, sums.gpus
-    for column, gpus in enumerate(sums.marks):
+def _shares(sums: Sums, tally: Tally) -> Iterator[tuple[int, float, float]]:
+    start, total, marks = 0, sums.gpus, sums.marks
+    if tally.dims:
+        # At this size, pale slivers would only be noise around the selection.
+        marks = [sums.chosen, *[0] * (ROOM - 1), *marks[ROOM:]]
+        marks[OTHER] = sums.allocated - sums.chosen
+    for column, gpus in enumerate(marks):
         if gpus:
             yield column, start / total, gpus / total
             start += gpus
 
 
-def _column(node: MapNode, sums: Sums, tally: Tally, x: int) -> str:
+def _column(sums: Sums, tally: Tally, x: int, height: int) -> str:
     """It fills from the bottom."""
     across = f'x="{x + 0.5}" width="{_CELL_WIDTH - 1}"'
-    height, shares = _CELL_HEIGHT - 1, list(_shares(sums))
+    shares = list(_shares(sums, tally))
     whole = f'{across} y="0.5" height="{height}" rx="1.5"'
-    stripes = f'<rect class="stripes" {whole}/>' * node.draining
+    stripes = f'<rect class="stripes" {whole}/>' * bool(sums.draining_nodes)
     if len(shares) == 1:
         return f'<rect class="{tally.looks[shares[0][0]]} rim" {whole}/>{stripes}'
     parts = (
@@ -105,7 +115,7 @@ def _column(node: MapNode, sums: Sums, tally: Tally, x: int) -> str:
         for column, start, size in shares
         if column != FREE
     )
-    look = "no-gpus" if not node.gpus else "spare" if node.free or node.unavailable else "full"
+    look = "no-gpus" if not shares else "spare" if sums.free or sums.unavailable else "full"
     return f'{"".join(parts)}{stripes}<rect class="rim {look}" {whole}/>'
 
 

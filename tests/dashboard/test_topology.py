@@ -149,6 +149,19 @@ def test_any_network_stays_within_the_budget_and_zooms_down_to_slots(admin, node
     assert details[0] == detail
 
 
+def test_many_domains_are_columns_that_count_the_pods_which_fit(admin):
+    big = two_racks()
+    HyperNode.objects.bulk_create(HyperNode(key=f"r{i}", name=f"r{i}", tier=1, parent=f"s{i % 3}") for i in range(150))
+    Node.objects.bulk_create(Node(key=f"n{i}", name=f"n{i}") for i in range(700))
+    for spine in range(3):
+        domain_row(f"s{spine}", [f"n{i}" for i in range(spine, 700, 3)][:60], tier=2)
+
+    page = admin.get("/topology/", {"job": big.key}).text
+
+    assert re.search(r"<title>rack-b: 10 of 16 GPUs free, fits 1 of 2</title>(<rect [^>]*>)+<text [^>]*>1<", page)
+    assert "A column is one domain" in page
+
+
 def test_an_owner_keeps_its_hue_until_a_much_larger_one_needs_it():
     held = {f"t{i}": 10 + i for i in range(7)}
     first, remembered = assign_hues(held, "nonsense.\0")
