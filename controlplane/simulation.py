@@ -1,21 +1,30 @@
 """What would happen to a set of manifests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from controlplane.explain.answers import Offer, offer_of
 from controlplane.files import InputError
 from controlplane.manifest_files import ManifestFiles
 from scheduler.config import Config
+from scheduler.explain.explanation import explain
+from scheduler.explain.outcomes import has_started
+from scheduler.explain.world import World
 from scheduler.manifests import names
+from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
 from scheduler.manifests.pod import Pod
 from scheduler.plan import Eviction
 from scheduler.reasons import Reason
+from scheduler.reasons.life import Suspended
 from scheduler.settle import settle, state_of
 from scheduler.state.jobs import Job
 from scheduler.workloads.jobs import pod_name, total_replicas, with_defaults
 
 MAX_PODS = 1_000_000
+#: Each trial of a remedy settles the whole input again. By default, the jobs that get remedies, times the pods that
+#: have no node in the input and the jobs that wait, come to no more than this.
+REMEDY_BUDGET = 3000
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class JobOutcome:
     ready: int
     minimum: int
     reasons: tuple[Reason, ...]
+    #: None if it waits, and was beyond the budget.
+    remedies: tuple[Offer, ...] | None = ()
 
 
 @dataclass(frozen=True)
@@ -43,15 +54,26 @@ class Simulation:
             key: {
                 "phase": job.phase,
                 "reasons": [{"code": each.code, "message": each.message} for each in job.reasons],
-                "remedies": [],
+                "remedies": [
+                    {
+                        "message": each.message,
+                        "patches": plain(each.patches),
+                        "proof": each.proof,
+                        "evicts": plain(each.evicts),
+                    }
+                    for each in job.remedies or ()
+                ],
             }
             for key, job in self.jobs.items()
         }
         return {"pods": self.pods, "jobs": jobs}
 
 
-def simulate(files: ManifestFiles, config: Config, now: float) -> Simulation:
-    """Raises InputError."""
+def simulate(files: ManifestFiles, config: Config, now: float, remedies_for: int | None = None) -> Simulation:
+    """Looks for the remedies of the first `remedies_for` jobs that wait, or of as many as the budget allows.
+
+    Raises InputError.
+    """
     objects = [obj for obj, _ in files.objects.values()]
     state = state_of([*objects, *files.owners])
     for (kind, key), error in state.set_aside.items():
@@ -66,11 +88,23 @@ def simulate(files: ManifestFiles, config: Config, now: float) -> Simulation:
     pods: dict[str, str | None] = {pod.key: pod.spec.node_name or None for pod in given}
     pods |= dict.fromkeys(f"{each.namespace}/{each.name}" for each in plan.evictions)
     jobs: dict[str, JobOutcome] = {}
+    waiting: dict[str, str] = {}
     for key, job in sorted(state.jobs.items(), key=lambda item: _user_name(item[1]) != item[0]):
-        if job.group or any(job.tasks):
-            outcome = JobOutcome(job.queue, job.phase, job.ready, job.min_member, plan.reasons.get(key, ()))
-            jobs[key if _user_name(job) in jobs else _user_name(job)] = outcome
+        suspended = job.owner and job.owner.status.state.phase in ("Aborting", "Aborted")
+        if job.group or any(job.tasks) or suspended:
+            name = key if _user_name(job) in jobs else _user_name(job)
+            reasons = (Suspended(),) if suspended else plan.reasons.get(key, ())
+            jobs[name] = JobOutcome(job.queue, job.phase, job.ready, job.min_member, reasons)
             pods |= _pods_of(job)
+            if reasons and (suspended or not has_started(job)):
+                waiting[name] = key
+    if remedies_for is None:
+        unplaced = len(pods) - sum(bool(pod.spec.node_name) for pod in given)
+        remedies_for = REMEDY_BUDGET // max(1, unplaced + len(waiting))
+    world = World([*objects, *files.owners], config, now) if waiting and remedies_for else None
+    for number, (name, key) in enumerate(sorted(waiting.items())):
+        found = tuple(map(offer_of, explain(world, key).remedies)) if world and number < remedies_for else None
+        jobs[name] = replace(jobs[name], remedies=found)
     left_alone = sum(not pod.spec.node_name and pod.spec.scheduler_name != names.SCHEDULER_NAME for pod in given)
     named = {job.group.spec.priority_class_name for job in state.jobs.values() if job.group}
     unknown = tuple(sorted(named - state.priority_classes.keys() - {""}))

@@ -13,6 +13,7 @@ from rest_framework import exceptions
 from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
 
+from controlplane.explain.answers import NoAnswer
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     if isinstance(error, OperationalError | InterfaceError):
         log.warning("The database failed a request: %s", error)
         return Response(_body("database_unavailable", "The database is unavailable. Try again shortly."), 503)
+    if isinstance(error, NoAnswer):
+        return Response(_body("no_answer", str(error)), 503, headers={"Retry-After": "5"})
     for kind, (status, code) in _STATUS_AND_CODE.items():
         if isinstance(error, kind):
             return Response(_body(code, str(error) or "Not found."), status)

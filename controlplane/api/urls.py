@@ -12,6 +12,8 @@ from controlplane.api.nodes import NodeViewSet
 from controlplane.api.prices import PriceViewSet
 from controlplane.api.queues import QueueViewSet
 from controlplane.api.usage import UsageViewSet
+from controlplane.api.what_if import WhatIfViewSet
+from controlplane.api.why import WhyViewSet
 
 app_name = "api"
 
@@ -30,6 +32,9 @@ urlpatterns = [
     path("v1/jobs/<namespace>/<name>/suspend/", JobViewSet.as_view({"post": "suspend"}), name="job-suspend"),
     path("v1/jobs/<namespace>/<name>/resume/", JobViewSet.as_view({"post": "resume"}), name="job-resume"),
     path("v1/jobs/<namespace>/<name>/pods/", PodViewSet.as_view({"get": "list"}), name="job-pods"),
+    path("v1/jobs/<namespace>/<name>/why/", WhyViewSet.as_view({"get": "retrieve"}), name="job-why"),
+    path("v1/jobs/<namespace>/<name>/remedies/", WhyViewSet.as_view({"post": "apply"}), name="job-remedies"),
+    path("v1/what-if/", WhatIfViewSet.as_view({"post": "create"}), name="what-if"),
     path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
     path("v1/nodes/<name>/", NodeViewSet.as_view({"get": "retrieve"}), name="node"),
     path("v1/drains/", include(drains.urlpatterns)),

@@ -16,6 +16,7 @@ COMMANDS = {
     "sign-in-link": "database",
     "crds": "crds",
     "simulate": "simulate",
+    "why": "why",
 }
 
 

@@ -7,7 +7,8 @@ from typing import Literal
 import msgspec
 
 from controlplane.explain.by_hand import by_hand
-from scheduler.explain.answers import Actor, Explanation, JobRef, Patch, Place, Proof, Remedy, Step
+from scheduler.explain.answers import Actor, ExpectedStart, Explanation, JobRef, Patch, Place, Proof, Remedy, Step
+from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
 from scheduler.reasons.base import listed
 
@@ -23,6 +24,10 @@ _ACTORS: dict[Actor, str] = {
 
 class NoAnswer(Exception):
     """The question cannot be answered now, and may be shortly. The message says why, to the user."""
+
+
+class NotYet(NoAnswer):
+    """The next snapshot should have what this one lacks."""
 
 
 class Offer(msgspec.Struct, frozen=True, kw_only=True):
@@ -73,6 +78,10 @@ class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
     snapshot_at: datetime
 
 
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), UTC)
+
+
 def why_of(explanation: Explanation, taken_at: float, uid: str = "") -> Why:
     return Why(
         namespace=explanation.namespace,
@@ -83,8 +92,17 @@ def why_of(explanation: Explanation, taken_at: float, uid: str = "") -> Why:
         reasons=tuple(reason.as_data() for reason in explanation.reasons),
         place=explanation.place,
         remedies=tuple(offer_of(remedy, uid) for remedy in explanation.remedies),
-        snapshot_at=datetime.fromtimestamp(taken_at, UTC),
+        snapshot_at=moment(taken_at),
     )
+
+
+def why_as_json(why: Why, start: ExpectedStart | None) -> Json:
+    """What REST serves and `pumice why --output json` prints."""
+    found: Json = plain(why) | {"expected_start": plain(start)}
+    for field in ("earliest", "likely", "latest") if start else ():
+        if (seconds := getattr(start, field)) is not None:
+            found["expected_start"][field] = plain(moment(round(seconds)))
+    return found
 
 
 def offer_of(remedy: Remedy, uid: str = "") -> Offer:

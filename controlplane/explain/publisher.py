@@ -14,7 +14,7 @@ from controlplane.usage.ledger import saved_accounts
 
 
 class SnapshotPublisher(HistoryPublisher):
-    """The snapshot goes first: it costs little, and a mirror that is far behind would keep it from ever having a turn."""
+    """The snapshot goes first: it costs little, and behind a mirror that lags it would never have a turn."""
 
     def __init__(self, runtime: Runtime, cache: Cache) -> None:
         super().__init__(cache)

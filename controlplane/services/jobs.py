@@ -104,6 +104,11 @@ def delete_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") ->
     tables.write(Job, [], gone=[row_key(JobKind.JOB, f"{namespace}/{name}")])
 
 
+def mirror_job(actor: User, cluster: Cluster, document: Json) -> Job:
+    """Stores a Job that the cluster has just answered with, ahead of the watch."""
+    return _mirror(actor, document, _tenancy(cluster))
+
+
 @contextmanager
 def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) -> Iterator[tuple[Cluster, Json]]:
     if not may_submit(actor):

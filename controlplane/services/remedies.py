@@ -1,10 +1,32 @@
 """Applies a remedy, or turns it into a quota request."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial, reduce
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils import timezone
 
 from controlplane.accounts.models import User
+from controlplane.audit.services import record_change
 from controlplane.explain.answers import NoAnswer, Offer
-from controlplane.tenants.models import QuotaRequest
+from controlplane.mirror.models import Job
+from controlplane.selectors import get_job
+from controlplane.selectors.remedy_rights import Rights
+from controlplane.selectors.veil import Veil
+from controlplane.selectors.why import grounded_why
+from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.quota_requests import MAX_TEXT, ask_for_quota
+from controlplane.services.remedy_writes import Write, prepared_writes
+from controlplane.services.writing import tenant_of_namespace
+from controlplane.tenants.models import MemberRole, QuotaRequest
+from scheduler.explain.answers import Patch
+from scheduler.manifests.merging import merged
+from scheduler.reasons.base import listed
+
+#: A scheduler confirms its snapshot every 5 seconds. An older one verifies nothing.
+OLDEST_SNAPSHOT = timedelta(seconds=60)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,4 +44,56 @@ def apply_remedy(*, actor: User, namespace: str, name: str, remedy: str, kind: s
     Raises StaleEdit if the current snapshot no longer gives that remedy; also NoAnswer, Job.DoesNotExist,
     PermissionDenied, ValidationError, WrongState and ClusterDown.
     """
-    raise NoAnswer("The scheduler has published no snapshot yet.")
+    job = get_job(actor=actor, namespace=namespace, name=name, kind=kind)
+    grounded = grounded_why(actor=actor, job=job)
+    if timezone.now() - grounded.why.snapshot_at > OLDEST_SNAPSHOT:
+        raise NoAnswer("The scheduler has not confirmed its snapshot for over a minute, so no remedy can be verified.")
+    if not (offer := next((each for each in grounded.why.remedies if each.id == remedy), None)):
+        raise StaleEdit("The cluster has changed, and that remedy no longer holds. Nothing was done; look again.")
+    if offer.action == "none":
+        raise PermissionDenied(offer.obstacle or "There is nothing to apply: this remedy is to wait.")
+
+    rights = Rights(actor, job, Veil(actor))
+    requested, applied = ([each for each in offer.steps if rights.way(each)[0] == way] for way in ("request", "apply"))
+    asked = [patch for step in requested for patch in rights.on_quotas(step, MemberRole.OWNER)]
+    requests: list[QuotaRequest] = []
+    reason = reason.strip() or f"To start job {job.namespace}/{job.title}. {offer.message}"[:MAX_TEXT]
+    writes = [
+        Write(f"Asked for more of quota {quota}.", partial(_ask, actor, quota, asked, reason, requests.append))
+        for quota in dict.fromkeys(patch.name for patch in asked)
+    ]
+    _write_all(actor, job, writes + prepared_writes(actor, job, applied, grounded.objects))
+
+    if requests:
+        quotas = listed(str(each.quota) for each in requests)
+        message = f"Asked an admin for more of quota {quotas}." + " The rest is applied." * bool(applied)
+    else:
+        message = f"Applied: {' '.join(step.message for step in applied)}"
+    return Applied(offer, message, tuple(requests))
+
+
+def _ask(actor: User, quota: str, patches: list[Patch], reason: str, keep: Callable[[QuotaRequest], None]) -> None:
+    amounts = reduce(merged, ((patch.merge or {})["spec"] for patch in patches if patch.name == quota))
+    keep(ask_for_quota(actor=actor, quota=quota, reason=reason, **amounts))
+
+
+def _write_all(actor: User, job: Job, writes: list[Write]) -> None:
+    """A cluster has no transactions. If one write fails, the error and the audit log say which were made."""
+    done: list[str] = []
+    try:
+        for write in writes:
+            write.run()
+            done.append(write.summary)
+    except (ValidationError, StaleEdit, WrongState, ClusterDown) as error:
+        if not done:
+            raise
+        cause = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
+        raise type(error)(f"{cause} Only part of the remedy was applied. {' '.join(done)}") from None
+    finally:
+        if done:
+            # Its tenant reads this entry. Each write has its own, for those who may see what it changed.
+            after = {"changes": len(done), "whole": len(done) == len(writes)}
+            tenant = tenant_of_namespace(job.namespace)
+            record_change(
+                actor=actor, action="remedy", kind=job.kind, name=str(job), tenant=tenant, before=None, after=after
+            )

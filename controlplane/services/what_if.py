@@ -3,14 +3,46 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+from django.core.exceptions import PermissionDenied, ValidationError
+
 from controlplane.accounts.models import User
-from controlplane.explain.answers import NoAnswer, WhatIf
+from controlplane.documents import InputError, parse_documents
+from controlplane.explain.answers import WhatIf, moment, why_of
+from controlplane.explain.desk import Papers, desk
+from controlplane.files import config_document
+from controlplane.mirror.models import Node, Queue
+from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
+from controlplane.selectors.veil import Veil
+from controlplane.selectors.why import sight_of, veiled_why
+from controlplane.services.jobs import submit_job
+from controlplane.services.namespace_queues import NamespaceQueueSettings
+from controlplane.services.queue_writes import spec_with
+from controlplane.services.queues import QueueSettings
+from controlplane.services.writing import LABEL_NAME, NAME_RULE, OBJECT_NAME
+from controlplane.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
+from scheduler.config import Config, ConfigError, parse_config
+from scheduler.explain.answers import Effects, Patch
+from scheduler.explain.what_if import what_if
+from scheduler.manifests.codec import plain
+from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, NODE, QUEUE
+from scheduler.manifests.merging import difference
+from scheduler.manifests.meta import ManifestError, Unreadable
+from scheduler.manifests.names import DEFAULT_QUEUE
+from scheduler.sharing.references import IN_CLUSTER
+
+MOST_QUEUES = 50
+MOST_NODES = 1000
+MOST_PODS = 10_000
+MAX_CONFIG_BYTES = 64 * 1024
+
+Settings = Mapping[str, Any]
 
 
 def try_changes(
     *,
     actor: User,
-    queues: Mapping[str, Mapping[str, Any]] | None = None,
+    queues: Mapping[str, Settings] | None = None,
     cordon: Sequence[str] = (),
     uncordon: Sequence[str] = (),
     config: str = "",
@@ -22,6 +54,107 @@ def try_changes(
     `queues` maps a queue's key to its `QueueSettings` or `NamespaceQueueSettings`; one that does not exist is created.
     A setting that is given replaces the queue's own whole.
     `config` is the text of a scheduler config. `job` and `namespace` are as for `submit_job`. A tenant's member may
-    ask only about its own queues and submissions.
+    ask only about its own submissions, and an owner also about its quotas' amounts and its NamespaceQueues.
     """
-    raise NoAnswer("The scheduler has published no snapshot yet.")
+    queues = dict(queues or {})
+    if not (sees_all(actor) or tenants_of(actor).exists()):
+        raise PermissionDenied("Only an admin, a viewer or a member of a tenant can ask what if.")
+    if (cordon or uncordon or config.strip()) and not sees_all(actor):
+        raise PermissionDenied("Only an admin or a viewer can ask about nodes or the scheduler's config.")
+    if not (queues or cordon or uncordon or config.strip() or job is not None):
+        raise ValidationError("Give a change: to a queue, to nodes or to the config, or a job to submit.")
+    if len(queues) > MOST_QUEUES:
+        raise ValidationError({"queues": f"Change at most {MOST_QUEUES} queues at once."})
+    for key, settings in queues.items():
+        _check_queue(actor, key, settings)
+    patches, other_config = _node_patches(cordon, uncordon), _config(config) if config.strip() else None
+    if job is not None:
+        patches.append(_submission(actor, job, namespace))
+    sees = sight_of(actor)
+
+    def answer(papers: Papers) -> Effects:
+        edits = [_queue_patch(papers, key, settings) for key, settings in queues.items()]
+        return what_if(papers.world, edits + patches, config=other_config, sees=sees)
+
+    question = msgspec.json.encode([queues, patches, config], enc_hook=dict)
+    try:
+        effects, taken_at = desk.ask(("what if", question, sees), answer)
+    except ManifestError as error:
+        raise ValidationError(f"That change cannot be tried: {error}.") from None
+    submitted = [why_of(each, taken_at) for each in effects.submitted]
+    return WhatIf(
+        starts=effects.starts,
+        held_back=effects.held_back,
+        evicts=effects.evicts,
+        submitted=tuple(submitted if sees is None else (veiled_why(each, Veil(actor)) for each in submitted)),
+        verified=effects.verified,
+        snapshot_at=moment(taken_at),
+    )
+
+
+def _check_queue(actor: User, key: str, settings: Settings) -> None:
+    namespace, _, name = key.rpartition("/")
+    if not OBJECT_NAME.fullmatch(name) or ("/" in key and not LABEL_NAME.fullmatch(namespace)):
+        raise ValidationError({"queues": f"{key[:80]!r} is neither a queue's name nor namespace/name. {NAME_RULE}"})
+    known = (NamespaceQueueSettings if namespace else QueueSettings).__annotations__
+    if unknown := sorted(settings.keys() - known.keys()):
+        raise ValidationError({"queues": f"{key} has no setting {unknown[0][:80]!r}. Use: {', '.join(known)}."})
+    spec_with({}, settings, NAMESPACE_QUEUE if namespace else QUEUE)
+    if not (sees_all(actor) or _could_have(actor, namespace, name, settings)):
+        raise PermissionDenied(
+            "A tenant's owner can ask only about the amounts of its own quotas, and about its own NamespaceQueues."
+        )
+
+
+def _could_have(actor: User, namespace: str, name: str, settings: Settings) -> bool:
+    """The answer is the same for another tenant's queue as for one that does not exist."""
+    if not namespace:
+        owned = Quota.objects.filter(name=name, tenant__in=tenants_of(actor, role=MemberRole.OWNER))
+        return settings.keys() <= set(AMOUNT_FIELDS) and owned.exists()
+    parent = settings.get("parent", "")
+    own = visible(Queue, actor).filter(namespace="").values_list("name", flat=True)
+    in_reach = not parent.startswith(IN_CLUSTER) or parent.removeprefix(IN_CLUSTER) in {*own, DEFAULT_QUEUE}
+    return in_reach and namespace in namespaces_of(actor, role=MemberRole.OWNER)
+
+
+def _queue_patch(papers: Papers, key: str, settings: Settings) -> Patch:
+    namespace, _, name = key.rpartition("/")
+    kind = NAMESPACE_QUEUE if namespace else QUEUE
+    if queue := papers.replica.get(kind.name, key):
+        spec = {} if isinstance(queue, Unreadable) else plain(queue).get("spec", {})
+        return Patch(kind.name, namespace, name, merge={"spec": difference(spec, spec_with(spec, settings, kind))})
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+    return Patch(kind.name, namespace, name, create=body | {"spec": spec_with({}, settings, kind)})
+
+
+def _node_patches(cordon: Sequence[str], uncordon: Sequence[str]) -> list[Patch]:
+    patches = []
+    for field, names in (("cordon", cordon), ("uncordon", uncordon)):
+        if len(names) > MOST_NODES:
+            raise ValidationError({field: f"Name at most {MOST_NODES:,} nodes."})
+        found = Node.objects.filter(name__in=list(filter(OBJECT_NAME.fullmatch, names))).values_list("name", flat=True)
+        if missing := sorted(set(names) - set(found)):
+            raise ValidationError({field: f"There is no node {missing[0][:80]!r}."})
+        merge = {"spec": {"unschedulable": field == "cordon"}}
+        patches += [Patch(NODE.name, "", name, merge=merge) for name in sorted(set(names))]
+    if both := sorted(set(cordon) & set(uncordon)):
+        raise ValidationError({"uncordon": f"{both[0]} is to be cordoned too. Name it once."})
+    return patches
+
+
+def _config(text: str) -> Config:
+    data = text.encode(errors="replace")
+    if len(data) > MAX_CONFIG_BYTES:
+        raise ValidationError({"config": f"The config is larger than {MAX_CONFIG_BYTES // 1024} KiB."})
+    try:
+        return parse_config(config_document(parse_documents(data)))
+    except (ConfigError, InputError) as error:
+        raise ValidationError({"config": f"{error}."}) from None
+
+
+def _submission(actor: User, documents: object, namespace: str) -> Patch:
+    manifest = submit_job(actor=actor, documents=documents, dry_run=True, namespace=namespace).manifest
+    if (pods := sum(task.get("replicas") or 0 for task in manifest["spec"]["tasks"])) > MOST_PODS:
+        raise ValidationError({"job": f"It has {pods:,} pods, and a job that is only tried may have {MOST_PODS:,}."})
+    return Patch(JOB.name, manifest["metadata"]["namespace"], manifest["metadata"]["name"], create=manifest)

@@ -11,9 +11,18 @@ PRUNE = "pumice.prune"
 KEEP_LEDGER = "pumice.keep_ledger"
 PRUNE_LEDGER = "pumice.prune_ledger"
 SWEEP_DRAINS = "pumice.sweep_drains"
+RESTORE_JOBS = "pumice.restore_jobs"
 
 #: Seconds between runs. A task that is not taken up within its period expires, so an outage leaves no backlog.
-PERIODS = {TICK: 1.0, SAMPLE_TREND: 30.0, PRUNE: 3600.0, KEEP_LEDGER: 1.0, PRUNE_LEDGER: 3600.0, SWEEP_DRAINS: 15.0}
+PERIODS = {
+    TICK: 1.0,
+    SAMPLE_TREND: 30.0,
+    PRUNE: 3600.0,
+    KEEP_LEDGER: 1.0,
+    PRUNE_LEDGER: 3600.0,
+    SWEEP_DRAINS: 15.0,
+    RESTORE_JOBS: 30.0,
+}
 #: Only workers with the scheduler's role take from it.
 QUEUE = "pumice.scheduler"
 

@@ -20,6 +20,7 @@ from controlplane.tasks.app import (
     PRUNE,
     PRUNE_LEDGER,
     QUEUE,
+    RESTORE_JOBS,
     SAMPLE_TREND,
     SWEEP_DRAINS,
     TICK,
@@ -57,6 +58,11 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
 
         terminate = stop
 
+    def restore_jobs() -> None:
+        from controlplane.services.resubmissions import restore_abandoned_jobs
+
+        restore_abandoned_jobs(runtime.cache.cluster)
+
     app = create_app(broker_url)
     # The pool's threads look their tasks up in the default app.
     app.set_default()
@@ -67,6 +73,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         SAMPLE_TREND: _with_database(upkeep.sample_trend),
         PRUNE: _with_database(upkeep.prune),
         KEEP_LEDGER: _with_database(ledger.LedgerKeeper(runtime.fairshare).keep_ledger),
+        RESTORE_JOBS: _with_database(restore_jobs),
         PRUNE_LEDGER: _with_database(ledger.prune_history),
     }
     for name, work in tasks.items():

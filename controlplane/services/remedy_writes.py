@@ -1,0 +1,178 @@
+"""A remedy's patches as writes through the services. Each refuses if its object's spec has left the snapshot's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, cast
+
+from controlplane.accounts.models import User
+from controlplane.admission import Admission
+from controlplane.audit.services import record_change
+from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.explain.by_hand import patches_to_write
+from controlplane.mirror.models import Job
+from controlplane.mirror.queues import quantities_of
+from controlplane.selectors import get_queue
+from controlplane.services import jobs, namespace_queues, queues
+from controlplane.services.errors import StaleEdit
+from controlplane.services.queue_writes import ATTEMPTS
+from controlplane.services.resubmissions import checked_again, resubmit
+from controlplane.services.writing import reaching_cluster, require_admin, require_tenant_member, tenant_of_namespace
+from scheduler.explain.answers import Patch, Step
+from scheduler.manifests.codec import plain, read
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, QUEUE, kind_of
+from scheduler.manifests.merging import difference, merged
+from scheduler.manifests.meta import Json, Manifest, object_key
+
+_QUEUES = (QUEUE.name, NAMESPACE_QUEUE.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    #: A sentence, in the past.
+    summary: str
+    run: Callable[[], object]
+
+
+def prepared_writes(actor: User, job: Job, steps: list[Step], seen: Mapping[tuple[str, str], Manifest]) -> list[Write]:
+    """One for each object, the job last. What can be refused ahead is refused here, before anything is written."""
+    by_object: dict[tuple[str, str], list[tuple[Step, Patch]]] = {}
+    for step in steps:
+        for patch in patches_to_write(step):
+            by_object.setdefault((patch.kind, object_key(patch.namespace, patch.name)), []).append((step, patch))
+    writes: list[Write] = []
+    for (kind, key), edits in sorted(by_object.items(), key=lambda item: item[0][0] == job.kind):
+        if edits[0][1].create:
+            writes.append(Write(f"Created queue {key}.", partial(_create_queue, actor, [each for _, each in edits])))
+            continue
+        with reaching_cluster() as cluster:
+            _live(cluster, obj := seen[kind, key])
+        if kind in _QUEUES:
+            writes += _queue_writes(actor, obj, edits)
+        elif kind == NODE.name:
+            require_admin(actor, "change nodes")
+            writes.append(Write(f"Changed node {key}.", partial(_patch, actor, obj, edits)))
+        else:
+            writes += _job_writes(actor, obj, edits)
+    return writes
+
+
+def _queue_writes(actor: User, queue: Manifest, edits: list[tuple[Step, Patch]]) -> list[Write]:
+    namespace, name = queue.metadata.namespace, queue.metadata.name
+    where: dict[str, Any] = {"actor": actor, "name": name} | ({"namespace": namespace} if namespace else {})
+    writes = []
+    if patches := [patch for step, patch in edits if step.code != "OpenQueue"]:
+        fields = {field for patch in patches for field in (patch.merge or {}).get("spec", {})}
+        settings = _settings(_with(plain(queue), patches)["spec"], fields)
+        update = namespace_queues.update_namespace_queue if namespace else queues.update_queue
+
+        def change() -> None:
+            with reaching_cluster() as cluster:
+                version = _live(cluster, queue)["metadata"]["resourceVersion"]
+            update(**where, settings=settings, seen_version=version)
+
+        get_queue(**where)
+        writes.append(Write(f"Changed queue {queue.key}.", change))
+    if len(patches) < len(edits):
+        reopen = namespace_queues.open_namespace_queue if namespace else queues.open_queue
+        writes.append(Write(f"Opened queue {queue.key}.", partial(reopen, **where)))
+    return writes
+
+
+def _create_queue(actor: User, patches: list[Patch]) -> None:
+    first, *later = patches
+    spec = _with(first.create or {}, later).get("spec") or {}
+    settings = _settings(spec, set(spec))
+    if first.namespace:
+        namespace_queues.create_namespace_queue(
+            actor=actor, namespace=first.namespace, name=first.name, settings=settings
+        )
+    else:
+        queues.create_queue(actor=actor, name=first.name, settings=settings)
+
+
+def _job_writes(actor: User, job: Manifest, edits: list[tuple[Step, Patch]]) -> list[Write]:
+    meta = job.metadata
+    require_tenant_member(actor, meta.namespace, "change jobs")
+    changes = [(step, patch) for step, patch in edits if step.code != "Resume"]
+    if any(step.resubmits for step, _ in changes):
+        # A new Job is not suspended, so it needs no resuming.
+        with reaching_cluster() as cluster:
+            document = checked_again(cluster, actor, _with(_live(cluster, job), [patch for _, patch in changes]))
+        return [Write(f"Submitted job {meta.name} again.", partial(_resubmit, actor, job, document, changes))]
+    writes = [Write(f"Changed job {meta.name}.", partial(_patch, actor, job, changes))] * bool(changes)
+    resume = partial(jobs.resume_job, actor=actor, namespace=meta.namespace, name=meta.name, seen_uid=meta.uid)
+    return writes + [Write(f"Resumed job {meta.name}.", resume)] * (len(changes) < len(edits))
+
+
+def _resubmit(actor: User, job: Manifest, document: Json, edits: list[tuple[Step, Patch]]) -> None:
+    with reaching_cluster() as cluster:
+        live = _live(cluster, job)
+        if any((live.get("status") or {}).get(phase) for phase in ("running", "succeeded")):
+            raise StaleEdit(f"Job {job.metadata.name} has just started, so it was left as it is.")
+        created = resubmit(cluster, live, document)
+        _record(actor, "resubmit", job, edits)
+        jobs.mirror_job(actor, cluster, created)
+
+
+def _patch(actor: User, obj: Manifest, edits: list[tuple[Step, Patch]]) -> None:
+    kind, meta = kind_of(obj), obj.metadata
+    with reaching_cluster() as cluster:
+        for _ in range(ATTEMPTS):
+            live = _live(cluster, obj)
+            wanted = _with(live, [patch for _, patch in edits])
+            if kind is not NODE:
+                wanted = Admission(cluster, None).review(kind, "UPDATE", wanted, live) or wanted
+            guard = {"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}}
+            try:
+                cluster.patch(
+                    kind,
+                    meta.namespace,
+                    meta.name,
+                    guard | {"spec": difference(live.get("spec") or {}, wanted["spec"])},
+                )
+            except Conflict:
+                continue
+            return _record(actor, "update", obj, edits)
+    raise _changed(obj)
+
+
+def _live(cluster: Cluster, seen: Manifest) -> Json:
+    kind, meta = kind_of(seen), seen.metadata
+    try:
+        live = cluster.get(kind, meta.namespace, meta.name)
+    except NotFound:
+        raise _changed(seen) from None
+    now = read(kind, live)
+    if (now.metadata.uid, plain(now).get("spec")) != (meta.uid, plain(seen).get("spec")):
+        raise _changed(seen)
+    return live
+
+
+def _changed(obj: Manifest) -> StaleEdit:
+    return StaleEdit(f"{kind_of(obj).name} {obj.key} has changed since the remedy was verified. Look again shortly.")
+
+
+def _with(document: Json, patches: list[Patch]) -> Json:
+    return cast("Json", reduce(merged, (patch.merge or {} for patch in patches), {"spec": {}} | document))
+
+
+def _settings(spec: Json, fields: set[str]) -> Any:
+    """Those fields of a spec, as the queue services take them."""
+    whole = spec | quantities_of(spec) | {"allowed_namespaces": spec.get("allowedNamespaces")}
+    wanted = {"allowed_namespaces" if field == "allowedNamespaces" else field for field in fields}
+    return {field: whole[field] for field in queues.QueueSettings.__annotations__ if field in wanted}
+
+
+def _record(actor: User, action: str, obj: Manifest, edits: list[tuple[Step, Patch]]) -> None:
+    """The steps' words and not their patches, since a Job's variables and arguments may hold secrets."""
+    meta = obj.metadata
+    record_change(
+        actor=actor,
+        action=action,
+        kind=kind_of(obj).name,
+        name=obj.key,
+        tenant=tenant_of_namespace(meta.namespace),
+        before={"uid": meta.uid},
+        after={"remedy": " ".join(dict.fromkeys(step.message for step, _ in edits))},
+    )

@@ -1,0 +1,208 @@
+"""Applying remedies over REST, and so through their services."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from controlplane.audit.models import AuditEntry
+from controlplane.cluster.port import Refused, Unavailable
+from controlplane.explain.models import Resubmission
+from controlplane.mirror.models import Job
+from controlplane.services.resubmissions import restore_abandoned_jobs
+from scheduler.manifests.kinds import COMMAND, JOB, NODE, POD_GROUP, QUEUE
+from tests.support.builders import GPU, gang
+from tests.support.explained import create, publish
+
+TAINT = {"key": "spot", "value": "yes", "effect": "NoSchedule"}
+
+
+def limit(site):
+    return str(site.cluster.get(QUEUE, "", "vision")["spec"]["capability"][GPU])
+
+
+def live(site):
+    return site.cluster.get(JOB, "vision", "train")
+
+
+@pytest.fixture
+def tolerate(site):
+    site.cluster.patch(NODE, "", "n", {"spec": {"taints": [TAINT]}})
+    site.submit(pod={"hostname": "kept"}, metadata={"labels": {"kept": "too"}})
+    return site.remedy("Tolerate")
+
+
+def refuse_creates(site, monkeypatch, *errors):
+    """The next creates fail in turn. Dry runs do not."""
+    left, real = list(errors), site.cluster.create
+
+    def create(kind, body, *, dry_run=False):
+        if left and not dry_run:
+            raise left.pop(0)
+        return real(kind, body, dry_run=dry_run)
+
+    monkeypatch.setattr(site.cluster, "create", create)
+
+
+def test_an_admin_raises_a_limit(site):
+    site.submit(gpus=6)
+    remedy = site.remedy("RaiseLimit", "admin")
+
+    site.apply(remedy, "admin")
+
+    assert limit(site) == "6"
+    assert site.apply(remedy, "admin", 409)["code"] == "stale_edit"
+    assert site.starts()
+    assert {("update", "Queue"), ("remedy", "Job")} <= set(AuditEntry.objects.values_list("action", "kind"))
+
+
+def test_an_owner_turns_it_into_a_request_whose_approval_starts_the_job(site):
+    site.submit(gpus=6)
+    remedy = site.remedy("RaiseLimit", "owner")
+
+    (request,) = site.apply(remedy, "owner")["quota_requests"]
+
+    assert (remedy["action"], limit(site)) == ("request", "4")
+    assert "vision/train" in site.api("admin").post(f"quota-requests/{request}/approve/")["reason"]
+    assert site.starts()
+
+
+@pytest.mark.parametrize(
+    ("who", "status"), [("member", 403), ("viewer", 403), ("other_owner", 404), ("anonymous", 401)]
+)
+def test_nobody_else_can(site, who, status):
+    site.submit(gpus=6)
+
+    site.apply(site.remedy("RaiseLimit"), who, status)
+
+    assert limit(site) == "4" and not site.api("admin").get("quota-requests/")["count"]
+
+
+@pytest.mark.parametrize("published", [True, False], ids=["in the snapshot", "only in the cluster"])
+def test_a_stale_click_applies_nothing(site, published):
+    site.submit(gpus=6)
+    remedy = site.remedy("RaiseLimit", "admin")
+    site.cluster.patch(QUEUE, "", "vision", {"spec": {"capability": {GPU: "7"}}})
+    if published:
+        publish(site.cluster)
+
+    assert (site.apply(remedy, "admin", 409)["code"], limit(site)) == ("stale_edit", "7")
+
+
+def test_an_old_snapshot_verifies_nothing(site):
+    site.submit(gpus=6)
+    publish(site.cluster, age=120)
+
+    site.apply(site.remedy("RaiseLimit", "admin"), "admin", 503)
+
+    assert limit(site) == "4"
+
+
+def test_an_admin_uncordons_a_node(site):
+    site.cluster.patch(NODE, "", "n", {"spec": {"unschedulable": True}})
+    site.submit()
+
+    assert site.remedy("Uncordon")["action"] == "none"
+    site.apply(site.remedy("Uncordon", "admin"), "admin")
+
+    assert site.starts()
+
+
+def test_a_lower_minimum_is_written_in_place(site):
+    uid = site.submit(replicas=3)["uid"]
+
+    site.apply(site.remedy("LowerMinimum"))
+
+    assert (live(site)["spec"]["minAvailable"], live(site)["metadata"]["uid"]) == (2, uid)
+    assert site.starts()
+
+
+def test_a_bare_group_is_changed_too(site):
+    create(site.cluster, gang("train", 3, gpus=2, namespace="vision", queue="vision"))
+    publish(site.cluster)
+
+    site.apply(site.remedy("LowerMinimum"))
+
+    assert site.cluster.get(POD_GROUP, "vision", "train")["spec"]["minMember"] == 2 and site.starts()
+
+
+def test_resuming_and_opening_send_commands(site):
+    site.submit()
+    site.cluster.patch(JOB, "vision", "train", {"status": {"state": {"phase": "Aborted"}}}, status=True)
+    site.cluster.patch(QUEUE, "", "vision", {"status": {"state": "Closed"}}, status=True)
+    publish(site.cluster)
+    (remedy,) = (each for each in site.why("admin")["remedies"] if "OpenQueue" in str(each["steps"]))
+
+    site.apply(remedy, "admin")
+
+    sent = b"".join(map(bytes, site.cluster.list(COMMAND).items))
+    assert b'"OpenQueue"' in sent and b'"ResumeJob"' in sent
+
+
+def test_a_fixed_field_is_changed_by_submitting_again(site, tolerate):
+    uid = live(site)["metadata"]["uid"]
+
+    site.apply(tolerate)
+
+    job = live(site)
+    pod = job["spec"]["tasks"][0]["template"]["spec"]
+    assert (pod["tolerations"][0]["key"], pod["hostname"], job["metadata"]["labels"]) == (
+        "spot",
+        "kept",
+        {"kept": "too"},
+    )
+    assert uid != job["metadata"]["uid"] == Job.objects.get(name="train").uid
+    assert site.starts() and not Resubmission.objects.exists()
+    site.apply(tolerate, status=409)
+
+
+def test_a_job_that_the_tenant_could_not_submit_is_not_deleted(site):
+    site.cluster.patch(NODE, "", "n", {"spec": {"taints": [TAINT]}})
+    uid = site.submit(pod={"hostNetwork": True})["uid"]
+
+    assert "hostNetwork" in site.apply(site.remedy("Tolerate"), status=400)["detail"]
+    assert live(site)["metadata"]["uid"] == uid
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"owner": "CronJob/nightly"}, "CronJob/nightly made this job"),
+        ({"ready": 1}, "would stop them"),
+        ({"started_at": timezone.now(), "manifest": {"spec": {"volumes": [{"volumeClaim": {}}]}}}, "volumes"),
+    ],
+)
+def test_a_job_that_would_lose_something_is_left_to_its_owner(site, tolerate, columns, words):
+    Job.objects.update(**columns)
+
+    assert words in site.apply(tolerate, status=403)["detail"]
+
+
+def test_if_the_create_is_refused_the_old_job_is_put_back(site, tolerate, monkeypatch):
+    spec = live(site)["spec"]
+    refuse_creates(site, monkeypatch, Refused(403, "over quota"))
+
+    assert "over quota" in site.apply(tolerate, status=400)["detail"]
+    assert live(site)["spec"] == spec and not Resubmission.objects.exists()
+
+
+def test_if_the_cluster_goes_down_half_way_the_worker_puts_it_back(site, tolerate, monkeypatch):
+    spec = live(site)["spec"]
+    refuse_creates(site, monkeypatch, *[Unavailable(0, "no answer")] * 3)
+    site.apply(tolerate, status=503)
+    Resubmission.objects.update(began_at=timezone.now() - timedelta(minutes=3))
+
+    restore_abandoned_jobs(site.cluster)
+    assert not site.cluster.list(JOB).items
+    restore_abandoned_jobs(site.cluster)
+
+    assert live(site)["spec"] == spec and not Resubmission.objects.exists()
+
+
+def test_a_remedy_that_fails_half_way_says_what_was_done(site, monkeypatch):
+    site.cluster.patch(NODE, "", "n", {"spec": {"taints": [TAINT]}})
+    site.submit(gpus=6)
+    (remedy,) = (each for each in site.why("admin")["remedies"] if each["resubmits"] and each["action"] == "apply")
+    refuse_creates(site, monkeypatch, Refused(403, "no"))
+
+    assert "Only part of the remedy was applied. Changed queue vision." in site.apply(remedy, "admin", 400)["detail"]
