@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.utils import timezone
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -11,6 +12,7 @@ from rest_framework.response import Response
 from controlplane.api.base import AmountsField, Filters, Input, Resource, optional_text
 from controlplane.api.parsing import ManifestParser, YamlManifestParser
 from controlplane.mirror.models import Job, JobKind, JobState, Pod
+from controlplane.mirror.waits import seconds_waited
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
 from controlplane.services.jobs import delete_job, resume_job, submit_job, suspend_job
 
@@ -63,9 +65,13 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 class JobDetailSerializer(JobSerializer):
     timeline = StateChangeSerializer(many=True)
     tasks = TaskSerializer(many=True)
+    wait_seconds_by_reason = serializers.SerializerMethodField()
 
     class Meta(JobSerializer.Meta):
-        fields = (*JobSerializer.Meta.fields, "tasks", "timeline", "manifest")
+        fields = (*JobSerializer.Meta.fields, "tasks", "timeline", "wait_seconds_by_reason", "manifest")
+
+    def get_wait_seconds_by_reason(self, job: Job) -> dict[str, float]:
+        return seconds_waited(job.waits, timezone.now())
 
 
 class PodSerializer(serializers.ModelSerializer[Pod]):

@@ -6,6 +6,7 @@ from controlplane.mirror.jobs import owner_columns, row_key
 from controlplane.mirror.models import ENDED_STATES, Job, JobKind, JobState
 from controlplane.mirror.tables import Row, clamped, identity_columns
 from controlplane.mirror.timeline import timeline
+from controlplane.mirror.waits import waits
 from scheduler.manifests.meta import Manifest, ManifestError
 from scheduler.manifests.names import GROUP_NAME, SCHEDULER_NAME
 from scheduler.manifests.pod import Pod
@@ -62,5 +63,4 @@ def foreign_job_row(pod: Pod, tenancy: Tenancy, stored: Row | None, now: datetim
         "pending": pending,
     }
     row["message"] = f"Placed by {row['other_scheduler']}, not by Pumice. Its GPUs count against queue {row['queue']}."
-    row["timeline"] = timeline(row, past, now)
-    return row
+    return row | {"timeline": timeline(row, past, now), "waits": waits(row, past, now)}

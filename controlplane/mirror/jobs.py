@@ -11,6 +11,7 @@ from controlplane.mirror import models
 from controlplane.mirror.models import ENDED_STATES, JobKind, JobState
 from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
 from controlplane.mirror.timeline import timeline
+from controlplane.mirror.waits import waits
 from scheduler.manifests.batch import Job, JobStatus, TaskState
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import kind_of
@@ -89,7 +90,7 @@ def row_key(kind: JobKind, object_key: str) -> str:
 
 def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
     """What only the rows remember: the cluster keeps no history, and forgets what ended pods asked for."""
-    columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "retries", "timeline")
+    columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "retries", "timeline", "waits")
     return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns)}
 
 
@@ -142,8 +143,7 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "node_rules": {},
         "manifest": _manifest(subject),
     }
-    row["timeline"] = timeline(row, past, now)
-    return row
+    return row | {"timeline": timeline(row, past, now), "waits": waits(row, past, now)}
 
 
 def _state(parts: JobParts) -> JobState:

@@ -179,6 +179,8 @@ class Job(Mirrored):
     node_rules = models.JSONField(default=dict)
     #: The latest changes, oldest first: `{"at": ISO time, "state": JobState, "note": the reason's title or ""}`.
     timeline = models.JSONField(default=list)
+    #: `{"ended": seconds by the leading reason's title, "reason": the title now or "", "since": ISO time or null}`.
+    waits = models.JSONField(default=dict)
     #: A hero's `DrainReport` while it waits or has a drain under way, and that report's state. Otherwise empty.
     drain = models.JSONField(default=dict)
     drain_state = models.TextField(blank=True, default="", db_index=True)

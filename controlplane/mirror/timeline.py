@@ -16,7 +16,11 @@ def timeline(row: Row, past: Row, now: datetime) -> list[Json]:
     state = row["state"]
     note = row["reason_title"] if state == JobState.WAITING and row["reason_code"] != STARTING else ""
     entries = list(past.get("timeline", ())) or [_entry(row["created_at"], JobState.WAITING, note)]
-    if row["started_at"] and all(entry["state"] == JobState.WAITING for entry in entries):
+    if (
+        row["started_at"]
+        and not past.get("started_at")
+        and all(entry["state"] == JobState.WAITING for entry in entries)
+    ):
         entries.append(_entry(row["started_at"], JobState.RUNNING, "", after=entries[-1]))
     # A restart can begin and end between two writes of the mirror.
     if past and row["retries"] > past["retries"] and state not in ENDED_STATES:

@@ -52,7 +52,7 @@ def list_jobs(
     `reason` is a code or UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
     """
     jobs = matching(_jobs(actor), state=state, queue=queue, namespace=namespace, tenant=tenant)
-    jobs = jobs.defer("manifest", "timeline", "tasks").alias(
+    jobs = jobs.defer("manifest", "timeline", "waits", "tasks").alias(
         shown_name=Case(When(known_as="", then="name"), default="known_as"),
         path=Concat("namespace", Value("/"), "shown_name", output_field=TextField()),
     )
