@@ -18,13 +18,13 @@ from scheduler.manifests.codec import convert
 from scheduler.manifests.names import DRAIN_TAINT, GPU_MODEL
 from scheduler.manifests.node import Taint
 from scheduler.reasons.nodes import NodesUnfit
-from scheduler.reasons.topology import HeroDrain, TopologyUnfit
+from scheduler.reasons.topology import TopologyUnfit
 from scheduler.resources import Amounts, gpus_in
 
 AMOUNTS = msgspec.json.Decoder(dict[str, int])
 
 _TAINTS = msgspec.json.Decoder(list[Taint])
-_LACK_OF_ROOM = [reason.__name__ for reason in (TopologyUnfit, HeroDrain, NodesUnfit)]
+_LACK_OF_ROOM = [reason.__name__ for reason in (TopologyUnfit, NodesUnfit)]
 #: Each is a column of a query. Past this many, whole label sets are read.
 _MOST_LABELS = 16
 
@@ -49,8 +49,9 @@ class Room:
 
 
 def waiting_for_room(*, actor: User) -> QuerySet[Job]:
-    """Those that wait for a domain first, then the largest."""
-    jobs = list_jobs(actor=actor, state=JobState.WAITING).filter(reason_code__in=_LACK_OF_ROOM)
+    """Heroes and those that wait for a domain first, then the largest."""
+    jobs = list_jobs(actor=actor, state=JobState.WAITING)
+    jobs = jobs.filter(Q(reason_code__in=_LACK_OF_ROOM) | ~Q(drain_state=""))
     return jobs.annotate(anywhere=Q(reason_code=NodesUnfit.__name__)).order_by("anywhere", "-gpus_pending", "key")
 
 

@@ -164,7 +164,10 @@ def _map_nodes(actor: User) -> list[MapNode]:
     rows: Iterable[Any] = visible(Node, actor).values_list(
         "name", "state", "gpu_model", *counts, "draining", "drained_for", as_text("holders")
     )
-    nodes = [MapNode(*(*row[:-1], _HOLDERS.decode(row[-1]))) for row in sorted(rows)]
+    nodes = []
+    for *columns, holders in sorted(rows):
+        columns.append(_HOLDERS.decode(holders))
+        nodes.append(MapNode(*columns))
     if sees_all(actor):
         return nodes
     tenants, namespaces = set(tenants_of(actor).values_list("name", flat=True)), set(namespaces_of(actor))

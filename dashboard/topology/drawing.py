@@ -153,4 +153,4 @@ class Drawing:
         title, pods = f"{domain.name}: {sums.free:,} of {sums.gpus:,} GPUs free", 0
         if self.room and self._is_candidate(domain):
             title, pods = f"{title}, fits {sums.pods:,} of {self.room.needed:,}", sums.pods
-        return shapes.Cell(f"domain-{domain.key}", self.links.domain(domain.key), title, sums, count=pods)
+        return shapes.Cell(f"domain-{domain.key}", self.links.domain(domain.key), title, sums, number=pods)

@@ -26,7 +26,7 @@ class Cell(NamedTuple):
     sums: Sums
     current: bool = False
     #: A number to write below it, unless it is 0.
-    count: int = 0
+    number: int = 0
 
 
 def bar(sums: Sums, tally: Tally) -> SafeString:
@@ -43,11 +43,11 @@ def columns(cells: Sequence[Cell], tally: Tally, *, height: int, counted: bool =
     for start in range(0, len(cells), _CELLS_IN_A_ROW):
         links = []
         for at, cell in enumerate(cells[start : start + _CELLS_IN_A_ROW]):
-            count = f'<text x="{at * pitch + _CELL_WIDTH / 2}" y="{height + _LINE - 2}">{cell.count}</text>'
+            count = f'<text x="{at * pitch + _CELL_WIDTH / 2}" y="{height + _LINE - 2}">{cell.number}</text>'
             links.append(
                 f'<a id="{escape(cell.id)}" href="{escape(cell.href)}"{" aria-current=true" * cell.current}>'
                 f"<title>{escape(cell.title)}</title>{_column(cell.sums, tally, at * pitch, height - 1)}"
-                f"{count if cell.count else ''}</a>"
+                f"{count if cell.number else ''}</a>"
             )
         size = f'width="{len(links) * pitch - _GAP}" height="{height + _LINE * counted}"'
         pictures.append(f"<svg {size}>{''.join(links)}</svg>")

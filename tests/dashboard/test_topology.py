@@ -51,6 +51,15 @@ def test_a_waiting_job_shows_each_domains_room(admin):
     assert text.count("Fits 1 of 2") == 2
 
 
+def test_heroes_and_jobs_that_need_a_domain_lead_those_that_wait_for_room(admin):
+    two_racks()
+    job_row("anywhere", gpus=64, reason_code="NodesUnfit")
+    job_row("hero", gpus=32, reason_code="RoomBeingFreed", drain_state="evicting")
+    job_row("over-quota", reason_code="QueueLimit")
+
+    assert [job.label for job in scene_of(admin).waiting] == ["hero", "big", "anywhere"]
+
+
 def test_room_heeds_node_selection_taints_cpus_and_the_jobs_own_drain(admin):
     big = two_racks()
     Node.objects.all().delete()

@@ -37,7 +37,7 @@ def test_an_admin_walks_the_map_by_keyboard_and_on_a_phone(site, cast):  # noqa:
         expect(page.locator("#domain-rack-b > a")).to_be_focused()
         Node.objects.filter(name="b2").update(draining=True)
         assert poll(page) == 200
-        expect(page.locator("#domain-rack-b > a")).to_contain_text("Draining")
+        expect(page.locator("#domain-rack-b > a")).to_contain_text("1 node draining")
         page.keyboard.press("Enter")
         expect(where).to_have_text("rack-b")
         expect(page.locator("#node-b1 > a")).to_be_focused()
