@@ -178,7 +178,7 @@ class NamespaceQueueForm(BaseQueueForm):
 
 
 def _texts(settings: Mapping[str, Any]) -> Texts:
-    texts = {}
+    texts: Texts = {}
     for name, value in settings.items():
         if name in QUOTAS:
             texts |= {f"{name} {resource}": str(quantity) for resource, quantity in value.items()}

@@ -60,7 +60,8 @@ class AmountField(forms.CharField):
     """An amount of one resource. It cleans to the canonical quantity, or "" if left empty."""
 
     def __init__(self, resource: str, **options: Any) -> None:
-        super().__init__(**{"required": False} | options)
+        options.setdefault("required", False)
+        super().__init__(**options)
         self.resource = resource
 
     def clean(self, value: Any) -> str:
@@ -73,7 +74,8 @@ class AmountsField(forms.CharField):
 
     def __init__(self, meaning: str = "", **options: Any) -> None:
         help_text = f"{meaning} One resource a line, such as “{GPU}: 64” or “memory: 1.5Ti”.".strip()
-        super().__init__(**{"required": False, "help_text": help_text, "widget": forms.Textarea({"rows": 3})} | options)
+        defaults: dict[str, Any] = {"required": False, "help_text": help_text, "widget": forms.Textarea({"rows": 3})}
+        super().__init__(**defaults | options)
 
     def prepare_value(self, value: Any) -> Any:
         if not isinstance(value, dict):
