@@ -16,15 +16,15 @@ _BOOKKEEPING_COLUMNS = ("last_used_at", "last_login")
 
 def take(cluster):
     """Every row and object, by its type and key."""
-    stored = {}
-    for model in apps.get_models():
-        if model not in _BOOKKEEPING_MODELS:
-            columns = [each.attname for each in model._meta.concrete_fields if each.name not in _BOOKKEEPING_COLUMNS]
-            stored |= {(model, row["pk"]): row for row in model._base_manager.values("pk", *columns)}
-    for kind in KINDS:
-        for document in map(json.loads, cluster.list(kind).items):
-            stored[kind, document["metadata"]["uid"]] = document
-    return stored
+    return _read(apps.get_models(), KINDS, cluster)
+
+
+def retake(stored, statements, cluster):
+    """Reads again only the tables that the SQL statements name, and the cluster unless it is None."""
+    models = [model for model in apps.get_models() if any(model._meta.db_table in sql for sql in statements)]
+    kinds = KINDS if cluster else ()
+    stale = {*models, *kinds}
+    return {key: value for key, value in stored.items() if key[0] not in stale} | _read(models, kinds, cluster)
 
 
 def marked(stored, mark):
@@ -39,6 +39,18 @@ def differences(before, after):
     """What was added, changed or removed, in words."""
     keys = (key for key in before | after if before.get(key) != after.get(key))
     return [f"{before.get(key)} became {after.get(key)}" for key in keys]
+
+
+def _read(models, kinds, cluster):
+    stored = {}
+    for model in models:
+        if model not in _BOOKKEEPING_MODELS:
+            columns = [each.attname for each in model._meta.concrete_fields if each.name not in _BOOKKEEPING_COLUMNS]
+            stored |= {(model, row["pk"]): row for row in model._base_manager.values("pk", *columns)}
+    for kind in kinds:
+        for document in map(json.loads, cluster.list(kind).items):
+            stored[kind, document["metadata"]["uid"]] = document
+    return stored
 
 
 def _references(key, row):

@@ -116,15 +116,16 @@ class World:
     @contextmanager
     def restoring(self):
         """Undoes the block's writes. It gives a function for what was stored before and is now, if there were any."""
-        wrote = False
+        writes = []
 
         def watch(execute, sql, *rest):
-            nonlocal wrote
-            wrote |= not sql.startswith(("SELECT", "SAVEPOINT", "RELEASE", "ROLLBACK"))
+            if not sql.startswith(("SELECT", "SAVEPOINT", "RELEASE", "ROLLBACK")):
+                writes.append(sql)
             return execute(sql, *rest)
 
         def changes():
-            return (self._stored, snapshots.take(self.cluster)) if wrote or self._cluster_changed() else ({}, {})
+            cluster = self.cluster if self._cluster_changed() else None
+            return (self._stored, snapshots.retake(self._stored, writes, cluster)) if writes or cluster else ({}, {})
 
         try:
             with transaction.atomic(), connection.execute_wrapper(watch):
