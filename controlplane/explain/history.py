@@ -11,13 +11,12 @@ from django.db.models import Avg, Count, F, Max
 from controlplane.mirror.models import Job, JobState
 from controlplane.usage.models import PodRun
 from scheduler.explain.answers import JobRef
+from scheduler.explain.run_times import MIN_SAMPLES
 
 LOOK_BACK_S = 14 * 86400
 MOST_JOBS = 20_000
 #: Of each kind of job, the latest.
 MOST_SAMPLES = 50
-#: Jobs that share no more than a queue and a size say nothing until there are this many.
-FEWEST_STRANGERS = 3
 
 #: A last part with a digit in it, or the five letters that `generateName` adds.
 _SERIAL = re.compile(r"[-.](?:[a-z]*\d[a-z0-9]*|[bcdfghjklmnpqrstvwxz]{5})$|\d+$")
@@ -43,8 +42,8 @@ class History:
 
     def __call__(self, job: JobRef) -> Sequence[float]:
         sized = self._by_size.get((job.namespace, job.queue, job.gpus), [])
-        named = self._by_name.get((job.namespace, _stem(job.name), job.gpus))
-        return (named or (sized if len(sized) >= FEWEST_STRANGERS else []))[:MOST_SAMPLES]
+        named = self._by_name.get((job.namespace, _stem(job.name), job.gpus), [])
+        return (named if len(named) >= MIN_SAMPLES else sized)[:MOST_SAMPLES]
 
 
 def past_runs() -> Iterator[Run]:

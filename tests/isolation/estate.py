@@ -10,6 +10,7 @@ from controlplane.accounts.models import User
 from controlplane.accounts.services import LINK_LIFETIME, digest_of
 from controlplane.cluster.timestamps import timestamp
 from controlplane.mirror.models import Job, JobState, Queue
+from controlplane.selectors.why import why_job
 from controlplane.services import jobs, members, namespace_queues, queues, quota_requests, quotas, tenants, tokens
 from controlplane.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
@@ -26,7 +27,7 @@ _NAMES = (
     "hero",
 )
 _IDS = ("request", "invitation", "token")
-_VERSIONS = ("tenant_version", "quota_version", "spare_quota_version", "subqueue_version")
+_VERSIONS = ("tenant_version", "quota_version", "spare_quota_version", "subqueue_version", "remedy_version")
 _SECRETS = ("secret", "sign_in_secret")
 _GPUS = {"limits": {GPU: "1"}}
 
@@ -67,9 +68,12 @@ def build_shared(admin):
 
 
 def versions(names):
-    """Once the mirror has caught up."""
+    """Once the mirror and the snapshot have caught up. A remedy's id is the version of it that was seen."""
     rows = {each: Queue.objects.get(name=names[each]) for each in ("quota", "spare_quota", "subqueue")}
-    return {f"{each}_version": row.resource_version for each, row in rows.items()} | {"tenant_version": "1"}
+    member, job = User.objects.get(username=names["member"]), Job.objects.get(name=names["suspended_job"])
+    remedy = next(each for each in why_job(actor=member, job=job).remedies if each.action == "apply")
+    others = {"tenant_version": "1", "remedy_version": remedy.id}
+    return {f"{each}_version": row.resource_version for each, row in rows.items()} | others
 
 
 def tell_of(names, other, cluster):

@@ -24,6 +24,7 @@ from scheduler.manifests.kinds import HYPER_NODE, NAMESPACE, NODE
 from scheduler.manifests.names import GPU
 from tests.isolation import estate, snapshots
 from tests.support.commanded import controllers_on
+from tests.support.explained import publish_snapshot
 from tests.support.waiting import eventually
 
 #: It is in every name of the victim's, and nowhere else.
@@ -151,12 +152,15 @@ class World:
         metadata = {"name": estate.NODE_NAME, "labels": {"kept-for": kept}}
         spec = {"taints": [{"key": "kept-for", "value": kept, "effect": "NoSchedule"}]}
         self.cluster.create(NODE, {"metadata": metadata, "spec": spec, "status": status})
+        self.cluster.create(NODE, {"metadata": {"name": "node-2"}, "status": status})
         member = {"type": "Node", "selector": {"labelMatch": {"matchLabels": metadata["labels"]}}}
         self.cluster.create(HYPER_NODE, {"metadata": {"name": "rack-1"}, "spec": {"tier": 1, "members": [member]}})
         with controllers_on(self.cluster):
             victim, neighbour = (estate.build(mark, admin, self.cluster) for mark in (MARK, _NEIGHBOUR))
             shared = estate.build_shared(admin)
         self._mirror(problem=f"Queue {victim['quota']} cannot be read.")
+        # Dated ahead, so that it is still fresh at the end of the longest walk.
+        publish_snapshot(self.cluster, age=-86400)
         estate.tell_of(neighbour, victim, self.cluster)
         estate.drain_for(victim, neighbour)
         estate.drain_for(neighbour, victim)

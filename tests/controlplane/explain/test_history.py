@@ -12,6 +12,7 @@ from tests.support.mirror import job_row
 RUNS = [
     Run("team", "train-41", "q", 8, 100),
     Run("team", "train-x7k2p", "q", 8, 110),
+    Run("team", "train", "r", 8, 120),
     Run("team", "eval", "q", 8, 5),
     Run("team", "eval", "q", 1, 1),
     Run("others", "train-1", "q", 8, 999),
@@ -21,10 +22,10 @@ RUNS = [
 @pytest.mark.parametrize(
     ("name", "gpus", "seconds"),
     [
-        pytest.param("train-42", 8, [100, 110], id="the same name but for its serial"),
-        pytest.param("train-bcdfg", 8, [100, 110], id="a generated name"),
+        pytest.param("train-42", 8, [100, 110, 120], id="the same name but for its serial"),
+        pytest.param("train-bcdfg", 8, [100, 110, 120], id="a generated name"),
         pytest.param("new", 8, [100, 110, 5], id="the same queue and size"),
-        pytest.param("new", 1, [], id="one stranger says nothing"),
+        pytest.param("eval", 8, [100, 110, 5], id="too few of its name"),
         pytest.param("train-42", 64, [], id="another size"),
     ],
 )
