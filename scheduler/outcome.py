@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scheduler.plan import Binding, ClaimBinding, Eviction, Nomination, Plan
+from scheduler.plan import Binding, Eviction, Grant, Nomination, Plan
 from scheduler.state.cluster import State
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
@@ -34,14 +34,14 @@ def forget(state: State, move: Binding | Eviction) -> None:
 
 
 def _assume_moves(state: State, moves: Sequence[Binding | Eviction], status: Status, now: float) -> None:
-    alike: dict[tuple[str, Shape, tuple[ClaimBinding, ...]], dict[Task, str]] = {}
+    alike: dict[tuple[str, Shape, tuple[Grant, ...]], dict[Task, str]] = {}
     for move in moves:
         if task := _task(state, move):
-            alike.setdefault((task.job, task.shape, move.claims if isinstance(move, Binding) else ()), {})[task] = (
-                move.node
-            )
-    for (_, _, claims), nodes in alike.items():
-        state.assume_move(list(nodes), status, list(nodes.values()), claims, now)
+            alike.setdefault((task.job, task.shape, move.grants if isinstance(move, Binding) else task.grants), {})[
+                task
+            ] = move.node
+    for (_, _, grants), nodes in alike.items():
+        state.assume_move(list(nodes), status, list(nodes.values()), grants, now)
 
 
 def _task(state: State, move: Binding | Eviction | Nomination) -> Task | None:

@@ -1,11 +1,15 @@
 """What a session decided."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scheduler.drains.reports import DomainChoice, DrainReport
 from scheduler.manifests.scheduling import Phase
 from scheduler.reasons import Reason
+
+#: Something that a pod gets beside its node, such as a volume or a share of a device. Each kind has its own type.
+Grant = Hashable
 
 
 class ClaimBinding(NamedTuple):
@@ -24,8 +28,12 @@ class Binding(NamedTuple):
     node: str
     #: The key of the pod's job.
     job: str
-    #: These must be bound before any pod of the job is.
-    claims: tuple[ClaimBinding, ...] = ()
+    #: What needs preparing is prepared for every pod of the job, before any of them is bound.
+    grants: tuple[Grant, ...] = ()
+
+    @property
+    def claims(self) -> tuple[ClaimBinding, ...]:
+        return tuple(each for each in self.grants if isinstance(each, ClaimBinding))
 
 
 class Eviction(NamedTuple):

@@ -72,6 +72,13 @@ def is_gpu(resource: str) -> bool:
     return resource.endswith("/gpu")
 
 
+def is_metered_apart(resource: str) -> bool:
+    """Whether a book decides where the resource is to be had, and not a node's allocatable. Queues still count it."""
+    return "deviceclass/" in resource or (
+        resource.startswith("huawei.com/") and resource.endswith(("-memory", "-core"))
+    )
+
+
 def gpus_in(amounts: Mapping[str, int]) -> int:
     return sum(amount for resource, amount in amounts.items() if is_gpu(resource))
 

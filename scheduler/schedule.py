@@ -78,7 +78,7 @@ def _record_moves(session: Session, plan: Plan) -> None:
                 why[entry.tasks[0]] = entry.why
     for task, status in first.items():
         if (status, task.status) == (Status.PENDING, Status.BOUND):
-            plan.bindings.append(Binding(*_identity(task), task.claim_bindings))
+            plan.bindings.append(Binding(*_identity(task), task.grants))
         elif (status, task.status) == (Status.BOUND, Status.LEAVING):
             plan.evictions.append(Eviction(*_identity(task), *why[task]))
 

@@ -18,6 +18,7 @@ _SHORT_NAMES = {
     kinds.POD_GROUP: ["pg", "podgroup-v1beta1"],
     kinds.QUEUE: ["q", "queue-v1beta1"],
     kinds.NAMESPACE_QUEUE: ["nq"],
+    kinds.NUMA_TOPOLOGY: ["numatopo"],
     kinds.JOB: ["vcjob", "vj"],
     kinds.CRON_JOB: ["cronvcjob", "cronvj"],
     kinds.JOB_FLOW: ["jf"],

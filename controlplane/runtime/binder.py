@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused, Unavailable
 from controlplane.runtime.agenda import Agenda, backoff
-from controlplane.runtime.claims import ClaimBinder
 from controlplane.runtime.fence import Fenced
+from controlplane.runtime.grants import Preparer, annotations_of, needs_preparing, preparers_of
 from scheduler.manifests.kinds import POD
 from scheduler.plan import Binding, Eviction, Nomination
 
@@ -26,10 +26,10 @@ CLAIMS_TIMEOUT_S = 600.0
 
 @dataclass(eq=False)
 class _HeldGang:
-    """A job's bindings, which all wait until its claims are bound, so that a failed volume leaves no part of a gang."""
+    """A job's bindings, which all wait until its grants are prepared, so that a failure leaves no part of a gang."""
 
     bindings: list[Binding]
-    claims: list[ClaimBinder]
+    preparers: list[Preparer]
     deadline: float
 
 
@@ -57,7 +57,9 @@ class Binder:
         self._agenda.close()
 
     def submit(self, moves: Sequence[Move]) -> None:
-        held: dict[str, list[Binding]] = {move.job: [] for move in moves if isinstance(move, Binding) and move.claims}
+        held: dict[str, list[Binding]] = {
+            move.job: [] for move in moves if isinstance(move, Binding) and needs_preparing(move)
+        }
         free = []
         for move in moves:
             if isinstance(move, Binding) and move.job in held:
@@ -65,8 +67,9 @@ class Binder:
             else:
                 free.append(move)
         for bindings in held.values():
-            claims = {claim.claim: ClaimBinder(self._cluster, claim) for each in bindings for claim in each.claims}
-            self._agenda.add((_HeldGang(bindings, list(claims.values()), time.monotonic() + CLAIMS_TIMEOUT_S), 1))
+            self._agenda.add(
+                (_HeldGang(bindings, preparers_of(self._cluster, bindings), time.monotonic() + CLAIMS_TIMEOUT_S), 1)
+            )
         self._release(free)
 
     def _release(self, moves: Sequence[Move]) -> None:
@@ -97,18 +100,16 @@ class Binder:
     def _tend(self, gang: _HeldGang, attempt: int) -> None:
         try:
             with suppress(Unavailable, Conflict):
-                gang.claims = [claim for claim in gang.claims if not claim.advance()]
-            if gang.claims and time.monotonic() > gang.deadline:
-                raise Refused(
-                    408, f"claim {gang.claims[0].binding.claim} was not bound within {CLAIMS_TIMEOUT_S:.0f} s"
-                )
+                gang.preparers = [each for each in gang.preparers if not each.advance()]
+            if gang.preparers and time.monotonic() > gang.deadline:
+                raise Refused(408, f"{gang.preparers[0].subject} was not bound within {CLAIMS_TIMEOUT_S:.0f} s")
         except Fenced:
             return
         except Exception as error:
             for binding in gang.bindings:
                 self._finished(binding, error)
             return
-        if gang.claims:
+        if gang.preparers:
             self._agenda.add((gang, attempt + 1), backoff(attempt, first=0.05, longest=2.0))
         else:
             self._release(gang.bindings)
@@ -126,7 +127,9 @@ class Binder:
             self._cluster.evict(move.namespace, move.name, move.uid, reason=move.reason, message=move.message)
             return
         try:
-            self._cluster.bind(move.namespace, move.name, move.uid, move.node)
+            self._cluster.bind(
+                move.namespace, move.name, move.uid, move.node, annotations_of(move, time.time()) or None
+            )
         except Conflict:
             if not self._is_bound(move):
                 raise

@@ -5,19 +5,19 @@ from types import TracebackType
 from typing import NamedTuple
 
 from scheduler.manifests.scheduling import Phase
-from scheduler.plan import ClaimBinding
+from scheduler.plan import Grant
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
 
 class Move(NamedTuple):
-    """Like tasks had this status, these nodes and claims. An eviction also says why."""
+    """Like tasks had this status, these nodes and grants. An eviction also says why."""
 
     tasks: Sequence[Task]
     status: Status
     nodes: Sequence[str]
-    claims: tuple[ClaimBinding, ...]
+    grants: tuple[Grant, ...]
     assumed_at: float | None
     why: tuple[str, str] | None = None
 
@@ -37,12 +37,10 @@ class Journal:
         self.rollbacks = 0
         self._state = state
 
-    def place(
-        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], claims: tuple[ClaimBinding, ...]
-    ) -> None:
+    def place(self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...]) -> None:
         """The tasks are pending, and of one job and shape."""
         self.entries.append(Move(tasks, Status.PENDING, [""] * len(tasks), (), None))
-        self._state.move(tasks, status, nodes, claims, None)
+        self._state.move(tasks, status, nodes, grants, None)
 
     def evict(self, task: Task, reason: str, message: str) -> None:
         """A pod that this session has bound is only unplaced."""
@@ -50,7 +48,7 @@ class Journal:
             self.unplace(task, (reason, message))
         else:
             self._note(task, (reason, message))
-            self._state.move([task], Status.LEAVING, [task.node], (), None)
+            self._state.move([task], Status.LEAVING, [task.node], task.grants, None)
 
     def unplace(self, task: Task, why: tuple[str, str] | None = None) -> None:
         """Takes back a placing of this session."""
@@ -60,7 +58,7 @@ class Journal:
     def take_back(self, move: Move) -> None:
         """Reverses the move of one task, and leaves later ones in force."""
         self._note(move.tasks[0], None)
-        self._state.move(move.tasks, move.status, move.nodes, move.claims, move.assumed_at)
+        self._state.move(move.tasks, move.status, move.nodes, move.grants, move.assumed_at)
 
     def set_phase(self, job: Job, phase: Phase) -> None:
         self._set_standing(job, phase, job.hopeless)
@@ -76,12 +74,12 @@ class Journal:
         while len(self.entries) > mark:
             entry = self.entries.pop()
             if isinstance(entry, Move):
-                self._state.move(entry.tasks, entry.status, entry.nodes, entry.claims, entry.assumed_at)
+                self._state.move(entry.tasks, entry.status, entry.nodes, entry.grants, entry.assumed_at)
             else:
                 self._state.set_standing(*entry)
 
     def _note(self, task: Task, why: tuple[str, str] | None) -> None:
-        self.entries.append(Move([task], task.status, [task.node], task.claim_bindings, task.assumed_at, why))
+        self.entries.append(Move([task], task.status, [task.node], task.grants, task.assumed_at, why))
 
     def _set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
         if (phase, hopeless) != (job.phase, job.hopeless):

@@ -11,7 +11,7 @@ from scheduler.placement.cohort import Cohort
 from scheduler.placement.load import Load
 from scheduler.placement.site import Bias, Site
 from scheduler.placement.site import Rejection as Rejection
-from scheduler.plan import ClaimBinding
+from scheduler.plan import ClaimBinding, Grant
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
 from scheduler.resources import Amounts
@@ -209,6 +209,11 @@ class Plugin(Generic[S]):
         return ()
 
     @hook("enablePredicate")
+    def reject_for_queue(self, queue: str, shape: Shape) -> Iterable[Rejection]:
+        """Rules that depend on where the queue's pods are so far."""
+        return ()
+
+    @hook("enablePredicate")
     def slot_limits(self, shape: Shape, room: Room) -> Iterable[Ints]:
         """The most such pods that each node may still take. `reject_nodes_now` says why a node takes none."""
         return ()
@@ -231,6 +236,11 @@ class Plugin(Generic[S]):
     @hook("enablePredicate")
     def claim_bindings(self, shape: Shape, node: int) -> Iterable[ClaimBinding]:
         """What the pod's unbound claims get if it goes to that node."""
+        return ()
+
+    @hook(None)
+    def grants(self, task: Task, node: int, room: Room) -> Iterable[Grant]:
+        """What the pod gets beside that node, which the filters have passed. A book then counts it."""
         return ()
 
     @hook("enableNodeOrder")

@@ -8,6 +8,7 @@ from scheduler.manifests.bus import Command
 from scheduler.manifests.core import Namespace, PriorityClass
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.node import Node
+from scheduler.manifests.numa import Numatopology
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
@@ -84,6 +85,7 @@ NAMESPACE_QUEUE = Kind(SCHEDULING, "NamespaceQueue", "namespacequeues", Namespac
 HYPER_NODE = Kind(
     "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", HyperNode, namespaced=False, has_status=True
 )
+NUMA_TOPOLOGY = Kind("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", Numatopology, namespaced=False)
 JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands", Command)
 CRON_JOB = Kind(BATCH, "CronJob", "cronjobs", cron.CronJob, has_status=True)

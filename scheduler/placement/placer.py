@@ -30,7 +30,8 @@ KEPT = Cause("Kept", "with insufficient room beside what is kept for a waiting j
 class Placer:
     def __init__(self, state: State, plugins: Mapping[str, Sequence[Plugin[Any]]], memo: Memo) -> None:
         #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
-        self.version = (state.nodes.epoch, state.queues.epoch, state.network.epoch, state.storage.epoch)
+        books = sum(book.epoch for book in state.books.values())
+        self.version = (state.nodes.epoch, state.queues.epoch, state.network.epoch, books, state.storage.epoch)
         self._nodes, self._plugins, self._memo = state.nodes, plugins, memo
         self._this_session = Memo()
 
@@ -59,7 +60,7 @@ class Placer:
         """How many more such pods each node takes, as things stand."""
         room = site.room
         slots = site.limit(self._ranking(queue, cohort.shape, room).slots())
-        for rejection in self._rejections_now(cohort, room):
+        for rejection in (*self._rejections_now(cohort, room), *self._for_queue(queue, cohort.shape)):
             slots = np.where(rejection.nodes, 0, slots)
         for plugin in self._plugins["slot_limits"]:
             for limit in plugin.slot_limits(cohort.shape, room):
@@ -104,7 +105,7 @@ class Placer:
         room = site.room
         left = self._nodes.exists.copy() if site.domain is None else self._nodes.exists & site.domain
         counts: Counter[Cause] = Counter()
-        rejections_now = self._rejections_now(cohort, room) if cohort else ()
+        rejections_now = (*self._for_queue(queue, shape), *self._rejections_now(cohort, room)) if cohort else ()
         for nodes, cause in (*self._verdict(queue, shape).rejections, *site.rejections, *rejections_now):
             counts[cause] += int(np.count_nonzero(left & nodes))
             left &= ~nodes
@@ -170,6 +171,10 @@ class Placer:
     def _rejections_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         for plugin in self._plugins["reject_nodes_now"]:
             yield from plugin.reject_nodes_now(cohort, room)
+
+    def _for_queue(self, queue: str, shape: Shape) -> Iterator[Rejection]:
+        for plugin in self._plugins["reject_for_queue"]:
+            yield from plugin.reject_for_queue(queue, shape)
 
     def _one_per_node(self, shape: Shape) -> Cause | None:
         return next(filter(None, (plugin.one_per_node(shape) for plugin in self._plugins["one_per_node"])), None)

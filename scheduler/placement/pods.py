@@ -48,9 +48,16 @@ def _choose(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], s
 
 def put_on(session: Session, tasks: Sequence[Task], nodes: Sequence[str], room: Room) -> None:
     """The tasks are alike, and each node has room for its own."""
-    shape = tasks[0].shape
+    shape, status = tasks[0].shape, Status.BOUND if room is Room.IDLE else Status.PIPELINED
     claims = session.placer.claim_bindings(shape, nodes[0]) if shape.claims else ()
-    session.journal.place(tasks, Status.BOUND if room is Room.IDLE else Status.PIPELINED, nodes, claims)
+    granting = session.plugins["grants"]
+    if not (granting and session.state.is_booked(shape)):
+        session.journal.place(tasks, status, nodes, claims)
+        return
+    for task, node in zip(tasks, nodes, strict=True):
+        column = session.state.nodes.records[node].index
+        grants = (*claims, *(grant for plugin in granting for grant in plugin.grants(task, column, room)))
+        session.journal.place([task], status, [node], grants)
 
 
 def _clear(session: Session, job: Job, cohort: Cohort, site: Site) -> bool:

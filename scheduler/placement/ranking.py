@@ -8,6 +8,7 @@ import numpy as np
 from scheduler.arrays import EVERY_NODE, INT64_MAX, Floats, Ints, Mask, Selection
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.placement.load import Load
+from scheduler.resources import is_metered_apart
 from scheduler.state.nodes import NodeTable, Room
 from scheduler.state.shapes import Shape
 
@@ -30,7 +31,9 @@ def slots_by_resource(nodes: NodeTable, room: Room, shape: Shape, at: Selection,
     free = nodes.free(room) if freed is None else np.minimum(nodes.free(room), nodes.free(Room.EMPTY) - freed) + freed
     slots = np.zeros((len(shape.request), len(nodes.exists[at])), np.int64)
     for i, (resource, amount) in enumerate(shape.request.items()):
-        if resource in nodes.rows:
+        if "/" in resource and is_metered_apart(resource):
+            slots[i] = MAX_SLOTS
+        elif resource in nodes.rows:
             np.floor_divide(free[nodes.rows[resource], at], min(amount, INT64_MAX), out=slots[i])
     return np.minimum(np.maximum(slots, 0), MAX_SLOTS)
 

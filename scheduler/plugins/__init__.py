@@ -14,7 +14,9 @@ from scheduler.plugins.gang import Gang
 from scheduler.plugins.group_topology import GroupTopologyAffinity
 from scheduler.plugins.hero import Hero
 from scheduler.plugins.network_topology import NetworkTopologyAware
+from scheduler.plugins.nodegroup import NodeGroup
 from scheduler.plugins.nodeorder import NodeOrder
+from scheduler.plugins.numa_aware import NumaAware
 from scheduler.plugins.overcommit import Overcommit
 from scheduler.plugins.pdb import DisruptionBudgets
 from scheduler.plugins.predicates import Predicates
@@ -38,7 +40,9 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     GroupTopologyAffinity,
     Hero,
     NetworkTopologyAware,
+    NodeGroup,
     NodeOrder,
+    NumaAware,
     Overcommit,
     Predicates,
     Priority,

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.manifests.scheduling import NamespaceQueue, Queue
-from scheduler.resources import Amounts, excess, larger_of, total_of
+from scheduler.resources import Amounts, excess, is_metered_apart, larger_of, total_of
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.queues import QueueRecord, QueueTree, Usage
+
+UNLIMITED = 2**128
 
 
 class Limit(NamedTuple):
@@ -31,7 +33,9 @@ class Level:
     guarantee: Amounts
 
     def limit(self, resource: str) -> Limit:
-        return self.limits.get(resource) or Limit(0, "cluster")
+        return self.limits.get(resource) or (
+            Limit(UNLIMITED, "parent") if is_metered_apart(resource) else Limit(0, "cluster")
+        )
 
     def usage(self, tree: QueueTree) -> Usage:
         return tree.own(self.queue) if self.own else tree.total(self.queue)
@@ -116,7 +120,7 @@ def _narrowed(
 ) -> dict[str, Limit]:
     limits = {}
     for resource in {**outer, **capability}:
-        whole = outer[resource].amount if resource in outer else 0
+        whole = outer[resource].amount if resource in outer else UNLIMITED if is_metered_apart(resource) else 0
         unreserved = max(0, whole - reserved.get(resource, 0)) + guarantee.get(resource, 0)
         if resource in capability and capability[resource] <= min(unreserved, whole):
             limits[resource] = Limit(capability[resource], "capability")
@@ -126,6 +130,9 @@ def _narrowed(
 
 
 def _level(queue: str, own: bool, limits: dict[str, Limit], deserved: Amounts, guarantee: Amounts) -> Level:
-    capped = {name: min(amount, limits[name].amount if name in limits else 0) for name, amount in deserved.items()}
+    capped = {
+        name: min(amount, limits[name].amount if name in limits else amount * is_metered_apart(name))
+        for name, amount in deserved.items()
+    }
     deserved = larger_of(capped, guarantee)
     return Level(queue, own, limits, deserved if any(deserved.values()) else {}, guarantee)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
+from scheduler.books import BOOKS
 from scheduler.manifests import batch, kinds, names
 from scheduler.manifests.codec import convert
 from scheduler.manifests.core import Namespace, PriorityClass
@@ -14,9 +16,10 @@ from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.scheduling import NamespaceQueue, Phase, PodGroup, Queue
 from scheduler.manifests.topology import HyperNode
-from scheduler.plan import ClaimBinding
+from scheduler.plan import Grant
 from scheduler.resources import gpus_in
 from scheduler.state import policies, storage
+from scheduler.state.books import Book
 from scheduler.state.charges import Charges
 from scheduler.state.drains import DrainBook
 from scheduler.state.jobs import Batch, Job
@@ -25,14 +28,17 @@ from scheduler.state.neighbours import Neighbours
 from scheduler.state.network import Network
 from scheduler.state.nodes import NodeTable
 from scheduler.state.queues import QueueRecord, QueueTree
-from scheduler.state.shapes import Shapes
+from scheduler.state.shapes import Shape, Shapes
 from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.jobs import group_name, with_defaults
+
+B = TypeVar("B", bound=Book)
 
 #: The kinds that the state reads.
 KINDS = (
     *storage.KINDS,
     *policies.KINDS,
+    *(kind for book in BOOKS for kind in book.KINDS),
     kinds.NAMESPACE,
     kinds.NODE,
     kinds.HYPER_NODE,
@@ -76,10 +82,17 @@ class State:
         self.touched = Touched()
         self._queues = QueueTree()
         self._charges = Charges(self._queues)
-        self._shapes = Shapes()
+        self._shapes = Shapes(BOOKS)
         self._waiting: dict[str, Job] = {}
         self._uncharged: dict[str, Job] = {}
         self._default_class: PriorityClass | None = None
+        #: Rises whenever a job that holds room changes its queue.
+        self.requeues = 0
+        self.books = {book: book(self) for book in BOOKS}
+        self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
+
+    def book(self, book: type[B]) -> B:
+        return cast("B", self.books[book])
 
     @property
     def queues(self) -> QueueTree:
@@ -108,6 +121,10 @@ class State:
         priority_class = self.class_of(job)
         return priority_class.value if priority_class else 0
 
+    def is_booked(self, shape: Shape) -> bool:
+        """Whether any book follows such pods."""
+        return bool(self._books_of(shape))
+
     def put(self, obj: Manifest) -> None:
         """Adds or replaces the object. One that cannot be read is set aside."""
         if isinstance(obj, Unreadable):
@@ -128,7 +145,11 @@ class State:
         match kind:
             case kinds.POD:
                 self._replace_task(key, None)
+            case _ if kind in self._readers:
+                self._readers[kind].drop(obj)
             case kinds.NODE:
+                for book in self.books.values():
+                    book.drop_node(key)
                 self.nodes.drop(key)
                 self.drains.marks.pop(key, None)
                 self.touched.nodes.add(key)
@@ -148,7 +169,8 @@ class State:
             case kinds.POD_GROUP if job := self.jobs.get(key):
                 job.set_group(None)
                 self.drains.drop_group(key)
-                job.phase, job.queue = "Pending", ""
+                job.phase = "Pending"
+                self._set_queue(job, "")
                 self.note_change(job)
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
                 job.owner, job.templates = None, ()
@@ -159,13 +181,13 @@ class State:
         tasks: Sequence[Task],
         status: Status,
         nodes: Sequence[str],
-        claims: tuple[ClaimBinding, ...],
+        grants: tuple[Grant, ...],
         assumed_at: float | None,
     ) -> None:
         """The one way in which a session, or its outcome, changes pods. They have one job, shape and status."""
         self._count(tasks, -1)
         for task, node in zip(tasks, nodes, strict=True):
-            task.status, task.node, task.claim_bindings, task.assumed_at = status, node, claims, assumed_at
+            task.status, task.node, task.grants, task.assumed_at = status, node, grants, assumed_at
         self._count(tasks, 1)
 
     def set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
@@ -173,15 +195,15 @@ class State:
         self._uncharged[job.key] = job
 
     def assume_move(
-        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], claims: tuple[ClaimBinding, ...], now: float
+        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...], now: float
     ) -> None:
         """As `move`, for one that is no trial. It stands until the watch shows it or it is forgotten."""
-        self.move(tasks, status, nodes, claims, assumed_at=now)
+        self.move(tasks, status, nodes, grants, assumed_at=now)
         self.touched.nodes.update(nodes)
         self.note_change(self.jobs[tasks[0].job])
 
     def forget_move(self, task: Task) -> None:
-        self.move([task], task.status, [task.node], task.claim_bindings, assumed_at=None)
+        self.move([task], task.status, [task.node], task.grants, assumed_at=None)
         self.put(task.pod)
 
     def _put(self, obj: Manifest) -> None:
@@ -192,9 +214,15 @@ class State:
                 self._put_group(obj)
             case batch.Job():
                 self._put_owner(obj)
-            case Node() if self.nodes.put(obj) | self.drains.put_node(obj):
-                self.touched.nodes.add(obj.key)
-                self.version += 1
+            case Node():
+                changes = [
+                    self.nodes.put(obj),
+                    self.drains.put_node(obj),
+                    *(each.put_node(obj) for each in self.books.values()),
+                ]
+                if any(changes):
+                    self.touched.nodes.add(obj.key)
+                    self.version += 1
             case HyperNode():
                 self.version += self.network.put(obj)
             case Queue() | NamespaceQueue() if self._queues.put(QueueRecord.read(obj)):
@@ -209,6 +237,9 @@ class State:
                 self.version += self.neighbours.label_namespace(obj.key, obj.metadata.labels)
             case _ if kinds.kind_of(obj) in storage.KINDS:
                 self.storage.put(obj)
+                self.version += 1
+            case _ if reader := self._readers.get(kinds.kind_of(obj)):
+                reader.put(obj)
                 self.version += 1
 
     def _set_aside(self, obj: Manifest, error: str) -> None:
@@ -225,20 +256,23 @@ class State:
     def _put_pod(self, pod: Pod, error: str = "") -> None:
         key, meta = pod.key, pod.metadata
         group = meta.annotations.get(names.GROUP_NAME) if pod.spec.scheduler_name == names.SCHEDULER_NAME else None
-        shape = self._shapes.of(meta, pod.spec)
+        shape = self._shapes.of(meta, pod.spec, status=pod.status)
         status = status_of(pod, placeable=not (error or shape.unsupported))
         old = self.tasks.get(key)
         if status is None or not (group or status in ON_A_NODE):
             self._replace_task(key, None)
             return
         new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, pod.spec.node_name, error)
+        if status in ON_A_NODE:
+            before = old.grants if old and old.pod.metadata.uid == meta.uid else ()
+            new.grants = tuple(grant for book in self._books_of(shape) for grant in book.held(pod, shape, before))
         if old and old.pod.metadata.uid == meta.uid:
             new.failed_binds = old.failed_binds
             if old.nominated != old.pod.status.nominated_node_name:  # the watch is behind our own write
                 new.nominated = old.nominated
             if old.assumed_at is not None and new.status < old.status:  # the watch is behind our own write
                 new.status, new.node, new.assumed_at = old.status, old.node, old.assumed_at
-                new.claim_bindings = old.claim_bindings
+                new.grants = old.grants
             if _essence(old) == _essence(new):
                 self._refresh_task(old, new)
                 return
@@ -282,6 +316,9 @@ class State:
             self.neighbours.count_tasks(tasks, sign)
             for task in tasks if first.shape.claims else ():
                 self.storage.count_task(task, self.nodes.records[task.node].index, sign)
+            for book in self._books_of(first.shape):
+                for task in tasks:
+                    book.count(task, self.nodes.records[task.node].index, sign)
         namespace = first.pod.metadata.namespace
         if first.status is Status.LEAVING:
             self.leaving.setdefault(namespace, set()).symmetric_difference_update(tasks)
@@ -292,6 +329,9 @@ class State:
         if first.job:
             job = self._uncharged[first.job] = self.jobs[first.job]
             job.count_tasks(tasks, sign)
+
+    def _books_of(self, shape: Shape) -> list[Book]:
+        return [book for kind, book in self.books.items() if book.follows_every_pod or kind in shape.wants]
 
     def _put_group(self, group: PodGroup) -> None:
         job = self._job(group.key)
@@ -304,11 +344,15 @@ class State:
         phase = (group.status.phase or "Pending") if caught_up else job.phase
         job.set_group(group)
         self.drains.put_group(group)
-        job.queue = self._queues.tenancy.queue_for(job.namespace, group.spec.queue)
+        self._set_queue(job, self._queues.tenancy.queue_for(job.namespace, group.spec.queue))
         if old is None or phase != job.phase or _group_essence(old) != _group_essence(group):
             job.phase = phase
             self.note_change(job)
             self.version += 1
+
+    def _set_queue(self, job: Job, queue: str) -> None:
+        self.requeues += queue != job.queue and bool(job.allocated)
+        job.queue = queue
 
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
@@ -365,7 +409,7 @@ class State:
         for job in self.jobs.values():
             queue = self._queues.tenancy.queue_for(job.namespace, job.group.spec.queue) if job.group else ""
             if queue != job.queue:
-                job.queue = queue
+                self._set_queue(job, queue)
                 self.note_change(job)
 
 
@@ -376,7 +420,7 @@ def group_key(owner: batch.Job) -> str:
 def _essence(task: Task) -> tuple[object, ...]:
     pod = task.pod
     return (
-        *(task.shape, task.job, task.status, task.node, task.error, task.claim_bindings, task.trouble),
+        *(task.shape, task.job, task.status, task.node, task.error, task.grants, task.trouble),
         *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates),
     )
 

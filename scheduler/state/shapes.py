@@ -1,16 +1,18 @@
 """Shapes: what a pod needs of a node, shared by all pods with equal needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from scheduler.manifests.meta import ManifestError, ObjectMeta, Requirement, object_key
 from scheduler.manifests.names import HOSTNAME, STRATEGY_TYPE, STRATEGY_WEIGHTS
-from scheduler.manifests.pod import NodeAffinity, PodSpec, Toleration
+from scheduler.manifests.pod import NodeAffinity, PodSpec, PodStatus, Toleration
 from scheduler.resources import CPU, MEMORY, PODS, Amounts, pod_request
 from scheduler.selectors import OPERATORS, equalities
+from scheduler.state.books import Book
 from scheduler.state.terms import Term, terms_of
 
 #: What scoring assumes of a pod that states no request, so that such pods do not all pick one node.
@@ -55,6 +57,8 @@ class Shape:
     unsupported: tuple[str, ...]
     #: The scoring type and weights of its `resource-strategy-fit` annotations, as written.
     strategy: tuple[str, str] | None
+    #: What it wants of each book, for those that it wants anything of.
+    wants: dict[type[Book], Any]
 
     @property
     def best_effort(self) -> bool:
@@ -68,11 +72,13 @@ class Shape:
 class Shapes:
     """Finds the one shape for a pod's needs. A shape lives as long as something refers to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, books: Sequence[type[Book]] = ()) -> None:
+        self._books = books
+        self._identities = [book.identity for book in books if book.identity is not Book.identity]
         self._by_text: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._by_needs: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
-    def of(self, meta: ObjectMeta, spec: PodSpec, field: str = "spec") -> Shape:
+    def of(self, meta: ObjectMeta, spec: PodSpec, field: str = "spec", status: PodStatus | None = None) -> Shape:
         """Raises ManifestError."""
         terms, claims = terms_of(meta, spec), _claims(meta, spec) if spec.volumes else ()
         apart = _keeps_apart(meta, terms) if terms else False
@@ -91,12 +97,16 @@ class Shapes:
                     apart,
                     claims,
                     strategy,
+                    [identity(meta, spec, status) for identity in self._identities],
                 ),
             )
         )
         if shape := self._by_text.get(text):
             return shape
         request = pod_request(spec, field) | {PODS: 1}
+        wants = {book: own for book in self._books if (own := book.wants(meta, spec, status)) is not None}
+        for book, own in wants.items():
+            request = book.request(own, request)
         footprint = request | dict(assumed for resource, assumed in UNSTATED.items() if resource not in request)
         affinity = spec.affinity.node_affinity if spec.affinity else NodeAffinity()
         _check_operators(affinity, field)
@@ -110,7 +120,9 @@ class Shapes:
             ("resource claims (DRA)",) if spec.resource_claims else (),
             strategy,
         )
-        shape = self._by_needs.setdefault((tuple(request.items()), needs), Shape(request, footprint, *needs))
+        shape = self._by_needs.setdefault(
+            (tuple(request.items()), needs, tuple(wants.items())), Shape(request, footprint, *needs, wants)
+        )
         self._by_text[text] = shape
         return shape
 

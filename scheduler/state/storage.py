@@ -93,7 +93,7 @@ class Storage:
             add_count(self.leaving_users, key, sign * (task.status is Status.LEAVING))
             if not users:
                 del self.users[key], self._counted_under[key]
-        for binding in task.claim_bindings:
+        for binding in (each for each in task.grants if isinstance(each, ClaimBinding)):
             add_count(self._promises, binding.claim, sign)
             if self._promises[binding.claim]:
                 self.promised[binding.claim] = binding

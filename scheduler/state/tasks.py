@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from scheduler.manifests import names
 from scheduler.manifests.pod import ContainerWaiting, Pod
-from scheduler.plan import ClaimBinding
+from scheduler.plan import Grant
 from scheduler.resources import Amounts, total_of
 from scheduler.state.shapes import Shape
 
@@ -42,8 +42,8 @@ class Task:
     error: str = ""
     #: When Pumice bound or evicted it, until the watch shows that.
     assumed_at: float | None = None
-    #: What its unbound claims are promised, from its placing until the watch shows it bound.
-    claim_bindings: tuple[ClaimBinding, ...] = ()
+    #: What it was given at its placing. Once the watch shows it bound, what the books say that it holds.
+    grants: tuple[Grant, ...] = ()
     failed_binds: int = 0
     #: The node on which room is kept for it, as last decided. The stored pod may not show that yet.
     nominated: str = field(init=False)

@@ -1,0 +1,1 @@
+"""NUMA: which CPUs a kubelet with the static policy can still give to a pod."""

@@ -1,0 +1,73 @@
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.arrays import EVERY_NODE, Floats, Mask
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.plugin import Plugin, Rejection
+from scheduler.numa.book import ChosenCpus, NumaBook, NumaWants
+from scheduler.numa.fitting import Fit, fit
+from scheduler.numa.layout import POLICIES
+from scheduler.placement.cohort import Cohort
+from scheduler.plan import Grant
+from scheduler.reasons.nodes import Cause
+from scheduler.state.nodes import Room
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Task
+
+_TOO_SMALL = Cause("Numa", "whose NUMA nodes could never hold its CPUs")
+_TOO_FULL = Cause("Numa", "with too few free CPUs on the NUMA nodes that its policy allows")
+
+
+class NumaAware(Plugin[float]):
+    """Passes only the nodes whose kubelet would admit the pod's whole CPUs, and prefers the fewest NUMA nodes."""
+
+    name = "numa-aware"
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> float:
+        return arguments.number("weight", 1)
+
+    def reject_nodes(self, queue: str, shape: Shape) -> Iterator[Rejection]:
+        if not (wants := _wants(shape)):
+            return
+        tables = self.state.book(NumaBook).tables()
+        if wants.policy:
+            policy = POLICIES.index(wants.policy) if wants.policy in POLICIES else len(POLICIES)
+            yield Rejection(
+                tables.policy != policy, Cause("NumaPolicy", f"without the NUMA policy {wants.policy[:64]}")
+            )
+        yield Rejection(
+            (tables.policy >= 0) & ~fit(tables.policy, tables.sizes, tables.sizes, wants.cpus).fits, _TOO_SMALL
+        )
+
+    def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
+        if self.goes_pod_by_pod(cohort):
+            static = self.state.book(NumaBook).tables().policy >= 0
+            yield Rejection(static & ~self._fit(cohort.shape, room).fits, _TOO_FULL)
+
+    def goes_pod_by_pod(self, cohort: Cohort) -> bool:
+        return _wants(cohort.shape) is not None and bool(self.state.book(NumaBook).layouts)
+
+    def score_nodes_now(self, cohort: Cohort, feasible: Mask) -> Floats | None:
+        if not ((wants := _wants(cohort.shape)) and wants.policy):
+            return None
+        spans = np.count_nonzero(self._fit(cohort.shape, Room.FUTURE).taken, axis=1)
+        points: Floats = 100 * self.settings * (1 - spans / spans.max(where=feasible, initial=1))
+        return points
+
+    def grants(self, task: Task, node: int, room: Room) -> Iterator[Grant]:
+        book, name = self.state.book(NumaBook), self.state.nodes.names[node]
+        if (wants := _wants(task.shape)) and wants.cpus and name in book.layouts and book.layouts[name].policy >= 0:
+            taken = self._fit(task.shape, room, slice(node, node + 1)).taken[0].tolist()
+            sides = zip(book.free_cpus(name, room), taken, strict=False)
+            yield ChosenCpus(frozenset(cpu for free, count in sides for cpu in sorted(free)[:count]))
+
+    def _fit(self, shape: Shape, room: Room, rows: slice = EVERY_NODE) -> Fit:
+        tables = self.state.book(NumaBook).tables()
+        free = tables.free.get(room, tables.sizes)
+        return fit(tables.policy[rows], tables.sizes[rows], free[rows], shape.wants[NumaBook].cpus)
+
+
+def _wants(shape: Shape) -> NumaWants | None:
+    return shape.wants.get(NumaBook)

@@ -1,0 +1,68 @@
+"""Accounts that are finer than a node's sums, such as of its devices."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.meta import Manifest, ObjectMeta
+from scheduler.manifests.node import Node
+from scheduler.manifests.pod import Pod, PodSpec, PodStatus
+from scheduler.plan import Grant
+from scheduler.resources import Amounts
+
+if TYPE_CHECKING:
+    from scheduler.state.cluster import State
+    from scheduler.state.shapes import Shape
+    from scheduler.state.tasks import Task
+
+
+class Book:
+    """It follows every move of a pod, so it rolls back with statements. Events may come in any order.
+
+    Its methods run for every pod and node, so each must return at once where the feature is not in use.
+    """
+
+    #: The kinds that it reads, beside nodes and pods.
+    KINDS: ClassVar[tuple[Kind, ...]] = ()
+
+    def __init__(self, state: "State") -> None:
+        self.state = state
+        #: Raise it whenever an answer changes that may be cached as not depending on what runs.
+        self.epoch = 0
+        #: Whether it is told of the pods that want nothing of it, too.
+        self.follows_every_pod = False
+
+    @staticmethod
+    def identity(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> object:
+        """All that `wants` reads beside the containers, as JSON can hold it. A template has no status."""
+        return None
+
+    @staticmethod
+    def wants(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> Hashable | None:
+        """Becomes `shape.wants[TheBook]`, unless it is None. Raises ManifestError."""
+        return None
+
+    @staticmethod
+    def request(wants: Hashable, request: Amounts) -> Amounts:
+        """The request of a pod that wants this, as nodes and queues are to count it."""
+        return request
+
+    def put(self, obj: Manifest) -> None:
+        """Raises ManifestError, and the object is then dropped and set aside."""
+
+    def drop(self, obj: Manifest) -> None:
+        pass
+
+    def put_node(self, node: Node) -> bool:
+        """Comes for every event of the node, once it has its column. Returns whether anything has changed."""
+        return False
+
+    def drop_node(self, name: str) -> None:
+        """Comes before the node loses its column."""
+
+    def held(self, pod: Pod, shape: "Shape", before: Sequence[Grant]) -> Iterable[Grant]:
+        """What a pod holds that the watch shows on a node. `before` is what it was granted, or held until now."""
+        return ()
+
+    def count(self, task: "Task", column: int, sign: int) -> None:
+        """A pipelined, bound or leaving task comes to its node (1), or goes from it (-1)."""

@@ -1,0 +1,75 @@
+import pytest
+
+from scheduler.engine import Engine
+from scheduler.schedule import schedule
+from tests.support.builders import NOW, cluster, config, flatten, gang, node, placed, queue, typed, why
+
+REQUIRED, PREFERRED = (
+    "requiredDuringSchedulingIgnoredDuringExecution",
+    "preferredDuringSchedulingIgnoredDuringExecution",
+)
+FLEET = [node(name, labels={"volcano.sh/nodegroup-name": name}) for name in "abc"] + [node("none")]
+
+
+def affinity(required=(), preferred=(), never=(), rather_not=()):
+    liked = {REQUIRED: list(required), PREFERRED: list(preferred)}
+    return {"nodeGroupAffinity": liked, "nodeGroupAntiAffinity": {REQUIRED: list(never), PREFERRED: list(rather_not)}}
+
+
+def using(hierarchy=False, **arguments):
+    return config(plugins=["gang", {"name": "nodegroup", "enableHierarchy": hierarchy, "arguments": arguments}])
+
+
+def filled(*queues, **settings):
+    plan = schedule(cluster(FLEET, queues, gang("j", 4, minimum=1, gpus=8, queue="q")), using(**settings), NOW)
+    return [each.node for each in plan.bindings]
+
+
+@pytest.mark.parametrize(
+    ("rules", "settings", "order"),
+    [
+        (affinity("abc", "c", never="a"), {}, ["c", "b"]),
+        (affinity("c", "b", rather_not="a"), {}, ["c", "b", "a"]),
+        (affinity(never="a", rather_not="ab"), {"strict": False}, ["b"]),
+        (affinity(preferred="cab"), {"enablePreferredOrder": True}, ["c", "a", "b"]),
+        (None, {}, []),
+        (None, {"strict": "false"}, ["none"]),
+    ],
+)
+def test_a_queue_fills_its_groups_in_order(rules, settings, order):
+    assert filled(queue("q", affinity=rules), **settings) == order
+
+
+def test_rules_are_inherited_only_with_hierarchy():
+    queues = queue("org", affinity=affinity("b")), queue("q", parent="org")
+
+    assert (filled(*queues), filled(*queues, hierarchy=True)) == ([], ["b"])
+
+
+def limited(limits):
+    return queue("q", affinity=affinity("ab", "a"), annotations={"volcano.sh/nodegroup-resource-limits": limits})
+
+
+def test_a_gang_overflows_at_the_limit_and_room_comes_back_when_a_pod_ends():
+    engine, first = Engine(using()), gang("first", 3, cpu=4, queue="q")
+    for each in flatten(
+        [FLEET, limited('{"a": {"cpu": "8"}, "b": {"cpu": 4}}'), first, gang("later", cpu=4, queue="q")]
+    ):
+        engine.put(typed(each))
+
+    plan = engine.session(NOW)
+    assert placed(plan) == {"first-0": "a", "first-1": "a", "first-2": "b"}
+    assert "in node group a, where its queue is at its limit" in why(plan, "later")
+    engine.drop(typed(first[1]))
+
+    assert placed(engine.session(NOW)) == {"later-0": "a"}
+
+
+@pytest.mark.parametrize(
+    ("limits", "words"), [("{a: 1", "expected JSON"), ('{"a": {"memory": "1GB"}}', "did you mean 1Gi")]
+)
+def test_unreadable_limits_hold_the_queues_pods(limits, words):
+    plan = schedule(cluster(FLEET, limited(limits), gang("j", queue="q")), using(), NOW)
+
+    assert not plan.bindings
+    assert words in why(plan, "j")
