@@ -16,7 +16,7 @@ from scheduler.explain.answers import Patch, Step
 from scheduler.manifests import kinds
 
 #: The steps that a quota request can stand for.
-_REQUESTED = ("RaiseLimit", "RaiseDeserved")
+REQUESTED = ("RaiseLimit", "RaiseDeserved")
 
 
 class Rights:
@@ -46,7 +46,7 @@ class Rights:
         """What the user can do about the step, and if nothing, why."""
         if step.code == "AddNodes":
             return "none", "Pumice does not add nodes."
-        if step.code in _REQUESTED and not self._actor.is_admin and self.on_quotas(step):
+        if step.code in REQUESTED and not self._actor.is_admin and self.on_quotas(step):
             if self.on_quotas(step, role=MemberRole.OWNER):
                 return "request", ""
             return "none", "An owner of your tenant can turn this into a quota request."
