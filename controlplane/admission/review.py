@@ -17,7 +17,7 @@ from controlplane.admission.queues import (
     judged_part,
     queue_problems,
 )
-from controlplane.admission.work import Work, priority_problems, work_problems
+from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, Refused
 from scheduler.manifests.batch import Job
@@ -127,8 +127,16 @@ class Admission:
         if old and old.get("spec") == new.get("spec"):
             return []
         group = _read(new, PodGroup)
+        before, work = _read_old(old, PodGroup), Work.of(group)
+        problems = pod_group_problems(group)
         # A group that runs may be resized after its queue has closed.
-        return ([] if old else self._judged(work_problems, Work.of(group))) + pod_group_problems(group)
+        if not before or before.spec.queue != group.spec.queue:
+            status = (old or {}).get("status")
+            runs = isinstance(status, dict) and (status.get("running") or status.get("phase") in ("Running", "Unknown"))
+            return self._judged(running_move_problems if runs else work_problems, work) + problems
+        if before.spec.priority_class_name != group.spec.priority_class_name:
+            return self._judged(priority_problems, work) + problems
+        return problems
 
     def _new_priority_problems(self, before: Job, job: Job) -> list[ManifestError]:
         changed = job.spec.priority_class_name != before.spec.priority_class_name

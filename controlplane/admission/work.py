@@ -18,23 +18,38 @@ class Work:
     #: By the field that names each.
     priority_classes: Mapping[str, str]
     is_job: bool
+    #: The fields by which its pods would go to a node unscheduled.
+    pinned_by: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, obj: Job | PodGroup) -> "Work":
         classes = {"spec.priorityClassName": obj.spec.priority_class_name}
+        pinned_by = []
         for number, task in enumerate(obj.spec.tasks if isinstance(obj, Job) else ()):
             if isinstance(spec := task.template.get("spec"), dict):
                 field = f"spec.tasks[{number}].template.spec.priorityClassName"
                 classes[field] = str(spec.get("priorityClassName") or "")
+                pinned_by += [f"spec.tasks[{number}].template.spec.nodeName"] * bool(spec.get("nodeName"))
         named = {field: name for field, name in classes.items() if name}
-        return cls(obj.metadata.namespace or "default", obj.spec.queue, named, isinstance(obj, Job))
+        return cls(obj.metadata.namespace or "default", obj.spec.queue, named, isinstance(obj, Job), tuple(pinned_by))
 
 
 def work_problems(work: Work, directory: Directory, default_classes: Collection[str] = ()) -> list[ManifestError]:
     """`default_classes` are the cluster's global defaults, which a pod gets without asking."""
     if problem := _queue_problem(work, directory):
         return [ManifestError("spec.queue", problem)]
+    if work.pinned_by and directory.tenancy.tenant_of(work.namespace):
+        return [ManifestError(work.pinned_by[0], "a tenant's pods must be scheduled; use a nodeSelector instead")]
     return priority_problems(work, directory, default_classes)
+
+
+def running_move_problems(
+    work: Work, directory: Directory, default_classes: Collection[str] = ()
+) -> list[ManifestError]:
+    """Running work that changed its queue would free the old one's quota, whether or not the new one has any."""
+    if not directory.tenancy.tenant_of(work.namespace):
+        return work_problems(work, directory, default_classes)
+    return [ManifestError("spec.queue", "a tenant's job cannot change its queue while it runs; submit it again")]
 
 
 def priority_problems(work: Work, directory: Directory, default_classes: Collection[str] = ()) -> list[ManifestError]:

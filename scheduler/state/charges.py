@@ -16,6 +16,8 @@ class Charges:
         # By namespace: what other schedulers' GPU pods hold, and the tenant's queue that is charged for them.
         self._foreign: dict[str, Amounts] = {}
         self._foreign_queues: dict[str, str] = {}
+        # By queue and namespace, the queue that pays instead.
+        self._payers: dict[tuple[str, str], str] = {}
 
     def recharge(self, job: Job) -> None:
         charge = job.queue, job.usage()
@@ -31,7 +33,14 @@ class Charges:
         if queue := self._foreign_queues.get(namespace):
             self._tree.charge(queue, Usage(allocated=shape.request), pods)
 
-    def follow_tenants(self) -> None:
+    def follow_queues(self) -> None:
+        """After any queue has changed."""
+        old_payers, self._payers = self._payers, {}
+        for queue, accounts in self.by_namespace.items() if old_payers or self._tree.tenancy.default_queues else ():
+            for namespace, usage in accounts.items():
+                if (was := old_payers.get((queue, namespace), queue)) != (payer := self._payer(queue, namespace)):
+                    self._pay(was, queue, usage, -1)
+                    self._pay(payer, queue, usage, 1)
         old, new = self._foreign_queues, self._tree.tenancy.default_queues
         for namespace, amounts in self._foreign.items():
             for queues, sign in ((old, -1), (new, 1)):
@@ -39,10 +48,23 @@ class Charges:
                     self._tree.charge(queues[namespace], Usage(allocated=amounts), sign)
         self._foreign_queues = new
 
+    def _payer(self, queue: str, namespace: str) -> str:
+        """A tenant pays from its default queue for pods whose group or queue is missing, or is not its to use."""
+        tree = self._tree
+        if namespace not in tree.tenancy.default_queues:
+            return queue
+        if (queue, namespace) not in self._payers:
+            is_own = queue in tree.records and tree.tenancy.may_use(namespace, tree.path(queue))
+            self._payers[queue, namespace] = queue if is_own else tree.tenancy.default_queues[namespace]
+        return self._payers[queue, namespace]
+
+    def _pay(self, payer: str, queue: str, usage: Usage, sign: int) -> None:
+        self._tree.charge(payer, usage if payer == queue else Usage(allocated=usage.allocated), sign)
+
     def _charge(self, job: Job, queue: str, usage: Usage, sign: int) -> None:
         if not usage:
             return
-        self._tree.charge(queue, usage, sign)
+        self._pay(self._payer(queue, job.namespace), queue, usage, sign)
         accounts = self.by_namespace.setdefault(queue, {})
         if job.namespace not in accounts:
             accounts[job.namespace] = Usage()
@@ -54,6 +76,7 @@ class Charges:
                 del self.holders[queue][job.key]
         if not accounts[job.namespace]:
             del accounts[job.namespace]
+            self._payers.pop((queue, job.namespace), None)
         if not accounts:
             del self.by_namespace[queue]
             self.holders.pop(queue, None)

@@ -392,8 +392,11 @@ class State:
 
     def _recharge(self) -> None:
         """Brings the queues' sums up to date with the jobs that have changed."""
+        defaults = self._queues.tenancy.default_queues
         if self._queues.resolve():
-            self._follow_tenants()
+            self._charges.follow_queues()
+            if defaults != self._queues.tenancy.default_queues:
+                self._follow_tenants()
         for key, job in self._uncharged.items():
             self._charges.recharge(job)
             if job.waits:
@@ -405,7 +408,6 @@ class State:
         self._uncharged.clear()
 
     def _follow_tenants(self) -> None:
-        self._charges.follow_tenants()
         for job in self.jobs.values():
             queue = self._queues.tenancy.queue_for(job.namespace, job.group.spec.queue) if job.group else ""
             if queue != job.queue:

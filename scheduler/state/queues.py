@@ -92,13 +92,13 @@ class QueueTree:
             self.epoch += 1
 
     def resolve(self) -> bool:
-        """Links the queues, after any have changed. Returns whether `default` now means another queue somewhere."""
+        """Links the queues, after any have changed. Returns whether any had."""
         if self._resolved_epoch == self.epoch:
             return False
         manifests = [self.records[key].manifest for key in sorted(self.records)]
         queues = {each.key: each for each in manifests if isinstance(each, Queue)}
         namespaced = [each for each in manifests if isinstance(each, NamespaceQueue)]
-        defaults, self.tenancy = self.tenancy.default_queues, Tenancy(queues.values())
+        self.tenancy = Tenancy(queues.values())
         self._standings = standings(queues, namespaced) if namespaced else {}
         for key, standing in self._standings.items():
             self.records[key] = replace(self.records[key], parent=standing.parent)
@@ -106,7 +106,7 @@ class QueueTree:
         for each in manifests:
             record = self.records[each.key]
             self._children.setdefault(record.parent, []).append(record)
-        return defaults != self.tenancy.default_queues
+        return True
 
     def children(self, name: str) -> Sequence[QueueRecord]:
         return self._children.get(name, ())

@@ -233,6 +233,23 @@ class TestTenants:
         engine.put(typed(queue("a")))
         assert engine.changes().queues["a"].allocated == {}
 
+    @pytest.mark.parametrize("trick", ["another tenant's queue", "no such queue", "no group"])
+    def test_running_pods_stay_charged_to_their_tenant(self, trick):
+        head, member = gang("runs", gpus=2, namespace="a", on="n")
+        state = cluster(node("n"), tenant("a", capability=gpus(2)), tenant("b", capability=gpus(2)), head, member)
+        schedule(state, default_config(), NOW)
+
+        if trick == "no group":
+            state.drop(typed(head))
+        else:
+            state.put(typed(head | {"spec": head["spec"] | {"queue": "gone" if trick == "no such queue" else "b"}}))
+        for each in flatten([gang(f"next-{name}", gpus=2, namespace=name) for name in "ab"]):
+            state.put(typed(each))
+
+        assert per_job(schedule(state, default_config(), NOW).bindings) == {"next-b": 1}
+        state.put(typed(queue("a")))
+        assert state.queues.own("a").allocated == {}
+
     def test_a_victim_learns_no_name_of_another_tenant_and_cannot_opt_out_through_its_own_queue(self):
         queues = [tenant("a", deserved=gpus(4)), tenant("b"), queue("main", namespace="b", reclaimable=False)]
         work = [sweep("sweep", "namespace/main", 8, running=8, namespace="b"), gang("secret", gpus=1, namespace="a")]
