@@ -38,6 +38,7 @@ PAGES = (
     Page("GPUs", "gpus", "gpu"),
     Page("Queues", "queues", "list-tree"),
     Page("Jobs", "jobs", "layers"),
+    Page("What if", "what-if", "flask-conical"),
     Page("Nodes", "nodes", "server"),
     Page("Drains", "drains", "circle-arrow-up"),
     Page("Fairshare", "fairshare", "clock"),

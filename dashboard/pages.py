@@ -92,7 +92,7 @@ def render_live(
     context = context | {"scheduler": health, "fragment": fragment}
     html = render_to_string("parts/live.html", context, request)
     stamps = {
-        "version": hashlib.sha256(_TICKING_TEXT.sub(r"\1", html).encode()).hexdigest()[:16],
+        "version": _version(html),
         "now": f"{time.time():.1f}",
         "reported": f"{health.reported_at.timestamp():.1f}" if health else "",
     }
@@ -106,3 +106,24 @@ def render_live(
     patch_vary_headers(response, ["HX-Request-Type"])
     add_never_cache_headers(response)
     return response
+
+
+def render_part(
+    request: PageRequest, template: str | None, context: dict[str, Any], *, answered: bool = True
+) -> HttpResponse:
+    """Answers a `<live-part>` of static/js/parts.js. Without a `template`, it keeps what it has.
+
+    What is not `answered` has no version, so the part asks again at the next chance.
+    """
+    held = request.headers.get("Pumice-Version", "")
+    html = render_to_string(template, context, request) if template else None
+    version = held if html is None else _version(html) * answered
+    response = HttpResponse(status=204) if html is None or (held and version == held) else HttpResponse(html)
+    response["Pumice-Part"] = version
+    patch_vary_headers(response, ["HX-Request"])
+    add_never_cache_headers(response)
+    return response
+
+
+def _version(html: str) -> str:
+    return hashlib.sha256(_TICKING_TEXT.sub(r"\1", html).encode()).hexdigest()[:16]

@@ -16,6 +16,8 @@ from dashboard.views import (
     queues,
     topology,
     usage,
+    what_if,
+    why,
 )
 
 urlpatterns = [
@@ -37,7 +39,9 @@ urlpatterns = [
     path("jobs/<str:namespace>/<str:name>/resume/", job_actions.resume_job, name="job-resume"),
     path("jobs/<str:namespace>/<str:name>/delete/", job_actions.delete_job, name="job-delete"),
     # Pods can name a missing PodGroup by any text at all, and its row still needs a link.
+    re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/remedy/\Z", why.apply_remedy, name="job-remedy"),
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
+    path("what-if/", what_if.what_if_page, name="what-if"),
     path("topology/", topology.topology_page, name="topology"),
     path("gpus/", gpus.gpus_page, name="gpus"),
     path("nodes/", nodes.node_list, name="nodes"),

@@ -15,7 +15,7 @@ from scheduler.reasons.queue import Shortfall
 T = TypeVar("T")
 
 #: Few jobs meet these stages, so the track has them only where they block.
-_RARE_STAGES = ("suspended", "topology")
+_RARE_STAGES = ("suspended", "topology", "pods")
 _LIMIT_SOURCES = {
     "capability": "the queue's capability",
     "guarantees": "what other queues' guarantees leave",

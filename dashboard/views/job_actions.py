@@ -17,6 +17,7 @@ from dashboard.job_forms import SimpleJobForm, YamlJobForm
 from dashboard.job_places import places_for
 from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, render_page
 from dashboard.standing import limits_exceeded
+from dashboard.what_if import effects_of
 
 
 def submit_job(request: PageRequest) -> HttpResponse:
@@ -42,6 +43,7 @@ def submit_job(request: PageRequest) -> HttpResponse:
                 return redirect("job", made.row.namespace, made.row.name)
             queue = selectors.list_queues(actor=actor).filter(key=made.row.queue).first()
             context |= {"trial": made, "exceeded": queue and limits_exceeded(made.row, queue)}
+            context |= effects_of(actor, job=form.documents(), namespace=places.namespace)
     return render_page(request, "jobs/submit.html", context)
 
 

@@ -2,12 +2,10 @@
 
 from django.core.paginator import Paginator
 from django.http import HttpResponse
-from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.mirror.models import Job, JobKind, JobState
-from controlplane.mirror.node_rules import unfit_details
+from controlplane.mirror.models import Job, JobState
 from controlplane.mirror.timeline import STARTING
 from controlplane.selectors.job_groups import STUCK, group_counts, in_group
 from controlplane.selectors.scope import UNSET
@@ -15,8 +13,9 @@ from controlplane.selectors.topology import spans
 from controlplane.services.jobs import SUSPENDABLE
 from dashboard.drains import Hero
 from dashboard.filters import JobFilters
-from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
-from dashboard.why import explain, stage_track
+from dashboard.job_history import changes_of, waits_of
+from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live, render_part
+from dashboard.views.why import job_part, why_context
 from scheduler.reasons.base import scarcest_first
 
 #: The first are always offered; the others only while some job is in them.
@@ -55,27 +54,26 @@ def job_list(request: PageRequest) -> HttpResponse:
 
 @require_safe
 def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
-    actor = request.user
+    actor, part = request.user, request.GET.get("part") if request.htmx else None
     try:
         job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
     except Job.DoesNotExist:
+        if part:
+            return render_part(request, None, {})
         # Still live: a job that was only just submitted appears here, and one that is deleted says so.
         return render_live(request, "jobs/job.html", "jobs/gone.html", {"namespace": namespace, "name": name}, 404)
+    if part:
+        return job_part(request, job, part)
     pods = Paginator(selectors.job_pods(actor=actor, job=job), PAGE_SIZE).get_page(request.GET.get("page"))
     placement = selectors.job_placement(actor=actor, job=job)
-    # A Job stays Pending after admission, but has no pods before it.
-    admitted = pods.paginator.count > 0 if job.kind == JobKind.JOB else job.phase != "Pending"
-    context = {
+    context = why_context(request, job) | {
         "name": job.title,
-        "job": job,
         "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
-        "track": stage_track(job.reasons, admitted=admitted),
-        "explanations": [explain(reason) for reason in job.reasons],
         "hero": Hero.of(job),
-        "timeline": [change | {"at": parse_datetime(change["at"])} for change in job.timeline],
+        "timeline": changes_of(job),
+        "waits": waits_of(job),
         "placement": placement[:PAGE_SIZE],
         "spans": spans(actor=actor, nodes=[place.node for place in placement]),
-        "lacks_room": bool(unfit_details(job.reasons)),
         "more_nodes": len(placement[PAGE_SIZE:]),
         "page": pods,
         "events": selectors.job_events(actor=actor, job=job),

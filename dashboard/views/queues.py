@@ -32,6 +32,7 @@ from dashboard.pages import (
 )
 from dashboard.queue_forms import BaseQueueForm, NamespaceQueueForm, QueueForm
 from dashboard.queue_tree import queue_tree, queue_url
+from dashboard.what_if import is_trial, try_form
 from scheduler.manifests.meta import object_key
 from scheduler.manifests.names import ROOT_QUEUE
 
@@ -118,6 +119,9 @@ def open_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResp
 def _form_page(request: PageRequest, form: BaseQueueForm, deleted: str = "") -> HttpResponse:
     """Saves the form or shows it. Choosing another parent asks for the part that shows that parent's room."""
     actor, queue = request.user, form.queue
+    if is_trial(request):
+        data = form.cleaned_data if form.is_valid() else {}
+        return try_form(request, form, lambda: {object_key(data.get("namespace", ""), data["name"]): form.settings()})
     context: dict[str, Any] = {"deleted": deleted}
     if not deleted and form.is_valid():
         try:

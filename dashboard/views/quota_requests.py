@@ -18,6 +18,7 @@ from controlplane.services import quota_requests as services
 from controlplane.services.writing import may_own, require_admin, require_owner
 from controlplane.tenants.models import RequestState
 from dashboard.bars import Bar, stacked_bar
+from dashboard.forms import LIMITS
 from dashboard.pages import (
     PAGE_SIZE,
     PageRequest,
@@ -31,6 +32,7 @@ from dashboard.pages import (
 from dashboard.standing import asks, enough_for, gpu_of, held_by, meter
 from dashboard.tenant_filters import RequestFilters
 from dashboard.tenant_forms import AskForm, DecisionForm
+from dashboard.what_if import is_trial, on_top_of, try_form, try_queues
 
 _PENDING_FIRST = Case(When(state=RequestState.PENDING, then=0), default=1)
 
@@ -67,6 +69,9 @@ def ask(request: PageRequest, name: str) -> HttpResponse:
         return redirect("request", pending.pk)
     enough = enough_for(held_by(selectors.list_jobs(actor=actor), quota), quota.queue) if quota.queue else {}
     form = AskForm(posted(request), queue=quota.queue, enough=enough)
+    if is_trial(request):
+        form.fields["reason"].required = False
+        return try_form(request, form, lambda: {name: on_top_of(quota.queue, form.limits())})
     if form.is_valid():
         with form.showing_refusal():
             asked = services.ask_for_quota(actor=actor, quota=name, reason=form.cleaned_data["reason"], **form.limits())
@@ -80,6 +85,9 @@ def ask(request: PageRequest, name: str) -> HttpResponse:
 def request_detail(request: PageRequest, pk: int) -> HttpResponse:
     actor, form = request.user, DecisionForm(posted(request))
     asked = get_quota_request(actor=actor, pk=pk)
+    if is_trial(request):
+        wanted = {limit: getattr(asked, limit) for limit in LIMITS}
+        return try_queues(request, {asked.quota.name: on_top_of(asked.quota.queue, wanted)})
     if form.is_bound:
         require_admin(actor, "decide on quota requests")
     if form.is_valid():
@@ -100,6 +108,7 @@ def request_detail(request: PageRequest, pk: int) -> HttpResponse:
         "asks": asks(asked, queue),
         "meter": queue and meter(queue, gpu_of(queue)),
         "may_own": may_own(actor, asked.tenant),
+        "tries": queue and (sees_all(actor) or may_own(actor, asked.tenant)),
         "form": form,
     }
     if not pending:

@@ -14,6 +14,7 @@ from controlplane.services.writing import require_admin
 from dashboard.pages import PageRequest, announcing_refusal, confirm, or_404, posted, render_page
 from dashboard.standing import promised
 from dashboard.tenant_forms import QuotaForm
+from dashboard.what_if import is_trial, try_form
 
 
 @or_404
@@ -23,6 +24,8 @@ def new_quota(request: PageRequest, tenant: str) -> HttpResponse:
     require_admin(actor, "change quotas")
     queues = list(selectors.list_queues(actor=actor))
     form = QuotaForm(posted(request), queues=queues)
+    if is_trial(request):
+        return try_form(request, form, lambda: {form.cleaned_data["name"]: form.quota()})
     if form.is_valid():
         name, is_default = form.cleaned_data["name"], form.cleaned_data["is_default"]
         with form.showing_refusal():
@@ -40,6 +43,8 @@ def edit_quota(request: PageRequest, name: str) -> HttpResponse:
     require_admin(actor, "change quotas")
     others = list(selectors.list_queues(actor=actor).exclude(key=name))
     form = QuotaForm(posted(request), queues=others, quota=quota)
+    if is_trial(request):
+        return try_form(request, form, lambda: {name: form.quota()})
     if form.is_valid():
         with form.showing_refusal():
             seen = form.cleaned_data["seen_version"]

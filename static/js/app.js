@@ -4,10 +4,12 @@ import { startCopy } from "./copy.js";
 import { startFilters } from "./filters.js";
 import { startKeyboard } from "./keyboard.js";
 import { startLive } from "./live.js";
+import { startParts } from "./parts.js";
 import { startTree } from "./tree.js";
 
 startKeyboard();
 startCopy();
+startParts();
 if (document.getElementById("live")) {
   startLive();
   startFilters();

@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from controlplane.mirror.models import JobState
 from controlplane.mirror.timeline import TIMELINE_LENGTH, timeline
 from controlplane.mirror.waits import UNEXPLAINED, seconds_waited, waits
 
@@ -18,7 +19,7 @@ def lived(*sightings, started=None):
     past = {}
     for second, seen in sightings:
         state, title = (seen, "") if seen in STATES else ("waiting", seen)
-        row = {"state": state, "reason_title": title, "reason_code": title, "reasons": [], "retries": 0}
+        row = {"state": JobState(state), "reason_title": title, "reason_code": title, "reasons": [], "retries": 0}
         row |= {"created_at": CREATED, "ended_at": at(second) if state == "succeeded" else None}
         row["started_at"] = at(started) if started is not None and started <= second else None
         past = row | {"waits": waits(row, past, at(second)), "timeline": timeline(row, past, at(second))}

@@ -1,0 +1,38 @@
+"""Trying changes on a snapshot of the cluster."""
+
+from typing import Any
+
+from django.db.models import Q
+from django.http import HttpResponse
+
+from controlplane import selectors
+from controlplane.explain.answers import NoAnswer
+from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of
+from controlplane.selectors.tenants import list_quotas
+from controlplane.services.jobs import may_submit
+from controlplane.services.what_if import try_changes
+from controlplane.tenants.models import MemberRole
+from dashboard.job_places import places_for
+from dashboard.pages import PageRequest, posted, render_page
+from dashboard.what_if_forms import WhatIfForm
+
+
+def what_if_page(request: PageRequest) -> HttpResponse:
+    actor, data = request.user, posted(request)
+    queues, without = selectors.list_queues(actor=actor), [] if may_submit(actor) else ["job"]
+    if not sees_all(actor):
+        quotas = list_quotas(actor=actor).filter(tenant__in=tenants_of(actor, role=MemberRole.OWNER))
+        owned = Q(namespace__in=namespaces_of(actor, role=MemberRole.OWNER)) | Q(key__in=quotas.values("name"))
+        queues, without = queues.filter(owned), [*without, "cordon", "uncordon", "config"]
+    offered = list(queues)
+    chosen = (data or request.GET).get("queue", "")
+    form = WhatIfForm(data, queues=offered, chosen=chosen, without=without + ["queue"] * (not offered))
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        with form.showing_refusal():
+            try:
+                namespace = places_for(actor).namespace
+                context["effects"] = try_changes(actor=actor, namespace=namespace, **form.changes_to_try())
+            except NoAnswer as error:
+                context["untried"] = [str(error)]
+    return render_page(request, "what_if/page.html", context)

@@ -1,0 +1,92 @@
+"""The parts of a job's page that ask the engine, and the click that applies a remedy."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from controlplane import selectors
+from controlplane.accounts.models import User
+from controlplane.explain.answers import NoAnswer, NotYet, Why
+from controlplane.mirror.models import Job, JobKind, JobState
+from controlplane.mirror.node_rules import unfit_details
+from controlplane.mirror.timeline import STARTING
+from controlplane.selectors.why import job_expected_start, why_job
+from controlplane.services import remedies
+from dashboard.answers import choices, forecast, verdict_on
+from dashboard.pages import PageRequest, announcing_refusal, or_404, render_part
+from dashboard.templatetags.pumice import job_url
+from dashboard.why import explain, stage_track
+from scheduler.manifests.meta import Json
+
+
+def why_context(request: PageRequest, job: Job) -> dict[str, Any]:
+    """The page comes with the stored reasons, and asks for the rest. A browser without scripts asks for `?answer`."""
+    context = _reasons_context(request.user, job, job.reasons)
+    if context["asks_engine"] and "answer" in request.GET:
+        try:
+            context |= _answer_context(request.user, job, why_job(actor=request.user, job=job))
+            context["forecast"] = forecast(job_expected_start(actor=request.user, job=job))
+        except NoAnswer as error:
+            context["no_answer"] = str(error)
+    return context
+
+
+def job_part(request: PageRequest, job: Job, part: str) -> HttpResponse:
+    actor, template = request.user, "why/start.html" if part == "start" else "why/panel.html"
+    try:
+        if part == "start":
+            context: dict[str, Any] = {"forecast": forecast(job_expected_start(actor=actor, job=job))}
+        else:
+            context = _answer_context(actor, job, why_job(actor=actor, job=job))
+    except NoAnswer as error:
+        if request.headers.get("Pumice-Version") and not isinstance(error, NotYet):
+            # What the page has is better than nothing, and says how old it is.
+            return render_part(request, None, {})
+        context = _reasons_context(actor, job, job.reasons) | {"no_answer": str(error)}
+    return render_part(request, template, context, answered="no_answer" not in context)
+
+
+@require_POST
+@or_404
+def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    actor, remedy = request.user, request.POST.get("remedy", "")
+    job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
+    with announcing_refusal(request):
+        try:
+            applied = remedies.apply_remedy(actor=actor, namespace=namespace, name=name, kind=job.kind, remedy=remedy)
+            messages.success(request, applied.message)
+        except NoAnswer as error:
+            messages.error(request, f"Nothing was changed. {error}")
+    return redirect(job_url(job))
+
+
+def _reasons_context(actor: User, job: Job, reasons: Sequence[Json]) -> dict[str, Any]:
+    # A Job stays Pending after admission, but has no pods before it.
+    admitted = selectors.job_pods(actor=actor, job=job).exists() if job.kind == JobKind.JOB else job.phase != "Pending"
+    stuck_pods = next((each["details"] for each in reasons if each["stage"] == "pods"), None)
+    waits = job.state == JobState.WAITING and job.reason_code != STARTING
+    return {
+        "job": job,
+        "kind_query": urlencode({"kind": job.kind}),
+        "asks_engine": waits and not (job.other_scheduler or stuck_pods),
+        "verdict": verdict_on(job, reasons),
+        "track": stage_track(reasons, admitted=admitted),
+        "explanations": [explain(reason) for reason in reasons],
+        "lacks_room": bool(unfit_details(job.reasons)),
+        "stuck_pods": stuck_pods,
+    }
+
+
+def _answer_context(actor: User, job: Job, why: Why) -> dict[str, Any]:
+    reasons = job.reasons if why.starts or not why.reasons else why.reasons
+    context = _reasons_context(actor, job, reasons)
+    if why.starts and (not reasons or any(each["permanent"] for each in reasons)):
+        # The stored reasons are from before the change that let it start.
+        context |= {"explanations": []}
+    verdict = verdict_on(job, reasons, starts=why.starts)
+    return context | {"answer": why, "verdict": verdict, "choices": choices(actor, why)}
