@@ -74,9 +74,13 @@ def is_gpu(resource: str) -> bool:
 
 def is_metered_apart(resource: str) -> bool:
     """Whether a book decides where the resource is to be had, and not a node's allocatable. Queues still count it."""
-    return "deviceclass/" in resource or (
-        resource.startswith("huawei.com/") and resource.endswith(("-memory", "-core"))
-    )
+    is_of_npu = resource.startswith("huawei.com/") and resource.endswith(("-memory", "-core"))
+    return is_of_npu or "deviceclass/" in resource or resource.endswith(("memory-percentage", "mem-percentage"))
+
+
+def on_nodes(request: Mapping[str, int]) -> Amounts:
+    """The part of a request that a node's allocatable must cover."""
+    return {name: amount for name, amount in request.items() if "/" not in name or not is_metered_apart(name)}
 
 
 def gpus_in(amounts: Mapping[str, int]) -> int:

@@ -8,7 +8,7 @@ from scheduler.eviction.victims import Bundle, Victims
 from scheduler.framework.session import Session
 from scheduler.placement.bounds import Need
 from scheduler.placement.site import Site
-from scheduler.resources import add_to, gpus_in
+from scheduler.resources import add_to, gpus_in, on_nodes
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task, requests_of
 
@@ -67,6 +67,7 @@ def _counter(
     """Tells whether the counts would allow the job, were those pods to go."""
     nodes, placer = session.state.nodes, session.placer
     shapes = {shape for need in needs for shape in need.pods}
+    asked = {shape: on_nodes(shape.request) for shape in shapes}
     columns = {name: nodes.records[name].index for name in hosts}
     free = {
         name: dict(zip(nodes.rows, nodes.free(site.room)[:, index].tolist(), strict=True))
@@ -84,7 +85,7 @@ def _counter(
         slots = {
             shape: elsewhere[shape]
             + sum(
-                max(0, min(then[name].get(key, 0) // amount for key, amount in shape.request.items()))
+                max(0, min(then[name].get(key, 0) // amount for key, amount in asked[shape].items()))
                 for name in usable[shape]
             )
             for shape in shapes

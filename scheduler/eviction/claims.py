@@ -125,7 +125,8 @@ class Claims:
         assert job.group
         state, spec = self._session.state, job.group.spec
         is_plain = not (job.allocated or spec.sub_group_policy or spec.topology_affinity or job.min_roles)
-        is_picked = any(map(state.neighbours.terms_picking, job.tasks[Status.PENDING].values()))
+        pending, alone = job.tasks[Status.PENDING].values(), self._session.judges_alone
+        is_picked = any(state.neighbours.terms_picking(task) or (task.shape.wants and alone(task)) for task in pending)
         is_plain = is_plain and not self._session.config.has_extender
         return (
             (job.queue, state.priority_of(job), self._may_evict(job), spec.network_topology, needs)

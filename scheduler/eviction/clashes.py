@@ -1,5 +1,8 @@
 """Rules by which one pod keeps another off its node, whatever room there is."""
 
+from collections.abc import Sequence
+
+from scheduler.framework.session import Session
 from scheduler.manifests.names import HOSTNAME
 from scheduler.placement.cohort import Cohort
 from scheduler.state.cluster import State
@@ -23,6 +26,24 @@ def matters_from_afar(state: State, cohort: Cohort, other: Task) -> bool:
         term.kind == "spread" or (term.kind == "anti-affinity" and term.topology_key != HOSTNAME)
         for term in _hard_terms(state, cohort, other)
     )
+
+
+def holding_grants(
+    session: Session, cohort: Cohort, node: str, candidates: Sequence[Task], going: Sequence[Task]
+) -> list[Task] | None:
+    """Which candidates, the cheapest being first, must go too for such a pod to get its devices. None if none do."""
+    column, judges = session.state.nodes.records[node].index, session.plugins["fits_without"]
+
+    def suffice(tasks: Sequence[Task]) -> bool:
+        return all(plugin.fits_without(cohort, column, {*going, *tasks}) for plugin in judges)
+
+    holders = [task for task in candidates if task.grants and task not in going]
+    needed = next((holders[:count] for count in range(len(holders) + 1) if suffice(holders[:count])), None)
+    if needed:
+        for task in reversed(needed[:-1]):
+            if suffice(others := [each for each in needed if each is not task]):
+                needed = others
+    return needed
 
 
 def _hard_terms(state: State, cohort: Cohort, other: Task) -> list[Term]:

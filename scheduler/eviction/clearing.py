@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scheduler.arrays import EVERY_NODE, Ints, Mask
-from scheduler.eviction.clashes import can_clash, clashes_on_node
+from scheduler.eviction.clashes import can_clash, clashes_on_node, holding_grants
 from scheduler.eviction.offers import Candidate, Cost, best_offer, least_cost, still_there
 from scheduler.eviction.stock import freed_by
 from scheduler.eviction.victims import Bundle, Victims
@@ -21,7 +21,7 @@ from scheduler.placement.ranking import slots_by_resource
 from scheduler.placement.site import Site
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
-from scheduler.resources import Amounts, excess, gpus_in
+from scheduler.resources import Amounts, excess, gpus_in, on_nodes
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
@@ -96,6 +96,11 @@ class Clearing:
         while heap:
             node = heapq.heappop(heap).node
             clashing = self._clashing(cohort, node)
+            if cohort.shape.wants and self._session.plugins["fits_without"]:
+                in_order = [each.task for each in still_there(self._by_node[node])]
+                if (holders := holding_grants(self._session, cohort, node, in_order, clashing)) is None:
+                    continue
+                clashing += holders
             if barred is not None and barred[self._nodes.records[node].index] and not clashing:
                 continue
             candidates = still_there(self._by_node[node])
@@ -180,7 +185,8 @@ class Clearing:
     def _lack(self, shape: Shape, node: str) -> Amounts:
         rows = self._nodes.rows
         free = self._nodes.free(Room.FUTURE)[:, self._nodes.records[node].index].tolist()
-        return excess(shape.request, {resource: free[rows[resource]] for resource in shape.request})
+        request = on_nodes(shape.request) if shape.wants else shape.request
+        return excess(request, {resource: free[rows[resource]] for resource in request if resource in rows})
 
     def _clashing(self, cohort: Cohort, node: str) -> list[Task]:
         others = self._nodes.records[node].tasks.values() if can_clash(cohort) else ()

@@ -2,13 +2,15 @@
 
 from scheduler.eviction.clashes import can_clash, clashes_on_node, matters_from_afar
 from scheduler.eviction.clearing import Taken
+from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.holds import waiting_for_room
 from scheduler.reasons.nodes import RoomTaken
+from scheduler.resources import on_nodes
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
-from scheduler.state.tasks import Status, Task, requests_of
+from scheduler.state.tasks import Status, requests_of
 
 
 def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
@@ -18,25 +20,30 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
     for task in placed:
         on_node.setdefault(task.node, set()).add(Cohort(task.shape, state.neighbours.terms_picking(task)))
     touchy = [cohort for cohort in set().union(*on_node.values()) if can_clash(cohort)]
+    asked = {cohort: on_nodes(cohort.shape.request) for cohorts in on_node.values() for cohort in cohorts}
     nothing_more = dict.fromkeys(requests_of(placed), 0)
 
-    def is_in_the_way(task: Task, node: str) -> bool:
+    def is_in_the_way(move: Move) -> bool:
+        task, node = move.tasks[0], move.nodes[0]
         if any(matters_from_afar(state, cohort, task) for cohort in touchy):
             return True
         nodes = state.nodes
-        free = nodes.free(Room.FUTURE)[:, nodes.records[node].index]
+        column = nodes.records[node].index
+        if move.grants and not all(each.fits_back(task, move.grants, column) for each in session.plugins["fits_back"]):
+            return True
+        free = nodes.free(Room.FUTURE)[:, column]
         return any(
             clashes_on_node(state, cohort, task)
-            or any(free[nodes.rows[name]] < task.shape.request.get(name, 0) > 0 for name in cohort.shape.request)
+            or any(free[nodes.rows[name]] < task.shape.request.get(name, 0) > 0 for name in asked[cohort])
             for cohort in on_node.get(node, ())
         )
 
     def comes_back(each: Taken) -> bool:
-        if is_in_the_way(each.moves[0].tasks[0], each.moves[0].nodes[0]):
+        if is_in_the_way(each.moves[0]):
             return False
         with session.journal.statement() as statement:
             for move in each.moves:
-                if is_in_the_way(move.tasks[0], move.nodes[0]):
+                if is_in_the_way(move):
                     return False
                 session.journal.take_back(move)
             if session.queue_limits(job, nothing_more):

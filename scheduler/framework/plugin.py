@@ -1,6 +1,6 @@
 """The hooks by which plugins judge. A plugin overrides those that it has an opinion on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
@@ -9,7 +9,7 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.load import Load
-from scheduler.placement.site import Bias, Site
+from scheduler.placement.site import Bias, Ceiling, Site
 from scheduler.placement.site import Rejection as Rejection
 from scheduler.plan import ClaimBinding, Grant
 from scheduler.reasons import Reason
@@ -100,6 +100,11 @@ class Plugin(Generic[S]):
     @hook(None)
     def judges_each_pod(self) -> bool:
         """Whether like pods may get different answers, so that each must be a cohort of its own."""
+        return False
+
+    @hook(None)
+    def judges_alone(self, task: Task) -> bool:
+        """As `judges_each_pod`, for one pod that wants something of a book."""
         return False
 
     @hook(None)
@@ -217,6 +222,21 @@ class Plugin(Generic[S]):
     def slot_limits(self, shape: Shape, room: Room) -> Iterable[Ints]:
         """The most such pods that each node may still take. `reject_nodes_now` says why a node takes none."""
         return ()
+
+    @hook("enablePredicate")
+    def ceilings(self, shape: Shape, room: Room) -> Iterable[Ceiling]:
+        """Bounds for a shape that wants something of a book, by which a gang is ruled out before any pod moves."""
+        return ()
+
+    @hook("enablePredicate")
+    def fits_without(self, cohort: Cohort, node: int, gone: Collection[Task]) -> bool:
+        """Whether the node would have the grants for such a pod, once those pods and the leaving ones have gone."""
+        return True
+
+    @hook("enablePredicate")
+    def fits_back(self, victim: Task, grants: Sequence[Grant], node: int) -> bool:
+        """Whether a victim could have its grants again, beside those that were made since its eviction."""
+        return True
 
     @hook("enablePredicate")
     def one_per_node(self, shape: Shape) -> Cause | None:

@@ -75,7 +75,11 @@ class Session:
         return any(plugin.judges_each_pod() for plugin in self.plugins["judges_each_pod"])
 
     def cohort_of(self, task: Task) -> Cohort:
-        return Cohort(task.shape, self.state.neighbours.terms_picking(task), task if self.judges_each_pod else None)
+        alone = self.judges_each_pod or (task.shape.wants and self.judges_alone(task))
+        return Cohort(task.shape, self.state.neighbours.terms_picking(task), task if alone else None)
+
+    def judges_alone(self, task: Task) -> bool:
+        return any(plugin.judges_alone(task) for plugin in self.plugins["judges_alone"])
 
     def open(self) -> None:
         for plugin in self.plugins["session_opens"]:

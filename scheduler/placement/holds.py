@@ -13,6 +13,7 @@ from scheduler.placement.pods import put_on
 from scheduler.placement.site import NOW, SOON, Site
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import RoomBeingFreed
+from scheduler.resources import PODS, on_nodes
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.tasks import Status, Task, requests_of
@@ -93,16 +94,19 @@ def hoard(session: Session, job: Job) -> None:
     taken = np.zeros_like(nodes.free(Room.EMPTY))
     with session.journal.statement() as statement:
         for task in tasks:
-            if task.shape.request.keys() - nodes.rows.keys():
+            asked = on_nodes(task.shape.request)
+            if asked.keys() - nodes.rows.keys():
                 return
-            rows = [nodes.rows[resource] for resource in task.shape.request]
-            request = np.array(list(task.shape.request.values()), float)[:, None]
+            rows = [nodes.rows[resource] for resource in asked]
+            request = np.array(list(asked.values()), float)[:, None]
             could = placer.allowed(job.queue, task.shape) & ((nodes.free(Room.EMPTY) - taken)[rows] >= request).all(0)
+            if task.shape.wants:
+                could &= placer.most_slots(job.queue, task.shape, Site(Room.EMPTY)) > taken[nodes.rows[PODS]]
             lack = np.maximum(request - nodes.free(Room.FUTURE)[rows], 0) / request
             if not len(candidates := np.flatnonzero(could if site.within is None else could & site.within)):
                 return
             best = candidates[np.lexsort((nodes.rank[candidates], lack.sum(axis=0)[candidates]))[0]]
-            taken[rows, best] += list(task.shape.request.values())
+            taken[rows, best] += list(asked.values())
             session.journal.place([task], Status.PIPELINED, [nodes.names[best]], ())
         statement.commit()
     session.hoarding.add(job)

@@ -12,7 +12,7 @@ from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.ranking import SCORE_DIGITS, Ranking, Verdict, slots_by_resource
-from scheduler.placement.site import Bias, Site
+from scheduler.placement.site import Bias, Ceiling, Site
 from scheduler.plan import ClaimBinding
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause, NodeCount
@@ -38,6 +38,8 @@ class Placer:
     def most_slots(self, queue: str, shape: Shape, site: Site) -> Ints:
         """No node takes more such pods than this, whichever victims go."""
         slots = site.clearer.most_slots(shape) if site.clearer else self._ranking(queue, shape, site.room).slots()
+        for ceiling in self._ceilings(shape, Room.EMPTY if site.clearer else site.room):
+            slots = np.minimum(slots, ceiling.slots)
         return site.limit(np.minimum(slots, 1) if self._one_per_node(shape) else slots)
 
     def allowed(self, queue: str, shape: Shape) -> Mask:
@@ -111,6 +113,9 @@ class Placer:
             left &= ~nodes
         by_resource = slots_by_resource(self._nodes, room, shape, EVERY_NODE)
         slots = by_resource.min(axis=0)
+        for most, cause in self._ceilings(shape, room):
+            counts[cause] += int(np.count_nonzero(left & (most < slots)))
+            left &= most >= slots
         if only_one := self._one_per_node(shape):
             counts[only_one] += int(np.count_nonzero(left & (slots > 0)))
             left &= slots == 0
@@ -175,6 +180,10 @@ class Placer:
     def _for_queue(self, queue: str, shape: Shape) -> Iterator[Rejection]:
         for plugin in self._plugins["reject_for_queue"]:
             yield from plugin.reject_for_queue(queue, shape)
+
+    def _ceilings(self, shape: Shape, room: Room) -> list[Ceiling]:
+        plugins = self._plugins["ceilings"] if shape.wants else ()
+        return [each for plugin in plugins for each in plugin.ceilings(shape, room)]
 
     def _one_per_node(self, shape: Shape) -> Cause | None:
         return next(filter(None, (plugin.one_per_node(shape) for plugin in self._plugins["one_per_node"])), None)

@@ -18,6 +18,13 @@ class Rejection(NamedTuple):
     cause: Cause
 
 
+class Ceiling(NamedTuple):
+    """No node takes more pods of some shape than this, for that cause."""
+
+    slots: Ints
+    cause: Cause
+
+
 class Bias(NamedTuple):
     """Points that depend on the job, and on where its pods are so far."""
 

@@ -6,7 +6,7 @@ from scheduler.framework.plugin import Plugin, Vote
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
 from scheduler.reasons.queue import ClusterOvercommitted, Shortfall
-from scheduler.resources import Amounts, add_to, excess
+from scheduler.resources import Amounts, add_to, excess, on_nodes
 from scheduler.state.jobs import Job
 
 
@@ -20,7 +20,7 @@ class Overcommit(Plugin[float]):
         return arguments.number("overcommit-factor", 1.2, least=1)
 
     def may_enqueue(self, job: Job) -> Vote | Reason:
-        needs, inqueue = job.still_needs(), self._inqueue
+        needs, inqueue = on_nodes(job.still_needs()), self._inqueue
         used = excess(self.session.cluster_used, self.session.evictable)
         sums = (
             Shortfall(

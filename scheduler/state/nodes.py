@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler.arrays import INT64_MAX, Ints, Mask, exact_sums
 from scheduler.manifests.node import Node, NodeImage, Taint
-from scheduler.resources import CPU, MEMORY, PODS, Amounts, excess, parse_amounts, total_of
+from scheduler.resources import CPU, MEMORY, PODS, Amounts, excess, on_nodes, parse_amounts, total_of
 from scheduler.state.counts import add_count
 from scheduler.state.labels import LabelTable
 from scheduler.state.shapes import UNSTATED, HostPort
@@ -114,7 +114,7 @@ class NodeTable:
     def outgrown_by(self, request: Amounts) -> Amounts:
         """For each resource of which the request is more than any node has, the most that one has."""
         most = dict(zip(self.rows, self.free(Room.EMPTY).max(axis=1, initial=0).tolist(), strict=True))
-        return {name: most.get(name, 0) for name in excess(request, most)}
+        return {name: most.get(name, 0) for name in excess(on_nodes(request), most)}
 
     def start_session(self) -> None:
         self._write()

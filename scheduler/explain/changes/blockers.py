@@ -14,7 +14,7 @@ from scheduler.placement.gang import Gang, pending_in_order
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.site import Site
 from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit
-from scheduler.resources import Amounts, excess, total_of
+from scheduler.resources import Amounts, excess, on_nodes, total_of
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.tasks import Status, Task
@@ -88,7 +88,7 @@ def _likeliest_nodes(session: Session, job: Job, gang: Gang, domain: str) -> lis
         if domain in members and len(members) > SPARE_NODES:
             could &= nodes.mask_of(members[domain].tolist())
         if len(usable := np.flatnonzero(could)):
-            free, request = nodes.free(Room.FUTURE), shape.request
+            free, request = nodes.free(Room.FUTURE), on_nodes(shape.request)
             lack = np.max(
                 [1 - free[nodes.rows[name], usable] / float(amount) for name, amount in request.items()], axis=0
             )
