@@ -128,6 +128,6 @@ class Demo:
 
 def _has_room(run: Run, unfinished: list[Job]) -> bool:
     """One hero at a time, beside its team's ordinary jobs."""
-    own = [job for job in unfinished if job.metadata.namespace == run.team.name]
+    own = [job for job in unfinished if job.metadata.namespace in run.team.namespaces]
     heroes = sum(job.spec.priority_class_name == HERO_RUN.priority for job in own)
     return not heroes if run == HERO_RUN else len(own) - heroes < MAX_UNFINISHED_IN_A_TEAM

@@ -39,6 +39,15 @@ class Team:
     people: tuple[str, ...]
     #: Whether its largest jobs may have a domain drained for them.
     heroes: bool = False
+    #: Each has a namespace of its own, and fairshare orders them in the team's queue.
+    projects: tuple[str, ...] = ()
+
+    @property
+    def namespaces(self) -> list[str]:
+        return [self.namespace_of(project) for project in ("", *self.projects)]
+
+    def namespace_of(self, project: str) -> str:
+        return f"{self.name}-{project}" if project else self.name
 
     @property
     def priority_classes(self) -> list[str]:
@@ -56,8 +65,8 @@ RACK, SPINE = "rack", "spine"
 
 LANGUAGE = Team("language", guarantee=16, deserved=56, capability=80, people=("lena", "luis", "liam"))
 VISION = Team("vision", guarantee=8, deserved=32, capability=112, people=("vera", "victor"), heroes=True)
-ROBOTICS = Team("robotics", guarantee=4, deserved=40, capability=64, people=("rosa", "ravi"))
-SPEECH = Team("speech", guarantee=4, deserved=32, capability=40, people=("sofia", "sami"))
+ROBOTICS = Team("robotics", guarantee=4, deserved=40, capability=64, people=("rosa", "ravi"), projects=("arms", "sim"))
+SPEECH = Team("speech", guarantee=4, deserved=32, capability=40, people=("sofia", "sami"), projects=("research",))
 BIOLOGY = Team("biology", guarantee=2, deserved=12, capability=16, people=("bianca", "bo"))
 TEAMS = (LANGUAGE, VISION, ROBOTICS, SPEECH, BIOLOGY)
 
@@ -87,7 +96,8 @@ def estate() -> Iterator[tuple[Kind, Json]]:
     for name, value in PRIORITIES.items():
         yield PRIORITY_CLASS, {"metadata": {"name": name}, "value": value}
     for team in TEAMS:
-        yield NAMESPACE, {"metadata": {"name": team.name}}
+        for namespace in team.namespaces:
+            yield NAMESPACE, {"metadata": {"name": namespace}}
         yield QUEUE, _queue(team)
     for name, (parent, deserved, capability) in _DIVISIONS.items():
         spec = {"parent": parent, "deserved": {names.GPU: str(deserved)}, "capability": {names.GPU: str(capability)}}
@@ -136,7 +146,7 @@ def _queue(team: Team) -> Json:
             "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(team.priority_classes)},
         },
         "spec": {
-            "allowedNamespaces": [team.name],
+            "allowedNamespaces": team.namespaces,
             "reclaimable": True,
             "guarantee": {"resource": {names.GPU: str(team.guarantee)}},
             "deserved": {names.GPU: str(team.deserved)},

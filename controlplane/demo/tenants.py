@@ -41,7 +41,10 @@ def onboard_teams() -> None:
 
 def _onboard(admin: User, team: Team) -> None:
     settings = TenantSettings(
-        display_name=team.name.title(), groups=[f"{team.name}-team"], priority_classes=team.priority_classes
+        display_name=team.name.title(),
+        namespaces=team.namespaces,
+        groups=[f"{team.name}-team"],
+        priority_classes=team.priority_classes,
     )
     try:
         create_tenant(actor=admin, name=team.name, settings=settings, quota=QueueSettings())

@@ -57,6 +57,8 @@ class Run:
     division: str = ""
     #: The name of the tier in one domain of which all its pods must lie.
     within: str = ""
+    #: One of its team's projects, or "" for the team's own namespace.
+    project: str = ""
 
     @property
     def queue(self) -> str:
@@ -70,16 +72,16 @@ _ORDINARY = (
     Run(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
     Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
     Run(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
-    Run(ROBOTICS, "simulate", L40S, 8, 1, 60, "low"),
+    Run(ROBOTICS, "simulate", L40S, 8, 1, 60, "low", project="sim"),
     Run(SPEECH, "recognise", H100, 2, 4, 130),
     Run(SPEECH, "synthesise", L40S, 2, 2, 45),
     Run(BIOLOGY, "fold", H100, 3, 4, 170),
     Run(BIOLOGY, "dock", L40S, 4, 1, 75, "low"),
     Run(VISION, "detect", A100, 3, 4, 160, within=RACK),
-    Run(ROBOTICS, "grasp", A100, 3, 3, 140),
-    Run(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK),
+    Run(ROBOTICS, "grasp", A100, 3, 3, 140, project="arms"),
+    Run(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK, project="research"),
     Run(VISION, "embed", A100, 2, 3, 120, "low"),
-    Run(SPEECH, "notebook", L4, 1, 1, 220),
+    Run(SPEECH, "notebook", L4, 1, 1, 220, project="research"),
 )
 #: It needs a whole rack, which the ordinary runs seldom leave free.
 HERO_RUN = Run(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK)
@@ -125,8 +127,9 @@ def job_manifest(run: Run, number: int) -> Json:
         tasks.append(_task(run, "master", 1, run.gpus))
     if workers := run.workers - run.pytorch:
         tasks.append(_task(run, "worker", workers, run.gpus))
+    namespace = run.team.namespace_of(run.project)
     return {
-        "metadata": {"namespace": run.team.name, "name": f"{run.name}-{number + 1}", "labels": {DEMO_LABEL: "true"}},
+        "metadata": {"namespace": namespace, "name": f"{run.name}-{number + 1}", "labels": {DEMO_LABEL: "true"}},
         "spec": {
             "schedulerName": names.SCHEDULER_NAME,
             "queue": run.queue,

@@ -18,6 +18,8 @@ from scheduler.manifests.names import HERO_ENABLED
 from scheduler.topology.fabric import fabric_of
 from tests.support.waiting import eventually
 
+TEAM_OF = {namespace: team.name for team in TEAMS for namespace in team.namespaces}
+
 
 def listed(cluster, kind):
     return [decode(kind, item) for item in cluster.list(kind).items]
@@ -37,7 +39,7 @@ def admit_only_to_open_queues(sandbox):
     def admission(kind, operation, new, old):
         if kind is not JOB:
             return
-        if sandbox.get(QUEUE, "", new["metadata"]["namespace"]).get("status", {}).get("state") != "Open":
+        if sandbox.get(QUEUE, "", TEAM_OF[new["metadata"]["namespace"]]).get("status", {}).get("state") != "Open":
             raise Refused(400, "the queue is not open")
 
     sandbox.admission = admission
@@ -80,7 +82,7 @@ def test_a_closed_queue_holds_up_no_other_team(sandbox):
 
     step(sandbox, len(OPENING))
 
-    assert {job.metadata.namespace for job in listed(sandbox, JOB)} == {team.name for team in TEAMS} - {"vision"}
+    assert {job.metadata.namespace for job in listed(sandbox, JOB)} == TEAM_OF.keys() - {"vision"}
 
 
 def test_a_restart_carries_on_and_undoes_no_edit(tmp_path, sandbox):
@@ -105,7 +107,7 @@ def test_jobs_are_bounded_and_the_users_own_are_left_alone(sandbox):
         waiting = [job for job in listed(sandbox, JOB) if not job.status.state.phase]
         ordinary = [job for job in waiting if job.spec.priority_class_name != HERO]
         assert len(waiting) - len(ordinary) == 1
-        assert max(Counter(job.metadata.namespace for job in ordinary).values()) == MAX_UNFINISHED_IN_A_TEAM
+        assert max(Counter(TEAM_OF.get(job.metadata.namespace) for job in ordinary).values()) == MAX_UNFINISHED_IN_A_TEAM
         for job in waiting:
             done = {"status": {"state": {"phase": "Completed"}}}
             sandbox.patch(JOB, job.metadata.namespace, job.metadata.name, done, status=True)
@@ -143,6 +145,7 @@ def test_the_teams_become_tenants_once_and_no_real_user_is_drafted(transactional
     assert {tenant.name: tenant.quotas.get().queue.capability for tenant in Tenant.objects.all()} == {
         team.name: {"nvidia.com/gpu": team.capability} for team in TEAMS
     }
+    assert dict(Tenant.objects.values_list("namespaces__name", "name")) == TEAM_OF
     assert Membership.objects.filter(role="owner").count() == len(TEAMS)
     assert not Membership.objects.filter(user__username="vera").exists()
     assert not any(user.has_usable_password() for user in User.objects.all())
