@@ -14,6 +14,7 @@ from dashboard.views import (
     overview,
     prices,
     queues,
+    search,
     topology,
     usage,
     what_if,
@@ -22,6 +23,7 @@ from dashboard.views import (
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
+    path("search/", search.search_page, name="search"),
     path("queues/", queues.queue_list, name="queues"),
     path("queues/new/", queues.new_queue, name="queue-new"),
     path("queues/<str:name>/edit/", queues.edit_queue, name="queue-edit"),

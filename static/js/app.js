@@ -5,9 +5,11 @@ import { startFilters } from "./filters.js";
 import { startKeyboard } from "./keyboard.js";
 import { startLive } from "./live.js";
 import { startParts } from "./parts.js";
+import { startSearch } from "./search.js";
 import { startTree } from "./tree.js";
 
 startKeyboard();
+startSearch();
 startCopy();
 startParts();
 if (document.getElementById("live")) {

@@ -13,8 +13,7 @@ export function startKeyboard() {
     if (event.key === "Escape") closeMenus(null);
     const typing = event.target.matches("input, textarea, select");
     if (event.key !== "/" || typing || event.ctrlKey || event.metaKey) return;
-    // A page's own search box comes before the frame's.
-    const search = document.querySelector("main input[type=search]") ?? document.getElementById("search");
+    const search = document.getElementById("search");
     if (!search) return;
     event.preventDefault();
     search.focus();

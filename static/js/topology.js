@@ -75,7 +75,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key in STEPS && event.target.matches(".ground a")) {
     event.preventDefault();
     neighbour(event.target, STEPS[event.key])?.focus();
-  } else if (event.key === "Escape" && !event.target.matches("input") && !document.querySelector("details.menu[open]")) {
+  } else if (event.key === "Escape" && !event.target.closest("input, [role=search]") && !document.querySelector("details.menu[open]")) {
     const back = [...live.querySelectorAll("[data-escape]")].pop() ?? live.querySelector("[rel=up]");
     if (back) follow(back);
   }

@@ -85,7 +85,7 @@ def test_an_admin_signs_in_and_watches_the_cluster_change(site):
 
         # Filters apply as they are typed, and live in the URL.
         page.goto("/jobs/")
-        page.keyboard.press("/")
+        page.get_by_label("Filter by name").focus()
         page.keyboard.type("nothing")
         expect(page.get_by_text("No jobs match")).to_be_visible()
         expect(page).to_have_url("/jobs/?q=nothing")

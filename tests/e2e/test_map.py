@@ -48,7 +48,7 @@ def test_an_admin_walks_the_map_by_keyboard_and_on_a_phone(site, cast):  # noqa:
         page.go_back()
         expect(page.locator("#selection")).to_have_count(0)
 
-        page.keyboard.press("/")
+        page.get_by_label("Find a node, domain or job").focus()
         page.keyboard.type("a2")
         page.keyboard.press("Enter")
         expect(where).to_have_text("rack-a")

@@ -23,6 +23,8 @@ _FILTERS = "tenant={tenant}&namespace={namespace}&queue={quota}"
 
 PAGES = [
     get("/"),
+    get("/search/?q=-"),
+    get("/search/?q={namespace}"),
     get("/nodes/", effect=False),
     get("/gpus/", effect=False),
     get("/topology/"),
