@@ -14,12 +14,13 @@ from controlplane.selectors.tenants import list_quota_requests
 from controlplane.tenants.models import QuotaRequest, RequestState
 from scheduler.explain.answers import ExpectedStart
 from scheduler.manifests.meta import Json
-from scheduler.reasons.base import counted
+from scheduler.reasons.base import counted, listed
 
 #: Reasons that are no shortage of room.
 _NOT_ROOM = ("ClaimNotReady",)
+_ACTORS = {"job-owner": "the job's team", "tenant-owner": "an owner of its team", "admin": "an admin"}
 _PROOFS = {
-    "placed": ("Verified", "good", "circle-check", "Rerun with this change, the scheduler starts the job."),
+    "placed": ("Verified", "good", "circle-check", ""),
     "admitted": ("Admission verified", "wait", "info", "Its queue would admit it. It has no pods yet to try on nodes."),
     "unverified": ("Not verified", "wait", "triangle-alert", "It starts if the extender, which was not asked, agrees."),
 }
@@ -46,6 +47,12 @@ class Choice:
     #: Whether it is the least disruptive of those with a button.
     leads: bool
 
+    @property
+    def who(self) -> str:
+        """Empty if it takes only time."""
+        actors = [words for actor, words in _ACTORS.items() if any(step.actor == actor for step in self.offer.steps)]
+        return f"For {listed(actors)} to apply." if actors else ""
+
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
@@ -71,7 +78,7 @@ def verdict_on(job: Job, reasons: Sequence[Json], *, starts: bool = False) -> Ve
     if not reasons:
         return Verdict("No reason yet", "muted", "circle-dashed", "The job is new, or its pods are starting.")
     if all(each["stage"] in ("queue", "nodes", "topology") and each["code"] not in _NOT_ROOM for each in reasons):
-        return Verdict("Waits for room", "wait", "clock", "The job is fine as written. It starts when there is room.")
+        return Verdict("Waits for room", "wait", "clock", "It can run as written, once there is room.")
     return Verdict("Waits for something it needs", "wait", "clock", "Room alone will not start it.")
 
 
@@ -101,10 +108,17 @@ def forecast(start: ExpectedStart, now: datetime | None = None) -> Forecast:
 
 
 def _verb(offer: Offer) -> str:
-    if offer.action != "apply":
-        return "Request this quota" if offer.action == "request" else ""
-    verb = "Resubmit with this change" if offer.resubmits else "Apply"
-    return f"{verb} and evict {counted(sum(each.pods for each in offer.evicts), 'pod')}" if offer.evicts else verb
+    """It names all that the click does."""
+    if offer.action == "none":
+        return ""
+    if offer.action == "request":
+        if all(step.code in REQUESTED or step.actor == "time" for step in offer.steps):
+            return "Request this quota"
+        return f"{'Resubmit' if offer.resubmits else 'Apply'} and request the quota"
+    if offer.evicts:
+        pods = counted(sum(each.pods for each in offer.evicts), "pod")
+        return f"{'Resubmit' if offer.resubmits else 'Apply'} and evict {pods}"
+    return "Resubmit with this change" if offer.resubmits else "Apply"
 
 
 def _pending(actor: User, offer: Offer) -> QuotaRequest | None:

@@ -52,6 +52,11 @@ class WhatIfForm(LimitsForm):
         except InputError as error:
             raise forms.ValidationError(str(error)) from None
 
+    def refuse(self, key: str, message: str) -> None:
+        """A Job's faults come by their paths in its manifest."""
+        in_manifest = "job" in self.fields and key.startswith(("spec", "metadata"))
+        super().refuse("job" if in_manifest else key, f"{key}: {message}" if in_manifest else message)
+
     def changes_to_try(self) -> dict[str, Any]:
         """The arguments of `try_changes`."""
         changes = {name: self.cleaned_data.get(name) for name in ("cordon", "uncordon", "config", "job")}

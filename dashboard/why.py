@@ -11,6 +11,7 @@ from scheduler.manifests.meta import Json
 from scheduler.reasons import Stage
 from scheduler.reasons.nodes import NodeCount, NodesUnfit
 from scheduler.reasons.queue import Shortfall
+from scheduler.reasons.topology import TopologyUnfit
 
 T = TypeVar("T")
 
@@ -50,26 +51,35 @@ class Explanation:
     sums: list[Sum]
     unfit: NodesUnfit | None
     causes: list[tuple[NodeCount, Bar]]
+    #: Only if there is a nearest domain.
+    topology: TopologyUnfit | None
+
+    @property
+    def title(self) -> str:
+        """The reason's own would blame a lack of room even where empty nodes would not do."""
+        return "The nodes cannot hold it" if self.unfit and self.unfit.never else str(self.reason["title"])
 
     @property
     def unplaced(self) -> int:
-        return self.unfit.needed - self.unfit.fit if self.unfit else 0
+        pods = self.unfit or self.topology
+        return pods.needed - pods.fit if pods else 0
 
 
 def stage_track(reasons: Sequence[Json], *, admitted: bool) -> list[Step]:
     blocked = {reason["stage"] for reason in reasons}
     for_good = {reason["stage"] for reason in reasons if reason["permanent"]}
-    # The gang can be judged ahead of the queue, but nodes are tried only for a job that the queue has let in.
-    admitted = admitted or "nodes" in blocked
+    stages = get_args(Stage)
+    # Pods are tried on nodes only once every stage before has been judged, whether or not one of them blocks.
+    judged = not blocked.isdisjoint(stages[stages.index("nodes") :])
     steps, reached = [], True
-    for stage in get_args(Stage):
+    for stage in stages:
         if stage in for_good:
             steps.append(Step(stage, "Blocked", "bad", "circle-x"))
         elif stage in blocked:
             steps.append(Step(stage, "Waiting", "wait", "clock"))
         elif stage in _RARE_STAGES:
             continue
-        elif reached and (admitted or stage != "queue"):
+        elif judged or (reached and (admitted or stage != "queue")):
             steps.append(Step(stage, "Passed", "good", "circle-check"))
         else:
             steps.append(Step(stage, "Not yet", "muted", "circle-dashed"))
@@ -82,7 +92,8 @@ def explain(reason: Json) -> Explanation:
     shortfalls = _read(details.get("shortfalls"), list[Shortfall]) or []
     unfit = _read(details, NodesUnfit)
     causes = [(count, _cause_bar(count, unfit.nodes)) for count in unfit.causes] if unfit else []
-    return Explanation(reason, [_sum(shortfall) for shortfall in shortfalls], unfit, causes)
+    topology = _read(details, TopologyUnfit) if details.get("domain") else None
+    return Explanation(reason, [_sum(shortfall) for shortfall in shortfalls], unfit, causes, topology)
 
 
 def _read(data: object, shape: type[T]) -> T | None:

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from controlplane import selectors
 from controlplane.accounts.models import User
 from controlplane.explain.answers import NoAnswer, NotYet, Why
+from controlplane.mirror.jobs import HeldBack
 from controlplane.mirror.models import Job, JobKind, JobState
 from controlplane.mirror.node_rules import unfit_details
 from controlplane.mirror.timeline import STARTING
@@ -59,7 +60,7 @@ def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpRespons
     with announcing_refusal(request):
         try:
             applied = remedies.apply_remedy(actor=actor, namespace=namespace, name=name, kind=job.kind, remedy=remedy)
-            messages.success(request, applied.message)
+            messages.success(request, f"{applied.message} This page follows in a few seconds.")
         except NoAnswer as error:
             messages.error(request, f"Nothing was changed. {error}")
     return redirect(job_url(job))
@@ -77,16 +78,16 @@ def _reasons_context(actor: User, job: Job, reasons: Sequence[Json]) -> dict[str
         "verdict": verdict_on(job, reasons),
         "track": stage_track(reasons, admitted=admitted),
         "explanations": [explain(reason) for reason in reasons],
+        "mixed": len({each["permanent"] for each in reasons}) > 1,
         "lacks_room": bool(unfit_details(job.reasons)),
         "stuck_pods": stuck_pods,
     }
 
 
 def _answer_context(actor: User, job: Job, why: Why) -> dict[str, Any]:
-    reasons = job.reasons if why.starts or not why.reasons else why.reasons
-    context = _reasons_context(actor, job, reasons)
-    if why.starts and (not reasons or any(each["permanent"] for each in reasons)):
-        # The stored reasons are from before the change that let it start.
-        context |= {"explanations": []}
-    verdict = verdict_on(job, reasons, starts=why.starts)
+    # The engine does not know what a Job's controller holds against it.
+    held = [each for each in job.reasons if each["code"] == HeldBack.__name__]
+    starts = why.starts and not held
+    context = _reasons_context(actor, job, reasons := [*held, *why.reasons] or ([] if starts else job.reasons))
+    verdict = verdict_on(job, reasons, starts=starts)
     return context | {"answer": why, "verdict": verdict, "choices": choices(actor, why)}

@@ -17,6 +17,10 @@ class LivePart extends HTMLElement {
     this.#listeners = new AbortController();
     const options = { signal: this.#listeners.signal };
     this.addEventListener("htmx:after:request", (event) => this.#onResponse(event), options);
+    // These requests are not those of the live region around it, or of another part.
+    for (const name of ["htmx:after:request", "htmx:finally:request"]) {
+      this.addEventListener(name, (event) => event.stopPropagation(), options);
+    }
     if (this.#form) this.#form.addEventListener("input", () => this.#soon(TYPING_PAUSE_MS), options);
     else document.addEventListener("live:updated", () => this.#due && this.#soon(0), options);
     if (!this.#form || this.hasAttribute("at-once")) this.#soon(0);
@@ -61,7 +65,6 @@ class LivePart extends HTMLElement {
   }
 
   #onResponse(event) {
-    if (event.target !== this) return;
     const { status, headers } = event.detail.ctx.response;
     if (headers.has("HX-Redirect")) return;
     // An error page, perhaps a proxy's, must not replace the answer.

@@ -1,76 +1,69 @@
-"""One waiting job on a real API server: every way of asking agrees, and its remedies work by click and by hand."""
+"""A waiting job is explained, tried against a change and started by a remedy, in a real browser."""
 
-import json
-import os
-import subprocess
-from pathlib import Path
+import re
+from contextlib import closing
 
 import pytest
-import urllib3
+from playwright.sync_api import expect
 
-from scheduler.manifests.kinds import JOB, NODE, POD
-from tests.support.apiserver import ApiServer
-from tests.support.builders import GPU, node
+from controlplane.cluster.sandbox import Sandbox
+from tests.support.browser import browser_page
+from tests.support.builders import gpus, node, queue, volcano_job
 from tests.support.explained import create
-from tests.support.processes import PUMICE, Process, environment
-from tests.support.submissions import job_document, pod_spec, task
-from tests.support.tools import find_tool, free_port
-from tests.support.waiting import eventually
+from tests.support.processes import PUMICE, Process
+from tests.support.tools import free_port
 
 pytestmark = pytest.mark.real
 
+PATIENCE_MS = 60_000
 
-def test_a_job_is_explained_everywhere_and_started_by_its_remedy(tmp_path):
-    port, data = free_port(), tmp_path / "data"
-    url = f"http://127.0.0.1:{port}"
-    with ApiServer() as server:
-        cluster, tools = server.cluster, str(Path(find_tool("kubectl")).parent)
-        env = environment(KUBECONFIG=str(server.kubeconfig), PATH=tools + os.pathsep + os.environ["PATH"])
 
-        def run(*words):
-            done = subprocess.run(list(map(str, words)), env=env, cwd=tmp_path, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            return done.stdout
+def arrives(locator, text):
+    expect(locator).to_contain_text(text, timeout=PATIENCE_MS)
 
-        def asked(method, route, body=None):
-            headers = {"Authorization": f"Bearer {token}"}
-            response = urllib3.request(
-                method, f"{url}/api/v1/jobs/default/{route}", headers=headers, json=body, timeout=60
-            )
-            assert response.status == 200, response.data
-            return response.json()
 
-        create(cluster, node("n"))
-        cluster.patch(NODE, "", "n", {"spec": {"taints": [{"key": "spot", "effect": "NoSchedule"}]}})
-        for name in ("clicked", "typed"):
-            cluster.create(JOB, job_document(task(replicas=1, spec=pod_spec({"limits": {GPU: "1"}})), name=name))
-        command = [*PUMICE, "up", "--kubeconfig", server.kubeconfig, "--data-dir", data, "--port", port]
-        with Process(command, tmp_path / "up.log") as up:
-            up.wait_ready(port)
-            token = run(*PUMICE, "token", "--data-dir", data).strip()
-            clicked, typed = (
-                eventually(lambda name=name: asked("GET", f"{name}/why/"), 30) for name in ("clicked", "typed")
-            )
+def job(name, **annotations):
+    made = volcano_job(name, gpus=4, queue="ml")
+    return made | {"metadata": made["metadata"] | {"annotations": annotations}}
 
-            for source in (["--server", url, "--token", token], ["--kubeconfig", server.kubeconfig]):
-                told = json.loads(run(*PUMICE, "why", "clicked", "-o", "json", *source))
-                assert (told["reasons"], told["remedies"][0]["message"]) == (
-                    clicked["reasons"],
-                    "Tolerate the taint spot:NoSchedule.",
-                )
-            message = clicked["reasons"][0]["message"]
-            eventually(lambda: message in run("kubectl", "describe", "vcjob", "clicked"), 30)
 
-            asked("POST", "clicked/remedies/", {"remedy": clicked["remedies"][0]["id"]})
-            run("sh", "-ec", "\n".join(typed["remedies"][0]["by_hand"]))
-            server.start_controllers()
+def test_a_waiting_job_is_explained_and_one_click_starts_it(tmp_path):
+    with closing(Sandbox(tmp_path / "data" / "sandbox")) as cluster:
+        first = job("first", **{"pumice.dev/expected-runtime": "3h"})
+        create(cluster, node("n"), queue("ml", capability=gpus(4)), first, job("second"))
+    port = free_port()
+    command = [*PUMICE, "up", "--data-dir", tmp_path / "data", "--port", port]
+    with Process(command, tmp_path / "up.log") as up, browser_page() as (page, _):
+        up.until(lambda: "/sign-in/" in up.output)
+        page.goto(re.search(r"http://\S+/sign-in/\S+", up.output)[0])
+        page.get_by_role("button", name="Sign in without a password").click()
+        page.goto(f"http://127.0.0.1:{port}/jobs/default/second/")
+        arrives(page.locator("#verdict"), "Waits for room")
+        arrives(page.locator("#place"), "1 of 1")
+        arrives(page.locator("#start"), "In about 3 hours")
 
-            def bound():
-                return [
-                    each["metadata"]["name"]
-                    for each in map(json.loads, map(bytes, cluster.list(POD).items))
-                    if each["spec"].get("nodeName")
-                ]
+        # The page's updates, and the answer's own, leave what is open and the slower part alone.
+        remedy = page.locator(".remedy", has_text="Raise the capability of queue ml by 4")
+        remedy.get_by_text("With kubectl").click()
+        with page.expect_response(lambda each: "part=why" in each.url and each.status == 200, timeout=PATIENCE_MS):
+            pass
+        expect(remedy.locator("pre")).to_be_visible()
+        expect(page.locator("#start")).to_contain_text("In about 3 hours")
 
-            up.until(lambda: bound() == ["clicked-work-0", "typed-work-0"])
-            assert "Traceback" not in up.output, up.output
+        page.goto(f"http://127.0.0.1:{port}/queues/ml/edit/")
+        page.get_by_label("Capability").first.fill("8")
+        arrives(page.locator("#would-start"), "default/second")
+        page.get_by_label("Capability").first.fill("5")
+        arrives(page.locator("#what-if"), "No waiting job would start")
+
+        page.get_by_role("link", name="What if", exact=True).click()
+        page.get_by_label("Queue", exact=True).select_option("ml")
+        page.get_by_label("Capability of GPUs").fill("8")
+        page.get_by_role("button", name="Try it").click()
+        page.locator("#would-start").get_by_role("link", name="default/second").click()
+
+        remedy.get_by_role("button", name="Apply").click(timeout=PATIENCE_MS)
+        arrives(page.locator("#job-heading"), "Running")
+        expect(page.locator("#why")).to_have_count(0)
+        expect(page.locator("#waits")).to_contain_text("Queue quota")
+        assert "Traceback" not in up.output, up.output
