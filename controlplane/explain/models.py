@@ -38,9 +38,9 @@ class Resubmission(models.Model):
 
     namespace = models.TextField()
     name = models.TextField()
-    #: The uid and the manifest of the Job as it was.
+    #: The uid and the manifest of the Job as it was. That is JSON in text, since PostgreSQL's own holds no NUL.
     uid = models.TextField(unique=True)
-    manifest = models.JSONField()
+    manifest = models.TextField()
     began_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:

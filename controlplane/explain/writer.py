@@ -60,12 +60,22 @@ class SnapshotWriter:
         if not self._draft and abs(self._clock() - self._looked_at) >= PERIOD_S:
             self._draft = self._look()
         while draft := self._draft:
+            if not self._encode(draft, keep_going):
+                return
+            self._store(draft)
+            self._draft = self._draft_whole(draft.header, draft.taken_at) if self._worth_compacting() else None
+
+    def _encode(self, draft: _Draft, keep_going: Callable[[], bool]) -> bool:
+        try:
             for piece in draft.left:
                 draft.done.append(piece)
                 if not keep_going():
-                    return
-            self._store(draft)
-            self._draft = self._draft_whole(draft.header, draft.taken_at) if self._worth_compacting() else None
+                    return False
+        except Exception:
+            # It cannot be resumed, and its changes are in no other part.
+            self._draft, self._series, self._head = None, "", 0
+            raise
+        return True
 
     def _note(self, kind: str, old: Manifest | None, new: Manifest | None) -> None:
         if obj := new or old:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from controlplane.services.pod_security import annotations_at, baseline_problems, values_at
 from controlplane.tenants.models import Tenant
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import SCHEDULER_NAME
+from scheduler.manifests.names import EXPECTED_RUNTIME, SCHEDULER_NAME
 
 _TEMPLATES = "spec.tasks[].template"
 _DEFAULT_ACCOUNT = "default"
@@ -36,7 +36,7 @@ def confinement_problems(job: Json, tenant: Tenant) -> Iterator[ManifestError]:
     for path, why in _FORBIDDEN.items():
         yield from (ManifestError(field, why) for field, _ in values_at(job, path))
     # A Job's annotations pass to its PodGroup, where Pumice keeps its own records.
-    for field, _ in annotations_at(job, "", lambda key: key.startswith(_OWN_MARKS)):
+    for field, _ in annotations_at(job, "", lambda key: key.startswith(_OWN_MARKS) and key != EXPECTED_RUNTIME):
         yield ManifestError(field, f"only Pumice and admins may set annotations under {_OWN_MARKS}; remove it")
     for field, template in values_at(job, _TEMPLATES):
         yield from baseline_problems(template, field)

@@ -1,5 +1,6 @@
 """Submits a Volcano Job again with a change that a cluster does not take in place. No failure loses the Job."""
 
+import json
 import logging
 from contextlib import suppress
 from datetime import timedelta
@@ -47,7 +48,7 @@ def resubmit(cluster: Cluster, live: Json, document: Json) -> Json:
     meta = live["metadata"]
     namespace, name, uid = meta["namespace"], meta["name"], meta["uid"]
     kept, first = Resubmission.objects.get_or_create(
-        uid=uid, defaults={"namespace": namespace, "name": name, "manifest": _fresh(live)}
+        uid=uid, defaults={"namespace": namespace, "name": name, "manifest": json.dumps(_fresh(live))}
     )
     if not first:
         raise WrongState(f"Job {name} is being submitted again already.")
@@ -84,7 +85,7 @@ def _put_back(cluster: Cluster, kept: Resubmission) -> bool:
     """Whether the cluster has a Job of that name now."""
     try:
         with suppress(Conflict):
-            cluster.create(JOB, kept.manifest)
+            cluster.create(JOB, json.loads(kept.manifest))
     except ClusterError as error:
         log.warning("Could not put Job %s back: %s", kept, error)
         return False

@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied, ValidationError
 
 from controlplane.accounts.models import User
 from controlplane.documents import InputError, parse_documents
-from controlplane.explain.answers import WhatIf, moment, why_of
+from controlplane.explain.answers import NotYet, WhatIf, moment, why_of
 from controlplane.explain.desk import Papers, desk
 from controlplane.files import config_document
 from controlplane.mirror.models import Node, Queue
@@ -123,6 +123,8 @@ def _queue_patch(papers: Papers, key: str, settings: Settings) -> Patch:
     if queue := papers.replica.get(kind.name, key):
         spec = {} if isinstance(queue, Unreadable) else plain(queue).get("spec", {})
         return Patch(kind.name, namespace, name, merge={"spec": difference(spec, spec_with(spec, settings, kind))})
+    if Queue.objects.filter(key=key).exists():
+        raise NotYet(f"Queue {key} is not in the scheduler's snapshot yet. Ask again in a few seconds.")
     metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     return Patch(kind.name, namespace, name, create=body | {"spec": spec_with({}, settings, kind)})

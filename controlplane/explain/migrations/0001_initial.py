@@ -16,7 +16,7 @@ class Migration(migrations.Migration):
                 ("namespace", models.TextField()),
                 ("name", models.TextField()),
                 ("uid", models.TextField(unique=True)),
-                ("manifest", models.JSONField()),
+                ("manifest", models.TextField()),
                 ("began_at", models.DateTimeField(auto_now_add=True)),
             ],
         ),

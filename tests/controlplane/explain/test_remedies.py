@@ -10,7 +10,7 @@ from controlplane.cluster.port import Refused, Unavailable
 from controlplane.explain.models import Resubmission
 from controlplane.mirror.models import Job
 from controlplane.services.resubmissions import restore_abandoned_jobs
-from scheduler.manifests.kinds import COMMAND, JOB, NODE, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import COMMAND, JOB, NAMESPACE_QUEUE, NODE, POD_GROUP, QUEUE
 from tests.support.builders import GPU, gang
 from tests.support.explained import create, publish
 
@@ -96,6 +96,30 @@ def test_an_old_snapshot_verifies_nothing(site):
     site.apply(site.remedy("RaiseLimit", "admin"), "admin", 503)
 
     assert limit(site) == "4"
+
+
+def test_an_owner_raises_a_namespace_queue_and_asks_for_what_its_quota_lacks(site):
+    site.api("owner").post("namespace-queues/", {"namespace": "vision", "name": "sub", "capability": {GPU: 1}}, 201)
+    ready = [{"type": each, "status": "True"} for each in ("Ready", "Authorized")]
+    site.cluster.patch(
+        NAMESPACE_QUEUE, "vision", "sub", {"status": {"state": "Open", "conditions": ready}}, status=True
+    )
+    site.submit(queue="namespace/sub")
+    site.submit(name="large", gpus=6, queue="namespace/sub")
+
+    assert site.remedy("RaiseLimit", "owner", "vision/large")["action"] == "request"
+    site.apply(site.remedy("RaiseLimit", "owner"), "owner")
+
+    assert site.starts()
+
+
+def test_an_admin_creates_a_missing_queue(site):
+    create(site.cluster, gang("train", gpus=1, queue="nowhere"))
+    publish(site.cluster)
+
+    site.apply(site.remedy("CreateQueue", "admin", "default/train"), "admin", job="default/train")
+
+    assert site.starts("default/train")
 
 
 def test_an_admin_uncordons_a_node(site):

@@ -130,6 +130,17 @@ def test_a_part_that_the_database_refuses_is_not_lost(bench, monkeypatch):
     assert starts(Replica())
 
 
+def test_a_part_that_cannot_be_encoded_is_never_stored_in_half(bench):
+    bench.config = {"actions": object()}
+    bench.put(node("m"))
+    with pytest.raises(TypeError):
+        bench.flush()
+    bench.config = DEFAULT
+    bench.flush()
+
+    assert starts(Replica())
+
+
 def test_compacting_bounds_the_parts_and_no_reader_is_left_behind(bench, monkeypatch):
     monkeypatch.setattr(writer, "MOST_PARTS", 2)
     close, far = Replica(), Replica()

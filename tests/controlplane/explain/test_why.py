@@ -14,6 +14,7 @@ from scheduler.manifests.kinds import NODE
 from tests.support.builders import GPU, gang, group, node
 from tests.support.explained import create, publish, publish_snapshot
 from tests.support.mirror import job_row
+from tests.support.submissions import job_document
 
 WHY = "jobs/vision/train/why/"
 
@@ -51,6 +52,12 @@ def test_the_expected_start_comes_from_the_history_of_like_jobs(site):
     likely = datetime.fromisoformat(site.why()["expected_start"]["likely"])
 
     assert timedelta(minutes=55) < likely - timezone.now() < timedelta(minutes=65)
+
+
+def test_a_tenant_may_declare_a_run_time(site):
+    declared = {"namespace": "vision", "annotations": {"pumice.dev/expected-runtime": "2h"}}
+
+    site.api("member").post("jobs/", job_document(metadata=declared), 201)
 
 
 def test_a_tenant_is_shown_no_name_of_anothers(site):
