@@ -1,7 +1,7 @@
 """Jobs take turns: a gang's whole minimum in one, then one extra pod or subgroup in each."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from scheduler.framework.session import Session
 from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import bind_on, hoard, nominations_of, take_up, waiting_for_room
 from scheduler.placement.jobs import place_extras, place_minimum
+from scheduler.placement.likeness import likeness_of
 from scheduler.placement.site import NOW, SOON
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
@@ -40,6 +41,8 @@ class Turns:
         self._session = session
         self._serves = serves
         self._extras: dict[Job, deque[Unit]] = {}
+        #: By likeness, why such jobs do not fit, and how long the journal was when that was found.
+        self._failed: dict[Hashable, tuple[int, tuple[Reason, ...]]] = {}
 
     def run(self, jobs: list[Job]) -> None:
         line = Line(self._session, jobs)
@@ -57,7 +60,7 @@ class Turns:
         session = self._session
         if job.tasks[Status.PIPELINED]:
             take_up(session, job)
-        elif reasons := self._place_minimum(job):
+        elif reasons := self._place_unless_known(job):
             session.reasons[job.key] = reasons
             if job not in session.cooling_off and session.may_hoard(job):
                 hoard(session, job)
@@ -67,6 +70,15 @@ class Turns:
             return False
         session.reasons.pop(job.key, None)
         return bool(job.tasks[Status.PENDING])
+
+    def _place_unless_known(self, job: Job) -> tuple[Reason, ...]:
+        likeness, moves = likeness_of(self._session, job), len(self._session.journal.entries)
+        known = self._failed.get(likeness)
+        if known and known[0] == moves:
+            return known[1]
+        if reasons := self._place_minimum(job):
+            self._failed[likeness] = moves, reasons
+        return reasons
 
     def _place_minimum(self, job: Job) -> tuple[Reason, ...]:
         """Idle room beats room that is being freed, and that beats room that is kept for a lesser job."""

@@ -12,6 +12,7 @@ from scheduler.placement.bounds import batches_of, needs_of
 from scheduler.placement.gang import pending_in_order, wanted_tasks
 from scheduler.placement.holds import release
 from scheduler.placement.jobs import place_minimum
+from scheduler.placement.likeness import likeness_of
 from scheduler.placement.site import SOON, Site
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
@@ -38,15 +39,14 @@ class Claims:
     def take_room(self, job: Job) -> bool:
         """Pipelines the job's minimum."""
         session = self._session
-        if not self._may_evict(job):
+        if not self._may_evict(job) or (likeness := likeness_of(session, job)) in self._failed:
             return False
         with session.journal.statement() as statement:
             # A stock counts the room as it stands, so a job that gives room back cannot share one.
             gave_back = release(session, job)
             tasks = pending_in_order(session, job)
             wanted, batches = wanted_tasks(session, job, tasks), batches_of(tasks)
-            likeness = self._likeness(job, tuple(batches), tuple(batches_of(wanted)))
-            if not wanted or likeness in self._failed:
+            if not wanted:
                 return False
             claim = self._claim(job, requests_of(wanted))
             stock = claim and (stock_for(session, job, self._rules) if gave_back else self._stock(job))
@@ -71,7 +71,7 @@ class Claims:
     def would_admit(self, job: Job, refusals: Sequence[Reason]) -> bool:
         """Whether the job would be admitted without what it may evict, or pass in line."""
         session, asked = self._session, job.still_needs()
-        likeness = self._likeness(job, tuple(asked.items()), job.namespace)
+        likeness = self._admission_likeness(job, asked)
         if likeness in self._failed or any(each.permanent for each in refusals):
             return False
         with session.journal.statement():
@@ -121,15 +121,7 @@ class Claims:
         priority_class = self._session.state.class_of(job)
         return NEVER not in policies and not (priority_class and priority_class.preemption_policy == NEVER)
 
-    def _likeness(self, job: Job, *needs: Hashable) -> Hashable:
-        assert job.group
-        state, spec = self._session.state, job.group.spec
-        is_plain = not (job.allocated or spec.sub_group_policy or spec.topology_affinity or job.min_roles)
-        pending, alone = job.tasks[Status.PENDING].values(), self._session.judges_alone
-        is_picked = any(state.neighbours.terms_picking(task) or (task.shape.wants and alone(task)) for task in pending)
-        is_plain = is_plain and not self._session.config.has_extender
-        return (
-            (job.queue, state.priority_of(job), self._may_evict(job), spec.network_topology, needs)
-            if is_plain and not is_picked
-            else job
-        )
+    def _admission_likeness(self, job: Job, asked: Amounts) -> Hashable:
+        if job.allocated or self._session.config.has_extender:
+            return job
+        return job.queue, job.namespace, self._session.state.priority_of(job), self._may_evict(job), *asked.items()

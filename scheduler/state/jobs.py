@@ -90,7 +90,7 @@ class Job:
 
     @property
     def ready(self) -> int:
-        return self.count(*_READY)
+        return len(self.tasks[Status.BOUND]) + len(self.tasks[Status.SUCCEEDED])
 
     @property
     def has_minimum(self) -> bool:
@@ -116,10 +116,10 @@ class Job:
         return [*self.tasks[Status.BOUND].values(), *self.tasks[Status.PIPELINED].values()]
 
     def missing_pods(self) -> int:
-        return max(0, self.min_member - self.count(*_READY, Status.PIPELINED))
+        return max(0, self.min_member - self.ready - len(self.tasks[Status.PIPELINED]))
 
     def missing_roles(self) -> dict[str, int]:
-        return excess(self.min_roles, self.placed_roles)
+        return excess(self.min_roles, self.placed_roles) if self.min_roles else {}
 
     def can_spare(self, tasks: Sequence[Task]) -> bool:
         """Whether it keeps its minimum, and no part of a subgroup, without those of the tasks that are its own."""

@@ -51,6 +51,8 @@ class Subgroups:
 
     def missing(self) -> dict[int, int]:
         """By policy number, how many more whole subgroups the gang's minimum needs."""
+        if not self.policies:
+            return {}
         lacking = ((i, policy.min_sub_groups - self._whole[i]) for i, policy in enumerate(self.policies))
         return {number: count for number, count in lacking if count > 0}
 

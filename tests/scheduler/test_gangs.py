@@ -1,5 +1,7 @@
 import pytest
 
+from scheduler.actions import turns
+from scheduler.placement.jobs import place_minimum
 from scheduler.schedule import schedule
 from tests.support.builders import (
     GPU,
@@ -199,3 +201,13 @@ def test_a_partly_bound_gang_that_is_refused_admission_is_released_too():
     plan = decide(node("n"), queue("default", capability={GPU: 4}), group("j", minimum=2, needs={GPU: 8}), half)
 
     assert [eviction.name for eviction in plan.evictions] == ["j-0"]
+
+
+def test_a_backlog_of_like_jobs_costs_one_attempt(monkeypatch):
+    attempts = []
+    monkeypatch.setattr(turns, "place_minimum", lambda *args: attempts.append(args[1].name) or place_minimum(*args))
+    backlog = [gang(f"large{i}", gpus=8, needs={}, age=5) for i in range(50)]
+
+    plan = schedule(cluster(node("n"), gang("runs", gpus=4, on="n"), backlog, gang("small", gpus=1)), config(), NOW)
+
+    assert (attempts, len(plan.reasons)) == (["large0", "small"], 50)
