@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from controlplane import device_config
 from controlplane.crds.schema import schema_of
 from controlplane.files import InputError, read_documents
 from controlplane.policy_statuses import with_status
@@ -65,6 +66,9 @@ def read_manifests(paths: Sequence[Path]) -> ManifestFiles:
     for path in _files(paths):
         for place, document in _objects(path):
             kind = _kind(document, f"{path}: {place}")
+            if device_config.holds_device_config(document):
+                _add_device_config(found, document, path)
+                continue
             if not kind:
                 if owner_kind := _OWNER_KINDS.get((document["apiVersion"], document["kind"])):
                     owners.append((owner_kind, document, path, place))
@@ -88,6 +92,16 @@ def read_manifests(paths: Sequence[Path]) -> ManifestFiles:
     _give_default_class(found, classless)
     _give_statuses(found, statusless)
     return found
+
+
+def _add_device_config(found: ManifestFiles, config_map: Json, path: Path) -> None:
+    try:
+        config = device_config.parse_device_config(str(config_map["data"][device_config.KEY]))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    earlier, earlier_path = found.objects.setdefault((kinds.DEVICE_CONFIG.name, config.key), (config, path))
+    if earlier != config:
+        raise InputError(f"{path}: a second ConfigMap has {device_config.KEY}; the other is in {earlier_path}")
 
 
 class _Proofreader:

@@ -1,10 +1,16 @@
 """The books that every state keeps."""
 
+from scheduler.devices.book import DeviceBook
+from scheduler.load.book import LoadBook
+from scheduler.load.revocable import RevocableBook
 from scheduler.numa.book import NumaBook
 from scheduler.state.books import Book
 from scheduler.state.node_groups import NodeGroupBook
 
 BOOKS: tuple[type[Book], ...] = (
+    DeviceBook,
+    LoadBook,
     NodeGroupBook,
     NumaBook,
+    RevocableBook,
 )

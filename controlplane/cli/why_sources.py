@@ -11,6 +11,7 @@ from click import ClickException
 
 from controlplane.cli.terminal import printable
 from controlplane.cluster.port import Cluster, ClusterError, NotFound
+from controlplane.device_config import config_map_of, fetch_text, parse_device_config
 from controlplane.explain.answers import why_as_json, why_of
 from controlplane.files import InputError, load_scheduler_config
 from scheduler.engine import Engine
@@ -53,6 +54,8 @@ def from_kubeconfig(kubeconfig: Path | None, scheduler_config: Path | None, name
         config = load_scheduler_config(scheduler_config)
         with closing(KubernetesCluster(kubeconfig)) as cluster:
             now, objects = time.time(), _everything(cluster)
+            if address := config_map_of(config):
+                objects.append(parse_device_config(fetch_text(cluster, *address)))
     except InputError as error:
         raise ClickException(str(error)) from None
     except ClusterError as error:
@@ -67,7 +70,7 @@ def from_kubeconfig(kubeconfig: Path | None, scheduler_config: Path | None, name
 def _everything(cluster: Cluster) -> list[Manifest]:
     """A kind that the cluster does not serve has no objects."""
     objects: list[Manifest] = []
-    for kind in Engine.KINDS:
+    for kind in (each for each in Engine.KINDS if not each.derived):
         with suppress(NotFound):
             objects += [decode(kind, item) for item in cluster.list(kind).items]
     return objects

@@ -192,13 +192,16 @@ class Cache:
         self._lock = threading.Lock()
 
     def store(self, kind: Kind, labels: str = "") -> Store[Any]:
-        """The kind's store. Its watch starts at the first call."""
+        """The kind's store. Its watch starts at the first call. That of a derived kind is filled by its maker."""
         with self._lock:
             if (kind, labels) not in self._watched:
                 store: Store[Any] = Store(kind)
                 reflector = Reflector(self.cluster, store, labels)
                 self._watched[kind, labels] = store, reflector
-                reflector.start()
+                if kind.derived:
+                    store.replace([])
+                else:
+                    reflector.start()
             return self._watched[kind, labels][0]
 
     def stores(self) -> list[Store[Any]]:

@@ -11,6 +11,7 @@ from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound,
 from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.fence import Fenced
 from controlplane.runtime.grants import Preparer, annotations_of, needs_preparing, preparers_of
+from controlplane.runtime.node_locks import NodeLocks
 from scheduler.manifests.kinds import POD
 from scheduler.plan import Binding, Eviction, Nomination
 
@@ -40,6 +41,7 @@ class Binder:
         self._cluster, self._finished = cluster, finished
         self._agenda: Agenda[tuple[Move | _HeldGang, int]] = Agenda()
         self._unfinished: set[Move] = set()
+        self._locks = NodeLocks(cluster)
 
     @property
     def waiting(self) -> int:
@@ -84,6 +86,11 @@ class Binder:
                 self._tend(move, attempt)
                 continue
             try:
+                if isinstance(move, Binding) and move.grants and (pause := self._locks.wait_for(move)):
+                    # That may take minutes, for which statuses must not be held back.
+                    self._unfinished.discard(move)
+                    self._agenda.add((move, attempt), pause)
+                    continue
                 self._send(move)
             except Fenced:
                 self._unfinished.discard(move)
@@ -115,6 +122,8 @@ class Binder:
             self._release(gang.bindings)
 
     def _finish(self, move: Move, error: Exception | None) -> None:
+        if isinstance(move, Binding) and move.grants:
+            self._locks.done(move, bound=error is None)
         self._finished(move, error)
         self._unfinished.discard(move)
 

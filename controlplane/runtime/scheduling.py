@@ -12,6 +12,7 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.binder import Binder, Move
 from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.device_config import DeviceConfigFollower
 from controlplane.runtime.drain_steps import StepWriter
 from controlplane.runtime.marks import Marker
 from controlplane.runtime.metrics import Metrics
@@ -55,6 +56,7 @@ class Scheduling:
         self.binder = Binder(cluster, self._finished)
         self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting))
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
+        self.device_config = DeviceConfigFollower(cluster, cache, lambda: config_file.config)
         #: Set once the first session has handed its binds over.
         self.decided = threading.Event()
         self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
@@ -78,6 +80,8 @@ class Scheduling:
             if over.is_set():
                 return
         with ExitStack() as stack:
+            self.device_config.start()
+            stack.callback(self.device_config.stop)
             for store in self._stores:
                 stack.callback(store.subscribe(self._queue))
             self.binder.start()
@@ -148,6 +152,7 @@ class Scheduling:
     def _catch_up(self) -> None:
         if self._config is not (config := self._config_file.config):
             self._engine.config = self._config = config
+            self.device_config.look()
         for _ in range(len(self._inbox)):
             old, new = self._inbox.popleft()
             self._uncollected = True

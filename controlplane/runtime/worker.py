@@ -8,6 +8,7 @@ from typing import Any
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers import Controllers
+from controlplane.queueing.controller import QueueingController
 from controlplane.runtime import lease
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.controller_config import ControllerConfigFile
@@ -55,6 +56,7 @@ class Runtime:
         self._guard = VolcanoGuard(cluster, needed=self.roles != {HYPERNODES})
         self._publishing = Publishing(self.health, Turn(self.binds_waiting))
         self._scheduling: Scheduling | None = None
+        self._queueing: QueueingController | None = None
         self._indigestible: dict[str, str] = {}
         self._set_aside: dict[tuple[str, str], str] = {}
         self._stopping = threading.Event()
@@ -143,9 +145,11 @@ class Runtime:
     def problems(self) -> list[str]:
         found = [*self._guard.problems, self._config_file.problem, self._controller_config.problem]
         found += self._hyper_nodes.problems()
+        if queueing := self._queueing:
+            found += queueing.problems()
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
         if scheduling := self._scheduling:
-            found += [scheduling.steps.problem, scheduling.marker.problem]
+            found += [scheduling.steps.problem, scheduling.marker.problem, scheduling.device_config.problem]
         found += [_trouble(store) for store in self.cache.stores()]
         aside = sorted(self._set_aside.copy().items())
         found += [f"{kind} {key} is set aside: {error}." for (kind, key), error in aside[:MOST_SET_ASIDE_NAMED]]
@@ -203,11 +207,18 @@ class Runtime:
 
     def _control(self, cluster: Cluster, over: threading.Event) -> None:
         controllers = Controllers(cluster, self.cache)
+        queueing = self._queueing = QueueingController(
+            cluster, self.cache, lambda: self._controller_config.config.queueing
+        )
         try:
             controllers.start()
+            queueing.start()
             over.wait()
         finally:
             controllers.stop()
+            queueing.stop()
+            if self._queueing is queueing:
+                self._queueing = None
 
     def _notice_unreadable(self, old: Manifest | None, new: Manifest | None) -> None:
         if isinstance(new, Unreadable):

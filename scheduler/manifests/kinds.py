@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from scheduler.manifests import apps, cron, flow, storage
+from scheduler.manifests import apps, cron, flow, queueing, storage
 from scheduler.manifests.batch import Job
 from scheduler.manifests.bus import Command
 from scheduler.manifests.core import Namespace, PriorityClass
+from scheduler.manifests.devices import DeviceConfig
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.node import Node
 from scheduler.manifests.numa import Numatopology
@@ -25,6 +26,8 @@ class Kind:
     namespaced: bool = True
     #: Whether `status` is a subresource, which ordinary writes leave alone.
     has_status: bool = False
+    #: Whether Pumice makes its objects from something else, since no API serves it.
+    derived: bool = False
 
     @property
     def group(self) -> str:
@@ -86,6 +89,7 @@ HYPER_NODE = Kind(
     "topology.volcano.sh/v1alpha1", "HyperNode", "hypernodes", HyperNode, namespaced=False, has_status=True
 )
 NUMA_TOPOLOGY = Kind("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", Numatopology, namespaced=False)
+DEVICE_CONFIG = Kind("pumice.dev/v1", "DeviceConfig", "deviceconfigs", DeviceConfig, namespaced=False, derived=True)
 JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands", Command)
 CRON_JOB = Kind(BATCH, "CronJob", "cronjobs", cron.CronJob, has_status=True)
@@ -96,6 +100,15 @@ REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets", apps.ReplicaSet, has_
 STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets", apps.StatefulSet, has_status=True)
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", apps.DaemonSet, has_status=True)
 BATCH_JOB = Kind("batch/v1", "Job", "jobs", apps.BatchJob, has_status=True)
+
+ELASTIC_QUOTA_TREE = Kind(
+    "scheduling.sigs.k8s.io/v1beta1", "ElasticQuotaTree", "elasticquotatrees", queueing.ElasticQuotaTree
+)
+ELASTIC_QUOTA = Kind("scheduling.sigs.k8s.io/v1alpha1", "ElasticQuota", "elasticquotas", queueing.ElasticQuota)
+#: It shares its name with Volcano's Queue, as BATCH_JOB does with JOB.
+UNIT_QUEUE = Kind("scheduling.x-k8s.io/v1alpha1", "Queue", "queues", queueing.UnitQueue, has_status=True)
+QUEUE_UNIT = Kind("scheduling.x-k8s.io/v1alpha1", "QueueUnit", "queueunits", queueing.QueueUnit, has_status=True)
+QUEUEING_KINDS = (ELASTIC_QUOTA_TREE, ELASTIC_QUOTA, UNIT_QUEUE, QUEUE_UNIT)
 
 KINDS = tuple(value for value in list(globals().values()) if isinstance(value, Kind))
 _BY_TYPE = {kind.struct: kind for kind in KINDS if kind.struct is not Manifest}

@@ -7,6 +7,7 @@ from scheduler.plugins.binpack import Binpack
 from scheduler.plugins.capacity import Capacity
 from scheduler.plugins.cdp import CoolDown
 from scheduler.plugins.conformance import Conformance
+from scheduler.plugins.deviceshare import DeviceShare
 from scheduler.plugins.drf import Drf
 from scheduler.plugins.extender import Extender
 from scheduler.plugins.fairshare import Fairshare
@@ -22,16 +23,20 @@ from scheduler.plugins.pdb import DisruptionBudgets
 from scheduler.plugins.predicates import Predicates
 from scheduler.plugins.priority import Priority
 from scheduler.plugins.proportion import Proportion
+from scheduler.plugins.rescheduling import Rescheduling
 from scheduler.plugins.resource_strategy_fit import ResourceStrategyFit
 from scheduler.plugins.resourcequota import ResourceQuotas
 from scheduler.plugins.sla import Sla
 from scheduler.plugins.task_topology import TaskTopology
+from scheduler.plugins.tdm import TimeDivision
+from scheduler.plugins.usage import Usage
 
 _ALL: tuple[type[Plugin[Any]], ...] = (
     Binpack,
     Capacity,
     Conformance,
     CoolDown,
+    DeviceShare,
     DisruptionBudgets,
     Drf,
     Extender,
@@ -47,9 +52,12 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     Predicates,
     Priority,
     Proportion,
+    Rescheduling,
     ResourceQuotas,
     ResourceStrategyFit,
     Sla,
     TaskTopology,
+    TimeDivision,
+    Usage,
 )
 PLUGINS = {plugin.name: plugin for plugin in _ALL}

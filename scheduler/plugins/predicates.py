@@ -1,6 +1,8 @@
 from collections.abc import Iterable, Iterator
 
 from scheduler.arrays import Ints, Mask
+from scheduler.devices.book import DeviceBook
+from scheduler.devices.settings import NOTHING_SERVED, unserved
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.manifests.names import HOSTNAME
@@ -30,6 +32,10 @@ class Predicates(Plugin[frozenset[str]]):
         return frozenset(rule for rule in RULES if arguments.flag(f"predicate.{rule}Enable", True))
 
     def blocks(self, shape: Shape) -> Reason | None:
+        if not self.session.config.setup_of("deviceshare") and (
+            reason := unserved(self.state.book(DeviceBook), NOTHING_SERVED, shape)
+        ):
+            return reason
         return volumes.not_ready(self.state, shape) if "VolumeBinding" in self.settings else None
 
     def reject_nodes(self, queue: str, shape: Shape) -> Iterator[Rejection]:

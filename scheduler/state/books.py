@@ -32,13 +32,11 @@ class Book:
         #: Whether it is told of the pods that want nothing of it, too.
         self.follows_every_pod = False
 
-    @staticmethod
-    def identity(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> object:
+    def identity(self, meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> object:
         """All that `wants` reads beside the containers, as JSON can hold it. A template has no status."""
         return None
 
-    @staticmethod
-    def wants(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> Hashable | None:
+    def wants(self, meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> Hashable | None:
         """Becomes `shape.wants[TheBook]`, unless it is None. Raises ManifestError."""
         return None
 

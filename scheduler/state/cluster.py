@@ -82,13 +82,13 @@ class State:
         self.touched = Touched()
         self._queues = QueueTree()
         self._charges = Charges(self._queues)
-        self._shapes = Shapes(BOOKS)
         self._waiting: dict[str, Job] = {}
         self._uncharged: dict[str, Job] = {}
         self._default_class: PriorityClass | None = None
         #: Rises whenever a job that holds room changes its queue.
         self.requeues = 0
         self.books = {book: book(self) for book in BOOKS}
+        self._shapes = Shapes(list(self.books.values()))
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
 
     def book(self, book: type[B]) -> B:
@@ -205,6 +205,16 @@ class State:
     def forget_move(self, task: Task) -> None:
         self.move([task], task.status, [task.node], task.grants, assumed_at=None)
         self.put(task.pod)
+
+    def reshape(self) -> None:
+        """Reads every pod and template again, since a book has changed how it reads them."""
+        self._shapes.forget_texts()
+        for task in list(self.tasks.values()):
+            self._put_pod(task.pod, task.error)
+        for job in self.jobs.values():
+            if job.owner:
+                job.templates = tuple(self._templates(with_defaults(job.owner)))
+                self.note_change(job)
 
     def _put(self, obj: Manifest) -> None:
         match obj:

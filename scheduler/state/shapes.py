@@ -72,11 +72,14 @@ class Shape:
 class Shapes:
     """Finds the one shape for a pod's needs. A shape lives as long as something refers to it."""
 
-    def __init__(self, books: Sequence[type[Book]] = ()) -> None:
+    def __init__(self, books: Sequence[Book] = ()) -> None:
         self._books = books
-        self._identities = [book.identity for book in books if book.identity is not Book.identity]
+        self._identities = [book.identity for book in books if type(book).identity is not Book.identity]
         self._by_text: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
         self._by_needs: WeakValueDictionary[object, Shape] = WeakValueDictionary()
+
+    def forget_texts(self) -> None:
+        self._by_text.clear()
 
     def of(self, meta: ObjectMeta, spec: PodSpec, field: str = "spec", status: PodStatus | None = None) -> Shape:
         """Raises ManifestError."""
@@ -104,9 +107,9 @@ class Shapes:
         if shape := self._by_text.get(text):
             return shape
         request = pod_request(spec, field) | {PODS: 1}
-        wants = {book: own for book in self._books if (own := book.wants(meta, spec, status)) is not None}
-        for book, own in wants.items():
-            request = book.request(own, request)
+        wants = {type(book): own for book in self._books if (own := book.wants(meta, spec, status)) is not None}
+        for kind, own in wants.items():
+            request = kind.request(own, request)
         footprint = request | dict(assumed for resource, assumed in UNSTATED.items() if resource not in request)
         affinity = spec.affinity.node_affinity if spec.affinity else NodeAffinity()
         _check_operators(affinity, field)

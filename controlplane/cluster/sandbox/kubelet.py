@@ -11,8 +11,9 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import ClusterError, Conflict, NotFound
 from controlplane.cluster.sandbox.server import Sandbox
 from controlplane.cluster.timestamps import timestamp
+from scheduler.devices.shares import ASCEND_LOCK, VGPU_LOCK
 from scheduler.duration import parse_duration
-from scheduler.manifests.kinds import POD
+from scheduler.manifests.kinds import NODE, POD
 from scheduler.manifests.meta import Json, Manifest
 from scheduler.manifests.pod import Pod
 
@@ -26,6 +27,7 @@ _SLEEP = re.compile(r"\bsleep +(\d{1,9}(?:\.\d{1,9})?)([smhd]?)(?![\w.])", re.AS
 _SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RETRY_S = 1.0
 _LONGEST_WAIT_S = 3600.0
+_DEVICE_LOCKS = {"volcano.sh/bind-phase": VGPU_LOCK, "hami.io/bind-phase": ASCEND_LOCK}
 
 
 class SandboxKubelet:
@@ -102,6 +104,7 @@ class SandboxKubelet:
             whole, self._lateness[uid] = divmod(time.time(), 1)
             now = timestamp(whole)
             self._report(pod, "Running", {"running": {"startedAt": now}}, startTime=now)
+            self._unlock(pod)
         elif (runtime := _runtime(pod)) is not None:
             end = datetime.fromisoformat(status["startTime"]).timestamp() + self._lateness.get(uid, 0) + runtime
             if end > time.time():
@@ -115,6 +118,13 @@ class SandboxKubelet:
             }
             self._report(pod, "Failed" if code else "Succeeded", {"terminated": ending})
         return None
+
+    def _unlock(self, pod: Json) -> None:
+        """As a device plugin does, once it has handed the pod its devices."""
+        annotations, node = pod["metadata"].get("annotations") or {}, pod["spec"]["nodeName"]
+        for phase, lock in _DEVICE_LOCKS.items():
+            if annotations.get(phase) == "allocating":
+                self._sandbox.patch(NODE, "", node, {"metadata": {"annotations": {lock: None}}})
 
     def _report(self, pod: Json, phase: str, state: Json, **more: str) -> None:
         metadata, ready, now = pod["metadata"], phase == "Running", timestamp()

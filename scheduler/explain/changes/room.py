@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Self
 
+from scheduler.devices.book import DeviceBook
+from scheduler.devices.cards import annotations_for_copy
 from scheduler.explain.answers import JobRef, Patch, Step
 from scheduler.explain.changes.base import Change, delete, merge
 from scheduler.explain.changes.editing import given_objects
@@ -17,6 +19,8 @@ from scheduler.resources import CPU, MEMORY, is_gpu
 from scheduler.state.jobs import Job
 
 MAX_NAMED = 4
+#: Of up to so many jobs to wait for, each is tried for whether it is needed.
+MAX_WEIGHED = 12
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,12 @@ class AddNodes(Change):
     def _manifest(self, world: World, name: str) -> Json:
         model = world.state.nodes.records[self.like].manifest
         assert model
+        devices = annotations_for_copy(model, world.state.book(DeviceBook).stocks.get(self.like, {}), name)
         return {
             "apiVersion": "v1",
             "kind": kinds.NODE.name,
-            "metadata": {"name": name, "labels": model.metadata.labels | {names.HOSTNAME: name}},
+            "metadata": {"name": name, "labels": model.metadata.labels | {names.HOSTNAME: name}}
+            | ({"annotations": devices} if devices else {}),
             "spec": {"taints": plain([each for each in model.spec.taints if each.key != names.DRAIN_TAINT])},
             "status": {"allocatable": model.status.allocatable, "conditions": [{"type": "Ready", "status": "True"}]},
         }
@@ -93,19 +99,14 @@ class Uncordon(Change):
 @dataclass(frozen=True)
 class WaitForJobs(Change):
     jobs: tuple[JobRef, ...]
-    #: Whether it was gathered over several tries, so that some may be needless.
-    gathered: bool = False
 
     def after(self, earlier: Self) -> Self:
         known = {(each.namespace, each.group) for each in earlier.jobs}
-        return replace(
-            self,
-            jobs=(*earlier.jobs, *(each for each in self.jobs if (each.namespace, each.group) not in known)),
-            gathered=True,
-        )
+        more = (each for each in self.jobs if (each.namespace, each.group) not in known)
+        return replace(self, jobs=(*earlier.jobs, *more))
 
     def parts_left_out(self) -> Iterator[Self]:
-        for left_out in self.jobs if self.gathered and 1 < len(self.jobs) <= 8 else ():
+        for left_out in self.jobs if 1 < len(self.jobs) <= MAX_WEIGHED else ():
             yield replace(self, jobs=tuple(each for each in self.jobs if each is not left_out))
 
     def step(self, world: World, job: Job) -> Step | None:

@@ -1,0 +1,132 @@
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from scheduler.arrays import Floats, Mask
+from scheduler.devices.book import DeviceBook, shares_of
+from scheduler.devices.cards import NVIDIA, SOFT
+from scheduler.devices.fitting import Refusal, crowded
+from scheduler.devices.picking import REFUSALS, Pick
+from scheduler.devices.settings import DeviceSettings, unserved
+from scheduler.devices.shares import DeviceShares, NodeLock, lock_key
+from scheduler.devices.survey import FITS, NOBODY, Census, Peers, Survey, answer, has_labels
+from scheduler.devices.wants import GROUP_POLICY, Wish
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.plugin import Plugin, Rejection
+from scheduler.placement.cohort import Cohort
+from scheduler.placement.ranking import MAX_SLOTS
+from scheduler.placement.site import Ceiling
+from scheduler.plan import Grant
+from scheduler.reasons import Reason
+from scheduler.reasons.nodes import Cause
+from scheduler.state.nodes import Room
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Status, Task
+
+CODE = "Devices"
+
+
+class DeviceShare(Plugin[DeviceSettings]):
+    """Gives pods shares of single GPUs and NPUs."""
+
+    name = "deviceshare"
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> DeviceSettings:
+        return DeviceSettings.read(arguments)
+
+    def judges_alone(self, task: Task) -> bool:
+        return any(self._peers(task, wish) != NOBODY for wish in self._wishes(task.shape))
+
+    def goes_pod_by_pod(self, cohort: Cohort) -> bool:
+        return bool(self._wishes(cohort.shape))
+
+    def blocks(self, shape: Shape) -> Reason | None:
+        return unserved(self._book, self.settings, shape)
+
+    def reject_nodes(self, queue: str, shape: Shape) -> Iterator[Rejection]:
+        for wish in self._wishes(shape):
+            yield from self._rejections(wish, Room.EMPTY, NOBODY)
+
+    def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
+        for wish in self._wishes(cohort.shape):
+            yield from self._rejections(wish, room, self._peers(cohort.task, wish))
+
+    def ceilings(self, shape: Shape, room: Room) -> Iterator[Ceiling]:
+        for wish in self._wishes(shape):
+            for nodes, cause in self._rejections(wish, room, NOBODY):
+                yield Ceiling(np.where(nodes, 0, MAX_SLOTS), cause)
+            full = Cause(CODE, f"with no room for more on single {wish.family} devices", wish.family)
+            yield Ceiling(self._survey(wish, room, NOBODY).most, full)
+
+    def score_nodes_now(self, cohort: Cohort, feasible: Mask) -> Floats | None:
+        if not (self.settings.weight and (wishes := self._wishes(cohort.shape))):
+            return None
+        points = np.zeros(len(feasible))
+        for wish in wishes:
+            survey = self._survey(wish, Room.IDLE, peers := self._peers(cohort.task, wish))
+            if (survey.refusals[feasible] != FITS).any():
+                survey = self._survey(wish, Room.FUTURE, peers)
+            points += survey.scores
+        return self.settings.weight * points
+
+    def grants(self, task: Task, node: int, room: Room) -> Iterator[Grant]:
+        name, locks = self.state.nodes.names[node], set()
+        for wish in self._wishes(task.shape):
+            if isinstance(picked := self._pick(task, wish, name, self._book.present(name, room)), Pick):
+                yield DeviceShares(wish.family, name, picked.containers, soft=wish.mode == SOFT)
+                locks.add(lock_key(wish.family))
+        yield from map(NodeLock, sorted(locks)) if self.settings.locks else ()
+
+    def fits_without(self, cohort: Cohort, node: int, gone: Collection[Task]) -> bool:
+        name = self.state.nodes.names[node]
+        staying = self._book.present(name, Room.FUTURE, gone)
+        return all(
+            isinstance(self._pick(cohort.task, wish, name, staying), Pick) for wish in self._wishes(cohort.shape)
+        )
+
+    def fits_back(self, victim: Task, grants: Sequence[Grant], node: int) -> bool:
+        book, name = self._book, self.state.nodes.names[node]
+        staying = book.present(name, Room.FUTURE)
+        for task in (each for each in staying if each.status is Status.PIPELINED):
+            others = [each for each in staying if each is not task]
+            for wish in self._wishes(task.shape):
+                back, own = shares_of(grants, wish.family), shares_of(task.grants, wish.family)
+                contested, cards = {share.card for share in back}, book.cards(name, wish.family) or ()
+                for i, share in enumerate(own):
+                    if share.card not in contested:
+                        continue
+                    uses = zip(cards, book.uses(name, wish.family, others, (*back, *own[:i])), strict=True)
+                    is_full = any(crowded(card, use, share, wish) for card, use in uses if card.id == share.card)
+                    if is_full or self._peers(task, wish).includes(victim):
+                        return False
+        return True
+
+    @property
+    def _book(self) -> DeviceBook:
+        return self.state.book(DeviceBook)
+
+    def _wishes(self, shape: Shape) -> list[Wish]:
+        wants = shape.wants.get(DeviceBook)
+        return [wish for wish in wants.wishes if self.settings.serves(wish.family)] if wants else []
+
+    def _peers(self, task: Task | None, wish: Wish) -> Peers:
+        if not task or wish.family != NVIDIA:
+            return NOBODY
+        meta = task.pod.metadata
+        rules = tuple(rule for rule in self.settings.exclusive if has_labels(meta.labels, rule))
+        return Peers(task.job if meta.annotations.get(GROUP_POLICY) == "spread" else "", rules)
+
+    def _pick(self, task: Task | None, wish: Wish, node: str, beside: list[Task]) -> Pick | Refusal:
+        return answer(self._book, node, beside, wish, self.settings.policy, self._peers(task, wish))
+
+    def _rejections(self, wish: Wish, room: Room, peers: Peers) -> Iterator[Rejection]:
+        survey = self._survey(wish, room, peers)
+        for each in survey.refusals_given():
+            yield Rejection(survey.refusals == each, Cause(CODE, REFUSALS[each].value.format(wish.family), wish.family))
+
+    def _survey(self, wish: Wish, room: Room, peers: Peers) -> Survey:
+        book, memo, size, policy = self._book, self.session.memo, self.state.nodes.size, self.settings.policy
+        survey = memo.get("device survey", (wish, room, peers), size, lambda: Survey(book, wish, policy, peers))
+        survey.refresh(memo.get("device census", (wish.family, room), size, lambda: Census(book, wish.family, room)))
+        return survey
