@@ -6,9 +6,10 @@ from typing import Any
 from django import forms
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import HttpResponse
+from msgspec.structs import replace
 
 from controlplane.accounts.models import User
-from controlplane.explain.answers import NoAnswer
+from controlplane.explain.answers import NoAnswer, WhatIf
 from controlplane.mirror.models import Queue
 from controlplane.services.errors import ClusterDown, WrongState
 from controlplane.services.what_if import try_changes
@@ -27,11 +28,17 @@ def is_trial(request: PageRequest) -> bool:
 def effects_of(actor: User, **changes: Any) -> dict[str, Any]:
     """The context of the panel, for the arguments of `try_changes`."""
     try:
-        return {"effects": try_changes(actor=actor, **changes)}
+        return {"effects": as_shown(try_changes(actor=actor, **changes))}
     except ValidationError as error:
         return {"untried": error.messages}
     except (ClusterDown, NoAnswer, PermissionDenied, WrongState) as error:
         return {"untried": [str(error)]}
+
+
+def as_shown(effects: WhatIf) -> WhatIf:
+    """A job that is only tried has its own line, and no page to link to."""
+    tried = {(each.namespace, each.name) for each in effects.submitted}
+    return replace(effects, starts=tuple(each for each in effects.starts if (each.namespace, each.name) not in tried))
 
 
 def try_form(request: PageRequest, form: forms.Form, queues: Callable[[], Mapping[str, Any]]) -> HttpResponse:

@@ -14,6 +14,7 @@ from controlplane.services.what_if import try_changes
 from controlplane.tenants.models import MemberRole
 from dashboard.job_places import places_for
 from dashboard.pages import PageRequest, posted, render_page
+from dashboard.what_if import as_shown
 from dashboard.what_if_forms import WhatIfForm
 
 
@@ -32,7 +33,7 @@ def what_if_page(request: PageRequest) -> HttpResponse:
         with form.showing_refusal():
             try:
                 namespace = places_for(actor).namespace
-                context["effects"] = try_changes(actor=actor, namespace=namespace, **form.changes_to_try())
+                context["effects"] = as_shown(try_changes(actor=actor, namespace=namespace, **form.changes_to_try()))
             except NoAnswer as error:
                 context["untried"] = [str(error)]
     return render_page(request, "what_if/page.html", context)

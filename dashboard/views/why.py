@@ -28,7 +28,7 @@ from scheduler.manifests.meta import Json
 def why_context(request: PageRequest, job: Job) -> dict[str, Any]:
     """The page comes with the stored reasons, and asks for the rest. A browser without scripts asks for `?answer`."""
     context = _reasons_context(request.user, job, job.reasons)
-    if context["asks_engine"] and "answer" in request.GET:
+    if context["asks_engine"] and "answer" in request.GET and not request.htmx:
         try:
             context |= _answer_context(request.user, job, why_job(actor=request.user, job=job))
             context["forecast"] = forecast(job_expected_start(actor=request.user, job=job))
@@ -60,7 +60,7 @@ def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpRespons
     with announcing_refusal(request):
         try:
             applied = remedies.apply_remedy(actor=actor, namespace=namespace, name=name, kind=job.kind, remedy=remedy)
-            messages.success(request, f"{applied.message} This page follows in a few seconds.")
+            messages.success(request, applied.message + " This page follows in a few seconds." * (not applied.requests))
         except NoAnswer as error:
             messages.error(request, f"Nothing was changed. {error}")
     return redirect(job_url(job))

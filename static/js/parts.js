@@ -2,11 +2,14 @@
 // with the page's updates, but at most `every` so many seconds; or, if it names a `form`, with that as it is edited.
 // The other half of the protocol is `render_part` in dashboard/pages.py.
 const TYPING_PAUSE_MS = 400;
+// The engine answers one question at a time, so an open page takes only so much of it unasked.
+const SHARE_OF_TIME = 0.1;
+const LONGEST_REST_MS = 30_000;
 const FAILED = "Pumice did not answer, so this may be out of date.";
 
 class LivePart extends HTMLElement {
   #version = "";
-  #askedAt = 0;
+  #dueAt = 0;
   #busy = false;
   #again = false;
   #failed = false;
@@ -36,7 +39,7 @@ class LivePart extends HTMLElement {
   }
 
   get #due() {
-    return !this.#busy && (!this.#version || Date.now() - this.#askedAt >= this.getAttribute("every") * 1000);
+    return !this.#busy && (!this.#version || Date.now() >= this.#dueAt);
   }
 
   #soon(delay) {
@@ -49,7 +52,7 @@ class LivePart extends HTMLElement {
     this.#again = this.#busy;
     if (this.#busy) return;
     this.#busy = true;
-    this.#askedAt = Date.now();
+    const began = Date.now();
     this.#failed = true;
     await htmx.ajax(this.#form ? "POST" : "GET", this.getAttribute("src"), {
       source: this,
@@ -59,6 +62,8 @@ class LivePart extends HTMLElement {
       values: this.#form ? Object.fromEntries(new FormData(this.#form)) : {},
     });
     this.#busy = false;
+    const rest = Math.min((Date.now() - began) / SHARE_OF_TIME, LONGEST_REST_MS);
+    this.#dueAt = began + Math.max(this.getAttribute("every") * 1000, rest);
     this.#showFailure();
     if (this.#again) this.#ask();
     else this.ariaBusy = null;

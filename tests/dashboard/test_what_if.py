@@ -44,7 +44,7 @@ def manifest(gpus, **spec):
         ("viewer", "/what-if/", {"cordon": "m"}, "Cordon : There is no node"),
         ("viewer", "/what-if/", {"config": "actions: nonsense"}, "Nothing was tried Scheduler config"),
         ("viewer", "/what-if/", {}, "Give a change"),
-        ("member", "/what-if/", {"job": manifest(2)}, "new would start now"),
+        ("member", "/what-if/", {"job": manifest(2)}, "new would start now Nobody would be evicted."),
         ("member", "/what-if/", {"job": manifest(2, minAvailable=5)}, "Nothing was tried Manifest"),
         ("member", "/what-if/", {"job": "{"}, "Nothing was tried Manifest"),
         ("member", "/jobs/new/?as=yaml", {"manifest": manifest(6), "dry_run": ""}, "new could never run as written"),

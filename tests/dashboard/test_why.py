@@ -8,10 +8,11 @@ from controlplane.mirror.jobs import HeldBack
 from controlplane.mirror.models import Job
 from controlplane.tenants.models import QuotaRequest
 from dashboard.answers import forecast
+from dashboard.templatetags.answers import ref_url
 from dashboard.templatetags.pumice import job_url
 from dashboard.views import why as views
 from dashboard.why import stage_track
-from scheduler.explain.answers import ExpectedStart
+from scheduler.explain.answers import ExpectedStart, JobRef
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import GPU
 from scheduler.reasons.life import PodsNotRunning
@@ -180,3 +181,11 @@ def test_a_forecast_is_worded_no_finer_than_it_is_known(minutes, headline, betwe
     times = [None if each is None else now.timestamp() + 60 * each for each in minutes]
     found = forecast(ExpectedStart(*times, "A basis."), now)
     assert (found.headline, found.range) == (headline, between)
+
+
+@pytest.mark.parametrize(
+    ("group", "url"),
+    [("web", "/jobs/a/web/"), ("web-1f", "/jobs/a/web/"), ("podgroup-1f", "/jobs/a/podgroup-1f/?kind=PodGroup")],
+)
+def test_a_job_in_an_answer_links_to_its_page(group, url):
+    assert ref_url(JobRef("a", "web", group, "default", 1, 0)) == url

@@ -1,0 +1,17 @@
+"""For the engine's answers."""
+
+from django import template
+from django.urls import reverse
+
+from controlplane.mirror.models import JobKind
+from scheduler.explain.answers import JobRef
+
+register = template.Library()
+
+
+@register.filter
+def ref_url(ref: JobRef) -> str:
+    """A Volcano Job's group is named after it. Any other job's page is under its group's name."""
+    if ref.group == ref.name or ref.group.startswith(f"{ref.name}-"):
+        return reverse("job", args=[ref.namespace, ref.name])
+    return reverse("job", args=[ref.namespace, ref.group], query={"kind": JobKind.POD_GROUP})
