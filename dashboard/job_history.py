@@ -29,7 +29,7 @@ class Wait:
 def changes_of(job: Job) -> list[Change]:
     times = [datetime.fromisoformat(each["at"]) for each in job.timeline]
     return [
-        Change(at, each["state"], each["note"], end and end - at)
+        Change(at, each["state"], each["note"], end - at if end else None)
         for each, at, end in zip(job.timeline, times, [*times[1:], None], strict=False)
     ]
 
