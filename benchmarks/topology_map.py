@@ -1,6 +1,7 @@
 """Times each view of the topology map in Chromium, on a scratch database. Prints a JSON line for each view.
 
 A time runs from the start of the navigation to the first frame after the page has loaded, so it includes the server.
+`cpu_ms` is the work of the server and of the browser's main thread, which a busy machine changes far less.
 Exits with 1 if a view is over the budget.
 """
 
@@ -13,6 +14,7 @@ import statistics
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import django
@@ -121,16 +123,28 @@ def measure(address: str, cookies: dict[str, str], repeats: int, screenshots: Pa
         context = browser.new_context(base_url=address, viewport={"width": 1440, "height": 900})
         context.add_cookies([{"name": name, "value": value, "url": address} for name, value in cookies.items()])
         page = context.new_page()
+        debugger = context.new_cdp_session(page)
+        debugger.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def browser_work() -> float:
+            metrics = debugger.send("Performance.getMetrics")["metrics"]
+            return float(next(each["value"] for each in metrics if each["name"] == "TaskDuration"))
+
         for view, path in VIEWS.items():
             times = []
             for _ in range(1 + repeats):
+                before = time.process_time()
                 response = page.goto(path)
                 if not (response and response.ok and page.url.endswith(path)):
                     sys.exit(f"{path} did not load")
-                times.append((page.evaluate(_PAINTED), response.request.timing["responseStart"]))
-            total, server = (round(statistics.median(each)) for each in zip(*times[1:], strict=True))
+                painted = page.evaluate(_PAINTED)
+                # The browser's count starts again with each page.
+                work = time.process_time() - before + browser_work()
+                times.append((painted, response.request.timing["responseStart"], 1000 * work))
+            total, server, cpu = (round(statistics.median(each)) for each in zip(*times[1:], strict=True))
             shapes = page.evaluate(_SHAPES)
-            print(json.dumps({"view": view, "shapes": shapes, "ms": total, "server_ms": server}), flush=True)
+            line = {"view": view, "shapes": shapes, "ms": total, "server_ms": server, "cpu_ms": cpu}
+            print(json.dumps(line), flush=True)
             within &= shapes <= MOST_SHAPES and total <= MOST_MS
             if screenshots:
                 page.screenshot(path=screenshots / f"{view}.png")

@@ -11,6 +11,7 @@ from django.db.models.fields.json import KeyTextTransform
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Node, NodeState
 from controlplane.mirror.node_rules import NodeRules, unfit_details
+from controlplane.selectors.job_groups import STUCK, in_group
 from controlplane.selectors.jobs import list_jobs
 from controlplane.selectors.scope import visible
 from controlplane.selectors.topology import as_text, tier_label
@@ -49,9 +50,10 @@ class Room:
 
 
 def waiting_for_room(*, actor: User) -> QuerySet[Job]:
-    """Heroes and those that wait for a domain first, then the largest."""
+    """Heroes and those that wait for a domain first, then the largest. Room would not help those that can never run."""
     jobs = list_jobs(actor=actor, state=JobState.WAITING)
     jobs = jobs.filter(Q(reason_code__in=_LACK_OF_ROOM) | ~Q(drain_state=""))
+    jobs = jobs.exclude(key__in=in_group(visible(Job, actor), STUCK).values("key"))
     return jobs.annotate(anywhere=Q(reason_code=NodesUnfit.__name__)).order_by("anywhere", "-gpus_pending", "key")
 
 

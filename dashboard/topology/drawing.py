@@ -1,5 +1,6 @@
 """The boxes, rows and legend of one view, ready for the templates."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlencode
@@ -17,6 +18,7 @@ from dashboard.topology.tally import Sums, Tally
 _NARROW = {Detail.GPUS: 8, Detail.NODES: 32, Detail.DOMAINS: 32}
 #: Of a column, in pixels.
 _NODE_HEIGHT, _DOMAIN_HEIGHT = 32, 56
+_MODEL = re.compile(r"(?:NVIDIA-|Tesla-)?(\D*\d[^-]*)")
 
 
 class Links:
@@ -70,6 +72,8 @@ class Box:
     #: Whether it has room for all the pods that the job needs.
     fits: bool
     broad: bool = False
+    #: Its nodes' GPU model, if they are drawn and have only one.
+    model: str = ""
     boxes: list["Box"] = field(default_factory=list)
     rows: list[NodeRow] = field(default_factory=list)
     cells: SafeString = field(default_factory=SafeString)
@@ -77,6 +81,12 @@ class Box:
     @property
     def is_open(self) -> bool:
         return bool(self.boxes or self.rows or self.cells)
+
+    @property
+    def short_model(self) -> str:
+        """Up to the first word with a digit, and without the maker: `NVIDIA-H100-80GB-HBM3` is `H100`."""
+        found = _MODEL.match(self.model)
+        return found[1] if found else self.model
 
     @property
     def spare(self) -> str:
@@ -125,6 +135,9 @@ class Drawing:
             box.rows = [self.row(index) for index in domain.own]
         elif layout.detail == Detail.NODES or not level:
             box.cells = shapes.columns(list(map(self._node_cell, domain.own)), tally, height=_NODE_HEIGHT)
+        if layout.detail != Detail.DOMAINS and not domain.children:
+            models = {tally.nodes[index].gpu_model for index in domain.own if tally.nodes[index].gpus}
+            box.model = models.pop() if len(models) == 1 else ""
         box.broad = bool(box.rows or box.cells) and len(domain.own) > _NARROW[layout.detail]
         return box
 

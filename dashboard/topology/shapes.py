@@ -1,5 +1,6 @@
 """The map's SVG. It is written here because a template takes longer over 3,000 shapes than a whole view may."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from typing import NamedTuple
@@ -15,6 +16,9 @@ from dashboard.topology.tally import FREE, OTHER, ROOM, Sums, Tally
 _ROW_WIDTH, _USUAL_SLOTS, _GAP, _SLOT_HEIGHT = 168, 8, 3, 20
 _CELL_WIDTH, _CELLS_IN_A_ROW, _LINE = 13, 16, 14
 _LETTER, _FEWEST_LETTERS = 6.5, 6
+
+#: A column of the tally, where its GPUs start, and how far they reach, from 0 to 1.
+_Share = tuple[int, float, float]
 
 
 class Cell(NamedTuple):
@@ -38,19 +42,24 @@ def bar(sums: Sums, tally: Tally) -> SafeString:
 
 
 def columns(cells: Sequence[Cell], tally: Tally, *, height: int, counted: bool = False) -> SafeString:
-    """They share pictures, since a browser spends far more on a picture than on a shape."""
+    """They share pictures, and in each one path for each look: a browser's work goes by elements, not by area."""
     pictures, pitch = [], _CELL_WIDTH + _GAP
     for start in range(0, len(cells), _CELLS_IN_A_ROW):
-        links = []
+        links: list[str] = []
+        outlines: defaultdict[int, list[str]] = defaultdict(list)
         for at, cell in enumerate(cells[start : start + _CELLS_IN_A_ROW]):
+            shares = list(_shares(cell.sums, tally))
+            for column, outline in _parts(shares, at * pitch, height - 1):
+                outlines[column].append(outline)
             count = f'<text x="{at * pitch + _CELL_WIDTH / 2}" y="{height + _LINE - 2}">{cell.number}</text>'
             links.append(
                 f'<a id="{escape(cell.id)}" href="{escape(cell.href)}"{" aria-current=true" * cell.current}>'
-                f"<title>{escape(cell.title)}</title>{_column(cell.sums, tally, at * pitch, height - 1)}"
+                f"<title>{escape(cell.title)}</title>{_rim(cell.sums, shares, tally, at * pitch, height - 1)}"
                 f"{count if cell.number else ''}</a>"
             )
+        paths = (f'<path class="{tally.looks[column]} part" d="{"".join(d)}"/>' for column, d in outlines.items())
         size = f'width="{len(links) * pitch - _GAP}" height="{height + _LINE * counted}"'
-        pictures.append(f"<svg {size}>{''.join(links)}</svg>")
+        pictures.append(f"<svg {size}>{''.join(paths)}{''.join(links)}</svg>")
     return SafeString("".join(pictures))
 
 
@@ -89,7 +98,7 @@ def node_summary(node: MapNode) -> str:
     return ", ".join(notes)
 
 
-def _shares(sums: Sums, tally: Tally) -> Iterator[tuple[int, float, float]]:
+def _shares(sums: Sums, tally: Tally) -> Iterator[_Share]:
     start, total, marks = 0, sums.gpus, sums.marks
     if tally.dims:
         # At this size, pale slivers would only be noise around the selection.
@@ -101,22 +110,21 @@ def _shares(sums: Sums, tally: Tally) -> Iterator[tuple[int, float, float]]:
             start += gpus
 
 
-def _column(sums: Sums, tally: Tally, x: int, height: int) -> str:
-    """It fills from the bottom."""
-    across = f'x="{x + 0.5}" width="{_CELL_WIDTH - 1}"'
-    shares = list(_shares(sums, tally))
-    whole = f'{across} y="0.5" height="{height}" rx="1.5"'
+def _parts(shares: Sequence[_Share], x: int, height: int) -> Iterator[tuple[int, str]]:
+    """The outline of each part of a column, which fills from the bottom. One that is all alike needs only its rim."""
+    width = _CELL_WIDTH - 1
+    for column, start, size in shares if len(shares) > 1 else ():
+        if column != FREE:
+            yield column, f"M{x + 0.5} {0.5 + (1 - start) * height:.3g}h{width}v-{size * height:.2f}h-{width}z"
+
+
+def _rim(sums: Sums, shares: Sequence[_Share], tally: Tally, x: int, height: int) -> str:
+    whole = f'x="{x + 0.5}" y="0.5" width="{_CELL_WIDTH - 1}" height="{height}" rx="1.5"'
     stripes = f'<rect class="stripes" {whole}/>' * bool(sums.draining_nodes)
     if len(shares) == 1:
         return f'<rect class="{tally.looks[shares[0][0]]} rim" {whole}/>{stripes}'
-    parts = (
-        f'<rect class="{tally.looks[column]} part" {across} y="{0.5 + (1 - start - size) * height:.3g}" '
-        f'height="{size * height:.3g}"/>'
-        for column, start, size in shares
-        if column != FREE
-    )
     look = "no-gpus" if not shares else "spare" if sums.free or sums.unavailable else "full"
-    return f'{"".join(parts)}{stripes}<rect class="rim {look}" {whole}/>'
+    return f'{stripes}<rect class="rim {look}" {whole}/>'
 
 
 def _slot(look: str, at: int, count: int, pitch: int) -> str:

@@ -1,16 +1,19 @@
 """Each node's GPUs by the mark that draws them, in one array: a domain's sums are one operation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from controlplane.selectors.room import Room
 from controlplane.selectors.topology import Domain, Holder, MapNode
 from controlplane.selectors.veil import IN_USE
 from dashboard.topology.hues import HUES
+
+Table = NDArray[np.int64]
 
 #: What the map can be coloured by, and where a `Holder` has it.
 COLOURINGS = {"tenant": 2, "queue": 1, "job": 0}
@@ -83,9 +86,8 @@ class Tally:
         self.nodes, self._place, self._choice = nodes, place, choice or Choice(0, "\0")
         self._columns: dict[object, int] = {owner: FIRST_HUE + hue for owner, hue in hues.items()}
         self._columns[IN_USE] = HIDDEN
-        pods, size = (room.by_node, room.gpus) if room else ({}, 0)
-        rows = (self._row(node, pods.get(node.name, 0), size) for node in nodes)
-        self._table = np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(nodes), _DRAINED + 1)
+        self._table = self._held()
+        self._fill(self._table, room)
         self._sums: dict[Domain, Sums] = {}
         self.chosen_nodes: list[int] = np.flatnonzero(self._table[:, CHOSEN]).tolist()
         #: Whether all that is held but not selected recedes.
@@ -112,17 +114,33 @@ class Tally:
         """How many shapes it takes to draw each of these nodes as a stack."""
         return int(np.count_nonzero(self._table[list(nodes), :_IDLE]))
 
-    def _row(self, node: MapNode, pods: int, size: int) -> list[int]:
-        row, columns, place, (chosen_place, chosen) = [0] * (_DRAINED + 1), self._columns, self._place, self._choice
-        for holder in node.holders:
-            # `column_of`, without 40,000 calls.
-            row[CHOSEN if holder[chosen_place] == chosen else columns.get(holder[place], OTHER)] += holder[3]
-        row[OTHER] += node.gpus - node.free - node.unavailable - sum(row)
-        row[ROOM] = min(node.free, pods * size)
-        row[DRAINING if node.draining else TAINTED if node.tainted else FREE] = node.free - row[ROOM]
-        row[UNAVAILABLE] = node.unavailable
-        row[_IDLE:] = 0 < node.gpus == node.free - node.tainted, pods, node.draining
-        return row
+    def _held(self) -> Table:
+        """A row for each node, with only the holders' columns filled."""
+        nodes, column, place, (chosen_place, chosen) = self.nodes, self._columns.get, self._place, self._choice
+        holders = [holder for node in nodes for holder in node.holders]
+        rows = np.repeat(np.arange(len(nodes)), _array(len(node.holders) for node in nodes))
+        # `column_of`, without 40,000 calls.
+        columns = _array([CHOSEN if each[chosen_place] == chosen else column(each[place], OTHER) for each in holders])
+        table = np.zeros((len(nodes), _DRAINED + 1), np.int64)
+        np.add.at(table, (rows, columns), _array([each[3] for each in holders]))
+        return table
+
+    def _fill(self, table: Table, room: Room | None) -> None:
+        gpus, free, tainted, unavailable, draining = (
+            _array(map(attrgetter(name), self.nodes)) for name in ("gpus", "free", "tainted", "unavailable", "draining")
+        )
+        table[:, OTHER] += gpus - free - unavailable - table.sum(axis=1)
+        if room:
+            table[:, _PODS] = _array(room.by_node.get(node.name, 0) for node in self.nodes)
+            table[:, ROOM] = np.minimum(free, table[:, _PODS] * room.gpus)
+        spare = np.select([draining > 0, tainted > 0], [DRAINING, TAINTED], FREE)
+        table[np.arange(len(table)), spare] = free - table[:, ROOM]
+        table[:, UNAVAILABLE], table[:, _DRAINED] = unavailable, draining
+        table[:, _IDLE] = (gpus > 0) & (gpus == free - tainted)
+
+
+def _array(numbers: Iterable[int]) -> Table:
+    return np.fromiter(numbers, np.int64)
 
 
 def _sums(row: list[int]) -> Sums:

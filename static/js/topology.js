@@ -26,7 +26,7 @@ async function show() {
   const wasInMap = document.activeElement.closest("#map, .chosen-panel") !== null;
   await refresh();
   if (wasInMap && !live.contains(document.activeElement)) stop?.focus({ preventScroll: true });
-  const headings = live.querySelectorAll(".chosen-panel h2, .verdict, .crumbs h2");
+  const headings = live.querySelectorAll(".chosen-panel h2, .finding, .crumbs h2");
   document.getElementById("announcer").textContent = [...headings].map((each) => each.textContent).join(". ");
 }
 

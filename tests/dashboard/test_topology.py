@@ -5,6 +5,7 @@ import pytest
 from controlplane.mirror.models import HyperNode, Job, Node
 from dashboard.topology.hues import assign_hues
 from scheduler.manifests.names import DRAIN_TAINT, GPU
+from scheduler.reasons.nodes import NodesUnfit
 from tests.support.mirror import domain_row, held_node, job_row, node_row, pod_row
 from tests.support.mirrored_racks import running, two_racks
 
@@ -34,6 +35,34 @@ def test_domains_nest_by_name_with_the_unattached_last(admin):
     ]
 
 
+@pytest.mark.parametrize(
+    ("models", "shown"),
+    [
+        pytest.param(["NVIDIA-H100-80GB-HBM3"] * 2, "H100", id="short"),
+        pytest.param(["NVIDIA-RTX-A6000"] * 2, "RTX-A6000", id="two words"),
+        pytest.param(["Gaudi"] * 2, "Gaudi", id="no number"),
+        pytest.param(["NVIDIA-L4", "NVIDIA-L40S"], "", id="mixed"),
+    ],
+)
+def test_a_rack_names_its_gpu_model(admin, models, shown):
+    for number, model in enumerate(models):
+        node_row(f"n{number}", gpu_model=model)
+    domain_row("rack", ["n0", "n1"])
+
+    assert [box.short_model for box in scene_of(admin).box.boxes] == [shown]
+
+
+def test_columns_fill_from_the_bottom_and_share_a_path_for_each_owner(admin):
+    job = job_row("train", state="running", tenant="vision")
+    Node.objects.bulk_create(Node(key=f"n{i:03}", name=f"n{i:03}") for i in range(2, 200))
+    for name, gpus in (("n000", 2), ("n001", 4)):
+        node_row(name, allocated=gpus, holders=[(job.key, job.queue, job.tenant, gpus)])
+
+    paths = re.findall(r'<path class="held hue-0 part" d="([^"]*)"', admin.get("/topology/").text)
+
+    assert paths == ["M0.5 31.5h12v-7.75h-12zM16.5 31.5h12v-15.50h-12z"]
+
+
 def test_a_selected_job_names_the_domains_that_it_spans(admin):
     two_racks()
 
@@ -56,6 +85,7 @@ def test_heroes_and_jobs_that_need_a_domain_lead_those_that_wait_for_room(admin)
     job_row("anywhere", gpus=64, reason_code="NodesUnfit")
     job_row("hero", gpus=32, reason_code="RoomBeingFreed", drain_state="evicting")
     job_row("over-quota", reason_code="QueueLimit")
+    job_row("too-large", reasons=[NodesUnfit(needed=1, fit=0, request={GPU: 12}, nodes=4, causes=(), never=True)])
 
     assert [job.label for job in scene_of(admin).waiting] == ["hero", "big", "anywhere"]
 
