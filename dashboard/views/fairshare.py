@@ -1,5 +1,6 @@
 """Each queue's namespaces, in the order in which fairshare serves them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import groupby
@@ -25,6 +26,9 @@ def fairshare_page(request: PageRequest) -> HttpResponse:
     everyone = list_standings(actor=request.user)
     filters.offer("queue", sorted({each.queue for each in everyone}))
     chosen = [each for each in everyone if filters.value("queue") in ("", each.queue)]
+    # Only in a shared queue is there an order to look at.
+    sharers = Counter(each.queue for each in chosen)
+    chosen.sort(key=lambda each: sharers[each.queue] == 1)
     page = Paginator(chosen, PAGE_SIZE).get_page(request.GET.get("page"))
     history = standing_history(list(page))
     groups = groupby(page, key=lambda each: each.queue)
