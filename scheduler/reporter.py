@@ -1,5 +1,7 @@
 """Turns the state into reports, and remembers which it has given."""
 
+from scheduler.devices.book import DeviceBook
+from scheduler.devices.reports import device_reports, unreadable_lists
 from scheduler.drains.reports import DrainReport
 from scheduler.framework.session import Session
 from scheduler.plan import Plan
@@ -88,4 +90,6 @@ def _node_report(state: State, name: str) -> NodeReport | None:
     allocated = {
         resource: amount for resource, amount in record.used.amounts().items() if resource not in UNSTATED_ROWS
     }
-    return NodeReport(name, record.allocatable, allocated, record.manifest.ready, record.manifest.spec.unschedulable)
+    node, book = record.manifest, state.book(DeviceBook)
+    shared = (tuple(device_reports(book, name)), unreadable_lists(book, name)) if name in book.stocks else ((), ())
+    return NodeReport(name, record.allocatable, allocated, node.ready, node.spec.unschedulable, *shared)

@@ -53,6 +53,21 @@ class QueueReport(msgspec.Struct, frozen=True):
     deserved: Amounts = {}
 
 
+class DeviceReport(msgspec.Struct, frozen=True):
+    """A device that pods share. Memory is in the units of requests."""
+
+    id: str
+    type: str
+    mode: str
+    healthy: bool
+    slots: int
+    memory: int
+    cores: int
+    #: The memory of each container's share.
+    shares: tuple[int, ...]
+    cores_used: int
+
+
 class NodeReport(msgspec.Struct, frozen=True):
     name: str
     allocatable: Amounts
@@ -60,6 +75,9 @@ class NodeReport(msgspec.Struct, frozen=True):
     allocated: Amounts
     ready: bool
     cordoned: bool
+    devices: tuple[DeviceReport, ...] = ()
+    #: The families of shared devices whose list is empty or cannot be read.
+    unreadable_devices: tuple[str, ...] = ()
 
 
 class FairshareReport(msgspec.Struct, frozen=True):

@@ -256,6 +256,9 @@ class Node(Mirrored):
     #: Whether it has the taint of a drain, and the `namespace/name` of the hero's PodGroup.
     draining = models.BooleanField(default=False)
     drained_for = models.TextField(blank=True, default="")
+    #: Its shared devices, as `DeviceReport`s, and the families of those whose list cannot be read.
+    devices = models.JSONField(default=list)
+    unreadable_devices = models.TextField(blank=True, default="")
 
 
 class HyperNode(Mirrored):

@@ -41,6 +41,8 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
         "allocated": allocated,
         "taints": node.spec.taints,
         "labels": obj.metadata.labels,
+        "devices": report.devices if report else (),
+        "unreadable_devices": ", ".join(report.unreadable_devices) if report else "",
         "holders": _adding_up(holders, held),
         "draining": any(taint.key == DRAIN_TAINT for taint in node.spec.taints),
         "drained_for": storable_name(obj.metadata.annotations.get(DRAIN_OWNER, "")),

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
+from controlplane.selectors.gpu_use import measured_use
 from controlplane.selectors.gpus import POD_SIZES, ModelRoom, room_by_model, usual_request
 from controlplane.selectors.scope import UNSET
 from dashboard.bars import stacked_bar
+from dashboard.gpu_use import USE_TERMS, use_of_model
 from dashboard.pages import PageRequest, render_live
+from dashboard.shared_devices import shared_panel
 from scheduler.resources import CPU, MEMORY
 
 #: Nodes with more free GPUs than this share the last column.
@@ -31,8 +34,12 @@ class Column(NamedTuple):
 @require_safe
 def gpus_page(request: PageRequest) -> HttpResponse:
     usual = usual_request(actor=request.user)
+    use, rooms = measured_use(actor=request.user), room_by_model(actor=request.user, usual=usual)
     context = {
-        "models": [_panel(room) for room in room_by_model(actor=request.user, usual=usual)],
+        "models": [_panel(room) | {"use": use_of_model(use, room.counts)} for room in rooms],
+        "use": use,
+        "use_terms": USE_TERMS,
+        "shared": shared_panel(request),
         "usual": {CPU: usual[CPU] * (usual[CPU] > 1), MEMORY: usual[MEMORY] // _MIB * _MIB},
     }
     return render_live(request, "gpus/page.html", "gpus/live.html", context)
