@@ -45,9 +45,9 @@ def load_scheduler_config(path: Path | None) -> LoadedConfig:
         config = parse_config(document)
     except (ConfigError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
-    # Nothing reads or checks `metrics`, so it may hold what JSON cannot.
+    # `metrics` may hold a password, and no other process polls.
     kept = {key: value for key, value in document.items() if key != "metrics"}
-    return LoadedConfig(config.actions, config.plugins, extender_client.post, kept)
+    return LoadedConfig(config.actions, config.plugins, extender_client.post, kept, metrics=config.metrics)
 
 
 def config_document(documents: list[Any]) -> Any:

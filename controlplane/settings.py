@@ -51,6 +51,7 @@ INSTALLED_APPS = [
     "controlplane.usage",
     "controlplane.drains",
     "controlplane.explain",
+    "controlplane.load",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -5,6 +5,7 @@ from scheduler.framework.action import Action
 from scheduler.framework.arguments import Arguments, ConfigError, unknown
 from scheduler.framework.plugin import SWITCHES
 from scheduler.framework.setup import Config, PluginSetup
+from scheduler.load.source import read_source
 from scheduler.manifests.names import GPU
 from scheduler.plugins import PLUGINS
 
@@ -51,11 +52,11 @@ def parse_config(document: object) -> Config:
         raise ConfigError("expected a mapping with the keys actions and tiers")
     top = Arguments(document, "", noun="key")
     names, configurations, tiers = top.words("actions"), top.items("configurations"), top.items("tiers")
-    top.raw("metrics")
+    metrics = read_source(top.raw("metrics"))
     top.finish()
     if not names:
         raise ConfigError('actions: none is given; write, for example, actions: "enqueue, allocate, backfill"')
-    config = Config(_actions(names, configurations), _plugins(tiers))
+    config = Config(_actions(names, configurations), _plugins(tiers), metrics=metrics)
     if config.runs("drain") and not config.setup_of("hero"):
         raise ConfigError("actions: drain needs the plugin hero; add it to a tier")
     return config

@@ -7,6 +7,8 @@ from scheduler import outcome
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
+from scheduler.load.book import LoadBook
+from scheduler.load.readings import Measurement
 from scheduler.manifests.meta import Manifest
 from scheduler.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plugins.fairshare import FairshareSettings
@@ -53,6 +55,9 @@ class Engine:
 
     def drop(self, obj: Manifest) -> None:
         self.state.drop(obj)
+
+    def measure(self, measurement: Measurement) -> None:
+        self.state.book(LoadBook).measure(measurement)
 
     def session(self, now: float) -> Plan:
         """The plan counts as done from here on, until the watch agrees or a move is forgotten."""

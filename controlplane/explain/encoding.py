@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from scheduler.engine import Engine
+from scheduler.load.readings import Measurement
 from scheduler.manifests.codec import decode
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, Unreadable
 from scheduler.state.ledger import Account
@@ -23,6 +24,8 @@ class Header(msgspec.Struct, frozen=True):
     #: The scheduler config's document.
     config: Json
     accounts: tuple[Account, ...] = ()
+    #: In a part of changes, None if it is as before.
+    load: Measurement | None = None
 
 
 class _Batch(msgspec.Struct, omit_defaults=True):

@@ -8,6 +8,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.drains.publisher import HistoryPublisher
 from controlplane.explain.encoding import Header
 from controlplane.explain.writer import SnapshotWriter
+from controlplane.load.writer import GpuUseWriter
 from controlplane.runtime.health import Health
 from controlplane.runtime.worker import Runtime
 from controlplane.usage.ledger import saved_accounts
@@ -20,10 +21,13 @@ class SnapshotPublisher(HistoryPublisher):
         super().__init__(cache)
         self._runtime = runtime
         self._snapshots = SnapshotWriter(cache, self._header)
+        self._gpu_use = GpuUseWriter()
 
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         try:
             self._snapshots.flush(keep_going)
+            if (load := self._runtime.load) and keep_going():
+                self._gpu_use.write(load.gpu_report)
         except Error:
             # Django reconnects by itself only between requests.
             connection.close()
@@ -37,4 +41,5 @@ class SnapshotPublisher(HistoryPublisher):
 
     def _header(self) -> Header:
         ledger = self._runtime.fairshare(saved_accounts)
-        return Header(self._runtime.config_document, tuple(ledger.accounts) if ledger else ())
+        accounts, load = tuple(ledger.accounts) if ledger else (), self._runtime.load
+        return Header(self._runtime.config_document, accounts, load.measurement if load else None)

@@ -9,6 +9,8 @@ from controlplane.explain.encoding import KINDS, Header, Part, decode_part
 from controlplane.explain.models import Snapshot, SnapshotPart
 from scheduler.config import ConfigError, parse_config
 from scheduler.explain.world import World
+from scheduler.load.book import LoadBook
+from scheduler.load.readings import Measurement
 from scheduler.manifests.meta import Manifest
 from scheduler.state.ledger import Ledger
 
@@ -30,6 +32,7 @@ class Replica:
     def __init__(self) -> None:
         self._series, self._head = "", 0
         self._header = Header({})
+        self._load = Measurement()
         self._objects: dict[str, dict[str, Manifest]] = {}
         self._world: World | None = None
 
@@ -59,6 +62,10 @@ class Replica:
             world.now, world.state.ledger = now, Ledger()
             world.config.after_session(world.state, now)
             world.config.restore_accounts(world.state, self._header.accounts, now, now)
+        book = world.state.book(LoadBook)
+        if book.measurement is not self._load or book.held_at != world.now:
+            world.version += bool(book.measurement.means or self._load.means)
+            book.measure(self._load, held_at=world.now)
         return world
 
     def discard_world(self) -> None:
@@ -80,7 +87,7 @@ class Replica:
         whole = SnapshotPart.objects.filter(series=snapshot.series, whole=True, number=snapshot.base).first()
         if not whole:
             return False
-        self._series, self._objects, self._world = "", {}, None
+        self._series, self._objects, self._world, self._load = "", {}, None, Measurement()
         self._take(_decoded(whole.data))
         self._series, self._head = snapshot.series, snapshot.base
         return self._follow(snapshot)
@@ -88,7 +95,7 @@ class Replica:
     def _take(self, part: Part) -> None:
         # Until it has had every change, the World matches no snapshot.
         world, self._world = self._world if part.header.config == self._header.config else None, None
-        self._header = part.header
+        self._header, self._load = part.header, part.header.load or self._load
         for kind in KINDS:
             held = self._objects.setdefault(kind, {})
             for key, new in part.objects.get(kind, {}).items():

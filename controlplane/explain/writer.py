@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from django.db import transaction
+from msgspec.structs import replace
 
 from controlplane.cluster.cache import Cache
 from controlplane.explain.encoding import KINDS, Header, Part, encode_part
 from controlplane.explain.models import Snapshot, SnapshotPart
+from scheduler.load.readings import Measurement
 from scheduler.manifests.meta import Json, Manifest
 
 PERIOD_S = 5.0
@@ -44,6 +46,7 @@ class SnapshotWriter:
         self._objects: dict[str, dict[str, Manifest | None]] = {name: {} for name in KINDS}
         self._draft: _Draft | None = None
         self._config: Json | None = None
+        self._load: Measurement | None = None
         self._looked_at = -math.inf
         self._series = ""
         self._base = self._head = self._since_base = 0
@@ -94,8 +97,11 @@ class SnapshotWriter:
                 del held[key]
         if not self._series:
             return self._draft_whole(header, now)
-        if changed or header.config != self._config:
-            return _Draft(False, sum(map(len, changed.values())), header, now, encode_part(Part(header, changed)))
+        load = None if header.load == self._load else header.load
+        if changed or load or header.config != self._config:
+            # Ten readings take about the room of one object.
+            size = sum(map(len, changed.values())) + (sum(map(len, load.means.values())) // 10 if load else 0)
+            return _Draft(False, size, header, now, encode_part(Part(replace(header, load=load), changed)))
         self._move_head(taken_at=now)
         return None
 
@@ -123,6 +129,7 @@ class SnapshotWriter:
             SnapshotPart.objects.create(series=series, number=head, whole=draft.whole, data=b"".join(draft.done))
         self._since_base = 0 if draft.whole else self._since_base + draft.size
         self._series, self._base, self._head, self._config = series, base, head, draft.header.config
+        self._load = draft.header.load
 
     def _move_head(self, **columns: object) -> bool:
         """If another writer or a restored database has replaced the snapshot, the next one is whole."""

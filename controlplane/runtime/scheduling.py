@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.load.poller import LoadPoller
 from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.binder import Binder, Move
 from controlplane.runtime.config_file import ConfigFile
@@ -33,6 +34,8 @@ IDLE_S = 0.25
 LONGEST_REST_S = 0.5
 #: A tick runs a session even though nothing has changed, if there has been none for this long.
 RESYNC_S = 30.0
+#: How long the first session waits for the first readings, if the config asks for any.
+FIRST_LOAD_S = 1.0
 STOP_GRACE_S = 2.0
 FAILURE_GRACE_S = 30.0
 
@@ -64,10 +67,12 @@ class Scheduling:
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
         self._wake = threading.Event()
+        self.load = LoadPoller(cluster, cache, lambda: config_file.config, self._wake.set)
         # Whoever holds the session lock alone touches what follows.
         self._lock = threading.Lock()
         self._config = config_file.config
         self._engine = Engine(self._config, time.perf_counter)
+        self._measurement = self.load.measurement
         self._groups: dict[str, ObjectMeta] = {}
         self._wake_at: float | None = None
         self._last_session = 0.0
@@ -87,9 +92,10 @@ class Scheduling:
             self.binder.start()
             stack.callback(self.binder.stop, STOP_GRACE_S)
             stack.callback(self._metrics.record_drains, (), 0)
-            for writer in (self.reporter, self.marker, self.steps):
+            for writer in (self.reporter, self.marker, self.steps, self.load):
                 writer.start()
                 stack.callback(writer.stop)
+            self.load.tried.wait(FIRST_LOAD_S)
             self._loop(over)
             if self._error:
                 self._await_confirmations(over)
@@ -164,6 +170,9 @@ class Scheduling:
                 if isinstance(old, PodGroup):
                     self._groups.pop(old.key, None)
                     self.steps.group_gone(old.metadata.uid)
+        if self._measurement is not (measurement := self.load.measurement):
+            self._measurement = measurement
+            self._engine.measure(measurement)
         while move := self._to_forget.poll():
             self._uncollected = True
             if isinstance(move, Binding):

@@ -8,6 +8,7 @@ from typing import Any
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers import Controllers
+from controlplane.load.poller import LoadPoller
 from controlplane.queueing.controller import QueueingController
 from controlplane.runtime import lease
 from controlplane.runtime.config_file import ConfigFile
@@ -117,6 +118,12 @@ class Runtime:
     def config_document(self) -> Json:
         return self._config_file.config.document
 
+    @property
+    def load(self) -> LoadPoller | None:
+        """None unless this worker schedules."""
+        scheduling = self._scheduling
+        return scheduling.load if scheduling else None
+
     def binds_waiting(self) -> int:
         scheduling = self._scheduling
         return scheduling.binder.waiting if scheduling else 0
@@ -149,7 +156,7 @@ class Runtime:
             found += queueing.problems()
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
         if scheduling := self._scheduling:
-            found += [scheduling.steps.problem, scheduling.marker.problem, scheduling.device_config.problem]
+            found += [scheduling.steps.problem, scheduling.marker.problem, *scheduling.load.problems, scheduling.device_config.problem]
         found += [_trouble(store) for store in self.cache.stores()]
         aside = sorted(self._set_aside.copy().items())
         found += [f"{kind} {key} is set aside: {error}." for (kind, key), error in aside[:MOST_SET_ASIDE_NAMED]]

@@ -188,6 +188,11 @@ class Plugin(Generic[S]):
         """As `preemptable`, for a job of another queue."""
         return Offer.ABSTAIN
 
+    @hook("enabledVictim")
+    def unwanted(self) -> Iterable[tuple[Task, str]]:
+        """Running pods that nothing protects and that are to go, each with a sentence. Each goes as it is yielded."""
+        return ()
+
     @hook(None)
     def lends(self, queue: str, request: Amounts) -> bool:
         """If not, `reclaimable` vetoes every claim to the queue's pods that all ask for such resources."""

@@ -1,13 +1,14 @@
 """A loaded config: the actions to run and the plugins to ask."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from scheduler.framework.action import Action
 from scheduler.framework.calls import Post
 from scheduler.framework.plugin import HOOKS, Plugin
+from scheduler.load.source import MetricsSource
 from scheduler.state.cluster import State
 from scheduler.state.ledger import Account
 
@@ -35,6 +36,8 @@ class Config:
     plugins: tuple[PluginSetup, ...]
     #: How the extender is reached. Without it, every call to the extender fails.
     post: Post | None = None
+    #: Where the runtime asks for measured load.
+    metrics: MetricsSource | None = field(default=None, kw_only=True)
 
     def runs(self, action: str) -> bool:
         return any(each.name == action for each in self.actions)

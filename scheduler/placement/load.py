@@ -20,8 +20,8 @@ class Load:
         self._allocatable = nodes.free(Room.EMPTY)
         self._free = nodes.free(room)
         self._shape = shape
-        self._at = at
-        self._added = added
+        self.at = at
+        self.added = added
         self._fractions: dict[tuple[str, bool], Floats] = {}
 
     def fraction(self, resource: str, *, with_unstated: bool = False) -> Floats:
@@ -31,7 +31,7 @@ class Load:
         """
         key = resource, with_unstated and resource in UNSTATED
         if key not in self._fractions:
-            allocatable = self._allocatable[self._rows[resource], self._at]
+            allocatable = self._allocatable[self._rows[resource], self.at]
             used = self._used(resource)
             if key[1]:
                 used = used + self._used(UNSTATED[resource][0])
@@ -48,5 +48,5 @@ class Load:
 
     def _used(self, resource: str) -> Floats:
         row = self._rows[resource]
-        now = self._allocatable[row, self._at] - self._free[row, self._at]
-        return now + self._added * float(self._shape.footprint.get(resource, 0))
+        now = self._allocatable[row, self.at] - self._free[row, self.at]
+        return now + self.added * float(self._shape.footprint.get(resource, 0))

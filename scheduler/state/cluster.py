@@ -30,6 +30,7 @@ from scheduler.state.nodes import NodeTable
 from scheduler.state.queues import QueueRecord, QueueTree
 from scheduler.state.shapes import Shape, Shapes
 from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
+from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
 
 B = TypeVar("B", bound=Book)
@@ -366,7 +367,7 @@ class State:
 
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
-        if not job.owner or job.owner.spec != owner.spec:
+        if not job.owner or _owner_essence(job.owner) != _owner_essence(owner):
             job.templates = tuple(self._templates(with_defaults(owner)))
             self.note_change(job)
             self.version += 1
@@ -376,7 +377,8 @@ class State:
         for i, task in enumerate(owner.spec.tasks):
             where = f"spec.tasks[{i}].template"
             template = convert(task.template, PodTemplate, where)
-            meta = replace(template.metadata, namespace=owner.metadata.namespace)
+            annotations = template.metadata.annotations | eviction_annotations(owner.metadata)
+            meta = replace(template.metadata, namespace=owner.metadata.namespace, annotations=annotations)
             # Claims may be made together with the pods, so they say nothing about a job that has none yet.
             spec = replace(template.spec, volumes=())
             yield Batch(task.name, self._shapes.of(meta, spec, f"{where}.spec"), task.replicas)
@@ -435,6 +437,10 @@ def _essence(task: Task) -> tuple[object, ...]:
         *(task.shape, task.job, task.status, task.node, task.error, task.grants, task.trouble),
         *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates),
     )
+
+
+def _owner_essence(owner: batch.Job) -> tuple[object, ...]:
+    return owner.spec, eviction_annotations(owner.metadata)
 
 
 def _group_essence(group: PodGroup) -> tuple[object, ...]:

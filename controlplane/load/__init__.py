@@ -1,0 +1,1 @@
+"""Polls measured load for the engine, and measured GPU use for the pages."""

@@ -1,0 +1,20 @@
+from scheduler.framework.action import Action
+from scheduler.framework.session import Session
+
+REASON = "Shuffled"
+
+
+class Shuffle(Action):
+    """Evicts the running pods that plugins name. The first tier that names any decides. It places nothing."""
+
+    name = "shuffle"
+
+    def run(self, session: Session) -> None:
+        evicted = False
+        for tier in session.tiers("unwanted"):
+            for plugin in tier:
+                for task, message in plugin.unwanted():
+                    session.journal.evict(task, REASON, message)
+                    evicted = True
+            if evicted:
+                return

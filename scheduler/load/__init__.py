@@ -1,0 +1,1 @@
+"""Measured load, and the nodes that are lent for part of each day."""

@@ -1,0 +1,45 @@
+"""Which pods may use nodes that are only lent."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from scheduler.manifests.meta import ObjectMeta
+from scheduler.manifests.names import PREEMPTABLE, REVOCABLE_ZONE
+from scheduler.manifests.pod import PodSpec, PodStatus
+from scheduler.state.books import Book
+
+if TYPE_CHECKING:
+    from scheduler.state.cluster import State
+    from scheduler.state.tasks import Task
+
+_TRUE = ("true", "t", "1")
+
+
+class RevocableBook(Book):
+    """Knows where the revocable pods are."""
+
+    def __init__(self, state: "State") -> None:
+        super().__init__(state)
+        #: By column.
+        self.lodgers: dict[int, set[Task]] = {}
+
+    @staticmethod
+    def identity(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> bool:
+        given = meta.annotations
+        if REVOCABLE_ZONE in given:
+            return given[REVOCABLE_ZONE] == "*"
+        return PREEMPTABLE in given and given[PREEMPTABLE].lower() in _TRUE
+
+    @staticmethod
+    def wants(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> Hashable | None:
+        return RevocableBook.identity(meta, spec, status) or None
+
+    def count(self, task: "Task", column: int, sign: int) -> None:
+        tasks = self.lodgers.setdefault(column, set())
+        (tasks.add if sign > 0 else tasks.discard)(task)
+        if not tasks:
+            del self.lodgers[column]
+
+
+def is_marked_preemptable(meta: ObjectMeta) -> bool:
+    return meta.annotations.get(PREEMPTABLE, meta.labels.get(PREEMPTABLE, "")).lower() in _TRUE
