@@ -10,6 +10,7 @@ from controlplane.admission.jobs import defaulted_job, job_change_problems, new_
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.namespace_queues import namespace_queue_problems, revocation_problems, undrained_problems
 from controlplane.admission.pod_groups import pod_group_problems
+from controlplane.admission.queueing import quota_problems, unit_queue_problems
 from controlplane.admission.queues import (
     allowed_namespace_problems,
     defaulted_queue,
@@ -24,6 +25,8 @@ from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import (
     CRON_JOB,
+    ELASTIC_QUOTA,
+    ELASTIC_QUOTA_TREE,
     HYPER_NODE,
     JOB,
     JOB_FLOW,
@@ -31,6 +34,7 @@ from scheduler.manifests.kinds import (
     NAMESPACE_QUEUE,
     POD_GROUP,
     QUEUE,
+    UNIT_QUEUE,
     Kind,
 )
 from scheduler.manifests.meta import Json, Manifest, ManifestError
@@ -53,6 +57,9 @@ REVIEWED: dict[Kind, tuple[Operation, ...]] = {
     JOB_FLOW: ("CREATE", "UPDATE"),
     JOB_TEMPLATE: ("CREATE", "UPDATE"),
     HYPER_NODE: ("CREATE", "UPDATE"),
+    ELASTIC_QUOTA_TREE: ("CREATE", "UPDATE"),
+    ELASTIC_QUOTA: ("CREATE", "UPDATE"),
+    UNIT_QUEUE: ("CREATE", "UPDATE"),
 }
 #: The writes that get defaults.
 DEFAULTED: dict[Kind, tuple[Operation, ...]] = {
@@ -66,6 +73,8 @@ _SELF_CONTAINED: dict[Kind, Callable[[Any], list[ManifestError]]] = {
     JOB_FLOW: job_flow_problems,
     JOB_TEMPLATE: job_template_problems,
     HYPER_NODE: hyper_node_problems,
+    ELASTIC_QUOTA_TREE: quota_problems,
+    UNIT_QUEUE: unit_queue_problems,
 }
 
 
@@ -101,6 +110,11 @@ class Admission:
                 problems = self._namespace_queue_problems(new, old)
             elif kind == POD_GROUP:
                 problems = self._pod_group_problems(new, old)
+            elif kind == ELASTIC_QUOTA:
+                # Its policy is a label, so an update is judged even if it leaves the spec alone.
+                before = _read_old(old, kind.struct)
+                known = set(map(str, quota_problems(before))) if before else set()
+                problems = [each for each in quota_problems(_read(new, kind.struct)) if str(each) not in known]
             else:
                 problems = [] if _only_stops(new, old, suspend=True) else _SELF_CONTAINED[kind](_read(new, kind.struct))
         except ManifestError as error:

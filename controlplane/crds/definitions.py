@@ -24,6 +24,10 @@ _SHORT_NAMES = {
     kinds.JOB_FLOW: ["jf"],
     kinds.JOB_TEMPLATE: ["jt"],
     kinds.HYPER_NODE: ["hn"],
+    kinds.ELASTIC_QUOTA_TREE: ["eqtree"],
+    kinds.ELASTIC_QUOTA: ["eq"],
+    kinds.UNIT_QUEUE: ["jq"],
+    kinds.QUEUE_UNIT: ["qu"],
 }
 # Volcano's columns come first and in its order, since scripts cut them out by position.
 _COLUMNS = {
@@ -57,6 +61,19 @@ _COLUMNS = {
         _column("SUSPEND", ".spec.suspend", "boolean"),
         _column("LAST SCHEDULE", ".status.lastScheduleTime", "date"),
     ],
+    kinds.UNIT_QUEUE: [
+        _column("POLICY", ".spec.queuePolicy"),
+        _column("PRIORITY", ".spec.priority", "integer"),
+        _column("WAITING", ".status.waiting", "integer"),
+        _AGE,
+    ],
+    kinds.QUEUE_UNIT: [
+        _column("PHASE", ".status.phase"),
+        _column("QUEUE", ".spec.queue"),
+        _column("PRIORITY", ".spec.priority", "integer"),
+        _AGE,
+        _column("REASON", ".status.reason.summary"),
+    ],
     kinds.JOB_FLOW: [_column("Status", ".status.state.phase"), _column("Age", ".metadata.creationTimestamp", "date")],
     kinds.JOB: [
         _column("STATUS", ".status.state.phase"),
@@ -71,18 +88,24 @@ _COLUMNS = {
 
 def is_custom(kind: Kind) -> bool:
     """Whether Pumice defines the kind, as opposed to Kubernetes or another project."""
-    return kind.group.endswith(".volcano.sh")
+    return kind.group.endswith(".volcano.sh") or kind in kinds.QUEUEING_KINDS
 
 
 def crd_manifests() -> list[Json]:
     return [_definition(kind) for kind in kinds.KINDS if is_custom(kind)]
 
 
+def _approval(kind: Kind) -> Json:
+    """The API server takes a CRD under k8s.io only if it says whether Kubernetes has reviewed it."""
+    annotations = {"api-approved.kubernetes.io": "unapproved, follows Kube Queue's API"}
+    return {"annotations": annotations} if kind.group.endswith(".k8s.io") else {}
+
+
 def _definition(kind: Kind) -> Json:
     return {
         "apiVersion": kinds.CRD.api_version,
         "kind": kinds.CRD.name,
-        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "metadata": {"name": f"{kind.plural}.{kind.group}"} | _approval(kind),
         "spec": {
             "group": kind.group,
             "scope": "Namespaced" if kind.namespaced else "Cluster",

@@ -1,6 +1,5 @@
 """The file given as `--controller-config`."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +12,7 @@ from controlplane.files import InputError, read_documents
 from controlplane.runtime.config_file import ReloadedFile
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError
-
-log = logging.getLogger(__name__)
+from scheduler.queueing.config import QueueingConfig, parse_queueing
 
 CONFIG_MAP_KEY = "volcano-controller.conf"
 
@@ -28,6 +26,7 @@ class _Document(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
 class ControllerConfig:
     #: The enabled sources of HyperNodes, by name.
     discovery: Mapping[str, Source] = field(default_factory=dict)
+    queueing: QueueingConfig = field(default_factory=QueueingConfig)
 
 
 class ControllerConfigFile(ReloadedFile[ControllerConfig]):
@@ -47,11 +46,10 @@ def load_controller_config(path: Path | None) -> ControllerConfig:
             document = _only(parse_documents(data[CONFIG_MAP_KEY].encode()))
         given = convert(document, _Document)
         discovery = enabled_sources(given.network_topology_discovery, "networkTopologyDiscovery")
+        queueing = parse_queueing(given.job_queueing)
     except (ManifestError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
-    if given.job_queueing:
-        log.warning("%s: jobQueueing is not supported, and has no effect", path)
-    return ControllerConfig(discovery)
+    return ControllerConfig(discovery, queueing)
 
 
 def _only(documents: list[object]) -> object:

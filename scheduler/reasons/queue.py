@@ -15,7 +15,7 @@ class Shortfall(msgspec.Struct, frozen=True):
     allocated: int
     inqueue: int = 0
     elastic: int = 0
-    #: What sets the limit: "capability", "guarantees" (of other queues), "cluster" or "share".
+    #: What sets the limit: "capability", "guarantees" (of other queues), "cluster", "share" or "oversold".
     limited_by: str = "capability"
 
     @property
@@ -48,6 +48,7 @@ class Shortfall(msgspec.Struct, frozen=True):
 _LIMIT_SOURCES = {
     "guarantees": " (what other queues' guarantees leave)",
     "cluster": " (all that the cluster has)",
+    "oversold": " (its max times the oversell rate)",
     "share": " (its weighted share)",
 }
 

@@ -15,7 +15,7 @@ from controlplane.cluster.sandbox.selection import Selection
 from controlplane.cluster.sandbox.storage import Storage, Stored
 from controlplane.cluster.sandbox.validation import checked, merged, received
 from controlplane.cluster.timestamps import timestamp
-from scheduler.manifests.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, RESOURCE_QUOTA, Kind
+from scheduler.manifests.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, RESOURCE_QUOTA, Kind, find_kind
 from scheduler.manifests.meta import Json, object_key
 
 Operation = Literal["CREATE", "UPDATE", "DELETE"]
@@ -48,14 +48,14 @@ class Sandbox:
         within = {"metadata.namespace": namespace} if namespace and kind.namespaced else {}
         selection = Selection(labels, {**(fields or {}), **within})
         with self._storage.transaction():
-            objects, version = sorted(self._storage.objects[kind].items()), self._storage.version
+            objects, version = sorted(self._storage.objects[_own(kind)].items()), self._storage.version
         return Listing([stored.raw for _, stored in objects if selection.matches(stored.document)], str(version))
 
     def watch(self, kind: Kind, version: str, *, labels: str = "") -> Watch:
         if not version.isdecimal():
             raise Refused(400, f"invalid resource version {version!r}")
         with self._storage.transaction():
-            return self._storage.watch(kind, int(version), Selection(labels))
+            return self._storage.watch(_own(kind), int(version), Selection(labels))
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json:
         return self._read(kind, namespace, name).copy()
@@ -82,7 +82,7 @@ class Sandbox:
     def patch(
         self, kind: Kind, namespace: str, name: str, merge: Json, *, status: bool = False, dry_run: bool = False
     ) -> Json:
-        merge = received(merge)
+        kind, merge = _own(kind), received(merge)
         wanted = _metadata(merge)
         while True:
             old = self._read(kind, namespace, name)
@@ -178,6 +178,11 @@ class Sandbox:
             return document
         admitted = _with_identity(kind, merged(None, received(admitted)), document["metadata"])
         return checked(kind, admitted, old.document if old else None)
+
+
+def _own(kind: Kind) -> Kind:
+    """A caller may read a kind into a struct of its own."""
+    return find_kind(kind.api_version, kind.name) or kind
 
 
 def _resource(kind: Kind) -> str:
