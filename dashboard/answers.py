@@ -17,7 +17,7 @@ from scheduler.manifests.meta import Json
 from scheduler.reasons.base import counted, listed
 
 #: Reasons that are no shortage of room.
-_NOT_ROOM = ("ClaimNotReady",)
+_NOT_ROOM = ("ClaimNotReady", "DeviceClaimNotReady")
 _ACTORS = {"job-owner": "the job's team", "tenant-owner": "an owner of its team", "admin": "an admin"}
 _PROOFS = {
     "placed": ("Verified", "good", "circle-check", ""),

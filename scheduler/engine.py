@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from scheduler import outcome
+from scheduler.dra.book import ClaimBook
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
 from scheduler.load.book import LoadBook
 from scheduler.load.readings import Measurement
 from scheduler.manifests.meta import Manifest
+from scheduler.manifests.resource import ResourceClaim
 from scheduler.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plugins.fairshare import FairshareSettings
 from scheduler.reporter import Reporter
@@ -79,6 +81,10 @@ class Engine:
     def forget_drain_step(self, step: DrainStep) -> None:
         self.state.drains.forget(step)
         self._decided_version = None
+
+    def take_back_claims(self, *, only_failed: bool) -> list[ResourceClaim]:
+        """The device claims that were allocated for pods that are not bound after all. The caller frees them."""
+        return self.state.book(ClaimBook).take_back_stranded(only_failed=only_failed)
 
     def changes(self) -> Changes:
         """The reports that may differ since the last call."""

@@ -52,6 +52,8 @@ def to_amount(resource: str, quantity: Quantity) -> int:
 
 
 def is_bytes(resource: str) -> bool:
+    if "deviceclass/" in resource:
+        return "memory.deviceclass/" in resource
     return (resource.endswith(("memory", "storage")) and "/" not in resource) or "hugepages-" in resource
 
 

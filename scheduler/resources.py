@@ -12,6 +12,8 @@ Amounts = dict[str, int]
 CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
+#: `deviceclass/<class>` counts claimed devices, and `<dimension>.deviceclass/<class>` their capacity.
+DEVICE_CLASS = "deviceclass/"
 #: `minResources` may repeat its amounts under these prefixes, for ResourceQuotas.
 _QUOTA_KEYS = ("requests.", "limits.", "count/")
 
@@ -69,13 +71,13 @@ def dominant_share(amounts: Mapping[str, int], of: Mapping[str, int]) -> float:
 
 def is_gpu(resource: str) -> bool:
     """Whether the resource counts whole GPUs, of any vendor."""
-    return resource.endswith("/gpu")
+    return resource.endswith("/gpu") and DEVICE_CLASS not in resource
 
 
 def is_metered_apart(resource: str) -> bool:
     """Whether a book decides where the resource is to be had, and not a node's allocatable. Queues still count it."""
     is_of_npu = resource.startswith("huawei.com/") and resource.endswith(("-memory", "-core"))
-    return is_of_npu or "deviceclass/" in resource or resource.endswith(("memory-percentage", "mem-percentage"))
+    return is_of_npu or DEVICE_CLASS in resource or resource.endswith(("memory-percentage", "mem-percentage"))
 
 
 def on_nodes(request: Mapping[str, int]) -> Amounts:

@@ -12,7 +12,7 @@ from scheduler.placement.site import Site
 from scheduler.placement.subgroups import search_for
 from scheduler.reasons import Reason
 from scheduler.reasons.access import QueueNotReady
-from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, SubgroupIncomplete, UnsupportedRule
+from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, SubgroupIncomplete
 from scheduler.reasons.queue import QueueClosed, QueueMissing
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.cluster import State
@@ -80,7 +80,7 @@ def cannot_start(session: Session, job: Job, bar: Reason | None) -> bool:
     """Whether the job has a rule, a pod or a size that keeps it from ever using the quota that it is admitted to."""
     if bar or job.has_minimum:
         return bar is not None and bar.permanent and not job.has_minimum
-    if any(task.error or task.shape.unsupported for task in job.tasks[Status.HELD].values()) and session.invalid(job):
+    if any(task.error for task in job.tasks[Status.HELD].values()) and session.invalid(job):
         return True
     over = session.queue_limits(job, job.min_resources) if job.admitted else None
     return bool(over and over.permanent)
@@ -91,8 +91,6 @@ def held_pods(session: Session, job: Job) -> Iterator[Reason]:
     held = sorted(job.tasks[Status.HELD].values(), key=lambda task: task.key)
     if unreadable := next((task for task in held if task.error), None):
         yield SetAside(kinds.POD.name, unreadable.key, unreadable.error)
-    if rules := sorted({rule for task in held for rule in task.shape.unsupported}):
-        yield UnsupportedRule(tuple(rules))
     if gated := [task.pod.spec.scheduling_gates for task in held if task.pod.spec.scheduling_gates]:
         yield PodsGated(len(gated), tuple(sorted({gate.name for gates in gated for gate in gates})))
     if session.keeps_gangs_whole and (short := [s for s in job.subgroups.all.values() if s.pending and s.lacks_pods]):

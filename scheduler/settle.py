@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from scheduler.dra.book import ClaimBook
 from scheduler.framework.memo import Memo
 from scheduler.framework.setup import Config
 from scheduler.manifests import batch, names
@@ -31,6 +32,7 @@ _LIVE_PHASES = (None, "Pending", "Running", "Restarting")
 def state_of(objects: Iterable[Manifest], state: State | None = None) -> State:
     """The state once the controllers have seen these objects: with the built-in queues, and a group for every pod."""
     state = state or State()
+    state.book(ClaimBook).stands_in = True
     for name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
         state.put(Queue(ObjectMeta(name=name)))
     pods, owners = [], {}

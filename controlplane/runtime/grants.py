@@ -5,6 +5,8 @@ from typing import Any, Protocol, runtime_checkable
 
 from controlplane.cluster.port import Cluster
 from controlplane.runtime.claims import ClaimBinder
+from controlplane.runtime.device_claims import ClaimReserver
+from scheduler.dra.allocations import ClaimGrant
 from scheduler.plan import Binding, ClaimBinding
 
 
@@ -27,6 +29,7 @@ class Annotating(Protocol):
 
 PREPARERS: dict[type, Callable[[Cluster, Any], Preparer]] = {
     ClaimBinding: ClaimBinder,
+    ClaimGrant: ClaimReserver,
 }
 
 

@@ -13,6 +13,7 @@ from controlplane.load.poller import LoadPoller
 from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.binder import Binder, Move
 from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.device_claims import ClaimReleaser
 from controlplane.runtime.device_config import DeviceConfigFollower
 from controlplane.runtime.drain_steps import StepWriter
 from controlplane.runtime.marks import Marker
@@ -60,6 +61,7 @@ class Scheduling:
         self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting))
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self.device_config = DeviceConfigFollower(cluster, cache, lambda: config_file.config)
+        self._releaser = ClaimReleaser(cluster)
         #: Set once the first session has handed its binds over.
         self.decided = threading.Event()
         self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
@@ -92,7 +94,7 @@ class Scheduling:
             self.binder.start()
             stack.callback(self.binder.stop, STOP_GRACE_S)
             stack.callback(self._metrics.record_drains, (), 0)
-            for writer in (self.reporter, self.marker, self.steps, self.load):
+            for writer in (self._releaser, self.reporter, self.marker, self.steps, self.load):
                 writer.start()
                 stack.callback(writer.stop)
             self.load.tried.wait(FIRST_LOAD_S)
@@ -197,7 +199,9 @@ class Scheduling:
 
     def _decide(self) -> float:
         now, began = time.time(), time.perf_counter()
+        self._releaser.submit(self._engine.take_back_claims(only_failed=True))
         plan = self._engine.session(now)
+        self._releaser.submit(self._engine.take_back_claims(only_failed=False))
         spent = time.perf_counter() - began
         self._metrics.record_session(now, spent, self._engine.action_seconds)
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True

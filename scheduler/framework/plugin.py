@@ -153,6 +153,20 @@ class Plugin(Generic[S]):
         """Why the job's queue cannot take that much more. What it refuses, it refuses of any larger amount too."""
         return None
 
+    @hook("enabledAllocatable")
+    def quota_left(self, queue: str, asked: Amounts) -> Amounts:
+        """For each resource of which the queue cannot take that much more, how much it can."""
+        return {}
+
+    @hook("enablePredicate")
+    def charge_beside(self, queue: str, shape: Shape, room: Room) -> Amounts:
+        """What such a pod's grants would cost its queue, if that is why `reject_for_queue` leaves it no node."""
+        return {}
+
+    @hook("enablePredicate")
+    def allocates_claims(self) -> bool:
+        return False
+
     @hook(None)
     def every_limit(self, job: Job, asked: Amounts, admitting: bool) -> Iterable[Reason]:
         """Each limit, at any level, that is in the way of that much more. For explaining."""
@@ -219,7 +233,7 @@ class Plugin(Generic[S]):
         return ()
 
     @hook("enablePredicate")
-    def reject_for_queue(self, queue: str, shape: Shape) -> Iterable[Rejection]:
+    def reject_for_queue(self, queue: str, shape: Shape, room: Room) -> Iterable[Rejection]:
         """Rules that depend on where the queue's pods are so far."""
         return ()
 

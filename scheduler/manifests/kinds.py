@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scheduler.manifests import apps, cron, flow, queueing, storage
+from scheduler.manifests import apps, cron, flow, queueing, resource, storage
 from scheduler.manifests.batch import Job
 from scheduler.manifests.bus import Command
 from scheduler.manifests.core import Namespace, PriorityClass
@@ -81,6 +81,14 @@ STORAGE_CLASS = Kind(STORAGE, "StorageClass", "storageclasses", storage.StorageC
 CSI_NODE = Kind(STORAGE, "CSINode", "csinodes", storage.CsiNode, namespaced=False)
 CSI_DRIVER = Kind(STORAGE, "CSIDriver", "csidrivers", storage.CsiDriver, namespaced=False)
 CSI_STORAGE_CAPACITY = Kind(STORAGE, "CSIStorageCapacity", "csistoragecapacities", storage.CsiStorageCapacity)
+
+RESOURCE = "resource.k8s.io/v1"
+DEVICE_CLASS = Kind(RESOURCE, "DeviceClass", "deviceclasses", resource.DeviceClass, namespaced=False)
+RESOURCE_SLICE = Kind(RESOURCE, "ResourceSlice", "resourceslices", resource.ResourceSlice, namespaced=False)
+RESOURCE_CLAIM = Kind(RESOURCE, "ResourceClaim", "resourceclaims", resource.ResourceClaim, has_status=True)
+RESOURCE_CLAIM_TEMPLATE = Kind(
+    RESOURCE, "ResourceClaimTemplate", "resourceclaimtemplates", resource.ResourceClaimTemplate
+)
 
 POD_GROUP = Kind(SCHEDULING, "PodGroup", "podgroups", PodGroup)
 QUEUE = Kind(SCHEDULING, "Queue", "queues", Queue, namespaced=False, has_status=True)

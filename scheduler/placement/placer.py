@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scheduler.arrays import EVERY_NODE, Floats, Ints, Mask
+from scheduler.dra.book import ClaimBook
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.placement.cohort import Cohort
@@ -15,6 +16,7 @@ from scheduler.placement.ranking import SCORE_DIGITS, Ranking, Verdict, slots_by
 from scheduler.placement.site import Bias, Ceiling, Site
 from scheduler.plan import ClaimBinding
 from scheduler.reasons import Reason
+from scheduler.reasons.gang import UnsupportedRule
 from scheduler.reasons.nodes import Cause, NodeCount
 from scheduler.resources import PODS
 from scheduler.state.cluster import State
@@ -62,7 +64,7 @@ class Placer:
         """How many more such pods each node takes, as things stand."""
         room = site.room
         slots = site.limit(self._ranking(queue, cohort.shape, room).slots())
-        for rejection in (*self._rejections_now(cohort, room), *self._for_queue(queue, cohort.shape)):
+        for rejection in (*self._rejections_now(cohort, room), *self._for_queue(queue, cohort.shape, room)):
             slots = np.where(rejection.nodes, 0, slots)
         for plugin in self._plugins["slot_limits"]:
             for limit in plugin.slot_limits(cohort.shape, room):
@@ -97,6 +99,8 @@ class Placer:
         return tuple(each for plugin in self._plugins["claim_bindings"] for each in plugin.claim_bindings(shape, index))
 
     def blocked(self, shape: Shape) -> Reason | None:
+        if ClaimBook in shape.wants and not any(each.allocates_claims() for each in self._plugins["allocates_claims"]):
+            return UnsupportedRule(("resource claims (DRA)",))
         return next(filter(None, (plugin.blocks(shape) for plugin in self._plugins["blocks"])), None)
 
     def causes(self, queue: str, shape: Shape, site: Site, cohort: Cohort | None = None) -> tuple[NodeCount, ...]:
@@ -107,7 +111,7 @@ class Placer:
         room = site.room
         left = self._nodes.exists.copy() if site.domain is None else self._nodes.exists & site.domain
         counts: Counter[Cause] = Counter()
-        rejections_now = (*self._for_queue(queue, shape), *self._rejections_now(cohort, room)) if cohort else ()
+        rejections_now = (*self._for_queue(queue, shape, room), *self._rejections_now(cohort, room)) if cohort else ()
         for nodes, cause in (*self._verdict(queue, shape).rejections, *site.rejections, *rejections_now):
             counts[cause] += int(np.count_nonzero(left & nodes))
             left &= ~nodes
@@ -177,9 +181,9 @@ class Placer:
         for plugin in self._plugins["reject_nodes_now"]:
             yield from plugin.reject_nodes_now(cohort, room)
 
-    def _for_queue(self, queue: str, shape: Shape) -> Iterator[Rejection]:
+    def _for_queue(self, queue: str, shape: Shape, room: Room) -> Iterator[Rejection]:
         for plugin in self._plugins["reject_for_queue"]:
-            yield from plugin.reject_for_queue(queue, shape)
+            yield from plugin.reject_for_queue(queue, shape, room)
 
     def _ceilings(self, shape: Shape, room: Room) -> list[Ceiling]:
         plugins = self._plugins["ceilings"] if shape.wants else ()

@@ -12,6 +12,7 @@ from scheduler.placement.site import Site
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodeCount, NodesUnfit
+from scheduler.resources import total_of
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
@@ -35,10 +36,16 @@ def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[
             return None
         if not _clear(session, job, cohort, site):
             break
-    reason = session.queue_limits(job, shape.request) or nodes_unfit(
+    reason = _over_quota(session, job, shape, site) or nodes_unfit(
         session, shape, placer.causes(job.queue, shape, site, cohort), needed=len(tasks), fit=placed
     )
     return Shortage(cohort, reason)
+
+
+def _over_quota(session: Session, job: Job, shape: Shape, site: Site) -> Reason | None:
+    plugins = session.plugins["charge_beside"] if shape.wants else ()
+    beside = [each.charge_beside(job.queue, shape, site.room) for each in plugins]
+    return session.queue_limits(job, total_of((shape.request, *beside)) if beside else shape.request)
 
 
 def _choose(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> list[str]:

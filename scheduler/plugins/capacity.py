@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
@@ -8,7 +9,8 @@ from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.plugins.limited import Limited
 from scheduler.reasons import Reason
 from scheduler.reasons.access import QueueNotReady
-from scheduler.resources import CPU, MEMORY, PODS, Amounts, dominant_share, excess, total_of
+from scheduler.reasons.queue import Shortfall
+from scheduler.resources import CPU, DEVICE_CLASS, MEMORY, PODS, Amounts, dominant_share, excess, total_of
 from scheduler.sharing.limits import Level
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
@@ -18,16 +20,23 @@ from scheduler.state.tasks import Task, requests_of
 _PLENTIFUL = (CPU, MEMORY, PODS)
 
 
-class Capacity(Limited[int]):
-    """A queue may grow to its real capability, and take back what it deserves. The setting is ancestorReclaimLevel."""
+class CapacitySettings(NamedTuple):
+    ancestor_reclaim_level: int
+    #: A resource whose name has this in it is not limited.
+    unlimited: str | None
+
+
+class Capacity(Limited[CapacitySettings]):
+    """A queue may grow to its real capability, and take back what it deserves."""
 
     name = "capacity"
 
     @classmethod
-    def read_settings(cls, arguments: Arguments) -> int:
-        arguments.flag("capacity.DynamicResourceAllocationEnable", True)
-        arguments.flag("capacity.DRAConsumableCapacityEnable", True)
-        return arguments.integer("ancestorReclaimLevel", 0)
+    def read_settings(cls, arguments: Arguments) -> CapacitySettings:
+        devices = arguments.flag("capacity.DynamicResourceAllocationEnable", True)
+        dimensions = arguments.flag("capacity.DRAConsumableCapacityEnable", True)
+        unlimited = DEVICE_CLASS if not devices else None if dimensions else f".{DEVICE_CLASS}"
+        return CapacitySettings(arguments.integer("ancestorReclaimLevel", 0), unlimited)
 
     def bars(self, job: Job) -> Reason | None:
         if "enableHierarchy" not in self.switches:
@@ -87,6 +96,11 @@ class Capacity(Limited[int]):
                 return Offer.VETO
         return Offer.JUST
 
+    def _shortfalls(self, level: Level, asked: Amounts, admitting: bool) -> tuple[Shortfall, ...]:
+        if unlimited := self.settings.unlimited:
+            asked = {name: amount for name, amount in asked.items() if unlimited not in name}
+        return super()._shortfalls(level, asked, admitting)
+
     def _settles(self, claim: Claim, own: list[Level], theirs: Level, held: Amounts, going: Amounts) -> bool:
         """Two queues that are each within their share in one resource and over it in another could evict each other
         for ever. Then only the one with the smaller share takes."""
@@ -115,7 +129,7 @@ class Capacity(Limited[int]):
     def _in_reach(self, queue: str) -> tuple[Level, ...]:
         """The levels whose shares count: the queue's own, and `ancestorReclaimLevel` above it."""
         levels = self.levels.of_jobs_in(queue)
-        return levels[: sum(each.queue == queue for each in levels) + self.settings]
+        return levels[: sum(each.queue == queue for each in levels) + self.settings.ancestor_reclaim_level]
 
     def _apart(self, queue: str, other: str) -> list[Level]:
         shared = self.levels.of_jobs_in(other)

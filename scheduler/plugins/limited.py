@@ -22,6 +22,10 @@ class Limited(Plugin[S]):
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
         return self._over_limit(job, asked, admitting=False)
 
+    def quota_left(self, queue: str, asked: Amounts) -> Amounts:
+        short = (each for level in self.levels.of_jobs_in(queue) for each in self._shortfalls(level, asked, False))
+        return {each.resource: each.free for each in sorted(short, key=lambda each: -each.free)}
+
     def queue_ceiling(self, queue: QueueRecord) -> Amounts:
         level = self.levels.of_queue(queue.name)
         return {resource: level.limit(resource).amount for resource in self.session.cluster_total}

@@ -18,6 +18,7 @@ from scheduler.resources import Amounts, parse_amounts
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.node_groups import NODE_GROUP, NodeGroupBook
+from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
 
@@ -56,7 +57,7 @@ class NodeGroup(Plugin[NodeGroupSettings]):
             for group in (group for group, most in limits.items() if not _pods_within(most, {}, shape)):
                 yield Rejection(self._in([group]), _at_limit(group))
 
-    def reject_for_queue(self, queue: str, shape: Shape) -> Iterator[Rejection]:
+    def reject_for_queue(self, queue: str, shape: Shape, room: Room) -> Iterator[Rejection]:
         for group, pods in self._room_by_group(queue, shape).items():
             if not pods:
                 yield Rejection(self._in([group]), _at_limit(group))

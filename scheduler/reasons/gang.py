@@ -46,7 +46,7 @@ class UnsupportedRule(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"Support for {listed(self.rules)} is missing, so the job waits rather than break a hard rule."
+        return f"This scheduler config has no support for {listed(self.rules)}, so the job waits rather than break a hard rule."
 
 
 class GroupMissing(Reason, frozen=True):

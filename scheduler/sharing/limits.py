@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.manifests.scheduling import NamespaceQueue, Queue
-from scheduler.resources import Amounts, excess, is_metered_apart, larger_of, total_of
+from scheduler.resources import DEVICE_CLASS, Amounts, excess, is_metered_apart, larger_of, total_of
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.queues import QueueRecord, QueueTree, Usage
 
@@ -33,9 +33,15 @@ class Level:
     guarantee: Amounts
 
     def limit(self, resource: str) -> Limit:
-        return self.limits.get(resource) or (
-            Limit(UNLIMITED, "parent") if is_metered_apart(resource) else Limit(0, "cluster")
-        )
+        if limit := self.limits.get(resource):
+            return limit
+        if not is_metered_apart(resource):
+            return Limit(0, "cluster")
+        # A queue that limits a device class gets none of a dimension that it leaves out.
+        _, is_dimension, name = resource.partition(f".{DEVICE_CLASS}")
+        listed = (each for key, each in self.limits.items() if is_dimension and key.endswith(DEVICE_CLASS + name))
+        is_listed = any(each.set_by == "capability" for each in listed)
+        return Limit(0, "capability") if is_listed else Limit(UNLIMITED, "parent")
 
     def usage(self, tree: QueueTree) -> Usage:
         return tree.own(self.queue) if self.own else tree.total(self.queue)

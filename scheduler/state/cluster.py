@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 from msgspec.structs import replace
 
 from scheduler.books import BOOKS
+from scheduler.dra.book import ClaimBook
 from scheduler.manifests import batch, kinds, names
 from scheduler.manifests.codec import convert
 from scheduler.manifests.core import Namespace, PriorityClass
@@ -17,7 +18,7 @@ from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.scheduling import NamespaceQueue, Phase, PodGroup, Queue
 from scheduler.manifests.topology import HyperNode
 from scheduler.plan import Grant
-from scheduler.resources import gpus_in
+from scheduler.resources import Amounts, add_to, gpus_in
 from scheduler.state import policies, storage
 from scheduler.state.books import Book
 from scheduler.state.charges import Charges
@@ -195,6 +196,10 @@ class State:
         job.phase, job.hopeless = phase, hopeless
         self._uncharged[job.key] = job
 
+    def charge_claims(self, key: str, amounts: Amounts, sign: int) -> None:
+        job = self._uncharged[key] = self.jobs[key]
+        add_to(job.claimed, amounts, sign)
+
     def assume_move(
         self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...], now: float
     ) -> None:
@@ -268,7 +273,9 @@ class State:
         key, meta = pod.key, pod.metadata
         group = meta.annotations.get(names.GROUP_NAME) if pod.spec.scheduler_name == names.SCHEDULER_NAME else None
         shape = self._shapes.of(meta, pod.spec, status=pod.status)
-        status = status_of(pod, placeable=not (error or shape.unsupported))
+        if pod.spec.resource_claims:
+            shape = self.book(ClaimBook).shaped(pod, shape)
+        status = status_of(pod, placeable=not error)
         old = self.tasks.get(key)
         if status is None or not (group or status in ON_A_NODE):
             self._replace_task(key, None)
@@ -305,12 +312,12 @@ class State:
         old = self.tasks.pop(key, None)
         if old:
             self._count([old], -1)
-            self.neighbours.know_task(old, -1)
+            self._know(old, -1)
         if new:
             self.tasks[key] = new
             if new.job:
                 self._job(new.job)
-            self.neighbours.know_task(new, 1)
+            self._know(new, 1)
             self._count([new], 1)
         for task in filter(None, (old, new)):
             self.version += 1
@@ -319,6 +326,11 @@ class State:
                 self.nodes.release_if_unused(task.node)
             if job := self.jobs.get(task.job):
                 self.note_change(job)
+
+    def _know(self, task: Task, sign: int) -> None:
+        self.neighbours.know_task(task, sign)
+        if task.pod.spec.resource_claims:
+            self.book(ClaimBook).know(task, sign)
 
     def _count(self, tasks: Sequence[Task], sign: int) -> None:
         first = tasks[0]
@@ -362,8 +374,10 @@ class State:
             self.version += 1
 
     def _set_queue(self, job: Job, queue: str) -> None:
-        self.requeues += queue != job.queue and bool(job.allocated)
-        job.queue = queue
+        moves, job.queue = queue != job.queue and bool(job.allocated), queue
+        self.requeues += moves
+        if moves and self.book(ClaimBook).accounts:
+            self.book(ClaimBook).requeue(job)
 
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
@@ -435,7 +449,7 @@ def _essence(task: Task) -> tuple[object, ...]:
     pod = task.pod
     return (
         *(task.shape, task.job, task.status, task.node, task.error, task.grants, task.trouble),
-        *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates),
+        *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates, pod.status.resource_claim_statuses),
     )
 
 

@@ -54,6 +54,8 @@ class Job:
     troubled: int = 0
     #: Pods that Pumice has bound, which the watch does not show as bound yet.
     unconfirmed: int = 0
+    #: What it is charged for device claims, beside its pods' requests.
+    claimed: Amounts = field(default_factory=dict)
     _allocated: Tally = field(default_factory=Tally)
     _unbound: Tally = field(default_factory=Tally)
     #: Rises with each event that concerns it. A session's trials do not count.
@@ -68,7 +70,7 @@ class Job:
     @property
     def allocated(self) -> Amounts:
         """Of bound and pipelined pods."""
-        return self._allocated.amounts()
+        return total_of((self._allocated.amounts(), self.claimed)) if self.claimed else self._allocated.amounts()
 
     @property
     def unbound(self) -> Amounts:

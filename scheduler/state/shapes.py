@@ -53,8 +53,6 @@ class Shape:
     #: The keys of its persistent volume claims.
     claims: tuple[str, ...]
     images: tuple[str, ...]
-    #: Hard rules that the engine cannot evaluate.
-    unsupported: tuple[str, ...]
     #: The scoring type and weights of its `resource-strategy-fit` annotations, as written.
     strategy: tuple[str, str] | None
     #: What it wants of each book, for those that it wants anything of.
@@ -95,7 +93,6 @@ class Shapes:
                     spec.node_selector,
                     spec.affinity,
                     spec.tolerations,
-                    bool(spec.resource_claims),
                     terms,
                     apart,
                     claims,
@@ -120,7 +117,6 @@ class Shapes:
             apart,
             claims,
             tuple(_tagged(each.image) for each in (*spec.init_containers, *spec.containers)),
-            ("resource claims (DRA)",) if spec.resource_claims else (),
             strategy,
         )
         shape = self._by_needs.setdefault(

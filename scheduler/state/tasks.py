@@ -14,7 +14,7 @@ from scheduler.state.shapes import Shape
 class Status(IntEnum):
     #: Unbound, and free to be placed.
     PENDING = 0
-    #: Unbound, and not to be placed: it is gated, unreadable, or has a rule that the engine cannot evaluate.
+    #: Unbound, and not to be placed: it is gated or unreadable.
     HELD = 1
     #: Holds room that is still being freed. Only within a session.
     PIPELINED = 2

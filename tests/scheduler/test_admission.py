@@ -143,7 +143,7 @@ def test_without_enqueue_allocate_admits():
         (gang("j", cpu="lots"), "SetAside"),
         (pod("p", group="j"), "GroupMissing"),
         (gang("j", schedulingGates=[{"name": "wait"}]), "PodsGated"),
-        (gang("j", resourceClaims=[{"name": "gpu"}]), "UnsupportedRule"),
+        (gang("j", resourceClaims=[{"name": "gpu", "resourceClaimName": "gone"}]), "DeviceClaimNotReady"),
         (gang("j", spec={"networkTopology": {"highestTierName": "rack"}}), "UnknownTier"),
         (gang("j", 1, minimum=2), "TooFewPods"),
     ],
@@ -158,7 +158,7 @@ def test_a_job_that_cannot_be_tried_says_why_and_stops_no_other(objects, code):
 @pytest.mark.parametrize(
     "stuck",
     [
-        pytest.param(gang("j", gpus=8, queue="q", resourceClaims=[{"name": "gpu"}]), id="unsupported rule"),
+        pytest.param(gang("j", gpus=8, queue="q", resourceClaims=[{"name": "gpu"}]), id="missing device claim"),
         pytest.param(gang("j", gpus=1, needs={GPU: 12}, queue="q", nodeSelector={"no": "where"}), id="no such node"),
         pytest.param([group("j", needs={GPU: 13}, queue="q")], id="above the capability"),
         pytest.param(

@@ -9,6 +9,7 @@ from datetime import datetime
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import ClusterError, Conflict, NotFound
+from controlplane.cluster.sandbox.claims import SandboxClaims
 from controlplane.cluster.sandbox.server import Sandbox
 from controlplane.cluster.timestamps import timestamp
 from scheduler.devices.shares import ASCEND_LOCK, VGPU_LOCK
@@ -36,6 +37,7 @@ class SandboxKubelet:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._cache = Cache(sandbox)
+        self._claims = SandboxClaims(sandbox, self._cache)
         #: When to look at each pod next, by namespace and name.
         self._due: dict[tuple[str, str], float] = {}
         #: By uid, the fraction of a second that a pod's `startTime` leaves out.
@@ -46,9 +48,11 @@ class SandboxKubelet:
 
     def start(self) -> None:
         self._cache.store(POD).subscribe(self._notice)
+        self._claims.start()
         self._thread.start()
 
     def stop(self) -> None:
+        self._claims.stop()
         self._cache.stop()
         with self._changed:
             self._stopping = True

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count, islice, product
 from typing import Self
 
 from scheduler.devices.book import DeviceBook
 from scheduler.devices.cards import annotations_for_copy
+from scheduler.dra.book import ClaimBook
 from scheduler.explain.answers import JobRef, Patch, Step
 from scheduler.explain.changes.base import Change, delete, merge
 from scheduler.explain.changes.editing import given_objects
@@ -46,6 +47,7 @@ class AddNodes(Change):
         free_names = (name for i in count(1) if (name := f"{self.like[:50]}-new-{i}") not in records)
         added = list(islice(free_names, self.count))
         patches = [Patch(kinds.NODE.name, "", name, create=self._manifest(world, name)) for name in added]
+        patches += self._slices(world, added)
         if hyper_node := world.state.network.hyper_nodes.get(self.domain):
             members = [{"type": "Node", "selector": {"exactMatch": {"name": name}}} for name in added]
             patches.append(merge(hyper_node, {"spec": {"members": [*plain(hyper_node.spec.members), *members]}}))
@@ -57,6 +59,15 @@ class AddNodes(Change):
         where = f" to {self.domain}" if self.domain else ""
         message = f"Add {counted(self.count, 'node')} like {self.like} ({amounts_text(has)}){where}."
         return Step("AddNodes", message, "admin", tuple(patches))
+
+    def _slices(self, world: World, added: list[str]) -> Iterator[Patch]:
+        """The drivers on each new node would publish the same devices."""
+        models = list(world.state.book(ClaimBook).inventory.slices_on(self.like))
+        for node, (i, model) in product(added, enumerate(models)):
+            spec = plain(model.spec) | {"nodeName": node}
+            spec["pool"] = plain(model.spec.pool) | {"name": f"{node}/{model.spec.pool.name}"}
+            manifest = {"apiVersion": kinds.RESOURCE, "kind": kinds.RESOURCE_SLICE.name, "spec": spec}
+            yield Patch(kinds.RESOURCE_SLICE.name, "", f"{node}-{i}", create=manifest)
 
     def _manifest(self, world: World, name: str) -> Json:
         model = world.state.nodes.records[self.like].manifest
