@@ -22,6 +22,7 @@ _LIMIT_SOURCES = {
     "guarantees": "what other queues' guarantees leave",
     "cluster": "the size of the cluster",
     "share": "the queue's weighted share",
+    "oversold": "the quota's max times the oversell rate",
 }
 
 

@@ -14,6 +14,7 @@ from controlplane import selectors
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Queue
 from controlplane.selectors.queue_room import parent_room, possible_parents
+from controlplane.selectors.queueing import list_job_queues
 from controlplane.selectors.scope import namespaces_of, visible
 from controlplane.selectors.tenants import list_quotas
 from controlplane.services import namespace_queues, queues
@@ -42,7 +43,8 @@ def queue_list(request: PageRequest) -> HttpResponse:
     filters = QueueFilters(request.GET)
     tree = queue_tree(request.user, filters.value("resource"))
     filters.offer("resource", tree.resources[1:], blank=tree.resources[0])
-    return render_live(request, "queues/page.html", "queues/live.html", {"filters": filters, "tree": tree})
+    context = {"filters": filters, "tree": tree, "job_queues": list_job_queues(actor=request.user)}
+    return render_live(request, "queues/page.html", "queues/live.html", context)
 
 
 def new_queue(request: PageRequest) -> HttpResponse:

@@ -24,6 +24,8 @@ from dashboard.templatetags.pumice import job_url
 from dashboard.why import explain, stage_track
 from scheduler.manifests.meta import Json
 
+_NOT_ADMITTED = ("Pending", "Enqueued")
+
 
 def why_context(request: PageRequest, job: Job) -> dict[str, Any]:
     """The page comes with the stored reasons, and asks for the rest. A browser without scripts asks for `?answer`."""
@@ -68,7 +70,9 @@ def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpRespons
 
 def _reasons_context(actor: User, job: Job, reasons: Sequence[Json]) -> dict[str, Any]:
     # A Job stays Pending after admission, but has no pods before it.
-    admitted = selectors.job_pods(actor=actor, job=job).exists() if job.kind == JobKind.JOB else job.phase != "Pending"
+    admitted = (
+        selectors.job_pods(actor=actor, job=job).exists() if job.kind == JobKind.JOB else job.phase not in _NOT_ADMITTED
+    )
     stuck_pods = next((each["details"] for each in reasons if each["stage"] == "pods"), None)
     waits = job.state == JobState.WAITING and job.reason_code != STARTING
     return {

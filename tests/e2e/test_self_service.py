@@ -72,7 +72,7 @@ def test_a_team_is_onboarded_hits_its_quota_is_given_more_and_its_job_starts(sig
         arrives(owner.locator("#queues"), "Ready")
 
         press(owner, "Submit job", "link")
-        expect(owner.get_by_label("Queue")).to_have_value("namespace/lenses")
+        expect(owner.get_by_label("Queue", exact=True)).to_have_value("namespace/lenses")
         fill(owner, {"Name": "train", "Image": "busybox", "Replicas": "2", "GPUs": "4"})
         press(owner, "Dry run")
         expect(owner.get_by_text("The dry run passed")).to_be_visible()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from controlplane.cluster.sandbox import Sandbox
 from tests.support.browser import browser_page
-from tests.support.builders import gpus, node, queue, volcano_job
+from tests.support.builders import gpus, group, node, pod, queue, volcano_job
 from tests.support.explained import create
 from tests.support.processes import PUMICE, Process
 from tests.support.tools import free_port
@@ -22,15 +22,13 @@ def arrives(locator, text):
     expect(locator).to_contain_text(text, timeout=PATIENCE_MS)
 
 
-def job(name, **annotations):
-    made = volcano_job(name, gpus=4, queue="ml")
-    return made | {"metadata": made["metadata"] | {"annotations": annotations}}
-
-
 def test_a_waiting_job_is_explained_and_one_click_starts_it(tmp_path):
     with closing(Sandbox(tmp_path / "data" / "sandbox")) as cluster:
-        first = job("first", **{"pumice.dev/expected-runtime": "3h"})
-        create(cluster, node("n"), queue("ml", capability=gpus(4)), first, job("second"))
+        declared = {"pumice.dev/expected-runtime": "3h"}
+        first = group("first", queue="ml", phase="Running", meta={"annotations": declared})
+        its_pod = pod("first-0", group="first", gpus=4, on="n", phase="Pending")
+        create(cluster, node("n"), queue("ml", capability=gpus(4)), first, its_pod)
+        create(cluster, volcano_job("second", gpus=4, queue="ml"))
     port = free_port()
     command = [*PUMICE, "up", "--data-dir", tmp_path / "data", "--port", port]
     with Process(command, tmp_path / "up.log") as up, browser_page() as (page, _):
