@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from controlplane.accounts.models import User
+from controlplane.drains.models import Drain
 from controlplane.mirror.models import Job
 from controlplane.selectors.drains import list_heroes
 from controlplane.services.drains import RETRIABLE
@@ -51,10 +52,12 @@ class Candidate:
 class Hero:
     job: Job
     drain: DrainReport
+    #: Of the drain under way. It names the victims.
+    record: Drain | None = None
 
     @classmethod
-    def of(cls, job: Job) -> "Hero | None":
-        return cls(job, msgspec.convert(job.drain, DrainReport)) if job.drain else None
+    def of(cls, job: Job, record: Drain | None = None) -> "Hero | None":
+        return cls(job, msgspec.convert(job.drain, DrainReport), record) if job.drain else None
 
     @property
     def under_way(self) -> bool:

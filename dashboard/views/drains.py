@@ -25,9 +25,11 @@ _asks_then_acts = require_http_methods(["GET", "HEAD", "POST"])
 def drain_list(request: PageRequest) -> HttpResponse:
     jobs = Paginator(list_heroes(actor=request.user), HEROES_A_PAGE).get_page(request.GET.get("heroes"))
     past = drain_history(actor=request.user).exclude(outcome=Outcome.UNDER_WAY)
+    going = drain_history(actor=request.user, outcome=Outcome.UNDER_WAY).reverse()
+    records = {(drain.namespace, drain.group): drain for drain in going}
     context = {
         "jobs": jobs,
-        "heroes": [Hero.of(job) for job in jobs],
+        "heroes": [Hero.of(job, records.get((job.namespace, job.group))) for job in jobs],
         "page": Paginator(past, PAGE_SIZE).get_page(request.GET.get("page")),
     }
     return render_live(request, "drains/page.html", "drains/live.html", context)

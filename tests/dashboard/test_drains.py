@@ -5,7 +5,8 @@ import pytest
 from controlplane.services import commands
 from scheduler.manifests.kinds import POD_GROUP
 from scheduler.manifests.names import DRAIN_COMMAND
-from tests.support.drains import choice, hero_row, past_row, report, victim
+from tests.support.drains import choice, columns, hero_row, past_row, report, victim
+from tests.support.mirror import job_row
 
 RESTING = report("exhausted", attempts=3, choices=(choice("rack-b", victim("small")), choice("rack-a", victim("<b>"))))
 
@@ -29,6 +30,15 @@ def test_progress_is_shown_and_only_an_admin_is_offered_to_cancel(admin, viewer,
 
     assert "2 pods leaving" in (page := viewer.get(address).text) and "Cancel drain" not in page
     assert "Cancel drain" in admin.get(address).text
+
+
+def test_a_drain_under_way_names_its_victims_but_not_to_another_tenant(cast, viewer):
+    ours = {"namespace": "vision", "tenant": "vision"}
+    job_row("big", kind="PodGroup", group="big", **ours, **columns(evicting()))
+    past_row("big", victim("small"), outcome="under-way", ended_at=None, **ours)
+
+    assert 'Evicts 1 pod with 2 GPUs: <span class="muted">speech/small<' in viewer.get("/drains/").text
+    assert 'Evicts 1 pod with 2 GPUs: <span class="muted">(in use)<' in cast.browser("member").get("/drains/").text
 
 
 @pytest.mark.parametrize("address", ["/drains/", "/"])
