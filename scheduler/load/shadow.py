@@ -50,7 +50,9 @@ class Shadow:
     def _mean(self, at: Selection, cpu: Floats, memory: Floats) -> Floats:
         measured, capacity = self._measured[:, at], self._capacity[:, at]
         of_cpu = np.minimum(1.0, measured[0] + cpu / capacity[0])
-        return self._shares[0] * of_cpu + self._shares[1] * np.minimum(1.0, measured[1] + memory / capacity[1])
+        of_memory = np.minimum(1.0, measured[1] + memory / capacity[1])
+        mean: Floats = self._shares[0] * of_cpu + self._shares[1] * of_memory
+        return mean
 
     def _catch_up(self) -> None:
         self._nodes.free(Room.IDLE)  # which brings `touched` up to date

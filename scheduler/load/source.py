@@ -59,7 +59,7 @@ def _flattened(given: object) -> object:
         return None
     if not isinstance(given, dict):
         raise ConfigError("metrics: expected keys and values, such as type and address")
-    flat = {}
+    flat: dict[object, object] = {}
     for key, value in given.items():
         if key in _SECTIONS and isinstance(value, dict):
             flat |= {f"{key}.{inner}": each for inner, each in value.items()}

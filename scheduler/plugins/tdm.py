@@ -3,6 +3,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from scheduler.arrays import Floats, Mask
 from scheduler.eviction.stock import opts_out
 from scheduler.framework.arguments import Arguments
@@ -76,7 +78,7 @@ class TimeDivision(Plugin[TdmSettings]):
             yield Rejection(nodes, Cause("RevocableHours", text, zone))
 
     def score_load(self, shape: Shape, load: Load) -> Floats | None:
-        return self._open[load.at] * 100.0 if RevocableBook in shape.wants else None
+        return np.where(self._open[load.at], 100.0, 0.0) if RevocableBook in shape.wants else None
 
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         if _is_preemptable(claim.job):
