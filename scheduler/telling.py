@@ -1,6 +1,6 @@
 """All that is in a job's way, so that nobody mends one thing only to meet the next."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from operator import attrgetter
 
 from scheduler.framework.session import Session
@@ -20,8 +20,18 @@ from scheduler.topology.reach import reach_of
 MAX_DETAIL = 300
 
 
+class Audience:
+    """A state that is also this has reasons worked out only for some jobs. No decision depends on that."""
+
+    #: Their keys, or None for all.
+    listeners: Container[str] | None = None
+
+
 def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> list[Reason]:
     """`standing` are those from screening. What waiting cannot cure comes first."""
+    state = session.state
+    if isinstance(state, Audience) and state.listeners is not None and job.key not in state.listeners:
+        return []
     reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job), *_too_few_pods(session, job)]
     if reasons and job.group and not job.has_minimum:
         reasons += _later_stages(session, job, reasons)
@@ -38,7 +48,8 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
         reasons.append(
             PodsNotRunning(job.troubled, first.name, first.trouble.reason, first.trouble.message[:MAX_DETAIL])
         )
-    return sorted(reasons, key=lambda reason: not reason.permanent)
+    distinct = [each for i, each in enumerate(reasons) if each not in reasons[:i]]
+    return sorted(distinct, key=lambda reason: not reason.permanent)
 
 
 def _too_few_pods(session: Session, job: Job) -> Iterator[Reason]:
@@ -59,7 +70,7 @@ def _later_stages(session: Session, job: Job, known: list[Reason]) -> list[Reaso
     found: list[Reason] = []
     told = {each.queue for each in known if isinstance(each, QueueLimit)}
     was_tried = job.admitted and job.key in session.reasons
-    if job.queue in session.state.queues.records and (told or not job.admitted):
+    if job.queue in session.state.queues.records and (told or job.hopeless or not job.admitted):
         for plugin in session.plugins["every_limit"]:
             limits = plugin.every_limit(job, job.still_needs(), admitting=not job.admitted)
             found += [

@@ -35,7 +35,7 @@ def explain(
 
 
 def _is_about_others(step: Step, sees: Sight) -> bool:
-    return step.code == "LowerGuarantee" and sees is not None and step.patches[0].namespace not in sees
+    return step.code == "LowerGuarantee" and sees is not None and any(p.namespace not in sees for p in step.patches)
 
 
 def _as_seen(remedy: Remedy, sees: Sight) -> Remedy:

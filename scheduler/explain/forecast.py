@@ -26,6 +26,8 @@ def expected_start(world: World, key: str, history: History | None = None) -> Ex
         return ExpectedStart(None, None, None, "Waiting alone will not start it.")
     run = _Forward(world, key, history)
     earliest, likely, latest = (run.start_in(case) for case in range(3))
+    if likely is None and any(each.cause.code == "Load" for r in reasons for each in getattr(r, "causes", ())):
+        return ExpectedStart(None, None, None, "It waits for the nodes' measured load to fall, which is not foreseen.")
     if likely is None:
         return ExpectedStart(None, None, None, "It waits for jobs that declare no run time and have no history.")
     what = "admitted" if can_only_be_admitted(world.state.jobs[key]) else "placed"
@@ -44,7 +46,7 @@ class _Forward:
 
     def start_in(self, case: int) -> float | None:
         world, now = self._world, self._world.now
-        with world.trial():
+        with world.trial(told=()):
             jobs = world.state.jobs
             ends = {
                 key: self._end(job, case, min(_began(job) or now, now), now)

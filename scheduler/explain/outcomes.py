@@ -27,6 +27,8 @@ class Outcome:
     #: By key, each evicted pod that ran before, as its job with that one pod.
     evicted: dict[str, JobRef]
     reasons: dict[str, tuple[Reason, ...]]
+    #: The keys of the jobs that anything happened to. Settling these alone comes to the same.
+    moved: frozenset[str]
 
 
 def has_started(job: Job) -> bool:
@@ -53,7 +55,9 @@ def settled(world: World) -> Outcome:
     waiting = [job for job in state.waiting_jobs() if not has_started(job)]
     plan = world.settle()
     started = {job.key: ref_of(job) for job in waiting if has_started(job)}
-    return Outcome(started, _evicted(world, plan), plan.reasons)
+    moves = (*plan.bindings, *plan.evictions, *plan.nominations)
+    moved = frozenset((*(each.job for each in moves), *plan.phases, *plan.hopeless, *plan.drains))
+    return Outcome(started, _evicted(world, plan), plan.reasons, moved)
 
 
 def baseline(world: World) -> Outcome:
@@ -61,10 +65,12 @@ def baseline(world: World) -> Outcome:
 
     def work_out() -> Outcome:
         with world.trial():
-            at_first = schedule(world.state, world.config, world.now, world.memo).reasons
             outcome = settled(world)
-        reasons = {key: at_first[key] for key in outcome.started if key in at_first} | outcome.reasons
-        return Outcome(outcome.started, outcome.evicted, reasons)
+        if not outcome.started:
+            return outcome
+        with world.trial(told=outcome.started):
+            at_first = schedule(world.state, world.config, world.now, world.memo).reasons
+        return Outcome(outcome.started, outcome.evicted, at_first | outcome.reasons, outcome.moved)
 
     return world.memo.get("baseline", None, (world.version, world.now), work_out)
 

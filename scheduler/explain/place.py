@@ -33,16 +33,18 @@ def place_of(world: World, key: str, sees: Sight) -> Place | None:
 
 def _places(world: World) -> dict[str, tuple[int, int, JobRef | None, str]]:
     """Jobs that want GPUs stand in one line, and the others in another."""
-    reasons = baseline(world).reasons
+    outcome = baseline(world)
+    reasons = outcome.reasons
     places: dict[str, tuple[int, int, JobRef | None, str]] = {}
-    with world.trial():
+    with world.trial(only=outcome.moved, told=()):
         world.settle()
         session, state = world.session(), world.state
         waiting = [
             job
-            for job in state.waiting_jobs()
-            if job.key in reasons and job.queue in state.queues.records and not has_started(job)
+            for job in filter(None, map(state.jobs.get, reasons))
+            if job.queue in state.queues.records and not has_started(job)
             if not any(each.permanent for each in reasons[job.key])
+            if any(each.stage not in ("gang", "pods") for each in reasons[job.key])
         ]
         for wants_gpus in (True, False):
             jobs = [job for job in waiting if bool(gpus_in(job.min_resources or job.unbound)) == wants_gpus]

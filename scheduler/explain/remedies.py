@@ -20,10 +20,21 @@ from scheduler.state.jobs import Job
 MAX_STEPS, MAX_ROUNDS, MAX_TRIALS = 4, 8, 60
 #: Longer combinations are looked for only until this many remedies are known.
 ENOUGH = 2
+#: With more waiting jobs than this, a change is first tried without those that stand still anyway.
+FEW_WAITING = 30
+#: In waiting jobs looked at. Past the first, the search ends once it has a remedy; past the second, in any case.
+ENOUGH_EFFORT, MAX_EFFORT = 1_500, 15_000
 _SUSPENDED_PHASES = ("Aborting", "Aborted")
 _EFFORT = {"job-owner": 0, "tenant-owner": 1, "time": 2, "admin": 3}
 
 Changes = tuple[Change, ...]
+
+
+class _Lead(NamedTuple):
+    changes: Changes
+    rounds: int
+    #: Whether other waiting jobs are known to get in its way, so that no trial may leave them out.
+    in_full: bool
 
 
 class _Result(NamedTuple):
@@ -41,37 +52,49 @@ def reasons_in(outcome: Outcome, job: Job) -> tuple[Reason, ...]:
 class RemedySearch:
     def __init__(self, world: World, key: str, max_trials: int = MAX_TRIALS) -> None:
         self._world, self._key, self._baseline = world, key, baseline(world)
-        self._trials_left = max_trials
+        self._failed: set[frozenset[Change]] = {frozenset()}
+        self._trials_left, self._effort_before = max_trials, world.state.effort
+        self._focus = self._baseline.moved | {key} if len(self._baseline.reasons) > FEW_WAITING else None
 
     def run(self) -> list[Remedy]:
         """Breadth first: a change that is not enough is extended by what the job then waits for."""
         found: dict[Changes, Remedy] = {}
-        line: deque[tuple[Changes, int]] = deque([((), 0)])
+        line: deque[_Lead] = deque([_Lead((), 0, False)])
         seen: set[frozenset[Change]] = set()
-        while line and self._trials_left > 0:
-            changes, rounds = line.popleft()
+        while line and self._may_go_on(bool(found)):
+            changes, rounds, in_full = line.popleft()
             is_needless = any(
                 _targets(each) <= _targets(changes) for each in found if not _is_alternative(each, changes)
             )
             if is_needless or (len(found) >= ENOUGH and len(changes) > max(map(len, found))):
                 continue
-            result = self._try(changes, propose=rounds < MAX_ROUNDS)
+            in_full = in_full or self._focus is None
+            result = self._try(changes, in_full, propose=rounds < MAX_ROUNDS)
             if result.remedy and changes:
-                changes, remedy = self._shrunk(changes, result.remedy)
-                found[changes] = remedy
+                changes, remedy = self._shrunk(changes, result.remedy, in_full)
+                # Only a trial with every waiting job in it proves a remedy.
+                result = _Result(remedy) if in_full else self._try(changes, True, propose=rounds < MAX_ROUNDS)
+                in_full = True
+                if result.remedy:
+                    found[changes] = result.remedy
             for change in result.further:
                 longer = _extended(changes, change)
                 if len(longer) <= MAX_STEPS and frozenset(longer) not in seen:
                     seen.add(frozenset(longer))
-                    # The same changes, only larger, are as short as before and go first.
-                    (line.appendleft if len(longer) == len(changes) else line.append)((longer, rounds + 1))
+                    # The same changes, only larger, are as short as before and go first, unless that is dear.
+                    goes_first = len(longer) == len(changes) and not (in_full and self._focus)
+                    (line.appendleft if goes_first else line.append)(_Lead(longer, rounds + 1, in_full))
         remedies = {remedy.message: remedy for remedy in found.values()}
         return sorted(remedies.values(), key=_disruption)
 
-    def _try(self, changes: Changes, propose: bool = False) -> _Result:
+    def _may_go_on(self, has_remedy: bool) -> bool:
+        spent = self._world.state.effort - self._effort_before
+        return self._trials_left > 0 and spent < (ENOUGH_EFFORT if has_remedy and self._focus else MAX_EFFORT)
+
+    def _try(self, changes: Changes, in_full: bool, propose: bool = False) -> _Result:
         world = self._world
         self._trials_left -= 1
-        with world.trial():
+        with world.trial(only=None if in_full else self._focus, told={self._key}):
             if (steps := self._apply(changes)) is None:
                 return _Result(None)
             outcome = settled(world)
@@ -83,11 +106,12 @@ class RemedySearch:
             ):
                 proof: Proof = "unverified" if world.has_extender else "admitted" if only_admitted else "placed"
                 return _Result(Remedy(tuple(steps), proof, more_evicted(outcome, self._baseline)))
+            self._failed.add(frozenset(changes))
             return _Result(None, Proposer(world.session(), job).changes(reasons_in(outcome, job)) if propose else ())
 
     def _apply(self, changes: Changes) -> list[Step] | None:
         world, steps = self._world, []
-        for change in changes:
+        for change in sorted(changes, key=lambda each: each.turn(world)):
             job = world.state.jobs[self._key]
             try:
                 if not (step := change.step(world, job)):
@@ -105,17 +129,24 @@ class RemedySearch:
             world.state.put(replace(group, metadata=meta, status=replace(group.status, phase="Pending")))
         return steps
 
-    def _shrunk(self, changes: Changes, remedy: Remedy) -> tuple[Changes, Remedy]:
+    def _shrunk(self, changes: Changes, remedy: Remedy, in_full: bool) -> tuple[Changes, Remedy]:
         """Leaves out what is not needed, and makes the rest as small as still works."""
 
         def works(others: Changes) -> bool:
             nonlocal changes, remedy
-            if better := self._try(others).remedy:
+            better = None if frozenset(others) in self._failed else self._try(others, in_full).remedy
+            if better:
                 changes, remedy = others, better
             return better is not None
 
-        for change in changes[:-1]:
-            works(tuple(each for each in changes if each is not change))
+        def leave_out(targets: list[Hashable]) -> None:
+            for target in targets:
+                works(tuple(each for each in changes if each.target != target))
+
+        # A child's limit that is still too high would hide that its parent's is needed.
+        nested = [each.target for each in changes if each.turn(self._world)]
+        nested = nested if len(nested) > 1 else []
+        leave_out([each.target for each in changes if each.target not in nested])
         for i in range(len(changes)):
             too_small, size = 0, changes[i].size - 1
             while size > too_small:
@@ -124,6 +155,7 @@ class RemedySearch:
                 size = (too_small + changes[i].size) // 2
             while any(works((*changes[:i], each, *changes[i + 1 :])) for each in changes[i].parts_left_out()):
                 pass
+        leave_out(nested)
         return changes, remedy
 
 

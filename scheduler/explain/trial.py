@@ -1,6 +1,6 @@
 """A state that can be put back as it was, at the cost of what was changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 
@@ -11,6 +11,7 @@ from scheduler.plan import ClaimBinding, Plan
 from scheduler.state.cluster import State, Touched
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
+from scheduler.telling import Audience
 
 Address = tuple[kinds.Kind, str]
 
@@ -19,13 +20,22 @@ def address_of(obj: Manifest) -> Address:
     return kinds.kind_of(obj), obj.key
 
 
-class TrialState(State):
+class TrialState(State, Audience):
     def __init__(self) -> None:
         super().__init__()
         self._held: dict[Address, Manifest] = {}
         #: Within a trial, what each changed address held before it.
         self._before: dict[Address, Manifest | None] | None = None
         self._hopeless: set[Job] = set()
+        #: The keys of the only waiting jobs that sessions look at, or None for all.
+        self.focus: Container[str] | None = None
+        #: How many waiting jobs have been looked at in all: a measure of work that needs no clock.
+        self.effort = 0
+
+    def waiting_jobs(self) -> list[Job]:
+        jobs = [job for job in super().waiting_jobs() if self.focus is None or job.key in self.focus]
+        self.effort += len(jobs)
+        return jobs
 
     def put(self, obj: Manifest) -> None:
         self._note(address := address_of(obj))
@@ -60,6 +70,7 @@ class TrialState(State):
             yield
         finally:
             before, self._before, self.ledger = self._before, None, ledger
+            self.focus = self.listeners = None
             for address, old in before.items():
                 # What the state has assumed of a pod or a group would outlast a mere update.
                 if (current := self._held.get(address)) and (not old or address[0] in (kinds.POD, kinds.POD_GROUP)):

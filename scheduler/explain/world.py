@@ -1,7 +1,7 @@
 """A copy of the cluster on which changes can be tried."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Container, Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import replace as changed
 
@@ -71,8 +71,13 @@ class World:
         return (task.job or None) if (task := self.state.tasks.get(key)) else None
 
     @contextmanager
-    def trial(self, config: Config | None = None) -> Iterator[None]:
-        """Whatever is applied or settled inside is undone at its end."""
+    def trial(
+        self, config: Config | None = None, *, only: Container[str] | None = None, told: Container[str] | None = None
+    ) -> Iterator[None]:
+        """Whatever is applied or settled inside is undone at its end.
+
+        Waiting jobs that are not in `only` stand still, and those not in `told` get no reasons.
+        """
         state, kept = self.state, (self.given, self.config, self.memo)
         lacking = self.memo.get(
             "lacking", None, self.version, lambda: {k for k, job in state.jobs.items() if lacks_pods(job)}
@@ -83,6 +88,7 @@ class World:
             self.config, self.memo = without_extender(config), Memo()
         try:
             with state.trial():
+                state.focus, state.listeners = only, told
                 yield
         finally:
             self.given, self.config, self.memo = kept

@@ -27,6 +27,10 @@ class Change:
         """For the objects as they are now. None if it cannot be written down."""
         raise NotImplementedError
 
+    def turn(self, world: World) -> int:
+        """Lower ones are applied first. Above 0 if a later change of its kind can make it needless."""
+        return 0
+
     def after(self, earlier: Self) -> Self:
         """This change, if it was found necessary with the earlier one in force."""
         return self

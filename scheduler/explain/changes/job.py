@@ -70,8 +70,12 @@ class AllowTier(Change):
     def step(self, world: World, job: Job) -> Step | None:
         assert job.group
         topology = {"highestTierAllowed": None if self.name else self.tier, "highestTierName": self.name or None}
-        tier = f"tier {self.tier}" + f" ({self.name})" * bool(self.name)
-        message = f"Allow {'its subgroups' if self.subgroups else 'it'} to span network {tier}."
+        tiers = world.state.network.fabric.tiers
+        name = self.name or next((each.name for each in tiers if each.number == self.tier), "")
+        span = f"network tier {self.tier}" + f" ({name})" * bool(name)
+        if not any(each.spec.tier >= self.tier for each in world.state.network.hyper_nodes.values()):
+            span = f"the whole cluster (network tier {self.tier})"
+        message = f"Allow {'its subgroups' if self.subgroups else 'it'} to span {span}."
         if self.misspelt:
             message = f"Write the tier name {self.name} instead of {self.misspelt}."
         if not self.subgroups:

@@ -114,10 +114,10 @@ class Proposer:
             yield from self._tolerate(shapes)
         if "GroupAntiAffinity" in codes:
             yield from (WaitForJobs((ref_of(each),)) for each in blockers.repelling(self._session, self._job)[:FEW])
+        yield from self._lower_minimum(self._job.min_member - short)
         if not reason.never and self._job.admitted:
             yield from self._wait_for(blockers.holding_nodes(self._session, self._job, domain))
             yield from self._raise_deserved()
-        yield from self._lower_minimum(self._job.min_member - short)
         if "Cordoned" in codes:
             yield from self._uncordon(short)
         yield from self._add_nodes(shapes, pods=short, domain=domain)
@@ -163,10 +163,8 @@ class Proposer:
         siblings = tree.children(parent) if self._session.config.has_hierarchy else tree.records.values()
         others = [each for each in siblings if each.name != reason.queue and any(map(each.guarantee.get, lack))]
         for each in sorted(others, key=lambda each: (bool(tree.total(each.name).allocated), each.name))[:1]:
-            yield LowerGuarantee(
-                each.name,
-                tuple((name, max(0, has - lack[name])) for name, has in each.guarantee.items() if name in lack),
-            )
+            was = tuple((name, has) for name, has in each.guarantee.items() if has and name in lack)
+            yield LowerGuarantee(each.name, tuple((name, max(0, has - lack[name])) for name, has in was), was)
 
     def _raise_deserved(self) -> Iterator[Change]:
         config, job = self._session.config, self._job
@@ -245,5 +243,12 @@ class Proposer:
             return
         best = int(np.lexsort((table.rank, -yields))[0])
         if (count := math.ceil((1 if lack else pods) / yields[best] - 1e-9)) <= MAX_NEW_NODES:
-            leaf = next((name for name, members in fabric.members.items() if best in members), "") if domain else ""
-            yield AddNodes(table.names[best], max(1, count), leaf)
+            yield AddNodes(table.names[best], max(1, count), self._leaf_of(best))
+
+    def _leaf_of(self, node: int) -> str:
+        """The HyperNode that new nodes like this one must join, if the job cares."""
+        network, group = self._state.network, self._job.group
+        if not (group and any(each.network_topology for each in (group.spec, *group.spec.sub_group_policy))):
+            return ""
+        around = (name for name, members in network.fabric.members.items() if node in members)
+        return next((name for name in around if name in network.hyper_nodes), "")

@@ -10,9 +10,10 @@ from scheduler.explain.world import World
 from scheduler.manifests import kinds
 from scheduler.quantity import to_text
 from scheduler.reasons.base import listed, scarcest_first
-from scheduler.resources import Amounts, excess, format_amounts, total_of
+from scheduler.resources import Amounts, excess, format_amounts, is_gpu, total_of
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
+from scheduler.state.queues import QueueRecord, QueueTree
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,38 @@ class _Raise(Change):
     #: The key of the queue or the quota, and its new totals.
     name: str
     totals: tuple[tuple[str, int], ...]
+    #: For one that lowers them, what it had of those resources.
+    was: tuple[tuple[str, int], ...] = ()
 
     @property
     def target(self) -> Hashable:
         return type(self).__name__, self.name
 
     def after(self, earlier: Self) -> Self:
-        return replace(self, totals=tuple((dict(earlier.totals) | dict(self.totals)).items()))
+        totals, was = dict(earlier.totals) | dict(self.totals), dict(self.was) | dict(earlier.was)
+        return replace(self, totals=tuple(totals.items()), was=tuple(was.items()))
+
+    @property
+    def _gpus(self) -> tuple[str, int, int] | None:
+        """The resource, the amount that size is counted from, and the new one.
+
+        Only GPUs are worth bargaining over one by one.
+        """
+        was = dict(self.was)
+        return next(((name, was.get(name, 0), new) for name, new in self.totals if is_gpu(name)), None)
+
+    @property
+    def size(self) -> int:
+        return abs(self._gpus[2] - self._gpus[1]) if self._gpus else 1
+
+    def resized(self, size: int) -> Self:
+        assert self._gpus
+        name, old, new = self._gpus
+        return replace(self, totals=tuple((dict(self.totals) | {name: old + (size if new > old else -size)}).items()))
+
+    def parts_left_out(self) -> Iterator[Self]:
+        for left_out in self.totals if len(self.totals) > 1 else ():
+            yield replace(self, totals=tuple(each for each in self.totals if each != left_out))
 
     def _by(self, old: Amounts) -> str:
         """`by 8 nvidia.com/gpu (to 24)`."""
@@ -35,15 +61,20 @@ class _Raise(Change):
             f"{to_text(name, abs(new - old.get(name, 0)))} {name} (to {to_text(name, new)})" for name, new in totals
         )
 
-    def _step(self, message: str, patches: list[Patch]) -> Step:
+    def _step(self, message: str, patches: list[Patch], relatives: str = "ancestors'") -> Step:
         actor: Actor = "tenant-owner" if all(each.kind == kinds.NAMESPACE_QUEUE.name for each in patches) else "admin"
-        message += ", and its ancestors' to match." if len(patches) > 1 else "."
+        message += f", and its {relatives} to match." if len(patches) > 1 else "."
         amounts = format_amounts(dict(self.totals))
         return Step(type(self).__name__, message, actor, tuple(patches), queue=self.name, amounts=amounts)
 
 
 @dataclass(frozen=True)
 class RaiseLimit(_Raise):
+    def turn(self, world: World) -> int:
+        """Ancestors first, so that no queue is raised twice."""
+        tree = world.state.queues
+        return len(tree.path(self.name)) if self.name in tree.records else 0
+
     def step(self, world: World, job: Job) -> Step | None:
         """No queue's capability may be above an ancestor's."""
         tree, patches = world.state.queues, []
@@ -82,9 +113,26 @@ class RaiseDeserved(_Raise):
 @dataclass(frozen=True)
 class LowerGuarantee(_Raise):
     def step(self, world: World, job: Job) -> Step | None:
-        queue = world.state.queues.records[self.name]
-        patch = merge(queue.manifest, {"spec": {"guarantee": {"resource": format_amounts(dict(self.totals))}}})
-        return self._step(f"Lower the guarantee of queue {self.name} {self._by(queue.guarantee)}", [patch])
+        tree = world.state.queues
+        queue = tree.records[self.name]
+        if not excess(queue.guarantee, queue.guarantee | dict(self.totals)):
+            return None
+        patches = list(_lowering(tree, queue, dict(self.totals)))
+        message = f"Lower the guarantee of queue {self.name} {self._by(queue.guarantee)}"
+        return self._step(message, patches, "descendants'")
+
+
+def _lowering(tree: QueueTree, queue: QueueRecord, totals: Amounts) -> Iterator[Patch]:
+    """Children together may be guaranteed no more than their parent, so they go first, the idle ones before all."""
+    below = (each for each in tree.children(queue.name) if each.name not in tree.path(queue.name))
+    children = sorted(below, key=lambda each: (bool(tree.total(each.name).allocated), each.name))
+    promised = total_of(each.guarantee for each in children)
+    over = excess({name: promised.get(name, 0) for name in totals}, totals)
+    for child in children:
+        if cut := {name: min(amount, has) for name, amount in over.items() if (has := child.guarantee.get(name))}:
+            yield from _lowering(tree, child, {name: child.guarantee[name] - amount for name, amount in cut.items()})
+            over = excess(over, cut)
+    yield merge(queue.manifest, {"spec": {"guarantee": {"resource": format_amounts(totals)}}})
 
 
 @dataclass(frozen=True)
@@ -94,7 +142,7 @@ class RaiseResourceQuota(_Raise):
             world.state.policies.quotas[job.namespace][self.name],
             world.get(kinds.RESOURCE_QUOTA, f"{job.namespace}/{self.name}"),
         )
-        if not obj:
+        if not (obj and excess(dict(self.totals), quota.hard)):
             return None
         patch = merge(obj, {"spec": {"hard": format_amounts(dict(self.totals))}})
         return Step("RaiseResourceQuota", f"Raise ResourceQuota {self.name} {self._by(quota.hard)}.", "admin", (patch,))
