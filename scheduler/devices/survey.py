@@ -3,14 +3,14 @@
 Only the nodes that have changed are looked at again, and only one of those that are alike.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.arrays import Floats, Ints
 from scheduler.devices.book import DeviceBook, shares_of
-from scheduler.devices.fitting import Refusal
+from scheduler.devices.fitting import Refusal, Use
 from scheduler.devices.picking import REFUSALS, Pick, most_pods, pick
 from scheduler.devices.wants import Wish
 from scheduler.placement.ranking import MAX_SLOTS
@@ -42,12 +42,14 @@ def has_labels(labels: Mapping[str, str], rule: Labels) -> bool:
     return rule <= labels.items()
 
 
-def answer(book: DeviceBook, node: str, tasks: list[Task], wish: Wish, policy: str, peers: Peers) -> Pick | Refusal:
-    """With those pods on the node."""
+def answer(
+    book: DeviceBook, node: str, tasks: list[Task], uses: Sequence[Use], wish: Wish, policy: str, peers: Peers
+) -> Pick | Refusal:
+    """With those pods on the node, whose use that is."""
     if not (cards := book.cards(node, wish.family)):
         return Refusal.NONE if cards is None else Refusal.UNREADABLE
     barred = peers.cards(tasks, wish.family) if peers != NOBODY else ()
-    return pick(cards, book.uses(node, wish.family, tasks), wish, policy, barred)
+    return pick(cards, uses, wish, policy, barred)
 
 
 class Census:
@@ -57,6 +59,8 @@ class Census:
         self.book, self.family, self.room = book, family, room
         self.kinds: Ints = np.zeros_like(book.versions)
         self.in_use = np.zeros(len(self.kinds), bool)
+        #: By column, the pods that count and their use of each device.
+        self.held: dict[int, tuple[list[Task], tuple[Use, ...]]] = {}
         self._seen = np.zeros_like(self.kinds)
         self._numbers: dict[Hashable, int] = {}
         self._last = 0
@@ -66,7 +70,9 @@ class Census:
         for column in np.flatnonzero(self._seen != book.versions).tolist():
             node = book.state.nodes.names[column]
             cards, tasks = book.cards(node, self.family), book.present(node, self.room)
-            likeness = cards and tuple(card[1:] for card in cards), book.uses(node, self.family, tasks)
+            uses = book.uses(node, self.family, tasks)
+            self.held[column] = tasks, uses
+            likeness = cards is None, tuple(card[1:] for card in cards or ()), uses
             if likeness not in self._numbers:
                 if len(self._numbers) > 4 * len(self.kinds):
                     self._numbers.clear()
@@ -94,18 +100,17 @@ class Survey:
         unlike = nodes.mask_of(named) | (census.in_use & (self._peers != NOBODY))
         kinds = np.where(unlike[changed], -1 - changed, census.kinds[changed])
         _, firsts, alike = np.unique(kinds, return_index=True, return_inverse=True)
-        found = np.array([self._look(nodes.names[column], census.room) for column in changed[firsts].tolist()])
+        found = np.array([self._look(nodes.names[column], *census.held[column]) for column in changed[firsts].tolist()])
         self.refusals[changed], self.most[changed], self.scores[changed] = found[alike].T
         self._seen[changed] = book.versions[changed]
 
     def refusals_given(self) -> list[int]:
         return list(np.flatnonzero(np.bincount(self.refusals - FITS)[1:]).tolist())
 
-    def _look(self, node: str, room: Room) -> tuple[int, int, float]:
+    def _look(self, node: str, tasks: list[Task], uses: Sequence[Use]) -> tuple[int, int, float]:
         book, wish = self._book, self._wish
-        tasks = book.present(node, room)
-        picked = answer(book, node, tasks, wish, self._policy, self._peers)
+        picked = answer(book, node, tasks, uses, wish, self._policy, self._peers)
         if isinstance(picked, Refusal):
             return REFUSALS.index(picked), 0, 0
-        most = most_pods(book.stocks[node][wish.family], book.uses(node, wish.family, tasks), wish)
+        most = most_pods(book.stocks[node][wish.family], uses, wish)
         return FITS, min(most, MAX_SLOTS), picked.score

@@ -118,7 +118,8 @@ class DeviceShare(Plugin[DeviceSettings]):
         return Peers(task.job if meta.annotations.get(GROUP_POLICY) == "spread" else "", rules)
 
     def _pick(self, task: Task | None, wish: Wish, node: str, beside: list[Task]) -> Pick | Refusal:
-        return answer(self._book, node, beside, wish, self.settings.policy, self._peers(task, wish))
+        uses = self._book.uses(node, wish.family, beside)
+        return answer(self._book, node, beside, uses, wish, self.settings.policy, self._peers(task, wish))
 
     def _rejections(self, wish: Wish, room: Room, peers: Peers) -> Iterator[Rejection]:
         survey = self._survey(wish, room, peers)
