@@ -1,5 +1,7 @@
 """Eviction, kept room and remedies, where single devices decide."""
 
+import random
+
 import pytest
 
 from scheduler.explain.explanation import explain
@@ -10,6 +12,7 @@ from tests.support.builders import NOW, cluster, config, flatten, placed, priori
 from tests.support.devices import (
     MEMORY,
     asking,
+    card,
     device_config,
     deviceshare,
     given,
@@ -78,6 +81,27 @@ def test_an_npu_is_freed_by_memory_that_no_node_lists():
     victims, plan = evicted(npu_node("n"), NPU_HOLDER, asking("j", npu(7000), priority="high"))
 
     assert (victims, placed(plan)) == (["old-0"], {"j-0": "n"})
+
+
+def test_a_greater_gang_starts_where_lesser_ones_fill_the_cards():
+    rounds_with_victims = 0
+    for draw in map(random.Random, range(40)):
+        cards = [mig_card(uuid) if draw.random() < 0.3 else card(uuid, slots=3) for uuid in "abc"]
+        using = sharing("enqueue, allocate, gangpreempt", SchedulePolicy=draw.choice(["", "binpack", "spread"]))
+        low = [asking(f"low{i}", vgpu(draw.choice([3000, 7000, 12000]), draw.choice([0, 50]))) for i in range(8)]
+        state = cluster(CLASSES, device_config(mig_settings()), gpu_node("n", *cards), low)
+        settle(state, using, NOW)
+        asked = vgpu(draw.choice([5000, 9000, 15000]), draw.choice([0, 40, 100]))
+        for each in asking("j", asked, replicas=draw.randint(1, 3), priority="high"):
+            state.put(typed(each))
+
+        plan = settle(state, using, NOW)
+
+        assert "default/j" not in plan.reasons
+        used = {ledger[0] for name, ledger in given(plan).items() if name.startswith("j-")}
+        rounds_with_victims += bool(plan.evictions)
+        assert len(plan.evictions) <= sum(each[1] for each in cards if each[0] in used)
+    assert rounds_with_victims > 20
 
 
 def test_an_overdue_job_keeps_the_devices_that_it_waits_for():
