@@ -100,6 +100,13 @@ class ClaimBook(Book):
                     del self._unmade[reference.template]
             self._balance(account)
 
+    def follow_sharing(self, old: Task | None, new: Task | None) -> None:
+        """After a pod has come or gone. One that is no longer alone on a claim, or is so again, has another shape."""
+        before, after = ({each.key for each in references_of(task.pod)} if task else set() for task in (old, new))
+        for key in sorted(before ^ after):
+            if (account := self.accounts.get(key)) and len(account.users) == 1 + (key in after):
+                self._read_again(task for task in account.users.values() if task is not new)
+
     def held(self, pod: Pod, shape: Shape, before: Sequence[Grant]) -> Iterator[Grant]:
         """The watch of pods may be ahead of the watch of claims, so a grant lasts until its claim shows it."""
         yield USES_CLAIMS

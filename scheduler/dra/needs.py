@@ -32,7 +32,7 @@ class Need(NamedTuple):
     #: The claim's key if it matters which claim it is: it may be shared, or is allocated already. Else "".
     key: str = ""
     is_stored: bool = False
-    #: Whether its charge is part of the pod's request.
+    #: Whether its charge is part of the pod's request: no other pod names it, and it costs the same anywhere.
     is_paid: bool = False
     #: Why no node can serve it, worded to follow its title.
     problem: str = ""
@@ -60,14 +60,15 @@ def unmade_need(reference: Reference, templates: Mapping[str, Template], stands_
     name = reference.template.rpartition("/")[2]
     if not (template := templates.get(reference.template)):
         return Need(reference.title, None, problem=f"cannot be made, as its template {name} is missing or unreadable")
-    need = _need(reference, template.demand)
+    need = _need(reference, template.demand, is_alone=True)
     return need if stands_in else need._replace(problem=need.problem or f"has not been made from template {name} yet")
 
 
 def need_of(pod: Pod, reference: Reference, account: Account | None) -> Need:
     if not (account and account.claim and account.demand):
         return Need(reference.title, None, reference.key, problem="was not found")
-    meta, need = account.claim.metadata, _need(reference, account.demand)
+    is_alone = len(account.users) <= (pod.metadata.name in account.users)
+    meta, need = account.claim.metadata, _need(reference, account.demand, is_alone)
     if pod.spec.node_name:
         return need
     if account.stored:
@@ -79,9 +80,9 @@ def need_of(pod: Pod, reference: Reference, account: Account | None) -> Need:
     return need
 
 
-def _need(reference: Reference, demand: Demand) -> Need:
-    key = "" if reference.template else reference.key
+def _need(reference: Reference, demand: Demand, is_alone: bool) -> Need:
+    key = "" if reference.template and is_alone else reference.key
     if (fewest := demand.fewest_devices) > MAX_DEVICES:
         problem = f"asks for {fewest} devices, and a claim can hold at most {MAX_DEVICES}"
         return Need(reference.title, demand, key, problem=problem)
-    return Need(reference.title, demand, key, is_paid=not key and demand.is_fixed)
+    return Need(reference.title, demand, key, is_paid=is_alone and demand.is_fixed)

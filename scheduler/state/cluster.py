@@ -326,6 +326,8 @@ class State:
                 self.nodes.release_if_unused(task.node)
             if job := self.jobs.get(task.job):
                 self.note_change(job)
+        if (old and old.pod.spec.resource_claims) or (new and new.pod.spec.resource_claims):
+            self.book(ClaimBook).follow_sharing(old, new)
 
     def _know(self, task: Task, sign: int) -> None:
         self.neighbours.know_task(task, sign)

@@ -2,7 +2,6 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 
@@ -13,9 +12,9 @@ from scheduler.settle import state_of
 from scheduler.state import cluster as engine_state
 from tests.support.apiserver import ApiServer
 from tests.support.builders import GPU, NOW, config, flatten, node, pod
+from tests.support.kube_scheduler import kube_scheduler, peers_verdict
 from tests.support.random_clusters import APPS, REQUIRED, ZONES, random_relations
 from tests.support.storage import attach_limit, claim, mounts, volume
-from tests.support.tools import find_tool
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -27,20 +26,9 @@ MADE = (kinds.POD, kinds.PERSISTENT_VOLUME_CLAIM, kinds.PERSISTENT_VOLUME, kinds
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with ApiServer() as server:
-        file = tmp_path_factory.mktemp("kube-scheduler") / "config.json"
-        settings = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": str(server.kubeconfig), "qps": 1000, "burst": 1000},
-            "leaderElection": {"leaderElect": False},
-        }
-        file.write_text(json.dumps(settings))
-        command = [find_tool("kube-scheduler"), "--config", file, "--secure-port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as peer:
-            yield server
-            peer.kill()
+def server():
+    with ApiServer() as server, kube_scheduler(server):
+        yield server
 
 
 def random_estate(draw, prefix):
@@ -94,12 +82,6 @@ def engine_places(objects, candidate, only_on=None):
             documents[i] = kind, document | {"status": document["status"] | {"conditions": [{"type": "Ready"}]}}
     state = state_of(decode(kind, json.dumps(document).encode()) for kind, document in documents)
     return bool(schedule(state, RULES_ALONE, NOW).bindings)
-
-
-def peers_verdict(cluster, name):
-    """The pod once the peer has bound it or given up."""
-    stored = cluster.get(kinds.POD, "default", name)
-    return stored if stored["status"].get("conditions") else None
 
 
 @pytest.mark.parametrize("seed", range(6))

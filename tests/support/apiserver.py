@@ -28,8 +28,8 @@ class ApiServer:
     With `controllers`, kube-controller-manager collects garbage and empties deleted namespaces.
     """
 
-    def __init__(self, *, controllers=False):
-        self._controllers = controllers
+    def __init__(self, *, controllers=False, feature_gates=""):
+        self._controllers, self._feature_gates = controllers, feature_gates
         self._processes = {}
         self._cleanup = ExitStack()
 
@@ -99,6 +99,7 @@ class ApiServer:
             service_account_key_file=certificate,
             service_account_signing_key_file=key,
             service_cluster_ip_range="10.96.0.0/16",
+            feature_gates=self._feature_gates,
             # Both wait for controllers that do not run here.
             disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
         )
