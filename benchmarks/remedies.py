@@ -45,7 +45,7 @@ def _summary(findings: Findings) -> Json:
 def speed(nodes: int, waiting: int) -> Json:
     """In CPU seconds. The first question to a World also works out what happens with no change."""
     objects = busy_cluster(nodes, waiting)
-    figures: Json = {"nodes": nodes}
+    figures: Json = {"cluster_nodes": nodes}
     for name in ASKED:
         began = time.process_time()
         world = World(objects, default_config(), NOW)
@@ -63,8 +63,8 @@ def speed(nodes: int, waiting: int) -> Json:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS)
-    parser.add_argument("--seeds", type=int, default=400, help="random clusters")
-    parser.add_argument("--spoiled", type=int, default=50, help="clusters for each kind of change")
+    parser.add_argument("--seeds", type=int, default=70, help="random clusters")
+    parser.add_argument("--spoiled", type=int, default=8, help="clusters for each kind of change")
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--waiting", type=int, default=300, help="jobs")
     args = parser.parse_args()

@@ -55,8 +55,13 @@ def settled(world: World) -> Outcome:
     waiting = [job for job in state.waiting_jobs() if not has_started(job)]
     plan = world.settle()
     started = {job.key: ref_of(job) for job in waiting if has_started(job)}
-    moves = (*plan.bindings, *plan.evictions, *plan.nominations)
-    moved = frozenset((*(each.job for each in moves), *plan.phases, *plan.hopeless, *plan.drains))
+    moved = frozenset(each.job for each in plan.bindings).union(
+        (each.job for each in plan.evictions),
+        (each.job for each in plan.nominations),
+        plan.phases,
+        plan.hopeless,
+        plan.drains,
+    )
     return Outcome(started, _evicted(world, plan), plan.reasons, moved)
 
 

@@ -7,7 +7,7 @@ from copy import copy
 from scheduler.manifests import kinds
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.scheduling import Phase
-from scheduler.plan import ClaimBinding, Plan
+from scheduler.plan import Grant, Plan
 from scheduler.state.cluster import State, Touched
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
@@ -48,11 +48,11 @@ class TrialState(State, Audience):
         self._held.pop(address, None)
 
     def assume_move(
-        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], claims: tuple[ClaimBinding, ...], now: float
+        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...], now: float
     ) -> None:
         for task in tasks:
             self._note((kinds.POD, task.key))
-        super().assume_move(tasks, status, nodes, claims, now)
+        super().assume_move(tasks, status, nodes, grants, now)
 
     def set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
         (self._hopeless.add if hopeless else self._hopeless.discard)(job)

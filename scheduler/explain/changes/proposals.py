@@ -247,8 +247,8 @@ class Proposer:
 
     def _leaf_of(self, node: int) -> str:
         """The HyperNode that new nodes like this one must join, if the job cares."""
-        network, group = self._state.network, self._job.group
-        if not (group and any(each.network_topology for each in (group.spec, *group.spec.sub_group_policy))):
+        network, spec = self._state.network, self._job.group.spec if self._job.group else None
+        if not (spec and (spec.network_topology or any(each.network_topology for each in spec.sub_group_policy))):
             return ""
         around = (name for name, members in network.fabric.members.items() if node in members)
         return next((name for name in around if name in network.hyper_nodes), "")
