@@ -7,6 +7,7 @@ from controlplane.api import drains, namespace_queues, tenant_urls
 from controlplane.api.errors import unknown_route
 from controlplane.api.fairshare import FairshareViewSet
 from controlplane.api.hypernodes import HyperNodeViewSet
+from controlplane.api.job_queues import JobQueueViewSet
 from controlplane.api.jobs import JobViewSet, PodViewSet
 from controlplane.api.nodes import NodeViewSet
 from controlplane.api.prices import PriceViewSet
@@ -27,6 +28,7 @@ urlpatterns = [
     path("v1/queues/<name>/close/", QueueViewSet.as_view({"post": "close"}), name="queue-close"),
     path("v1/queues/<name>/open/", QueueViewSet.as_view({"post": "open"}), name="queue-open"),
     path("v1/namespace-queues/", include(namespace_queues.urlpatterns)),
+    path("v1/job-queues/", JobQueueViewSet.as_view({"get": "list"}), name="job-queues"),
     path("v1/jobs/", JobViewSet.as_view({"get": "list", "post": "create"}), name="jobs"),
     path("v1/jobs/<namespace>/<name>/", JobViewSet.as_view({"get": "retrieve", "delete": "destroy"}), name="job"),
     path("v1/jobs/<namespace>/<name>/suspend/", JobViewSet.as_view({"post": "suspend"}), name="job-suspend"),

@@ -10,6 +10,7 @@ from controlplane.controllers.namespace_queues import NamespaceQueueController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
 from controlplane.controllers.sandbox_accountant import SandboxAccountant
+from controlplane.controllers.sandbox_jobs import SandboxJobController
 
 _CONTROLLERS = (
     QueueController,
@@ -28,7 +29,7 @@ class Controllers:
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
         self._all: list[Controller] = [each(cluster, cache) for each in _CONTROLLERS]
         if cluster.is_sandbox:
-            self._all.append(SandboxAccountant(cluster, cache))
+            self._all += [SandboxAccountant(cluster, cache), SandboxJobController(cluster, cache)]
 
     def start(self) -> None:
         for controller in self._all:

@@ -5,6 +5,7 @@ for sorting and summing, and stop at `LARGEST_COUNT`.
 """
 
 from datetime import timedelta
+from urllib.parse import urlencode
 
 from django.db import models
 from django.utils import timezone
@@ -15,6 +16,8 @@ from scheduler.sharing.references import IN_CLUSTER, IN_NAMESPACE
 
 #: The states of a queue that takes no new work.
 SHUT_STATES = ("Closing", "Closed")
+#: Before the name of a `JobQueue` in a job's `queue`, since a Volcano Queue may have the same name.
+QUOTA_PREFIX = "quota:"
 #: Small enough that a sum over millions of rows fits in 64 bits.
 LARGEST_COUNT = 10**12
 #: A scheduler that has not reported for this long is taken to be down.
@@ -106,6 +109,41 @@ class Queue(Mirrored):
         return self.spec.get("state") == "Closed" if self.namespace else self.state in SHUT_STATES
 
 
+class JobQueue(Mirrored):
+    """A Queue of job queueing, with its quota."""
+
+    namespace = models.TextField()
+    #: `Kind/name` of the object that defines the quota.
+    source = models.TextField()
+    namespaces = models.JSONField(default=list)
+    policy = models.TextField()
+    priority = models.BigIntegerField(default=0)
+    min = models.JSONField(default=dict)
+    max = models.JSONField(default=dict)
+    limit = models.JSONField(default=dict)
+    used = models.JSONField(default=dict)
+    used_by_others = models.JSONField(default=dict)
+    pending = models.JSONField(default=dict)
+    waiting = models.BigIntegerField(default=0)
+    #: Its `Quota` and that one's ancestors.
+    quotas = models.JSONField(default=list)
+
+    @property
+    def reference(self) -> str:
+        return QUOTA_PREFIX + self.name
+
+    @property
+    def jobs_query(self) -> str:
+        """Quotas of different namespaces may share a name."""
+        only = {"namespace": self.namespaces[0]} if len(self.namespaces) == 1 else {}
+        return urlencode({"queue": self.reference} | only)
+
+    @property
+    def uses(self) -> list[tuple[str, int, int]]:
+        """Each limited resource, how much of it is used, and its limit."""
+        return [(name, self.used.get(name, 0), limit) for name, limit in sorted(self.limit.items())]
+
+
 class JobState(models.TextChoices):
     WAITING = "waiting"
     RUNNING = "running"
@@ -124,6 +162,8 @@ class JobKind(models.TextChoices):
     POD_GROUP = "PodGroup", "PodGroup"
     #: A GPU pod that another scheduler places in a tenant's namespace.
     POD = "Pod", "Pod"
+    #: A job of any kind that waits for a quota, or was released by one.
+    QUEUE_UNIT = "QueueUnit", "QueueUnit"
 
 
 class Job(Mirrored):

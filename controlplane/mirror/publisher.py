@@ -21,12 +21,13 @@ from controlplane.mirror.holdings import Gang, Holdings, Owner
 from controlplane.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.mirror.models import JobKind
 from controlplane.mirror.node_rules import rules_of
+from controlplane.mirror.queueing import unit_queue_row, unit_row
 from controlplane.mirror.queues import Owners, queue_row, stored_queues
 from controlplane.mirror.rows import node_row, pod_row
 from controlplane.mirror.tables import Row, storable_name
 from controlplane.runtime.health import Health
 from scheduler.manifests.batch import Job
-from scheduler.manifests.kinds import HYPER_NODE, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import HYPER_NODE, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE, QUEUE_UNIT, UNIT_QUEUE
 from scheduler.manifests.meta import Manifest, Unreadable, object_key
 from scheduler.manifests.names import GROUP_NAME
 from scheduler.manifests.pod import Pod
@@ -43,7 +44,7 @@ BATCH_ROWS = 250
 HEALTH_INTERVAL_S = 3.0
 BY_GROUP = "mirror-group"
 FOREIGN_BY_NAMESPACE = "mirror-foreign"
-_MODELS = (models.Queue, models.Node, models.HyperNode, models.Job, models.Pod)
+_MODELS = (models.Queue, models.JobQueue, models.Node, models.HyperNode, models.Job, models.Pod)
 
 
 @dataclass(slots=True)
@@ -75,6 +76,7 @@ class Publisher:
         self._hyper_nodes = cache.store(HYPER_NODE)
         queues, nodes = (self._queues, self._namespace_queues), (self._nodes, self._hyper_nodes)
         self._stores = (*queues, *nodes, self._jobs, self._groups, self._pods)
+        self._units, self._unit_queues = cache.store(QUEUE_UNIT), cache.store(UNIT_QUEUE)
         self._domains, self._holdings = Domains(), Holdings(self._owner_of)
         self._lock = threading.Lock()
         self._incoming = _Dirty()
@@ -94,7 +96,8 @@ class Publisher:
             self._take_incoming()
             self._write_health(health)
             # Before every listing is in, a missing object may only be late.
-            if all(store.synced.is_set() for store in self._stores):
+            optional = all(store.synced.is_set() or store.trouble for store in (self._units, self._unit_queues))
+            if optional and all(store.synced.is_set() for store in self._stores):
                 self._write_rows(keep_going)
         except Error:
             _disconnect()
@@ -106,7 +109,15 @@ class Publisher:
         _disconnect()
 
     def _subscribe(self) -> list[Callable[[], None]]:
-        return [store.subscribe(partial(self._mark, store.kind.name)) for store in self._stores]
+        return [
+            *(store.subscribe(partial(self._mark, store.kind.name)) for store in self._stores),
+            self._units.subscribe(partial(self._mark_row, models.Job, row_key(JobKind.QUEUE_UNIT, ""))),
+            self._unit_queues.subscribe(partial(self._mark_row, models.JobQueue, "")),
+        ]
+
+    def _mark_row(self, model: type[models.Mirrored], prefix: str, old: Manifest | None, new: Manifest | None) -> None:
+        with self._lock:
+            self._incoming.keys[model].update(prefix + obj.key for obj in (old, new) if obj)
 
     def _mark(self, kind: str, old: Manifest | None, new: Manifest | None) -> None:
         with self._lock:
@@ -234,6 +245,8 @@ class Publisher:
             return self._node_row
         if model is models.HyperNode:
             return lambda key: self._domains.row(obj) if (obj := _find(self._hyper_nodes, key)) else None
+        if model is models.JobQueue:
+            return lambda key: unit_queue_row(queue) if (queue := self._unit_queues.get(key)) else None
         if model is models.Queue:
             queues = stored_queues(keys)
             return lambda key: (
@@ -259,6 +272,8 @@ class Publisher:
 
     def _job_row(self, key_of_row: str, stored: Row | None, now: datetime) -> Row | None:
         kind, _, key = key_of_row.partition("/")
+        if kind == JobKind.QUEUE_UNIT:
+            return unit_row(unit, self._owners, stored, now) if (unit := self._units.get(key)) else None
         if kind == JobKind.POD:
             return foreign_job_row(pod, self._owners, stored, now) if (pod := self._foreign_pod(key)) else None
         if not (parts := self._parts(kind, key)):

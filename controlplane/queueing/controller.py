@@ -52,7 +52,7 @@ class QueueingController:
         self._pauses: dict[tuple[str, str], float] = {}
         self._refused: dict[str, float] = {}
         self._decide_at = self._queues_at = self._reword_at = 0.0
-        self._queues_due = True
+        self._queues_due, self._settled = True, False
         self._faults: dict[str, str] = {}
 
     def start(self) -> None:
@@ -62,6 +62,11 @@ class QueueingController:
         """Returns at once. Writes that are under way may still land, and no more are begun."""
         self._stopping.set()
         self._wake.set()
+
+    @property
+    def settled(self) -> bool:
+        """Whether, at the end of the last turn, no unit needed more than other numbers in its message."""
+        return self._settled
 
     def problems(self) -> list[str]:
         return [*self._faults.values(), *(self._feed.problems() if self._feed else ())]
@@ -95,6 +100,7 @@ class QueueingController:
         if writes := self._writes(now):
             for write, outcome in zip(writes, pool.map(lambda write: self._send(feed, write), writes), strict=True):
                 self._note(feed, write, outcome)
+        self._settled = not (writes or board.urgent or board.routine or board.undecided)
         if writes or board.urgent or board.routine:
             return 0.0
         due = [now + IDLE_S, max(board.wake_at, self._decide_at), *self._timers.values(), *self._refused.values()]

@@ -23,7 +23,7 @@ from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
 from scheduler.engine import Engine
-from scheduler.manifests.kinds import JOB, kind_of
+from scheduler.manifests.kinds import JOB, QUEUEING_KINDS, kind_of
 from scheduler.manifests.meta import Json, Manifest, Unreadable
 from scheduler.reasons.base import counted
 from scheduler.reports import FairshareReport
@@ -136,7 +136,7 @@ class Runtime:
 
     def unsynced(self) -> list[str]:
         """Why the watches are not ready, as sentences."""
-        late = [store for store in self.cache.stores() if not store.synced.is_set()]
+        late = [each for each in self.cache.stores() if not (each.synced.is_set() or each.kind in QUEUEING_KINDS)]
         return [_trouble(store) or f"The {store.kind.plural} are still being listed." for store in late]
 
     def not_leading(self) -> list[str]:
@@ -194,7 +194,7 @@ class Runtime:
                     self._guard.look()
                 self._config_file.reload()
                 self._controller_config.reload()
-                missing = {_trouble(store) for store in self.cache.stores() if not store.served}
+                missing = {_trouble(store) for store in self.cache.stores() if not store.served} - {""}
                 for problem in missing - logged:
                     log.warning("%s", problem)
                 logged = missing
@@ -236,6 +236,8 @@ class Runtime:
 
 def _trouble(store: Store[Any]) -> str:
     kind = store.kind
+    if kind in QUEUEING_KINDS:
+        return ""  # They are optional, and their controller speaks for them.
     if not store.served:
         return f"The cluster has no {kind.name} kind ({kind.api_version}). Run: pumice crds | kubectl create -f -"
     return f"Cannot watch {kind.plural}: {store.trouble}" if store.trouble else ""

@@ -74,6 +74,9 @@ def _read(job: Job) -> list[Event]:
     from controlplane.cluster.connection import current_cluster
 
     cluster = current_cluster()
+    if job.kind == JobKind.QUEUE_UNIT:
+        consumer = job.manifest.get("spec", {}).get("consumerRef", {})
+        return _about(cluster, job.namespace, {"kind": job.owner_kind, "uid": consumer.get("uid") or job.uid})
     if job.kind == JobKind.POD:
         return _about(cluster, job.namespace, {"kind": job.kind, "uid": job.uid})
     events = _about(cluster, job.namespace, {"kind": JobKind.POD_GROUP.value, "name": job.group})

@@ -10,6 +10,7 @@ from controlplane.explain.answers import NotYet, Why, moment, why_of
 from controlplane.explain.by_hand import patches_to_write
 from controlplane.explain.desk import Papers, desk
 from controlplane.mirror.models import ENDED_STATES, Job, JobKind
+from controlplane.selectors.queueing import why_unit
 from controlplane.selectors.remedy_rights import Rights
 from controlplane.selectors.scope import namespaces_of, sees_all, visible
 from controlplane.selectors.veil import Veil
@@ -35,6 +36,9 @@ def grounded_why(*, actor: User, job: Job, remedies: bool = True) -> Grounded:
     sees = _require_sight(actor, job)
     if _beyond_the_engine(job):
         return Grounded(_from_the_mirror(job), {})
+    if job.kind == JobKind.QUEUE_UNIT:
+        held = why_unit(job, sees, remedies=remedies)
+        return Grounded(held if sees is None else veiled_why(held, Veil(actor)), {})
 
     def answer(papers: Papers) -> Grounded:
         explanation = explain(papers.world, _key(papers, job), remedies=remedies, sees=sees)
@@ -59,6 +63,8 @@ def job_expected_start(*, actor: User, job: Job) -> ExpectedStart:
         return ExpectedStart(
             None, None, None, "It has ended." if job.state in ENDED_STATES else "Pumice does not place it."
         )
+    if job.kind == JobKind.QUEUE_UNIT:
+        return ExpectedStart(None, None, None, "No forecast is made for a job that waits suspended for its quota.")
     start, _ = desk.ask(
         ("when", job.key, job.uid), lambda papers: expected_start(papers.world, _key(papers, job), papers.history())
     )

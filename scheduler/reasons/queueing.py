@@ -86,3 +86,12 @@ class CannotRelease(Reason, frozen=True):
     @property
     def message(self) -> str:
         return f"The job cannot be released: {self.cause.rstrip('.')}."
+
+
+class Released(Reason, frozen=True):
+    stage = "nodes"
+    title = "Released, and starting"
+
+    @property
+    def message(self) -> str:
+        return "Its quota has released it, and its pods are not all running yet."

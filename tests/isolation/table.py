@@ -149,6 +149,7 @@ API = [
     delete("/api/v1/queues/{closed_quota}/", ADMIN, refused=True),
     post("/api/v1/queues/{quota}/close/", ADMIN),
     post("/api/v1/queues/{closed_quota}/open/", ADMIN),
+    get("/api/v1/job-queues/", effect=False),
     get("/api/v1/namespace-queues/"),
     post("/api/v1/namespace-queues/", OWNER, _SUBQUEUE),
     get("/api/v1/namespace-queues/{namespace}/{subqueue}/"),
