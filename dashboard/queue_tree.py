@@ -56,6 +56,9 @@ class Quota:
     def extent(self) -> int:
         """How far its bar reaches. A capability beyond the effective limit would only squash the rest."""
         ceiling = self.capability if self.effective is None else self.effective
+        if self.capability is None and not self.allocated + self.inqueue:
+            # An unused `default` may have the whole cluster, which would squeeze its siblings' bars.
+            ceiling = 0
         return max(self.allocated + self.inqueue, self.guarantee or 0, self.deserved or 0, ceiling or 0)
 
     def bar(self, resource: str, scale: int) -> Bar:

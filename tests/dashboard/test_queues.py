@@ -31,6 +31,7 @@ def test_children_follow_their_parent_and_siblings_share_a_scale():
         Queue(name="a", capability={GPU: 16}, deserved={GPU: 4}, allocated={GPU: 6}, inqueue={GPU: 2}),
         Queue(name="b", capability={GPU: 1000}, limit={GPU: 32}),
         Queue(name="c", parent="a", capability={GPU: 8}, allocated={GPU: 4}),
+        Queue(name="unused", limit={GPU: 200}),
         Queue(name="loop", parent="loop"),
         Queue(name="root"),
     ]
@@ -40,7 +41,14 @@ def test_children_follow_their_parent_and_siblings_share_a_scale():
 
     rows = {row.queue.name: row for row in queue_rows(queues, GPU, {})}
 
-    assert [(name, row.depth) for name, row in rows.items()] == [("root", 0), ("a", 1), ("c", 2), ("b", 1), ("loop", 0)]
+    assert [(name, row.depth) for name, row in rows.items()] == [
+        ("root", 0),
+        ("a", 1),
+        ("c", 2),
+        ("b", 1),
+        ("unused", 1),
+        ("loop", 0),
+    ]
     assert [(part.kind, part.x, part.width) for part in rows["a"].bar.parts] == [
         ("allocated", "0.00%", "12.50%"),
         ("borrowed", "12.50%", "6.25%"),
