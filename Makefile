@@ -13,7 +13,7 @@ TOOLS ?= $(HOME)/.cache/pumice/tools
 export KUBE_BIN ?= $(TOOLS)/bin
 export PUMICE := $(abspath $(BIN)/pumice)
 
-.PHONY: run test lint format tools test-real cases finished bench lock
+.PHONY: run test lint format tools test-real cases finished bench screenshots lock
 
 run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
@@ -31,7 +31,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-tools: ## Install the API server, etcd, Redis, PostgreSQL and Chromium
+tools: ## Install the API server, etcd, Redis, PostgreSQL, Chromium and axe-core
 	.ci/install-tools "$(TOOLS)"
 
 test-real: $(READY) tools ## The tests on real servers and a real browser
@@ -46,6 +46,9 @@ finished:
 bench: $(READY)
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/topology_map.py
+
+screenshots: $(READY) ## Make the pictures in docs/images from the demo
+	$(BIN)/python docs/screenshots.py
 
 lock: $(READY) ## Pin requirements/*.in into requirements/*.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header requirements/dev.in -o requirements/dev.txt

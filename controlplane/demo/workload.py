@@ -129,7 +129,12 @@ def job_manifest(run: Run, number: int) -> Json:
         tasks.append(_task(run, "worker", workers, run.gpus))
     namespace = run.team.namespace_of(run.project)
     return {
-        "metadata": {"namespace": namespace, "name": f"{run.name}-{number + 1}", "labels": {DEMO_LABEL: "true"}},
+        "metadata": {
+            "namespace": namespace,
+            "name": f"{run.name}-{number + 1}",
+            "labels": {DEMO_LABEL: "true"},
+            "annotations": {names.EXPECTED_RUNTIME: f"{run.seconds}s"},
+        },
         "spec": {
             "schedulerName": names.SCHEDULER_NAME,
             "queue": run.queue,
