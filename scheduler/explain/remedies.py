@@ -14,6 +14,7 @@ from scheduler.explain.outcomes import Outcome, baseline, can_only_be_admitted, 
 from scheduler.explain.world import World
 from scheduler.manifests.meta import ManifestError
 from scheduler.reasons import Reason
+from scheduler.reasons.base import counted
 from scheduler.reasons.life import Suspended
 from scheduler.state.jobs import Job
 
@@ -105,6 +106,9 @@ class RemedySearch:
                 only_admitted and job.admitted and not job.hopeless and _only_lacks_pods(outcome, job)
             ):
                 proof: Proof = "unverified" if world.has_extender else "admitted" if only_admitted else "placed"
+                steps = _with_those_ahead(
+                    steps, len(outcome.started.keys() - self._baseline.started.keys() - {job.key})
+                )
                 return _Result(Remedy(tuple(steps), proof, more_evicted(outcome, self._baseline)))
             self._failed.add(frozenset(changes))
             return _Result(None, Proposer(world.session(), job).changes(reasons_in(outcome, job)) if propose else ())
@@ -143,6 +147,9 @@ class RemedySearch:
             for target in targets:
                 works(tuple(each for each in changes if each.target != target))
 
+        implied = {part.target: part for each in changes for part in each.implied(self._world)}
+        if spelt_out := tuple(part for target, part in implied.items() if target not in _targets(changes)):
+            works((*changes, *spelt_out))
         # A child's limit that is still too high would hide that its parent's is needed.
         nested = [each.target for each in changes if each.turn(self._world)]
         nested = nested if len(nested) > 1 else []
@@ -155,8 +162,16 @@ class RemedySearch:
                 size = (too_small + changes[i].size) // 2
             while any(works((*changes[:i], each, *changes[i + 1 :])) for each in changes[i].parts_left_out()):
                 pass
-        leave_out(nested)
+        leave_out(sorted(nested, key=lambda target: target not in implied))
         return changes, remedy
+
+
+def _with_those_ahead(steps: list[Step], others: int) -> list[Step]:
+    """Says why a change may be larger than the job."""
+    last = steps[-1] if steps and others else None
+    if not last or last.code not in ("AddNodes", "RaiseLimit", "Uncordon"):
+        return steps
+    return [*steps[:-1], replace(last, message=f"{last.message} That starts {counted(others, 'other job')} too.")]
 
 
 def _only_lacks_pods(outcome: Outcome, job: Job) -> bool:

@@ -43,6 +43,10 @@ class Change:
     def resized(self, size: int) -> Self:
         return self
 
+    def implied(self, world: World) -> Iterable[Self]:
+        """Changes that it makes along the way, and that may have to be larger than it does itself."""
+        return ()
+
     def parts_left_out(self) -> Iterable[Self]:
         """Smaller changes that are not told apart by size alone."""
         return ()

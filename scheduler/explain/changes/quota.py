@@ -75,6 +75,19 @@ class RaiseLimit(_Raise):
         tree = world.state.queues
         return len(tree.path(self.name)) if self.name in tree.records else 0
 
+    def implied(self, world: World) -> Iterator[Self]:
+        tree = world.state.queues
+        for queue in (tree.records[name] for name in tree.path(self.name)[1:]):
+            if raised := tuple(
+                (name, total) for name, total in self.totals if queue.capability.get(name, total) < total
+            ):
+                yield replace(
+                    self,
+                    name=queue.name,
+                    totals=raised,
+                    was=tuple((name, queue.capability[name]) for name, _ in raised),
+                )
+
     def step(self, world: World, job: Job) -> Step | None:
         """No queue's capability may be above an ancestor's."""
         tree, patches = world.state.queues, []

@@ -13,7 +13,7 @@ def faults_in(seed):
     return findings.faults
 
 
-@pytest.mark.parametrize("seed", [1, 15, 21, 33])
+@pytest.mark.parametrize("seed", [1, 15, 21, 38])
 def test_every_remedy_starts_the_job_passes_admission_and_is_the_smallest(seed):
     assert faults_in(seed) == []
 
