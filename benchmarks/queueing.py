@@ -50,9 +50,7 @@ def main(count: int, policy: str) -> None:
                 current = running.get(timeout=60)
                 times.append(time.monotonic() - start)
                 time.sleep(0.2)
-            report(
-                f"{when}: quota freed to next release, median {statistics.median(times):.3f} s, worst {max(times):.3f} s"
-            )
+            report(f"{when}: to the next release, median {statistics.median(times):.3f} s, worst {max(times):.3f} s")
 
         measure("while units are still being made")
         eventually(lambda: controller.settled, timeout=3600)

@@ -27,7 +27,17 @@ from controlplane.mirror.rows import node_row, pod_row
 from controlplane.mirror.tables import Row, storable_name
 from controlplane.runtime.health import Health
 from scheduler.manifests.batch import Job
-from scheduler.manifests.kinds import HYPER_NODE, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE, QUEUE_UNIT, UNIT_QUEUE
+from scheduler.manifests.kinds import (
+    HYPER_NODE,
+    JOB,
+    NAMESPACE_QUEUE,
+    NODE,
+    POD,
+    POD_GROUP,
+    QUEUE,
+    QUEUE_UNIT,
+    UNIT_QUEUE,
+)
 from scheduler.manifests.meta import Manifest, Unreadable, object_key
 from scheduler.manifests.names import GROUP_NAME
 from scheduler.manifests.pod import Pod

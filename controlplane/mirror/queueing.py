@@ -40,7 +40,7 @@ def unit_row(unit: QueueUnit, tenancy: Tenancy, stored: Row | None, now: datetim
         "namespace": meta.namespace,
         "tenant": tenancy.tenant_of(meta.namespace),
         "kind": JobKind.QUEUE_UNIT,
-        "group": f"unit/{meta.name}",
+        "group": names.UNIT_GROUP + meta.name,
         "owner": storable_name(f"{consumer.kind}/{consumer.name}") if consumer.name else "",
         "known_as": storable_name(consumer.name),
         "queue": storable_name(QUOTA_PREFIX + unit.spec.queue) if unit.spec.queue else "",

@@ -47,9 +47,9 @@ class Feed:
         self._drain()
         if stale or (self._board.units and not self._definitions):
             self._configure(config, follow=True)
+        late = [each for each in self._all() if not (each.synced or each.store.trouble)]
         # Read before the events, so that a kind counts as listed only with all its jobs on the board.
         listed = frozenset(name for name, watch in self.jobs.items() if watch.synced)
-        late = [each for each in self._all() if not (each.synced or each.store.trouble)]
         self._drain()
         if listed != self._listed:
             self._listed = listed

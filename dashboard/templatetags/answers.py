@@ -5,6 +5,7 @@ from django.urls import reverse
 
 from controlplane.mirror.models import JobKind
 from scheduler.explain.answers import JobRef
+from scheduler.queueing.names import UNIT_GROUP
 
 register = template.Library()
 
@@ -12,6 +13,8 @@ register = template.Library()
 @register.filter
 def ref_url(ref: JobRef) -> str:
     """A Volcano Job's group is named after it. Any other job's page is under its group's name."""
+    if (unit := ref.group.removeprefix(UNIT_GROUP)) != ref.group:
+        return reverse("job", args=[ref.namespace, unit], query={"kind": JobKind.QUEUE_UNIT})
     if ref.group == ref.name or ref.group.startswith(f"{ref.name}-"):
         return reverse("job", args=[ref.namespace, ref.name])
     return reverse("job", args=[ref.namespace, ref.group], query={"kind": JobKind.POD_GROUP})

@@ -35,11 +35,11 @@ def decide(ledger: Ledger, now: float) -> Decision:
     charged = []
     while turns:
         line = lines[heapq.heappop(turns)[-1]]
-        if entry := line.take():
-            usage = Usage(allocated=entry.request | {MAX_JOBS: 1})
+        if taken := line.take():
+            usage = Usage(allocated=taken.request | {MAX_JOBS: 1})
             ledger.charge(line.queue, usage, 1)
             charged.append((line.queue, usage))
-            decision.released.append(entry.key)
+            decision.released.append(taken.key)
         if turn := line.next_turn():
             heapq.heappush(turns, turn)
     for line in lines.values():

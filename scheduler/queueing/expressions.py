@@ -2,6 +2,8 @@
 
 import celpy
 from celpy import celtypes
+from celpy.adapter import json_to_cel
+from celpy.celparser import CELParseError
 
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.queueing.job_kinds import counted
@@ -17,7 +19,7 @@ class Expression:
         environment = celpy.Environment()
         try:
             tree = environment.compile(text)
-        except celpy.CELParseError as error:
+        except CELParseError as error:
             raise ManifestError(field, f"{text[:64]!r} is not CEL; see column {error.column}") from None
         # Such a name would fail on every job, and a test that fails is silently false.
         names = {str(node.children[0]) for node in tree.iter_subtrees() if node.data == "ident"}
@@ -38,6 +40,6 @@ class Expression:
 
     def _value(self, job: Json) -> object:
         try:
-            return self._program.evaluate({"self": celpy.json_to_cel(job)})
+            return self._program.evaluate({"self": json_to_cel(job)})
         except Exception:  # Beside its own errors, the library lets Python's through for values of the wrong type.
             return None

@@ -51,7 +51,7 @@ def count_at(document: Json, path: str, default: int, within: str = "") -> int:
 
 
 def counted(value: object, field: str) -> int:
-    count: int = convert(value, Count, field)  # type: ignore[arg-type]
+    count: int = convert(value, Count, field)
     return count
 
 

@@ -27,6 +27,8 @@ ENDED = (SUCCEED, FAILED)
 ROUND, STRICT, BLOCK = "Round", "Priority", "Block"
 POLICIES = {"": ROUND, ROUND: ROUND, "FIFO": ROUND, STRICT: STRICT, BLOCK: BLOCK}
 
+#: Before a unit's name, where a job has its PodGroup's. No PodGroup can have such a name.
+UNIT_GROUP = "unit/"
 TREE_NAMESPACE = "kube-system"
 LONGEST_NAME = 253
 

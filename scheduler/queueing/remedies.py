@@ -11,7 +11,7 @@ from scheduler.explain.answers import Explanation, JobRef, Patch, Place, Remedy,
 from scheduler.manifests.kinds import ELASTIC_QUOTA, RESOURCE_QUOTA
 from scheduler.queueing.decision import decide, in_order
 from scheduler.queueing.ledger import Entry, Ledger
-from scheduler.queueing.names import MAX_JOBS, PRIORITY, ROUND
+from scheduler.queueing.names import MAX_JOBS, PRIORITY, ROUND, UNIT_GROUP
 from scheduler.queueing.quotas import Quota
 from scheduler.reasons.base import amounts_text, counted, listed
 from scheduler.resources import Amounts, excess, format_amounts, gpus_in, larger_of, total_of
@@ -64,7 +64,7 @@ def _place(ledger: Ledger, entry: Entry, ahead: list[Entry], of: int, sees: Sigh
 
 def _reference(entry: Entry, sees: Sight) -> JobRef:
     known = sees is None or entry.namespace in sees
-    names = (entry.namespace, entry.name, entry.key.partition("/")[2]) if known else ("", "", "")
+    names = (entry.namespace, entry.name, UNIT_GROUP + entry.key.partition("/")[2]) if known else ("", "", "")
     return JobRef(*names, queue="", pods=0, gpus=gpus_in(entry.request))
 
 

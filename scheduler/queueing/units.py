@@ -12,7 +12,7 @@ from functools import lru_cache
 from scheduler.duration import format_duration
 from scheduler.manifests.codec import plain
 from scheduler.manifests.merging import difference
-from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, ResourceList
 from scheduler.manifests.queueing import ConsumerRef, QueueUnit, QueueUnitSpec, QueueUnitStatus
 from scheduler.queueing import names
 from scheduler.queueing.config import QueueingConfig
@@ -166,7 +166,8 @@ class Pair:
     def _spec(self, job: QueuedJob) -> Json:
         meta, old = job.metadata, self.unit.spec if self.unit else QueueUnitSpec()
         reference = ConsumerRef(job.kind.api_version, job.kind.name, meta.namespace, meta.name, meta.uid)
-        resource = old.resource if job.problem and not job.request else dict(format_amounts(job.request))
+        unknown = job.problem and not job.request
+        resource: ResourceList = old.resource if unknown else {**format_amounts(job.request)}
         spec: Json = plain(QueueUnitSpec(reference, self.queue or old.queue, self.priority, resource))
         return spec
 

@@ -1,4 +1,4 @@
-"""Kube Queue's two-job demo, with Kubernetes' own scheduler and Job controller beside Pumice. The test is the kubelet."""
+"""Kube Queue's two-job demo, with kube-scheduler and the Job controller beside Pumice. The test is the kubelet."""
 
 import signal
 import subprocess
@@ -12,6 +12,7 @@ from tests.support.apiserver import ApiServer
 from tests.support.processes import PUMICE, Process
 from tests.support.queueing import phases, released, stored
 from tests.support.tools import find_tool, free_port
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
@@ -35,6 +36,9 @@ def test_the_second_job_follows_the_first_even_across_a_kill(tmp_path):
         def says(*wanted):
             return lambda: sorted(map(str, phases(cluster).values())) == list(wanted)
 
+        kubectl = [find_tool("kubectl"), config, f"--cache-dir={tmp_path}"]
+        # The controller manager gives up on a server that is not healthy within 10 seconds.
+        eventually(lambda: not subprocess.run([*kubectl, "get", "--raw=/healthz"]).returncode, 60)
         alone = config, "--leader-elect=false", "--secure-port=0"
         run("scheduler", find_tool("kube-scheduler"), *alone)
         run("jobs", find_tool("kube-controller-manager"), *alone, "--controllers=job-controller")
@@ -43,7 +47,7 @@ def test_the_second_job_follows_the_first_even_across_a_kill(tmp_path):
         pumice = start("first")
         for name in ("quota", "job", "job"):
             file = EXAMPLES / f"kube-queue-{name}.yaml"
-            subprocess.run([find_tool("kubectl"), config, f"--cache-dir={tmp_path}", "create", "-f", file], check=True)
+            subprocess.run([*kubectl, "create", "-f", file], check=True)
 
         pumice.until(bound)
         [(first, pod)] = bound().items()

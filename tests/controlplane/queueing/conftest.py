@@ -3,7 +3,6 @@ import pytest
 from controlplane.cluster.cache import Cache
 from controlplane.queueing.controller import QueueingController
 from scheduler.queueing.config import parse_queueing
-from tests.support.cast import cast, cluster  # noqa: F401
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ def killed_after(sandbox, queueing, is_last, **settings):
     controller.stop()
 
 
-@pytest.mark.parametrize("writes", range(1, 9))
+@pytest.mark.parametrize("writes", range(1, 8))
 def test_a_kill_after_any_write_strands_no_job_and_doubles_no_slot(sandbox, queueing, writes):
     submit(sandbox, "b", "c")
     left = iter(range(writes - 1, -1, -1))

@@ -9,11 +9,22 @@ from tests.support.queueing import held_job, quota_tree
 from tests.support.rest import Rest
 from tests.support.waiting import eventually
 
+HEALTH = Health(
+    identity="worker",
+    leading=True,
+    sandbox=True,
+    last_session_at=None,
+    last_session_seconds=None,
+    sessions=0,
+    binds_waiting=0,
+    problems=(),
+)
+
 
 @pytest.fixture
 def mine(cast, cluster, queueing):
     """The member's namespace. Its job `train` waits, since a job of another namespace has the tree's one CPU."""
-    tenant = cast.member.memberships.get().tenant
+    tenant = cast.tenant
     own = tenant.namespaces.get().name
     labels, spec = {"pumice.dev/tenant": tenant.name}, {"allowedNamespaces": [own]}
     cluster.create(QUEUE, {"metadata": {"name": "own", "labels": labels}, "spec": spec})
@@ -26,7 +37,7 @@ def mine(cast, cluster, queueing):
     publisher = Publisher(cache := Cache(cluster))
 
     def mirrored(rows):
-        eventually(lambda: publisher.flush(Health(identity="worker"), lambda: True) or rows.exists())
+        eventually(lambda: publisher.flush(HEALTH, lambda: True) or rows.exists())
 
     mirrored(Job.objects.filter(phase="Dequeued"))
     cluster.create(BATCH_JOB, held_job("train", namespace=own))
@@ -39,7 +50,7 @@ def mine(cast, cluster, queueing):
 
 
 def test_why_gives_the_reason_and_verified_remedies(cast, mine):
-    why = Rest(cast.api(cast.admin)).get(f"jobs/{mine}/train/why/")
+    why = Rest(cast.api("admin")).get(f"jobs/{mine}/train/why/")
 
     assert why["reasons"][0]["summary"] == "Needs 1 cpu; queue root has 0 of 1 left"
     wait, more = why["remedies"]
@@ -51,7 +62,7 @@ def test_a_tenant_sees_its_own_job_and_quota_and_no_others(cast, mine):
     job = f"/jobs/{mine}/job-train/?kind=QueueUnit"
     pages = {"/jobs/": "train", "/queues/": "root-ours", f"{job}&answer=now": "Wait for 1 released job", job: "0 of 1"}
     routes = {"jobs/": "train", "job-queues/": "root-ours", f"jobs/{mine}/train/why/": "raise the max"}
-    browser, api = cast.browser(cast.member), Rest(cast.api(cast.member))
+    browser, api = cast.browser("member"), Rest(cast.api("member"))
 
     shown = [(browser.get(path).content.decode(), own) for path, own in pages.items()]
     shown += [(str(api.get(route)), own) for route, own in routes.items()]
