@@ -25,7 +25,8 @@ class Account:
     key: str
     #: None while only pods name it.
     claim: ResourceClaim | None = None
-    demand: Demand | None = None
+    #: What it asks for, or why that cannot be read.
+    demand: Demand | str = ""
     stored: Allocation | None = None
     #: By name, the pods that name it.
     users: dict[str, Task] = field(default_factory=dict)

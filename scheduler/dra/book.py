@@ -12,7 +12,7 @@ from scheduler.dra.devices import DeviceId
 from scheduler.dra.inventory import Inventory
 from scheduler.dra.needs import Need, Template, need_of, references_of, unmade_need
 from scheduler.manifests import kinds
-from scheduler.manifests.meta import Manifest
+from scheduler.manifests.meta import Manifest, ManifestError
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from scheduler.plan import Grant
@@ -71,12 +71,16 @@ class ClaimBook(Book):
                 self._read_again(self._unmade.get(obj.key, {}).values())
             case ResourceClaim():
                 stored = Allocation.read(obj.status.allocation) if obj.status.allocation else None
-                self._describe(obj.key, obj, Demand.read(obj.spec), stored)
+                try:
+                    demand: Demand | str = Demand.read(obj.spec)
+                except ManifestError as error:
+                    demand = str(error)  # not set aside, since the devices that it holds still count
+                self._describe(obj.key, obj, demand, stored)
 
     def drop(self, obj: Manifest) -> None:
         kind = kinds.kind_of(obj)
         if kind is kinds.RESOURCE_CLAIM:
-            self._describe(obj.key, None, None, None)
+            self._describe(obj.key, None, "", None)
         elif kind is kinds.RESOURCE_CLAIM_TEMPLATE:
             self.templates.pop(obj.key, None)
             self._read_again(self._unmade.get(obj.key, {}).values())
@@ -165,9 +169,7 @@ class ClaimBook(Book):
             self.accounts[key] = Account(key)
         return self.accounts[key]
 
-    def _describe(
-        self, key: str, claim: ResourceClaim | None, demand: Demand | None, stored: Allocation | None
-    ) -> None:
+    def _describe(self, key: str, claim: ResourceClaim | None, demand: Demand | str, stored: Allocation | None) -> None:
         account = self._account(key)
         before = _gist(account)
         account.claim, account.demand, account.stored, account.releasing = claim, demand, stored, False

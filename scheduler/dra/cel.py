@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import celpy
+from celpy.celparser import CELParseError
 from celpy.celtypes import BoolType, IntType, MapType, StringType
 from celpy.evaluation import Activation, CELEvalError, Evaluator
 from lark import Tree
@@ -30,7 +31,7 @@ class Program:
             text = _OPTIONAL.sub(lambda found: f'.{SELECT}("{found[1]}")' if found[1] else found[0], expression)
             try:
                 self._tree = _environment().compile(text)
-            except celpy.CELParseError as error:
+            except CELParseError as error:
                 self._fault = f"cannot be parsed at line {error.line}, column {error.column}"
 
     def run(self, device: Device) -> tuple[bool | str, int]:
@@ -133,7 +134,10 @@ def _by_domain(values: Mapping[str, Any]) -> _Domains:
 
 def _typed(attribute: Attribute) -> object:
     if attribute.version is not None:
-        return semver(attribute.version)
+        try:
+            return semver(attribute.version)
+        except ValueError:
+            return StringType(attribute.version)  # only a selector that compares it fails
     if attribute.number is not None:
         return IntType(attribute.number)
     return StringType(attribute.string or "") if attribute.flag is None else BoolType(attribute.flag)

@@ -81,7 +81,7 @@ class Device:
         return cls(
             DeviceId(driver, owner.pool.name, spec.name),
             spec,
-            {full_name(driver, name): each for name, each in spec.attributes.items()},
+            {full_name(driver, name): each for name, each in spec.attributes.items() if each != Attribute()},
             {full_name(driver, each.name): each for each in capacity},
             counters_of(((each.counter_set, each.counters) for each in spec.consumes_counters), field),
             place.node_name,

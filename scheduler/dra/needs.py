@@ -65,8 +65,10 @@ def unmade_need(reference: Reference, templates: Mapping[str, Template], stands_
 
 
 def need_of(pod: Pod, reference: Reference, account: Account | None) -> Need:
-    if not (account and account.claim and account.demand):
+    if not (account and account.claim):
         return Need(reference.title, None, reference.key, problem="was not found")
+    if isinstance(account.demand, str):
+        return Need(reference.title, None, reference.key, problem=f"cannot be read: {account.demand}")
     is_alone = len(account.users) <= (pod.metadata.name in account.users)
     meta, need = account.claim.metadata, _need(reference, account.demand, is_alone)
     if pod.spec.node_name:

@@ -40,8 +40,8 @@ class Predicates(ClaimHooks):
             reason := unserved(self.state.book(DeviceBook), NOTHING_SERVED, shape)
         ):
             return reason
-        if ClaimBook in shape.wants and (reason := self.claims.not_ready(shape)):
-            return reason
+        if ClaimBook in shape.wants and (unready := self.claims.not_ready(shape)):
+            return unready
         return volumes.not_ready(self.state, shape) if "VolumeBinding" in self.settings.rules else None
 
     def reject_nodes(self, queue: str, shape: Shape) -> Iterator[Rejection]:

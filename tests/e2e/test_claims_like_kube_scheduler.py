@@ -30,15 +30,17 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.real
 
 PODS = 25
-GATES = ("DRAConsumableCapacity", "DRADeviceTaints")
 RULES_ALONE = config("allocate, backfill", ["predicates"])
 READ = (kinds.NODE, kinds.POD, *ClaimBook.KINDS)
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    gates = ",".join(f"{name}=true" for name in GATES)
-    with ApiServer(feature_gates=gates) as server, kube_scheduler(server, f"--feature-gates={gates}"):
+    """Consumable capacity is not compared: with that alpha gate on, kube-scheduler 1.34.3 panics on such claims."""
+    gates = "DRAConsumableCapacity=true,DRADeviceTaints=true"
+    # With device taints on, the peer does not start until it has listed DeviceTaintRules.
+    api = ApiServer(feature_gates=gates, runtime_config="resource.k8s.io/v1alpha3=true")
+    with api as server, kube_scheduler(server, "--feature-gates=DRADeviceTaints=true"):
         yield server.cluster
 
 
@@ -52,9 +54,11 @@ def random_estate(draw, prefix):
     slices = []
     for i in range(4):
         yield node(f"{prefix}-n{i}", labels={"estate": prefix, "rack": f"{prefix}-{i % 2}"})
-        slices.append(devices_on(f"{prefix}-n{i}", list(random_devices(draw, draw.randint(1, 4)))))
+        slices.append(devices_on(f"{prefix}-n{i}", list(random_devices(draw, draw.randint(2, 5), shares=False))))
     rack = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "rack", "operator": "In", "values": [f"{prefix}-0"]}]}]}
-    slices.append(devices_on(None, list(random_devices(draw, 2)), pool=f"{prefix}-rack", nodeSelector=rack))
+    slices.append(
+        devices_on(None, list(random_devices(draw, 2, shares=False)), pool=f"{prefix}-rack", nodeSelector=rack)
+    )
     for each in slices:
         for one in each["spec"]["devices"]:
             one["attributes"]["estate"] = {"string": prefix}
@@ -80,7 +84,7 @@ def test_both_find_the_same_pods_placeable(cluster, seed):
     # The peer's watches have no order among them, so give it a pod that needs the last object of each.
     names = [f"{prefix}-c{i}" for i in range(PODS)]
     for name in names:
-        requests, more = random_wish(draw)
+        requests, more = random_wish(draw, shares=False)
         for entry in flatten(requests):
             entry["deviceClassName"] = prefix
         create(cluster, claim(name, *requests, **more))

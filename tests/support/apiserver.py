@@ -26,10 +26,11 @@ class ApiServer:
     """A context manager. `kubeconfig` is an admin's, and `cluster` is a KubernetesCluster made from it.
 
     With `controllers`, kube-controller-manager collects garbage and empties deleted namespaces.
+    `flags` go to kube-apiserver.
     """
 
-    def __init__(self, *, controllers=False, feature_gates=""):
-        self._controllers, self._feature_gates = controllers, feature_gates
+    def __init__(self, *, controllers=False, **flags):
+        self._controllers, self._flags = controllers, flags
         self._processes = {}
         self._cleanup = ExitStack()
 
@@ -99,7 +100,7 @@ class ApiServer:
             service_account_key_file=certificate,
             service_account_signing_key_file=key,
             service_cluster_ip_range="10.96.0.0/16",
-            feature_gates=self._feature_gates,
+            **self._flags,
             # Both wait for controllers that do not run here.
             disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
         )

@@ -99,16 +99,16 @@ def given(plan):
 MODELS = ("h100", "a100", "t4")
 
 
-def random_devices(draw, count, prefix="g"):
+def random_devices(draw, count, shares=True):
     for i in range(count):
         policy = draw.choice([None] * 5 + [{}, {"default": "8Gi", "validRange": {"min": "8Gi", "step": "8Gi"}}])
         taints = [{"key": "hot", "effect": "NoSchedule"}] * (draw.random() < 0.1)
         attributes = {"model": draw.choice(MODELS), "bus": draw.randrange(2)}
         memory = draw.choice(["16Gi", "40Gi"])
-        yield device(f"{prefix}{i}", memory=memory, policy=policy, spec={"taints": taints}, **attributes)
+        yield device(f"g{i}", memory=memory, policy=policy if shares else None, spec={"taints": taints}, **attributes)
 
 
-def random_wish(draw):
+def random_wish(draw, shares=True):
     """The arguments of `claim` or `template`, after the name."""
 
     def entry():
@@ -121,7 +121,7 @@ def random_wish(draw):
             ]
         )
         tolerations = [{"key": "hot", "operator": "Exists"}] * (draw.random() < 0.3)
-        memory = draw.choice([None, None, "6Gi", "20Gi"])
+        memory = draw.choice([None, None, "6Gi", "20Gi"]) if shares else None
         return ask(draw.choice([1, 1, 1, 1, 2, 3, "All"]), where, memory=memory, tolerations=tolerations)
 
     requests = [[entry(), entry()] if draw.random() < 0.3 else entry() for _ in range(draw.choice([1, 1, 2]))]

@@ -48,7 +48,8 @@ class SandboxClaims:
         claims: Store[ResourceClaim] = self._cache.store(RESOURCE_CLAIM)
         while self._due.wait() and not self._stopping.wait(_REST_S):
             self._due.clear()
-            for obj in (*pods.lookup("claims", "unmade"), *claims.all()):
+            due: list[Pod | ResourceClaim] = [*pods.lookup("claims", "unmade"), *claims.all()]
+            for obj in due:
                 try:
                     self._make_claims(obj) if isinstance(obj, Pod) else self._free(obj, pods)
                 except (NotFound, Conflict):

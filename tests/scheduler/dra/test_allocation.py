@@ -82,6 +82,7 @@ def test_a_claim_gets_the_first_devices_that_meet_all_of_it(devices, wanted, cho
         ([claim("c", ask(allocationMode="Some"))], "'Some' is no allocationMode"),
         ([claim("c", ask(1, H100))], "a device selector of claim c fails (no such member in mapping: 'model')"),
         ([claim("c"), claim("other", holds=["g0"], pool="n")], "too few free devices for claim c"),
+        ([claim("c"), claim("unreadable", ask(allocationMode="New"), holds=["g0"], pool="n")], "too few free devices"),
         ([claim("c", holds=["g0"], pool="elsewhere")], "out of reach of the devices that claim c holds"),
     ],
 )

@@ -75,3 +75,7 @@ def test_the_limit_over_all_devices_counts_only_those_that_a_selector_tells_apar
 
     assert set(map(Selector(f'{A}.model == "t4"').judge, cards)) == {True}
     assert "over all devices" in list(map(Selector(f'{A}.uuid == "0"').judge, cards))[-1]
+
+
+def test_a_garbled_attribute_spoils_no_selector_that_does_not_read_it():
+    assert Selector(f"{A}.n == 1").judge(read(device("g", n=1, cuda={"version": "twelve"}))) is True
