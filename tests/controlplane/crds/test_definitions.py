@@ -8,9 +8,10 @@ from controlplane.crds.schema import INT_OR_STRING, PRESERVE_UNKNOWN
 
 VOLCANO = Path(__file__).parents[4] / "shared/upstream/volcano-crds"
 INT32 = 2**31 - 1
+OF_VOLCANO = [crd for crd in crd_manifests() if crd["spec"]["group"].endswith(".volcano.sh")]
 
 
-@pytest.fixture(scope="module", params=crd_manifests(), ids=lambda crd: crd["spec"]["names"]["kind"])
+@pytest.fixture(scope="module", params=OF_VOLCANO, ids=lambda crd: crd["spec"]["names"]["kind"])
 def specs(request):
     ours = request.param["spec"]
     file = VOLCANO / f"{ours['group']}_{ours['names']['plural']}.yaml"
@@ -60,7 +61,12 @@ def test_volcanos_columns_come_first(specs):
     assert ours[: len(theirs)] == theirs
 
 
-def test_volcanos_kinds_and_no_others_are_defined():
+def test_volcanos_and_kube_queues_kinds_and_no_others_are_defined():
     names = {crd["metadata"]["name"] for crd in crd_manifests()}
     assert names >= {"jobs.batch.volcano.sh", "podgroups.scheduling.volcano.sh", "queues.scheduling.volcano.sh"}
-    assert all(name.endswith(".volcano.sh") for name in names)
+    assert {name for name in names if not name.endswith(".volcano.sh")} == {
+        "elasticquotatrees.scheduling.sigs.k8s.io",
+        "elasticquotas.scheduling.sigs.k8s.io",
+        "queues.scheduling.x-k8s.io",
+        "queueunits.scheduling.x-k8s.io",
+    }
