@@ -92,7 +92,8 @@ def test_both_find_the_same_pods_placeable(server, seed):
             cluster.delete(kind, item["metadata"].get("namespace", ""), item["metadata"]["name"])
     for document in flatten(random_estate(draw, prefix)):
         cluster.create(kinds.find_kind(document["apiVersion"], document["kind"]), document)
-    objects = [(kind, json.loads(bytes(item))) for kind in engine_state.KINDS for item in cluster.list(kind).items]
+    served = [kind for kind in engine_state.KINDS if not kind.derived]
+    objects = [(kind, json.loads(bytes(item))) for kind in served for item in cluster.list(kind).items]
     # The peer's watches have no order among them, so give them a pod that needs the last object of each.
     probe = random_pod(draw, prefix, "robe")
     probe["spec"] = {"containers": [{"name": "c", "image": "x"}], "tolerations": [{"operator": "Exists"}]}
