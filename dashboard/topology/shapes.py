@@ -75,8 +75,8 @@ def slots(
         known, title = job not in ("", IN_USE), title_of(job)
         run = _run(tally.looks[tally.column_of(holder)], at, gpus, pitch, title if known else "")
         tip = escape(f"{title}: {gpus} of {node.name}'s GPUs" + (f", queue {queue}" if known and queue else ""))
-        link = f'<a href="{escape(href_of(job))}" aria-label="{tip}">' if known else ""
-        parts.append(f"{link}<g><title>{tip}</title>{run}</g>{'</a>' * known}")
+        inside = f"<title>{tip}</title>{run}"
+        parts.append(f'<a href="{escape(href_of(job))}">{inside}</a>' if known else f"<g>{inside}</g>")
         at += gpus
     if unexplained := sums.allocated - at:
         parts.append(_run(tally.looks[OTHER], at, unexplained, pitch, ""))
