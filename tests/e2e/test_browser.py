@@ -112,6 +112,41 @@ def test_an_admin_signs_in_and_watches_the_cluster_change(site):
         expect(page).to_have_url("/jobs/")
 
 
+def test_the_search_box_works_by_keyboard_alone(site, cast):  # noqa: F811
+    queue_row("training")
+    job_row("train")
+
+    with browser_page(base_url=site) as (page, complaints):
+        page.context.add_cookies(
+            [{"name": name, "value": each.value, "url": site} for name, each in cast.browser("admin").cookies.items()]
+        )
+        page.goto("/nodes/")
+        box, suggestions, start = page.locator("#search"), page.locator("#suggestions"), page.locator("#pause")
+        start.focus()
+        page.keyboard.type("/trai")
+        expect(suggestions.get_by_role("link")).to_have_count(2)
+
+        # The first Esc closes the list, and the second goes back to where `/` was pressed.
+        page.keyboard.press("ArrowDown")
+        page.keyboard.press("Escape")
+        expect(suggestions).to_be_hidden()
+        expect(box).to_be_focused()
+        page.keyboard.press("Escape")
+        expect(start).to_be_focused()
+
+        page.route("**/search/*", lambda route: route.fulfill(status=502))
+        page.keyboard.type("/tr")
+        expect(suggestions).to_contain_text("Pumice did not answer")
+        page.unroute("**/search/*")
+        page.keyboard.type("ai")
+        expect(suggestions.get_by_role("link")).to_have_count(2)
+        complaints[:] = [each for each in complaints if "502" not in each]
+
+        page.keyboard.press("ArrowUp")
+        page.keyboard.press("Enter")
+        expect(page).to_have_url("/jobs/team/train/")
+
+
 def test_an_admin_submits_suspends_resumes_and_deletes_a_job(site, sandbox, cast):  # noqa: F811
     with controllers_on(sandbox), browser_page(base_url=site) as (page, _):
         page.clock.install()
