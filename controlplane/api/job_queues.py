@@ -1,6 +1,5 @@
 """`/api/v1/job-queues/`."""
 
-from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -31,7 +30,6 @@ class JobQueueViewSet(Resource[JobQueue]):
     queryset = JobQueue.objects.none()
     serializer_class = JobQueueSerializer
 
-    @extend_schema(parameters=[Filters])
     def list(self, request: Request) -> Response:
         """Lists the queues in which suspended jobs wait for an ElasticQuotaTree, an ElasticQuota or a ResourceQuota."""
         Filters.read(request.query_params)
