@@ -7,7 +7,7 @@ READY := .venv/.ready
 
 # The acceptance cases and the rig that plays them live beside this checkout.
 SHARED ?= ../shared
-FINISHED := core workloads predicates sharing namespacequeue reports topology drains queueing
+FINISHED := core workloads predicates sharing namespacequeue reports topology drains queueing devices queueing
 CASES ?= $(FINISHED)
 TOOLS ?= $(HOME)/.cache/pumice/tools
 export KUBE_BIN ?= $(TOOLS)/bin

@@ -7,9 +7,10 @@ from scheduler.framework.session import Session
 from scheduler.plan import Plan
 from scheduler.reasons import Reason
 from scheduler.reports import Changes, JobReport, NodeReport, QueueReport
-from scheduler.state.cluster import State, Touched
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import UNSTATED_ROWS
+from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status
 
 

@@ -18,8 +18,9 @@ from scheduler.manifests.scheduling import PodGroup, Queue
 from scheduler.outcome import assume
 from scheduler.plan import Plan
 from scheduler.schedule import schedule
-from scheduler.state.cluster import State, Touched
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, pod_manifest, pod_name, total_replicas, with_defaults

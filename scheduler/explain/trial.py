@@ -8,8 +8,9 @@ from scheduler.manifests import kinds
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.scheduling import Phase
 from scheduler.plan import Grant, Plan
-from scheduler.state.cluster import State, Touched
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status, Task
 from scheduler.telling import Audience
 

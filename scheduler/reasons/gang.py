@@ -46,7 +46,8 @@ class UnsupportedRule(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"This scheduler config has no support for {listed(self.rules)}, so the job waits rather than break a hard rule."
+        lack = f"This scheduler config has no support for {listed(self.rules)}"
+        return f"{lack}, so the job waits rather than break a hard rule."
 
 
 class GroupMissing(Reason, frozen=True):

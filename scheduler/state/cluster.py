@@ -1,8 +1,6 @@
-"""The state: every object that scheduling reads, and the sums over them."""
+"""The state: every object that scheduling reads, taken in event by event."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -15,26 +13,16 @@ from scheduler.manifests.meta import Manifest, ManifestError, Unreadable
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
-from scheduler.manifests.scheduling import NamespaceQueue, Phase, PodGroup, Queue
+from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.manifests.topology import HyperNode
-from scheduler.plan import Grant
-from scheduler.resources import Amounts, add_to, gpus_in
 from scheduler.state import policies, storage
-from scheduler.state.books import Book
-from scheduler.state.charges import Charges
-from scheduler.state.drains import DrainBook
-from scheduler.state.jobs import Batch, Job
-from scheduler.state.ledger import Ledger
-from scheduler.state.neighbours import Neighbours
-from scheduler.state.network import Network
-from scheduler.state.nodes import NodeTable
-from scheduler.state.queues import QueueRecord, QueueTree
-from scheduler.state.shapes import Shape, Shapes
+from scheduler.state.jobs import Batch
+from scheduler.state.queues import QueueRecord
+from scheduler.state.shapes import Shapes
+from scheduler.state.sums import Sums
 from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
-
-B = TypeVar("B", bound=Book)
 
 #: The kinds that the state reads.
 KINDS = (
@@ -53,79 +41,14 @@ KINDS = (
 )
 
 
-@dataclass(slots=True)
-class Touched:
-    """The jobs and nodes that events have concerned."""
-
-    jobs: set[str] = field(default_factory=set)
-    nodes: set[str] = field(default_factory=set)
-
-
-class State:
+class State(Sums):
     """Objects may come in any order. Not safe for several threads."""
 
     def __init__(self) -> None:
-        self.nodes = NodeTable()
-        self.tasks: dict[str, Task] = {}
-        self.neighbours = Neighbours(self.nodes, self.tasks)
-        self.storage = storage.Storage()
-        self.policies = policies.Policies()
-        self.ledger = Ledger()
-        self.network = Network(self.nodes)
-        self.drains = DrainBook()
-        self.jobs: dict[str, Job] = {}
-        #: By namespace, the pods that are being deleted or evicted.
-        self.leaving: dict[str, set[Task]] = {}
-        self.priority_classes: dict[str, PriorityClass] = {}
-        #: By kind name and key, why each unreadable object is set aside.
-        self.set_aside: dict[tuple[str, str], str] = {}
-        #: Rises with every change that could alter a decision.
-        self.version = 0
-        self.touched = Touched()
-        self._queues = QueueTree()
-        self._charges = Charges(self._queues)
-        self._waiting: dict[str, Job] = {}
-        self._uncharged: dict[str, Job] = {}
-        self._default_class: PriorityClass | None = None
-        #: Rises whenever a job that holds room changes its queue.
-        self.requeues = 0
+        super().__init__()
         self.books = {book: book(self) for book in BOOKS}
         self._shapes = Shapes(list(self.books.values()))
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
-
-    def book(self, book: type[B]) -> B:
-        return cast("B", self.books[book])
-
-    @property
-    def queues(self) -> QueueTree:
-        self._recharge()
-        return self._queues
-
-    @property
-    def charges(self) -> Charges:
-        self._recharge()
-        return self._charges
-
-    @property
-    def default_class(self) -> str:
-        return self._default_class.key if self._default_class else ""
-
-    def waiting_jobs(self) -> list[Job]:
-        """The jobs that a session must look at, by key."""
-        self._recharge()
-        return [self._waiting[key] for key in sorted(self._waiting)]
-
-    def class_of(self, job: Job) -> PriorityClass | None:
-        named = self.priority_classes.get(job.group.spec.priority_class_name) if job.group else None
-        return named or self._default_class
-
-    def priority_of(self, job: Job) -> int:
-        priority_class = self.class_of(job)
-        return priority_class.value if priority_class else 0
-
-    def is_booked(self, shape: Shape) -> bool:
-        """Whether any book follows such pods."""
-        return bool(self._books_of(shape))
 
     def put(self, obj: Manifest) -> None:
         """Adds or replaces the object. One that cannot be read is set aside."""
@@ -177,36 +100,6 @@ class State:
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
                 job.owner, job.templates = None, ()
                 self.note_change(job)
-
-    def move(
-        self,
-        tasks: Sequence[Task],
-        status: Status,
-        nodes: Sequence[str],
-        grants: tuple[Grant, ...],
-        assumed_at: float | None,
-    ) -> None:
-        """The one way in which a session, or its outcome, changes pods. They have one job, shape and status."""
-        self._count(tasks, -1)
-        for task, node in zip(tasks, nodes, strict=True):
-            task.status, task.node, task.grants, task.assumed_at = status, node, grants, assumed_at
-        self._count(tasks, 1)
-
-    def set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
-        job.phase, job.hopeless = phase, hopeless
-        self._uncharged[job.key] = job
-
-    def charge_claims(self, key: str, amounts: Amounts, sign: int) -> None:
-        job = self._uncharged[key] = self.jobs[key]
-        add_to(job.claimed, amounts, sign)
-
-    def assume_move(
-        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...], now: float
-    ) -> None:
-        """As `move`, for one that is no trial. It stands until the watch shows it or it is forgotten."""
-        self.move(tasks, status, nodes, grants, assumed_at=now)
-        self.touched.nodes.update(nodes)
-        self.note_change(self.jobs[tasks[0].job])
 
     def forget_move(self, task: Task) -> None:
         self.move([task], task.status, [task.node], task.grants, assumed_at=None)
@@ -334,30 +227,6 @@ class State:
         if task.pod.spec.resource_claims:
             self.book(ClaimBook).know(task, sign)
 
-    def _count(self, tasks: Sequence[Task], sign: int) -> None:
-        first = tasks[0]
-        if first.status in ON_A_NODE:
-            self.nodes.count_tasks(tasks, sign)
-            self.neighbours.count_tasks(tasks, sign)
-            for task in tasks if first.shape.claims else ():
-                self.storage.count_task(task, self.nodes.records[task.node].index, sign)
-            for book in self._books_of(first.shape):
-                for task in tasks:
-                    book.count(task, self.nodes.records[task.node].index, sign)
-        namespace = first.pod.metadata.namespace
-        if first.status is Status.LEAVING:
-            self.leaving.setdefault(namespace, set()).symmetric_difference_update(tasks)
-            if not self.leaving[namespace]:
-                del self.leaving[namespace]
-        if not first.job and first.status is Status.BOUND and gpus_in(first.shape.request):
-            self._charges.count_foreign(namespace, first.shape, sign * len(tasks))
-        if first.job:
-            job = self._uncharged[first.job] = self.jobs[first.job]
-            job.count_tasks(tasks, sign)
-
-    def _books_of(self, shape: Shape) -> list[Book]:
-        return [book for kind, book in self.books.items() if book.follows_every_pod or kind in shape.wants]
-
     def _put_group(self, group: PodGroup) -> None:
         job = self._job(group.key)
         old = job.group
@@ -374,12 +243,6 @@ class State:
             job.phase = phase
             self.note_change(job)
             self.version += 1
-
-    def _set_queue(self, job: Job, queue: str) -> None:
-        moves, job.queue = queue != job.queue and bool(job.allocated), queue
-        self.requeues += moves
-        if moves and self.book(ClaimBook).accounts:
-            self.book(ClaimBook).requeue(job)
 
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
@@ -404,43 +267,6 @@ class State:
         self._default_class = min(defaults, key=lambda each: (each.value, each.key), default=None)
         self.touched.jobs.update(self.jobs)
         self.version += 1
-
-    def _job(self, key: str) -> Job:
-        if key not in self.jobs:
-            namespace, _, name = key.partition("/")
-            self.jobs[key] = Job(namespace, name)
-        return self.jobs[key]
-
-    def note_change(self, job: Job) -> None:
-        """Records that something has happened to the job, as opposed to a trial."""
-        key = job.key
-        job.version += 1
-        self.touched.jobs.add(key)
-        self._uncharged[key] = job
-
-    def _recharge(self) -> None:
-        """Brings the queues' sums up to date with the jobs that have changed."""
-        defaults = self._queues.tenancy.default_queues
-        if self._queues.resolve():
-            self._charges.follow_queues()
-            if defaults != self._queues.tenancy.default_queues:
-                self._follow_tenants()
-        for key, job in self._uncharged.items():
-            self._charges.recharge(job)
-            if job.waits:
-                self._waiting[key] = job
-            else:
-                self._waiting.pop(key, None)
-                if job.is_empty:
-                    del self.jobs[key]
-        self._uncharged.clear()
-
-    def _follow_tenants(self) -> None:
-        for job in self.jobs.values():
-            queue = self._queues.tenancy.queue_for(job.namespace, job.group.spec.queue) if job.group else ""
-            if queue != job.queue:
-                self._set_queue(job, queue)
-                self.note_change(job)
 
 
 def group_key(owner: batch.Job) -> str:

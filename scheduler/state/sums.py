@@ -1,0 +1,193 @@
+"""What the state holds, and how its sums follow each move of a pod."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
+
+from scheduler.dra.book import ClaimBook
+from scheduler.manifests.core import PriorityClass
+from scheduler.manifests.scheduling import Phase
+from scheduler.plan import Grant
+from scheduler.resources import Amounts, add_to, gpus_in
+from scheduler.state import policies, storage
+from scheduler.state.books import Book
+from scheduler.state.charges import Charges
+from scheduler.state.drains import DrainBook
+from scheduler.state.jobs import Job
+from scheduler.state.ledger import Ledger
+from scheduler.state.neighbours import Neighbours
+from scheduler.state.network import Network
+from scheduler.state.nodes import NodeTable
+from scheduler.state.queues import QueueTree
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import ON_A_NODE, Status, Task
+
+B = TypeVar("B", bound=Book)
+
+
+@dataclass(slots=True)
+class Touched:
+    """The jobs and nodes that events have concerned."""
+
+    jobs: set[str] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+
+
+class Sums:
+    def __init__(self) -> None:
+        self.nodes = NodeTable()
+        self.tasks: dict[str, Task] = {}
+        self.neighbours = Neighbours(self.nodes, self.tasks)
+        self.storage = storage.Storage()
+        self.policies = policies.Policies()
+        self.ledger = Ledger()
+        self.network = Network(self.nodes)
+        self.drains = DrainBook()
+        self.jobs: dict[str, Job] = {}
+        #: By namespace, the pods that are being deleted or evicted.
+        self.leaving: dict[str, set[Task]] = {}
+        self.priority_classes: dict[str, PriorityClass] = {}
+        #: By kind name and key, why each unreadable object is set aside.
+        self.set_aside: dict[tuple[str, str], str] = {}
+        #: Rises with every change that could alter a decision.
+        self.version = 0
+        self.touched = Touched()
+        self._queues = QueueTree()
+        self._charges = Charges(self._queues)
+        self._waiting: dict[str, Job] = {}
+        self._uncharged: dict[str, Job] = {}
+        self._default_class: PriorityClass | None = None
+        #: Rises whenever a job that holds room changes its queue.
+        self.requeues = 0
+        self.books: dict[type[Book], Book] = {}
+
+    def book(self, book: type[B]) -> B:
+        return cast("B", self.books[book])
+
+    @property
+    def queues(self) -> QueueTree:
+        self._recharge()
+        return self._queues
+
+    @property
+    def charges(self) -> Charges:
+        self._recharge()
+        return self._charges
+
+    @property
+    def default_class(self) -> str:
+        return self._default_class.key if self._default_class else ""
+
+    def waiting_jobs(self) -> list[Job]:
+        """The jobs that a session must look at, by key."""
+        self._recharge()
+        return [self._waiting[key] for key in sorted(self._waiting)]
+
+    def class_of(self, job: Job) -> PriorityClass | None:
+        named = self.priority_classes.get(job.group.spec.priority_class_name) if job.group else None
+        return named or self._default_class
+
+    def priority_of(self, job: Job) -> int:
+        priority_class = self.class_of(job)
+        return priority_class.value if priority_class else 0
+
+    def is_booked(self, shape: Shape) -> bool:
+        """Whether any book follows such pods."""
+        return bool(self._books_of(shape))
+
+    def move(
+        self,
+        tasks: Sequence[Task],
+        status: Status,
+        nodes: Sequence[str],
+        grants: tuple[Grant, ...],
+        assumed_at: float | None,
+    ) -> None:
+        """The one way in which a session, or its outcome, changes pods. They have one job, shape and status."""
+        self._count(tasks, -1)
+        for task, node in zip(tasks, nodes, strict=True):
+            task.status, task.node, task.grants, task.assumed_at = status, node, grants, assumed_at
+        self._count(tasks, 1)
+
+    def set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
+        job.phase, job.hopeless = phase, hopeless
+        self._uncharged[job.key] = job
+
+    def charge_claims(self, key: str, amounts: Amounts, sign: int) -> None:
+        job = self._uncharged[key] = self.jobs[key]
+        add_to(job.claimed, amounts, sign)
+
+    def assume_move(
+        self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...], now: float
+    ) -> None:
+        """As `move`, for one that is no trial. It stands until the watch shows it or it is forgotten."""
+        self.move(tasks, status, nodes, grants, assumed_at=now)
+        self.touched.nodes.update(nodes)
+        self.note_change(self.jobs[tasks[0].job])
+
+    def note_change(self, job: Job) -> None:
+        """Records that something has happened to the job, as opposed to a trial."""
+        key = job.key
+        job.version += 1
+        self.touched.jobs.add(key)
+        self._uncharged[key] = job
+
+    def _count(self, tasks: Sequence[Task], sign: int) -> None:
+        first = tasks[0]
+        if first.status in ON_A_NODE:
+            self.nodes.count_tasks(tasks, sign)
+            self.neighbours.count_tasks(tasks, sign)
+            for task in tasks if first.shape.claims else ():
+                self.storage.count_task(task, self.nodes.records[task.node].index, sign)
+            for book in self._books_of(first.shape):
+                for task in tasks:
+                    book.count(task, self.nodes.records[task.node].index, sign)
+        namespace = first.pod.metadata.namespace
+        if first.status is Status.LEAVING:
+            self.leaving.setdefault(namespace, set()).symmetric_difference_update(tasks)
+            if not self.leaving[namespace]:
+                del self.leaving[namespace]
+        if not first.job and first.status is Status.BOUND and gpus_in(first.shape.request):
+            self._charges.count_foreign(namespace, first.shape, sign * len(tasks))
+        if first.job:
+            job = self._uncharged[first.job] = self.jobs[first.job]
+            job.count_tasks(tasks, sign)
+
+    def _books_of(self, shape: Shape) -> list[Book]:
+        return [book for kind, book in self.books.items() if book.follows_every_pod or kind in shape.wants]
+
+    def _set_queue(self, job: Job, queue: str) -> None:
+        moves, job.queue = queue != job.queue and bool(job.allocated), queue
+        self.requeues += moves
+        if moves and self.book(ClaimBook).accounts:
+            self.book(ClaimBook).requeue(job)
+
+    def _job(self, key: str) -> Job:
+        if key not in self.jobs:
+            namespace, _, name = key.partition("/")
+            self.jobs[key] = Job(namespace, name)
+        return self.jobs[key]
+
+    def _recharge(self) -> None:
+        """Brings the queues' sums up to date with the jobs that have changed."""
+        defaults = self._queues.tenancy.default_queues
+        if self._queues.resolve():
+            self._charges.follow_queues()
+            if defaults != self._queues.tenancy.default_queues:
+                self._follow_tenants()
+        for key, job in self._uncharged.items():
+            self._charges.recharge(job)
+            if job.waits:
+                self._waiting[key] = job
+            else:
+                self._waiting.pop(key, None)
+                if job.is_empty:
+                    del self.jobs[key]
+        self._uncharged.clear()
+
+    def _follow_tenants(self) -> None:
+        for job in self.jobs.values():
+            queue = self._queues.tenancy.queue_for(job.namespace, job.group.spec.queue) if job.group else ""
+            if queue != job.queue:
+                self._set_queue(job, queue)
+                self.note_change(job)
