@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scheduler.arrays import Ints
-from scheduler.devices.cards import Card, Stock, register_key, stock_of
+from scheduler.devices.cards import NVIDIA, Card, Stock, register_key, stock_of
 from scheduler.devices.fitting import Use
 from scheduler.devices.shares import DeviceShares, Share, read_shares
 from scheduler.devices.wants import DeviceWants, families_of, wants_of
@@ -16,7 +16,7 @@ from scheduler.manifests.meta import Manifest, ObjectMeta
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod, PodSpec, PodStatus
 from scheduler.plan import Grant
-from scheduler.resources import Amounts
+from scheduler.resources import Amounts, excess
 from scheduler.state.books import Book
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
@@ -36,8 +36,8 @@ class DeviceBook(Book):
         self.stocks: dict[str, Stock] = {}
         #: By device id, the nodes that list it.
         self.hosts: dict[str, set[str]] = {}
-        #: By node, the pods on it that want devices.
-        self.holders: dict[str, dict[Task, None]] = {}
+        #: By node, the pods on it that want devices, and what each one's job is charged beside its request.
+        self.holders: dict[str, dict[Task, Amounts]] = {}
         self._versions: Ints = np.zeros(0, np.int64)
         self._configure(DeviceConfig())
 
@@ -95,11 +95,13 @@ class DeviceBook(Book):
     def count(self, task: Task, column: int, sign: int) -> None:
         self.versions[column] += 1
         if sign > 0:
-            self.holders.setdefault(task.node, {})[task] = None
+            beside = self.holders.setdefault(task.node, {})[task] = self._charge_beside(task)
         else:
-            del self.holders[task.node][task]
+            beside = self.holders[task.node].pop(task)
             if not self.holders[task.node]:
                 del self.holders[task.node]
+        if beside:
+            self.state.charge_claims(task.job, beside, sign)
 
     def cards(self, node: str, family: str) -> tuple[Card, ...] | None:
         """None if the node has no list of them."""
@@ -125,6 +127,13 @@ class DeviceBook(Book):
             if card := cards.get(share.card):
                 uses[card.id] = uses[card.id].plus(card, share)
         return tuple(uses.values())
+
+    def _charge_beside(self, task: Task) -> Amounts:
+        """The memory of a whole card, or of a percentage, is in a pod's request only once the watch shows it bound."""
+        if not task.job or task.status is Status.LEAVING:
+            return {}
+        granted = sum(share.memory for share in shares_of(task.grants, NVIDIA))
+        return excess({self.config.nvidia.resource_memory_name: granted}, task.shape.request)
 
     def _configure(self, config: DeviceConfig) -> None:
         self.config, self.families = config, families_of(config)

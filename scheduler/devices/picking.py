@@ -47,8 +47,9 @@ def pick(
             return max(refusals, key=REFUSALS.index)
         chosen = (_by_network(cards, list(offers)) if has_networks else list(offers))[: ask.devices]
         for i in chosen:
-            score += _points(cards[i], uses[i], policy)
-            uses[i] = uses[i].plus(cards[i], offers[i])
+            before, uses[i] = uses[i], uses[i].plus(cards[i], offers[i])
+            # As in Volcano, a GPU's fullness counts the new share, and an NPU's does not.
+            score += _points(cards[i], uses[i] if (wish.family, policy) == (NVIDIA, BINPACK) else before, policy)
         taken += chosen
         containers.append(tuple(offers[i] for i in chosen))
     if has_networks and taken:

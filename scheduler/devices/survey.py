@@ -88,6 +88,8 @@ class Survey:
         #: An index into `REFUSALS`, or `FITS`.
         self.refusals: Ints = np.full_like(self._seen, REFUSALS.index(Refusal.NONE))
         self.most: Ints = np.zeros_like(self._seen)
+        #: The sum over the devices that the pod would get.
+        self.memory: Ints = np.zeros_like(self._seen)
         self.scores: Floats = np.zeros(len(self._seen))
 
     def refresh(self, census: Census) -> None:
@@ -101,16 +103,16 @@ class Survey:
         kinds = np.where(unlike[changed], -1 - changed, census.kinds[changed])
         _, firsts, alike = np.unique(kinds, return_index=True, return_inverse=True)
         found = np.array([self._look(nodes.names[column], *census.held[column]) for column in changed[firsts].tolist()])
-        self.refusals[changed], self.most[changed], self.scores[changed] = found[alike].T
+        self.refusals[changed], self.most[changed], self.memory[changed], self.scores[changed] = found[alike].T
         self._seen[changed] = book.versions[changed]
 
     def refusals_given(self) -> list[int]:
         return list(np.flatnonzero(np.bincount(self.refusals - FITS)[1:]).tolist())
 
-    def _look(self, node: str, tasks: list[Task], uses: Sequence[Use]) -> tuple[int, int, float]:
+    def _look(self, node: str, tasks: list[Task], uses: Sequence[Use]) -> tuple[int, int, int, float]:
         book, wish = self._book, self._wish
         picked = answer(book, node, tasks, uses, wish, self._policy, self._peers)
         if isinstance(picked, Refusal):
-            return REFUSALS.index(picked), 0, 0
+            return REFUSALS.index(picked), 0, 0, 0
         most = most_pods(book.stocks[node][wish.family], uses, wish)
-        return FITS, min(most, MAX_SLOTS), picked.score
+        return FITS, min(most, MAX_SLOTS), sum(each.memory for own in picked.containers for each in own), picked.score

@@ -37,7 +37,7 @@ def holding_grants(
     def suffice(tasks: Sequence[Task]) -> bool:
         return all(plugin.fits_without(cohort, column, {*going, *tasks}) for plugin in judges)
 
-    holders = [task for task in candidates if task.grants and task not in going]
+    holders = [task for task in candidates if (task.grants or task.shape.wants) and task not in going]
     needed = next((holders[:count] for count in range(len(holders) + 1) if suffice(holders[:count])), None)
     if needed:
         for task in reversed(needed[:-1]):

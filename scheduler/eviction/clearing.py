@@ -1,7 +1,7 @@
 """Evicts for one claim, a node at a time, always where that is cheapest."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.ranking import slots_by_resource
-from scheduler.placement.site import Site
+from scheduler.placement.site import GroupShortfall, Site
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.resources import Amounts, excess, gpus_in, on_nodes
@@ -86,6 +86,32 @@ class Clearing:
         return (max(each.bundle.rank for each in taken), harm) if taken else ()
 
     def clear_node(self, cohort: Cohort, site: Site) -> bool:
+        if self._clear_one_node(cohort, site):
+            return True
+        shortfalls = self._session.group_shortfalls(self._claim.job.queue, cohort.shape.request)
+        return any(self._clear_group(cohort, site, each) for each in shortfalls)
+
+    def _clear_group(self, cohort: Cohort, site: Site, shortfall: GroupShortfall) -> bool:
+        """Evicts the queue's own pods, anywhere in the node group, until its limit there has room for such a pod."""
+        queue, jobs, lack = self._claim.job.queue, self._session.state.jobs, shortfall.lack
+        if not site.limit(self.most_slots(cohort.shape))[shortfall.nodes].any():
+            return False
+
+        def counts(task: Task) -> bool:
+            return jobs[task.job].queue == queue and bool(shortfall.nodes[self._nodes.records[task.node].index])
+
+        heap = [each for each in still_there(self.candidates) if counts(each.task)]
+        with self._journal.statement() as statement:
+            while lack and (bundle := self._cheapest(heap, lack.keys())):
+                lack = excess(lack, requests_of(filter(counts, bundle.tasks)))
+                self.take(bundle)
+            self._heaps.clear()
+            slots = self._session.placer.slots(queue, cohort, site)
+            if fits := not lack and (bool(slots.any()) or self._clear_one_node(cohort, site)):
+                statement.commit()
+        return fits
+
+    def _clear_one_node(self, cohort: Cohort, site: Site) -> bool:
         self._forget_if_stale()
         if (cohort, site) not in self._heaps:
             columns = np.flatnonzero(site.limit(self.most_slots(cohort.shape))).tolist()
@@ -120,15 +146,21 @@ class Clearing:
         resources = frozenset(each.resource for each in reason.shortfalls)
         if (queue, resources) not in self._in_line:
             self._in_line[queue, resources] = [each for each in self.candidates if self._eases(each, queue, resources)]
-        heap = self._in_line[queue, resources]
+        if bundle := self._cheapest(self._in_line[queue, resources], resources):
+            self.take(bundle)
+        return bundle is not None
+
+    def _cheapest(self, heap: list[Candidate], resources: Set[str]) -> Bundle | None:
+        """Pops the next victim that holds any of the resources."""
         while heap:
             candidate = heapq.heappop(heap)
+            if resources.isdisjoint(candidate.task.shape.request):
+                continue
             if candidate.task.status is Status.BOUND and (bundle := self._victims.bundle(candidate.task, ())):
                 if bundle.rank <= candidate.rank:
-                    self.take(bundle)
-                    return True
+                    return bundle
                 heapq.heappush(heap, candidate._replace(rank=bundle.rank))
-        return False
+        return None
 
     def _find_candidates(self) -> list[Candidate]:
         found: list[Candidate] = []

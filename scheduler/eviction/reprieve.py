@@ -21,7 +21,7 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
         on_node.setdefault(task.node, set()).add(Cohort(task.shape, state.neighbours.terms_picking(task)))
     touchy = [cohort for cohort in set().union(*on_node.values()) if can_clash(cohort)]
     asked = {cohort: on_nodes(cohort.shape.request) for cohorts in on_node.values() for cohort in cohorts}
-    nothing_more = dict.fromkeys(requests_of(placed), 0)
+    nothing_more = dict.fromkeys((*requests_of(placed), *job.claimed), 0)
 
     def is_in_the_way(move: Move) -> bool:
         task, node = move.tasks[0], move.nodes[0]
@@ -29,7 +29,8 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
             return True
         nodes = state.nodes
         column = nodes.records[node].index
-        if move.grants and not all(each.fits_back(task, move.grants, column) for each in session.plugins["fits_back"]):
+        judges = session.plugins["fits_back"] if move.grants or task.shape.wants else ()
+        if not all(each.fits_back(task, move.grants, column) for each in judges):
             return True
         free = nodes.free(Room.FUTURE)[:, column]
         return any(
@@ -37,6 +38,10 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
             or any(free[nodes.rows[name]] < task.shape.request.get(name, 0) > 0 for name in asked[cohort])
             for cohort in on_node.get(node, ())
         )
+
+    def is_over_in_a_group() -> bool:
+        shortfalls = session.group_shortfalls(job.queue, nothing_more)
+        return any(each.nodes[state.nodes.records[node].index] for each in shortfalls for node in on_node)
 
     def comes_back(each: Taken) -> bool:
         if is_in_the_way(each.moves[0]):
@@ -46,7 +51,7 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
                 if is_in_the_way(move):
                     return False
                 session.journal.take_back(move)
-            if session.queue_limits(job, nothing_more):
+            if session.queue_limits(job, nothing_more) or is_over_in_a_group():
                 return False
             statement.commit()
         return True

@@ -39,8 +39,8 @@ class JobRef(msgspec.Struct, frozen=True):
 
 class Step(msgspec.Struct, frozen=True):
     #: RaiseLimit, RaiseDeserved, LowerGuarantee, RaiseResourceQuota, UseQueue, OpenQueue, CreateQueue,
-    #: DropPriorityClass, AllowTier, LowerMinimum, Tolerate, FixSelector, Uncordon, RemoveGates, Resume, WaitForJobs
-    #: or AddNodes.
+    #: RaiseGroupLimit, DropPriorityClass, AllowTier, LowerMinimum, Tolerate, FixSelector, Uncordon, RemoveGates,
+    #: Resume, WaitForJobs or AddNodes.
     code: str
     #: One sentence, in the imperative.
     message: str

@@ -9,7 +9,7 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.load import Load
-from scheduler.placement.site import Bias, Ceiling, Site
+from scheduler.placement.site import Bias, Ceiling, GroupShortfall, Site
 from scheduler.placement.site import Rejection as Rejection
 from scheduler.plan import ClaimBinding, Grant
 from scheduler.reasons import Reason
@@ -235,6 +235,11 @@ class Plugin(Generic[S]):
     @hook("enablePredicate")
     def reject_for_queue(self, queue: str, shape: Shape, room: Room) -> Iterable[Rejection]:
         """Rules that depend on where the queue's pods are so far."""
+        return ()
+
+    @hook("enablePredicate")
+    def group_shortfalls(self, queue: str, asked: Amounts) -> Iterable[GroupShortfall]:
+        """The node groups in which the queue's own pods leave it less than that."""
         return ()
 
     @hook("enablePredicate")

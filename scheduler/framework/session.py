@@ -15,6 +15,7 @@ from scheduler.framework.plugin import OrderKey, Plugin, Vote
 from scheduler.framework.setup import Config
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.placer import Placer
+from scheduler.placement.site import GroupShortfall
 from scheduler.plan import DrainStep
 from scheduler.reasons import Reason
 from scheduler.resources import Amounts
@@ -80,6 +81,9 @@ class Session:
 
     def judges_alone(self, task: Task) -> bool:
         return any(plugin.judges_alone(task) for plugin in self.plugins["judges_alone"])
+
+    def group_shortfalls(self, queue: str, asked: Amounts) -> list[GroupShortfall]:
+        return [each for plugin in self.plugins["group_shortfalls"] for each in plugin.group_shortfalls(queue, asked)]
 
     def open(self) -> None:
         for plugin in self.plugins["session_opens"]:

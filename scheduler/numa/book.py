@@ -1,6 +1,6 @@
 """The free CPUs on each NUMA node, less those that were chosen for pods which the exporter has not seen yet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -61,6 +61,8 @@ class NumaBook(Book):
         # By node: the pods that have chosen CPUs, and the uids of those whose choice no longer counts.
         self._chosen: dict[str, dict[Task, frozenset[int]]] = {}
         self._settled: dict[str, set[str]] = {}
+        # By node, the names in `podAllocations` of deleted pods. Their CPUs are coming, so nobody else need go.
+        self._deleted: dict[str, set[str]] = {}
         self._tables: Tables | None = None
         self._made_for = -1
         self._changed: set[str] = set()
@@ -81,12 +83,14 @@ class NumaBook(Book):
         assert isinstance(obj, Numatopology)
         old, layout = self.layouts.get(obj.key), Layout.read(obj)
         self.layouts[obj.key] = layout
-        if not old or old[:2] != layout[:2]:
+        self._deleted[obj.key] = self._deleted.get(obj.key, set()) & layout.seen.keys()
+        if not old or old[:3] != layout[:3]:
             self.epoch, self._tables = self.epoch + 1, None
         self._changed.add(obj.key)
 
     def drop(self, obj: Manifest) -> None:
         if self.layouts.pop(obj.key, None):
+            del self._deleted[obj.key]
             self._settled.pop(obj.key, None)
             self.epoch, self._tables = self.epoch + 1, None
 
@@ -98,6 +102,10 @@ class NumaBook(Book):
     def count(self, task: Task, column: int, sign: int) -> None:
         if task.node in self.layouts:
             self._changed.add(task.node)
+            if sign > 0:
+                self._deleted[task.node] -= {task.pod.metadata.uid, task.key}
+            elif task.status is Status.LEAVING:
+                self._deleted[task.node] |= self.layouts[task.node].seen.keys() & {task.pod.metadata.uid, task.key}
         for grant in (each for each in task.grants if isinstance(each, ChosenCpus)):
             if sign > 0:
                 self._chosen.setdefault(task.node, {})[task] = grant.cpus
@@ -112,9 +120,7 @@ class NumaBook(Book):
             sizes = np.zeros(
                 (nodes.size, max((len(each.sides) for each in self.layouts.values()), default=0) or 1), np.int64
             )
-            self._tables = Tables(
-                np.full(nodes.size, -1), sizes, {room: sizes.copy() for room in (Room.IDLE, Room.FUTURE)}
-            )
+            self._tables = Tables(np.full(nodes.size, -1), sizes, {room: sizes.copy() for room in Room})
             self._made_for, self._changed = nodes.layout_epoch, set(self.layouts)
         for name in self._changed:
             if (layout := self.layouts.get(name)) and (record := nodes.records.get(name)):
@@ -125,19 +131,30 @@ class NumaBook(Book):
         self._changed.clear()
         return self._tables
 
-    def free_cpus(self, node: str, room: Room) -> list[frozenset[int]]:
+    def free_cpus(self, node: str, room: Room, gone: Collection[Task] = ()) -> list[frozenset[int]]:
         """On each of its NUMA nodes. Choices count until all pods that have one show, as the kubelet may swap them."""
         layout, chosen = self.layouts[node], self._chosen.get(node, {})
+        if room is Room.EMPTY:
+            return [side - layout.reserved for side in layout.sides]
         if all(_seen(layout, task) is not None for task in chosen):
             self._settled[node] = {task.pod.metadata.uid for task in chosen}
         free, settled = layout.free, self._settled.get(node, set())
-        leaving = {task for task in self.state.nodes.records[node].tasks.values() if task.status is Status.LEAVING}
+        tasks = self.state.nodes.records[node].tasks.values()
+        leaving = {task for task in tasks if task.status is Status.LEAVING or task in gone}
         if room is Room.FUTURE:
             free = free.union(*(_seen(layout, task) or () for task in leaving))
+            free = free.union(*(layout.seen[name] for name in self._deleted[node]))
         for task, cpus in chosen.items():
             if task.pod.metadata.uid not in settled and not (room is Room.FUTURE and task in leaving):
                 free -= cpus
-        return [side & free for side in layout.sides]
+        return [(side & free) - layout.reserved for side in layout.sides]
+
+    def is_promised(self, task: Task, grants: Sequence[Grant], node: str) -> bool:
+        """Whether a pipelined pod counts on any CPU of this one, which has those grants."""
+        own = _seen(self.layouts[node], task) or frozenset()
+        own = own.union(*(each.cpus for each in grants if isinstance(each, ChosenCpus)))
+        chosen = self._chosen.get(node, {})
+        return any(other.status is Status.PIPELINED and cpus & own for other, cpus in chosen.items())
 
 
 def _seen(layout: Layout, task: Task) -> frozenset[int] | None:

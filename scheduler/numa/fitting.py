@@ -30,6 +30,13 @@ def fit(policy: Ints, sizes: Ints, free: Ints, containers: Sequence[int]) -> Fit
     return Fit(fits, free - left)
 
 
+def most_pods(policy: Ints, free: Ints, containers: Sequence[int]) -> Ints:
+    """An upper bound, which is exact for pods of one container unless the policy is `restricted`."""
+    in_all, largest = (min(each, MAX_CPUS + 1) for each in (sum(containers), max(containers)))
+    most: Ints = free.sum(axis=1) // in_all
+    return np.where(policy == _SINGLE, np.minimum(most, (free // largest).sum(axis=1)), most)
+
+
 def _fewest(counts: Ints, cpus: int) -> Ints:
     """How many NUMA nodes it takes. One more than there are, if all are too few."""
     too_few: Ints = (np.sort(counts, axis=1)[:, ::-1].cumsum(axis=1) < cpus).sum(axis=1)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.numa import Numatopology
+from scheduler.manifests.numa import Numatopology, NumatopologySpec
+from scheduler.resources import CPU, parse_amounts
 
 MAX_CPUS, MAX_NUMA_NODES = 8192, 16
 POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
@@ -15,8 +16,9 @@ _RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
 class Layout(NamedTuple):
     #: Its topology manager's, as an index into POLICIES. -1 unless its CPU manager is static.
     policy: int
-    #: The CPUs of each NUMA node, and all those that are free.
+    #: The CPUs of each NUMA node, those that the kubelet keeps for the system, and those that no pod has.
     sides: tuple[frozenset[int], ...]
+    reserved: frozenset[int]
     free: frozenset[int]
     #: By uid, or by `namespace/name` where that is missing, the CPUs of the pods that the exporter has seen.
     seen: dict[str, frozenset[int]]
@@ -42,11 +44,24 @@ class Layout(NamedTuple):
         return cls(
             POLICIES.index(policy) if spec.policies.get("CPUManagerPolicy") == "static" else -1,
             tuple(frozenset(sides[number]) for number in sorted(sides)),
+            _reserved(spec),
             parse_cpus(
                 spec.numares["cpu"].allocatable if "cpu" in spec.numares else "", "spec.numares.cpu.allocatable"
             ),
             seen,
         )
+
+
+def _reserved(spec: NumatopologySpec) -> frozenset[int]:
+    """The exporter lists them as free. The kubelet rounds up, and takes them core by core from the first socket."""
+    amounts = parse_amounts({CPU: spec.res_reserved.get(CPU) or "0"}, "spec.resReserved")
+    count = -(-amounts.get(CPU, 0) // 1000)
+    places = (
+        (detail.socket, detail.core, cpu)
+        for text, detail in spec.cpu_detail.items()
+        for cpu in parse_cpus(text, "spec.cpuDetail")
+    )
+    return frozenset(cpu for *_, cpu in sorted(places)[:count]) if count else frozenset()
 
 
 def parse_cpus(text: str, field: str) -> frozenset[int]:

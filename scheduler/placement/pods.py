@@ -12,7 +12,7 @@ from scheduler.placement.site import Site
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodeCount, NodesUnfit
-from scheduler.resources import total_of
+from scheduler.resources import Amounts, total_of
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
@@ -43,9 +43,13 @@ def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[
 
 
 def _over_quota(session: Session, job: Job, shape: Shape, site: Site) -> Reason | None:
+    beside = _charge_beside(session, job, shape, site)
+    return session.queue_limits(job, total_of((shape.request, beside)) if beside else shape.request)
+
+
+def _charge_beside(session: Session, job: Job, shape: Shape, site: Site) -> Amounts:
     plugins = session.plugins["charge_beside"] if shape.wants else ()
-    beside = [each.charge_beside(job.queue, shape, site.room) for each in plugins]
-    return session.queue_limits(job, total_of((shape.request, *beside)) if beside else shape.request)
+    return total_of(each.charge_beside(job.queue, shape, site.room) for each in plugins)
 
 
 def _choose(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> list[str]:
@@ -72,8 +76,11 @@ def _clear(session: Session, job: Job, cohort: Cohort, site: Site) -> bool:
     if not site.clearer:
         return False
     if not session.placer.slots(job.queue, cohort, site).any():
-        return site.clearer.clear_node(cohort, site)
-    over_quota = session.queue_limits(job, cohort.shape.request)
+        if site.clearer.clear_node(cohort, site):
+            return True
+        if not _charge_beside(session, job, cohort.shape, site):
+            return False
+    over_quota = _over_quota(session, job, cohort.shape, site)
     return over_quota is not None and site.clearer.clear_quota(over_quota)
 
 

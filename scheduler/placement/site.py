@@ -8,6 +8,7 @@ from scheduler.arrays import Floats, Ints, Mask
 from scheduler.placement.cohort import Cohort
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
+from scheduler.resources import Amounts
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroup
@@ -23,6 +24,15 @@ class Ceiling(NamedTuple):
 
     slots: Ints
     cause: Cause
+
+
+class GroupShortfall(NamedTuple):
+    """What a queue's limits on some nodes lack for an amount."""
+
+    group: str
+    nodes: Mask
+    limits: Amounts
+    lack: Amounts
 
 
 class Bias(NamedTuple):

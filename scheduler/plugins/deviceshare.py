@@ -19,11 +19,13 @@ from scheduler.placement.site import Ceiling
 from scheduler.plan import Grant
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
+from scheduler.resources import Amounts, excess
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
 CODE = "Devices"
+_OVER_QUOTA = Cause("DeviceQuota", "whose cards have more memory than its queue has left")
 
 
 class DeviceShare(Plugin[DeviceSettings]):
@@ -51,6 +53,21 @@ class DeviceShare(Plugin[DeviceSettings]):
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         for wish in self._wishes(cohort.shape):
             yield from self._rejections(wish, room, self._peers(cohort.task, wish))
+
+    def reject_for_queue(self, queue: str, shape: Shape, room: Room) -> Iterator[Rejection]:
+        if survey := self._sized_by_card(shape, room):
+            asked = {self._memory: int(survey.memory.max(initial=0))}
+            for plugin in self.session.plugins["quota_left"]:
+                for left in plugin.quota_left(queue, asked).values():
+                    yield Rejection(survey.memory > max(0, left), _OVER_QUOTA)
+
+    def charge_beside(self, queue: str, shape: Shape, room: Room) -> Amounts:
+        if not (survey := self._sized_by_card(shape, room)):
+            return {}
+        fits = (survey.refusals == FITS) & self.session.placer.allowed(queue, shape)
+        if fits.any() and any(each.nodes[fits].all() for each in self.reject_for_queue(queue, shape, room)):
+            return excess({self._memory: int(survey.memory[fits].min())}, shape.request)
+        return {}
 
     def ceilings(self, shape: Shape, room: Room) -> Iterator[Ceiling]:
         for wish in self._wishes(shape):
@@ -105,6 +122,17 @@ class DeviceShare(Plugin[DeviceSettings]):
     @property
     def _book(self) -> DeviceBook:
         return self.state.book(DeviceBook)
+
+    @property
+    def _memory(self) -> str:
+        return self._book.config.nvidia.resource_memory_name
+
+    def _sized_by_card(self, shape: Shape, room: Room) -> Survey | None:
+        """None unless the pod's GPU memory depends on the cards that it gets."""
+        for wish in self._wishes(shape):
+            if wish.family == NVIDIA and any(ask.percent for ask in wish.asks):
+                return self._survey(wish, room, NOBODY)
+        return None
 
     def _wishes(self, shape: Shape) -> list[Wish]:
         wants = shape.wants.get(DeviceBook)

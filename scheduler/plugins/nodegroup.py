@@ -10,19 +10,18 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.manifests.meta import ManifestError, Requirement, ResourceList
 from scheduler.manifests.scheduling import NodeGroupTerms, Queue, QueueAffinity
-from scheduler.placement.site import Bias, Site
+from scheduler.placement.site import Bias, GroupShortfall, Site
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import SetAside
 from scheduler.reasons.nodes import Cause
-from scheduler.resources import Amounts, parse_amounts
+from scheduler.resources import Amounts, excess, parse_amounts
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
-from scheduler.state.node_groups import NODE_GROUP, NodeGroupBook
+from scheduler.state.node_groups import LIMITS, NODE_GROUP, NodeGroupBook
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
 
-LIMITS = "volcano.sh/nodegroup-resource-limits"
 _NOT_ALLOWED = Cause("NodeGroup", "not in a node group that its queue may use")
 
 
@@ -61,6 +60,13 @@ class NodeGroup(Plugin[NodeGroupSettings]):
         for group, pods in self._room_by_group(queue, shape).items():
             if not pods:
                 yield Rejection(self._in([group]), _at_limit(group))
+
+    def group_shortfalls(self, queue: str, asked: Amounts) -> Iterator[GroupShortfall]:
+        limits = self._limits(queue)
+        for group, most in limits.items() if isinstance(limits, dict) else ():
+            held = self.state.book(NodeGroupBook).held_by(queue).get(group, {})
+            if lack := excess({name: held.get(name, 0) + asked[name] for name in asked if name in most}, most):
+                yield GroupShortfall(group, self._in([group]), most, lack)
 
     def bias(self, job: Job, tasks: Sequence[Task], site: Site) -> Bias | None:
         """Adds no points. It makes pods go one by one into a group that cannot take them all."""

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -6,9 +6,11 @@ from scheduler.arrays import EVERY_NODE, Floats, Mask
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.numa.book import ChosenCpus, NumaBook, NumaWants
-from scheduler.numa.fitting import Fit, fit
+from scheduler.numa.fitting import Fit, fit, most_pods
 from scheduler.numa.layout import POLICIES
 from scheduler.placement.cohort import Cohort
+from scheduler.placement.ranking import MAX_SLOTS
+from scheduler.placement.site import Ceiling
 from scheduler.plan import Grant
 from scheduler.reasons.nodes import Cause
 from scheduler.state.nodes import Room
@@ -37,14 +39,31 @@ class NumaAware(Plugin[float]):
             yield Rejection(
                 tables.policy != policy, Cause("NumaPolicy", f"without the NUMA policy {wants.policy[:64]}")
             )
-        yield Rejection(
-            (tables.policy >= 0) & ~fit(tables.policy, tables.sizes, tables.sizes, wants.cpus).fits, _TOO_SMALL
-        )
+        yield Rejection((tables.policy >= 0) & ~self._fit(shape, Room.EMPTY).fits, _TOO_SMALL)
 
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         if self.goes_pod_by_pod(cohort):
             static = self.state.book(NumaBook).tables().policy >= 0
             yield Rejection(static & ~self._fit(cohort.shape, room).fits, _TOO_FULL)
+
+    def ceilings(self, shape: Shape, room: Room) -> Iterator[Ceiling]:
+        book = self.state.book(NumaBook)
+        if (wants := _wants(shape)) and wants.cpus and book.layouts:
+            tables = book.tables()
+            most = most_pods(tables.policy, tables.free[room], wants.cpus) * self._fit(shape, room).fits
+            yield Ceiling(np.where(tables.policy >= 0, most, MAX_SLOTS), _TOO_FULL)
+
+    def fits_without(self, cohort: Cohort, node: int, gone: Collection[Task]) -> bool:
+        book, name = self.state.book(NumaBook), self.state.nodes.names[node]
+        if not ((wants := _wants(cohort.shape)) and name in book.layouts and book.layouts[name].policy >= 0):
+            return True
+        tables, free = book.tables(), list(map(len, book.free_cpus(name, Room.FUTURE, gone))) or [0]
+        sizes = tables.sizes[[node], : len(free)]
+        return bool(fit(tables.policy[[node]], sizes, np.array([free]), wants.cpus).fits[0])
+
+    def fits_back(self, victim: Task, grants: Sequence[Grant], node: int) -> bool:
+        book, name = self.state.book(NumaBook), self.state.nodes.names[node]
+        return not (name in book.layouts and book.is_promised(victim, grants, name))
 
     def goes_pod_by_pod(self, cohort: Cohort) -> bool:
         return _wants(cohort.shape) is not None and bool(self.state.book(NumaBook).layouts)
@@ -60,13 +79,14 @@ class NumaAware(Plugin[float]):
         book, name = self.state.book(NumaBook), self.state.nodes.names[node]
         if (wants := _wants(task.shape)) and wants.cpus and name in book.layouts and book.layouts[name].policy >= 0:
             taken = self._fit(task.shape, room, slice(node, node + 1)).taken[0].tolist()
-            sides = zip(book.free_cpus(name, room), taken, strict=False)
-            yield ChosenCpus(frozenset(cpu for free, count in sides for cpu in sorted(free)[:count]))
+            # Idle CPUs go first, so that as few victims as possible are counted on.
+            sides = zip(book.free_cpus(name, room), book.free_cpus(name, Room.IDLE), taken, strict=False)
+            chosen = ([*sorted(free & idle), *sorted(free - idle)][:count] for free, idle, count in sides)
+            yield ChosenCpus(frozenset[int]().union(*chosen))
 
     def _fit(self, shape: Shape, room: Room, rows: slice = EVERY_NODE) -> Fit:
         tables = self.state.book(NumaBook).tables()
-        free = tables.free.get(room, tables.sizes)
-        return fit(tables.policy[rows], tables.sizes[rows], free[rows], shape.wants[NumaBook].cpus)
+        return fit(tables.policy[rows], tables.sizes[rows], tables.free[room][rows], shape.wants[NumaBook].cpus)
 
 
 def _wants(shape: Shape) -> NumaWants | None:

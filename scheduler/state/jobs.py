@@ -54,7 +54,7 @@ class Job:
     troubled: int = 0
     #: Pods that Pumice has bound, which the watch does not show as bound yet.
     unconfirmed: int = 0
-    #: What it is charged for device claims, beside its pods' requests.
+    #: What it is charged for device claims and whole cards, beside its pods' requests.
     claimed: Amounts = field(default_factory=dict)
     _allocated: Tally = field(default_factory=Tally)
     _unbound: Tally = field(default_factory=Tally)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from scheduler.state.cluster import State
 
 NODE_GROUP = "volcano.sh/nodegroup-name"
+LIMITS = "volcano.sh/nodegroup-resource-limits"
 
 
 class NodeGroupBook(Book):

@@ -1,8 +1,10 @@
 import pytest
 
 from scheduler.engine import Engine
+from scheduler.explain.explanation import explain
+from scheduler.explain.world import World
 from scheduler.schedule import schedule
-from tests.support.builders import NOW, cluster, config, flatten, gang, node, placed, queue, typed, why
+from tests.support.builders import NOW, cluster, config, flatten, gang, node, placed, priority_class, queue, typed, why
 
 REQUIRED, PREFERRED = (
     "requiredDuringSchedulingIgnoredDuringExecution",
@@ -73,3 +75,29 @@ def test_unreadable_limits_hold_the_queues_pods(limits, words):
 
     assert not plan.bindings
     assert words in why(plan, "j")
+
+
+def at_the_limit(gpus):
+    """The group has free nodes, but the queue holds all its 8 GPUs there."""
+    fleet = [node(f"a{i}", labels={"volcano.sh/nodegroup-name": "a"}) for i in range(3)]
+    classes = [priority_class(name, value) for name, value in (("low", 1), ("mid", 2), ("high", 3))]
+    running = [gang(rank, gpus=4, on=[on], queue="q", priority=rank) for rank, on in (("mid", "a0"), ("low", "a1"))]
+    job = gang("j", gpus=gpus, queue="q", priority="high")
+    return [fleet, classes, limited('{"a": {"nvidia.com/gpu": 8}}'), running, job]
+
+
+@pytest.mark.parametrize("action", ["preempt", "gangpreempt"])
+@pytest.mark.parametrize(("gpus", "victims"), [(2, ["low-0"]), (6, ["low-0", "mid-0"]), (9, [])])
+def test_eviction_gets_a_queue_under_its_limit_in_a_group(action, gpus, victims):
+    plan = schedule(cluster(at_the_limit(gpus)), config(f"enqueue, allocate, {action}", ["priority", "nodegroup"]), NOW)
+
+    assert sorted(each.name for each in plan.evictions) == victims
+
+
+def test_raising_a_groups_limit_and_waiting_are_remedies():
+    found = explain(World(map(typed, flatten(at_the_limit(2))), using(), NOW), "default/j").remedies
+
+    assert sorted(each.message for each in found) == [
+        "Raise the limit of queue q in node group a by 2 nvidia.com/gpu (to 10).",
+        "Wait for job default/low to end.",
+    ]

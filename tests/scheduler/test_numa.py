@@ -1,15 +1,18 @@
 import pytest
 
+from scheduler.explain.explanation import explain
+from scheduler.explain.world import World
 from scheduler.schedule import schedule
-from tests.support.builders import NOW, cluster, config, gang, node, placed, pod, typed, why
+from tests.support.builders import NOW, cluster, config, flatten, gang, node, placed, pod, priority_class, typed, why
 
 USING = config(plugins=["gang", "numa-aware"])
 
 
-def machine(name, policy, free="0-7", seen=None, manager="static"):
+def machine(name, policy, free="0-7", seen=None, manager="static", reserved=None):
     spec = {
         "policies": {"CPUManagerPolicy": manager, "TopologyManagerPolicy": policy},
         "numares": {"cpu": {"allocatable": free}},
+        "resReserved": {"cpu": reserved},
         "cpuDetail": {str(cpu): {"numa": cpu // 4} for cpu in range(8)},
         "podAllocations": [
             {"uid": f"uid-{pod}", "containerAllocations": [{"allocations": {"cpu": cpus}}]}
@@ -85,3 +88,43 @@ def test_a_garbled_topology_is_set_aside_by_name():
     state = cluster(machine("n", "restricted", "0-99999999"))
 
     assert "write it like 0,2-4" in state.set_aside["Numatopology", "n"]
+
+
+@pytest.mark.parametrize(("reserved", "pods"), [(None, 2), ("500m", 1), ("4", 1), ("5", 0)])
+def test_reserved_cpus_are_not_free_although_the_exporter_lists_them(reserved, pods):
+    state = cluster(machine("n", "single-numa-node", reserved=reserved), gang("j", 2, minimum=1, **guaranteed(4)))
+
+    assert len(schedule(state, USING, NOW).bindings) == pods
+
+
+def split(*ranks):
+    """Each NUMA node has one pod of two CPUs, and a job waits for three."""
+    classes = [priority_class(name, value) for name, value in (("low", 1), ("mid", 2), ("high", 3))]
+    running = [gang(name, on=["n"], priority=rank, **guaranteed(2)) for name, rank in zip("ab", ranks, strict=True)]
+    host = machine("n", "single-numa-node", "2,3,6,7", seen={"a-0": "0,1", "b-0": "4,5"})
+    return [classes, host, running, gang("j", priority="high", **guaranteed(3, "single-numa-node"))]
+
+
+@pytest.mark.parametrize("action", ["preempt", "gangpreempt"])
+@pytest.mark.parametrize(("ranks", "victims"), [(("mid", "low"), ["b-0"]), (("high", "high"), [])])
+def test_eviction_makes_one_numa_node_whole(action, ranks, victims):
+    using = config(f"enqueue, allocate, {action}", ["priority", "numa-aware"])
+
+    assert [each.name for each in schedule(cluster(split(*ranks)), using, NOW).evictions] == victims
+
+
+def test_nobody_else_goes_while_the_exporter_still_lists_a_deleted_victim():
+    state, using = cluster(split("mid", "low")), config("enqueue, allocate, gangpreempt", ["priority", "numa-aware"])
+    victim = typed(pod("b-0", group="b", on="n", leaving=True, **guaranteed(2)))
+    state.put(victim)
+    state.drop(victim)
+
+    plan = schedule(state, using, NOW)
+
+    assert not (plan.evictions or plan.bindings)
+
+
+def test_waiting_and_a_new_node_are_the_ways_to_a_whole_numa_node():
+    found = explain(World(map(typed, flatten(split("mid", "low"))), USING, NOW), "default/j").remedies
+
+    assert sorted(each.steps[0].code for each in found) == ["AddNodes", "WaitForJobs"]

@@ -24,6 +24,7 @@ from scheduler.explain.changes.quota import (
     LowerGuarantee,
     OpenQueue,
     RaiseDeserved,
+    RaiseGroupLimit,
     RaiseLimit,
     RaiseResourceQuota,
 )
@@ -112,6 +113,8 @@ class Proposer:
             yield from self._fix_selectors(shapes)
         if "Taint" in codes:
             yield from self._tolerate(shapes)
+        if "NodeGroupLimit" in codes:
+            yield from self._raise_group_limits(shapes[0], short)
         if "GroupAntiAffinity" in codes:
             yield from (WaitForJobs((ref_of(each),)) for each in blockers.repelling(self._session, self._job)[:FEW])
         yield from self._lower_minimum(self._job.min_member - short)
@@ -172,6 +175,16 @@ class Proposer:
             needs, held = job.still_needs() or job.unbound, self._state.queues.own(job.queue).allocated
             scarce = list(filter(is_gpu, needs)) or [name for name in needs if name != PODS]
             yield RaiseDeserved(job.queue, tuple((name, held.get(name, 0) + needs[name]) for name in scarce[:1]))
+
+    def _raise_group_limits(self, shape: Shape, pods: int) -> Iterator[Change]:
+        """By what the whole job lacks there, or by its pods that found no place if that is less."""
+        job = self._job
+        for each in self._session.group_shortfalls(job.queue, job.unbound or job.still_needs())[:FEW]:
+            was = tuple((name, each.limits[name]) for name in each.lack)
+            over = excess(each.lack, job.unbound or job.still_needs())
+            more = {name: over.get(name, 0) + max(1, pods) * shape.request.get(name, 0) for name in each.lack}
+            totals = tuple((name, has + min(each.lack[name], more[name] or each.lack[name])) for name, has in was)
+            yield RaiseGroupLimit(job.queue, totals, was, each.group)
 
     def _lower_minimum(self, minimum: int) -> Iterator[Change]:
         job = self._job

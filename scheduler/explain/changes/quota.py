@@ -1,5 +1,6 @@
 """Changes to queues and quotas."""
 
+import json
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,6 +14,7 @@ from scheduler.reasons.base import listed, scarcest_first
 from scheduler.resources import Amounts, excess, format_amounts, is_gpu, total_of
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
+from scheduler.state.node_groups import LIMITS
 from scheduler.state.queues import QueueRecord, QueueTree
 
 
@@ -98,6 +100,23 @@ class RaiseLimit(_Raise):
                 patches.append(merge(queue.manifest, {"spec": {"capability": format_amounts(raised)}}))
         message = f"Raise the capability of queue {self.name} {self._by(tree.records[self.name].capability)}"
         return self._step(message, patches) if patches else None
+
+
+@dataclass(frozen=True)
+class RaiseGroupLimit(_Raise):
+    group: str = ""
+
+    @property
+    def target(self) -> Hashable:
+        return type(self).__name__, self.name, self.group
+
+    def step(self, world: World, job: Job) -> Step | None:
+        queue = world.state.queues.records[self.name].manifest
+        limits = json.loads(queue.metadata.annotations[LIMITS])
+        limits[self.group] |= format_amounts(dict(self.totals))
+        patch = merge(queue, {"metadata": {"annotations": {LIMITS: json.dumps(limits)}}})
+        message = f"Raise the limit of queue {self.name} in node group {self.group} {self._by(dict(self.was))}"
+        return self._step(message, [patch])
 
 
 @dataclass(frozen=True)

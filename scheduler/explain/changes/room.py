@@ -15,9 +15,13 @@ from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
+from scheduler.manifests.numa import Numatopology
+from scheduler.numa.book import NumaBook
+from scheduler.numa.exporter import spec_when_empty, spec_without
 from scheduler.reasons.base import amounts_text, counted, listed
 from scheduler.resources import CPU, MEMORY, is_gpu
 from scheduler.state.jobs import Job
+from scheduler.state.tasks import Task
 
 MAX_NAMED = 4
 #: Of up to so many jobs to wait for, each is tried for whether it is needed.
@@ -48,6 +52,10 @@ class AddNodes(Change):
         added = list(islice(free_names, self.count))
         patches = [Patch(kinds.NODE.name, "", name, create=self._manifest(world, name)) for name in added]
         patches += self._slices(world, added)
+        if topology := _topology_of(world, self.like):
+            kind = kinds.NUMA_TOPOLOGY
+            manifest = {"apiVersion": kind.api_version, "kind": kind.name, "spec": spec_when_empty(topology)}
+            patches += (Patch(kind.name, "", name, create=manifest) for name in added)
         if hyper_node := world.state.network.hyper_nodes.get(self.domain):
             members = [{"type": "Node", "selector": {"exactMatch": {"name": name}}} for name in added]
             patches.append(merge(hyper_node, {"spec": {"members": [*plain(hyper_node.spec.members), *members]}}))
@@ -121,9 +129,20 @@ class WaitForJobs(Change):
             yield replace(self, jobs=tuple(each for each in self.jobs if each is not left_out))
 
     def step(self, world: World, job: Job) -> Step | None:
-        others = filter(None, (world.state.jobs.get(f"{each.namespace}/{each.group}") for each in self.jobs))
-        patches = tuple(delete(obj) for other in others for obj in reversed(given_objects(world, other)))
-        return Step("WaitForJobs", waiting_words(self.jobs), "time", patches, jobs=self.jobs)
+        others = list(filter(None, (world.state.jobs.get(f"{each.namespace}/{each.group}") for each in self.jobs)))
+        patches = [delete(obj) for other in others for obj in reversed(given_objects(world, other))]
+        on_node: dict[str, list[Task]] = {}
+        for task in (task for other in others for task in other.placed_tasks()):
+            on_node.setdefault(task.node, []).append(task)
+        for node, tasks in on_node.items():
+            if topology := _topology_of(world, node):
+                patches.append(merge(topology, {"spec": spec_without(topology, tasks)}))
+        return Step("WaitForJobs", waiting_words(self.jobs), "time", tuple(patches), jobs=self.jobs)
+
+
+def _topology_of(world: World, node: str) -> Numatopology | None:
+    topology = world.get(kinds.NUMA_TOPOLOGY, node) if node in world.state.book(NumaBook).layouts else None
+    return topology if isinstance(topology, Numatopology) else None
 
 
 def waiting_words(jobs: tuple[JobRef, ...]) -> str:

@@ -139,3 +139,34 @@ def test_a_limit_is_raised_by_the_sum_over_cards():
     found = remedies(gpu_node("n"), queue("q", capability={MEMORY: 1500}), asking("j", vgpu(1000, number=2), queue="q"))
 
     assert any("queue q" in each and "2000" in each.replace(",", "").replace("2k", "2000") for each in found), found
+
+
+def test_whole_cards_stop_at_a_queues_memory_limit():
+    objects = gpu_node("n"), queue("q", capability={MEMORY: 20000}), asking("first", vgpu(), queue="q", age=1)
+    job = asking("j", vgpu(), queue="q")
+
+    plan = schedule(cluster(objects, job), sharing(), NOW)
+
+    assert list(placed(plan)) == ["first-0"]
+    (short,) = plan.reasons["default/j"][0].shortfalls
+    assert (short.resource, short.needs, short.free) == (MEMORY, 16000, 4000)
+    assert any("queue q" in each and "12" in each for each in remedies(objects, job))
+
+
+def test_a_whole_card_is_taken_where_it_is_within_the_limit():
+    fleet = gpu_node("large", card("l", 80000)), gpu_node("small", card("s"))
+
+    plan = schedule(
+        cluster(fleet, queue("q", capability={MEMORY: 20000}), asking("j", vgpu(), queue="q")), sharing(), NOW
+    )
+
+    assert placed(plan) == {"j-0": "small"}
+
+
+def test_eviction_frees_the_quota_for_a_whole_card():
+    held = holding("old", "n", "na", 9000, queue="q", priority="low")
+    job = asking("j", vgpu(), queue="q", priority="high")
+
+    victims, plan = evicted(gpu_node("n"), queue("q", capability={MEMORY: 20000}), held, job)
+
+    assert (victims, placed(plan)) == (["old-0"], {"j-0": "n"})

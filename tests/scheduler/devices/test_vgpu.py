@@ -257,3 +257,11 @@ def test_without_the_plugin_the_resources_are_plain_counts():
 def test_a_bad_argument_refuses_the_config(arguments, error):
     with pytest.raises(ConfigError, match=error):
         sharing(**arguments)
+
+
+def test_binpack_counts_the_new_share_in_a_cards_fullness():
+    fleet = gpu_node("large", card("l", 80000)), gpu_node("small", card("s")), holding("old", "large", "l", 4000)
+
+    plan = schedule(cluster(fleet, asking("j", vgpu(8000))), sharing(SchedulePolicy="binpack", ScheduleWeight=10), NOW)
+
+    assert given(plan) == {"j-0": "s,NVIDIA,8000,0:"}
