@@ -7,7 +7,7 @@ READY := .venv/.ready
 
 # The acceptance cases and the rig that plays them live beside this checkout.
 SHARED ?= ../shared
-FINISHED := core workloads predicates sharing namespacequeue reports topology drains queueing devices queueing
+FINISHED := core workloads predicates sharing namespacequeue reports topology drains queueing devices
 CASES ?= $(FINISHED)
 TOOLS ?= $(HOME)/.cache/pumice/tools
 export KUBE_BIN ?= $(TOOLS)/bin
@@ -35,7 +35,7 @@ tools: ## Install the API server, etcd, Redis, PostgreSQL, Chromium and axe-core
 	.ci/install-tools "$(TOOLS)"
 
 test-real: $(READY) tools ## The tests on real servers and a real browser
-	$(BIN)/pytest -q -m real
+	$(BIN)/pytest -q -n 2 --dist loadfile -m real
 
 cases: $(READY) tools ## Play the acceptance cases on a real API server
 	$(BIN)/python $(SHARED)/rig/play --jobs 3 --retry $(addprefix $(SHARED)/cases/,$(CASES))

@@ -156,7 +156,12 @@ class Runtime:
             found += queueing.problems()
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
         if scheduling := self._scheduling:
-            found += [scheduling.steps.problem, scheduling.marker.problem, *scheduling.load.problems, scheduling.device_config.problem]
+            found += [
+                scheduling.steps.problem,
+                scheduling.marker.problem,
+                *scheduling.load.problems,
+                scheduling.device_config.problem,
+            ]
         found += [_trouble(store) for store in self.cache.stores()]
         aside = sorted(self._set_aside.copy().items())
         found += [f"{kind} {key} is set aside: {error}." for (kind, key), error in aside[:MOST_SET_ASIDE_NAMED]]

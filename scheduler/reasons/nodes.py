@@ -6,6 +6,8 @@ from scheduler.quantity import to_text
 from scheduler.reasons.base import Reason, amounts_text, counted, scarcest_first
 from scheduler.resources import Amounts
 
+_OF_ROOM = ("Insufficient", "Kept", "DevicesTaken")
+
 
 class Cause(msgspec.Struct, frozen=True):
     """Why some nodes take no such pod. `subject` is the resource, taint, label or port concerned, if there is one."""
@@ -66,7 +68,8 @@ class NodesUnfit(Reason, frozen=True):
         for resource in sorted(self.largest, key=scarcest_first):
             has = to_text(resource, self.largest[resource])
             return f"A pod needs {amounts_text({resource: self.request[resource]})}; the largest node has {has}"
-        first = self.causes[0]
+        # The nodes that it may use say more than the many that it never could.
+        first = next((each for each in self.causes if each.cause.code in _OF_ROOM), self.causes[0])
         return f"Room for {self.fit} of {self._pods}; {counted(first.nodes, 'node')} {first.cause.text}"
 
     @property

@@ -135,3 +135,11 @@ def test_scores_pick_the_node(plugin, spec, chosen):
 
 def test_ties_go_to_the_first_name():
     assert placed(decide([node(name) for name in "cab"], gang("j", 2, gpus=8))) == {"j-0": "a", "j-1": "b"}
+
+
+def test_the_summary_speaks_of_the_nodes_that_the_job_may_use():
+    fleet = [nodes(3), node("own", labels={"pool": "a"}), pod("busy", on="own", gpus=8)]
+
+    plan = schedule(cluster(fleet, gang("j", gpus=1, nodeSelector={"pool": "a"})), config(), NOW)
+
+    assert plan.reasons["default/j"][0].summary == "Room for 0 of 1 pod; 1 node with insufficient nvidia.com/gpu"

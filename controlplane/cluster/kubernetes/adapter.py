@@ -27,7 +27,7 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 #: The server ends a watch after between one and two times this, so that they do not all end together.
 WATCH_S = 300
-#: A healthy watch brings a bookmark every minute.
+#: Most watches bring a bookmark every minute, but a quiet kind may bring none. After this long a watch is begun again.
 WATCH_SILENCE_S = 180.0
 
 _encode = msgspec.json.encode

@@ -32,6 +32,8 @@ class KubernetesWatch:
             self._reading = True
         try:
             yield from self._events()
+        except TimeoutError:
+            return  # the caller watches again, and learns then if the server has gone
         except OSError as error:
             if not self._closed:
                 raise self._transport.unreachable(error) from None

@@ -146,10 +146,10 @@ def test_a_watch_joins_split_events_and_reports_410(server):
     assert "resourceVersion=7&allowWatchBookmarks=true&timeoutSeconds=" in server.requests[0]["line"]
 
 
-def test_a_silent_watch_fails(server, monkeypatch):
+def test_a_silent_watch_ends_so_that_it_is_begun_again(server, monkeypatch):
     monkeypatch.setattr(adapter, "WATCH_SILENCE_S", 0.2)
-    with pytest.raises(Unavailable, match="timed out"):
-        list(server.connect(STREAM).watch(POD, "7"))
+
+    assert list(server.connect(STREAM).watch(POD, "7")) == []
 
 
 def test_a_rejected_token_is_read_again_once(server, tmp_path):

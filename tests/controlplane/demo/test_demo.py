@@ -107,7 +107,9 @@ def test_jobs_are_bounded_and_the_users_own_are_left_alone(sandbox):
         waiting = [job for job in listed(sandbox, JOB) if not job.status.state.phase]
         ordinary = [job for job in waiting if job.spec.priority_class_name != HERO]
         assert len(waiting) - len(ordinary) == 1
-        assert max(Counter(TEAM_OF.get(job.metadata.namespace) for job in ordinary).values()) == MAX_UNFINISHED_IN_A_TEAM
+        assert (
+            max(Counter(TEAM_OF.get(job.metadata.namespace) for job in ordinary).values()) == MAX_UNFINISHED_IN_A_TEAM
+        )
         for job in waiting:
             done = {"status": {"state": {"phase": "Completed"}}}
             sandbox.patch(JOB, job.metadata.namespace, job.metadata.name, done, status=True)
