@@ -10,6 +10,7 @@ from controlplane.cli.terminal import paragraph, printable
 from controlplane.explain.answers import Offer, Why
 from scheduler.explain.answers import JobRef
 from scheduler.reasons.base import counted, listed
+from scheduler.reasons.life import Suspended
 
 MOST_NAMED = 5
 
@@ -17,6 +18,11 @@ _PROOFS = {
     "placed": "Verified: with this, the engine placed the job.",
     "admitted": "Only admission was verified, since the job has no pods yet.",
     "unverified": "Unverified: the extender was not asked.",
+}
+_ACTIONS = {
+    "apply": "You can apply it on the job's page, or over REST as remedy {}.",
+    "request": "You can request the quota on the job's page, or over REST as remedy {}.",
+    "none": "",
 }
 
 
@@ -56,6 +62,8 @@ def lines_of(why: Answer, now: datetime, width: int) -> Iterator[str]:
 
 
 def _headline(why: Why) -> tuple[str, str]:
+    if any(reason["code"] == Suspended.__name__ for reason in why.reasons):
+        return "is suspended.", "yellow"
     if why.never:
         return "can never run here as written.", "red"
     if not why.starts:
@@ -90,6 +98,8 @@ def _remedy(number: int, offer: Offer, width: int) -> Iterator[str]:
     if offer.resubmits:
         notes.append("The job is submitted again, and loses its place in line.")
     yield click.style(paragraph(" ".join(notes), "     ", width), dim=True)
+    if words := offer.obstacle or _ACTIONS[offer.action].format(offer.id):
+        yield paragraph(words, "     ", width)
     if offer.evicts:
         yield click.style(paragraph(f"It evicts {_jobs(offer.evicts)}.", "     ", width), fg="yellow")
     for line in offer.by_hand:

@@ -107,7 +107,9 @@ def why_as_json(why: Why, start: ExpectedStart | None) -> Json:
 
 def offer_of(remedy: Remedy, uid: str = "") -> Offer:
     """`uid` is the job's."""
-    meaning = [uid, [(step.code, step.patches) for step in remedy.steps], remedy.evicts]
+    # The jobs to wait for come and go, and a click writes nothing to them.
+    changes = [(step.code, () if step.actor == "time" else step.patches) for step in remedy.steps]
+    meaning = [uid, changes, remedy.evicts]
     actors = [words for actor, words in _ACTORS.items() if any(step.actor == actor for step in remedy.steps)]
     return Offer(
         id=hashlib.sha256(msgspec.json.encode(meaning, order="deterministic")).hexdigest()[:20],

@@ -55,8 +55,10 @@ def _commands(step: Step, patch: Patch) -> list[str]:
     merge = _compact(patch.merge or {})
     if not step.resubmits:
         return [_kubectl("patch", *target, "--type=merge", "-p", merge)]
-    saved = shlex.quote(f"{patch.name}.yaml")
+    # Not NAME.yaml, which is likely to be the user's own manifest.
+    saved = shlex.quote(f"{patch.name[:200]}.before-{step.code}.yaml")
     return [
+        "# This deletes the Job, with its pods and the volumes that it made, and creates it again.",
         f"{_kubectl('get', *target, '-o', 'yaml')} > {saved}",
         f"kubectl patch --local -f {saved} --type=merge -p {shlex.quote(merge)} -o yaml | kubectl replace --force -f -",
     ]

@@ -69,6 +69,8 @@ def apply_remedy(*, actor: User, namespace: str, name: str, remedy: str, kind: s
         message = f"Asked an admin for more of quota {quotas}." + " The rest is applied." * bool(applied)
     else:
         message = f"Applied: {' '.join(step.message for step in applied)}"
+    if waits := [step.message for step in offer.steps if step.actor == "time"]:
+        message += f" Still needed: {' '.join(waits)}"
     return Applied(offer, message, tuple(requests))
 
 

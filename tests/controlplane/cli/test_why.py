@@ -130,6 +130,29 @@ def test_a_bad_call_names_its_cause(flags, words):
     assert result.exit_code and words in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"obstacle": "It would delete the volumes."}, "It would delete the volumes."),
+        ({"action": "apply", "id": "f00"}, "You can apply it on the job's page, or over REST as remedy f00."),
+        ({"action": "request"}, "You can request the quota"),
+    ],
+)
+def test_a_remedy_says_what_the_asker_can_do_before_its_commands(fields, words):
+    found = json.loads(run(why, "big", "-o", "json").stdout)
+    answer = msgspec.convert(found | {"remedies": [found["remedies"][0] | fields]}, Answer)
+
+    assert words in "\n".join(lines_of(answer, datetime.now(UTC), 100)).partition("kubectl")[0]
+
+
+def test_a_suspended_job_is_not_told_that_it_can_never_run():
+    suspended = volcano_job("rest", gpus=1) | {"status": {"state": {"phase": "Aborted"}}}
+    reasons = simulated([node("n"), suspended])[0]["jobs"]["default/rest"]["reasons"]
+    answer = msgspec.convert(json.loads(run(why, "big", "-o", "json").stdout) | {"reasons": reasons}, Answer)
+
+    assert "default/big is suspended." in next(lines_of(answer, datetime.now(UTC), 100))
+
+
 def test_a_simulated_remedy_applied_to_the_input_starts_the_job():
     remedies = simulated(CLUSTER)[0]["jobs"]["default/big"]["remedies"]
 

@@ -10,7 +10,7 @@ from controlplane.cluster.port import Refused, Unavailable
 from controlplane.explain.models import Resubmission
 from controlplane.mirror.models import Job
 from controlplane.services.resubmissions import restore_abandoned_jobs
-from scheduler.manifests.kinds import COMMAND, JOB, NAMESPACE_QUEUE, NODE, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import COMMAND, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
 from tests.support.builders import GPU, gang
 from tests.support.explained import create, publish
 
@@ -87,6 +87,38 @@ def test_a_stale_click_applies_nothing(site, published):
         publish(site.cluster)
 
     assert (site.apply(remedy, "admin", 409)["code"], limit(site)) == ("stale_edit", "7")
+
+
+def test_a_change_with_a_wait_holds_when_the_awaited_job_is_another_and_says_what_is_left(site):
+    site.cluster.patch(NODE, "", "n", {"spec": {"taints": [TAINT]}})
+    create(site.cluster, gang("first", gpus=8, on=["n"], namespace="speech", queue="default"))
+    site.submit()
+    (remedy,) = [each for each in site.why()["remedies"] if each["action"] == "apply"]
+    site.cluster.delete(POD, "speech", "first-0")
+    create(site.cluster, gang("second", gpus=8, on=["n"], namespace="speech", queue="default"))
+    publish(site.cluster)
+
+    message = site.apply(remedy)["message"]
+
+    assert message.startswith("Applied: Tolerate") and "Still needed: Wait for 1 job of other teams" in message
+
+
+@pytest.mark.parametrize("who", ["admin", "owner"])
+def test_raising_one_limit_keeps_the_others(site, who):
+    site.cluster.patch(QUEUE, "", "vision", {"spec": {"capability": {"cpu": "50"}, "deserved": {GPU: "2"}}})
+    site.submit(gpus=6)
+
+    for request in site.apply(site.remedy("RaiseLimit", who), who)["quota_requests"]:
+        site.api("admin").post(f"quota-requests/{request}/approve/")
+
+    spec = site.cluster.get(QUEUE, "", "vision")["spec"]
+    assert (limit(site), str(spec["capability"]["cpu"]), str(spec["deserved"][GPU])) == ("6", "50", "2")
+
+
+def test_the_commands_that_submit_again_warn_and_spare_the_users_manifest(tolerate):
+    warning, save, _ = tolerate["by_hand"]
+
+    assert warning.startswith("# This deletes the Job") and save.endswith("> train.before-Tolerate.yaml")
 
 
 def test_an_old_snapshot_verifies_nothing(site):
