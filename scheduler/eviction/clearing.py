@@ -154,7 +154,7 @@ class Clearing:
         """Pops the next victim that holds any of the resources."""
         while heap:
             candidate = heapq.heappop(heap)
-            if resources.isdisjoint(candidate.task.shape.request):
+            if not self._holds_any(candidate.task, resources):
                 continue
             if candidate.task.status is Status.BOUND and (bundle := self._victims.bundle(candidate.task, ())):
                 if bundle.rank <= candidate.rank:
@@ -228,7 +228,11 @@ class Clearing:
     def _eases(self, candidate: Candidate, queue: str, resources: frozenset[str]) -> bool:
         state, task = self._session.state, candidate.task
         counts_there = not queue or queue in state.queues.path(state.jobs[task.job].queue)
-        return counts_there and not resources.isdisjoint(task.shape.request)
+        return counts_there and self._holds_any(task, resources)
+
+    def _holds_any(self, task: Task, resources: Set[str]) -> bool:
+        beside = self._session.state.jobs[task.job].claimed if task.grants else ()
+        return not (resources.isdisjoint(task.shape.request) and resources.isdisjoint(beside))
 
     def _forget_if_stale(self) -> None:
         if self._rollbacks != self._journal.rollbacks:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
 from scheduler.manifests.numa import Numatopology
-from scheduler.numa.layout import Layout, format_cpus
+from scheduler.numa.layout import Layout, format_cpus, names_of
 from scheduler.state.tasks import Task
 
 
@@ -19,7 +19,5 @@ def spec_without(topology: Numatopology, tasks: Sequence[Task]) -> Json:
     """A merge patch, for when these pods have ended."""
     layout, names = Layout.read(topology), {name for task in tasks for name in (task.pod.metadata.uid, task.key)}
     free = layout.free.union(*(layout.seen[name] for name in names & layout.seen.keys()))
-    left = [
-        each for each in topology.spec.pod_allocations if (each.uid or f"{each.namespace}/{each.name}") not in names
-    ]
+    left = [each for each in topology.spec.pod_allocations if names.isdisjoint(names_of(each))]
     return {"numares": {"cpu": {"allocatable": format_cpus(free)}}, "podAllocations": plain(left)}

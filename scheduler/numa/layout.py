@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.numa import Numatopology, NumatopologySpec
+from scheduler.manifests.numa import Numatopology, NumatopologySpec, PodAllocation
 from scheduler.resources import CPU, parse_amounts
 
 MAX_CPUS, MAX_NUMA_NODES = 8192, 16
@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     sides: tuple[frozenset[int], ...]
     reserved: frozenset[int]
     free: frozenset[int]
-    #: By uid, or by `namespace/name` where that is missing, the CPUs of the pods that the exporter has seen.
+    #: By uid and by `namespace/name`, the CPUs of the pods that the exporter has seen.
     seen: dict[str, frozenset[int]]
 
     @classmethod
@@ -36,10 +36,11 @@ class Layout(NamedTuple):
         if policy not in POLICIES:
             raise ManifestError("spec.policies.TopologyManagerPolicy", f"use one of {', '.join(POLICIES)}")
         seen = {
-            pod.uid or f"{pod.namespace}/{pod.name}": parse_cpus(
+            name: parse_cpus(
                 ",".join(each.allocations.get("cpu", "") for each in pod.container_allocations), "spec.podAllocations"
             )
             for pod in spec.pod_allocations
+            for name in names_of(pod)
         }
         return cls(
             POLICIES.index(policy) if spec.policies.get("CPUManagerPolicy") == "static" else -1,
@@ -50,6 +51,11 @@ class Layout(NamedTuple):
             ),
             seen,
         )
+
+
+def names_of(pod: PodAllocation) -> set[str]:
+    """As in Volcano, either one is enough to know the pod by."""
+    return {pod.uid, f"{pod.namespace}/{pod.name}"} - {"", "/"}
 
 
 def _reserved(spec: NumatopologySpec) -> frozenset[int]:

@@ -47,7 +47,14 @@ class Gang:
             smallest_first = sorted(units, key=lambda unit: _size(session, unit))
             if smallest_first != units and not _try_orders(session, self._job, smallest_first, site):
                 return None
-        return shortage
+        return self._in_all(shortage) if shortage and shortage.beside and not self.has_choice else shortage
+
+    def _in_all(self, shortage: Shortage) -> Shortage:
+        """The gang's own pods may be what filled the queue, so the limit is set against all of them."""
+        pods = sum(task.shape is shortage.cohort.shape for unit in self.wanted for task in unit.tasks)
+        beside = {name: amount * pods for name, amount in (shortage.beside or {}).items()}
+        over_quota = self._session.queue_limits(self._job, total_of((self.asked, beside)))
+        return shortage._replace(reason=over_quota) if over_quota else shortage
 
 
 def pending_in_order(session: Session, job: Job) -> list[Task]:

@@ -22,6 +22,8 @@ from scheduler.state.tasks import Status, Task, requests_of
 class Shortage(NamedTuple):
     cohort: Cohort
     reason: Reason
+    #: What one such pod's grants would cost its queue, if that is why it has no node.
+    beside: Amounts | None = None
 
 
 def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> Shortage | None:
@@ -39,7 +41,7 @@ def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[
     reason = _over_quota(session, job, shape, site) or nodes_unfit(
         session, shape, placer.causes(job.queue, shape, site, cohort), needed=len(tasks), fit=placed
     )
-    return Shortage(cohort, reason)
+    return Shortage(cohort, reason, _charge_beside(session, job, shape, site))
 
 
 def _over_quota(session: Session, job: Job, shape: Shape, site: Site) -> Reason | None:

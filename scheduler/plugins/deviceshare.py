@@ -62,11 +62,12 @@ class DeviceShare(Plugin[DeviceSettings]):
                     yield Rejection(survey.memory > max(0, left), _OVER_QUOTA)
 
     def charge_beside(self, queue: str, shape: Shape, room: Room) -> Amounts:
-        if not (survey := self._sized_by_card(shape, room)):
+        if not (survey := self._sized_by_card(shape, Room.EMPTY)):
             return {}
-        fits = (survey.refusals == FITS) & self.session.placer.allowed(queue, shape)
-        if fits.any() and any(each.nodes[fits].all() for each in self.reject_for_queue(queue, shape, room)):
-            return excess({self._memory: int(survey.memory[fits].min())}, shape.request)
+        # Smaller cards that are busy count too: the job may wait for those, and is not over its limit for good.
+        could = (survey.refusals == FITS) & self.session.placer.allowed(queue, shape)
+        if could.any() and any(each.nodes[could].all() for each in self.reject_for_queue(queue, shape, Room.EMPTY)):
+            return excess({self._memory: int(survey.memory[could].min())}, shape.request)
         return {}
 
     def ceilings(self, shape: Shape, room: Room) -> Iterator[Ceiling]:

@@ -101,3 +101,11 @@ def test_raising_a_groups_limit_and_waiting_are_remedies():
         "Raise the limit of queue q in node group a by 2 nvidia.com/gpu (to 10).",
         "Wait for job default/low to end.",
     ]
+
+
+def test_a_queue_that_has_node_groups_is_a_remedy_for_one_that_has_none():
+    objects = flatten([FLEET, queue("q", affinity=affinity("a")), gang("j")])
+
+    (found,) = explain(World(map(typed, objects), using(), NOW), "default/j").remedies
+
+    assert found.message == "Use queue q instead."

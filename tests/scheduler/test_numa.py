@@ -128,3 +128,11 @@ def test_waiting_and_a_new_node_are_the_ways_to_a_whole_numa_node():
     found = explain(World(map(typed, flatten(split("mid", "low"))), USING, NOW), "default/j").remedies
 
     assert sorted(each.steps[0].code for each in found) == ["AddNodes", "WaitForJobs"]
+
+
+def test_a_pod_shows_by_its_name_whatever_uid_is_listed():
+    host = machine("n", "single-numa-node", "0-3", seen={"other": "4-5"})
+    host[1]["spec"]["podAllocations"][0] |= {"name": "a", "namespace": "default"}
+    state = cluster(host, pod("a", on="n", **guaranteed(2, chosen="0,1")), gang("j", **guaranteed(4)))
+
+    assert placed(schedule(state, USING, NOW)) == {"j-0": "n"}

@@ -115,6 +115,8 @@ class Proposer:
             yield from self._tolerate(shapes)
         if "NodeGroupLimit" in codes:
             yield from self._raise_group_limits(shapes[0], short)
+        if "NodeGroup" in codes and reason.never:
+            yield from self._other_queues()
         if "GroupAntiAffinity" in codes:
             yield from (WaitForJobs((ref_of(each),)) for each in blockers.repelling(self._session, self._job)[:FEW])
         yield from self._lower_minimum(self._job.min_member - short)

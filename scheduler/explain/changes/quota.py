@@ -11,7 +11,7 @@ from scheduler.explain.world import World
 from scheduler.manifests import kinds
 from scheduler.quantity import to_text
 from scheduler.reasons.base import listed, scarcest_first
-from scheduler.resources import Amounts, excess, format_amounts, is_gpu, total_of
+from scheduler.resources import DEVICE_CLASS, Amounts, excess, format_amounts, is_gpu, total_of
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.node_groups import LIMITS
@@ -80,14 +80,12 @@ class RaiseLimit(_Raise):
     def implied(self, world: World) -> Iterator[Self]:
         tree = world.state.queues
         for queue in (tree.records[name] for name in tree.path(self.name)[1:]):
-            if raised := tuple(
-                (name, total) for name, total in self.totals if queue.capability.get(name, total) < total
-            ):
+            if raised := tuple((name, total) for name, total in self.totals if _is_below(queue, name, total)):
                 yield replace(
                     self,
                     name=queue.name,
                     totals=raised,
-                    was=tuple((name, queue.capability[name]) for name, _ in raised),
+                    was=tuple((name, queue.capability.get(name, 0)) for name, _ in raised),
                 )
 
     def step(self, world: World, job: Job) -> Step | None:
@@ -96,7 +94,7 @@ class RaiseLimit(_Raise):
         if self.name not in tree.records:
             return None
         for queue in (tree.records[name] for name in reversed(tree.path(self.name))):
-            if raised := {name: total for name, total in self.totals if queue.capability.get(name, total) < total}:
+            if raised := {name: total for name, total in self.totals if _is_below(queue, name, total)}:
                 patches.append(merge(queue.manifest, {"spec": {"capability": format_amounts(raised)}}))
         message = f"Raise the capability of queue {self.name} {self._by(tree.records[self.name].capability)}"
         return self._step(message, patches) if patches else None
@@ -213,3 +211,10 @@ class CreateQueue(Change):
         }
         patch = Patch(kinds.QUEUE.name, "", self.queue, create=manifest)
         return Step("CreateQueue", f"Create queue {self.queue}.", "admin", (patch,), queue=self.queue)
+
+
+def _is_below(queue: QueueRecord, resource: str, total: int) -> bool:
+    """A queue that lists a device class has none of the dimensions of it that it leaves out."""
+    _, is_dimension, name = resource.partition(f".{DEVICE_CLASS}")
+    lists_class = is_dimension and any(key.endswith(DEVICE_CLASS + name) for key in queue.capability)
+    return queue.capability.get(resource, 0 if lists_class else total) < total

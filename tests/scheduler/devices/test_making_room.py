@@ -170,3 +170,29 @@ def test_eviction_frees_the_quota_for_a_whole_card():
     victims, plan = evicted(gpu_node("n"), queue("q", capability={MEMORY: 20000}), held, job)
 
     assert (victims, placed(plan)) == (["old-0"], {"j-0": "n"})
+
+
+def test_a_whole_card_that_was_only_just_given_is_evicted_for_quota():
+    using = sharing("enqueue, allocate, gangpreempt")
+    state = cluster(CLASSES, gpu_node("n"), queue("q", capability={MEMORY: 16000}), asking("old", vgpu(), queue="q"))
+    settle(state, using, NOW)
+    for each in asking("j", vgpu(), queue="q", priority="high"):
+        state.put(typed(each))
+
+    assert placed(settle(state, using, NOW)) == {"j-0": "n"}
+
+
+def test_a_gang_of_whole_cards_is_told_its_sum():
+    job = asking("j", vgpu(), replicas=2, queue="q")
+
+    plan = schedule(cluster(gpu_node("n"), queue("q", capability={MEMORY: 20000}), job), sharing(), NOW)
+
+    assert "needs 32000 volcano.sh/vgpu-memory; limit 20000, allocated 0" in why(plan, "j")
+
+
+def test_a_job_may_wait_for_the_only_card_that_is_within_its_limit():
+    fleet = gpu_node("large", card("l", 80000)), gpu_node("small", card("s")), holding("old", "small", "s", 1)
+
+    found = remedies(fleet, queue("q", capability={MEMORY: 20000}), asking("j", vgpu(), queue="q"))
+
+    assert "Wait for job default/old to end." in found

@@ -163,3 +163,27 @@ def test_a_job_over_its_device_quota_is_told_how_much_it_takes(request_):
     found = remedies(queue("q", capability={COUNT: 1}), template("t", request_), gang("j", queue="q", **own("t")))
 
     assert f"Raise the capability of queue q by 1 {COUNT} (to 2)." in found
+
+
+def test_a_dimension_that_the_queue_leaves_out_is_added_by_a_remedy():
+    shared = devices_on("m", [device("g", memory="40Gi", policy={})])
+    job = template("t", ask(memory="8Gi")), gang("j", queue="q", **own("t"))
+
+    found = remedies(node("m"), shared, queue("q", capability={COUNT: 4}), job)
+
+    assert f"Raise the capability of queue q by 8Gi memory.{COUNT} (to 8Gi)." in found
+
+
+def test_preemption_makes_quota_for_all_devices_of_a_node():
+    classes = priority_class("lesser", 1), priority_class("greater", 2)
+    old = claim("h", holds=["g0"], pool="n", reserved=["old-0"])
+    running = gang("old", on=["n"], queue="q", priority="lesser", **using("h"))
+    job = gang("j", queue="q", priority="greater", nodeSelector={"kubernetes.io/hostname": "m"}, **own("t"))
+    fleet = [(node(name), devices_on(name, 2)) for name in "nm"]
+    state = cluster(
+        classes, fleet, device_class(), queue("q", capability={COUNT: 2}), old, running, template("t", ask("All")), job
+    )
+
+    plan = settle(state, config("enqueue, allocate, gangpreempt"), NOW)
+
+    assert ([each.name for each in plan.evictions], [each.node for each in plan.bindings]) == (["old-0"], ["m"])
