@@ -46,6 +46,8 @@ class Rights:
         """What the user can do about the step, and if nothing, why."""
         if step.code == "AddNodes":
             return "none", "Pumice does not add nodes."
+        if step.code == "RaiseGroupLimit":
+            return "none", "Pumice does not change a queue's node group limits; an admin can, with kubectl."
         if step.code in REQUESTED and not self._actor.is_admin and self.on_quotas(step):
             if self.on_quotas(step, role=MemberRole.OWNER):
                 return "request", ""
