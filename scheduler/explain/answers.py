@@ -98,7 +98,7 @@ class Explanation(msgspec.Struct, frozen=True):
     @property
     def never(self) -> bool:
         """Whether it can never run here as written, as opposed to waiting for room."""
-        return not self.starts and any(reason.permanent for reason in self.reasons)
+        return not self.starts and any(each.permanent and each.stage != "suspended" for each in self.reasons)
 
 
 class ExpectedStart(msgspec.Struct, frozen=True):

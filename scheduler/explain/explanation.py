@@ -46,7 +46,14 @@ def _as_seen(remedy: Remedy, sees: Sight) -> Remedy:
         if step.jobs:
             jobs = as_seen(step.jobs, sees)
             patches = tuple(each for each in step.patches if each.namespace in sees)
-            steps.append(replace(step, message=waiting_words(jobs), patches=patches, jobs=jobs))
+            steps.append(
+                replace(
+                    step,
+                    message=step.message.replace(waiting_words(step.jobs), waiting_words(jobs)),
+                    patches=patches,
+                    jobs=jobs,
+                )
+            )
         else:
             # Nodes carry labels and taints that may name a tenant.
             steps.append(replace(step, patches=()) if step.code in ("AddNodes", "Uncordon") else step)

@@ -69,6 +69,8 @@ class Plugin(Generic[S]):
     orders_namespaces: ClassVar[bool] = False
     #: Whether its answers on victims may differ between like pods of one job.
     tells_pods_apart: ClassVar[bool] = False
+    #: Whether `reject_nodes` or `score_nodes` reads the queue.
+    tells_queues_apart: ClassVar[bool] = False
 
     def __init__(self, session: "Session", settings: S, switches: frozenset[str]) -> None:
         self.session = session

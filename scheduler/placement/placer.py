@@ -31,9 +31,14 @@ KEPT = Cause("Kept", "with insufficient room beside what is kept for a waiting j
 
 class Placer:
     def __init__(self, state: State, plugins: Mapping[str, Sequence[Plugin[Any]]], memo: Memo) -> None:
+        #: Without such a plugin, all queues share their masks and scores.
+        self._by_queue = any(
+            each.tells_queues_apart for hook in ("reject_nodes", "score_nodes") for each in plugins[hook]
+        )
+        queues = state.queues.epoch * self._by_queue
         #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
         books = sum(book.epoch for book in state.books.values())
-        self.version = (state.nodes.epoch, state.queues.epoch, state.network.epoch, books, state.storage.epoch)
+        self.version = (state.nodes.epoch, queues, state.network.epoch, books, state.storage.epoch)
         self._nodes, self._plugins, self._memo = state.nodes, plugins, memo
         self._this_session = Memo()
 
@@ -158,11 +163,11 @@ class Placer:
         def start() -> Ranking:
             return Ranking(self._nodes, room, shape, self._verdict(queue, shape), self._plugins["score_load"])
 
-        return self._this_session.get("ranking", (queue, shape, room), None, start)
+        return self._this_session.get("ranking", (self._by_queue and queue, shape, room), None, start)
 
     def _verdict(self, queue: str, shape: Shape) -> Verdict:
         version = self.version if shape.claims else self.version[:-1]
-        return self._memo.get("verdict", (queue, shape), version, lambda: self._judge(queue, shape))
+        return self._memo.get("verdict", (self._by_queue and queue, shape), version, lambda: self._judge(queue, shape))
 
     def _judge(self, queue: str, shape: Shape) -> Verdict:
         rejections = [Rejection(~self._nodes.ready, NOT_READY)]

@@ -35,6 +35,7 @@ class NodeGroup(Plugin[NodeGroupSettings]):
     """Keeps each queue to its node groups, and to its limit in each."""
 
     name = "nodegroup"
+    tells_queues_apart = True
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> NodeGroupSettings:

@@ -137,7 +137,10 @@ class WaitForJobs(Change):
         for node, tasks in on_node.items():
             if topology := _topology_of(world, node):
                 patches.append(merge(topology, {"spec": spec_without(topology, tasks)}))
-        return Step("WaitForJobs", waiting_words(self.jobs), "time", tuple(patches), jobs=self.jobs)
+        message = waiting_words(self.jobs)
+        if unstarted := sum(not other.ready for other in others):
+            message += f" Of those, {unstarted} {'has' if unstarted == 1 else 'have'} yet to start."
+        return Step("WaitForJobs", message, "time", tuple(patches), jobs=self.jobs)
 
 
 def _topology_of(world: World, node: str) -> Numatopology | None:
