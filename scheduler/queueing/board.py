@@ -66,7 +66,9 @@ class Board:
         old = self.jobs.pop(key, None)
         if job:
             self.jobs[key] = job
-        if old and not (job and job.metadata.uid == old.metadata.uid):
+        if old and job and job.metadata.uid == old.metadata.uid:
+            job.ran = old.ran or not old.suspended
+        elif old:
             self._granted.pop(key, None)
             self._refusals.pop(key, None)
             self.undecided |= self.ledger.put(key, None)
@@ -167,7 +169,7 @@ class Board:
 
     def _takes(self, key: str, job: QueuedJob, *, covered: bool) -> bool:
         paused = job.mark == RELEASED and job.suspended and job.progress not in ENDED
-        wanted = job.mark or (covered and key not in self._claimed)
+        wanted = job.mark or (covered and not job.ran and key not in self._claimed)
         live = job.kind.name in self._watched and not job.metadata.deletion_timestamp
         return bool(job.eligible and wanted and live and not paused)
 

@@ -108,7 +108,8 @@ class _Line:
                     reason = behind[entry.namespace == head.namespace]
                 else:
                     head, name = entry, self._ledger.quotas[self.queue].name
-                    behind = [BehindInLine(name, ""), BehindInLine(name, f"{head.kind} {head.name}")]
+                    named = BehindInLine(name, f"{head.kind} {head.name}", head.key.partition("/")[2])
+                    behind = [BehindInLine(name, ""), named]
             if reason:
                 decision.reasons[entry.key] = reason
             if self._policy == ROUND and not entry.parked:

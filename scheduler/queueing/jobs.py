@@ -32,9 +32,13 @@ class QueuedJob:
     attempts: int = 0
     #: Why it cannot be read, or "".
     problem: str = ""
+    #: Whether an earlier version of it was not suspended. The generation does not tell, as annotations leave it alone.
+    ran: bool = False
 
     def mark_as(self, mark: str) -> Json:
-        return self._patch({names.STATE: mark})
+        # Kubernetes' Job controller ignores the annotation, and would run a job that only it holds.
+        flag = self._flag(True) if mark == names.HELD and self.kind.group == "batch" else {}
+        return self._patch({names.STATE: mark}) | flag
 
     def release(self) -> Json:
         annotations: Json = {names.STATE: names.RELEASED}

@@ -132,6 +132,7 @@ class Pair:
         if (phase, self.status.phase) == (ENQUEUED, DEQUEUED):
             return self._status(phase, reason, parked, now)
         if phase not in ENDED and (changes := difference(plain(unit.spec), self._spec(job))):
+            changes |= {"priority": self.priority}  # 0 too, which `plain` leaves out.
             return Write(self.key, "unit", "patch", unit.metadata, at_version(unit.metadata, {"spec": changes}))
         if write := self._status(phase, reason, parked, now) or self._stamp(now):
             return write

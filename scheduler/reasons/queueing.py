@@ -8,6 +8,8 @@ class BehindInLine(Reason, frozen=True):
     queue: str
     #: As `Kind name`, or "" if it is in another namespace.
     ahead: str
+    #: The name of that job's unit.
+    unit: str = ""
 
     stage = "queue"
     title = "Behind a job that waits"
@@ -18,7 +20,8 @@ class BehindInLine(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        return f"{self.summary}, whose policy is Block: no job is released until that one fits its quota."
+        first = f"unit {self.unit}" if self.unit else "that one"
+        return f"{self.summary}, whose policy is Block: no job is released until {first} fits its quota."
 
 
 class StartTimedOut(Reason, frozen=True):
