@@ -9,6 +9,7 @@ from django.utils import timezone
 from controlplane.accounts.services import prune_expired
 from controlplane.mirror.models import HEALTH_LIFETIME, Job, JobState, Node, SchedulerHealth, TrendSample
 from controlplane.mirror.tables import bump_revision
+from controlplane.mirror.twins import once_each
 
 TREND_LIFETIME = timedelta(days=7)
 WORKER_MEMORY = timedelta(days=1)
@@ -21,7 +22,7 @@ def sample_trend() -> None:
         return
     nodes = Node.objects.aggregate(total=Sum("gpus", default=0), allocated=Sum("gpus_allocated", default=0))
     waiting = Q(state=JobState.WAITING)
-    jobs = Job.objects.aggregate(
+    jobs = once_each(Job.objects.all()).aggregate(
         gpus_pending=Sum("gpus_pending", filter=waiting, default=0),
         jobs_waiting=Count("key", filter=waiting),
         jobs_running=Count("key", filter=Q(state=JobState.RUNNING)),

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Pod
+from controlplane.mirror.twins import once_each, spare_twin
 from controlplane.selectors.scope import UNSET, matching, visible
 from controlplane.selectors.veil import Veil, own_victims, veiled
 
@@ -50,6 +51,7 @@ def list_jobs(
     """Newest first by default. Manifests are left out.
 
     `reason` is a code or UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
+    A queued job's unit and PodGroup are one job, unless they are asked for by queue or by owner.
     """
     jobs = matching(_jobs(actor), state=state, queue=queue, namespace=namespace, tenant=tenant)
     jobs = jobs.defer("manifest", "timeline", "waits", "tasks").alias(
@@ -58,6 +60,8 @@ def list_jobs(
     )
     if reason:
         jobs = jobs.filter(reason_code="" if reason == UNSET else reason)
+    if not queue:
+        jobs = jobs.filter(~spare_twin() | Q(owner__iexact=search.strip()))
     if search := search.strip():
         jobs = jobs.filter(Q(path__icontains=search) | Q(name__icontains=search) | Q(owner__iexact=search))
     ordering = ordering if ordering in JOB_ORDERINGS else "-created"
@@ -78,7 +82,7 @@ def get_job(*, actor: User, namespace: str, name: str, kind: str = "") -> Job:
 
 def job_state_counts(*, actor: User) -> dict[str, int]:
     """Has every state, with 0 if no job is in it."""
-    counts = visible(Job, actor).values_list("state").annotate(Count("state"))
+    counts = once_each(visible(Job, actor)).values_list("state").annotate(Count("state"))
     return dict.fromkeys(JobState.values, 0) | dict(counts)
 
 

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Revision, SchedulerHealth, TrendSample
+from controlplane.mirror.twins import once_each
 from controlplane.selectors.jobs import list_jobs
 from controlplane.selectors.scope import sees_all, visible
 
@@ -25,7 +26,7 @@ class Demand:
 
 def pending_demand(*, actor: User) -> list[Demand]:
     """The most GPUs first."""
-    waiting = visible(Job, actor).filter(state=JobState.WAITING).values_list("reason_code")
+    waiting = once_each(visible(Job, actor)).filter(state=JobState.WAITING).values_list("reason_code")
     rows = waiting.annotate(Max("reason_title"), Count("key"), Sum("gpus_pending"), Min("created_at"))
     return sorted((Demand(*row) for row in rows), key=lambda each: (-each.gpus, -each.jobs, each.code))
 
