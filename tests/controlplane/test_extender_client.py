@@ -45,7 +45,7 @@ def test_a_bad_reply_fails_and_the_next_call_works(reply, error, words):
 
 
 def test_a_silent_extender_times_out():
-    with serving(slow=lambda _: [service.over.wait()]) as service, pytest.raises(NoAnswer, match=r"within 0\.05s"):
+    with serving(slow=lambda _: [service.over.wait()]) as service, pytest.raises(NoAnswer, match=r"within 0\.05 s"):
         post(f"{service.url}/slow", b"{}", 0.05)
 
 

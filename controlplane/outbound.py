@@ -1,0 +1,102 @@
+"""One HTTP exchange with a server that an admin has named, bounded in time and in size."""
+
+import threading
+import time
+from base64 import b64encode
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cache
+from urllib.parse import unquote
+
+import urllib3
+from urllib3.exceptions import HTTPError, NewConnectionError, SSLError
+
+#: What a proxy answers when the service behind it is down.
+_GATEWAY_ERRORS = (502, 503, 504)
+
+
+class ExchangeFailed(Exception):
+    """Its text names the cause, and holds neither credentials nor anything that the server sent."""
+
+
+class Silence(ExchangeFailed):
+    """The server is down or out of reach, so asking again at once is no use."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """With a body it is a POST. A user and password in the URL are sent as basic auth."""
+
+    url: str
+    timeout: float
+    max_bytes: int
+    headers: Mapping[str, str]
+    body: bytes | None = None
+    verifies_tls: bool = True
+
+    def reply(self) -> bytearray:
+        """Raises ExchangeFailed."""
+        # A socket's timeout covers neither the name lookup nor headers that trickle in, so a thread does the waiting.
+        reply: Future[bytearray] = Future()
+
+        def run() -> None:
+            try:
+                reply.set_result(self._send())
+            except Exception as error:
+                reply.set_exception(error)
+
+        threading.Thread(target=run, name="outbound", daemon=True).start()
+        try:
+            return reply.result(self.timeout)
+        except NewConnectionError:
+            raise Silence("it cannot be reached") from None
+        except (TimeoutError, urllib3.exceptions.TimeoutError):
+            raise Silence(f"it did not answer within {self.timeout:g} s") from None
+        except SSLError:
+            raise Silence("TLS failed; check the scheme, or trust its certificate with SSL_CERT_FILE") from None
+        except (HTTPError, OSError, ValueError) as error:
+            raise ExchangeFailed(f"the exchange broke off ({type(error).__name__})") from None
+
+    def _send(self) -> bytearray:
+        deadline, url = time.monotonic() + self.timeout, urllib3.util.parse_url(self.url)
+        headers = {**(basic_auth(unquote(url.auth)) if url.auth else {}), **self.headers}
+        response = _pool(self.verifies_tls).urlopen(
+            "GET" if self.body is None else "POST",
+            url._replace(auth=None).url,
+            body=self.body,
+            headers=headers,
+            timeout=self.timeout,
+            redirect=False,  # it could take the credentials to another server
+            preload_content=False,
+        )
+        try:
+            return self._read(response, deadline)
+        except BaseException:
+            response.close()
+            raise
+        finally:
+            response.release_conn()
+
+    def _read(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytearray:
+        if response.status != 200:
+            hint = "; check the username and password" if response.status in (401, 403) else ""
+            failure = Silence if response.status in _GATEWAY_ERRORS else ExchangeFailed
+            raise failure(f"it answered with HTTP status {response.status}{hint}")
+        data = bytearray()
+        while part := response.read1(2**16, decode_content=False):
+            data += part
+            if len(data) > self.max_bytes:
+                raise ExchangeFailed(f"its reply is larger than the limit of {self.max_bytes / 2**20:g} MiB")
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        return data
+
+
+def basic_auth(user_and_password: str) -> dict[str, str]:
+    return {"Authorization": "Basic " + b64encode(user_and_password.encode()).decode()}
+
+
+@cache
+def _pool(verifies_tls: bool) -> urllib3.PoolManager:
+    return urllib3.PoolManager(retries=False, cert_reqs="CERT_REQUIRED" if verifies_tls else "CERT_NONE")
