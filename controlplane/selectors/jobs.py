@@ -1,5 +1,6 @@
 """Jobs and their pods."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from django.db.models import Case, Count, F, Q, QuerySet, Sum, TextField, Value, When
@@ -70,6 +71,16 @@ def list_jobs(
         wait = Case(When(waited=None, ended_at=None, then=Value(timezone.now()) - F("created_at")), default="waited")
         jobs = jobs.alias(wait_so_far=wait)
     return jobs.order_by(column.desc(nulls_last=True) if ordering[0] == "-" else column.asc(nulls_last=True), "key")
+
+
+def find_job(*, actor: User, key: str) -> Job | None:
+    """Its manifest is left out."""
+    return _jobs(actor).defer("manifest", "timeline", "waits", "tasks").filter(key=key).first()
+
+
+def names_known_by(*, actor: User, keys: Collection[str]) -> dict[str, str]:
+    """By key, for the jobs that their users know by another name than their own."""
+    return dict(visible(Job, actor).filter(key__in=keys).exclude(known_as="").values_list("key", "known_as"))
 
 
 def get_job(*, actor: User, namespace: str, name: str, kind: str = "") -> Job:

@@ -85,8 +85,10 @@ def theme_menu(context: Context) -> dict[str, Any]:
 
 @register.inclusion_tag("parts/navigation.html", takes_context=True)
 def navigation(context: Context) -> dict[str, Any]:
-    links = links_for(context["request"].user)
-    return {"links": links, "current": current_link(links, context["request"].path)}
+    request = context["request"]
+    if not hasattr(request, "navigation"):  # a page has it twice: beside it, and folded for narrow screens
+        request.navigation = links_for(request.user)
+    return {"links": request.navigation, "current": current_link(request.navigation, request.path)}
 
 
 @register.inclusion_tag("parts/sort_header.html", takes_context=True)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from controlplane.accounts.models import User
-from controlplane.selectors import list_jobs
+from controlplane.selectors.jobs import find_job, names_known_by
 from controlplane.selectors.room import room_for, waiting_for_room
 from controlplane.selectors.topology import Domain, Span, network, spans
 from controlplane.selectors.veil import IN_USE
@@ -58,7 +58,7 @@ class Scene:
         self.query = query = query | (found[0].query if found else {})
         self.links, self.by = Links(query), query["by"] or "tenant"
         self.focus = next((each for each in root.walk() if each.key == query["at"]), root)
-        self.job = list_jobs(actor=actor).filter(key=query["job"]).first() if query["job"] else None
+        self.job = find_job(actor=actor, key=query["job"]) if query["job"] else None
         self.room = room_for(actor=actor, job=self.job) if self.job else None
         self._place = place = COLOURINGS[self.by]
         self._held = gpus_by_owner(nodes, self.focus, place)
@@ -194,5 +194,4 @@ class Scene:
         shown = list(self.focus.nodes) if self.layout.detail == Detail.GPUS else []
         shown += [] if self._node is None else [self._node]
         keys = {holder[0] for index in shown for holder in self.network.nodes[index].holders}.union(self._hues)
-        jobs = list_jobs(actor=self._actor).filter(key__in=keys)
-        return dict(jobs.exclude(known_as="").order_by().values_list("key", "known_as"))
+        return names_known_by(actor=self._actor, keys=keys)
