@@ -1,18 +1,16 @@
 """Queues and NamespaceQueues in Django's admin, which writes them only through their services."""
 
-from typing import Any, cast
+from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
-from django.core.exceptions import ValidationError
+from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Queue
 from controlplane.selectors import list_queues
-from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.service_admin import ServiceAdmin, ServiceForm, actor_of
 from controlplane.services.namespace_queues import (
     NamespaceQueueSettings,
     create_namespace_queue,
@@ -22,8 +20,6 @@ from controlplane.services.namespace_queues import (
 from controlplane.services.quantities import AmountsField
 from controlplane.services.queues import QueueSettings, create_queue, delete_queue, update_queue
 from scheduler.reasons.base import amounts_text
-
-_REFUSALS = (StaleEdit, WrongState, ClusterDown, Queue.DoesNotExist)
 
 
 class NamespacesField(forms.CharField):
@@ -37,7 +33,7 @@ class NamespacesField(forms.CharField):
         return str(super().clean(value)).replace(",", " ").split()
 
 
-class QueueForm(forms.ModelForm):  # type: ignore[type-arg]
+class QueueForm(ServiceForm):
     name = forms.CharField()
     namespace = forms.CharField(required=False, help_text="Give one for a NamespaceQueue, and none for a Queue.")
     parent = forms.CharField(
@@ -48,9 +44,6 @@ class QueueForm(forms.ModelForm):  # type: ignore[type-arg]
     deserved = AmountsField("Its share; beyond this it borrows.")
     guarantee = AmountsField("Kept for it even when idle.")
     seen_version = forms.CharField(widget=forms.HiddenInput, required=False)
-
-    #: What the service said to this same input, if it refused it.
-    refusal: ValidationError | None = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -63,23 +56,10 @@ class QueueForm(forms.ModelForm):  # type: ignore[type-arg]
             for field in QueueSettings.__annotations__.keys() - NamespaceQueueSettings.__annotations__.keys():
                 if field in self.changed_data and field in self.cleaned_data:
                     self.add_error(field, "A NamespaceQueue has no such setting.")
-        if self.refusal:
-            for field, errors in self.refusal.update_error_dict({}).items():
-                self.add_error(field if field in self.fields else None, ValidationError(errors))
-
-    def changed_settings(self) -> Any:
-        changed = QueueSettings.__annotations__.keys() & set(self.changed_data)
-        return {field: self.cleaned_data[field] for field in changed}
+        super().clean()
 
 
-class QueueRequest(HttpRequest):
-    refusal: ValidationError | None
-
-
-class QueueAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    """Its views skip the transaction that Django opens around them, since none may span a call to the cluster."""
-
-    actions = None
+class QueueAdmin(ServiceAdmin):
     show_full_result_count = False
     form = QueueForm
     list_display = ("key", "kind", "tenant", "state", "ready", "parent", "priority", "limits", "in_use", "problem")
@@ -88,7 +68,7 @@ class QueueAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     ordering = ("key",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Queue]:
-        return list_queues(actor=cast("User", request.user))
+        return list_queues(actor=actor_of(request))
 
     def get_fields(self, request: HttpRequest, obj: Queue | None = None) -> Any:
         settings = NamespaceQueueSettings if obj and obj.namespace else QueueSettings
@@ -103,27 +83,13 @@ class QueueAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return amounts_text(queue.allocated)
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
-        form = cast("type[QueueForm]", super().get_form(request, obj, change, **kwargs))
-        form.refusal = getattr(request, "refusal", None)
+        form = super().get_form(request, obj, change, **kwargs)
         if obj and obj.namespace:
             del form.base_fields["allowed_namespaces"]
         return form
 
-    def changeform_view(
-        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
-    ) -> HttpResponse:
-        view = super()._changeform_view  # type: ignore[misc]
-        try:
-            return cast("HttpResponse", view(request, object_id, form_url, extra_context))
-        except ValidationError as error:
-            cast("QueueRequest", request).refusal = error
-        except _REFUSALS as error:
-            cast("QueueRequest", request).refusal = ValidationError(str(error))
-        # Shows the form again, with what was typed and why it was refused.
-        return cast("HttpResponse", view(request, object_id, form_url, extra_context))
-
     def save_model(self, request: HttpRequest, obj: Queue, form: QueueForm, change: bool) -> None:
-        given = {"actor": request.user, "name": obj.name, "settings": form.changed_settings()}
+        given = {"actor": request.user, "name": obj.name, "settings": form.changed(*QueueSettings.__annotations__)}
         if change:
             given["seen_version"] = form.cleaned_data["seen_version"]
         if obj.namespace:
@@ -132,22 +98,8 @@ class QueueAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             saved = (update_queue if change else create_queue)(**given)
         obj.key = saved.key
 
-    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
-        try:
-            return cast("HttpResponse", super()._delete_view(request, object_id, extra_context))  # type: ignore[misc]
-        except ValidationError as error:
-            messages.error(request, " ".join(error.messages))
-        except _REFUSALS as error:
-            messages.error(request, str(error))
-        return redirect("admin:mirror_queue_changelist")
-
-    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
-        """Django logs before it deletes, but a refused deletion must leave no entry."""
-
-    def delete_model(self, request: HttpRequest, obj: Queue) -> None:
-        actor = cast("User", request.user)
+    def remove(self, actor: User, obj: Queue) -> None:
         if obj.namespace:
             delete_namespace_queue(actor=actor, namespace=obj.namespace, name=obj.name)
         else:
             delete_queue(actor=actor, name=obj.name)
-        super().log_deletions(request, [obj])  # type: ignore[arg-type]
