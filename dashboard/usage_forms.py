@@ -6,7 +6,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from controlplane.selectors.usage import UsageQuery, usage_query
-from dashboard.filters import Filters
+from dashboard.filters import Filters, select_field
 
 
 def _day(label: str, **options: Any) -> forms.DateField:
@@ -15,17 +15,13 @@ def _day(label: str, **options: Any) -> forms.DateField:
     return forms.DateField(label=label, input_formats=["%Y-%m-%d"], widget=widget, error_messages=errors, **options)
 
 
-def _select(label: str) -> forms.CharField:
-    return forms.CharField(label=label, required=False, widget=forms.Select(attrs={"aria-label": label}))
-
-
 class UsageFilters(Filters):
     start = _day("First day", required=False)
     end = _day("Last day", required=False)
-    tenant = _select("Tenant")
-    namespace = _select("Namespace")
-    queue = _select("Queue")
-    gpu_model = _select("GPU model")
+    tenant = select_field("Tenant")
+    namespace = select_field("Namespace")
+    queue = select_field("Queue")
+    gpu_model = select_field("GPU model")
 
     #: None if the filters are not valid.
     query: UsageQuery | None = None
@@ -47,7 +43,7 @@ class UsageFilters(Filters):
 
 
 class FairshareFilters(Filters):
-    queue = _select("Queue")
+    queue = select_field("Queue")
 
 
 class PriceForm(forms.Form):
