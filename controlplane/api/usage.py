@@ -14,11 +14,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.api.base import Filters, Resource, optional_text
-from controlplane.selectors.usage import DIMENSIONS, daily_usage, list_runs, summed, usage_query, wait_percentiles
-from controlplane.usage.models import PodRun
+from controlplane.selectors.usage import SPLITS, UsageReport, list_runs, usage_query, wait_percentiles
+from controlplane.usage.models import DIMENSIONS, PodRun
 from controlplane.usage.spreadsheet import usage_csv
 
-_SPLITS = ("day", *DIMENSIONS)
 _DEFAULT_SPLIT = ("tenant", "queue", "gpu_model")
 
 
@@ -78,12 +77,12 @@ class RunFilters(Filters):
 
 
 class UsageFilters(RunFilters):
-    by = optional_text(f"Any of {', '.join(_SPLITS)}, with commas. By default `{','.join(_DEFAULT_SPLIT)}`.")
+    by = optional_text(f"Any of {', '.join(SPLITS)}, with commas. By default `{','.join(_DEFAULT_SPLIT)}`.")
 
     def validate_by(self, text: str) -> list[str]:
         names = list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
-        if not set(names) <= set(_SPLITS):
-            raise serializers.ValidationError(f"Use any of {', '.join(_SPLITS)}, with commas between them.")
+        if not set(names) <= set(SPLITS):
+            raise serializers.ValidationError(f"Use any of {', '.join(SPLITS)}, with commas between them.")
         return names
 
 
@@ -100,7 +99,7 @@ class UsageViewSet(Resource[PodRun]):
         """Sums GPU-hours and costs over a range of UTC days. An empty `by` gives one total."""
         given = UsageFilters.read(request.query_params)
         by = given.pop("by", _DEFAULT_SPLIT)
-        return self._page(summed(daily_usage(actor=self.actor, query=usage_query(**given)), by), UsageSerializer)
+        return self._page(UsageReport(actor=self.actor, query=usage_query(**given)).split(by), UsageSerializer)
 
     @extend_schema(operation_id="usage_runs_list", parameters=[RunFilters], responses=PodRunSerializer(many=True))
     def runs(self, request: Request) -> Response:
@@ -122,7 +121,7 @@ class UsageViewSet(Resource[PodRun]):
         given = UsageFilters.read(request.query_params)
         by = given.pop("by", _DEFAULT_SPLIT)
         query = usage_query(**given)
-        return usage_csv(summed(daily_usage(actor=self.actor, query=query), by), by, query)
+        return usage_csv(UsageReport(actor=self.actor, query=query).split(by), by, query)
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[BaseRenderer, str]:
         # A client that accepts only CSV is served, and told of errors in JSON.

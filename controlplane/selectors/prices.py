@@ -29,6 +29,11 @@ class PriceList:
         for price in list_prices(actor=actor):
             self._by_model[price.gpu_model].append(price)
 
+    @property
+    def changes(self) -> set[date]:
+        """The days on which some model's price changes."""
+        return {price.valid_from for prices in self._by_model.values() for price in prices[1:]}
+
     def on(self, gpu_model: str, day: date) -> Decimal | None:
         """None for a model without any price."""
         if not (prices := self._by_model.get(gpu_model)):

@@ -1,31 +1,29 @@
 """GPU-hours, costs and waits, from the booked runs. Days are UTC days."""
 
-from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from itertools import accumulate
 from math import ceil
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db.models import Count, F, Q, QuerySet, Sum, Value
-from django.db.models.functions import Coalesce, Greatest, Least
+from django.db.models import Case, F, QuerySet, Sum, When
 from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.selectors.prices import PriceList
 from controlplane.selectors.scope import UNSET, visible
-from controlplane.usage.models import Booked, Coverage, JobWait, PodRun
+from controlplane.usage.days import day_rows, touching
+from controlplane.usage.models import DAY_S, DIMENSIONS, Coverage, DayUsage, JobWait, PodRun
 
-B = TypeVar("B", bound=Booked)
+B = TypeVar("B", PodRun, JobWait, DayUsage)
 
-DIMENSIONS = ("tenant", "namespace", "queue", "gpu_model")
+SPLITS = ("day", *DIMENSIONS)
 DEFAULT_DAYS = 30
 MOST_DAYS = 366
-_DAY = 86400
 _EPOCH = date(1970, 1, 1)
 
 
@@ -47,7 +45,7 @@ class UsageQuery:
     @property
     def seconds(self) -> tuple[int, int]:
         """From the first of these, up to but without the second."""
-        return (self.start - _EPOCH).days * _DAY, ((self.end - _EPOCH).days + 1) * _DAY
+        return (self.start - _EPOCH).days * DAY_S, ((self.end - _EPOCH).days + 1) * DAY_S
 
 
 @dataclass(slots=True)
@@ -112,28 +110,46 @@ def booked_period() -> tuple[datetime, datetime] | None:
 
 def list_runs(*, actor: User, query: UsageQuery) -> QuerySet[PodRun]:
     """The runs that touch the days, latest first."""
-    first, last = query.seconds
-    runs = _matching(PodRun, actor, query).filter(Q(ended=None) | Q(ended__gte=first), started__lt=last)
-    return runs.order_by("-started", "uid")
+    return touching(_matching(PodRun, actor, query), *query.seconds).order_by("-started", "uid")
 
 
-def daily_usage(*, actor: User, query: UsageQuery) -> list[Usage]:
-    """Split by day and by every dimension. `summed` makes any coarser table from it."""
-    prices, rows = PriceList(actor), dict[tuple[Any, ...], Usage]()
-    for key, estimated, seconds in _gpu_seconds(list_runs(actor=actor, query=query), *query.seconds):
-        row = rows.setdefault(key, Usage(*key))
-        row.gpu_seconds += seconds
-        row.estimated_seconds += seconds * estimated
-    for (day, *_, gpu_model), row in rows.items():
-        if (price := prices.on(gpu_model, day)) is None:
-            row.unpriced_seconds = row.gpu_seconds
-        else:
-            row.cost = price * row.gpu_seconds / 3600
-    return [rows[key] for key in sorted(rows)]
+class UsageReport:
+    """The days that are over come from their kept sums, and the rest from the runs."""
+
+    def __init__(self, *, actor: User, query: UsageQuery) -> None:
+        first, last = query.seconds
+        sighted, kept_until = Coverage.objects.values_list("until", "summed_until").first() or (0, 0)
+        cut = max(first, min(kept_until, last))
+        self._kept = _matching(DayUsage, actor, query).filter(day__gte=first // DAY_S, day__lt=cut // DAY_S)
+        self._recent = day_rows(_matching(PodRun, actor, query), cut, last, sighted=sighted)
+        self._prices = PriceList(actor)
+        changes = (day for day in self._prices.changes if query.start < day <= query.end)
+        #: The first day of each stretch in which no price changes, latest first.
+        self._stretches = sorted(((day - _EPOCH).days for day in (query.start, *changes)), reverse=True)
+
+    def split(self, by: Sequence[str]) -> list[Usage]:
+        """By those of `SPLITS`, in the order of `summed`, which makes any coarser table from it."""
+        names = [name for name in DIMENSIONS if name in by or name == "gpu_model"]
+        stretch = F("day") if "day" in by else Case(*(When(day__gte=day, then=day) for day in self._stretches))
+        kept = self._kept.annotate(since=stretch).values_list("since", *names)
+        recent = map(itemgetter(0, *map(SPLITS.index, names), -2, -1), self._recent)
+        parts = []
+        for since, *values, seconds, estimated in (
+            *kept.annotate(Sum("gpu_seconds"), Sum("estimated_seconds")),
+            *recent,
+        ):
+            part = Usage(day := _EPOCH + timedelta(since), **dict(zip(names, values, strict=True)))
+            part.gpu_seconds, part.estimated_seconds = int(seconds), int(estimated)
+            if (price := self._prices.on(values[-1], day)) is None:
+                part.unpriced_seconds = part.gpu_seconds
+            else:
+                part.cost = price * part.gpu_seconds / 3600
+            parts.append(part)
+        return summed(parts, by)
 
 
 def summed(rows: Iterable[Usage], by: Sequence[str] = ()) -> list[Usage]:
-    """Split only by those of "day" and `DIMENSIONS`. In order of day, then the most GPU-hours first."""
+    """Split only by those of `SPLITS`. In order of day, then the most GPU-hours first."""
     sums: dict[tuple[Any, ...], Usage] = {}
     for row in rows:
         key = tuple(getattr(row, name) for name in by)
@@ -153,12 +169,22 @@ def total_of(rows: Iterable[Usage]) -> Usage:
 
 def wait_percentiles(*, actor: User, query: UsageQuery, by: str = "") -> dict[str, Waits]:
     """Of the jobs that first started in the days, by the values of one dimension, or all under ""."""
+    return waits_by_each(actor=actor, query=query, splits=[by])[by]
+
+
+def waits_by_each(*, actor: User, query: UsageQuery, splits: Sequence[str]) -> dict[str, dict[str, Waits]]:
+    """`wait_percentiles` for several values of `by`, from one reading."""
     first, last = query.seconds
+    names = list(filter(None, splits))
     waits = _matching(JobWait, actor, query).filter(started__gte=first, started__lt=last)
-    counts: defaultdict[str, Counter[int]] = defaultdict(Counter)
-    for *value, seconds, jobs in waits.values_list(*filter(None, [by]), "seconds").annotate(Count("uid")):
-        counts["".join(value)][seconds] = jobs
-    return {value: _percentiles(counts[value]) for value in sorted(counts)}
+    rows = sorted(waits.values_list("seconds", *names), key=itemgetter(0))
+    found = {"": {"": _percentiles([row[0] for row in rows])} if rows else {}}
+    for column, name in enumerate(names, 1):
+        seconds: defaultdict[str, list[int]] = defaultdict(list)
+        for row in rows:
+            seconds[row[column]].append(row[0])
+        found[name] = {value: _percentiles(seconds[value]) for value in sorted(seconds)}
+    return found
 
 
 def _matching(model: type[B], actor: User, query: UsageQuery) -> QuerySet[B]:
@@ -166,30 +192,6 @@ def _matching(model: type[B], actor: User, query: UsageQuery) -> QuerySet[B]:
     return visible(model, actor).filter(**{name: "" if it == UNSET else it for name, it in given.items() if it})
 
 
-def _gpu_seconds(runs: QuerySet[PodRun], first: int, last: int) -> Iterator[tuple[tuple[Any, ...], bool, int]]:
-    """The database sums the runs that begin and end on the same two days, so no loop here is over runs."""
-    sighted = Coverage.objects.values_list("until", flat=True).first() or 0
-    clipped = runs.order_by().annotate(
-        begins=Greatest("started", Value(first)), ends=Least(Coalesce("ended", Value(sighted)), Value(last))
-    )
-    groups = (
-        clipped.filter(ends__gt=F("begins"))
-        .annotate(first_day=F("begins") / _DAY, last_day=(F("ends") - 1) / _DAY)
-        .values_list(*DIMENSIONS, "estimated", "first_day", "last_day")
-        .annotate(
-            held=Sum("gpus"),
-            before=Sum(F("gpus") * (F("begins") - F("first_day") * _DAY)),
-            after=Sum(F("gpus") * ((F("last_day") + 1) * _DAY - F("ends"))),
-        )
-    )
-    for *values, estimated, first_day, last_day, held, before, after in groups:
-        for day in range(first_day, last_day + 1):
-            seconds = held * _DAY - before * (day == first_day) - after * (day == last_day)
-            yield (_EPOCH + timedelta(day), *values), estimated, int(seconds)
-
-
-def _percentiles(counts: Counter[int]) -> Waits:
-    values = sorted(counts)
-    ranks = list(accumulate(counts[value] for value in values))
-    picked = (values[bisect_right(ranks, ceil(ranks[-1] * percent / 100) - 1)] for percent in (50, 90, 99, 100))
-    return Waits(ranks[-1], *(timedelta(seconds=seconds) for seconds in picked))
+def _percentiles(ascending: Sequence[int]) -> Waits:
+    picked = (ascending[ceil(len(ascending) * percent / 100) - 1] for percent in (50, 90, 99, 100))
+    return Waits(len(ascending), *(timedelta(seconds=seconds) for seconds in picked))

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from django.db import transaction
-from django.db.models import F, Value
+from django.db.models import F, Min, Value
 from django.db.models.functions import Greatest
 
 from controlplane.cluster.cache import Cache
+from controlplane.usage.days import reopen_days, sum_next_day
 from controlplane.usage.models import Coverage, JobWait, PodRun
 from controlplane.usage.runs import Sighting, run_of, wait_of
 from scheduler.manifests.kinds import NODE, POD, POD_GROUP, QUEUE
@@ -44,6 +45,7 @@ class Bookkeeper:
         self._sighted = clock()
         self._covered: float | None = None
         self._swept = False
+        self._days_due = False
         self._unsubscribers = [self._queues.subscribe(self._notice_queue), self._pods.subscribe(self._notice_pod)]
 
     def flush(self, keep_going: Callable[[], bool]) -> None:
@@ -65,6 +67,9 @@ class Bookkeeper:
                 del self._unwritten[uid]
         if not self._unwritten:
             self._cover()
+            # One at a time, so that a long backlog does not hold up the mirror.
+            if self._days_due and keep_going():
+                self._days_due = sum_next_day()
 
     def close(self) -> None:
         while self._unsubscribers:
@@ -130,7 +135,9 @@ class Bookkeeper:
         gone = iter(set(PodRun.objects.filter(ended=None).values_list("uid", flat=True)) - known)
         while batch := list(islice(gone, BATCH_ROWS)):
             runs = PodRun.objects.filter(uid__in=batch, ended=None)
-            runs.update(ended=Greatest(F("started"), Value(last_sighting)), estimated=True)
+            with transaction.atomic():
+                reopen_days(runs.aggregate(at=Min("started", default=last_sighting))["at"])
+                runs.update(ended=Greatest(F("started"), Value(last_sighting)), estimated=True)
 
     def _book(self, sightings: Sequence[Sighting]) -> None:
         runs, waits = [], []
@@ -156,22 +163,28 @@ class Bookkeeper:
                 # The database was emptied or replaced.
                 with self._lock:
                     self._incoming |= self._running
-        self._covered = self._sighted
+        self._covered, self._days_due = self._sighted, True
 
 
 def _write_runs(runs: Sequence[PodRun]) -> None:
     """Only a run's end ever changes, and an exact end is final."""
     stored = PodRun.objects.select_for_update().filter(uid__in=[run.uid for run in runs])
-    ends = {uid: (ended, estimated) for uid, ended, estimated in stored.values_list("uid", "ended", "estimated")}
+    known = {uid: rest for uid, *rest in stored.values_list("uid", "started", "ended", "estimated")}
 
-    def is_news(run: PodRun) -> bool:
-        if run.uid not in ends:
-            return True
-        ended, estimated = ends[run.uid]
-        return run.ended is not None if ended is None else estimated and not run.estimated
+    def news_from(run: PodRun) -> int | None:
+        """From when on it changes the sums. None if it is no news."""
+        if run.uid not in known:
+            return run.started
+        started, ended, estimated = known[run.uid]
+        if ended is None and not run.estimated:
+            return run.ended
+        # A run is estimated as a whole.
+        return started if ended is None or (estimated and not run.estimated) else None
 
-    news = list(filter(is_news, runs))
-    PodRun.objects.bulk_create(news, update_conflicts=True, unique_fields=["uid"], update_fields=["ended", "estimated"])
+    if news := {run: since for run in runs if (since := news_from(run)) is not None}:
+        changing = ["ended", "estimated"]
+        PodRun.objects.bulk_create(news, update_conflicts=True, unique_fields=["uid"], update_fields=changing)
+        reopen_days(min(news.values()))
 
 
 def _write_waits(waits: Sequence[JobWait]) -> None:

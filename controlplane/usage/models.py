@@ -11,6 +11,9 @@ from django.db.models import Q
 #: How often the fairshare ledger is sampled, and for how long the samples are kept.
 SAMPLE_INTERVAL_S = 300
 HISTORY = timedelta(hours=24)
+DAY_S = 86400
+#: What usage can be split by, besides the day.
+DIMENSIONS = ("tenant", "namespace", "queue", "gpu_model")
 
 
 class Booked(models.Model):
@@ -65,12 +68,33 @@ class JobWait(Booked):
     seconds = models.BigIntegerField()
 
 
+class DayUsage(models.Model):
+    """The sum of the runs in one UTC day. It counts only if the day lies before `Coverage.summed_until`."""
+
+    #: Since 1970.
+    day = models.IntegerField(db_index=True)
+    tenant = models.TextField(blank=True)
+    namespace = models.TextField()
+    queue = models.TextField()
+    gpu_model = models.TextField("GPU model", blank=True)
+    gpu_seconds = models.BigIntegerField()
+    estimated_seconds = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["tenant", "day"], name="day_by_tenant")]
+
+    def __str__(self) -> str:
+        return f"{self.namespace} in {self.queue} on day {self.day}"
+
+
 class Coverage(models.Model):
     """One row: when booking began, and the last sighting of every run that is still open."""
 
     id = models.IntegerField(primary_key=True)
     since = models.BigIntegerField()
     until = models.BigIntegerField()
+    #: A midnight. The days before it are in `DayUsage`.
+    summed_until = models.BigIntegerField(default=0, db_default=0)
 
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"

@@ -40,7 +40,7 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
     gpus = [
         each.amounts for quota, found in standings if _is_top(quota, quotas) for each in found if is_gpu(each.resource)
     ]
-    used = usage.daily_usage(actor=actor, query=usage.usage_query(tenant=tenant))
+    used = usage.UsageReport(actor=actor, query=usage.usage_query(tenant=tenant)).split(["gpu_model"])
     news = _news(actor, team)
     asked = {each.quota for each in news if each.state == RequestState.PENDING}
     context = {
@@ -58,7 +58,7 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
         "usage": usage.total_of(used),
         "usage_days": usage.DEFAULT_DAYS,
         "currency": settings.CURRENCY,
-        "models": usage.summed(used, ["gpu_model"]),
+        "models": used,
         "owners": [each.user.username for each in list_members(actor=actor, tenant=tenant, role=MemberRole.OWNER)],
         "tree": tenant_tree(actor, team),
     }

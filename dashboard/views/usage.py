@@ -1,6 +1,7 @@
 """GPU-hours, costs and waits over a range of days."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from django.conf import settings
@@ -9,7 +10,8 @@ from django.views.decorators.http import require_safe
 
 from controlplane.selectors import usage as selectors
 from controlplane.selectors.scope import UNSET
-from controlplane.selectors.usage import DIMENSIONS, Usage, UsageQuery, Waits, summed
+from controlplane.selectors.usage import SPLITS, Usage, UsageQuery, UsageReport, Waits, summed
+from controlplane.usage.models import DIMENSIONS
 from controlplane.usage.spreadsheet import usage_csv
 from dashboard.bars import Bar, stacked_bar
 from dashboard.pages import PageRequest, render_page
@@ -38,10 +40,11 @@ def usage_page(request: PageRequest) -> HttpResponse:
     query, rows = filters.query, []
     context: dict[str, Any] = {"filters": filters, "currency": settings.CURRENCY}
     if query:
-        rows = selectors.daily_usage(actor=request.user, query=query)
-        context |= _report(request, query, rows)
+        report = UsageReport(actor=request.user, query=query)
+        rows = report.split(DIMENSIONS)
+        context |= _report(request, query, rows, report.split(["day"]))
         if (whole := UsageQuery(query.start, query.end)) != query:
-            rows = selectors.daily_usage(actor=request.user, query=whole)
+            rows = UsageReport(actor=request.user, query=whole).split(DIMENSIONS)
     for name in DIMENSIONS:
         values = sorted({getattr(row, name) for row in rows})
         blank = "Any GPU model" if name == "gpu_model" else ""
@@ -54,22 +57,22 @@ def usage_download(request: PageRequest) -> HttpResponse:
     filters = UsageFilters(request.GET)
     if not (query := filters.query):
         return HttpResponseBadRequest(filters.errors.as_text(), content_type="text/plain; charset=utf-8")
-    return usage_csv(selectors.daily_usage(actor=request.user, query=query), ("day", *DIMENSIONS), query)
+    rows = UsageReport(actor=request.user, query=query).split(SPLITS)
+    return usage_csv(sorted(rows, key=attrgetter(*SPLITS)), SPLITS, query)
 
 
-def _report(request: PageRequest, query: UsageQuery, rows: list[Usage]) -> dict[str, Any]:
-    by_day, booked, total = summed(rows, ["day"]), selectors.booked_period(), selectors.total_of(rows)
+def _report(request: PageRequest, query: UsageQuery, rows: list[Usage], by_day: list[Usage]) -> dict[str, Any]:
+    booked, total = selectors.booked_period(), selectors.total_of(rows)
     columns = day_columns(query.days, by_day, booked)
-    tables = []
+    tables, waits = [], selectors.waits_by_each(actor=request.user, query=query, splits=["", *_TABLES])
     for name, heading in _TABLES.items():
         sums = summed(rows, [name])
-        waits = selectors.wait_percentiles(actor=request.user, query=query, by=name)
-        lines = [_line(request, name, each, total, waits) for each in sums[:MOST_ROWS]]
+        lines = [_line(request, name, each, total, waits[name]) for each in sums[:MOST_ROWS]]
         tables.append({"name": name, "heading": heading, "lines": lines, "more": len(sums) - len(lines)})
     return {
         "query": query,
         "total": total,
-        "waits": selectors.wait_percentiles(actor=request.user, query=query).get(""),
+        "waits": waits[""].get(""),
         "booked_until": booked[1] if booked else None,
         "columns": columns,
         "has_gaps": any(column.usage is None for column in columns),

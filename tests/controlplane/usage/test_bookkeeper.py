@@ -1,13 +1,16 @@
+from datetime import date
 from itertools import count
 
 import pytest
 from django.db import OperationalError
 
+from controlplane.accounts.models import Role, User
 from controlplane.cluster.cache import Store
 from controlplane.cluster.timestamps import timestamp
+from controlplane.selectors.usage import UsageReport, usage_query
 from controlplane.usage import bookkeeper
 from controlplane.usage.bookkeeper import Bookkeeper
-from controlplane.usage.models import Coverage, JobWait, PodRun
+from controlplane.usage.models import DAY_S, Coverage, JobWait, PodRun
 from scheduler.manifests import names
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
@@ -116,6 +119,35 @@ def test_a_restart_doubles_nothing_and_books_what_ended_meanwhile(world):
     world.start()
 
     assert world.booked() == [(10, 20, False), (10, 300, False), (10, None, False), (200, 210, False)]
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "seconds", "estimated"),
+    [
+        pytest.param(lambda world: None, 4 * DAY_S, 0, id="runs on"),
+        pytest.param(lambda world: world.see(gpus=1, ends=[DAY_S]), DAY_S, 0, id="turns out to have ended long ago"),
+        pytest.param(lambda world: world.see("late", start=0, gpus=1), 8 * DAY_S, 0, id="another is seen late"),
+        pytest.param(lambda world: world.stores[POD].replace([]), 3 * DAY_S, 3 * DAY_S, id="vanishes"),
+    ],
+)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_kept_sums_of_past_days_follow_late_news(world, meanwhile, seconds, estimated, restarts):
+    admin, days = User(role=Role.ADMIN), usage_query(start=date(2025, 6, 1), end=date(2025, 6, 30))
+    world.see(start=0, gpus=1)
+    for _ in range(4):
+        world.booked(3 * DAY_S)
+    assert Coverage.objects.get().summed_until == (T0 // DAY_S + 3) * DAY_S
+    if restarts:
+        world.keeper.close()
+    meanwhile(world)
+    if restarts:
+        world.start()
+
+    for _ in range(5):
+        world.booked(4 * DAY_S)
+        [total] = UsageReport(actor=admin, query=days).split([])
+        assert (total.gpu_seconds, total.estimated_seconds) == (seconds, estimated)
+    assert Coverage.objects.get().summed_until == (T0 // DAY_S + 4) * DAY_S
 
 
 def test_a_pod_made_again_under_its_name_is_a_new_run(world):

@@ -6,11 +6,22 @@ from decimal import Decimal
 import pytest
 from django.core.exceptions import ValidationError
 
-from controlplane.selectors.usage import Waits, daily_usage, summed, total_of, usage_query, wait_percentiles
+from controlplane.selectors.usage import SPLITS, UsageReport, Waits, summed, total_of, usage_query, wait_percentiles
+from controlplane.usage.days import sum_next_day
 from controlplane.usage.models import Coverage, Price
 from tests.support.usage import at, run_row, wait_row
 
 MARCH = {"start": date(2025, 3, 1), "end": date(2025, 3, 31)}
+
+
+def daily_usage(actor, query):
+    return UsageReport(actor=actor, query=query).split(SPLITS)
+
+
+def keep_days(until):
+    Coverage.objects.create(id=1, since=0, until=at(until))
+    while sum_next_day():
+        pass
 
 
 def hours(actor, by, **filters):
@@ -34,7 +45,8 @@ def test_a_running_pod_counts_up_to_its_last_sighting(cast):
     assert hours(cast.admin, "day") == {"2025-03-01": 12, "2025-03-02": 6}
 
 
-def test_the_sums_equal_counting_hour_by_hour(cast):
+@pytest.mark.parametrize("kept_until", ["2025-01-01", "2025-03-12T05:00", "2025-05-01"])
+def test_the_sums_equal_counting_hour_by_hour(cast, kept_until):
     chance, expected = random.Random(5), Counter()
     for _ in range(150):
         start, length = at("2025-02-25") + 3600 * chance.randrange(900), chance.randrange(100)
@@ -42,19 +54,22 @@ def test_the_sums_equal_counting_hour_by_hour(cast):
         for hour in range(length):
             if (day := datetime.fromtimestamp(start + 3600 * hour, UTC).date()).month == 3:
                 expected[day, run.tenant] += run.gpus
+    keep_days(kept_until)
 
     rows = daily_usage(actor=cast.admin, query=usage_query(**MARCH))
 
     assert {(row.day, row.tenant): row.gpu_hours for row in rows} == expected
 
 
-def test_each_day_costs_that_days_price_and_the_rest_is_set_apart(cast):
+@pytest.mark.parametrize("kept_until", ["2025-01-01", "2025-03-03", "2025-05-01"])
+def test_each_day_costs_that_days_price_and_the_rest_is_set_apart(cast, kept_until):
     Price.objects.create(gpu_model="H100", valid_from=date(2025, 3, 2), per_hour=2)
     Price.objects.create(gpu_model="H100", valid_from=date(2025, 3, 3), per_hour=Decimal("0.5"))
     run_row("vision", at("2025-03-01"), 72, gpus=1)
     run_row("vision", at("2025-03-01"), 3, gpus=1, gpu_model="T4", estimated=True)
+    keep_days(kept_until)
 
-    total = total_of(daily_usage(actor=cast.admin, query=usage_query(**MARCH)))
+    total = total_of(UsageReport(actor=cast.admin, query=usage_query(**MARCH)).split([]))
 
     assert (total.gpu_hours, total.cost, total.unpriced_gpu_hours, total.estimated_gpu_hours) == (75, 108, 3, 3)
 
@@ -72,6 +87,7 @@ def test_each_day_costs_that_days_price_and_the_rest_is_set_apart(cast):
 def test_a_tenant_sees_only_its_own(cast, who, filters, seen):
     for tenant in ("vision", "speech", ""):
         run_row(tenant, at("2025-03-05")), wait_row(tenant, at("2025-03-05"), 1)
+    keep_days("2025-03-05" if filters else "2025-04-01")
     actor = getattr(cast, who)
 
     assert set(hours(actor, "tenant", **filters)) == seen

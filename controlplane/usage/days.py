@@ -1,0 +1,65 @@
+"""Sums runs into UTC days, and keeps the sums of the days that are over, so that no reader goes through their runs."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, Min, Q, QuerySet, Sum, Value
+from django.db.models.functions import Coalesce, Greatest, Least
+
+from controlplane.usage.models import DAY_S, DIMENSIONS, Coverage, DayUsage, PodRun
+
+#: A day's number since 1970, each of `DIMENSIONS`, the GPU-seconds, and those of them that are estimated.
+DayRow = tuple[int, str, str, str, str, int, int]
+
+
+def touching(runs: QuerySet[PodRun], first: int, last: int) -> QuerySet[PodRun]:
+    return runs.filter(Q(ended=None) | Q(ended__gte=first), started__lt=last)
+
+
+def day_rows(runs: QuerySet[PodRun], first: int, last: int, *, sighted: int) -> list[DayRow]:
+    """The database sums the runs that begin and end on the same two days, so no loop here is over runs."""
+    clipped = touching(runs, first, last).annotate(
+        begins=Greatest("started", Value(first)), ends=Least(Coalesce("ended", Value(sighted)), Value(last))
+    )
+    groups: Iterable[Any] = (
+        clipped.filter(ends__gt=F("begins"))
+        .annotate(first_day=F("begins") / DAY_S, last_day=(F("ends") - 1) / DAY_S)
+        .values_list(*DIMENSIONS, "estimated", "first_day", "last_day")
+        .annotate(
+            held=Sum("gpus"),
+            before=Sum(F("gpus") * (F("begins") % DAY_S)),
+            after=Sum(F("gpus") * (DAY_S - 1 - (F("ends") - 1) % DAY_S)),
+        )
+    )
+    sums: defaultdict[Any, list[int]] = defaultdict(lambda: [0, 0])
+    for *values, estimated, first_day, last_day, held, before, after in groups:
+        for day in range(first_day, last_day + 1):
+            seconds = int(held * DAY_S - before * (day == first_day) - after * (day == last_day))
+            both = sums[day, *values]
+            both[0] += seconds
+            both[1] += seconds * estimated
+    return [(*key, *both) for key, both in sums.items()]
+
+
+def reopen_days(since: int) -> None:
+    """For the transaction that changes what was used from that time on. The old sums stay until they are replaced."""
+    Coverage.objects.update(summed_until=Least(F("summed_until"), Value(since - since % DAY_S)))
+
+
+def sum_next_day() -> bool:
+    """Keeps the sums of the first day that is over and has none. False if there is no such day."""
+    with transaction.atomic():
+        coverage = Coverage.objects.select_for_update().first()
+        if not coverage or (begun := coverage.summed_until) >= (today := coverage.until - coverage.until % DAY_S):
+            return False
+        runs = PodRun.objects.all()
+        # Days without a run are passed over.
+        earliest = max(begun, touching(runs, begun, today).aggregate(at=Min("started", default=today - 1))["at"])
+        first = earliest - earliest % DAY_S
+        rows = day_rows(runs, first, first + DAY_S, sighted=coverage.until)
+        DayUsage.objects.filter(day__range=(begun // DAY_S, first // DAY_S)).delete()
+        DayUsage.objects.bulk_create(DayUsage(None, *row) for row in rows)
+        Coverage.objects.update(summed_until=first + DAY_S)
+        return True
