@@ -1,15 +1,19 @@
 """Volcano's scheduler config, checked whole when it is loaded."""
 
 from scheduler.actions import ACTIONS
+from scheduler.backlog.settings import CacheSettings
 from scheduler.framework.action import Action
 from scheduler.framework.arguments import Arguments, ConfigError, unknown
 from scheduler.framework.plugin import SWITCHES
 from scheduler.framework.setup import Config, PluginSetup
 from scheduler.load.source import read_source
+from scheduler.manifests.devices import Nvidia
 from scheduler.manifests.names import GPU
 from scheduler.plugins import PLUGINS
 
 __all__ = ["Config", "ConfigError", "default_config", "parse_config"]
+
+_SHARED_GPU = Nvidia().resource_memory_name
 
 DEFAULT = {
     "actions": "enqueue, allocate, backfill, gangreclaim, gangpreempt, drain",
@@ -19,6 +23,7 @@ DEFAULT = {
             "plugins": [
                 {"name": "drf"},
                 {"name": "predicates"},
+                {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True}},
                 {"name": "capacity", "enableHierarchy": True, "arguments": {"ancestorReclaimLevel": 10}},
                 {"name": "hero"},
                 {
@@ -34,8 +39,14 @@ DEFAULT = {
                 {"name": "nodeorder"},
                 {
                     "name": "binpack",
-                    "arguments": {"binpack.weight": 10, "binpack.resources": GPU, f"binpack.resources.{GPU}": 10},
+                    "arguments": {
+                        "binpack.weight": 10,
+                        "binpack.resources": f"{GPU}, {_SHARED_GPU}",
+                        f"binpack.resources.{GPU}": 10,
+                        f"binpack.resources.{_SHARED_GPU}": 10,
+                    },
                 },
+                {"name": "fragmentation"},
             ]
         },
     ],
@@ -53,10 +64,11 @@ def parse_config(document: object) -> Config:
     top = Arguments(document, "", noun="key")
     names, configurations, tiers = top.words("actions"), top.items("configurations"), top.items("tiers")
     metrics = read_source(top.raw("metrics"))
+    job_cache = CacheSettings.read(top.section("unschedulableJobCache"))
     top.finish()
     if not names:
         raise ConfigError('actions: none is given; write, for example, actions: "enqueue, allocate, backfill"')
-    config = Config(_actions(names, configurations), _plugins(tiers), metrics=metrics)
+    config = Config(_actions(names, configurations), _plugins(tiers), metrics=metrics, job_cache=job_cache)
     if config.runs("drain") and not config.setup_of("hero"):
         raise ConfigError("actions: drain needs the plugin hero; add it to a tier")
     return config

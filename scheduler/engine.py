@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from scheduler import outcome
+from scheduler.backlog.cache import CacheCounts, JobCache
 from scheduler.dra.book import ClaimBook
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
@@ -16,8 +17,9 @@ from scheduler.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plugins.fairshare import FairshareSettings
 from scheduler.reporter import Reporter
 from scheduler.reports import Changes, FairshareReport
-from scheduler.schedule import schedule
+from scheduler.schedule import Round, decide
 from scheduler.state.cluster import KINDS, State
+from scheduler.state.jobs import Job
 from scheduler.state.ledger import Account
 
 
@@ -30,14 +32,12 @@ class Engine:
         self.state = State()
         #: How long each action of the last session took, by `timer`.
         self.action_seconds: dict[str, float] = {}
-        self._config = config
         self._timer = timer or float
-        self._memo = Memo()
         self._reporter = Reporter()
         self._plan = Plan()
         self._now = 0.0
         self._first_session: float | None = None
-        self._decided_version: int | None = None
+        self.config = config
 
     @property
     def config(self) -> Config:
@@ -45,7 +45,17 @@ class Engine:
 
     @config.setter
     def config(self, config: Config) -> None:
-        self._config, self._memo, self._decided_version = config, Memo(), None
+        self._config, self._memo = config, Memo()
+        self._decided_version: int | None = None
+        self.state.on_change = None
+        # An extender is asked about every job, every time.
+        is_cached = config.job_cache.enabled and not config.has_extender
+        self._cache = JobCache(self.state, config.job_cache) if is_cached else None
+
+    @property
+    def cache_counts(self) -> CacheCounts:
+        """Of the last session."""
+        return self._cache.counts if self._cache else CacheCounts()
 
     @property
     def stale(self) -> bool:
@@ -63,7 +73,12 @@ class Engine:
 
     def session(self, now: float) -> Plan:
         """The plan counts as done from here on, until the watch agrees or a move is forgotten."""
-        plan = self._plan = schedule(self.state, self._config, now, self._memo, self._timed)
+
+        def run(jobs: list[Job]) -> Round:
+            return decide(Session(self.state, self._config, now, self._memo), jobs, self._timed)
+
+        self.action_seconds = {}
+        plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
         outcome.assume(self.state, plan, now)
         self._config.after_session(self.state, now)
         self._first_session = now if self._first_session is None else self._first_session
@@ -112,4 +127,4 @@ class Engine:
     def _timed(self, action: str) -> Iterator[None]:
         began = self._timer()
         yield
-        self.action_seconds[action] = self._timer() - began
+        self.action_seconds[action] = self.action_seconds.get(action, 0.0) + self._timer() - began

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 from scheduler.drains.heroes import wrong_marks
 from scheduler.framework.journal import Move, Standing
@@ -22,18 +23,37 @@ from scheduler.telling import all_reasons
 AroundAction = Callable[[str], AbstractContextManager[object]]
 
 
+class Round(NamedTuple):
+    """A session's plan, and what it shows about the waiting jobs that it left out."""
+
+    plan: Plan
+    #: The jobs whose pods or standing it changed.
+    moved: set[Job]
+    #: Those that counting could not rule out.
+    tried: set[Job]
+    #: Those that would have taken room, had there been any.
+    in_line: set[Job]
+    #: Whether a job later in line may have found more room, or more victims, than one before it.
+    freed_room: bool
+    #: Whether it changed nothing, and would have changed nothing whichever other jobs waited.
+    is_still: bool
+
+
 def schedule(
     state: State, config: Config, now: float, memo: Memo | None = None, around: AroundAction = nullcontext
 ) -> Plan:
     """Runs one session and leaves the state as it was. The same input gives the same plan."""
-    session = Session(state, config, now, memo or Memo())
-    jobs = state.waiting_jobs()
+    return decide(Session(state, config, now, memo or Memo()), state.waiting_jobs(), around).plan
+
+
+def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext) -> Round:
+    """As `schedule`, for those of the waiting jobs, which are in the order of their keys."""
     try:
         session.open()
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)
         session.shares_bind = True
-        for action in config.actions:
+        for action in session.config.actions:
             with around(action.name):
                 action.run(session)
         session.close()
@@ -45,9 +65,20 @@ def schedule(
         _record_moves(session, plan)
         _record_nominations(session, plan, jobs)
         _record_standings(session, plan, jobs)
-        return plan
+        return _round(session, plan)
     finally:
         session.journal.undo_to(0)
+
+
+def _round(session: Session, plan: Plan) -> Round:
+    moves = [each for each in session.journal.entries if isinstance(each, Move)]
+    moved = {each.job for each in session.journal.entries if isinstance(each, Standing)}
+    moved.update(job for move in moves for task in move.tasks[:1] if (job := session.state.jobs.get(task.job)))
+    in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable}
+    freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
+    is_busy = session.journal.entries or plan.nominations or plan.drains or session.state.drains.recorded()
+    weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins["weighs_demand"])
+    return Round(plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or weighs_demand))
 
 
 def _screen(session: Session, job: Job) -> tuple[Reason, ...]:

@@ -41,8 +41,8 @@ class Turns:
         self._session = session
         self._serves = serves
         self._extras: dict[Job, deque[Unit]] = {}
-        #: By likeness, why such jobs do not fit, and how long the journal was when that was found.
-        self._failed: dict[Hashable, tuple[int, tuple[Reason, ...]]] = {}
+        #: By likeness, how long the journal was when such a job did not fit, why, and whether its pods were tried.
+        self._failed: dict[Hashable, tuple[int, tuple[Reason, ...], bool]] = {}
 
     def run(self, jobs: list[Job]) -> None:
         line = Line(self._session, jobs)
@@ -75,9 +75,11 @@ class Turns:
         likeness, moves = likeness_of(self._session, job), len(self._session.journal.entries)
         known = self._failed.get(likeness)
         if known and known[0] == moves:
+            if known[2]:
+                self._session.tried.add(job)
             return known[1]
         if reasons := self._place_minimum(job):
-            self._failed[likeness] = moves, reasons
+            self._failed[likeness] = moves, reasons, job in self._session.tried
         return reasons
 
     def _place_minimum(self, job: Job) -> tuple[Reason, ...]:

@@ -91,7 +91,7 @@ class Arguments:
 
     def section(self, key: str) -> "Arguments":
         """A nested mapping, which the caller finishes."""
-        return Arguments(self.raw(key), f"{self.where}: {key}", noun="key")
+        return Arguments(self.raw(key), f"{self.where}: {key}" if self.where else key, noun="key")
 
     def error(self, key: str, problem: str) -> ConfigError:
         return self._error(f"{key}: {problem}")

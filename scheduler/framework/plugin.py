@@ -67,10 +67,14 @@ class Plugin(Generic[S]):
     name: ClassVar[str]
     #: Whether its `job_order` is the same for all jobs of one queue and namespace.
     orders_namespaces: ClassVar[bool] = False
+    #: Whether its `job_order` may differ between jobs of one queue, namespace and priority that hold the same.
+    tells_jobs_apart: ClassVar[bool] = False
     #: Whether its answers on victims may differ between like pods of one job.
     tells_pods_apart: ClassVar[bool] = False
     #: Whether `reject_nodes` or `score_nodes` reads the queue.
     tells_queues_apart: ClassVar[bool] = False
+    #: Whether its `score_load` is left out for pods that have a firm bias, which it might outweigh.
+    yields_to_bias: ClassVar[bool] = False
 
     def __init__(self, session: "Session", settings: S, switches: frozenset[str]) -> None:
         self.session = session
@@ -107,6 +111,11 @@ class Plugin(Generic[S]):
     @hook(None)
     def judges_alone(self, task: Task) -> bool:
         """As `judges_each_pod`, for one pod that wants something of a book."""
+        return False
+
+    @hook(None)
+    def weighs_demand(self) -> bool:
+        """Whether what other jobs merely ask for can change its answers."""
         return False
 
     @hook(None)
@@ -307,6 +316,11 @@ class Plugin(Generic[S]):
     @hook("enabledHyperNodeOrder")
     def score_domains(self, job: Job, tier: Tier, asked: Amounts, site: Site) -> Floats | None:
         """Points for each domain of the tier, for a gang or subgroup that asks for this much."""
+        return None
+
+    @hook("enableNodeOrder")
+    def order_cards(self, shape: Shape, node: int, room: Room) -> list[int] | None:
+        """The positions of all the node's shared NVIDIA cards, the best for such a pod first."""
         return None
 
     @hook("enableNodeOrder")

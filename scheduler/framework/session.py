@@ -35,6 +35,8 @@ class Session:
         self.jobs: list[Job] = []
         #: Those of them that not even empty nodes could start.
         self.unplaceable: set[Job] = set()
+        #: The jobs that counting could not rule out, so that their pods were tried on nodes.
+        self.tried: set[Job] = set()
         #: By job key, why the last action that tried the job left some of it waiting.
         self.reasons: dict[str, tuple[Reason, ...]] = {}
         #: The jobs whose pipelined pods keep their room beyond this session.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from scheduler.backlog.settings import CacheSettings
 from scheduler.framework.action import Action
 from scheduler.framework.calls import Post
 from scheduler.framework.plugin import HOOKS, Plugin
@@ -38,6 +39,7 @@ class Config:
     post: Post | None = None
     #: Where the runtime asks for measured load.
     metrics: MetricsSource | None = field(default=None, kw_only=True)
+    job_cache: CacheSettings = field(default=CacheSettings(), kw_only=True)
 
     def runs(self, action: str) -> bool:
         return any(each.name == action for each in self.actions)

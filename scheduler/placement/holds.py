@@ -87,6 +87,7 @@ def hoard(session: Session, job: Job) -> None:
     tasks = [task for unit in gang.wanted for task in unit.tasks]
     if session.queue_limits(job, gang.asked):
         return
+    session.tried.add(job)
     search = gang.search(site)
     if search and (nearest := search.nearest(among=gang.search(Site(Room.EMPTY, within=site.within)))):
         site = search.site(*nearest)

@@ -38,6 +38,7 @@ def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site)
         no_room = search.reason()
     if no_room or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, no_room)))
+    session.tried.add(job)
     if search:
         reason = _place_in_a_domain(session, job, gang, search, site)
     else:
@@ -53,12 +54,13 @@ def _place_in_a_domain(session: Session, job: Job, gang: Gang, search: Search, s
     for tier in search.reach.tiers:
         costed: list[tuple[tuple[Any, ...], Site]] = []
         by_subgroups = subgroups and most > 1 and len(search.possible(tier)) > 1
+        unbeatable = search.least_cost(tier, None if gang.has_choice else gang.asked) if site.clearer else ()
         for inside in search.sites_in(tier, gang.asked):
             scores: dict[Subgroup, float] = {}
             with session.journal.statement() as statement:
                 if shortage := gang.place(replace(inside, subgroup_scores=scores) if by_subgroups else inside):
                     failures.append(shortage.reason)
-                elif site.clearer and (cost := site.clearer.cost()):
+                elif site.clearer and (cost := site.clearer.cost()) > unbeatable:
                     costed.append((cost, inside))
                 elif by_subgroups:
                     total = sum(score for each, score in scores.items() if job.subgroups.current(each).placed)
@@ -79,7 +81,11 @@ def _place_in_a_domain(session: Session, job: Job, gang: Gang, search: Search, s
 def place_extras(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:
     """Places like units until one does not fit, as near to the job's other pods as they can be."""
     assert job.group
-    site = confined(session, job, site)
+    site, first = confined(session, job, site), units[0]
+    if job not in session.tried and not (
+        session.queue_limits(job, requests_of(first.tasks)) or ruled_out(session, job, needs_of_unit(first), site)
+    ):
+        session.tried.add(job)
     reach = reach_of(session.state.network, job.group.spec.network_topology)
     if not reach:
         return place_units(session, job, units, site)

@@ -71,6 +71,9 @@ class Fairshare(Plugin[FairshareSettings]):
     ) -> None:
         state.ledger.restore(saved, since, now, settings.half_life)
 
+    def weighs_demand(self) -> bool:
+        return self.settings.gates_admission
+
     def job_order(self, job: Job) -> OrderKey:
         if not (resource := self.settings.resource_in(job.queue)):
             return 0, 0

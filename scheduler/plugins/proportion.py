@@ -20,6 +20,9 @@ class Proportion(Limited[None]):
 
     name = "proportion"
 
+    def weighs_demand(self) -> bool:
+        return True
+
     def queue_order(self, queue: QueueRecord) -> OrderKey:
         allocated = self.state.queues.own(queue.name).allocated
         return -queue.manifest.spec.priority, dominant_share(allocated, self._deserved.get(queue.name, {}))

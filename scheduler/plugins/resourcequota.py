@@ -13,6 +13,9 @@ class ResourceQuotas(Plugin[None]):
 
     name = "resourcequota"
 
+    def weighs_demand(self) -> bool:
+        return bool(self.state.policies.quotas)
+
     def may_enqueue(self, job: Job) -> Vote | Reason:
         quotas = self.state.policies.quotas.get(job.namespace, {})
         needs = _written_minimum(job) if quotas else {}

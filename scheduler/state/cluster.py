@@ -15,6 +15,7 @@ from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.manifests.topology import HyperNode
+from scheduler.packing.mix import Mix
 from scheduler.state import policies, storage
 from scheduler.state.jobs import Batch
 from scheduler.state.queues import QueueRecord
@@ -47,6 +48,7 @@ class State(Sums):
     def __init__(self) -> None:
         super().__init__()
         self.books = {book: book(self) for book in BOOKS}
+        self.mix = Mix()
         self._shapes = Shapes(list(self.books.values()))
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
 
@@ -192,7 +194,9 @@ class State(Sums):
     def _refresh_task(self, task: Task, newer: Task) -> None:
         started = newer.running - task.running
         confirmed = task.status is Status.BOUND and task.assumed_at is not None and newer.assumed_at is None
-        self.version += task.status is Status.PENDING and task.nominated != newer.nominated
+        if task.status is Status.PENDING and task.nominated != newer.nominated:
+            self.version += 1
+            self.note_change(self.jobs[task.job])
         task.pod, task.assumed_at, task.nominated = newer.pod, newer.assumed_at, newer.nominated
         if (started or confirmed) and task.job:
             job = self.jobs[task.job]
@@ -219,11 +223,14 @@ class State(Sums):
                 self.nodes.release_if_unused(task.node)
             if job := self.jobs.get(task.job):
                 self.note_change(job)
+                is_plain = task.status is Status.PENDING and not (task.shape.terms or task.pod.spec.resource_claims)
+                self._own_changes += is_plain and not job.allocated
         if (old and old.pod.spec.resource_claims) or (new and new.pod.spec.resource_claims):
             self.book(ClaimBook).follow_sharing(old, new)
 
     def _know(self, task: Task, sign: int) -> None:
         self.neighbours.know_task(task, sign)
+        self.mix.know(task, sign)
         if task.pod.spec.resource_claims:
             self.book(ClaimBook).know(task, sign)
 
@@ -240,6 +247,7 @@ class State(Sums):
         self.drains.put_group(group)
         self._set_queue(job, self._queues.tenancy.queue_for(job.namespace, group.spec.queue))
         if old is None or phase != job.phase or _group_essence(old) != _group_essence(group):
+            self._own_changes += job.phase == phase == "Pending" and not job.allocated
             job.phase = phase
             self.note_change(job)
             self.version += 1
@@ -250,6 +258,7 @@ class State(Sums):
             job.templates = tuple(self._templates(with_defaults(owner)))
             self.note_change(job)
             self.version += 1
+            self._own_changes += 1
         job.owner = owner
 
     def _templates(self, owner: batch.Job) -> Iterator[Batch]:
@@ -282,7 +291,7 @@ def _essence(task: Task) -> tuple[object, ...]:
 
 
 def _owner_essence(owner: batch.Job) -> tuple[object, ...]:
-    return owner.spec, eviction_annotations(owner.metadata)
+    return owner.spec, eviction_annotations(owner.metadata), owner.status.state.reason in names.JOB_HELD_REASONS
 
 
 def _group_essence(group: PodGroup) -> tuple[object, ...]:

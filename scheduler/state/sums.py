@@ -1,6 +1,6 @@
 """What the state holds, and how its sums follow each move of a pod."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
@@ -51,6 +51,10 @@ class Sums:
         self.set_aside: dict[tuple[str, str], str] = {}
         #: Rises with every change that could alter a decision.
         self.version = 0
+        #: How much of that rise was for changes that no other job could notice.
+        self._own_changes = 0
+        #: Hears of each job that something has happened to.
+        self.on_change: Callable[[Job], None] | None = None
         self.touched = Touched()
         self._queues = QueueTree()
         self._charges = Charges(self._queues)
@@ -77,6 +81,15 @@ class Sums:
     @property
     def default_class(self) -> str:
         return self._default_class.key if self._default_class else ""
+
+    @property
+    def upheavals(self) -> int:
+        """Rises with every change that could alter the decision on a job that has not changed itself."""
+        return self.version - self._own_changes
+
+    def bring_up_to_date(self) -> None:
+        """Notes the changes that follow from others, as when a queue's edit moves a tenant's jobs."""
+        self._recharge()
 
     def waiting_jobs(self) -> list[Job]:
         """The jobs that a session must look at, by key."""
@@ -131,6 +144,8 @@ class Sums:
         job.version += 1
         self.touched.jobs.add(key)
         self._uncharged[key] = job
+        if self.on_change:
+            self.on_change(job)
 
     def _count(self, tasks: Sequence[Task], sign: int) -> None:
         first = tasks[0]
