@@ -15,6 +15,9 @@ BINPACK, SPREAD = "binpack", "spread"
 ONE_NETWORK = 10
 REFUSALS = list(Refusal)
 
+#: The name of a policy, or the positions of the devices in the order in which to try them.
+Policy = str | tuple[int, ...]
+
 
 class Pick(NamedTuple):
     containers: tuple[tuple[Share, ...], ...]
@@ -22,7 +25,7 @@ class Pick(NamedTuple):
 
 
 def pick(
-    cards: Sequence[Card], uses: Sequence[Use], wish: Wish, policy: str, barred: Container[str] = ()
+    cards: Sequence[Card], uses: Sequence[Use], wish: Wish, policy: Policy, barred: Container[str] = ()
 ) -> Pick | Refusal:
     """Container by container. `barred` are the ids of devices that hold the pod's peers."""
     uses, containers, score = list(uses), [], 0.0
@@ -74,7 +77,9 @@ def most_pods(cards: Sequence[Card], uses: Sequence[Use], wish: Wish) -> int:
     )
 
 
-def _in_order(uses: Sequence[Use], policy: str) -> Sequence[int]:
+def _in_order(uses: Sequence[Use], policy: Policy) -> Sequence[int]:
+    if isinstance(policy, tuple):
+        return [i for i in policy if i < len(uses)]
     if policy == BINPACK:
         return sorted(range(len(uses)), key=lambda i: -uses[i].memory)
     if policy == SPREAD:
@@ -88,7 +93,7 @@ def _by_network(cards: Sequence[Card], offered: list[int]) -> list[int]:
     return sorted(offered, key=lambda i: networks.index(cards[i].network))
 
 
-def _points(card: Card, use: Use, policy: str) -> float:
+def _points(card: Card, use: Use, policy: Policy) -> float:
     if policy == BINPACK:
         return 100 * use.memory / max(1, card.memory)
     return 100.0 * (policy == SPREAD and not use.slots)

@@ -11,8 +11,9 @@ import numpy as np
 from scheduler.arrays import Floats, Ints
 from scheduler.devices.book import DeviceBook, shares_of
 from scheduler.devices.fitting import Refusal, Use
-from scheduler.devices.picking import REFUSALS, Pick, most_pods, pick
+from scheduler.devices.picking import REFUSALS, Pick, Policy, most_pods, pick
 from scheduler.devices.wants import Wish
+from scheduler.framework.memo import Memo
 from scheduler.placement.ranking import MAX_SLOTS
 from scheduler.state.nodes import Room
 from scheduler.state.tasks import Task
@@ -43,7 +44,7 @@ def has_labels(labels: Mapping[str, str], rule: Labels) -> bool:
 
 
 def answer(
-    book: DeviceBook, node: str, tasks: list[Task], uses: Sequence[Use], wish: Wish, policy: str, peers: Peers
+    book: DeviceBook, node: str, tasks: list[Task], uses: Sequence[Use], wish: Wish, policy: Policy, peers: Peers
 ) -> Pick | Refusal:
     """With those pods on the node, whose use that is."""
     if not (cards := book.cards(node, wish.family)):
@@ -79,6 +80,10 @@ class Census:
                 self._last = self._numbers[likeness] = self._last + 1
             self.kinds[column], self.in_use[column] = self._numbers[likeness], bool(tasks)
         self._seen[:] = book.versions
+
+
+def census_of(book: DeviceBook, memo: Memo, family: str, room: Room) -> Census:
+    return memo.get("device census", (family, room), book.state.nodes.size, lambda: Census(book, family, room))
 
 
 class Survey:

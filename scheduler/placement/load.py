@@ -20,6 +20,7 @@ class Load:
         self._allocatable = nodes.free(Room.EMPTY)
         self._free = nodes.free(room)
         self._shape = shape
+        self.room = room
         self.at = at
         self.added = added
         self._fractions: dict[tuple[str, bool], Floats] = {}
@@ -45,6 +46,11 @@ class Load:
             return None
         whole = sum(weight for _, weight in counted)
         return reduce(np.add, (self.fraction(resource) * (weight / whole) for resource, weight in counted))
+
+    def left(self, resource: str, pods: Floats | int) -> Floats:
+        """What would be free of a resource that some node has, with that many pods added."""
+        free = self._free[self._rows[resource], self.at]
+        return np.maximum(free - pods * float(self._shape.request.get(resource, 0)), 0.0)
 
     def _used(self, resource: str) -> Floats:
         row = self._rows[resource]

@@ -6,10 +6,10 @@ from scheduler.arrays import Floats, Mask
 from scheduler.devices.book import DeviceBook, shares_of
 from scheduler.devices.cards import NVIDIA, SOFT
 from scheduler.devices.fitting import Refusal, crowded
-from scheduler.devices.picking import REFUSALS, Pick
+from scheduler.devices.picking import REFUSALS, Pick, Policy
 from scheduler.devices.settings import DeviceSettings, unserved
 from scheduler.devices.shares import DeviceShares, NodeLock, lock_key
-from scheduler.devices.survey import FITS, NOBODY, Census, Peers, Survey, answer, has_labels
+from scheduler.devices.survey import FITS, NOBODY, Peers, Survey, answer, census_of, has_labels
 from scheduler.devices.wants import GROUP_POLICY, Wish
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin, Rejection
@@ -91,7 +91,8 @@ class DeviceShare(Plugin[DeviceSettings]):
     def grants(self, task: Task, node: int, room: Room) -> Iterator[Grant]:
         name, locks = self.state.nodes.names[node], set()
         for wish in self._wishes(task.shape):
-            if isinstance(picked := self._pick(task, wish, name, self._book.present(name, room)), Pick):
+            picked = self._pick(task, wish, name, self._book.present(name, room), self._policy(task, wish, node, room))
+            if isinstance(picked, Pick):
                 yield DeviceShares(wish.family, name, picked.containers, soft=wish.mode == SOFT)
                 locks.add(lock_key(wish.family))
         yield from map(NodeLock, sorted(locks)) if self.settings.locks else ()
@@ -146,9 +147,19 @@ class DeviceShare(Plugin[DeviceSettings]):
         rules = tuple(rule for rule in self.settings.exclusive if has_labels(meta.labels, rule))
         return Peers(task.job if meta.annotations.get(GROUP_POLICY) == "spread" else "", rules)
 
-    def _pick(self, task: Task | None, wish: Wish, node: str, beside: list[Task]) -> Pick | Refusal:
+    def _policy(self, task: Task, wish: Wish, node: int, room: Room) -> Policy:
+        """With several containers, another order than the survey's might not fit them all."""
+        if not self.settings.policy and wish.family == NVIDIA and len(wish.asks) == 1:
+            for plugin in self.session.plugins["order_cards"]:
+                if order := plugin.order_cards(task.shape, node, room):
+                    return tuple(order)
+        return self.settings.policy
+
+    def _pick(
+        self, task: Task | None, wish: Wish, node: str, beside: list[Task], policy: Policy = ""
+    ) -> Pick | Refusal:
         uses = self._book.uses(node, wish.family, beside)
-        return answer(self._book, node, beside, uses, wish, self.settings.policy, self._peers(task, wish))
+        return answer(self._book, node, beside, uses, wish, policy or self.settings.policy, self._peers(task, wish))
 
     def _rejections(self, wish: Wish, room: Room, peers: Peers) -> Iterator[Rejection]:
         survey = self._survey(wish, room, peers)
@@ -158,5 +169,5 @@ class DeviceShare(Plugin[DeviceSettings]):
     def _survey(self, wish: Wish, room: Room, peers: Peers) -> Survey:
         book, memo, size, policy = self._book, self.session.memo, self.state.nodes.size, self.settings.policy
         survey = memo.get("device survey", (wish, room, peers), size, lambda: Survey(book, wish, policy, peers))
-        survey.refresh(memo.get("device census", (wish.family, room), size, lambda: Census(book, wish.family, room)))
+        survey.refresh(census_of(book, memo, wish.family, room))
         return survey
