@@ -1,17 +1,15 @@
 """Evicts for one claim, a node at a time, always where that is cheapest."""
 
 import heapq
-from collections.abc import Iterable, Sequence, Set
-from functools import cached_property
-from itertools import groupby
+from collections.abc import Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scheduler.arrays import EVERY_NODE, Ints, Mask
+from scheduler.eviction.candidates import Candidate, Candidates, Cost, still_there
 from scheduler.eviction.clashes import can_clash, clashes_on_node, holding_grants
-from scheduler.eviction.offers import Candidate, Cost, best_offer, least_cost, still_there
-from scheduler.eviction.stock import freed_by
+from scheduler.eviction.offers import best_offer
 from scheduler.eviction.victims import Bundle, Victims
 from scheduler.framework.claim import Claim
 from scheduler.framework.journal import Move
@@ -26,9 +24,6 @@ from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
 
-#: Domains are told apart by this many ranks of victims; all dearer ones count as the last.
-COMPARED_RANKS = 6
-
 
 class Taken(NamedTuple):
     bundle: Bundle
@@ -37,9 +32,34 @@ class Taken(NamedTuple):
     moves: list[Move]
 
 
-class _Entry(NamedTuple):
-    cost: Cost
-    node: str
+class _Line:
+    """The nodes that may be cleared for one cohort, by lower bounds of their costs."""
+
+    def __init__(self, usable: Mask) -> None:
+        self._usable = usable
+        #: Those that have changed since they were last sized up.
+        self.changed: set[int] = set(np.flatnonzero(usable).tolist())
+        self._heap: list[tuple[Cost, int]] = []
+        self._costs: dict[int, Cost] = {}
+
+    def take_changed(self) -> Ints:
+        columns = np.array(list(self.changed), np.int64)
+        for column in self.changed:
+            self._costs.pop(column, None)
+        self.changed.clear()
+        return columns[self._usable[columns]]
+
+    def push(self, cost: Cost, column: int) -> None:
+        self._costs[column] = cost
+        heapq.heappush(self._heap, (cost, column))
+
+    def least(self) -> Cost | None:
+        while self._heap and self._costs.get(self._heap[0][1]) is not self._heap[0][0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+    def pop(self) -> int | None:
+        return heapq.heappop(self._heap)[1] if self.least() else None
 
 
 class Clearing:
@@ -48,13 +68,9 @@ class Clearing:
         self._nodes, self._journal = session.state.nodes, session.journal
         self._victims = victims
         self._taken: list[Taken] = []
-        self._by_node: dict[str, list[Candidate]] = {}
-        self.candidates = self._find_candidates()
-        for candidate in self.candidates:
-            self._by_node.setdefault(candidate.task.node, []).append(candidate)
-        # Heaps of lower bounds. They hold until something is rolled back.
-        self._heaps: dict[tuple[Cohort, Site], list[_Entry]] = {}
-        self._usable: dict[tuple[Cohort, Site], set[str]] = {}
+        self.candidates = Candidates(session, victims)
+        # These hold until something is rolled back.
+        self._lines: dict[tuple[Cohort, Site], _Line] = {}
         self._in_line: dict[tuple[str, frozenset[str]], list[Candidate]] = {}
         self._rollbacks = self._journal.rollbacks
 
@@ -70,14 +86,18 @@ class Clearing:
         return self._taken[-1].bundle.tasks
 
     def on_nodes(self, nodes: Mask) -> list[Task]:
-        names = sorted(self._nodes.names[index] for index in np.flatnonzero(nodes).tolist())
-        return [each.task for name in names for each in still_there(self._by_node.get(name, ()))]
+        columns = sorted(np.flatnonzero(nodes).tolist(), key=self._nodes.names.__getitem__)
+        return [each.task for column in columns for each in self.candidates.on_node(column)]
 
     def most_slots(self, shape: Shape) -> Ints:
-        return self._slots(shape, len(self._evictable))
+        return self._slots(shape, self.candidates.freed_by_rank[-1])
 
     def slots_by_rank(self, shape: Shape) -> list[Ints]:
-        return [self._slots(shape, ranks) for ranks in range(1, len(self._evictable) + 1)]
+        return [self._slots(shape, freed) for freed in self.candidates.freed_by_rank]
+
+    def least_cost(self, ranks: int, gpus: int) -> tuple[Any, ...]:
+        pods = -(-gpus // max(1, self.candidates.most_gpus))
+        return (self.candidates.ranks[ranks], self._victims.harm(max(1, pods), gpus)) if self.candidates else ()
 
     def cost(self) -> tuple[Any, ...]:
         taken = self.taken()
@@ -100,12 +120,12 @@ class Clearing:
         def counts(task: Task) -> bool:
             return jobs[task.job].queue == queue and bool(shortfall.nodes[self._nodes.records[task.node].index])
 
-        heap = [each for each in still_there(self.candidates) if counts(each.task)]
+        heap = [each for each in still_there(self.candidates.in_order) if counts(each.task)]
         with self._journal.statement() as statement:
             while lack and (bundle := self._cheapest(heap, lack.keys())):
                 lack = excess(lack, requests_of(filter(counts, bundle.tasks)))
                 self.take(bundle)
-            self._heaps.clear()
+            self._lines.clear()
             slots = self._session.placer.slots(queue, cohort, site)
             if fits := not lack and (bool(slots.any()) or self._clear_one_node(cohort, site)):
                 statement.commit()
@@ -113,28 +133,28 @@ class Clearing:
 
     def _clear_one_node(self, cohort: Cohort, site: Site) -> bool:
         self._forget_if_stale()
-        if (cohort, site) not in self._heaps:
-            columns = np.flatnonzero(site.limit(self.most_slots(cohort.shape))).tolist()
-            names = self._usable[cohort, site] = self._by_node.keys() & {self._nodes.names[index] for index in columns}
-            self._heaps[cohort, site] = sorted(self._entries(cohort, names))
-        heap = self._heaps[cohort, site]
+        if (cohort, site) not in self._lines:
+            self._lines[cohort, site] = _Line((site.limit(self.most_slots(cohort.shape)) > 0) & self.candidates.hosts)
+        line = self._lines[cohort, site]
+        request = on_nodes(cohort.shape.request) if cohort.shape.wants else cohort.shape.request
+        for bound in self.candidates.least_costs(line.take_changed(), request):
+            line.push(*bound)
         barred = self._session.placer.barred_now(cohort, site.room) if can_clash(cohort) else None
-        while heap:
-            node = heapq.heappop(heap).node
+        while (column := line.pop()) is not None:
+            node, candidates = self._nodes.names[column], self.candidates.on_node(column)
             clashing = self._clashing(cohort, node)
             if cohort.shape.wants and self._session.plugins["fits_without"]:
-                in_order = [each.task for each in still_there(self._by_node[node])]
+                in_order = [each.task for each in candidates]
                 if (holders := holding_grants(self._session, cohort, node, in_order, clashing)) is None:
                     continue
                 clashing += holders
-            if barred is not None and barred[self._nodes.records[node].index] and not clashing:
+            if barred is not None and barred[column] and not clashing:
                 continue
-            candidates = still_there(self._by_node[node])
-            if not (offer := best_offer(self._victims, candidates, self._lack(cohort.shape, node), clashing)):
+            if not (offer := best_offer(self._victims, candidates, self._lack(request, column), clashing)):
                 continue
-            if heap and heap[0].cost < offer.cost:
-                heapq.heappush(heap, _Entry(offer.cost, node))
-            elif self._try(cohort, site, node, offer.bundles):
+            if (rival := line.least()) and rival < offer.cost:
+                line.push(offer.cost, column)
+            elif self._try(cohort, site, column, offer.bundles):
                 return True
         return False
 
@@ -145,7 +165,9 @@ class Clearing:
         queue = reason.queue if isinstance(reason, QueueLimit) else ""
         resources = frozenset(each.resource for each in reason.shortfalls)
         if (queue, resources) not in self._in_line:
-            self._in_line[queue, resources] = [each for each in self.candidates if self._eases(each, queue, resources)]
+            self._in_line[queue, resources] = [
+                each for each in self.candidates.in_order if self._eases(each, queue, resources)
+            ]
         if bundle := self._cheapest(self._in_line[queue, resources], resources):
             self.take(bundle)
         return bundle is not None
@@ -162,47 +184,19 @@ class Clearing:
                 heapq.heappush(heap, candidate._replace(rank=bundle.rank))
         return None
 
-    def _find_candidates(self) -> list[Candidate]:
-        found: list[Candidate] = []
-        for job in self._victims.jobs():
-            offered = {
-                task: bundle for task in job.tasks[Status.BOUND].values() if (bundle := self._victims.roughly(task))
-            }
-            for task in sorted(offered, key=self._session.task_order, reverse=True):
-                found.append(Candidate(offered[task].rank, len(found), task, len(offered[task].tasks)))
-        return sorted(found)
-
-    def _slots(self, shape: Shape, ranks: int) -> Ints:
-        slots: Ints = slots_by_resource(self._nodes, Room.FUTURE, shape, EVERY_NODE, self._evictable[ranks - 1]).min(
-            axis=0
-        )
+    def _slots(self, shape: Shape, freed: Ints) -> Ints:
+        slots: Ints = slots_by_resource(self._nodes, Room.FUTURE, shape, EVERY_NODE, freed).min(axis=0)
         return slots * self._session.placer.allowed(self._claim.job.queue, shape)
 
-    @cached_property
-    def _evictable(self) -> list[Ints]:
-        """Resources by nodes: of the cheapest rank of candidates, of the two cheapest, and so on up to all."""
-        by_rank = groupby(self.candidates, lambda each: each.rank)
-        return freed_by(self._nodes, ((each.task for each in ranked) for _, ranked in by_rank), COMPARED_RANKS)
-
-    def _entries(self, cohort: Cohort, nodes: Iterable[str]) -> Iterable[_Entry]:
-        for node in nodes:
-            candidates = still_there(self._by_node.get(node, ()))
-            if cost := least_cost(self._victims, candidates, self._lack(cohort.shape, node)):
-                yield _Entry(cost, node)
-
-    def _try(self, cohort: Cohort, site: Site, node: str, bundles: Sequence[Bundle]) -> bool:
-        touched = {task.node for bundle in bundles for task in bundle.tasks}
+    def _try(self, cohort: Cohort, site: Site, column: int, bundles: Sequence[Bundle]) -> bool:
+        touched = {self._nodes.records[task.node].index for bundle in bundles for task in bundle.tasks}
         with self._journal.statement() as statement:
             for bundle in bundles:
                 self.take(bundle)
-            slots = self._session.placer.slots(self._claim.job.queue, cohort, site)
-            if fits := bool(slots[self._nodes.records[node].index]):
+            if fits := bool(self._session.placer.slots(self._claim.job.queue, cohort, site)[column]):
                 statement.commit()
+                self._lines[cohort, site].changed |= touched
         self._rollbacks = self._journal.rollbacks
-        if fits:
-            # These nodes have changed, so they go to the front, to be costed afresh when the next pod asks.
-            for name in sorted(touched & self._usable[cohort, site]):
-                heapq.heappush(self._heaps[cohort, site], _Entry(Cost(self.candidates[0].rank, (0, 0), 0), name))
         return fits
 
     def take(self, bundle: Bundle) -> None:
@@ -214,10 +208,8 @@ class Clearing:
             Taken(bundle, position, [each for each in journal.entries[position:] if isinstance(each, Move)])
         )
 
-    def _lack(self, shape: Shape, node: str) -> Amounts:
-        rows = self._nodes.rows
-        free = self._nodes.free(Room.FUTURE)[:, self._nodes.records[node].index].tolist()
-        request = on_nodes(shape.request) if shape.wants else shape.request
+    def _lack(self, request: Amounts, column: int) -> Amounts:
+        rows, free = self._nodes.rows, self._nodes.free(Room.FUTURE)[:, column].tolist()
         return excess(request, {resource: free[rows[resource]] for resource in request if resource in rows})
 
     def _clashing(self, cohort: Cohort, node: str) -> list[Task]:
@@ -236,4 +228,4 @@ class Clearing:
 
     def _forget_if_stale(self) -> None:
         if self._rollbacks != self._journal.rollbacks:
-            self._heaps, self._usable, self._in_line, self._rollbacks = {}, {}, {}, self._journal.rollbacks
+            self._lines, self._in_line, self._rollbacks = {}, {}, self._journal.rollbacks

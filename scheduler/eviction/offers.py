@@ -4,29 +4,10 @@ import heapq
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from scheduler.eviction.victims import Bundle, Rank, Victims
-from scheduler.resources import Amounts, add_to, excess, gpus_in
-from scheduler.state.tasks import Status, Task, requests_of
-
-
-class Candidate(NamedTuple):
-    """They sort cheapest first."""
-
-    rank: Rank
-    #: Unique: by the job's place in order, then the pod's.
-    place: int
-    task: Task
-    #: How many pods go with it, at the least.
-    size: int
-
-
-class Cost(NamedTuple):
-    """By the dearest victim's rank, then by the harm in all."""
-
-    rank: Rank
-    harm: tuple[int, int]
-    place: int
-    gpus: int = 0
+from scheduler.eviction.candidates import Candidate, Cost
+from scheduler.eviction.victims import Bundle, Victims
+from scheduler.resources import Amounts, add_to, excess, gpus_in, total_of
+from scheduler.state.tasks import Task, requests_of
 
 
 class NodeOffer(NamedTuple):
@@ -42,20 +23,6 @@ class _Pick(NamedTuple):
     clashes: bool
 
 
-def least_cost(victims: Victims, candidates: Sequence[Candidate], lack: Amounts) -> Cost | None:
-    """No offer from these candidates, which are in order, costs less. None if they cannot cover the lack."""
-    left = dict(lack)
-    for last in candidates:
-        left = excess(left, last.task.shape.request)
-        if not left:
-            useful = [each for each in candidates if each.rank <= last.rank]
-            largest = {name: max(each.task.shape.request.get(name, 0) for each in useful) for name in lack}
-            fewest = max((-(-amount // largest[name]) for name, amount in lack.items()), default=1)
-            pods = max(fewest, min(each.size for each in useful if each.rank == last.rank))
-            return Cost(last.rank, victims.harm(pods, gpus_in(lack)), min(each.place for each in useful))
-    return None
-
-
 def best_offer(
     victims: Victims, candidates: Sequence[Candidate], lack: Amounts, clashing: Sequence[Task]
 ) -> NodeOffer | None:
@@ -63,13 +30,10 @@ def best_offer(
     picks = _cover(victims, candidates, lack, clashing)
     if not picks:
         return None
-    for pick in sorted(picks, key=lambda each: (each.bundle.rank, each.place), reverse=True):
-        others = [each for each in picks if each is not pick]
-        if others and not pick.clashes and not _left(lack, others):
-            picks = others
+    picks = _without_needless(picks, lack) if len(picks) > 1 else picks
     offer = _offer(victims, picks)
     for candidate in candidates if len(picks) > 1 and not clashing else ():
-        alone = not excess(lack, candidate.task.shape.request) and candidate.rank <= offer.cost.rank
+        alone = candidate.rank <= offer.cost.rank and not excess(lack, candidate.task.shape.request)
         if alone and (bundle := victims.bundle(candidate.task, ())):
             single = _offer(victims, [_Pick(bundle, candidate.place, {}, False)])
             if single.cost < offer.cost and single.cost.gpus <= offer.cost.gpus:
@@ -90,7 +54,7 @@ def _cover(victims: Victims, candidates: Sequence[Candidate], lack: Amounts, cla
         clashes = bool(must)
         candidate = must.pop() if clashes else heapq.heappop(others)
         task = candidate.task
-        if task in going or not (clashes or left.keys() & task.shape.request.keys()):
+        if task in going or (not clashes and left.keys().isdisjoint(task.shape.request)):
             continue
         bundle = victims.bundle(task, list(going))
         if not bundle:
@@ -101,19 +65,27 @@ def _cover(victims: Victims, candidates: Sequence[Candidate], lack: Amounts, cla
         else:
             members = set(bundle.tasks)
             moot = [each for each in picks if each.bundle.tasks[0] in members]
-            frees = requests_of(each for each in bundle.tasks if each.node == task.node)
+            frees = requests_of([each for each in bundle.tasks if each.node == task.node])
             pick = _Pick(bundle, candidate.place, frees, clashes or any(each.clashes for each in moot))
-            picks = [*(each for each in picks if each not in moot), pick]
+            picks = [*(each for each in picks if each not in moot), pick] if moot else [*picks, pick]
             going.update(dict.fromkeys(bundle.tasks))
-            left = _left(lack, picks)
+            left = _left(lack, picks) if moot else excess(left, frees)
     return [] if left else picks
 
 
+def _without_needless(picks: list[_Pick], lack: Amounts) -> list[_Pick]:
+    """The dearest are the first to be left out."""
+    over = total_of(pick.frees for pick in picks)
+    add_to(over, lack, -1)
+    for pick in sorted(picks, key=lambda each: (each.bundle.rank, each.place), reverse=True):
+        if len(picks) > 1 and not pick.clashes and all(pick.frees.get(name, 0) <= over.get(name, 0) for name in lack):
+            picks = [each for each in picks if each is not pick]
+            add_to(over, pick.frees, -1)
+    return picks
+
+
 def _left(lack: Amounts, picks: Iterable[_Pick]) -> Amounts:
-    freed: Amounts = {}
-    for pick in picks:
-        add_to(freed, pick.frees)
-    return excess(lack, freed)
+    return excess(lack, total_of(pick.frees for pick in picks))
 
 
 def _offer(victims: Victims, picks: Sequence[_Pick]) -> NodeOffer:
@@ -121,7 +93,3 @@ def _offer(victims: Victims, picks: Sequence[_Pick]) -> NodeOffer:
     rank, place = max(pick.bundle.rank for pick in picks), min(pick.place for pick in picks)
     gpus = gpus_in(requests_of(tasks))
     return NodeOffer(Cost(rank, victims.harm(len(tasks), gpus), place, gpus), [pick.bundle for pick in picks])
-
-
-def still_there(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return [each for each in candidates if each.task.status is Status.BOUND]

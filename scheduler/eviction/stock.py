@@ -1,7 +1,8 @@
 """The pods that some claim might take. They are found once for many claims, so a hopeless one walks no pods."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from scheduler.state.nodes import NodeTable, Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 from scheduler.topology.reach import reach_of
+
+H = TypeVar("H", bound=Hashable)
+#: Floats are inexact past 2^53, so a sum that serves as an upper bound is raised by this factor.
+ROUNDED_UP = 1 + 1e-12
 
 
 class Stock:
@@ -59,11 +64,16 @@ class Stock:
 
     @cached_property
     def _freed(self) -> Ints:
-        return freed_by(self._session.state.nodes, [self.tasks])[0]
+        nodes = self._session.state.nodes
+        columns = np.array([nodes.records[task.node].index for task in self.tasks], np.int64)
+        return freed_on(nodes, columns, *numbered([task.shape for task in self.tasks]))
 
     def _takeable(self, job: Job) -> list[Task]:
         bound = list(job.tasks[Status.BOUND].values())
-        if not any(self._lends(job.queue, task.shape) for task in bound):
+        for task in bound:
+            if self._lends(job.queue, task.shape):
+                break
+        else:
             return []
         if not self._stay(bound):
             return bound
@@ -71,7 +81,12 @@ class Stock:
         return [task for task in bound if (not goes_whole or job.can_spare([task])) and not self._stay([task])]
 
     def _stay(self, tasks: Sequence[Task]) -> bool:
-        return any(map(opts_out, tasks)) or any(each.protects(tasks, ()) for each in self._protections)
+        if any(map(opts_out, tasks)):
+            return True
+        for each in self._protections:  # noqa: SIM110 (a generator would double the cost, for every job)
+            if each.protects(tasks, ()):
+                return True
+        return False
 
     def _lends(self, queue: str, shape: Shape) -> bool:
         if (queue, shape) not in self._lent:
@@ -79,20 +94,19 @@ class Stock:
         return self._lent[queue, shape]
 
 
-def freed_by(nodes: NodeTable, groups: Iterable[Iterable[Task]], most: int = 1) -> list[Ints]:
-    """Resources by nodes: of the first group of pods, of the first two, and so on. The last of `most` counts all."""
+def numbered(items: Sequence[H]) -> tuple[list[H], Ints]:
+    """The distinct items in the order in which they come, and each item's number among those."""
+    numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
+    return list(numbers), np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))
+
+
+def freed_on(nodes: NodeTable, columns: Ints, shapes: Sequence[Shape], shape_numbers: Ints) -> Ints:
+    """Resources by nodes, of pods that are on those columns and have those of the shapes."""
     freed = np.zeros(nodes.free(Room.EMPTY).shape)
-    sums: list[Ints] = []
-    for tasks in groups:
-        columns: dict[Shape, list[int]] = {}
-        for task in tasks:
-            columns.setdefault(task.shape, []).append(nodes.records[task.node].index)
-        for shape, own in columns.items():
-            for resource in shape.request.keys() & nodes.rows.keys():
-                np.add.at(freed[nodes.rows[resource]], own, float(shape.request[resource]))
-        # Rounded up, since it is a bound and floats are inexact past 2^53.
-        sums[most - 1 :] = [np.minimum(freed * (1 + 1e-12), 2.0**62).astype(np.int64)]
-    return sums or [freed.astype(np.int64)]
+    for resource, row in nodes.rows.items():
+        if (amounts := np.array([shape.request.get(resource, 0) for shape in shapes], float)).any():
+            freed[row] = np.bincount(columns, amounts[shape_numbers], nodes.size)
+    return np.minimum(freed * ROUNDED_UP, 2.0**62).astype(np.int64)
 
 
 def opts_out(task: Task) -> bool:

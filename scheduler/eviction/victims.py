@@ -1,15 +1,18 @@
 """Which pods a claim may take, and at what cost."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.eviction.stock import Stock, opts_out
 from scheduler.eviction.wording import eviction_message
 from scheduler.framework.claim import Claim, Offer
+from scheduler.framework.plugin import OrderKey
 from scheduler.framework.session import Session
+from scheduler.resources import gpus_in
 from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import Status, Task, requests_of
 
 #: The reason that kube-scheduler gives its victims.
 PREEMPTION = "PreemptionByScheduler"
@@ -45,6 +48,14 @@ class Bundle(NamedTuple):
     is_whole: bool
 
 
+class Rough(NamedTuple):
+    """At best, what taking a pod means: the rank, and how much goes in all."""
+
+    rank: Rank
+    pods: int
+    gpus: int
+
+
 class Victims:
     def __init__(self, session: Session, claim: Claim, rules: Rules, stock: Stock | None = None) -> None:
         self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
@@ -56,8 +67,9 @@ class Victims:
             for tier in session.tiers(self._hook)
         ]
         self._priority = self._state.priority_of(claim.job)
-        self._rough: dict[tuple[object, ...], Bundle | None] = {}
-        self._kinds: dict[Job, Hashable] = {}
+        self._rough: dict[tuple[object, ...], Rough | None] = {}
+        self._kinds: dict[Job, int] = {}
+        self._kind_numbers: dict[Hashable, int] = {}
         self._distances: dict[str, int] = {}
 
     def jobs(self) -> list[Job]:
@@ -67,7 +79,7 @@ class Victims:
         queues = [key for key in holders if not self._claim.reclaims or self._may_reclaim_from(key)]
         found = []
         for queue in sorted(queues, key=session.queue_order, reverse=True):
-            found += sorted(holders[queue], key=session.job_order, reverse=True)
+            found += self._in_order(holders[queue])[::-1]
         return found
 
     def harm(self, pods: int, gpus: int) -> tuple[int, int]:
@@ -80,16 +92,17 @@ class Victims:
         )
         return PREEMPTION, eviction_message(self._state, self._claim, self._state.jobs[bundle.tasks[0].job]) + whole
 
-    def roughly(self, task: Task) -> Bundle | None:
-        """At best, what taking the pod means. Its tasks may be those of a like pod, even of a like job."""
-        job = self._state.jobs[task.job]
-        if job not in self._kinds:
-            self._kinds[job] = self._kind_of(job)
-        kind = job if task.fresh else self._kinds[job]
-        key = kind, task.shape, task.role, task.fresh, job.subgroups.of_task.get(task), task.priority
-        if key not in self._rough:
-            self._rough[key] = next(self._bundles(job, task, (), exact=False), None)
-        return self._rough[key]
+    def roughly(self, job: Job) -> Iterator[tuple[Task, Rough]]:
+        """The job's pods that might be taken, the last in order first. Like pods of like jobs are judged once."""
+        kind, subgroup_of, known = self._kind_number(job), job.subgroups.of_task, self._rough
+        tasks: Collection[Task] = job.tasks[Status.BOUND].values()
+        for task in sorted(tasks, key=self._session.task_order, reverse=True) if len(tasks) > 1 else tasks:
+            key = job if task.fresh else kind, task.shape, task.role, subgroup_of.get(task), task.priority
+            if key not in known:
+                bundle = next(self._bundles(job, task, (), exact=False), None)
+                known[key] = bundle and Rough(bundle.rank, len(bundle.tasks), gpus_in(requests_of(bundle.tasks)))
+            if rough := known[key]:
+                yield task, rough
 
     def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None:
         """What taking the pod means if those `beside` go too. It includes those of them that it makes moot."""
@@ -107,15 +120,17 @@ class Victims:
             return
         if self._rules.by_gang and not (spare or self._rules.may_break_gangs):
             return
+        abstain = Offer.ABSTAIN
         answers = [
-            {judge(self._claim, tasks, beside) for judge in tier} - {Offer.ABSTAIN}
+            [answer for judge in tier if (answer := judge(self._claim, tasks, beside)) is not abstain]
             for tier in (self._tiers if exact else self._rough_tiers)
         ]
+        given = [answer for tier in answers for answer in tier]
         priority = self._state.priority_of(job)
         outranked = not self._claim.reclaims and (priority < self._priority or job is self._claim.job)
-        if any(Offer.VETO in each for each in answers):
+        if Offer.VETO in given:
             return
-        if not (spare or outranked or any(Offer.JUST in each for each in answers)):
+        if not (spare or outranked or Offer.JUST in given):
             return
         offering = [tier for tier, each in enumerate(answers) if each and Offer.DECLINE not in each]
         if offering or self._rules.by_gang:
@@ -131,8 +146,27 @@ class Victims:
         if subgroup := job.subgroups.of_task.get(task):
             members = [each for each in bound if job.subgroups.of_task.get(each) is subgroup]
             if job.can_spare(list({*members, *beside})):
-                return sorted(members, key=lambda each: each.position)
-        return sorted(bound, key=lambda each: each.position)
+                return sorted(members, key=attrgetter("position"))
+        return sorted(bound, key=attrgetter("position"))
+
+    def _in_order(self, jobs: list[Job]) -> list[Job]:
+        """Of one queue. Plugins are asked about one job of each kind."""
+        session = self._session
+        if any(plugin.tells_jobs_apart for plugin in session.plugins["job_order"]):
+            return sorted(jobs, key=session.job_order)
+        keys: dict[Hashable, OrderKey] = {}
+
+        def order(job: Job) -> OrderKey:
+            if (like := (self._kind_number(job), job.namespace, job.admitted)) not in keys:
+                keys[like] = tuple(plugin.job_order(job) for plugin in session.plugins["job_order"])
+            return keys[like], job.created, job.namespace, job.name
+
+        return sorted(jobs, key=order)
+
+    def _kind_number(self, job: Job) -> int:
+        if job not in self._kinds:
+            self._kinds[job] = self._kind_numbers.setdefault(self._kind_of(job), len(self._kind_numbers))
+        return self._kinds[job]
 
     def _kind_of(self, job: Job) -> Hashable:
         """Jobs of a kind get the same answers from plugins that do not tell pods apart."""

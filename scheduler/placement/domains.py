@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from scheduler.placement.ranking import SCORE_DIGITS
 from scheduler.placement.site import Site
 from scheduler.reasons.nodes import NodeCount
 from scheduler.reasons.topology import TopologyUnfit
-from scheduler.resources import Amounts
+from scheduler.resources import Amounts, is_gpu
 from scheduler.state.jobs import Job
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
@@ -68,6 +69,21 @@ class Search:
         keys = [found, -scores[found], *(each[found] for each in self._eviction_keys(tier))]
         for domain in found[np.lexsort(keys)].tolist():
             yield self.site(tier, domain, float(scores[domain]))
+
+    def least_cost(self, tier: Tier, asked: Amounts | None) -> tuple[Any, ...]:
+        """No domain is cleared for less. `asked` is what the pods that get placed ask for, if that is certain."""
+        assert self._site.clearer
+        found, nodes = self.possible(tier), self._session.state.nodes
+        lacking, too_few = self._eviction_needs(tier)
+        if not len(found) or not lacking[found].all():
+            return ()
+        gpus = np.zeros(len(tier.domains))
+        for name, amount in (asked or {}).items():
+            if is_gpu(name) and name in nodes.rows:
+                free = self._site.limit(np.maximum(nodes.free(self._site.room)[nodes.rows[name]], 0))
+                gpus += np.maximum(float(amount) - tier.sums(free), 0)
+        best = found[np.lexsort((gpus[found], too_few[found]))[0]]
+        return self._site.clearer.least_cost(int(too_few[best]), int(gpus[best]))
 
     def site(self, tier: Tier, domain: int, score: float = 0.0) -> Site:
         return self._site.inside(tier.number, tier.mask(domain), self._subgroup, score)
@@ -147,15 +163,21 @@ class Search:
 
     def _eviction_keys(self, tier: Tier) -> tuple[Floats, ...]:
         """How many pods have no room yet and, counting for more, how dear a victim it takes."""
-        site, placer = self._site, self._session.placer
-        if not site.clearer:
+        if not self._site.clearer:
             return ()
+        lacking, too_few = self._eviction_needs(tier)
+        return lacking, too_few + (lacking > 0)
+
+    def _eviction_needs(self, tier: Tier) -> tuple[Floats, Floats]:
+        """How many pods have no room yet, and how many of the cheapest ranks of victims would not make enough."""
+        site, placer = self._site, self._session.placer
+        assert site.clearer
         shapes = list(self._slots())
         plain = Site(site.room, within=site.within)
         lacking = self._short(tier, {shape: placer.most_slots(self._job.queue, shape, plain) for shape in shapes})
         ranks = zip(*(site.clearer.slots_by_rank(shape) for shape in shapes), strict=True)
         too_few = [self._short(tier, dict(zip(shapes, map(site.limit, each), strict=True))) > 0 for each in ranks]
-        return lacking, np.sum(too_few, axis=0, dtype=float) + (lacking > 0)
+        return lacking, np.sum(too_few, axis=0, dtype=float)
 
 
 def _fit(need: Need, held: dict[Shape, int]) -> int:

@@ -41,6 +41,8 @@ class Bias(NamedTuple):
     points: Floats
     #: The nodes on which a pod leaves the points as they are. None for all.
     steady: Mask | None = None
+    #: Whether it keeps a job's pods together or apart, which matters more than how well they fill the nodes.
+    firm: bool = True
 
 
 class Clearer(Protocol):
@@ -57,6 +59,9 @@ class Clearer(Protocol):
 
     def clear_quota(self, reason: Reason) -> bool:
         """Evicts the cheapest victim that eases that limit."""
+
+    def least_cost(self, ranks: int, gpus: int) -> tuple[Any, ...]:
+        """No `cost` is lower if that many GPUs must be freed, and that many of `slots_by_rank` fall short."""
 
     def cost(self) -> tuple[Any, ...]:
         """Of the evictions so far. Lower is cheaper, and empty is none."""

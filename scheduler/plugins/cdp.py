@@ -12,6 +12,8 @@ class CoolDown(Protection[None]):
     name = "cdp"
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
+        if not any(map(_cooldown, victims)):
+            return False
         ends = [task.bound_at + seconds for task in victims if (seconds := _cooldown(task)) and not task.fresh]
         if cooling := max(ends, default=0.0) > self.session.now:
             self.session.wake_by(max(ends))

@@ -11,7 +11,9 @@ class DisruptionBudgets(Protection[None]):
     name = "pdb"
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
-        budgets = self.state.policies.budgets.get(victims[0].pod.metadata.namespace, {})
+        budgets = self.state.policies.budgets.get(victims[0].pod.metadata.namespace)
+        if not budgets:
+            return False
         return any(
             (going := _picked(budget, victims)) and going + _picked(budget, beside) > self._left(budget)
             for budget in budgets.values()

@@ -12,6 +12,7 @@ class Sla(Plugin[float | None]):
     """The earliest deadline goes first. An overdue job is admitted, and keeps room as it comes free."""
 
     name = "sla"
+    tells_jobs_apart = True
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> float | None:

@@ -41,6 +41,7 @@ class TimeDivision(Plugin[TdmSettings]):
 
     name = "tdm"
     tells_pods_apart = True
+    tells_jobs_apart = True
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> TdmSettings:

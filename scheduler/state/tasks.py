@@ -7,7 +7,7 @@ from enum import IntEnum
 from scheduler.manifests import names
 from scheduler.manifests.pod import ContainerWaiting, Pod
 from scheduler.plan import Grant
-from scheduler.resources import Amounts, total_of
+from scheduler.resources import Amounts, add_to
 from scheduler.state.shapes import Shape
 
 
@@ -79,7 +79,7 @@ class Task:
     @property
     def fresh(self) -> bool:
         """Whether it was bound in the session that is under way, which can still take that back."""
-        return self.status is Status.BOUND and self.assumed_at is None and not self.pod.spec.node_name
+        return not self.pod.spec.node_name and self.assumed_at is None and self.status is Status.BOUND
 
     @property
     def bound_at(self) -> float:
@@ -107,4 +107,13 @@ def _number(text: str, otherwise: int) -> int:
 
 
 def requests_of(tasks: Iterable[Task]) -> Amounts:
-    return total_of(task.shape.request for task in tasks)
+    pods: dict[Shape, int] = {}
+    for task in tasks:
+        pods[task.shape] = pods.get(task.shape, 0) + 1
+    total: Amounts = {}
+    for shape, count in pods.items():
+        if count == 1 and not total:
+            total = shape.request.copy()
+        else:
+            add_to(total, shape.request, count)
+    return total
