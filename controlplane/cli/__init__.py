@@ -1,5 +1,8 @@
 """The `pumice` command."""
 
+import gc
+import os
+import sys
 from importlib import import_module
 
 import click
@@ -17,7 +20,21 @@ COMMANDS = {
     "crds": "crds",
     "simulate": "simulate",
     "why": "why",
+    "replay": "replay",
 }
+
+
+#: Python's 700 suits small heaps. With a cluster in memory, it goes over the same live objects again and again.
+YOUNG_OBJECTS = 30_000
+#: A bind passes through three threads, and each waits this long for a busy one, at every read and write.
+SWITCH_S = 0.001
+
+
+def _tune_interpreter() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
+    sys.setswitchinterval(SWITCH_S)
+    # The engine multiplies no large matrices, and numpy's BLAS would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 class Commands(click.Group):
@@ -27,6 +44,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        _tune_interpreter()
         command: click.Command = getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
         return command
 

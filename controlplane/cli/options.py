@@ -7,6 +7,7 @@ import click
 
 from controlplane.boot import default_data_dir
 from controlplane.runtime.lease import DEFAULT_NAMESPACE
+from controlplane.runtime.pacing import DEFAULT_RATE
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PORT = click.IntRange(1, 65535)
@@ -59,6 +60,14 @@ lease_namespace = click.option(
     envvar="PUMICE_LEASE_NAMESPACE",
     show_default=True,
     help="The namespace of the Leases.",
+)
+status_rate = click.option(
+    "--status-rate",
+    type=click.IntRange(1, 100_000),
+    default=DEFAULT_RATE,
+    envvar="PUMICE_STATUS_RATE",
+    show_default=True,
+    help="How many waiting pods and PodGroups a second may have their reason written to the cluster.",
 )
 host = click.option(
     "--host", default=LOOPBACK, envvar="PUMICE_HOST", show_default=True, help="The address to listen on."

@@ -22,22 +22,28 @@ from controlplane.runtime.roles import HYPERNODES, ROLES
 @options.data_dir
 @options.host
 @options.port
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 64),
+    default=2,
+    envvar="PUMICE_WEB_PROCESSES",
+    show_default=True,
+    help="How many processes serve requests. One more runs the engine for explanations.",
+)
 @plain_errors()
-def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int) -> None:
+def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes: int) -> None:
     """Serve the dashboard, the admin and the REST API."""
     from controlplane.cluster.connection import use_cluster
     from controlplane.cluster.kubernetes import KubernetesCluster
 
     start_logging()
-    stopping = stop_signal()
     with closing(KubernetesCluster(kubeconfig)) as cluster:
         use_cluster(cluster)
         load_django(data_dir)
+        from controlplane.cli.web_processes import serve_in_processes
         from controlplane.wsgi import application
 
-        with serving(Probes(_database_unready, metrics=None, site=application), host, port):
-            click.echo(f"Serving on http://{host}:{port}/")
-            stopping.wait()
+        serve_in_processes(Probes(_database_unready, metrics=None, site=application), host, port, processes)
 
 
 @click.command()
@@ -47,6 +53,7 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int) -> None:
 @options.scheduler_config
 @options.controller_config
 @options.lease_namespace
+@options.status_rate
 @options.host
 @click.option(
     "--metrics-port",
@@ -64,6 +71,7 @@ def worker(
     scheduler_config: Path | None,
     controller_config: Path | None,
     lease_namespace: str,
+    status_rate: int,
     host: str,
     metrics_port: int,
 ) -> None:
@@ -89,6 +97,7 @@ def worker(
             controller_config=controller_file,
             roles=roles or ROLES,
             lease_namespace=lease_namespace,
+            status_rate=status_rate,
         )
         with serving(Probes(runtime.unsynced, metrics=runtime.metrics.registry, site=no_site), host, metrics_port):
             if broker_url:

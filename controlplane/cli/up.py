@@ -46,6 +46,7 @@ class Service(Protocol):
 @options.scheduler_config
 @options.controller_config
 @options.lease_namespace
+@options.status_rate
 @click.option(
     "--webhook-url",
     type=options.webhook_url,
@@ -62,6 +63,7 @@ def up(
     scheduler_config: Path | None,
     controller_config: Path | None,
     lease_namespace: str,
+    status_rate: int,
     webhook_url: str | None,
     demo: bool,
 ) -> None:
@@ -88,6 +90,7 @@ def up(
             config_file=config_file,
             controller_config=controller_file,
             lease_namespace=lease_namespace,
+            status_rate=status_rate,
         )
         awaited: dict[str, threading.Event] = {"The dashboard is starting.": (site_ready := threading.Event())}
 

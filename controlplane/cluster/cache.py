@@ -65,6 +65,15 @@ class Store(Generic[M]):
         with self._lock:
             return list(self._indexes[index][1].get(value, {}).values())
 
+    def count(self, index: str, value: str) -> int:
+        with self._lock:
+            return len(self._indexes[index][1].get(value, ()))
+
+    def values(self, index: str) -> list[str]:
+        """Those under which anything is filed."""
+        with self._lock:
+            return list(self._indexes[index][1])
+
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Tells the listener of every object held now, then of each change. Returns what unsubscribes it."""
         with self._lock:

@@ -31,7 +31,7 @@ def event_body(
     component: str,
     now: datetime,
 ) -> Json:
-    stamp = now.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    stamp = f"{now.astimezone(UTC).isoformat()[:19]}Z"
     # The checksum keeps apart the events that one object gets at the same instant.
     suffix = f"{round(now.timestamp() * 1e6):x}{zlib.crc32(f'{uid}{reason}{message}'.encode(errors='replace')):08x}"
     involved = {"apiVersion": kind.api_version, "kind": kind.name, "namespace": namespace, "name": name, "uid": uid}

@@ -28,8 +28,14 @@ class Agenda(Generic[K]):
                 heapq.heappush(self._heap, (due, next(self._order), item))
                 self._changed.notify()
 
+    def __len__(self) -> int:
+        """How many items it holds, due or not."""
+        return len(self._due)
+
     def poll(self) -> K | None:
         """The next item that is due now, if any."""
+        if not self._due:
+            return None
         with self._changed:
             return self._pop()
 

@@ -5,20 +5,18 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import NamedTuple
+from functools import partial
 
 from controlplane.cluster.cache import Cache, Store
-from controlplane.cluster.events import EventType, event_body
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
 from controlplane.runtime import statuses
 from controlplane.runtime.agenda import Agenda
-from controlplane.runtime.binder import Move
 from controlplane.runtime.fence import Fenced
+from controlplane.runtime.outbox import MOST_EVENTS, Outbox
+from controlplane.runtime.pacing import Allowance, Backlog
 from controlplane.runtime.statuses import Wording
-from scheduler.manifests.kinds import EVENT, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind, kind_of
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind, kind_of
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
-from scheduler.manifests.names import SCHEDULER_NAME
 from scheduler.manifests.pod import Pod
 from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.plan import Binding, Eviction
@@ -27,28 +25,22 @@ from scheduler.reports import Changes, JobReport, QueueReport
 log = logging.getLogger(__name__)
 
 COLLECT_S = 0.1
+#: The longest sleep when nothing is known to be due.
+IDLE_S = 0.5
 #: A gang's pods arrive one by one. Its reason is written only after this long, when most such gangs have started.
 SETTLE_S = 0.5
 RETRY_S = 2.0
 REFUSED_RETRY_S = 30.0
-#: Events are a courtesy: past this many, the oldest unsent ones are dropped.
-MOST_EVENTS = 50_000
-
-
-class Event(NamedTuple):
-    kind: Kind
-    subject: Move | ObjectMeta
-    type: EventType
-    reason: str
-    message: str
-    at: datetime
 
 
 class Reporter:
     """One thread, which takes from each kind of write in turn. It compares with the cache, so a write that failed or
     was undone is simply made again."""
 
-    def __init__(self, cluster: Cluster, cache: Cache, collect: Callable[[], Changes], turn: Callable[[], bool]):
+    def __init__(
+        self, cluster: Cluster, cache: Cache, collect: Callable[[], Changes], turn: Callable[[], bool], rate: float
+    ) -> None:
+        """`rate` limits only the statuses that say why something waits, since nothing waits for those."""
         self._cluster, self._collect, self._turn = cluster, collect, turn
         self._pods: Store[Pod] = cache.store(POD)
         self._groups: Store[PodGroup] = cache.store(POD_GROUP)
@@ -60,15 +52,21 @@ class Reporter:
         #: The keys of jobs that wait to start.
         self.waiting: set[str] = set()
         self._admitted: deque[ObjectMeta] = deque()
+        #: Those admitted since the last collection. Their reports may still say Pending.
+        self._just_admitted: set[str] = set()
         self._due_jobs: Agenda[str] = Agenda()
         self._due_queues: Agenda[str] = Agenda()
         self._due_pods: Agenda[tuple[str, str]] = Agenda()
+        self._changed_groups: Agenda[str] = Agenda()
+        #: The version that a write of its own gave a PodGroup, until the watch tells of it.
+        self._written: dict[str, str] = {}
+        self._backlog, self._allowance = Backlog(), Allowance(rate)
         self._failed_binds: deque[tuple[Binding, str]] = deque(maxlen=MOST_EVENTS)
-        self._events: deque[Event] = deque(maxlen=MOST_EVENTS)
+        self._events = Outbox(cluster)
         self._collect_at = 0.0
         self._last_trouble = ""
         self._wake = threading.Event()
-        self._stopping = False
+        self._idle = self._uncollected = self._stopping = False
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="reporter", daemon=True).start()
@@ -76,6 +74,12 @@ class Reporter:
     def stop(self) -> None:
         self._stopping = True
         self._wake.set()
+
+    def nudge(self) -> None:
+        """There may be something to collect."""
+        self._uncollected = True
+        if self._idle:
+            self._wake.set()
 
     def admit(self, group: ObjectMeta) -> None:
         """Writes the phase Inqueue at once, binds or no binds: the job's pods are not made until then."""
@@ -85,16 +89,16 @@ class Reporter:
     def moved(self, move: Binding | Eviction) -> None:
         if isinstance(move, Binding):
             message = f"Successfully assigned {move.namespace}/{move.name} to {move.node}"
-            self._note(POD, move, "Normal", "Scheduled", message)
+            self._events.add(POD, move, "Normal", "Scheduled", message)
         else:
-            self._note(POD, move, "Warning", "Evict", move.message)
+            self._events.add(POD, move, "Warning", "Evict", move.message)
 
     def bind_failed(self, binding: Binding, error: Exception) -> None:
         self._failed_binds.append((binding, f"Binding to {binding.node} failed: {error}"))
 
     def _run(self) -> None:
         unsubscribes = [
-            self._groups.subscribe(lambda _, new: self._recheck(self._due_jobs, new)),
+            self._groups.subscribe(lambda old, new: self._recheck(self._changed_groups, old and new)),
             self._queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
             self._namespace_queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
         ]
@@ -106,9 +110,19 @@ class Reporter:
                 log.exception("Could not write a status")
                 worked = False
             if not worked:
-                self._wake.wait(COLLECT_S)
+                self._rest()
         for unsubscribe in unsubscribes:
             unsubscribe()
+
+    def _rest(self) -> None:
+        if not (self._wake.wait(COLLECT_S) or self._due_jobs or self._events or self._uncollected):
+            self._idle = True
+            nudged = self._wake.wait(IDLE_S - COLLECT_S)
+            self._idle = False
+            self._wake.clear()
+            if nudged and not (self._admitted or self._stopping):
+                # What nudged it is often the first event of a job, and collecting would hold up the next session.
+                self._collect_at = time.monotonic() + COLLECT_S
 
     def _recheck(self, agenda: Agenda[str], obj: Manifest | None) -> None:
         if obj:
@@ -121,19 +135,27 @@ class Reporter:
         if not self._turn():
             return False
         if time.monotonic() >= self._collect_at:
+            self._uncollected = False
+            self._just_admitted.clear()
             self._take(self._collect())
             self._collect_at = time.monotonic() + COLLECT_S
+            self._allowance.refill()
+        while key := self._changed_groups.poll():
+            if (group := self._groups.get(key)) and group.metadata.resource_version != self._written.pop(key, None):
+                self._due_jobs.add(key)
         if job := self._due_jobs.poll():
-            self._attempt(lambda: self._write_job(job), lambda delay: self._due_jobs.add(job, delay))
+            self._review_job(job)
         if queue := self._due_queues.poll():
-            self._attempt(lambda: self._write_queue(queue), lambda delay: self._due_queues.add(queue, delay))
+            self._attempt(lambda: self._write_queue(queue), partial(self._due_queues.add, queue))
         if pod := self._due_pods.poll():
-            self._attempt(lambda: self._write_waiting_pod(*pod), lambda delay: self._due_pods.add(pod, delay))
+            self._backlog.add(pod[0], pod[1:])
+        if owed := self._backlog.take() if self._allowance else None:
+            self._explain(*owed)
         if failed := self._failed_binds.popleft() if self._failed_binds else None:
             self._attempt(lambda: self._write_failed_bind(*failed))
-        if event := self._events.popleft() if self._events else None:
-            self._attempt(lambda: self._write_event(event))
-        return bool(job or queue or pod or failed or event)
+        if events := len(self._events):
+            self._attempt(self._events.send_one)
+        return bool(job or queue or pod or owed or failed or events)
 
     def _attempt(self, write: Callable[[], object], retry: Callable[[float], None] = lambda _: None) -> None:
         try:
@@ -161,6 +183,7 @@ class Reporter:
                 self._due_jobs.add(key, SETTLE_S if waits else 0.0)
             else:
                 self._job_reports.pop(key, None)
+                self._written.pop(key, None)
         for name, queue in changes.queues.items():
             if queue:
                 self._queue_reports[name] = queue
@@ -169,30 +192,48 @@ class Reporter:
                 self._queue_reports.pop(name, None)
 
     def _write_admission(self, group: ObjectMeta) -> None:
-        # The reports in hand may still say Pending, and must not be written over this.
-        self._collect_at = 0.0
+        self._just_admitted.add(object_key(group.namespace, group.name))
         merge = {"metadata": {"uid": group.uid}, "status": {"phase": "Inqueue"}}
         self._attempt(
             lambda: self._cluster.patch(POD_GROUP, group.namespace, group.name, merge),
             lambda delay: self._due_jobs.add(object_key(group.namespace, group.name), delay),
         )
 
-    def _write_job(self, key: str) -> None:
+    def _review_job(self, key: str) -> None:
         if not (report := self._job_reports.get(key)):
             return
-        wording = self._wording(key, report)
-        for name in report.waiting_pods if wording else ():
-            self._due_pods.add((key, object_key(report.namespace, name)))
-        group = self._groups.get(key)
+        if statuses.only_explains(self._groups.get(key), report):
+            self._backlog.add(key, (Backlog.GROUP, *report.waiting_pods))
+            return
+        self._attempt(lambda: self._write_group(key), partial(self._due_jobs.add, key))
+        if report.reasons:
+            self._backlog.add(key, report.waiting_pods)
+
+    def _explain(self, job: str, name: str) -> None:
+        if name == Backlog.GROUP:
+            self._attempt(lambda: self._write_group(job), partial(self._due_jobs.add, job))
+        else:
+            self._attempt(lambda: self._write_waiting_pod(job, name), partial(self._due_pods.add, (job, name)))
+
+    def _write_group(self, key: str) -> None:
+        self._written.pop(key, None)
+        if key in self._just_admitted:
+            self._due_jobs.add(key, COLLECT_S)
+            return
+        if not (report := self._job_reports.get(key)):
+            return
+        wording, group = self._wording(key, report), self._groups.get(key)
         if not group or group.metadata.uid != report.uid:
             return
         if not (status := statuses.group_status(group, report, wording, time.time())):
             return
-        self._patch_unchanged(POD_GROUP, group, status)
+        if statuses.only_explains(group, report):
+            self._allowance.spend()
+        self._written[key] = self._patch_unchanged(POD_GROUP, group, status)
         if "conditions" in status and report.started:
-            self._note(POD_GROUP, group.metadata, "Normal", statuses.SCHEDULED, "pod group is ready")
+            self._events.add(POD_GROUP, group.metadata, "Normal", statuses.SCHEDULED, "pod group is ready")
         elif "conditions" in status and wording:
-            self._note(POD_GROUP, group.metadata, "Warning", statuses.UNSCHEDULABLE, wording.message)
+            self._events.add(POD_GROUP, group.metadata, "Warning", statuses.UNSCHEDULABLE, wording.message)
 
     def _wording(self, key: str, report: JobReport) -> Wording | None:
         if not report.reasons:
@@ -211,40 +252,28 @@ class Reporter:
             merge = {"metadata": {"uid": queue.metadata.uid}, "status": status}
             self._cluster.patch(kind_of(queue), queue.metadata.namespace, queue.metadata.name, merge, status=True)
 
-    def _write_waiting_pod(self, job: str, key: str) -> None:
-        if (wording := self._wordings.get(job)) and (pod := self._pods.get(key)):
-            self._write_pod(pod, wording.pod_reason, wording.message)
+    def _write_waiting_pod(self, job: str, name: str) -> None:
+        if job in self._just_admitted:
+            self._due_pods.add((job, name), 2 * COLLECT_S)
+        elif (wording := self._wordings.get(job)) and (pod := self._pods.get(object_key(job.partition("/")[0], name))):
+            self._write_pod(pod, wording.pod_reason, wording.message, paced=True)
 
     def _write_failed_bind(self, binding: Binding, message: str) -> None:
         pod = self._pods.get(object_key(binding.namespace, binding.name))
         if pod and pod.metadata.uid == binding.uid:
-            self._write_pod(pod, "SchedulerError", message)
+            self._write_pod(pod, "SchedulerError", message, paced=False)
 
-    def _write_pod(self, pod: Pod, reason: str, message: str) -> None:
+    def _write_pod(self, pod: Pod, reason: str, message: str, *, paced: bool) -> None:
         if status := statuses.pod_status(pod, reason, message, time.time()):
+            if paced:
+                self._allowance.spend()
             self._patch_unchanged(POD, pod, status)
-            self._note(POD, pod.metadata, "Warning", "FailedScheduling", message)
+            self._events.add(POD, pod.metadata, "Warning", "FailedScheduling", message)
 
-    def _patch_unchanged(self, kind: Kind, obj: Manifest, status: Json) -> None:
+    def _patch_unchanged(self, kind: Kind, obj: Manifest, status: Json) -> str:
         """The version guards against a cache that lags: a pod that was just bound must not be marked as waiting."""
         meta = obj.metadata
         merge = {"metadata": {"uid": meta.uid, "resourceVersion": meta.resource_version}, "status": status}
-        self._cluster.patch(kind, meta.namespace, meta.name, merge, status=True)
-
-    def _note(self, kind: Kind, subject: Move | ObjectMeta, type: EventType, reason: str, message: str) -> None:
-        self._events.append(Event(kind, subject, type, reason, message, datetime.now(UTC)))
-
-    def _write_event(self, event: Event) -> None:
-        kind, subject, type, reason, message, at = event
-        body = event_body(
-            kind,
-            subject.namespace,
-            subject.name,
-            subject.uid,
-            type=type,
-            reason=reason,
-            message=message,
-            component=SCHEDULER_NAME,
-            now=at,
+        return str(
+            self._cluster.patch(kind, meta.namespace, meta.name, merge, status=True)["metadata"]["resourceVersion"]
         )
-        self._cluster.create(EVENT, body)

@@ -22,12 +22,13 @@ from controlplane.runtime.reporter import Reporter
 from controlplane.runtime.turn import Turn
 from scheduler.engine import Engine
 from scheduler.manifests.kinds import NODE
-from scheduler.manifests.meta import Manifest, ObjectMeta, Unreadable
-from scheduler.manifests.pod import Pod
+from scheduler.manifests.meta import Manifest, ObjectMeta, Unreadable, same_but_for_version
+from scheduler.manifests.pod import Pod, only_conditions_differ
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.plan import Binding, Eviction, Nomination
 from scheduler.reports import Changes, FairshareReport
 from scheduler.state.ledger import Account
+from scheduler.state.tasks import Status
 
 log = logging.getLogger(__name__)
 
@@ -53,12 +54,13 @@ class Scheduling:
         metrics: Metrics,
         publish: Callable[[Changes], None],
         indigestible: dict[str, str],
+        status_rate: float,
     ) -> None:
         self._stores = [cache.store(kind) for kind in Engine.KINDS]
         self._config_file, self._metrics, self._publish = config_file, metrics, publish
         self._indigestible = indigestible
         self.binder = Binder(cluster, self._finished)
-        self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting))
+        self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self.device_config = DeviceConfigFollower(cluster, cache, lambda: config_file.config)
         self._releaser = ClaimReleaser(cluster)
@@ -141,7 +143,7 @@ class Scheduling:
             # The engine counts this bind as done already, so there is no hurry.
             self._unconfirmed.discard(new.metadata.uid)
             return
-        if not self._wake.is_set():
+        if not (self._wake.is_set() or _is_echo(old, new)):
             self._wake.set()
 
     def _session(self, *, force: bool) -> float:
@@ -164,6 +166,7 @@ class Scheduling:
         for _ in range(len(self._inbox)):
             old, new = self._inbox.popleft()
             self._uncollected = True
+            self.reporter.nudge()
             if new:
                 self._put(new)
             elif old:
@@ -211,12 +214,17 @@ class Scheduling:
         self.marker.submit(plan.marks)
         self._metrics.record_drains(plan.drains.values(), len(plan.marks))
         for key, phase in plan.phases.items():
-            if phase == "Inqueue" and key in self._groups:
+            if phase == "Inqueue" and key in self._groups and self._lacks_pods(key):
                 self.reporter.admit(self._groups[key])
         self.decided.set()
+        self.reporter.nudge()
         if self._engine.stale:
             self._wake.set()
         return spent
+
+    def _lacks_pods(self, key: str) -> bool:
+        job = self._engine.state.jobs[key]
+        return job.count(Status.PENDING, Status.HELD) < max(1, job.min_member)
 
     def _collect(self) -> Changes:
         with self._lock:
@@ -256,3 +264,10 @@ class Scheduling:
                 self.reporter.bind_failed(move, error)
         # Until it is forgotten the engine counts the move as done, so it does not try it again at once.
         self._to_forget.add(move, backoff(failures, first=0.5, longest=30.0))
+
+
+def _is_echo(old: Manifest | None, new: Manifest | None) -> bool:
+    """Whether it is a change such as the reporter makes, which can wait for the loop's next round."""
+    if isinstance(old, PodGroup) and isinstance(new, PodGroup):
+        return old.spec == new.spec and same_but_for_version(old.metadata, new.metadata)
+    return only_conditions_differ(old, new)

@@ -74,6 +74,19 @@ def group_status(group: PodGroup, report: JobReport, wording: Wording | None, no
     return changed or None
 
 
+def only_explains(group: PodGroup | None, report: JobReport) -> bool:
+    """Whether the job waits, and its status has no news that a controller would act on."""
+    if report.started or not report.reasons:
+        return False
+    if group is None:
+        return True
+    status, stored = group.status, group.status.phase or "Pending"
+    if (report.running, report.succeeded, report.failed) != (status.running, status.succeeded, status.failed):
+        return False
+    has_its_pods = len(report.waiting_pods) >= max(1, report.min_member)
+    return stored == report.phase or (has_its_pods and (stored, report.phase) == ("Pending", "Inqueue"))
+
+
 def pod_status(pod: Pod, reason: str, message: str, now: float) -> Json | None:
     """`PodScheduled=False`. The API server owns that condition while a pod is bound or behind a gate."""
     if pod.spec.node_name or pod.spec.scheduling_gates or pod.metadata.deletion_timestamp:

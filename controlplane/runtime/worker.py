@@ -10,7 +10,7 @@ from controlplane.cluster.port import Cluster
 from controlplane.controllers import Controllers
 from controlplane.load.poller import LoadPoller
 from controlplane.queueing.controller import QueueingController
-from controlplane.runtime import lease
+from controlplane.runtime import lease, pacing
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.controller_config import ControllerConfigFile
 from controlplane.runtime.health import Health
@@ -46,11 +46,12 @@ class Runtime:
         controller_config: ControllerConfigFile | None = None,
         roles: Collection[str] = ROLES,
         lease_namespace: str = lease.DEFAULT_NAMESPACE,
+        status_rate: float = pacing.DEFAULT_RATE,
     ) -> None:
         self.identity, self.roles = identity, frozenset(roles)
         self.cache = Cache(cluster)
         self.metrics = Metrics()
-        self._cluster, self._config_file = cluster, config_file
+        self._cluster, self._config_file, self._status_rate = cluster, config_file, status_rate
         self._controller_config = controller_config or ControllerConfigFile(None)
         self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
         # HyperNodes alone may be kept for any scheduler, Volcano's too.
@@ -209,7 +210,13 @@ class Runtime:
     def _schedule(self, cluster: Cluster, over: threading.Event) -> None:
         self._publishing.begin_afresh()
         self._scheduling = scheduling = Scheduling(
-            cluster, self.cache, self._config_file, self.metrics, self._publishing.offer, self._indigestible
+            cluster,
+            self.cache,
+            self._config_file,
+            self.metrics,
+            self._publishing.offer,
+            self._indigestible,
+            self._status_rate,
         )
         try:
             scheduling.run(over)

@@ -1,6 +1,10 @@
 """The Celery app and beat's schedule."""
 
+from datetime import UTC, datetime
+
 from celery import Celery
+from celery.beat import Scheduler
+from celery.schedules import schedule
 
 IN_MEMORY = "memory://localhost/"
 
@@ -27,6 +31,12 @@ PERIODS = {
 QUEUE = "pumice.scheduler"
 
 
+class SleepingScheduler(Scheduler):  # type: ignore[misc]
+    def adjust(self, n: float, drift: float = 0.0) -> float:
+        """Celery's own wakes 10 ms before each task is due, and spins until then."""
+        return n
+
+
 def create_app(broker_url: str) -> Celery:
     # Without `fixups`, Celery would load Django and run its checks before the runtime could start.
     app = Celery("pumice", fixups=[], set_as_current=False)
@@ -41,12 +51,18 @@ def create_app(broker_url: str) -> Celery:
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
-        beat_scheduler="celery.beat:Scheduler",
+        beat_scheduler=f"{__name__}:SleepingScheduler",
         beat_max_loop_interval=1,
         beat_schedule={
-            name: {"task": name, "schedule": period, "options": {"expires": period}} for name, period in PERIODS.items()
+            name: {"task": name, "schedule": schedule(period, nowfun=_now), "options": {"expires": period}}
+            for name, period in PERIODS.items()
         },
     )
     if broker_url == IN_MEMORY:
-        app.conf.update(broker_transport_options={"polling_interval": 0.1}, worker_prefetch_multiplier=0)
+        app.conf.update(broker_transport_options={"polling_interval": 0.4}, worker_prefetch_multiplier=0)
     return app
+
+
+def _now() -> datetime:
+    """Celery's own clock converts between time zones, which is most of what beat would cost."""
+    return datetime.now(UTC)

@@ -61,6 +61,12 @@ class ObjectMeta(Part, frozen=True):
         return self.creation_timestamp.timestamp() if self.creation_timestamp else 0.0
 
 
+def same_but_for_version(first: ObjectMeta, second: ObjectMeta) -> bool:
+    return (
+        msgspec.structs.replace(first, resource_version=second.resource_version, generation=second.generation) == second
+    )
+
+
 class Requirement(Part, frozen=True):
     key: str
     operator: str

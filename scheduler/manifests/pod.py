@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler.manifests.meta import (
     Condition,
@@ -13,6 +14,7 @@ from scheduler.manifests.meta import (
     Part,
     Requirement,
     ResourceList,
+    same_but_for_version,
 )
 
 
@@ -196,3 +198,15 @@ class Pod(Manifest, frozen=True):
 class PodTemplate(Part, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
     spec: PodSpec = PodSpec()
+
+
+def only_conditions_differ(old: Manifest | None, new: Manifest | None) -> bool:
+    """Whether both are versions of one unbound pod, and at most what it is told of its wait has changed."""
+    return (
+        isinstance(old, Pod)
+        and isinstance(new, Pod)
+        and not new.spec.node_name
+        and old.spec == new.spec
+        and replace(old.status, conditions=new.status.conditions) == new.status
+        and same_but_for_version(old.metadata, new.metadata)
+    )

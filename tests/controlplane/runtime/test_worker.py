@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from controlplane.cluster.port import Refused, Unavailable
-from controlplane.runtime import leadership, reporter, worker
+from controlplane.runtime import leadership, pacing, reporter, worker
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from scheduler.engine import Engine
@@ -26,8 +26,8 @@ def start(sandbox, monkeypatch):
     add_node(sandbox, "n1", gpus=8)
     started = []
 
-    def start(identity="a", config=None):
-        started.append(runtime := Runtime(sandbox, identity=identity, config_file=ConfigFile(config)))
+    def start(identity="a", config=None, **options):
+        started.append(runtime := Runtime(sandbox, identity=identity, config_file=ConfigFile(config), **options))
         runtime.start()
         return runtime
 
@@ -94,6 +94,70 @@ def test_admission_is_written_while_binds_wait(sandbox, start, monkeypatch):
     eventually(lambda: status(sandbox, POD_GROUP, "podless").get("phase") == "Inqueue")
     release.set()
     eventually(lambda: status(sandbox, POD_GROUP, "slow").get("phase") == "Running")
+
+
+def test_the_rate_limit_delays_only_reasons_and_loses_none(sandbox, start, monkeypatch):
+    monkeypatch.setattr(pacing, "BURST_S", 0.002)
+    monkeypatch.setattr(pacing, "REFILL_S", 3600)
+    stuck = [f"stuck-{number}" for number in range(4)]
+    for name in stuck:
+        add_gang(sandbox, name, pods=2, gpus=5)
+    start(status_rate=1000)
+
+    def told():
+        return sum(len(sandbox.list(EVENT, fields={"reason": r}).items) for r in ("Unschedulable", "FailedScheduling"))
+
+    eventually(lambda: told() == 2)
+    add_gang(sandbox, "podless", pods=0, minResources={GPU: "1"})
+    add_gang(sandbox, "train", gpus=1)
+    eventually(lambda: status(sandbox, POD_GROUP, "podless").get("phase") == "Inqueue")
+    eventually(lambda: events(sandbox, "train-0", "Scheduled") and events(sandbox, "train", "Scheduled"))
+    assert told() == 2
+
+    monkeypatch.setattr(pacing, "REFILL_S", 0)
+    for name in stuck:
+        eventually(lambda name=name: events(sandbox, name, "Unschedulable"))
+        eventually(lambda name=name: all(events(sandbox, f"{name}-{pod}", "FailedScheduling") for pod in (0, 1)))
+
+
+def test_a_waiting_job_that_has_its_pods_gets_phase_and_reason_in_one_write(sandbox, start, monkeypatch):
+    patch, written = sandbox.patch, []
+
+    def noting(kind, namespace, name, merge, **options):
+        written.extend([set(merge["status"])] if kind is POD_GROUP else [])
+        return patch(kind, namespace, name, merge, **options)
+
+    monkeypatch.setattr(sandbox, "patch", noting)
+    add_gang(sandbox, "train", pods=2, gpus=5)
+    start()
+
+    eventually(lambda: events(sandbox, "train-1", "FailedScheduling"))
+    assert status(sandbox, POD_GROUP, "train")["phase"] == "Inqueue"
+    assert written == [{"phase", "conditions"}]
+
+    sandbox.patch(POD_GROUP, "default", "train", {"status": {"conditions": []}})
+    eventually(lambda: condition(sandbox, POD_GROUP, "train", "Unschedulable"))
+
+
+@pytest.mark.parametrize("applied", [False, True])
+def test_an_event_outlasts_a_passing_fault_and_is_stored_once(sandbox, start, monkeypatch, applied):
+    create, tries = sandbox.create, []
+
+    def fail_once(kind, body, **options):
+        if kind is EVENT and body["involvedObject"]["kind"] == "Pod":
+            tries.append(body["metadata"]["name"])
+            if len(tries) == 1:
+                if applied:
+                    create(kind, body)
+                raise Unavailable(503, "busy")
+        return create(kind, body, **options)
+
+    monkeypatch.setattr(sandbox, "create", fail_once)
+    add_gang(sandbox, "train")
+    start()
+
+    eventually(lambda: len(tries) == 2 and events(sandbox, "train-0", "Scheduled"))
+    assert [event["metadata"]["name"] for event in events(sandbox, "train-0", "Scheduled")] == list(set(tries))
 
 
 @pytest.mark.parametrize(
