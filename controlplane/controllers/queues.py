@@ -1,7 +1,7 @@
 """Queues: the two that always exist, each one's parent, state and Commands, and its PodGroups counted by phase."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import get_args
 
 from controlplane.cluster.cache import Cache, Store
@@ -24,6 +24,7 @@ COUNT_DELAY_S = 0.5
 _BY_QUEUE = "controllers/queue"
 #: Tenants' Queues by the namespaces that they list, and PodGroups that say `default` by their own.
 _BY_NAMESPACE = "controllers/queue/namespace"
+_BY_PHASE = "controllers/queue/phase"
 
 
 def counts_by_phase(groups: Iterable[PodGroup]) -> dict[str, int]:
@@ -32,9 +33,10 @@ def counts_by_phase(groups: Iterable[PodGroup]) -> dict[str, int]:
     return {phase.lower(): counts[phase] for phase in get_args(Phase)}
 
 
-def next_change(queue: Queue, parent: Queue | None, groups: Iterable[PodGroup], action: str = "") -> Json:
+def next_change(queue: Queue, parent: Queue | None, counts: Mapping[str, int], action: str = "") -> Json:
     """The next merge patch that the queue needs, to its `status` or to the rest; empty if it needs none.
 
+    `counts` is as `counts_by_phase` gives it.
     `action` is that of a Command which `objection` allows. `allocated` is the scheduler's, and is never changed.
     """
     state, marked = queue.status.state, queue.metadata.annotations.get(CLOSED_BY_PARENT) == "true"
@@ -48,7 +50,6 @@ def next_change(queue: Queue, parent: Queue | None, groups: Iterable[PodGroup], 
     elif marked:
         action = OPEN
 
-    counts = counts_by_phase(groups)
     wanted: Json = dict(counts)
     if action != OPEN and (state == "Closing" or (action == CLOSE and state != "Closed")):
         wanted["state"] = "Closed" if sum(counts.values()) == counts["completed"] else "Closing"
@@ -81,7 +82,7 @@ class QueueController(Controller):
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
         self._commands: Store[Command] = self.watch(COMMAND, self._command_changed)
         self._queues.add_index(_BY_QUEUE, lambda queue: (queue.spec.parent,))
-        self._groups.add_index(_BY_QUEUE, lambda group: (_queue_of(group),))
+        self._groups.add_index(_BY_PHASE, _place_and_phase)
         self._queues.add_index(_BY_NAMESPACE, _tenant_namespaces)
         self._groups.add_index(_BY_NAMESPACE, _defaulting_namespaces)
         self._commands.add_index(_BY_QUEUE, _target_of)
@@ -100,7 +101,7 @@ class QueueController(Controller):
         parent = self._queues.get(queue.spec.parent) if key != ROOT_QUEUE else None
         refusal = objection(command.action, queue, parent) if command else ""
         action = command.action if command and not refusal else ""
-        change = next_change(queue, parent, self._groups_in(queue), action)
+        change = next_change(queue, parent, self._counts_in(queue), action)
         # One write a turn, since each is made against the version seen. Its echo brings the next turn.
         only_counts = "status" in change and "state" not in change["status"]
         if change:
@@ -115,15 +116,15 @@ class QueueController(Controller):
             else:
                 self.writer.event(queue, "Normal", action, f"The queue is {queue.status.state}")
 
-    def _groups_in(self, queue: Queue) -> list[PodGroup]:
-        named = self._groups.lookup(_BY_QUEUE, queue.key)
-        if queue.key == DEFAULT_QUEUE:
-            namespaces = {group.metadata.namespace for group in named}
-            named = []
-        else:
-            namespaces = _tenant_namespaces(queue)
-        own = [namespace for namespace in namespaces if self._default_in(namespace) == queue.key]
-        return named + [group for namespace in own for group in self._groups.lookup(_BY_NAMESPACE, namespace)]
+    def _counts_in(self, queue: Queue) -> dict[str, int]:
+        """From the index, since a long backlog changes phase many times a second."""
+        namespaces = self._groups.values(_BY_NAMESPACE) if queue.key == DEFAULT_QUEUE else _tenant_namespaces(queue)
+        places = [f"in {namespace}" for namespace in namespaces if self._default_in(namespace) == queue.key]
+        places.append(f"of {queue.key}")
+        return {
+            phase.lower(): sum(self._groups.count(_BY_PHASE, f"{phase} {place}") for place in places)
+            for phase in get_args(Phase)
+        }
 
     def _default_in(self, namespace: str) -> str:
         return Tenancy(self._queues.lookup(_BY_NAMESPACE, namespace)).queue_for(namespace, DEFAULT_QUEUE)
@@ -173,6 +174,13 @@ def _is_shut(queue: Queue | None) -> bool:
 
 def _queue_of(group: PodGroup) -> str:
     return group.spec.queue or DEFAULT_QUEUE
+
+
+def _place_and_phase(group: PodGroup) -> tuple[str]:
+    """What `default` means depends on the namespace, so such a group is filed under that."""
+    queue = _queue_of(group)
+    place = f"in {group.metadata.namespace}" if queue == DEFAULT_QUEUE else f"of {queue}"
+    return (f"{group.status.phase or 'Pending'} {place}",)
 
 
 def _defaulting_namespaces(group: PodGroup) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 import pytest
 
-from controlplane.controllers.queues import next_change
+from controlplane.controllers.queues import counts_by_phase, next_change
 from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
 from scheduler.manifests.scheduling import PodGroup, PodGroupStatus, Queue, QueueSpec, QueueStatus
 from tests.support.submissions import queue_document
@@ -22,7 +22,7 @@ def test_status_changes(status, phases, changes):
     groups = [PodGroup(status=PodGroupStatus(phase=phase)) for phase in phases]
     queue = Queue(spec=QueueSpec(parent="root"), status=QueueStatus(**status))
 
-    assert next_change(queue, None, groups).get("status", {}) == changes
+    assert next_change(queue, None, counts_by_phase(groups)).get("status", {}) == changes
 
 
 def test_built_in_queues_are_made_and_made_again(stage):
