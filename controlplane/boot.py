@@ -34,9 +34,13 @@ def migrate() -> None:
     if database_ready():
         return
     from django.core.management import call_command
+    from django.db import connection
 
     with _migration_lock():
-        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        if connection.vendor == "sqlite" and not connection.introspection.table_names():
+            _create_tables()
+        elif not database_ready():
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
 
 
 def database_ready() -> bool:
@@ -70,6 +74,22 @@ def stored_secret(path: Path) -> str:
                 if not path.exists():
                     os.link(draft.name, path)
     return path.read_text().strip()
+
+
+def _create_tables() -> None:
+    """Makes what the migrations would, in a tenth of the time. A test holds the two equal, rows included."""
+    from django.apps import apps
+    from django.core.management.sql import emit_post_migrate_signal
+    from django.db import connection
+    from django.db.migrations.recorder import MigrationRecorder
+
+    record = MigrationRecorder.Migration
+    with connection.schema_editor() as editor:
+        for model in (record, *apps.get_models()):
+            if model._meta.can_migrate(connection):
+                editor.create_model(model)
+        record.objects.bulk_create(record(app=app, name=name) for app, name in sorted(_known_migrations()))
+        emit_post_migrate_signal(verbosity=0, interactive=False, db=connection.alias)
 
 
 def _known_migrations() -> set[tuple[str, str]]:

@@ -57,3 +57,24 @@ print(json.dumps([light, heavy, secure, len(logging.getLogger("django").handlers
 @pytest.mark.django_db
 def test_migrations_match_the_models():
     call_command("makemigrations", "--check", "--dry-run", verbosity=0)
+
+
+def test_a_new_sqlite_database_is_what_the_migrations_would_make(tmp_path):
+    describe = """
+from django.apps import apps
+from django.db import connection
+look, tables = connection.introspection, {}
+with connection.cursor() as cursor:
+    for table in look.table_names():
+        columns = sorted((c.name, c.type_code, c.null_ok, c.default) for c in look.get_table_description(cursor, table))
+        rules = sorted(json.dumps(rule, sort_keys=True) for rule in look.get_constraints(cursor, table).values())
+        tables[table] = columns, rules, cursor.execute(f"SELECT count(*) FROM {table}").fetchone()
+    indexes = sorted(cursor.execute("SELECT type, name, sql FROM sqlite_master WHERE type != 'table' AND sql != ''"))
+print(json.dumps([boot.database_ready(), tables, indexes]))
+"""
+    start = "import json\nfrom controlplane import boot\nboot.setup_django()\n"
+    replay = "from django.core.management import call_command\ncall_command('migrate', verbosity=0, skip_checks=True)"
+    made = python(start + "boot.migrate()" + describe, tmp_path / "made")
+    migrated = python(start + replay + describe, tmp_path / "migrated")
+
+    assert output(made) == output(migrated)
