@@ -4,11 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from controlplane.mirror.foreign_pods import is_foreign_gpu_pod
+from controlplane.mirror.recent import Recent
 from scheduler.manifests.meta import ManifestError, object_key
 from scheduler.manifests.names import GROUP_NAME
-from scheduler.manifests.pod import Pod
+from scheduler.manifests.pod import Pod, PodSpec
 from scheduler.resources import gpus_in, pod_request
+
+_gpus_for = Recent[PodSpec, int](lambda spec: gpus_in(pod_request(spec)))
+
+
+def gpus_of(pod: Pod) -> int:
+    """Raises ManifestError."""
+    return _gpus_for(replace(pod.spec, node_name=""))
 
 
 class Owner(NamedTuple):
@@ -97,7 +107,7 @@ def _held(pod: Pod, before: _Held | None) -> _Held | None:
         return None
     try:
         # A pod's devices cannot be resized.
-        gpus = before.gpus if before and before.uid == meta.uid else gpus_in(pod_request(pod.spec))
+        gpus = before.gpus if before and before.uid == meta.uid else gpus_of(pod)
     except ManifestError:
         return None
     return _Held(meta.uid, pod.spec.node_name, gang, gpus) if gpus else None

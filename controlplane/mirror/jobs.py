@@ -9,13 +9,14 @@ import msgspec
 
 from controlplane.mirror import models
 from controlplane.mirror.models import ENDED_STATES, JobKind, JobState
+from controlplane.mirror.recent import Recent
 from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
 from controlplane.mirror.timeline import timeline
 from controlplane.mirror.waits import waits
 from scheduler.manifests.batch import Job, JobStatus, TaskState
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import kind_of
-from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, Unreadable
+from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, ResourceList, Unreadable
 from scheduler.manifests.names import JOB_HELD_REASONS
 from scheduler.manifests.pod import PodTemplate
 from scheduler.manifests.scheduling import PodGroup
@@ -51,6 +52,11 @@ _STATE_OF_PHASE = {
 }
 
 
+_NO_STATUS, _NO_GROUP = JobStatus(), PodGroup()
+_as_data = Recent[Reason, Json](lambda reason: reason.as_data())
+_minimum = Recent[ResourceList, Amounts](lambda given: without_quota_keys(parse_amounts(given, "spec.minResources")))
+
+
 class HeldBack(Reason, frozen=True):
     """The Job's controller keeps it from the scheduler, and says why in its status."""
 
@@ -77,11 +83,11 @@ class JobParts:
 
     @property
     def status(self) -> JobStatus:
-        return self.job.status if isinstance(self.job, Job) else JobStatus()
+        return self.job.status if isinstance(self.job, Job) else _NO_STATUS
 
     @property
     def readable_group(self) -> PodGroup:
-        return self.group if isinstance(self.group, PodGroup) else PodGroup()
+        return self.group if isinstance(self.group, PodGroup) else _NO_GROUP
 
 
 def row_key(kind: JobKind, object_key: str) -> str:
@@ -181,7 +187,7 @@ def _reasons(parts: JobParts, state: JobState) -> list[Json]:
         reasons.insert(0, SetAside(kind_of(unreadable).name, unreadable.metadata.name, unreadable.error))
     elif said.message and (said.reason in JOB_HELD_REASONS or (state == JobState.WAITING and not parts.group)):
         reasons.insert(0, HeldBack(said.reason, said.message))
-    return [reason.as_data() for reason in reasons]
+    return list(map(_as_data, reasons))
 
 
 def _gang_columns(parts: JobParts, tenancy: Tenancy) -> Row:
@@ -235,11 +241,11 @@ def _requested(parts: JobParts, before: Amounts) -> Amounts:
             for task in parts.job.spec.tasks:
                 add_to(total, pod_request(convert(task.template, PodTemplate).spec), task.replicas)
             return total
-        total = without_quota_keys(parse_amounts(parts.readable_group.spec.min_resources, "spec.minResources"))
+        total = _minimum(parts.readable_group.spec.min_resources)
     except ManifestError:
         total = {}  # The job's reason names the field.
     seen = total_of([parts.report.allocated, parts.report.pending]) if parts.report else {}
-    return larger_of(total, seen or before)
+    return seen if seen and seen == total else larger_of(total, seen or before)
 
 
 def _start_time(parts: JobParts) -> datetime | None:

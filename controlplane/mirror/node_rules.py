@@ -55,7 +55,7 @@ def rules_of(reasons: Iterable[Json], waiting: Iterable[Pod]) -> NodeRules:
     pods = list(islice(waiting, _PODS_TRIED))
     if not pods:
         return NodeRules()
-    spec = max(pods, key=lambda pod: _likeness(pod, details["request"])).spec
+    spec = (max(pods, key=lambda pod: _likeness(pod, details["request"])) if len(pods) > 1 else pods[0]).spec
     required = spec.affinity.node_affinity.required if spec.affinity else None
     return NodeRules(spec.node_selector, required, spec.tolerations)
 

@@ -32,6 +32,7 @@ from scheduler.manifests.kinds import (
 )
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.names import GROUP_NAME
+from scheduler.manifests.pod import only_conditions_differ
 from scheduler.manifests.topology import HyperNode
 from scheduler.reports import Changes
 
@@ -108,6 +109,8 @@ class Publisher:
             self._incoming.keys[model].update(prefix + obj.key for obj in (old, new) if obj)
 
     def _mark(self, kind: str, old: Manifest | None, new: Manifest | None) -> None:
+        if new and GROUP_NAME in new.metadata.annotations and only_conditions_differ(old, new):
+            return
         with self._lock:
             dirty = self._incoming
             dirty.owners |= kind == QUEUE.name and _ownership(old) != _ownership(new)

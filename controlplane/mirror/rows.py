@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from controlplane.mirror.holdings import Owner
+from controlplane.mirror.holdings import Owner, gpus_of
 from controlplane.mirror.models import NodeState
 from controlplane.mirror.tables import Row, clamped, identity_columns, storable_name
 from scheduler.manifests.meta import ManifestError, ResourceList, Unreadable
@@ -10,7 +10,7 @@ from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU_MODEL, TASK_
 from scheduler.manifests.node import Node
 from scheduler.manifests.pod import Pod
 from scheduler.reports import NodeReport
-from scheduler.resources import Amounts, gpus_in, parse_amounts, pod_request
+from scheduler.resources import Amounts, gpus_in, parse_amounts
 
 
 def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterable[tuple[Owner, int]] = ()) -> Row:
@@ -73,7 +73,7 @@ def pod_row(pod: Pod | Unreadable, group: str) -> Row:
         return row
     row["node"] = pod.spec.node_name
     try:
-        row["gpus"] = clamped(gpus_in(pod_request(pod.spec)))
+        row["gpus"] = clamped(gpus_of(pod))
     except ManifestError:
         return row
     row["phase"] = "Terminating" if meta.deletion_timestamp else pod.status.phase

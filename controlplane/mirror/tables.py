@@ -1,8 +1,8 @@
 """Writes rows to the mirror. It is plain SQL because `bulk_create` has no condition, and costs ten times as much."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -57,13 +57,12 @@ def write(
 
     With `only_newer`, a row of the same version stays too.
     """
-    fields = model._meta.concrete_fields
-    encoders = [(field.name, _encoder(field)) for field in fields]
-    values = [[encode(row[name]) for name, encode in encoders] for row in rows]
+    columns = (_encoded(field, [row[field.name] for row in rows]) for field in model._meta.concrete_fields)
+    values = list(zip(*columns, strict=True))
     with transaction.atomic(), connection.cursor() as cursor:
         changed = model._default_manager.filter(key__in=gone).delete()[0] if gone else 0
         if values:
-            cursor.executemany(_upsert(model, keep, ">" if only_newer else ">="), values)
+            cursor.executemany(_upsert(model, tuple(keep), ">" if only_newer else ">=", connection.vendor), values)
             changed += cursor.rowcount
         if changed:
             bump_revision()
@@ -77,12 +76,13 @@ def bump_revision() -> None:
         )
 
 
-def _upsert(model: type[Mirrored], keep: Collection[str], newer: str) -> str:
+@cache
+def _upsert(model: type[Mirrored], keep: tuple[str, ...], newer: str, vendor: str) -> str:
     quote, table = connection.ops.quote_name, model._meta.db_table
     names = [field.name for field in model._meta.concrete_fields]
     updated = [quote(name) for name in names if name != "key" and name not in keep]
     old, new = (", ".join(f"{source}.{column}" for column in updated) for source in (table, "excluded"))
-    differs = "IS NOT" if connection.vendor == "sqlite" else "IS DISTINCT FROM"
+    differs = "IS NOT" if vendor == "sqlite" else "IS DISTINCT FROM"
     return (
         f"INSERT INTO {table} ({', '.join(map(quote, names))}) VALUES ({', '.join(['%s'] * len(names))}) "
         f'ON CONFLICT ("key") DO UPDATE SET ({", ".join(updated)}) = ({new}) '
@@ -91,14 +91,18 @@ def _upsert(model: type[Mirrored], keep: Collection[str], newer: str) -> str:
     )
 
 
-def _encoder(field: "models.Field[Any, Any]") -> Callable[[Any], Any]:
+def _encoded(field: "models.Field[Any, Any]", column: list[Any]) -> Iterable[Any]:
+    """A column at a time, since most need no work and the rest repeat their values."""
     if isinstance(field, models.JSONField):
-        return _json
+        texts = list(map(bytes.decode, map(_JSON.encode, column)))
+        return map(_without_escaped_nul, texts) if "\\u0000" in "".join(texts) else texts
     if isinstance(field, models.TextField):
-        return _text
+        # The drivers are slow to take a subclass of str, such as a choice.
+        return map(_text, column) if "\0" in "".join(column) else map(str, column)
     if isinstance(field, models.IntegerField):
-        return int
-    return partial(field.get_db_prep_value, connection=connections["default"], prepared=True)
+        return map(int, column)
+    prepare = partial(field.get_db_prep_value, connection=connections["default"], prepared=True)
+    return map({value: prepare(value) for value in set(column)}.__getitem__, column)
 
 
 def _text(text: str) -> str:
@@ -106,6 +110,5 @@ def _text(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
-def _json(value: object) -> str:
-    text = _JSON.encode(value).decode()
-    return _ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text
+def _without_escaped_nul(text: str) -> str:
+    return _ESCAPED_NUL.sub(r"\1\\ufffd", text)
