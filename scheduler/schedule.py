@@ -35,7 +35,7 @@ class Round(NamedTuple):
     in_line: set[Job]
     #: Whether a job later in line may have found more room, or more victims, than one before it.
     freed_room: bool
-    #: Whether it changed nothing, and would have changed nothing whichever other jobs waited.
+    #: Whether it moved no pod, and would have moved none whichever other jobs waited.
     is_still: bool
 
 
@@ -76,7 +76,7 @@ def _round(session: Session, plan: Plan) -> Round:
     moved.update(job for move in moves for task in move.tasks[:1] if (job := session.state.jobs.get(task.job)))
     in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable}
     freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
-    is_busy = session.journal.entries or plan.nominations or plan.drains or session.state.drains.recorded()
+    is_busy = moves or plan.nominations or plan.drains or session.state.drains.recorded()
     weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins["weighs_demand"])
     return Round(plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or weighs_demand))
 

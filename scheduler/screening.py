@@ -21,8 +21,8 @@ from scheduler.state.nodes import Room
 from scheduler.state.tasks import Status, Task
 from scheduler.topology.reach import reach_of, unclear_rule
 
-#: Jobs whose verdict on empty nodes is remembered between sessions.
-REMEMBERED_JOBS = 100_000
+#: How many verdicts on empty nodes are remembered between sessions. Like jobs share one.
+REMEMBERED = 5_000
 EMPTY = Site(Room.EMPTY)
 
 
@@ -54,12 +54,19 @@ def never_fits(session: Session, job: Job) -> Reason | None:
     if job.ready >= max(1, job.min_member) and job.has_minimum:
         return None
 
+    assert job.group
+    spec = job.group.spec
+    pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
+    batches = tuple(batches_of(pending)) if any(job.tasks) else job.templates
+
     def judge() -> Reason | None:
-        pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
-        needs = needs_of(session, job, batches_of(pending) if any(job.tasks) else job.templates)
+        needs = needs_of(session, job, batches)
         return ruled_out(session, job, needs, EMPTY) or _no_domain(session, job, needs, pending)
 
-    return session.memo.get("never fits", job, (job.version, session.placer.version), judge, REMEMBERED_JOBS)
+    if job.ready or spec.sub_group_policy:
+        return session.memo.get("never fits", job.key, (job, job.version, session.placer.version), judge, REMEMBERED)
+    likeness = job.queue, batches, job.min_member, tuple(job.min_roles.items()), spec.network_topology
+    return session.memo.get("never fits", likeness, session.placer.version, judge, REMEMBERED)
 
 
 def _no_domain(session: Session, job: Job, needs: list[Need], pending: list[Task]) -> Reason | None:

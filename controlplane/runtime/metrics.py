@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from scheduler.backlog.cache import CacheCounts
 from scheduler.drains.reports import UNDER_WAY, DrainReport
 
 MILLISECONDS = (1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000)
@@ -32,6 +33,14 @@ class Metrics:
         self.binds_waiting = Gauge("pumice_binds_waiting", "Binds and evictions not yet sent.", registry=registry)
         self.ticks = Counter("pumice_ticks_total", "Ticks received from beat.", registry=registry)
         self.leading = Gauge("pumice_leading", "1 while this worker holds the Lease.", ["role"], registry=registry)
+        self._skips, self._wakeups, self._expiries = (
+            Counter(f"volcano_unschedulable_job_cache_{name}_total", f"Waiting jobs that {what}.", registry=registry)
+            for name, what in (
+                ("skips", "a session left out"),
+                ("wakeups", "were looked at again after an event"),
+                ("watchdog_expirations", "were looked at again because of the watchdog"),
+            )
+        )
         #: By the name of the event.
         self.drain_events = {
             event: Counter(f"hero_drains_{name}_total", f"Drains that {what}.", registry=registry)
@@ -53,6 +62,11 @@ class Metrics:
             self._actions.labels(action).observe(spent * 1000)
         self._sessions.observe(seconds * 1000)
         self.last_session = (at, seconds, self.last_session[2] + 1)
+
+    def record_cache(self, counts: CacheCounts) -> None:
+        self._skips.inc(counts.skips)
+        self._wakeups.inc(counts.wakeups)
+        self._expiries.inc(counts.expiries)
 
     def record_drains(self, drains: Collection[DrainReport], marks: int) -> None:
         self._drains.set(sum(drain.state in UNDER_WAY for drain in drains))

@@ -2,7 +2,7 @@
 
 A job that cannot start changes nothing, so leaving it out changes no move. It is left out on one of two proofs:
 
-- **Nothing has moved.** Since the last session only other waiting jobs have changed, and this one moves nothing either.
+- **Nothing has moved.** Since the last session only other waiting jobs have changed, and this one moves no pod either.
 - **Its kin stand for it.** One ahead of it in line and one behind are ruled out by counting, for the same reasons,
   and the session has only used room up in between.
 
@@ -55,6 +55,7 @@ class JobCache:
         self._changed: dict[Job, None] = dict.fromkeys(state.waiting_jobs())
         #: While the state's upheavals are as many as this, and until that time, the last session's verdicts hold.
         self._calm: tuple[int, float] | None = None
+        self._standings_changed = False
         self._watchdog_at = math.inf
         #: The kins whose skipped jobs have old numbers, and the new.
         self._to_retell: dict[Kin, tuple[Reason, ...]] = {}
@@ -64,19 +65,23 @@ class JobCache:
         """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older."""
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
-        widths = _first_widths(changed if calm else self._kins.values()) | {kin: len(kin) for kin in expired}
+        widths = _first_widths([*changed, *self._woken(calm is not None, self._standings_changed)])
+        widths |= {kin: len(kin) for kin in expired}
         while True:
             looked_at = {kin: kin.ends(width) for kin, width in widths.items()}
             result = run(sorted((job for jobs in looked_at.values() for job in jobs), key=attrgetter("key")))
             wider = {kin: width for kin, jobs in looked_at.items() if (width := _wider(kin, jobs, result))}
-            if calm and not result.is_still and len(widths) < len(self._kins):
-                calm, widths = None, _first_widths(self._kins.values()) | widths
-            elif not wider:
+            calm = calm if result.is_still else None
+            wider |= _first_widths(
+                kin for kin in self._woken(calm is not None, bool(result.moved)) if kin not in widths
+            )
+            if not wider:
                 break
             widths |= wider
         plan = result.plan
         until = min(math.inf if plan.wake_at is None else plan.wake_at, calm[1] if calm else math.inf)
         self._calm = (self._state.upheavals, until) if result.is_still else None
+        self._standings_changed = bool(result.moved)
         self._count(looked_at, expired)
         self._remember(looked_at, result, now)
         wake_at = min(until, self._retell(now), self._watchdog_at if self.counts.skips else math.inf)
@@ -85,6 +90,12 @@ class JobCache:
 
     def _note(self, job: Job) -> None:
         self._changed[job] = None
+
+    def _woken(self, is_calm: bool, standings_changed: bool) -> Iterable[Kin]:
+        """Quota that is promised or given back matters only to jobs that have yet to be admitted."""
+        if not is_calm:
+            return self._kins.values()
+        return [kin for kin in self._kins.values() if not kin.admitted] if standings_changed else ()
 
     def _file_changed(self, now: float) -> list[Kin]:
         """A job that is new stands alone for a session: most start at once, and need no kin."""

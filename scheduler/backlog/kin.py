@@ -61,6 +61,10 @@ class Kin:
     def __len__(self) -> int:
         return len(self._line)
 
+    @property
+    def admitted(self) -> bool:
+        return self._line[0][1].admitted
+
     def add(self, job: Job) -> None:
         self._ages[job] = age = job.created, job.name
         insort(self._line, (age, job))

@@ -67,6 +67,14 @@ def test_a_job_that_only_joins_the_line_wakes_no_other():
     assert codes(plan, "late") == codes(plan, "j020") == ["QueueLimit"]
 
 
+def test_an_admission_wakes_no_job_that_is_admitted_already():
+    engine, _ = backlog(needs={})
+    put(engine, gang("late", gpus=4, queue="lab", needs={}))
+
+    assert engine.session(NOW).phases == {"default/late": "Inqueue"}
+    assert engine.cache_counts == CacheCounts(skips=40)
+
+
 @pytest.mark.parametrize("each", [{}, {"needs": {}}], ids=["waits for quota", "waits for nodes"])
 def test_freed_room_wakes_only_the_ends_of_a_line(each):
     engine, running = backlog(**each)
