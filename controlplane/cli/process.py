@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from controlplane.files import InputError
 LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 DATABASE_SCHEMES = ("postgres://", "postgresql://", "sqlite://")
 HTTP_THREADS = 10
+BACKLOG = 128
 MOST_HEADER_BYTES = 64 * 1024
 
 
@@ -85,18 +87,40 @@ def database() -> Iterator[None]:
         connection.close()
 
 
-@contextmanager
-def serving(app: WSGIApplication, host: str, port: int) -> Iterator[None]:
-    from cheroot.wsgi import Server
-
-    server = Server((host, port), app, numthreads=HTTP_THREADS, server_name="Pumice", request_queue_size=128)
-    server.shutdown_timeout, server.expiration_interval = 2, 0.1
-    server.max_request_header_size = MOST_HEADER_BYTES
+def listening(host: str, port: int) -> socket.socket:
     try:
-        server.prepare()
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[0]
+        both = host == "::" and socket.has_dualstack_ipv6()
+        listener = socket.create_server(address, family=family, backlog=BACKLOG, dualstack_ipv6=both)
     except OSError as error:
         cause = "the port is in use; choose another" if "in use" in str(error) else error
         raise click.ClickException(f"Cannot listen on {host}:{port}: {cause}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def serving(app: WSGIApplication, host: str, port: int) -> Iterator[None]:
+    with listening(host, port) as listener, serving_on(app, listener):
+        yield
+
+
+@contextmanager
+def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
+    """Several processes may share the socket."""
+    from cheroot.wsgi import Server
+
+    class Sharing(Server):  # type: ignore[misc]
+        def bind(self, *_: object) -> None:
+            self.socket = listener
+
+    address = listener.getsockname()[:2]
+    server = Sharing(address, app, numthreads=HTTP_THREADS, server_name="Pumice", request_queue_size=BACKLOG)
+    server.shutdown_timeout, server.expiration_interval = 2, 0.1
+    server.max_request_header_size = MOST_HEADER_BYTES
+    server.prepare()
+    # A new connection wakes every process, and those that do not get it must not wait for the next.
+    listener.setblocking(False)
     threading.Thread(target=server.serve, name="http", daemon=True).start()
     try:
         yield

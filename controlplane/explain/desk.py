@@ -40,6 +40,8 @@ class Papers:
 class Desk:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
+        #: Once it is set, it is asked instead. See `remote`.
+        self.elsewhere: Callable[[Hashable, Callable[[Papers], Any]], tuple[Any, float]] | None = None
         self._places = threading.BoundedSemaphore(MOST_WAITING)
         # Whoever holds it alone changes what follows.
         self._lock = threading.Lock()
@@ -50,8 +52,10 @@ class Desk:
     def ask(self, question: Hashable, answer: Callable[[Papers], T]) -> tuple[T, float]:
         """The answer, and the snapshot's time. Equal questions share an answer, which must not be changed.
 
-        Raises NoAnswer, and what `answer` does.
+        Raises NoAnswer, and what `answer` does. That may run in another process, on copies of what it refers to.
         """
+        if self.elsewhere:
+            return self.elsewhere(question, answer)
         snapshot = latest()
         if not (known := self._known(question, snapshot)):
             with self._turn():

@@ -1,0 +1,71 @@
+"""`pumice web` as several processes: the children serve requests, and their parent answers what they ask the engine."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+from collections.abc import Sequence
+from multiprocessing.connection import Connection, wait
+from wsgiref.types import WSGIApplication
+
+import click
+from django.db import connections
+from django.urls import get_resolver
+
+from controlplane.cli.process import HTTP_THREADS, listening, serving_on, stop_signal
+from controlplane.explain.desk import desk
+from controlplane.explain.remote import Lines, attend
+
+#: Where processors are short, pages come before explanations.
+ENGINE_NICENESS = 5
+STOP_S = 5.0
+
+
+def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: int) -> None:
+    """Until a signal comes, or a child dies. It forks, so call it before any thread is started."""
+    context = multiprocessing.get_context("fork")
+    # What is loaded by now is shared with the children, and no collection of garbage has to look through it.
+    get_resolver().reverse_dict  # noqa: B018
+    connections.close_all()
+    gc.freeze()
+    children, own_ends = [], list[Connection]()
+    with listening(host, port) as listener:
+        for _ in range(processes):
+            ours, theirs = zip(*(context.Pipe() for _ in range(HTTP_THREADS)), strict=True)
+            own_ends += ours
+            children.append(child := context.Process(target=_serve, args=(app, listener, theirs, own_ends)))
+            child.start()
+            for end in theirs:
+                end.close()
+    stopping = stop_signal()
+    try:
+        os.nice(ENGINE_NICENESS)
+        for end in own_ends:
+            threading.Thread(target=attend, args=(end, desk), name="desk", daemon=True).start()
+        click.echo(f"Serving on http://{host}:{port}/")
+        while not stopping.wait(0.2):
+            if dead := [child for child in children if not child.is_alive()]:
+                raise click.ClickException(f"A process that serves pages ended with status {dead[0].exitcode}.")
+    finally:
+        for child in children:
+            child.terminate()
+        for child in children:
+            child.join(STOP_S)
+            child.kill()
+
+
+def _serve(
+    app: WSGIApplication, listener: socket.socket, lines: Sequence[Connection], parents_ends: Sequence[Connection]
+) -> None:
+    stopping = stop_signal()
+    # Ctrl-C reaches the whole group, and the parent then stops its children.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for end in parents_ends:
+        end.close()
+    desk.elsewhere = Lines(lines).ask
+    parent = multiprocessing.parent_process()
+    with serving_on(app, listener):
+        while parent and not wait([parent.sentinel], 0) and not stopping.wait(0.2):
+            pass
