@@ -1,12 +1,15 @@
 """What is done for every route."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, cast
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.http.response import HttpResponseBase
 from django.middleware.gzip import GZipMiddleware
 from whitenoise.middleware import WhiteNoiseMiddleware
+
+from controlplane.selectors.once import only_reading
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
@@ -25,6 +28,14 @@ def refuse_nul(get_response: Handler) -> Handler:
         return HttpResponse(_NUL, content_type="text/plain", status=400)
 
     return guard
+
+
+def mark_readings(get_response: Handler) -> Handler:
+    def marked(request: HttpRequest) -> HttpResponseBase:
+        with only_reading() if request.method in ("GET", "HEAD") else nullcontext():
+            return get_response(request)
+
+    return marked
 
 
 class StaticFiles(WhiteNoiseMiddleware):  # type: ignore[misc]

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from html import escape
+
+from django.utils.safestring import SafeString
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +22,18 @@ class Bar:
     ticks: list[Mark]
     #: What a screen reader says in its place.
     label: str
+
+    @property
+    def svg(self) -> SafeString:
+        """Not a template, since a page can have hundreds of bars."""
+        parts = (
+            f'<rect class="mark-{escape(part.kind)}" x="{part.x}" y="5" width="{part.width}" height="10"/>'
+            for part in self.parts
+        )
+        ticks = (f'<svg class="tick" x="{tick.x}"><use href="#tick-{escape(tick.kind)}"/></svg>' for tick in self.ticks)
+        track = '<rect class="mark-track" y="5" width="100%" height="10" rx="2"/>'
+        inside = "".join((track, *parts, *ticks))
+        return SafeString(f'<svg class="bar" role="img" aria-label="{escape(self.label)}">{inside}</svg>')
 
 
 def stacked_bar(

@@ -6,7 +6,7 @@ from typing import Literal
 from django.urls import reverse
 
 from controlplane.accounts.models import User
-from controlplane.selectors.scope import tenants_of
+from controlplane.selectors.scope import teams_of
 from controlplane.selectors.tenants import list_quota_requests
 from controlplane.tenants.models import RequestState
 
@@ -51,7 +51,7 @@ PAGES = (
 
 def links_for(user: User) -> list[Link]:
     """The user's own teams, then the pages that have something for them."""
-    teams = list(tenants_of(user))
+    teams = teams_of(user)
     links = [Link("My teams", team.title, reverse("tenant", args=[team.name]), "house") for team in teams]
     undecided = list_quota_requests(actor=user, state=RequestState.PENDING).count() if user.is_admin else 0
     for page in PAGES if teams or user.sees_everything else PAGES[:1]:
@@ -68,5 +68,5 @@ def current_link(links: list[Link], path: str) -> Link | None:
 
 def home_of(user: User) -> str:
     """Where signing in leads."""
-    team = None if user.sees_everything else tenants_of(user).first()
-    return reverse("tenant", args=[team.name]) if team else reverse("overview")
+    teams = [] if user.sees_everything else teams_of(user)
+    return reverse("tenant", args=[teams[0].name]) if teams else reverse("overview")

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
+from django.db.models.fields.json import KT
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Queue
@@ -95,10 +96,18 @@ def asks(request: QuotaRequest, queue: Queue | None = None) -> list[Ask]:
 
 def held_by(jobs: QuerySet[Job], quota: Quota) -> QuerySet[Job]:
     """Those that wait mainly for the quota's own capability, and not for a queue above or below it."""
+    return _held(jobs).filter(reasons__0__details__queue=quota.name)
+
+
+def held_counts(jobs: QuerySet[Job]) -> dict[str, int]:
+    """How many are `held_by` each quota, by its name."""
+    return dict(_held(jobs).order_by().values_list(KT("reasons__0__details__queue")).annotate(Count("state")))
+
+
+def _held(jobs: QuerySet[Job]) -> QuerySet[Job]:
     return jobs.filter(
         state=JobState.WAITING,
         reason_code=QueueLimit.__name__,
-        reasons__0__details__queue=quota.name,
         reasons__0__details__shortfalls__0__limited_by="capability",
     )
 

@@ -36,14 +36,18 @@ def day_columns(
     return columns
 
 
-def history_path(points: Sequence[tuple[datetime, float]], *, first: datetime, last: datetime, top: float) -> str:
-    """A path in a box of 100 by 100, which breaks where samples are missing."""
-    seconds = max((last - first).total_seconds(), 1.0)
+def history_form(times: Sequence[datetime]) -> str:
+    """A path in a box of 100 by 100 that breaks where samples are missing, with its heights left to `history_path`."""
+    seconds = max((times[-1] - times[0]).total_seconds(), 1.0)
     steps, before = [], None
-    for at, usage in points:
-        spot = f"{100 * (at - first).total_seconds() / seconds:.1f} {100 - 100 * usage / (top or 1):.1f}"
+    for at in times:
+        spot = f"{100 * (at - times[0]).total_seconds() / seconds:.1f} %.1f"
         joined = before is not None and (at - before).total_seconds() < 2 * SAMPLE_INTERVAL_S
         # With round caps, a line of no length shows a lone sample as a dot.
         steps.append(f"L{spot}" if joined else f"M{spot}h0")
         before = at
     return "".join(steps)
+
+
+def history_path(form: str, usages: Sequence[float], *, top: float) -> str:
+    return form % tuple(100 - 100 * usage / (top or 1) for usage in usages)

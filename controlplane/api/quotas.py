@@ -8,9 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.api.base import Filters, Input, Resource, optional_text, refuse_changes
-from controlplane.mirror.models import Queue
-from controlplane.selectors.scope import visible
-from controlplane.selectors.tenants import get_quota, list_quotas
+from controlplane.selectors.tenants import get_quota, list_quotas, with_queues
 from controlplane.services.quantities import ApiAmountsField
 from controlplane.services.queues import QueueSettings
 from controlplane.services.quotas import create_quota, delete_quota, make_default_quota, update_quota
@@ -76,11 +74,7 @@ class QuotaViewSet(Resource[Quota]):
     serializer_class = QuotaSerializer
 
     def paginate_queryset(self, queryset: Any) -> Any:
-        page = super().paginate_queryset(queryset) or []
-        queues = visible(Queue, self.actor).in_bulk([quota.name for quota in page])
-        for quota in page:
-            quota.queue = queues.get(quota.name)
-        return page
+        return with_queues(super().paginate_queryset(queryset) or [])
 
     @extend_schema(parameters=[QuotaFilters])
     def list(self, request: Request) -> Response:

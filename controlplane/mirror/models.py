@@ -231,6 +231,8 @@ class Job(Mirrored):
             models.Index(fields=["created_at"], name="job_by_age"),
             models.Index(fields=["state", "created_at"], name="job_by_state"),
             models.Index(fields=["queue", "state"], name="job_by_queue"),
+            models.Index(fields=["kind"], name="job_by_kind"),
+            models.Index(fields=["namespace", "name"], name="job_by_name"),
         ]
 
     def __str__(self) -> str:

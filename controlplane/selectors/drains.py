@@ -13,7 +13,7 @@ from scheduler.drains.reports import UNDER_WAY
 
 def list_heroes(*, actor: User, state: str = "", namespace: str = "") -> QuerySet[Job]:
     """Those that wait or have a drain under way: the latter first, then the oldest. `state` is the drain's."""
-    heroes = matching(list_jobs(actor=actor, namespace=namespace).exclude(drain_state=""), drain_state=state)
+    heroes = matching(list_jobs(actor=actor, namespace=namespace).filter(drain_state__gt=""), drain_state=state)
     return heroes.order_by(Case(When(drain_state__in=UNDER_WAY, then=0), default=1), "created_at", "key")
 
 

@@ -4,16 +4,20 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import msgspec
 from django.db.models import Count
 from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Queue
 from controlplane.selectors.scope import matching, sees_all, visible
+from controlplane.selectors.topology import as_text
 from controlplane.usage.models import HISTORY, LedgerAccount, LedgerSample, LedgerSave
 
 #: How long after its due time a save counts as missed.
 GRACE = timedelta(seconds=30)
+
+_USAGE = msgspec.json.Decoder(dict[str, dict[str, float]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +74,11 @@ def list_standings(*, actor: User, queue: str = "", namespace: str = "") -> list
 
 def standing_history(standings: list[Standing]) -> dict[tuple[str, str], list[tuple[datetime, float]]]:
     """The last day of each standing's usage, oldest first, by queue and namespace."""
-    samples = list(LedgerSample.objects.filter(at__gte=timezone.now() - HISTORY).order_by("at")) if standings else []
+    rows = LedgerSample.objects.filter(at__gte=timezone.now() - HISTORY).order_by("at")
+    samples = [(at, _USAGE.decode(text)) for at, text in rows.values_list("at", as_text("usage"))] if standings else []
     return {
         (each.queue, each.namespace): [
-            (sample.at, sample.usage.get(each.queue, {}).get(each.namespace, 0.0)) for sample in samples
+            (at, usage.get(each.queue, {}).get(each.namespace, 0.0)) for at, usage in samples
         ]
         for each in standings
     }

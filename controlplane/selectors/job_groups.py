@@ -19,4 +19,8 @@ def in_group(jobs: QuerySet[Job], group: str) -> QuerySet[Job]:
 
 def group_counts(jobs: QuerySet[Job]) -> dict[str, int]:
     """Has every group, and `all`."""
-    return jobs.aggregate(all=Count("key"), **{group: Count("key", filter=rule) for group, rule in _GROUPS.items()})
+    counts = dict.fromkeys(("all", *_GROUPS), 0)
+    sums = {"all": Count("state"), STUCK: Count("state", filter=_GROUPS[STUCK])}
+    for state, count, stuck in jobs.order_by().values_list("state").annotate(**sums):
+        counts |= {state: count, "all": counts["all"] + count, STUCK: counts[STUCK] + stuck}
+    return counts

@@ -61,9 +61,10 @@ def list_jobs(
     )
     if reason:
         jobs = jobs.filter(reason_code="" if reason == UNSET else reason)
+    search = search.strip()
     if not queue:
-        jobs = jobs.filter(~spare_twin() | Q(owner__iexact=search.strip()))
-    if search := search.strip():
+        jobs = jobs.filter(~spare_twin() | Q(owner__iexact=search)) if search else once_each(jobs)
+    if search:
         jobs = jobs.filter(Q(path__icontains=search) | Q(name__icontains=search) | Q(owner__iexact=search))
     ordering = ordering if ordering in JOB_ORDERINGS else "-created"
     column = F(_COLUMNS[ordering.lstrip("-")])
@@ -99,11 +100,12 @@ def job_state_counts(*, actor: User) -> dict[str, int]:
 
 def job_facets(*, actor: User) -> JobFacets:
     jobs = visible(Job, actor)
-    titles = dict(jobs.exclude(reason_code="").values_list("reason_code", "reason_title").distinct())
+    found = list(jobs.values_list("queue", "namespace", "tenant", "reason_code", "reason_title").distinct())
+    titles = {code: title for *_, code, title in found if code}
     return JobFacets(
-        queues=sorted(jobs.exclude(queue="").values_list("queue", flat=True).distinct()),
-        namespaces=sorted(jobs.values_list("namespace", flat=True).distinct()),
-        tenants=sorted(jobs.exclude(tenant="").values_list("tenant", flat=True).distinct()),
+        queues=sorted({row[0] for row in found} - {""}),
+        namespaces=sorted({row[1] for row in found}),
+        tenants=sorted({row[2] for row in found} - {""}),
         reasons=sorted(titles.items(), key=lambda pair: pair[1]),
     )
 

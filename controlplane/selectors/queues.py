@@ -6,7 +6,7 @@ from django.db.models import Count, QuerySet
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, Queue
-from controlplane.selectors.scope import matching, sees_all, tenants_of, visible
+from controlplane.selectors.scope import matching, sees_all, teams_of, visible
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.resources import Amounts, total_of
 
@@ -48,7 +48,7 @@ def queue_job_counts(*, actor: User) -> defaultdict[str, Counter[str]]:
 
 def in_use_by_others(*, actor: User) -> Amounts | None:
     """What the queues that a tenant's member cannot see hold together. None for anyone else."""
-    if sees_all(actor) or not tenants_of(actor).exists():
+    if sees_all(actor) or not teams_of(actor):
         return None
     tops = Queue.objects.filter(namespace="", parent__in=("", ROOT_QUEUE)).exclude(key=ROOT_QUEUE)
     mine = visible(Queue, actor).filter(namespace="")

@@ -5,11 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.core.exceptions import PermissionDenied
+from django.db.models import Count
 
 from controlplane.accounts.models import User
 from controlplane.admission.queues import queue_problems
 from controlplane.mirror import models
+from controlplane.selectors.room import AMOUNTS
 from controlplane.selectors.scope import sees_all
+from controlplane.selectors.topology import as_text
 from controlplane.tenants.models import QuotaRequest
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError
@@ -90,20 +93,21 @@ def request_effect(*, actor: User, request: QuotaRequest) -> Effect:
 def effect_of(request: QuotaRequest) -> Effect:
     """For Django's admin, whose fields do not know who is looking."""
     rows = {row.key: row for row in models.Queue.objects.all() if not row.problem}
-    before, name = dict(_structs(rows.values())), request.quota.name
+    before, name, tenant = dict(_structs(rows.values())), request.quota.name, request.tenant.name
     if not isinstance(old := before.get(name), Queue):
         return Effect([], [], [], [f"The Queue {name} is missing or cannot be read. Mend the quota first."])
     new = convert(_document(rows[name]) | {"spec": request.applied_to(rows[name].spec)}, Queue)
     after = before | {name: new}
-    total = total_of(models.Node.objects.values_list("allocatable", flat=True))
+    alike = models.Node.objects.values_list(as_text("allocatable")).annotate(Count("key"))
+    total = total_of({name: each * count for name, each in AMOUNTS.decode(text).items()} for text, count in alike)
     changes = list(_changes(rows, real_limits(before.values(), total), real_limits(after.values(), total)))
     resources = sorted({*request.capability, *request.deserved, *request.guarantee}, key=lambda r: (not is_gpu(r), r))
     (deserved, guaranteed), (will_deserve, will_be_guaranteed) = _promised(before), _promised(after)
     columns = total, deserved, will_deserve, guaranteed, will_be_guaranteed
     stored = {key: queue for key, queue in before.items() if isinstance(queue, Queue)}
     return Effect(
-        own=[each for each in changes if each.tenant == request.tenant.name],
-        others=[each for each in changes if each.tenant != request.tenant.name],
+        own=[each for each in changes if each.tenant == tenant],
+        others=[each for each in changes if each.tenant != tenant],
         coverage=[Coverage(resource, *(each.get(resource, 0) for each in columns)) for resource in resources],
         problems=[str(each) for each in queue_problems(new, old, stored)],
     )

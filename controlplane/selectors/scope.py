@@ -1,13 +1,14 @@
 """Which rows a user may see. Every selector starts here."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from django.db.models import Model, Q, QuerySet
 
 from controlplane.accounts.models import ApiToken, User
 from controlplane.audit.models import AuditEntry
 from controlplane.mirror.models import HyperNode, Node, Queue, Revision, SchedulerHealth, TrendSample
+from controlplane.selectors.once import once_a_reading
 from controlplane.tenants.models import Invitation, MemberRole, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
 from controlplane.usage.models import Price
 
@@ -34,6 +35,16 @@ _PRIVATE: dict[type[Model], Callable[[User], Q]] = {
 }
 
 
+class Team(NamedTuple):
+    """A tenant that someone belongs to."""
+
+    pk: int
+    name: str
+    title: str
+    role: str
+    namespaces: list[str]
+
+
 def sees_all(actor: User) -> bool:
     return actor.is_authenticated and actor.sees_everything
 
@@ -45,9 +56,22 @@ def tenants_of(actor: User, *, role: str = "") -> QuerySet[Tenant]:
     return Tenant.objects.filter(pk__in=matching(Membership.objects.filter(user=actor), role=role).values("tenant"))
 
 
+@once_a_reading
+def teams_of(actor: User) -> list[Team]:
+    """`tenants_of`, with what a page needs of each, in one query."""
+    if not (actor.is_authenticated and actor.is_active):
+        return []
+    columns = ("tenant", "tenant__name", "tenant__display_name", "role", "tenant__namespaces__name")
+    teams: dict[str, Team] = {}
+    for pk, name, display_name, role, namespace in Membership.objects.filter(user=actor).values_list(*columns):
+        team = teams.setdefault(name, Team(pk, name, display_name or name, role, []))
+        team.namespaces.extend(filter(None, [namespace]))
+    return [teams[name] for name in sorted(teams)]
+
+
 def namespaces_of(actor: User, *, role: str = "") -> list[str]:
     """The namespaces of `tenants_of`."""
-    return list(_namespaces(tenants_of(actor, role=role)).values_list("name", flat=True))
+    return sorted(name for team in teams_of(actor) if role in ("", team.role) for name in team.namespaces)
 
 
 def visible(model: type[M], actor: User) -> QuerySet[M]:
@@ -59,12 +83,14 @@ def visible(model: type[M], actor: User) -> QuerySet[M]:
         return rows if actor.is_admin else rows.filter(_PRIVATE[model](actor)) if model in _PRIVATE else rows.none()
     if sees_all(actor):
         return rows
-    tenants = tenants_of(actor)
+    if not (teams := teams_of(actor)):
+        return rows.none()
     if model in _SHARED:
-        return rows if tenants.exists() else rows.none()
+        return rows
     if path := _TENANT_PATHS.get(model):
-        return rows.filter(**{f"{path}__in": tenants})
-    by_tenant, by_namespace = Q(tenant__in=tenants.values("name")), Q(namespace__in=_namespaces(tenants).values("name"))
+        return rows.filter(**{f"{path}__in": [team.pk for team in teams]})
+    by_tenant = Q(tenant__in=[team.name for team in teams])
+    by_namespace = Q(namespace__in=[name for team in teams for name in team.namespaces])
     if model is Queue:
         return rows.filter(by_tenant & Q(namespace="") | by_namespace)
     fields = {field.name for field in model._meta.concrete_fields}
@@ -76,7 +102,3 @@ def visible(model: type[M], actor: User) -> QuerySet[M]:
 def matching(rows: QuerySet[M], **lookups: str) -> QuerySet[M]:
     """Filters by the lookups that are not empty."""
     return rows.filter(**{lookup: value for lookup, value in lookups.items() if value})
-
-
-def _namespaces(tenants: QuerySet[Tenant]) -> QuerySet[TenantNamespace]:
-    return TenantNamespace.objects.filter(tenant__in=tenants)

@@ -1,11 +1,13 @@
 """Tenants, their people and their quotas, and users' tokens. Each `get_` raises its model's DoesNotExist."""
 
+from collections.abc import Iterable
 from typing import TypeVar
 
 from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
 from controlplane.accounts.models import ApiToken, User
+from controlplane.mirror.models import Queue
 from controlplane.selectors.scope import matching, visible
 from controlplane.tenants.models import Invitation, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
 
@@ -49,6 +51,15 @@ def get_invitation(*, actor: User, pk: int) -> Invitation:
 def list_quotas(*, actor: User, tenant: str = "", search: str = "") -> QuerySet[Quota]:
     """The amounts of each are those of its `queue`."""
     return matching(visible(Quota, actor).select_related("tenant"), tenant__name=tenant, name__icontains=search.strip())
+
+
+def with_queues(quotas: Iterable[Quota]) -> list[Quota]:
+    """Reads the `queue` of them all at once."""
+    found = list(quotas)
+    queues = Queue.objects.in_bulk([quota.name for quota in found])
+    for quota in found:
+        quota.queue = queues.get(quota.name)
+    return found
 
 
 def get_quota(*, actor: User, name: str) -> Quota:

@@ -10,7 +10,7 @@ from django.db.models.functions import Cast
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import HyperNode, Node
-from controlplane.selectors.scope import matching, namespaces_of, sees_all, tenants_of, visible
+from controlplane.selectors.scope import matching, namespaces_of, sees_all, teams_of, visible
 from controlplane.selectors.veil import IN_USE, Veil, veiled
 
 #: The key of the group of nodes that are in no domain. No HyperNode can have it.
@@ -164,22 +164,25 @@ def _map_nodes(actor: User) -> list[MapNode]:
     rows: Iterable[Any] = visible(Node, actor).values_list(
         "name", "state", "gpu_model", *counts, "draining", "drained_for", as_text("holders")
     )
-    nodes = []
-    for *columns, holders in sorted(rows):
-        columns.append(_HOLDERS.decode(holders))
-        nodes.append(MapNode(*columns))
     if sees_all(actor):
-        return nodes
-    tenants, namespaces = set(tenants_of(actor).values_list("name", flat=True)), set(namespaces_of(actor))
-    return [_as_seen_by(node, tenants, namespaces) for node in nodes]
+        return [MapNode(*(*row[:-1], _HOLDERS.decode(row[-1]))) for row in sorted(rows)]
+    tenants, namespaces = {team.name for team in teams_of(actor)}, set(namespaces_of(actor))
+    nodes = []
+    for *columns, hero, holders in sorted(rows):
+        columns.append(hero if hero and hero.partition("/")[0] in namespaces else "")
+        columns.append(_as_seen_by(_HOLDERS.decode(holders), tenants))
+        nodes.append(MapNode(*columns))
+    return nodes
 
 
-def _as_seen_by(node: MapNode, tenants: set[str], namespaces: set[str]) -> MapNode:
-    own = [holder for holder in node.holders if holder[2] in tenants]
-    if others := sum(holder[3] for holder in node.holders if holder[2] not in tenants):
-        own.append((IN_USE, IN_USE, IN_USE, others))
-    hero = node.drained_for if node.drained_for.partition("/")[0] in namespaces else ""
-    return msgspec.structs.replace(node, holders=tuple(own), drained_for=hero)
+def _as_seen_by(holders: tuple[Holder, ...], tenants: set[str]) -> tuple[Holder, ...]:
+    own, others = [], 0
+    for holder in holders:
+        if holder[2] in tenants:
+            own.append(holder)
+        else:
+            others += holder[3]
+    return (*own, (IN_USE, IN_USE, IN_USE, others)) if others else tuple(own)
 
 
 def _sound(actor: User) -> QuerySet[HyperNode]:

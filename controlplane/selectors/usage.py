@@ -9,8 +9,9 @@ from math import ceil
 from operator import itemgetter
 from typing import Any, TypeVar
 
+import msgspec
 from django.core.exceptions import ValidationError
-from django.db.models import Case, F, QuerySet, Sum, When
+from django.db.models import Aggregate, Case, F, QuerySet, Sum, TextField, Value, When
 from django.utils import timezone
 
 from controlplane.accounts.models import User
@@ -177,14 +178,27 @@ def waits_by_each(*, actor: User, query: UsageQuery, splits: Sequence[str]) -> d
     first, last = query.seconds
     names = list(filter(None, splits))
     waits = _matching(JobWait, actor, query).filter(started__gte=first, started__lt=last)
-    rows = sorted(waits.values_list("seconds", *names), key=itemgetter(0))
-    found = {"": {"": _percentiles([row[0] for row in rows])} if rows else {}}
-    for column, name in enumerate(names, 1):
-        seconds: defaultdict[str, list[int]] = defaultdict(list)
-        for row in rows:
-            seconds[row[column]].append(row[0])
-        found[name] = {value: _percentiles(seconds[value]) for value in sorted(seconds)}
-    return found
+    seconds: dict[str, defaultdict[str, list[int]]] = {name: defaultdict(list) for name in ("", *names)}
+    groups: Iterable[Any] = waits.annotate(every=Value("")).values_list("every", *names).annotate(_Listed("seconds"))
+    for *values, listed in groups:
+        numbers = msgspec.json.decode(f"[{listed or ''}]", type=list[int])
+        for found, value in zip(seconds.values(), values, strict=True):
+            found[value] += numbers
+    return {
+        name: {value: _percentiles(sorted(found[value])) for value in sorted(found) if found[value]}
+        for name, found in seconds.items()
+    }
+
+
+class _Listed(Aggregate):
+    """A group's numbers with commas between them, which are read many times as fast as a row for each."""
+
+    name = "Listed"
+    template = "STRING_AGG(%(expressions)s::text, ',')"
+    output_field = TextField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **context: Any) -> Any:
+        return self.as_sql(compiler, connection, template="GROUP_CONCAT(%(expressions)s)", **context)
 
 
 def _matching(model: type[B], actor: User, query: UsageQuery) -> QuerySet[B]:

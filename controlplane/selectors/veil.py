@@ -10,7 +10,8 @@ from django.db.models.query import ModelIterable
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, Queue
-from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
+from controlplane.selectors.once import once_a_reading
+from controlplane.selectors.scope import sees_all, teams_of, visible
 from controlplane.tenants.models import Quota, Tenant, TenantNamespace
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.sharing.references import IN_CLUSTER, IN_NAMESPACE
@@ -62,12 +63,7 @@ class Veil:
 
     @cached_property
     def _hidden(self) -> frozenset[str]:
-        actor = self._actor
-        names = _names(Tenant.objects.all(), TenantNamespace.objects.all(), Quota.objects.all())
-        names |= _names(Queue.objects.filter(namespace="").exclude(tenant=""))
-        names.update(Job.objects.values_list("namespace", flat=True).distinct())
-        own = _names(tenants_of(actor), visible(Quota, actor), visible(Queue, actor).filter(namespace=""))
-        return frozenset(names - own - _COMMON - set(namespaces_of(actor)))
+        return _hidden_from(self._actor)
 
 
 def veiled(rows: QuerySet[M], actor: User, hide: Callable[[M, Veil], None]) -> QuerySet[M]:
@@ -92,5 +88,16 @@ def own_victims(victims: list[Any], namespace: str) -> list[Any]:
     return [victim for victim in victims if victim["namespace"] == namespace]
 
 
-def _names(*tables: QuerySet[Any]) -> set[str]:
-    return {name for rows in tables for name in rows.values_list("name", flat=True)}
+@once_a_reading
+def _hidden_from(actor: User) -> frozenset[str]:
+    queues = Queue.objects.filter(namespace="").exclude(tenant="")
+    in_use = Job.objects.values_list("namespace").distinct()
+    names = _names(Tenant.objects.all(), TenantNamespace.objects.all(), Quota.objects.all(), queues).union(in_use)
+    own = {name for team in teams_of(actor) for name in (team.name, *team.namespaces)}
+    own.update(name for (name,) in _names(visible(Quota, actor), visible(Queue, actor).filter(namespace="")))
+    return frozenset({name for (name,) in names} - own - _COMMON)
+
+
+def _names(*tables: QuerySet[Any]) -> QuerySet[Any]:
+    first, *others = (rows.order_by().values_list("name") for rows in tables)
+    return first.union(*others)

@@ -10,9 +10,11 @@ from django.utils.html import format_html_join
 from controlplane.accounts.models import User
 from controlplane.accounts.repeats import SecretAdmin
 from controlplane.selectors.quota_effects import effect_of
+from controlplane.selectors.tenants import with_queues
 from controlplane.service_admin import REFUSALS, AdminRequest, ServiceAdmin, actor_of, as_validation_error
 from controlplane.services import members, quota_requests, quotas, tenants
 from controlplane.tenants import admin_forms as forms
+from controlplane.tenants.admin_inlines import MembershipInline, QuotaInline, amounts
 from controlplane.tenants.models import (
     AMOUNT_FIELDS,
     Invitation,
@@ -22,17 +24,8 @@ from controlplane.tenants.models import (
     RequestState,
     Tenant,
 )
-from scheduler.reasons.base import amounts_text
 
 _SETTINGS = tuple(tenants.TenantSettings.__annotations__)
-
-
-@admin.display(description="amounts")
-def amounts(quota: Quota) -> str:
-    if not (queue := quota.queue):
-        return "Its Queue has been deleted. Save its amounts to make it again."
-    parts = [f"{field} {amounts_text(given)}" for field in AMOUNT_FIELDS if (given := getattr(queue, field))]
-    return "; ".join(parts) or "no limit"
 
 
 @admin.display(description="asks for")
@@ -42,23 +35,6 @@ def asked(request: QuotaRequest) -> str:
         for field in AMOUNT_FIELDS
         for resource, quantity in getattr(request, field).items()
     )
-
-
-class MembershipInline(admin.TabularInline):  # type: ignore[type-arg]
-    model = Membership
-    fields = ("user", "role")
-    autocomplete_fields = ("user",)
-    extra = 0
-
-
-class QuotaInline(admin.TabularInline):  # type: ignore[type-arg]
-    """Each is edited on its own page, against its Queue's own version."""
-
-    model = Quota
-    fields = readonly_fields = ("name", "is_default", amounts)  # type: ignore[assignment]
-    show_change_link = True
-    can_delete = False
-    max_num = 0
 
 
 @admin.register(Tenant)
@@ -173,6 +149,11 @@ class QuotaAdmin(ServiceAdmin):
     list_display = ("name", "tenant", "is_default", amounts)
     list_filter = ("is_default", "tenant")
     search_fields = ("name", "tenant__name")
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        with_queues(listing.result_list)
+        return listing
 
     def get_readonly_fields(self, request: HttpRequest, obj: Quota | None = None) -> tuple[str, ...]:
         return ("tenant", "name") if obj else ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +21,7 @@ from controlplane.selectors.tenants import list_quotas
 from controlplane.services import jobs
 from controlplane.services.writing import may_own
 from controlplane.tenants.models import Quota
-from dashboard.bars import Bar, stacked_bar
+from dashboard.bars import stacked_bar
 from dashboard.forms import resource_label
 from dashboard.navigation import current_link, links_for
 from dashboard.theme import THEMES, theme_of
@@ -61,12 +62,14 @@ _LOOKS = {
 
 
 @register.simple_tag
+@lru_cache(maxsize=256)
 def icon(name: str) -> str:
     sprite = static("vendor/lucide-1.94.0/sprite.svg")
     return format_html('<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name)
 
 
 @register.simple_tag
+@lru_cache(maxsize=256)
 def status(state: str) -> str:
     tone, picture = _LOOKS.get(state.lower(), ("muted", "circle-dashed"))
     word = state.replace("-", " ").capitalize() or "Unknown"
@@ -192,9 +195,9 @@ def job_url(job: Job) -> str:
 
 
 @register.filter
-def gpu_bar(node: Node) -> Bar:
+def gpu_bar(node: Node) -> str:
     parts = {"allocated": node.gpus_allocated, "free": node.gpus_free, "unavailable": node.gpus_unavailable}
-    return stacked_bar(parts, scale=node.gpus)
+    return stacked_bar(parts, scale=node.gpus).svg
 
 
 @register.filter

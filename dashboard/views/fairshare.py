@@ -13,7 +13,7 @@ from django.views.decorators.http import require_safe
 from controlplane.selectors.fairshare import Standing, ledger_state, list_standings, standing_history
 from dashboard.bars import stacked_bar
 from dashboard.pages import PAGE_SIZE, PageRequest, render_live
-from dashboard.usage_charts import history_path
+from dashboard.usage_charts import history_form, history_path
 from dashboard.usage_forms import FairshareFilters
 from scheduler.resources import is_gpu
 
@@ -32,15 +32,20 @@ def fairshare_page(request: PageRequest) -> HttpResponse:
     page = Paginator(chosen, PAGE_SIZE).get_page(request.GET.get("page"))
     history = standing_history(list(page))
     groups = groupby(page, key=lambda each: each.queue)
-    queues = [_queue(list(standings), history, state.saved_at) for _, standings in groups] if state else []
+    queues = []
+    if state and history:
+        # Every line has the same times.
+        times = [*(at for at, _ in next(iter(history.values()))), state.saved_at]
+        form, span = history_form(times), times[-1] - times[0]
+        queues = [_queue(list(standings), history, form) | {"span": span} for _, standings in groups]
     context = {"filters": filters, "state": state, "page": page, "queues": queues}
     return render_live(request, "fairshare/page.html", "fairshare/live.html", context)
 
 
-def _queue(standings: Sequence[Standing], history: _History, now: datetime) -> dict[str, Any]:
+def _queue(standings: Sequence[Standing], history: _History, form: str) -> dict[str, Any]:
     """Its lines share a scale."""
-    lines = [[*history[each.queue, each.namespace], (now, each.usage)] for each in standings]
-    first, top = lines[0][0][0], max(usage for line in lines for _, usage in line)
+    lines = [[*(usage for _, usage in history[each.queue, each.namespace]), each.usage] for each in standings]
+    top = max(map(max, lines))
     resource = standings[0].resource
     rows = [
         {
@@ -48,9 +53,9 @@ def _queue(standings: Sequence[Standing], history: _History, now: datetime) -> d
             "hours": each.usage / 3600,
             "percent": 100 * each.share,
             "bar": stacked_bar({"allocated": round(1000 * each.share)}, scale=1000, label=f"{each.share:.0%}"),
-            "path": history_path(line, first=first, last=now, top=top),
+            "path": history_path(form, line, top=top),
         }
         for each, line in zip(standings, lines, strict=True)
     ]
     unit = "GPU" if is_gpu(resource) else "CPU" if resource == "cpu" else resource
-    return {"key": standings[0].queue, "resource": resource, "unit": unit, "rows": rows, "span": now - first}
+    return {"key": standings[0].queue, "resource": resource, "unit": unit, "rows": rows}

@@ -48,7 +48,9 @@ def job_list(request: PageRequest) -> HttpResponse:
         if group in _MAIN_TABS or group == chosen or counts[group]
     ]
     shown = jobs.none() if filters.errors else in_group(jobs, chosen)
-    page = Paginator(shown, PAGE_SIZE).get_page(request.GET.get("page"))
+    pages = Paginator(shown, PAGE_SIZE)
+    pages.count = 0 if filters.errors else counts[chosen or "all"]
+    page = pages.get_page(request.GET.get("page"))
     return render_live(request, "jobs/list.html", "jobs/table.html", {"filters": filters, "tabs": tabs, "page": page})
 
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Case, When
+from django.db.models import Case, OuterRef, Subquery, When
 from django.http import HttpResponse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
@@ -13,13 +13,13 @@ from controlplane.accounts.models import User
 from controlplane.mirror.models import JobState
 from controlplane.selectors import usage
 from controlplane.selectors.job_groups import group_counts
-from controlplane.selectors.scope import tenants_of
-from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests
+from controlplane.selectors.scope import teams_of
+from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, with_queues
 from controlplane.services.writing import may_own
 from controlplane.tenants.models import MemberRole, Quota, QuotaRequest, RequestState, Tenant
 from dashboard.pages import PageRequest, or_404, render_live
 from dashboard.queue_tree import tenant_tree
-from dashboard.standing import default_quota, held_by, meters
+from dashboard.standing import default_quota, held_counts, meters
 from scheduler.resources import is_gpu
 
 JOBS_SHOWN = 8
@@ -35,24 +35,24 @@ _WAITING_THEN_RUNNING = Case(When(state=JobState.WAITING, then=0), When(state=Jo
 def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
     actor = request.user
     team = get_tenant(actor=actor, name=tenant)
-    quotas, jobs = list(team.quotas.all()), selectors.list_jobs(actor=actor).filter(tenant=tenant)
+    quotas, jobs = with_queues(team.quotas.all()), selectors.list_jobs(actor=actor).filter(tenant=tenant)
     standings = [(quota, meters(quota.queue) if quota.queue else []) for quota in quotas]
     gpus = [
         each.amounts for quota, found in standings if _is_top(quota, quotas) for each in found if is_gpu(each.resource)
     ]
     used = usage.UsageReport(actor=actor, query=usage.usage_query(tenant=tenant)).split(["gpu_model"])
-    news = _news(actor, team)
+    news, held = _news(actor, team), held_counts(jobs)
     asked = {each.quota for each in news if each.state == RequestState.PENDING}
     context = {
         "tenant": team,
         "may_own": may_own(actor, team),
-        "may_submit": actor.is_admin or tenants_of(actor).contains(team),
+        "may_submit": actor.is_admin or any(each.pk == team.pk for each in teams_of(actor)),
         "quota": default_quota(quotas),
         "standings": standings,
         "unconfined": not any(quota.queue for quota in quotas),
         "gpus": {part: sum(getattr(each, part) or 0 for each in gpus) for part in _TOTALS},
         "requests": news,
-        "held": [(each, count) for each in quotas if each not in asked and (count := held_by(jobs, each).count())],
+        "held": [(each, held[each.name]) for each in quotas if each not in asked and each.name in held],
         "counts": group_counts(jobs),
         "jobs": jobs.order_by(_WAITING_THEN_RUNNING, "-created_at", "key")[:JOBS_SHOWN],
         "usage": usage.total_of(used),
@@ -73,5 +73,6 @@ def _is_top(quota: Quota, quotas: list[Quota]) -> bool:
 def _news(actor: User, team: Tenant) -> list[QuotaRequest]:
     """Each quota's latest request, if it is pending or has just been answered."""
     requests, lately = list_quota_requests(actor=actor, tenant=team.name), timezone.now() - NEWS_LIFETIME
-    latest = filter(None, (requests.filter(quota=quota).first() for quota in team.quotas.all()))
+    newest = QuotaRequest.objects.filter(quota=OuterRef("quota")).values("pk")[:1]
+    latest = requests.filter(pk=Subquery(newest)).order_by("quota__name")
     return [each for each in latest if each.state != RequestState.WITHDRAWN and (each.decided_at or lately) >= lately]

@@ -1,7 +1,7 @@
 from datetime import UTC, date, datetime, timedelta
 
 from controlplane.usage.models import Coverage, Price
-from dashboard.usage_charts import history_path
+from dashboard.usage_charts import history_form, history_path
 from tests.support.mirror import node_row
 from tests.support.usage import at, run_row, save_ledger, wait_row
 
@@ -83,4 +83,6 @@ def test_a_line_of_history_breaks_where_samples_are_missing():
     first = datetime(2025, 3, 1, tzinfo=UTC)
     points = [(first + timedelta(minutes=minute), usage) for minute, usage in ((0, 0), (5, 5), (50, 10))]
 
-    assert history_path(points, first=first, last=points[-1][0], top=10) == "M0.0 100.0h0L10.0 50.0M100.0 0.0h0"
+    times, usages = zip(*points, strict=True)
+
+    assert history_path(history_form(times), usages, top=10) == "M0.0 100.0h0L10.0 50.0M100.0 0.0h0"

@@ -1,0 +1,36 @@
+"""What many selectors need to know of the reader is looked up once in a request that changes nothing."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from controlplane.accounts.models import User
+
+T = TypeVar("T")
+
+_known: ContextVar[dict[Hashable, Any] | None] = ContextVar("known", default=None)
+
+
+@contextmanager
+def only_reading() -> Iterator[None]:
+    token = _known.set({})
+    try:
+        yield
+    finally:
+        _known.reset(token)
+
+
+def once_a_reading(look_up: Callable[[User], T]) -> Callable[[User], T]:
+    """Outside `only_reading`, every call looks it up. What it returns must not be changed."""
+
+    @wraps(look_up)
+    def remembered(actor: User) -> T:
+        if (known := _known.get()) is None:
+            return look_up(actor)
+        if (key := (look_up, actor.pk)) not in known:
+            known[key] = look_up(actor)
+        return cast("T", known[key])
+
+    return remembered
