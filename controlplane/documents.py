@@ -26,7 +26,7 @@ for _tag in ("timestamp", "value"):
 
 def parse_documents(data: bytes) -> list[Any]:
     """The documents of a YAML or JSON text, without the empty ones. Raises InputError."""
-    text = _decode(data)
+    text = decode_text(data)
     if text.lstrip().startswith(("{", "[")) and (documents := _parse_json(text)) is not None:
         return documents
     try:
@@ -43,7 +43,7 @@ def parse_documents(data: bytes) -> list[Any]:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def _decode(data: bytes) -> str:
+def decode_text(data: bytes) -> str:
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         # Files that were joined with `cat` have a byte order mark in the middle.

@@ -19,6 +19,8 @@ from scheduler.state.nodes import Room
 from scheduler.state.tasks import Task
 
 FITS = -1
+#: How many answers a survey remembers.
+MAX_KNOWN = 1024
 
 Labels = frozenset[tuple[str, str]]
 
@@ -96,6 +98,8 @@ class Survey:
         #: The sum over the devices that the pod would get.
         self.memory: Ints = np.zeros_like(self._seen)
         self.scores: Floats = np.zeros(len(self._seen))
+        #: By a census's number, what such nodes say.
+        self._known: dict[int, tuple[int, int, int, float]] = {}
 
     def refresh(self, census: Census) -> None:
         book, wish = self._book, self._wish
@@ -107,12 +111,22 @@ class Survey:
         unlike = nodes.mask_of(named) | (census.in_use & (self._peers != NOBODY))
         kinds = np.where(unlike[changed], -1 - changed, census.kinds[changed])
         _, firsts, alike = np.unique(kinds, return_index=True, return_inverse=True)
-        found = np.array([self._look(nodes.names[column], *census.held[column]) for column in changed[firsts].tolist()])
+        looks = zip(kinds[firsts].tolist(), changed[firsts].tolist(), strict=True)
+        found = np.array([self._look_once(kind, nodes.names[column], *census.held[column]) for kind, column in looks])
         self.refusals[changed], self.most[changed], self.memory[changed], self.scores[changed] = found[alike].T
         self._seen[changed] = book.versions[changed]
 
     def refusals_given(self) -> list[int]:
         return list(np.flatnonzero(np.bincount(self.refusals - FITS)[1:]).tolist())
+
+    def _look_once(self, kind: int, node: str, tasks: list[Task], uses: Sequence[Use]) -> tuple[int, int, int, float]:
+        if kind < 0:
+            return self._look(node, tasks, uses)
+        if kind not in self._known:
+            if len(self._known) >= MAX_KNOWN:
+                self._known.clear()
+            self._known[kind] = self._look(node, tasks, uses)
+        return self._known[kind]
 
     def _look(self, node: str, tasks: list[Task], uses: Sequence[Use]) -> tuple[int, int, int, float]:
         book, wish = self._book, self._wish

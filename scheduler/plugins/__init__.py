@@ -11,6 +11,7 @@ from scheduler.plugins.deviceshare import DeviceShare
 from scheduler.plugins.drf import Drf
 from scheduler.plugins.extender import Extender
 from scheduler.plugins.fairshare import Fairshare
+from scheduler.plugins.fragmentation import Fragmentation
 from scheduler.plugins.gang import Gang
 from scheduler.plugins.group_topology import GroupTopologyAffinity
 from scheduler.plugins.hero import Hero
@@ -41,6 +42,7 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     Drf,
     Extender,
     Fairshare,
+    Fragmentation,
     Gang,
     GroupTopologyAffinity,
     Hero,

@@ -167,7 +167,8 @@ class DeviceShare(Plugin[DeviceSettings]):
             yield Rejection(survey.refusals == each, Cause(CODE, REFUSALS[each].value.format(wish.family), wish.family))
 
     def _survey(self, wish: Wish, room: Room, peers: Peers) -> Survey:
-        book, memo, size, policy = self._book, self.session.memo, self.state.nodes.size, self.settings.policy
-        survey = memo.get("device survey", (wish, room, peers), size, lambda: Survey(book, wish, policy, peers))
-        survey.refresh(census_of(book, memo, wish.family, room))
+        book, memo, policy = self._book, self.session.memo, self.settings.policy
+        census = census_of(book, memo, wish.family, room)
+        survey = memo.get("device survey", (wish, room, peers), census, lambda: Survey(book, wish, policy, peers))
+        survey.refresh(census)
         return survey

@@ -74,7 +74,7 @@ class NodeGroup(Plugin[NodeGroupSettings]):
         tight = [
             group for group, pods in self._room_by_group(job.queue, tasks[0].shape).items() if 0 < pods < len(tasks)
         ]
-        return Bias(np.zeros(self.state.nodes.size), steady=~self._in(tight)) if tight else None
+        return Bias(np.zeros(self.state.nodes.size), steady=~self._in(tight), firm=False) if tight else None
 
     def score_nodes(self, queue: str, shape: Shape, allowed: Mask) -> Floats | None:
         if not (affinity := self._affinity(queue)):

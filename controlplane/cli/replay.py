@@ -1,0 +1,139 @@
+"""`pumice replay`."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from controlplane.cli import options
+from controlplane.cli.process import database, load_django, plain_errors
+from controlplane.cli.terminal import paragraph, printable
+from controlplane.files import load_scheduler_config
+from controlplane.replay import results
+from controlplane.replay.fleets import read_fleet
+from controlplane.replay.report import render_report
+from controlplane.replay.traces import read_trace
+from scheduler.config import Config
+from scheduler.reasons.base import counted
+from scheduler.replay import fill as filling
+from scheduler.replay.stage import fit_for
+from scheduler.replay.timed import play
+from scheduler.replay.trace import WHOLE, Fleet, ReplayError, TraceJob
+
+HISTORY, DEFAULT_CONFIG = "history", "default"
+DEFAULT_REPORT = Path("pumice-replay.html")
+MAX_FILL = 10
+UNFINISHED_SHOWN = 3
+
+
+@click.command()
+@click.argument("trace")
+@click.option("--nodes", type=click.Path(path_type=Path), help="A CSV file, or `kubectl get nodes -o yaml`.")
+@click.option(
+    "--scheduler-config",
+    "configs",
+    multiple=True,
+    metavar="PATH",
+    help=f"A volcano-scheduler.conf, or the word {DEFAULT_CONFIG}. Give it twice to compare two.",
+)
+@click.option(
+    "--fill",
+    type=float,
+    metavar="RATIO",
+    help="Ignore times: offer shuffled pods, which never end, until they ask for this many times the GPUs.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the shuffle for --fill.")
+@click.option("--days", type=click.IntRange(1, 36500), default=30, show_default=True, help="How much history.")
+@options.data_dir
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help=f"Where to write the HTML report.  [default: {DEFAULT_REPORT}; none with JSON]",
+)
+@click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@plain_errors()
+def replay(
+    *,
+    trace: str,
+    nodes: Path | None,
+    configs: tuple[str, ...],
+    fill: float | None,
+    seed: int,
+    days: int,
+    data_dir: Path,
+    report: Path | None,
+    output: str,
+) -> None:
+    """Play a trace of jobs through the engine, and report on GPUs, waits, fairness and evictions.
+
+    TRACE is a CSV file, or the word history for the usage in Pumice's database.
+    """
+    report = report or (DEFAULT_REPORT if output == "text" else None)
+    if len(configs) > 2:
+        raise click.UsageError("Give --scheduler-config at most twice.")
+    if fill is not None and not 0 < fill <= MAX_FILL:
+        raise click.UsageError(f"--fill is a ratio above 0 and up to {MAX_FILL}; for 130%, write 1.3.")
+    if report and not report.parent.is_dir():
+        raise click.UsageError(f"--report: there is no folder {report.parent}.")
+    loaded = [(name, _config(name)) for name in configs or [DEFAULT_CONFIG]]
+    jobs, fleet = _history(nodes, days, data_dir) if trace == HISTORY else _files(Path(trace), nodes, fill is None)
+    cluster = f"{counted(len(fleet.machines), 'node')} with {counted(fleet.gpus // WHOLE, 'GPU')}"
+    subtitle = f"{counted(len(jobs), 'job')} by their own times, on {cluster}."
+    if fill:
+        try:
+            jobs = filling.pods_to_offer(jobs, fleet, fill, seed)
+        except ReplayError as error:
+            raise click.ClickException(f"{trace}: {error}") from None
+        subtitle = f"Pods shuffled with seed {seed} until they ask for {fill:.0%} of {cluster}."
+    found = [_result(name, config, jobs, fleet, fills=bool(fill)) for name, config in loaded]
+    if output == "json":
+        documents = [each.as_json() for each in found]
+        click.echo(json.dumps(documents[0] if len(found) == 1 else {"configs": documents}))
+    else:
+        click.echo("\n".join([subtitle, "", *_lines(found)]))
+    if report:
+        report.write_text(render_report(f"Replay of {Path(trace).name}", subtitle, found), "utf-8", errors="replace")
+        click.echo(printable(f"The report is in {report}."), err=True)
+
+
+def _config(name: str) -> Config:
+    return load_scheduler_config(None if name == DEFAULT_CONFIG else Path(name))
+
+
+def _files(trace: Path, nodes: Path | None, timed: bool) -> tuple[list[TraceJob], Fleet]:
+    if not nodes:
+        raise click.UsageError("Missing option '--nodes'.")
+    return read_trace(trace, timed=timed), read_fleet(nodes)
+
+
+def _history(nodes: Path | None, days: int, data_dir: Path) -> tuple[list[TraceJob], Fleet]:
+    load_django(data_dir)
+    from controlplane.replay.history import booked_jobs, mirrored_fleet
+
+    with database():
+        return booked_jobs(days), read_fleet(nodes) if nodes else mirrored_fleet()
+
+
+def _result(name: str, config: Config, jobs: list[TraceJob], fleet: Fleet, *, fills: bool) -> results.Result:
+    config, notes = fit_for(config, jobs)
+    for note in notes:
+        click.echo(printable(f"Note: {name}: {note}."), err=True)
+    if sys.stderr.isatty():
+        click.echo(printable(f"Playing {counted(len(jobs), 'pod' if fills else 'job')} with {name}..."), err=True)
+    if fills:
+        return results.of_fill(name, filling.fill(jobs, fleet, config))
+    return results.of_play(name, play(jobs, fleet, config))
+
+
+def _lines(found: Sequence[results.Result]) -> Iterator[str]:
+    rows = [["", *(printable(each.config) for each in found)], *results.summary(found)]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for label, *values in rows:
+        yield "  ".join([label.ljust(first), *(each.rjust(width) for each, width in zip(values, widths, strict=True))])
+    for each in found:
+        if each.unfinished:
+            yield printable(f"With {each.config}, {counted(len(each.unfinished), 'job')} never finished:")
+        for run in each.unfinished[:UNFINISHED_SHOWN]:
+            yield paragraph(f"{run.job.name}: {run.reason}", "  - ")

@@ -1,0 +1,1 @@
+"""The files and reports of `pumice replay`."""

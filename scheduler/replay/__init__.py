@@ -1,0 +1,1 @@
+"""Playing a trace of jobs through the engine."""
