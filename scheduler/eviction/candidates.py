@@ -97,6 +97,8 @@ class Candidates:
         if not len(columns):
             return
         places, there = self._rows_of(columns)
+        if not there.any():
+            return
         lack, frees = self._lack(columns, request), self._requests(request)[:, self._shape[places]] * there
         ranks, rows = self._rank[places], np.arange(len(columns))
         covers = (frees.cumsum(axis=2) * ROUNDED_UP >= lack).all(axis=0) & there

@@ -201,9 +201,7 @@ class Clearing:
 
     def take(self, bundle: Bundle) -> None:
         position, journal = len(self._journal.entries), self._journal
-        reason, message = self._victims.why(bundle)
-        for task in bundle.tasks:
-            journal.evict(task, reason, message)
+        journal.evict_all(bundle.tasks, *self._victims.why(bundle))
         self._taken.append(
             Taken(bundle, position, [each for each in journal.entries[position:] if isinstance(each, Move)])
         )

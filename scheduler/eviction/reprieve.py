@@ -25,18 +25,20 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
 
     def is_in_the_way(move: Move) -> bool:
         task, node = move.tasks[0], move.nodes[0]
-        if any(matters_from_afar(state, cohort, task) for cohort in touchy):
+        if touchy and any(matters_from_afar(state, cohort, task) for cohort in touchy):
             return True
         nodes = state.nodes
         column = nodes.records[node].index
         judges = session.plugins["fits_back"] if move.grants or task.shape.wants else ()
-        if not all(each.fits_back(task, move.grants, column) for each in judges):
+        if judges and not all(each.fits_back(task, move.grants, column) for each in judges):
             return True
-        free = nodes.free(Room.FUTURE)[:, column]
+        if node not in on_node:
+            return False
+        free = nodes.free(Room.FUTURE)[:, column].tolist()
         return any(
             clashes_on_node(state, cohort, task)
             or any(free[nodes.rows[name]] < task.shape.request.get(name, 0) > 0 for name in asked[cohort])
-            for cohort in on_node.get(node, ())
+            for cohort in on_node[node]
         )
 
     def is_over_in_a_group() -> bool:
@@ -44,7 +46,7 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
         return any(each.nodes[state.nodes.records[node].index] for each in shortfalls for node in on_node)
 
     def comes_back(each: Taken) -> bool:
-        if is_in_the_way(each.moves[0]):
+        if any(map(is_in_the_way, each.moves)):
             return False
         with session.journal.statement() as statement:
             for move in each.moves:

@@ -70,6 +70,7 @@ class Victims:
         self._rough: dict[tuple[object, ...], Rough | None] = {}
         self._kinds: dict[Job, int] = {}
         self._kind_numbers: dict[Hashable, int] = {}
+        self._messages: dict[tuple[int, str], str] = {}
         self._distances: dict[str, int] = {}
 
     def jobs(self) -> list[Job]:
@@ -87,10 +88,13 @@ class Victims:
 
     def why(self, bundle: Bundle) -> tuple[str, str]:
         """A CamelCase word and a sentence for the victims."""
+        job = self._state.jobs[bundle.tasks[0].job]
+        if (like := (self._kind_number(job), job.namespace)) not in self._messages:
+            self._messages[like] = eviction_message(self._state, self._claim, job)
         whole = " The gang cannot run without these pods, so it goes whole." * (
             bundle.is_whole and len(bundle.tasks) > 1
         )
-        return PREEMPTION, eviction_message(self._state, self._claim, self._state.jobs[bundle.tasks[0].job]) + whole
+        return PREEMPTION, self._messages[like] + whole
 
     def roughly(self, job: Job) -> Iterator[tuple[Task, Rough]]:
         """The job's pods that might be taken, the last in order first. Like pods of like jobs are judged once."""

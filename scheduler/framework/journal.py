@@ -1,6 +1,7 @@
 """A session's changes to the state, kept so that they can be undone."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from types import TracebackType
 from typing import NamedTuple
 
@@ -44,16 +45,20 @@ class Journal:
 
     def evict(self, task: Task, reason: str, message: str) -> None:
         """A pod that this session has bound is only unplaced."""
-        if task.fresh:
-            self.unplace(task, (reason, message))
-        else:
-            self._note(task, (reason, message))
-            self._state.move([task], Status.LEAVING, [task.node], task.grants, None)
+        self.evict_all([task], reason, message)
+
+    def evict_all(self, tasks: Sequence[Task], reason: str, message: str) -> None:
+        """As `evict` for each, with an entry for each, but like pods move together."""
+        for (fresh, *_), like in groupby(tasks, lambda task: (task.fresh, *_likeness(task))):
+            self._take_off(list(like), Status.PENDING if fresh else Status.LEAVING, (reason, message))
+
+    def unplace_all(self, tasks: Sequence[Task]) -> None:
+        for _, like in groupby(tasks, _likeness):
+            self._take_off(list(like), Status.PENDING, None)
 
     def unplace(self, task: Task, why: tuple[str, str] | None = None) -> None:
         """Takes back a placing of this session."""
-        self._note(task, why)
-        self._state.move([task], Status.PENDING, [""], (), None)
+        self._take_off([task], Status.PENDING, why)
 
     def take_back(self, move: Move) -> None:
         """Reverses the move of one task, and leaves later ones in force."""
@@ -74,9 +79,32 @@ class Journal:
         while len(self.entries) > mark:
             entry = self.entries.pop()
             if isinstance(entry, Move):
-                self._state.move(entry.tasks, entry.status, entry.nodes, entry.grants, entry.assumed_at)
+                self._undo(entry, mark)
             else:
                 self._state.set_standing(*entry)
+
+    def _take_off(self, tasks: Sequence[Task], status: Status, why: tuple[str, str] | None) -> None:
+        for task in tasks:
+            self._note(task, why)
+        if status is Status.LEAVING:
+            self._state.move(tasks, status, [task.node for task in tasks], tasks[0].grants, None)
+        else:
+            self._state.move(tasks, status, [""] * len(tasks), (), None)
+
+    def _undo(self, move: Move, mark: int) -> None:
+        """Moves of like pods that were noted one by one just before it are undone with it."""
+        entries, first = self.entries, move.tasks[0]
+        if len(move.tasks) > 1:
+            self._state.move(move.tasks, move.status, move.nodes, move.grants, move.assumed_at)
+            return
+        nodes, was, now = {first: move.nodes[0]}, (move.status, move.grants, move.assumed_at), _likeness(first)
+        while len(entries) > mark and isinstance(last := entries[-1], Move) and len(last.tasks) == 1:
+            task = last.tasks[0]
+            if _likeness(task) != now or task in nodes or (last.status, last.grants, last.assumed_at) != was:
+                break
+            nodes[task] = last.nodes[0]
+            entries.pop()
+        self._state.move(list(nodes), move.status, list(nodes.values()), move.grants, move.assumed_at)
 
     def _note(self, task: Task, why: tuple[str, str] | None) -> None:
         self.entries.append(Move([task], task.status, [task.node], task.grants, task.assumed_at, why))
@@ -85,6 +113,11 @@ class Journal:
         if (phase, hopeless) != (job.phase, job.hopeless):
             self.entries.append(Standing(job, job.phase, job.hopeless))
             self._state.set_standing(job, phase, hopeless)
+
+
+def _likeness(task: Task) -> tuple[object, ...]:
+    """Pods for which this is equal can move together."""
+    return task.job, task.shape, task.status, task.grants
 
 
 class Statement:

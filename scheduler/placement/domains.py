@@ -66,8 +66,8 @@ class Search:
         if not len(found := self.possible(tier)):
             return
         scores = self._scores(tier, asked)
-        keys = [found, -scores[found], *(each[found] for each in self._eviction_keys(tier))]
-        for domain in found[np.lexsort(keys)].tolist():
+        keys = [-scores[found], *(each[found] for each in self._eviction_keys(tier))]
+        for domain in map(int, found[np.lexsort(keys)]):
             yield self.site(tier, domain, float(scores[domain]))
 
     def least_cost(self, tier: Tier, asked: Amounts | None) -> tuple[Any, ...]:
@@ -89,7 +89,10 @@ class Search:
         return self._site.inside(tier.number, tier.mask(domain), self._subgroup, score)
 
     def possible(self, tier: Tier) -> Ints:
-        return np.flatnonzero(self._holds_its_pods(tier) & (self._short(tier, self._slots()) == 0))
+        placer, queue = self._session.placer, self._job.queue
+        shapes = {shape for need in self._needs for shape in need.pods}
+        held = {shape: placer.most_slots_by_domain(queue, shape, self._site, tier) for shape in shapes}
+        return np.flatnonzero(self._holds_its_pods(tier) & (self._short_with(tier, held) == 0))
 
     def nearest(self, among: "Search | None" = None) -> tuple[Tier, int] | None:
         """The domain that falls least short; the smaller, on a tie. Only those that `among` finds possible."""
@@ -139,7 +142,7 @@ class Search:
         """Or has any node that it may use, if it has no pods yet."""
         if self._hosts.any():
             return tier.sums(self._hosts) >= int(self._hosts.sum())
-        return tier.sums(self._session.state.nodes.exists if self._site.domain is None else self._site.domain) > 0
+        return (tier.sizes if self._site.domain is None else tier.sums(self._site.domain)) > 0
 
     def _slots(self) -> dict[Shape, Ints]:
         placer, queue = self._session.placer, self._job.queue
@@ -147,7 +150,9 @@ class Search:
 
     def _short(self, tier: Tier, slots: dict[Shape, Ints]) -> Floats:
         """By how many pods each domain falls short, at the least."""
-        held = {shape: tier.sums(each) for shape, each in slots.items()}
+        return self._short_with(tier, {shape: tier.sums(each) for shape, each in slots.items()})
+
+    def _short_with(self, tier: Tier, held: dict[Shape, Floats]) -> Floats:
         short = np.zeros(len(tier.domains))
         for pods, least in self._needs:
             short = np.maximum(short, least - sum(np.minimum(held[shape], count) for shape, count in pods.items()))

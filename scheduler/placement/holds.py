@@ -1,10 +1,13 @@
 """Room that is kept for a job: what was freed for it, or what it gathers because it is overdue."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import groupby
 
 import numpy as np
 
 from scheduler.framework.session import Session
+from scheduler.placement.cohort import Cohort
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import keeps_its_limits
 from scheduler.placement.gang import Gang, pending_in_order
@@ -48,8 +51,7 @@ def hold(session: Session, job: Job, places: Places) -> bool:
 
 def release(session: Session, job: Job) -> Places:
     places = {task: task.node for task in job.tasks[Status.PIPELINED].values()}
-    for task in places:
-        session.journal.unplace(task)
+    session.journal.unplace_all(list(places))
     return places
 
 
@@ -121,15 +123,33 @@ def _place_on(session: Session, job: Job, places: Places, site: Site) -> None:
         return
     with session.journal.statement() as statement:
         while left:
-            unplaced = []
-            for task in left:
-                if session.placer.slots(job.queue, session.cohort_of(task), site)[records[places[task]].index]:
-                    put_on(session, [task], [places[task]], site.room)
-                else:
-                    unplaced.append(task)
+            unplaced = [
+                task
+                for cohort, like in groupby(left, session.cohort_of)
+                for task in _place_like_on(session, job, cohort, list(like), places, site)
+            ]
             # A pod that must join others gets another try once those are there.
             left = unplaced if len(unplaced) < len(left) else []
         if keeps_its_limits(session, job) and not any(
             0 < each.placed < each.policy.sub_group_size for each in job.subgroups.all.values()
         ):
             statement.commit()
+
+
+def _place_like_on(
+    session: Session, job: Job, cohort: Cohort, tasks: list[Task], places: Places, site: Site
+) -> list[Task]:
+    """Returns those that do not fit."""
+    records, placer = session.state.nodes.records, session.placer
+    one_by_one = placer.goes_pod_by_pod(cohort) or session.plugins["group_shortfalls"]
+    unplaced: list[Task] = []
+    for together in ([task] for task in tasks) if one_by_one else (tasks,):
+        slots = placer.slots(job.queue, cohort, site)
+        fitting: list[Task] = []
+        asked: Counter[str] = Counter()
+        for task in together:
+            asked[node := places[task]] += 1
+            (fitting if asked[node] <= slots[records[node].index] else unplaced).append(task)
+        if fitting:
+            put_on(session, fitting, [places[task] for task in fitting], site.room)
+    return unplaced

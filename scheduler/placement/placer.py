@@ -1,7 +1,7 @@
 """Chooses nodes for pods of one shape. The result equals placing them one by one on the best score."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -13,6 +13,7 @@ from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.placement.cohort import Cohort
 from scheduler.placement.ranking import SCORE_DIGITS, Ranking, Verdict, slots_by_resource
+from scheduler.placement.shortlist import best_of
 from scheduler.placement.site import Bias, Ceiling, Site
 from scheduler.plan import ClaimBinding
 from scheduler.reasons import Reason
@@ -22,6 +23,8 @@ from scheduler.resources import PODS
 from scheduler.state.cluster import State
 from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
+from scheduler.topology.fabric import Tier
+from scheduler.topology.sums import DomainSums
 
 #: The most pods that are placed from one matrix, which has up to this many rows and columns.
 MATRIX_SIZE = 256
@@ -41,6 +44,7 @@ class Placer:
         self.version = (state.nodes.epoch, queues, state.network.epoch, books, state.storage.epoch)
         self._nodes, self._plugins, self._memo = state.nodes, plugins, memo
         self._this_session = Memo()
+        self.domain_sums = DomainSums(state.nodes)
 
     def most_slots(self, queue: str, shape: Shape, site: Site) -> Ints:
         """No node takes more such pods than this, whichever victims go."""
@@ -48,6 +52,15 @@ class Placer:
         for ceiling in self._ceilings(shape, Room.EMPTY if site.clearer else site.room):
             slots = np.minimum(slots, ceiling.slots)
         return site.limit(np.minimum(slots, 1) if self._one_per_node(shape) else slots)
+
+    def most_slots_by_domain(self, queue: str, shape: Shape, site: Site, tier: Tier) -> Floats:
+        slots = self.most_slots(queue, shape, site)
+        if site.clearer or slots is not self._ranking(queue, shape, site.room).slots():
+            return tier.sums(slots)
+        return self.domain_sums.of(tier, (self._by_queue and queue, shape, site.room), slots)
+
+    def goes_pod_by_pod(self, cohort: Cohort) -> bool:
+        return any(plugin.goes_pod_by_pod(cohort) for plugin in self._plugins["goes_pod_by_pod"])
 
     def allowed(self, queue: str, shape: Shape) -> Mask:
         """The nodes that such pods may use, whatever runs."""
@@ -67,37 +80,44 @@ class Placer:
 
     def slots(self, queue: str, cohort: Cohort, site: Site) -> Ints:
         """How many more such pods each node takes, as things stand."""
-        room = site.room
-        slots = site.limit(self._ranking(queue, cohort.shape, room).slots())
-        for rejection in (*self._rejections_now(cohort, room), *self._for_queue(queue, cohort.shape, room)):
-            slots = np.where(rejection.nodes, 0, slots)
-        for plugin in self._plugins["slot_limits"]:
-            for limit in plugin.slot_limits(cohort.shape, room):
-                slots = np.minimum(slots, limit)
-        return np.minimum(slots, 1) if self._one_per_node(cohort.shape) else slots
+        return site.limit(self._slots(queue, cohort, site.room))
 
-    def choose(self, queue: str, cohort: Cohort, site: Site, count: int, biases: Sequence[Bias] = ()) -> list[str]:
+    def choose(self, queue: str, cohort: Cohort, site: Site, count: int, biases: Iterable[Bias] = ()) -> list[str]:
         """Nodes for the first few of `count` pods, in order. Place those and ask again; none means no room."""
-        room, slots = site.room, self.slots(queue, cohort, site)
-        if not slots.any():
+        room, names = site.room, self._nodes.names
+        slots = self._slots(queue, cohort, room)
+        is_plain = site.within is None and slots is self._ranking(queue, cohort.shape, room).slots()
+        candidates = None if is_plain and not site.clearer else _with_slots(slots, site.within)
+        if candidates is not None and not len(candidates):
             return []
-        ranking = self._ranking(queue, cohort.shape, room)
+        one_by_one = self.goes_pod_by_pod(cohort)
+        if candidates is not None and len(candidates) == 1 and not (one_by_one or self._plugins["group_shortfalls"]):
+            return [names[candidates[0]]] * min(count, int(slots[candidates[0]]))
+        biases = list(biases)
+        ranking = self._ranking(queue, cohort.shape, room, biased=any(each.firm for each in biases))
+        count = min(count, MATRIX_SIZE) if not one_by_one else count
+        if candidates is None:
+            candidates = _with_slots(slots, None) if biases or one_by_one else ranking.leaders(count)
+            if not len(candidates):
+                return []
         points = reduce(np.add, (each.points for each in biases)).round(SCORE_DIGITS) if biases else None
-        scores = ranking.scores() if points is None else (ranking.scores() + points).round(SCORE_DIGITS)
         steady = [each.steady for each in biases if each.steady is not None]
-        if not all(slots[each].any() for each in steady):
+        if not all(each[candidates].any() for each in steady):
             count = 1
-        if any(plugin.goes_pod_by_pod(cohort) for plugin in self._plugins["goes_pod_by_pod"]):
-            slots = self._led(cohort, room, slots, count)
-            scores, count = self._with_scores_now(cohort, scores, slots > 0), 1
-        count, candidates = min(count, MATRIX_SIZE), np.flatnonzero(slots)
-        best = self._best(candidates, scores[candidates], count)
+        scores = ranking.scores()[candidates]
+        if points is not None:
+            scores = (scores + points[candidates]).round(SCORE_DIGITS)
+        if one_by_one:
+            feasible = self._led(cohort, room, site.limit(slots), count) > 0
+            candidates, scores = candidates[feasible[candidates]], scores[feasible[candidates]]
+            scores, count = self._with_scores_now(cohort, candidates, scores, feasible), 1
+        best = best_of(candidates, scores, self._nodes.rank, count)
         if count > 1:
             best = _in_turn(ranking, best, np.minimum(slots[best], count), count, points)
         for each in steady:
             if not each[best].all():
                 best = best[: np.argmin(each[best]) + 1]
-        return [self._nodes.names[index] for index in best.tolist()]
+        return [names[index] for index in best.tolist()]
 
     def claim_bindings(self, shape: Shape, node: str) -> tuple[ClaimBinding, ...]:
         index = self._nodes.records[node].index
@@ -136,6 +156,15 @@ class Placer:
             counts[Cause("Insufficient", text, resource)] = int(np.count_nonzero(left & (enough == slots)))
         return tuple(NodeCount(cause, nodes) for cause, nodes in counts.most_common() if nodes)
 
+    def _slots(self, queue: str, cohort: Cohort, room: Room) -> Ints:
+        slots = self._ranking(queue, cohort.shape, room).slots()
+        for rejection in (*self._rejections_now(cohort, room), *self._for_queue(queue, cohort.shape, room)):
+            slots = np.where(rejection.nodes, 0, slots)
+        for plugin in self._plugins["slot_limits"]:
+            for limit in plugin.slot_limits(cohort.shape, room):
+                slots = np.minimum(slots, limit)
+        return np.minimum(slots, 1) if self._one_per_node(cohort.shape) else slots
+
     def _led(self, cohort: Cohort, room: Room, slots: Ints, count: int) -> Ints:
         for plugin in self._plugins["lead_towards"]:
             better = plugin.lead_towards(cohort, room, slots, count)
@@ -143,27 +172,18 @@ class Placer:
                 slots = slots * better
         return slots
 
-    def _with_scores_now(self, cohort: Cohort, scores: Floats, feasible: Mask) -> Floats:
+    def _with_scores_now(self, cohort: Cohort, at: Ints, scores: Floats, feasible: Mask) -> Floats:
         for plugin in self._plugins["score_nodes_now"]:
             if (points := plugin.score_nodes_now(cohort, feasible)) is not None:
-                scores = (scores + points).round(SCORE_DIGITS)
+                scores = (scores + points[at]).round(SCORE_DIGITS)
         return scores
 
-    def _best(self, candidates: Ints, scores: Floats, count: int) -> Ints:
-        """The best `count` of the candidates, ties going to the first name. In order of name."""
-        rank = self._nodes.rank
-        if len(candidates) > count:
-            lowest = scores.max() if count == 1 else np.partition(scores, -count)[-count]
-            above, level = candidates[scores > lowest], candidates[scores == lowest]
-            wanted = count - len(above)
-            candidates = np.concatenate([above, level[np.argpartition(rank[level], wanted - 1)[:wanted]]])
-        return candidates[np.argsort(rank[candidates])]
-
-    def _ranking(self, queue: str, shape: Shape, room: Room) -> Ranking:
+    def _ranking(self, queue: str, shape: Shape, room: Room, *, biased: bool = False) -> Ranking:
         def start() -> Ranking:
-            return Ranking(self._nodes, room, shape, self._verdict(queue, shape), self._plugins["score_load"])
+            scorers = [each for each in self._plugins["score_load"] if not (biased and each.yields_to_bias)]
+            return Ranking(self._nodes, room, shape, self._verdict(queue, shape), scorers)
 
-        return self._this_session.get("ranking", (self._by_queue and queue, shape, room), None, start)
+        return self._this_session.get("ranking", (self._by_queue and queue, shape, room, biased), None, start)
 
     def _verdict(self, queue: str, shape: Shape) -> Verdict:
         version = self.version if shape.claims else self.version[:-1]
@@ -196,6 +216,13 @@ class Placer:
 
     def _one_per_node(self, shape: Shape) -> Cause | None:
         return next(filter(None, (plugin.one_per_node(shape) for plugin in self._plugins["one_per_node"])), None)
+
+
+def _with_slots(slots: Ints, within: Mask | None) -> Ints:
+    if within is None:
+        return np.flatnonzero(slots > 0)
+    columns = np.flatnonzero(within)
+    return columns[slots[columns] > 0]
 
 
 def _in_turn(ranking: Ranking, nodes: Ints, slots: Ints, count: int, points: Floats | None) -> Ints:

@@ -55,7 +55,7 @@ def _charge_beside(session: Session, job: Job, shape: Shape, site: Site) -> Amou
 
 
 def _choose(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> list[str]:
-    biases = [bias for plugin in session.plugins["bias"] if (bias := plugin.bias(job, tasks, site))]
+    biases = filter(None, (plugin.bias(job, tasks, site) for plugin in session.plugins["bias"]))
     return session.placer.choose(job.queue, cohort, site, len(tasks), biases)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scheduler.arrays import EVERY_NODE, INT64_MAX, Floats, Ints, Mask, Selection
 from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.placement.load import Load
+from scheduler.placement.shortlist import Shortlist
 from scheduler.resources import is_metered_apart
 from scheduler.state.nodes import NodeTable, Room
 from scheduler.state.shapes import Shape
@@ -48,6 +49,7 @@ class Ranking:
         self._slots: Ints = np.zeros(nodes.size, np.int64)
         self._scores: Floats = np.zeros(nodes.size)
         self._slots_as_of = self._scores_as_of = -1
+        self._shortlist = Shortlist(nodes)
 
     def slots(self) -> Ints:
         if (at := self._changed_since(self._slots_as_of)) is not None:
@@ -62,6 +64,12 @@ class Ranking:
             self._scores[at] = self.score(at)
             self._scores_as_of = len(self._nodes.touched)
         return self._scores
+
+    def leaders(self, count: int) -> Ints:
+        """Nodes with a slot, among which are the `count` that score best."""
+        if not self._shortlist and not self.slots().any():
+            return np.zeros(0, np.int64)
+        return self._shortlist.candidates(self.slots(), self.scores(), count)
 
     def score(self, at: Selection, added: Floats | int = 1) -> Floats:
         load = Load(self._nodes, self._room, self._shape, at, added)

@@ -1,5 +1,7 @@
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.framework.arguments import Arguments
@@ -79,15 +81,18 @@ class Capacity(Limited[CapacitySettings]):
 
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         queue = self.state.jobs[victims[0].job].queue
-        entitling = self._entitling(claim)
-        own = [each for each in self._apart(claim.job.queue, queue) if each in entitling]
+        if (claim, queue) not in self._sides:
+            entitling = self._entitling(claim)
+            own = [each for each in self._apart(claim.job.queue, queue) if each in entitling]
+            self._sides[claim, queue] = own, self._apart(queue, claim.job.queue), self._in_reach(queue)
+        own, theirs, deciding = self._sides[claim, queue]
         if not own:
             return Offer.VETO
-        going, deciding = requests_of(victims), self._in_reach(queue)
-        for level in self._apart(queue, claim.job.queue):
-            held = self._allocated(level)
-            if beside:
-                held = excess(held, requests_of(task for task in beside if level in self._levels_of(task)))
+        going, tree, others = requests_of(victims), self.state.queues, self._by_level(beside, theirs)
+        for level in theirs:
+            held = level.usage(tree).allocated
+            if level in others:
+                held = excess(held, requests_of(others[level]))
             if _breaks_guarantee(level, held, going):
                 return Offer.VETO
             if level in deciding and not (
@@ -126,6 +131,11 @@ class Capacity(Limited[CapacitySettings]):
     def _claims(self) -> dict[Claim, dict[Level, Amounts]]:
         return {}
 
+    @cached_property
+    def _sides(self) -> dict[tuple[Claim, str], tuple[list[Level], list[Level], tuple[Level, ...]]]:
+        """For a claim on a queue: the claimant's entitled levels, the queue's levels, and those of them that decide."""
+        return {}
+
     def _in_reach(self, queue: str) -> tuple[Level, ...]:
         """The levels whose shares count: the queue's own, and `ancestorReclaimLevel` above it."""
         levels = self.levels.of_jobs_in(queue)
@@ -135,8 +145,15 @@ class Capacity(Limited[CapacitySettings]):
         shared = self.levels.of_jobs_in(other)
         return [each for each in self.levels.of_jobs_in(queue) if each not in shared]
 
-    def _levels_of(self, task: Task) -> tuple[Level, ...]:
-        return self.levels.of_jobs_in(self.state.jobs[task.job].queue)
+    def _by_level(self, tasks: Sequence[Task], levels: list[Level]) -> dict[Level, list[Task]]:
+        """The tasks that count at each of the levels. The last of those is above the others."""
+        found: dict[Level, list[Task]] = {}
+        for job, own in groupby(tasks, attrgetter("job")) if levels else ():
+            if levels[-1] in (charged := self.levels.of_jobs_in(self.state.jobs[job].queue)):
+                like = list(own)
+                for level in charged:
+                    found.setdefault(level, []).extend(like)
+        return found
 
     def _allocated(self, level: Level) -> Amounts:
         return level.usage(self.state.queues).allocated

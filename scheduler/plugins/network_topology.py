@@ -47,7 +47,7 @@ class NetworkTopologyAware(Plugin[TopologySettings]):
         if len(tiers) < 2:
             return None
         if site.tier is None:
-            return self._packed(tiers[:-1], tasks[0], site) if self.settings.packs_other_pods else None
+            return self._packed(job, tiers[:-1], tasks[0], site) if self.settings.packs_other_pods else None
         return self._near(job, tiers, tasks, site) if site.tier > tiers[0].number else None
 
     def _near(self, job: Job, tiers: list[Tier], tasks: Sequence[Task], site: Site) -> Bias:
@@ -63,23 +63,23 @@ class NetworkTopologyAware(Plugin[TopologySettings]):
         steps += ~own * lowest.spread(np.minimum(room / len(tasks), 1)) / 2
         return Bias(steps * (100 * self.settings.weight / (top - lowest.number)), steady=own)
 
-    def _packed(self, tiers: list[Tier], task: Task, site: Site) -> Bias:
+    def _packed(self, job: Job, tiers: list[Tier], task: Task, site: Site) -> Bias:
         """Like pods of one job are placed on the scores as they stood before the first of them."""
         weights = [self.settings.fading ** min(tier.number - tiers[0].number, 64) for tier in tiers]
         points = np.zeros(self.state.nodes.size)
         for tier, weight in zip(tiers, weights, strict=True):
             points += weight * tier.spread(self._fullness(tier, task.shape.request, site.room), otherwise=1.0)
-        return Bias(points * (100 * self.settings.weight / sum(weights)))
+        return Bias(points * (100 * self.settings.weight / sum(weights)), firm=job.min_member > 1)
 
     def _fullness(self, tier: Tier, asked: Amounts, room: Room) -> Floats:
-        nodes = self.state.nodes
+        nodes, sums = self.state.nodes, self.session.placer.domain_sums
         weights = {
             name: weight for name, weight in self.settings.resources.items() if name in asked and name in nodes.rows
         }
         total = np.zeros(len(tier.domains))
         for name, weight in weights.items():
             row = nodes.rows[name]
-            allocatable = tier.sums(nodes.free(Room.EMPTY)[row])
-            used = allocatable - tier.sums(nodes.free(room)[row])
+            allocatable, free = (sums.of(tier, (name, each), nodes.free(each)[row]) for each in (Room.EMPTY, room))
+            used = allocatable - free
             total += weight * np.minimum((used + float(asked[name])) / np.maximum(allocatable, 1), 1)
         return total / (sum(weights.values()) or 1)

@@ -29,6 +29,8 @@ class Room(Enum):
     #: Free if nothing ran.
     EMPTY = "empty"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and rooms are keys on every hot path
+
 
 @dataclass(slots=True, eq=False)
 class NodeRecord:
@@ -74,6 +76,7 @@ class NodeTable:
         self._room = {room: np.zeros((len(self.rows), 0), np.int64) for room in Room}
         self._free_columns: list[int] = []
         self._unwritten: dict[int, NodeRecord] = {}
+        self._described_as_of = (0, 0)
         self._rank: Ints | None = None
 
     @property
@@ -94,9 +97,9 @@ class NodeTable:
             self._write()
         return self._room[room]
 
-    def mask_of(self, indexes: Iterable[int]) -> Mask:
+    def mask_of(self, indexes: Iterable[int] | Ints) -> Mask:
         mask = np.zeros(self.size, bool)
-        mask[list(indexes)] = True
+        mask[indexes if isinstance(indexes, np.ndarray) else list(indexes)] = True
         return mask
 
     def totals(self) -> tuple[Amounts, Amounts]:
@@ -239,22 +242,31 @@ class NodeTable:
         if not self._unwritten:
             return
         records, columns = self._unwritten.values(), list(self._unwritten)
-        # One less than the largest request, so that a request too large to count fits nowhere.
-        allocatable = self._matrix([each.allocatable for each in records], INT64_MAX - 1)
-        idle = future = allocatable - self._matrix([each.used.amounts() for each in records], INT64_MAX)
-        if any(each.coming.amounts() for each in records):
-            future = allocatable - self._matrix(
-                [total_of((each.used.amounts(), each.coming.amounts())) for each in records], INT64_MAX
-            )
+        if self._described_as_of != (described := (self.epoch, len(self.rows))):
+            # One less than the largest request, so that a request too large to count fits nowhere.
+            self._room[Room.EMPTY][:, columns] = self._matrix([each.allocatable for each in records], INT64_MAX - 1)
+            self._described_as_of = described
+        at = np.array(columns)
+        used = self._matrix([each.used.amounts() for each in records], INT64_MAX)
+        allocatable, coming = self._room[Room.EMPTY][:, at], [each.coming.amounts() for each in records]
+        idle = future = allocatable - used
+        if any(coming):
+            change = self._matrix(coming, INT64_MAX)
+            if max(used.max(), change.max()) < INT64_MAX // 2:
+                future = idle - change
+            else:
+                sums = [total_of((each.used.amounts(), each.coming.amounts())) for each in records]
+                future = allocatable - self._matrix(sums, INT64_MAX)
             idle = np.minimum(idle, future)
-        for room, values in ((Room.EMPTY, allocatable), (Room.IDLE, idle), (Room.FUTURE, future)):
-            self._room[room][:, columns] = values
+        self._room[Room.IDLE][:, at], self._room[Room.FUTURE][:, at] = idle, future
         self.touched += columns
         self._unwritten.clear()
 
     def _matrix(self, columns: list[Amounts], most: int) -> Ints:
-        cells = [[amounts.get(resource, 0) for amounts in columns] for resource in self.rows]
+        rows = self.rows
+        cells = [amounts.get(resource, 0) for amounts in columns for resource in rows]
         try:
-            return np.minimum(np.array(cells, np.int64), most)
+            flat = np.minimum(np.array(cells, np.int64), most)
         except OverflowError:
-            return np.array([[min(cell, most) for cell in row] for row in cells], np.int64)
+            flat = np.array([max(-most, min(cell, most)) for cell in cells], np.int64)
+        return flat.reshape(len(columns), len(rows)).T

@@ -25,10 +25,14 @@ class Usage:
     pending: Amounts = field(default_factory=dict)
 
     def add(self, other: "Usage", sign: int = 1) -> None:
-        add_to(self.allocated, other.allocated, sign)
-        add_to(self.inqueue, other.inqueue, sign)
-        add_to(self.elastic, other.elastic, sign)
-        add_to(self.pending, other.pending, sign)
+        if other.allocated:
+            add_to(self.allocated, other.allocated, sign)
+        if other.inqueue:
+            add_to(self.inqueue, other.inqueue, sign)
+        if other.elastic:
+            add_to(self.elastic, other.elastic, sign)
+        if other.pending:
+            add_to(self.pending, other.pending, sign)
 
     def __bool__(self) -> bool:
         return bool(self.allocated or self.inqueue or self.pending)
@@ -74,6 +78,8 @@ class QueueTree:
         self._resolved_epoch = 0
         self._own: dict[str, Usage] = {}
         self._totals: dict[str, Usage] | None = None
+        # By queue, what has been charged to it and is not yet in the totals.
+        self._untotalled: dict[str, Usage] = {}
         self._paths: dict[str, tuple[str, ...]] = {}
         self._children: dict[str, list[QueueRecord]] = {}
         self._standings: dict[str, Standing] = {}
@@ -135,10 +141,11 @@ class QueueTree:
     def total(self, name: str) -> Usage:
         """The usage of the queue and its descendants."""
         if self._totals is None:
-            self._totals = {}
+            self._totals, self._untotalled = {}, {}
             for queue, usage in self._own.items():
-                for each in self.path(queue):
-                    self._totals.setdefault(each, Usage()).add(usage)
+                _account(self._untotalled, queue).add(usage)
+        if self._untotalled:
+            self._pass_up(self._totals)
         return self._totals.get(name) or Usage()
 
     def all_usage(self) -> Usage:
@@ -153,14 +160,29 @@ class QueueTree:
             return
         _charge(self._own, name, usage, sign)
         if self._totals is not None:
-            for each in self.path(name):
-                _charge(self._totals, each, usage, sign)
+            _account(self._untotalled, name).add(usage, sign)
+
+    def _pass_up(self, totals: dict[str, Usage]) -> None:
+        """Queues with the same ancestors go up together."""
+        by_path = {self.path(queue): usage for queue, usage in self._untotalled.items()}
+        self._untotalled = {}
+        while by_path:
+            above: dict[tuple[str, ...], Usage] = {}
+            for path, usage in by_path.items():
+                _account(totals, path[0]).add(usage)
+                if len(path) > 1 and (known := above.setdefault(path[1:], usage)) is not usage:
+                    known.add(usage)
+            by_path = above
+
+
+def _account(accounts: dict[str, Usage], name: str) -> Usage:
+    if name not in accounts:
+        accounts[name] = Usage()
+    return accounts[name]
 
 
 def _charge(accounts: dict[str, Usage], name: str, usage: Usage, sign: int) -> None:
-    if name not in accounts:
-        accounts[name] = Usage()
-    accounts[name].add(usage, sign)
+    _account(accounts, name).add(usage, sign)
     if not accounts[name]:
         del accounts[name]
 

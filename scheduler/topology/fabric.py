@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import re2
@@ -19,7 +20,7 @@ WHOLE_CLUSTER = "(cluster)"
 _SET_SIZE = 64
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Tier:
     number: int
     #: The tierName that its domains share, or "".
@@ -36,6 +37,21 @@ class Tier:
         columns = list(members.values())
         owners = np.repeat(np.arange(len(columns)), [len(each) for each in columns])
         return cls(number, name, list(members), columns, np.concatenate(columns), owners, size)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self._owners, minlength=len(self.domains))
+
+    def domains_of(self, columns: Sequence[int]) -> set[int]:
+        nodes, owners = self._by_node
+        starts, ends = np.searchsorted(nodes, columns), np.searchsorted(nodes, columns, side="right")
+        most = int((ends - starts).max(initial=0))
+        return {domain for i in range(most) for domain in owners[starts[starts + i < ends] + i].tolist()}
+
+    @cached_property
+    def _by_node(self) -> tuple[Ints, Ints]:
+        order = np.argsort(self._nodes, kind="stable")
+        return self._nodes[order], self._owners[order]
 
     def sums(self, by_node: Ints | Floats | Mask) -> Floats:
         return np.bincount(self._owners, by_node[self._nodes], len(self.domains)).astype(float, copy=False)

@@ -1,0 +1,85 @@
+"""How the engine's time and memory grow with ten times the nodes and pods. Prints a JSON line a size, with ratios.
+
+Each run has a process of its own. Times are CPU seconds, the least of the runs, with the garbage collector as Python
+has it. Memory is what the process grew by.
+"""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import TypeVar
+
+import clusters
+
+from scheduler.config import default_config
+from scheduler.engine import Engine
+from scheduler.manifests import names
+from scheduler.manifests.meta import Manifest
+from scheduler.settle import state_of
+
+T = TypeVar("T")
+GANG, PODS_PER_NODE = 100, 2
+COMPARED = ("load_s", "session_s", "memory_mb")
+
+
+def gangs(count: int, tier: int | None) -> Iterator[Manifest]:
+    """Of one-GPU pods, in eight shapes."""
+    for i in range(count):
+        yield from clusters.job(f"job-{i}", {"cpu": 1 + i % 8, "memory": 2**30, names.GPU: 1}, [""] * GANG, tier=tier)
+
+
+def measure(nodes: int, topology: bool) -> dict[str, float]:
+    engine, pods, figures = Engine(default_config()), nodes * PODS_PER_NODE, {}
+
+    def timed(name: str, work: Callable[[], T]) -> T:
+        began = time.process_time()
+        result = work()
+        figures[name] = figures.get(name, 0.0) + time.process_time() - began
+        return result
+
+    def load(objects: list[Manifest]) -> None:
+        timed("load_s", lambda: state_of(objects, engine.state))
+
+    at_first = _peak_bytes()
+    load([*clusters.nodes(nodes), *(clusters.network(nodes) if topology else ())])
+    with_nodes, figures["load_nodes_s"] = _peak_bytes(), figures["load_s"]
+    load(list(gangs(pods // GANG, 1 if topology else None)))
+    with_pods = _peak_bytes()
+    plan = timed("session_s", lambda: engine.session(0))
+    if len(plan.bindings) != pods:
+        raise RuntimeError(f"only {len(plan.bindings)} of {pods} pods were bound")
+    timed("changes_s", engine.changes)
+    figures["memory_mb"] = (_peak_bytes() - at_first) / 2**20
+    for each in clusters.job("small", {names.GPU: 1}, [""]):
+        engine.put(each)
+    timed("small_job_s", lambda: engine.session(1))
+    return figures | {"node_bytes": (with_nodes - at_first) / nodes, "pod_bytes": (with_pods - with_nodes) / pods}
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[500, 5000, 50000])
+    parser.add_argument("--runs", type=int, default=3)
+    args = parser.parse_args()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for topology in (False, True):
+            before: dict[str, float] = {}
+            for nodes in args.nodes:
+                runs = [pool.submit(measure, nodes, topology).result() for _ in range(args.runs)]
+                least = {name: min(run[name] for run in runs) for name in runs[0]}
+                ratios = {f"{name}_ratio": round(least[name] / before[name], 1) for name in COMPARED if before}
+                size = {"nodes": nodes, "pods": nodes * PODS_PER_NODE, "topology": topology}
+                print(json.dumps(size | {name: round(n, 4) for name, n in least.items()} | ratios), flush=True)
+                before = least
+
+
+if __name__ == "__main__":
+    main()
