@@ -1,9 +1,13 @@
 """The query strings of the list pages."""
 
 from collections.abc import Iterable
-from typing import Any
+from html import escape
+from typing import Any, cast
 
 from django import forms
+from django.forms.utils import flatatt
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
 
 from controlplane.mirror.models import NodeState
 from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
@@ -19,9 +23,22 @@ def search_field(label: str) -> forms.CharField:
     return forms.CharField(required=False, max_length=MAX_SEARCH, widget=widget)
 
 
+class Picker(forms.Select):
+    """Django's own renders two templates for each option, and a cluster has hundreds of queues."""
+
+    def render(self, name: str, value: Any, attrs: dict[str, Any] | None = None, renderer: Any = None) -> SafeString:
+        chosen, choices = str(value or ""), cast("Iterable[tuple[str, str]]", self.choices)
+        options = "".join(
+            f'<option value="{escape(each)}"{" selected" * (each == chosen)}>{escape(label)}</option>'
+            for each, label in choices
+        )
+        given = flatatt(self.build_attrs(self.attrs, attrs))
+        return format_html('<select name="{}"{}>{}</select>', name, given, SafeString(options))
+
+
 def select_field(label: str) -> forms.CharField:
     """Takes any value: what it offers comes and goes with the cluster, while links to it last."""
-    return forms.CharField(label=label, required=False, widget=forms.Select(attrs={"aria-label": label}))
+    return forms.CharField(label=label, required=False, widget=Picker(attrs={"aria-label": label}))
 
 
 def carried_field(values: Iterable[str]) -> forms.ChoiceField:

@@ -1,7 +1,6 @@
 """The routes under `/api/`."""
 
 from django.urls import include, path, re_path
-from drf_spectacular.views import SpectacularAPIView
 
 from controlplane.api import drains, namespace_queues, tenant_urls
 from controlplane.api.errors import unknown_route
@@ -12,6 +11,7 @@ from controlplane.api.jobs import JobViewSet, PodViewSet
 from controlplane.api.nodes import NodeViewSet
 from controlplane.api.prices import PriceViewSet
 from controlplane.api.queues import QueueViewSet
+from controlplane.api.schema_view import SchemaView
 from controlplane.api.usage import UsageViewSet
 from controlplane.api.what_if import WhatIfViewSet
 from controlplane.api.why import WhyViewSet
@@ -22,7 +22,7 @@ _queue = QueueViewSet.as_view({"get": "retrieve", "patch": "partial_update", "de
 _price = PriceViewSet.as_view({"get": "retrieve", "patch": "partial_update", "delete": "destroy"})
 
 urlpatterns = [
-    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("schema/", SchemaView.as_view(), name="schema"),
     path("v1/queues/", QueueViewSet.as_view({"get": "list", "post": "create"}), name="queues"),
     path("v1/queues/<name>/", _queue, name="queue"),
     path("v1/queues/<name>/close/", QueueViewSet.as_view({"post": "close"}), name="queue-close"),

@@ -21,6 +21,8 @@ from controlplane.explain.remote import Lines, attend
 #: Where processors are short, pages come before explanations.
 ENGINE_NICENESS = 5
 STOP_S = 5.0
+#: Most requests make fewer, and free them without a collection.
+YOUNG_OBJECTS = 50_000
 
 
 def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: int) -> None:
@@ -30,6 +32,7 @@ def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: in
     get_resolver().reverse_dict  # noqa: B018
     connections.close_all()
     gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
     children, own_ends = [], list[Connection]()
     with listening(host, port) as listener:
         for _ in range(processes):

@@ -39,7 +39,6 @@ def list_audit(
 
 
 def audit_facets(*, actor: User) -> AuditFacets:
-    rows = visible(AuditEntry, actor)
     columns = ("actor", "action", "kind", "tenant_name")
-    found = (rows.exclude(**{each: ""}).order_by(each).values_list(each, flat=True).distinct() for each in columns)
-    return AuditFacets(*map(list, found))
+    found = list(visible(AuditEntry, actor).order_by().values_list(*columns).distinct())
+    return AuditFacets(*(sorted({row[at] for row in found} - {""}) for at in range(len(columns))))

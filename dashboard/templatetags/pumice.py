@@ -13,6 +13,7 @@ from django.templatetags.static import static
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
+from django.utils.text import Truncator
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobKind, Node
@@ -127,6 +128,12 @@ def quota_to_raise(user: User, why: Explanation) -> Quota | None:
 @register.filter
 def number(count: int) -> str:
     return f"{count:,}"
+
+
+@register.filter
+def clipped(text: str, most: int) -> str:
+    """`truncatechars`, which looks at every character, only where there is something to cut."""
+    return text if len(text) <= most else Truncator(text).chars(most)
 
 
 @register.filter
