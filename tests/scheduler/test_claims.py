@@ -5,7 +5,7 @@ import pytest
 from scheduler.actions import evicting
 from scheduler.config import default_config
 from scheduler.engine import Engine
-from scheduler.eviction.clearing import Clearing
+from scheduler.eviction.candidates import Candidates
 from scheduler.schedule import schedule
 from tests.support.builders import (
     NOW,
@@ -38,7 +38,7 @@ SHIELD = {"annotations": {"volcano.sh/preemptable": "false"}}
     ],
 )
 def test_a_job_that_can_evict_nobody_weighs_no_pods(deserved, victim, claimant, monkeypatch):
-    monkeypatch.setattr(Clearing, "_find_candidates", lambda self: pytest.fail("it walked the running pods"))
+    monkeypatch.setattr(Candidates, "__init__", lambda *_: pytest.fail("it walked the running pods"))
     state = cluster(
         racks(a=2, b=2),
         [queue("root"), queue("own", deserved=gpus(32)), queue("other", deserved=gpus(deserved))],
