@@ -36,7 +36,7 @@ TIMED_PLOTS = (
     Plot("allocated", "GPUs allocated", "From the first arrival to the last end.", TIME, "% of all GPUs"),
     Plot("fragmented", "Fragmentation", _FRAGMENTED, TIME, "% of all GPUs"),
     Plot("waiting", "Backlog", "GPUs that waiting jobs ask for.", TIME, "GPUs"),
-    Plot("waits", "Waits", "So many of the jobs waited no longer than this.", "% of jobs", TIME),
+    Plot("waits", "Waits", "Jobs in order of how long they waited.", "% of jobs", TIME),
     Plot("fairness", "Fairness", "1 when every team holds as much of its fair share as the others.", TIME, "index"),
     Plot("evictions", "Evictions", "Jobs evicted so far.", TIME, "jobs"),
 )

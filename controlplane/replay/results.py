@@ -9,7 +9,7 @@ from scheduler.replay.figures import Curve, Figures
 from scheduler.replay.fill import Filled
 from scheduler.replay.timed import Played, Run
 
-TIME_UNITS = ((86400, "days"), (3600, "h"), (60, "min"), (1, "s"))
+TIME_UNITS = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ class Row:
         if _AMBIGUOUS.fullmatch(text):
             if "," in text or self.delimiter == ";":
                 whole, part = re.split("[.,]", text)
-                raise self.error(column, f"that can be read two ways, so write {whole}{part} or {text}0")
+                raise self.error(column, f"that can be read two ways, so write {whole}{part}, or else {text}0")
         elif grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped[1], "")
         text = text.replace(",", ".")

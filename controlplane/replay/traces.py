@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 
 from controlplane.documents import InputError
@@ -26,6 +27,8 @@ ALIBABA = (
     *("creation_time", "deletion_time", "scheduled_time"),
 )
 ALIASES = {"job": "name", "gpu": "gpus", "cpu": "cpus", "replicas": "pods", "model": "gpu_model"}
+#: What a spreadsheet makes of dates from 2009 to 2050.
+_DAY_NUMBERS = 40_000, 55_000
 _UNTIMED = "; only --fill does without times"
 
 
@@ -47,9 +50,7 @@ def read_trace(path: Path, *, timed: bool) -> list[TraceJob]:
         counts_seconds.add(timed and row.is_number("submitted"))
         if len(counts_seconds) > 1:
             raise row.error("submitted", "write seconds in every row, or a date and time in every row")
-    for column in ("queue", "namespace", "priority"):
-        if len({getattr(job, column) for job in jobs}) > MAX_DISTINCT:
-            raise InputError(f"{path}: {column} has more than {MAX_DISTINCT:,} values, which is the limit")
+    _check_whole(path, jobs)
     return jobs
 
 
@@ -72,6 +73,21 @@ def plain_host(row: Row, default: int | None) -> tuple[int, int]:
 
 def alibaba_host(row: Row) -> tuple[int, int]:
     return row.count("cpu_milli", MAX_CPUS * 1000), math.ceil(row.number("memory_mib", MAX_GIB * 1024) * 2**20)
+
+
+def _check_whole(path: Path, jobs: list[TraceJob]) -> None:
+    for column in ("queue", "namespace", "priority"):
+        values = sorted({str(getattr(job, column)) for job in jobs}, key=lambda each: (each.casefold(), each))
+        if len(values) > MAX_DISTINCT:
+            raise InputError(f"{path}: {column} has more than {MAX_DISTINCT:,} values, which is the limit")
+        if twins := next((pair for pair in pairwise(values) if pair[0].casefold() == pair[1].casefold()), None):
+            log.warning("Note: %s: %r and %r count as two values of %s.", path, *twins, column)
+    times = [job.submitted for job in jobs]
+    if _DAY_NUMBERS[0] < min(times) and max(times) < _DAY_NUMBERS[1] and any(each % 1 for each in times):
+        raise InputError(
+            f"{path}: submitted has numbers like {times[0]}, which may be a spreadsheet's days; "
+            "format them like 2026-03-01 14:30:00, or count seconds from 0"
+        )
 
 
 def _few(columns: Collection[str]) -> str:

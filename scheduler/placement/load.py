@@ -50,7 +50,8 @@ class Load:
     def left(self, resource: str, pods: Floats | int) -> Floats:
         """What would be free of a resource that some node has, with that many pods added."""
         free = self._free[self._rows[resource], self.at]
-        return np.maximum(free - pods * float(self._shape.request.get(resource, 0)), 0.0)
+        left: Floats = np.maximum(free - pods * float(self._shape.request.get(resource, 0)), 0.0)
+        return left
 
     def _used(self, resource: str) -> Floats:
         row = self._rows[resource]

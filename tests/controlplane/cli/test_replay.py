@@ -1,0 +1,71 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from controlplane.cli.replay import replay
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+JOBS, NODES, BEST_FIT = (str(EXAMPLES / f"replay-{name}") for name in ("jobs.csv", "nodes.csv", "best-fit.yaml"))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(trace, *arguments):
+    return CliRunner().invoke(replay, [trace, "--nodes", NODES, *arguments])
+
+
+def test_two_configs_side_by_side():
+    result = run(JOBS, "--scheduler-config", "default", "--scheduler-config", BEST_FIT)
+
+    assert result.stdout.startswith("60 jobs by their own times, on 8 nodes with 44 GPUs.")
+    assert ["Jobs", "60", "60"] in map(str.split, result.stdout.splitlines())
+    report = Path("pumice-replay.html").read_text()
+    assert (report.count("<svg"), report.count("<polyline")) == (6, 12)
+
+
+def test_the_fill_study_lists_every_pod_offered():
+    Path("t.csv").write_text("name,gpus,gpu_model\nhalf,0.5,L4\n")
+
+    document = json.loads(run("t.csv", "--fill", "0.5", "--seed", "3", "-o", "json").stdout)
+
+    placements = document["placements"]
+    assert sorted((each["node"], *each["cards"]) for each in placements[:24]) == sorted(
+        [(f"l4-{node}", card) for node in range(3) for card in range(4)] * 2
+    )
+    assert placements[24:] == [{"pod": "half", "node": None, "cards": []}] * 20
+    assert document["allocated_percent"] == pytest.approx(100 * 12 / 44)
+    assert not Path("pumice-replay.html").exists()
+
+
+def test_names_stay_text():
+    Path("t.csv").write_text("name,submitted,duration,gpus,namespace\n<b>\x1b[2J,0,1,9,<i>\n")
+
+    result = run("t.csv", "--report", "r.html")
+
+    assert "  - <b>?[2J: " in result.stdout
+    report = Path("r.html").read_text()
+    assert "&lt;b&gt;" in report
+    assert "<b>" not in report
+    assert "<i>" not in report
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.csv"], "missing.csv: No such file"),
+        ([JOBS, "--fill", "130"], "for 130%, write 1.3"),
+        ([JOBS, "--fill", "nan"], "--fill is a ratio"),
+        ([JOBS, "--report", "nowhere/r.html"], "there is no folder nowhere"),
+        ([JOBS, *["--scheduler-config", "default"] * 3], "at most twice"),
+    ],
+)
+def test_refusals(arguments, message):
+    result = run(*arguments)
+
+    assert result.exit_code
+    assert message in result.stderr

@@ -1,0 +1,74 @@
+from collections import Counter
+
+import pytest
+
+from scheduler.config import default_config
+from scheduler.replay.figures import timed_curves, timed_figures
+from scheduler.replay.timed import fairness, play
+from scheduler.replay.trace import Fleet, Machine, Needs, TraceJob
+from tests.support.builders import gpus, queue, typed
+
+MACHINES = tuple(Machine(f"n{i}", 64000, 2**38, 8, {}) for i in range(2))
+
+
+def job(name, submitted, duration, cards=8, part=1000, **more):
+    return TraceJob(name, Needs(1000, 2**30, cards, part), submitted, duration, **more)
+
+
+def played(*jobs, queues=()):
+    return play(jobs, Fleet(MACHINES, tuple(map(typed, queues))), default_config())
+
+
+def times(result):
+    return {run.job.name: (run.started, run.ended) for run in result.runs}
+
+
+def test_a_gang_waits_until_all_of_it_fits():
+    result = played(job("gang", 1010, 50, pods=2), job("first", 1000, 100), job("instant", 1020, 0))
+
+    assert times(result) == {"first": (0, 100), "gang": (100, 150), "instant": (20, 20)}
+    figures = timed_figures(result)
+    assert figures["allocated_percent"] == pytest.approx(100 * (8 * 100 + 16 * 50) / (16 * 150))
+    assert (figures["mean_wait_s"], figures["p95_wait_s"], figures["length_s"]) == (30, 90, 150)
+    assert timed_curves(result)["allocated"].y.mean() == pytest.approx(figures["allocated_percent"])
+
+
+@pytest.mark.parametrize("beside", [[], [job("part", 5000, 1, cards=1, part=500)]], ids=["whole", "shared"])
+@pytest.mark.parametrize("claim", [{"priority": 5}, {"queue": "team/other"}], ids=["preempt", "reclaim"])
+def test_an_evicted_job_starts_again(claim, beside):
+    result = played(job("long", 0, 1000, pods=2), job("urgent", 300, 100, **claim), *beside)
+
+    assert times(result).items() >= {"urgent": (300, 400), "long": (400, 1400)}.items()
+    assert (result.runs[0].evictions, result.runs[0].lost, result.runs[0].waited) == (1, 300, 100)
+    assert timed_figures(result)["lost_gpu_hours"] == pytest.approx(16 * 300 / 3600)
+
+
+@pytest.mark.parametrize("beside", [[], [job("part", 5000, 1, cards=1, part=500)]], ids=["whole", "shared"])
+def test_a_given_queue_keeps_its_limit(beside):
+    jobs = [job(name, 0, 10, queue="lab") for name in "ab"]
+
+    result = played(*jobs, *beside, queues=[queue("lab", capability=gpus(8))])
+
+    assert [run.started for run in result.runs[:2]] == [0, 10]
+
+
+def test_a_job_that_never_starts_has_the_engines_reason():
+    result = played(job("huge", 0, 10, cards=9))
+
+    assert result.runs[0].ended is None
+    assert "nvidia.com/gpu" in result.runs[0].reason
+    assert timed_figures(result).items() >= {"unfinished": 1, "mean_wait_s": None, "allocated_percent": None}.items()
+
+
+@pytest.mark.parametrize(
+    ("asked", "held", "index"),
+    [
+        pytest.param((16, 16), (8, 8), 1, id="equal"),
+        pytest.param((16, 2), (14, 2), 1, id="one asks for little"),
+        pytest.param((16, 16), (16, 0), 0.5, id="one has all"),
+    ],
+)
+def test_fairness(asked, held, index):
+    asked, held = (Counter(dict(zip("ab", each, strict=True))) for each in (asked, held))
+
+    assert fairness(asked, held, 16) == index
