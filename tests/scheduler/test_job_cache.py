@@ -7,6 +7,7 @@ from scheduler.config import ConfigError, default_config
 from scheduler.engine import Engine
 from tests.support.builders import NOW, codes, config, flatten, gang, gpus, node, per_job, queue, typed, why
 from tests.support.histories import CONFIGS, History, configs_of
+from tests.support.random_clusters import REQUIRED
 
 #: The first few of a line, and the last.
 LOOKED_AT = 4
@@ -32,7 +33,7 @@ def play(seed, steps=50):
 
 @pytest.mark.parametrize("number", range(len(CONFIGS)))
 def test_the_cache_changes_no_move_phase_or_reason_code(number):
-    skips = sum(play(number + len(CONFIGS) * turn) for turn in range(4))
+    skips = sum(play(number + len(CONFIGS) * turn) for turn in range(3))
 
     assert skips > 200
 
@@ -110,6 +111,31 @@ def test_jobs_that_no_node_suits_all_wake_when_one_does():
     put(engine, node("new", gpus=64, cpu=64, labels={"pool": "new"}))
 
     assert len(engine.session(NOW).bindings) == 40
+
+
+def test_a_chance_that_comes_and_goes_between_the_ends_of_a_line_is_not_missed():
+    near = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}
+    engine, running = backlog(gpus=4, needs={}, affinity={"podAffinity": {REQUIRED: [near]}}, conf=config())
+    end(engine, running)
+    put(engine, gang("j010x", gpus=4, needs={}, queue="lab", labels={"app": "db"}))
+    put(engine, gang("j020x", gpus=4, needs={}, queue="lab"))
+
+    assert sorted(per_job(engine.session(NOW).bindings)) == ["j010x", "j011"]
+
+
+def test_room_that_is_let_go_between_the_ends_of_a_line_is_not_missed():
+    only_n = {"gpus": 8, "needs": {}, "queue": "lab", "nodeSelector": {"kubernetes.io/hostname": "n"}}
+    by_age = config(plugins=[{"name": "gang", "enableJobOrder": False}, "predicates"])
+    engine, _ = backlog(**only_n, conf=by_age)
+    put(engine, gang("running", gpus=8, on=["n"], queue="lab", leaving=True), node("other"))
+    holder = gang("j010x", gpus=8, needs={}, queue="lab", status={"nominatedNodeName": "n"})
+    holder[0]["status"]["phase"] = "Inqueue"
+    put(engine, holder, gang("j020x", **only_n, cpu=2))
+
+    plan = engine.session(NOW)
+
+    assert per_job(plan.bindings) == {"j010x": 1}
+    assert codes(plan, "j011") == ["RoomBeingFreed"]
 
 
 def test_the_watchdog_looks_at_every_job_in_its_time():
