@@ -15,6 +15,7 @@ from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound,
 from controlplane.controllers.writer import COMPONENT
 from controlplane.queueing.feed import Feed
 from controlplane.queueing.watches import Watched
+from controlplane.runtime.agenda import backoff
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import EVENT, kind_of
 from scheduler.manifests.meta import Json, Manifest
@@ -47,9 +48,9 @@ class QueueingController:
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._feed: Feed | None = None
         self._thread = threading.Thread(target=self._run, name="queueing-controller", daemon=True)
-        #: When to look at a unit again, and the pause after a write's latest failure.
+        #: When to look at a unit again, and how often in a row each write has failed.
         self._timers: dict[str, float] = {}
-        self._pauses: dict[tuple[str, str], float] = {}
+        self._failures: dict[tuple[str, str], int] = {}
         self._refused: dict[str, float] = {}
         self._decide_at = self._queues_at = self._reword_at = 0.0
         self._queues_due, self._settled = True, False
@@ -148,7 +149,7 @@ class QueueingController:
         board = self._board
         writes = list(queue_writes(board.quotas, board.ledger, board.queues))
         # Those that failed go last, so that they cannot keep the others from their turn.
-        writes.sort(key=lambda write: self._pauses.get((write.target, write.key), 0.0))
+        writes.sort(key=lambda write: self._failures.get((write.target, write.key), 0))
         self._queues_due, self._queues_at = bool(writes), now + QUEUES_EVERY_S
         return writes[: 4 * WRITERS]
 
@@ -180,12 +181,12 @@ class QueueingController:
         elif isinstance(outcome, dict):
             feed.put(watch, read(watch.kind, outcome))
         if not isinstance(outcome, ClusterError):
-            self._pauses.pop((write.target, key), None)
+            self._failures.pop((write.target, key), None)
             return
-        last = self._pauses.get((write.target, key), 0.0)
-        pause = self._pauses[write.target, key] = min(max(last * 2, FIRST_RETRY_S), LAST_RETRY_S)
+        failures = self._failures[write.target, key] = self._failures.get((write.target, key), 0) + 1
+        pause = backoff(failures, FIRST_RETRY_S, LAST_RETRY_S)
         # The first two mean that the board is behind someone else's write.
-        if not (isinstance(outcome, Conflict | NotFound) or last or self._stopping.is_set()):
+        if not (isinstance(outcome, Conflict | NotFound) or failures > 1 or self._stopping.is_set()):
             log.warning("Cannot %s %s %s: %s", write.verb, watch.kind.name, write.metadata.name, outcome)
         if write.target == "queue":
             self._queues_at = max(self._queues_at, now + pause)
