@@ -85,7 +85,8 @@ def _create_tables() -> None:
 
     record = MigrationRecorder.Migration
     with connection.schema_editor() as editor:
-        for model in (record, *apps.get_models()):
+        editor.create_model(record)
+        for model in apps.get_models():
             if model._meta.can_migrate(connection):
                 editor.create_model(model)
         record.objects.bulk_create(record(app=app, name=name) for app, name in sorted(_known_migrations()))

@@ -22,6 +22,7 @@ from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.controller_config import ControllerConfigFile
 from controlplane.runtime.probes import Probes, starting_site
 from controlplane.runtime.worker import Runtime
+from scheduler.manifests.kinds import NODE, POD, POD_GROUP
 
 #: The longest that the dashboard waits for a first session, and then for the binds that it decided.
 FIRST_SESSION_S = 10.0
@@ -100,6 +101,10 @@ def up(
 
         probes = Probes(unready, metrics=runtime.metrics.registry, site=starting_site)
         stack.enter_context(serving(probes, options.LOOPBACK, port))
+        # The API server needs a while for the long lists, in which admission can be loaded.
+        stack.callback(runtime.cache.stop)
+        for kind in (POD, POD_GROUP, NODE):
+            runtime.cache.store(kind)
 
         from controlplane.admission import Admission
 

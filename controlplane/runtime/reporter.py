@@ -120,7 +120,7 @@ class Reporter:
             nudged = self._wake.wait(IDLE_S - COLLECT_S)
             self._idle = False
             self._wake.clear()
-            if nudged and not (self._admitted or self._stopping):
+            if nudged:
                 # What nudged it is often the first event of a job, and collecting would hold up the next session.
                 self._collect_at = time.monotonic() + COLLECT_S
 

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 IDLE_S = 0.25
 LONGEST_REST_S = 0.5
+#: No rest follows a short session after this long without one, since a job's pod comes right behind its PodGroup.
+BURST_S = 0.1
 #: A tick runs a session even though nothing has changed, if there has been none for this long.
 RESYNC_S = 30.0
 #: How long the first session waits for the first readings, if the config asks for any.
@@ -123,9 +125,11 @@ class Scheduling:
     def _loop(self, over: threading.Event) -> None:
         while not (over.is_set() or self._error):
             self._wake.clear()
+            in_burst = time.monotonic() - self._last_session < BURST_S
             spent = self._session(force=not self.decided.is_set())
             # Resting lets a burst of events share one session, and leaves the interpreter to the binder.
-            over.wait(min(spent * (3 if self.binder.waiting else 1), LONGEST_REST_S))
+            if spent and (in_burst or spent > BURST_S or self.binder.waiting):
+                over.wait(min(spent * (3 if self.binder.waiting else 1), LONGEST_REST_S))
             self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
 
     def _await_confirmations(self, over: threading.Event) -> None:
@@ -207,6 +211,7 @@ class Scheduling:
         self._releaser.submit(self._engine.take_back_claims(only_failed=False))
         spent = time.perf_counter() - began
         self._metrics.record_session(now, spent, self._engine.action_seconds)
+        self._metrics.record_cache(self._engine.cache_counts)
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
         self._unconfirmed.update(binding.uid for binding in plan.bindings)
         self.binder.submit([*plan.nominations, *plan.evictions, *plan.bindings])

@@ -31,7 +31,7 @@ PERIODS = {
 QUEUE = "pumice.scheduler"
 
 
-class SleepingScheduler(Scheduler):  # type: ignore[misc]
+class SleepingScheduler(Scheduler):
     def adjust(self, n: float, drift: float = 0.0) -> float:
         """Celery's own wakes 10 ms before each task is due, and spins until then."""
         return n
