@@ -1,14 +1,16 @@
 """How the engine's time and memory grow with ten times the nodes and pods. Prints a JSON line a size, with ratios.
 
 Each run has a process of its own. Times are CPU seconds, the least of the runs, with the garbage collector as Python
-has it. Memory is what the process grew by.
+has it; `*_gc_s` is its part of them. Memory is what the process grew by.
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import resource
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import TypeVar
@@ -33,30 +35,37 @@ def gangs(count: int, tier: int | None) -> Iterator[Manifest]:
 
 
 def measure(nodes: int, topology: bool) -> dict[str, float]:
-    engine, pods, figures = Engine(default_config()), nodes * PODS_PER_NODE, {}
+    engine, pods = Engine(default_config()), nodes * PODS_PER_NODE
+    figures: dict[str, float] = defaultdict(float)
 
     def timed(name: str, work: Callable[[], T]) -> T:
+        def collecting(phase: str, _: object) -> None:
+            figures[f"{name}_gc_s"] += time.process_time() * (1 if phase == "stop" else -1)
+
+        figures[f"{name}_gc_s"] += 0
+        gc.callbacks.append(collecting)
         began = time.process_time()
         result = work()
-        figures[name] = figures.get(name, 0.0) + time.process_time() - began
+        figures[f"{name}_s"] += time.process_time() - began
+        gc.callbacks.remove(collecting)
         return result
 
     def load(objects: list[Manifest]) -> None:
-        timed("load_s", lambda: state_of(objects, engine.state))
+        timed("load", lambda: state_of(objects, engine.state))
 
     at_first = _peak_bytes()
     load([*clusters.nodes(nodes), *(clusters.network(nodes) if topology else ())])
     with_nodes, figures["load_nodes_s"] = _peak_bytes(), figures["load_s"]
     load(list(gangs(pods // GANG, 1 if topology else None)))
     with_pods = _peak_bytes()
-    plan = timed("session_s", lambda: engine.session(0))
+    plan = timed("session", lambda: engine.session(0))
     if len(plan.bindings) != pods:
         raise RuntimeError(f"only {len(plan.bindings)} of {pods} pods were bound")
-    timed("changes_s", engine.changes)
+    timed("changes", engine.changes)
     figures["memory_mb"] = (_peak_bytes() - at_first) / 2**20
     for each in clusters.job("small", {names.GPU: 1}, [""]):
         engine.put(each)
-    timed("small_job_s", lambda: engine.session(1))
+    timed("small_job", lambda: engine.session(1))
     return figures | {"node_bytes": (with_nodes - at_first) / nodes, "pod_bytes": (with_pods - with_nodes) / pods}
 
 

@@ -114,7 +114,8 @@ class Candidates:
         def least(of: Ints, by_lack: Floats) -> Ints:
             alone = of[places].min(axis=1, where=dearest, initial=_MOST_GPUS)
             together = (of[needed] * (needed >= 0)).sum(axis=1)
-            return np.maximum(np.maximum(alone, together), np.minimum(by_lack, _MOST_GPUS).astype(np.int64))
+            most: Ints = np.max([alone, together, np.minimum(by_lack, _MOST_GPUS).astype(np.int64)], axis=0)
+            return most
 
         first = places.min(axis=1, where=useful, initial=len(self))
         found = np.stack([columns, rank, least(self._pods, fewest), least(self._gpus, lacks_gpus), first], axis=1)
@@ -149,7 +150,7 @@ class Candidates:
         rows, free = self._nodes.rows, self._nodes.free(Room.FUTURE)[:, columns].tolist()
         none = [0] * len(columns)
         lack = [[n - each for each in (free[rows[name]] if name in rows else none)] for name, n in request.items()]
-        return np.maximum(np.array(lack, float), 0)[:, :, None]
+        return np.array(lack, float).clip(min=0).reshape(len(request), -1, 1)
 
     def _requests(self, resources: Amounts) -> Floats:
         """Resources by shapes."""
