@@ -152,10 +152,11 @@ def measure(options: argparse.Namespace, port: int) -> None:
 
     site = Site()
     queries = site.query_counts(polls=True, engine=False)
-    routes, readers = list(queries), Readers(site, port)
+    routes = [route for route in queries if not (route.asks_engine and options.no_engine)]
+    readers, modes = Readers(site, port), dict[str, Times]()
     # The first question loads the snapshot.
-    [[first]] = readers.alone([next(route for route in routes if route.asks_engine)], 1).values()
-    summaries, modes = [{"mode": "first explanation", "ms": round(first)}], dict[str, Times]()
+    first = readers.alone([route for route in routes if route.asks_engine][:1], 1)
+    summaries = [{"mode": "first explanation", "ms": round(ms)} for [ms] in first.values()]
     with changing():
         for mode, pause in (("alone", None), ("pausing", options.pause), ("no pause", 0)):
             readers.refused, began = 0, time.monotonic()
@@ -203,6 +204,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60.0, help="of each run with many readers")
     parser.add_argument("--repeats", type=int, default=3, help="of each route alone")
     parser.add_argument("--processes", type=int, default=2, help="of `pumice web`")
+    parser.add_argument("--no-engine", action="store_true", help="leave out the routes that ask the engine")
     options = parser.parse_args()
     logging.getLogger("django.request").setLevel(logging.ERROR)
     with ExitStack() as stack:

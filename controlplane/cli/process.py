@@ -110,7 +110,7 @@ def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
     """Several processes may share the socket."""
     from cheroot.wsgi import Server
 
-    class Sharing(Server):  # type: ignore[misc]
+    class Sharing(Server):
         def bind(self, *_: object) -> None:
             self.socket = listener
 

@@ -164,13 +164,14 @@ def _map_nodes(actor: User) -> list[MapNode]:
     rows: Iterable[Any] = visible(Node, actor).values_list(
         "name", "state", "gpu_model", *counts, "draining", "drained_for", as_text("holders")
     )
-    if sees_all(actor):
-        return [MapNode(*(*row[:-1], _HOLDERS.decode(row[-1]))) for row in sorted(rows)]
+    nodes, everything = [], sees_all(actor)
     tenants, namespaces = {team.name for team in teams_of(actor)}, set(namespaces_of(actor))
-    nodes = []
-    for *columns, hero, holders in sorted(rows):
-        columns.append(hero if hero and hero.partition("/")[0] in namespaces else "")
-        columns.append(_as_seen_by(_HOLDERS.decode(holders), tenants))
+    for *columns, hero, text in sorted(rows):
+        holders = _HOLDERS.decode(text)
+        if everything:
+            columns += hero, holders
+        else:
+            columns += hero if hero.partition("/")[0] in namespaces else "", _as_seen_by(holders, tenants)
         nodes.append(MapNode(*columns))
     return nodes
 

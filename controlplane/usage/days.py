@@ -12,6 +12,7 @@ from controlplane.usage.models import DAY_S, DIMENSIONS, Coverage, DayUsage, Pod
 
 #: A day's number since 1970, each of `DIMENSIONS`, the GPU-seconds, and those of them that are estimated.
 DayRow = tuple[int, str, str, str, str, int, int]
+_COLUMNS = ("day", *DIMENSIONS, "gpu_seconds", "estimated_seconds")
 
 
 def touching(runs: QuerySet[PodRun], first: int, last: int) -> QuerySet[PodRun]:
@@ -40,7 +41,7 @@ def day_rows(runs: QuerySet[PodRun], first: int, last: int, *, sighted: int) -> 
             both = sums[day, *values]
             both[0] += seconds
             both[1] += seconds * estimated
-    return [(*key, *both) for key, both in sums.items()]
+    return [key + tuple(both) for key, both in sums.items()]
 
 
 def reopen_days(since: int) -> None:
@@ -60,6 +61,6 @@ def sum_next_day() -> bool:
         first = earliest - earliest % DAY_S
         rows = day_rows(runs, first, first + DAY_S, sighted=coverage.until)
         DayUsage.objects.filter(day__range=(begun // DAY_S, first // DAY_S)).delete()
-        DayUsage.objects.bulk_create(DayUsage(None, *row) for row in rows)
+        DayUsage.objects.bulk_create(DayUsage(**dict(zip(_COLUMNS, row, strict=True))) for row in rows)
         Coverage.objects.update(summed_until=first + DAY_S)
         return True
