@@ -19,11 +19,11 @@ class Reporter:
         self._reasons: dict[str, tuple[Reason, ...]] = {}
         self._drains: dict[str, DrainReport] = {}
         self._queues: dict[str, QueueReport] = {}
+        self._queues_basis: tuple[object, ...] = ()
 
     def changes(self, session: Session, plan: Plan) -> Changes:
         """Reports on what events have touched, and on the jobs whose reasons are not the last ones given."""
         state, reasons = session.state, plan.reasons
-        queues = {name: _queue_report(session, name) for name in state.queues.records}
         touched, state.touched = state.touched, Touched()
         if reasons is not self._reasons:
             keys = reasons.keys() | self._reasons.keys()
@@ -34,14 +34,26 @@ class Reporter:
         )
         changes = Changes(
             jobs={key: job_report(state, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
-            queues={
-                name: queues.get(name)
-                for name in queues.keys() | self._queues.keys()
-                if queues.get(name) != self._queues.get(name)
-            },
+            queues=self._queue_changes(session),
             nodes={name: _node_report(state, name) for name in touched.nodes},
         )
-        self._reasons, self._drains, self._queues = reasons, drains, queues
+        self._reasons, self._drains = reasons, drains
+        return changes
+
+    def _queue_changes(self, session: Session) -> dict[str, QueueReport | None]:
+        """Only of the queues that were charged, unless limits or shares may have moved."""
+        tree = session.state.queues
+        names, basis = tree.take_recharged(), (tree.epoch, session.cluster_total, session.config)
+        if basis != self._queues_basis or any(each.weighs_demand() for each in session.plugins["weighs_demand"]):
+            names = tree.records.keys() | self._queues.keys()
+        self._queues_basis = basis
+        changes: dict[str, QueueReport | None] = {}
+        for name in names:
+            report = _queue_report(session, name) if name in tree.records else None
+            if report != self._queues.pop(name, None):
+                changes[name] = report
+            if report:
+                self._queues[name] = report
         return changes
 
 

@@ -80,6 +80,7 @@ class QueueTree:
         self._totals: dict[str, Usage] | None = None
         # By queue, what has been charged to it and is not yet in the totals.
         self._untotalled: dict[str, Usage] = {}
+        self._retotalled: set[str] = set()
         self._paths: dict[str, tuple[str, ...]] = {}
         self._children: dict[str, list[QueueRecord]] = {}
         self._standings: dict[str, Standing] = {}
@@ -148,6 +149,12 @@ class QueueTree:
             self._pass_up(self._totals)
         return self._totals.get(name) or Usage()
 
+    def take_recharged(self) -> set[str]:
+        """The queues whose totals may have changed since the last call."""
+        self.total(ROOT_QUEUE)
+        names, self._retotalled = self._retotalled, set()
+        return names
+
     def all_usage(self) -> Usage:
         total = Usage()
         for name, usage in self._own.items():
@@ -170,6 +177,7 @@ class QueueTree:
             above: dict[tuple[str, ...], Usage] = {}
             for path, usage in by_path.items():
                 _account(totals, path[0]).add(usage)
+                self._retotalled.add(path[0])
                 if len(path) > 1 and (known := above.setdefault(path[1:], usage)) is not usage:
                     known.add(usage)
             by_path = above

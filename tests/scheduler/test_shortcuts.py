@@ -5,6 +5,7 @@ import random
 import pytest
 
 from scheduler.config import default_config
+from scheduler.engine import Engine
 from scheduler.eviction.candidates import Candidates, Cost
 from scheduler.eviction.clearing import Clearing
 from scheduler.outcome import assume
@@ -68,3 +69,20 @@ def test_bounds_pick_the_victims_that_costing_every_node_and_domain_would(monkey
 
     assert sum(bool(each[-1].evictions) for each in expected) >= 4
     assert [plans(seed) for seed in range(8)] == expected
+
+
+def test_queue_reports_follow_charges_up_the_tree_and_the_clusters_size():
+    engine = Engine(default_config())
+
+    def reports_after(*documents):
+        for each in flatten(documents):
+            engine.put(typed(each))
+        engine.session(NOW)
+        return engine.changes().queues
+
+    reports_after(node("n0", gpus=8), queue("root"), queue("org"), queue("team", parent="org"), queue("other"))
+
+    charged = reports_after(gang("train", 2, gpus=1, queue="team"))
+    assert {name: each.allocated[GPU] for name, each in charged.items()} == {"team": 2, "org": 2, "root": 2}
+    assert reports_after() == {}
+    assert "other" in reports_after(node("n1", gpus=8))
