@@ -50,7 +50,7 @@ def job(
     spec: Json = {"queue": queue, "minMember": least, "minResources": {key: n * least for key, n in request.items()}}
     if tier:
         spec["networkTopology"] = {"mode": "hard", "highestTierAllowed": tier}
-    status = {"phase": "Running" if all(hosts) else "Pending"}
+    status = {"phase": "Running" if hosts and all(hosts) else "Pending"}
     yield _read(kinds.POD_GROUP, {"name": name, "namespace": "default"}, spec=spec, status=status)
     pod = {"schedulerName": names.SCHEDULER_NAME, "containers": [{"resources": {"requests": request}}]}
     for i, host in enumerate(hosts):

@@ -80,6 +80,10 @@ def full_cluster(variant: Variant, nodes: int, queues: int) -> Iterator[Manifest
         random.Random(0).shuffle(places)
     owed, jobs = GANG * variant.gpus, len(places) // size
     # Victims go in whole jobs and must clear whole nodes, so the borrowers hold more than is owed.
+    if variant.config == "proportion":
+        # There a share is only what others want, so one more queue has a large job whose pods are yet to come.
+        yield clusters.queue("late", wanted := nodes * GPUS * 6 // 10)
+        yield from clusters.job("late", _request(1), [], least=wanted, queue="late")
     borrowed = jobs * 9 // 10
     lenders = 10 if variant.few_borrow else queues - 1
     shares: Counter[str] = Counter()
