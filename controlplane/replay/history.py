@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from django.db import connection
+
 from controlplane.documents import InputError
 from controlplane.mirror.models import Node, NodeState
 from controlplane.replay.fleets import machine_of
@@ -16,6 +18,8 @@ GANG_WITHIN_S = 60
 
 def booked_jobs(days: int) -> list[TraceJob]:
     """Those that started in the last days that were booked. One that still runs ends then. Raises InputError."""
+    if PodRun._meta.db_table not in connection.introspection.table_names():
+        raise InputError("Pumice has not run with this database; give its --data-dir or DATABASE_URL")
     until = coverage.until if (coverage := Coverage.objects.first()) else 0
     since = until - days * 86400
     order = "namespace", "job", "queue", "gpus", "started", "pod"
