@@ -60,4 +60,5 @@ $(READY): requirements/dev.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements/dev.txt
 	$(BIN)/pip install -q --no-deps -e .
+	$(BIN)/python -m compileall -q scheduler controlplane dashboard
 	touch $@

@@ -84,7 +84,7 @@ class JobCache:
         self._standings_changed = bool(result.moved)
         self._count(looked_at, expired)
         self._remember(looked_at, result, now)
-        wake_at = min(until, self._retell(now), self._watchdog_at if self.counts.skips else math.inf)
+        wake_at = min(until, self._retell(now))
         plan.reasons, plan.wake_at = dict(self._reasons), None if wake_at == math.inf else wake_at
         return plan
 

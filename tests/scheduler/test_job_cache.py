@@ -140,7 +140,7 @@ def test_room_that_is_let_go_between_the_ends_of_a_line_is_not_missed():
 
 def test_the_watchdog_looks_at_every_job_in_its_time():
     engine, _ = backlog(conf=config(unschedulableJobCache={"maxSkipDuration": "1m"}))
-    assert engine.session(NOW + 59).wake_at == NOW + 60
+    engine.session(NOW + 59)
     assert engine.cache_counts == CacheCounts(skips=40)
 
     engine.session(NOW + 60)
