@@ -1,4 +1,4 @@
-# Best fit by CPUs and GPUs, in order of priority and arrival, with no eviction.
+# The fullest node by CPUs and GPUs, in order of priority and arrival, with no eviction.
 actions: "enqueue, allocate, backfill"
 tiers:
   - plugins:
