@@ -21,6 +21,7 @@ from scheduler.reasons import Reason
 from scheduler.schedule import Round
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
 
 #: How many of the front of a kin's line are looked at first, and how that grows while they all start.
 FIRST_WIDTH, WIDENING = 3, 8
@@ -56,6 +57,8 @@ class JobCache:
         #: While the state's upheavals are as many as this, and until that time, the last session's verdicts hold.
         self._calm: tuple[int, float] | None = None
         self._standings_changed = False
+        #: The kins whose pods get in each other's way. Whether they fit may turn on scores, which any job can shift.
+        self._restless: dict[Kin, None] = {}
         self._watchdog_at = math.inf
         #: The kins whose skipped jobs have old numbers, and the new.
         self._to_retell: dict[Kin, tuple[Reason, ...]] = {}
@@ -65,7 +68,7 @@ class JobCache:
         """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older."""
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
-        widths = _first_widths([*changed, *self._woken(calm is not None, self._standings_changed)])
+        widths = _first_widths([*changed, *self._restless, *self._woken(calm is not None, self._standings_changed)])
         widths |= {kin: len(kin) for kin in expired}
         while True:
             looked_at = {kin: kin.ends(width) for kin, width in widths.items()}
@@ -123,6 +126,7 @@ class JobCache:
         if not kin:
             del self._kins[kin.kinship]
             self._to_retell.pop(kin, None)
+            self._restless.pop(kin, None)
         return True
 
     def _expired(self, now: float) -> list[Kin]:
@@ -152,6 +156,8 @@ class JobCache:
             kin.told_apart = set(jobs)
             for job in jobs:
                 self._tell([job], found.get(job.key, ()))
+        tried = (kin for kin, jobs in looked_at.items() if kin.needs_tries and jobs[-1].count(Status.PENDING) > 1)
+        self._restless = dict.fromkeys(tried)
         self._changed |= dict.fromkeys(job for job in result.moved if job in self._kin_of)
 
     def _tell_skipped(self, kin: Kin, reasons: tuple[Reason, ...], now: float) -> None:

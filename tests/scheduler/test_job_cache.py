@@ -11,6 +11,11 @@ from tests.support.random_clusters import REQUIRED
 
 #: The first few of a line, and the last.
 LOOKED_AT = 4
+NEAR_DB = {
+    "podAffinity": {
+        REQUIRED: [{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}]
+    }
+}
 
 
 def decisions(plan):
@@ -114,8 +119,7 @@ def test_jobs_that_no_node_suits_all_wake_when_one_does():
 
 
 def test_a_chance_that_comes_and_goes_between_the_ends_of_a_line_is_not_missed():
-    near = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}
-    engine, running = backlog(gpus=4, needs={}, affinity={"podAffinity": {REQUIRED: [near]}}, conf=config())
+    engine, running = backlog(gpus=4, needs={}, affinity=NEAR_DB, conf=config())
     end(engine, running)
     put(engine, gang("j010x", gpus=4, needs={}, queue="lab", labels={"app": "db"}))
     put(engine, gang("j020x", gpus=4, needs={}, queue="lab"))
@@ -136,6 +140,15 @@ def test_room_that_is_let_go_between_the_ends_of_a_line_is_not_missed():
 
     assert per_job(plan.bindings) == {"j010x": 1}
     assert codes(plan, "j011") == ["RoomBeingFreed"]
+
+
+def test_a_gang_that_only_a_try_rules_out_is_never_skipped():
+    engine, _ = backlog(5, replicas=2, gpus=None, affinity=NEAR_DB)
+    put(engine, gang("late", gpus=4, queue="lab", needs={}))
+
+    engine.session(NOW)
+
+    assert engine.cache_counts == CacheCounts(wakeups=5)
 
 
 def test_the_watchdog_looks_at_every_job_in_its_time():
