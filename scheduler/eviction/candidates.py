@@ -45,16 +45,18 @@ class Candidates:
         self._nodes, self._victims = session.state.nodes, victims
         self._tasks: list[Task] = []
         roughs: list[Rough] = []
+        lengths: list[int] = []
         for job in victims.jobs():
-            for task, rough in victims.roughly(job):
-                self._tasks.append(task)
+            for run, rough in victims.roughly(job):
+                self._tasks += run
                 roughs.append(rough)
+                lengths.append(len(run))
         kinds, kind = numbered(roughs)
         #: Cheapest first.
         self.ranks = sorted({each.rank for each in kinds})
         numbers = {rank: number for number, rank in enumerate(self.ranks)}
         table = [(numbers[each.rank], each.pods, min(each.gpus, _MOST_GPUS)) for each in kinds]
-        self._rank, self._pods, self._gpus = np.array(table, np.int64).reshape(-1, 3)[kind].T
+        self._rank, self._pods, self._gpus = np.array(table, np.int64).reshape(-1, 3)[kind.repeat(lengths)].T
         self._shapes, self._shape = numbered([task.shape for task in self._tasks])
         records = self._nodes.records
         self._column = np.array([records[task.node].index for task in self._tasks], np.int64)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Sequence, Set
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -191,20 +192,23 @@ class Clearing:
     def _try(self, cohort: Cohort, site: Site, column: int, bundles: Sequence[Bundle]) -> bool:
         touched = {self._nodes.records[task.node].index for bundle in bundles for task in bundle.tasks}
         with self._journal.statement() as statement:
-            for bundle in bundles:
-                self.take(bundle)
+            self.take(*bundles)
             if fits := bool(self._session.placer.slots(self._claim.job.queue, cohort, site)[column]):
                 statement.commit()
                 self._lines[cohort, site].changed |= touched
         self._rollbacks = self._journal.rollbacks
         return fits
 
-    def take(self, bundle: Bundle) -> None:
-        position, journal = len(self._journal.entries), self._journal
-        journal.evict_all(bundle.tasks, *self._victims.why(bundle))
-        self._taken.append(
-            Taken(bundle, position, [each for each in journal.entries[position:] if isinstance(each, Move)])
-        )
+    def take(self, *bundles: Bundle) -> None:
+        """Like pods move together, but each bundle can be taken back alone."""
+        journal = self._journal
+        for _, group in groupby(bundles, lambda each: each if each.is_whole else each.tasks[0].job):
+            like, position = list(group), len(journal.entries)
+            journal.evict_all([task for each in like for task in each.tasks], *self._victims.why(like[0]))
+            for bundle in like:
+                entries = journal.entries[position : position + len(bundle.tasks)]
+                self._taken.append(Taken(bundle, position, [each for each in entries if isinstance(each, Move)]))
+                position += len(entries)
 
     def _lack(self, request: Amounts, column: int) -> Amounts:
         rows, free = self._nodes.rows, self._nodes.free(Room.FUTURE)[:, column].tolist()

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from scheduler.eviction.candidates import Candidate, Cost
@@ -43,13 +44,12 @@ def best_offer(
 
 def _cover(victims: Victims, candidates: Sequence[Candidate], lack: Amounts, clashing: Sequence[Task]) -> list[_Pick]:
     """Takes victims in order until the lack is covered. Empty if it cannot be."""
-    picks: list[_Pick] = []
-    going: dict[Task, None] = {}
-    left = lack
+    picks, left = ([], lack) if clashing else _first_runs(victims, candidates, lack)
+    going = dict.fromkeys(pick.bundle.tasks[0] for pick in picks)
     must = [each for each in candidates if each.task in clashing]
     if len(must) < len(clashing):
         return []
-    others = [each for each in candidates if each.task not in clashing]
+    others = [each for each in candidates if each.task not in clashing and each.task not in going]
     while must or (left and others):
         clashes = bool(must)
         candidate = must.pop() if clashes else heapq.heappop(others)
@@ -71,6 +71,22 @@ def _cover(victims: Victims, candidates: Sequence[Candidate], lack: Amounts, cla
             going.update(dict.fromkeys(bundle.tasks))
             left = _left(lack, picks) if moot else excess(left, frees)
     return [] if left else picks
+
+
+def _first_runs(victims: Victims, candidates: Sequence[Candidate], lack: Amounts) -> tuple[list[_Pick], Amounts]:
+    """The first picks, as far as like pods can be judged together, and what is lacking after those."""
+    picks: list[_Pick] = []
+    for (rank, _, shape), like in groupby(candidates, lambda each: (each.rank, each.task.job, each.task.shape)):
+        run = list(like)
+        needed = max((-(-lack[name] // each) for name in lack if (each := shape.request.get(name))), default=0)
+        if min(needed, len(run)) < 2:
+            break
+        count = victims.go_singly([each.task for each in run[:needed]], [each.bundle.tasks[0] for each in picks], rank)
+        picks += [_Pick(Bundle((each.task,), rank, False), each.place, shape.request, False) for each in run[:count]]
+        lack = excess(lack, {name: each * count for name, each in shape.request.items()})
+        if count < len(run):
+            break
+    return picks, lack
 
 
 def _without_needless(picks: list[_Pick], lack: Amounts) -> list[_Pick]:

@@ -1,5 +1,6 @@
 """The pods that some claim might take. They are found once for many claims, so a hopeless one walks no pods."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -36,10 +37,11 @@ class Stock:
         #: By queue, the jobs that have such pods.
         self.jobs: dict[str, list[Job]] = {}
         self.tasks: list[Task] = []
+        together: dict[tuple[str, str], list[Job]] = defaultdict(list)
         for job in jobs:
-            if tasks := self._takeable(job):
-                self.jobs.setdefault(job.queue, []).append(job)
-                self.tasks += tasks
+            together[job.queue, job.namespace].append(job)
+        for (queue, _), like in together.items():
+            self._add(queue, like)
 
     @cached_property
     def resources(self) -> set[str]:
@@ -56,6 +58,10 @@ class Stock:
             for pods, least in needs
         )
 
+    def stay(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
+        """Whether these pods of one namespace cannot all go, if those `beside` do."""
+        return any(map(opts_out, tasks)) or any(each.protects(tasks, beside) for each in self._protections)
+
     def _slots_for(self, shape: Shape) -> Ints:
         if shape not in self._slots:
             nodes = self._session.state.nodes
@@ -68,25 +74,29 @@ class Stock:
         columns = np.array([nodes.records[task.node].index for task in self.tasks], np.int64)
         return freed_on(nodes, columns, *numbered([task.shape for task in self.tasks]))
 
+    def _add(self, queue: str, jobs: list[Job]) -> None:
+        """Of one queue and namespace. They are looked at one by one only if some pod of theirs may have to stay."""
+        bound = Status.BOUND
+        jobs = [job for job in jobs if job.tasks[bound]]
+        tasks = [task for job in jobs for task in job.tasks[bound].values()]
+        lent = [self._lends(queue, shape) for shape in {task.shape for task in tasks}]
+        if not any(lent):
+            return
+        if not all(lent) or self.stay(tasks):
+            takeable = {job: own for job in jobs if (own := self._takeable(job))}
+            jobs, tasks = list(takeable), [task for own in takeable.values() for task in own]
+        if jobs:
+            self.jobs.setdefault(queue, []).extend(jobs)
+            self.tasks += tasks
+
     def _takeable(self, job: Job) -> list[Task]:
         bound = list(job.tasks[Status.BOUND].values())
-        for task in bound:
-            if self._lends(job.queue, task.shape):
-                break
-        else:
+        if not any(self._lends(job.queue, task.shape) for task in bound):
             return []
-        if not self._stay(bound):
+        if not self.stay(bound):
             return bound
         goes_whole = self._by_gang and not job.subgroups.policies
-        return [task for task in bound if (not goes_whole or job.can_spare([task])) and not self._stay([task])]
-
-    def _stay(self, tasks: Sequence[Task]) -> bool:
-        if any(map(opts_out, tasks)):
-            return True
-        for each in self._protections:  # noqa: SIM110 (a generator would double the cost, for every job)
-            if each.protects(tasks, ()):
-                return True
-        return False
+        return [task for task in bound if (not goes_whole or job.can_spare([task])) and not self.stay([task])]
 
     def _lends(self, queue: str, shape: Shape) -> bool:
         if (queue, shape) not in self._lent:

@@ -1,13 +1,14 @@
 """Which pods a claim may take, and at what cost."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from scheduler.eviction.runs import runs_of
 from scheduler.eviction.stock import Stock, opts_out
 from scheduler.eviction.wording import eviction_message
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import OrderKey
+from scheduler.framework.plugin import OrderKey, Protection
 from scheduler.framework.session import Session
 from scheduler.resources import gpus_in
 from scheduler.sharing.references import is_namespaced
@@ -18,6 +19,8 @@ from scheduler.state.tasks import Status, Task, requests_of
 PREEMPTION = "PreemptionByScheduler"
 #: The grade of the claimant's own lesser pods, which go last.
 OWN = 1_000
+_BY_AGE = attrgetter("created", "namespace", "name")
+Judge = Callable[[Claim, Sequence[Task], Sequence[Task]], Offer]
 
 
 class Rules(NamedTuple):
@@ -66,8 +69,11 @@ class Victims:
             [_offers_all if each.tells_pods_apart else getattr(each, self._hook) for each in tier]
             for tier in session.tiers(self._hook)
         ]
+        apart = [each for each in session.plugins[self._hook] if each.tells_pods_apart]
+        self._only_protections_tell_apart = all(isinstance(each, Protection) for each in apart)
         self._priority = self._state.priority_of(claim.job)
         self._rough: dict[tuple[object, ...], Rough | None] = {}
+        self._last: tuple[Hashable, list[list[Offer]]] = None, []
         self._kinds: dict[Job, int] = {}
         self._kind_numbers: dict[Hashable, int] = {}
         self._messages: dict[tuple[int, str], str] = {}
@@ -96,21 +102,37 @@ class Victims:
         )
         return PREEMPTION, self._messages[like] + whole
 
-    def roughly(self, job: Job) -> Iterator[tuple[Task, Rough]]:
-        """The job's pods that might be taken, the last in order first. Like pods of like jobs are judged once."""
-        kind, subgroup_of, known = self._kind_number(job), job.subgroups.of_task, self._rough
-        tasks: Collection[Task] = job.tasks[Status.BOUND].values()
-        for task in sorted(tasks, key=self._session.task_order, reverse=True) if len(tasks) > 1 else tasks:
-            key = job if task.fresh else kind, task.shape, task.role, subgroup_of.get(task), task.priority
+    def roughly(self, job: Job) -> Iterator[tuple[Sequence[Task], Rough]]:
+        """Runs of the job's pods that might be taken, the last in order first. Like runs are judged once."""
+        kind, known = self._kind_number(job), self._rough
+        for run, fresh, likeness in runs_of(self._session, job):
+            key = job if fresh else kind, likeness
             if key not in known:
-                bundle = next(self._bundles(job, task, (), exact=False), None)
+                bundle = next(self._bundles(job, run[0], (), exact=False), None)
                 known[key] = bundle and Rough(bundle.rank, len(bundle.tasks), gpus_in(requests_of(bundle.tasks)))
             if rough := known[key]:
-                yield task, rough
+                yield run, rough
 
     def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None:
         """What taking the pod means if those `beside` go too. It includes those of them that it makes moot."""
         return next(self._bundles(self._state.jobs[task.job], task, beside, exact=True), None)
+
+    def go_singly(self, tasks: Sequence[Task], beside: Sequence[Task], rank: Rank) -> int:
+        """How many of these pods of one job and shape can surely go one after another, each alone at that rank.
+
+        A pod is never easier to take because others go, so only the last is judged in full.
+        """
+        job = self._state.jobs[tasks[0].job]
+        if not (self._stock and self._only_protections_tell_apart) or job is self._claim.job or job.subgroups.policies:
+            return 0
+        if not rank.breaks_gang:
+            tasks = tasks[: max(0, job.ready - job.min_member)]
+        elif self._rules.by_gang:
+            return 0
+        if len(tasks) < 2 or any(task.fresh for task in tasks):
+            return 0
+        bundle = self.bundle(tasks[-1], [*beside, *tasks[:-1]])
+        return len(tasks) if bundle and bundle.rank == rank and not self._stock.stay(tasks[:-1], beside) else 0
 
     def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
         tasks = self._with_its_gang(job, task, beside)
@@ -124,11 +146,7 @@ class Victims:
             return
         if self._rules.by_gang and not (spare or self._rules.may_break_gangs):
             return
-        abstain = Offer.ABSTAIN
-        answers = [
-            [answer for judge in tier if (answer := judge(self._claim, tasks, beside)) is not abstain]
-            for tier in (self._tiers if exact else self._rough_tiers)
-        ]
+        answers = self._exact_answers(tasks, beside) if exact else self._answers(self._rough_tiers, tasks, beside)
         given = [answer for tier in answers for answer in tier]
         priority = self._state.priority_of(job)
         outranked = not self._claim.reclaims and (priority < self._priority or job is self._claim.job)
@@ -141,6 +159,17 @@ class Victims:
             grade = OWN if job is self._claim.job else int(not spare) if self._rules.by_gang else offering[0]
             rank = Rank(-1 if task.fresh else grade, self._distance(job.queue), priority, not spare)
             yield Bundle(tasks, rank, is_whole=not spare and (self._rules.by_gang or task.fresh))
+
+    def _exact_answers(self, tasks: Sequence[Task], beside: Sequence[Task]) -> list[list[Offer]]:
+        """Each pod of a gang that goes whole leads to the same question, so the last one is remembered."""
+        journal = self._session.journal
+        if (question := (journal.rollbacks, len(journal.entries), tuple(tasks), tuple(beside))) != self._last[0]:
+            self._last = question, self._answers(self._tiers, tasks, beside)
+        return self._last[1]
+
+    def _answers(self, tiers: list[list[Judge]], tasks: Sequence[Task], beside: Sequence[Task]) -> list[list[Offer]]:
+        claim, abstain = self._claim, Offer.ABSTAIN
+        return [[answer for judge in tier if (answer := judge(claim, tasks, beside)) is not abstain] for tier in tiers]
 
     def _with_its_gang(self, job: Job, task: Task, beside: Sequence[Task]) -> Sequence[Task]:
         """No part of a gang is bound, so what this session has placed goes by gang under any rules."""
@@ -158,19 +187,19 @@ class Victims:
         session = self._session
         if any(plugin.tells_jobs_apart for plugin in session.plugins["job_order"]):
             return sorted(jobs, key=session.job_order)
-        keys: dict[Hashable, OrderKey] = {}
-
-        def order(job: Job) -> OrderKey:
-            if (like := (self._kind_number(job), job.namespace, job.admitted)) not in keys:
-                keys[like] = tuple(plugin.job_order(job) for plugin in session.plugins["job_order"])
-            return keys[like], job.created, job.namespace, job.name
-
-        return sorted(jobs, key=order)
+        alike: dict[Hashable, list[Job]] = {}
+        for job in jobs:
+            alike.setdefault((self._kind_number(job), job.namespace, job.admitted), []).append(job)
+        tied: dict[OrderKey, list[Job]] = {}
+        for like in alike.values():
+            key = tuple(plugin.job_order(like[0]) for plugin in session.plugins["job_order"])
+            tied.setdefault(key, []).extend(like)
+        return [job for key in sorted(tied) for job in sorted(tied[key], key=_BY_AGE)]
 
     def _kind_number(self, job: Job) -> int:
-        if job not in self._kinds:
-            self._kinds[job] = self._kind_numbers.setdefault(self._kind_of(job), len(self._kind_numbers))
-        return self._kinds[job]
+        if (number := self._kinds.get(job)) is None:
+            number = self._kinds[job] = self._kind_numbers.setdefault(self._kind_of(job), len(self._kind_numbers))
+        return number
 
     def _kind_of(self, job: Job) -> Hashable:
         """Jobs of a kind get the same answers from plugins that do not tell pods apart."""
@@ -179,7 +208,7 @@ class Victims:
         counts = job.min_member, job.ready, len(job.tasks[Status.BOUND])
         spec = job.group.spec if job.group else None
         standing = spec and (spec.priority_class_name, spec.network_topology)
-        return job.queue, self._state.priority_of(job), standing, counts, tuple(job.allocated.items())
+        return job.queue, standing, counts, *job.allocated.items()
 
     def _yields_to_own(self, task: Task) -> bool:
         """Swapping a job's own pods helps only to give a role its minimum."""

@@ -164,13 +164,16 @@ class Capacity(Limited[CapacitySettings]):
 
 
 def _within_somewhere(level: Level, held: Amounts, resources: Amounts) -> bool:
-    return any(0 < held.get(name, 0) <= level.deserved.get(name, 0) for name in resources)
+    deserved = level.deserved
+    return any(0 < held.get(name, 0) <= deserved[name] for name in deserved if name in resources)
 
 
 def _borrows(level: Level, held: Amounts, resources: Amounts) -> bool:
     """Whether it is over its share in one of these resources, or has a share of none of them."""
-    listed = [name for name in resources if name in level.deserved]
-    return not listed or any(held.get(name, 0) > level.deserved[name] for name in listed)
+    for name, share in level.deserved.items():
+        if name in resources and held.get(name, 0) > share:
+            return True
+    return level.deserved.keys().isdisjoint(resources)
 
 
 def _breaks_guarantee(level: Level, held: Amounts, going: Amounts) -> bool:

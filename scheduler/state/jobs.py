@@ -60,6 +60,8 @@ class Job:
     _unbound: Tally = field(default_factory=Tally)
     #: Rises with each event that concerns it. A session's trials do not count.
     version: int = 0
+    #: Rises whenever pods of it come, go or move, on trial too.
+    recounts: int = 0
     #: What its queue has been charged for it.
     charged: tuple[str, Usage] = field(default_factory=lambda: ("", Usage()))
 
@@ -133,7 +135,7 @@ class Job:
             roles = Counter(task.role for task in going)
             if any(self.placed_roles[role] - count < self.min_roles.get(role, 0) for role, count in roles.items()):
                 return False
-        return self.subgroups.can_spare(going)
+        return not self.subgroups.policies or self.subgroups.can_spare(going)
 
     def due_phase(self) -> Phase:
         """The phase that its pods call for. Only admission leads from Pending to Inqueue."""
@@ -173,6 +175,7 @@ class Job:
         """Adds tasks of one shape and status (1), or takes them away (-1)."""
         status, shape = tasks[0].status, tasks[0].shape
         own = self.tasks[status]
+        self.recounts += 1
         for task in tasks:
             if sign > 0:
                 own[task.key] = task
