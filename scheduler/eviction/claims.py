@@ -34,12 +34,18 @@ class Claims:
     def __init__(self, session: Session, rules: Rules) -> None:
         self._session, self._rules = session, rules
         self._failed: set[Hashable] = set()
+        #: Those of the likenesses that counting could not rule out.
+        self._tried: set[Hashable] = set()
         self._stocks: dict[Hashable, Stock] = {}
 
     def take_room(self, job: Job) -> bool:
         """Pipelines the job's minimum."""
         session = self._session
-        if not self._may_evict(job) or (likeness := likeness_of(session, job)) in self._failed:
+        if not self._may_evict(job):
+            return False
+        if (likeness := likeness_of(session, job)) in self._failed:
+            if likeness in self._tried:
+                session.tried.add(job)
             return False
         with session.journal.statement() as statement:
             # A stock counts the room as it stands, so a job that gives room back cannot share one.
@@ -59,6 +65,8 @@ class Claims:
                 session, job, tasks, Site(Room.FUTURE, clearing)
             ):
                 self._failed.add(likeness)
+                if job in session.tried:
+                    self._tried.add(likeness)
                 return False
             taken = reprieve(session, job, clearing.taken())
             statement.commit()

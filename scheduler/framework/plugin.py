@@ -195,7 +195,7 @@ class Plugin(Generic[S]):
 
     @hook(None)
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
-        """Whether these pods of one job must stay, if those `beside` go. It binds every kind of eviction."""
+        """Whether these pods of one namespace must stay, if those `beside` go. It binds every kind of eviction."""
         return False
 
     @hook("enablePreemptive")

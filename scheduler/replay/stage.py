@@ -125,7 +125,8 @@ class Stage:
             yield replace(queue, spec=spec)
         undefined = sorted({job.queue for job in jobs} - self._queue_names.keys())
         for number, name in enumerate(undefined):
-            own = self._queue_names[name] = name if name.isalnum() and name != names.ROOT_QUEUE else f"replay.{number}"
+            is_usable = name.replace("-", "").replace("_", "").isalnum() and name != names.ROOT_QUEUE
+            own = self._queue_names[name] = name if is_usable else f"replay.{number}"
             deserved = self._restated({names.GPU: max(left, 0) // len(undefined)})
             yield Queue(ObjectMeta(name=own), QueueSpec(deserved=deserved))
 

@@ -5,7 +5,20 @@ import pytest
 from scheduler.backlog.cache import MANY, RETELL_S, CacheCounts
 from scheduler.config import ConfigError, default_config
 from scheduler.engine import Engine
-from tests.support.builders import NOW, codes, config, flatten, gang, gpus, node, per_job, queue, typed, why
+from tests.support.builders import (
+    NOW,
+    codes,
+    config,
+    flatten,
+    gang,
+    gpus,
+    node,
+    per_job,
+    priority_class,
+    queue,
+    typed,
+    why,
+)
 from tests.support.histories import CONFIGS, History, configs_of
 from tests.support.random_clusters import REQUIRED
 
@@ -140,6 +153,16 @@ def test_room_that_is_let_go_between_the_ends_of_a_line_is_not_missed():
 
     assert per_job(plan.bindings) == {"j010x": 1}
     assert codes(plan, "j011") == ["RoomBeingFreed"]
+
+
+def test_the_one_job_of_a_line_that_could_evict_is_not_missed():
+    engine, _ = backlog(needs={}, priority="high", affinity=NEAR_DB)
+    put(engine, gang("j020", gpus=8, needs={}, queue="lab", priority="high", affinity=NEAR_DB, labels={"app": "db"})[1])
+    engine.session(NOW)
+
+    put(engine, priority_class("high", 10))
+
+    assert codes(engine.session(NOW), "j020") == ["RoomBeingFreed"]
 
 
 def test_a_gang_that_only_a_try_rules_out_is_never_skipped():
