@@ -36,7 +36,7 @@ from controlplane.services.writing import (
 )
 from controlplane.tenants.manifests import Terms, bound_queue
 from controlplane.tenants.models import Tenant, TenantNamespace
-from controlplane.usage.models import JobWait, PodRun
+from controlplane.usage.models import Coverage, DayUsage, JobWait, PodRun
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +135,8 @@ def delete_tenant(*, actor: User, name: str, seen_version: str | None = None) ->
         if Tenant.objects.select_for_update().filter(pk=tenant.pk).first():
             _record(actor, "delete", tenant, _values(tenant) | {"quotas": quotas, "members": members}, None)
             # Usage is a tenant's by name, and a later tenant of this name must neither see it nor pay for it.
-            for model in (PodRun, JobWait):
+            Coverage.objects.select_for_update().first()  # or a day that is being summed could bring the name back
+            for model in (PodRun, JobWait, DayUsage):
                 model.objects.filter(tenant=name).update(tenant=f"{name} (deleted {timezone.now():%Y-%m-%d})")
             tenant.delete()
 

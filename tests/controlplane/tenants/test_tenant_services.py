@@ -10,7 +10,8 @@ from controlplane.services import provisioning
 from controlplane.services.errors import ClusterDown, StaleEdit
 from controlplane.services.tenants import create_tenant, delete_tenant, update_tenant
 from controlplane.tenants.models import Tenant
-from controlplane.usage.models import PodRun
+from controlplane.usage.days import sum_next_day
+from controlplane.usage.models import DAY_S, Coverage, DayUsage, PodRun
 from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE, ROLE, ROLE_BINDING
 from scheduler.manifests.names import GPU, TENANT, TENANT_DEFAULT_QUEUE, TENANT_PRIORITY_CLASSES
 from tests.support.submissions import job_document
@@ -175,6 +176,8 @@ def test_a_tenant_is_deleted_once_its_work_has_gone(cast, cluster):
 def test_a_later_tenant_of_the_same_name_reads_neither_the_old_log_nor_the_old_usage(cast, cluster):
     onboard(cast, display_name="First")
     PodRun.objects.create(uid="u", tenant="bio", namespace="bio", started=0, ended=60, gpus=1)
+    Coverage.objects.create(id=1, since=0, until=2 * DAY_S)
+    sum_next_day()
     delete_tenant(actor=cast.admin, name="bio")
     onboard(cast, display_name="Second").memberships.create(user=cast.outsider)
 
@@ -182,6 +185,7 @@ def test_a_later_tenant_of_the_same_name_reads_neither_the_old_log_nor_the_old_u
     assert list_audit(actor=cast.viewer, tenant="bio", kind="Tenant").count() == 3
     assert audit_facets(actor=cast.owner).tenants == []
     assert not visible(PodRun, cast.outsider) and visible(PodRun, cast.admin).get().tenant.startswith("bio (deleted")
+    assert DayUsage.objects.get().tenant == PodRun.objects.get().tenant
 
 
 @pytest.mark.parametrize(
