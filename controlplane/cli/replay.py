@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from controlplane.cli import options
 from controlplane.cli.process import database, load_django, plain_errors
@@ -77,6 +78,10 @@ def replay(
         raise click.UsageError(f"--fill is a ratio above 0 and up to {MAX_FILL}; for 130%, write 1.3.")
     if report and not report.parent.is_dir():
         raise click.UsageError(f"--report: there is no folder {report.parent}.")
+    if report and report.exists() and any(_is_same(report, each) for each in (trace, nodes, *configs) if each):
+        raise click.UsageError(f"--report: {report} is an input, which the report would replace.")
+    _note_if_given("seed", unless=bool(fill), needs="--fill")
+    _note_if_given("days", unless=trace == HISTORY, needs=f"the trace {HISTORY}")
     loaded = [(name, _config(name)) for name in configs or [DEFAULT_CONFIG]]
     jobs, fleet = _history(nodes, days, data_dir) if trace == HISTORY else _files(Path(trace), nodes, fill is None)
     cluster = f"{counted(len(fleet.machines), 'node')} with {counted(fleet.gpus // WHOLE, 'GPU')}"
@@ -96,6 +101,15 @@ def replay(
     if report:
         report.write_text(render_report(f"Replay of {Path(trace).name}", subtitle, found), "utf-8", errors="replace")
         click.echo(printable(f"The report is in {report}."), err=True)
+
+
+def _is_same(file: Path, other: Path | str) -> bool:
+    return Path(other).exists() and file.samefile(other)
+
+
+def _note_if_given(option: str, *, unless: bool, needs: str) -> None:
+    if not unless and click.get_current_context().get_parameter_source(option) is ParameterSource.COMMANDLINE:
+        click.echo(f"Note: --{option} does nothing without {needs}.", err=True)
 
 
 def _config(name: str) -> Config:

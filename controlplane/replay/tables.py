@@ -138,10 +138,13 @@ class Table:
         return self._aliases.get(name, name)
 
     def _records(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-        reader = csv.reader(io.StringIO(self._text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        line = 1
+        # Only a quote that is left open draws the added blank line into a record.
+        lines = [*io.StringIO(self._text, newline=None), "\n"]
+        reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
         try:
             for record in reader:
+                if record and reader.line_num == len(lines):
+                    raise InputError(f"{self.path}: line {line}: a quote is left open")
                 if any(cells := [cell.strip() for cell in record]):
                     yield line, cells
                 line = reader.line_num + 1

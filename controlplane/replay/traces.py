@@ -115,7 +115,7 @@ def _alibaba_job(row: Row, timed: bool) -> TraceJob:
     """A pod that was never scheduled is taken to run for as long as it existed."""
     name, cards = name_in(row, "name"), row.count("num_gpu", MAX_GPUS_PER_NODE)
     part = row.count("gpu_milli", WHOLE, least=1) if cards else WHOLE
-    needs = Needs(*alibaba_host(row), cards, part, _models(row, "gpu_spec"))
+    needs = Needs(*alibaba_host(row), cards, part, _models(row, "gpu_spec") if cards else ())
     if not timed:
         return TraceJob(name, needs)
     created = row.count("creation_time", MAX_TIME)

@@ -54,6 +54,41 @@ def test_names_stay_text():
     assert "<i>" not in report
 
 
+def test_the_report_never_replaces_an_input():
+    Path("t.csv").write_text(trace := "name,submitted,duration,gpus\na,0,1,1\n")
+
+    result = run("t.csv", "--report", str(Path("t.csv").resolve()))
+
+    assert "t.csv is an input" in result.stderr
+    assert Path("t.csv").read_text() == trace
+
+
+def test_options_that_do_nothing_get_a_note():
+    Path("t.csv").write_text("name,submitted,duration,gpus\na,0,1,1\n")
+
+    assert run("t.csv", "--seed", "0", "--days", "3", "-o", "json").stderr.splitlines() == [
+        "Note: --seed does nothing without --fill.",
+        "Note: --days does nothing without the trace history.",
+    ]
+    assert run("t.csv", "--seed", "1", "--fill", "0.1", "-o", "json").stderr == ""
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_an_open_quote_swallows_no_rows(end):
+    Path("t.csv").write_text(f'name,gpus,notes\na,1,"two\nlines"\nb,1,"oops\nc,1,fine{end}')
+
+    assert "t.csv: line 4: a quote is left open" in run("t.csv", "--fill", "1").stderr
+
+
+def test_a_gpu_model_does_not_bind_a_pod_without_gpus():
+    Path("t.csv").write_text("name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\ncpu,1,1,0,0,X\ngpu,1,1,1,1000,\n")
+
+    placements = json.loads(run("t.csv", "--fill", "0.5", "-o", "json").stdout)["placements"]
+
+    assert {each["pod"] for each in placements} == {"cpu", "gpu"}
+    assert all(each["node"] for each in placements)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
