@@ -1,5 +1,6 @@
 """`pumice replay`."""
 
+import io
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -134,11 +135,12 @@ def _result(name: str, config: Config, jobs: list[TraceJob], fleet: Fleet, *, fi
     config, notes = fit_for(config, jobs)
     for note in notes:
         click.echo(printable(f"Note: {name}: {note}."), err=True)
-    if sys.stderr.isatty():
-        click.echo(printable(f"Playing {counted(len(jobs), 'pod' if fills else 'job')} with {name}..."), err=True)
-    if fills:
-        return results.of_fill(name, filling.fill(jobs, fleet, config))
-    return results.of_play(name, play(jobs, fleet, config))
+    label = printable(f"{'Pods offered' if fills else 'Jobs ended'} with {name}")
+    screen = sys.stderr if sys.stderr.isatty() else io.StringIO()
+    with click.progressbar(length=len(jobs), label=label, show_pos=True, show_eta=False, file=screen) as bar:
+        if fills:
+            return results.of_fill(name, filling.fill(jobs, fleet, config, lambda: bar.update(1)))
+        return results.of_play(name, play(jobs, fleet, config, lambda: bar.update(1)))
 
 
 def _lines(found: Sequence[results.Result]) -> Iterator[str]:

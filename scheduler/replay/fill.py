@@ -1,6 +1,6 @@
 """The packing study: pods are offered one at a time, none ends, and one that fits nowhere is dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -50,8 +50,8 @@ def pods_to_offer(jobs: Sequence[TraceJob], fleet: Fleet, ratio: float, seed: in
     return [pods[i] for i in order[: last + 1].tolist()]
 
 
-def fill(pods: Sequence[TraceJob], fleet: Fleet, config: Config) -> Filled:
-    """Queues set no limit, and actions that evict do not run."""
+def fill(pods: Sequence[TraceJob], fleet: Fleet, config: Config, tick: Callable[[], None] = lambda: None) -> Filled:
+    """Queues set no limit, and actions that evict do not run. `tick` is called for each pod offered."""
     actions = sorted((each for each in config.actions if each.name in _PLACING), key=lambda e: _PLACING.index(e.name))
     stage = Stage(replace(fleet, queues=()), pods, replace(config, actions=tuple(actions)))
     meter, offers = Meter(fleet, pods), []
@@ -62,4 +62,5 @@ def fill(pods: Sequence[TraceJob], fleet: Fleet, config: Config) -> Filled:
             stage.remove(number)
         seat = meter.take(bindings[0], pod.needs) if bindings else None
         offers.append(Offer(pod, seat, meter.allocated, meter.fragmented))
+        tick()
     return Filled(fleet.gpus, offers)

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -64,11 +64,12 @@ class Played:
     team_kind: str
 
 
-def play(jobs: Sequence[TraceJob], fleet: Fleet, config: Config) -> Played:
+def play(jobs: Sequence[TraceJob], fleet: Fleet, config: Config, tick: Callable[[], None] = lambda: None) -> Played:
+    """`tick` is called for each job as it ends."""
     first, kind = min(job.submitted for job in jobs), "queue" if len({job.queue for job in jobs}) > 1 else "namespace"
     in_order = sorted((replace(job, submitted=job.submitted - first) for job in jobs), key=lambda job: job.submitted)
     runs = [Run(job, getattr(job, kind)) for job in in_order]
-    return Played(fleet.gpus, runs, _Player(runs, fleet, config).play(), kind)
+    return Played(fleet.gpus, runs, _Player(runs, fleet, config, tick).play(), kind)
 
 
 def fairness(asked: Counter[str], held: Counter[str], gpus: int) -> float:
@@ -83,9 +84,9 @@ def fairness(asked: Counter[str], held: Counter[str], gpus: int) -> float:
 
 
 class _Player:
-    def __init__(self, runs: list[Run], fleet: Fleet, config: Config) -> None:
+    def __init__(self, runs: list[Run], fleet: Fleet, config: Config, tick: Callable[[], None]) -> None:
         jobs = [run.job for run in runs]
-        self._runs, self._gpus = runs, fleet.gpus
+        self._runs, self._gpus, self._tick = runs, fleet.gpus, tick
         self._stage, self._meter = Stage(fleet, jobs, config), Meter(fleet, jobs)
         self._arrivals = deque(range(len(runs)))
         #: A heap of when, which job, and after how many evictions.
@@ -119,6 +120,7 @@ class _Player:
             if evictions == self._runs[number].evictions:
                 self._runs[number].ended = now
                 self._remove(number)
+                self._tick()
         while self._arrivals and self._runs[self._arrivals[0]].job.submitted <= now:
             self._submit(self._arrivals.popleft())
 

@@ -52,6 +52,14 @@ def test_a_given_queue_keeps_its_limit(beside):
     assert [run.started for run in result.runs[:2]] == [0, 10]
 
 
+def test_progress_counts_a_job_once_as_it_ends():
+    jobs, ticks = [job("evicted", 0, 1000, pods=2), job("urgent", 300, 1, priority=5), job("huge", 0, 1, cards=9)], []
+
+    play(jobs, Fleet(MACHINES), default_config(), lambda: ticks.append(1))
+
+    assert len(ticks) == 2
+
+
 def test_a_job_that_never_starts_has_the_engines_reason():
     result = played(job("huge", 0, 10, cards=9))
 
