@@ -35,12 +35,13 @@ def start_logging() -> None:
         logging.getLogger(chatty).setLevel(logging.ERROR)
 
 
-def stop_signal() -> threading.Event:
-    """Set by SIGINT or SIGTERM. A second signal ends the process at once."""
+def stop_signal(*, second_kills: bool = True) -> threading.Event:
+    """Set by SIGINT or SIGTERM."""
     stopping = threading.Event()
 
     def handle(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        if second_kills:
+            signal.signal(number, signal.SIG_DFL)
         # The handler may have interrupted the main thread while that held the event's lock.
         threading.Thread(target=stopping.set).start()
 

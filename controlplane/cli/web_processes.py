@@ -62,8 +62,8 @@ def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: in
 def _serve(
     app: WSGIApplication, listener: socket.socket, lines: Sequence[Connection], parents_ends: Sequence[Connection]
 ) -> None:
-    stopping = stop_signal()
-    # Ctrl-C reaches the whole group, and the parent then stops its children.
+    # A signal may reach the whole group, and the parent then sends one more to its children.
+    stopping = stop_signal(second_kills=False)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for end in parents_ends:
         end.close()

@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import time
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -59,3 +60,13 @@ def test_the_children_free_the_port_when_their_parent_is_killed(web):
     web.stop(signal.SIGKILL)
 
     eventually(lambda: fetch(web.port, "/healthz")[0] == 0)
+
+
+def test_a_child_that_is_told_twice_to_stop_still_ends_in_good_order(web):
+    child = children_of(web)[0]
+    for _ in range(2):
+        os.kill(child, signal.SIGTERM)
+        time.sleep(0.02)
+
+    eventually(lambda: not web.running)
+    assert "ended with status 0" in web.output
