@@ -44,7 +44,9 @@ finished:
 	@echo $(FINISHED)
 
 bench: $(READY)
-	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/reclaim.py default 8-gpu
+	$(BIN)/python benchmarks/backlog.py
 	$(BIN)/python benchmarks/topology_map.py
 
 screenshots: $(READY) ## Make the pictures in docs/images from the demo
