@@ -38,10 +38,24 @@ class User(AbstractBaseUser):
     role = models.CharField(max_length=16, choices=Role, default=Role.NONE)
     is_active = models.BooleanField("active", default=True)
     date_joined = models.DateTimeField(default=timezone.now, editable=False)
+    #: Who this is at the OIDC provider. Both are empty for an account with a password.
+    oidc_issuer = models.CharField("OIDC issuer", max_length=255, blank=True, editable=False)
+    oidc_subject = models.CharField("OIDC subject", max_length=255, blank=True, editable=False)
+    #: As of the last sign-in.
+    oidc_groups = models.JSONField("OIDC groups", default=list, blank=True, editable=False)
+    #: What `role` falls back to when no group gives more.
+    role_by_hand = models.CharField(max_length=16, choices=Role, default=Role.NONE, editable=False)
 
     objects: ClassVar[UserManager] = UserManager()
 
     USERNAME_FIELD = "username"
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["oidc_issuer", "oidc_subject"], condition=~models.Q(oidc_subject=""), name="one_account_each"
+            )
+        ]
 
     @property
     def is_admin(self) -> bool:

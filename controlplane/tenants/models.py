@@ -21,6 +21,9 @@ class Tenant(models.Model):
     groups = models.JSONField("Kubernetes groups", default=list, blank=True)
     priority_classes = models.JSONField("allowed priority classes", default=list, blank=True)
     service_accounts = models.JSONField("allowed service accounts", default=list, blank=True)
+    #: The OIDC provider's groups whose people are owners, and members.
+    owner_groups = models.JSONField(default=list, blank=True, editable=False)
+    member_groups = models.JSONField(default=list, blank=True, editable=False)
     #: Rises with every edit, so that an edit of an older version can be refused.
     version = models.PositiveBigIntegerField(default=1, editable=False)
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
@@ -65,6 +68,9 @@ class Membership(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=16, choices=MemberRole, default=MemberRole.MEMBER)
+    #: An OIDC group gives the role. When none does any more, it falls back to `role_by_hand`, or ends without one.
+    from_groups = models.BooleanField(default=False, editable=False)
+    role_by_hand = models.CharField(max_length=16, choices=MemberRole, blank=True, editable=False)
     created_at = models.DateTimeField("joined", default=timezone.now, editable=False)
 
     class Meta:
