@@ -53,7 +53,7 @@ class User(AbstractBaseUser):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["oidc_issuer", "oidc_subject"], condition=~models.Q(oidc_subject=""), name="one_account_each"
+                fields=["oidc_issuer", "oidc_subject"], condition=~models.Q(oidc_subject=""), name="one_oidc_user"
             )
         ]
 
