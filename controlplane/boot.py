@@ -36,7 +36,7 @@ def migrate() -> None:
     from django.core.management import call_command
     from django.db import connection
 
-    with _migration_lock():
+    with migration_lock():
         if connection.vendor == "sqlite" and not connection.introspection.table_names():
             _create_tables()
         elif not database_ready():
@@ -107,7 +107,7 @@ def _known_migrations() -> set[tuple[str, str]]:
 
 
 @contextmanager
-def _migration_lock() -> Iterator[None]:
+def migration_lock() -> Iterator[None]:
     from django.db import connection
 
     if connection.vendor == "sqlite":

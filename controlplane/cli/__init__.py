@@ -17,6 +17,8 @@ COMMANDS = {
     "migrate": "database",
     "token": "database",
     "sign-in-link": "database",
+    "backup": "backups",
+    "restore": "backups",
     "crds": "crds",
     "simulate": "simulate",
     "why": "why",

@@ -1,0 +1,1 @@
+"""Backs up what only the database knows, and restores it."""

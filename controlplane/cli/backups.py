@@ -1,0 +1,53 @@
+"""`pumice backup` and `pumice restore`."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from controlplane.backup import archive
+from controlplane.cli import options
+from controlplane.cli.process import database, load_django, plain_errors
+from controlplane.documents import InputError
+
+STREAM = Path("-")
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@options.data_dir
+@plain_errors()
+def backup(file: Path, data_dir: Path) -> None:
+    """Save all that only the database knows. Pumice may be running.
+
+    FILE is the backup to write, or - for standard output.
+    """
+    if file == STREAM and sys.stdout.isatty():
+        raise click.ClickException("A backup is not text. Give a file's name, or redirect the output.")
+    load_django(data_dir)
+    from controlplane.backup.saving import back_up
+
+    with nullcontext(sys.stdout.buffer) if file == STREAM else archive.replacing(file) as output, database():
+        rows = back_up(output)
+    click.echo(f"Saved {rows:,} rows.", err=True)
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@options.data_dir
+@plain_errors()
+def restore(file: Path, data_dir: Path) -> None:
+    """Fill a new database from a backup of this release or an earlier one.
+
+    FILE is the backup to read, or - for standard input.
+    """
+    load_django(data_dir)
+    from controlplane.backup import restoring
+
+    with nullcontext(sys.stdin.buffer) if file == STREAM else file.open("rb") as source, database():
+        try:
+            header, rows = restoring.restore(source)
+        except InputError as error:
+            raise InputError(f"{error} Nothing was changed.") from None
+    click.echo(f"Restored {rows:,} rows, as of {header.taken_at:%Y-%m-%d %H:%M:%S} UTC.", err=True)
