@@ -3,19 +3,16 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from controlplane import device_config
-from controlplane.crds.schema import schema_of
 from controlplane.files import InputError, read_documents
 from controlplane.policy_statuses import with_status
-from controlplane.services.unknown_fields import unknown_by_model, unknown_by_schema, unknown_fields
+from controlplane.proofreading import Proofreader
 from scheduler.manifests import kinds
 from scheduler.manifests.apps import PodOwner
 from scheduler.manifests.batch import Job
@@ -35,9 +32,6 @@ log = logging.getLogger(__name__)
 
 KUBELET_MAX_PODS = 110
 MAX_MADE_CLAIMS = 100_000
-MAX_WARNINGS = 10
-#: Beyond this many objects of a kind a program wrote them, and they are spelt alike.
-MAX_PROOFREAD = 1000
 _SUFFIXES = (".yaml", ".yml", ".json")
 _OWNER_KINDS = {
     (kind.api_version, kind.name): kind
@@ -59,7 +53,7 @@ class ManifestFiles:
 
 def read_manifests(paths: Sequence[Path]) -> ManifestFiles:
     """A folder stands for the YAML and JSON files in it. Logs a warning for an unknown field. Raises InputError."""
-    found, proofreader = ManifestFiles(), _Proofreader()
+    found, proofreader = ManifestFiles(), Proofreader()
     classless: list[str] = []
     owners: list[tuple[kinds.Kind, Json, Path, str]] = []
     statusless: list[tuple[kinds.Kind, str, Json]] = []
@@ -102,37 +96,6 @@ def _add_device_config(found: ManifestFiles, config_map: Json, path: Path) -> No
     earlier, earlier_path = found.objects.setdefault((kinds.DEVICE_CONFIG.name, config.key), (config, path))
     if earlier != config:
         raise InputError(f"{path}: a second ConfigMap has {device_config.KEY}; the other is in {earlier_path}")
-
-
-class _Proofreader:
-    """Warns of the fields that a cluster would drop, and that the simulation therefore ignores."""
-
-    def __init__(self) -> None:
-        self._seen: Counter[str] = Counter()
-        self._left = MAX_WARNINGS
-
-    def check(self, kind: kinds.Kind, document: Json, where: str) -> None:
-        metadata = document.get("metadata")
-        # An API server has checked what it stored, and may know fields that the client's models do not.
-        if not self._left or (isinstance(metadata, dict) and metadata.get("resourceVersion")):
-            return
-        self._seen[kind.name] += 1
-        if self._seen[kind.name] > MAX_PROOFREAD:
-            return
-        # A key that is not text is refused when the object is read, and the client has no model of some kinds.
-        with suppress(TypeError, AttributeError):
-            for problem in islice(_unknown_fields(kind, document), self._left):
-                self._left -= 1
-                text = f"{where}: {problem}"
-                log.warning("Warning: %s", "".join(each if each.isprintable() else "?" for each in text))
-
-
-def _unknown_fields(kind: kinds.Kind, document: Json) -> Iterator[ManifestError]:
-    if kind is kinds.JOB:
-        return unknown_fields(document)
-    if kind.group.endswith("volcano.sh"):
-        return unknown_by_schema(document, schema_of(kind.struct), "")
-    return unknown_by_model(document, f"V1{kind.name}", "")
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:

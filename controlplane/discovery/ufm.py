@@ -8,6 +8,7 @@ from controlplane.discovery.config import OBJECT_NAME, UfmSource
 from controlplane.discovery.discoverer import APPLY, Discoverer
 from controlplane.discovery.domains import Domain, Domains, suffix
 from controlplane.discovery.ufm_client import PollFailed, Port, fetch_ports
+from controlplane.runtime.agenda import backoff
 
 SPINE = "spine-hn"
 #: After a failure the next poll comes this soon, then twice as late each time, and never after the interval.
@@ -49,7 +50,7 @@ class UfmDiscoverer(Discoverer):
         self._settings = source
         #: What the last poll found. Empty if it failed.
         self._domains: Domains = {}
-        self._pause = FIRST_RETRY_S
+        self._failures = 0
         self.work.add(_POLL)
 
     def reconcile(self, key: str) -> None:
@@ -66,8 +67,8 @@ class UfmDiscoverer(Discoverer):
                 raise PollFailed("it lists no computer that is linked to a switch")
         except PollFailed as failure:
             self.complain(f"Discovery from UFM at {self._settings.endpoint} failed and changed nothing: {failure}.")
-            pause, self._pause = self._pause, min(self._pause * 2, self._settings.interval)
-            return pause
-        self._domains, self._pause = domains, FIRST_RETRY_S
+            self._failures += 1
+            return backoff(self._failures, FIRST_RETRY_S, self._settings.interval)
+        self._domains, self._failures = domains, 0
         self.work.add(APPLY)
         return self._settings.interval

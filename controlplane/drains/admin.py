@@ -3,7 +3,7 @@
 from django.contrib import admin
 
 from controlplane.drains.models import Drain
-from controlplane.mirror.admin import ReadOnlyAdmin
+from controlplane.service_admin import ReadOnlyAdmin
 
 
 @admin.register(Drain)

@@ -1,34 +1,12 @@
 """The mirror in Django's admin. Only queues can be edited; see `queue_admin`."""
 
-from typing import Any, cast
-
 from django.contrib import admin
-from django.db.models import QuerySet
-from django.http import HttpRequest
 
-from controlplane.accounts.models import User
 from controlplane.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth, TrendSample
 from controlplane.mirror.queue_admin import QueueAdmin
-from controlplane.selectors.scope import visible
+from controlplane.service_admin import ReadOnlyAdmin
 
 admin.site.register(Queue, QueueAdmin)
-
-
-class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    actions = None
-    show_full_result_count = False
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return visible(self.model, cast("User", request.user))
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
 
 @admin.register(Job)

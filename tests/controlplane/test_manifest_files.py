@@ -3,7 +3,8 @@ import yaml
 
 from controlplane import manifest_files
 from controlplane.files import InputError
-from controlplane.manifest_files import MAX_WARNINGS, read_manifests
+from controlplane.manifest_files import read_manifests
+from controlplane.proofreading import MAX_WARNINGS
 from controlplane.simulation import simulate
 from scheduler.config import default_config
 from tests.support.builders import node
