@@ -8,6 +8,7 @@ import django
 import environ
 
 from controlplane.boot import default_data_dir, stored_secret
+from controlplane.notices.hosts import allowed_origins
 
 env = environ.Env()
 
@@ -17,10 +18,14 @@ REDIS_URL: str = env.str("REDIS_URL", "")
 LOCAL: bool = env.bool("PUMICE_LOCAL", False)
 #: The cluster is the embedded sandbox.
 SANDBOX: bool = env.bool("PUMICE_SANDBOX", False)
+#: Nothing is written to the cluster.
+OBSERVE: bool = env.bool("PUMICE_OBSERVE", False)
 #: How many proxies in front of Pumice append to `X-Forwarded-For`.
 PROXIES: int = env.int("PUMICE_PROXIES", 0)
 #: What prices and costs are in. It is only a label.
 CURRENCY: str = env.str("PUMICE_CURRENCY", "USD")
+#: Where tenants' webhooks may be sent.
+NOTIFY_HOSTS = allowed_origins(env.list("PUMICE_NOTIFY_HOSTS", default=[]))
 
 SECRET_KEY = env.str("PUMICE_SECRET_KEY", "") or stored_secret(DATA_DIR / "secret-key")
 ALLOWED_HOSTS = [host.strip() for host in env.list("PUMICE_ALLOWED_HOSTS", default=[])]
@@ -52,6 +57,8 @@ INSTALLED_APPS = [
     "controlplane.drains",
     "controlplane.explain",
     "controlplane.load",
+    "controlplane.adoption",
+    "controlplane.notices",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
