@@ -1,0 +1,32 @@
+"""Writes the chart's generated/ folder from the code. Run by `make chart`."""
+
+from pathlib import Path
+
+import yaml
+
+from controlplane.cluster.rights import RIGHTS
+from controlplane.crds import crd_manifests
+
+FOLDER = Path(__file__).parent / "pumice" / "generated"
+HEADER = "# Made by `make chart`. Do not edit.\n"
+
+
+def rights():
+    """RBAC rules, by role and then by place."""
+    found = {}
+    for role, rules in RIGHTS.items():
+        for rule in rules:
+            written = {"apiGroups": [rule.group], "resources": list(rule.resources), "verbs": list(rule.verbs)}
+            names = {"resourceNames": list(rule.names)} if rule.names else {}
+            found.setdefault(role, {}).setdefault(rule.place, []).append(written | names)
+    return found
+
+
+def main():
+    for name, document in {"rights": rights(), "crds": {"items": crd_manifests()}}.items():
+        text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120)
+        (FOLDER / f"{name}.yaml").write_text(HEADER + text)
+
+
+if __name__ == "__main__":
+    main()

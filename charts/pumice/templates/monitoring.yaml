@@ -1,0 +1,54 @@
+{{- $wanted := .Values.monitoring }}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "pumice.metadata" (list . "metrics") | nindent 2 }}
+    app.kubernetes.io/component: metrics
+spec:
+  # /metrics names queues and has no sign-in, so it stays inside the cluster.
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "pumice.selector" . | nindent 4 }}
+    pumice.dev/metrics: "true"
+  ports:
+    - {name: metrics, port: {{ .Values.worker.metricsPort }}, targetPort: http}
+
+{{- if $wanted.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "pumice.metadata" (list . "metrics") | nindent 2 }}
+    {{- with $wanted.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels:
+      {{- include "pumice.selector" . | nindent 6 }}
+      app.kubernetes.io/component: metrics
+  endpoints:
+    - {port: metrics, path: /metrics, honorLabels: true}
+{{- end }}
+
+{{- if $wanted.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "pumice.metadata" (list . "alerts") | nindent 2 }}
+    {{- with $wanted.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+
+{{- if $wanted.grafanaDashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "pumice.metadata" (list . "dashboard") | nindent 2 }}
+    {{- with $wanted.grafanaDashboard.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+data:
+  pumice.json: {{ .Files.Get "files/dashboard.json" | toJson }}
+{{- end }}

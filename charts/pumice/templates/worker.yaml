@@ -1,0 +1,28 @@
+{{- define "pumice.workerEnv" -}}
+{{ include "pumice.djangoEnv" . }}
+REDIS_URL: {{ toJson .Values.redis }}
+PUMICE_METRICS_PORT: {{ .Values.worker.metricsPort }}
+PUMICE_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
+PUMICE_CONTROLLER_CONFIG: /etc/pumice/controllers/volcano-controller.conf
+{{- if or .Values.scheduler.config .Values.scheduler.existingConfigMap }}
+PUMICE_SCHEDULER_CONFIG: /etc/pumice/scheduler/volcano-scheduler.conf
+{{- end }}
+{{- end }}
+
+{{- if include "pumice.runs" (list . "worker") }}
+{{- $worker := .Values.worker }}
+{{- $args := list "worker" }}
+{{- if and (ne .Values.hypernodes.mode "builtIn") (not .Values.observe) }}
+{{- $args = list "worker" "--role=scheduler" "--role=controllers" }}
+{{- end }}
+{{- $configs := list "controllers" }}
+{{- if or .Values.scheduler.config .Values.scheduler.existingConfigMap }}
+{{- $configs = append $configs "scheduler" }}
+{{- end }}
+{{- /* An observer can hold no Lease, so there is only ever one. */}}
+{{- $replicas := ternary (min 1 $worker.replicas) $worker.replicas .Values.observe }}
+{{- include "pumice.workload" (dict
+  "root" . "component" "worker" "args" $args "replicas" $replicas "resources" $worker.resources
+  "port" $worker.metricsPort "env" (include "pumice.workerEnv" .) "configs" $configs "metrics" true
+  "recreate" .Values.observe) }}
+{{- end }}
