@@ -213,7 +213,7 @@ def main() -> None:
             postgres = stack.enter_context(Postgres(free_port()))
             stack.enter_context(postgres.running())
             os.environ["DATABASE_URL"] = postgres.url
-        os.environ |= {"PUMICE_DATA_DIR": str(folder), "PUMICE_LOCAL": "1"}
+        os.environ |= {"PUMICE_DATA_DIR": str(folder), "PUMICE_LOCAL": "1", "PUMICE_REQUEST_RATE": "0"}
         prepare(options.nodes)
         use_cluster(stack.enter_context(closing(Sandbox())))
         flags = ["--port", port, "--processes", options.processes]

@@ -1,11 +1,14 @@
 """Django's settings, from the environment. The defaults are for production, behind a proxy that ends TLS."""
 
 import hashlib
+import os
+import re
 from pathlib import Path
 from typing import Any
 
 import django
 import environ
+from django.core.exceptions import ImproperlyConfigured
 
 from controlplane.boot import default_data_dir, stored_secret
 from controlplane.notices.hosts import allowed_origins
@@ -26,10 +29,34 @@ PROXIES: int = env.int("PUMICE_PROXIES", 0)
 CURRENCY: str = env.str("PUMICE_CURRENCY", "USD")
 #: Where tenants' webhooks may be sent.
 NOTIFY_HOSTS = allowed_origins(env.list("PUMICE_NOTIFY_HOSTS", default=[]))
+#: Requests a second for each user. 0 is no limit.
+REQUEST_RATE: int = env.int("PUMICE_REQUEST_RATE", 50)
+if REQUEST_RATE < 0:
+    raise ImproperlyConfigured("PUMICE_REQUEST_RATE is negative; use 0 for no limit.")
+
+
+def _names(variable: str) -> list[str]:
+    return [name.strip() for name in env.list(variable, default=[]) if name.strip()]
+
+
+#: Empty while there is no OIDC provider.
+OIDC_ISSUER: str = env.str("PUMICE_OIDC_ISSUER", "")
+OIDC_CLIENT_ID: str = env.str("PUMICE_OIDC_CLIENT_ID", "")
+# Not through `env`, which takes a value that starts with $ for the name of another variable.
+OIDC_CLIENT_SECRET = os.environ.get("PUMICE_OIDC_CLIENT_SECRET", "")
+OIDC_SCOPES: str = env.str("PUMICE_OIDC_SCOPES", "")
+OIDC_GROUPS_CLAIM: str = env.str("PUMICE_OIDC_GROUPS_CLAIM", "") or "groups"
+OIDC_ADMIN_GROUPS = _names("PUMICE_OIDC_ADMIN_GROUPS")
+OIDC_VIEWER_GROUPS = _names("PUMICE_OIDC_VIEWER_GROUPS")
+#: For how long after its user's last OIDC sign-in a token works.
+OIDC_TOKEN_DAYS: int = env.int("PUMICE_OIDC_TOKEN_DAYS", 30)
+if OIDC_ISSUER and not re.match(r"https://.|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)", OIDC_ISSUER):
+    raise ImproperlyConfigured("PUMICE_OIDC_ISSUER must start with https://, unless it is on loopback.")
+if OIDC_ISSUER and not OIDC_CLIENT_ID:
+    raise ImproperlyConfigured("PUMICE_OIDC_ISSUER needs PUMICE_OIDC_CLIENT_ID.")
 
 SECRET_KEY = env.str("PUMICE_SECRET_KEY", "") or stored_secret(DATA_DIR / "secret-key")
-ALLOWED_HOSTS = [host.strip() for host in env.list("PUMICE_ALLOWED_HOSTS", default=[])]
-ALLOWED_HOSTS += ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS = [*_names("PUMICE_ALLOWED_HOSTS"), "localhost", "127.0.0.1", "[::1]"]
 
 _database: dict[str, Any]
 if _url := env.str("DATABASE_URL", ""):
@@ -78,6 +105,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "controlplane.accounts.rates.PageRate",
     "controlplane.accounts.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -131,6 +159,7 @@ if not LOCAL:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -148,6 +177,7 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["controlplane.api.access.WithinScope"],
+    "DEFAULT_THROTTLE_CLASSES": ["controlplane.api.access.WithinRate"],
     "DEFAULT_PAGINATION_CLASS": "controlplane.api.paging.Pages",
     "DEFAULT_PARSER_CLASSES": ["controlplane.api.parsing.BoundedJsonParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],

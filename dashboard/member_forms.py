@@ -6,7 +6,7 @@ from django import forms
 
 from controlplane.tenants.models import MemberRole
 from dashboard.account_forms import PASSWORD_RULE
-from dashboard.forms import ServiceForm, name_input
+from dashboard.forms import NamesField, ServiceForm, name_input
 
 
 def _new_password(label: str, help_text: str = "") -> forms.CharField:
@@ -26,6 +26,16 @@ class InviteForm(ServiceForm):
 class AddMemberForm(ServiceForm):
     username = forms.CharField(widget=name_input())
     role = forms.ChoiceField(choices=MemberRole, initial=MemberRole.MEMBER)
+
+
+class GroupsForm(ServiceForm):
+    owner_groups = NamesField(label="Groups of owners", spaces_separate=False)
+    member_groups = NamesField(
+        label="Groups of members", spaces_separate=False, help_text="As the identity provider names them, with commas."
+    )
+
+    def differs(self, name: str) -> bool:
+        return self.data.get(name, "") != ", ".join(self.initial[name])
 
 
 class RegisterForm(ServiceForm):

@@ -11,7 +11,9 @@ atexit.register(shutil.rmtree, _folder, ignore_errors=True)
 _environment = {
     "PUMICE_DATA_DIR": _folder,
     "PUMICE_LOCAL": "1",
+    "PUMICE_REQUEST_RATE": "0",
     "PUMICE_SECRET_KEY": "tests",
+    "PUMICE_NOTIFY_HOSTS": "hooks.example",
     "DATABASE_URL": os.environ.get("PUMICE_TEST_DATABASE_URL", ""),
 }
 

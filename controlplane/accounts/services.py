@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.contrib.auth import authenticate
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.sessions.models import Session
@@ -25,6 +26,9 @@ ATTEMPT_WINDOW_MINUTES = 5
 ATTEMPTS_FOR_USER_AT_ADDRESS = 5
 ATTEMPTS_FOR_ADDRESS = 30
 ATTEMPTS_FOR_USER = 50
+
+#: Only the OIDC provider may vouch for its accounts, so links and `pumice token` never pick one.
+_LOCAL_ADMIN = Q(role=Role.ADMIN, is_active=True, oidc_subject="")
 
 
 def issue_token(
@@ -56,10 +60,13 @@ def record_token(actor: User, action: str, token: ApiToken, *, before: Values | 
 
 
 def check_token(secret: str) -> ApiToken | None:
-    """The token, unless it is unknown, has expired or belongs to a deactivated user."""
+    """The token, unless it is unknown, has expired, or its user is deactivated or may have left the OIDC provider."""
     now = timezone.now()
     token = ApiToken.objects.select_related("user").filter(digest=digest_of(secret), user__is_active=True).first()
     if token is None or (token.expires_at and token.expires_at <= now):
+        return None
+    user = token.user
+    if user.oidc_subject and now - (user.last_login or user.date_joined) > timedelta(days=settings.OIDC_TOKEN_DAYS):
         return None
     if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
         ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)
@@ -68,8 +75,8 @@ def check_token(secret: str) -> ApiToken | None:
 
 def first_sign_in_path() -> str | None:
     """A new sign-in link, for as long as no admin has a password."""
-    admins = User.objects.filter(role=Role.ADMIN, is_active=True)
-    return None if admins.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exists() else new_sign_in_path()
+    with_password = User.objects.filter(_LOCAL_ADMIN).exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    return None if with_password.exists() else new_sign_in_path()
 
 
 def new_sign_in_path() -> str:
@@ -101,7 +108,7 @@ def check_password_sign_in(*, username: str, password: str, address: str) -> Use
         message = f"Too many failed attempts. Try again in {ATTEMPT_WINDOW_MINUTES} minutes."
         raise ValidationError(message, code="rate_limited")
     user = authenticate(username=username, password=password)
-    if user is None:
+    if user is None or user.oidc_subject:
         raise wrong
     SignInAttempt.objects.filter(username=username, address=address).delete()
     return user
@@ -130,8 +137,8 @@ def _over_limit(attempt: SignInAttempt) -> bool:
 
 def _first_admin() -> User:
     """Made without a password if there is none. Someone who was demoted or deactivated stays so."""
-    while not (admin := User.objects.filter(role=Role.ADMIN, is_active=True).order_by("pk").first()):
-        others = User.objects.exclude(role=Role.ADMIN, is_active=True)
+    while not (admin := User.objects.filter(_LOCAL_ADMIN).order_by("pk").first()):
+        others = User.objects.exclude(_LOCAL_ADMIN)
         name = f"admin-{secrets.token_hex(2)}" if others.filter(username="admin").exists() else "admin"
         unusable = UNUSABLE_PASSWORD_PREFIX + secrets.token_hex(20)
         User.objects.get_or_create(username=name, defaults={"role": Role.ADMIN, "password": unusable})

@@ -21,6 +21,7 @@ from controlplane.admission.registration import in_force, register
 from controlplane.admission.review import Admission
 from controlplane.admission.vaults import FolderVault, SecretVault
 from controlplane.admission.webhooks import MAX_BODY_BYTES, Webhooks
+from controlplane.bodies import limit_bodies
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.runtime.lease import DEFAULT_NAMESPACE
 from controlplane.runtime.probes import Probes
@@ -97,7 +98,7 @@ class AdmissionServer:
             request_queue_size=128,
             shutdown_timeout=1,
         )
-        self._server.max_request_body_size = MAX_BODY_BYTES
+        limit_bodies(self._server, MAX_BODY_BYTES // 2**20)
         self._server.max_request_header_size = MAX_HEADER_BYTES
 
     def start(self) -> None:

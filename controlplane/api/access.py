@@ -2,16 +2,28 @@
 
 from typing import TYPE_CHECKING
 
+from django.conf import settings
 from rest_framework.authentication import BaseAuthentication
-from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.exceptions import APIException, AuthenticationFailed
 from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
 
 from controlplane.accounts.models import ApiToken, Scope, User
+from controlplane.accounts.rates import seconds_to_wait, too_many
 from controlplane.accounts.services import check_token
 
 if TYPE_CHECKING:
     from rest_framework.views import APIView
+
+
+class TooManyRequests(APIException):
+    status_code = 429
+    default_code = "rate_limited"
+
+    def __init__(self, wait: int) -> None:
+        super().__init__(too_many(wait))
+        self.wait = wait
 
 
 class BearerAuthentication(BaseAuthentication):
@@ -21,7 +33,10 @@ class BearerAuthentication(BaseAuthentication):
             return None
         if token := check_token(secret.strip()):
             return token.user, token
-        raise AuthenticationFailed("The token is unknown, revoked or expired.")
+        if wait := seconds_to_wait(request, None):
+            raise TooManyRequests(wait)
+        advice = " If you sign in with single sign-on, do so again." if settings.OIDC_ISSUER else ""
+        raise AuthenticationFailed(f"The token is unknown, revoked or expired.{advice}")
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
@@ -33,3 +48,10 @@ class WithinScope(BasePermission):
     def has_permission(self, request: Request, view: "APIView") -> bool:
         read_only = isinstance(request.auth, ApiToken) and request.auth.scope != Scope.WRITE
         return request.user.is_authenticated and (request.method in SAFE_METHODS or not read_only)
+
+
+class WithinRate(BaseThrottle):
+    def allow_request(self, request: Request, view: "APIView") -> bool:
+        if wait := seconds_to_wait(request, request.user.pk):
+            raise TooManyRequests(wait)
+        return True

@@ -36,6 +36,8 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     if isinstance(error, exceptions.APIException):
         challenge = getattr(error, "auth_header", None)
         headers = {"WWW-Authenticate": challenge} if challenge else {}
+        if wait := getattr(error, "wait", None):
+            headers["Retry-After"] = str(wait)
         return Response(_body(error.default_code, str(error.detail)), error.status_code, headers=headers)
     if isinstance(error, OperationalError | InterfaceError):
         log.warning("The database failed a request: %s", error)

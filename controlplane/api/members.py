@@ -25,7 +25,7 @@ class MemberSerializer(serializers.ModelSerializer[Membership]):
 
     class Meta:
         model = Membership
-        fields = ("tenant", "username", "role", "created_at")
+        fields = ("tenant", "username", "role", "from_groups", "created_at")
 
 
 class MemberFilters(Filters):

@@ -6,10 +6,13 @@ from django.urls import path
 
 from controlplane.api.audit import AuditViewSet
 from controlplane.api.members import InvitationViewSet, MemberViewSet
+from controlplane.api.oidc_groups import OidcGroupsViewSet
+from controlplane.api.queue_adoption import AdoptionViewSet
 from controlplane.api.quota_requests import QuotaRequestViewSet
 from controlplane.api.quotas import QuotaViewSet
 from controlplane.api.tenants import TenantViewSet
 from controlplane.api.tokens import TokenViewSet
+from controlplane.api.webhooks import DeliveryViewSet, WebhookViewSet
 
 _LIST: dict[str, Any] = {"get": "list", "post": "create"}
 _FINAL: dict[str, Any] = {"get": "retrieve", "delete": "destroy"}
@@ -20,6 +23,12 @@ urlpatterns = [
     path("v1/tenants/<name>/", TenantViewSet.as_view(_EDITABLE), name="tenant"),
     path("v1/tenants/<str:name>/members/", MemberViewSet.as_view(_LIST), name="members"),
     path("v1/tenants/<str:name>/members/<str:username>/", MemberViewSet.as_view(_EDITABLE), name="member"),
+    path(
+        "v1/tenants/<str:name>/oidc-groups/",
+        OidcGroupsViewSet.as_view({"get": "retrieve", "patch": "partial_update"}),
+        name="oidc-groups",
+    ),
+    path("v1/queues/<name>/adoption/", AdoptionViewSet.as_view({"get": "suggest", "post": "adopt"}), name="adoption"),
     path("v1/invitations/", InvitationViewSet.as_view(_LIST), name="invitations"),
     path("v1/invitations/accept/", InvitationViewSet.as_view({"post": "accept"}), name="invitation-accept"),
     path("v1/invitations/<int:id>/", InvitationViewSet.as_view(_FINAL), name="invitation"),
@@ -35,5 +44,9 @@ urlpatterns = [
     ),
     path("v1/tokens/", TokenViewSet.as_view(_LIST), name="tokens"),
     path("v1/tokens/<int:id>/", TokenViewSet.as_view(_FINAL), name="token"),
+    path("v1/webhooks/", WebhookViewSet.as_view(_LIST), name="webhooks"),
+    path("v1/webhooks/<int:id>/", WebhookViewSet.as_view(_FINAL), name="webhook"),
+    path("v1/webhooks/<int:id>/test/", WebhookViewSet.as_view({"post": "test"}), name="webhook-test"),
+    path("v1/webhooks/<int:id>/deliveries/", DeliveryViewSet.as_view({"get": "list"}), name="webhook-deliveries"),
     path("v1/audit/", AuditViewSet.as_view({"get": "list"}), name="audit"),
 ]

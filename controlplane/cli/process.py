@@ -1,6 +1,5 @@
-"""What every long-running command needs: logs, signals, an HTTP server, and errors in one line."""
+"""What every long-running command needs: signals, an HTTP server, and errors in one line."""
 
-import logging
 import os
 import signal
 import socket
@@ -16,23 +15,11 @@ from controlplane import boot
 from controlplane.cluster.port import ClusterError
 from controlplane.files import InputError
 
-LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 DATABASE_SCHEMES = ("postgres://", "postgresql://", "sqlite://")
 HTTP_THREADS = 10
 BACKLOG = 128
 MOST_HEADER_BYTES = 64 * 1024
-
-
-def start_logging() -> None:
-    level = os.environ.get("PUMICE_LOG_LEVEL", "INFO").upper()
-    if level not in LEVELS:
-        raise click.ClickException(f"PUMICE_LOG_LEVEL is {level!r}; use one of {', '.join(LEVELS)}.")
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for package in ("controlplane", "dashboard"):
-        logging.getLogger(package).setLevel(level)
-    # These would log every 404 and every retry; Pumice says once what went wrong.
-    for chatty in ("django.request", "urllib3"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
+MOST_BODY_MIB = 1
 
 
 def stop_signal(*, second_kills: bool = True) -> threading.Event:
@@ -111,6 +98,8 @@ def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
     """Several processes may share the socket."""
     from cheroot.wsgi import Server
 
+    from controlplane.bodies import limit_bodies
+
     class Sharing(Server):
         def bind(self, *_: object) -> None:
             self.socket = listener
@@ -119,6 +108,7 @@ def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
     server = Sharing(address, app, numthreads=HTTP_THREADS, server_name="Pumice", request_queue_size=BACKLOG)
     server.shutdown_timeout, server.expiration_interval = 2, 0.1
     server.max_request_header_size = MOST_HEADER_BYTES
+    limit_bodies(server, MOST_BODY_MIB)
     server.prepare()
     # A new connection wakes every process, and those that do not get it must not wait for the next.
     listener.setblocking(False)

@@ -48,7 +48,10 @@ def set_member_role(*, actor: User, tenant: str, username: str, role: str) -> Me
     member = get_member(actor=actor, tenant=tenant, username=username)
     with Problems() as problems, problems.field("role"):
         checked_choice(role, MemberRole.values)
+    if member.from_groups and role == member.role:
+        return member
     if role != MemberRole.OWNER:
+        _leave_to_groups(member)
         _keep_an_owner(actor, member)
     _set_role(actor, member, role)
     _revoke_void_invitations(actor, member)
@@ -62,10 +65,27 @@ def remove_member(*, actor: User, tenant: str, username: str) -> None:
     if username != actor.get_username():
         require_owner(actor, team, "remove members")
     member = get_member(actor=actor, tenant=tenant, username=username)
+    if not actor.is_admin:
+        _leave_to_groups(member)
     _keep_an_owner(actor, member)
-    member.delete()
-    _record(actor, "delete", member, {"role": member.role}, None)
-    _revoke_void_invitations(actor, member)
+    _remove(actor, member)
+
+
+def follow_groups(*, actor: User, tenant: Tenant, user: User, role: str) -> None:
+    """`role` is what the user's OIDC groups give, or empty. What was given by hand stays. The caller locks `tenant`."""
+    member = tenant.memberships.filter(user=user).first()
+    by_hand = "" if member is None else member.role_by_hand if member.from_groups else member.role
+    highest = max(by_hand, role, key=["", MemberRole.MEMBER, MemberRole.OWNER].index)
+    if member is None:
+        member = _join(actor, tenant, user, role, "join", through="groups") if role else None
+    elif not highest:
+        return _remove(actor, member)
+    elif highest != member.role:
+        _revoke_void_invitations(actor, _set_role(actor, member, highest))
+    if member and highest != by_hand:
+        member.from_groups, member.role_by_hand = True, by_hand
+        member.save(update_fields=["from_groups", "role_by_hand"])
+    return None
 
 
 @transaction.atomic
@@ -164,10 +184,21 @@ def _join(actor: User, tenant: Tenant, user: User, role: str, action: str, **det
 
 
 def _set_role(actor: User, member: Membership, role: str) -> Membership:
-    before, member.role = member.role, role
-    member.save(update_fields=["role"])
+    before, member.role, member.from_groups, member.role_by_hand = member.role, role, False, ""
+    member.save(update_fields=["role", "from_groups", "role_by_hand"])
     _record(actor, "update", member, {"role": before}, {"role": role})
     return member
+
+
+def _remove(actor: User, member: Membership) -> None:
+    member.delete()
+    _record(actor, "delete", member, {"role": member.role}, None)
+    _revoke_void_invitations(actor, member)
+
+
+def _leave_to_groups(member: Membership) -> None:
+    if member.from_groups:
+        raise WrongState(f"{member.user} has this role through a group of the identity provider. Change it there.")
 
 
 def _keep_an_owner(actor: User, leaving: Membership) -> None:

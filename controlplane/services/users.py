@@ -14,8 +14,11 @@ _AUDITED = ("username", "email", "role", "is_active")
 def save_user(*, actor: User, user: User) -> None:
     require_admin(actor, "change users")
     stored = User.objects.filter(pk=user.pk).first()
+    if stored and user.oidc_subject and user.role != stored.role:
+        user.role_by_hand = user.role
     user.save()
-    _record(actor, "update" if stored else "create", user, _values(stored) if stored else None, _values(user))
+    before = user_values(stored) if stored else None
+    record_user(actor, "update" if stored else "create", user, before, user_values(user))
 
 
 @transaction.atomic
@@ -24,7 +27,7 @@ def delete_user(*, actor: User, user: User) -> None:
     # One by one, so that each tenant's own log shows it.
     for tenant in user.memberships.values_list("tenant__name", flat=True):
         remove_member(actor=actor, tenant=tenant, username=user.username)
-    _record(actor, "delete", user, _values(user), None)
+    record_user(actor, "delete", user, user_values(user), None)
     user.delete()
 
 
@@ -36,7 +39,7 @@ def set_own_password(*, actor: User, password: str) -> None:
 
 
 def record_password_change(*, actor: User, user: User) -> None:
-    _record(actor, "set password", user, None, None)
+    record_user(actor, "set password", user, None, None)
 
 
 @transaction.atomic
@@ -48,9 +51,9 @@ def delete_sign_in(*, actor: User, row: SignInLink | SignInAttempt) -> None:
     row.delete()
 
 
-def _values(user: User) -> Values:
+def user_values(user: User) -> Values:
     return {field: getattr(user, field) for field in _AUDITED}
 
 
-def _record(actor: User, action: str, user: User, before: Values | None, after: Values | None) -> None:
+def record_user(actor: User, action: str, user: User, before: Values | None, after: Values | None) -> None:
     record_change(actor=actor, action=action, kind="User", name=user.username, tenant=None, before=before, after=after)

@@ -1,11 +1,14 @@
 """Signing in, passwords and the theme."""
 
 from datetime import timedelta
+from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login, update_session_auth_hash
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import LoginView
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
@@ -25,6 +28,9 @@ from dashboard.pages import PageRequest, posted, render_page
 class SignIn(LoginView):
     template_name = "accounts/sign_in.html"
     authentication_form = SignInForm
+
+    def get_context_data(self, **given: Any) -> dict[str, Any]:
+        return super().get_context_data(**given) | {"has_oidc": bool(settings.OIDC_ISSUER)}
 
     def get_success_url(self) -> str:
         wanted, user = self.get_redirect_url(), self.request.user
@@ -57,6 +63,8 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
 
 @sensitive_post_parameters()
 def change_password(request: PageRequest) -> HttpResponse:
+    if request.user.oidc_subject:
+        raise PermissionDenied("You sign in through the identity provider, so you have no password here.")
     form_class = ChangePasswordForm if request.user.has_usable_password() else NewPasswordForm
     form = form_class(request.user, posted(request))
     if not form.is_valid():

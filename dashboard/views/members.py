@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
@@ -16,24 +17,35 @@ from django.views.decorators.http import require_POST
 from controlplane.accounts.repeats import announce_repeat, note_secret_shown
 from controlplane.selectors.tenants import get_member, get_tenant, list_invitations, list_members
 from controlplane.services import members as services
+from controlplane.services.oidc import set_tenant_groups
 from controlplane.services.writing import may_own, require_owner
 from controlplane.tenants.models import Invitation, MemberRole
-from dashboard.member_forms import AddMemberForm, InviteForm, RegisterForm
+from dashboard.member_forms import AddMemberForm, GroupsForm, InviteForm, RegisterForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, confirm, or_404, posted, render_page
 
 
 @never_cache
 @or_404
 def member_list(request: PageRequest, tenant: str) -> HttpResponse:
-    actor, adding = request.user, "username" in request.POST
+    actor, adding, mapping = request.user, "username" in request.POST, "owner_groups" in request.POST
     team = get_tenant(actor=actor, name=tenant)
     if request.method == "POST":
         require_owner(actor, team, "invite members")
     if announce_repeat(request, "invitation"):
         return redirect("members", tenant)
-    invite = InviteForm(None if adding else posted(request))
+    invite = InviteForm(None if adding or mapping else posted(request))
     add = AddMemberForm(posted(request) if adding else None, auto_id="add_%s")
     context: dict[str, Any] = {"tenant": team, "may_own": may_own(actor, team), "invite": invite, "add": add}
+    if mapping or (settings.OIDC_ISSUER and actor.is_admin):
+        mapped = {"owner_groups": team.owner_groups, "member_groups": team.member_groups}
+        groups = context["groups"] = GroupsForm(posted(request) if mapping else None, initial=mapped)
+        if groups.is_valid():
+            with groups.showing_refusal():
+                # A list that was left alone is not sent, since a name with a comma would come back as two.
+                typed = {name: groups.cleaned_data[name] for name in mapped if groups.differs(name)}
+                set_tenant_groups(actor=actor, tenant=tenant, **typed)
+                messages.success(request, f"The groups of {team.title} are saved.")
+                return redirect("members", tenant)
     if add.is_valid():
         with add.showing_refusal():
             member = services.add_member(actor=actor, tenant=tenant, **add.cleaned_data)
