@@ -7,9 +7,10 @@ from django import forms
 from django.http import QueryDict
 
 from controlplane.mirror.models import Queue
+from controlplane.services.queue_adoption import Suggestion
 from controlplane.services.queues import QueueSettings
 from controlplane.services.quota_requests import MAX_TEXT
-from controlplane.services.tenants import TenantSettings
+from controlplane.services.tenant_settings import TenantSettings
 from controlplane.tenants.models import Quota, Tenant
 from dashboard.forms import LIMITS, UNSET_LIMITS, LimitsForm, NamesField, ServiceForm, name_input, prose_input
 from dashboard.standing import limits_of, settable
@@ -53,6 +54,15 @@ class TenantForm(TenantFields):
         super().__init__(data, initial=initial)
         self.fields["name"].disabled = True
         self.fields["name"].help_text = ""
+
+
+class AdoptForm(TenantFields):
+    force = forms.BooleanField(label="Adopt it all the same", required=False)
+
+    def __init__(self, data: QueryDict | None, *, suggestion: Suggestion) -> None:
+        super().__init__(data, initial={"name": suggestion.name, **suggestion.settings})
+        self.fields["namespaces"].help_text = "Those that use the queue now are filled in. Only these will be able to."
+        self.fields["priority_classes"].help_text = "Those that its jobs may name. The ones in use are filled in."
 
 
 class QuotaFields(LimitsForm):

@@ -52,17 +52,18 @@ class Lookups:
     def default_classes(self) -> set[str]:
         return {each.key for each in self._list(PRIORITY_CLASS) if each.global_default}
 
-    def unfinished_work(self, queue: Manifest, tenancy: Tenancy) -> list[str]:
-        namespace = queue.metadata.namespace
+    def unfinished(self, namespace: str = "") -> list[Job | PodGroup]:
         jobs = [job for job in self._list(JOB, namespace) if job.status.state.phase not in _FINISHED]
         groups = [group for group in self._list(POD_GROUP, namespace) if group.status.phase != "Completed"]
         # A Volcano Job speaks for its own PodGroup, which may outlive it for a moment.
         work: list[Job | PodGroup] = jobs + [group for group in groups if not _belongs_to_job(group)]
+        return [each for each in work if not each.metadata.deletion_timestamp]
+
+    def unfinished_work(self, queue: Manifest, tenancy: Tenancy) -> list[str]:
         return [
             f"{type(each).__name__} {each.key}"
-            for each in work
+            for each in self.unfinished(queue.metadata.namespace)
             if tenancy.queue_for(each.metadata.namespace, each.spec.queue) == queue.key
-            and not each.metadata.deletion_timestamp
         ]
 
     def _list(self, kind: Kind, namespace: str = "") -> list[Any]:

@@ -11,7 +11,8 @@ from rest_framework.response import Response
 from controlplane.api.base import DeleteOptions, Filters, Input, Resource, optional_text, refuse_changes
 from controlplane.api.quotas import QuotaSettingsSerializer
 from controlplane.selectors.tenants import get_tenant, list_tenants
-from controlplane.services.tenants import TenantSettings, create_tenant, delete_tenant, update_tenant
+from controlplane.services.tenant_settings import TenantSettings
+from controlplane.services.tenants import create_tenant, delete_tenant, update_tenant
 from controlplane.tenants.models import Tenant
 
 
@@ -59,6 +60,10 @@ class TenantChangeSerializer(TenantSettingsInput):
     resource_version = serializers.CharField(help_text="As it was when you read the tenant.")
 
 
+class TenantDeleteOptions(DeleteOptions):
+    keep_queues = serializers.BooleanField(default=False, help_text="Leave its Queues, with their work, to no tenant.")
+
+
 def _by_path(error: ValidationError) -> ValidationError:
     """The service names a quota's fields as it does the tenant's own."""
     paths = {field: f"quota.{field}" for field in QuotaSettingsSerializer().get_fields()}
@@ -98,8 +103,8 @@ class TenantViewSet(Resource[Tenant]):
         tenant = update_tenant(actor=self.actor, name=name, settings=cast("TenantSettings", given), seen_version=seen)
         return Response(TenantSerializer(tenant).data)
 
-    @extend_schema(parameters=[DeleteOptions])
+    @extend_schema(parameters=[TenantDeleteOptions])
     def destroy(self, request: Request, name: str) -> Response:
         """Deletes a tenant with its Queues and RBAC. Its namespaces and users stay."""
-        delete_tenant(actor=self.actor, name=name, **DeleteOptions.read(request.query_params))
+        delete_tenant(actor=self.actor, name=name, **TenantDeleteOptions.read(request.query_params))
         return Response(status=204)

@@ -118,6 +118,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("make tenants' namespaces", "get create", kinds.NAMESPACE),
         *_may("submit and change Jobs", "get list create patch delete", kinds.JOB),
         *_may("check a Job", "get list", kinds.PRIORITY_CLASS),
+        *_may("see what adopting a queue would shut out", "list", kinds.POD),
         *_may("suspend Jobs and close queues", "create", kinds.COMMAND),
         *_may("apply remedies and steer drains", "get list patch", kinds.POD_GROUP),
         *_may("apply remedies", "get patch", kinds.NODE),

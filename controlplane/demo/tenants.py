@@ -13,7 +13,8 @@ from controlplane.services.members import add_member
 from controlplane.services.prices import create_price
 from controlplane.services.queues import QueueSettings
 from controlplane.services.quota_requests import ask_for_quota
-from controlplane.services.tenants import TenantSettings, create_tenant
+from controlplane.services.tenant_settings import TenantSettings
+from controlplane.services.tenants import create_tenant
 from controlplane.tenants.models import MemberRole, Tenant
 from controlplane.usage.models import Price
 from scheduler.manifests.names import GPU

@@ -16,7 +16,15 @@ from controlplane.mirror import models, tables
 from controlplane.services.errors import StaleEdit
 from controlplane.services.queue_writes import ATTEMPTS, mirror_queue, spec_with
 from controlplane.services.queues import QueueSettings
-from controlplane.tenants.manifests import Terms, bound_queue, grant, grant_name, marked_default, owner_of
+from controlplane.tenants.manifests import (
+    Terms,
+    bound_queue,
+    grant,
+    grant_name,
+    marked_default,
+    owner_of,
+    unbound_queue,
+)
 from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import TENANT
@@ -92,7 +100,9 @@ def put_queue(
     elif live["metadata"].get("deletionTimestamp"):
         raise ValidationError({"name": f"The queue {name} is being deleted. Wait until it has gone."})
     elif owner_of(live) != terms.tenant:
-        advice = f"Choose another name, or hand it over with the label {TENANT}={terms.tenant}."
+        advice = (
+            f"Choose another name, adopt it as a new tenant, or hand it over with the label {TENANT}={terms.tenant}."
+        )
         raise ValidationError({"name": f"A queue named {name} exists already. {advice}"})
     else:
         edit_queue(cluster, name, edit, check_only=check_only)
@@ -127,6 +137,12 @@ def delete_queues(cluster: Cluster, tenant: str, names: Iterable[str]) -> None:
             with suppress(NotFound, Conflict):
                 cluster.delete(QUEUE, "", name, uid=left.pop(name)["metadata"]["uid"])
             tables.write(models.Queue, [], gone=[name])
+
+
+def disown_queues(cluster: Cluster, tenant: str) -> None:
+    """Takes the tenant's marks off its Queues, which keep their specs."""
+    for queue in labelled(cluster, QUEUE, f"{TENANT}={tenant}"):
+        edit_queue(cluster, queue["metadata"]["name"], unbound_queue, only_of=tenant)
 
 
 def labelled(cluster: Cluster, kind: Kind, labels: str) -> list[Json]:

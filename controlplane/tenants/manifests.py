@@ -43,6 +43,23 @@ def bound_queue(queue: Json, terms: Terms, *, was: Terms | None = None) -> Json:
     return _annotated(queue, names.TENANT_PRIORITY_CLASSES, ",".join(sorted(terms.priority_classes)))
 
 
+def adopted_queue(queue: Json, terms: Terms) -> Json:
+    """As the tenant's only Queue. Every namespace that it lists is the tenant's, so it lists no others."""
+    return marked_default(bound_queue(allowing(queue, []), terms), True)
+
+
+def unbound_queue(queue: Json) -> Json:
+    """Its `allowedNamespaces` stay, since its NamespaceQueues need them."""
+    labels = {key: each for key, each in (queue["metadata"].get("labels") or {}).items() if key != names.TENANT}
+    queue = queue | {"metadata": queue["metadata"] | {"labels": labels}}
+    return marked_default(_annotated(queue, names.TENANT_PRIORITY_CLASSES, ""), False)
+
+
+def allowing(queue: Json, namespaces: list[str]) -> Json:
+    spec = {key: each for key, each in (queue.get("spec") or {}).items() if key != "allowedNamespaces"}
+    return queue | {"spec": spec | ({"allowedNamespaces": namespaces} if namespaces else {})}
+
+
 def marked_default(queue: Json, is_default: bool) -> Json:
     return _annotated(queue, names.TENANT_DEFAULT_QUEUE, "true" if is_default else "")
 

@@ -9,7 +9,6 @@ from django.core.paginator import Paginator
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -26,7 +25,6 @@ from dashboard.pages import (
     PAGE_SIZE,
     PageRequest,
     announcing_refusal,
-    confirm,
     or_404,
     posted,
     render_live,
@@ -100,15 +98,9 @@ def delete_tenant(request: PageRequest, tenant: str) -> HttpResponse:
     team = get_tenant(actor=request.user, name=tenant)
     require_admin(request.user, "delete tenants")
     if request.method != "POST":
-        consequences = [
-            "This deletes its quotas with their Queues, and ends every membership. It cannot be undone.",
-            "Its namespaces, its people's accounts, its booked usage and its audit entries stay.",
-            "It is refused while one of its Queues has unfinished jobs or NamespaceQueues.",
-        ]
-        back = reverse("tenant-edit", args=[tenant])
-        return confirm(request, f"Delete {team.title}?", consequences, verb="Delete tenant", back=back)
+        return render_page(request, "tenants/delete.html", {"tenant": team})
     with announcing_refusal(request):
-        services.delete_tenant(actor=request.user, name=tenant)
+        services.delete_tenant(actor=request.user, name=tenant, keep_queues="keep_queues" in request.POST)
         messages.success(request, f"Tenant {team.title} is deleted.")
         return redirect("tenants")
     return redirect("tenant", tenant)
