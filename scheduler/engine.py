@@ -15,9 +15,10 @@ from scheduler.manifests.meta import Manifest
 from scheduler.manifests.resource import ResourceClaim
 from scheduler.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plugins.fairshare import FairshareSettings
+from scheduler.rehearsal import left_undone
 from scheduler.reporter import Reporter
 from scheduler.reports import Changes, FairshareReport
-from scheduler.schedule import Round, decide
+from scheduler.schedule import Round, decide, schedule
 from scheduler.state.cluster import KINDS, State
 from scheduler.state.jobs import Job
 from scheduler.state.ledger import Account
@@ -85,6 +86,14 @@ class Engine:
         # What was placed may change the reasons of the jobs that were tried before it, or unblock them.
         unsettled = plan.reasons and plan.changes_anything
         self._now, self._decided_version = now, None if unsettled else self.state.version
+        return plan
+
+    def rehearse(self, now: float) -> Plan:
+        """What a session would decide. Nothing counts as done, and `changes` reports the cluster as it is."""
+        plan = schedule(self.state, self._config, now, self._memo)
+        self._config.after_session(self.state, now)
+        self._first_session = now if self._first_session is None else self._first_session
+        self._plan, self._now, self._decided_version = left_undone(plan), now, self.state.version
         return plan
 
     def forget_binding(self, binding: Binding) -> None:

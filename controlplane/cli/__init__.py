@@ -20,6 +20,8 @@ COMMANDS = {
     "backup": "backups",
     "restore": "backups",
     "crds": "crds",
+    "doctor": "adoption",
+    "release": "adoption",
     "simulate": "simulate",
     "why": "why",
     "replay": "replay",

@@ -25,6 +25,7 @@ class VolcanoGuard:
         self._cluster, self._needed = cluster, needed
         #: Whether the last look that got an answer found no Volcano. False before the first.
         self.clear = not needed
+        self.signs: tuple[str, ...] = ()
         self.problems: tuple[str, ...] = ()
 
     def look(self) -> None:
@@ -37,7 +38,7 @@ class VolcanoGuard:
             if not self.clear:
                 self._say([f"Cannot tell whether Volcano is running, so nothing is scheduled yet: {error}"])
             return
-        self.clear = not signs
+        self.clear, self.signs = not signs, tuple(signs)
         problems = []
         if signs:
             problems.append(
@@ -71,7 +72,7 @@ class VolcanoGuard:
                 if found.get("spec", {}).get("replicas", 1) or found.get("status", {}).get("replicas"):
                     yield f"Deployment {_key(found)}"
         for found in find(LEASE, fields={"metadata.name": SCHEDULER_NAME}):
-            if _is_held(found.get("spec", {})):
+            if is_held(found.get("spec", {})):
                 yield f"Lease {_key(found)}"
         for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
             if names := sorted(name for found in find(kind) if (name := _key(found)).startswith(WEBHOOK_PREFIX)):
@@ -82,7 +83,7 @@ def _key(found: Json) -> str:
     return object_key(found["metadata"].get("namespace", ""), found["metadata"]["name"])
 
 
-def _is_held(spec: Json) -> bool:
+def is_held(spec: Json) -> bool:
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return False
     duration: int = spec.get("leaseDurationSeconds", 0)

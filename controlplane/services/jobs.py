@@ -15,6 +15,7 @@ from django.utils import timezone
 from controlplane.accounts.models import User
 from controlplane.admission import Admission
 from controlplane.admission.lookups import Lookups
+from controlplane.adoption.read_only import OnlyObserving
 from controlplane.audit.services import Values, record_change
 from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.mirror import tables
@@ -64,6 +65,11 @@ def submit_job(*, actor: User, documents: object, dry_run: bool = False, namespa
         tenancy = _tenancy(cluster)
         try:
             created = cluster.create(JOB, document, dry_run=dry_run)
+        except OnlyObserving:
+            if not dry_run:
+                raise
+            # Pumice's own checks have passed, which is enough for a what-if.
+            created = document
         except Conflict:
             meta = document["metadata"]
             raise _refusal([name_taken(meta["namespace"], meta.get("name", ""))]) from None

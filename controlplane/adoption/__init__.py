@@ -1,0 +1,1 @@
+"""Moving from Volcano and back: observing beside it, checking a cluster, and releasing it."""

@@ -1,0 +1,1 @@
+"""What `pumice doctor` looks at. One module for each part; none of them stores anything."""

@@ -1,0 +1,20 @@
+"""A plan that nobody carries out."""
+
+from scheduler.plan import Plan
+from scheduler.reasons.observing import LeftToVolcano
+
+
+def left_undone(plan: Plan) -> Plan:
+    """What to report: no moves, and no reason that counts on the job's own victims going or its own drain."""
+    draining = {f"{step.namespace}/{step.name}" for step in plan.drain_steps if step.event == "DrainStarted"}
+    reasons = dict(plan.reasons)
+    for key, phase in plan.phases.items():
+        if phase == "Inqueue":
+            reasons[key] = (LeftToVolcano("admit it"), *reasons.get(key, ()))
+    for key in {binding.job for binding in plan.bindings}:
+        reasons[key] = (LeftToVolcano("place its pods"), *plan.reasons.get(key, ()))
+    for key in {each.job for each in plan.nominations if each.node and plan.evictions}:
+        reasons[key] = (LeftToVolcano("evict other work for it"),)
+    for key in draining:
+        reasons[key] = (LeftToVolcano("drain nodes for it"),)
+    return Plan(reasons=reasons, drains={key: each for key, each in plan.drains.items() if key not in draining})
