@@ -13,7 +13,7 @@ TOOLS ?= $(HOME)/.cache/pumice/tools
 export KUBE_BIN ?= $(TOOLS)/bin
 export PUMICE := $(abspath $(BIN)/pumice)
 
-.PHONY: run test lint format tools test-real cases finished bench screenshots lock
+.PHONY: run test lint format tools test-real cases cases-chart chart finished bench screenshots lock
 
 run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
@@ -31,7 +31,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-tools: ## Install the API server, etcd, Redis, PostgreSQL, Chromium and axe-core
+tools: ## Install the API server, etcd, Helm, Redis, PostgreSQL, Chromium and axe-core
 	.ci/install-tools "$(TOOLS)"
 
 test-real: $(READY) tools ## The tests on real servers and a real browser
@@ -39,6 +39,16 @@ test-real: $(READY) tools ## The tests on real servers and a real browser
 
 cases: $(READY) tools ## Play the acceptance cases on a real API server
 	$(BIN)/python $(SHARED)/rig/play --jobs 3 --retry $(addprefix $(SHARED)/cases/,$(CASES))
+
+cases-chart: $(READY) tools ## The same under the chart's service accounts; any right that they lack fails it
+	@export DENIED=$$(mktemp) && trap 'rm -f "$$DENIED"' EXIT; \
+	$(BIN)/python $(SHARED)/rig/play --target charts/rig-target --jobs 3 --retry $(addprefix $(SHARED)/cases/,$(CASES)); \
+	played=$$?; \
+	if [ -s "$$DENIED" ]; then echo "FAIL: the chart's accounts lack rights:"; sort -u "$$DENIED"; exit 1; fi; \
+	echo "No right was denied."; exit $$played
+
+chart: $(READY) ## Write the chart's CRDs and RBAC rules from the code
+	$(BIN)/python charts/generate.py
 
 finished:
 	@echo $(FINISHED)

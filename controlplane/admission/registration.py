@@ -1,7 +1,9 @@
 """Tells the API server about the webhooks, and finds out whether it calls them."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
 
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
 from controlplane.admission.webhooks import MUTATE_PATH, VALIDATE_PATH
@@ -13,6 +15,7 @@ CONFIGURATION_NAME = "pumice-admission"
 MUTATING_NAME, VALIDATING_NAME = "defaults.pumice.dev", "validation.pumice.dev"
 TIMEOUT_S = 10
 _PROBE = "pumice-admission-probe"
+_SERVICE_HOST = re.compile(r"(?P<name>[^.]+)\.(?P<namespace>[^.]+)\.svc")
 #: A PodGroup has no status subresource, so without this every write of its status would wait for the webhook.
 _NO_STATUS = {
     "name": "not-a-podgroups-status",
@@ -32,7 +35,7 @@ def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
                 continue
             cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": [webhook]})
         except NotFound:
-            cluster.create(kind, {"metadata": {"name": CONFIGURATION_NAME}, "webhooks": [webhook]})
+            _create(cluster, kind, webhook)
         changed = True
     return changed
 
@@ -51,12 +54,28 @@ def in_force(cluster: Cluster) -> bool:
     return False
 
 
+def _create(cluster: Cluster, kind: Kind, webhook: Json) -> None:
+    try:
+        cluster.create(kind, {"metadata": {"name": CONFIGURATION_NAME}, "webhooks": [webhook]})
+    except Refused as refusal:
+        problem = f"the {kind.name} {CONFIGURATION_NAME} is missing; if a chart made it, run `helm upgrade` ({refusal})"
+        raise Refused(refusal.status, problem) from None
+
+
+def _address(url: str) -> Json:
+    """An API server seldom resolves the cluster's own DNS names, so `NAME.NAMESPACE.svc` goes as a reference."""
+    parts = urlsplit(url)
+    if service := _SERVICE_HOST.fullmatch(parts.hostname or ""):
+        return {"service": service.groupdict() | {"port": parts.port or 443, "path": parts.path}}
+    return {"url": url}
+
+
 def _webhook(name: str, url: str, bundle: bytes, writes: Mapping[Kind, Sequence[Operation]]) -> Json:
     """With the API server's defaults written out, so that what it stores compares equal."""
     return {
         "name": name,
         "admissionReviewVersions": ["v1"],
-        "clientConfig": {"url": url, "caBundle": base64.b64encode(bundle).decode()},
+        "clientConfig": _address(url) | {"caBundle": base64.b64encode(bundle).decode()},
         # Work can still be submitted while Pumice is down. What was stored meanwhile is checked when it is read.
         "failurePolicy": "Ignore",
         "matchPolicy": "Equivalent",
