@@ -54,7 +54,7 @@ class Comparison:
         #: Those that count, open or ended. It is replaced whole, so any thread may read it.
         self.findings: frozenset[Finding] = frozenset()
         self._now = Gauge(
-            "pumice_observed_differences", "Jobs that Pumice would treat otherwise now.", ["would"], registry=registry
+            "pumice_observed_open_differences", "Differences that hold now.", ["would"], registry=registry
         )
         self._total = Total(
             "pumice_observed_differences_total", "Differences from Volcano so far.", ["would"], registry=registry

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from django.db import Error, connection
 
+from controlplane.adoption.observer import Observer
+from controlplane.adoption.writer import DifferenceWriter
 from controlplane.cluster.cache import Cache
 from controlplane.drains.publisher import HistoryPublisher
 from controlplane.explain.encoding import Header
@@ -22,12 +24,16 @@ class SnapshotPublisher(HistoryPublisher):
         self._runtime = runtime
         self._snapshots = SnapshotWriter(cache, self._header)
         self._gpu_use = GpuUseWriter()
+        self._differences = DifferenceWriter()
 
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         try:
             self._snapshots.flush(keep_going)
             if (load := self._runtime.load) and keep_going():
                 self._gpu_use.write(load.gpu_report)
+            if keep_going():
+                runtime = self._runtime
+                self._differences.write(runtime.comparison.findings if isinstance(runtime, Observer) else frozenset())
         except Error:
             # Django reconnects by itself only between requests.
             connection.close()

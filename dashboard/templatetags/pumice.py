@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 from django import template
+from django.conf import settings
 from django.template import Context
 from django.templatetags.static import static
 from django.urls import reverse
@@ -75,6 +76,11 @@ def status(state: str) -> str:
     tone, picture = _LOOKS.get(state.lower(), ("muted", "circle-dashed"))
     word = state.replace("-", " ").capitalize() or "Unknown"
     return format_html('<span class="status tone-{}">{}{}</span>', tone, icon(picture), word)
+
+
+@register.simple_tag
+def observing() -> bool:
+    return bool(settings.OBSERVE)
 
 
 @register.simple_tag(takes_context=True)
