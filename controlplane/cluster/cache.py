@@ -1,6 +1,7 @@
 """Typed copies of watched objects, shared by everything in a process."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -22,6 +23,8 @@ Listener = Callable[[Manifest | None, Manifest | None], None]
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 5.0
 ABSENT_KIND_RETRY_S = 10.0
+#: Few pods need these kinds. If they may not be listed they count as empty, so that only those pods wait.
+OPTIONAL_GROUPS = ("resource.k8s.io",)
 
 
 class Store(Generic[M]):
@@ -34,10 +37,16 @@ class Store(Generic[M]):
         self.trouble = ""
         #: False while the cluster has no such kind, as when its CRD is not installed. It is then synced and empty.
         self.served = True
+        #: By the monotonic clock: when the last listing was asked for, and when the watch last got over a break.
+        self.listed_at = self.mended_at = -math.inf
         self._objects: dict[str, Manifest] = {}
         self._indexes: dict[str, tuple[Callable[[M], Iterable[str]], dict[str, dict[str, M]]]] = {}
         self._listeners: list[Listener] = []
         self._lock = threading.RLock()
+
+    def broke_within(self, seconds: float) -> bool:
+        """Whether the watch is broken or was so lately, so that the store may lag far behind the cluster."""
+        return time.monotonic() - self.mended_at < seconds
 
     def get(self, key: str) -> M | None:
         found = self._objects.get(key)
@@ -141,18 +150,19 @@ class Reflector(threading.Thread):
         self._cluster, self._store, self._labels = cluster, store, labels
         self._version = ""
         self._watch: Watch | None = None
+        self._list_again = False
         self._stopping = threading.Event()
 
     def run(self) -> None:
         store, retry = self._store, FIRST_RETRY_S
         while not self._stopping.is_set():
             try:
-                if not self._version:
+                if self._list_again or not self._version:
                     self._list()
                 self._follow()
                 retry = pause = FIRST_RETRY_S
             except Gone:
-                self._version, pause = "", FIRST_RETRY_S
+                self._version, store.mended_at, pause = "", math.inf, FIRST_RETRY_S
             except NotFound:
                 self._version, store.served, pause = "", False, ABSENT_KIND_RETRY_S
                 store.replace([])
@@ -160,7 +170,9 @@ class Reflector(threading.Thread):
                 if str(error) != store.trouble and not self._stopping.is_set():
                     unexpected = not isinstance(error, ClusterError)
                     log.warning("Cannot watch %s: %s", store.kind.plural, error, exc_info=unexpected)
-                store.trouble = str(error)
+                store.trouble, store.mended_at = str(error), math.inf
+                if isinstance(error, ClusterError) and error.status == 403 and store.kind.group in OPTIONAL_GROUPS:
+                    store.synced.set()
                 retry = pause = min(retry * 2, LAST_RETRY_S)
             self._stopping.wait(pause)
 
@@ -169,19 +181,25 @@ class Reflector(threading.Thread):
         if self._watch:
             self._watch.close()
 
+    def list_again(self) -> None:
+        self._list_again = True
+        if self._watch:
+            self._watch.close()
+
     def _list(self) -> None:
-        kind = self._store.kind
+        self._version, self._list_again = "", False
+        kind, asked = self._store.kind, time.monotonic()
         listing = self._cluster.list(kind, labels=self._labels)
         self._store.served = True
         self._store.replace(decode(kind, item) for item in listing.items)
-        self._version = listing.version
+        self._version, self._store.listed_at = listing.version, asked
 
     def _follow(self) -> None:
         store = self._store
         self._watch = watch = self._cluster.watch(store.kind, self._version, labels=self._labels)
-        store.trouble = ""
+        store.trouble, store.mended_at = "", min(store.mended_at, time.monotonic())
         try:
-            for event in () if self._stopping.is_set() else watch:
+            for event in () if self._stopping.is_set() or self._list_again else watch:
                 obj = decode(store.kind, event.object)
                 if event.type == "DELETED":
                     store.remove(obj)
@@ -212,6 +230,13 @@ class Cache:
                 else:
                     reflector.start()
             return self._watched[kind, labels][0]
+
+    def refresh(self, kind: Kind, give_up: threading.Event) -> None:
+        """Lists the kind again, and waits until its store holds everything that was written before the call."""
+        asked, store = time.monotonic(), self.store(kind)
+        self._watched[kind, ""][1].list_again()
+        while store.listed_at < asked and not give_up.wait(FIRST_RETRY_S / 5):
+            pass
 
     def stores(self) -> list[Store[Any]]:
         with self._lock:

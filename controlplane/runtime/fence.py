@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from controlplane.cluster.guard import guarded
 from controlplane.cluster.port import Cluster, Listing, Unavailable, Watch
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
@@ -15,16 +16,14 @@ class Fenced(Unavailable):
 
 
 class FencedCluster:
-    """Asks `may_write` just before each write, so that a thread which slept through a change of leader is stopped."""
+    """Asks `may_write` just before each request, so that a thread which slept through a change of leader stops."""
 
     def __init__(self, cluster: Cluster, may_write: Callable[[], bool]) -> None:
         self._cluster, self._may_write = cluster, may_write
 
-    @property
-    def _writable(self) -> Cluster:
+    def _check(self) -> None:
         if not self._may_write():
             raise Fenced
-        return self._cluster
 
     @property
     def is_sandbox(self) -> bool:
@@ -42,23 +41,28 @@ class FencedCluster:
         return self._cluster.get(kind, namespace, name)
 
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
-        return self._writable.create(kind, body, dry_run=dry_run)
+        with guarded(self._check):
+            return self._cluster.create(kind, body, dry_run=dry_run)
 
     def patch(
         self, kind: Kind, namespace: str, name: str, merge: Json, *, status: bool = False, dry_run: bool = False
     ) -> Json:
-        return self._writable.patch(kind, namespace, name, merge, status=status, dry_run=dry_run)
+        with guarded(self._check):
+            return self._cluster.patch(kind, namespace, name, merge, status=status, dry_run=dry_run)
 
     def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
-        self._writable.delete(kind, namespace, name, uid=uid, version=version)
+        with guarded(self._check):
+            self._cluster.delete(kind, namespace, name, uid=uid, version=version)
 
     def bind(
         self, namespace: str, name: str, uid: str, node: str, annotations: Mapping[str, str] | None = None
     ) -> None:
-        self._writable.bind(namespace, name, uid, node, annotations)
+        with guarded(self._check):
+            self._cluster.bind(namespace, name, uid, node, annotations)
 
     def evict(self, namespace: str, name: str, uid: str, *, reason: str, message: str) -> None:
-        self._writable.evict(namespace, name, uid, reason=reason, message=message)
+        with guarded(self._check):
+            self._cluster.evict(namespace, name, uid, reason=reason, message=message)
 
     def close(self) -> None:
         """Leaves the connection open: it belongs to whoever made the fence."""

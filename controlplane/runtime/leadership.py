@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 Duty = Callable[[Cluster, threading.Event], None]
 
 RENEW_S = 2.0
+#: The pause of a standby, and after a failed renewal. A takeover lasts the Lease's duration and up to two of these.
+RETRY_S = 0.5
 STOP_WAIT_S = 3.0
 #: A duty that has run for this long has got over its earlier failures.
 RECOVERED_S = 60.0
@@ -62,7 +64,7 @@ class Leadership:
                 self._end_term()
             if term and not self._serving:
                 self._begin_term(term)
-            self._stopping.wait(RENEW_S)
+            self._stopping.wait(RENEW_S if term and not self._lease_trouble else RETRY_S)
         self._end_term()
         self._try(self.lease.release)
 

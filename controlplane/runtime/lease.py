@@ -9,9 +9,9 @@ from scheduler.manifests.kinds import LEASE
 from scheduler.manifests.meta import Json
 
 DEFAULT_NAMESPACE = "kube-system"
-DURATION_S = 15
+DURATION_S = 12
 #: The holder gives up well before others may take over, which leaves time for its writes in flight to land.
-TRUSTED_S = 10.0
+TRUSTED_S = 8.0
 
 
 class Lease:

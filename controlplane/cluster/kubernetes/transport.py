@@ -5,7 +5,9 @@ from collections import deque
 
 import msgspec
 
+from controlplane.cluster.guard import check_guard
 from controlplane.cluster.kubernetes.access import Access
+from controlplane.cluster.kubernetes.denials import note_denial
 from controlplane.cluster.kubernetes.wire import Head, Wire
 from controlplane.cluster.port import ClusterError, Conflict, Gone, NotFound, Refused, Unavailable
 
@@ -34,6 +36,8 @@ def error_from(body: bytes | msgspec.Raw, status: int = 0) -> ClusterError:
     message = answer.message or f"The API server answered {status}"
     if status == 401:
         return Refused(status, f"The API server did not accept the credentials: {message}")
+    if status == 403:
+        note_denial(message)
     # The API server takes a uid in a patch as an attempt to change it, where the port means a precondition.
     if status == 422 and "metadata.uid: Invalid value" in message:
         return Conflict(409, message)
@@ -80,7 +84,12 @@ class Transport:
             wire = reused = None if own_timeout else self._take_idle()
             try:
                 wire = wire or Wire(self._access, credentials, own_timeout or CALL_TIMEOUT_S)
+                check_guard()
                 head = wire.exchange(request.encode() + body)
+            except ClusterError:
+                if wire:
+                    wire.close()
+                raise
             except OSError as error:
                 if wire:
                     wire.close()
