@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from controlplane import extender_client
-from controlplane.documents import InputError, parse_documents
+from controlplane.documents import InputError, parse_documents, read_at_most
 from scheduler.config import DEFAULT, Config, ConfigError, parse_config
 from scheduler.manifests.meta import Json
 
@@ -27,10 +27,9 @@ def read_documents(path: Path) -> list[Any]:
     """The documents of a YAML or JSON file, without the empty ones. Raises InputError."""
     try:
         with sys.stdin.buffer if path == STANDARD_INPUT else path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        return parse_documents(data)
+            return parse_documents(read_at_most(file, MAX_FILE_BYTES))
+    except MemoryError:
+        raise InputError(f"{path}: there is not enough memory to read it") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:

@@ -11,7 +11,7 @@ from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
-from controlplane.documents import InputError, decode_text
+from controlplane.documents import InputError, decode_text, read_at_most
 from scheduler.duration import parse_duration
 
 MAX_BYTES = 64 * 2**20
@@ -155,9 +155,7 @@ class Table:
 def _text_of(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"larger than the limit of {MAX_BYTES // 2**20} MiB")
+            data = read_at_most(file, MAX_BYTES)
         if data.startswith(b"PK\x03\x04"):
             raise InputError("this is a workbook or an archive; save the sheet as CSV")
         return decode_text(data).removesuffix("\x1a")
