@@ -43,8 +43,6 @@ class Observation:
         self.device_config = DeviceConfigFollower(cache.cluster, cache, lambda: config_file.config)
         self.load = LoadPoller(cache.cluster, cache, lambda: config_file.config, lambda: None)
         self.decided = threading.Event()
-        #: The keys of jobs that wait to start.
-        self.waiting: set[str] = set()
         self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
         self._lock = threading.Lock()
         self._engine = Engine(config_file.config)
@@ -98,7 +96,7 @@ class Observation:
             self._rehearse()
         if events or decides:
             self._comparison.planned(engine.state, self._plan, time.time())
-            self._report(engine.changes())
+            self._publish(engine.changes())
         self._comparison.ripen(time.time())
         self.decided.set()
 
@@ -132,11 +130,6 @@ class Observation:
         self._plan, self._plan_holds = self._engine.rehearse(now), True
         self._due = min(self._plan.wake_at or now + RESYNC_S, now + RESYNC_S)
         self._metrics.record_session(now, time.perf_counter() - began, {})
-
-    def _report(self, changes: Changes) -> None:
-        for key, job in changes.jobs.items():
-            (self.waiting.add if job and job.reasons and not job.started else self.waiting.discard)(key)
-        self._publish(changes)
 
 
 def _preempted(pod: Pod) -> bool:
