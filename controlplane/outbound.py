@@ -30,6 +30,7 @@ class Exchange:
 
     url: str
     timeout: float
+    #: With 0, any 2xx status will do, and the reply is not read.
     max_bytes: int
     headers: Mapping[str, str]
     body: bytes | None = None
@@ -79,8 +80,11 @@ class Exchange:
             response.release_conn()
 
     def _read(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytearray:
+        if not self.max_bytes and 200 <= response.status < 300:
+            response.close()
+            return bytearray()
         if response.status != 200:
-            hint = "; check the username and password" if response.status in (401, 403) else ""
+            hint = "; check the username and password" if self.max_bytes and response.status in (401, 403) else ""
             failure = Silence if response.status in _GATEWAY_ERRORS else ExchangeFailed
             raise failure(f"it answered with HTTP status {response.status}{hint}")
         data = bytearray()

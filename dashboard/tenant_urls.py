@@ -2,12 +2,23 @@
 
 from django.urls import path
 
-from dashboard.views import audit, members, quota_requests, quotas, tenant_home, tenants, tokens
+from dashboard.views import (
+    audit,
+    members,
+    queue_adoption,
+    quota_requests,
+    quotas,
+    tenant_home,
+    tenants,
+    tokens,
+    webhooks,
+)
 
 urlpatterns = [
     path("tenants/", tenants.tenant_list, name="tenants"),
     # No tenant's name has an underscore, so one can be called "new".
     path("tenants/_new/", tenants.onboard, name="tenant-new"),
+    path("tenants/_adopt/", queue_adoption.adopt, name="tenant-adopt"),
     path("tenants/<str:tenant>/", tenant_home.tenant_home, name="tenant"),
     path("tenants/<str:tenant>/edit/", tenants.edit_tenant, name="tenant-edit"),
     path("tenants/<str:tenant>/delete/", tenants.delete_tenant, name="tenant-delete"),
@@ -15,6 +26,9 @@ urlpatterns = [
     path("tenants/<str:tenant>/members/role/", members.set_role, name="member-role"),
     path("tenants/<str:tenant>/members/remove/", members.remove_member, name="member-remove"),
     path("tenants/<str:tenant>/invitations/<int:pk>/revoke/", members.revoke_invitation, name="invitation-revoke"),
+    path("tenants/<str:tenant>/webhooks/", webhooks.webhook_list, name="webhooks"),
+    path("tenants/<str:tenant>/webhooks/<int:pk>/test/", webhooks.send_test, name="webhook-test"),
+    path("tenants/<str:tenant>/webhooks/<int:pk>/delete/", webhooks.delete_webhook, name="webhook-delete"),
     path("tenants/<str:tenant>/quotas/new/", quotas.new_quota, name="quota-new"),
     path("quotas/<str:name>/edit/", quotas.edit_quota, name="quota-edit"),
     path("quotas/<str:name>/delete/", quotas.delete_quota, name="quota-delete"),

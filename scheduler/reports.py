@@ -4,7 +4,7 @@ import msgspec
 
 from scheduler.drains.reports import DrainReport
 from scheduler.manifests.scheduling import Phase
-from scheduler.plan import DrainStep
+from scheduler.plan import DrainStep, Eviction
 from scheduler.reasons import Reason
 from scheduler.resources import Amounts
 from scheduler.state.ledger import Account
@@ -96,12 +96,15 @@ class Changes(msgspec.Struct):
     nodes: dict[str, NodeReport | None] = {}
     #: The steps that have been written to the cluster, oldest first, each with its time. The runtime adds them.
     drain_steps: list[tuple[float, DrainStep]] = []
+    #: Likewise the evictions that have been made.
+    evictions: list[tuple[float, Eviction]] = []
 
     def update(self, later: "Changes") -> None:
         self.jobs |= later.jobs
         self.queues |= later.queues
         self.nodes |= later.nodes
         self.drain_steps += later.drain_steps
+        self.evictions += later.evictions
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.queues or self.nodes or self.drain_steps)
+        return bool(self.jobs or self.queues or self.nodes or self.drain_steps or self.evictions)

@@ -92,6 +92,11 @@ class Publisher:
             _disconnect()
             raise
 
+    @property
+    def caught_up(self) -> bool:
+        """Whether the last `flush` wrote all that it had."""
+        return self._swept and not any(self._unwritten.values())
+
     def close(self) -> None:
         while self._unsubscribers:
             self._unsubscribers.pop()()

@@ -8,6 +8,7 @@ from django.db.models import Model, Q, QuerySet
 from controlplane.accounts.models import ApiToken, User
 from controlplane.audit.models import AuditEntry
 from controlplane.mirror.models import HyperNode, Node, Queue, Revision, SchedulerHealth, TrendSample
+from controlplane.notices.models import Webhook
 from controlplane.selectors.once import once_a_reading
 from controlplane.tenants.models import Invitation, MemberRole, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
 from controlplane.usage.models import Price
@@ -32,6 +33,7 @@ _PRIVATE: dict[type[Model], Callable[[User], Q]] = {
     User: lambda actor: Q(pk=actor.pk),
     ApiToken: lambda actor: Q(user=actor),
     Invitation: lambda actor: Q(tenant__in=tenants_of(actor, role=MemberRole.OWNER)),
+    Webhook: lambda actor: Q(tenant__in=tenants_of(actor, role=MemberRole.OWNER)),
 }
 
 

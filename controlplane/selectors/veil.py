@@ -66,6 +66,21 @@ class Veil:
         return _hidden_from(self._actor)
 
 
+class TenantVeil(Veil):
+    """For what is sent to a tenant as a whole."""
+
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+
+    @cached_property
+    def _hidden(self) -> frozenset[str]:
+        tenant = self._tenant
+        own = _names(
+            tenant.namespaces.all(), tenant.quotas.all(), Queue.objects.filter(namespace="", tenant=tenant.name)
+        )
+        return _all_but({tenant.name, *(name for (name,) in own)})
+
+
 def veiled(rows: QuerySet[M], actor: User, hide: Callable[[M, Veil], None]) -> QuerySet[M]:
     """For a tenant's member, `hide` is applied to each row as it is read. The rows can still be filtered and paged."""
     if sees_all(actor):
@@ -90,11 +105,15 @@ def own_victims(victims: list[Any], namespace: str) -> list[Any]:
 
 @once_a_reading
 def _hidden_from(actor: User) -> frozenset[str]:
+    own = {name for team in teams_of(actor) for name in (team.name, *team.namespaces)}
+    own.update(name for (name,) in _names(visible(Quota, actor), visible(Queue, actor).filter(namespace="")))
+    return _all_but(own)
+
+
+def _all_but(own: set[str]) -> frozenset[str]:
     queues = Queue.objects.filter(namespace="").exclude(tenant="")
     in_use = Job.objects.values_list("namespace").distinct()
     names = _names(Tenant.objects.all(), TenantNamespace.objects.all(), Quota.objects.all(), queues).union(in_use)
-    own = {name for team in teams_of(actor) for name in (team.name, *team.namespaces)}
-    own.update(name for (name,) in _names(visible(Quota, actor), visible(Queue, actor).filter(namespace="")))
     return frozenset({name for (name,) in names} - own - _COMMON)
 
 

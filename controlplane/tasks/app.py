@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from celery import Celery
+from celery import Celery, signals
 from celery.beat import Scheduler
 from celery.schedules import schedule
 
@@ -16,6 +16,8 @@ KEEP_LEDGER = "pumice.keep_ledger"
 PRUNE_LEDGER = "pumice.prune_ledger"
 SWEEP_DRAINS = "pumice.sweep_drains"
 RESTORE_JOBS = "pumice.restore_jobs"
+SEND_NOTICES = "pumice.send_notices"
+PRUNE_NOTICES = "pumice.prune_notices"
 
 #: Seconds between runs. A task that is not taken up within its period expires, so an outage leaves no backlog.
 PERIODS = {
@@ -26,6 +28,8 @@ PERIODS = {
     PRUNE_LEDGER: 3600.0,
     SWEEP_DRAINS: 15.0,
     RESTORE_JOBS: 30.0,
+    SEND_NOTICES: 2.0,
+    PRUNE_NOTICES: 3600.0,
 }
 #: Only workers with the scheduler's role take from it.
 QUEUE = "pumice.scheduler"
@@ -35,6 +39,11 @@ class SleepingScheduler(Scheduler):
     def adjust(self, n: float, drift: float = 0.0) -> float:
         """Celery's own wakes 10 ms before each task is due, and spins until then."""
         return n
+
+
+@signals.setup_logging.connect
+def _leave_logging_alone(**_: object) -> None:
+    """With no receiver, Celery gives some of its loggers handlers and a format of their own."""
 
 
 def create_app(broker_url: str) -> Celery:
@@ -49,7 +58,6 @@ def create_app(broker_url: str) -> Celery:
         task_ignore_result=True,
         worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_enable_remote_control=False,
-        worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
         beat_scheduler=f"{__name__}:SleepingScheduler",
         beat_max_loop_interval=1,

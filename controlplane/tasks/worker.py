@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from celery import Celery, bootsteps
@@ -19,9 +18,11 @@ from controlplane.tasks.app import (
     KEEP_LEDGER,
     PRUNE,
     PRUNE_LEDGER,
+    PRUNE_NOTICES,
     QUEUE,
     RESTORE_JOBS,
     SAMPLE_TREND,
+    SEND_NOTICES,
     SWEEP_DRAINS,
     TICK,
     create_app,
@@ -41,8 +42,12 @@ OPTIONS: dict[str, Any] = {
 
 def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     """Django must be set up. The database need not be reachable."""
-    from controlplane.explain.publisher import SnapshotPublisher
     from controlplane.mirror import upkeep
+    from controlplane.notices.courier import Courier
+    from controlplane.notices.outbox import prune_deliveries
+    from controlplane.notices.publisher import NoticePublisher
+    from controlplane.tasks import retention
+    from controlplane.tasks.fence import FencedPublisher, within_term
     from controlplane.usage import ledger
 
     class RuntimeStep(bootsteps.StartStopStep):
@@ -51,18 +56,25 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         def start(self, parent: Any) -> None:
             runtime.start()
             if SCHEDULER in runtime.roles:
-                runtime.publish_with(partial(SnapshotPublisher, runtime))
+                runtime.publish_with(lambda cache: FencedPublisher(NoticePublisher(runtime, cache), runtime.term))
 
         def stop(self, parent: Any) -> None:
             runtime.stop()
 
         terminate = stop
 
+    keeper = ledger.LedgerKeeper(runtime.fairshare)
+
+    def keep_ledger() -> None:
+        with within_term(runtime.term):
+            keeper.keep_ledger()
+
     def restore_jobs() -> None:
         from controlplane.services.resubmissions import restore_abandoned_jobs
 
         restore_abandoned_jobs(runtime.cache.cluster)
 
+    courier = Courier(lambda result: runtime.metrics.notices.labels(result).inc())
     app = create_app(broker_url)
     # The pool's threads look their tasks up in the default app.
     app.set_default()
@@ -71,10 +83,12 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         TICK: runtime.tick,
         SWEEP_DRAINS: runtime.sweep_drains,
         SAMPLE_TREND: _with_database(upkeep.sample_trend),
-        PRUNE: _with_database(upkeep.prune),
-        KEEP_LEDGER: _with_database(ledger.LedgerKeeper(runtime.fairshare).keep_ledger),
+        PRUNE: _with_database(retention.prune),
+        KEEP_LEDGER: _with_database(keep_ledger),
         RESTORE_JOBS: _with_database(restore_jobs),
         PRUNE_LEDGER: _with_database(ledger.prune_history),
+        SEND_NOTICES: _with_database(courier.send_notices),
+        PRUNE_NOTICES: _with_database(prune_deliveries),
     }
     for name, work in tasks.items():
         _register(app, name, work)

@@ -10,8 +10,10 @@ from controlplane.accounts.models import User
 from controlplane.accounts.services import LINK_LIFETIME, digest_of
 from controlplane.cluster.timestamps import timestamp
 from controlplane.mirror.models import Job, JobState, Queue
+from controlplane.notices.outbox import delivery
 from controlplane.selectors.why import why_job
 from controlplane.services import jobs, members, namespace_queues, queues, quota_requests, quotas, tenants, tokens
+from controlplane.services.webhooks import create_webhook
 from controlplane.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME
@@ -26,7 +28,7 @@ _NAMES = (
     *("quota", "side_quota", "spare_quota", "closed_quota", "subqueue", "closed_subqueue", "job", "suspended_job"),
     "hero",
 )
-_IDS = ("request", "invitation", "token")
+_IDS = ("request", "invitation", "token", "webhook")
 _VERSIONS = ("tenant_version", "quota_version", "spare_quota_version", "subqueue_version", "remedy_version")
 _SECRETS = ("secret", "sign_in_secret")
 _GPUS = {"limits": {GPU: "1"}}
@@ -56,6 +58,9 @@ def build(mark, admin, cluster):
     invitation, names["secret"] = members.invite_member(actor=owner, tenant=names["tenant"], note=f"{mark} friend")
     request = quota_requests.ask_for_quota(actor=owner, quota=names["quota"], reason=mark, capability={GPU: 12})
     token, _ = tokens.create_token(actor=member, name=f"{mark} script")
+    webhook = create_webhook(actor=owner, tenant=names["tenant"], url=f"https://hooks.example/{mark}")
+    delivery(webhook, "job.started", "1", timezone.now(), Job.objects.filter(name=names["job"]).first()).save()
+    names["webhook"] = str(webhook.pk)
     return names | {"request": str(request.pk), "invitation": str(invitation.pk), "token": str(token.pk)}
 
 

@@ -1,0 +1,34 @@
+"""Puts the noticer on the thread that feeds the mirror."""
+
+from collections.abc import Callable
+
+from django.db import Error, connection
+
+from controlplane.cluster.cache import Cache
+from controlplane.explain.publisher import SnapshotPublisher
+from controlplane.notices.noticer import Noticer
+from controlplane.runtime.health import Health
+from controlplane.runtime.worker import Runtime
+from scheduler.reports import Changes
+
+
+class NoticePublisher(SnapshotPublisher):
+    """The noticer goes last, since it reads jobs from the mirror."""
+
+    def __init__(self, runtime: Runtime, cache: Cache) -> None:
+        super().__init__(runtime, cache)
+        self._noticer = Noticer()
+
+    def offer(self, changes: Changes) -> None:
+        super().offer(changes)
+        self._noticer.offer(changes)
+
+    def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
+        super().flush(health, keep_going)
+        try:
+            if self._mirror.caught_up:
+                self._noticer.flush(keep_going)
+        except Error:
+            # Django reconnects by itself only between requests.
+            connection.close()
+            raise
