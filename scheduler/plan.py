@@ -104,6 +104,8 @@ class Plan:
     reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)
     #: When time alone could change a decision, in Unix seconds.
     wake_at: float | None = None
+    #: For metrics, by action: how many pods it evicted for each job that it sought room for.
+    takings: dict[str, list[int]] = field(default_factory=dict, compare=False)
 
     @property
     def changes_anything(self) -> bool:

@@ -53,12 +53,14 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)
         session.shares_bind = True
+        takings: dict[str, list[int]] = {}
         for action in session.config.actions:
+            session.takings = takings.setdefault(action.name, [])
             with around(action.name):
                 action.run(session)
         session.close()
         plan = Plan(drain_steps=session.drain_steps, marks=wrong_marks(session), drains=session.drain_reports)
-        plan.wake_at = session.wake_at
+        plan.wake_at, plan.takings = session.wake_at, takings
         for job, reasons in standing.items():
             if found := tuple(all_reasons(session, job, reasons)):
                 plan.reasons[job.key] = found

@@ -7,7 +7,7 @@ import click
 
 from controlplane.boot import default_data_dir
 from controlplane.runtime.lease import DEFAULT_NAMESPACE
-from controlplane.runtime.pacing import DEFAULT_RATE
+from controlplane.runtime.pacing import DEFAULT_BINDERS, DEFAULT_RATE
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PORT = click.IntRange(1, 65535)
@@ -68,6 +68,36 @@ status_rate = click.option(
     envvar="PUMICE_STATUS_RATE",
     show_default=True,
     help="How many waiting pods and PodGroups a second may have their reason written to the cluster.",
+)
+binders = click.option(
+    "--binders",
+    type=click.IntRange(1, 256),
+    default=DEFAULT_BINDERS,
+    envvar="PUMICE_BINDERS",
+    show_default=True,
+    help="How many binds and evictions may be in flight at once.",
+)
+api_rate = click.option(
+    "--api-rate",
+    type=click.IntRange(0, 100_000),
+    default=0,
+    envvar="PUMICE_API_RATE",
+    help="How many requests a second the scheduler and controllers may make together.  [default: 0, no limit]",
+)
+observe = click.option(
+    "--observe",
+    is_flag=True,
+    envvar="PUMICE_OBSERVE",
+    help="Write nothing to the cluster: show and explain one that Volcano runs.",
+)
+observe_grace = click.option(
+    "--observe-grace",
+    type=click.IntRange(0, 86_400),
+    default=30,
+    envvar="PUMICE_OBSERVE_GRACE",
+    metavar="SECONDS",
+    show_default=True,
+    help="How long a difference from Volcano must last to be reported.",
 )
 host = click.option(
     "--host", default=LOOPBACK, envvar="PUMICE_HOST", show_default=True, help="The address to listen on."

@@ -1,5 +1,6 @@
 """What every long-running command needs: signals, an HTTP server, and errors in one line."""
 
+import logging
 import os
 import signal
 import socket
@@ -14,6 +15,8 @@ import click
 from controlplane import boot
 from controlplane.cluster.port import ClusterError
 from controlplane.files import InputError
+
+log = logging.getLogger(__name__)
 
 DATABASE_SCHEMES = ("postgres://", "postgresql://", "sqlite://")
 HTTP_THREADS = 10
@@ -103,6 +106,9 @@ def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
     class Sharing(Server):
         def bind(self, *_: object) -> None:
             self.socket = listener
+
+        def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
+            log.log(level, "%s", msg, exc_info=traceback)
 
     address = listener.getsockname()[:2]
     server = Sharing(address, app, numthreads=HTTP_THREADS, server_name="Pumice", request_queue_size=BACKLOG)

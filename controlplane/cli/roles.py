@@ -10,11 +10,13 @@ from urllib.parse import urlsplit
 import click
 
 from controlplane import boot
+from controlplane.adoption.read_only import ReadOnlyCluster
 from controlplane.cli import options
-from controlplane.cli.process import load_django, plain_errors, serving, start_logging, stop_signal
+from controlplane.cli.logs import start_logging
+from controlplane.cli.process import load_django, plain_errors, serving, stop_signal
 from controlplane.runtime.lease import DEFAULT_NAMESPACE
 from controlplane.runtime.probes import Probes, no_site
-from controlplane.runtime.roles import HYPERNODES, ROLES
+from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
 
 
 @click.command()
@@ -30,15 +32,17 @@ from controlplane.runtime.roles import HYPERNODES, ROLES
     show_default=True,
     help="How many processes serve requests. One more runs the engine for explanations.",
 )
+@options.observe
 @plain_errors()
-def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes: int) -> None:
+def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes: int, observe: bool) -> None:
     """Serve the dashboard, the admin and the REST API."""
     from controlplane.cluster.connection import use_cluster
     from controlplane.cluster.kubernetes import KubernetesCluster
 
     start_logging()
     with closing(KubernetesCluster(kubeconfig)) as cluster:
-        use_cluster(cluster)
+        use_cluster(ReadOnlyCluster(cluster) if observe else cluster)
+        os.environ["PUMICE_OBSERVE"] = str(int(observe))
         load_django(data_dir)
         from controlplane.cli.web_processes import serve_in_processes
         from controlplane.wsgi import application
@@ -54,6 +58,8 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
 @options.controller_config
 @options.lease_namespace
 @options.status_rate
+@options.binders
+@options.api_rate
 @options.host
 @click.option(
     "--metrics-port",
@@ -63,6 +69,8 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
     show_default=True,
     help="The internal port for /metrics, /healthz and /readyz.",
 )
+@options.observe
+@options.observe_grace
 @plain_errors()
 def worker(
     roles: tuple[str, ...],
@@ -72,33 +80,46 @@ def worker(
     controller_config: Path | None,
     lease_namespace: str,
     status_rate: int,
+    binders: int,
+    api_rate: int,
     host: str,
     metrics_port: int,
+    observe: bool,
+    observe_grace: int,
 ) -> None:
     """Schedule pods and run the controllers, as a Celery worker.
 
     With --role hypernodes alone, it needs no database or Redis.
     """
+    from controlplane.adoption.observer import Observer
     from controlplane.cluster.kubernetes import KubernetesCluster
     from controlplane.runtime.config_file import ConfigFile
     from controlplane.runtime.controller_config import ControllerConfigFile
     from controlplane.runtime.worker import Runtime
 
     start_logging()
+    if observe and roles and SCHEDULER not in roles:
+        raise click.ClickException("--observe runs no controller. Give --role scheduler, or no role.")
+    identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
     broker_url = None if set(roles) == {HYPERNODES} else _broker_url()
     config_file, controller_file = ConfigFile(scheduler_config), ControllerConfigFile(controller_config)
     with closing(KubernetesCluster(kubeconfig)) as cluster:
         if broker_url:
             load_django(data_dir)
-        runtime = Runtime(
-            cluster,
-            identity=f"{socket.gethostname()}_{secrets.token_hex(4)}",
-            config_file=config_file,
-            controller_config=controller_file,
-            roles=roles or ROLES,
-            lease_namespace=lease_namespace,
-            status_rate=status_rate,
-        )
+        if observe:
+            runtime: Runtime = Observer(cluster, identity=identity, config_file=config_file, grace=observe_grace)
+        else:
+            runtime = Runtime(
+                cluster,
+                identity=identity,
+                config_file=config_file,
+                controller_config=controller_file,
+                roles=roles or ROLES,
+                lease_namespace=lease_namespace,
+                status_rate=status_rate,
+                binders=binders,
+                api_rate=api_rate,
+            )
         with serving(Probes(runtime.unsynced, metrics=runtime.metrics.registry, site=no_site), host, metrics_port):
             if broker_url:
                 from controlplane.tasks.worker import run_worker

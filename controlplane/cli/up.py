@@ -14,8 +14,10 @@ from typing import Protocol
 import click
 
 from controlplane import boot
+from controlplane.adoption.observer import Observer
 from controlplane.cli import options
-from controlplane.cli.process import database, load_django, plain_errors, serving, start_logging, stop_signal
+from controlplane.cli.logs import start_logging
+from controlplane.cli.process import database, load_django, plain_errors, serving, stop_signal
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.sandbox import Sandbox, SandboxKubelet
 from controlplane.runtime.config_file import ConfigFile
@@ -48,6 +50,8 @@ class Service(Protocol):
 @options.controller_config
 @options.lease_namespace
 @options.status_rate
+@options.binders
+@options.api_rate
 @click.option(
     "--webhook-url",
     type=options.webhook_url,
@@ -55,6 +59,8 @@ class Service(Protocol):
     envvar="PUMICE_WEBHOOK_URL",
     help="Serve and register admission at this https address.",
 )
+@options.observe
+@options.observe_grace
 @click.option("--demo", is_flag=True, help="Fill the sandbox with nodes, teams and a stream of jobs.")
 @plain_errors()
 def up(
@@ -65,7 +71,11 @@ def up(
     controller_config: Path | None,
     lease_namespace: str,
     status_rate: int,
+    binders: int,
+    api_rate: int,
     webhook_url: str | None,
+    observe: bool,
+    observe_grace: int,
     demo: bool,
 ) -> None:
     """Run all of Pumice in one process, on loopback."""
@@ -73,6 +83,10 @@ def up(
         raise click.ClickException("--demo works only in the sandbox. Leave out --kubeconfig.")
     if webhook_url and not kubeconfig:
         raise click.ClickException("--webhook-url needs --kubeconfig. The sandbox has admission built in.")
+    if observe and not kubeconfig:
+        raise click.ClickException("--observe needs --kubeconfig: nothing else would schedule the sandbox.")
+    if observe and webhook_url:
+        raise click.ClickException("--observe registers no webhook. Leave out --webhook-url.")
     start_logging()
     stopping = stop_signal()
     config_file, controller_file = ConfigFile(scheduler_config), ControllerConfigFile(controller_config)
@@ -85,14 +99,19 @@ def up(
         identity = stack.enter_context(_claim(data_dir))
         cluster = KubernetesCluster(kubeconfig) if kubeconfig else Sandbox(data_dir / "sandbox")
         stack.enter_context(closing(cluster))
-        runtime = Runtime(
-            cluster,
-            identity=identity,
-            config_file=config_file,
-            controller_config=controller_file,
-            lease_namespace=lease_namespace,
-            status_rate=status_rate,
-        )
+        if observe:
+            runtime: Runtime = Observer(cluster, identity=identity, config_file=config_file, grace=observe_grace)
+        else:
+            runtime = Runtime(
+                cluster,
+                identity=identity,
+                config_file=config_file,
+                controller_config=controller_file,
+                lease_namespace=lease_namespace,
+                status_rate=status_rate,
+                binders=binders,
+                api_rate=api_rate,
+            )
         awaited: dict[str, threading.Event] = {"The dashboard is starting.": (site_ready := threading.Event())}
 
         def unready() -> list[str]:
@@ -124,7 +143,9 @@ def up(
         _wait(lambda: runtime.caught_up or not runtime.health().sessions, BACKLOG_S, stopping)
         if stopping.is_set():
             return
-        os.environ.update(PUMICE_LOCAL="1", PUMICE_SANDBOX=str(int(cluster.is_sandbox)))
+        os.environ.update(
+            PUMICE_LOCAL="1", PUMICE_OBSERVE=str(int(observe)), PUMICE_SANDBOX=str(int(cluster.is_sandbox))
+        )
         load_django(data_dir)
         from controlplane.accounts.services import first_sign_in_path
         from controlplane.cluster.connection import use_cluster
@@ -134,7 +155,7 @@ def up(
         with database():
             boot.migrate()
             sign_in_path = first_sign_in_path()
-        use_cluster(cluster)
+        use_cluster(runtime.cache.cluster)
         stack.enter_context(embedded(runtime))
         if demo:
             from controlplane.demo import Demo
@@ -144,6 +165,8 @@ def up(
         probes.site = application
         site_ready.set()
         _greet(f"http://{options.LOOPBACK}:{port}", sign_in_path, kubeconfig)
+        if observe:
+            click.echo("It only observes, and writes nothing to the cluster.")
         stopping.wait()
 
 

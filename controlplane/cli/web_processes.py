@@ -14,6 +14,7 @@ import click
 from django.db import connections
 from django.urls import get_resolver
 
+from controlplane.cli.logs import announce
 from controlplane.cli.process import HTTP_THREADS, listening, serving_on, stop_signal
 from controlplane.explain.desk import desk
 from controlplane.explain.remote import Lines, attend
@@ -47,7 +48,7 @@ def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: in
         os.nice(ENGINE_NICENESS)
         for end in own_ends:
             threading.Thread(target=attend, args=(end, desk), name="desk", daemon=True).start()
-        click.echo(f"Serving on http://{host}:{port}/")
+        announce(f"Serving on http://{host}:{port}/")
         while not stopping.wait(0.2):
             if dead := [child for child in children if not child.is_alive()]:
                 raise click.ClickException(f"A process that serves pages ended with status {dead[0].exitcode}.")

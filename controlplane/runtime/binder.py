@@ -12,6 +12,7 @@ from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.fence import Fenced
 from controlplane.runtime.grants import Preparer, annotations_of, needs_preparing, preparers_of
 from controlplane.runtime.node_locks import NodeLocks
+from controlplane.runtime.pacing import DEFAULT_BINDERS
 from scheduler.manifests.kinds import POD
 from scheduler.plan import Binding, Eviction, Nomination
 
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 Move = Binding | Eviction | Nomination
 
-THREADS = 8
 ATTEMPTS = 5
 #: As in kube-scheduler.
 CLAIMS_TIMEOUT_S = 600.0
@@ -37,8 +37,10 @@ class _HeldGang:
 class Binder:
     """Each move ends in one call of `finished`, on a binder's thread, with None or the error that ended it."""
 
-    def __init__(self, cluster: Cluster, finished: Callable[[Move, Exception | None], None]) -> None:
-        self._cluster, self._finished = cluster, finished
+    def __init__(
+        self, cluster: Cluster, finished: Callable[[Move, Exception | None], None], threads: int = DEFAULT_BINDERS
+    ) -> None:
+        self._cluster, self._finished, self._threads = cluster, finished, threads
         self._agenda: Agenda[tuple[Move | _HeldGang, int]] = Agenda()
         self._unfinished: set[Move] = set()
         self._locks = NodeLocks(cluster)
@@ -48,7 +50,7 @@ class Binder:
         return len(self._unfinished)
 
     def start(self) -> None:
-        for number in range(THREADS):
+        for number in range(self._threads):
             threading.Thread(target=self._work, name=f"binder-{number}", daemon=True).start()
 
     def stop(self, grace: float) -> None:

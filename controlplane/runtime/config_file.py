@@ -1,6 +1,7 @@
 """Configs, each kept equal to its file."""
 
 import logging
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -19,7 +20,7 @@ class ReloadedFile(Generic[C]):
         self._path, self._load, self._title = path, load, title
         self._stamp = self._read_stamp()
         self.config = load(path)
-        self.problem = ""
+        self.problem, self.loaded_at = "", time.time()
 
     def reload(self) -> None:
         """Reads the file again if it has changed."""
@@ -32,7 +33,7 @@ class ReloadedFile(Generic[C]):
             self.problem = f"The {self._title} was not reloaded, and the last good one stays in force. {error}"
             log.warning("%s", self.problem)
         else:
-            self.problem = ""
+            self.problem, self.loaded_at = "", time.time()
             log.info("Reloaded the %s from %s", self._title, self._path)
 
     def _read_stamp(self) -> tuple[int, ...]:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 
 #: Statuses a second. Each comes with an event, which makes 50 requests: the default limit of kube-scheduler.
 DEFAULT_RATE = 25
+#: How many binds, which go ahead of every status, may be in flight at once.
+DEFAULT_BINDERS = 8
 #: After a quiet spell, this many seconds' worth go out at once.
 BURST_S = 20.0
 #: The allowance comes in lumps: each write wakes watches, controllers and the mirror, which costs less by the batch.
@@ -52,6 +54,10 @@ class Backlog:
                 owed.update(added)
             if self.GROUP in owed:
                 owed.move_to_end(self.GROUP, last=False)
+
+    def size(self) -> int:
+        """For any thread."""
+        return len(self._oldest[1]) + sum(map(len, list(self._owed.values())))
 
     def take(self) -> tuple[str, str] | None:
         """A job's key and a name."""

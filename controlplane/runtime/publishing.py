@@ -38,6 +38,9 @@ class Publishing:
         self._publisher: Publisher | None = None
         self._made_at = 0.0
         self._fed = False
+        #: How many rounds in a row have failed, and when the last good one ended. None until it is started.
+        self.failures = 0
+        self.flushed_at: float | None = None
 
     def offer(self, changes: Changes) -> None:
         with self._lock:
@@ -51,6 +54,7 @@ class Publishing:
             self._pending, self._afresh = None, True
 
     def start(self, make: Callable[[], Publisher]) -> None:
+        self.flushed_at = time.monotonic()
         self._thread = threading.Thread(target=self._run, args=(make,), name="publisher", daemon=True)
         self._thread.start()
 
@@ -63,20 +67,19 @@ class Publishing:
         return not self._stopping.is_set() and self._turn()
 
     def _run(self, make: Callable[[], Publisher]) -> None:
-        failures = 0
         while not self._stopping.is_set():
             try:
                 if self._turn():
                     self._flush(make)
-                    if failures:
+                    if self.failures:
                         log.info("Publishing to the database again")
-                    failures = 0
+                    self.failures, self.flushed_at = 0, time.monotonic()
             except Exception as error:
-                if not failures:
+                if not self.failures:
                     log.warning("Cannot publish to the database; scheduling goes on: %s", " ".join(str(error).split()))
                     log.debug("The publisher failed", exc_info=True)
-                failures += 1
-            self._stopping.wait(backoff(failures + 1, first=FLUSH_S, longest=5.0))
+                self.failures += 1
+            self._stopping.wait(backoff(self.failures + 1, first=FLUSH_S, longest=5.0))
         if self._publisher:
             self._publisher.close()
 

@@ -49,8 +49,6 @@ class Reporter:
         self._job_reports: dict[str, JobReport] = {}
         self._queue_reports: dict[str, QueueReport] = {}
         self._wordings: dict[str, Wording] = {}
-        #: The keys of jobs that wait to start.
-        self.waiting: set[str] = set()
         self._admitted: deque[ObjectMeta] = deque()
         #: Those admitted since the last collection. Their reports may still say Pending.
         self._just_admitted: set[str] = set()
@@ -80,6 +78,9 @@ class Reporter:
         self._uncollected = True
         if self._idle:
             self._wake.set()
+
+    def owed(self) -> int:
+        return self._backlog.size()
 
     def admit(self, group: ObjectMeta) -> None:
         """Writes the phase Inqueue at once, binds or no binds: the job's pods are not made until then."""
@@ -175,7 +176,6 @@ class Reporter:
     def _take(self, changes: Changes) -> None:
         for key, job in changes.jobs.items():
             waits = bool(job and job.reasons and not job.started)
-            (self.waiting.add if waits else self.waiting.discard)(key)
             if not (job and job.reasons):
                 self._wordings.pop(key, None)
             if job:

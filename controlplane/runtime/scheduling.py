@@ -21,7 +21,7 @@ from controlplane.runtime.metrics import Metrics
 from controlplane.runtime.reporter import Reporter
 from controlplane.runtime.turn import Turn
 from scheduler.engine import Engine
-from scheduler.manifests.kinds import NODE
+from scheduler.manifests.kinds import NODE, POD
 from scheduler.manifests.meta import Manifest, ObjectMeta, Unreadable, same_but_for_version
 from scheduler.manifests.pod import Pod, only_conditions_differ
 from scheduler.manifests.scheduling import PodGroup
@@ -42,6 +42,8 @@ RESYNC_S = 30.0
 FIRST_LOAD_S = 1.0
 STOP_GRACE_S = 2.0
 FAILURE_GRACE_S = 30.0
+#: The time that a mended watch gets to tell what it missed.
+CATCH_UP_S = 1.0
 
 
 class Scheduling:
@@ -57,17 +59,21 @@ class Scheduling:
         publish: Callable[[Changes], None],
         indigestible: dict[str, str],
         status_rate: float,
+        binders: int,
     ) -> None:
         self._stores = [cache.store(kind) for kind in Engine.KINDS]
+        self._pods = cache.store(POD)
         self._config_file, self._metrics, self._publish = config_file, metrics, publish
         self._indigestible = indigestible
-        self.binder = Binder(cluster, self._finished)
+        self.binder = Binder(cluster, self._finished, binders)
         self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self.device_config = DeviceConfigFollower(cluster, cache, lambda: config_file.config)
         self._releaser = ClaimReleaser(cluster)
         #: Set once the first session has handed its binds over.
         self.decided = threading.Event()
+        self.looked_at = time.monotonic()
+        self._evicted: deque[tuple[float, Eviction]] = deque()
         self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
         self._to_forget: Agenda[Binding | Eviction] = Agenda()
         self._failures: dict[str, int] = {}
@@ -155,6 +161,7 @@ class Scheduling:
         with self._lock:
             if self._error:
                 return 0.0
+            self.looked_at = time.monotonic()
             try:
                 self._catch_up()
                 due = self._wake_at is not None and self._wake_at <= time.time()
@@ -182,7 +189,8 @@ class Scheduling:
         if self._measurement is not (measurement := self.load.measurement):
             self._measurement = measurement
             self._engine.measure(measurement)
-        while move := self._to_forget.poll():
+        # A bind that failed may have been applied. Its room is kept until the watch could have said so.
+        while not self._pods.broke_within(CATCH_UP_S) and (move := self._to_forget.poll()):
             self._uncollected = True
             if isinstance(move, Binding):
                 self._engine.forget_binding(move)
@@ -211,6 +219,7 @@ class Scheduling:
         self._releaser.submit(self._engine.take_back_claims(only_failed=False))
         spent = time.perf_counter() - began
         self._metrics.record_session(now, spent, self._engine.action_seconds)
+        self._metrics.record_takings(plan.takings)
         self._metrics.record_cache(self._engine.cache_counts)
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
         self._unconfirmed.update(binding.uid for binding in plan.bindings)
@@ -234,7 +243,7 @@ class Scheduling:
     def _collect(self) -> Changes:
         with self._lock:
             steps = self.steps.take_written()
-            if self._error or not ((self._uncollected or steps) and self.decided.is_set()):
+            if self._error or not ((self._uncollected or steps or self._evicted) and self.decided.is_set()):
                 return Changes()
             self._uncollected = False
             try:
@@ -243,6 +252,7 @@ class Scheduling:
                 self._error = error
                 return Changes()
         changes.drain_steps = steps
+        changes.evictions = [self._evicted.popleft() for _ in range(len(self._evicted))]
         self._publish(changes)
         return changes
 
@@ -252,9 +262,12 @@ class Scheduling:
             if error and not isinstance(error, NotFound | Conflict):
                 log.info("Could not nominate a node for pod %s/%s: %s", move.namespace, move.name, error)
             return
-        counter = self._metrics.binds if isinstance(move, Binding) else self._metrics.evictions
-        counter.labels("error" if error else "success").inc()
+        metrics = self._metrics
+        for counter in (metrics.binds, metrics.attempts) if isinstance(move, Binding) else (metrics.evictions,):
+            counter.labels("error" if error else "success").inc()
         if error is None:
+            if isinstance(move, Eviction):
+                self._evicted.append((time.time(), move))
             self._failures.pop(move.uid, None)
             self.reporter.moved(move)
             return

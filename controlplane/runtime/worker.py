@@ -1,32 +1,38 @@
 """Everything that one worker runs: its watches, and each role for as long as it holds that role's Lease."""
 
 import logging
+import math
 import threading
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
+
+from prometheus_client import Metric
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers import Controllers
 from controlplane.load.poller import LoadPoller
 from controlplane.queueing.controller import QueueingController
-from controlplane.runtime import lease, pacing
+from controlplane.runtime import lease, pacing, vitals
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.controller_config import ControllerConfigFile
+from controlplane.runtime.figures import Figures
 from controlplane.runtime.health import Health
 from controlplane.runtime.hyper_nodes import HyperNodeDuty
 from controlplane.runtime.leadership import Duty, Leadership
 from controlplane.runtime.metrics import Metrics
 from controlplane.runtime.publishing import Publisher, Publishing
+from controlplane.runtime.rate_limit import LimitedCluster, RateLimit
 from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
 from scheduler.engine import Engine
-from scheduler.manifests.kinds import JOB, QUEUEING_KINDS, kind_of
+from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS, kind_of
 from scheduler.manifests.meta import Json, Manifest, Unreadable
 from scheduler.reasons.base import counted
-from scheduler.reports import FairshareReport
+from scheduler.reports import Changes, FairshareReport
 from scheduler.state.ledger import Account
 
 log = logging.getLogger(__name__)
@@ -47,11 +53,15 @@ class Runtime:
         roles: Collection[str] = ROLES,
         lease_namespace: str = lease.DEFAULT_NAMESPACE,
         status_rate: float = pacing.DEFAULT_RATE,
+        binders: int = pacing.DEFAULT_BINDERS,
+        api_rate: float = 0,
     ) -> None:
         self.identity, self.roles = identity, frozenset(roles)
         self.cache = Cache(cluster)
         self.metrics = Metrics()
         self._cluster, self._config_file, self._status_rate = cluster, config_file, status_rate
+        self._binders = binders
+        self._figures: Figures | None = None
         self._controller_config = controller_config or ControllerConfigFile(None)
         self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
         # HyperNodes alone may be kept for any scheduler, Volcano's too.
@@ -59,20 +69,25 @@ class Runtime:
         self._publishing = Publishing(self.health, Turn(self.binds_waiting))
         self._scheduling: Scheduling | None = None
         self._queueing: QueueingController | None = None
+        self._scheduled_until = -math.inf
         self._indigestible: dict[str, str] = {}
         self._set_aside: dict[tuple[str, str], str] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._look_around, name="runtime", daemon=True)
+        limit = RateLimit(api_rate, self.metrics.api_wait.inc) if api_rate else None
 
         def leadership(role: str, duty: Duty) -> Leadership:
+            def limited(fenced: Cluster, over: threading.Event) -> None:
+                duty(LimitedCluster(fenced, limit, over) if limit else fenced, over)
+
             held = lease.Lease(cluster, lease_namespace, f"pumice-{role}", identity)
             self.metrics.leading.labels(role).set_function(lambda: held.term is not None)
-            return Leadership(cluster, held, duty, allowed=lambda: self._guard.clear)
+            return Leadership(cluster, held, limited, allowed=lambda: self._guard.clear)
 
         duties = {SCHEDULER: self._schedule, CONTROLLERS: self._control, HYPERNODES: self._hyper_nodes.run}
         self._leaderships = {role: leadership(role, duty) for role, duty in duties.items() if role in self.roles}
         self.metrics.binds_waiting.set_function(self.binds_waiting)
-        self.metrics.waiting_jobs.set_function(self._jobs_waiting)
+        self.metrics.read_at_scrape(self._readings)
 
     def start(self) -> None:
         """Returns at once. Starting again does nothing."""
@@ -124,6 +139,11 @@ class Runtime:
         """None unless this worker schedules."""
         scheduling = self._scheduling
         return scheduling.load if scheduling else None
+
+    def term(self) -> int | None:
+        """The term of the scheduler's Lease, or None unless it is held at this instant."""
+        leadership = self._leaderships.get(SCHEDULER)
+        return leadership.lease.term if leadership else None
 
     def binds_waiting(self) -> int:
         scheduling = self._scheduling
@@ -183,9 +203,26 @@ class Runtime:
             problems=tuple(self.problems()),
         )
 
-    def _jobs_waiting(self) -> int:
-        scheduling = self._scheduling
-        return len(scheduling.reporter.waiting) if scheduling else 0
+    def _readings(self) -> Iterator[Metric]:
+        health, scheduling, figures = self.health(), self._scheduling, self._figures
+        yield from vitals.problem_vitals(health)
+        yield from vitals.config_vitals({"scheduler": self._config_file, "controller": self._controller_config})
+        yield from vitals.publishing_vitals(self._publishing)
+        if scheduling:
+            yield from vitals.scheduling_vitals(scheduling)
+        if figures and health.leading:
+            yield from figures.collect()
+
+    def _begin_reports(self) -> Callable[[Changes], None]:
+        """Where a new engine sends its reports."""
+        self._publishing.begin_afresh()
+        self._figures = figures = Figures(self.cache, self.metrics)
+
+        def offer(changes: Changes) -> None:
+            self._publishing.offer(changes)
+            figures.offer(changes)
+
+        return offer
 
     def _look_around(self) -> None:
         self._guard.look()
@@ -208,19 +245,27 @@ class Runtime:
                 log.exception("Could not look for Volcano or reload the config")
 
     def _schedule(self, cluster: Cluster, over: threading.Event) -> None:
-        self._publishing.begin_afresh()
+        offer = self._begin_reports()
+        # An engine that started from pods which lack the last binds would give their room away again.
+        resuming = self._scheduling or time.monotonic() - self._scheduled_until < lease.DURATION_S
+        if resuming or self.cache.store(POD).broke_within(lease.DURATION_S):
+            self.cache.refresh(POD, give_up=over)
+            if over.is_set():
+                return
         self._scheduling = scheduling = Scheduling(
             cluster,
             self.cache,
             self._config_file,
             self.metrics,
-            self._publishing.offer,
+            offer,
             self._indigestible,
             self._status_rate,
+            self._binders,
         )
         try:
             scheduling.run(over)
         finally:
+            self._scheduled_until = time.monotonic()
             if self._scheduling is scheduling:
                 self._scheduling = None
 

@@ -43,6 +43,7 @@ class Claims:
         session = self._session
         if not self._may_evict(job):
             return False
+        session.takings.append(0)
         if (likeness := likeness_of(session, job)) in self._failed:
             if likeness in self._tried:
                 session.tried.add(job)
@@ -73,6 +74,7 @@ class Claims:
         self._failed.clear()
         self._stocks.clear()
         session.victims_weighed += len(clearing.candidates)
+        session.takings[-1] = sum(len(each.bundle.tasks) for each in taken)
         keep_room(session, job, taken)
         return True
 

@@ -55,6 +55,8 @@ class Session:
         self.evictable: Amounts = {}
         #: How many pods were candidates for the claims that have succeeded.
         self.victims_weighed = 0
+        #: For each job that the running action has sought room for, how many pods it evicted.
+        self.takings: list[int] = []
         self.wake_at: float | None = None
         #: By hook name, the plugins that answer it, in config order.
         self.plugins: dict[str, list[Plugin[Any]]] = defaultdict(list)

@@ -48,6 +48,7 @@ def test_the_roles_work_apart_and_pods_bind_without_redis_or_the_database(tmp_pa
             PUMICE_DATA_DIR=str(tmp_path / "data"),
             PUMICE_SECRET_KEY="only for this test",
             PUMICE_LOCAL="1",
+            PUMICE_LOG_FORMAT="json",
         )
 
         def start(role, *flags):
@@ -90,3 +91,5 @@ def test_the_roles_work_apart_and_pods_bind_without_redis_or_the_database(tmp_pa
         assert metric(metrics_port, "pumice_binds_total") == 4
         assert [process.stop() for process in (worker, web, admission)] == [0, 0, 0]
         assert not cluster.get(LEASE, "kube-system", "pumice-scheduler")["spec"].get("holderIdentity")
+        for process in (worker, web, admission, beat):
+            assert all(line.startswith("{") and json.loads(line)["level"] for line in process.output.splitlines())

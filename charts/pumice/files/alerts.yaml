@@ -1,5 +1,87 @@
-# Prometheus alert rules for the metrics of `pumice worker` and `pumice up`.
+# Prometheus alert rules for the metrics of `pumice worker` and `pumice up`. They assume one installation.
 groups:
+  - name: pumice
+    rules:
+      - alert: PumiceNoLeader
+        expr: max by (role) (pumice_leading) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No worker leads the role {{ $labels.role }}.
+          description: Read a worker's log. It says if Volcano is running, or if the Lease cannot be written.
+      - alert: PumiceDown
+        expr: absent(pumice_problems)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No worker can be scraped, so pods may not be scheduled.
+          description: Check the workers' pods, and that Prometheus reaches their metrics port.
+      - alert: PumiceSessionsStalled
+        expr: pumice_loop_age_seconds > 120
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The leader has not looked for work in two minutes.
+          description: Its /readyz says if it is still listing the cluster. Otherwise restart it, and a standby takes over.
+      - alert: PumiceBindErrors
+        expr: sum(rate(pumice_binds_total{result="error"}[5m])) / sum(rate(pumice_binds_total[5m])) > 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: More than a tenth of binds fail.
+          description: The leader's log has the API server's answer for each pod.
+      - alert: PumiceBindsBackedUp
+        expr: pumice_binds_waiting > 100
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Binds are decided faster than they are sent.
+          description: Check the API server's latency, then raise PUMICE_API_RATE or PUMICE_BINDERS.
+      - alert: PumiceConfigRefused
+        expr: min by (config) (pumice_config_valid) == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The {{ $labels.config }} config is refused, and a worker that restarts will not come up.
+          description: The last good one is in force. The Overview page and the log name the mistake.
+      - alert: PumiceDatabaseDown
+        expr: min(pumice_database_up) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A worker cannot write to the database. Pods still bind.
+          description: Check PostgreSQL, and that `pumice migrate` has run for this release.
+      - alert: PumicePublisherStalled
+        expr: pumice_publisher_age_seconds > 120 and pumice_database_up == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A write to the database hangs, so pages show old data.
+          description: Look for a lock or a full disk in PostgreSQL.
+      - alert: PumiceNoTicks
+        expr: sum(rate(pumice_ticks_total[5m])) == 0 and on () max(pumice_leading{role="scheduler"}) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No tick arrives, so webhooks, trend samples and pruning have paused. Pods still bind.
+          description: Check Redis and the beat pod.
+      - alert: PumiceStatusesBehind
+        expr: pumice_statuses_owed > 1000
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: Reasons reach pods late, and so do an autoscaler's signals.
+          description: Raise PUMICE_STATUS_RATE.
   - name: pumice-drains
     rules:
       - alert: HeroDrainTimedOut

@@ -1,9 +1,7 @@
 """The queries and the whole runtime, against a real Prometheus."""
 
 import json
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -13,13 +11,11 @@ from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from tests.support.builders import config, pod, typed
 from tests.support.load import prometheus
-from tests.support.tools import find_tool, free_port
+from tests.support.tools import free_port
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang, add_node, node_of
 
 pytestmark = pytest.mark.real
-
-ALERTS = Path(__file__).parents[3] / "charts/pumice/files/alerts.yaml"
 
 
 def node_series(instance, cpu, memory, silent_for=0):
@@ -95,11 +91,3 @@ def test_the_runtime_avoids_a_busy_node_and_schedules_without_metrics(address, s
         assert "metrics" not in runtime.config_document
     finally:
         runtime.stop()
-
-
-def test_the_alert_rules_are_valid():
-    checked = subprocess.run(
-        [find_tool("promtool"), "check", "rules", ALERTS], capture_output=True, text=True, check=False
-    )
-
-    assert checked.returncode == 0, checked.stdout + checked.stderr

@@ -163,8 +163,8 @@ def test_an_event_outlasts_a_passing_fault_and_is_stored_once(sandbox, start, mo
 @pytest.mark.parametrize(
     ("error", "applied", "errors"),
     [
-        pytest.param(Unavailable(503, "busy"), False, None, id="a passing fault is retried"),
-        pytest.param(Unavailable(0, "no answer"), True, None, id="a lost answer is no failure"),
+        pytest.param(Unavailable(503, "busy"), False, 0, id="a passing fault is retried"),
+        pytest.param(Unavailable(0, "no answer"), True, 0, id="a lost answer is no failure"),
         pytest.param(Refused(403, "denied by policy"), False, 1, id="a refusal is placed again"),
     ],
 )

@@ -1,0 +1,43 @@
+import json
+import subprocess
+import sys
+
+import click
+import pytest
+
+from controlplane.cli.logs import start_logging
+from tests.support.processes import environment
+
+FORGERY = 'x"}\n{"level": "%s \u2028 \x1b[31m'
+SCRIPT = f"""
+import logging, threading, warnings
+from controlplane.cli.logs import start_logging
+from controlplane.tasks.app import IN_MEMORY, create_app
+start_logging()
+create_app(IN_MEMORY).log.setup()
+logging.getLogger("controlplane.x").info("Job %s", {FORGERY!r})
+logging.getLogger("celery.task").error("From Celery")
+warnings.warn("Careful")
+thread = threading.Thread(target=lambda: 1 / 0)
+thread.start(), thread.join()
+raise KeyError("last")
+"""
+
+
+def test_every_line_is_json_and_users_text_stays_text():
+    env = environment(PUMICE_LOG_FORMAT="json")
+    done = subprocess.run([sys.executable, "-c", SCRIPT], env=env, capture_output=True, text=True, check=False)
+
+    own, celery, warning, thread, main = map(json.loads, done.stderr.splitlines())
+    assert (own["level"], own["logger"], own["message"]) == ("INFO", "controlplane.x", f"Job {FORGERY}")
+    assert celery["message"] == "From Celery"
+    assert "Careful" in warning["message"]
+    assert "ZeroDivisionError" in thread["traceback"]
+    assert (main["level"], done.returncode) == ("CRITICAL", 1)
+
+
+def test_an_unknown_format_is_refused(monkeypatch):
+    monkeypatch.setenv("PUMICE_LOG_FORMAT", "xml")
+
+    with pytest.raises(click.ClickException, match="PUMICE_LOG_FORMAT is 'xml'; use one of text, json"):
+        start_logging()
