@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
-from controlplane.admission.webhooks import MUTATE_PATH, VALIDATE_PATH
+from controlplane.admission.webhooks import DRAINS_PATH, MUTATE_PATH, VALIDATE_PATH
 from controlplane.cluster.port import Cluster, NotFound, Refused
-from scheduler.manifests.kinds import MUTATING_WEBHOOKS, QUEUE, VALIDATING_WEBHOOKS, Kind
+from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD_GROUP, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.meta import Json
+from scheduler.manifests.names import DRAIN_PREFIX
 
 CONFIGURATION_NAME = "pumice-admission"
 MUTATING_NAME, VALIDATING_NAME = "defaults.pumice.dev", "validation.pumice.dev"
+DRAINS_NAME = "drains.pumice.dev"
 TIMEOUT_S = 10
 _PROBE = "pumice-admission-probe"
 _SERVICE_HOST = re.compile(r"(?P<name>[^.]+)\.(?P<namespace>[^.]+)\.svc")
@@ -22,6 +24,14 @@ _NO_STATUS = {
     "expression": "request.operation != 'UPDATE' || request.kind.kind != 'PodGroup' || "
     "has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)",
 }
+#: The API server asks its own authorizer, so the webhook hears only of writes that it must refuse.
+_STEERS_A_DRAIN = {
+    "name": "steers-a-drain-without-the-right",
+    "expression": "has(object.metadata.annotations) && object.metadata.annotations.exists(key, "
+    f"key.startsWith('{DRAIN_PREFIX}') && (oldObject == null || !has(oldObject.metadata.annotations) || "
+    "!(key in oldObject.metadata.annotations) || oldObject.metadata.annotations[key] != "
+    "object.metadata.annotations[key])) && !authorizer.group('').resource('nodes').check('patch').allowed()",
+}
 
 
 def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
@@ -29,13 +39,15 @@ def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
     base, changed = url.rstrip("/"), False
     mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
     validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED) | {"matchConditions": [_NO_STATUS]}
-    for kind, webhook in ((MUTATING_WEBHOOKS, mutating), (VALIDATING_WEBHOOKS, validating)):
+    drains = _webhook(DRAINS_NAME, base + DRAINS_PATH, bundle, {POD_GROUP: ("CREATE", "UPDATE")})
+    drains["matchConditions"] = [_STEERS_A_DRAIN]
+    for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating]), (VALIDATING_WEBHOOKS, [validating, drains])):
         try:
-            if cluster.get(kind, "", CONFIGURATION_NAME).get("webhooks") == [webhook]:
+            if cluster.get(kind, "", CONFIGURATION_NAME).get("webhooks") == webhooks:
                 continue
-            cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": [webhook]})
+            cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": webhooks})
         except NotFound:
-            _create(cluster, kind, webhook)
+            _create(cluster, kind, webhooks)
         changed = True
     return changed
 
@@ -54,9 +66,9 @@ def in_force(cluster: Cluster) -> bool:
     return False
 
 
-def _create(cluster: Cluster, kind: Kind, webhook: Json) -> None:
+def _create(cluster: Cluster, kind: Kind, webhooks: list[Json]) -> None:
     try:
-        cluster.create(kind, {"metadata": {"name": CONFIGURATION_NAME}, "webhooks": [webhook]})
+        cluster.create(kind, {"metadata": {"name": CONFIGURATION_NAME}, "webhooks": webhooks})
     except Refused as refusal:
         problem = f"the {kind.name} {CONFIGURATION_NAME} is missing; if a chart made it, run `helm upgrade` ({refusal})"
         raise Refused(refusal.status, problem) from None

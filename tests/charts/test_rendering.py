@@ -1,0 +1,165 @@
+"""What the chart renders. These need Helm, but no server."""
+
+import json
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+from controlplane.cluster.rights import RIGHTS
+from tests.support.chart import CHART, HelmFailed, helm, objects_in, rendered
+from tests.support.processes import PUMICE
+
+pytestmark = pytest.mark.real
+
+NO_CRDS = {"crds": {"install": False}}
+PLACES = {"cluster": "", "leases": "kube-system", "secret": "pumice"}
+SOURCE = {"source": "ufm", "enabled": True, "credentials": {"secretRef": {"namespace": "fabric", "name": "ufm"}}}
+
+
+def named(objects, kind):
+    return {each["metadata"]["name"]: each for each in objects if each["kind"] == kind}
+
+
+def granted(objects, account):
+    rules = {(each["kind"], each["metadata"].get("namespace", ""), each["metadata"]["name"]): each for each in objects}
+    return {
+        (namespace, group, resource, verb, name)
+        for (_, namespace, _), binding in rules.items()
+        if {"kind": "ServiceAccount", "namespace": "pumice", "name": account} in binding.get("subjects", ())
+        for rule in rules[binding["roleRef"]["kind"], namespace, binding["roleRef"]["name"]]["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [""])
+    }
+
+
+def needed(*roles):
+    return {
+        (PLACES[rule.place], rule.group, resource, verb, name)
+        for role in roles
+        for rule in RIGHTS[role]
+        for resource in rule.resources
+        for verb in rule.verbs
+        for name in rule.names or [""]
+    }
+
+
+def test_it_passes_the_linter_and_has_the_packages_version():
+    version = tomllib.loads((CHART.parents[1] / "pyproject.toml").read_text())["project"]["version"]
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+    assert (chart["version"], chart["appVersion"]) == (version, version)
+
+
+def test_its_crds_are_those_that_pumice_prints():
+    printed = objects_in(subprocess.run([*PUMICE, "crds"], check=True, capture_output=True, text=True).stdout)
+    for each in printed:
+        each["metadata"].setdefault("annotations", {})["helm.sh/resource-policy"] = "keep"
+
+    kind = "CustomResourceDefinition"
+    assert named(rendered(), kind) == named(printed, kind), "run `make chart`"
+
+
+@pytest.mark.parametrize(
+    ("values", "roles"),
+    [
+        pytest.param({}, {"web": "web", "worker": "worker hypernodes", "admission": "admission", "beat": ""}, id="all"),
+        pytest.param(
+            {"hypernodes": {"mode": "alone"}, "admission": {"enabled": False}},
+            {"web": "web", "worker": "worker", "hypernodes": "hypernodes", "beat": ""},
+            id="discovery alone, no admission",
+        ),
+        pytest.param(
+            {"hypernodes": {"mode": "none"}},
+            {"web": "web", "worker": "worker", "admission": "admission", "beat": ""},
+            id="no discovery",
+        ),
+        pytest.param({"hypernodes": {"mode": "only"}}, {"hypernodes": "hypernodes"}, id="only discovery"),
+        pytest.param({"observe": True}, {"web": "observer", "worker": "observer", "beat": ""}, id="observe"),
+    ],
+)
+def test_each_deployment_has_the_rights_of_its_roles_and_no_other(values, roles):
+    objects = rendered(**values, **NO_CRDS)
+
+    pods = {name: each["spec"]["template"]["spec"] for name, each in named(objects, "Deployment").items()}
+    assert {name: granted(objects, pod["serviceAccountName"]) for name, pod in pods.items()} == {
+        f"pumice-{component}": needed(*names.split()) for component, names in roles.items()
+    }, "run `make chart`"
+    if roles.get("worker") == "worker":
+        assert pods["pumice-worker"]["containers"][0]["args"] == ["worker", "--role=scheduler", "--role=controllers"]
+
+
+def test_an_observer_can_write_nothing_and_installs_nothing_that_volcano_would_feel():
+    objects = rendered(observe=True)
+
+    assert {verb for *_, verb, _ in granted(objects, "pumice-observer")} == {"get", "list", "watch"}
+    assert "secrets" not in {resource for _, _, resource, *_ in granted(objects, "pumice-observer")}
+    assert not [each for each in objects if each["kind"].endswith(("Definition", "WebhookConfiguration"))]
+    assert named(objects, "Deployment")["pumice-worker"]["spec"]["replicas"] == 1
+
+
+@pytest.mark.parametrize("written", [dict, yaml.safe_dump])
+def test_discovery_alone_may_read_the_secret_that_its_config_names(written):
+    config = {"networkTopologyDiscovery": [SOURCE]}
+
+    objects = rendered(hypernodes={"mode": "only"}, controllers={"config": written(config)})
+
+    assert granted(objects, "pumice-hypernodes") - needed("hypernodes") == {("fabric", "", "secrets", "get", "ufm")}
+    assert (
+        yaml.safe_load(named(objects, "ConfigMap")["pumice-controllers"]["data"]["volcano-controller.conf"]) == config
+    )
+    assert list(named(objects, "CustomResourceDefinition")) == ["hypernodes.topology.volcano.sh"]
+
+
+def test_it_uses_volcanos_config_map_and_the_given_key_and_settings():
+    objects = rendered(
+        scheduler={"existingConfigMap": "volcano-scheduler-configmap"},
+        secretKey={"secret": "mine"},
+        env={"PUMICE_STATUS_RATE": 1_000_000, "PUMICE_HOST": "::"},
+        rbac={"extraRules": {"worker": [{"apiGroups": ["example.com"], "resources": ["runs"], "verbs": ["patch"]}]}},
+    )
+
+    pod = named(objects, "Deployment")["pumice-worker"]["spec"]["template"]["spec"]
+    env = [(each["name"], each.get("value") or each.get("valueFrom")) for each in pod["containers"][0]["env"]]
+    assert {"name": "scheduler", "configMap": {"name": "volcano-scheduler-configmap"}} in pod["volumes"]
+    assert ("PUMICE_SECRET_KEY", {"secretKeyRef": {"name": "mine", "key": "PUMICE_SECRET_KEY"}}) in env
+    assert ("PUMICE_STATUS_RATE", "1000000") in env
+    assert [value for name, value in env if name == "PUMICE_HOST"] == ["::"]
+    assert ("", "example.com", "runs", "patch", "") in granted(objects, "pumice-worker")
+    assert list(named(objects, "ConfigMap")) == ["pumice-controllers"]
+    assert list(named(objects, "Secret")) == ["pumice-admission-ca"]
+
+
+def test_monitoring_carries_the_alerts_and_the_dashboard_and_finds_the_workers():
+    parts = ("serviceMonitor", "prometheusRule", "grafanaDashboard")
+
+    objects = rendered(monitoring={part: {"enabled": True, "labels": {"release": "stack"}} for part in parts})
+
+    monitor, service = (named(objects, kind)["pumice-metrics"] for kind in ("ServiceMonitor", "Service"))
+    pods = {name: each["spec"]["template"]["metadata"]["labels"] for name, each in named(objects, "Deployment").items()}
+    assert monitor["metadata"]["labels"]["release"] == "stack"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert [name for name in pods if service["spec"]["selector"].items() <= pods[name].items()] == ["pumice-worker"]
+    alerts, dashboard = ((CHART / "files" / name).read_text() for name in ("alerts.yaml", "dashboard.json"))
+    assert named(objects, "PrometheusRule")["pumice-alerts"]["spec"] == yaml.safe_load(alerts)
+    assert json.loads(named(objects, "ConfigMap")["pumice-dashboard"]["data"]["pumice.json"]) == json.loads(dashboard)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"workers": {"replicas": 3}}, "'workers' not allowed"),
+        ({"hypernodes": {"mode": False}}, "must be one of 'builtIn'"),
+        ({"admission": {"port": 443}}, "/admission/port"),
+        ({"ingress": {"enabled": True}}, "web.hosts"),
+        ({"scheduler": {"config": "actions: allocate", "existingConfigMap": "theirs"}}, "not both"),
+        ({"observe": True, "hypernodes": {"mode": "only"}}, "choose one"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values, message):
+    with pytest.raises(HelmFailed, match=message):
+        rendered(**values)
