@@ -13,7 +13,7 @@ TOOLS ?= $(HOME)/.cache/pumice/tools
 export KUBE_BIN ?= $(TOOLS)/bin
 export PUMICE := $(abspath $(BIN)/pumice)
 
-.PHONY: run test lint format tools test-real cases cases-chart chart finished bench screenshots lock
+.PHONY: run test lint format tools test-real soak cases cases-chart chart finished bench screenshots lock
 
 run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
@@ -36,6 +36,9 @@ tools: ## Install the API server, etcd, Helm, Redis, PostgreSQL, Chromium and ax
 
 test-real: $(READY) tools ## The tests on real servers and a real browser
 	$(BIN)/pytest -q -n 2 --dist loadfile -m real
+
+soak: $(READY) tools ## The soak's long form; FAULTS and SEED change it
+	PUMICE_SOAK_FAULTS=$(or $(FAULTS),200) PUMICE_SOAK_SEED=$(or $(SEED),1) $(BIN)/pytest -q -s tests/e2e/soak/test_soak.py
 
 cases: $(READY) tools ## Play the acceptance cases on a real API server
 	$(BIN)/python $(SHARED)/rig/play --jobs 3 --retry $(addprefix $(SHARED)/cases/,$(CASES))

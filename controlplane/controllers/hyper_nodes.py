@@ -65,8 +65,6 @@ class HyperNodeController(Controller):
 
     def _judge(self) -> None:
         self._judged = {each.key: each for each in self._own.all()}
-        if not self._judged:
-            return
         with self._lock:
             changed, self._changed_nodes = self._changed_nodes, set()
         for name in changed:

@@ -1,18 +1,12 @@
-"""Beat's periodic work on the database."""
-
-from datetime import timedelta
+"""The samples behind the Overview's trend, which beat asks for."""
 
 from django.db import transaction
 from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
-from controlplane.accounts.services import prune_expired
 from controlplane.mirror.models import HEALTH_LIFETIME, Job, JobState, Node, SchedulerHealth, TrendSample
 from controlplane.mirror.tables import bump_revision
 from controlplane.mirror.twins import once_each
-
-TREND_LIFETIME = timedelta(days=7)
-WORKER_MEMORY = timedelta(days=1)
 
 
 def sample_trend() -> None:
@@ -31,11 +25,3 @@ def sample_trend() -> None:
     with transaction.atomic():
         if TrendSample.objects.get_or_create(at=now.replace(second=0, microsecond=0), defaults=figures)[1]:
             bump_revision()
-
-
-def prune() -> None:
-    """Deletes old samples, workers long gone, and expired sessions and links."""
-    now = timezone.now()
-    TrendSample.objects.filter(at__lt=now - TREND_LIFETIME).delete()
-    SchedulerHealth.objects.filter(reported_at__lt=now - WORKER_MEMORY).delete()
-    prune_expired()

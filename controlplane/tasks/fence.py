@@ -20,11 +20,11 @@ def within_term(term: Term) -> Iterator[None]:
     """Each of this thread's statements raises OperationalError unless the term that holds now still does."""
     began = term()
 
-    def fence(execute: Callable[..., Any], *statement: Any) -> Any:
+    def fence(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
         _limit_idling()
-        if began is None or term() != began:
+        if (began is None or term() != began) and not sql.startswith(("ROLLBACK", "RELEASE")):
             raise OperationalError("this worker no longer holds the Lease")
-        return execute(*statement)
+        return execute(sql, *rest)
 
     with connection.execute_wrapper(fence):
         yield

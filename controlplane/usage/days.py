@@ -46,7 +46,15 @@ def day_rows(runs: QuerySet[PodRun], first: int, last: int, *, sighted: int) -> 
 
 def reopen_days(since: int) -> None:
     """For the transaction that changes what was used from that time on. The old sums stay until they are replaced."""
-    Coverage.objects.update(summed_until=Least(F("summed_until"), Value(since - since % DAY_S)))
+    midnight = Greatest(F("frozen_until"), Value(since - since % DAY_S))
+    Coverage.objects.update(summed_until=Least(F("summed_until"), midnight))
+
+
+def freeze_days(before: int) -> int:
+    """Makes final the sums that it has of the days before that time. Returns the time up to which no run is needed."""
+    midnight = Least(F("summed_until"), Value(before - before % DAY_S))
+    Coverage.objects.update(frozen_until=Greatest(F("frozen_until"), midnight))
+    return Coverage.objects.values_list("frozen_until", flat=True).first() or 0
 
 
 def sum_next_day() -> bool:

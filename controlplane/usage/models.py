@@ -95,6 +95,8 @@ class Coverage(models.Model):
     until = models.BigIntegerField()
     #: A midnight. The days before it are in `DayUsage`.
     summed_until = models.BigIntegerField(default=0, db_default=0)
+    #: A midnight, no later than that. The sums of the days before it are final, since their runs may be pruned.
+    frozen_until = models.BigIntegerField(default=0, db_default=0)
 
     def __str__(self) -> str:
         return f"{self.since} to {self.until}"

@@ -4,7 +4,7 @@ import json
 import secrets
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -64,6 +64,16 @@ class ApiServer:
                 secure_port=0,
             )
 
+    @contextmanager
+    def killed(self):
+        """kube-apiserver is dead within the block, and answers again after it. etcd stays."""
+        dead = self._processes["kube-apiserver"]
+        dead.kill()
+        dead.wait()
+        yield
+        self._run("kube-apiserver", dead.args)
+        self._await(lambda: self.cluster.get(NAMESPACE, "", "default"))
+
     def _start(self):
         folder, token, port = self.folder, secrets.token_hex(16), free_port()
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -107,6 +117,9 @@ class ApiServer:
 
     def _spawn(self, program, **flags):
         command = [find_tool(program), *(f"--{name.replace('_', '-')}={value}" for name, value in flags.items())]
+        self._run(program, command)
+
+    def _run(self, program, command):
         with (self.folder / f"{program}.log").open("wb") as log:
             process = self._processes[program] = subprocess.Popen(command, stdout=log, stderr=log)
         self._cleanup.callback(process.wait)

@@ -64,6 +64,10 @@ class Process:
             print(f"--- {self._log.name}\n{self.output}")
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def running(self):
         return self._process.poll() is None
 

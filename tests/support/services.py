@@ -30,7 +30,7 @@ def redis_server(port, folder):
     command = [find_tool("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
     with Process(command, folder / "redis.log") as server, redis.Redis("127.0.0.1", port) as client:
         server.until(lambda: _answers(client.ping, redis.ConnectionError))
-        yield
+        yield server
 
 
 class Postgres:
@@ -64,7 +64,7 @@ class Postgres:
         with Process(command, self._folder / "postgres.log", cwd=self._folder, **self._user) as server:
             server.until(lambda: _answers(lambda: psycopg.connect(self.url).close(), psycopg.OperationalError))
             try:
-                yield
+                yield server
             finally:
                 server.stop(signal.SIGINT)
 

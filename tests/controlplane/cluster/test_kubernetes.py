@@ -15,6 +15,7 @@ import pytest
 from controlplane.cluster import connection
 from controlplane.cluster.kubernetes import KubernetesCluster, adapter, kubeconfig
 from controlplane.cluster.port import ClusterError, Gone, Refused, Unavailable
+from controlplane.runtime.fence import Fenced, FencedCluster
 from scheduler.manifests.kinds import NAMESPACE, POD
 from tests.support.apiserver import self_signed, write_kubeconfig
 
@@ -248,3 +249,19 @@ def test_a_client_certificate_signs_in(api_server, tmp_path):
     }
     with closing(KubernetesCluster(write_kubeconfig(tmp_path / "config", api_server.server, user))) as cluster:
         assert get(cluster)["status"]["phase"] == "Active"
+
+
+@pytest.mark.parametrize(
+    ("first", "write"),
+    [
+        pytest.param(answer(429, header="Retry-After: 0"), bind, id="sent again after a 429"),
+        pytest.param(answer(), lambda cluster: cluster.evict("ns", "pod", "uid", reason="A", message="B"), id="evict"),
+    ],
+)
+def test_a_write_stops_between_its_requests_if_the_lease_has_gone(server, first, write):
+    cluster = FencedCluster(server.connect(first, answer()), may_write=lambda: not server.requests)
+
+    with pytest.raises(Fenced):
+        write(cluster)
+
+    assert len(server.requests) == 1

@@ -4,7 +4,8 @@ import pytest
 from django.utils import timezone
 
 from controlplane.mirror.models import SchedulerHealth, TrendSample
-from controlplane.mirror.upkeep import prune, sample_trend
+from controlplane.mirror.upkeep import sample_trend
+from controlplane.tasks.retention import prune
 from tests.support.mirror import health_row, job_row, node_row
 
 pytestmark = pytest.mark.django_db

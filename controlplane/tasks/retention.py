@@ -1,0 +1,44 @@
+"""How long the tables that grow keep their rows."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.accounts.models import ApiToken
+from controlplane.accounts.services import prune_expired
+from controlplane.audit.models import AuditEntry
+from controlplane.drains.models import Drain
+from controlplane.mirror.models import SchedulerHealth, TrendSample
+from controlplane.tenants.models import QuotaRequest
+from controlplane.usage.days import freeze_days
+from controlplane.usage.models import JobWait, PodRun
+
+TREND_LIFETIME = timedelta(days=7)
+WORKER_MEMORY = timedelta(days=1)
+#: An expired token stays in its user's list for a while, to explain why a script has stopped working.
+EXPIRED_TOKEN_MEMORY = timedelta(days=30)
+#: Each batch is a transaction, so a first pruning of years holds up no writer.
+BATCH_ROWS = 2000
+
+
+def prune() -> None:
+    now = timezone.now()
+    _delete(TrendSample.objects.filter(at__lt=now - TREND_LIFETIME))
+    _delete(SchedulerHealth.objects.filter(reported_at__lt=now - WORKER_MEMORY))
+    _delete(ApiToken.objects.filter(expires_at__lt=now - EXPIRED_TOKEN_MEMORY))
+    prune_expired()
+    if 0 < settings.HISTORY_DAYS < now.timestamp() / 86400:
+        oldest = now - timedelta(days=settings.HISTORY_DAYS)
+        _delete(AuditEntry.objects.filter(at__lt=oldest))
+        _delete(Drain.objects.filter(ended_at__lt=oldest))
+        _delete(QuotaRequest.objects.filter(decided_at__lt=oldest))
+        _delete(JobWait.objects.filter(started__lt=oldest.timestamp()))
+        _delete(PodRun.objects.filter(ended__lt=freeze_days(int(oldest.timestamp()))))
+
+
+def _delete(rows: QuerySet[Any]) -> None:
+    while batch := list(rows.order_by().values_list("pk", flat=True)[:BATCH_ROWS]):
+        rows.filter(pk__in=batch).delete()

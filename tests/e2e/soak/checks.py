@@ -1,0 +1,85 @@
+"""What must hold. Each check takes plain data, shares no code with the scheduler, and returns what is wrong."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU, GROUP_NAME
+
+NODE_GPUS = 8
+#: A pod that is deleted has no time of its own, so its run ends when a worker hears of that.
+LATE_S = 15
+MOST_GROWTH_MB = 30
+
+
+class Run(NamedTuple):
+    uid: str
+    gpus: int
+    started: float
+    ended: float | None
+    #: Of a booked run, that it is not estimated. Of a true one, that the pod's status told its end.
+    exact: bool
+
+
+def gpus_of(pod):
+    return int(pod["spec"]["containers"][0]["resources"]["limits"][GPU])
+
+
+def group_of(pod):
+    return pod["metadata"]["annotations"][GROUP_NAME]
+
+
+def holds_room(pod):
+    return bool(pod["spec"].get("nodeName")) and pod["status"]["phase"] not in ("Succeeded", "Failed")
+
+
+def overcommitted_nodes(pods):
+    held = Counter()
+    for pod in filter(holds_room, pods):
+        held[pod["spec"]["nodeName"]] += gpus_of(pod)
+    return [f"node {node} holds {gpus} GPUs" for node, gpus in held.items() if gpus > NODE_GPUS]
+
+
+def overcommitted_quota(pods, namespace, limit):
+    held = sum(gpus_of(pod) for pod in pods if holds_room(pod) and pod["metadata"]["namespace"] == namespace)
+    return [f"{namespace} holds {held} GPUs of {limit}"] * (held > limit)
+
+
+def partial_gangs(pods, groups):
+    bound = Counter(group_of(pod) for pod in pods if holds_room(pod))
+    sizes = {group["metadata"]["name"]: group["spec"]["minMember"] for group in groups}
+    return [f"{name} has {bound[name]} of {size} pods" for name, size in sizes.items() if 0 < bound[name] < size]
+
+
+def stray_marks(nodes, waiting_heroes):
+    """`waiting_heroes` are keys."""
+    found = []
+    for node in nodes:
+        owner = node["metadata"].get("annotations", {}).get(DRAIN_OWNER)
+        tainted = any(taint["key"] == DRAIN_TAINT for taint in node["spec"].get("taints", ()))
+        if (tainted or owner) and owner not in waiting_heroes:
+            found.append(f"node {node['metadata']['name']} is marked for {owner}")
+    return found
+
+
+def lost_edit(stored, acknowledged, in_doubt):
+    """Each edit has a serial number. Those in doubt got no clear answer, and came after the last acknowledged one."""
+    return [f"the quota has edit {stored}, not {acknowledged}"] * (stored not in (acknowledged, *in_doubt))
+
+
+def wrong_usage(booked, true, reported_seconds):
+    """For when no pod runs. A run may be missing or short only because nobody could book it."""
+    found, true = [], {run.uid: run for run in true}
+    for run in booked:
+        real = true.pop(run.uid, None)
+        if not real or run.ended is None:
+            found.append(f"{run} is {'still open' if real else 'booked twice, or never ran'}")
+        elif run.gpus != real.gpus or run.started < real.started or run.ended > real.ended + LATE_S:
+            found.append(f"{run} is more than {real}")
+        elif run.exact and real.exact and run.ended != real.ended:
+            found.append(f"{run} does not end as {real}")
+    total = sum(run.gpus * (run.ended - run.started) for run in booked if run.ended)
+    return found + [f"{reported_seconds} GPU-seconds are reported for {total}"] * (abs(reported_seconds - total) > 1)
+
+
+def grown_memory(warm, peak):
+    return [f"a worker grew from {warm:.0f} MB to {peak:.0f} MB"] * (peak - warm > MOST_GROWTH_MB)
