@@ -68,9 +68,7 @@ def _refuse_if_in_use() -> None:
 
 def _drop_tables() -> None:
     """Those that `pumice migrate` has made may be newer than the backup's."""
-    ours = {
-        model._meta.db_table for model in (*apps.get_models(include_auto_created=True), MigrationRecorder.Migration)
-    }
+    ours = {model._meta.db_table for model in apps.get_models(include_auto_created=True)} | {"django_migrations"}
     with connection.schema_editor() as editor:
         for table in sorted(ours.intersection(connection.introspection.table_names())):
             editor.execute(editor.sql_delete_table % {"table": editor.quote_name(table)})

@@ -35,7 +35,8 @@ def contents(backup):
 def test_from_sqlite_to_postgres_and_back(tmp_path):
     unpack(RELEASES[-1], tmp_path / "data")
     first, second, third, live = (tmp_path / f"{name}.gz" for name in ("first", "second", "third", "live"))
-    on_sqlite = environment(PUMICE_DATA_DIR=str(tmp_path / "data"))
+    # The stored rows only get older.
+    on_sqlite = environment(PUMICE_DATA_DIR=str(tmp_path / "data"), PUMICE_HISTORY_DAYS="0")
     pumice("migrate", env=on_sqlite)
     pumice("backup", first, env=on_sqlite)
     with Postgres(free_port()) as postgres, postgres.running():

@@ -5,11 +5,12 @@ import pytest
 from controlplane.cluster.connection import use_cluster
 from controlplane.cluster.port import Refused
 from controlplane.services.jobs import submit_job
+from controlplane.services.queue_adoption import ShutsOutWork, adopt_queue
 from controlplane.services.tenants import create_tenant, delete_tenant, update_tenant
-from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, POD, Kind
-from scheduler.manifests.names import GPU
+from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind
+from scheduler.manifests.names import GPU, GROUP_NAME, TENANT
 from tests.support.pod_security import ALLOWED, FORBIDDEN
-from tests.support.submissions import job_document
+from tests.support.submissions import job_document, pod_document, queue_document
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -45,6 +46,28 @@ def test_a_tenants_groups_manage_only_its_namespace_queues(cast, cluster):
 
     delete_tenant(actor=cast.admin, name="geo")
     eventually(lambda: not may_update("geo", "new-team"))
+
+
+def test_a_queue_is_adopted_and_given_back(cast, cluster):
+    cluster.create(NAMESPACE, {"metadata": {"name": "astro"}})
+    cluster.create(QUEUE, queue_document("astro-old", {"note": "kept"}, capability={"memory": "1Ti"}))
+    cluster.create(POD_GROUP, {"metadata": {"name": "sky", "namespace": "astro"}, "spec": {"queue": "astro-old"}})
+    pod = pod_document("sky-0", {"namespace": "astro", "annotations": {GROUP_NAME: "sky"}})
+    pod["spec"]["priorityClassName"] = "system-cluster-critical"
+    cluster.create(POD, pod)
+    adoption = {"actor": cast.admin, "queue": "astro-old", "name": "astro"}
+
+    with pytest.raises(ShutsOutWork, match=r"astro/sky: .*system-cluster-critical"):
+        adopt_queue(**adoption, settings={"priority_classes": []})
+    assert adopt_queue(**adoption, settings={}).namespace_names == ["astro"]
+    assert cluster.get(QUEUE, "", "astro-old")["metadata"]["labels"] == {TENANT: "astro"}
+    delete_tenant(actor=cast.admin, name="astro", keep_queues=True)
+
+    queue = cluster.get(QUEUE, "", "astro-old")
+    assert (queue["metadata"].get("labels"), queue["metadata"]["annotations"]) == (None, {"note": "kept"})
+    assert queue["spec"]["capability"] == {"memory": "1Ti"}
+    cluster.delete(POD, "astro", "sky-0")
+    cluster.delete(POD_GROUP, "astro", "sky")
 
 
 def test_kubernetes_draws_the_baseline_where_pumice_does(cluster):
