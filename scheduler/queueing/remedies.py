@@ -35,7 +35,7 @@ def explain_unit(ledger: Ledger, key: str, now: float, *, sees: Sight = None, re
         steps = [
             _wait(ledger, entry, now, sees),
             _go_first(ledger, entry, ahead, now),
-            _raise(ledger, entry, ahead, now),
+            _raise(ledger, entry, ahead, now, sees),
         ]
     return Explanation(
         entry.namespace,
@@ -112,7 +112,7 @@ def _go_first(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float) -> S
     return Step("RaisePriority", f"Set the job's annotation {PRIORITY} to {priority}.", "job-owner", (patch,))
 
 
-def _raise(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float) -> Step | None:
+def _raise(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float, sees: Sight) -> Step | None:
     """For it alone or, if others would take that room first, for all that are ahead of it too."""
     queue = ledger.queue_of(entry.namespace)
     for group in ([entry], [*ahead, entry])[: 1 + bool(ahead)]:
@@ -122,7 +122,8 @@ def _raise(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float) -> Step
             for key, each in ledger.quotas.items()
         }
         if raised and entry.key in decide(ledger.with_quotas(quotas.values()), now).released:
-            return _raising(ledger.quotas[queue], {ledger.quotas[key].name: more for key, more in raised.items()})
+            by_name = {ledger.quotas[key].name: more for key, more in raised.items()}
+            return _raising(ledger.quotas[queue], by_name, sees)
     return None
 
 
@@ -138,8 +139,12 @@ def _raised(ledger: Ledger, queue: str, needs: Amounts) -> Iterator[tuple[str, A
             below = larger_of(below, more)
 
 
-def _raising(quota: Quota, raised: dict[str, Amounts]) -> Step:
-    changes = listed(f"of {name} to {amounts_text(amounts)}" for name, amounts in raised.items())
+def _raising(quota: Quota, raised: dict[str, Amounts], sees: Sight) -> Step:
+    """A tenant is not told the names of the quotas above its own."""
+    changes = listed(
+        f"of {name if sees is None or name == quota.name else 'a quota above yours'} to {amounts_text(amounts)}"
+        for name, amounts in raised.items()
+    )
     quantities = format_amounts(raised.get(quota.name, {}))
     # A merge patch cannot change one node of a tree without giving all the others.
     specs = {

@@ -61,7 +61,7 @@ def test_why_gives_the_reason_and_verified_remedies(cast, mine):
 def test_a_tenant_sees_its_own_job_and_quota_and_no_others(cast, mine):
     job = f"/jobs/{mine}/job-train/?kind=QueueUnit"
     pages = {"/jobs/": "train", "/queues/": "root-ours", f"{job}&answer=now": "Wait for 1 released job", job: "0 of 1"}
-    routes = {"jobs/": "train", "job-queues/": "root-ours", f"jobs/{mine}/train/why/": "raise the max"}
+    routes = {"jobs/": "train", "job-queues/": "root-ours", f"jobs/{mine}/train/why/": "of a quota above yours"}
     browser, api = cast.browser("member"), Rest(cast.api("member"))
 
     shown = [(browser.get(path).content.decode(), own) for path, own in pages.items()]
