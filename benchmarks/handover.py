@@ -93,7 +93,7 @@ class Handover:
             up.until(lambda: metric(port, "pumice_observed_agreements_total") == 1)
             time.sleep(5)
             found = json.loads(fetch(port, "/api/v1/differences/", token)[1])["results"]
-            assert [(each["name"], each["would"]) for each in found] == [("over-quota", "admit")], found
+            assert [(each["name"], each["would"]) for each in found] == [("over-quota", "start")], found
         asked = requests_logged(self.folder)
         assert {verb for verb, _, _ in asked} <= {"get", "list", "watch"}, asked
         assert not [each for each in asked if each[2] == 403], asked

@@ -93,7 +93,7 @@ class Engine:
         plan = schedule(self.state, self._config, now, self._memo)
         self._config.after_session(self.state, now)
         self._first_session = now if self._first_session is None else self._first_session
-        self._plan, self._now, self._decided_version = left_undone(plan), now, self.state.version
+        self._plan, self._now, self._decided_version = left_undone(self.state, plan), now, self.state.version
         return plan
 
     def forget_binding(self, binding: Binding) -> None:

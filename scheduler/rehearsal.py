@@ -2,15 +2,20 @@
 
 from scheduler.plan import Plan
 from scheduler.reasons.observing import LeftToVolcano
+from scheduler.state.cluster import State
 
 
-def left_undone(plan: Plan) -> Plan:
+def admissions(state: State, plan: Plan) -> list[str]:
+    """The keys of the jobs that it admits. One that has lost pods may become Inqueue too."""
+    return [key for key, phase in plan.phases.items() if (state.jobs[key].phase, phase) == ("Pending", "Inqueue")]
+
+
+def left_undone(state: State, plan: Plan) -> Plan:
     """What to report: no moves, and no reason that counts on the job's own victims going or its own drain."""
     draining = {f"{step.namespace}/{step.name}" for step in plan.drain_steps if step.event == "DrainStarted"}
     reasons = dict(plan.reasons)
-    for key, phase in plan.phases.items():
-        if phase == "Inqueue":
-            reasons[key] = (LeftToVolcano("admit it"), *reasons.get(key, ()))
+    for key in admissions(state, plan):
+        reasons[key] = (LeftToVolcano("admit it"), *reasons.get(key, ()))
     for key in {binding.job for binding in plan.bindings}:
         reasons[key] = (LeftToVolcano("place its pods"), *plan.reasons.get(key, ()))
     for key in {each.job for each in plan.nominations if each.node and plan.evictions}:

@@ -10,6 +10,7 @@ from prometheus_client import Counter as Total
 
 from scheduler.plan import Plan
 from scheduler.reasons.base import counted
+from scheduler.rehearsal import admissions
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
@@ -88,7 +89,8 @@ class Comparison:
 
     def planned(self, state: State, plan: Plan, now: float) -> None:
         standing = {
-            (verdict, key): _finding(verdict, state.jobs[key], detail, now) for verdict, key, detail in _undone(plan)
+            (verdict, key): _finding(verdict, state.jobs[key], detail, now)
+            for verdict, key, detail in _undone(state, plan)
         }
         for (verdict, key), found in list(self._open.items()):
             runs = verdict is Verdict.WAIT and key in state.jobs and state.jobs[key].count(Status.BOUND)
@@ -98,7 +100,8 @@ class Comparison:
                     self._ripe.remove((verdict, key))
                     self._ended.append(found._replace(ended=now))
         for place, found in standing.items():
-            self._open[place] = found._replace(began=self._open.get(place, found).began)
+            # It keeps its name, although a Job that is deleted goes before its PodGroup.
+            self._open[place] = self._open.get(place, found)._replace(detail=found.detail)
 
     def ripen(self, now: float) -> None:
         self._evicted_at = {key: at for key, at in self._evicted_at.items() if now - at < ONE_EVICTION_S}
@@ -112,15 +115,15 @@ class Comparison:
         self.findings = frozenset([*self._ended, *(self._open[place] for place in self._ripe)])
 
 
-def _undone(plan: Plan) -> Iterator[tuple[Verdict, str, str]]:
+def _undone(state: State, plan: Plan) -> Iterator[tuple[Verdict, str, str]]:
     nodes: dict[str, list[str]] = {}
     for binding in plan.bindings:
         nodes.setdefault(binding.job, []).append(binding.node)
     for key, each in nodes.items():
         where = each[0] if len(set(each)) == 1 else counted(len(set(each)), "node")
         yield Verdict.START, key, f"Pumice would place {counted(len(each), 'pod')} on {where}."
-    for key, phase in plan.phases.items():
-        if phase == "Inqueue" and key not in nodes:
+    for key in admissions(state, plan):
+        if key not in nodes:
             yield Verdict.ADMIT, key, "Its queue has room for it."
     why = {eviction.job: eviction.message for eviction in plan.evictions}
     for key, pods in Counter(eviction.job for eviction in plan.evictions).items():

@@ -11,6 +11,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.load.poller import LoadPoller
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.device_config import DeviceConfigFollower
+from controlplane.runtime.digestion import put_or_set_aside
 from controlplane.runtime.metrics import Metrics
 from scheduler.engine import Engine
 from scheduler.manifests.meta import Manifest
@@ -37,7 +38,9 @@ class Observation:
         metrics: Metrics,
         comparison: Comparison,
         publish: Callable[[Changes], None],
+        indigestible: dict[str, str],
     ) -> None:
+        self._indigestible = indigestible
         self._stores = [cache.store(kind) for kind in Engine.KINDS]
         self._config_file, self._metrics, self._comparison, self._publish = config_file, metrics, comparison, publish
         self.device_config = DeviceConfigFollower(cache.cluster, cache, lambda: config_file.config)
@@ -113,7 +116,7 @@ class Observation:
                     (self._comparison.evicted if evicts else self._comparison.started)(job, self._plan, time.time())
         version = state.version
         if new:
-            self._engine.put(new)
+            put_or_set_aside(self._engine, new, self._indigestible)
         elif old:
             self._engine.drop(old)
         self._plan_holds &= is_move or state.version == version

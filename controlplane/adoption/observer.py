@@ -77,7 +77,9 @@ class Observer(Runtime):
         while not self._stopping.is_set():
             offer = self._begin_reports()
             try:
-                self._observation = Observation(self.cache, self._config_file, self.metrics, self.comparison, offer)
+                self._observation = Observation(
+                    self.cache, self._config_file, self.metrics, self.comparison, offer, self._indigestible
+                )
                 self._observation.run(self._stopping)
             except Exception:
                 log.exception("The observer failed, and starts afresh")

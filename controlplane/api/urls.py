@@ -3,6 +3,7 @@
 from django.urls import include, path, re_path
 
 from controlplane.api import drains, namespace_queues, tenant_urls
+from controlplane.api.differences import DifferenceViewSet
 from controlplane.api.errors import unknown_route
 from controlplane.api.fairshare import FairshareViewSet
 from controlplane.api.hypernodes import HyperNodeViewSet
@@ -42,6 +43,7 @@ urlpatterns = [
     path("v1/drains/", include(drains.urlpatterns)),
     path("v1/hypernodes/", HyperNodeViewSet.as_view({"get": "list"}), name="hypernodes"),
     path("v1/hypernodes/<name>/", HyperNodeViewSet.as_view({"get": "retrieve"}), name="hypernode"),
+    path("v1/differences/", DifferenceViewSet.as_view({"get": "list"}), name="differences"),
     path("v1/fairshare/", FairshareViewSet.as_view({"get": "list"}), name="fairshare"),
     path("v1/usage/", UsageViewSet.as_view({"get": "list"}), name="usage"),
     path("v1/usage/csv/", UsageViewSet.as_view({"get": "csv"}), name="usage-csv"),

@@ -15,6 +15,7 @@ from controlplane.runtime.binder import Binder, Move
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.device_claims import ClaimReleaser
 from controlplane.runtime.device_config import DeviceConfigFollower
+from controlplane.runtime.digestion import put_or_set_aside
 from controlplane.runtime.drain_steps import StepWriter
 from controlplane.runtime.marks import Marker
 from controlplane.runtime.metrics import Metrics
@@ -22,7 +23,7 @@ from controlplane.runtime.reporter import Reporter
 from controlplane.runtime.turn import Turn
 from scheduler.engine import Engine
 from scheduler.manifests.kinds import NODE, POD
-from scheduler.manifests.meta import Manifest, ObjectMeta, Unreadable, same_but_for_version
+from scheduler.manifests.meta import Manifest, ObjectMeta, same_but_for_version
 from scheduler.manifests.pod import Pod, only_conditions_differ
 from scheduler.manifests.scheduling import PodGroup
 from scheduler.plan import Binding, Eviction, Nomination
@@ -200,17 +201,8 @@ class Scheduling:
             self._engine.forget_drain_step(step)
 
     def _put(self, obj: Manifest) -> None:
-        meta = obj.metadata
-        if self._indigestible.get(meta.uid) == meta.resource_version and not isinstance(obj, Unreadable):
-            obj = Unreadable(metadata=meta, manifest_type=type(obj), error="the scheduler failed on it; see its log")
-        try:
-            self._engine.put(obj)
-        except Exception as error:
-            self._indigestible[meta.uid] = meta.resource_version
-            error.add_note(f"{type(obj).__name__} {obj.key} is set aside until it changes")
-            raise
-        if isinstance(obj, PodGroup):
-            self._groups[obj.key] = meta
+        if isinstance(put_or_set_aside(self._engine, obj, self._indigestible), PodGroup):
+            self._groups[obj.key] = obj.metadata
 
     def _decide(self) -> float:
         now, began = time.time(), time.perf_counter()

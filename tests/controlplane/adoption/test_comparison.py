@@ -10,13 +10,13 @@ from controlplane.runtime.config_file import ConfigFile
 from scheduler.engine import Engine
 from scheduler.manifests.kinds import EVENT, LEASE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
 from scheduler.manifests.names import GPU
-from tests.support.builders import config, flatten, gang, node, priority_class, queue, typed
+from tests.support.builders import config, flatten, gang, node, priority_class, queue, typed, volcano_job
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang, add_node
 
 
 def engine_of(*objects, actions="enqueue, allocate"):
-    engine = Engine(config(actions))
+    engine = Engine(config(actions, ["priority", "gang", "predicates"]))
     for each in flatten([queue("default"), *objects]):
         engine.put(typed(each))
     return engine
@@ -38,7 +38,7 @@ def test_a_rehearsal_is_never_taken_as_done():
 
 def test_an_eviction_that_is_only_planned_is_not_told_as_under_way():
     work = gang("low", gpus=8, on=["n1"]), gang("high", gpus=8, priority="high")
-    engine = engine_of(node("n1"), priority_class("high", 10), *work, actions="enqueue, allocate, preempt")
+    engine = engine_of(node("n1"), priority_class("high", 10), *work, actions="enqueue, allocate, gangpreempt")
     comparison = Comparison(0, CollectorRegistry())
 
     comparison.planned(engine.state, engine.rehearse(0), 0)
@@ -63,6 +63,18 @@ def test_a_difference_counts_once_it_has_lasted_the_grace_time(lasts, found):
     comparison.ripen(now + 60)
 
     assert [(each.verdict, each.began, each.ended) for each in comparison.findings] == found
+
+
+def test_a_difference_keeps_its_name_when_the_job_goes_before_its_group():
+    job = typed(volcano_job("train") | {"metadata": {"name": "train", "namespace": "default", "uid": "1"}})
+    engine, comparison = engine_of(node("n1"), gang("train-1", gpus=4)), Comparison(0, CollectorRegistry())
+
+    for change in (engine.put, engine.drop):
+        change(job)
+        comparison.planned(engine.state, engine.rehearse(0), 0)
+        comparison.ripen(0)
+
+    assert [(each.kind, each.name) for each in comparison.findings] == [("Job", "train")]
 
 
 @pytest.fixture
