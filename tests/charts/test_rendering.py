@@ -115,6 +115,18 @@ def test_discovery_alone_may_read_the_secret_that_its_config_names(written):
     assert list(named(objects, "CustomResourceDefinition")) == ["hypernodes.topology.volcano.sh"]
 
 
+def test_the_worker_may_queue_the_kinds_that_its_config_adds():
+    added = [{"apiVersion": "example.com/v1", "kind": kind} for kind in ("Render", "Study", "Batch", "Replay")]
+
+    objects = rendered(controllers={"config": {"jobQueueing": {"kinds": added}}}, **NO_CRDS)
+
+    assert granted(objects, "pumice-worker") - needed("worker", "hypernodes") == {
+        ("", "example.com", plural, verb, "")
+        for plural in ("renders", "studies", "batches", "replays")
+        for verb in ("list", "watch", "patch")
+    }
+
+
 def test_it_uses_volcanos_config_map_and_the_given_key_and_settings():
     objects = rendered(
         scheduler={"existingConfigMap": "volcano-scheduler-configmap"},

@@ -24,6 +24,18 @@ subjects:
 {{- end }}
 
 {{- $rights := .Files.Get "generated/rights.yaml" | fromYaml }}
+{{- $config := .Values.controllers.config }}
+{{- if kindIs "string" $config }}{{ $config = fromYaml $config }}{{ end }}
+{{- $config = $config | default dict }}
+
+{{- /* The kinds of job that the config adds. Their CRDs may come later, so each plural is taken to be regular. */}}
+{{- range dig "kinds" list ($config.jobQueueing | default dict) }}
+{{- $stem := regexReplaceAll "(s|x|ch|sh)$" (lower .kind) "${1}e" }}
+{{- $plural := printf "%ss" (regexReplaceAll "([^aeiou])y$" $stem "${1}ie") }}
+{{- $rule := dict "apiGroups" (list (dir .apiVersion)) "resources" (list $plural) "verbs" (list "list" "watch" "patch") }}
+{{- $_ := set $rights.worker "cluster" (append $rights.worker.cluster $rule) }}
+{{- end }}
+
 {{- $namespaces := dict "cluster" "" "leases" .Values.leaseNamespace "secret" .Release.Namespace }}
 {{- range $role := include "pumice.components" . | fromYaml | values | uniq | sortAlpha }}
 {{- $account := printf "%s-%s" (include "pumice.name" $) $role }}
@@ -49,9 +61,7 @@ metadata:
 {{- /* Discovery alone may read only the Secrets that its config names. A worker may read any. */}}
 {{- if include "pumice.runs" (list . "hypernodes") }}
 {{- $account := printf "%s-hypernodes" (include "pumice.name" .) }}
-{{- $config := .Values.controllers.config }}
-{{- if kindIs "string" $config }}{{ $config = fromYaml $config }}{{ end }}
-{{- range $index, $source := dig "networkTopologyDiscovery" list ($config | default dict) }}
+{{- range $index, $source := dig "networkTopologyDiscovery" list $config }}
 {{- $secret := dig "credentials" "secretRef" dict $source }}
 {{- if and $source.enabled $secret.name $secret.namespace }}
 {{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get") "resourceNames" (list $secret.name) }}
