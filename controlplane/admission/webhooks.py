@@ -11,8 +11,12 @@ from controlplane.admission.review import Admission, Operation
 from controlplane.cluster.port import ClusterError, Refused
 from scheduler.manifests.kinds import find_kind
 from scheduler.manifests.meta import Json, Part
+from scheduler.manifests.names import DRAIN_PREFIX
 
 MUTATE_PATH, VALIDATE_PATH = "/mutate", "/validate"
+#: Refuses all that it is sent. Its registration says what that is.
+DRAINS_PATH = "/drains"
+_NOT_THEIRS = f"Only someone who may patch nodes can set the annotations {DRAIN_PREFIX}*. Remove them, or ask an admin."
 #: An update carries two objects, and the API server takes none over 3 MiB.
 MAX_BODY_BYTES = 7 * 2**20
 
@@ -49,7 +53,7 @@ class Webhooks:
     def _answer(self, environ: WSGIEnvironment) -> tuple[HTTPStatus, Json]:
         # The registered URL may have a path of its own before these.
         path = "/" + environ["PATH_INFO"].rpartition("/")[2]
-        if environ["REQUEST_METHOD"] != "POST" or path not in (MUTATE_PATH, VALIDATE_PATH):
+        if environ["REQUEST_METHOD"] != "POST" or path not in (MUTATE_PATH, VALIDATE_PATH, DRAINS_PATH):
             return HTTPStatus.NOT_FOUND, {"message": f"POST an AdmissionReview to {MUTATE_PATH} or {VALIDATE_PATH}"}
         try:
             request = msgspec.json.decode(environ["wsgi.input"].read(), type=_Review).request
@@ -59,6 +63,8 @@ class Webhooks:
         response: Json = {"uid": request.uid, "allowed": True}
         kind = find_kind(f"{request.kind.group}/{request.kind.version}", request.kind.kind)
         try:
+            if path == DRAINS_PATH:
+                raise Refused(403, _NOT_THEIRS)
             if path == MUTATE_PATH:
                 if kind and request.object:
                     defaulted = self._admission.defaulted(kind, request.object, request.old_object)
