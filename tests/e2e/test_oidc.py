@@ -135,7 +135,7 @@ def test_a_group_opens_a_tenant_in_a_real_browser_until_the_user_leaves_it(provi
 
         sign_in("2", "grace", ["Vision team"])
         page.goto(f"{site}/tenants/vision/members/")
-        expect(page.get_by_role("row", name="grace")).to_contain_text("Member by group")
+        expect(page.get_by_role("row", name="grace")).to_contain_text("Through a group")
 
         sign_in("2", "grace", [])
         assert page.request.get(f"{site}/tenants/vision/").status == 404
