@@ -12,7 +12,7 @@ from scheduler.manifests.meta import Json
 
 _ESSENTIAL = {f"{kind.plural}.{kind.group}" for kind in (POD_GROUP, QUEUE, JOB)}
 _CREATE = "Run `pumice crds | kubectl create -f -`. It adds those that are missing, and leaves the others."
-_REPLACE = "Run `pumice crds | kubectl replace -f -` once Volcano is stopped. It keeps the objects."
+_REPLACE = "Once Volcano is stopped, run `pumice crds | kubectl apply --server-side --force-conflicts -f -`."
 MOST_NAMED = 8
 
 

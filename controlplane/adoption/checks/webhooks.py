@@ -13,6 +13,7 @@ from controlplane.cluster.port import Cluster
 from controlplane.runtime.volcano import WEBHOOK_PREFIX
 from scheduler.manifests.kinds import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from scheduler.manifests.meta import Json
+from scheduler.reasons.base import counted
 
 _START = "Start `pumice admission`, or `pumice up` with --webhook-url. It registers them itself."
 
@@ -24,12 +25,12 @@ def check_webhooks(cluster: Cluster) -> Iterator[Note]:
         if theirs := sorted(name for name in found if name.startswith(WEBHOOK_PREFIX)):
             yield Note(
                 "warning",
-                f"Volcano has {len(theirs)} of kind {kind.name}. Pumice schedules nothing while they exist.",
+                f"Pumice schedules nothing while Volcano has {counted(len(theirs), kind.name)}.",
                 f"At the switch, save them and run `kubectl delete {kind.plural} {' '.join(theirs)}`.",
             )
         if not (hooks := found.get(CONFIGURATION_NAME, {}).get("webhooks")):
             message = f"Pumice has no {kind.name} yet, so a bad manifest is stored, and set aside when it is read."
-            yield Note("warning", message, f"At the switch: {_START}")
+            yield Note("warning", message, f"Nothing, until the switch. {_START}")
         elif not all(map(_is_trusted, hooks)):
             message = f"{kind.name} {CONFIGURATION_NAME} has no certificate authority that is valid now."
             yield Note("error", message, f"{_START} If Pumice is gone for good, run `pumice release`.")
