@@ -36,7 +36,7 @@ class Publishing:
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._publisher: Publisher | None = None
-        self._made_at = 0.0
+        self._idle_since = 0.0
         self._fed = False
         #: How many rounds in a row have failed, and when the last good one ended. None until it is started.
         self.failures = 0
@@ -87,12 +87,14 @@ class Publishing:
         health = self._health()
         with self._lock:
             changes, afresh, self._pending, self._afresh = self._pending, self._afresh, None, False
-        idle_too_long = not health.leading and time.monotonic() - self._made_at > STANDBY_RENEWAL_S
+        if health.leading:
+            self._idle_since = time.monotonic()
+        idle_too_long = time.monotonic() - self._idle_since > STANDBY_RENEWAL_S
         if self._publisher and (afresh or idle_too_long):
             self._publisher.close()
             self._publisher = None
         if not self._publisher:
-            self._publisher, self._made_at, self._fed = make(), time.monotonic(), False
+            self._publisher, self._idle_since, self._fed = make(), time.monotonic(), False
         if changes is not None:
             self._publisher.offer(changes)
             self._fed = True

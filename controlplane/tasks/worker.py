@@ -11,6 +11,7 @@ from typing import Any
 from celery import Celery, bootsteps
 from celery.beat import Service
 
+from controlplane.cluster.cache import Cache
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.app import (
@@ -50,13 +51,23 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     from controlplane.tasks.fence import FencedPublisher, within_term
     from controlplane.usage import ledger
 
+    last: NoticePublisher | None = None
+
+    def next_publisher(cache: Cache) -> FencedPublisher:
+        nonlocal last
+        before, last = last, NoticePublisher(runtime, cache)
+        # Only a new leader: a standby would gather runs for ever.
+        if before and runtime.term():
+            last.inherit(before)
+        return FencedPublisher(last, runtime.term)
+
     class RuntimeStep(bootsteps.StartStopStep):
         """A worker's steps start before it connects to the broker, and last through every outage."""
 
         def start(self, parent: Any) -> None:
             runtime.start()
             if SCHEDULER in runtime.roles:
-                runtime.publish_with(lambda cache: FencedPublisher(NoticePublisher(runtime, cache), runtime.term))
+                runtime.publish_with(next_publisher)
 
         def stop(self, parent: Any) -> None:
             runtime.stop()

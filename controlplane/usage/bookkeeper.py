@@ -71,6 +71,11 @@ class Bookkeeper:
             if self._days_due and keep_going():
                 self._days_due = sum_next_day()
 
+    def inherit(self, closed: "Bookkeeper") -> None:
+        """Takes on the pods that it saw end and did not book, which may be gone by now. Their times are their own."""
+        unbooked = closed._unwritten | closed._incoming
+        self._unwritten |= {uid: seen for uid, seen in unbooked.items() if seen.pod.ended}
+
     def close(self) -> None:
         while self._unsubscribers:
             self._unsubscribers.pop()()

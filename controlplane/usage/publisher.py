@@ -31,6 +31,9 @@ class BookingPublisher:
                 connection.close()
                 raise
 
+    def inherit(self, closed: "BookingPublisher") -> None:
+        self._bookkeeper.inherit(closed._bookkeeper)
+
     def close(self) -> None:
         self._bookkeeper.close()
         self._mirror.close()

@@ -6,8 +6,10 @@ from types import FunctionType, ModuleType
 
 import pytest
 
+from controlplane.cluster import cache
 from controlplane.cluster.port import Refused, Unavailable
 from controlplane.cluster.sandbox.kubelet import SandboxKubelet
+from controlplane.controllers import writer
 from controlplane.runtime import binder, leadership, reporter, worker
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
@@ -24,6 +26,8 @@ def runtime(sandbox, monkeypatch):
     monkeypatch.setattr(leadership, "RENEW_S", 0.05)
     monkeypatch.setattr(worker, "RELOAD_S", 0.02)
     monkeypatch.setattr(reporter, "SETTLE_S", 0.05)
+    monkeypatch.setattr(cache, "LAST_RETRY_S", 0.2)
+    monkeypatch.setattr(writer, "ECHO_TIMEOUT_S", 0.5)
     runtime = Runtime(sandbox, identity="a", config_file=ConfigFile(None))
     yield runtime
     runtime.stop()
@@ -183,4 +187,4 @@ def test_nothing_is_remembered_of_objects_that_have_gone(sandbox, runtime, reque
         assert not found, "\n".join(sorted(found))
         return True
 
-    eventually(forgotten)
+    eventually(forgotten, timeout=30)

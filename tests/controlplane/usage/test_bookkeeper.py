@@ -98,6 +98,19 @@ def test_a_run_takes_the_pods_own_times_and_outlives_it(world):
     assert (run.tenant, run.queue, run.gpu_model, run.gpus, run.job) == ("vision", "vision-q", "H100", 8, "train")
 
 
+def test_a_new_leader_books_what_it_saw_end_while_nobody_led(world):
+    world.see()
+    world.keeper.flush(lambda: False)
+    world.see(ends=[60])
+    world.delete(ends=[60])
+    (standby := world.keeper).close()
+
+    world.start()
+    world.keeper.inherit(standby)
+
+    assert world.booked() == [(10, 60, False)]
+
+
 def test_a_job_that_comes_and_goes_between_two_flushes_counts_with_its_queue_and_model(world):
     group = world.group("short", "namespace/mine")
     world.see(group="short")
