@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,28 @@ def git_url(folder):
     for step in (("init", "--quiet"), ("add", "."), ("commit", "--quiet", "-m", "Snapshot")):
         run(*git, *step, cwd=folder)
     return f"git+{folder.as_uri()}"
+
+
+def test_the_images_context_gives_a_wheel_with_every_template_static_file_and_migration(tmp_path):
+    context = tmp_path / "context"
+    context.mkdir()
+    for name in re.findall(r"^!(.+)$", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, context / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(ROOT / name, context)
+
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, context)
+
+    def files(*folders):
+        found = (each for folder in folders for each in (context / folder).rglob("*") if each.is_file())
+        return {each.relative_to(context).as_posix() for each in found}
+
+    with zipfile.ZipFile(next(tmp_path.glob("pumice-*.whl"))) as built:
+        held = {name for name in built.namelist() if ".dist-info/" not in name}
+    assets = {f"controlplane/{name}" for name in files("templates", "static")}
+    assert held == files("controlplane", "dashboard", "scheduler") | assets
+    assert "controlplane/mirror/migrations/0001_initial.py" in held
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
