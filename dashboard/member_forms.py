@@ -35,7 +35,7 @@ class GroupsForm(ServiceForm):
     )
 
     def differs(self, name: str) -> bool:
-        return self.data.get(name, "") != ", ".join(self.initial[name])
+        return str(self.data.get(name, "")) != ", ".join(self.initial[name])
 
 
 class RegisterForm(ServiceForm):
