@@ -217,9 +217,10 @@ def kubelet(server):
                 for pod in objects(server.cluster, kinds.POD):
                     name = pod["metadata"]["name"]
                     if pod["metadata"].get("deletionTimestamp"):
-                        # The API server removes a pod that has ended at once.
-                        server.cluster.patch(kinds.POD, "default", name, pod_status("Succeeded"), status=True)
-                        server.cluster.delete(kinds.POD, "default", name, uid=pod["metadata"]["uid"])
+                        # The port has no call for this, since only a kubelet cuts a grace period short.
+                        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+                        path = f"/api/v1/namespaces/default/pods/{name}"
+                        server.cluster._transport.call("DELETE", path, json.dumps(options).encode())
                     elif pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
                         server.cluster.patch(kinds.POD, "default", name, pod_status("Running"), status=True)
 
