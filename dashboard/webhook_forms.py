@@ -15,4 +15,4 @@ class WebhookForm(ServiceForm):
         required=False,
         widget=forms.CheckboxSelectMultiple,
     )
-    wait_minutes = forms.IntegerField(label="Too long is, in minutes", initial=DEFAULT_WAIT_MINUTES)
+    wait_minutes = forms.IntegerField(label="Minutes that count as too long", initial=DEFAULT_WAIT_MINUTES)

@@ -108,6 +108,10 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
 
 def run_worker(broker_url: str, runtime: Runtime) -> None:
     """Runs until SIGINT or SIGTERM."""
+    from celery.apps import worker as program
+
+    # Celery would write its shutdown notices straight to stdout, past the log's format.
+    vars(program)["safe_say"] = lambda text, *_: log.info("%s", text)
     queue = QUEUE if SCHEDULER in runtime.roles else "pumice.controllers"
     worker_app(broker_url, runtime).Worker(queues=[queue], quiet=True, **OPTIONS).start()
 

@@ -97,7 +97,7 @@ def test_an_eviction_goes_only_to_its_tenant_and_to_those_who_asked(cast, webhoo
 
 
 @pytest.mark.django_db(transaction=True)
-def test_starts_and_evictions_are_told_once_across_a_restart(cast, cluster, webhook, monkeypatch):
+def test_starts_evictions_and_waits_are_told_once_across_a_restart(cast, cluster, webhook, monkeypatch):
     monkeypatch.setattr(publishing, "FLUSH_S", 0.02)
     cast.tenant.priority_classes = ["high"]
     cast.tenant.save()
@@ -128,3 +128,7 @@ def test_starts_and_evictions_are_told_once_across_a_restart(cast, cluster, webh
     run_until(lambda: sum(body["pod_count"] for body in told("job.evicted")) == 2)
     assert {pod for body in told("job.evicted") for pod in body["pods"]} == {"low-0", "low-1"}
     assert "Preempted by job" in told("job.evicted")[0]["reason"]["message"]
+
+    Webhook.objects.update(wait_minutes=0)
+    add_gang(cluster, "huge", gpus=99, namespace="vision")
+    run_until(lambda: "huge" in [body["job"]["name"] for body in told("job.waiting")])
