@@ -10,7 +10,7 @@ from controlplane.api.base import Filters, Resource
 from controlplane.selectors.differences import list_differences
 
 
-class DifferenceSerializer(serializers.ModelSerializer[Difference]):
+class ObservedDifferenceSerializer(serializers.ModelSerializer[Difference]):
     class Meta:
         model = Difference
         fields = ("would", "namespace", "name", "kind", "queue", "detail", "began_at", "ended_at")
@@ -23,7 +23,7 @@ class DifferenceFilters(Filters):
 
 class DifferenceViewSet(Resource[Difference]):
     queryset = Difference.objects.none()
-    serializer_class = DifferenceSerializer
+    serializer_class = ObservedDifferenceSerializer
 
     @extend_schema(parameters=[DifferenceFilters])
     def list(self, request: Request) -> Response:
