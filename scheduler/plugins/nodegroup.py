@@ -22,6 +22,9 @@ from scheduler.state.nodes import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
 
+#: Each costs time in every session.
+MAX_LIMITED_GROUPS = 256
+
 _NOT_ALLOWED = Cause("NodeGroup", "not in a node group that its queue may use")
 
 
@@ -130,6 +133,8 @@ def _read_limits(text: str) -> dict[str, Amounts] | str:
     field = f"metadata.annotations.{LIMITS}"
     try:
         groups = msgspec.json.decode(text, type=dict[str, ResourceList]) if text.strip() else {}
+        if len(groups) > MAX_LIMITED_GROUPS:
+            return f"{field}: it names more than {MAX_LIMITED_GROUPS} groups"
         return {group: parse_amounts(amounts, f"{field}.{group}") for group, amounts in sorted(groups.items())}
     except (msgspec.MsgspecError, RecursionError):
         return f'{field}: expected JSON like {{"group": {{"cpu": "8"}}}}'

@@ -26,6 +26,7 @@ from scheduler.manifests.queueing import QueueUnit, Workload
 from scheduler.queueing.built_in import BATCH_JOB
 from scheduler.queueing.jobs import read_job
 from scheduler.queueing.units import job_created
+from scheduler.schedule import schedule
 from scheduler.workloads.pods import group_of_pod
 from tests.fuzzing.texts import fuzzing, texts
 from tests.support import builders as make
@@ -219,3 +220,9 @@ def test_admission_and_the_controllers_raise_only_their_own_errors(admission, an
     assert (when := _scheduled_for(job, make.NOW)) is None or when.timestamp() <= make.NOW
     assert all(isinstance(_time_of(value, 0.0), float) for value in annotations.values())
     assert (pod_row(pod, "g")["key"], node_row(make.typed(node), None)["key"]) == ("default/j-w-0", "n")
+
+
+def test_limits_for_too_many_node_groups_are_refused():
+    limits = {"volcano.sh/nodegroup-resource-limits": json.dumps({f"g{i}": {"cpu": 1} for i in range(257)})}
+    state = make.cluster(make.node("n"), make.queue("lab", annotations=limits), make.gang("j", queue="lab"))
+    assert "more than 256 groups" in make.why(schedule(state, CONFIGS[0], make.NOW), "j")
