@@ -13,6 +13,7 @@ from controlplane.selectors.quota_effects import effect_of
 from controlplane.selectors.tenants import with_queues
 from controlplane.service_admin import REFUSALS, AdminRequest, ServiceAdmin, actor_of, as_validation_error
 from controlplane.services import members, quota_requests, quotas, tenants
+from controlplane.services.tenant_settings import TenantSettings
 from controlplane.tenants import admin_forms as forms
 from controlplane.tenants.admin_inlines import MembershipInline, QuotaInline, amounts
 from controlplane.tenants.models import (
@@ -25,7 +26,7 @@ from controlplane.tenants.models import (
     Tenant,
 )
 
-_SETTINGS = tuple(tenants.TenantSettings.__annotations__)
+_SETTINGS = tuple(TenantSettings.__annotations__)
 
 
 @admin.display(description="asks for")
