@@ -54,6 +54,18 @@ tests:
         eval_time: 8m
         exp_samples:
           - {labels: '{alertname="PumiceDown"}', value: 1}
+  - name: The workers have gone, and discovery runs on alone
+    interval: 1m
+    input_series:
+      - {series: 'pumice_problems{pod="discovery"}', values: 0x20}
+      - {series: 'pumice_leading{pod="discovery",role="hypernodes"}', values: 1x20}
+      - {series: 'pumice_leading{pod="a",role="scheduler"}', values: 1x4 stale}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 4m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="PumiceNoScheduler"}', value: 1}
   - name: Both workers stand by
     interval: 1m
     input_series:

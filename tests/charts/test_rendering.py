@@ -161,6 +161,15 @@ def test_monitoring_carries_the_alerts_and_the_dashboard_and_finds_the_workers()
     assert json.loads(named(objects, "ConfigMap")["pumice-dashboard"]["data"]["pumice.json"]) == json.loads(dashboard)
 
 
+def test_only_an_install_without_workers_lacks_the_alert_for_a_missing_scheduler():
+    def alerts(mode):
+        objects = rendered(hypernodes={"mode": mode}, monitoring={"prometheusRule": {"enabled": True}}, **NO_CRDS)
+        groups = named(objects, "PrometheusRule")["pumice-alerts"]["spec"]["groups"]
+        return {rule["alert"] for group in groups for rule in group["rules"]}
+
+    assert alerts("alone") - alerts("only") == {"PumiceNoScheduler"}
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [

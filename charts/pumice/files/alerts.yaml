@@ -18,6 +18,14 @@ groups:
         annotations:
           summary: No worker can be scraped, so pods may not be scheduled.
           description: Check the workers' pods, and that Prometheus reaches their metrics port.
+      - alert: PumiceNoScheduler
+        expr: absent(pumice_leading{role="scheduler"}) and on () pumice_leading
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Only workers of other roles can be scraped, so pods may not be scheduled.
+          description: Check the scheduling workers' pods, and that Prometheus reaches their metrics port.
       - alert: PumiceSessionsStalled
         expr: pumice_loop_age_seconds > 120
         for: 2m

@@ -39,7 +39,15 @@ metadata:
   {{- include "pumice.metadata" (list . "alerts") | nindent 2 }}
     {{- with $wanted.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- range $group := $alerts.groups }}
+  {{- range $group.rules }}
+  {{- if and (eq .alert "PumiceNoScheduler") (not (include "pumice.runs" (list $ "worker"))) }}
+  {{- $_ := set $group "rules" (without $group.rules .) }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 
 {{- if $wanted.grafanaDashboard.enabled }}
