@@ -240,7 +240,7 @@ API = [
     post("/api/v1/drains/{namespace}/{job}/start/", ADMIN, {"domain": "rack-1"}),
     post("/api/v1/drains/{namespace}/{hero}/cancel/", ADMIN),
     post("/api/v1/drains/{namespace}/{job}/retry/", ADMIN),
-    get("/api/v1/differences/"),
+    get("/api/v1/differences/", effect=False),
     get("/api/v1/fairshare/?history=true"),
     get("/api/v1/usage/"),
     get(f"/api/v1/usage/?{_FILTERS}"),
