@@ -1,15 +1,19 @@
 """One HTTP exchange with a server that an admin has named, bounded in time and in size."""
 
+import socket
 import threading
 import time
 from base64 import b64encode
 from collections.abc import Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 from urllib.parse import unquote
 
 import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError, NewConnectionError, SSLError
 
 #: What a proxy answers when the service behind it is down.
@@ -101,6 +105,36 @@ def basic_auth(user_and_password: str) -> dict[str, str]:
     return {"Authorization": "Basic " + b64encode(user_and_password.encode()).decode()}
 
 
+class _Impatient(HTTPConnection):
+    """Hangs up on headers that trickle in, which would keep a thread and a socket for days after each exchange."""
+
+    def getresponse(self) -> Any:
+        assert isinstance(self.timeout, int | float)
+        timer = threading.Timer(self.timeout, _hang_up, [self.sock])
+        timer.daemon = True
+        timer.start()
+        try:
+            return super().getresponse()
+        finally:
+            timer.cancel()
+
+
+def _hang_up(connection: socket.socket) -> None:
+    with suppress(OSError):
+        # Not a TLS socket's own method, which would take its state from under the thread that reads.
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _Impatient
+
+
+class _TlsPool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = type("_ImpatientTls", (_Impatient, HTTPSConnection), {})
+
+
 @cache
 def _pool(verifies_tls: bool) -> urllib3.PoolManager:
-    return urllib3.PoolManager(retries=False, cert_reqs="CERT_REQUIRED" if verifies_tls else "CERT_NONE")
+    pools = urllib3.PoolManager(retries=False, cert_reqs="CERT_REQUIRED" if verifies_tls else "CERT_NONE")
+    pools.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
+    return pools
