@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sys
 import threading
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 
 LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 FORMATS = ("text", "json")
+_SECRET_PATH = re.compile(r"(?<!\S)(/(?:join|sign-in)/)[\w-]+")
 
 
 class JsonFormatter(logging.Formatter):
@@ -35,6 +37,7 @@ class JsonFormatter(logging.Formatter):
 def start_logging() -> None:
     level = _choice("PUMICE_LOG_LEVEL", LEVELS, default="INFO")
     handler = logging.StreamHandler()
+    handler.addFilter(_hide_secret_paths)
     if _is_json():
         handler.setFormatter(JsonFormatter())
         # These would write to stderr by themselves.
@@ -53,6 +56,13 @@ def start_logging() -> None:
 def announce(text: str) -> None:
     """For whoever started the command, unless a machine reads its output."""
     (log.info if _is_json() else click.echo)(text)
+
+
+def _hide_secret_paths(record: logging.LogRecord) -> bool:
+    """Django logs the path of a request that fails, and an invitation or a sign-in link still works after that."""
+    if record.name.startswith("django."):
+        record.msg, record.args = _SECRET_PATH.sub(r"\1...", record.getMessage()), None
+    return True
 
 
 def _is_json() -> bool:

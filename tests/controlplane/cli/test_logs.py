@@ -36,6 +36,23 @@ def test_every_line_is_json_and_users_text_stays_text():
     assert (main["level"], done.returncode) == ("CRITICAL", 1)
 
 
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_refused_request_does_not_log_the_secret_of_its_link(form):
+    script = """
+import logging
+from controlplane.cli.logs import start_logging
+start_logging()
+logging.getLogger("django.security.csrf").warning("Forbidden (%s): %s", "No cookie", "/join/Hush_-1/")
+logging.getLogger("django.request").error("%s: %s", "Internal Server Error", "/sign-in/Hush_-2/")
+logging.getLogger("django.request").error("%s: %s", "Internal Server Error", "/api/v1/jobs/join/train/")
+"""
+    env = environment(PUMICE_LOG_FORMAT=form)
+    logged = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True).stderr
+
+    assert "Hush" not in logged
+    assert all(path in logged for path in ("/join/.../", "/sign-in/.../", "/jobs/join/train/"))
+
+
 def test_an_unknown_format_is_refused(monkeypatch):
     monkeypatch.setenv("PUMICE_LOG_FORMAT", "xml")
 
