@@ -46,6 +46,9 @@ class WithinScope(BasePermission):
     message = "This token can only read. Use one with the write scope."
 
     def has_permission(self, request: Request, view: "APIView") -> bool:
+        # DRF refuses a visitor before it asks the throttle.
+        if not request.user.is_authenticated and (wait := seconds_to_wait(request, None)):
+            raise TooManyRequests(wait)
         read_only = isinstance(request.auth, ApiToken) and request.auth.scope != Scope.WRITE
         return request.user.is_authenticated and (request.method in SAFE_METHODS or not read_only)
 

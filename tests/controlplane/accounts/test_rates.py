@@ -40,6 +40,10 @@ def test_wrong_tokens_count_against_the_address_and_not_its_users(cast):
     assert statuses(cast.api("member"), "/api/v1/tokens/", 1) == [200]
 
 
+def test_rest_counts_visitors_without_a_token(db):
+    assert statuses(Client(), "/api/v1/tokens/", 6) == [401] * 5 + [429]
+
+
 def test_only_the_latest_callers_are_remembered(monkeypatch):
     monkeypatch.setattr(rates, "MAX_CALLERS", 2)
     assert [rates.allowances.spend(caller, 5) for caller in "abacab"] == [0, 0, 5, 0, 5, 0]
