@@ -92,11 +92,13 @@ def put_queue(
     if not (live := find(cluster, QUEUE, name)):
         body = edit({"apiVersion": QUEUE.api_version, "kind": QUEUE.name, "metadata": {"name": name}})
         body = Admission(cluster, None).review(QUEUE, "CREATE", body, None) or body
-        if not check_only:
-            try:
+        try:
+            if _namespaces_in(body):
+                _require_namespaces(cluster.create(QUEUE, body, dry_run=True))
+            if not check_only:
                 mirror_queue(cluster.create(QUEUE, body))
-            except Conflict:
-                raise ValidationError({"name": f"A queue named {name} exists already."}) from None
+        except Conflict:
+            raise ValidationError({"name": f"A queue named {name} exists already."}) from None
     elif live["metadata"].get("deletionTimestamp"):
         raise ValidationError({"name": f"The queue {name} is being deleted. Wait until it has gone."})
     elif owner_of(live) != terms.tenant:
@@ -115,6 +117,9 @@ def edit_queue(cluster: Cluster, name: str, edit: Edit, *, only_of: str = "", ch
             return
         wanted = edit(live)
         patch = merge_patch(live, Admission(cluster, None).review(QUEUE, "UPDATE", wanted, live) or wanted)
+        if _namespaces_in(patch) and not _namespaces_in(live):
+            with suppress(NotFound):
+                _require_namespaces(cluster.patch(QUEUE, "", name, patch, dry_run=True))
         if check_only:
             return
         metadata = patch.get("metadata", {}) | {"resourceVersion": live["metadata"]["resourceVersion"]}
@@ -122,6 +127,19 @@ def edit_queue(cluster: Cluster, name: str, edit: Edit, *, only_of: str = "", ch
             mirror_queue(cluster.patch(QUEUE, "", name, patch | {"metadata": metadata}) if patch else live)
             return
     raise StaleEdit(f"Queue {name} keeps changing. Try again.")
+
+
+def _namespaces_in(queue: Json) -> bool:
+    return bool((queue.get("spec") or {}).get("allowedNamespaces"))
+
+
+def _require_namespaces(rehearsed: Json) -> None:
+    """The Queue CRD of Volcano's releases drops the field, and a tenant's Queue without it takes no work."""
+    if not _namespaces_in(rehearsed):
+        raise ValidationError(
+            "This cluster's Queue CRD has no spec.allowedNamespaces, which tenants need. "
+            "Update the CRD as `pumice doctor` says, and try again."
+        )
 
 
 def delete_queues(cluster: Cluster, tenant: str, names: Iterable[str]) -> None:

@@ -13,6 +13,7 @@ from scheduler.manifests.meta import Json
 _ESSENTIAL = {f"{kind.plural}.{kind.group}" for kind in (POD_GROUP, QUEUE, JOB)}
 _CREATE = "Run `pumice crds | kubectl create -f -`. It adds those that are missing, and leaves the others."
 _REPLACE = "Once Volcano is stopped, run `pumice crds | kubectl apply --server-side --force-conflicts -f -`."
+_NAMESPACES = "spec.allowedNamespaces"
 MOST_NAMED = 8
 
 
@@ -45,7 +46,8 @@ def _compare(name: str, wanted: Json, stored: Json) -> Iterator[Note]:
     if lost := list(pruned(ours["schema"]["openAPIV3Schema"], theirs.get("schema", {}).get("openAPIV3Schema", {}))):
         more = f" and {len(lost) - MOST_NAMED} more" if len(lost) > MOST_NAMED else ""
         message = f"{name} drops these fields, so they have no effect: {', '.join(lost[:MOST_NAMED])}{more}."
-        yield Note("warning", message, f"Nothing, unless you need them. {_REPLACE}")
+        action = f"Tenants need {_NAMESPACES}." if _NAMESPACES in lost else "Nothing, unless you need them."
+        yield Note("warning", message, f"{action} {_REPLACE}")
 
 
 def pruned(ours: Json, theirs: Json, path: str = "") -> Iterator[str]:

@@ -48,6 +48,17 @@ def test_a_crd_is_held_against_pumices(monkeypatch, spoil, expected):
     assert expected in said(crds.check_crds(None))
 
 
+def test_a_queue_crd_of_volcanos_releases_is_said_to_rule_out_tenants(monkeypatch):
+    stored = crd_manifests()
+    spec = next(each["spec"] for each in stored if each["metadata"]["name"] == "queues.scheduling.volcano.sh")
+    del spec_fields(spec)["properties"]["allowedNamespaces"]
+    monkeypatch.setattr(crds, "objects", lambda *_: stored)
+
+    (note,) = crds.check_crds(None)
+
+    assert note.action.startswith("Tenants need spec.allowedNamespaces.")
+
+
 def test_missing_crds_are_an_error_only_if_scheduling_needs_them(monkeypatch):
     monkeypatch.setattr(crds, "objects", lambda *_: [])
 

@@ -1,13 +1,15 @@
 """A real API server judges the RBAC that tenants get, and Pumice's copy of the Pod Security rules."""
 
 import pytest
+from django.core.exceptions import ValidationError
 
 from controlplane.cluster.connection import use_cluster
 from controlplane.cluster.port import Refused
 from controlplane.services.jobs import submit_job
 from controlplane.services.queue_adoption import ShutsOutWork, adopt_queue
 from controlplane.services.tenants import create_tenant, delete_tenant, update_tenant
-from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind
+from controlplane.tenants.models import Tenant
+from scheduler.manifests.kinds import CRD, NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind
 from scheduler.manifests.names import GPU, GROUP_NAME, TENANT
 from tests.support.pod_security import ALLOWED, FORBIDDEN
 from tests.support.submissions import job_document, pod_document, queue_document
@@ -46,6 +48,36 @@ def test_a_tenants_groups_manage_only_its_namespace_queues(cast, cluster):
 
     delete_tenant(actor=cast.admin, name="geo")
     eventually(lambda: not may_update("geo", "new-team"))
+
+
+@pytest.fixture
+def released_queue_crd(cluster):
+    """As in Volcano's releases, it lacks `allowedNamespaces`."""
+    name, probe = f"{QUEUE.plural}.{QUEUE.group}", queue_document("probe", allowedNamespaces=["a"])
+    ours, theirs = (cluster.get(CRD, "", name)["spec"]["versions"] for _ in range(2))
+    del theirs[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["allowedNamespaces"]
+
+    def serve(versions, kept):
+        cluster.patch(CRD, "", name, {"spec": {"versions": versions}})
+        eventually(lambda: ("allowedNamespaces" in cluster.create(QUEUE, probe, dry_run=True)["spec"]) == kept)
+
+    serve(theirs, False)
+    yield
+    serve(ours, True)
+
+
+def test_no_tenant_is_made_while_the_crd_would_drop_its_namespaces(cast, cluster, released_queue_crd):
+    before = cluster.create(QUEUE, queue_document("bio-old"))
+
+    with pytest.raises(ValidationError, match=r"no spec\.allowedNamespaces"):
+        adopt_queue(actor=cast.admin, queue="bio-old", name="bio", settings={})
+    with pytest.raises(ValidationError, match=r"no spec\.allowedNamespaces"):
+        create_tenant(actor=cast.admin, name="bio", settings={"namespaces": ["bio"]}, quota={})
+
+    assert cluster.get(QUEUE, "", "bio-old") == before
+    assert not cluster.list(QUEUE, labels=f"{TENANT}=bio").items
+    assert not Tenant.objects.filter(name="bio").exists()
+    cluster.delete(QUEUE, "", "bio-old")
 
 
 def test_a_queue_is_adopted_and_given_back(cast, cluster):

@@ -84,9 +84,9 @@ def test_a_refused_tenant_leaves_nothing_behind(cast, cluster, given, field, adv
 def test_onboarding_can_be_repeated_after_any_unconfirmed_write(cast, cluster, monkeypatch, failing_write):
     create, answers = cluster.create, iter(range(100))
 
-    def losing_one_answer(kind, body):
-        created = create(kind, body)
-        if next(answers) == failing_write:
+    def losing_one_answer(kind, body, dry_run=False):
+        created = create(kind, body, dry_run=dry_run)
+        if not dry_run and next(answers) == failing_write:
             raise Unavailable(0, "timed out")
         return created
 
