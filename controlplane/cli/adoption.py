@@ -59,10 +59,8 @@ def _namespaced(value: str) -> str:
 @options.lease_namespace
 @click.option(
     "--secret-namespace",
-    default=DEFAULT_NAMESPACE,
     envvar="PUMICE_SECRET_NAMESPACE",
-    show_default=True,
-    help="The namespace of admission's Secret.",
+    help=f"The namespace of admission's Secret.  [default: that of --service-account, or {DEFAULT_NAMESPACE}]",
 )
 @click.option("--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @plain_errors()
@@ -73,13 +71,14 @@ def doctor(
     service_account: str | None,
     volcano_config: str | None,
     lease_namespace: str,
-    secret_namespace: str,
+    secret_namespace: str | None,
     output: str,
 ) -> None:
     """Check a cluster, the database, Redis and a config before the move from Volcano. It changes nothing.
 
     Exits with 1 if it finds an error, and with 0 if there are at most warnings.
     """
+    secret_namespace = secret_namespace or (service_account or DEFAULT_NAMESPACE).partition("/")[0]
     namespaces: dict[Place, str] = {"leases": lease_namespace, "secret": secret_namespace}
     with closing(KubernetesCluster(kubeconfig)) as cluster:
         of_cluster: list[_Check] = [

@@ -111,6 +111,12 @@ def test_doctor_passes_a_sound_cluster_and_warns_of_volcano(server, kubeconfig, 
     assert "Volcano is running" in text
 
 
+def test_doctor_looks_for_admissions_secret_beside_its_account_as_the_chart_puts_it(server):
+    text = findings("--kubeconfig", server.kubeconfig, "--role", "admission", "--service-account", "ours/admission")[2]
+
+    assert "pumice-admission-ca in ours" in text
+
+
 def test_doctor_names_the_rights_that_an_account_lacks_and_a_database_that_is_down(server, kubeconfig):
     down = f"postgres://pumice:hunter2@127.0.0.1:{free_port()}/pumice"
 
