@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from controlplane.cluster.cache import Cache
-from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.port import Cluster, Conflict, NotFound, Unavailable
 from controlplane.load.poller import LoadPoller
 from controlplane.runtime.agenda import Agenda, backoff
 from controlplane.runtime.binder import Binder, Move
@@ -17,6 +17,7 @@ from controlplane.runtime.device_claims import ClaimReleaser
 from controlplane.runtime.device_config import DeviceConfigFollower
 from controlplane.runtime.digestion import put_or_set_aside
 from controlplane.runtime.drain_steps import StepWriter
+from controlplane.runtime.evicting import EvictionsInDoubt
 from controlplane.runtime.marks import Marker
 from controlplane.runtime.metrics import Metrics
 from controlplane.runtime.reporter import Reporter
@@ -79,6 +80,7 @@ class Scheduling:
         self._to_forget: Agenda[Binding | Eviction] = Agenda()
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
+        self._in_doubt = EvictionsInDoubt()
         self._wake = threading.Event()
         self.load = LoadPoller(cluster, cache, lambda: config_file.config, self._wake.set)
         # Whoever holds the session lock alone touches what follows.
@@ -165,6 +167,8 @@ class Scheduling:
             self.looked_at = time.monotonic()
             try:
                 self._catch_up()
+                if self._in_doubt.remain:
+                    return 0.0
                 due = self._wake_at is not None and self._wake_at <= time.time()
                 return self._decide() if force or due or self._engine.stale else 0.0
             except Exception as error:
@@ -197,6 +201,7 @@ class Scheduling:
                 self._engine.forget_binding(move)
             else:
                 self._engine.forget_eviction(move)
+                self._in_doubt.settle(move.uid)
         while step := self.steps.failed.poll():
             self._engine.forget_drain_step(step)
 
@@ -215,6 +220,7 @@ class Scheduling:
         self._metrics.record_cache(self._engine.cache_counts)
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
         self._unconfirmed.update(binding.uid for binding in plan.bindings)
+        self._in_doubt.expect((eviction.uid for eviction in plan.evictions), self._failures)
         self.binder.submit([*plan.nominations, *plan.evictions, *plan.bindings])
         self.steps.submit(plan.drain_steps)
         self.marker.submit(plan.marks)
@@ -254,6 +260,8 @@ class Scheduling:
             if error and not isinstance(error, NotFound | Conflict):
                 log.info("Could not nominate a node for pod %s/%s: %s", move.namespace, move.name, error)
             return
+        if isinstance(move, Eviction) and not isinstance(error, Unavailable) and self._in_doubt.settle(move.uid):
+            self._wake.set()
         metrics = self._metrics
         for counter in (metrics.binds, metrics.attempts) if isinstance(move, Binding) else (metrics.evictions,):
             counter.labels("error" if error else "success").inc()

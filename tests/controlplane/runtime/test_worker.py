@@ -10,7 +10,7 @@ from controlplane.runtime import leadership, pacing, reporter, worker
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from scheduler.engine import Engine
-from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
 from scheduler.manifests.names import GPU
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang, add_node, node_of
@@ -184,6 +184,28 @@ def test_a_failed_bind(sandbox, start, monkeypatch, error, applied, errors):
     eventually(lambda: events(sandbox, "train-0", "Scheduled"))
     assert node_of(sandbox, "train-0") == "n1"
     assert runtime.metrics.registry.get_sample_value("pumice_binds_total", {"result": "error"}) == errors
+
+
+def test_a_victims_quota_goes_to_nobody_until_its_eviction_has_landed(sandbox, start, monkeypatch):
+    add_node(sandbox, "n2", gpus=8)
+    sandbox.create(PRIORITY_CLASS, {"metadata": {"name": "high"}, "value": 10})
+    sandbox.create(QUEUE, {"metadata": {"name": "lab"}, "spec": {"capability": {GPU: 8}}})
+    add_gang(sandbox, "low", gpus=8, queue="lab")
+    start()
+    eventually(lambda: events(sandbox, "low-0", "Scheduled"))
+    evict, bound_meanwhile = sandbox.evict, []
+
+    def fail_at_first(*args, **why):
+        bound_meanwhile.append(node_of(sandbox, "high-0"))
+        if len(bound_meanwhile) < 4:
+            raise Unavailable(503, "busy")
+        evict(*args, **why)
+
+    monkeypatch.setattr(sandbox, "evict", fail_at_first)
+    add_gang(sandbox, "high", gpus=8, queue="lab", priorityClassName="high")
+
+    eventually(lambda: node_of(sandbox, "high-0") and len(bound_meanwhile) == 4)
+    assert not any(bound_meanwhile)
 
 
 def test_a_pod_is_told_that_its_bind_is_refused(sandbox, start, monkeypatch):

@@ -40,7 +40,9 @@ def overcommitted_nodes(pods):
 
 
 def overcommitted_quota(pods, namespace, limit):
-    held = sum(gpus_of(pod) for pod in pods if holds_room(pod) and pod["metadata"]["namespace"] == namespace)
+    """A pod that is being deleted keeps its node's room, but not its quota."""
+    staying = (pod for pod in pods if holds_room(pod) and "deletionTimestamp" not in pod["metadata"])
+    held = sum(gpus_of(pod) for pod in staying if pod["metadata"]["namespace"] == namespace)
     return [f"{namespace} holds {held} GPUs of {limit}"] * (held > limit)
 
 
