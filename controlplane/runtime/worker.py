@@ -5,11 +5,10 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
 
 from prometheus_client import Metric
 
-from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
 from controlplane.controllers import Controllers
 from controlplane.load.poller import LoadPoller
@@ -28,10 +27,10 @@ from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
+from controlplane.runtime.watch_troubles import SetAside, trouble_of
 from scheduler.engine import Engine
-from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS, kind_of
-from scheduler.manifests.meta import Json, Manifest, Unreadable
-from scheduler.reasons.base import counted
+from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS
+from scheduler.manifests.meta import Json
 from scheduler.reports import Changes, FairshareReport
 from scheduler.state.ledger import Account
 
@@ -39,7 +38,6 @@ log = logging.getLogger(__name__)
 
 RELOAD_S = 1.0
 VOLCANO_EVERY = 10
-MOST_SET_ASIDE_NAMED = 5
 
 
 class Runtime:
@@ -71,7 +69,7 @@ class Runtime:
         self._queueing: QueueingController | None = None
         self._scheduled_until = -math.inf
         self._indigestible: dict[str, str] = {}
-        self._set_aside: dict[tuple[str, str], str] = {}
+        self._set_aside = SetAside()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._look_around, name="runtime", daemon=True)
         limit = RateLimit(api_rate, self.metrics.api_wait.inc) if api_rate else None
@@ -95,7 +93,7 @@ class Runtime:
             return
         # A standby keeps its watches too, so that it can take over without listing the cluster.
         for kind in {*Engine.KINDS, JOB} if SCHEDULER in self.roles else ():
-            self.cache.store(kind).subscribe(self._notice_unreadable)
+            self.cache.store(kind).subscribe(self._set_aside.notice)
         for kind in HyperNodeDuty.KINDS if HYPERNODES in self.roles else ():
             self.cache.store(kind)
         self._thread.start()
@@ -158,7 +156,7 @@ class Runtime:
     def unsynced(self) -> list[str]:
         """Why the watches are not ready, as sentences."""
         late = [each for each in self.cache.stores() if not (each.synced.is_set() or each.kind in QUEUEING_KINDS)]
-        return [_trouble(store) or f"The {store.kind.plural} are still being listed." for store in late]
+        return [trouble_of(store) or f"The {store.kind.plural} are still being listed." for store in late]
 
     def not_leading(self) -> list[str]:
         """Why this worker does not lead in every role, as sentences."""
@@ -183,11 +181,8 @@ class Runtime:
                 *scheduling.load.problems,
                 scheduling.device_config.problem,
             ]
-        found += [_trouble(store) for store in self.cache.stores()]
-        aside = sorted(self._set_aside.copy().items())
-        found += [f"{kind} {key} is set aside: {error}." for (kind, key), error in aside[:MOST_SET_ASIDE_NAMED]]
-        if more := len(aside[MOST_SET_ASIDE_NAMED:]):
-            found.append(f"Also set aside: {counted(more, 'more object')}. The worker's log names each.")
+        found += [trouble_of(store) for store in self.cache.stores()]
+        found += self._set_aside.problems()
         return [problem for problem in found if problem]
 
     def health(self) -> Health:
@@ -237,7 +232,7 @@ class Runtime:
                     self._guard.look()
                 self._config_file.reload()
                 self._controller_config.reload()
-                missing = {_trouble(store) for store in self.cache.stores() if not store.served} - {""}
+                missing = {trouble_of(store) for store in self.cache.stores() if not store.served} - {""}
                 for problem in missing - logged:
                     log.warning("%s", problem)
                 logged = missing
@@ -283,18 +278,3 @@ class Runtime:
             queueing.stop()
             if self._queueing is queueing:
                 self._queueing = None
-
-    def _notice_unreadable(self, old: Manifest | None, new: Manifest | None) -> None:
-        if isinstance(new, Unreadable):
-            self._set_aside[kind_of(new).name, new.key] = new.error
-        elif old and self._set_aside:
-            self._set_aside.pop((kind_of(old).name, old.key), None)
-
-
-def _trouble(store: Store[Any]) -> str:
-    kind = store.kind
-    if kind in QUEUEING_KINDS:
-        return ""  # They are optional, and their controller speaks for them.
-    if not store.served:
-        return f"The cluster has no {kind.name} kind ({kind.api_version}). Run: pumice crds | kubectl create -f -"
-    return f"Cannot watch {kind.plural}: {store.trouble}" if store.trouble else ""

@@ -12,6 +12,7 @@ from celery import Celery, bootsteps
 from celery.beat import Service
 
 from controlplane.cluster.cache import Cache
+from controlplane.runtime.fence import FencedCluster
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.app import (
@@ -83,7 +84,8 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     def restore_jobs() -> None:
         from controlplane.services.resubmissions import restore_abandoned_jobs
 
-        restore_abandoned_jobs(runtime.cache.cluster)
+        if term := runtime.term():
+            restore_abandoned_jobs(FencedCluster(runtime.cache.cluster, lambda: runtime.term() == term))
 
     courier = Courier(lambda result: runtime.metrics.notices.labels(result).inc())
     app = create_app(broker_url)
