@@ -72,6 +72,11 @@ class DrainStep(NamedTuple):
     domain: str = ""
     choice: DomainChoice | None = None
 
+    @property
+    def job(self) -> str:
+        """The hero's key."""
+        return f"{self.namespace}/{self.name}"
+
 
 class Mark(NamedTuple):
     """A node is to carry the drain taint, with the queue as its value, and the owner's annotation; with "", neither."""

@@ -12,7 +12,7 @@ def admissions(state: State, plan: Plan) -> list[str]:
 
 def left_undone(state: State, plan: Plan) -> Plan:
     """What to report: no moves, and no reason that counts on the job's own victims going or its own drain."""
-    draining = {f"{step.namespace}/{step.name}" for step in plan.drain_steps if step.event == "DrainStarted"}
+    draining = {step.job for step in plan.drain_steps if step.event == "DrainStarted"}
     reasons = dict(plan.reasons)
     for key in admissions(state, plan):
         reasons[key] = (LeftToVolcano("admit it"), *reasons.get(key, ()))

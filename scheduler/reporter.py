@@ -9,7 +9,6 @@ from scheduler.reasons import Reason
 from scheduler.reports import Changes, JobReport, NodeReport, QueueReport
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import UNSTATED_ROWS
 from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status
 
@@ -100,9 +99,6 @@ def _node_report(state: State, name: str) -> NodeReport | None:
     record = state.nodes.records.get(name)
     if not record or not record.manifest:
         return None
-    allocated = {
-        resource: amount for resource, amount in record.used.amounts().items() if resource not in UNSTATED_ROWS
-    }
     node, book = record.manifest, state.book(DeviceBook)
     shared = (tuple(device_reports(book, name)), unreadable_lists(book, name)) if name in book.stocks else ((), ())
-    return NodeReport(name, record.allocatable, allocated, node.ready, node.spec.unschedulable, *shared)
+    return NodeReport(name, record.allocatable, record.requested(), node.ready, node.spec.unschedulable, *shared)

@@ -1,6 +1,6 @@
 """Amounts of several resources, and what a pod asks for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from scheduler.manifests.meta import ManifestError, Quantity
 from scheduler.manifests.pod import Container, PodSpec, ResourceRequirements
@@ -94,21 +94,26 @@ def pod_request(spec: PodSpec, field: str = "spec") -> Amounts:
 
     Zero amounts and the pod's own slot (`pods`) are left out. Raises ManifestError.
     """
-    running = total_of(_request(each, f"{field}.containers[{i}]") for i, each in enumerate(spec.containers))
-    sidecars: Amounts = {}
-    starting: Amounts = {}
-    for i, container in enumerate(spec.init_containers):
-        request = _request(container, f"{field}.initContainers[{i}]")
-        if container.restart_policy == "Always":
-            add_to(sidecars, request)
-        else:
-            starting = larger_of(starting, total_of([sidecars, request]))
-    add_to(running, sidecars)
-    request = larger_of(running, starting)
+    request = peak_of(spec, _request, field)
     if spec.resources:
         request |= _pod_level(spec.resources, request, f"{field}.resources")
     add_to(request, parse_amounts(spec.overhead, f"{field}.overhead"))
     return {resource: amount for resource, amount in sorted(request.items()) if amount}
+
+
+def peak_of(spec: PodSpec, read: Callable[[Container, str], Amounts], field: str = "spec") -> Amounts:
+    """The most that the pod's containers need at one time. `read` is given each container and its field."""
+    running = total_of(read(each, f"{field}.containers[{i}]") for i, each in enumerate(spec.containers))
+    sidecars: Amounts = {}
+    starting: Amounts = {}
+    for i, container in enumerate(spec.init_containers):
+        own = read(container, f"{field}.initContainers[{i}]")
+        if container.restart_policy == "Always":
+            add_to(sidecars, own)
+        else:
+            starting = larger_of(starting, total_of([sidecars, own]))
+    add_to(running, sidecars)
+    return larger_of(running, starting)
 
 
 def _request(container: Container, field: str) -> Amounts:

@@ -78,7 +78,7 @@ def _no_domain(session: Session, job: Job, needs: list[Need], pending: list[Task
         kinds_of_unit = {} if gang.has_choice else {unit.likeness: unit for unit in gang.wanted}
         searches += [search_for(session, job, unit, EMPTY) for unit in kinds_of_unit.values()]
     for search in filter(None, searches):
-        if search.reach.limit is not None and not any(len(search.possible(tier)) for tier in search.reach.tiers):
+        if search.reach.limit is not None and search.rules_out_all():
             return search.reason()
     return None
 

@@ -122,7 +122,7 @@ def _without_unmade_claims(state: State, owner: batch.Job, pod: Pod) -> Pod:
 
 def _write_drains(state: State, plan: Plan) -> None:
     for step in plan.drain_steps:
-        if group := state.jobs[f"{step.namespace}/{step.name}"].group:
+        if group := state.jobs[step.job].group:
             state.put(replace(group, metadata=_annotated(group.metadata, dict(step.annotations))))
     for mark in plan.marks:
         if node := state.nodes.records[mark.node].manifest:

@@ -94,5 +94,4 @@ def _no_room(session: Session, job: Job) -> Reason | None:
     site = confined(session, job, SOON)
     reach = reach_of(session.state.network, job.group.spec.network_topology)
     search = Search(session, job, reach, needs, site) if reach else None
-    no_domain = search and not any(len(search.possible(tier)) for tier in search.reach.tiers)
-    return ruled_out(session, job, needs, site) or (search.reason() if search and no_domain else None)
+    return ruled_out(session, job, needs, site) or (search.reason() if search and search.rules_out_all() else None)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from scheduler.booleans import is_true
 from scheduler.manifests.devices import Chip, DeviceConfig, Nvidia
 from scheduler.manifests.meta import Count
 from scheduler.manifests.node import Node
@@ -20,7 +21,6 @@ ALL_CORES = 100
 MAX_CARDS = 256
 
 _SEPARATORS = frozenset(",:;[]")
-_TRUE = ("true", "t", "1")
 
 
 class Layout(NamedTuple):
@@ -114,7 +114,7 @@ def _gpus(text: str, config: Nvidia) -> Iterator[Card]:
         # As in Volcano, a card of a model that has no layouts is shared by memory.
         layouts = _layouts(model, config) if mode == MIG else ()
         sizes = whole_number(slots), whole_number(memory), ALL_CORES
-        yield Card(uuid, *sizes, model, healthy.lower() in _TRUE, MIG if layouts else SOFT, layouts)
+        yield Card(uuid, *sizes, model, is_true(healthy), MIG if layouts else SOFT, layouts)
 
 
 def _layouts(model: str, config: Nvidia) -> tuple[Layout, ...]:

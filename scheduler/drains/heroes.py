@@ -51,7 +51,7 @@ def due_marks(session: Session) -> dict[str, Mark]:
     """By node. A drain gets its marks only once its record is stored, so that no crash leaves a mark without one."""
     state = session.state
     due: dict[str, Mark] = {}
-    starting = {f"{step.namespace}/{step.name}" for step in session.drain_steps}
+    starting = {step.job for step in session.drain_steps}
     for job, nodes in session.drained.items():
         if job.key not in starting and not state.drains.unseen_until(job.key, session.now):
             # A taint's value is a label value.

@@ -38,29 +38,29 @@ class Claims:
         self._tried: set[Hashable] = set()
         self._stocks: dict[Hashable, Stock] = {}
 
-    def take_room(self, job: Job) -> bool:
-        """Pipelines the job's minimum."""
+    def take_room(self, job: Job) -> None:
+        """Pipelines the job's minimum, if it can."""
         session = self._session
         if not self._may_evict(job):
-            return False
+            return
         session.takings.append(0)
         if (likeness := likeness_of(session, job)) in self._failed:
             if likeness in self._tried:
                 session.tried.add(job)
-            return False
+            return
         with session.journal.statement() as statement:
             # A stock counts the room as it stands, so a job that gives room back cannot share one.
             gave_back = release(session, job)
             tasks = pending_in_order(session, job)
             wanted, batches = wanted_tasks(session, job, tasks), batches_of(tasks)
             if not wanted:
-                return False
+                return
             claim = self._claim(job, requests_of(wanted))
             stock = claim and (stock_for(session, job, self._rules) if gave_back else self._stock(job))
             is_worth_it = stock and stock.tasks and stock.could_hold(job, needs_of(session, job, batches))
             if not (claim and stock and is_worth_it and (clearing := self._clearing(claim, stock))):
                 self._failed.add(likeness)
-                return False
+                return
             # A lower tier is worth no eviction if a higher one has room.
             if place_minimum(session, job, tasks, SOON) and place_minimum(
                 session, job, tasks, Site(Room.FUTURE, clearing)
@@ -68,7 +68,7 @@ class Claims:
                 self._failed.add(likeness)
                 if job in session.tried:
                     self._tried.add(likeness)
-                return False
+                return
             taken = reprieve(session, job, clearing.taken())
             statement.commit()
         self._failed.clear()
@@ -76,7 +76,6 @@ class Claims:
         session.victims_weighed += len(clearing.candidates)
         session.takings[-1] = sum(len(each.bundle.tasks) for each in taken)
         keep_room(session, job, taken)
-        return True
 
     def would_admit(self, job: Job, refusals: Sequence[Reason]) -> bool:
         """Whether the job would be admitted without what it may evict, or pass in line."""

@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from scheduler.arrays import EVERY_NODE, Ints
+from scheduler.booleans import is_preemptable
 from scheduler.framework.plugin import Protection
 from scheduler.framework.session import Session
-from scheduler.manifests.names import PREEMPTABLE
 from scheduler.placement.bounds import Need
 from scheduler.placement.ranking import slots_by_resource
 from scheduler.state.jobs import Job
@@ -120,7 +120,4 @@ def freed_on(nodes: NodeTable, columns: Ints, shapes: Sequence[Shape], shape_num
 
 
 def opts_out(task: Task) -> bool:
-    """As in Volcano, a value that is no boolean means false."""
-    meta = task.pod.metadata
-    value = meta.annotations.get(PREEMPTABLE, meta.labels.get(PREEMPTABLE))
-    return value is not None and value.lower() not in ("true", "t", "1") and not task.fresh
+    return not is_preemptable(task.pod.metadata, unmarked=True) and not task.fresh

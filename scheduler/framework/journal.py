@@ -56,9 +56,9 @@ class Journal:
         for _, like in groupby(tasks, _likeness):
             self._take_off(list(like), Status.PENDING, None)
 
-    def unplace(self, task: Task, why: tuple[str, str] | None = None) -> None:
+    def unplace(self, task: Task) -> None:
         """Takes back a placing of this session."""
-        self._take_off([task], Status.PENDING, why)
+        self._take_off([task], Status.PENDING, None)
 
     def take_back(self, move: Move) -> None:
         """Reverses the move of one task, and leaves later ones in force."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from scheduler.load.book import MEASURED
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.pod import PodSpec
-from scheduler.resources import Amounts, add_to, larger_of, parse_amounts, total_of
+from scheduler.resources import Amounts, parse_amounts, peak_of
 from scheduler.state.shapes import Shape
 
 #: CPU and memory. Estimates are whole numbers, so their sums do not depend on the order of adding.
@@ -42,16 +42,7 @@ class Estimator:
 def limits_of(spec: PodSpec) -> Amounts:
     """Added up as requests are. Limits that cannot be read count as none."""
     try:
-        running = total_of(parse_amounts(each.resources.limits, "") for each in spec.containers)
-        sidecars: Amounts = {}
-        starting: Amounts = {}
-        for container in spec.init_containers:
-            own = parse_amounts(container.resources.limits, "")
-            if container.restart_policy == "Always":
-                add_to(sidecars, own)
-            else:
-                starting = larger_of(starting, total_of([sidecars, own]))
-        limits = larger_of(total_of([running, sidecars]), starting)
+        limits = peak_of(spec, lambda container, field: parse_amounts(container.resources.limits, field))
         limits |= parse_amounts(spec.resources.limits, "") if spec.resources else {}
         overhead = parse_amounts(spec.overhead, "")
     except ManifestError:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from scheduler.booleans import is_true
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import PREEMPTABLE, REVOCABLE_ZONE
 from scheduler.manifests.pod import PodSpec, PodStatus
@@ -11,8 +12,6 @@ from scheduler.state.books import Book
 if TYPE_CHECKING:
     from scheduler.state.cluster import State
     from scheduler.state.tasks import Task
-
-_TRUE = ("true", "t", "1")
 
 
 class RevocableBook(Book):
@@ -28,7 +27,7 @@ class RevocableBook(Book):
         given = meta.annotations
         if REVOCABLE_ZONE in given:
             return given[REVOCABLE_ZONE] == "*"
-        return PREEMPTABLE in given and given[PREEMPTABLE].lower() in _TRUE
+        return PREEMPTABLE in given and is_true(given[PREEMPTABLE])
 
     @staticmethod
     def wants(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> Hashable | None:
@@ -39,7 +38,3 @@ class RevocableBook(Book):
         (tasks.add if sign > 0 else tasks.discard)(task)
         if not tasks:
             del self.lodgers[column]
-
-
-def is_marked_preemptable(meta: ObjectMeta) -> bool:
-    return meta.annotations.get(PREEMPTABLE, meta.labels.get(PREEMPTABLE, "")).lower() in _TRUE

@@ -94,6 +94,9 @@ class Search:
         held = {shape: placer.most_slots_by_domain(queue, shape, self._site, tier) for shape in shapes}
         return np.flatnonzero(self._holds_its_pods(tier) & (self._short_with(tier, held) == 0))
 
+    def rules_out_all(self) -> bool:
+        return not any(len(self.possible(tier)) for tier in self.reach.tiers)
+
     def nearest(self, among: "Search | None" = None) -> tuple[Tier, int] | None:
         """The domain that falls least short; the smaller, on a tie. Only those that `among` finds possible."""
         slots, found = self._slots(), []

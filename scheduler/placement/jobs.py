@@ -34,7 +34,7 @@ def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site)
     over_quota = None if site.clearer else session.queue_limits(job, gang.asked)
     search = gang.search(site)
     no_room = ruled_out(session, job, gang.needs, site)
-    if search and not no_room and not any(len(search.possible(tier)) for tier in search.reach.tiers):
+    if search and not no_room and search.rules_out_all():
         no_room = search.reason()
     if no_room or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, no_room)))

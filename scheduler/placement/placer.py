@@ -39,8 +39,8 @@ class Placer:
             each.tells_queues_apart for hook in ("reject_nodes", "score_nodes") for each in plugins[hook]
         )
         queues = state.queues.epoch * self._by_queue
-        #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
         books = sum(book.epoch for book in state.books.values())
+        #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
         self.version = (state.nodes.epoch, queues, state.network.epoch, books, state.storage.epoch)
         self._nodes, self._plugins, self._memo = state.nodes, plugins, memo
         self._this_session = Memo()

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler.arrays import Floats, Mask
+from scheduler.booleans import is_preemptable
 from scheduler.eviction.stock import opts_out
 from scheduler.framework.arguments import Arguments, unknown
 from scheduler.framework.plugin import Plugin
 from scheduler.load.book import MEASURED, Gauges, LoadBook
 from scheduler.load.estimates import Pair, limits_of
-from scheduler.load.revocable import is_marked_preemptable
 from scheduler.load.source import period_of
 from scheduler.placement.site import NOW
 from scheduler.resources import CPU, MEMORY
@@ -108,7 +108,7 @@ class Rescheduling(Plugin[ReschedulingSettings]):
         if settings.queues and self.state.jobs[task.job].queue not in settings.queues:
             return False
         is_picked = settings.labels.items() <= meta.labels.items()
-        return is_picked and (is_marked_preemptable(meta) or not settings.offline_only)
+        return is_picked and (is_preemptable(meta, unmarked=False) or not settings.offline_only)
 
     def _lowest_first(self, task: Task) -> tuple[int, int, int, float, str]:
         """By priority, then by quality of service, then the one that has run the shortest."""

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from scheduler.arrays import Floats, Mask
+from scheduler.booleans import is_preemptable
 from scheduler.eviction.stock import opts_out
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.plugin import OrderKey, Plugin, Rejection
 from scheduler.load.book import LoadBook
-from scheduler.load.revocable import RevocableBook, is_marked_preemptable
+from scheduler.load.revocable import RevocableBook
 from scheduler.load.source import period_of
 from scheduler.load.windows import Window
 from scheduler.manifests.meta import Requirement
@@ -141,7 +142,7 @@ class TimeDivision(Plugin[TdmSettings]):
 
 
 def _is_preemptable(job: Job) -> bool:
-    return job.group is not None and is_marked_preemptable(job.group.metadata)
+    return job.group is not None and is_preemptable(job.group.metadata, unmarked=False)
 
 
 def _budget(job: Job) -> int | None:

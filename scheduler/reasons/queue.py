@@ -15,7 +15,7 @@ class Shortfall(msgspec.Struct, frozen=True):
     allocated: int
     inqueue: int = 0
     elastic: int = 0
-    #: What sets the limit: "capability", "guarantees" (of other queues), "cluster", "share" or "oversold".
+    #: What sets the limit: "capability", "guarantees" (of other queues), "cluster", "share", "oversold" or "factor".
     limited_by: str = "capability"
 
     @property

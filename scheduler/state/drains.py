@@ -55,12 +55,12 @@ class DrainBook:
         self._unseen.pop(key, None)
 
     def assume(self, step: DrainStep, now: float) -> None:
-        key = f"{step.namespace}/{step.name}"
+        key = step.job
         record = DrainRecord.read({name: value for name, value in step.annotations if value})
         self._unseen[key] = _Unseen(record, self._stored.get(key, NO_RECORD).command, now + UNSEEN_SECONDS)
 
     def forget(self, step: DrainStep) -> None:
-        self._unseen.pop(f"{step.namespace}/{step.name}", None)
+        self._unseen.pop(step.job, None)
 
     def put_node(self, node: Node) -> bool:
         """Returns whether its marks have changed."""

@@ -47,6 +47,10 @@ class NodeRecord:
     coming: Tally = field(default_factory=lambda: Tally(with_unstated=True))
     tasks: dict[str, Task] = field(default_factory=dict)
 
+    def requested(self) -> Amounts:
+        """`used`, without what scoring assumes of pods that state no request."""
+        return {resource: amount for resource, amount in self.used.amounts().items() if resource not in UNSTATED_ROWS}
+
 
 class NodeTable:
     """Columns are reused and some stand empty; `exists` tells which hold a node."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+from scheduler.booleans import is_preemptable
 from scheduler.manifests import names
-from scheduler.manifests.meta import Json, ObjectMeta
+from scheduler.manifests.meta import Json
 from scheduler.resources import CPU, MEMORY, PODS, excess, total_of
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import UNSTATED_ROWS, NodeRecord
+from scheduler.state.nodes import NodeRecord
 from scheduler.state.queues import QueueRecord
 from scheduler.state.tasks import Status, Task, requests_of
 
@@ -42,7 +43,7 @@ def task_info(task: Task) -> Json:
         "NodeName": task.node,
         "Status": _ALLOCATED if task.fresh else _RUNNING if task.running else _STATUS_BITS[task.status],
         "Priority": task.priority,
-        "Preemptable": _is_preemptable(meta, unmarked=True),
+        "Preemptable": is_preemptable(meta, unmarked=True),
         "BestEffort": task.shape.best_effort,
         "HasRestartableInitContainer": any(each.restart_policy == "Always" for each in spec.init_containers),
         "SchGated": bool(spec.scheduling_gates),
@@ -54,7 +55,7 @@ def task_info(task: Task) -> Json:
 def node_info(record: NodeRecord) -> Json:
     node, tasks = record.manifest, record.tasks.values()
     assert node
-    used = {name: amount for name, amount in record.used.amounts().items() if name not in UNSTATED_ROWS}
+    used = record.requested()
     return {
         "Name": record.name,
         "Node": node,
@@ -99,7 +100,7 @@ def job_info(state: State, job: Job) -> Json:
             "status": {"phase": job.phase, "running": job.running},
             "Version": "v1beta1",
         },
-        "Preemptable": _is_preemptable(meta, unmarked=False),
+        "Preemptable": is_preemptable(meta, unmarked=False),
         "RevocableZone": meta.annotations.get(names.REVOCABLE_ZONE, ""),
     }
 
@@ -133,8 +134,3 @@ def _resource(amounts: Mapping[str, int]) -> Json:
     """Volcano counts in thousandths, but for memory and pods."""
     scalars = {name: n if name == PODS else n * 1000 for name, n in amounts.items() if name not in (CPU, MEMORY)}
     return {"MilliCPU": amounts.get(CPU, 0), "Memory": amounts.get(MEMORY, 0), "ScalarResources": scalars}
-
-
-def _is_preemptable(meta: ObjectMeta, *, unmarked: bool) -> bool:
-    value = meta.annotations.get(names.PREEMPTABLE, meta.labels.get(names.PREEMPTABLE))
-    return unmarked if value is None else value.lower() in ("true", "t", "1")
