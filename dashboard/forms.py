@@ -37,6 +37,16 @@ def prose_input(placeholder: str = "") -> forms.Textarea:
     return forms.Textarea(attrs={"rows": 3, "class": "prose-input", "placeholder": placeholder})
 
 
+def yaml_input(*, rows: int) -> forms.Textarea:
+    return forms.Textarea(attrs={"rows": rows, "spellcheck": "false", "autocapitalize": "none", "wrap": "off"})
+
+
+def keyed_messages(error: ValidationError) -> Iterator[tuple[str, str]]:
+    """Each message of a service's refusal, after the field or path that it is about."""
+    for key, errors in error.update_error_dict({}).items():
+        yield from ((key, message) for message in ValidationError(errors).messages)
+
+
 class NamesField(forms.CharField):
     """Names between commas. It starts from a list, and cleans to one without repeats."""
 
@@ -75,9 +85,8 @@ class ServiceForm(forms.Form):
         try:
             yield
         except ValidationError as error:
-            for key, errors in error.update_error_dict({}).items():
-                for message in ValidationError(errors).messages:
-                    self.refuse(key, message)
+            for key, message in keyed_messages(error):
+                self.refuse(key, message)
         except (ClusterDown, WrongState) as error:
             self.add_error(None, str(error))
         except StaleEdit as error:
@@ -129,6 +138,14 @@ class LimitsForm(ServiceForm):
                 widget = forms.TextInput(attrs={"aria-label": label, "placeholder": UNSET_LIMITS[limit]})
                 initial = (amounts or {}).get(limit, {}).get(resource, "")
                 self.fields[f"{limit}-{resource}"] = AmountField(resource, label=label, widget=widget, initial=initial)
+
+    def show_beside(self, now: Limits) -> None:
+        """For a table in which an empty cell keeps what is set now."""
+        for resource in self.resources:
+            for limit in LIMITS:
+                field = self.fields[f"{limit}-{resource}"]
+                field.help_text = f"Now: {now[limit].get(resource, UNSET_LIMITS[limit])}"
+                del field.widget.attrs["placeholder"]
 
     def amount_rows(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [(resource_label(each), [self[f"{limit}-{each}"] for limit in LIMITS]) for each in self.resources]

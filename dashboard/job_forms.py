@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from django import forms
@@ -12,6 +11,7 @@ from django.http import QueryDict
 from controlplane.documents import InputError, parse_documents
 from controlplane.services.quantities import parse_amount
 from controlplane.services.submissions import MAX_MANIFEST_BYTES
+from dashboard.forms import keyed_messages, name_input, yaml_input
 from dashboard.job_places import Places
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
@@ -62,8 +62,7 @@ spec:
 
 
 def _text(help_text: str = "", *, placeholder: str = "", **options: Any) -> forms.CharField:
-    widget = forms.TextInput(attrs={"placeholder": placeholder, "autocapitalize": "none", "spellcheck": "false"})
-    return forms.CharField(help_text=help_text, widget=widget, **options)
+    return forms.CharField(help_text=help_text, widget=name_input(placeholder), **options)
 
 
 class SimpleJobForm(forms.Form):
@@ -148,7 +147,7 @@ class SimpleJobForm(forms.Form):
         }
 
     def refuse(self, error: ValidationError) -> None:
-        for path, message in _messages(error):
+        for path, message in keyed_messages(error):
             field = next((name for end, name in _FIELD_OF_PATH.items() if re.search(f"(?:{end})$", path)), None)
             # Each task repeats the same container, and so its mistakes.
             if not field:
@@ -179,7 +178,7 @@ class SimpleJobForm(forms.Form):
 class YamlJobForm(forms.Form):
     manifest = forms.CharField(
         strip=False,
-        widget=forms.Textarea(attrs={"rows": 22, "spellcheck": "false", "autocapitalize": "none", "wrap": "off"}),
+        widget=yaml_input(rows=22),
         help_text=f"One Volcano Job, as YAML or JSON, of at most {MAX_MANIFEST_BYTES // 1024} KiB.",
     )
 
@@ -200,17 +199,12 @@ class YamlJobForm(forms.Form):
         return self.cleaned_data["manifest"]
 
     def refuse(self, error: ValidationError) -> None:
-        for path, message in _messages(error):
+        for path, message in keyed_messages(error):
             self.add_error("manifest", _located(path, message))
 
 
 def _given(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value}
-
-
-def _messages(error: ValidationError) -> Iterator[tuple[str, str]]:
-    for path, errors in error.update_error_dict({}).items():
-        yield from ((path, message) for message in ValidationError(errors).messages)
 
 
 def _located(path: str, message: str) -> str:

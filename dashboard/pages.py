@@ -43,6 +43,11 @@ def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 
 
+def posted_uid(request: HttpRequest) -> str:
+    """Of the object that the page showed, which tells it from a later one of the same name."""
+    return request.POST.get("uid", "")
+
+
 def or_404(view: Callable[P, HttpResponse]) -> Callable[P, HttpResponse]:
     """What a selector does not find, or hides from this user, is not there."""
 

@@ -16,12 +16,12 @@ from controlplane.mirror.models import Queue
 from controlplane.mirror.queue_admin import NamespacesField
 from controlplane.mirror.queues import quantities_of
 from controlplane.services.quantities import parse_amount, parse_resource
+from dashboard.forms import LIMITS, keyed_messages
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import GPU
 from scheduler.reasons.base import scarcest_first
 from scheduler.resources import CPU, MEMORY
 
-QUOTAS = ("guarantee", "deserved", "capability")
 _AMOUNTS = "amounts"
 #: Settings as text, by field or by `quota resource`. What is unset is absent.
 Texts = dict[str, str]
@@ -40,7 +40,7 @@ class AmountsForm(forms.Form):
 
     def clean(self) -> None:
         data = self.cleaned_data
-        if self.errors or not (filled := [quota for quota in QUOTAS if data[quota]]):
+        if self.errors or not (filled := [quota for quota in LIMITS if data[quota]]):
             return
         if not data["resource"]:
             raise ValidationError({"resource": "Name the resource that these amounts are of."})
@@ -113,15 +113,14 @@ class BaseQueueForm(forms.Form):
 
     def settings(self) -> Any:
         rows = self._filled_rows()
-        quotas = {quota: {row["resource"]: row[quota] for row in rows if row[quota]} for quota in QUOTAS}
+        quotas = {quota: {row["resource"]: row[quota] for row in rows if row[quota]} for quota in LIMITS}
         return {name: self.cleaned_data[name] for name in self.scalars} | quotas
 
     def refuse(self, error: ValidationError) -> None:
         """Shows a service's refusal beside its field, or on top if it is about the table."""
-        for field, messages in error.update_error_dict({}).items():
-            for message in ValidationError(messages).messages:
-                labelled = f"{field.capitalize()}: {message}" if field in QUOTAS and field not in message else message
-                self.add_error(field if field in self.fields else None, labelled)
+        for field, message in keyed_messages(error):
+            labelled = f"{field.capitalize()}: {message}" if field in LIMITS and field not in message else message
+            self.add_error(field if field in self.fields else None, labelled)
 
     def merged_with(self, newer: Queue) -> tuple[Self, list[Change]]:
         """After a conflict: a form with the user's changes on top of the queue as it is now, and what else changed."""
@@ -154,7 +153,7 @@ class BaseQueueForm(forms.Form):
         return self._settings_of(queue) | seen | {"name": queue.name, "namespace": queue.namespace}
 
     def _filled_rows(self) -> list[Json]:
-        return [row for row in self.amounts.cleaned_data if any(row.get(quota) for quota in QUOTAS)]
+        return [row for row in self.amounts.cleaned_data if any(row.get(quota) for quota in LIMITS)]
 
 
 class QueueForm(BaseQueueForm):
@@ -180,7 +179,7 @@ class NamespaceQueueForm(BaseQueueForm):
 def _texts(settings: Mapping[str, Any]) -> Texts:
     texts: Texts = {}
     for name, value in settings.items():
-        if name in QUOTAS:
+        if name in LIMITS:
             texts |= {f"{name} {resource}": str(quantity) for resource, quantity in value.items()}
         elif isinstance(value, bool):
             texts[name] = str(value).lower()
@@ -190,8 +189,8 @@ def _texts(settings: Mapping[str, Any]) -> Texts:
 
 
 def _amount_rows(texts: Texts) -> list[Texts]:
-    resources = {GPU, CPU, MEMORY} | {key.partition(" ")[2] for key in texts if key.partition(" ")[0] in QUOTAS}
+    resources = {GPU, CPU, MEMORY} | {key.partition(" ")[2] for key in texts if key.partition(" ")[0] in LIMITS}
     return [
-        {"resource": resource} | {quota: texts.get(f"{quota} {resource}", "") for quota in QUOTAS}
+        {"resource": resource} | {quota: texts.get(f"{quota} {resource}", "") for quota in LIMITS}
         for resource in sorted(resources, key=scarcest_first)
     ]

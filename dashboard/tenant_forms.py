@@ -12,7 +12,7 @@ from controlplane.services.queues import QueueSettings
 from controlplane.services.quota_requests import MAX_TEXT
 from controlplane.services.tenant_settings import TenantSettings
 from controlplane.tenants.models import Quota, Tenant
-from dashboard.forms import LIMITS, UNSET_LIMITS, LimitsForm, NamesField, ServiceForm, name_input, prose_input
+from dashboard.forms import LimitsForm, NamesField, ServiceForm, name_input, prose_input
 from dashboard.standing import limits_of, settable
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.resources import format_amounts
@@ -127,12 +127,7 @@ class AskForm(LimitsForm):
     def __init__(self, data: QueryDict | None, *, queue: Queue | None, enough: Mapping[str, int]) -> None:
         resources = settable(queue, [queue] if queue else [])
         super().__init__(data, resources=resources, amounts={"capability": format_amounts(enough)})
-        now = limits_of(queue)
-        for resource in resources:
-            for limit in LIMITS:
-                field = self.fields[f"{limit}-{resource}"]
-                field.help_text = f"Now: {now[limit].get(resource, UNSET_LIMITS[limit])}"
-                del field.widget.attrs["placeholder"]
+        self.show_beside(limits_of(queue))
 
 
 class DecisionForm(ServiceForm):

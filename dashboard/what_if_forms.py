@@ -9,14 +9,13 @@ from django.http import QueryDict
 from controlplane.documents import InputError, parse_documents
 from controlplane.mirror.models import Queue
 from controlplane.services.submissions import MAX_MANIFEST_BYTES
-from dashboard.forms import LIMITS, UNSET_LIMITS, LimitsForm, NamesField
+from dashboard.forms import LimitsForm, NamesField, yaml_input
 from dashboard.standing import limits_of, settable
 from dashboard.what_if import on_top_of
 
 
 def _yaml(label: str, help_text: str) -> forms.CharField:
-    widget = forms.Textarea(attrs={"rows": 12, "spellcheck": "false", "autocapitalize": "none", "wrap": "off"})
-    return forms.CharField(label=label, required=False, strip=False, widget=widget, help_text=help_text)
+    return forms.CharField(label=label, required=False, strip=False, widget=yaml_input(rows=12), help_text=help_text)
 
 
 class WhatIfForm(LimitsForm):
@@ -33,12 +32,7 @@ class WhatIfForm(LimitsForm):
         super().__init__(data, resources=resources, initial={"queue": chosen})
         choices = [("", "None"), *((each.key, each.key) for each in queues)]
         self.fields["queue"] = forms.ChoiceField(required=False, choices=choices)
-        now = limits_of(self.chosen)
-        for resource in resources:
-            for limit in LIMITS:
-                field = self.fields[f"{limit}-{resource}"]
-                field.help_text = f"Now: {now[limit].get(resource, UNSET_LIMITS[limit])}"
-                del field.widget.attrs["placeholder"]
+        self.show_beside(limits_of(self.chosen))
         for name in without:
             del self.fields[name]
 

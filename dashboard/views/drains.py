@@ -13,7 +13,7 @@ from controlplane.services import drains as services
 from controlplane.services.commands import Commanded
 from controlplane.services.writing import require_admin
 from dashboard.drains import Hero
-from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, render_live, render_page
+from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted_uid, render_live, render_page
 from scheduler.drains.reports import UNDER_WAY
 
 HEROES_A_PAGE = 20
@@ -45,7 +45,7 @@ def start_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse
             return render_page(request, "drains/start.html", {"job": job, "choice": choice})
         domain = request.POST.get("domain", "")
         sent = services.start_drain(
-            actor=request.user, namespace=namespace, name=name, domain=domain, seen_uid=_seen(request)
+            actor=request.user, namespace=namespace, name=name, domain=domain, seen_uid=posted_uid(request)
         )
         if sent.done and sent.row.drain and sent.row.drain_state not in UNDER_WAY:
             messages.warning(request, f"No drain shows as started for {sent.row.title}. {sent.row.drain['note']}")
@@ -61,7 +61,7 @@ def cancel_drain(request: PageRequest, namespace: str, name: str) -> HttpRespons
         if request.method != "POST":
             services.require_under_way(job := get_hero(actor=request.user, namespace=namespace, name=name))
             return render_page(request, "drains/cancel.html", {"job": job})
-        sent = services.cancel_drain(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        sent = services.cancel_drain(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
         if sent.done and not sent.row.drain:
             messages.warning(request, f"{sent.row.title} no longer waits, so its drain is over in any case.")
         else:
@@ -77,7 +77,7 @@ def retry_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse
             services.require_retriable(job := get_hero(actor=request.user, namespace=namespace, name=name))
             choice = next(iter(job.drain["choices"]), None)
             return render_page(request, "drains/retry.html", {"job": job, "choice": choice})
-        sent = services.retry_drain(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        sent = services.retry_drain(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
         _announce(request, sent, "is tried again")
     return redirect("drains")
 
@@ -87,7 +87,3 @@ def _announce(request: PageRequest, sent: Commanded[Job], outcome: str) -> None:
         messages.success(request, f"The drain for {sent.row.title} {outcome}.")
     else:
         messages.warning(request, f"The command for {sent.row.title} is stored. The scheduler has yet to act on it.")
-
-
-def _seen(request: PageRequest) -> str:
-    return request.POST.get("uid", "")

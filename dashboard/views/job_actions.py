@@ -15,7 +15,7 @@ from controlplane.services.errors import ClusterDown
 from controlplane.services.writing import require_tenant_member
 from dashboard.job_forms import SimpleJobForm, YamlJobForm
 from dashboard.job_places import places_for
-from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, render_page
+from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, posted_uid, render_page
 from dashboard.standing import limits_exceeded
 from dashboard.what_if import effects_of
 
@@ -50,7 +50,7 @@ def submit_job(request: PageRequest) -> HttpResponse:
 @require_POST
 def suspend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     with announcing_refusal(request):
-        sent = services.suspend_job(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        sent = services.suspend_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
         announce_command(request, sent.done, f"Job {name}", "suspended")
     return redirect("job", namespace, name)
 
@@ -58,7 +58,7 @@ def suspend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse
 @require_POST
 def resume_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     with announcing_refusal(request):
-        sent = services.resume_job(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+        sent = services.resume_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
         announce_command(request, sent.done, f"Job {name}", "resumed")
     return redirect("job", namespace, name)
 
@@ -67,7 +67,7 @@ def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     require_tenant_member(request.user, namespace, "delete jobs")
     if request.method == "POST":
         with announcing_refusal(request):
-            services.delete_job(actor=request.user, namespace=namespace, name=name, seen_uid=_seen(request))
+            services.delete_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
             messages.success(request, f"Job {name} is deleted.")
             return redirect("jobs")
         return redirect("job", namespace, name)
@@ -76,7 +76,3 @@ def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     except Job.DoesNotExist:
         raise Http404 from None
     return render_page(request, "jobs/delete.html", {"job": job})
-
-
-def _seen(request: PageRequest) -> str:
-    return request.POST.get("uid", "")
