@@ -11,8 +11,6 @@ from scheduler.queueing import names
 from scheduler.queueing.job_kinds import JobKind, dig
 from scheduler.resources import Amounts, add_to
 
-_LARGEST_PRIORITY = 2**31 - 1
-
 
 @dataclass(slots=True)
 class QueuedJob:
@@ -104,9 +102,9 @@ def _read_needs(job: QueuedJob, document: Json) -> None:
     if (given := job.metadata.annotations.get(names.PRIORITY)) is not None:
         job.priority = _number(given)
         if job.priority is None:
-            problem = f"{given[:64]!r} is not a whole number within ±{_LARGEST_PRIORITY}"
+            problem = f"{given[:64]!r} is not a whole number within ±{names.LARGEST_PRIORITY}"
             raise ManifestError(f"metadata.annotations[{names.PRIORITY}]", problem)
 
 
 def _number(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,10}", text) and abs(int(text)) <= _LARGEST_PRIORITY else None
+    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,10}", text) and abs(int(text)) <= names.LARGEST_PRIORITY else None

@@ -31,6 +31,7 @@ POLICIES = {"": ROUND, ROUND: ROUND, "FIFO": ROUND, STRICT: STRICT, BLOCK: BLOCK
 UNIT_GROUP = "unit/"
 TREE_NAMESPACE = "kube-system"
 LONGEST_NAME = 253
+LARGEST_PRIORITY = 2**31 - 1
 
 
 def unit_name(kind: str, job: str) -> str:

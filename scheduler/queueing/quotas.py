@@ -12,6 +12,7 @@ from scheduler.manifests.kinds import RESOURCE_QUOTA, kind_of
 from scheduler.manifests.meta import Manifest, ManifestError, ResourceList, Unreadable
 from scheduler.manifests.policy import ResourceQuota
 from scheduler.manifests.queueing import ElasticQuota, ElasticQuotaTree, QuotaNode
+from scheduler.manifests.scheduling import DNS_LABEL
 from scheduler.quantity import to_text
 from scheduler.queueing.names import MAX_JOBS, POLICIES, POLICY, QUEUEING, TREE_NAMESPACE
 from scheduler.resources import CPU, MEMORY, Amounts, parse_amounts
@@ -19,8 +20,7 @@ from scheduler.resources import CPU, MEMORY, Amounts, parse_amounts
 MAX_DEPTH = 16
 MAX_NODES = 5000
 
-_WORD = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_QUEUE_NAME = re.compile(rf"(?=.{{1,253}}$){_WORD}(\.{_WORD})*")
+_QUEUE_NAME = re.compile(rf"(?=.{{1,253}}$){DNS_LABEL}(\.{DNS_LABEL})*")
 _PRECEDENCE = ("ElasticQuotaTree", "ElasticQuota", "ResourceQuota")
 
 

@@ -11,13 +11,12 @@ from scheduler.explain.answers import Explanation, JobRef, Patch, Place, Remedy,
 from scheduler.manifests.kinds import ELASTIC_QUOTA, RESOURCE_QUOTA
 from scheduler.queueing.decision import decide, in_order
 from scheduler.queueing.ledger import Entry, Ledger
-from scheduler.queueing.names import MAX_JOBS, PRIORITY, ROUND, UNIT_GROUP
+from scheduler.queueing.names import LARGEST_PRIORITY, MAX_JOBS, PRIORITY, ROUND, UNIT_GROUP
 from scheduler.queueing.quotas import Quota
 from scheduler.reasons.base import amounts_text, counted, listed
 from scheduler.resources import Amounts, excess, format_amounts, gpus_in, larger_of, total_of
 
 MOST_JOBS_NAMED = 20
-_LARGEST_PRIORITY = 2**31 - 1
 
 #: The namespaces whose jobs the asker may know by name, or None for all.
 Sight = Collection[str] | None
@@ -103,8 +102,8 @@ def _wait(ledger: Ledger, entry: Entry, now: float, sees: Sight) -> Step | None:
 
 
 def _go_first(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float) -> Step | None:
-    priority = max((each.priority for each in ahead), default=_LARGEST_PRIORITY) + 1
-    if priority > _LARGEST_PRIORITY or not _releases(
+    priority = max((each.priority for each in ahead), default=LARGEST_PRIORITY) + 1
+    if priority > LARGEST_PRIORITY or not _releases(
         ledger, entry.key, now, {entry.key: replace(entry, priority=priority)}
     ):
         return None
