@@ -4,6 +4,7 @@ from typing import Any
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
+from controlplane.controllers.job.status import FINISHED
 from controlplane.controllers.queues import BUILT_IN_SPECS
 from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, decode, read
@@ -14,7 +15,6 @@ from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.sharing.directory import Directory
 from scheduler.sharing.tenancy import Tenancy
 
-_FINISHED = ("Completed", "Failed", "Terminated")
 _BY_NAMESPACE = "admission/namespace"
 #: The controller makes it, and work may come a moment before it has.
 _DEFAULT = convert({"metadata": {"name": DEFAULT_QUEUE}, "spec": BUILT_IN_SPECS[DEFAULT_QUEUE]}, Queue)
@@ -53,7 +53,7 @@ class Lookups:
         return {each.key for each in self._list(PRIORITY_CLASS) if each.global_default}
 
     def unfinished(self, namespace: str = "") -> list[Job | PodGroup]:
-        jobs = [job for job in self._list(JOB, namespace) if job.status.state.phase not in _FINISHED]
+        jobs = [job for job in self._list(JOB, namespace) if job.status.state.phase not in FINISHED]
         groups = [group for group in self._list(POD_GROUP, namespace) if group.status.phase != "Completed"]
         # A Volcano Job speaks for its own PodGroup, which may outlive it for a moment.
         work: list[Job | PodGroup] = jobs + [group for group in groups if not _belongs_to_job(group)]

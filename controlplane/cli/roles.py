@@ -1,8 +1,6 @@
 """The roles of `pumice up`, each as a process of its own."""
 
 import os
-import secrets
-import socket
 from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,7 +12,7 @@ from controlplane.adoption.read_only import ReadOnlyCluster
 from controlplane.cli import options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import load_django, plain_errors, serving, stop_signal
-from controlplane.runtime.lease import DEFAULT_NAMESPACE
+from controlplane.runtime.lease import DEFAULT_NAMESPACE, new_identity
 from controlplane.runtime.probes import Probes, no_site
 from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
 
@@ -100,7 +98,7 @@ def worker(
     start_logging()
     if observe and roles and SCHEDULER not in roles:
         raise click.ClickException("--observe runs no controller. Give --role scheduler, or no role.")
-    identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+    identity = new_identity()
     broker_url = None if set(roles) == {HYPERNODES} else _broker_url()
     config_file, controller_file = ConfigFile(scheduler_config), ControllerConfigFile(controller_config)
     with closing(KubernetesCluster(kubeconfig)) as cluster:

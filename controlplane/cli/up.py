@@ -2,8 +2,6 @@
 
 import fcntl
 import os
-import secrets
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +20,7 @@ from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.sandbox import Sandbox, SandboxKubelet
 from controlplane.runtime.config_file import ConfigFile
 from controlplane.runtime.controller_config import ControllerConfigFile
+from controlplane.runtime.lease import new_identity
 from controlplane.runtime.probes import Probes, starting_site
 from controlplane.runtime.worker import Runtime
 from scheduler.manifests.kinds import NODE, POD, POD_GROUP
@@ -182,7 +181,7 @@ def _claim(data_dir: Path) -> Iterator[str]:
             raise click.ClickException(message) from None
         file.seek(0)
         if not (identity := file.read().strip()):
-            identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+            identity = new_identity()
             print(identity, file=file, flush=True)
         yield identity
 

@@ -36,7 +36,7 @@ class Controller(ABC):
         self.writer = Writer(cluster, self._stopping)
         self._watched: list[tuple[Store[Any], Listener | None]] = []
         self._unsubscribe: list[Callable[[], None]] = []
-        self._complaints: dict[str, str] = {}
+        self._last_errors: dict[str, str] = {}
 
     @abstractmethod
     def reconcile(self, key: str) -> None:
@@ -88,10 +88,10 @@ class Controller(ABC):
             log.debug("Will try %s %s again: %r", self.name, key, error)
             return False
         except Exception as error:
-            if self._complaints.get(key) != str(error) and not self._stopping.is_set():
+            if self._last_errors.get(key) != str(error) and not self._stopping.is_set():
                 unexpected = not isinstance(error, ClusterError)
                 log.warning("Cannot reconcile %s %s: %s", self.name, key, error, exc_info=unexpected)
-            self._complaints[key] = str(error)
+            self._last_errors[key] = str(error)
             return False
-        self._complaints.pop(key, None)
+        self._last_errors.pop(key, None)
         return True

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from controlplane.admission.cron_jobs import cron_job_problems
+from controlplane.controllers.job.status import FINISHED
 from controlplane.cron import Calendar, schedule_of
 from scheduler.manifests.batch import Job
 from scheduler.manifests.cron import CronJob, CronJobStatus, ObjectReference
@@ -37,7 +38,7 @@ def plan_cron_job(cron: CronJob, jobs: Sequence[Job], now: float) -> CronPlan:
     present = [job for job in jobs if not job.metadata.deletion_timestamp]
     succeeded = [job for job in present if job.status.state.phase == "Completed"]
     failed = [job for job in present if job.status.state.phase in ("Failed", "Terminated")]
-    active = [job for job in present if job.status.state.phase not in ("Completed", "Failed", "Terminated")]
+    active = [job for job in present if job.status.state.phase not in FINISHED]
     status = CronJobStatus(
         active=tuple(
             ObjectReference(JOB.api_version, JOB.name, job.metadata.namespace, job.metadata.name, job.metadata.uid)

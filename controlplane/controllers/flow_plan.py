@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from controlplane.admission.job_flows import job_flow_problems, targets_by_step
+from controlplane.controllers.job.status import FINISHED
 from scheduler.manifests.batch import Job
 from scheduler.manifests.flow import (
     FlowCondition,
@@ -22,7 +23,6 @@ from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import CREATED_BY_JOB_FLOW, CREATED_BY_JOB_TEMPLATE
 from scheduler.workloads.inheritance import owned_by
 
-ENDED = ("Completed", "Failed", "Terminated")
 #: A Job that restarts often must not grow its flow's status without end.
 MAX_HISTORY = 20
 
@@ -45,7 +45,7 @@ def plan_job_flow(flow: JobFlow, jobs: Sequence[Job], now: datetime) -> FlowPlan
 
     # A Job that ended and then went, as after its TTL, keeps its entry and so does not run again.
     known = {entry.name: entry for entry in before.job_status_list}
-    entries = {name: entry for name, entry in known.items() if entry.state in ENDED}
+    entries = {name: entry for name, entry in known.items() if entry.state in FINISHED}
     conditions = {name: condition for name, condition in before.conditions.items() if name in entries}
     for job in jobs:
         name = job.metadata.name
@@ -116,7 +116,7 @@ def _entry(job: Job, before: FlowJobStatus | None, now: datetime) -> FlowJobStat
         name=job.metadata.name,
         state=state,
         start_timestamp=job.metadata.creation_timestamp,
-        end_timestamp=history[-1].start_timestamp if state in ENDED else None,
+        end_timestamp=history[-1].start_timestamp if state in FINISHED else None,
         restart_count=job.status.retry_count,
         running_histories=history,
     )

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
-from controlplane.controllers.flow_plan import ENDED, job_of_step, plan_job_flow
+from controlplane.controllers.flow_plan import job_of_step, plan_job_flow
+from controlplane.controllers.job.status import FINISHED
 from controlplane.controllers.job_maker import WRITES_PER_TURN, JobMaker
 from scheduler.manifests.batch import Job
 from scheduler.manifests.flow import JobFlow, JobTemplate
@@ -73,7 +74,12 @@ class JobFlowController(JobMaker):
                 self._departed[key] = rest
 
     def job_changed(self, old: Manifest | None, new: Manifest | None) -> None:
-        if new is None and isinstance(old, Job) and old.status.state.phase in ENDED and (owner := self.owner_of(old)):
+        if (
+            new is None
+            and isinstance(old, Job)
+            and old.status.state.phase in FINISHED
+            and (owner := self.owner_of(old))
+        ):
             with self._lock:
                 self._departed.setdefault(object_key(old.metadata.namespace, owner.name), []).append(old)
         super().job_changed(old, new)

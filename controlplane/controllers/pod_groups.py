@@ -49,7 +49,7 @@ class PodGroupController(Controller):
             each: self.watch(each, self._owner_changed) for each in OWNER_KINDS
         }
         self._pods.add_index(_BY_GROUP, _group_keys)
-        self._complaints_made = Complaints(self.writer)
+        self._complaints = Complaints(self.writer)
         self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="group-pods")
 
     def stop(self) -> None:
@@ -66,7 +66,7 @@ class PodGroupController(Controller):
         pods = [pod for pod in related if self._belongs(pod, name)]
         live = [pod for pod in pods if is_live(pod)]
         if not live:
-            self._complaints_made.forget(key)
+            self._complaints.forget(key)
             if group and (owner := self._cached_owner(group)) and is_spent(group, owner, len(pods)):
                 self.writer.delete(key, group)
             return
@@ -82,7 +82,7 @@ class PodGroupController(Controller):
             else:
                 self._create(key, model, again=not newcomers)
         except (ManifestError, Refused) as error:
-            self._complaints_made.make(key, model, FAILED_CREATE, f"Cannot make the pod's PodGroup: {error}")
+            self._complaints.make(key, model, FAILED_CREATE, f"Cannot make the pod's PodGroup: {error}")
             raise Retry from error
         join = partial(self.writer.patch, key, merge={"metadata": {"annotations": {GROUP_NAME: name}}})
         list((self._pool.map if len(newcomers) > 1 else map)(join, newcomers[:PODS_PER_TURN]))
@@ -126,7 +126,7 @@ class PodGroupController(Controller):
 
     def _check_minimum(self, key: str, owner: Manifest | None) -> None:
         if isinstance(owner, PodOwner) and (problem := min_member_problem(owner)):
-            self._complaints_made.make(key, owner, "InvalidMinMember", problem)
+            self._complaints.make(key, owner, "InvalidMinMember", problem)
 
     def _cached_owner(self, group: PodGroup) -> PodOwner | None:
         """None for a group that someone else wrote, which is therefore never changed."""

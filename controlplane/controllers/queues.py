@@ -7,6 +7,7 @@ from typing import get_args
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.controllers.controller import Controller, Retry
+from controlplane.controllers.job.commands import issue_order, oldest
 from scheduler.manifests.bus import Command
 from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Json, Manifest
@@ -91,7 +92,7 @@ class QueueController(Controller):
 
     def reconcile(self, key: str) -> None:
         queue = self._queues.get(key)
-        command = min(self._commands.lookup(_BY_QUEUE, key), key=_age, default=None)
+        command = oldest(self._commands.lookup(_BY_QUEUE, key))
         if queue is None:
             if key in BUILT_IN_SPECS and not self._queues.unreadable(key):
                 self.writer.create(key, QUEUE, {"metadata": {"name": key}, "spec": BUILT_IN_SPECS[key]})
@@ -131,7 +132,7 @@ class QueueController(Controller):
 
     def _may_yet_open(self, parent: Queue, command: Command) -> bool:
         """Whether an earlier Command for the parent has still to run, or to reach the cache."""
-        if any(_age(other) < _age(command) for other in self._commands.lookup(_BY_QUEUE, parent.key)):
+        if any(issue_order(other) < issue_order(command) for other in self._commands.lookup(_BY_QUEUE, parent.key)):
             return True
         live = self.cluster.get(QUEUE, "", parent.key)
         return bool((live.get("status") or {}).get("state") != parent.status.state)
@@ -200,9 +201,3 @@ def _claim(queue: Manifest | None) -> object:
 def _target_of(command: Command) -> tuple[str, ...]:
     is_due = command.target.kind == QUEUE.name and not command.metadata.deletion_timestamp
     return (command.target.name,) if is_due else ()
-
-
-def _age(command: Command) -> tuple[float, int, str]:
-    """Creation times are whole seconds. Versions, which are numbers, order the Commands within one."""
-    version = command.metadata.resource_version
-    return command.metadata.created, len(version), version

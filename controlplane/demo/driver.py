@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.controllers.job.status import FINISHED
 from controlplane.demo.estate import estate
 from controlplane.demo.workload import (
     DEMO_LABEL,
@@ -30,7 +31,6 @@ MAX_FINISHED = 30
 
 #: The ConfigMap that holds the next job's number. That it exists means that the cluster has been seeded.
 _PROGRESS = ("kube-system", "pumice-demo")
-_FINISHED = ("Completed", "Failed", "Terminated")
 _RETRY_S = 0.25
 _HEAD_START_S = 1.5
 _TRIES_IN_AN_OPEN_QUEUE = 8
@@ -64,9 +64,9 @@ class Demo:
             for item in self._cluster.list(JOB, labels=DEMO_LABEL).items
             if isinstance(job := decode(JOB, item), Job)
         ]
-        self._prune([job for job in jobs if job.status.state.phase in _FINISHED])
+        self._prune([job for job in jobs if job.status.state.phase in FINISHED])
         run = run_number(number)
-        unfinished = [job for job in jobs if job.status.state.phase not in _FINISHED]
+        unfinished = [job for job in jobs if job.status.state.phase not in FINISHED]
         if _has_room(run, unfinished):
             self._submit(job_manifest(run, number), suspended=run.suspended)
         self._refusals = 0

@@ -1,5 +1,7 @@
 """A Kubernetes Lease: at most one worker holds it at a time."""
 
+import secrets
+import socket
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -12,6 +14,11 @@ DEFAULT_NAMESPACE = "kube-system"
 DURATION_S = 12
 #: The holder gives up well before others may take over, which leaves time for its writes in flight to land.
 TRUSTED_S = 8.0
+
+
+def new_identity() -> str:
+    """A name under which to hold Leases."""
+    return f"{socket.gethostname()}_{secrets.token_hex(4)}"
 
 
 class Lease:

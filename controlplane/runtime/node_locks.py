@@ -9,7 +9,6 @@ from datetime import datetime
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.cluster.timestamps import timestamp
-from controlplane.runtime.fence import Fenced
 from scheduler.devices.shares import NodeLock
 from scheduler.manifests.kinds import NODE
 from scheduler.manifests.meta import Json
@@ -67,7 +66,7 @@ class NodeLocks:
         try:
             if turn.stamp and not bound:
                 self._unlock(binding.node, keys, turn.stamp)
-        except (ClusterError, Fenced) as error:
+        except ClusterError as error:
             log.warning("Node %s stays locked for up to %.0f s: %s", binding.node, EXPIRY_S, error)
         finally:
             del self._turns[binding.node]

@@ -82,7 +82,7 @@ def _pods(share: int | str, of: int) -> int:
 
 
 def _charges(pod: Pod) -> Amounts:
-    if pod.status.phase in ("Succeeded", "Failed"):
+    if pod.ended:
         return {f"count/{PODS}": 1}
     requests = pod_request(pod.spec)
     limits = total_of(parse_amounts(each.resources.limits, "") for each in pod.spec.containers)

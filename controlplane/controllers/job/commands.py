@@ -28,10 +28,13 @@ def target_keys(command: Command) -> tuple[str, ...]:
 
 
 def oldest(commands: Iterable[Command]) -> Command | None:
-    # Creation times are whole seconds. Within one, versions tell a suspend from the resume that follows it.
-    return min(
-        commands, key=lambda each: (each.metadata.created, each.metadata.resource_version.zfill(20)), default=None
-    )
+    return min(commands, key=issue_order, default=None)
+
+
+def issue_order(command: Command) -> tuple[float, int, str]:
+    """Creation times are whole seconds. Versions, which are numbers, order the Commands within one."""
+    version = command.metadata.resource_version
+    return command.metadata.created, len(version), version
 
 
 def objection(command: Command, job: Job | None) -> str:
