@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.cluster.port import Cluster, ClusterError
+from controlplane.drains.models import Drain
 from controlplane.selectors.tenants import get_tenant
 from controlplane.services import provisioning
 from controlplane.services.checks import Problems
@@ -117,9 +118,9 @@ def delete_tenant(*, actor: User, name: str, seen_version: str | None = None, ke
         if Tenant.objects.select_for_update().filter(pk=tenant.pk).first():
             before = settings_of(tenant) | {"quotas": quotas, "members": members}
             record_tenant(actor, "delete", tenant, before, {"kept_queues": sorted(quotas)} if keep_queues else None)
-            # Usage is a tenant's by name, and a later tenant of this name must neither see it nor pay for it.
+            # Usage and drains are a tenant's by name. A later tenant of this name must neither see nor pay for them.
             Coverage.objects.select_for_update().first()  # or a day that is being summed could bring the name back
-            for model in (PodRun, JobWait, DayUsage):
+            for model in (PodRun, JobWait, DayUsage, Drain):
                 model.objects.filter(tenant=name).update(tenant=f"{name} (deleted {timezone.now():%Y-%m-%d})")
             tenant.delete()
 

@@ -1,9 +1,12 @@
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils import timezone
 
 from controlplane.audit.models import AuditEntry
 from controlplane.cluster.port import Refused, Unavailable
+from controlplane.drains.models import Drain
 from controlplane.selectors.audit import audit_facets, list_audit
+from controlplane.selectors.drains import drain_history
 from controlplane.selectors.scope import visible
 from controlplane.selectors.tenants import get_tenant, list_tenants
 from controlplane.services import provisioning
@@ -186,6 +189,18 @@ def test_a_later_tenant_of_the_same_name_reads_neither_the_old_log_nor_the_old_u
     assert audit_facets(actor=cast.owner).tenants == []
     assert not visible(PodRun, cast.outsider) and visible(PodRun, cast.admin).get().tenant.startswith("bio (deleted")
     assert DayUsage.objects.get().tenant == PodRun.objects.get().tenant
+
+
+def test_a_later_tenant_of_the_same_name_does_not_read_the_old_drains(cast, cluster):
+    onboard(cast).memberships.create(user=cast.outsider)
+    Drain.objects.create(uid="u", tenant="bio", namespace="bio", started_at=timezone.now())
+    assert drain_history(actor=cast.outsider).count() == 1
+
+    delete_tenant(actor=cast.admin, name="bio")
+    onboard(cast).memberships.create(user=cast.outsider)
+
+    assert not drain_history(actor=cast.outsider)
+    assert drain_history(actor=cast.admin).get().tenant.startswith("bio (deleted")
 
 
 @pytest.mark.parametrize(
