@@ -111,7 +111,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     show_full_result_count = False
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return visible(self.model, cast("User", request.user))
+        return visible(self.model, actor_of(request))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -20,15 +20,10 @@ NOT_CACHED = {"Cache-Control": "no-store"}
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}, "example": {"memory": "64Gi"}})
 class AmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
-    """Resource names to Kubernetes quantities. The services check what is written."""
+    """Resource names to Kubernetes quantities, for answers only. `ApiAmountsField` also reads them."""
 
     def to_representation(self, value: Amounts) -> dict[str, str]:
         return format_amounts(value)
-
-    def to_internal_value(self, data: Any) -> Any:
-        if isinstance(data, dict) and all(type(each) in (str, int, float) for each in data.values()):
-            return data
-        raise serializers.ValidationError('Give an object of quantities, such as {"nvidia.com/gpu": "8"}.')
 
 
 class Input(serializers.Serializer[Any]):

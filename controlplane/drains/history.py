@@ -13,7 +13,7 @@ from django.utils import timezone
 from controlplane.cluster.cache import Cache
 from controlplane.drains.models import Drain, Outcome
 from controlplane.mirror.models import Job, JobKind
-from controlplane.mirror.tables import clamped, storable_name
+from controlplane.mirror.tables import clamped, storable_name, storable_text
 from scheduler.drains.reports import UNDER_WAY, DrainReport
 from scheduler.manifests.kinds import QUEUE
 from scheduler.plan import DrainStep
@@ -68,7 +68,7 @@ class Historian:
 
     def _note(self, seconds: float, step: DrainStep) -> None:
         at, drains = datetime.fromtimestamp(seconds, UTC), Drain.objects.filter(uid=step.uid)
-        message = step.message.replace("\0", "\ufffd")
+        message = storable_text(step.message)
         if step.event == "DrainStarted" and not drains.filter(started_at=at).exists():
             drains.filter(outcome=Outcome.UNDER_WAY).update(outcome=Outcome.RELEASED, ended_at=at, message=_RELEASED)
             hero = self._hero(step.namespace, step.name)

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from django.db import Error, connection
-
 from controlplane.cluster.cache import Cache
 from controlplane.drains.history import Historian
+from controlplane.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
 from controlplane.usage.publisher import BookingPublisher
 from scheduler.reports import Changes
@@ -24,9 +23,5 @@ class HistoryPublisher(BookingPublisher):
 
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         super().flush(health, keep_going)
-        try:
+        with reconnecting_after_error():
             self._historian.flush(keep_going)
-        except Error:
-            # Django reconnects by itself only between requests.
-            connection.close()
-            raise

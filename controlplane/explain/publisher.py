@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from django.db import Error, connection
-
 from controlplane.adoption.observer import Observer
 from controlplane.adoption.writer import DifferenceWriter
 from controlplane.cluster.cache import Cache
@@ -11,6 +9,7 @@ from controlplane.drains.publisher import HistoryPublisher
 from controlplane.explain.encoding import Header
 from controlplane.explain.writer import SnapshotWriter
 from controlplane.load.writer import GpuUseWriter
+from controlplane.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
 from controlplane.runtime.worker import Runtime
 from controlplane.usage.ledger import saved_accounts
@@ -28,22 +27,22 @@ class SnapshotPublisher(HistoryPublisher):
 
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         try:
-            self._snapshots.flush(keep_going)
-            if (load := self._runtime.load) and keep_going():
-                self._gpu_use.write(load.gpu_report)
-            if keep_going():
-                runtime = self._runtime
-                self._differences.write(runtime.comparison.findings if isinstance(runtime, Observer) else frozenset())
-        except Error:
-            # Django reconnects by itself only between requests.
-            connection.close()
-            raise
+            with reconnecting_after_error():
+                self._flush_own(keep_going)
         finally:
             super().flush(health, keep_going)
 
     def close(self) -> None:
         self._snapshots.close()
         super().close()
+
+    def _flush_own(self, keep_going: Callable[[], bool]) -> None:
+        runtime = self._runtime
+        self._snapshots.flush(keep_going)
+        if (load := runtime.load) and keep_going():
+            self._gpu_use.write(load.gpu_report)
+        if keep_going():
+            self._differences.write(runtime.comparison.findings if isinstance(runtime, Observer) else frozenset())
 
     def _header(self) -> Header:
         ledger = self._runtime.fairshare(saved_accounts)

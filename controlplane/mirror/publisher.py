@@ -20,7 +20,7 @@ from controlplane.mirror.jobs import row_key
 from controlplane.mirror.models import JobKind
 from controlplane.mirror.queues import Owners
 from controlplane.mirror.sources import FOREIGN_BY_NAMESPACE, Sources, group_key_of, owner_key_of
-from controlplane.mirror.tables import storable_name
+from controlplane.mirror.tables import storable_name, storable_text
 from controlplane.runtime.health import Health
 from scheduler.manifests.kinds import (
     HYPER_NODE,
@@ -190,7 +190,7 @@ class Publisher:
         columns = asdict(health) | {"reported_at": timezone.now()}
         if health.last_session_at is not None:
             columns["last_session_at"] = datetime.fromtimestamp(health.last_session_at, UTC)
-        columns["problems"] = [problem.replace("\0", "\ufffd") for problem in health.problems]
+        columns["problems"] = [storable_text(problem) for problem in health.problems]
         _, created = models.SchedulerHealth.objects.update_or_create(identity=health.identity, defaults=columns)
         self._health_written_at = time.monotonic()
         if created and written_at is not None:

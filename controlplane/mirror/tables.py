@@ -42,7 +42,7 @@ def clamped(count: int) -> int:
 
 def storable_name(name: str) -> str:
     """For a name that Kubernetes does not check, such as one in an annotation."""
-    return _text(name[:LONGEST_NAME])
+    return storable_text(name[:LONGEST_NAME])
 
 
 def write(
@@ -98,14 +98,14 @@ def _encoded(field: "models.Field[Any, Any]", column: list[Any]) -> Iterable[Any
         return map(_without_escaped_nul, texts) if "\\u0000" in "".join(texts) else texts
     if isinstance(field, models.TextField):
         # The drivers are slow to take a subclass of str, such as a choice.
-        return map(_text, column) if "\0" in "".join(column) else map(str, column)
+        return map(storable_text, column) if "\0" in "".join(column) else map(str, column)
     if isinstance(field, models.IntegerField):
         return map(int, column)
     prepare = partial(field.get_db_prep_value, connection=connections["default"], prepared=True)
     return map({value: prepare(value) for value in set(column)}.__getitem__, column)
 
 
-def _text(text: str) -> str:
+def storable_text(text: str) -> str:
     """Kubernetes stores a NUL, but PostgreSQL would refuse the whole batch for it."""
     return text.replace("\0", "\ufffd")
 

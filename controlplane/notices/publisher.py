@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-from django.db import Error, connection
-
 from controlplane.cluster.cache import Cache
 from controlplane.explain.publisher import SnapshotPublisher
 from controlplane.notices.noticer import Noticer
+from controlplane.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
 from controlplane.runtime.worker import Runtime
 from scheduler.reports import Changes
@@ -25,10 +24,6 @@ class NoticePublisher(SnapshotPublisher):
 
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         super().flush(health, keep_going)
-        try:
+        with reconnecting_after_error():
             if self._mirror.caught_up:
                 self._noticer.flush(keep_going)
-        except Error:
-            # Django reconnects by itself only between requests.
-            connection.close()
-            raise

@@ -7,8 +7,8 @@ import msgspec
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Node, NodeState
+from controlplane.selectors.json_columns import as_text
 from controlplane.selectors.scope import visible
-from controlplane.selectors.topology import as_text
 from scheduler.reports import DeviceReport
 
 _DEVICES = msgspec.json.Decoder(tuple[DeviceReport, ...])

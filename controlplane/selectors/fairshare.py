@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import Job, JobState, Queue
+from controlplane.selectors.json_columns import as_text
 from controlplane.selectors.scope import matching, sees_all, visible
-from controlplane.selectors.topology import as_text
 from controlplane.usage.models import HISTORY, LedgerAccount, LedgerSample, LedgerSave
 
 #: How long after its due time a save counts as missed.

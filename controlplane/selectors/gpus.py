@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import HyperNode, Job, Node, NodeState
+from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.nodes import GpuCounts, gpus_by_model
-from controlplane.selectors.room import AMOUNTS
 from controlplane.selectors.scope import visible
-from controlplane.selectors.topology import as_text, tier_label
+from controlplane.selectors.topology import tier_label
 from scheduler.resources import CPU, MEMORY, Amounts
 
 POD_SIZES = (1, 2, 4, 8)

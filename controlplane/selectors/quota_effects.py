@@ -10,9 +10,8 @@ from django.db.models import Count
 from controlplane.accounts.models import User
 from controlplane.admission.queues import queue_problems
 from controlplane.mirror import models
-from controlplane.selectors.room import AMOUNTS
+from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import sees_all
-from controlplane.selectors.topology import as_text
 from controlplane.tenants.models import QuotaRequest
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError

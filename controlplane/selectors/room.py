@@ -13,16 +13,15 @@ from controlplane.mirror.models import Job, JobState, Node, NodeState
 from controlplane.mirror.node_rules import NodeRules, unfit_details
 from controlplane.selectors.job_groups import STUCK, in_group
 from controlplane.selectors.jobs import list_jobs
+from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import visible
-from controlplane.selectors.topology import as_text, tier_label
+from controlplane.selectors.topology import tier_label
 from scheduler.manifests.codec import convert
 from scheduler.manifests.names import DRAIN_TAINT, GPU_MODEL
 from scheduler.manifests.node import Taint
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.topology import TopologyUnfit
 from scheduler.resources import Amounts, gpus_in
-
-AMOUNTS = msgspec.json.Decoder(dict[str, int])
 
 _TAINTS = msgspec.json.Decoder(list[Taint])
 _LACK_OF_ROOM = [reason.__name__ for reason in (TopologyUnfit, NodesUnfit)]

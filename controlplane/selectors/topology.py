@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from django.db.models import QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import QuerySet
 
 from controlplane.accounts.models import User
 from controlplane.mirror.models import HyperNode, Node
+from controlplane.selectors.json_columns import as_text
 from controlplane.selectors.scope import matching, namespaces_of, sees_all, teams_of, visible
 from controlplane.selectors.veil import IN_USE, Veil, veiled
 
@@ -152,11 +152,6 @@ def spans(*, actor: User, nodes: Collection[str]) -> list[Span]:
         )
         for tier, found in sorted(by_tier.items(), reverse=True)
     ]
-
-
-def as_text(column: str) -> Cast:
-    """For a JSON column of every node, which msgspec decodes several times as fast as Django does."""
-    return Cast(column, TextField())
 
 
 def _map_nodes(actor: User) -> list[MapNode]:

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from django.db import Error, connection
-
 from controlplane.cluster.cache import Cache
 from controlplane.mirror.publisher import Publisher
+from controlplane.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
 from controlplane.usage.bookkeeper import Bookkeeper
 from scheduler.reports import Changes
@@ -24,12 +23,8 @@ class BookingPublisher:
         try:
             self._mirror.flush(health, keep_going)
         finally:
-            try:
+            with reconnecting_after_error():
                 self._bookkeeper.flush(keep_going)
-            except Error:
-                # Django reconnects by itself only between requests.
-                connection.close()
-                raise
 
     def inherit(self, closed: "BookingPublisher") -> None:
         self._bookkeeper.inherit(closed._bookkeeper)
