@@ -72,7 +72,7 @@ if _database["ENGINE"].endswith("sqlite3"):
 else:
     _options = {"connect_timeout": 5}
 _database["OPTIONS"] = _options | _database.get("OPTIONS", {})
-DATABASES = {"default": {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True} | _database}
+DATABASES: dict[str, dict[str, Any]] = {"default": {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True} | _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # The REST libraries need no entry here, and the admin's modules are found by `urls`: none of them slows the start.
