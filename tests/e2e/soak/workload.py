@@ -130,7 +130,7 @@ class Workload:
 
     def _succeed(self, meta):
         run = self.runs[meta["uid"]]
-        run = self.runs[run.uid] = run._replace(ended=run.ended or int(time.time()), exact=True)
+        run = self.runs[run.uid] = run._replace(ended=int(run.ended or time.time()), exact=True)
         state = {"terminated": {"exitCode": 0, "finishedAt": _stamp(run.ended)}}
         status = {"name": "main", "image": "trainer", "imageID": "", "ready": False, "restartCount": 0, "state": state}
         self._set_status(meta, phase="Succeeded", containerStatuses=[status])
