@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 import clusters
 
-from scheduler.config import DEFAULT, parse_config
-from scheduler.engine import Engine
+from scheduler.engine.config import DEFAULT, parse_config
+from scheduler.engine.live import Engine
 from scheduler.manifests import names
 from scheduler.manifests.meta import Manifest
 

@@ -4,11 +4,11 @@ import random
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from scheduler.config import default_config
+from scheduler.engine.config import default_config
+from scheduler.engine.settle import settle, state_of
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import read
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.settle import settle, state_of
 
 NOW = 1_800_000_000.0
 RACK, BLOCK, QUEUES, ORGS = 20, 10, 100, 10

@@ -16,14 +16,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.config import default_config
+from scheduler.engine.config import default_config
+from scheduler.engine.settle import settle, state_of
 from scheduler.explain.answers import ExpectedStart, JobRef
 from scheduler.explain.forecast import expected_start
 from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import read
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.settle import settle, state_of
 
 BEGIN = 1_800_000_000
 #: By name, by how much at most a declared run time is off, as a factor either way. None declares nothing.

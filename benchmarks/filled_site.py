@@ -11,25 +11,25 @@ from django.db import transaction
 from django.utils import timezone
 from msgspec.structs import replace
 
-from controlplane.accounts.models import Role, User
-from controlplane.accounts.services import issue_token
-from controlplane.audit.models import AuditEntry
+from controlplane.answers.encoding import Header, Part, encode_part
 from controlplane.cluster.cache import Cache, Store
-from controlplane.drains.models import Drain, Outcome
-from controlplane.explain.encoding import Header, Part, encode_part
-from controlplane.explain.models import Snapshot, SnapshotPart
-from controlplane.explain.writer import SnapshotWriter
-from controlplane.mirror.models import Node, SchedulerHealth, TrendSample
-from controlplane.mirror.tables import bump_revision
+from controlplane.db.accounts.models import Role, User
+from controlplane.db.audit.models import AuditEntry
+from controlplane.db.drains.models import Drain, Outcome
+from controlplane.db.explain.models import Snapshot, SnapshotPart
+from controlplane.db.mirror.models import Node, SchedulerHealth, TrendSample
+from controlplane.db.mirror.tables import bump_revision
+from controlplane.db.tenants.models import MemberRole, Tenant
+from controlplane.db.usage.days import sum_next_day
+from controlplane.db.usage.models import SAMPLE_INTERVAL_S, JobWait, PodRun, Price
 from controlplane.runtime.health import Health
-from controlplane.services.members import invite_member
-from controlplane.tenants.models import MemberRole, Tenant
-from controlplane.usage import ledger
-from controlplane.usage.days import sum_next_day
-from controlplane.usage.models import SAMPLE_INTERVAL_S, JobWait, PodRun, Price
-from controlplane.usage.publisher import BookingPublisher
-from scheduler.config import DEFAULT, default_config
-from scheduler.engine import Engine
+from controlplane.services.credentials import issue_token
+from controlplane.services.tenancy.members import invite_member
+from controlplane.tasks import fairshare as ledger
+from controlplane.tasks.publishing.snapshot import SnapshotWriter
+from controlplane.tasks.publishing.usage_publisher import BookingPublisher
+from scheduler.engine.config import DEFAULT, default_config
+from scheduler.engine.live import Engine
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import read
 from scheduler.manifests.meta import Json

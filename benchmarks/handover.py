@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks import volcano
-from controlplane.adoption.listing import objects
+from controlplane.cluster.listing import objects
 from controlplane.cluster.port import ClusterError
 from controlplane.cluster.timestamps import timestamp
 from scheduler.manifests import kinds

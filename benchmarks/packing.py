@@ -6,9 +6,9 @@ import statistics
 import time
 from pathlib import Path
 
-from controlplane.files import load_scheduler_config
-from controlplane.replay.fleets import read_fleet
-from controlplane.replay.traces import read_trace
+from controlplane.inputs.files import load_scheduler_config
+from controlplane.offline.replay.fleets import read_fleet
+from controlplane.offline.replay.traces import read_trace
 from scheduler.replay.fill import fill, pods_to_offer
 from scheduler.replay.stage import fit_for
 

@@ -25,9 +25,9 @@ from itertools import count, cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from controlplane import boot
 from controlplane.cluster.connection import use_cluster
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.db import boot
+from controlplane.sandbox import Sandbox
 from tests.support.processes import PUMICE, Process
 from tests.support.services import Postgres
 from tests.support.tools import free_port
@@ -183,8 +183,8 @@ def prepare(nodes: int) -> None:
 
     boot.migrate()
     from benchmarks.filled_site import Size, fill
-    from controlplane.accounts.models import User
-    from controlplane.mirror.models import SchedulerHealth
+    from controlplane.db.accounts.models import User
+    from controlplane.db.mirror.models import SchedulerHealth
 
     workers = list(SchedulerHealth.objects.values_list("identity", flat=True))
     if workers == ["benchmark"]:

@@ -14,9 +14,9 @@ from queue import SimpleQueue
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from controlplane.cluster.cache import Cache
-from controlplane.queueing.controller import QueueingController
+from controlplane.controllers.job_queueing.controller import QueueingController
+from scheduler.job_queueing.config import QueueingConfig
 from scheduler.manifests.kinds import BATCH_JOB, ELASTIC_QUOTA, UNIT_QUEUE
-from scheduler.queueing.config import QueueingConfig
 from tests.support.apiserver import ApiServer
 from tests.support.queueing import elastic_quota, held_job
 from tests.support.waiting import eventually

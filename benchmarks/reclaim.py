@@ -16,12 +16,12 @@ from typing import NamedTuple, TypeVar
 import clusters
 from clusters import GPUS
 
-from scheduler.config import DEFAULT, parse_config
-from scheduler.engine import Engine
+from scheduler.engine.config import DEFAULT, parse_config
+from scheduler.engine.live import Engine
+from scheduler.engine.settle import state_of
 from scheduler.manifests import names
 from scheduler.manifests.meta import Manifest
-from scheduler.plan import Plan
-from scheduler.settle import state_of
+from scheduler.plan.plan import Plan
 
 T = TypeVar("T")
 GANG = 512

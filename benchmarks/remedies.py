@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 from benchmarks.busy_cluster import ASKED, NOW, busy_cluster
-from scheduler.config import default_config
+from scheduler.engine.config import default_config
 from scheduler.explain.explanation import explain
 from scheduler.explain.world import World
 from scheduler.manifests.meta import Json

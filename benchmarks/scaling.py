@@ -17,11 +17,11 @@ from typing import TypeVar
 
 import clusters
 
-from scheduler.config import default_config
-from scheduler.engine import Engine
+from scheduler.engine.config import default_config
+from scheduler.engine.live import Engine
+from scheduler.engine.settle import state_of
 from scheduler.manifests import names
 from scheduler.manifests.meta import Manifest
-from scheduler.settle import state_of
 
 T = TypeVar("T")
 GANG, PODS_PER_NODE = 100, 2

@@ -9,10 +9,10 @@ from django.db import connection
 from django.test import Client
 from django.urls import URLPattern, get_resolver, reverse
 
-from controlplane.accounts.models import User
-from controlplane.accounts.services import issue_token
-from controlplane.tenants.models import Invitation, QuotaRequest
-from controlplane.usage.models import Price
+from controlplane.db.accounts.models import User
+from controlplane.db.tenants.models import Invitation, QuotaRequest
+from controlplane.db.usage.models import Price
+from controlplane.services.credentials import issue_token
 
 READERS = {"admin": "admin", "tenant": "team-0"}
 WAITING = "/jobs/team-0/waits-0/"

@@ -13,8 +13,8 @@ import django
 from msgspec.structs import replace
 
 from controlplane.cluster.cache import Cache, Store
-from scheduler.config import DEFAULT
-from scheduler.engine import Engine
+from scheduler.engine.config import DEFAULT
+from scheduler.engine.live import Engine
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import read
 from scheduler.manifests.meta import Json
@@ -61,10 +61,10 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def measure(stores: Stores, changed: int) -> Json:
-    from controlplane.explain.encoding import Header
-    from controlplane.explain.models import SnapshotPart
-    from controlplane.explain.reader import Replica
-    from controlplane.explain.writer import PERIOD_S, SnapshotWriter
+    from controlplane.answers.encoding import Header
+    from controlplane.answers.reader import Replica
+    from controlplane.db.explain.models import SnapshotPart
+    from controlplane.tasks.publishing.snapshot import PERIOD_S, SnapshotWriter
 
     now, turns, replica = time.time(), list[float](), Replica()
     writer = SnapshotWriter(cast("Cache", stores), lambda: Header(DEFAULT), lambda: now)
@@ -98,7 +98,7 @@ def main() -> None:
         os.environ.pop("DATABASE_URL", None)
         os.environ |= {"PUMICE_DATA_DIR": folder, "DJANGO_SETTINGS_MODULE": "controlplane.settings"}
         django.setup()
-        from controlplane import boot
+        from controlplane.db import boot
 
         boot.migrate()
         print(json.dumps(vars(args) | measure(busy_cluster(args.nodes, args.pods), args.changed)))

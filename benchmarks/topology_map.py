@@ -42,7 +42,7 @@ def seed(nodes: int, pods: int) -> None:
     """Nodes of 8 GPUs, about 85% allocated to gangs and small jobs. Pods without GPUs make up the number."""
     from django.utils import timezone
 
-    from controlplane.mirror import models
+    from controlplane.db.mirror import models
     from scheduler.manifests.names import GPU, GPU_MODEL
     from scheduler.reasons.topology import TopologyUnfit
 
@@ -100,7 +100,7 @@ def serve() -> tuple[str, dict[str, str]]:
     from django.core.wsgi import get_wsgi_application
     from django.test import Client
 
-    from controlplane.accounts.models import Role, User
+    from controlplane.db.accounts.models import Role, User
 
     class Handler(WSGIRequestHandler):
         disable_nagle_algorithm = True

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import yaml
 
-from controlplane.adoption.listing import objects
+from controlplane.cluster.listing import objects
 from controlplane.cluster.port import ClusterError, NotFound
 from scheduler.manifests import kinds
 from tests.support.apiserver import self_signed

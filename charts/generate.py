@@ -4,8 +4,8 @@ from pathlib import Path
 
 import yaml
 
+from controlplane.cluster.crds import crd_manifests
 from controlplane.cluster.rights import RIGHTS
-from controlplane.crds import crd_manifests
 
 FOLDER = Path(__file__).parent / "pumice" / "generated"
 HEADER = "# Made by `make chart`. Do not edit.\n"

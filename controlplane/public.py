@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from controlplane import files, manifest_files
-from controlplane.documents import InputError
-from scheduler import schedule as _sessions
-from scheduler import settle as _settling
-from scheduler.config import Config
+from controlplane.inputs import files
+from controlplane.inputs.documents import InputError
+from controlplane.offline import manifest_files
+from scheduler.engine import schedule as _sessions
+from scheduler.engine import settle as _settling
+from scheduler.engine.config import Config
 from scheduler.manifests.meta import Manifest
-from scheduler.plan import Plan
+from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
 from scheduler.state.cluster import State
 

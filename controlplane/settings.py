@@ -10,8 +10,8 @@ import django
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from controlplane.boot import default_data_dir, stored_secret
-from controlplane.notices.hosts import allowed_origins
+from controlplane.db.boot import default_data_dir, stored_secret
+from controlplane.http.hosts import allowed_origins
 
 env = environ.Env()
 
@@ -78,16 +78,16 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 # The REST libraries need no entry here, and the admin's modules are found by `urls`: none of them slows the start.
 INSTALLED_APPS = [
     "dashboard",
-    "controlplane.accounts",
-    "controlplane.mirror",
-    "controlplane.tenants",
-    "controlplane.audit",
-    "controlplane.usage",
-    "controlplane.drains",
-    "controlplane.explain",
-    "controlplane.load",
-    "controlplane.adoption",
-    "controlplane.notices",
+    "controlplane.db.accounts",
+    "controlplane.db.mirror",
+    "controlplane.db.tenants",
+    "controlplane.db.audit",
+    "controlplane.db.usage",
+    "controlplane.db.drains",
+    "controlplane.db.explain",
+    "controlplane.db.load",
+    "controlplane.db.adoption",
+    "controlplane.db.notices",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -99,16 +99,16 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
-    "controlplane.middleware.refuse_nul",
-    "controlplane.middleware.StaticFiles",
-    "controlplane.middleware.mark_readings",
+    "controlplane.web.middleware.refuse_nul",
+    "controlplane.web.middleware.StaticFiles",
+    "controlplane.web.middleware.mark_readings",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "controlplane.accounts.rates.PageRate",
-    "controlplane.accounts.middleware.SignInRequired",
+    "controlplane.web.rates.PageRate",
+    "controlplane.web.sign_in.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -175,17 +175,17 @@ CONTENT_SECURITY_POLICY = {
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "controlplane.api.access.BearerAuthentication",
+        "controlplane.web.api.access.BearerAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["controlplane.api.access.WithinScope"],
-    "DEFAULT_THROTTLE_CLASSES": ["controlplane.api.access.WithinRate"],
-    "DEFAULT_PAGINATION_CLASS": "controlplane.api.paging.Pages",
-    "DEFAULT_PARSER_CLASSES": ["controlplane.api.parsing.BoundedJsonParser"],
+    "DEFAULT_PERMISSION_CLASSES": ["controlplane.web.api.access.WithinScope"],
+    "DEFAULT_THROTTLE_CLASSES": ["controlplane.web.api.access.WithinRate"],
+    "DEFAULT_PAGINATION_CLASS": "controlplane.web.api.paging.Pages",
+    "DEFAULT_PARSER_CLASSES": ["controlplane.web.api.parsing.BoundedJsonParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_SCHEMA_CLASS": "controlplane.api.schema.Schema",
+    "DEFAULT_SCHEMA_CLASS": "controlplane.web.api.schema.Schema",
     "DEFAULT_METADATA_CLASS": None,
-    "EXCEPTION_HANDLER": "controlplane.api.errors.handle_exception",
+    "EXCEPTION_HANDLER": "controlplane.web.api.errors.handle_exception",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Pumice",
@@ -196,9 +196,9 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "COMPONENT_SPLIT_PATCH": False,
     "ENUM_NAME_OVERRIDES": {
-        "DrainState": "controlplane.api.drains.DRAIN_STATES",
-        "JobState": "controlplane.mirror.models.JobState",
-        "NodeState": "controlplane.mirror.models.NodeState",
-        "RequestState": "controlplane.tenants.models.RequestState",
+        "DrainState": "controlplane.web.api.workloads.drains.DRAIN_STATES",
+        "JobState": "controlplane.db.mirror.models.JobState",
+        "NodeState": "controlplane.db.mirror.models.NodeState",
+        "RequestState": "controlplane.db.tenants.models.RequestState",
     },
 }

@@ -1,12 +1,15 @@
 """Where the admin, REST and the pages are served."""
 
+from importlib import import_module
+
 from django.contrib import admin
 from django.contrib.auth.decorators import login_not_required
 from django.urls import include, path
 
-from controlplane.accounts.views import admin_password, admin_sign_in
+from controlplane.web.admin.sign_in import admin_password, admin_sign_in
 
-admin.autodiscover()
+for module in ("accounts", "audit", "drains", "mirror", "tenants"):
+    import_module(f"controlplane.web.admin.{module}")  # each registers its models
 admin.site.site_header = admin.site.site_title = "Pumice admin"
 
 urlpatterns = [
@@ -14,6 +17,6 @@ urlpatterns = [
     path("admin/login/", login_not_required(admin_sign_in)),
     path("admin/password_change/", admin.site.admin_view(admin_password)),
     path("admin/", admin.site.urls),
-    path("api/", include("controlplane.api.urls")),
+    path("api/", include("controlplane.web.api.urls")),
     path("", include("dashboard.urls")),
 ]

@@ -2,7 +2,7 @@
 
 from django.core.handlers.wsgi import WSGIHandler
 
-from controlplane.boot import setup_django
+from controlplane.db.boot import setup_django
 
 setup_django()
 application = WSGIHandler()

@@ -5,10 +5,10 @@ from typing import Literal
 
 from django.urls import reverse
 
-from controlplane.accounts.models import User
+from controlplane.db.accounts.models import User
+from controlplane.db.tenants.models import RequestState
 from controlplane.selectors.scope import teams_of
 from controlplane.selectors.tenants import list_quota_requests
-from controlplane.tenants.models import RequestState
 
 
 @dataclass(frozen=True, slots=True)

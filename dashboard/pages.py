@@ -16,7 +16,7 @@ from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from django_htmx.middleware import HtmxDetails
 
-from controlplane.accounts.models import User
+from controlplane.db.accounts.models import User
 from controlplane.selectors import scheduler_health
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 

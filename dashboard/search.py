@@ -8,11 +8,11 @@ from django.db.models import Case, Model, Q, QuerySet, When
 from django.urls import reverse
 
 from controlplane import selectors
-from controlplane.accounts.models import User
-from controlplane.mirror.models import ENDED_STATES, HyperNode, Job, Node, Queue
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import ENDED_STATES, HyperNode, Job, Node, Queue
+from controlplane.db.tenants.models import Tenant
+from controlplane.selectors.hardware.topology import list_hypernodes, tier_label
 from controlplane.selectors.tenants import list_tenants
-from controlplane.selectors.topology import list_hypernodes, tier_label
-from controlplane.tenants.models import Tenant
 from dashboard.templatetags.pumice import job_url
 
 M = TypeVar("M", bound=Model)

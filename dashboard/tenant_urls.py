@@ -2,17 +2,8 @@
 
 from django.urls import path
 
-from dashboard.views import (
-    audit,
-    members,
-    queue_adoption,
-    quota_requests,
-    quotas,
-    tenant_home,
-    tenants,
-    tokens,
-    webhooks,
-)
+from dashboard.views import audit, tokens
+from dashboard.views.tenancy import members, queue_adoption, quota_requests, quotas, tenant_home, tenants, webhooks
 
 urlpatterns = [
     path("tenants/", tenants.tenant_list, name="tenants"),

@@ -9,8 +9,6 @@ from dashboard.views import (
     drains,
     fairshare,
     gpus,
-    job_actions,
-    jobs,
     nodes,
     oidc,
     overview,
@@ -20,8 +18,8 @@ from dashboard.views import (
     topology,
     usage,
     what_if,
-    why,
 )
+from dashboard.views.workloads import job_actions, jobs, why
 
 urlpatterns = [
     path("", overview.overview, name="overview"),

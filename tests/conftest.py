@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.sandbox import Sandbox
 
 settings.register_profile(
     "pumice", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

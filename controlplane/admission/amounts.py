@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, excess, is_gpu, parse_amounts
 from scheduler.manifests.meta import ManifestError, Quantity, ResourceList
 from scheduler.manifests.names import GPU
-from scheduler.manifests.scheduling import DNS_LABEL, NamespaceQueue, Queue
-from scheduler.quantity import is_bytes, parse_quantity, scale_of, to_amount, to_quantity
-from scheduler.resources import CPU, MEMORY, PODS, Amounts, excess, is_gpu, parse_amounts
+from scheduler.manifests.quantity import is_bytes, parse_quantity, scale_of, to_amount, to_quantity
+from scheduler.manifests.volcano.scheduling import DNS_LABEL, NamespaceQueue, Queue
 
 CAPABILITY, DESERVED, GUARANTEE = "spec.capability", "spec.deserved", "spec.guarantee.resource"
 MAX_RESOURCES = 100

@@ -1,10 +1,10 @@
 """Why a CronJob may not be stored. Pure."""
 
 from controlplane.admission.jobs import new_job_problems
-from controlplane.cron import schedule_of
-from scheduler.manifests.batch import Job
-from scheduler.manifests.cron import CronJob
+from controlplane.inputs.cron import schedule_of
 from scheduler.manifests.meta import ManifestError, ObjectMeta
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.cron import CronJob
 
 MAX_NAME_LENGTH = 52
 #: As long as the Unix minutes that end a Job's name.

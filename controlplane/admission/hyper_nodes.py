@@ -3,8 +3,8 @@
 from itertools import islice
 
 from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.topology import HyperNode
-from scheduler.topology.tree import member_errors
+from scheduler.manifests.volcano.topology import HyperNode
+from scheduler.state.network.tree import member_errors
 from scheduler.workloads.validation import MAX_PROBLEMS
 
 

@@ -5,9 +5,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
 from controlplane.admission.jobs import new_job_problems
-from scheduler.manifests.batch import Job
-from scheduler.manifests.flow import JobFlow, JobTemplate
 from scheduler.manifests.meta import ManifestError, ObjectMeta
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.flow import JobFlow, JobTemplate
 from scheduler.workloads.validation import MAX_PROBLEMS
 
 _SHORTEST_FLOW_NAME = "f"

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from scheduler.duration import parse_duration
-from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.duration import parse_duration
+from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.pod import PodTemplate
-from scheduler.quantity import parse_quantity
+from scheduler.manifests.quantity import parse_quantity
+from scheduler.manifests.volcano.batch import Job
 from scheduler.workloads.jobs import with_defaults
 from scheduler.workloads.templates import containers_of, is_extended
 from scheduler.workloads.validation import job_problems

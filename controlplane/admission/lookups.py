@@ -6,14 +6,14 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.controllers.job.status import FINISHED
 from controlplane.controllers.queues import BUILT_IN_SPECS
-from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, decode, read
 from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.names import DEFAULT_QUEUE
-from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
-from scheduler.sharing.directory import Directory
-from scheduler.sharing.tenancy import Tenancy
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.queues.directory import Directory
+from scheduler.queues.tenancy import Tenancy
 
 _BY_NAMESPACE = "admission/namespace"
 #: The controller makes it, and work may come a moment before it has.

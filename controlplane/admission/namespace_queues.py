@@ -9,9 +9,9 @@ from controlplane.admission.amounts import amount_problems
 from controlplane.admission.queues import some
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
-from scheduler.manifests.scheduling import NamespaceQueue, Queue
-from scheduler.sharing.directory import MAX_DEPTH, Directory, is_closed
-from scheduler.sharing.references import IN_CLUSTER, is_namespaced
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
+from scheduler.queues.directory import MAX_DEPTH, Directory, is_closed
+from scheduler.queues.references import IN_CLUSTER, is_namespaced
 
 MAX_IN_NAMESPACE = 500
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.scheduling import GroupTerm, PodGroup
+from scheduler.manifests.volcano.scheduling import GroupTerm, PodGroup
 from scheduler.workloads.placement_fields import selector_problems
 
 _ANTI_AFFINITY = "spec.topologyAffinity.podGroupAntiAffinity"

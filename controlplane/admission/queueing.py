@@ -1,8 +1,8 @@
 """Why one of job queueing's quotas or Queues may not be stored. Pure."""
 
+from scheduler.job_queueing.quotas import policy_problems, quotas_of
 from scheduler.manifests.meta import Manifest, ManifestError
 from scheduler.manifests.queueing import UnitQueue
-from scheduler.queueing.quotas import policy_problems, quotas_of
 
 
 def quota_problems(quota: Manifest) -> list[ManifestError]:

@@ -13,14 +13,14 @@ from controlplane.admission.amounts import (
     quantities_of,
     readable,
 )
+from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
 from scheduler.manifests.names import DEFAULT_QUEUE, HIERARCHY, HIERARCHY_WEIGHTS, ROOT_QUEUE
-from scheduler.manifests.scheduling import Queue
-from scheduler.quantity import to_quantity
-from scheduler.resources import Amounts, excess, total_of
-from scheduler.sharing.directory import MAX_DEPTH, Directory
-from scheduler.sharing.tenancy import ANY_NAMESPACE
+from scheduler.manifests.quantity import to_quantity
+from scheduler.manifests.volcano.scheduling import Queue
+from scheduler.queues.directory import MAX_DEPTH, Directory
+from scheduler.queues.tenancy import ANY_NAMESPACE
 
 _NAMED = 3
 

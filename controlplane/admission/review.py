@@ -21,7 +21,6 @@ from controlplane.admission.queues import (
 from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, Refused
-from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import (
     CRON_JOB,
@@ -39,8 +38,9 @@ from scheduler.manifests.kinds import (
 )
 from scheduler.manifests.meta import Json, Manifest, ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE, POD_QUEUE_NAME
-from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
-from scheduler.sharing.directory import Directory
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.queues.directory import Directory
 from scheduler.workloads.validation import MAX_PROBLEMS, job_problems
 
 Operation = Literal["CREATE", "UPDATE", "DELETE"]

@@ -21,10 +21,10 @@ from controlplane.admission.registration import in_force, register
 from controlplane.admission.review import Admission
 from controlplane.admission.vaults import FolderVault, SecretVault
 from controlplane.admission.webhooks import MAX_BODY_BYTES, Webhooks
-from controlplane.bodies import limit_bodies
+from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster, ClusterError
-from controlplane.runtime.lease import DEFAULT_NAMESPACE
-from controlplane.runtime.probes import Probes
+from controlplane.http.bodies import limit_bodies
+from controlplane.http.probes import Probes
 
 log = logging.getLogger(__name__)
 

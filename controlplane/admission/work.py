@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from scheduler.manifests.batch import Job
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
-from scheduler.manifests.scheduling import NamespaceQueue, PodGroup
-from scheduler.sharing.directory import Directory, is_closed
-from scheduler.sharing.references import IN_NAMESPACE, is_namespaced, queue_key
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup
+from scheduler.queues.directory import Directory, is_closed
+from scheduler.queues.references import IN_NAMESPACE, is_namespaced, queue_key
 
 
 @dataclass(frozen=True, slots=True)

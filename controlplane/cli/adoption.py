@@ -11,20 +11,20 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from controlplane.adoption import release as releasing
-from controlplane.adoption.checks.crds import check_crds
-from controlplane.adoption.checks.notes import Note
-from controlplane.adoption.checks.rights import check_rights
-from controlplane.adoption.checks.stores import check_database, check_redis
-from controlplane.adoption.checks.volcano import check_config, check_volcano
-from controlplane.adoption.checks.webhooks import check_webhooks
 from controlplane.cli import options
+from controlplane.cli import release as releasing
+from controlplane.cli.doctor.crds import check_crds
+from controlplane.cli.doctor.notes import Note
+from controlplane.cli.doctor.rights import check_rights
+from controlplane.cli.doctor.stores import check_database, check_redis
+from controlplane.cli.doctor.volcano import check_config, check_volcano
+from controlplane.cli.doctor.webhooks import check_webhooks
 from controlplane.cli.process import load_django, plain_errors
 from controlplane.cli.terminal import paragraph, printable
 from controlplane.cluster.kubernetes import KubernetesCluster
+from controlplane.cluster.lease import DEFAULT_NAMESPACE, DURATION_S
 from controlplane.cluster.port import ClusterError, Refused
 from controlplane.cluster.rights import OBSERVER, RIGHTS, Place
-from controlplane.runtime.lease import DEFAULT_NAMESPACE, DURATION_S
 from scheduler.reasons.base import counted
 
 _Check = tuple[str, Callable[[], Iterable[Note]]]

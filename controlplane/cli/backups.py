@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from controlplane.backup import archive
 from controlplane.cli import options
 from controlplane.cli.process import database, load_django, plain_errors
-from controlplane.documents import InputError
+from controlplane.db.backup import archive
+from controlplane.inputs.documents import InputError
 
 STREAM = Path("-")
 
@@ -26,7 +26,7 @@ def backup(file: Path, data_dir: Path) -> None:
     if file == STREAM and sys.stdout.isatty():
         raise click.ClickException("A backup is not text. Give a file's name, or redirect the output.")
     load_django(data_dir)
-    from controlplane.backup.saving import back_up
+    from controlplane.db.backup.saving import back_up
 
     with nullcontext(sys.stdout.buffer) if file == STREAM else archive.replacing(file) as output, database():
         rows = back_up(output)
@@ -43,7 +43,7 @@ def restore(file: Path, data_dir: Path) -> None:
     FILE is the backup to read, or - for standard input.
     """
     load_django(data_dir)
-    from controlplane.backup import restoring
+    from controlplane.db.backup import restoring
 
     with nullcontext(sys.stdin.buffer) if file == STREAM else file.open("rb") as source, database():
         try:

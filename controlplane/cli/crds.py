@@ -3,7 +3,7 @@
 import click
 import yaml
 
-from controlplane.crds import crd_manifests
+from controlplane.cluster.crds import crd_manifests
 
 
 @click.command()

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from controlplane import boot
 from controlplane.cli import options
 from controlplane.cli.process import database, load_django, plain_errors
+from controlplane.db import boot
 
 
 @click.command()
@@ -25,7 +25,7 @@ def migrate(data_dir: Path) -> None:
 def token(data_dir: Path) -> None:
     """Print a new admin API token."""
     load_django(data_dir)
-    from controlplane.accounts.services import issue_admin_token
+    from controlplane.services.credentials import issue_admin_token
 
     with database():
         boot.migrate()
@@ -39,7 +39,7 @@ def token(data_dir: Path) -> None:
 def sign_in_link(data_dir: Path, url: str) -> None:
     """Print a link that signs the admin in once."""
     load_django(data_dir)
-    from controlplane.accounts.services import new_sign_in_path
+    from controlplane.services.credentials import new_sign_in_path
 
     with database():
         boot.migrate()

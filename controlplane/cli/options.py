@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 import click
 
-from controlplane.boot import default_data_dir
-from controlplane.runtime.lease import DEFAULT_NAMESPACE
-from controlplane.runtime.pacing import DEFAULT_BINDERS, DEFAULT_RATE
+from controlplane.cluster.lease import DEFAULT_NAMESPACE
+from controlplane.db.boot import default_data_dir
+from controlplane.runtime.reporting.pacing import DEFAULT_BINDERS, DEFAULT_RATE
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PORT = click.IntRange(1, 65535)

@@ -12,9 +12,9 @@ from wsgiref.types import WSGIApplication
 
 import click
 
-from controlplane import boot
 from controlplane.cluster.port import ClusterError
-from controlplane.files import InputError
+from controlplane.db import boot
+from controlplane.inputs.files import InputError
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
     """Several processes may share the socket."""
     from cheroot.wsgi import Server
 
-    from controlplane.bodies import limit_bodies
+    from controlplane.http.bodies import limit_bodies
 
     class Sharing(Server):
         def bind(self, *_: object) -> None:

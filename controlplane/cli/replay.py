@@ -11,13 +11,13 @@ from click.core import ParameterSource
 
 from controlplane.cli import options
 from controlplane.cli.process import database, load_django, plain_errors
+from controlplane.cli.replay_report import render_report
 from controlplane.cli.terminal import paragraph, printable
-from controlplane.files import load_scheduler_config
-from controlplane.replay import results
-from controlplane.replay.fleets import read_fleet
-from controlplane.replay.report import render_report
-from controlplane.replay.traces import read_trace
-from scheduler.config import Config
+from controlplane.inputs.files import load_scheduler_config
+from controlplane.offline.replay import results
+from controlplane.offline.replay.fleets import read_fleet
+from controlplane.offline.replay.traces import read_trace
+from scheduler.engine.config import Config
 from scheduler.reasons.base import counted
 from scheduler.replay import fill as filling
 from scheduler.replay.stage import fit_for
@@ -125,7 +125,7 @@ def _files(trace: Path, nodes: Path | None, timed: bool) -> tuple[list[TraceJob]
 
 def _history(nodes: Path | None, days: int, data_dir: Path) -> tuple[list[TraceJob], Fleet]:
     load_django(data_dir)
-    from controlplane.replay.history import booked_jobs, mirrored_fleet
+    from controlplane.selectors.billing.past_runs import booked_jobs, mirrored_fleet
 
     with database():
         return booked_jobs(days), read_fleet(nodes) if nodes else mirrored_fleet()

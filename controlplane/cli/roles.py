@@ -7,13 +7,13 @@ from urllib.parse import urlsplit
 
 import click
 
-from controlplane import boot
-from controlplane.adoption.read_only import ReadOnlyCluster
 from controlplane.cli import options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import load_django, plain_errors, serving, stop_signal
-from controlplane.runtime.lease import DEFAULT_NAMESPACE, new_identity
-from controlplane.runtime.probes import Probes, no_site
+from controlplane.cluster.lease import DEFAULT_NAMESPACE, new_identity
+from controlplane.cluster.read_only import ReadOnlyCluster
+from controlplane.db import boot
+from controlplane.http.probes import Probes, no_site
 from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
 
 
@@ -89,10 +89,10 @@ def worker(
 
     With --role hypernodes alone, it needs no database or Redis.
     """
-    from controlplane.adoption.observer import Observer
     from controlplane.cluster.kubernetes import KubernetesCluster
-    from controlplane.runtime.config_file import ConfigFile
-    from controlplane.runtime.controller_config import ControllerConfigFile
+    from controlplane.runtime.configs.config_file import ConfigFile
+    from controlplane.runtime.configs.controller_config import ControllerConfigFile
+    from controlplane.runtime.observing.observer import Observer
     from controlplane.runtime.worker import Runtime
 
     start_logging()

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from controlplane import simulation
 from controlplane.cli.terminal import paragraph, printable
-from controlplane.explain.answers import Offer
-from controlplane.files import InputError, load_scheduler_config
-from controlplane.manifest_files import read_manifests
+from controlplane.inputs.files import InputError, load_scheduler_config
+from controlplane.offline import simulation
+from controlplane.offline.answer import Offer
+from controlplane.offline.manifest_files import read_manifests
 from scheduler.reasons.base import counted
 
 _CAVEATS = {"placed": "", "admitted": " Only its admission was verified.", "unverified": " The extender was not asked."}

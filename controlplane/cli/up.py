@@ -11,18 +11,18 @@ from typing import Protocol
 
 import click
 
-from controlplane import boot
-from controlplane.adoption.observer import Observer
 from controlplane.cli import options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import database, load_django, plain_errors, serving, stop_signal
 from controlplane.cluster.kubernetes import KubernetesCluster
-from controlplane.cluster.sandbox import Sandbox, SandboxKubelet
-from controlplane.runtime.config_file import ConfigFile
-from controlplane.runtime.controller_config import ControllerConfigFile
-from controlplane.runtime.lease import new_identity
-from controlplane.runtime.probes import Probes, starting_site
+from controlplane.cluster.lease import new_identity
+from controlplane.db import boot
+from controlplane.http.probes import Probes, starting_site
+from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.configs.controller_config import ControllerConfigFile
+from controlplane.runtime.observing.observer import Observer
 from controlplane.runtime.worker import Runtime
+from controlplane.sandbox import Sandbox, SandboxKubelet
 from scheduler.manifests.kinds import NODE, POD, POD_GROUP
 
 #: The longest that the dashboard waits for a first session, and then for the binds that it decided.
@@ -146,8 +146,8 @@ def up(
             PUMICE_LOCAL="1", PUMICE_OBSERVE=str(int(observe)), PUMICE_SANDBOX=str(int(cluster.is_sandbox))
         )
         load_django(data_dir)
-        from controlplane.accounts.services import first_sign_in_path
         from controlplane.cluster.connection import use_cluster
+        from controlplane.services.credentials import first_sign_in_path
         from controlplane.tasks.worker import embedded
         from controlplane.wsgi import application
 
@@ -157,8 +157,8 @@ def up(
         use_cluster(runtime.cache.cluster)
         stack.enter_context(embedded(runtime))
         if demo:
-            from controlplane.demo import Demo
-            from controlplane.demo.tenants import onboard_teams
+            from controlplane.cli.demo import Demo
+            from controlplane.cli.demo.tenants import onboard_teams
 
             run(Demo(cluster, onboard=onboard_teams))
         probes.site = application

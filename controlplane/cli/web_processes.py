@@ -14,10 +14,10 @@ import click
 from django.db import connections
 from django.urls import get_resolver
 
+from controlplane.answers.desk import desk
+from controlplane.answers.remote import Lines, attend
 from controlplane.cli.logs import announce
 from controlplane.cli.process import HTTP_THREADS, listening, serving_on, stop_signal
-from controlplane.explain.desk import desk
-from controlplane.explain.remote import Lines, attend
 
 #: Where processors are short, pages come before explanations.
 ENGINE_NICENESS = 5

@@ -10,11 +10,11 @@ import urllib3
 from click import ClickException
 
 from controlplane.cli.terminal import printable
+from controlplane.cluster.device_config import config_map_of, fetch_text, parse_device_config
 from controlplane.cluster.port import Cluster, ClusterError, NotFound
-from controlplane.device_config import config_map_of, fetch_text, parse_device_config
-from controlplane.explain.answers import why_as_json, why_of
-from controlplane.files import InputError, load_scheduler_config
-from scheduler.engine import Engine
+from controlplane.inputs.files import InputError, load_scheduler_config
+from controlplane.offline.answer import why_as_json, why_of
+from scheduler.engine.live import Engine
 from scheduler.explain.explanation import explain
 from scheduler.explain.forecast import expected_start
 from scheduler.explain.world import World

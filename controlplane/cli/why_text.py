@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from controlplane.cli.terminal import paragraph, printable
-from controlplane.explain.answers import Offer, Why
+from controlplane.offline.answer import Offer, Why
 from scheduler.explain.answers import JobRef
 from scheduler.reasons.base import counted, listed
 from scheduler.reasons.life import Suspended

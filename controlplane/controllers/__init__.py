@@ -9,8 +9,8 @@ from controlplane.controllers.job_flows import JobFlowController, JobTemplateCon
 from controlplane.controllers.namespace_queues import NamespaceQueueController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
-from controlplane.controllers.sandbox_accountant import SandboxAccountant
-from controlplane.controllers.sandbox_jobs import SandboxJobController
+from controlplane.sandbox.accountant import SandboxAccountant
+from controlplane.sandbox.jobs import SandboxJobController
 
 _CONTROLLERS = (
     QueueController,

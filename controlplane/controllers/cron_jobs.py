@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from controlplane.controllers.controller import Retry
 from controlplane.controllers.cron_plan import plan_cron_job
 from controlplane.controllers.job_maker import JobMaker
-from scheduler.manifests.cron import CronJob
 from scheduler.manifests.kinds import CRON_JOB
 from scheduler.manifests.names import FAILED_CREATE
+from scheduler.manifests.volcano.cron import CronJob
 
 #: Timers do not follow the wall clock when it is set, or while the machine sleeps.
 LONGEST_SLEEP_S = 60.0

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from controlplane.admission.job_flows import job_flow_problems, targets_by_step
 from controlplane.controllers.job.status import FINISHED
-from scheduler.manifests.batch import Job
-from scheduler.manifests.flow import (
+from scheduler.manifests.meta import ObjectMeta
+from scheduler.manifests.names import CREATED_BY_JOB_FLOW, CREATED_BY_JOB_TEMPLATE
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.flow import (
     FlowCondition,
     FlowJobStatus,
     FlowPhase,
@@ -19,8 +21,6 @@ from scheduler.manifests.flow import (
     JobTemplate,
     RunningHistory,
 )
-from scheduler.manifests.meta import ObjectMeta
-from scheduler.manifests.names import CREATED_BY_JOB_FLOW, CREATED_BY_JOB_TEMPLATE
 from scheduler.workloads.inheritance import owned_by
 
 #: A Job that restarts often must not grow its flow's status without end.

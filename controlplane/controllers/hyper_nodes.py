@@ -8,12 +8,12 @@ from controlplane.cluster.timestamps import timestamp
 from controlplane.controllers.controller import Controller
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kinds import HYPER_NODE, NODE
+from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.manifests.node import Node
-from scheduler.manifests.topology import HyperNode
-from scheduler.state.nodes import NodeTable
-from scheduler.topology.fabric import Fabric
-from scheduler.topology.tree import Fault
+from scheduler.manifests.volcano.topology import HyperNode
+from scheduler.state.network.fabric import Fabric
+from scheduler.state.network.tree import Fault
+from scheduler.state.nodes.table import NodeTable
 
 READY = "Ready"
 #: How long changes are gathered before the whole tree is looked at again.

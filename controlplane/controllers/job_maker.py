@@ -7,10 +7,10 @@ from controlplane.cluster.port import Cluster, Conflict, Refused
 from controlplane.controllers.complaints import Complaints
 from controlplane.controllers.controller import COALESCE_S, Controller
 from controlplane.controllers.writer import merge_patch
-from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import plain, to_json
 from scheduler.manifests.kinds import JOB, Kind
 from scheduler.manifests.meta import Manifest, OwnerReference, Part, object_key
+from scheduler.manifests.volcano.batch import Job
 
 #: After this many creations or deletions an owner lets the others have the worker.
 WRITES_PER_TURN = 64

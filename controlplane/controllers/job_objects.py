@@ -12,10 +12,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, Conflict, NotFound
 from scheduler.manifests import names
-from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE, Kind
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
+from scheduler.manifests.volcano.batch import Job
 from scheduler.workloads.inheritance import owned_by
 from scheduler.workloads.plugins import plugin_objects, plugins_in_status
 from scheduler.workloads.plugins.base import JobObject

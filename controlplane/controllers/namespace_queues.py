@@ -11,10 +11,10 @@ from controlplane.controllers.queues import COUNT_DELAY_S, counts_by_phase
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
-from scheduler.sharing.directory import Directory, is_closed
-from scheduler.sharing.references import is_namespaced, queue_key
-from scheduler.sharing.standing import READY, SHUT, Standing, standings_in, was_ready
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.queues.directory import Directory, is_closed
+from scheduler.queues.references import is_namespaced, queue_key
+from scheduler.queues.standing import READY, SHUT, Standing, standings_in, was_ready
 
 FINALIZER = "scheduling.volcano.sh/namespacequeue-protection"
 AUTHORIZED = "Authorized"

@@ -9,13 +9,13 @@ from controlplane.cluster.port import Cluster, NotFound, Refused
 from controlplane.controllers.complaints import Complaints
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from scheduler.manifests import kinds
-from scheduler.manifests.apps import PodOwner
 from scheduler.manifests.codec import read, to_json
 from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind
+from scheduler.manifests.kubernetes.apps import PodOwner
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, OwnerReference, object_key
 from scheduler.manifests.names import FAILED_CREATE, GROUP_NAME, SCHEDULER_NAME
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup
+from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pods import (
     GROUP_PREFIX,
     group_changes,

@@ -8,12 +8,12 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.controllers.controller import Controller, Retry
 from controlplane.controllers.job.commands import issue_order, oldest
-from scheduler.manifests.bus import Command
 from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Json, Manifest
 from scheduler.manifests.names import CLOSED_BY_PARENT, DEFAULT_QUEUE, ROOT_QUEUE, TENANT, TENANT_DEFAULT_QUEUE
-from scheduler.manifests.scheduling import Phase, PodGroup, Queue
-from scheduler.sharing.tenancy import Tenancy
+from scheduler.manifests.volcano.bus import Command
+from scheduler.manifests.volcano.scheduling import Phase, PodGroup, Queue
+from scheduler.queues.tenancy import Tenancy
 
 BUILT_IN_SPECS: dict[str, Json] = {
     ROOT_QUEUE: {"weight": 1, "reclaimable": False},

@@ -2,7 +2,7 @@
 
 import threading
 
-from controlplane.runtime.agenda import Agenda, backoff
+from controlplane.cluster.agenda import Agenda, backoff
 
 FIRST_RETRY_S = 0.05
 LAST_RETRY_S = 10.0

@@ -1,6 +1,6 @@
 """Keeps one object on which the engine fails from stopping every engine after it."""
 
-from scheduler.engine import Engine
+from scheduler.engine.live import Engine
 from scheduler.manifests.meta import Manifest, Unreadable
 
 

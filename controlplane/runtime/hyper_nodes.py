@@ -7,12 +7,12 @@ from prometheus_client import CollectorRegistry, Gauge
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
+from controlplane.controllers.discovery.config import LabelSource, Source, UfmSource
+from controlplane.controllers.discovery.discoverer import Discoverer
+from controlplane.controllers.discovery.labels import LabelDiscoverer
+from controlplane.controllers.discovery.ufm import UfmDiscoverer
 from controlplane.controllers.hyper_nodes import HyperNodeController
-from controlplane.discovery.config import LabelSource, Source, UfmSource
-from controlplane.discovery.discoverer import Discoverer
-from controlplane.discovery.labels import LabelDiscoverer
-from controlplane.discovery.ufm import UfmDiscoverer
-from controlplane.runtime.controller_config import ControllerConfigFile
+from controlplane.runtime.configs.controller_config import ControllerConfigFile
 from scheduler.manifests.kinds import HYPER_NODE, NODE
 
 CONFIG_POLL_S = 0.2

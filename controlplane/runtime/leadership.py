@@ -5,10 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 
+from controlplane.cluster.agenda import backoff
+from controlplane.cluster.fence import FencedCluster
+from controlplane.cluster.lease import Lease
 from controlplane.cluster.port import Cluster, ClusterError
-from controlplane.runtime.agenda import backoff
-from controlplane.runtime.fence import FencedCluster
-from controlplane.runtime.lease import Lease
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from controlplane.runtime.agenda import backoff
+from controlplane.cluster.agenda import backoff
 from controlplane.runtime.health import Health
-from scheduler.reports import Changes
+from scheduler.plan.reports import Changes
 
 log = logging.getLogger(__name__)
 

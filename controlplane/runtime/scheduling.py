@@ -7,29 +7,29 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 
+from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Unavailable
-from controlplane.load.poller import LoadPoller
-from controlplane.runtime.agenda import Agenda, backoff
-from controlplane.runtime.binder import Binder, Move
-from controlplane.runtime.config_file import ConfigFile
-from controlplane.runtime.device_claims import ClaimReleaser
-from controlplane.runtime.device_config import DeviceConfigFollower
+from controlplane.runtime.binding.binder import Binder, Move
+from controlplane.runtime.binding.device_claims import ClaimReleaser
+from controlplane.runtime.binding.evicting import EvictionsInDoubt
+from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.configs.device_config import DeviceConfigFollower
 from controlplane.runtime.digestion import put_or_set_aside
-from controlplane.runtime.drain_steps import StepWriter
-from controlplane.runtime.evicting import EvictionsInDoubt
-from controlplane.runtime.marks import Marker
-from controlplane.runtime.metrics import Metrics
-from controlplane.runtime.reporter import Reporter
+from controlplane.runtime.drains.drain_steps import StepWriter
+from controlplane.runtime.drains.marks import Marker
+from controlplane.runtime.load.poller import LoadPoller
+from controlplane.runtime.metrics.registry import Metrics
+from controlplane.runtime.reporting.reporter import Reporter
 from controlplane.runtime.turn import Turn
-from scheduler.engine import Engine
+from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import NODE, POD
+from scheduler.manifests.kubernetes.pod import Pod, only_conditions_differ
 from scheduler.manifests.meta import Manifest, ObjectMeta, same_but_for_version
-from scheduler.manifests.pod import Pod, only_conditions_differ
-from scheduler.manifests.scheduling import PodGroup
-from scheduler.plan import Binding, Eviction, Nomination
-from scheduler.reports import Changes, FairshareReport
-from scheduler.state.ledger import Account
+from scheduler.manifests.volcano.scheduling import PodGroup
+from scheduler.plan.fairshare import Account
+from scheduler.plan.plan import Binding, Eviction, Nomination
+from scheduler.plan.reports import Changes, FairshareReport
 from scheduler.state.tasks import Status
 
 log = logging.getLogger(__name__)

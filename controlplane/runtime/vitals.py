@@ -6,7 +6,7 @@ from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily
 
-from controlplane.runtime.config_file import ReloadedFile
+from controlplane.runtime.configs.config_file import ReloadedFile
 from controlplane.runtime.health import Health
 from controlplane.runtime.publishing import Publishing
 from controlplane.runtime.scheduling import Scheduling

@@ -8,31 +8,33 @@ from collections.abc import Callable, Collection, Iterator
 
 from prometheus_client import Metric
 
+from controlplane.cluster import lease
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
+from controlplane.cluster.rate_limit import LimitedCluster, RateLimit
 from controlplane.controllers import Controllers
-from controlplane.load.poller import LoadPoller
-from controlplane.queueing.controller import QueueingController
-from controlplane.runtime import lease, pacing, vitals
-from controlplane.runtime.config_file import ConfigFile
-from controlplane.runtime.controller_config import ControllerConfigFile
-from controlplane.runtime.figures import Figures
+from controlplane.controllers.job_queueing.controller import QueueingController
+from controlplane.runtime import vitals
+from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.configs.controller_config import ControllerConfigFile
 from controlplane.runtime.health import Health
 from controlplane.runtime.hyper_nodes import HyperNodeDuty
 from controlplane.runtime.leadership import Duty, Leadership
-from controlplane.runtime.metrics import Metrics
+from controlplane.runtime.load.poller import LoadPoller
+from controlplane.runtime.metrics.figures import Figures
+from controlplane.runtime.metrics.registry import Metrics
 from controlplane.runtime.publishing import Publisher, Publishing
-from controlplane.runtime.rate_limit import LimitedCluster, RateLimit
+from controlplane.runtime.reporting import pacing
 from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
 from controlplane.runtime.watch_troubles import SetAside, trouble_of
-from scheduler.engine import Engine
+from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS
 from scheduler.manifests.meta import Json
-from scheduler.reports import Changes, FairshareReport
-from scheduler.state.ledger import Account
+from scheduler.plan.fairshare import Account
+from scheduler.plan.reports import Changes, FairshareReport
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,25 @@
 """The only read path. Each selector takes the `actor` and gives only what they may see."""
 
-from controlplane.selectors.events import Event, EventList, job_events
-from controlplane.selectors.jobs import (
+from controlplane.selectors.hardware.nodes import (
+    NODE_ORDERINGS,
+    GpuCounts,
+    get_node,
+    gpu_totals,
+    gpus_by_model,
+    list_nodes,
+)
+from controlplane.selectors.overview import (
+    Demand,
+    gpus_held,
+    longest_waits,
+    mirror_revision,
+    pending_demand,
+    scheduler_health,
+    trend,
+)
+from controlplane.selectors.sharing.queues import get_queue, list_queues, queue_job_counts
+from controlplane.selectors.workloads.events import Event, EventList, job_events
+from controlplane.selectors.workloads.jobs import (
     JOB_ORDERINGS,
     JobFacets,
     Placement,
@@ -12,17 +30,6 @@ from controlplane.selectors.jobs import (
     job_state_counts,
     list_jobs,
 )
-from controlplane.selectors.nodes import NODE_ORDERINGS, GpuCounts, get_node, gpu_totals, gpus_by_model, list_nodes
-from controlplane.selectors.overview import (
-    Demand,
-    gpus_held,
-    longest_waits,
-    mirror_revision,
-    pending_demand,
-    scheduler_health,
-    trend,
-)
-from controlplane.selectors.queues import get_queue, list_queues, queue_job_counts
 
 __all__ = [
     "JOB_ORDERINGS",

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from controlplane.accounts.models import User
-from controlplane.audit.models import AuditEntry
+from controlplane.db.accounts.models import User
+from controlplane.db.audit.models import AuditEntry
 from controlplane.selectors.scope import matching, visible
 
 

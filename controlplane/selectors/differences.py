@@ -2,8 +2,8 @@
 
 from django.db.models import F, QuerySet
 
-from controlplane.accounts.models import User
-from controlplane.adoption.models import Difference
+from controlplane.db.accounts.models import User
+from controlplane.db.adoption.models import Difference
 from controlplane.selectors.scope import matching, sees_all
 
 

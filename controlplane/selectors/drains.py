@@ -2,13 +2,13 @@
 
 from django.db.models import Case, QuerySet, When
 
-from controlplane.accounts.models import User
-from controlplane.drains.models import Drain
-from controlplane.mirror.models import Job
-from controlplane.selectors.jobs import list_jobs
+from controlplane.db.accounts.models import User
+from controlplane.db.drains.models import Drain
+from controlplane.db.mirror.models import Job
+from controlplane.selectors.redaction import Veil, own_victims, veiled
 from controlplane.selectors.scope import matching, visible
-from controlplane.selectors.veil import Veil, own_victims, veiled
-from scheduler.drains.reports import UNDER_WAY
+from controlplane.selectors.workloads.jobs import list_jobs
+from scheduler.plan.drains import UNDER_WAY
 
 
 def list_heroes(*, actor: User, state: str = "", namespace: str = "") -> QuerySet[Job]:

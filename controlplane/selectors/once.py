@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from controlplane.accounts.models import User
+from controlplane.db.accounts.models import User
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Max, Min, Sum
 from django.utils import timezone
 
-from controlplane.accounts.models import User
-from controlplane.mirror.models import Job, JobState, Revision, SchedulerHealth, TrendSample
-from controlplane.mirror.twins import once_each
-from controlplane.selectors.jobs import list_jobs
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job, JobState, Revision, SchedulerHealth, TrendSample
+from controlplane.db.mirror.twins import once_each
 from controlplane.selectors.scope import sees_all, visible
+from controlplane.selectors.workloads.jobs import list_jobs
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,13 +5,21 @@ from typing import NamedTuple, TypeVar
 
 from django.db.models import Model, Q, QuerySet
 
-from controlplane.accounts.models import ApiToken, User
-from controlplane.audit.models import AuditEntry
-from controlplane.mirror.models import HyperNode, Node, Queue, Revision, SchedulerHealth, TrendSample
-from controlplane.notices.models import Webhook
+from controlplane.db.accounts.models import ApiToken, User
+from controlplane.db.audit.models import AuditEntry
+from controlplane.db.mirror.models import HyperNode, Node, Queue, Revision, SchedulerHealth, TrendSample
+from controlplane.db.notices.models import Webhook
+from controlplane.db.tenants.models import (
+    Invitation,
+    MemberRole,
+    Membership,
+    Quota,
+    QuotaRequest,
+    Tenant,
+    TenantNamespace,
+)
+from controlplane.db.usage.models import Price
 from controlplane.selectors.once import once_a_reading
-from controlplane.tenants.models import Invitation, MemberRole, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
-from controlplane.usage.models import Price
 
 M = TypeVar("M", bound=Model)
 

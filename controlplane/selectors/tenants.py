@@ -6,10 +6,10 @@ from typing import TypeVar
 from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
-from controlplane.accounts.models import ApiToken, User
-from controlplane.mirror.models import Queue
+from controlplane.db.accounts.models import ApiToken, User
+from controlplane.db.mirror.models import Queue
+from controlplane.db.tenants.models import Invitation, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
 from controlplane.selectors.scope import matching, visible
-from controlplane.tenants.models import Invitation, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
 
 M = TypeVar("M", bound=Model)
 

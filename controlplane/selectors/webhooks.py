@@ -2,8 +2,8 @@
 
 from django.db.models import QuerySet
 
-from controlplane.accounts.models import User
-from controlplane.notices.models import Delivery, Webhook
+from controlplane.db.accounts.models import User
+from controlplane.db.notices.models import Delivery, Webhook
 from controlplane.selectors.scope import matching, visible
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from controlplane.accounts.models import User
 from controlplane.cluster.port import Cluster
-from controlplane.mirror.models import Mirrored
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Mirrored
 from scheduler.manifests.kinds import COMMAND, Kind
 from scheduler.manifests.meta import Json
 

@@ -8,19 +8,19 @@ import time
 
 from django.core.exceptions import ValidationError
 
-from controlplane.accounts.models import User
-from controlplane.audit.services import record_change
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
-from controlplane.mirror.models import Job, JobKind
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job, JobKind
 from controlplane.selectors.drains import get_hero
 from controlplane.services import commands
+from controlplane.services.audit import record_change
 from controlplane.services.commands import Commanded
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.writing import reaching_cluster, require_admin, tenant_of_namespace
-from scheduler.drains.reports import UNDER_WAY
 from scheduler.manifests.kinds import POD_GROUP
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DRAIN_COMMAND
+from scheduler.plan.drains import UNDER_WAY
 
 #: The states in which a hero gets no drain until time passes or an admin acts.
 RETRIABLE = ("cooling-off", "exhausted", "cancelled")

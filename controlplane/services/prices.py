@@ -10,12 +10,12 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from controlplane.accounts.models import User
-from controlplane.audit.services import record_change
-from controlplane.selectors.prices import get_price
+from controlplane.db.accounts.models import User
+from controlplane.db.usage.models import Price
+from controlplane.selectors.billing.prices import get_price
+from controlplane.services.audit import record_change
 from controlplane.services.errors import StaleEdit
 from controlplane.services.writing import require_admin
-from controlplane.usage.models import Price
 
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?")
 

@@ -9,9 +9,9 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from controlplane.admission.amounts import MAX_RESOURCES, fraction_problem, name_problem
+from scheduler.manifests.amounts import format_amounts
 from scheduler.manifests.names import GPU
-from scheduler.quantity import LARGEST, QuantityError, is_bytes, parse_quantity, to_amount, to_quantity
-from scheduler.resources import format_amounts
+from scheduler.manifests.quantity import LARGEST, QuantityError, is_bytes, parse_quantity, to_amount, to_quantity
 
 
 def parse_resource(text: str) -> str:

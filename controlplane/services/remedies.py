@@ -8,19 +8,19 @@ from functools import partial, reduce
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils import timezone
 
-from controlplane.accounts.models import User
-from controlplane.audit.services import record_change
-from controlplane.explain.answers import NoAnswer, Offer
-from controlplane.mirror.models import Job
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job
+from controlplane.db.tenants.models import MemberRole, QuotaRequest
+from controlplane.offline.answer import NoAnswer, Offer
 from controlplane.selectors import get_job
-from controlplane.selectors.remedy_rights import Rights
-from controlplane.selectors.veil import Veil
-from controlplane.selectors.why import grounded_why
+from controlplane.selectors.redaction import Veil
+from controlplane.selectors.workloads.remedy_rights import Rights
+from controlplane.selectors.workloads.why import grounded_why
+from controlplane.services.audit import record_change
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
-from controlplane.services.quota_requests import MAX_TEXT, ask_for_quota
 from controlplane.services.remedy_writes import Write, prepared_writes
+from controlplane.services.tenancy.quota_requests import MAX_TEXT, ask_for_quota
 from controlplane.services.writing import tenant_of_namespace
-from controlplane.tenants.models import MemberRole, QuotaRequest
 from scheduler.explain.answers import Patch
 from scheduler.manifests.merging import merged
 from scheduler.reasons.base import listed

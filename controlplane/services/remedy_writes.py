@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, cast
 
-from controlplane.accounts.models import User
 from controlplane.admission import Admission
-from controlplane.audit.services import record_change
 from controlplane.cluster.port import Cluster, Conflict, NotFound
-from controlplane.explain.by_hand import patches_to_write
-from controlplane.mirror.models import Job
-from controlplane.mirror.queues import quantities_of
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job
+from controlplane.db.mirror.queues import quantities_of
+from controlplane.offline.by_hand import patches_to_write
 from controlplane.selectors import get_queue
-from controlplane.services import jobs, namespace_queues, queues
+from controlplane.services.audit import record_change
 from controlplane.services.errors import StaleEdit
-from controlplane.services.queue_writes import ATTEMPTS
-from controlplane.services.resubmissions import checked_again, resubmit
+from controlplane.services.sharing import namespace_queues, queues
+from controlplane.services.sharing.queue_writes import ATTEMPTS
+from controlplane.services.workloads import jobs
+from controlplane.services.workloads.resubmissions import checked_again, resubmit
 from controlplane.services.writing import reaching_cluster, require_admin, require_tenant_member, tenant_of_namespace
 from scheduler.explain.answers import Patch, Step
 from scheduler.manifests.codec import plain, read

@@ -6,22 +6,22 @@ from typing import Any
 import msgspec
 from django.core.exceptions import PermissionDenied, ValidationError
 
-from controlplane.accounts.models import User
-from controlplane.documents import InputError, parse_documents
-from controlplane.explain.answers import NotYet, WhatIf, moment, why_of
-from controlplane.explain.desk import Papers, desk
-from controlplane.files import config_document
-from controlplane.mirror.models import Node, Queue
+from controlplane.answers.desk import Papers, desk
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Node, Queue
+from controlplane.db.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
+from controlplane.inputs.documents import InputError, parse_documents
+from controlplane.inputs.files import config_document
+from controlplane.offline.answer import NotYet, WhatIf, moment, why_of
+from controlplane.selectors.redaction import Veil
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
-from controlplane.selectors.veil import Veil
-from controlplane.selectors.why import sight_of, veiled_why
-from controlplane.services.jobs import submit_job
-from controlplane.services.namespace_queues import NamespaceQueueSettings
-from controlplane.services.queue_writes import spec_with
-from controlplane.services.queues import QueueSettings
+from controlplane.selectors.workloads.why import sight_of, veiled_why
+from controlplane.services.sharing.namespace_queues import NamespaceQueueSettings
+from controlplane.services.sharing.queue_writes import spec_with
+from controlplane.services.sharing.queues import QueueSettings
+from controlplane.services.workloads.jobs import submit_job
 from controlplane.services.writing import LABEL_NAME, NAME_RULE, OBJECT_NAME
-from controlplane.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
-from scheduler.config import Config, ConfigError, parse_config
+from scheduler.engine.config import Config, ConfigError, parse_config
 from scheduler.explain.answers import Effects, Patch
 from scheduler.explain.what_if import what_if
 from scheduler.manifests.codec import plain
@@ -29,7 +29,7 @@ from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, NODE, QUEUE
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import ManifestError, Unreadable
 from scheduler.manifests.names import DEFAULT_QUEUE
-from scheduler.sharing.references import IN_CLUSTER
+from scheduler.queues.references import IN_CLUSTER
 
 MOST_QUEUES = 50
 MOST_NODES = 1000

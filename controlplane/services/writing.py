@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 
-from controlplane.accounts.models import User
 from controlplane.cluster.connection import current_cluster
 from controlplane.cluster.port import Cluster, ClusterError, Refused
+from controlplane.db.accounts.models import User
+from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.selectors.scope import namespaces_of, tenants_of
 from controlplane.services.errors import ClusterDown
-from controlplane.tenants.models import MemberRole, Tenant
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"

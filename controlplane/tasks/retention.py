@@ -7,14 +7,14 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controlplane.accounts.models import ApiToken
-from controlplane.accounts.services import prune_expired
-from controlplane.audit.models import AuditEntry
-from controlplane.drains.models import Drain
-from controlplane.mirror.models import SchedulerHealth, TrendSample
-from controlplane.tenants.models import QuotaRequest
-from controlplane.usage.days import freeze_days
-from controlplane.usage.models import JobWait, PodRun
+from controlplane.db.accounts.models import ApiToken
+from controlplane.db.audit.models import AuditEntry
+from controlplane.db.drains.models import Drain
+from controlplane.db.mirror.models import SchedulerHealth, TrendSample
+from controlplane.db.tenants.models import QuotaRequest
+from controlplane.db.usage.days import freeze_days
+from controlplane.db.usage.models import JobWait, PodRun
+from controlplane.services.credentials import prune_expired
 
 TREND_LIFETIME = timedelta(days=7)
 WORKER_MEMORY = timedelta(days=1)

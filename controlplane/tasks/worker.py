@@ -12,7 +12,7 @@ from celery import Celery, bootsteps
 from celery.beat import Service
 
 from controlplane.cluster.cache import Cache
-from controlplane.runtime.fence import FencedCluster
+from controlplane.cluster.fence import FencedCluster
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.app import (
@@ -44,13 +44,13 @@ OPTIONS: dict[str, Any] = {
 
 def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     """Django must be set up. The database need not be reachable."""
-    from controlplane.mirror import upkeep
-    from controlplane.notices.courier import Courier
-    from controlplane.notices.outbox import prune_deliveries
-    from controlplane.notices.publisher import NoticePublisher
+    from controlplane.db.notices.outbox import prune_deliveries
+    from controlplane.tasks import fairshare as ledger
     from controlplane.tasks import retention
-    from controlplane.tasks.fence import FencedPublisher, within_term
-    from controlplane.usage import ledger
+    from controlplane.tasks import trend as upkeep
+    from controlplane.tasks.courier import Courier
+    from controlplane.tasks.publishing.fence import FencedPublisher, within_term
+    from controlplane.tasks.publishing.notices_publisher import NoticePublisher
 
     last: NoticePublisher | None = None
 
@@ -82,7 +82,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
             keeper.keep_ledger()
 
     def restore_jobs() -> None:
-        from controlplane.services.resubmissions import restore_abandoned_jobs
+        from controlplane.services.workloads.resubmissions import restore_abandoned_jobs
 
         if term := runtime.term():
             restore_abandoned_jobs(FencedCluster(runtime.cache.cluster, lambda: runtime.term() == term))

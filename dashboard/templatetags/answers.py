@@ -3,9 +3,9 @@
 from django import template
 from django.urls import reverse
 
-from controlplane.mirror.models import JobKind
+from controlplane.db.mirror.models import JobKind
 from scheduler.explain.answers import JobRef
-from scheduler.queueing.names import UNIT_GROUP
+from scheduler.job_queueing.names import UNIT_GROUP
 
 register = template.Library()
 

@@ -16,19 +16,19 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from controlplane.accounts.models import User
-from controlplane.mirror.models import Job, JobKind, Node
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job, JobKind, Node
+from controlplane.db.tenants.models import Quota
 from controlplane.selectors.scope import namespaces_of
 from controlplane.selectors.tenants import list_quotas
-from controlplane.services import jobs
+from controlplane.services.workloads import jobs
 from controlplane.services.writing import may_own
-from controlplane.tenants.models import Quota
-from dashboard.bars import stacked_bar
-from dashboard.forms import resource_label
+from dashboard.forms.base import resource_label
 from dashboard.navigation import current_link, links_for
+from dashboard.panels.bars import stacked_bar
+from dashboard.panels.why import Explanation
 from dashboard.theme import THEMES, theme_of
-from dashboard.why import Explanation
-from scheduler.quantity import to_text
+from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import amounts_text
 
 register = template.Library()

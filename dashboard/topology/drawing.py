@@ -7,9 +7,9 @@ from urllib.parse import quote, urlencode
 
 from django.utils.safestring import SafeString
 
-from controlplane.selectors.room import Room
-from controlplane.selectors.topology import UNATTACHED, Domain, MapNode
-from controlplane.selectors.veil import IN_USE
+from controlplane.selectors.hardware.room import Room
+from controlplane.selectors.hardware.topology import UNATTACHED, Domain, MapNode
+from controlplane.selectors.redaction import IN_USE
 from dashboard.topology import shapes
 from dashboard.topology.layout import Detail, Layout
 from dashboard.topology.tally import Sums, Tally

@@ -5,7 +5,7 @@ from enum import StrEnum
 from math import ceil
 from typing import NamedTuple, TypeVar
 
-from controlplane.selectors.topology import Domain, MapNode
+from controlplane.selectors.hardware.topology import Domain, MapNode
 from dashboard.topology.tally import Tally
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from controlplane.accounts.models import User
-from controlplane.selectors.jobs import find_job, names_known_by
-from controlplane.selectors.room import room_for, waiting_for_room
-from controlplane.selectors.topology import Domain, Span, network, spans
-from controlplane.selectors.veil import IN_USE
+from controlplane.db.accounts.models import User
+from controlplane.selectors.hardware.room import room_for, waiting_for_room
+from controlplane.selectors.hardware.topology import Domain, Span, network, spans
+from controlplane.selectors.redaction import IN_USE
+from controlplane.selectors.workloads.jobs import find_job, names_known_by
 from dashboard.topology.drawing import Box, Drawing, Links, NodeRow
 from dashboard.topology.hues import assign_hues
 from dashboard.topology.layout import Detail, Layout, choose_layout, cut_into_ranges

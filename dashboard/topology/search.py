@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from controlplane.accounts.models import User
-from controlplane.mirror.models import ENDED_STATES
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import ENDED_STATES
 from controlplane.selectors import list_jobs
-from controlplane.selectors.topology import Network
+from controlplane.selectors.hardware.topology import Network
 
 MOST_MATCHES = 8
 

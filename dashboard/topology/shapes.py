@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
-from controlplane.selectors.topology import MapNode
-from controlplane.selectors.veil import IN_USE
+from controlplane.selectors.hardware.topology import MapNode
+from controlplane.selectors.redaction import IN_USE
 from dashboard.topology.layout import MOST_SLOTS
 from dashboard.topology.tally import FREE, OTHER, ROOM, Sums, Tally
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from controlplane.selectors.room import Room
-from controlplane.selectors.topology import Domain, Holder, MapNode
-from controlplane.selectors.veil import IN_USE
+from controlplane.selectors.hardware.room import Room
+from controlplane.selectors.hardware.topology import Domain, Holder, MapNode
+from controlplane.selectors.redaction import IN_USE
 from dashboard.topology.hues import HUES
 
 Table = NDArray[np.int64]

@@ -17,10 +17,10 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from controlplane.accounts.services import redeem_sign_in_link
-from controlplane.services.users import set_own_password
+from controlplane.services.accounts.users import set_own_password
+from controlplane.services.credentials import redeem_sign_in_link
 from dashboard import theme
-from dashboard.account_forms import ChangePasswordForm, NewPasswordForm, SignInForm
+from dashboard.forms.accounts import ChangePasswordForm, NewPasswordForm, SignInForm
 from dashboard.navigation import home_of
 from dashboard.pages import PageRequest, posted, render_page
 

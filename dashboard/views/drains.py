@@ -6,15 +6,15 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_safe
 
-from controlplane.drains.models import Outcome
-from controlplane.mirror.models import Job
+from controlplane.db.drains.models import Outcome
+from controlplane.db.mirror.models import Job
 from controlplane.selectors.drains import drain_history, get_hero, list_heroes
 from controlplane.services import drains as services
 from controlplane.services.commands import Commanded
 from controlplane.services.writing import require_admin
-from dashboard.drains import Hero
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted_uid, render_live, render_page
-from scheduler.drains.reports import UNDER_WAY
+from dashboard.panels.drains import Hero
+from scheduler.plan.drains import UNDER_WAY
 
 HEROES_A_PAGE = 20
 

@@ -10,12 +10,12 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from controlplane.selectors.fairshare import Standing, ledger_state, list_standings, standing_history
-from dashboard.bars import stacked_bar
+from controlplane.selectors.billing.fairshare import Standing, ledger_state, list_standings, standing_history
+from dashboard.forms.usage import FairshareFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, render_live
-from dashboard.usage_charts import history_form, history_path
-from dashboard.usage_forms import FairshareFilters
-from scheduler.resources import is_gpu
+from dashboard.panels.bars import stacked_bar
+from dashboard.panels.usage_charts import history_form, history_path
+from scheduler.manifests.amounts import is_gpu
 
 _History = dict[tuple[str, str], list[tuple[datetime, float]]]
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from controlplane.selectors.gpu_use import measured_use
-from controlplane.selectors.gpus import POD_SIZES, ModelRoom, room_by_model, usual_request
+from controlplane.selectors.hardware.gpu_use import measured_use
+from controlplane.selectors.hardware.gpus import POD_SIZES, ModelRoom, room_by_model, usual_request
 from controlplane.selectors.scope import UNSET
-from dashboard.bars import stacked_bar
-from dashboard.gpu_use import USE_TERMS, use_of_model
 from dashboard.pages import PageRequest, render_live
-from dashboard.shared_devices import shared_panel
-from scheduler.resources import CPU, MEMORY
+from dashboard.panels.bars import stacked_bar
+from dashboard.panels.gpu_use import USE_TERMS, use_of_model
+from dashboard.panels.shared_devices import shared_panel
+from scheduler.manifests.amounts import CPU, MEMORY
 
 #: Nodes with more free GPUs than this share the last column.
 _LAST_COLUMN = 8

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_safe
 
 from controlplane import selectors
 from controlplane.selectors.scope import UNSET
-from dashboard.filters import NodeFilters
+from dashboard.forms.filters import NodeFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
 
 

@@ -14,8 +14,8 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from controlplane.accounts.oidc import ProviderError, identity_of, send_to_provider
-from controlplane.services import oidc as services
+from controlplane.services.accounts import oidc as services
+from controlplane.services.accounts.oidc_provider import ProviderError, identity_of, send_to_provider
 from dashboard.navigation import home_of
 
 #: The provider does not tell when it removes someone, so it is asked again this often.

@@ -5,13 +5,13 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.mirror.models import NodeState
-from controlplane.selectors.job_groups import group_counts
+from controlplane.db.mirror.models import NodeState
 from controlplane.selectors.scope import UNSET
-from dashboard.bars import Bar, stacked_bar
-from dashboard.drains import leading_heroes
+from controlplane.selectors.workloads.job_groups import group_counts
 from dashboard.pages import PageRequest, render_live
-from dashboard.trend import trend_chart
+from dashboard.panels.bars import Bar, stacked_bar
+from dashboard.panels.drains import leading_heroes
+from dashboard.panels.trend import trend_chart
 
 
 @require_safe

@@ -8,14 +8,14 @@ from django.shortcuts import redirect
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from controlplane.db.usage.models import Price
 from controlplane.selectors import gpus_by_model
-from controlplane.selectors.prices import get_price, list_prices
+from controlplane.selectors.billing.prices import get_price, list_prices
 from controlplane.services import prices as services
 from controlplane.services.errors import StaleEdit
 from controlplane.services.writing import require_admin
-from controlplane.usage.models import Price
+from dashboard.forms.usage import PriceForm
 from dashboard.pages import PageRequest, announcing_refusal, posted, render_page
-from dashboard.usage_forms import PriceForm
 
 
 @require_safe

@@ -11,17 +11,18 @@ from django.utils.cache import patch_vary_headers
 from django.views.decorators.http import require_POST, require_safe
 
 from controlplane import selectors
-from controlplane.accounts.models import User
-from controlplane.mirror.models import Queue
-from controlplane.selectors.queue_room import parent_room, possible_parents
-from controlplane.selectors.queueing import list_job_queues
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Queue
+from controlplane.db.tenants.models import MemberRole, TenantNamespace
 from controlplane.selectors.scope import namespaces_of, visible
+from controlplane.selectors.sharing.queue_room import parent_room, possible_parents
 from controlplane.selectors.tenants import list_quotas
-from controlplane.services import namespace_queues, queues
+from controlplane.selectors.workloads.queueing import list_job_queues
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.sharing import namespace_queues, queues
 from controlplane.services.writing import LABEL_NAME, require_admin, require_tenant_owner
-from controlplane.tenants.models import MemberRole, TenantNamespace
-from dashboard.filters import QueueFilters
+from dashboard.forms.filters import QueueFilters
+from dashboard.forms.queues import BaseQueueForm, NamespaceQueueForm, QueueForm
 from dashboard.pages import (
     PageRequest,
     announce_command,
@@ -31,9 +32,8 @@ from dashboard.pages import (
     render_live,
     render_page,
 )
-from dashboard.queue_forms import BaseQueueForm, NamespaceQueueForm, QueueForm
-from dashboard.queue_tree import queue_tree, queue_url
-from dashboard.what_if import is_trial, try_form
+from dashboard.panels.queue_tree import queue_tree, queue_url
+from dashboard.panels.what_if import is_trial, try_form
 from scheduler.manifests.meta import object_key
 from scheduler.manifests.names import ROOT_QUEUE
 

@@ -5,7 +5,7 @@ from django.shortcuts import redirect, render
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from django.views.decorators.http import require_safe
 
-from dashboard.filters import Filters, search_field
+from dashboard.forms.filters import Filters, search_field
 from dashboard.pages import PageRequest, render_page
 from dashboard.search import search
 

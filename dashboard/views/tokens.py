@@ -9,10 +9,10 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 
-from controlplane.accounts.repeats import announce_repeat, note_secret_shown
 from controlplane.selectors.tenants import get_token, list_tokens
-from controlplane.services import tokens as services
-from dashboard.account_forms import TokenForm
+from controlplane.services.accounts import tokens as services
+from controlplane.web.repeats import announce_repeat, note_secret_shown
+from dashboard.forms.accounts import TokenForm
 from dashboard.pages import PageRequest, confirm, or_404, posted, render_page
 
 

@@ -5,8 +5,8 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from controlplane.mirror.tables import LONGEST_NAME
-from dashboard.filters import Filters, carried_field, search_field
+from controlplane.db.mirror.tables import LONGEST_NAME
+from dashboard.forms.filters import Filters, carried_field, search_field
 from dashboard.pages import PageRequest, render_live
 from dashboard.topology.scene import Scene
 from dashboard.topology.tally import COLOURINGS

@@ -8,15 +8,15 @@ from django.conf import settings
 from django.http import HttpResponse, HttpResponseBadRequest
 from django.views.decorators.http import require_safe
 
-from controlplane.selectors import usage as selectors
+from controlplane.db.usage.models import DIMENSIONS
+from controlplane.selectors.billing import usage as selectors
+from controlplane.selectors.billing.usage import SPLITS, Usage, UsageQuery, UsageReport, Waits, summed
+from controlplane.selectors.billing.usage_csv import usage_csv
 from controlplane.selectors.scope import UNSET
-from controlplane.selectors.usage import SPLITS, Usage, UsageQuery, UsageReport, Waits, summed
-from controlplane.usage.models import DIMENSIONS
-from controlplane.usage.spreadsheet import usage_csv
-from dashboard.bars import Bar, stacked_bar
+from dashboard.forms.usage import UsageFilters
 from dashboard.pages import PageRequest, render_page
-from dashboard.usage_charts import day_columns
-from dashboard.usage_forms import UsageFilters
+from dashboard.panels.bars import Bar, stacked_bar
+from dashboard.panels.usage_charts import day_columns
 
 #: A longer table is cut off. The CSV has every row.
 MOST_ROWS = 100

@@ -6,16 +6,16 @@ from django.db.models import Q
 from django.http import HttpResponse
 
 from controlplane import selectors
-from controlplane.explain.answers import NoAnswer
+from controlplane.db.tenants.models import MemberRole
+from controlplane.offline.answer import NoAnswer
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of
 from controlplane.selectors.tenants import list_quotas
-from controlplane.services.jobs import may_submit
 from controlplane.services.what_if import try_changes
-from controlplane.tenants.models import MemberRole
-from dashboard.job_places import places_for
+from controlplane.services.workloads.jobs import may_submit
+from dashboard.forms.job_places import places_for
+from dashboard.forms.what_if import WhatIfForm
 from dashboard.pages import PageRequest, posted, render_page
-from dashboard.what_if import as_shown
-from dashboard.what_if_forms import WhatIfForm
+from dashboard.panels.what_if import as_shown
 
 
 def what_if_page(request: PageRequest) -> HttpResponse:

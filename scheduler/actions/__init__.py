@@ -2,7 +2,7 @@
 
 from scheduler.actions.allocate import Allocate
 from scheduler.actions.backfill import Backfill
-from scheduler.actions.drain import Drain
+from scheduler.actions.drain.action import Drain
 from scheduler.actions.enqueue import Enqueue
 from scheduler.actions.evicting import GangPreempt, GangReclaim, Preempt, Reclaim
 from scheduler.actions.shuffle import Shuffle

@@ -4,10 +4,10 @@ from scheduler.actions.turns import Turns, placeable_jobs
 from scheduler.framework.action import Action
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
+from scheduler.framework.site import NOW
 from scheduler.manifests.names import JOB_HELD_REASONS
 from scheduler.placement.gang import pending_in_order
 from scheduler.placement.jobs import place_minimum
-from scheduler.placement.site import NOW
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import QueueLimit
 from scheduler.state.jobs import Job

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from scheduler.eviction.outranking import take_kept_room
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
+from scheduler.framework.site import NOW, SOON
 from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import bind_on, hoard, nominations_of, take_up, waiting_for_room
 from scheduler.placement.jobs import place_extras, place_minimum
 from scheduler.placement.likeness import likeness_of
-from scheduler.placement.site import NOW, SOON
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.arrays import Floats, Ints, Mask
 from scheduler.eviction.stock import ROUNDED_UP, freed_on, numbered
 from scheduler.eviction.victims import Rank, Rough, Victims
 from scheduler.framework.session import Session
-from scheduler.resources import Amounts, gpus_in, is_gpu
-from scheduler.state.nodes import Room
+from scheduler.manifests.amounts import Amounts, gpus_in, is_gpu
+from scheduler.state.arrays import Floats, Ints, Mask
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task
 
 #: Domains are told apart by this many ranks of victims; all dearer ones count as the last.

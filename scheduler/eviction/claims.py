@@ -8,17 +8,17 @@ from scheduler.eviction.stock import Stock
 from scheduler.eviction.victims import Rules, Victims, stock_for
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
+from scheduler.framework.site import SOON, Site
+from scheduler.manifests.amounts import Amounts, add_to, total_of
 from scheduler.placement.bounds import batches_of, needs_of
 from scheduler.placement.gang import pending_in_order, wanted_tasks
 from scheduler.placement.holds import release
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.likeness import likeness_of
-from scheduler.placement.site import SOON, Site
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
-from scheduler.resources import Amounts, add_to, total_of
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, requests_of
 
 NEVER = "Never"

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
 from scheduler.manifests.names import HOSTNAME
-from scheduler.placement.cohort import Cohort
 from scheduler.state.cluster import State
 from scheduler.state.shapes import ANY_ADDRESS, Shape
 from scheduler.state.tasks import Task

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler.arrays import EVERY_NODE, Ints, Mask
 from scheduler.eviction.candidates import Candidate, Candidates, Cost, still_there
 from scheduler.eviction.clashes import can_clash, clashes_on_node, holding_grants
 from scheduler.eviction.offers import best_offer
 from scheduler.eviction.victims import Bundle, Victims
 from scheduler.framework.claim import Claim
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.journal import Move
+from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.session import Session
-from scheduler.placement.cohort import Cohort
-from scheduler.placement.ranking import slots_by_resource
-from scheduler.placement.site import GroupShortfall, Site
+from scheduler.framework.site import GroupShortfall, Site
+from scheduler.manifests.amounts import Amounts, excess, gpus_in, on_nodes
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
-from scheduler.resources import Amounts, excess, gpus_in, on_nodes
-from scheduler.state.nodes import Room
+from scheduler.state.arrays import EVERY_NODE, Ints, Mask
+from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scheduler.eviction.candidates import Candidate, Cost
 from scheduler.eviction.victims import Bundle, Victims
-from scheduler.resources import Amounts, add_to, excess, gpus_in, total_of
+from scheduler.manifests.amounts import Amounts, add_to, excess, gpus_in, total_of
 from scheduler.state.tasks import Task, requests_of
 
 

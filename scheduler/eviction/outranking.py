@@ -3,10 +3,10 @@
 from scheduler.eviction.claims import claim_of
 from scheduler.framework.claim import Offer
 from scheduler.framework.session import Session
+from scheduler.framework.site import NOW, SOON
 from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import Places, hold, release
 from scheduler.placement.jobs import place_minimum
-from scheduler.placement.site import NOW, SOON
 from scheduler.reasons.nodes import RoomTaken
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, requests_of

@@ -2,14 +2,14 @@
 
 from scheduler.eviction.clashes import can_clash, clashes_on_node, matters_from_afar
 from scheduler.eviction.clearing import Taken
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
-from scheduler.placement.cohort import Cohort
+from scheduler.manifests.amounts import on_nodes
 from scheduler.placement.holds import waiting_for_room
 from scheduler.reasons.nodes import RoomTaken
-from scheduler.resources import on_nodes
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, requests_of
 
 

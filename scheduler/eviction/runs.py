@@ -5,9 +5,9 @@ from itertools import groupby
 from operator import attrgetter
 
 from scheduler.framework.session import Session
+from scheduler.placement.topology.buckets import has_wishes
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
-from scheduler.topology.buckets import has_wishes
 
 _LIKENESS = attrgetter("fresh", "shape", "role", "priority")
 #: Pods, whether they are fresh, and what is equal for pods that play the same part in their jobs.

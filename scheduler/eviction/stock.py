@@ -7,17 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from scheduler.arrays import EVERY_NODE, Ints
-from scheduler.booleans import is_preemptable
+from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.plugin import Protection
 from scheduler.framework.session import Session
+from scheduler.manifests.booleans import is_preemptable
 from scheduler.placement.bounds import Need
-from scheduler.placement.ranking import slots_by_resource
+from scheduler.placement.topology.reach import reach_of
+from scheduler.state.arrays import EVERY_NODE, Ints
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import NodeTable, Room
+from scheduler.state.nodes.table import NodeTable, Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
-from scheduler.topology.reach import reach_of
 
 H = TypeVar("H", bound=Hashable)
 #: Floats are inexact past 2^53, so a sum that serves as an upper bound is raised by this factor.

@@ -10,8 +10,8 @@ from scheduler.eviction.wording import eviction_message
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.plugin import OrderKey, Protection
 from scheduler.framework.session import Session
-from scheduler.resources import gpus_in
-from scheduler.sharing.references import is_namespaced
+from scheduler.manifests.amounts import gpus_in
+from scheduler.queues.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task, requests_of
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from scheduler.engine.schedule import schedule
 from scheduler.explain.answers import JobRef
 from scheduler.explain.world import World
 from scheduler.manifests import kinds
-from scheduler.manifests.pod import Pod
-from scheduler.plan import Plan
+from scheduler.manifests.amounts import gpus_in, pod_request
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
-from scheduler.resources import gpus_in, pod_request
-from scheduler.schedule import schedule
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 

@@ -5,8 +5,8 @@ from scheduler.explain.outcomes import Sight, as_seen, baseline, has_started, re
 from scheduler.explain.world import World
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
+from scheduler.manifests.amounts import gpus_in
 from scheduler.reasons.base import counted
-from scheduler.resources import gpus_in
 from scheduler.state.jobs import Job
 
 _RULES = {

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from scheduler.duration import parse_duration
 from scheduler.explain.answers import JobRef
 from scheduler.explain.outcomes import ref_of
+from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.names import EXPECTED_RUNTIME
 from scheduler.state.jobs import Job
 

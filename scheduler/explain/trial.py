@@ -4,15 +4,15 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 
+from scheduler.engine.all_reasons import Audience
 from scheduler.manifests import kinds
 from scheduler.manifests.meta import Manifest
-from scheduler.manifests.scheduling import Phase
-from scheduler.plan import Grant, Plan
+from scheduler.manifests.volcano.scheduling import Phase
+from scheduler.plan.plan import Grant, Plan
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status, Task
-from scheduler.telling import Audience
 
 Address = tuple[kinds.Kind, str]
 

@@ -7,22 +7,23 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
+from scheduler.engine.settle import add_pod, group_for, lacks_pods, settle, state_of
 from scheduler.explain.answers import Patch
 from scheduler.explain.trial import Address, TrialState, address_of
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
-from scheduler.manifests import batch, kinds, names
-from scheduler.manifests.bus import Command
+from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.merging import merged
 from scheduler.manifests.meta import Manifest, ManifestError, Unreadable, object_key
-from scheduler.manifests.pod import Pod
-from scheduler.plan import Plan
-from scheduler.settle import add_pod, group_for, lacks_pods, settle, state_of
+from scheduler.manifests.volcano import batch
+from scheduler.manifests.volcano.bus import Command
+from scheduler.plan.fairshare import Account
+from scheduler.plan.plan import Plan
 from scheduler.state.cluster import KINDS, group_key
 from scheduler.state.jobs import Job
-from scheduler.state.ledger import Account
 from scheduler.workloads.pods import needs_group, own_group_name
 
 _PATCHABLE = {kind.name: kind for kind in (*KINDS, kinds.COMMAND)}

@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable, Mapping
 
-from scheduler.duration import parse_duration
+from scheduler.manifests.duration import parse_duration
 
 
 class ConfigError(ValueError):

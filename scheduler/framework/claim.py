@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from scheduler.resources import Amounts
+from scheduler.manifests.amounts import Amounts
 from scheduler.state.jobs import Job
 
 

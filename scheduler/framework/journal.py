@@ -5,8 +5,8 @@ from itertools import groupby
 from types import TracebackType
 from typing import NamedTuple
 
-from scheduler.manifests.scheduling import Phase
-from scheduler.plan import Grant
+from scheduler.manifests.volcano.scheduling import Phase
+from scheduler.plan.plan import Grant
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task

@@ -4,25 +4,25 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
-from scheduler.arrays import Floats, Ints, Mask
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
-from scheduler.placement.cohort import Cohort
-from scheduler.placement.load import Load
-from scheduler.placement.site import Bias, Ceiling, GroupShortfall, Site
-from scheduler.placement.site import Rejection as Rejection
-from scheduler.plan import ClaimBinding, Grant
+from scheduler.framework.cohort import Cohort
+from scheduler.framework.load import Load
+from scheduler.framework.site import Bias, Ceiling, GroupShortfall, Site
+from scheduler.framework.site import Rejection as Rejection
+from scheduler.manifests.amounts import Amounts
+from scheduler.plan.fairshare import Account
+from scheduler.plan.plan import ClaimBinding, Grant
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
-from scheduler.resources import Amounts
+from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.ledger import Account
-from scheduler.state.nodes import Room
-from scheduler.state.queues import QueueRecord
+from scheduler.state.network.fabric import Tier
+from scheduler.state.nodes.table import Room
+from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
-from scheduler.topology.fabric import Tier
 
 if TYPE_CHECKING:
     from scheduler.framework.session import Session

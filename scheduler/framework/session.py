@@ -6,19 +6,19 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from scheduler.arrays import Mask
-from scheduler.drains.reports import DrainReport
 from scheduler.framework.claim import Claim
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.journal import Journal
 from scheduler.framework.memo import Memo
+from scheduler.framework.nodes.placer import Placer
 from scheduler.framework.plugin import OrderKey, Plugin, Vote
 from scheduler.framework.setup import Config
-from scheduler.placement.cohort import Cohort
-from scheduler.placement.placer import Placer
-from scheduler.placement.site import GroupShortfall
-from scheduler.plan import DrainStep
+from scheduler.framework.site import GroupShortfall
+from scheduler.manifests.amounts import Amounts
+from scheduler.plan.drains import DrainReport
+from scheduler.plan.plan import DrainStep
 from scheduler.reasons import Reason
-from scheduler.resources import Amounts
+from scheduler.state.arrays import Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task

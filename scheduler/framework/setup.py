@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from scheduler.backlog.settings import CacheSettings
 from scheduler.framework.action import Action
+from scheduler.framework.cache_settings import CacheSettings
 from scheduler.framework.calls import Post
+from scheduler.framework.metrics_source import MetricsSource
 from scheduler.framework.plugin import HOOKS, Plugin
-from scheduler.load.source import MetricsSource
+from scheduler.plan.fairshare import Account
 from scheduler.state.cluster import State
-from scheduler.state.ledger import Account
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 
-from scheduler.manifests import apps, cron, flow, queueing, resource, storage
-from scheduler.manifests.batch import Job
-from scheduler.manifests.bus import Command
-from scheduler.manifests.core import Namespace, PriorityClass
-from scheduler.manifests.devices import DeviceConfig
+from scheduler.manifests import queueing
+from scheduler.manifests.kubernetes import apps, resource, storage
+from scheduler.manifests.kubernetes.core import Namespace, PriorityClass
+from scheduler.manifests.kubernetes.node import Node
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.kubernetes.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.meta import Manifest, Unreadable
-from scheduler.manifests.node import Node
-from scheduler.manifests.numa import Numatopology
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
-from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
-from scheduler.manifests.topology import HyperNode
+from scheduler.manifests.volcano import cron, flow
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.bus import Command
+from scheduler.manifests.volcano.devices import DeviceConfig
+from scheduler.manifests.volcano.numa import Numatopology
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.manifests.volcano.topology import HyperNode
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,7 +42,7 @@ class UnitQueueSpec(Part, frozen=True):
 
 
 class UnitQueueStatus(Part, frozen=True):
-    #: Its quota and that quota's ancestors, nearest first, as `scheduler.queueing.quotas.Quota`.
+    #: Its quota and that quota's ancestors, nearest first, as `scheduler.job_queueing.quotas.Quota`.
     quotas: tuple[Json, ...] = ()
     used: ResourceList = {}
     #: The part of `used` that pods outside any unit take of a ResourceQuota.

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from scheduler.framework.session import Session
+from scheduler.framework.site import Site
+from scheduler.manifests.amounts import excess
 from scheduler.placement.pods import nodes_unfit, room_for
-from scheduler.placement.site import Site
 from scheduler.reasons import Reason
-from scheduler.resources import excess
 from scheduler.state.jobs import Batch, Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
 

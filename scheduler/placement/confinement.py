@@ -1,14 +1,14 @@
 """The nodes that a job as a whole must keep off."""
 
 from scheduler.framework.session import Session
+from scheduler.framework.site import Rejection, Site
+from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.names import DRAIN_TAINT
-from scheduler.manifests.node import Taint
-from scheduler.placement.site import Rejection, Site
+from scheduler.manifests.selectors import tolerates
+from scheduler.placement.topology.apart import satisfying, terms_of
 from scheduler.reasons.nodes import Cause
-from scheduler.selectors import tolerates
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
-from scheduler.topology.apart import satisfying, terms_of
 
 DRAINED = Cause("Drain", "being drained for a hero job")
 

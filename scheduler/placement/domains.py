@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.arrays import Floats, Ints, Mask
+from scheduler.framework.nodes.ranking import SCORE_DIGITS
 from scheduler.framework.session import Session
+from scheduler.framework.site import Site
+from scheduler.manifests.amounts import Amounts, is_gpu
 from scheduler.placement.bounds import Need
-from scheduler.placement.ranking import SCORE_DIGITS
-from scheduler.placement.site import Site
+from scheduler.placement.topology.reach import Reach, reach_of
 from scheduler.reasons.nodes import NodeCount
 from scheduler.reasons.topology import TopologyUnfit
-from scheduler.resources import Amounts, is_gpu
+from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.network.fabric import Tier
+from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroup
-from scheduler.topology.fabric import Tier
-from scheduler.topology.reach import Reach, reach_of
 
 
 def hosts_of(session: Session, job: Job, subgroup: Subgroup | None) -> Mask:

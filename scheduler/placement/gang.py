@@ -2,19 +2,19 @@
 
 from collections.abc import Collection, Hashable, Sequence
 
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
+from scheduler.framework.site import Site
+from scheduler.manifests.amounts import Amounts, dominant_share, total_of
 from scheduler.placement.bounds import batches_of, needs_of
-from scheduler.placement.cohort import Cohort
 from scheduler.placement.domains import Search
 from scheduler.placement.pods import Shortage, hardest_first
-from scheduler.placement.site import Site
 from scheduler.placement.subgroups import place_units
+from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit, units_of
-from scheduler.resources import Amounts, dominant_share, total_of
 from scheduler.state.counts import add_count
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.tasks import Status, Task
-from scheduler.topology.reach import reach_of
 
 #: How many times a gang of several shapes is tried again with the shape that fell short going first.
 MAX_REORDERS = 3

@@ -6,19 +6,19 @@ from itertools import groupby
 
 import numpy as np
 
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
-from scheduler.placement.cohort import Cohort
+from scheduler.framework.site import NOW, SOON, Site
+from scheduler.manifests.amounts import PODS, on_nodes
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import keeps_its_limits
 from scheduler.placement.gang import Gang, pending_in_order
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.pods import put_on
-from scheduler.placement.site import NOW, SOON, Site
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import RoomBeingFreed
-from scheduler.resources import PODS, on_nodes
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task, requests_of
 
 Places = Mapping[Task, str]

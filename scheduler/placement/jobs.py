@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from scheduler.framework.nodes.ranking import SCORE_DIGITS
 from scheduler.framework.session import Session
+from scheduler.framework.site import Site
 from scheduler.placement.bounds import Need, ruled_out
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
 from scheduler.placement.pods import Shortage
-from scheduler.placement.ranking import SCORE_DIGITS
-from scheduler.placement.site import Site
 from scheduler.placement.subgroups import needs_of_unit, place_units
+from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Job
 from scheduler.state.subgroups import Subgroup
 from scheduler.state.tasks import Task, requests_of
-from scheduler.topology.reach import reach_of
 
 #: When evicting, how many domains of a tier are costed in full, and how many may fail in all.
 COSTED_DOMAINS, MAX_FAILED_CLEARINGS = 8, 64

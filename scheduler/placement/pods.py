@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
-from scheduler.placement.cohort import Cohort
-from scheduler.placement.site import Site
+from scheduler.framework.site import Site
+from scheduler.manifests.amounts import Amounts, total_of
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodeCount, NodesUnfit
-from scheduler.resources import Amounts, total_of
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
 

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from scheduler.framework.session import Session
+from scheduler.framework.site import Site
 from scheduler.placement.bounds import Need
 from scheduler.placement.domains import Search
 from scheduler.placement.pods import Shortage, place_like_pods, place_unit
-from scheduler.placement.site import Site
+from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import requests_of
-from scheduler.topology.reach import reach_of
 
 
 def place_units(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:

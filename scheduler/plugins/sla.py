@@ -1,8 +1,8 @@
 import math
 
-from scheduler.duration import parse_duration
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.manifests.duration import parse_duration
 from scheduler.state.jobs import Job
 
 WAITING_TIME = "sla-waiting-time"

@@ -5,10 +5,10 @@ from typing import ClassVar, Literal
 
 import msgspec
 
+from scheduler.manifests.amounts import is_gpu
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
-from scheduler.quantity import to_text
-from scheduler.resources import is_gpu
+from scheduler.manifests.quantity import to_text
 
 Stage = Literal["manifest", "suspended", "queue", "gang", "nodes", "topology", "pods"]
 

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from scheduler.quantity import to_text
+from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import Reason, amounts_text, counted, scarcest_first
-from scheduler.resources import Amounts
 
 _OF_ROOM = ("Insufficient", "Kept", "DevicesTaken")
 

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from scheduler.quantity import to_text
+from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import Reason, listed
 
 
 class Shortfall(msgspec.Struct, frozen=True):
-    """`needs + allocated + inqueue - elastic` is above `limit`. Amounts are in the units of `scheduler.quantity`."""
+    """`needs + allocated + inqueue - elastic` is above `limit`. Amounts are in the units of `scheduler.manifests.quantity`."""
 
     resource: str
     needs: int

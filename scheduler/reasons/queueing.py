@@ -1,6 +1,6 @@
 """Why a queued job is still suspended, when its quota's limit is not the reason."""
 
-from scheduler.duration import format_duration
+from scheduler.manifests.duration import format_duration
 from scheduler.reasons.base import Reason, counted
 
 

@@ -1,8 +1,8 @@
 """Reasons of the topology stage: the nodes have room, but not where the job may use it."""
 
+from scheduler.manifests.amounts import Amounts
 from scheduler.reasons.base import Reason, amounts_text, counted, listed
 from scheduler.reasons.nodes import NodeCount
-from scheduler.resources import Amounts
 
 
 class TopologyUnfit(Reason, frozen=True):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.arrays import Floats
 from scheduler.replay.fill import Filled
 from scheduler.replay.timed import Played, Run
 from scheduler.replay.trace import WHOLE
+from scheduler.state.arrays import Floats
 
 #: How many points a curve has at most.
 POINTS = 200

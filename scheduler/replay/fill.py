@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.config import Config
+from scheduler.engine.config import Config
 from scheduler.replay.meter import Meter, Seat
 from scheduler.replay.stage import START, Stage
 from scheduler.replay.trace import MAX_PODS, Fleet, ReplayError, TraceJob

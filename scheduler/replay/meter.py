@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.manifests import names
-from scheduler.plan import Binding
+from scheduler.plan.plan import Binding
 from scheduler.replay.stage import cards_of
 from scheduler.replay.trace import WHOLE, Fleet, Needs, TraceJob
 

@@ -6,18 +6,14 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from scheduler.config import Config, parse_config
-from scheduler.devices.book import shares_of
-from scheduler.devices.cards import NVIDIA, SOFT, VGPU_REGISTER
-from scheduler.devices.settings import VGPU, DeviceSettings
-from scheduler.engine import Engine
+from scheduler.engine.config import Config, parse_config
+from scheduler.engine.live import Engine
 from scheduler.explain.world import without_extender
 from scheduler.manifests import names
-from scheduler.manifests.core import PriorityClass
-from scheduler.manifests.devices import Nvidia
-from scheduler.manifests.meta import Manifest, ObjectMeta, Requirement, ResourceList
-from scheduler.manifests.node import Node, NodeCondition, NodeStatus
-from scheduler.manifests.pod import (
+from scheduler.manifests.amounts import CPU, MEMORY, PODS, parse_amounts
+from scheduler.manifests.kubernetes.core import PriorityClass
+from scheduler.manifests.kubernetes.node import Node, NodeCondition, NodeStatus
+from scheduler.manifests.kubernetes.pod import (
     Affinity,
     Container,
     NodeAffinity,
@@ -27,10 +23,14 @@ from scheduler.manifests.pod import (
     PodSpec,
     ResourceRequirements,
 )
-from scheduler.manifests.scheduling import Guarantee, PodGroup, PodGroupSpec, Queue, QueueSpec
-from scheduler.plan import Binding
+from scheduler.manifests.meta import Manifest, ObjectMeta, Requirement, ResourceList
+from scheduler.manifests.volcano.devices import Nvidia
+from scheduler.manifests.volcano.scheduling import Guarantee, PodGroup, PodGroupSpec, Queue, QueueSpec
+from scheduler.plan.plan import Binding
+from scheduler.plugins.deviceshare.book import shares_of
+from scheduler.plugins.deviceshare.cards import NVIDIA, SOFT, VGPU_REGISTER
+from scheduler.plugins.deviceshare.settings import VGPU, DeviceSettings
 from scheduler.replay.trace import WHOLE, Fleet, Machine, Needs, TraceJob
-from scheduler.resources import CPU, MEMORY, PODS, parse_amounts
 
 #: The engine's time when a trace begins: midnight UTC, in Unix seconds.
 START = 946_684_800.0

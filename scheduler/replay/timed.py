@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from scheduler.config import Config
+from scheduler.engine.config import Config
+from scheduler.engine.settle import MAX_SESSIONS
 from scheduler.replay.meter import Meter, Seat
 from scheduler.replay.stage import START, Stage, number_of
 from scheduler.replay.trace import Fleet, TraceJob
-from scheduler.settle import MAX_SESSIONS
 
 #: A job that was evicted so often is given up, so that a config that evicts in circles comes to an end.
 MAX_EVICTIONS = 100

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from scheduler.manifests import names
-from scheduler.manifests.scheduling import Queue
-from scheduler.manifests.topology import HyperNode
+from scheduler.manifests.volcano.scheduling import Queue
+from scheduler.manifests.volcano.topology import HyperNode
 
 #: GPUs are counted in thousandths.
 WHOLE = 1000

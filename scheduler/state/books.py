@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.kinds import Kind
+from scheduler.manifests.kubernetes.node import Node
+from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodStatus
 from scheduler.manifests.meta import Manifest, ObjectMeta
-from scheduler.manifests.node import Node
-from scheduler.manifests.pod import Pod, PodSpec, PodStatus
-from scheduler.plan import Grant
-from scheduler.resources import Amounts
+from scheduler.plan.plan import Grant
 
 if TYPE_CHECKING:
     from scheduler.state.cluster import State

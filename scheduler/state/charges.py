@@ -1,8 +1,8 @@
 """Who is charged to which queue."""
 
-from scheduler.resources import Amounts, add_to
+from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.state.jobs import Job
-from scheduler.state.queues import QueueTree, Usage
+from scheduler.state.queues.tree import QueueTree, Usage
 from scheduler.state.shapes import Shape
 
 

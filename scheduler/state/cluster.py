@@ -4,21 +4,22 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from scheduler.books import BOOKS
-from scheduler.dra.book import ClaimBook
-from scheduler.manifests import batch, kinds, names
+from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import convert
-from scheduler.manifests.core import Namespace, PriorityClass
+from scheduler.manifests.kubernetes.core import Namespace, PriorityClass
+from scheduler.manifests.kubernetes.node import Node
+from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodTemplate
+from scheduler.manifests.kubernetes.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.meta import Manifest, ManifestError, Unreadable
-from scheduler.manifests.node import Node
-from scheduler.manifests.pod import Pod, PodSpec, PodTemplate
-from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
-from scheduler.manifests.scheduling import NamespaceQueue, PodGroup, Queue
-from scheduler.manifests.topology import HyperNode
-from scheduler.packing.mix import Mix
+from scheduler.manifests.volcano import batch
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.manifests.volcano.topology import HyperNode
+from scheduler.plugins.books import BOOKS
+from scheduler.plugins.dra.book import ClaimBook
+from scheduler.plugins.fragmentation.mix import Mix
 from scheduler.state import policies, storage
 from scheduler.state.jobs import Batch
-from scheduler.state.queues import QueueRecord
+from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.shapes import Shapes
 from scheduler.state.sums import Sums
 from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from scheduler.manifests import batch
-from scheduler.manifests.scheduling import Phase, PodGroup
-from scheduler.resources import Amounts, excess, parse_amounts, total_of, without_quota_keys
-from scheduler.state.queues import Usage
+from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
+from scheduler.manifests.volcano import batch
+from scheduler.manifests.volcano.scheduling import Phase, PodGroup
+from scheduler.state.queues.tree import Usage
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroups
 from scheduler.state.tally import Tally

@@ -6,10 +6,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from scheduler.arrays import Ints
 from scheduler.manifests.meta import ObjectMeta
+from scheduler.state.arrays import Ints
 from scheduler.state.counts import add_count
-from scheduler.state.nodes import NodeTable
+from scheduler.state.nodes.table import NodeTable
 from scheduler.state.tasks import ON_A_NODE, Status, Task
 from scheduler.state.terms import PodQuery, Term
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from scheduler.manifests import kinds
+from scheduler.manifests.amounts import Amounts, parse_amounts
+from scheduler.manifests.kubernetes.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.meta import Manifest
-from scheduler.manifests.policy import PodDisruptionBudget, ResourceQuota
-from scheduler.resources import Amounts, parse_amounts
-from scheduler.selectors import requirements_of
+from scheduler.manifests.selectors import requirements_of
 from scheduler.state.terms import PodQuery
 
 KINDS = (kinds.DISRUPTION_BUDGET, kinds.RESOURCE_QUOTA)

@@ -7,11 +7,11 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, pod_request
+from scheduler.manifests.kubernetes.pod import NodeAffinity, PodSpec, PodStatus, Toleration
 from scheduler.manifests.meta import ManifestError, ObjectMeta, Requirement, object_key
 from scheduler.manifests.names import HOSTNAME, STRATEGY_TYPE, STRATEGY_WEIGHTS
-from scheduler.manifests.pod import NodeAffinity, PodSpec, PodStatus, Toleration
-from scheduler.resources import CPU, MEMORY, PODS, Amounts, pod_request
-from scheduler.selectors import OPERATORS, equalities
+from scheduler.manifests.selectors import OPERATORS, equalities
 from scheduler.state.books import Book
 from scheduler.state.terms import Term, terms_of
 

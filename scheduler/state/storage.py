@@ -3,11 +3,12 @@
 from collections import Counter
 from typing import Any
 
-from scheduler.manifests import kinds, storage
+from scheduler.manifests import kinds
+from scheduler.manifests.amounts import parse_amounts
+from scheduler.manifests.kubernetes import storage
+from scheduler.manifests.kubernetes.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from scheduler.manifests.meta import Manifest, object_key
-from scheduler.manifests.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from scheduler.plan import ClaimBinding
-from scheduler.resources import parse_amounts
+from scheduler.plan.plan import ClaimBinding
 from scheduler.state.counts import add_count
 from scheduler.state.tasks import Status, Task
 

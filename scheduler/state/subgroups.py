@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from scheduler.manifests.scheduling import SubGroupPolicy
-from scheduler.selectors import matches, requirements_of
+from scheduler.manifests.selectors import matches, requirements_of
+from scheduler.manifests.volcano.scheduling import SubGroupPolicy
 from scheduler.state.tasks import Status, Task
 
 

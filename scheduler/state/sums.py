@@ -4,21 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
-from scheduler.dra.book import ClaimBook
-from scheduler.manifests.core import PriorityClass
-from scheduler.manifests.scheduling import Phase
-from scheduler.plan import Grant
-from scheduler.resources import Amounts, add_to, gpus_in
+from scheduler.manifests.amounts import Amounts, add_to, gpus_in
+from scheduler.manifests.kubernetes.core import PriorityClass
+from scheduler.manifests.volcano.scheduling import Phase
+from scheduler.plan.fairshare import Ledger
+from scheduler.plan.plan import Grant
+from scheduler.plugins.dra.book import ClaimBook
 from scheduler.state import policies, storage
 from scheduler.state.books import Book
 from scheduler.state.charges import Charges
-from scheduler.state.drains import DrainBook
+from scheduler.state.drains.book import DrainBook
 from scheduler.state.jobs import Job
-from scheduler.state.ledger import Ledger
 from scheduler.state.neighbours import Neighbours
-from scheduler.state.network import Network
-from scheduler.state.nodes import NodeTable
-from scheduler.state.queues import QueueTree
+from scheduler.state.network.hyper_nodes import Network
+from scheduler.state.nodes.table import NodeTable
+from scheduler.state.queues.tree import QueueTree
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import ON_A_NODE, Status, Task
 

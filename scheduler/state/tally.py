@@ -1,6 +1,6 @@
 """Sums over pods that are cheap to keep."""
 
-from scheduler.resources import Amounts, add_to
+from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.state.shapes import Shape
 
 

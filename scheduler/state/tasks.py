@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from scheduler.manifests import names
-from scheduler.manifests.pod import ContainerWaiting, Pod
-from scheduler.plan import Grant
-from scheduler.resources import Amounts, add_to
+from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.kubernetes.pod import ContainerWaiting, Pod
+from scheduler.plan.plan import Grant
 from scheduler.state.shapes import Shape
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from scheduler.manifests.kubernetes.pod import PodAffinityTerm, PodSpec, SpreadConstraint
 from scheduler.manifests.meta import LabelSelector, ObjectMeta, Requirement
-from scheduler.manifests.pod import PodAffinityTerm, PodSpec, SpreadConstraint
-from scheduler.selectors import matches, requirements_of
+from scheduler.manifests.selectors import matches, requirements_of
 
 _NOTHING = (Requirement("", "In"),)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from scheduler.manifests.batch import Job, TaskSpec
-from scheduler.manifests.pod import Pod
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.workloads.jobs import needs_of, task_minimum
 
 

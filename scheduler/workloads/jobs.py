@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from scheduler.manifests import names
-from scheduler.manifests.batch import Job, TaskSpec
+from scheduler.manifests.amounts import Amounts, add_to, format_amounts
 from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, LabelSelector, ManifestError, ObjectMeta
-from scheduler.manifests.pod import PodTemplate
-from scheduler.manifests.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
-from scheduler.resources import Amounts, add_to, format_amounts
+from scheduler.manifests.volcano.batch import Job, TaskSpec
+from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.plugins import apply_plugins, with_implied_plugins
 from scheduler.workloads.templates import MAX_NAME_LENGTH

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduler.manifests.meta import LabelSelector, ManifestError, Requirement
-from scheduler.manifests.pod import (
+from scheduler.manifests.kubernetes.pod import (
     PREFERRED,
     REQUIRED,
     NodeAffinity,
@@ -13,7 +12,8 @@ from scheduler.manifests.pod import (
     SpreadConstraint,
     Toleration,
 )
-from scheduler.selectors import OPERATORS
+from scheduler.manifests.meta import LabelSelector, ManifestError, Requirement
+from scheduler.manifests.selectors import OPERATORS
 
 _LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

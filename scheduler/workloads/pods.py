@@ -1,12 +1,12 @@
 """The PodGroup of a pod that came without one."""
 
 from scheduler.manifests import names
-from scheduler.manifests.apps import PodOwner
+from scheduler.manifests.amounts import format_amounts
 from scheduler.manifests.codec import plain
+from scheduler.manifests.kubernetes.apps import PodOwner
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus
-from scheduler.resources import format_amounts
+from scheduler.manifests.volcano.scheduling import NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.usage import pod_usage
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduler.duration import parse_duration
-from scheduler.manifests.batch import Job, LifecyclePolicy, TaskSpec
+from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.volcano.batch import Job, LifecyclePolicy, TaskSpec
 
 EVENTS = ("*", "PodFailed", "PodEvicted", "PodPending", "TaskCompleted", "TaskFailed", "Unknown", "JobUpdated")
 ACTIONS = (

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from scheduler.manifests.amounts import parse_amounts, pod_request
 from scheduler.manifests.codec import convert
+from scheduler.manifests.kubernetes.pod import Container, PodSpec, PodTemplate
 from scheduler.manifests.meta import Json, ManifestError, Part
-from scheduler.manifests.pod import Container, PodSpec, PodTemplate
-from scheduler.quantity import parse_quantity
-from scheduler.resources import parse_amounts, pod_request
+from scheduler.manifests.quantity import parse_quantity
 from scheduler.workloads.placement_fields import placement_problems
 
 MAX_NAME_LENGTH = 63

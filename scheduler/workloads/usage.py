@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from scheduler.manifests.pod import Container, PodSpec, ResourceRequirements
-from scheduler.resources import CPU, MEMORY, PODS, Amounts, pod_request
+from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, pod_request
+from scheduler.manifests.kubernetes.pod import Container, PodSpec, ResourceRequirements
 
 _LIMITED = (CPU, MEMORY, "ephemeral-storage")
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, islice
 
-from scheduler.manifests.batch import Job, TaskSpec
+from scheduler.manifests.amounts import CPU
 from scheduler.manifests.codec import convert
+from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.pod import PodTemplate
-from scheduler.manifests.scheduling import NetworkTopology
-from scheduler.quantity import parse_quantity
-from scheduler.resources import CPU
+from scheduler.manifests.quantity import parse_quantity
+from scheduler.manifests.volcano.batch import Job, TaskSpec
+from scheduler.manifests.volcano.scheduling import NetworkTopology
 from scheduler.workloads.jobs import needs_of, pod_name, task_minimum, total_replicas, with_defaults
 from scheduler.workloads.plugins import plugin_problems
 from scheduler.workloads.policies import policy_problems

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from hashlib import sha256
 
-from scheduler.manifests.batch import Job, JobVolume
+from scheduler.manifests.kubernetes.pod import PodSpec
 from scheduler.manifests.meta import Json
-from scheduler.manifests.pod import PodSpec
+from scheduler.manifests.volcano.batch import Job, JobVolume
 from scheduler.workloads.draft import PodDraft, mount
 
 

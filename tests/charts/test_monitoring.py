@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from tests.support.tools import find_tool
 from tests.support.waiting import eventually

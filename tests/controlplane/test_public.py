@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from controlplane import public
-from scheduler.plan import Eviction, Nomination
+from scheduler.plan.plan import Eviction, Nomination
 from tests.support.processes import environment
 
 ROOT = Path(__file__).parents[2]

@@ -1,8 +1,8 @@
 import pytest
 
-from controlplane.accounts.models import User
-from controlplane.accounts.services import ATTEMPTS_FOR_USER_AT_ADDRESS, new_sign_in_path
-from controlplane.audit.models import AuditEntry
+from controlplane.db.accounts.models import User
+from controlplane.db.audit.models import AuditEntry
+from controlplane.services.credentials import ATTEMPTS_FOR_USER_AT_ADDRESS, new_sign_in_path
 from tests.support.cast import PASSWORD
 
 NEW = "another long password"

@@ -3,8 +3,8 @@
 from django import forms
 from pytest_django.asserts import assertHTMLEqual
 
-from dashboard.bars import stacked_bar
-from dashboard.filters import Picker
+from dashboard.forms.filters import Picker
+from dashboard.panels.bars import stacked_bar
 
 NASTY = '"><script>&'
 

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from controlplane.load.gpus import GpuReport, IdleHolder, NodeUse
-from controlplane.load.writer import GpuUseWriter
+from controlplane.runtime.load.gpus import GpuReport, IdleHolder, NodeUse
+from controlplane.tasks.publishing.gpu_use import GpuUseWriter
 from tests.support.mirror import job_row, node_row
 
 NOTEBOOK = IdleHolder("vision", "notebook-0", "notebook", "n0", 4)

@@ -5,8 +5,8 @@ import pytest
 from django.utils.html import strip_tags
 
 from dashboard.pages import PAGE_SIZE
+from dashboard.panels.why import stage_track
 from dashboard.templatetags.pumice import job_url, span
-from dashboard.why import stage_track
 from scheduler.manifests.names import GPU
 from scheduler.reasons.gang import TooFewPods
 from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit

@@ -5,8 +5,8 @@ import re
 import pytest
 from django.test import Client
 
-from controlplane.accounts.models import ApiToken
-from controlplane.tenants.models import Invitation
+from controlplane.db.accounts.models import ApiToken
+from controlplane.db.tenants.models import Invitation
 from tests.support.cast import PASSWORD
 
 MEMBERS = "/tenants/vision/members/"

@@ -1,8 +1,8 @@
 import pytest
 
-from controlplane.mirror.models import Queue
-from controlplane.services.namespace_queues import create_namespace_queue
-from dashboard.queue_tree import tenant_tree
+from controlplane.db.mirror.models import Queue
+from controlplane.services.sharing.namespace_queues import create_namespace_queue
+from dashboard.panels.queue_tree import tenant_tree
 from scheduler.manifests.kinds import NAMESPACE_QUEUE
 from scheduler.manifests.names import GPU
 from tests.dashboard.test_queues import filled

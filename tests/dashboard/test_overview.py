@@ -3,8 +3,8 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 
-from controlplane.mirror.models import TrendSample
-from dashboard.trend import trend_chart
+from controlplane.db.mirror.models import TrendSample
+from dashboard.panels.trend import trend_chart
 from scheduler.reasons.queue import QueueMissing
 from tests.support.mirror import health_row, job_row, node_row
 

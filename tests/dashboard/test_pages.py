@@ -9,7 +9,7 @@ from django.db import connection
 from django.template.loader import render_to_string
 from django.test.utils import CaptureQueriesContext
 
-from controlplane.mirror.models import Job
+from controlplane.db.mirror.models import Job
 from dashboard.navigation import PAGES
 from dashboard.theme import THEMES
 from scheduler.reasons.queue import QueueMissing

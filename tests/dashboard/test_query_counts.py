@@ -6,8 +6,8 @@ from django.db import transaction
 
 from benchmarks.filled_site import Size, fill
 from benchmarks.site_routes import Site
+from controlplane.answers import desk
 from controlplane.cluster.connection import use_cluster
-from controlplane.explain import desk
 
 SMALL = Size(nodes=32, jobs=30, pods=300, tenants=2, teams=2, runs=30, minutes=10)
 LARGER = Size(nodes=48, jobs=70, pods=500, tenants=3, teams=3, runs=90, minutes=20)

@@ -1,10 +1,10 @@
 import pytest
 
 from controlplane.cluster.port import NotFound
-from controlplane.mirror.models import Queue
-from controlplane.services.queue_writes import mirror_queue
-from controlplane.services.queues import create_queue, delete_queue, update_queue
-from dashboard.queue_tree import queue_rows
+from controlplane.db.mirror.models import Queue
+from controlplane.services.sharing.queue_writes import mirror_queue
+from controlplane.services.sharing.queues import create_queue, delete_queue, update_queue
+from dashboard.panels.queue_tree import queue_rows
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import GPU
 from tests.support.mirror import queue_row

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from controlplane.mirror.models import HyperNode
+from controlplane.db.mirror.models import HyperNode
 from tests.support.mirror import job_row, node_row, queue_row
 
 SUGGEST = {"HX-Request": "true"}

@@ -1,7 +1,7 @@
 import msgspec
 
-from controlplane.mirror import rows
-from scheduler.engine import Engine
+from controlplane.db.mirror import rows
+from scheduler.engine.live import Engine
 from tests.support.builders import NOW, flatten, queue, typed
 from tests.support.cast import cast  # noqa: F401
 from tests.support.devices import card, device_config, gpu_node, holding, mig_card, mig_settings, sharing

@@ -6,9 +6,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from controlplane.mirror.models import Queue
-from controlplane.services.quotas import update_quota
-from controlplane.tenants.models import QuotaRequest, Tenant
+from controlplane.db.mirror.models import Queue
+from controlplane.db.tenants.models import QuotaRequest, Tenant
+from controlplane.services.tenancy.quotas import update_quota
 from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE
 from scheduler.manifests.names import GPU
 from scheduler.reasons.queue import QueueLimit, Shortfall

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from controlplane.tenants.models import Quota, Tenant
+from controlplane.db.tenants.models import Quota, Tenant
 from scheduler.manifests.kinds import NAMESPACE, QUEUE
 from scheduler.manifests.names import GPU
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from controlplane.mirror.models import HyperNode, Job, Node
+from controlplane.db.mirror.models import HyperNode, Job, Node
 from dashboard.topology.hues import assign_hues
 from scheduler.manifests.names import DRAIN_TAINT, GPU
 from scheduler.reasons.nodes import NodesUnfit

@@ -1,7 +1,7 @@
 from datetime import UTC, date, datetime, timedelta
 
-from controlplane.usage.models import Coverage, Price
-from dashboard.usage_charts import history_form, history_path
+from controlplane.db.usage.models import Coverage, Price
+from dashboard.panels.usage_charts import history_form, history_path
 from tests.support.mirror import node_row
 from tests.support.usage import at, run_row, save_ledger, wait_row
 

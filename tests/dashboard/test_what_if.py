@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from controlplane.services.quota_requests import ask_for_quota
-from controlplane.tenants.models import Quota, QuotaRequest
+from controlplane.db.tenants.models import Quota, QuotaRequest
+from controlplane.services.tenancy.quota_requests import ask_for_quota
 from scheduler.manifests.kinds import JOB, QUEUE
 from scheduler.manifests.names import GPU
-from tests.controlplane.explain.conftest import site  # noqa: F401
+from tests.controlplane.answers.conftest import site  # noqa: F401
 from tests.dashboard.test_jobs import words
 from tests.support.submissions import job_document, pod_spec, task
 

@@ -3,21 +3,21 @@ from datetime import UTC, datetime
 
 import pytest
 
-from controlplane.explain.answers import NoAnswer
-from controlplane.mirror.jobs import HeldBack
-from controlplane.mirror.models import Job
-from controlplane.tenants.models import QuotaRequest
-from dashboard.answers import forecast
+from controlplane.db.mirror.jobs import HeldBack
+from controlplane.db.mirror.models import Job
+from controlplane.db.tenants.models import QuotaRequest
+from controlplane.offline.answer import NoAnswer
+from dashboard.panels.answers import forecast
+from dashboard.panels.why import stage_track
 from dashboard.templatetags.answers import ref_url
 from dashboard.templatetags.pumice import job_url
-from dashboard.views import why as views
-from dashboard.why import stage_track
+from dashboard.views.workloads import why as views
 from scheduler.explain.answers import ExpectedStart, JobRef
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import GPU
 from scheduler.reasons.life import PodsNotRunning
 from scheduler.reasons.topology import TopologyUnfit
-from tests.controlplane.explain.conftest import site  # noqa: F401
+from tests.controlplane.answers.conftest import site  # noqa: F401
 from tests.dashboard.test_jobs import FULL, SCATTERED, words
 from tests.support.builders import gang
 from tests.support.explained import create, publish

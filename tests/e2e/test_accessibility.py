@@ -8,8 +8,8 @@ from django.test import Client
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from controlplane.accounts.models import User
-from controlplane.mirror.models import TrendSample
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import TrendSample
 from tests.isolation.probes import Needs, routes
 from tests.isolation.table import PAGES
 from tests.isolation.world import World

@@ -7,9 +7,9 @@ import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from controlplane.accounts.services import new_sign_in_path
 from controlplane.cluster.connection import use_cluster
-from controlplane.mirror.models import Job, TrendSample
+from controlplane.db.mirror.models import Job, TrendSample
+from controlplane.services.credentials import new_sign_in_path
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.names import GPU
 from scheduler.reasons.queue import QueueLimit, Shortfall

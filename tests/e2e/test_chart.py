@@ -9,7 +9,7 @@ import pytest
 
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.port import NotFound, Refused
-from controlplane.mirror.models import JobState
+from controlplane.db.mirror.models import JobState
 from scheduler.manifests import kinds
 from tests.support.apiserver import ApiServer
 from tests.support.chart import Release

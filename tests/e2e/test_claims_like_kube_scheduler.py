@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from controlplane.runtime.device_claims import ClaimReserver, free_claim
-from scheduler.dra.book import ClaimBook
+from controlplane.runtime.binding.device_claims import ClaimReserver, free_claim
+from scheduler.engine.schedule import schedule
+from scheduler.engine.settle import state_of
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import read
-from scheduler.schedule import schedule
-from scheduler.settle import state_of
+from scheduler.plugins.dra.book import ClaimBook
 from tests.support.apiserver import ApiServer
 from tests.support.builders import NOW, config, flatten, node
 from tests.support.device_claims import (

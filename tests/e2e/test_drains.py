@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.sandbox import Sandbox
 from tests.support.browser import browser_page
 from tests.support.processes import PUMICE, Process, metric
 from tests.support.scattered import scatter

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
+from scheduler.engine.schedule import schedule
+from scheduler.engine.settle import state_of
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import decode
-from scheduler.schedule import schedule
-from scheduler.settle import state_of
 from scheduler.state import cluster as engine_state
 from tests.support.apiserver import ApiServer
 from tests.support.builders import GPU, NOW, config, flatten, node, pod

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from controlplane.mirror.models import Node
+from controlplane.db.mirror.models import Node
 from tests.e2e.test_browser import poll, site  # noqa: F401
 from tests.support.browser import browser_page
 from tests.support.cast import cast  # noqa: F401

@@ -8,7 +8,7 @@ from authlib.integrations.django_client import DjangoOAuth2App
 from django.test import Client
 from playwright.sync_api import expect
 
-from controlplane.accounts.models import User
+from controlplane.db.accounts.models import User
 from tests.support.axe import serious_faults
 from tests.support.browser import browser_page
 from tests.support.cast import cast  # noqa: F401

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from controlplane.services.namespace_queues import create_namespace_queue, update_namespace_queue
+from controlplane.services.sharing.namespace_queues import create_namespace_queue, update_namespace_queue
 from scheduler.manifests.kinds import NAMESPACE_QUEUE
 from scheduler.manifests.names import GPU
 from tests.support.browser import browser_page

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.sandbox import Sandbox
 from scheduler.manifests.kinds import NODE
 from tests.support.browser import browser_page
 from tests.support.builders import nodes

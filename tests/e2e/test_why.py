@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.sandbox import Sandbox
 from tests.support.browser import browser_page
 from tests.support.builders import gpus, group, node, pod, queue, volcano_job
 from tests.support.explained import create

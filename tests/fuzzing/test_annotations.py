@@ -10,23 +10,23 @@ from hypothesis import strategies as st
 
 from controlplane.admission.review import Admission
 from controlplane.cluster.port import Refused
-from controlplane.cluster.sandbox import Sandbox
 from controlplane.controllers.cron_plan import _scheduled_for
 from controlplane.controllers.job.roster import Roster
-from controlplane.mirror.rows import node_row, pod_row
-from controlplane.runtime.node_locks import _time_of
-from scheduler.config import DEFAULT, parse_config
-from scheduler.engine import Engine
+from controlplane.db.mirror.rows import node_row, pod_row
+from controlplane.runtime.binding.node_locks import _time_of
+from controlplane.sandbox import Sandbox
+from scheduler.engine.config import DEFAULT, parse_config
+from scheduler.engine.live import Engine
+from scheduler.engine.schedule import schedule
 from scheduler.explain.explanation import explain
 from scheduler.explain.world import World
+from scheduler.job_queueing.built_in import BATCH_JOB
+from scheduler.job_queueing.jobs import read_job
+from scheduler.job_queueing.units import job_created
 from scheduler.manifests import kinds
-from scheduler.manifests.apps import PodOwner
+from scheduler.manifests.kubernetes.apps import PodOwner
 from scheduler.manifests.meta import ManifestError, ObjectMeta
 from scheduler.manifests.queueing import QueueUnit, Workload
-from scheduler.queueing.built_in import BATCH_JOB
-from scheduler.queueing.jobs import read_job
-from scheduler.queueing.units import job_created
-from scheduler.schedule import schedule
 from scheduler.workloads.pods import group_of_pod
 from tests.fuzzing.texts import fuzzing, texts
 from tests.support import builders as make

@@ -6,11 +6,19 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controlplane.documents import InputError, parse_documents
-from scheduler.duration import format_duration, parse_duration
-from scheduler.quantity import LARGEST, QuantityError, parse_quantity, scale_of, to_amount, to_quantity, to_text
-from scheduler.schedule import schedule
-from scheduler.selectors import OPERATORS
+from controlplane.inputs.documents import InputError, parse_documents
+from scheduler.engine.schedule import schedule
+from scheduler.manifests.duration import format_duration, parse_duration
+from scheduler.manifests.quantity import (
+    LARGEST,
+    QuantityError,
+    parse_quantity,
+    scale_of,
+    to_amount,
+    to_quantity,
+    to_text,
+)
+from scheduler.manifests.selectors import OPERATORS
 from tests.fuzzing.texts import fuzzing, texts
 from tests.support.builders import NOW, budget, cluster, config, gang, node, placed, pod
 

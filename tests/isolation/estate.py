@@ -6,15 +6,18 @@ from datetime import date
 
 from django.utils import timezone
 
-from controlplane.accounts.models import User
-from controlplane.accounts.services import LINK_LIFETIME, digest_of
 from controlplane.cluster.timestamps import timestamp
-from controlplane.mirror.models import Job, JobState, Queue
-from controlplane.notices.outbox import delivery
-from controlplane.selectors.why import why_job
-from controlplane.services import jobs, members, namespace_queues, queues, quota_requests, quotas, tenants, tokens
-from controlplane.services.webhooks import create_webhook
-from controlplane.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job, JobState, Queue
+from controlplane.db.notices.outbox import delivery
+from controlplane.db.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
+from controlplane.selectors.workloads.why import why_job
+from controlplane.services.accounts import tokens
+from controlplane.services.credentials import LINK_LIFETIME, digest_of
+from controlplane.services.sharing import namespace_queues, queues
+from controlplane.services.tenancy import members, quota_requests, quotas, tenants
+from controlplane.services.tenancy.webhooks import create_webhook
+from controlplane.services.workloads import jobs
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME
 from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit

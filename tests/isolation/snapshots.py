@@ -5,8 +5,8 @@ import json
 from django.apps import apps
 from django.contrib.sessions.models import Session
 
-from controlplane.accounts.models import SignInAttempt
-from controlplane.mirror.models import Revision
+from controlplane.db.accounts.models import SignInAttempt
+from controlplane.db.mirror.models import Revision
 from scheduler.manifests.kinds import KINDS
 
 #: What merely asking may change.

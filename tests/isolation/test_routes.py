@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from django.urls import path, resolve
 
 from controlplane import urls
-from controlplane.api.errors import unknown_route
-from controlplane.tenants.models import Tenant
+from controlplane.db.tenants.models import Tenant
+from controlplane.web.api.errors import unknown_route
 from tests.isolation.probes import Needs, Probe, get, post, routes
 from tests.isolation.table import API, PAGES, PROBES
 from tests.isolation.walk import STRANGERS, faults

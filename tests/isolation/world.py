@@ -12,14 +12,14 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 
-from controlplane.accounts.models import Role, Scope, User
-from controlplane.accounts.services import issue_token
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.connection import use_cluster
-from controlplane.cluster.sandbox import Sandbox
-from controlplane.mirror.models import Job
-from controlplane.mirror.publisher import Publisher
+from controlplane.db.accounts.models import Role, Scope, User
+from controlplane.db.mirror.models import Job
 from controlplane.runtime.health import Health
+from controlplane.sandbox import Sandbox
+from controlplane.services.credentials import issue_token
+from controlplane.tasks.publishing.mirror import Publisher
 from scheduler.manifests.kinds import HYPER_NODE, NAMESPACE, NODE
 from scheduler.manifests.names import GPU
 from tests.isolation import estate, snapshots

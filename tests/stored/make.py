@@ -15,9 +15,9 @@ from decimal import Decimal
 from importlib.metadata import version
 from pathlib import Path
 
-from controlplane import boot
 from controlplane.cluster.connection import use_cluster
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.db import boot
+from controlplane.sandbox import Sandbox
 from scheduler.manifests.kinds import JOB, NODE
 from scheduler.manifests.names import GPU
 from tests.stored.folders import DATABASES, STORED, TOKEN
@@ -37,8 +37,11 @@ def job(name, gpus, runtime=None):
 
 
 def set_up_a_team(cluster):
-    from controlplane.accounts.models import Role, User
-    from controlplane.services import jobs, members, namespace_queues, prices, quota_requests, tenants
+    from controlplane.db.accounts.models import Role, User
+    from controlplane.services import prices
+    from controlplane.services.sharing import namespace_queues
+    from controlplane.services.tenancy import members, quota_requests, tenants
+    from controlplane.services.workloads import jobs
 
     for name in ("gpu-1", "gpu-2"):
         cluster.create(NODE, node(name, labels={"nvidia.com/gpu.product": MODEL}))
@@ -56,9 +59,9 @@ def set_up_a_team(cluster):
 
 
 def run_pumice(folder):
-    from controlplane.explain.models import Snapshot
-    from controlplane.mirror.models import Job
-    from controlplane.usage.models import LedgerAccount, PodRun
+    from controlplane.db.explain.models import Snapshot
+    from controlplane.db.mirror.models import Job
+    from controlplane.db.usage.models import LedgerAccount, PodRun
 
     def has_booked_all():
         runs = list(PodRun.objects.values_list("ended", flat=True))
@@ -78,7 +81,7 @@ def add_what_is_rare(cluster):
     from django.apps import apps
     from django.utils import timezone
 
-    from controlplane.accounts.services import digest_of
+    from controlplane.services.credentials import digest_of
 
     def add(label, **values):
         return apps.get_model(label).objects.create(**values)
@@ -134,7 +137,7 @@ def add_what_is_rare(cluster):
 
 
 def sum_days():
-    from controlplane.usage.days import reopen_days, sum_next_day
+    from controlplane.db.usage.days import reopen_days, sum_next_day
 
     reopen_days(0)
     while sum_next_day():
@@ -159,8 +162,8 @@ def main(target):
         boot.migrate()
         from django.apps import apps
 
-        from controlplane.backup.saving import back_up
-        from controlplane.backup.tables import lasting_models
+        from controlplane.db.backup.saving import back_up
+        from controlplane.db.backup.tables import lasting_models
 
         with closing(Sandbox(folder / "sandbox")) as cluster:
             use_cluster(cluster)

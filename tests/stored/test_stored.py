@@ -9,12 +9,12 @@ from django.contrib import admin
 from django.test import Client
 from django.urls import reverse
 
-from controlplane import boot
-from controlplane.accounts.models import User
-from controlplane.backup.restoring import restore
-from controlplane.backup.tables import lasting_models
 from controlplane.cluster.connection import use_cluster
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.db import boot
+from controlplane.db.accounts.models import User
+from controlplane.db.backup.restoring import restore
+from controlplane.db.backup.tables import lasting_models
+from controlplane.sandbox import Sandbox
 from controlplane.selectors.audit import list_audit
 from controlplane.selectors.tenants import get_tenant, list_quota_requests
 from scheduler.manifests.kinds import JOB

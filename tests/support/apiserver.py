@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from controlplane.cluster.crds import crd_manifests, is_custom
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.port import ClusterError
-from controlplane.crds import crd_manifests, is_custom
 from scheduler.manifests.kinds import CRD, KINDS, NAMESPACE
 from tests.support.tools import find_tool, free_port
 from tests.support.waiting import eventually

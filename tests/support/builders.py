@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from scheduler.config import parse_config
+from scheduler.engine.config import parse_config
+from scheduler.engine.settle import state_of
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import read
-from scheduler.settle import state_of
 
 GPU = "nvidia.com/gpu"
 NOW = 1_800_000_000.0

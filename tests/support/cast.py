@@ -7,13 +7,13 @@ import pytest
 from django.contrib.auth.hashers import make_password
 from django.test import Client
 
-from controlplane.accounts.models import Role, Scope, User
-from controlplane.accounts.services import issue_token
 from controlplane.cluster.connection import current_cluster, use_cluster
-from controlplane.services.provisioning import put_queue
-from controlplane.services.tenants import update_tenant
-from controlplane.tenants.manifests import Terms
-from controlplane.tenants.models import MemberRole, Tenant
+from controlplane.db.accounts.models import Role, Scope, User
+from controlplane.db.tenants.models import MemberRole, Tenant
+from controlplane.services.credentials import issue_token
+from controlplane.services.tenancy.provisioning import put_queue
+from controlplane.services.tenancy.tenant_manifests import Terms
+from controlplane.services.tenancy.tenants import update_tenant
 
 PASSWORD = "a long test password"
 

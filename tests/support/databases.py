@@ -4,7 +4,7 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
-from controlplane.backup.tables import lasting_models
+from controlplane.db.backup.tables import lasting_models
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """DRA manifests in a line each."""
 
-from scheduler.dra.allocations import ClaimGrant
 from scheduler.manifests.kinds import RESOURCE
+from scheduler.plugins.dra.allocations import ClaimGrant
 
 DRIVER = "gpu.example.com"
 ATTRIBUTE = f'device.attributes["{DRIVER}"]'

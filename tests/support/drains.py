@@ -5,9 +5,9 @@ from datetime import timedelta
 import msgspec
 from django.utils import timezone
 
-from controlplane.drains.models import Drain
-from scheduler.drains.reports import DomainChoice, DrainReport, VictimJob
+from controlplane.db.drains.models import Drain
 from scheduler.manifests.kinds import POD_GROUP
+from scheduler.plan.drains import DomainChoice, DrainReport, VictimJob
 from tests.support.mirror import job_row
 
 

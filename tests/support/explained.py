@@ -3,13 +3,13 @@
 import time
 from contextlib import closing, contextmanager
 
+from controlplane.answers.encoding import Header
 from controlplane.cluster.cache import Cache
-from controlplane.explain.encoding import Header
-from controlplane.explain.writer import SnapshotWriter
-from controlplane.mirror.publisher import Publisher
 from controlplane.runtime.health import Health
-from scheduler.config import DEFAULT
-from scheduler.engine import Engine
+from controlplane.tasks.publishing.mirror import Publisher
+from controlplane.tasks.publishing.snapshot import SnapshotWriter
+from scheduler.engine.config import DEFAULT
+from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import find_kind
 from tests.support.builders import flatten
 

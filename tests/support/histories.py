@@ -4,10 +4,10 @@ import random
 from copy import deepcopy
 from datetime import UTC, datetime
 
-from scheduler.config import DEFAULT, parse_config
+from scheduler.engine.config import DEFAULT, parse_config
+from scheduler.engine.settle import group_for
 from scheduler.manifests import names
 from scheduler.manifests.codec import plain
-from scheduler.settle import group_for
 from scheduler.workloads.jobs import pod_manifest, with_defaults
 from tests.support import devices, load
 from tests.support.builders import (

@@ -3,8 +3,8 @@
 import subprocess
 from contextlib import contextmanager
 
-from scheduler.load.book import LoadBook
-from scheduler.load.readings import Measurement, Reading
+from scheduler.plugins.load.book import LoadBook
+from scheduler.state.readings import Measurement, Reading
 from tests.support.builders import NOW
 from tests.support.processes import Process, fetch
 from tests.support.tools import find_tool, free_port

@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from controlplane.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth
-from controlplane.mirror.tables import bump_revision
+from controlplane.db.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth
+from controlplane.db.mirror.tables import bump_revision
 from scheduler.manifests.names import GPU
 
 

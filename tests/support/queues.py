@@ -2,7 +2,7 @@
 
 from scheduler.manifests.codec import convert
 from scheduler.manifests.names import TENANT, TENANT_DEFAULT_QUEUE, TENANT_PRIORITY_CLASSES
-from scheduler.manifests.scheduling import NamespaceQueue, Queue
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 
 
 def pool(name, *namespaces, tenant="", classes="", default=False, **spec):

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from controlplane.admission.review import Admission
 from controlplane.cluster.port import NotFound, Refused
+from scheduler.engine.settle import settle, state_of
 from scheduler.explain.explanation import explain
 from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
-from scheduler.settle import settle, state_of
 from tests.support.builders import GPU, NOW, queue, typed
 from tests.support.spoiling import SPOILERS, prepare
 from tests.support.waiting_clusters import waiting_cluster

@@ -1,7 +1,7 @@
 """Jobs, pods and Queues as a user would submit them."""
 
-from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert
+from scheduler.manifests.volcano.batch import Job
 
 
 def pod_spec(resources=None, container=None, **spec):

@@ -3,7 +3,7 @@
 import pytest
 
 from controlplane.admission import Admission
-from controlplane.services.queue_writes import mirror_queue
+from controlplane.services.sharing.queue_writes import mirror_queue
 from scheduler.manifests.kinds import NAMESPACE, QUEUE
 from scheduler.manifests.names import GPU, TENANT
 

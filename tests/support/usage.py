@@ -4,11 +4,11 @@ import time
 from datetime import UTC, datetime
 from itertools import count
 
-from controlplane.usage.ledger import save
-from controlplane.usage.models import JobWait, PodRun
+from controlplane.db.usage.models import JobWait, PodRun
+from controlplane.tasks.fairshare import save
 from scheduler.manifests.names import GPU
-from scheduler.reports import FairshareReport
-from scheduler.state.ledger import Account
+from scheduler.plan.fairshare import Account
+from scheduler.plan.reports import FairshareReport
 
 _uids = count()
 

@@ -3,7 +3,7 @@
 import random
 from copy import deepcopy
 
-from scheduler.config import default_config
+from scheduler.engine.config import default_config
 from scheduler.manifests import names
 from scheduler.manifests.codec import plain
 from scheduler.workloads.jobs import pod_group_of, pod_manifest, with_defaults

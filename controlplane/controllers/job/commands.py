@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from controlplane.controllers.job.incidents import PARTIAL_RESTARTS, Order
-from scheduler.manifests.batch import Job
-from scheduler.manifests.bus import Command
 from scheduler.manifests.kinds import JOB, QUEUE
 from scheduler.manifests.meta import object_key
+from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.bus import Command
 
 _UNDER_WAY = ("Pending", "Running", "Restarting")
 #: The phases in which each action can be taken.

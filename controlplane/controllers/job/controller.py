@@ -19,15 +19,15 @@ from controlplane.controllers.job.plan import ACTIVE_PHASES, JobPlan, plan_job
 from controlplane.controllers.job.status import FINISHED, with_reason
 from controlplane.controllers.job_objects import JobObjects
 from controlplane.controllers.writer import merge_patch
-from scheduler.manifests.batch import Job, JobStatus
-from scheduler.manifests.bus import Command
 from scheduler.manifests.codec import plain
-from scheduler.manifests.core import PriorityClass
 from scheduler.manifests.kinds import COMMAND, JOB, POD, POD_GROUP, PRIORITY_CLASS, Kind
+from scheduler.manifests.kubernetes.core import PriorityClass
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
 from scheduler.manifests.names import FAILED_CREATE, INVALID_JOB, WAITING_FOR_OBJECTS
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup
+from scheduler.manifests.volcano.batch import Job, JobStatus
+from scheduler.manifests.volcano.bus import Command
+from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import is_ready
 from scheduler.workloads.jobs import group_name, with_defaults
 

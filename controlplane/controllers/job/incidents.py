@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from controlplane.controllers.job.ledger import Incident, Ledger, Slot
 from controlplane.controllers.job.roster import Roster
-from scheduler.duration import parse_duration
-from scheduler.manifests.batch import LifecyclePolicy
-from scheduler.manifests.pod import ContainerEnd, Pod
-from scheduler.manifests.scheduling import PodGroup
+from scheduler.manifests.duration import parse_duration
+from scheduler.manifests.kubernetes.pod import ContainerEnd, Pod
+from scheduler.manifests.volcano.batch import LifecyclePolicy
+from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.jobs import partition_size
 from scheduler.workloads.policies import matching_policy
 

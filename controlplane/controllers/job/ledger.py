@@ -13,8 +13,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from scheduler.manifests.batch import JobStatus
 from scheduler.manifests.meta import Part
+from scheduler.manifests.volcano.batch import JobStatus
 from scheduler.workloads.validation import MAX_PODS
 
 KEY = "pumice-ledger"

@@ -6,12 +6,12 @@ from concurrent.futures import Executor
 from controlplane.cluster.cache import Store
 from controlplane.cluster.port import Conflict, Refused
 from controlplane.controllers.writer import Writer, merge_patch
-from scheduler.manifests.batch import Job, TaskSpec
 from scheduler.manifests.codec import plain, to_json
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest, OwnerReference, object_key
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup
+from scheduler.manifests.volcano.batch import Job, TaskSpec
+from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.jobs import pod_manifest, pod_name
 
 #: Each task's first pod goes alone, so that a template which is refused costs one call and not one for each replica.

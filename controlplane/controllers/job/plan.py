@@ -26,12 +26,12 @@ from controlplane.controllers.job.status import (
     with_counts,
     with_reason,
 )
-from scheduler.manifests.batch import Job, JobPhase, JobStatus, TaskSpec
-from scheduler.manifests.bus import Command
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.names import INVALID_JOB
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup
+from scheduler.manifests.volcano.batch import Job, JobPhase, JobStatus, TaskSpec
+from scheduler.manifests.volcano.bus import Command
+from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, total_replicas
 from scheduler.workloads.policies import policy_problems

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from controlplane.controllers.job.ledger import Slot
-from scheduler.manifests.batch import Job
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.names import JOB_VERSION
-from scheduler.manifests.pod import Pod
+from scheduler.manifests.volcano.batch import Job
 from scheduler.workloads.dependencies import is_ready
 from scheduler.workloads.jobs import pod_name
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from controlplane.controllers.job.ledger import Slot
 from controlplane.controllers.job.roster import Roster
-from scheduler.duration import format_duration
-from scheduler.manifests.batch import Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
-from scheduler.manifests.scheduling import PodGroup
+from scheduler.manifests.duration import format_duration
+from scheduler.manifests.volcano.batch import Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
+from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import awaited_tasks, needs_any
 from scheduler.workloads.jobs import task_minimum, total_replicas
 

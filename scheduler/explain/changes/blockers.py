@@ -10,15 +10,15 @@ from scheduler.eviction.reprieve import reprieve
 from scheduler.eviction.victims import Bundle, Rank, Rules, Victims
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
+from scheduler.framework.site import Site
+from scheduler.manifests.amounts import Amounts, excess, on_nodes, total_of
 from scheduler.placement.gang import Gang, pending_in_order
 from scheduler.placement.jobs import place_minimum
-from scheduler.placement.site import Site
+from scheduler.placement.topology.apart import peers_of, terms_of
 from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit
-from scheduler.resources import Amounts, excess, on_nodes, total_of
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task
-from scheduler.topology.apart import peers_of, terms_of
 
 #: Beyond one for each pod, so many of the emptiest nodes are looked at.
 SPARE_NODES = 32

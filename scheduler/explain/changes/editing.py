@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 
+from scheduler.engine.settle import group_for
 from scheduler.explain.answers import Patch
 from scheduler.explain.changes.base import merge
 from scheduler.explain.world import World
-from scheduler.manifests import batch, kinds
+from scheduler.manifests import kinds
 from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.merging import difference, merged
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.manifests.pod import Pod
-from scheduler.settle import group_for
+from scheduler.manifests.volcano import batch
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 

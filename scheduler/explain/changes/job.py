@@ -9,14 +9,14 @@ from scheduler.explain.changes.base import Change, merge
 from scheduler.explain.changes.editing import edit_pods, edit_spec, unbound_pods
 from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
+from scheduler.manifests.amounts import format_amounts, parse_amounts
 from scheduler.manifests.codec import plain
+from scheduler.manifests.kubernetes.node import Taint
+from scheduler.manifests.kubernetes.pod import REQUIRED
 from scheduler.manifests.merging import merged
 from scheduler.manifests.meta import Json
-from scheduler.manifests.node import Taint
-from scheduler.manifests.pod import REQUIRED
+from scheduler.queues.references import IN_NAMESPACE, is_namespaced
 from scheduler.reasons.base import counted
-from scheduler.resources import format_amounts, parse_amounts
-from scheduler.sharing.references import IN_NAMESPACE, is_namespaced
 from scheduler.state.jobs import Job
 
 

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from scheduler.actions.evicting import Evicting
+from scheduler.engine.screening import EMPTY
 from scheduler.explain.changes import blockers
 from scheduler.explain.changes.base import Change
 from scheduler.explain.changes.job import (
@@ -31,16 +32,15 @@ from scheduler.explain.changes.quota import (
 from scheduler.explain.changes.room import AddNodes, Uncordon, WaitForJobs
 from scheduler.explain.changes.spelling import closest
 from scheduler.explain.outcomes import ref_of
+from scheduler.framework.nodes.ranking import MAX_SLOTS
 from scheduler.framework.session import Session
+from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
 from scheduler.manifests.names import DRAIN_TAINT, ROOT_QUEUE
-from scheduler.placement.ranking import MAX_SLOTS
+from scheduler.manifests.selectors import tolerates
+from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason, access, gang, life, nodes, queue, topology
-from scheduler.resources import PODS, Amounts, excess, is_gpu, total_of
-from scheduler.screening import EMPTY
-from scheduler.selectors import tolerates
-from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
 

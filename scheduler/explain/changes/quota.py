@@ -9,13 +9,13 @@ from scheduler.explain.answers import Actor, Patch, Step
 from scheduler.explain.changes.base import Change, merge
 from scheduler.explain.world import World
 from scheduler.manifests import kinds
-from scheduler.quantity import to_text
+from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, excess, format_amounts, is_gpu, total_of
+from scheduler.manifests.quantity import to_text
+from scheduler.plugins.nodegroup.book import LIMITS
+from scheduler.queues.references import is_namespaced
 from scheduler.reasons.base import listed, scarcest_first
-from scheduler.resources import DEVICE_CLASS, Amounts, excess, format_amounts, is_gpu, total_of
-from scheduler.sharing.references import is_namespaced
 from scheduler.state.jobs import Job
-from scheduler.state.node_groups import LIMITS
-from scheduler.state.queues import QueueRecord, QueueTree
+from scheduler.state.queues.tree import QueueRecord, QueueTree
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from itertools import count, islice, product
 from typing import Self
 
-from scheduler.devices.book import DeviceBook
-from scheduler.devices.cards import annotations_for_copy
-from scheduler.dra.book import ClaimBook
 from scheduler.explain.answers import JobRef, Patch, Step
 from scheduler.explain.changes.base import Change, delete, merge
 from scheduler.explain.changes.editing import given_objects
 from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
+from scheduler.manifests.amounts import CPU, MEMORY, is_gpu
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
-from scheduler.manifests.numa import Numatopology
-from scheduler.numa.book import NumaBook
-from scheduler.numa.exporter import spec_when_empty, spec_without
+from scheduler.manifests.volcano.numa import Numatopology
+from scheduler.plugins.deviceshare.book import DeviceBook
+from scheduler.plugins.deviceshare.cards import annotations_for_copy
+from scheduler.plugins.dra.book import ClaimBook
+from scheduler.plugins.numa.book import NumaBook
+from scheduler.plugins.numa.exporter import spec_when_empty, spec_without
 from scheduler.reasons.base import amounts_text, counted, listed
-from scheduler.resources import CPU, MEMORY, is_gpu
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
 

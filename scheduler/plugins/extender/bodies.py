@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from scheduler.booleans import is_preemptable
 from scheduler.manifests import names
+from scheduler.manifests.amounts import CPU, MEMORY, PODS, excess, total_of
+from scheduler.manifests.booleans import is_preemptable
 from scheduler.manifests.meta import Json
-from scheduler.resources import CPU, MEMORY, PODS, excess, total_of
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import NodeRecord
-from scheduler.state.queues import QueueRecord
+from scheduler.state.nodes.table import NodeRecord
+from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.tasks import Status, Task, requests_of
 
 _ALLOCATED, _RUNNING = 2, 32

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from scheduler.arrays import EVERY_NODE, Floats, Mask
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
+from scheduler.framework.cohort import Cohort
 from scheduler.framework.memo import Memo
+from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.plugin import Plugin, Rejection, Vote
+from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.meta import Json
-from scheduler.placement.cohort import Cohort
-from scheduler.placement.ranking import slots_by_resource
 from scheduler.plugins.extender import conversation as wire
 from scheduler.plugins.extender.bodies import job_info, node_info, queue_info, session_info, task_id, task_info
 from scheduler.plugins.extender.moves import Change, Moves
@@ -19,9 +19,9 @@ from scheduler.plugins.extender.settings import ExtenderSettings
 from scheduler.reasons import Reason
 from scheduler.reasons.extender import ExtenderFailed, ExtenderRefused
 from scheduler.reasons.nodes import Cause
-from scheduler.resources import Amounts
+from scheduler.state.arrays import EVERY_NODE, Floats, Mask
 from scheduler.state.jobs import Job
-from scheduler.state.nodes import Room
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task
 
 if TYPE_CHECKING:

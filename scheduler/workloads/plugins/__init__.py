@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from scheduler.manifests.batch import Job, JobSpec, TaskSpec
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.volcano.batch import Job, JobSpec, TaskSpec
 from scheduler.workloads.draft import PodDraft
 from scheduler.workloads.plugins.base import JobObject, JobPlugin
 from scheduler.workloads.plugins.env import Env

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from scheduler.manifests import names
-from scheduler.manifests.batch import Job, TaskSpec
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.workloads.draft import PodDraft
 from scheduler.workloads.plugins.flags import Flags, parse_flags
 

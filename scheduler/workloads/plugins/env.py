@@ -1,6 +1,6 @@
 """The `env` plugin."""
 
-from scheduler.manifests.batch import TaskSpec
+from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft, set_variables
 from scheduler.workloads.plugins.base import JobPlugin
 

@@ -1,6 +1,6 @@
 """The `hcclrank` plugin."""
 
-from scheduler.manifests.batch import TaskSpec
+from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft
 from scheduler.workloads.plugins.base import JobPlugin
 

@@ -1,6 +1,6 @@
 """The names by which a Job's pods reach each other."""
 
-from scheduler.manifests.batch import Job, TaskSpec
+from scheduler.manifests.volcano.batch import Job, TaskSpec
 
 
 def template_name(task: TaskSpec, key: str) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from scheduler.manifests.batch import TaskSpec
 from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft, append, open_port, set_variables
 from scheduler.workloads.plugins.base import JobPlugin
 from scheduler.workloads.plugins.hosts import host

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from scheduler.manifests import names
-from scheduler.manifests.batch import TaskSpec
 from scheduler.manifests.kinds import SERVICE
 from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft, open_port
 from scheduler.workloads.plugins.base import JobObject, JobPlugin
 from scheduler.workloads.plugins.hosts import host

@@ -3,9 +3,9 @@
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 
-from scheduler.manifests.batch import TaskSpec
 from scheduler.manifests.kinds import SECRET
 from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft, mount
 from scheduler.workloads.plugins.base import PORTS, JobObject, JobPlugin
 from scheduler.workloads.plugins.hosts import host_count, hostname, hostnames_length, subdomain

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from scheduler.manifests.batch import TaskSpec
 from scheduler.manifests.kinds import CONFIG_MAP, NETWORK_POLICY, SERVICE
 from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft, append, mount
 from scheduler.workloads.plugins.base import JobObject, JobPlugin
 from scheduler.workloads.plugins.hosts import host_count, hostname, hosts, hosts_length, subdomain

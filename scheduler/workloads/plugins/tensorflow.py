@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from scheduler.manifests.batch import TaskSpec
 from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft, set_variables
 from scheduler.workloads.plugins.base import JobPlugin, container_count
 from scheduler.workloads.plugins.hosts import host, hosts_length

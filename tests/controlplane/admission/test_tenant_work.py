@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.admission.review import Admission
 from controlplane.cluster.port import Refused
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.sandbox import Sandbox
 from scheduler.manifests import kinds
 from tests.support.builders import group, queue, volcano_job
 

@@ -9,11 +9,11 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
-from controlplane import simulation
 from controlplane.cli.simulate import simulate
 from controlplane.cli.why import why
 from controlplane.cli.why_text import Answer, lines_of
 from controlplane.cluster import kubernetes
+from controlplane.offline import simulation
 from scheduler.manifests.merging import merged
 from tests.support.builders import GPU, flatten, node, queue, volcano_job
 from tests.support.explained import create

@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import NotFound, Unavailable
-from controlplane.cluster.sandbox import storage
+from controlplane.sandbox import storage
 from scheduler.manifests.kinds import CONFIG_MAP, QUEUE
 from tests.support.waiting import eventually
 

@@ -13,9 +13,9 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 import pytest
 
 from controlplane.cluster import connection
+from controlplane.cluster.fence import Fenced, FencedCluster
 from controlplane.cluster.kubernetes import KubernetesCluster, adapter, kubeconfig
 from controlplane.cluster.port import ClusterError, Gone, Refused, Unavailable
-from controlplane.runtime.fence import Fenced, FencedCluster
 from scheduler.manifests.kinds import NAMESPACE, POD
 from tests.support.apiserver import self_signed, write_kubeconfig
 

@@ -5,10 +5,10 @@ from controlplane.admission.vaults import SECRET_NAME
 from controlplane.cluster.kubernetes.transport import error_from
 from controlplane.cluster.rights import ADMISSION, HYPERNODES, OBSERVER, RIGHTS, WEB, WORKER
 from controlplane.runtime.roles import ROLES
-from controlplane.tenants.manifests import Terms, grant
-from scheduler.devices.settings import DeviceSettings
+from controlplane.services.tenancy.tenant_manifests import Terms, grant
+from scheduler.job_queueing.built_in import BUILT_IN
 from scheduler.manifests.kinds import KINDS, ROLE
-from scheduler.queueing.built_in import BUILT_IN
+from scheduler.plugins.deviceshare.settings import DeviceSettings
 
 
 def verbs(role, group, resource, name=""):

@@ -3,10 +3,10 @@ from datetime import datetime
 import pytest
 
 from controlplane.controllers.cron_plan import plan_cron_job
-from controlplane.cron import schedule_of
+from controlplane.inputs.cron import schedule_of
 from scheduler.manifests.codec import convert
-from scheduler.manifests.cron import CronJob, CronJobSpec
 from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.volcano.cron import CronJob, CronJobSpec
 from tests.support.submissions import job_document, stored_job
 
 

@@ -4,7 +4,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.controllers import hyper_nodes
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import EVENT, HYPER_NODE, NODE
-from scheduler.manifests.topology import HyperNode
+from scheduler.manifests.volcano.topology import HyperNode
 from tests.support.fabrics import hyper_node_document
 from tests.support.waiting import eventually
 from tests.support.workloads import add_node

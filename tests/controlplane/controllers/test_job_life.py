@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from controlplane.cluster.sandbox import Sandbox
+from controlplane.sandbox import Sandbox
 from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, POD, POD_GROUP
 from tests.support.job_bench import JobBench
 from tests.support.submissions import job_document, task

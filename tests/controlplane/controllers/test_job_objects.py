@@ -6,9 +6,9 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key, l
 
 from controlplane.cluster.cache import Cache
 from controlplane.controllers.job_objects import PLUGIN_KINDS, JobObjects
-from scheduler.manifests.batch import Job
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE
+from scheduler.manifests.volcano.batch import Job
 from scheduler.workloads.inheritance import owned_by
 from scheduler.workloads.jobs import with_defaults
 from tests.support.submissions import job_document, task

@@ -4,8 +4,8 @@ import pytest
 
 from controlplane.controllers.job.plan import plan_job
 from scheduler.manifests.codec import convert, plain
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import PodGroup, PodGroupCondition, PodGroupStatus
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupCondition, PodGroupStatus
 from scheduler.workloads.jobs import pod_manifest, with_defaults
 from tests.support.submissions import stored_job, task
 

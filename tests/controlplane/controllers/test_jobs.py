@@ -2,9 +2,9 @@ import threading
 from collections import Counter
 
 from controlplane.cluster.port import Refused
-from scheduler.manifests.batch import Job
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP
 from scheduler.manifests.meta import Unreadable
+from scheduler.manifests.volcano.batch import Job
 from tests.support.submissions import job_document, pod_document, task
 from tests.support.waiting import eventually
 

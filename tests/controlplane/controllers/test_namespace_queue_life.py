@@ -2,8 +2,8 @@ import pytest
 
 from controlplane.controllers.namespace_queues import FINALIZER, status_changes
 from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, QUEUE
-from scheduler.manifests.scheduling import PodGroup, PodGroupStatus
-from scheduler.sharing.standing import SHUT, Standing
+from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupStatus
+from scheduler.queues.standing import SHUT, Standing
 from tests.support.queues import by_key, own_queue, pool
 from tests.support.waiting import eventually
 

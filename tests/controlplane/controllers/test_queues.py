@@ -2,7 +2,7 @@ import pytest
 
 from controlplane.controllers.queues import counts_by_phase, next_change
 from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
-from scheduler.manifests.scheduling import PodGroup, PodGroupStatus, Queue, QueueSpec, QueueStatus
+from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupStatus, Queue, QueueSpec, QueueStatus
 from tests.support.submissions import queue_document
 from tests.support.waiting import eventually
 

@@ -8,11 +8,13 @@ import pytest
 
 from controlplane.cluster import cache
 from controlplane.cluster.port import Refused, Unavailable
-from controlplane.cluster.sandbox.kubelet import SandboxKubelet
 from controlplane.controllers import writer
-from controlplane.runtime import binder, leadership, reporter, worker
-from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime import leadership, worker
+from controlplane.runtime.binding import binder
+from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.reporting import reporter
 from controlplane.runtime.worker import Runtime
+from controlplane.sandbox.kubelet import SandboxKubelet
 from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE, RESOURCE
 from tests.support.builders import gang, node
 from tests.support.device_claims import claim, device_class, devices_on, using

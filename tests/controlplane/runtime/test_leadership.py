@@ -3,9 +3,9 @@ from queue import SimpleQueue
 
 import pytest
 
+from controlplane.cluster.fence import Fenced
+from controlplane.cluster.lease import Lease
 from controlplane.runtime import leadership
-from controlplane.runtime.fence import Fenced
-from controlplane.runtime.lease import Lease
 from scheduler.manifests.kinds import NAMESPACE
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.db import OperationalError
 
 from controlplane.runtime import leadership, publishing, worker
-from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from scheduler.manifests.kinds import PRIORITY_CLASS, QUEUE
 from scheduler.manifests.names import GPU

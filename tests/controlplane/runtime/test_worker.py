@@ -6,10 +6,11 @@ import threading
 import pytest
 
 from controlplane.cluster.port import Refused, Unavailable
-from controlplane.runtime import leadership, pacing, reporter, worker
-from controlplane.runtime.config_file import ConfigFile
+from controlplane.runtime import leadership, worker
+from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.reporting import pacing, reporter
 from controlplane.runtime.worker import Runtime
-from scheduler.engine import Engine
+from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
 from scheduler.manifests.names import GPU
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from controlplane import selectors
 from controlplane.cluster.port import Unavailable
-from controlplane.mirror.models import Job
+from controlplane.db.mirror.models import Job
 from controlplane.selectors import GpuCounts, Placement
 from scheduler.manifests.kinds import EVENT
 from scheduler.reasons.gang import GroupMissing, TooFewPods

@@ -4,9 +4,9 @@ import sys
 import pytest
 from django.db import OperationalError, transaction
 
-from controlplane.audit.models import AuditEntry
+from controlplane.db.audit.models import AuditEntry
 from controlplane.runtime.health import Health
-from controlplane.tasks.fence import FencedPublisher
+from controlplane.tasks.publishing.fence import FencedPublisher
 from tests.support.processes import environment
 from tests.support.services import Postgres
 from tests.support.tools import free_port
@@ -50,7 +50,7 @@ PAUSED_BEFORE_COMMIT = """
 import os, django, psycopg
 django.setup()
 from django.db import connection, transaction
-from controlplane.tasks import fence
+from controlplane.tasks.publishing import fence
 fence.TRUSTED_S = 0.2
 with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as successor:
     successor.execute("CREATE TABLE notes (writer text PRIMARY KEY)")

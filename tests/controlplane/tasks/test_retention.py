@@ -5,15 +5,15 @@ from django.apps import apps
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from controlplane.accounts.models import ApiToken, SignInAttempt, SignInLink
-from controlplane.audit.models import AuditEntry
-from controlplane.drains.models import Drain
-from controlplane.mirror.models import Mirrored, SchedulerHealth, TrendSample
-from controlplane.selectors.usage import UsageReport, total_of, usage_query
+from controlplane.db.accounts.models import ApiToken, SignInAttempt, SignInLink
+from controlplane.db.audit.models import AuditEntry
+from controlplane.db.drains.models import Drain
+from controlplane.db.mirror.models import Mirrored, SchedulerHealth, TrendSample
+from controlplane.db.tenants.models import Invitation, QuotaRequest
+from controlplane.db.usage.days import reopen_days, sum_next_day
+from controlplane.db.usage.models import DAY_S, Coverage, JobWait, PodRun
+from controlplane.selectors.billing.usage import UsageReport, total_of, usage_query
 from controlplane.tasks import retention
-from controlplane.tenants.models import Invitation, QuotaRequest
-from controlplane.usage.days import reopen_days, sum_next_day
-from controlplane.usage.models import DAY_S, Coverage, JobWait, PodRun
 from tests.support.mirror import health_row
 from tests.support.usage import run_row, wait_row
 

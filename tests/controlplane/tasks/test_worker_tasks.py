@@ -1,9 +1,9 @@
 import pytest
 
-from controlplane.runtime.config_file import ConfigFile
-from controlplane.runtime.fence import Fenced
+from controlplane.cluster.fence import Fenced
+from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
-from controlplane.services import resubmissions
+from controlplane.services.workloads import resubmissions
 from controlplane.tasks import worker
 from controlplane.tasks.app import IN_MEMORY, RESTORE_JOBS
 from scheduler.manifests.kinds import JOB

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from scheduler.config import default_config
+from scheduler.engine.config import default_config
 from scheduler.manifests.names import GPU_MODEL
 from scheduler.replay.fill import fill, pods_to_offer
 from scheduler.replay.stage import fit_for

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from scheduler.config import default_config
+from scheduler.engine.config import default_config
 from scheduler.replay.figures import timed_curves, timed_figures
 from scheduler.replay.timed import fairness, play
 from scheduler.replay.trace import Fleet, Machine, Needs, TraceJob

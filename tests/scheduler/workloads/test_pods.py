@@ -1,9 +1,9 @@
 import pytest
 
 from scheduler.manifests.codec import convert
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.pod import Pod
-from scheduler.manifests.scheduling import NetworkTopology
+from scheduler.manifests.volcano.scheduling import NetworkTopology
 from scheduler.workloads.pods import group_of_pod, needs_group
 from tests.support.submissions import pod_document
 

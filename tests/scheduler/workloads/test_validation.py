@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from scheduler.manifests.pod import PREFERRED, REQUIRED
+from scheduler.manifests.kubernetes.pod import PREFERRED, REQUIRED
 from scheduler.workloads.validation import MAX_PROBLEMS, job_problems
 from tests.support.submissions import pod_spec, stored_job, task
 

@@ -1,0 +1,107 @@
+"""Answers one question at a time from the latest snapshot, and remembers the answers while it lasts."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+from controlplane.answers.history import History, past_runs
+from controlplane.answers.reader import Replica, latest
+from controlplane.db.explain.models import Snapshot
+from controlplane.offline.answer import NoAnswer
+from scheduler.explain.world import World
+from scheduler.manifests.meta import ManifestError
+
+T = TypeVar("T")
+
+#: Questions in hand, the one being answered included. Each holds a thread of the web server.
+MOST_WAITING = 4
+PATIENCE_S = 20.0
+#: Time alone changes answers too: an SLA falls due, a cool-off ends.
+ANSWER_LIFETIME_S = 30.0
+MOST_ANSWERS = 500
+HISTORY_LIFETIME_S = 60.0
+
+_BUSY = "Too many questions are waiting for an answer. Ask again in a few seconds."
+
+
+@dataclass(frozen=True, slots=True)
+class Papers:
+    """What a question may use, until it is answered."""
+
+    replica: Replica
+    world: World
+    history: Callable[[], History]
+
+
+class Desk:
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+        #: Once it is set, it is asked instead. See `remote`.
+        self.elsewhere: Callable[[Hashable, Callable[[Papers], Any]], tuple[Any, float]] | None = None
+        self._places = threading.BoundedSemaphore(MOST_WAITING)
+        # Whoever holds it alone changes what follows.
+        self._lock = threading.Lock()
+        self._replica = Replica()
+        self._answers: dict[Hashable, tuple[tuple[str, int], float, Any]] = {}
+        self._history, self._history_at = History(()), -math.inf
+
+    def ask(self, question: Hashable, answer: Callable[[Papers], T]) -> tuple[T, float]:
+        """The answer, and the snapshot's time. Equal questions share an answer, which must not be changed.
+
+        Raises NoAnswer, and what `answer` does. That may run in another process, on copies of what it refers to.
+        """
+        if self.elsewhere:
+            return self.elsewhere(question, answer)
+        snapshot = latest()
+        if not (known := self._known(question, snapshot)):
+            with self._turn():
+                snapshot = self._replica.catch_up()
+                known = self._known(question, snapshot) or self._work_out(question, answer, snapshot)
+        return cast("T", known[0]), snapshot.taken_at
+
+    def _known(self, question: Hashable, snapshot: Snapshot) -> tuple[Any] | None:
+        version, at, found = self._answers.get(question, (None, 0.0, None))
+        return (found,) if version == _version(snapshot) and abs(self._clock() - at) < ANSWER_LIFETIME_S else None
+
+    def _work_out(self, question: Hashable, answer: Callable[[Papers], T], snapshot: Snapshot) -> tuple[T]:
+        try:
+            found = answer(Papers(self._replica, self._replica.world(self._clock()), self._past))
+        except (NoAnswer, ManifestError):
+            raise
+        except Exception:
+            # The engine may have stopped in the middle of a trial.
+            self._replica.discard_world()
+            raise
+        current = [each for each in self._answers.items() if each[1][0] == _version(snapshot)]
+        self._answers = dict(current[1 - MOST_ANSWERS :]) | {question: (_version(snapshot), self._clock(), found)}
+        return (found,)
+
+    def _past(self) -> History:
+        if abs(self._clock() - self._history_at) >= HISTORY_LIFETIME_S:
+            self._history, self._history_at = History(past_runs()), self._clock()
+        return self._history
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._places.acquire(blocking=False):
+            raise NoAnswer(_BUSY)
+        try:
+            if not self._lock.acquire(timeout=PATIENCE_S):
+                raise NoAnswer(_BUSY)
+            try:
+                yield
+            finally:
+                self._lock.release()
+        finally:
+            self._places.release()
+
+
+def _version(snapshot: Snapshot) -> tuple[str, int]:
+    return snapshot.series, snapshot.head
+
+
+desk = Desk()

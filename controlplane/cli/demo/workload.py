@@ -1,0 +1,180 @@
+"""The demo's jobs. Each follows from its number alone, so a restart carries on with the same stream."""
+
+import random
+from dataclasses import dataclass, replace
+
+from controlplane.cli.demo.estate import (
+    A100,
+    BIOLOGY,
+    H100,
+    HERO,
+    L4,
+    L40S,
+    LANGUAGE,
+    NODES_IN_A_RACK,
+    RACK,
+    ROBOTICS,
+    SPEECH,
+    SPINE,
+    VISION,
+    Pool,
+    Team,
+)
+from controlplane.sandbox import EXIT_CODE, RUNTIME, SHUTDOWN
+from scheduler.manifests import names
+from scheduler.manifests.kinds import JOB
+from scheduler.manifests.meta import Json
+from scheduler.queues.references import IN_NAMESPACE
+
+#: On the demo's own jobs, which are the only ones that it counts or deletes.
+DEMO_LABEL = "pumice.dev/demo"
+
+_SHORTEST_S, _LONGEST_S = 30, 240
+_FAILING_SHARE = 0.08
+#: After the opening, every this many jobs one is the hero. The first comes early, so that a visitor sees it.
+_HERO_EVERY, _FIRST_HERO = 30, 6
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    team: Team
+    name: str
+    pool: Pool
+    workers: int
+    gpus: int
+    seconds: int = _SHORTEST_S
+    priority: str = "normal"
+    exit_code: int = 0
+    #: Whether a pod without GPUs leads the workers.
+    launcher: bool = False
+    #: Whether the first worker is the master of the `pytorch` plugin.
+    pytorch: bool = False
+    #: Whether a failed pod restarts the job.
+    retried: bool = False
+    #: Whether it is suspended as soon as it is submitted.
+    suspended: bool = False
+    #: The NamespaceQueue that takes it, if its team has divided its quota.
+    division: str = ""
+    #: The name of the tier in one domain of which all its pods must lie.
+    within: str = ""
+    #: One of its team's projects, or "" for the team's own namespace.
+    project: str = ""
+
+    @property
+    def queue(self) -> str:
+        return IN_NAMESPACE + self.division if self.division else self.team.name
+
+
+_ORDINARY = (
+    Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE),
+    Run(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments", within=RACK),
+    Run(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments"),
+    Run(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
+    Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
+    Run(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
+    Run(ROBOTICS, "simulate", L40S, 8, 1, 60, "low", project="sim"),
+    Run(SPEECH, "recognise", H100, 2, 4, 130),
+    Run(SPEECH, "synthesise", L40S, 2, 2, 45),
+    Run(BIOLOGY, "fold", H100, 3, 4, 170),
+    Run(BIOLOGY, "dock", L40S, 4, 1, 75, "low"),
+    Run(VISION, "detect", A100, 3, 4, 160, within=RACK),
+    Run(ROBOTICS, "grasp", A100, 3, 3, 140, project="arms"),
+    Run(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK, project="research"),
+    Run(VISION, "embed", A100, 2, 3, 120, "low"),
+    Run(SPEECH, "notebook", L4, 1, 1, 220, project="research"),
+)
+#: It needs a whole rack, which the ordinary runs seldom leave free.
+HERO_RUN = Run(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK)
+#: The ordinary runs get a moment to start before this job of the opening is submitted.
+FIRST_TO_WAIT = len(_ORDINARY)
+#: Submitted at once. The ordinary runs fill most of the cluster, so that the others have something to wait for.
+OPENING = (
+    *_ORDINARY,
+    # These two are over what is left of their queues' quotas.
+    Run(BIOLOGY, "fold", H100, 2, 4, 80),
+    Run(SPEECH, "recognise", H100, 2, 8, 100, "low"),
+    # Within its quota, but more whole nodes than are free.
+    Run(LANGUAGE, "distil", H100, 2, 8, 120, division="pretraining"),
+    # There are GPUs enough for it, but not in one rack.
+    Run(ROBOTICS, "locomotion", A100, 6, 2, 100, "low", within=RACK),
+    # No node has this many GPUs, so it waits for ever.
+    Run(ROBOTICS, "world-model", H100, 1, 12, 240),
+    Run(VISION, "ablation", L40S, 2, 2, 90, pytorch=True, suspended=True),
+)
+
+
+def run_number(number: int) -> Run:
+    if number < len(OPENING):
+        return OPENING[number]
+    if (number - len(OPENING)) % _HERO_EVERY == _FIRST_HERO:
+        return HERO_RUN
+    dice = random.Random(number)
+    usual = dice.choice(_ORDINARY)
+    workers = dice.randint(max(1, usual.workers // 2), usual.workers * 3 // 2)
+    nodes = NODES_IN_A_RACK if usual.within == RACK else usual.pool.nodes
+    return replace(
+        usual,
+        workers=min(workers, usual.team.capability // usual.gpus, nodes * usual.pool.gpus // usual.gpus),
+        seconds=dice.randint(_SHORTEST_S, _LONGEST_S),
+        priority=dice.choice((usual.priority, "normal", "normal", "low")),
+        exit_code=dice.choice((1, 137)) if dice.random() < _FAILING_SHARE else 0,
+    )
+
+
+def job_manifest(run: Run, number: int) -> Json:
+    tasks = [_task(run, "launcher", 1, 0)] if run.launcher else []
+    if run.pytorch:
+        tasks.append(_task(run, "master", 1, run.gpus))
+    if workers := run.workers - run.pytorch:
+        tasks.append(_task(run, "worker", workers, run.gpus))
+    namespace = run.team.namespace_of(run.project)
+    return {
+        "metadata": {
+            "namespace": namespace,
+            "name": f"{run.name}-{number + 1}",
+            "labels": {DEMO_LABEL: "true"},
+            "annotations": {names.EXPECTED_RUNTIME: f"{run.seconds}s"},
+        },
+        "spec": {
+            "schedulerName": names.SCHEDULER_NAME,
+            "queue": run.queue,
+            "priorityClassName": run.priority,
+            "minAvailable": sum(task["replicas"] for task in tasks),
+            "plugins": {"pytorch": []} if run.pytorch else {},
+            "policies": [{"event": "PodFailed", "action": "RestartJob"}] if run.retried else [],
+            "tasks": tasks,
+            **({"networkTopology": {"mode": "hard", "highestTierName": run.within}} if run.within else {}),
+        },
+    }
+
+
+def suspension(job: Json) -> Json:
+    """The Command that suspends a stored Job."""
+    meta = job["metadata"]
+    target = {"apiVersion": JOB.api_version, "kind": JOB.name, "name": meta["name"], "uid": meta["uid"]}
+    return {"metadata": {"namespace": meta["namespace"], "name": meta["name"]}, "action": "AbortJob", "target": target}
+
+
+def _task(run: Run, name: str, replicas: int, gpus: int) -> Json:
+    # Less than a GPU's share of the node, so that GPUs are what runs out.
+    limits = {"cpu": str(8 * gpus or 2), "memory": f"{run.pool.memory_gib // 2 * gpus or 8}Gi"}
+    container = {
+        "name": name,
+        "image": f"registry.example.com/{run.team.name}/{run.name}:latest",
+        "resources": {"limits": limits | ({names.GPU: str(gpus)} if gpus else {})},
+    }
+    # The large ones take a while to save a checkpoint, which makes a drain last long enough to be seen.
+    shutdown = "20s" if run.pool == H100 else "0s"
+    behaviour = {RUNTIME: f"{run.seconds}s", EXIT_CODE: str(run.exit_code), SHUTDOWN: shutdown}
+    return {
+        "name": name,
+        "replicas": replicas,
+        "template": {
+            "metadata": {"annotations": behaviour},
+            "spec": {
+                "restartPolicy": "Never",
+                "nodeSelector": {names.GPU_MODEL: run.pool.product},
+                "containers": [container],
+            },
+        },
+    }

@@ -1,0 +1,122 @@
+"""Takes out of a cluster whatever of Pumice's would hinder Volcano. It reads and writes no pod."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from controlplane.admission.registration import CONFIGURATION_NAME
+from controlplane.cluster.listing import key_of, leases_named, objects
+from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.controllers.job import ledger
+from controlplane.controllers.namespace_queues import FINALIZER
+from controlplane.runtime.drains.marks import mark_patch
+from controlplane.runtime.roles import ROLES
+from controlplane.runtime.volcano import is_held
+from scheduler.job_queueing.names import ENQUEUED
+from scheduler.manifests import kinds
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.meta import Json
+from scheduler.manifests.names import DRAIN_PREFIX, TENANT
+from scheduler.plan.plan import Mark
+from scheduler.reasons.base import counted
+
+TRIES = 5
+MOST_NAMED = 5
+_LEASES = tuple(f"pumice-{role}" for role in ROLES)
+
+#: An object's merge patch, or None if it needs none.
+_Cleaning = Callable[[Json], Json | None]
+
+
+class Step(NamedTuple):
+    #: Finishes the sentence "Remove ...".
+    what: str
+    #: Raises ClusterError.
+    take: Callable[[], None]
+
+
+def leaders(cluster: Cluster) -> list[str]:
+    """Pumice's workers that hold a Lease now, in any namespace."""
+    held = (lease for lease in leases_named(cluster, *_LEASES) if is_held(lease.get("spec", {})))
+    return [f"{lease['spec']['holderIdentity']} holds Lease {key_of(lease)}" for lease in held]
+
+
+def steps(cluster: Cluster) -> Iterator[Step]:
+    """The webhooks go first, so that no later write waits for them."""
+    for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
+        for found in objects(cluster, kind, {"metadata.name": CONFIGURATION_NAME}):
+            yield Step(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
+    cleanings: tuple[tuple[str, Kind, _Cleaning], ...] = (
+        ("the drain taint and its annotation", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""))),
+        ("the drain record", kinds.POD_GROUP, _without_drain),
+        ("the finalizer", kinds.NAMESPACE_QUEUE, _without_finalizer),
+        ("the controller's ledger", kinds.JOB, _without_ledger),
+    )
+    for what, kind, clean in cleanings:
+        for found in filter(clean, objects(cluster, kind)):
+            yield Step(f"{what} from {kind.name} {key_of(found)}", partial(_clean, cluster, kind, found, clean))
+    for found in leases_named(cluster, *_LEASES):
+        yield Step(f"Lease {key_of(found)}", partial(_delete, cluster, kinds.LEASE, found))
+
+
+def cautions(cluster: Cluster) -> Iterator[str]:
+    """What stays, and will behave otherwise under Volcano."""
+    if units := [each for each in objects(cluster, kinds.QUEUE_UNIT) if _is_waiting(each)]:
+        yield (
+            f"Job queueing holds {counted(len(units), 'job')} suspended, and Volcano will not resume them. "
+            f"Resume each yourself. Their QueueUnits: {_some(units)}."
+        )
+    if queues := objects(cluster, kinds.NAMESPACE_QUEUE):
+        yield f"Volcano needs --feature-gates=NamespaceQueue=true for the NamespaceQueues {_some(queues)}."
+    if queues := [each for each in objects(cluster, kinds.QUEUE) if TENANT in each["metadata"].get("labels", {})]:
+        yield (
+            f"Tenants' Queues keep their amounts ({_some(queues)}), but Volcano does not keep a tenant's work "
+            "to its own queues and priority classes."
+        )
+
+
+def _without_drain(group: Json) -> Json | None:
+    ours = [key for key in group["metadata"].get("annotations", {}) if key.startswith(DRAIN_PREFIX)]
+    return {"metadata": {"annotations": dict.fromkeys(ours)}} if ours else None
+
+
+def _without_finalizer(queue: Json) -> Json | None:
+    """Volcano adds its own again, but only with its feature gate on. Without, the queue could never be deleted."""
+    finalizers, version = queue["metadata"].get("finalizers", []), queue["metadata"]["resourceVersion"]
+    others = [each for each in finalizers if each != FINALIZER]
+    return {"metadata": {"resourceVersion": version, "finalizers": others}} if others != finalizers else None
+
+
+def _without_ledger(job: Json) -> Json | None:
+    """Volcano would keep it unchanged, and a Pumice that came back would act on what is no longer true."""
+    kept = job.get("status", {}).get("controlledResources", {})
+    return {"status": {"controlledResources": {ledger.KEY: None}}} if ledger.KEY in kept else None
+
+
+def _clean(cluster: Cluster, kind: Kind, found: Json, clean: _Cleaning) -> None:
+    namespace, name = found["metadata"].get("namespace", ""), found["metadata"]["name"]
+    with suppress(NotFound):
+        for left in reversed(range(TRIES)):
+            try:
+                if merge := clean(found):
+                    cluster.patch(kind, namespace, name, merge, status="status" in merge)
+                return
+            except Conflict:
+                if not left:
+                    raise
+                found = cluster.get(kind, namespace, name)
+
+
+def _delete(cluster: Cluster, kind: Kind, found: Json) -> None:
+    with suppress(NotFound):
+        cluster.delete(kind, found["metadata"].get("namespace", ""), found["metadata"]["name"])
+
+
+def _is_waiting(unit: Json) -> bool:
+    return bool(unit.get("status", {}).get("phase", ENQUEUED) == ENQUEUED)
+
+
+def _some(found: list[Json]) -> str:
+    more = f" and {len(found) - MOST_NAMED} more" if len(found) > MOST_NAMED else ""
+    return ", ".join(map(key_of, found[:MOST_NAMED])) + more

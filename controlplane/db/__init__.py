@@ -1,0 +1,1 @@
+"""The Django apps, with their tables and migrations, and the backup."""

@@ -1,0 +1,1 @@
+"""Where an observing Pumice would have decided otherwise than Volcano."""

@@ -1,0 +1,1 @@
+"""The snapshot of the cluster, from which any process answers questions."""

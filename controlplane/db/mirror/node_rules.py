@@ -1,0 +1,66 @@
+"""Which nodes a waiting job's pods may use, so that the map can show each domain's room for them."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from scheduler.manifests.amounts import pod_request
+from scheduler.manifests.kubernetes.node import Taint
+from scheduler.manifests.kubernetes.pod import NodeSelector, Pod, Toleration
+from scheduler.manifests.meta import Json, ManifestError, Part
+from scheduler.manifests.selectors import equalities, matches, tolerates
+
+#: A gang has few kinds of pod, and a row may be written in every session.
+_PODS_TRIED = 16
+
+
+class NodeRules(Part, frozen=True):
+    node_selector: dict[str, str] = {}
+    required: NodeSelector | None = None
+    tolerations: tuple[Toleration, ...] = ()
+
+    @property
+    def label_keys(self) -> list[str]:
+        terms = self.required.node_selector_terms if self.required else ()
+        return sorted({*self.node_selector, *(each.key for term in terms for each in term.match_expressions)})
+
+    @property
+    def names_nodes(self) -> bool:
+        return bool(self.required and any(term.match_fields for term in self.required.node_selector_terms))
+
+    def allow(self, name: str, labels: Mapping[str, str]) -> bool:
+        return matches(equalities(self.node_selector), labels) and (
+            self.required is None
+            or any(
+                (term.match_expressions or term.match_fields)
+                and matches(term.match_expressions, labels)
+                and matches(term.match_fields, {"metadata.name": name})
+                for term in self.required.node_selector_terms
+            )
+        )
+
+    def tolerate(self, taints: Iterable[Taint]) -> bool:
+        return all(each.effect == "PreferNoSchedule" or tolerates(self.tolerations, each) for each in taints)
+
+
+def unfit_details(reasons: Iterable[Json]) -> Json:
+    """Those of the first reason which says that some number of like pods lack room. Empty if none does."""
+    return next((each["details"] for each in reasons if {"request", "needed", "fit"} <= each["details"].keys()), {})
+
+
+def rules_of(reasons: Iterable[Json], waiting: Iterable[Pod]) -> NodeRules:
+    """Those of a pod that asks for what the reasons say."""
+    if not (details := unfit_details(reasons)):
+        return NodeRules()
+    pods = list(islice(waiting, _PODS_TRIED))
+    if not pods:
+        return NodeRules()
+    spec = (max(pods, key=lambda pod: _likeness(pod, details["request"])) if len(pods) > 1 else pods[0]).spec
+    required = spec.affinity.node_affinity.required if spec.affinity else None
+    return NodeRules(spec.node_selector, required, spec.tolerations)
+
+
+def _likeness(pod: Pod, request: Mapping[str, int]) -> int:
+    with suppress(ManifestError):
+        return len(pod_request(pod.spec).items() & request.items())
+    return 0

@@ -1,0 +1,96 @@
+"""Queues and NamespaceQueues as rows of the mirror."""
+
+from collections.abc import Collection, Iterable
+
+from controlplane.db.mirror import models
+from controlplane.db.mirror.rows import readable_amounts
+from controlplane.db.mirror.tables import Row, identity_columns, storable_name
+from scheduler.manifests.codec import plain
+from scheduler.manifests.meta import Json, Manifest, Unreadable
+from scheduler.manifests.names import TENANT
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
+from scheduler.plan.reports import QueueReport
+from scheduler.queues.tenancy import Tenancy
+
+#: The columns of a queue that only the scheduler knows, and the field of its report that each comes from.
+REPORT_COLUMNS = {name: name for name in ("allocated", "inqueue", "pending", "limit")} | {
+    "effective_deserved": "deserved"
+}
+_TRUTH = {"True": True, "False": False}
+
+
+class Owners(Tenancy):
+    """Whose each queue is."""
+
+    def __init__(self, queues: Iterable[Queue]) -> None:
+        self._all = {queue.key: queue for queue in queues}
+        super().__init__(self._all.values())
+
+    def of_queue(self, queue: Manifest) -> str:
+        """A cluster Queue below a tenant's is that tenant's too."""
+        if namespace := queue.metadata.namespace:
+            return self.tenant_of(namespace)
+        seen: set[str] = set()
+        at: Manifest | None = queue
+        while at and at.key not in seen:
+            if tenant := at.metadata.labels.get(TENANT):
+                return tenant
+            seen.add(at.key)
+            at = self._all.get(at.spec.parent) if isinstance(at, Queue) else None
+        return ""
+
+    def by_namespace(self) -> dict[str, tuple[str, str]]:
+        """The tenant and the default queue of each namespace that has them."""
+        return {namespace: (self.tenant_of(namespace), queue) for namespace, queue in self.default_queues.items()}
+
+
+def quantities_of(spec: Json) -> dict[str, Json]:
+    """The guarantee, deserved and capability of a queue's spec, as its author spelt them."""
+    guarantee = (spec.get("guarantee") or {}).get("resource") or {}
+    return {"guarantee": guarantee} | {field: spec.get(field) or {} for field in ("deserved", "capability")}
+
+
+def stored_queues(keys: Collection[str]) -> dict[str, Row]:
+    """What `queue_row` needs of the rows that are there."""
+    rows = models.Queue.objects.filter(key__in=keys).values("key", "uid", "spec", "spec_version")
+    return {row["key"]: dict(row) for row in rows}
+
+
+def queue_row(
+    obj: Queue | NamespaceQueue | Unreadable, owners: Owners, report: QueueReport | None, stored: Row | None
+) -> Row:
+    problems = [obj.error] if isinstance(obj, Unreadable) else []
+    namespace = obj.metadata.namespace
+    queue = (NamespaceQueue() if namespace else Queue()) if isinstance(obj, Unreadable) else obj
+    spec, row = queue.spec, identity_columns(obj)
+    row |= _condition_columns(queue) | {
+        "namespace": namespace,
+        "tenant": owners.of_queue(obj),
+        "parent": storable_name(owners.parent_for(namespace, spec.parent)) if namespace else spec.parent,
+        "state": queue.status.state or ("Unknown" if problems else "Open"),
+        "weight": queue.spec.weight if isinstance(queue, Queue) else 1,
+        "allowed_namespaces": list(queue.spec.allowed_namespaces) if isinstance(queue, Queue) else [],
+        "priority": spec.priority,
+        "reclaimable": spec.reclaimable is not False,
+        "capability": readable_amounts(spec.capability, "spec.capability", problems),
+        "deserved": readable_amounts(spec.deserved, "spec.deserved", problems),
+        "guarantee": readable_amounts(spec.guarantee.resource, "spec.guarantee.resource", problems),
+        "problem": "; ".join(problems),
+        "spec": plain(spec),
+        "spec_version": row["version"],
+    }
+    if stored and (stored["uid"], stored["spec"]) == (row["uid"], row["spec"]):
+        row["spec_version"] = stored["spec_version"]
+    return row | {column: getattr(report, field, {}) for column, field in REPORT_COLUMNS.items()}
+
+
+def _condition_columns(queue: Queue | NamespaceQueue) -> Row:
+    conditions = {each.type: each for each in queue.status.conditions} if isinstance(queue, NamespaceQueue) else {}
+    ready, authorized = conditions.get("Ready"), conditions.get("Authorized")
+    return {
+        "ready": _TRUTH.get(ready.status) if ready else None,
+        "ready_reason": ready.reason if ready else "",
+        "ready_message": ready.message if ready else "",
+        "authorized": _TRUTH.get(authorized.status) if authorized else None,
+        "authorized_message": authorized.message if authorized else "",
+    }

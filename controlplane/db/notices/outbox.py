@@ -1,0 +1,39 @@
+"""What a delivery says, and how long it is kept."""
+
+import uuid
+from datetime import datetime, timedelta
+
+import msgspec
+from django.utils import timezone
+
+from controlplane.db.mirror.models import Job
+from controlplane.db.notices.models import Delivery, Webhook
+from scheduler.manifests.meta import Json
+
+#: Anything older is no news: it is neither noticed nor sent.
+FRESH = timedelta(days=1)
+#: Longer than `FRESH`, since its row is all that keeps an occurrence from being told again.
+LIFETIME = timedelta(days=7)
+
+
+def delivery(
+    webhook: Webhook, event: str, occurrence: str, at: datetime, job: Job | None = None, details: Json | None = None
+) -> Delivery:
+    """Not yet saved."""
+    id = uuid.uuid4()
+    body: Json = {"id": id, "event": event, "at": at.replace(microsecond=0), "tenant": webhook.tenant.name}
+    if job:
+        names = {"namespace": job.namespace, "name": job.name, "title": job.title, "kind": job.kind, "uid": job.uid}
+        body["job"] = names | {"queue": job.queue, "gpus": job.gpus}
+    return Delivery(
+        id=id,
+        webhook=webhook,
+        event=event,
+        occurrence=occurrence,
+        job=f"{job.namespace}/{job.title}" if job else "",
+        body=msgspec.json.encode(body | (details or {})).decode(),
+    )
+
+
+def prune_deliveries() -> None:
+    Delivery.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()

@@ -1,5 +1,0 @@
-"""A made-up GPU cluster with a steady stream of jobs, for `pumice up --demo`."""
-
-from controlplane.demo.driver import Demo
-
-__all__ = ["Demo"]

@@ -1,0 +1,1 @@
+"""Calls to outside servers, and the plain routes that need no Django."""

@@ -1,0 +1,1 @@
+"""Reads what users write: documents, config files and cron schedules."""

@@ -1,0 +1,1 @@
+"""The engine on files, with no cluster or database: simulate and replay."""

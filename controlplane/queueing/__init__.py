@@ -1,1 +1,0 @@
-"""The controller of job queueing: watches in, writes out. `scheduler.queueing` decides."""

@@ -1,0 +1,116 @@
+"""The node annotation by which a device plugin is handed one pod at a time."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.cluster.timestamps import timestamp
+from scheduler.manifests.kinds import NODE
+from scheduler.manifests.meta import Json
+from scheduler.plan.plan import Binding
+from scheduler.plugins.deviceshare.shares import NodeLock
+
+log = logging.getLogger(__name__)
+
+#: A lock that is older may be taken over.
+EXPIRY_S = 300.0
+SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.05, 2.0
+
+
+@dataclass(slots=True)
+class _Turn:
+    """The one binding that may ask for a node's lock."""
+
+    binding: Binding
+    #: What it has written, or tried to.
+    stamp: str | None = None
+    #: When it first saw each of others' locks.
+    seen: dict[str, float] = field(default_factory=dict)
+
+
+class NodeLocks:
+    """Safe for many threads, each with a binding of its own."""
+
+    def __init__(self, cluster: Cluster, clock: Callable[[], float] = time.time) -> None:
+        self._cluster, self._clock = cluster, clock
+        self._turns: dict[str, _Turn] = {}
+        self._waiting_since: dict[Binding, float] = {}
+        self._lock = threading.Lock()
+
+    def wait_for(self, binding: Binding) -> float:
+        """0 once the binding has the locks that it needs; else the seconds until it should ask again.
+
+        Raises ClusterError.
+        """
+        if not (keys := _keys(binding)):
+            return 0.0
+        now = self._clock()
+        with self._lock:
+            turn = self._turns.setdefault(binding.node, _Turn(binding))
+            waited = now - self._waiting_since.setdefault(binding, now)
+        if turn.binding is binding and self._take(turn, keys, now):
+            return 0.0
+        return min(max(waited / 4, SHORTEST_WAIT_S), LONGEST_WAIT_S)
+
+    def done(self, binding: Binding, *, bound: bool) -> None:
+        """After a bind the device plugin removes the lock. After a failure nobody else would."""
+        if not (keys := _keys(binding)):
+            return
+        self._waiting_since.pop(binding, None)
+        if not (turn := self._turns.get(binding.node)) or turn.binding is not binding:
+            return
+        try:
+            if turn.stamp and not bound:
+                self._unlock(binding.node, keys, turn.stamp)
+        except ClusterError as error:
+            log.warning("Node %s stays locked for up to %.0f s: %s", binding.node, EXPIRY_S, error)
+        finally:
+            del self._turns[binding.node]
+
+    def _take(self, turn: _Turn, keys: list[str], now: float) -> bool:
+        node = turn.binding.node
+        try:
+            meta = self._cluster.get(NODE, "", node)["metadata"]
+        except NotFound:
+            raise Refused(409, f"node {node} has gone, so it cannot be locked") from None
+        held = [value for key in keys if (value := meta.get("annotations", {}).get(key)) is not None]
+        if held == [turn.stamp] * len(keys):
+            return True
+        if any(now - min(turn.seen.setdefault(value, now), _time_of(value, now)) <= EXPIRY_S for value in held):
+            return False
+        turn.stamp = timestamp(now)
+        try:
+            self._annotate(node, meta, dict.fromkeys(keys, turn.stamp))
+        except Conflict:
+            turn.stamp = None
+        return turn.stamp is not None
+
+    def _unlock(self, node: str, keys: list[str], stamp: str, attempts: int = 5) -> None:
+        meta = self._cluster.get(NODE, "", node)["metadata"]
+        try:
+            if own := [key for key in keys if meta.get("annotations", {}).get(key) == stamp]:
+                self._annotate(node, meta, dict.fromkeys(own))
+        except Conflict:
+            if attempts == 1:
+                raise
+            self._unlock(node, keys, stamp, attempts - 1)
+
+    def _annotate(self, node: str, seen: Json, annotations: Json) -> None:
+        merge = {"metadata": {"resourceVersion": seen["resourceVersion"], "annotations": annotations}}
+        self._cluster.patch(NODE, "", node, merge)
+
+
+def _keys(binding: Binding) -> list[str]:
+    return [grant.key for grant in binding.grants if isinstance(grant, NodeLock)]
+
+
+def _time_of(lock: str, otherwise: float) -> float:
+    """HAMi's own scheduler writes the pod's name after the time."""
+    try:
+        return datetime.fromisoformat(lock.partition(",")[0]).timestamp()
+    except (ValueError, OverflowError):
+        return otherwise

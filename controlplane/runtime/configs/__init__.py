@@ -1,0 +1,1 @@
+"""Configs that are reloaded while the worker runs."""

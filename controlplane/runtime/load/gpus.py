@@ -1,0 +1,84 @@
+"""How busy GPUs are, by the series of NVIDIA's DCGM exporter."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from controlplane.runtime.load.prometheus import query
+from scheduler.framework.metrics_source import MetricsSource
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import object_key
+from scheduler.manifests.names import GROUP_NAME
+
+MEAN_MINUTES = 10
+#: A GPU is idle if one pod has held it for this long, and its use has stayed below this.
+IDLE_MINUTES, IDLE_PERCENT = 30, 5
+
+_USE = "DCGM_FI_DEV_GPU_UTIL"
+_BY_GPU = "max by (UUID, Hostname, namespace, pod, exported_namespace, exported_pod)"
+_MEANS = f"{_BY_GPU} (avg_over_time({_USE}[{MEAN_MINUTES}m]) and {_USE})"
+_PEAKS = f"{_BY_GPU} (max_over_time({_USE}[{IDLE_MINUTES}m]) and {_USE} and {_USE} offset {IDLE_MINUTES}m)"
+
+FindPod = Callable[[str], Pod | None]
+
+
+class NodeUse(NamedTuple):
+    gpus: int
+    #: The sum of their mean use, in whole GPUs.
+    busy: float
+
+
+class IdleHolder(NamedTuple):
+    namespace: str
+    pod: str
+    group: str
+    node: str
+    gpus: int
+
+
+@dataclass(frozen=True, slots=True)
+class GpuReport:
+    at: float
+    nodes: Mapping[str, NodeUse]
+    idle: tuple[IdleHolder, ...]
+
+
+def read_gpus(source: MetricsSource, find_pod: FindPod, now: float) -> GpuReport:
+    """Raises PollFailed."""
+    # A GPU has a series for each pod that shares it.
+    by_gpu: dict[str, tuple[str, float]] = {}
+    for labels, percent in query(source, _MEANS):
+        holder, uuid = _holder(labels, find_pod), labels.get("UUID", "")
+        if holder or uuid not in by_gpu:
+            node = holder.spec.node_name if holder else labels.get("Hostname", "")
+            by_gpu[uuid] = node, min(100.0, max(0.0, percent)) / 100
+    nodes: dict[str, NodeUse] = {}
+    for node, busy in by_gpu.values():
+        before = nodes.get(node, NodeUse(0, 0.0))
+        nodes[node] = NodeUse(before.gpus + 1, before.busy + busy)
+    return GpuReport(now, nodes, _idle(source, find_pod, now) if nodes else ())
+
+
+def _idle(source: MetricsSource, find_pod: FindPod, now: float) -> tuple[IdleHolder, ...]:
+    held = set()
+    for labels, _ in query(source, f"{_PEAKS} < {IDLE_PERCENT}"):
+        pod = _holder(labels, find_pod)
+        # An earlier pod may have had its name.
+        if pod and not (pod.status.start_time and now - pod.status.start_time.timestamp() < IDLE_MINUTES * 60):
+            meta = pod.metadata
+            holder = meta.namespace, meta.name, meta.annotations.get(GROUP_NAME, ""), pod.spec.node_name
+            held.add((holder, labels.get("UUID", "")))
+    return tuple(IdleHolder(*holder, gpus) for holder, gpus in sorted(Counter(each for each, _ in held).items()))
+
+
+def _holder(labels: Mapping[str, str], find_pod: FindPod) -> Pod | None:
+    """Unless Prometheus honours the exporter's labels, it renames them, and `pod` is then the exporter's own."""
+    prefix = "exported_" if "exported_pod" in labels else ""
+    namespace = labels.get(f"{prefix}namespace") or labels.get("namespace", "")
+    pod = find_pod(object_key(namespace, labels.get(f"{prefix}pod", "")))
+    if not pod or pod.ended or not pod.spec.node_name:
+        return None
+    containers = (*pod.spec.containers, *pod.spec.init_containers)
+    asks = any("/" in name for each in containers for name in (*each.resources.limits, *each.resources.requests))
+    return pod if asks or pod.spec.resource_claims else None

@@ -1,0 +1,1 @@
+"""Statuses and events, written behind the binds."""

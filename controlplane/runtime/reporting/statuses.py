@@ -1,0 +1,113 @@
+"""What the statuses of PodGroups, pods and Queues should say. Each function gives None if they say it already."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from scheduler.manifests.amounts import format_amounts, parse_amounts
+from scheduler.manifests.codec import plain
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
+from scheduler.plan.reports import JobReport, QueueReport
+from scheduler.reasons import Reason
+
+UNSCHEDULABLE = "Unschedulable"
+SCHEDULED = "Scheduled"
+POD_SCHEDULED = "PodScheduled"
+NOT_ENOUGH_RESOURCES = "NotEnoughResources"
+GANG_READY = "tasks in gang are ready to be scheduled"
+
+REWORD_S = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """What the cluster is told of why a job waits, and since when."""
+
+    gist: tuple[tuple[str, ...], ...]
+    pod_reason: str
+    message: str
+    since: float
+
+    @classmethod
+    def of(cls, reasons: Sequence[Reason], now: float) -> "Wording":
+        # Autoscalers buy nodes for the word Unschedulable, so any reason that nodes would not lift takes its place.
+        pod_reason = next((reason.code for reason in reasons if not reason.more_nodes_would_help), UNSCHEDULABLE)
+        message = " ".join(reason.message for reason in reasons)
+        return cls(tuple(reason.gist for reason in reasons), pod_reason, message, now)
+
+    def outlasts(self, newer: "Wording") -> bool:
+        """Whether to leave this in place: nothing differs, or only numbers do and it was written lately."""
+        if (self.gist, self.pod_reason) != (newer.gist, newer.pod_reason):
+            return False
+        return self.message == newer.message or newer.since < self.since + REWORD_S
+
+
+def group_status(group: PodGroup, report: JobReport, wording: Wording | None, now: float) -> Json | None:
+    """The fields that differ. Conditions of other types are kept."""
+    status = group.status
+    conditions = {each.type: each for each in status.conditions}
+
+    def put(type: str, holds: bool, reason: str, message: str = "") -> None:
+        old, value = conditions.get(type), str(holds)
+        if old and old.status == value:
+            conditions[type] = replace(old, reason=reason, message=message)
+        elif old or holds:
+            conditions[type] = PodGroupCondition(type, value, reason, message, str(uuid.uuid4()), _moment(now))
+
+    if wording and not report.started:
+        put(UNSCHEDULABLE, True, NOT_ENOUGH_RESOURCES, wording.message)
+        put(SCHEDULED, False, NOT_ENOUGH_RESOURCES)
+    else:
+        put(UNSCHEDULABLE, False, SCHEDULED if report.started else "")
+        if report.started:
+            put(SCHEDULED, True, GANG_READY)
+
+    fields = ("phase", "running", "succeeded", "failed")
+    changed: Json = {name: getattr(report, name) for name in fields if getattr(report, name) != getattr(status, name)}
+    if (wanted := tuple(conditions.values())) != status.conditions:
+        changed["conditions"] = plain(wanted)
+    return changed or None
+
+
+def only_explains(group: PodGroup | None, report: JobReport) -> bool:
+    """Whether the job waits, and its status has no news that a controller would act on."""
+    if report.started or not report.reasons:
+        return False
+    if group is None:
+        return True
+    status, stored = group.status, group.status.phase or "Pending"
+    if (report.running, report.succeeded, report.failed) != (status.running, status.succeeded, status.failed):
+        return False
+    has_its_pods = len(report.waiting_pods) >= max(1, report.min_member)
+    return stored == report.phase or (has_its_pods and (stored, report.phase) == ("Pending", "Inqueue"))
+
+
+def pod_status(pod: Pod, reason: str, message: str, now: float) -> Json | None:
+    """`PodScheduled=False`. The API server owns that condition while a pod is bound or behind a gate."""
+    if pod.spec.node_name or pod.spec.scheduling_gates or pod.metadata.deletion_timestamp:
+        return None
+    old = pod.condition(POD_SCHEDULED)
+    if old and (old.status, old.reason, old.message) == ("False", reason, message):
+        return None
+    since = old.last_transition_time if old and old.status == "False" else None
+    condition = {"type": POD_SCHEDULED, "status": "False", "reason": reason, "message": message}
+    return {"conditions": [condition | {"lastTransitionTime": plain(since or _moment(now))}]}
+
+
+def queue_status(queue: Queue | NamespaceQueue, report: QueueReport) -> Json | None:
+    try:
+        if parse_amounts(queue.status.allocated, "status.allocated") == report.allocated:
+            return None
+    except ManifestError:
+        pass
+    # A merge patch keeps every key that it does not name.
+    return {"allocated": dict.fromkeys(queue.status.allocated) | format_amounts(report.allocated)}
+
+
+def _moment(now: float) -> datetime:
+    return datetime.fromtimestamp(int(now), UTC)

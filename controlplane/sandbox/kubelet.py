@@ -1,0 +1,172 @@
+"""Runs the sandbox's pods on a timer. No command is ever executed."""
+
+import logging
+import re
+import threading
+import time
+from contextlib import suppress
+from datetime import datetime
+
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.port import ClusterError, Conflict, NotFound
+from controlplane.cluster.timestamps import timestamp
+from controlplane.sandbox.claims import SandboxClaims
+from controlplane.sandbox.server import Sandbox
+from scheduler.manifests.duration import parse_duration
+from scheduler.manifests.kinds import NODE, POD
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import Json, Manifest
+from scheduler.plugins.deviceshare.shares import ASCEND_LOCK, VGPU_LOCK
+
+log = logging.getLogger(__name__)
+
+RUNTIME = "pumice.dev/sandbox-runtime"
+SHUTDOWN = "pumice.dev/sandbox-shutdown"
+EXIT_CODE = "pumice.dev/sandbox-exit-code"
+
+_SLEEP = re.compile(r"\bsleep +(\d{1,9}(?:\.\d{1,9})?)([smhd]?)(?![\w.])", re.ASCII)
+_SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_RETRY_S = 1.0
+_LONGEST_WAIT_S = 3600.0
+_DEVICE_LOCKS = {"volcano.sh/bind-phase": VGPU_LOCK, "hami.io/bind-phase": ASCEND_LOCK}
+
+
+class SandboxKubelet:
+    """Everything that it knows is in the pods' status, so a new one carries on where the last stopped."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._cache = Cache(sandbox)
+        self._claims = SandboxClaims(sandbox, self._cache)
+        #: When to look at each pod next, by namespace and name.
+        self._due: dict[tuple[str, str], float] = {}
+        #: By uid, the fraction of a second that a pod's `startTime` leaves out.
+        self._lateness: dict[str, float] = {}
+        self._changed = threading.Condition()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="sandbox-kubelet", daemon=True)
+
+    def start(self) -> None:
+        self._cache.store(POD).subscribe(self._notice)
+        self._claims.start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._claims.stop()
+        self._cache.stop()
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _notice(self, old: Manifest | None, new: Manifest | None) -> None:
+        with self._changed:
+            if isinstance(new, Pod) and new.spec.node_name:
+                self._due[new.metadata.namespace, new.metadata.name] = 0.0
+                self._changed.notify()
+            elif old:
+                self._due.pop((old.metadata.namespace, old.metadata.name), None)
+                self._lateness.pop(old.metadata.uid, None)
+
+    def _run(self) -> None:
+        while ready := self._await_due():
+            for pod in ready:
+                try:
+                    again = self._advance(*pod)
+                except (NotFound, Conflict):
+                    continue  # The watch brings the newer state.
+                except ClusterError as error:
+                    log.warning("Cannot run the pod %s/%s: %s", *pod, error)
+                    again = time.time() + _RETRY_S
+                if again is not None:
+                    with self._changed:
+                        self._due.setdefault(pod, again)
+
+    def _await_due(self) -> list[tuple[str, str]]:
+        with self._changed:
+            while not self._stopping:
+                now = time.time()
+                if ready := [pod for pod, when in self._due.items() if when <= now]:
+                    for pod in ready:
+                        del self._due[pod]
+                    return ready
+                self._changed.wait(min(min(self._due.values(), default=float("inf")) - now, _LONGEST_WAIT_S))
+            return []
+
+    def _advance(self, namespace: str, name: str) -> float | None:
+        """Takes the pod's next step if it is due, or else returns when it will be."""
+        pod = self._sandbox.get(POD, namespace, name)
+        uid, status = pod["metadata"]["uid"], pod.get("status", {})
+        if "deletionTimestamp" in pod["metadata"]:
+            if (gone := _shutdown_end(pod)) > time.time():
+                return gone
+            self._sandbox.finish_deletion(namespace, name, uid)
+        elif not pod["spec"].get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
+            pass
+        elif status.get("phase") != "Running" or "startTime" not in status:
+            whole, self._lateness[uid] = divmod(time.time(), 1)
+            now = timestamp(whole)
+            self._report(pod, "Running", {"running": {"startedAt": now}}, startTime=now)
+            self._unlock(pod)
+        elif (runtime := _runtime(pod)) is not None:
+            end = datetime.fromisoformat(status["startTime"]).timestamp() + self._lateness.get(uid, 0) + runtime
+            if end > time.time():
+                return end
+            code = _exit_code(pod)
+            ending = {
+                "exitCode": code,
+                "reason": "Error" if code else "Completed",
+                "startedAt": status["startTime"],
+                "finishedAt": timestamp(end),
+            }
+            self._report(pod, "Failed" if code else "Succeeded", {"terminated": ending})
+        return None
+
+    def _unlock(self, pod: Json) -> None:
+        """As a device plugin does, once it has handed the pod its devices."""
+        annotations, node = pod["metadata"].get("annotations") or {}, pod["spec"]["nodeName"]
+        for phase, lock in _DEVICE_LOCKS.items():
+            if annotations.get(phase) == "allocating":
+                self._sandbox.patch(NODE, "", node, {"metadata": {"annotations": {lock: None}}})
+
+    def _report(self, pod: Json, phase: str, state: Json, **more: str) -> None:
+        metadata, ready, now = pod["metadata"], phase == "Running", timestamp()
+        status = {
+            "phase": phase,
+            "conditions": [
+                {"type": type, "status": str(ready), "lastTransitionTime": now} for type in ("ContainersReady", "Ready")
+            ],
+            "containerStatuses": [
+                {"name": container.get("name", ""), "ready": ready, "restartCount": 0, "state": state}
+                for container in pod["spec"]["containers"]
+            ],
+            **more,
+        }
+        merge = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
+        self._sandbox.patch(POD, metadata["namespace"], metadata["name"], merge, status=True)
+
+
+def _runtime(pod: Json) -> float | None:
+    """Seconds, or None for a pod that runs until it is deleted."""
+    with suppress(KeyError, ValueError):
+        return parse_duration(pod["metadata"]["annotations"][RUNTIME])
+    parts = (container.get(field) for container in pod["spec"]["containers"] for field in ("command", "args"))
+    sleep = _SLEEP.search(" ".join(str(word) for part in parts if isinstance(part, list) for word in part))
+    return float(sleep[1]) * _SLEEP_UNITS[sleep[2]] if sleep else None
+
+
+def _shutdown_end(pod: Json) -> float:
+    """When a deleted pod has stopped: at once, unless it runs and asks for some of its grace period."""
+    metadata = pod["metadata"]
+    with suppress(KeyError, ValueError):
+        wanted, grace = parse_duration(metadata["annotations"][SHUTDOWN]), metadata["deletionGracePeriodSeconds"]
+        if pod["status"]["phase"] == "Running":
+            return datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp() - max(0.0, float(grace) - wanted)
+    return 0.0
+
+
+def _exit_code(pod: Json) -> int:
+    with suppress(KeyError, ValueError):
+        return int(pod["metadata"]["annotations"][EXIT_CODE]) % 256
+    return 0

@@ -1,0 +1,1 @@
+"""Past usage, and what it cost."""

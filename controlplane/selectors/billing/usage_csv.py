@@ -1,0 +1,35 @@
+"""Usage as CSV that a spreadsheet can open safely."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from datetime import date
+from functools import cache
+
+from django.conf import settings
+from django.http import HttpResponse
+
+from controlplane.selectors.billing.usage import Usage, UsageQuery
+
+_FIGURES = ("gpu_hours", "estimated_gpu_hours", "unpriced_gpu_hours")
+#: A cell that begins with one of these is taken for a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def usage_csv(rows: Iterable[Usage], by: Sequence[str], query: UsageQuery) -> HttpResponse:
+    """A download with a column for each of `by`, and then the figures."""
+    file, text, currency = io.StringIO(), cache(_text), _text(settings.CURRENCY)
+    writer = csv.writer(file)
+    writer.writerow([*("day_utc" if name == "day" else name for name in by), *_FIGURES, "cost", "currency"])
+    for row in rows:
+        figures = [f"{getattr(row, name):.6f}" for name in _FIGURES]
+        cost = "" if row.cost is None else f"{row.cost:.6f}"
+        writer.writerow([*(text(getattr(row, name)) for name in by), *figures, cost, currency])
+    named = {"Content-Disposition": f'attachment; filename="usage-{query.start}-to-{query.end}.csv"'}
+    return HttpResponse(file.getvalue(), content_type="text/csv; charset=utf-8", headers=named)
+
+
+def _text(value: str | date) -> str:
+    # A spreadsheet that splits on another character than the comma would find new cells after these.
+    text = "".join(each if each.isprintable() and each != ";" else "\ufffd" for each in str(value))
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,0 +1,1 @@
+"""Nodes, their GPUs and the network."""

@@ -1,0 +1,80 @@
+"""Nodes and their GPUs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, QuerySet, Sum
+
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Node
+from controlplane.selectors.redaction import IN_USE, Veil, veiled
+from controlplane.selectors.scope import UNSET, matching, visible
+
+_COLUMNS = ("name", "state", "gpu_model", "gpus", "gpus_allocated", "gpus_free", "gpus_unavailable")
+#: What `list_nodes` can order by. A leading `-` reverses it.
+NODE_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
+#: What `list_nodes` takes as `gpus`.
+GPU_STATES = ("allocated", "free", "tainted", "unavailable")
+
+_SUMS = {"nodes": Count("key"), "total": Sum("gpus", default=0)} | {
+    state: Sum(f"gpus_{state}", default=0) for state in GPU_STATES
+}
+
+
+@dataclass(frozen=True, slots=True)
+class GpuCounts:
+    nodes: int
+    total: int
+    allocated: int
+    free: int
+    unavailable: int
+    #: "" in the totals, and for nodes without a model label.
+    gpu_model: str = ""
+    #: Those of the free ones that are on tainted nodes.
+    tainted: int = 0
+
+
+def list_nodes(
+    *, actor: User, state: str = "", gpu_model: str = "", gpus: str = "", search: str = "", ordering: str = ""
+) -> QuerySet[Node]:
+    """`gpus` keeps the nodes that have a GPU which is in that state. UNSET as the model keeps unlabelled GPU nodes."""
+    nodes = matching(_nodes(actor), state=state, name__icontains=search.strip())
+    nodes = nodes.filter(gpu_model="", gpus__gt=0) if gpu_model == UNSET else matching(nodes, gpu_model=gpu_model)
+    if gpus in GPU_STATES:
+        nodes = nodes.filter(**{f"gpus_{gpus}__gt": 0})
+    return nodes.order_by(ordering if ordering in NODE_ORDERINGS else "name", "key")
+
+
+def get_node(*, actor: User, name: str) -> Node:
+    """Raises Node.DoesNotExist."""
+    if name and (node := matching(_nodes(actor), key=name).first()):
+        return node
+    raise Node.DoesNotExist(f"There is no node {name}.")
+
+
+def gpu_totals(*, actor: User) -> GpuCounts:
+    """`nodes` counts those without GPUs too."""
+    return GpuCounts(**visible(Node, actor).aggregate(**_SUMS))
+
+
+def gpus_by_model(*, actor: User) -> list[GpuCounts]:
+    """The most numerous model first."""
+    rows: Iterable[Mapping[str, Any]] = visible(Node, actor).filter(gpus__gt=0).values("gpu_model").annotate(**_SUMS)
+    return sorted((GpuCounts(**row) for row in rows), key=lambda each: (-each.total, each.gpu_model))
+
+
+def _nodes(actor: User) -> QuerySet[Node]:
+    return veiled(visible(Node, actor), actor, _hide_others)
+
+
+def _hide_others(node: Node, veil: Veil) -> None:
+    """A node that is set aside for a tenant says so in a label or a taint."""
+    node.holders, node.drained_for = [], ""
+    node.labels = {key: value for key, value in node.labels.items() if not veil.names_another(f"{key}={value}")}
+    node.taints = [
+        {"key": IN_USE, "effect": taint.get("effect", "")}
+        if veil.names_another(f"{taint.get('key', '')}={taint.get('value', '')}")
+        else taint
+        for taint in node.taints
+    ]

@@ -1,0 +1,97 @@
+"""How many of a waiting job's pods each node has room for, by its requests, node selection and tolerations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import msgspec
+from django.db.models import Q, QuerySet
+from django.db.models.fields.json import KeyTextTransform
+
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job, JobState, Node, NodeState
+from controlplane.db.mirror.node_rules import NodeRules, unfit_details
+from controlplane.selectors.hardware.topology import tier_label
+from controlplane.selectors.json_columns import AMOUNTS, as_text
+from controlplane.selectors.scope import visible
+from controlplane.selectors.workloads.job_groups import STUCK, in_group
+from controlplane.selectors.workloads.jobs import list_jobs
+from scheduler.manifests.amounts import Amounts, gpus_in
+from scheduler.manifests.codec import convert
+from scheduler.manifests.kubernetes.node import Taint
+from scheduler.manifests.names import DRAIN_TAINT, GPU_MODEL
+from scheduler.reasons.nodes import NodesUnfit
+from scheduler.reasons.topology import TopologyUnfit
+
+_TAINTS = msgspec.json.Decoder(list[Taint])
+_LACK_OF_ROOM = [reason.__name__ for reason in (TopologyUnfit, NodesUnfit)]
+#: Each is a column of a query. Past this many, whole label sets are read.
+_MOST_LABELS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """`needed` pods that each ask for `request` must lie in one domain of `tier` or lower, if there is a tier."""
+
+    needed: int
+    request: Amounts
+    tier: int | None
+    #: What such a domain is called, as in "one rack".
+    kind: str
+    #: The one that its node selector names, or "".
+    gpu_model: str
+    #: Pods, for the nodes that have room for any.
+    by_node: Mapping[str, int]
+
+    @property
+    def gpus(self) -> int:
+        return gpus_in(self.request)
+
+
+def waiting_for_room(*, actor: User) -> QuerySet[Job]:
+    """Heroes and those that wait for a domain first, then the largest. Room would not help those that can never run."""
+    jobs = list_jobs(actor=actor, state=JobState.WAITING)
+    jobs = jobs.filter(Q(reason_code__in=_LACK_OF_ROOM) | ~Q(drain_state=""))
+    jobs = jobs.exclude(key__in=in_group(visible(Job, actor), STUCK).values("key"))
+    return jobs.annotate(anywhere=Q(reason_code=NodesUnfit.__name__)).order_by("anywhere", "-gpus_pending", "key")
+
+
+def room_for(*, actor: User, job: Job) -> Room | None:
+    """None unless one of its reasons is a lack of room."""
+    if not (details := unfit_details(job.reasons)):
+        return None
+    rules, request, needed = convert(job.node_rules, NodeRules), details["request"], details["needed"]
+    keys, hero = rules.label_keys, f"{job.namespace}/{job.group}"
+    few = len(keys) <= _MOST_LABELS
+    labels = [KeyTextTransform(key, "labels") for key in keys] if few else ["labels"]
+
+    @cache
+    def allowed(name: str, values: tuple[str | None, ...]) -> bool:
+        return rules.allow(name, {key: value for key, value in zip(keys, values, strict=True) if value is not None})
+
+    @cache
+    def tolerated(taints: str, own_drain: bool) -> bool:
+        return rules.tolerate(each for each in _TAINTS.decode(taints) if not (own_drain and each.key == DRAIN_TAINT))
+
+    @cache
+    def fit(allocatable: str, allocated: str) -> int:
+        return pods_that_fit(request, AMOUNTS.decode(allocatable), AMOUNTS.decode(allocated), otherwise=needed)
+
+    nodes = visible(Node, actor).filter(state=NodeState.READY, gpus_free__gte=gpus_in(request))
+    rows = nodes.values_list("name", "drained_for", *map(as_text, ("taints", "allocatable", "allocated")), *labels)
+    by_node, by_name = {}, rules.names_nodes
+    for name, drained_for, taints, allocatable, allocated, *found in rows:
+        values = tuple(found if few else map(found[0].get, keys))
+        usable = tolerated(taints, drained_for == hero) and allowed(name if by_name else "", values)
+        if usable and (pods := fit(allocatable, allocated)):
+            by_node[name] = pods
+    tier = details.get("tier")
+    kind = "" if tier is None else tier_label(tier, details["tier_name"] or f"tier {tier} domain")
+    return Room(needed, request, tier, kind, rules.node_selector.get(GPU_MODEL, ""), by_node)
+
+
+def pods_that_fit(request: Amounts, allocatable: Amounts, allocated: Amounts, *, otherwise: int = 0) -> int:
+    """`otherwise` is for a pod that nothing limits."""
+    asked = request | {"pods": 1} if "pods" in allocatable else request
+    counts = ((allocatable.get(name, 0) - allocated.get(name, 0)) // amount for name, amount in asked.items() if amount)
+    return max(0, min(counts, default=otherwise))

@@ -1,0 +1,1 @@
+"""Queues, and the room that they have."""

@@ -1,0 +1,59 @@
+"""Queues and NamespaceQueues."""
+
+from collections import Counter, defaultdict
+
+from django.db.models import Count, QuerySet
+
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job, Queue
+from controlplane.selectors.scope import matching, sees_all, teams_of, visible
+from scheduler.manifests.amounts import Amounts, total_of
+from scheduler.manifests.names import ROOT_QUEUE
+
+
+def list_queues(
+    *,
+    actor: User,
+    namespaced: bool | None = None,
+    namespace: str = "",
+    tenant: str = "",
+    state: str = "",
+    ready: bool | None = None,
+    parent: str = "",
+    search: str = "",
+) -> QuerySet[Queue]:
+    """Queues by name, then NamespaceQueues by namespace and name. `namespaced` keeps only one of the two kinds."""
+    queues = matching(visible(Queue, actor), namespace=namespace, tenant=tenant, state=state, parent=parent)
+    if namespaced is not None:
+        queues = queues.exclude(namespace="") if namespaced else queues.filter(namespace="")
+    if ready is not None:
+        queues = queues.filter(ready=ready)
+    return matching(queues, name__icontains=search.strip()).order_by("namespace", "name")
+
+
+def get_queue(*, actor: User, name: str, namespace: str = "") -> Queue:
+    """A Queue, or with `namespace` a NamespaceQueue. Raises Queue.DoesNotExist."""
+    if "\0" not in namespace + name and (queue := visible(Queue, actor).filter(namespace=namespace, name=name).first()):
+        return queue
+    raise Queue.DoesNotExist(f"There is no queue {name}{f' in namespace {namespace}' if namespace else ''}.")
+
+
+def queue_job_counts(*, actor: User) -> defaultdict[str, Counter[str]]:
+    """Queue key to job state to count, of the jobs directly in each queue."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for queue, state, count in visible(Job, actor).values_list("queue", "state").annotate(Count("state")):
+        counts[queue][state] = count
+    return counts
+
+
+def in_use_by_others(*, actor: User) -> Amounts | None:
+    """What the queues that a tenant's member cannot see hold together. None for anyone else."""
+    if sees_all(actor) or not teams_of(actor):
+        return None
+    tops = Queue.objects.filter(namespace="", parent__in=("", ROOT_QUEUE)).exclude(key=ROOT_QUEUE)
+    mine = visible(Queue, actor).filter(namespace="")
+    whole, own = (
+        total_of(queues.values_list("allocated", flat=True))
+        for queues in (tops, mine.exclude(parent__in=mine.values("key")))
+    )
+    return {resource: max(0, amount - own.get(resource, 0)) for resource, amount in whole.items()}

@@ -1,0 +1,133 @@
+"""Jobs and their pods."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from django.db.models import Case, Count, F, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models.functions import Concat, Length
+from django.utils import timezone
+
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Job, JobState, Pod
+from controlplane.db.mirror.twins import once_each, spare_twin
+from controlplane.selectors.redaction import Veil, own_victims, veiled
+from controlplane.selectors.scope import UNSET, matching, visible
+
+_COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
+    name: name for name in ("namespace", "tenant", "queue", "state", "gpus", "priority")
+}
+#: What `list_jobs` can order by. A leading `-` reverses it.
+JOB_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
+
+
+@dataclass(frozen=True, slots=True)
+class JobFacets:
+    """The values that the filters can take."""
+
+    queues: list[str]
+    namespaces: list[str]
+    tenants: list[str]
+    #: Code and title.
+    reasons: list[tuple[str, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    node: str
+    pods: int
+    gpus: int
+
+
+def list_jobs(
+    *,
+    actor: User,
+    state: str = "",
+    queue: str = "",
+    namespace: str = "",
+    tenant: str = "",
+    reason: str = "",
+    search: str = "",
+    ordering: str = "",
+) -> QuerySet[Job]:
+    """Newest first by default. Manifests are left out.
+
+    `reason` is a code or UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
+    A queued job's unit and PodGroup are one job, unless they are asked for by queue or by owner.
+    """
+    jobs = matching(_jobs(actor), state=state, queue=queue, namespace=namespace, tenant=tenant)
+    jobs = jobs.defer("manifest", "timeline", "waits", "tasks").alias(
+        shown_name=Case(When(known_as="", then="name"), default="known_as"),
+        path=Concat("namespace", Value("/"), "shown_name", output_field=TextField()),
+    )
+    if reason:
+        jobs = jobs.filter(reason_code="" if reason == UNSET else reason)
+    search = search.strip()
+    if not queue:
+        jobs = jobs.filter(~spare_twin() | Q(owner__iexact=search)) if search else once_each(jobs)
+    if search:
+        jobs = jobs.filter(Q(path__icontains=search) | Q(name__icontains=search) | Q(owner__iexact=search))
+    ordering = ordering if ordering in JOB_ORDERINGS else "-created"
+    column = F(_COLUMNS[ordering.lstrip("-")])
+    if ordering.endswith("wait"):
+        wait = Case(When(waited=None, ended_at=None, then=Value(timezone.now()) - F("created_at")), default="waited")
+        jobs = jobs.alias(wait_so_far=wait)
+    return jobs.order_by(column.desc(nulls_last=True) if ordering[0] == "-" else column.asc(nulls_last=True), "key")
+
+
+def find_job(*, actor: User, key: str) -> Job | None:
+    """Its manifest is left out."""
+    return _jobs(actor).defer("manifest", "timeline", "waits", "tasks").filter(key=key).first()
+
+
+def names_known_by(*, actor: User, keys: Collection[str]) -> dict[str, str]:
+    """By key, for the jobs that their users know by another name than their own."""
+    return dict(visible(Job, actor).filter(key__in=keys).exclude(known_as="").values_list("key", "known_as"))
+
+
+def get_job(*, actor: User, namespace: str, name: str, kind: str = "") -> Job:
+    """Raises Job.DoesNotExist. Without `kind`, a Volcano Job wins over a bare PodGroup of the same name."""
+    found = namespace and name and matching(_jobs(actor), namespace=namespace, name=name, kind=kind)
+    if not found:
+        raise Job.DoesNotExist(f"There is no job {name} in namespace {namespace}.")
+    return min(found, key=lambda job: job.kind)
+
+
+def job_state_counts(*, actor: User) -> dict[str, int]:
+    """Has every state, with 0 if no job is in it."""
+    counts = once_each(visible(Job, actor)).values_list("state").annotate(Count("state"))
+    return dict.fromkeys(JobState.values, 0) | dict(counts)
+
+
+def job_facets(*, actor: User) -> JobFacets:
+    jobs = visible(Job, actor)
+    found = list(jobs.values_list("queue", "namespace", "tenant", "reason_code", "reason_title").distinct())
+    titles = {code: title for *_, code, title in found if code}
+    return JobFacets(
+        queues=sorted({row[0] for row in found} - {""}),
+        namespaces=sorted({row[1] for row in found}),
+        tenants=sorted({row[2] for row in found} - {""}),
+        reasons=sorted(titles.items(), key=lambda pair: pair[1]),
+    )
+
+
+def job_pods(*, actor: User, job: Job) -> QuerySet[Pod]:
+    """By task, with `worker-2` before `worker-10`. A job can have many thousands: page or slice them."""
+    return visible(Pod, actor).filter(namespace=job.namespace, group=job.group).order_by("task", Length("name"), "name")
+
+
+def job_placement(*, actor: User, job: Job) -> list[Placement]:
+    """The nodes that its pods were bound to, by name."""
+    bound = job_pods(actor=actor, job=job).exclude(node="").order_by("node")
+    return [Placement(*row) for row in bound.values_list("node").annotate(Count("key"), Sum("gpus"))]
+
+
+def _jobs(actor: User) -> QuerySet[Job]:
+    return veiled(visible(Job, actor), actor, _hide_others)
+
+
+def _hide_others(job: Job, veil: Veil) -> None:
+    job.reasons = veil.data(job.reasons, own=job.queue)
+    if job.drain:
+        choices = [each | {"victims": own_victims(each["victims"], job.namespace)} for each in job.drain["choices"]]
+        job.drain = veil.data(job.drain | {"choices": choices}, own=job.queue)
+    job.reason_summary, job.message = (veil.text(text, own=job.queue) for text in (job.reason_summary, job.message))

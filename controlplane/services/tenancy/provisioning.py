@@ -1,0 +1,167 @@
+"""Writes tenants into the cluster. Every step may be repeated, so a second attempt finishes a failed one.
+
+Each function raises ClusterError, beside what it names.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+
+import msgspec
+from django.core.exceptions import ValidationError
+
+from controlplane.admission import Admission
+from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.controllers.writer import merge_patch
+from controlplane.db.mirror import models, tables
+from controlplane.services.errors import StaleEdit
+from controlplane.services.sharing.queue_writes import ATTEMPTS, mirror_queue, spec_with
+from controlplane.services.sharing.queues import QueueSettings
+from controlplane.services.tenancy.tenant_manifests import (
+    Terms,
+    bound_queue,
+    grant,
+    grant_name,
+    marked_default,
+    owner_of,
+    unbound_queue,
+)
+from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING, Kind
+from scheduler.manifests.meta import Json
+from scheduler.manifests.names import TENANT
+
+Edit = Callable[[Json], Json]
+
+
+def find(cluster: Cluster, kind: Kind, name: str) -> Json | None:
+    try:
+        return cluster.get(kind, "", name)
+    except NotFound:
+        return None
+
+
+def check_namespaces(cluster: Cluster, tenant: str, namespaces: Collection[str]) -> None:
+    """Raises ValidationError for those that are going, or that the cluster gives to another tenant."""
+    problems = [
+        f"{name} is listed by the Queue {queue['metadata']['name']} of the tenant {owner}. Take it from there first."
+        for queue in labelled(cluster, QUEUE, TENANT)
+        if (owner := owner_of(queue)) not in ("", tenant)
+        for name in (queue.get("spec") or {}).get("allowedNamespaces") or ()
+        if name in namespaces
+    ]
+    for name in sorted(namespaces):
+        if (live := find(cluster, NAMESPACE, name)) and live["metadata"].get("deletionTimestamp"):
+            problems.append(f"{name} is being deleted. Wait until it has gone.")
+    if problems:
+        raise ValidationError({"namespaces": problems})
+
+
+def listed_namespaces(cluster: Cluster, tenant: str) -> frozenset[str]:
+    """Those that the tenant's Queues allow now."""
+    specs = (queue.get("spec") or {} for queue in labelled(cluster, QUEUE, f"{TENANT}={tenant}"))
+    return frozenset(name for spec in specs for name in spec.get("allowedNamespaces") or ())
+
+
+def apply_access(cluster: Cluster, terms: Terms) -> None:
+    """Makes the namespaces that are missing, and grants the groups their rights there and nowhere else."""
+    granted = terms.namespaces if terms.groups else frozenset()
+    for kind in (ROLE_BINDING, ROLE):
+        for meta in (each["metadata"] for each in labelled(cluster, kind, f"{TENANT}={terms.tenant}")):
+            if meta["name"] == grant_name(terms.tenant) and meta["namespace"] not in granted:
+                with suppress(NotFound):
+                    cluster.delete(kind, meta["namespace"], meta["name"])
+    for namespace in sorted(terms.namespaces):
+        if not find(cluster, NAMESPACE, namespace):
+            with suppress(Conflict):
+                cluster.create(NAMESPACE, {"metadata": {"name": namespace}})
+        for kind, body in grant(terms, namespace).items() if granted else ():
+            try:
+                cluster.create(kind, body)
+            except Conflict:
+                cluster.patch(kind, namespace, body["metadata"]["name"], body)
+
+
+def put_queue(
+    cluster: Cluster, terms: Terms, name: str, settings: QueueSettings, *, is_default: bool, check_only: bool = False
+) -> None:
+    """Makes a quota's Queue, or takes over the one that has the tenant's label. Raises ValidationError."""
+
+    def edit(queue: Json) -> Json:
+        queue = queue | {"spec": spec_with(queue.get("spec") or {}, settings)}
+        return marked_default(bound_queue(queue, terms), is_default)
+
+    if not (live := find(cluster, QUEUE, name)):
+        body = edit({"apiVersion": QUEUE.api_version, "kind": QUEUE.name, "metadata": {"name": name}})
+        body = Admission(cluster, None).review(QUEUE, "CREATE", body, None) or body
+        try:
+            if _namespaces_in(body):
+                _require_namespaces(cluster.create(QUEUE, body, dry_run=True))
+            if not check_only:
+                mirror_queue(cluster.create(QUEUE, body))
+        except Conflict:
+            raise ValidationError({"name": f"A queue named {name} exists already."}) from None
+    elif live["metadata"].get("deletionTimestamp"):
+        raise ValidationError({"name": f"The queue {name} is being deleted. Wait until it has gone."})
+    elif owner_of(live) != terms.tenant:
+        advice = (
+            f"Choose another name, adopt it as a new tenant, or hand it over with the label {TENANT}={terms.tenant}."
+        )
+        raise ValidationError({"name": f"A queue named {name} exists already. {advice}"})
+    else:
+        edit_queue(cluster, name, edit, check_only=check_only)
+
+
+def edit_queue(cluster: Cluster, name: str, edit: Edit, *, only_of: str = "", check_only: bool = False) -> None:
+    """A Queue that has gone, or is not the tenant `only_of`'s, is left so. Raises StaleEdit if it never holds still."""
+    for _ in range(ATTEMPTS):
+        if not (live := find(cluster, QUEUE, name)) or only_of not in ("", owner_of(live)):
+            return
+        wanted = edit(live)
+        patch = merge_patch(live, Admission(cluster, None).review(QUEUE, "UPDATE", wanted, live) or wanted)
+        if _namespaces_in(patch) and not _namespaces_in(live):
+            with suppress(NotFound):
+                _require_namespaces(cluster.patch(QUEUE, "", name, patch, dry_run=True))
+        if check_only:
+            return
+        metadata = patch.get("metadata", {}) | {"resourceVersion": live["metadata"]["resourceVersion"]}
+        with suppress(Conflict, NotFound):
+            mirror_queue(cluster.patch(QUEUE, "", name, patch | {"metadata": metadata}) if patch else live)
+            return
+    raise StaleEdit(f"Queue {name} keeps changing. Try again.")
+
+
+def _namespaces_in(queue: Json) -> bool:
+    return bool((queue.get("spec") or {}).get("allowedNamespaces"))
+
+
+def _require_namespaces(rehearsed: Json) -> None:
+    """The Queue CRD of Volcano's releases drops the field, and a tenant's Queue without it takes no work."""
+    if not _namespaces_in(rehearsed):
+        raise ValidationError(
+            "This cluster's Queue CRD has no spec.allowedNamespaces, which tenants need. "
+            "Update the CRD as `pumice doctor` says, and try again."
+        )
+
+
+def delete_queues(cluster: Cluster, tenant: str, names: Iterable[str]) -> None:
+    """All are judged before any goes, except parents of the others. A Queue that lost the tenant's label stays."""
+    found = {name: find(cluster, QUEUE, name) for name in names}
+    left = {name: live for name, live in found.items() if live and owner_of(live) == tenant}
+    while left:
+        parents = {(live.get("spec") or {}).get("parent") for live in left.values()}
+        leaves = sorted(left.keys() - parents or left)
+        for name in leaves:
+            Admission(cluster, None).review(QUEUE, "DELETE", None, left[name])
+        for name in leaves:
+            with suppress(NotFound, Conflict):
+                cluster.delete(QUEUE, "", name, uid=left.pop(name)["metadata"]["uid"])
+            tables.write(models.Queue, [], gone=[name])
+
+
+def disown_queues(cluster: Cluster, tenant: str) -> None:
+    """Takes the tenant's marks off its Queues, which keep their specs."""
+    for queue in labelled(cluster, QUEUE, f"{TENANT}={tenant}"):
+        edit_queue(cluster, queue["metadata"]["name"], unbound_queue, only_of=tenant)
+
+
+def labelled(cluster: Cluster, kind: Kind, labels: str) -> list[Json]:
+    return [msgspec.json.decode(item) for item in cluster.list(kind, labels=labels).items]

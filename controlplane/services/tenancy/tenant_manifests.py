@@ -1,0 +1,89 @@
+"""What a tenant is in the cluster: marks on its Queues, and RBAC in its namespaces. Pure."""
+
+from dataclasses import dataclass
+
+from controlplane.db.tenants.models import Tenant
+from scheduler.manifests import names
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, ROLE, ROLE_BINDING, Kind
+from scheduler.manifests.meta import Json
+from scheduler.queues.tenancy import ANY_NAMESPACE
+
+_VERBS = ["get", "list", "watch", "create", "update", "patch", "delete"]
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The settings of a tenant that the cluster must know."""
+
+    tenant: str
+    namespaces: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
+    priority_classes: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, tenant: Tenant) -> "Terms":
+        return cls(tenant.name, *map(frozenset, (tenant.namespace_names, tenant.groups, tenant.priority_classes)))
+
+
+def owner_of(document: Json) -> str:
+    """The tenant that an object is labelled with, or ""."""
+    return str((document["metadata"].get("labels") or {}).get(names.TENANT, ""))
+
+
+def bound_queue(queue: Json, terms: Terms, *, was: Terms | None = None) -> Json:
+    """With `was`, only what differs from it is written, so that edits by kubectl stay."""
+    meta, spec = queue["metadata"], queue.get("spec") or {}
+    dropped = was.namespaces - terms.namespaces if was else frozenset()
+    # A wildcard would let every namespace spend this tenant's quota.
+    allowed = {*(spec.get("allowedNamespaces") or ()), *terms.namespaces} - dropped - {ANY_NAMESPACE}
+    labels = (meta.get("labels") or {}) | {names.TENANT: terms.tenant}
+    queue = queue | {"metadata": meta | {"labels": labels}, "spec": spec | {"allowedNamespaces": sorted(allowed)}}
+    if was and was.priority_classes == terms.priority_classes:
+        return queue
+    return _annotated(queue, names.TENANT_PRIORITY_CLASSES, ",".join(sorted(terms.priority_classes)))
+
+
+def adopted_queue(queue: Json, terms: Terms) -> Json:
+    """As the tenant's only Queue. Every namespace that it lists is the tenant's, so it lists no others."""
+    return marked_default(bound_queue(allowing(queue, []), terms), True)
+
+
+def unbound_queue(queue: Json) -> Json:
+    """Its `allowedNamespaces` stay, since its NamespaceQueues need them."""
+    labels = {key: each for key, each in (queue["metadata"].get("labels") or {}).items() if key != names.TENANT}
+    queue = queue | {"metadata": queue["metadata"] | {"labels": labels}}
+    return marked_default(_annotated(queue, names.TENANT_PRIORITY_CLASSES, ""), False)
+
+
+def allowing(queue: Json, namespaces: list[str]) -> Json:
+    spec = {key: each for key, each in (queue.get("spec") or {}).items() if key != "allowedNamespaces"}
+    return queue | {"spec": spec | ({"allowedNamespaces": namespaces} if namespaces else {})}
+
+
+def marked_default(queue: Json, is_default: bool) -> Json:
+    return _annotated(queue, names.TENANT_DEFAULT_QUEUE, "true" if is_default else "")
+
+
+def grant_name(tenant: str) -> str:
+    """Of its Role and its RoleBinding, in each namespace."""
+    return f"pumice-tenant-{tenant}"
+
+
+def grant(terms: Terms, namespace: str) -> dict[Kind, Json]:
+    """Lets the groups manage NamespaceQueues, but not their status."""
+    name = grant_name(terms.tenant)
+    metadata = {"name": name, "namespace": namespace, "labels": {names.TENANT: terms.tenant}}
+    rule = {"apiGroups": [NAMESPACE_QUEUE.group], "resources": [NAMESPACE_QUEUE.plural], "verbs": _VERBS}
+    return {
+        ROLE: {"metadata": metadata, "rules": [rule]},
+        ROLE_BINDING: {
+            "metadata": metadata,
+            "roleRef": {"apiGroup": ROLE.group, "kind": ROLE.name, "name": name},
+            "subjects": [{"apiGroup": ROLE.group, "kind": "Group", "name": each} for each in sorted(terms.groups)],
+        },
+    }
+
+
+def _annotated(document: Json, key: str, value: str) -> Json:
+    others = {name: each for name, each in (document["metadata"].get("annotations") or {}).items() if name != key}
+    return document | {"metadata": document["metadata"] | {"annotations": others | ({key: value} if value else {})}}

@@ -1,0 +1,193 @@
+"""Submits, suspends, resumes and deletes Volcano Jobs: in the cluster first, then in the mirror.
+
+Each service raises PermissionDenied, ValidationError or ClusterDown. Those for an existing job also raise
+Job.DoesNotExist, WrongState, and StaleEdit if `seen_uid` is given and the name now belongs to another job.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import cast
+
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+from django.utils import timezone
+
+from controlplane.admission import Admission
+from controlplane.admission.lookups import Lookups
+from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.read_only import OnlyObserving
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror import tables
+from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
+from controlplane.db.mirror.models import Job, JobKind
+from controlplane.db.tenants.models import Tenant
+from controlplane.selectors import get_job, list_jobs
+from controlplane.selectors.scope import namespaces_of, tenants_of
+from controlplane.services.audit import Values, record_change
+from controlplane.services.commands import Commanded, send_command
+from controlplane.services.errors import StaleEdit, WrongState
+from controlplane.services.workloads.submissions import as_new, name_taken, only_job, submission_problems
+from controlplane.services.writing import reaching_cluster, require_tenant_member, tenant_of_namespace
+from scheduler.manifests.codec import read
+from scheduler.manifests.kinds import JOB
+from scheduler.manifests.meta import Json, ManifestError, Unreadable
+from scheduler.manifests.volcano import batch
+from scheduler.queues.tenancy import Tenancy
+
+SUSPENDABLE = ("Pending", "Running", "Restarting")
+RESUMABLE = ("Aborting", "Aborted")
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    #: Not saved after a dry run.
+    row: Job
+    #: The whole Job, with its defaults.
+    manifest: Json
+
+
+def submit_job(*, actor: User, documents: object, dry_run: bool = False, namespace: str = "") -> Submission:
+    """`documents` is a manifest, or what `parse_documents` gives. Refusals are keyed by the field's path.
+
+    A manifest that names no namespace goes to `namespace`, or else to the actor's only one.
+    """
+    if not may_submit(actor):
+        raise PermissionDenied("Only an admin or a member of a tenant can submit jobs.")
+    own = [] if actor.is_admin else namespaces_of(actor)
+    document = only_job(documents, namespace or (own[0] if len(own) == 1 else ""))
+    if not actor.is_admin and document["metadata"]["namespace"] not in own:
+        raise _refusal([ManifestError("metadata.namespace", f"name one of your namespaces: {', '.join(own)}")])
+    confined_to = None if actor.is_admin else Tenant.objects.get(namespaces__name=document["metadata"]["namespace"])
+    with reaching_cluster() as cluster:
+        if problems := submission_problems(cluster, document, confined_to):
+            raise _refusal(problems)
+        document = Admission(cluster, None).review(JOB, "CREATE", document, None) or document
+        tenancy = _tenancy(cluster)
+        try:
+            created = cluster.create(JOB, document, dry_run=dry_run)
+        except OnlyObserving:
+            if not dry_run:
+                raise
+            # Pumice's own checks have passed, which is enough for a what-if.
+            created = document
+        except Conflict:
+            meta = document["metadata"]
+            raise _refusal([name_taken(meta["namespace"], meta.get("name", ""))]) from None
+    if dry_run:
+        return Submission(Job(**_row(created, tenancy)), as_new(created))
+    _record(actor, "submit", created, None, _values(created))
+    return Submission(_mirror(actor, created, tenancy), as_new(created))
+
+
+def may_submit(actor: User) -> bool:
+    return actor.is_authenticated and (actor.is_admin or tenants_of(actor).exists())
+
+
+def suspend_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
+    """Its live pods are deleted, and it holds nothing until it is resumed."""
+    with _live_job(actor, namespace, name, seen_uid, "suspend") as (cluster, live):
+        if (phase := _phase(live)) not in SUSPENDABLE:
+            why = "suspended already" if phase in RESUMABLE else f"{phase}, so there is nothing to suspend"
+            raise WrongState(f"Job {name} is {why}.")
+        return _command(cluster, live, "suspend", "AbortJob", actor, leaves=SUSPENDABLE)
+
+
+def resume_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
+    with _live_job(actor, namespace, name, seen_uid, "resume") as (cluster, live):
+        if (phase := _phase(live)) not in RESUMABLE:
+            raise WrongState(f"Job {name} is {phase}, and only a suspended job can be resumed.")
+        return _command(cluster, live, "resume", "ResumeJob", actor, leaves=RESUMABLE)
+
+
+def delete_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> None:
+    with _live_job(actor, namespace, name, seen_uid, "delete") as (cluster, live):
+        try:
+            cluster.delete(JOB, namespace, name, uid=live["metadata"]["uid"])
+        except Conflict:
+            raise _replaced(name) from None
+    _record(actor, "delete", live, _values(live), None)
+    # A finalizer may keep it; the watch then brings its row back.
+    tables.write(Job, [], gone=[row_key(JobKind.JOB, f"{namespace}/{name}")])
+
+
+def mirror_job(actor: User, cluster: Cluster, document: Json) -> Job:
+    """Stores a Job that the cluster has just answered with, ahead of the watch."""
+    return _mirror(actor, document, _tenancy(cluster))
+
+
+@contextmanager
+def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) -> Iterator[tuple[Cluster, Json]]:
+    if not may_submit(actor):
+        raise PermissionDenied(f"Only an admin or a member of the job's tenant can {verb} jobs.")
+    row = get_job(actor=actor, namespace=namespace, name=name)
+    require_tenant_member(actor, row.namespace, f"{verb} jobs")
+    if row.kind != JobKind.JOB:
+        maker = row.owner or "whatever made its pods"
+        raise WrongState(f"{row.title} is a {row.kind}, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
+    with reaching_cluster() as cluster:
+        try:
+            live = cluster.get(JOB, namespace, name)
+        except NotFound:
+            tables.write(Job, [], gone=[row.key])
+            raise Job.DoesNotExist(f"Job {name} has been deleted.") from None
+        _mirror(actor, live, _tenancy(cluster))
+        if seen_uid and seen_uid != live["metadata"]["uid"]:
+            raise _replaced(name)
+        yield cluster, live
+
+
+def _command(
+    cluster: Cluster, live: Json, verb: str, action: str, actor: User, *, leaves: Collection[str]
+) -> Commanded[Job]:
+    tenancy = _tenancy(cluster)
+    after, done = send_command(cluster, JOB, live, action, actor=actor, done=lambda job: _phase(job) not in leaves)
+    _record(actor, verb, live, _values(live), _values(after))
+    return Commanded(_mirror(actor, after, tenancy), done)
+
+
+def _values(job: Json) -> Values:
+    """Not the whole manifest, whose variables and arguments may hold secrets."""
+    row = _row(job, Tenancy(()))
+    return {"uid": row["uid"], "phase": _phase(job), "queue": (job.get("spec") or {}).get("queue"), "gpus": row["gpus"]}
+
+
+def _record(actor: User, action: str, job: Json, before: Values | None, after: Values | None) -> None:
+    meta = job["metadata"]
+    name, tenant = f"{meta['namespace']}/{meta['name']}", tenant_of_namespace(meta["namespace"])
+    record_change(actor=actor, action=action, kind="Job", name=name, tenant=tenant, before=before, after=after)
+
+
+def _phase(job: Json) -> str:
+    return str(((job.get("status") or {}).get("state") or {}).get("phase") or "Pending")
+
+
+def _replaced(name: str) -> StaleEdit:
+    return StaleEdit(f"Job {name} was deleted, and another has its name now. Look at that one before you act on it.")
+
+
+def _refusal(problems: Iterable[ManifestError]) -> ValidationError:
+    by_field: dict[str, list[str]] = {}
+    for each in problems:
+        sentence = each.problem if each.problem.endswith((".", "?")) else f"{each.problem}."
+        by_field.setdefault(each.field or NON_FIELD_ERRORS, []).append(sentence)
+    return ValidationError(by_field)
+
+
+def _tenancy(cluster: Cluster) -> Tenancy:
+    return Tenancy(Lookups(cluster, None).queues().values())
+
+
+def _row(document: Json, tenancy: Tenancy) -> tables.Row:
+    job = cast("batch.Job | Unreadable", read(JOB, document))
+    meta, key = job.metadata, row_key(JobKind.JOB, job.key)
+    parts = JobParts(meta.namespace, f"{meta.name}-{meta.uid}", job, None, None)
+    return job_row(parts, tenancy, stored_jobs([key]).get(key), timezone.now())
+
+
+def _mirror(actor: User, document: Json, tenancy: Tenancy) -> Job:
+    """The publisher also knows the job's group and reasons, so its row stays unless the phase has moved on."""
+    row = _row(document, tenancy)
+    if not Job.objects.filter(key=row["key"], uid=row["uid"], phase=row["phase"]).exists():
+        tables.write(Job, [row], keep=("priority",), only_newer=True)
+    # Through the selector, since its reasons may name other tenants.
+    return list_jobs(actor=actor).defer(None).filter(key=row["key"]).first() or Job(**row)

@@ -1,0 +1,67 @@
+"""Keeps the engine's fairshare ledger in the database, with its history."""
+
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from django.db import transaction
+from django.utils import timezone
+from msgspec.structs import asdict
+
+from controlplane.db.usage.models import HISTORY, SAMPLE_INTERVAL_S, LedgerAccount, LedgerSample, LedgerSave
+from scheduler.plan.fairshare import Account
+from scheduler.plan.reports import FairshareReport
+
+
+class LedgerKeeper:
+    """`report` is `Runtime.fairshare`, which restores a new engine's ledger before it tells of it."""
+
+    def __init__(
+        self,
+        report: Callable[[Callable[[], list[Account]]], FairshareReport | None],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._report, self._clock = report, clock
+        self._busy = threading.Lock()
+        self._saved_at: float | None = None
+        self._was_empty = False
+
+    def keep_ledger(self) -> None:
+        """Saves once in each flush interval, however often it is called."""
+        # A database that hangs must not take every thread of the worker, which also takes the ticks.
+        if not self._busy.acquire(blocking=False):
+            return
+        try:
+            if (report := self._report(saved_accounts)) is None:
+                return
+            now = self._clock()
+            due = self._saved_at is None or abs(now - self._saved_at) >= report.flush_interval
+            if due or (self._was_empty and report.accounts):
+                save(report, now)
+                self._saved_at, self._was_empty = now, not report.accounts
+        finally:
+            self._busy.release()
+
+
+def saved_accounts() -> list[Account]:
+    return [Account(*row) for row in LedgerAccount.objects.values_list(*Account.__struct_fields__)]
+
+
+def save(report: FairshareReport, now: float) -> None:
+    """Replaces the saved ledger. The first save in each sample interval is kept as history."""
+    usage: dict[str, dict[str, float]] = {}
+    for account in report.accounts:
+        usage.setdefault(account.queue, {})[account.namespace] = round(account.usage, 2)
+    arguments = {"half_life": report.half_life, "flush_interval": report.flush_interval}
+    with transaction.atomic():
+        # This row's lock makes two savers take turns.
+        LedgerSave.objects.update_or_create(id=1, defaults={"at": datetime.fromtimestamp(now, UTC), **arguments})
+        LedgerAccount.objects.all().delete()
+        LedgerAccount.objects.bulk_create(LedgerAccount(**asdict(account)) for account in report.accounts)
+        slot = datetime.fromtimestamp(now - now % SAMPLE_INTERVAL_S, UTC)
+        LedgerSample.objects.get_or_create(at=slot, defaults={"usage": usage})
+
+
+def prune_history() -> None:
+    LedgerSample.objects.filter(at__lt=timezone.now() - HISTORY).delete()

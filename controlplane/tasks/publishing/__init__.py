@@ -1,0 +1,1 @@
+"""Writes what the worker sees to the database, off the bind path."""

@@ -1,0 +1,257 @@
+"""Keeps the mirror equal to the cluster and the scheduler's reports, off the bind path."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from django.db import Error, connection
+from django.utils import timezone
+
+from controlplane.cluster.cache import Cache
+from controlplane.db.mirror import models, tables
+from controlplane.db.mirror.foreign_pods import is_foreign_gpu_pod
+from controlplane.db.mirror.jobs import row_key
+from controlplane.db.mirror.models import JobKind
+from controlplane.db.mirror.queues import Owners
+from controlplane.db.mirror.tables import storable_name, storable_text
+from controlplane.runtime.health import Health
+from controlplane.tasks.publishing.mirror_sources import FOREIGN_BY_NAMESPACE, Sources, group_key_of, owner_key_of
+from scheduler.manifests.kinds import (
+    HYPER_NODE,
+    JOB,
+    NODE,
+    POD,
+    POD_GROUP,
+    QUEUE,
+)
+from scheduler.manifests.kubernetes.pod import only_conditions_differ
+from scheduler.manifests.meta import Manifest
+from scheduler.manifests.names import GROUP_NAME
+from scheduler.manifests.volcano.topology import HyperNode
+from scheduler.plan.reports import Changes
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R")
+
+BATCH_ROWS = 250
+HEALTH_INTERVAL_S = 3.0
+_MODELS = (models.Queue, models.JobQueue, models.Node, models.HyperNode, models.Job, models.Pod)
+
+
+@dataclass(slots=True)
+class _Dirty:
+    """The keys of rows to write again."""
+
+    keys: dict[type[models.Mirrored], set[str]] = field(default_factory=lambda: {model: set() for model in _MODELS})
+    #: Keys of PodGroups, whose rows are looked up only when flushing.
+    groups: set[str] = field(default_factory=set)
+    reports: Changes = field(default_factory=Changes)
+    #: Whether a Queue's labels, annotations or spec changed, and so perhaps what belongs to which tenant.
+    owners: bool = False
+    #: Whether a HyperNode's spec changed, or a node came, went or was relabelled.
+    fabric: bool = False
+
+
+class Publisher:
+    """`offer` is for any thread; `flush` and `close` are for one at a time."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._sources = Sources(cache)
+        #: Those whose tenant or default queue has changed since their jobs were written.
+        self._moved_namespaces: set[str] = set()
+        self._lock = threading.Lock()
+        self._incoming = _Dirty()
+        self._unwritten = _Dirty().keys
+        self._swept = False
+        self._health_written_at: float | None = None
+        self._unsubscribers = self._subscribe()
+
+    def offer(self, changes: Changes) -> None:
+        with self._lock:
+            self._incoming.reports.update(changes)
+
+    def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
+        """Writes what has changed, while `keep_going`. What is left, also after an error, waits for the next call."""
+        try:
+            self._take_incoming()
+            self._write_health(health)
+            # Before every listing is in, a missing object may only be late.
+            optional = all(
+                store.synced.is_set() or store.trouble for store in (self._sources.units, self._sources.unit_queues)
+            )
+            if optional and all(store.synced.is_set() for store in self._sources.stores):
+                self._write_rows(keep_going)
+        except Error:
+            _disconnect()
+            raise
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the last `flush` wrote all that it had."""
+        return self._swept and not any(self._unwritten.values())
+
+    def close(self) -> None:
+        while self._unsubscribers:
+            self._unsubscribers.pop()()
+        _disconnect()
+
+    def _subscribe(self) -> list[Callable[[], None]]:
+        return [
+            *(store.subscribe(partial(self._mark, store.kind.name)) for store in self._sources.stores),
+            self._sources.units.subscribe(partial(self._mark_row, models.Job, row_key(JobKind.QUEUE_UNIT, ""))),
+            self._sources.unit_queues.subscribe(partial(self._mark_row, models.JobQueue, "")),
+        ]
+
+    def _mark_row(self, model: type[models.Mirrored], prefix: str, old: Manifest | None, new: Manifest | None) -> None:
+        with self._lock:
+            self._incoming.keys[model].update(prefix + obj.key for obj in (old, new) if obj)
+
+    def _mark(self, kind: str, old: Manifest | None, new: Manifest | None) -> None:
+        if new and GROUP_NAME in new.metadata.annotations and only_conditions_differ(old, new):
+            return
+        with self._lock:
+            dirty = self._incoming
+            dirty.owners |= kind == QUEUE.name and _ownership(old) != _ownership(new)
+            dirty.fabric |= kind in (NODE.name, HYPER_NODE.name) and _wiring(old) != _wiring(new)
+            for obj in filter(None, (old, new)):
+                if kind == POD.name:
+                    if GROUP_NAME in obj.metadata.annotations:
+                        dirty.keys[models.Pod].add(obj.key)
+                    elif is_foreign_gpu_pod(obj):
+                        _add_foreign(dirty.keys, obj)
+                elif kind == JOB.name:
+                    dirty.keys[models.Job].add(row_key(JobKind.JOB, obj.key))
+                    dirty.groups.update((group_key_of(obj), obj.key))
+                elif kind == POD_GROUP.name:
+                    dirty.groups.add(obj.key)
+                    if owner := owner_key_of(obj):
+                        dirty.keys[models.Job].add(row_key(JobKind.JOB, owner))
+                elif kind == HYPER_NODE.name:
+                    dirty.keys[models.HyperNode].add(obj.key)
+                else:
+                    dirty.keys[models.Node if kind == NODE.name else models.Queue].add(obj.key)
+
+    def _take_incoming(self) -> None:
+        with self._lock:
+            taken, self._incoming = self._incoming, _Dirty()
+        for model, keys in taken.keys.items():
+            self._unwritten[model] |= keys
+        if taken.owners:
+            self._take_owners()
+        _merge(self._sources.reports.jobs, taken.reports.jobs)
+        _merge(self._sources.reports.queues, taken.reports.queues)
+        _merge(self._sources.reports.nodes, taken.reports.nodes)
+        self._unwritten[models.Queue].update(taken.reports.queues)
+        self._unwritten[models.Node].update(taken.reports.nodes)
+        self._take_places(taken)
+        for key in taken.groups.union(taken.reports.jobs):
+            self._unwritten[models.Job].add(row_key(JobKind.POD_GROUP, key))
+            if job := self._sources.job_of(key):
+                self._unwritten[models.Job].add(row_key(JobKind.JOB, job.key))
+
+    def _take_places(self, taken: _Dirty) -> None:
+        nodes = self._unwritten[models.Node]
+        for key in taken.keys[models.Pod]:
+            nodes |= self._sources.holdings.put(key, self._sources.pods.get(key))
+        nodes |= self._sources.holdings.review(None if taken.owners else taken.groups.union(taken.reports.jobs))
+        if taken.fabric:
+            self._unwritten[models.HyperNode] |= self._sources.domains.rebuild(
+                self._sources.hyper_nodes.all(), self._sources.nodes.all()
+            )
+
+    def _take_owners(self) -> None:
+        before, self._sources.owners = self._sources.owners.by_namespace(), Owners(self._sources.queues.all())
+        self._moved_namespaces |= {
+            namespace for namespace, _ in before.items() ^ self._sources.owners.by_namespace().items()
+        }
+        self._unwritten[models.Queue].update(
+            each.key for each in (*self._sources.queues.all(), *self._sources.namespace_queues.all())
+        )
+
+    def _mark_moved(self) -> None:
+        for namespace in self._moved_namespaces:
+            for model in (models.Queue, models.Job):
+                self._unwritten[model].update(model.objects.filter(namespace=namespace).values_list("key", flat=True))
+            for pod in self._sources.pods.lookup(FOREIGN_BY_NAMESPACE, namespace):
+                _add_foreign(self._unwritten, pod)
+        self._moved_namespaces.clear()
+
+    def _write_health(self, health: Health) -> None:
+        written_at = self._health_written_at
+        if written_at is not None and time.monotonic() - written_at < HEALTH_INTERVAL_S:
+            return
+        columns = asdict(health) | {"reported_at": timezone.now()}
+        if health.last_session_at is not None:
+            columns["last_session_at"] = datetime.fromtimestamp(health.last_session_at, UTC)
+        columns["problems"] = [storable_text(problem) for problem in health.problems]
+        _, created = models.SchedulerHealth.objects.update_or_create(identity=health.identity, defaults=columns)
+        self._health_written_at = time.monotonic()
+        if created and written_at is not None:
+            # The database was emptied or replaced. A subscription starts by telling of every object.
+            for unsubscribe in self._subscribe():
+                unsubscribe()
+            self.offer(self._sources.reports)
+            self._swept = False
+
+    def _write_rows(self, keep_going: Callable[[], bool]) -> None:
+        if not self._swept:
+            # The rows of objects that went while nobody watched are then deleted like any other.
+            for model, keys in self._unwritten.items():
+                keys.update(model._default_manager.values_list("key", flat=True))
+            self._swept = True
+        self._mark_moved()
+        for model, keys in self._unwritten.items():
+            remaining = iter(list(keys))
+            while (batch := list(islice(remaining, BATCH_ROWS))) and keep_going():
+                self._write_batch(model, batch)
+                keys.difference_update(batch)
+            if keys:
+                return
+
+    def _write_batch(self, model: type[models.Mirrored], keys: list[str]) -> None:
+        row_of, rows, gone = self._sources.row_maker(model, keys), [], []
+        for key in keys:
+            try:
+                row = row_of(key)
+            except Exception:
+                log.exception("Cannot mirror %s %s", model.__name__, key)
+                continue
+            if row:
+                rows.append(row)
+            else:
+                gone.append(storable_name(key))
+        tables.write(model, rows, gone)
+
+
+def _ownership(queue: Manifest | None) -> object:
+    return queue and (queue.metadata.labels, queue.metadata.annotations, getattr(queue, "spec", None))
+
+
+def _wiring(obj: Manifest | None) -> object:
+    return obj and (type(obj), obj.spec if isinstance(obj, HyperNode) else obj.metadata.labels)
+
+
+def _add_foreign(keys: dict[type[models.Mirrored], set[str]], pod: Manifest) -> None:
+    keys[models.Pod].add(pod.key)
+    keys[models.Job].add(row_key(JobKind.POD, pod.key))
+
+
+def _merge(reports: dict[str, R | None], later: dict[str, R | None]) -> None:
+    for key, report in later.items():
+        if report is None:
+            reports.pop(key, None)
+        else:
+            reports[key] = report
+
+
+def _disconnect() -> None:
+    """Django reconnects by itself only between requests."""
+    if not connection.in_atomic_block:
+        connection.close()

@@ -1,0 +1,59 @@
+"""The deliveries that a webhook is owed, read from the mirror. Asking twice gives the same occurrences."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from controlplane.db.mirror.models import Job, JobState
+from controlplane.db.mirror.twins import once_each
+from controlplane.db.notices.models import Delivery, JobEvent, Webhook
+from controlplane.db.notices.outbox import FRESH, delivery
+from controlplane.selectors.redaction import Veil
+from scheduler.plan.plan import Eviction
+
+MOST_PODS_NAMED = 100
+
+
+def starts(webhook: Webhook, job: Job, now: datetime) -> Iterator[Delivery]:
+    """The timeline also has those of a job that has ended since."""
+    oldest = max(webhook.created_at.replace(microsecond=0), now - FRESH)
+    for entry in job.timeline:
+        if entry["state"] == JobState.RUNNING and (at := datetime.fromisoformat(entry["at"])) >= oldest:
+            yield delivery(webhook, JobEvent.STARTED, f"{job.uid or job.key}/{entry['at']}", at, job)
+
+
+def eviction(webhook: Webhook, job: Job, at: datetime, pods: Sequence[Eviction], veil: Veil) -> Delivery:
+    first = min(pods)
+    details = {
+        "reason": {"code": first.reason, "message": veil.text(first.message, own=job.queue)},
+        "pod_count": len(pods),
+        "pods": sorted(pod.name for pod in pods)[:MOST_PODS_NAMED],
+    }
+    return delivery(webhook, JobEvent.EVICTED, first.uid, at, job, details)
+
+
+def long_waits(webhook: Webhook, now: datetime, veil: Veil) -> Iterator[Delivery]:
+    """Only those not yet told."""
+    limit = timedelta(minutes=webhook.wait_minutes)
+    told = set(webhook.deliveries.filter(event=JobEvent.WAITING).values_list("occurrence", flat=True))
+    jobs_told = {occurrence.rpartition("/")[0] for occurrence in told}
+    waiting = Job.objects.filter(tenant=webhook.tenant.name, state=JobState.WAITING, created_at__lte=now - limit)
+    for job in once_each(waiting).defer("manifest", "tasks", "node_rules", "drain"):
+        since, after = _wait_of(job)
+        uid, due = job.uid or job.key, max(since + limit, webhook.created_at)
+        # Without `after`, the timeline may only have forgotten how this wait began.
+        if now - FRESH <= due <= now and f"{uid}/{after}" not in told and (after or uid not in jobs_told):
+            leading = job.reasons[0] if job.reasons else {"code": "", "message": ""}
+            reason = {"code": leading["code"], "message": veil.text(leading["message"], own=job.queue)}
+            details = {"reason": reason, "waited_seconds": int((now - since).total_seconds())}
+            yield delivery(webhook, JobEvent.WAITING, f"{uid}/{after}", now, job, details)
+
+
+def _wait_of(job: Job) -> tuple[datetime, str]:
+    """When its present wait began, and the time of the state before it, or "" if the timeline has none."""
+    since = None
+    for entry in reversed(job.timeline):
+        if entry["state"] != JobState.WAITING:
+            return since or datetime.fromisoformat(entry["at"]), entry["at"]
+        since = datetime.fromisoformat(entry["at"])
+    assert job.created_at
+    return since if since and job.started_at else job.created_at, ""

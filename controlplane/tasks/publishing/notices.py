@@ -1,0 +1,100 @@
+"""Fills the outbox, from the scheduler's reports and the mirror's rows."""
+
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterator
+from datetime import UTC, datetime
+
+from django.utils import timezone
+
+from controlplane.db.mirror.models import Job, JobKind
+from controlplane.db.notices.models import Delivery, JobEvent, Webhook
+from controlplane.selectors.redaction import TenantVeil
+from controlplane.tasks.publishing import notice_rules as occurrences
+from scheduler.plan.plan import Eviction
+from scheduler.plan.reports import Changes
+
+BATCH_ROWS = 250
+WAITS_EVERY_S = 15.0
+#: While the database is down, the oldest beyond this are dropped.
+MOST_EVICTIONS = 100_000
+
+
+class Noticer:
+    """For one thread at a time. What cannot be written now is kept for the next `flush`."""
+
+    def __init__(self) -> None:
+        #: Keys of PodGroups. A new engine reports every job, which makes up for starts that nobody noticed.
+        self._maybe_started: set[str] = set()
+        self._evictions: deque[tuple[float, Eviction]] = deque(maxlen=MOST_EVICTIONS)
+        self._waits_seen_at = -math.inf
+
+    def offer(self, changes: Changes) -> None:
+        self._evictions += changes.evictions
+        for key, job in changes.jobs.items():
+            if job and (job.ready or job.failed):
+                self._maybe_started.add(key)
+            elif not job:
+                self._maybe_started.discard(key)
+
+    def flush(self, keep_going: Callable[[], bool]) -> None:
+        """The mirror must have what has been offered."""
+        waits_due = time.monotonic() - self._waits_seen_at >= WAITS_EVERY_S
+        if not ((self._maybe_started or self._evictions or waits_due) and keep_going()):
+            return
+        webhooks: defaultdict[str, list[Webhook]] = defaultdict(list)
+        for webhook in Webhook.objects.select_related("tenant").prefetch_related("tenant__namespaces"):
+            for event in webhook.events:
+                webhooks[event].append(webhook)
+        found = [
+            *self._starts(webhooks[JobEvent.STARTED]),
+            *self._evicted(webhooks[JobEvent.EVICTED]),
+            *_long_waits(webhooks[JobEvent.WAITING] if waits_due else []),
+        ]
+        Delivery.objects.bulk_create(found, batch_size=BATCH_ROWS, ignore_conflicts=True)
+        self._maybe_started.clear()
+        self._evictions.clear()
+        if waits_due:
+            self._waits_seen_at = time.monotonic()
+
+    def _starts(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
+        now = timezone.now()
+        for webhook in webhooks:
+            for job in _jobs(webhook, self._maybe_started).values():
+                yield from occurrences.starts(webhook, job, now)
+
+    def _evicted(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
+        pods: defaultdict[str, list[Eviction]] = defaultdict(list)
+        times: dict[str, datetime] = {}
+        for seconds, pod in self._evictions if webhooks else ():
+            pods[pod.job].append(pod)
+            times[pod.job] = datetime.fromtimestamp(seconds, UTC)
+        for webhook in webhooks:
+            jobs, veil = _jobs(webhook, pods), TenantVeil(webhook.tenant)
+            for key in _own(webhook, pods):
+                namespace, _, name = key.partition("/")
+                # A bare pod's PodGroup goes with it, and so does its row.
+                job = jobs.get(key) or Job(namespace=namespace, name=name, kind=JobKind.POD_GROUP)
+                yield occurrences.eviction(webhook, job, times[key], pods[key], veil)
+
+
+def _long_waits(webhooks: list[Webhook]) -> Iterator[Delivery]:
+    for webhook in webhooks:
+        yield from occurrences.long_waits(webhook, timezone.now(), TenantVeil(webhook.tenant))
+
+
+def _own(webhook: Webhook, keys: Collection[str]) -> list[str]:
+    namespaces = set(webhook.tenant.namespace_names)
+    return [key for key in keys if key.partition("/")[0] in namespaces]
+
+
+def _jobs(webhook: Webhook, keys: Collection[str]) -> dict[str, Job]:
+    """The rows of those PodGroups that are its tenant's, and perhaps of namesakes in its other namespaces."""
+    rows = Job.objects.filter(tenant=webhook.tenant.name, kind__in=(JobKind.JOB, JobKind.POD_GROUP)).defer("manifest")
+    names = [key.partition("/")[2] for key in _own(webhook, keys)]
+    return {
+        f"{job.namespace}/{job.group}": job
+        for first in range(0, len(names), BATCH_ROWS)
+        for job in rows.filter(group__in=names[first : first + BATCH_ROWS])
+    }

@@ -1,0 +1,27 @@
+"""The samples behind the Overview's trend, which beat asks for."""
+
+from django.db import transaction
+from django.db.models import Count, Q, Sum
+from django.utils import timezone
+
+from controlplane.db.mirror.models import HEALTH_LIFETIME, Job, JobState, Node, SchedulerHealth, TrendSample
+from controlplane.db.mirror.tables import bump_revision
+from controlplane.db.mirror.twins import once_each
+
+
+def sample_trend() -> None:
+    """Records this minute, once. Without a live leader the mirror may be old, so the minute stays a gap."""
+    now = timezone.now()
+    if not SchedulerHealth.objects.filter(leading=True, reported_at__gte=now - HEALTH_LIFETIME).exists():
+        return
+    nodes = Node.objects.aggregate(total=Sum("gpus", default=0), allocated=Sum("gpus_allocated", default=0))
+    waiting = Q(state=JobState.WAITING)
+    jobs = once_each(Job.objects.all()).aggregate(
+        gpus_pending=Sum("gpus_pending", filter=waiting, default=0),
+        jobs_waiting=Count("key", filter=waiting),
+        jobs_running=Count("key", filter=Q(state=JobState.RUNNING)),
+    )
+    figures = {"gpus": nodes["total"], "gpus_allocated": nodes["allocated"], **jobs}
+    with transaction.atomic():
+        if TrendSample.objects.get_or_create(at=now.replace(second=0, microsecond=0), defaults=figures)[1]:
+            bump_revision()

@@ -1,0 +1,1 @@
+"""What Django serves beside the dashboard: REST, the admin, and the middleware of all three."""

@@ -1,0 +1,1 @@
+"""Django's admin. It writes only through services."""

@@ -1,0 +1,56 @@
+"""The mirror in Django's admin. Only queues can be edited; see `queue_admin`."""
+
+from django.contrib import admin
+
+from controlplane.db.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth, TrendSample
+from controlplane.web.admin.base import ReadOnlyAdmin
+from controlplane.web.admin.queues import QueueAdmin
+
+admin.site.register(Queue, QueueAdmin)
+
+
+@admin.register(Job)
+class JobAdmin(ReadOnlyAdmin):
+    list_display = ("name", "namespace", "tenant", "kind", "queue", "state", "gpus", "reason_summary", "created_at")
+    list_filter = ("state", "kind", "reason_code", "tenant", "queue", "namespace")
+    search_fields = ("name", "namespace", "group")
+    ordering = ("-created_at",)
+
+
+@admin.register(Pod)
+class PodAdmin(ReadOnlyAdmin):
+    list_display = ("name", "namespace", "group", "task", "node", "phase", "gpus")
+    list_filter = ("phase", "namespace")
+    search_fields = ("name", "group", "node")
+    ordering = ("key",)
+
+
+@admin.register(Node)
+class NodeAdmin(ReadOnlyAdmin):
+    list_display = ("name", "state", "gpu_model", "gpus", "gpus_allocated", "gpus_free", "gpus_unavailable")
+    list_filter = ("state", "gpu_model")
+    search_fields = ("name",)
+    ordering = ("name",)
+
+
+@admin.register(HyperNode)
+class HyperNodeAdmin(ReadOnlyAdmin):
+    list_display = ("name", "tier", "tier_name", "parent", "node_count", "source", "fault")
+    list_filter = ("tier", "source", "fault")
+    search_fields = ("name",)
+    ordering = ("-tier", "name")
+
+
+@admin.register(SchedulerHealth)
+class SchedulerHealthAdmin(ReadOnlyAdmin):
+    list_display = ("identity", "leading", "reported_at", "last_session_at", "sessions", "binds_waiting")
+    list_filter = ("leading",)
+    search_fields = ("identity",)
+    ordering = ("-reported_at",)
+
+
+@admin.register(TrendSample)
+class TrendSampleAdmin(ReadOnlyAdmin):
+    list_display = ("at", "gpus", "gpus_allocated", "gpus_pending", "jobs_running", "jobs_waiting")
+    list_filter = ("at",)
+    ordering = ("-at",)

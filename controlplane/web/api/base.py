@@ -1,0 +1,76 @@
+"""What the resources of the API share."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+from django.db.models import Model, QuerySet
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from controlplane.db.accounts.models import User
+from scheduler.manifests.amounts import Amounts, format_amounts
+
+M = TypeVar("M", bound=Model)
+
+#: The headers of an answer that holds a secret.
+NOT_CACHED = {"Cache-Control": "no-store"}
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}, "example": {"memory": "64Gi"}})
+class AmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
+    """Resource names to Kubernetes quantities, for answers only. `ApiAmountsField` also reads them."""
+
+    def to_representation(self, value: Amounts) -> dict[str, str]:
+        return format_amounts(value)
+
+
+class Input(serializers.Serializer[Any]):
+    """Refuses a name that it does not know, since a mistyped limit or filter would otherwise pass unnoticed."""
+
+    ignored: tuple[str, ...] = ()
+
+    def to_internal_value(self, data: Any) -> Any:
+        if isinstance(data, Mapping) and (unknown := sorted(data.keys() - self.fields.keys() - set(self.ignored))):
+            advice = [f"Unknown. Use one of: {', '.join(self.fields)}." if self.fields else "Unknown. Leave it out."]
+            raise serializers.ValidationError({name[:80]: advice for name in unknown[:10]})
+        return super().to_internal_value(data)
+
+    @classmethod
+    def read(cls, data: Any) -> dict[str, Any]:
+        serializer = cls(data=data)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class Filters(Input):
+    ignored = ("page", "page_size", "format")
+
+
+class DeleteOptions(Input):
+    resource_version = serializers.CharField(
+        required=False, source="seen_version", help_text="Refuse if it has changed since."
+    )
+
+
+def optional_text(help_text: str, **options: Any) -> serializers.CharField:
+    return serializers.CharField(required=False, allow_blank=True, max_length=320, help_text=help_text, **options)
+
+
+def refuse_changes(data: Any, advice: str, **fixed: object) -> None:
+    """A field that an edit cannot change may be sent back as it was read, but a change must not pass unnoticed."""
+    if changed := [field for field, value in fixed.items() if data.get(field, value) != value]:
+        raise serializers.ValidationError({field: [advice] for field in changed})
+
+
+class Resource(GenericViewSet[M]):
+    lookup_field = "name"
+    lookup_value_regex = "[^/]+"
+
+    @property
+    def actor(self) -> User:
+        return cast("User", self.request.user)
+
+    def page_of(self, rows: QuerySet[M]) -> Response:
+        return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)

@@ -1,0 +1,1 @@
+"""The routes for usage, prices and fairshare."""

@@ -1,0 +1,37 @@
+"""What drf-spectacular cannot work out by itself."""
+
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.openapi import AutoSchema
+from rest_framework import serializers
+
+
+class ErrorSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField()
+    detail = serializers.CharField()
+
+    def get_fields(self) -> dict[str, "serializers.Field[Any, Any, Any, Any]"]:
+        # A serializer has an attribute of this name, so it cannot be declared as the others are.
+        messages = serializers.ListField(child=serializers.CharField())
+        return super().get_fields() | {"fields": serializers.DictField(child=messages)}
+
+
+class Schema(AutoSchema):
+    """Adds the error body to every operation."""
+
+    def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        operation = super().get_operation(*args, **kwargs)
+        if operation:
+            content = {"application/json": {"schema": self.resolve_serializer(ErrorSerializer(), "response").ref}}
+            operation["responses"]["4XX"] = {"description": "The request was refused.", "content": content}
+            operation["responses"]["503"] = {"description": "The cluster or database is down.", "content": content}
+        return operation
+
+
+class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = "controlplane.web.api.access.BearerAuthentication"
+    name = "token"
+
+    def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

@@ -1,0 +1,1 @@
+"""The routes for tenants, their people and their quotas."""

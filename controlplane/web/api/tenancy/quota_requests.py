@@ -1,0 +1,135 @@
+"""`/api/v1/quota-requests/`."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
+from controlplane.selectors.sharing.quota_effects import request_effect
+from controlplane.selectors.tenants import get_quota_request, list_quota_requests
+from controlplane.services.quantities import ApiAmountsField
+from controlplane.services.tenancy.quota_requests import (
+    approve_request,
+    ask_for_quota,
+    decline_request,
+    withdraw_request,
+)
+from controlplane.web.api.base import Filters, Input, Resource, optional_text
+from scheduler.manifests.quantity import to_quantity
+
+
+class QuotaRequestSerializer(serializers.ModelSerializer[QuotaRequest]):
+    tenant = serializers.CharField(source="tenant.name")
+    quota = serializers.CharField(source="quota.name")
+    capability = ApiAmountsField()
+    deserved = ApiAmountsField()
+    guarantee = ApiAmountsField()
+    requested_by = serializers.CharField(source="requested_by.username", allow_null=True)
+    decided_by = serializers.CharField(source="decided_by.username", allow_null=True)
+
+    class Meta:
+        model = QuotaRequest
+        fields = (
+            *("id", "tenant", "quota", *AMOUNT_FIELDS, "reason", "state"),
+            *("requested_by", "created_at", "decided_by", "decided_at", "decision_note"),
+        )
+
+
+class QuantityField(serializers.CharField):
+    """An amount of the `resource` that its object names."""
+
+    def get_attribute(self, instance: Any) -> str:
+        return to_quantity(instance.resource, getattr(instance, self.source))  # type: ignore[arg-type]
+
+
+class LimitChangeSerializer(serializers.Serializer[Any]):
+    queue = serializers.CharField()
+    tenant = serializers.CharField(allow_blank=True)
+    resource = serializers.CharField()
+    before = QuantityField()
+    after = QuantityField()
+    allocated = QuantityField()
+    guarantee = QuantityField()
+    over_limit = serializers.BooleanField(help_text="Whether it holds more than it then may.")
+
+
+class CoverageSerializer(serializers.Serializer[Any]):
+    resource = serializers.CharField()
+    total = QuantityField(help_text="What the cluster has.")
+    deserved_before = QuantityField()
+    deserved_after = QuantityField()
+    guaranteed_before = QuantityField()
+    guaranteed_after = QuantityField()
+    covered = serializers.BooleanField(help_text="Whether the cluster has all that is then deserved.")
+    guarantees_covered = serializers.BooleanField()
+
+
+class EffectSerializer(serializers.Serializer[Any]):
+    own = LimitChangeSerializer(many=True, help_text="The real limits of the asking tenant that would change.")
+    others = LimitChangeSerializer(many=True, help_text="Those of everybody else.")
+    coverage = CoverageSerializer(many=True)
+    problems = serializers.ListField(child=serializers.CharField(), help_text="Why an approval would be refused.")
+
+
+class QuotaRequestFilters(Filters):
+    tenant = optional_text("The tenant's name.")
+    quota = optional_text("The quota's name.")
+    state = serializers.ChoiceField(RequestState.choices, required=False)
+
+
+class AskSerializer(Input):
+    quota = serializers.CharField()
+    reason = serializers.CharField()
+    capability = ApiAmountsField(required=False)
+    deserved = ApiAmountsField(required=False)
+    guarantee = ApiAmountsField(required=False)
+
+
+class DecisionSerializer(Input):
+    note = serializers.CharField(required=False, allow_blank=True, help_text="The tenant reads it.")
+
+
+class QuotaRequestViewSet(Resource[QuotaRequest]):
+    queryset = QuotaRequest.objects.none()
+    serializer_class = QuotaRequestSerializer
+
+    @extend_schema(parameters=[QuotaRequestFilters])
+    def list(self, request: Request) -> Response:
+        """Lists requests for quota, newest first."""
+        return self.page_of(list_quota_requests(actor=self.actor, **QuotaRequestFilters.read(request.query_params)))
+
+    def retrieve(self, request: Request, id: int) -> Response:
+        """Reads a request."""
+        return Response(QuotaRequestSerializer(get_quota_request(actor=self.actor, pk=id)).data)
+
+    @extend_schema(request=AskSerializer, responses={201: QuotaRequestSerializer})
+    def create(self, request: Request) -> Response:
+        """Asks for new totals of the resources that are named. Answers 409 if the quota has a request pending."""
+        asked = ask_for_quota(actor=self.actor, **AskSerializer.read(request.data))
+        return Response(QuotaRequestSerializer(asked).data, 201)
+
+    @extend_schema(responses=EffectSerializer)
+    def effect(self, request: Request, id: int) -> Response:
+        """Shows what approving it now would do to other queues. It is for admins and viewers."""
+        effect = request_effect(actor=self.actor, request=get_quota_request(actor=self.actor, pk=id))
+        return Response(EffectSerializer(effect).data)
+
+    @extend_schema(request=DecisionSerializer)
+    def approve(self, request: Request, id: int) -> Response:
+        """Writes the amounts to the quota's Queue. Answers 409 unless the request is pending."""
+        approved = approve_request(actor=self.actor, pk=id, **DecisionSerializer.read(request.data))
+        return Response(QuotaRequestSerializer(approved).data)
+
+    @extend_schema(request=DecisionSerializer)
+    def decline(self, request: Request, id: int) -> Response:
+        """Declines a request. Answers 409 unless it is pending."""
+        declined = decline_request(actor=self.actor, pk=id, **DecisionSerializer.read(request.data))
+        return Response(QuotaRequestSerializer(declined).data)
+
+    @extend_schema(request=None)
+    def withdraw(self, request: Request, id: int) -> Response:
+        """Takes a request back. Answers 409 unless it is pending."""
+        return Response(QuotaRequestSerializer(withdraw_request(actor=self.actor, pk=id)).data)

@@ -1,0 +1,1 @@
+"""The routes for jobs, and for questions about them."""

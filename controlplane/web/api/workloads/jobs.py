@@ -1,0 +1,165 @@
+"""`/api/v1/jobs/`."""
+
+from typing import Any
+
+from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.db.mirror.models import Job, JobKind, JobState, Pod
+from controlplane.db.mirror.waits import seconds_waited
+from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
+from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
+from controlplane.web.api.base import AmountsField, Filters, Input, Resource, optional_text
+from controlplane.web.api.parsing import ManifestParser, YamlManifestParser
+
+
+class ReasonSerializer(serializers.Serializer[Any]):
+    code = serializers.CharField()
+    stage = serializers.CharField()
+    title = serializers.CharField()
+    summary = serializers.CharField()
+    message = serializers.CharField()
+    permanent = serializers.BooleanField(help_text="Whether waiting cannot help.")
+    details = serializers.JSONField(help_text="The reason's own numbers. CPU is in thousandths, memory in bytes.")
+
+
+class StateChangeSerializer(serializers.Serializer[Any]):
+    at = serializers.DateTimeField()
+    state = serializers.ChoiceField(JobState.choices)
+    note = serializers.CharField()
+
+
+class TaskSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    replicas = serializers.IntegerField()
+    minimum = serializers.IntegerField()
+    depends_on = serializers.ListField(child=serializers.CharField())
+    pods = serializers.DictField(child=serializers.IntegerField(), help_text="Counts by phase.")
+
+
+class JobSerializer(serializers.ModelSerializer[Job]):
+    title = serializers.CharField(help_text="Its name, or its owner's if its own is a generated `podgroup-<uid>`.")
+    wait_seconds = serializers.SerializerMethodField()
+    requested = AmountsField()
+    allocated = AmountsField()
+    pending = AmountsField()
+    reasons = ReasonSerializer(many=True)
+
+    class Meta:
+        model = Job
+        fields: tuple[str, ...] = (
+            *("namespace", "name", "title", "kind", "uid", "group", "owner", "queue", "state", "phase", "priority"),
+            *("tenant", "other_scheduler"),
+            *("ready", "min_member", "gpus", "gpus_held", "requested", "allocated", "pending"),
+            *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons", "retries", "max_retry"),
+        )
+
+    def get_wait_seconds(self, job: Job) -> float | None:
+        return None if (wait := job.wait) is None else wait.total_seconds()
+
+
+class JobDetailSerializer(JobSerializer):
+    timeline = StateChangeSerializer(many=True)
+    tasks = TaskSerializer(many=True)
+    wait_seconds_by_reason = serializers.SerializerMethodField()
+
+    class Meta(JobSerializer.Meta):
+        fields = (*JobSerializer.Meta.fields, "tasks", "timeline", "wait_seconds_by_reason", "manifest")
+
+    def get_wait_seconds_by_reason(self, job: Job) -> dict[str, float]:
+        return seconds_waited(job.waits, timezone.now())
+
+
+class PodSerializer(serializers.ModelSerializer[Pod]):
+    class Meta:
+        model = Pod
+        fields = ("name", "task", "node", "phase", "gpus")
+
+
+class JobFilters(Filters):
+    state = serializers.ChoiceField(JobState.choices, required=False)
+    tenant = optional_text("The tenant's name.")
+    queue = optional_text("A Queue's name, or a NamespaceQueue's `namespace/name`.")
+    namespace = optional_text("The namespace's name.")
+    reason = optional_text("The code of the leading reason, or `-` for none.")
+    search = optional_text("Part of `namespace/name`, or an owner's whole `Kind/name`.")
+    ordering = serializers.ChoiceField(JOB_ORDERINGS, required=False)
+
+
+class JobChoice(Filters):
+    kind = serializers.ChoiceField(JobKind.choices, required=False, help_text="If a Job and a PodGroup share the name.")
+
+
+class SubmitOptions(Input):
+    # Not a BooleanField, which takes a bare `?dry_run` for false and would submit the Job.
+    dry_run = serializers.ChoiceField(["true", "false"], required=False, help_text="Check it, and store nothing.")
+
+
+class Precondition(Input):
+    uid = serializers.CharField(required=False, source="seen_uid", help_text="Refuse if the job's uid is another.")
+
+
+_COMMAND = extend_schema(
+    parameters=[Precondition], request=None, responses={200: JobDetailSerializer, 202: JobDetailSerializer}
+)
+
+
+class JobViewSet(Resource[Job]):
+    parser_classes = (ManifestParser, YamlManifestParser)
+    queryset = Job.objects.none()
+    serializer_class = JobSerializer
+
+    @extend_schema(parameters=[JobFilters])
+    def list(self, request: Request) -> Response:
+        """Lists Volcano Jobs and bare PodGroups, newest first."""
+        return self.page_of(list_jobs(actor=self.actor, **JobFilters.read(request.query_params)))
+
+    @extend_schema(parameters=[JobChoice], responses=JobDetailSerializer)
+    def retrieve(self, request: Request, namespace: str, name: str) -> Response:
+        """Reads a job, with its timeline and manifest."""
+        job = get_job(actor=self.actor, namespace=namespace, name=name, **JobChoice.read(request.query_params))
+        return Response(JobDetailSerializer(job).data)
+
+    @extend_schema(
+        parameters=[SubmitOptions],
+        request=OpenApiTypes.OBJECT,
+        responses={200: JobDetailSerializer, 201: JobDetailSerializer},
+    )
+    def create(self, request: Request) -> Response:
+        """Submits one Volcano Job, as JSON or YAML. A dry run answers 200. `manifest` is whole, with its defaults."""
+        dry_run = SubmitOptions.read(request.query_params.dict()).get("dry_run") == "true"
+        made = submit_job(actor=self.actor, documents=request.data or None, dry_run=dry_run)
+        return Response({**JobDetailSerializer(made.row).data, "manifest": made.manifest}, 200 if dry_run else 201)
+
+    @_COMMAND
+    def suspend(self, request: Request, namespace: str, name: str) -> Response:
+        """Stops a Volcano Job's pods until it is resumed. Answers 202 if its controller has not acted yet."""
+        sent = suspend_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
+        return Response(JobDetailSerializer(sent.row).data, 200 if sent.done else 202)
+
+    @_COMMAND
+    def resume(self, request: Request, namespace: str, name: str) -> Response:
+        """Puts a suspended Job back in its queue. Answers 202 if its controller has not acted yet."""
+        sent = resume_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
+        return Response(JobDetailSerializer(sent.row).data, 200 if sent.done else 202)
+
+    @extend_schema(parameters=[Precondition])
+    def destroy(self, request: Request, namespace: str, name: str) -> Response:
+        """Deletes a Volcano Job and its pods."""
+        delete_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
+        return Response(status=204)
+
+
+class PodViewSet(Resource[Pod]):
+    queryset = Pod.objects.none()
+    serializer_class = PodSerializer
+
+    @extend_schema(parameters=[JobChoice])
+    def list(self, request: Request, namespace: str, name: str) -> Response:
+        """Lists a job's pods."""
+        job = get_job(actor=self.actor, namespace=namespace, name=name, **JobChoice.read(request.query_params))
+        return self.page_of(job_pods(actor=self.actor, job=job))

@@ -1,0 +1,40 @@
+"""`/api/v1/what-if/`."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.permissions import IsAuthenticated
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.db.mirror.models import Job
+from controlplane.services.what_if import try_changes
+from controlplane.web.api.base import Input, Resource
+from controlplane.web.api.queues import NamesField, SettingsInput
+from controlplane.web.api.workloads.answers import EffectsSerializer
+from scheduler.manifests.codec import plain
+
+
+class ChangesInput(Input):
+    queues = serializers.DictField(
+        child=SettingsInput(),
+        required=False,
+        help_text="By name, or `namespace/name`. A setting replaces the queue's own whole. A new name is created.",
+    )
+    cordon = NamesField(required=False, help_text="Nodes that take no new pods. Their pods stay.")
+    uncordon = NamesField(required=False)
+    config = serializers.CharField(required=False, trim_whitespace=False, help_text="A scheduler config, as YAML.")
+    job = serializers.JSONField(required=False, help_text="A Volcano Job to submit.")
+
+
+class WhatIfViewSet(Resource[Job]):
+    queryset = Job.objects.none()
+    # It is a POST only for its body, so a token that can only read may ask.
+    permission_classes = (IsAuthenticated,)
+
+    @extend_schema(request=ChangesInput, responses=EffectsSerializer)
+    def create(self, request: Request) -> Response:
+        """Says who would start and who would be evicted after all these changes. It changes nothing."""
+        changes: dict[str, Any] = ChangesInput.read(request.data)
+        return Response(plain(try_changes(actor=self.actor, **changes)))

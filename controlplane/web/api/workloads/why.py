@@ -1,0 +1,84 @@
+"""`/api/v1/jobs/{namespace}/{name}/why/`, and its remedies."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.db.mirror.models import Job
+from controlplane.offline.answer import NotYet, Why, why_as_json
+from controlplane.selectors import get_job, list_jobs, scheduler_health
+from controlplane.selectors.workloads.why import job_expected_start, why_job
+from controlplane.services.remedies import apply_remedy
+from controlplane.services.tenancy.quota_requests import MAX_TEXT
+from controlplane.tasks.publishing.snapshot import PERIOD_S
+from controlplane.web.api.base import Input, Resource
+from controlplane.web.api.workloads.answers import AppliedSerializer, WhySerializer
+from controlplane.web.api.workloads.jobs import JobChoice
+from scheduler.manifests.codec import plain
+
+_LOOK_EVERY_S = 0.25
+#: Requests that may wait for the next snapshot at once. Each holds a thread of the web server.
+_waiting = threading.BoundedSemaphore(2)
+
+
+class WhyOptions(JobChoice):
+    remedies = serializers.ChoiceField(["true", "false"], required=False, help_text="`false` leaves them out.")
+    expected_start = serializers.ChoiceField(
+        ["true", "false"], required=False, help_text="`false` leaves it out. It is the slowest part."
+    )
+
+
+class RemedyChoice(Input):
+    remedy = serializers.CharField(max_length=64, help_text="The `id` of one of the job's remedies.")
+    reason = serializers.CharField(
+        required=False, allow_blank=True, max_length=MAX_TEXT, help_text="For a quota request."
+    )
+
+
+class WhyViewSet(Resource[Job]):
+    queryset = Job.objects.none()
+
+    @extend_schema(parameters=[WhyOptions], responses=WhySerializer)
+    def retrieve(self, request: Request, namespace: str, name: str) -> Response:
+        """Says why a job waits, what would start it, and when it is expected to start."""
+        options = WhyOptions.read(request.query_params)
+        job = self._job(namespace, name, options.get("kind", ""))
+        why = self._patiently(lambda: why_job(actor=self.actor, job=job, remedies=options.get("remedies") != "false"))
+        wanted = not why.starts and options.get("expected_start") != "false"
+        return Response(why_as_json(why, job_expected_start(actor=self.actor, job=job) if wanted else None))
+
+    @extend_schema(parameters=[JobChoice], request=RemedyChoice, responses=AppliedSerializer)
+    def apply(self, request: Request, namespace: str, name: str) -> Response:
+        """Verifies a remedy again, then applies it or sends it as a quota request. 409 if it no longer holds."""
+        job = self._job(namespace, name, JobChoice.read(request.query_params).get("kind", ""))
+        chosen = RemedyChoice.read(request.data)
+        done = apply_remedy(actor=self.actor, namespace=namespace, name=job.name, kind=job.kind, **chosen)
+        requests = [each.pk for each in done.requests]
+        return Response({"message": done.message, "remedy": plain(done.remedy), "quota_requests": requests})
+
+    def _job(self, namespace: str, name: str, kind: str) -> Job:
+        """Also by the name of the pod or the workload for which its PodGroup was made."""
+        try:
+            return get_job(actor=self.actor, namespace=namespace, name=name, kind=kind)
+        except Job.DoesNotExist:
+            if not (job := list_jobs(actor=self.actor, namespace=namespace).filter(known_as=name).first()):
+                raise
+            return get_job(actor=self.actor, namespace=namespace, name=job.name, kind=job.kind)
+
+    def _patiently(self, ask: Callable[[], Why]) -> Why:
+        """A script that asks right after it has submitted a job gets the next snapshot's answer."""
+        deadline = time.monotonic() + PERIOD_S + 2
+        while True:
+            try:
+                return ask()
+            except NotYet:
+                health = scheduler_health(actor=self.actor)
+                if time.monotonic() > deadline or not health or health.stale or not _waiting.acquire(blocking=False):
+                    raise
+            time.sleep(_LOOK_EVERY_S)
+            _waiting.release()

@@ -1,0 +1,1 @@
+"""Forms and filters. They only parse: the rules are the services'."""

@@ -1,0 +1,211 @@
+"""A new job, as a simple form or as YAML. They only parse: the rules are the service's."""
+
+import json
+import re
+from typing import Any
+
+from django import forms
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.http import QueryDict
+
+from controlplane.inputs.documents import InputError, parse_documents
+from controlplane.services.quantities import parse_amount
+from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES
+from dashboard.forms.base import keyed_messages, name_input, yaml_input
+from dashboard.forms.job_places import Places
+from scheduler.manifests.amounts import CPU, MEMORY
+from scheduler.manifests.kinds import JOB
+from scheduler.manifests.meta import Json
+from scheduler.manifests.names import GPU
+from scheduler.workloads.validation import MAX_PODS
+
+_FRAMEWORKS = {"": "None", "pytorch": "PyTorch", "tensorflow": "TensorFlow", "mpi": "MPI", "ray": "Ray"}
+#: The task of one pod that the plugin expects beside the workers.
+_LEADERS = {"pytorch": "master", "mpi": "master", "ray": "head"}
+_SSH_SERVER = "mkdir -p /var/run/sshd && exec /usr/sbin/sshd -D"
+#: The form's field for the end of a path in the manifest.
+_FIELD_OF_PATH = {
+    r"metadata\.name|tasks\[\d+\]\.name": "name",
+    r"\.namespace": "namespace",
+    r"\.queue": "queue",
+    r"\.image": "image",
+    r"\.replicas|\.tasks": "replicas",
+    r"\.minAvailable": "minimum",
+    re.escape(GPU): "gpus",
+    rf"\.{CPU}": "cpu",
+    rf"\.{MEMORY}": "memory",
+    r"\.priorityClassName": "priority_class",
+    r"\.plugins\.\w+": "framework",
+}
+_EXAMPLE = f"""\
+apiVersion: {JOB.api_version}
+kind: Job
+metadata:
+  name: hello
+  namespace: {{namespace}}
+spec:
+  queue: {{queue}}
+  tasks:
+    - name: worker
+      replicas: 2
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+            - name: worker
+              image: busybox
+              command: [sleep, "60"]
+              resources:
+                limits:
+                  {GPU}: 1
+"""
+
+
+def _text(help_text: str = "", *, placeholder: str = "", **options: Any) -> forms.CharField:
+    return forms.CharField(help_text=help_text, widget=name_input(placeholder), **options)
+
+
+class SimpleJobForm(forms.Form):
+    name = _text("Lower-case letters, digits and “-”.")
+    namespace = _text()
+    queue = forms.CharField(widget=forms.Select)
+    priority_class = _text(placeholder="none", required=False)
+    image = _text(placeholder="pytorch/pytorch:latest")
+    command = _text("Run by sh -c.", placeholder="the image's own", required=False)
+    framework = forms.ChoiceField(
+        choices=list(_FRAMEWORKS.items()), required=False, help_text="Its plugin tells the pods how to find each other."
+    )
+    replicas = forms.IntegerField(
+        initial=1, min_value=1, max_value=MAX_PODS, help_text="Pods in all, with the framework's master or head."
+    )
+    minimum = forms.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=MAX_PODS,
+        widget=forms.NumberInput(attrs={"placeholder": "all"}),
+        help_text="No pod starts until this many can.",
+    )
+    gpus = forms.IntegerField(label="GPUs", initial=1, min_value=0, max_value=10**6, required=False)
+    cpu = _text(label="CPU", placeholder="4 or 500m", required=False)
+    memory = _text(placeholder="16Gi", required=False)
+
+    _SECTIONS = {
+        "Job": ("name", "namespace", "queue", "priority_class"),
+        "What it runs": ("image", "command", "framework", "replicas", "minimum"),
+        "Each pod asks for": ("gpus", "cpu", "memory"),
+    }
+
+    def __init__(self, data: QueryDict | None, *, places: Places) -> None:
+        super().__init__(data, initial={"namespace": places.namespace, "queue": places.queue})
+        self._offer("queue", places.queues)
+        if places.namespaces is not None:
+            self._offer("namespace", {name: name for name in places.namespaces})
+        if places.priority_classes is not None:
+            self._offer("priority_class", {"": "None"} | {name: name for name in places.priority_classes})
+
+    def _offer(self, name: str, labels: dict[str, str]) -> None:
+        """What was chosen stays on offer, so that a refusal shows beside it."""
+        chosen = self[name].value() or ""
+        self.fields[name].widget = forms.Select(choices=list((labels | {chosen: labels.get(chosen, chosen)}).items()))
+
+    def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
+        return [(title, [self[name] for name in names]) for title, names in self._SECTIONS.items()]
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        for resource in (CPU, MEMORY):
+            try:
+                parse_amount(resource, data.get(resource) or "0")
+            except ValidationError as error:
+                self.add_error(resource, error)
+        if data.get("framework") == "ray" and data.get("command"):
+            self.add_error("command", "Ray's plugin would replace it with “ray start”. Leave it empty.")
+        if data.get("framework") == "mpi" and data.get("replicas") == 1:
+            self.add_error("replicas", "MPI needs at least 2: the master that launches, and a worker.")
+        return data
+
+    def documents(self) -> object:
+        data = self.cleaned_data
+        replicas, framework = data["replicas"], data["framework"]
+        leaders = int(framework in _LEADERS)
+        minimum = data["minimum"] or replicas
+        tasks = [self._task(_LEADERS[framework], 1, 1)] if leaders else []
+        if replicas > leaders:
+            tasks.append(self._task("worker", replicas - leaders, min(minimum, replicas) - leaders))
+        spec = {
+            "queue": data["queue"],
+            "priorityClassName": data["priority_class"],
+            "minAvailable": minimum,
+            "plugins": {framework: []} if framework else {},
+            "tasks": tasks,
+        }
+        return {
+            "apiVersion": JOB.api_version,
+            "kind": JOB.name,
+            "metadata": {"name": data["name"], "namespace": data["namespace"]},
+            "spec": _given(spec),
+        }
+
+    def refuse(self, error: ValidationError) -> None:
+        for path, message in keyed_messages(error):
+            field = next((name for end, name in _FIELD_OF_PATH.items() if re.search(f"(?:{end})$", path)), None)
+            # Each task repeats the same container, and so its mistakes.
+            if not field:
+                self.add_error(None, _located(path, message))
+            elif (sentence := message[0].upper() + message[1:]) not in self.errors.get(field, ()):
+                self.add_error(field, sentence)
+
+    def _task(self, name: str, replicas: int, minimum: int) -> Json:
+        data = self.cleaned_data
+        command, gpus, policies = data["command"], data["gpus"], []
+        if data["framework"] == "mpi" and name == "worker":
+            command = _SSH_SERVER
+        elif data["framework"] == "mpi":
+            # The master only launches, and the workers' servers never end by themselves.
+            gpus, policies = 0, [{"event": "TaskCompleted", "action": "CompleteJob"}]
+        limits = _given({GPU: gpus, CPU: data["cpu"], MEMORY: data["memory"]})
+        container = {
+            "name": name,
+            "image": data["image"],
+            "command": command and ["sh", "-c", command],
+            "resources": limits and {"limits": limits},
+        }
+        template = {"spec": {"restartPolicy": "Never", "containers": [_given(container)]}}
+        task = {"name": name, "replicas": replicas, "minAvailable": minimum, "template": template}
+        return task | _given({"policies": policies})
+
+
+class YamlJobForm(forms.Form):
+    manifest = forms.CharField(
+        strip=False,
+        widget=yaml_input(rows=22),
+        help_text=f"One Volcano Job, as YAML or JSON, of at most {MAX_MANIFEST_BYTES // 1024} KiB.",
+    )
+
+    def __init__(self, data: QueryDict | None, *, places: Places) -> None:
+        example = _EXAMPLE.format(namespace=json.dumps(places.namespace), queue=json.dumps(places.queue))
+        super().__init__(data, initial={"manifest": example})
+
+    def clean_manifest(self) -> list[Any]:
+        text = self.cleaned_data["manifest"].encode()
+        if len(text) > MAX_MANIFEST_BYTES:
+            raise ValidationError(f"The manifest is larger than {MAX_MANIFEST_BYTES // 1024} KiB.")
+        try:
+            return parse_documents(text)
+        except InputError as error:
+            raise ValidationError(str(error)) from None
+
+    def documents(self) -> object:
+        return self.cleaned_data["manifest"]
+
+    def refuse(self, error: ValidationError) -> None:
+        for path, message in keyed_messages(error):
+            self.add_error("manifest", _located(path, message))
+
+
+def _given(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _located(path: str, message: str) -> str:
+    return message if path == NON_FIELD_ERRORS else f"{path}: {message}"

@@ -1,0 +1,1 @@
+"""Lays out what selectors give, for the templates."""

@@ -1,0 +1,107 @@
+"""A hero's drain, as the Drains page, the Overview and its Job page show it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import msgspec
+
+from controlplane.db.accounts.models import User
+from controlplane.db.drains.models import Drain
+from controlplane.db.mirror.models import Job
+from controlplane.selectors.drains import list_heroes
+from controlplane.services.drains import RETRIABLE
+from scheduler.plan.drains import UNDER_WAY, DomainChoice, DrainReport
+from scheduler.reasons.base import counted
+
+#: After this many timeouts a hero is flagged.
+REPEATED = 2
+HEROES_ON_OVERVIEW = 5
+#: How many victims a table's cell names.
+VICTIMS_NAMED = 4
+
+_STEPS = ("Tainted", "Evicting", "Placed", "Released")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    name: str
+    state: str
+    tone: str
+    icon: str
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    choice: DomainChoice
+
+    @property
+    def named(self) -> tuple[object, ...]:
+        return self.choice.victims[:VICTIMS_NAMED]
+
+    @property
+    def more(self) -> int:
+        return len(self.choice.victims[VICTIMS_NAMED:])
+
+    @property
+    def hidden_pods(self) -> int:
+        """Those of the victims that this user may not know of."""
+        return self.choice.pods - sum(victim.pods for victim in self.choice.victims)
+
+
+@dataclass(frozen=True, slots=True)
+class Hero:
+    job: Job
+    drain: DrainReport
+    #: Of the drain under way. It names the victims.
+    record: Drain | None = None
+
+    @classmethod
+    def of(cls, job: Job, record: Drain | None = None) -> "Hero | None":
+        return cls(job, msgspec.convert(job.drain, DrainReport), record) if job.drain else None
+
+    @property
+    def under_way(self) -> bool:
+        return self.drain.state in UNDER_WAY
+
+    @property
+    def retriable(self) -> bool:
+        return self.drain.state in RETRIABLE
+
+    @property
+    def flagged(self) -> bool:
+        return self.drain.attempts >= REPEATED or self.drain.state == "exhausted"
+
+    @property
+    def started_at(self) -> datetime | None:
+        return _moment(self.drain.started_at)
+
+    @property
+    def deadline(self) -> datetime | None:
+        return _moment(self.drain.deadline)
+
+    @property
+    def cool_off_until(self) -> datetime | None:
+        return _moment(self.drain.cool_off_until) if self.drain.state == "cooling-off" else None
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [Candidate(choice) for choice in self.drain.choices]
+
+    @property
+    def steps(self) -> list[Step]:
+        """Only for a drain under way."""
+        at = UNDER_WAY.index(self.drain.state)
+        doing = ("under way", f"{counted(self.drain.leaving, 'pod')} leaving", "binding")[at]
+        return [
+            *(Step(name, "done", "good", "circle-check") for name in _STEPS[:at]),
+            Step(_STEPS[at], doing, "wait", "clock"),
+            *(Step(name, "to come", "muted", "circle-dashed") for name in _STEPS[at + 1 :]),
+        ]
+
+
+def leading_heroes(actor: User) -> list[Hero]:
+    return [hero for job in list_heroes(actor=actor)[:HEROES_ON_OVERVIEW] if (hero := Hero.of(job))]
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

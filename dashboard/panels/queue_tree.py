@@ -1,0 +1,180 @@
+"""The tree of queues: each under its parent, with one resource's amounts and bar."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+
+from django.urls import reverse
+
+from controlplane import selectors
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import Queue
+from controlplane.db.tenants.models import MemberRole, Tenant
+from controlplane.selectors.scope import namespaces_of
+from controlplane.selectors.sharing.queues import in_use_by_others
+from dashboard.panels.bars import Bar, stacked_bar
+from scheduler.manifests.amounts import CPU, MEMORY, is_gpu
+from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.quantity import to_text
+from scheduler.reasons.base import scarcest_first
+
+MAX_INDENT = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """A queue's amounts of one resource. None is unset."""
+
+    allocated: int
+    inqueue: int
+    pending: int
+    guarantee: int | None
+    #: The scheduler's count where it has one, such as a share by weight.
+    deserved: int | None
+    capability: int | None
+    #: What it can really get, if that is less than its capability.
+    effective: int | None
+
+    @classmethod
+    def of(cls, queue: Queue, resource: str) -> "Quota":
+        capability, limit = queue.ceilings.get(resource), queue.limit.get(resource)
+        return cls(
+            allocated=queue.allocated.get(resource, 0),
+            inqueue=queue.inqueue.get(resource, 0),
+            pending=queue.pending.get(resource, 0),
+            guarantee=queue.guarantee.get(resource),
+            deserved=queue.effective_deserved.get(resource) or queue.deserved.get(resource),
+            capability=capability,
+            effective=limit if limit is not None and (capability is None or limit < capability) else None,
+        )
+
+    @property
+    def borrowed(self) -> int:
+        return 0 if self.deserved is None else max(0, self.allocated - self.deserved)
+
+    @property
+    def extent(self) -> int:
+        """How far its bar reaches. A capability beyond the effective limit would only squash the rest."""
+        ceiling = self.capability if self.effective is None else self.effective
+        if self.capability is None and not self.allocated + self.inqueue:
+            # An unused `default` may have the whole cluster, which would squeeze its siblings' bars.
+            ceiling = 0
+        return max(self.allocated + self.inqueue, self.guarantee or 0, self.deserved or 0, ceiling or 0)
+
+    def bar(self, resource: str, scale: int) -> Bar:
+        parts = {"allocated": self.allocated - self.borrowed, "borrowed": self.borrowed, "inqueue": self.inqueue}
+        ticks = {"deserved": self.deserved, "guarantee": self.guarantee, "capability": self.capability}
+        label = f"{to_text(resource, self.allocated)} {resource} allocated, {to_text(resource, self.inqueue)} inqueue"
+        label += f", {to_text(resource, self.borrowed)} borrowed" if self.borrowed else ""
+        return stacked_bar(parts, scale=scale, ticks=ticks | {"limit": self.effective}, label=label)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    queue: Queue
+    depth: int
+    has_children: bool
+    quota: Quota
+    bar: Bar
+    jobs: Counter[str]
+    #: "" if the user may not edit it.
+    edit_url: str
+
+    @property
+    def indents(self) -> range:
+        return range(min(self.depth, MAX_INDENT))
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    """What templates/queues/table.html shows."""
+
+    resource: str
+    #: What the picker offers, GPUs first.
+    resources: list[str]
+    rows: list[Row]
+    #: How much of the resource the queues that the user cannot see hold. None if that is not shown.
+    in_use_by_others: int | None
+    #: Where the user can make a NamespaceQueue, or "".
+    new_url: str
+
+    @property
+    def nested(self) -> bool:
+        return any(row.depth for row in self.rows)
+
+    @property
+    def editable(self) -> bool:
+        return any(row.edit_url for row in self.rows)
+
+
+def queue_tree(actor: User, resource: str = "") -> Tree:
+    """Every queue that the actor can see."""
+    return _tree(actor, list(selectors.list_queues(actor=actor)), resource, None)
+
+
+def tenant_tree(actor: User, tenant: Tenant, resource: str = "") -> Tree:
+    """The `tree` of templates/queues/tenant_tree.html."""
+    return _tree(actor, list(selectors.list_queues(actor=actor, tenant=tenant.name)), resource, tenant)
+
+
+def queue_url(action: str, queue: Queue) -> str:
+    if queue.namespace:
+        return reverse(f"namespace-queue-{action}", args=[queue.namespace, queue.name])
+    return reverse(f"queue-{action}", args=[queue.name])
+
+
+def _tree(actor: User, queues: Sequence[Queue], resource: str, tenant: Tenant | None) -> Tree:
+    resources, owned = resources_of(queues), namespaces_of(actor, role=MemberRole.OWNER)
+    resource, jobs = resource or resources[0], selectors.queue_job_counts(actor=actor)
+    rows = queue_rows(queues, resource, jobs, lambda queue: actor.is_admin or queue.namespace in owned)
+    if tenant:
+        open_to = [name for name in tenant.namespace_names if actor.is_admin or name in owned]
+        new_url = reverse("namespace-queue-new", query={"namespace": open_to[0]}) if open_to else ""
+        return Tree(resource, resources, rows, None, new_url)
+    others = in_use_by_others(actor=actor)
+    new_url = reverse("namespace-queue-new") if actor.is_admin or owned else ""
+    return Tree(resource, resources, rows, None if others is None else others.get(resource, 0), new_url)
+
+
+def resources_of(queues: Sequence[Queue]) -> list[str]:
+    names = {CPU, MEMORY}
+    for queue in queues:
+        names.update(queue.capability, queue.deserved, queue.guarantee, queue.allocated, queue.pending)
+        names.update(filter(is_gpu, queue.limit))
+    return sorted(names, key=scarcest_first)
+
+
+def queue_rows(
+    queues: Sequence[Queue],
+    resource: str,
+    jobs: Mapping[str, Counter[str]],
+    may_edit: Callable[[Queue], bool] = lambda queue: False,
+) -> list[Row]:
+    """Parents come before their children, and siblings share a scale."""
+    quotas = {queue.key: Quota.of(queue, resource) for queue in queues}
+    families: defaultdict[str, list[Queue]] = defaultdict(list)
+    scales: Counter[str] = Counter()
+    parents = {queue.key: _parent_of(queue, quotas) for queue in queues}
+    for queue in queues:
+        parent = parents[queue.key]
+        families[parent].append(queue)
+        scales[parent] = max(scales[parent], quotas[queue.key].extent)
+
+    rows: dict[str, Row] = {}
+    # Queues whose parents form a loop hang from no root; they follow the rest.
+    stack = [(queue, 0) for queue in reversed([*families[""], *queues])]
+    while stack:
+        queue, depth = stack.pop()
+        if queue.key in rows:
+            continue
+        quota, children = quotas[queue.key], families[queue.key]
+        bar = quota.bar(resource, scales[parents[queue.key]])
+        edit_url = queue_url("edit", queue) if may_edit(queue) else ""
+        rows[queue.key] = Row(queue, depth, bool(children), quota, bar, jobs.get(queue.key, Counter()), edit_url)
+        stack += [(child, depth + 1) for child in reversed(children)]
+    return list(rows.values())
+
+
+def _parent_of(queue: Queue, keys: Container[str]) -> str:
+    parent = queue.parent or ROOT_QUEUE
+    return parent if parent in keys and queue.key != ROOT_QUEUE else ""

@@ -1,0 +1,1 @@
+"""The pages for tenants and for those who manage them."""

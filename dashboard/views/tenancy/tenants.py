@@ -1,0 +1,130 @@
+"""The list of tenants, and an admin's changes to them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from controlplane import selectors
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import JobState
+from controlplane.db.tenants.models import MemberRole, RequestState, Tenant
+from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, list_tenants
+from controlplane.services.tenancy import tenants as services
+from controlplane.services.tenancy.members import invite_member
+from controlplane.services.writing import require_admin
+from controlplane.web.repeats import announce_repeat, note_secret_shown
+from dashboard.forms.tenant_filters import TenantFilters
+from dashboard.forms.tenants import OnboardForm, TenantForm
+from dashboard.pages import (
+    PAGE_SIZE,
+    PageRequest,
+    announcing_refusal,
+    or_404,
+    posted,
+    render_live,
+    render_page,
+)
+from dashboard.panels.standing import Meter, default_quota, gpu_of, meter, promised
+from dashboard.views.tenancy.members import invitation_link
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    tenant: Tenant
+    #: The GPUs of its default quota.
+    meter: Meter | None
+    running: int
+    waiting: int
+    members: int
+    #: The key of a pending request.
+    request: int | None
+
+
+@require_safe
+def tenant_list(request: PageRequest) -> HttpResponse:
+    filters = TenantFilters(request.GET)
+    tenants = list_tenants(actor=request.user, search=filters.value("q"))
+    page = Paginator(tenants.none() if filters.errors else tenants, PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {"filters": filters, "page": page, "rows": _rows(request.user, list(page))}
+    return render_live(request, "tenants/list.html", "tenants/table.html", context)
+
+
+@never_cache
+def onboard(request: PageRequest) -> HttpResponse:
+    actor = request.user
+    require_admin(actor, "onboard a team")
+    if announce_repeat(request, "invitation"):
+        return redirect("members", request.POST["name"].strip())
+    queues = list(selectors.list_queues(actor=actor))
+    form = OnboardForm(posted(request), queues=queues)
+    if form.is_valid():
+        with form.showing_refusal():
+            name = form.cleaned_data["name"]
+            tenant = services.create_tenant(actor=actor, name=name, settings=form.settings(), quota=form.quota())
+            _, secret = invite_member(actor=actor, tenant=name, role=MemberRole.OWNER, note="The first owner")
+            note_secret_shown(request)
+            context = {"tenant": tenant, "link": invitation_link(request, secret)}
+            return render_page(request, "tenants/onboarded.html", context)
+    return render_page(request, "tenants/onboard.html", {"form": form, "cluster": promised(actor, queues)})
+
+
+@or_404
+def edit_tenant(request: PageRequest, tenant: str) -> HttpResponse:
+    actor = request.user
+    team = get_tenant(actor=actor, name=tenant)
+    require_admin(actor, "change tenants")
+    form = TenantForm(posted(request), tenant=team)
+    if form.is_valid():
+        with form.showing_refusal():
+            seen = form.cleaned_data["seen_version"]
+            team = services.update_tenant(actor=actor, name=tenant, settings=form.settings(), seen_version=seen)
+            messages.success(request, f"Tenant {team.title} is saved.")
+            return redirect("tenant", tenant)
+        if form.stale:
+            form = form.rebased(partial(TenantForm, tenant=get_tenant(actor=actor, name=tenant)))
+    return render_page(request, "tenants/edit.html", {"tenant": team, "form": form})
+
+
+@or_404
+def delete_tenant(request: PageRequest, tenant: str) -> HttpResponse:
+    team = get_tenant(actor=request.user, name=tenant)
+    require_admin(request.user, "delete tenants")
+    if request.method != "POST":
+        return render_page(request, "tenants/delete.html", {"tenant": team})
+    with announcing_refusal(request):
+        services.delete_tenant(actor=request.user, name=tenant, keep_queues="keep_queues" in request.POST)
+        messages.success(request, f"Tenant {team.title} is deleted.")
+        return redirect("tenants")
+    return redirect("tenant", tenant)
+
+
+def _rows(actor: User, tenants: list[Tenant]) -> list[Row]:
+    """The bars share a scale."""
+    names = [tenant.name for tenant in tenants]
+    defaults = {quota.name: each.name for each in tenants if (quota := default_quota(each.quotas.all()))}
+    queues = {defaults[each.key]: each for each in selectors.list_queues(actor=actor).filter(key__in=defaults)}
+    scale = max((meter(queue, gpu_of(queue)).amounts.extent for queue in queues.values()), default=0)
+    meters = {name: meter(queue, gpu_of(queue), scale) for name, queue in queues.items()}
+    states = selectors.list_jobs(actor=actor).filter(tenant__in=names).order_by().values_list("tenant", "state")
+    jobs = Counter({(name, state): count for name, state, count in states.annotate(Count("key"))})
+    members = dict(list_members(actor=actor).order_by().values_list("tenant").annotate(Count("pk")))
+    asking = dict(list_quota_requests(actor=actor, state=RequestState.PENDING).values_list("quota__tenant", "pk"))
+    return [
+        Row(
+            tenant=each,
+            meter=meters.get(each.name),
+            running=jobs[each.name, JobState.RUNNING],
+            waiting=jobs[each.name, JobState.WAITING],
+            members=members.get(each.pk, 0),
+            request=asking.get(each.pk),
+        )
+        for each in tenants
+    ]

@@ -1,0 +1,78 @@
+"""Submitting, suspending, resuming and deleting jobs."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from controlplane import selectors
+from controlplane.db.mirror.models import Job
+from controlplane.services.errors import ClusterDown
+from controlplane.services.workloads import jobs as services
+from controlplane.services.writing import require_tenant_member
+from dashboard.forms.job_places import places_for
+from dashboard.forms.jobs import SimpleJobForm, YamlJobForm
+from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, posted_uid, render_page
+from dashboard.panels.standing import limits_exceeded
+from dashboard.panels.what_if import effects_of
+
+
+def submit_job(request: PageRequest) -> HttpResponse:
+    actor, as_yaml = request.user, request.GET.get("as") == "yaml"
+    if not services.may_submit(actor):
+        raise PermissionDenied
+    places = places_for(actor, request.GET.get("tenant", ""))
+    form = (YamlJobForm if as_yaml else SimpleJobForm)(posted(request), places=places)
+    context: dict[str, Any] = {"form": form, "as_yaml": as_yaml}
+    if form.is_valid():
+        dry_run = "dry_run" in request.POST
+        try:
+            made = services.submit_job(
+                actor=actor, documents=form.documents(), dry_run=dry_run, namespace=places.namespace
+            )
+        except ValidationError as error:
+            form.refuse(error)
+        except ClusterDown as error:
+            form.add_error(None, str(error))
+        else:
+            if not dry_run:
+                messages.success(request, f"Job {made.row.name} is submitted to queue {made.row.queue}.")
+                return redirect("job", made.row.namespace, made.row.name)
+            queue = selectors.list_queues(actor=actor).filter(key=made.row.queue).first()
+            context |= {"trial": made, "exceeded": queue and limits_exceeded(made.row, queue)}
+            context |= effects_of(actor, job=form.documents(), namespace=places.namespace)
+    return render_page(request, "jobs/submit.html", context)
+
+
+@require_POST
+def suspend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    with announcing_refusal(request):
+        sent = services.suspend_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
+        announce_command(request, sent.done, f"Job {name}", "suspended")
+    return redirect("job", namespace, name)
+
+
+@require_POST
+def resume_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    with announcing_refusal(request):
+        sent = services.resume_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
+        announce_command(request, sent.done, f"Job {name}", "resumed")
+    return redirect("job", namespace, name)
+
+
+def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    require_tenant_member(request.user, namespace, "delete jobs")
+    if request.method == "POST":
+        with announcing_refusal(request):
+            services.delete_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
+            messages.success(request, f"Job {name} is deleted.")
+            return redirect("jobs")
+        return redirect("job", namespace, name)
+    try:
+        job = selectors.get_job(actor=request.user, namespace=namespace, name=name, kind="Job")
+    except Job.DoesNotExist:
+        raise Http404 from None
+    return render_page(request, "jobs/delete.html", {"job": job})

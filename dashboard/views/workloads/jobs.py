@@ -1,0 +1,85 @@
+"""The table of jobs, and one job."""
+
+from django.core.paginator import Paginator
+from django.http import HttpResponse
+from django.views.decorators.http import require_safe
+
+from controlplane import selectors
+from controlplane.db.mirror.models import Job, JobState
+from controlplane.db.mirror.timeline import STARTING
+from controlplane.selectors.hardware.topology import spans
+from controlplane.selectors.scope import UNSET
+from controlplane.selectors.workloads.job_groups import STUCK, group_counts, in_group
+from controlplane.services.workloads.jobs import SUSPENDABLE
+from dashboard.forms.filters import JobFilters
+from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live, render_part
+from dashboard.panels.drains import Hero
+from dashboard.panels.job_history import changes_of, waits_of
+from dashboard.views.workloads.why import job_part, why_context
+from scheduler.reasons.base import scarcest_first
+
+#: The first are always offered; the others only while some job is in them.
+_MAIN_TABS = {"": "All", JobState.WAITING.value: "Waiting", STUCK: "Can never run", JobState.RUNNING.value: "Running"}
+_TABS = _MAIN_TABS | {state.value: state.label for state in JobState}
+
+
+@require_safe
+def job_list(request: PageRequest) -> HttpResponse:
+    filters = JobFilters(request.GET)
+    jobs = selectors.list_jobs(
+        actor=request.user,
+        search=filters.value("q"),
+        tenant=filters.value("tenant"),
+        queue=filters.value("queue"),
+        namespace=filters.value("namespace"),
+        reason=filters.value("reason"),
+        ordering=filters.ordering,
+    )
+    if not is_poll(request):
+        facets = selectors.job_facets(actor=request.user)
+        filters.offer("tenant", facets.tenants)
+        filters.offer("queue", facets.queues)
+        filters.offer("namespace", facets.namespaces)
+        filters.offer("reason", [*facets.reasons, (UNSET, "No reason given")])
+    counts, chosen = group_counts(jobs), filters.value("state")
+    tabs = [
+        {"group": group or None, "label": label, "count": counts[group or "all"], "chosen": group == chosen}
+        for group, label in _TABS.items()
+        if group in _MAIN_TABS or group == chosen or counts[group]
+    ]
+    shown = jobs.none() if filters.errors else in_group(jobs, chosen)
+    pages = Paginator(shown, PAGE_SIZE)
+    pages.count = 0 if filters.errors else counts[chosen or "all"]
+    page = pages.get_page(request.GET.get("page"))
+    return render_live(request, "jobs/list.html", "jobs/table.html", {"filters": filters, "tabs": tabs, "page": page})
+
+
+@require_safe
+def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    actor, part = request.user, request.GET.get("part") if request.htmx else None
+    try:
+        job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
+    except Job.DoesNotExist:
+        if part:
+            return render_part(request, None, {})
+        # Still live: a job that was only just submitted appears here, and one that is deleted says so.
+        return render_live(request, "jobs/job.html", "jobs/gone.html", {"namespace": namespace, "name": name}, 404)
+    if part:
+        return job_part(request, job, part)
+    pods = Paginator(selectors.job_pods(actor=actor, job=job), PAGE_SIZE).get_page(request.GET.get("page"))
+    placement = selectors.job_placement(actor=actor, job=job)
+    context = why_context(request, job) | {
+        "name": job.title,
+        "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
+        "hero": Hero.of(job),
+        "timeline": changes_of(job),
+        "waits": waits_of(job),
+        "placement": placement[:PAGE_SIZE],
+        "spans": spans(actor=actor, nodes=[place.node for place in placement]),
+        "more_nodes": len(placement[PAGE_SIZE:]),
+        "page": pods,
+        "events": selectors.job_events(actor=actor, job=job),
+        "starting": job.reason_code == STARTING,
+        "suspendable": job.phase in SUSPENDABLE,
+    }
+    return render_live(request, "jobs/job.html", "jobs/detail.html", context)

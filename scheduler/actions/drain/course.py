@@ -1,0 +1,214 @@
+"""One hero's next step. Each step waits until the cluster shows the last, so a restart resumes anywhere."""
+
+import math
+from collections.abc import Sequence
+
+from scheduler.actions.drain.choosing import Chooser
+from scheduler.framework.session import Session
+from scheduler.manifests.duration import format_duration
+from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.holds import release
+from scheduler.plan.drains import UNDER_WAY, DomainChoice, DrainReport, DrainState
+from scheduler.plan.plan import DrainStep
+from scheduler.plugins.hero.heroes import HeroSettings, due_marks, is_hero
+from scheduler.reasons.base import counted
+from scheduler.reasons.topology import HeroDrain
+from scheduler.state.drains.record import DrainRecord, moment
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+
+#: Choices that are only shown are worked out again this often.
+PREVIEW_SECONDS = 10
+LONGEST_COOL_OFF = 7 * 24 * 3600
+
+
+class Course:
+    def __init__(self, session: Session, job: Job, settings: HeroSettings) -> None:
+        self._session, self._job, self._settings, self._now = session, job, settings, session.now
+        self._stored = self._record = session.state.drains.record(job.key, session.now)
+        self._unseen = session.state.drains.unseen_until(job.key, session.now)
+        self._order, _, self._named = self._record.command.partition(":")
+
+    def advance(self) -> None:
+        if self._unseen:
+            self._session.wake_by(self._unseen)
+        if self._record.domain:
+            self._go_on()
+        elif not is_hero(self._session.state, self._job, self._settings) or self._runs():
+            self._write(DrainRecord())
+        else:
+            self._consider()
+
+    def _go_on(self) -> None:
+        session, job, record = self._session, self._job, self._record
+        deadline = record.started + self._settings.timeout
+        if self._unseen:
+            self._report("tainting", f"{record.domain} is being drained for it.")
+        elif self._runs() and (job.unconfirmed or any(task.fresh for task in job.tasks[Status.BOUND].values())):
+            self._report("placed", f"It is placed, and {record.domain} is released once its binds have landed.")
+        elif self._runs():
+            self._end(DrainRecord(), "DrainCompleted", f"The job has started, and {record.domain} is released.")
+        elif self._order == "cancel":
+            self._give_up(record._replace(cancelled=True), "DrainCancelled", "An admin cancelled the drain")
+        elif self._now >= deadline:
+            late = f"The job did not start within {format_duration(self._settings.timeout)}"
+            self._give_up(record._replace(attempts=record.attempts + 1), "DrainTimedOut", late)
+        elif job not in session.drained or not (job.has_minimum or self._qualifies()):
+            message = f"The job no longer qualifies for a drain, and {record.domain} is released."
+            self._end(record._replace(domain="", started=0), "DrainCancelled", message)
+        else:
+            self._write(record._replace(attempts=0) if self._order == "retry" else record)
+            self._evict()
+
+    def _evict(self) -> None:
+        session, job, domain = self._session, self._job, self._record.domain
+        stored, due = session.state.drains.marks, due_marks(session)
+        if not due or any(stored.get(name) != mark for name, mark in due.items() if mark.owner == job.key):
+            self._report("tainting", f"{domain} is being drained for it.")
+        elif job.has_minimum or Chooser(session, job, self._settings).take(domain):
+            self._report("evicting", f"{domain} is being drained for it: it starts when the evicted pods have gone.")
+        else:
+            self._report("evicting", f"{domain} is being drained for it, but has pods that may not be evicted now.")
+
+    def _consider(self) -> None:
+        record, settings = self._record, self._settings
+        if self._order in ("start", "retry"):
+            record = DrainRecord(attempts=record.attempts if self._order == "start" else 0)
+        elif self._order == "cancel":
+            record = record._replace(cancelled=True)
+        if self._job.has_minimum or not self._qualifies():
+            self._write(record)
+            if not self._job.has_minimum:
+                self._report("blocked", "It gets a drain once its quota admits it and only other work is in its way.")
+        elif self._order == "start" and not self._unseen:
+            self._start(record, self._named)
+        elif self._pauses(record):
+            self._write(record)
+        elif settings.dry_run or self._unseen:
+            self._write(record)
+            self._plan_only()
+        else:
+            self._start(record, "")
+
+    def _pauses(self, record: DrainRecord) -> bool:
+        self._record = record
+        if record.cancelled:
+            self._report("cancelled", "An admin cancelled its drain, and only an admin can start another.")
+        elif record.attempts >= self._settings.max_attempts:
+            self._report("exhausted", f"{counted(record.attempts, 'drain')} for it timed out; only an admin can retry.")
+        elif self._now < record.cool_off_until:
+            self._report(
+                "cooling-off", f"Its last drain timed out, and the next may start at {moment(record.cool_off_until)}."
+            )
+        else:
+            return False
+        if self._now < record.cool_off_until:
+            self._session.wake_by(record.cool_off_until)
+        return True
+
+    def _start(self, record: DrainRecord, only: str) -> None:
+        session = self._session
+        choices = self._choices(only)
+        if not choices:
+            self._write(record)
+            self._report("blocked", _NO_DOMAIN)
+            return
+        best = choices[0]
+        message = f"Draining {best.domain} for the job: {_cost(best)} will be evicted."
+        self._write(record._replace(domain=best.domain, started=math.ceil(self._now)), "DrainStarted", message, best)
+        session.drained[self._job] = session.state.nodes.mask_of(
+            session.state.network.fabric.members[best.domain].tolist()
+        )
+        self._report("tainting", f"{best.domain} is being drained for it.")
+
+    def _plan_only(self) -> None:
+        if not (choices := self._preview()):
+            self._report("blocked", _NO_DOMAIN)
+            return
+        best = choices[0]
+        message = f"A drain would clear {best.domain} for the job, evicting {_cost(best)}."
+        if self._settings.dry_run:
+            self._step((), "DrainPlannedDryRun", message, best.domain, best)
+        self._report("planned", message + " Drains are only planned (hero.dryRun)." * self._settings.dry_run)
+
+    def _give_up(self, record: DrainRecord, event: str, cause: str) -> None:
+        pause = min(self._settings.cool_off * 2 ** min(max(record.attempts, 1) - 1, 30), LONGEST_COOL_OFF)
+        ended = record._replace(domain="", started=0, cool_off_until=math.ceil(self._now + pause))
+        release(self._session, self._job)
+        self._session.cooling_off.add(self._job)
+        self._end(ended, event, f"{cause}, and {record.domain} is released.")
+        self._session.reasons.pop(self._job.key, None)
+        if not self._pauses(ended):
+            self._report("cooling-off", f"{cause}.")
+
+    def _end(self, record: DrainRecord, event: str, message: str) -> None:
+        self._session.drained.pop(self._job, None)
+        self._write(record, event, message)
+
+    def _write(
+        self, record: DrainRecord, event: str = "", message: str = "", choice: DomainChoice | None = None
+    ) -> None:
+        self._record = record = record._replace(command="")
+        if record != self._stored and not self._unseen:
+            self._step(record.patch(self._stored), event, message, record.domain or self._stored.domain, choice)
+
+    def _step(
+        self,
+        patch: tuple[tuple[str, str | None], ...],
+        event: str,
+        message: str,
+        domain: str,
+        choice: DomainChoice | None,
+    ) -> None:
+        assert self._job.group
+        meta = self._job.group.metadata
+        self._session.drain_steps.append(
+            DrainStep(meta.namespace, meta.name, meta.uid, patch, event, message, domain, choice)
+        )
+
+    def _report(self, state: DrainState, note: str) -> None:
+        session, job, record = self._session, self._job, self._record
+        under_way = state in UNDER_WAY
+        nodes = session.drained.get(job)
+        records = session.state.nodes.records
+        leaving = (task for tasks in session.state.leaving.values() for task in tasks)
+        if under_way:
+            session.wake_by(max(record.started + self._settings.timeout, self._now + 1))
+        session.drain_reports[job.key] = DrainReport(
+            state,
+            note,
+            record.attempts,
+            self._settings.max_attempts,
+            domain=record.domain,
+            started_at=record.started if under_way else None,
+            deadline=record.started + self._settings.timeout if under_way else None,
+            leaving=0 if nodes is None else sum(bool(nodes[records[task.node].index]) for task in leaving),
+            cool_off_until=record.cool_off_until if self._now < record.cool_off_until else None,
+            choices=() if under_way or state == "blocked" else tuple(self._preview()),
+        )
+        if under_way != (state == "placed") or (not under_way and self._qualifies()):
+            session.reasons[job.key] = (*session.reasons.get(job.key, ()), HeroDrain(state, record.domain, note))
+
+    def _runs(self) -> bool:
+        return self._job.has_minimum and not self._job.tasks[Status.PIPELINED] and self._job.ready > 0
+
+    def _qualifies(self) -> bool:
+        session, job = self._session, self._job
+        if not (job.admitted and job in session.jobs) or job in session.unplaceable or session.invalid(job):
+            return False
+        gang = Gang(session, job, pending_in_order(session, job))
+        return bool(gang.wanted) and not session.queue_limits(job, gang.asked)
+
+    def _choices(self, only: str = "") -> Sequence[DomainChoice]:
+        return Chooser(self._session, self._job, self._settings).choices(only) if self._qualifies() else ()
+
+    def _preview(self) -> Sequence[DomainChoice]:
+        version = self._job.version, self._now // PREVIEW_SECONDS
+        return self._session.memo.get("drain choices", self._job, version, self._choices)
+
+
+_NO_DOMAIN = "No drain can help yet: every domain that could hold it has work that may not be evicted."
+
+
+def _cost(choice: DomainChoice) -> str:
+    return f"{counted(choice.pods, 'pod')} with {counted(choice.gpus, 'GPU')}"

@@ -1,0 +1,52 @@
+"""Whom a hero may evict: lesser jobs of any queue, within quota or not."""
+
+from collections.abc import Iterator, Sequence
+
+from scheduler.eviction.victims import PREEMPTION, Bundle, Rank, Rules, Victims
+from scheduler.framework.claim import Claim
+from scheduler.framework.session import Session
+from scheduler.manifests.amounts import gpus_in
+from scheduler.plugins.hero.heroes import HeroSettings, is_hero
+from scheduler.plugins.protections.conformance import is_critical
+from scheduler.plugins.protections.pdb import DisruptionBudgets
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status, Task
+
+_ALIKE = Rank(0, 0, 0, False)
+
+
+class HeroVictims(Victims):
+    def __init__(self, session: Session, claim: Claim, settings: HeroSettings) -> None:
+        super().__init__(session, claim, Rules(reclaims=False, by_gang=True))
+        self._settings = settings
+        # Budgets bind a drain whether or not the config lists their plugin.
+        self._budgets = DisruptionBudgets(session, None, frozenset())
+
+    def jobs(self) -> list[Job]:
+        """The smallest first."""
+        state = self._state
+        holders = (job for jobs in state.charges.holders.values() for job in jobs.values() if job.group)
+        lesser = (job for job in holders if state.priority_of(job) < self._priority)
+        found = [job for job in lesser if not is_hero(state, job, self._settings)]
+        return sorted(found, key=lambda job: (gpus_in(job.allocated), job.count(Status.BOUND), -job.created, job.key))
+
+    def harm(self, pods: int, gpus: int) -> tuple[int, int]:
+        return gpus, pods
+
+    def why(self, bundle: Bundle) -> tuple[str, str]:
+        hero, victim = self._claim.job, self._state.jobs[bundle.tasks[0].job]
+        tenant_of = self._state.queues.tenancy.tenant_of
+        who = f"hero job {hero.title}" if tenant_of(hero.namespace) == tenant_of(victim.namespace) else "a hero job"
+        return PREEMPTION, f"Evicted by a drain for {who}, which needs this network domain to itself."
+
+    def _kind_of(self, job: Job) -> Job:
+        return job
+
+    def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
+        tasks = self._with_its_gang(job, task, beside)
+        going = set(tasks)
+        beside = [each for each in beside if each not in going]
+        if any(map(is_critical, tasks)):
+            return
+        if not (exact and (self._budgets.protects(tasks, beside) or self._session.protects(tasks, beside))):
+            yield Bundle(tasks, _ALIKE, is_whole=not job.can_spare([*tasks, *beside]))

@@ -1,0 +1,1 @@
+"""Runs sessions: once, in a live loop, or until nothing changes."""

@@ -1,0 +1,97 @@
+"""All that is in a job's way, so that nobody mends one thing only to meet the next."""
+
+from collections.abc import Container, Iterator
+from operator import attrgetter
+
+from scheduler.engine.screening import held_pods
+from scheduler.framework.session import Session
+from scheduler.framework.site import SOON
+from scheduler.placement.bounds import batches_of, needs_of, ruled_out
+from scheduler.placement.confinement import confined
+from scheduler.placement.domains import Search
+from scheduler.placement.topology.reach import reach_of
+from scheduler.reasons import Reason
+from scheduler.reasons.gang import ActionMissing, NextSession, PodsBeingMade, TooFewPods
+from scheduler.reasons.life import PodsNotRunning
+from scheduler.reasons.queue import QueueLimit
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+
+MAX_DETAIL = 300
+
+
+class Audience:
+    """A state that is also this has reasons worked out only for some jobs. No decision depends on that."""
+
+    #: Their keys, or None for all.
+    listeners: Container[str] | None = None
+
+
+def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> list[Reason]:
+    """`standing` are those from screening. What waiting cannot cure comes first."""
+    state = session.state
+    if isinstance(state, Audience) and state.listeners is not None and job.key not in state.listeners:
+        return []
+    reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job), *_too_few_pods(session, job)]
+    if reasons and job.group and not job.has_minimum:
+        reasons += _later_stages(session, job, reasons)
+    if not reasons and (pending := job.tasks[Status.PENDING]):
+        best_effort = all(task.shape.best_effort for task in pending.values())
+        action = "backfill" if best_effort else "allocate"
+        if not session.config.runs(action):
+            reasons.append(ActionMissing(action))
+        elif job.has_minimum and not job.tasks[Status.PIPELINED]:
+            reasons.append(NextSession(len(pending)))
+    if job.troubled:
+        first = min((task for task in job.tasks[Status.BOUND].values() if task.trouble), key=attrgetter("position"))
+        assert first.trouble
+        reasons.append(
+            PodsNotRunning(job.troubled, first.name, first.trouble.reason, first.trouble.message[:MAX_DETAIL])
+        )
+    distinct = [each for i, each in enumerate(reasons) if each not in reasons[:i]]
+    return sorted(distinct, key=lambda reason: not reason.permanent)
+
+
+def _too_few_pods(session: Session, job: Job) -> Iterator[Reason]:
+    if not (job.group and job.admitted and job.phase != "Completed" and (job.unbound or job.phase != "Running")):
+        return
+    invalid = session.invalid(job)
+    if isinstance(invalid, TooFewPods):
+        if job.count(Status.HELD) >= invalid.need - invalid.have:
+            return  # the pods exist, and have told why they are held
+        if job.owner and not job.count(Status.HELD, Status.FAILED):
+            invalid = PodsBeingMade(invalid.have, invalid.need)
+    if invalid:
+        yield invalid
+
+
+def _later_stages(session: Session, job: Job, known: list[Reason]) -> list[Reason]:
+    """What no action got as far as finding. A limit that is only the cluster's size says no more than the nodes do."""
+    found: list[Reason] = []
+    told = {each.queue for each in known if isinstance(each, QueueLimit)}
+    was_tried = job.admitted and job.key in session.reasons
+    if job.queue in session.state.queues.records and (told or job.hopeless or not job.admitted):
+        for plugin in session.plugins["every_limit"]:
+            limits = plugin.every_limit(job, job.still_needs(), admitting=not job.admitted)
+            found += [
+                each
+                for each in limits
+                if isinstance(each, QueueLimit) and each.queue not in told and not each.by_cluster
+            ]
+    about_room = any(each.stage in ("nodes", "topology") or each.more_nodes_would_help for each in known)
+    if not (was_tried or about_room or (job.admitted and isinstance(known[0], PodsBeingMade))):
+        found += filter(None, [_no_room(session, job)])
+    return found
+
+
+def _no_room(session: Session, job: Job) -> Reason | None:
+    """By counting alone, and with nobody evicted."""
+    assert job.group
+    unbound = [*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values()]
+    batches = batches_of(sorted(unbound, key=attrgetter("position"))) if any(job.tasks) else job.templates
+    if not (needs := needs_of(session, job, batches)):
+        return None
+    site = confined(session, job, SOON)
+    reach = reach_of(session.state.network, job.group.spec.network_topology)
+    search = Search(session, job, reach, needs, site) if reach else None
+    return ruled_out(session, job, needs, site) or (search.reason() if search and search.rules_out_all() else None)

@@ -1,0 +1,139 @@
+"""The engine as a live loop uses it: events in, plans and reports out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from scheduler.engine import assume as outcome
+from scheduler.engine.job_cache.cache import CacheCounts, JobCache
+from scheduler.engine.observing import left_undone
+from scheduler.engine.reporter import Reporter
+from scheduler.engine.schedule import Round, decide, schedule
+from scheduler.framework.memo import Memo
+from scheduler.framework.session import Session
+from scheduler.framework.setup import Config
+from scheduler.manifests.kubernetes.resource import ResourceClaim
+from scheduler.manifests.meta import Manifest
+from scheduler.plan.fairshare import Account
+from scheduler.plan.plan import Binding, DrainStep, Eviction, Plan
+from scheduler.plan.reports import Changes, FairshareReport
+from scheduler.plugins.dra.book import ClaimBook
+from scheduler.plugins.load.book import LoadBook
+from scheduler.plugins.shares.fairshare import FairshareSettings
+from scheduler.state.cluster import KINDS, State
+from scheduler.state.jobs import Job
+from scheduler.state.readings import Measurement
+
+
+class Engine:
+    """Not safe for several threads: whoever holds the session lock calls it."""
+
+    KINDS = KINDS
+
+    def __init__(self, config: Config, timer: Callable[[], float] | None = None) -> None:
+        self.state = State()
+        #: How long each action of the last session took, by `timer`.
+        self.action_seconds: dict[str, float] = {}
+        self._timer = timer or float
+        self._reporter = Reporter()
+        self._plan = Plan()
+        self._now = 0.0
+        self._first_session: float | None = None
+        self.config = config
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    @config.setter
+    def config(self, config: Config) -> None:
+        self._config, self._memo = config, Memo()
+        self._decided_version: int | None = None
+        self.state.on_change = None
+        # An extender is asked about every job, every time.
+        is_cached = config.job_cache.enabled and not config.has_extender
+        self._cache = JobCache(self.state, config.job_cache) if is_cached else None
+
+    @property
+    def cache_counts(self) -> CacheCounts:
+        """Of the last session."""
+        return self._cache.counts if self._cache else CacheCounts()
+
+    @property
+    def stale(self) -> bool:
+        """If not, a session before the last plan's `wake_at` would decide nothing."""
+        return self.state.version != self._decided_version
+
+    def put(self, obj: Manifest) -> None:
+        self.state.put(obj)
+
+    def drop(self, obj: Manifest) -> None:
+        self.state.drop(obj)
+
+    def measure(self, measurement: Measurement) -> None:
+        self.state.book(LoadBook).measure(measurement)
+
+    def session(self, now: float) -> Plan:
+        """The plan counts as done from here on, until the watch agrees or a move is forgotten."""
+
+        def run(jobs: list[Job]) -> Round:
+            return decide(Session(self.state, self._config, now, self._memo), jobs, self._timed)
+
+        self.action_seconds = {}
+        plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
+        outcome.assume(self.state, plan, now)
+        self._config.after_session(self.state, now)
+        self._first_session = now if self._first_session is None else self._first_session
+        # What was placed may change the reasons of the jobs that were tried before it, or unblock them.
+        unsettled = plan.reasons and plan.changes_anything
+        self._now, self._decided_version = now, None if unsettled else self.state.version
+        return plan
+
+    def rehearse(self, now: float) -> Plan:
+        """What a session would decide. Nothing counts as done, and `changes` reports the cluster as it is."""
+        plan = schedule(self.state, self._config, now, self._memo)
+        self._config.after_session(self.state, now)
+        self._first_session = now if self._first_session is None else self._first_session
+        self._plan, self._now, self._decided_version = left_undone(self.state, plan), now, self.state.version
+        return plan
+
+    def forget_binding(self, binding: Binding) -> None:
+        outcome.forget(self.state, binding)
+
+    def forget_eviction(self, eviction: Eviction) -> None:
+        outcome.forget(self.state, eviction)
+
+    def forget_drain_step(self, step: DrainStep) -> None:
+        self.state.drains.forget(step)
+        self._decided_version = None
+
+    def take_back_claims(self, *, only_failed: bool) -> list[ResourceClaim]:
+        """The device claims that were allocated for pods that are not bound after all. The caller frees them."""
+        return self.state.book(ClaimBook).take_back_stranded(only_failed=only_failed)
+
+    def changes(self) -> Changes:
+        """The reports that may differ since the last call."""
+        return self._reporter.changes(Session(self.state, self._config, self._now, self._memo), self._plan)
+
+    def fairshare(self, now: float) -> FairshareReport | None:
+        """None if the plugin is off."""
+        if not (settings := self._fairshare_settings):
+            return None
+        accounts = self.state.ledger.accounts(now, settings.half_life)
+        return FairshareReport(accounts, settings.half_life, settings.flush_interval)
+
+    def restore_fairshare(self, saved: Iterable[Account], now: float) -> None:
+        """Adds the usage from before this engine's first session."""
+        since = now if self._first_session is None else self._first_session
+        self._config.restore_accounts(self.state, saved, since, now)
+        self._decided_version = None
+
+    @property
+    def _fairshare_settings(self) -> FairshareSettings | None:
+        setup = self._config.setup_of("fairshare")
+        return setup.settings if setup and isinstance(setup.settings, FairshareSettings) else None
+
+    @contextmanager
+    def _timed(self, action: str) -> Iterator[None]:
+        began = self._timer()
+        yield
+        self.action_seconds[action] = self.action_seconds.get(action, 0.0) + self._timer() - began

@@ -1,0 +1,104 @@
+"""Turns the state into reports, and remembers which it has given."""
+
+from scheduler.framework.session import Session
+from scheduler.plan.drains import DrainReport
+from scheduler.plan.plan import Plan
+from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
+from scheduler.plugins.deviceshare.book import DeviceBook
+from scheduler.plugins.deviceshare.reports import device_reports, unreadable_lists
+from scheduler.reasons import Reason
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.sums import Touched
+from scheduler.state.tasks import Status
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self._reasons: dict[str, tuple[Reason, ...]] = {}
+        self._drains: dict[str, DrainReport] = {}
+        self._queues: dict[str, QueueReport] = {}
+        self._queues_basis: tuple[object, ...] = ()
+
+    def changes(self, session: Session, plan: Plan) -> Changes:
+        """Reports on what events have touched, and on the jobs whose reasons are not the last ones given."""
+        state, reasons = session.state, plan.reasons
+        touched, state.touched = state.touched, Touched()
+        if reasons is not self._reasons:
+            keys = reasons.keys() | self._reasons.keys()
+            touched.jobs.update(key for key in keys if reasons.get(key) != self._reasons.get(key))
+        drains = plan.drains
+        touched.jobs.update(
+            key for key in drains.keys() | self._drains.keys() if drains.get(key) != self._drains.get(key)
+        )
+        changes = Changes(
+            jobs={key: job_report(state, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
+            queues=self._queue_changes(session),
+            nodes={name: _node_report(state, name) for name in touched.nodes},
+        )
+        self._reasons, self._drains = reasons, drains
+        return changes
+
+    def _queue_changes(self, session: Session) -> dict[str, QueueReport | None]:
+        """Only of the queues that were charged, unless limits or shares may have moved."""
+        tree = session.state.queues
+        names, basis = tree.take_recharged(), (tree.epoch, session.cluster_total, session.config)
+        if basis != self._queues_basis or any(each.weighs_demand() for each in session.plugins["weighs_demand"]):
+            names = tree.records.keys() | self._queues.keys()
+        self._queues_basis = basis
+        changes: dict[str, QueueReport | None] = {}
+        for name in names:
+            report = _queue_report(session, name) if name in tree.records else None
+            if report != self._queues.pop(name, None):
+                changes[name] = report
+            if report:
+                self._queues[name] = report
+        return changes
+
+
+def job_report(
+    state: State, key: str, reasons: tuple[Reason, ...], drain: DrainReport | None = None
+) -> JobReport | None:
+    job = state.jobs.get(key)
+    if not job or not (job.group or any(job.tasks)):
+        return None
+    phase = job.confirmed_phase()
+    return JobReport(
+        namespace=job.namespace,
+        name=job.name,
+        uid=job.group.metadata.uid if job.group else "",
+        queue=job.queue,
+        phase=phase,
+        priority=state.priority_of(job),
+        min_member=job.min_member,
+        ready=job.ready,
+        running=job.running,
+        succeeded=job.count(Status.SUCCEEDED),
+        failed=job.count(Status.FAILED),
+        waiting_pods=_waiting_pods(job),
+        allocated=dict(job.allocated),
+        pending=job.usage().pending,
+        reasons=reasons,
+        started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
+        drain=drain,
+    )
+
+
+def _waiting_pods(job: Job) -> tuple[str, ...]:
+    unbound = (*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values())
+    return tuple(sorted(task.name for task in unbound if not task.pod.spec.scheduling_gates))
+
+
+def _queue_report(session: Session, name: str) -> QueueReport:
+    usage = session.state.queues.total(name)
+    held = dict(usage.allocated), dict(usage.inqueue), dict(usage.pending)
+    return QueueReport(name, *held, session.queue_ceiling(name), session.queue_deserved(name))
+
+
+def _node_report(state: State, name: str) -> NodeReport | None:
+    record = state.nodes.records.get(name)
+    if not record or not record.manifest:
+        return None
+    node, book = record.manifest, state.book(DeviceBook)
+    shared = (tuple(device_reports(book, name)), unreadable_lists(book, name)) if name in book.stocks else ((), ())
+    return NodeReport(name, record.allocatable, record.requested(), node.ready, node.spec.unschedulable, *shared)

@@ -1,0 +1,147 @@
+"""State in, plan out."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from scheduler.engine.all_reasons import all_reasons
+from scheduler.engine.screening import barred, cannot_start, never_fits
+from scheduler.framework.journal import Move, Standing
+from scheduler.framework.memo import Memo
+from scheduler.framework.session import Session
+from scheduler.framework.setup import Config
+from scheduler.manifests.volcano.scheduling import Phase
+from scheduler.placement.holds import restore_holds
+from scheduler.plan.plan import Binding, Eviction, Nomination, Plan
+from scheduler.plugins.hero.heroes import wrong_marks
+from scheduler.reasons import Reason
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status, Task
+
+#: Given an action's name, a context in which it runs. The engine has no clock to time actions by itself.
+AroundAction = Callable[[str], AbstractContextManager[object]]
+
+
+class Round(NamedTuple):
+    """A session's plan, and what it shows about the waiting jobs that it left out."""
+
+    plan: Plan
+    #: The jobs whose pods or standing it changed.
+    moved: set[Job]
+    #: Those that counting could not rule out.
+    tried: set[Job]
+    #: Those that would have taken room, had there been any.
+    in_line: set[Job]
+    #: Whether a job later in line may have found more room, or more victims, than one before it.
+    freed_room: bool
+    #: Whether it moved no pod, and would have moved none whichever other jobs waited.
+    is_still: bool
+
+
+def schedule(
+    state: State, config: Config, now: float, memo: Memo | None = None, around: AroundAction = nullcontext
+) -> Plan:
+    """Runs one session and leaves the state as it was. The same input gives the same plan."""
+    return decide(Session(state, config, now, memo or Memo()), state.waiting_jobs(), around).plan
+
+
+def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext) -> Round:
+    """As `schedule`, for those of the waiting jobs, which are in the order of their keys."""
+    try:
+        session.open()
+        standing = {job: _screen(session, job) for job in jobs}
+        restore_holds(session)
+        session.shares_bind = True
+        takings: dict[str, list[int]] = {}
+        for action in session.config.actions:
+            session.takings = takings.setdefault(action.name, [])
+            with around(action.name):
+                action.run(session)
+        session.close()
+        plan = Plan(drain_steps=session.drain_steps, marks=wrong_marks(session), drains=session.drain_reports)
+        plan.wake_at, plan.takings = session.wake_at, takings
+        for job, reasons in standing.items():
+            if found := tuple(all_reasons(session, job, reasons)):
+                plan.reasons[job.key] = found
+        _record_moves(session, plan)
+        _record_nominations(session, plan, jobs)
+        _record_standings(session, plan, jobs)
+        return _round(session, plan)
+    finally:
+        session.journal.undo_to(0)
+
+
+def _round(session: Session, plan: Plan) -> Round:
+    moves = [each for each in session.journal.entries if isinstance(each, Move)]
+    moved = {each.job for each in session.journal.entries if isinstance(each, Standing)}
+    moved.update(job for move in moves for task in move.tasks[:1] if (job := session.state.jobs.get(task.job)))
+    in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable}
+    freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
+    is_busy = moves or plan.nominations or plan.drains or session.state.drains.recorded()
+    weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins["weighs_demand"])
+    return Round(plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or weighs_demand))
+
+
+def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
+    """Enters the job in the session unless it is barred. Returns the reasons that no action can lift."""
+    if job.group:
+        session.journal.set_phase(job, job.due_phase())
+    if job.phase in ("Running", "Completed") and not job.unbound:
+        return ()
+    bar = barred(session, job)
+    never = never_fits(session, job) if job.group else None
+    session.journal.set_hopeless(job, bool(never) or cannot_start(session, job, bar))
+    if never:
+        session.unplaceable.add(job)
+    if not bar:
+        session.jobs.append(job)
+    return tuple(filter(None, (bar, never)))
+
+
+def _record_moves(session: Session, plan: Plan) -> None:
+    """Only where each pod has ended up counts."""
+    first: dict[Task, Status] = {}
+    why: dict[Task, tuple[str, str]] = {}
+    for entry in session.journal.entries:
+        if isinstance(entry, Move):
+            for task in entry.tasks:
+                first.setdefault(task, entry.status)
+            if entry.why:
+                why[entry.tasks[0]] = entry.why
+    for task, status in first.items():
+        if (status, task.status) == (Status.PENDING, Status.BOUND):
+            plan.bindings.append(Binding(*_identity(task), task.grants))
+        elif (status, task.status) == (Status.BOUND, Status.LEAVING):
+            plan.evictions.append(Eviction(*_identity(task), *why[task]))
+
+
+def _record_nominations(session: Session, plan: Plan, jobs: list[Job]) -> None:
+    for job in jobs:
+        keeps_room = job in session.nominated and job not in session.hoarding
+        changed = [
+            Nomination(*_identity(task))._replace(node=node)
+            for status in (Status.PENDING, Status.PIPELINED)
+            for task in job.tasks[status].values()
+            if (node := task.node if keeps_room else "") != task.nominated
+        ]
+        plan.nominations += sorted(changed)
+
+
+def _identity(task: Task) -> tuple[str, str, str, str, str]:
+    meta = task.pod.metadata
+    return meta.namespace, meta.name, meta.uid, task.node, task.job
+
+
+def _record_standings(session: Session, plan: Plan, jobs: list[Job]) -> None:
+    before: dict[Job, tuple[Phase, bool]] = {}
+    for entry in session.journal.entries:
+        if isinstance(entry, Standing):
+            before.setdefault(entry.job, (entry.phase, entry.hopeless))
+    victims = [session.state.jobs[eviction.job] for eviction in plan.evictions]
+    for job in dict.fromkeys([*jobs, *victims]):
+        phase, hopeless = before.get(job, (job.phase, job.hopeless))
+        if job.group and (due := job.due_phase()) != phase:
+            plan.phases[job.key] = due
+        if job.hopeless != hopeless:
+            plan.hopeless[job.key] = job.hopeless

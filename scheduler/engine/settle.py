@@ -1,0 +1,171 @@
+"""Runs the engine until nothing changes, standing in for the controllers and the kubelets."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from scheduler.engine.assume import assume
+from scheduler.engine.schedule import schedule
+from scheduler.framework.memo import Memo
+from scheduler.framework.setup import Config
+from scheduler.manifests import names
+from scheduler.manifests.codec import convert
+from scheduler.manifests.kinds import kind_of
+from scheduler.manifests.kubernetes.apps import PodOwner
+from scheduler.manifests.kubernetes.node import Taint
+from scheduler.manifests.kubernetes.pod import Pod, Volume
+from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta, Unreadable
+from scheduler.manifests.volcano import batch
+from scheduler.manifests.volcano.scheduling import PodGroup, Queue
+from scheduler.plan.plan import Plan
+from scheduler.plugins.dra.book import ClaimBook
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.sums import Touched
+from scheduler.state.tasks import Status
+from scheduler.workloads.dependencies import startable_tasks
+from scheduler.workloads.jobs import pod_group_of, pod_manifest, pod_name, total_replicas, with_defaults
+from scheduler.workloads.pods import group_of_pod, needs_group, owner_key
+
+MAX_SESSIONS = 100
+_LIVE_PHASES = (None, "Pending", "Running", "Restarting")
+
+
+def state_of(objects: Iterable[Manifest], state: State | None = None) -> State:
+    """The state once the controllers have seen these objects: with the built-in queues, and a group for every pod."""
+    state = state or State()
+    state.book(ClaimBook).stands_in = True
+    for name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
+        state.put(Queue(ObjectMeta(name=name)))
+    pods, owners = [], {}
+    for obj in objects:
+        if isinstance(obj, Pod):
+            pods.append(obj)
+        elif isinstance(obj, PodOwner):
+            owners[kind_of(obj).api_version, kind_of(obj).name, obj.key] = obj
+        else:
+            state.put(obj)
+    for job in list(state.jobs.values()):
+        if job.owner and not job.group and job.owner.status.state.phase in _LIVE_PHASES:
+            state.put(group_for(state, job.owner))
+    for pod in pods:
+        add_pod(state, pod, owners.get(owner_key(pod)) if owners else None)
+    return state
+
+
+def group_for(state: State, owner: batch.Job) -> PodGroup:
+    """Raises ManifestError."""
+    priorities = {name: each.value for name, each in state.priority_classes.items()}
+    return _as_old_as(owner, pod_group_of(owner, priorities))
+
+
+def lacks_pods(job: Job) -> bool:
+    """Whether it is a Volcano Job whose controller has more pods to make, now or later."""
+    owner = job.owner
+    return bool(owner and owner.status.state.phase in _LIVE_PHASES and sum(map(len, job.tasks)) < total_replicas(owner))
+
+
+def settle(state: State, config: Config, now: float, memo: Memo | None = None) -> Plan:
+    """Changes the state. Returns all the moves that were made, and the reasons that are left."""
+    whole, memo = Plan(), memo or Memo()
+    for _ in range(MAX_SESSIONS):
+        _make_pods(state)
+        plan = schedule(state, config, now, memo)
+        assume(state, plan, now)
+        config.after_session(state, now)
+        for key, phase in plan.phases.items():
+            if group := state.jobs[key].group:
+                state.put(replace(group, status=replace(group.status, phase=phase)))
+        gone = [task for tasks in state.leaving.values() for task in tasks]
+        for task in gone:
+            state.drop(task.pod)
+        _write_drains(state, plan)
+        whole.drain_steps += [step for step in plan.drain_steps if step not in whole.drain_steps]
+        whole.bindings += plan.bindings
+        whole.evictions += plan.evictions
+        whole.nominations += plan.nominations
+        whole.phases |= plan.phases
+        whole.hopeless |= plan.hopeless
+        whole.reasons, whole.drains, whole.wake_at = plan.reasons, plan.drains, plan.wake_at
+        if not (plan.changes_anything or plan.marks or gone):
+            break
+    return whole
+
+
+def _make_pods(state: State) -> None:
+    """For the jobs that something has happened to since the last time."""
+    touched, state.touched = state.touched, Touched()
+    for job in filter(None, map(state.jobs.get, sorted(touched.jobs))):
+        if job.owner and job.group and job.admitted and lacks_pods(job):
+            for pod in _missing_pods(state, job, with_defaults(job.owner)):
+                add_pod(state, _without_unmade_claims(state, job.owner, pod))
+
+
+def _without_unmade_claims(state: State, owner: batch.Job, pod: Pod) -> Pod:
+    """A claim that would be made along with the pod is taken to be no obstacle."""
+    if not pod.spec.volumes:
+        return pod
+    named = {each.volume_claim_name for each in owner.spec.volumes if each.volume_claim is None}
+    makes_claims = any(each.volume_claim is not None for each in owner.spec.volumes)
+
+    def is_unmade(volume: Volume) -> bool:
+        source = volume.persistent_volume_claim
+        name = source.claim_name if source else f"{pod.metadata.name}-{volume.name}"
+        is_own = (
+            (makes_claims and name not in named and name.startswith(owner.metadata.name))
+            if source
+            else volume.ephemeral is not None
+        )
+        return is_own and f"{pod.metadata.namespace}/{name}" not in state.storage.claims
+
+    return replace(pod, spec=replace(pod.spec, volumes=tuple(each for each in pod.spec.volumes if not is_unmade(each))))
+
+
+def _write_drains(state: State, plan: Plan) -> None:
+    for step in plan.drain_steps:
+        if group := state.jobs[step.job].group:
+            state.put(replace(group, metadata=_annotated(group.metadata, dict(step.annotations))))
+    for mark in plan.marks:
+        if node := state.nodes.records[mark.node].manifest:
+            taints = [each for each in node.spec.taints if each.key != names.DRAIN_TAINT]
+            taints += [Taint(names.DRAIN_TAINT, mark.queue, "NoSchedule")] * bool(mark.owner)
+            meta = _annotated(node.metadata, {names.DRAIN_OWNER: mark.owner})
+            state.put(replace(node, metadata=meta, spec=replace(node.spec, taints=tuple(taints))))
+    # A drain ends when its hero's binds have landed.
+    for key in (key for key, report in plan.drains.items() if report.state == "placed"):
+        for task in list(state.jobs[key].tasks[Status.BOUND].values()):
+            state.put(replace(task.pod, spec=replace(task.pod.spec, node_name=task.node)))
+
+
+def _annotated(meta: ObjectMeta, patch: Mapping[str, str | None]) -> ObjectMeta:
+    kept = {key: value for key, value in meta.annotations.items() if key not in patch}
+    return replace(meta, annotations=kept | {key: value for key, value in patch.items() if value})
+
+
+def _missing_pods(state: State, job: Job, owner: batch.Job) -> Iterator[Pod]:
+    for task in startable_tasks(owner, job.placed_roles):
+        for index in range(task.replicas):
+            if f"{job.namespace}/{pod_name(owner, task, index)}" not in state.tasks:
+                yield convert(pod_manifest(owner, task, index), Pod)
+
+
+def add_pod(state: State, pod: Pod, owner: PodOwner | None = None) -> None:
+    meta, spec = pod.metadata, pod.spec
+    if spec.priority is None and (named := state.priority_classes.get(spec.priority_class_name)):
+        pod = replace(pod, spec=replace(spec, priority=named.value, preemption_policy=named.preemption_policy))
+    if needs_group(pod):
+        try:
+            group = group_of_pod(pod, owner)
+        except ManifestError as error:
+            state.put(Unreadable(meta, Pod, str(error)))
+            return
+        if group.key not in state.jobs or not state.jobs[group.key].group:
+            state.put(_as_old_as(pod, group))
+        pod = replace(
+            pod, metadata=replace(meta, annotations=meta.annotations | {names.GROUP_NAME: group.metadata.name})
+        )
+    state.put(pod)
+
+
+def _as_old_as(owner: Manifest, group: PodGroup) -> PodGroup:
+    return replace(group, metadata=replace(group.metadata, creation_timestamp=owner.metadata.creation_timestamp))

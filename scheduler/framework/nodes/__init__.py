@@ -1,0 +1,1 @@
+"""Ranks nodes for a shape, as array work."""

@@ -1,0 +1,63 @@
+"""What has to be known of a kind of job to queue it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from scheduler.manifests.amounts import Amounts, pod_request
+from scheduler.manifests.codec import convert
+from scheduler.manifests.kubernetes.pod import PodTemplate
+from scheduler.manifests.meta import Count, Json, ManifestError
+
+#: Of a whole job, as JSON.
+Test = Callable[[Json], bool]
+
+
+class PodSet(NamedTuple):
+    pods: int
+    #: Of one pod.
+    request: Amounts
+    priority_class: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class JobKind:
+    api_version: str
+    name: str
+    #: The path of its flag, or "" if it has only the annotation.
+    suspend: str
+    #: Raises ManifestError.
+    pod_sets: Callable[[Json], Iterable[PodSet]]
+    running: Test
+    succeeded: Test
+    failed: Test
+    #: The `managedBy` that names the kind's own controller.
+    controller: str = ""
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+
+def dig(document: Any, path: str, default: Any = None) -> Any:
+    for part in path.split("."):
+        document = document.get(part) if isinstance(document, dict) else None
+    return default if document is None else document
+
+
+def count_at(document: Json, path: str, default: int, within: str = "") -> int:
+    """Raises ManifestError."""
+    return counted(dig(document, path, default), f"{within}.{path}".lstrip("."))
+
+
+def counted(value: object, field: str) -> int:
+    count: int = convert(value, Count, field)
+    return count
+
+
+def pod_set(pods: int, template: object, field: str) -> PodSet:
+    """Raises ManifestError."""
+    if template is None:
+        raise ManifestError(field, "there is no pod template")
+    spec = convert(template, PodTemplate, field).spec
+    return PodSet(pods, pod_request(spec, f"{field}.spec"), spec.priority_class_name)

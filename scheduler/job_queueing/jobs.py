@@ -1,0 +1,110 @@
+"""What queueing needs to know of one job, whatever its kind, and the patches that hold and release it."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from scheduler.job_queueing import names
+from scheduler.job_queueing.job_kinds import JobKind, dig
+from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.codec import plain
+from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.queueing import Workload
+
+
+@dataclass(slots=True)
+class QueuedJob:
+    kind: JobKind
+    metadata: ObjectMeta
+    suspended: bool
+    #: HELD, RELEASED or "".
+    mark: str
+    #: Whether it is marked or was created suspended, and is nobody else's. If not, what follows is not filled in.
+    eligible: bool = False
+    #: RUNNING, SUCCEED, FAILED or "", by its status.
+    progress: str = ""
+    request: Amounts = field(default_factory=dict)
+    #: From its annotation.
+    priority: int | None = None
+    priority_classes: tuple[str, ...] = ()
+    attempts: int = 0
+    #: Why it cannot be read, or "".
+    problem: str = ""
+    #: Whether an earlier version of it was not suspended. The generation does not tell, as annotations leave it alone.
+    ran: bool = False
+
+    def mark_as(self, mark: str) -> Json:
+        # Kubernetes' Job controller ignores the annotation, and would run a job that only it holds.
+        flag = self._flag(True) if mark == names.HELD and self.kind.group == "batch" else {}
+        return self._patch({names.STATE: mark}) | flag
+
+    def release(self) -> Json:
+        annotations: Json = {names.STATE: names.RELEASED}
+        if self.metadata.annotations.get(names.SUSPEND) == "true":
+            annotations |= {names.SUSPEND: None, names.BY_ANNOTATION: "true"}
+        return self._patch(annotations) | self._flag(False)
+
+    def hold_again(self, attempts: int) -> Json:
+        annotations = {names.STATE: names.HELD, names.ATTEMPTS: str(attempts)}
+        if names.BY_ANNOTATION in self.metadata.annotations or not self.kind.suspend:
+            annotations[names.SUSPEND] = "true"
+        return self._patch(annotations) | self._flag(True)
+
+    def _patch(self, annotations: Json) -> Json:
+        return {"metadata": {"resourceVersion": self.metadata.resource_version, "annotations": annotations}}
+
+    def _flag(self, value: bool) -> Json:
+        if not self.kind.suspend:
+            return {}
+        *outer, last = self.kind.suspend.split(".")
+        patch: Json = {last: value}
+        for part in reversed(outer):
+            patch = {part: patch}
+        return patch
+
+
+def read_job(kind: JobKind, workload: Workload) -> QueuedJob:
+    meta = workload.metadata
+    document = {"spec": workload.spec, "status": workload.status}
+    suspended = meta.annotations.get(names.SUSPEND) == "true" or dig(document, kind.suspend) is True
+    mark = meta.annotations.get(names.STATE, "")
+    job = QueuedJob(kind, meta, suspended, mark if mark in (names.HELD, names.RELEASED) else "")
+    job.eligible = bool(job.mark or (suspended and meta.generation == 1)) and not _is_anothers(kind, meta, document)
+    if job.eligible:
+        document |= {"metadata": plain(meta)}
+        job.attempts = max(0, _number(meta.annotations.get(names.ATTEMPTS, "")) or 0)
+        with suppress(ManifestError):
+            tests = {names.FAILED: kind.failed, names.SUCCEED: kind.succeeded, names.RUNNING: kind.running}
+            job.progress = next((phase for phase, test in tests.items() if test(document)), "")
+        try:
+            _read_needs(job, document)
+        except ManifestError as error:
+            job.problem = str(error)
+    return job
+
+
+def _is_anothers(kind: JobKind, meta: ObjectMeta, document: Json) -> bool:
+    owner = meta.controller
+    manager = dig(document, "spec.managedBy") or dig(document, "spec.runPolicy.managedBy")
+    return (
+        names.KUEUE_QUEUE in meta.labels
+        or meta.labels.get(names.QUEUEING) == "false"
+        or bool(manager and manager != kind.controller)
+        or bool(owner and owner.kind != "CronJob")
+    )
+
+
+def _read_needs(job: QueuedJob, document: Json) -> None:
+    pod_sets = list(job.kind.pod_sets(document))
+    for each in pod_sets:
+        add_to(job.request, each.request, each.pods)
+    job.priority_classes = tuple(each.priority_class for each in pod_sets if each.priority_class)
+    if (given := job.metadata.annotations.get(names.PRIORITY)) is not None:
+        job.priority = _number(given)
+        if job.priority is None:
+            problem = f"{given[:64]!r} is not a whole number within ±{names.LARGEST_PRIORITY}"
+            raise ManifestError(f"metadata.annotations[{names.PRIORITY}]", problem)
+
+
+def _number(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,10}", text) and abs(int(text)) <= names.LARGEST_PRIORITY else None

@@ -1,0 +1,74 @@
+"""What a SparkApplication's pods will ask for. It has no full templates: Spark works that out at submission."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from scheduler.job_queueing.job_kinds import PodSet, count_at, counted, dig
+from scheduler.manifests.amounts import CPU, MEMORY, parse_amounts
+from scheduler.manifests.meta import Json, ManifestError
+
+_MIB = 2**20
+_LEAST_OVERHEAD_MIB = 384
+_DEFAULT_EXECUTORS = 1
+_SIZE = re.compile(r"(\d{1,18})(?:([kmgtp])b?|(b))?", re.ASCII)
+_FACTOR = re.compile(r"\d{1,3}(\.\d{0,9})?|\.\d{1,9}", re.ASCII)
+
+
+def pod_sets(job: Json) -> Iterator[PodSet]:
+    for role, pods in (("driver", 1), ("executor", _executors(job))):
+        at = f"spec.{role}"
+        cores = dig(job, f"{at}.coreRequest") or _conf(job, f"kubernetes.{role}.request.cores")
+        request = parse_amounts({CPU: cores or dig(job, f"{at}.cores") or _conf(job, f"{role}.cores") or 1}, at)
+        request[MEMORY] = _memory_mib(job, role) * _MIB
+        if gpu := dig(job, f"{at}.gpu.name"):
+            request[str(gpu)] = count_at(job, f"{at}.gpu.quantity", 0)
+        named = dig(job, f"{at}.priorityClassName") or dig(job, f"{at}.template.spec.priorityClassName", "")
+        yield PodSet(pods, request, str(named))
+
+
+def _executors(job: Json) -> int:
+    """Those that it starts with."""
+    given = [dig(job, "spec.executor.instances", _conf(job, "executor.instances"))]
+    if dig(job, "spec.dynamicAllocation.enabled") or _conf(job, "dynamicAllocation.enabled") == "true":
+        for name in ("initialExecutors", "minExecutors"):
+            given.append(dig(job, f"spec.dynamicAllocation.{name}", _conf(job, f"dynamicAllocation.{name}")) or 0)
+    numbers = (int(each) if re.fullmatch(r"[0-9]{1,9}", str(each)) else each for each in given if each is not None)
+    return max((counted(each, "spec.executor.instances") for each in numbers), default=_DEFAULT_EXECUTORS)
+
+
+def _memory_mib(job: Json, role: str) -> int:
+    at = f"spec.{role}.memory"
+    heap = _mib(dig(job, at) or _conf(job, f"{role}.memory") or "1g", at)
+    if overhead := dig(job, f"{at}Overhead") or _conf(job, f"{role}.memoryOverhead"):
+        total = heap + _mib(overhead, f"{at}Overhead")
+    else:
+        total = heap + max(int(heap * _overhead_factor(job, role)), _LEAST_OVERHEAD_MIB)
+    if role == "executor":
+        if dig(job, "spec.type") == "Python":
+            total += _mib(_conf(job, "executor.pyspark.memory") or 0, "spec.sparkConf")
+        if str(_conf(job, "memory.offHeap.enabled")).lower() == "true":
+            total += _mib(_conf(job, "memory.offHeap.size") or 0, "spec.sparkConf", bare=1)
+    return total
+
+
+def _overhead_factor(job: Json, role: str) -> float:
+    given = _conf(job, f"{role}.memoryOverheadFactor") or _conf(job, "kubernetes.memoryOverheadFactor")
+    if not (given := given or dig(job, "spec.memoryOverheadFactor")):
+        return 0.4 if dig(job, "spec.type") in ("Python", "R") else 0.1
+    if not _FACTOR.fullmatch(str(given)):
+        raise ManifestError("spec.memoryOverheadFactor", f"{str(given)[:64]!r} is not a number such as 0.1")
+    return float(given)
+
+
+def _mib(size: object, field: str, bare: int = _MIB) -> int:
+    """`bare` is the unit of a number that has none. The JVM's `m` and `g` are binary."""
+    if not (match := _SIZE.fullmatch(str(size).strip().lower())):
+        raise ManifestError(field, f"{str(size)[:64]!r} is not a size that Spark reads; write it like 512m or 4g")
+    unit: int = 1024 ** ("kmgtp".index(match[2]) + 1) if match[2] else 1 if match[3] else bare
+    return int(match[1]) * unit // _MIB
+
+
+def _conf(job: Json, name: str) -> Any:
+    settings = dig(job, "spec.sparkConf")
+    return settings.get(f"spark.{name}") if isinstance(settings, dict) else None

@@ -1,0 +1,118 @@
+"""What a session decided."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from scheduler.manifests.volcano.scheduling import Phase
+from scheduler.plan.drains import DomainChoice, DrainReport
+from scheduler.reasons import Reason
+
+#: Something that a pod gets beside its node, such as a volume or a share of a device. Each kind has its own type.
+Grant = Hashable
+
+
+class ClaimBinding(NamedTuple):
+    """An unbound claim is to get that volume or, if there is none, one provisioned for the node."""
+
+    #: The claim's key.
+    claim: str
+    volume: str
+    node: str
+
+
+class Binding(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    #: The key of the pod's job.
+    job: str
+    #: What needs preparing is prepared for every pod of the job, before any of them is bound.
+    grants: tuple[Grant, ...] = ()
+
+    @property
+    def claims(self) -> tuple[ClaimBinding, ...]:
+        return tuple(each for each in self.grants if isinstance(each, ClaimBinding))
+
+
+class Eviction(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    job: str
+    #: A CamelCase word for the `DisruptionTarget` condition, and a sentence for it and the `Evict` event.
+    reason: str
+    message: str
+
+
+class Nomination(NamedTuple):
+    """Room is kept for the pod on that node, or with "" no longer anywhere."""
+
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    job: str
+
+
+class DrainStep(NamedTuple):
+    """A change to the drain record on a hero's PodGroup, and the event that tells of it."""
+
+    namespace: str
+    name: str
+    uid: str
+    #: A merge patch of its annotations. Empty for a dry run.
+    annotations: tuple[tuple[str, str | None], ...]
+    #: DrainStarted, DrainCompleted, DrainTimedOut, DrainCancelled, DrainPlannedDryRun, or "" for no event.
+    event: str
+    message: str
+    #: The domain concerned and, when a drain starts or is planned, what clearing it takes.
+    domain: str = ""
+    choice: DomainChoice | None = None
+
+    @property
+    def job(self) -> str:
+        """The hero's key."""
+        return f"{self.namespace}/{self.name}"
+
+
+class Mark(NamedTuple):
+    """A node is to carry the drain taint, with the queue as its value, and the owner's annotation; with "", neither."""
+
+    node: str
+    queue: str
+    #: The hero's key.
+    owner: str
+
+
+@dataclass(slots=True)
+class Plan:
+    """A job's key is its PodGroup's, `namespace/name`."""
+
+    #: A gang's bindings stand together, in the order in which they were decided.
+    bindings: list[Binding] = field(default_factory=list)
+    evictions: list[Eviction] = field(default_factory=list)
+    #: Only those that change.
+    nominations: list[Nomination] = field(default_factory=list)
+    drain_steps: list[DrainStep] = field(default_factory=list)
+    #: Every node whose marks are not as they should be. Each session lists it again until the watch shows them.
+    marks: list[Mark] = field(default_factory=list)
+    #: Every hero that waits, or has a drain under way.
+    drains: dict[str, DrainReport] = field(default_factory=dict)
+    #: Only the jobs whose phase changes.
+    phases: dict[str, Phase] = field(default_factory=dict)
+    #: The jobs that give up their quota because waiting cannot start them (True), or take it back.
+    hopeless: dict[str, bool] = field(default_factory=dict)
+    #: Every job that waits, or has pods that do, with the weightiest reason first.
+    reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)
+    #: When time alone could change a decision, in Unix seconds.
+    wake_at: float | None = None
+    #: For metrics, by action: how many pods it evicted for each job that it sought room for.
+    takings: dict[str, list[int]] = field(default_factory=dict, compare=False)
+
+    @property
+    def changes_anything(self) -> bool:
+        is_recorded = any(step.annotations for step in self.drain_steps)
+        return bool(self.bindings or self.evictions or self.nominations or self.phases or is_recorded)

@@ -1,0 +1,110 @@
+"""Immutable accounts of jobs, queues and nodes, for whatever writes statuses or shows them."""
+
+import msgspec
+
+from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.volcano.scheduling import Phase
+from scheduler.plan.drains import DrainReport
+from scheduler.plan.fairshare import Account
+from scheduler.plan.plan import DrainStep, Eviction
+from scheduler.reasons import Reason
+
+
+class JobReport(msgspec.Struct, frozen=True):
+    """A PodGroup and its pods. `uid` is "" if pods name a group that is missing or cannot be read."""
+
+    namespace: str
+    name: str
+    uid: str
+    #: The key of the queue that it is charged to.
+    queue: str
+    phase: Phase
+    priority: int
+    min_member: int
+    #: Bound and succeeded pods.
+    ready: int
+    running: int
+    succeeded: int
+    failed: int
+    #: The names of its unbound pods, without those behind a scheduling gate.
+    waiting_pods: tuple[str, ...]
+    allocated: Amounts
+    #: What it still asks for: its unbound pods, or else the part of `minResources` that it lacks before it starts.
+    pending: Amounts
+    #: Empty when nothing of it waits. A job that has its minimum may have reasons for its extra pods.
+    reasons: tuple[Reason, ...]
+    #: Whether the gang has its minimum.
+    started: bool
+    #: For a hero that waits, or has a drain under way.
+    drain: DrainReport | None = None
+
+
+class QueueReport(msgspec.Struct, frozen=True):
+    """Amounts include the queue's descendants. `name` is its key."""
+
+    name: str
+    allocated: Amounts
+    #: Held for admitted jobs, beyond what they have.
+    inqueue: Amounts
+    pending: Amounts
+    #: The most that it can really get of each resource, given its capability, the cluster and others' guarantees.
+    limit: Amounts
+    #: What it is entitled to: its `deserved` within its limit, or its weighted share under `proportion`.
+    deserved: Amounts = {}
+
+
+class DeviceReport(msgspec.Struct, frozen=True):
+    """A device that pods share. Memory is in the units of requests."""
+
+    id: str
+    type: str
+    mode: str
+    healthy: bool
+    slots: int
+    memory: int
+    cores: int
+    #: The memory of each container's share.
+    shares: tuple[int, ...]
+    cores_used: int
+
+
+class NodeReport(msgspec.Struct, frozen=True):
+    name: str
+    allocatable: Amounts
+    #: Requested by the pods on it, whoever scheduled them. `pods` is their count.
+    allocated: Amounts
+    ready: bool
+    cordoned: bool
+    devices: tuple[DeviceReport, ...] = ()
+    #: The families of shared devices whose list is empty or cannot be read.
+    unreadable_devices: tuple[str, ...] = ()
+
+
+class FairshareReport(msgspec.Struct, frozen=True):
+    """Times are in seconds."""
+
+    accounts: list[Account]
+    half_life: float
+    flush_interval: float
+
+
+class Changes(msgspec.Struct):
+    """What differs since the last time. None means that it is gone. Jobs and queues are by key, nodes by name."""
+
+    jobs: dict[str, JobReport | None] = {}
+    queues: dict[str, QueueReport | None] = {}
+    nodes: dict[str, NodeReport | None] = {}
+    #: The steps that have been written to the cluster, oldest first, each with its time. The runtime adds them.
+    drain_steps: list[tuple[float, DrainStep]] = []
+    #: Likewise the evictions that have been made.
+    evictions: list[tuple[float, Eviction]] = []
+
+    def update(self, later: "Changes") -> None:
+        self.jobs |= later.jobs
+        self.queues |= later.queues
+        self.nodes |= later.nodes
+        self.drain_steps += later.drain_steps
+        self.evictions += later.evictions
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.queues or self.nodes or self.drain_steps or self.evictions)

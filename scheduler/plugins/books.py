@@ -1,0 +1,18 @@
+"""The books that every state keeps."""
+
+from scheduler.plugins.deviceshare.book import DeviceBook
+from scheduler.plugins.dra.book import ClaimBook
+from scheduler.plugins.load.book import LoadBook
+from scheduler.plugins.load.revocable import RevocableBook
+from scheduler.plugins.nodegroup.book import NodeGroupBook
+from scheduler.plugins.numa.book import NumaBook
+from scheduler.state.books import Book
+
+BOOKS: tuple[type[Book], ...] = (
+    ClaimBook,
+    DeviceBook,
+    LoadBook,
+    NodeGroupBook,
+    NumaBook,
+    RevocableBook,
+)

@@ -1,0 +1,231 @@
+"""The state's account of claims, and of the devices that they hold."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from scheduler.manifests import kinds
+from scheduler.manifests.amounts import Amounts, total_of
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.kubernetes.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from scheduler.manifests.meta import Manifest, ManifestError
+from scheduler.plan.plan import Grant
+from scheduler.plugins.dra.accounts import Account, Holding
+from scheduler.plugins.dra.allocations import Allocation, ClaimGrant, Share
+from scheduler.plugins.dra.demands import Demand
+from scheduler.plugins.dra.devices import DeviceId
+from scheduler.plugins.dra.inventory import Inventory
+from scheduler.plugins.dra.needs import Need, Template, need_of, references_of, unmade_need
+from scheduler.state.books import Book
+from scheduler.state.jobs import Job
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Status, Task
+
+if TYPE_CHECKING:
+    from scheduler.state.cluster import State
+
+#: The grant of a running pod whose claims say themselves what it holds. It tells eviction to look at the pod.
+USES_CLAIMS = "uses resource claims"
+
+
+class ClaimBook(Book):
+    KINDS = (kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM_TEMPLATE, kinds.RESOURCE_CLAIM)
+
+    def __init__(self, state: "State") -> None:
+        super().__init__(state)
+        self.inventory = Inventory()
+        self.accounts: dict[str, Account] = {}
+        self.templates: dict[str, Template] = {}
+        #: Whether to stand in for Kubernetes' claim controller, which makes claims from templates and frees them.
+        self.stands_in = False
+        self._uses: dict[DeviceId, dict[Account, list[Share]]] = {}
+        #: By template key, the pods whose claim from it is yet to be made.
+        self._unmade: dict[str, dict[str, Task]] = {}
+        #: Those that are allocated and reserved, with no pod on a node.
+        self._idle: dict[str, Account] = {}
+        self._shapes: WeakValueDictionary[tuple[Shape, tuple[Need, ...]], Shape] = WeakValueDictionary()
+
+    def shaped(self, pod: Pod, plain: Shape) -> Shape:
+        """The shape of a pod with claims. It depends on those, so the pod is read again whenever one changes."""
+        needs = tuple(
+            need_of(pod, each, self.accounts.get(each.key))
+            if each.is_made
+            else unmade_need(each, self.templates, self.stands_in)
+            for each in references_of(pod)
+        )
+        if not needs:
+            return plain
+        if not (shape := self._shapes.get((plain, needs))):
+            paid = total_of(each.demand.largest_charge() for each in needs if each.demand and each.is_paid)
+            request, wants = total_of((plain.request, paid)), plain.wants | {ClaimBook: needs}
+            shape = self._shapes[plain, needs] = replace(plain, request=request, wants=wants)
+        return shape
+
+    def put(self, obj: Manifest) -> None:
+        match obj:
+            case DeviceClass() | ResourceSlice():
+                self.epoch += self.inventory.put(obj)
+            case ResourceClaimTemplate():
+                self.templates[obj.key] = Template(obj.spec.spec, Demand.read(obj.spec.spec, "spec.spec"))
+                self._read_again(self._unmade.get(obj.key, {}).values())
+            case ResourceClaim():
+                stored = Allocation.read(obj.status.allocation) if obj.status.allocation else None
+                try:
+                    demand: Demand | str = Demand.read(obj.spec)
+                except ManifestError as error:
+                    demand = str(error)  # not set aside, since the devices that it holds still count
+                self._describe(obj.key, obj, demand, stored)
+
+    def drop(self, obj: Manifest) -> None:
+        kind = kinds.kind_of(obj)
+        if kind is kinds.RESOURCE_CLAIM:
+            self._describe(obj.key, None, "", None)
+        elif kind is kinds.RESOURCE_CLAIM_TEMPLATE:
+            self.templates.pop(obj.key, None)
+            self._read_again(self._unmade.get(obj.key, {}).values())
+        else:
+            (self.inventory.drop_class if kind is kinds.DEVICE_CLASS else self.inventory.drop_slice)(obj.key)
+            self.epoch += 1
+
+    def know(self, task: Task, sign: int) -> None:
+        """A task with claims enters the state (1) or leaves it (-1), whatever its status."""
+        for reference in references_of(task.pod):
+            account = self._account(reference.key)
+            if sign > 0:
+                account.users[task.name] = task
+            else:
+                del account.users[task.name]
+            if not reference.is_made:
+                waiting = self._unmade.setdefault(reference.template, {})
+                if sign > 0:
+                    waiting[task.key] = task
+                elif waiting.pop(task.key, None) and not waiting:
+                    del self._unmade[reference.template]
+            self._balance(account)
+
+    def follow_sharing(self, old: Task | None, new: Task | None) -> None:
+        """After a pod has come or gone. One that is no longer alone on a claim, or is so again, has another shape."""
+        before, after = ({each.key for each in references_of(task.pod)} if task else set() for task in (old, new))
+        for key in sorted(before ^ after):
+            if (account := self.accounts.get(key)) and len(account.users) == 1 + (key in after):
+                self._read_again(task for task in account.users.values() if task is not new)
+
+    def held(self, pod: Pod, shape: Shape, before: Sequence[Grant]) -> Iterator[Grant]:
+        """The watch of pods may be ahead of the watch of claims, so a grant lasts until its claim shows it."""
+        yield USES_CLAIMS
+        for grant in before:
+            if isinstance(grant, ClaimGrant) and grant.document and (account := self.accounts.get(grant.claim)):
+                yield from [grant] if account.stored != grant.allocation else ()
+
+    def count(self, task: Task, column: int, sign: int) -> None:
+        grants = {each.claim: each for each in task.grants if isinstance(each, ClaimGrant)}
+        for reference, need in zip(references_of(task.pod), task.shape.wants[ClaimBook], strict=True):
+            account = self.accounts[reference.key]
+            if sign > 0:
+                unpaid = None if need.is_paid else need.demand
+                account.holders[task] = Holding(task.status, grants.get(reference.key), unpaid)
+            else:
+                del account.holders[task]
+            self._balance(account)
+
+    def requeue(self, job: Job) -> None:
+        """Each queue pays once for a claim, so who pays may change with a job's queue."""
+        for task in job.placed_tasks():
+            for reference in references_of(task.pod) if task.pod.spec.resource_claims else ():
+                self._charge(self.accounts[reference.key])
+
+    def shares(self, device: DeviceId, future: bool, gone: Collection[Task] = ()) -> list[Share]:
+        """What claims hold of the device: now, or once the leaving pods and those of `gone` have gone."""
+        if not (uses := self._uses.get(device)):
+            return []
+        return [
+            share
+            for account, shares in uses.items()
+            if not (future and (account.ending or (gone and account.ends_without(gone))))
+            for share in shares
+        ]
+
+    def take_back_stranded(self, *, only_failed: bool) -> list[ResourceClaim]:
+        """The claims that are allocated for pods that are not bound after all. They wait until each changes.
+
+        With `only_failed`, only those of a gang whose binding failed before any of it ran.
+        """
+        stranded = []
+        for account in self._idle.values():
+            tasks = [task for each in account.consumers if (task := account.task_of(each))]
+            if account.releasing or not account.claim or len(tasks) < len(account.consumers):
+                continue
+            if all(task.status is Status.PENDING and (not only_failed or self._has_failed(task)) for task in tasks):
+                account.releasing = True
+                stranded.append(account.claim)
+        return stranded
+
+    def _has_failed(self, task: Task) -> bool:
+        return bool(task.failed_binds) and not self.state.jobs[task.job].count(Status.BOUND)
+
+    def _account(self, key: str) -> Account:
+        if key not in self.accounts:
+            self.accounts[key] = Account(key)
+        return self.accounts[key]
+
+    def _describe(self, key: str, claim: ResourceClaim | None, demand: Demand | str, stored: Allocation | None) -> None:
+        account = self._account(key)
+        before = _gist(account)
+        account.claim, account.demand, account.stored, account.releasing = claim, demand, stored, False
+        self._balance(account)
+        if before != _gist(account):
+            self._read_again(account.users.values())
+
+    def _read_again(self, tasks: Iterable[Task]) -> None:
+        for task in list(tasks):
+            self.state.put(task.pod)
+
+    def _balance(self, account: Account) -> None:
+        old, was_ending = account.allocation, account.ending
+        stored = None if self.stands_in and account.is_abandoned else account.stored
+        account.allocation = stored or (promise.allocation if (promise := account.promise) else None)
+        account.ending = account.allocation is not None and account.ends_without()
+        if (old, was_ending) != (account.allocation, account.ending):
+            self._file(account, old, account.allocation)
+        self._charge(account)
+        if stored and account.consumers and not account.holders:
+            self._idle[account.key] = account
+        else:
+            self._idle.pop(account.key, None)
+        if not (account.claim or account.users):
+            del self.accounts[account.key]
+
+    def _file(self, account: Account, old: Allocation | None, new: Allocation | None) -> None:
+        for device in {each.device for each in old.shares if not each.admin} if old else ():
+            del self._uses[device][account]
+            if not self._uses[device]:
+                del self._uses[device]
+            self.inventory.note_use(device)
+        for share in (each for each in new.shares if not each.admin) if new else ():
+            self._uses.setdefault(share.device, {}).setdefault(account, []).append(share)
+            self.inventory.note_use(share.device)
+
+    def _charge(self, account: Account) -> None:
+        """Of the jobs in one queue that share the claim, the first by name pays."""
+        demands = {
+            task.job: each.unpaid
+            for task, each in account.holders.items()
+            if each.unpaid and task.job and each.status is not Status.LEAVING
+        }
+        charges: dict[str, Amounts] = {}
+        if demands and account.allocation:
+            served = [each.request for each in account.allocation.shares]
+            payers = {self.state.jobs[key].queue: key for key in sorted(demands, reverse=True)}
+            charges = {key: demands[key].charge_for(served) for key in payers.values()}
+        if charges != account.charges:
+            for each, sign in ((account.charges, -1), (charges, 1)):
+                for key, amounts in each.items():
+                    self.state.charge_claims(key, amounts, sign)
+            account.charges = charges
+
+
+def _gist(account: Account) -> object:
+    """All of a claim that its pods' shapes and grants depend on."""
+    meta = account.claim.metadata if account.claim else None
+    return meta and (meta.uid, meta.deletion_timestamp, meta.controller), account.demand, account.stored

@@ -1,0 +1,177 @@
+"""The devices that drivers have published, by pool and by node, and the classes that name them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from scheduler.manifests.kubernetes.resource import DeviceClass, ResourceSlice
+from scheduler.manifests.selectors import tolerates
+from scheduler.plugins.dra.demands import Ask
+from scheduler.plugins.dra.devices import Counters, Device, DeviceId, Draw, counters_of
+from scheduler.plugins.dra.selection import Selector
+
+#: In place of a node's name, for what reaches several nodes.
+ANYWHERE = ""
+KEPT_SELECTORS, KEPT_OFFERS = 512, 64
+
+PoolId = tuple[str, str]
+
+
+class Slice(NamedTuple):
+    manifest: ResourceSlice
+    devices: tuple[Device, ...]
+    counters: Counters
+
+
+@dataclass(slots=True, eq=False)
+class Pool:
+    slices: dict[str, Slice] = field(default_factory=dict)
+    #: What follows is of the newest generation. A pool that lists a name twice has no devices.
+    devices: dict[str, Device] = field(default_factory=dict)
+    counters: Counters = field(default_factory=dict)
+    by_node: dict[str, list[Device]] = field(default_factory=dict)
+    is_whole: bool = True
+
+
+class Offer(NamedTuple):
+    """The devices of one place that could serve an ask, were they unused."""
+
+    devices: dict[Device, Draw]
+    #: What went wrong with a selector on some other device there, if anything.
+    fault: str
+
+
+_NOTHING = Offer({}, "")
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.classes: dict[str, DeviceClass] = {}
+        self.pools: dict[PoolId, Pool] = {}
+        #: By node, or ANYWHERE.
+        self.places: dict[str, dict[PoolId, Pool]] = {}
+        self.class_epoch = 0
+        #: Rises with each change to a place.
+        self.clock = 0
+        self._changed: dict[str, int] = {}
+        self._offers: dict[str, dict[Ask, Offer]] = {}
+        self._pool_of: dict[str, PoolId] = {}
+        self._selector = lru_cache(KEPT_SELECTORS)(Selector)
+
+    def put(self, obj: DeviceClass | ResourceSlice) -> bool:
+        """Returns whether anything has changed. Raises ManifestError."""
+        if isinstance(obj, ResourceSlice):
+            return self._put_slice(obj)
+        if (old := self.classes.get(obj.key)) and old.spec == obj.spec:
+            return False
+        self.drop_class(obj.key)
+        self.classes[obj.key] = obj
+        return True
+
+    def drop_class(self, name: str) -> None:
+        self.classes.pop(name, None)
+        self.class_epoch += 1
+        self._offers.clear()
+
+    def drop_slice(self, name: str) -> None:
+        if pool_id := self._pool_of.pop(name, None):
+            del self.pools[pool_id].slices[name]
+            self._gather(pool_id)
+
+    def note_use(self, device_id: DeviceId) -> None:
+        """What claims hold of the device has changed."""
+        pool = self.pools.get(device_id[:2])
+        if pool and (device := pool.devices.get(device_id.name)):
+            self._note(pool.by_node if device.counters else [device.node])
+
+    def changed_since(self, clock: int) -> list[str]:
+        """The places whose devices, or their use, have changed."""
+        return list(takewhile(lambda place: self._changed[place] > clock, reversed(self._changed)))
+
+    def slices_on(self, node: str) -> Iterator[ResourceSlice]:
+        for _, pool in sorted(self.places.get(node, {}).items()):
+            yield from (each.manifest for each in pool.slices.values() if each.manifest.spec.node_name == node)
+
+    def is_whole(self, place: str) -> bool:
+        return all(pool.is_whole for pool in self.places.get(place, {}).values())
+
+    def offer(self, place: str, ask: Ask) -> Offer:
+        """The ask's class must exist."""
+        if place not in self.places:
+            return _NOTHING
+        offers = self._offers.setdefault(place, {})
+        if ask not in offers:
+            if len(offers) >= KEPT_OFFERS:
+                del offers[next(iter(offers))]
+            offers[ask] = self._offer(place, ask)
+        return offers[ask]
+
+    def _offer(self, place: str, ask: Ask) -> Offer:
+        expressions = (*(each.cel.expression for each in self.classes[ask.device_class].spec.selectors), *ask.selectors)
+        selectors = [self._selector(each) for each in expressions]
+        devices, fault = {}, ""
+        for _, pool in sorted(self.places[place].items()):
+            for device in pool.by_node[place]:
+                for selector in selectors:
+                    if (verdict := selector.judge(device)) is not True:
+                        fault = fault or verdict or ""
+                        break
+                else:
+                    if (draw := device.draw(ask.capacity)) is not None:
+                        devices[device] = draw
+        return Offer(devices, fault)
+
+    def _put_slice(self, manifest: ResourceSlice) -> bool:
+        spec, known = manifest.spec, self._pool_of.get(manifest.key)
+        if known and self.pools[known].slices[manifest.key].manifest.spec == spec:
+            return False
+        devices = tuple(Device.read(each, spec, f"spec.devices[{i}]") for i, each in enumerate(spec.devices))
+        counters = counters_of(((each.name, each.counters) for each in spec.shared_counters), "spec.sharedCounters")
+        self.drop_slice(manifest.key)
+        pool_id = self._pool_of[manifest.key] = spec.driver, spec.pool.name
+        self.pools.setdefault(pool_id, Pool()).slices[manifest.key] = Slice(manifest, devices, counters)
+        self._gather(pool_id)
+        return True
+
+    def _note(self, places: Iterable[str]) -> None:
+        self.clock += 1
+        for place in places:
+            self._changed.pop(place, None)
+            self._changed[place] = self.clock
+
+    def _gather(self, pool_id: PoolId) -> None:
+        pool = self.pools[pool_id]
+        self._note(pool.by_node)
+        for place in pool.by_node:
+            self._offers.pop(place, None)
+            del self.places[place][pool_id]
+            if not self.places[place]:
+                del self.places[place]
+        if not pool.slices:
+            del self.pools[pool_id]
+            return
+        newest = max((each.manifest.spec.pool for each in pool.slices.values()), key=lambda each: each.generation)
+        slices = [
+            each for _, each in sorted(pool.slices.items()) if each.manifest.spec.pool.generation == newest.generation
+        ]
+        devices = [device for each in slices for device in each.devices]
+        pool.devices = {device.id.name: device for device in devices}
+        pool.counters = {name: amount for each in slices for name, amount in each.counters.items()}
+        is_valid = len(pool.devices) == len(devices)
+        pool.is_whole = is_valid and len(slices) == newest.resource_slice_count
+        pool.by_node = {device.node: [] for device in devices}
+        for device in devices if is_valid else ():
+            # A missing slice may hold a device in use that draws on the same counters.
+            if pool.is_whole or not device.counters:
+                pool.by_node[device.node].append(device)
+        for place in pool.by_node:
+            self.places.setdefault(place, {})[pool_id] = pool
+            self._offers.pop(place, None)
+        self._note(pool.by_node)
+
+
+def is_tolerated(device: Device, ask: Ask) -> bool:
+    barring = (each for each in device.spec.taints if each.effect in ("NoSchedule", "NoExecute"))
+    return all(tolerates(ask.tolerations, taint) for taint in barring)

@@ -1,0 +1,1 @@
+"""Ties queues to groups of nodes."""

@@ -1,0 +1,1 @@
+"""Plugins that keep running pods from being evicted."""

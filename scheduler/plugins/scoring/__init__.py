@@ -1,0 +1,1 @@
+"""Plugins that rank nodes by how full they would be."""

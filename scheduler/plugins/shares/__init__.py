@@ -1,0 +1,1 @@
+"""Plugins that divide the cluster among queues, namespaces and jobs."""

@@ -1,0 +1,187 @@
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.claim import Claim, Offer
+from scheduler.framework.plugin import OrderKey
+from scheduler.manifests.amounts import CPU, DEVICE_CLASS, MEMORY, PODS, Amounts, dominant_share, excess, total_of
+from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.plugins.shares.limited import Limited
+from scheduler.queues.references import is_namespaced
+from scheduler.reasons import Reason
+from scheduler.reasons.access import QueueNotReady
+from scheduler.reasons.queue import Shortfall
+from scheduler.state.jobs import Job
+from scheduler.state.queues.limits import Level
+from scheduler.state.queues.tree import QueueRecord
+from scheduler.state.tasks import Task, requests_of
+
+_PLENTIFUL = (CPU, MEMORY, PODS)
+
+
+class CapacitySettings(NamedTuple):
+    ancestor_reclaim_level: int
+    #: A resource whose name has this in it is not limited.
+    unlimited: str | None
+
+
+class Capacity(Limited[CapacitySettings]):
+    """A queue may grow to its real capability, and take back what it deserves."""
+
+    name = "capacity"
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> CapacitySettings:
+        devices = arguments.flag("capacity.DynamicResourceAllocationEnable", True)
+        dimensions = arguments.flag("capacity.DRAConsumableCapacityEnable", True)
+        unlimited = DEVICE_CLASS if not devices else None if dimensions else f".{DEVICE_CLASS}"
+        return CapacitySettings(arguments.integer("ancestorReclaimLevel", 0), unlimited)
+
+    def bars(self, job: Job) -> Reason | None:
+        if "enableHierarchy" not in self.switches:
+            return None
+        tree = self.state.queues
+        top = tree.records[tree.path(job.queue)[-1]]
+        if top.parent in tree.records:
+            return QueueNotReady(job.queue, "HierarchyCycle", f"Its parents form a cycle through {top.name}.")
+        if top.parent not in ("", ROOT_QUEUE):
+            return QueueNotReady(job.queue, "ParentNotFound", f"The parent of {top.name}, {top.parent}, was not found.")
+        for child in tree.children(job.queue):
+            if is_namespaced(child.name) == is_namespaced(job.queue):
+                return QueueNotReady(job.queue, "NotALeaf", "It has child queues; submit the job to one of those.")
+        return None
+
+    def queue_order(self, queue: QueueRecord) -> OrderKey:
+        """A NamespaceQueue's priority counts only beside its siblings, since its namespace sets it."""
+        records = self.state.queues.records
+        levels = self.levels.of_jobs_in(queue.name)
+        in_cluster = next((records[each.queue] for each in levels if not is_namespaced(each.queue)), queue)
+        keys = []
+        for level in reversed(levels):
+            manifest = records[level.queue].manifest
+            priority = manifest.spec.priority if is_namespaced(level.queue) else 0
+            key = -priority, self._share(level, self._allocated(level)), not level.deserved
+            keys.append(key if level is levels[0] else (*key, level.queue))
+        return -in_cluster.manifest.spec.priority, *keys
+
+    def queue_deserved(self, queue: QueueRecord) -> Amounts:
+        return self.levels.of_queue(queue.name).deserved
+
+    def distance(self, queue: str, other: str) -> int:
+        return len(self._apart(queue, other))
+
+    def entitles(self, claim: Claim) -> bool:
+        return bool(self._entitling(claim))
+
+    def lends(self, queue: str, request: Amounts) -> bool:
+        return all(_borrows(level, self._allocated(level), request) for level in self.levels.of_jobs_in(queue)[:1])
+
+    def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
+        queue = self.state.jobs[victims[0].job].queue
+        if (claim, queue) not in self._sides:
+            entitling = self._entitling(claim)
+            own = [each for each in self._apart(claim.job.queue, queue) if each in entitling]
+            self._sides[claim, queue] = own, self._apart(queue, claim.job.queue), self._in_reach(queue)
+        own, theirs, deciding = self._sides[claim, queue]
+        if not own:
+            return Offer.VETO
+        going, tree, others = requests_of(victims), self.state.queues, self._by_level(beside, theirs)
+        for level in theirs:
+            held = level.usage(tree).allocated
+            if level in others:
+                held = excess(held, requests_of(others[level]))
+            if _breaks_guarantee(level, held, going):
+                return Offer.VETO
+            if level in deciding and not (
+                _borrows(level, held, going) and self._settles(claim, own, level, held, going)
+            ):
+                return Offer.VETO
+        return Offer.JUST
+
+    def _shortfalls(self, level: Level, asked: Amounts, admitting: bool) -> tuple[Shortfall, ...]:
+        if unlimited := self.settings.unlimited:
+            asked = {name: amount for name, amount in asked.items() if unlimited not in name}
+        return super()._shortfalls(level, asked, admitting)
+
+    def _settles(self, claim: Claim, own: list[Level], theirs: Level, held: Amounts, going: Amounts) -> bool:
+        """Two queues that are each within their share in one resource and over it in another could evict each other
+        for ever. Then only the one with the smaller share takes."""
+        if not _within_somewhere(theirs, held, going):
+            return True
+        entitling = self._entitling(claim)
+        return any(
+            not _borrows(level, entitling[level], claim.asked)
+            or self._share(level, entitling[level]) < self._share(theirs, held)
+            for level in own
+        )
+
+    def _entitling(self, claim: Claim) -> dict[Level, Amounts]:
+        """The levels whose share covers the claim, and what each would then hold."""
+        if claim not in self._claims:
+            after = {each: total_of((self._allocated(each), claim.asked)) for each in self._in_reach(claim.job.queue)}
+            self._claims[claim] = {
+                each: held for each, held in after.items() if _within_somewhere(each, held, claim.asked)
+            }
+        return self._claims[claim]
+
+    @cached_property
+    def _claims(self) -> dict[Claim, dict[Level, Amounts]]:
+        return {}
+
+    @cached_property
+    def _sides(self) -> dict[tuple[Claim, str], tuple[list[Level], list[Level], tuple[Level, ...]]]:
+        """For a claim on a queue: the claimant's entitled levels, the queue's levels, and those of them that decide."""
+        return {}
+
+    def _in_reach(self, queue: str) -> tuple[Level, ...]:
+        """The levels whose shares count: the queue's own, and `ancestorReclaimLevel` above it."""
+        levels = self.levels.of_jobs_in(queue)
+        return levels[: sum(each.queue == queue for each in levels) + self.settings.ancestor_reclaim_level]
+
+    def _apart(self, queue: str, other: str) -> list[Level]:
+        shared = self.levels.of_jobs_in(other)
+        return [each for each in self.levels.of_jobs_in(queue) if each not in shared]
+
+    def _by_level(self, tasks: Sequence[Task], levels: list[Level]) -> dict[Level, list[Task]]:
+        """The tasks that count at each of the levels. The last of those is above the others."""
+        found: dict[Level, list[Task]] = {}
+        for job, own in groupby(tasks, attrgetter("job")) if levels else ():
+            if levels[-1] in (charged := self.levels.of_jobs_in(self.state.jobs[job].queue)):
+                like = list(own)
+                for level in charged:
+                    found.setdefault(level, []).extend(like)
+        return found
+
+    def _allocated(self, level: Level) -> Amounts:
+        return level.usage(self.state.queues).allocated
+
+    @staticmethod
+    def _share(level: Level, held: Amounts) -> float:
+        return dominant_share(held, level.deserved) if level.deserved else 1.0
+
+
+def _within_somewhere(level: Level, held: Amounts, resources: Amounts) -> bool:
+    deserved = level.deserved
+    return any(0 < held.get(name, 0) <= deserved[name] for name in deserved if name in resources)
+
+
+def _borrows(level: Level, held: Amounts, resources: Amounts) -> bool:
+    """Whether it is over its share in one of these resources, or has a share of none of them."""
+    for name, share in level.deserved.items():
+        if name in resources and held.get(name, 0) > share:
+            return True
+    return level.deserved.keys().isdisjoint(resources)
+
+
+def _breaks_guarantee(level: Level, held: Amounts, going: Amounts) -> bool:
+    """Guaranteed CPUs or memory that a queue leaves unused do not shield the GPUs that it has borrowed."""
+    short = [name for name, amount in going.items() if held.get(name, 0) - amount < level.guarantee.get(name, 0)]
+    if not short:
+        return False
+    has_borrowed = any(name not in _PLENTIFUL and held.get(name, 0) > level.deserved.get(name, 0) for name in going)
+    return any(
+        not (has_borrowed and name in _PLENTIFUL and held.get(name, 0) < level.guarantee[name]) for name in short
+    )

@@ -1,0 +1,113 @@
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.manifests.names import GPU
+from scheduler.manifests.quantity import scale_of
+from scheduler.plan.fairshare import Account
+from scheduler.queues.filling import Demand, fill
+from scheduler.reasons import Reason
+from scheduler.reasons.queue import FairShareReached
+from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.queues.tree import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class FairshareSettings:
+    """Times are in seconds."""
+
+    resource: str
+    resource_by_queue: dict[str, str]
+    #: Empty for all queues.
+    queues: frozenset[str]
+    half_life: float
+    flush_interval: float
+    gates_admission: bool
+
+    def resource_in(self, queue: str) -> str | None:
+        """What is counted in the queue, if anything."""
+        return None if self.queues and queue not in self.queues else self.resource_by_queue.get(queue, self.resource)
+
+
+class Fairshare(Plugin[FairshareSettings]):
+    """Within a queue, the namespace that has used less goes first, then the one that runs less. It never evicts."""
+
+    name = "fairshare"
+    orders_namespaces = True
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> FairshareSettings:
+        # The ledger is always saved, in the database.
+        arguments.flag("fairshare.persistState", True)
+        arguments.text("fairshare.stateNamespace")
+        arguments.text("fairshare.stateConfigMap")
+        by_queue = "fairshare.resourceKey."
+        return FairshareSettings(
+            resource=arguments.text("fairshare.resourceKey") or GPU,
+            resource_by_queue={key.removeprefix(by_queue): arguments.text(key) for key in arguments.keys(by_queue)},
+            queues=frozenset(arguments.words("fairshare.targetQueues")),
+            half_life=60 * arguments.number("fairshare.halfLifeMinutes", 240, least=0.001),
+            flush_interval=arguments.number("fairshare.flushIntervalSeconds", 30, least=1),
+            gates_admission=arguments.flag("fairshare.enableEnqueueGate", False),
+        )
+
+    @classmethod
+    def after_session(cls, state: State, settings: FairshareSettings, now: float) -> None:
+        running = {
+            (queue, namespace, resource): amount / scale_of(resource)
+            for queue, accounts in state.charges.by_namespace.items()
+            if (resource := settings.resource_in(queue))
+            for namespace, usage in accounts.items()
+            if (amount := usage.allocated.get(resource))
+        }
+        state.ledger.book(running, now, settings.half_life)
+
+    @classmethod
+    def restore_accounts(
+        cls, state: State, settings: FairshareSettings, saved: Iterable[Account], since: float, now: float
+    ) -> None:
+        state.ledger.restore(saved, since, now, settings.half_life)
+
+    def weighs_demand(self) -> bool:
+        return self.settings.gates_admission
+
+    def job_order(self, job: Job) -> OrderKey:
+        if not (resource := self.settings.resource_in(job.queue)):
+            return 0, 0
+        key = job.queue, job.namespace
+        if key not in self._past:
+            # Whole resource-seconds, so that namespaces that started together are told apart by what they run.
+            self._past[key] = int(self.state.ledger.usage(*key, resource, self.session.now, self.settings.half_life))
+        usage = self._usage(job)
+        promised = 0 if job.admitted else usage.inqueue.get(resource, 0)
+        return self._past[key], usage.allocated.get(resource, 0) + promised
+
+    def may_enqueue(self, job: Job) -> Vote | Reason:
+        resource = self.settings.resource_in(job.queue)
+        if not (self.settings.gates_admission and resource and job.min_resources.get(resource)):
+            return Vote.ABSTAIN
+        accounts = self.state.charges.by_namespace.get(job.queue, {})
+        wanted = {
+            name: Demand(
+                each.allocated.get(resource, 0) + max(each.pending.get(resource, 0), each.inqueue.get(resource, 0))
+            )
+            for name, each in accounts.items()
+        }
+        share = fill(self.session.queue_ceiling(job.queue).get(resource, 0), wanted).get(job.namespace, 0)
+        own = self._usage(job)
+        held = own.allocated.get(resource, 0) + own.inqueue.get(resource, 0)
+        return (
+            FairShareReached(job.queue, job.namespace, resource, held, share)
+            if held and held >= share
+            else Vote.ABSTAIN
+        )
+
+    @cached_property
+    def _past(self) -> dict[tuple[str, str], int]:
+        return {}
+
+    def _usage(self, job: Job) -> Usage:
+        return self.state.charges.by_namespace.get(job.queue, {}).get(job.namespace) or Usage()

@@ -1,0 +1,1 @@
+"""Plugins that keep a job's pods together or apart."""

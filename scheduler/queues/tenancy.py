@@ -1,0 +1,73 @@
+"""Tenants, as the cluster's Queues describe them."""
+
+from collections.abc import Iterable, Sequence
+
+from scheduler.manifests import names
+from scheduler.manifests.volcano.scheduling import Queue
+from scheduler.queues.references import parent_key, queue_key
+from scheduler.reasons import Reason
+from scheduler.reasons.access import PriorityClassNotAllowed, QueueNotAllowed
+
+ANY_NAMESPACE = "*"
+
+
+def allows(queue: Queue, namespace: str) -> bool:
+    return not {namespace, ANY_NAMESPACE}.isdisjoint(queue.spec.allowed_namespaces)
+
+
+class Tenancy:
+    """A Queue with the tenant label is a tenant's, and so is every namespace that such a Queue lists."""
+
+    def __init__(self, queues: Iterable[Queue]) -> None:
+        owned = [queue for queue in queues if queue.metadata.labels.get(names.TENANT)]
+        self._queues = {queue.key: queue for queue in owned}
+        #: By namespace, the queue that `default` means there: the marked one, else the oldest.
+        self.default_queues: dict[str, str] = {}
+        for queue in sorted(owned, key=lambda each: (not _is_default(each), each.metadata.created, each.key)):
+            for namespace in set(queue.spec.allowed_namespaces) - {ANY_NAMESPACE}:
+                self.default_queues.setdefault(namespace, queue.key)
+
+    def tenant_of(self, namespace: str) -> str:
+        """Empty for a namespace of no tenant."""
+        queue = self.default_queues.get(namespace)
+        return self._queues[queue].metadata.labels[names.TENANT] if queue else ""
+
+    def queue_for(self, namespace: str, reference: str) -> str:
+        """The key of the queue that a job's `queue` means."""
+        return self._meant(namespace, queue_key(namespace, reference))
+
+    def parent_for(self, namespace: str, parent: str) -> str:
+        """The key of the queue that a NamespaceQueue's `parent` means."""
+        return self._meant(namespace, parent_key(namespace, parent))
+
+    def may_use(self, namespace: str, path: Sequence[str]) -> bool:
+        """`path` is a queue and its ancestors, nearest first."""
+        owner, tenant = self.owner(path), self.tenant_of(namespace)
+        if owner is None:
+            return not tenant
+        # A wildcard on one tenant's Queue does not free another tenant from its quota.
+        if tenant not in ("", owner.metadata.labels[names.TENANT]):
+            return namespace in owner.spec.allowed_namespaces
+        return allows(owner, namespace)
+
+    def refusal(self, namespace: str, path: Sequence[str], priority_classes: Iterable[str]) -> Reason | None:
+        """Why work from the namespace may not use the queue, or those classes in it. Leave the global default out."""
+        if not self.may_use(namespace, path):
+            return QueueNotAllowed(path[0], namespace, self.default_queues.get(namespace, ""))
+        if owner := self.owner(path):
+            listed = owner.metadata.annotations.get(names.TENANT_PRIORITY_CLASSES, "").split(",")
+            allowed = tuple(filter(None, map(str.strip, listed)))
+            for name in sorted(set(priority_classes) - {"", *allowed}):
+                return PriorityClassNotAllowed(name, owner.key, allowed)
+        return None
+
+    def owner(self, path: Sequence[str]) -> Queue | None:
+        """The nearest tenant's Queue on the path."""
+        return next((self._queues[key] for key in path if key in self._queues), None)
+
+    def _meant(self, namespace: str, key: str) -> str:
+        return self.default_queues.get(namespace, key) if key == names.DEFAULT_QUEUE else key
+
+
+def _is_default(queue: Queue) -> bool:
+    return queue.metadata.annotations.get(names.TENANT_DEFAULT_QUEUE) == "true"

@@ -1,0 +1,1 @@
+"""Drains in flight, as nodes and PodGroups record them."""

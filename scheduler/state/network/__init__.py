@@ -1,0 +1,1 @@
+"""HyperNodes, and the domains that they make of the nodes."""

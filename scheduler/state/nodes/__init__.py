@@ -1,0 +1,1 @@
+"""Nodes and their labels, as arrays."""

@@ -1,0 +1,1 @@
+"""The tree of queues, with its sums and limits."""

@@ -1,0 +1,144 @@
+"""What each queue may really have, given the cluster, its ancestors and the others' guarantees."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, excess, is_metered_apart, larger_of, total_of
+from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
+from scheduler.queues.references import is_namespaced
+from scheduler.state.queues.tree import QueueRecord, QueueTree, Usage
+
+UNLIMITED = 2**128
+
+
+class Limit(NamedTuple):
+    amount: int
+    #: "capability", "guarantees" (of other queues), "cluster", or "parent" if it only repeats the level above.
+    set_by: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Level:
+    """One of the accounts that a job is charged to."""
+
+    queue: str
+    #: Whether it counts only the jobs in that very queue, without the descendants'.
+    own: bool
+    limits: dict[str, Limit]
+    #: Within the limits, and no less than the guarantee. Empty if the queue is entitled to nothing.
+    deserved: Amounts
+    guarantee: Amounts
+
+    def limit(self, resource: str) -> Limit:
+        if limit := self.limits.get(resource):
+            return limit
+        if not is_metered_apart(resource):
+            return Limit(0, "cluster")
+        # A queue that limits a device class gets none of a dimension that it leaves out.
+        _, is_dimension, name = resource.partition(f".{DEVICE_CLASS}")
+        listed = (each for key, each in self.limits.items() if is_dimension and key.endswith(DEVICE_CLASS + name))
+        is_listed = any(each.set_by == "capability" for each in listed)
+        return Limit(0, "capability") if is_listed else Limit(UNLIMITED, "parent")
+
+    def usage(self, tree: QueueTree) -> Usage:
+        return tree.own(self.queue) if self.own else tree.total(self.queue)
+
+
+class Levels:
+    """Holds until a queue or the cluster's total changes. Without `hierarchy`, every queue stands alone."""
+
+    def __init__(self, tree: QueueTree, total: Amounts, hierarchy: bool) -> None:
+        self._tree, self._hierarchy = tree, hierarchy
+        self._cluster = {resource: Limit(amount, "cluster") for resource, amount in total.items()}
+        self._levels: dict[str, Level] = {}
+        self._charged: dict[str, tuple[Level, ...]] = {}
+        self._guaranteed: dict[str, Amounts] = {}
+
+    def of_jobs_in(self, queue: str) -> tuple[Level, ...]:
+        """Nearest first. A Queue's own jobs stand beside its NamespaceQueues, as if they had one of their own."""
+        if queue not in self._charged:
+            path = self._tree.path(queue) if self._hierarchy else (queue,)
+            levels = [self.of_queue(name) for name in path if name != ROOT_QUEUE or self._root_binds(queue)]
+            if self._hierarchy and (children := self._tree.children(queue)):
+                levels.insert(0, self._remainder(self.of_queue(queue), children))
+            self._charged[queue] = tuple(levels)
+        return self._charged[queue]
+
+    def of_queue(self, queue: str) -> Level:
+        if queue not in self._levels:
+            above: Level | None = None
+            for name in reversed(self._tree.path(queue) if self._hierarchy else (queue,)):
+                if name not in self._levels:
+                    self._levels[name] = self._level(self._tree.records[name], above)
+                above = self._levels[name]
+        return self._levels[queue]
+
+    def _root_binds(self, queue: str) -> bool:
+        return queue == ROOT_QUEUE or bool(self._tree.records[ROOT_QUEUE].capability)
+
+    def _level(self, queue: QueueRecord, above: Level | None) -> Level:
+        outer = above.limits if above else self._cluster
+        is_top = not above or (above.queue == ROOT_QUEUE and not self._root_binds(queue.name))
+        reserved = self._guaranteed_beside(queue) if queue.parent else {}
+        limits = _narrowed(outer, reserved, queue.guarantee, queue.capability, "cluster" if is_top else "parent")
+        return _level(queue.name, not self._hierarchy, limits, queue.deserved, queue.guarantee)
+
+    def _remainder(self, whole: Level, children: Iterable[QueueRecord]) -> Level:
+        given = [self.of_queue(each.name) for each in children if self._counts(each)]
+        reserved = total_of(each.guarantee for each in given)
+        deserved = dict.fromkeys(whole.deserved, 0) | excess(whole.deserved, total_of(each.deserved for each in given))
+        limits = _narrowed(whole.limits, reserved, {}, {}, "parent")
+        return _level(whole.queue, True, limits, deserved, excess(whole.guarantee, reserved))
+
+    def _guaranteed_beside(self, queue: QueueRecord) -> Amounts:
+        """The guarantees of the queue and its siblings."""
+        parent = queue.parent if self._hierarchy else ""
+        if parent not in self._guaranteed:
+            siblings = self._tree.children(parent) if parent else self._tree.records.values()
+            self._guaranteed[parent] = total_of(each.guarantee for each in siblings if self._counts(each))
+        return self._guaranteed[parent]
+
+    def _counts(self, queue: QueueRecord) -> bool:
+        """A NamespaceQueue that is not Ready reserves nothing, so one tenant's mistake costs no other."""
+        if is_namespaced(queue.name):
+            return self._hierarchy and self._tree.standing(queue.name).ready
+        return bool(queue.parent)
+
+
+def real_limits(queues: Iterable[Queue | NamespaceQueue], total: Amounts) -> dict[str, Amounts]:
+    """By key, each readable queue's real capability in a hierarchy, for each resource of `total`."""
+    tree = QueueTree()
+    for queue in queues:
+        try:
+            tree.put(QueueRecord.read(queue))
+        except ManifestError:
+            continue
+    tree.resolve()
+    levels = Levels(tree, total, hierarchy=True)
+    return {key: {name: levels.of_queue(key).limit(name).amount for name in total} for key in tree.records}
+
+
+def _narrowed(
+    outer: dict[str, Limit], reserved: Amounts, guarantee: Amounts, capability: Amounts, otherwise: str
+) -> dict[str, Limit]:
+    limits = {}
+    for resource in {**outer, **capability}:
+        whole = outer[resource].amount if resource in outer else UNLIMITED if is_metered_apart(resource) else 0
+        unreserved = max(0, whole - reserved.get(resource, 0)) + guarantee.get(resource, 0)
+        if resource in capability and capability[resource] <= min(unreserved, whole):
+            limits[resource] = Limit(capability[resource], "capability")
+        else:
+            limits[resource] = Limit(unreserved, "guarantees") if unreserved < whole else Limit(whole, otherwise)
+    return limits
+
+
+def _level(queue: str, own: bool, limits: dict[str, Limit], deserved: Amounts, guarantee: Amounts) -> Level:
+    capped = {
+        name: min(amount, limits[name].amount if name in limits else amount * is_metered_apart(name))
+        for name, amount in deserved.items()
+    }
+    deserved = larger_of(capped, guarantee)
+    return Level(queue, own, limits, deserved if any(deserved.values()) else {}, guarantee)

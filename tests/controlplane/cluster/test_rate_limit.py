@@ -1,0 +1,31 @@
+import threading
+
+import pytest
+
+from controlplane.cluster.fence import Fenced, FencedCluster
+from controlplane.cluster.rate_limit import LimitedCluster, RateLimit
+from scheduler.manifests.kinds import QUEUE
+
+
+def test_a_seconds_worth_goes_at_once_and_the_rest_in_step_however_long_the_rest_before():
+    now, counted = [0.0], []
+    limit = RateLimit(4, counted.append, lambda: now[0])
+
+    for now[0] in (0.0, 3600.0):
+        assert [limit.take_turn() for _ in range(7)] == [0, 0, 0, 0, 0.25, 0.5, 0.75]
+    assert sum(counted) == 3
+
+
+def test_a_write_that_waited_through_the_loss_of_the_lease_is_not_sent(sandbox):
+    class LosingWhileWaiting(threading.Event):
+        def wait(self, timeout=None):
+            self.set()
+
+    over = LosingWhileWaiting()
+    cluster = LimitedCluster(FencedCluster(sandbox, lambda: not over.is_set()), RateLimit(1, id, lambda: 0.0), over)
+    cluster.create(QUEUE, {"metadata": {"name": "first"}})
+    stored = len(sandbox.list(QUEUE).items)
+
+    with pytest.raises(Fenced):
+        cluster.create(QUEUE, {"metadata": {"name": "second"}})
+    assert len(sandbox.list(QUEUE).items) == stored

@@ -1,0 +1,56 @@
+import pytest
+
+from controlplane import selectors
+from controlplane.selectors.redaction import Veil
+from scheduler.manifests.kinds import EVENT, NAMESPACE
+from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit
+from tests.support.mirror import health_row, job_row, node_row
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Evicted for speech/asr-7 in queue speech.", "Evicted for (in use) in queue (in use)."),
+        ("Evicted for vision/train of Queue vision", None),
+        ("Needs 8 nvidia.com/gpu in namespace/lab; 0/2 pods do speech work", None),
+        ("with the untolerated taint team=speech:NoSchedule", "with the untolerated taint (in use)"),
+        ("with the untolerated taint team=vision:NoSchedule", None),
+    ],
+)
+def test_only_other_tenants_names_are_hidden(cast, text, shown):
+    assert Veil(cast.member).text(text) == (shown or text)
+
+
+def test_a_shared_node_does_not_say_whom_it_is_kept_for(cast):
+    taints = [{"key": "team", "value": "speech", "effect": "NoSchedule"}, {"key": "spot", "effect": "NoSchedule"}]
+    node_row("n", labels={"team": "speech", "zone": "a"}, taints=taints)
+
+    for node in (selectors.get_node(actor=cast.member, name="n"), selectors.list_nodes(actor=cast.member)[:5][0]):
+        assert (node.labels, [taint["key"] for taint in node.taints]) == ({"zone": "a"}, ["(in use)", "spot"])
+    assert selectors.get_node(actor=cast.viewer, name="n").taints == taints
+
+
+def test_a_jobs_reasons_and_events_name_no_other_tenant(cast, cluster):
+    taint = "team=speech:NoSchedule"
+    reason = NodesUnfit(1, 0, {}, 1, (NodeCount(Cause("Taint", f"with the untolerated taint {taint}", taint), 1),))
+    job = job_row("train", namespace="vision", tenant="vision", reasons=[reason])
+    cluster.create(NAMESPACE, {"metadata": {"name": "vision"}})
+    event = {"metadata": {"namespace": "vision", "name": "e"}, "message": "Gave way to speech/asr."}
+    cluster.create(EVENT, event | {"involvedObject": {"kind": "PodGroup", "name": "train"}})
+
+    for who, named in ((cast.member, False), (cast.viewer, True)):
+        (row,) = selectors.list_jobs(actor=who)
+        assert ("speech" in f"{row.reasons} {row.reason_summary}") is named
+        assert ("speech" in selectors.job_events(actor=who, job=job).events[0].message) is named
+
+
+def test_jobs_and_health_are_a_tenants_own(cast):
+    for tenant in ("vision", "speech"):
+        job_row("train", namespace=tenant, tenant=tenant, queue=tenant, state="running")
+    health_row(problems=["Queue speech cannot be read."])
+
+    assert [job.tenant for job in selectors.list_jobs(actor=cast.viewer, tenant="speech")] == ["speech"]
+    assert not selectors.list_jobs(actor=cast.member, tenant="speech")
+    assert selectors.job_facets(actor=cast.member).tenants == ["vision"]
+    assert selectors.gpus_held(actor=cast.member) == 8
+    assert "speech" not in str(selectors.scheduler_health(actor=cast.member).problems)

@@ -1,0 +1,134 @@
+import json
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from controlplane.db.notices.models import Delivery, Webhook
+from controlplane.runtime import publishing
+from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.worker import Runtime
+from controlplane.services.tenancy.webhooks import create_webhook
+from controlplane.tasks.publishing.notices import Noticer
+from controlplane.tasks.publishing.notices_publisher import NoticePublisher
+from scheduler.manifests.kinds import PRIORITY_CLASS
+from scheduler.manifests.names import GPU
+from scheduler.plan.plan import Eviction
+from scheduler.plan.reports import Changes
+from tests.support.mirror import job_row
+from tests.support.waiting import eventually
+from tests.support.workloads import add_gang, add_node
+
+
+@pytest.fixture
+def webhook(cast):
+    return create_webhook(actor=cast.owner, tenant="vision", url="https://hooks.example/", wait_minutes=10)
+
+
+def told(event):
+    return [json.loads(each.body) for each in Delivery.objects.filter(event=event).order_by("created_at")]
+
+
+def notice(changes=None):
+    """As a worker that has just started."""
+    fresh = Noticer()
+    fresh.offer(changes or Changes())
+    fresh.flush(lambda: True)
+
+
+def timeline(*entries):
+    """Each is a state, and how many minutes ago it began."""
+    return [{"state": state, "at": (timezone.now() - timedelta(minutes=ago)).isoformat()} for state, ago in entries]
+
+
+def own_job(name, **columns):
+    return job_row(name, namespace="vision", tenant="vision", **columns)
+
+
+def test_a_long_wait_is_told_once_without_another_tenants_names(webhook):
+    job = own_job("stuck", age=700)
+    job.reasons = [{"code": "Behind", "message": "It waits for speech/asr in queue speech, not queue vision."}]
+    job.save()
+    own_job("fresh", age=500)
+    own_job("running", age=700, state="running")
+    own_job("just-evicted", age=7000, timeline=timeline(("waiting", 110), ("running", 100), ("waiting", 2)))
+    job_row("asr", namespace="speech", tenant="speech", age=700)
+
+    notice()
+    notice()
+
+    (body,) = told("job.waiting")
+    assert (body["tenant"], body["job"]["name"], body["waited_seconds"] >= 700) == ("vision", "stuck", True)
+    assert body["reason"] == {"code": "Behind", "message": "It waits for (in use) in queue (in use), not queue vision."}
+
+
+def test_a_second_wait_is_told_too_but_not_again_when_the_timeline_forgets(webhook):
+    job = own_job("train", age=7000)
+    notice()
+    job.started_at, job.timeline = timezone.now(), timeline(("running", 100), ("waiting", 50), ("waiting", 20))
+    for _ in range(2):
+        job.save()
+        notice()
+        del job.timeline[0]
+
+    assert [body["waited_seconds"] // 600 for body in told("job.waiting")] == [11, 5]
+
+
+def test_a_wait_that_outlasts_its_delivery_is_not_told_again(webhook):
+    Webhook.objects.update(created_at=timezone.now() - timedelta(days=30))
+    own_job("forever", age=9 * 86400)
+
+    notice()
+
+    assert not told("job.waiting")
+
+
+def test_an_eviction_goes_only_to_its_tenant_and_to_those_who_asked(cast, webhook):
+    create_webhook(actor=cast.owner, tenant="vision", url="https://hooks.example/", events=["job.started"])
+    pods = [
+        Eviction(namespace, "gone-0", f"uid-{namespace}", "n1", f"{namespace}/gone", "Why", "For job speech/asr.")
+        for namespace in ("vision", "speech")
+    ]
+
+    notice(Changes(evictions=[(0.0, pod) for pod in pods]))
+
+    (body,) = told("job.evicted")
+    assert (body["job"]["namespace"], body["reason"]["message"]) == ("vision", "For job (in use).")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_starts_evictions_and_waits_are_told_once_across_a_restart(cast, cluster, webhook, monkeypatch):
+    monkeypatch.setattr(publishing, "FLUSH_S", 0.02)
+    cast.tenant.priority_classes = ["high"]
+    cast.tenant.save()
+    cast.onboard(capability={GPU: 16})
+    add_node(cluster, "n1")
+    cluster.create(PRIORITY_CLASS, {"metadata": {"name": "high"}, "value": 100})
+
+    def run_until(check):
+        runtime = Runtime(cluster, identity="a", config_file=ConfigFile(None))
+        runtime.start()
+        runtime.publish_with(lambda cache: NoticePublisher(runtime, cache))
+        try:
+            eventually(check)
+        finally:
+            runtime.stop()
+
+    def started():
+        return [body["job"]["name"] for body in told("job.started")]
+
+    add_gang(cluster, "low", pods=2, gpus=3, namespace="vision")
+    add_gang(cluster, "theirs", namespace="speech")
+    run_until(started)
+    add_gang(cluster, "small", namespace="vision", priorityClassName="high")
+    run_until(lambda: "small" in started())
+    assert started() == ["low", "small"]
+
+    add_gang(cluster, "urgent", gpus=6, namespace="vision", priorityClassName="high")
+    run_until(lambda: sum(body["pod_count"] for body in told("job.evicted")) == 2)
+    assert {pod for body in told("job.evicted") for pod in body["pods"]} == {"low-0", "low-1"}
+    assert "Preempted by job" in told("job.evicted")[0]["reason"]["message"]
+
+    Webhook.objects.update(wait_minutes=0)
+    add_gang(cluster, "huge", gpus=99, namespace="vision")
+    run_until(lambda: "huge" in [body["job"]["name"] for body in told("job.waiting")])

@@ -1,0 +1,315 @@
+from datetime import date
+from itertools import count
+
+import pytest
+from django.db import OperationalError
+
+from controlplane.cluster.cache import Store
+from controlplane.cluster.timestamps import timestamp
+from controlplane.db.accounts.models import Role, User
+from controlplane.db.usage.models import DAY_S, Coverage, JobWait, PodRun
+from controlplane.selectors.billing.usage import UsageReport, usage_query
+from controlplane.tasks.publishing import usage as bookkeeper
+from controlplane.tasks.publishing.usage import Bookkeeper
+from scheduler.manifests import names
+from scheduler.manifests.codec import read
+from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.meta import Unreadable
+from tests.support.workloads import pod_spec
+
+pytestmark = pytest.mark.django_db
+
+T0 = 1_750_000_000
+
+
+class World:
+    """Real stores, filled by hand. Times are seconds after T0."""
+
+    def __init__(self):
+        self.stores = {kind: Store(kind) for kind in (POD, POD_GROUP, NODE, QUEUE)}
+        self.versions, self.now = count(1), 100
+        for store in self.stores.values():
+            store.replace([])
+        self.put(NODE, "n1", {"labels": {names.GPU_MODEL: "H100"}})
+        self.tenant("vision")
+        self.group("train")
+        self.start()
+
+    def store(self, kind):
+        return self.stores[kind]
+
+    def start(self):
+        self.keeper = Bookkeeper(self, lambda: T0 + self.now)
+
+    def make(self, kind, name, meta=None, **fields):
+        metadata = {"name": name, "uid": f"u-{name}", "resourceVersion": str(next(self.versions))}
+        metadata |= {"namespace": "vision" * kind.namespaced, "creationTimestamp": timestamp(T0)}
+        return read(kind, {"metadata": metadata | (meta or {}), **fields})
+
+    def put(self, kind, *parts, **fields):
+        self.stores[kind].put(obj := self.make(kind, *parts, **fields))
+        return obj
+
+    def tenant(self, name):
+        self.put(QUEUE, f"{name}-q", {"labels": {names.TENANT: name}}, spec={"allowedNamespaces": [name]})
+
+    def group(self, name, queue="default", **meta):
+        return self.put(POD_GROUP, name, meta, spec={"queue": queue})
+
+    def pod(self, name="p", *, start=10, ends=(), phase=None, gpus=8, by="volcano", group="train", node="n1", **meta):
+        states = [{"state": {"terminated": {"finishedAt": end and timestamp(T0 + end)}}} for end in ends]
+        status = {"phase": phase or ("Succeeded" if ends else "Running"), "containerStatuses": states}
+        if start is not None:
+            status["conditions"] = [
+                {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(T0 + start)}
+            ]
+        meta["annotations"] = {names.GROUP_NAME: group} if group else {}
+        return self.make(POD, name, meta, spec=pod_spec(gpus) | {"nodeName": node, "schedulerName": by}, status=status)
+
+    def see(self, *names, **fields):
+        self.stores[POD].put(self.pod(*names, **fields))
+
+    def delete(self, *names, **fields):
+        self.stores[POD].remove(self.pod(*names, **fields))
+
+    def booked(self, now=None):
+        self.now = now or self.now
+        self.keeper.flush(lambda: True)
+        return [
+            (run.started - T0, run.ended and run.ended - T0, run.estimated) for run in PodRun.objects.order_by("uid")
+        ]
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+def test_a_run_takes_the_pods_own_times_and_outlives_it(world):
+    world.see()
+    assert world.booked() == [(10, None, False)]
+
+    world.see(ends=[60, 70])
+    assert world.booked(500) == [(10, 70, False)]
+
+    world.delete(ends=[60, 70])
+    assert world.booked(900) == [(10, 70, False)]
+    run = PodRun.objects.get()
+    assert (run.tenant, run.queue, run.gpu_model, run.gpus, run.job) == ("vision", "vision-q", "H100", 8, "train")
+
+
+def test_a_new_leader_books_what_it_saw_end_while_nobody_led(world):
+    world.see()
+    world.keeper.flush(lambda: False)
+    world.see(ends=[60])
+    world.delete(ends=[60])
+    (standby := world.keeper).close()
+
+    world.start()
+    world.keeper.inherit(standby)
+
+    assert world.booked() == [(10, 60, False)]
+
+
+def test_a_job_that_comes_and_goes_between_two_flushes_counts_with_its_queue_and_model(world):
+    group = world.group("short", "namespace/mine")
+    world.see(group="short")
+    world.stores[POD_GROUP].remove(group)
+    world.stores[NODE].replace([])
+    world.see(group="short", ends=[11])
+    world.delete(group="short", ends=[11])
+
+    assert world.booked() == [(10, 11, False)]
+    assert PodRun.objects.values_list("queue", "gpu_model").get() == ("vision/mine", "H100")
+
+
+def test_a_restart_doubles_nothing_and_books_what_ended_meanwhile(world):
+    world.see("a", ends=[20]), world.see("b"), world.see("c")
+    world.booked()
+    world.keeper.close()
+    world.see("b", ends=[300]), world.see("d", start=200, ends=[210])
+    world.now = 1000
+    world.start()
+
+    assert world.booked() == [(10, 20, False), (10, 300, False), (10, None, False), (200, 210, False)]
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "seconds", "estimated"),
+    [
+        pytest.param(lambda world: None, 4 * DAY_S, 0, id="runs on"),
+        pytest.param(lambda world: world.see(gpus=1, ends=[DAY_S]), DAY_S, 0, id="turns out to have ended long ago"),
+        pytest.param(lambda world: world.see("late", start=0, gpus=1), 8 * DAY_S, 0, id="another is seen late"),
+        pytest.param(lambda world: world.stores[POD].replace([]), 3 * DAY_S, 3 * DAY_S, id="vanishes"),
+    ],
+)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_the_kept_sums_of_past_days_follow_late_news(world, meanwhile, seconds, estimated, restarts):
+    admin, days = User(role=Role.ADMIN), usage_query(start=date(2025, 6, 1), end=date(2025, 6, 30))
+    world.see(start=0, gpus=1)
+    for _ in range(4):
+        world.booked(3 * DAY_S)
+    assert Coverage.objects.get().summed_until == (T0 // DAY_S + 3) * DAY_S
+    if restarts:
+        world.keeper.close()
+    meanwhile(world)
+    if restarts:
+        world.start()
+
+    for _ in range(5):
+        world.booked(4 * DAY_S)
+        [total] = UsageReport(actor=admin, query=days).split([])
+        assert (total.gpu_seconds, total.estimated_seconds) == (seconds, estimated)
+    assert Coverage.objects.get().summed_until == (T0 // DAY_S + 4) * DAY_S
+
+
+def test_a_pod_made_again_under_its_name_is_a_new_run(world):
+    world.see(uid="1"), world.delete(uid="1"), world.see(uid="2", start=100)
+
+    assert world.booked() == [(10, 100, False), (100, None, False)]
+
+
+def test_a_pod_that_went_while_pumice_was_down_ends_at_its_last_sighting(world):
+    world.see()
+    world.booked(400)
+    world.keeper.close()
+    world.delete()
+    world.now = 9000
+    world.start()
+
+    assert world.booked() == [(10, 400, True)]
+
+
+def test_a_pod_that_went_while_the_watch_was_broken_ends_at_its_last_sighting(world):
+    world.see()
+    world.booked(400)
+    world.stores[POD].trouble = "Connection refused"
+    world.booked(800)
+    assert Coverage.objects.get().until == T0 + 400
+    world.stores[POD].replace([])
+
+    assert world.booked(900) == [(10, 400, True)]
+
+
+def test_an_estimate_gives_way_to_the_truth(world):
+    world.see()
+    world.booked(400)
+    world.stores[POD].replace([])
+    assert world.booked(500) == [(10, 400, True)]
+
+    world.see(ends=[450])
+
+    assert world.booked() == [(10, 450, False)]
+
+
+def test_nothing_is_closed_before_the_pods_are_listed(world):
+    world.see()
+    world.booked()
+    world.stores[POD] = Store(POD)
+    world.start()
+
+    assert world.booked(900) == [(10, None, False)]
+
+
+@pytest.mark.parametrize(
+    ("watched", "run"),
+    [pytest.param(True, (10, 100, False), id="seen to end"), pytest.param(False, (10, 40, True), id="found ended")],
+)
+def test_a_pod_that_failed_without_saying_when(world, watched, run):
+    if watched:
+        world.see()
+    world.see(phase="Failed", ends=[40, None])
+    assert world.booked() == [run]
+
+    world.now = 700
+    world.see(phase="Failed", ends=[40, None])
+    assert world.booked() == [run]
+
+
+def test_a_pod_that_turns_unreadable_is_booked_until_it_goes(world):
+    world.see()
+    broken = Unreadable(world.pod().metadata)
+    world.stores[POD].put(broken)
+    assert world.booked(200) == [(10, None, False)]
+
+    world.stores[POD].remove(broken)
+
+    assert world.booked() == [(10, 200, False)]
+
+
+@pytest.mark.parametrize(
+    "pod",
+    [
+        pytest.param({"gpus": 0}, id="no GPU"),
+        pytest.param({"node": ""}, id="not bound"),
+        pytest.param({"start": None}, id="not taken up by its node"),
+        pytest.param({"by": "default-scheduler", "namespace": "other"}, id="another scheduler's, of no tenant"),
+    ],
+)
+def test_what_is_not_booked(world, pod):
+    world.see(**pod)
+
+    assert world.booked() == []
+
+
+def test_another_schedulers_pod_is_charged_to_the_default_queue_once_its_namespace_has_a_tenant(world):
+    world.group("elsewhere", "cheap", namespace="speech")
+    world.see(by="default-scheduler", namespace="speech", group="elsewhere")
+    assert world.booked() == []
+
+    world.tenant("speech")
+
+    assert world.booked() == [(10, None, False)]
+    charged = PodRun.objects.values_list("tenant", "queue", "other_scheduler").get()
+    assert charged == ("speech", "speech-q", "default-scheduler")
+    assert not JobWait.objects.exists()
+
+
+def test_a_run_stays_with_the_tenant_that_started_it(world):
+    world.see()
+    world.booked()
+    world.stores[QUEUE].replace([])
+    world.see(ends=[50])
+
+    assert world.booked() == [(10, 50, False)]
+    assert PodRun.objects.get().tenant == "vision"
+
+
+def test_a_job_waits_once_however_often_it_restarts(world):
+    owners = [{"apiVersion": JOB.api_version, "kind": "Job", "name": "j", "uid": "u-j", "controller": True}]
+    world.group("first", ownerReferences=owners), world.group("again", ownerReferences=owners)
+    world.see("a", start=35, group="first")
+    world.booked()
+    world.see("b", start=30, group="first"), world.see("c", start=90, group="again")
+    world.booked()
+
+    assert JobWait.objects.get().seconds == 30
+
+
+def test_what_the_database_refused_is_booked_later(world, monkeypatch):
+    def fail(runs):
+        raise OperationalError
+
+    world.see(), world.delete()
+    with monkeypatch.context() as patch, pytest.raises(OperationalError):
+        patch.setattr(bookkeeper, "_write_runs", fail)
+        world.booked()
+
+    assert world.booked(600) == [(10, 100, False)]
+
+
+def test_a_standby_writes_nothing(world):
+    world.see()
+    world.keeper.flush(lambda: False)
+
+    assert not PodRun.objects.exists()
+    assert not Coverage.objects.exists()
+
+
+def test_an_emptied_database_gets_the_running_pods_again(world):
+    world.see()
+    world.booked()
+    PodRun.objects.all().delete(), Coverage.objects.all().delete()
+    world.booked(200)
+
+    assert world.booked() == [(10, None, False)]

@@ -1,0 +1,67 @@
+import pytest
+
+from controlplane.db.usage.models import LedgerSample
+from controlplane.selectors.billing.fairshare import ledger_state, list_standings, standing_history
+from controlplane.tasks.fairshare import LedgerKeeper, prune_history, saved_accounts
+from scheduler.manifests.names import GPU
+from scheduler.plan.fairshare import Account
+from scheduler.plan.reports import FairshareReport
+from tests.support.mirror import job_row, queue_row
+from tests.support.usage import save_ledger
+
+pytestmark = pytest.mark.django_db
+
+
+def test_the_ledger_is_saved_once_in_each_flush_interval():
+    now = 0.0
+    keeper = LedgerKeeper(lambda _: FairshareReport([Account("q", "a", GPU, now, 1, now)], 60, 30), lambda: now)
+    saved = []
+    for now in (1000.0, 1001.0, 1029.0, 1030.0, 1030.0):  # noqa: B007
+        keeper.keep_ledger()
+        saved += [account.usage for account in saved_accounts()]
+
+    assert saved == [1000, 1000, 1000, 1030, 1030]
+
+
+def test_a_standby_leaves_the_saved_ledger_alone():
+    save_ledger(("q", "a", 5, 1))
+    before, offered = saved_accounts(), []
+
+    LedgerKeeper(lambda saved: offered.extend(saved())).keep_ledger()
+
+    assert offered == saved_accounts() == before != []
+
+
+def test_namespaces_stand_by_usage_then_by_what_they_hold(cast):
+    save_ledger(("q", "heavy", 60, 0), ("q", "busy", 20, 8), ("q", "idle", 20, 0))
+    job_row("first", namespace="new", queue="q"), job_row("elsewhere", namespace="far")
+
+    standings = list_standings(actor=cast.viewer)
+
+    assert [(each.position, each.namespace, each.share, each.waiting_jobs) for each in standings] == [
+        (1, "new", 0, 1),
+        (2, "idle", 0.2, 0),
+        (3, "busy", 0.2, 0),
+        (4, "heavy", 0.6, 0),
+    ]
+
+
+def test_a_tenant_sees_its_own_namespaces_in_its_own_queues(cast):
+    queue_row("vision", tenant="vision"), queue_row("speech", tenant="speech")
+    save_ledger(("vision", "vision", 1, 0), ("speech", "speech", 1, 0), ("speech", "vision", 1, 0))
+
+    assert [(each.queue, each.namespace) for each in list_standings(actor=cast.member)] == [("vision", "vision")]
+
+
+def test_history_is_a_day_of_samples_in_which_a_missing_account_is_zero(cast):
+    save_ledger(("q", "a", 9, 0), age=25 * 3600)
+    save_ledger(("q", "closed", 1, 0), age=1200)
+    assert ledger_state().stale
+    save_ledger(("q", "a", 7, 0))
+    prune_history()
+
+    history = standing_history(list_standings(actor=cast.admin))
+
+    assert {key: [usage for _, usage in points] for key, points in history.items()} == {("q", "a"): [0, 7]}
+    assert LedgerSample.objects.count() == 2
+    assert not ledger_state().stale

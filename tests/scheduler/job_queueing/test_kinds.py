@@ -1,0 +1,101 @@
+import pytest
+
+from scheduler.job_queueing.config import parse_queueing
+from scheduler.job_queueing.jobs import read_job
+from scheduler.manifests.codec import convert
+from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.queueing import Workload
+from tests.support.queueing import template
+
+POD, MIB = template(cpu=1), 2**20
+RENDER = {
+    "apiVersion": "example.com/v1",
+    "kind": "Render",
+    "suspend": "spec.hold",
+    "podSets": [{"template": "spec.template", "count": "self.spec.workers"}],
+    "running": 'self.status.phase == "Busy"',
+}
+RAY = {"headGroupSpec": {"template": POD}, "workerGroupSpecs": [{"replicas": 2, "numOfHosts": 2, "template": POD}]}
+ROLES = {"Master": {"template": POD}, "Worker": {"replicas": 3, "template": POD}}
+JOBS = [{"name": "w", "replicas": 2, "template": {"spec": {"parallelism": 3, "template": POD}}}]
+SPARK = {"type": "Python", "driver": {}, "executor": {"instances": 2, "coreRequest": "500m", "memory": "512m"}}
+
+
+def read(kind, spec, status=None, **metadata):
+    found = next(each for each in parse_queueing({"kinds": [RENDER]}).kinds if each.name == kind)
+    flags = {"suspend": True, "hold": True, "runPolicy": {"suspend": True}}
+    document = {"metadata": {"generation": 1} | metadata, "spec": flags | spec, "status": status}
+    return read_job(found, convert(document, Workload))
+
+
+def condition(type):
+    return {"conditions": [{"type": type, "status": "True"}]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "needs", "status", "progress"),
+    [
+        ("Job", {"parallelism": 5, "completions": 2, "template": POD}, 2000, {"ready": 1, "succeeded": 1}, "Running"),
+        ("JobSet", {"replicatedJobs": JOBS}, 6000, {"replicatedJobsStatus": [{"name": "w", "ready": 2}]}, "Running"),
+        ("JobSet", {"replicatedJobs": JOBS}, 6000, condition("Completed"), "Succeed"),
+        ("RayCluster", RAY, 5000, {"state": "ready"}, "Running"),
+        (
+            "RayJob",
+            {"rayClusterSpec": RAY},
+            5500,
+            {"jobDeploymentStatus": "Complete", "jobStatus": "STOPPED"},
+            "Failed",
+        ),
+        ("PyTorchJob", {"pytorchReplicaSpecs": ROLES}, 4000, condition("Succeeded"), "Succeed"),
+        ("TFJob", {"tfReplicaSpecs": ROLES}, 4000, condition("Running"), "Running"),
+        ("MPIJob", {"mpiReplicaSpecs": ROLES}, 4000, condition("Failed"), "Failed"),
+        ("SparkApplication", SPARK, 2000, {"applicationState": {"state": "COMPLETED"}}, "Succeed"),
+        ("Render", {"workers": 3, "template": POD}, 3000, {"phase": "Busy"}, "Running"),
+    ],
+)
+def test_request_and_progress(kind, spec, needs, status, progress):
+    new = read(kind, spec)
+
+    assert (new.eligible, new.request["cpu"], new.progress, new.problem) == (True, needs, "", "")
+    assert read(kind, spec, status).progress == progress
+
+
+def test_spark_adds_its_overhead_to_memory():
+    assert read("SparkApplication", SPARK).request["memory"] == (1024 + 409 + 2 * (512 + 384)) * MIB
+
+
+@pytest.mark.parametrize(
+    ("spec", "metadata", "ours"),
+    [
+        ({}, {"generation": 2}, False),
+        ({"suspend": False}, {}, False),
+        ({"suspend": False}, {"annotations": {"scheduling.x-k8s.io/suspend": "true"}}, True),
+        ({"managedBy": "kueue.x-k8s.io/multikueue"}, {}, False),
+        ({"managedBy": "kubernetes.io/job-controller"}, {}, True),
+        ({}, {"ownerReferences": [{"kind": "JobSet", "controller": True}]}, False),
+        ({}, {"ownerReferences": [{"kind": "CronJob", "controller": True}]}, True),
+    ],
+)
+def test_which_jobs_are_taken(spec, metadata, ours):
+    assert read("Job", {"template": POD} | spec, **metadata).eligible == ours
+
+
+def test_a_count_that_cannot_be_read_is_named():
+    assert "self.spec.workers" in read("Render", {"workers": "many", "template": POD}).problem
+
+
+@pytest.mark.parametrize(
+    ("settings", "field"),
+    [
+        ({"oversellRate": 0}, "oversellRate"),
+        ({"startTimeout": "soon"}, "startTimeout"),
+        ({"startTimout": "1m"}, "startTimout"),
+        ({"kinds": [RENDER | {"running": "self.status ==="}]}, "running"),
+        ({"kinds": [RENDER | {"running": "status.up"}]}, "running"),
+        ({"kinds": [RENDER | {"suspend": "hold"}]}, "suspend"),
+        ({"kinds": [RENDER | {"kind": "Job"}]}, "batch/v1 Job"),
+    ],
+)
+def test_a_bad_config_is_refused_by_field(settings, field):
+    with pytest.raises(ManifestError, match=field):
+        parse_queueing(settings)
