@@ -25,7 +25,7 @@ from controlplane.db.usage.models import SAMPLE_INTERVAL_S, JobWait, PodRun, Pri
 from controlplane.runtime.health import Health
 from controlplane.services.credentials import issue_token
 from controlplane.services.tenancy.members import invite_member
-from controlplane.tasks import fairshare as ledger
+from controlplane.tasks import fairshare
 from controlplane.tasks.publishing.snapshot import SnapshotWriter
 from controlplane.tasks.publishing.usage_publisher import BookingPublisher
 from scheduler.engine.config import DEFAULT, default_config
@@ -97,7 +97,7 @@ def fill(size: Size) -> None:
         pass
     for ago in range(size.minutes * 60, -1, -SAMPLE_INTERVAL_S):
         if report := engine.fairshare(now + size.minutes * 60 - ago):
-            ledger.save(report, now - ago)
+            fairshare.save(report, now - ago)
 
 
 def change_a_node(turn: int, *, in_snapshot: bool) -> None:

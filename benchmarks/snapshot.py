@@ -61,10 +61,10 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def measure(stores: Stores, changed: int) -> Json:
-    from controlplane.answers.encoding import Header
+    from controlplane.answers.encoding import PERIOD_S, Header
     from controlplane.answers.reader import Replica
     from controlplane.db.explain.models import SnapshotPart
-    from controlplane.tasks.publishing.snapshot import PERIOD_S, SnapshotWriter
+    from controlplane.tasks.publishing.snapshot import SnapshotWriter
 
     now, turns, replica = time.time(), list[float](), Replica()
     writer = SnapshotWriter(cast("Cache", stores), lambda: Header(DEFAULT), lambda: now)

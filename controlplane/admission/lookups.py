@@ -4,14 +4,12 @@ from typing import Any
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
-from controlplane.controllers.job.status import FINISHED
-from controlplane.controllers.queues import BUILT_IN_SPECS
 from scheduler.manifests.codec import convert, decode, read
 from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.names import DEFAULT_QUEUE
-from scheduler.manifests.volcano.batch import Job
-from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
+from scheduler.manifests.volcano.batch import FINISHED, Job
+from scheduler.manifests.volcano.scheduling import BUILT_IN_SPECS, NamespaceQueue, PodGroup, Queue
 from scheduler.queues.directory import Directory
 from scheduler.queues.tenancy import Tenancy
 

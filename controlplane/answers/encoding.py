@@ -18,6 +18,8 @@ KINDS = {kind.name: kind for kind in Engine.KINDS}
 
 #: By kind's name, then by key. None stands for an object that has gone.
 Objects = Mapping[str, Mapping[str, Manifest | None]]
+#: A snapshot is written at most this often.
+PERIOD_S = 5.0
 
 
 class Header(msgspec.Struct, frozen=True):

@@ -7,7 +7,8 @@ import click
 
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.db.boot import default_data_dir
-from controlplane.runtime.reporting.pacing import DEFAULT_BINDERS, DEFAULT_RATE
+from controlplane.runtime.binding.binder import DEFAULT_BINDERS
+from controlplane.runtime.reporting.pacing import DEFAULT_RATE
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PORT = click.IntRange(1, 65535)

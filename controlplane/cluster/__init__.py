@@ -1,1 +1,1 @@
-"""The cluster port, its two adapters, and the cache that watches fill."""
+"""The cluster port, its Kubernetes adapter, and the cache that watches fill."""

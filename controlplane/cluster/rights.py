@@ -6,7 +6,7 @@ from typing import Literal
 
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
-from scheduler.state.cluster import KINDS
+from scheduler.plugins.books import KINDS
 
 WEB, WORKER, HYPERNODES, ADMISSION, OBSERVER = "web", "worker", "hypernodes", "admission", "observer"
 

@@ -1,5 +1,7 @@
 """Keeps in the cluster what Queues, pods and Jobs imply. Each controller is level-triggered and idempotent."""
 
+from collections.abc import Callable, Sequence
+
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
 from controlplane.controllers.controller import Controller
@@ -9,8 +11,6 @@ from controlplane.controllers.job_flows import JobFlowController, JobTemplateCon
 from controlplane.controllers.namespace_queues import NamespaceQueueController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
-from controlplane.sandbox.accountant import SandboxAccountant
-from controlplane.sandbox.jobs import SandboxJobController
 
 _CONTROLLERS = (
     QueueController,
@@ -26,10 +26,10 @@ _CONTROLLERS = (
 class Controllers:
     """All of them, for one term as leader. Once stopped they cannot start again: make new ones."""
 
-    def __init__(self, cluster: Cluster, cache: Cache) -> None:
-        self._all: list[Controller] = [each(cluster, cache) for each in _CONTROLLERS]
-        if cluster.is_sandbox:
-            self._all += [SandboxAccountant(cluster, cache), SandboxJobController(cluster, cache)]
+    def __init__(
+        self, cluster: Cluster, cache: Cache, more: Sequence[Callable[[Cluster, Cache], Controller]] = ()
+    ) -> None:
+        self._all: list[Controller] = [each(cluster, cache) for each in (*_CONTROLLERS, *more)]
 
     def start(self) -> None:
         for controller in self._all:

@@ -7,12 +7,11 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from controlplane.admission.cron_jobs import cron_job_problems
-from controlplane.controllers.job.status import FINISHED
 from controlplane.inputs.cron import Calendar, schedule_of
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import SCHEDULED_TIMESTAMP
-from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.batch import FINISHED, Job
 from scheduler.manifests.volcano.cron import CronJob, CronJobStatus, ObjectReference
 from scheduler.workloads.inheritance import owned_by
 

@@ -7,10 +7,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from controlplane.admission.job_flows import job_flow_problems, targets_by_step
-from controlplane.controllers.job.status import FINISHED
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import CREATED_BY_JOB_FLOW, CREATED_BY_JOB_TEMPLATE
-from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.batch import FINISHED, Job
 from scheduler.manifests.volcano.flow import (
     FlowCondition,
     FlowJobStatus,

@@ -7,12 +7,11 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.flow_plan import job_of_step, plan_job_flow
-from controlplane.controllers.job.status import FINISHED
 from controlplane.controllers.job_maker import WRITES_PER_TURN, JobMaker
 from scheduler.manifests.kinds import JOB, JOB_FLOW, JOB_TEMPLATE
 from scheduler.manifests.meta import Manifest, object_key
 from scheduler.manifests.names import CREATED_BY_JOB_TEMPLATE, FAILED_CREATE
-from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.batch import FINISHED, Job
 from scheduler.manifests.volcano.flow import JobFlow, JobTemplate
 
 _BY_TEMPLATE = "controllers/jobtemplate"

@@ -12,13 +12,9 @@ from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Json, Manifest
 from scheduler.manifests.names import CLOSED_BY_PARENT, DEFAULT_QUEUE, ROOT_QUEUE, TENANT, TENANT_DEFAULT_QUEUE
 from scheduler.manifests.volcano.bus import Command
-from scheduler.manifests.volcano.scheduling import Phase, PodGroup, Queue
+from scheduler.manifests.volcano.scheduling import BUILT_IN_SPECS, Phase, PodGroup, Queue
 from scheduler.queues.tenancy import Tenancy
 
-BUILT_IN_SPECS: dict[str, Json] = {
-    ROOT_QUEUE: {"weight": 1, "reclaimable": False},
-    DEFAULT_QUEUE: {"weight": 1, "reclaimable": True, "parent": ROOT_QUEUE, "allowedNamespaces": ["*"]},
-}
 OPEN, CLOSE = "OpenQueue", "CloseQueue"
 #: Counts change with every job that starts or ends, and nothing waits for them.
 COUNT_DELAY_S = 0.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from controlplane.http import extender as extender_client
+from controlplane.http import extender
 from controlplane.inputs.documents import InputError, parse_documents, read_at_most
 from scheduler.engine.config import DEFAULT, Config, ConfigError, parse_config
 from scheduler.manifests.meta import Json
@@ -46,7 +46,7 @@ def load_scheduler_config(path: Path | None) -> LoadedConfig:
         raise InputError(f"{path}: {error}") from None
     # `metrics` may hold a password, and no other process polls.
     kept = {key: value for key, value in document.items() if key != "metrics"}
-    return LoadedConfig(config.actions, config.plugins, extender_client.post, kept, metrics=config.metrics)
+    return LoadedConfig(config.actions, config.plugins, extender.post, kept, metrics=config.metrics)
 
 
 def config_document(documents: list[Any]) -> Any:

@@ -22,7 +22,7 @@ from scheduler.manifests.kubernetes.pod import Pod, PodTemplate
 from scheduler.manifests.kubernetes.storage import PersistentVolumeClaim, StorageClass, StoragePhase
 from scheduler.manifests.meta import Json, Manifest, ManifestError, object_key
 from scheduler.manifests.volcano.batch import Job
-from scheduler.state.cluster import KINDS
+from scheduler.plugins.books import KINDS
 from scheduler.workloads.jobs import pod_name, with_defaults
 from scheduler.workloads.pods import min_member_problem, owner_key
 from scheduler.workloads.validation import job_problems

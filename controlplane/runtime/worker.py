@@ -15,6 +15,7 @@ from controlplane.cluster.rate_limit import LimitedCluster, RateLimit
 from controlplane.controllers import Controllers
 from controlplane.controllers.job_queueing.controller import QueueingController
 from controlplane.runtime import vitals
+from controlplane.runtime.binding.binder import DEFAULT_BINDERS
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.controller_config import ControllerConfigFile
 from controlplane.runtime.health import Health
@@ -30,6 +31,7 @@ from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
 from controlplane.runtime.watch_troubles import SetAside, trouble_of
+from controlplane.sandbox import STAND_INS
 from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS
 from scheduler.manifests.meta import Json
@@ -53,7 +55,7 @@ class Runtime:
         roles: Collection[str] = ROLES,
         lease_namespace: str = lease.DEFAULT_NAMESPACE,
         status_rate: float = pacing.DEFAULT_RATE,
-        binders: int = pacing.DEFAULT_BINDERS,
+        binders: int = DEFAULT_BINDERS,
         api_rate: float = 0,
     ) -> None:
         self.identity, self.roles = identity, frozenset(roles)
@@ -267,7 +269,7 @@ class Runtime:
                 self._scheduling = None
 
     def _control(self, cluster: Cluster, over: threading.Event) -> None:
-        controllers = Controllers(cluster, self.cache)
+        controllers = Controllers(cluster, self.cache, STAND_INS if cluster.is_sandbox else ())
         queueing = self._queueing = QueueingController(
             cluster, self.cache, lambda: self._controller_config.config.queueing
         )

@@ -1,6 +1,11 @@
 """An embedded cluster behind the port, for `pumice up` and for tests."""
 
+from controlplane.sandbox.accountant import SandboxAccountant
+from controlplane.sandbox.jobs import SandboxJobController
 from controlplane.sandbox.kubelet import EXIT_CODE, RUNTIME, SHUTDOWN, SandboxKubelet
 from controlplane.sandbox.server import Admission, Sandbox
 
-__all__ = ["EXIT_CODE", "RUNTIME", "SHUTDOWN", "Admission", "Sandbox", "SandboxKubelet"]
+#: What kube-controller-manager would do. Whoever starts Pumice's controllers on a sandbox starts these too.
+STAND_INS = (SandboxAccountant, SandboxJobController)
+
+__all__ = ["EXIT_CODE", "RUNTIME", "SHUTDOWN", "STAND_INS", "Admission", "Sandbox", "SandboxKubelet"]

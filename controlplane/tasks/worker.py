@@ -45,9 +45,7 @@ OPTIONS: dict[str, Any] = {
 def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     """Django must be set up. The database need not be reachable."""
     from controlplane.db.notices.outbox import prune_deliveries
-    from controlplane.tasks import fairshare as ledger
-    from controlplane.tasks import retention
-    from controlplane.tasks import trend as upkeep
+    from controlplane.tasks import fairshare, retention, trend
     from controlplane.tasks.courier import Courier
     from controlplane.tasks.publishing.fence import FencedPublisher, within_term
     from controlplane.tasks.publishing.notices_publisher import NoticePublisher
@@ -75,7 +73,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
 
         terminate = stop
 
-    keeper = ledger.LedgerKeeper(runtime.fairshare)
+    keeper = fairshare.LedgerKeeper(runtime.fairshare)
 
     def keep_ledger() -> None:
         with within_term(runtime.term):
@@ -95,11 +93,11 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     tasks = {
         TICK: runtime.tick,
         SWEEP_DRAINS: runtime.sweep_drains,
-        SAMPLE_TREND: _with_database(upkeep.sample_trend),
+        SAMPLE_TREND: _with_database(trend.sample_trend),
         PRUNE: _with_database(retention.prune),
         KEEP_LEDGER: _with_database(keep_ledger),
         RESTORE_JOBS: _with_database(restore_jobs),
-        PRUNE_LEDGER: _with_database(ledger.prune_history),
+        PRUNE_LEDGER: _with_database(fairshare.prune_history),
         SEND_NOTICES: _with_database(courier.send_notices),
         PRUNE_NOTICES: _with_database(prune_deliveries),
     }

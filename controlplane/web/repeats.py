@@ -3,14 +3,10 @@
 The page that shows a token or an invitation answers the POST itself, since a redirect would have to store the secret.
 """
 
-from typing import Any
-
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 
 from controlplane.services.credentials import digest_of
-from controlplane.web.admin.base import ServiceAdmin
 
 _SESSION_KEY = "answered_forms"
 _FORMS_KEPT = 20
@@ -28,18 +24,6 @@ def announce_repeat(request: HttpRequest, noun: str) -> bool:
         return False
     messages.warning(request, f"That {noun} was shown once. If you did not copy it, revoke it and make another.")
     return True
-
-
-class SecretAdmin(ServiceAdmin):
-    """For a model whose `save_model` leaves a secret on the request."""
-
-    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        if announce_repeat(request, str(self.opts.verbose_name)):
-            return redirect(self._list_url())
-        response = super().add_view(request, form_url, extra_context)
-        if hasattr(request, "secret"):
-            note_secret_shown(request)
-        return response
 
 
 def _digest(request: HttpRequest) -> str:

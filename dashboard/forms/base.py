@@ -11,10 +11,12 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
+from controlplane.db.mirror.models import Queue
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.quantities import AmountField
-from scheduler.manifests.amounts import CPU, MEMORY
+from scheduler.manifests.amounts import CPU, MEMORY, format_amounts, is_gpu
 from scheduler.manifests.names import GPU
+from scheduler.reasons.base import scarcest_first
 
 #: From the least to the most.
 LIMITS = ("guarantee", "deserved", "capability")
@@ -160,3 +162,19 @@ class LimitsForm(ServiceForm):
     def refuse(self, key: str, message: str) -> None:
         named = key in LIMITS and key not in message.lower()
         super().refuse(key, f"{key.capitalize()}: {message}" if named else message)
+
+
+def limits_of(queue: Queue | None) -> Limits:
+    return {limit: format_amounts(getattr(queue, limit)) if queue else {} for limit in LIMITS}
+
+
+def settable(queue: Queue | None, others: Sequence[Queue]) -> list[str]:
+    """The rows of a quota's form: the usual resources, the kinds of GPU that `others` can have, and those set."""
+    names = {GPU, CPU, MEMORY, *(name for each in others for name in each.limit if is_gpu(name))}
+    return sorted(names.union(*limits_of(queue).values()), key=scarcest_first)
+
+
+def on_top_of(queue: Queue | None, given: Limits) -> Limits:
+    """The queue's settings for amounts that are given only where they change."""
+    now = limits_of(queue)
+    return {limit: now[limit] | amounts for limit, amounts in given.items() if amounts}

@@ -12,8 +12,7 @@ from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.queue_adoption import Suggestion
 from controlplane.services.tenancy.quota_requests import MAX_TEXT
 from controlplane.services.tenancy.tenant_settings import TenantSettings
-from dashboard.forms.base import LimitsForm, NamesField, ServiceForm, name_input, prose_input
-from dashboard.panels.standing import limits_of, settable
+from dashboard.forms.base import LimitsForm, NamesField, ServiceForm, limits_of, name_input, prose_input, settable
 from scheduler.manifests.amounts import format_amounts
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 

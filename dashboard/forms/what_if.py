@@ -9,9 +9,7 @@ from django.http import QueryDict
 from controlplane.db.mirror.models import Queue
 from controlplane.inputs.documents import InputError, parse_documents
 from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES
-from dashboard.forms.base import LimitsForm, NamesField, yaml_input
-from dashboard.panels.standing import limits_of, settable
-from dashboard.panels.what_if import on_top_of
+from dashboard.forms.base import LimitsForm, NamesField, limits_of, on_top_of, settable, yaml_input
 
 
 def _yaml(label: str, help_text: str) -> forms.CharField:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from controlplane.runtime.load.gpus import IDLE_MINUTES, IDLE_PERCENT, MEAN_MINUTES
 from controlplane.selectors.hardware.gpu_use import MeasuredUse
 from controlplane.selectors.hardware.nodes import GpuCounts
 from dashboard.panels.bars import stacked_bar
+from scheduler.state.readings import IDLE_MINUTES, IDLE_PERCENT, MEAN_MINUTES
 
 USE_TERMS = {"mean_minutes": MEAN_MINUTES, "idle_minutes": IDLE_MINUTES, "idle_percent": IDLE_PERCENT}
 

@@ -1,6 +1,6 @@
 """Where a tenant stands with its quotas, and what a request would change."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db.models import Count, QuerySet
@@ -10,10 +10,10 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobState, Queue
 from controlplane.db.tenants.models import Quota, QuotaRequest
 from controlplane.selectors import gpu_totals
-from dashboard.forms.base import LIMITS, UNSET_LIMITS, Limits, resource_label
+from dashboard.forms.base import LIMITS, UNSET_LIMITS, resource_label
 from dashboard.panels import queue_tree
 from dashboard.panels.bars import Bar
-from scheduler.manifests.amounts import CPU, MEMORY, Amounts, format_amounts, is_gpu, total_of
+from scheduler.manifests.amounts import Amounts, is_gpu, total_of
 from scheduler.manifests.names import GPU, ROOT_QUEUE
 from scheduler.manifests.quantity import to_amount, to_text
 from scheduler.reasons.base import scarcest_first
@@ -67,16 +67,6 @@ def gpu_of(queue: Queue) -> str:
 
 def default_quota(quotas: Iterable[Quota]) -> Quota | None:
     return min(quotas, key=lambda quota: not quota.is_default, default=None)
-
-
-def limits_of(queue: Queue | None) -> Limits:
-    return {limit: format_amounts(getattr(queue, limit)) if queue else {} for limit in LIMITS}
-
-
-def settable(queue: Queue | None, others: Sequence[Queue]) -> list[str]:
-    """The rows of a quota's form: the usual resources, the kinds of GPU that `others` can have, and those set."""
-    names = {GPU, CPU, MEMORY, *(name for each in others for name in each.limit if is_gpu(name))}
-    return sorted(names.union(*limits_of(queue).values()), key=scarcest_first)
 
 
 def asks(request: QuotaRequest, queue: Queue | None = None) -> list[Ask]:

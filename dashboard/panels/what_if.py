@@ -9,13 +9,10 @@ from django.http import HttpResponse
 from msgspec.structs import replace
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Queue
 from controlplane.offline.answer import NoAnswer, WhatIf
 from controlplane.services.errors import ClusterDown, WrongState
 from controlplane.services.what_if import try_changes
-from dashboard.forms.base import Limits
 from dashboard.pages import PageRequest, render_part
-from dashboard.panels.standing import limits_of
 
 _PANEL = "what_if/effects.html"
 
@@ -52,9 +49,3 @@ def try_form(request: PageRequest, form: forms.Form, queues: Callable[[], Mappin
 
 def try_queues(request: PageRequest, queues: Mapping[str, Any]) -> HttpResponse:
     return render_part(request, _PANEL, effects_of(request.user, queues=queues))
-
-
-def on_top_of(queue: Queue | None, given: Limits) -> Limits:
-    """The queue's settings for amounts that are given only where they change."""
-    now = limits_of(queue)
-    return {limit: now[limit] | amounts for limit, amounts in given.items() if amounts}

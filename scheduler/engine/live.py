@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from scheduler.engine import assume as outcome
+from scheduler.engine.assume import assume, forget
 from scheduler.engine.job_cache.cache import CacheCounts, JobCache
 from scheduler.engine.observing import left_undone
 from scheduler.engine.reporter import Reporter
@@ -16,10 +16,11 @@ from scheduler.manifests.meta import Manifest
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plan.reports import Changes, FairshareReport
+from scheduler.plugins.books import BOOKS, KINDS
 from scheduler.plugins.dra.book import ClaimBook
 from scheduler.plugins.load.book import LoadBook
 from scheduler.plugins.shares.fairshare import FairshareSettings
-from scheduler.state.cluster import KINDS, State
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.readings import Measurement
 
@@ -30,7 +31,7 @@ class Engine:
     KINDS = KINDS
 
     def __init__(self, config: Config, timer: Callable[[], float] | None = None) -> None:
-        self.state = State()
+        self.state = State(BOOKS)
         #: How long each action of the last session took, by `timer`.
         self.action_seconds: dict[str, float] = {}
         self._timer = timer or float
@@ -80,7 +81,7 @@ class Engine:
 
         self.action_seconds = {}
         plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
-        outcome.assume(self.state, plan, now)
+        assume(self.state, plan, now)
         self._config.after_session(self.state, now)
         self._first_session = now if self._first_session is None else self._first_session
         # What was placed may change the reasons of the jobs that were tried before it, or unblock them.
@@ -97,10 +98,10 @@ class Engine:
         return plan
 
     def forget_binding(self, binding: Binding) -> None:
-        outcome.forget(self.state, binding)
+        forget(self.state, binding)
 
     def forget_eviction(self, eviction: Eviction) -> None:
-        outcome.forget(self.state, eviction)
+        forget(self.state, eviction)
 
     def forget_drain_step(self, step: DrainStep) -> None:
         self.state.drains.forget(step)

@@ -18,6 +18,7 @@ from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta, Unread
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import PodGroup, Queue
 from scheduler.plan.plan import Plan
+from scheduler.plugins.books import BOOKS
 from scheduler.plugins.dra.book import ClaimBook
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -33,7 +34,7 @@ _LIVE_PHASES = (None, "Pending", "Running", "Restarting")
 
 def state_of(objects: Iterable[Manifest], state: State | None = None) -> State:
     """The state once the controllers have seen these objects: with the built-in queues, and a group for every pod."""
-    state = state or State()
+    state = state or State(BOOKS)
     state.book(ClaimBook).stands_in = True
     for name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
         state.put(Queue(ObjectMeta(name=name)))

@@ -9,6 +9,7 @@ from scheduler.manifests import kinds
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.plan import Grant, Plan
+from scheduler.plugins.books import BOOKS
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.sums import Touched
@@ -23,7 +24,7 @@ def address_of(obj: Manifest) -> Address:
 
 class TrialState(State, Audience):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(BOOKS)
         self._held: dict[Address, Manifest] = {}
         #: Within a trial, what each changed address held before it.
         self._before: dict[Address, Manifest | None] | None = None

@@ -22,7 +22,8 @@ from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.bus import Command
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import Plan
-from scheduler.state.cluster import KINDS, group_key
+from scheduler.plugins.books import KINDS
+from scheduler.state.cluster import group_key
 from scheduler.state.jobs import Job
 from scheduler.workloads.pods import needs_group, own_group_name
 

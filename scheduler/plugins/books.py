@@ -2,17 +2,22 @@
 
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.dra.book import ClaimBook
+from scheduler.plugins.fragmentation.mix import Mix
 from scheduler.plugins.load.book import LoadBook
 from scheduler.plugins.load.revocable import RevocableBook
 from scheduler.plugins.nodegroup.book import NodeGroupBook
 from scheduler.plugins.numa.book import NumaBook
+from scheduler.state import cluster
 from scheduler.state.books import Book
 
 BOOKS: tuple[type[Book], ...] = (
     ClaimBook,
     DeviceBook,
     LoadBook,
+    Mix,
     NodeGroupBook,
     NumaBook,
     RevocableBook,
 )
+#: Every kind that the engine reads.
+KINDS = (*(kind for book in BOOKS for kind in book.KINDS), *cluster.KINDS)

@@ -7,7 +7,7 @@ from scheduler.reasons.base import Reason, listed
 
 
 class Shortfall(msgspec.Struct, frozen=True):
-    """`needs + allocated + inqueue - elastic` is above `limit`. Amounts are in the units of `scheduler.manifests.quantity`."""
+    """`needs + allocated + inqueue - elastic` is above `limit`. Amounts are in the units of `quantity`."""
 
     resource: str
     needs: int

@@ -12,6 +12,7 @@ from scheduler.plan.plan import Grant
 
 if TYPE_CHECKING:
     from scheduler.state.cluster import State
+    from scheduler.state.jobs import Job
     from scheduler.state.shapes import Shape
     from scheduler.state.tasks import Task
 
@@ -24,6 +25,8 @@ class Book:
 
     #: The kinds that it reads, beside nodes and pods.
     KINDS: ClassVar[tuple[Kind, ...]] = ()
+    #: If pods that want something of it must wait while no plugin serves it, what their reason calls that.
+    NEEDS_SERVING: ClassVar[str] = ""
 
     def __init__(self, state: "State") -> None:
         self.state = state
@@ -39,6 +42,10 @@ class Book:
     def wants(self, meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> Hashable | None:
         """Becomes `shape.wants[TheBook]`, unless it is None. Raises ManifestError."""
         return None
+
+    def shaped(self, pod: Pod, shape: "Shape") -> "Shape":
+        """The pod's shape, if that also depends on objects which the book holds."""
+        return shape
 
     @staticmethod
     def request(wants: Hashable, request: Amounts) -> Amounts:
@@ -61,6 +68,15 @@ class Book:
     def held(self, pod: Pod, shape: "Shape", before: Sequence[Grant]) -> Iterable[Grant]:
         """What a pod holds that the watch shows on a node. `before` is what it was granted, or held until now."""
         return ()
+
+    def know(self, task: "Task", sign: int) -> None:
+        """A task enters the state (1) or leaves it (-1), whatever its status."""
+
+    def replaced(self, old: "Task | None", new: "Task | None") -> None:
+        """Comes once the state has taken in a pod's coming, change or going. The book may have pods read again."""
+
+    def requeue(self, job: "Job") -> None:
+        """A job that holds room has changed its queue."""
 
     def count(self, task: "Task", column: int, sign: int) -> None:
         """A pipelined, bound or leaving task comes to its node (1), or goes from it (-1)."""

@@ -1,6 +1,6 @@
 """The state: every object that scheduling reads, taken in event by event."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -14,10 +14,8 @@ from scheduler.manifests.meta import Manifest, ManifestError, Unreadable
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.manifests.volcano.topology import HyperNode
-from scheduler.plugins.books import BOOKS
-from scheduler.plugins.dra.book import ClaimBook
-from scheduler.plugins.fragmentation.mix import Mix
 from scheduler.state import policies, storage
+from scheduler.state.books import Book
 from scheduler.state.jobs import Batch
 from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.shapes import Shapes
@@ -26,11 +24,10 @@ from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
 
-#: The kinds that the state reads.
+#: The kinds that the state reads, beside those of its books.
 KINDS = (
     *storage.KINDS,
     *policies.KINDS,
-    *(kind for book in BOOKS for kind in book.KINDS),
     kinds.NAMESPACE,
     kinds.NODE,
     kinds.HYPER_NODE,
@@ -46,10 +43,13 @@ KINDS = (
 class State(Sums):
     """Objects may come in any order. Not safe for several threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, books: Sequence[type[Book]]) -> None:
         super().__init__()
-        self.books = {book: book(self) for book in BOOKS}
-        self.mix = Mix()
+        self.books = {book: book(self) for book in books}
+        self._shapers, self._knowers, self._followers = (
+            [book for book in self.books.values() if getattr(type(book), hook.__name__) is not hook]
+            for hook in (Book.shaped, Book.know, Book.replaced)
+        )
         self._shapes = Shapes(list(self.books.values()))
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
 
@@ -169,8 +169,8 @@ class State(Sums):
         key, meta = pod.key, pod.metadata
         group = meta.annotations.get(names.GROUP_NAME) if pod.spec.scheduler_name == names.SCHEDULER_NAME else None
         shape = self._shapes.of(meta, pod.spec, status=pod.status)
-        if pod.spec.resource_claims:
-            shape = self.book(ClaimBook).shaped(pod, shape)
+        for book in self._shapers:
+            shape = book.shaped(pod, shape)
         status = status_of(pod, placeable=not error)
         old = self.tasks.get(key)
         if status is None or not (group or status in ON_A_NODE):
@@ -226,14 +226,13 @@ class State(Sums):
                 self.note_change(job)
                 is_plain = task.status is Status.PENDING and not (task.shape.terms or task.pod.spec.resource_claims)
                 self._own_changes += is_plain and not job.allocated
-        if (old and old.pod.spec.resource_claims) or (new and new.pod.spec.resource_claims):
-            self.book(ClaimBook).follow_sharing(old, new)
+        for book in self._followers:
+            book.replaced(old, new)
 
     def _know(self, task: Task, sign: int) -> None:
         self.neighbours.know_task(task, sign)
-        self.mix.know(task, sign)
-        if task.pod.spec.resource_claims:
-            self.book(ClaimBook).know(task, sign)
+        for book in self._knowers:
+            book.know(task, sign)
 
     def _put_group(self, group: PodGroup) -> None:
         job = self._job(group.key)

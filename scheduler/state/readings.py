@@ -6,6 +6,9 @@ import msgspec
 USAGE_PERIOD = 600
 #: A reading that is older than this counts as none.
 FRESH_S = 300.0
+MEAN_MINUTES = 10
+#: A GPU is idle if one pod has held it for this long, and its use has stayed below this.
+IDLE_MINUTES, IDLE_PERCENT = 30, 5
 
 
 class Reading(msgspec.Struct, frozen=True, array_like=True, gc=False):

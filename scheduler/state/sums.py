@@ -9,7 +9,6 @@ from scheduler.manifests.kubernetes.core import PriorityClass
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.fairshare import Ledger
 from scheduler.plan.plan import Grant
-from scheduler.plugins.dra.book import ClaimBook
 from scheduler.state import policies, storage
 from scheduler.state.books import Book
 from scheduler.state.charges import Charges
@@ -174,8 +173,8 @@ class Sums:
     def _set_queue(self, job: Job, queue: str) -> None:
         moves, job.queue = queue != job.queue and bool(job.allocated), queue
         self.requeues += moves
-        if moves and self.book(ClaimBook).accounts:
-            self.book(ClaimBook).requeue(job)
+        for book in self.books.values() if moves else ():
+            book.requeue(job)
 
     def _job(self, key: str) -> Job:
         if key not in self.jobs:

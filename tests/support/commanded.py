@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 from controlplane.cluster.cache import Cache
 from controlplane.controllers import Controllers
+from controlplane.sandbox import STAND_INS
 from scheduler.manifests.kinds import QUEUE
 from tests.support.waiting import eventually
 
@@ -11,7 +12,7 @@ from tests.support.waiting import eventually
 @contextmanager
 def controllers_on(cluster):
     cache = Cache(cluster)
-    controllers = Controllers(cluster, cache)
+    controllers = Controllers(cluster, cache, STAND_INS)
     controllers.start()
     try:
         eventually(lambda: len(cluster.list(QUEUE).items) >= 2)

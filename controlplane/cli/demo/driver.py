@@ -17,11 +17,10 @@ from controlplane.cli.demo.workload import (
     suspension,
 )
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
-from controlplane.controllers.job.status import FINISHED
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, NAMESPACE_QUEUE, QUEUE
 from scheduler.manifests.meta import Json
-from scheduler.manifests.volcano.batch import Job
+from scheduler.manifests.volcano.batch import FINISHED, Job
 from scheduler.queues.references import queue_key
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from controlplane.controllers.job import commands, ledger
 from controlplane.controllers.job.incidents import restarts
 from controlplane.controllers.job.maker import WRITES_PER_TURN, Maker, job_of
 from controlplane.controllers.job.plan import ACTIVE_PHASES, JobPlan, plan_job
-from controlplane.controllers.job.status import FINISHED, with_reason
+from controlplane.controllers.job.status import with_reason
 from controlplane.controllers.job_objects import JobObjects
 from controlplane.controllers.writer import merge_patch
 from scheduler.manifests.codec import plain
@@ -25,7 +25,7 @@ from scheduler.manifests.kubernetes.core import PriorityClass
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
 from scheduler.manifests.names import FAILED_CREATE, INVALID_JOB, WAITING_FOR_OBJECTS
-from scheduler.manifests.volcano.batch import Job, JobStatus
+from scheduler.manifests.volcano.batch import FINISHED, Job, JobStatus
 from scheduler.manifests.volcano.bus import Command
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import is_ready

@@ -17,7 +17,6 @@ from controlplane.controllers.job.incidents import Findings, Order, examine
 from controlplane.controllers.job.ledger import Ledger, read_ledger, with_ledger
 from controlplane.controllers.job.roster import Roster
 from controlplane.controllers.job.status import (
-    FINISHED,
     dependency_reason,
     has_enough_successes,
     in_phase,
@@ -29,7 +28,7 @@ from controlplane.controllers.job.status import (
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.names import INVALID_JOB
-from scheduler.manifests.volcano.batch import Job, JobPhase, JobStatus, TaskSpec
+from scheduler.manifests.volcano.batch import FINISHED, Job, JobPhase, JobStatus, TaskSpec
 from scheduler.manifests.volcano.bus import Command
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import startable_tasks

@@ -9,13 +9,11 @@ from msgspec.structs import replace
 from controlplane.controllers.job.ledger import Slot
 from controlplane.controllers.job.roster import Roster
 from scheduler.manifests.duration import format_duration
-from scheduler.manifests.volcano.batch import Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
+from scheduler.manifests.volcano.batch import FINISHED, Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import awaited_tasks, needs_any
 from scheduler.workloads.jobs import task_minimum, total_replicas
 
-#: The phases that nothing leaves.
-FINISHED = ("Completed", "Failed", "Terminated")
 MAX_CONDITIONS = 20
 MAX_NAMED_TASKS = 5
 _NO_ROOM = "NotEnoughResources"

@@ -1,6 +1,6 @@
 """The mirror's tables.
 
-Amounts are JSON in the units of `scheduler.manifests.quantity`, since they can exceed 64 bits. The `gpus` columns repeat them
+Amounts are JSON in the units of `quantity`, since they can exceed 64 bits. The `gpus` columns repeat them
 for sorting and summing, and stop at `LARGEST_COUNT`.
 """
 

@@ -1,1 +1,1 @@
-"""Signed webhooks that tell a tenant of its jobs: noticed from the mirror, kept in an outbox, sent by the worker."""
+"""Tenants' webhooks, and the outbox of what is to be sent to them."""

@@ -12,7 +12,6 @@ from controlplane.cluster.fence import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused, Unavailable
 from controlplane.runtime.binding.grants import Preparer, annotations_of, needs_preparing, preparers_of
 from controlplane.runtime.binding.node_locks import NodeLocks
-from controlplane.runtime.reporting.pacing import DEFAULT_BINDERS
 from scheduler.manifests.kinds import POD
 from scheduler.plan.plan import Binding, Eviction, Nomination
 
@@ -23,6 +22,8 @@ Move = Binding | Eviction | Nomination
 ATTEMPTS = 5
 #: As in kube-scheduler.
 CLAIMS_TIMEOUT_S = 600.0
+#: How many binds, which go ahead of every status, may be in flight at once.
+DEFAULT_BINDERS = 8
 
 
 @dataclass(eq=False)

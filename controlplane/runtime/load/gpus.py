@@ -10,10 +10,7 @@ from scheduler.framework.metrics_source import MetricsSource
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import object_key
 from scheduler.manifests.names import GROUP_NAME
-
-MEAN_MINUTES = 10
-#: A GPU is idle if one pod has held it for this long, and its use has stayed below this.
-IDLE_MINUTES, IDLE_PERCENT = 30, 5
+from scheduler.state.readings import IDLE_MINUTES, IDLE_PERCENT, MEAN_MINUTES
 
 _USE = "DCGM_FI_DEV_GPU_UTIL"
 _BY_GPU = "max by (UUID, Hostname, namespace, pod, exported_namespace, exported_pod)"

@@ -1,1 +1,1 @@
-"""Moving from Volcano and back: observing beside it, checking a cluster, and releasing it."""
+"""Shows and explains a cluster that Volcano runs, and writes nothing to it."""

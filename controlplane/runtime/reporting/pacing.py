@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable
 
 #: Statuses a second. Each comes with an event, which makes 50 requests: the default limit of kube-scheduler.
 DEFAULT_RATE = 25
-#: How many binds, which go ahead of every status, may be in flight at once.
-DEFAULT_BINDERS = 8
 #: After a quiet spell, this many seconds' worth go out at once.
 BURST_S = 20.0
 #: The allowance comes in lumps: each write wakes watches, controllers and the mirror, which costs less by the batch.

@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.notices.models import Delivery, JobEvent, Webhook
 from controlplane.selectors.redaction import TenantVeil
-from controlplane.tasks.publishing import notice_rules as occurrences
+from controlplane.tasks.publishing import notice_rules
 from scheduler.plan.plan import Eviction
 from scheduler.plan.reports import Changes
 
@@ -62,7 +62,7 @@ class Noticer:
         now = timezone.now()
         for webhook in webhooks:
             for job in _jobs(webhook, self._maybe_started).values():
-                yield from occurrences.starts(webhook, job, now)
+                yield from notice_rules.starts(webhook, job, now)
 
     def _evicted(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
         pods: defaultdict[str, list[Eviction]] = defaultdict(list)
@@ -76,12 +76,12 @@ class Noticer:
                 namespace, _, name = key.partition("/")
                 # A bare pod's PodGroup goes with it, and so does its row.
                 job = jobs.get(key) or Job(namespace=namespace, name=name, kind=JobKind.POD_GROUP)
-                yield occurrences.eviction(webhook, job, times[key], pods[key], veil)
+                yield notice_rules.eviction(webhook, job, times[key], pods[key], veil)
 
 
 def _long_waits(webhooks: list[Webhook]) -> Iterator[Delivery]:
     for webhook in webhooks:
-        yield from occurrences.long_waits(webhook, timezone.now(), TenantVeil(webhook.tenant))
+        yield from notice_rules.long_waits(webhook, timezone.now(), TenantVeil(webhook.tenant))
 
 
 def _own(webhook: Webhook, keys: Collection[str]) -> list[str]:

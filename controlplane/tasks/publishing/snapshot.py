@@ -11,13 +11,12 @@ from functools import partial
 from django.db import transaction
 from msgspec.structs import replace
 
-from controlplane.answers.encoding import KINDS, Header, Part, encode_part
+from controlplane.answers.encoding import KINDS, PERIOD_S, Header, Part, encode_part
 from controlplane.cluster.cache import Cache
 from controlplane.db.explain.models import Snapshot, SnapshotPart
 from scheduler.manifests.meta import Json, Manifest
 from scheduler.state.readings import Measurement
 
-PERIOD_S = 5.0
 #: The snapshot is written whole again once the changes hold more objects than it does, and more than this.
 FEWEST_TO_COMPACT = 2000
 MOST_PARTS = 1000

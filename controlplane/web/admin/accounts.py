@@ -10,8 +10,7 @@ from django.http import HttpRequest
 
 from controlplane.db.accounts.models import ApiToken, SignInAttempt, SignInLink, User
 from controlplane.services.accounts import tokens, users
-from controlplane.web.admin.base import AdminRequest, actor_of
-from controlplane.web.repeats import SecretAdmin
+from controlplane.web.admin.base import AdminRequest, SecretAdmin, actor_of
 
 admin.site.unregister(Group)
 

@@ -22,9 +22,8 @@ from controlplane.selectors.tenants import with_queues
 from controlplane.services.tenancy import members, quota_requests, quotas, tenants
 from controlplane.services.tenancy.tenant_settings import TenantSettings
 from controlplane.web.admin import tenant_forms as forms
-from controlplane.web.admin.base import REFUSALS, AdminRequest, ServiceAdmin, actor_of, as_validation_error
+from controlplane.web.admin.base import REFUSALS, AdminRequest, SecretAdmin, ServiceAdmin, actor_of, as_validation_error
 from controlplane.web.admin.tenant_inlines import MembershipInline, QuotaInline, amounts
-from controlplane.web.repeats import SecretAdmin
 
 _SETTINGS = tuple(TenantSettings.__annotations__)
 

@@ -17,7 +17,7 @@ from controlplane.selectors.sharing.quota_effects import Coverage, request_effec
 from controlplane.selectors.tenants import get_quota, get_quota_request, list_quota_requests, list_tenants
 from controlplane.services.tenancy import quota_requests as services
 from controlplane.services.writing import may_own, require_admin, require_owner
-from dashboard.forms.base import LIMITS
+from dashboard.forms.base import LIMITS, on_top_of
 from dashboard.forms.tenant_filters import RequestFilters
 from dashboard.forms.tenants import AskForm, DecisionForm
 from dashboard.pages import (
@@ -32,7 +32,7 @@ from dashboard.pages import (
 )
 from dashboard.panels.bars import Bar, stacked_bar
 from dashboard.panels.standing import asks, enough_for, gpu_of, held_by, meter
-from dashboard.panels.what_if import is_trial, on_top_of, try_form, try_queues
+from dashboard.panels.what_if import is_trial, try_form, try_queues
 
 _PENDING_FIRST = Case(When(state=RequestState.PENDING, then=0), default=1)
 

@@ -16,7 +16,6 @@ from scheduler.framework.plugin import Plugin, Rejection
 from scheduler.framework.site import Bias, Ceiling, Site
 from scheduler.manifests.amounts import PODS
 from scheduler.plan.plan import ClaimBinding
-from scheduler.plugins.dra.book import ClaimBook
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import UnsupportedRule
 from scheduler.reasons.nodes import Cause, NodeCount
@@ -124,8 +123,9 @@ class Placer:
         return tuple(each for plugin in self._plugins["claim_bindings"] for each in plugin.claim_bindings(shape, index))
 
     def blocked(self, shape: Shape) -> Reason | None:
-        if ClaimBook in shape.wants and not any(each.allocates_claims() for each in self._plugins["allocates_claims"]):
-            return UnsupportedRule(("resource claims (DRA)",))
+        for book in shape.wants:
+            if book.NEEDS_SERVING and not any(each.allocates_claims() for each in self._plugins["allocates_claims"]):
+                return UnsupportedRule((book.NEEDS_SERVING,))
         return next(filter(None, (plugin.blocks(shape) for plugin in self._plugins["blocks"])), None)
 
     def causes(self, queue: str, shape: Shape, site: Site, cohort: Cohort | None = None) -> tuple[NodeCount, ...]:

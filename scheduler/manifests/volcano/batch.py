@@ -31,6 +31,8 @@ JobEvent = Literal[
     "CommandIssued",
     "JobUpdated",
 ]
+#: The phases that nothing leaves.
+FINISHED = ("Completed", "Failed", "Terminated")
 
 
 class LifecyclePolicy(Part, frozen=True):

@@ -10,18 +10,24 @@ from scheduler.manifests.meta import (
     STORED_DEFAULT,
     Condition,
     Count,
+    Json,
     LabelSelector,
     Manifest,
     Part,
     Positive,
     ResourceList,
 )
+from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 
 Phase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
 QueueState = Literal["Open", "Closed", "Closing", "Unknown"]
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+BUILT_IN_SPECS: dict[str, Json] = {
+    ROOT_QUEUE: {"weight": 1, "reclaimable": False},
+    DEFAULT_QUEUE: {"weight": 1, "reclaimable": True, "parent": ROOT_QUEUE, "allowedNamespaces": ["*"]},
+}
 
 
 def stored_as(**rules: object) -> msgspec.Meta:

@@ -31,6 +31,7 @@ USES_CLAIMS = "uses resource claims"
 
 class ClaimBook(Book):
     KINDS = (kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM_TEMPLATE, kinds.RESOURCE_CLAIM)
+    NEEDS_SERVING = "resource claims (DRA)"
 
     def __init__(self, state: "State") -> None:
         super().__init__(state)
@@ -46,8 +47,10 @@ class ClaimBook(Book):
         self._idle: dict[str, Account] = {}
         self._shapes: WeakValueDictionary[tuple[Shape, tuple[Need, ...]], Shape] = WeakValueDictionary()
 
-    def shaped(self, pod: Pod, plain: Shape) -> Shape:
+    def shaped(self, pod: Pod, shape: Shape) -> Shape:
         """The shape of a pod with claims. It depends on those, so the pod is read again whenever one changes."""
+        if not pod.spec.resource_claims:
+            return shape
         needs = tuple(
             need_of(pod, each, self.accounts.get(each.key))
             if each.is_made
@@ -55,12 +58,12 @@ class ClaimBook(Book):
             for each in references_of(pod)
         )
         if not needs:
-            return plain
-        if not (shape := self._shapes.get((plain, needs))):
+            return shape
+        if not (claiming := self._shapes.get((shape, needs))):
             paid = total_of(each.demand.largest_charge() for each in needs if each.demand and each.is_paid)
-            request, wants = total_of((plain.request, paid)), plain.wants | {ClaimBook: needs}
-            shape = self._shapes[plain, needs] = replace(plain, request=request, wants=wants)
-        return shape
+            request, wants = total_of((shape.request, paid)), shape.wants | {ClaimBook: needs}
+            claiming = self._shapes[shape, needs] = replace(shape, request=request, wants=wants)
+        return claiming
 
     def put(self, obj: Manifest) -> None:
         match obj:
@@ -89,8 +92,7 @@ class ClaimBook(Book):
             self.epoch += 1
 
     def know(self, task: Task, sign: int) -> None:
-        """A task with claims enters the state (1) or leaves it (-1), whatever its status."""
-        for reference in references_of(task.pod):
+        for reference in references_of(task.pod) if task.pod.spec.resource_claims else ():
             account = self._account(reference.key)
             if sign > 0:
                 account.users[task.name] = task
@@ -104,8 +106,10 @@ class ClaimBook(Book):
                     del self._unmade[reference.template]
             self._balance(account)
 
-    def follow_sharing(self, old: Task | None, new: Task | None) -> None:
-        """After a pod has come or gone. One that is no longer alone on a claim, or is so again, has another shape."""
+    def replaced(self, old: Task | None, new: Task | None) -> None:
+        """A pod that is no longer alone on a claim, or is so again, has another shape."""
+        if not ((old and old.pod.spec.resource_claims) or (new and new.pod.spec.resource_claims)):
+            return
         before, after = ({each.key for each in references_of(task.pod)} if task else set() for task in (old, new))
         for key in sorted(before ^ after):
             if (account := self.accounts.get(key)) and len(account.users) == 1 + (key in after):
@@ -131,7 +135,7 @@ class ClaimBook(Book):
 
     def requeue(self, job: Job) -> None:
         """Each queue pays once for a claim, so who pays may change with a job's queue."""
-        for task in job.placed_tasks():
+        for task in job.placed_tasks() if self.accounts else ():
             for reference in references_of(task.pod) if task.pod.spec.resource_claims else ():
                 self._charge(self.accounts[reference.key])
 

@@ -17,12 +17,12 @@ from scheduler.plugins.dra.demands import MAX_CONSUMERS
 from scheduler.plugins.dra.needs import Need, references_of
 from scheduler.plugins.dra.search import Budget, InUse, Search
 from scheduler.plugins.dra.tables import Outcome, Table
-from scheduler.plugins.predicates.node_affinity import selected
 from scheduler.reasons import Reason
 from scheduler.reasons.base import listed
 from scheduler.reasons.claims import DeviceClaimNotReady
 from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import Floats, Mask
+from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task

@@ -12,8 +12,8 @@ from scheduler.plugins.dra.demands import MAX_ENTRIES, Ask, Demand
 from scheduler.plugins.dra.devices import Device, Draw
 from scheduler.plugins.dra.inventory import ANYWHERE, Inventory
 from scheduler.plugins.dra.search import Budget, GaveUp, InUse, Search
-from scheduler.plugins.predicates.node_affinity import selected
 from scheduler.state.arrays import Ints, Mask
+from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import NodeTable
 
 

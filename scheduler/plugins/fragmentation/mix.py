@@ -6,6 +6,8 @@ from scheduler.manifests.amounts import CPU, MEMORY, gpus_in
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.deviceshare.cards import NVIDIA
 from scheduler.plugins.deviceshare.wants import Ask
+from scheduler.state.books import Book
+from scheduler.state.cluster import State
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
@@ -28,10 +30,11 @@ def shared_ask(shape: Shape) -> Ask | None:
     return Ask(sum(devices), max(memory), max(percent), max(cores))
 
 
-class Mix:
+class Mix(Book):
     """Placing or evicting a pod leaves it as it is, so it holds still during a session."""
 
-    def __init__(self) -> None:
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
         self.demands: dict[Ask, Demand] = {}
         self.version = 0
 

@@ -12,7 +12,7 @@ from scheduler.plugins.deviceshare.settings import DeviceSettings
 from scheduler.plugins.deviceshare.survey import census_of
 from scheduler.plugins.deviceshare.wants import Ask
 from scheduler.plugins.fragmentation.cards import FreeCards, part_of_card
-from scheduler.plugins.fragmentation.mix import shared_ask
+from scheduler.plugins.fragmentation.mix import Mix, shared_ask
 from scheduler.plugins.fragmentation.outlook import STEPS, Outlook
 from scheduler.state.arrays import Floats, Selection
 from scheduler.state.nodes.table import Room
@@ -34,7 +34,7 @@ class Fragmentation(Plugin[float]):
         return arguments.number("fragmentation.weight", 10)
 
     def score_load(self, shape: Shape, load: Load) -> Floats | None:
-        if not (self.settings and self.state.mix.demands):
+        if not (self.settings and self.state.book(Mix).demands):
             return None
         outlook, cards = self._outlook, self._cards(load.room)
 
@@ -87,7 +87,7 @@ class Fragmentation(Plugin[float]):
 
     @cached_property
     def _outlook(self) -> Outlook:
-        mix, memo, epoch = self.state.mix, self.session.memo, self.state.book(DeviceBook).epoch
+        mix, memo, epoch = self.state.book(Mix), self.session.memo, self.state.book(DeviceBook).epoch
         memory = memo.get("usual card", None, epoch, self._usual_card_memory)
         return memo.get("outlook", None, (mix.version, memory), lambda: Outlook(mix.demands, memory))
 

@@ -10,9 +10,9 @@ from scheduler.manifests.kubernetes.pod import NodeSelector
 from scheduler.manifests.kubernetes.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.manifests.meta import object_key
 from scheduler.manifests.selectors import matches, requirements_of
-from scheduler.plugins.predicates.node_affinity import selected
 from scheduler.state.arrays import Ints, Mask
 from scheduler.state.cluster import State
+from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import NodeTable
 from scheduler.state.storage import size_of
 

@@ -9,12 +9,12 @@ from scheduler.framework.plugin import Rejection
 from scheduler.manifests import kinds, names
 from scheduler.manifests.kubernetes.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.manifests.meta import Requirement
-from scheduler.plugins.predicates.node_affinity import selected
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import SetAside
 from scheduler.reasons.nodes import Cause, ClaimNotReady
 from scheduler.state.arrays import INT64_MAX, Ints
 from scheduler.state.cluster import State
+from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 

@@ -10,8 +10,8 @@ from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.names import GPU
 from scheduler.manifests.selectors import tolerates
 from scheduler.plugins.predicates import images, pod_affinity, spread
-from scheduler.plugins.predicates.node_affinity import preference_points
 from scheduler.state.arrays import Floats, Mask, scaled_to_100
+from scheduler.state.nodes.selection import preference_points
 from scheduler.state.shapes import Shape
 
 

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 import yaml
 
@@ -8,9 +6,10 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Refused
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import HIERARCHY, HIERARCHY_WEIGHTS
+from tests.support.paths import ROOT
 from tests.support.submissions import job_document, pod_spec, queue_document, task
 
-EXAMPLES = Path(__file__).parents[4] / "shared/upstream/volcano-examples"
+EXAMPLES = ROOT.parent / "shared/upstream/volcano-examples"
 
 
 def cpu(amount):

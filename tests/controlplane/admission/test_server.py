@@ -4,7 +4,6 @@ import json
 import socket
 import ssl
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import yaml
@@ -27,12 +26,13 @@ from scheduler.manifests.kinds import (
     find_kind,
 )
 from tests.support.apiserver import ApiServer
+from tests.support.paths import ROOT
 from tests.support.queues import own_queue, pool
 from tests.support.submissions import job_document, queue_document, task
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
 
-EXAMPLES = Path(__file__).parents[4] / "shared/upstream/volcano-examples"
+EXAMPLES = ROOT.parent / "shared/upstream/volcano-examples"
 
 
 @contextmanager

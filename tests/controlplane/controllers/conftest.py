@@ -4,6 +4,7 @@ import pytest
 
 from controlplane.cluster.cache import Cache
 from controlplane.controllers import Controllers
+from controlplane.sandbox import STAND_INS
 from scheduler.manifests.kinds import EVENT, NODE, POD, POD_GROUP
 from tests.support.waiting import eventually
 
@@ -18,7 +19,7 @@ class Stage:
 
     def start(self):
         self.cache = Cache(self.cluster)
-        self.controllers = Controllers(self.cluster, self.cache)
+        self.controllers = Controllers(self.cluster, self.cache, STAND_INS)
         self.controllers.start()
 
     def stop(self):

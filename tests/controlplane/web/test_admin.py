@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from controlplane.db.accounts.models import SignInAttempt, User
 from controlplane.db.mirror.models import Job, Queue
-from controlplane.services import credentials as services
+from controlplane.services import credentials
 from controlplane.services.tenancy.members import invite_member
 from controlplane.tasks.trend import sample_trend
 from scheduler.manifests.kinds import QUEUE
@@ -23,7 +23,7 @@ FORM = {"name": "ml", "weight": 1, "priority": 0, "reclaimable": "on", "capabili
 def test_every_model_can_be_listed_searched_and_opened(cast):
     queue_row("ml"), node_row("n"), pod_row(job_row("train"), "train-0"), health_row(), sample_trend()
     past_row("big"), domain_row("rack")
-    services.issue_admin_token(), services.new_sign_in_path()
+    credentials.issue_admin_token(), credentials.new_sign_in_path()
     SignInAttempt.objects.create(username="x", address="192.0.2.1")
     invite_member(actor=cast.owner, tenant="vision")
     cast.tenant.quotas.get().requests.create(reason="More", deserved={"cpu": "1"})
@@ -99,4 +99,4 @@ def test_an_admin_adds_a_user_and_a_token_that_is_shown_once(cast):
     page = browser.post("/admin/accounts/apitoken/add/", {"user": kim.pk, "name": "ci", "scope": "read"})
 
     assert kim.check_password(PASSWORD)
-    assert services.check_token(re.search(r"<code>(pumice_.+)</code>", page.text)[1]).user == kim
+    assert credentials.check_token(re.search(r"<code>(pumice_.+)</code>", page.text)[1]).user == kim

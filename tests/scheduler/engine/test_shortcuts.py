@@ -10,8 +10,7 @@ from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
 from scheduler.eviction.candidates import Candidates, Cost
 from scheduler.eviction.clearing import Clearing
-from scheduler.framework.nodes import domain_sums as sums
-from scheduler.framework.nodes import shortlist
+from scheduler.framework.nodes import domain_sums, shortlist
 from tests.support.builders import GPU, NOW, cluster, flatten, gang, node, queue, typed
 
 NODES = 12
@@ -54,7 +53,7 @@ def plans(seed):
 def test_following_the_changed_nodes_equals_looking_at_all(seed, monkeypatch):
     expected = plans(seed)
     monkeypatch.setattr(shortlist, "LENGTH", 3)
-    monkeypatch.setattr(sums, "_LOOK_UP", 0)
+    monkeypatch.setattr(domain_sums, "_LOOK_UP", 0)
 
     assert plans(seed) == expected
 

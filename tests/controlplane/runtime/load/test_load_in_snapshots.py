@@ -1,9 +1,9 @@
 from contextlib import closing
 
-from controlplane.answers.encoding import Header, decode_part
+from controlplane.answers.encoding import PERIOD_S, Header, decode_part
 from controlplane.answers.reader import Replica
 from controlplane.db.explain.models import SnapshotPart
-from controlplane.tasks.publishing.snapshot import PERIOD_S, SnapshotWriter
+from controlplane.tasks.publishing.snapshot import SnapshotWriter
 from scheduler.explain.outcomes import baseline
 from tests.support.builders import NOW, gang, node, nodes
 from tests.support.explained import create, synced_cache
