@@ -5,15 +5,14 @@ PORT ?= 8000
 BIN := .venv/bin
 READY := .venv/.ready
 
-# The acceptance cases and the rig that plays them live beside this checkout.
-SHARED ?= ../shared
-FINISHED := core workloads predicates sharing namespacequeue reports topology drains queueing devices
-CASES ?= $(FINISHED)
+ACCEPTANCE := tests/acceptance
+# Folders or files under $(ACCEPTANCE)/cases; by default every folder.
+CASES ?= $(patsubst $(ACCEPTANCE)/cases/%/,%,$(filter %/,$(sort $(wildcard $(ACCEPTANCE)/cases/*/))))
 TOOLS ?= $(HOME)/.cache/pumice/tools
 export KUBE_BIN ?= $(TOOLS)/bin
 export PUMICE := $(abspath $(BIN)/pumice)
 
-.PHONY: run test lint format tools test-real soak cases cases-chart chart finished bench screenshots lock
+.PHONY: run test lint format tools test-real soak cases cases-chart chart bench screenshots lock
 
 run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
@@ -41,20 +40,17 @@ soak: $(READY) tools ## The soak's long form; FAULTS and SEED change it
 	PUMICE_SOAK_FAULTS=$(or $(FAULTS),200) PUMICE_SOAK_SEED=$(or $(SEED),1) $(BIN)/pytest -q -s tests/e2e/soak/test_soak.py
 
 cases: $(READY) tools ## Play the acceptance cases on a real API server
-	$(BIN)/python $(SHARED)/rig/play --jobs 3 --retry $(addprefix $(SHARED)/cases/,$(CASES))
+	$(BIN)/python $(ACCEPTANCE)/rig/play --jobs 3 --retry $(addprefix $(ACCEPTANCE)/cases/,$(CASES))
 
 cases-chart: $(READY) tools ## The same under the chart's service accounts; any right that they lack fails it
 	@export DENIED=$$(mktemp) && trap 'rm -f "$$DENIED"' EXIT; \
-	$(BIN)/python $(SHARED)/rig/play --target charts/rig-target --jobs 3 --retry $(addprefix $(SHARED)/cases/,$(CASES)); \
+	$(BIN)/python $(ACCEPTANCE)/rig/play --target charts/rig-target --jobs 3 --retry $(addprefix $(ACCEPTANCE)/cases/,$(CASES)); \
 	played=$$?; \
 	if [ -s "$$DENIED" ]; then echo "FAIL: the chart's accounts lack rights:"; sort -u "$$DENIED"; exit 1; fi; \
 	echo "No right was denied."; exit $$played
 
 chart: $(READY) ## Write the chart's CRDs and RBAC rules from the code
 	$(BIN)/python charts/generate.py
-
-finished:
-	@echo $(FINISHED)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/scaling.py

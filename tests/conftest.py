@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from controlplane.sandbox import Sandbox
+from tests.support.paths import NO_UPSTREAM, UPSTREAM
 
 settings.register_profile(
     "pumice", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -28,9 +29,12 @@ def api_server():
 
 
 def pytest_sessionfinish(session):
-    """In CI a skip means a missing tool, which must not pass for a green run."""
+    """In CI a skip means a missing tool, which must not pass for a green run. Only others' data may be absent."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") and reporter and (skipped := reporter.stats.get("skipped")):
+    if not (os.environ.get("CI") and reporter):
+        return
+    excuse = None if UPSTREAM.is_dir() else f"Skipped: {NO_UPSTREAM}"
+    if skipped := [report for report in reporter.stats.get("skipped", ()) if report.longrepr[2] != excuse]:
         reporter.line("")
         for report in skipped:
             reporter.line(f"CI allows no skipped test: {report.nodeid}: {report.longrepr[2]}", red=True)

@@ -6,10 +6,10 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Refused
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import HIERARCHY, HIERARCHY_WEIGHTS
-from tests.support.paths import ROOT
+from tests.support.paths import UPSTREAM, needs_upstream
 from tests.support.submissions import job_document, pod_spec, queue_document, task
 
-EXAMPLES = ROOT.parent / "shared/upstream/volcano-examples"
+EXAMPLES = UPSTREAM / "volcano-examples"
 
 
 def cpu(amount):
@@ -196,7 +196,7 @@ def example_jobs(folder):
     return [{**job, "spec": {**job["spec"], "queue": "default"}} for job in jobs]
 
 
-@pytest.mark.skipif(not EXAMPLES.is_dir(), reason="Volcano's examples are not beside the repository")
+@needs_upstream
 def test_volcanos_own_examples(cluster):
     for job in example_jobs("valid"):
         assert Admission(cluster).review(JOB, "CREATE", job, None)

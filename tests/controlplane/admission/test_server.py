@@ -26,13 +26,13 @@ from scheduler.manifests.kinds import (
     find_kind,
 )
 from tests.support.apiserver import ApiServer
-from tests.support.paths import ROOT
+from tests.support.paths import UPSTREAM, needs_upstream
 from tests.support.queues import own_queue, pool
 from tests.support.submissions import job_document, queue_document, task
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
 
-EXAMPLES = ROOT.parent / "shared/upstream/volcano-examples"
+EXAMPLES = UPSTREAM / "volcano-examples"
 
 
 @contextmanager
@@ -190,7 +190,7 @@ def test_a_real_namespace_takes_its_open_queues_along(port):
 
 
 @pytest.mark.real
-@pytest.mark.skipif(not EXAMPLES.is_dir(), reason="Volcano's examples are not beside the repository")
+@needs_upstream
 def test_volcanos_examples_on_a_real_api_server_whose_webhooks_were_damaged(port):
     def documents(pattern):
         return [each for path in EXAMPLES.glob(pattern) for each in yaml.safe_load_all(path.read_text()) if each]

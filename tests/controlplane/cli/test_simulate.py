@@ -1,7 +1,6 @@
 import csv
 import json
 from collections import Counter
-from pathlib import Path
 
 import pytest
 import yaml
@@ -9,9 +8,9 @@ from click.testing import CliRunner
 
 from controlplane.cli.simulate import simulate
 from tests.support.builders import GPU, flatten, gang, node, pod, queue, volcano_job
+from tests.support.paths import ROOT, UPSTREAM, needs_upstream
 
-REPO = Path(__file__).parents[3]
-TRACE = REPO.parent / "shared/upstream/alibaba-gpu-v2023"
+TRACE = UPSTREAM / "alibaba-gpu-v2023"
 CLUSTER = flatten(
     [
         node("n"),
@@ -55,7 +54,7 @@ def test_jobs_run_or_wait_with_a_reason(run, text):
 
 
 def test_the_example_reads_well():
-    result = CliRunner().invoke(simulate, [str(REPO / "examples/two-teams.yaml")])
+    result = CliRunner().invoke(simulate, [str(ROOT / "examples/two-teams.yaml")])
 
     assert "Insufficient quota in queue vision" in result.stdout
     assert result.stdout.endswith("pods placed, on 2 nodes.\n")
@@ -95,7 +94,7 @@ def test_a_bad_config_names_its_file(run, tmp_path):
     assert "map.yaml: actions: unknown action" in run("", "--scheduler-config", str(tmp_path / "map.yaml")).stderr
 
 
-@pytest.mark.skipif(not TRACE.exists(), reason="the Alibaba trace is not beside the repository")
+@needs_upstream
 def test_a_production_trace_is_packed_without_overcommitting_a_node(run):
     def rows(name):
         return {row.get("sn") or row["name"]: row for row in csv.DictReader((TRACE / name).read_text().splitlines())}

@@ -3,9 +3,9 @@ import yaml
 
 from controlplane.cluster.crds import crd_manifests
 from controlplane.cluster.crds.schema import INT_OR_STRING, PRESERVE_UNKNOWN
-from tests.support.paths import ROOT
+from tests.support.paths import UPSTREAM, needs_upstream
 
-VOLCANO = ROOT.parent / "shared/upstream/volcano-crds"
+VOLCANO = UPSTREAM / "volcano-crds"
 INT32 = 2**31 - 1
 OF_VOLCANO = [crd for crd in crd_manifests() if crd["spec"]["group"].endswith(".volcano.sh")]
 
@@ -14,8 +14,6 @@ OF_VOLCANO = [crd for crd in crd_manifests() if crd["spec"]["group"].endswith(".
 def specs(request):
     ours = request.param["spec"]
     file = VOLCANO / f"{ours['group']}_{ours['names']['plural']}.yaml"
-    if not file.exists():
-        pytest.skip("Volcano's CRDs are not beside the repository")
     return ours, yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["spec"]
 
 
@@ -43,11 +41,13 @@ def differences(ours, theirs, path=""):
             yield from differences(ours.get(key), theirs[key], f"{path}[]")
 
 
+@needs_upstream
 def test_what_volcano_accepts_is_accepted_and_kept(specs):
     ours, theirs = (spec["versions"][0]["schema"]["openAPIV3Schema"] for spec in specs)
     assert list(differences(ours, theirs)) == []
 
 
+@needs_upstream
 def test_names_and_subresources_are_volcanos(specs):
     ours, theirs = specs
     assert (ours["names"], ours["scope"]) == (theirs["names"], theirs["scope"])
@@ -55,6 +55,7 @@ def test_names_and_subresources_are_volcanos(specs):
         assert ours["versions"][0][field] == theirs["versions"][0].get(field, {})
 
 
+@needs_upstream
 def test_volcanos_columns_come_first(specs):
     ours, theirs = (spec["versions"][0].get("additionalPrinterColumns", []) for spec in specs)
     assert ours[: len(theirs)] == theirs

@@ -1,0 +1,36 @@
+title: A drain holds its rack against newcomers and across a crash
+basis: docs/concepts/drains.md; coreweave/kueue-hero-workload-controller
+peer: none
+config: |
+  actions: "enqueue, allocate, drain, backfill"
+  tiers:
+    - plugins: [{name: priority}, {name: gang}, {name: conformance}]
+    - plugins:
+        - {name: predicates}
+        - {name: capacity}
+        - {name: network-topology-aware}
+        - {name: hero, arguments: {}}
+steps:
+  - nodes: {name: a, count: 2, gpu: 8}
+  - nodes: {name: b, count: 2, gpu: 8}
+  - apply:
+      - {apiVersion: topology.volcano.sh/v1alpha1, kind: HyperNode, metadata: {name: rack-a},
+         spec: {tier: 1, members: [{type: Node, selector: {regexMatch: {pattern: "^a-"}}}]}}
+      - {apiVersion: topology.volcano.sh/v1alpha1, kind: HyperNode, metadata: {name: rack-b},
+         spec: {tier: 1, members: [{type: Node, selector: {regexMatch: {pattern: "^b-"}}}]}}
+  - priority: {name: hero, value: 1000}
+  - queue: {name: flagship, labels: {pumice.dev/hero-enabled: "true"}, deserved: {gpu: 16}}
+  - queue: {name: others, deserved: {gpu: 16}, reclaimable: false}
+  - gang: {name: heavy, queue: others, replicas: 2, gpu: 4, running: [a-0, a-1]}
+  - gang: {name: slow, queue: others, gpu: 1, running: [b-0]}
+  - patch: {kind: Pod, name: slow-0, merge: {metadata: {finalizers: [example.com/slow-exit]}}}
+  - gang: {name: big, queue: flagship, priority: hero, replicas: 2, gpu: 8, spec: {networkTopology: {mode: hard, highestTierAllowed: 1}}}
+  - expect:
+      field:
+        - {kind: Node, name: b-1, path: [spec, taints, {key: pumice.dev/drain}, value], equals: flagship}
+        - {kind: Node, name: b-1, path: [metadata, annotations, pumice.dev/drain-owner], equals: default/big}
+  - restart: true
+  - gang: {name: newcomer, queue: others, gpu: 8}
+  - expect: {bound: {newcomer: 0, big: 0}, evicted: {slow: 1, heavy: 0}}
+  - patch: {kind: Pod, name: slow-0, merge: {metadata: {finalizers: null}}}
+  - expect: {within: 40, bound: {big: 2, heavy: 2, newcomer: 0}, within_nodes: {big: [b-*]}}
