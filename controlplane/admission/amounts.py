@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, excess, is_gpu, parse_amounts
+from scheduler.manifests.dns import DNS_SUBDOMAIN
 from scheduler.manifests.meta import ManifestError, Quantity, ResourceList
 from scheduler.manifests.names import GPU
 from scheduler.manifests.quantity import is_bytes, parse_quantity, scale_of, to_amount, to_quantity
-from scheduler.manifests.volcano.scheduling import DNS_LABEL, NamespaceQueue, Queue
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 
 CAPABILITY, DESERVED, GUARANTEE = "spec.capability", "spec.deserved", "spec.guarantee.resource"
 MAX_RESOURCES = 100
 
-_RESOURCE = re.compile(rf"(?=.{{1,317}}\Z)({DNS_LABEL}(\.{DNS_LABEL})*/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?", re.ASCII)
+_RESOURCE = re.compile(rf"(?=.{{1,317}}\Z)({DNS_SUBDOMAIN}/)?[A-Za-z0-9]([-\w.]*[A-Za-z0-9])?", re.ASCII)
 #: The only names without a domain that a pod can ask for.
 _BUILT_IN = re.compile(rf"{CPU}|{MEMORY}|{PODS}|ephemeral-storage|(hugepages|attachable-volumes)-.+")
 _MEANT = {

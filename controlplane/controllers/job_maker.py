@@ -6,9 +6,9 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, Conflict, Refused
 from controlplane.controllers.complaints import Complaints
 from controlplane.controllers.controller import COALESCE_S, Controller
-from controlplane.controllers.writer import merge_patch
 from scheduler.manifests.codec import plain, to_json
 from scheduler.manifests.kinds import JOB, Kind
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Manifest, OwnerReference, Part, object_key
 from scheduler.manifests.volcano.batch import Job
 
@@ -63,7 +63,7 @@ class JobMaker(Controller):
             self.writer.delete(owner.key, job)
 
     def write_status(self, owner: Manifest, old: Part, new: Part) -> None:
-        if changes := merge_patch(plain(old), plain(new)):
+        if changes := difference(plain(old), plain(new)):
             self.writer.patch(owner.key, owner, {"status": changes}, status=True, if_unchanged=True)
 
     def job_changed(self, old: Manifest | None, new: Manifest | None) -> None:

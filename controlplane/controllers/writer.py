@@ -21,16 +21,6 @@ class Stopped(Exception):
     """The controller was stopped, and may write no more."""
 
 
-def merge_patch(old: Json, new: Json) -> Json:
-    """The JSON merge patch that turns `old` into `new`; empty if they are equal."""
-    patch: Json = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        if value != old.get(key):
-            nested = isinstance(value, dict) and isinstance(old.get(key), dict)
-            patch[key] = merge_patch(old[key], value) if nested else value
-    return patch
-
-
 class Writer:
     """Each write is made for a `key`, the one being reconciled. Until the watch echoes it, that key's view is stale."""
 

@@ -3,10 +3,10 @@
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers.controller import Controller
-from controlplane.controllers.writer import merge_patch
 from controlplane.sandbox.policies import budget_status, quota_status
 from scheduler.manifests.kinds import DISRUPTION_BUDGET, POD, RESOURCE_QUOTA
 from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Manifest
 
 _STATUS_OF = {RESOURCE_QUOTA: quota_status, DISRUPTION_BUDGET: budget_status}
@@ -31,7 +31,7 @@ class SandboxAccountant(Controller):
             for policy in store.lookup(_BY_NAMESPACE, key):
                 live = self.cluster.get(store.kind, key, policy.metadata.name)
                 status = _STATUS_OF[store.kind](live, self._pods.lookup(_BY_NAMESPACE, key))
-                if changes := merge_patch(live.get("status", {}), status):
+                if changes := difference(live.get("status", {}), status):
                     self.writer.patch(key, policy, {"status": changes}, status=True)
 
     def _notice(self, old: Manifest | None, new: Manifest | None) -> None:

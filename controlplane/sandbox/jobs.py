@@ -5,12 +5,12 @@ from collections import Counter
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers.controller import Controller
-from controlplane.controllers.writer import merge_patch
 from scheduler.job_queueing.job_kinds import count_at, dig
 from scheduler.job_queueing.writes import owned_by
 from scheduler.manifests.kinds import BATCH_JOB, POD
 from scheduler.manifests.kubernetes.apps import BatchJob
 from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, object_key
 
 DEFAULT_BACKOFF_LIMIT = 6
@@ -59,7 +59,7 @@ class SandboxJobController(Controller):
         }
         if complete or failed:
             status["conditions"] = [{"type": "Failed" if failed else "Complete", "status": "True"}]
-        if changes := merge_patch(live.get("status", {}), status):
+        if changes := difference(live.get("status", {}), status):
             self.writer.patch(key, job, {"status": changes}, status=True)
 
     def _job_changed(self, old: Manifest | None, new: Manifest | None) -> None:

@@ -12,16 +12,14 @@ from controlplane.cluster.crds.schema import INT_OR_STRING, schema_of
 from controlplane.cluster.port import Refused
 from controlplane.sandbox.pods import check_pod_update, check_quantities, default_pod
 from controlplane.sandbox.policies import check_budget, check_quota
+from scheduler.manifests import merging
 from scheduler.manifests.codec import convert
+from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 from scheduler.manifests.kinds import DISRUPTION_BUDGET, NAMESPACE, NODE, POD, RBAC, RESOURCE_QUOTA, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
 
 MAX_BYTES = 3 * 1024 * 1024
-MAX_DEPTH = 100
 
-_WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_DNS_LABEL = re.compile(rf"(?=.{{1,63}}$){_WORD}")
-_DNS_NAME = re.compile(rf"(?=.{{1,253}}$){_WORD}(\.{_WORD})*")
 _PATH_SEGMENT = re.compile(r"(?!\.\.?$)[^/%]+")
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 _TYPES: dict[str, type] = {"object": dict, "array": list, "string": str, "integer": int, "boolean": bool}
@@ -40,21 +38,11 @@ def received(body: Json) -> Json:
         raise Refused(400, f"The body is not a JSON object: {error}") from None
 
 
-def merged(target: Any, patch: Any, depth: int = 0) -> Any:
-    """RFC 7386, sharing what is unchanged with `target`. Nulls go inside lists too, as the API server drops them."""
-    if depth > MAX_DEPTH:
-        raise Refused(400, f"The body is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(patch, list):
-        return [merged(None, item, depth + 1) for item in patch]
-    if not isinstance(patch, dict):
-        return patch
-    result = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            result.pop(key, None)
-        else:
-            result[key] = merged(result.get(key), value, depth + 1)
-    return result
+def merged(target: Json | None, body: Json) -> Any:
+    try:
+        return merging.merged(target, body)
+    except ManifestError:
+        raise Refused(400, f"The body is nested more than {merging.MAX_DEPTH} levels deep") from None
 
 
 def checked(kind: Kind, document: Json, old: Json | None = None) -> Json:
@@ -92,7 +80,7 @@ def _check_metadata(kind: Kind, metadata: Json) -> None:
     if kind.api_version == RBAC:
         if not _PATH_SEGMENT.fullmatch(typed.name):
             raise ManifestError("metadata.name", "may not be '.' or '..', nor contain '/' or '%'")
-    elif not (_DNS_LABEL if kind is NAMESPACE else _DNS_NAME).fullmatch(typed.name):
+    elif not (is_dns_label if kind is NAMESPACE else is_dns_subdomain)(typed.name):
         raise ManifestError("metadata.name", "must be a short name of lower case letters, digits and inner '-'")
     for key, value in typed.labels.items():
         if not _LABEL_VALUE.fullmatch(value):

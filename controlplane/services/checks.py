@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from django.core.exceptions import ValidationError
 
 MAX_NAMES = 100
+LABEL_RULE = "Use at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit."
+NAME_RULE = "Use at most 253 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit."
 
 _UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 

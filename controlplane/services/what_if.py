@@ -16,15 +16,16 @@ from controlplane.offline.answer import NotYet, WhatIf, moment, why_of
 from controlplane.selectors.redaction import Veil
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
 from controlplane.selectors.workloads.why import sight_of, veiled_why
+from controlplane.services.checks import NAME_RULE
 from controlplane.services.sharing.namespace_queues import NamespaceQueueSettings
 from controlplane.services.sharing.queue_writes import spec_with
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.workloads.jobs import submit_job
-from controlplane.services.writing import LABEL_NAME, NAME_RULE, OBJECT_NAME
 from scheduler.engine.config import Config, ConfigError, parse_config
 from scheduler.explain.answers import Effects, Patch
 from scheduler.explain.what_if import what_if
 from scheduler.manifests.codec import plain
+from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, NODE, QUEUE
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import ManifestError, Unreadable
@@ -94,7 +95,7 @@ def try_changes(
 
 def _check_queue(actor: User, key: str, settings: Settings) -> None:
     namespace, _, name = key.rpartition("/")
-    if not OBJECT_NAME.fullmatch(name) or ("/" in key and not LABEL_NAME.fullmatch(namespace)):
+    if not is_dns_subdomain(name) or ("/" in key and not is_dns_label(namespace)):
         raise ValidationError({"queues": f"{key[:80]!r} is neither a queue's name nor namespace/name. {NAME_RULE}"})
     known = (NamespaceQueueSettings if namespace else QueueSettings).__annotations__
     if unknown := sorted(settings.keys() - known.keys()):
@@ -135,7 +136,7 @@ def _node_patches(cordon: Sequence[str], uncordon: Sequence[str]) -> list[Patch]
     for field, names in (("cordon", cordon), ("uncordon", uncordon)):
         if len(names) > MOST_NODES:
             raise ValidationError({field: f"Name at most {MOST_NODES:,} nodes."})
-        found = Node.objects.filter(name__in=list(filter(OBJECT_NAME.fullmatch, names))).values_list("name", flat=True)
+        found = Node.objects.filter(name__in=list(filter(is_dns_subdomain, names))).values_list("name", flat=True)
         if missing := sorted(set(names) - set(found)):
             raise ValidationError({field: f"There is no node {missing[0][:80]!r}."})
         merge = {"spec": {"unschedulable": field == "cordon"}}

@@ -1,6 +1,5 @@
 """What every service does around a write: check who asks, and word what the cluster answers."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,13 +11,6 @@ from controlplane.db.accounts.models import User
 from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.selectors.scope import namespaces_of, tenants_of
 from controlplane.services.errors import ClusterDown
-
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
-LABEL_NAME = re.compile(rf"(?=.{{1,63}}\Z){_LABEL}")
-LABEL_RULE = "Use at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit."
-OBJECT_NAME = re.compile(rf"(?=.{{1,253}}\Z){SUBDOMAIN}")
-NAME_RULE = "Use at most 253 lower-case letters, digits, '-' and '.', starting and ending with a letter or digit."
 
 
 def require_admin(actor: User, action: str) -> None:

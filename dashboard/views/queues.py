@@ -20,7 +20,7 @@ from controlplane.selectors.tenants import list_quotas
 from controlplane.selectors.workloads.queueing import list_job_queues
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.sharing import namespace_queues, queues
-from controlplane.services.writing import LABEL_NAME, require_admin, require_tenant_owner
+from controlplane.services.writing import require_admin, require_tenant_owner
 from dashboard.forms.filters import QueueFilters
 from dashboard.forms.queues import BaseQueueForm, NamespaceQueueForm, QueueForm
 from dashboard.pages import (
@@ -34,6 +34,7 @@ from dashboard.pages import (
 )
 from dashboard.panels.queue_tree import queue_tree, queue_url
 from dashboard.panels.what_if import is_trial, try_form
+from scheduler.manifests.dns import is_dns_label
 from scheduler.manifests.meta import object_key
 from scheduler.manifests.names import ROOT_QUEUE
 
@@ -170,7 +171,7 @@ def _placement(request: PageRequest, form: BaseQueueForm) -> dict[str, Any]:
     """Offers the parents that the queue can have, and gives the chosen one's room."""
     actor, queue, namespaced = request.user, form.queue, "namespace" in form.fields
     namespace = str(form["namespace"].value() or "").strip() if namespaced else ""
-    usable = not namespaced or LABEL_NAME.fullmatch(namespace)
+    usable = not namespaced or is_dns_label(namespace)
     found = possible_parents(actor=actor, namespace=namespace, child=queue) if usable else []
     parents = {each.as_parent if namespaced else each.name: each for each in found}
     if (asked := request.GET.get("parent")) in parents:

@@ -1,6 +1,5 @@
 """ElasticQuotaTrees, ElasticQuotas and labelled ResourceQuotas, read into one kind of quota."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -10,17 +9,16 @@ import msgspec
 from scheduler.job_queueing.names import MAX_JOBS, POLICIES, POLICY, QUEUEING, TREE_NAMESPACE
 from scheduler.manifests.amounts import CPU, MEMORY, Amounts, parse_amounts
 from scheduler.manifests.codec import convert
+from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import RESOURCE_QUOTA, kind_of
 from scheduler.manifests.kubernetes.policy import ResourceQuota
 from scheduler.manifests.meta import Manifest, ManifestError, ResourceList, Unreadable
 from scheduler.manifests.quantity import to_text
 from scheduler.manifests.queueing import ElasticQuota, ElasticQuotaTree, QuotaNode
-from scheduler.manifests.volcano.scheduling import DNS_LABEL
 
 MAX_DEPTH = 16
 MAX_NODES = 5000
 
-_QUEUE_NAME = re.compile(rf"(?=.{{1,253}}$){DNS_LABEL}(\.{DNS_LABEL})*")
 _PRECEDENCE = ("ElasticQuotaTree", "ElasticQuota", "ResourceQuota")
 
 
@@ -155,7 +153,7 @@ class _Tree:
 
     def _faults(self, quota: Quota, above: tuple[Quota, ...]) -> Iterator[tuple[str, str]]:
         name = quota.name[:253]
-        if not _QUEUE_NAME.fullmatch(quota.name):
+        if not is_dns_subdomain(quota.name):
             yield "name", f"{name!r} cannot name a Queue; use lower case letters, digits and inner '-'"
         elif name in self._paths:
             yield "name", f"two nodes have the path {name}; rename one"

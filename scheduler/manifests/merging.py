@@ -4,18 +4,24 @@ from typing import Any
 
 from scheduler.manifests.meta import Json, ManifestError
 
-MAX_DEPTH = 64
+MAX_DEPTH = 100
 
 
 def merged(target: Any, patch: Any, depth: int = 0) -> Any:
-    """Shares what it leaves unchanged. Raises ManifestError."""
-    if not isinstance(patch, dict):
-        return patch
+    """Shares what it leaves unchanged. Nulls go inside lists too, as on an API server. Raises ManifestError."""
     if depth > MAX_DEPTH:
         raise ManifestError("", f"the patch is nested more than {MAX_DEPTH} levels deep")
-    old = target if isinstance(target, dict) else {}
-    kept = {key: value for key, value in old.items() if key not in patch}
-    return kept | {key: merged(old.get(key), value, depth + 1) for key, value in patch.items() if value is not None}
+    if isinstance(patch, list):
+        return [merged(None, item, depth + 1) for item in patch]
+    if not isinstance(patch, dict):
+        return patch
+    result = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            result.pop(key, None)
+        else:
+            result[key] = merged(result.get(key), value, depth + 1)
+    return result
 
 
 def difference(old: Json, new: Json) -> Json:

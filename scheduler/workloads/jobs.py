@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from scheduler.manifests import names
 from scheduler.manifests.amounts import Amounts, add_to, format_amounts
 from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.dns import MAX_LABEL_LENGTH
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, LabelSelector, ManifestError, ObjectMeta
 from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.plugins import apply_plugins, with_implied_plugins
-from scheduler.workloads.templates import MAX_NAME_LENGTH
 from scheduler.workloads.usage import pod_usage
 
 DEFAULT_MAX_RETRY = 3
@@ -115,7 +115,7 @@ def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
     if size := partition_size(task):
         labels[names.PARTITION_ID] = str(index // size)
     # A NamespaceQueue's `namespace/name` is not a legal label value, nor is a long name.
-    if "/" not in job.spec.queue and len(job.spec.queue) <= MAX_NAME_LENGTH:
+    if "/" not in job.spec.queue and len(job.spec.queue) <= MAX_LABEL_LENGTH:
         labels[names.JOB_QUEUE_NAME] = job.spec.queue
     annotations = {
         **(template.get("annotations") or {}),

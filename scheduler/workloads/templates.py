@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 from scheduler.manifests.amounts import parse_amounts, pod_request
 from scheduler.manifests.codec import convert
+from scheduler.manifests.dns import MAX_LABEL_LENGTH, is_dns_label
 from scheduler.manifests.kubernetes.pod import Container, PodSpec, PodTemplate
 from scheduler.manifests.meta import Json, ManifestError, Part
 from scheduler.manifests.quantity import parse_quantity
 from scheduler.workloads.placement_fields import placement_problems
 
-MAX_NAME_LENGTH = 63
-DNS_LABEL_RULE = f"use at most {MAX_NAME_LENGTH} lower-case letters, digits and '-', with no '-' at either end"
+DNS_LABEL_RULE = f"use at most {MAX_LABEL_LENGTH} lower-case letters, digits and '-', with no '-' at either end"
 
-_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
 _LABEL_KEY = re.compile(r"([a-z0-9][-a-z0-9.]{0,252}/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _CHOICES = {
@@ -42,10 +41,6 @@ class _Process(Part, frozen=True):
     args: tuple[str, ...] = ()
     env: tuple[_Variable, ...] = ()
     volume_mounts: tuple[_Mount, ...] = ()
-
-
-def is_dns_label(name: str) -> bool:
-    return bool(_DNS_LABEL.fullmatch(name))
 
 
 def is_extended(resource: str) -> bool:

@@ -1,12 +1,12 @@
 """Why a Job could never run, as far as the Job alone tells."""
 
-import re
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain, islice
 
 from scheduler.manifests.amounts import CPU
 from scheduler.manifests.codec import convert
+from scheduler.manifests.dns import MAX_LABEL_LENGTH, is_dns_label, is_dns_subdomain
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.quantity import parse_quantity
@@ -15,18 +15,11 @@ from scheduler.manifests.volcano.scheduling import NetworkTopology
 from scheduler.workloads.jobs import needs_of, pod_name, task_minimum, total_replicas, with_defaults
 from scheduler.workloads.plugins import plugin_problems
 from scheduler.workloads.policies import policy_problems
-from scheduler.workloads.templates import (
-    DNS_LABEL_RULE,
-    MAX_NAME_LENGTH,
-    containers_of,
-    is_dns_label,
-    template_problems,
-)
+from scheduler.workloads.templates import DNS_LABEL_RULE, containers_of, template_problems
 from scheduler.workloads.volumes import is_named_by_volcano
 
 MAX_PODS = 100_000
 MAX_PROBLEMS = 10
-_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
 def job_problems(job: Job) -> list[ManifestError]:
@@ -66,8 +59,10 @@ def _task_problems(job: Job) -> Iterator[ManifestError]:
             yield ManifestError(f"{field}.name", f"{task.name[:64]!r} is not a task name; {DNS_LABEL_RULE}")
         elif task.name in seen:
             yield ManifestError(f"{field}.name", f"duplicate task name {task.name!r}; give each task its own")
-        elif len(longest) > MAX_NAME_LENGTH:
-            problem = f"the pod name {longest!r} is over {MAX_NAME_LENGTH} characters; shorten the Job's or task's name"
+        elif len(longest) > MAX_LABEL_LENGTH:
+            problem = (
+                f"the pod name {longest!r} is over {MAX_LABEL_LENGTH} characters; shorten the Job's or task's name"
+            )
             yield ManifestError(f"{field}.name", problem)
         seen.add(task.name)
         if task_minimum(task) > task.replicas:
@@ -128,7 +123,7 @@ def _volume_problems(job: Job) -> Iterator[ManifestError]:
         name = volume.volume_claim_name
         if bool(name) == (volume.volume_claim is not None) and not is_named_by_volcano(job, volume):
             yield ManifestError(field, "give either a volumeClaim or a volumeClaimName, and not both")
-        elif name and not _OBJECT_NAME.fullmatch(name):
+        elif name and not is_dns_subdomain(name):
             problem = f"{name[:64]!r} is not a claim's name; use at most 253 lower-case letters, digits, '-' and '.'"
             yield ManifestError(f"{field}.volumeClaimName", problem)
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from scheduler.manifests.codec import convert
+from scheduler.manifests.dns import DNS_SUBDOMAIN, is_dns_subdomain
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.names import TOPOLOGY_SOURCE
@@ -18,10 +19,7 @@ MAX_TYPE_NAME_LENGTH = 20
 DEFAULT_INTERVAL_S = 3600.0
 SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S = 0.1, 8760 * 3600.0
 
-_WORD = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-#: What Kubernetes allows as the name of a node or a Secret.
-OBJECT_NAME = re.compile(rf"(?=.{{1,253}}$){_WORD}(\.{_WORD})*")
-_LABEL_KEY = re.compile(rf"(?=.{{1,253}}$)({_WORD}(\.{_WORD})*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?")
+_LABEL_KEY = re.compile(rf"(?=.{{1,253}}$)({DNS_SUBDOMAIN}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?")
 
 
 class _Strict(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -135,7 +133,7 @@ def _ufm_source(entry: SourceEntry, interval: float, field: str) -> UfmSource:
     if not _is_address(endpoint):
         # The value is not shown, since it may hold a password.
         raise ManifestError(f"{field}.config.endpoint", "write it like https://HOST:PORT, with no user or query")
-    if not (OBJECT_NAME.fullmatch(secret.name) and OBJECT_NAME.fullmatch(secret.namespace)):
+    if not (is_dns_subdomain(secret.name) and is_dns_subdomain(secret.namespace)):
         problem = "give the name and namespace of a Secret that has a username and a password"
         raise ManifestError(f"{field}.credentials.secretRef", problem)
     return UfmSource(endpoint.rstrip("/"), secret, interval, verify=not settings.insecure_skip_verify)

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from controlplane.cluster.agenda import backoff
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
-from controlplane.controllers.discovery.config import OBJECT_NAME, UfmSource
+from controlplane.controllers.discovery.config import UfmSource
 from controlplane.controllers.discovery.discoverer import APPLY, Discoverer
 from controlplane.controllers.discovery.domains import Domain, Domains, suffix
 from controlplane.controllers.discovery.ufm_client import PollFailed, Port, fetch_ports
+from scheduler.manifests.dns import is_dns_subdomain
 
 SPINE = "spine-hn"
 #: After a failure the next poll comes this soon, then twice as late each time, and never after the interval.
@@ -25,7 +26,7 @@ def ufm_domains(ports: Iterable[Port]) -> Domains:
     for port in ports:
         # The kubelet registers a host under its name in lower case.
         node, switch = (port.system_name or "").lower(), port.peer_node_name or ""
-        if "Computer" in (port.description or "") and switch not in _NO_PEER and OBJECT_NAME.fullmatch(node):
+        if "Computer" in (port.description or "") and switch not in _NO_PEER and is_dns_subdomain(node):
             nodes_on.setdefault(switch, set()).add(node)
             switches_of.setdefault(node, set()).add(switch)
     leaves: dict[str, Domain] = {}

@@ -18,11 +18,11 @@ from controlplane.controllers.job.maker import WRITES_PER_TURN, Maker, job_of
 from controlplane.controllers.job.plan import ACTIVE_PHASES, JobPlan, plan_job
 from controlplane.controllers.job.status import with_reason
 from controlplane.controllers.job_objects import JobObjects
-from controlplane.controllers.writer import merge_patch
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kinds import COMMAND, JOB, POD, POD_GROUP, PRIORITY_CLASS, Kind
 from scheduler.manifests.kubernetes.core import PriorityClass
 from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
 from scheduler.manifests.names import FAILED_CREATE, INVALID_JOB, WAITING_FOR_OBJECTS
 from scheduler.manifests.volcano.batch import FINISHED, Job, JobStatus
@@ -149,7 +149,7 @@ class JobController(Controller):
     def _write_status(self, job: Job, status: JobStatus, *, relayed: bool) -> None:
         if status == job.status:
             return
-        changes = merge_patch(plain(job.status), plain(status))
+        changes = difference(plain(job.status), plain(status))
         self.writer.patch(job.key, job, {"status": changes}, status=True, if_unchanged=True)
         old, new = job.status.state, status.state
         if relayed:

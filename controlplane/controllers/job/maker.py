@@ -5,10 +5,11 @@ from concurrent.futures import Executor
 
 from controlplane.cluster.cache import Store
 from controlplane.cluster.port import Conflict, Refused
-from controlplane.controllers.writer import Writer, merge_patch
+from controlplane.controllers.writer import Writer
 from scheduler.manifests.codec import plain, to_json
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP
 from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, OwnerReference, object_key
 from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.manifests.volcano.scheduling import PodGroup
@@ -31,7 +32,7 @@ class Maker:
         try:
             if not group:
                 self._writer.create(job.key, POD_GROUP, to_json(wanted))
-            elif changes := merge_patch(_followed(group), _followed(wanted)):
+            elif changes := difference(_followed(group), _followed(wanted)):
                 self._writer.patch(job.key, group, {"spec": changes})
         except Refused as error:
             return f"Cannot make the Job's PodGroup: {error}"

@@ -8,9 +8,11 @@ from django.core.exceptions import ValidationError
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
 from controlplane.selectors import get_queue
+from controlplane.services.checks import LABEL_RULE
 from controlplane.services.errors import WrongState
 from controlplane.services.sharing import queue_writes
-from controlplane.services.writing import LABEL_NAME, LABEL_RULE, OBJECT_NAME, require_tenant_owner
+from controlplane.services.writing import require_tenant_owner
+from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 from scheduler.manifests.meta import Json, Quantity
 from scheduler.queues.references import IN_CLUSTER
 
@@ -29,7 +31,7 @@ class NamespaceQueueSettings(TypedDict, total=False):
 
 def create_namespace_queue(*, actor: User, namespace: str, name: str, settings: NamespaceQueueSettings) -> Queue:
     require_tenant_owner(actor, namespace)
-    if not LABEL_NAME.fullmatch(namespace):
+    if not is_dns_label(namespace):
         raise ValidationError({"namespace": LABEL_RULE})
     _check_parent(settings.get("parent", ""))
     return queue_writes.create(actor, namespace, name, settings)
@@ -72,5 +74,5 @@ def _changeable(actor: User, namespace: str, name: str) -> Queue:
 
 
 def _check_parent(parent: str) -> None:
-    if parent and not OBJECT_NAME.fullmatch(parent.removeprefix(IN_CLUSTER)):
+    if parent and not is_dns_subdomain(parent.removeprefix(IN_CLUSTER)):
         raise ValidationError({"parent": f"Write “{IN_CLUSTER}NAME”, or the name of a queue in the same namespace."})

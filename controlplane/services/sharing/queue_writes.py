@@ -10,18 +10,20 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from controlplane.admission import Admission
 from controlplane.cluster.connection import current_cluster
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
-from controlplane.controllers.writer import merge_patch
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.models import Queue
 from controlplane.db.mirror.queues import REPORT_COLUMNS, Owners, quantities_of, queue_row, stored_queues
 from controlplane.db.tenants.models import AMOUNT_FIELDS, Tenant
 from controlplane.services.audit import record_change
+from controlplane.services.checks import NAME_RULE
 from controlplane.services.errors import StaleEdit
 from controlplane.services.quantities import parse_quantities
-from controlplane.services.writing import NAME_RULE, OBJECT_NAME, reaching_cluster
+from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.codec import convert, decode, read
+from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, QUEUE, Kind
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, ManifestError, Unreadable
 from scheduler.manifests.volcano import scheduling
 
@@ -38,7 +40,7 @@ _FIELD_IN_MESSAGE = re.compile(
 
 def create(actor: User, namespace: str, name: str, settings: Mapping[str, Any]) -> Queue:
     """A Queue if `namespace` is "", else a NamespaceQueue."""
-    if not OBJECT_NAME.fullmatch(name):
+    if not is_dns_subdomain(name):
         raise ValidationError({"name": NAME_RULE})
     kind, metadata = _kind(namespace), {"name": name} | ({"namespace": namespace} if namespace else {})
     body: Json = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
@@ -72,7 +74,7 @@ def update(
         wanted = live | {"spec": spec_with(spec, settings(live), kind)}
         wanted = Admission(cluster, None).review(kind, "UPDATE", wanted, live) or wanted
         guard = {"resourceVersion": live["metadata"]["resourceVersion"]}
-        changes = {"metadata": guard, "spec": merge_patch(spec, wanted["spec"])}
+        changes = {"metadata": guard, "spec": difference(spec, wanted["spec"])}
         return live, cluster.patch(kind, row.namespace, row.name, changes)
 
     before, after = if_unchanged(row, seen_version, patch)

@@ -15,10 +15,12 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import SHUT_STATES, Queue
 from controlplane.db.tenants.models import Quota
 from controlplane.selectors import get_queue
+from controlplane.services.checks import NAME_RULE
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import WrongState
 from controlplane.services.sharing import queue_writes
-from controlplane.services.writing import LABEL_NAME, NAME_RULE, OBJECT_NAME, require_admin
+from controlplane.services.writing import require_admin
+from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.meta import Json, Quantity
 from scheduler.manifests.names import ROOT_QUEUE
@@ -116,12 +118,12 @@ def _quota_holder(name: str) -> str | None:
 
 def _check_names(settings: QueueSettings) -> None:
     errors = {}
-    if settings.get("parent") and not OBJECT_NAME.fullmatch(settings["parent"]):
+    if settings.get("parent") and not is_dns_subdomain(settings["parent"]):
         errors["parent"] = NAME_RULE
     namespaces = settings.get("allowed_namespaces", [])
     if len(namespaces) > MAX_NAMESPACES:
         errors["allowed_namespaces"] = f"Name at most {MAX_NAMESPACES} namespaces."
-    elif wrong := [each for each in namespaces if each != ANY_NAMESPACE and not LABEL_NAME.fullmatch(each)]:
+    elif wrong := [each for each in namespaces if each != ANY_NAMESPACE and not is_dns_label(each)]:
         errors["allowed_namespaces"] = f"{wrong[0][:80]!r} is neither a namespace's name nor “{ANY_NAMESPACE}”."
     if errors:
         raise ValidationError(errors)

@@ -11,7 +11,6 @@ from django.core.exceptions import ValidationError
 
 from controlplane.admission import Admission
 from controlplane.cluster.port import Cluster, Conflict, NotFound
-from controlplane.controllers.writer import merge_patch
 from controlplane.db.mirror import models, tables
 from controlplane.services.errors import StaleEdit
 from controlplane.services.sharing.queue_writes import ATTEMPTS, mirror_queue, spec_with
@@ -26,6 +25,7 @@ from controlplane.services.tenancy.tenant_manifests import (
     unbound_queue,
 )
 from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING, Kind
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import TENANT
 
@@ -116,7 +116,7 @@ def edit_queue(cluster: Cluster, name: str, edit: Edit, *, only_of: str = "", ch
         if not (live := find(cluster, QUEUE, name)) or only_of not in ("", owner_of(live)):
             return
         wanted = edit(live)
-        patch = merge_patch(live, Admission(cluster, None).review(QUEUE, "UPDATE", wanted, live) or wanted)
+        patch = difference(live, Admission(cluster, None).review(QUEUE, "UPDATE", wanted, live) or wanted)
         if _namespaces_in(patch) and not _namespaces_in(live):
             with suppress(NotFound):
                 _require_namespaces(cluster.patch(QUEUE, "", name, patch, dry_run=True))

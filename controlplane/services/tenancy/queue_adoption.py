@@ -36,8 +36,9 @@ from controlplane.services.tenancy.tenant_settings import (
     terms_of,
 )
 from controlplane.services.tenancy.tenants import undone_on_failure
-from controlplane.services.writing import OBJECT_NAME, reaching_cluster, require_admin
+from controlplane.services.writing import reaching_cluster, require_admin
 from scheduler.manifests.codec import convert, decode
+from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import POD, QUEUE
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json
@@ -141,7 +142,7 @@ def _suggested(survey: _Survey, queue: str, name: str, given: TenantSettings) ->
 
 
 def _live(cluster: Cluster, queue: str) -> Json:
-    if not (OBJECT_NAME.fullmatch(queue) and (live := provisioning.find(cluster, QUEUE, queue))):
+    if not (is_dns_subdomain(queue) and (live := provisioning.find(cluster, QUEUE, queue))):
         raise models.Queue.DoesNotExist(f"There is no queue {queue[:253]}.")
     return live
 

@@ -12,15 +12,16 @@ from controlplane.db.accounts.models import User
 from controlplane.db.tenants.models import AMOUNT_FIELDS, Quota, Tenant
 from controlplane.selectors.tenants import get_quota, get_tenant
 from controlplane.services.audit import Values, record_change
-from controlplane.services.checks import Problems
+from controlplane.services.checks import NAME_RULE, Problems
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.quantities import parse_quantities
 from controlplane.services.sharing.queue_writes import blamed_field, mirror_queue
 from controlplane.services.sharing.queues import QueueSettings, update_queue
 from controlplane.services.tenancy import provisioning
 from controlplane.services.tenancy.tenant_manifests import Terms, marked_default
-from controlplane.services.writing import NAME_RULE, OBJECT_NAME, reaching_cluster, require_admin
+from controlplane.services.writing import reaching_cluster, require_admin
 from scheduler.manifests.amounts import format_amounts
+from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 
@@ -98,7 +99,7 @@ def delete_quota(*, actor: User, name: str) -> None:
 
 
 def check_quota_name(name: str) -> None:
-    if not OBJECT_NAME.fullmatch(name):
+    if not is_dns_subdomain(name):
         raise ValidationError(NAME_RULE)
     if name in (ROOT_QUEUE, DEFAULT_QUEUE):
         raise ValidationError(f"The queue {name} is built in and cannot be a tenant's. Choose another name.")
@@ -130,7 +131,7 @@ def checked_quota(problems: Problems, tenant: str, settings: QueueSettings) -> Q
             with problems.field(field):
                 checked[field] = parse_quantities(settings[field])
     with problems.field("parent"):
-        if (parent := settings.get("parent")) and not OBJECT_NAME.fullmatch(parent):
+        if (parent := settings.get("parent")) and not is_dns_subdomain(parent):
             raise ValidationError(NAME_RULE)
         if parent and Quota.objects.filter(name=parent).exclude(tenant__name=tenant).exists():
             raise ValidationError(f"{parent} is another tenant's quota. Choose a queue that belongs to no tenant.")

@@ -10,15 +10,10 @@ from django.db import IntegrityError, transaction
 from controlplane.db.accounts.models import User
 from controlplane.db.tenants.models import Tenant, TenantNamespace
 from controlplane.services.audit import Values, record_change
-from controlplane.services.checks import Problems, checked_names, checked_text
+from controlplane.services.checks import LABEL_RULE, NAME_RULE, Problems, checked_names, checked_text
 from controlplane.services.errors import StaleEdit
 from controlplane.services.tenancy.tenant_manifests import Terms
-from controlplane.services.writing import (
-    LABEL_NAME,
-    LABEL_RULE,
-    NAME_RULE,
-    OBJECT_NAME,
-)
+from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 
 _EVERYBODY = ("system:authenticated", "system:unauthenticated", "system:serviceaccounts")
 
@@ -35,13 +30,13 @@ class TenantSettings(TypedDict, total=False):
 
 
 _NAME_LISTS: dict[str, tuple[Callable[[str], object], str]] = {
-    "namespaces": (LABEL_NAME.fullmatch, LABEL_RULE),
+    "namespaces": (is_dns_label, LABEL_RULE),
     "groups": (
         lambda name: len(name) <= 253 and name.isprintable() and name not in _EVERYBODY,
         "Use at most 253 printable characters, and no group that holds everybody.",
     ),
-    "priority_classes": (OBJECT_NAME.fullmatch, NAME_RULE),
-    "service_accounts": (OBJECT_NAME.fullmatch, NAME_RULE),
+    "priority_classes": (is_dns_subdomain, NAME_RULE),
+    "service_accounts": (is_dns_subdomain, NAME_RULE),
 }
 
 
@@ -50,7 +45,7 @@ def blank_settings() -> dict[str, Any]:
 
 
 def check_tenant_name(name: str) -> None:
-    if not LABEL_NAME.fullmatch(name):
+    if not is_dns_label(name):
         raise ValidationError(LABEL_RULE)
     if Tenant.objects.filter(name=name).exists():
         raise ValidationError(f"A tenant named {name} exists already.")

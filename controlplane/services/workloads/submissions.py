@@ -12,9 +12,10 @@ from controlplane.admission.unknown_fields import unknown_fields
 from controlplane.admission.work import Work, work_problems
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.tenants.models import Tenant
+from controlplane.services.checks import NAME_RULE
 from controlplane.services.workloads.confinement import confinement_problems
-from controlplane.services.writing import NAME_RULE, OBJECT_NAME
 from scheduler.manifests.codec import convert
+from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, Kind
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.volcano.batch import Job
@@ -64,7 +65,7 @@ def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | 
         return [*problems, error]
     namespace, lookups = job.metadata.namespace, Lookups(cluster, None)
     problems += _name_problems(cluster, job)
-    directory = lookups.directory(namespace if OBJECT_NAME.fullmatch(namespace) else "default")
+    directory = lookups.directory(namespace if is_dns_subdomain(namespace) else "default")
     # Unless a Queue of the tenant lists the namespace, the cluster would take its work with no quota at all.
     if confined_to and directory.tenancy.tenant_of(namespace) != confined_to.name:
         return [*problems, ManifestError("spec.queue", f"{confined_to} has no quota in {namespace}; ask an admin")]
@@ -79,7 +80,7 @@ def _name_problems(cluster: Cluster, job: Job) -> Iterator[ManifestError]:
     meta, priority = job.metadata, job.spec.priority_class_name
     if not (meta.name or meta.generate_name):
         yield ManifestError("metadata.name", "it is missing; name the Job")
-    elif not OBJECT_NAME.fullmatch(meta.name or f"{meta.generate_name}x"):
+    elif not is_dns_subdomain(meta.name or f"{meta.generate_name}x"):
         yield ManifestError("metadata.name", NAME_RULE)
     if not _exists(cluster, NAMESPACE, meta.namespace):
         yield ManifestError("metadata.namespace", f"there is no namespace {meta.namespace[:64]!r}; name another")
@@ -92,7 +93,7 @@ def _name_problems(cluster: Cluster, job: Job) -> Iterator[ManifestError]:
 
 def _exists(cluster: Cluster, kind: Kind, name: str, namespace: str = "") -> bool:
     try:
-        return bool(OBJECT_NAME.fullmatch(name) and cluster.get(kind, namespace, name))
+        return bool(is_dns_subdomain(name) and cluster.get(kind, namespace, name))
     except NotFound:
         return False
 

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
+from scheduler.manifests.dns import DNS_LABEL
 from scheduler.manifests.meta import STORED_DEFAULT, Count, Json, Manifest, Part, Positive
-from scheduler.manifests.volcano.scheduling import DNS_LABEL, NetworkTopology, ObjectName, QueueName, stored_as
+from scheduler.manifests.volcano.scheduling import NetworkTopology, ObjectName, QueueName, stored_as
 
 JobPhase = Literal[
     "Pending",

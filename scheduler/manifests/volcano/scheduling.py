@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from scheduler.manifests.dns import DNS_LABEL, DNS_SUBDOMAIN
 from scheduler.manifests.kubernetes.pod import PREFERRED, REQUIRED
 from scheduler.manifests.meta import (
     STORED_DEFAULT,
@@ -22,8 +23,6 @@ from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 Phase = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
 QueueState = Literal["Open", "Closed", "Closing", "Unknown"]
 
-DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 BUILT_IN_SPECS: dict[str, Json] = {
     ROOT_QUEUE: {"weight": 1, "reclaimable": False},
     DEFAULT_QUEUE: {"weight": 1, "reclaimable": True, "parent": ROOT_QUEUE, "allowedNamespaces": ["*"]},
@@ -36,9 +35,9 @@ def stored_as(**rules: object) -> msgspec.Meta:
 
 
 ShortText = Annotated[str, stored_as(maxLength=253)]
-ObjectName = Annotated[str, stored_as(maxLength=253, pattern=f"^{_DNS_NAME}$")]
-QueueName = Annotated[str, STORED_DEFAULT, stored_as(maxLength=253, pattern=f"^(namespace/)?{_DNS_NAME}$")]
-ParentName = Annotated[str, STORED_DEFAULT, stored_as(maxLength=261, pattern=f"^(cluster/)?{_DNS_NAME}$")]
+ObjectName = Annotated[str, stored_as(maxLength=253, pattern=f"^{DNS_SUBDOMAIN}$")]
+QueueName = Annotated[str, STORED_DEFAULT, stored_as(maxLength=253, pattern=f"^(namespace/)?{DNS_SUBDOMAIN}$")]
+ParentName = Annotated[str, STORED_DEFAULT, stored_as(maxLength=261, pattern=f"^(cluster/)?{DNS_SUBDOMAIN}$")]
 Tier = Annotated[int, msgspec.Meta(ge=0)]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from scheduler.manifests.dns import is_dns_label
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
 from scheduler.manifests.volcano.batch import Job, JobSpec, TaskSpec
 from scheduler.workloads.draft import PodDraft
@@ -15,7 +16,7 @@ from scheduler.workloads.plugins.ray import Ray
 from scheduler.workloads.plugins.ssh import Ssh
 from scheduler.workloads.plugins.svc import Svc
 from scheduler.workloads.plugins.tensorflow import Tensorflow
-from scheduler.workloads.templates import DNS_LABEL_RULE, is_dns_label
+from scheduler.workloads.templates import DNS_LABEL_RULE
 from scheduler.workloads.volumes import mount_volumes
 
 #: In the order in which they change a pod: `hcclrank` reads the `RANK` that `pytorch` sets.

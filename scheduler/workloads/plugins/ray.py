@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator
 
 from scheduler.manifests import names
+from scheduler.manifests.dns import MAX_LABEL_LENGTH
 from scheduler.manifests.kinds import SERVICE
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.volcano.batch import TaskSpec
 from scheduler.workloads.draft import PodDraft, open_port
 from scheduler.workloads.plugins.base import JobObject, JobPlugin
 from scheduler.workloads.plugins.hosts import host
-from scheduler.workloads.templates import MAX_NAME_LENGTH
 
 #: Each of the head's ports, with its flag.
 _PORTS = {"gcs": "port", "dashboard": "dashboardPort", "client-server": "clientPort"}
@@ -68,8 +68,8 @@ class Ray(JobPlugin):
         yield from self.need_ports(*_PORTS.values())
         if len({self.flags[flag] for flag in _PORTS.values()}) < len(_PORTS):
             yield ManifestError(self.field, "two of --port, --dashboardPort and --clientPort are equal; change one")
-        if len(self.service) > MAX_NAME_LENGTH:
-            problem = f"the Service name {self.service!r} is over {MAX_NAME_LENGTH} characters; shorten the Job's name"
+        if len(self.service) > MAX_LABEL_LENGTH:
+            problem = f"the Service name {self.service!r} is over {MAX_LABEL_LENGTH} characters; shorten the Job's name"
             yield ManifestError(self.field, problem)
 
 

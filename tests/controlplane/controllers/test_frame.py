@@ -5,7 +5,7 @@ import pytest
 from controlplane.cluster.port import Conflict
 from controlplane.controllers import writer as writer_module
 from controlplane.controllers.workqueue import WorkQueue
-from controlplane.controllers.writer import Stopped, Writer, merge_patch
+from controlplane.controllers.writer import Stopped, Writer
 from scheduler.manifests.kinds import QUEUE
 from tests.support.submissions import queue_document
 
@@ -71,9 +71,3 @@ def test_a_stopped_writer_writes_nothing(sandbox):
     with pytest.raises(Stopped):
         Writer(sandbox, stopping).create("key", QUEUE, queue_document("a"))
     assert sandbox.list(QUEUE).items == []
-
-
-def test_merge_patch_holds_only_the_differences():
-    old, new = {"same": 1, "gone": 1, "in": {"a": 1, "b": 1}}, {"same": 1, "in": {"a": 1, "c": [2]}}
-
-    assert merge_patch(old, new) == {"gone": None, "in": {"b": None, "c": [2]}}

@@ -2,12 +2,13 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controlplane.controllers.discovery.config import OBJECT_NAME, LabelSource
+from controlplane.controllers.discovery.config import LabelSource
 from controlplane.controllers.discovery.domains import writes_for
 from controlplane.controllers.discovery.labels import label_domains
 from controlplane.controllers.discovery.ufm import ufm_domains
 from controlplane.controllers.discovery.ufm_client import Port
 from scheduler.manifests.codec import convert
+from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import TOPOLOGY_SOURCE
@@ -81,7 +82,7 @@ def test_label_values_that_are_no_names_get_distinct_ones():
     tree = after([], writes_for("label", label_domains(LabelSource({"A_2": ("rack",), "b": ("rack",)}), nodes), []))
 
     assert len(tree) == len(values)
-    assert all(OBJECT_NAME.fullmatch(name) and name.startswith("hypernode-a-2-tier1-") for name in tree)
+    assert all(is_dns_subdomain(name) and name.startswith("hypernode-a-2-tier1-") for name in tree)
 
 
 @given(st.lists(CABLING.filter(bool), min_size=1, max_size=3))
