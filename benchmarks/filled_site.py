@@ -26,8 +26,9 @@ from controlplane.runtime.health import Health
 from controlplane.services.credentials import issue_token
 from controlplane.services.tenancy.members import invite_member
 from controlplane.tasks import fairshare
+from controlplane.tasks.publishing.mirror import MirrorWriter
 from controlplane.tasks.publishing.snapshot import SnapshotWriter
-from controlplane.tasks.publishing.usage_publisher import BookingPublisher
+from controlplane.tasks.publishing.usage import Bookkeeper
 from scheduler.engine.config import DEFAULT, default_config
 from scheduler.engine.live import Engine
 from scheduler.manifests import kinds, names
@@ -89,9 +90,11 @@ def fill(size: Size) -> None:
             groups.put(group := replace(group, metadata=meta, status=replace(group.status, phase=phase)))
             engine.put(group)
     engine.session(now)
-    publisher, snapshots = BookingPublisher(cast("Cache", stores)), SnapshotWriter(cast("Cache", stores), _header)
-    publisher.offer(engine.changes())
-    publisher.flush(Health("benchmark", True, False, now, 0.01, 2, 0, ()), lambda: True)
+    cache = cast("Cache", stores)
+    mirror, bookkeeper, snapshots = MirrorWriter(cache), Bookkeeper(cache), SnapshotWriter(cache, _header)
+    mirror.offer(engine.changes())
+    mirror.flush(Health("benchmark", True, False, now, 0.01, 2, 0, ()), lambda: True)
+    bookkeeper.flush(lambda: True)
     snapshots.flush(lambda: True)
     while sum_next_day():
         pass

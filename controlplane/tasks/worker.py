@@ -11,7 +11,6 @@ from typing import Any
 from celery import Celery, bootsteps
 from celery.beat import Service
 
-from controlplane.cluster.cache import Cache
 from controlplane.cluster.fence import FencedCluster
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
@@ -47,18 +46,8 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     from controlplane.db.notices.outbox import prune_deliveries
     from controlplane.tasks import fairshare, retention, trend
     from controlplane.tasks.courier import Courier
-    from controlplane.tasks.publishing.fence import FencedPublisher, within_term
-    from controlplane.tasks.publishing.notices_publisher import NoticePublisher
-
-    last: NoticePublisher | None = None
-
-    def next_publisher(cache: Cache) -> FencedPublisher:
-        nonlocal last
-        before, last = last, NoticePublisher(runtime, cache)
-        # Only a new leader: a standby would gather runs for ever.
-        if before and runtime.term():
-            last.inherit(before)
-        return FencedPublisher(last, runtime.term)
+    from controlplane.tasks.publishing.fence import within_term
+    from controlplane.tasks.publishing.publishers import publishers_for
 
     class RuntimeStep(bootsteps.StartStopStep):
         """A worker's steps start before it connects to the broker, and last through every outage."""
@@ -66,7 +55,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         def start(self, parent: Any) -> None:
             runtime.start()
             if SCHEDULER in runtime.roles:
-                runtime.publish_with(next_publisher)
+                runtime.publish_with(publishers_for(runtime))
 
         def stop(self, parent: Any) -> None:
             runtime.stop()

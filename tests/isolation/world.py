@@ -19,7 +19,7 @@ from controlplane.db.mirror.models import Job
 from controlplane.runtime.health import Health
 from controlplane.sandbox import Sandbox
 from controlplane.services.credentials import issue_token
-from controlplane.tasks.publishing.mirror import Publisher
+from controlplane.tasks.publishing.mirror import MirrorWriter
 from scheduler.manifests.kinds import HYPER_NODE, NAMESPACE, NODE
 from scheduler.manifests.names import GPU
 from tests.isolation import estate, snapshots
@@ -170,7 +170,7 @@ class World:
     def _mirror(self, problem):
         cache = Cache(self.cluster)
         publisher, health = (
-            Publisher(cache),
+            MirrorWriter(cache),
             Health("worker", True, True, timezone.now().timestamp(), 0, 1, 0, (problem,)),
         )
         try:

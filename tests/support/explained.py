@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from controlplane.answers.encoding import Header
 from controlplane.cluster.cache import Cache
 from controlplane.runtime.health import Health
-from controlplane.tasks.publishing.mirror import Publisher
+from controlplane.tasks.publishing.mirror import MirrorWriter
 from controlplane.tasks.publishing.snapshot import SnapshotWriter
 from scheduler.engine.config import DEFAULT
 from scheduler.engine.live import Engine
@@ -33,7 +33,7 @@ def publish_snapshot(cluster, config=DEFAULT, age=0):
 
 def publish(cluster, config=DEFAULT, age=0):
     """The mirror too, without the scheduler's reports. `age` is the snapshot's, in seconds."""
-    with synced_cache(cluster) as cache, closing(Publisher(cache)) as mirror:
+    with synced_cache(cluster) as cache, closing(MirrorWriter(cache)) as mirror:
         assert cache.wait_synced(10)
         mirror.flush(Health("worker", True, True, time.time(), 0, 1, 0, ()), lambda: True)
         _snapshot(cache, config, age)

@@ -1,16 +1,13 @@
 """A database that can be used only while this worker leads."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import OperationalError, connection
 from psycopg.pq import TransactionStatus
 
 from controlplane.cluster.lease import TRUSTED_S
-from controlplane.runtime.health import Health
-from controlplane.runtime.publishing import Publisher
-from scheduler.plan.reports import Changes
 
 Term = Callable[[], int | None]
 
@@ -37,20 +34,3 @@ def _limit_idling() -> None:
         with connection.wrap_database_errors:
             if driver.info.transaction_status == TransactionStatus.IDLE:
                 driver.execute(f"SET LOCAL idle_in_transaction_session_timeout = {TRUSTED_S * 1000:.0f}")
-
-
-class FencedPublisher:
-    """A flush that begins as the leader's ends with its term. A standby's writes only its own health."""
-
-    def __init__(self, publisher: Publisher, term: Term) -> None:
-        self._publisher, self._term = publisher, term
-
-    def offer(self, changes: Changes) -> None:
-        self._publisher.offer(changes)
-
-    def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
-        with within_term(self._term) if health.leading else nullcontext():
-            self._publisher.flush(health, keep_going)
-
-    def close(self) -> None:
-        self._publisher.close()

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-from django.db import Error, connection
+from django.db import connection
 from django.utils import timezone
 
 from controlplane.cluster.cache import Cache
@@ -59,7 +59,7 @@ class _Dirty:
     fabric: bool = False
 
 
-class Publisher:
+class MirrorWriter:
     """`offer` is for any thread; `flush` and `close` are for one at a time."""
 
     def __init__(self, cache: Cache) -> None:
@@ -79,18 +79,14 @@ class Publisher:
 
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         """Writes what has changed, while `keep_going`. What is left, also after an error, waits for the next call."""
-        try:
-            self._take_incoming()
-            self._write_health(health)
-            # Before every listing is in, a missing object may only be late.
-            optional = all(
-                store.synced.is_set() or store.trouble for store in (self._sources.units, self._sources.unit_queues)
-            )
-            if optional and all(store.synced.is_set() for store in self._sources.stores):
-                self._write_rows(keep_going)
-        except Error:
-            _disconnect()
-            raise
+        self._take_incoming()
+        self._write_health(health)
+        # Before every listing is in, a missing object may only be late.
+        optional = (self._sources.units, self._sources.unit_queues)
+        if all(store.synced.is_set() or store.trouble for store in optional) and all(
+            store.synced.is_set() for store in self._sources.stores
+        ):
+            self._write_rows(keep_going)
 
     @property
     def caught_up(self) -> bool:
@@ -100,7 +96,8 @@ class Publisher:
     def close(self) -> None:
         while self._unsubscribers:
             self._unsubscribers.pop()()
-        _disconnect()
+        if not connection.in_atomic_block:
+            connection.close()
 
     def _subscribe(self) -> list[Callable[[], None]]:
         return [
@@ -249,9 +246,3 @@ def _merge(reports: dict[str, R | None], later: dict[str, R | None]) -> None:
             reports.pop(key, None)
         else:
             reports[key] = report
-
-
-def _disconnect() -> None:
-    """Django reconnects by itself only between requests."""
-    if not connection.in_atomic_block:
-        connection.close()

@@ -6,7 +6,7 @@ from django.db import OperationalError, transaction
 
 from controlplane.db.audit.models import AuditEntry
 from controlplane.runtime.health import Health
-from controlplane.tasks.publishing.fence import FencedPublisher
+from controlplane.tasks.publishing.publishers import Publishers, Sink
 from tests.support.processes import environment
 from tests.support.services import Postgres
 from tests.support.tools import free_port
@@ -28,11 +28,11 @@ class Sleeper:
 def flush(before, after, *, leading):
     sleeper = Sleeper(before, after)
     health = Health("a", leading, False, None, 0.0, 0, 0, ())
-    FencedPublisher(sleeper, lambda: sleeper.term).flush(health, lambda: True)
+    Publishers([Sink(sleeper.flush)], lambda: sleeper.term).flush(health, lambda: True)
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, None), (1, 2), (None, None)])
-def test_a_flush_that_outlasts_its_term_writes_nothing(db, before, after):
+def test_a_flush_that_outlasts_its_term_writes_nothing(transactional_db, before, after):
     with pytest.raises(OperationalError, match="no longer holds the Lease"):
         flush(before, after, leading=True)
 

@@ -3,7 +3,7 @@ import pytest
 from controlplane.cluster.cache import Cache
 from controlplane.db.mirror.models import Job, JobQueue
 from controlplane.runtime.health import Health
-from controlplane.tasks.publishing.mirror import Publisher
+from controlplane.tasks.publishing.mirror import MirrorWriter
 from scheduler.manifests.kinds import BATCH_JOB, ELASTIC_QUOTA_TREE, NAMESPACE, QUEUE
 from tests.support.queueing import held_job, quota_tree
 from tests.support.rest import Rest
@@ -34,7 +34,7 @@ def mine(cast, cluster, queueing):
     cluster.create(ELASTIC_QUOTA_TREE, quota_tree(*leaves, max={"cpu": 1}))
     cluster.create(BATCH_JOB, held_job("secret", namespace="rivals"))
     queueing()
-    publisher = Publisher(cache := Cache(cluster))
+    publisher = MirrorWriter(cache := Cache(cluster))
 
     def mirrored(rows):
         eventually(lambda: publisher.flush(HEALTH, lambda: True) or rows.exists())

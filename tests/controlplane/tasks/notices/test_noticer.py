@@ -10,7 +10,7 @@ from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.tasks.publishing.notices import Noticer
-from controlplane.tasks.publishing.notices_publisher import NoticePublisher
+from controlplane.tasks.publishing.publishers import publishers_for
 from scheduler.manifests.kinds import PRIORITY_CLASS
 from scheduler.manifests.names import GPU
 from scheduler.plan.plan import Eviction
@@ -108,7 +108,7 @@ def test_starts_evictions_and_waits_are_told_once_across_a_restart(cast, cluster
     def run_until(check):
         runtime = Runtime(cluster, identity="a", config_file=ConfigFile(None))
         runtime.start()
-        runtime.publish_with(lambda cache: NoticePublisher(runtime, cache))
+        runtime.publish_with(publishers_for(runtime))
         try:
             eventually(check)
         finally:

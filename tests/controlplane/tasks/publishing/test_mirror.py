@@ -10,7 +10,7 @@ from controlplane.cluster.cache import Store
 from controlplane.db.mirror.models import LARGEST_COUNT, Job, Node, Pod, Queue, Revision, SchedulerHealth
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing import mirror as publishing
-from controlplane.tasks.publishing.mirror import Publisher
+from controlplane.tasks.publishing.mirror import MirrorWriter
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME, TASK_SPEC
@@ -31,7 +31,7 @@ class World:
 
     def __init__(self):
         self.stores, self.versions = {}, count(10)
-        self.publisher = Publisher(self)
+        self.publisher = MirrorWriter(self)
 
     def store(self, kind):
         if kind not in self.stores:

@@ -1,0 +1,114 @@
+"""Everything that a worker writes to the database from the publishing thread, in order."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+
+from controlplane.answers.encoding import Header
+from controlplane.cluster.cache import Cache
+from controlplane.db.reconnecting import reconnecting_after_error
+from controlplane.runtime.health import Health
+from controlplane.runtime.observing.observer import Observer
+from controlplane.runtime.worker import Runtime
+from controlplane.tasks.fairshare import saved_accounts
+from controlplane.tasks.publishing.differences import DifferenceWriter
+from controlplane.tasks.publishing.drains import Historian
+from controlplane.tasks.publishing.fence import Term, within_term
+from controlplane.tasks.publishing.gpu_use import GpuUseWriter
+from controlplane.tasks.publishing.mirror import MirrorWriter
+from controlplane.tasks.publishing.notices import Noticer
+from controlplane.tasks.publishing.snapshot import SnapshotWriter
+from controlplane.tasks.publishing.usage import Bookkeeper
+from scheduler.plan.reports import Changes
+
+KeepGoing = Callable[[], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Sink:
+    flush: Callable[[Health, KeepGoing], None]
+    offer: Callable[[Changes], None] | None = None
+    close: Callable[[], None] | None = None
+    #: It reads what those before it write, so it sits out a round in which one of them fails.
+    dependent: bool = False
+
+
+class Publishers:
+    """A flush that begins as the leader's ends with its term. A standby's writes only its own health."""
+
+    def __init__(self, sinks: Sequence[Sink], term: Term) -> None:
+        self._sinks, self._term = sinks, term
+
+    def offer(self, changes: Changes) -> None:
+        for sink in self._sinks:
+            if sink.offer:
+                sink.offer(changes)
+
+    def flush(self, health: Health, keep_going: KeepGoing) -> None:
+        """Raises the first failure, once the other sinks have had their turn."""
+        failures: list[Exception] = []
+        with within_term(self._term) if health.leading else nullcontext():
+            for sink in self._sinks:
+                if failures and sink.dependent:
+                    continue
+                try:
+                    with reconnecting_after_error():
+                        sink.flush(health, keep_going)
+                except Exception as error:
+                    failures.append(error)
+        if failures:
+            raise failures[0]
+
+    def close(self) -> None:
+        for sink in self._sinks:
+            if sink.close:
+                sink.close()
+
+
+def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
+    """What makes the publishers anew for each engine."""
+    last: Bookkeeper | None = None
+
+    def make(cache: Cache) -> Publishers:
+        nonlocal last
+        before, last = last, Bookkeeper(cache)
+        # Only a new leader: a standby would gather runs for ever.
+        if before and runtime.term():
+            last.inherit(before)
+        return Publishers(_sinks(runtime, cache, last), runtime.term)
+
+    return make
+
+
+def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]:
+    snapshots, mirror = SnapshotWriter(cache, partial(_header, runtime)), MirrorWriter(cache)
+    gpu_use, differences, historian, noticer = GpuUseWriter(), DifferenceWriter(), Historian(cache), Noticer()
+
+    def write_gpu_use(_: Health, keep_going: KeepGoing) -> None:
+        if (load := runtime.load) and keep_going():
+            gpu_use.write(load.gpu_report)
+
+    def write_differences(_: Health, keep_going: KeepGoing) -> None:
+        if keep_going():
+            differences.write(runtime.comparison.findings if isinstance(runtime, Observer) else frozenset())
+
+    def write_notices(_: Health, keep_going: KeepGoing) -> None:
+        if mirror.caught_up:
+            noticer.flush(keep_going)
+
+    return [
+        # These three cost little, and behind a mirror that lags they would never have a turn.
+        Sink(lambda _, keep_going: snapshots.flush(keep_going), close=snapshots.close),
+        Sink(write_gpu_use),
+        Sink(write_differences),
+        Sink(mirror.flush, mirror.offer, mirror.close),
+        Sink(lambda _, keep_going: bookkeeper.flush(keep_going), close=bookkeeper.close),
+        Sink(lambda _, keep_going: historian.flush(keep_going), historian.offer, dependent=True),
+        Sink(write_notices, noticer.offer, dependent=True),
+    ]
+
+
+def _header(runtime: Runtime) -> Header:
+    ledger, load = runtime.fairshare(saved_accounts), runtime.load
+    return Header(runtime.config_document, tuple(ledger.accounts) if ledger else (), load.measurement if load else None)
