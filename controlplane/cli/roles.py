@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Unpack
 from urllib.parse import urlsplit
 
 import click
@@ -10,6 +11,7 @@ import click
 from controlplane.cli import options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import load_django, plain_errors, serving, stop_signal
+from controlplane.cli.runtime_options import RuntimeOptions, runtime_maker, runtime_options
 from controlplane.cluster.lease import DEFAULT_NAMESPACE, new_identity
 from controlplane.cluster.read_only import ReadOnlyCluster
 from controlplane.db import boot
@@ -52,12 +54,7 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
 @click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, help="May be repeated.  [default: all]")
 @options.kubeconfig
 @options.data_dir
-@options.scheduler_config
-@options.controller_config
-@options.lease_namespace
-@options.status_rate
-@options.binders
-@options.api_rate
+@runtime_options
 @options.host
 @click.option(
     "--metrics-port",
@@ -67,57 +64,30 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
     show_default=True,
     help="The internal port for /metrics, /healthz and /readyz.",
 )
-@options.observe
-@options.observe_grace
 @plain_errors()
 def worker(
     roles: tuple[str, ...],
     kubeconfig: Path | None,
     data_dir: Path,
-    scheduler_config: Path | None,
-    controller_config: Path | None,
-    lease_namespace: str,
-    status_rate: int,
-    binders: int,
-    api_rate: int,
     host: str,
     metrics_port: int,
-    observe: bool,
-    observe_grace: int,
+    **given: Unpack[RuntimeOptions],
 ) -> None:
     """Schedule pods and run the controllers, as a Celery worker.
 
     With --role hypernodes alone, it needs no database or Redis.
     """
     from controlplane.cluster.kubernetes import KubernetesCluster
-    from controlplane.runtime.configs.config_file import ConfigFile
-    from controlplane.runtime.configs.controller_config import ControllerConfigFile
-    from controlplane.runtime.observing.observer import Observer
-    from controlplane.runtime.worker import Runtime
 
     start_logging()
-    if observe and roles and SCHEDULER not in roles:
+    if given["observe"] and roles and SCHEDULER not in roles:
         raise click.ClickException("--observe runs no controller. Give --role scheduler, or no role.")
-    identity = new_identity()
     broker_url = None if set(roles) == {HYPERNODES} else _broker_url()
-    config_file, controller_file = ConfigFile(scheduler_config), ControllerConfigFile(controller_config)
+    make_runtime = runtime_maker(given, roles or ROLES)
     with closing(KubernetesCluster(kubeconfig)) as cluster:
         if broker_url:
             load_django(data_dir)
-        if observe:
-            runtime: Runtime = Observer(cluster, identity=identity, config_file=config_file, grace=observe_grace)
-        else:
-            runtime = Runtime(
-                cluster,
-                identity=identity,
-                config_file=config_file,
-                controller_config=controller_file,
-                roles=roles or ROLES,
-                lease_namespace=lease_namespace,
-                status_rate=status_rate,
-                binders=binders,
-                api_rate=api_rate,
-            )
+        runtime = make_runtime(cluster, new_identity())
         with serving(Probes(runtime.unsynced, metrics=runtime.metrics.registry, site=no_site), host, metrics_port):
             if broker_url:
                 from controlplane.tasks.worker import run_worker

@@ -7,21 +7,18 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Unpack
 
 import click
 
 from controlplane.cli import options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import database, load_django, plain_errors, serving, stop_signal
+from controlplane.cli.runtime_options import RuntimeOptions, runtime_maker, runtime_options
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.lease import new_identity
 from controlplane.db import boot
 from controlplane.http.probes import Probes, starting_site
-from controlplane.runtime.configs.config_file import ConfigFile
-from controlplane.runtime.configs.controller_config import ControllerConfigFile
-from controlplane.runtime.observing.observer import Observer
-from controlplane.runtime.worker import Runtime
 from controlplane.sandbox import Sandbox, SandboxKubelet
 from scheduler.manifests.kinds import NODE, POD, POD_GROUP
 
@@ -45,12 +42,7 @@ class Service(Protocol):
 )
 @options.data_dir
 @options.port
-@options.scheduler_config
-@options.controller_config
-@options.lease_namespace
-@options.status_rate
-@options.binders
-@options.api_rate
+@runtime_options
 @click.option(
     "--webhook-url",
     type=options.webhook_url,
@@ -58,26 +50,18 @@ class Service(Protocol):
     envvar="PUMICE_WEBHOOK_URL",
     help="Serve and register admission at this https address.",
 )
-@options.observe
-@options.observe_grace
 @click.option("--demo", is_flag=True, help="Fill the sandbox with nodes, teams and a stream of jobs.")
 @plain_errors()
 def up(
     kubeconfig: Path | None,
     data_dir: Path,
     port: int,
-    scheduler_config: Path | None,
-    controller_config: Path | None,
-    lease_namespace: str,
-    status_rate: int,
-    binders: int,
-    api_rate: int,
     webhook_url: str | None,
-    observe: bool,
-    observe_grace: int,
     demo: bool,
+    **given: Unpack[RuntimeOptions],
 ) -> None:
     """Run all of Pumice in one process, on loopback."""
+    observe = given["observe"]
     if demo and kubeconfig:
         raise click.ClickException("--demo works only in the sandbox. Leave out --kubeconfig.")
     if webhook_url and not kubeconfig:
@@ -88,7 +72,7 @@ def up(
         raise click.ClickException("--observe registers no webhook. Leave out --webhook-url.")
     start_logging()
     stopping = stop_signal()
-    config_file, controller_file = ConfigFile(scheduler_config), ControllerConfigFile(controller_config)
+    make_runtime = runtime_maker(given)
     with ExitStack() as stack:
 
         def run(service: Service) -> None:
@@ -98,19 +82,7 @@ def up(
         identity = stack.enter_context(_claim(data_dir))
         cluster = KubernetesCluster(kubeconfig) if kubeconfig else Sandbox(data_dir / "sandbox")
         stack.enter_context(closing(cluster))
-        if observe:
-            runtime: Runtime = Observer(cluster, identity=identity, config_file=config_file, grace=observe_grace)
-        else:
-            runtime = Runtime(
-                cluster,
-                identity=identity,
-                config_file=config_file,
-                controller_config=controller_file,
-                lease_namespace=lease_namespace,
-                status_rate=status_rate,
-                binders=binders,
-                api_rate=api_rate,
-            )
+        runtime = make_runtime(cluster, identity)
         awaited: dict[str, threading.Event] = {"The dashboard is starting.": (site_ready := threading.Event())}
 
         def unready() -> list[str]:

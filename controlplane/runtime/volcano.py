@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-import msgspec
-
-from controlplane.cluster.port import Cluster, ClusterError, NotFound, Refused
+from controlplane.cluster.listing import key_of, objects
+from controlplane.cluster.port import Cluster, ClusterError, Refused
 from scheduler.manifests.kinds import DEPLOYMENT, LEASE, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Kind
-from scheduler.manifests.meta import Json, object_key
+from scheduler.manifests.meta import Json
 from scheduler.manifests.names import SCHEDULER_NAME
 
 log = logging.getLogger(__name__)
@@ -58,29 +57,21 @@ class VolcanoGuard:
     def _signs(self, forbidden: set[str]) -> Iterator[str]:
         def find(kind: Kind, labels: str = "", fields: Mapping[str, str] | None = None) -> list[Json]:
             try:
-                return [
-                    msgspec.json.decode(raw) for raw in self._cluster.list(kind, labels=labels, fields=fields).items
-                ]
+                return objects(self._cluster, kind, fields, labels)
             except Refused:
                 forbidden.add(kind.plural)
-            except NotFound:
-                pass
-            return []
+                return []
 
         for labels in APP_LABELS:
             for found in find(DEPLOYMENT, labels):
                 if found.get("spec", {}).get("replicas", 1) or found.get("status", {}).get("replicas"):
-                    yield f"Deployment {_key(found)}"
+                    yield f"Deployment {key_of(found)}"
         for found in find(LEASE, fields={"metadata.name": SCHEDULER_NAME}):
             if is_held(found.get("spec", {})):
-                yield f"Lease {_key(found)}"
+                yield f"Lease {key_of(found)}"
         for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
-            if names := sorted(name for found in find(kind) if (name := _key(found)).startswith(WEBHOOK_PREFIX)):
+            if names := sorted(name for found in find(kind) if (name := key_of(found)).startswith(WEBHOOK_PREFIX)):
                 yield f"{kind.name} {', '.join(names)}"
-
-
-def _key(found: Json) -> str:
-    return object_key(found["metadata"].get("namespace", ""), found["metadata"]["name"])
 
 
 def is_held(spec: Json) -> bool:

@@ -18,6 +18,7 @@ from controlplane.runtime import vitals
 from controlplane.runtime.binding.binder import DEFAULT_BINDERS
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.controller_config import ControllerConfigFile
+from controlplane.runtime.engine_loop import EngineLoop
 from controlplane.runtime.health import Health
 from controlplane.runtime.hyper_nodes import HyperNodeDuty
 from controlplane.runtime.leadership import Duty, Leadership
@@ -129,8 +130,8 @@ class Runtime:
 
     def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
         """The ledger as of now, or None if this worker keeps none. Each new engine calls `saved` once, to resume."""
-        scheduling = self._scheduling
-        return scheduling.fairshare(saved) if scheduling else None
+        loop = self._loop
+        return loop.fairshare(saved) if loop else None
 
     @property
     def config_document(self) -> Json:
@@ -138,9 +139,9 @@ class Runtime:
 
     @property
     def load(self) -> LoadPoller | None:
-        """None unless this worker schedules."""
-        scheduling = self._scheduling
-        return scheduling.load if scheduling else None
+        """None unless this worker runs an engine."""
+        loop = self._loop
+        return loop.load if loop else None
 
     def term(self) -> int | None:
         """The term of the scheduler's Lease, or None unless it is held at this instant."""
@@ -154,8 +155,8 @@ class Runtime:
     @property
     def caught_up(self) -> bool:
         """Whether a first session has run and no bind waits."""
-        scheduling = self._scheduling
-        return bool(scheduling and scheduling.decided.is_set() and not scheduling.binder.waiting)
+        loop = self._loop
+        return bool(loop and loop.decided.is_set() and not self.binds_waiting())
 
     def unsynced(self) -> list[str]:
         """Why the watches are not ready, as sentences."""
@@ -178,13 +179,8 @@ class Runtime:
         if queueing := self._queueing:
             found += queueing.problems()
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
-        if scheduling := self._scheduling:
-            found += [
-                scheduling.steps.problem,
-                scheduling.marker.problem,
-                *scheduling.load.problems,
-                scheduling.device_config.problem,
-            ]
+        if loop := self._loop:
+            found += loop.problems()
         found += [trouble_of(store) for store in self.cache.stores()]
         found += self._set_aside.problems()
         return [problem for problem in found if problem]
@@ -201,6 +197,10 @@ class Runtime:
             binds_waiting=self.binds_waiting(),
             problems=tuple(self.problems()),
         )
+
+    @property
+    def _loop(self) -> EngineLoop | None:
+        return self._scheduling
 
     def _readings(self) -> Iterator[Metric]:
         health, scheduling, figures = self.health(), self._scheduling, self._figures

@@ -3,21 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.read_only import ReadOnlyCluster
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.health import Health
-from controlplane.runtime.load.poller import LoadPoller
 from controlplane.runtime.observing.comparison import Comparison
 from controlplane.runtime.observing.observation import Observation
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.volcano import VolcanoGuard
 from controlplane.runtime.worker import Runtime
-from scheduler.plan.fairshare import Account
-from scheduler.plan.reports import FairshareReport
 
 log = logging.getLogger(__name__)
 
@@ -42,19 +38,9 @@ class Observer(Runtime):
         if not self._observing.ident:
             self._observing.start()
 
-    def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
-        observation = self._observation
-        return observation.fairshare(saved) if observation else None
-
     @property
-    def load(self) -> LoadPoller | None:
-        observation = self._observation
-        return observation.load if observation else None
-
-    @property
-    def caught_up(self) -> bool:
-        observation = self._observation
-        return bool(observation and observation.decided.is_set())
+    def _loop(self) -> Observation | None:
+        return self._observation
 
     def term(self) -> int | None:
         """It needs no Lease to write to its own database."""
@@ -62,11 +48,9 @@ class Observer(Runtime):
 
     def problems(self) -> list[str]:
         found = super().problems()
-        if observation := self._observation:
-            found += [*observation.load.problems, observation.device_config.problem]
         if time.monotonic() - self._failed_at < FAILURE_SHOWN_S:
             found.append("The observer met an internal error and restarted. See its log.")
-        return [problem for problem in found if problem]
+        return found
 
     def health(self) -> Health:
         # Only a leader's reports reach the mirror.

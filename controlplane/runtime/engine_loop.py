@@ -1,0 +1,130 @@
+"""The loop that keeps an engine equal to the cache, the config and the measured load, and gives it its rounds."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.port import Cluster
+from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.configs.device_config import DeviceConfigFollower
+from controlplane.runtime.load.poller import LoadPoller
+from scheduler.engine.live import Engine
+from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.plan.fairshare import Account
+from scheduler.plan.reports import FairshareReport
+
+#: With nothing changed, a session still runs if there has been none for this long.
+RESYNC_S = 30.0
+_SYNC_POLL_S = 0.25
+
+
+class EngineLoop(ABC):
+    """One engine's life. If the engine raises, `run` does too, and a new loop is built from the cache.
+
+    `indigestible` outlives it: the version of each object on which an engine raised, by uid. It keeps that one object
+    from stopping every engine after it.
+    """
+
+    def __init__(self, cluster: Cluster, cache: Cache, config_file: ConfigFile, indigestible: dict[str, str]) -> None:
+        self._stores = [cache.store(kind) for kind in Engine.KINDS]
+        self._config_file, self._indigestible = config_file, indigestible
+        self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
+        self._wake = threading.Event()
+        self.device_config = DeviceConfigFollower(cluster, cache, lambda: config_file.config)
+        self.load = LoadPoller(cluster, cache, lambda: config_file.config, self._wake.set)
+        #: Set once the first session's plan has been handed over.
+        self.decided = threading.Event()
+        self.looked_at = time.monotonic()
+        # Whoever holds the session lock alone touches what follows.
+        self._lock = threading.Lock()
+        self._config = config_file.config
+        self._engine = Engine(self._config, time.perf_counter)
+        self._measurement = self.load.measurement
+        self._error: Exception | None = None
+        self._ledger_restored = False
+
+    def run(self, over: threading.Event) -> None:
+        while not all(store.synced.wait(_SYNC_POLL_S) for store in self._stores):
+            if over.is_set():
+                return
+        with ExitStack() as stack:
+            for follower in (self.device_config, self.load):
+                follower.start()
+                stack.callback(follower.stop)
+            for store in self._stores:
+                stack.callback(store.subscribe(self._queue))
+            self._begin(stack, over)
+            while not (over.is_set() or self._error):
+                self._turn(over)
+            if self._error:
+                raise self._error
+
+    def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
+        """The first call adds the saved ledger, which is read outside the session lock."""
+        if not (self.decided.is_set() and self._config.setup_of("fairshare")):
+            return None
+        accounts = [] if self._ledger_restored else saved()
+        with self._lock:
+            if not self._ledger_restored:
+                self._engine.restore_fairshare(accounts, time.time())
+                self._ledger_restored = True
+            return None if self._error else self._engine.fairshare(time.time())
+
+    def problems(self) -> list[str]:
+        return [*self.load.problems, self.device_config.problem]
+
+    def _begin(self, stack: ExitStack, over: threading.Event) -> None:  # noqa: B027
+        """Starts whatever carries plans out. `stack` is unwound when the loop ends."""
+
+    @abstractmethod
+    def _turn(self, over: threading.Event) -> None:
+        """Calls `_session` once, and waits until the next is due."""
+
+    @abstractmethod
+    def _round(self, *, force: bool) -> float:
+        """Under the session lock: takes in the inbox and the load, and decides. Returns the seconds spent deciding."""
+
+    def _queue(self, old: Manifest | None, new: Manifest | None) -> None:
+        self._inbox.append((old, new))
+
+    def _session(self, *, force: bool = False) -> float:
+        """For any thread. A failure is kept for `run` to raise."""
+        with self._lock:
+            if self._error:
+                return 0.0
+            self.looked_at = time.monotonic()
+            try:
+                if self._config is not (config := self._config_file.config):
+                    self._engine.config = self._config = config
+                    self.device_config.look()
+                return self._round(force=force)
+            except Exception as error:
+                self._error = error
+                return 0.0
+
+    def _measure(self) -> None:
+        if self._measurement is not (measurement := self.load.measurement):
+            self._measurement = measurement
+            self._engine.measure(measurement)
+
+    def _feed(self, old: Manifest | None, new: Manifest | None) -> Manifest | None:
+        """Returns what the engine was given in place of `old`."""
+        if new is None:
+            if old:
+                self._engine.drop(old)
+                self._indigestible.pop(old.metadata.uid, None)
+            return None
+        meta = new.metadata
+        if self._indigestible.get(meta.uid) == meta.resource_version and not isinstance(new, Unreadable):
+            new = Unreadable(metadata=meta, manifest_type=type(new), error="the scheduler failed on it; see its log")
+        try:
+            self._engine.put(new)
+        except Exception as error:
+            self._indigestible[meta.uid] = meta.resource_version
+            error.add_note(f"{type(new).__name__} {new.key} is set aside until it changes")
+            raise
+        return new
