@@ -1,7 +1,7 @@
 """The HTTP client that the `extender` plugin is given."""
 
 from controlplane.http.outbound import Exchange, ExchangeFailed, Silence
-from scheduler.framework.calls import CallFailed, NoAnswer
+from scheduler.framework.setup import CallFailed, NoAnswer
 
 MAX_REPLY_BYTES = 10 * 2**20
 

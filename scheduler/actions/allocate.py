@@ -46,15 +46,15 @@ class Allocate(Action):
 
 def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None:
     """A gang may pass its queue's weighted share to use room that nobody else can, or all might wait for ever."""
-    held_back = [job for job in jobs if not job.has_minimum and any(map(_is_share, session.reasons.get(job.key, ())))]
-    awaited = {job.queue for job in session.jobs if _awaits_pods(session, job)} if held_back else set()
-    session.shares_bind = False
-    line = Line(session, (job for job in held_back if awaited <= {job.queue}))
+    over_share = [job for job in jobs if not job.has_minimum and any(map(_is_share, session.reasons.get(job.key, ())))]
+    awaited = {job.queue for job in session.jobs if _awaits_pods(session, job)} if over_share else set()
+    session.soft_limits = False
+    line = Line(session, (job for job in over_share if awaited <= {job.queue}))
     while line:
         job = line.pop()
         if not place_minimum(session, job, pending_in_order(session, job), NOW):
             del session.reasons[job.key]
-    session.shares_bind = True
+    session.soft_limits = True
 
 
 def _is_share(reason: Reason) -> bool:

@@ -75,8 +75,8 @@ class GangReclaim(_ByGang):
 
 
 def _starves(session: Session, job: Job) -> bool:
-    if job in session.hoarding:
+    if job in session.reserving:
         return True
     is_ready_to_go = job.admitted and bool(job.tasks[Status.PENDING]) and job not in session.unplaceable
-    is_heros_turn = job in session.drained or job in session.cooling_off
-    return is_ready_to_go and not (job.has_minimum or is_heros_turn) and not session.invalid(job)
+    stands_aside = job in session.reservations or job in session.held_back
+    return is_ready_to_go and not (job.has_minimum or stands_aside) and not session.invalid(job)

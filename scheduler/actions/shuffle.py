@@ -1,5 +1,6 @@
 from scheduler.framework.action import Action
 from scheduler.framework.session import Session
+from scheduler.framework.stages import Evictions
 
 REASON = "Shuffled"
 
@@ -11,7 +12,7 @@ class Shuffle(Action):
 
     def run(self, session: Session) -> None:
         evicted = False
-        for tier in session.tiers("unwanted"):
+        for tier in session.tiers(Evictions.unwanted):
             for plugin in tier:
                 for task, message in plugin.unwanted():
                     session.journal.evict(task, REASON, message)

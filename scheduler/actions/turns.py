@@ -10,9 +10,8 @@ from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON
 from scheduler.placement.gang import pending_in_order
-from scheduler.placement.holds import bind_on, hoard, nominations_of, take_up, waiting_for_room
+from scheduler.placement.holds import bind_on, nominations_of, reserve, take_up, waiting_for_room
 from scheduler.placement.jobs import place_extras, place_minimum
-from scheduler.placement.likeness import likeness_of
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
@@ -41,7 +40,7 @@ class Turns:
         self._session = session
         self._serves = serves
         self._extras: dict[Job, deque[Unit]] = {}
-        #: By likeness, how long the journal was when such a job did not fit, why, and whether its pods were tried.
+        #: By class, how long the journal was when such a job did not fit, why, and whether its pods were tried.
         self._failed: dict[Hashable, tuple[int, tuple[Reason, ...], bool]] = {}
 
     def run(self, jobs: list[Job]) -> None:
@@ -62,8 +61,8 @@ class Turns:
             take_up(session, job)
         elif reasons := self._place_unless_known(job):
             session.reasons[job.key] = reasons
-            if job not in session.cooling_off and session.may_hoard(job):
-                hoard(session, job)
+            if job not in session.held_back and session.may_reserve(job):
+                reserve(session, job)
             return False
         if job.tasks[Status.PIPELINED]:
             session.reasons[job.key] = (waiting_for_room(job),)
@@ -72,14 +71,14 @@ class Turns:
         return bool(job.tasks[Status.PENDING])
 
     def _place_unless_known(self, job: Job) -> tuple[Reason, ...]:
-        likeness, moves = likeness_of(self._session, job), len(self._session.journal.entries)
-        known = self._failed.get(likeness)
+        like, moves = self._session.classes.of_attempt(job), len(self._session.journal.entries)
+        known = self._failed.get(like)
         if known and known[0] == moves:
             if known[2]:
                 self._session.tried.add(job)
             return known[1]
         if reasons := self._place_minimum(job):
-            self._failed[likeness] = moves, reasons, job in self._session.tried
+            self._failed[like] = moves, reasons, job in self._session.tried
         return reasons
 
     def _place_minimum(self, job: Job) -> tuple[Reason, ...]:
@@ -90,7 +89,7 @@ class Turns:
             return ()
         tasks = pending_in_order(session, job)
         reasons = place_minimum(session, job, tasks, NOW)
-        if job in session.cooling_off:
+        if job in session.held_back:
             return reasons
         if reasons and session.state.nodes.leaving_pods and not place_minimum(session, job, tasks, SOON):
             return ()

@@ -6,6 +6,7 @@ from operator import attrgetter
 from scheduler.engine.screening import held_pods
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON
+from scheduler.framework.stages import Shares
 from scheduler.placement.bounds import batches_of, needs_of, ruled_out
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
@@ -71,7 +72,7 @@ def _later_stages(session: Session, job: Job, known: list[Reason]) -> list[Reaso
     told = {each.queue for each in known if isinstance(each, QueueLimit)}
     was_tried = job.admitted and job.key in session.reasons
     if job.queue in session.state.queues.records and (told or job.hopeless or not job.admitted):
-        for plugin in session.plugins["every_limit"]:
+        for plugin in session.plugins[Shares.every_limit]:
             limits = plugin.every_limit(job, job.still_needs(), admitting=not job.admitted)
             found += [
                 each

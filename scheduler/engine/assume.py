@@ -18,6 +18,7 @@ def assume(state: State, plan: Plan, now: float) -> None:
     for nomination in plan.nominations:
         if task := _task(state, nomination):
             task.nominated = nomination.node
+            state.note_change(state.jobs[task.job])
     for key in plan.phases.keys() | plan.hopeless.keys():
         job = state.jobs[key]
         state.set_standing(job, plan.phases.get(key, job.phase), plan.hopeless.get(key, job.hopeless))

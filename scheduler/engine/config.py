@@ -3,10 +3,10 @@
 from scheduler.actions import ACTIONS
 from scheduler.framework.action import Action
 from scheduler.framework.arguments import Arguments, ConfigError, unknown
-from scheduler.framework.cache_settings import CacheSettings
 from scheduler.framework.metrics_source import read_source
 from scheduler.framework.plugin import SWITCHES
-from scheduler.framework.setup import Config, PluginSetup
+from scheduler.framework.setup import CacheSettings, Config, PluginSetup
+from scheduler.framework.stages import Shares
 from scheduler.manifests.names import GPU
 from scheduler.manifests.volcano.devices import Nvidia
 from scheduler.plugins import PLUGINS
@@ -69,8 +69,9 @@ def parse_config(document: object) -> Config:
     if not names:
         raise ConfigError('actions: none is given; write, for example, actions: "enqueue, allocate, backfill"')
     config = Config(_actions(names, configurations), _plugins(tiers), metrics=metrics, job_cache=job_cache)
-    if config.runs("drain") and not config.setup_of("hero"):
-        raise ConfigError("actions: drain needs the plugin hero; add it to a tier")
+    for action in config.actions:
+        if action.needs_plugin and not config.setup_of(action.needs_plugin):
+            raise ConfigError(f"actions: {action.name} needs the plugin {action.needs_plugin}; add it to a tier")
     return config
 
 
@@ -103,8 +104,8 @@ def _plugins(tiers: list[object]) -> tuple[PluginSetup, ...]:
             if setups.setdefault(setup.plugin.name, setup) is not setup:
                 raise entry.error("name", f"plugin {setup.plugin.name} is listed twice")
         tier.finish()
-    if "capacity" in setups and "proportion" in setups:
-        raise ConfigError("tiers: capacity and proportion both set what a queue deserves; keep one of them")
+    if len(sharing := sorted(name for name, each in setups.items() if issubclass(each.plugin, Shares))) > 1:
+        raise ConfigError(f"tiers: {' and '.join(sharing)} both set what a queue deserves; keep one of them")
     return tuple(setups.values())
 
 

@@ -1,5 +1,6 @@
 """The engine as a live loop uses it: events in, plans and reports out."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ from scheduler.engine.job_cache.cache import CacheCounts, JobCache
 from scheduler.engine.observing import left_undone
 from scheduler.engine.reporter import Reporter
 from scheduler.engine.schedule import Round, decide, schedule
+from scheduler.framework.equivalence import classes_in
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
@@ -23,6 +25,9 @@ from scheduler.plugins.shares.fairshare import FairshareSettings
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.readings import Measurement
+
+#: A plugin that does not say what it reads may read the clock, or an object whose change starts no session.
+UNDECLARED_RETRY_S = 1.0
 
 
 class Engine:
@@ -50,9 +55,9 @@ class Engine:
         self._config, self._memo = config, Memo()
         self._decided_version: int | None = None
         self.state.on_change = None
-        # An extender is asked about every job, every time.
-        is_cached = config.job_cache.enabled and not config.has_extender
-        self._cache = JobCache(self.state, config.job_cache) if is_cached else None
+        is_cached = config.job_cache.enabled and config.takes_shortcuts and not config.asks_outside
+        classes = classes_in(self._memo, self.state, config)
+        self._cache = JobCache(self.state, classes, config.job_cache) if is_cached else None
 
     @property
     def cache_counts(self) -> CacheCounts:
@@ -81,6 +86,8 @@ class Engine:
 
         self.action_seconds = {}
         plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
+        if plan.reasons and not all(each.plugin.reads for each in self._config.plugins):
+            plan.wake_at = min(plan.wake_at or math.inf, now + UNDECLARED_RETRY_S)
         assume(self.state, plan, now)
         self._config.after_session(self.state, now)
         self._first_session = now if self._first_session is None else self._first_session

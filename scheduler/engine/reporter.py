@@ -1,5 +1,6 @@
 """Turns the state into reports, and remembers which it has given."""
 
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.session import Session
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.plan import Plan
@@ -43,7 +44,7 @@ class Reporter:
         """Only of the queues that were charged, unless limits or shares may have moved."""
         tree = session.state.queues
         names, basis = tree.take_recharged(), (tree.epoch, session.cluster_total, session.config)
-        if basis != self._queues_basis or any(each.weighs_demand() for each in session.plugins["weighs_demand"]):
+        if basis != self._queues_basis or any(each.weighs_demand() for each in session.plugins[Plugin.weighs_demand]):
             names = tree.records.keys() | self._queues.keys()
         self._queues_basis = basis
         changes: dict[str, QueueReport | None] = {}

@@ -8,12 +8,12 @@ from scheduler.engine.all_reasons import all_reasons
 from scheduler.engine.screening import barred, cannot_start, never_fits
 from scheduler.framework.journal import Move, Standing
 from scheduler.framework.memo import Memo
+from scheduler.framework.plugin import Plugin
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.placement.holds import restore_holds
-from scheduler.plan.plan import Binding, Eviction, Nomination, Plan
-from scheduler.plugins.hero.heroes import wrong_marks
+from scheduler.plan.plan import Binding, Eviction, Mark, Nomination, Plan
 from scheduler.reasons import Reason
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -48,19 +48,19 @@ def schedule(
 
 def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext) -> Round:
     """As `schedule`, for those of the waiting jobs, which are in the order of their keys."""
+    plan = session.plan
+    # Marks that no action claims are lifted.
+    plan.marks = [Mark(node, "", "") for node in sorted(session.state.drains.marks)]
     try:
         session.open()
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)
-        session.shares_bind = True
-        takings: dict[str, list[int]] = {}
+        session.soft_limits = True
         for action in session.config.actions:
-            session.takings = takings.setdefault(action.name, [])
+            session.takings = plan.takings.setdefault(action.name, [])
             with around(action.name):
                 action.run(session)
         session.close()
-        plan = Plan(drain_steps=session.drain_steps, marks=wrong_marks(session), drains=session.drain_reports)
-        plan.wake_at, plan.takings = session.wake_at, takings
         for job, reasons in standing.items():
             if found := tuple(all_reasons(session, job, reasons)):
                 plan.reasons[job.key] = found
@@ -79,7 +79,7 @@ def _round(session: Session, plan: Plan) -> Round:
     in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable}
     freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
     is_busy = moves or plan.nominations or plan.drains or session.state.drains.recorded()
-    weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins["weighs_demand"])
+    weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins[Plugin.weighs_demand])
     return Round(plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or weighs_demand))
 
 
@@ -118,7 +118,7 @@ def _record_moves(session: Session, plan: Plan) -> None:
 
 def _record_nominations(session: Session, plan: Plan, jobs: list[Job]) -> None:
     for job in jobs:
-        keeps_room = job in session.nominated and job not in session.hoarding
+        keeps_room = job in session.nominated and job not in session.reserving
         changed = [
             Nomination(*_identity(task))._replace(node=node)
             for status in (Status.PENDING, Status.PIPELINED)

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
+from scheduler.framework.stages import Admission
 from scheduler.manifests import kinds
 from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out
 from scheduler.placement.domains import Search
@@ -44,7 +45,7 @@ def barred(session: Session, job: Job) -> Reason | None:
             return QueueNotReady(queue.name, "HierarchyOff", "NamespaceQueues need capacity with enableHierarchy.")
         if not (standing := state.queues.standing(queue.name)).ready:
             return QueueNotReady(queue.name, standing.reason, standing.message)
-    if bar := next(filter(None, (plugin.bars(job) for plugin in session.plugins["bars"])), None):
+    if bar := next(filter(None, (plugin.bars(job) for plugin in session.plugins[Admission.bars])), None):
         return bar
     return unclear_rule(state.network, job.group.spec)
 
@@ -54,19 +55,16 @@ def never_fits(session: Session, job: Job) -> Reason | None:
     if job.ready >= max(1, job.min_member) and job.has_minimum:
         return None
 
-    assert job.group
-    spec = job.group.spec
-    pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
-    batches = tuple(batches_of(pending)) if any(job.tasks) else job.templates
-
     def judge() -> Reason | None:
+        pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
+        batches = tuple(batches_of(pending)) if any(job.tasks) else job.templates
         needs = needs_of(session, job, batches)
         return ruled_out(session, job, needs, EMPTY) or _no_domain(session, job, needs, pending)
 
-    if job.ready or spec.sub_group_policy:
-        return session.memo.get("never fits", job.key, (job, job.version, session.placer.version), judge, REMEMBERED)
-    likeness = job.queue, batches, job.min_member, tuple(job.min_roles.items()), spec.network_topology
-    return session.memo.get("never fits", likeness, session.placer.version, judge, REMEMBERED)
+    like = session.classes.of_job(job)
+    version = session.placer.version, job.version if like is job else None
+    key = job.key if like is job else like
+    return session.memo.get("never fits", key, (like, version), judge, REMEMBERED)
 
 
 def _no_domain(session: Session, job: Job, needs: list[Need], pending: list[Task]) -> Reason | None:

@@ -9,12 +9,11 @@ from scheduler.eviction.victims import Rules, Victims, stock_for
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
-from scheduler.manifests.amounts import Amounts, add_to, total_of
+from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.placement.bounds import batches_of, needs_of
 from scheduler.placement.gang import pending_in_order, wanted_tasks
 from scheduler.placement.holds import release
 from scheduler.placement.jobs import place_minimum
-from scheduler.placement.likeness import likeness_of
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.state.jobs import Job
@@ -34,7 +33,7 @@ class Claims:
     def __init__(self, session: Session, rules: Rules) -> None:
         self._session, self._rules = session, rules
         self._failed: set[Hashable] = set()
-        #: Those of the likenesses that counting could not rule out.
+        #: Those of the equivalence classes that counting could not rule out.
         self._tried: set[Hashable] = set()
         self._stocks: dict[Hashable, Stock] = {}
 
@@ -44,8 +43,8 @@ class Claims:
         if not self._may_evict(job):
             return
         session.takings.append(0)
-        if (likeness := likeness_of(session, job)) in self._failed:
-            if likeness in self._tried:
+        if (like := session.classes.of_attempt(job)) in self._failed:
+            if like in self._tried:
                 session.tried.add(job)
             return
         with session.journal.statement() as statement:
@@ -59,15 +58,15 @@ class Claims:
             stock = claim and (stock_for(session, job, self._rules) if gave_back else self._stock(job))
             is_worth_it = stock and stock.tasks and stock.could_hold(job, needs_of(session, job, batches))
             if not (claim and stock and is_worth_it and (clearing := self._clearing(claim, stock))):
-                self._failed.add(likeness)
+                self._failed.add(like)
                 return
             # A lower tier is worth no eviction if a higher one has room.
             if place_minimum(session, job, tasks, SOON) and place_minimum(
                 session, job, tasks, Site(Room.FUTURE, clearing)
             ):
-                self._failed.add(likeness)
+                self._failed.add(like)
                 if job in session.tried:
-                    self._tried.add(likeness)
+                    self._tried.add(like)
                 return
             taken = reprieve(session, job, clearing.taken())
             statement.commit()
@@ -79,9 +78,9 @@ class Claims:
 
     def would_admit(self, job: Job, refusals: Sequence[Reason]) -> bool:
         """Whether the job would be admitted without what it may evict, or pass in line."""
-        session, asked = self._session, job.still_needs()
-        likeness = self._admission_likeness(job, asked)
-        if likeness in self._failed or any(each.permanent for each in refusals):
+        session, asked, used = self._session, job.still_needs(), self._session.cluster_used
+        like = session.classes.of_job(job)
+        if like in self._failed or any(each.permanent for each in refusals):
             return False
         with session.journal.statement():
             if not self._rules.reclaims and self._pass_lesser_admissions(job):
@@ -89,11 +88,11 @@ class Claims:
             claim = self._claim(job, asked) if refusals and self._may_evict(job) else None
             clearing = self._clearing(claim, self._stock(job)) if claim and self._could_ease(job, refusals[0]) else None
             while refusals and clearing and clearing.clear_quota(refusals[0]):
-                add_to(session.evictable, requests_of(clearing.last_taken))
+                session.cluster_used = excess(session.cluster_used, requests_of(clearing.last_taken))
                 refusals = session.refusals_to_enqueue(job)
-            session.evictable.clear()
+            session.cluster_used = used
         if refusals:
-            self._failed.add(likeness)
+            self._failed.add(like)
         return not refusals
 
     def _pass_lesser_admissions(self, job: Job) -> bool:
@@ -129,8 +128,3 @@ class Claims:
         policies = {task.pod.spec.preemption_policy for task in job.tasks[Status.PENDING].values()}
         priority_class = self._session.state.class_of(job)
         return NEVER not in policies and not (priority_class and priority_class.preemption_policy == NEVER)
-
-    def _admission_likeness(self, job: Job, asked: Amounts) -> Hashable:
-        if job.allocated or self._session.config.has_extender:
-            return job
-        return job.queue, job.namespace, self._session.state.priority_of(job), self._may_evict(job), *asked.items()

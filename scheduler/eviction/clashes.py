@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
+from scheduler.framework.site import Cohort
+from scheduler.framework.stages import Granting
 from scheduler.manifests.names import HOSTNAME
 from scheduler.state.cluster import State
 from scheduler.state.shapes import ANY_ADDRESS, Shape
@@ -32,7 +33,7 @@ def holding_grants(
     session: Session, cohort: Cohort, node: str, candidates: Sequence[Task], going: Sequence[Task]
 ) -> list[Task] | None:
     """Which candidates, the cheapest being first, must go too for such a pod to get its devices. None if none do."""
-    column, judges = session.state.nodes.records[node].index, session.plugins["fits_without"]
+    column, judges = session.state.nodes.records[node].index, session.plugins[Granting.fits_without]
 
     def suffice(tasks: Sequence[Task]) -> bool:
         return all(plugin.fits_without(cohort, column, {*going, *tasks}) for plugin in judges)

@@ -12,11 +12,11 @@ from scheduler.eviction.clashes import can_clash, clashes_on_node, holding_grant
 from scheduler.eviction.offers import best_offer
 from scheduler.eviction.victims import Bundle, Victims
 from scheduler.framework.claim import Claim
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.journal import Move
 from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.session import Session
-from scheduler.framework.site import GroupShortfall, Site
+from scheduler.framework.site import Cohort, GroupShortfall, Site
+from scheduler.framework.stages import Granting
 from scheduler.manifests.amounts import Amounts, excess, gpus_in, on_nodes
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
@@ -144,7 +144,7 @@ class Clearing:
         while (column := line.pop()) is not None:
             node, candidates = self._nodes.names[column], self.candidates.on_node(column)
             clashing = self._clashing(cohort, node)
-            if cohort.shape.wants and self._session.plugins["fits_without"]:
+            if cohort.shape.wants and self._session.plugins[Granting.fits_without]:
                 in_order = [each.task for each in candidates]
                 if (holders := holding_grants(self._session, cohort, node, in_order, clashing)) is None:
                     continue

@@ -4,6 +4,7 @@ from scheduler.eviction.claims import claim_of
 from scheduler.framework.claim import Offer
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON
+from scheduler.framework.stages import Evictions
 from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import Places, hold, release
 from scheduler.placement.jobs import place_minimum
@@ -40,5 +41,5 @@ def _would_take_it_back(session: Session, loser: Job, places: Places, taker: Job
         return False
     claim = claim_of(loser, requests_of(places), reclaims=True)
     tasks = [*taker.tasks[Status.BOUND].values(), *taker.tasks[Status.PIPELINED].values()]
-    answers = {plugin.reclaimable(claim, tasks, ()) for plugin in session.plugins["reclaimable"]}
+    answers = {plugin.reclaimable(claim, tasks, ()) for plugin in session.plugins[Evictions.reclaimable]}
     return session.entitles(claim) and Offer.JUST in answers

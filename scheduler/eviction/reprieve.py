@@ -2,9 +2,10 @@
 
 from scheduler.eviction.clashes import can_clash, clashes_on_node, matters_from_afar
 from scheduler.eviction.clearing import Taken
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
+from scheduler.framework.site import Cohort
+from scheduler.framework.stages import Granting
 from scheduler.manifests.amounts import on_nodes
 from scheduler.placement.holds import waiting_for_room
 from scheduler.reasons.nodes import RoomTaken
@@ -29,7 +30,7 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
             return True
         nodes = state.nodes
         column = nodes.records[node].index
-        judges = session.plugins["fits_back"] if move.grants or task.shape.wants else ()
+        judges = session.plugins[Granting.fits_back] if move.grants or task.shape.wants else ()
         if judges and not all(each.fits_back(task, move.grants, column) for each in judges):
             return True
         if node not in on_node:
@@ -72,7 +73,7 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
 
 def keep_room(session: Session, job: Job, taken: list[Taken]) -> None:
     """Nominates the job, and tells those who lost a place that they had only just been given."""
-    session.hoarding.discard(job)
+    session.reserving.discard(job)
     session.nominated[job] = None
     session.reasons[job.key] = (waiting_for_room(job),)
     for each in taken:

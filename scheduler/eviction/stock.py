@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from scheduler.framework.nodes.ranking import slots_by_resource
-from scheduler.framework.plugin import Protection
 from scheduler.framework.session import Session
+from scheduler.framework.stages import Evictions, Protection, Shares
 from scheduler.manifests.booleans import is_preemptable
 from scheduler.placement.bounds import Need
 from scheduler.placement.topology.reach import reach_of
@@ -29,9 +29,13 @@ class Stock:
 
     def __init__(self, session: Session, jobs: Iterable[Job], *, reclaims: bool, by_gang: bool) -> None:
         self._session, self._by_gang = session, by_gang
-        judges = session.plugins["reclaimable" if reclaims else "preemptable"]
+        judges = session.plugins[Evictions.reclaimable if reclaims else Evictions.preemptable]
         self._protections = [each for each in judges if isinstance(each, Protection)]
-        self._lenders = [each for each in session.plugins["lends"] if reclaims and each in judges]
+        self._lenders = [
+            each
+            for each in session.plugins[Shares.lends]
+            if reclaims and isinstance(each, Evictions) and each in judges
+        ]
         self._lent: dict[tuple[str, Shape], bool] = {}
         self._slots: dict[Shape, Ints] = {}
         #: By queue, the jobs that have such pods.

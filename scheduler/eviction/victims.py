@@ -8,8 +8,8 @@ from scheduler.eviction.runs import runs_of
 from scheduler.eviction.stock import Stock, opts_out
 from scheduler.eviction.wording import eviction_message
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import OrderKey, Protection
 from scheduler.framework.session import Session
+from scheduler.framework.stages import Evictions, Ordering, OrderKey, Protection, Shares
 from scheduler.manifests.amounts import gpus_in
 from scheduler.queues.references import is_namespaced
 from scheduler.state.jobs import Job
@@ -63,20 +63,20 @@ class Victims:
     def __init__(self, session: Session, claim: Claim, rules: Rules, stock: Stock | None = None) -> None:
         self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
         self._stock = stock
-        self._hook = "reclaimable" if claim.reclaims else "preemptable"
-        self._tiers = [[getattr(each, self._hook) for each in tier] for tier in session.tiers(self._hook)]
-        self._rough_tiers = [
-            [_offers_all if each.tells_pods_apart else getattr(each, self._hook) for each in tier]
-            for tier in session.tiers(self._hook)
+        tiers = list(session.tiers(Evictions.reclaimable if claim.reclaims else Evictions.preemptable))
+        self._tiers: list[list[Judge]] = [
+            [each.reclaimable if claim.reclaims else each.preemptable for each in tier] for tier in tiers
         ]
-        apart = [each for each in session.plugins[self._hook] if each.tells_pods_apart]
-        self._only_protections_tell_apart = all(isinstance(each, Protection) for each in apart)
+        self._rough_tiers: list[list[Judge]] = [
+            [_offers_all if _is_asked_late(each) else judge for each, judge in zip(tier, judges, strict=True)]
+            for tier, judges in zip(tiers, self._tiers, strict=True)
+        ]
         self._priority = self._state.priority_of(claim.job)
         self._rough: dict[tuple[object, ...], Rough | None] = {}
         self._last: tuple[Hashable, list[list[Offer]]] = None, []
         self._kinds: dict[Job, int] = {}
         self._kind_numbers: dict[Hashable, int] = {}
-        self._messages: dict[tuple[int, str], str] = {}
+        self._messages: dict[int, str] = {}
         self._distances: dict[str, int] = {}
 
     def jobs(self) -> list[Job]:
@@ -95,7 +95,7 @@ class Victims:
     def why(self, bundle: Bundle) -> tuple[str, str]:
         """A CamelCase word and a sentence for the victims."""
         job = self._state.jobs[bundle.tasks[0].job]
-        if (like := (self._kind_number(job), job.namespace)) not in self._messages:
+        if (like := self._kind_number(job)) not in self._messages:
             self._messages[like] = eviction_message(self._state, self._claim, job)
         whole = " The gang cannot run without these pods, so it goes whole." * (
             bundle.is_whole and len(bundle.tasks) > 1
@@ -105,8 +105,8 @@ class Victims:
     def roughly(self, job: Job) -> Iterator[tuple[Sequence[Task], Rough]]:
         """Runs of the job's pods that might be taken, the last in order first. Like runs are judged once."""
         kind, known = self._kind_number(job), self._rough
-        for run, fresh, likeness in runs_of(self._session, job):
-            key = job if fresh else kind, likeness
+        for run, fresh, like in runs_of(self._session, job):
+            key = job if fresh else kind, like
             if key not in known:
                 bundle = next(self._bundles(job, run[0], (), exact=False), None)
                 known[key] = bundle and Rough(bundle.rank, len(bundle.tasks), gpus_in(requests_of(bundle.tasks)))
@@ -123,7 +123,10 @@ class Victims:
         A pod is never easier to take because others go, so only the last is judged in full.
         """
         job = self._state.jobs[tasks[0].job]
-        if not (self._stock and self._only_protections_tell_apart) or job is self._claim.job or job.subgroups.policies:
+        config, classes = self._session.config, self._session.classes
+        if not self._stock or config.asks_outside or job is self._claim.job or job.subgroups.policies:
+            return 0
+        if len({classes.of_pod(job, task) for task in tasks}) > 1:
             return 0
         if not rank.breaks_gang:
             tasks = tasks[: max(0, job.ready - job.min_member)]
@@ -183,32 +186,33 @@ class Victims:
         return sorted(bound, key=attrgetter("position"))
 
     def _in_order(self, jobs: list[Job]) -> list[Job]:
-        """Of one queue. Plugins are asked about one job of each kind."""
-        session = self._session
-        if any(plugin.tells_jobs_apart for plugin in session.plugins["job_order"]):
-            return sorted(jobs, key=session.job_order)
-        alike: dict[Hashable, list[Job]] = {}
-        for job in jobs:
-            alike.setdefault((self._kind_number(job), job.namespace, job.admitted), []).append(job)
+        """Of one queue. Where plugins rank the oldest and newest of a class alike, they are not asked of the rest."""
+        orders = self._session.plugins[Ordering.job_order]
+
+        def key_of(job: Job) -> OrderKey:
+            return tuple(plugin.job_order(job) for plugin in orders)
+
+        alike: dict[int, list[Job]] = {}
+        for job in sorted(jobs, key=_BY_AGE):
+            alike.setdefault(self._kind_number(job), []).append(job)
         tied: dict[OrderKey, list[Job]] = {}
         for like in alike.values():
-            key = tuple(plugin.job_order(like[0]) for plugin in session.plugins["job_order"])
-            tied.setdefault(key, []).extend(like)
+            key = key_of(like[0])
+            if len(like) == 1 or key == key_of(like[-1]):
+                tied.setdefault(key, []).extend(like)
+            else:
+                for job in like:
+                    tied.setdefault(key_of(job), []).append(job)
         return [job for key in sorted(tied) for job in sorted(tied[key], key=_BY_AGE)]
 
     def _kind_number(self, job: Job) -> int:
+        """Stands for its equivalence class as the claim began, and is cheaper to hash."""
         if (number := self._kinds.get(job)) is None:
             number = self._kinds[job] = self._kind_numbers.setdefault(self._kind_of(job), len(self._kind_numbers))
         return number
 
     def _kind_of(self, job: Job) -> Hashable:
-        """Jobs of a kind get the same answers from plugins that do not tell pods apart."""
-        if job is self._claim.job or job.min_roles or job.subgroups.policies or job.tasks[Status.PIPELINED]:
-            return job
-        counts = job.min_member, job.ready, len(job.tasks[Status.BOUND])
-        spec = job.group.spec if job.group else None
-        standing = spec and (spec.priority_class_name, spec.network_topology)
-        return job.queue, standing, counts, *job.allocated.items()
+        return self._session.classes.of_job(job)
 
     def _yields_to_own(self, task: Task) -> bool:
         """Swapping a job's own pods helps only to give a role its minimum."""
@@ -232,7 +236,7 @@ class Victims:
 
     def _distance(self, queue: str) -> int:
         if queue not in self._distances:
-            plugins = self._session.plugins["distance"]
+            plugins = self._session.plugins[Shares.distance]
             self._distances[queue] = sum(plugin.distance(self._claim.job.queue, queue) for plugin in plugins)
         return self._distances[queue]
 
@@ -247,6 +251,11 @@ def stock_for(session: Session, job: Job, rules: Rules) -> Stock:
         highest = state.priority_of(job) - rules.by_gang
         jobs = [each for each in holders.get(job.queue, {}).values() if state.priority_of(each) <= highest]
     return Stock(session, jobs, reclaims=rules.reclaims, by_gang=rules.by_gang)
+
+
+def _is_asked_late(plugin: Evictions) -> bool:
+    """Those that can only keep a pod, and are dear to ask, are asked only about the pods that are to go."""
+    return isinstance(plugin, Protection) or bool(plugin.reads and plugin.reads.outside)
 
 
 def _offers_all(claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:

@@ -5,16 +5,10 @@ from scheduler.explain.outcomes import Sight, as_seen, baseline, has_started, re
 from scheduler.explain.world import World
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
+from scheduler.framework.stages import Ordering
 from scheduler.manifests.amounts import gpus_in
 from scheduler.reasons.base import counted
 from scheduler.state.jobs import Job
-
-_RULES = {
-    "priority": "it has a higher priority",
-    "sla": "its waiting deadline is sooner",
-    "fairshare": "its namespace has used less (fairshare)",
-    "drf": "it holds a smaller share of the cluster",
-}
 
 
 def place_of(world: World, key: str, sees: Sight) -> Place | None:
@@ -67,10 +61,10 @@ def _rule(session: Session, first: Job, second: Job) -> str:
         if own.manifest.spec.priority > other.manifest.spec.priority:
             return "its queue has a higher priority"
         by_share = any(
-            plugin.queue_order(own) != plugin.queue_order(other) for plugin in session.plugins["queue_order"]
+            plugin.queue_order(own) != plugin.queue_order(other) for plugin in session.plugins[Ordering.queue_order]
         )
         return "its queue comes first by share" if by_share else "its queue is older, or first by name"
-    for plugin in session.plugins["job_order"]:
+    for plugin in session.plugins[Ordering.job_order]:
         if plugin.job_order(first) != plugin.job_order(second):
-            return _RULES.get(plugin.name, f"plugin {plugin.name} puts it first")
+            return plugin.job_order_rule or f"plugin {plugin.name} puts it first"
     return "it is older" if first.created < second.created else "it is as old, and first by name"

@@ -105,7 +105,7 @@ class RemedySearch:
             if has_started(job) or (
                 only_admitted and job.admitted and not job.hopeless and _only_lacks_pods(outcome, job)
             ):
-                proof: Proof = "unverified" if world.has_extender else "admitted" if only_admitted else "placed"
+                proof: Proof = "unverified" if world.asks_outside else "admitted" if only_admitted else "placed"
                 steps = _with_those_ahead(
                     steps, len(outcome.started.keys() - self._baseline.started.keys() - {job.key})
                 )

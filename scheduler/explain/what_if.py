@@ -36,7 +36,7 @@ def what_if(world: World, patches: Sequence[Patch], *, config: Config | None = N
         held_back=as_seen(held_back, sees),
         evicts=as_seen(more_evicted(after, before), sees),
         submitted=tuple(submitted),
-        verified=not (config.has_extender if config else world.has_extender),
+        verified=not (config.asks_outside if config else world.asks_outside),
     )
 
 

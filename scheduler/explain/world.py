@@ -37,8 +37,8 @@ class World:
         self, objects: Iterable[Manifest], config: Config, now: float, accounts: Iterable[Account] = ()
     ) -> None:
         #: Whether the config has an extender. It is never asked, since it would take a trial for the real thing.
-        self.has_extender = config.has_extender
-        self.config, self.now = without_extender(config), now
+        self.asks_outside = config.asks_outside
+        self.config, self.now = without_outside_calls(config), now
         #: The objects as they were given, as opposed to those that controllers would make. None for one deleted.
         self.given: MutableMapping[Address, Manifest | None] = {address_of(obj): obj for obj in objects}
         self.state = TrialState()
@@ -87,7 +87,7 @@ class World:
         state.touched.jobs = set(lacking)
         self.given = ChainMap({}, self.given)
         if config:
-            self.config, self.memo = without_extender(config), Memo()
+            self.config, self.memo = without_outside_calls(config), Memo()
         try:
             with state.trial():
                 state.focus, state.listeners = only, told
@@ -175,5 +175,5 @@ class World:
         return record.manifest if is_built_in and (record := self.state.queues.records.get(key)) else None
 
 
-def without_extender(config: Config) -> Config:
-    return changed(config, plugins=tuple(each for each in config.plugins if each.plugin.name != "extender"))
+def without_outside_calls(config: Config) -> Config:
+    return changed(config, plugins=tuple(each for each in config.plugins if not each.asks_outside))

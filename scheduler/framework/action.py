@@ -12,6 +12,8 @@ class Action:
     """Made once, when the config is loaded. It keeps nothing but its settings."""
 
     name: ClassVar[str]
+    #: The plugin that it cannot run without, if any.
+    needs_plugin: ClassVar[str] = ""
 
     def __init__(self, arguments: Arguments) -> None:
         """Raises ConfigError."""

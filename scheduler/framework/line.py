@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
-from scheduler.framework.plugin import OrderKey
 from scheduler.framework.session import Session
+from scheduler.framework.stages import Ordering, OrderKey
 from scheduler.state.jobs import Job
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class _QueueLine:
 
     def __init__(self, session: Session) -> None:
         self._order = session.order_in_namespace
-        self._by_namespace = any(plugin.orders_namespaces for plugin in session.plugins["job_order"])
+        self._by_namespace = any(plugin.orders_namespaces for plugin in session.plugins[Ordering.job_order])
         self._jobs: dict[str, _Heap[Job]] = {}
         self._namespaces = _Heap[str](lambda namespace: session.job_order(self._jobs[namespace].first()))
         self._unranked: set[str] = set()

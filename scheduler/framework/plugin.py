@@ -1,27 +1,13 @@
-"""The hooks by which plugins judge. A plugin overrides those that it has an opinion on."""
+"""What every plugin has: a name, settings, and a statement of what it reads. Its hooks are in `stages`."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, TypeVar, cast
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.cohort import Cohort
-from scheduler.framework.load import Load
-from scheduler.framework.site import Bias, Ceiling, GroupShortfall, Site
-from scheduler.framework.site import Rejection as Rejection
-from scheduler.manifests.amounts import Amounts
 from scheduler.plan.fairshare import Account
-from scheduler.plan.plan import ClaimBinding, Grant
-from scheduler.reasons import Reason
-from scheduler.reasons.nodes import Cause
-from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.network.fabric import Tier
-from scheduler.state.nodes.table import Room
-from scheduler.state.queues.tree import QueueRecord
-from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
 
 if TYPE_CHECKING:
@@ -29,9 +15,7 @@ if TYPE_CHECKING:
 
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
-
-#: Lower goes first.
-OrderKey = tuple[Any, ...]
+P = TypeVar("P", bound="Stage")
 
 #: Volcano's switches, in its own uneven spelling. All are on by default but `enableHierarchy`.
 SWITCHES = (
@@ -43,38 +27,59 @@ SWITCHES = (
     "enabledHyperNodeGradient",
 )
 
-#: Each hook's name, and the switch that turns it off, if any.
-HOOKS: dict[str, str | None] = {}
+#: Each hook, and the switch that turns it off, if any.
+HOOKS: dict[Callable[..., Any], str | None] = {}
 
 
 def hook(switch: str | None) -> Callable[[F], F]:
     def register(method: F) -> F:
-        HOOKS[method.__name__] = switch
+        HOOKS[method] = switch
         return method
 
     return register
 
 
-class Vote(Enum):
-    ABSTAIN = "abstain"
-    PERMIT = "permit"
-    REJECT = "reject"
+@dataclass(frozen=True, kw_only=True)
+class Reads:
+    """What a plugin reads beyond the basic key of `equivalence`. Jobs and pods that are equal in all that every
+    plugin reads share their answers, also from one session to the next.
+
+    To state it is to promise three more things. Of two such jobs, the plugin never prefers the newer. Where an answer
+    will change with time, it calls `session.wake_by`. And of a node it reads only what the node table or a book holds.
+    """
+
+    #: Given its settings and a job, all else that it reads of the job, or None. The job itself stands for anything.
+    job: Callable[[Any, Job], Hashable] | None = None
+    #: The same for a pod. The `_now` hooks get a pod for which this is not None as `cohort.task`.
+    pod: Callable[[Any, Job, Task], Hashable] | None = None
+    #: Whether `reject_nodes` or `score_nodes` reads the queue.
+    queue: bool = False
+    #: Whether it asks an outside service, which hears of every session and every job.
+    outside: bool = False
 
 
-class Plugin(Generic[S]):
-    """Made anew for each session. `S` is the type of its settings."""
+class Stage:
+    """What the hooks of every stage can use."""
 
     name: ClassVar[str]
-    #: Whether its `job_order` is the same for all jobs of one queue and namespace.
-    orders_namespaces: ClassVar[bool] = False
-    #: Whether its `job_order` may differ between jobs of one queue, namespace and priority that hold the same.
-    tells_jobs_apart: ClassVar[bool] = False
-    #: Whether its answers on victims may differ between like pods of one job.
-    tells_pods_apart: ClassVar[bool] = False
-    #: Whether `reject_nodes` or `score_nodes` reads the queue.
-    tells_queues_apart: ClassVar[bool] = False
-    #: Whether its `score_load` is left out for pods that have a firm bias, which it might outweigh.
-    yields_to_bias: ClassVar[bool] = False
+    #: While any plugin leaves this out, the engine takes no shortcut. It is not inherited.
+    reads: ClassVar[Reads | None] = None
+    session: "Session"
+    state: State
+    switches: frozenset[str]
+
+
+class Plugin(Stage, Generic[S]):
+    """Made anew for each session. `S` is the type of its settings."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.reads = vars(cls).get("reads")
+        inherited = {each for base in cls.__mro__ for each in vars(base).values() if callable(each)}
+        for each in HOOKS:
+            if each.__name__ in vars(cls) and each not in inherited:
+                stage = each.__qualname__.partition(".")[0]
+                raise TypeError(f"{cls.__name__}.{each.__name__} would never be asked: inherit {stage} too")
 
     def __init__(self, session: "Session", settings: S, switches: frozenset[str]) -> None:
         self.session = session
@@ -104,237 +109,17 @@ class Plugin(Generic[S]):
         """Comes after the last action. The plugin may still take placings back."""
 
     @hook(None)
-    def judges_each_pod(self) -> bool:
-        """Whether like pods may get different answers, so that each must be a cohort of its own."""
-        return False
-
-    @hook(None)
-    def judges_alone(self, task: Task) -> bool:
-        """As `judges_each_pod`, for one pod that wants something of a book."""
-        return False
-
-    @hook(None)
     def weighs_demand(self) -> bool:
         """Whether what other jobs merely ask for can change its answers."""
         return False
 
-    @hook(None)
-    def bars(self, job: Job) -> Reason | None:
-        """Why the job may be neither admitted nor placed."""
-        return None
 
-    @hook("enableQueueOrder")
-    def queue_order(self, queue: QueueRecord) -> OrderKey:
-        """Placing pods may raise a key, never lower it. The same holds for jobs."""
-        return ()
+class Plugins(dict[Any, Any]):
+    """By hook, the plugins that answer it, in config order: `plugins[Ordering.job_order]`."""
 
-    @hook("enableJobOrder")
-    def job_order(self, job: Job) -> OrderKey:
-        return ()
+    def __missing__(self, hook: object) -> list[Any]:
+        return self.setdefault(hook, [])  # type: ignore[no-any-return]
 
-    @hook("enableTaskOrder")
-    def task_order(self, task: Task) -> OrderKey:
-        return ()
+    if TYPE_CHECKING:
 
-    @hook("enableJobEnqueued")
-    def may_enqueue(self, job: Job) -> Vote | Reason:
-        """To refuse, a plugin gives its reason."""
-        return Vote.ABSTAIN
-
-    @hook("enableJobPipelined")
-    def may_hoard(self, job: Job) -> Vote:
-        """Whether a job that does not fit may keep room from the jobs behind it, until it does."""
-        return Vote.ABSTAIN
-
-    @hook("enableJobEnqueued")
-    def enqueued(self, job: Job) -> None:
-        """Tells of a job that has just been admitted."""
-
-    @hook(None)
-    def invalid(self, job: Job) -> Reason | None:
-        """Why none of the job's pods may be placed."""
-        return None
-
-    @hook("enableJobReady")
-    def keeps_gangs_whole(self) -> bool:
-        return False
-
-    @hook("enabledAllocatable")
-    def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
-        """Why the job's queue cannot take that much more. What it refuses, it refuses of any larger amount too."""
-        return None
-
-    @hook("enabledAllocatable")
-    def quota_left(self, queue: str, asked: Amounts) -> Amounts:
-        """For each resource of which the queue cannot take that much more, how much it can."""
-        return {}
-
-    @hook("enablePredicate")
-    def charge_beside(self, queue: str, shape: Shape, room: Room) -> Amounts:
-        """What such a pod's grants would cost its queue, if that is why `reject_for_queue` leaves it no node."""
-        return {}
-
-    @hook("enablePredicate")
-    def allocates_claims(self) -> bool:
-        return False
-
-    @hook(None)
-    def every_limit(self, job: Job, asked: Amounts, admitting: bool) -> Iterable[Reason]:
-        """Each limit, at any level, that is in the way of that much more. For explaining."""
-        return ()
-
-    @hook(None)
-    def queue_ceiling(self, queue: QueueRecord) -> Amounts | None:
-        """The most that the queue can ever get, for reports."""
-        return None
-
-    @hook(None)
-    def queue_deserved(self, queue: QueueRecord) -> Amounts | None:
-        """What the queue is entitled to, for reports."""
-        return None
-
-    @hook(None)
-    def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
-        """Whether these pods of one namespace must stay, if those `beside` go. It binds every kind of eviction."""
-        return False
-
-    @hook("enablePreemptive")
-    def entitles(self, claim: Claim) -> bool:
-        """Whether the job's queue may take that much back from others."""
-        return True
-
-    @hook("enablePreemptable")
-    def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
-        """On bound pods of one job in the claimant's queue, if those `beside` go too."""
-        return Offer.ABSTAIN
-
-    @hook("enableReclaimable")
-    def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
-        """As `preemptable`, for a job of another queue."""
-        return Offer.ABSTAIN
-
-    @hook("enabledVictim")
-    def unwanted(self) -> Iterable[tuple[Task, str]]:
-        """Running pods that nothing protects and that are to go, each with a sentence. Each goes as it is yielded."""
-        return ()
-
-    @hook(None)
-    def lends(self, queue: str, request: Amounts) -> bool:
-        """If not, `reclaimable` vetoes every claim to the queue's pods that all ask for such resources."""
-        return True
-
-    @hook(None)
-    def distance(self, queue: str, other: str) -> int:
-        """Reclaim takes from the nearest queue first."""
-        return 0
-
-    @hook("enablePredicate")
-    def blocks(self, shape: Shape) -> Reason | None:
-        """Why no node at all can take such a pod. Like `reject_nodes`, it may not depend on what runs."""
-        return None
-
-    @hook("enablePredicate")
-    def reject_nodes(self, queue: str, shape: Shape) -> Iterable[Rejection]:
-        """Rules that do not depend on what runs. The answer may depend on nodes, queues and storage alone."""
-        return ()
-
-    @hook("enablePredicate")
-    def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterable[Rejection]:
-        """Rules that depend on the pods placed so far."""
-        return ()
-
-    @hook("enablePredicate")
-    def reject_for_queue(self, queue: str, shape: Shape, room: Room) -> Iterable[Rejection]:
-        """Rules that depend on where the queue's pods are so far."""
-        return ()
-
-    @hook("enablePredicate")
-    def group_shortfalls(self, queue: str, asked: Amounts) -> Iterable[GroupShortfall]:
-        """The node groups in which the queue's own pods leave it less than that."""
-        return ()
-
-    @hook("enablePredicate")
-    def slot_limits(self, shape: Shape, room: Room) -> Iterable[Ints]:
-        """The most such pods that each node may still take. `reject_nodes_now` says why a node takes none."""
-        return ()
-
-    @hook("enablePredicate")
-    def ceilings(self, shape: Shape, room: Room) -> Iterable[Ceiling]:
-        """Bounds for a shape that wants something of a book, by which a gang is ruled out before any pod moves."""
-        return ()
-
-    @hook("enablePredicate")
-    def fits_without(self, cohort: Cohort, node: int, gone: Collection[Task]) -> bool:
-        """Whether the node would have the grants for such a pod, once those pods and the leaving ones have gone."""
-        return True
-
-    @hook("enablePredicate")
-    def fits_back(self, victim: Task, grants: Sequence[Grant], node: int) -> bool:
-        """Whether a victim could have its grants again, beside those that were made since its eviction."""
-        return True
-
-    @hook("enablePredicate")
-    def one_per_node(self, shape: Shape) -> Cause | None:
-        """Why a node that has one such pod takes no second."""
-        return None
-
-    @hook(None)
-    def goes_pod_by_pod(self, cohort: Cohort) -> bool:
-        """Whether placing one such pod changes the `_now` answers for the next on other nodes too."""
-        return False
-
-    @hook("enablePredicate")
-    def lead_towards(self, cohort: Cohort, room: Room, slots: Ints, count: int) -> Mask | None:
-        """The nodes where the first of `count` pods leaves room for the rest, if they have to follow it."""
-        return None
-
-    @hook("enablePredicate")
-    def claim_bindings(self, shape: Shape, node: int) -> Iterable[ClaimBinding]:
-        """What the pod's unbound claims get if it goes to that node."""
-        return ()
-
-    @hook(None)
-    def grants(self, task: Task, node: int, room: Room) -> Iterable[Grant]:
-        """What the pod gets beside that node, which the filters have passed. A book then counts it."""
-        return ()
-
-    @hook("enableNodeOrder")
-    def score_nodes(self, queue: str, shape: Shape, allowed: Mask) -> Floats | None:
-        """Points that do not depend on what runs. The answer may depend on nodes and queues alone."""
-        return None
-
-    @hook("enableNodeOrder")
-    def score_nodes_now(self, cohort: Cohort, feasible: Mask) -> Floats | None:
-        """Points that depend on the pods on other nodes. Only asked for pods that go one by one."""
-        return None
-
-    @hook("enableNodeOrder")
-    def bias(self, job: Job, tasks: Sequence[Task], site: Site) -> Bias | None:
-        """Points for the first of these like pods, which are next to be placed."""
-        return None
-
-    @hook("enabledHyperNodeOrder")
-    def score_domains(self, job: Job, tier: Tier, asked: Amounts, site: Site) -> Floats | None:
-        """Points for each domain of the tier, for a gang or subgroup that asks for this much."""
-        return None
-
-    @hook("enableNodeOrder")
-    def order_cards(self, shape: Shape, node: int, room: Room) -> list[int] | None:
-        """The positions of all the node's shared NVIDIA cards, the best for such a pod first."""
-        return None
-
-    @hook("enableNodeOrder")
-    def score_load(self, shape: Shape, load: Load) -> Floats | None:
-        """Points for how full each node would be, in the shape of `load`'s arrays."""
-        return None
-
-
-class Protection(Plugin[S]):
-    """Offers every pod that it does not protect."""
-
-    tells_pods_apart = True
-
-    def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
-        return Offer.VETO if self.protects(victims, beside) else Offer.OFFER
-
-    reclaimable = preemptable
+        def __getitem__(self, hook: Callable[Concatenate[P, ...], Any]) -> list[P]: ...

@@ -1,27 +1,27 @@
 """One round of scheduling: the state, the plugins' combined answers, and what has been decided so far."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, Concatenate, TypeVar
 
 from scheduler.framework.claim import Claim
-from scheduler.framework.cohort import Cohort
+from scheduler.framework.equivalence import classes_in
 from scheduler.framework.journal import Journal
 from scheduler.framework.memo import Memo
 from scheduler.framework.nodes.placer import Placer
-from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.framework.plugin import Plugin, Plugins, Stage
 from scheduler.framework.setup import Config
-from scheduler.framework.site import GroupShortfall
+from scheduler.framework.site import Cohort, GroupShortfall, Reservation
+from scheduler.framework.stages import Admission, Evictions, Filtering, Ordering, OrderKey, Shares, Vote
 from scheduler.manifests.amounts import Amounts
-from scheduler.plan.drains import DrainReport
-from scheduler.plan.plan import DrainStep
+from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
-from scheduler.state.arrays import Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
+
+P = TypeVar("P", bound=Stage)
 
 
 class Session:
@@ -29,7 +29,10 @@ class Session:
         self.state = state
         self.config = config
         self.now = now
-        self.memo = memo
+        self.memo = memo = memo if config.takes_shortcuts else Memo()
+        self.classes = classes_in(memo, state, config)
+        #: What has been decided, beside the moves and standings in the journal.
+        self.plan = Plan()
         self.journal = Journal(state)
         #: The waiting jobs that actions may admit and place.
         self.jobs: list[Job] = []
@@ -42,123 +45,125 @@ class Session:
         #: The jobs whose pipelined pods keep their room beyond this session.
         self.nominated: dict[Job, None] = {}
         #: The jobs whose pipelined pods only keep others off, and have no room yet.
-        self.hoarding: set[Job] = set()
-        #: By hero, the nodes that are being drained for it.
-        self.drained: dict[Job, Mask] = {}
-        #: The heroes that may keep no room, since a drain for them has just been given up.
-        self.cooling_off: set[Job] = set()
-        self.drain_steps: list[DrainStep] = []
-        self.drain_reports: dict[str, DrainReport] = {}
-        #: Whether a queue's weighted share limits it. Off in screening, and for room that nobody else can use.
-        self.shares_bind = False
-        #: What admission is to count as free, since the job in hand could evict it.
-        self.evictable: Amounts = {}
+        self.reserving: set[Job] = set()
+        #: By job, the whole nodes that are kept for it.
+        self.reservations: dict[Job, Reservation] = {}
+        #: The jobs that may for now neither keep room nor evict.
+        self.held_back: set[Job] = set()
+        #: Whether soft limits, such as weighted shares, hold. Not in screening, nor for room that nobody else can use.
+        self.soft_limits = False
         #: How many pods were candidates for the claims that have succeeded.
         self.victims_weighed = 0
         #: For each job that the running action has sought room for, how many pods it evicted.
         self.takings: list[int] = []
-        self.wake_at: float | None = None
-        #: By hook name, the plugins that answer it, in config order.
-        self.plugins: dict[str, list[Plugin[Any]]] = defaultdict(list)
-        self._tier_of: dict[Plugin[Any], int] = {}
+        self.plugins = Plugins()
+        self._tier_of: dict[Stage, int] = {}
+        #: Of the plugins that see a cohort, what says that a pod must be a cohort of its own.
+        self._pod_readers: list[Callable[[Job, Task], Hashable]] = []
 
         state.nodes.start_session()
         self.cluster_total, self.cluster_used = state.nodes.totals()
         for setup in config.plugins:
             plugin = setup.plugin(self, setup.settings, setup.switches)
             self._tier_of[plugin] = setup.tier
-            for name in setup.hooks:
-                self.plugins[name].append(plugin)
-        self.placer = Placer(state, self.plugins, memo)
+            for hook in setup.hooks:
+                self.plugins[hook].append(plugin)
+            if setup.pod_reader:
+                self._pod_readers.append(setup.pod_reader)
+        by_queue = not config.takes_shortcuts or any(each.reads and each.reads.queue for each in self._tier_of)
+        self.placer = Placer(state, self.plugins, memo, by_queue=by_queue)
 
     @cached_property
     def keeps_gangs_whole(self) -> bool:
-        return any(plugin.keeps_gangs_whole() for plugin in self.plugins["keeps_gangs_whole"])
-
-    @cached_property
-    def judges_each_pod(self) -> bool:
-        return any(plugin.judges_each_pod() for plugin in self.plugins["judges_each_pod"])
+        return any(plugin.keeps_gangs_whole() for plugin in self.plugins[Admission.keeps_gangs_whole])
 
     def cohort_of(self, task: Task) -> Cohort:
-        alone = self.judges_each_pod or (task.shape.wants and self.judges_alone(task))
-        return Cohort(task.shape, self.state.neighbours.terms_picking(task), task if alone else None)
-
-    def judges_alone(self, task: Task) -> bool:
-        return any(plugin.judges_alone(task) for plugin in self.plugins["judges_alone"])
+        picked_by = self.state.neighbours.terms_picking(task)
+        for read in self._pod_readers:
+            if read(self.state.jobs[task.job], task) is not None:
+                return Cohort(task.shape, picked_by, task)
+        return Cohort(task.shape, picked_by)
 
     def group_shortfalls(self, queue: str, asked: Amounts) -> list[GroupShortfall]:
-        return [each for plugin in self.plugins["group_shortfalls"] for each in plugin.group_shortfalls(queue, asked)]
+        return [
+            each
+            for plugin in self.plugins[Filtering.group_shortfalls]
+            for each in plugin.group_shortfalls(queue, asked)
+        ]
 
     def open(self) -> None:
-        for plugin in self.plugins["session_opens"]:
+        for plugin in self.plugins[Plugin.session_opens]:
             plugin.session_opens()
 
     def close(self) -> None:
-        for plugin in self.plugins["session_closes"]:
+        for plugin in self.plugins[Plugin.session_closes]:
             plugin.session_closes()
 
     def wake_by(self, moment: float) -> None:
-        self.wake_at = moment if self.wake_at is None else min(self.wake_at, moment)
+        plan = self.plan
+        plan.wake_at = moment if plan.wake_at is None else min(plan.wake_at, moment)
 
     def queue_order(self, name: str) -> OrderKey:
         queue = self.state.queues.records[name]
-        keys = [plugin.queue_order(queue) for plugin in self.plugins["queue_order"]]
+        keys = [plugin.queue_order(queue) for plugin in self.plugins[Ordering.queue_order]]
         return (*keys, queue.manifest.metadata.created, name)
 
     def job_order(self, job: Job) -> OrderKey:
-        keys = [plugin.job_order(job) for plugin in self.plugins["job_order"]]
+        keys = [plugin.job_order(job) for plugin in self.plugins[Ordering.job_order]]
         return (*keys, job.created, job.namespace, job.name)
 
     def order_in_namespace(self, job: Job) -> OrderKey:
-        keys = [plugin.job_order(job) for plugin in self.plugins["job_order"] if not plugin.orders_namespaces]
+        keys = [plugin.job_order(job) for plugin in self.plugins[Ordering.job_order] if not plugin.orders_namespaces]
         return (*keys, job.created, job.namespace, job.name)
 
-    def tiers(self, hook: str) -> Iterator[list[Plugin[Any]]]:
+    def tiers(self, hook: Callable[Concatenate[P, ...], Any]) -> Iterator[list[P]]:
         return (list(tier) for _, tier in groupby(self.plugins[hook], self._tier_of.get))
 
     def task_order(self, task: Task) -> OrderKey:
-        keys = [plugin.task_order(task) for plugin in self.plugins["task_order"]]
+        keys = [plugin.task_order(task) for plugin in self.plugins[Ordering.task_order]]
         return (*keys, task.position)
 
     def refusals_to_enqueue(self, job: Job) -> tuple[Reason, ...]:
         """Tier by tier: a refusal decides, else a permit does, and later tiers are not asked."""
-        for tier in self.tiers("may_enqueue"):
+        for tier in self.tiers(Admission.may_enqueue):
             votes = [plugin.may_enqueue(job) for plugin in tier]
             refusals = tuple(vote for vote in votes if isinstance(vote, Reason))
             if refusals or Vote.PERMIT in votes:
                 return refusals
         return ()
 
-    def may_hoard(self, job: Job) -> bool:
-        for tier in self.tiers("may_hoard"):
-            if votes := {plugin.may_hoard(job) for plugin in tier} - {Vote.ABSTAIN}:
+    def may_reserve(self, job: Job) -> bool:
+        for tier in self.tiers(Admission.may_reserve):
+            if votes := {plugin.may_reserve(job) for plugin in tier} - {Vote.ABSTAIN}:
                 return Vote.REJECT not in votes
         return False
 
     def admit(self, job: Job) -> None:
         self.journal.set_phase(job, "Inqueue")
-        for plugin in self.plugins["enqueued"]:
+        for plugin in self.plugins[Admission.enqueued]:
             plugin.enqueued(job)
 
     def invalid(self, job: Job) -> Reason | None:
-        return next(filter(None, (plugin.invalid(job) for plugin in self.plugins["invalid"])), None)
+        return next(filter(None, (plugin.invalid(job) for plugin in self.plugins[Admission.invalid])), None)
 
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
-        return next(filter(None, (plugin.queue_limits(job, asked) for plugin in self.plugins["queue_limits"])), None)
+        return next(
+            filter(None, (plugin.queue_limits(job, asked) for plugin in self.plugins[Admission.queue_limits])), None
+        )
 
     def queue_ceiling(self, name: str) -> Amounts:
         queue = self.state.queues.records[name]
         if not queue.parent:
             return self.cluster_total
-        ceilings = (plugin.queue_ceiling(queue) for plugin in self.plugins["queue_ceiling"])
+        ceilings = (plugin.queue_ceiling(queue) for plugin in self.plugins[Shares.queue_ceiling])
         return next(filter(None, ceilings), self.cluster_total)
 
     def queue_deserved(self, name: str) -> Amounts:
         queue = self.state.queues.records[name]
-        return next(filter(None, (plugin.queue_deserved(queue) for plugin in self.plugins["queue_deserved"])), {})
+        return next(filter(None, (plugin.queue_deserved(queue) for plugin in self.plugins[Shares.queue_deserved])), {})
 
     def entitles(self, claim: Claim) -> bool:
-        return all(plugin.entitles(claim) for plugin in self.plugins["entitles"])
+        return all(plugin.entitles(claim) for plugin in self.plugins[Shares.entitles])
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
-        return any(plugin.protects(victims, beside) for plugin in self.plugins["protects"])
+        return any(plugin.protects(victims, beside) for plugin in self.plugins[Evictions.protects])

@@ -1,17 +1,48 @@
 """A loaded config: the actions to run and the plugins to ask."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from scheduler.framework.action import Action
-from scheduler.framework.cache_settings import CacheSettings
-from scheduler.framework.calls import Post
+from scheduler.framework.arguments import Arguments
 from scheduler.framework.metrics_source import MetricsSource
 from scheduler.framework.plugin import HOOKS, Plugin
+from scheduler.framework.stages import Filtering, Granting, Placing, Scoring, Shares
 from scheduler.plan.fairshare import Account
 from scheduler.state.cluster import State
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Task
+
+#: The engine does no I/O, so whoever loads the config supplies this.
+#: Posts JSON to a URL, and returns the body of the reply within that many seconds. Raises CallFailed.
+Post = Callable[[str, bytes, float], bytes]
+_SEE_COHORTS = {Filtering.reject_nodes_now, Filtering.lead_towards, Scoring.score_nodes_now, Granting.fits_without}
+
+
+class CacheSettings(NamedTuple):
+    enabled: bool = True
+    #: The watchdog: no job is skipped for more seconds than this.
+    longest_skip: float = 300.0
+
+    @classmethod
+    def read(cls, arguments: Arguments) -> "CacheSettings":
+        """Raises ConfigError."""
+        usual = cls()
+        enabled, longest = arguments.flag("enabled", True), arguments.duration("maxSkipDuration", usual.longest_skip)
+        if not longest or longest < 1:
+            raise arguments.error("maxSkipDuration", "expected a duration of 1s or more")
+        arguments.finish()
+        return cls(enabled, longest)
+
+
+class CallFailed(Exception):
+    """The message is shown to the job's owner, so it holds no address."""
+
+
+class NoAnswer(CallFailed):
+    """The service is down or too slow, so other calls would fail as well."""
 
 
 @dataclass(frozen=True)
@@ -21,13 +52,25 @@ class PluginSetup:
     switches: frozenset[str]
     tier: int
 
+    @property
+    def asks_outside(self) -> bool:
+        return bool(self.plugin.reads and self.plugin.reads.outside)
+
     @cached_property
-    def hooks(self) -> tuple[str, ...]:
-        """The hooks that the plugin has, and that are not switched off."""
+    def pod_reader(self) -> Callable[[Job, Task], Hashable] | None:
+        """What tells like pods apart in the hooks that judge them together, if anything can."""
+        reads = self.plugin.reads
+        if reads is None:
+            return (lambda job, task: task) if issubclass(self.plugin, Placing | Granting) else None
+        return partial(reads.pod, self.settings) if reads.pod and not _SEE_COHORTS.isdisjoint(self.hooks) else None
+
+    @cached_property
+    def hooks(self) -> tuple[Callable[..., Any], ...]:
+        """The hooks that the plugin overrides, and that are not switched off."""
         return tuple(
-            name
-            for name, switch in HOOKS.items()
-            if getattr(self.plugin, name) is not getattr(Plugin, name) and (switch is None or switch in self.switches)
+            hook
+            for hook, switch in HOOKS.items()
+            if getattr(self.plugin, hook.__name__, hook) is not hook and (switch is None or switch in self.switches)
         )
 
 
@@ -35,11 +78,13 @@ class PluginSetup:
 class Config:
     actions: tuple[Action, ...]
     plugins: tuple[PluginSetup, ...]
-    #: How the extender is reached. Without it, every call to the extender fails.
+    #: How outside services are reached. Without it, every call fails.
     post: Post | None = None
     #: Where the runtime asks for measured load.
     metrics: MetricsSource | None = field(default=None, kw_only=True)
     job_cache: CacheSettings = field(default=CacheSettings(), kw_only=True)
+    #: Without them every job and pod is judged afresh, by itself. Tests hold that the plans are the same.
+    shortcuts: bool = field(default=True, kw_only=True)
 
     def runs(self, action: str) -> bool:
         return any(each.name == action for each in self.actions)
@@ -47,16 +92,22 @@ class Config:
     def setup_of(self, plugin: str) -> PluginSetup | None:
         return next((each for each in self.plugins if each.plugin.name == plugin), None)
 
-    @property
-    def has_extender(self) -> bool:
+    @cached_property
+    def takes_shortcuts(self) -> bool:
+        return self.shortcuts and all(each.plugin.reads for each in self.plugins)
+
+    @cached_property
+    def asks_outside(self) -> bool:
         """Whether an outside service hears of sessions and has a say in them, so that a trial session is not free."""
-        return self.setup_of("extender") is not None
+        return any(each.asks_outside for each in self.plugins)
 
     @cached_property
     def has_hierarchy(self) -> bool:
         """Whether queues form a tree, which NamespaceQueues need."""
-        capacity = self.setup_of("capacity")
-        return capacity is not None and "enableHierarchy" in capacity.switches
+        return any(
+            issubclass(each.plugin, Shares) and each.plugin.nests_queues and "enableHierarchy" in each.switches
+            for each in self.plugins
+        )
 
     def after_session(self, state: State, now: float) -> None:
         for setup in self.plugins:

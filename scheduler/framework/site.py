@@ -4,19 +4,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from scheduler.framework.cohort import Cohort
 from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.kubernetes.node import Taint
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroup
+from scheduler.state.tasks import Task
+from scheduler.state.terms import Term
+
+
+class Cohort(NamedTuple):
+    """Pods that every rule judges alike."""
+
+    shape: Shape
+    #: The affinity and spread terms, of any pod, that speak of these pods.
+    picked_by: frozenset[Term]
+    #: Its only pod, where a plugin judges each pod by itself.
+    task: Task | None = None
 
 
 class Rejection(NamedTuple):
     nodes: Mask
     cause: Cause
+
+
+class Reservation(NamedTuple):
+    """Nodes that are kept for one job. Only pods that tolerate the taint may use them meanwhile."""
+
+    nodes: Mask
+    cause: Cause
+    taint: Taint
 
 
 class Ceiling(NamedTuple):

@@ -2,23 +2,18 @@
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import Rejection, Site
-from scheduler.manifests.kubernetes.node import Taint
-from scheduler.manifests.names import DRAIN_TAINT
 from scheduler.manifests.selectors import tolerates
 from scheduler.placement.topology.apart import satisfying, terms_of
 from scheduler.reasons.nodes import Cause
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
-DRAINED = Cause("Drain", "being drained for a hero job")
-
 
 def confined(session: Session, job: Job, site: Site) -> Site:
-    for hero, domain in session.drained.items():
-        taint = Taint(DRAIN_TAINT, hero.queue, "NoSchedule")
+    for owner, (nodes, cause, taint) in session.reservations.items():
         pending = job.tasks[Status.PENDING].values()
-        if hero is not job and not all(tolerates(task.shape.rules.tolerations, taint) for task in pending):
-            site = site.without(Rejection(domain, DRAINED))
+        if owner is not job and not all(tolerates(task.shape.rules.tolerations, taint) for task in pending):
+            site = site.without(Rejection(nodes, cause))
     for term in terms_of(job).required:
         tier = term.topology_tier_name or f"tier {term.topology_tier}"
         cause = Cause("GroupAntiAffinity", f"barred by its anti-affinity to other groups by {tier}", tier)

@@ -9,6 +9,7 @@ import numpy as np
 from scheduler.framework.nodes.ranking import SCORE_DIGITS
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
+from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import Amounts, is_gpu
 from scheduler.placement.bounds import Need
 from scheduler.placement.topology.reach import Reach, reach_of
@@ -164,7 +165,7 @@ class Search:
     def _scores(self, tier: Tier, asked: Amounts) -> Floats:
         total = np.zeros(len(tier.domains))
         is_compared = len(tier.domains) > 1 or self._site.subgroup_scores is not None
-        for plugin in self._session.plugins["score_domains"] if is_compared else ():
+        for plugin in self._session.plugins[Scoring.score_domains] if is_compared else ():
             if (points := plugin.score_domains(self._job, tier, asked, self._site)) is not None:
                 total += points
         return total.round(SCORE_DIGITS)

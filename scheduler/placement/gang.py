@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Hashable, Sequence
 
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
-from scheduler.framework.site import Site
+from scheduler.framework.site import Cohort, Site
 from scheduler.manifests.amounts import Amounts, dominant_share, total_of
 from scheduler.placement.bounds import batches_of, needs_of
 from scheduler.placement.domains import Search

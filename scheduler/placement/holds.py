@@ -6,9 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
-from scheduler.framework.site import NOW, SOON, Site
+from scheduler.framework.site import NOW, SOON, Cohort, Site
+from scheduler.framework.stages import Filtering
 from scheduler.manifests.amounts import PODS, on_nodes
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import keeps_its_limits
@@ -29,7 +29,7 @@ def restore_holds(session: Session) -> None:
     nominated = {
         job: places
         for job in session.jobs
-        if job.admitted and not job.has_minimum and job not in session.unplaceable and job not in session.cooling_off
+        if job.admitted and not job.has_minimum and job not in session.unplaceable and job not in session.held_back
         if (places := nominations_of(job))
     }
     for job in sorted(nominated, key=session.job_order):
@@ -83,7 +83,7 @@ def waiting_for_room(job: Job) -> Reason:
     return RoomBeingFreed(pods=len(held), nodes=len({task.node for task in held}))
 
 
-def hoard(session: Session, job: Job) -> None:
+def reserve(session: Session, job: Job) -> None:
     """Pipelines the minimum on the nodes that are nearest to holding it, so that nobody takes what comes free there."""
     gang, site = Gang(session, job, pending_in_order(session, job)), confined(session, job, SOON)
     tasks = [task for unit in gang.wanted for task in unit.tasks]
@@ -112,7 +112,7 @@ def hoard(session: Session, job: Job) -> None:
             taken[rows, best] += list(asked.values())
             session.journal.place([task], Status.PIPELINED, [nodes.names[best]], ())
         statement.commit()
-    session.hoarding.add(job)
+    session.reserving.add(job)
 
 
 def _place_on(session: Session, job: Job, places: Places, site: Site) -> None:
@@ -141,7 +141,7 @@ def _place_like_on(
 ) -> list[Task]:
     """Returns those that do not fit."""
     records, placer = session.state.nodes.records, session.placer
-    one_by_one = placer.goes_pod_by_pod(cohort) or session.plugins["group_shortfalls"]
+    one_by_one = placer.goes_pod_by_pod(cohort) or session.plugins[Filtering.group_shortfalls]
     unplaced: list[Task] = []
     for together in ([task] for task in tasks) if one_by_one else (tasks,):
         slots = placer.slots(job.queue, cohort, site)

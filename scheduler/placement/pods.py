@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
-from scheduler.framework.site import Site
+from scheduler.framework.site import Cohort, Site
+from scheduler.framework.stages import Granting, Scoring
 from scheduler.manifests.amounts import Amounts, total_of
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
@@ -50,26 +50,25 @@ def _over_quota(session: Session, job: Job, shape: Shape, site: Site) -> Reason 
 
 
 def _charge_beside(session: Session, job: Job, shape: Shape, site: Site) -> Amounts:
-    plugins = session.plugins["charge_beside"] if shape.wants else ()
+    plugins = session.plugins[Granting.charge_beside] if shape.wants else ()
     return total_of(each.charge_beside(job.queue, shape, site.room) for each in plugins)
 
 
 def _choose(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> list[str]:
-    biases = filter(None, (plugin.bias(job, tasks, site) for plugin in session.plugins["bias"]))
+    biases = filter(None, (plugin.bias(job, tasks, site) for plugin in session.plugins[Scoring.bias]))
     return session.placer.choose(job.queue, cohort, site, len(tasks), biases)
 
 
 def put_on(session: Session, tasks: Sequence[Task], nodes: Sequence[str], room: Room) -> None:
     """The tasks are alike, and each node has room for its own."""
     shape, status = tasks[0].shape, Status.BOUND if room is Room.IDLE else Status.PIPELINED
-    claims = session.placer.claim_bindings(shape, nodes[0]) if shape.claims else ()
-    granting = session.plugins["grants"]
-    if not (granting and session.state.is_booked(shape)):
-        session.journal.place(tasks, status, nodes, claims)
+    granting = session.plugins[Granting.grants]
+    if not (granting and (shape.claims or session.state.is_booked(shape))):
+        session.journal.place(tasks, status, nodes, ())
         return
     for task, node in zip(tasks, nodes, strict=True):
         column = session.state.nodes.records[node].index
-        grants = (*claims, *(grant for plugin in granting for grant in plugin.grants(task, column, room)))
+        grants = tuple(grant for plugin in granting for grant in plugin.grants(task, column, room))
         session.journal.place([task], status, [node], grants)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.session import Session
+from scheduler.framework.site import Cohort
 from scheduler.state.jobs import Job
 from scheduler.state.subgroups import Subgroup
 from scheduler.state.tasks import Status, Task

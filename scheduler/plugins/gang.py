@@ -2,17 +2,19 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Admission, Evictions, Ordering, OrderKey, Vote
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import TooFewPods, TooFewSubgroups
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
 
-class Gang(Plugin[None]):
+class Gang(Plugin[None], Ordering, Admission, Evictions):
     """A job's minimum is placed whole or not at all, and before any job's extra pods."""
 
     name = "gang"
+    reads = Reads()
 
     def keeps_gangs_whole(self) -> bool:
         return True
@@ -20,7 +22,7 @@ class Gang(Plugin[None]):
     def job_order(self, job: Job) -> OrderKey:
         return (job.has_minimum,)
 
-    def may_hoard(self, job: Job) -> Vote:
+    def may_reserve(self, job: Job) -> Vote:
         return Vote.REJECT
 
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:

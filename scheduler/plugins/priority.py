@@ -1,15 +1,18 @@
 from collections.abc import Sequence
 
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import OrderKey, Plugin
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Evictions, Ordering, OrderKey
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
 
 
-class Priority(Plugin[None]):
+class Priority(Plugin[None], Ordering, Evictions):
     """Higher priorities go first, among jobs and among a job's pods."""
 
     name = "priority"
+    reads = Reads()
+    job_order_rule = "it has a higher priority"
 
     def job_order(self, job: Job) -> OrderKey:
         return (-self.state.priority_of(job),)

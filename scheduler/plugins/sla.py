@@ -1,18 +1,25 @@
 import math
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Admission, Ordering, OrderKey, Vote
 from scheduler.manifests.duration import parse_duration
 from scheduler.state.jobs import Job
 
 WAITING_TIME = "sla-waiting-time"
 
 
-class Sla(Plugin[float | None]):
+def _own_waiting_time(_: float | None, job: Job) -> str | None:
+    annotations = job.group.metadata.annotations if job.group else {}
+    return annotations.get(WAITING_TIME) or annotations.get(f"volcano.sh/{WAITING_TIME}")
+
+
+class Sla(Plugin[float | None], Ordering, Admission):
     """The earliest deadline goes first. An overdue job is admitted, and keeps room as it comes free."""
 
     name = "sla"
-    tells_jobs_apart = True
+    reads = Reads(job=_own_waiting_time)
+    job_order_rule = "its waiting deadline is sooner"
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> float | None:
@@ -29,12 +36,11 @@ class Sla(Plugin[float | None]):
             self.session.wake_by(deadline)
         return Vote.ABSTAIN
 
-    may_hoard = may_enqueue
+    may_reserve = may_enqueue
 
     def _deadline(self, job: Job) -> float:
         """An annotation that is no positive duration counts as absent."""
-        annotations = job.group.metadata.annotations if job.group else {}
-        own = annotations.get(WAITING_TIME) or annotations.get(f"volcano.sh/{WAITING_TIME}")
+        own = _own_waiting_time(self.settings, job)
         try:
             waiting = parse_duration(own) if own else None
         except ValueError:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from scheduler.engine.config import Config, parse_config
 from scheduler.engine.live import Engine
-from scheduler.explain.world import without_extender
+from scheduler.explain.world import without_outside_calls
 from scheduler.manifests import names
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, parse_amounts
 from scheduler.manifests.kubernetes.core import PriorityClass
@@ -44,7 +44,7 @@ def shares_cards(jobs: Sequence[TraceJob]) -> bool:
 
 def fit_for(config: Config, jobs: Sequence[TraceJob]) -> tuple[Config, list[str]]:
     """The config with what the trace cannot do without, and a sentence for each change."""
-    notes, wanted = ["the extender is not asked"] * config.has_extender, []
+    notes, wanted = ["the extender is not asked"] * config.asks_outside, []
     sharing = config.setup_of("deviceshare")
     if shares_cards(jobs) and not (sharing and isinstance(sharing.settings, DeviceSettings) and sharing.settings.vgpu):
         wanted.append({"name": "deviceshare", "arguments": {VGPU: True}})
@@ -55,7 +55,7 @@ def fit_for(config: Config, jobs: Sequence[TraceJob]) -> tuple[Config, list[str]
     added = parse_config({"actions": "allocate", "tiers": [{"plugins": wanted}]}).plugins
     kept = [each for each in config.plugins if all(each.plugin is not new.plugin for new in added)]
     tier = max((each.tier for each in kept), default=0)
-    return without_extender(changed(config, plugins=(*kept, *(changed(each, tier=tier) for each in added)))), notes
+    return without_outside_calls(changed(config, plugins=(*kept, *(changed(each, tier=tier) for each in added)))), notes
 
 
 class Stage:

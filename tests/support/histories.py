@@ -2,6 +2,7 @@
 
 import random
 from copy import deepcopy
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from scheduler.engine.config import DEFAULT, parse_config
@@ -40,6 +41,7 @@ _SHARED = {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True}}
 _TDM = {"name": "tdm", "arguments": {"tdm.revocable-zone.night": "8:02-8:05"}}
 _RATIOS = {"proportional": {"enable": True, "resources": GPU, "resourceProportion": {f"{GPU}.cpu": 2}}}
 _STRATEGY = {"name": "resource-strategy-fit", "arguments": _RATIOS}
+_MOVING = {"name": "rescheduling", "arguments": {"interval": "1m"}}
 _GROUPS = {"name": "nodegroup", "arguments": {"strict": False}}
 CONFIGS = (
     DEFAULT,
@@ -52,14 +54,26 @@ CONFIGS = (
     _document("allocate, backfill, gangpreempt", ["priority", "gang", "predicates", _SHARED, "capacity", "numa-aware"]),
     _document("enqueue, allocate, shuffle", ["priority", "gang", _TDM, "usage", "predicates", _STRATEGY, _GROUPS]),
     _document("enqueue, allocate, backfill", ["priority", "drf", "predicates", "capacity", "task-topology"]),
+    _document("enqueue, allocate, preempt, shuffle", ["priority", "gang", _TDM, _MOVING, "predicates", "capacity"]),
+)
+#: Annotations that only some plugins read, on a group and its pods. Most jobs have none but their user.
+USER = "example.com/user"
+_MARKS = (
+    {"sla-waiting-time": "30s"},
+    {names.PREEMPTABLE: "true", names.JDB_MAX_UNAVAILABLE: "1"},
+    {names.COOLDOWN_TIME: "1m"},
+    {"volcano.sh/task-topology-anti-affinity": "w"},
 )
 QUEUES = ("default", "lab", "prod")
 
 
-def configs_of(seed):
-    """The same config with the cache on and off."""
+def configs_of(seed, *more):
+    """The same config with every shortcut on and off. Those plugins come first in it."""
     document = CONFIGS[seed % len(CONFIGS)]
-    return [parse_config(document | {"unschedulableJobCache": {"enabled": on}}) for on in (True, False)]
+    first, *later = document["tiers"]
+    first = {"plugins": [*({"name": name} for name in more), *first["plugins"]]}
+    config = parse_config(document | {"tiers": [first, *later]})
+    return [config, replace(config, shortcuts=False)]
 
 
 class History:
@@ -68,6 +82,7 @@ class History:
     def __init__(self, seed, engines):
         self.now, self._draw, self._engines = NOW, random.Random(seed), engines
         self._objects, self._due, self._count = {}, [], 0
+        self._marking = random.Random(seed)
         self._forms = [self._form() for _ in range(self._draw.randint(1, 4))]
         self._nodes = [f"n{i}" for i in range(self._draw.randint(2, 4))]
         racks = [hyper_node("rack-a", 1, self._nodes[:2]), hyper_node("rack-b", 1, self._nodes[2:] or ["n9"])]
@@ -189,11 +204,18 @@ class History:
             if kind == "mixed":
                 head["spec"]["minMember"] += 1
                 rest.append(pod(f"{name}-lead", group=name, namespace=form["namespace"], cpu=7))
+            self._mark([head, *rest])
             head["metadata"]["creationTimestamp"] = datetime.fromtimestamp(created, UTC).isoformat()
             if draw.random() < 0.1:
                 self._due += [lambda each=each: self.put(each) for each in rest]
                 rest = []
             self.put(head, rest)
+
+    def _mark(self, documents):
+        draw = self._marking
+        marks = {USER: draw.choice(["ann", "bob"])} | (draw.choice(_MARKS) if draw.random() < 0.1 else {})
+        for each in documents:
+            each["metadata"]["annotations"] = (each["metadata"].get("annotations") or {}) | marks
 
     def _end(self):
         pods = self._all("Pod")

@@ -76,7 +76,7 @@ class Chooser:
                 name = tier.domains[index]
                 is_taken = any(
                     hero is not self._job and nodes[tier.members[index]].any()
-                    for hero, nodes in self._session.drained.items()
+                    for hero, (nodes, *_) in self._session.reservations.items()
                 )
                 if name in hyper_nodes and only in ("", name) and not is_taken:
                     yield _Domain(self._least_gpus(tier, index), tier.number, name, search.site(tier, index))

@@ -10,7 +10,7 @@ from scheduler.placement.gang import Gang, pending_in_order
 from scheduler.placement.holds import release
 from scheduler.plan.drains import UNDER_WAY, DomainChoice, DrainReport, DrainState
 from scheduler.plan.plan import DrainStep
-from scheduler.plugins.hero.heroes import HeroSettings, due_marks, is_hero
+from scheduler.plugins.hero.heroes import HeroSettings, due_marks, is_hero, reserve_domain
 from scheduler.reasons.base import counted
 from scheduler.reasons.topology import HeroDrain
 from scheduler.state.drains.record import DrainRecord, moment
@@ -53,7 +53,7 @@ class Course:
         elif self._now >= deadline:
             late = f"The job did not start within {format_duration(self._settings.timeout)}"
             self._give_up(record._replace(attempts=record.attempts + 1), "DrainTimedOut", late)
-        elif job not in session.drained or not (job.has_minimum or self._qualifies()):
+        elif job not in session.reservations or not (job.has_minimum or self._qualifies()):
             message = f"The job no longer qualifies for a drain, and {record.domain} is released."
             self._end(record._replace(domain="", started=0), "DrainCancelled", message)
         else:
@@ -116,9 +116,7 @@ class Course:
         best = choices[0]
         message = f"Draining {best.domain} for the job: {_cost(best)} will be evicted."
         self._write(record._replace(domain=best.domain, started=math.ceil(self._now)), "DrainStarted", message, best)
-        session.drained[self._job] = session.state.nodes.mask_of(
-            session.state.network.fabric.members[best.domain].tolist()
-        )
+        reserve_domain(session, self._job, best.domain)
         self._report("tainting", f"{best.domain} is being drained for it.")
 
     def _plan_only(self) -> None:
@@ -135,14 +133,14 @@ class Course:
         pause = min(self._settings.cool_off * 2 ** min(max(record.attempts, 1) - 1, 30), LONGEST_COOL_OFF)
         ended = record._replace(domain="", started=0, cool_off_until=math.ceil(self._now + pause))
         release(self._session, self._job)
-        self._session.cooling_off.add(self._job)
+        self._session.held_back.add(self._job)
         self._end(ended, event, f"{cause}, and {record.domain} is released.")
         self._session.reasons.pop(self._job.key, None)
         if not self._pauses(ended):
             self._report("cooling-off", f"{cause}.")
 
     def _end(self, record: DrainRecord, event: str, message: str) -> None:
-        self._session.drained.pop(self._job, None)
+        self._session.reservations.pop(self._job, None)
         self._write(record, event, message)
 
     def _write(
@@ -162,19 +160,19 @@ class Course:
     ) -> None:
         assert self._job.group
         meta = self._job.group.metadata
-        self._session.drain_steps.append(
+        self._session.plan.drain_steps.append(
             DrainStep(meta.namespace, meta.name, meta.uid, patch, event, message, domain, choice)
         )
 
     def _report(self, state: DrainState, note: str) -> None:
         session, job, record = self._session, self._job, self._record
         under_way = state in UNDER_WAY
-        nodes = session.drained.get(job)
+        kept = session.reservations.get(job)
         records = session.state.nodes.records
         leaving = (task for tasks in session.state.leaving.values() for task in tasks)
         if under_way:
             session.wake_by(max(record.started + self._settings.timeout, self._now + 1))
-        session.drain_reports[job.key] = DrainReport(
+        session.plan.drains[job.key] = DrainReport(
             state,
             note,
             record.attempts,
@@ -182,7 +180,7 @@ class Course:
             domain=record.domain,
             started_at=record.started if under_way else None,
             deadline=record.started + self._settings.timeout if under_way else None,
-            leaving=0 if nodes is None else sum(bool(nodes[records[task.node].index]) for task in leaving),
+            leaving=0 if kept is None else sum(bool(kept.nodes[records[task.node].index]) for task in leaving),
             cool_off_until=record.cool_off_until if self._now < record.cool_off_until else None,
             choices=() if under_way or state == "blocked" else tuple(self._preview()),
         )

@@ -3,7 +3,7 @@
 A job that cannot start changes nothing, so leaving it out changes no move. It is left out on one of two proofs:
 
 - **Nothing has moved.** Since the last session only other waiting jobs have changed, and this one moves no pod either.
-- **Its kin stand for it.** One ahead of it in line and one behind are ruled out by counting, for the same reasons,
+- **Like jobs stand for it.** One ahead of it in line and one behind are ruled out by counting, for the same reasons,
   and the session has only used room up in between.
 
 The proofs are checked once the session has run. If one fails, the session is run again with more jobs.
@@ -14,22 +14,23 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
-from scheduler.engine.job_cache.classes import Kin, kinship_of
+from scheduler.engine.job_cache.classes import JobClass
 from scheduler.engine.schedule import Round
-from scheduler.framework.cache_settings import CacheSettings
+from scheduler.framework.equivalence import Classes
+from scheduler.framework.setup import CacheSettings
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
-#: How many of the front of a kin's line are looked at first, and how that grows while they all start.
+#: How many of the front of a class's line are looked at first, and how that grows while they all start.
 FIRST_WIDTH, WIDENING = 3, 8
 #: Changed numbers alone reach more than `MANY` skipped jobs at most this often, since each is then reported anew.
 MANY, RETELL_S = 100, 10.0
 
-#: By kin, how many of the front of its line a session looks at, beside the last.
-Widths = dict[Kin, int]
+#: By class, how many of the front of its line a session looks at, beside the last.
+Widths = dict[JobClass, int]
 
 
 @dataclass(slots=True)
@@ -47,21 +48,21 @@ class CacheCounts:
 class JobCache:
     """Serves one state under one config. Its owner takes each plan as done before the next session."""
 
-    def __init__(self, state: State, settings: CacheSettings) -> None:
+    def __init__(self, state: State, classes: Classes, settings: CacheSettings) -> None:
         self.counts = CacheCounts()
-        self._state, self._settings = state, settings
-        self._kins: dict[Hashable, Kin] = {}
-        self._kin_of: dict[Job, Kin] = {}
+        self._state, self._classes, self._settings = state, classes, settings
+        self._lines: dict[Hashable, JobClass] = {}
+        self._line_of: dict[Job, JobClass] = {}
         self._reasons: dict[str, tuple[Reason, ...]] = {}
         self._changed: dict[Job, None] = dict.fromkeys(state.waiting_jobs())
         #: While the state's upheavals are as many as this, and until that time, the last session's verdicts hold.
         self._calm: tuple[int, float] | None = None
         self._standings_changed = False
-        #: The kins whose pods get in each other's way. Whether they fit may turn on scores, which any job can shift.
-        self._restless: dict[Kin, None] = {}
+        #: The classes whose pods get in each other's way. Whether they fit may turn on scores, which any job can shift.
+        self._restless: dict[JobClass, None] = {}
         self._watchdog_at = math.inf
-        #: The kins whose skipped jobs have old numbers, and the new.
-        self._to_retell: dict[Kin, tuple[Reason, ...]] = {}
+        #: The classes whose skipped jobs have old numbers, and the new.
+        self._to_retell: dict[JobClass, tuple[Reason, ...]] = {}
         state.on_change = self._note
 
     def session(self, now: float, run: Callable[[list[Job]], Round]) -> Plan:
@@ -69,14 +70,14 @@ class JobCache:
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
         widths = _first_widths([*changed, *self._restless, *self._woken(calm is not None, self._standings_changed)])
-        widths |= {kin: len(kin) for kin in expired}
+        widths |= {line: len(line) for line in expired}
         while True:
-            looked_at = {kin: kin.ends(width) for kin, width in widths.items()}
+            looked_at = {line: line.ends(width) for line, width in widths.items()}
             result = run(sorted((job for jobs in looked_at.values() for job in jobs), key=attrgetter("key")))
-            wider = {kin: width for kin, jobs in looked_at.items() if (width := _wider(kin, jobs, result))}
+            wider = {line: width for line, jobs in looked_at.items() if (width := _wider(line, jobs, result))}
             calm = calm if result.is_still else None
             wider |= _first_widths(
-                kin for kin in self._woken(calm is not None, bool(result.moved)) if kin not in widths
+                line for line in self._woken(calm is not None, bool(result.moved)) if line not in widths
             )
             if not wider:
                 break
@@ -94,90 +95,90 @@ class JobCache:
     def _note(self, job: Job) -> None:
         self._changed[job] = None
 
-    def _woken(self, is_calm: bool, standings_changed: bool) -> Iterable[Kin]:
+    def _woken(self, is_calm: bool, standings_changed: bool) -> Iterable[JobClass]:
         """Quota that is promised or given back matters only to jobs that have yet to be admitted."""
         if not is_calm:
-            return self._kins.values()
-        return [kin for kin in self._kins.values() if not kin.admitted] if standings_changed else ()
+            return self._lines.values()
+        return [line for line in self._lines.values() if not line.admitted] if standings_changed else ()
 
-    def _file_changed(self, now: float) -> list[Kin]:
-        """A job that is new stands alone for a session: most start at once, and need no kin."""
+    def _file_changed(self, now: float) -> list[JobClass]:
+        """A job that is new stands alone for a session: most start at once, and need no class."""
         self._state.bring_up_to_date()
         jobs, self._changed = self._changed, {}
         known = {job for job in jobs if self._unfile(job)}
-        filed: dict[Kin, None] = {}
+        filed: dict[JobClass, None] = {}
         for job in jobs:
             if job.waits and self._state.jobs.get(job.key) is job:
-                kinship = kinship_of(job) if job in known else job
-                if not (kin := self._kins.get(kinship)):
-                    kin = self._kins[kinship] = Kin(kinship, now)
+                key = self._classes.of_job(job) if job in known else job
+                if not (line := self._lines.get(key)):
+                    line = self._lines[key] = JobClass(key, now)
                     self._watchdog_at = min(self._watchdog_at, now + self._settings.longest_skip)
-                kin.add(job)
-                self._kin_of[job], filed[kin] = kin, None
+                line.add(job)
+                self._line_of[job], filed[line] = line, None
                 if job not in known:
                     self._note(job)
         return list(filed)
 
     def _unfile(self, job: Job) -> bool:
-        if (kin := self._kin_of.pop(job, None)) is None:
+        if (line := self._line_of.pop(job, None)) is None:
             return False
-        kin.remove(job)
+        line.remove(job)
         self._reasons.pop(job.key, None)
-        if not kin:
-            del self._kins[kin.kinship]
-            self._to_retell.pop(kin, None)
-            self._restless.pop(kin, None)
+        if not line:
+            del self._lines[line.key]
+            self._to_retell.pop(line, None)
+            self._restless.pop(line, None)
         return True
 
-    def _expired(self, now: float) -> list[Kin]:
+    def _expired(self, now: float) -> list[JobClass]:
         if now < self._watchdog_at:
             return []
         longest = self._settings.longest_skip
-        expired = [kin for kin in self._kins.values() if kin.all_seen_at + longest <= now]
-        for kin in expired:
-            kin.all_seen_at = now
-        self._watchdog_at = min((kin.all_seen_at for kin in self._kins.values()), default=math.inf) + longest
+        expired = [line for line in self._lines.values() if line.all_seen_at + longest <= now]
+        for line in expired:
+            line.all_seen_at = now
+        self._watchdog_at = min((line.all_seen_at for line in self._lines.values()), default=math.inf) + longest
         return expired
 
-    def _count(self, looked_at: dict[Kin, list[Job]], expired: list[Kin]) -> None:
+    def _count(self, looked_at: dict[JobClass, list[Job]], expired: list[JobClass]) -> None:
         seen, expiries = sum(map(len, looked_at.values())), sum(map(len, expired))
         new = len(self._changed)
-        self.counts = CacheCounts(len(self._kin_of) - seen, seen - expiries - new, expiries)
+        self.counts = CacheCounts(len(self._line_of) - seen, seen - expiries - new, expiries)
 
-    def _remember(self, looked_at: dict[Kin, list[Job]], result: Round, now: float) -> None:
+    def _remember(self, looked_at: dict[JobClass, list[Job]], result: Round, now: float) -> None:
         found = result.plan.reasons
-        for kin, jobs in looked_at.items():
-            kin.needs_tries = jobs[-1] in result.tried and jobs[-1] not in result.moved
-            self._to_retell.pop(kin, None)
-            if len(jobs) == len(kin):
-                kin.all_seen_at = now
+        for line, jobs in looked_at.items():
+            line.needs_tries = jobs[-1] in result.tried and jobs[-1] not in result.moved
+            self._to_retell.pop(line, None)
+            if len(jobs) == len(line):
+                line.all_seen_at = now
             else:
-                self._tell_skipped(kin, found.get(jobs[-1].key, ()), now)
-            kin.told_apart = set(jobs)
+                self._tell_skipped(line, found.get(jobs[-1].key, ()), now)
+            line.told_apart = set(jobs)
             for job in jobs:
                 self._tell([job], found.get(job.key, ()))
-        tried = (kin for kin, jobs in looked_at.items() if kin.needs_tries and jobs[-1].count(Status.PENDING) > 1)
+        tried = (line for line, jobs in looked_at.items() if line.needs_tries and jobs[-1].count(Status.PENDING) > 1)
         self._restless = dict.fromkeys(tried)
-        self._changed |= dict.fromkeys(job for job in result.moved if job in self._kin_of)
+        self._changed |= dict.fromkeys(job for job in result.moved if job in self._line_of)
 
-    def _tell_skipped(self, kin: Kin, reasons: tuple[Reason, ...], now: float) -> None:
-        same_gist = [each.gist for each in reasons] == [each.gist for each in kin.told]
-        if reasons == kin.told:
-            self._tell(kin.told_apart, kin.told)
-        elif same_gist and len(kin) > MANY and now < kin.told_at + RETELL_S:
-            self._tell(kin.told_apart, kin.told)
-            self._to_retell[kin] = reasons
+    def _tell_skipped(self, line: JobClass, reasons: tuple[Reason, ...], now: float) -> None:
+        same_gist = [each.gist for each in reasons] == [each.gist for each in line.told]
+        if reasons == line.told:
+            self._tell(line.told_apart, line.told)
+        elif same_gist and len(line) > MANY and now < line.told_at + RETELL_S:
+            self._tell(line.told_apart, line.told)
+            self._to_retell[line] = reasons
         else:
-            self._tell(kin.ends(len(kin)), reasons)
-            kin.told, kin.told_at = reasons, now
+            self._tell(line.ends(len(line)), reasons)
+            line.told, line.told_at = reasons, now
 
     def _retell(self, now: float) -> float:
         """Returns when the next are due."""
-        for kin, reasons in list(self._to_retell.items()):
-            if now >= kin.told_at + RETELL_S:
-                self._tell((job for job in kin.ends(len(kin)) if job not in kin.told_apart), reasons)
-                kin.told, kin.told_at = self._to_retell.pop(kin), now
-        return min((kin.told_at + RETELL_S for kin in self._to_retell), default=math.inf)
+        for line, reasons in list(self._to_retell.items()):
+            if now >= line.told_at + RETELL_S:
+                self._tell((job for job in line.ends(len(line)) if job not in line.told_apart), reasons)
+                line.told, line.told_at = self._to_retell.pop(line), now
+        return min((line.told_at + RETELL_S for line in self._to_retell), default=math.inf)
 
     def _tell(self, jobs: Iterable[Job], reasons: tuple[Reason, ...]) -> None:
         for job in jobs:
@@ -187,20 +188,20 @@ class JobCache:
                 self._reasons.pop(job.key, None)
 
 
-def _first_widths(kins: Iterable[Kin]) -> Widths:
-    return {kin: len(kin) if kin.needs_tries else FIRST_WIDTH for kin in kins}
+def _first_widths(lines: Iterable[JobClass]) -> Widths:
+    return {line: len(line) if line.needs_tries else FIRST_WIDTH for line in lines}
 
 
-def _wider(kin: Kin, jobs: list[Job], result: Round) -> int:
+def _wider(line: JobClass, jobs: list[Job], result: Round) -> int:
     """How many to look at instead, or 0 if these stand for the rest."""
-    if len(jobs) == len(kin):
+    if len(jobs) == len(line):
         return 0
     ahead, behind = jobs[-2:]
     if behind.key in result.plan.drains or (result.freed_room and behind in result.in_line):
-        return len(kin)
+        return len(line)
     if ahead in result.moved:
         return (len(jobs) - 1) * WIDENING
     if behind in result.moved:
-        return len(kin)
+        return len(line)
     codes = [[each.code for each in result.plan.reasons.get(job.key, ())] for job in (ahead, behind)]
-    return len(kin) if codes[0] != codes[1] or not result.tried.isdisjoint((ahead, behind)) else 0
+    return len(line) if codes[0] != codes[1] or not result.tried.isdisjoint((ahead, behind)) else 0

@@ -1,21 +1,19 @@
 """Chooses nodes for pods of one shape. The result equals placing them one by one on the best score."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.memo import Memo
 from scheduler.framework.nodes.domain_sums import DomainSums
 from scheduler.framework.nodes.ranking import SCORE_DIGITS, Ranking, Verdict, slots_by_resource
 from scheduler.framework.nodes.shortlist import best_of
-from scheduler.framework.plugin import Plugin, Rejection
-from scheduler.framework.site import Bias, Ceiling, Site
+from scheduler.framework.plugin import Plugins
+from scheduler.framework.site import Bias, Ceiling, Cohort, Rejection, Site
+from scheduler.framework.stages import Filtering, Granting, Placing, Scoring
 from scheduler.manifests.amounts import PODS
-from scheduler.plan.plan import ClaimBinding
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import UnsupportedRule
 from scheduler.reasons.nodes import Cause, NodeCount
@@ -32,11 +30,9 @@ KEPT = Cause("Kept", "with insufficient room beside what is kept for a waiting j
 
 
 class Placer:
-    def __init__(self, state: State, plugins: Mapping[str, Sequence[Plugin[Any]]], memo: Memo) -> None:
-        #: Without such a plugin, all queues share their masks and scores.
-        self._by_queue = any(
-            each.tells_queues_apart for hook in ("reject_nodes", "score_nodes") for each in plugins[hook]
-        )
+    def __init__(self, state: State, plugins: Plugins, memo: Memo, *, by_queue: bool) -> None:
+        """Unless `by_queue`, all queues share their masks and scores."""
+        self._by_queue = by_queue
         queues = state.queues.epoch * self._by_queue
         books = sum(book.epoch for book in state.books.values())
         #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
@@ -59,7 +55,7 @@ class Placer:
         return self.domain_sums.of(tier, (self._by_queue and queue, shape, site.room), slots)
 
     def goes_pod_by_pod(self, cohort: Cohort) -> bool:
-        return any(plugin.goes_pod_by_pod(cohort) for plugin in self._plugins["goes_pod_by_pod"])
+        return any(plugin.goes_pod_by_pod(cohort) for plugin in self._plugins[Placing.goes_pod_by_pod])
 
     def allowed(self, queue: str, shape: Shape) -> Mask:
         """The nodes that such pods may use, whatever runs."""
@@ -90,7 +86,11 @@ class Placer:
         if candidates is not None and not len(candidates):
             return []
         one_by_one = self.goes_pod_by_pod(cohort)
-        if candidates is not None and len(candidates) == 1 and not (one_by_one or self._plugins["group_shortfalls"]):
+        if (
+            candidates is not None
+            and len(candidates) == 1
+            and not (one_by_one or self._plugins[Filtering.group_shortfalls])
+        ):
             return [names[candidates[0]]] * min(count, int(slots[candidates[0]]))
         biases = list(biases)
         ranking = self._ranking(queue, cohort.shape, room, biased=any(each.firm for each in biases))
@@ -118,15 +118,11 @@ class Placer:
                 best = best[: np.argmin(each[best]) + 1]
         return [names[index] for index in best.tolist()]
 
-    def claim_bindings(self, shape: Shape, node: str) -> tuple[ClaimBinding, ...]:
-        index = self._nodes.records[node].index
-        return tuple(each for plugin in self._plugins["claim_bindings"] for each in plugin.claim_bindings(shape, index))
-
     def blocked(self, shape: Shape) -> Reason | None:
         for book in shape.wants:
-            if book.NEEDS_SERVING and not any(each.allocates_claims() for each in self._plugins["allocates_claims"]):
+            if book.NEEDS_SERVING and not any(each.serves(book) for each in self._plugins[Granting.serves]):
                 return UnsupportedRule((book.NEEDS_SERVING,))
-        return next(filter(None, (plugin.blocks(shape) for plugin in self._plugins["blocks"])), None)
+        return next(filter(None, (plugin.blocks(shape) for plugin in self._plugins[Filtering.blocks])), None)
 
     def causes(self, queue: str, shape: Shape, site: Site, cohort: Cohort | None = None) -> tuple[NodeCount, ...]:
         """What stops each node from taking one more such pod once it has taken all that it can. Commonest first.
@@ -160,27 +156,27 @@ class Placer:
         slots = self._ranking(queue, cohort.shape, room).slots()
         for rejection in (*self._rejections_now(cohort, room), *self._for_queue(queue, cohort.shape, room)):
             slots = np.where(rejection.nodes, 0, slots)
-        for plugin in self._plugins["slot_limits"]:
+        for plugin in self._plugins[Filtering.slot_limits]:
             for limit in plugin.slot_limits(cohort.shape, room):
                 slots = np.minimum(slots, limit)
         return np.minimum(slots, 1) if self._one_per_node(cohort.shape) else slots
 
     def _led(self, cohort: Cohort, room: Room, slots: Ints, count: int) -> Ints:
-        for plugin in self._plugins["lead_towards"]:
+        for plugin in self._plugins[Filtering.lead_towards]:
             better = plugin.lead_towards(cohort, room, slots, count)
             if better is not None and slots[better].any():
                 slots = slots * better
         return slots
 
     def _with_scores_now(self, cohort: Cohort, at: Ints, scores: Floats, feasible: Mask) -> Floats:
-        for plugin in self._plugins["score_nodes_now"]:
+        for plugin in self._plugins[Scoring.score_nodes_now]:
             if (points := plugin.score_nodes_now(cohort, feasible)) is not None:
                 scores = (scores + points[at]).round(SCORE_DIGITS)
         return scores
 
     def _ranking(self, queue: str, shape: Shape, room: Room, *, biased: bool = False) -> Ranking:
         def start() -> Ranking:
-            scorers = [each for each in self._plugins["score_load"] if not (biased and each.yields_to_bias)]
+            scorers = [each for each in self._plugins[Scoring.score_load] if not (biased and each.yields_to_bias)]
             return Ranking(self._nodes, room, shape, self._verdict(queue, shape), scorers)
 
         return self._this_session.get("ranking", (self._by_queue and queue, shape, room, biased), None, start)
@@ -193,29 +189,31 @@ class Placer:
         rejections = [Rejection(~self._nodes.ready, NOT_READY)]
         if reason := self.blocked(shape):
             rejections.append(Rejection(self._nodes.exists.copy(), Cause(reason.code, reason.summary)))
-        for plugin in self._plugins["reject_nodes"]:
+        for plugin in self._plugins[Filtering.reject_nodes]:
             rejections += plugin.reject_nodes(queue, shape)
         allowed = ~np.logical_or.reduce([each.nodes for each in rejections])
         points = np.zeros(self._nodes.size)
-        for plugin in self._plugins["score_nodes"]:
-            if (more := plugin.score_nodes(queue, shape, allowed)) is not None:
+        for scorer in self._plugins[Scoring.score_nodes]:
+            if (more := scorer.score_nodes(queue, shape, allowed)) is not None:
                 points += more
         return Verdict(allowed, tuple(rejections), points)
 
     def _rejections_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
-        for plugin in self._plugins["reject_nodes_now"]:
+        for plugin in self._plugins[Filtering.reject_nodes_now]:
             yield from plugin.reject_nodes_now(cohort, room)
 
     def _for_queue(self, queue: str, shape: Shape, room: Room) -> Iterator[Rejection]:
-        for plugin in self._plugins["reject_for_queue"]:
+        for plugin in self._plugins[Filtering.reject_for_queue]:
             yield from plugin.reject_for_queue(queue, shape, room)
 
     def _ceilings(self, shape: Shape, room: Room) -> list[Ceiling]:
-        plugins = self._plugins["ceilings"] if shape.wants else ()
+        plugins = self._plugins[Filtering.ceilings] if shape.wants else ()
         return [each for plugin in plugins for each in plugin.ceilings(shape, room)]
 
     def _one_per_node(self, shape: Shape) -> Cause | None:
-        return next(filter(None, (plugin.one_per_node(shape) for plugin in self._plugins["one_per_node"])), None)
+        return next(
+            filter(None, (plugin.one_per_node(shape) for plugin in self._plugins[Filtering.one_per_node])), None
+        )
 
 
 def _with_slots(slots: Ints, within: Mask | None) -> Ints:

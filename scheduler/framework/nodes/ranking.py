@@ -1,13 +1,14 @@
 """For one shape: how many more pods each node has resources for, and how each scores."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.framework.load import Load
 from scheduler.framework.nodes.shortlist import Shortlist
-from scheduler.framework.plugin import Plugin, Rejection
+from scheduler.framework.site import Rejection
+from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import is_metered_apart
 from scheduler.state.arrays import EVERY_NODE, INT64_MAX, Floats, Ints, Mask, Selection
 from scheduler.state.nodes.table import NodeTable, Room
@@ -43,7 +44,7 @@ class Ranking:
     """Follows the session: only the nodes whose room has changed are looked at again."""
 
     def __init__(
-        self, nodes: NodeTable, room: Room, shape: Shape, verdict: Verdict, scorers: Sequence[Plugin[Any]]
+        self, nodes: NodeTable, room: Room, shape: Shape, verdict: Verdict, scorers: Sequence[Scoring]
     ) -> None:
         self._nodes, self._room, self._shape, self._verdict, self._scorers = nodes, room, shape, verdict, scorers
         self._slots: Ints = np.zeros(nodes.size, np.int64)

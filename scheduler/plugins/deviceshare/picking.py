@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from scheduler.framework.plugin import Stage, hook
 from scheduler.plugins.deviceshare.cards import NVIDIA, Card
 from scheduler.plugins.deviceshare.fitting import Refusal, Use, take, takes_at_most
 from scheduler.plugins.deviceshare.shares import Share
 from scheduler.plugins.deviceshare.wants import Wish
+from scheduler.state.nodes.table import Room
+from scheduler.state.shapes import Shape
 
 BINPACK, SPREAD = "binpack", "spread"
 #: The points for having all devices on one of an Ascend 910 node's networks.
@@ -97,3 +100,12 @@ def _points(card: Card, use: Use, policy: Policy) -> float:
     if policy == BINPACK:
         return 100 * use.memory / max(1, card.memory)
     return 100.0 * (policy == SPREAD and not use.slots)
+
+
+class CardOrder(Stage):
+    """A stage of its own, at which another plugin can choose among a node's cards."""
+
+    @hook("enableNodeOrder")
+    def order_cards(self, shape: Shape, node: int, room: Room) -> list[int] | None:
+        """The positions of all the node's shared NVIDIA cards, the best for such a pod first."""
+        return None

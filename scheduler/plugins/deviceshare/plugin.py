@@ -3,16 +3,16 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.nodes.ranking import MAX_SLOTS
-from scheduler.framework.plugin import Plugin, Rejection
-from scheduler.framework.site import Ceiling
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Ceiling, Cohort, Rejection
+from scheduler.framework.stages import Filtering, Granting, Scoring, Shares
 from scheduler.manifests.amounts import Amounts, excess
 from scheduler.plan.plan import Grant
 from scheduler.plugins.deviceshare.book import DeviceBook, shares_of
 from scheduler.plugins.deviceshare.cards import NVIDIA, SOFT
 from scheduler.plugins.deviceshare.fitting import Refusal, crowded
-from scheduler.plugins.deviceshare.picking import REFUSALS, Pick, Policy
+from scheduler.plugins.deviceshare.picking import REFUSALS, CardOrder, Pick, Policy
 from scheduler.plugins.deviceshare.settings import DeviceSettings, unserved
 from scheduler.plugins.deviceshare.shares import DeviceShares, NodeLock, lock_key
 from scheduler.plugins.deviceshare.survey import FITS, NOBODY, Peers, Survey, answer, census_of, has_labels
@@ -20,6 +20,7 @@ from scheduler.plugins.deviceshare.wants import GROUP_POLICY, Wish
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import Floats, Mask
+from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
@@ -28,17 +29,30 @@ CODE = "Devices"
 _OVER_QUOTA = Cause("DeviceQuota", "whose cards have more memory than its queue has left")
 
 
-class DeviceShare(Plugin[DeviceSettings]):
+def _peers(settings: DeviceSettings, task: Task | None, wish: Wish) -> Peers:
+    if not task or wish.family != NVIDIA:
+        return NOBODY
+    meta = task.pod.metadata
+    rules = tuple(rule for rule in settings.exclusive if has_labels(meta.labels, rule))
+    return Peers(task.job if meta.annotations.get(GROUP_POLICY) == "spread" else "", rules)
+
+
+def _avoided(settings: DeviceSettings, job: Job, task: Task) -> Task | None:
+    """A pod that shares no card with certain others is like no other."""
+    if not ((wants := task.shape.wants.get(DeviceBook)) and settings.serves(NVIDIA)):
+        return None
+    return task if any(_peers(settings, task, wish) != NOBODY for wish in wants.wishes) else None
+
+
+class DeviceShare(Plugin[DeviceSettings], Filtering, Scoring, Granting):
     """Gives pods shares of single GPUs and NPUs."""
 
     name = "deviceshare"
+    reads = Reads(pod=_avoided)
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> DeviceSettings:
         return DeviceSettings.read(arguments)
-
-    def judges_alone(self, task: Task) -> bool:
-        return any(self._peers(task, wish) != NOBODY for wish in self._wishes(task.shape))
 
     def goes_pod_by_pod(self, cohort: Cohort) -> bool:
         return bool(self._wishes(cohort.shape))
@@ -52,12 +66,12 @@ class DeviceShare(Plugin[DeviceSettings]):
 
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         for wish in self._wishes(cohort.shape):
-            yield from self._rejections(wish, room, self._peers(cohort.task, wish))
+            yield from self._rejections(wish, room, _peers(self.settings, cohort.task, wish))
 
     def reject_for_queue(self, queue: str, shape: Shape, room: Room) -> Iterator[Rejection]:
         if survey := self._sized_by_card(shape, room):
             asked = {self._memory: int(survey.memory.max(initial=0))}
-            for plugin in self.session.plugins["quota_left"]:
+            for plugin in self.session.plugins[Shares.quota_left]:
                 for left in plugin.quota_left(queue, asked).values():
                     yield Rejection(survey.memory > max(0, left), _OVER_QUOTA)
 
@@ -82,7 +96,7 @@ class DeviceShare(Plugin[DeviceSettings]):
             return None
         points = np.zeros(len(feasible))
         for wish in wishes:
-            survey = self._survey(wish, Room.IDLE, peers := self._peers(cohort.task, wish))
+            survey = self._survey(wish, Room.IDLE, peers := _peers(self.settings, cohort.task, wish))
             if (survey.refusals[feasible] != FITS).any():
                 survey = self._survey(wish, Room.FUTURE, peers)
             points += survey.scores
@@ -117,7 +131,7 @@ class DeviceShare(Plugin[DeviceSettings]):
                         continue
                     uses = zip(cards, book.uses(name, wish.family, others, (*back, *own[:i])), strict=True)
                     is_full = any(crowded(card, use, share, wish) for card, use in uses if card.id == share.card)
-                    if is_full or self._peers(task, wish).includes(victim):
+                    if is_full or _peers(self.settings, task, wish).includes(victim):
                         return False
         return True
 
@@ -140,17 +154,10 @@ class DeviceShare(Plugin[DeviceSettings]):
         wants = shape.wants.get(DeviceBook)
         return [wish for wish in wants.wishes if self.settings.serves(wish.family)] if wants else []
 
-    def _peers(self, task: Task | None, wish: Wish) -> Peers:
-        if not task or wish.family != NVIDIA:
-            return NOBODY
-        meta = task.pod.metadata
-        rules = tuple(rule for rule in self.settings.exclusive if has_labels(meta.labels, rule))
-        return Peers(task.job if meta.annotations.get(GROUP_POLICY) == "spread" else "", rules)
-
     def _policy(self, task: Task, wish: Wish, node: int, room: Room) -> Policy:
         """With several containers, another order than the survey's might not fit them all."""
         if not self.settings.policy and wish.family == NVIDIA and len(wish.asks) == 1:
-            for plugin in self.session.plugins["order_cards"]:
+            for plugin in self.session.plugins[CardOrder.order_cards]:
                 if order := plugin.order_cards(task.shape, node, room):
                     return tuple(order)
         return self.settings.policy
@@ -159,7 +166,9 @@ class DeviceShare(Plugin[DeviceSettings]):
         self, task: Task | None, wish: Wish, node: str, beside: list[Task], policy: Policy = ""
     ) -> Pick | Refusal:
         uses = self._book.uses(node, wish.family, beside)
-        return answer(self._book, node, beside, uses, wish, policy or self.settings.policy, self._peers(task, wish))
+        return answer(
+            self._book, node, beside, uses, wish, policy or self.settings.policy, _peers(self.settings, task, wish)
+        )
 
     def _rejections(self, wish: Wish, room: Room, peers: Peers) -> Iterator[Rejection]:
         survey = self._survey(wish, room, peers)

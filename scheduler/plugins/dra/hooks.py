@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.plugin import Plugin
-from scheduler.framework.site import Ceiling, Rejection
+from scheduler.framework.site import Ceiling, Cohort, Rejection
+from scheduler.framework.stages import Filtering, Granting, Scoring
 from scheduler.manifests.amounts import Amounts
 from scheduler.plan.plan import Grant
 from scheduler.plugins.dra.book import ClaimBook
 from scheduler.plugins.dra.rule import ClaimRule
 from scheduler.state.arrays import Floats, Mask
+from scheduler.state.books import Book
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
@@ -26,13 +27,13 @@ class PredicateSettings(NamedTuple):
     search_steps: int
 
 
-class ClaimHooks(Plugin[PredicateSettings]):
+class ClaimHooks(Plugin[PredicateSettings], Filtering, Scoring, Granting):
     @cached_property
     def claims(self) -> ClaimRule:
         return ClaimRule(self.session, self.settings.search_steps)
 
-    def allocates_claims(self) -> bool:
-        return "DynamicResourceAllocation" in self.settings.rules
+    def serves(self, book: type[Book]) -> bool:
+        return book is ClaimBook and "DynamicResourceAllocation" in self.settings.rules
 
     def ceilings(self, shape: Shape, room: Room) -> Iterable[Ceiling]:
         return self.claims.ceilings(shape, room) if ClaimBook in shape.wants else ()

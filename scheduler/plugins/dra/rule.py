@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from scheduler.framework.site import Ceiling, Rejection
+from scheduler.framework.stages import Shares
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.plan.plan import Grant
@@ -188,7 +189,7 @@ class ClaimRule:
         certain = {name: shape.request.get(name, 0) for name in most}
         left = {
             name: amount
-            for plugin in self._session.plugins["quota_left"]
+            for plugin in self._session.plugins[Shares.quota_left]
             for name, amount in plugin.quota_left(queue, total_of((most, certain))).items()
         }
         spare = {name: max(0, amount - certain[name]) for name, amount in left.items()}

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from scheduler.framework.calls import CallFailed, NoAnswer, Post
+from scheduler.framework.setup import CallFailed, NoAnswer, Post
 from scheduler.manifests.meta import Json
 from scheduler.plugins.extender.settings import ExtenderSettings
 from scheduler.reasons.extender import ExtenderFailed

@@ -6,10 +6,11 @@ import numpy as np
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.memo import Memo
 from scheduler.framework.nodes.ranking import slots_by_resource
-from scheduler.framework.plugin import Plugin, Rejection, Vote
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Cohort, Rejection
+from scheduler.framework.stages import Admission, Evictions, Filtering, Scoring, Vote
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.meta import Json
 from scheduler.plugins.extender import conversation as wire
@@ -38,11 +39,15 @@ PLACING = frozenset({"predicate", "prioritize", "allocateFunc"})
 FAILED = Cause("ExtenderFailed", "that the extender did not judge")
 
 
-class Extender(Plugin[ExtenderSettings]):
+def _asked_about(settings: ExtenderSettings, job: Job, task: Task) -> Task | None:
+    return None if settings.urls.keys().isdisjoint({*PLACING, "preemptable", "reclaimable"}) else task
+
+
+class Extender(Plugin[ExtenderSettings], Admission, Evictions, Filtering, Scoring):
     """It uses only the hooks whose answers no session keeps for the next."""
 
     name = "extender"
-    tells_pods_apart = True
+    reads = Reads(job=lambda _, job: job, pod=_asked_about, outside=True)
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> ExtenderSettings:
@@ -76,9 +81,6 @@ class Extender(Plugin[ExtenderSettings]):
         if session.reasons:
             session.wake_by(session.now + self.settings.timeout + RETRY_SECONDS)
 
-    def judges_each_pod(self) -> bool:
-        return not self.settings.urls.keys().isdisjoint({*PLACING, "preemptable", "reclaimable"})
-
     def may_enqueue(self, job: Job) -> Vote | Reason:
         ask = partial(self._ask, "jobEnqueueable", lambda: {"job": job_info(self.state, job)}, wire.VoteReply)
         reply = self._once(("admit", job), ask)
@@ -95,7 +97,7 @@ class Extender(Plugin[ExtenderSettings]):
         if "enabledOverused" not in self.switches:
             return None
         # Only an extender that hears of allocations can change its answer. It holds for the whole of a gang.
-        key = (job, self.session.shares_bind) if "allocateFunc" in self._calls else job.queue
+        key = (job, self.session.soft_limits) if "allocateFunc" in self._calls else job.queue
         queue = self.state.queues.records[job.queue]
         reply = self._once(
             key, lambda: self._ask("queueOverused", lambda: {"queue": queue_info(queue)}, wire.OverusedReply)

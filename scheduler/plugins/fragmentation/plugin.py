@@ -4,10 +4,12 @@ import numpy as np
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.load import Load
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import CPU, MEMORY, is_gpu
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.deviceshare.cards import NVIDIA
+from scheduler.plugins.deviceshare.picking import CardOrder
 from scheduler.plugins.deviceshare.settings import DeviceSettings
 from scheduler.plugins.deviceshare.survey import census_of
 from scheduler.plugins.deviceshare.wants import Ask
@@ -23,10 +25,11 @@ POINTS = 1000
 _ROUNDING = 1e-9
 
 
-class Fragmentation(Plugin[float]):
+class Fragmentation(Plugin[float], Scoring, CardOrder):
     """Prefers the node, and the shared card, where the pod strands the fewest GPUs for the pods that are to come."""
 
     name = "fragmentation"
+    reads = Reads()
     yields_to_bias = True
 
     @classmethod

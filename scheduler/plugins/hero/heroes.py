@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 
 from scheduler.framework.session import Session
-from scheduler.manifests.names import HERO_ENABLED
+from scheduler.framework.site import Reservation
+from scheduler.manifests.kubernetes.node import Taint
+from scheduler.manifests.names import DRAIN_TAINT, HERO_ENABLED
 from scheduler.plan.plan import Mark
 from scheduler.queues.references import is_namespaced
+from scheduler.reasons.nodes import Cause
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+
+DRAINED = Cause("Drain", "being drained for a hero job")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +40,11 @@ def cluster_queue(state: State, job: Job) -> str:
     return next((name for name in state.queues.path(job.queue) if not is_namespaced(name)), "")
 
 
+def reserve_domain(session: Session, hero: Job, domain: str) -> None:
+    nodes = session.state.nodes.mask_of(session.state.network.fabric.members[domain].tolist())
+    session.reservations[hero] = Reservation(nodes, DRAINED, Taint(DRAIN_TAINT, hero.queue, "NoSchedule"))
+
+
 def resume_drains(session: Session, settings: HeroSettings) -> None:
     state = session.state
     for key in state.drains.recorded():
@@ -42,17 +52,17 @@ def resume_drains(session: Session, settings: HeroSettings) -> None:
         if not is_hero(state, job, settings):
             continue
         if record.domain in state.network.fabric.members:
-            session.drained[job] = state.nodes.mask_of(state.network.fabric.members[record.domain].tolist())
+            reserve_domain(session, job, record.domain)
         elif session.now < record.cool_off_until:
-            session.cooling_off.add(job)
+            session.held_back.add(job)
 
 
 def due_marks(session: Session) -> dict[str, Mark]:
     """By node. A drain gets its marks only once its record is stored, so that no crash leaves a mark without one."""
     state = session.state
     due: dict[str, Mark] = {}
-    starting = {step.job for step in session.drain_steps}
-    for job, nodes in session.drained.items():
+    starting = {step.job for step in session.plan.drain_steps}
+    for job, (nodes, *_) in session.reservations.items():
         if job.key not in starting and not state.drains.unseen_until(job.key, session.now):
             # A taint's value is a label value.
             queue = cluster_queue(state, job)[:63].rstrip("-.")

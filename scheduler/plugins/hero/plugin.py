@@ -2,15 +2,24 @@ from collections.abc import Sequence
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Evictions
 from scheduler.plugins.hero.heroes import HeroSettings, is_hero, resume_drains
+from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
 
 
-class Hero(Plugin[HeroSettings]):
+def _would_be_hero(settings: HeroSettings, job: Job) -> Job | None:
+    """Each hero has a drain record of its own."""
+    spec = job.group.spec if job.group else None
+    return job if spec and spec.priority_class_name == settings.priority_class and spec.network_topology else None
+
+
+class Hero(Plugin[HeroSettings], Evictions):
     """Says which jobs are heroes, and keeps others out of the domains that the action `drain` clears for them."""
 
     name = "hero"
+    reads = Reads(job=_would_be_hero)
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> HeroSettings:

@@ -6,8 +6,9 @@ import numpy as np
 from scheduler.eviction.stock import opts_out
 from scheduler.framework.arguments import Arguments, unknown
 from scheduler.framework.metrics_source import period_of
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import NOW
+from scheduler.framework.stages import Evictions
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.booleans import is_preemptable
 from scheduler.plugins.load.book import MEASURED, Gauges, LoadBook
@@ -34,10 +35,11 @@ class ReschedulingSettings:
     labels: dict[str, str]
 
 
-class Rescheduling(Plugin[ReschedulingSettings]):
+class Rescheduling(Plugin[ReschedulingSettings], Evictions):
     """Names pods on busy nodes, as far as calm nodes could take their load."""
 
     name = "rescheduling"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> ReschedulingSettings:

@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,10 +8,11 @@ import numpy as np
 from scheduler.eviction.stock import opts_out
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.load import Load
 from scheduler.framework.metrics_source import period_of
-from scheduler.framework.plugin import OrderKey, Plugin, Rejection
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Cohort, Rejection
+from scheduler.framework.stages import Evictions, Filtering, Ordering, OrderKey, Scoring
 from scheduler.manifests.booleans import is_preemptable
 from scheduler.manifests.meta import Requirement
 from scheduler.manifests.names import JDB_MAX_UNAVAILABLE, JDB_MIN_AVAILABLE, REVOCABLE_ZONE
@@ -37,12 +38,19 @@ class TdmSettings:
     evict_period: float
 
 
-class TimeDivision(Plugin[TdmSettings]):
+def _job_traits(_: TdmSettings, job: Job) -> Hashable:
+    return _is_preemptable(job), _budget(job)
+
+
+def _pod_traits(_: TdmSettings, job: Job, task: Task) -> Hashable:
+    return (task.node, task.running) if task.node else None
+
+
+class TimeDivision(Plugin[TdmSettings], Ordering, Evictions, Filtering, Scoring):
     """Lends the nodes of a zone to revocable pods for some hours a day, and takes them back afterwards."""
 
     name = "tdm"
-    tells_pods_apart = True
-    tells_jobs_apart = True
+    reads = Reads(job=_job_traits, pod=_pod_traits)
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> TdmSettings:

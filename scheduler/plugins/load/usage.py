@@ -3,9 +3,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.load import Load
-from scheduler.framework.plugin import Plugin, Rejection
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Cohort, Rejection
+from scheduler.framework.stages import Filtering, Scoring
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.quantity import QuantityError, to_amount
 from scheduler.plugins.load.book import MEASURED, Gauges, LoadBook
@@ -27,10 +28,11 @@ class UsageSettings:
     estimator: Estimator
 
 
-class Usage(Plugin[UsageSettings]):
+class Usage(Plugin[UsageSettings], Filtering, Scoring):
     """Keeps new pods off nodes whose measured load is high, and prefers those where it is low."""
 
     name = "usage"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> UsageSettings:

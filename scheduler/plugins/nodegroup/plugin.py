@@ -6,8 +6,9 @@ import msgspec
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.plugin import Plugin, Rejection
-from scheduler.framework.site import Bias, GroupShortfall, Site
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Bias, GroupShortfall, Rejection, Site
+from scheduler.framework.stages import Admission, Filtering, Scoring
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts
 from scheduler.manifests.meta import ManifestError, Requirement, ResourceList
 from scheduler.manifests.volcano.scheduling import NodeGroupTerms, Queue, QueueAffinity
@@ -34,11 +35,11 @@ class NodeGroupSettings:
     ranks_preferred: bool
 
 
-class NodeGroup(Plugin[NodeGroupSettings]):
+class NodeGroup(Plugin[NodeGroupSettings], Admission, Filtering, Scoring):
     """Keeps each queue to its node groups, and to its limit in each."""
 
     name = "nodegroup"
-    tells_queues_apart = True
+    reads = Reads(queue=True)
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> NodeGroupSettings:

@@ -3,10 +3,10 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.nodes.ranking import MAX_SLOTS
-from scheduler.framework.plugin import Plugin, Rejection
-from scheduler.framework.site import Ceiling
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Ceiling, Cohort, Rejection
+from scheduler.framework.stages import Filtering, Granting, Scoring
 from scheduler.plan.plan import Grant
 from scheduler.plugins.numa.book import ChosenCpus, NumaBook, NumaWants
 from scheduler.plugins.numa.fitting import Fit, fit, most_pods
@@ -21,10 +21,11 @@ _TOO_SMALL = Cause("Numa", "whose NUMA nodes could never hold its CPUs")
 _TOO_FULL = Cause("Numa", "with too few free CPUs on the NUMA nodes that its policy allows")
 
 
-class NumaAware(Plugin[float]):
+class NumaAware(Plugin[float], Filtering, Scoring, Granting):
     """Passes only the nodes whose kubelet would admit the pod's whole CPUs, and prefers the fewest NUMA nodes."""
 
     name = "numa-aware"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> float:

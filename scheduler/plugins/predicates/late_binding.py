@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from scheduler.framework.memo import Memo
-from scheduler.framework.plugin import Rejection
+from scheduler.framework.site import Rejection
 from scheduler.manifests import names
 from scheduler.manifests.kubernetes.storage import PersistentVolumeClaim
 from scheduler.manifests.meta import Requirement

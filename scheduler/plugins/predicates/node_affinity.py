@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.framework.plugin import Rejection
+from scheduler.framework.site import Rejection
 from scheduler.reasons.nodes import Cause
 from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import NodeTable

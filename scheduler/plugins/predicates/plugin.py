@@ -1,10 +1,10 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.cohort import Cohort
-from scheduler.framework.plugin import Rejection
+from scheduler.framework.plugin import Reads
+from scheduler.framework.site import Cohort, Rejection
 from scheduler.manifests.names import HOSTNAME
-from scheduler.plan.plan import ClaimBinding
+from scheduler.plan.plan import Grant
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.deviceshare.settings import NOTHING_SERVED, unserved
 from scheduler.plugins.dra.book import ClaimBook
@@ -16,6 +16,7 @@ from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import Ints, Mask
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import NodeRules, Shape
+from scheduler.state.tasks import Task
 
 RULES = (
     *("NodeAffinity", "NodePorts", "TaintToleration", "PodAffinity", "PodTopologySpread"),
@@ -27,6 +28,7 @@ class Predicates(ClaimHooks):
     """Kubernetes' hard placement rules. Resource fit is always checked."""
 
     name = "predicates"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> PredicateSettings:
@@ -88,10 +90,10 @@ class Predicates(ClaimHooks):
             return None
         return pod_affinity.roomy_domains(self.state, cohort, room, slots, count)
 
-    def claim_bindings(self, shape: Shape, node: int) -> Iterable[ClaimBinding]:
-        if "VolumeBinding" not in self.settings.rules:
-            return ()
-        return LateBinding(self.state, shape, self.session.memo).bindings(node)
+    def grants(self, task: Task, node: int, room: Room) -> Iterator[Grant]:
+        if task.shape.claims and "VolumeBinding" in self.settings.rules and "enablePredicate" in self.switches:
+            yield from LateBinding(self.state, task.shape, self.session.memo).bindings(node)
+        yield from super().grants(task, node, room)
 
     def _by_node_rules(self, rules: NodeRules) -> Iterator[Rejection]:
         nodes = self.state.nodes

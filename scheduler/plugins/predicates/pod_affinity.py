@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from scheduler.framework.cohort import Cohort
-from scheduler.framework.plugin import Rejection
+from scheduler.framework.site import Cohort, Rejection
 from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import Floats, Ints, Mask, scaled_to_100
 from scheduler.state.cluster import State

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler.framework.cohort import Cohort
-from scheduler.framework.plugin import Rejection
+from scheduler.framework.site import Cohort, Rejection
 from scheduler.plugins.predicates import node_affinity, taints
 from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import Floats, Ints, Mask

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.framework.plugin import Rejection
+from scheduler.framework.site import Rejection
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.kubernetes.pod import Toleration
 from scheduler.manifests.names import DRAIN_TAINT

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
-from scheduler.framework.plugin import Protection
+from scheduler.framework.plugin import Reads
+from scheduler.framework.stages import Protection
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.names import COOLDOWN_TIME
 from scheduler.state.tasks import Task
@@ -10,6 +11,7 @@ class CoolDown(Protection[None]):
     """A pod is not evicted for its `volcano.sh/cooldown-time` after it was scheduled."""
 
     name = "cdp"
+    reads = Reads()
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
         if not any(map(_cooldown, victims)):

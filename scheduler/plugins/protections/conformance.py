@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
-from scheduler.framework.plugin import Protection
+from scheduler.framework.plugin import Reads
+from scheduler.framework.stages import Protection
 from scheduler.state.tasks import Task
 
 CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
@@ -10,6 +11,7 @@ class Conformance(Protection[None]):
     """Pods that the cluster itself needs are never evicted."""
 
     name = "conformance"
+    reads = Reads()
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
         return any(map(is_critical, victims))

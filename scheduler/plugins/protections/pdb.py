@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Sequence
 
-from scheduler.framework.plugin import Protection
+from scheduler.framework.plugin import Reads
+from scheduler.framework.stages import Protection
 from scheduler.state.policies import Budget
 from scheduler.state.tasks import Task
 
@@ -9,6 +10,7 @@ class DisruptionBudgets(Protection[None]):
     """Pods go only as far as every PodDisruptionBudget that picks them allows, over the whole session."""
 
     name = "pdb"
+    reads = Reads()
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
         budgets = self.state.policies.budgets.get(victims[0].pod.metadata.namespace)

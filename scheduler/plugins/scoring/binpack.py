@@ -2,7 +2,8 @@ from dataclasses import dataclass
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.load import Load
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.state.arrays import Floats
 from scheduler.state.shapes import Shape
@@ -14,10 +15,11 @@ class BinpackSettings:
     resources: dict[str, float]
 
 
-class Binpack(Plugin[BinpackSettings]):
+class Binpack(Plugin[BinpackSettings], Scoring):
     """Prefers the fullest node, by the weighted resources that the pod asks for."""
 
     name = "binpack"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> BinpackSettings:

@@ -3,9 +3,10 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.load import Load
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Cohort
+from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.names import GPU
 from scheduler.manifests.selectors import tolerates
@@ -27,10 +28,11 @@ class Weights:
     podtopologyspread: float = 2
 
 
-class NodeOrder(Plugin[Weights]):
+class NodeOrder(Plugin[Weights], Scoring):
     """kube-scheduler's scores, each from 0 to 100 and times its weight."""
 
     name = "nodeorder"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> Weights:

@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.cohort import Cohort
 from scheduler.framework.load import Load
 from scheduler.framework.nodes.ranking import MAX_SLOTS, slots_by_resource
-from scheduler.framework.plugin import Plugin, Rejection
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.site import Cohort, Rejection
+from scheduler.framework.stages import Filtering, Scoring
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.meta import Count
 from scheduler.reasons.nodes import Cause
@@ -39,10 +40,11 @@ class FitSettings:
     reserves: dict[str, dict[str, float]]
 
 
-class ResourceStrategyFit(Plugin[FitSettings]):
+class ResourceStrategyFit(Plugin[FitSettings], Filtering, Scoring):
     """Packs some resources and spreads others, and keeps other work from crowding out scarce devices."""
 
     name = "resource-strategy-fit"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> FitSettings:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import OrderKey
+from scheduler.framework.plugin import Reads
+from scheduler.framework.stages import Evictions, Ordering, OrderKey
 from scheduler.manifests.amounts import CPU, DEVICE_CLASS, MEMORY, PODS, Amounts, dominant_share, excess, total_of
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.plugins.shares.limited import Limited
@@ -28,10 +29,12 @@ class CapacitySettings(NamedTuple):
     unlimited: str | None
 
 
-class Capacity(Limited[CapacitySettings]):
+class Capacity(Limited[CapacitySettings], Ordering, Evictions):
     """A queue may grow to its real capability, and take back what it deserves."""
 
     name = "capacity"
+    reads = Reads()
+    nests_queues = True
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> CapacitySettings:

@@ -2,7 +2,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import OrderKey, Plugin
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Evictions, Ordering, OrderKey
 from scheduler.manifests import names
 from scheduler.manifests.amounts import Amounts, dominant_share, excess, total_of
 from scheduler.state.jobs import Job
@@ -15,10 +16,12 @@ TOLERANCE = 1e-6
 Branch = tuple[tuple[str, ...], float]
 
 
-class Drf(Plugin[None]):
+class Drf(Plugin[None], Ordering, Evictions):
     """The job with the lowest share of the resource that it uses most goes first. With hierarchy, so do queues."""
 
     name = "drf"
+    reads = Reads()
+    job_order_rule = "it holds a smaller share of the cluster"
 
     def job_order(self, job: Job) -> OrderKey:
         return (dominant_share(job.allocated, self.session.cluster_total),)

@@ -3,7 +3,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.plugin import OrderKey, Plugin, Vote
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Admission, Ordering, OrderKey, Vote
 from scheduler.manifests.names import GPU
 from scheduler.manifests.quantity import scale_of
 from scheduler.plan.fairshare import Account
@@ -32,10 +33,12 @@ class FairshareSettings:
         return None if self.queues and queue not in self.queues else self.resource_by_queue.get(queue, self.resource)
 
 
-class Fairshare(Plugin[FairshareSettings]):
+class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
     """Within a queue, the namespace that has used less goes first, then the one that runs less. It never evicts."""
 
     name = "fairshare"
+    reads = Reads()
+    job_order_rule = "its namespace has used less (fairshare)"
     orders_namespaces = True
 
     @classmethod

@@ -3,7 +3,8 @@
 from functools import cached_property
 from typing import TypeVar
 
-from scheduler.framework.plugin import Plugin, Vote
+from scheduler.framework.plugin import Plugin
+from scheduler.framework.stages import Admission, Shares, Vote
 from scheduler.manifests.amounts import Amounts
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
@@ -15,7 +16,7 @@ from scheduler.state.queues.tree import QueueRecord
 S = TypeVar("S")
 
 
-class Limited(Plugin[S]):
+class Limited(Plugin[S], Admission, Shares):
     def may_enqueue(self, job: Job) -> Vote | Reason:
         return self._over_limit(job, job.still_needs(), admitting=True) or Vote.PERMIT
 

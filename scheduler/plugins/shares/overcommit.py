@@ -2,18 +2,20 @@ from fractions import Fraction
 from functools import cached_property
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.plugin import Plugin, Vote
-from scheduler.manifests.amounts import Amounts, add_to, excess, on_nodes
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Admission, Vote
+from scheduler.manifests.amounts import Amounts, add_to, on_nodes
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
 from scheduler.reasons.queue import ClusterOvercommitted, Shortfall
 from scheduler.state.jobs import Job
 
 
-class Overcommit(Plugin[float]):
+class Overcommit(Plugin[float], Admission):
     """Admits work up to a multiple of what the cluster has, so that few pods are made only to wait."""
 
     name = "overcommit"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> float:
@@ -21,7 +23,7 @@ class Overcommit(Plugin[float]):
 
     def may_enqueue(self, job: Job) -> Vote | Reason:
         needs, inqueue = on_nodes(job.still_needs()), self._inqueue
-        used = excess(self.session.cluster_used, self.session.evictable)
+        used = self.session.cluster_used
         sums = (
             Shortfall(
                 name, needs[name], self._limits.get(name, 0), used.get(name, 0), inqueue.get(name, 0), 0, "factor"

@@ -2,7 +2,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from scheduler.framework.claim import Claim, Offer
-from scheduler.framework.plugin import OrderKey
+from scheduler.framework.plugin import Reads
+from scheduler.framework.stages import Evictions, Ordering, OrderKey
 from scheduler.manifests.amounts import PODS, Amounts, add_to, dominant_share, larger_of
 from scheduler.manifests.volcano.scheduling import Queue
 from scheduler.plugins.shares.limited import Limited
@@ -15,10 +16,11 @@ from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.tasks import Task, requests_of
 
 
-class Proportion(Limited[None]):
+class Proportion(Limited[None], Ordering, Evictions):
     """Queues with jobs split the cluster by weight. What one does not want is split again."""
 
     name = "proportion"
+    reads = Reads()
 
     def weighs_demand(self) -> bool:
         return True
@@ -28,7 +30,7 @@ class Proportion(Limited[None]):
         return -queue.manifest.spec.priority, dominant_share(allocated, self._deserved.get(queue.name, {}))
 
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
-        over_share = self._over_share(job.queue, asked) if self.session.shares_bind else None
+        over_share = self._over_share(job.queue, asked) if self.session.soft_limits else None
         return super().queue_limits(job, asked) or over_share
 
     def queue_deserved(self, queue: QueueRecord) -> Amounts:

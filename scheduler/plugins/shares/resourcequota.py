@@ -1,6 +1,7 @@
 from functools import cached_property
 
-from scheduler.framework.plugin import Plugin, Vote
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.stages import Admission, Vote
 from scheduler.manifests.amounts import Amounts, add_to, parse_amounts
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
@@ -8,10 +9,11 @@ from scheduler.reasons.queue import NamespaceQuota, Shortfall
 from scheduler.state.jobs import Job
 
 
-class ResourceQuotas(Plugin[None]):
+class ResourceQuotas(Plugin[None], Admission):
     """Admits a job only if its `minResources` fit every ResourceQuota of its namespace. Keys match by exact name."""
 
     name = "resourcequota"
+    reads = Reads()
 
     def weighs_demand(self) -> bool:
         return bool(self.state.policies.quotas)

@@ -3,8 +3,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Bias, Site
+from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import Amounts
 from scheduler.placement.topology.apart import satisfying, terms_of
 from scheduler.state.arrays import Floats
@@ -13,10 +14,11 @@ from scheduler.state.network.fabric import Tier
 from scheduler.state.tasks import Task
 
 
-class GroupTopologyAffinity(Plugin[float]):
+class GroupTopologyAffinity(Plugin[float], Scoring):
     """Scores the share of a group's preferred anti-affinity that a place satisfies. Required terms always hold."""
 
     name = "group-topology-affinity"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> float:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.plugin import Plugin
+from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Bias, Site
+from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import Amounts
 from scheduler.placement.domains import hosts_of
 from scheduler.plugins.scoring.binpack import resource_weights
@@ -24,10 +25,11 @@ class TopologySettings:
     fading: float
 
 
-class NetworkTopologyAware(Plugin[TopologySettings]):
+class NetworkTopologyAware(Plugin[TopologySettings], Scoring):
     """Prefers the fullest domain, which keeps the others whole, and in it the nodes nearest to the gang's own."""
 
     name = "network-topology-aware"
+    reads = Reads()
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> TopologySettings:

@@ -4,17 +4,27 @@ from functools import cached_property
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.plugin import OrderKey, Plugin
+from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Bias, Site
+from scheduler.framework.stages import Ordering, OrderKey, Scoring
 from scheduler.placement.topology.buckets import Buckets, has_wishes
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
 
-class TaskTopology(Plugin[float]):
+def _wishing_job(_: float, job: Job) -> Job | None:
+    return job if has_wishes(job) else None
+
+
+def _wishing_pod(_: float, job: Job, task: Task) -> Task | None:
+    return task if has_wishes(job) else None
+
+
+class TaskTopology(Plugin[float], Ordering, Scoring):
     """Prefers the node that holds, or would hold, the most of a pod's bucket."""
 
     name = "task-topology"
+    reads = Reads(job=_wishing_job, pod=_wishing_pod)
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> float:

@@ -12,7 +12,7 @@ from controlplane.http.extender import MAX_REPLY_BYTES, post
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.reporting import reporter
 from controlplane.runtime.worker import Runtime
-from scheduler.framework.calls import CallFailed, NoAnswer
+from scheduler.framework.setup import CallFailed, NoAnswer
 from scheduler.manifests.kinds import POD
 from scheduler.plugins.extender import plugin
 from tests.support.builders import flatten, gang, nodes

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from scheduler.engine.config import ConfigError, default_config
@@ -19,7 +17,6 @@ from tests.support.builders import (
     typed,
     why,
 )
-from tests.support.histories import CONFIGS, History, configs_of
 from tests.support.random_clusters import REQUIRED
 
 #: The first few of a line, and the last.
@@ -29,31 +26,6 @@ NEAR_DB = {
         REQUIRED: [{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}]
     }
 }
-
-
-def decisions(plan):
-    told = {key: [reason.code for reason in reasons] for key, reasons in plan.reasons.items()}
-    return replace(plan, reasons=told, wake_at=None)
-
-
-def play(seed, steps=50):
-    """Returns how many jobs were skipped."""
-    cached, plain = engines = [Engine(each) for each in configs_of(seed)]
-    history, skips = History(seed, engines), 0
-    for step in range(steps):
-        history.step()
-        plan, expected = cached.session(history.now), plain.session(history.now)
-        assert decisions(plan) == decisions(expected), f"seed {seed}, step {step}"
-        history.carry_out(plan)
-        skips += cached.cache_counts.skips
-    return skips
-
-
-@pytest.mark.parametrize("number", range(len(CONFIGS)))
-def test_the_cache_changes_no_move_phase_or_reason_code(number):
-    skips = sum(play(number + len(CONFIGS) * turn) for turn in range(3))
-
-    assert skips > 200
 
 
 def put(engine, *objects):

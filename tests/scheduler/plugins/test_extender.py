@@ -5,8 +5,8 @@ import pytest
 from scheduler.engine.config import ConfigError
 from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
-from scheduler.framework.calls import CallFailed, NoAnswer
 from scheduler.framework.memo import Memo
+from scheduler.framework.setup import CallFailed, NoAnswer
 from tests.support.builders import (
     GPU,
     NOW,
@@ -205,7 +205,7 @@ def test_making_reports_calls_nothing():
 
     engine.changes()
 
-    assert (service.heard, engine.config.has_extender, config().has_extender) == ([], True, False)
+    assert (service.heard, engine.config.asks_outside, config().asks_outside) == ([], True, False)
 
 
 @pytest.mark.parametrize("bad", [{"urlPrefix": "extender:80"}, {"httpTimeout": "0s"}, {"predicatVerb": "p"}])

@@ -14,6 +14,7 @@ from scheduler.framework.load import Load
 from scheduler.framework.memo import Memo
 from scheduler.framework.nodes import placer
 from scheduler.framework.session import Session
+from scheduler.framework.stages import Scoring
 from scheduler.plugins.load.book import LoadBook
 from scheduler.plugins.load.estimates import limits_of
 from scheduler.state.arrays import EVERY_NODE
@@ -50,7 +51,7 @@ def started(seconds_ago):
 
 def scores(session):
     """Each node's points for one more pod, by name."""
-    table, (plugin,) = session.state.nodes, session.plugins["score_load"]
+    table, (plugin,) = session.state.nodes, session.plugins[Scoring.score_load]
     shape = next(iter(session.state.tasks.values())).shape
     points = plugin.score_load(shape, Load(table, Room.IDLE, shape, EVERY_NODE))
     return {name: float(points[record.index]) for name, record in table.records.items()}
