@@ -1,4 +1,4 @@
-"""The public Python API, as docs/python-api.md describes it. Every other name in Pumice is private."""
+"""The public Python API, as docs/reference/python-api.md describes it. All other names are private."""
 
 from collections.abc import Iterable
 from pathlib import Path

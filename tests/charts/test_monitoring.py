@@ -52,7 +52,7 @@ def test_each_query_and_rule_names_only_served_metrics(served):
 def test_each_alert_is_tested_and_has_advice():
     for rule in RULES:
         assert f'"{rule["alert"]}"' in ALERT_TESTS.read_text()
-        assert f"`{rule['alert']}`" in (ROOT / "docs/monitoring.md").read_text()
+        assert f"`{rule['alert']}`" in (ROOT / "docs/tasks/monitor.md").read_text()
 
 
 @pytest.mark.real

@@ -13,7 +13,7 @@ from scheduler.plan.plan import Eviction, Nomination
 from tests.support.processes import environment
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/python-api.md").read_text()
+PAGE = (ROOT / "docs/reference/python-api.md").read_text()
 TYPES = {"Config", "InputError", "Manifest", "Plan", "Reason", "State"}
 FUNCTIONS = {
     "read_manifests": "(*paths)",

@@ -1,4 +1,4 @@
-"""Each limit in docs/security.md, on real processes whose memory is capped far below what the input would take."""
+"""Each limit in docs/tasks/secure.md, on real processes whose memory is capped far below what the input takes."""
 
 import http.client
 import json

@@ -1,4 +1,4 @@
-"""The rules of docs/job-queueing.md, each as its user meets it."""
+"""The rules of docs/concepts/job-queueing.md, each as its user meets it."""
 
 import pytest
 

@@ -13,7 +13,7 @@ from controlplane.tasks.courier import Courier
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually
 
-DOC = ROOT / "docs/notifications.md"
+DOC = ROOT / "docs/tasks/notifications.md"
 
 
 @pytest.fixture

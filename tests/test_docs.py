@@ -1,0 +1,81 @@
+"""Holds the manual to the repository: its links, its reason codes and its worked examples."""
+
+import importlib
+import pkgutil
+import re
+
+import pytest
+from click.testing import CliRunner
+
+import controlplane.db.mirror.jobs  # noqa: F401  (it defines a reason too)
+import scheduler
+from controlplane.cli import main
+from scheduler.reasons import Reason
+from tests.support.paths import ROOT
+
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS, *sorted((ROOT / "tests/acceptance").rglob("*.md"))]
+SIMULATION = re.compile(r"```console\n\$ pumice (simulate .*?)\n(.*?)```", re.DOTALL)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    words = (re.sub(r"\[(.*?)\]\(.*?\)", r"\1", heading).lower() for heading in headings)
+    return {re.sub(r"[^\w\- ]", "", each).replace(" ", "-") for each in words}
+
+
+def links(page):
+    """Each relative link, with the file and the anchor that it names."""
+    for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        yield link, (page.parent / path if path else page).resolve(), anchor
+
+
+def subclasses(parent):
+    for child in parent.__subclasses__():
+        yield child
+        yield from subclasses(child)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_and_anchor_resolves(page):
+    broken = [
+        link for link, file, anchor in links(page) if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+
+    assert broken == []
+
+
+def test_the_readme_links_every_page():
+    assert {page.resolve() for page in DOCS} - {file for _, file, _ in links(ROOT / "README.md")} == set()
+
+
+def test_every_reason_code_has_a_row():
+    for module in pkgutil.walk_packages(scheduler.__path__, "scheduler."):
+        importlib.import_module(module.name)
+    codes = {
+        reason.__name__
+        for reason in subclasses(Reason)
+        if reason.__module__.startswith(("scheduler.", "controlplane.")) and reason.message is not Reason.message
+    }
+    first_cells = re.findall(r"^\|(.*?)\|", prose(ROOT / "docs/tasks/why-is-my-job-pending.md"), re.MULTILINE)
+
+    assert {"QueueLimit", "HeldBack"} <= codes
+    assert codes - set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set()
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [pytest.param(*example, id=example[0]) for page in DOCS for example in SIMULATION.findall(page.read_text())],
+)
+def test_a_worked_example_shows_what_the_command_prints(command, shown, monkeypatch):
+    monkeypatch.chdir(ROOT)
+
+    result = CliRunner().invoke(main, command.split())
+
+    assert result.stdout.split() == shown.split()
