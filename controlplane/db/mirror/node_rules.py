@@ -1,14 +1,16 @@
 """Which nodes a waiting job's pods may use, so that the map can show each domain's room for them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from scheduler.manifests.amounts import pod_request
-from scheduler.manifests.kubernetes.node import Taint
+from scheduler.manifests.kubernetes.node import Node, Taint
 from scheduler.manifests.kubernetes.pod import NodeSelector, Pod, Toleration
-from scheduler.manifests.meta import Json, ManifestError, Part
-from scheduler.manifests.selectors import equalities, matches, tolerates
+from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, Part
+from scheduler.manifests.selectors import equalities, tolerates
+from scheduler.state.nodes.selection import selected
+from scheduler.state.nodes.table import NodeTable
 
 #: A gang has few kinds of pod, and a row may be written in every session.
 _PODS_TRIED = 16
@@ -28,19 +30,18 @@ class NodeRules(Part, frozen=True):
     def names_nodes(self) -> bool:
         return bool(self.required and any(term.match_fields for term in self.required.node_selector_terms))
 
-    def allow(self, name: str, labels: Mapping[str, str]) -> bool:
-        return matches(equalities(self.node_selector), labels) and (
-            self.required is None
-            or any(
-                (term.match_expressions or term.match_fields)
-                and matches(term.match_expressions, labels)
-                and matches(term.match_fields, {"metadata.name": name})
-                for term in self.required.node_selector_terms
-            )
-        )
+    def allowed(self, nodes: Sequence[tuple[str, dict[str, str]]]) -> list[bool]:
+        """For each name and labels, whether the engine's node selection lets the pods go there."""
+        table = NodeTable()
+        for name, labels in nodes:
+            table.put(Node(ObjectMeta(name=name, labels=labels)))
+        mask = table.labels.matching(equalities(self.node_selector))
+        if self.required is not None:
+            mask &= selected(table, self.required)
+        return [bool(mask[table.records[name].index]) for name, _ in nodes]
 
     def tolerate(self, taints: Iterable[Taint]) -> bool:
-        return all(each.effect == "PreferNoSchedule" or tolerates(self.tolerations, each) for each in taints)
+        return all(tolerates(self.tolerations, each) for each in taints if each.is_hard)
 
 
 def unfit_details(reasons: Iterable[Json]) -> Json:

@@ -34,7 +34,7 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
         "gpus": gpus,
         "gpus_allocated": held,
         "gpus_free": free,
-        "gpus_tainted": free if any(taint.effect != "PreferNoSchedule" for taint in node.spec.taints) else 0,
+        "gpus_tainted": free if any(taint.is_hard for taint in node.spec.taints) else 0,
         "gpus_unavailable": gpus - held - free,
         "problem": "; ".join(problems),
         "allocatable": allocatable,

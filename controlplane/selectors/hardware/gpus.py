@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 from statistics import median_low
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from controlplane.selectors.hardware.topology import tier_label
 from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import visible
 from scheduler.manifests.amounts import CPU, MEMORY, Amounts
+from scheduler.state.nodes.fit import slots_on_node
 
 POD_SIZES = (1, 2, 4, 8)
 
@@ -71,6 +73,11 @@ def room_by_model(*, actor: User, usual: Amounts) -> list[ModelRoom]:
     models = {counts.gpu_model: ModelRoom(counts) for counts in gpus_by_model(actor=actor)}
     counts = ("gpus", "gpus_free", "gpus_tainted")
     rows = visible(Node, actor).filter(gpus__gt=0)
+
+    @cache
+    def gpus_fed(gpus: int, allocatable: str, allocated: str) -> tuple[int, str]:
+        return _gpus_fed(usual, gpus, AMOUNTS.decode(allocatable), AMOUNTS.decode(allocated))
+
     nodes = {}
     for name, model, state, gpus, free, tainted, allocatable, allocated in rows.values_list(
         "name", "gpu_model", "state", *counts, as_text("allocatable"), as_text("allocated")
@@ -83,7 +90,7 @@ def room_by_model(*, actor: User, usual: Amounts) -> list[ModelRoom]:
             continue
         room.nodes_by_free[free] += 1
         if free:
-            fed, scarcest = _gpus_fed(usual, gpus, AMOUNTS.decode(allocatable), AMOUNTS.decode(allocated))
+            fed, scarcest = gpus_fed(gpus, allocatable, allocated)
             for size in POD_SIZES:
                 room.pods[size] += min(free, fed) // size
             if fed < free:
@@ -97,12 +104,11 @@ def room_by_model(*, actor: User, usual: Amounts) -> list[ModelRoom]:
 
 def _gpus_fed(usual: Amounts, gpus: int, allocatable: Amounts, allocated: Amounts) -> tuple[int, str]:
     """No GPU is taken to need more than its share of the node, so an empty node strands none."""
-    fed = [
-        (max(0, whole - allocated.get(name, 0)) // max(1, min(amount, whole // gpus)), name)
-        for name, amount in usual.items()
-        if (whole := allocatable.get(name))
-    ]
-    return min(fed, default=(gpus, ""))
+    request = {
+        name: max(1, min(most, whole // gpus)) for name, most in usual.items() if (whole := allocatable.get(name))
+    }
+    slots = slots_on_node(request, allocatable, allocated)
+    return min(((count, name) for name, count in slots.items()), default=(gpus, ""))
 
 
 def _freest_domains(actor: User, nodes: dict[str, tuple[str, int, int]]) -> dict[tuple[int, str], FreestDomain]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 
 import msgspec
 from django.db.models import Q, QuerySet
@@ -16,12 +17,13 @@ from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import visible
 from controlplane.selectors.workloads.job_groups import STUCK, in_group
 from controlplane.selectors.workloads.jobs import list_jobs
-from scheduler.manifests.amounts import Amounts, gpus_in
+from scheduler.manifests.amounts import PODS, Amounts, gpus_in
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.names import DRAIN_TAINT, GPU_MODEL
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.topology import TopologyUnfit
+from scheduler.state.nodes.fit import MAX_SLOTS, slots_on_node
 
 _TAINTS = msgspec.json.Decoder(list[Taint])
 _LACK_OF_ROOM = [reason.__name__ for reason in (TopologyUnfit, NodesUnfit)]
@@ -66,32 +68,29 @@ def room_for(*, actor: User, job: Job) -> Room | None:
     labels = [KeyTextTransform(key, "labels") for key in keys] if few else ["labels"]
 
     @cache
-    def allowed(name: str, values: tuple[str | None, ...]) -> bool:
-        return rules.allow(name, {key: value for key, value in zip(keys, values, strict=True) if value is not None})
-
-    @cache
     def tolerated(taints: str, own_drain: bool) -> bool:
         return rules.tolerate(each for each in _TAINTS.decode(taints) if not (own_drain and each.key == DRAIN_TAINT))
 
     @cache
     def fit(allocatable: str, allocated: str) -> int:
-        return pods_that_fit(request, AMOUNTS.decode(allocatable), AMOUNTS.decode(allocated), otherwise=needed)
+        has = AMOUNTS.decode(allocatable)
+        slots = slots_on_node(request | {PODS: 1} if PODS in has else request, has, AMOUNTS.decode(allocated))
+        return min((count for count in slots.values() if count < MAX_SLOTS), default=needed)
 
     nodes = visible(Node, actor).filter(state=NodeState.READY, gpus_free__gte=gpus_in(request))
     rows = nodes.values_list("name", "drained_for", *map(as_text, ("taints", "allocatable", "allocated")), *labels)
-    by_node, by_name = {}, rules.names_nodes
+    # Nodes that the rules cannot tell apart are judged as one.
+    alike: dict[tuple[str, tuple[str | None, ...]], dict[str, int]] = {}
+    by_name = rules.names_nodes
     for name, drained_for, taints, allocatable, allocated, *found in rows:
-        values = tuple(found if few else map(found[0].get, keys))
-        usable = tolerated(taints, drained_for == hero) and allowed(name if by_name else "", values)
-        if usable and (pods := fit(allocatable, allocated)):
-            by_node[name] = pods
+        if tolerated(taints, drained_for == hero) and (pods := fit(allocatable, allocated)):
+            values = tuple(found if few else map(found[0].get, keys))
+            alike.setdefault((name if by_name else "", values), {})[name] = pods
+    samples = [
+        (next(iter(group)), {key: value for key, value in zip(keys, values, strict=True) if value is not None})
+        for (_, values), group in alike.items()
+    ]
+    by_node = {name: pods for group in compress(alike.values(), rules.allowed(samples)) for name, pods in group.items()}
     tier = details.get("tier")
     kind = "" if tier is None else tier_label(tier, details["tier_name"] or f"tier {tier} domain")
     return Room(needed, request, tier, kind, rules.node_selector.get(GPU_MODEL, ""), by_node)
-
-
-def pods_that_fit(request: Amounts, allocatable: Amounts, allocated: Amounts, *, otherwise: int = 0) -> int:
-    """`otherwise` is for a pod that nothing limits."""
-    asked = request | {"pods": 1} if "pods" in allocatable else request
-    counts = ((allocatable.get(name, 0) - allocated.get(name, 0)) // amount for name, amount in asked.items() if amount)
-    return max(0, min(counts, default=otherwise))

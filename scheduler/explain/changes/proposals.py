@@ -32,7 +32,6 @@ from scheduler.explain.changes.quota import (
 from scheduler.explain.changes.room import AddNodes, Uncordon, WaitForJobs
 from scheduler.explain.changes.spelling import closest
 from scheduler.explain.outcomes import ref_of
-from scheduler.framework.nodes.ranking import MAX_SLOTS
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
 from scheduler.manifests.names import DRAIN_TAINT, ROOT_QUEUE
@@ -40,6 +39,7 @@ from scheduler.manifests.selectors import tolerates
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason, access, gang, life, nodes, queue, topology
 from scheduler.state.jobs import Job
+from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status

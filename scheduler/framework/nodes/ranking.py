@@ -9,13 +9,11 @@ from scheduler.framework.load import Load
 from scheduler.framework.nodes.shortlist import Shortlist
 from scheduler.framework.site import Rejection
 from scheduler.framework.stages import Scoring
-from scheduler.manifests.amounts import is_metered_apart
-from scheduler.state.arrays import EVERY_NODE, INT64_MAX, Floats, Ints, Mask, Selection
+from scheduler.state.arrays import EVERY_NODE, Floats, Ints, Mask, Selection
+from scheduler.state.nodes.fit import slots_in
 from scheduler.state.nodes.table import NodeTable, Room
 from scheduler.state.shapes import Shape
 
-#: More pods than any node takes. It keeps sums of slots far from overflow.
-MAX_SLOTS = 2**31
 #: Scores that differ only by rounding error are a tie, which the name decides.
 SCORE_DIGITS = 6
 
@@ -31,13 +29,7 @@ class Verdict(NamedTuple):
 def slots_by_resource(nodes: NodeTable, room: Room, shape: Shape, at: Selection, freed: Ints | None = None) -> Ints:
     """A row for each resource of the request: how many such pods each selected node has enough of it for."""
     free = nodes.free(room) if freed is None else np.minimum(nodes.free(room), nodes.free(Room.EMPTY) - freed) + freed
-    slots = np.zeros((len(shape.request), len(nodes.exists[at])), np.int64)
-    for i, (resource, amount) in enumerate(shape.request.items()):
-        if "/" in resource and is_metered_apart(resource):
-            slots[i] = MAX_SLOTS
-        elif resource in nodes.rows:
-            np.floor_divide(free[nodes.rows[resource], at], min(amount, INT64_MAX), out=slots[i])
-    return np.minimum(np.maximum(slots, 0), MAX_SLOTS)
+    return slots_in(free, nodes.rows, shape.request, at)
 
 
 class Ranking:

@@ -8,6 +8,11 @@ class Taint(Part, frozen=True, order=True):
     value: str = ""
     effect: str = ""
 
+    @property
+    def is_hard(self) -> bool:
+        """Whether it keeps off every pod that does not tolerate it."""
+        return self.effect in ("NoSchedule", "NoExecute")
+
 
 class NodeSpec(Part, frozen=True):
     unschedulable: bool = False

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.framework.memo import Memo
-from scheduler.framework.nodes.ranking import MAX_SLOTS
 from scheduler.plugins.deviceshare.book import DeviceBook, shares_of
 from scheduler.plugins.deviceshare.fitting import Refusal, Use
 from scheduler.plugins.deviceshare.picking import REFUSALS, Pick, Policy, most_pods, pick
 from scheduler.plugins.deviceshare.wants import Wish
 from scheduler.state.arrays import Floats, Ints
+from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Task
 

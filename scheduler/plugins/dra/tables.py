@@ -5,7 +5,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from scheduler.framework.nodes.ranking import MAX_SLOTS
 from scheduler.manifests.kubernetes.pod import NodeSelector
 from scheduler.plugins.dra.allocations import Pick
 from scheduler.plugins.dra.demands import MAX_ENTRIES, Ask, Demand
@@ -13,6 +12,7 @@ from scheduler.plugins.dra.devices import Device, Draw
 from scheduler.plugins.dra.inventory import ANYWHERE, Inventory
 from scheduler.plugins.dra.search import Budget, GaveUp, InUse, Search
 from scheduler.state.arrays import Ints, Mask
+from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import NodeTable
 

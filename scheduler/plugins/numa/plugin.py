@@ -3,7 +3,6 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.nodes.ranking import MAX_SLOTS
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Ceiling, Cohort, Rejection
 from scheduler.framework.stages import Filtering, Granting, Scoring
@@ -13,6 +12,7 @@ from scheduler.plugins.numa.fitting import Fit, fit, most_pods
 from scheduler.plugins.numa.layout import POLICIES
 from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import EVERY_NODE, Floats, Mask
+from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task

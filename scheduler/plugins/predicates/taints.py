@@ -22,7 +22,7 @@ def cordons(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[R
 
 def rejections(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Rejection]:
     """A drain's taint is left to the drain, which lets its own hero in."""
-    hard = [taint for taint in nodes.taints if taint.effect in ("NoSchedule", "NoExecute") and taint.key != DRAIN_TAINT]
+    hard = [taint for taint in nodes.taints if taint.is_hard and taint.key != DRAIN_TAINT]
     untolerated = sorted(
         (taint for taint in hard if not tolerates(tolerations, taint)),
         key=lambda taint: (-len(nodes.taints[taint]), taint),

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.load import Load
-from scheduler.framework.nodes.ranking import MAX_SLOTS, slots_by_resource
+from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Cohort, Rejection
 from scheduler.framework.stages import Filtering, Scoring
@@ -16,6 +16,7 @@ from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.meta import Count
 from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import EVERY_NODE, Floats, Ints, Mask
+from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 
