@@ -8,7 +8,14 @@ from django.utils import timezone
 
 from controlplane.db.accounts.models import ApiToken, User
 from controlplane.db.mirror.models import Queue
-from controlplane.db.tenants.models import Invitation, Membership, Quota, QuotaRequest, Tenant, TenantNamespace
+from controlplane.db.tenants.models import (
+    Invitation,
+    Membership,
+    Quota,
+    QuotaRequest,
+    Tenant,
+    TenantNamespace,
+)
 from controlplane.selectors.scope import matching, visible
 
 M = TypeVar("M", bound=Model)
@@ -92,3 +99,7 @@ def _one(rows: QuerySet[M], noun: str, **lookup: str | int) -> M:
     if str(wanted).isprintable() and (row := rows.filter(**lookup).first()):
         return row
     raise rows.model.DoesNotExist(f"There is no {noun} {wanted!s:.253}.")  # type: ignore[attr-defined]
+
+
+def tenant_of_namespace(namespace: str) -> Tenant | None:
+    return Tenant.objects.filter(namespaces__name=namespace).first()

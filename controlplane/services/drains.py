@@ -12,11 +12,13 @@ from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.selectors.drains import get_hero
+from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.services import commands
 from controlplane.services.audit import record_change
 from controlplane.services.commands import Commanded
 from controlplane.services.errors import StaleEdit, WrongState
-from controlplane.services.writing import reaching_cluster, require_admin, tenant_of_namespace
+from controlplane.services.permissions import require_admin
+from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.kinds import POD_GROUP
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DRAIN_COMMAND

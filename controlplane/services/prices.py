@@ -15,7 +15,7 @@ from controlplane.db.usage.models import Price
 from controlplane.selectors.billing.prices import get_price
 from controlplane.services.audit import record_change
 from controlplane.services.errors import StaleEdit
-from controlplane.services.writing import require_admin
+from controlplane.services.permissions import require_admin
 
 _LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?")
 

@@ -14,13 +14,13 @@ from controlplane.db.tenants.models import MemberRole, QuotaRequest
 from controlplane.offline.answer import NoAnswer, Offer
 from controlplane.selectors import get_job
 from controlplane.selectors.redaction import Veil
+from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.selectors.workloads.remedy_rights import Rights
 from controlplane.selectors.workloads.why import grounded_why
 from controlplane.services.audit import record_change
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.remedy_writes import Write, prepared_writes
 from controlplane.services.tenancy.quota_requests import MAX_TEXT, ask_for_quota
-from controlplane.services.writing import tenant_of_namespace
 from scheduler.explain.answers import Patch
 from scheduler.manifests.merging import merged
 from scheduler.reasons.base import listed

@@ -6,19 +6,20 @@ from functools import partial, reduce
 from typing import Any, cast
 
 from controlplane.admission import Admission
-from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job
 from controlplane.db.mirror.queues import quantities_of
 from controlplane.offline.by_hand import patches_to_write
 from controlplane.selectors import get_queue
+from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.services.audit import record_change
 from controlplane.services.errors import StaleEdit
+from controlplane.services.permissions import require_admin, require_tenant_member
 from controlplane.services.sharing import namespace_queues, queues
-from controlplane.services.sharing.queue_writes import ATTEMPTS
 from controlplane.services.workloads import jobs
 from controlplane.services.workloads.resubmissions import checked_again, resubmit
-from controlplane.services.writing import reaching_cluster, require_admin, require_tenant_member, tenant_of_namespace
+from controlplane.services.writing import despite_conflicts, reaching_cluster
 from scheduler.explain.answers import Patch, Step
 from scheduler.manifests.codec import plain, read
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, QUEUE, kind_of
@@ -118,24 +119,18 @@ def _resubmit(actor: User, job: Manifest, document: Json, edits: list[tuple[Step
 
 def _patch(actor: User, obj: Manifest, edits: list[tuple[Step, Patch]]) -> None:
     kind, meta = kind_of(obj), obj.metadata
+
+    def attempt() -> None:
+        live = _live(cluster, obj)
+        wanted = _with(live, [patch for _, patch in edits])
+        if kind is not NODE:
+            wanted = Admission(cluster, None).review(kind, "UPDATE", wanted, live) or wanted
+        guard, spec = {"resourceVersion": live["metadata"]["resourceVersion"]}, live.get("spec") or {}
+        cluster.patch(kind, meta.namespace, meta.name, {"metadata": guard, "spec": difference(spec, wanted["spec"])})
+
     with reaching_cluster() as cluster:
-        for _ in range(ATTEMPTS):
-            live = _live(cluster, obj)
-            wanted = _with(live, [patch for _, patch in edits])
-            if kind is not NODE:
-                wanted = Admission(cluster, None).review(kind, "UPDATE", wanted, live) or wanted
-            guard = {"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}}
-            try:
-                cluster.patch(
-                    kind,
-                    meta.namespace,
-                    meta.name,
-                    guard | {"spec": difference(live.get("spec") or {}, wanted["spec"])},
-                )
-            except Conflict:
-                continue
-            return _record(actor, "update", obj, edits)
-    raise _changed(obj)
+        despite_conflicts(attempt, _changed(obj))
+    _record(actor, "update", obj, edits)
 
 
 def _live(cluster: Cluster, seen: Manifest) -> Json:

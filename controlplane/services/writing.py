@@ -1,51 +1,27 @@
-"""What every service does around a write: check who asks, and word what the cluster answers."""
+"""What every service does around a write to the cluster: try again after a conflict, and word what it answers."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
-from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from controlplane.cluster.connection import current_cluster
-from controlplane.cluster.port import Cluster, ClusterError, Refused
-from controlplane.db.accounts.models import User
-from controlplane.db.tenants.models import MemberRole, Tenant
-from controlplane.selectors.scope import namespaces_of, tenants_of
-from controlplane.services.errors import ClusterDown
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, Refused
+from controlplane.services.errors import ClusterDown, StaleEdit
+
+T = TypeVar("T")
+
+#: How often a write is tried while its object changes under it, as a busy one's status does.
+ATTEMPTS = 4
 
 
-def require_admin(actor: User, action: str) -> None:
-    if not _is_admin(actor):
-        raise PermissionDenied(f"Only an admin can {action}.")
-
-
-def may_own(actor: User, tenant: Tenant) -> bool:
-    """Whether the actor may do what the tenant's owners may."""
-    return _is_admin(actor) or tenants_of(actor, role=MemberRole.OWNER).filter(pk=tenant.pk).exists()
-
-
-def require_owner(actor: User, tenant: Tenant, action: str) -> None:
-    if not may_own(actor, tenant):
-        raise PermissionDenied(f"Only an admin or an owner of {tenant.name} can {action}.")
-
-
-def require_tenant_owner(actor: User, namespace: str) -> None:
-    """An admin passes. The refusal is the same for another tenant's namespace as for one that does not exist."""
-    if not (_is_admin(actor) or namespace in namespaces_of(actor, role=MemberRole.OWNER)):
-        raise PermissionDenied("Only an admin or an owner of the namespace's tenant can do that.")
-
-
-def require_tenant_member(actor: User, namespace: str, action: str) -> None:
-    """An admin passes."""
-    if not (_is_admin(actor) or namespace in namespaces_of(actor)):
-        raise PermissionDenied(f"Only an admin or a member of the namespace's tenant can {action}.")
-
-
-def tenant_of_namespace(namespace: str) -> Tenant | None:
-    return Tenant.objects.filter(namespaces__name=namespace).first()
-
-
-def _is_admin(actor: User) -> bool:
-    return actor.is_authenticated and actor.is_admin
+def despite_conflicts(attempt: Callable[[], T], otherwise: StaleEdit) -> T:
+    """`attempt` reads the object anew each time."""
+    for _ in range(ATTEMPTS):
+        with suppress(Conflict):
+            return attempt()
+    raise otherwise
 
 
 @contextmanager

@@ -21,8 +21,8 @@ from controlplane.db.mirror.models import Job, JobKind, Node
 from controlplane.db.tenants.models import Quota
 from controlplane.selectors.scope import namespaces_of
 from controlplane.selectors.tenants import list_quotas
+from controlplane.services.permissions import may_own
 from controlplane.services.workloads import jobs
-from controlplane.services.writing import may_own
 from dashboard.forms.base import resource_label
 from dashboard.navigation import current_link, links_for
 from dashboard.panels.bars import stacked_bar

@@ -11,7 +11,7 @@ from controlplane.db.mirror.models import Job
 from controlplane.selectors.drains import drain_history, get_hero, list_heroes
 from controlplane.services import drains as services
 from controlplane.services.commands import Commanded
-from controlplane.services.writing import require_admin
+from controlplane.services.permissions import require_admin
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted_uid, render_live, render_page
 from dashboard.panels.drains import Hero
 from scheduler.plan.drains import UNDER_WAY

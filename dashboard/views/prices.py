@@ -13,7 +13,7 @@ from controlplane.selectors import gpus_by_model
 from controlplane.selectors.billing.prices import get_price, list_prices
 from controlplane.services import prices as services
 from controlplane.services.errors import StaleEdit
-from controlplane.services.writing import require_admin
+from controlplane.services.permissions import require_admin
 from dashboard.forms.usage import PriceForm
 from dashboard.pages import PageRequest, announcing_refusal, posted, render_page
 

@@ -19,8 +19,8 @@ from controlplane.selectors.sharing.queue_room import parent_room, possible_pare
 from controlplane.selectors.tenants import list_quotas
 from controlplane.selectors.workloads.queueing import list_job_queues
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.permissions import require_admin, require_tenant_owner
 from controlplane.services.sharing import namespace_queues, queues
-from controlplane.services.writing import require_admin, require_tenant_owner
 from dashboard.forms.filters import QueueFilters
 from dashboard.forms.queues import BaseQueueForm, NamespaceQueueForm, QueueForm
 from dashboard.pages import (

@@ -2,7 +2,7 @@ import pytest
 
 from controlplane.cluster.port import NotFound
 from controlplane.db.mirror.models import Queue
-from controlplane.services.sharing.queue_writes import mirror_queue
+from controlplane.services.sharing import queue_store
 from controlplane.services.sharing.queues import create_queue, delete_queue, update_queue
 from dashboard.panels.queue_tree import queue_rows
 from scheduler.manifests.kinds import QUEUE
@@ -84,7 +84,7 @@ def test_an_admin_creates_a_queue_in_the_cluster(admin, cluster):
 
 def test_an_edit_leaves_other_amounts_as_they_were_spelt(admin, cluster, research):
     path = "/queues/research/edit/"
-    mirror_queue(cluster.patch(QUEUE, "", "research", {"spec": {"capability": {"memory": "1024Gi"}}}))
+    queue_store.mirror(cluster.patch(QUEUE, "", "research", {"spec": {"capability": {"memory": "1024Gi"}}}))
     admin.post(path, filled(admin, path, {"amounts-0-capability": ""}))
     assert cluster.get(QUEUE, "", "research")["spec"]["capability"] == {"memory": "1024Gi"}
 

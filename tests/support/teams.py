@@ -3,7 +3,7 @@
 import pytest
 
 from controlplane.admission import Admission
-from controlplane.services.sharing.queue_writes import mirror_queue
+from controlplane.services.sharing import queue_store
 from scheduler.manifests.kinds import NAMESPACE, QUEUE
 from scheduler.manifests.names import GPU, TENANT
 
@@ -16,5 +16,7 @@ def teams(cast, cluster):
     for name in ("vision", "speech"):
         cluster.create(NAMESPACE, {"metadata": {"name": name}})
         metadata = {"name": name, "labels": {TENANT: name}}
-        mirror_queue(cluster.create(QUEUE, {"metadata": metadata, "spec": amounts | {"allowedNamespaces": [name]}}))
+        queue_store.mirror(
+            cluster.create(QUEUE, {"metadata": metadata, "spec": amounts | {"allowedNamespaces": [name]}})
+        )
     return cast

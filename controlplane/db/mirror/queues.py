@@ -6,6 +6,7 @@ from controlplane.db.mirror import models
 from controlplane.db.mirror.rows import readable_amounts
 from controlplane.db.mirror.tables import Row, identity_columns, storable_name
 from scheduler.manifests.codec import plain
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, QUEUE, Kind
 from scheduler.manifests.meta import Json, Manifest, Unreadable
 from scheduler.manifests.names import TENANT
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
@@ -48,6 +49,21 @@ def quantities_of(spec: Json) -> dict[str, Json]:
     """The guarantee, deserved and capability of a queue's spec, as its author spelt them."""
     guarantee = (spec.get("guarantee") or {}).get("resource") or {}
     return {"guarantee": guarantee} | {field: spec.get(field) or {} for field in ("deserved", "capability")}
+
+
+def queue_kind(namespace: str) -> Kind:
+    return NAMESPACE_QUEUE if namespace else QUEUE
+
+
+def new_queue(namespace: str, name: str) -> Json:
+    """A manifest without a spec: of a Queue if `namespace` is "", else of a NamespaceQueue."""
+    kind, metadata = queue_kind(namespace), {"name": name} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
+
+
+def with_fields(spec: Json, fields: Json) -> Json:
+    """Each field replaces the spec's own whole. Those that are then empty are left out."""
+    return {name: value for name, value in (spec | fields).items() if value not in ("", [], {}, {"resource": {}})}
 
 
 def stored_queues(keys: Collection[str]) -> dict[str, Row]:

@@ -15,8 +15,8 @@ from controlplane.services.accounts.oidc_provider import Identity
 from controlplane.services.accounts.users import record_user, user_values
 from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import Problems, checked_names
+from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.members import follow_groups
-from controlplane.services.writing import require_admin
 
 _GROUP_RULE = "Use at most 255 printable characters."
 

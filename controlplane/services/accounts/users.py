@@ -4,8 +4,8 @@ from django.db import transaction
 
 from controlplane.db.accounts.models import SignInAttempt, SignInLink, User
 from controlplane.services.audit import Values, record_change
+from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.members import remove_member
-from controlplane.services.writing import require_admin
 
 _AUDITED = ("username", "email", "role", "is_active")
 

@@ -10,8 +10,8 @@ from controlplane.db.mirror.models import Queue
 from controlplane.selectors import get_queue
 from controlplane.services.checks import LABEL_RULE
 from controlplane.services.errors import WrongState
+from controlplane.services.permissions import require_tenant_owner
 from controlplane.services.sharing import queue_writes
-from controlplane.services.writing import require_tenant_owner
 from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 from scheduler.manifests.meta import Json, Quantity
 from scheduler.queues.references import IN_CLUSTER

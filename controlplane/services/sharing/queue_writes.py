@@ -3,34 +3,37 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
-from controlplane.admission import Admission
-from controlplane.cluster.connection import current_cluster
-from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
+from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.models import Queue
-from controlplane.db.mirror.queues import REPORT_COLUMNS, Owners, quantities_of, queue_row, stored_queues
+from controlplane.db.mirror.queues import (
+    Owners,
+    new_queue,
+    quantities_of,
+    queue_kind,
+    queue_row,
+    with_fields,
+)
 from controlplane.db.tenants.models import AMOUNT_FIELDS, Tenant
 from controlplane.services.audit import record_change
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.errors import StaleEdit
 from controlplane.services.quantities import parse_quantities
-from controlplane.services.writing import reaching_cluster
-from scheduler.manifests.codec import convert, decode, read
+from controlplane.services.sharing import queue_store
+from controlplane.services.writing import despite_conflicts, reaching_cluster
+from scheduler.manifests.codec import convert
 from scheduler.manifests.dns import is_dns_subdomain
-from scheduler.manifests.kinds import NAMESPACE_QUEUE, QUEUE, Kind
-from scheduler.manifests.merging import difference
-from scheduler.manifests.meta import Json, ManifestError, Unreadable
+from scheduler.manifests.kinds import QUEUE, Kind
+from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.volcano import scheduling
 
 T = TypeVar("T")
 
-#: How often a write is tried while only the queue's status changes under it.
-ATTEMPTS = 4
 
 _SPEC_NAMES = {"allowed_namespaces": "allowedNamespaces"}
 _FIELD_IN_MESSAGE = re.compile(
@@ -42,21 +45,18 @@ def create(actor: User, namespace: str, name: str, settings: Mapping[str, Any]) 
     """A Queue if `namespace` is "", else a NamespaceQueue."""
     if not is_dns_subdomain(name):
         raise ValidationError({"name": NAME_RULE})
-    kind, metadata = _kind(namespace), {"name": name} | ({"namespace": namespace} if namespace else {})
-    body: Json = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
-    body["spec"] = spec_with({}, settings, kind)
+    body = new_queue(namespace, name) | {"spec": spec_with({}, settings, queue_kind(namespace))}
     with reaching_cluster(blamed_field) as cluster:
+        # Asked first, since admission would blame a taken name on the rules that the two then break together.
+        if queue_store.find(cluster, name, namespace):
+            raise queue_store.name_taken(name)
         try:
-            if not _exists(cluster, namespace, name):
-                created = cluster.create(kind, Admission(cluster, None).review(kind, "CREATE", body, None) or body)
-                return audited(actor, "create", mirror_queue(created), None, created)
-        except Conflict:
-            pass
+            created = queue_store.create(cluster, body)
         except NotFound:
             if not namespace:
                 raise
             raise ValidationError({"namespace": f"The cluster has no namespace {namespace}."}) from None
-    raise ValidationError({"name": f"A queue named {name} exists already."})
+    return audited(actor, "create", queue_store.row_of(created), None, created)
 
 
 def update(
@@ -67,65 +67,45 @@ def update(
     action: str = "update",
 ) -> Queue:
     """`settings` is given the object as the cluster has it, and may refuse."""
-    kind = _kind(row.namespace)
 
     def patch(cluster: Cluster, live: Json) -> tuple[Json, Json]:
-        spec = live.get("spec") or {}
-        wanted = live | {"spec": spec_with(spec, settings(live), kind)}
-        wanted = Admission(cluster, None).review(kind, "UPDATE", wanted, live) or wanted
-        guard = {"resourceVersion": live["metadata"]["resourceVersion"]}
-        changes = {"metadata": guard, "spec": difference(spec, wanted["spec"])}
-        return live, cluster.patch(kind, row.namespace, row.name, changes)
+        spec = spec_with(live.get("spec") or {}, settings(live), queue_kind(row.namespace))
+        return live, queue_store.change(cluster, live, live | {"spec": spec})
 
     before, after = if_unchanged(row, seen_version, patch)
-    updated = mirror_queue(after)
+    updated = queue_store.row_of(after)
     # One tenant must not read, in the entry of a queue that moved, what it was under another.
     return audited(actor, action, updated, before, after, shared=updated.tenant == row.tenant)
 
 
 def delete(actor: User, row: Queue, seen_version: str | None) -> None:
-    kind = _kind(row.namespace)
-
     def remove(cluster: Cluster, live: Json) -> Json:
-        Admission(cluster, None).review(kind, "DELETE", None, live)
-        cluster.delete(kind, row.namespace, row.name, version=live["metadata"]["resourceVersion"])
+        queue_store.delete(cluster, [live], if_unchanged=True)
         return live
 
-    before = if_unchanged(row, seen_version, remove)
-    # A finalizer may keep it; the watch then brings its row back.
-    tables.write(Queue, [], gone=[row.key])
-    audited(actor, "delete", row, before, None)
+    audited(actor, "delete", row, if_unchanged(row, seen_version, remove), None)
 
 
 def if_unchanged(row: Queue, seen_version: str | None, write: Callable[[Cluster, Json], T]) -> T:
     """Calls `write` with the live object, unless its spec has changed since `seen_version`."""
+
+    def attempt() -> T:
+        live = cluster.get(queue_kind(row.namespace), row.namespace, row.name)
+        if seen_version is not None and not _same_spec_since(seen_version, row, live):
+            queue_store.mirror(live)
+            raise changed_since_read(row.key)
+        return write(cluster, live)
+
     with reaching_cluster(blamed_field) as cluster:
         try:
-            for _ in range(ATTEMPTS):
-                live = cluster.get(_kind(row.namespace), row.namespace, row.name)
-                if seen_version is not None and not _same_spec_since(seen_version, row, live):
-                    mirror_queue(live)
-                    break
-                with suppress(Conflict):
-                    return write(cluster, live)
+            return despite_conflicts(attempt, changed_since_read(row.key))
         except NotFound:
-            tables.write(Queue, [], gone=[row.key])
+            queue_store.forget(row.key)
             raise Queue.DoesNotExist(f"Queue {row.key} has been deleted.") from None
-    raise StaleEdit(f"Queue {row.key} has changed since you read it. Read it again, then repeat your change.")
 
 
-def mirror_queue(document: Json) -> Queue:
-    """Stores a Queue or NamespaceQueue that the cluster has just answered with, ahead of the watch."""
-    queue, keep = _typed(document), list(REPORT_COLUMNS)
-    try:
-        around = [decode(QUEUE, item) for item in current_cluster().list(QUEUE).items]
-    except ClusterError:
-        # The write stands. Whose it is comes with the watch.
-        around, keep = [], [*keep, "tenant"]
-    owners = Owners(each for each in around if isinstance(each, scheduling.Queue))
-    row = queue_row(queue, owners, None, stored_queues([queue.key]).get(queue.key))
-    tables.write(Queue, [row], keep=keep)
-    return Queue.objects.filter(key=queue.key).first() or Queue(**row)
+def changed_since_read(key: str) -> StaleEdit:
+    return StaleEdit(f"Queue {key} has changed since you read it. Read it again, then repeat your change.")
 
 
 def audited(
@@ -150,35 +130,22 @@ def _audited_values(document: Json) -> Json:
     return spec | {field: amounts for field, amounts in quantities_of(spec).items() if field in spec}
 
 
-def _kind(namespace: str) -> Kind:
-    return NAMESPACE_QUEUE if namespace else QUEUE
-
-
-def _exists(cluster: Cluster, namespace: str, name: str) -> bool:
-    """Asked first, since admission would blame a taken name on the rules that the two then break together."""
-    try:
-        cluster.get(_kind(namespace), namespace, name)
-    except NotFound:
-        return False
-    return True
-
-
-def _typed(document: Json) -> scheduling.Queue | scheduling.NamespaceQueue | Unreadable:
-    kind = _kind(document["metadata"].get("namespace", ""))
-    return cast("scheduling.Queue | scheduling.NamespaceQueue | Unreadable", read(kind, document))
-
-
 def _same_spec_since(seen_version: str, row: Queue, live: Json) -> bool:
     """A busy queue's status changes every few seconds. That alone must not make every edit stale."""
     if seen_version == live["metadata"]["resourceVersion"]:
         return True
-    now = queue_row(_typed(live), Owners([]), None, None)
+    now = queue_row(queue_store.typed(live), Owners([]), None, None)
     same = (row.uid, row.spec) == (now["uid"], now["spec"]) and not now["problem"]
     return same and row.spec_version <= tables.version_number(seen_version) <= now["version"]
 
 
 def spec_with(spec: Json, settings: Mapping[str, Any], kind: Kind = QUEUE) -> Json:
     """Raises ValidationError, by field."""
+    return with_fields(spec, spec_fields(spec, settings, kind))
+
+
+def spec_fields(spec: Json, settings: Mapping[str, Any], kind: Kind) -> Json:
+    """The settings as a manifest has them. Raises ValidationError, by field."""
     shape = scheduling.NamespaceQueueSpec if kind.namespaced else scheduling.QueueSpec
     given: Json = {}
     errors: dict[str, list[str]] = {}
@@ -193,7 +160,7 @@ def spec_with(spec: Json, settings: Mapping[str, Any], kind: Kind = QUEUE) -> Js
             errors[field] = [error.problem]
     if errors:
         raise ValidationError(errors)
-    return {name: value for name, value in (spec | given).items() if value not in ("", [], {}, {"resource": {}})}
+    return given
 
 
 def _amounts(field: str, typed: Mapping[str, object], spec: Json) -> Json:

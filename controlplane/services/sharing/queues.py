@@ -18,8 +18,8 @@ from controlplane.selectors import get_queue
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import WrongState
-from controlplane.services.sharing import queue_writes
-from controlplane.services.writing import require_admin
+from controlplane.services.permissions import require_admin
+from controlplane.services.sharing import queue_store, queue_writes
 from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.meta import Json, Quantity
@@ -101,7 +101,7 @@ def _command(actor: User, name: str, check: Callable[[Cluster, Json], None], *, 
         return _state(live), latest, done
 
     before, latest, done = queue_writes.if_unchanged(_changeable(actor, name), None, send)
-    row = queue_writes.mirror_queue(latest)
+    row = queue_store.mirror(latest)
     return Commanded(
         queue_writes.audited(actor, verb, row, {"spec": {"state": before}}, {"spec": {"state": state}}), done
     )

@@ -18,7 +18,7 @@ from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import Problems, checked_choice, checked_text
 from controlplane.services.credentials import digest_of
 from controlplane.services.errors import WrongState
-from controlplane.services.writing import may_own, require_admin, require_owner
+from controlplane.services.permissions import may_own, require_admin, require_owner
 
 INVITATION_LIFETIME = timedelta(days=7)
 MAX_INVITATIONS = 100

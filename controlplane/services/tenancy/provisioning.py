@@ -9,11 +9,11 @@ from contextlib import suppress
 import msgspec
 from django.core.exceptions import ValidationError
 
-from controlplane.admission import Admission
 from controlplane.cluster.port import Cluster, Conflict, NotFound
-from controlplane.db.mirror import models, tables
+from controlplane.db.mirror.queues import new_queue
 from controlplane.services.errors import StaleEdit
-from controlplane.services.sharing.queue_writes import ATTEMPTS, mirror_queue, spec_with
+from controlplane.services.sharing import queue_store
+from controlplane.services.sharing.queue_writes import spec_with
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.tenant_manifests import (
     Terms,
@@ -24,8 +24,8 @@ from controlplane.services.tenancy.tenant_manifests import (
     owner_of,
     unbound_queue,
 )
+from controlplane.services.writing import despite_conflicts
 from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING, Kind
-from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import TENANT
 
@@ -89,16 +89,8 @@ def put_queue(
         queue = queue | {"spec": spec_with(queue.get("spec") or {}, settings)}
         return marked_default(bound_queue(queue, terms), is_default)
 
-    if not (live := find(cluster, QUEUE, name)):
-        body = edit({"apiVersion": QUEUE.api_version, "kind": QUEUE.name, "metadata": {"name": name}})
-        body = Admission(cluster, None).review(QUEUE, "CREATE", body, None) or body
-        try:
-            if _namespaces_in(body):
-                _require_namespaces(cluster.create(QUEUE, body, dry_run=True))
-            if not check_only:
-                mirror_queue(cluster.create(QUEUE, body))
-        except Conflict:
-            raise ValidationError({"name": f"A queue named {name} exists already."}) from None
+    if not (live := queue_store.find(cluster, name)):
+        queue_store.create(cluster, edit(new_queue("", name)), for_tenant=True, check_only=check_only)
     elif live["metadata"].get("deletionTimestamp"):
         raise ValidationError({"name": f"The queue {name} is being deleted. Wait until it has gone."})
     elif owner_of(live) != terms.tenant:
@@ -112,49 +104,22 @@ def put_queue(
 
 def edit_queue(cluster: Cluster, name: str, edit: Edit, *, only_of: str = "", check_only: bool = False) -> None:
     """A Queue that has gone, or is not the tenant `only_of`'s, is left so. Raises StaleEdit if it never holds still."""
-    for _ in range(ATTEMPTS):
-        if not (live := find(cluster, QUEUE, name)) or only_of not in ("", owner_of(live)):
-            return
-        wanted = edit(live)
-        patch = difference(live, Admission(cluster, None).review(QUEUE, "UPDATE", wanted, live) or wanted)
-        if _namespaces_in(patch) and not _namespaces_in(live):
-            with suppress(NotFound):
-                _require_namespaces(cluster.patch(QUEUE, "", name, patch, dry_run=True))
-        if check_only:
-            return
-        metadata = patch.get("metadata", {}) | {"resourceVersion": live["metadata"]["resourceVersion"]}
-        with suppress(Conflict, NotFound):
-            mirror_queue(cluster.patch(QUEUE, "", name, patch | {"metadata": metadata}) if patch else live)
-            return
-    raise StaleEdit(f"Queue {name} keeps changing. Try again.")
 
+    def attempt() -> None:
+        if (live := queue_store.find(cluster, name)) and only_of in ("", owner_of(live)):
+            queue_store.change(cluster, live, edit(live), for_tenant=True, check_only=check_only)
 
-def _namespaces_in(queue: Json) -> bool:
-    return bool((queue.get("spec") or {}).get("allowedNamespaces"))
-
-
-def _require_namespaces(rehearsed: Json) -> None:
-    """The Queue CRD of Volcano's releases drops the field, and a tenant's Queue without it takes no work."""
-    if not _namespaces_in(rehearsed):
-        raise ValidationError(
-            "This cluster's Queue CRD has no spec.allowedNamespaces, which tenants need. "
-            "Update the CRD as `pumice doctor` says, and try again."
-        )
+    with suppress(NotFound):
+        despite_conflicts(attempt, StaleEdit(f"Queue {name} keeps changing. Try again."))
 
 
 def delete_queues(cluster: Cluster, tenant: str, names: Iterable[str]) -> None:
     """All are judged before any goes, except parents of the others. A Queue that lost the tenant's label stays."""
-    found = {name: find(cluster, QUEUE, name) for name in names}
+    found = {name: queue_store.find(cluster, name) for name in names}
     left = {name: live for name, live in found.items() if live and owner_of(live) == tenant}
     while left:
         parents = {(live.get("spec") or {}).get("parent") for live in left.values()}
-        leaves = sorted(left.keys() - parents or left)
-        for name in leaves:
-            Admission(cluster, None).review(QUEUE, "DELETE", None, left[name])
-        for name in leaves:
-            with suppress(NotFound, Conflict):
-                cluster.delete(QUEUE, "", name, uid=left.pop(name)["metadata"]["uid"])
-            tables.write(models.Queue, [], gone=[name])
+        queue_store.delete(cluster, [left.pop(name) for name in sorted(left.keys() - parents or left)])
 
 
 def disown_queues(cluster: Cluster, tenant: str) -> None:

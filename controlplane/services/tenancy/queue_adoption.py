@@ -21,6 +21,8 @@ from controlplane.db.tenants.models import Quota, Tenant, TenantNamespace
 from controlplane.selectors.tenants import get_tenant
 from controlplane.services.checks import Problems
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.permissions import require_admin
+from controlplane.services.sharing import queue_store
 from controlplane.services.sharing.queue_use import Affected, Workload, affected_by, classes_in_use, users_of
 from controlplane.services.sharing.queue_writes import audited
 from controlplane.services.tenancy import provisioning
@@ -36,10 +38,10 @@ from controlplane.services.tenancy.tenant_settings import (
     terms_of,
 )
 from controlplane.services.tenancy.tenants import undone_on_failure
-from controlplane.services.writing import reaching_cluster, require_admin
+from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.codec import convert, decode
 from scheduler.manifests.dns import is_dns_subdomain
-from scheduler.manifests.kinds import POD, QUEUE
+from scheduler.manifests.kinds import POD
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DEFAULT_QUEUE, GROUP_NAME, ROOT_QUEUE, TENANT, TENANT_PRIORITY_CLASSES
@@ -142,7 +144,7 @@ def _suggested(survey: _Survey, queue: str, name: str, given: TenantSettings) ->
 
 
 def _live(cluster: Cluster, queue: str) -> Json:
-    if not (is_dns_subdomain(queue) and (live := provisioning.find(cluster, QUEUE, queue))):
+    if not (is_dns_subdomain(queue) and (live := queue_store.find(cluster, queue))):
         raise models.Queue.DoesNotExist(f"There is no queue {queue[:253]}.")
     return live
 

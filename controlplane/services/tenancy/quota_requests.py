@@ -20,12 +20,11 @@ from controlplane.selectors.tenants import get_quota, get_quota_request
 from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import Problems, checked_text
 from controlplane.services.errors import WrongState
+from controlplane.services.permissions import require_admin, require_owner
 from controlplane.services.quantities import parse_quantities
-from controlplane.services.sharing import queue_writes
-from controlplane.services.tenancy import provisioning
-from controlplane.services.writing import reaching_cluster, require_admin, require_owner
+from controlplane.services.sharing import queue_store, queue_writes
+from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.amounts import excess, parse_amounts
-from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.meta import Json
 from scheduler.manifests.quantity import to_quantity
 
@@ -114,9 +113,9 @@ def _grant(actor: User, request: QuotaRequest) -> None:
 
     name = request.quota.name
     with reaching_cluster() as cluster:
-        if not (live := provisioning.find(cluster, QUEUE, name)):
+        if not (live := queue_store.find(cluster, name)):
             raise WrongState(f"The Queue {name} has been deleted. Save the quota's amounts to make it again.")
-    queue_writes.update(actor, queue_writes.mirror_queue(live), None, settings)
+    queue_writes.update(actor, queue_store.mirror(live), None, settings)
 
 
 def _for_decision(actor: User, pk: int, note: str) -> tuple[QuotaRequest, str]:

@@ -14,15 +14,16 @@ from controlplane.selectors.tenants import get_quota, get_tenant
 from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import NAME_RULE, Problems
 from controlplane.services.errors import StaleEdit, WrongState
+from controlplane.services.permissions import require_admin
 from controlplane.services.quantities import parse_quantities
-from controlplane.services.sharing.queue_writes import blamed_field, mirror_queue
+from controlplane.services.sharing import queue_store
+from controlplane.services.sharing.queue_writes import blamed_field, changed_since_read
 from controlplane.services.sharing.queues import QueueSettings, update_queue
 from controlplane.services.tenancy import provisioning
 from controlplane.services.tenancy.tenant_manifests import Terms, marked_default
-from controlplane.services.writing import reaching_cluster, require_admin
+from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.amounts import format_amounts
 from scheduler.manifests.dns import is_dns_subdomain
-from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 
 
@@ -56,9 +57,9 @@ def update_quota(*, actor: User, name: str, settings: QueueSettings, seen_versio
         update_queue(actor=actor, name=name, settings=settings, seen_version=seen_version)
         return get_quota(actor=actor, name=name)
     with reaching_cluster(blamed_field) as cluster:
-        if live := provisioning.find(cluster, QUEUE, name):
-            mirror_queue(live)
-            raise StaleEdit(f"Queue {name} has changed since you read it. Read it again, then repeat your change.")
+        if live := queue_store.find(cluster, name):
+            queue_store.mirror(live)
+            raise changed_since_read(name)
         provisioning.put_queue(cluster, Terms.of(quota.tenant), name, settings, is_default=quota.is_default)
     before, quota = quota_values(quota), get_quota(actor=actor, name=name)
     _record(actor, "restore", quota, before, quota_values(quota))
@@ -71,7 +72,7 @@ def make_default_quota(*, actor: User, name: str) -> Quota:
     require_admin(actor, "change quotas")
     siblings = quota.tenant.quotas.exclude(pk=quota.pk)
     with reaching_cluster() as cluster:
-        if not provisioning.find(cluster, QUEUE, name):
+        if not queue_store.find(cluster, name):
             raise WrongState(f"The Queue {name} has been deleted. Save the quota's amounts to make it again.")
         # The new mark first: with none, the oldest Queue would be the default for a moment.
         for each in (quota, *siblings):

@@ -23,6 +23,7 @@ from controlplane.db.usage.models import Coverage, DayUsage, JobWait, PodRun
 from controlplane.selectors.tenants import get_tenant
 from controlplane.services.checks import Problems
 from controlplane.services.errors import ClusterDown, StaleEdit
+from controlplane.services.permissions import require_admin
 from controlplane.services.sharing.queue_writes import blamed_field
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy import provisioning
@@ -40,10 +41,7 @@ from controlplane.services.tenancy.tenant_settings import (
     storing,
     terms_of,
 )
-from controlplane.services.writing import (
-    reaching_cluster,
-    require_admin,
-)
+from controlplane.services.writing import reaching_cluster
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from controlplane.selectors.webhooks import get_webhook
 from controlplane.services.audit import record_change
 from controlplane.services.checks import Problems, checked_choice, checked_text
 from controlplane.services.errors import WrongState
-from controlplane.services.writing import require_owner
+from controlplane.services.permissions import require_owner
 
 MAX_WEBHOOKS = 5
 MAX_URL_LENGTH = 2000

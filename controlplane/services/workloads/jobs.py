@@ -23,11 +23,13 @@ from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.tenants.models import Tenant
 from controlplane.selectors import get_job, list_jobs
 from controlplane.selectors.scope import namespaces_of, tenants_of
+from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.services.audit import Values, record_change
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import StaleEdit, WrongState
+from controlplane.services.permissions import require_tenant_member
 from controlplane.services.workloads.submissions import as_new, name_taken, only_job, submission_problems
-from controlplane.services.writing import reaching_cluster, require_tenant_member, tenant_of_namespace
+from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json, ManifestError, Unreadable

@@ -12,9 +12,9 @@ from controlplane.admission import Admission
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.db.accounts.models import User
 from controlplane.db.explain.models import Resubmission
+from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.workloads.submissions import as_new, name_taken, submission_problems
-from controlplane.services.writing import tenant_of_namespace
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
 

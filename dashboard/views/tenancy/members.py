@@ -17,8 +17,8 @@ from django.views.decorators.http import require_POST
 from controlplane.db.tenants.models import Invitation, MemberRole
 from controlplane.selectors.tenants import get_member, get_tenant, list_invitations, list_members
 from controlplane.services.accounts.oidc import set_tenant_groups
+from controlplane.services.permissions import may_own, require_owner
 from controlplane.services.tenancy import members as services
-from controlplane.services.writing import may_own, require_owner
 from controlplane.web.repeats import announce_repeat, note_secret_shown
 from dashboard.forms.members import AddMemberForm, GroupsForm, InviteForm, RegisterForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, confirm, or_404, posted, render_page

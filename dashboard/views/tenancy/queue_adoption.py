@@ -8,8 +8,8 @@ from django.shortcuts import redirect
 from controlplane import selectors
 from controlplane.db.tenants.models import Tenant
 from controlplane.selectors.sharing.queues import queue_job_counts
+from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.queue_adoption import ShutsOutWork, adopt_queue, suggest_adoption
-from controlplane.services.writing import require_admin
 from dashboard.forms.tenants import AdoptForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted, render_page
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE

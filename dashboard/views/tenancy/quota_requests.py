@@ -15,8 +15,8 @@ from controlplane.db.tenants.models import RequestState
 from controlplane.selectors.scope import matching, sees_all
 from controlplane.selectors.sharing.quota_effects import Coverage, request_effect
 from controlplane.selectors.tenants import get_quota, get_quota_request, list_quota_requests, list_tenants
+from controlplane.services.permissions import may_own, require_admin, require_owner
 from controlplane.services.tenancy import quota_requests as services
-from controlplane.services.writing import may_own, require_admin, require_owner
 from dashboard.forms.base import LIMITS, on_top_of
 from dashboard.forms.tenant_filters import RequestFilters
 from dashboard.forms.tenants import AskForm, DecisionForm

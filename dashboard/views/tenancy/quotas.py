@@ -9,8 +9,8 @@ from django.urls import reverse
 
 from controlplane import selectors
 from controlplane.selectors.tenants import get_quota, get_tenant
+from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import quotas as services
-from controlplane.services.writing import require_admin
 from dashboard.forms.tenants import QuotaForm
 from dashboard.pages import PageRequest, announcing_refusal, confirm, or_404, posted, render_page
 from dashboard.panels.standing import promised

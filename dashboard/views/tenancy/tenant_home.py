@@ -16,7 +16,7 @@ from controlplane.selectors.billing import usage
 from controlplane.selectors.scope import teams_of
 from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, with_queues
 from controlplane.selectors.workloads.job_groups import group_counts
-from controlplane.services.writing import may_own
+from controlplane.services.permissions import may_own
 from dashboard.pages import PageRequest, or_404, render_live
 from dashboard.panels.queue_tree import tenant_tree
 from dashboard.panels.standing import default_quota, held_counts, meters

@@ -17,9 +17,9 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import JobState
 from controlplane.db.tenants.models import MemberRole, RequestState, Tenant
 from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, list_tenants
+from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import tenants as services
 from controlplane.services.tenancy.members import invite_member
-from controlplane.services.writing import require_admin
 from controlplane.web.repeats import announce_repeat, note_secret_shown
 from dashboard.forms.tenant_filters import TenantFilters
 from dashboard.forms.tenants import OnboardForm, TenantForm

@@ -11,8 +11,8 @@ from django.views.decorators.http import require_POST
 from controlplane import selectors
 from controlplane.db.mirror.models import Job
 from controlplane.services.errors import ClusterDown
+from controlplane.services.permissions import require_tenant_member
 from controlplane.services.workloads import jobs as services
-from controlplane.services.writing import require_tenant_member
 from dashboard.forms.job_places import places_for
 from dashboard.forms.jobs import SimpleJobForm, YamlJobForm
 from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, posted_uid, render_page

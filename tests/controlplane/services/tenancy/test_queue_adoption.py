@@ -5,7 +5,7 @@ from django.db import OperationalError
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.tenants.models import Tenant
 from controlplane.services.errors import WrongState
-from controlplane.services.sharing.queue_writes import mirror_queue
+from controlplane.services.sharing import queue_store
 from controlplane.services.tenancy import queue_adoption
 from controlplane.services.tenancy.queue_adoption import ShutsOutWork, adopt_queue, suggest_adoption
 from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
@@ -21,7 +21,7 @@ def legacy(teams, cluster):
     """The queue `legacy`, with a Job in `lab` and a running PodGroup in `lab-dev`."""
     for name in ("lab", "lab-dev", "elsewhere"):
         cluster.create(NAMESPACE, {"metadata": {"name": name}})
-    mirror_queue(cluster.create(QUEUE, queue_document("legacy", allowedNamespaces=["*"], **SPEC)))
+    queue_store.mirror(cluster.create(QUEUE, queue_document("legacy", allowedNamespaces=["*"], **SPEC)))
     submit(cluster, "train", "lab", queue="legacy", priorityClassName="high")
     group = {"spec": {"queue": "legacy", "minMember": 1}, "status": {"phase": "Running"}}
     cluster.create(POD_GROUP, {"metadata": {"name": "serve", "namespace": "lab-dev"}, **group})

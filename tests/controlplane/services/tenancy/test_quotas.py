@@ -160,8 +160,8 @@ def test_the_effect_shows_whose_real_limit_falls_and_whether_shares_are_covered(
 
 def test_the_effect_foretells_a_refusal(teams, cluster):
     parent = {"metadata": {"name": "lab"}, "spec": {"capability": {GPU: "10"}, "deserved": {GPU: "4"}}}
-    quotas.mirror_queue(cluster.create(QUEUE, parent))
-    quotas.mirror_queue(cluster.patch(QUEUE, "", "vision", {"spec": {"parent": "lab"}}))
+    quotas.queue_store.mirror(cluster.create(QUEUE, parent))
+    quotas.queue_store.mirror(cluster.patch(QUEUE, "", "vision", {"spec": {"parent": "lab"}}))
     request = ask(teams)
 
     [problem] = request_effect(actor=teams.admin, request=request).problems
