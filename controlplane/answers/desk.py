@@ -3,10 +3,12 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+import msgspec
 
 from controlplane.answers.history import History, past_runs
 from controlplane.answers.reader import Replica, latest
@@ -37,39 +39,49 @@ class Papers:
     history: Callable[[], History]
 
 
+class Question(msgspec.Struct, Generic[T], frozen=True, tag=True):
+    """Its fields hold all that its answer depends on, beside the papers. See `questions`."""
+
+    #: `T`, by which the answer is decoded in another process.
+    answer_type: ClassVar[type]
+
+    def answer(self, papers: Papers) -> T:
+        raise NotImplementedError
+
+
 class Desk:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
         #: Once it is set, it is asked instead. See `remote`.
-        self.elsewhere: Callable[[Hashable, Callable[[Papers], Any]], tuple[Any, float]] | None = None
+        self.elsewhere: Callable[[Question[Any]], tuple[Any, float]] | None = None
         self._places = threading.BoundedSemaphore(MOST_WAITING)
         # Whoever holds it alone changes what follows.
         self._lock = threading.Lock()
         self._replica = Replica()
-        self._answers: dict[Hashable, tuple[tuple[str, int], float, Any]] = {}
+        self._answers: dict[bytes, tuple[tuple[str, int], float, Any]] = {}
         self._history, self._history_at = History(()), -math.inf
 
-    def ask(self, question: Hashable, answer: Callable[[Papers], T]) -> tuple[T, float]:
+    def ask(self, question: Question[T]) -> tuple[T, float]:
         """The answer, and the snapshot's time. Equal questions share an answer, which must not be changed.
 
-        Raises NoAnswer, and what `answer` does. That may run in another process, on copies of what it refers to.
+        Raises NoAnswer, and what the question's `answer` does.
         """
         if self.elsewhere:
-            return self.elsewhere(question, answer)
-        snapshot = latest()
-        if not (known := self._known(question, snapshot)):
+            return self.elsewhere(question)
+        key, snapshot = msgspec.json.encode(question, order="deterministic"), latest()
+        if not (known := self._known(key, snapshot)):
             with self._turn():
                 snapshot = self._replica.catch_up()
-                known = self._known(question, snapshot) or self._work_out(question, answer, snapshot)
+                known = self._known(key, snapshot) or self._work_out(key, question, snapshot)
         return cast("T", known[0]), snapshot.taken_at
 
-    def _known(self, question: Hashable, snapshot: Snapshot) -> tuple[Any] | None:
-        version, at, found = self._answers.get(question, (None, 0.0, None))
+    def _known(self, key: bytes, snapshot: Snapshot) -> tuple[Any] | None:
+        version, at, found = self._answers.get(key, (None, 0.0, None))
         return (found,) if version == _version(snapshot) and abs(self._clock() - at) < ANSWER_LIFETIME_S else None
 
-    def _work_out(self, question: Hashable, answer: Callable[[Papers], T], snapshot: Snapshot) -> tuple[T]:
+    def _work_out(self, key: bytes, question: Question[T], snapshot: Snapshot) -> tuple[T]:
         try:
-            found = answer(Papers(self._replica, self._replica.world(self._clock()), self._past))
+            found = question.answer(Papers(self._replica, self._replica.world(self._clock()), self._past))
         except (NoAnswer, ManifestError):
             raise
         except Exception:
@@ -77,7 +89,7 @@ class Desk:
             self._replica.discard_world()
             raise
         current = [each for each in self._answers.items() if each[1][0] == _version(snapshot)]
-        self._answers = dict(current[1 - MOST_ANSWERS :]) | {question: (_version(snapshot), self._clock(), found)}
+        self._answers = dict(current[1 - MOST_ANSWERS :]) | {key: (_version(snapshot), self._clock(), found)}
         return (found,)
 
     def _past(self) -> History:

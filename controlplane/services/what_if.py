@@ -3,32 +3,30 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 from django.core.exceptions import PermissionDenied, ValidationError
+from msgspec.structs import replace
 
-from controlplane.answers.desk import Papers, desk
+from controlplane.answers.desk import desk
+from controlplane.answers.questions import WhatIfQuestion, tried_config
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Node, Queue
+from controlplane.db.mirror.queues import queue_kind
 from controlplane.db.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
-from controlplane.inputs.documents import InputError, parse_documents
-from controlplane.inputs.files import config_document
-from controlplane.offline.answer import NotYet, WhatIf, moment, why_of
+from controlplane.inputs.documents import InputError
+from controlplane.offline.answer import WhatIf, moment
 from controlplane.selectors.redaction import Veil
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
 from controlplane.selectors.workloads.why import sight_of, veiled_why
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.sharing.namespace_queues import NamespaceQueueSettings
-from controlplane.services.sharing.queue_writes import spec_with
+from controlplane.services.sharing.queue_writes import spec_fields
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.workloads.jobs import submit_job
-from scheduler.engine.config import Config, ConfigError, parse_config
-from scheduler.explain.answers import Effects, Patch
-from scheduler.explain.what_if import what_if
-from scheduler.manifests.codec import plain
+from scheduler.engine.config import ConfigError
+from scheduler.explain.answers import Patch
 from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
-from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, NODE, QUEUE
-from scheduler.manifests.merging import difference
-from scheduler.manifests.meta import ManifestError, Unreadable
+from scheduler.manifests.kinds import JOB, NODE
+from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE
 from scheduler.queues.references import IN_CLUSTER
 
@@ -66,45 +64,33 @@ def try_changes(
         raise ValidationError("Give a change: to a queue, to nodes or to the config, or a job to submit.")
     if len(queues) > MOST_QUEUES:
         raise ValidationError({"queues": f"Change at most {MOST_QUEUES} queues at once."})
-    for key, settings in queues.items():
-        _check_queue(actor, key, settings)
-    patches, other_config = _node_patches(cordon, uncordon), _config(config) if config.strip() else None
+    specs = tuple((key, _checked_fields(actor, key, settings)) for key, settings in queues.items())
+    patches, other_config = _node_patches(cordon, uncordon), _checked_config(config) if config.strip() else b""
     if job is not None:
         patches.append(_submission(actor, job, namespace))
     sees = sight_of(actor)
-
-    def answer(papers: Papers) -> Effects:
-        edits = [_queue_patch(papers, key, settings) for key, settings in queues.items()]
-        return what_if(papers.world, edits + patches, config=other_config, sees=sees)
-
-    question = msgspec.json.encode([queues, patches, config], enc_hook=dict)
     try:
-        effects, taken_at = desk.ask(("what if", question, sees), answer)
+        effects, taken_at = desk.ask(WhatIfQuestion(specs, tuple(patches), other_config, sees))
     except ManifestError as error:
         raise ValidationError(f"That change cannot be tried: {error}.") from None
-    submitted = [why_of(each, taken_at) for each in effects.submitted]
-    return WhatIf(
-        starts=effects.starts,
-        held_back=effects.held_back,
-        evicts=effects.evicts,
-        submitted=tuple(submitted if sees is None else (veiled_why(each, Veil(actor)) for each in submitted)),
-        verified=effects.verified,
-        snapshot_at=moment(taken_at),
-    )
+    submitted = [replace(each, snapshot_at=moment(taken_at)) for each in effects.submitted]
+    shown = tuple(submitted if sees is None else (veiled_why(each, Veil(actor)) for each in submitted))
+    return replace(effects, submitted=shown, snapshot_at=moment(taken_at))
 
 
-def _check_queue(actor: User, key: str, settings: Settings) -> None:
+def _checked_fields(actor: User, key: str, settings: Settings) -> Json:
     namespace, _, name = key.rpartition("/")
     if not is_dns_subdomain(name) or ("/" in key and not is_dns_label(namespace)):
         raise ValidationError({"queues": f"{key[:80]!r} is neither a queue's name nor namespace/name. {NAME_RULE}"})
     known = (NamespaceQueueSettings if namespace else QueueSettings).__annotations__
     if unknown := sorted(settings.keys() - known.keys()):
         raise ValidationError({"queues": f"{key} has no setting {unknown[0][:80]!r}. Use: {', '.join(known)}."})
-    spec_with({}, settings, NAMESPACE_QUEUE if namespace else QUEUE)
+    fields = spec_fields({}, settings, queue_kind(namespace))
     if not (sees_all(actor) or _could_have(actor, namespace, name, settings)):
         raise PermissionDenied(
             "A tenant's owner can ask only about the amounts of its own quotas, and about its own NamespaceQueues."
         )
+    return fields
 
 
 def _could_have(actor: User, namespace: str, name: str, settings: Settings) -> bool:
@@ -116,19 +102,6 @@ def _could_have(actor: User, namespace: str, name: str, settings: Settings) -> b
     own = visible(Queue, actor).filter(namespace="").values_list("name", flat=True)
     in_reach = not parent.startswith(IN_CLUSTER) or parent.removeprefix(IN_CLUSTER) in {*own, DEFAULT_QUEUE}
     return in_reach and namespace in namespaces_of(actor, role=MemberRole.OWNER)
-
-
-def _queue_patch(papers: Papers, key: str, settings: Settings) -> Patch:
-    namespace, _, name = key.rpartition("/")
-    kind = NAMESPACE_QUEUE if namespace else QUEUE
-    if queue := papers.replica.get(kind.name, key):
-        spec = {} if isinstance(queue, Unreadable) else plain(queue).get("spec", {})
-        return Patch(kind.name, namespace, name, merge={"spec": difference(spec, spec_with(spec, settings, kind))})
-    if Queue.objects.filter(key=key).exists():
-        raise NotYet(f"Queue {key} is not in the scheduler's snapshot yet. Ask again in a few seconds.")
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
-    return Patch(kind.name, namespace, name, create=body | {"spec": spec_with({}, settings, kind)})
 
 
 def _node_patches(cordon: Sequence[str], uncordon: Sequence[str]) -> list[Patch]:
@@ -146,14 +119,15 @@ def _node_patches(cordon: Sequence[str], uncordon: Sequence[str]) -> list[Patch]
     return patches
 
 
-def _config(text: str) -> Config:
+def _checked_config(text: str) -> bytes:
     data = text.encode(errors="replace")
     if len(data) > MAX_CONFIG_BYTES:
         raise ValidationError({"config": f"The config is larger than {MAX_CONFIG_BYTES // 1024} KiB."})
     try:
-        return parse_config(config_document(parse_documents(data)))
+        tried_config(data)
     except (ConfigError, InputError) as error:
         raise ValidationError({"config": f"{error}."}) from None
+    return data
 
 
 def _submission(actor: User, documents: object, namespace: str) -> Patch:

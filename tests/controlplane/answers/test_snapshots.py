@@ -179,15 +179,27 @@ def test_a_snapshot_that_cannot_be_read_is_no_answer(bench):
         Replica().catch_up()
 
 
+def question(text, work=None):
+    """Those with the same text are equal, whatever their work."""
+
+    class Asked(desk.Question, frozen=True):
+        text: str
+
+        def answer(self, papers):
+            return work(papers)
+
+    return Asked(text)
+
+
 def test_an_answer_lasts_for_its_snapshot_and_half_a_minute(bench):
     asked, front = itertools.count(), desk.Desk(lambda: bench.now)
 
-    def ask(question="q"):
-        return front.ask(question, lambda papers: next(asked))[0]
+    def ask(text="q"):
+        return front.ask(question(text, lambda papers: next(asked)))[0]
 
     assert [ask(), ask(), ask("another")] == [0, 0, 1]
     bench.flush()
-    assert front.ask("q", None) == (0, bench.now)
+    assert front.ask(question("q")) == (0, bench.now)
     bench.put(node("m"))
     bench.flush()
     assert ask() == 2
@@ -198,20 +210,20 @@ def test_an_answer_lasts_for_its_snapshot_and_half_a_minute(bench):
 def test_a_full_desk_refuses_at_once_but_still_gives_known_answers(bench):
     front = desk.Desk()
     front._places = threading.BoundedSemaphore(1)
-    front.ask("known", lambda papers: 7)
+    front.ask(question("known", lambda papers: 7))
 
     def meanwhile(papers):
         with pytest.raises(NoAnswer, match="Too many questions"):
-            front.ask("new", None)
-        return front.ask("known", None)[0]
+            front.ask(question("new"))
+        return front.ask(question("known"))[0]
 
-    assert front.ask("slow", meanwhile)[0] == 7
+    assert front.ask(question("slow", meanwhile))[0] == 7
 
 
 def test_a_world_on_which_a_question_failed_is_not_used_again(bench):
     front = desk.Desk()
-    world = front.ask("first", lambda papers: papers.world)[0]
+    world = front.ask(question("first", lambda papers: papers.world))[0]
     with pytest.raises(ZeroDivisionError):
-        front.ask("fails", lambda papers: 1 / 0)
+        front.ask(question("fails", lambda papers: 1 / 0))
 
-    assert front.ask("next", lambda papers: papers.world)[0] is not world
+    assert front.ask(question("next", lambda papers: papers.world))[0] is not world

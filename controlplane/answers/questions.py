@@ -1,0 +1,132 @@
+"""What can be asked of the engine. A question and its answer are plain data, so both can cross between processes."""
+
+from typing import ClassVar
+
+import msgspec
+
+from controlplane.answers.desk import Papers, Question
+from controlplane.answers.encoding import Header, Part, decode_part, encode_part
+from controlplane.db.mirror.models import Job, Queue
+from controlplane.db.mirror.queues import new_queue, queue_kind, with_fields
+from controlplane.inputs.documents import parse_documents
+from controlplane.inputs.files import config_document
+from controlplane.offline.answer import NotYet, WhatIf, Why, moment, why_of
+from controlplane.offline.by_hand import patches_to_write
+from scheduler.engine.config import Config, parse_config
+from scheduler.explain.answers import ExpectedStart, Patch
+from scheduler.explain.explanation import explain
+from scheduler.explain.forecast import expected_start
+from scheduler.explain.what_if import what_if
+from scheduler.manifests.codec import plain
+from scheduler.manifests.merging import difference
+from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
+
+
+class Subject(msgspec.Struct, frozen=True):
+    """The job that a question is about, as the mirror knows it."""
+
+    kind: str
+    namespace: str
+    name: str
+    group: str
+    uid: str
+
+    @classmethod
+    def of(cls, job: Job) -> "Subject":
+        return cls(job.kind, job.namespace, job.name, job.group, job.uid)
+
+    def key_in(self, papers: Papers) -> str:
+        known = papers.replica.get(self.kind, object_key(self.namespace, self.name))
+        if not self.uid or (known and known.metadata.uid == self.uid):
+            # The group first, since a Job and a PodGroup may share a name.
+            if (group := object_key(self.namespace, self.group)) in papers.world.state.jobs:
+                return group
+            if key := papers.world.find(self.namespace, self.name):
+                return key
+        raise NotYet("The job is not in the scheduler's snapshot yet. Ask again in a few seconds.")
+
+
+class Grounded(msgspec.Struct, frozen=True):
+    why: Why
+    #: `objects`, in the snapshot's own encoding. Only a click on a remedy decodes them.
+    encoded: bytes = b""
+
+    @property
+    def objects(self) -> dict[tuple[str, str], Manifest]:
+        """Those that its remedies would change, as the snapshot has them, by kind's name and key."""
+        by_kind = decode_part(self.encoded).objects if self.encoded else {}
+        return {(kind, key): obj for kind, objects in by_kind.items() for key, obj in objects.items() if obj}
+
+
+class WhyQuestion(Question[Grounded], frozen=True):
+    """The answer's `snapshot_at` is for the asker to fill in."""
+
+    answer_type: ClassVar[type] = Grounded
+
+    job: Subject
+    remedies: bool
+    #: The namespaces whose jobs may be named, or None for all.
+    sees: frozenset[str] | None
+
+    def answer(self, papers: Papers) -> Grounded:
+        explanation = explain(papers.world, self.job.key_in(papers), remedies=self.remedies, sees=self.sees)
+        objects: dict[str, dict[str, Manifest]] = {}
+        for step in (step for remedy in explanation.remedies for step in remedy.steps):
+            for patch in patches_to_write(step):
+                if found := papers.replica.get(patch.kind, object_key(patch.namespace, patch.name)):
+                    objects.setdefault(patch.kind, {})[found.key] = found
+        return Grounded(why_of(explanation, 0, self.job.uid), b"".join(encode_part(Part(Header({}), objects))))
+
+
+class StartQuestion(Question[ExpectedStart], frozen=True):
+    answer_type: ClassVar[type] = ExpectedStart
+
+    job: Subject
+
+    def answer(self, papers: Papers) -> ExpectedStart:
+        return expected_start(papers.world, self.job.key_in(papers), papers.history())
+
+
+class WhatIfQuestion(Question[WhatIf], frozen=True):
+    """The answer's `snapshot_at` is for the asker to fill in. Raises ManifestError."""
+
+    answer_type: ClassVar[type] = WhatIf
+
+    #: Each queue's key, and the fields of its spec that are replaced whole. One that does not exist is created.
+    queues: tuple[tuple[str, Json], ...]
+    patches: tuple[Patch, ...]
+    #: Empty for the config in force. Otherwise `tried_config` must accept it.
+    config: bytes
+    sees: frozenset[str] | None
+
+    def answer(self, papers: Papers) -> WhatIf:
+        patches = [*(_queue_patch(papers, key, fields) for key, fields in self.queues), *self.patches]
+        config = tried_config(self.config) if self.config else None
+        effects = what_if(papers.world, patches, config=config, sees=self.sees)
+        return WhatIf(
+            starts=effects.starts,
+            held_back=effects.held_back,
+            evicts=effects.evicts,
+            submitted=tuple(why_of(each, 0) for each in effects.submitted),
+            verified=effects.verified,
+            snapshot_at=moment(0),
+        )
+
+
+AnyQuestion = WhyQuestion | StartQuestion | WhatIfQuestion
+
+
+def tried_config(text: bytes) -> Config:
+    """Raises ConfigError or InputError."""
+    return parse_config(config_document(parse_documents(text)))
+
+
+def _queue_patch(papers: Papers, key: str, fields: Json) -> Patch:
+    namespace, _, name = key.rpartition("/")
+    kind = queue_kind(namespace).name
+    if queue := papers.replica.get(kind, key):
+        spec = {} if isinstance(queue, Unreadable) else plain(queue).get("spec", {})
+        return Patch(kind, namespace, name, merge={"spec": difference(spec, with_fields(spec, fields))})
+    if Queue.objects.filter(key=key).exists():
+        raise NotYet(f"Queue {key} is not in the scheduler's snapshot yet. Ask again in a few seconds.")
+    return Patch(kind, namespace, name, create=new_queue(namespace, name) | {"spec": with_fields({}, fields)})
