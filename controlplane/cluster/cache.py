@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar, cast
 
+from controlplane.cluster.agenda import backoff
 from controlplane.cluster.port import Cluster, ClusterError, Gone, NotFound, Watch
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import Kind
@@ -154,13 +155,13 @@ class Reflector(threading.Thread):
         self._stopping = threading.Event()
 
     def run(self) -> None:
-        store, retry = self._store, FIRST_RETRY_S
+        store, failures = self._store, 0
         while not self._stopping.is_set():
             try:
                 if self._list_again or not self._version:
                     self._list()
                 self._follow()
-                retry = pause = FIRST_RETRY_S
+                failures, pause = 0, FIRST_RETRY_S
             except Gone:
                 self._version, store.mended_at, pause = "", math.inf, FIRST_RETRY_S
             except NotFound:
@@ -173,7 +174,8 @@ class Reflector(threading.Thread):
                 store.trouble, store.mended_at = str(error), math.inf
                 if isinstance(error, ClusterError) and error.status == 403 and store.kind.group in OPTIONAL_GROUPS:
                     store.synced.set()
-                retry = pause = min(retry * 2, LAST_RETRY_S)
+                failures += 1
+                pause = backoff(failures + 1, FIRST_RETRY_S, LAST_RETRY_S)
             self._stopping.wait(pause)
 
     def stop(self) -> None:

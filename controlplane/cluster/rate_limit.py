@@ -1,4 +1,4 @@
-"""A limit on the requests that a worker's roles make of the API server."""
+"""The token bucket, and the limit on the requests that a worker's roles make of the API server."""
 
 import threading
 import time
@@ -14,6 +14,28 @@ R = TypeVar("R")
 BURST_S = 1.0
 
 
+class TokenBucket:
+    """It starts full, and holds `burst_s` seconds' worth at most. It may be overdrawn. For one thread at a time."""
+
+    def __init__(self, rate: float, burst_s: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._rate, self._clock = rate, clock
+        self.left = self._most = rate * burst_s
+        self._counted_at = clock()
+
+    def refill(self, *, every: float = 0.0) -> None:
+        """Adds what has accrued, if that is at least `every` seconds' worth."""
+        now = self._clock()
+        if (passed := now - self._counted_at) >= every:
+            self.left, self._counted_at = min(self._most, self.left + passed * self._rate), now
+
+    def spend(self, tokens: float = 1) -> None:
+        self.left -= tokens
+
+    def seconds_until(self, tokens: float) -> float:
+        """From the last refill until it holds that many, or is full."""
+        return max(0.0, (min(tokens, self._most) - self.left) / self._rate)
+
+
 class RateLimit:
     """Hands out turns in the order in which threads ask, `rate` a second."""
 
@@ -21,16 +43,15 @@ class RateLimit:
         self, rate: float, count: Callable[[float], None], clock: Callable[[], float] = time.monotonic
     ) -> None:
         """`count` is given each pause."""
-        self._gap, self._count, self._clock = 1 / rate, count, clock
+        self._bucket, self._count = TokenBucket(rate, BURST_S, clock), count
         self._lock = threading.Lock()
-        self._last_turn = clock() - BURST_S
 
     def take_turn(self) -> float:
         """The seconds until it comes."""
         with self._lock:
-            now = self._clock()
-            self._last_turn = max(self._last_turn, now - BURST_S) + self._gap
-            pause = max(0.0, self._last_turn - now)
+            self._bucket.refill()
+            self._bucket.spend()
+            pause = self._bucket.seconds_until(0)
         self._count(pause)
         return pause
 

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from datetime import datetime
 
+from controlplane.cluster.agenda import Agenda
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import ClusterError, Conflict, NotFound
 from controlplane.cluster.timestamps import timestamp
@@ -27,7 +28,6 @@ EXIT_CODE = "pumice.dev/sandbox-exit-code"
 _SLEEP = re.compile(r"\bsleep +(\d{1,9}(?:\.\d{1,9})?)([smhd]?)(?![\w.])", re.ASCII)
 _SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RETRY_S = 1.0
-_LONGEST_WAIT_S = 3600.0
 _DEVICE_LOCKS = {"volcano.sh/bind-phase": VGPU_LOCK, "hami.io/bind-phase": ASCEND_LOCK}
 
 
@@ -39,11 +39,9 @@ class SandboxKubelet:
         self._cache = Cache(sandbox)
         self._claims = SandboxClaims(sandbox, self._cache)
         #: When to look at each pod next, by namespace and name.
-        self._due: dict[tuple[str, str], float] = {}
+        self._due: Agenda[tuple[str, str]] = Agenda(time.time)
         #: By uid, the fraction of a second that a pod's `startTime` leaves out.
         self._lateness: dict[str, float] = {}
-        self._changed = threading.Condition()
-        self._stopping = False
         self._thread = threading.Thread(target=self._run, name="sandbox-kubelet", daemon=True)
 
     def start(self) -> None:
@@ -54,45 +52,28 @@ class SandboxKubelet:
     def stop(self) -> None:
         self._claims.stop()
         self._cache.stop()
-        with self._changed:
-            self._stopping = True
-            self._changed.notify()
+        self._due.close()
         if self._thread.is_alive():
             self._thread.join()
 
     def _notice(self, old: Manifest | None, new: Manifest | None) -> None:
-        with self._changed:
-            if isinstance(new, Pod) and new.spec.node_name:
-                self._due[new.metadata.namespace, new.metadata.name] = 0.0
-                self._changed.notify()
-            elif old:
-                self._due.pop((old.metadata.namespace, old.metadata.name), None)
-                self._lateness.pop(old.metadata.uid, None)
+        if isinstance(new, Pod) and new.spec.node_name:
+            self._due.add((new.metadata.namespace, new.metadata.name))
+        elif old:
+            self._due.discard((old.metadata.namespace, old.metadata.name))
+            self._lateness.pop(old.metadata.uid, None)
 
     def _run(self) -> None:
-        while ready := self._await_due():
-            for pod in ready:
-                try:
-                    again = self._advance(*pod)
-                except (NotFound, Conflict):
-                    continue  # The watch brings the newer state.
-                except ClusterError as error:
-                    log.warning("Cannot run the pod %s/%s: %s", *pod, error)
-                    again = time.time() + _RETRY_S
-                if again is not None:
-                    with self._changed:
-                        self._due.setdefault(pod, again)
-
-    def _await_due(self) -> list[tuple[str, str]]:
-        with self._changed:
-            while not self._stopping:
-                now = time.time()
-                if ready := [pod for pod, when in self._due.items() if when <= now]:
-                    for pod in ready:
-                        del self._due[pod]
-                    return ready
-                self._changed.wait(min(min(self._due.values(), default=float("inf")) - now, _LONGEST_WAIT_S))
-            return []
+        while pod := self._due.take():
+            try:
+                again = self._advance(*pod)
+            except (NotFound, Conflict):
+                continue  # The watch brings the newer state.
+            except ClusterError as error:
+                log.warning("Cannot run the pod %s/%s: %s", *pod, error)
+                again = time.time() + _RETRY_S
+            if again is not None:
+                self._due.add_at(pod, again)
 
     def _advance(self, namespace: str, name: str) -> float | None:
         """Takes the pod's next step if it is due, or else returns when it will be."""

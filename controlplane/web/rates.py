@@ -10,6 +10,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from controlplane.cluster.rate_limit import TokenBucket
 from controlplane.web.sign_in import client_address
 
 #: A caller who has been quiet may use this many seconds' worth at once.
@@ -22,22 +23,22 @@ MAX_CALLERS = 10_000
 
 
 class Allowances:
-    """A leaky bucket for each caller."""
+    """A bucket of seconds for each caller."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._lock = clock, threading.Lock()
-        self._paid_off_at: OrderedDict[str, float] = OrderedDict()
+        self._buckets: OrderedDict[str, TokenBucket] = OrderedDict()
 
     def spend(self, caller: str, seconds: float) -> int:
         """0 if the caller had that much left. Otherwise nothing is spent, and this is how many seconds to wait."""
         with self._lock:
-            now = self._clock()
-            owed = max(0.0, self._paid_off_at.pop(caller, now) - now)
-            excess = owed + min(seconds, BURST_S) - BURST_S
-            self._paid_off_at[caller] = now + owed + (0 if excess > 0 else seconds)
-            if len(self._paid_off_at) > MAX_CALLERS:
-                self._paid_off_at.popitem(last=False)
-        return max(0, math.ceil(excess))
+            bucket = self._buckets[caller] = self._buckets.pop(caller, None) or TokenBucket(1, BURST_S, self._clock)
+            bucket.refill()
+            if not (wait := bucket.seconds_until(seconds)):
+                bucket.spend(seconds)
+            if len(self._buckets) > MAX_CALLERS:
+                self._buckets.popitem(last=False)
+        return math.ceil(wait)
 
 
 allowances = Allowances()

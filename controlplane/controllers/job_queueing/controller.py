@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from controlplane.cluster.agenda import backoff
+from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.events import EventRecorder, event_body, shortened
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
@@ -49,7 +49,7 @@ class QueueingController:
         self._feed: Feed | None = None
         self._thread = threading.Thread(target=self._run, name="queueing-controller", daemon=True)
         #: When to look at a unit again, and how often in a row each write has failed.
-        self._timers: dict[str, float] = {}
+        self._timers: Agenda[str] = Agenda(time.time)
         self._failures: dict[tuple[str, str], int] = {}
         self._refused: dict[str, float] = {}
         self._decide_at = self._queues_at = self._reword_at = 0.0
@@ -104,14 +104,13 @@ class QueueingController:
         self._settled = not (writes or board.urgent or board.routine or board.undecided)
         if writes or board.urgent or board.routine:
             return 0.0
-        due = [now + IDLE_S, max(board.wake_at, self._decide_at), *self._timers.values(), *self._refused.values()]
+        due = [now + IDLE_S, max(board.wake_at, self._decide_at), self._timers.next_due(), *self._refused.values()]
         waits = {self._decide_at: board.undecided, self._queues_at: self._queues_due}
         due += [at for at, wanted in (*waits.items(), (self._reword_at, board.reworded)) if wanted]
         return max(0.0, min(due) - time.time())
 
     def _ring_timers(self, now: float) -> None:
-        for key in [key for key, at in self._timers.items() if at <= now]:
-            del self._timers[key]
+        while key := self._timers.poll():
             self._board.urgent[key] = None
         for key in [key for key, at in self._refused.items() if at <= now]:
             del self._refused[key]
@@ -132,11 +131,11 @@ class QueueingController:
         for key in keys:
             taken.append(key)
             write, due = self._board.next_write(key, now)
-            self._timers.pop(key, None)
+            self._timers.discard(key)
             if write:
                 writes.append(write)
             elif due < math.inf:
-                self._timers[key] = due
+                self._timers.add_at(key, due)
             if len(writes) == WRITERS or len(taken) == LOOKS:
                 break
         for key in taken:
@@ -191,7 +190,7 @@ class QueueingController:
         if write.target == "queue":
             self._queues_at = max(self._queues_at, now + pause)
             return
-        self._timers[key] = now + pause
+        self._timers.add_at(key, now + pause)
         # Only a refusal is sure not to have been applied, so only then may the quota go to another job.
         if isinstance(outcome, Refused) and key not in self._refused:
             self._refused[key] = now + REFUSED_RETRY_S

@@ -1,8 +1,7 @@
 """How fast, and in what order, waiting jobs are told why they wait."""
 
-import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 #: Statuses a second. Each comes with an event, which makes 50 requests: the default limit of kube-scheduler.
 DEFAULT_RATE = 25
@@ -10,26 +9,6 @@ DEFAULT_RATE = 25
 BURST_S = 20.0
 #: The allowance comes in lumps: each write wakes watches, controllers and the mirror, which costs less by the batch.
 REFILL_S = 3.0
-
-
-class Allowance:
-    """A token bucket, for one thread."""
-
-    def __init__(self, rate: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._rate, self._clock = rate, clock
-        self._left = self._most = rate * BURST_S
-        self._counted_at = clock()
-
-    def refill(self) -> None:
-        if (passed := self._clock() - self._counted_at) >= REFILL_S:
-            self._left = min(self._most, self._left + passed * self._rate)
-            self._counted_at += passed
-
-    def spend(self) -> None:
-        self._left -= 1
-
-    def __bool__(self) -> bool:
-        return self._left >= 1
 
 
 class Backlog:

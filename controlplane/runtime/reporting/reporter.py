@@ -11,9 +11,10 @@ from controlplane.cluster.agenda import Agenda
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.fence import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
+from controlplane.cluster.rate_limit import TokenBucket
 from controlplane.runtime.reporting import statuses
 from controlplane.runtime.reporting.outbox import MOST_EVENTS, Outbox
-from controlplane.runtime.reporting.pacing import Allowance, Backlog
+from controlplane.runtime.reporting.pacing import BURST_S, REFILL_S, Backlog
 from controlplane.runtime.reporting.statuses import Wording
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind, kind_of
 from scheduler.manifests.kubernetes.pod import Pod
@@ -58,7 +59,7 @@ class Reporter:
         self._changed_groups: Agenda[str] = Agenda()
         #: The version that a write of its own gave a PodGroup, until the watch tells of it.
         self._written: dict[str, str] = {}
-        self._backlog, self._allowance = Backlog(), Allowance(rate)
+        self._backlog, self._allowance = Backlog(), TokenBucket(rate, BURST_S)
         self._failed_binds: deque[tuple[Binding, str]] = deque(maxlen=MOST_EVENTS)
         self._events = Outbox(cluster)
         self._collect_at = 0.0
@@ -140,7 +141,7 @@ class Reporter:
             self._just_admitted.clear()
             self._take(self._collect())
             self._collect_at = time.monotonic() + COLLECT_S
-            self._allowance.refill()
+            self._allowance.refill(every=REFILL_S)
         while key := self._changed_groups.poll():
             if (group := self._groups.get(key)) and group.metadata.resource_version != self._written.pop(key, None):
                 self._due_jobs.add(key)
@@ -150,7 +151,7 @@ class Reporter:
             self._attempt(lambda: self._write_queue(queue), partial(self._due_queues.add, queue))
         if pod := self._due_pods.poll():
             self._backlog.add(pod[0], pod[1:])
-        if owed := self._backlog.take() if self._allowance else None:
+        if owed := self._backlog.take() if self._allowance.left >= 1 else None:
             self._explain(*owed)
         if failed := self._failed_binds.popleft() if self._failed_binds else None:
             self._attempt(lambda: self._write_failed_bind(*failed))

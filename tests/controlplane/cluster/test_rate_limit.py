@@ -3,8 +3,24 @@ import threading
 import pytest
 
 from controlplane.cluster.fence import Fenced, FencedCluster
-from controlplane.cluster.rate_limit import LimitedCluster, RateLimit
+from controlplane.cluster.rate_limit import LimitedCluster, RateLimit, TokenBucket
 from scheduler.manifests.kinds import QUEUE
+
+
+def drain(bucket):
+    bucket.refill(every=3)
+    spent = 0
+    while bucket.left >= 1:
+        bucket.spend()
+        spent += 1
+    return spent
+
+
+def test_a_bucket_gives_a_burst_then_its_rate_in_lumps_and_saves_no_more_than_a_burst():
+    now = 0
+    bucket = TokenBucket(10, 20, lambda: now)
+    for now, given in [(0, 200), (1.5, 0), (3, 30), (10**6, 200)]:
+        assert drain(bucket) == given, now
 
 
 def test_a_seconds_worth_goes_at_once_and_the_rest_in_step_however_long_the_rest_before():

@@ -1,20 +1,4 @@
-from controlplane.runtime.reporting.pacing import BURST_S, REFILL_S, Allowance, Backlog
-
-
-def drain(allowance):
-    allowance.refill()
-    spent = 0
-    while allowance:
-        allowance.spend()
-        spent += 1
-    return spent
-
-
-def test_an_allowance_gives_a_burst_then_its_rate_and_saves_no_more_than_a_burst():
-    now = 0
-    allowance = Allowance(10, lambda: now)
-    for now, given in [(0, 10 * BURST_S), (REFILL_S / 2, 0), (REFILL_S, 10 * REFILL_S), (10**6, 10 * BURST_S)]:
-        assert drain(allowance) == given, now
+from controlplane.runtime.reporting.pacing import Backlog
 
 
 def test_the_oldest_and_the_newest_job_take_turns():
