@@ -29,7 +29,7 @@ _LEASES = tuple(f"pumice-{role}" for role in ROLES)
 _Cleaning = Callable[[Json], Json | None]
 
 
-class Step(NamedTuple):
+class Removal(NamedTuple):
     #: Finishes the sentence "Remove ...".
     what: str
     #: Raises ClusterError.
@@ -42,11 +42,11 @@ def leaders(cluster: Cluster) -> list[str]:
     return [f"{lease['spec']['holderIdentity']} holds Lease {key_of(lease)}" for lease in held]
 
 
-def steps(cluster: Cluster) -> Iterator[Step]:
+def steps(cluster: Cluster) -> Iterator[Removal]:
     """The webhooks go first, so that no later write waits for them."""
     for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
         for found in objects(cluster, kind, {"metadata.name": CONFIGURATION_NAME}):
-            yield Step(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
+            yield Removal(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
     cleanings: tuple[tuple[str, Kind, _Cleaning], ...] = (
         ("the drain taint and its annotation", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""))),
         ("the drain record", kinds.POD_GROUP, _without_drain),
@@ -55,9 +55,9 @@ def steps(cluster: Cluster) -> Iterator[Step]:
     )
     for what, kind, clean in cleanings:
         for found in filter(clean, objects(cluster, kind)):
-            yield Step(f"{what} from {kind.name} {key_of(found)}", partial(_clean, cluster, kind, found, clean))
+            yield Removal(f"{what} from {kind.name} {key_of(found)}", partial(_clean, cluster, kind, found, clean))
     for found in leases_named(cluster, *_LEASES):
-        yield Step(f"Lease {key_of(found)}", partial(_delete, cluster, kinds.LEASE, found))
+        yield Removal(f"Lease {key_of(found)}", partial(_delete, cluster, kinds.LEASE, found))
 
 
 def cautions(cluster: Cluster) -> Iterator[str]:

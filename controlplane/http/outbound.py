@@ -21,7 +21,10 @@ _GATEWAY_ERRORS = (502, 503, 504)
 
 
 class ExchangeFailed(Exception):
-    """Its text names the cause, and holds neither credentials nor anything that the server sent."""
+    """An exchange or a poll gave nothing of use. Its text names the cause.
+
+    It holds neither credentials nor anything that the server sent.
+    """
 
 
 class Silence(ExchangeFailed):

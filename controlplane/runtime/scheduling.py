@@ -18,7 +18,7 @@ from controlplane.runtime.drains.drain_steps import StepWriter
 from controlplane.runtime.drains.marks import Marker
 from controlplane.runtime.engine_loop import RESYNC_S, EngineLoop
 from controlplane.runtime.metrics.registry import Metrics
-from controlplane.runtime.reporting.reporter import Reporter
+from controlplane.runtime.reporting.reporter import StatusWriter
 from controlplane.runtime.turn import Turn
 from scheduler.manifests.kinds import NODE, POD
 from scheduler.manifests.kubernetes.pod import Pod, only_conditions_differ
@@ -60,7 +60,7 @@ class Scheduling(EngineLoop):
         self._pods = cache.store(POD)
         self._metrics, self._publish = metrics, publish
         self.binder = Binder(cluster, self._finished, binders)
-        self.reporter = Reporter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting), status_rate)
+        self.reporter = StatusWriter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self._releaser = ClaimReleaser(cluster)
         self._evicted: deque[tuple[float, Eviction]] = deque()

@@ -10,7 +10,7 @@ from scheduler.reasons.base import counted
 MOST_NAMED = 5
 
 
-class SetAside:
+class UnreadableObjects:
     """The objects that cannot be read."""
 
     def __init__(self) -> None:

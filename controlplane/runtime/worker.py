@@ -31,7 +31,7 @@ from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
-from controlplane.runtime.watch_troubles import SetAside, trouble_of
+from controlplane.runtime.watch_troubles import UnreadableObjects, trouble_of
 from controlplane.sandbox import STAND_INS
 from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS
@@ -74,7 +74,7 @@ class Runtime:
         self._queueing: QueueingController | None = None
         self._scheduled_until = -math.inf
         self._indigestible: dict[str, str] = {}
-        self._set_aside = SetAside()
+        self._set_aside = UnreadableObjects()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._look_around, name="runtime", daemon=True)
         limit = RateLimit(api_rate, self.metrics.api_wait.inc) if api_rate else None

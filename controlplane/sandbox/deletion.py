@@ -5,7 +5,7 @@ from collections import deque
 
 from controlplane.cluster.timestamps import timestamp
 from controlplane.sandbox.pods import grace_period
-from controlplane.sandbox.storage import Storage, Stored
+from controlplane.sandbox.storage import ObjectStore, Stored
 from scheduler.manifests.kinds import EVENT, NAMESPACE, POD
 
 EVENT_TTL_S = 3600
@@ -16,7 +16,7 @@ _REMEMBERED_OWNERS = 10_000
 class Reaper:
     """Works inside the caller's transaction."""
 
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: ObjectStore) -> None:
         self._storage = storage
         self._gone: deque[str] = deque(maxlen=_REMEMBERED_OWNERS)
 

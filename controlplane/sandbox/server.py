@@ -13,7 +13,7 @@ from controlplane.sandbox.deletion import Reaper
 from controlplane.sandbox.pods import merge_conditions, resolve_priority
 from controlplane.sandbox.policies import require_room
 from controlplane.sandbox.selection import Selection
-from controlplane.sandbox.storage import Storage, Stored
+from controlplane.sandbox.storage import ObjectStore, Stored
 from controlplane.sandbox.validation import checked, merged, received
 from scheduler.manifests.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, RESOURCE_QUOTA, Kind, find_kind
 from scheduler.manifests.meta import Json, object_key
@@ -36,7 +36,7 @@ class Sandbox:
 
     def __init__(self, path: Path | None = None) -> None:
         self.admission: Admission | None = None
-        self._storage = Storage(path)
+        self._storage = ObjectStore(path)
         self._reaper = Reaper(self._storage)
         for name in _LASTING_NAMESPACES:
             if name not in self._storage.objects[NAMESPACE]:

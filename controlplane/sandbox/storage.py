@@ -47,7 +47,7 @@ class Stored:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Revision:
     version: int
     old: Stored | None
     #: For a removal, the object's last state.
@@ -68,7 +68,7 @@ class SandboxWatch:
         self.closed = True
         self._events.put(None)
 
-    def offer(self, change: Change) -> None:
+    def offer(self, change: Revision) -> None:
         was = change.old is not None and self._selection.matches(change.old.document)
         if self._events.qsize() > HISTORY:
             self.close()
@@ -78,7 +78,7 @@ class SandboxWatch:
             self._events.put(WatchEvent("DELETED", change.new.raw))
 
 
-class Storage:
+class ObjectStore:
     """Use it only inside `transaction()`."""
 
     def __init__(self, folder: Path | None) -> None:
@@ -86,9 +86,9 @@ class Storage:
         self.objects: defaultdict[Kind, dict[str, Stored]] = defaultdict(dict)
         self.by_uid: dict[str, Stored] = {}
         self._dependents: dict[str, dict[str, Stored]] = {}
-        self._history: defaultdict[Kind, deque[Change]] = defaultdict(deque)
+        self._history: defaultdict[Kind, deque[Revision]] = defaultdict(deque)
         self._watches: defaultdict[Kind, list[SandboxWatch]] = defaultdict(list)
-        self._uncommitted: list[Change] = []
+        self._uncommitted: list[Revision] = []
         self._lock = threading.Lock()
         self._closed = False
         self._disk = Disk(folder) if folder else None
@@ -124,13 +124,13 @@ class Storage:
         new = self._next_version(kind, document)
         old = self.objects[kind].get(new.key)
         self._swap(old, new)
-        self._uncommitted.append(Change(self.version, old, new))
+        self._uncommitted.append(Revision(self.version, old, new))
         return new
 
     def remove(self, old: Stored) -> None:
         last = self._next_version(old.kind, old.document)
         self._swap(old, None)
-        self._uncommitted.append(Change(self.version, old, last, removed=True))
+        self._uncommitted.append(Revision(self.version, old, last, removed=True))
 
     def dependents(self, uid: str) -> list[Stored]:
         return list(self._dependents.get(uid, {}).values())
@@ -171,7 +171,7 @@ class Storage:
             for owner in new.owners:
                 self._dependents.setdefault(owner, {})[new.metadata["uid"]] = new
 
-    def _publish(self, change: Change) -> None:
+    def _publish(self, change: Revision) -> None:
         kind = change.new.kind
         history = self._history[kind]
         history.append(change)

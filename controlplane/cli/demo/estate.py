@@ -10,7 +10,7 @@ from scheduler.queues.references import IN_CLUSTER
 
 
 @dataclass(frozen=True, slots=True)
-class Pool:
+class NodePool:
     """Nodes of one model. CPUs and memory are for each GPU."""
 
     name: str
@@ -28,7 +28,7 @@ class Pool:
 
 
 @dataclass(frozen=True, slots=True)
-class Team:
+class DemoTeam:
     """A tenant, with a namespace and a quota of the same name. Amounts are GPUs."""
 
     name: str
@@ -54,20 +54,22 @@ class Team:
         return [name for name in PRIORITIES if self.heroes or name != HERO]
 
 
-H100 = Pool("h100", "NVIDIA-H100-80GB-HBM3", nodes=16, gpus=8, cpus=14, memory_gib=240, spine="a")
-A100 = Pool("a100", "NVIDIA-A100-SXM4-80GB", nodes=8, gpus=8, cpus=12, memory_gib=200, spine="b")
-L40S = Pool("l40s", "NVIDIA-L40S", nodes=8, gpus=4, cpus=16, memory_gib=120, spine="b", first_rack=3)
-L4 = Pool("l4", "NVIDIA-L4", nodes=2, gpus=2, cpus=16, memory_gib=120)
+H100 = NodePool("h100", "NVIDIA-H100-80GB-HBM3", nodes=16, gpus=8, cpus=14, memory_gib=240, spine="a")
+A100 = NodePool("a100", "NVIDIA-A100-SXM4-80GB", nodes=8, gpus=8, cpus=12, memory_gib=200, spine="b")
+L40S = NodePool("l40s", "NVIDIA-L40S", nodes=8, gpus=4, cpus=16, memory_gib=120, spine="b", first_rack=3)
+L4 = NodePool("l4", "NVIDIA-L4", nodes=2, gpus=2, cpus=16, memory_gib=120)
 POOLS = (H100, A100, L40S, L4)
 NODES_IN_A_RACK = 4
 #: The names of the tiers.
 RACK, SPINE = "rack", "spine"
 
-LANGUAGE = Team("language", guarantee=16, deserved=56, capability=80, people=("lena", "luis", "liam"))
-VISION = Team("vision", guarantee=8, deserved=32, capability=112, people=("vera", "victor"), heroes=True)
-ROBOTICS = Team("robotics", guarantee=4, deserved=40, capability=64, people=("rosa", "ravi"), projects=("arms", "sim"))
-SPEECH = Team("speech", guarantee=4, deserved=32, capability=40, people=("sofia", "sami"), projects=("research",))
-BIOLOGY = Team("biology", guarantee=2, deserved=12, capability=16, people=("bianca", "bo"))
+LANGUAGE = DemoTeam("language", guarantee=16, deserved=56, capability=80, people=("lena", "luis", "liam"))
+VISION = DemoTeam("vision", guarantee=8, deserved=32, capability=112, people=("vera", "victor"), heroes=True)
+ROBOTICS = DemoTeam(
+    "robotics", guarantee=4, deserved=40, capability=64, people=("rosa", "ravi"), projects=("arms", "sim")
+)
+SPEECH = DemoTeam("speech", guarantee=4, deserved=32, capability=40, people=("sofia", "sami"), projects=("research",))
+BIOLOGY = DemoTeam("biology", guarantee=2, deserved=12, capability=16, people=("bianca", "bo"))
 TEAMS = (LANGUAGE, VISION, ROBOTICS, SPEECH, BIOLOGY)
 
 #: How the language team divides its quota: each NamespaceQueue's parent, deserved GPUs and capability.
@@ -115,7 +117,7 @@ def _fabric() -> Iterator[Json]:
         yield {"metadata": {"name": f"spine-{spine}"}, "spec": {"tier": 2, "tierName": SPINE, "members": members}}
 
 
-def _node(pool: Pool, index: int) -> Json:
+def _node(pool: NodePool, index: int) -> Json:
     name = f"{pool.name}-{index + 1:02}"
     labels = {names.HOSTNAME: name, names.GPU_MODEL: pool.product}
     if rack := pool.rack_of(index):
@@ -137,7 +139,7 @@ def _node(pool: Pool, index: int) -> Json:
     }
 
 
-def _queue(team: Team) -> Json:
+def _queue(team: DemoTeam) -> Json:
     """Its label lets the tenant of that name take it over."""
     return {
         "metadata": {

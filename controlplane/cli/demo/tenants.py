@@ -6,7 +6,7 @@ from decimal import Decimal
 from django.core.exceptions import ValidationError
 from django.db import connection
 
-from controlplane.cli.demo.estate import A100, BIOLOGY, H100, L4, L40S, TEAMS, Team
+from controlplane.cli.demo.estate import A100, BIOLOGY, H100, L4, L40S, TEAMS, DemoTeam
 from controlplane.db.accounts.models import Role, User
 from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.db.usage.models import Price
@@ -40,7 +40,7 @@ def onboard_teams() -> None:
         connection.close_if_unusable_or_obsolete()
 
 
-def _onboard(admin: User, team: Team) -> None:
+def _onboard(admin: User, team: DemoTeam) -> None:
     settings = TenantSettings(
         display_name=team.name.title(),
         namespaces=team.namespaces,
@@ -60,7 +60,7 @@ def _onboard(admin: User, team: Team) -> None:
         log.warning("The demo could not set up the tenant %s: %s", team.name, refusal)
 
 
-def _ask_for_more(owner: User, team: Team) -> None:
+def _ask_for_more(owner: User, team: DemoTeam) -> None:
     ask_for_quota(
         actor=owner,
         quota=team.name,

@@ -36,7 +36,7 @@ _HERO_EVERY, _FIRST_HERO = 30, 6
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class DemoJob:
     team: Team
     name: str
     pool: Pool
@@ -66,44 +66,44 @@ class Run:
 
 
 _ORDINARY = (
-    Run(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE),
-    Run(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments", within=RACK),
-    Run(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments"),
-    Run(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
-    Run(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
-    Run(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
-    Run(ROBOTICS, "simulate", L40S, 8, 1, 60, "low", project="sim"),
-    Run(SPEECH, "recognise", H100, 2, 4, 130),
-    Run(SPEECH, "synthesise", L40S, 2, 2, 45),
-    Run(BIOLOGY, "fold", H100, 3, 4, 170),
-    Run(BIOLOGY, "dock", L40S, 4, 1, 75, "low"),
-    Run(VISION, "detect", A100, 3, 4, 160, within=RACK),
-    Run(ROBOTICS, "grasp", A100, 3, 3, 140, project="arms"),
-    Run(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK, project="research"),
-    Run(VISION, "embed", A100, 2, 3, 120, "low"),
-    Run(SPEECH, "notebook", L4, 1, 1, 220, project="research"),
+    DemoJob(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE),
+    DemoJob(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments", within=RACK),
+    DemoJob(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments"),
+    DemoJob(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
+    DemoJob(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
+    DemoJob(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
+    DemoJob(ROBOTICS, "simulate", L40S, 8, 1, 60, "low", project="sim"),
+    DemoJob(SPEECH, "recognise", H100, 2, 4, 130),
+    DemoJob(SPEECH, "synthesise", L40S, 2, 2, 45),
+    DemoJob(BIOLOGY, "fold", H100, 3, 4, 170),
+    DemoJob(BIOLOGY, "dock", L40S, 4, 1, 75, "low"),
+    DemoJob(VISION, "detect", A100, 3, 4, 160, within=RACK),
+    DemoJob(ROBOTICS, "grasp", A100, 3, 3, 140, project="arms"),
+    DemoJob(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK, project="research"),
+    DemoJob(VISION, "embed", A100, 2, 3, 120, "low"),
+    DemoJob(SPEECH, "notebook", L4, 1, 1, 220, project="research"),
 )
 #: It needs a whole rack, which the ordinary runs seldom leave free.
-HERO_RUN = Run(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK)
+HERO_RUN = DemoJob(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK)
 #: The ordinary runs get a moment to start before this job of the opening is submitted.
 FIRST_TO_WAIT = len(_ORDINARY)
 #: Submitted at once. The ordinary runs fill most of the cluster, so that the others have something to wait for.
 OPENING = (
     *_ORDINARY,
     # These two are over what is left of their queues' quotas.
-    Run(BIOLOGY, "fold", H100, 2, 4, 80),
-    Run(SPEECH, "recognise", H100, 2, 8, 100, "low"),
+    DemoJob(BIOLOGY, "fold", H100, 2, 4, 80),
+    DemoJob(SPEECH, "recognise", H100, 2, 8, 100, "low"),
     # Within its quota, but more whole nodes than are free.
-    Run(LANGUAGE, "distil", H100, 2, 8, 120, division="pretraining"),
+    DemoJob(LANGUAGE, "distil", H100, 2, 8, 120, division="pretraining"),
     # There are GPUs enough for it, but not in one rack.
-    Run(ROBOTICS, "locomotion", A100, 6, 2, 100, "low", within=RACK),
+    DemoJob(ROBOTICS, "locomotion", A100, 6, 2, 100, "low", within=RACK),
     # No node has this many GPUs, so it waits for ever.
-    Run(ROBOTICS, "world-model", H100, 1, 12, 240),
-    Run(VISION, "ablation", L40S, 2, 2, 90, pytorch=True, suspended=True),
+    DemoJob(ROBOTICS, "world-model", H100, 1, 12, 240),
+    DemoJob(VISION, "ablation", L40S, 2, 2, 90, pytorch=True, suspended=True),
 )
 
 
-def run_number(number: int) -> Run:
+def run_number(number: int) -> DemoJob:
     if number < len(OPENING):
         return OPENING[number]
     if (number - len(OPENING)) % _HERO_EVERY == _FIRST_HERO:
@@ -121,7 +121,7 @@ def run_number(number: int) -> Run:
     )
 
 
-def job_manifest(run: Run, number: int) -> Json:
+def job_manifest(run: DemoJob, number: int) -> Json:
     tasks = [_task(run, "launcher", 1, 0)] if run.launcher else []
     if run.pytorch:
         tasks.append(_task(run, "master", 1, run.gpus))
@@ -155,7 +155,7 @@ def suspension(job: Json) -> Json:
     return {"metadata": {"namespace": meta["namespace"], "name": meta["name"]}, "action": "AbortJob", "target": target}
 
 
-def _task(run: Run, name: str, replicas: int, gpus: int) -> Json:
+def _task(run: DemoJob, name: str, replicas: int, gpus: int) -> Json:
     # Less than a GPU's share of the node, so that GPUs are what runs out.
     limits = {"cpu": str(8 * gpus or 2), "memory": f"{run.pool.memory_gib // 2 * gpus or 8}Gi"}
     container = {

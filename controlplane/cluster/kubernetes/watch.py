@@ -10,12 +10,12 @@ from controlplane.cluster.kubernetes.transport import Transport, error_from
 from controlplane.cluster.port import Unavailable, WatchEvent
 
 
-class _Line(msgspec.Struct, gc=False):
+class _EventLine(msgspec.Struct, gc=False):
     type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
     object: msgspec.Raw
 
 
-_LINES = msgspec.json.Decoder(_Line)
+_LINES = msgspec.json.Decoder(_EventLine)
 
 
 class KubernetesWatch:

@@ -22,20 +22,20 @@ SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S = 0.1, 8760 * 3600.0
 _LABEL_KEY = re.compile(rf"(?=.{{1,253}}$)({DNS_SUBDOMAIN}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?")
 
 
-class _Strict(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class _Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     pass
 
 
-class SecretRef(_Strict, frozen=True):
+class SecretRef(_Section, frozen=True):
     name: str = ""
     namespace: str = ""
 
 
-class _Credentials(_Strict, frozen=True):
+class _Credentials(_Section, frozen=True):
     secret_ref: SecretRef = SecretRef()
 
 
-class SourceEntry(_Strict, frozen=True):
+class SourceEntry(_Section, frozen=True):
     source: str
     enabled: bool = False
     interval: str = "0"
@@ -43,15 +43,15 @@ class SourceEntry(_Strict, frozen=True):
     config: Json = {}
 
 
-class _Level(_Strict, frozen=True):
+class _Level(_Section, frozen=True):
     node_label: str
 
 
-class _LabelSettings(_Strict, frozen=True):
+class _LabelSettings(_Section, frozen=True):
     network_topology_types: Json = {}
 
 
-class _UfmSettings(_Strict, frozen=True):
+class _UfmSettings(_Section, frozen=True):
     endpoint: str = ""
     insecure_skip_verify: bool = False
 

@@ -19,7 +19,7 @@ _Sign = tuple[int, *tuple[str, ...]]
 
 
 @dataclass(slots=True)
-class Domain:
+class FoundDomain:
     #: What it is called if no HyperNode stands for it yet, and the name is free.
     name: str
     tier: int
@@ -30,7 +30,7 @@ class Domain:
 
 
 #: Domains by any key that is unique in the result.
-Domains = Mapping[str, Domain]
+Domains = Mapping[str, FoundDomain]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +104,7 @@ def _names(domains: Domains, owned: Mapping[str, HyperNode], taken: set[str]) ->
     return names
 
 
-def _signs_of(domain: Domain) -> list[_Sign]:
+def _signs_of(domain: FoundDomain) -> list[_Sign]:
     if domain.label:
         return [(domain.tier, *domain.label)]
     return [(1, node) for node in domain.members] if domain.tier == 1 else [(domain.tier,)]
@@ -120,7 +120,7 @@ def _candidates(name: str, key: str) -> Iterator[str]:
     return chain([name], (f"{name}-{_digest(f'{key} {attempt}')}" for attempt in count()))
 
 
-def _hyper_node(source: str, name: str, domain: Domain, names: Mapping[str, str]) -> HyperNode:
+def _hyper_node(source: str, name: str, domain: FoundDomain, names: Mapping[str, str]) -> HyperNode:
     leaf = domain.tier == 1
     members = tuple(
         Member("Node" if leaf else "HyperNode", MemberSelector(ExactMatch(member)))
@@ -130,7 +130,7 @@ def _hyper_node(source: str, name: str, domain: Domain, names: Mapping[str, str]
     return HyperNode(ObjectMeta(name=name, labels=labels), HyperNodeSpec(domain.tier, _tier_name(domain), members))
 
 
-def _tier_name(domain: Domain) -> str:
+def _tier_name(domain: FoundDomain) -> str:
     return domain.label[0] if domain.label else ""
 
 

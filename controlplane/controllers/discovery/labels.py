@@ -7,7 +7,7 @@ from controlplane.cluster.port import Cluster
 from controlplane.controllers.controller import Retry
 from controlplane.controllers.discovery.config import LabelSource
 from controlplane.controllers.discovery.discoverer import APPLY, Discoverer
-from controlplane.controllers.discovery.domains import Domain, Domains, slug, suffix
+from controlplane.controllers.discovery.domains import Domains, FoundDomain, slug, suffix
 from scheduler.manifests.kinds import NODE
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import Manifest
@@ -16,7 +16,7 @@ from scheduler.manifests.meta import Manifest
 def label_domains(source: LabelSource, nodes: Iterable[Manifest]) -> Domains:
     """A node climbs until it lacks a label. Types that have the same label at the same tier share its domains."""
     readable = [node.metadata for node in nodes if isinstance(node, Node)]
-    domains: dict[str, Domain] = {}
+    domains: dict[str, FoundDomain] = {}
     for type_name, labels in source.types.items():
         for node in readable:
             member = node.name
@@ -25,7 +25,7 @@ def label_domains(source: LabelSource, nodes: Iterable[Manifest]) -> Domains:
                     break
                 if (key := f"{tier} {label}={value}") not in domains:
                     name = f"hypernode-{slug(type_name)}-tier{tier}-{suffix(value)}"
-                    domains[key] = Domain(name, tier, (label, value))
+                    domains[key] = FoundDomain(name, tier, (label, value))
                 domains[key].members.add(member)
                 member = key
     return domains

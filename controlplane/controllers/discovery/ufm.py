@@ -7,8 +7,9 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
 from controlplane.controllers.discovery.config import UfmSource
 from controlplane.controllers.discovery.discoverer import APPLY, Discoverer
-from controlplane.controllers.discovery.domains import Domain, Domains, suffix
-from controlplane.controllers.discovery.ufm_client import PollFailed, Port, fetch_ports
+from controlplane.controllers.discovery.domains import Domains, FoundDomain, suffix
+from controlplane.controllers.discovery.ufm_client import Port, fetch_ports
+from controlplane.http.outbound import ExchangeFailed
 from scheduler.manifests.dns import is_dns_subdomain
 
 SPINE = "spine-hn"
@@ -29,16 +30,16 @@ def ufm_domains(ports: Iterable[Port]) -> Domains:
         if "Computer" in (port.description or "") and switch not in _NO_PEER and is_dns_subdomain(node):
             nodes_on.setdefault(switch, set()).add(node)
             switches_of.setdefault(node, set()).add(switch)
-    leaves: dict[str, Domain] = {}
+    leaves: dict[str, FoundDomain] = {}
     for first in sorted(nodes_on):
         if first in nodes_on:
-            leaves[f"1 {first}"] = leaf = Domain(f"leaf-hn-{suffix(first)}", 1)
+            leaves[f"1 {first}"] = leaf = FoundDomain(f"leaf-hn-{suffix(first)}", 1)
             reached = [first]
             while reached:
                 for node in nodes_on.pop(reached.pop(), set()) - leaf.members:
                     leaf.members.add(node)
                     reached += switches_of[node]
-    return leaves | {SPINE: Domain(SPINE, 2, members=set(leaves))} if leaves else {}
+    return leaves | {SPINE: FoundDomain(SPINE, 2, members=set(leaves))} if leaves else {}
 
 
 class UfmDiscoverer(Discoverer):
@@ -65,8 +66,8 @@ class UfmDiscoverer(Discoverer):
         self._domains = {}
         try:
             if not (domains := ufm_domains(fetch_ports(self.cluster, self._settings))):
-                raise PollFailed("it lists no computer that is linked to a switch")
-        except PollFailed as failure:
+                raise ExchangeFailed("it lists no computer that is linked to a switch")
+        except ExchangeFailed as failure:
             self.complain(f"Discovery from UFM at {self._settings.endpoint} failed and changed nothing: {failure}.")
             self._failures += 1
             return backoff(self._failures, FIRST_RETRY_S, self._settings.interval)

@@ -14,10 +14,6 @@ TIMEOUT_S = 30.0
 MAX_REPLY_BYTES = 100 * 2**20
 
 
-class PollFailed(Exception):
-    """Its text names the cause, and holds neither credentials nor anything that the server sent."""
-
-
 class Port(msgspec.Struct, frozen=True, gc=False):
     description: str | None = None
     system_name: str | None = None
@@ -25,15 +21,13 @@ class Port(msgspec.Struct, frozen=True, gc=False):
 
 
 def fetch_ports(cluster: Cluster, source: UfmSource) -> list[Port]:
-    """Raises PollFailed."""
+    """Raises ExchangeFailed."""
     headers = {"Authorization": _authorization(cluster, source.secret), "Accept": "application/json"}
     exchange = Exchange(source.endpoint + PORTS_PATH, TIMEOUT_S, MAX_REPLY_BYTES, headers, verifies_tls=source.verify)
     try:
         return msgspec.json.decode(exchange.reply(), type=list[Port])
-    except ExchangeFailed as error:
-        raise PollFailed(str(error)) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        raise PollFailed("its reply is not a JSON list of ports") from None
+        raise ExchangeFailed("its reply is not a JSON list of ports") from None
 
 
 def _authorization(cluster: Cluster, secret: SecretRef) -> str:
@@ -42,7 +36,7 @@ def _authorization(cluster: Cluster, secret: SecretRef) -> str:
         data = cluster.get(SECRET, secret.namespace, secret.name).get("data") or {}
         username, password = (base64.b64decode(data.get(key, "")) for key in ("username", "password"))
     except (ClusterError, ValueError) as error:
-        raise PollFailed(f"{named} cannot be read ({error})") from None
+        raise ExchangeFailed(f"{named} cannot be read ({error})") from None
     if not (username and password):
-        raise PollFailed(f"{named} needs the keys username and password")
+        raise ExchangeFailed(f"{named} needs the keys username and password")
     return "Basic " + base64.b64encode(username + b":" + password).decode()

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from controlplane.controllers.job.ledger import Incident, Ledger, Slot
+from controlplane.controllers.job.ledger import Incident, JobLedger, Slot
 from controlplane.controllers.job.roster import Roster
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.kubernetes.pod import ContainerEnd, Pod
@@ -44,7 +44,7 @@ class Order:
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    ledger: Ledger
+    ledger: JobLedger
     due: Order | None = None
     #: When the next delayed action is due.
     next_at: float = math.inf
@@ -52,7 +52,7 @@ class Findings:
     evicted: str = ""
 
 
-def examine(roster: Roster, group: PodGroup | None, ledger: Ledger, now: float) -> Findings:
+def examine(roster: Roster, group: PodGroup | None, ledger: JobLedger, now: float) -> Findings:
     job = roster.job
     if not (job.spec.policies or any(task.policies for task in job.spec.tasks)):
         return Findings(ledger)

@@ -36,7 +36,7 @@ class Incident(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Ledger:
+class JobLedger:
     #: The pods whose going would be an eviction that some policy acts on.
     counted: frozenset[Slot] = frozenset()
     #: The incidents that await their action, with the time when each was first seen.
@@ -60,7 +60,7 @@ class _Raised(Part, frozen=True):
     exit_code: int = 0
 
 
-class _Stored(Part, frozen=True):
+class _StoredLedger(Part, frozen=True):
     counted: _Runs = {}
     raised: list[_Raised] = []
     restarting: _Runs = {}
@@ -68,16 +68,16 @@ class _Stored(Part, frozen=True):
     command: str = ""
 
 
-def read_ledger(status: JobStatus) -> Ledger:
+def read_ledger(status: JobStatus) -> JobLedger:
     """One that cannot be read counts as empty."""
     try:
-        stored = msgspec.json.decode(status.controlled_resources.get(KEY, "{}"), type=_Stored)
+        stored = msgspec.json.decode(status.controlled_resources.get(KEY, "{}"), type=_StoredLedger)
     except msgspec.DecodeError:
-        return Ledger()
+        return JobLedger()
     raised = (
         (Incident(each.event, slot, each.exit_code), each.since) for each in stored.raised for slot in _slots(each.pods)
     )
-    return Ledger(
+    return JobLedger(
         counted=frozenset(_slots(stored.counted)),
         raised=dict(islice(raised, 3 * MAX_PODS)),
         restarting=frozenset(_slots(stored.restarting)),
@@ -86,14 +86,14 @@ def read_ledger(status: JobStatus) -> Ledger:
     )
 
 
-def with_ledger(status: JobStatus, ledger: Ledger) -> JobStatus:
+def with_ledger(status: JobStatus, ledger: JobLedger) -> JobStatus:
     alike: dict[tuple[str, float, int], list[Slot]] = defaultdict(list)
     for incident, since in ledger.raised.items():
         alike[incident.event, since, incident.exit_code].append(incident.slot)
     raised = [_Raised(event, since, _runs(slots), code) for (event, since, code), slots in sorted(alike.items())]
-    stored = _Stored(_runs(ledger.counted), raised, _runs(ledger.restarting), ledger.resuming, ledger.command)
+    stored = _StoredLedger(_runs(ledger.counted), raised, _runs(ledger.restarting), ledger.resuming, ledger.command)
     entries = {key: value for key, value in status.controlled_resources.items() if key != KEY}
-    if stored != _Stored():
+    if stored != _StoredLedger():
         entries[KEY] = msgspec.json.encode(stored).decode()
     return replace(status, controlled_resources=entries)
 

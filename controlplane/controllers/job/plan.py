@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from controlplane.controllers.job.commands import order_of
 from controlplane.controllers.job.incidents import Findings, Order, examine
-from controlplane.controllers.job.ledger import Ledger, read_ledger, with_ledger
+from controlplane.controllers.job.ledger import JobLedger, read_ledger, with_ledger
 from controlplane.controllers.job.roster import Roster
 from controlplane.controllers.job.status import (
     dependency_reason,
@@ -85,7 +85,7 @@ def plan_job(
     return _plan_active(roster, group, ledger, priorities, now)
 
 
-def _plan_invalid(roster: Roster, group: PodGroup | None, ledger: Ledger, problem: str, now: datetime) -> JobPlan:
+def _plan_invalid(roster: Roster, group: PodGroup | None, ledger: JobLedger, problem: str, now: datetime) -> JobPlan:
     """Volcano starts some Jobs that Pumice refuses. Such a one may end, but no pod is made or restarted for it."""
     job = roster.job
     status = in_phase(job, job.status, job.status.state.phase or "Pending", now)
@@ -108,7 +108,7 @@ def _plan_invalid(roster: Roster, group: PodGroup | None, ledger: Ledger, proble
 
 
 def _plan_active(
-    roster: Roster, group: PodGroup | None, ledger: Ledger, priorities: Mapping[str, int], now: datetime
+    roster: Roster, group: PodGroup | None, ledger: JobLedger, priorities: Mapping[str, int], now: datetime
 ) -> JobPlan:
     job = roster.job
     status = with_counts(job.status, roster)
@@ -147,8 +147,8 @@ def _plan_active(
     )
 
 
-def _plan_finish(status: JobStatus, ledger: Ledger, shortfall: str) -> JobPlan:
-    status = with_ledger(status, Ledger(command=ledger.command))
+def _plan_finish(status: JobStatus, ledger: JobLedger, shortfall: str) -> JobPlan:
+    status = with_ledger(status, JobLedger(command=ledger.command))
     return JobPlan(with_reason(status, "TooFewSucceeded" if shortfall else "", shortfall))
 
 
@@ -157,11 +157,11 @@ def _is_spent(group: PodGroup, roster: Roster) -> bool:
     return bool(group.metadata.deletion_timestamp) or (group.status.phase == "Completed" and not roster.pods)
 
 
-def _act(job: Job, status: JobStatus, ledger: Ledger, order: Order, now: datetime) -> JobStatus:
+def _act(job: Job, status: JobStatus, ledger: JobLedger, order: Order, now: datetime) -> JobStatus:
     """The status that records the action."""
     resuming = order.action == "ResumeJob"
     if order.slots:
-        ledger = Ledger(
+        ledger = JobLedger(
             counted=ledger.counted - order.slots,
             raised={
                 each: since
@@ -172,7 +172,7 @@ def _act(job: Job, status: JobStatus, ledger: Ledger, order: Order, now: datetim
             command=ledger.command,
         )
     else:
-        ledger = Ledger(resuming=resuming, command=ledger.command)
+        ledger = JobLedger(resuming=resuming, command=ledger.command)
         status = replace(status, version=status.version + 1)
     message = f"{order.cause}: {order.action}"
     if not (resuming or order.action in _STOPS):
@@ -182,10 +182,10 @@ def _act(job: Job, status: JobStatus, ledger: Ledger, order: Order, now: datetim
     return with_reason(with_ledger(status, ledger), order.reason, message)
 
 
-def _plan_restart(roster: Roster, group: PodGroup | None, ledger: Ledger, now: datetime) -> JobPlan:
+def _plan_restart(roster: Roster, group: PodGroup | None, ledger: JobLedger, now: datetime) -> JobPlan:
     job, whole = roster.job, not ledger.restarting
     if job.status.retry_count >= job.spec.max_retry and not ledger.resuming:
-        status = in_phase(job, with_ledger(job.status, Ledger(command=ledger.command)), "Failed", now)
+        status = in_phase(job, with_ledger(job.status, JobLedger(command=ledger.command)), "Failed", now)
         message = f"{status.state.message}. No retry is left".removeprefix(". ")
         return JobPlan(with_reason(with_counts(status, roster), "MaxRetryReached", message))
 

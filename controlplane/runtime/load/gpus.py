@@ -42,7 +42,7 @@ class GpuReport:
 
 
 def read_gpus(source: MetricsSource, find_pod: FindPod, now: float) -> GpuReport:
-    """Raises PollFailed."""
+    """Raises ExchangeFailed."""
     # A GPU has a series for each pod that shares it.
     by_gpu: dict[str, tuple[str, float]] = {}
     for labels, percent in query(source, _MEANS):

@@ -13,20 +13,13 @@ TIMEOUT_S = 30.0
 MAX_REPLY_BYTES = 64 * 2**20
 
 
-class PollFailed(Exception):
-    """Its text names the cause, and holds neither credentials nor anything that the server sent."""
-
-
 def post(source: MetricsSource, path: str, body: bytes, content_type: str, into: type[T]) -> T:
-    """Raises PollFailed."""
+    """Raises ExchangeFailed."""
     headers = {"Content-Type": content_type, "Accept": "application/json"}
     if source.username:
         headers |= basic_auth(f"{source.username}:{source.password}")
-    try:
-        reply = Exchange(source.address + path, TIMEOUT_S, MAX_REPLY_BYTES, headers, body, source.verifies_tls).reply()
-    except ExchangeFailed as error:
-        raise PollFailed(str(error)) from None
+    reply = Exchange(source.address + path, TIMEOUT_S, MAX_REPLY_BYTES, headers, body, source.verifies_tls).reply()
     try:
         return msgspec.json.decode(reply, type=into)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        raise PollFailed(f"its reply is not what {source.type} sends; check metrics.address") from None
+        raise ExchangeFailed(f"its reply is not what {source.type} sends; check metrics.address") from None

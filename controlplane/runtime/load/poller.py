@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
+from controlplane.http.outbound import ExchangeFailed
 from controlplane.runtime.load.gpus import GpuReport, read_gpus
-from controlplane.runtime.load.http import PollFailed
 from controlplane.runtime.load.sources import read_nodes
 from scheduler.engine.config import Config
 from scheduler.framework.metrics_source import PROMETHEUS, MetricsSource
@@ -81,7 +81,7 @@ class LoadPoller:
     def _poll_nodes(self, source: MetricsSource, periods: tuple[int, ...], now: float) -> None:
         try:
             means = {period: read_nodes(source, self._cluster, period, now) for period in periods}
-        except PollFailed as error:
+        except ExchangeFailed as error:
             means = {period: _fresh(readings, now) for period, readings in self.measurement.means.items()}
             after = f"Scheduling goes on, and ignores readings that are over {FRESH_S / 60:g} minutes old."
             self._note("nodes", f"Cannot read the nodes' load from {source.type}: {error}. {after}")
@@ -97,7 +97,7 @@ class LoadPoller:
     def _poll_gpus(self, source: MetricsSource, now: float) -> None:
         try:
             self.gpu_report = read_gpus(source, self._pods.get, now)
-        except PollFailed as error:
+        except ExchangeFailed as error:
             self._note(
                 "gpus", "" if self._problems["nodes"] else f"Cannot read the GPUs' use from prometheus: {error}."
             )

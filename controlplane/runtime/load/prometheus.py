@@ -28,14 +28,14 @@ class _Reply(msgspec.Struct):
 
 
 def query(source: MetricsSource, expression: str) -> list[tuple[dict[str, str], float]]:
-    """The labels and value of each series that has a finite one. Raises PollFailed."""
+    """The labels and value of each series that has a finite one. Raises ExchangeFailed."""
     body = urlencode({"query": expression}).encode()
     reply = post(source, "/api/v1/query", body, "application/x-www-form-urlencoded", _Reply)
     return [(each.metric, value) for each in reply.data.result if math.isfinite(value := _number(each.value[1]))]
 
 
 def node_percentages(source: MetricsSource, period: int) -> list[dict[str, float]]:
-    """Of CPU and of memory, by node. Raises PollFailed."""
+    """Of CPU and of memory, by node. Raises ExchangeFailed."""
     steps = f"[{period}s:{min(30, period)}s]"
     # A mean outlives its exporter by the whole period, so the node must also be scraped still.
     means = (

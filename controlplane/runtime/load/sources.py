@@ -7,8 +7,9 @@ from urllib.parse import quote
 import msgspec
 
 from controlplane.cluster.port import Cluster, ClusterError, NotFound
+from controlplane.http.outbound import ExchangeFailed
 from controlplane.runtime.load import prometheus
-from controlplane.runtime.load.http import PollFailed, post
+from controlplane.runtime.load.http import post
 from scheduler.framework.metrics_source import ADAPTOR, PROMETHEUS, MetricsSource
 from scheduler.manifests.amounts import CPU
 from scheduler.manifests.kinds import Kind
@@ -52,7 +53,7 @@ class _Search(msgspec.Struct):
 
 
 def read_nodes(source: MetricsSource, cluster: Cluster, period: int, now: float) -> dict[str, Reading]:
-    """A node that lacks either figure has no reading. Raises PollFailed."""
+    """A node that lacks either figure has no reading. Raises ExchangeFailed."""
     if source.type == PROMETHEUS:
         cpu, memory = prometheus.node_percentages(source, period)
         found = {name: Reading(cpu[name], memory[name], now) for name in cpu.keys() & memory.keys()}
@@ -89,7 +90,7 @@ def _custom_metric(cluster: Cluster, metric: str) -> dict[str, tuple[float, floa
         except ClusterError as error:
             cause = f"the API server answered {error.status}" if error.status else "the API server did not answer"
             hint = f"; let the worker list nodes/* in {_CUSTOM_METRICS}" if error.status == 403 else ""
-            raise PollFailed(cause + hint) from None
+            raise ExchangeFailed(cause + hint) from None
         found = {}
         for item in items:
             try:
@@ -99,7 +100,7 @@ def _custom_metric(cluster: Cluster, metric: str) -> dict[str, tuple[float, floa
             except (msgspec.DecodeError, QuantityError):
                 continue
         return found
-    raise PollFailed(f"the cluster serves no custom metric {metric} for nodes")
+    raise ExchangeFailed(f"the cluster serves no custom metric {metric} for nodes")
 
 
 def _from_elasticsearch(source: MetricsSource, period: int) -> dict[str, Reading]:
@@ -116,7 +117,7 @@ def _from_elasticsearch(source: MetricsSource, period: int) -> dict[str, Reading
     path = f"/{quote(source.index, safe='*,')}/_search"
     reply = post(source, path, msgspec.json.encode(search), "application/json", _Search)
     if reply.timed_out:
-        raise PollFailed("its search timed out")
+        raise ExchangeFailed("its search timed out")
     return {
         host.key: Reading(100 * host.cpu.value, 100 * host.memory.value, host.latest.value / 1000)
         for host in reply.aggregations.get("hosts", _Hosts()).buckets

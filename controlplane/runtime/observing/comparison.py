@@ -21,7 +21,7 @@ MOST_ENDED = 1000
 ONE_EVICTION_S = 30.0
 
 
-class Verdict(StrEnum):
+class WouldDo(StrEnum):
     """What Pumice would do with a job, where Volcano does otherwise."""
 
     START = "start"
@@ -32,7 +32,7 @@ class Verdict(StrEnum):
 
 
 class Finding(NamedTuple):
-    verdict: Verdict
+    verdict: WouldDo
     namespace: str
     #: Of the Volcano Job if there is one, or else of the PodGroup.
     name: str
@@ -48,8 +48,8 @@ class Comparison:
 
     def __init__(self, grace: float, registry: CollectorRegistry) -> None:
         self._grace = grace
-        self._open: dict[tuple[Verdict, str], Finding] = {}
-        self._ripe: set[tuple[Verdict, str]] = set()
+        self._open: dict[tuple[WouldDo, str], Finding] = {}
+        self._ripe: set[tuple[WouldDo, str]] = set()
         self._ended: deque[Finding] = deque(maxlen=MOST_ENDED)
         self._evicted_at: dict[str, float] = {}
         #: Those that count, open or ended. It is replaced whole, so any thread may read it.
@@ -63,7 +63,7 @@ class Comparison:
         self._agreed = Total(
             "pumice_observed_agreements_total", "Volcano's moves that Pumice planned too.", ["move"], registry=registry
         )
-        for verdict in Verdict:
+        for verdict in WouldDo:
             self._total.labels(verdict)
 
     def started(self, job: Job, before: Plan, now: float) -> None:
@@ -72,7 +72,7 @@ class Comparison:
             self._agreed.labels("start").inc()
         elif reasons := before.reasons.get(job.key):
             detail = " ".join(reason.message for reason in reasons)
-            self._open.setdefault((Verdict.WAIT, job.key), _finding(Verdict.WAIT, job, detail, now))
+            self._open.setdefault((WouldDo.WAIT, job.key), _finding(WouldDo.WAIT, job, detail, now))
 
     def evicted(self, job: Job, before: Plan, now: float) -> None:
         """Volcano is evicting a pod of the job. `before` was made just before that."""
@@ -84,8 +84,8 @@ class Comparison:
             return
         instead = counted(len({eviction.job for eviction in before.evictions}), "other job")
         detail = f"Pumice would evict pods of {instead}." if before.evictions else "Pumice would evict nothing."
-        self._ended.append(_finding(Verdict.SPARE, job, detail, now)._replace(ended=now))
-        self._total.labels(Verdict.SPARE).inc()
+        self._ended.append(_finding(WouldDo.SPARE, job, detail, now)._replace(ended=now))
+        self._total.labels(WouldDo.SPARE).inc()
 
     def planned(self, state: State, plan: Plan, now: float) -> None:
         standing = {
@@ -93,7 +93,7 @@ class Comparison:
             for verdict, key, detail in _undone(state, plan)
         }
         for (verdict, key), found in list(self._open.items()):
-            runs = verdict is Verdict.WAIT and key in state.jobs and state.jobs[key].count(Status.BOUND)
+            runs = verdict is WouldDo.WAIT and key in state.jobs and state.jobs[key].count(Status.BOUND)
             if not (runs or (verdict, key) in standing):
                 del self._open[verdict, key]
                 if (verdict, key) in self._ripe:
@@ -110,26 +110,26 @@ class Comparison:
                 self._ripe.add(place)
                 self._total.labels(found.verdict).inc()
         counts = Counter(verdict for verdict, _ in self._ripe)
-        for verdict in Verdict:
+        for verdict in WouldDo:
             self._now.labels(verdict).set(counts[verdict])
         self.findings = frozenset([*self._ended, *(self._open[place] for place in self._ripe)])
 
 
-def _undone(state: State, plan: Plan) -> Iterator[tuple[Verdict, str, str]]:
+def _undone(state: State, plan: Plan) -> Iterator[tuple[WouldDo, str, str]]:
     nodes: dict[str, list[str]] = {}
     for binding in plan.bindings:
         nodes.setdefault(binding.job, []).append(binding.node)
     for key, each in nodes.items():
         where = each[0] if len(set(each)) == 1 else counted(len(set(each)), "node")
-        yield Verdict.START, key, f"Pumice would place {counted(len(each), 'pod')} on {where}."
+        yield WouldDo.START, key, f"Pumice would place {counted(len(each), 'pod')} on {where}."
     for key in admissions(state, plan):
         if key not in nodes:
-            yield Verdict.ADMIT, key, "Its queue has room for it."
+            yield WouldDo.ADMIT, key, "Its queue has room for it."
     why = {eviction.job: eviction.message for eviction in plan.evictions}
     for key, pods in Counter(eviction.job for eviction in plan.evictions).items():
-        yield Verdict.EVICT, key, f"Pumice would evict {counted(pods, 'pod')}. {why[key]}"
+        yield WouldDo.EVICT, key, f"Pumice would evict {counted(pods, 'pod')}. {why[key]}"
 
 
-def _finding(verdict: Verdict, job: Job, detail: str, now: float) -> Finding:
+def _finding(verdict: WouldDo, job: Job, detail: str, now: float) -> Finding:
     name, kind = (job.owner.metadata.name, "Job") if job.owner else (job.name, "PodGroup")
     return Finding(verdict, job.namespace, name, kind, job.queue, detail, now)

@@ -34,7 +34,7 @@ RETRY_S = 2.0
 REFUSED_RETRY_S = 30.0
 
 
-class Reporter:
+class StatusWriter:
     """One thread, which takes from each kind of write in turn. It compares with the cache, so a write that failed or
     was undone is simply made again."""
 

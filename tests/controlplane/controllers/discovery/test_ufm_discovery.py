@@ -2,7 +2,8 @@ import pytest
 
 from controlplane.controllers.discovery import ufm_client
 from controlplane.controllers.discovery.config import SecretRef, UfmSource
-from controlplane.controllers.discovery.ufm_client import PollFailed, fetch_ports
+from controlplane.controllers.discovery.ufm_client import fetch_ports
+from controlplane.http.outbound import ExchangeFailed
 from scheduler.manifests.kinds import HYPER_NODE, SECRET
 from tests.support.apiserver import self_signed
 from tests.support.fabrics import Ufm, ports, put_credentials, stored_tree
@@ -137,7 +138,7 @@ def test_a_bad_reply_is_named(sandbox, ufm, monkeypatch, reply, cause):
     monkeypatch.setattr(ufm_client, "MAX_REPLY_BYTES", 2**20)
     ufm.reply = reply
 
-    with pytest.raises(PollFailed, match=cause):
+    with pytest.raises(ExchangeFailed, match=cause):
         fetch_ports(sandbox, UfmSource(ufm.endpoint, SECRET_REF))
     assert len(ufm.paths) == 1
 
@@ -147,15 +148,15 @@ def test_a_slow_reply_is_given_up(sandbox, ufm, monkeypatch, reply):
     monkeypatch.setattr(ufm_client, "TIMEOUT_S", 0.1)
     ufm.reply = reply
 
-    with pytest.raises(PollFailed, match="did not answer within"):
+    with pytest.raises(ExchangeFailed, match="did not answer within"):
         fetch_ports(sandbox, UfmSource(ufm.endpoint, SECRET_REF))
 
 
 def test_nothing_is_asked_without_credentials(sandbox, ufm):
     sandbox.patch(SECRET, "default", "ufm", {"data": {"password": None}})
-    with pytest.raises(PollFailed, match="needs the keys username and password"):
+    with pytest.raises(ExchangeFailed, match="needs the keys username and password"):
         fetch_ports(sandbox, UfmSource(ufm.endpoint, SECRET_REF))
-    with pytest.raises(PollFailed, match="Secret default/absent cannot be read"):
+    with pytest.raises(ExchangeFailed, match="Secret default/absent cannot be read"):
         fetch_ports(sandbox, UfmSource(ufm.endpoint, SecretRef("absent", "default")))
     assert ufm.paths == []
 
@@ -164,7 +165,7 @@ def test_nothing_is_asked_without_credentials(sandbox, ufm):
 def test_a_certificate_is_verified_unless_told_otherwise(sandbox, tmp_path, monkeypatch):
     put_credentials(sandbox)
     with Ufm(CABLES, certificate := self_signed(tmp_path, "ufm")) as ufm:
-        with pytest.raises(PollFailed, match="TLS failed"):
+        with pytest.raises(ExchangeFailed, match="TLS failed"):
             fetch_ports(sandbox, UfmSource(ufm.endpoint, SECRET_REF))
         assert len(fetch_ports(sandbox, UfmSource(ufm.endpoint, SECRET_REF, verify=False))) == len(CABLES)
 

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from controlplane.cluster.kubernetes import KubernetesCluster
+from controlplane.http.outbound import ExchangeFailed
 from controlplane.runtime.load import http
-from controlplane.runtime.load.http import PollFailed
 from controlplane.runtime.load.poller import LoadPoller
 from controlplane.runtime.load.sources import read_nodes
 from scheduler.state.readings import Reading
@@ -82,13 +82,13 @@ def test_a_bad_answer_names_its_cause(server, monkeypatch, answer, words):
     monkeypatch.setattr(http, "MAX_REPLY_BYTES", 1000)
     server.answer = lambda path: answer
 
-    with pytest.raises(PollFailed, match=words):
+    with pytest.raises(ExchangeFailed, match=words):
         read_nodes(source(address=server.address), None, 600, NOW)
     assert len(server.requests) == 1
 
 
 def test_a_server_that_is_down_is_said_to_be():
-    with pytest.raises(PollFailed, match="it cannot be reached"):
+    with pytest.raises(ExchangeFailed, match="it cannot be reached"):
         read_nodes(source(address=f"http://127.0.0.1:{free_port()}"), None, 600, NOW)
 
 
@@ -131,7 +131,7 @@ def test_the_adaptor_is_read_through_the_api_server_in_the_version_that_it_has(s
     with closing(KubernetesCluster(tmp_path / "kubeconfig")) as cluster:
         assert read_nodes(source(type="prometheus_adaptor"), cluster, 600, NOW) == {"a": Reading(35.5, 100, NOW - 5)}
         served.clear()
-        with pytest.raises(PollFailed, match="serves no custom metric node_cpu_usage_avg"):
+        with pytest.raises(ExchangeFailed, match="serves no custom metric node_cpu_usage_avg"):
             read_nodes(source(type="prometheus_adaptor"), cluster, 600, NOW)
 
 

@@ -6,7 +6,7 @@ from controlplane.cluster.connection import use_cluster
 from controlplane.cluster.read_only import ReadOnlyCluster
 from controlplane.db.adoption.models import Difference
 from controlplane.db.tenants.models import Tenant
-from controlplane.runtime.observing.comparison import Finding, Verdict
+from controlplane.runtime.observing.comparison import Finding, WouldDo
 from controlplane.services.workloads.jobs import submit_job
 from controlplane.tasks.publishing import differences as writer
 from controlplane.tasks.publishing.differences import DifferenceWriter
@@ -14,7 +14,7 @@ from scheduler.manifests.kinds import JOB, QUEUE
 from tests.support.builders import volcano_job
 from tests.support.rest import Rest
 
-TRAIN = Finding(Verdict.START, "vision", "train", "Job", "vision", "Pumice would place <b>1 pod</b> on n1.", 100.0)
+TRAIN = Finding(WouldDo.START, "vision", "train", "Job", "vision", "Pumice would place <b>1 pod</b> on n1.", 100.0)
 
 
 @pytest.fixture
