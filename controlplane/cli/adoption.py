@@ -13,8 +13,8 @@ import click
 
 from controlplane.cli import options
 from controlplane.cli import release as releasing
+from controlplane.cli.doctor import Note
 from controlplane.cli.doctor.crds import check_crds
-from controlplane.cli.doctor.notes import Note
 from controlplane.cli.doctor.rights import check_rights
 from controlplane.cli.doctor.stores import check_database, check_redis
 from controlplane.cli.doctor.volcano import check_config, check_volcano

@@ -1,5 +1,7 @@
 """Commands that need only the database."""
 
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -7,6 +9,8 @@ import click
 from controlplane.cli import options
 from controlplane.cli.process import database, load_django, plain_errors
 from controlplane.db import boot
+from controlplane.db.backup import archive
+from controlplane.inputs.documents import InputError
 
 
 @click.command()
@@ -44,3 +48,45 @@ def sign_in_link(data_dir: Path, url: str) -> None:
     with database():
         boot.migrate()
         click.echo(url.rstrip("/") + new_sign_in_path())
+
+
+STREAM = Path("-")
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@options.data_dir
+@plain_errors()
+def backup(file: Path, data_dir: Path) -> None:
+    """Save all that only the database knows. Pumice may be running.
+
+    FILE is the backup to write, or - for standard output.
+    """
+    if file == STREAM and sys.stdout.isatty():
+        raise click.ClickException("A backup is not text. Give a file's name, or redirect the output.")
+    load_django(data_dir)
+    from controlplane.db.backup.saving import back_up
+
+    with nullcontext(sys.stdout.buffer) if file == STREAM else archive.replacing(file) as output, database():
+        rows = back_up(output)
+    click.echo(f"Saved {rows:,} rows.", err=True)
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@options.data_dir
+@plain_errors()
+def restore(file: Path, data_dir: Path) -> None:
+    """Fill a new database from a backup of this release or an earlier one.
+
+    FILE is the backup to read, or - for standard input.
+    """
+    load_django(data_dir)
+    from controlplane.db.backup import restoring
+
+    with nullcontext(sys.stdin.buffer) if file == STREAM else file.open("rb") as source, database():
+        try:
+            header, rows = restoring.restore(source)
+        except InputError as error:
+            raise InputError(f"{error} Nothing was changed.") from None
+    click.echo(f"Restored {rows:,} rows, as of {header.taken_at:%Y-%m-%d %H:%M:%S} UTC.", err=True)

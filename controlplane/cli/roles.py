@@ -11,9 +11,8 @@ import click
 from controlplane.cli import options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import load_django, plain_errors, serving, stop_signal
-from controlplane.cli.runtime_options import RuntimeOptions, runtime_maker, runtime_options
+from controlplane.cluster.guard import ReadOnlyCluster
 from controlplane.cluster.lease import DEFAULT_NAMESPACE, new_identity
-from controlplane.cluster.read_only import ReadOnlyCluster
 from controlplane.db import boot
 from controlplane.http.probes import Probes, no_site
 from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
@@ -54,7 +53,7 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
 @click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, help="May be repeated.  [default: all]")
 @options.kubeconfig
 @options.data_dir
-@runtime_options
+@options.runtime_options
 @options.host
 @click.option(
     "--metrics-port",
@@ -71,7 +70,7 @@ def worker(
     data_dir: Path,
     host: str,
     metrics_port: int,
-    **given: Unpack[RuntimeOptions],
+    **given: Unpack[options.RuntimeOptions],
 ) -> None:
     """Schedule pods and run the controllers, as a Celery worker.
 
@@ -83,7 +82,7 @@ def worker(
     if given["observe"] and roles and SCHEDULER not in roles:
         raise click.ClickException("--observe runs no controller. Give --role scheduler, or no role.")
     broker_url = None if set(roles) == {HYPERNODES} else _broker_url()
-    make_runtime = runtime_maker(given, roles or ROLES)
+    make_runtime = options.runtime_maker(given, roles or ROLES)
     with closing(KubernetesCluster(kubeconfig)) as cluster:
         if broker_url:
             load_django(data_dir)

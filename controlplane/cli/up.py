@@ -14,7 +14,6 @@ import click
 from controlplane.cli import options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import database, load_django, plain_errors, serving, stop_signal
-from controlplane.cli.runtime_options import RuntimeOptions, runtime_maker, runtime_options
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.lease import new_identity
 from controlplane.db import boot
@@ -42,7 +41,7 @@ class Service(Protocol):
 )
 @options.data_dir
 @options.port
-@runtime_options
+@options.runtime_options
 @click.option(
     "--webhook-url",
     type=options.webhook_url,
@@ -58,7 +57,7 @@ def up(
     port: int,
     webhook_url: str | None,
     demo: bool,
-    **given: Unpack[RuntimeOptions],
+    **given: Unpack[options.RuntimeOptions],
 ) -> None:
     """Run all of Pumice in one process, on loopback."""
     observe = given["observe"]
@@ -72,7 +71,7 @@ def up(
         raise click.ClickException("--observe registers no webhook. Leave out --webhook-url.")
     start_logging()
     stopping = stop_signal()
-    make_runtime = runtime_maker(given)
+    make_runtime = options.runtime_maker(given)
     with ExitStack() as stack:
 
         def run(service: Service) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, ClassVar
 
+from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Cache, Listener, Store
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
-from controlplane.controllers.workqueue import WorkQueue
 from controlplane.controllers.writer import Stopped, Writer
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Manifest
@@ -18,11 +18,49 @@ log = logging.getLogger(__name__)
 
 #: How long a burst of changes is gathered before it is acted on.
 COALESCE_S = 0.1
+FIRST_RETRY_S = 0.05
+LAST_RETRY_S = 10.0
 _SYNC_POLL_S = 0.2
 
 
 class Retry(Exception):
     """The key cannot be settled yet, for a reason that its object already shows and that no watch will lift."""
+
+
+class WorkQueue:
+    """An agenda that gives each key to one worker at a time."""
+
+    def __init__(self) -> None:
+        self._agenda: Agenda[str] = Agenda()
+        #: The keys in hand, and whether each has fallen due again meanwhile.
+        self._active: dict[str, bool] = {}
+        self._failures: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def add(self, key: str, delay: float = 0.0) -> None:
+        self._agenda.add(key, delay)
+
+    def take(self) -> str | None:
+        """Waits for a key that is due; None once closed. Call `done` with it afterwards."""
+        while (key := self._agenda.take()) is not None:
+            with self._lock:
+                in_hand = self._active[key] = key in self._active
+            if not in_hand:
+                break
+        return key
+
+    def done(self, key: str, *, retry: bool = False) -> None:
+        """With `retry` the key comes back, after a pause that doubles with each retry in a row."""
+        with self._lock:
+            failures = self._failures.pop(key, 0) + 1
+            if retry:
+                self._failures[key] = failures
+                self.add(key, backoff(failures, FIRST_RETRY_S, LAST_RETRY_S))
+            if self._active.pop(key):
+                self.add(key)
+
+    def close(self) -> None:
+        self._agenda.close()
 
 
 class Controller(ABC):

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, Conflict, Refused
-from controlplane.controllers.complaints import Complaints
 from controlplane.controllers.controller import COALESCE_S, Controller
+from controlplane.controllers.writer import Complaints
 from scheduler.manifests.codec import plain, to_json
 from scheduler.manifests.kinds import JOB, Kind
 from scheduler.manifests.merging import difference

@@ -6,8 +6,8 @@ from functools import partial
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound, Refused
-from controlplane.controllers.complaints import Complaints
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
+from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import read, to_json
 from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from controlplane.cluster import device_config
 from controlplane.inputs.files import InputError, read_documents
 from controlplane.offline.proofreading import Proofreader
-from controlplane.sandbox.policy_statuses import with_status
+from controlplane.sandbox.policies import with_status
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import PODS
 from scheduler.manifests.codec import convert

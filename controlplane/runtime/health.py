@@ -1,6 +1,14 @@
-"""How the scheduler is doing, as the Overview page shows it."""
+"""How a worker is doing, and what is wrong with its watches and their objects, as the Overview page shows it."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from controlplane.cluster.cache import Store
+from scheduler.manifests.kinds import QUEUEING_KINDS, kind_of
+from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.reasons.base import counted
+
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,3 +23,32 @@ class Health:
     sessions: int
     binds_waiting: int
     problems: tuple[str, ...]
+
+
+class UnreadableObjects:
+    """The objects that cannot be read."""
+
+    def __init__(self) -> None:
+        self._errors: dict[tuple[str, str], str] = {}
+
+    def notice(self, old: Manifest | None, new: Manifest | None) -> None:
+        if isinstance(new, Unreadable):
+            self._errors[kind_of(new).name, new.key] = new.error
+        elif old and self._errors:
+            self._errors.pop((kind_of(old).name, old.key), None)
+
+    def problems(self) -> list[str]:
+        aside = sorted(self._errors.copy().items())
+        found = [f"{kind} {key} is set aside: {error}." for (kind, key), error in aside[:MOST_NAMED]]
+        if more := len(aside[MOST_NAMED:]):
+            found.append(f"Also set aside: {counted(more, 'more object')}. The worker's log names each.")
+        return found
+
+
+def trouble_of(store: Store[Any]) -> str:
+    kind = store.kind
+    if kind in QUEUEING_KINDS:
+        return ""  # They are optional, and their controller speaks for them.
+    if not store.served:
+        return f"The cluster has no {kind.name} kind ({kind.api_version}). Run: pumice crds | kubectl create -f -"
+    return f"Cannot watch {kind.plural}: {store.trouble}" if store.trouble else ""

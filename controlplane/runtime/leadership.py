@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from controlplane.cluster.agenda import backoff
-from controlplane.cluster.fence import FencedCluster
+from controlplane.cluster.guard import FencedCluster
 from controlplane.cluster.lease import Lease
 from controlplane.cluster.port import Cluster, ClusterError
 

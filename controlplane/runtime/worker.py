@@ -19,7 +19,7 @@ from controlplane.runtime.binding.binder import DEFAULT_BINDERS
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.controller_config import ControllerConfigFile
 from controlplane.runtime.engine_loop import EngineLoop
-from controlplane.runtime.health import Health
+from controlplane.runtime.health import Health, UnreadableObjects, trouble_of
 from controlplane.runtime.hyper_nodes import HyperNodeDuty
 from controlplane.runtime.leadership import Duty, Leadership
 from controlplane.runtime.load.poller import LoadPoller
@@ -31,7 +31,6 @@ from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
-from controlplane.runtime.watch_troubles import UnreadableObjects, trouble_of
 from controlplane.sandbox import STAND_INS
 from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS

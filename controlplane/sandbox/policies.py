@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from controlplane.cluster.port import Refused
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, parse_amounts, pod_request, total_of
-from scheduler.manifests.codec import convert
+from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.kubernetes.policy import PodDisruptionBudget
-from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.meta import Json, Manifest, ManifestError
 from scheduler.manifests.quantity import to_amount, to_quantity
 from scheduler.manifests.selectors import matches, requirements_of
 
@@ -93,3 +93,17 @@ def _charges(pod: Pod) -> Amounts:
         **{f"requests.{resource}": amount for resource, amount in requests.items()},
         **{f"limits.{resource}": amount for resource, amount in limits.items()},
     }
+
+
+def with_status(policy: Manifest, document: Json, pods: Sequence[Pod]) -> Manifest:
+    """For a policy from a file that gives it no status. The pods are those of its namespace. Raises ManifestError."""
+    spec = {name: value for name, value in (document.get("spec") or {}).items() if value is not None}
+    given = {"metadata": plain(policy.metadata) | {"generation": policy.metadata.generation}, "spec": spec}
+    if isinstance(policy, PodDisruptionBudget):
+        check_budget(given)
+        status = budget_status(given, pods)
+    else:
+        parse_amounts(convert(spec.get("hard", {}), dict[str, str | int | float], "spec.hard"), "spec.hard")
+        # Pods that wait would be charged twice: here, and in their job's minimum at admission.
+        status = quota_status(given, (pod for pod in pods if pod.spec.node_name))
+    return convert(given | {"status": status}, type(policy))

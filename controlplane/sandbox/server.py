@@ -12,8 +12,7 @@ from controlplane.cluster.timestamps import timestamp
 from controlplane.sandbox.deletion import Reaper
 from controlplane.sandbox.pods import merge_conditions, resolve_priority
 from controlplane.sandbox.policies import require_room
-from controlplane.sandbox.selection import Selection
-from controlplane.sandbox.storage import ObjectStore, Stored
+from controlplane.sandbox.storage import ObjectStore, Selection, Stored
 from controlplane.sandbox.validation import checked, merged, received
 from scheduler.manifests.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, RESOURCE_QUOTA, Kind, find_kind
 from scheduler.manifests.meta import Json, object_key

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,6 @@ import msgspec
 
 from controlplane.cluster.port import Gone, Unavailable, WatchEvent
 from controlplane.sandbox.disk import Disk
-from controlplane.sandbox.selection import Selection
 from scheduler.manifests.kinds import Kind, find_kind
 from scheduler.manifests.meta import Json, object_key
 
@@ -47,12 +46,33 @@ class Stored:
 
 
 @dataclass(frozen=True, slots=True)
-class Revision:
+class StoredChange:
     version: int
     old: Stored | None
     #: For a removal, the object's last state.
     new: Stored
     removed: bool = False
+
+
+class Selection:
+    """Label and field selectors."""
+
+    def __init__(self, labels: str = "", fields: Mapping[str, str] | None = None) -> None:
+        self._labels = [term.strip().partition("=") for term in labels.split(",") if term.strip()]
+        self._fields = [(path.split("."), wanted) for path, wanted in (fields or {}).items()]
+
+    def matches(self, document: Json) -> bool:
+        labels = document["metadata"].get("labels", {})
+        return all(
+            labels.get(key) == value if equals else key in labels for key, equals, value in self._labels
+        ) and all(_text_at(document, path) == wanted for path, wanted in self._fields)
+
+
+def _text_at(document: Json, path: list[str]) -> str:
+    value: object = document
+    for step in path:
+        value = value.get(step, "") if isinstance(value, dict) else ""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class SandboxWatch:
@@ -68,7 +88,7 @@ class SandboxWatch:
         self.closed = True
         self._events.put(None)
 
-    def offer(self, change: Revision) -> None:
+    def offer(self, change: StoredChange) -> None:
         was = change.old is not None and self._selection.matches(change.old.document)
         if self._events.qsize() > HISTORY:
             self.close()
@@ -86,9 +106,9 @@ class ObjectStore:
         self.objects: defaultdict[Kind, dict[str, Stored]] = defaultdict(dict)
         self.by_uid: dict[str, Stored] = {}
         self._dependents: dict[str, dict[str, Stored]] = {}
-        self._history: defaultdict[Kind, deque[Revision]] = defaultdict(deque)
+        self._history: defaultdict[Kind, deque[StoredChange]] = defaultdict(deque)
         self._watches: defaultdict[Kind, list[SandboxWatch]] = defaultdict(list)
-        self._uncommitted: list[Revision] = []
+        self._uncommitted: list[StoredChange] = []
         self._lock = threading.Lock()
         self._closed = False
         self._disk = Disk(folder) if folder else None
@@ -124,13 +144,13 @@ class ObjectStore:
         new = self._next_version(kind, document)
         old = self.objects[kind].get(new.key)
         self._swap(old, new)
-        self._uncommitted.append(Revision(self.version, old, new))
+        self._uncommitted.append(StoredChange(self.version, old, new))
         return new
 
     def remove(self, old: Stored) -> None:
         last = self._next_version(old.kind, old.document)
         self._swap(old, None)
-        self._uncommitted.append(Revision(self.version, old, last, removed=True))
+        self._uncommitted.append(StoredChange(self.version, old, last, removed=True))
 
     def dependents(self, uid: str) -> list[Stored]:
         return list(self._dependents.get(uid, {}).values())
@@ -171,7 +191,7 @@ class ObjectStore:
             for owner in new.owners:
                 self._dependents.setdefault(owner, {})[new.metadata["uid"]] = new
 
-    def _publish(self, change: Revision) -> None:
+    def _publish(self, change: StoredChange) -> None:
         kind = change.new.kind
         history = self._history[kind]
         history.append(change)

@@ -11,7 +11,7 @@ from typing import Any
 from celery import Celery, bootsteps
 from celery.beat import Service
 
-from controlplane.cluster.fence import FencedCluster
+from controlplane.cluster.guard import FencedCluster
 from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.app import (

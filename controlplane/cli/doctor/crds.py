@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from controlplane.cli.doctor.notes import Note
+from controlplane.cli.doctor import Note
 from controlplane.cluster.crds import crd_manifests
 from controlplane.cluster.crds.schema import PRESERVE_UNKNOWN
 from controlplane.cluster.listing import objects

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-from controlplane.cli.doctor.notes import Note
+from controlplane.cli.doctor import Note
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.rights import RIGHTS, Place, Rule
 from scheduler.manifests.kinds import Kind

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import redis
 
-from controlplane.cli.doctor.notes import Note
+from controlplane.cli.doctor import Note
 from controlplane.db import boot
 
 TIMEOUT_S = 5

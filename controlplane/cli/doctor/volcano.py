@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from controlplane.cli.doctor.notes import Note
+from controlplane.cli.doctor import Note
 from controlplane.cluster.listing import key_of, objects
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.inputs.files import CONFIG_MAP_KEY, InputError, config_document, load_scheduler_config

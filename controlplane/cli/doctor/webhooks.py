@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from cryptography import x509
 
 from controlplane.admission.registration import CONFIGURATION_NAME
-from controlplane.cli.doctor.notes import Note
+from controlplane.cli.doctor import Note
 from controlplane.cluster.listing import key_of, objects
 from controlplane.cluster.port import Cluster
 from controlplane.runtime.volcano import WEBHOOK_PREFIX

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from controlplane.cluster.agenda import Agenda, backoff
-from controlplane.cluster.fence import Fenced
+from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused, Unavailable
 from controlplane.runtime.binding.grants import Preparer, annotations_of, needs_preparing, preparers_of
 from controlplane.runtime.binding.node_locks import NodeLocks

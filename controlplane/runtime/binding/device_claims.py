@@ -6,7 +6,7 @@ import threading
 import msgspec
 
 from controlplane.cluster.agenda import Agenda, backoff
-from controlplane.cluster.fence import Fenced
+from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.cluster.timestamps import timestamp
 from scheduler.manifests.codec import convert, plain

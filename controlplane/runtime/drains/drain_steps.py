@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.events import event_body
-from controlplane.cluster.fence import Fenced
+from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
 from controlplane.runtime.metrics.registry import Metrics
 from scheduler.manifests.kinds import EVENT, POD_GROUP

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Store
-from controlplane.cluster.fence import Fenced
+from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from scheduler.manifests.kinds import NODE
 from scheduler.manifests.kubernetes.node import Node

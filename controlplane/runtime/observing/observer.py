@@ -5,8 +5,8 @@ import threading
 import time
 from dataclasses import replace
 
+from controlplane.cluster.guard import ReadOnlyCluster
 from controlplane.cluster.port import Cluster
-from controlplane.cluster.read_only import ReadOnlyCluster
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.health import Health
 from controlplane.runtime.observing.comparison import Comparison

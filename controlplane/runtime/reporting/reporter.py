@@ -9,7 +9,7 @@ from functools import partial
 
 from controlplane.cluster.agenda import Agenda
 from controlplane.cluster.cache import Cache, Store
-from controlplane.cluster.fence import Fenced
+from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
 from controlplane.cluster.rate_limit import TokenBucket
 from controlplane.runtime.reporting import statuses

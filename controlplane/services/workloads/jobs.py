@@ -14,8 +14,8 @@ from django.utils import timezone
 
 from controlplane.admission import Admission
 from controlplane.admission.lookups import Lookups
+from controlplane.cluster.guard import OnlyObserving
 from controlplane.cluster.port import Cluster, Conflict, NotFound
-from controlplane.cluster.read_only import OnlyObserving
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs

@@ -13,7 +13,7 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 import pytest
 
 from controlplane.cluster import connection
-from controlplane.cluster.fence import Fenced, FencedCluster
+from controlplane.cluster.guard import Fenced, FencedCluster
 from controlplane.cluster.kubernetes import KubernetesCluster, adapter, kubeconfig
 from controlplane.cluster.port import ClusterError, Gone, Refused, Unavailable
 from scheduler.manifests.kinds import NAMESPACE, POD

@@ -1,6 +1,6 @@
 import pytest
 
-from controlplane.cluster.fence import Fenced, FencedCluster
+from controlplane.cluster.guard import Fenced, FencedCluster
 from controlplane.cluster.lease import DURATION_S, TRUSTED_S, Lease
 from scheduler.manifests.kinds import NAMESPACE
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from controlplane.cluster.fence import Fenced, FencedCluster
+from controlplane.cluster.guard import Fenced, FencedCluster
 from controlplane.cluster.rate_limit import LimitedCluster, RateLimit, TokenBucket
 from scheduler.manifests.kinds import QUEUE
 

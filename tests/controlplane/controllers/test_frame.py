@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.cluster.port import Conflict
 from controlplane.controllers import writer as writer_module
-from controlplane.controllers.workqueue import WorkQueue
+from controlplane.controllers.controller import WorkQueue
 from controlplane.controllers.writer import Stopped, Writer
 from scheduler.manifests.kinds import QUEUE
 from tests.support.submissions import queue_document

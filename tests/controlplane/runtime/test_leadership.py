@@ -3,7 +3,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from controlplane.cluster.fence import Fenced
+from controlplane.cluster.guard import Fenced
 from controlplane.cluster.lease import Lease
 from controlplane.runtime import leadership
 from scheduler.manifests.kinds import NAMESPACE

@@ -1,6 +1,6 @@
 import pytest
 
-from controlplane.cluster.fence import Fenced
+from controlplane.cluster.guard import Fenced
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from controlplane.services.workloads import resubmissions

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from controlplane.cluster.cache import Store
-from controlplane.cluster.fence import FencedCluster
+from controlplane.cluster.guard import FencedCluster
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.port import Conflict, Refused, Unavailable
 from controlplane.runtime.drains import marks

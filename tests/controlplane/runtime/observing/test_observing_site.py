@@ -3,7 +3,7 @@
 import pytest
 
 from controlplane.cluster.connection import use_cluster
-from controlplane.cluster.read_only import ReadOnlyCluster
+from controlplane.cluster.guard import ReadOnlyCluster
 from controlplane.db.adoption.models import Difference
 from controlplane.db.tenants.models import Tenant
 from controlplane.runtime.observing.comparison import Finding, WouldDo
