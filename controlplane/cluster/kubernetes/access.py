@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-from controlplane.cluster.kubernetes import kubeconfig
 from controlplane.cluster.port import ClusterError
 
 REFRESH_S = 60.0
@@ -30,18 +29,21 @@ class Access:
     """Raises a one-line ClusterError for a config that cannot be used."""
 
     def __init__(self, file: Path | None) -> None:
-        files = (file,) if file else kubeconfig.default_files()
+        from controlplane.cluster.kubernetes import sign_in
+
+        self._files = files = (file,) if file else sign_in.default_files()
         self._source = f"the kubeconfig {', '.join(map(str, files))}" if files else "the pod's service account"
         self._lock = threading.Lock()
-        self._official: Any = None
+        #: The library's Configuration, if it holds a plugin's token and knows when that expires.
+        self._issued: Any = None
         with self._explained():
-            self._target = kubeconfig.read_target(files) if files else kubeconfig.in_cluster()
+            self._target = sign_in.Kubeconfig(files) if files else sign_in.ServiceAccount()
             server = self._target.server
             self.url = _url(server.server, "server", "https", ("https", "http"))
             proxy = server.proxy_url or _environment_proxy(self.url)
             self.proxy = _url(proxy, "proxy", "http", ("http",)) if proxy else None
             self.server_name = server.tls_server_name or self.url.hostname
-            self._credentials = self._load()
+            self._credentials: Credentials = self._load()
         self._loaded_at = time.monotonic()
 
     def credentials(self) -> Credentials:
@@ -55,61 +57,38 @@ class Access:
         return self._credentials
 
     def renew(self, rejected: Credentials) -> None:
+        from controlplane.cluster.kubernetes.sign_in import Kubeconfig
+
         with self._lock, self._explained():
             if self._credentials is rejected:
-                self._official = None
-                if self._target.files:
-                    fresh = kubeconfig.read_target(self._target.files)
+                self._issued = None
+                if self._files:
+                    fresh = Kubeconfig(self._files)
                     # The file may have been switched to another cluster, whose secrets this server must not see.
                     if (fresh.context, fresh.server.server) == (self._target.context, self._target.server.server):
                         self._target = fresh
                 self._credentials = self._load()
 
     def _load(self) -> Credentials:
-        server, user = self._target.server, self._target.user
-        if user.exec or user.auth_provider or user.username:
-            authorization, certificate, key = self._sign_in()
-        else:
-            token = Path(user.token_file).read_text() if user.token_file else user.token
-            authorization = f"Bearer {token.strip()}" if token else ""
-            certificate = kubeconfig.pem(user.client_certificate_data, user.client_certificate)
-            key = kubeconfig.pem(user.client_key_data, user.client_key)
+        from controlplane.cluster.kubernetes.sign_in import signing_in
+
+        # The library puts inline keys in files, which must not outlast a process that is killed.
+        with tempfile.TemporaryDirectory() as folder:
+            if configuration := self._issued:
+                with signing_in():
+                    configuration.refresh_api_key_hook(configuration)
+                tls = self._credentials.tls
+            else:
+                configuration = self._target.sign_in(folder)
+                tls = _tls(configuration)
+        if self._target.has_plugin and configuration.refresh_api_key_hook:
+            self._issued = configuration
+        scheme, _, token = next(iter(configuration.api_key.values()), "").partition(" ")
+        authorization = f"{scheme.capitalize()} {token.strip()}" if token else ""
         if not (authorization.isascii() and authorization.isprintable()):
             raise ValueError("the token has characters that a header cannot carry")
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if server.insecure_skip_tls_verify:
-            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        elif authority := kubeconfig.pem(server.certificate_authority_data, server.certificate_authority):
-            tls.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
-        else:
-            tls.load_default_certs()
-        if certificate:
-            with tempfile.NamedTemporaryFile(buffering=0) as chain:
-                chain.write(certificate + b"\n" + key)
-                tls.load_cert_chain(chain.name, password="")
         # As in kubectl, a token never travels unencrypted.
         return Credentials(authorization if self.url.scheme == "https" else "", tls)
-
-    def _sign_in(self) -> tuple[str, bytes, bytes]:
-        """Plugins, OIDC and passwords are the official client's work. It takes half a second to import."""
-        from kubernetes import client, config
-
-        load: Any = config.load_kube_config
-        official = self._official
-        try:
-            if official and official.refresh_api_key_hook:
-                official.refresh_api_key_hook(official)
-            else:
-                official = client.Configuration()
-                load(os.pathsep.join(map(str, self._target.files)), self._target.context, official)
-        except Exception as error:
-            # Its messages quote the user's entry, secrets included.
-            raise ValueError(f"signing in failed ({type(error).__name__}); see what kubectl says") from None
-        authorization = next(iter(official.api_key.values()), "")
-        if not authorization and not official.cert_file:
-            raise ValueError("its credential plugin gave no token or certificate; see what kubectl says")
-        self._official = official
-        return authorization, kubeconfig.pem("", official.cert_file), kubeconfig.pem("", official.key_file)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -124,6 +103,19 @@ class Access:
                 if not self._source.endswith(f" {error.filename}"):
                     cause += f": {error.filename}"
             raise ClusterError(0, " ".join(f"Cannot use {self._source}: {cause}".split())) from None
+
+
+def _tls(configuration: Any) -> ssl.SSLContext:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not configuration.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    elif configuration.ssl_ca_cert:
+        tls.load_verify_locations(configuration.ssl_ca_cert)
+    else:
+        tls.load_default_certs()
+    if configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file, password="")
+    return tls
 
 
 def _url(text: str, what: str, default_scheme: str, schemes: tuple[str, ...]) -> SplitResult:

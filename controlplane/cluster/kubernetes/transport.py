@@ -8,7 +8,8 @@ import msgspec
 from controlplane.cluster.guard import check_guard
 from controlplane.cluster.kubernetes.access import Access
 from controlplane.cluster.kubernetes.denials import note_denial
-from controlplane.cluster.kubernetes.wire import Head, Wire
+from controlplane.cluster.kubernetes.link import Link
+from controlplane.cluster.kubernetes.wire import Wire
 from controlplane.cluster.port import ClusterError, Conflict, Gone, NotFound, Refused, Unavailable
 
 JSON = "application/json"
@@ -17,7 +18,7 @@ JSON = "application/json"
 CALL_TIMEOUT_S = 65.0
 MAX_TRIES = 5
 LONGEST_RETRY_AFTER_S = 10.0
-_MAX_IDLE_WIRES = 64
+_MAX_IDLE_LINKS = 64
 _ERRORS = {404: NotFound, 409: Conflict, 410: Gone, 429: Unavailable, 408: Unavailable}
 
 
@@ -45,19 +46,20 @@ def error_from(body: bytes | msgspec.Raw, status: int = 0) -> ClusterError:
 
 
 class Transport:
-    def __init__(self, access: Access) -> None:
-        self._access = access
+    """Writes come by the thousand and have short answers, so they go by the lean client. Reads go by urllib3."""
+
+    def __init__(self, access: Access, *, reads: type[Link] = Link, writes: type[Link] = Wire) -> None:
+        self._access, self._reads, self._writes = access, reads, writes
         self._host = access.url.netloc.rpartition("@")[2]
         self._prefix = access.url.path.rstrip("/")
-        self._idle: deque[Wire] = deque()
+        self._idle: dict[type[Link], deque[Link]] = {reads: deque(), writes: deque()}
         self._closed = threading.Event()
 
     def call(self, method: str, path: str, body: bytes = b"", content_type: str = JSON) -> bytes:
-        wire, head = self._send(method, path, body, content_type, None)
-        return self._finish(wire, head)
+        return self._finish(self._send(method, path, body, content_type, None))
 
-    def stream(self, path: str, timeout: float) -> tuple[Wire, Head]:
-        """A GET on a connection of its own, which the caller reads and closes."""
+    def stream(self, path: str, timeout: float) -> Link:
+        """A GET on a connection of its own, whose body the caller reads before closing it."""
         return self._send("GET", path, b"", JSON, timeout)
 
     def unreachable(self, error: OSError) -> Unavailable:
@@ -65,67 +67,71 @@ class Transport:
 
     def close(self) -> None:
         self._closed.set()
-        while wire := self._take_idle():
-            wire.close()
+        for client in self._idle:
+            while link := self._take_idle(client):
+                link.close()
 
-    def _send(
-        self, method: str, path: str, body: bytes, content_type: str, own_timeout: float | None
-    ) -> tuple[Wire, Head]:
+    def _send(self, method: str, path: str, body: bytes, content_type: str, own_timeout: float | None) -> Link:
         """Repeats only what the server is known not to have applied: a read, or anything answered 401 or 429."""
-        tries = 0
+        client, tries = self._reads if method == "GET" else self._writes, 0
         while not self._closed.is_set():
             tries += 1
             credentials = self._access.credentials()
-            authorization = f"Authorization: {credentials.authorization}\r\n" if credentials.authorization else ""
-            request = (
-                f"{method} {self._prefix}{path} HTTP/1.1\r\nHost: {self._host}\r\nUser-Agent: pumice\r\n{authorization}"
-                f"Accept: {JSON}\r\nContent-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
-            )
-            wire = reused = None if own_timeout else self._take_idle()
+            headers = {
+                "Host": self._host,
+                "User-Agent": "pumice",
+                "Accept": JSON,
+                "Content-Type": content_type,
+                "Content-Length": str(len(body)),
+            }
+            if credentials.authorization:
+                headers["Authorization"] = credentials.authorization
+            link = reused = None if own_timeout else self._take_idle(client)
             try:
-                wire = wire or Wire(self._access, credentials, own_timeout or CALL_TIMEOUT_S)
+                link = link or client(self._access, credentials, own_timeout or CALL_TIMEOUT_S)
                 check_guard()
-                head = wire.exchange(request.encode() + body)
+                head = link.exchange(method, self._prefix + path, headers, body)
             except ClusterError:
-                if wire:
-                    wire.close()
+                if link:
+                    link.close()
                 raise
             except OSError as error:
-                if wire:
-                    wire.close()
+                if link:
+                    link.close()
                 if method == "GET" and reused and tries < MAX_TRIES and not isinstance(error, TimeoutError):
                     continue
                 raise self.unreachable(error) from None
             if 200 <= head.status < 300:
-                return wire, head
+                return link
             # A connection keeps the client certificate that it was opened with.
-            refusal = error_from(self._finish(wire, head, keep=not own_timeout and head.status != 401), head.status)
+            refusal = error_from(self._finish(link, keep=not own_timeout and head.status != 401), head.status)
             if head.status == 401 and tries == 1:
                 self._access.renew(credentials)
             elif head.status == 429 and tries < MAX_TRIES:
-                asked = head.headers.get(b"retry-after", b"")
-                self._closed.wait(min(float(asked) if asked.isdigit() else 1.0, LONGEST_RETRY_AFTER_S))
+                asked = head.retry_after
+                self._closed.wait(min(float(asked) if asked.isdecimal() else 1.0, LONGEST_RETRY_AFTER_S))
             else:
                 raise refusal
         raise Unavailable(0, "The connection to the cluster is closed")
 
-    def _finish(self, wire: Wire, head: Head, keep: bool = True) -> bytes:
+    def _finish(self, link: Link, keep: bool = True) -> bytes:
         try:
-            return b"".join(wire.body(head))
+            return b"".join(link.body())
         except OSError as error:
             raise self.unreachable(error) from None
         finally:
-            if keep and wire.idle_since and len(self._idle) < _MAX_IDLE_WIRES and not self._closed.is_set():
-                self._idle.append(wire)
+            idle = self._idle[type(link)]
+            if keep and link.idle_since and len(idle) < _MAX_IDLE_LINKS and not self._closed.is_set():
+                idle.append(link)
             else:
-                wire.close()
+                link.close()
 
-    def _take_idle(self) -> Wire | None:
+    def _take_idle(self, client: type[Link]) -> Link | None:
         while True:
             try:
-                wire = self._idle.pop()
+                link = self._idle[client].pop()
             except IndexError:
                 return None
-            if wire.is_usable():
-                return wire
-            wire.close()
+            if link.is_usable():
+                return link
+            link.close()

@@ -21,7 +21,7 @@ _LINES = msgspec.json.Decoder(_EventLine)
 class KubernetesWatch:
     def __init__(self, transport: Transport, path: str, timeout: float) -> None:
         self._transport = transport
-        self._wire, self._head = transport.stream(path, timeout)
+        self._link = transport.stream(path, timeout)
         self._lock = threading.Lock()
         self._reading = self._closed = False
 
@@ -42,19 +42,19 @@ class KubernetesWatch:
         finally:
             with self._lock:
                 self._reading, self._closed = False, True
-                self._wire.close()
+                self._link.close()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             if self._reading:
-                self._wire.interrupt()
+                self._link.interrupt()
             else:
-                self._wire.close()
+                self._link.close()
 
     def _events(self) -> Iterator[WatchEvent]:
         unfinished = b""
-        for piece in self._wire.body(self._head):
+        for piece in self._link.body():
             lines, _, unfinished = (unfinished + piece).rpartition(b"\n")
             for line in _LINES.decode_lines(lines):
                 if line.type == "ERROR":

@@ -5,6 +5,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import tempfile
 import threading
 from base64 import b64encode
 from contextlib import closing, suppress
@@ -14,7 +15,7 @@ import pytest
 
 from controlplane.cluster import connection
 from controlplane.cluster.guard import Fenced, FencedCluster
-from controlplane.cluster.kubernetes import KubernetesCluster, adapter, kubeconfig
+from controlplane.cluster.kubernetes import KubernetesCluster, access, adapter, sign_in
 from controlplane.cluster.port import ClusterError, Gone, Refused, Unavailable
 from scheduler.manifests.kinds import NAMESPACE, POD
 from tests.support.apiserver import self_signed, write_kubeconfig
@@ -118,7 +119,7 @@ def test_a_read_is_repeated_after_a_hang_up(server):
 @pytest.mark.parametrize("failure", [HANG_UP, answer(500), answer(502, "<h1>Bad gateway</h1>"), b"nonsense\r\n"])
 def test_a_write_that_may_have_applied_is_not_repeated(server, failure):
     cluster = server.connect(answer(), failure, answer())
-    get(cluster)
+    bind(cluster)
     with pytest.raises(Unavailable):
         bind(cluster)
     assert len(server.requests) == 2
@@ -172,16 +173,61 @@ def test_a_credential_plugin_signs_in(server):
     assert server.requests[0]["Authorization"] == "Bearer issued"
 
 
-def test_a_plain_config_does_not_import_the_official_client(server):
-    script = (
-        "import pathlib, sys; from controlplane.cluster.kubernetes import KubernetesCluster;"
-        "KubernetesCluster(pathlib.Path(sys.argv[1])); print('kubernetes' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script, server.config()]) == b"False\n"
+@pytest.mark.parametrize(("expiry", "runs"), [("2999-01-01T00:00:00Z", 1), ("2000-01-01T00:00:00Z", 3)])
+def test_a_plugin_runs_again_only_once_its_token_has_expired(server, tmp_path, monkeypatch, expiry, runs):
+    monkeypatch.setattr(access, "REFRESH_S", -1)
+    output = {"apiVersion": "v1", "kind": "ExecCredential", "status": {"token": "a", "expirationTimestamp": expiry}}
+    plugin = {"apiVersion": "v1", "command": "sh", "args": ["-c", 'echo run >>runs; echo "$0"', json.dumps(output)]}
+    cluster = server.connect(answer(), answer(), user={"exec": plugin})
+    get(cluster)
+    get(cluster)
+    assert (tmp_path / "runs").read_text().count("run") == runs
 
 
-def test_a_proxy_is_tunnelled_through(server):
-    get(server.connect(answer(), **{"proxy-url": f"http://me:pw@127.0.0.1:{server.port}"}))
+def test_a_token_file_wins_over_a_token_and_is_read_again_in_time(server, tmp_path, monkeypatch):
+    (tmp_path / "token").write_text("old")
+    cluster = server.connect(answer(), user={"token": "stale", "tokenFile": "token"})
+    (tmp_path / "token").write_text("new")
+    monkeypatch.setattr(access, "REFRESH_S", -1)
+    get(cluster)
+    assert server.requests[0]["Authorization"] == "Bearer new"
+
+
+def test_an_inline_key_is_left_in_no_file(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "scratch"))
+    monkeypatch.setattr(access, "REFRESH_S", -1)
+    scratch.mkdir()
+    certificate, key = (b64encode(file.read_bytes()).decode() for file in self_signed(tmp_path, "me"))
+    get(server.connect(answer(), user={"client-certificate-data": certificate, "client-key-data": key}))
+    assert list(scratch.iterdir()) == []
+
+
+def test_the_first_kubeconfig_to_name_a_context_wins(server, tmp_path, monkeypatch):
+    (tmp_path / "empty").touch()
+    (tmp_path / "later").write_text("current-context: other")
+    first = server.config(server=f"127.0.0.1:{server.port}")
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    monkeypatch.setenv("KUBECONFIG", f"{tmp_path / 'empty'}:{first}:{tmp_path / 'later'}")
+    server.answers.append(answer())
+    with closing(KubernetesCluster()) as cluster:
+        get(cluster)
+    assert server.requests[0]["Authorization"] == "Bearer secret"
+
+
+def test_the_official_client_is_not_imported_until_there_is_a_cluster_to_sign_in_to():
+    script = "import sys, controlplane.cli.up; print('kubernetes' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"
+
+
+@pytest.mark.parametrize("call", [get, bind])
+def test_an_answer_that_breaks_off_is_no_answer(server, call):
+    with pytest.raises(Unavailable, match="Cannot reach"):
+        call(server.connect(STREAM + b"nonsense\r\n"))
+
+
+@pytest.mark.parametrize("call", [get, bind])
+def test_a_proxy_is_tunnelled_through(server, call):
+    call(server.connect(answer(), **{"proxy-url": f"http://me:pw@127.0.0.1:{server.port}"}))
     assert f"Basic {b64encode(b'me:pw').decode()}" in server.tunnels[0]
     assert "secret" not in server.tunnels[0]
 
@@ -195,7 +241,7 @@ def test_a_server_with_another_certificate_is_sent_nothing(server, tmp_path):
 
 def test_a_pod_uses_its_service_account(server, tmp_path, monkeypatch):
     (tmp_path / "token").write_text("pods")
-    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(sign_in, "SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(server.port))
     server.answers.append(answer())
@@ -225,6 +271,9 @@ def test_services_connect_from_the_environment_unless_given_a_cluster(server, sa
         ({"server": 1}, r"clusters\[test\].server"),
         ({"certificate-authority": "lost.crt"}, "No such file or directory: .*lost.crt"),
         ({"certificate-authority-data": "bm9wZQ=="}, "certificate or key is not valid"),
+        ({"insecure-skip-tls-verify": "false"}, "insecure-skip-tls-verify"),
+        ({"user": {"token": "secret", "as": "root"}}, "impersonation"),
+        ({"user": {"token": "secret", "tokenFile": "lost"}}, "No such file or directory: .*lost"),
         ({"proxy-url": "socks5://me:secret@127.0.0.1"}, "the proxy must be an address like http://"),
         ({"user": {"token": "secret\nX: y"}}, "the token has characters"),
         ({"user": {"exec": {"apiVersion": "v1", "command": "false"}}}, "plugin gave no token"),
