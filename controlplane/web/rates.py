@@ -32,7 +32,8 @@ class Allowances:
     def spend(self, caller: str, seconds: float) -> int:
         """0 if the caller had that much left. Otherwise nothing is spent, and this is how many seconds to wait."""
         with self._lock:
-            bucket = self._buckets[caller] = self._buckets.pop(caller, None) or TokenBucket(1, BURST_S, self._clock)
+            bucket = self._buckets.setdefault(caller, TokenBucket(1, BURST_S, self._clock))
+            self._buckets.move_to_end(caller)
             bucket.refill()
             if not (wait := bucket.seconds_until(seconds)):
                 bucket.spend(seconds)

@@ -11,7 +11,7 @@ from controlplane.cli.demo.workload import (
     FIRST_TO_WAIT,
     HERO_RUN,
     OPENING,
-    Run,
+    DemoJob,
     job_manifest,
     run_number,
     suspension,
@@ -125,7 +125,7 @@ class Demo:
                 self._cluster.delete(JOB, job.metadata.namespace, job.metadata.name, uid=job.metadata.uid)
 
 
-def _has_room(run: Run, unfinished: list[Job]) -> bool:
+def _has_room(run: DemoJob, unfinished: list[Job]) -> bool:
     """One hero at a time, beside its team's ordinary jobs."""
     own = [job for job in unfinished if job.metadata.namespace in run.team.namespaces]
     heroes = sum(job.spec.priority_class_name == HERO_RUN.priority for job in own)

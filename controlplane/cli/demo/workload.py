@@ -17,8 +17,8 @@ from controlplane.cli.demo.estate import (
     SPEECH,
     SPINE,
     VISION,
-    Pool,
-    Team,
+    DemoTeam,
+    NodePool,
 )
 from controlplane.sandbox import EXIT_CODE, RUNTIME, SHUTDOWN
 from scheduler.manifests import names
@@ -37,9 +37,9 @@ _HERO_EVERY, _FIRST_HERO = 30, 6
 
 @dataclass(frozen=True, slots=True)
 class DemoJob:
-    team: Team
+    team: DemoTeam
     name: str
-    pool: Pool
+    pool: NodePool
     workers: int
     gpus: int
     seconds: int = _SHORTEST_S

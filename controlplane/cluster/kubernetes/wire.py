@@ -30,12 +30,12 @@ class Wire(Link):
         line = self._line()
         if not (line.startswith(b"HTTP/1.") and line[9:12].isdigit()):
             raise ConnectionError("the answer is not HTTP")
-        self._headers = answered = {}
+        self._headers.clear()
         for _ in range(_MAX_HEADERS):
             name, colon, value = self._line().partition(b":")
             if not colon:
-                return Head(int(line[9:12]), answered.get(b"retry-after", b"").decode("latin-1"))
-            answered[name.lower()] = value.strip()
+                return Head(int(line[9:12]), self._headers.get(b"retry-after", b"").decode("latin-1"))
+            self._headers[name.lower()] = value.strip()
         raise ConnectionError("the answer has too many headers")
 
     def body(self) -> Iterator[bytes]:
