@@ -8,7 +8,7 @@ import pytest
 from controlplane.cluster.port import Refused, Unavailable
 from controlplane.runtime import leadership, worker
 from controlplane.runtime.configs.config_file import ConfigFile
-from controlplane.runtime.reporting import pacing, reporter
+from controlplane.runtime.reporting import reporter
 from controlplane.runtime.worker import Runtime
 from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
@@ -98,8 +98,8 @@ def test_admission_is_written_while_binds_wait(sandbox, start, monkeypatch):
 
 
 def test_the_rate_limit_delays_only_reasons_and_loses_none(sandbox, start, monkeypatch):
-    monkeypatch.setattr(pacing, "BURST_S", 0.002)
-    monkeypatch.setattr(pacing, "REFILL_S", 3600)
+    monkeypatch.setattr(reporter, "BURST_S", 0.002)
+    monkeypatch.setattr(reporter, "REFILL_S", 3600)
     stuck = [f"stuck-{number}" for number in range(4)]
     for name in stuck:
         add_gang(sandbox, name, pods=2, gpus=5)
@@ -115,7 +115,7 @@ def test_the_rate_limit_delays_only_reasons_and_loses_none(sandbox, start, monke
     eventually(lambda: events(sandbox, "train-0", "Scheduled") and events(sandbox, "train", "Scheduled"))
     assert told() == 2
 
-    monkeypatch.setattr(pacing, "REFILL_S", 0)
+    monkeypatch.setattr(reporter, "REFILL_S", 0)
     for name in stuck:
         eventually(lambda name=name: events(sandbox, name, "Unschedulable"))
         eventually(lambda name=name: all(events(sandbox, f"{name}-{pod}", "FailedScheduling") for pod in (0, 1)))
