@@ -8,8 +8,7 @@ from typing import Any, cast
 from controlplane.admission import Admission
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job
-from controlplane.db.mirror.queues import quantities_of
+from controlplane.db.mirror.models import Job, quantities_of
 from controlplane.offline.by_hand import patches_to_write
 from controlplane.selectors import get_queue
 from controlplane.selectors.tenants import tenant_of_namespace

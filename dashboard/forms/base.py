@@ -13,7 +13,7 @@ from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
-from controlplane.services.quantities import AmountField
+from controlplane.web.fields import AmountField
 from scheduler.manifests.amounts import CPU, MEMORY, format_amounts, is_gpu
 from scheduler.manifests.names import GPU
 from scheduler.reasons.base import scarcest_first

@@ -11,11 +11,10 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
-from controlplane.admission.amounts import MAX_RESOURCES
-from controlplane.db.mirror.models import Queue
-from controlplane.db.mirror.queues import quantities_of
+from controlplane.db.mirror.models import Queue, quantities_of
 from controlplane.services.quantities import parse_amount, parse_resource
 from controlplane.web.admin.queues import NamespacesField
+from controlplane.web.fields import MAX_AMOUNT_ROWS
 from dashboard.forms.base import LIMITS, keyed_messages
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.meta import Json
@@ -56,7 +55,7 @@ class AmountsForm(forms.Form):
 
 
 AmountsFormSet = forms.formset_factory(
-    AmountsForm, extra=1, max_num=MAX_RESOURCES, absolute_max=MAX_RESOURCES, validate_max=True
+    AmountsForm, extra=1, max_num=MAX_AMOUNT_ROWS, absolute_max=MAX_AMOUNT_ROWS, validate_max=True
 )
 
 
@@ -134,7 +133,7 @@ class BaseQueueForm(forms.Form):
             if (before := seen.get(key, "")) != (now := theirs.get(key, ""))
         ]
         merged = theirs | typed
-        rows = [*_amount_rows(merged), {}][:MAX_RESOURCES]
+        rows = [*_amount_rows(merged), {}][:MAX_AMOUNT_ROWS]
         data = QueryDict(mutable=True)
         data.update({name: merged.get(name, "") for name in self.scalars})
         data.update({"seen": json.dumps(theirs), "seen_version": newer.resource_version})

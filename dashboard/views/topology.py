@@ -5,7 +5,7 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from controlplane.db.mirror.tables import LONGEST_NAME
+from controlplane.db.mirror.models import LONGEST_NAME
 from dashboard.forms.filters import Filters, carried_field, search_field
 from dashboard.pages import PageRequest, render_live
 from dashboard.topology.scene import Scene

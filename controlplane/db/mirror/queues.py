@@ -45,12 +45,6 @@ class Owners(Tenancy):
         return {namespace: (self.tenant_of(namespace), queue) for namespace, queue in self.default_queues.items()}
 
 
-def quantities_of(spec: Json) -> dict[str, Json]:
-    """The guarantee, deserved and capability of a queue's spec, as its author spelt them."""
-    guarantee = (spec.get("guarantee") or {}).get("resource") or {}
-    return {"guarantee": guarantee} | {field: spec.get(field) or {} for field in ("deserved", "capability")}
-
-
 def queue_kind(namespace: str) -> Kind:
     return NAMESPACE_QUEUE if namespace else QUEUE
 

@@ -8,14 +8,12 @@ from typing import Any
 import msgspec
 from django.db import connection, connections, models, transaction
 
-from controlplane.db.mirror.models import LARGEST_COUNT, Mirrored, Revision
+from controlplane.db.mirror.models import LARGEST_COUNT, LONGEST_NAME, Mirrored, Revision
 from scheduler.manifests.meta import Manifest
 
 #: A value for each column of a table. JSON columns take anything that msgspec can encode.
 Row = dict[str, Any]
 
-#: Longer than any legal name or key, and short enough for PostgreSQL to index.
-LONGEST_NAME = 500
 
 _JSON = msgspec.json.Encoder(order="deterministic")
 _ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")

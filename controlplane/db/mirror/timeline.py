@@ -2,14 +2,11 @@
 
 from datetime import datetime
 
-from controlplane.db.mirror.models import ENDED_STATES, JobState
+from controlplane.db.mirror.models import ENDED_STATES, STARTING, JobState
 from controlplane.db.mirror.tables import Row
 from scheduler.manifests.meta import Json
-from scheduler.reasons.gang import PodsBeingMade
 
 TIMELINE_LENGTH = 20
-#: The code of the reason that is a step of starting, not a cause of waiting.
-STARTING = PodsBeingMade.__name__
 
 
 def timeline(row: Row, past: Row, now: datetime) -> list[Json]:

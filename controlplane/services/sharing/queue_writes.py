@@ -10,15 +10,8 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
-from controlplane.db.mirror.models import Queue
-from controlplane.db.mirror.queues import (
-    Owners,
-    new_queue,
-    quantities_of,
-    queue_kind,
-    queue_row,
-    with_fields,
-)
+from controlplane.db.mirror.models import Queue, quantities_of
+from controlplane.db.mirror.queues import Owners, new_queue, queue_kind, queue_row, with_fields
 from controlplane.db.tenants.models import AMOUNT_FIELDS, Tenant
 from controlplane.services.audit import record_change
 from controlplane.services.checks import NAME_RULE

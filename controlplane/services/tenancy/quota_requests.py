@@ -13,8 +13,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Queue
-from controlplane.db.mirror.queues import quantities_of
+from controlplane.db.mirror.models import Queue, quantities_of
 from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
 from controlplane.selectors.tenants import get_quota, get_quota_request
 from controlplane.services.audit import Values, record_change

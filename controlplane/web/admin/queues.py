@@ -10,7 +10,6 @@ from django.http import HttpRequest
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
 from controlplane.selectors import list_queues
-from controlplane.services.quantities import AmountsField
 from controlplane.services.sharing.namespace_queues import (
     NamespaceQueueSettings,
     create_namespace_queue,
@@ -19,6 +18,7 @@ from controlplane.services.sharing.namespace_queues import (
 )
 from controlplane.services.sharing.queues import QueueSettings, create_queue, delete_queue, update_queue
 from controlplane.web.admin.base import ServiceAdmin, ServiceForm, actor_of
+from controlplane.web.fields import AmountsField
 from scheduler.reasons.base import amounts_text
 
 

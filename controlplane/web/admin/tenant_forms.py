@@ -5,8 +5,8 @@ from typing import Any
 from django import forms
 
 from controlplane.db.tenants.models import AMOUNT_FIELDS
-from controlplane.services.quantities import AmountsField
 from controlplane.web.admin.base import ServiceForm
+from controlplane.web.fields import AmountsField
 
 QUEUE_FIELDS = (*AMOUNT_FIELDS, "parent", "weight", "priority", "reclaimable")
 

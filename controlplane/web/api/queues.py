@@ -9,7 +9,6 @@ from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Queue
 from controlplane.selectors import get_queue, list_queues
-from controlplane.services.quantities import ApiAmountsField
 from controlplane.services.sharing.queues import (
     QueueSettings,
     close_queue,
@@ -19,6 +18,7 @@ from controlplane.services.sharing.queues import (
     update_queue,
 )
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
+from controlplane.web.fields import ApiAmountsField
 
 #: What both kinds of queue show.
 COMMON_FIELDS = (

@@ -5,8 +5,7 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.db.mirror.models import Job, JobState
-from controlplane.db.mirror.timeline import STARTING
+from controlplane.db.mirror.models import STARTING, Job, JobState
 from controlplane.selectors.hardware.topology import spans
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.job_groups import STUCK, group_counts, in_group

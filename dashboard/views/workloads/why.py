@@ -12,9 +12,8 @@ from django.views.decorators.http import require_POST
 from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.jobs import HeldBack
-from controlplane.db.mirror.models import Job, JobKind, JobState
+from controlplane.db.mirror.models import STARTING, Job, JobKind, JobState
 from controlplane.db.mirror.node_rules import unfit_details
-from controlplane.db.mirror.timeline import STARTING
 from controlplane.offline.answer import NoAnswer, NotYet, Why
 from controlplane.selectors.workloads.why import job_expected_start, why_job
 from controlplane.services import remedies

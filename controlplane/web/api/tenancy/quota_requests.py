@@ -10,7 +10,6 @@ from rest_framework.response import Response
 from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
 from controlplane.selectors.sharing.quota_effects import request_effect
 from controlplane.selectors.tenants import get_quota_request, list_quota_requests
-from controlplane.services.quantities import ApiAmountsField
 from controlplane.services.tenancy.quota_requests import (
     approve_request,
     ask_for_quota,
@@ -18,6 +17,7 @@ from controlplane.services.tenancy.quota_requests import (
     withdraw_request,
 )
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
+from controlplane.web.fields import ApiAmountsField
 from scheduler.manifests.quantity import to_quantity
 
 

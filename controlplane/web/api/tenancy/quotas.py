@@ -9,10 +9,10 @@ from rest_framework.response import Response
 
 from controlplane.db.tenants.models import Quota
 from controlplane.selectors.tenants import get_quota, list_quotas, with_queues
-from controlplane.services.quantities import ApiAmountsField
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.quotas import create_quota, delete_quota, make_default_quota, update_quota
 from controlplane.web.api.base import Filters, Input, Resource, optional_text, refuse_changes
+from controlplane.web.fields import ApiAmountsField
 
 
 class QuotaSerializer(serializers.ModelSerializer[Quota]):

@@ -1,0 +1,27 @@
+"""What every mirrored row has."""
+
+from django.db import models
+
+#: Small enough that a sum over millions of rows fits in 64 bits.
+LARGEST_COUNT = 10**12
+#: Longer than any legal name or key, and short enough for PostgreSQL to index.
+LONGEST_NAME = 500
+
+
+class Mirrored(models.Model):
+    key = models.TextField(primary_key=True)
+    name = models.TextField(db_index=True)
+    uid = models.TextField(blank=True)
+    #: The `resourceVersion`, or 0 if the row has no object of its own.
+    version = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField("created", null=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def resource_version(self) -> str:
+        return str(self.version)

@@ -1,0 +1,138 @@
+"""Jobs and their pods."""
+
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from controlplane.db.mirror.models.base import Mirrored
+from scheduler.reasons.gang import PodsBeingMade
+
+#: The code of the reason that is a step of starting, not a cause of waiting.
+STARTING = PodsBeingMade.__name__
+
+
+class JobState(models.TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    RESTARTING = "restarting"
+    SUSPENDED = "suspended"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    TERMINATED = "terminated"
+
+
+ENDED_STATES = (JobState.SUCCEEDED, JobState.FAILED, JobState.TERMINATED)
+
+
+class JobKind(models.TextChoices):
+    JOB = "Job", "Job"
+    POD_GROUP = "PodGroup", "PodGroup"
+    #: A GPU pod that another scheduler places in a tenant's namespace.
+    POD = "Pod", "Pod"
+    #: A job of any kind that waits for a quota, or was released by one.
+    QUEUE_UNIT = "QueueUnit", "QueueUnit"
+
+
+class Job(Mirrored):
+    """A Volcano Job with its PodGroup, a bare PodGroup, or pods whose group is missing (with no uid or manifest).
+
+    In a tenant's namespaces, each GPU pod of another scheduler is one too. The key is `kind/namespace/name`, since
+    objects of different kinds may share a name.
+    """
+
+    namespace = models.TextField(db_index=True)
+    #: The name of its namespace's tenant, or "".
+    tenant = models.TextField(blank=True, default="", db_index=True)
+    kind = models.TextField(choices=JobKind)
+    #: The name of the other scheduler that places it, or "".
+    other_scheduler = models.TextField(blank=True, default="")
+    #: The name of its PodGroup, which its pods carry.
+    group = models.TextField()
+    #: What made it, as `Kind/name`, or "".
+    owner = models.TextField(blank=True)
+    #: The name of its owner, if its own is only a generated `podgroup-<uid>`.
+    known_as = models.TextField(blank=True, default="")
+    #: A queue's key.
+    queue = models.TextField(blank=True)
+    state = models.TextField(choices=JobState)
+    #: The phase of the Job, or of a bare PodGroup, as `kubectl` shows it.
+    phase = models.TextField(blank=True)
+    priority = models.BigIntegerField(default=0)
+    ready = models.BigIntegerField(default=0)
+    min_member = models.BigIntegerField("minimum", default=0)
+    gpus = models.BigIntegerField("GPUs asked", default=0)
+    gpus_held = models.BigIntegerField("GPUs held", default=0)
+    gpus_pending = models.BigIntegerField("GPUs pending", default=0)
+    #: A Volcano Job fails when its restarts reach `max_retry`.
+    retries = models.BigIntegerField(default=0)
+    max_retry = models.BigIntegerField(default=0)
+    #: A Volcano Job's tasks: `{"name", "replicas", "minimum", "depends_on": names, "pods": counts by phase}`.
+    tasks = models.JSONField(default=list)
+    started_at = models.DateTimeField("started", null=True)
+    ended_at = models.DateTimeField("ended", null=True)
+    #: From its creation to its first start. Null until then.
+    waited = models.DurationField(null=True)
+    reason_code = models.TextField(blank=True)
+    reason_title = models.TextField(blank=True)
+    reason_summary = models.TextField("reason", blank=True)
+    #: The Job's status message.
+    message = models.TextField(blank=True)
+    requested = models.JSONField(default=dict)
+    allocated = models.JSONField(default=dict)
+    pending = models.JSONField(default=dict)
+    #: `Reason.as_data()` of each, the leading one first.
+    reasons = models.JSONField(default=list)
+    #: `NodeRules` of the pods that lack room, if a reason says that some do.
+    node_rules = models.JSONField(default=dict)
+    #: The latest changes, oldest first: `{"at": ISO time, "state": JobState, "note": the reason's title or ""}`.
+    timeline = models.JSONField(default=list)
+    #: `{"ended": seconds by the leading reason's title, "reason": the title now or "", "since": ISO time or null}`.
+    waits = models.JSONField(default=dict)
+    #: A hero's `DrainReport` while it waits or has a drain under way, and that report's state. Otherwise empty.
+    drain = models.JSONField(default=dict)
+    drain_state = models.TextField(blank=True, default="", db_index=True)
+    manifest = models.JSONField(default=dict)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["created_at"], name="job_by_age"),
+            models.Index(fields=["state", "created_at"], name="job_by_state"),
+            models.Index(fields=["queue", "state"], name="job_by_queue"),
+            models.Index(fields=["kind"], name="job_by_kind"),
+            models.Index(fields=["namespace", "name"], name="job_by_name"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def title(self) -> str:
+        """What its user calls it."""
+        return self.known_as or self.name
+
+    @property
+    def owner_kind(self) -> str:
+        return self.owner.partition("/")[0]
+
+    @property
+    def wait(self) -> timedelta | None:
+        """How long it waited to start, or has waited so far. None if it ended and no start is known."""
+        if self.waited is not None or self.ended_at:
+            return self.waited
+        return max(timedelta(), timezone.now() - self.created_at) if self.created_at else None
+
+
+class Pod(Mirrored):
+    """Only pods that name a PodGroup, or are a job by themselves, are mirrored."""
+
+    namespace = models.TextField()
+    group = models.TextField()
+    task = models.TextField(blank=True)
+    node = models.TextField(blank=True)
+    #: The pod's phase, or Terminating or Unreadable.
+    phase = models.TextField()
+    gpus = models.BigIntegerField("GPUs", default=0)
+
+    class Meta:
+        indexes = [models.Index(fields=["namespace", "group", "name"], name="pod_by_group")]

@@ -1,0 +1,59 @@
+"""Nodes and network domains."""
+
+from django.db import models
+
+from controlplane.db.mirror.models.base import Mirrored
+
+
+class NodeState(models.TextChoices):
+    READY = "ready"
+    CORDONED = "cordoned"
+    NOT_READY = "not-ready"
+    UNREADABLE = "unreadable"
+
+
+class Node(Mirrored):
+    state = models.TextField(choices=NodeState)
+    gpu_model = models.TextField("GPU model", blank=True)
+    gpus = models.BigIntegerField("GPUs", default=0)
+    gpus_allocated = models.BigIntegerField("GPUs allocated", default=0)
+    #: Unallocated GPUs are free on a ready node, and unavailable on any other.
+    gpus_free = models.BigIntegerField("GPUs free", default=0)
+    #: Those of the free ones that only a pod with a toleration can have.
+    gpus_tainted = models.BigIntegerField("GPUs free behind a taint", default=0)
+    gpus_unavailable = models.BigIntegerField("GPUs unavailable", default=0)
+    #: Why the node cannot be read, or "".
+    problem = models.TextField(blank=True)
+    allocatable = models.JSONField(default=dict)
+    allocated = models.JSONField(default=dict)
+    taints = models.JSONField(default=list)
+    labels = models.JSONField(default=dict)
+    #: `[job's key, queue's key, tenant, GPUs]`, which add up to `gpus_allocated`. What is not known is "".
+    holders = models.JSONField(default=list)
+    #: Whether it has the taint of a drain, and the `namespace/name` of the hero's PodGroup.
+    draining = models.BooleanField(default=False)
+    drained_for = models.TextField(blank=True, default="")
+    #: Its shared devices, as `DeviceReport`s, and the families of those whose list cannot be read.
+    devices = models.JSONField(default=list)
+    unreadable_devices = models.TextField(blank=True, default="")
+
+
+class HyperNode(Mirrored):
+    """A network domain. One that is set aside has a `fault`, and neither a parent nor nodes."""
+
+    tier = models.BigIntegerField()
+    tier_name = models.TextField(blank=True)
+    parent = models.TextField(blank=True)
+    #: The discovery source that owns it, or "".
+    source = models.TextField(blank=True)
+    #: A `Fault`'s reason and message.
+    fault = models.TextField(blank=True)
+    problem = models.TextField(blank=True)
+    #: The names of the nodes that exist, its descendants' included, in order.
+    nodes = models.JSONField(default=list)
+    node_count = models.IntegerField("nodes", default=0)
+    #: As in its spec.
+    members = models.JSONField(default=list)
+
+    class Meta:
+        verbose_name = "HyperNode"
