@@ -1,9 +1,10 @@
 """Tenants, their people and their quotas, and users' tokens. Each `get_` raises its model's DoesNotExist."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import TypeVar
 
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Model, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from controlplane.db.accounts.models import ApiToken, User
@@ -13,12 +14,16 @@ from controlplane.db.tenants.models import (
     Membership,
     Quota,
     QuotaRequest,
+    RequestState,
     Tenant,
     TenantNamespace,
 )
 from controlplane.selectors.scope import matching, visible
 
 M = TypeVar("M", bound=Model)
+
+#: How long the answer to a request is news.
+NEWS_LIFETIME = timedelta(days=3)
 
 
 def list_tenants(*, actor: User, search: str = "") -> QuerySet[Tenant]:
@@ -103,3 +108,11 @@ def _one(rows: QuerySet[M], noun: str, **lookup: str | int) -> M:
 
 def tenant_of_namespace(namespace: str) -> Tenant | None:
     return Tenant.objects.filter(namespaces__name=namespace).first()
+
+
+def request_news(*, actor: User, team: Tenant) -> list[QuotaRequest]:
+    """Each quota's latest request, if it is pending or has just been answered."""
+    requests, lately = list_quota_requests(actor=actor, tenant=team.name), timezone.now() - NEWS_LIFETIME
+    newest = QuotaRequest.objects.filter(quota=OuterRef("quota")).values("pk")[:1]
+    latest = requests.filter(pk=Subquery(newest)).order_by("quota__name")
+    return [each for each in latest if each.state != RequestState.WITHDRAWN and (each.decided_at or lately) >= lately]

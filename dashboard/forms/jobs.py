@@ -8,21 +8,17 @@ from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.http import QueryDict
 
-from controlplane.inputs.documents import InputError, parse_documents
+from controlplane.selectors.workloads.places import Places
 from controlplane.services.quantities import parse_amount
-from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES
+from controlplane.services.workloads.simple_jobs import SimpleJob, framework_problems
+from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES, parse_manifest
 from dashboard.forms.base import keyed_messages, name_input, yaml_input
-from dashboard.forms.job_places import Places
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.kinds import JOB
-from scheduler.manifests.meta import Json
 from scheduler.manifests.names import GPU
 from scheduler.workloads.validation import MAX_PODS
 
 _FRAMEWORKS = {"": "None", "pytorch": "PyTorch", "tensorflow": "TensorFlow", "mpi": "MPI", "ray": "Ray"}
-#: The task of one pod that the plugin expects beside the workers.
-_LEADERS = {"pytorch": "master", "mpi": "master", "ray": "head"}
-_SSH_SERVER = "mkdir -p /var/run/sshd && exec /usr/sbin/sshd -D"
 #: The form's field for the end of a path in the manifest.
 _FIELD_OF_PATH = {
     r"metadata\.name|tasks\[\d+\]\.name": "name",
@@ -118,33 +114,12 @@ class SimpleJobForm(forms.Form):
                 parse_amount(resource, data.get(resource) or "0")
             except ValidationError as error:
                 self.add_error(resource, error)
-        if data.get("framework") == "ray" and data.get("command"):
-            self.add_error("command", "Ray's plugin would replace it with “ray start”. Leave it empty.")
-        if data.get("framework") == "mpi" and data.get("replicas") == 1:
-            self.add_error("replicas", "MPI needs at least 2: the master that launches, and a worker.")
+        for field, problem in framework_problems(data.get("framework"), data.get("command"), data.get("replicas")):
+            self.add_error(field, problem)
         return data
 
     def documents(self) -> object:
-        data = self.cleaned_data
-        replicas, framework = data["replicas"], data["framework"]
-        leaders = int(framework in _LEADERS)
-        minimum = data["minimum"] or replicas
-        tasks = [self._task(_LEADERS[framework], 1, 1)] if leaders else []
-        if replicas > leaders:
-            tasks.append(self._task("worker", replicas - leaders, min(minimum, replicas) - leaders))
-        spec = {
-            "queue": data["queue"],
-            "priorityClassName": data["priority_class"],
-            "minAvailable": minimum,
-            "plugins": {framework: []} if framework else {},
-            "tasks": tasks,
-        }
-        return {
-            "apiVersion": JOB.api_version,
-            "kind": JOB.name,
-            "metadata": {"name": data["name"], "namespace": data["namespace"]},
-            "spec": _given(spec),
-        }
+        return SimpleJob(**self.cleaned_data).manifest()
 
     def refuse(self, error: ValidationError) -> None:
         for path, message in keyed_messages(error):
@@ -154,25 +129,6 @@ class SimpleJobForm(forms.Form):
                 self.add_error(None, _located(path, message))
             elif (sentence := message[0].upper() + message[1:]) not in self.errors.get(field, ()):
                 self.add_error(field, sentence)
-
-    def _task(self, name: str, replicas: int, minimum: int) -> Json:
-        data = self.cleaned_data
-        command, gpus, policies = data["command"], data["gpus"], []
-        if data["framework"] == "mpi" and name == "worker":
-            command = _SSH_SERVER
-        elif data["framework"] == "mpi":
-            # The master only launches, and the workers' servers never end by themselves.
-            gpus, policies = 0, [{"event": "TaskCompleted", "action": "CompleteJob"}]
-        limits = _given({GPU: gpus, CPU: data["cpu"], MEMORY: data["memory"]})
-        container = {
-            "name": name,
-            "image": data["image"],
-            "command": command and ["sh", "-c", command],
-            "resources": limits and {"limits": limits},
-        }
-        template = {"spec": {"restartPolicy": "Never", "containers": [_given(container)]}}
-        task = {"name": name, "replicas": replicas, "minAvailable": minimum, "template": template}
-        return task | _given({"policies": policies})
 
 
 class YamlJobForm(forms.Form):
@@ -187,13 +143,7 @@ class YamlJobForm(forms.Form):
         super().__init__(data, initial={"manifest": example})
 
     def clean_manifest(self) -> list[Any]:
-        text = self.cleaned_data["manifest"].encode()
-        if len(text) > MAX_MANIFEST_BYTES:
-            raise ValidationError(f"The manifest is larger than {MAX_MANIFEST_BYTES // 1024} KiB.")
-        try:
-            return parse_documents(text)
-        except InputError as error:
-            raise ValidationError(str(error)) from None
+        return parse_manifest(self.cleaned_data["manifest"])
 
     def documents(self) -> object:
         return self.cleaned_data["manifest"]
@@ -201,10 +151,6 @@ class YamlJobForm(forms.Form):
     def refuse(self, error: ValidationError) -> None:
         for path, message in keyed_messages(error):
             self.add_error("manifest", _located(path, message))
-
-
-def _given(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value}
 
 
 def _located(path: str, message: str) -> str:

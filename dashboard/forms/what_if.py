@@ -7,8 +7,7 @@ from django import forms
 from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue
-from controlplane.inputs.documents import InputError, parse_documents
-from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES
+from controlplane.services.workloads.submissions import parse_manifest
 from dashboard.forms.base import LimitsForm, NamesField, limits_of, on_top_of, settable, yaml_input
 
 
@@ -35,14 +34,7 @@ class WhatIfForm(LimitsForm):
             del self.fields[name]
 
     def clean_job(self) -> object:
-        if not (text := self.cleaned_data["job"]).strip():
-            return None
-        if len(text) > MAX_MANIFEST_BYTES:
-            raise forms.ValidationError(f"The manifest is larger than {MAX_MANIFEST_BYTES // 1024} KiB.")
-        try:
-            return parse_documents(text.encode(errors="replace"))
-        except InputError as error:
-            raise forms.ValidationError(str(error)) from None
+        return parse_manifest(text) if (text := self.cleaned_data["job"]).strip() else None
 
     def refuse(self, key: str, message: str) -> None:
         """A Job's faults come by their paths in its manifest."""

@@ -3,15 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from django.urls import reverse
 
 from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
-from controlplane.db.tenants.models import MemberRole, Tenant
-from controlplane.selectors.scope import namespaces_of
+from controlplane.db.tenants.models import Tenant
 from controlplane.selectors.sharing.queues import in_use_by_others
+from controlplane.selectors.sharing.standing import QueueShare
+from controlplane.services.permissions import may_make_namespace_queue, may_own_namespace
 from dashboard.panels.bars import Bar, stacked_bar
 from scheduler.manifests.amounts import CPU, MEMORY, is_gpu
 from scheduler.manifests.names import ROOT_QUEUE
@@ -21,52 +23,21 @@ from scheduler.reasons.base import scarcest_first
 MAX_INDENT = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Quota:
-    """A queue's amounts of one resource. None is unset."""
+def extent_of(share: QueueShare) -> int:
+    """How far its bar reaches. A capability beyond the effective limit would only squash the rest."""
+    ceiling = share.capability if share.effective is None else share.effective
+    if share.capability is None and not share.allocated + share.inqueue:
+        # An unused `default` may have the whole cluster, which would squeeze its siblings' bars.
+        ceiling = 0
+    return max(share.allocated + share.inqueue, share.guarantee or 0, share.deserved or 0, ceiling or 0)
 
-    allocated: int
-    inqueue: int
-    pending: int
-    guarantee: int | None
-    #: The scheduler's count where it has one, such as a share by weight.
-    deserved: int | None
-    capability: int | None
-    #: What it can really get, if that is less than its capability.
-    effective: int | None
 
-    @classmethod
-    def of(cls, queue: Queue, resource: str) -> "Quota":
-        capability, limit = queue.ceilings.get(resource), queue.limit.get(resource)
-        return cls(
-            allocated=queue.allocated.get(resource, 0),
-            inqueue=queue.inqueue.get(resource, 0),
-            pending=queue.pending.get(resource, 0),
-            guarantee=queue.guarantee.get(resource),
-            deserved=queue.effective_deserved.get(resource) or queue.deserved.get(resource),
-            capability=capability,
-            effective=limit if limit is not None and (capability is None or limit < capability) else None,
-        )
-
-    @property
-    def borrowed(self) -> int:
-        return 0 if self.deserved is None else max(0, self.allocated - self.deserved)
-
-    @property
-    def extent(self) -> int:
-        """How far its bar reaches. A capability beyond the effective limit would only squash the rest."""
-        ceiling = self.capability if self.effective is None else self.effective
-        if self.capability is None and not self.allocated + self.inqueue:
-            # An unused `default` may have the whole cluster, which would squeeze its siblings' bars.
-            ceiling = 0
-        return max(self.allocated + self.inqueue, self.guarantee or 0, self.deserved or 0, ceiling or 0)
-
-    def bar(self, resource: str, scale: int) -> Bar:
-        parts = {"allocated": self.allocated - self.borrowed, "borrowed": self.borrowed, "inqueue": self.inqueue}
-        ticks = {"deserved": self.deserved, "guarantee": self.guarantee, "capability": self.capability}
-        label = f"{to_text(resource, self.allocated)} {resource} allocated, {to_text(resource, self.inqueue)} inqueue"
-        label += f", {to_text(resource, self.borrowed)} borrowed" if self.borrowed else ""
-        return stacked_bar(parts, scale=scale, ticks=ticks | {"limit": self.effective}, label=label)
+def bar_of(share: QueueShare, resource: str, scale: int) -> Bar:
+    parts = {"allocated": share.allocated - share.borrowed, "borrowed": share.borrowed, "inqueue": share.inqueue}
+    ticks = {"deserved": share.deserved, "guarantee": share.guarantee, "capability": share.capability}
+    label = f"{to_text(resource, share.allocated)} {resource} allocated, {to_text(resource, share.inqueue)} inqueue"
+    label += f", {to_text(resource, share.borrowed)} borrowed" if share.borrowed else ""
+    return stacked_bar(parts, scale=scale, ticks=ticks | {"limit": share.effective}, label=label)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +45,7 @@ class Row:
     queue: Queue
     depth: int
     has_children: bool
-    quota: Quota
+    quota: QueueShare
     bar: Bar
     jobs: Counter[str]
     #: "" if the user may not edit it.
@@ -124,15 +95,15 @@ def queue_url(action: str, queue: Queue) -> str:
 
 
 def _tree(actor: User, queues: Sequence[Queue], resource: str, tenant: Tenant | None) -> Tree:
-    resources, owned = resources_of(queues), namespaces_of(actor, role=MemberRole.OWNER)
+    resources, owns = resources_of(queues), cache(partial(may_own_namespace, actor))
     resource, jobs = resource or resources[0], selectors.queue_job_counts(actor=actor)
-    rows = queue_rows(queues, resource, jobs, lambda queue: actor.is_admin or queue.namespace in owned)
+    rows = queue_rows(queues, resource, jobs, lambda queue: owns(queue.namespace))
     if tenant:
-        open_to = [name for name in tenant.namespace_names if actor.is_admin or name in owned]
+        open_to = [name for name in tenant.namespace_names if owns(name)]
         new_url = reverse("namespace-queue-new", query={"namespace": open_to[0]}) if open_to else ""
         return Tree(resource, resources, rows, None, new_url)
     others = in_use_by_others(actor=actor)
-    new_url = reverse("namespace-queue-new") if actor.is_admin or owned else ""
+    new_url = reverse("namespace-queue-new") if may_make_namespace_queue(actor) else ""
     return Tree(resource, resources, rows, None if others is None else others.get(resource, 0), new_url)
 
 
@@ -151,14 +122,14 @@ def queue_rows(
     may_edit: Callable[[Queue], bool] = lambda queue: False,
 ) -> list[Row]:
     """Parents come before their children, and siblings share a scale."""
-    quotas = {queue.key: Quota.of(queue, resource) for queue in queues}
+    quotas = {queue.key: QueueShare.of(queue, resource) for queue in queues}
     families: defaultdict[str, list[Queue]] = defaultdict(list)
     scales: Counter[str] = Counter()
     parents = {queue.key: _parent_of(queue, quotas) for queue in queues}
     for queue in queues:
         parent = parents[queue.key]
         families[parent].append(queue)
-        scales[parent] = max(scales[parent], quotas[queue.key].extent)
+        scales[parent] = max(scales[parent], extent_of(quotas[queue.key]))
 
     rows: dict[str, Row] = {}
     # Queues whose parents form a loop hang from no root; they follow the rest.
@@ -168,7 +139,7 @@ def queue_rows(
         if queue.key in rows:
             continue
         quota, children = quotas[queue.key], families[queue.key]
-        bar = quota.bar(resource, scales[parents[queue.key]])
+        bar = bar_of(quota, resource, scales[parents[queue.key]])
         edit_url = queue_url("edit", queue) if may_edit(queue) else ""
         rows[queue.key] = Row(queue, depth, bool(children), quota, bar, jobs.get(queue.key, Counter()), edit_url)
         stack += [(child, depth + 1) for child in reversed(children)]

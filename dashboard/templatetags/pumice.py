@@ -19,9 +19,8 @@ from django.utils.text import Truncator
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, Node
 from controlplane.db.tenants.models import Quota
-from controlplane.selectors.scope import namespaces_of
 from controlplane.selectors.tenants import list_quotas
-from controlplane.services.permissions import may_own
+from controlplane.services.permissions import may_own, may_work_in
 from controlplane.services.workloads import jobs
 from dashboard.forms.base import resource_label
 from dashboard.navigation import current_link, links_for
@@ -119,7 +118,7 @@ def may_submit(user: User) -> bool:
 
 @register.filter
 def may_change(user: User, job: Job) -> bool:
-    return user.is_admin or job.namespace in namespaces_of(user)
+    return may_work_in(user, job.namespace)
 
 
 @register.filter

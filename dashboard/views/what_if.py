@@ -10,9 +10,9 @@ from controlplane.db.tenants.models import MemberRole
 from controlplane.offline.answer import NoAnswer
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of
 from controlplane.selectors.tenants import list_quotas
+from controlplane.selectors.workloads.places import places_for
 from controlplane.services.what_if import try_changes
 from controlplane.services.workloads.jobs import may_submit
-from dashboard.forms.job_places import places_for
 from dashboard.forms.what_if import WhatIfForm
 from dashboard.pages import PageRequest, posted, render_page
 from dashboard.panels.what_if import as_shown

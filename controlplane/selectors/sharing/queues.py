@@ -6,9 +6,10 @@ from django.db.models import Count, QuerySet
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, Queue
+from controlplane.db.tenants.models import Tenant
 from controlplane.selectors.scope import matching, sees_all, teams_of, visible
 from scheduler.manifests.amounts import Amounts, total_of
-from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 
 
 def list_queues(
@@ -57,3 +58,9 @@ def in_use_by_others(*, actor: User) -> Amounts | None:
         for queues in (tops, mine.exclude(parent__in=mine.values("key")))
     )
     return {resource: max(0, amount - own.get(resource, 0)) for resource, amount in whole.items()}
+
+
+def adoptable_queues(*, actor: User) -> QuerySet[Queue]:
+    """The cluster Queues that are neither built in nor a tenant's."""
+    queues = list_queues(actor=actor, namespaced=False).exclude(key__in=(ROOT_QUEUE, DEFAULT_QUEUE))
+    return queues.exclude(tenant__in=Tenant.objects.values("name"))

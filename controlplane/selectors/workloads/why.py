@@ -6,13 +6,19 @@ from msgspec.structs import replace
 from controlplane.answers.desk import desk
 from controlplane.answers.questions import Grounded, StartQuestion, Subject, WhyQuestion
 from controlplane.db.accounts.models import User
+from controlplane.db.mirror.jobs import HeldBack
 from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind
+from controlplane.db.mirror.node_rules import unfit_details
 from controlplane.offline.answer import Why, moment
 from controlplane.selectors.redaction import Veil
 from controlplane.selectors.scope import namespaces_of, sees_all, visible
+from controlplane.selectors.workloads.jobs import job_pods
 from controlplane.selectors.workloads.queueing import why_unit
 from controlplane.selectors.workloads.remedy_rights import Rights
 from scheduler.explain.answers import ExpectedStart
+from scheduler.manifests.meta import Json
+
+_NOT_ADMITTED = ("Pending", "Enqueued")
 
 
 def why_job(*, actor: User, job: Job, remedies: bool = True) -> Why:
@@ -46,6 +52,22 @@ def job_expected_start(*, actor: User, job: Job) -> ExpectedStart:
         return ExpectedStart(None, None, None, "No forecast is made for a job that waits suspended for its quota.")
     start, _ = desk.ask(StartQuestion(Subject.of(job)))
     return start if sees is None else replace(start, basis=Veil(actor).text(start.basis, own=job.queue))
+
+
+def is_admitted(*, actor: User, job: Job) -> bool:
+    # A Job stays Pending after admission, but has no pods before it.
+    return job_pods(actor=actor, job=job).exists() if job.kind == JobKind.JOB else job.phase not in _NOT_ADMITTED
+
+
+def lacks_room(job: Job) -> bool:
+    return bool(unfit_details(job.reasons))
+
+
+def standing_reasons(job: Job, why: Why) -> tuple[bool, list[Json]]:
+    """Whether it starts, and why not. The engine does not know what a Job's controller holds against it."""
+    held = [each for each in job.reasons if each["code"] == HeldBack.__name__]
+    starts = why.starts and not held
+    return starts, [*held, *why.reasons] or ([] if starts else job.reasons)
 
 
 def sight_of(actor: User) -> frozenset[str] | None:

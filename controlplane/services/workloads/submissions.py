@@ -12,6 +12,7 @@ from controlplane.admission.unknown_fields import unknown_fields
 from controlplane.admission.work import Work, work_problems
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.tenants.models import Tenant
+from controlplane.inputs.documents import InputError, parse_documents
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.workloads.confinement import confinement_problems
 from scheduler.manifests.codec import convert
@@ -27,6 +28,16 @@ _SERVER_OWNED = (
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
     *("deletionTimestamp", "deletionGracePeriodSeconds"),
 )
+
+
+def parse_manifest(text: str) -> list[Any]:
+    """The documents of some YAML or JSON, for `only_job`. Raises ValidationError."""
+    if len(data := text.encode(errors="replace")) > MAX_MANIFEST_BYTES:
+        raise ValidationError(f"The manifest is larger than {MAX_MANIFEST_BYTES // 1024} KiB.")
+    try:
+        return parse_documents(data)
+    except InputError as error:
+        raise ValidationError(str(error)) from None
 
 
 def only_job(documents: object, namespace: str = "") -> Json:

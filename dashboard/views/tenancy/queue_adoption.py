@@ -5,14 +5,11 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from controlplane import selectors
-from controlplane.db.tenants.models import Tenant
-from controlplane.selectors.sharing.queues import queue_job_counts
+from controlplane.selectors.sharing.queues import adoptable_queues, queue_job_counts
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.queue_adoption import ShutsOutWork, adopt_queue, suggest_adoption
 from dashboard.forms.tenants import AdoptForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted, render_page
-from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 
 
 def adopt(request: PageRequest) -> HttpResponse:
@@ -25,10 +22,7 @@ def adopt(request: PageRequest) -> HttpResponse:
 
 
 def _choose(request: PageRequest) -> HttpResponse:
-    queues = selectors.list_queues(actor=request.user, namespaced=False).exclude(key__in=(ROOT_QUEUE, DEFAULT_QUEUE))
-    page = Paginator(queues.exclude(tenant__in=Tenant.objects.values("name")), PAGE_SIZE).get_page(
-        request.GET.get("page")
-    )
+    page = Paginator(adoptable_queues(actor=request.user), PAGE_SIZE).get_page(request.GET.get("page"))
     counts = queue_job_counts(actor=request.user)
     rows = [(queue, counts[queue.key]) for queue in page]
     return render_page(request, "tenants/adoptable.html", {"page": page, "rows": rows})

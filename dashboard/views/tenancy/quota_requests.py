@@ -14,6 +14,7 @@ from controlplane import selectors
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors.scope import matching, sees_all
 from controlplane.selectors.sharing.quota_effects import Coverage, request_effect
+from controlplane.selectors.sharing.standing import enough_for, gpu_of, held_by
 from controlplane.selectors.tenants import get_quota, get_quota_request, list_quota_requests, list_tenants
 from controlplane.services.permissions import may_own, require_admin, require_owner
 from controlplane.services.tenancy import quota_requests as services
@@ -31,7 +32,7 @@ from dashboard.pages import (
     render_page,
 )
 from dashboard.panels.bars import Bar, stacked_bar
-from dashboard.panels.standing import asks, enough_for, gpu_of, held_by, meter
+from dashboard.panels.standing import asks, meter
 from dashboard.panels.what_if import is_trial, try_form, try_queues
 
 _PENDING_FIRST = Case(When(state=RequestState.PENDING, then=0), default=1)

@@ -8,12 +8,12 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from controlplane import selectors
+from controlplane.selectors.sharing.standing import promised
 from controlplane.selectors.tenants import get_quota, get_tenant
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import quotas as services
 from dashboard.forms.tenants import QuotaForm
 from dashboard.pages import PageRequest, announcing_refusal, confirm, or_404, posted, render_page
-from dashboard.panels.standing import promised
 from dashboard.panels.what_if import is_trial, try_form
 
 

@@ -1,30 +1,24 @@
 """A team's quota, jobs, usage and queues on one page."""
 
-from datetime import timedelta
-
 from django.conf import settings
-from django.db.models import Case, OuterRef, Subquery, When
+from django.db.models import Case, When
 from django.http import HttpResponse
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import JobState
-from controlplane.db.tenants.models import MemberRole, Quota, QuotaRequest, RequestState, Tenant
+from controlplane.db.tenants.models import MemberRole, RequestState
 from controlplane.selectors.billing import usage
-from controlplane.selectors.scope import teams_of
-from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, with_queues
+from controlplane.selectors.sharing.standing import default_quota, held_counts, is_top
+from controlplane.selectors.tenants import get_tenant, list_members, request_news, with_queues
 from controlplane.selectors.workloads.job_groups import group_counts
-from controlplane.services.permissions import may_own
+from controlplane.services.permissions import may_own, may_submit_for
 from dashboard.pages import PageRequest, or_404, render_live
 from dashboard.panels.queue_tree import tenant_tree
-from dashboard.panels.standing import default_quota, held_counts, meters
+from dashboard.panels.standing import meters
 from scheduler.manifests.amounts import is_gpu
 
 JOBS_SHOWN = 8
-#: How long the answer to a request stays on the page.
-NEWS_LIFETIME = timedelta(days=3)
 
 _TOTALS = ("allocated", "borrowed", "deserved", "pending")
 _WAITING_THEN_RUNNING = Case(When(state=JobState.WAITING, then=0), When(state=JobState.RUNNING, then=1), default=2)
@@ -38,15 +32,15 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
     quotas, jobs = with_queues(team.quotas.all()), selectors.list_jobs(actor=actor).filter(tenant=tenant)
     standings = [(quota, meters(quota.queue) if quota.queue else []) for quota in quotas]
     gpus = [
-        each.amounts for quota, found in standings if _is_top(quota, quotas) for each in found if is_gpu(each.resource)
+        each.amounts for quota, found in standings if is_top(quota, quotas) for each in found if is_gpu(each.resource)
     ]
     used = usage.UsageReport(actor=actor, query=usage.usage_query(tenant=tenant)).split(["gpu_model"])
-    news, held = _news(actor, team), held_counts(jobs)
+    news, held = request_news(actor=actor, team=team), held_counts(jobs)
     asked = {each.quota for each in news if each.state == RequestState.PENDING}
     context = {
         "tenant": team,
         "may_own": may_own(actor, team),
-        "may_submit": actor.is_admin or any(each.pk == team.pk for each in teams_of(actor)),
+        "may_submit": may_submit_for(actor, team),
         "quota": default_quota(quotas),
         "standings": standings,
         "unconfined": not any(quota.queue for quota in quotas),
@@ -63,16 +57,3 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
         "tree": tenant_tree(actor, team),
     }
     return render_live(request, "tenants/home.html", "tenants/home_live.html", context)
-
-
-def _is_top(quota: Quota, quotas: list[Quota]) -> bool:
-    """A quota below another is counted in that one's amounts already."""
-    return quota.queue is not None and all(quota.queue.parent != each.name for each in quotas)
-
-
-def _news(actor: User, team: Tenant) -> list[QuotaRequest]:
-    """Each quota's latest request, if it is pending or has just been answered."""
-    requests, lately = list_quota_requests(actor=actor, tenant=team.name), timezone.now() - NEWS_LIFETIME
-    newest = QuotaRequest.objects.filter(quota=OuterRef("quota")).values("pk")[:1]
-    latest = requests.filter(pk=Subquery(newest)).order_by("quota__name")
-    return [each for each in latest if each.state != RequestState.WITHDRAWN and (each.decided_at or lately) >= lately]

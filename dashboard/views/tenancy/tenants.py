@@ -16,6 +16,7 @@ from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import JobState
 from controlplane.db.tenants.models import MemberRole, RequestState, Tenant
+from controlplane.selectors.sharing.standing import QueueShare, default_quota, gpu_of, promised
 from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, list_tenants
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import tenants as services
@@ -32,7 +33,8 @@ from dashboard.pages import (
     render_live,
     render_page,
 )
-from dashboard.panels.standing import Meter, default_quota, gpu_of, meter, promised
+from dashboard.panels.queue_tree import extent_of
+from dashboard.panels.standing import Meter, meter
 from dashboard.views.tenancy.members import invitation_link
 
 
@@ -111,7 +113,7 @@ def _rows(actor: User, tenants: list[Tenant]) -> list[Row]:
     names = [tenant.name for tenant in tenants]
     defaults = {quota.name: each.name for each in tenants if (quota := default_quota(each.quotas.all()))}
     queues = {defaults[each.key]: each for each in selectors.list_queues(actor=actor).filter(key__in=defaults)}
-    scale = max((meter(queue, gpu_of(queue)).amounts.extent for queue in queues.values()), default=0)
+    scale = max((extent_of(QueueShare.of(queue, gpu_of(queue))) for queue in queues.values()), default=0)
     meters = {name: meter(queue, gpu_of(queue), scale) for name, queue in queues.items()}
     states = selectors.list_jobs(actor=actor).filter(tenant__in=names).order_by().values_list("tenant", "state")
     jobs = Counter({(name, state): count for name, state, count in states.annotate(Count("key"))})

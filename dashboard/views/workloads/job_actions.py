@@ -10,13 +10,13 @@ from django.views.decorators.http import require_POST
 
 from controlplane import selectors
 from controlplane.db.mirror.models import Job
+from controlplane.selectors.sharing.standing import limits_exceeded
+from controlplane.selectors.workloads.places import places_for
 from controlplane.services.errors import ClusterDown
 from controlplane.services.permissions import require_tenant_member
 from controlplane.services.workloads import jobs as services
-from dashboard.forms.job_places import places_for
 from dashboard.forms.jobs import SimpleJobForm, YamlJobForm
 from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, posted_uid, render_page
-from dashboard.panels.standing import limits_exceeded
 from dashboard.panels.what_if import effects_of
 
 

@@ -11,19 +11,15 @@ from django.views.decorators.http import require_POST
 
 from controlplane import selectors
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.jobs import HeldBack
-from controlplane.db.mirror.models import STARTING, Job, JobKind, JobState
-from controlplane.db.mirror.node_rules import unfit_details
+from controlplane.db.mirror.models import STARTING, Job, JobState
 from controlplane.offline.answer import NoAnswer, NotYet, Why
-from controlplane.selectors.workloads.why import job_expected_start, why_job
+from controlplane.selectors.workloads.why import is_admitted, job_expected_start, lacks_room, standing_reasons, why_job
 from controlplane.services import remedies
 from dashboard.pages import PageRequest, announcing_refusal, or_404, render_part
 from dashboard.panels.answers import choices, forecast, verdict_on
 from dashboard.panels.why import explain, stage_track
 from dashboard.templatetags.pumice import job_url
 from scheduler.manifests.meta import Json
-
-_NOT_ADMITTED = ("Pending", "Enqueued")
 
 
 def why_context(request: PageRequest, job: Job) -> dict[str, Any]:
@@ -68,10 +64,6 @@ def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpRespons
 
 
 def _reasons_context(actor: User, job: Job, reasons: Sequence[Json]) -> dict[str, Any]:
-    # A Job stays Pending after admission, but has no pods before it.
-    admitted = (
-        selectors.job_pods(actor=actor, job=job).exists() if job.kind == JobKind.JOB else job.phase not in _NOT_ADMITTED
-    )
     stuck_pods = next((each["details"] for each in reasons if each["stage"] == "pods"), None)
     waits = job.state == JobState.WAITING and job.reason_code != STARTING
     return {
@@ -79,18 +71,16 @@ def _reasons_context(actor: User, job: Job, reasons: Sequence[Json]) -> dict[str
         "kind_query": urlencode({"kind": job.kind}),
         "asks_engine": waits and not (job.other_scheduler or stuck_pods),
         "verdict": verdict_on(job, reasons),
-        "track": stage_track(reasons, admitted=admitted),
+        "track": stage_track(reasons, admitted=is_admitted(actor=actor, job=job)),
         "explanations": [explain(reason) for reason in reasons],
         "mixed": len({each["permanent"] for each in reasons}) > 1,
-        "lacks_room": bool(unfit_details(job.reasons)),
+        "lacks_room": lacks_room(job),
         "stuck_pods": stuck_pods,
     }
 
 
 def _answer_context(actor: User, job: Job, why: Why) -> dict[str, Any]:
-    # The engine does not know what a Job's controller holds against it.
-    held = [each for each in job.reasons if each["code"] == HeldBack.__name__]
-    starts = why.starts and not held
-    context = _reasons_context(actor, job, reasons := [*held, *why.reasons] or ([] if starts else job.reasons))
+    starts, reasons = standing_reasons(job, why)
+    context = _reasons_context(actor, job, reasons)
     verdict = verdict_on(job, reasons, starts=starts)
     return context | {"answer": why, "verdict": verdict, "choices": choices(actor, why)}

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
-from controlplane.selectors import list_queues
 from controlplane.selectors.scope import tenants_of
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.tenants import list_tenants
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.queues.references import IN_NAMESPACE
