@@ -11,7 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 from msgspec.structs import replace
 
-from controlplane.answers.encoding import Header, Part, encode_part
+from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, encode_part
 from controlplane.cluster.cache import Cache, Store
 from controlplane.db.accounts.models import Role, User
 from controlplane.db.audit.models import AuditEntry
@@ -113,13 +113,13 @@ def change_a_node(turn: int, *, in_snapshot: bool) -> None:
         bump_revision()
         if in_snapshot:
             node, snapshot = read(kind, document | {"spec": {"unschedulable": cordoned}}), Snapshot.objects.get()
-            data = b"".join(encode_part(Part(_header(), {kind.name: {node.key: node}})))
+            data = b"".join(encode_part(SnapshotContents(_header(), {kind.name: {node.key: node}})))
             SnapshotPart.objects.create(series=snapshot.series, number=snapshot.head + 1, whole=False, data=data)
             Snapshot.objects.update(head=snapshot.head + 1, taken_at=time.time())
 
 
-def _header() -> Header:
-    return Header(DEFAULT)
+def _header() -> SnapshotHeader:
+    return SnapshotHeader(DEFAULT)
 
 
 def _people(size: Size) -> None:

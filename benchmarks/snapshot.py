@@ -61,13 +61,13 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def measure(stores: Stores, changed: int) -> Json:
-    from controlplane.answers.encoding import PERIOD_S, Header
+    from controlplane.answers.encoding import PERIOD_S, SnapshotHeader
     from controlplane.answers.reader import Replica
     from controlplane.db.explain.models import SnapshotPart
     from controlplane.tasks.publishing.snapshot import SnapshotWriter
 
     now, turns, replica = time.time(), list[float](), Replica()
-    writer = SnapshotWriter(cast("Cache", stores), lambda: Header(DEFAULT), lambda: now)
+    writer = SnapshotWriter(cast("Cache", stores), lambda: SnapshotHeader(DEFAULT), lambda: now)
 
     def keep_going() -> bool:
         turns.append(time.process_time())

@@ -22,7 +22,7 @@ Objects = Mapping[str, Mapping[str, Manifest | None]]
 PERIOD_S = 5.0
 
 
-class Header(msgspec.Struct, frozen=True):
+class SnapshotHeader(msgspec.Struct, frozen=True):
     #: The scheduler config's document.
     config: Json
     accounts: tuple[Account, ...] = ()
@@ -38,12 +38,12 @@ class _Batch(msgspec.Struct, omit_defaults=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
-    header: Header
+class SnapshotContents:
+    header: SnapshotHeader
     objects: Objects
 
 
-def encode_part(part: Part) -> Iterator[bytes]:
+def encode_part(part: SnapshotContents) -> Iterator[bytes]:
     """In small pieces, so that the caller can give way between them. Joined, they are the part."""
     packer, encoder = zlib.compressobj(level=1), msgspec.json.Encoder()
     yield packer.compress(encoder.encode(part.header))
@@ -62,7 +62,7 @@ def encode_part(part: Part) -> Iterator[bytes]:
     yield packer.flush()
 
 
-def decode_part(data: bytes) -> Part:
+def decode_part(data: bytes) -> SnapshotContents:
     """A kind that only a later version of Pumice knows is passed over."""
     header, *lines = zlib.decompress(data).split(b"\n")
     objects: dict[str, dict[str, Manifest | None]] = {}
@@ -71,4 +71,4 @@ def decode_part(data: bytes) -> Part:
             present = [decode(kind, raw) for raw in batch.objects]
             present += [Unreadable(meta, kind.struct, error) for meta, error in batch.unreadable]
             objects.setdefault(kind.name, {}).update(dict.fromkeys(batch.gone) | {obj.key: obj for obj in present})
-    return Part(msgspec.json.decode(header, type=Header), objects)
+    return SnapshotContents(msgspec.json.decode(header, type=SnapshotHeader), objects)

@@ -22,7 +22,7 @@ MOST_SAMPLES = 50
 _SERIAL = re.compile(r"[-.](?:[a-z]*\d[a-z0-9]*|[bcdfghjklmnpqrstvwxz]{5})$|\d+$")
 
 
-class Run(NamedTuple):
+class PastRun(NamedTuple):
     namespace: str
     name: str
     queue: str
@@ -33,7 +33,7 @@ class Run(NamedTuple):
 class History:
     """Jobs are alike if they share a namespace, a number of GPUs, and a name but for its serial or else a queue."""
 
-    def __init__(self, latest_first: Iterable[Run]) -> None:
+    def __init__(self, latest_first: Iterable[PastRun]) -> None:
         self._by_name: dict[tuple[str, str, int], list[float]] = defaultdict(list)
         self._by_size: dict[tuple[str, str, int], list[float]] = defaultdict(list)
         for run in latest_first:
@@ -46,17 +46,17 @@ class History:
         return (named if len(named) >= MIN_SAMPLES else sized)[:MOST_SAMPLES]
 
 
-def past_runs() -> Iterator[Run]:
+def past_runs() -> Iterator[PastRun]:
     """The jobs that succeeded and are still in the cluster, then those that only their booked GPU pods tell of."""
     succeeded = Job.objects.filter(state=JobState.SUCCEEDED, ended_at__gt=F("started_at")).order_by("-ended_at")
     columns = ("namespace", "name", "known_as", "queue", "gpus", "started_at", "ended_at")
     for namespace, name, known_as, queue, gpus, started, ended in succeeded.values_list(*columns)[:MOST_JOBS]:
         if started and ended:
-            yield Run(namespace, known_as or name, queue, gpus, (ended - started).total_seconds())
+            yield PastRun(namespace, known_as or name, queue, gpus, (ended - started).total_seconds())
     yield from _booked_runs()
 
 
-def _booked_runs() -> Iterator[Run]:
+def _booked_runs() -> Iterator[PastRun]:
     """A job's pods took the time of its longest, so a name that was used many times is not one long run."""
     names = Job.objects.values_list("namespace", "name", "known_as")
     present = {(namespace, each) for namespace, *both in names for each in both}
@@ -66,7 +66,7 @@ def _booked_runs() -> Iterator[Run]:
     )
     for namespace, name, queue, count, gpus, seconds, _ in jobs.order_by("-last")[:MOST_JOBS]:
         if seconds > 0 and (namespace, name) not in present:
-            yield Run(namespace, name, queue, round(count * gpus), seconds)
+            yield PastRun(namespace, name, queue, round(count * gpus), seconds)
 
 
 def _stem(name: str) -> str:

@@ -5,7 +5,7 @@ from typing import ClassVar
 import msgspec
 
 from controlplane.answers.desk import Papers, Question
-from controlplane.answers.encoding import Header, Part, decode_part, encode_part
+from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
 from controlplane.db.mirror.models import Job, Queue
 from controlplane.db.mirror.queues import new_queue, queue_kind, with_fields
 from controlplane.inputs.documents import parse_documents
@@ -75,7 +75,9 @@ class WhyQuestion(Question[Grounded], frozen=True):
             for patch in patches_to_write(step):
                 if found := papers.replica.get(patch.kind, object_key(patch.namespace, patch.name)):
                     objects.setdefault(patch.kind, {})[found.key] = found
-        return Grounded(why_of(explanation, 0, self.job.uid), b"".join(encode_part(Part(Header({}), objects))))
+        return Grounded(
+            why_of(explanation, 0, self.job.uid), b"".join(encode_part(SnapshotContents(SnapshotHeader({}), objects)))
+        )
 
 
 class StartQuestion(Question[ExpectedStart], frozen=True):

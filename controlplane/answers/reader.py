@@ -4,7 +4,7 @@ import zlib
 
 import msgspec
 
-from controlplane.answers.encoding import KINDS, Header, Part, decode_part
+from controlplane.answers.encoding import KINDS, SnapshotContents, SnapshotHeader, decode_part
 from controlplane.db.explain.models import Snapshot, SnapshotPart
 from controlplane.offline.answer import NoAnswer, NotYet
 from scheduler.engine.config import ConfigError, parse_config
@@ -31,7 +31,7 @@ class Replica:
 
     def __init__(self) -> None:
         self._series, self._head = "", 0
-        self._header = Header({})
+        self._header = SnapshotHeader({})
         self._load = Measurement()
         self._objects: dict[str, dict[str, Manifest]] = {}
         self._world: World | None = None
@@ -92,7 +92,7 @@ class Replica:
         self._series, self._head = snapshot.series, snapshot.base
         return self._follow(snapshot)
 
-    def _take(self, part: Part) -> None:
+    def _take(self, part: SnapshotContents) -> None:
         # Until it has had every change, the World matches no snapshot.
         world, self._world = self._world if part.header.config == self._header.config else None, None
         self._header, self._load = part.header, part.header.load or self._load
@@ -109,7 +109,7 @@ class Replica:
         self._world = world
 
 
-def _decoded(data: bytes | memoryview) -> Part:
+def _decoded(data: bytes | memoryview) -> SnapshotContents:
     try:
         return decode_part(bytes(data))
     except (zlib.error, msgspec.DecodeError):

@@ -9,7 +9,7 @@ from controlplane.selectors.hardware.nodes import (
     list_nodes,
 )
 from controlplane.selectors.overview import (
-    Demand,
+    PendingDemand,
     gpus_held,
     longest_waits,
     mirror_revision,
@@ -34,11 +34,11 @@ from controlplane.selectors.workloads.jobs import (
 __all__ = [
     "JOB_ORDERINGS",
     "NODE_ORDERINGS",
-    "Demand",
     "Event",
     "EventList",
     "GpuCounts",
     "JobFacets",
+    "PendingDemand",
     "Placement",
     "get_job",
     "get_node",

@@ -14,7 +14,7 @@ from controlplane.selectors.workloads.jobs import list_jobs
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class PendingDemand:
     """The waiting jobs that share a leading reason. `code` and `title` are "" for those with none yet."""
 
     code: str
@@ -24,11 +24,11 @@ class Demand:
     oldest: datetime | None
 
 
-def pending_demand(*, actor: User) -> list[Demand]:
+def pending_demand(*, actor: User) -> list[PendingDemand]:
     """The most GPUs first."""
     waiting = once_each(visible(Job, actor)).filter(state=JobState.WAITING).values_list("reason_code")
     rows = waiting.annotate(Max("reason_title"), Count("key"), Sum("gpus_pending"), Min("created_at"))
-    return sorted((Demand(*row) for row in rows), key=lambda each: (-each.gpus, -each.jobs, each.code))
+    return sorted((PendingDemand(*row) for row in rows), key=lambda each: (-each.gpus, -each.jobs, each.code))
 
 
 def longest_waits(*, actor: User, limit: int = 5) -> list[Job]:

@@ -19,7 +19,7 @@ from controlplane.selectors.workloads.remedy_rights import Rights
 from controlplane.selectors.workloads.why import grounded_why
 from controlplane.services.audit import record_change
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
-from controlplane.services.remedy_writes import Write, prepared_writes
+from controlplane.services.remedy_writes import RemedyWrite, prepared_writes
 from controlplane.services.tenancy.quota_requests import MAX_TEXT, ask_for_quota
 from scheduler.explain.answers import Patch
 from scheduler.manifests.merging import merged
@@ -59,7 +59,7 @@ def apply_remedy(*, actor: User, namespace: str, name: str, remedy: str, kind: s
     requests: list[QuotaRequest] = []
     reason = reason.strip() or f"To start job {job.namespace}/{job.title}. {offer.message}"[:MAX_TEXT]
     writes = [
-        Write(f"Asked for more of quota {quota}.", partial(_ask, actor, quota, asked, reason, requests.append))
+        RemedyWrite(f"Asked for more of quota {quota}.", partial(_ask, actor, quota, asked, reason, requests.append))
         for quota in dict.fromkeys(patch.name for patch in asked)
     ]
     _write_all(actor, job, writes + prepared_writes(actor, job, applied, grounded.objects))
@@ -79,7 +79,7 @@ def _ask(actor: User, quota: str, patches: list[Patch], reason: str, keep: Calla
     keep(ask_for_quota(actor=actor, quota=quota, reason=reason, **amounts))
 
 
-def _write_all(actor: User, job: Job, writes: list[Write]) -> None:
+def _write_all(actor: User, job: Job, writes: list[RemedyWrite]) -> None:
     """A cluster has no transactions. If one write fails, the error and the audit log say which were made."""
     done: list[str] = []
     try:

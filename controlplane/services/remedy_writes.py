@@ -29,22 +29,26 @@ _QUEUES = (QUEUE.name, NAMESPACE_QUEUE.name)
 
 
 @dataclass(frozen=True, slots=True)
-class Write:
+class RemedyWrite:
     #: A sentence, in the past.
     summary: str
     run: Callable[[], object]
 
 
-def prepared_writes(actor: User, job: Job, steps: list[Step], seen: Mapping[tuple[str, str], Manifest]) -> list[Write]:
+def prepared_writes(
+    actor: User, job: Job, steps: list[Step], seen: Mapping[tuple[str, str], Manifest]
+) -> list[RemedyWrite]:
     """One for each object, the job last. What can be refused ahead is refused here, before anything is written."""
     by_object: dict[tuple[str, str], list[tuple[Step, Patch]]] = {}
     for step in steps:
         for patch in patches_to_write(step):
             by_object.setdefault((patch.kind, object_key(patch.namespace, patch.name)), []).append((step, patch))
-    writes: list[Write] = []
+    writes: list[RemedyWrite] = []
     for (kind, key), edits in sorted(by_object.items(), key=lambda item: item[0][0] == job.kind):
         if edits[0][1].create:
-            writes.append(Write(f"Created queue {key}.", partial(_create_queue, actor, [each for _, each in edits])))
+            writes.append(
+                RemedyWrite(f"Created queue {key}.", partial(_create_queue, actor, [each for _, each in edits]))
+            )
             continue
         with reaching_cluster() as cluster:
             _live(cluster, obj := seen[kind, key])
@@ -52,13 +56,13 @@ def prepared_writes(actor: User, job: Job, steps: list[Step], seen: Mapping[tupl
             writes += _queue_writes(actor, obj, edits)
         elif kind == NODE.name:
             require_admin(actor, "change nodes")
-            writes.append(Write(f"Changed node {key}.", partial(_patch, actor, obj, edits)))
+            writes.append(RemedyWrite(f"Changed node {key}.", partial(_patch, actor, obj, edits)))
         else:
             writes += _job_writes(actor, obj, edits)
     return writes
 
 
-def _queue_writes(actor: User, queue: Manifest, edits: list[tuple[Step, Patch]]) -> list[Write]:
+def _queue_writes(actor: User, queue: Manifest, edits: list[tuple[Step, Patch]]) -> list[RemedyWrite]:
     namespace, name = queue.metadata.namespace, queue.metadata.name
     where: dict[str, Any] = {"actor": actor, "name": name} | ({"namespace": namespace} if namespace else {})
     writes = []
@@ -73,10 +77,10 @@ def _queue_writes(actor: User, queue: Manifest, edits: list[tuple[Step, Patch]])
             update(**where, settings=settings, seen_version=version)
 
         get_queue(**where)
-        writes.append(Write(f"Changed queue {queue.key}.", change))
+        writes.append(RemedyWrite(f"Changed queue {queue.key}.", change))
     if len(patches) < len(edits):
         reopen = namespace_queues.open_namespace_queue if namespace else queues.open_queue
-        writes.append(Write(f"Opened queue {queue.key}.", partial(reopen, **where)))
+        writes.append(RemedyWrite(f"Opened queue {queue.key}.", partial(reopen, **where)))
     return writes
 
 
@@ -92,7 +96,7 @@ def _create_queue(actor: User, patches: list[Patch]) -> None:
         queues.create_queue(actor=actor, name=first.name, settings=settings)
 
 
-def _job_writes(actor: User, job: Manifest, edits: list[tuple[Step, Patch]]) -> list[Write]:
+def _job_writes(actor: User, job: Manifest, edits: list[tuple[Step, Patch]]) -> list[RemedyWrite]:
     meta = job.metadata
     require_tenant_member(actor, meta.namespace, "change jobs")
     changes = [(step, patch) for step, patch in edits if step.code != "Resume"]
@@ -100,10 +104,10 @@ def _job_writes(actor: User, job: Manifest, edits: list[tuple[Step, Patch]]) -> 
         # A new Job is not suspended, so it needs no resuming.
         with reaching_cluster() as cluster:
             document = checked_again(cluster, actor, _with(_live(cluster, job), [patch for _, patch in changes]))
-        return [Write(f"Submitted job {meta.name} again.", partial(_resubmit, actor, job, document, changes))]
-    writes = [Write(f"Changed job {meta.name}.", partial(_patch, actor, job, changes))] * bool(changes)
+        return [RemedyWrite(f"Submitted job {meta.name} again.", partial(_resubmit, actor, job, document, changes))]
+    writes = [RemedyWrite(f"Changed job {meta.name}.", partial(_patch, actor, job, changes))] * bool(changes)
     resume = partial(jobs.resume_job, actor=actor, namespace=meta.namespace, name=meta.name, seen_uid=meta.uid)
-    return writes + [Write(f"Resumed job {meta.name}.", resume)] * (len(changes) < len(edits))
+    return writes + [RemedyWrite(f"Resumed job {meta.name}.", resume)] * (len(changes) < len(edits))
 
 
 def _resubmit(actor: User, job: Manifest, document: Json, edits: list[tuple[Step, Patch]]) -> None:

@@ -64,7 +64,7 @@ class NamesField(forms.CharField):
         return list(dict.fromkeys(filter(None, names)))
 
 
-class Change(NamedTuple):
+class RivalEdit(NamedTuple):
     """What someone else did to a field while the form was open."""
 
     label: str
@@ -79,7 +79,7 @@ class ServiceForm(forms.Form):
     def __init__(self, data: QueryDict | None, **options: Any) -> None:
         super().__init__(data, **options)
         self.stale = False
-        self.changes: list[Change] = []
+        self.changes: list[RivalEdit] = []
 
     @contextmanager
     def showing_refusal(self) -> Iterator[None]:
@@ -115,7 +115,7 @@ class ServiceForm(forms.Form):
         data["seen"], data["seen_version"] = current.seen(), current["seen_version"].value()
         for name, theirs in current._texts().items():
             if theirs != (before := seen.get(name, "")):
-                changes.append(Change(str(current[name].label), theirs, mine.get(name, "") not in (before, theirs)))
+                changes.append(RivalEdit(str(current[name].label), theirs, mine.get(name, "") not in (before, theirs)))
                 if mine.get(name, "") == before:
                     data[name] = theirs
         merged = form_for(data)

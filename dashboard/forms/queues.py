@@ -31,7 +31,7 @@ def _cell(label: str, placeholder: str) -> forms.CharField:
     return forms.CharField(required=False, widget=widget)
 
 
-class AmountsForm(forms.Form):
+class AmountRowForm(forms.Form):
     resource = _cell("Resource", "another resource")
     guarantee = _cell("Guarantee", "none")
     deserved = _cell("Deserved", "none")
@@ -55,12 +55,12 @@ class AmountsForm(forms.Form):
 
 
 AmountsFormSet = forms.formset_factory(
-    AmountsForm, extra=1, max_num=MAX_AMOUNT_ROWS, absolute_max=MAX_AMOUNT_ROWS, validate_max=True
+    AmountRowForm, extra=1, max_num=MAX_AMOUNT_ROWS, absolute_max=MAX_AMOUNT_ROWS, validate_max=True
 )
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class RivalSetting:
     """What someone else did to one setting while the form was open."""
 
     label: str
@@ -121,14 +121,16 @@ class BaseQueueForm(forms.Form):
             labelled = f"{field.capitalize()}: {message}" if field in LIMITS and field not in message else message
             self.add_error(field if field in self.fields else None, labelled)
 
-    def merged_with(self, newer: Queue) -> tuple[Self, list[Change]]:
+    def merged_with(self, newer: Queue) -> tuple[Self, list[RivalSetting]]:
         """After a conflict: a form with the user's changes on top of the queue as it is now, and what else changed."""
         mine, theirs, seen = _texts(self.settings()), self._texts_of(newer), {}
         with suppress(msgspec.DecodeError):
             seen = msgspec.json.decode(self.cleaned_data["seen"], type=Texts)
         typed = {key: mine.get(key, "") for key in mine | seen if mine.get(key) != seen.get(key)}
         changes = [
-            Change(key.replace("_", " ").capitalize(), before, now, typed[key] if typed.get(key, now) != now else None)
+            RivalSetting(
+                key.replace("_", " ").capitalize(), before, now, typed[key] if typed.get(key, now) != now else None
+            )
             for key in sorted(theirs | seen)
             if (before := seen.get(key, "")) != (now := theirs.get(key, ""))
         ]

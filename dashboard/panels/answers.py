@@ -27,7 +27,7 @@ _PROOFS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Banner:
     title: str
     tone: str
     icon: str
@@ -35,11 +35,11 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class RemedyCard:
     """A remedy as a card."""
 
     offer: Offer
-    proof: Verdict
+    proof: Banner
     #: The button's label, or "" if there is none.
     verb: str
     #: The request that keeps another from being sent.
@@ -61,34 +61,34 @@ class Forecast:
     basis: str
 
 
-def verdict_on(job: Job, reasons: Sequence[Json], *, starts: bool = False) -> Verdict:
+def verdict_on(job: Job, reasons: Sequence[Json], *, starts: bool = False) -> Banner:
     never = any(each["permanent"] for each in reasons)
     if any(each["stage"] == "pods" for each in reasons):
         advice = "It has its nodes, and holds them meanwhile. The fault is in its pods, so more room will not help."
-        return Verdict("Placed, but not running", "bad", "circle-alert", advice)
+        return Banner("Placed, but not running", "bad", "circle-alert", advice)
     if job.state == JobState.RUNNING:
         if never:
-            return Verdict("Cannot grow as written", "wait", "ban", "It runs, and its other pods will never start.")
-        return Verdict("Runs, and waits to grow", "good", "circle-play", "It has its minimum. Its other pods wait.")
+            return Banner("Cannot grow as written", "wait", "ban", "It runs, and its other pods will never start.")
+        return Banner("Runs, and waits to grow", "good", "circle-play", "It has its minimum. Its other pods wait.")
     if starts:
-        return Verdict("About to start", "good", "circle-play", "Nothing has to change. It gets its room shortly.")
+        return Banner("About to start", "good", "circle-play", "Nothing has to change. It gets its room shortly.")
     if never:
         advice = "Waiting will not help: the job, its queue or the cluster has to change."
-        return Verdict("Can never run as written", "bad", "circle-x", advice)
+        return Banner("Can never run as written", "bad", "circle-x", advice)
     if not reasons:
-        return Verdict("No reason yet", "muted", "circle-dashed", "The job is new, or its pods are starting.")
+        return Banner("No reason yet", "muted", "circle-dashed", "The job is new, or its pods are starting.")
     if all(each["stage"] in ("queue", "nodes", "topology") and each["code"] not in _NOT_ROOM for each in reasons):
-        return Verdict("Waits for room", "wait", "clock", "It can run as written, once there is room.")
-    return Verdict("Waits for something it needs", "wait", "clock", "Room alone will not start it.")
+        return Banner("Waits for room", "wait", "clock", "It can run as written, once there is room.")
+    return Banner("Waits for something it needs", "wait", "clock", "Room alone will not start it.")
 
 
-def choices(actor: User, why: Why) -> list[Choice]:
-    found: list[Choice] = []
+def choices(actor: User, why: Why) -> list[RemedyCard]:
+    found: list[RemedyCard] = []
     for offer in why.remedies:
         pending = _pending(actor, offer)
         verb = "" if pending and offer.action == "request" else _verb(offer)
         leads = bool(verb) and not any(each.leads for each in found)
-        found.append(Choice(offer, Verdict(*_PROOFS[offer.proof]), verb, pending, leads))
+        found.append(RemedyCard(offer, Banner(*_PROOFS[offer.proof]), verb, pending, leads))
     return found
 
 

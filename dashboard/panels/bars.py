@@ -8,7 +8,7 @@ from django.utils.safestring import SafeString
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class BarMark:
     """`kind` names its look in the style sheet. `x` and `width` are percentages."""
 
     kind: str
@@ -18,8 +18,8 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class Bar:
-    parts: list[Mark]
-    ticks: list[Mark]
+    parts: list[BarMark]
+    ticks: list[BarMark]
     #: What a screen reader says in its place.
     label: str
 
@@ -47,7 +47,7 @@ def stacked_bar(
     marks, start = [], 0
     for kind, amount in parts.items():
         if (width := min(amount, scale - start)) > 0:
-            marks.append(Mark(kind, percent(start), percent(width)))
+            marks.append(BarMark(kind, percent(start), percent(width)))
             start += width
-    shown = [Mark(kind, percent(at)) for kind, at in (ticks or {}).items() if at is not None and at <= scale]
+    shown = [BarMark(kind, percent(at)) for kind, at in (ticks or {}).items() if at is not None and at <= scale]
     return Bar(marks, shown, label or ", ".join(f"{amount} {kind}" for kind, amount in parts.items()))

@@ -23,7 +23,7 @@ _STEPS = ("Tainted", "Evicting", "Placed", "Released")
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class DrainStage:
     name: str
     state: str
     tone: str
@@ -31,7 +31,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class DomainOption:
     choice: DomainChoice
 
     @property
@@ -49,14 +49,14 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
-class Hero:
+class HeroPanel:
     job: Job
     drain: DrainReport
     #: Of the drain under way. It names the victims.
     record: Drain | None = None
 
     @classmethod
-    def of(cls, job: Job, record: Drain | None = None) -> "Hero | None":
+    def of(cls, job: Job, record: Drain | None = None) -> "HeroPanel | None":
         return cls(job, msgspec.convert(job.drain, DrainReport), record) if job.drain else None
 
     @property
@@ -84,23 +84,23 @@ class Hero:
         return _moment(self.drain.cool_off_until) if self.drain.state == "cooling-off" else None
 
     @property
-    def candidates(self) -> list[Candidate]:
-        return [Candidate(choice) for choice in self.drain.choices]
+    def candidates(self) -> list[DomainOption]:
+        return [DomainOption(choice) for choice in self.drain.choices]
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[DrainStage]:
         """Only for a drain under way."""
         at = UNDER_WAY.index(self.drain.state)
         doing = ("under way", f"{counted(self.drain.leaving, 'pod')} leaving", "binding")[at]
         return [
-            *(Step(name, "done", "good", "circle-check") for name in _STEPS[:at]),
-            Step(_STEPS[at], doing, "wait", "clock"),
-            *(Step(name, "to come", "muted", "circle-dashed") for name in _STEPS[at + 1 :]),
+            *(DrainStage(name, "done", "good", "circle-check") for name in _STEPS[:at]),
+            DrainStage(_STEPS[at], doing, "wait", "clock"),
+            *(DrainStage(name, "to come", "muted", "circle-dashed") for name in _STEPS[at + 1 :]),
         ]
 
 
-def leading_heroes(actor: User) -> list[Hero]:
-    return [hero for job in list_heroes(actor=actor)[:HEROES_ON_OVERVIEW] if (hero := Hero.of(job))]
+def leading_heroes(actor: User) -> list[HeroPanel]:
+    return [hero for job in list_heroes(actor=actor)[:HEROES_ON_OVERVIEW] if (hero := HeroPanel.of(job))]
 
 
 def _moment(seconds: float | None) -> datetime | None:

@@ -41,7 +41,7 @@ def bar_of(share: QueueShare, resource: str, scale: int) -> Bar:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class QueueRow:
     queue: Queue
     depth: int
     has_children: bool
@@ -57,13 +57,13 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Tree:
+class QueueTable:
     """What templates/queues/table.html shows."""
 
     resource: str
     #: What the picker offers, GPUs first.
     resources: list[str]
-    rows: list[Row]
+    rows: list[QueueRow]
     #: How much of the resource the queues that the user cannot see hold. None if that is not shown.
     in_use_by_others: int | None
     #: Where the user can make a NamespaceQueue, or "".
@@ -78,12 +78,12 @@ class Tree:
         return any(row.edit_url for row in self.rows)
 
 
-def queue_tree(actor: User, resource: str = "") -> Tree:
+def queue_tree(actor: User, resource: str = "") -> QueueTable:
     """Every queue that the actor can see."""
     return _tree(actor, list(selectors.list_queues(actor=actor)), resource, None)
 
 
-def tenant_tree(actor: User, tenant: Tenant, resource: str = "") -> Tree:
+def tenant_tree(actor: User, tenant: Tenant, resource: str = "") -> QueueTable:
     """The `tree` of templates/queues/tenant_tree.html."""
     return _tree(actor, list(selectors.list_queues(actor=actor, tenant=tenant.name)), resource, tenant)
 
@@ -94,17 +94,17 @@ def queue_url(action: str, queue: Queue) -> str:
     return reverse(f"queue-{action}", args=[queue.name])
 
 
-def _tree(actor: User, queues: Sequence[Queue], resource: str, tenant: Tenant | None) -> Tree:
+def _tree(actor: User, queues: Sequence[Queue], resource: str, tenant: Tenant | None) -> QueueTable:
     resources, owns = resources_of(queues), cache(partial(may_own_namespace, actor))
     resource, jobs = resource or resources[0], selectors.queue_job_counts(actor=actor)
     rows = queue_rows(queues, resource, jobs, lambda queue: owns(queue.namespace))
     if tenant:
         open_to = [name for name in tenant.namespace_names if owns(name)]
         new_url = reverse("namespace-queue-new", query={"namespace": open_to[0]}) if open_to else ""
-        return Tree(resource, resources, rows, None, new_url)
+        return QueueTable(resource, resources, rows, None, new_url)
     others = in_use_by_others(actor=actor)
     new_url = reverse("namespace-queue-new") if may_make_namespace_queue(actor) else ""
-    return Tree(resource, resources, rows, None if others is None else others.get(resource, 0), new_url)
+    return QueueTable(resource, resources, rows, None if others is None else others.get(resource, 0), new_url)
 
 
 def resources_of(queues: Sequence[Queue]) -> list[str]:
@@ -120,7 +120,7 @@ def queue_rows(
     resource: str,
     jobs: Mapping[str, Counter[str]],
     may_edit: Callable[[Queue], bool] = lambda queue: False,
-) -> list[Row]:
+) -> list[QueueRow]:
     """Parents come before their children, and siblings share a scale."""
     quotas = {queue.key: QueueShare.of(queue, resource) for queue in queues}
     families: defaultdict[str, list[Queue]] = defaultdict(list)
@@ -131,7 +131,7 @@ def queue_rows(
         families[parent].append(queue)
         scales[parent] = max(scales[parent], extent_of(quotas[queue.key]))
 
-    rows: dict[str, Row] = {}
+    rows: dict[str, QueueRow] = {}
     # Queues whose parents form a loop hang from no root; they follow the rest.
     stack = [(queue, 0) for queue in reversed([*families[""], *queues])]
     while stack:
@@ -141,7 +141,7 @@ def queue_rows(
         quota, children = quotas[queue.key], families[queue.key]
         bar = bar_of(quota, resource, scales[parents[queue.key]])
         edit_url = queue_url("edit", queue) if may_edit(queue) else ""
-        rows[queue.key] = Row(queue, depth, bool(children), quota, bar, jobs.get(queue.key, Counter()), edit_url)
+        rows[queue.key] = QueueRow(queue, depth, bool(children), quota, bar, jobs.get(queue.key, Counter()), edit_url)
         stack += [(child, depth + 1) for child in reversed(children)]
     return list(rows.values())
 

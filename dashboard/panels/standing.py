@@ -14,7 +14,7 @@ from scheduler.reasons.base import scarcest_first
 
 
 @dataclass(frozen=True, slots=True)
-class Meter:
+class QuotaMeter:
     """One resource of one quota."""
 
     resource: str
@@ -24,7 +24,7 @@ class Meter:
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class AskedAmount:
     """One amount in a request, as text."""
 
     label: str
@@ -34,18 +34,20 @@ class Ask:
     step: str
 
 
-def meter(queue: Queue, resource: str, scale: int = 0) -> Meter:
+def meter(queue: Queue, resource: str, scale: int = 0) -> QuotaMeter:
     amounts = QueueShare.of(queue, resource)
-    return Meter(resource, resource_label(resource), amounts, bar_of(amounts, resource, scale or extent_of(amounts)))
+    return QuotaMeter(
+        resource, resource_label(resource), amounts, bar_of(amounts, resource, scale or extent_of(amounts))
+    )
 
 
-def meters(queue: Queue) -> list[Meter]:
+def meters(queue: Queue) -> list[QuotaMeter]:
     """GPUs, and whatever else the quota sets."""
     named = {*queue.guarantee, *queue.deserved, *queue.capability, *filter(is_gpu, queue.allocated), gpu_of(queue)}
     return [meter(queue, resource) for resource in sorted(named, key=scarcest_first)]
 
 
-def asks(request: QuotaRequest, queue: Queue | None = None) -> list[Ask]:
+def asks(request: QuotaRequest, queue: Queue | None = None) -> list[AskedAmount]:
     """Compared with the `queue`, if one is given."""
     found = []
     for limit in reversed(LIMITS):
@@ -56,5 +58,5 @@ def asks(request: QuotaRequest, queue: Queue | None = None) -> list[Ask]:
             )
             before = UNSET_LIMITS[limit] if now is None else to_text(resource, now)
             label = f"{limit.capitalize()} of {resource_label(resource)}"
-            found.append(Ask(label, before, to_text(resource, asked), step))
+            found.append(AskedAmount(label, before, to_text(resource, asked), step))
     return found

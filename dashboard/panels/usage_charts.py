@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from controlplane.db.usage.models import SAMPLE_INTERVAL_S
-from controlplane.selectors.billing.usage import Usage
+from controlplane.selectors.billing.usage import UsageSum
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class DayColumn:
     """`x`, `y`, `width` and `height` are percentages."""
 
     day: date
     #: None for a day that was not booked, which is a gap and not a zero.
-    usage: Usage | None
+    usage: UsageSum | None
     x: str
     y: str
     width: str
@@ -22,17 +22,17 @@ class Column:
 
 
 def day_columns(
-    days: Sequence[date], by_day: Sequence[Usage], booked: tuple[datetime, datetime] | None
-) -> list[Column]:
+    days: Sequence[date], by_day: Sequence[UsageSum], booked: tuple[datetime, datetime] | None
+) -> list[DayColumn]:
     used = {each.day: each for each in by_day}
     tallest = max((each.gpu_seconds for each in by_day), default=1)
     step, columns = 100 / len(days), []
     for index, day in enumerate(days):
         covered = booked and booked[0].date() <= day <= booked[1].date()
-        usage = used.get(day) or (Usage(day) if covered else None)
+        usage = used.get(day) or (UsageSum(day) if covered else None)
         height = max(100 * usage.gpu_seconds / tallest, 0.7) if usage else 100
         percentages = ((index + 0.1) * step, 100 - height, 0.8 * step, height)
-        columns.append(Column(day, usage, *(f"{each:.3f}%" for each in percentages)))
+        columns.append(DayColumn(day, usage, *(f"{each:.3f}%" for each in percentages)))
     return columns
 
 

@@ -27,7 +27,7 @@ _LIMIT_SOURCES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class TrackStage:
     stage: str
     state: str
     tone: str
@@ -45,7 +45,7 @@ class Sum:
 
 
 @dataclass(frozen=True, slots=True)
-class Explanation:
+class ReasonPanel:
     """Any reason has its wording in `reason`; the tables are there if its details have the numbers for them."""
 
     reason: Json
@@ -66,7 +66,7 @@ class Explanation:
         return pods.needed - pods.fit if pods else 0
 
 
-def stage_track(reasons: Sequence[Json], *, admitted: bool) -> list[Step]:
+def stage_track(reasons: Sequence[Json], *, admitted: bool) -> list[TrackStage]:
     blocked = {reason["stage"] for reason in reasons}
     for_good = {reason["stage"] for reason in reasons if reason["permanent"]}
     stages = get_args(Stage)
@@ -75,26 +75,26 @@ def stage_track(reasons: Sequence[Json], *, admitted: bool) -> list[Step]:
     steps, reached = [], True
     for stage in stages:
         if stage in for_good:
-            steps.append(Step(stage, "Blocked", "bad", "circle-x"))
+            steps.append(TrackStage(stage, "Blocked", "bad", "circle-x"))
         elif stage in blocked:
-            steps.append(Step(stage, "Waiting", "wait", "clock"))
+            steps.append(TrackStage(stage, "Waiting", "wait", "clock"))
         elif stage in _RARE_STAGES:
             continue
         elif judged or (reached and (admitted or stage != "queue")):
-            steps.append(Step(stage, "Passed", "good", "circle-check"))
+            steps.append(TrackStage(stage, "Passed", "good", "circle-check"))
         else:
-            steps.append(Step(stage, "Not yet", "muted", "circle-dashed"))
+            steps.append(TrackStage(stage, "Not yet", "muted", "circle-dashed"))
         reached = reached and stage not in blocked
     return steps
 
 
-def explain(reason: Json) -> Explanation:
+def explain(reason: Json) -> ReasonPanel:
     details = reason.get("details", {})
     shortfalls = _read(details.get("shortfalls"), list[Shortfall]) or []
     unfit = _read(details, NodesUnfit)
     causes = [(count, _cause_bar(count, unfit.nodes)) for count in unfit.causes] if unfit else []
     topology = _read(details, TopologyUnfit) if details.get("domain") else None
-    return Explanation(reason, [_sum(shortfall) for shortfall in shortfalls], unfit, causes, topology)
+    return ReasonPanel(reason, [_sum(shortfall) for shortfall in shortfalls], unfit, causes, topology)
 
 
 def _read(data: object, shape: type[T]) -> T | None:

@@ -25,7 +25,7 @@ from controlplane.services.workloads import jobs
 from dashboard.forms.base import resource_label
 from dashboard.navigation import current_link, links_for
 from dashboard.panels.bars import stacked_bar
-from dashboard.panels.why import Explanation
+from dashboard.panels.why import ReasonPanel
 from dashboard.theme import THEMES, theme_of
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import amounts_text
@@ -122,7 +122,7 @@ def may_change(user: User, job: Job) -> bool:
 
 
 @register.filter
-def quota_to_raise(user: User, why: Explanation) -> Quota | None:
+def quota_to_raise(user: User, why: ReasonPanel) -> Quota | None:
     """The quota whose capability this reason blames, if the user may ask for more of it."""
     if all(each.shortfall.limited_by != "capability" for each in why.sums):
         return None

@@ -7,12 +7,12 @@ from urllib.parse import quote, urlencode
 
 from django.utils.safestring import SafeString
 
-from controlplane.selectors.hardware.room import Room
-from controlplane.selectors.hardware.topology import UNATTACHED, Domain, MapNode
+from controlplane.selectors.hardware.room import JobRoom
+from controlplane.selectors.hardware.topology import UNATTACHED, MapDomain, MapNode
 from controlplane.selectors.redaction import IN_USE
 from dashboard.topology import shapes
-from dashboard.topology.layout import Detail, Layout
-from dashboard.topology.tally import Sums, Tally
+from dashboard.topology.layout import Detail, MapLayout
+from dashboard.topology.tally import DomainSums, MapTally
 
 #: A box with more nodes than this takes a whole row.
 _NARROW = {Detail.GPUS: 8, Detail.NODES: 32, Detail.DOMAINS: 32}
@@ -54,7 +54,7 @@ class Links:
 @dataclass(frozen=True, slots=True)
 class NodeRow:
     node: MapNode
-    sums: Sums
+    sums: DomainSums
     href: str
     current: bool
     summary: str
@@ -63,8 +63,8 @@ class NodeRow:
 
 @dataclass(slots=True)
 class Box:
-    domain: Domain
-    sums: Sums
+    domain: MapDomain
+    sums: DomainSums
     href: str
     bar: SafeString
     #: Whether the selected job could lie in it, and so whether its room is shown.
@@ -111,15 +111,15 @@ class Box:
 
 @dataclass(frozen=True, slots=True)
 class Drawing:
-    tally: Tally
+    tally: MapTally
     links: Links
-    room: Room | None
+    room: JobRoom | None
     #: The name of the selected node, or "".
     node: str
     #: By key, for the jobs that do not go by their own name.
     titles: Mapping[str, str]
 
-    def box(self, domain: Domain, layout: Layout, level: int = 0) -> Box:
+    def box(self, domain: MapDomain, layout: MapLayout, level: int = 0) -> Box:
         tally, sums, candidate = self.tally, self.tally.of(domain), self._is_candidate(domain)
         fits = candidate and self.room is not None and sums.pods >= self.room.needed
         box = Box(domain, sums, self.links.domain(domain.key), shapes.bar(sums, tally), candidate, fits)
@@ -151,7 +151,7 @@ class Drawing:
             return "In use" if job else "Pods of no job"
         return self.titles.get(job) or job.split("/", 2)[-1]
 
-    def _is_candidate(self, domain: Domain) -> bool:
+    def _is_candidate(self, domain: MapDomain) -> bool:
         limit = self.room.tier if self.room else None
         return limit is not None and domain.tier is not None and domain.tier <= limit
 
@@ -161,7 +161,7 @@ class Drawing:
         title = f"{name}: {shapes.node_summary(node)}"
         return shapes.Cell(f"node-{name}", self.links.node(name), title, sums, current=name == self.node)
 
-    def _domain_cell(self, domain: Domain) -> shapes.Cell:
+    def _domain_cell(self, domain: MapDomain) -> shapes.Cell:
         sums = self.tally.of(domain)
         title, pods = f"{domain.name}: {sums.free:,} of {sums.gpus:,} GPUs free", 0
         if self.room and self._is_candidate(domain):

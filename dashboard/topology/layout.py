@@ -5,8 +5,8 @@ from enum import StrEnum
 from math import ceil
 from typing import NamedTuple, TypeVar
 
-from controlplane.selectors.hardware.topology import Domain, MapNode
-from dashboard.topology.tally import Tally
+from controlplane.selectors.hardware.topology import MapDomain, MapNode
+from dashboard.topology.tally import MapTally
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Detail(StrEnum):
     DOMAINS = "domains"
 
 
-class Layout(NamedTuple):
+class MapLayout(NamedTuple):
     detail: Detail
     #: How many levels of boxes lie below the domain in view.
     depth: int
@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     dense: bool = False
 
 
-def cut_into_ranges(root: Domain, nodes: Sequence[MapNode]) -> None:
+def cut_into_ranges(root: MapDomain, nodes: Sequence[MapNode]) -> None:
     pending = [root]
     for domain in pending:
         children, own = domain.children, domain.own
@@ -49,11 +49,11 @@ def cut_into_ranges(root: Domain, nodes: Sequence[MapNode]) -> None:
             domain.own = []
             for at, indexes in enumerate(_parts(own)):
                 name = _range_name(nodes[indexes[0]].name, nodes[indexes[-1]].name)
-                domain.children.append(Domain(f"{domain.key}~n{at}", name, indexes, parent=domain, own=indexes))
+                domain.children.append(MapDomain(f"{domain.key}~n{at}", name, indexes, parent=domain, own=indexes))
         pending += domain.children
 
 
-def choose_layout(focus: Domain, tally: Tally) -> Layout:
+def choose_layout(focus: MapDomain, tally: MapTally) -> MapLayout:
     levels = [[focus]]
     while len(levels) <= _DEEPEST and (below := [child for each in levels[-1] for child in each.children]):
         levels.append(below)
@@ -62,9 +62,9 @@ def choose_layout(focus: Domain, tally: Tally) -> Layout:
     if len(boxes) <= _MOST_BOXES and len(own) <= _MOST_CELLS:
         spare = SHAPE_BUDGET - _bar_shapes(boxes, tally)
         if len(own) <= _MOST_ROWS and sum(_row_shapes(tally.nodes[node]) for node in own) <= spare:
-            return Layout(Detail.GPUS, len(levels) - 1)
+            return MapLayout(Detail.GPUS, len(levels) - 1)
         if _cell_shapes(own, tally) <= spare:
-            return Layout(Detail.NODES, len(levels) - 1)
+            return MapLayout(Detail.NODES, len(levels) - 1)
     for depth in range(len(levels) - 1, 1, -1):
         boxes, last = [each for level in levels[:depth] for each in level], levels[depth]
         if len(boxes) > _MOST_BOXES or len(last) > _MOST_CELLS:
@@ -73,15 +73,15 @@ def choose_layout(focus: Domain, tally: Tally) -> Layout:
         # A column has a rim, and may have stripes and a number.
         extras = sum(1 + bool(sums.draining_nodes) + bool(sums.pods) for sums in map(tally.of, last)) * dense
         if _bar_shapes(boxes + last, tally) + extras + _cell_shapes(focus.own, tally) <= SHAPE_BUDGET:
-            return Layout(Detail.DOMAINS, depth, dense)
-    return Layout(Detail.DOMAINS, 1)
+            return MapLayout(Detail.DOMAINS, depth, dense)
+    return MapLayout(Detail.DOMAINS, 1)
 
 
-def _bar_shapes(domains: Sequence[Domain], tally: Tally) -> int:
+def _bar_shapes(domains: Sequence[MapDomain], tally: MapTally) -> int:
     return sum(bool(gpus) for each in domains for gpus in tally.of(each).marks)
 
 
-def _cell_shapes(nodes: Sequence[int], tally: Tally) -> int:
+def _cell_shapes(nodes: Sequence[int], tally: MapTally) -> int:
     return tally.runs(nodes) + sum(1 + tally.nodes[node].draining for node in nodes)
 
 
@@ -95,9 +95,11 @@ def _parts(items: list[T]) -> Iterator[list[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _range_of_domains(parent: Domain, at: int, part: list[Domain]) -> Domain:
+def _range_of_domains(parent: MapDomain, at: int, part: list[MapDomain]) -> MapDomain:
     nodes = sorted({node for each in part for node in each.nodes})
-    group = Domain(f"{parent.key}~d{at}", _range_name(part[0].name, part[-1].name), nodes, parent=parent, children=part)
+    group = MapDomain(
+        f"{parent.key}~d{at}", _range_name(part[0].name, part[-1].name), nodes, parent=parent, children=part
+    )
     for each in part:
         each.parent = group
     return group

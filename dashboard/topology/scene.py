@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from controlplane.db.accounts.models import User
 from controlplane.selectors.hardware.room import room_for, waiting_for_room
-from controlplane.selectors.hardware.topology import Domain, Span, network, spans
+from controlplane.selectors.hardware.topology import MapDomain, Span, network, spans
 from controlplane.selectors.redaction import IN_USE
 from controlplane.selectors.workloads.jobs import find_job, names_known_by
 from dashboard.topology.drawing import Box, Drawing, Links, NodeRow
 from dashboard.topology.hues import assign_hues
-from dashboard.topology.layout import Detail, Layout, choose_layout, cut_into_ranges
+from dashboard.topology.layout import Detail, MapLayout, choose_layout, cut_into_ranges
 from dashboard.topology.search import search
-from dashboard.topology.tally import COLOURINGS, Choice, Sums, Tally, gpus_by_owner
+from dashboard.topology.tally import COLOURINGS, DomainSums, Highlight, MapTally, gpus_by_owner
 
 _MOST_WAITING = 6
 _MOST_NEAREST = 4
@@ -21,7 +21,7 @@ _OWNERS_IN_A_ROW = 3
 _NOBODY = {"tenant": "No tenant", "queue": "No queue", "job": "Pods of no job"}
 
 
-class Entry(NamedTuple):
+class LegendEntry(NamedTuple):
     """Something to choose. `href` is "" if it cannot be chosen."""
 
     label: str
@@ -38,8 +38,8 @@ class TableRow:
     kind: str
     href: str
     nodes: int
-    sums: Sums
-    owners: list[Entry]
+    sums: DomainSums
+    owners: list[LegendEntry]
     more_owners: int
 
 
@@ -64,8 +64,10 @@ class Scene:
         self._held = gpus_by_owner(nodes, self.focus, place)
         named = {owner: gpus for owner, gpus in self._held.items() if owner not in ("", IN_USE)}
         self._hues, self.remembered_hues = assign_hues(named, remembered_hues)
-        choice = Choice(0, self.job.key) if self.job else Choice(place, query["owner"]) if query["owner"] else None
-        self.tally = Tally(nodes, place, self._hues, choice, self.room)
+        choice = (
+            Highlight(0, self.job.key) if self.job else Highlight(place, query["owner"]) if query["owner"] else None
+        )
+        self.tally = MapTally(nodes, place, self._hues, choice, self.room)
         self.layout = choose_layout(self.focus, self.tally)
         self._node = next((index for index, node in enumerate(nodes) if node.name == query["node"]), None)
         self._drawing = Drawing(self.tally, self.links, self.room, query["node"], self._titles())
@@ -83,7 +85,7 @@ class Scene:
 
     @cached_property
     def box(self) -> Box:
-        return self._drawing.box(self.focus, Layout(Detail.DOMAINS, 0) if self.query["view"] else self.layout)
+        return self._drawing.box(self.focus, MapLayout(Detail.DOMAINS, 0) if self.query["view"] else self.layout)
 
     @property
     def crumbs(self) -> list[tuple[str, str]]:
@@ -102,20 +104,20 @@ class Scene:
         return {"job": self.links.to("job", "", "owner"), "node": self.links.to("node", "")}
 
     @property
-    def legend(self) -> list[Entry]:
+    def legend(self) -> list[LegendEntry]:
         held, hues = self._held, self._hues
         entries = [
             self._entry(owner, held[owner], f"hue-{hues[owner]}") for owner in sorted(hues, key=hues.__getitem__)
         ]
         if rest := held.keys() - hues.keys() - {IN_USE}:
             label = self._label(*rest) if len(rest) == 1 else f"{len(rest):,} others"
-            entries.append(Entry(label, sum(held[owner] for owner in rest), look="other"))
-        return [*entries, Entry("In use", held[IN_USE], look="in-use")] if IN_USE in held else entries
+            entries.append(LegendEntry(label, sum(held[owner] for owner in rest), look="other"))
+        return [*entries, LegendEntry("In use", held[IN_USE], look="in-use")] if IN_USE in held else entries
 
     @cached_property
-    def waiting(self) -> list[Entry]:
+    def waiting(self) -> list[LegendEntry]:
         return [
-            Entry(
+            LegendEntry(
                 job.title, job.gpus_pending, self.links.job(job.key), current=job == self.job, note=job.reason_summary
             )
             for job in waiting_for_room(actor=self._actor)[:_MOST_WAITING]
@@ -126,7 +128,7 @@ class Scene:
         return spans(actor=self._actor, nodes=[self.network.nodes[each].name for each in self.tally.chosen_nodes])
 
     @property
-    def whole(self) -> Sums:
+    def whole(self) -> DomainSums:
         return self.tally.of(self.network.root)
 
     @property
@@ -139,7 +141,7 @@ class Scene:
         """The domains with the most room for the selected job, but none that lies in another which it may use."""
         if not self.room or (limit := self.room.tier) is None:
             return []
-        widest: list[Domain] = []
+        widest: list[MapDomain] = []
         pending = [self.network.root]
         for domain in pending:
             if domain.tier is not None and domain.tier <= limit:
@@ -148,18 +150,18 @@ class Scene:
                 pending += domain.children
         widest = [each for each in widest if self.tally.of(each).pods]
         widest.sort(key=lambda each: (-self.tally.of(each).pods, each.name))
-        return [self._drawing.box(each, Layout(Detail.DOMAINS, 0), 1) for each in widest[:_MOST_NEAREST]]
+        return [self._drawing.box(each, MapLayout(Detail.DOMAINS, 0), 1) for each in widest[:_MOST_NEAREST]]
 
     @cached_property
     def node(self) -> NodeRow | None:
         return None if self._node is None else self._drawing.row(self._node)
 
     @property
-    def node_holders(self) -> list[Entry]:
+    def node_holders(self) -> list[LegendEntry]:
         return [
-            Entry(self._drawing.title(job), gpus, self.links.job(job), note=queue)
+            LegendEntry(self._drawing.title(job), gpus, self.links.job(job), note=queue)
             if job not in ("", IN_USE)
-            else Entry(self._drawing.title(job), gpus)
+            else LegendEntry(self._drawing.title(job), gpus)
             for job, queue, _, gpus in (self.node.node.holders if self.node else ())
         ]
 
@@ -169,21 +171,21 @@ class Scene:
         for index in self.focus.own:
             node = self.network.nodes[index]
             state = "draining" if node.draining else node.state.replace("-", " ")
-            alone = Domain(node.name, node.name, [index])
+            alone = MapDomain(node.name, node.name, [index])
             rows.append(self._table_row(alone, f"node, {state}", self.links.node(node.name)))
         return rows
 
-    def _table_row(self, domain: Domain, kind: str, href: str) -> TableRow:
+    def _table_row(self, domain: MapDomain, kind: str, href: str) -> TableRow:
         held = gpus_by_owner(self.network.nodes, domain, self._place)
         largest = sorted(held, key=held.__getitem__, reverse=True)[:_OWNERS_IN_A_ROW]
         owners = [self._entry(owner, held[owner]) for owner in largest]
         sums = self.tally.of(domain)
         return TableRow(domain.name, kind, href, len(domain.nodes), sums, owners, len(held) - len(owners))
 
-    def _entry(self, owner: str, gpus: int, look: str = "") -> Entry:
+    def _entry(self, owner: str, gpus: int, look: str = "") -> LegendEntry:
         link, parameter = (self.links.job, "job") if self.by == "job" else (self.links.owner, "owner")
         href = "" if owner in ("", IN_USE) else link(owner)
-        return Entry(self._label(owner), gpus, href, look, bool(href) and self.query[parameter] == owner)
+        return LegendEntry(self._label(owner), gpus, href, look, bool(href) and self.query[parameter] == owner)
 
     def _label(self, owner: str) -> str:
         if owner in ("", IN_USE):

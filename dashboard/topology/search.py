@@ -6,7 +6,7 @@ from itertools import islice
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import ENDED_STATES
 from controlplane.selectors import list_jobs
-from controlplane.selectors.hardware.topology import Network
+from controlplane.selectors.hardware.topology import NetworkMap
 
 MOST_MATCHES = 8
 
@@ -19,7 +19,7 @@ class Match:
     query: dict[str, str]
 
 
-def search(actor: User, network: Network, text: str) -> list[Match]:
+def search(actor: User, network: NetworkMap, text: str) -> list[Match]:
     """A whole name first, then nodes, domains and jobs by name."""
     text, domains = text.lower(), list(network.root.walk())
     indexes = [index for index, node in enumerate(network.nodes) if text in node.name]

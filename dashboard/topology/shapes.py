@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString
 from controlplane.selectors.hardware.topology import MapNode
 from controlplane.selectors.redaction import IN_USE
 from dashboard.topology.layout import MOST_SLOTS
-from dashboard.topology.tally import FREE, OTHER, ROOM, Sums, Tally
+from dashboard.topology.tally import FREE, OTHER, ROOM, DomainSums, MapTally
 
 #: In pixels: a row of slots with the gap after each, and a node's cell. More slots than usual are narrower.
 _ROW_WIDTH, _USUAL_SLOTS, _GAP, _SLOT_HEIGHT = 168, 8, 3, 20
@@ -27,13 +27,13 @@ class Cell(NamedTuple):
     id: str
     href: str
     title: str
-    sums: Sums
+    sums: DomainSums
     current: bool = False
     #: A number to write below it, unless it is 0.
     number: int = 0
 
 
-def bar(sums: Sums, tally: Tally) -> SafeString:
+def bar(sums: DomainSums, tally: MapTally) -> SafeString:
     parts = (
         f'<rect class="{tally.looks[column]}" x="{start:.2%}" width="{size:.2%}" height="100%"/>'
         for column, start, size in _shares(sums, tally)
@@ -41,7 +41,7 @@ def bar(sums: Sums, tally: Tally) -> SafeString:
     return SafeString(f'<svg class="gpu-bar" aria-hidden="true">{"".join(parts)}</svg>')
 
 
-def columns(cells: Sequence[Cell], tally: Tally, *, height: int, counted: bool = False) -> SafeString:
+def columns(cells: Sequence[Cell], tally: MapTally, *, height: int, counted: bool = False) -> SafeString:
     """They share pictures, and in each one path for each look: a browser's work goes by elements, not by area."""
     pictures, pitch = [], _CELL_WIDTH + _GAP
     for start in range(0, len(cells), _CELLS_IN_A_ROW):
@@ -64,7 +64,7 @@ def columns(cells: Sequence[Cell], tally: Tally, *, height: int, counted: bool =
 
 
 def slots(
-    node: MapNode, sums: Sums, tally: Tally, *, title_of: Callable[[str], str], href_of: Callable[[str], str]
+    node: MapNode, sums: DomainSums, tally: MapTally, *, title_of: Callable[[str], str], href_of: Callable[[str], str]
 ) -> SafeString:
     """A cell for each GPU. Those of one job are joined, and link to it."""
     if node.gpus > MOST_SLOTS:
@@ -98,7 +98,7 @@ def node_summary(node: MapNode) -> str:
     return ", ".join(notes)
 
 
-def _shares(sums: Sums, tally: Tally) -> Iterator[_Share]:
+def _shares(sums: DomainSums, tally: MapTally) -> Iterator[_Share]:
     start, total, marks = 0, sums.gpus, sums.marks
     if tally.dims:
         # At this size, pale slivers would only be noise around the selection.
@@ -118,7 +118,7 @@ def _parts(shares: Sequence[_Share], x: int, height: int) -> Iterator[tuple[int,
             yield column, f"M{x + 0.5} {0.5 + (1 - start) * height:.3g}h{width}v-{size * height:.2f}h-{width}z"
 
 
-def _rim(sums: Sums, shares: Sequence[_Share], tally: Tally, x: int, height: int) -> str:
+def _rim(sums: DomainSums, shares: Sequence[_Share], tally: MapTally, x: int, height: int) -> str:
     whole = f'x="{x + 0.5}" y="0.5" width="{_CELL_WIDTH - 1}" height="{height}" rx="1.5"'
     stripes = f'<rect class="stripes" {whole}/>' * bool(sums.draining_nodes)
     if len(shares) == 1:

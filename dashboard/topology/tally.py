@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from controlplane.selectors.hardware.room import Room
-from controlplane.selectors.hardware.topology import Domain, Holder, MapNode
+from controlplane.selectors.hardware.room import JobRoom
+from controlplane.selectors.hardware.topology import Holder, MapDomain, MapNode
 from controlplane.selectors.redaction import IN_USE
 from dashboard.topology.hues import HUES
 
@@ -27,7 +27,7 @@ _LOOKS = (
 )
 
 
-class Choice(NamedTuple):
+class Highlight(NamedTuple):
     """The holders that have `value` at this place."""
 
     place: int
@@ -35,7 +35,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Sums:
+class DomainSums:
     #: GPUs by column.
     marks: list[int]
     #: Nodes that are untainted, with every GPU free.
@@ -70,7 +70,7 @@ class Sums:
         return self.marks[CHOSEN]
 
 
-def gpus_by_owner(nodes: Sequence[MapNode], domain: Domain, place: int) -> dict[str, int]:
+def gpus_by_owner(nodes: Sequence[MapNode], domain: MapDomain, place: int) -> dict[str, int]:
     held: dict[str, int] = {}
     for index in domain.nodes:
         for holder in nodes[index].holders:
@@ -79,16 +79,21 @@ def gpus_by_owner(nodes: Sequence[MapNode], domain: Domain, place: int) -> dict[
     return held
 
 
-class Tally:
+class MapTally:
     def __init__(
-        self, nodes: Sequence[MapNode], place: int, hues: Mapping[str, int], choice: Choice | None, room: Room | None
+        self,
+        nodes: Sequence[MapNode],
+        place: int,
+        hues: Mapping[str, int],
+        choice: Highlight | None,
+        room: JobRoom | None,
     ) -> None:
-        self.nodes, self._place, self._choice = nodes, place, choice or Choice(0, "\0")
+        self.nodes, self._place, self._choice = nodes, place, choice or Highlight(0, "\0")
         self._columns: dict[object, int] = {owner: FIRST_HUE + hue for owner, hue in hues.items()}
         self._columns[IN_USE] = HIDDEN
         self._table = self._held()
         self._fill(self._table, room)
-        self._sums: dict[Domain, Sums] = {}
+        self._sums: dict[MapDomain, DomainSums] = {}
         self.chosen_nodes: list[int] = np.flatnonzero(self._table[:, CHOSEN]).tolist()
         #: Whether all that is held but not selected recedes.
         self.dims = bool(self.chosen_nodes or room)
@@ -102,12 +107,12 @@ class Tally:
             return CHOSEN
         return self._columns.get(holder[self._place], OTHER)
 
-    def of(self, domain: Domain) -> Sums:
+    def of(self, domain: MapDomain) -> DomainSums:
         if domain not in self._sums:
             self._sums[domain] = _sums(self._table[domain.nodes].sum(axis=0).tolist())
         return self._sums[domain]
 
-    def of_node(self, node: int) -> Sums:
+    def of_node(self, node: int) -> DomainSums:
         return _sums(self._table[node].tolist())
 
     def runs(self, nodes: Sequence[int]) -> int:
@@ -125,7 +130,7 @@ class Tally:
         np.add.at(table, (rows, columns), _array([each[3] for each in holders]))
         return table
 
-    def _fill(self, table: Table, room: Room | None) -> None:
+    def _fill(self, table: Table, room: JobRoom | None) -> None:
         gpus, free, tainted, unavailable, draining = (
             _array(map(attrgetter(name), self.nodes)) for name in ("gpus", "free", "tainted", "unavailable", "draining")
         )
@@ -143,5 +148,5 @@ def _array(numbers: Iterable[int]) -> Table:
     return np.fromiter(numbers, np.int64)
 
 
-def _sums(row: list[int]) -> Sums:
-    return Sums(row[:_IDLE], *row[_IDLE:])
+def _sums(row: list[int]) -> DomainSums:
+    return DomainSums(row[:_IDLE], *row[_IDLE:])

@@ -13,7 +13,7 @@ from controlplane.services import drains as services
 from controlplane.services.commands import Commanded
 from controlplane.services.permissions import require_admin
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted_uid, render_live, render_page
-from dashboard.panels.drains import Hero
+from dashboard.panels.drains import HeroPanel
 from scheduler.plan.drains import UNDER_WAY
 
 HEROES_A_PAGE = 20
@@ -29,7 +29,7 @@ def drain_list(request: PageRequest) -> HttpResponse:
     records = {(drain.namespace, drain.group): drain for drain in going}
     context = {
         "jobs": jobs,
-        "heroes": [Hero.of(job, records.get((job.namespace, job.group))) for job in jobs],
+        "heroes": [HeroPanel.of(job, records.get((job.namespace, job.group))) for job in jobs],
         "page": Paginator(past, PAGE_SIZE).get_page(request.GET.get("page")),
     }
     return render_live(request, "drains/page.html", "drains/live.html", context)

@@ -10,7 +10,7 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from controlplane.selectors.billing.fairshare import Standing, ledger_state, list_standings, standing_history
+from controlplane.selectors.billing.fairshare import FairshareStanding, ledger_state, list_standings, standing_history
 from dashboard.forms.usage import FairshareFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, render_live
 from dashboard.panels.bars import stacked_bar
@@ -42,7 +42,7 @@ def fairshare_page(request: PageRequest) -> HttpResponse:
     return render_live(request, "fairshare/page.html", "fairshare/live.html", context)
 
 
-def _queue(standings: Sequence[Standing], history: _History, form: str) -> dict[str, Any]:
+def _queue(standings: Sequence[FairshareStanding], history: _History, form: str) -> dict[str, Any]:
     """Its lines share a scale."""
     lines = [[*(usage for _, usage in history[each.queue, each.namespace]), each.usage] for each in standings]
     top = max(map(max, lines))

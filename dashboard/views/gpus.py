@@ -21,7 +21,7 @@ _MOST_STRANDED = 4
 _MIB = 2**20
 
 
-class Column(NamedTuple):
+class HistogramColumn(NamedTuple):
     """`y` and `height` are percentages."""
 
     label: str
@@ -66,7 +66,7 @@ def _panel(room: ModelRoom) -> dict[str, Any]:
     }
 
 
-def _columns(room: ModelRoom) -> list[Column]:
+def _columns(room: ModelRoom) -> list[HistogramColumn]:
     last, nodes = min(room.node_size, _LAST_COLUMN), Counter[int]()
     for free, count in room.nodes_by_free.items():
         nodes[min(free, last)] += count
@@ -76,5 +76,5 @@ def _columns(room: ModelRoom) -> list[Column]:
         look = "full" if not free else "idle" if free == room.node_size else "partial"
         label = f"{free}+" if free == last < room.node_size else str(free)
         # The top fifth is left for the tallest column's number.
-        columns.append(Column(label, nodes[free], look, f"{1 - 0.8 * share:.1%}", f"{0.8 * share:.1%}"))
+        columns.append(HistogramColumn(label, nodes[free], look, f"{1 - 0.8 * share:.1%}", f"{0.8 * share:.1%}"))
     return columns

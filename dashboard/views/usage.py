@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 
 from controlplane.db.usage.models import DIMENSIONS
 from controlplane.selectors.billing import usage as selectors
-from controlplane.selectors.billing.usage import SPLITS, Usage, UsageQuery, UsageReport, Waits, summed
+from controlplane.selectors.billing.usage import SPLITS, UsageQuery, UsageReport, UsageSum, Waits, summed
 from controlplane.selectors.billing.usage_csv import usage_csv
 from controlplane.selectors.scope import UNSET
 from dashboard.forms.usage import UsageFilters
@@ -25,11 +25,11 @@ _WITHOUT = {"tenant": "No tenant", "gpu_model": "Unlabelled"}
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class UsageLine:
     label: str
     #: The query string that narrows the page to it.
     link: str
-    usage: Usage
+    usage: UsageSum
     bar: Bar
     waits: Waits | None
 
@@ -61,7 +61,7 @@ def usage_download(request: PageRequest) -> HttpResponse:
     return usage_csv(sorted(rows, key=attrgetter(*SPLITS)), SPLITS, query)
 
 
-def _report(request: PageRequest, query: UsageQuery, rows: list[Usage], by_day: list[Usage]) -> dict[str, Any]:
+def _report(request: PageRequest, query: UsageQuery, rows: list[UsageSum], by_day: list[UsageSum]) -> dict[str, Any]:
     booked, total = selectors.booked_period(), selectors.total_of(rows)
     columns = day_columns(query.days, by_day, booked)
     tables, waits = [], selectors.waits_by_each(actor=request.user, query=query, splits=["", *_TABLES])
@@ -81,9 +81,9 @@ def _report(request: PageRequest, query: UsageQuery, rows: list[Usage], by_day: 
     }
 
 
-def _line(request: PageRequest, name: str, usage: Usage, total: Usage, waits: dict[str, Waits]) -> Line:
+def _line(request: PageRequest, name: str, usage: UsageSum, total: UsageSum, waits: dict[str, Waits]) -> UsageLine:
     value, link = getattr(usage, name), request.GET.copy()
     link[name] = value or UNSET
     share = f"{usage.gpu_seconds / total.gpu_seconds:.0%} of the GPU-hours"
     bar = stacked_bar({"allocated": usage.gpu_seconds}, scale=total.gpu_seconds, label=share)
-    return Line(value or _WITHOUT.get(name, UNSET), link.urlencode(), usage, bar, waits.get(value))
+    return UsageLine(value or _WITHOUT.get(name, UNSET), link.urlencode(), usage, bar, waits.get(value))

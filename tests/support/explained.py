@@ -3,7 +3,7 @@
 import time
 from contextlib import closing, contextmanager
 
-from controlplane.answers.encoding import Header
+from controlplane.answers.encoding import SnapshotHeader
 from controlplane.cluster.cache import Cache
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing.mirror import MirrorWriter
@@ -49,5 +49,5 @@ def create(cluster, *documents):
 
 
 def _snapshot(cache, config, age):
-    with closing(SnapshotWriter(cache, lambda: Header(config), lambda: time.time() - age)) as writer:
+    with closing(SnapshotWriter(cache, lambda: SnapshotHeader(config), lambda: time.time() - age)) as writer:
         writer.flush(lambda: True)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from controlplane.db.tenants.models import Tenant
 
 
-class Difference(NamedTuple):
+class FieldChange(NamedTuple):
     #: Dotted, such as `capability.cpu`.
     field: str
     before: Any
@@ -37,10 +37,10 @@ class AuditEntry(models.Model):
         return f"{self.actor}: {self.action} {self.kind} {self.name}"
 
     @property
-    def differences(self) -> list[Difference]:
+    def differences(self) -> list[FieldChange]:
         before, after = _flat(self.before), _flat(self.after)
         fields = (field for field in before | after if before.get(field) != after.get(field))
-        return [Difference(field, before.get(field), after.get(field)) for field in sorted(fields)]
+        return [FieldChange(field, before.get(field), after.get(field)) for field in sorted(fields)]
 
 
 def _flat(value: Any, path: str = "") -> dict[str, Any]:

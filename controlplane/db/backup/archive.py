@@ -1,7 +1,7 @@
 """The backup file: JSON lines in gzip, whose checksum covers them all. Every later release must read this format.
 
-The first line is a `Header`. Each `Table` is followed by its rows, as arrays in the order of its columns. The last
-line is an `End`.
+The first line is an `ArchiveHeader`. Each `TableHeader` is followed by its rows, as arrays in the order of its
+columns. The last line is an `End`.
 """
 
 import gzip
@@ -26,7 +26,7 @@ _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error)
 Row = list[Any]
 
 
-class Header(msgspec.Struct, tag="pumice-backup"):
+class ArchiveHeader(msgspec.Struct, tag="pumice-backup"):
     version: int
     release: str
     taken_at: datetime
@@ -34,7 +34,7 @@ class Header(msgspec.Struct, tag="pumice-backup"):
     migrations: list[tuple[str, str]]
 
 
-class Table(msgspec.Struct, tag="table"):
+class TableHeader(msgspec.Struct, tag="table"):
     #: Such as `tenants.quota`.
     model: str
     columns: list[str]
@@ -48,14 +48,14 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-_LINE = msgspec.json.Decoder(Table | Row | End)
+_LINE = msgspec.json.Decoder(TableHeader | Row | End)
 
 
 def damaged(cause: object) -> InputError:
     return InputError(f"The backup is damaged: {cause}.")
 
 
-def write(file: IO[bytes], header: Header, tables: Iterable[tuple[Table, Iterable[Sequence[Any]]]]) -> int:
+def write(file: IO[bytes], header: ArchiveHeader, tables: Iterable[tuple[TableHeader, Iterable[Sequence[Any]]]]) -> int:
     """Returns the number of rows. Raises InputError."""
     count = 0
     with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
@@ -82,9 +82,9 @@ class Reader:
             line = _START + self._file.readline(MOST_LINE_BYTES)
             if (version := msgspec.json.decode(line, type=_Versioned).version) > VERSION:
                 raise InputError(f"The backup has format {version}, from a newer Pumice. Restore it with that one.")
-            self.header = msgspec.json.decode(line, type=Header)
+            self.header = msgspec.json.decode(line, type=ArchiveHeader)
 
-    def lines(self) -> Iterator[Table | Row]:
+    def lines(self) -> Iterator[TableHeader | Row]:
         count = 0
         with _reading():
             while not isinstance(line := _LINE.decode(self._file.readline(MOST_LINE_BYTES)), End):

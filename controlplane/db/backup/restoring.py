@@ -22,7 +22,7 @@ BATCH_ROWS = 1000
 _ELSEWHERE = "Restore into a new database or data folder."
 
 
-def restore(file: IO[bytes]) -> tuple[archive.Header, int]:
+def restore(file: IO[bytes]) -> tuple[archive.ArchiveHeader, int]:
     """Returns the number of rows too. Raises InputError, and then nothing has changed."""
     reader = archive.Reader(file)
     header = reader.header
@@ -84,7 +84,7 @@ def _migrate_to(migrations: list[Migration]) -> None:
 def _load(reader: archive.Reader, models: dict[str, type[Model]]) -> int:
     count, filler = 0, None
     for line in reader.lines():
-        if isinstance(line, archive.Table):
+        if isinstance(line, archive.TableHeader):
             if line.model not in models:
                 raise archive.damaged(f"its migrations make no table {line.model[:100]!r}")
             if filler:

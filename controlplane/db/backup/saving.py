@@ -24,14 +24,14 @@ def back_up(file: IO[bytes]) -> int:
             raise InputError("The database has no tables of Pumice. Check --data-dir and DATABASE_URL.")
         if unknown := unknown_migrations(applied):
             raise InputError(f"A newer Pumice has migrated the database ({unknown[0]}). Back it up with that one.")
-        header = archive.Header(archive.VERSION, version("pumice"), timezone.now(), applied)
+        header = archive.ArchiveHeader(archive.VERSION, version("pumice"), timezone.now(), applied)
         return archive.write(file, header, map(_table, models_after(applied).values()))
 
 
-def _table(model: type[Model]) -> tuple[archive.Table, Iterator[tuple[Any, ...]]]:
+def _table(model: type[Model]) -> tuple[archive.TableHeader, Iterator[tuple[Any, ...]]]:
     columns = [field.attname for field in model._meta.concrete_fields]
     rows = model._base_manager.order_by("pk").values_list(*columns).iterator()
-    return archive.Table(model._meta.label_lower, columns), rows
+    return archive.TableHeader(model._meta.label_lower, columns), rows
 
 
 @contextmanager

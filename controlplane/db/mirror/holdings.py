@@ -29,7 +29,7 @@ class Owner(NamedTuple):
     tenant: str = ""
 
 
-class Gang(NamedTuple):
+class HoldingGroup(NamedTuple):
     #: Of the PodGroup, or of a lone pod that another scheduler placed.
     key: str
     foreign: bool
@@ -38,19 +38,19 @@ class Gang(NamedTuple):
 class _Held(NamedTuple):
     uid: str
     node: str
-    gang: Gang
+    gang: HoldingGroup
     gpus: int
 
 
 class Holdings:
     """What changes something returns the names of the nodes whose `holders` are then different."""
 
-    def __init__(self, owner_of: Callable[[Gang], Owner]) -> None:
+    def __init__(self, owner_of: Callable[[HoldingGroup], Owner]) -> None:
         self._owner_of = owner_of
         self._pods: dict[str, _Held] = {}
-        self._by_node: dict[str, Counter[Gang]] = {}
-        self._nodes: dict[Gang, set[str]] = {}
-        self._owners: dict[Gang, Owner] = {}
+        self._by_node: dict[str, Counter[HoldingGroup]] = {}
+        self._nodes: dict[HoldingGroup, set[str]] = {}
+        self._owners: dict[HoldingGroup, Owner] = {}
 
     def put(self, key: str, pod: Pod | None) -> set[str]:
         before = self._pods.pop(key, None)
@@ -68,7 +68,7 @@ class Holdings:
     def review(self, groups: Iterable[str] | None = None) -> set[str]:
         """Looks again at whose these PodGroups are, or at whose everything is."""
         changed: set[str] = set()
-        for gang in self._owners if groups is None else (Gang(key, False) for key in groups):
+        for gang in self._owners if groups is None else (HoldingGroup(key, False) for key in groups):
             if gang in self._owners and (owner := self._owner_of(gang)) != self._owners[gang]:
                 self._owners[gang] = owner
                 changed |= self._nodes[gang]
@@ -100,9 +100,9 @@ def _held(pod: Pod, before: _Held | None) -> _Held | None:
     if not pod.spec.node_name or pod.status.phase in ("Succeeded", "Failed"):
         return None
     if group := meta.annotations.get(GROUP_NAME):
-        gang = Gang(object_key(meta.namespace, group), False)
+        gang = HoldingGroup(object_key(meta.namespace, group), False)
     elif is_foreign_gpu_pod(pod):
-        gang = Gang(pod.key, True)
+        gang = HoldingGroup(pod.key, True)
     else:
         return None
     try:

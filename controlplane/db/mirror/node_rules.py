@@ -16,7 +16,7 @@ from scheduler.state.nodes.table import NodeTable
 _PODS_TRIED = 16
 
 
-class NodeRules(Part, frozen=True):
+class StoredNodeRules(Part, frozen=True):
     node_selector: dict[str, str] = {}
     required: NodeSelector | None = None
     tolerations: tuple[Toleration, ...] = ()
@@ -49,16 +49,16 @@ def unfit_details(reasons: Iterable[Json]) -> Json:
     return next((each["details"] for each in reasons if {"request", "needed", "fit"} <= each["details"].keys()), {})
 
 
-def rules_of(reasons: Iterable[Json], waiting: Iterable[Pod]) -> NodeRules:
+def rules_of(reasons: Iterable[Json], waiting: Iterable[Pod]) -> StoredNodeRules:
     """Those of a pod that asks for what the reasons say."""
     if not (details := unfit_details(reasons)):
-        return NodeRules()
+        return StoredNodeRules()
     pods = list(islice(waiting, _PODS_TRIED))
     if not pods:
-        return NodeRules()
+        return StoredNodeRules()
     spec = (max(pods, key=lambda pod: _likeness(pod, details["request"])) if len(pods) > 1 else pods[0]).spec
     required = spec.affinity.node_affinity.required if spec.affinity else None
-    return NodeRules(spec.node_selector, required, spec.tolerations)
+    return StoredNodeRules(spec.node_selector, required, spec.tolerations)
 
 
 def _likeness(pod: Pod, request: Mapping[str, int]) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from controlplane.inputs.documents import InputError
-from controlplane.offline.replay.tables import Table
+from controlplane.offline.replay.tables import TraceTable
 from controlplane.offline.replay.traces import ALIASES, alibaba_host, name_in, note_unread, plain_host
 from scheduler.engine.settle import state_of
 from scheduler.manifests import names
@@ -36,7 +36,7 @@ def machine_of(name: str, allocatable: Amounts, labels: Mapping[str, str], share
 
 
 def _from_table(path: Path) -> Fleet:
-    table = Table(path, dict.fromkeys((*PLAIN, *ALIBABA)), ALIASES | {"sn": "name", "node": "name"})
+    table = TraceTable(path, dict.fromkeys((*PLAIN, *ALIBABA)), ALIASES | {"sn": "name", "node": "name"})
     is_alibaba = "cpu_milli" in table.columns
     table.require(*(ALIBABA if is_alibaba else PLAIN)[:4])
     note_unread(table, (*ALIBABA, "count") if is_alibaba else PLAIN)

@@ -27,7 +27,7 @@ _CLOCK = re.compile(r"(?:(\d{1,5})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TraceRow:
     """Its methods raise InputError, which names the file, the line and the column."""
 
     where: str
@@ -96,7 +96,7 @@ class Row:
         return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
-class Table:
+class TraceTable:
     """The header is the first row that has two of the known columns. Raises InputError."""
 
     def __init__(self, path: Path, known: Collection[str], aliases: Mapping[str, str]) -> None:
@@ -116,7 +116,7 @@ class Table:
         if missing := [each for each in columns if each not in self.columns]:
             raise InputError(f"{self.path}: line {self._header_line}: no column is named {', '.join(missing)}{why}")
 
-    def rows(self, most: int) -> Iterator[Row]:
+    def rows(self, most: int) -> Iterator[TraceRow]:
         """Empty rows, comments and repeats of the header are passed over."""
         count, width = 0, max(i for i, column in enumerate(self.columns) if column) + 1
         for line, cells in self._records(self._delimiter):
@@ -129,7 +129,7 @@ class Table:
                 raise InputError(f"{where}: it has more cells than the header; quote those with a {self._delimiter!r}")
             if count > most:
                 raise InputError(f"{where}: there are more than {most:,} rows, which is the limit")
-            yield Row(where, dict(zip(self.columns, cells, strict=False)), self._delimiter)
+            yield TraceRow(where, dict(zip(self.columns, cells, strict=False)), self._delimiter)
         if not count:
             raise InputError(f"{self.path}: there is no row below the header")
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from controlplane.inputs.documents import InputError
-from controlplane.offline.replay.tables import MAX_TIME, Row, Table
+from controlplane.offline.replay.tables import MAX_TIME, TraceRow, TraceTable
 from scheduler.manifests import names
 from scheduler.replay.trace import MAX_GPUS_PER_NODE, MAX_PODS, WHOLE, Needs, TraceJob
 
@@ -34,7 +34,7 @@ _UNTIMED = "; only --fill does without times"
 
 def read_trace(path: Path, *, timed: bool) -> list[TraceJob]:
     """Times are read only if `timed`. Raises InputError."""
-    table = Table(path, dict.fromkeys((*PLAIN, *ALIBABA)), ALIASES)
+    table = TraceTable(path, dict.fromkeys((*PLAIN, *ALIBABA)), ALIASES)
     if "gpu_hours" in table.columns and "gpus" not in table.columns:
         raise InputError(f"{path}: a usage report has sums and no jobs; to replay those, run: pumice replay history")
     is_alibaba = "num_gpu" in table.columns
@@ -54,24 +54,24 @@ def read_trace(path: Path, *, timed: bool) -> list[TraceJob]:
     return jobs
 
 
-def note_unread(table: Table, read: Collection[str]) -> None:
+def note_unread(table: TraceTable, read: Collection[str]) -> None:
     if unread := [each[:40] for each in table.columns if each and each not in read]:
         log.warning("Note: %s: passed over the columns %s. It reads %s.", table.path, *map(_few, (unread, read)))
 
 
-def name_in(row: Row, column: str) -> str:
+def name_in(row: TraceRow, column: str) -> str:
     if (name := row.text(column)).lower().rstrip(":") in ("total", "sum", "grand total"):
         raise row.error(column, "remove the row of sums")
     return name
 
 
-def plain_host(row: Row, default: int | None) -> tuple[int, int]:
+def plain_host(row: TraceRow, default: int | None) -> tuple[int, int]:
     """Thousandths of CPUs, and bytes."""
     cpus, memory = row.number("cpus", MAX_CPUS, default), row.number("memory_gib", MAX_GIB, default)
     return math.ceil(cpus * 1000), math.ceil(memory * 2**30)
 
 
-def alibaba_host(row: Row) -> tuple[int, int]:
+def alibaba_host(row: TraceRow) -> tuple[int, int]:
     return row.count("cpu_milli", MAX_CPUS * 1000), math.ceil(row.number("memory_mib", MAX_GIB * 1024) * 2**20)
 
 
@@ -94,7 +94,7 @@ def _few(columns: Collection[str]) -> str:
     return ", ".join(list(columns)[:20])
 
 
-def _plain_job(row: Row, timed: bool) -> TraceJob:
+def _plain_job(row: TraceRow, timed: bool) -> TraceJob:
     name, gpus = name_in(row, "name"), round(row.number("gpus", MAX_GPUS_PER_NODE) * WHOLE)
     if (gpus > WHOLE and gpus % WHOLE) or (not gpus and row.number("gpus", MAX_GPUS_PER_NODE)):
         raise row.error("gpus", "write whole GPUs, or a part of one from 0.001")
@@ -111,7 +111,7 @@ def _plain_job(row: Row, timed: bool) -> TraceJob:
     )
 
 
-def _alibaba_job(row: Row, timed: bool) -> TraceJob:
+def _alibaba_job(row: TraceRow, timed: bool) -> TraceJob:
     """A pod that was never scheduled is taken to run for as long as it existed."""
     name, cards = name_in(row, "name"), row.count("num_gpu", MAX_GPUS_PER_NODE)
     part = row.count("gpu_milli", WHOLE, least=1) if cards else WHOLE
@@ -123,5 +123,5 @@ def _alibaba_job(row: Row, timed: bool) -> TraceJob:
     return TraceJob(name, needs, created, row.count("deletion_time", MAX_TIME, least=started) - started)
 
 
-def _models(row: Row, column: str) -> tuple[str, ...]:
+def _models(row: TraceRow, column: str) -> tuple[str, ...]:
     return tuple(sorted({model.strip() for model in row.text(column, "").split("|")} - {""}))

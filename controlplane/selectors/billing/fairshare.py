@@ -21,7 +21,7 @@ _USAGE = msgspec.json.Decoder(dict[str, dict[str, float]])
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class FairshareStanding:
     """A namespace in a queue. Amounts are in whole units of the resource."""
 
     queue: str
@@ -55,7 +55,7 @@ def ledger_state() -> LedgerState | None:
     return LedgerState(row.at, *(timedelta(seconds=min(each, longest)) for each in (row.half_life, row.flush_interval)))
 
 
-def list_standings(*, actor: User, queue: str = "", namespace: str = "") -> list[Standing]:
+def list_standings(*, actor: User, queue: str = "", namespace: str = "") -> list[FairshareStanding]:
     """By queue, then in scheduling order. A namespace that only waits has used nothing, and so comes first."""
     accounts = matching(visible(LedgerAccount, actor), queue=queue)
     if not sees_all(actor):
@@ -72,7 +72,7 @@ def list_standings(*, actor: User, queue: str = "", namespace: str = "") -> list
     return [each for each in standings if namespace in ("", each.namespace)]
 
 
-def standing_history(standings: list[Standing]) -> dict[tuple[str, str], list[tuple[datetime, float]]]:
+def standing_history(standings: list[FairshareStanding]) -> dict[tuple[str, str], list[tuple[datetime, float]]]:
     """The last day of each standing's usage, oldest first, by queue and namespace."""
     rows = LedgerSample.objects.filter(at__gte=timezone.now() - HISTORY).order_by("at")
     samples = [(at, _USAGE.decode(text)) for at, text in rows.values_list("at", as_text("usage"))] if standings else []
@@ -84,13 +84,15 @@ def standing_history(standings: list[Standing]) -> dict[tuple[str, str], list[tu
     }
 
 
-def _in_order(queue: str, accounts: dict[str, LedgerAccount], waiting: dict[str, int]) -> list[Standing]:
+def _in_order(queue: str, accounts: dict[str, LedgerAccount], waiting: dict[str, int]) -> list[FairshareStanding]:
     resource = next(iter(accounts.values())).resource
     total = sum(account.usage for account in accounts.values())
     held = dict.fromkeys(waiting, (0.0, 0.0)) | {name: (each.usage, each.running) for name, each in accounts.items()}
     # The plugin compares whole resource-seconds.
     ordered = sorted((int(usage), running, name, usage) for name, (usage, running) in held.items())
     return [
-        Standing(queue, name, position, resource, usage, usage / total if total else 0.0, running, waiting.get(name, 0))
+        FairshareStanding(
+            queue, name, position, resource, usage, usage / total if total else 0.0, running, waiting.get(name, 0)
+        )
         for position, (_, running, name, usage) in enumerate(ordered, 1)
     ]

@@ -50,7 +50,7 @@ class UsageQuery:
 
 
 @dataclass(slots=True)
-class Usage:
+class UsageSum:
     """A sum. Of the first five fields, those that it is not split by are None."""
 
     day: date | None = None
@@ -128,7 +128,7 @@ class UsageReport:
         #: The first day of each stretch in which no price changes, latest first.
         self._stretches = sorted(((day - _EPOCH).days for day in (query.start, *changes)), reverse=True)
 
-    def split(self, by: Sequence[str]) -> list[Usage]:
+    def split(self, by: Sequence[str]) -> list[UsageSum]:
         """By those of `SPLITS`, in the order of `summed`, which makes any coarser table from it."""
         names = [name for name in DIMENSIONS if name in by or name == "gpu_model"]
         stretch = F("day") if "day" in by else Case(*(When(day__gte=day, then=day) for day in self._stretches))
@@ -139,7 +139,7 @@ class UsageReport:
             *kept.annotate(Sum("gpu_seconds"), Sum("estimated_seconds")),
             *recent,
         ):
-            part = Usage(day := _EPOCH + timedelta(since), **dict(zip(names, values, strict=True)))
+            part = UsageSum(day := _EPOCH + timedelta(since), **dict(zip(names, values, strict=True)))
             part.gpu_seconds, part.estimated_seconds = int(seconds), int(estimated)
             if (price := self._prices.on(values[-1], day)) is None:
                 part.unpriced_seconds = part.gpu_seconds
@@ -149,13 +149,13 @@ class UsageReport:
         return summed(parts, by)
 
 
-def summed(rows: Iterable[Usage], by: Sequence[str] = ()) -> list[Usage]:
+def summed(rows: Iterable[UsageSum], by: Sequence[str] = ()) -> list[UsageSum]:
     """Split only by those of `SPLITS`. In order of day, then the most GPU-hours first."""
-    sums: dict[tuple[Any, ...], Usage] = {}
+    sums: dict[tuple[Any, ...], UsageSum] = {}
     for row in rows:
         key = tuple(getattr(row, name) for name in by)
         if (total := sums.get(key)) is None:
-            total = sums[key] = Usage(**dict(zip(by, key, strict=True)))
+            total = sums[key] = UsageSum(**dict(zip(by, key, strict=True)))
         total.gpu_seconds += row.gpu_seconds
         total.estimated_seconds += row.estimated_seconds
         total.unpriced_seconds += row.unpriced_seconds
@@ -164,8 +164,8 @@ def summed(rows: Iterable[Usage], by: Sequence[str] = ()) -> list[Usage]:
     return [sums[key] for key in sorted(sums, key=lambda key: (sums[key].day or _EPOCH, -sums[key].gpu_seconds, key))]
 
 
-def total_of(rows: Iterable[Usage]) -> Usage:
-    return next(iter(summed(rows)), Usage())
+def total_of(rows: Iterable[UsageSum]) -> UsageSum:
+    return next(iter(summed(rows)), UsageSum())
 
 
 def wait_percentiles(*, actor: User, query: UsageQuery, by: str = "") -> dict[str, Waits]:

@@ -9,14 +9,14 @@ from functools import cache
 from django.conf import settings
 from django.http import HttpResponse
 
-from controlplane.selectors.billing.usage import Usage, UsageQuery
+from controlplane.selectors.billing.usage import UsageQuery, UsageSum
 
 _FIGURES = ("gpu_hours", "estimated_gpu_hours", "unpriced_gpu_hours")
 #: A cell that begins with one of these is taken for a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def usage_csv(rows: Iterable[Usage], by: Sequence[str], query: UsageQuery) -> HttpResponse:
+def usage_csv(rows: Iterable[UsageSum], by: Sequence[str], query: UsageQuery) -> HttpResponse:
     """A download with a column for each of `by`, and then the figures."""
     file, text, currency = io.StringIO(), cache(_text), _text(settings.CURRENCY)
     writer = csv.writer(file)

@@ -11,7 +11,7 @@ from django.db.models.fields.json import KeyTextTransform
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobState, Node, NodeState
-from controlplane.db.mirror.node_rules import NodeRules, unfit_details
+from controlplane.db.mirror.node_rules import StoredNodeRules, unfit_details
 from controlplane.selectors.hardware.topology import tier_label
 from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import visible
@@ -32,7 +32,7 @@ _MOST_LABELS = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
+class JobRoom:
     """`needed` pods that each ask for `request` must lie in one domain of `tier` or lower, if there is a tier."""
 
     needed: int
@@ -58,11 +58,11 @@ def waiting_for_room(*, actor: User) -> QuerySet[Job]:
     return jobs.annotate(anywhere=Q(reason_code=NodesUnfit.__name__)).order_by("anywhere", "-gpus_pending", "key")
 
 
-def room_for(*, actor: User, job: Job) -> Room | None:
+def room_for(*, actor: User, job: Job) -> JobRoom | None:
     """None unless one of its reasons is a lack of room."""
     if not (details := unfit_details(job.reasons)):
         return None
-    rules, request, needed = convert(job.node_rules, NodeRules), details["request"], details["needed"]
+    rules, request, needed = convert(job.node_rules, StoredNodeRules), details["request"], details["needed"]
     keys, hero = rules.label_keys, f"{job.namespace}/{job.group}"
     few = len(keys) <= _MOST_LABELS
     labels = [KeyTextTransform(key, "labels") for key in keys] if few else ["labels"]
@@ -93,4 +93,4 @@ def room_for(*, actor: User, job: Job) -> Room | None:
     by_node = {name: pods for group in compress(alike.values(), rules.allowed(samples)) for name, pods in group.items()}
     tier = details.get("tier")
     kind = "" if tier is None else tier_label(tier, details["tier_name"] or f"tier {tier} domain")
-    return Room(needed, request, tier, kind, rules.node_selector.get(GPU_MODEL, ""), by_node)
+    return JobRoom(needed, request, tier, kind, rules.node_selector.get(GPU_MODEL, ""), by_node)

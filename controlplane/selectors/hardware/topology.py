@@ -38,8 +38,8 @@ class MapNode(msgspec.Struct, frozen=True, gc=False):
 
 
 @dataclass(slots=True, eq=False)
-class Domain:
-    """A sound HyperNode or, without a tier, a group such as the whole cluster. Nodes are indexes into `Network`'s."""
+class MapDomain:
+    """A sound HyperNode or, without a tier, a group such as the whole cluster. Nodes are indexes into the map's."""
 
     key: str
     name: str
@@ -47,8 +47,8 @@ class Domain:
     nodes: list[int]
     tier: int | None = None
     tier_name: str = ""
-    parent: "Domain | None" = None
-    children: list["Domain"] = field(default_factory=list)
+    parent: "MapDomain | None" = None
+    children: list["MapDomain"] = field(default_factory=list)
     #: Those that are in no child.
     own: list[int] = field(default_factory=list)
 
@@ -57,14 +57,14 @@ class Domain:
         return "" if self.tier is None else tier_label(self.tier, self.tier_name)
 
     @property
-    def path(self) -> list["Domain"]:
+    def path(self) -> list["MapDomain"]:
         """From the whole cluster down to it."""
         path = [self]
         while parent := path[-1].parent:
             path.append(parent)
         return path[::-1]
 
-    def walk(self) -> Iterator["Domain"]:
+    def walk(self) -> Iterator["MapDomain"]:
         """Itself and all below it, parents first."""
         found = [self]
         for domain in found:
@@ -73,10 +73,10 @@ class Domain:
 
 
 @dataclass(frozen=True, slots=True)
-class Network:
+class NetworkMap:
     #: By name.
     nodes: Sequence[MapNode]
-    root: Domain
+    root: MapDomain
     set_aside: Sequence[HyperNode]
 
 
@@ -113,13 +113,13 @@ def get_hypernode(*, actor: User, name: str) -> HyperNode:
     raise HyperNode.DoesNotExist(f"There is no HyperNode {name}.")
 
 
-def network(*, actor: User) -> Network:
+def network(*, actor: User) -> NetworkMap:
     nodes = _map_nodes(actor)
     index = {node.name: at for at, node in enumerate(nodes)}
-    root = Domain("", "Cluster", list(range(len(nodes))))
+    root = MapDomain("", "Cluster", list(range(len(nodes))))
     rows = sorted(_sound(actor).values_list("name", "tier", "tier_name", "parent", "nodes"))
     domains = {
-        name: Domain(name, name, [index[each] for each in inside if each in index], tier, tier_name)
+        name: MapDomain(name, name, [index[each] for each in inside if each in index], tier, tier_name)
         for name, tier, tier_name, _, inside in rows
     }
     for name, tier, _, parent, _ in rows:
@@ -131,9 +131,9 @@ def network(*, actor: User) -> Network:
         below = set().union(*(child.nodes for child in domain.children))
         domain.own = [node for node in domain.nodes if node not in below]
     if root.children and root.own:
-        root.children.append(Domain(UNATTACHED, "Unattached", root.own, parent=root, own=root.own))
+        root.children.append(MapDomain(UNATTACHED, "Unattached", root.own, parent=root, own=root.own))
         root.own = []
-    return Network(nodes, root, list(list_hypernodes(actor=actor, set_aside=True).defer("nodes")))
+    return NetworkMap(nodes, root, list(list_hypernodes(actor=actor, set_aside=True).defer("nodes")))
 
 
 def spans(*, actor: User, nodes: Collection[str]) -> list[Span]:

@@ -14,7 +14,7 @@ from scheduler.reasons.base import scarcest_first
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class Allotment:
     """A parent's guarantee or deserved amount, which its children divide."""
 
     total: int
@@ -27,16 +27,16 @@ class Share:
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
+class ParentRoom:
     resource: str
     #: These two are None where the parent sets no bound.
-    guarantee: Share | None
-    deserved: Share | None
+    guarantee: Allotment | None
+    deserved: Allotment | None
     #: The lowest of the parent and its ancestors, or None.
     capability: int | None
 
 
-def parent_room(*, actor: User, parent: Queue, namespaced: bool, child: Queue | None = None) -> list[Room]:
+def parent_room(*, actor: User, parent: Queue, namespaced: bool, child: Queue | None = None) -> list[ParentRoom]:
     """One for each resource that the parent sets or inherits a limit for. What `child` has itself counts as left."""
     if parent.key == ROOT_QUEUE or not visible(Queue, actor).filter(key=parent.key).exists():
         return []
@@ -50,13 +50,13 @@ def parent_room(*, actor: User, parent: Queue, namespaced: bool, child: Queue | 
         for resource, most in ancestor.ceilings.items():
             ceilings[resource] = min(most, ceilings.get(resource, most))
 
-    def share(resource: str, has: Amounts, given: Amounts) -> Share | None:
+    def share(resource: str, has: Amounts, given: Amounts) -> Allotment | None:
         """What the parent leaves out counts as 0, except for a NamespaceQueue outside any tenant."""
         bound = resource in has or parent.tenant or not namespaced
-        return Share(has.get(resource, 0), given.get(resource, 0)) if bound else None
+        return Allotment(has.get(resource, 0), given.get(resource, 0)) if bound else None
 
     return [
-        Room(
+        ParentRoom(
             resource,
             share(resource, parent.guarantee, guaranteed),
             share(resource, parent.deserved, deserved),

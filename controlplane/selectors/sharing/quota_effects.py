@@ -47,7 +47,7 @@ class LimitChange:
 
 
 @dataclass(frozen=True, slots=True)
-class Coverage:
+class Promises:
     """What the top-level queues are promised of a resource, beside what the cluster has."""
 
     resource: str
@@ -77,7 +77,7 @@ class Effect:
     own: list[LimitChange]
     others: list[LimitChange]
     #: One for each resource in the request.
-    coverage: list[Coverage]
+    coverage: list[Promises]
     #: Why an approval would be refused.
     problems: list[str]
 
@@ -107,7 +107,7 @@ def effect_of(request: QuotaRequest) -> Effect:
     return Effect(
         own=[each for each in changes if each.tenant == tenant],
         others=[each for each in changes if each.tenant != tenant],
-        coverage=[Coverage(resource, *(each.get(resource, 0) for each in columns)) for resource in resources],
+        coverage=[Promises(resource, *(each.get(resource, 0) for each in columns)) for resource in resources],
         problems=[str(each) for each in queue_problems(new, old, stored)],
     )
 

@@ -41,7 +41,7 @@ class EventList:
     error: str = ""
 
 
-class _Stored(Part, frozen=True):
+class _StoredEvent(Part, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
     type: str = "Normal"
     reason: str = ""
@@ -88,7 +88,9 @@ def _read(job: Job) -> list[Event]:
 
 def _about(cluster: Cluster, namespace: str, subject: dict[str, str]) -> list[Event]:
     fields = {f"involvedObject.{field}": value for field, value in subject.items()}
-    stored = (msgspec.json.decode(item, type=_Stored) for item in cluster.list(EVENT, namespace, fields=fields).items)
+    stored = (
+        msgspec.json.decode(item, type=_StoredEvent) for item in cluster.list(EVENT, namespace, fields=fields).items
+    )
     return [
         Event(
             at=each.last_timestamp or each.event_time or each.metadata.creation_timestamp,

@@ -10,7 +10,7 @@ from controlplane.db.mirror.waits import seconds_waited
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class StateChange:
     at: datetime
     state: str
     note: str
@@ -26,10 +26,10 @@ class Wait:
     counts_from: datetime | None
 
 
-def changes_of(job: Job) -> list[Change]:
+def changes_of(job: Job) -> list[StateChange]:
     times = [datetime.fromisoformat(each["at"]) for each in job.timeline]
     return [
-        Change(at, each["state"], each["note"], end - at if end else None)
+        StateChange(at, each["state"], each["note"], end - at if end else None)
         for each, at, end in zip(job.timeline, times, [*times[1:], None], strict=False)
     ]
 

@@ -10,7 +10,7 @@ from scheduler.queues.tenancy import ANY_NAMESPACE
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Workload:
+class QueuedWork:
     """An unfinished Job or PodGroup."""
 
     namespace: str
@@ -25,13 +25,13 @@ class Workload:
 
 @dataclass(frozen=True, slots=True)
 class Affected:
-    work: Workload
+    work: QueuedWork
     #: Otherwise it goes on, and counts against the adopted Queue from now on.
     shut_out: bool
     message: str
 
 
-def users_of(directory: Directory, queue: str, work: Iterable[Workload]) -> set[str]:
+def users_of(directory: Directory, queue: str, work: Iterable[QueuedWork]) -> set[str]:
     """The namespaces that it lists, or that have work or NamespaceQueues in it or below it."""
     below = (directory.all[key] for level in directory.levels_below(queue) for key in level)
     found = {each.metadata.namespace for each in below}
@@ -39,18 +39,18 @@ def users_of(directory: Directory, queue: str, work: Iterable[Workload]) -> set[
     return (found | {*directory.queues[queue].spec.allowed_namespaces}) - {"", ANY_NAMESPACE}
 
 
-def classes_in_use(work: Iterable[Workload], namespaces: Collection[str]) -> list[str]:
+def classes_in_use(work: Iterable[QueuedWork], namespaces: Collection[str]) -> list[str]:
     return sorted({name for each in work if each.namespace in namespaces for name in each.priority_classes})
 
 
-def affected_by(adopted: Queue, before: Directory, work: Sequence[Workload]) -> list[Affected]:
+def affected_by(adopted: Queue, before: Directory, work: Sequence[QueuedWork]) -> list[Affected]:
     """What is shut out comes first. Work that is refused already is left out."""
     after = before.with_queue(adopted.key, adopted)
     found = (each for one in sorted(work) for each in _effects(adopted.key, before, after, one))
     return sorted(found, key=lambda each: not each.shut_out)
 
 
-def _effects(queue: str, before: Directory, after: Directory, work: Workload) -> Iterator[Affected]:
+def _effects(queue: str, before: Directory, after: Directory, work: QueuedWork) -> Iterator[Affected]:
     was, path = _path(before, work), _path(after, work)
     if before.tenancy.refusal(work.namespace, was, work.priority_classes):
         return
@@ -69,5 +69,5 @@ def _effects(queue: str, before: Directory, after: Directory, work: Workload) ->
         yield Affected(work, False, f"It is under the queue default, which would mean {queue}.")
 
 
-def _path(directory: Directory, work: Workload) -> list[str]:
+def _path(directory: Directory, work: QueuedWork) -> list[str]:
     return directory.path(directory.tenancy.queue_for(work.namespace, work.queue))

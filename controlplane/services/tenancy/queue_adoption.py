@@ -23,7 +23,7 @@ from controlplane.services.checks import Problems
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.permissions import require_admin
 from controlplane.services.sharing import queue_store
-from controlplane.services.sharing.queue_use import Affected, Workload, affected_by, classes_in_use, users_of
+from controlplane.services.sharing.queue_use import Affected, QueuedWork, affected_by, classes_in_use, users_of
 from controlplane.services.sharing.queue_writes import audited
 from controlplane.services.tenancy import provisioning
 from controlplane.services.tenancy.quotas import store_quota
@@ -76,7 +76,7 @@ class ShutsOutWork(ValidationError):
 class _Survey:
     live: Json
     directory: Directory
-    work: list[Workload]
+    work: list[QueuedWork]
 
     def affected(self, terms: Terms) -> list[Affected]:
         return affected_by(convert(adopted_queue(self.live, terms), Queue), self.directory, self.work)
@@ -167,7 +167,7 @@ def _survey(cluster: Cluster, queue: str) -> _Survey:
     return _Survey(live, directory, list(_workloads(cluster, lookups)))
 
 
-def _workloads(cluster: Cluster, lookups: Lookups) -> Iterator[Workload]:
+def _workloads(cluster: Cluster, lookups: Lookups) -> Iterator[QueuedWork]:
     unfinished = lookups.unfinished()
     # A PodGroup has no templates, so only its pods tell which priority classes they name.
     of_pods: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
@@ -180,7 +180,9 @@ def _workloads(cluster: Cluster, lookups: Lookups) -> Iterator[Workload]:
         work, name = Work.of(each), each.metadata.name
         classes = {*work.priority_classes.values(), *(() if work.is_job else of_pods[work.namespace, name])}
         running = (each.status.state.phase if isinstance(each, Job) else each.status.phase) == "Running"
-        yield Workload(work.namespace, name, type(each).__name__, work.queue, running, tuple(sorted(classes - unnamed)))
+        yield QueuedWork(
+            work.namespace, name, type(each).__name__, work.queue, running, tuple(sorted(classes - unnamed))
+        )
 
 
 @contextmanager

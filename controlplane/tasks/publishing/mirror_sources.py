@@ -10,7 +10,7 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.db.mirror import models
 from controlplane.db.mirror.domains import Domains
 from controlplane.db.mirror.foreign_pods import foreign_job_row, is_foreign_gpu_pod, lone_group
-from controlplane.db.mirror.holdings import Gang, Holdings, Owner
+from controlplane.db.mirror.holdings import HoldingGroup, Holdings, Owner
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.db.mirror.models import JobKind
 from controlplane.db.mirror.node_rules import rules_of
@@ -86,7 +86,7 @@ class Sources:
             return job if group_key in (job.key, group_key_of(job)) else None
         return next(iter(self.jobs.lookup(BY_GROUP, group_key)), None)
 
-    def _owner_of(self, gang: Gang) -> Owner:
+    def _owner_of(self, gang: HoldingGroup) -> Owner:
         namespace = gang.key.partition("/")[0]
         tenant = self.owners.tenant_of(namespace)
         if gang.foreign:

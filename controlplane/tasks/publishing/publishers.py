@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from controlplane.answers.encoding import Header
+from controlplane.answers.encoding import SnapshotHeader
 from controlplane.cluster.cache import Cache
 from controlplane.db.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
@@ -109,6 +109,8 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
     ]
 
 
-def _header(runtime: Runtime) -> Header:
+def _header(runtime: Runtime) -> SnapshotHeader:
     ledger, load = runtime.fairshare(saved_accounts), runtime.load
-    return Header(runtime.config_document, tuple(ledger.accounts) if ledger else (), load.measurement if load else None)
+    return SnapshotHeader(
+        runtime.config_document, tuple(ledger.accounts) if ledger else (), load.measurement if load else None
+    )

@@ -11,7 +11,7 @@ from functools import partial
 from django.db import transaction
 from msgspec.structs import replace
 
-from controlplane.answers.encoding import KINDS, PERIOD_S, Header, Part, encode_part
+from controlplane.answers.encoding import KINDS, PERIOD_S, SnapshotContents, SnapshotHeader, encode_part
 from controlplane.cluster.cache import Cache
 from controlplane.db.explain.models import Snapshot, SnapshotPart
 from scheduler.manifests.meta import Json, Manifest
@@ -28,7 +28,7 @@ class _Draft:
 
     whole: bool
     size: int
-    header: Header
+    header: SnapshotHeader
     taken_at: float
     left: Iterator[bytes]
     done: list[bytes] = field(default_factory=list)
@@ -37,7 +37,9 @@ class _Draft:
 class SnapshotWriter:
     """`flush` is for one thread. It takes no lock of the scheduler's, but `header` may."""
 
-    def __init__(self, cache: Cache, header: Callable[[], Header], clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, cache: Cache, header: Callable[[], SnapshotHeader], clock: Callable[[], float] = time.time
+    ) -> None:
         self._header, self._clock = header, clock
         self._stores = [cache.store(kind) for kind in KINDS.values()]
         self._lock = threading.Lock()
@@ -100,12 +102,12 @@ class SnapshotWriter:
         if changed or load or header.config != self._config:
             # Ten readings take about the room of one object.
             size = sum(map(len, changed.values())) + (sum(map(len, load.means.values())) // 10 if load else 0)
-            return _Draft(False, size, header, now, encode_part(Part(replace(header, load=load), changed)))
+            return _Draft(False, size, header, now, encode_part(SnapshotContents(replace(header, load=load), changed)))
         self._move_head(taken_at=now)
         return None
 
-    def _draft_whole(self, header: Header, now: float) -> _Draft:
-        return _Draft(True, 0, header, now, encode_part(Part(header, self._objects)))
+    def _draft_whole(self, header: SnapshotHeader, now: float) -> _Draft:
+        return _Draft(True, 0, header, now, encode_part(SnapshotContents(header, self._objects)))
 
     def _worth_compacting(self) -> bool:
         size = max(FEWEST_TO_COMPACT, sum(map(len, self._objects.values())))

@@ -11,7 +11,7 @@ from controlplane.web.fields import AmountsField
 QUEUE_FIELDS = (*AMOUNT_FIELDS, "parent", "weight", "priority", "reclaimable")
 
 
-class NamesField(forms.CharField):
+class NameLinesField(forms.CharField):
     """One name on each line. It starts from a list, and cleans to one."""
 
     def __init__(self, meaning: str, label: str | None = None) -> None:
@@ -35,10 +35,10 @@ class AmountsForm(ServiceForm):
 
 
 class NewTenantForm(AmountsForm):
-    namespaces = NamesField("Those that are missing are made. A new tenant with none gets one of its own name.")
-    groups = NamesField("They may manage NamespaceQueues with kubectl.", "Kubernetes groups")
-    priority_classes = NamesField("Those that its jobs may name.")
-    service_accounts = NamesField("Those that its submitted jobs may run as, beside “default”.")
+    namespaces = NameLinesField("Those that are missing are made. A new tenant with none gets one of its own name.")
+    groups = NameLinesField("They may manage NamespaceQueues with kubectl.", "Kubernetes groups")
+    priority_classes = NameLinesField("Those that its jobs may name.")
+    service_accounts = NameLinesField("Those that its submitted jobs may run as, beside “default”.")
 
 
 class TenantForm(NewTenantForm):

@@ -19,7 +19,7 @@ NOT_CACHED = {"Cache-Control": "no-store"}
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}, "example": {"memory": "64Gi"}})
-class AmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
+class ShownAmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
     """Resource names to Kubernetes quantities, for answers only. `ApiAmountsField` also reads them."""
 
     def to_representation(self, value: Amounts) -> dict[str, str]:

@@ -12,7 +12,7 @@ from controlplane.db.mirror.models import Queue
 from controlplane.selectors import get_queue, list_queues
 from controlplane.services.sharing import namespace_queues as services
 from controlplane.web.api.base import Resource, optional_text
-from controlplane.web.api.queues import COMMON_FIELDS, CommonInput, DeleteOptions, QueueFilters, QueueSerializer
+from controlplane.web.api.queues import COMMON_FIELDS, CommonInput, QueueDeleteOptions, QueueFilters, QueueSerializer
 
 _PARENT = "`cluster/NAME`, or the name of a NamespaceQueue in the same namespace."
 
@@ -85,10 +85,10 @@ class NamespaceQueueViewSet(Resource[Queue]):
         )
         return _shown(queue)
 
-    @extend_schema(parameters=[DeleteOptions])
+    @extend_schema(parameters=[QueueDeleteOptions])
     def destroy(self, request: Request, namespace: str, name: str) -> Response:
         """Deletes a NamespaceQueue that is Closed and has no children."""
-        seen = DeleteOptions.read(request.query_params).get("resource_version")
+        seen = QueueDeleteOptions.read(request.query_params).get("resource_version")
         services.delete_namespace_queue(actor=self.actor, namespace=namespace, name=name, seen_version=seen)
         return Response(status=204)
 

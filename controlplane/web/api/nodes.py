@@ -7,12 +7,12 @@ from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Node, NodeState
 from controlplane.selectors.hardware.nodes import GPU_STATES, NODE_ORDERINGS, get_node, list_nodes
-from controlplane.web.api.base import AmountsField, Filters, Resource, optional_text
+from controlplane.web.api.base import Filters, Resource, ShownAmountsField, optional_text
 
 
 class NodeSerializer(serializers.ModelSerializer[Node]):
-    allocatable = AmountsField()
-    allocated = AmountsField()
+    allocatable = ShownAmountsField()
+    allocated = ShownAmountsField()
 
     class Meta:
         model = Node

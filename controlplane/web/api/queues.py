@@ -53,7 +53,7 @@ class QueueFilters(Filters):
 
 
 @extend_schema_field({"type": "array", "items": {"type": "string"}})
-class NamesField(serializers.Field[list[str], Any, list[str], Any]):
+class NameListField(serializers.Field[list[str], Any, list[str], Any]):
     def to_internal_value(self, data: Any) -> list[str]:
         if isinstance(data, list) and all(isinstance(each, str) for each in data):
             return data
@@ -74,7 +74,7 @@ class SettingsInput(CommonInput):
 
     parent = optional_text("The name of the parent queue.")  # type: ignore[assignment]
     weight = serializers.IntegerField(required=False)
-    allowed_namespaces = NamesField(
+    allowed_namespaces = NameListField(
         required=False, help_text="Those that may attach a NamespaceQueue to it, or `*` for all."
     )
 
@@ -87,7 +87,7 @@ class QueueChangeSerializer(SettingsInput):
     resource_version = serializers.CharField(help_text="As it was when you read the queue.")
 
 
-class DeleteOptions(Input):
+class QueueDeleteOptions(Input):
     resource_version = serializers.CharField(required=False, help_text="Refuse if the queue has changed since.")
 
 
@@ -119,10 +119,10 @@ class QueueViewSet(Resource[Queue]):
         queue = update_queue(actor=self.actor, name=name, settings=cast("QueueSettings", given), seen_version=seen)
         return Response(QueueSerializer(queue).data)
 
-    @extend_schema(parameters=[DeleteOptions])
+    @extend_schema(parameters=[QueueDeleteOptions])
     def destroy(self, request: Request, name: str) -> Response:
         """Deletes a queue from the cluster."""
-        seen = DeleteOptions.read(request.query_params).get("resource_version")
+        seen = QueueDeleteOptions.read(request.query_params).get("resource_version")
         delete_queue(actor=self.actor, name=name, seen_version=seen)
         return Response(status=204)
 

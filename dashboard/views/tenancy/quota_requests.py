@@ -13,7 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from controlplane import selectors
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors.scope import matching, sees_all
-from controlplane.selectors.sharing.quota_effects import Coverage, request_effect
+from controlplane.selectors.sharing.quota_effects import Promises, request_effect
 from controlplane.selectors.sharing.standing import enough_for, gpu_of, held_by
 from controlplane.selectors.tenants import get_quota, get_quota_request, list_quota_requests, list_tenants
 from controlplane.services.permissions import may_own, require_admin, require_owner
@@ -131,7 +131,7 @@ def withdraw(request: PageRequest, pk: int) -> HttpResponse:
     return redirect("request", pk)
 
 
-def _coverage_bar(cover: Coverage) -> Bar:
+def _coverage_bar(cover: Promises) -> Bar:
     kept = min(cover.deserved_before, cover.deserved_after)
     return stacked_bar(
         {"allocated": kept, "needs": cover.deserved_after - kept},

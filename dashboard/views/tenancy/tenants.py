@@ -34,15 +34,15 @@ from dashboard.pages import (
     render_page,
 )
 from dashboard.panels.queue_tree import extent_of
-from dashboard.panels.standing import Meter, meter
+from dashboard.panels.standing import QuotaMeter, meter
 from dashboard.views.tenancy.members import invitation_link
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TenantRow:
     tenant: Tenant
     #: The GPUs of its default quota.
-    meter: Meter | None
+    meter: QuotaMeter | None
     running: int
     waiting: int
     members: int
@@ -108,7 +108,7 @@ def delete_tenant(request: PageRequest, tenant: str) -> HttpResponse:
     return redirect("tenant", tenant)
 
 
-def _rows(actor: User, tenants: list[Tenant]) -> list[Row]:
+def _rows(actor: User, tenants: list[Tenant]) -> list[TenantRow]:
     """The bars share a scale."""
     names = [tenant.name for tenant in tenants]
     defaults = {quota.name: each.name for each in tenants if (quota := default_quota(each.quotas.all()))}
@@ -120,7 +120,7 @@ def _rows(actor: User, tenants: list[Tenant]) -> list[Row]:
     members = dict(list_members(actor=actor).order_by().values_list("tenant").annotate(Count("pk")))
     asking = dict(list_quota_requests(actor=actor, state=RequestState.PENDING).values_list("quota__tenant", "pk"))
     return [
-        Row(
+        TenantRow(
             tenant=each,
             meter=meters.get(each.name),
             running=jobs[each.name, JobState.RUNNING],

@@ -13,7 +13,7 @@ from controlplane.selectors.workloads.job_groups import STUCK, group_counts, in_
 from controlplane.services.workloads.jobs import SUSPENDABLE
 from dashboard.forms.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live, render_part
-from dashboard.panels.drains import Hero
+from dashboard.panels.drains import HeroPanel
 from dashboard.views.workloads.why import job_part, why_context
 from scheduler.reasons.base import scarcest_first
 
@@ -70,7 +70,7 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     context = why_context(request, job) | {
         "name": job.title,
         "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
-        "hero": Hero.of(job),
+        "hero": HeroPanel.of(job),
         "timeline": changes_of(job),
         "waits": waits_of(job),
         "placement": placement[:PAGE_SIZE],

@@ -35,7 +35,7 @@ class Nvidia(Part, frozen=True):
     known_mig_geometries: tuple[MigModels, ...] = ()
 
 
-class Template(Part, frozen=True):
+class SliceTemplate(Part, frozen=True):
     name: str
     memory: Count
 
@@ -46,7 +46,7 @@ class Chip(Part, frozen=True):
     resource_memory_name: str = ""
     memory_allocatable: Count = 0
     memory_capacity: Count = 0
-    templates: tuple[Template, ...] = ()
+    templates: tuple[SliceTemplate, ...] = ()
 
 
 class Vnpus(Part, frozen=True):
@@ -60,7 +60,7 @@ _ASCEND_310P = Chip(
     resource_memory_name="huawei.com/Ascend310P-memory",
     memory_allocatable=21527,
     memory_capacity=24576,
-    templates=(Template("vir01", 3072), Template("vir02", 6144), Template("vir04", 12288)),
+    templates=(SliceTemplate("vir01", 3072), SliceTemplate("vir02", 6144), SliceTemplate("vir04", 12288)),
 )
 
 

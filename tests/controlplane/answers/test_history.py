@@ -4,18 +4,18 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from controlplane.answers.history import History, Run, past_runs
+from controlplane.answers.history import History, PastRun, past_runs
 from controlplane.db.usage.models import PodRun
 from scheduler.explain.answers import JobRef
 from tests.support.mirror import job_row
 
 RUNS = [
-    Run("team", "train-41", "q", 8, 100),
-    Run("team", "train-x7k2p", "q", 8, 110),
-    Run("team", "train", "r", 8, 120),
-    Run("team", "eval", "q", 8, 5),
-    Run("team", "eval", "q", 1, 1),
-    Run("others", "train-1", "q", 8, 999),
+    PastRun("team", "train-41", "q", 8, 100),
+    PastRun("team", "train-x7k2p", "q", 8, 110),
+    PastRun("team", "train", "r", 8, 120),
+    PastRun("team", "eval", "q", 8, 5),
+    PastRun("team", "eval", "q", 1, 1),
+    PastRun("others", "train-1", "q", 8, 999),
 ]
 
 
@@ -43,4 +43,4 @@ def test_runs_come_from_the_mirror_and_outlive_it_in_the_usage_rows(db):
         name = f"{job}-{index}"
         PodRun.objects.create(uid=name, pod=name, job=job, namespace="team", queue="default", gpus=4, **times)
 
-    assert list(past_runs()) == [Run("team", "done", "default", 8, 60), Run("team", "gone", "default", 8, 300)]
+    assert list(past_runs()) == [PastRun("team", "done", "default", 8, 60), PastRun("team", "gone", "default", 8, 300)]

@@ -8,7 +8,7 @@ import pytest
 from django.db import OperationalError
 
 from controlplane.answers import desk, encoding
-from controlplane.answers.encoding import Header, Part, decode_part, encode_part
+from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
 from controlplane.answers.reader import Replica
 from controlplane.cluster.cache import Store
 from controlplane.db.explain.models import Snapshot, SnapshotPart
@@ -32,7 +32,9 @@ class Bench:
         self.writer = self.new_writer()
 
     def new_writer(self):
-        return writer.SnapshotWriter(SimpleNamespace(store=self._store), lambda: Header(self.config), lambda: self.now)
+        return writer.SnapshotWriter(
+            SimpleNamespace(store=self._store), lambda: SnapshotHeader(self.config), lambda: self.now
+        )
 
     def put(self, *documents):
         for document in flatten(documents):
@@ -77,7 +79,7 @@ def test_a_part_keeps_every_object_unreadable_or_gone(monkeypatch):
         "Pod": {each.key: each for each in map(typed, pods)} | {"default/gone": None},
         "Job": {"default/j": typed(volcano_job("j"))},
     }
-    part = Part(Header(DEFAULT, (Account("q", "ns", "cpu", 1.5, 2, NOW),)), objects)
+    part = SnapshotContents(SnapshotHeader(DEFAULT, (Account("q", "ns", "cpu", 1.5, 2, NOW),)), objects)
 
     assert decode_part(b"".join(encode_part(part))) == part
 

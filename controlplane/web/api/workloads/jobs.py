@@ -13,7 +13,7 @@ from controlplane.db.mirror.models import Job, JobKind, JobState, Pod
 from controlplane.db.mirror.waits import seconds_waited
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
 from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
-from controlplane.web.api.base import AmountsField, Filters, Input, Resource, optional_text
+from controlplane.web.api.base import Filters, Input, Resource, ShownAmountsField, optional_text
 from controlplane.web.api.parsing import ManifestParser, YamlManifestParser
 
 
@@ -44,9 +44,9 @@ class TaskSerializer(serializers.Serializer[Any]):
 class JobSerializer(serializers.ModelSerializer[Job]):
     title = serializers.CharField(help_text="Its name, or its owner's if its own is a generated `podgroup-<uid>`.")
     wait_seconds = serializers.SerializerMethodField()
-    requested = AmountsField()
-    allocated = AmountsField()
-    pending = AmountsField()
+    requested = ShownAmountsField()
+    allocated = ShownAmountsField()
+    pending = ShownAmountsField()
     reasons = ReasonSerializer(many=True)
 
     class Meta:

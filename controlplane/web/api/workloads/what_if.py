@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from controlplane.db.mirror.models import Job
 from controlplane.services.what_if import try_changes
 from controlplane.web.api.base import Input, Resource
-from controlplane.web.api.queues import NamesField, SettingsInput
+from controlplane.web.api.queues import NameListField, SettingsInput
 from controlplane.web.api.workloads.answers import EffectsSerializer
 from scheduler.manifests.codec import plain
 
@@ -22,8 +22,8 @@ class ChangesInput(Input):
         required=False,
         help_text="By name, or `namespace/name`. A setting replaces the queue's own whole. A new name is created.",
     )
-    cordon = NamesField(required=False, help_text="Nodes that take no new pods. Their pods stay.")
-    uncordon = NamesField(required=False)
+    cordon = NameListField(required=False, help_text="Nodes that take no new pods. Their pods stay.")
+    uncordon = NameListField(required=False)
     config = serializers.CharField(required=False, trim_whitespace=False, help_text="A scheduler config, as YAML.")
     job = serializers.JSONField(required=False, help_text="A Volcano Job to submit.")
 

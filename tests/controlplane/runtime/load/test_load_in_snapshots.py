@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from controlplane.answers.encoding import PERIOD_S, Header, decode_part
+from controlplane.answers.encoding import PERIOD_S, SnapshotHeader, decode_part
 from controlplane.answers.reader import Replica
 from controlplane.db.explain.models import SnapshotPart
 from controlplane.tasks.publishing.snapshot import SnapshotWriter
@@ -25,7 +25,7 @@ def test_explanations_see_the_load_that_the_scheduler_sees(db, sandbox):
 
     with (
         synced_cache(sandbox) as cache,
-        closing(SnapshotWriter(cache, lambda: Header(CONFIG, load=loads[-1]), lambda: clock[0])) as writer,
+        closing(SnapshotWriter(cache, lambda: SnapshotHeader(CONFIG, load=loads[-1]), lambda: clock[0])) as writer,
     ):
         assert not starts()
         create(sandbox, node("tiny", cpu=0))
