@@ -6,9 +6,9 @@ from django.contrib import admin
 from django.contrib.auth.decorators import login_not_required
 from django.urls import include, path
 
-from controlplane.web.admin.sign_in import admin_password, admin_sign_in
+from controlplane.web.sign_in import admin_password, admin_sign_in
 
-for module in ("accounts", "audit", "drains", "mirror", "tenants"):
+for module in ("accounts", "audit", "mirror", "tenants"):
     import_module(f"controlplane.web.admin.{module}")  # each registers its models
 admin.site.site_header = admin.site.site_title = "Pumice admin"
 

@@ -1,5 +1,6 @@
 """The cluster at a glance."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -7,10 +8,13 @@ from django.db.models import Count, Max, Min, Sum
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobState, Revision, SchedulerHealth, TrendSample
+from controlplane.db.mirror.models import Job, JobState, Queue, Revision, SchedulerHealth, TrendSample
 from controlplane.db.mirror.twins import once_each
+from controlplane.selectors.hardware.nodes import gpu_totals
 from controlplane.selectors.scope import sees_all, visible
 from controlplane.selectors.workloads.jobs import list_jobs
+from scheduler.manifests.amounts import is_gpu
+from scheduler.manifests.names import ROOT_QUEUE
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,3 +62,13 @@ def trend(*, actor: User, hours: int = 24) -> list[TrendSample]:
 def mirror_revision(*, actor: User) -> int:
     """Changes whenever a queue, job, pod, node or the trend does. Health does not count."""
     return visible(Revision, actor).values_list("number", flat=True).first() or 0
+
+
+def promised(actor: User, queues: Iterable[Queue]) -> dict[str, int]:
+    """The cluster's GPUs, and how many of them the top-level queues among `queues` deserve and are guaranteed."""
+    top = [each for each in queues if each.parent in ("", ROOT_QUEUE) and each.key != ROOT_QUEUE]
+    return {
+        "total": gpu_totals(actor=actor).total,
+        "deserved": sum(amount for each in top for name, amount in each.deserved.items() if is_gpu(name)),
+        "guaranteed": sum(amount for each in top for name, amount in each.guarantee.items() if is_gpu(name)),
+    }

@@ -1,4 +1,4 @@
-"""Tenants, their people and their quotas, and users' tokens. Each `get_` raises its model's DoesNotExist."""
+"""Tenants, their people, quotas and webhooks, and users' tokens. Each `get_` raises its model's DoesNotExist."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from controlplane.db.accounts.models import ApiToken, User
 from controlplane.db.mirror.models import Queue
+from controlplane.db.notices.models import Delivery, Webhook
 from controlplane.db.tenants.models import (
     Invitation,
     Membership,
@@ -116,3 +117,19 @@ def request_news(*, actor: User, team: Tenant) -> list[QuotaRequest]:
     newest = QuotaRequest.objects.filter(quota=OuterRef("quota")).values("pk")[:1]
     latest = requests.filter(pk=Subquery(newest)).order_by("quota__name")
     return [each for each in latest if each.state != RequestState.WITHDRAWN and (each.decided_at or lately) >= lately]
+
+
+def list_webhooks(*, actor: User, tenant: str = "") -> QuerySet[Webhook]:
+    """Oldest first. Only owners and admins see any."""
+    return matching(visible(Webhook, actor).select_related("tenant"), tenant__name=tenant)
+
+
+def get_webhook(*, actor: User, pk: int, tenant: str = "") -> Webhook:
+    if webhook := list_webhooks(actor=actor, tenant=tenant).filter(pk=pk).first():
+        return webhook
+    raise Webhook.DoesNotExist(f"There is no webhook {pk}.")
+
+
+def list_deliveries(*, actor: User, tenant: str = "") -> QuerySet[Delivery]:
+    """Newest first."""
+    return Delivery.objects.filter(webhook__in=list_webhooks(actor=actor, tenant=tenant))

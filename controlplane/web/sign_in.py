@@ -6,8 +6,10 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
+from django.shortcuts import redirect
 
 
 class SignInRequired(LoginRequiredMiddleware):
@@ -36,3 +38,16 @@ def _page_of(request: HttpRequest) -> str:
     if page.netloc != request.get_host():
         return request.get_full_path()
     return page._replace(scheme="", netloc="").geturl()
+
+
+def admin_sign_in(request: HttpRequest) -> HttpResponse:
+    if not request.user.is_authenticated:
+        return redirect_to_login(request.GET.get("next", "/admin/"))
+    if not request.user.is_admin:
+        raise PermissionDenied("Only an admin can open the admin.")
+    return redirect("admin:index")
+
+
+def admin_password(request: HttpRequest) -> HttpResponse:
+    """The admin's own form would leave no audit entry."""
+    return redirect("password")

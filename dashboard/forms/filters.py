@@ -1,18 +1,21 @@
 """The query strings of the list pages."""
 
 from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
 from html import escape
 from typing import Any, cast
 
 from django import forms
+from django.core.validators import MaxValueValidator
 from django.forms.utils import flatatt
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from controlplane.db.mirror.models import NodeState
+from controlplane.db.tenants.models import RequestState
 from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
 from controlplane.selectors.hardware.nodes import GPU_STATES
-from controlplane.selectors.workloads.job_groups import JOB_GROUPS
+from controlplane.selectors.workloads.jobs import JOB_GROUPS
 
 #: Kubernetes allows no longer `namespace/name`.
 MAX_SEARCH = 317
@@ -103,3 +106,37 @@ class NodeFilters(Filters):
 
 class QueueFilters(Filters):
     resource = select_field("Resource")
+
+
+def _day(label: str) -> forms.DateField:
+    widget = forms.DateInput(attrs={"type": "date"})
+    return forms.DateField(
+        label=label, required=False, widget=widget, validators=[MaxValueValidator(date.max - timedelta(days=1))]
+    )
+
+
+class TenantFilters(Filters):
+    q = search_field("Filter by name or namespace")
+
+
+class RequestFilters(Filters):
+    tenant = select_field("Tenant")
+    state = carried_field(RequestState.values)
+
+
+class AuditFilters(Filters):
+    q = search_field("Filter by name")
+    tenant = select_field("Tenant")
+    by = select_field("Who")
+    action = select_field("Action")
+    kind = select_field("Kind")
+    first = _day("From")
+    last = _day("To")
+
+    def period(self) -> tuple[datetime | None, datetime | None]:
+        """From the start of the first day to the end of the last."""
+        first, last = self.cleaned_data.get("first"), self.cleaned_data.get("last")
+        return (
+            datetime.combine(first, time.min, UTC) if first else None,
+            datetime.combine(last + timedelta(days=1), time.min, UTC) if last else None,
+        )

@@ -1,4 +1,4 @@
-"""A tenant, a quota and a request for more, as forms."""
+"""A tenant, a quota, a request for more and a webhook, as forms."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -7,6 +7,7 @@ from django import forms
 from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue
+from controlplane.db.notices.models import DEFAULT_WAIT_MINUTES, JobEvent
 from controlplane.db.tenants.models import Quota, Tenant
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.queue_adoption import Suggestion
@@ -134,3 +135,15 @@ class DecisionForm(ServiceForm):
     note = forms.CharField(
         label="Note to the team", required=False, max_length=MAX_TEXT, widget=prose_input("Optional")
     )
+
+
+class WebhookForm(ServiceForm):
+    url = forms.CharField(label="URL", widget=forms.URLInput(attrs={"spellcheck": "false"}))
+    events = forms.MultipleChoiceField(
+        label="Send when",
+        choices=JobEvent,
+        initial=JobEvent.values,
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    wait_minutes = forms.IntegerField(label="Minutes that count as too long", initial=DEFAULT_WAIT_MINUTES)

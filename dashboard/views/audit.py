@@ -5,7 +5,7 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
 from controlplane.selectors.audit import audit_facets, list_audit
-from dashboard.forms.tenant_filters import AuditFilters
+from dashboard.forms.filters import AuditFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live
 
 

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 from controlplane import selectors
 from controlplane.db.mirror.models import NodeState
 from controlplane.selectors.scope import UNSET
-from controlplane.selectors.workloads.job_groups import group_counts
+from controlplane.selectors.workloads.jobs import group_counts
 from dashboard.pages import PageRequest, render_live
 from dashboard.panels.bars import Bar, stacked_bar
 from dashboard.panels.drains import leading_heroes

@@ -15,8 +15,7 @@ from controlplane.db.mirror.node_rules import StoredNodeRules, unfit_details
 from controlplane.selectors.hardware.topology import tier_label
 from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import visible
-from controlplane.selectors.workloads.job_groups import STUCK, in_group
-from controlplane.selectors.workloads.jobs import list_jobs
+from controlplane.selectors.workloads.jobs import STUCK, in_group, list_jobs
 from scheduler.manifests.amounts import PODS, Amounts, gpus_in
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kubernetes.node import Taint

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from django.db.models import Count, QuerySet
 from django.db.models.fields.json import KT
 
-from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobState, Queue
 from controlplane.db.tenants.models import Quota
-from controlplane.selectors.hardware.nodes import gpu_totals
 from scheduler.manifests.amounts import Amounts, is_gpu, total_of
-from scheduler.manifests.names import GPU, ROOT_QUEUE
+from scheduler.manifests.names import GPU
 from scheduler.reasons.queue import QueueLimit
 
 
@@ -95,16 +93,6 @@ def limits_exceeded(job: Job, queue: Queue) -> Amounts:
     """The queue's limits that the job's pods would be over together, even with the queue empty."""
     limits = queue.limit | {name: min(most, queue.limit.get(name, most)) for name, most in queue.ceilings.items()}
     return {name: most for name, most in limits.items() if job.requested.get(name, 0) > most}
-
-
-def promised(actor: User, queues: Iterable[Queue]) -> dict[str, int]:
-    """The cluster's GPUs, and how many of them the top-level queues among `queues` deserve and are guaranteed."""
-    top = [each for each in queues if each.parent in ("", ROOT_QUEUE) and each.key != ROOT_QUEUE]
-    return {
-        "total": gpu_totals(actor=actor).total,
-        "deserved": sum(amount for each in top for name, amount in each.deserved.items() if is_gpu(name)),
-        "guaranteed": sum(amount for each in top for name, amount in each.guarantee.items() if is_gpu(name)),
-    }
 
 
 def is_top(quota: Quota, quotas: list[Quota]) -> bool:

@@ -19,6 +19,13 @@ _COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"
 #: What `list_jobs` can order by. A leading `-` reverses it.
 JOB_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
 
+#: Waiting jobs whose leading reason is permanent. They count as waiting too.
+STUCK = "stuck"
+_GROUPS = {state: Q(state=state) for state in JobState.values} | {
+    STUCK: Q(state=JobState.WAITING, reasons__0__permanent=True)
+}
+JOB_GROUPS = tuple(_GROUPS)
+
 
 @dataclass(frozen=True, slots=True)
 class JobFacets:
@@ -131,3 +138,17 @@ def _hide_others(job: Job, veil: Veil) -> None:
         choices = [each | {"victims": own_victims(each["victims"], job.namespace)} for each in job.drain["choices"]]
         job.drain = veil.data(job.drain | {"choices": choices}, own=job.queue)
     job.reason_summary, job.message = (veil.text(text, own=job.queue) for text in (job.reason_summary, job.message))
+
+
+def in_group(jobs: QuerySet[Job], group: str) -> QuerySet[Job]:
+    """All of them if `group` is ""."""
+    return jobs.filter(_GROUPS[group]) if group else jobs
+
+
+def group_counts(jobs: QuerySet[Job]) -> dict[str, int]:
+    """Has every group, and `all`."""
+    counts = dict.fromkeys(("all", *_GROUPS), 0)
+    sums = {"all": Count("state"), STUCK: Count("state", filter=_GROUPS[STUCK])}
+    for state, count, stuck in jobs.order_by().values_list("state").annotate(**sums):
+        counts |= {state: count, "all": counts["all"] + count, STUCK: counts[STUCK] + stuck}
+    return counts

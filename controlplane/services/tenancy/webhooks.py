@@ -14,8 +14,7 @@ from controlplane.db.notices.models import DEFAULT_WAIT_MINUTES, TEST, Delivery,
 from controlplane.db.notices.outbox import delivery
 from controlplane.db.tenants.models import Tenant
 from controlplane.http.hosts import refusal
-from controlplane.selectors.tenants import get_tenant
-from controlplane.selectors.webhooks import get_webhook
+from controlplane.selectors.tenants import get_tenant, get_webhook
 from controlplane.services.audit import record_change
 from controlplane.services.checks import Problems, checked_choice, checked_text
 from controlplane.services.errors import WrongState

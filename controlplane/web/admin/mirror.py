@@ -1,7 +1,8 @@
-"""The mirror in Django's admin. Only queues can be edited; see `queue_admin`."""
+"""The mirror and the history of drains in Django's admin, to read only. For queues, see `queues`."""
 
 from django.contrib import admin
 
+from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth, TrendSample
 from controlplane.web.admin.base import ReadOnlyAdmin
 from controlplane.web.admin.queues import QueueAdmin
@@ -54,3 +55,10 @@ class TrendSampleAdmin(ReadOnlyAdmin):
     list_display = ("at", "gpus", "gpus_allocated", "gpus_pending", "jobs_running", "jobs_waiting")
     list_filter = ("at",)
     ordering = ("-at",)
+
+
+@admin.register(Drain)
+class DrainAdmin(ReadOnlyAdmin):
+    list_display = ("title", "namespace", "tenant", "domain", "outcome", "gpus", "pods", "started_at", "ended_at")
+    list_filter = ("outcome", "tenant", "queue")
+    search_fields = ("title", "namespace", "domain")

@@ -19,7 +19,7 @@ from controlplane.selectors.tenants import get_quota, get_quota_request, list_qu
 from controlplane.services.permissions import may_own, require_admin, require_owner
 from controlplane.services.tenancy import quota_requests as services
 from dashboard.forms.base import LIMITS, on_top_of
-from dashboard.forms.tenant_filters import RequestFilters
+from dashboard.forms.filters import RequestFilters
 from dashboard.forms.tenants import AskForm, DecisionForm
 from dashboard.pages import (
     PAGE_SIZE,

@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from controlplane import selectors
-from controlplane.selectors.sharing.standing import promised
+from controlplane.selectors.overview import promised
 from controlplane.selectors.tenants import get_quota, get_tenant
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import quotas as services

@@ -11,7 +11,7 @@ from controlplane.db.tenants.models import MemberRole, RequestState
 from controlplane.selectors.billing import usage
 from controlplane.selectors.sharing.standing import default_quota, held_counts, is_top
 from controlplane.selectors.tenants import get_tenant, list_members, request_news, with_queues
-from controlplane.selectors.workloads.job_groups import group_counts
+from controlplane.selectors.workloads.jobs import group_counts
 from controlplane.services.permissions import may_own, may_submit_for
 from dashboard.pages import PageRequest, or_404, render_live
 from dashboard.panels.queue_tree import tenant_tree

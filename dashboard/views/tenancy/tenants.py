@@ -16,13 +16,14 @@ from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import JobState
 from controlplane.db.tenants.models import MemberRole, RequestState, Tenant
-from controlplane.selectors.sharing.standing import QueueShare, default_quota, gpu_of, promised
+from controlplane.selectors.overview import promised
+from controlplane.selectors.sharing.standing import QueueShare, default_quota, gpu_of
 from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, list_tenants
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import tenants as services
 from controlplane.services.tenancy.members import invite_member
 from controlplane.web.repeats import announce_repeat, note_secret_shown
-from dashboard.forms.tenant_filters import TenantFilters
+from dashboard.forms.filters import TenantFilters
 from dashboard.forms.tenants import OnboardForm, TenantForm
 from dashboard.pages import (
     PAGE_SIZE,

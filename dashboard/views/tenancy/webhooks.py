@@ -9,12 +9,11 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from controlplane.selectors.tenants import get_tenant
-from controlplane.selectors.webhooks import get_webhook, list_deliveries, list_webhooks
+from controlplane.selectors.tenants import get_tenant, get_webhook, list_deliveries, list_webhooks
 from controlplane.services.permissions import require_owner
 from controlplane.services.tenancy import webhooks as services
 from controlplane.web.repeats import announce_repeat, note_secret_shown
-from dashboard.forms.webhooks import WebhookForm
+from dashboard.forms.tenants import WebhookForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, confirm, or_404, posted, render_live
 
 

@@ -9,7 +9,7 @@ from controlplane.db.mirror.models import STARTING, Job, JobState
 from controlplane.selectors.hardware.topology import spans
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.history import changes_of, waits_of
-from controlplane.selectors.workloads.job_groups import STUCK, group_counts, in_group
+from controlplane.selectors.workloads.jobs import STUCK, group_counts, in_group
 from controlplane.services.workloads.jobs import SUSPENDABLE
 from dashboard.forms.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live, render_part

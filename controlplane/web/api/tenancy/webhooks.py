@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.db.notices.models import DEFAULT_WAIT_MINUTES, Delivery, JobEvent, Webhook
-from controlplane.selectors.webhooks import get_webhook, list_deliveries, list_webhooks
+from controlplane.selectors.tenants import get_webhook, list_deliveries, list_webhooks
 from controlplane.services.tenancy.webhooks import create_webhook, delete_webhook, send_test
 from controlplane.web.api.base import NOT_CACHED, Filters, Input, Resource, optional_text
 
