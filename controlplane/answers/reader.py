@@ -10,7 +10,7 @@ from controlplane.offline.answer import NoAnswer, NotYet
 from scheduler.engine.config import ConfigError, parse_config
 from scheduler.explain.world import World
 from scheduler.manifests.meta import Manifest
-from scheduler.plan.fairshare import Ledger
+from scheduler.plan.fairshare import FairshareLedger
 from scheduler.plugins.load.book import LoadBook
 from scheduler.state.readings import Measurement
 
@@ -59,7 +59,7 @@ class Replica:
         world = self._world
         if abs(now - world.now) >= CLOCK_STEP_S:
             # Pods that come and go change no ledger by themselves, so it is taken from the snapshot again.
-            world.now, world.state.ledger = now, Ledger()
+            world.now, world.state.ledger = now, FairshareLedger()
             world.config.after_session(world.state, now)
             world.config.restore_accounts(world.state, self._header.accounts, now, now)
         book = world.state.book(LoadBook)

@@ -6,7 +6,7 @@ from scheduler.actions.drain.action import Drain
 from scheduler.actions.enqueue import Enqueue
 from scheduler.actions.evicting import GangPreempt, GangReclaim, Preempt, Reclaim
 from scheduler.actions.shuffle import Shuffle
-from scheduler.framework.action import Action
+from scheduler.framework.plugin import Action
 
 _ALL: tuple[type[Action], ...] = (
     Enqueue,

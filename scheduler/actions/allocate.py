@@ -1,8 +1,8 @@
 """Places the pods that request resources."""
 
 from scheduler.actions.turns import Turns, placeable_jobs
-from scheduler.framework.action import Action
 from scheduler.framework.line import Line
+from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW
 from scheduler.manifests.names import JOB_HELD_REASONS

@@ -1,7 +1,7 @@
 """Places the pods that request nothing, by filters and pod count."""
 
 from scheduler.actions.turns import Turns, placeable_jobs
-from scheduler.framework.action import Action
+from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.state.shapes import Shape
 

@@ -2,8 +2,8 @@
 
 from scheduler.actions.evicting import Evicting
 from scheduler.eviction.claims import Claims
-from scheduler.framework.action import Action
 from scheduler.framework.line import Line
+from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 
 

@@ -3,10 +3,10 @@
 from typing import ClassVar
 
 from scheduler.eviction.claims import Claims
-from scheduler.eviction.victims import Rules
-from scheduler.framework.action import Action
+from scheduler.eviction.victims import VictimRules
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.line import Line
+from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
@@ -20,7 +20,7 @@ class Evicting(Action):
 
     def __init__(self, arguments: Arguments) -> None:
         super().__init__(arguments)
-        self.rules = Rules(self.reclaims, by_gang=False)
+        self.rules = VictimRules(self.reclaims, by_gang=False)
 
     def run(self, session: Session) -> None:
         claims = Claims(session, self.rules)
@@ -61,7 +61,7 @@ class _ByGang(Evicting):
     def __init__(self, arguments: Arguments) -> None:
         super().__init__(arguments)
         arguments.integer("maxDomains", 8, least=1)  # every domain is looked at
-        self.rules = Rules(self.reclaims, by_gang=True, may_break_gangs=arguments.flag("allowWholeBundle", True))
+        self.rules = VictimRules(self.reclaims, by_gang=True, may_break_gangs=arguments.flag("allowWholeBundle", True))
 
 
 class GangPreempt(_ByGang):

@@ -1,4 +1,4 @@
-from scheduler.framework.action import Action
+from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions
 

@@ -1,10 +1,9 @@
 """Volcano's scheduler config, checked whole when it is loaded."""
 
 from scheduler.actions import ACTIONS
-from scheduler.framework.action import Action
 from scheduler.framework.arguments import Arguments, ConfigError, unknown
 from scheduler.framework.metrics_source import read_source
-from scheduler.framework.plugin import SWITCHES
+from scheduler.framework.plugin import SWITCHES, Action
 from scheduler.framework.setup import CacheSettings, Config, PluginSetup
 from scheduler.framework.stages import Shares
 from scheduler.manifests.names import GPU

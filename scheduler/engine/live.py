@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from scheduler.engine.assume import assume, forget
 from scheduler.engine.job_cache.cache import CacheCounts, JobCache
 from scheduler.engine.observing import left_undone
-from scheduler.engine.reporter import Reporter
+from scheduler.engine.reporter import ChangeTracker
 from scheduler.engine.schedule import Round, decide, schedule
 from scheduler.framework.equivalence import classes_in
 from scheduler.framework.memo import Memo
@@ -40,7 +40,7 @@ class Engine:
         #: How long each action of the last session took, by `timer`.
         self.action_seconds: dict[str, float] = {}
         self._timer = timer or float
-        self._reporter = Reporter()
+        self._reporter = ChangeTracker()
         self._plan = Plan()
         self._now = 0.0
         self._first_session: float | None = None

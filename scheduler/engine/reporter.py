@@ -14,7 +14,7 @@ from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status
 
 
-class Reporter:
+class ChangeTracker:
     def __init__(self) -> None:
         self._reasons: dict[str, tuple[Reason, ...]] = {}
         self._drains: dict[str, DrainReport] = {}

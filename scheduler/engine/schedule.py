@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from scheduler.engine.all_reasons import all_reasons
 from scheduler.engine.screening import barred, cannot_start, never_fits
-from scheduler.framework.journal import Move, Standing
+from scheduler.framework.journal import Move, PhaseChange
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.session import Session
@@ -74,7 +74,7 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
 
 def _round(session: Session, plan: Plan) -> Round:
     moves = [each for each in session.journal.entries if isinstance(each, Move)]
-    moved = {each.job for each in session.journal.entries if isinstance(each, Standing)}
+    moved = {each.job for each in session.journal.entries if isinstance(each, PhaseChange)}
     moved.update(job for move in moves for task in move.tasks[:1] if (job := session.state.jobs.get(task.job)))
     in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable}
     freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
@@ -136,7 +136,7 @@ def _identity(task: Task) -> tuple[str, str, str, str, str]:
 def _record_standings(session: Session, plan: Plan, jobs: list[Job]) -> None:
     before: dict[Job, tuple[Phase, bool]] = {}
     for entry in session.journal.entries:
-        if isinstance(entry, Standing):
+        if isinstance(entry, PhaseChange):
             before.setdefault(entry.job, (entry.phase, entry.hopeless))
     victims = [session.state.jobs[eviction.job] for eviction in plan.evictions]
     for job in dict.fromkeys([*jobs, *victims]):

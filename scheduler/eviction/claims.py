@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from scheduler.eviction.clearing import Clearing
 from scheduler.eviction.reprieve import keep_room, reprieve
 from scheduler.eviction.stock import Stock
-from scheduler.eviction.victims import Rules, Victims, stock_for
+from scheduler.eviction.victims import VictimRules, Victims, stock_for
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
@@ -30,7 +30,7 @@ def claim_of(job: Job, asked: Amounts, reclaims: bool) -> Claim:
 class Claims:
     """One action's attempts. What one job could not get, a like job does not try for until something has changed."""
 
-    def __init__(self, session: Session, rules: Rules) -> None:
+    def __init__(self, session: Session, rules: VictimRules) -> None:
         self._session, self._rules = session, rules
         self._failed: set[Hashable] = set()
         #: Those of the equivalence classes that counting could not rule out.

@@ -33,7 +33,7 @@ class Taken(NamedTuple):
     moves: list[Move]
 
 
-class _Line:
+class _NodeLine:
     """The nodes that may be cleared for one cohort, by lower bounds of their costs."""
 
     def __init__(self, usable: Mask) -> None:
@@ -71,7 +71,7 @@ class Clearing:
         self._taken: list[Taken] = []
         self.candidates = Candidates(session, victims)
         # These hold until something is rolled back.
-        self._lines: dict[tuple[Cohort, Site], _Line] = {}
+        self._lines: dict[tuple[Cohort, Site], _NodeLine] = {}
         self._in_line: dict[tuple[str, frozenset[str]], list[Candidate]] = {}
         self._rollbacks = self._journal.rollbacks
 
@@ -135,7 +135,9 @@ class Clearing:
     def _clear_one_node(self, cohort: Cohort, site: Site) -> bool:
         self._forget_if_stale()
         if (cohort, site) not in self._lines:
-            self._lines[cohort, site] = _Line((site.limit(self.most_slots(cohort.shape)) > 0) & self.candidates.hosts)
+            self._lines[cohort, site] = _NodeLine(
+                (site.limit(self.most_slots(cohort.shape)) > 0) & self.candidates.hosts
+            )
         line = self._lines[cohort, site]
         request = on_nodes(cohort.shape.request) if cohort.shape.wants else cohort.shape.request
         for bound in self.candidates.least_costs(line.take_changed(), request):

@@ -23,7 +23,7 @@ _BY_AGE = attrgetter("created", "namespace", "name")
 Judge = Callable[[Claim, Sequence[Task], Sequence[Task]], Offer]
 
 
-class Rules(NamedTuple):
+class VictimRules(NamedTuple):
     """How an action picks its victims."""
 
     reclaims: bool
@@ -60,7 +60,7 @@ class Rough(NamedTuple):
 
 
 class Victims:
-    def __init__(self, session: Session, claim: Claim, rules: Rules, stock: Stock | None = None) -> None:
+    def __init__(self, session: Session, claim: Claim, rules: VictimRules, stock: Stock | None = None) -> None:
         self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
         self._stock = stock
         tiers = list(session.tiers(Evictions.reclaimable if claim.reclaims else Evictions.preemptable))
@@ -193,7 +193,7 @@ class Victims:
             return tuple(plugin.job_order(job) for plugin in orders)
 
         alike: dict[int, list[Job]] = {}
-        for job in sorted(jobs, key=_BY_AGE):
+        for job in (jobs := sorted(jobs, key=_BY_AGE)):
             alike.setdefault(self._kind_number(job), []).append(job)
         tied: dict[OrderKey, list[Job]] = {}
         for like in alike.values():
@@ -203,7 +203,7 @@ class Victims:
             else:
                 for job in like:
                     tied.setdefault(key_of(job), []).append(job)
-        return [job for key in sorted(tied) for job in sorted(tied[key], key=_BY_AGE)]
+        return jobs if len(tied) == 1 else [job for key in sorted(tied) for job in sorted(tied[key], key=_BY_AGE)]
 
     def _kind_number(self, job: Job) -> int:
         """Stands for its equivalence class as the claim began, and is cheaper to hash."""
@@ -241,7 +241,7 @@ class Victims:
         return self._distances[queue]
 
 
-def stock_for(session: Session, job: Job, rules: Rules) -> Stock:
+def stock_for(session: Session, job: Job, rules: VictimRules) -> Stock:
     """For reclaim it serves every job, and else those of this one's queue and priority."""
     state = session.state
     holders = state.charges.holders

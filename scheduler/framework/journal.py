@@ -23,7 +23,7 @@ class Move(NamedTuple):
     why: tuple[str, str] | None = None
 
 
-class Standing(NamedTuple):
+class PhaseChange(NamedTuple):
     """The job had this standing."""
 
     job: Job
@@ -33,7 +33,7 @@ class Standing(NamedTuple):
 
 class Journal:
     def __init__(self, state: State) -> None:
-        self.entries: list[Move | Standing] = []
+        self.entries: list[Move | PhaseChange] = []
         #: Rises whenever something is undone.
         self.rollbacks = 0
         self._state = state
@@ -111,7 +111,7 @@ class Journal:
 
     def _set_standing(self, job: Job, phase: Phase, hopeless: bool) -> None:
         if (phase, hopeless) != (job.phase, job.hopeless):
-            self.entries.append(Standing(job, job.phase, job.hopeless))
+            self.entries.append(PhaseChange(job, job.phase, job.hopeless))
             self._state.set_standing(job, phase, hopeless)
 
 

@@ -1,4 +1,4 @@
-"""What every plugin has: a name, settings, and a statement of what it reads. Its hooks are in `stages`."""
+"""What a config names. Actions drive a session, and plugins judge at the hooks of `stages`."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -123,3 +123,18 @@ class Plugins(dict[Any, Any]):
     if TYPE_CHECKING:
 
         def __getitem__(self, hook: Callable[Concatenate[P, ...], Any]) -> list[P]: ...
+
+
+class Action:
+    """Made once, when the config is loaded. It keeps nothing but its settings."""
+
+    name: ClassVar[str]
+    #: The plugin that it cannot run without, if any.
+    needs_plugin: ClassVar[str] = ""
+
+    def __init__(self, arguments: Arguments) -> None:
+        """Raises ConfigError."""
+        arguments.flag("predicateErrorCacheEnable", True)  # masks are always cached
+
+    def run(self, session: "Session") -> None:
+        raise NotImplementedError

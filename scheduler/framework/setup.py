@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from scheduler.framework.action import Action
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.metrics_source import MetricsSource
-from scheduler.framework.plugin import HOOKS, Plugin
+from scheduler.framework.plugin import HOOKS, Action, Plugin
 from scheduler.framework.stages import Filtering, Granting, Placing, Scoring, Shares
 from scheduler.plan.fairshare import Account
 from scheduler.state.cluster import State

@@ -11,8 +11,8 @@ from scheduler.placement.pods import Shortage, hardest_first
 from scheduler.placement.subgroups import place_units
 from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit, units_of
-from scheduler.state.counts import add_count
 from scheduler.state.jobs import Batch, Job
+from scheduler.state.tally import add_count
 from scheduler.state.tasks import Status, Task
 
 #: How many times a gang of several shapes is tried again with the shape that fell short going first.

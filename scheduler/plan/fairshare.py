@@ -27,13 +27,13 @@ class Account(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, usage=usage, at=max(now, self.at))
 
 
-class Ledger:
+class FairshareLedger:
     def __init__(self) -> None:
         self._accounts: dict[tuple[str, str], Account] = {}
         self._running: dict[tuple[str, str, str], float] = {}
 
-    def __copy__(self) -> "Ledger":
-        twin = Ledger()
+    def __copy__(self) -> "FairshareLedger":
+        twin = FairshareLedger()
         twin._accounts, twin._running = dict(self._accounts), self._running
         return twin
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-class Demand(NamedTuple):
+class Claimant(NamedTuple):
     most: int
     weight: int = 1
     #: It gets this much even if it wants less.
     least: int = 0
 
 
-def fill(total: int, demands: Mapping[str, Demand]) -> dict[str, int]:
+def fill(total: int, demands: Mapping[str, Claimant]) -> dict[str, int]:
     """Raises everyone's amount per weight together, each between its bounds, until the total is spent. Rounds down."""
     # Each demand grows from the level at which it passes its least to the one at which it has its most.
     # Levels are counted in parts of `scale`, which makes them whole numbers.

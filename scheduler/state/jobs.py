@@ -12,7 +12,7 @@ from scheduler.state.queues.tree import Usage
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroups
 from scheduler.state.tally import Tally
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import Status, Task, requests_of
 
 _READY = (Status.BOUND, Status.SUCCEEDED)
 
@@ -29,6 +29,7 @@ class Batch(NamedTuple):
 class Job:
     namespace: str
     name: str
+    key: str = field(init=False)
     #: None while it is missing or cannot be read.
     group: PodGroup | None = None
     #: The Volcano Job that makes its pods, and what those will be.
@@ -65,9 +66,8 @@ class Job:
     #: What its queue has been charged for it.
     charged: tuple[str, Usage] = field(default_factory=lambda: ("", Usage()))
 
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
+    def __post_init__(self) -> None:
+        self.key = f"{self.namespace}/{self.name}"
 
     @property
     def allocated(self) -> Amounts:
@@ -104,7 +104,7 @@ class Job:
     @property
     def waits(self) -> bool:
         """Whether a session has anything to decide or explain."""
-        if self.troubled or self.count(Status.PENDING, Status.HELD, Status.PIPELINED):
+        if self.troubled or any(self.tasks[: Status.BOUND]):
             return True
         return self.group is not None and (self.phase not in ("Running", "Completed") or self.phase != self.due_phase())
 
@@ -113,7 +113,10 @@ class Job:
         return not (self.group or self.owner or any(self.tasks))
 
     def count(self, *statuses: Status) -> int:
-        return sum([len(self.tasks[status]) for status in statuses])
+        total = 0
+        for status in statuses:
+            total += len(self.tasks[status])
+        return total
 
     def placed_tasks(self) -> list[Task]:
         """Those that hold room on a node, and are to stay."""
@@ -195,8 +198,8 @@ class Job:
 
     def still_needs(self) -> Amounts:
         """The part of `minResources` that it does not hold, without the pods behind a scheduling gate."""
-        gated = total_of(t.shape.request for t in self.tasks[Status.HELD].values() if t.pod.spec.scheduling_gates)
-        return excess(excess(self.min_resources, self.allocated), gated)
+        needs, held = excess(self.min_resources, self.allocated), self.tasks[Status.HELD].values()
+        return excess(needs, requests_of(task for task in held if task.pod.spec.scheduling_gates)) if held else needs
 
     def usage(self) -> Usage:
         starting = self.phase in ("Pending", "Inqueue")

@@ -8,8 +8,8 @@ import numpy as np
 
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.state.arrays import Ints
-from scheduler.state.counts import add_count
 from scheduler.state.nodes.table import NodeTable
+from scheduler.state.tally import add_count
 from scheduler.state.tasks import ON_A_NODE, Status, Task
 from scheduler.state.terms import PodQuery, Term
 

@@ -12,14 +12,14 @@ from scheduler.state.terms import PodQuery
 KINDS = (kinds.DISRUPTION_BUDGET, kinds.RESOURCE_QUOTA)
 
 
-class Budget(NamedTuple):
+class BudgetRecord(NamedTuple):
     key: str
     query: PodQuery
     allowed: int
     desired_healthy: int
 
 
-class Quota(NamedTuple):
+class QuotaRecord(NamedTuple):
     name: str
     hard: Amounts
     used: Amounts
@@ -27,15 +27,15 @@ class Quota(NamedTuple):
 
 class Policies:
     def __init__(self) -> None:
-        self.budgets: dict[str, dict[str, Budget]] = {}
-        self.quotas: dict[str, dict[str, Quota]] = {}
+        self.budgets: dict[str, dict[str, BudgetRecord]] = {}
+        self.quotas: dict[str, dict[str, QuotaRecord]] = {}
 
     def put(self, obj: PodDisruptionBudget | ResourceQuota) -> None:
         """Raises ManifestError."""
         meta = obj.metadata
         if isinstance(obj, ResourceQuota):
             hard = parse_amounts(obj.spec.hard or obj.status.hard, "spec.hard")
-            quota = Quota(meta.name, hard, parse_amounts(obj.status.used, "status.used"))
+            quota = QuotaRecord(meta.name, hard, parse_amounts(obj.status.used, "status.used"))
             self.quotas.setdefault(meta.namespace, {})[meta.name] = quota
         elif obj.spec.selector is None:
             self.drop(obj)
@@ -43,7 +43,7 @@ class Policies:
             status, query = obj.status, PodQuery(requirements_of(obj.spec.selector), (meta.namespace,))
             # As in the eviction API, a status that is behind the spec allows nothing.
             behind = status.observed_generation is not None and status.observed_generation < meta.generation
-            budget = Budget(obj.key, query, 0 if behind else status.disruptions_allowed, status.desired_healthy)
+            budget = BudgetRecord(obj.key, query, 0 if behind else status.disruptions_allowed, status.desired_healthy)
             self.budgets.setdefault(meta.namespace, {})[meta.name] = budget
 
     def drop(self, obj: Manifest) -> None:

@@ -9,7 +9,7 @@ from scheduler.manifests.kubernetes import storage
 from scheduler.manifests.kubernetes.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from scheduler.manifests.meta import Manifest, object_key
 from scheduler.plan.plan import ClaimBinding
-from scheduler.state.counts import add_count
+from scheduler.state.tally import add_count
 from scheduler.state.tasks import Status, Task
 
 KINDS = (

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from scheduler.manifests.amounts import Amounts, add_to, gpus_in
 from scheduler.manifests.kubernetes.core import PriorityClass
 from scheduler.manifests.volcano.scheduling import Phase
-from scheduler.plan.fairshare import Ledger
+from scheduler.plan.fairshare import FairshareLedger
 from scheduler.plan.plan import Grant
 from scheduler.state import policies, storage
 from scheduler.state.books import Book
@@ -39,7 +39,7 @@ class Sums:
         self.neighbours = Neighbours(self.nodes, self.tasks)
         self.storage = storage.Storage()
         self.policies = policies.Policies()
-        self.ledger = Ledger()
+        self.ledger = FairshareLedger()
         self.network = Network(self.nodes)
         self.drains = DrainBook()
         self.jobs: dict[str, Job] = {}
@@ -184,6 +184,8 @@ class Sums:
 
     def _recharge(self) -> None:
         """Brings the queues' sums up to date with the jobs that have changed."""
+        if not (self._uncharged or self._queues.is_unresolved):
+            return
         defaults = self._queues.tenancy.default_queues
         if self._queues.resolve():
             self._charges.follow_queues()

@@ -1,7 +1,11 @@
-"""Sums over pods that are cheap to keep."""
+"""Sums and counts that are cheap to keep."""
+
+from typing import TypeVar
 
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.state.shapes import Shape
+
+K = TypeVar("K")
 
 
 class Tally:
@@ -24,3 +28,11 @@ class Tally:
             if pods:
                 add_to(self._sum, shape.footprint if self._with_unstated else shape.request, pods)
         return self._sum
+
+
+def add_count(counts: dict[K, int], key: K, amount: int) -> None:
+    """The counts hold no zeros."""
+    if total := counts.get(key, 0) + amount:
+        counts[key] = total
+    else:
+        counts.pop(key, None)

@@ -1,7 +1,7 @@
 """Clears a network domain for each hero that only other work keeps from starting."""
 
 from scheduler.actions.drain.course import Course
-from scheduler.framework.action import Action
+from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.placement.holds import release
 from scheduler.plugins.hero.heroes import HeroSettings, is_hero, wrong_marks

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduler.eviction.victims import PREEMPTION, Bundle, Rank, Rules, Victims
+from scheduler.eviction.victims import PREEMPTION, Bundle, Rank, VictimRules, Victims
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import gpus_in
@@ -17,7 +17,7 @@ _ALIKE = Rank(0, 0, 0, False)
 
 class HeroVictims(Victims):
     def __init__(self, session: Session, claim: Claim, settings: HeroSettings) -> None:
-        super().__init__(session, claim, Rules(reclaims=False, by_gang=True))
+        super().__init__(session, claim, VictimRules(reclaims=False, by_gang=True))
         self._settings = settings
         # Budgets bind a drain whether or not the config lists their plugin.
         self._budgets = DisruptionBudgets(session, None, frozenset())

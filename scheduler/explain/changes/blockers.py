@@ -7,7 +7,7 @@ import numpy as np
 from scheduler.eviction.claims import claim_of
 from scheduler.eviction.clearing import Clearing
 from scheduler.eviction.reprieve import reprieve
-from scheduler.eviction.victims import Bundle, Rank, Rules, Victims
+from scheduler.eviction.victims import Bundle, Rank, VictimRules, Victims
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
@@ -99,7 +99,7 @@ def _likeliest_nodes(session: Session, job: Job, gang: Gang, domain: str) -> lis
 
 class _WholeJobs(Victims):
     def __init__(self, session: Session, claim: Claim, jobs: list[Job]) -> None:
-        super().__init__(session, claim, Rules(reclaims=False, by_gang=True))
+        super().__init__(session, claim, VictimRules(reclaims=False, by_gang=True))
         self._jobs = jobs
 
     def jobs(self) -> list[Job]:

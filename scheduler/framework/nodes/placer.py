@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler.framework.memo import Memo
 from scheduler.framework.nodes.domain_sums import DomainSums
-from scheduler.framework.nodes.ranking import SCORE_DIGITS, Ranking, Verdict, slots_by_resource
+from scheduler.framework.nodes.ranking import SCORE_DIGITS, Ranking, StaticVerdict, slots_by_resource
 from scheduler.framework.nodes.shortlist import best_of
 from scheduler.framework.plugin import Plugins
 from scheduler.framework.site import Bias, Ceiling, Cohort, Rejection, Site
@@ -181,11 +181,11 @@ class Placer:
 
         return self._this_session.get("ranking", (self._by_queue and queue, shape, room, biased), None, start)
 
-    def _verdict(self, queue: str, shape: Shape) -> Verdict:
+    def _verdict(self, queue: str, shape: Shape) -> StaticVerdict:
         version = self.version if shape.claims else self.version[:-1]
         return self._memo.get("verdict", (self._by_queue and queue, shape), version, lambda: self._judge(queue, shape))
 
-    def _judge(self, queue: str, shape: Shape) -> Verdict:
+    def _judge(self, queue: str, shape: Shape) -> StaticVerdict:
         rejections = [Rejection(~self._nodes.ready, NOT_READY)]
         if reason := self.blocked(shape):
             rejections.append(Rejection(self._nodes.exists.copy(), Cause(reason.code, reason.summary)))
@@ -196,7 +196,7 @@ class Placer:
         for scorer in self._plugins[Scoring.score_nodes]:
             if (more := scorer.score_nodes(queue, shape, allowed)) is not None:
                 points += more
-        return Verdict(allowed, tuple(rejections), points)
+        return StaticVerdict(allowed, tuple(rejections), points)
 
     def _rejections_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         for plugin in self._plugins[Filtering.reject_nodes_now]:

@@ -18,7 +18,7 @@ from scheduler.state.shapes import Shape
 SCORE_DIGITS = 6
 
 
-class Verdict(NamedTuple):
+class StaticVerdict(NamedTuple):
     """What holds for a shape whatever runs."""
 
     allowed: Mask
@@ -36,7 +36,7 @@ class Ranking:
     """Follows the session: only the nodes whose room has changed are looked at again."""
 
     def __init__(
-        self, nodes: NodeTable, room: Room, shape: Shape, verdict: Verdict, scorers: Sequence[Scoring]
+        self, nodes: NodeTable, room: Room, shape: Shape, verdict: StaticVerdict, scorers: Sequence[Scoring]
     ) -> None:
         self._nodes, self._room, self._shape, self._verdict, self._scorers = nodes, room, shape, verdict, scorers
         self._slots: Ints = np.zeros(nodes.size, np.int64)

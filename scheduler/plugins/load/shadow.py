@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scheduler.framework.journal import Move, Standing
+from scheduler.framework.journal import Move, PhaseChange
 from scheduler.plugins.load.book import Gauges, LoadBook
 from scheduler.plugins.load.estimates import Estimator, Pair, limits_of
 from scheduler.state.arrays import Floats, Selection
@@ -32,7 +32,7 @@ class Shadow:
         self._as_of: int | None = None
         self._estimates: dict[Task | Shape, tuple[Pair, Pair]] = {}
         #: The journal as last seen, and where in it each pod was placed.
-        self._entries: list[Move | Standing] = []
+        self._entries: list[Move | PhaseChange] = []
         self._turns: dict[Task, list[int]] = {}
 
     def load(self, shape: Shape, at: Selection, earlier: Floats | int) -> Floats:
@@ -101,5 +101,5 @@ class Shadow:
         return self._estimates[key]
 
 
-def _placed_by(entry: Move | Standing) -> list[Task]:
+def _placed_by(entry: Move | PhaseChange) -> list[Task]:
     return list(entry.tasks) if isinstance(entry, Move) and entry.status is Status.PENDING else []

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Sequence
 
 from scheduler.framework.plugin import Reads
 from scheduler.framework.stages import Protection
-from scheduler.state.policies import Budget
+from scheduler.state.policies import BudgetRecord
 from scheduler.state.tasks import Task
 
 
@@ -21,7 +21,7 @@ class DisruptionBudgets(Protection[None]):
             for budget in budgets.values()
         )
 
-    def _left(self, budget: Budget) -> int:
+    def _left(self, budget: BudgetRecord) -> int:
         """The status lags behind evictions, so the pods are counted too."""
         leaving = self.state.leaving.get(budget.query.namespaces[0], ())
         unseen = _picked(budget, (task for task in leaving if not task.pod.metadata.deletion_timestamp))
@@ -29,5 +29,5 @@ class DisruptionBudgets(Protection[None]):
         return min(budget.allowed - unseen, staying - budget.desired_healthy)
 
 
-def _picked(budget: Budget, tasks: Iterable[Task]) -> int:
+def _picked(budget: BudgetRecord, tasks: Iterable[Task]) -> int:
     return sum(budget.query.picks(task.pod.metadata, {}) and not task.fresh for task in tasks)

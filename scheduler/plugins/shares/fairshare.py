@@ -8,7 +8,7 @@ from scheduler.framework.stages import Admission, Ordering, OrderKey, Vote
 from scheduler.manifests.names import GPU
 from scheduler.manifests.quantity import scale_of
 from scheduler.plan.fairshare import Account
-from scheduler.queues.filling import Demand, fill
+from scheduler.queues.filling import Claimant, fill
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import FairShareReached
 from scheduler.state.cluster import State
@@ -94,7 +94,7 @@ class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
             return Vote.ABSTAIN
         accounts = self.state.charges.by_namespace.get(job.queue, {})
         wanted = {
-            name: Demand(
+            name: Claimant(
                 each.allocated.get(resource, 0) + max(each.pending.get(resource, 0), each.inqueue.get(resource, 0))
             )
             for name, each in accounts.items()

@@ -7,7 +7,7 @@ from scheduler.framework.stages import Evictions, Ordering, OrderKey
 from scheduler.manifests.amounts import PODS, Amounts, add_to, dominant_share, larger_of
 from scheduler.manifests.volcano.scheduling import Queue
 from scheduler.plugins.shares.limited import Limited
-from scheduler.queues.filling import Demand, fill
+from scheduler.queues.filling import Claimant, fill
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
 from scheduler.reasons.queue import QueueLimit, Shortfall
@@ -82,7 +82,7 @@ class Proportion(Limited[None], Ordering, Evictions):
                     deserved[key][resource] = amount
         return deserved
 
-    def _demand(self, queue: QueueRecord, resource: str, wanted: Amounts) -> Demand:
+    def _demand(self, queue: QueueRecord, resource: str, wanted: Amounts) -> Claimant:
         weight = queue.manifest.spec.weight if isinstance(queue.manifest, Queue) else 1
         most = min(wanted.get(resource, 0), self.levels.of_queue(queue.name).limit(resource).amount)
-        return Demand(most, weight, queue.guarantee.get(resource, 0))
+        return Claimant(most, weight, queue.guarantee.get(resource, 0))

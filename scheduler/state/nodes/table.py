@@ -10,10 +10,9 @@ import numpy as np
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, excess, on_nodes, parse_amounts, total_of
 from scheduler.manifests.kubernetes.node import Node, NodeImage, Taint
 from scheduler.state.arrays import INT64_MAX, Ints, Mask, exact_sums
-from scheduler.state.counts import add_count
 from scheduler.state.nodes.labels import LabelTable
 from scheduler.state.shapes import UNSTATED, HostPort
-from scheduler.state.tally import Tally
+from scheduler.state.tally import Tally, add_count
 from scheduler.state.tasks import Status, Task
 
 UNSTATED_ROWS = [name for name, _ in UNSTATED.values()]

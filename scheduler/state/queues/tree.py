@@ -98,9 +98,13 @@ class QueueTree:
         if self.records.pop(name, None):
             self.epoch += 1
 
+    @property
+    def is_unresolved(self) -> bool:
+        return self._resolved_epoch != self.epoch
+
     def resolve(self) -> bool:
         """Links the queues, after any have changed. Returns whether any had."""
-        if self._resolved_epoch == self.epoch:
+        if not self.is_unresolved:
             return False
         manifests = [self.records[key].manifest for key in sorted(self.records)]
         queues = {each.key: each for each in manifests if isinstance(each, Queue)}

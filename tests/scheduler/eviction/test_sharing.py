@@ -6,7 +6,7 @@ from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
 from scheduler.engine.settle import settle
-from scheduler.queues.filling import Demand, fill
+from scheduler.queues.filling import Claimant, fill
 from scheduler.state.queues.limits import real_limits
 from tests.support.builders import (
     GPU,
@@ -282,10 +282,10 @@ class TestProportion:
     @pytest.mark.parametrize(
         ("demands", "expected"),
         [
-            ([Demand(9), Demand(9), Demand(1)], [4, 4, 1]),
-            ([Demand(9), Demand(9, least=8)], [2, 8]),
-            ([Demand(0, least=6), Demand(9, least=6)], [6, 6]),
-            ([Demand(2), Demand(3)], [2, 3]),
+            ([Claimant(9), Claimant(9), Claimant(1)], [4, 4, 1]),
+            ([Claimant(9), Claimant(9, least=8)], [2, 8]),
+            ([Claimant(0, least=6), Claimant(9, least=6)], [6, 6]),
+            ([Claimant(2), Claimant(3)], [2, 3]),
         ],
     )
     def test_filling(self, demands, expected):
