@@ -10,6 +10,7 @@ from click.testing import CliRunner
 import controlplane.db.mirror.jobs  # noqa: F401  (it defines a reason too)
 import scheduler
 from controlplane.cli import main
+from scheduler.plugins import PLUGINS
 from scheduler.reasons import Reason
 from tests.support.paths import ROOT
 
@@ -79,3 +80,14 @@ def test_a_worked_example_shows_what_the_command_prints(command, shown, monkeypa
     result = CliRunner().invoke(main, command.split())
 
     assert result.stdout.split() == shown.split()
+
+
+def test_the_worked_plugin_passes_its_own_test(monkeypatch):
+    plugin, test = re.findall(r"```python\n(.*?)```", (ROOT / "docs/develop/add-a-plugin.md").read_text(), re.DOTALL)
+    names = {}
+    exec(plugin + test, names)
+    monkeypatch.setitem(PLUGINS, "interactive", names["Interactive"])
+
+    names["test_an_interactive_job_goes_before_an_older_one"]()
+
+    assert names["Interactive"].reads
