@@ -1,7 +1,7 @@
 """A plan that nobody carries out."""
 
 from scheduler.plan.plan import Plan
-from scheduler.reasons.observing import LeftToVolcano
+from scheduler.reasons.life import LeftToVolcano
 from scheduler.state.cluster import State
 
 

@@ -1,5 +1,6 @@
 """What the engine answers. Times are in Unix seconds."""
 
+from enum import StrEnum
 from typing import Literal
 
 import msgspec
@@ -37,12 +38,33 @@ class JobRef(msgspec.Struct, frozen=True):
     gpus: int
 
 
+class StepCode(StrEnum):
+    RAISE_LIMIT = "RaiseLimit"
+    RAISE_DESERVED = "RaiseDeserved"
+    LOWER_GUARANTEE = "LowerGuarantee"
+    RAISE_RESOURCE_QUOTA = "RaiseResourceQuota"
+    USE_QUEUE = "UseQueue"
+    OPEN_QUEUE = "OpenQueue"
+    CREATE_QUEUE = "CreateQueue"
+    RAISE_GROUP_LIMIT = "RaiseGroupLimit"
+    DROP_PRIORITY_CLASS = "DropPriorityClass"
+    ALLOW_TIER = "AllowTier"
+    LOWER_MINIMUM = "LowerMinimum"
+    TOLERATE = "Tolerate"
+    FIX_SELECTOR = "FixSelector"
+    UNCORDON = "Uncordon"
+    REMOVE_GATES = "RemoveGates"
+    RESUME = "Resume"
+    WAIT_FOR_JOBS = "WaitForJobs"
+    ADD_NODES = "AddNodes"
+    # Those of job queueing.
+    RAISE_PRIORITY = "RaisePriority"
+    RAISE_QUOTA = "RaiseQuota"
+
+
 class Step(msgspec.Struct, frozen=True):
-    #: RaiseLimit, RaiseDeserved, LowerGuarantee, RaiseResourceQuota, UseQueue, OpenQueue, CreateQueue,
-    #: RaiseGroupLimit, DropPriorityClass, AllowTier, LowerMinimum, Tolerate, FixSelector, Uncordon, RemoveGates,
-    #: Resume, WaitForJobs or AddNodes.
-    code: str
-    #: One sentence, in the imperative.
+    code: StepCode
+    #: One sentence, in the imperative, worded for whoever asked.
     message: str
     actor: Actor
     #: In the order in which to apply them. Those of WaitForJobs and AddNodes only say what was tried.

@@ -1,60 +1,52 @@
 """Why a job waits, and what would start it."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
-from scheduler.explain.answers import Explanation, Remedy, Step
-from scheduler.explain.changes.room import waiting_words
-from scheduler.explain.outcomes import Sight, as_seen, baseline, has_started, ref_of
+from scheduler.explain.answers import Explanation, Remedy, Step, StepCode
+from scheduler.explain.outcomes import as_seen, baseline, has_started, ref_of
 from scheduler.explain.place import place_of
 from scheduler.explain.remedies import MAX_TRIALS, RemedySearch, reasons_in
 from scheduler.explain.world import World
+from scheduler.reasons.redaction import Redactor, redact
 
 
 def explain(
-    world: World, key: str, *, remedies: bool = True, sees: Sight = None, max_trials: int = MAX_TRIALS
+    world: World, key: str, *, remedies: bool = True, redactor: Redactor | None = None, max_trials: int = MAX_TRIALS
 ) -> Explanation:
     """For a key that `world.find` has given. Each trial settles the whole world once."""
     outcome = baseline(world)
     job = world.state.jobs[key]
     ref, reasons, starts = ref_of(job), reasons_in(outcome, job), has_started(job) or key in outcome.started
-    found = RemedySearch(world, key, max_trials).run() if remedies and reasons and not starts else []
-    shown = [
-        _as_seen(each, sees)
-        for each in found
-        if sees is None or not any(_is_about_others(step, sees) for step in each.steps)
-    ]
+    redactor = redactor and redactor.for_queue(job.queue)
+    found = RemedySearch(world, key, max_trials, redactor).run() if remedies and reasons and not starts else []
     return Explanation(
         ref.namespace,
         ref.name,
         ref.queue,
         starts,
-        reasons,
-        None if starts else place_of(world, key, sees),
-        tuple(shown),
+        redact(reasons, redactor),
+        None if starts else place_of(world, key, redactor),
+        tuple(_as_seen(found, redactor) if redactor else found),
     )
 
 
-def _is_about_others(step: Step, sees: Sight) -> bool:
-    return step.code == "LowerGuarantee" and sees is not None and any(p.namespace not in sees for p in step.patches)
+def _as_seen(remedies: list[Remedy], redactor: Redactor) -> Iterator[Remedy]:
+    """Their messages are redacted already. What is left is their patches, and the jobs that they evict."""
+    for remedy in remedies:
+        if not any(_is_about_others(step, redactor) for step in remedy.steps):
+            steps = tuple(_without_others_patches(step, redactor) for step in remedy.steps)
+            yield Remedy(steps, remedy.proof, as_seen(remedy.evicts, redactor))
 
 
-def _as_seen(remedy: Remedy, sees: Sight) -> Remedy:
-    if sees is None:
-        return remedy
-    steps = []
-    for step in remedy.steps:
-        if step.jobs:
-            jobs = as_seen(step.jobs, sees)
-            patches = tuple(each for each in step.patches if each.namespace in sees)
-            steps.append(
-                replace(
-                    step,
-                    message=step.message.replace(waiting_words(step.jobs), waiting_words(jobs)),
-                    patches=patches,
-                    jobs=jobs,
-                )
-            )
-        else:
-            # Nodes carry labels and taints that may name a tenant.
-            steps.append(replace(step, patches=()) if step.code in ("AddNodes", "Uncordon") else step)
-    return Remedy(tuple(steps), remedy.proof, as_seen(remedy.evicts, sees))
+def _is_about_others(step: Step, redactor: Redactor) -> bool:
+    others = (each for each in step.patches if each.namespace not in redactor.namespaces)
+    return step.code is StepCode.LOWER_GUARANTEE and any(others)
+
+
+def _without_others_patches(step: Step, redactor: Redactor) -> Step:
+    # Nodes carry labels and taints that may name a tenant.
+    if step.code in (StepCode.WAIT_FOR_JOBS, StepCode.ADD_NODES, StepCode.UNCORDON):
+        return replace(step, patches=tuple(each for each in step.patches if each.namespace in redactor.namespaces))
+    return step

@@ -9,6 +9,7 @@ from scheduler.explain.remedies import reasons_in
 from scheduler.explain.run_times import History, RunTime
 from scheduler.explain.world import World
 from scheduler.reasons.base import listed
+from scheduler.reasons.causes import CauseCode
 from scheduler.state.jobs import Job
 
 #: After so many steps of one job each, ever more jobs end in each step.
@@ -26,7 +27,8 @@ def expected_start(world: World, key: str, history: History | None = None) -> Ex
         return ExpectedStart(None, None, None, "Waiting alone will not start it.")
     run = _Forward(world, key, history)
     earliest, likely, latest = (run.start_in(case) for case in range(3))
-    if likely is None and any(each.cause.code == "Load" for r in reasons for each in getattr(r, "causes", ())):
+    causes = {each.cause.code for reason in reasons for each in getattr(reason, "causes", ())}
+    if likely is None and CauseCode.LOAD in causes:
         return ExpectedStart(None, None, None, "It waits for the nodes' measured load to fall, which is not foreseen.")
     if likely is None:
         return ExpectedStart(None, None, None, "It waits for jobs that declare no run time and have no history.")

@@ -1,6 +1,6 @@
 """What settling a world comes to."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -13,11 +13,9 @@ from scheduler.manifests.amounts import gpus_in, pod_request
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
+from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
-
-#: The namespaces whose names the asker may see, or None for all.
-Sight = Collection[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,11 +89,13 @@ def more_evicted(outcome: Outcome, than: Outcome) -> tuple[JobRef, ...]:
     return tuple(by_job[key] for key in sorted(by_job))
 
 
-def as_seen(refs: Iterable[JobRef], sees: Sight) -> tuple[JobRef, ...]:
+def as_seen(refs: Iterable[JobRef], redactor: Redactor | None) -> tuple[JobRef, ...]:
     """Those without names come last, by size, so that not even their order tells anything."""
     refs = list(refs)
-    shown = [ref for ref in refs if sees is None or ref.namespace in sees]
-    sizes = sorted((ref.gpus, ref.pods) for ref in refs if not (sees is None or ref.namespace in sees))
+    if redactor is None:
+        return tuple(refs)
+    shown = [ref for ref in refs if ref.namespace in redactor.namespaces]
+    sizes = sorted((ref.gpus, ref.pods) for ref in refs if ref.namespace not in redactor.namespaces)
     return (*shown, *(JobRef("", "", "", "", pods, gpus) for gpus, pods in reversed(sizes)))
 
 

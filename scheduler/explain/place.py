@@ -1,17 +1,18 @@
 """Whose turn comes first, and by what rule."""
 
 from scheduler.explain.answers import JobRef, Place
-from scheduler.explain.outcomes import Sight, as_seen, baseline, has_started, ref_of
+from scheduler.explain.outcomes import as_seen, baseline, has_started, ref_of
 from scheduler.explain.world import World
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Ordering
 from scheduler.manifests.amounts import gpus_in
 from scheduler.reasons.base import counted
+from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 
 
-def place_of(world: World, key: str, sees: Sight) -> Place | None:
+def place_of(world: World, key: str, redactor: Redactor | None) -> Place | None:
     """None for a job that waiting cannot start."""
     known = world.memo.get("places", None, (world.version, world.now), lambda: _places(world)).get(key)
     if not known:
@@ -19,7 +20,7 @@ def place_of(world: World, key: str, sees: Sight) -> Place | None:
     position, of, ahead, rule = known
     if not ahead:
         return Place(position, of, None, "", f"It is first in line, of {counted(of, 'waiting job')}.")
-    (behind,) = as_seen([ahead], sees)
+    (behind,) = as_seen([ahead], redactor)
     name = f"Job {behind.namespace}/{behind.name}" if behind.name else "A job of another team"
     message = f"It is number {position} in line, of {of}. {name} is just before it, because {rule}."
     return Place(position, of, behind, rule, f"{message} A job that does not fit blocks nobody.")

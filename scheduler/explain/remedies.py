@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from scheduler.explain.answers import Proof, Remedy, Step
+from scheduler.explain.answers import Proof, Remedy, Step, StepCode
 from scheduler.explain.changes.base import Change
 from scheduler.explain.changes.proposals import Proposer
 from scheduler.explain.outcomes import Outcome, baseline, can_only_be_admitted, has_started, more_evicted, settled
@@ -16,6 +16,7 @@ from scheduler.manifests.meta import ManifestError
 from scheduler.reasons import Reason
 from scheduler.reasons.base import counted
 from scheduler.reasons.life import Suspended
+from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 
 MAX_STEPS, MAX_ROUNDS, MAX_TRIALS = 4, 8, 60
@@ -51,7 +52,8 @@ def reasons_in(outcome: Outcome, job: Job) -> tuple[Reason, ...]:
 
 
 class RemedySearch:
-    def __init__(self, world: World, key: str, max_trials: int = MAX_TRIALS) -> None:
+    def __init__(self, world: World, key: str, max_trials: int = MAX_TRIALS, redactor: Redactor | None = None) -> None:
+        self._redactor = redactor
         self._world, self._key, self._baseline = world, key, baseline(world)
         self._failed: set[frozenset[Change]] = {frozenset()}
         self._trials_left, self._effort_before = max_trials, world.state.effort
@@ -118,7 +120,7 @@ class RemedySearch:
         for change in sorted(changes, key=lambda each: each.turn(world)):
             job = world.state.jobs[self._key]
             try:
-                if not (step := change.step(world, job)):
+                if not (step := change.step(world, job, change.redacted(self._redactor))):
                     return None
                 for patch in step.patches:
                     world.apply(patch)
@@ -169,7 +171,7 @@ class RemedySearch:
 def _with_those_ahead(steps: list[Step], others: int) -> list[Step]:
     """Says why a change may be larger than the job."""
     last = steps[-1] if steps and others else None
-    if not last or last.code not in ("AddNodes", "RaiseLimit", "Uncordon"):
+    if not last or last.code not in (StepCode.ADD_NODES, StepCode.RAISE_LIMIT, StepCode.UNCORDON):
         return steps
     return [*steps[:-1], replace(last, message=f"{last.message} That starts {counted(others, 'other job')} too.")]
 

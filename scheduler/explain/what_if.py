@@ -6,16 +6,19 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from scheduler.explain.answers import Effects, Explanation, Patch
-from scheduler.explain.outcomes import Sight, as_seen, baseline, more_evicted, ref_of, settled
+from scheduler.explain.outcomes import as_seen, baseline, more_evicted, ref_of, settled
 from scheduler.explain.world import World
 from scheduler.framework.setup import Config
 from scheduler.manifests import kinds
 from scheduler.manifests.merging import merged
+from scheduler.reasons.redaction import Redactor, redact
 
 _WORK = (kinds.JOB.name, kinds.POD_GROUP.name, kinds.POD.name)
 
 
-def what_if(world: World, patches: Sequence[Patch], *, config: Config | None = None, sees: Sight = None) -> Effects:
+def what_if(
+    world: World, patches: Sequence[Patch], *, config: Config | None = None, redactor: Redactor | None = None
+) -> Effects:
     """Raises ManifestError."""
     before = baseline(world)
     with world.trial(config):
@@ -26,15 +29,19 @@ def what_if(world: World, patches: Sequence[Patch], *, config: Config | None = N
         after = settled(world)
         submitted = [
             Explanation(
-                ref.namespace, ref.name, ref.queue, job.key in after.started, after.reasons.get(job.key, ()), None, ()
+                *(ref.namespace, ref.name, ref.queue),
+                starts=job.key in after.started,
+                reasons=redact(after.reasons.get(job.key, ()), redactor and redactor.for_queue(ref.queue)),
+                place=None,
+                remedies=(),
             )
             for job, ref in zip(jobs, map(ref_of, jobs), strict=True)
         ]
         held_back = [ref for key, ref in before.started.items() if key not in after.started and key in after.reasons]
     return Effects(
-        starts=as_seen((ref for key, ref in after.started.items() if key not in before.started), sees),
-        held_back=as_seen(held_back, sees),
-        evicts=as_seen(more_evicted(after, before), sees),
+        starts=as_seen((ref for key, ref in after.started.items() if key not in before.started), redactor),
+        held_back=as_seen(held_back, redactor),
+        evicts=as_seen(more_evicted(after, before), redactor),
         submitted=tuple(submitted),
         verified=not (config.asks_outside if config else world.asks_outside),
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.reasons import Reason
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape

@@ -11,7 +11,7 @@ from scheduler.framework.site import Bias, Ceiling, Cohort, GroupShortfall, Reje
 from scheduler.manifests.amounts import Amounts
 from scheduler.plan.plan import Grant
 from scheduler.reasons import Reason
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.books import Book
 from scheduler.state.jobs import Job

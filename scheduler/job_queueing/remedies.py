@@ -2,12 +2,12 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import msgspec
 
-from scheduler.explain.answers import Explanation, JobRef, Patch, Place, Remedy, Step
+from scheduler.explain.answers import Explanation, JobRef, Patch, Place, Remedy, Step, StepCode
 from scheduler.job_queueing.decision import decide, in_order
 from scheduler.job_queueing.ledger import Entry, Ledger
 from scheduler.job_queueing.names import LARGEST_PRIORITY, MAX_JOBS, PRIORITY, ROUND, UNIT_GROUP
@@ -15,14 +15,14 @@ from scheduler.job_queueing.quotas import Quota
 from scheduler.manifests.amounts import Amounts, excess, format_amounts, gpus_in, larger_of, total_of
 from scheduler.manifests.kinds import ELASTIC_QUOTA, RESOURCE_QUOTA
 from scheduler.reasons.base import amounts_text, counted, listed
+from scheduler.reasons.redaction import Redactor, redact
 
 MOST_JOBS_NAMED = 20
 
-#: The namespaces whose jobs the asker may know by name, or None for all.
-Sight = Collection[str] | None
 
-
-def explain_unit(ledger: Ledger, key: str, now: float, *, sees: Sight = None, remedies: bool = True) -> Explanation:
+def explain_unit(
+    ledger: Ledger, key: str, now: float, *, redactor: Redactor | None = None, remedies: bool = True
+) -> Explanation:
     """The unit waits, with no obstacle, in a namespace that has a quota. The ledger is left as it was."""
     entry = ledger.entries[key]
     queue = ledger.queue_of(entry.namespace)
@@ -32,22 +32,22 @@ def explain_unit(ledger: Ledger, key: str, now: float, *, sees: Sight = None, re
     steps: list[Step | None] = []
     if reason and remedies:
         steps = [
-            _wait(ledger, entry, now, sees),
+            _wait(ledger, entry, now, redactor),
             _go_first(ledger, entry, ahead, now),
-            _raise(ledger, entry, ahead, now, sees),
+            _raise(ledger, entry, ahead, now, redactor),
         ]
     return Explanation(
         entry.namespace,
         entry.name,
         ledger.quotas[queue].name,
         starts=not reason,
-        reasons=(reason,) if reason else (),
-        place=_place(ledger, entry, ahead, len(line), sees),
+        reasons=(redact(reason, redactor and redactor.for_queue(ledger.quotas[queue].name)),) if reason else (),
+        place=_place(ledger, entry, ahead, len(line), redactor),
         remedies=tuple(Remedy((step,), "admitted") for step in steps if step),
     )
 
 
-def _place(ledger: Ledger, entry: Entry, ahead: list[Entry], of: int, sees: Sight) -> Place:
+def _place(ledger: Ledger, entry: Entry, ahead: list[Entry], of: int, redactor: Redactor | None) -> Place:
     message = f"It is number {len(ahead) + 1} of {of} in its queue."
     if not ahead:
         return Place(1, of, None, "", message)
@@ -58,11 +58,11 @@ def _place(ledger: Ledger, entry: Entry, ahead: list[Entry], of: int, sees: Sigh
         rule = "its priority is higher"
     else:
         rule = "it is older" if before.created != entry.created else "its name sorts first"
-    return Place(len(ahead) + 1, of, _reference(before, sees), rule, message)
+    return Place(len(ahead) + 1, of, _reference(before, redactor), rule, message)
 
 
-def _reference(entry: Entry, sees: Sight) -> JobRef:
-    known = sees is None or entry.namespace in sees
+def _reference(entry: Entry, redactor: Redactor | None) -> JobRef:
+    known = redactor is None or entry.namespace in redactor.namespaces
     names = (entry.namespace, entry.name, UNIT_GROUP + entry.key.partition("/")[2]) if known else ("", "", "")
     return JobRef(*names, queue="", pods=0, gpus=gpus_in(entry.request))
 
@@ -77,7 +77,7 @@ def _releases(ledger: Ledger, key: str, now: float, changes: dict[str, Entry | N
     return released
 
 
-def _wait(ledger: Ledger, entry: Entry, now: float, sees: Sight) -> Step | None:
+def _wait(ledger: Ledger, entry: Entry, now: float, redactor: Redactor | None) -> Step | None:
     """The oldest released jobs, those that share the nearest quota first."""
     path = [quota.key for quota in ledger.path(ledger.queue_of(entry.namespace))]
     ranked = []
@@ -97,8 +97,10 @@ def _wait(ledger: Ledger, entry: Entry, now: float, sees: Sight) -> Step | None:
     for key in needed[:-1] if len(needed) <= MOST_JOBS_NAMED else ():
         if enough(fewer := [each for each in needed if each != key]):
             needed = fewer
-    jobs = tuple(_reference(ledger.entries[key], sees) for key in needed[:MOST_JOBS_NAMED])
-    return Step("WaitForJobs", f"Wait for {counted(len(needed), 'released job')} to end.", "time", (), jobs=jobs)
+    jobs = tuple(_reference(ledger.entries[key], redactor) for key in needed[:MOST_JOBS_NAMED])
+    return Step(
+        StepCode.WAIT_FOR_JOBS, f"Wait for {counted(len(needed), 'released job')} to end.", "time", (), jobs=jobs
+    )
 
 
 def _go_first(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float) -> Step | None:
@@ -108,10 +110,10 @@ def _go_first(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float) -> S
     ):
         return None
     patch = Patch(entry.kind, entry.namespace, entry.name, {"metadata": {"annotations": {PRIORITY: str(priority)}}})
-    return Step("RaisePriority", f"Set the job's annotation {PRIORITY} to {priority}.", "job-owner", (patch,))
+    return Step(StepCode.RAISE_PRIORITY, f"Set the job's annotation {PRIORITY} to {priority}.", "job-owner", (patch,))
 
 
-def _raise(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float, sees: Sight) -> Step | None:
+def _raise(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float, redactor: Redactor | None) -> Step | None:
     """For it alone or, if others would take that room first, for all that are ahead of it too."""
     queue = ledger.queue_of(entry.namespace)
     for group in ([entry], [*ahead, entry])[: 1 + bool(ahead)]:
@@ -122,7 +124,7 @@ def _raise(ledger: Ledger, entry: Entry, ahead: list[Entry], now: float, sees: S
         }
         if raised and entry.key in decide(ledger.with_quotas(quotas.values()), now).released:
             by_name = {ledger.quotas[key].name: more for key, more in raised.items()}
-            return _raising(ledger.quotas[queue], by_name, sees)
+            return _raising(ledger.quotas[queue], by_name, redactor)
     return None
 
 
@@ -138,10 +140,10 @@ def _raised(ledger: Ledger, queue: str, needs: Amounts) -> Iterator[tuple[str, A
             below = larger_of(below, more)
 
 
-def _raising(quota: Quota, raised: dict[str, Amounts], sees: Sight) -> Step:
+def _raising(quota: Quota, raised: dict[str, Amounts], redactor: Redactor | None) -> Step:
     """A tenant is not told the names of the quotas above its own."""
     changes = listed(
-        f"of {name if sees is None or name == quota.name else 'a quota above yours'} to {amounts_text(amounts)}"
+        f"of {name if redactor is None or name == quota.name else 'a quota above yours'} to {amounts_text(amounts)}"
         for name, amounts in raised.items()
     )
     quantities = format_amounts(raised.get(quota.name, {}))
@@ -153,7 +155,9 @@ def _raising(quota: Quota, raised: dict[str, Amounts], sees: Sight) -> Step:
     patches = (
         [Patch(quota.kind, quota.namespace, quota.source, {"spec": specs[quota.kind]})] if quota.kind in specs else []
     )
-    return Step("RaiseQuota", f"In {quota.kind} {quota.source}, raise the max {changes}.", "admin", tuple(patches))
+    return Step(
+        StepCode.RAISE_QUOTA, f"In {quota.kind} {quota.source}, raise the max {changes}.", "admin", tuple(patches)
+    )
 
 
 def _as_hard(quantities: dict[str, str]) -> dict[str, str | None]:

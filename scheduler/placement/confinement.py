@@ -4,7 +4,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Rejection, Site
 from scheduler.manifests.selectors import tolerates
 from scheduler.placement.topology.apart import satisfying, terms_of
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
@@ -16,6 +16,6 @@ def confined(session: Session, job: Job, site: Site) -> Site:
             site = site.without(Rejection(nodes, cause))
     for term in terms_of(job).required:
         tier = term.topology_tier_name or f"tier {term.topology_tier}"
-        cause = Cause("GroupAntiAffinity", f"barred by its anti-affinity to other groups by {tier}", tier)
+        cause = Cause(CauseCode.GROUP_ANTI_AFFINITY, tier)
         site = site.without(Rejection(~satisfying(session, job, term, site.room), cause))
     return site

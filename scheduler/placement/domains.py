@@ -13,7 +13,7 @@ from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import Amounts, is_gpu
 from scheduler.placement.bounds import Need
 from scheduler.placement.topology.reach import Reach, reach_of
-from scheduler.reasons.nodes import NodeCount
+from scheduler.reasons.causes import NodeCount
 from scheduler.reasons.topology import TopologyUnfit
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Job

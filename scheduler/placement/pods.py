@@ -12,7 +12,8 @@ from scheduler.framework.stages import Granting, Scoring
 from scheduler.manifests.amounts import Amounts, total_of
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
-from scheduler.reasons.nodes import NodeCount, NodesUnfit
+from scheduler.reasons.causes import NodeCount
+from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape

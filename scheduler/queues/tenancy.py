@@ -1,12 +1,14 @@
 """Tenants, as the cluster's Queues describe them."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from scheduler.manifests import names
 from scheduler.manifests.volcano.scheduling import Queue
 from scheduler.queues.references import parent_key, queue_key
 from scheduler.reasons import Reason
 from scheduler.reasons.access import PriorityClassNotAllowed, QueueNotAllowed
+from scheduler.reasons.redaction import Redactor
 
 ANY_NAMESPACE = "*"
 
@@ -31,6 +33,22 @@ class Tenancy:
         """Empty for a namespace of no tenant."""
         queue = self.default_queues.get(namespace)
         return self._queues[queue].metadata.labels[names.TENANT] if queue else ""
+
+    def redactor(self, namespace: str) -> Redactor | None:
+        """For what is written into the namespace. None if it is no tenant's."""
+        return self._redactors[tenant] if (tenant := self.tenant_of(namespace)) else None
+
+    @cached_property
+    def _redactors(self) -> dict[str, Redactor]:
+        known: dict[str, set[str]] = {}
+        namespaces: dict[str, set[str]] = {}
+        for key, queue in self._queues.items():
+            tenant = queue.metadata.labels[names.TENANT]
+            known.setdefault(tenant, {tenant.lower()}).add(key)
+        for namespace in self.default_queues:
+            namespaces.setdefault(self.tenant_of(namespace), set()).add(namespace)
+        taken = frozenset(self.default_queues).union(*known.values())
+        return {tenant: Redactor(frozenset(own), taken, frozenset(known[tenant])) for tenant, own in namespaces.items()}
 
     def queue_for(self, namespace: str, reference: str) -> str:
         """The key of the queue that a job's `queue` means."""

@@ -1,6 +1,7 @@
 """Reasons of the queue stage that no amount of room would lift: the job may not use its queue."""
 
 from scheduler.reasons.base import Reason, listed
+from scheduler.reasons.redaction import Harmless, NamespaceName, Prose, QueueName
 
 
 class _Barred(Reason, frozen=True):
@@ -12,10 +13,10 @@ class _Barred(Reason, frozen=True):
 
 
 class QueueNotAllowed(_Barred, frozen=True):
-    queue: str
-    namespace: str
+    queue: QueueName
+    namespace: NamespaceName
     #: The default queue of the namespace's tenant, if it has one.
-    own_queue: str
+    own_queue: QueueName
 
     title = "Queue is not allowed"
 
@@ -31,9 +32,9 @@ class QueueNotAllowed(_Barred, frozen=True):
 
 
 class PriorityClassNotAllowed(_Barred, frozen=True):
-    priority_class: str
-    queue: str
-    allowed: tuple[str, ...]
+    priority_class: Harmless
+    queue: QueueName
+    allowed: tuple[Harmless, ...]
 
     title = "Priority class is not allowed"
 
@@ -49,9 +50,9 @@ class PriorityClassNotAllowed(_Barred, frozen=True):
 class QueueNotReady(_Barred, frozen=True):
     """`cause` is a CamelCase word, such as a NamespaceQueue's Ready condition has, and `detail` a sentence."""
 
-    queue: str
-    cause: str
-    detail: str
+    queue: QueueName
+    cause: Harmless
+    detail: Prose
 
     title = "Queue is not ready"
 

@@ -1,7 +1,7 @@
 """What every reason has."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import msgspec
 
@@ -14,7 +14,10 @@ Stage = Literal["manifest", "suspended", "queue", "gang", "nodes", "topology", "
 
 
 class Reason(msgspec.Struct, frozen=True):
-    """Why a job waits. Events, conditions, REST and pages all word this one value."""
+    """Why a job waits. Events, conditions, REST and pages all word this one value.
+
+    The type of each text field says what it names (see `redaction`). Its wording uses only its fields.
+    """
 
     stage: ClassVar[Stage]
     #: A few words without numbers or names, the same for every job that waits for this kind of reason.
@@ -58,8 +61,18 @@ class Reason(msgspec.Struct, frozen=True):
             "summary": self.summary,
             "message": self.message,
             "permanent": self.permanent,
-            "details": plain(self),
+            "details": self.details,
         }
+
+    @property
+    def details(self) -> Json:
+        details: Json = plain(self)
+        return details
+
+    @classmethod
+    def from_details(cls, details: Json) -> Self:
+        """Raises ValueError or LookupError."""
+        return msgspec.convert(details, cls)
 
 
 def counted(count: int, noun: str) -> str:

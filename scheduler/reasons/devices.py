@@ -1,12 +1,13 @@
-"""Reasons about shared devices that hold on every node."""
+"""Reasons about shared devices and resource claims (DRA) that hold on every node."""
 
 from scheduler.reasons.base import Reason
+from scheduler.reasons.redaction import Harmless
 
 
 class DevicesUnserved(Reason, frozen=True):
-    resource: str
+    resource: Harmless
     #: What follows "but".
-    problem: str
+    problem: Harmless
 
     stage = "nodes"
     title = "Its devices cannot be given"
@@ -26,3 +27,24 @@ class DevicesUnserved(Reason, frozen=True):
     @property
     def message(self) -> str:
         return f"A pod asks for {self.resource}, but {self.problem}."
+
+
+class DeviceClaimNotReady(Reason, frozen=True):
+    claim: Harmless
+    #: What follows the claim's name, such as "was not found".
+    problem: Harmless
+
+    stage = "nodes"
+    title = "Device claim is not ready"
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, self.problem)
+
+    @property
+    def summary(self) -> str:
+        return f"Device claim {self.claim} {self.problem}"
+
+    @property
+    def message(self) -> str:
+        return f"The ResourceClaim {self.claim} {self.problem}, so no node can take its pod yet."

@@ -1,12 +1,13 @@
 """Reasons that come from the scheduler extender."""
 
 from scheduler.reasons.base import Reason
+from scheduler.reasons.redaction import Harmless, Prose
 
 
 class ExtenderFailed(Reason, frozen=True):
     #: The hook that was called, such as `predicate`.
-    call: str
-    problem: str
+    call: Harmless
+    problem: Prose
 
     stage = "nodes"
     title = "The extender failed"
@@ -22,7 +23,7 @@ class ExtenderFailed(Reason, frozen=True):
 
 class ExtenderRefused(Reason, frozen=True):
     #: What follows "the extender", such as "does not admit the job".
-    verdict: str
+    verdict: Prose
 
     stage = "queue"
     title = "The extender holds it back"

@@ -1,14 +1,15 @@
 """Reasons that lie in the job itself: its manifests, and how many of its pods can be scheduled."""
 
 from scheduler.reasons.base import Reason, counted, listed
+from scheduler.reasons.redaction import Harmless, Prose
 
 
 class SetAside(Reason, frozen=True):
     """An object that the job depends on cannot be read."""
 
-    kind: str
-    name: str
-    error: str
+    kind: Harmless
+    name: Harmless
+    error: Prose
 
     stage = "manifest"
     title = "Unreadable manifest"
@@ -31,7 +32,7 @@ class SetAside(Reason, frozen=True):
 
 
 class UnsupportedRule(Reason, frozen=True):
-    rules: tuple[str, ...]
+    rules: tuple[Harmless, ...]
 
     stage = "manifest"
     title = "Unsupported rule"
@@ -51,7 +52,7 @@ class UnsupportedRule(Reason, frozen=True):
 
 
 class GroupMissing(Reason, frozen=True):
-    group: str
+    group: Harmless
 
     stage = "gang"
     title = "PodGroup does not exist"
@@ -70,7 +71,7 @@ class TooFewPods(Reason, frozen=True):
 
     have: int
     need: int
-    role: str = ""
+    role: Harmless = ""
 
     stage = "gang"
     title = "Gang is incomplete"
@@ -94,7 +95,7 @@ class TooFewPods(Reason, frozen=True):
 
 
 class TooFewSubgroups(Reason, frozen=True):
-    policy: str
+    policy: Harmless
     have: int
     need: int
 
@@ -114,7 +115,7 @@ class TooFewSubgroups(Reason, frozen=True):
 
 
 class SubgroupIncomplete(Reason, frozen=True):
-    subgroup: str
+    subgroup: Harmless
     have: int
     need: int
     #: How many more subgroups lack pods.
@@ -166,7 +167,7 @@ class NextSession(Reason, frozen=True):
 
 class PodsGated(Reason, frozen=True):
     pods: int
-    gates: tuple[str, ...]
+    gates: tuple[Harmless, ...]
 
     stage = "gang"
     title = "Scheduling gates"
@@ -185,7 +186,7 @@ class PodsGated(Reason, frozen=True):
 
 
 class ActionMissing(Reason, frozen=True):
-    action: str
+    action: Harmless
 
     stage = "manifest"
     title = "Scheduler config lacks an action"

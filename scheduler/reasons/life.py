@@ -1,6 +1,7 @@
-"""Reasons from before and after scheduling."""
+"""Reasons from before, beside and after scheduling."""
 
 from scheduler.reasons.base import Reason, counted
+from scheduler.reasons.redaction import Harmless, Prose
 
 _MEANINGS = {
     "ErrImagePull": "cannot pull an image",
@@ -28,10 +29,10 @@ class PodsNotRunning(Reason, frozen=True):
     """Pods have their nodes, and the kubelet cannot keep them running. The other fields are the first one's."""
 
     pods: int
-    pod: str
+    pod: Harmless
     #: The kubelet's CamelCase word, and its message.
-    cause: str
-    detail: str
+    cause: Harmless
+    detail: Prose
 
     stage = "pods"
     title = "Pods are placed but not running"
@@ -50,3 +51,21 @@ class PodsNotRunning(Reason, frozen=True):
         meaning = _MEANINGS.get(self.cause, "cannot start")
         held = f"The job holds its room, with {counted(self.pods, 'pod')} not running"
         return f"{held}. {self.pod} {meaning} ({self.cause}){detail}."
+
+
+class LeftToVolcano(Reason, frozen=True):
+    """Pumice would act for the job, but only observes."""
+
+    stage = "gang"
+    title = "Waiting for Volcano"
+
+    #: What Pumice would do now, such as "start it".
+    would: Harmless
+
+    @property
+    def summary(self) -> str:
+        return f"Pumice would {self.would}"
+
+    @property
+    def message(self) -> str:
+        return f"Pumice only observes this cluster. It would {self.would} now, and Volcano has not."

@@ -1,29 +1,15 @@
 """Reasons of the node stage: the job is admitted, and its pods have nowhere to go."""
 
-import msgspec
-
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import Reason, amounts_text, counted, scarcest_first
+from scheduler.reasons.causes import CauseCode, NodeCount, ReasonWithCauses
+from scheduler.reasons.redaction import Harmless, Prose
 
-_OF_ROOM = ("Insufficient", "Kept", "DevicesTaken")
-
-
-class Cause(msgspec.Struct, frozen=True):
-    """Why some nodes take no such pod. `subject` is the resource, taint, label or port concerned, if there is one."""
-
-    code: str
-    #: What follows a count of nodes, such as "with insufficient cpu".
-    text: str
-    subject: str = ""
+_OF_ROOM = (CauseCode.INSUFFICIENT, CauseCode.KEPT, CauseCode.DEVICES_TAKEN)
 
 
-class NodeCount(msgspec.Struct, frozen=True):
-    cause: Cause
-    nodes: int
-
-
-class NodesUnfit(Reason, frozen=True):
+class NodesUnfit(ReasonWithCauses, frozen=True):
     """Of `needed` pods that each ask for `request`, only `fit` have a node.
 
     `causes` tell why the next has none. A node counts once for the first rule that it fails, or else for each
@@ -112,7 +98,7 @@ class RoomBeingFreed(Reason, frozen=True):
 class RoomTaken(Reason, frozen=True):
     """The job was placed, and lost its place in the same session. `cause` is a sentence."""
 
-    cause: str
+    cause: Prose
 
     stage = "nodes"
     title = "Room went to another job"
@@ -127,9 +113,9 @@ class RoomTaken(Reason, frozen=True):
 
 
 class ClaimNotReady(Reason, frozen=True):
-    claim: str
+    claim: Harmless
     #: What follows the claim's name, such as "was not found".
-    problem: str
+    problem: Harmless
 
     stage = "nodes"
     title = "Volume is not ready"

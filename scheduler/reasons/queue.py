@@ -4,19 +4,20 @@ import msgspec
 
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import Reason, listed
+from scheduler.reasons.redaction import Harmless, NamespaceName, QueueName
 
 
 class Shortfall(msgspec.Struct, frozen=True):
     """`needs + allocated + inqueue - elastic` is above `limit`. Amounts are in the units of `quantity`."""
 
-    resource: str
+    resource: Harmless
     needs: int
     limit: int
     allocated: int
     inqueue: int = 0
     elastic: int = 0
     #: What sets the limit: "capability", "guarantees" (of other queues), "cluster", "share", "oversold" or "factor".
-    limited_by: str = "capability"
+    limited_by: Harmless = "capability"
 
     @property
     def never(self) -> bool:
@@ -86,7 +87,7 @@ class OverLimit(Reason, frozen=True):
 class QueueLimit(OverLimit, frozen=True):
     """`queue` is the one whose limit binds: the job's own, or an ancestor."""
 
-    queue: str
+    queue: QueueName
 
     title = "Queue quota"
 
@@ -135,7 +136,7 @@ class ClusterOvercommitted(OverLimit, frozen=True):
 
 
 class NamespaceQuota(OverLimit, frozen=True):
-    quota: str
+    quota: Harmless
 
     title = "ResourceQuota"
 
@@ -149,9 +150,9 @@ class NamespaceQuota(OverLimit, frozen=True):
 
 
 class FairShareReached(Reason, frozen=True):
-    queue: str
-    namespace: str
-    resource: str
+    queue: QueueName
+    namespace: NamespaceName
+    resource: Harmless
     held: int
     share: int
 
@@ -172,7 +173,7 @@ class FairShareReached(Reason, frozen=True):
 
 
 class QueueMissing(Reason, frozen=True):
-    queue: str
+    queue: QueueName
 
     stage = "queue"
     title = "Queue does not exist"
@@ -191,8 +192,8 @@ class QueueMissing(Reason, frozen=True):
 
 
 class QueueClosed(Reason, frozen=True):
-    queue: str
-    state: str
+    queue: QueueName
+    state: Harmless
 
     stage = "queue"
     title = "Queue is closed"

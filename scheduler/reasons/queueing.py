@@ -2,14 +2,15 @@
 
 from scheduler.manifests.duration import format_duration
 from scheduler.reasons.base import Reason, counted
+from scheduler.reasons.redaction import Harmless, Prose, QueueName
 
 
 class BehindInLine(Reason, frozen=True):
-    queue: str
+    queue: QueueName
     #: As `Kind name`, or "" if it is in another namespace.
-    ahead: str
+    ahead: Harmless
     #: The name of that job's unit.
-    unit: str = ""
+    unit: Harmless = ""
 
     stage = "queue"
     title = "Behind a job that waits"
@@ -49,7 +50,7 @@ class StartTimedOut(Reason, frozen=True):
 
 class NoQuota(Reason, frozen=True):
     #: `Kind name` of the quota that would cover the namespace if it were valid, or "".
-    invalid: str = ""
+    invalid: Prose = ""
 
     stage = "queue"
     title = "No quota for its namespace"
@@ -73,7 +74,7 @@ class NoQuota(Reason, frozen=True):
 
 
 class CannotRelease(Reason, frozen=True):
-    cause: str
+    cause: Prose
 
     stage = "queue"
     title = "Cannot be released"

@@ -2,25 +2,26 @@
 
 from scheduler.manifests.amounts import Amounts
 from scheduler.reasons.base import Reason, amounts_text, counted, listed
-from scheduler.reasons.nodes import NodeCount
+from scheduler.reasons.causes import NodeCount, ReasonWithCauses
+from scheduler.reasons.redaction import Harmless
 
 
-class TopologyUnfit(Reason, frozen=True):
+class TopologyUnfit(ReasonWithCauses, frozen=True):
     """No domain up to `tier` holds `needed` pods that each ask for `request`. The nearest, `domain`, holds `fit`."""
 
     tier: int
-    tier_name: str
+    tier_name: Harmless
     needed: int
     fit: int
     request: Amounts
     #: "" if there is no domain that it could use.
-    domain: str
+    domain: Harmless
     #: What stops the nodes of that domain from taking one more.
     causes: tuple[NodeCount, ...]
     #: How many such pods all the nodes together have room for.
     elsewhere: int
     #: The subgroup whose limit this is, or "" for the gang's.
-    subgroup: str = ""
+    subgroup: Harmless = ""
     #: Whether pods that it has already tie it to that domain.
     anchored: bool = False
     #: Whether no domain could hold the pods even if nothing else ran.
@@ -65,10 +66,10 @@ class TopologyUnfit(Reason, frozen=True):
 
 
 class UnknownTier(Reason, frozen=True):
-    tier_name: str
+    tier_name: Harmless
     #: The tiers that carry the name: none, or more than one.
     tiers: tuple[int, ...]
-    known: tuple[str, ...]
+    known: tuple[Harmless, ...]
 
     stage = "topology"
     title = "Unknown network tier"
@@ -96,9 +97,9 @@ class UnknownTier(Reason, frozen=True):
 class HeroDrain(Reason, frozen=True):
     """Where a hero's drain stands. `state` and `note` are those of its report."""
 
-    state: str
-    domain: str
-    note: str
+    state: Harmless
+    domain: Harmless
+    note: Harmless
 
     stage = "topology"
     title = "Hero drain"

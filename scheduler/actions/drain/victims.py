@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scheduler.eviction.victims import PREEMPTION, Bundle, Rank, VictimRules, Victims
+from scheduler.eviction.wording import taker_as_seen
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import gpus_in
@@ -35,8 +36,8 @@ class HeroVictims(Victims):
 
     def why(self, bundle: Bundle) -> tuple[str, str]:
         hero, victim = self._claim.job, self._state.jobs[bundle.tasks[0].job]
-        tenant_of = self._state.queues.tenancy.tenant_of
-        who = f"hero job {hero.title}" if tenant_of(hero.namespace) == tenant_of(victim.namespace) else "a hero job"
+        seen = taker_as_seen(self._state, hero, victim)
+        who = f"hero job {seen.job}" if seen else "a hero job"
         return PREEMPTION, f"Evicted by a drain for {who}, which needs this network domain to itself."
 
     def _kind_of(self, job: Job) -> Job:

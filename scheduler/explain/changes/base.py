@@ -4,10 +4,11 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from scheduler.explain.answers import Patch, Step
+from scheduler.explain.answers import Patch, Step, StepCode
 from scheduler.explain.world import World
 from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.meta import Json, Manifest
+from scheduler.reasons.redaction import Redactor, redact
 from scheduler.state.jobs import Job
 
 
@@ -19,13 +20,23 @@ class Change:
     has_alternatives: ClassVar[bool] = False
 
     @property
+    def code(self) -> StepCode:
+        return StepCode(type(self).__name__)
+
+    @property
     def target(self) -> Hashable:
         """Of two changes with one target, the later takes the earlier's place."""
         return type(self).__name__
 
-    def step(self, world: World, job: Job) -> Step | None:
-        """For the objects as they are now. None if it cannot be written down."""
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
+        """For the objects as they are now. None if it cannot be written down.
+
+        `shown` is this change as the asker may see it. Take the names for the message from that.
+        """
         raise NotImplementedError
+
+    def redacted(self, redactor: Redactor | None) -> Self:
+        return redact(self, redactor)
 
     def turn(self, world: World) -> int:
         """Lower ones are applied first. Above 0 if a later change of its kind can make it needless."""

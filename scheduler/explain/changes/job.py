@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 from scheduler.explain.answers import Patch, Step
 from scheduler.explain.changes.base import Change, merge
@@ -17,31 +17,32 @@ from scheduler.manifests.merging import merged
 from scheduler.manifests.meta import Json
 from scheduler.queues.references import IN_NAMESPACE, is_namespaced
 from scheduler.reasons.base import counted
+from scheduler.reasons.redaction import Harmless, LabelText, Naming, QueueName
 from scheduler.state.jobs import Job
 
 
 def _own(change: Change, message: str, patches: list[Patch], *, resubmits: bool) -> Step | None:
-    return Step(type(change).__name__, message, "job-owner", tuple(patches), resubmits) if patches else None
+    return Step(change.code, message, "job-owner", tuple(patches), resubmits) if patches else None
 
 
 @dataclass(frozen=True)
 class UseQueue(Change):
-    queue: str
+    queue: QueueName
 
     has_alternatives = True
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         name = IN_NAMESPACE + self.queue.partition("/")[2] if is_namespaced(self.queue) else self.queue
         spec = {"queue": name}
         patches = edit_spec(world, job, of_job=spec, of_group=spec, annotations={names.POD_QUEUE_NAME: name})
-        return _own(self, f"Use queue {self.queue} instead.", patches, resubmits=bool(job.owner))
+        return _own(self, f"Use queue {shown.queue} instead.", patches, resubmits=bool(job.owner))
 
 
 @dataclass(frozen=True)
 class DropPriorityClass(Change):
-    name: str
+    name: Harmless
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         def edit(spec: Json) -> Json:
             has_it = spec.get("priorityClassName") == self.name
             return dict.fromkeys(("priorityClassName", "priority", "preemptionPolicy")) if has_it else {}
@@ -58,16 +59,16 @@ class AllowTier(Change):
     """For the gang, or with `subgroups` for those of its policies that are held lower. `name` stands for the tier."""
 
     tier: int
-    name: str
+    name: Harmless
     subgroups: bool = False
     #: The name that this mends, if it does.
-    misspelt: str = ""
+    misspelt: Harmless = ""
 
     @property
     def target(self) -> Hashable:
         return AllowTier, self.subgroups
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         assert job.group
         topology = {"highestTierAllowed": None if self.name else self.tier, "highestTierName": self.name or None}
         tiers = world.state.network.fabric.tiers
@@ -115,7 +116,7 @@ class LowerMinimum(Change):
     def after(self, earlier: Self) -> Self:
         return replace(self, original=earlier.original)
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         assert job.group
         written = parse_amounts(job.group.spec.min_resources, "spec.minResources")
         scaled = {name: -(-amount * self.minimum // max(1, job.min_member)) for name, amount in written.items()}
@@ -127,27 +128,32 @@ class LowerMinimum(Change):
 
 @dataclass(frozen=True)
 class Tolerate(Change):
-    taint: Taint
+    #: For the patch. A tenant is not offered one that would write another's name.
+    taint: Annotated[Taint, Naming.NOBODY]
+    text: LabelText
+
+    @classmethod
+    def of(cls, taint: Taint) -> Self:
+        return cls(taint, f"{taint.key}={taint.value}".removesuffix("=") + f":{taint.effect}")
 
     @property
     def target(self) -> Hashable:
         return self.taint
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         taint = self.taint
         how = {"operator": "Equal", "value": taint.value} if taint.value else {"operator": "Exists"}
         toleration = {"key": taint.key, **how, "effect": taint.effect}
         patches = edit_pods(world, job, lambda spec: {"tolerations": [*(spec.get("tolerations") or ()), toleration]})
-        text = f"{taint.key}={taint.value}".removesuffix("=")
-        return _own(self, f"Tolerate the taint {text}:{taint.effect}.", patches, resubmits=bool(job.owner))
+        return _own(self, f"Tolerate the taint {shown.text}.", patches, resubmits=bool(job.owner))
 
 
 @dataclass(frozen=True)
 class FixSelector(Change):
     """Replaces a label that the node selector or the required node affinity asks for. With no `meant`, drops it."""
 
-    label: tuple[str, str]
-    meant: tuple[str, str] | None
+    label: tuple[Harmless, Harmless]
+    meant: tuple[LabelText, LabelText] | None
 
     has_alternatives = True
 
@@ -155,11 +161,11 @@ class FixSelector(Change):
     def target(self) -> Hashable:
         return FixSelector, self.label
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         written = "=".join(self.label)
         message = (
-            f"Select {'='.join(self.meant)}: no node has {written}."
-            if self.meant
+            f"Select {'='.join(shown.meant)}: no node has {written}."
+            if shown.meant
             else f"Do without the selector {written}."
         )
         return _own(self, message, edit_pods(world, job, self._edit), resubmits=True)
@@ -191,7 +197,7 @@ class FixSelector(Change):
 
 @dataclass(frozen=True)
 class RemoveGates(Change):
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         gated = [pod for pod in unbound_pods(world, job) if pod.spec.scheduling_gates]
         patches = [merge(pod, {"spec": {"schedulingGates": None}}) for pod in gated]
         if not patches:
@@ -205,7 +211,7 @@ class RemoveGates(Change):
 
 @dataclass(frozen=True)
 class Resume(Change):
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         assert job.owner
         meta, name = job.owner.metadata, f"{job.owner.metadata.name}-resume"
         command = {

@@ -1,7 +1,8 @@
 """What might lift each reason. Nothing here is shown until the engine has placed the job with it."""
 
+import difflib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
@@ -30,7 +31,6 @@ from scheduler.explain.changes.quota import (
     RaiseResourceQuota,
 )
 from scheduler.explain.changes.room import AddNodes, Uncordon, WaitForJobs
-from scheduler.explain.changes.spelling import closest
 from scheduler.explain.outcomes import ref_of
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
@@ -38,6 +38,7 @@ from scheduler.manifests.names import DRAIN_TAINT, ROOT_QUEUE
 from scheduler.manifests.selectors import tolerates
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason, access, gang, life, nodes, queue, topology
+from scheduler.reasons.causes import CauseCode
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
@@ -46,6 +47,8 @@ from scheduler.state.tasks import Status
 
 #: How many taints, queues and the like are suggested for one reason, and how many nodes at most.
 FEW, MAX_NEW_NODES = 3, 2000
+#: How many known names a misspelt one is compared with.
+MAX_COMPARED = 2000
 
 
 class Proposer:
@@ -109,21 +112,21 @@ class Proposer:
             domain = reason.domain
             above = next(each for each in self._state.network.fabric.tiers if each.number > reason.tier)
             yield AllowTier(above.number, above.name if self._names_its_tier() else "", subgroups=bool(reason.subgroup))
-        if codes & {"NodeSelector", "NodeAffinity"}:
+        if codes & {CauseCode.NODE_SELECTOR, CauseCode.NODE_AFFINITY}:
             yield from self._fix_selectors(shapes)
-        if "Taint" in codes:
+        if CauseCode.TAINT in codes:
             yield from self._tolerate(shapes)
-        if "NodeGroupLimit" in codes:
+        if CauseCode.NODE_GROUP_LIMIT in codes:
             yield from self._raise_group_limits(shapes[0], short)
-        if "NodeGroup" in codes and reason.never:
+        if CauseCode.NODE_GROUP in codes and reason.never:
             yield from self._other_queues()
-        if "GroupAntiAffinity" in codes:
+        if CauseCode.GROUP_ANTI_AFFINITY in codes:
             yield from (WaitForJobs((ref_of(each),)) for each in blockers.repelling(self._session, self._job)[:FEW])
         yield from self._lower_minimum(self._job.min_member - short)
         if not reason.never and self._job.admitted:
             yield from self._wait_for(blockers.holding_nodes(self._session, self._job, domain))
             yield from self._raise_deserved()
-        if "Cordoned" in codes:
+        if CauseCode.CORDONED in codes:
             yield from self._uncordon(short)
         yield from self._add_nodes(shapes, pods=short, domain=domain)
 
@@ -226,7 +229,7 @@ class Proposer:
             and not each.key.startswith("node.kubernetes.io/")
             if not all(tolerates(shape.rules.tolerations, each) for shape in shapes)
         ]
-        yield from map(Tolerate, sorted(barring, key=lambda each: (-len(taints[each]), each))[:FEW])
+        yield from map(Tolerate.of, sorted(barring, key=lambda each: (-len(taints[each]), each))[:FEW])
 
     def _uncordon(self, pods: int) -> Iterator[Change]:
         table = self._state.nodes
@@ -267,3 +270,21 @@ class Proposer:
             return ""
         around = (name for name, members in network.fabric.members.items() if node in members)
         return next((name for name in around if name in network.hyper_nodes), "")
+
+
+def closest(written: str, known: Iterable[str]) -> list[str]:
+    """The names that were probably meant. Up to two, the likeliest first.
+
+    By case and punctuation, then as part of a longer name, then by likeness.
+    """
+    options = sorted(known)[:MAX_COMPARED]
+    bare = _bare(written)
+    same = [each for each in options if _bare(each) == bare]
+    longer = sorted((each for each in options if len(bare) > 1 and bare in _bare(each)), key=len)
+    lowered = {each.lower(): each for each in options}
+    alike = [lowered[each] for each in difflib.get_close_matches(written.lower()[:100], lowered, n=2, cutoff=0.6)]
+    return list(dict.fromkeys(each for each in (*same, *longer, *alike) if each != written))[:2]
+
+
+def _bare(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))

@@ -14,6 +14,7 @@ from scheduler.manifests.quantity import to_text
 from scheduler.plugins.nodegroup.book import LIMITS
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons.base import listed, scarcest_first
+from scheduler.reasons.redaction import Harmless, LabelText, QueueName
 from scheduler.state.jobs import Job
 from scheduler.state.queues.tree import QueueRecord, QueueTree
 
@@ -21,10 +22,10 @@ from scheduler.state.queues.tree import QueueRecord, QueueTree
 @dataclass(frozen=True)
 class _Raise(Change):
     #: The key of the queue or the quota, and its new totals.
-    name: str
-    totals: tuple[tuple[str, int], ...]
+    name: QueueName
+    totals: tuple[tuple[Harmless, int], ...]
     #: For one that lowers them, what it had of those resources.
-    was: tuple[tuple[str, int], ...] = ()
+    was: tuple[tuple[Harmless, int], ...] = ()
 
     @property
     def target(self) -> Hashable:
@@ -67,7 +68,7 @@ class _Raise(Change):
         actor: Actor = "tenant-owner" if all(each.kind == kinds.NAMESPACE_QUEUE.name for each in patches) else "admin"
         message += f", and its {relatives} to match." if len(patches) > 1 else "."
         amounts = format_amounts(dict(self.totals))
-        return Step(type(self).__name__, message, actor, tuple(patches), queue=self.name, amounts=amounts)
+        return Step(self.code, message, actor, tuple(patches), queue=self.name, amounts=amounts)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class RaiseLimit(_Raise):
                     was=tuple((name, queue.capability.get(name, 0)) for name, _ in raised),
                 )
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         """No queue's capability may be above an ancestor's."""
         tree, patches = world.state.queues, []
         if self.name not in tree.records:
@@ -96,30 +97,30 @@ class RaiseLimit(_Raise):
         for queue in (tree.records[name] for name in reversed(tree.path(self.name))):
             if raised := {name: total for name, total in self.totals if _is_below(queue, name, total)}:
                 patches.append(merge(queue.manifest, {"spec": {"capability": format_amounts(raised)}}))
-        message = f"Raise the capability of queue {self.name} {self._by(tree.records[self.name].capability)}"
-        return self._step(message, patches) if patches else None
+        message = f"Raise the capability of queue {shown.name} {self._by(tree.records[self.name].capability)}"
+        return shown._step(message, patches) if patches else None
 
 
 @dataclass(frozen=True)
 class RaiseGroupLimit(_Raise):
-    group: str = ""
+    group: LabelText = ""
 
     @property
     def target(self) -> Hashable:
         return type(self).__name__, self.name, self.group
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         queue = world.state.queues.records[self.name].manifest
         limits = json.loads(queue.metadata.annotations[LIMITS])
         limits[self.group] |= format_amounts(dict(self.totals))
         patch = merge(queue, {"metadata": {"annotations": {LIMITS: json.dumps(limits)}}})
-        message = f"Raise the limit of queue {self.name} in node group {self.group} {self._by(dict(self.was))}"
-        return self._step(message, [patch])
+        message = f"Raise the limit of queue {shown.name} in node group {shown.group} {self._by(dict(self.was))}"
+        return shown._step(message, [patch])
 
 
 @dataclass(frozen=True)
 class RaiseDeserved(_Raise):
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         """Children together may deserve no more than their parent."""
         tree, totals = world.state.queues, dict(self.totals)
         patches: list[Patch] = []
@@ -135,21 +136,21 @@ class RaiseDeserved(_Raise):
             totals = {name: totals[name] + siblings.get(name, 0) for name in binding}
         if not patches:
             return None
-        return self._step(
-            f"Raise the deserved share of queue {self.name} {self._by(tree.records[self.name].deserved)}", patches
+        return shown._step(
+            f"Raise the deserved share of queue {shown.name} {self._by(tree.records[self.name].deserved)}", patches
         )
 
 
 @dataclass(frozen=True)
 class LowerGuarantee(_Raise):
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         tree = world.state.queues
         queue = tree.records[self.name]
         if not excess(queue.guarantee, queue.guarantee | dict(self.totals)):
             return None
         patches = list(_lowering(tree, queue, dict(self.totals)))
-        message = f"Lower the guarantee of queue {self.name} {self._by(queue.guarantee)}"
-        return self._step(message, patches, "descendants'")
+        message = f"Lower the guarantee of queue {shown.name} {self._by(queue.guarantee)}"
+        return shown._step(message, patches, "descendants'")
 
 
 def _lowering(tree: QueueTree, queue: QueueRecord, totals: Amounts) -> Iterator[Patch]:
@@ -167,7 +168,7 @@ def _lowering(tree: QueueTree, queue: QueueRecord, totals: Amounts) -> Iterator[
 
 @dataclass(frozen=True)
 class RaiseResourceQuota(_Raise):
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         quota, obj = (
             world.state.policies.quotas[job.namespace][self.name],
             world.get(kinds.RESOURCE_QUOTA, f"{job.namespace}/{self.name}"),
@@ -175,18 +176,18 @@ class RaiseResourceQuota(_Raise):
         if not (obj and excess(dict(self.totals), quota.hard)):
             return None
         patch = merge(obj, {"spec": {"hard": format_amounts(dict(self.totals))}})
-        return Step("RaiseResourceQuota", f"Raise ResourceQuota {self.name} {self._by(quota.hard)}.", "admin", (patch,))
+        return Step(self.code, f"Raise ResourceQuota {self.name} {self._by(quota.hard)}.", "admin", (patch,))
 
 
 @dataclass(frozen=True)
 class OpenQueue(Change):
-    queue: str
+    queue: QueueName
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         patches = list(self._patches(world))
         actor: Actor = "tenant-owner" if all(each.namespace for each in patches) else "admin"
         return (
-            Step("OpenQueue", f"Open queue {self.queue}.", actor, tuple(patches), queue=self.queue) if patches else None
+            Step(self.code, f"Open queue {shown.queue}.", actor, tuple(patches), queue=shown.queue) if patches else None
         )
 
     def _patches(self, world: World) -> Iterator[Patch]:
@@ -200,9 +201,9 @@ class OpenQueue(Change):
 
 @dataclass(frozen=True)
 class CreateQueue(Change):
-    queue: str
+    queue: QueueName
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         manifest = {
             "apiVersion": kinds.SCHEDULING,
             "kind": kinds.QUEUE.name,
@@ -210,7 +211,7 @@ class CreateQueue(Change):
             "spec": {},
         }
         patch = Patch(kinds.QUEUE.name, "", self.queue, create=manifest)
-        return Step("CreateQueue", f"Create queue {self.queue}.", "admin", (patch,), queue=self.queue)
+        return Step(self.code, f"Create queue {shown.queue}.", "admin", (patch,), queue=shown.queue)
 
 
 def _is_below(queue: QueueRecord, resource: str, total: int) -> bool:

@@ -8,6 +8,7 @@ from typing import Self
 from scheduler.explain.answers import JobRef, Patch, Step
 from scheduler.explain.changes.base import Change, delete, merge
 from scheduler.explain.changes.editing import given_objects
+from scheduler.explain.outcomes import as_seen
 from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
 from scheduler.manifests.amounts import CPU, MEMORY, is_gpu
@@ -20,6 +21,7 @@ from scheduler.plugins.dra.book import ClaimBook
 from scheduler.plugins.numa.book import NumaBook
 from scheduler.plugins.numa.exporter import spec_when_empty, spec_without
 from scheduler.reasons.base import amounts_text, counted, listed
+from scheduler.reasons.redaction import Harmless, Redactor
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
 
@@ -30,10 +32,10 @@ MAX_WEIGHED = 12
 
 @dataclass(frozen=True)
 class AddNodes(Change):
-    like: str
+    like: Harmless
     count: int
     #: The HyperNode that they are to join, if the job needs that.
-    domain: str = ""
+    domain: Harmless = ""
 
     @property
     def size(self) -> int:
@@ -46,7 +48,7 @@ class AddNodes(Change):
         """Others took the first ones. Doubling finds enough in a few tries, and shrinking then finds the fewest."""
         return replace(earlier, count=earlier.count + max(self.count, earlier.count))
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         records = world.state.nodes.records
         free_names = (name for i in count(1) if (name := f"{self.like[:50]}-new-{i}") not in records)
         added = list(islice(free_names, self.count))
@@ -66,7 +68,7 @@ class AddNodes(Change):
         }
         where = f" to {self.domain}" if self.domain else ""
         message = f"Add {counted(self.count, 'node')} like {self.like} ({amounts_text(has)}){where}."
-        return Step("AddNodes", message, "admin", tuple(patches))
+        return Step(self.code, message, "admin", tuple(patches))
 
     def _slices(self, world: World, added: list[str]) -> Iterator[Patch]:
         """The drivers on each new node would publish the same devices."""
@@ -94,7 +96,7 @@ class AddNodes(Change):
 @dataclass(frozen=True)
 class Uncordon(Change):
     #: The roomiest first.
-    nodes: tuple[str, ...]
+    nodes: tuple[Harmless, ...]
 
     @property
     def size(self) -> int:
@@ -106,18 +108,21 @@ class Uncordon(Change):
     def after(self, earlier: Self) -> Self:
         return replace(self, nodes=(*earlier.nodes, *self.nodes))
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         patches = []
         for node in filter(None, (world.state.nodes.records[name].manifest for name in self.nodes)):
             taints = [each for each in node.spec.taints if each.key != "node.kubernetes.io/unschedulable"]
             lifted = {} if len(taints) == len(node.spec.taints) else {"taints": plain(taints)}
             patches.append(merge(node, {"spec": {"unschedulable": None, **lifted}}))
-        return Step("Uncordon", f"Uncordon {_some(list(self.nodes), 'node')}.", "admin", tuple(patches))
+        return Step(self.code, f"Uncordon {_some(list(self.nodes), 'node')}.", "admin", tuple(patches))
 
 
 @dataclass(frozen=True)
 class WaitForJobs(Change):
     jobs: tuple[JobRef, ...]
+
+    def redacted(self, redactor: Redactor | None) -> Self:
+        return replace(self, jobs=as_seen(self.jobs, redactor))
 
     def after(self, earlier: Self) -> Self:
         known = {(each.namespace, each.group) for each in earlier.jobs}
@@ -128,7 +133,7 @@ class WaitForJobs(Change):
         for left_out in self.jobs if 1 < len(self.jobs) <= MAX_WEIGHED else ():
             yield replace(self, jobs=tuple(each for each in self.jobs if each is not left_out))
 
-    def step(self, world: World, job: Job) -> Step | None:
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
         others = list(filter(None, (world.state.jobs.get(f"{each.namespace}/{each.group}") for each in self.jobs)))
         patches = [delete(obj) for other in others for obj in reversed(given_objects(world, other))]
         on_node: dict[str, list[Task]] = {}
@@ -137,10 +142,10 @@ class WaitForJobs(Change):
         for node, tasks in on_node.items():
             if topology := _topology_of(world, node):
                 patches.append(merge(topology, {"spec": spec_without(topology, tasks)}))
-        message = waiting_words(self.jobs)
+        message = _waiting_words(shown.jobs)
         if unstarted := sum(not other.ready for other in others):
             message += f" Of those, {unstarted} {'has' if unstarted == 1 else 'have'} yet to start."
-        return Step("WaitForJobs", message, "time", tuple(patches), jobs=self.jobs)
+        return Step(self.code, message, "time", tuple(patches), jobs=shown.jobs)
 
 
 def _topology_of(world: World, node: str) -> Numatopology | None:
@@ -148,7 +153,7 @@ def _topology_of(world: World, node: str) -> Numatopology | None:
     return topology if isinstance(topology, Numatopology) else None
 
 
-def waiting_words(jobs: tuple[JobRef, ...]) -> str:
+def _waiting_words(jobs: tuple[JobRef, ...]) -> str:
     named = [f"{each.namespace}/{each.name}" for each in jobs if each.name]
     parts = [_some(named, "job")] if named else []
     if hidden := len(jobs) - len(named):

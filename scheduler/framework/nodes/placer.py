@@ -13,10 +13,9 @@ from scheduler.framework.nodes.shortlist import best_of
 from scheduler.framework.plugin import Plugins
 from scheduler.framework.site import Bias, Ceiling, Cohort, Rejection, Site
 from scheduler.framework.stages import Filtering, Granting, Placing, Scoring
-from scheduler.manifests.amounts import PODS
 from scheduler.reasons import Reason
+from scheduler.reasons.causes import Cause, CauseCode, NodeCount
 from scheduler.reasons.gang import UnsupportedRule
-from scheduler.reasons.nodes import Cause, NodeCount
 from scheduler.state.arrays import EVERY_NODE, Floats, Ints, Mask
 from scheduler.state.cluster import State
 from scheduler.state.network.fabric import Tier
@@ -25,8 +24,8 @@ from scheduler.state.shapes import Shape
 
 #: The most pods that are placed from one matrix, which has up to this many rows and columns.
 MATRIX_SIZE = 256
-NOT_READY = Cause("NotReady", "not ready")
-KEPT = Cause("Kept", "with insufficient room beside what is kept for a waiting job")
+NOT_READY = Cause(CauseCode.NOT_READY)
+KEPT = Cause(CauseCode.KEPT)
 
 
 class Placer:
@@ -148,8 +147,7 @@ class Placer:
             counts[KEPT] += int(np.count_nonzero(left & (kept := self._nodes.mask_of(self._nodes.kept))))
             left &= ~kept
         for resource, enough in zip(shape.request, by_resource, strict=True):
-            text = "with too many pods" if resource == PODS else f"with insufficient {resource}"
-            counts[Cause("Insufficient", text, resource)] = int(np.count_nonzero(left & (enough == slots)))
+            counts[Cause(CauseCode.INSUFFICIENT, resource)] = int(np.count_nonzero(left & (enough == slots)))
         return tuple(NodeCount(cause, nodes) for cause, nodes in counts.most_common() if nodes)
 
     def _slots(self, queue: str, cohort: Cohort, room: Room) -> Ints:
@@ -188,7 +186,7 @@ class Placer:
     def _judge(self, queue: str, shape: Shape) -> StaticVerdict:
         rejections = [Rejection(~self._nodes.ready, NOT_READY)]
         if reason := self.blocked(shape):
-            rejections.append(Rejection(self._nodes.exists.copy(), Cause(reason.code, reason.summary)))
+            rejections.append(Rejection(self._nodes.exists.copy(), Cause.barred_by(reason)))
         for plugin in self._plugins[Filtering.reject_nodes]:
             rejections += plugin.reject_nodes(queue, shape)
         allowed = ~np.logical_or.reduce([each.nodes for each in rejections])

@@ -17,7 +17,7 @@ from scheduler.plugins.deviceshare.shares import DeviceShares, NodeLock, lock_ke
 from scheduler.plugins.deviceshare.survey import FITS, NOBODY, Peers, Survey, answer, census_of, has_labels
 from scheduler.plugins.deviceshare.wants import GROUP_POLICY, Wish
 from scheduler.reasons import Reason
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.fit import MAX_SLOTS
@@ -25,8 +25,7 @@ from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
-CODE = "Devices"
-_OVER_QUOTA = Cause("DeviceQuota", "whose cards have more memory than its queue has left")
+_OVER_QUOTA = Cause(CauseCode.DEVICE_QUOTA, detail="whose cards have more memory than its queue has left")
 
 
 def _peers(settings: DeviceSettings, task: Task | None, wish: Wish) -> Peers:
@@ -88,7 +87,7 @@ class DeviceShare(Plugin[DeviceSettings], Filtering, Scoring, Granting):
         for wish in self._wishes(shape):
             for nodes, cause in self._rejections(wish, room, NOBODY):
                 yield Ceiling(np.where(nodes, 0, MAX_SLOTS), cause)
-            full = Cause(CODE, f"with no room for more on single {wish.family} devices", wish.family)
+            full = Cause(CauseCode.DEVICES, wish.family, detail="with no room for more on single {subject} devices")
             yield Ceiling(self._survey(wish, room, NOBODY).most, full)
 
     def score_nodes_now(self, cohort: Cohort, feasible: Mask) -> Floats | None:
@@ -173,7 +172,7 @@ class DeviceShare(Plugin[DeviceSettings], Filtering, Scoring, Granting):
     def _rejections(self, wish: Wish, room: Room, peers: Peers) -> Iterator[Rejection]:
         survey = self._survey(wish, room, peers)
         for each in survey.refusals_given():
-            yield Rejection(survey.refusals == each, Cause(CODE, REFUSALS[each].value.format(wish.family), wish.family))
+            yield Rejection(survey.refusals == each, Cause(CauseCode.DEVICES, wish.family, detail=REFUSALS[each].value))
 
     def _survey(self, wish: Wish, room: Room, peers: Peers) -> Survey:
         book, memo, policy = self._book, self.session.memo, self.settings.policy

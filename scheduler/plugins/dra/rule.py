@@ -20,8 +20,8 @@ from scheduler.plugins.dra.search import Budget, InUse, Search
 from scheduler.plugins.dra.tables import Outcome, Table
 from scheduler.reasons import Reason
 from scheduler.reasons.base import listed
-from scheduler.reasons.claims import DeviceClaimNotReady
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
+from scheduler.reasons.devices import DeviceClaimNotReady
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import Room
@@ -61,9 +61,9 @@ class ClaimRule:
             return
         table = self._table(needs, Room.EMPTY)
         if table.faults:
-            text = f"where a device selector of {_titles(needs)} {min(table.faults.values())}"
-            yield Rejection(self._nodes.mask_of(table.faults), Cause("DeviceSelector", text))
-        cause = Cause("NoDevices", f"without the devices that {_titles(needs)} asks for")
+            fault = f"{_titles(needs)} {min(table.faults.values())}"
+            yield Rejection(self._nodes.mask_of(table.faults), Cause(CauseCode.DEVICE_SELECTOR, detail=fault))
+        cause = Cause(CauseCode.NO_DEVICES, detail=_titles(needs))
         yield Rejection(np.equal(table.outcomes, Outcome.UNFIT), cause)
 
     def rejections_now(self, shape: Shape, room: Room) -> Iterator[Rejection]:
@@ -85,7 +85,9 @@ class ClaimRule:
             if any(amount < 0 for _, amount in budget.most):
                 fits = np.zeros_like(fits)
             unbudgeted = self._table(self._open(shape, room), room).fits
-            yield Rejection(unbudgeted & ~fits, Cause("DeviceQuota", "whose devices are over the queue's limit"))
+            yield Rejection(
+                unbudgeted & ~fits, Cause(CauseCode.DEVICE_QUOTA, detail="whose devices are over the queue's limit")
+            )
 
     def charge_beside(self, queue: str, shape: Shape, room: Room) -> Amounts:
         """What its queue would be charged beside its request, if the queue's limits leave it no node."""
@@ -161,14 +163,16 @@ class ClaimRule:
             consumers = {each.name for each in account.consumers} | {task.name for task in account.holders}
             is_reserved = any(task not in account.holders for task in map(account.task_of, account.consumers) if task)
             if account.releasing or (room is Room.IDLE and account.is_only_pipelined):
-                text = f"waiting for the devices of claim {need.title} to be freed"
-                yield Rejection(self._nodes.exists, Cause("DeviceClaim", text, need.title))
+                phrase = "waiting for the devices of claim {subject} to be freed"
+                yield Rejection(self._nodes.exists, Cause(CauseCode.DEVICE_CLAIM, need.title, detail=phrase))
             elif len(consumers) >= MAX_CONSUMERS and not is_reserved:
-                text = f"unable to share claim {need.title}, which has its {MAX_CONSUMERS} pods"
-                yield Rejection(self._nodes.exists, Cause("DeviceClaim", text, need.title))
+                phrase = f"unable to share claim {{subject}}, which has its {MAX_CONSUMERS} pods"
+                yield Rejection(self._nodes.exists, Cause(CauseCode.DEVICE_CLAIM, need.title, detail=phrase))
             elif selector := account.allocation.selector:
-                text = f"out of reach of the devices that claim {need.title} holds"
-                yield Rejection(~selected(self._nodes, selector), Cause("DeviceClaim", text, need.title))
+                phrase = "out of reach of the devices that claim {subject} holds"
+                yield Rejection(
+                    ~selected(self._nodes, selector), Cause(CauseCode.DEVICE_CLAIM, need.title, detail=phrase)
+                )
 
     def _pinned_charge(self, queue: str, shape: Shape) -> Amounts:
         """Of the allocated claims that the queue does not pay for yet."""
@@ -221,8 +225,8 @@ def _titles(needs: Sequence[Need]) -> str:
 
 
 def _too_few(needs: Sequence[Need]) -> Cause:
-    return Cause("DevicesTaken", f"with too few free devices for {_titles(needs)}")
+    return Cause(CauseCode.DEVICES_TAKEN, detail=_titles(needs))
 
 
 def _gave_up(needs: Sequence[Need]) -> Cause:
-    return Cause("DeviceSearch", f"with too many ways to try for {_titles(needs)}; give it fewer constraints")
+    return Cause(CauseCode.DEVICE_SEARCH, detail=_titles(needs))

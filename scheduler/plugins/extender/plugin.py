@@ -18,8 +18,8 @@ from scheduler.plugins.extender.bodies import job_info, node_info, queue_info, s
 from scheduler.plugins.extender.moves import Change, Moves
 from scheduler.plugins.extender.settings import ExtenderSettings
 from scheduler.reasons import Reason
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.reasons.extender import ExtenderFailed, ExtenderRefused
-from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import EVERY_NODE, Floats, Mask
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
@@ -36,7 +36,7 @@ RETRY_SECONDS = 1.0
 MAX_SCORE = 1e9
 #: The calls that a pod cannot be placed without.
 PLACING = frozenset({"predicate", "prioritize", "allocateFunc"})
-FAILED = Cause("ExtenderFailed", "that the extender did not judge")
+FAILED = Cause(CauseCode.EXTENDER_FAILED)
 
 
 def _asked_about(settings: ExtenderSettings, job: Job, task: Task) -> Task | None:
@@ -169,7 +169,7 @@ class Extender(Plugin[ExtenderSettings], Admission, Evictions, Filtering, Scorin
                 self._failures[task.job] = reply
                 refused.setdefault(FAILED, []).append(index)
             elif reply and reply.status:
-                cause = Cause("Extender", f"refused by the extender ({wire.quoted(reply.status)})")
+                cause = Cause(CauseCode.EXTENDER, detail=wire.quoted(reply.status))
                 refused.setdefault(cause, []).append(index)
         return [Rejection(nodes.mask_of(indexes), cause) for cause, indexes in refused.items()]
 

@@ -8,11 +8,11 @@ from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.names import DRAIN_TAINT, HERO_ENABLED
 from scheduler.plan.plan import Mark
 from scheduler.queues.references import is_namespaced
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 
-DRAINED = Cause("Drain", "being drained for a hero job")
+DRAINED = Cause(CauseCode.DRAIN)
 
 
 @dataclass(frozen=True, slots=True)

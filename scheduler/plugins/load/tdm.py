@@ -19,7 +19,7 @@ from scheduler.manifests.names import JDB_MAX_UNAVAILABLE, JDB_MIN_AVAILABLE, RE
 from scheduler.plugins.load.book import LoadBook
 from scheduler.plugins.load.revocable import RevocableBook
 from scheduler.plugins.load.windows import Window
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -28,8 +28,8 @@ from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 
 _ZONE_KEY = "tdm.revocable-zone."
-_NOT_REVOCABLE = Cause("Revocable", f'lent only to pods annotated {REVOCABLE_ZONE}: "*"')
-_NO_WINDOW = Cause("RevocableZone", "in a revocable zone that the scheduler config gives no hours")
+_NOT_REVOCABLE = Cause(CauseCode.REVOCABLE, detail=REVOCABLE_ZONE)
+_NO_WINDOW = Cause(CauseCode.REVOCABLE_ZONE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +84,9 @@ class TimeDivision(Plugin[TdmSettings], Ordering, Evictions, Filtering, Scoring)
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         """The hours come again, so they are no reason why a job could never fit."""
         for zone, nodes in self._closed.items() if room is not Room.EMPTY else ():
-            text = f"in zone {zone}, which is lent only {self.settings.windows[zone]}"
-            yield Rejection(nodes, Cause("RevocableHours", text, zone))
+            yield Rejection(
+                nodes, Cause(CauseCode.REVOCABLE_HOURS, label=zone, detail=str(self.settings.windows[zone]))
+            )
 
     def score_load(self, shape: Shape, load: Load) -> Floats | None:
         return np.where(self._open[load.at], 100.0, 0.0) if RevocableBook in shape.wants else None

@@ -12,7 +12,7 @@ from scheduler.manifests.quantity import QuantityError, to_amount
 from scheduler.plugins.load.book import MEASURED, Gauges, LoadBook
 from scheduler.plugins.load.estimates import Estimator, Pair
 from scheduler.plugins.load.shadow import Shadow
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Floats
 from scheduler.state.nodes.table import Room
 from scheduler.state.readings import USAGE_PERIOD
@@ -87,7 +87,7 @@ class Usage(Plugin[UsageSettings], Filtering, Scoring):
             if (busy := percent > most).any():
                 if self.state.book(LoadBook).held_at is None:
                     self.session.wake_by(float(gauges.until[busy].min()))
-                yield Rejection(busy, Cause("Load", f"with a measured {resource} load above {most:g}%", resource))
+                yield Rejection(busy, Cause(CauseCode.LOAD, resource, detail=f"{most:g}"))
 
 
 def _amount(arguments: Arguments, key: str, resource: str, default: int, unit: str) -> int:

@@ -15,8 +15,8 @@ from scheduler.manifests.volcano.scheduling import NodeGroupTerms, Queue, QueueA
 from scheduler.plugins.nodegroup.book import LIMITS, NODE_GROUP, NodeGroupBook
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.reasons.gang import SetAside
-from scheduler.reasons.nodes import Cause
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
@@ -26,7 +26,7 @@ from scheduler.state.tasks import Task
 #: Each costs time in every session.
 MAX_LIMITED_GROUPS = 256
 
-_NOT_ALLOWED = Cause("NodeGroup", "not in a node group that its queue may use")
+_NOT_ALLOWED = Cause(CauseCode.NODE_GROUP)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +125,7 @@ def _pods_within(most: Amounts, held: Amounts, shape: Shape) -> int:
 
 
 def _at_limit(group: str) -> Cause:
-    return Cause("NodeGroupLimit", f"in node group {group}, where its queue is at its limit", group)
+    return Cause(CauseCode.NODE_GROUP_LIMIT, label=group)
 
 
 @lru_cache(maxsize=4096)

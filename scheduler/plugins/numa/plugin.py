@@ -10,15 +10,15 @@ from scheduler.plan.plan import Grant
 from scheduler.plugins.numa.book import ChosenCpus, NumaBook, NumaWants
 from scheduler.plugins.numa.fitting import Fit, fit, most_pods
 from scheduler.plugins.numa.layout import POLICIES
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import EVERY_NODE, Floats, Mask
 from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
 
-_TOO_SMALL = Cause("Numa", "whose NUMA nodes could never hold its CPUs")
-_TOO_FULL = Cause("Numa", "with too few free CPUs on the NUMA nodes that its policy allows")
+_TOO_SMALL = Cause(CauseCode.NUMA, detail="whose NUMA nodes could never hold its CPUs")
+_TOO_FULL = Cause(CauseCode.NUMA, detail="with too few free CPUs on the NUMA nodes that its policy allows")
 
 
 class NumaAware(Plugin[float], Filtering, Scoring, Granting):
@@ -37,9 +37,7 @@ class NumaAware(Plugin[float], Filtering, Scoring, Granting):
         tables = self.state.book(NumaBook).tables()
         if wants.policy:
             policy = POLICIES.index(wants.policy) if wants.policy in POLICIES else len(POLICIES)
-            yield Rejection(
-                tables.policy != policy, Cause("NumaPolicy", f"without the NUMA policy {wants.policy[:64]}")
-            )
+            yield Rejection(tables.policy != policy, Cause(CauseCode.NUMA_POLICY, detail=wants.policy[:64]))
         yield Rejection((tables.policy >= 0) & ~self._fit(shape, Room.EMPTY).fits, _TOO_SMALL)
 
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:

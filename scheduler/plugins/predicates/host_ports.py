@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from scheduler.framework.site import Rejection
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.nodes.table import NodeTable, Room
 from scheduler.state.shapes import ANY_ADDRESS, HostPort
 
@@ -18,4 +18,4 @@ def rejections(nodes: NodeTable, ports: Iterable[HostPort], room: Room) -> Itera
 
 def in_use(port: HostPort) -> Cause:
     name = f"{port.port}/{port.protocol}"
-    return Cause("HostPort", f"with host port {name} in use", name)
+    return Cause(CauseCode.HOST_PORT, name)

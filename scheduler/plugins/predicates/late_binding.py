@@ -13,7 +13,7 @@ from scheduler.manifests.selectors import requirements_of
 from scheduler.plan.plan import ClaimBinding
 from scheduler.plugins.predicates.volume_catalog import NO_VOLUME, catalog_of
 from scheduler.plugins.predicates.volumes import is_bound
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Ints, Mask
 from scheduler.state.cluster import State
 from scheduler.state.shapes import Shape
@@ -38,7 +38,7 @@ class LateBinding:
     def rejections(self) -> Iterator[Rejection]:
         for claim, choice in self._choices:
             name = claim.metadata.name
-            yield Rejection(choice == NO_VOLUME, Cause("NoVolume", f"with no volume for the claim {name}", name))
+            yield Rejection(choice == NO_VOLUME, Cause(CauseCode.NO_VOLUME, name))
 
     def bindings(self, index: int) -> Iterator[ClaimBinding]:
         for claim, choice in self._choices:

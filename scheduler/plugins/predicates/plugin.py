@@ -12,7 +12,7 @@ from scheduler.plugins.dra.hooks import STEPS_PER_SECOND, ClaimHooks, PredicateS
 from scheduler.plugins.predicates import host_ports, node_affinity, pod_affinity, spread, taints, volumes
 from scheduler.plugins.predicates.late_binding import LateBinding
 from scheduler.reasons import Reason
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause
 from scheduler.state.arrays import Ints, Mask
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import NodeRules, Shape

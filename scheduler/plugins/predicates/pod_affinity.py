@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from scheduler.framework.site import Cohort, Rejection
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Floats, Ints, Mask, scaled_to_100
 from scheduler.state.cluster import State
 from scheduler.state.neighbours import Census
@@ -20,19 +20,18 @@ def rejections(state: State, cohort: Cohort, room: Room) -> Iterator[Rejection]:
     first_of_its_kind = _leads(cohort, needed, peers)
     for term, near in zip(needed, peers, strict=True):
         allowed = state.nodes.labels.column(term.topology_key).labelled if first_of_its_kind else near > 0
-        text = f"not matching its pod affinity by {term.topology_key}"
-        yield Rejection(~allowed, Cause("PodAffinity", text, term.topology_key))
+        yield Rejection(~allowed, Cause(CauseCode.POD_AFFINITY, term.topology_key))
     for term in _hard(own, "anti-affinity"):
         near = _near(state, neighbours.census((term.query,)), term, room)
         yield Rejection(near > 0, anti_affinity(term.topology_key))
     for key in sorted({term.topology_key for term in _hard(cohort.picked_by, "anti-affinity")}):
         terms = [term for term in _hard(cohort.picked_by, "anti-affinity") if term.topology_key == key]
         kept_out = np.logical_or.reduce([_near(state, neighbours.carriers(term), term, room) for term in terms])
-        yield Rejection(kept_out, Cause("OthersAntiAffinity", f"barred by other pods' anti-affinity by {key}", key))
+        yield Rejection(kept_out, Cause(CauseCode.OTHERS_ANTI_AFFINITY, label=key))
 
 
 def anti_affinity(topology_key: str) -> Cause:
-    return Cause("PodAntiAffinity", f"not matching its pod anti-affinity by {topology_key}", topology_key)
+    return Cause(CauseCode.POD_ANTI_AFFINITY, topology_key)
 
 
 def roomy_domains(state: State, cohort: Cohort, room: Room, slots: Ints, count: int) -> Mask | None:

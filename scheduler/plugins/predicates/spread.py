@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler.framework.site import Cohort, Rejection
 from scheduler.plugins.predicates import node_affinity, taints
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.cluster import State
 from scheduler.state.terms import Term
@@ -26,12 +26,14 @@ def rejections(state: State, cohort: Cohort) -> Iterator[Rejection]:
     for term in terms:
         key = term.topology_key
         column, eligible = state.nodes.labels.column(key), _eligible(state, cohort, term, terms)
-        yield Rejection(~column.labelled, Cause("SpreadLabel", f"without the label {key} that it spreads by", key))
+        yield Rejection(~column.labelled, Cause(CauseCode.SPREAD_LABEL, key))
         counts = _counts(state, term, eligible)
         enough_domains = np.count_nonzero(np.bincount(column.codes[eligible])) >= max(1, term.min_domains)
         fewest = int(counts[eligible].min()) if enough_domains else 0
-        text = f"where its topology spread by {key} would exceed maxSkew {term.max_skew}"
-        yield Rejection(counts + (term in cohort.picked_by) - fewest > term.max_skew, Cause("Spread", text, key))
+        yield Rejection(
+            counts + (term in cohort.picked_by) - fewest > term.max_skew,
+            Cause(CauseCode.SPREAD, key, detail=str(term.max_skew)),
+        )
 
 
 def points(state: State, cohort: Cohort, feasible: Mask) -> Floats:

@@ -7,7 +7,7 @@ from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.kubernetes.pod import Toleration
 from scheduler.manifests.names import DRAIN_TAINT
 from scheduler.manifests.selectors import tolerates
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.nodes.table import NodeTable
 
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -17,7 +17,7 @@ MAX_NAMED = 8
 
 def cordons(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Rejection]:
     if not tolerates(tolerations, CORDON):
-        yield Rejection(nodes.cordoned.copy(), Cause("Cordoned", "cordoned (unschedulable)"))
+        yield Rejection(nodes.cordoned.copy(), Cause(CauseCode.CORDONED))
 
 
 def rejections(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterator[Rejection]:
@@ -29,7 +29,7 @@ def rejections(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterato
     )
     for taint in untolerated[:MAX_NAMED]:
         text = f"{taint.key}={taint.value}".removesuffix("=") + f":{taint.effect}"
-        yield Rejection(nodes.mask_of(nodes.taints[taint]), Cause("Taint", f"with the untolerated taint {text}", text))
+        yield Rejection(nodes.mask_of(nodes.taints[taint]), Cause(CauseCode.TAINT, label=text))
     if others := untolerated[MAX_NAMED:]:
         tainted = nodes.mask_of(index for taint in others for index in nodes.taints[taint])
-        yield Rejection(tainted, Cause("Taint", "with other untolerated taints"))
+        yield Rejection(tainted, Cause(CauseCode.TAINT))

@@ -10,8 +10,9 @@ from scheduler.manifests import kinds, names
 from scheduler.manifests.kubernetes.storage import PersistentVolume, PersistentVolumeClaim
 from scheduler.manifests.meta import Requirement
 from scheduler.reasons import Reason
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.reasons.gang import SetAside
-from scheduler.reasons.nodes import Cause, ClaimNotReady
+from scheduler.reasons.nodes import ClaimNotReady
 from scheduler.state.arrays import INT64_MAX, Ints
 from scheduler.state.cluster import State
 from scheduler.state.nodes.selection import selected
@@ -43,7 +44,7 @@ def not_ready(state: State, shape: Shape) -> Reason | None:
 def affinity_rejections(state: State, shape: Shape) -> Iterator[Rejection]:
     for volume in _bound_volumes(state, shape):
         if required := volume.spec.node_affinity.required:
-            cause = Cause("VolumeAffinity", f"not matching the node affinity of volume {volume.key}", volume.key)
+            cause = Cause(CauseCode.VOLUME_AFFINITY, volume.key)
             yield Rejection(~selected(state.nodes, required), cause)
 
 
@@ -56,7 +57,7 @@ def zone_rejections(state: State, shape: Shape) -> Iterator[Rejection]:
             allowed = labels.matching([Requirement(each, "DoesNotExist") for each in ZONE_LABELS])
             allowed |= labels.matching([Requirement(key, "In", zones)])
             allowed |= labels.matching([Requirement(key, "DoesNotExist"), Requirement(ZONE_LABELS[key], "In", zones)])
-            yield Rejection(~allowed, Cause("VolumeZone", f"outside the zone of volume {volume.key}", volume.key))
+            yield Rejection(~allowed, Cause(CauseCode.VOLUME_ZONE, volume.key))
 
 
 def exclusive_rejections(state: State, shape: Shape, room: Room) -> Iterator[Rejection]:
@@ -66,9 +67,7 @@ def exclusive_rejections(state: State, shape: Shape, room: Room) -> Iterator[Rej
         users = storage.users[key].total() if key in storage.users else 0
         staying = users - storage.leaving_users[key] * (room is Room.FUTURE)
         if staying and claim and "ReadWriteOncePod" in claim.spec.access_modes:
-            name = claim.metadata.name
-            text = f"barred while another pod uses the ReadWriteOncePod claim {name}"
-            yield Rejection(state.nodes.exists, Cause("ClaimInUse", text, name))
+            yield Rejection(state.nodes.exists, Cause(CauseCode.CLAIM_IN_USE, claim.metadata.name))
 
 
 def limit_rejections(state: State, shape: Shape, memo: Memo) -> Iterator[Rejection]:
@@ -81,8 +80,9 @@ def limit_rejections(state: State, shape: Shape, memo: Memo) -> Iterator[Rejecti
         attached = np.zeros(nodes.size, np.int64)
         if counts := storage.attached.get(driver):
             attached[list(counts)] = list(counts.values())
-        text = f"at their limit of attached {driver} volumes"
-        yield Rejection((new > 0) & (attached + new > _limits(state, driver, memo)), Cause("VolumeLimit", text, driver))
+        yield Rejection(
+            (new > 0) & (attached + new > _limits(state, driver, memo)), Cause(CauseCode.VOLUME_LIMIT, driver)
+        )
 
 
 def _limits(state: State, driver: str, memo: Memo) -> Ints:

@@ -14,7 +14,7 @@ from scheduler.framework.site import Cohort, Rejection
 from scheduler.framework.stages import Filtering, Scoring
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.meta import Count
-from scheduler.reasons.nodes import Cause
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import EVERY_NODE, Floats, Ints, Mask
 from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
@@ -85,7 +85,7 @@ class ResourceStrategyFit(Plugin[FitSettings], Filtering, Scoring):
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         for device, slots in self._slots_beside_reserves(cohort.shape, room):
             would_fit = slots_by_resource(self.state.nodes, room, cohort.shape, EVERY_NODE).all(axis=0)
-            cause = Cause("Proportional", f"keeping CPU and memory free for idle {device}", device)
+            cause = Cause(CauseCode.PROPORTIONAL, device)
             yield Rejection(would_fit & (slots == 0), cause)
 
     def slot_limits(self, shape: Shape, room: Room) -> Iterator[Ints]:
