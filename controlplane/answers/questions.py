@@ -20,6 +20,7 @@ from scheduler.explain.what_if import what_if
 from scheduler.manifests.codec import plain
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
+from scheduler.reasons.redaction import Redactor
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -65,11 +66,10 @@ class WhyQuestion(Question[Grounded], frozen=True):
 
     job: Subject
     remedies: bool
-    #: The namespaces whose jobs may be named, or None for all.
-    sees: frozenset[str] | None
+    redactor: Redactor | None
 
     def answer(self, papers: Papers) -> Grounded:
-        explanation = explain(papers.world, self.job.key_in(papers), remedies=self.remedies, sees=self.sees)
+        explanation = explain(papers.world, self.job.key_in(papers), remedies=self.remedies, redactor=self.redactor)
         objects: dict[str, dict[str, Manifest]] = {}
         for step in (step for remedy in explanation.remedies for step in remedy.steps):
             for patch in patches_to_write(step):
@@ -99,12 +99,12 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
     patches: tuple[Patch, ...]
     #: Empty for the config in force. Otherwise `tried_config` must accept it.
     config: bytes
-    sees: frozenset[str] | None
+    redactor: Redactor | None
 
     def answer(self, papers: Papers) -> WhatIf:
         patches = [*(_queue_patch(papers, key, fields) for key, fields in self.queues), *self.patches]
         config = tried_config(self.config) if self.config else None
-        effects = what_if(papers.world, patches, config=config, sees=self.sees)
+        effects = what_if(papers.world, patches, config=config, redactor=self.redactor)
         return WhatIf(
             starts=effects.starts,
             held_back=effects.held_back,

@@ -95,12 +95,18 @@ class NamespaceQueueController(Controller):
         before, known = self._standings, self._directory
         queues: list[Queue | NamespaceQueue] = [*self._queues.all(), *self._own.all()]
         self._directory = Directory({each.key: each for each in queues})
-        self._standings = standings_in(self._directory)
+        self._standings = {key: self._redacted(key, each) for key, each in standings_in(self._directory).items()}
         for key, queue in self._directory.namespace_queues.items():
             # A closed queue may be waiting for a child to go.
             lost_child = is_closed(queue) and known.levels_below(key) != self._directory.levels_below(key)
             if lost_child or self._standings[key] != before.get(key):
                 self.work.add(key)
+
+    def _redacted(self, key: str, standing: Standing) -> Standing:
+        """An ancestor whose capability is in the way may be another tenant's."""
+        if not (redactor := self._directory.tenancy.redactor(key.partition("/")[0])):
+            return standing
+        return replace(standing, message=redactor.for_queue(standing.anchor or standing.parent).prose(standing.message))
 
     def _settle_queue(self, queue: NamespaceQueue) -> None:
         """One write a turn, since each is made against the version seen. Its echo brings the next turn."""

@@ -6,13 +6,13 @@ import shlex
 from msgspec.structs import replace
 
 from scheduler.engine.live import Engine
-from scheduler.explain.answers import Patch, Step
+from scheduler.explain.answers import Patch, Step, StepCode
 from scheduler.manifests.kinds import COMMAND, JOB, QUEUE
 from scheduler.manifests.meta import Json
 
 _KINDS = {kind.name: kind for kind in Engine.KINDS}
 #: Their patches only say what was tried.
-_NOT_COMMANDS = ("WaitForJobs", "AddNodes")
+_NOT_COMMANDS = (StepCode.WAIT_FOR_JOBS, StepCode.ADD_NODES)
 MOST_COMMANDS = 5
 
 
@@ -20,11 +20,11 @@ def patches_to_write(step: Step) -> list[Patch]:
     """A Volcano Job's controller brings its PodGroup and its pods into line."""
     if step.code in _NOT_COMMANDS:
         return []
-    if step.code == "Resume":
+    if step.code == StepCode.RESUME:
         return [
             Patch(JOB.name, each.namespace, each.create["target"]["name"], {}) for each in step.patches if each.create
         ]
-    if step.code == "Uncordon":
+    if step.code == StepCode.UNCORDON:
         # As `kubectl uncordon` does. Kubernetes then lifts the taint that stands for the cordon.
         return [replace(each, merge={"spec": {"unschedulable": None}}) for each in step.patches]
     return [patch for patch in step.patches if patch.kind == JOB.name] or list(step.patches)
@@ -46,11 +46,11 @@ def _commands(step: Step, patch: Patch) -> list[str]:
         return [_create(patch.create)]
     if patch.delete:
         return [_kubectl("delete", *target)]
-    if step.code == "Uncordon":
+    if step.code == StepCode.UNCORDON:
         return [_kubectl("uncordon", patch.name)]
-    if step.code == "Resume":
+    if step.code == StepCode.RESUME:
         return _command(patch, "ResumeJob")
-    if step.code == "OpenQueue" and kind is QUEUE:
+    if step.code == StepCode.OPEN_QUEUE and kind is QUEUE:
         return _command(patch, "OpenQueue")
     merge = _compact(patch.merge or {})
     if not step.resubmits:

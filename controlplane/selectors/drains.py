@@ -5,7 +5,7 @@ from django.db.models import Case, QuerySet, When
 from controlplane.db.accounts.models import User
 from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import Job
-from controlplane.selectors.redaction import Veil, own_victims, veiled
+from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import matching, visible
 from controlplane.selectors.workloads.jobs import list_jobs
 from scheduler.plan.drains import UNDER_WAY
@@ -27,9 +27,12 @@ def get_hero(*, actor: User, namespace: str, name: str) -> Job:
 
 def drain_history(*, actor: User, namespace: str = "", name: str = "", outcome: str = "") -> QuerySet[Drain]:
     """Newest first."""
-    return veiled(matching(visible(Drain, actor), namespace=namespace, name=name, outcome=outcome), actor, _hide_others)
+    return redacted(
+        matching(visible(Drain, actor), namespace=namespace, name=name, outcome=outcome), actor, _hide_others
+    )
 
 
-def _hide_others(drain: Drain, veil: Veil) -> None:
-    drain.victims = veil.data(own_victims(drain.victims, drain.namespace), own=drain.queue)
-    drain.message = veil.text(drain.message, own=drain.queue)
+def _hide_others(drain: Drain, lazy: LazyRedactor) -> None:
+    redactor = lazy().for_queue(drain.queue)
+    drain.victims = own_victims(drain.victims, drain.namespace, redactor)
+    drain.message = redactor.prose(drain.message)

@@ -13,7 +13,6 @@ from controlplane.db.mirror.models import Job
 from controlplane.db.tenants.models import MemberRole, QuotaRequest
 from controlplane.offline.answer import NoAnswer, Offer
 from controlplane.selectors import get_job
-from controlplane.selectors.redaction import Veil
 from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.selectors.workloads.remedy_rights import Rights
 from controlplane.selectors.workloads.why import grounded_why
@@ -53,7 +52,7 @@ def apply_remedy(*, actor: User, namespace: str, name: str, remedy: str, kind: s
     if offer.action == "none":
         raise PermissionDenied(offer.obstacle or "There is nothing to apply: this remedy is to wait.")
 
-    rights = Rights(actor, job, Veil(actor))
+    rights = Rights(actor, job)
     requested, applied = ([each for each in offer.steps if rights.way(each)[0] == way] for way in ("request", "apply"))
     asked = [patch for step in requested for patch in rights.on_quotas(step, MemberRole.OWNER)]
     requests: list[QuotaRequest] = []

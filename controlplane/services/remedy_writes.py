@@ -19,7 +19,7 @@ from controlplane.services.sharing import namespace_queues, queues
 from controlplane.services.workloads import jobs
 from controlplane.services.workloads.resubmissions import checked_again, resubmit
 from controlplane.services.writing import despite_conflicts, reaching_cluster
-from scheduler.explain.answers import Patch, Step
+from scheduler.explain.answers import Patch, Step, StepCode
 from scheduler.manifests.codec import plain, read
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, QUEUE, kind_of
 from scheduler.manifests.merging import difference, merged
@@ -66,7 +66,7 @@ def _queue_writes(actor: User, queue: Manifest, edits: list[tuple[Step, Patch]])
     namespace, name = queue.metadata.namespace, queue.metadata.name
     where: dict[str, Any] = {"actor": actor, "name": name} | ({"namespace": namespace} if namespace else {})
     writes = []
-    if patches := [patch for step, patch in edits if step.code != "OpenQueue"]:
+    if patches := [patch for step, patch in edits if step.code != StepCode.OPEN_QUEUE]:
         fields = {field for patch in patches for field in (patch.merge or {}).get("spec", {})}
         settings = _settings(_with(plain(queue), patches)["spec"], fields)
         update = namespace_queues.update_namespace_queue if namespace else queues.update_queue
@@ -99,7 +99,7 @@ def _create_queue(actor: User, patches: list[Patch]) -> None:
 def _job_writes(actor: User, job: Manifest, edits: list[tuple[Step, Patch]]) -> list[RemedyWrite]:
     meta = job.metadata
     require_tenant_member(actor, meta.namespace, "change jobs")
-    changes = [(step, patch) for step, patch in edits if step.code != "Resume"]
+    changes = [(step, patch) for step, patch in edits if step.code != StepCode.RESUME]
     if any(step.resubmits for step, _ in changes):
         # A new Job is not suspended, so it needs no resuming.
         with reaching_cluster() as cluster:

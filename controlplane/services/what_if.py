@@ -14,9 +14,8 @@ from controlplane.db.mirror.queues import queue_kind
 from controlplane.db.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
 from controlplane.inputs.documents import InputError
 from controlplane.offline.answer import WhatIf, moment
-from controlplane.selectors.redaction import Veil
+from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
-from controlplane.selectors.workloads.why import sight_of, veiled_why
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.sharing.namespace_queues import NamespaceQueueSettings
 from controlplane.services.sharing.queue_writes import spec_fields
@@ -68,14 +67,12 @@ def try_changes(
     patches, other_config = _node_patches(cordon, uncordon), _checked_config(config) if config.strip() else b""
     if job is not None:
         patches.append(_submission(actor, job, namespace))
-    sees = sight_of(actor)
     try:
-        effects, taken_at = desk.ask(WhatIfQuestion(specs, tuple(patches), other_config, sees))
+        effects, taken_at = desk.ask(WhatIfQuestion(specs, tuple(patches), other_config, redactor_for(actor)))
     except ManifestError as error:
         raise ValidationError(f"That change cannot be tried: {error}.") from None
-    submitted = [replace(each, snapshot_at=moment(taken_at)) for each in effects.submitted]
-    shown = tuple(submitted if sees is None else (veiled_why(each, Veil(actor)) for each in submitted))
-    return replace(effects, submitted=shown, snapshot_at=moment(taken_at))
+    submitted = tuple(replace(each, snapshot_at=moment(taken_at)) for each in effects.submitted)
+    return replace(effects, submitted=submitted, snapshot_at=moment(taken_at))
 
 
 def _checked_fields(actor: User, key: str, settings: Settings) -> Json:

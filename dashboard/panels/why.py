@@ -9,8 +9,10 @@ import msgspec
 from dashboard.panels.bars import Bar, stacked_bar
 from scheduler.manifests.meta import Json
 from scheduler.reasons import Stage
-from scheduler.reasons.nodes import NodeCount, NodesUnfit
+from scheduler.reasons.causes import NodeCount
+from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.queue import Shortfall
+from scheduler.reasons.stored import read_reason
 from scheduler.reasons.topology import TopologyUnfit
 
 T = TypeVar("T")
@@ -91,9 +93,10 @@ def stage_track(reasons: Sequence[Json], *, admitted: bool) -> list[TrackStage]:
 def explain(reason: Json) -> ReasonPanel:
     details = reason.get("details", {})
     shortfalls = _read(details.get("shortfalls"), list[Shortfall]) or []
-    unfit = _read(details, NodesUnfit)
+    typed = read_reason(reason)
+    unfit = typed if isinstance(typed, NodesUnfit) else None
     causes = [(count, _cause_bar(count, unfit.nodes)) for count in unfit.causes] if unfit else []
-    topology = _read(details, TopologyUnfit) if details.get("domain") else None
+    topology = typed if isinstance(typed, TopologyUnfit) and typed.domain else None
     return ReasonPanel(reason, [_sum(shortfall) for shortfall in shortfalls], unfit, causes, topology)
 
 

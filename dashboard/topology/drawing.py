@@ -9,10 +9,10 @@ from django.utils.safestring import SafeString
 
 from controlplane.selectors.hardware.room import JobRoom
 from controlplane.selectors.hardware.topology import UNATTACHED, MapDomain, MapNode
-from controlplane.selectors.redaction import IN_USE
 from dashboard.topology import shapes
 from dashboard.topology.layout import Detail, MapLayout
 from dashboard.topology.tally import DomainSums, MapTally
+from scheduler.reasons.redaction import IN_USE
 
 #: A box with more nodes than this takes a whole row.
 _NARROW = {Detail.GPUS: 8, Detail.NODES: 32, Detail.DOMAINS: 32}

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from controlplane.db.accounts.models import User
 from controlplane.selectors.hardware.room import room_for, waiting_for_room
 from controlplane.selectors.hardware.topology import MapDomain, Span, network, spans
-from controlplane.selectors.redaction import IN_USE
 from controlplane.selectors.workloads.jobs import find_job, names_known_by
 from dashboard.topology.drawing import Box, Drawing, Links, NodeRow
 from dashboard.topology.hues import assign_hues
 from dashboard.topology.layout import Detail, MapLayout, choose_layout, cut_into_ranges
 from dashboard.topology.search import search
 from dashboard.topology.tally import COLOURINGS, DomainSums, Highlight, MapTally, gpus_by_owner
+from scheduler.reasons.redaction import IN_USE
 
 _MOST_WAITING = 6
 _MOST_NEAREST = 4

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from django.utils.safestring import SafeString
 
 from controlplane.selectors.hardware.topology import MapNode
-from controlplane.selectors.redaction import IN_USE
 from dashboard.topology.layout import MOST_SLOTS
 from dashboard.topology.tally import FREE, OTHER, ROOM, DomainSums, MapTally
+from scheduler.reasons.redaction import IN_USE
 
 #: In pixels: a row of slots with the gap after each, and a node's cell. More slots than usual are narrower.
 _ROW_WIDTH, _USUAL_SLOTS, _GAP, _SLOT_HEIGHT = 168, 8, 3, 20

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from controlplane.selectors.hardware.room import JobRoom
 from controlplane.selectors.hardware.topology import Holder, MapDomain, MapNode
-from controlplane.selectors.redaction import IN_USE
 from dashboard.topology.hues import HUES
+from scheduler.reasons.redaction import IN_USE
 
 Table = NDArray[np.int64]
 

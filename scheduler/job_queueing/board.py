@@ -17,7 +17,9 @@ from scheduler.manifests.amounts import Amounts, add_to, pod_request
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta
 from scheduler.manifests.queueing import QueueUnit, UnitQueue
+from scheduler.queues.tenancy import Tenancy
 from scheduler.reasons import Reason
+from scheduler.reasons.redaction import redact
 
 #: From a pod to its job: a Spark executor's is its driver's, and a JobSet's pod belongs to a Job.
 _OWNER_HOPS = 4
@@ -39,6 +41,7 @@ class Board:
         #: Whether the last decision may no longer hold, and when time alone ends it.
         self.undecided = True
         self.wake_at = math.inf
+        self._tenancy = Tenancy(())
         self._classes: Mapping[str, int] = {}
         self._watched: frozenset[str] = frozenset()
         #: The request with which each was released, until the cluster shows the release.
@@ -61,6 +64,11 @@ class Board:
             )
             for key in self.jobs.keys() | self.units.keys():
                 self._refresh(key)
+
+    def put_tenancy(self, tenancy: Tenancy) -> None:
+        if tenancy is not self._tenancy:
+            self._tenancy = tenancy
+            self.routine |= dict.fromkeys(self.reasons)
 
     def put_job(self, key: str, job: QueuedJob | None) -> None:
         old = self.jobs.pop(key, None)
@@ -134,7 +142,9 @@ class Board:
         if not pair:
             return None, math.inf
         entry = self.ledger.entries.get(key)
-        return pair.next_write(self.reasons.get(key), entry.parked if entry else 0.0, now), pair.deadline
+        redactor = self._tenancy.redactor(key.partition("/")[0])
+        reason = redact(self.reasons.get(key), redactor and redactor.for_queue(pair.queue))
+        return pair.next_write(reason, entry.parked if entry else 0.0, now), pair.deadline
 
     def _refresh(self, key: str) -> None:
         pair, old = self._pair(key), self.ledger.entries.get(key)

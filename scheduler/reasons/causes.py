@@ -108,6 +108,8 @@ class Cause(msgspec.Struct, frozen=True):
         code, name = _CODES[data["code"]], msgspec.convert(data.get("subject", ""), str)
         before, slot, after = code.phrase.replace("{subject}", name).replace("{label}", name).partition("{detail}")
         detail = msgspec.convert(data["text"], str).removeprefix(before).removesuffix(after) if slot else ""
+        if name and not before:
+            detail = detail.replace(name, "{subject}")
         return cls(code, "", name, detail) if "{label}" in code.phrase else cls(code, name, "", detail)
 
 

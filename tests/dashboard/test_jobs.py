@@ -8,14 +8,15 @@ from dashboard.pages import PAGE_SIZE
 from dashboard.panels.why import stage_track
 from dashboard.templatetags.pumice import job_url, span
 from scheduler.manifests.names import GPU
+from scheduler.reasons.causes import Cause, CauseCode, NodeCount
 from scheduler.reasons.gang import TooFewPods
-from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit
+from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.queue import QueueLimit, Shortfall
 from tests.support.mirror import job_row
 
 FULL = QueueLimit((Shortfall(GPU, needs=16, limit=64, allocated=48, inqueue=8),), "research")
 TOO_BIG = QueueLimit((Shortfall(GPU, needs=128, limit=64, allocated=0),), "research")
-SCATTERED = NodesUnfit(4, 1, {GPU: 8}, 12, (NodeCount(Cause("Insufficient", "with insufficient GPUs"), 11),))
+SCATTERED = NodesUnfit(4, 1, {GPU: 8}, 12, (NodeCount(Cause(CauseCode.INSUFFICIENT, "GPUs"), 11),))
 
 
 def words(response):

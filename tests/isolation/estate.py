@@ -20,7 +20,8 @@ from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.services.workloads import jobs
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME
-from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit
+from scheduler.reasons.causes import Cause, CauseCode, NodeCount
+from scheduler.reasons.nodes import NodesUnfit
 from tests.support import drains
 from tests.support.submissions import job_document, pod_document, pod_spec, task
 from tests.support.waiting import eventually
@@ -87,7 +88,7 @@ def versions(names):
 def tell_of(names, other, cluster):
     """Gives a job a reason and an event that name the `other` tenant's things, as the engine's can."""
     job, taint = Job.objects.get(name=names["job"]), f"kept-for={other['quota']}:NoSchedule"
-    cause = Cause("Taint", f"with the untolerated taint {taint}", taint)
+    cause = Cause(CauseCode.TAINT, label=taint)
     reason = NodesUnfit(needed=2, fit=0, request={GPU: 1}, nodes=1, causes=(NodeCount(cause, 1),))
     job.state, job.gpus_pending, job.reasons = JobState.WAITING, 2, [reason.as_data()]
     job.reason_code, job.reason_title, job.reason_summary = reason.code, reason.title, reason.summary

@@ -6,6 +6,7 @@ from typing import Any
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
+from controlplane.cluster.tenancy import WatchedTenancy
 from controlplane.controllers.job_queueing.watches import DEFINITIONS, Watched, served_kinds
 from scheduler.job_queueing.board import Board
 from scheduler.job_queueing.config import QueueingConfig
@@ -34,6 +35,9 @@ class Feed:
         self._definitions: Watched | None = None
         self._shared = [cache.store(kinds.RESOURCE_QUOTA), cache.store(kinds.PRIORITY_CLASS)]
         self._unsubscribe = [store.subscribe(self._setting_changed) for store in self._shared]
+        self._tenant_queues = cache.store(kinds.QUEUE)
+        self._tenancy = WatchedTenancy(self._tenant_queues)
+        self._unsubscribe.append(self._tenancy.follow())
         self._pods: Store[Pod] | None = None
         #: The namespaces whose quota is a ResourceQuota, and those of them whose pods are to be counted again.
         self._counted: frozenset[str] = frozenset()
@@ -41,8 +45,10 @@ class Feed:
 
     def catch_up(self, config: QueueingConfig) -> bool:
         """Returns whether the board is complete enough to act on."""
-        if not all(store.synced.is_set() for store in (*self._shared, *(each.store for each in self._own.values()))):
+        stores = (*self._shared, self._tenant_queues, *(each.store for each in self._own.values()))
+        if not all(store.synced.is_set() for store in stores):
             return False
+        self._board.put_tenancy(self._tenancy.current)
         stale, self._stale = self._stale or config is not self._board.config, False
         self._drain()
         if stale or (self._board.units and not self._definitions):

@@ -34,6 +34,7 @@ from scheduler.plan.reports import JobReport
 from scheduler.queues.tenancy import Tenancy
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import SetAside
+from scheduler.reasons.redaction import Harmless, Prose
 from scheduler.workloads.jobs import task_minimum, with_defaults
 
 #: How a Deployment names its ReplicaSets: the hash is a decimal number, with these characters for its digits.
@@ -60,8 +61,8 @@ _minimum = Recent[ResourceList, Amounts](lambda given: without_quota_keys(parse_
 class HeldBack(Reason, frozen=True):
     """The Job's controller keeps it from the scheduler, and says why in its status."""
 
-    reason: str
-    text: str
+    reason: Harmless
+    text: Prose
 
     stage = "manifest"
     title = "Held by its controller"

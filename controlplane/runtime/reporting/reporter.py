@@ -12,6 +12,7 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
 from controlplane.cluster.rate_limit import TokenBucket
+from controlplane.cluster.tenancy import WatchedTenancy
 from controlplane.runtime.reporting import statuses
 from controlplane.runtime.reporting.outbox import MOST_EVENTS, Outbox
 from controlplane.runtime.reporting.pacing import BURST_S, REFILL_S, Backlog
@@ -22,6 +23,7 @@ from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.plan.plan import Binding, Eviction
 from scheduler.plan.reports import Changes, JobReport, QueueReport
+from scheduler.reasons.redaction import redact
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,9 @@ class StatusWriter:
         self._groups: Store[PodGroup] = cache.store(POD_GROUP)
         self._queues: Store[Queue] = cache.store(QUEUE)
         self._namespace_queues: Store[NamespaceQueue] = cache.store(NAMESPACE_QUEUE)
+        self._tenancy = WatchedTenancy(self._queues)
+        #: The one for which `_wordings` were redacted.
+        self._worded_for = self._tenancy.current
         self._job_reports: dict[str, JobReport] = {}
         self._queue_reports: dict[str, QueueReport] = {}
         self._wordings: dict[str, Wording] = {}
@@ -96,10 +101,11 @@ class StatusWriter:
             self._events.add(POD, move, "Warning", "Evict", move.message)
 
     def bind_failed(self, binding: Binding, error: Exception) -> None:
-        self._failed_binds.append((binding, f"Binding to {binding.node} failed: {error}"))
+        self._failed_binds.append((binding, str(error)))
 
     def _run(self) -> None:
         unsubscribes = [
+            self._tenancy.follow(),
             self._groups.subscribe(lambda old, new: self._recheck(self._changed_groups, old and new)),
             self._queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
             self._namespace_queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
@@ -142,6 +148,10 @@ class StatusWriter:
             self._take(self._collect())
             self._collect_at = time.monotonic() + COLLECT_S
             self._allowance.refill(every=REFILL_S)
+        if (tenancy := self._tenancy.current) is not self._worded_for:
+            self._worded_for = tenancy
+            for waiting in self._wordings:
+                self._due_jobs.add(waiting)
         while key := self._changed_groups.poll():
             if (group := self._groups.get(key)) and group.metadata.resource_version != self._written.pop(key, None):
                 self._due_jobs.add(key)
@@ -239,8 +249,9 @@ class StatusWriter:
     def _wording(self, key: str, report: JobReport) -> Wording | None:
         if not report.reasons:
             return None
-        now = time.monotonic()
-        told, fresh = self._wordings.get(key), Wording.of(report.reasons, now)
+        now, redactor = time.monotonic(), self._tenancy.current.redactor(report.namespace)
+        reasons = redact(report.reasons, redactor and redactor.for_queue(report.queue))
+        told, fresh = self._wordings.get(key), Wording.of(reasons, now)
         if not (told and told.outlasts(fresh)):
             told = self._wordings[key] = fresh
         if told.message != fresh.message:
@@ -259,9 +270,11 @@ class StatusWriter:
         elif (wording := self._wordings.get(job)) and (pod := self._pods.get(object_key(job.partition("/")[0], name))):
             self._write_pod(pod, wording.pod_reason, wording.message, paced=True)
 
-    def _write_failed_bind(self, binding: Binding, message: str) -> None:
+    def _write_failed_bind(self, binding: Binding, error: str) -> None:
         pod = self._pods.get(object_key(binding.namespace, binding.name))
         if pod and pod.metadata.uid == binding.uid:
+            redactor = self._tenancy.current.redactor(binding.namespace)
+            message = f"Binding to {binding.node} failed: {redactor.prose(error) if redactor else error}"
             self._write_pod(pod, "SchedulerError", message, paced=False)
 
     def _write_pod(self, pod: Pod, reason: str, message: str, *, paced: bool) -> None:

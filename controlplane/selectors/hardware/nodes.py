@@ -8,8 +8,9 @@ from django.db.models import Count, QuerySet, Sum
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Node
-from controlplane.selectors.redaction import IN_USE, Veil, veiled
+from controlplane.selectors.redaction import LazyRedactor, redacted
 from controlplane.selectors.scope import UNSET, matching, visible
+from scheduler.reasons.redaction import IN_USE
 
 _COLUMNS = ("name", "state", "gpu_model", "gpus", "gpus_allocated", "gpus_free", "gpus_unavailable")
 #: What `list_nodes` can order by. A leading `-` reverses it.
@@ -65,16 +66,16 @@ def gpus_by_model(*, actor: User) -> list[GpuCounts]:
 
 
 def _nodes(actor: User) -> QuerySet[Node]:
-    return veiled(visible(Node, actor), actor, _hide_others)
+    return redacted(visible(Node, actor), actor, _hide_others)
 
 
-def _hide_others(node: Node, veil: Veil) -> None:
+def _hide_others(node: Node, redactor: LazyRedactor) -> None:
     """A node that is set aside for a tenant says so in a label or a taint."""
     node.holders, node.drained_for = [], ""
-    node.labels = {key: value for key, value in node.labels.items() if not veil.names_another(f"{key}={value}")}
+    node.labels = {key: value for key, value in node.labels.items() if not redactor().names_another(f"{key}={value}")}
     node.taints = [
         {"key": IN_USE, "effect": taint.get("effect", "")}
-        if veil.names_another(f"{taint.get('key', '')}={taint.get('value', '')}")
+        if redactor().names_another(f"{taint.get('key', '')}={taint.get('value', '')}")
         else taint
         for taint in node.taints
     ]

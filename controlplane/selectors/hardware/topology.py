@@ -10,8 +10,9 @@ from django.db.models import QuerySet
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import HyperNode, Node
 from controlplane.selectors.json_columns import as_text
-from controlplane.selectors.redaction import IN_USE, Veil, veiled
+from controlplane.selectors.redaction import LazyRedactor, redacted
 from controlplane.selectors.scope import matching, namespaces_of, sees_all, teams_of, visible
+from scheduler.reasons.redaction import IN_USE
 
 #: The key of the group of nodes that are in no domain. No HyperNode can have it.
 UNATTACHED = "(unattached)"
@@ -186,10 +187,10 @@ def _sound(actor: User) -> QuerySet[HyperNode]:
 
 
 def _hypernodes(actor: User) -> QuerySet[HyperNode]:
-    return veiled(visible(HyperNode, actor), actor, _hide_others)
+    return redacted(visible(HyperNode, actor), actor, _hide_others)
 
 
-def _hide_others(hyper_node: HyperNode, _: Veil) -> None:
+def _hide_others(hyper_node: HyperNode, _: LazyRedactor) -> None:
     """A selector may pick the nodes that are set aside for a tenant, and a problem may quote it."""
     hyper_node.members = []
     if hyper_node.fault:

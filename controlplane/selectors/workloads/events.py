@@ -9,8 +9,8 @@ import msgspec
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind
-from controlplane.selectors.redaction import Veil
-from controlplane.selectors.scope import sees_all, visible
+from controlplane.selectors.redaction import redactor_for
+from controlplane.selectors.scope import visible
 from scheduler.manifests.kinds import EVENT
 from scheduler.manifests.meta import ObjectMeta, Part
 
@@ -64,9 +64,10 @@ def job_events(*, actor: User, job: Job) -> EventList:
     except (ClusterError, msgspec.DecodeError) as error:
         return EventList([], f"The cluster's events cannot be read: {error}")
     events.sort(key=lambda event: event.at or datetime.min.replace(tzinfo=UTC), reverse=True)
-    events, veil = events[:MAX_EVENTS], Veil(actor)
-    if not sees_all(actor):
-        events = [replace(event, message=veil.text(event.message, own=job.queue)) for event in events]
+    events = events[:MAX_EVENTS]
+    # Anybody may have written them.
+    if events and (redactor := redactor_for(actor)):
+        events = [replace(event, message=redactor.for_queue(job.queue).prose(event.message)) for event in events]
     return EventList(events)
 
 

@@ -10,8 +10,9 @@ from django.utils import timezone
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobState, Pod
 from controlplane.db.mirror.twins import once_each, spare_twin
-from controlplane.selectors.redaction import Veil, own_victims, veiled
+from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import UNSET, matching, visible
+from scheduler.reasons.stored import redact_stored
 
 _COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
     name: name for name in ("namespace", "tenant", "queue", "state", "gpus", "priority")
@@ -129,15 +130,18 @@ def job_placement(*, actor: User, job: Job) -> list[Placement]:
 
 
 def _jobs(actor: User) -> QuerySet[Job]:
-    return veiled(visible(Job, actor), actor, _hide_others)
+    return redacted(visible(Job, actor), actor, _hide_others)
 
 
-def _hide_others(job: Job, veil: Veil) -> None:
-    job.reasons = veil.data(job.reasons, own=job.queue)
-    if job.drain:
-        choices = [each | {"victims": own_victims(each["victims"], job.namespace)} for each in job.drain["choices"]]
-        job.drain = veil.data(job.drain | {"choices": choices}, own=job.queue)
-    job.reason_summary, job.message = (veil.text(text, own=job.queue) for text in (job.reason_summary, job.message))
+def _hide_others(job: Job, lazy: LazyRedactor) -> None:
+    if not (job.reasons or job.drain or job.message):
+        return
+    redactor = lazy().for_queue(job.queue)
+    job.message = redactor.prose(job.message)
+    if (reasons := [redact_stored(each, redactor) for each in job.reasons]) != job.reasons:
+        job.reasons, job.reason_summary = reasons, reasons[0]["summary"]
+    for choice in job.drain["choices"] if job.drain else ():
+        choice["victims"] = own_victims(choice["victims"], job.namespace, redactor)
 
 
 def in_group(jobs: QuerySet[Job], group: str) -> QuerySet[Job]:

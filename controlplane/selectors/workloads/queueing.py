@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind, JobQueue
 from controlplane.offline.answer import Offer, Why, offer_of, why_of
-from controlplane.selectors.redaction import Veil, veiled
+from controlplane.selectors.redaction import LazyRedactor, redacted
 from controlplane.selectors.scope import namespaces_of, sees_all, visible
 from scheduler.explain.answers import Remedy
 from scheduler.job_queueing.ledger import Entry, Ledger, Rules
@@ -22,6 +22,7 @@ from scheduler.job_queueing.units import is_waiting
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import object_key
 from scheduler.reasons.queueing import CannotRelease
+from scheduler.reasons.redaction import Redactor
 
 #: The codes of the reasons for which a unit is passed over, whatever its quota has left.
 _OBSTACLES = ("StartTimedOut", "SetAside", "CannotRelease")
@@ -34,14 +35,14 @@ def list_job_queues(*, actor: User) -> QuerySet[JobQueue]:
         return visible(JobQueue, actor).defer("quotas").order_by("key")
     own, queues = set(namespaces_of(actor)), JobQueue.objects.defer("quotas").order_by("key")
 
-    def hide(queue: JobQueue, _: Veil) -> None:
+    def hide(queue: JobQueue, _: LazyRedactor) -> None:
         queue.namespaces = [each for each in queue.namespaces if each in own]
 
     keys = [key for key, covered in queues.values_list("key", "namespaces") if own.intersection(covered)]
-    return veiled(queues.filter(key__in=keys), actor, hide)
+    return redacted(queues.filter(key__in=keys), actor, hide)
 
 
-def why_unit(job: Job, sees: frozenset[str] | None, *, remedies: bool) -> Why:
+def why_unit(job: Job, redactor: Redactor | None, *, remedies: bool) -> Why:
     """Reruns the controller's decision on the mirror. The caller has checked that the asker may see the job."""
     now, key = timezone.now(), object_key(job.namespace, job.name)
     ledger = _ledger(job.namespace) if is_waiting(job.phase) else Ledger(())
@@ -58,7 +59,7 @@ def why_unit(job: Job, sees: frozenset[str] | None, *, remedies: bool) -> Why:
             remedies=(),
             snapshot_at=now,
         )
-    found = explain_unit(ledger, key, now.timestamp(), sees=sees, remedies=remedies)
+    found = explain_unit(ledger, key, now.timestamp(), redactor=redactor, remedies=remedies)
     why = why_of(replace(found, remedies=()), now.timestamp())
     return replace(why, queue=job.queue, remedies=tuple(_offer(each, job) for each in found.remedies))
 

@@ -10,29 +10,29 @@ from controlplane.db.mirror.models import Job, JobKind, Queue
 from controlplane.db.tenants.models import MemberRole, Quota
 from controlplane.offline.answer import Action, Offer
 from controlplane.offline.by_hand import by_hand, patches_to_write
-from controlplane.selectors.redaction import Veil
-from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
-from scheduler.explain.answers import Patch, Step
+from controlplane.selectors.redaction import redactor_for
+from controlplane.selectors.scope import namespaces_of, tenants_of, visible
+from scheduler.explain.answers import Patch, Step, StepCode
 from scheduler.manifests import kinds
+from scheduler.reasons.redaction import Redactor
 
 #: The steps that a quota request can stand for.
-REQUESTED = ("RaiseLimit", "RaiseDeserved")
+REQUESTED = (StepCode.RAISE_LIMIT, StepCode.RAISE_DESERVED)
 
 
 class Rights:
-    def __init__(self, actor: User, job: Job, veil: Veil) -> None:
-        self._actor, self._job, self._veil = actor, job, veil
+    def __init__(self, actor: User, job: Job) -> None:
+        self._actor, self._job = actor, job
 
     def offer(self, offer: Offer) -> Offer | None:
         """None if it cannot be told without another tenant's name."""
-        ways = [self.way(step) for step in offer.steps if step.code != "WaitForJobs"]
-        if not sees_all(self._actor):
-            if any(map(self._writes_anothers_name, offer.steps)):
+        ways = [self.way(step) for step in offer.steps if step.code != StepCode.WAIT_FOR_JOBS]
+        if redactor := self._redactor:
+            if any(self._writes_anothers_name(step, redactor) for step in offer.steps):
                 return None
-            steps = tuple(map(self._veiled, offer.steps))
+            steps = tuple(map(self._with_own_patches, offer.steps))
             offer = replace(
                 offer,
-                message=" ".join(step.message for step in steps),
                 steps=steps,
                 patches=tuple(patch for step in steps for patch in step.patches),
                 by_hand=tuple(line for step in steps for line in by_hand(step)),
@@ -44,9 +44,9 @@ class Rights:
 
     def way(self, step: Step) -> tuple[Action, str]:
         """What the user can do about the step, and if nothing, why."""
-        if step.code == "AddNodes":
+        if step.code == StepCode.ADD_NODES:
             return "none", "Pumice does not add nodes."
-        if step.code == "RaiseGroupLimit":
+        if step.code == StepCode.RAISE_GROUP_LIMIT:
             return "none", "Pumice does not change a queue's node group limits; an admin can, with kubectl."
         if step.code in REQUESTED and not self._actor.is_admin and self.on_quotas(step):
             if self.on_quotas(step, role=MemberRole.OWNER):
@@ -78,24 +78,22 @@ class Rights:
             return "Pumice can submit only a Volcano Job again."
         return resubmission_risk(job) if step.resubmits else ""
 
-    def _veiled(self, step: Step) -> Step:
+    def _with_own_patches(self, step: Step) -> Step:
         """The patches on what is not the tenant's are left out, since they hold its labels and its amounts."""
-        own = self._job.queue
-        return replace(
-            step,
-            message=self._veil.text(step.message, own=own),
-            patches=tuple(filter(self._is_own, step.patches)),
-            queue=self._veil.data(step.queue, own=own, field="queue"),
-        )
+        return replace(step, patches=tuple(filter(self._is_own, step.patches)))
 
     def _is_own(self, patch: Patch) -> bool:
         return patch.namespace in self._namespaces or (patch.kind == kinds.QUEUE.name and patch.name in self._queues)
 
-    def _writes_anothers_name(self, step: Step) -> bool:
+    def _writes_anothers_name(self, step: Step, redactor: Redactor) -> bool:
         """As a toleration of the taint that keeps nodes for another tenant would."""
         merges = [patch.merge for patch in step.patches if patch.namespace in self._namespaces]
         known = set(_texts(self._job.manifest))
-        return any(map(self._veil.names_another, set(_texts(merges)) - known))
+        return any(map(redactor.names_another, set(_texts(merges)) - known))
+
+    @cached_property
+    def _redactor(self) -> Redactor | None:
+        return redactor_for(self._actor)
 
     @cached_property
     def _namespaces(self) -> list[str]:

@@ -10,8 +10,8 @@ from controlplane.db.mirror.jobs import HeldBack
 from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind
 from controlplane.db.mirror.node_rules import unfit_details
 from controlplane.offline.answer import Why, moment
-from controlplane.selectors.redaction import Veil
-from controlplane.selectors.scope import namespaces_of, sees_all, visible
+from controlplane.selectors.redaction import redactor_for
+from controlplane.selectors.scope import visible
 from controlplane.selectors.workloads.jobs import job_pods
 from controlplane.selectors.workloads.queueing import why_unit
 from controlplane.selectors.workloads.remedy_rights import Rights
@@ -22,28 +22,27 @@ _NOT_ADMITTED = ("Pending", "Enqueued")
 
 
 def why_job(*, actor: User, job: Job, remedies: bool = True) -> Why:
-    """`job` is from `get_job`."""
+    """`job` is from `get_job`, which has redacted its stored reasons."""
     return grounded_why(actor=actor, job=job, remedies=remedies).why
 
 
 def grounded_why(*, actor: User, job: Job, remedies: bool = True) -> Grounded:
-    sees = _require_sight(actor, job)
+    _require_sight(actor, job)
     if _beyond_the_engine(job):
         return Grounded(_from_the_mirror(job))
+    redactor = redactor_for(actor)
     if job.kind == JobKind.QUEUE_UNIT:
-        held = why_unit(job, sees, remedies=remedies)
-        return Grounded(held if sees is None else veiled_why(held, Veil(actor)))
+        return Grounded(why_unit(job, redactor, remedies=remedies))
 
-    found, taken_at = desk.ask(WhyQuestion(Subject.of(job), remedies, sees))
-    veil = Veil(actor)
-    offers = tuple(filter(None, map(Rights(actor, job, veil).offer, found.why.remedies)))
+    found, taken_at = desk.ask(WhyQuestion(Subject.of(job), remedies, redactor))
+    offers = tuple(filter(None, map(Rights(actor, job).offer, found.why.remedies)))
     why = replace(found.why, remedies=offers, snapshot_at=moment(taken_at))
-    return Grounded(why if sees is None else veiled_why(why, veil), found.encoded)
+    return Grounded(why, found.encoded)
 
 
 def job_expected_start(*, actor: User, job: Job) -> ExpectedStart:
     """Slower than `why_job`."""
-    sees = _require_sight(actor, job)
+    _require_sight(actor, job)
     if _beyond_the_engine(job):
         return ExpectedStart(
             None, None, None, "It has ended." if job.state in ENDED_STATES else "Pumice does not place it."
@@ -51,7 +50,7 @@ def job_expected_start(*, actor: User, job: Job) -> ExpectedStart:
     if job.kind == JobKind.QUEUE_UNIT:
         return ExpectedStart(None, None, None, "No forecast is made for a job that waits suspended for its quota.")
     start, _ = desk.ask(StartQuestion(Subject.of(job)))
-    return start if sees is None else replace(start, basis=Veil(actor).text(start.basis, own=job.queue))
+    return start
 
 
 def is_admitted(*, actor: User, job: Job) -> bool:
@@ -70,23 +69,9 @@ def standing_reasons(job: Job, why: Why) -> tuple[bool, list[Json]]:
     return starts, [*held, *why.reasons] or ([] if starts else job.reasons)
 
 
-def sight_of(actor: User) -> frozenset[str] | None:
-    """The namespaces whose jobs the actor may know by name, or None for all."""
-    return None if sees_all(actor) else frozenset(namespaces_of(actor))
-
-
-def veiled_why(why: Why, veil: Veil) -> Why:
-    """The engine leaves out the names of other namespaces' jobs. This hides those of queues and taints too."""
-    place, own = why.place, why.queue
-    if place:
-        place = replace(place, rule=veil.text(place.rule, own=own), message=veil.text(place.message, own=own))
-    return replace(why, reasons=tuple(veil.data(list(why.reasons), own=own)), place=place)
-
-
-def _require_sight(actor: User, job: Job) -> frozenset[str] | None:
+def _require_sight(actor: User, job: Job) -> None:
     if not visible(Job, actor).filter(key=job.key).exists():
         raise Job.DoesNotExist(f"There is no job {job.name} in namespace {job.namespace}.")
-    return sight_of(actor)
 
 
 def _beyond_the_engine(job: Job) -> bool:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 
 from controlplane.db.mirror.models import Job, JobState
 from controlplane.db.mirror.twins import once_each
 from controlplane.db.notices.models import Delivery, JobEvent, Webhook
 from controlplane.db.notices.outbox import FRESH, delivery
-from controlplane.selectors.redaction import Veil
+from controlplane.selectors.redaction import redactor_for_tenant
 from scheduler.plan.plan import Eviction
+from scheduler.reasons.redaction import Redactor
+from scheduler.reasons.stored import redact_stored
 
 MOST_PODS_NAMED = 100
 
@@ -21,19 +24,19 @@ def starts(webhook: Webhook, job: Job, now: datetime) -> Iterator[Delivery]:
             yield delivery(webhook, JobEvent.STARTED, f"{job.uid or job.key}/{entry['at']}", at, job)
 
 
-def eviction(webhook: Webhook, job: Job, at: datetime, pods: Sequence[Eviction], veil: Veil) -> Delivery:
+def eviction(webhook: Webhook, job: Job, at: datetime, pods: Sequence[Eviction], redactor: Redactor) -> Delivery:
     first = min(pods)
     details = {
-        "reason": {"code": first.reason, "message": veil.text(first.message, own=job.queue)},
+        "reason": {"code": first.reason, "message": redactor.for_queue(job.queue).prose(first.message)},
         "pod_count": len(pods),
         "pods": sorted(pod.name for pod in pods)[:MOST_PODS_NAMED],
     }
     return delivery(webhook, JobEvent.EVICTED, first.uid, at, job, details)
 
 
-def long_waits(webhook: Webhook, now: datetime, veil: Veil) -> Iterator[Delivery]:
+def long_waits(webhook: Webhook, now: datetime) -> Iterator[Delivery]:
     """Only those not yet told."""
-    limit = timedelta(minutes=webhook.wait_minutes)
+    limit, redactor = timedelta(minutes=webhook.wait_minutes), cache(lambda: redactor_for_tenant(webhook.tenant))
     told = set(webhook.deliveries.filter(event=JobEvent.WAITING).values_list("occurrence", flat=True))
     jobs_told = {occurrence.rpartition("/")[0] for occurrence in told}
     waiting = Job.objects.filter(tenant=webhook.tenant.name, state=JobState.WAITING, created_at__lte=now - limit)
@@ -42,8 +45,8 @@ def long_waits(webhook: Webhook, now: datetime, veil: Veil) -> Iterator[Delivery
         uid, due = job.uid or job.key, max(since + limit, webhook.created_at)
         # Without `after`, the timeline may only have forgotten how this wait began.
         if now - FRESH <= due <= now and f"{uid}/{after}" not in told and (after or uid not in jobs_told):
-            leading = job.reasons[0] if job.reasons else {"code": "", "message": ""}
-            reason = {"code": leading["code"], "message": veil.text(leading["message"], own=job.queue)}
+            leading = redact_stored(job.reasons[0], redactor().for_queue(job.queue)) if job.reasons else {}
+            reason = {"code": leading.get("code", ""), "message": leading.get("message", "")}
             details = {"reason": reason, "waited_seconds": int((now - since).total_seconds())}
             yield delivery(webhook, JobEvent.WAITING, f"{uid}/{after}", now, job, details)
 

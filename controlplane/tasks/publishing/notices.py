@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.notices.models import Delivery, JobEvent, Webhook
-from controlplane.selectors.redaction import TenantVeil
+from controlplane.selectors.redaction import redactor_for_tenant
 from controlplane.tasks.publishing import notice_rules
 from scheduler.plan.plan import Eviction
 from scheduler.plan.reports import Changes
@@ -70,18 +70,18 @@ class Noticer:
         for seconds, pod in self._evictions if webhooks else ():
             pods[pod.job].append(pod)
             times[pod.job] = datetime.fromtimestamp(seconds, UTC)
-        for webhook in webhooks:
-            jobs, veil = _jobs(webhook, pods), TenantVeil(webhook.tenant)
+        for webhook in webhooks if pods else ():
+            jobs, redactor = _jobs(webhook, pods), redactor_for_tenant(webhook.tenant)
             for key in _own(webhook, pods):
                 namespace, _, name = key.partition("/")
                 # A bare pod's PodGroup goes with it, and so does its row.
                 job = jobs.get(key) or Job(namespace=namespace, name=name, kind=JobKind.POD_GROUP)
-                yield notice_rules.eviction(webhook, job, times[key], pods[key], veil)
+                yield notice_rules.eviction(webhook, job, times[key], pods[key], redactor)
 
 
 def _long_waits(webhooks: list[Webhook]) -> Iterator[Delivery]:
     for webhook in webhooks:
-        yield from notice_rules.long_waits(webhook, timezone.now(), TenantVeil(webhook.tenant))
+        yield from notice_rules.long_waits(webhook, timezone.now())
 
 
 def _own(webhook: Webhook, keys: Collection[str]) -> list[str]:

@@ -1,9 +1,10 @@
 import pytest
 
 from controlplane import selectors
-from controlplane.selectors.redaction import Veil
+from controlplane.selectors.redaction import redactor_for
 from scheduler.manifests.kinds import EVENT, NAMESPACE
-from scheduler.reasons.nodes import Cause, NodeCount, NodesUnfit
+from scheduler.reasons.causes import Cause, CauseCode, NodeCount
+from scheduler.reasons.nodes import NodesUnfit
 from tests.support.mirror import health_row, job_row, node_row
 
 
@@ -12,13 +13,14 @@ from tests.support.mirror import health_row, job_row, node_row
     [
         ("Evicted for speech/asr-7 in queue speech.", "Evicted for (in use) in queue (in use)."),
         ("Evicted for vision/train of Queue vision", None),
-        ("Needs 8 nvidia.com/gpu in namespace/lab; 0/2 pods do speech work", None),
+        ("Needs 8 nvidia.com/gpu in namespace/lab; 0/2 pods do speechless work", None),
+        ("had untolerated taint {team: speech}", "had untolerated taint {team: (in use)}"),
         ("with the untolerated taint team=speech:NoSchedule", "with the untolerated taint (in use)"),
         ("with the untolerated taint team=vision:NoSchedule", None),
     ],
 )
 def test_only_other_tenants_names_are_hidden(cast, text, shown):
-    assert Veil(cast.member).text(text) == (shown or text)
+    assert redactor_for(cast.member).prose(text) == (shown or text)
 
 
 def test_a_shared_node_does_not_say_whom_it_is_kept_for(cast):
@@ -32,7 +34,7 @@ def test_a_shared_node_does_not_say_whom_it_is_kept_for(cast):
 
 def test_a_jobs_reasons_and_events_name_no_other_tenant(cast, cluster):
     taint = "team=speech:NoSchedule"
-    reason = NodesUnfit(1, 0, {}, 1, (NodeCount(Cause("Taint", f"with the untolerated taint {taint}", taint), 1),))
+    reason = NodesUnfit(1, 0, {}, 1, (NodeCount(Cause(CauseCode.TAINT, label=taint), 1),))
     job = job_row("train", namespace="vision", tenant="vision", reasons=[reason])
     cluster.create(NAMESPACE, {"metadata": {"name": "vision"}})
     event = {"metadata": {"namespace": "vision", "name": "e"}, "message": "Gave way to speech/asr."}

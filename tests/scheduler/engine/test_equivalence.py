@@ -12,8 +12,8 @@ from scheduler.framework.site import Rejection
 from scheduler.framework.stages import Admission, Evictions, Filtering, Ordering, Vote
 from scheduler.plugins import PLUGINS
 from scheduler.plugins.priority import Priority
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.reasons.extender import ExtenderRefused
-from scheduler.reasons.nodes import Cause
 from tests.support.builders import NOW, codes, config, flatten, gang, node, per_job, queue, typed
 from tests.support.histories import CONFIGS, USER, History, configs_of
 
@@ -72,7 +72,7 @@ class Favours(Plugin, Ordering, Admission, Filtering, Evictions):
 
     def reject_nodes_now(self, cohort, room):
         if cohort.task and pods_user(cohort.task) == "bob":
-            yield Rejection(np.array(self.state.nodes.names) == "n0", Cause("Extender", "kept from him"))
+            yield Rejection(np.array(self.state.nodes.names) == "n0", Cause(CauseCode.EXTENDER, detail="kept from him"))
 
     def preemptable(self, claim, victims, beside):
         return Offer.VETO if pods_user(victims[0]) == "ann" else Offer.ABSTAIN

@@ -8,6 +8,7 @@ from scheduler.explain.forecast import expected_start
 from scheduler.explain.what_if import what_if
 from scheduler.explain.world import World
 from scheduler.manifests.meta import ManifestError
+from scheduler.reasons.redaction import Redactor
 from tests.support.builders import (
     GPU,
     NOW,
@@ -171,9 +172,12 @@ def test_a_remedy_names_who_would_be_evicted_but_not_to_another_tenant():
         return next(each for each in ask(objects, **more).remedies if each.steps[0].code == code)
 
     assert found("RaiseDeserved").evicts == (JobRef("other", "secret", "secret", "default", 3, 3),)
-    assert found("RaiseDeserved", sees={"default"}).evicts == (JobRef("", "", "", "", 3, 3),)
-    assert "secret" not in repr(ask(objects, sees={"default"}))
-    assert found("WaitForJobs", sees={"default"}).message == "Wait for 1 job of other teams to end."
+    assert found("RaiseDeserved", redactor=Redactor(frozenset({"default"}))).evicts == (JobRef("", "", "", "", 3, 3),)
+    assert "secret" not in repr(ask(objects, redactor=Redactor(frozenset({"default"}))))
+    assert (
+        found("WaitForJobs", redactor=Redactor(frozenset({"default"}))).message
+        == "Wait for 1 job of other teams to end."
+    )
 
 
 def test_a_group_without_pods_has_only_its_admission_verified():
