@@ -19,7 +19,7 @@ from scheduler.state.tasks import Status
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Settlement:
     #: By key, the jobs that were given their minimum and have kept it.
     started: dict[str, JobRef]
     #: By key, each evicted pod that ran before, as its job with that one pod.
@@ -47,7 +47,7 @@ def ref_of(job: Job) -> JobRef:
     return JobRef(job.namespace, name, job.name, job.queue, pods or job.min_member, gpus)
 
 
-def settled(world: World) -> Outcome:
+def settled(world: World) -> Settlement:
     """Within a trial."""
     state = world.state
     waiting = [job for job in state.waiting_jobs() if not has_started(job)]
@@ -60,25 +60,25 @@ def settled(world: World) -> Outcome:
         plan.hopeless,
         plan.drains,
     )
-    return Outcome(started, _evicted(world, plan), plan.reasons, moved)
+    return Settlement(started, _evicted(world, plan), plan.reasons, moved)
 
 
-def baseline(world: World) -> Outcome:
+def baseline(world: World) -> Settlement:
     """What happens with no change. Jobs that start have the reasons for which they wait just now."""
 
-    def work_out() -> Outcome:
+    def work_out() -> Settlement:
         with world.trial():
             outcome = settled(world)
         if not outcome.started:
             return outcome
         with world.trial(told=outcome.started):
             at_first = schedule(world.state, world.config, world.now, world.memo).reasons
-        return Outcome(outcome.started, outcome.evicted, at_first | outcome.reasons, outcome.moved)
+        return Settlement(outcome.started, outcome.evicted, at_first | outcome.reasons, outcome.moved)
 
     return world.memo.get("baseline", None, (world.version, world.now), work_out)
 
 
-def more_evicted(outcome: Outcome, than: Outcome) -> tuple[JobRef, ...]:
+def more_evicted(outcome: Settlement, than: Settlement) -> tuple[JobRef, ...]:
     by_job: dict[tuple[str, str], JobRef] = {}
     for pod, ref in outcome.evicted.items():
         if pod not in than.evicted:

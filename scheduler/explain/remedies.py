@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from scheduler.explain.answers import Proof, Remedy, Step, StepCode
 from scheduler.explain.changes.base import Change
 from scheduler.explain.changes.proposals import Proposer
-from scheduler.explain.outcomes import Outcome, baseline, can_only_be_admitted, has_started, more_evicted, settled
+from scheduler.explain.outcomes import Settlement, baseline, can_only_be_admitted, has_started, more_evicted, settled
 from scheduler.explain.world import World
 from scheduler.manifests.meta import ManifestError
 from scheduler.reasons import Reason
@@ -45,7 +45,7 @@ class _Result(NamedTuple):
     further: Sequence[Change] = ()
 
 
-def reasons_in(outcome: Outcome, job: Job) -> tuple[Reason, ...]:
+def reasons_in(outcome: Settlement, job: Job) -> tuple[Reason, ...]:
     if job.owner and job.owner.status.state.phase in _SUSPENDED_PHASES:
         return (Suspended(),)
     return outcome.reasons.get(job.key, ())
@@ -176,7 +176,7 @@ def _with_those_ahead(steps: list[Step], others: int) -> list[Step]:
     return [*steps[:-1], replace(last, message=f"{last.message} That starts {counted(others, 'other job')} too.")]
 
 
-def _only_lacks_pods(outcome: Outcome, job: Job) -> bool:
+def _only_lacks_pods(outcome: Settlement, job: Job) -> bool:
     return all(reason.stage == "gang" for reason in outcome.reasons.get(job.key, ()))
 
 

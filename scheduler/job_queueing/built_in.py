@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from scheduler.job_queueing import spark
-from scheduler.job_queueing.job_kinds import JobKind, PodSet, Test, count_at, dig, pod_set
+from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, Test, count_at, dig, pod_set
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json
@@ -89,8 +89,8 @@ def _kubeflow_pods(path: str, job: Json) -> Iterator[PodSet]:
         yield pod_set(count_at(each, "replicas", 1, at), each.get("template"), f"{at}.template")
 
 
-def _kubeflow(version: str, name: str, replicas: str, operator: str = "training-operator") -> JobKind:
-    return JobKind(
+def _kubeflow(version: str, name: str, replicas: str, operator: str = "training-operator") -> QueuedKind:
+    return QueuedKind(
         f"kubeflow.org/{version}",
         name,
         "spec.runPolicy.suspend",
@@ -102,7 +102,7 @@ def _kubeflow(version: str, name: str, replicas: str, operator: str = "training-
     )
 
 
-BATCH_JOB = JobKind(
+BATCH_JOB = QueuedKind(
     "batch/v1",
     "Job",
     "spec.suspend",
@@ -116,7 +116,7 @@ BATCH_JOB = JobKind(
 #: Of two versions of a kind, the first that the cluster serves is used.
 BUILT_IN = (
     BATCH_JOB,
-    JobKind(
+    QueuedKind(
         "jobset.x-k8s.io/v1alpha2",
         "JobSet",
         "spec.suspend",
@@ -126,7 +126,7 @@ BUILT_IN = (
         failed=_condition("Failed"),
         controller="jobset.sigs.k8s.io/jobset-controller",
     ),
-    JobKind(
+    QueuedKind(
         "ray.io/v1",
         "RayJob",
         "spec.suspend",
@@ -136,7 +136,7 @@ BUILT_IN = (
         failed=lambda job: _ray_job_over(job) and not _ray_job_good(job),
         controller="ray.io/kuberay-operator",
     ),
-    JobKind(
+    QueuedKind(
         "ray.io/v1",
         "RayCluster",
         "spec.suspend",
@@ -146,7 +146,7 @@ BUILT_IN = (
         failed=lambda job: False,
         controller="ray.io/kuberay-operator",
     ),
-    JobKind(
+    QueuedKind(
         "sparkoperator.k8s.io/v1beta2",
         "SparkApplication",
         "spec.suspend",

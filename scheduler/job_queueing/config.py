@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from scheduler.job_queueing.built_in import BUILT_IN
-from scheduler.job_queueing.job_kinds import JobKind, PodSet, dig, pod_set
+from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, dig, pod_set
 from scheduler.manifests.codec import convert
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.meta import Json, ManifestError
@@ -51,7 +51,7 @@ class QueueingConfig:
     #: 0 is never.
     start_timeout: float = 300.0
     retry_delay: float = 30.0
-    kinds: tuple[JobKind, ...] = BUILT_IN
+    kinds: tuple[QueuedKind, ...] = BUILT_IN
 
     def delay_after(self, attempts: int) -> float:
         doubled = self.retry_delay * 2.0 ** min(attempts - 1, 40)
@@ -61,7 +61,7 @@ class QueueingConfig:
 def parse_queueing(document: Json, field: str = "jobQueueing") -> QueueingConfig:
     """An entry for a built-in kind replaces it. Raises ManifestError."""
     given = convert(document, _Settings, field)
-    kinds: dict[str, JobKind] = {}
+    kinds: dict[str, QueuedKind] = {}
     for position, entry in enumerate(given.kinds):
         at, prefix = f"{field}.kinds[{position}]", entry.kind.lower()
         kind = _job_kind(entry, at)
@@ -84,8 +84,8 @@ def _seconds(given: str | int, field: str) -> float:
         raise ManifestError(field, str(error)) from None
 
 
-def _job_kind(entry: _Kind, at: str) -> JobKind:
-    from scheduler.job_queueing.expressions import Expression
+def _job_kind(entry: _Kind, at: str) -> QueuedKind:
+    from scheduler.job_queueing.expressions import JobExpression
 
     if not re.fullmatch(r"[a-z0-9.-]+/[a-z0-9]+", entry.api_version):
         raise ManifestError(f"{at}.apiVersion", "write it like example.com/v1")
@@ -96,8 +96,8 @@ def _job_kind(entry: _Kind, at: str) -> JobKind:
         if not _PATH.fullmatch(path):
             raise ManifestError(f"{at}.{name}", f"{path[:64]!r} is not a field path below spec, such as spec.template")
 
-    def compiled(text: str | int, name: str) -> Expression:
-        return Expression(text if isinstance(text, str) else str(text).lower(), f"{at}.{name}")
+    def compiled(text: str | int, name: str) -> JobExpression:
+        return JobExpression(text if isinstance(text, str) else str(text).lower(), f"{at}.{name}")
 
     counts = [compiled(each.count, f"podSets[{position}].count") for position, each in enumerate(entry.pod_sets)]
 
@@ -107,4 +107,4 @@ def _job_kind(entry: _Kind, at: str) -> JobKind:
                 yield pod_set(pods, dig(job, path), path)
 
     running, succeeded, failed = (compiled(getattr(entry, name), name) for name in ("running", "succeeded", "failed"))
-    return JobKind(entry.api_version, entry.kind, entry.suspend, pod_sets, running.test, succeeded.test, failed.test)
+    return QueuedKind(entry.api_version, entry.kind, entry.suspend, pod_sets, running.test, succeeded.test, failed.test)

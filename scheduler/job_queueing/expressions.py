@@ -11,7 +11,7 @@ from scheduler.manifests.meta import Json, ManifestError
 MAX_LENGTH = 4096
 
 
-class Expression:
+class JobExpression:
     def __init__(self, text: str, field: str) -> None:
         """Raises ManifestError."""
         if len(text) > MAX_LENGTH:

@@ -21,7 +21,7 @@ class PodSet(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class JobKind:
+class QueuedKind:
     api_version: str
     name: str
     #: The path of its flag, or "" if it has only the annotation.

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from scheduler.job_queueing import names
-from scheduler.job_queueing.job_kinds import JobKind, dig
+from scheduler.job_queueing.job_kinds import QueuedKind, dig
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
@@ -14,7 +14,7 @@ from scheduler.manifests.queueing import Workload
 
 @dataclass(slots=True)
 class QueuedJob:
-    kind: JobKind
+    kind: QueuedKind
     metadata: ObjectMeta
     suspended: bool
     #: HELD, RELEASED or "".
@@ -63,7 +63,7 @@ class QueuedJob:
         return patch
 
 
-def read_job(kind: JobKind, workload: Workload) -> QueuedJob:
+def read_job(kind: QueuedKind, workload: Workload) -> QueuedJob:
     meta = workload.metadata
     document = {"spec": workload.spec, "status": workload.status}
     suspended = meta.annotations.get(names.SUSPEND) == "true" or dig(document, kind.suspend) is True
@@ -83,7 +83,7 @@ def read_job(kind: JobKind, workload: Workload) -> QueuedJob:
     return job
 
 
-def _is_anothers(kind: JobKind, meta: ObjectMeta, document: Json) -> bool:
+def _is_anothers(kind: QueuedKind, meta: ObjectMeta, document: Json) -> bool:
     owner = meta.controller
     manager = dig(document, "spec.managedBy") or dig(document, "spec.runPolicy.managedBy")
     return (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scheduler.job_queueing.names import MAX_JOBS, POLICIES, ROUND
-from scheduler.job_queueing.quotas import Quota
+from scheduler.job_queueing.quotas import UnitQuota
 from scheduler.manifests.amounts import Amounts, dominant_share
 from scheduler.manifests.kinds import RESOURCE_QUOTA
 from scheduler.manifests.meta import ObjectMeta
@@ -55,7 +55,7 @@ class Rules(NamedTuple):
 class Ledger:
     """Its quotas are fixed. Queues go by their quota's key."""
 
-    def __init__(self, quotas: Iterable[Quota], invalid: Mapping[str, str] | None = None) -> None:
+    def __init__(self, quotas: Iterable[UnitQuota], invalid: Mapping[str, str] | None = None) -> None:
         self.quotas = {quota.key: quota for quota in quotas}
         self.invalid = invalid or {}
         self.rules: dict[str, Rules] = {}
@@ -74,7 +74,7 @@ class Ledger:
         limited = {resource: _UNLIMITED for quota in self.quotas.values() for resource in quota.max}
         self._levels = Levels(self._tree, limited, hierarchy=True)
 
-    def with_quotas(self, quotas: Iterable[Quota], invalid: Mapping[str, str] | None = None) -> "Ledger":
+    def with_quotas(self, quotas: Iterable[UnitQuota], invalid: Mapping[str, str] | None = None) -> "Ledger":
         """A copy, with the same entries under other quotas."""
         copy = Ledger(quotas, invalid)
         copy.rules = dict(self.rules)
@@ -91,7 +91,7 @@ class Ledger:
     def policy(self, queue: str) -> str:
         return POLICIES.get(self.quotas[queue].policy or self.rules.get(queue, Rules()).policy, ROUND)
 
-    def path(self, queue: str) -> list[Quota]:
+    def path(self, queue: str) -> list[UnitQuota]:
         """Nearest first."""
         return [self._by_node[node] for node in self._tree.path(_node(queue))]
 
@@ -130,7 +130,7 @@ class Ledger:
         promised = {resource: amount for resource, amount in self.quotas[queue].min.items() if amount}
         return bool(promised) and dominant_share(self.usage(queue).allocated, promised) < 1
 
-    def shortfalls(self, queue: str, request: Amounts) -> list[tuple[Quota, tuple[Shortfall, ...]]]:
+    def shortfalls(self, queue: str, request: Amounts) -> list[tuple[UnitQuota, tuple[Shortfall, ...]]]:
         """Each quota on the queue's path that has no room for one more job with the request, nearest first."""
         needs, found = request | {MAX_JOBS: 1}, []
         for level in self._levels.of_jobs_in(_node(queue)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from scheduler.job_queueing.ledger import Ledger
 from scheduler.job_queueing.names import MANAGED_BY, PUMICE, ROUND
-from scheduler.job_queueing.quotas import Quota, Quotas
+from scheduler.job_queueing.quotas import Quotas, UnitQuota
 from scheduler.job_queueing.writes import Write, at_version, owned_by
 from scheduler.manifests.amounts import format_amounts
 from scheduler.manifests.codec import plain
@@ -32,7 +32,7 @@ def queue_writes(quotas: Quotas, ledger: Ledger, queues: Mapping[str, UnitQueue]
             yield Write(key, "queue", "status", meta, at_version(meta, {"status": {"quotas": None}}))
 
 
-def _write(quota: Quota, owner: Manifest, ledger: Ledger, queue: UnitQueue | None) -> Write | None:
+def _write(quota: UnitQuota, owner: Manifest, ledger: Ledger, queue: UnitQueue | None) -> Write | None:
     key, kind = quota.key, kind_of(owner)
     owners = owned_by(kind.api_version, kind.name, owner.metadata)
     ours: Json = {"labels": {MANAGED_BY: PUMICE}, "ownerReferences": owners}

@@ -22,7 +22,7 @@ MAX_NODES = 5000
 _PRECEDENCE = ("ElasticQuotaTree", "ElasticQuota", "ResourceQuota")
 
 
-class Quota(msgspec.Struct, frozen=True, rename="camel"):
+class UnitQuota(msgspec.Struct, frozen=True, rename="camel"):
     """A node of a tree, or a quota that stands alone. Each leaf has a Queue of its namespace and name."""
 
     namespace: str
@@ -55,7 +55,7 @@ class Quota(msgspec.Struct, frozen=True, rename="camel"):
 
 @dataclass(slots=True)
 class Quotas:
-    by_key: dict[str, Quota] = field(default_factory=dict)
+    by_key: dict[str, UnitQuota] = field(default_factory=dict)
     #: The object that defines each quota, by the quota's key.
     owners: dict[str, Manifest] = field(default_factory=dict)
     #: The objects that are set aside, each with its fault.
@@ -95,7 +95,7 @@ def read_quotas(objects: Iterable[Manifest], oversell_rate: float) -> Quotas:
     return found
 
 
-def quotas_of(obj: Manifest) -> tuple[list[Quota], list[ManifestError]]:
+def quotas_of(obj: Manifest) -> tuple[list[UnitQuota], list[ManifestError]]:
     """With any problem, only the quotas' namespaces can be relied on."""
     meta, problems = obj.metadata, list[ManifestError]()
     if isinstance(obj, ElasticQuotaTree):
@@ -113,7 +113,7 @@ def quotas_of(obj: Manifest) -> tuple[list[Quota], list[ManifestError]]:
         problems.append(ManifestError("", obj.error))
     policy = meta.labels.get(POLICY, "")
     problems += policy_problems(policy, f"metadata.labels[{POLICY}]")
-    quota = Quota(meta.namespace, meta.name, kind_of(obj).name, meta.name, least, most, policy=policy)
+    quota = UnitQuota(meta.namespace, meta.name, kind_of(obj).name, meta.name, least, most, policy=policy)
     return [msgspec.structs.replace(quota, namespaces=(meta.namespace,))], problems
 
 
@@ -125,17 +125,17 @@ def policy_problems(policy: str, at: str) -> list[ManifestError]:
 
 class _Tree:
     def __init__(self, tree: ElasticQuotaTree, problems: list[ManifestError]) -> None:
-        self.quotas: list[Quota] = []
+        self.quotas: list[UnitQuota] = []
         self._meta, self._problems = tree.metadata, problems
         self._paths: set[str] = set()
         self._bound: dict[str, str] = {}
         self._visit(tree.spec.root, "spec.root", ())
 
-    def _visit(self, node: QuotaNode, at: str, above: tuple[Quota, ...]) -> None:
+    def _visit(self, node: QuotaNode, at: str, above: tuple[UnitQuota, ...]) -> None:
         parent, policy = above[-1].name if above else "", node.attributes.get(POLICY, "")
         name = f"{parent}-{node.name}" if above else node.name
         least, most = _bounds(node.min, node.max, at, self._problems, f"{name[:253]}'s ")
-        quota = Quota(self._meta.namespace, name, _PRECEDENCE[0], self._meta.name, least, most, parent=parent)
+        quota = UnitQuota(self._meta.namespace, name, _PRECEDENCE[0], self._meta.name, least, most, parent=parent)
         quota = msgspec.structs.replace(quota, leaf=not node.children, namespaces=node.namespaces, policy=policy)
         self.quotas.append(quota)
         self._problems += policy_problems(policy, f"{at}.attributes[{POLICY}]")
@@ -151,7 +151,7 @@ class _Tree:
             except ManifestError as error:
                 self._problems.append(error)
 
-    def _faults(self, quota: Quota, above: tuple[Quota, ...]) -> Iterator[tuple[str, str]]:
+    def _faults(self, quota: UnitQuota, above: tuple[UnitQuota, ...]) -> Iterator[tuple[str, str]]:
         name = quota.name[:253]
         if not is_dns_subdomain(quota.name):
             yield "name", f"{name!r} cannot name a Queue; use lower case letters, digits and inner '-'"

@@ -11,7 +11,7 @@ from scheduler.explain.answers import Explanation, JobRef, Patch, Place, Remedy,
 from scheduler.job_queueing.decision import decide, in_order
 from scheduler.job_queueing.ledger import Entry, Ledger
 from scheduler.job_queueing.names import LARGEST_PRIORITY, MAX_JOBS, PRIORITY, ROUND, UNIT_GROUP
-from scheduler.job_queueing.quotas import Quota
+from scheduler.job_queueing.quotas import UnitQuota
 from scheduler.manifests.amounts import Amounts, excess, format_amounts, gpus_in, larger_of, total_of
 from scheduler.manifests.kinds import ELASTIC_QUOTA, RESOURCE_QUOTA
 from scheduler.reasons.base import amounts_text, counted, listed
@@ -140,7 +140,7 @@ def _raised(ledger: Ledger, queue: str, needs: Amounts) -> Iterator[tuple[str, A
             below = larger_of(below, more)
 
 
-def _raising(quota: Quota, raised: dict[str, Amounts], redactor: Redactor | None) -> Step:
+def _raising(quota: UnitQuota, raised: dict[str, Amounts], redactor: Redactor | None) -> Step:
     """A tenant is not told the names of the quotas above its own."""
     changes = listed(
         f"of {name if redactor is None or name == quota.name else 'a quota above yours'} to {amounts_text(amounts)}"

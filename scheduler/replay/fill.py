@@ -8,13 +8,13 @@ import numpy as np
 
 from scheduler.engine.config import Config
 from scheduler.replay.meter import Meter, Seat
-from scheduler.replay.stage import START, Stage
+from scheduler.replay.stage import START, ReplayedCluster
 from scheduler.replay.trace import MAX_PODS, Fleet, ReplayError, TraceJob
 
 _PLACING = ("enqueue", "allocate", "backfill")
 
 
-class Offer(NamedTuple):
+class OfferedPod(NamedTuple):
     pod: TraceJob
     seat: Seat | None
     #: In thousandths of GPUs, after it.
@@ -26,7 +26,7 @@ class Offer(NamedTuple):
 class Filled:
     #: In thousandths.
     gpus: int
-    offers: list[Offer]
+    offers: list[OfferedPod]
 
     @property
     def allocated_percent(self) -> float:
@@ -53,7 +53,7 @@ def pods_to_offer(jobs: Sequence[TraceJob], fleet: Fleet, ratio: float, seed: in
 def fill(pods: Sequence[TraceJob], fleet: Fleet, config: Config, tick: Callable[[], None] = lambda: None) -> Filled:
     """Queues set no limit, and actions that evict do not run. `tick` is called for each pod offered."""
     actions = sorted((each for each in config.actions if each.name in _PLACING), key=lambda e: _PLACING.index(e.name))
-    stage = Stage(replace(fleet, queues=()), pods, replace(config, actions=tuple(actions)))
+    stage = ReplayedCluster(replace(fleet, queues=()), pods, replace(config, actions=tuple(actions)))
     meter, offers = Meter(fleet, pods), []
     for number, pod in enumerate(pods):
         stage.submit(number, pod)
@@ -61,6 +61,6 @@ def fill(pods: Sequence[TraceJob], fleet: Fleet, config: Config, tick: Callable[
         if not bindings:
             stage.remove(number)
         seat = meter.take(bindings[0], pod.needs) if bindings else None
-        offers.append(Offer(pod, seat, meter.allocated, meter.fragmented))
+        offers.append(OfferedPod(pod, seat, meter.allocated, meter.fragmented))
         tick()
     return Filled(fleet.gpus, offers)

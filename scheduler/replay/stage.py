@@ -58,7 +58,7 @@ def fit_for(config: Config, jobs: Sequence[TraceJob]) -> tuple[Config, list[str]
     return without_outside_calls(changed(config, plugins=(*kept, *(changed(each, tier=tier) for each in added)))), notes
 
 
-class Stage:
+class ReplayedCluster:
     """Jobs are known by numbers, so that a trace's names may be any text."""
 
     def __init__(self, fleet: Fleet, jobs: Sequence[TraceJob], config: Config) -> None:

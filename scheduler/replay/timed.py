@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scheduler.engine.config import Config
 from scheduler.engine.settle import MAX_SESSIONS
 from scheduler.replay.meter import Meter, Seat
-from scheduler.replay.stage import START, Stage, number_of
+from scheduler.replay.stage import START, ReplayedCluster, number_of
 from scheduler.replay.trace import Fleet, TraceJob
 
 #: A job that was evicted so often is given up, so that a config that evicts in circles comes to an end.
@@ -87,7 +87,7 @@ class _Player:
     def __init__(self, runs: list[Run], fleet: Fleet, config: Config, tick: Callable[[], None]) -> None:
         jobs = [run.job for run in runs]
         self._runs, self._gpus, self._tick = runs, fleet.gpus, tick
-        self._stage, self._meter = Stage(fleet, jobs, config), Meter(fleet, jobs)
+        self._stage, self._meter = ReplayedCluster(fleet, jobs, config), Meter(fleet, jobs)
         self._arrivals = deque(range(len(runs)))
         #: A heap of when, which job, and after how many evictions.
         self._ends: list[tuple[float, int, int]] = []

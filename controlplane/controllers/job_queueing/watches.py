@@ -6,7 +6,7 @@ from typing import Any
 
 from controlplane.cluster.cache import Reflector, Store
 from controlplane.cluster.port import Cluster
-from scheduler.job_queueing.job_kinds import JobKind
+from scheduler.job_queueing.job_kinds import QueuedKind
 from scheduler.manifests.kinds import BATCH_JOB, CRD, Kind
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.queueing import Definition, Workload
@@ -18,7 +18,7 @@ Tell = Callable[["Watched", Manifest | None, Manifest | None], None]
 
 
 class Watched:
-    def __init__(self, cluster: Cluster, kind: Kind, tell: Tell, job_kind: JobKind | None = None) -> None:
+    def __init__(self, cluster: Cluster, kind: Kind, tell: Tell, job_kind: QueuedKind | None = None) -> None:
         self.kind, self.job_kind, self.stopped = kind, job_kind, False
         self.store: Store[Any] = Store(kind)
         self.store.subscribe(lambda old, new: tell(self, old, new))
@@ -41,7 +41,7 @@ class Watched:
         self._reflector.stop()
 
 
-def served_kinds(kinds: Iterable[JobKind], definitions: Iterable[Definition]) -> dict[str, tuple[JobKind, Kind]]:
+def served_kinds(kinds: Iterable[QueuedKind], definitions: Iterable[Definition]) -> dict[str, tuple[QueuedKind, Kind]]:
     """By name, each kind of job that the cluster has, and where it serves it."""
     plurals = {(BATCH_JOB.api_version, BATCH_JOB.name): BATCH_JOB.plural} | {
         (f"{each.spec.group}/{version.name}", each.spec.names.kind): each.spec.names.plural
@@ -50,7 +50,7 @@ def served_kinds(kinds: Iterable[JobKind], definitions: Iterable[Definition]) ->
         for version in each.spec.versions
         if version.served
     }
-    found: dict[str, tuple[JobKind, Kind]] = {}
+    found: dict[str, tuple[QueuedKind, Kind]] = {}
     for kind in kinds:
         if plural := plurals.get((kind.api_version, kind.name)):
             found.setdefault(kind.name, (kind, Kind(kind.api_version, kind.name, plural, Workload)))

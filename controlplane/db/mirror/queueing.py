@@ -8,7 +8,7 @@ from controlplane.db.mirror.rows import readable_amounts
 from controlplane.db.mirror.tables import Row, clamped, identity_columns, storable_name
 from controlplane.db.mirror.timeline import timeline
 from scheduler.job_queueing import names
-from scheduler.job_queueing.quotas import Quota
+from scheduler.job_queueing.quotas import UnitQuota
 from scheduler.job_queueing.units import is_ours, is_waiting, job_created, unit_request
 from scheduler.manifests.amounts import gpus_in
 from scheduler.manifests.codec import convert, plain, to_json
@@ -69,7 +69,7 @@ def unit_row(unit: QueueUnit, tenancy: Tenancy, stored: Row | None, now: datetim
 def unit_queue_row(queue: UnitQueue) -> Row | None:
     """None for a Queue that has no quota in force."""
     try:
-        quotas = convert(list(queue.status.quotas), list[Quota])
+        quotas = convert(list(queue.status.quotas), list[UnitQuota])
     except ManifestError:
         return None
     if not quotas or quotas[0].key != queue.key:

@@ -16,7 +16,7 @@ from controlplane.selectors.redaction import LazyRedactor, redacted
 from controlplane.selectors.scope import namespaces_of, sees_all, visible
 from scheduler.explain.answers import Remedy
 from scheduler.job_queueing.ledger import Entry, Ledger, Rules
-from scheduler.job_queueing.quotas import Quota
+from scheduler.job_queueing.quotas import UnitQuota
 from scheduler.job_queueing.remedies import explain_unit
 from scheduler.job_queueing.units import is_waiting
 from scheduler.manifests.codec import convert
@@ -68,7 +68,7 @@ def _ledger(namespace: str) -> Ledger:
     """Of the namespace's quota, and all that share a tree with it."""
     own = next((each for each in JobQueue.objects.defer("quotas") if namespace in each.namespaces), None)
     queues = list(JobQueue.objects.filter(namespace=own.namespace, source=own.source)) if own else []
-    ledger = Ledger(quota for queue in queues for quota in convert(queue.quotas, list[Quota]))
+    ledger = Ledger(quota for queue in queues for quota in convert(queue.quotas, list[UnitQuota]))
     for queue in queues:
         ledger.rules[queue.key] = Rules(queue.policy, queue.priority)
         ledger.put_others(queue.key, queue.used_by_others)

@@ -6,7 +6,7 @@ from scheduler.framework.journal import Journal, Move
 from scheduler.state.tasks import Status, Task
 
 
-class Change(NamedTuple):
+class SeenMove(NamedTuple):
     task: Task
     node: str
     allocated: bool
@@ -21,7 +21,7 @@ class Moves:
         self._seen: dict[Task, str] = {}
         self._position = self._rollbacks = 0
 
-    def news(self) -> list[Change]:
+    def news(self) -> list[SeenMove]:
         """Room that was given up comes first."""
         journal = self._journal
         undone = self._rollbacks != journal.rollbacks
@@ -36,7 +36,7 @@ class Moves:
         for task in suspects:
             before, self._seen[task] = self._seen[task], _held(task.status, task.node)
             if before != self._seen[task]:
-                changes += [Change(task, before, False), Change(task, self._seen[task], True)]
+                changes += [SeenMove(task, before, False), SeenMove(task, self._seen[task], True)]
         return sorted((each for each in changes if each.node), key=lambda each: each.allocated)
 
 

@@ -15,7 +15,7 @@ from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.meta import Json
 from scheduler.plugins.extender import conversation as wire
 from scheduler.plugins.extender.bodies import job_info, node_info, queue_info, session_info, task_id, task_info
-from scheduler.plugins.extender.moves import Change, Moves
+from scheduler.plugins.extender.moves import Moves, SeenMove
 from scheduler.plugins.extender.settings import ExtenderSettings
 from scheduler.reasons import Reason
 from scheduler.reasons.causes import Cause, CauseCode
@@ -234,5 +234,5 @@ class Extender(Plugin[ExtenderSettings], Admission, Evictions, Filtering, Scorin
         return sorted(self.state.nodes.names[index] for index in np.flatnonzero(mask).tolist())
 
 
-def _event(change: Change) -> Json:
+def _event(change: SeenMove) -> Json:
     return {"task": task_info(change.task) | {"NodeName": change.node}}

@@ -2,13 +2,13 @@ import pytest
 
 from scheduler.job_queueing.decision import decide
 from scheduler.job_queueing.ledger import Entry, Ledger, Rules
-from scheduler.job_queueing.quotas import Quota
+from scheduler.job_queueing.quotas import UnitQuota
 from scheduler.job_queueing.remedies import explain_unit
 
 
 def quota(name, most=None, **fields):
     limits = {"cpu": most} if most else {}
-    return Quota("kube-system", name, "ElasticQuotaTree", "tree", max=limits, **{"namespaces": (name,)} | fields)
+    return UnitQuota("kube-system", name, "ElasticQuotaTree", "tree", max=limits, **{"namespaces": (name,)} | fields)
 
 
 def unit(name, cpu, namespace="q", **fields):
