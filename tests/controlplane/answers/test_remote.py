@@ -13,6 +13,7 @@ from controlplane.offline.answer import NoAnswer, NotYet
 from scheduler.engine.config import DEFAULT
 from scheduler.explain.answers import ExpectedStart, Patch
 from scheduler.manifests.meta import ManifestError
+from scheduler.reasons.redaction import Redactor
 from tests.support.builders import GPU
 
 UNKNOWN = ExpectedStart(None, None, None, "Nothing is known.")
@@ -64,7 +65,7 @@ def test_an_answer_arrives_as_it_was_given(site, line):
     tried = Patch("Queue", "", "vision", merge={"spec": {"capability": {GPU: "8"}}})
 
     for question in (
-        WhyQuestion(job, True, frozenset({"vision"})),
+        WhyQuestion(job, True, Redactor(frozenset({"vision"}))),
         StartQuestion(job),
         WhatIfQuestion((), (tried,), b"", None),
     ):
