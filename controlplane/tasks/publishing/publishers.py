@@ -25,13 +25,13 @@ from scheduler.plan.reports import Changes
 KeepGoing = Callable[[], bool]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Sink:
     flush: Callable[[Health, KeepGoing], None]
     offer: Callable[[Changes], None] | None = None
     close: Callable[[], None] | None = None
-    #: It reads what those before it write, so it sits out a round in which one of them fails.
-    dependent: bool = False
+    #: The earlier sinks whose rows it reads. It sits out a round in which one of them fails.
+    needs: tuple["Sink", ...] = ()
 
 
 class Publishers:
@@ -47,18 +47,18 @@ class Publishers:
 
     def flush(self, health: Health, keep_going: KeepGoing) -> None:
         """Raises the first failure, once the other sinks have had their turn."""
-        failures: list[Exception] = []
+        failures: dict[Sink, Exception] = {}
         with within_term(self._term) if health.leading else nullcontext():
             for sink in self._sinks:
-                if failures and sink.dependent:
+                if not failures.keys().isdisjoint(sink.needs):
                     continue
                 try:
                     with reconnecting_after_error():
                         sink.flush(health, keep_going)
                 except Exception as error:
-                    failures.append(error)
+                    failures[sink] = error
         if failures:
-            raise failures[0]
+            raise next(iter(failures.values()))
 
     def close(self) -> None:
         for sink in self._sinks:
@@ -97,15 +97,16 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
         if mirror.caught_up:
             noticer.flush(keep_going)
 
+    mirrored = Sink(mirror.flush, mirror.offer, mirror.close)
     return [
         # These three cost little, and behind a mirror that lags they would never have a turn.
         Sink(lambda _, keep_going: snapshots.flush(keep_going), close=snapshots.close),
         Sink(write_gpu_use),
         Sink(write_differences),
-        Sink(mirror.flush, mirror.offer, mirror.close),
+        mirrored,
         Sink(lambda _, keep_going: bookkeeper.flush(keep_going), close=bookkeeper.close),
-        Sink(lambda _, keep_going: historian.flush(keep_going), historian.offer, dependent=True),
-        Sink(write_notices, noticer.offer, dependent=True),
+        Sink(lambda _, keep_going: historian.flush(keep_going), historian.offer, needs=(mirrored,)),
+        Sink(write_notices, noticer.offer, needs=(mirrored,)),
     ]
 
 

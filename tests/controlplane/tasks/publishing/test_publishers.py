@@ -1,23 +1,22 @@
+from unittest.mock import Mock
+
 import pytest
 
 from controlplane.runtime.health import Health
-from controlplane.tasks.publishing.publishers import Publishers, Sink
+from controlplane.tasks.publishing import publishers
+
+WRITERS = ("SnapshotWriter", "GpuUseWriter", "DifferenceWriter", "MirrorWriter", "Bookkeeper", "Historian", "Noticer")
 
 
-def test_a_failure_holds_up_only_the_sinks_that_read_what_went_before():
-    flushed = []
+@pytest.mark.parametrize("broken", WRITERS)
+def test_a_failure_holds_up_only_the_sinks_that_read_its_rows(broken, monkeypatch):
+    writes = {name: Mock(side_effect=ValueError(name) if name in (broken, "Noticer") else None) for name in WRITERS}
+    for name, write in writes.items():
+        monkeypatch.setattr(publishers, name, Mock(return_value=Mock(flush=write, write=write)))
+    publisher = publishers.publishers_for(Mock())(Mock())
 
-    def sink(name, *, dependent=False):
-        def flush(health, keep_going):
-            flushed.append(name)
-            if name.startswith("broken"):
-                raise ValueError(name)
+    with pytest.raises(ValueError, match=broken):
+        publisher.flush(Health("a", False, False, None, 0.0, 0, 0, ()), lambda: True)
 
-        return Sink(flush, dependent=dependent)
-
-    sinks = [sink("early", dependent=True), sink("broken 1"), sink("late", dependent=True), sink("broken 2"), sink("z")]
-
-    with pytest.raises(ValueError, match="broken 1"):
-        Publishers(sinks, lambda: None).flush(Health("a", False, False, None, 0.0, 0, 0, ()), lambda: True)
-
-    assert flushed == ["early", "broken 1", "broken 2", "z"]
+    held_up = [name for name, write in writes.items() if not write.called]
+    assert held_up == (["Historian", "Noticer"] if broken == "MirrorWriter" else [])
