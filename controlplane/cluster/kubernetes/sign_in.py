@@ -113,6 +113,8 @@ class Kubeconfig:
         user = self._entry("user", context["user"]) if context.get("user") else {}
         if "as" in user:
             raise ValueError("impersonation (`as`) is not supported; give Pumice a user of its own")
+        if not isinstance(user.get("token", ""), str):  # The library would send whatever it prints as.
+            raise ValueError("the user's token must be a string")
         if "tokenFile" in user:
             user.pop("token", None)  # The file rotates, so kubectl prefers it.
         self.has_plugin = bool(user.keys() & {"exec", "auth-provider", "username"})

@@ -193,6 +193,11 @@ def test_a_token_file_wins_over_a_token_and_is_read_again_in_time(server, tmp_pa
     assert server.requests[0]["Authorization"] == "Bearer new"
 
 
+def test_a_token_that_is_no_string_is_refused(server):
+    with pytest.raises(ClusterError, match="token must be a string"):
+        server.connect(user={"token": ["secret"]})
+
+
 def test_an_inline_key_is_left_in_no_file(server, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "scratch"))
     monkeypatch.setattr(access, "REFRESH_S", -1)
