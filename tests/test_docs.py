@@ -10,8 +10,14 @@ from click.testing import CliRunner
 import controlplane.db.mirror.jobs  # noqa: F401  (it defines a reason too)
 import scheduler
 from controlplane.cli import main
+from scheduler.explain.changes import base, editing, job
+from scheduler.explain.changes.proposals import Proposer
+from scheduler.explain.explanation import explain
+from scheduler.explain.world import World
+from scheduler.framework import stages
 from scheduler.plugins import PLUGINS
-from scheduler.reasons import Reason
+from scheduler.reasons import Reason, redaction
+from tests.support.builders import NOW, config, flatten, gang, node, typed, volcano_job
 from tests.support.paths import ROOT
 
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
@@ -91,3 +97,25 @@ def test_the_worked_plugin_passes_its_own_test(monkeypatch):
     names["test_an_interactive_job_goes_before_an_older_one"]()
 
     assert names["Interactive"].reads
+
+
+@pytest.mark.parametrize("make", [gang, volcano_job])
+def test_the_worked_reason_is_told_and_its_remedy_verified(make, monkeypatch):
+    page = (ROOT / "docs/develop/add-a-reason.md").read_text()
+    reason, plugin, _, _, change, _ = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    names = vars(redaction) | vars(stages) | vars(editing) | vars(job) | {"__name__": __name__}
+    exec(reason + plugin + change, names)
+    monkeypatch.setitem(PLUGINS, "licence", names["Licence"])
+    monkeypatch.setattr(base, "StepCode", str)
+    monkeypatch.setattr(Proposer, "_for", lambda _, reason: [names["DropLicence"](reason.licence)])
+    holder, waiter = gang("asr", namespace="speech", on=["n0"]), list(flatten([make("train", gpus=1)]))
+    for each in (holder[0], waiter[0]):
+        each["metadata"]["annotations"] = {"example.com/licence": "solver"}
+    world = World(map(typed, flatten([node("n0", gpus=8), holder, waiter])), config(plugins=["gang", "licence"]), NOW)
+
+    for redactor in (None, redaction.Redactor(frozenset({"default"}))):
+        found = explain(world, world.find("default", "train"), redactor=redactor)
+
+        assert f"`{found.reasons[0].message}`" in page
+        assert ("speech" in found.reasons[0].message) == (redactor is None)
+        assert [step.message for step in found.remedies[0].steps] == ["Run it without licence solver."]

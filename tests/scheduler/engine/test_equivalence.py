@@ -40,7 +40,7 @@ def play(seed, *plugins, steps=50):
 def test_the_histories_have_every_plugin_that_shares_answers():
     played = {each.plugin.name for seed in range(len(CONFIGS)) for each in configs_of(seed)[0].plugins}
 
-    assert played == {name for name, plugin in PLUGINS.items() if not plugin.reads.outside}
+    assert played == {name for name, plugin in PLUGINS.items() if plugin.reads and not plugin.reads.outside}
 
 
 @pytest.mark.parametrize("number", range(len(CONFIGS)))
