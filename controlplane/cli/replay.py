@@ -114,7 +114,10 @@ def _note_if_given(option: str, *, unless: bool, needs: str) -> None:
 
 
 def _config(name: str) -> Config:
-    return load_scheduler_config(None if name == DEFAULT_CONFIG else Path(name))
+    config = load_scheduler_config(None if name == DEFAULT_CONFIG else Path(name))
+    for sentence in config.inert:
+        click.echo(printable(f"Note: {name}: {sentence}."), err=True)
+    return config
 
 
 def _files(trace: Path, nodes: Path | None, timed: bool) -> tuple[list[TraceJob], Fleet]:

@@ -39,6 +39,8 @@ def simulate(files: tuple[Path, ...], scheduler_config: Path | None, remedies: i
         result = simulation.simulate(manifests, config, time.time(), remedies)
     except InputError as error:
         raise click.ClickException(str(error)) from None
+    for sentence in config.inert:
+        click.echo(printable(f"Note: {scheduler_config}: {sentence}."), err=True)
     if manifests.skipped:
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(manifests.skipped.items()))
         click.echo(printable(f"Note: passed over objects that the scheduler does not read: {kinds}."), err=True)

@@ -25,7 +25,9 @@ class InputError(ValueError):
 
 
 def _construct_number(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> Any:
-    """A number in base 60, such as `1:30`, takes quadratic time to read."""
+    """Kubernetes has no numbers in base 60, so `12:00:00` is text. A long number takes quadratic time to read."""
+    if ":" in node.value:
+        return node.value
     if len(node.value) > MAX_NUMBER_LENGTH:
         line = node.start_mark.line + 1
         raise InputError(f"line {line}: a number has more than {MAX_NUMBER_LENGTH} characters; quote it if it is text")

@@ -1,7 +1,7 @@
 """Reading configs and manifests from files."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,8 @@ def load_scheduler_config(path: Path | None) -> LoadedConfig:
         raise InputError(f"{path}: {error}") from None
     # `metrics` may hold a password, and no other process polls.
     kept = {key: value for key, value in document.items() if key != "metrics"}
-    return LoadedConfig(config.actions, config.plugins, extender.post, kept, metrics=config.metrics)
+    parts = {each.name: getattr(config, each.name) for each in fields(config)}
+    return LoadedConfig(**parts | {"post": extender.post, "document": kept})
 
 
 def config_document(documents: list[Any]) -> Any:

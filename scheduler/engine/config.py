@@ -1,6 +1,7 @@
 """Volcano's scheduler config, checked whole when it is loaded."""
 
 from scheduler.actions import ACTIONS
+from scheduler.engine import inert
 from scheduler.framework.arguments import Arguments, ConfigError, unknown
 from scheduler.framework.metrics_source import read_source
 from scheduler.framework.plugin import SWITCHES, Action
@@ -67,38 +68,50 @@ def parse_config(document: object) -> Config:
     top.finish()
     if not names:
         raise ConfigError('actions: none is given; write, for example, actions: "enqueue, allocate, backfill"')
-    config = Config(_actions(names, configurations), _plugins(tiers), metrics=metrics, job_cache=job_cache)
+    if top.raw("metrics") and not metrics:
+        top.report("metrics", "it has neither a type nor an address")
+    actions, plugins = _actions(top, names, configurations), _plugins(top, tiers)
+    config = Config(actions, plugins, metrics=metrics, job_cache=job_cache, inert=tuple(top.inert))
     for action in config.actions:
         if action.needs_plugin and not config.setup_of(action.needs_plugin):
             raise ConfigError(f"actions: {action.name} needs the plugin {action.needs_plugin}; add it to a tier")
     return config
 
 
-def _actions(names: tuple[str, ...], configurations: list[object]) -> tuple[Action, ...]:
+def _actions(top: Arguments, names: tuple[str, ...], configurations: list[object]) -> tuple[Action, ...]:
     given: dict[str, object] = {}
     for i, item in enumerate(configurations):
-        entry = Arguments(item, f"configurations[{i}]", noun="key")
-        name = entry.text("name")
-        if name not in ACTIONS:
+        entry = top.within(item, f"configurations[{i}]")
+        name, its_arguments = entry.text("name"), entry.raw("arguments")
+        if name in inert.CONFIGURATIONS:
+            entry.report(name, inert.CONFIGURATIONS[name])
+        elif name not in ACTIONS:
             raise entry.error("name", unknown("action", name, ACTIONS))
-        given[name] = entry.raw("arguments")
+        elif name not in names:
+            entry.report(name, "it is not among the actions")
+        elif name in given:
+            entry.report(name, "only the first entry for an action counts")
+        else:
+            given[name] = its_arguments
         entry.finish()
     actions = []
     for name in names:
         if name not in ACTIONS:
             raise ConfigError(f"actions: {unknown('action', name, ACTIONS)}")
-        arguments = Arguments(given.get(name), f"action {name}")
+        arguments = top.within(given.get(name), f"action {name}", "argument")
+        for key, why in (inert.OF_EVERY_ACTION | inert.OF_ACTIONS.get(name, {})).items():
+            arguments.ignore(key, why)
         actions.append(ACTIONS[name](arguments))
         arguments.finish()
     return tuple(actions)
 
 
-def _plugins(tiers: list[object]) -> tuple[PluginSetup, ...]:
+def _plugins(top: Arguments, tiers: list[object]) -> tuple[PluginSetup, ...]:
     setups: dict[str, PluginSetup] = {}
     for i, item in enumerate(tiers):
-        tier = Arguments(item, f"tiers[{i}]", noun="key")
+        tier = top.within(item, f"tiers[{i}]")
         for j, plugin in enumerate(tier.items("plugins")):
-            entry = Arguments(plugin, f"tiers[{i}].plugins[{j}]", noun="key")
+            entry = top.within(plugin, f"tiers[{i}].plugins[{j}]")
             setup = _plugin(entry, i)
             if setups.setdefault(setup.plugin.name, setup) is not setup:
                 raise entry.error("name", f"plugin {setup.plugin.name} is listed twice")
@@ -113,8 +126,13 @@ def _plugin(entry: Arguments, tier: int) -> PluginSetup:
     if name not in PLUGINS:
         raise entry.error("name", unknown("plugin", name, PLUGINS))
     switches = frozenset(switch for switch in SWITCHES if entry.flag(switch, switch != "enableHierarchy"))
-    arguments = Arguments(entry.raw("arguments"), f"plugin {name}")
+    arguments = entry.within(entry.raw("arguments"), f"plugin {name}", "argument")
     entry.finish()
-    settings = PLUGINS[name].read_settings(arguments)
+    for key, why in inert.OF_PLUGINS.get(name, {}).items():
+        arguments.ignore(key, why)
+    setup = PluginSetup(PLUGINS[name], PLUGINS[name].read_settings(arguments), switches, tier)
     arguments.finish()
-    return PluginSetup(PLUGINS[name], settings, switches, tier)
+    for switch in SWITCHES:
+        if entry.raw(switch) is not None and not inert.heeds(setup, switch):
+            arguments.report(switch, "the plugin has no such step to switch")
+    return setup

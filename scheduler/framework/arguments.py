@@ -22,10 +22,12 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 class Arguments:
     """A mapping from the config. Numbers and booleans may be quoted or bare. Every method raises ConfigError."""
 
-    def __init__(self, given: object, where: str, noun: str = "argument") -> None:
+    def __init__(self, given: object, where: str, noun: str = "argument", inert: list[str] | None = None) -> None:
         if not isinstance(given, Mapping | None):
             raise ConfigError(f"{where}: expected keys and values, not {given!r:.60}")
         self.where = where
+        #: A sentence for each thing in the config that does nothing. The mappings within this one add theirs.
+        self.inert = [] if inert is None else inert
         self._noun = noun
         self._given = {str(key): value for key, value in (given or {}).items() if value is not None}
         self._asked: set[str] = set()
@@ -91,7 +93,21 @@ class Arguments:
 
     def section(self, key: str) -> "Arguments":
         """A nested mapping, which the caller finishes."""
-        return Arguments(self.raw(key), f"{self.where}: {key}" if self.where else key, noun="key")
+        return self.within(self.raw(key), self._placed(key))
+
+    def within(self, given: object, where: str, noun: str = "key") -> "Arguments":
+        """Another mapping of the same config, which the caller finishes."""
+        return Arguments(given, where, noun, self.inert)
+
+    def ignore(self, key: str, why: str) -> None:
+        """Takes the key, and reports it if it is given. A `*` at its end stands for any text."""
+        for each in self.keys(key[:-1]) if key.endswith("*") else [key]:
+            if self.raw(each) is not None:
+                self.report(each, why)
+
+    def report(self, what: str, why: str) -> None:
+        if (sentence := self._placed(f"{what} does nothing: {why}")) not in self.inert:
+            self.inert.append(sentence)
 
     def error(self, key: str, problem: str) -> ConfigError:
         return self._error(f"{key}: {problem}")
@@ -103,4 +119,7 @@ class Arguments:
                 raise self._error(unknown(self._noun, key, self._asked))
 
     def _error(self, problem: str) -> ConfigError:
-        return ConfigError(f"{self.where}: {problem}" if self.where else problem)
+        return ConfigError(self._placed(problem))
+
+    def _placed(self, text: str) -> str:
+        return f"{self.where}: {text}" if self.where else text

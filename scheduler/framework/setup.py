@@ -82,6 +82,8 @@ class Config:
     #: Where the runtime asks for measured load.
     metrics: MetricsSource | None = field(default=None, kw_only=True)
     job_cache: CacheSettings = field(default=CacheSettings(), kw_only=True)
+    #: A sentence for each switch or argument that was given, and does nothing.
+    inert: tuple[str, ...] = field(default=(), kw_only=True)
     #: Without them every job and pod is judged afresh, by itself. Tests hold that the plans are the same.
     shortcuts: bool = field(default=True, kw_only=True)
 

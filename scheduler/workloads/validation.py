@@ -121,7 +121,9 @@ def _volume_problems(job: Job) -> Iterator[ManifestError]:
             yield ManifestError(f"{field}.mountPath", f"duplicate path {volume.mount_path[:64]!r}; use another")
         seen.add(volume.mount_path)
         name = volume.volume_claim_name
-        if bool(name) == (volume.volume_claim is not None) and not is_named_by_volcano(job, volume):
+        if not name and volume.volume_claim is None:
+            yield ManifestError(field, "it has no claim; give either a volumeClaim or a volumeClaimName")
+        elif name and volume.volume_claim is not None and not is_named_by_volcano(job, volume):
             yield ManifestError(field, "give either a volumeClaim or a volumeClaimName, and not both")
         elif name and not is_dns_subdomain(name):
             problem = f"{name[:64]!r} is not a claim's name; use at most 253 lower-case letters, digits, '-' and '.'"

@@ -38,6 +38,7 @@ def check_config(cluster: Cluster, own_file: Path | None, config_map: str) -> It
         own = load_scheduler_config(own_file)
     except InputError as error:
         yield Note("error", f"Pumice would refuse {error}.", "Mend the file.")
+    yield from _inert(own, title) if own else ()
     found = list(_config_maps(cluster, config_map))
     if config_map and not found:
         yield Note("error", f"There is no ConfigMap {config_map} with {CONFIG_MAP_KEY}.", "Check --volcano-config.")
@@ -57,12 +58,17 @@ def check_config(cluster: Cluster, own_file: Path | None, config_map: str) -> It
             )
             continue
         yield Note("ok", f"Pumice would load Volcano's config in ConfigMap {key_of(each)}.")
+        yield from _inert(theirs, f"ConfigMap {key_of(each)}")
         if own and (changes := list(differences(theirs, own))):
             yield Note(
                 "warning",
                 f"Against Volcano's config, {title} {'; '.join(changes)}.",
                 f"To schedule as Volcano does, run {save} and give the file to --scheduler-config.",
             )
+
+
+def _inert(config: Config, title: str) -> Iterator[Note]:
+    return (Note("warning", f"{title}: {each}.", "Leave it out, if you can do without it.") for each in config.inert)
 
 
 def differences(theirs: Config, ours: Config) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -158,7 +159,8 @@ def _text_of(path: Path) -> str:
             data = read_at_most(file, MAX_BYTES)
         if data.startswith(b"PK\x03\x04"):
             raise InputError("this is a workbook or an archive; save the sheet as CSV")
-        return decode_text(data).removesuffix("\x1a")
+        # macOS saves an accent apart from its letter, and other systems as one character with it.
+        return unicodedata.normalize("NFC", decode_text(data).removesuffix("\x1a"))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:

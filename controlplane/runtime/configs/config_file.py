@@ -48,4 +48,11 @@ class ReloadedFile(Generic[C]):
 
 class ConfigFile(ReloadedFile[LoadedConfig]):
     def __init__(self, path: Path | None) -> None:
-        super().__init__(path, load_scheduler_config, "scheduler config")
+        super().__init__(path, _load_and_report, "scheduler config")
+
+
+def _load_and_report(path: Path | None) -> LoadedConfig:
+    config = load_scheduler_config(path)
+    for sentence in config.inert:
+        log.warning("%s: %s.", path, sentence)
+    return config

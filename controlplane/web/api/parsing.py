@@ -63,6 +63,17 @@ class YamlManifestParser(ManifestParser):
     media_type = "application/yaml"
 
 
+class TextYamlManifestParser(ManifestParser):
+    media_type = "text/yaml"
+
+
+class XYamlManifestParser(ManifestParser):
+    media_type = "application/x-yaml"
+
+
+MANIFEST_PARSERS = (ManifestParser, YamlManifestParser, TextYamlManifestParser, XYamlManifestParser)
+
+
 def _bounded(stream: IO[Any]) -> bytes:
     body: bytes = stream.read(MAX_BYTES + 1)
     if len(body) > MAX_BYTES:

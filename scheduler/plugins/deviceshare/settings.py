@@ -38,6 +38,9 @@ class DeviceSettings:
         policy, (namespace, name) = arguments.text("deviceshare.SchedulePolicy"), cls().config_map
         if policy not in ("", BINPACK, SPREAD):
             raise arguments.error("deviceshare.SchedulePolicy", unknown("policy", policy, (BINPACK, SPREAD)))
+        older_modes = tuple(switch for switch in OLDER_MODES if arguments.flag(switch, False))
+        for switch in older_modes:
+            arguments.report(switch, f"the mode is not supported, so pods that ask for {OLDER_MODES[switch]} wait")
         return cls(
             vgpu=arguments.flag(VGPU, False),
             ascend=arguments.flag(ASCEND, False),
@@ -45,7 +48,7 @@ class DeviceSettings:
             policy=policy,
             weight=arguments.integer("deviceshare.ScheduleWeight", 0),
             exclusive=tuple(_rules(arguments, "deviceshare.GPUExclusiveRules")),
-            older_modes=tuple(switch for switch in OLDER_MODES if arguments.flag(switch, False)),
+            older_modes=older_modes,
             config_map=(
                 arguments.text("deviceshare.KnownGeometriesCMNamespace") or namespace,
                 arguments.text("deviceshare.KnownGeometriesCMName") or name,

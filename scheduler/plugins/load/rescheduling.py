@@ -45,9 +45,11 @@ class Rescheduling(Plugin[ReschedulingSettings], Evictions):
     def read_settings(cls, arguments: Arguments) -> ReschedulingSettings:
         strategies = {}
         for i, item in enumerate(arguments.items("strategies")):
-            entry = Arguments(item, f"{arguments.where}: strategies[{i}]", noun="key")
+            entry = arguments.within(item, f"{arguments.where}: strategies[{i}]")
             if (name := entry.text("name")) not in _STRATEGIES:
                 raise entry.error("name", unknown("strategy", name, _STRATEGIES))
+            if name not in (_BALANCE, _OFFLINE_ONLY):
+                entry.report(name, "pods always go by lowest priority, then lowest quality of service, then newest")
             strategies[name] = entry.section("params")
             entry.finish()
         params = strategies.get(_BALANCE) or Arguments(None, "")
@@ -134,7 +136,7 @@ class Rescheduling(Plugin[ReschedulingSettings], Evictions):
 
 
 def _percentages(given: Arguments) -> Pair:
-    given.number("pods", 100, most=100)  # no source measures them
+    given.ignore("pods", "no source measures them")
     pair = given.number(CPU, 100, most=100), given.number(MEMORY, 100, most=100)
     given.finish()
     return pair

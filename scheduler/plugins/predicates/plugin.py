@@ -32,7 +32,6 @@ class Predicates(ClaimHooks):
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> PredicateSettings:
-        arguments.flag("predicate.CacheEnable", True)  # masks are always cached
         rules = frozenset(rule for rule in RULES if arguments.flag(f"predicate.{rule}Enable", True))
         seconds = arguments.number("dynamicresources.filterTimeoutSeconds", 10, most=600) or 600
         return PredicateSettings(rules, int(seconds * STEPS_PER_SECOND))

@@ -38,5 +38,5 @@ def resource_weights(arguments: Arguments, prefix: str) -> dict[str, float]:
         weights[name] = arguments.number(f"{prefix}.resources.{name}", 1)
     for key in arguments.keys(f"{prefix}.resources."):
         if (name := key.removeprefix(f"{prefix}.resources.")) not in weights:
-            raise arguments.error(key, f"it counts only if {name} is also listed in {prefix}.resources")
+            arguments.ignore(key, f"it counts only if {name} is also listed in {prefix}.resources")
     return weights

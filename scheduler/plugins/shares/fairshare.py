@@ -43,10 +43,6 @@ class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> FairshareSettings:
-        # The ledger is always saved, in the database.
-        arguments.flag("fairshare.persistState", True)
-        arguments.text("fairshare.stateNamespace")
-        arguments.text("fairshare.stateConfigMap")
         by_queue = "fairshare.resourceKey."
         return FairshareSettings(
             resource=arguments.text("fairshare.resourceKey") or GPU,

@@ -33,7 +33,6 @@ class NetworkTopologyAware(Plugin[TopologySettings], Scoring):
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> TopologySettings:
-        arguments.integer("hypernode.gradient.evict.max-hypernodes", 8)  # every domain is looked at
         return TopologySettings(
             weight=arguments.number("weight", 1),
             resources=resource_weights(arguments, "hypernode.binpack"),

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.engine.config import ConfigError, parse_config
+from scheduler.engine.config import ConfigError, default_config, parse_config
 from scheduler.engine.schedule import schedule
 from tests.support.builders import NOW, cluster, config, gang, node, per_job
 
@@ -26,13 +26,51 @@ def with_plugin(**plugin):
         (with_plugin(name="gang", arguments={"size": 1}), "plugin gang: unknown argument 'size'; it takes none"),
         (with_plugin(name="binpack", arguments={"binpack.weight": "heavy"}), "binpack.weight: expected a number"),
         (with_plugin(name="binpack", arguments={"binpack.weight": float("nan")}), "binpack.weight: expected a number"),
-        (with_plugin(name="binpack", arguments={"binpack.resources.x": 1}), "also listed in binpack.resources"),
         (with_plugin(name="overcommit", arguments={"overcommit-factor": 0.5}), "at least 1"),
     ],
 )
 def test_a_bad_config_is_refused_by_place_and_cause(document, message):
     with pytest.raises(ConfigError, match=message):
         parse_config(document)
+
+
+def with_configurations(*entries):
+    return {"actions": "allocate, preempt", "configurations": list(entries)}
+
+
+@pytest.mark.parametrize(
+    ("document", "said"),
+    [
+        (with_plugin(name="gang", enabledSubJobReady=False), "plugin gang: enabledSubJobReady does nothing"),
+        (with_plugin(name="proportion", enableHierarchy=True), "plugin proportion: enableHierarchy does nothing"),
+        (with_plugin(name="binpack", arguments={"binpack.resources.x": 1}), "also listed in binpack.resources"),
+        (with_plugin(name="predicates", arguments={"predicate.resources.a/gpu.cpu": 4}), "a/gpu.cpu does nothing"),
+        (with_plugin(name="fairshare", arguments={"fairshare.persistState": False}), "always saved"),
+        (
+            with_plugin(
+                name="rescheduling",
+                arguments={"strategies": [{"name": "lowNodeUtilization", "params": {"thresholds": {"pods": 5}}}]},
+            ),
+            "strategies[0]: params: thresholds: pods does nothing",
+        ),
+        (
+            with_configurations({"name": "preempt", "arguments": {"minCandidateNodesAbsolute": 1}}),
+            "action preempt: min",
+        ),
+        (with_configurations({"name": "reclaim"}), "not among the actions"),
+        (with_configurations({"name": "preempt"}, {"name": "preempt"}), "configurations[1]: preempt does nothing"),
+        ({"actions": "allocate", "metrics": {"interval": "5s"}}, "metrics does nothing"),
+    ],
+)
+def test_what_does_nothing_is_reported_once(document, said):
+    [sentence] = parse_config(document).inert
+
+    assert said in sentence
+
+
+def test_what_is_heeded_is_not_reported():
+    assert default_config().inert == ()
+    assert parse_config(with_plugin(name="gang", enablePreemptable=False, enableJobStarving=False)).inert == ()
 
 
 def test_numbers_and_booleans_may_be_quoted():

@@ -14,7 +14,7 @@ from controlplane.db.mirror.waits import seconds_waited
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
 from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
 from controlplane.web.api.base import Filters, Input, Resource, ShownAmountsField, optional_text
-from controlplane.web.api.parsing import ManifestParser, YamlManifestParser
+from controlplane.web.api.parsing import MANIFEST_PARSERS
 
 
 class ReasonSerializer(serializers.Serializer[Any]):
@@ -109,7 +109,7 @@ _COMMAND = extend_schema(
 
 
 class JobViewSet(Resource[Job]):
-    parser_classes = (ManifestParser, YamlManifestParser)
+    parser_classes = MANIFEST_PARSERS
     queryset = Job.objects.none()
     serializer_class = JobSerializer
 

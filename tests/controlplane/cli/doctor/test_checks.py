@@ -77,6 +77,7 @@ def test_missing_crds_are_an_error_only_if_scheduling_needs_them(monkeypatch):
         (CONFIG.replace("gang", "gang, enableJobOrder: false"), "sets other switches for gang."),
         (CONFIG.replace("enqueue, ", ""), "runs the actions enqueue, allocate in place of allocate."),
         (CONFIG.replace("gang", "gnag"), "warning: Pumice would refuse Volcano's config"),
+        (CONFIG.replace("gang", "gang, enableBestNode: true"), "its-config: plugin gang: enableBestNode does nothing"),
         ("{", "warning: Pumice would refuse Volcano's config"),
     ],
 )

@@ -29,6 +29,11 @@ def submit(client, body=None, query=""):
     return client.post(JOBS + query, json.dumps(body or job_document()), content_type="application/json")
 
 
+@pytest.mark.parametrize("media_type", ["text/yaml", "application/x-yaml"])
+def test_yaml_is_taken_under_its_older_names(admin, media_type):
+    assert admin.post(JOBS, YAML.encode(), content_type=media_type).status_code == 201
+
+
 def set_phase(cluster, phase):
     cluster.patch(JOB, "default", "train", {"status": {"state": {"phase": phase}}}, status=True)
 
