@@ -8,7 +8,7 @@ from typing import NamedTuple
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.cluster.listing import key_of, leases_named, objects
 from controlplane.cluster.port import Cluster, Conflict, NotFound
-from controlplane.controllers.job import ledger
+from controlplane.controllers.batch_jobs import resumption
 from controlplane.controllers.namespace_queues import FINALIZER
 from controlplane.runtime.drains.marks import mark_patch
 from controlplane.runtime.roles import ROLES
@@ -17,9 +17,10 @@ from scheduler.job_queueing.names import ENQUEUED
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import DRAIN_PREFIX, TENANT
+from scheduler.manifests.names import DRAIN_PREFIX, SUSPENDED_TO_EVICT, TENANT
 from scheduler.plan.plan import Mark
 from scheduler.reasons.base import counted
+from scheduler.workloads import ledger
 
 TRIES = 5
 MOST_NAMED = 5
@@ -52,6 +53,7 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
         ("the drain record", kinds.POD_GROUP, _without_drain),
         ("the finalizer", kinds.NAMESPACE_QUEUE, _without_finalizer),
         ("the controller's ledger", kinds.JOB, _without_ledger),
+        ("the suspension for an eviction", kinds.BATCH_JOB, _resumed),
     )
     for what, kind, clean in cleanings:
         for found in filter(clean, objects(cluster, kind)):
@@ -91,7 +93,13 @@ def _without_finalizer(queue: Json) -> Json | None:
 def _without_ledger(job: Json) -> Json | None:
     """Volcano would keep it unchanged, and a Pumice that came back would act on what is no longer true."""
     kept = job.get("status", {}).get("controlledResources", {})
-    return {"status": {"controlledResources": {ledger.KEY: None}}} if ledger.KEY in kept else None
+    ours = [key for key in kept if key.startswith(ledger.KEY)]
+    return {"status": {"controlledResources": dict.fromkeys(ours)}} if ours else None
+
+
+def _resumed(job: Json) -> Json | None:
+    meta = job["metadata"]
+    return resumption(meta["resourceVersion"]) if SUSPENDED_TO_EVICT in meta.get("annotations", {}) else None
 
 
 def _clean(cluster: Cluster, kind: Kind, found: Json, clean: _Cleaning) -> None:

@@ -75,6 +75,9 @@ _SEE = [
 _SCHEDULE = [
     *_may("bind pods", "create", kinds.POD, sub="binding"),
     *_may("evict pods", "delete", kinds.POD),
+    *_may("keep an eviction from counting as a failure", "patch", kinds.POD),
+    *_may("keep an eviction from counting as a failure", "patch", kinds.JOB, sub="status"),
+    *_may("keep an eviction from counting as a failure", "get patch", kinds.BATCH_JOB),
     *_may("say why work waits", "patch", kinds.POD, *_QUEUES, sub="status"),
     *_may("record events", "create", kinds.EVENT),
     *_may("drain nodes and lock their devices", "patch", kinds.NODE),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
+from controlplane.controllers.batch_jobs import BatchJobController
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.cron_jobs import CronJobController
 from controlplane.controllers.job.controller import JobController
@@ -17,6 +18,7 @@ _CONTROLLERS = (
     NamespaceQueueController,
     PodGroupController,
     JobController,
+    BatchJobController,
     CronJobController,
     JobFlowController,
     JobTemplateController,

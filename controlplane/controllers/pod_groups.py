@@ -11,10 +11,10 @@ from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import read, to_json
 from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind
-from scheduler.manifests.kubernetes.apps import PodOwner
+from scheduler.manifests.kubernetes.apps import PodOwner, ReplicaSet
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, OwnerReference, object_key
-from scheduler.manifests.names import FAILED_CREATE, GROUP_NAME, SCHEDULER_NAME
+from scheduler.manifests.names import FAILED_CREATE, GROUP_MIN_MEMBER, GROUP_NAME, SCHEDULER_NAME
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pods import (
     GROUP_PREFIX,
@@ -33,6 +33,7 @@ PARALLEL_WRITES = 16
 PODS_PER_TURN = 256
 _MADE_NAME = re.compile(rf"{GROUP_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
 _BY_GROUP = "controllers/podgroup"
+_BY_DEPLOYMENT = "controllers/deployment"
 
 
 class PodGroupController(Controller):
@@ -49,6 +50,8 @@ class PodGroupController(Controller):
             each: self.watch(each, self._owner_changed) for each in OWNER_KINDS
         }
         self._pods.add_index(_BY_GROUP, _group_keys)
+        self._sets = self._owners[kinds.REPLICA_SET]
+        self._sets.add_index(_BY_DEPLOYMENT, _deployment_keys)
         self._complaints = Complaints(self.writer)
         self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="group-pods")
 
@@ -112,17 +115,29 @@ class PodGroupController(Controller):
         owner = self._live(model, reference) if again or _kind(reference) in OWNER_KINDS else None
         if again and (owner is None or owner.metadata.deletion_timestamp):
             return
-        self.writer.create(key, POD_GROUP, to_json(group_of_pod(model, owner if isinstance(owner, PodOwner) else None)))
+        self.writer.create(key, POD_GROUP, to_json(self._wanted(model, owner if isinstance(owner, PodOwner) else None)))
         self._check_minimum(key, owner)
 
     def _update(self, group: PodGroup, model: Pod) -> None:
         cached = self._cached_owner(group)
         self._check_minimum(group.key, cached)
-        if cached and group_changes(group, group_of_pod(model, cached)):
+        if cached and group_changes(group, self._wanted(model, cached)):
             # The group may have been made from a later version of the owner than the cache has.
             owner = self._live(model, owner_of_pod(model))
-            if isinstance(owner, PodOwner) and (changes := group_changes(group, group_of_pod(model, owner))):
+            if isinstance(owner, PodOwner) and (changes := group_changes(group, self._wanted(model, owner))):
                 self.writer.patch(group.key, group, changes)
+
+    def _wanted(self, model: Pod, owner: PodOwner | None) -> PodGroup:
+        others = self._other_revisions(owner) if owner and GROUP_MIN_MEMBER in owner.metadata.annotations else []
+        running = sum(_runs(pod) for other in others for pod in self._pods.lookup(_BY_GROUP, _group_key(other)))
+        return group_of_pod(model, owner, running)
+
+    def _other_revisions(self, owner: PodOwner | None) -> list[PodOwner]:
+        """The other ReplicaSets of a ReplicaSet's Deployment."""
+        if not isinstance(owner, ReplicaSet):
+            return []
+        sets = (each for key in _deployment_keys(owner) for each in self._sets.lookup(_BY_DEPLOYMENT, key))
+        return [each for each in sets if each.metadata.uid != owner.metadata.uid]
 
     def _check_minimum(self, key: str, owner: Manifest | None) -> None:
         if isinstance(owner, PodOwner) and (problem := min_member_problem(owner)):
@@ -147,6 +162,11 @@ class PodGroupController(Controller):
         return owner if owner.metadata.uid == reference.uid else None
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        # The last state of a pod that is gone may be the first to show that it no longer runs.
+        if (pod := new or old) and (new is None or _runs(old) != _runs(new)) and (owner := pod.metadata.controller):
+            for other in self._other_revisions(self._sets.get(object_key(pod.metadata.namespace, owner.name))):
+                if GROUP_MIN_MEMBER in other.metadata.annotations:
+                    self.work.add(_group_key(other), COALESCE_S)
         before, after = (_group_keys(pod) if isinstance(pod, Pod) else set() for pod in (old, new))
         # Most changes, binds among them, alter nothing that a group depends on.
         if before == after and (not after or _standing(old) == _standing(new)):
@@ -160,7 +180,20 @@ class PodGroupController(Controller):
 
     def _owner_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if isinstance(new, PodOwner) and not (isinstance(old, PodOwner) and _wishes(old) == _wishes(new)):
-            self.work.add(object_key(new.metadata.namespace, GROUP_PREFIX + new.metadata.uid))
+            self.work.add(_group_key(new))
+
+
+def _group_key(owner: PodOwner) -> str:
+    return object_key(owner.metadata.namespace, GROUP_PREFIX + owner.metadata.uid)
+
+
+def _deployment_keys(replica_set: PodOwner) -> list[str]:
+    owner = replica_set.metadata.controller
+    return [object_key(replica_set.metadata.namespace, owner.uid)] if owner else []
+
+
+def _runs(pod: Manifest | None) -> bool:
+    return isinstance(pod, Pod) and is_live(pod) and pod.status.phase == "Running"
 
 
 def _named(pod: Pod) -> str:

@@ -59,7 +59,7 @@ class Scheduling(EngineLoop):
         super().__init__(cluster, cache, config_file, indigestible)
         self._pods = cache.store(POD)
         self._metrics, self._publish = metrics, publish
-        self.binder = Binder(cluster, self._finished, binders)
+        self.binder = Binder(cluster, self._finished, binders, self._pods)
         self.reporter = StatusWriter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self._releaser = ClaimReleaser(cluster)

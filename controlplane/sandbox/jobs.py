@@ -59,6 +59,8 @@ class SandboxJobController(Controller):
         }
         if complete or failed:
             status["conditions"] = [{"type": "Failed" if failed else "Complete", "status": "True"}]
+        elif job.spec.suspend and not active:
+            status["conditions"] = [{"type": "Suspended", "status": "True"}]
         if changes := difference(live.get("status", {}), status):
             self.writer.patch(key, job, {"status": changes}, status=True)
 

@@ -1,6 +1,7 @@
 """Runs the engine until nothing changes, standing in for the controllers and the kubelets."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -26,7 +27,9 @@ from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, pod_manifest, pod_name, total_replicas, with_defaults
+from scheduler.workloads.ledger import read_ledger
 from scheduler.workloads.pods import group_of_pod, needs_group, owner_key
+from scheduler.workloads.slots import Slot
 
 MAX_SESSIONS = 100
 _LIVE_PHASES = (None, "Pending", "Running", "Restarting")
@@ -46,24 +49,33 @@ def state_of(objects: Iterable[Manifest], state: State | None = None) -> State:
             owners[kind_of(obj).api_version, kind_of(obj).name, obj.key] = obj
         else:
             state.put(obj)
+    coming = {pod.key for pod in pods}
     for job in list(state.jobs.values()):
         if job.owner and not job.group and job.owner.status.state.phase in _LIVE_PHASES:
-            state.put(group_for(state, job.owner))
+            state.put(group_for(state, job.owner, coming))
     for pod in pods:
         add_pod(state, pod, owners.get(owner_key(pod)) if owners else None)
     return state
 
 
-def group_for(state: State, owner: batch.Job) -> PodGroup:
-    """Raises ManifestError."""
+def group_for(state: State, owner: batch.Job, coming: Container[str] = ()) -> PodGroup:
+    """`coming` has the keys of pods that the state is about to get. Raises ManifestError."""
     priorities = {name: each.value for name, each in state.priority_classes.items()}
-    return _as_old_as(owner, pod_group_of(owner, priorities))
+    return _as_old_as(owner, pod_group_of(owner, priorities, _gone(owner, state.tasks, coming)))
 
 
 def lacks_pods(job: Job) -> bool:
     """Whether it is a Volcano Job whose controller has more pods to make, now or later."""
-    owner = job.owner
-    return bool(owner and owner.status.state.phase in _LIVE_PHASES and sum(map(len, job.tasks)) < total_replicas(owner))
+    if not ((owner := job.owner) and owner.status.state.phase in _LIVE_PHASES):
+        return False
+    absent = total_replicas(owner) - sum(map(len, job.tasks))
+    return absent > 0 and absent > len(_gone(owner, *job.tasks))
+
+
+def _gone(owner: batch.Job, *present: Container[str]) -> set[Slot]:
+    """The pods that have succeeded, and whose keys are in none of those."""
+    keys = {slot: f"{owner.key}-{slot.task}-{slot.number}" for slot in read_ledger(owner.status).succeeded}
+    return {slot for slot, key in keys.items() if not any(key in each for each in present)}
 
 
 def settle(state: State, config: Config, now: float, memo: Memo | None = None) -> Plan:
@@ -144,9 +156,10 @@ def _annotated(meta: ObjectMeta, patch: Mapping[str, str | None]) -> ObjectMeta:
 
 
 def _missing_pods(state: State, job: Job, owner: batch.Job) -> Iterator[Pod]:
-    for task in startable_tasks(owner, job.placed_roles):
+    gone = _gone(owner, state.tasks)
+    for task in startable_tasks(owner, Counter(job.placed_roles) + Counter(slot.task for slot in gone)):
         for index in range(task.replicas):
-            if f"{job.namespace}/{pod_name(owner, task, index)}" not in state.tasks:
+            if f"{job.namespace}/{pod_name(owner, task, index)}" not in state.tasks and (task.name, index) not in gone:
                 yield convert(pod_manifest(owner, task, index), Pod)
 
 

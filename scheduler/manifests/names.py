@@ -45,6 +45,10 @@ HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 MADE_FOR_JOB = "pumice.dev/job"
 CONTENT_DIGEST = "pumice.dev/content-digest"
 
+#: On a batch/v1 Job that Pumice is to resume, and on a pod that its Job no longer tracks (in Unix seconds).
+SUSPENDED_TO_EVICT = "pumice.dev/suspended-to-evict"
+EVICTED_AT = "pumice.dev/evicted-at"
+
 INVALID_JOB = "InvalidJob"
 FAILED_CREATE = "FailedCreate"
 WAITING_FOR_OBJECTS = "WaitingForObjects"

@@ -1,6 +1,7 @@
 """A Volcano Job's defaults, its PodGroup and its pods."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -9,14 +10,17 @@ from scheduler.manifests.amounts import Amounts, add_to, format_amounts
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.dns import MAX_LABEL_LENGTH
 from scheduler.manifests.kubernetes.pod import PodTemplate
-from scheduler.manifests.meta import Json, LabelSelector, ManifestError, ObjectMeta
+from scheduler.manifests.meta import Json, LabelSelector, ManifestError, ObjectMeta, Requirement
 from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.plugins import apply_plugins, with_implied_plugins
+from scheduler.workloads.slots import Slot
 from scheduler.workloads.usage import pod_usage
 
 DEFAULT_MAX_RETRY = 3
+#: The most partitions that a PodGroup names as being short of pods for good.
+MAX_BROKEN_PARTITIONS = 1000
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -69,9 +73,12 @@ def pod_name(job: Job, task: TaskSpec, index: int) -> str:
     return f"{job.metadata.name}-{task.name}-{index}"
 
 
-def pod_group_of(job: Job, priorities: Mapping[str, int]) -> PodGroup:
-    """`priorities` has the value of each priority class. Raises ManifestError."""
-    job = with_defaults(job)
+def pod_group_of(job: Job, priorities: Mapping[str, int], gone: Collection[Slot] = ()) -> PodGroup:
+    """`priorities` has the value of each priority class. Raises ManifestError.
+
+    The scheduler counts pod objects, so the group does not ask for the pods that have succeeded and are `gone`.
+    """
+    job = _without(with_defaults(job), gone) if gone else with_defaults(job)
     meta, spec = job.metadata, job.spec
     return PodGroup(
         metadata=ObjectMeta(
@@ -86,13 +93,13 @@ def pod_group_of(job: Job, priorities: Mapping[str, int]) -> PodGroup:
             owner_references=(owned_by(job),),
         ),
         spec=PodGroupSpec(
-            min_member=_gang_size(job),
+            min_member=max(_gang_size(job), 1 if gone else 0),
             min_task_member={task.name: task_minimum(task) for task in spec.tasks if not needs_of(task)},
             min_resources=dict(format_amounts(_min_resources(job, priorities))),
             queue=spec.queue,
             priority_class_name=spec.priority_class_name,
             network_topology=spec.network_topology,
-            sub_group_policy=tuple(filter(None, map(_sub_group_policy, spec.tasks))),
+            sub_group_policy=tuple(filter(None, (_sub_group_policy(task, gone) for task in spec.tasks))),
         ),
         status=PodGroupStatus(phase="Pending"),
     )
@@ -157,6 +164,22 @@ def _task_with_defaults(task: TaskSpec, position: int) -> TaskSpec:
     )
 
 
+def _without(job: Job, gone: Collection[Slot]) -> Job:
+    """What is left to run of a Job that has its defaults."""
+    spec, counts = job.spec, Counter(slot.task for slot in gone)
+    tasks = tuple(
+        replace(
+            task,
+            replicas=max(0, task.replicas - counts[task.name]),
+            min_available=max(0, task_minimum(task) - counts[task.name]),
+        )
+        for task in spec.tasks
+    )
+    # The tasks' minimums hold only while the Job's covers their sum.
+    least = sum(map(task_minimum, tasks)) if spec.min_available >= sum(map(task_minimum, spec.tasks)) else 0
+    return replace(job, spec=replace(spec, tasks=tasks, min_available=max(least, spec.min_available - len(gone))))
+
+
 def _gang_size(job: Job) -> int:
     """`minAvailable` without the pods of dependent tasks, which are not made until the gang runs."""
     tasks, wanted = job.spec.tasks, job.spec.min_available
@@ -167,15 +190,19 @@ def _gang_size(job: Job) -> int:
     return min(wanted, sum(map(task_minimum, first)) + spares, sum(task.replicas for task in first))
 
 
-def _sub_group_policy(task: TaskSpec) -> SubGroupPolicy | None:
+def _sub_group_policy(task: TaskSpec, gone: Collection[Slot]) -> SubGroupPolicy | None:
     if not ((policy := task.partition_policy) and policy.partition_size):
         return None
+    lost = Counter(slot.number // policy.partition_size for slot in gone if slot.task == task.name)
+    # The rest of such a partition could never be whole, so its pods are placed like any others.
+    broken = sorted(number for number, count in lost.items() if count < policy.partition_size)[:MAX_BROKEN_PARTITIONS]
+    others = (Requirement(names.PARTITION_ID, "NotIn", tuple(map(str, broken))),) if broken else ()
     return SubGroupPolicy(
         name=task.name,
-        label_selector=LabelSelector(match_labels={names.TASK_SPEC: task.name}),
+        label_selector=LabelSelector(match_labels={names.TASK_SPEC: task.name}, match_expressions=others),
         match_label_keys=(names.PARTITION_ID,),
         sub_group_size=policy.partition_size,
-        min_sub_groups=0 if needs_of(task) else policy.min_partitions,
+        min_sub_groups=0 if needs_of(task) else max(0, policy.min_partitions - len(lost)),
         network_topology=policy.network_topology,
     )
 

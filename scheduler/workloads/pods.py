@@ -42,12 +42,16 @@ def own_group_name(pod: Pod) -> str:
     return GROUP_PREFIX + (owner.uid or owner.name)
 
 
-def group_of_pod(pod: Pod, owner: PodOwner | None = None) -> PodGroup:
-    """`owner` is the pod's controlling owner, where that is at hand. Raises ManifestError."""
+def group_of_pod(pod: Pod, owner: PodOwner | None = None, running_beside: int = 0) -> PodGroup:
+    """`owner` is the pod's controlling owner, where that is at hand. Raises ManifestError.
+
+    `running_beside` counts the running pods of its Deployment's other ReplicaSets. A rolling update makes only a few
+    new pods until those run, so the minimum is the whole Deployment's.
+    """
     meta, given = pod.metadata, owner.metadata.annotations if owner else {}
     inherited = {key: value for key, value in given.items() if key.startswith(_INHERITED_PREFIX)}
     members = _min_member(given)
-    members = 1 if members is None else members
+    members = 1 if members is None else max(min(1, members), members - running_beside)
     resources = {resource: amount * members for resource, amount in pod_usage(pod.spec, "spec").items()}
     return PodGroup(
         metadata=ObjectMeta(

@@ -29,6 +29,12 @@ def matching_policy(job: Job, task: TaskSpec | None, event: str, exit_code: int 
     return None
 
 
+def deciding_code(job: Job, task: TaskSpec, exit_codes: Sequence[int]) -> int:
+    """Of a pod's failed containers' codes, the one that the earliest policy names, or else the first."""
+    named = (policy.exit_code for policy in (*task.policies, *job.spec.policies))
+    return next((code for code in (*named, *exit_codes) if code and code in exit_codes), 0)
+
+
 def policy_problems(policies: Sequence[LifecyclePolicy], field: str) -> Iterator[ManifestError]:
     seen_events: set[str] = set()
     seen_codes: set[int] = set()
@@ -36,7 +42,7 @@ def policy_problems(policies: Sequence[LifecyclePolicy], field: str) -> Iterator
         at = f"{field}[{position}]"
         events = dict.fromkeys(filter(None, (policy.event, *policy.events)))
         if bool(events) == (policy.exit_code is not None):
-            yield ManifestError(at, "give either an event or an exitCode, and not both")
+            yield ManifestError(at, "give either an event or an exitCode" + (", and not both" if events else ""))
         if policy.action not in ACTIONS:
             yield ManifestError(f"{at}.action", f"{policy.action[:64]!r} is unknown; use one of {', '.join(ACTIONS)}")
         for event in events:

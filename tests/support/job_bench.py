@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 from controlplane.cluster.cache import Store
 from controlplane.controllers.controller import Retry
 from controlplane.controllers.job.controller import JobController
+from controlplane.runtime.binding.sparing import Evictor
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import COMMAND, EVENT, JOB, POD, POD_GROUP
+from scheduler.plan.plan import Eviction
 
 
 class Killed(BaseException):
@@ -123,6 +125,16 @@ class JobBench:
 
     def evict(self, name):
         self.cluster.delete(POD, "default", f"train-{name}")
+
+    def reclaim(self, *names):
+        """As the scheduler evicts."""
+        pods = self.cache.store(POD)
+        found = [pods.get(f"default/train-{name}").metadata for name in names]
+        evictions = [Eviction("default", pod.name, pod.uid, "n", "default/train", "Reclaimed", "") for pod in found]
+        evictor = Evictor(self.cluster, pods)
+        evictor.expect(evictions)
+        for each in evictions:
+            evictor.evict(each)
 
     def command(self, action, kind="Job"):
         target = {"apiVersion": JOB.api_version, "kind": kind, "name": "train", "uid": ""}

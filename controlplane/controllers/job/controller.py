@@ -12,11 +12,12 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.events import EventType, shortened
 from controlplane.cluster.port import Cluster, NotFound, Refused
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
-from controlplane.controllers.job import commands, ledger
+from controlplane.controllers.job import commands
 from controlplane.controllers.job.incidents import restarts
 from controlplane.controllers.job.maker import WRITES_PER_TURN, Maker, job_of
 from controlplane.controllers.job.plan import ACTIVE_PHASES, JobPlan, plan_job
 from controlplane.controllers.job.status import with_reason
+from controlplane.controllers.job.successes import Successes
 from controlplane.controllers.job_objects import JobObjects
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kinds import COMMAND, JOB, POD, POD_GROUP, PRIORITY_CLASS, Kind
@@ -28,6 +29,7 @@ from scheduler.manifests.names import FAILED_CREATE, INVALID_JOB, WAITING_FOR_OB
 from scheduler.manifests.volcano.batch import FINISHED, Job, JobStatus
 from scheduler.manifests.volcano.bus import Command
 from scheduler.manifests.volcano.scheduling import PodGroup
+from scheduler.workloads import ledger
 from scheduler.workloads.dependencies import is_ready
 from scheduler.workloads.jobs import group_name, with_defaults
 
@@ -51,6 +53,7 @@ class JobController(Controller):
         self._classes: Store[PriorityClass] = self.watch(PRIORITY_CLASS)
         self._pods.add_index(_BY_JOB, lambda pod: (owner.uid,) if (owner := job_of(pod)) else ())
         self._commands.add_index(_BY_JOB, commands.target_keys)
+        self._successes = Successes()
         self._objects = JobObjects(cluster, cache, self.work.add)
         self.wait_for(self._objects.stores)
         self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="job-pods")
@@ -62,20 +65,30 @@ class JobController(Controller):
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def reconcile(self, key: str) -> None:
+        # One that comes during the turn may be too late for its plan.
+        heard = self._successes.of(key)
+        obstacle = self._take_turn(key)
+        self._successes.forget(key, heard)
+        if obstacle:
+            raise Retry
+
+    def _take_turn(self, key: str) -> tuple[str, str] | None:
+        """Returns the reason and message of whatever stands in the way."""
         if unreadable := self._jobs.unreadable(key):
             self._report_unreadable(unreadable)
-            return
+            return None
         stored = self._jobs.get(key)
         command = self._next_command(key, stored)
         if stored is None or stored.metadata.deletion_timestamp:
-            return
+            return None
         job, namespace = with_defaults(stored), stored.metadata.namespace
         group = self._groups.get(object_key(namespace, group_name(job)))
         # Anyone may write an owner's uid into a pod, but ownership does not cross namespaces.
         pods = [pod for pod in self._pods.lookup(_BY_JOB, job.metadata.uid) if pod.metadata.namespace == namespace]
+        successes = [pod for pod in self._successes.of(key) if (owner := job_of(pod)) and owner.uid == job.metadata.uid]
         priorities = {each.metadata.name: each.value for each in self._classes.all()}
         now = datetime.now(UTC)
-        plan = plan_job(job, group, pods, priorities, now, command)
+        plan = plan_job(job, group, pods, priorities, now, command, successes)
 
         self._confirm(job, group, plan)
         if plan.wake_at < math.inf:
@@ -95,8 +108,7 @@ class JobController(Controller):
             status = with_reason(status, *obstacle)
         self._write_status(job, status, relayed=plan.relayed and not obstacle)
         list(self._pool.map(partial(self.writer.delete, key), plan.unwanted[:WRITES_PER_TURN]))
-        if obstacle:
-            raise Retry
+        return obstacle
 
     def _next_command(self, key: str, job: Job | None) -> Command | None:
         """Deletes the Commands that have run or cannot, and returns the oldest of the others."""
@@ -178,6 +190,8 @@ class JobController(Controller):
         self._wake_owner(new or old, 0.0)
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if isinstance(new, Pod) and (owner := job_of(new)):
+            self._successes.notice(object_key(new.metadata.namespace, owner.name), new)
         # Most changes, binds among them, alter nothing that a Job heeds.
         if not (isinstance(old, Pod) and isinstance(new, Pod) and _heeded(old) == _heeded(new)):
             self._wake_owner(new or old, COALESCE_S)

@@ -20,7 +20,7 @@ WAVES = (1, 16, 128, 512)
 #: After this many writes a Job lets other Jobs have the worker.
 WRITES_PER_TURN = 512
 #: The fields of a PodGroup that follow the Job after it is made.
-_FOLLOWED = ("minMember", "minTaskMember", "minResources", "priorityClassName")
+_FOLLOWED = ("minMember", "minTaskMember", "minResources", "priorityClassName", "subGroupPolicy")
 
 
 class Maker:

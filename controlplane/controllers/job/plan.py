@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from controlplane.controllers.job.commands import order_of
 from controlplane.controllers.job.incidents import Findings, Order, examine
-from controlplane.controllers.job.ledger import JobLedger, read_ledger, with_ledger
 from controlplane.controllers.job.roster import Roster
 from controlplane.controllers.job.status import (
     dependency_reason,
@@ -33,6 +32,7 @@ from scheduler.manifests.volcano.bus import Command
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, total_replicas
+from scheduler.workloads.ledger import JobLedger, read_ledger, with_ledger
 from scheduler.workloads.policies import policy_problems
 from scheduler.workloads.validation import job_problems
 
@@ -67,9 +67,18 @@ def plan_job(
     priorities: Mapping[str, int],
     now: datetime,
     command: Command | None = None,
+    successes: Sequence[Pod] = (),
 ) -> JobPlan:
-    """`job` has its defaults, `pods` are those that it owns, and `command` is one that it can take."""
-    roster, ledger, phase = Roster(job, pods), read_ledger(job.status), job.status.state.phase
+    """`job` has its defaults, `pods` are those that it owns, and `command` is one that it can take.
+
+    `successes` are pods that were seen to succeed since its status was last stored, and that may be gone by now.
+    """
+    ledger, phase = read_ledger(job.status), job.status.state.phase
+    roster = Roster(job, pods, ledger.succeeded, successes)
+    succeeded = roster.succeeded
+    if phase == "Restarting" and not ledger.resuming:
+        succeeded = succeeded - ledger.restarting if ledger.restarting else frozenset()
+    ledger = dataclasses.replace(ledger, succeeded=succeeded)
     if phase == "Restarting":
         plan = _plan_restart(roster, group, ledger, now)
         # A Command waits for the restart's deletions, or pods that it was to replace would stay.
@@ -77,9 +86,9 @@ def plan_job(
             return plan
     if command:
         ledger = dataclasses.replace(ledger, command=command.metadata.uid)
-        return JobPlan(_act(job, job.status, ledger, order_of(command), now))
+        return JobPlan(_act(roster, job.status, ledger, order_of(command), now))
     if phase not in ACTIVE_PHASES:
-        return _plan_end(roster, group, now)
+        return _plan_end(roster, group, ledger, now)
     if problems := job_problems(job):
         return _plan_invalid(roster, group, ledger, "; ".join(map(str, problems)), now)
     return _plan_active(roster, group, ledger, priorities, now)
@@ -90,14 +99,14 @@ def _plan_invalid(roster: Roster, group: PodGroup | None, ledger: JobLedger, pro
     job = roster.job
     status = in_phase(job, job.status, job.status.state.phase or "Pending", now)
     status, found = with_counts(status, roster), Findings(ledger)
-    if not roster.pods:
+    if not (roster.pods or roster.gone):
         return JobPlan(with_reason(status, INVALID_JOB, problem))
     every_policy = (job.spec.policies, *(task.policies for task in job.spec.tasks))
     if not any(any(policy_problems(policies, "")) for policies in every_policy):
         found = examine(roster, group, ledger, now.timestamp())
     if found.due and not has_enough_successes(job, status):
         if found.due.action in _STOPS:
-            return JobPlan(_act(job, status, found.ledger, found.due, now), evicted=found.evicted)
+            return JobPlan(_act(roster, status, found.ledger, found.due, now), evicted=found.evicted)
         # The restart is still owed if the Job is repaired.
         return JobPlan(with_reason(status, INVALID_JOB, problem))
     phase, shortfall = judge(job, status)
@@ -114,10 +123,10 @@ def _plan_active(
     status = with_counts(job.status, roster)
     found = examine(roster, group, ledger, now.timestamp())
     if found.due and not has_enough_successes(job, status):
-        return JobPlan(_act(job, status, found.ledger, found.due, now), evicted=found.evicted)
+        return JobPlan(_act(roster, status, found.ledger, found.due, now), evicted=found.evicted)
 
     admitted = group is not None and group.status.phase not in (None, "Pending")
-    phase, shortfall = judge(job, status) if admitted or roster.pods else ("Pending", "")
+    phase, shortfall = judge(job, status) if admitted or roster.pods or roster.gone else ("Pending", "")
     if phase == "Failed" and found.next_at < math.inf:
         # A delayed action may yet restart the pods.
         phase = "Running"
@@ -138,7 +147,7 @@ def _plan_active(
     reason = relayed or (dependency_reason(roster) if admitted else None) or ("", "")
     return JobPlan(
         with_reason(with_ledger(status, found.ledger), *reason),
-        pod_group_of(job, priorities),
+        pod_group_of(job, priorities, roster.gone),
         missing,
         _undeleted(unwanted),
         wake_at=found.next_at,
@@ -148,8 +157,13 @@ def _plan_active(
 
 
 def _plan_finish(status: JobStatus, ledger: JobLedger, shortfall: str) -> JobPlan:
-    status = with_ledger(status, JobLedger(command=ledger.command))
+    status = with_ledger(status, _lasting(ledger))
     return JobPlan(with_reason(status, "TooFewSucceeded" if shortfall else "", shortfall))
+
+
+def _lasting(ledger: JobLedger) -> JobLedger:
+    """What outlives a run."""
+    return JobLedger(command=ledger.command, succeeded=ledger.succeeded)
 
 
 def _is_spent(group: PodGroup, roster: Roster) -> bool:
@@ -157,11 +171,12 @@ def _is_spent(group: PodGroup, roster: Roster) -> bool:
     return bool(group.metadata.deletion_timestamp) or (group.status.phase == "Completed" and not roster.pods)
 
 
-def _act(job: Job, status: JobStatus, ledger: JobLedger, order: Order, now: datetime) -> JobStatus:
+def _act(roster: Roster, status: JobStatus, ledger: JobLedger, order: Order, now: datetime) -> JobStatus:
     """The status that records the action."""
-    resuming = order.action == "ResumeJob"
+    job, resuming = roster.job, order.action == "ResumeJob"
     if order.slots:
-        ledger = JobLedger(
+        ledger = dataclasses.replace(
+            ledger,
             counted=ledger.counted - order.slots,
             raised={
                 each: since
@@ -169,13 +184,19 @@ def _act(job: Job, status: JobStatus, ledger: JobLedger, order: Order, now: date
                 if each.slot not in order.slots or not each.event.startswith("Pod")
             },
             restarting=order.slots,
-            command=ledger.command,
+            succeeded=ledger.succeeded - order.slots,
+            taken=ledger.taken - order.slots,
+            displaced=ledger.displaced - order.slots,
         )
     else:
-        ledger = JobLedger(resuming=resuming, command=ledger.command)
+        ledger = JobLedger(command=ledger.command) if order.action == "RestartJob" else _lasting(ledger)
+        ledger = dataclasses.replace(ledger, resuming=resuming)
         status = replace(status, version=status.version + 1)
-    message = f"{order.cause}: {order.action}"
-    if not (resuming or order.action in _STOPS):
+    message, restarts = f"{order.cause}: {order.action}", not (resuming or order.action in _STOPS)
+    if restarts and order.excused:
+        ledger = dataclasses.replace(ledger, excused=True, displaced=ledger.displaced | (order.slots or roster.slots()))
+        message += ", which spends no retry, since it follows an eviction by the scheduler"
+    elif restarts:
         status = replace(status, retry_count=status.retry_count + 1)
         message += f", which brings retryCount to {status.retry_count} of maxRetry {job.spec.max_retry}"
     status = in_phase(job, status, _STOPS.get(order.action, "Restarting"), now)
@@ -184,8 +205,8 @@ def _act(job: Job, status: JobStatus, ledger: JobLedger, order: Order, now: date
 
 def _plan_restart(roster: Roster, group: PodGroup | None, ledger: JobLedger, now: datetime) -> JobPlan:
     job, whole = roster.job, not ledger.restarting
-    if job.status.retry_count >= job.spec.max_retry and not ledger.resuming:
-        status = in_phase(job, with_ledger(job.status, JobLedger(command=ledger.command)), "Failed", now)
+    if job.status.retry_count >= job.spec.max_retry and not (ledger.resuming or ledger.excused):
+        status = in_phase(job, with_ledger(job.status, _lasting(ledger)), "Failed", now)
         message = f"{status.state.message}. No retry is left".removeprefix(". ")
         return JobPlan(with_reason(with_counts(status, roster), "MaxRetryReached", message))
 
@@ -194,22 +215,23 @@ def _plan_restart(roster: Roster, group: PodGroup | None, ledger: JobLedger, now
         for slot, pod in roster.placed.items()
         if (whole or slot in ledger.restarting) and not (ledger.resuming and pod.ended)
     }
-    status = with_counts(job.status, roster, leaving)
-    stale_group = [group] if group and whole else []
+    status = with_counts(with_ledger(job.status, ledger), roster, leaving)
+    # The group is the Job's place in line, which a victim keeps.
+    stale_group = [group] if group and whole and not ledger.excused else []
     unwanted = _undeleted([*leaving.values(), *roster.surplus, *stale_group])
     # Pods that are slow to go hold up the Job only while it cannot reach its minimum without their names.
     if not (unwanted or stale_group) and (not leaving or total_replicas(job) - len(leaving) >= job.spec.min_available):
-        ledger = dataclasses.replace(ledger, restarting=frozenset(), resuming=False)
+        ledger = dataclasses.replace(ledger, restarting=frozenset(), resuming=False, excused=False)
         status = with_reason(in_phase(job, with_ledger(status, ledger), "Pending", now), "", "")
     return JobPlan(status, unwanted=unwanted, release=whole)
 
 
-def _plan_end(roster: Roster, group: PodGroup | None, now: datetime) -> JobPlan:
+def _plan_end(roster: Roster, group: PodGroup | None, ledger: JobLedger, now: datetime) -> JobPlan:
     job, status = roster.job, roster.job.status
     phase, live = status.state.phase, [pod for pod in roster.pods if not pod.ended]
     # Once nothing is live the counts are final, so that they outlast the pods.
     if live or phase in _ENDS or status.pending or status.running or status.terminating or status.unknown:
-        status = with_counts(status, roster)
+        status = with_counts(with_ledger(status, _lasting(ledger)), roster)
     if phase in _ENDS and not live:
         status = in_phase(job, status, _ENDS[phase], now)
     ttl, ended = job.spec.ttl_seconds_after_finished, status.state.last_transition_time

@@ -6,13 +6,13 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from controlplane.controllers.job.ledger import Slot
 from controlplane.controllers.job.roster import Roster
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.volcano.batch import FINISHED, Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import awaited_tasks, needs_any
 from scheduler.workloads.jobs import task_minimum, total_replicas
+from scheduler.workloads.slots import Slot
 
 MAX_CONDITIONS = 20
 MAX_NAMED_TASKS = 5
@@ -20,7 +20,9 @@ _NO_ROOM = "NotEnoughResources"
 
 
 def with_counts(status: JobStatus, roster: Roster, leaving: Collection[Slot] = ()) -> JobStatus:
-    tally = Counter((slot.task, pod.status.phase) for slot, pod in roster.staying.items() if slot not in leaving)
+    phases = {slot: pod.status.phase for slot, pod in roster.staying.items()}
+    phases |= dict.fromkeys(roster.remembered, "Succeeded")
+    tally = Counter((slot.task, phase) for slot, phase in phases.items() if slot not in leaving)
     by_task: dict[str, dict[str, int]] = {}
     totals: Counter[str] = Counter()
     for (task, phase), count in tally.items():
@@ -34,8 +36,8 @@ def with_counts(status: JobStatus, roster: Roster, leaving: Collection[Slot] = (
         succeeded=totals["Succeeded"],
         failed=totals["Failed"],
         unknown=totals["Unknown"],
-        terminating=len(roster.pods) - totals.total(),
-        task_status_count={task: TaskState(phases) for task, phases in by_task.items()},
+        terminating=len(roster.surplus) + sum(slot in leaving or slot not in phases for slot in roster.placed),
+        task_status_count={task: TaskState(counts) for task, counts in by_task.items()},
     )
 
 

@@ -8,11 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from controlplane.cluster.agenda import Agenda, backoff
+from controlplane.cluster.cache import Store
 from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused, Unavailable
 from controlplane.runtime.binding.grants import Preparer, annotations_of, needs_preparing, preparers_of
 from controlplane.runtime.binding.node_locks import NodeLocks
+from controlplane.runtime.binding.sparing import Evictor
 from scheduler.manifests.kinds import POD
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.plan.plan import Binding, Eviction, Nomination
 
 log = logging.getLogger(__name__)
@@ -36,15 +39,23 @@ class _HeldGang:
 
 
 class Binder:
-    """Each move ends in one call of `finished`, on a binder's thread, with None or the error that ended it."""
+    """Each move ends in one call of `finished`, on a binder's thread, with None or the error that ended it.
+
+    `pods` says whose the pods are that it evicts.
+    """
 
     def __init__(
-        self, cluster: Cluster, finished: Callable[[Move, Exception | None], None], threads: int = DEFAULT_BINDERS
+        self,
+        cluster: Cluster,
+        finished: Callable[[Move, Exception | None], None],
+        threads: int = DEFAULT_BINDERS,
+        pods: Store[Pod] | None = None,
     ) -> None:
         self._cluster, self._finished, self._threads = cluster, finished, threads
         self._agenda: Agenda[tuple[Move | _HeldGang, int]] = Agenda()
         self._unfinished: set[Move] = set()
         self._locks = NodeLocks(cluster)
+        self._evictor = Evictor(cluster, pods or Store(POD))
 
     @property
     def waiting(self) -> int:
@@ -62,6 +73,7 @@ class Binder:
         self._agenda.close()
 
     def submit(self, moves: Sequence[Move]) -> None:
+        self._evictor.expect(move for move in moves if isinstance(move, Eviction))
         held: dict[str, list[Binding]] = {
             move.job: [] for move in moves if isinstance(move, Binding) and needs_preparing(move)
         }
@@ -127,6 +139,8 @@ class Binder:
     def _finish(self, move: Move, error: Exception | None) -> None:
         if isinstance(move, Binding) and move.grants:
             self._locks.done(move, bound=error is None)
+        elif isinstance(move, Eviction):
+            self._evictor.forget(move)
         self._finished(move, error)
         self._unfinished.discard(move)
 
@@ -136,7 +150,7 @@ class Binder:
             self._cluster.patch(POD, move.namespace, move.name, merge, status=True)
             return
         if isinstance(move, Eviction):
-            self._cluster.evict(move.namespace, move.name, move.uid, reason=move.reason, message=move.message)
+            self._evictor.evict(move)
             return
         try:
             self._cluster.bind(

@@ -7,6 +7,7 @@ from controlplane.sandbox import Sandbox
 from scheduler.manifests.kinds import COMMAND, CONFIG_MAP, JOB, POD, POD_GROUP
 from tests.support.job_bench import JobBench
 from tests.support.submissions import job_document, task
+from tests.support.waiting import eventually
 
 
 def on(event, action, **more):
@@ -23,6 +24,10 @@ def finish(*pods):
 
 def evict(*pods):
     return lambda bench: [bench.evict(pod) for pod in pods]
+
+
+def reclaim(*pods):
+    return lambda bench: bench.reclaim(*pods)
 
 
 def issue(*actions):
@@ -110,6 +115,41 @@ LIVES = {
         [evict("w-0")],
         "Running 0 RR 21 1",
     ),
+    "the scheduler's evictions spend no retry, and keep the group": (
+        job(on("*", "RestartJob"), maxRetry=1),
+        [reclaim("w-0", "w-1"), reclaim("w-1")],
+        "Running 0 RR 33 1",
+    ),
+    "a deletion after the scheduler's eviction counts": (
+        job(on("PodEvicted", "RestartPod")),
+        [reclaim("w-0", "w-1"), evict("w-0")],
+        "Running 1 RR 32 1",
+    ),
+    "a pod fails for want of its evicted peer": (
+        job(on("PodFailed", "RestartJob")),
+        [lambda b: (b.reclaim("w-0"), b.set_pod("w-1", "Failed")), fail("w-1")],
+        "Running 1 RR 33 2",
+    ),
+    "a Job that must not run twice ends when it is evicted": (
+        job(on("PodEvicted", "TerminateJob")),
+        [reclaim("w-0")],
+        "Terminated 0 - 11 1",
+    ),
+    "a pod that succeeded and went is not run again": (
+        job(on("PodEvicted", "RestartJob")),
+        [finish("w-0"), evict("w-0"), issue("AbortJob"), issue("ResumeJob"), finish("w-1")],
+        "Completed 0 S 12 2",
+    ),
+    "a task completes although its first pod went": (
+        job(on("TaskCompleted", "CompleteJob"), tasks=PAIR),
+        [finish("w-0"), evict("w-0"), finish("w-1")],
+        "Completed 0 S 111 1",
+    ),
+    "a restart of the Job runs every pod again": (
+        job(on("PodFailed", "RestartJob")),
+        [finish("w-0"), evict("w-0"), fail("w-1")],
+        "Running 1 RR 22 2",
+    ),
     "a spent group is replaced": (
         job(on("PodFailed", "RestartPod"), tasks=[task("w", 1)]),
         [lambda b: (b.set_pod("w-0", "Failed"), b.set_group("Completed"))],
@@ -166,6 +206,35 @@ def test_a_dependent_task_waits_for_readiness_and_says_so(sandbox):
     bench.settle()
 
     assert outcome(bench) == "Running 0 RRR 111 1"
+
+
+@pytest.mark.parametrize("failed", ["containerStatuses", "initContainerStatuses"])
+def test_an_exit_code_is_that_of_any_container(sandbox, failed):
+    def ended(name, code):
+        return {"name": name, "state": {"terminated": {"exitCode": code}}}
+
+    document = job(on(75, "AbortJob"), tasks=[task("w", 1)])
+    spec = document["spec"]["tasks"][0]["template"]["spec"]
+    spec.setdefault(failed.replace("Statuses", "s"), []).append({"name": "other", "image": "busybox"})
+    status = {"phase": "Failed", "containerStatuses": [ended("main", 1)]}
+    status.setdefault(failed, []).append(ended("other", 75))
+
+    def end(bench):
+        bench.cluster.patch(POD, "default", "train-w-0", {"status": status}, status=True)
+
+    assert "exit code 75: AbortJob" in play(sandbox, document, [end]).status()["state"]["message"]
+
+
+def test_a_pod_that_goes_as_soon_as_it_has_succeeded_is_remembered(stage):
+    stage.cluster.create(JOB, job(on("PodEvicted", "TerminateJob")))
+    stage.set_group(phase="Inqueue")
+    stage.set_pod("train-w-1", "Running")
+    stage.set_pod("train-w-0", "Succeeded")
+    stage.cluster.delete(POD, "default", "train-w-0")
+
+    eventually(lambda: stage.all(POD_GROUP)[0]["spec"]["minMember"] == 1)
+
+    assert (stage.status(JOB, "train")["succeeded"], stage.names(POD)) == (1, ["train-w-1"])
 
 
 def test_a_missing_claim_holds_back_the_group(sandbox):

@@ -7,6 +7,8 @@ from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupCondition, PodGroupStatus
 from scheduler.workloads.jobs import pod_manifest, with_defaults
+from scheduler.workloads.ledger import eviction_note
+from scheduler.workloads.slots import Slot
 from tests.support.submissions import stored_job, task
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -126,11 +128,73 @@ def test_an_eviction_is_stored_before_its_pod_is_made_again():
     def step(pods, previous, after=0):
         return plan(pods, status=previous and plain(previous.status), after=after, policies=delayed("PodEvicted"))
 
-    noticed = step("r-", step("rx", step("rr", None)))
+    noticed = step("r-", step("rr", None))
     remade = step("r-", noticed)
 
     assert (noticed.missing, len(remade.missing), remade.wake_at) == ([], 1, NOW.timestamp() + 60)
     assert step("rp", remade, after=60).status.state.phase == "Aborting"
+
+
+def test_an_eviction_is_acted_on_when_the_deletion_starts():
+    policies = [{"event": "PodEvicted", "action": "AbortJob"}]
+
+    def after(first, then):
+        return plan(then, status=plain(plan(first, policies=policies).status), policies=policies).status.state.phase
+
+    assert [after("rr", "rx"), after("rs", "r-"), after("rf", "r-")] == ["Aborting", "Running", "Running"]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "pods", "given", "members", "by_task"),
+    [
+        ([task("a", 3)], "ssr", {}, 1, {"a": 1}),
+        ([task("a", 4, minAvailable=1), task("b", 2)], "ssss rr", {}, 2, {"a": 0, "b": 2}),
+        ([task("a", 2), task("b", 2)], "sr rr", {"minAvailable": 3}, 2, {"a": 1, "b": 2}),
+    ],
+)
+def test_the_group_asks_for_no_pod_that_succeeded_and_went(tasks, pods, given, members, by_task):
+    before = plan(pods, tasks=tasks, **given)
+    after = plan(pods.replace("s", "-"), tasks=tasks, status=plain(before.status), **given)
+
+    assert (after.group.spec.min_member, after.group.spec.min_task_member) == (members, by_task)
+    assert after.group.spec.min_resources["pods"] == str(members)
+    assert (after.missing, after.status.succeeded, after.status.terminating) == ([], pods.count("s"), 0)
+
+
+def test_the_rest_of_a_partition_needs_no_pod_that_succeeded_and_went():
+    tasks = [task("w", 6, partitionPolicy={"totalPartitions": 3, "partitionSize": 2, "minPartitions": 3})]
+
+    [policy] = plan("---rrr", tasks=tasks, status=plain(plan("sssrrr", tasks=tasks).status)).group.spec.sub_group_policy
+
+    assert (policy.min_sub_groups, policy.label_selector.match_expressions[0].values) == (1, ("1",))
+
+
+def test_a_group_that_misses_only_a_pod_that_succeeded_is_not_split():
+    given = {"policies": [{"event": "Unknown", "action": "AbortJob"}]}
+    split = PodGroup(status=PodGroupStatus(phase="Unknown"))
+
+    assert plan("-r", group=split, status=plain(plan("sr", **given).status), **given).status.state.phase == "Running"
+
+
+def noted(planned, *numbers):
+    status = plain(planned.status)
+    note = eviction_note([Slot("work", each) for each in numbers], NOW.timestamp())
+    return status | {"controlledResources": status.get("controlledResources", {}) | note}
+
+
+@pytest.mark.parametrize(("after", "retries"), [(59, 0), (60, 1)])
+def test_the_note_of_an_eviction_that_never_came_lapses(after, retries):
+    policies = [{"event": "PodEvicted", "action": "RestartJob"}]
+    waited = plan("rr", status=noted(plan("rr", policies=policies), 1), after=after, policies=policies)
+
+    assert plan("rx", status=plain(waited.status), after=after, policies=policies).status.retry_count == retries
+
+
+def test_a_victims_wait_in_line_is_no_pending_timeout():
+    given = {"policies": delayed("PodPending")}
+    evicted = plan("--", status=noted(plan("rr", **given), 0, 1), **given)
+
+    assert plan("pp", status=plain(evicted.status), after=999, **given).status.state.phase == "Pending"
 
 
 def test_pending_means_nothing_without_a_timeout():

@@ -53,6 +53,31 @@ def test_the_topology_annotations_of_lone_pods_and_a_deployments_become_limits(s
     assert topology("lone") == {"mode": "soft"}
 
 
+def test_a_deployments_running_pods_count_toward_its_new_replica_set(stage):
+    def revision(name, deployment, pods):
+        above = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment, "uid": deployment}
+        meta = {"name": name, "annotations": {GROUP_MIN_MEMBER: "3"}, "ownerReferences": [above | {"controller": True}]}
+        uid = stage.cluster.create(REPLICA_SET, {"metadata": meta})["metadata"]["uid"]
+        reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": uid, "controller": True}
+        for number in range(pods):
+            stage.cluster.create(POD, pod_document(f"{name}-{number}", {"ownerReferences": [reference]}))
+        group = eventually(lambda: group_named_by(stage, f"{name}-0"))
+        return lambda: stage.cluster.get(POD_GROUP, "default", group)["spec"]["minMember"]
+
+    revision("old", "web", 3)
+    new, other = revision("new", "web", 1), revision("other", "api", 1)
+    assert new() == 3
+
+    for number in range(3):
+        stage.set_pod(f"old-{number}", "Running")
+    eventually(lambda: new() == 1)
+
+    for number in range(2):
+        stage.cluster.delete(POD, "default", f"old-{number}")
+    eventually(lambda: new() == 2)
+    assert other() == 3
+
+
 def test_a_copy_of_a_deleted_pod_gets_a_group_of_its_own(stage):
     stage.cluster.create(POD, pod_document())
     stale = eventually(lambda: group_named_by(stage, "solo"))
