@@ -46,8 +46,8 @@ def load_scheduler_config(path: Path | None) -> LoadedConfig:
         raise InputError(f"{path}: {error}") from None
     # `metrics` may hold a password, and no other process polls.
     kept = {key: value for key, value in document.items() if key != "metrics"}
-    parts = {each.name: getattr(config, each.name) for each in fields(config)}
-    return LoadedConfig(**parts | {"post": extender.post, "document": kept})
+    parts = {each.name: getattr(config, each.name) for each in fields(config) if each.name != "post"}
+    return LoadedConfig(**parts, post=extender.post, document=kept)
 
 
 def config_document(documents: list[Any]) -> Any:
