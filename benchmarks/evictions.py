@@ -1,4 +1,4 @@
-"""How many GPUs are evicted for each that is claimed, as the cluster of `rig/steady` comes to rest. A JSON line a seed."""
+"""How many GPUs are evicted for each that is claimed, as the cluster of `rig/steady` comes to rest."""
 
 import argparse
 import json

@@ -20,8 +20,6 @@ from scheduler.state.tasks import Status, Task
 
 _encode = msgspec.json.Encoder().encode
 _POSITION = attrgetter("position")
-#: How many more jobs than the state has may be remembered, before all are forgotten.
-_SLACK = 1000
 
 
 class Classes:
@@ -32,17 +30,14 @@ class Classes:
         declared = [(each.plugin.reads, each.settings) for each in config.plugins if each.plugin.reads]
         self._job_readers = [(reads.job, settings) for reads, settings in declared if reads.job]
         self._pod_readers = [(reads.pod, settings) for reads, settings in declared if reads.pod]
-        self._known: dict[Job, tuple[object, Hashable]] = {}
 
     def of_job(self, job: Job) -> Hashable:
         if self._is_off or job.claimed:
             return job
-        as_of, known = (job.version, job.recounts, job.phase, job.hopeless), self._known.get(job)
-        if known is None or known[0] != as_of:
-            if len(self._known) > 2 * len(self._state.jobs) + _SLACK:
-                self._known.clear()
-            known = self._known[job] = as_of, self._key(job)
-        return known[1]
+        as_of = self, job.version, job.recounts, job.phase, job.hopeless
+        if job.equivalence[0] != as_of:
+            job.equivalence = as_of, self._key(job)
+        return job.equivalence[1] or job
 
     def of_pod(self, job: Job, task: Task) -> Hashable:
         if self._is_off:
@@ -59,13 +54,22 @@ class Classes:
     def _key(self, job: Job) -> Hashable:
         group = job.group
         if not group or group.spec.sub_group_policy or group.spec.topology_affinity:
-            return job
-        pods = _while_running(job) if job.tasks[Status.BOUND] else self._while_waiting(job)
+            return None
+        pods = self._while_running(job) if job.tasks[Status.BOUND] else self._while_waiting(job)
         if pods is None:
-            return job
+            return None
         is_held = job.owner and job.owner.status.state.reason in JOB_HELD_REASONS
         basics = job.namespace, job.queue, job.phase, job.hopeless, is_held, job.templates, _encode(group.spec), pods
         return basics, *[read(settings, job) for read, settings in self._job_readers]
+
+    def _while_running(self, job: Job) -> Hashable:
+        ready, bound = job.ready, job.tasks[Status.BOUND].values()
+        if job.phase != "Running" or job.troubled or not job.min_member <= ready == sum(map(len, job.tasks)):
+            return None
+        roles = tuple(job.placed_roles.items()) if job.min_roles else ()
+        marked = any(read(settings, job, task) is not None for read, settings in self._pod_readers for task in bound)
+        pods = tuple([self.of_pod(job, task) for task in sorted(bound, key=_POSITION)]) if marked else len(bound)
+        return ready, pods, roles, *job.allocated.items()
 
     def _while_waiting(self, job: Job) -> Hashable:
         tasks = job.tasks[Status.PENDING].values()
@@ -79,11 +83,3 @@ class Classes:
 
 def classes_in(memo: Memo, state: State, config: Config) -> Classes:
     return memo.get("classes", None, None, lambda: Classes(state, config))
-
-
-def _while_running(job: Job) -> Hashable:
-    ready = job.ready
-    if job.phase != "Running" or job.troubled or not job.min_member <= ready == sum(map(len, job.tasks)):
-        return None
-    roles = tuple(job.placed_roles.items()) if job.min_roles else ()
-    return ready, len(job.tasks[Status.BOUND]), roles, *job.allocated.items()

@@ -21,7 +21,8 @@ class Tenancy:
     """A Queue with the tenant label is a tenant's, and so is every namespace that such a Queue lists."""
 
     def __init__(self, queues: Iterable[Queue]) -> None:
-        owned = [queue for queue in queues if queue.metadata.labels.get(names.TENANT)]
+        self._all = {queue.key: queue for queue in queues}
+        owned = [queue for queue in self._all.values() if queue.metadata.labels.get(names.TENANT)]
         self._queues = {queue.key: queue for queue in owned}
         #: By namespace, the queue that `default` means there: the marked one, else the oldest.
         self.default_queues: dict[str, str] = {}
@@ -42,9 +43,10 @@ class Tenancy:
     def _redactors(self) -> dict[str, Redactor]:
         known: dict[str, set[str]] = {}
         namespaces: dict[str, set[str]] = {}
-        for key, queue in self._queues.items():
-            tenant = queue.metadata.labels[names.TENANT]
-            known.setdefault(tenant, {tenant.lower()}).add(key)
+        for key in self._all:
+            if owner := self.owner(self._path(key)):
+                tenant = owner.metadata.labels[names.TENANT]
+                known.setdefault(tenant, {tenant.lower()}).add(key)
         for namespace in self.default_queues:
             namespaces.setdefault(self.tenant_of(namespace), set()).add(namespace)
         taken = frozenset(self.default_queues).union(*known.values())
@@ -82,6 +84,12 @@ class Tenancy:
     def owner(self, path: Sequence[str]) -> Queue | None:
         """The nearest tenant's Queue on the path."""
         return next((self._queues[key] for key in path if key in self._queues), None)
+
+    def _path(self, key: str) -> list[str]:
+        path: dict[str, None] = {}
+        while key in self._all and key not in path:
+            path[key], key = None, self._all[key].spec.parent
+        return list(path)
 
     def _meant(self, namespace: str, key: str) -> str:
         return self.default_queues.get(namespace, key) if key == names.DEFAULT_QUEUE else key

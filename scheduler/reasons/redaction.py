@@ -22,6 +22,8 @@ IN_USE = "(in use)"
 _COMMON = frozenset({DEFAULT_QUEUE, ROOT_QUEUE, "cluster", "namespace"})
 _WORD = re.compile(r"\w(?:[-\w.=:/]*\w)?")
 _SEPARATOR = re.compile(r"[=:/]")
+_PIECE = re.compile(r"[^-_.]+")
+_LONGEST_LABEL, _MOST_PIECES = 253, 8
 
 
 class Naming(Enum):
@@ -62,13 +64,15 @@ class Redactor(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, queue=queue)
 
     def names_another(self, label: str) -> bool:
-        words = _SEPARATOR.split(label.lower())
-        return any(map(self._hides, (*words, *(part for word in words for part in word.split(".")))))
+        """Also as a part of a longer word, as in `speech-only` or `speech_gpu`, unless that is the reader's own."""
+        words = (word for word in _SEPARATOR.split(label.lower()) if not self._is_own(word))
+        return any(self._hides(part) for word in words for part in _parts_of(word[:_LONGEST_LABEL]))
 
     def prose(self, text: str) -> str:
-        return _WORD.sub(
-            lambda word: IN_USE if word[0] != self.queue and self.names_another(word[0]) else word[0], text
-        )
+        def hides(word: str) -> bool:
+            return word != self.queue and self.names_another(word)
+
+        return _WORD.sub(lambda word: IN_USE if hides(word[0]) else word[0], text)
 
     def shown(self, text: str, naming: Naming) -> str:
         match naming:
@@ -87,7 +91,17 @@ class Redactor(msgspec.Struct, frozen=True):
         return IN_USE if text and hidden else text
 
     def _hides(self, name: str) -> bool:
-        return name in self.taken and not (name in self.known or name in self.namespaces or name in _COMMON)
+        return name in self.taken and not self._is_own(name)
+
+    def _is_own(self, name: str) -> bool:
+        return name in self.known or name in self.namespaces or name in _COMMON
+
+
+def _parts_of(word: str) -> Iterator[str]:
+    """Itself, and every short run of its pieces."""
+    pieces = [each.span() for each in _PIECE.finditer(word)]
+    yield word
+    yield from (word[start:end] for i, (start, _) in enumerate(pieces) for _, end in pieces[i : i + _MOST_PIECES])
 
 
 def redact(value: T, redactor: Redactor | None) -> T:

@@ -1,7 +1,7 @@
 """A job: a PodGroup and the pods that name it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -63,6 +63,8 @@ class Job:
     version: int = 0
     #: Rises whenever pods of it come, go or move, on trial too.
     recounts: int = 0
+    #: The key of its equivalence class as last worked out, and as of what.
+    equivalence: tuple[object, Hashable] = (None, None)
     #: What its queue has been charged for it.
     charged: tuple[str, Usage] = field(default_factory=lambda: ("", Usage()))
 

@@ -149,7 +149,9 @@ def waiting_below_its_share(sight):
     return [
         f"{gang.key} waits within its queue's share, and would fit without the borrowers {victims}"
         for gang in sight.waiting()
-        if 0 < (gpus := gang.request[GPU] * gang.wanted) <= sight.set_for(gang.queue, "deserved") - sight.held[gang.queue]
+        if 0
+        < (gpus := gang.request[GPU] * gang.wanted)
+        <= sight.set_for(gang.queue, "deserved") - sight.held[gang.queue]
         for victims in filter(None, [any_of(_borrowers_in(sight, gang, gpus, each) for each in sight.reaches(gang))])
     ]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from scheduler.engine.live import Engine
+from scheduler.engine.schedule import schedule
 from scheduler.framework.claim import Offer
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Rejection
@@ -14,7 +15,19 @@ from scheduler.plugins import PLUGINS
 from scheduler.plugins.priority import Priority
 from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.reasons.extender import ExtenderRefused
-from tests.support.builders import NOW, codes, config, flatten, gang, node, per_job, queue, typed
+from tests.support.builders import (
+    NOW,
+    cluster,
+    codes,
+    config,
+    flatten,
+    gang,
+    node,
+    per_job,
+    priority_class,
+    queue,
+    typed,
+)
 from tests.support.histories import CONFIGS, USER, History, configs_of
 
 
@@ -137,3 +150,21 @@ def test_a_hook_without_its_stage_is_refused():
         class Lost(Plugin):
             def job_order(self, job):
                 return ()
+
+
+def test_running_jobs_are_told_apart_by_what_a_plugin_reads_of_their_pods(monkeypatch):
+    class BobLast(Plugin, Ordering):
+        name = "bob-last"
+        reads = Reads(pod=lambda _, job, task: pods_user(task))
+
+        def job_order(self, job):
+            return (any(pods_user(task) == "bob" for tasks in job.tasks for task in tasks.values()),)
+
+    monkeypatch.setitem(PLUGINS, BobLast.name, BobLast)
+    users = enumerate(("ann", "bob", "ann"))
+    running = [gang(f"r{i}", gpus=1, on=["n"], annotations={USER: user}) for i, user in users]
+    state = cluster(node("n", gpus=3), priority_class("high", 10), running, gang("urgent", gpus=1, priority="high"))
+
+    plan = schedule(state, config("enqueue, allocate, gangpreempt", ["priority", "gang", "bob-last"]), NOW)
+
+    assert per_job(plan.evictions) == {"r1": 1}

@@ -1,8 +1,11 @@
 import pytest
 
+from scheduler.manifests import names
 from scheduler.queues.amounts import QueueAmounts
 from scheduler.queues.directory import Directory
 from scheduler.queues.references import parent_key, queue_key
+from scheduler.queues.tenancy import Tenancy
+from tests.support.builders import queue, typed
 from tests.support.queues import by_key, own_queue, pool
 
 DIRECTORY = Directory(
@@ -63,3 +66,14 @@ def test_who_may_use_what(namespace, queue, classes, code):
 def test_a_capability_of_zero_binds_only_devices():
     [queue] = by_key(pool("q", capability={"cpu": 0, "memory": "0", "nvidia.com/gpu": 0})).values()
     assert QueueAmounts.of(queue).capability == {"nvidia.com/gpu": 0}
+
+
+@pytest.mark.parametrize(
+    ("label", "is_hidden"),
+    [("speech-only=true", True), ("team=speech_gpu", True), ("drain=asr", True), ("vision-only=true", False)],
+)
+def test_a_tenants_names_are_hidden_inside_longer_words_and_for_its_child_queues(label, is_hidden):
+    teams = [queue(name, labels={names.TENANT: name}, allowedNamespaces=[name]) for name in ("vision", "speech")]
+    tenancy = Tenancy(map(typed, [*teams, queue("asr", parent="speech")]))
+
+    assert tenancy.redactor("vision").names_another(label) == is_hidden
