@@ -24,7 +24,7 @@ from scheduler.manifests.kinds import NODE, POD
 from scheduler.manifests.kubernetes.pod import Pod, only_conditions_differ
 from scheduler.manifests.meta import Manifest, ObjectMeta, same_but_for_version
 from scheduler.manifests.volcano.scheduling import PodGroup
-from scheduler.plan.plan import Binding, Eviction, Nomination
+from scheduler.plan.plan import Binding, Eviction, Nomination, Ungating
 from scheduler.plan.reports import Changes
 from scheduler.state.tasks import Status
 
@@ -159,7 +159,7 @@ class Scheduling(EngineLoop):
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
         self._unconfirmed.update(binding.uid for binding in plan.bindings)
         self._in_doubt.expect((eviction.uid for eviction in plan.evictions), self._failures)
-        self.binder.submit([*plan.nominations, *plan.evictions, *plan.bindings])
+        self.binder.submit([*plan.nominations, *plan.evictions, *plan.bindings, *plan.ungatings])
         self.steps.submit(plan.drain_steps)
         self.marker.submit(plan.marks)
         self._metrics.record_drains(plan.drains.values(), len(plan.marks))
@@ -193,6 +193,10 @@ class Scheduling(EngineLoop):
         return changes
 
     def _finished(self, move: Move, error: Exception | None) -> None:
+        if isinstance(move, Ungating):
+            if error and not isinstance(error, NotFound | Conflict):
+                log.warning("Could not lift the gate of pod %s/%s: %s", move.namespace, move.name, error)
+            return
         if isinstance(move, Nomination):
             # The engine keeps the room either way. The pod's field only carries that over a restart.
             if error and not isinstance(error, NotFound | Conflict):

@@ -5,18 +5,21 @@ from scheduler.framework.line import Line
 from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW
-from scheduler.manifests.names import JOB_HELD_REASONS
+from scheduler.manifests.amounts import Amounts, add_to, total_of
 from scheduler.placement.gang import pending_in_order
 from scheduler.placement.jobs import place_minimum
+from scheduler.plan.plan import Ungating
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import QueueLimit
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status
+from scheduler.state.tasks import Status, requests_of
 
 #: How long a gang that was only partly bound may hold its nodes while the rest cannot be bound.
 PARTIAL_GANG_SECONDS = 60.0
 BIND_ATTEMPTS = 3
+#: A gate that is still there after this long is lifted again.
+UNGATE_AGAIN_S = 5.0
 
 
 class Allocate(Action):
@@ -27,6 +30,7 @@ class Allocate(Action):
             for job in session.jobs:
                 if not job.admitted:
                     session.admit(job)
+        _lift_gates(session)
         turns = Turns(session, _requests_something)
         jobs = placeable_jobs(session, _requests_something)
         # A crash or a failed bind can leave a gang partly bound. What it holds is wasted until it is whole.
@@ -44,10 +48,29 @@ class Allocate(Action):
                 _release_when_due(session, job)
 
 
+def _lift_gates(session: Session) -> None:
+    """A whole minimum at once, and then pod by pod. What a queue's ungated pods will take is no longer room."""
+    gated = [
+        job for job in session.jobs if job.admitted and any(t.awaits_quota for t in job.tasks[Status.HELD].values())
+    ]
+    lifted: dict[str, Amounts] = {}
+    for job in sorted(gated, key=session.job_order):
+        tasks = sorted((each for each in job.tasks[Status.HELD].values() if each.awaits_quota), key=session.task_order)
+        taken = lifted.setdefault(job.queue, {})
+        add_to(taken, requests_of(job.tasks[Status.PENDING].values()))
+        least = max(1, job.missing_pods() - job.count(Status.PENDING))
+        for unit in (tasks[:least], *([task] for task in tasks[least:])):
+            if session.queue_limits(job, total_of((taken, requests_of(unit)))):
+                break
+            add_to(taken, requests_of(unit))
+            session.plan.ungatings += [Ungating(job.namespace, task.name, task.pod.metadata.uid) for task in unit]
+            session.wake_by(session.now + UNGATE_AGAIN_S)
+
+
 def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None:
     """A gang may pass its queue's weighted share to use room that nobody else can, or all might wait for ever."""
     over_share = [job for job in jobs if not job.has_minimum and any(map(_is_share, session.reasons.get(job.key, ())))]
-    awaited = {job.queue for job in session.jobs if _awaits_pods(session, job)} if over_share else set()
+    awaited = {job.queue for job in session.jobs if job.owner and job.awaits_pods} if over_share else set()
     session.soft_limits = False
     line = Line(session, (job for job in over_share if awaited <= {job.queue}))
     while line:
@@ -59,13 +82,6 @@ def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None
 
 def _is_share(reason: Reason) -> bool:
     return isinstance(reason, QueueLimit) and any(each.limited_by == "share" for each in reason.shortfalls)
-
-
-def _awaits_pods(session: Session, job: Job) -> bool:
-    """Whether Pumice has admitted a Job and is still making its pods."""
-    if not (job.owner and job.phase == "Inqueue") or job.hopeless or job.count(Status.HELD, Status.FAILED):
-        return False
-    return job.owner.status.state.reason not in JOB_HELD_REASONS and session.invalid(job) is not None
 
 
 def _binds_keep_failing(job: Job) -> bool:

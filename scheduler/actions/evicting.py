@@ -1,13 +1,17 @@
-"""The four actions that evict for a job that lacks its minimum. Extra pods never evict."""
+"""The four actions that evict for a waiting job."""
 
+import math
+from collections.abc import Callable
 from typing import ClassVar
 
 from scheduler.eviction.claims import Claims
-from scheduler.eviction.victims import VictimRules
+from scheduler.eviction.reprieve import reprieve_among_claims
+from scheduler.eviction.stock import VictimRules
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.line import Line
 from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
@@ -23,10 +27,32 @@ class Evicting(Action):
         self.rules = VictimRules(self.reclaims, by_gang=False)
 
     def run(self, session: Session) -> None:
-        claims = Claims(session, self.rules)
-        line = Line(session, (job for job in session.jobs if _starves(session, job) and self.serves(job)))
+        # A job for which room was cleared gets its start, which this session could still take back. The next follows.
+        if any(task.fresh and task.nominated for job in session.nominated for task in job.tasks[Status.BOUND].values()):
+            return
+        self._serve(session, Claims(session, self.rules).take_room, _lacks_minimum)
+        actions = [each for each in session.config.actions if isinstance(each, Evicting)]
+        if self is not actions[-1]:
+            return
+        # Every job has had its turn with each action. Now come claims that need two, and then pods above a minimum.
+        reclaim = next((each for each in actions if each.reclaims), None)
+        for action in actions:
+            if reclaim and not action.reclaims:
+                action._serve(session, Claims(session, reclaim.rules, action.rules).take_room, _lacks_minimum)
+        for action in actions:
+            action._serve(session, Claims(session, action.rules._replace(for_extras=True)).take_more, _has_extras)
+        reprieve_among_claims(session)
+
+    def _serve(self, session: Session, take: Callable[[Job], None], wants: Callable[[Session, Job], bool]) -> None:
+        state = session.state
+        jobs = [job for job in session.jobs if wants(session, job) and self.serves(job) and session.starves(job)]
+        first = {queue: _first_to_come(state, queue) for queue in {job.queue for job in jobs}}
+        due = [job for job in jobs if state.priority_of(job) >= first[job.queue]]
+        session.has_deferred |= len(due) < len(jobs)
+        line = Line(session, due)
         while line and session.victims_weighed < MOST_WEIGHED:
-            claims.take_room(line.pop())
+            if wants(session, job := line.pop()):
+                take(job)
 
     def serves(self, job: Job) -> bool:
         return True
@@ -37,14 +63,6 @@ class Preempt(Evicting):
 
     name = "preempt"
     reclaims = False
-
-    def __init__(self, arguments: Arguments) -> None:
-        super().__init__(arguments)
-        # The node is always the one where the least harm is done, out of all of them.
-        arguments.flag("enableTopologyAwarePreemption", False)
-        for sampling in ("minCandidateNodesPercentage", "minCandidateNodesAbsolute", "maxCandidateNodesAbsolute"):
-            arguments.integer(sampling, 0)
-        arguments.integer("topologyAwarePreemptWorkerNum", 0)
 
     def serves(self, job: Job) -> bool:
         return job.group is not None and job.group.spec.network_topology is None
@@ -60,7 +78,6 @@ class Reclaim(Evicting):
 class _ByGang(Evicting):
     def __init__(self, arguments: Arguments) -> None:
         super().__init__(arguments)
-        arguments.integer("maxDomains", 8, least=1)  # every domain is looked at
         self.rules = VictimRules(self.reclaims, by_gang=True, may_break_gangs=arguments.flag("allowWholeBundle", True))
 
 
@@ -74,9 +91,21 @@ class GangReclaim(_ByGang):
     reclaims = True
 
 
-def _starves(session: Session, job: Job) -> bool:
-    if job in session.reserving:
-        return True
-    is_ready_to_go = job.admitted and bool(job.tasks[Status.PENDING]) and job not in session.unplaceable
-    stands_aside = job in session.reservations or job in session.held_back
-    return is_ready_to_go and not (job.has_minimum or stands_aside) and not session.invalid(job)
+def _first_to_come(state: State, queue: str) -> float:
+    """The highest priority among the Jobs whose pods are on their way. It would take what a lesser job had cleared."""
+    starting = state.charges.starting.get(queue, {}).values()
+    return max((state.priority_of(job) for job in starting if job.owner and job.awaits_pods), default=-math.inf)
+
+
+def _lacks_minimum(session: Session, job: Job) -> bool:
+    return job in session.reserving or (not job.has_minimum and _is_ready_to_go(session, job))
+
+
+def _has_extras(session: Session, job: Job) -> bool:
+    runs = job.ready >= max(1, job.min_member) and job.has_minimum
+    return runs and _is_ready_to_go(session, job)
+
+
+def _is_ready_to_go(session: Session, job: Job) -> bool:
+    stands_aside = job in session.unplaceable or job in session.reservations or job in session.held_back
+    return job.admitted and bool(job.tasks[Status.PENDING]) and not stands_aside and not session.invalid(job)

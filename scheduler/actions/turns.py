@@ -39,6 +39,7 @@ class Turns:
     def __init__(self, session: Session, serves: Callable[[Shape], bool]) -> None:
         self._session = session
         self._serves = serves
+        self._taken_up: set[Job] = set()
         self._extras: dict[Job, deque[Unit]] = {}
         #: By class, how long the journal was when such a job did not fit, why, and whether its pods were tried.
         self._failed: dict[Hashable, tuple[int, tuple[Reason, ...], bool]] = {}
@@ -47,7 +48,7 @@ class Turns:
         line = Line(self._session, jobs)
         while line:
             job = line.pop()
-            starts = self.lacks_minimum(job) or job.tasks[Status.PIPELINED]
+            starts = self.lacks_minimum(job) or (job.tasks[Status.PIPELINED] and job not in self._taken_up)
             if self.give_minimum(job) if starts else self._give_extra(job, alone=not line):
                 line.push(job)
 
@@ -59,6 +60,7 @@ class Turns:
         session = self._session
         if job.tasks[Status.PIPELINED]:
             take_up(session, job)
+            self._taken_up.add(job)
         elif reasons := self._place_unless_known(job):
             session.reasons[job.key] = reasons
             if job not in session.held_back and session.may_reserve(job):
@@ -66,7 +68,7 @@ class Turns:
             return False
         if job.tasks[Status.PIPELINED]:
             session.reasons[job.key] = (waiting_for_room(job),)
-            return False
+            return bool(job.tasks[Status.PENDING]) and job.ready >= max(1, job.min_member) and job.has_minimum
         session.reasons.pop(job.key, None)
         return bool(job.tasks[Status.PENDING])
 

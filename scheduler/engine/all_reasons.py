@@ -5,16 +5,15 @@ from operator import attrgetter
 
 from scheduler.engine.screening import held_pods
 from scheduler.framework.session import Session
-from scheduler.framework.site import SOON
 from scheduler.framework.stages import Shares
-from scheduler.placement.bounds import batches_of, needs_of, ruled_out
-from scheduler.placement.confinement import confined
-from scheduler.placement.domains import Search
-from scheduler.placement.topology.reach import reach_of
+from scheduler.placement.bounds import unbound_batches
+from scheduler.placement.jobs import no_room
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import ActionMissing, NextSession, PodsBeingMade, TooFewPods
 from scheduler.reasons.life import PodsNotRunning
+from scheduler.reasons.nodes import NodesUnfit, PodStuck
 from scheduler.reasons.queue import QueueLimit
+from scheduler.reasons.topology import TopologyUnfit
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
@@ -36,6 +35,8 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
     reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job), *_too_few_pods(session, job)]
     if reasons and job.group and not job.has_minimum:
         reasons += _later_stages(session, job, reasons)
+    if session.stuck:
+        reasons += _stuck_in_the_way(session, job, reasons)
     if not reasons and (pending := job.tasks[Status.PENDING]):
         best_effort = all(task.shape.best_effort for task in pending.values())
         action = "backfill" if best_effort else "allocate"
@@ -81,18 +82,22 @@ def _later_stages(session: Session, job: Job, known: list[Reason]) -> list[Reaso
             ]
     about_room = any(each.stage in ("nodes", "topology") or each.more_nodes_would_help for each in known)
     if not (was_tried or about_room or (job.admitted and isinstance(known[0], PodsBeingMade))):
-        found += filter(None, [_no_room(session, job)])
+        found += filter(None, [no_room(session, job, unbound_batches(job))])
     return found
 
 
-def _no_room(session: Session, job: Job) -> Reason | None:
-    """By counting alone, and with nobody evicted."""
-    assert job.group
-    unbound = [*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values()]
-    batches = batches_of(sorted(unbound, key=attrgetter("position"))) if any(job.tasks) else job.templates
-    if not (needs := needs_of(session, job, batches)):
-        return None
-    site = confined(session, job, SOON)
-    reach = reach_of(session.state.network, job.group.spec.network_topology)
-    search = Search(session, job, reach, needs, site) if reach else None
-    return ruled_out(session, job, needs, site) or (search.reason() if search and search.rules_out_all() else None)
+def _stuck_in_the_way(session: Session, job: Job, reasons: list[Reason]) -> Iterator[Reason]:
+    """The pods that hold some of what it asks most dearly for, on nodes that it may use."""
+    if not any(isinstance(each, NodesUnfit | TopologyUnfit) and not each.permanent for each in reasons):
+        return
+    records, shapes = session.state.nodes.records, [each.shape for each in unbound_batches(job)]
+    in_the_way = [
+        task
+        for task in session.stuck
+        if any(
+            session.placer.allowed(job.queue, shape)[records[task.node].index] and (task.shape.gpus or not shape.gpus)
+            for shape in shapes
+        )
+    ]
+    if in_the_way:
+        yield PodStuck(in_the_way[0].key, len(in_the_way))

@@ -18,7 +18,13 @@ _SHARED_GPU = Nvidia().resource_memory_name
 DEFAULT = {
     "actions": "enqueue, allocate, backfill, gangreclaim, gangpreempt, drain",
     "tiers": [
-        {"plugins": [{"name": name} for name in ("priority", "gang", "conformance", "pdb", "cdp", "fairshare")]},
+        {
+            "plugins": [
+                {"name": "priority"},
+                {"name": "gang", "enableJobStarving": False},  # so that pods above a minimum may evict too
+                *({"name": name} for name in ("conformance", "pdb", "cdp", "fairshare")),
+            ]
+        },
         {
             "plugins": [
                 {"name": "drf"},

@@ -52,7 +52,6 @@ OF_PLUGINS = {
 _READ_BY = {
     "enableHierarchy": ("capacity", "drf", "nodegroup"),
     "enableJobReady": ("extender",),
-    "enableJobStarving": ("gang", "priority", "tdm"),
     "enabledOverused": ("extender",),
 }
 

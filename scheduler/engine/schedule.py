@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.engine.all_reasons import all_reasons
@@ -21,6 +22,8 @@ from scheduler.state.tasks import Status, Task
 
 #: Given an action's name, a context in which it runs. The engine has no clock to time actions by itself.
 AroundAction = Callable[[str], AbstractContextManager[object]]
+#: How long past its deletion deadline a pod is still waited for.
+PATIENCE_S = 30.0
 
 
 class Round(NamedTuple):
@@ -52,6 +55,7 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
     # Marks that no action claims are lifted.
     plan.marks = [Mark(node, "", "") for node in sorted(session.state.drains.marks)]
     try:
+        is_unseen = _give_up_on_stuck_pods(session)
         session.open()
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)
@@ -60,11 +64,15 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
             session.takings = plan.takings.setdefault(action.name, [])
             with around(action.name):
                 action.run(session)
+        for action in session.config.actions:
+            action.finish(session)
         session.close()
         for job, reasons in standing.items():
             if found := tuple(all_reasons(session, job, reasons)):
                 plan.reasons[job.key] = found
         _record_moves(session, plan)
+        if session.nominated and (plan.evictions or is_unseen):
+            session.wake_by(session.now + PATIENCE_S)
         _record_nominations(session, plan, jobs)
         _record_standings(session, plan, jobs)
         return _round(session, plan)
@@ -73,14 +81,36 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
 
 
 def _round(session: Session, plan: Plan) -> Round:
-    moves = [each for each in session.journal.entries if isinstance(each, Move)]
-    moved = {each.job for each in session.journal.entries if isinstance(each, PhaseChange)}
+    moves = [each for each in session.journal.entries if isinstance(each, Move)][len(session.stuck) :]
+    before = _standings_before(session)
+    moved = {job for job in before if job not in session.on_trial or before[job] != (job.phase, job.hopeless)}
     moved.update(job for move in moves for task in move.tasks[:1] if (job := session.state.jobs.get(task.job)))
-    in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable}
+    in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable} | session.on_trial
     freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
-    is_busy = moves or plan.nominations or plan.drains or session.state.drains.recorded()
+    is_busy = moves or session.has_deferred or plan.nominations or plan.drains or session.state.drains.recorded()
     weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins[Plugin.weighs_demand])
     return Round(plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or weighs_demand))
+
+
+def _give_up_on_stuck_pods(session: Session) -> bool:
+    """Returns whether the watch has yet to show any victim's deadline."""
+    is_unseen = False
+    for task in [task for tasks in session.state.leaving.values() for task in tasks]:
+        if is_stuck(task, session.now):
+            session.stuck.append(task)
+        elif deadline := task.pod.metadata.deletion_timestamp:
+            session.wake_by(deadline.timestamp() + PATIENCE_S)
+        else:
+            is_unseen = True
+    session.stuck.sort(key=attrgetter("key"))
+    for task in session.stuck:
+        session.journal.give_up_on(task)
+    return is_unseen
+
+
+def is_stuck(task: Task, now: float) -> bool:
+    deadline = task.pod.metadata.deletion_timestamp
+    return deadline is not None and now >= deadline.timestamp() + PATIENCE_S
 
 
 def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
@@ -133,11 +163,16 @@ def _identity(task: Task) -> tuple[str, str, str, str, str]:
     return meta.namespace, meta.name, meta.uid, task.node, task.job
 
 
-def _record_standings(session: Session, plan: Plan, jobs: list[Job]) -> None:
+def _standings_before(session: Session) -> dict[Job, tuple[Phase, bool]]:
     before: dict[Job, tuple[Phase, bool]] = {}
     for entry in session.journal.entries:
         if isinstance(entry, PhaseChange):
             before.setdefault(entry.job, (entry.phase, entry.hopeless))
+    return before
+
+
+def _record_standings(session: Session, plan: Plan, jobs: list[Job]) -> None:
+    before = _standings_before(session)
     victims = [session.state.jobs[eviction.job] for eviction in plan.evictions]
     for job in dict.fromkeys([*jobs, *victims]):
         phase, hopeless = before.get(job, (job.phase, job.hopeless))

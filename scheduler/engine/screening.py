@@ -7,7 +7,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.framework.stages import Admission
 from scheduler.manifests import kinds
-from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out
+from scheduler.placement.bounds import Need, batches_of, loose_templates, needs_of, ruled_out
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
 from scheduler.placement.subgroups import search_for
@@ -57,7 +57,7 @@ def never_fits(session: Session, job: Job) -> Reason | None:
 
     def judge() -> Reason | None:
         pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
-        batches = tuple(batches_of(pending)) if any(job.tasks) else job.templates
+        batches = tuple(batches_of(pending)) if any(job.tasks) else loose_templates(job)
         needs = needs_of(session, job, batches)
         return ruled_out(session, job, needs, EMPTY) or _no_domain(session, job, needs, pending)
 

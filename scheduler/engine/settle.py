@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from scheduler.engine.assume import assume
-from scheduler.engine.schedule import schedule
+from scheduler.engine.schedule import is_stuck, schedule
 from scheduler.framework.memo import Memo
 from scheduler.framework.setup import Config
 from scheduler.manifests import names
@@ -89,9 +89,12 @@ def settle(state: State, config: Config, now: float, memo: Memo | None = None) -
         for key, phase in plan.phases.items():
             if group := state.jobs[key].group:
                 state.put(replace(group, status=replace(group.status, phase=phase)))
-        gone = [task for tasks in state.leaving.values() for task in tasks]
+        gone = [task for tasks in state.leaving.values() for task in tasks if not is_stuck(task, now)]
         for task in gone:
             state.drop(task.pod)
+        for each in plan.ungatings:
+            pod = state.tasks[f"{each.namespace}/{each.name}"].pod
+            state.put(replace(pod, spec=replace(pod.spec, scheduling_gates=())))
         _write_drains(state, plan)
         whole.drain_steps += [step for step in plan.drain_steps if step not in whole.drain_steps]
         whole.bindings += plan.bindings
@@ -100,7 +103,7 @@ def settle(state: State, config: Config, now: float, memo: Memo | None = None) -
         whole.phases |= plan.phases
         whole.hopeless |= plan.hopeless
         whole.reasons, whole.drains, whole.wake_at = plan.reasons, plan.drains, plan.wake_at
-        if not (plan.changes_anything or plan.marks or gone):
+        if not (plan.changes_anything or plan.marks or plan.ungatings or gone):
             break
     return whole
 

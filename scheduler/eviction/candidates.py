@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.eviction.stock import ROUNDED_UP, freed_on, numbered
-from scheduler.eviction.victims import Rank, Rough, Victims
+from scheduler.framework.bundles import Choice, Rank, Rough
 from scheduler.framework.session import Session
-from scheduler.manifests.amounts import Amounts, gpus_in, is_gpu
-from scheduler.state.arrays import Floats, Ints, Mask
+from scheduler.manifests.amounts import Amounts, is_gpu
+from scheduler.state.arrays import INT64_MAX, Floats, Ints, Mask
 from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task
 
 #: Domains are told apart by this many ranks of victims; all dearer ones count as the last.
 COMPARED_RANKS = 6
-#: Counts of GPUs stop here, which keeps their sums exact.
-_MOST_GPUS = 2**31
+#: Counts of GPUs stop here, which keeps the sums of their prices exact.
+_MOST_GPUS = 2**20
 
 
 class Candidate(NamedTuple):
@@ -33,30 +33,32 @@ class Cost(NamedTuple):
     """By the dearest victim's rank, then by the harm in all."""
 
     rank: Rank
+    #: The price of their GPUs, then how many pods they are.
     harm: tuple[int, int]
     place: int
-    gpus: int = 0
 
 
 class Candidates:
     """Arrays are by place. A pod stays listed once it is evicted, but no longer counts."""
 
-    def __init__(self, session: Session, victims: Victims) -> None:
-        self._nodes, self._victims = session.state.nodes, victims
-        self._tasks: list[Task] = []
-        roughs: list[Rough] = []
-        lengths: list[int] = []
+    def __init__(self, session: Session, victims: Choice) -> None:
+        self._nodes = session.state.nodes
+        runs: list[tuple[float, int, Sequence[Task], Rough, int]] = []
         for job in victims.jobs():
-            for run, rough in victims.roughly(job):
-                self._tasks += run
-                roughs.append(rough)
-                lengths.append(len(run))
-        kinds, kind = numbered(roughs)
+            own = [(run, rough, victims.price(job, rough.is_whole, rough.gpus)) for run, rough in victims.roughly(job)]
+            # What it costs to free one GPU where the job's cheapest pod is. Its runs stay together.
+            costs = [price * rough.gpus / (run[0].shape.gpus or 1) for run, rough, price in own]
+            runs += [(min(costs), len(runs) + i, *each) for i, each in enumerate(own)]
+        runs.sort()
+        self._tasks = [task for each in runs for task in each[2]]
+        lengths = [len(each[2]) for each in runs]
+        kinds, kind = numbered([each[3] for each in runs])
         #: Cheapest first.
         self.ranks = sorted({each.rank for each in kinds})
         numbers = {rank: number for number, rank in enumerate(self.ranks)}
         table = [(numbers[each.rank], each.pods, min(each.gpus, _MOST_GPUS)) for each in kinds]
         self._rank, self._pods, self._gpus = np.array(table, np.int64).reshape(-1, 3)[kind.repeat(lengths)].T
+        self._price = np.array([each[4] for each in runs], np.int64).repeat(lengths)
         self._shapes, self._shape = numbered([task.shape for task in self._tasks])
         records = self._nodes.records
         self._column = np.array([records[task.node].index for task in self._tasks], np.int64)
@@ -92,7 +94,15 @@ class Candidates:
     @cached_property
     def most_gpus(self) -> int:
         """Of any one pod."""
-        return max((gpus_in(shape.request) for shape in self._shapes), default=0)
+        return max((shape.gpus for shape in self._shapes), default=0)
+
+    @cached_property
+    def least_price(self) -> int:
+        return int(self._price.min(where=self._gpus > 0, initial=INT64_MAX)) if self._gpus.any() else 0
+
+    def has_larger_than(self, gpus: float) -> bool:
+        """Whether any pod takes more GPUs than that along."""
+        return bool(gpus and (self._gpus > gpus).any())
 
     def least_costs(self, columns: Ints, request: Amounts) -> Iterator[tuple[Cost, int]]:
         """For each of these nodes that its candidates could give room for the request: no offer there costs less."""
@@ -113,16 +123,18 @@ class Candidates:
         needed = self._one_of_each_bundle(places, is_needed)
         dearest = useful & (ranks == rank[:, None])
 
-        def least(of: Ints, by_lack: Floats) -> Ints:
-            alone = of[places].min(axis=1, where=dearest, initial=_MOST_GPUS)
+        def least(of: Ints, by_lack: Floats, each: Ints | int = 1) -> Ints:
+            alone = of[places].min(axis=1, where=dearest, initial=INT64_MAX)
             together = (of[needed] * (needed >= 0)).sum(axis=1)
-            most: Ints = np.max([alone, together, np.minimum(by_lack, _MOST_GPUS).astype(np.int64)], axis=0)
+            most: Ints = np.max([alone, together, np.minimum(by_lack, _MOST_GPUS).astype(np.int64) * each], axis=0)
             return most
 
         first = places.min(axis=1, where=useful, initial=len(self))
-        found = np.stack([columns, rank, least(self._pods, fewest), least(self._gpus, lacks_gpus), first], axis=1)
-        for column, number, pods, gpus, place in found[covers.any(axis=1)].tolist():
-            yield Cost(self.ranks[number], self._victims.harm(pods, gpus), place), column
+        cheapest = self._price[places].min(axis=1, where=useful, initial=2**31)
+        price = least(self._gpus * self._price, lacks_gpus, cheapest)
+        found = np.stack([columns, rank, price, least(self._pods, fewest), first], axis=1)
+        for column, number, least_price, pods, place in found[covers.any(axis=1)].tolist():
+            yield Cost(self.ranks[number], (least_price, pods), place), column
 
     def _rows_of(self, columns: Ints) -> tuple[Ints, Mask]:
         """A row for each node: the places of its candidates, cheapest first, and which are still there."""

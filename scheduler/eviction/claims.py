@@ -1,99 +1,228 @@
 """Taking room for a job: all of its minimum, from no more victims than it needs, or nothing."""
 
-from collections.abc import Hashable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from scheduler.eviction.clearing import Clearing
+from scheduler.eviction.lack import claim_of
+from scheduler.eviction.mixed import MixedVictims
 from scheduler.eviction.reprieve import keep_room, reprieve
-from scheduler.eviction.stock import Stock
-from scheduler.eviction.victims import VictimRules, Victims, stock_for
+from scheduler.eviction.stock import Stock, VictimRules, runs_on, stock_for
+from scheduler.eviction.victims import Victims
+from scheduler.framework.bundles import Choice, Taken
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
-from scheduler.manifests.amounts import Amounts, excess, total_of
-from scheduler.placement.bounds import batches_of, needs_of
+from scheduler.manifests.amounts import Amounts, excess, gpus_in
+from scheduler.placement.bounds import Need, batches_of, needs_of, unbound_batches
 from scheduler.placement.gang import pending_in_order, wanted_tasks
 from scheduler.placement.holds import release
-from scheduler.placement.jobs import place_minimum
+from scheduler.placement.jobs import place_extras, place_minimum
+from scheduler.placement.subgroups import needs_of_unit
+from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
+from scheduler.reasons.nodes import VictimsShielded
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
-from scheduler.state.jobs import Job
+from scheduler.state.jobs import Batch, Job
 from scheduler.state.nodes.table import Room
-from scheduler.state.tasks import Status, requests_of
+from scheduler.state.tasks import Status, Task, requests_of
 
 NEVER = "Never"
+#: A claim for up to this many pods is worked out in two ways, and the one that does less harm is taken.
+MOST_TRIED_TWICE = 64
 
-
-def claim_of(job: Job, asked: Amounts, reclaims: bool) -> Claim:
-    return Claim(job, asked, total_of((job.allocated, asked)), reclaims)
+#: Places a claim's pods at a site. Returns whether it has.
+Placing = Callable[[Site], bool]
 
 
 class Claims:
     """One action's attempts. What one job could not get, a like job does not try for until something has changed."""
 
-    def __init__(self, session: Session, rules: VictimRules) -> None:
-        self._session, self._rules = session, rules
-        self._failed: set[Hashable] = set()
-        #: Those of the equivalence classes that counting could not rule out.
-        self._tried: set[Hashable] = set()
+    def __init__(self, session: Session, rules: VictimRules, in_own_queue: VictimRules | None = None) -> None:
+        """With `in_own_queue`, a claim to other queues' pods takes lesser jobs of its own queue too."""
+        self._session, self._rules, self._in_own_queue = session, rules, in_own_queue
+        #: By class: whether counting could not rule such a job out, and what else it is told.
+        self._failed: dict[Hashable, tuple[bool, Reason | None]] = {}
         self._stocks: dict[Hashable, Stock] = {}
 
     def take_room(self, job: Job) -> None:
         """Pipelines the job's minimum, if it can."""
         session = self._session
-        if not self._may_evict(job):
+        if not self._may_evict(job) or ((own := self._own_stock(job)) and not own.tasks):
             return
-        session.takings.append(0)
-        if (like := session.classes.of_attempt(job)) in self._failed:
-            if like in self._tried:
-                session.tried.add(job)
-            return
-        with session.journal.statement() as statement:
-            # A stock counts the room as it stands, so a job that gives room back cannot share one.
-            gave_back = release(session, job)
-            tasks = pending_in_order(session, job)
-            wanted, batches = wanted_tasks(session, job, tasks), batches_of(tasks)
-            if not wanted:
-                return
-            claim = self._claim(job, requests_of(wanted))
-            stock = claim and (stock_for(session, job, self._rules) if gave_back else self._stock(job))
-            is_worth_it = stock and stock.tasks and stock.could_hold(job, needs_of(session, job, batches))
-            if not (claim and stock and is_worth_it and (clearing := self._clearing(claim, stock))):
-                self._failed.add(like)
-                return
-            # A lower tier is worth no eviction if a higher one has room.
-            if place_minimum(session, job, tasks, SOON) and place_minimum(
-                session, job, tasks, Site(Room.FUTURE, clearing)
-            ):
-                self._failed.add(like)
-                if job in session.tried:
-                    self._tried.add(like)
-                return
-            taken = reprieve(session, job, clearing.taken())
-            statement.commit()
-        self._failed.clear()
-        self._stocks.clear()
-        session.victims_weighed += len(clearing.candidates)
-        session.takings[-1] = sum(len(each.bundle.tasks) for each in taken)
-        keep_room(session, job, taken)
+        if not self._in_own_queue:
+            session.takings.append(0)
+        if (like := session.classes.of_attempt(job)) not in self._failed:
+            with session.journal.statement() as statement:
+                # A stock counts the room as it stands, so a job that gives room back cannot share one.
+                if gave_back := release(session, job):
+                    self._stocks.clear()
+                tasks = pending_in_order(session, job)
+                wanted, needs = wanted_tasks(session, job, tasks), needs_of(session, job, batches_of(tasks))
+
+                def place(site: Site) -> bool:
+                    # A lower tier is worth no eviction if a higher one has room.
+                    return not (place_minimum(session, job, tasks, SOON) and place_minimum(session, job, tasks, site))
+
+                if wanted and self._take(job, wanted, needs, place):
+                    statement.commit()
+                    return
+                shielded = self._shielded(job, wanted, needs, place) if wanted else None
+                self._failed[like] = job in session.tried, shielded
+                if gave_back:
+                    self._stocks.clear()
+        was_tried, shielded = self._failed[like]
+        if was_tried:
+            session.tried.add(job)
+        self._tell(job, shielded)
+
+    def take_more(self, job: Job) -> None:
+        """Pipelines as many of the pods above its minimum as it may take room for."""
+        session = self._session
+        alike: dict[Hashable, list[Unit]] = {}
+        for unit in units_of(session, job, pending_in_order(session, job)) if self._may_evict(job) else ():
+            if unit.is_due(job):
+                alike.setdefault(unit.likeness, []).append(unit)
+        for like in alike.values():
+            if units := like[: self._most_owed(job, like)]:
+                self._take_for(job, units)
+
+    def could_take_room(self, job: Job) -> bool:
+        """By counting, for a job that may have no pods yet."""
+        batches = unbound_batches(job, loosely=True)
+        needs = needs_of(self._session, job, batches)
+        claim = self._claim(job, job.still_needs(), batches) if self._may_evict(job) else None
+        return claim is not None and self._stock(job).could_hold(job, needs)
 
     def would_admit(self, job: Job, refusals: Sequence[Reason]) -> bool:
         """Whether the job would be admitted without what it may evict, or pass in line."""
-        session, asked, used = self._session, job.still_needs(), self._session.cluster_used
-        like = session.classes.of_job(job)
+        session, used = self._session, self._session.cluster_used
+        like = session.classes.of_job(job), session.counting
         if like in self._failed or any(each.permanent for each in refusals):
             return False
         with session.journal.statement():
             if not self._rules.reclaims and self._pass_lesser_admissions(job):
                 refusals = session.refusals_to_enqueue(job)
-            claim = self._claim(job, asked) if refusals and self._may_evict(job) else None
-            clearing = self._clearing(claim, self._stock(job)) if claim and self._could_ease(job, refusals[0]) else None
+            claims = refusals and self._may_evict(job)
+            claim = self._claim(job, job.still_needs(), unbound_batches(job, loosely=True)) if claims else None
+            clearing = self._clearing(claim) if claim and self._could_ease(job, refusals[0]) else None
             while refusals and clearing and clearing.clear_quota(refusals[0]):
                 session.cluster_used = excess(session.cluster_used, requests_of(clearing.last_taken))
                 refusals = session.refusals_to_enqueue(job)
             session.cluster_used = used
         if refusals:
-            self._failed.add(like)
+            self._failed[like] = False, None
         return not refusals
+
+    def _take_for(self, job: Job, units: Sequence[Unit]) -> None:
+        session, needs = self._session, needs_of_unit(units[0])
+
+        def place(site: Site) -> bool:
+            for each in (SOON, site):
+                if left := [unit for unit in units if unit.is_due(job)]:
+                    place_extras(session, job, left, each)
+            return not all(unit.is_due(job) for unit in units)
+
+        wanted = [task for unit in units for task in unit.tasks]
+        if not self._take(job, wanted, needs, place):
+            self._tell(job, self._shielded(job, wanted, needs, place))
+
+    def _most_owed(self, job: Job, units: Sequence[Unit]) -> int:
+        def is_refused(count: int) -> bool:
+            tasks = [task for unit in units[:count] for task in unit.tasks]
+            return not self._claim(job, requests_of(tasks), batches_of(tasks))
+
+        return 0 if is_refused(1) else 1 + bisect_left(range(2, len(units) + 1), True, key=is_refused)
+
+    def _take(self, job: Job, wanted: Sequence[Task], needs: Sequence[Need], place: Placing) -> bool:
+        """Evicts and nominates, or does nothing."""
+        session = self._session
+        if not (claim := self._claim(job, requests_of(wanted), batches_of(wanted))):
+            return False
+        if not (self._stock(job).could_hold(job, needs, self._own_stock(job)) and (clearing := self._clearing(claim))):
+            return False
+        if 1 < len(wanted) <= MOST_TRIED_TWICE and clearing.candidates.has_larger_than(
+            gpus_in(claim.asked) / len(wanted)
+        ):
+            clearings = [clearing, Clearing(session, claim, self._victims(claim, pods=len(wanted)))]
+            if not (harms := {each: harm for each in clearings if (harm := self._harm(claim, each, place))}):
+                return False
+            clearing = min(harms, key=harms.__getitem__)
+        if (taken := self._clear(claim, clearing, place)) is None:
+            return False
+        self._failed.clear()
+        self._stocks.clear()
+        session.victims_weighed += len(clearing.candidates)
+        if self._in_own_queue or self._rules.for_extras:
+            session.takings.append(0)
+        session.takings[-1] = sum(len(each.bundle.tasks) for each in taken)
+        keep_room(session, job, taken)
+        # What its own queue gave up is what entitles it, and a pod that was only unplaced has been told so.
+        evicted = [each for each in taken if each.bundle.tasks[0].status is Status.LEAVING]
+        session.taken.setdefault(job, []).extend(
+            each for each in evicted if each.bundle.rank.is_stranger or not claim.gives
+        )
+        return True
+
+    def _clear(self, claim: Claim, clearing: Clearing, place: Placing) -> list[Taken] | None:
+        session = self._session
+        with session.journal.statement() as statement:
+            if not place(Site(Room.FUTURE, clearing)):
+                return None
+            taken = reprieve(session, claim.job, clearing.taken())
+            if claim.gives and not self._stays_within_share(claim, taken):
+                return None
+            statement.commit()
+        return taken
+
+    def _harm(self, claim: Claim, clearing: Clearing, place: Placing) -> tuple[object, ...] | None:
+        with self._session.journal.statement():
+            if (taken := self._clear(claim, clearing, place)) is None:
+                return None
+            dearest = max((each.bundle.rank for each in taken), default=())
+            return claim.job.count(Status.PENDING), dearest, sum(each.loss for each in taken)
+
+    def _stays_within_share(self, claim: Claim, taken: list[Taken]) -> bool:
+        """Once the claim is placed, with what its own queue has in fact given up."""
+        placed, jobs = replace(claim, find_lack=lambda: claim.lack, gives=claim.asked), self._session.state.jobs
+        queues = {jobs[each.bundle.tasks[0].job].queue for each in taken} - {claim.job.queue}
+        return all(self._session.entitles(placed, against=queue) for queue in queues)
+
+    def _shielded(self, job: Job, wanted: Sequence[Task], needs: Sequence[Need], place: Placing) -> Reason | None:
+        """The shields but for which the claim would have succeeded."""
+        past = self._past_shields
+        claim = None if self._in_own_queue else self._claim(job, requests_of(wanted), batches_of(wanted))
+        if not (claim and (stock := self._stock(job)).shielded and past._stock(job).could_hold(job, needs)):
+            return None
+        state = self._session.state
+        if stock.could_hold(job, needs):  # counting cannot tell what is in the way
+            clearing = past._clearing(claim)
+            with self._session.journal.statement():
+                taken = past._clear(claim, clearing, place) if clearing else None
+            keys = {each.bundle.tasks[0].job for each in taken or ()}
+            jobs = [state.jobs[key] for key in keys]
+        else:
+            others = (
+                each for queue, own in stock.shielded.items() if (queue != job.queue) == claim.reclaims for each in own
+            )
+            jobs = [each for each in others if runs_on(state, each, claim.lack.nodes)]
+        found = [names for each in jobs if (names := stock.shields(list(each.tasks[Status.BOUND].values())))]
+        return (
+            VictimsShielded(len(found), tuple(sorted({name for names in found for name in names}))) if found else None
+        )
+
+    @cached_property
+    def _past_shields(self) -> "Claims":
+        claims = Claims(self._session, self._rules._replace(past_shields=True))
+        claims._stocks = self._stocks
+        return claims
+
+    def _tell(self, job: Job, shielded: Reason | None) -> None:
+        told = self._session.reasons.get(job.key, ())
+        if shielded and not any(isinstance(each, VictimsShielded) for each in told):
+            self._session.reasons[job.key] = (*told, shielded)
 
     def _pass_lesser_admissions(self, job: Job) -> bool:
         """Quota that is only promised to a lesser job is no obstacle, since the greater is placed first."""
@@ -105,22 +234,38 @@ class Claims:
             self._session.journal.set_hopeless(each, True)
         return bool(lesser)
 
-    def _claim(self, job: Job, asked: Amounts) -> Claim | None:
-        claim = claim_of(job, asked, self._rules.reclaims)
+    def _claim(self, job: Job, asked: Amounts, batches: Sequence[Batch]) -> Claim | None:
+        claim = claim_of(self._session, job, asked, batches, reclaims=self._rules.reclaims)
+        if own := self._own_stock(job):
+            # Had they all that it asks for, it would need nobody else's.
+            most = {name: amount - 1 for name, amount in asked.items()}
+            claim = replace(claim, gives={name: min(has, most.get(name, 0)) for name, has in own.amounts.items()})
         return claim if not claim.reclaims or self._session.entitles(claim) else None
 
-    def _stock(self, job: Job) -> Stock:
-        key = None if self._rules.reclaims else (job.queue, self._session.state.priority_of(job))
+    def _stock(self, job: Job, rules: VictimRules | None = None) -> Stock:
+        rules = rules or self._rules
+        key = rules, None if rules.reclaims else (job.queue, self._session.state.priority_of(job))
         if key not in self._stocks:
-            self._stocks[key] = stock_for(self._session, job, self._rules)
+            self._stocks[key] = stock_for(self._session, job, rules)
         return self._stocks[key]
+
+    def _own_stock(self, job: Job) -> Stock | None:
+        return self._stock(job, self._in_own_queue) if self._in_own_queue else None
 
     def _could_ease(self, job: Job, refusal: Reason) -> bool:
         shortfalls = refusal.shortfalls if isinstance(refusal, QueueLimit | ClusterOvercommitted) else ()
-        return any(each.resource in self._stock(job).resources for each in shortfalls)
+        return any(each.resource in self._stock(job).amounts for each in shortfalls)
 
-    def _clearing(self, claim: Claim, stock: Stock) -> Clearing | None:
-        clearing = Clearing(self._session, claim, Victims(self._session, claim, self._rules, stock))
+    def _victims(self, claim: Claim, pods: int = 1) -> Choice:
+        victims = Victims(self._session, claim, self._rules, self._stock(claim.job), pods)
+        if not self._in_own_queue:
+            return victims
+        in_queue = replace(claim, reclaims=False, find_lack=lambda: claim.lack)
+        own = Victims(self._session, in_queue, self._in_own_queue, self._own_stock(claim.job), pods)
+        return MixedVictims(self._session, claim.job.queue, own, victims)
+
+    def _clearing(self, claim: Claim) -> Clearing | None:
+        clearing = Clearing(self._session, claim, self._victims(claim))
         return clearing if clearing.candidates else None
 
     def _may_evict(self, job: Job) -> bool:

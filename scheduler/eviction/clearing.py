@@ -3,34 +3,27 @@
 import heapq
 from collections.abc import Sequence, Set
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from scheduler.eviction.candidates import Candidate, Candidates, Cost, still_there
 from scheduler.eviction.clashes import can_clash, clashes_on_node, holding_grants
 from scheduler.eviction.offers import best_offer
-from scheduler.eviction.victims import Bundle, Victims
+from scheduler.framework.bundles import Bundle, Choice, Taken
 from scheduler.framework.claim import Claim
 from scheduler.framework.journal import Move
 from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.session import Session
 from scheduler.framework.site import Cohort, GroupShortfall, Site
 from scheduler.framework.stages import Granting
-from scheduler.manifests.amounts import Amounts, excess, gpus_in, on_nodes
+from scheduler.manifests.amounts import Amounts, excess, on_nodes
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.state.arrays import EVERY_NODE, Ints, Mask
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
-
-
-class Taken(NamedTuple):
-    bundle: Bundle
-    #: Where its moves stand in the journal, and what they are.
-    position: int
-    moves: list[Move]
 
 
 class _NodeLine:
@@ -64,7 +57,7 @@ class _NodeLine:
 
 
 class Clearing:
-    def __init__(self, session: Session, claim: Claim, victims: Victims) -> None:
+    def __init__(self, session: Session, claim: Claim, victims: Choice) -> None:
         self._session, self._claim = session, claim
         self._nodes, self._journal = session.state.nodes, session.journal
         self._victims = victims
@@ -98,12 +91,15 @@ class Clearing:
 
     def least_cost(self, ranks: int, gpus: int) -> tuple[Any, ...]:
         pods = -(-gpus // max(1, self.candidates.most_gpus))
-        return (self.candidates.ranks[ranks], self._victims.harm(max(1, pods), gpus)) if self.candidates else ()
+        return (
+            (self.candidates.ranks[ranks], (gpus * self.candidates.least_price, max(1, pods)))
+            if self.candidates
+            else ()
+        )
 
     def cost(self) -> tuple[Any, ...]:
         taken = self.taken()
-        tasks = [task for each in taken for task in each.bundle.tasks]
-        harm = self._victims.harm(len(tasks), gpus_in(requests_of(tasks)))
+        harm = sum(each.loss for each in taken), sum(len(each.bundle.tasks) for each in taken)
         return (max(each.bundle.rank for each in taken), harm) if taken else ()
 
     def clear_node(self, cohort: Cohort, site: Site) -> bool:
@@ -153,7 +149,11 @@ class Clearing:
                 clashing += holders
             if barred is not None and barred[column] and not clashing:
                 continue
-            if not (offer := best_offer(self._victims, candidates, self._lack(request, column), clashing)):
+            if not (
+                offer := best_offer(
+                    self._session.state, self._victims, candidates, self._lack(request, column), clashing
+                )
+            ):
                 continue
             if (rival := line.least()) and rival < offer.cost:
                 line.push(offer.cost, column)
@@ -206,10 +206,13 @@ class Clearing:
         journal = self._journal
         for _, group in groupby(bundles, lambda each: each if each.is_whole else each.tasks[0].job):
             like, position = list(group), len(journal.entries)
+            weight = self._victims.weight(self._session.state.jobs[like[0].tasks[0].job], like[0].is_whole)
             journal.evict_all([task for each in like for task in each.tasks], *self._victims.why(like[0]))
             for bundle in like:
                 entries = journal.entries[position : position + len(bundle.tasks)]
-                self._taken.append(Taken(bundle, position, [each for each in entries if isinstance(each, Move)]))
+                self._taken.append(
+                    Taken(bundle, position, [each for each in entries if isinstance(each, Move)], weight * bundle.gpus)
+                )
                 position += len(entries)
 
     def _lack(self, request: Amounts, column: int) -> Amounts:

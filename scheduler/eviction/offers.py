@@ -6,8 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from scheduler.eviction.candidates import Candidate, Cost
-from scheduler.eviction.victims import Bundle, Victims
+from scheduler.framework.bundles import Bundle, Choice
 from scheduler.manifests.amounts import Amounts, add_to, excess, gpus_in, total_of
+from scheduler.state.cluster import State
 from scheduler.state.tasks import Task, requests_of
 
 
@@ -25,24 +26,32 @@ class _Pick(NamedTuple):
 
 
 def best_offer(
-    victims: Victims, candidates: Sequence[Candidate], lack: Amounts, clashing: Sequence[Task]
+    state: State, victims: Choice, candidates: Sequence[Candidate], lack: Amounts, clashing: Sequence[Task]
 ) -> NodeOffer | None:
     """The candidates are on one node, and in order. Those `clashing` must go."""
     picks = _cover(victims, candidates, lack, clashing)
     if not picks:
         return None
     picks = _without_needless(picks, lack) if len(picks) > 1 else picks
-    offer = _offer(victims, picks)
-    for candidate in candidates if len(picks) > 1 and not clashing else ():
-        alone = candidate.rank <= offer.cost.rank and not excess(lack, candidate.task.shape.request)
-        if alone and (bundle := victims.bundle(candidate.task, ())):
-            single = _offer(victims, [_Pick(bundle, candidate.place, {}, False)])
-            if single.cost < offer.cost and single.cost.gpus <= offer.cost.gpus:
+    offer = _offer(state, victims, picks)
+    # One victim that frees enough by itself may cost less than several that each cost less for what they free.
+    for _, own in groupby(candidates if not clashing else (), lambda each: each.task.job):
+        pods = list(own)
+        frees = requests_of(each.task for each in pods) if len(pods) > 1 and pods[0].rank.breaks_gang else {}
+        alone = next((each for each in pods if not excess(lack, frees or each.task.shape.request)), None)
+        if not alone or alone.rank > offer.cost.rank or (len(picks) == 1 and alone.place == picks[0].place):
+            continue
+        job = state.jobs[alone.task.job]
+        least = alone.task.shape.gpus * victims.price(job, False, gpus_in(job.allocated))
+        if (alone.rank, (least, 1)) < offer.cost[:2] and (bundle := victims.bundle(alone.task, ())):
+            here = requests_of(each for each in bundle.tasks if each.node == alone.task.node)
+            single = _offer(state, victims, [_Pick(bundle, alone.place, {}, False)])
+            if single.cost < offer.cost and not excess(lack, here):
                 offer = single
     return offer
 
 
-def _cover(victims: Victims, candidates: Sequence[Candidate], lack: Amounts, clashing: Sequence[Task]) -> list[_Pick]:
+def _cover(victims: Choice, candidates: Sequence[Candidate], lack: Amounts, clashing: Sequence[Task]) -> list[_Pick]:
     """Takes victims in order until the lack is covered. Empty if it cannot be."""
     picks, left = ([], lack) if clashing else _first_runs(victims, candidates, lack)
     going = dict.fromkeys(pick.bundle.tasks[0] for pick in picks)
@@ -73,7 +82,7 @@ def _cover(victims: Victims, candidates: Sequence[Candidate], lack: Amounts, cla
     return [] if left else picks
 
 
-def _first_runs(victims: Victims, candidates: Sequence[Candidate], lack: Amounts) -> tuple[list[_Pick], Amounts]:
+def _first_runs(victims: Choice, candidates: Sequence[Candidate], lack: Amounts) -> tuple[list[_Pick], Amounts]:
     """The first picks, as far as like pods can be judged together, and what is lacking after those."""
     picks: list[_Pick] = []
     for (rank, _, shape), like in groupby(candidates, lambda each: (each.rank, each.task.job, each.task.shape)):
@@ -104,8 +113,12 @@ def _left(lack: Amounts, picks: Iterable[_Pick]) -> Amounts:
     return excess(lack, total_of(pick.frees for pick in picks))
 
 
-def _offer(victims: Victims, picks: Sequence[_Pick]) -> NodeOffer:
-    tasks = [task for pick in picks for task in pick.bundle.tasks]
-    rank, place = max(pick.bundle.rank for pick in picks), min(pick.place for pick in picks)
-    gpus = gpus_in(requests_of(tasks))
-    return NodeOffer(Cost(rank, victims.harm(len(tasks), gpus), place, gpus), [pick.bundle for pick in picks])
+def price_of(state: State, victims: Choice, bundle: Bundle) -> int:
+    gpus = bundle.gpus
+    return gpus and gpus * victims.price(state.jobs[bundle.tasks[0].job], bundle.is_whole, gpus)
+
+
+def _offer(state: State, victims: Choice, picks: Sequence[_Pick]) -> NodeOffer:
+    bundles = [pick.bundle for pick in picks]
+    harm = sum([price_of(state, victims, each) for each in bundles]), sum([len(each.tasks) for each in bundles])
+    return NodeOffer(Cost(max(each.rank for each in bundles), harm, min(pick.place for pick in picks)), bundles)

@@ -1,12 +1,13 @@
-"""A job of higher priority may take room that is kept for a lesser one."""
+"""A job of higher priority may take room that is kept for a lesser one, unless pods were evicted for that one."""
 
-from scheduler.eviction.claims import claim_of
+from scheduler.eviction.lack import claim_of
 from scheduler.framework.claim import Offer
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON
 from scheduler.framework.stages import Evictions
+from scheduler.placement.bounds import batches_of
 from scheduler.placement.gang import pending_in_order
-from scheduler.placement.holds import Places, hold, release
+from scheduler.placement.holds import Places, hold, is_owed_its_room, release
 from scheduler.placement.jobs import place_minimum
 from scheduler.reasons.nodes import RoomTaken
 from scheduler.state.jobs import Job
@@ -21,12 +22,13 @@ def take_kept_room(session: Session, job: Job) -> bool:
     if not lesser:
         return False
     with session.journal.statement() as statement:
+        owed = {each for each in lesser if is_owed_its_room(session, each)}
         released = {each: release(session, each) for each in lesser}
         tasks = pending_in_order(session, job)
         if place_minimum(session, job, tasks, NOW) and place_minimum(session, job, tasks, SOON):
             return False
         losers = [each for each, places in released.items() if not hold(session, each, places)]
-        if any(_would_take_it_back(session, each, released[each], job) for each in losers):
+        if any(each in owed or _would_take_it_back(session, each, released[each], job) for each in losers):
             return False
         statement.commit()
     session.nominated[job] = None
@@ -39,7 +41,7 @@ def _would_take_it_back(session: Session, loser: Job, places: Places, taker: Job
     """Priority is no protection from reclaim, so a borrower that took the room would only be evicted again."""
     if loser.queue == taker.queue:
         return False
-    claim = claim_of(loser, requests_of(places), reclaims=True)
+    claim = claim_of(session, loser, requests_of(places), batches_of(places), reclaims=True)
     tasks = [*taker.tasks[Status.BOUND].values(), *taker.tasks[Status.PIPELINED].values()]
     answers = {plugin.reclaimable(claim, tasks, ()) for plugin in session.plugins[Evictions.reclaimable]}
     return session.entitles(claim) and Offer.JUST in answers

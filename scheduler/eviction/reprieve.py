@@ -1,13 +1,17 @@
 """No victim goes that the job could do without."""
 
+from collections.abc import Sequence
+
 from scheduler.eviction.clashes import can_clash, clashes_on_node, matters_from_afar
-from scheduler.eviction.clearing import Taken
+from scheduler.framework.bundles import Taken
 from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
-from scheduler.framework.site import Cohort
+from scheduler.framework.site import SOON, Cohort
 from scheduler.framework.stages import Granting
 from scheduler.manifests.amounts import on_nodes
-from scheduler.placement.holds import waiting_for_room
+from scheduler.placement.gang import pending_in_order
+from scheduler.placement.holds import release, waiting_for_room
+from scheduler.placement.jobs import place_minimum
 from scheduler.reasons.nodes import RoomTaken
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
@@ -16,13 +20,44 @@ from scheduler.state.tasks import Status, requests_of
 
 def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
     """Lets every victim stay that the placed job can do without, the dearest first. Returns the others."""
-    state, placed = session.state, list(job.tasks[Status.PIPELINED].values())
+    return _reprieve(session, [job], taken, set())
+
+
+def reprieve_among_claims(session: Session) -> None:
+    """A later claim may have freed more than it needs, so that an earlier one can do with fewer victims, or none."""
+    claims = session.taken
+    if sum(map(bool, claims.values())) < 2:
+        return
+    left = dict(claims)
+    for job in sorted(claims, key=lambda job: -sum(each.loss for each in claims[job])):
+        if not left[job] or job.ready:
+            continue
+        with session.journal.statement() as statement:
+            release(session, job)
+            gangs = {
+                each.bundle.tasks[0].job
+                for other in left
+                if other is not job
+                for each in left[other]
+                if each.bundle.is_whole
+            }
+            gone = _reprieve(session, list(session.nominated), left[job], gangs)
+            if len(gone) < len(left[job]) and not place_minimum(session, job, pending_in_order(session, job), SOON):
+                statement.commit()
+                left[job], session.reasons[job.key] = gone, (waiting_for_room(job),)
+    _reprieve(session, list(session.nominated), [each for taken in left.values() for each in taken], set())
+
+
+def _reprieve(session: Session, jobs: Sequence[Job], taken: list[Taken], gone_by_gang: set[str]) -> list[Taken]:
+    state, placed = session.state, [task for job in jobs for task in job.tasks[Status.PIPELINED].values()]
     on_node: dict[str, set[Cohort]] = {}
     for task in placed:
         on_node.setdefault(task.node, set()).add(Cohort(task.shape, state.neighbours.terms_picking(task)))
     touchy = [cohort for cohort in set().union(*on_node.values()) if can_clash(cohort)]
     asked = {cohort: on_nodes(cohort.shape.request) for cohorts in on_node.values() for cohort in cohorts}
-    nothing_more = dict.fromkeys((*requests_of(placed), *job.claimed), 0)
+    nothing_more = {
+        job: dict.fromkeys((*requests_of(job.tasks[Status.PIPELINED].values()), *job.claimed), 0) for job in jobs
+    }
 
     def is_in_the_way(move: Move) -> bool:
         task, node = move.tasks[0], move.nodes[0]
@@ -42,8 +77,10 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
             for cohort in on_node[node]
         )
 
-    def is_over_in_a_group() -> bool:
-        shortfalls = session.group_shortfalls(job.queue, nothing_more)
+    def is_over(job: Job) -> bool:
+        if session.queue_limits(job, nothing_more[job]):
+            return True
+        shortfalls = session.group_shortfalls(job.queue, nothing_more[job])
         return any(each.nodes[state.nodes.records[node].index] for each in shortfalls for node in on_node)
 
     def comes_back(each: Taken) -> bool:
@@ -54,14 +91,17 @@ def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
                 if is_in_the_way(move):
                     return False
                 session.journal.take_back(move)
-            if session.queue_limits(job, nothing_more) or is_over_in_a_group():
+            if any(map(is_over, jobs)):
                 return False
             statement.commit()
         return True
 
     gone: list[Taken] = []
-    gone_by_gang: set[str] = set()
-    for each in sorted(taken, key=lambda each: (each.bundle.rank, len(each.moves), each.position), reverse=True):
+    for each in sorted(
+        taken,
+        key=lambda each: (each.bundle.is_whole, each.bundle.rank, each.loss, len(each.moves), each.position),
+        reverse=True,
+    ):
         victim = each.bundle.tasks[0].job
         # Spare pods are no use to a gang that has gone whole.
         if victim in gone_by_gang or not comes_back(each):

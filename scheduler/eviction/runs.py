@@ -38,4 +38,5 @@ def _runs(session: Session, job: Job, tasks: Iterable[Task]) -> list[Run]:
 
 
 def _part(session: Session, job: Job, task: Task) -> Hashable:
-    return session.classes.of_pod(job, task), job.subgroups.of_task.get(task)
+    leads = job.ready > job.min_member and task in job.leaders
+    return session.classes.of_pod(job, task), job.subgroups.of_task.get(task), leads

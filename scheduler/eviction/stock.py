@@ -1,43 +1,63 @@
 """The pods that some claim might take. They are found once for many claims, so a hopeless one walks no pods."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Protection, Shares
+from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.booleans import is_preemptable
+from scheduler.manifests.names import PREEMPTABLE
 from scheduler.placement.bounds import Need
 from scheduler.placement.topology.reach import reach_of
-from scheduler.state.arrays import EVERY_NODE, Ints
+from scheduler.state.arrays import EVERY_NODE, Ints, Mask
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import NodeTable, Room
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import Status, Task, requests_of
 
 H = TypeVar("H", bound=Hashable)
 #: Floats are inexact past 2^53, so a sum that serves as an upper bound is raised by this factor.
 ROUNDED_UP = 1 + 1e-12
 
 
+class VictimRules(NamedTuple):
+    """How an action picks its victims."""
+
+    reclaims: bool
+    #: Whether a gang that would fall below its minimum goes whole, as opposed to pod by pod.
+    by_gang: bool
+    may_break_gangs: bool = True
+    #: Whether it is for pods above a minimum, which take only from lower priorities in their queue.
+    for_extras: bool = False
+    #: Only for finding out whether shields are what is in the way.
+    past_shields: bool = False
+
+
 class Stock:
     """An upper bound, which holds until something is evicted or placed."""
 
-    def __init__(self, session: Session, jobs: Iterable[Job], *, reclaims: bool, by_gang: bool) -> None:
-        self._session, self._by_gang = session, by_gang
+    def __init__(self, session: Session, jobs: Iterable[Job], rules: VictimRules) -> None:
+        self._session, self._rules, reclaims = session, rules, rules.reclaims
         judges = session.plugins[Evictions.reclaimable if reclaims else Evictions.preemptable]
-        self._protections = [each for each in judges if isinstance(each, Protection)]
+        protections = [each for each in judges if isinstance(each, Protection)]
+        self._shields = [each for each in protections if each.shield]
+        self._protections = [each for each in protections if not each.shield]
+        #: By queue, the jobs that have a shield.
+        self.shielded: dict[str, list[Job]] = {}
         self._lenders = [
             each
             for each in session.plugins[Shares.lends]
             if reclaims and isinstance(each, Evictions) and each in judges
         ]
         self._lent: dict[tuple[str, Shape], bool] = {}
-        self._slots: dict[Shape, Ints] = {}
+        self._slots: dict[tuple[Shape, Stock | None], Ints] = {}
         #: By queue, the jobs that have such pods.
         self.jobs: dict[str, list[Job]] = {}
         self.tasks: list[Task] = []
@@ -48,13 +68,15 @@ class Stock:
             self._add(queue, like)
 
     @cached_property
-    def resources(self) -> set[str]:
-        return {name for shape in {task.shape for task in self.tasks} for name in shape.request}
+    def amounts(self) -> Amounts:
+        return requests_of(self.tasks)
 
-    def could_hold(self, job: Job, needs: Sequence[Need]) -> bool:
-        """Whether the counts would allow the job, were all these pods to go."""
+    def could_hold(self, job: Job, needs: Sequence[Need], beside: "Stock | None" = None) -> bool:
+        """Whether the counts would allow the job, were all these pods to go, and those of the other stock."""
         assert job.group
-        slots = {shape: self._slots_for(shape) for need in needs for shape in need.pods}
+        if not self.tasks:
+            return False
+        slots = {shape: self._slots_for(job.queue, shape, beside) for need in needs for shape in need.pods}
         reach = reach_of(self._session.state.network, job.group.spec.network_topology)
         sums = [tier.sums for tier in reach.tiers] if reach else [np.sum]
         return all(
@@ -63,14 +85,25 @@ class Stock:
         )
 
     def stay(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
-        """Whether these pods of one namespace cannot all go, if those `beside` do."""
-        return any(map(opts_out, tasks)) or any(each.protects(tasks, beside) for each in self._protections)
+        """Whether anything protects some of these pods of one namespace, if those `beside` go."""
+        return bool(self.shields(tasks, beside)) or self._are_protected(tasks, beside)
 
-    def _slots_for(self, shape: Shape) -> Ints:
-        if shape not in self._slots:
-            nodes = self._session.state.nodes
-            self._slots[shape] = slots_by_resource(nodes, Room.FUTURE, shape, EVERY_NODE, self._freed).min(axis=0)
-        return self._slots[shape]
+    def shields(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> list[str]:
+        """Those protections that the pods' owner has chosen, as a user calls them."""
+        found = [each.shield for each in self._shields if each.protects(tasks, beside)]
+        return [*found, f'{PREEMPTABLE}: "false"'] if any(map(opts_out, tasks)) else found
+
+    def _are_protected(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
+        return any(each.protects(tasks, beside) for each in self._protections)
+
+    def _slots_for(self, queue: str, shape: Shape, beside: "Stock | None") -> Ints:
+        if (shape, beside) not in self._slots:
+            freed = self._freed
+            if beside:
+                freed = np.minimum(freed, 2**61) + np.minimum(beside._freed, 2**61)
+            slots = slots_by_resource(self._session.state.nodes, Room.FUTURE, shape, EVERY_NODE, freed)
+            self._slots[shape, beside] = slots.min(axis=0)
+        return self._slots[shape, beside] * self._session.placer.allowed(queue, shape)
 
     @cached_property
     def _freed(self) -> Ints:
@@ -97,10 +130,15 @@ class Stock:
         bound = list(job.tasks[Status.BOUND].values())
         if not any(self._lends(job.queue, task.shape) for task in bound):
             return []
-        if not self.stay(bound):
+        stay: Callable[[Sequence[Task]], bool] = self._are_protected
+        if not self._rules.past_shields and self.shields(bound):
+            self.shielded.setdefault(job.queue, []).append(job)
+            if not (self._rules.reclaims and self._session.state.queues.tenancy.tenant_of(job.namespace)):
+                stay = self.stay
+        if not stay(bound):
             return bound
-        goes_whole = self._by_gang and not job.subgroups.policies
-        return [task for task in bound if (not goes_whole or job.can_spare([task])) and not self.stay([task])]
+        goes_whole = self._rules.by_gang and not job.subgroups.policies
+        return [task for task in bound if (not goes_whole or job.can_spare([task])) and not stay([task])]
 
     def _lends(self, queue: str, shape: Shape) -> bool:
         if (queue, shape) not in self._lent:
@@ -123,5 +161,21 @@ def freed_on(nodes: NodeTable, columns: Ints, shapes: Sequence[Shape], shape_num
     return np.minimum(freed * ROUNDED_UP, 2.0**62).astype(np.int64)
 
 
+def runs_on(state: State, job: Job, nodes: Mask) -> bool:
+    return any(nodes[state.nodes.records[task.node].index] for task in job.tasks[Status.BOUND].values())
+
+
 def opts_out(task: Task) -> bool:
     return not is_preemptable(task.pod.metadata, unmarked=True) and not task.fresh
+
+
+def stock_for(session: Session, job: Job, rules: VictimRules) -> Stock:
+    """For reclaim it serves every job, and else those of this one's queue and priority."""
+    state = session.state
+    holders = state.charges.holders
+    if rules.reclaims:
+        jobs = [each for queue, own in holders.items() if queue in state.queues.records for each in own.values()]
+    else:
+        highest = state.priority_of(job) - (rules.by_gang or rules.for_extras)
+        jobs = [each for each in holders.get(job.queue, {}).values() if state.priority_of(each) <= highest]
+    return Stock(session, jobs, rules)

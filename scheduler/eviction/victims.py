@@ -1,96 +1,79 @@
 """Which pods a claim may take, and at what cost."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
 
 from scheduler.eviction.runs import runs_of
-from scheduler.eviction.stock import Stock, opts_out
+from scheduler.eviction.stock import Stock, VictimRules, runs_on, stock_for
 from scheduler.eviction.wording import eviction_message
+from scheduler.framework.bundles import Bundle, Rank, Rough
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Ordering, OrderKey, Protection, Shares
-from scheduler.manifests.amounts import gpus_in
+from scheduler.manifests.amounts import excess, gpus_in, is_gpu, is_plentiful, total_of
+from scheduler.manifests.names import PREEMPTION
 from scheduler.queues.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task, requests_of
 
-#: The reason that kube-scheduler gives its victims.
-PREEMPTION = "PreemptionByScheduler"
 #: The grade of the claimant's own lesser pods, which go last.
 OWN = 1_000
+#: What a start costs a job, beside the time that it has run.
+RESTART_S = 60
+_MOST_SECONDS = 2**31
+#: A victim is oversized with more GPUs than this, and than twice the claim's.
+ONE_NODE = 8
 _BY_AGE = attrgetter("created", "namespace", "name")
 Judge = Callable[[Claim, Sequence[Task], Sequence[Task]], Offer]
 
 
-class VictimRules(NamedTuple):
-    """How an action picks its victims."""
-
-    reclaims: bool
-    #: Whether a gang that would fall below its minimum goes whole, as opposed to pod by pod.
-    by_gang: bool
-    may_break_gangs: bool = True
-
-
-class Rank(NamedTuple):
-    """Lower goes first."""
-
-    #: The first tier that offers the pods; by gang, 0 for spare pods and 1 for a whole gang.
-    grade: int
-    distance: int
-    priority: int
-    breaks_gang: bool
-
-
-class Bundle(NamedTuple):
-    """Pods of one job that go together or not at all."""
-
-    tasks: Sequence[Task]
-    rank: Rank
-    #: Whether they are all that their gang has left.
-    is_whole: bool
-
-
-class Rough(NamedTuple):
-    """At best, what taking a pod means: the rank, and how much goes in all."""
-
-    rank: Rank
-    pods: int
-    gpus: int
-
-
 class Victims:
-    def __init__(self, session: Session, claim: Claim, rules: VictimRules, stock: Stock | None = None) -> None:
+    def __init__(
+        self, session: Session, claim: Claim, rules: VictimRules, stock: Stock | None = None, pods: int = 1
+    ) -> None:
+        """With `pods`, the claim's, a victim that has the GPUs of several of them is priced at its cost for one."""
+        self._asked_gpus, self._pods = gpus_in(claim.asked), pods
         self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
-        self._stock = stock
+        self._given_stock = stock
         tiers = list(session.tiers(Evictions.reclaimable if claim.reclaims else Evictions.preemptable))
-        self._tiers: list[list[Judge]] = [
-            [each.reclaimable if claim.reclaims else each.preemptable for each in tier] for tier in tiers
-        ]
-        self._rough_tiers: list[list[Judge]] = [
-            [_offers_all if _is_asked_late(each) else judge for each, judge in zip(tier, judges, strict=True)]
-            for tier, judges in zip(tiers, self._tiers, strict=True)
-        ]
+        self._tiers = [[self._judge(each, exact=True) for each in tier] for tier in tiers]
+        self._rough_tiers = [[self._judge(each, exact=False) for each in tier] for tier in tiers]
         self._priority = self._state.priority_of(claim.job)
         self._rough: dict[tuple[object, ...], Rough | None] = {}
-        self._last: tuple[Hashable, list[list[Offer]]] = None, []
+        self._last: tuple[Hashable, tuple[list[list[Offer]], bool]] = None, ([], False)
         self._kinds: dict[Job, int] = {}
         self._kind_numbers: dict[Hashable, int] = {}
         self._messages: dict[int, str] = {}
         self._distances: dict[str, int] = {}
+        self._priorities: dict[str, list[int]] = {}
+
+    @cached_property
+    def _stock(self) -> Stock:
+        return self._given_stock or stock_for(self._session, self._claim.job, self._rules)
 
     def jobs(self) -> list[Job]:
         """Those that may have victims, the last in queue and job order first."""
         session = self._session
-        holders = (self._stock or stock_for(session, self._claim.job, self._rules)).jobs
+        holders = self._stock.jobs
         queues = [key for key in holders if not self._claim.reclaims or self._may_reclaim_from(key)]
         found = []
         for queue in sorted(queues, key=session.queue_order, reverse=True):
             found += self._in_order(holders[queue])[::-1]
         return found
 
-    def harm(self, pods: int, gpus: int) -> tuple[int, int]:
-        return pods, gpus
+    def weight(self, job: Job, is_whole: bool) -> int:
+        """The seconds that each GPU of the job's victims loses."""
+        first, last = job.started(self._session.now)
+        return min(RESTART_S + max(0, int(self._session.now - (first if is_whole else last))), _MOST_SECONDS)
+
+    def price(self, job: Job, is_whole: bool, gpus: int) -> int:
+        """What each of so many GPUs counts for while victims are chosen."""
+        weight = self.weight(job, is_whole)
+        if self._pods == 1 or gpus * self._pods <= self._asked_gpus:
+            return weight
+        return max(1, weight * self._asked_gpus // (self._pods * min(gpus, self._asked_gpus) or 1))
 
     def why(self, bundle: Bundle) -> tuple[str, str]:
         """A CamelCase word and a sentence for the victims."""
@@ -109,7 +92,7 @@ class Victims:
             key = job if fresh else kind, like
             if key not in known:
                 bundle = next(self._bundles(job, run[0], (), exact=False), None)
-                known[key] = bundle and Rough(bundle.rank, len(bundle.tasks), gpus_in(requests_of(bundle.tasks)))
+                known[key] = bundle and Rough(bundle.rank, len(bundle.tasks), bundle.gpus, bundle.is_whole)
             if rough := known[key]:
                 yield run, rough
 
@@ -124,7 +107,7 @@ class Victims:
         """
         job = self._state.jobs[tasks[0].job]
         config, classes = self._session.config, self._session.classes
-        if not self._stock or config.asks_outside or job is self._claim.job or job.subgroups.policies:
+        if not self._given_stock or config.asks_outside or job is self._claim.job or job.subgroups.policies:
             return 0
         if len({classes.of_pod(job, task) for task in tasks}) > 1:
             return 0
@@ -134,48 +117,98 @@ class Victims:
             return 0
         if len(tasks) < 2 or any(task.fresh for task in tasks):
             return 0
+        if not job.leaders.isdisjoint(tasks):
+            return 0
         bundle = self.bundle(tasks[-1], [*beside, *tasks[:-1]])
         return len(tasks) if bundle and bundle.rank == rank and not self._stock.stay(tasks[:-1], beside) else 0
 
     def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
-        tasks = self._with_its_gang(job, task, beside)
+        tasks = self._with_its_gang(job, task, beside, exact=exact)
         if len(tasks) > 1:
             going = set(tasks)
             beside = [each for each in beside if each not in going]
-        spare = job.can_spare([*tasks, *beside])
-        if exact and any(map(opts_out, tasks)):
+        spare, rules, claim = job.can_spare([*tasks, *beside]), self._rules, self._claim
+        if job is claim.job and not self._yields_to_own(task):
             return
-        if job is self._claim.job and not self._yields_to_own(task):
+        if rules.by_gang and not (spare or rules.may_break_gangs):
             return
-        if self._rules.by_gang and not (spare or self._rules.may_break_gangs):
-            return
-        answers = self._exact_answers(tasks, beside) if exact else self._answers(self._rough_tiers, tasks, beside)
+        if exact:
+            answers, is_shielded = self._exact_answers(tasks, beside)
+        else:
+            answers, is_shielded = self._answers(self._rough_tiers, tasks, beside), False
         given = [answer for tier in answers for answer in tier]
         priority = self._state.priority_of(job)
-        outranked = not self._claim.reclaims and (priority < self._priority or job is self._claim.job)
-        if Offer.VETO in given:
+        outranked = not claim.reclaims and (priority < self._priority or job is claim.job)
+        if Offer.VETO in given or not (spare or outranked or Offer.JUST in given):
             return
-        if not (spare or outranked or Offer.JUST in given):
+        if is_shielded and not (rules.past_shields or self._shields_more_than_its_share(job, tasks, beside)):
             return
         offering = [tier for tier, each in enumerate(answers) if each and Offer.DECLINE not in each]
-        if offering or self._rules.by_gang:
-            grade = OWN if job is self._claim.job else int(not spare) if self._rules.by_gang else offering[0]
-            rank = Rank(-1 if task.fresh else grade, self._distance(job.queue), priority, not spare)
-            yield Bundle(tasks, rank, is_whole=not spare and (self._rules.by_gang or task.fresh))
+        if not (offering or rules.by_gang):
+            return
+        is_whole = not spare and (rules.by_gang or task.fresh or len(tasks) > 1)
+        gpus = sum([each.shape.gpus for each in tasks])
+        grade = OWN if job is claim.job else int(not spare) if rules.by_gang else offering[0]
+        is_oversized = claim.reclaims and not task.fresh and gpus > max(ONE_NODE, 2 * self._asked_gpus)
+        rank = Rank(
+            False,
+            is_oversized,
+            is_shielded,
+            -1 if task.fresh else grade,
+            self._distance(job.queue),
+            self._place_in_queue(job.queue, priority) if claim.reclaims else priority,
+            not spare,
+        )
+        yield Bundle(tasks, rank, is_whole)
 
-    def _exact_answers(self, tasks: Sequence[Task], beside: Sequence[Task]) -> list[list[Offer]]:
-        """Each pod of a gang that goes whole leads to the same question, so the last one is remembered."""
+    def _judge(self, plugin: Evictions, *, exact: bool) -> Judge:
+        """Shields are weighed apart. What can only keep pods, and is dear to ask, hears only of those picked."""
+        is_protection = isinstance(plugin, Protection)
+        is_dear = is_protection or bool(plugin.reads and plugin.reads.outside)
+        if (is_dear and not exact) or (isinstance(plugin, Protection) and plugin.shield):
+            return _offers_all
+        return plugin.reclaimable if self._claim.reclaims else plugin.preemptable
+
+    def _exact_answers(self, tasks: Sequence[Task], beside: Sequence[Task]) -> tuple[list[list[Offer]], bool]:
+        """With whether they are shielded. Each pod of a whole gang leads to one question, so the last is remembered."""
         journal = self._session.journal
         if (question := (journal.rollbacks, len(journal.entries), tuple(tasks), tuple(beside))) != self._last[0]:
-            self._last = question, self._answers(self._tiers, tasks, beside)
+            self._last = question, (self._answers(self._tiers, tasks, beside), bool(self._stock.shields(tasks, beside)))
         return self._last[1]
+
+    def _shields_more_than_its_share(self, job: Job, tasks: Sequence[Task], beside: Sequence[Task]) -> bool:
+        """Only a tenant's shields yield, and only while they cover more than its queue deserves."""
+        if not (self._claim.reclaims and self._state.queues.tenancy.tenant_of(job.namespace)):
+            return False
+        shielded = {each.key: each for each in (job, *self._stock.shielded.get(job.queue, ()))}
+        held = total_of(each.allocated for each in shielded.values())
+        held = excess(held, requests_of(task for task in beside if task.job in shielded))
+        lacking = self._claim.lack.short & requests_of(tasks).keys()
+        deserved = self._session.queue_deserved(job.queue)
+        devices = [name for name in lacking if is_gpu(name) or (name in deserved and not is_plentiful(name))]
+        judged = devices or lacking & deserved.keys() or deserved.keys() & held.keys()
+        return not judged or any(held.get(name, 0) > deserved.get(name, 0) for name in judged)
+
+    def _place_in_queue(self, queue: str, priority: int) -> int:
+        """Among the priorities of those of the queue's jobs that run where the claim could."""
+        if queue not in self._priorities:
+            state, usable = self._state, self._claim.lack.nodes
+            found: set[int] = set()
+            for job in self._stock.jobs.get(queue, ()):
+                if (own := state.priority_of(job)) not in found and runs_on(state, job, usable):
+                    found.add(own)
+            self._priorities[queue] = sorted(found)
+        return bisect_left(self._priorities[queue], priority)
 
     def _answers(self, tiers: list[list[Judge]], tasks: Sequence[Task], beside: Sequence[Task]) -> list[list[Offer]]:
         claim, abstain = self._claim, Offer.ABSTAIN
         return [[answer for judge in tier if (answer := judge(claim, tasks, beside)) is not abstain] for tier in tiers]
 
-    def _with_its_gang(self, job: Job, task: Task, beside: Sequence[Task]) -> Sequence[Task]:
+    def _with_its_gang(self, job: Job, task: Task, beside: Sequence[Task], *, exact: bool = True) -> Sequence[Task]:
         """No part of a gang is bound, so what this session has placed goes by gang under any rules."""
+        may_lead = job.ready > job.min_member or (exact and not self._rules.by_gang)
+        if may_lead and task in job.leaders:
+            return sorted(job.tasks[Status.BOUND].values(), key=attrgetter("position"))
         if not (self._rules.by_gang or task.fresh) or job.can_spare([task, *beside]):
             return (task,)
         bound = [each for each in job.tasks[Status.BOUND].values() if self._rules.by_gang or each.fresh]
@@ -239,23 +272,6 @@ class Victims:
             plugins = self._session.plugins[Shares.distance]
             self._distances[queue] = sum(plugin.distance(self._claim.job.queue, queue) for plugin in plugins)
         return self._distances[queue]
-
-
-def stock_for(session: Session, job: Job, rules: VictimRules) -> Stock:
-    """For reclaim it serves every job, and else those of this one's queue and priority."""
-    state = session.state
-    holders = state.charges.holders
-    if rules.reclaims:
-        jobs = [each for queue, own in holders.items() if queue in state.queues.records for each in own.values()]
-    else:
-        highest = state.priority_of(job) - rules.by_gang
-        jobs = [each for each in holders.get(job.queue, {}).values() if state.priority_of(each) <= highest]
-    return Stock(session, jobs, reclaims=rules.reclaims, by_gang=rules.by_gang)
-
-
-def _is_asked_late(plugin: Evictions) -> bool:
-    """Those that can only keep a pod, and are dear to ask, are asked only about the pods that are to go."""
-    return isinstance(plugin, Protection) or bool(plugin.reads and plugin.reads.outside)
 
 
 def _offers_all(claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:

@@ -1,20 +1,43 @@
 """A job's claim to room that others hold, and what plugins answer to it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
 
 from scheduler.manifests.amounts import Amounts
+from scheduler.state.arrays import Mask
 from scheduler.state.jobs import Job
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+class Lack(NamedTuple):
+    """What stands between a job and its room."""
+
+    #: The resources that it lacks on some node that it may use, or in a queue.
+    short: frozenset[str]
+    #: Those of them that it would lack even if it had plenty of all the others.
+    exhausted: frozenset[str]
+    #: The nodes that could hold one of its pods, if nothing else ran.
+    nodes: Mask
+
+
+@dataclass(frozen=True, eq=False)
 class Claim:
     job: Job
-    #: What its minimum still lacks, and what it will hold with that.
+    #: What it asks room for, and what it will hold with that.
     asked: Amounts
     goal: Amounts
     #: Whether it takes from other queues, as opposed to its own.
     reclaims: bool
+    find_lack: Callable[[], Lack]
+    #: What its own queue's lesser jobs may give up for it meanwhile.
+    gives: Amounts = field(default_factory=dict)
+
+    @cached_property
+    def lack(self) -> Lack:
+        """As it is when first read, which must be before anyone is evicted."""
+        return self.find_lack()
 
 
 class Offer(Enum):

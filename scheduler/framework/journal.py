@@ -60,6 +60,11 @@ class Journal:
         """Takes back a placing of this session."""
         self._take_off([task], Status.PENDING, None)
 
+    def give_up_on(self, task: Task) -> None:
+        """The pod is being deleted, and is not to be waited for."""
+        self._note(task, None)
+        self._state.move([task], Status.STUCK, [task.node], task.grants, task.assumed_at)
+
     def take_back(self, move: Move) -> None:
         """Reverses the move of one task, and leaves later ones in force."""
         self._note(move.tasks[0], None)

@@ -134,7 +134,9 @@ class Action:
 
     def __init__(self, arguments: Arguments) -> None:
         """Raises ConfigError."""
-        arguments.flag("predicateErrorCacheEnable", True)  # masks are always cached
 
     def run(self, session: "Session") -> None:
         raise NotImplementedError
+
+    def finish(self, session: "Session") -> None:
+        """Comes once every action has run."""

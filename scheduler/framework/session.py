@@ -1,10 +1,12 @@
 """One round of scheduling: the state, the plugins' combined answers, and what has been decided so far."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Concatenate, TypeVar
 
+from scheduler.framework.bundles import Taken
 from scheduler.framework.claim import Claim
 from scheduler.framework.equivalence import classes_in
 from scheduler.framework.journal import Journal
@@ -13,7 +15,7 @@ from scheduler.framework.nodes.placer import Placer
 from scheduler.framework.plugin import Plugin, Plugins, Stage
 from scheduler.framework.setup import Config
 from scheduler.framework.site import Cohort, GroupShortfall, Reservation
-from scheduler.framework.stages import Admission, Evictions, Filtering, Ordering, OrderKey, Shares, Vote
+from scheduler.framework.stages import Admission, Counting, Evictions, Filtering, Ordering, OrderKey, Shares, Vote
 from scheduler.manifests.amounts import Amounts
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
@@ -52,6 +54,17 @@ class Session:
         self.held_back: set[Job] = set()
         #: Whether soft limits, such as weighted shares, hold. Not in screening, nor for room that nobody else can use.
         self.soft_limits = False
+        self.counting = Counting.ALL
+        #: By job, why admission refused it.
+        self.refused: dict[Job, tuple[Reason, ...]] = {}
+        #: Those of them that are admitted for as long as the session lasts, and stay so if they get a place.
+        self.on_trial: set[Job] = set()
+        #: The pods that should have gone long ago.
+        self.stuck: list[Task] = []
+        #: By job, the victims that another claim's could make needless.
+        self.taken: dict[Job, list[Taken]] = {}
+        #: Whether a job was passed over until another has its pods.
+        self.has_deferred = False
         #: How many pods were candidates for the claims that have succeeded.
         self.victims_weighed = 0
         #: For each job that the running action has sought room for, how many pods it evicted.
@@ -123,6 +136,18 @@ class Session:
         keys = [plugin.task_order(task) for plugin in self.plugins[Ordering.task_order]]
         return (*keys, task.position)
 
+    @contextmanager
+    def counting_only(self, counting: Counting) -> Iterator[None]:
+        self.counting = counting
+        try:
+            yield
+        finally:
+            self.counting = Counting.ALL
+
+    def starves(self, job: Job) -> bool:
+        deciding = next(self.tiers(Evictions.starves), None)
+        return deciding is not None and all(plugin.starves(job) for plugin in deciding)
+
     def refusals_to_enqueue(self, job: Job) -> tuple[Reason, ...]:
         """Tier by tier: a refusal decides, else a permit does, and later tiers are not asked."""
         for tier in self.tiers(Admission.may_enqueue):
@@ -162,8 +187,8 @@ class Session:
         queue = self.state.queues.records[name]
         return next(filter(None, (plugin.queue_deserved(queue) for plugin in self.plugins[Shares.queue_deserved])), {})
 
-    def entitles(self, claim: Claim) -> bool:
-        return all(plugin.entitles(claim) for plugin in self.plugins[Shares.entitles])
+    def entitles(self, claim: Claim, against: str = "") -> bool:
+        return all(plugin.entitles(claim, against) for plugin in self.plugins[Shares.entitles])
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
         return any(plugin.protects(victims, beside) for plugin in self.plugins[Evictions.protects])

@@ -33,6 +33,16 @@ class Vote(Enum):
     REJECT = "reject"
 
 
+class Counting(Enum):
+    """What `may_enqueue` is to count against a job."""
+
+    ALL = "all"
+    #: Only limits that someone set, and not the cluster's present size.
+    SET_LIMITS = "set limits"
+    #: Nor what is promised to pods that only wait for nodes. The job is then admitted only if it can start.
+    FIRM = "firm"
+
+
 class Ordering(Stage):
     """Whose turn it is. Plugins are compared in config order, and then the oldest goes first."""
 
@@ -119,8 +129,8 @@ class Shares(Stage):
         return None
 
     @hook("enablePreemptive")
-    def entitles(self, claim: Claim) -> bool:
-        """Whether the job's queue may take that much back from others."""
+    def entitles(self, claim: Claim, against: str = "") -> bool:
+        """Whether the job's queue may take that much back from that queue, or from some other."""
         return True
 
     @hook(None)
@@ -135,7 +145,12 @@ class Shares(Stage):
 
 
 class Evictions(Stage):
-    """Which running pods may go."""
+    """Which jobs may evict, and which running pods may go."""
+
+    @hook("enableJobStarving")
+    def starves(self, job: Job) -> bool:
+        """Whether the job may evict for its pending pods. In the first tier with a say, all must agree."""
+        return True
 
     @hook(None)
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
@@ -279,6 +294,9 @@ class Granting(Stage):
 
 class Protection(Plugin[S], Evictions):
     """Offers every pod that it does not protect. It is asked about every victim, so it may read anything of one."""
+
+    #: If the pods' owner chooses what it protects, what a user calls that. A tenant's holds only within its share.
+    shield: ClassVar[str] = ""
 
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         return Offer.VETO if self.protects(victims, beside) else Offer.OFFER

@@ -74,6 +74,11 @@ def is_gpu(resource: str) -> bool:
     return resource.endswith("/gpu") and DEVICE_CLASS not in resource
 
 
+def is_plentiful(resource: str) -> bool:
+    """Whether every node has it, as opposed to devices."""
+    return "/" not in resource
+
+
 def is_metered_apart(resource: str) -> bool:
     """Whether a book decides where the resource is to be had, and not a node's allocatable. Queues still count it."""
     is_of_npu = resource.startswith("huawei.com/") and resource.endswith(("-memory", "-core"))

@@ -12,6 +12,8 @@ PARTITION_ID = "volcano.sh/partition-id"
 TASK_PRIORITY = "volcano.sh/task-priority"
 JOB_NAME = "volcano.sh/job-name"
 PREEMPTABLE = "volcano.sh/preemptable"
+#: The one scheduling gate that is the scheduler's to lift.
+QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -76,3 +78,7 @@ DRAIN_COMMAND = "pumice.dev/drain-command"
 
 #: On a Job, a PodGroup or a pod: how long it is expected to run, as a duration.
 EXPECTED_RUNTIME = "pumice.dev/expected-runtime"
+
+
+#: The reason that kube-scheduler gives its victims.
+PREEMPTION = "PreemptionByScheduler"

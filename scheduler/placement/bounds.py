@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.framework.session import Session
@@ -12,7 +13,7 @@ from scheduler.reasons import Reason
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Task
+from scheduler.state.tasks import Status, Task
 
 #: Shapes are compared in pairs only up to this many.
 MAX_COMPARED = 16
@@ -20,6 +21,19 @@ MAX_COMPARED = 16
 
 def batches_of(tasks: Iterable[Task]) -> list[Batch]:
     return [Batch(*kind, size) for kind, size in Counter((task.role, task.shape) for task in tasks).items()]
+
+
+def loose_templates(job: Job) -> tuple[Batch, ...]:
+    """A template is not yet a pod, so no taint rules a node out for it."""
+    return tuple(each._replace(shape=each.shape.tolerating) for each in job.templates)
+
+
+def unbound_batches(job: Job, *, loosely: bool = False) -> Sequence[Batch]:
+    """Its pods that have no node, or while it has none at all, those that it is to have."""
+    if not any(job.tasks[: Status.LEAVING]) and not job.tasks[Status.SUCCEEDED]:
+        return loose_templates(job) if loosely else job.templates
+    unbound = [*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values()]
+    return batches_of(sorted(unbound, key=attrgetter("position")))
 
 
 class Need(NamedTuple):

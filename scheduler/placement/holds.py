@@ -29,19 +29,30 @@ def restore_holds(session: Session) -> None:
     nominated = {
         job: places
         for job in session.jobs
-        if job.admitted and not job.has_minimum and job not in session.unplaceable and job not in session.held_back
+        if job.admitted and job not in session.unplaceable and job not in session.held_back
         if (places := nominations_of(job))
     }
-    for job in sorted(nominated, key=session.job_order):
-        if not session.invalid(job):
-            hold(session, job, nominated[job])
+    valid = [job for job in sorted(nominated, key=session.job_order) if not session.invalid(job)]
+    # Those that must look for other room come last, so that they take nobody's.
+    for job in [job for job in valid if not hold(session, job, nominated[job], elsewhere=False)]:
+        hold(session, job, nominated[job])
 
 
-def hold(session: Session, job: Job, places: Places) -> bool:
-    """Keeps room for the job's minimum, on those nodes as far as they still have it."""
+def is_owed_its_room(session: Session, job: Job) -> bool:
+    """Whether pods were evicted from the nodes that are kept for it, or those nodes are ready for it by now."""
+    records = session.state.nodes.records
+    hosts = {task.node for task in job.tasks[Status.PIPELINED].values()}
+    leaving = [task for name in hosts for task in records[name].tasks.values() if task.status is Status.LEAVING]
+    return not leaving or any(task.is_victim for task in leaving)
+
+
+def hold(session: Session, job: Job, places: Places, *, elsewhere: bool = True) -> bool:
+    """Keeps room for the job's minimum, or for pods above it, on those nodes as far as they still have it."""
     with session.journal.statement() as statement:
         _place_on(session, job, places, SOON)
-        if not job.has_minimum and place_minimum(session, job, pending_in_order(session, job), SOON):
+        if not job.has_minimum and (not elsewhere or place_minimum(session, job, pending_in_order(session, job), SOON)):
+            return False
+        if not job.tasks[Status.PIPELINED]:
             return False
         statement.commit()
     session.nominated[job] = None
@@ -56,10 +67,16 @@ def release(session: Session, job: Job) -> Places:
 
 
 def take_up(session: Session, job: Job) -> bool:
-    """Binds a job that holds room, if that room is free by now or there is idle room elsewhere."""
+    """Binds a job that holds room, if that room is free by now or there is idle room elsewhere.
+
+    Pods above its minimum are bound one by one, as their own room comes free.
+    """
     with session.journal.statement() as statement:
-        as_planned = bind_on(session, job, release(session, job))
-        if not as_planned and place_minimum(session, job, pending_in_order(session, job), NOW):
+        places = release(session, job)
+        if job.has_minimum:
+            for site in (NOW, SOON):
+                _place_on(session, job, {t: node for t, node in places.items() if t.status is Status.PENDING}, site)
+        elif not bind_on(session, job, places) and place_minimum(session, job, pending_in_order(session, job), NOW):
             return False
         statement.commit()
     return True

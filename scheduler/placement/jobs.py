@@ -7,8 +7,8 @@ from typing import Any
 
 from scheduler.framework.nodes.ranking import SCORE_DIGITS
 from scheduler.framework.session import Session
-from scheduler.framework.site import Site
-from scheduler.placement.bounds import Need, ruled_out
+from scheduler.framework.site import SOON, Site
+from scheduler.placement.bounds import Need, needs_of, ruled_out
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
@@ -18,7 +18,7 @@ from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
-from scheduler.state.jobs import Job
+from scheduler.state.jobs import Batch, Job
 from scheduler.state.subgroups import Subgroup
 from scheduler.state.tasks import Task, requests_of
 
@@ -33,17 +33,28 @@ def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site)
     gang, site = Gang(session, job, tasks), confined(session, job, site)
     over_quota = None if site.clearer else session.queue_limits(job, gang.asked)
     search = gang.search(site)
-    no_room = ruled_out(session, job, gang.needs, site)
-    if search and not no_room and search.rules_out_all():
-        no_room = search.reason()
-    if no_room or (over_quota and not gang.has_choice):
-        return tuple(filter(None, (over_quota, no_room)))
+    too_few = ruled_out(session, job, gang.needs, site)
+    if search and not too_few and search.rules_out_all():
+        too_few = search.reason()
+    if too_few or (over_quota and not gang.has_choice):
+        return tuple(filter(None, (over_quota, too_few)))
     session.tried.add(job)
     if search:
         reason = _place_in_a_domain(session, job, gang, search, site)
     else:
         reason = shortage.reason if (shortage := gang.place(site)) else None
     return (over_quota or reason,) if reason else ()
+
+
+def no_room(session: Session, job: Job, batches: Sequence[Batch]) -> Reason | None:
+    """Why the nodes have no room for its minimum, of those pods. By counting alone, and with nobody evicted."""
+    assert job.group
+    if not (needs := needs_of(session, job, batches)):
+        return None
+    site = confined(session, job, SOON)
+    reach = reach_of(session.state.network, job.group.spec.network_topology)
+    search = Search(session, job, reach, needs, site) if reach else None
+    return ruled_out(session, job, needs, site) or (search.reason() if search and search.rules_out_all() else None)
 
 
 def _place_in_a_domain(session: Session, job: Job, gang: Gang, search: Search, site: Site) -> Reason | None:

@@ -57,6 +57,14 @@ class Nomination(NamedTuple):
     job: str
 
 
+class Ungating(NamedTuple):
+    """The pod's queue has room for it, so its one scheduling gate is to be lifted."""
+
+    namespace: str
+    name: str
+    uid: str
+
+
 class DrainStep(NamedTuple):
     """A change to the drain record on a hero's PodGroup, and the event that tells of it."""
 
@@ -96,6 +104,8 @@ class Plan:
     evictions: list[Eviction] = field(default_factory=list)
     #: Only those that change.
     nominations: list[Nomination] = field(default_factory=list)
+    #: Each session lists them again until the watch shows them.
+    ungatings: list[Ungating] = field(default_factory=list)
     drain_steps: list[DrainStep] = field(default_factory=list)
     #: Every node whose marks are not as they should be. Each session lists it again until the watch shows them.
     marks: list[Mark] = field(default_factory=list)

@@ -25,6 +25,9 @@ class Gang(Plugin[None], Ordering, Admission, Evictions):
     def may_reserve(self, job: Job) -> Vote:
         return Vote.REJECT
 
+    def starves(self, job: Job) -> bool:
+        return not job.has_minimum or job in self.session.reserving
+
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         job = self.state.jobs[victims[0].job]
         return Offer.OFFER if job.can_spare([*victims, *beside]) else Offer.DECLINE

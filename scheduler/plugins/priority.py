@@ -20,6 +20,9 @@ class Priority(Plugin[None], Ordering, Evictions):
     def task_order(self, task: Task) -> OrderKey:
         return (-task.priority,)
 
+    def starves(self, job: Job) -> bool:
+        return True
+
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         job = self.state.jobs[victims[0].job]
         lower = job is claim.job or self.state.priority_of(job) < self.state.priority_of(claim.job)

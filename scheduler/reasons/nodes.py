@@ -2,9 +2,9 @@
 
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.quantity import to_text
-from scheduler.reasons.base import Reason, amounts_text, counted, scarcest_first
+from scheduler.reasons.base import Reason, amounts_text, counted, listed, scarcest_first
 from scheduler.reasons.causes import CauseCode, NodeCount, ReasonWithCauses
-from scheduler.reasons.redaction import Harmless, Prose
+from scheduler.reasons.redaction import Harmless, ObjectKey, Prose
 
 _OF_ROOM = (CauseCode.INSUFFICIENT, CauseCode.KEPT, CauseCode.DEVICES_TAKEN)
 
@@ -93,6 +93,56 @@ class RoomBeingFreed(Reason, frozen=True):
             f"Room for {counted(self.pods, 'pod')} is held on {counted(self.nodes, 'node')}, "
             "where other pods are still shutting down."
         )
+
+
+class PodStuck(Reason, frozen=True):
+    """`pod` is the first of `pods` that are long past their deletion deadline, on nodes that the job may use."""
+
+    pod: ObjectKey
+    pods: int
+
+    stage = "nodes"
+    title = "A deleted pod does not go"
+
+    @property
+    def more_nodes_would_help(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> str:
+        return f"Pod {self.pod} is stuck terminating"
+
+    @property
+    def message(self) -> str:
+        others = f", as {'is' if self.pods == 2 else 'are'} {counted(self.pods - 1, 'other')}" if self.pods > 1 else ""
+        return f"{self.summary} on a node that the job could use{others}. A finalizer or the kubelet keeps its room."
+
+
+class VictimsShielded(Reason, frozen=True):
+    """The job could evict enough to start, if `jobs` running jobs were not shielded."""
+
+    jobs: int
+    shields: tuple[Harmless, ...]
+
+    stage = "nodes"
+    title = "Its room is shielded"
+
+    @property
+    def more_nodes_would_help(self) -> bool:
+        return True
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code, *self.shields)
+
+    @property
+    def summary(self) -> str:
+        return f"The pods that it may evict are shielded by {listed(self.shields)}"
+
+    @property
+    def message(self) -> str:
+        jobs = f"{counted(self.jobs, 'job')} there {'is' if self.jobs == 1 else 'are'}"
+        return f"It may evict other work for its room, but {jobs} shielded by {listed(self.shields)}."
 
 
 class RoomTaken(Reason, frozen=True):

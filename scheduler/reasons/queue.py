@@ -16,13 +16,14 @@ class Shortfall(msgspec.Struct, frozen=True):
     allocated: int
     inqueue: int = 0
     elastic: int = 0
-    #: What sets the limit: "capability", "guarantees" (of other queues), "cluster", "share", "oversold" or "factor".
+    #: What sets the limit: "capability", "guarantees" or "kept" (for other queues), "cluster", "share",
+    #: "oversold" or "factor".
     limited_by: Harmless = "capability"
 
     @property
     def never(self) -> bool:
-        """A weighted share changes with what others want."""
-        return self.needs > self.limit and self.limited_by != "share"
+        """A weighted share changes with what others want, and what is kept with what they hold."""
+        return self.needs > self.limit and self.limited_by not in ("share", "kept")
 
     @property
     def free(self) -> int:
@@ -48,6 +49,7 @@ class Shortfall(msgspec.Struct, frozen=True):
 
 _LIMIT_SOURCES = {
     "guarantees": " (what other queues' guarantees leave)",
+    "kept": " (what unused guarantees leave to the queues in it together)",
     "cluster": " (all that the cluster has)",
     "oversold": " (its max times the oversell rate)",
     "share": " (its weighted share)",
@@ -66,6 +68,16 @@ class OverLimit(Reason, frozen=True):
     @property
     def gist(self) -> tuple[str, ...]:
         return (self.code, str(self.permanent), *(each.resource for each in self.shortfalls))
+
+    @property
+    def by_size(self) -> bool:
+        """Whether no limit that someone set is in the way, but only how large the cluster is."""
+        return all(each.limited_by in ("cluster", "factor") for each in self.shortfalls)
+
+    @property
+    def counts_others(self) -> bool:
+        """Whether the cluster's size, or what other admitted jobs were promised, has a part in it."""
+        return any(each.inqueue or each.limited_by in ("cluster", "factor") for each in self.shortfalls)
 
     @property
     def _needs(self) -> str:
@@ -93,7 +105,7 @@ class QueueLimit(OverLimit, frozen=True):
 
     @property
     def more_nodes_would_help(self) -> bool:
-        return all(each.limited_by in ("cluster", "guarantees", "share") for each in self.shortfalls)
+        return all(each.limited_by in ("cluster", "guarantees", "kept", "share") for each in self.shortfalls)
 
     @property
     def summary(self) -> str:

@@ -11,6 +11,8 @@ class Charges:
         self._tree = tree
         #: By queue, the jobs that have bound or pipelined pods, or hold quota for some.
         self.holders: dict[str, dict[str, Job]] = {}
+        #: By queue, the jobs that are admitted and have yet to start.
+        self.starting: dict[str, dict[str, Job]] = {}
         #: By queue and namespace, the sum of the jobs' usage.
         self.by_namespace: dict[str, dict[str, Usage]] = {}
         # By namespace: what other schedulers' GPU pods hold, and the tenant's queue that is charged for them.
@@ -21,6 +23,10 @@ class Charges:
 
     def recharge(self, job: Job) -> None:
         charge = job.queue, job.usage()
+        if (jobs := self.starting.get(job.charged[0])) and jobs.pop(job.key, None) and not jobs:
+            del self.starting[job.charged[0]]
+        if job.phase == "Inqueue" and job.group and not job.has_minimum:
+            self.starting.setdefault(job.queue, {})[job.key] = job
         if charge != job.charged:
             self._charge(job, *job.charged, -1)
             self._charge(job, *charge, 1)

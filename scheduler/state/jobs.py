@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
+from scheduler.manifests.names import JOB_HELD_REASONS
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import Phase, PodGroup
 from scheduler.state.queues.tree import Usage
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroups
 from scheduler.state.tally import Tally
-from scheduler.state.tasks import Status, Task, requests_of
+from scheduler.state.tasks import Status, Task, leaders_among, requests_of
 
 _READY = (Status.BOUND, Status.SUCCEEDED)
 
@@ -59,6 +60,9 @@ class Job:
     claimed: Amounts = field(default_factory=dict)
     _allocated: Tally = field(default_factory=Tally)
     _unbound: Tally = field(default_factory=Tally)
+    # With the version for which they were worked out.
+    _leaders: tuple[int, frozenset[Task]] = (-1, frozenset())
+    _started: tuple[int, float, float] = (-1, 0.0, 0.0)
     #: Rises with each event that concerns it. A session's trials do not count.
     version: int = 0
     #: Rises whenever pods of it come, go or move, on trial too.
@@ -88,7 +92,11 @@ class Job:
 
     @property
     def created(self) -> float:
-        return self.group.metadata.created if self.group else 0.0
+        """When it was first submitted. A Volcano Job may outlive its group."""
+        if not self.group:
+            return 0.0
+        created = self.group.metadata.created
+        return min(created, self.owner.metadata.created or created) if self.owner else created
 
     @property
     def admitted(self) -> bool:
@@ -104,6 +112,18 @@ class Job:
         return not (self.missing_pods() or self.missing_roles() or self.subgroups.missing())
 
     @property
+    def has_its_pods(self) -> bool:
+        """Whether there are pods enough for its minimum, placed or free to be placed."""
+        return self.ready + self.count(Status.PENDING, Status.PIPELINED) >= max(1, self.min_member)
+
+    @property
+    def awaits_pods(self) -> bool:
+        """Whether it is admitted, and the pods of its minimum can be expected."""
+        if self.phase != "Inqueue" or self.hopeless or self.has_its_pods or self.count(Status.HELD, Status.FAILED):
+            return False
+        return not (self.owner and self.owner.status.state.reason in JOB_HELD_REASONS)
+
+    @property
     def waits(self) -> bool:
         """Whether a session has anything to decide or explain."""
         if self.troubled or any(self.tasks[: Status.BOUND]):
@@ -113,6 +133,26 @@ class Job:
     @property
     def is_empty(self) -> bool:
         return not (self.group or self.owner or any(self.tasks))
+
+    @property
+    def leaders(self) -> frozenset[Task]:
+        """The pods that its others depend on."""
+        if self._leaders[0] != self.version:
+            self._leaders = (
+                self.version,
+                leaders_among([task for tasks in self.tasks[: Status.SUCCEEDED] for task in tasks.values()]),
+            )
+        return self._leaders[1]
+
+    def started(self, now: float) -> tuple[float, float]:
+        """When the first and the last of its pods were placed."""
+        if self._started[0] != self.version:
+            placed = (*self.tasks[Status.BOUND].values(), *self.tasks[Status.LEAVING].values())
+            times = [task.bound_at for task in placed if not task.fresh]
+            if not times:
+                return now, now
+            self._started = self.version, min(times), max(times)
+        return self._started[1:]
 
     def count(self, *statuses: Status) -> int:
         total = 0
@@ -136,6 +176,8 @@ class Job:
         going = [task for task in tasks if task.job == key]
         if self.ready - len(going) < self.min_member:
             return False
+        if not self.leaders.isdisjoint(going):
+            return False
         if self.min_roles:
             roles = Counter(task.role for task in going)
             if any(self.placed_roles[role] - count < self.min_roles.get(role, 0) for role, count in roles.items()):
@@ -148,11 +190,16 @@ class Job:
         unbound = self.count(Status.PENDING, Status.PIPELINED, Status.HELD)
         if placed >= max(1, self.min_member):
             return "Running" if self.tasks[Status.BOUND] or unbound else "Completed"
+        if self.tasks[Status.SUCCEEDED] and not (unbound or self.tasks[Status.BOUND] or self.owner):
+            return "Completed"
         if self.phase == "Running" and not self._stored_as_started:
             return "Inqueue"
         if self.phase == "Inqueue" or (self.phase == "Completed" and not unbound and not self.tasks[Status.BOUND]):
             return self.phase
-        return "Unknown" if self.running and self.phase in ("Running", "Unknown") else "Pending"
+        if self.phase not in ("Running", "Unknown"):
+            return "Pending"
+        # A Volcano Job that had to be admitted again would have no pods when room comes free, and lose its place.
+        return "Unknown" if self.running else "Inqueue" if self.owner else "Pending"
 
     def confirmed_phase(self) -> Phase:
         """Running is stored only once the minimum's binds have landed, so a crash cannot hide a partial gang."""
@@ -199,16 +246,20 @@ class Job:
                 self.placed_roles[task.role] = self.placed_roles.get(task.role, 0) + sign
 
     def still_needs(self) -> Amounts:
-        """The part of `minResources` that it does not hold, without the pods behind a scheduling gate."""
+        """The part of `minResources` that it does not hold, without the pods behind others' scheduling gates."""
         needs, held = excess(self.min_resources, self.allocated), self.tasks[Status.HELD].values()
-        return excess(needs, requests_of(task for task in held if task.pod.spec.scheduling_gates)) if held else needs
+        if not held:
+            return needs
+        return excess(needs, requests_of(t for t in held if t.pod.spec.scheduling_gates and not t.awaits_quota))
 
     def usage(self) -> Usage:
         starting = self.phase in ("Pending", "Inqueue")
         needs = self.still_needs()
+        inqueue = needs if needs and self._keeps_admission() else {}
         return Usage(
             allocated=dict(self.allocated),
-            inqueue=needs if self._keeps_admission() else {},
+            inqueue=inqueue,
+            waiting=excess(inqueue, excess(inqueue, self.unbound)) if inqueue and self.has_its_pods else {},
             elastic=excess(self.allocated, self.min_resources),
             pending=dict(self.unbound) or (needs if starting else {}),
         )

@@ -1,13 +1,14 @@
 """Shapes: what a pod needs of a node, shared by all pods with equal needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, pod_request
+from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, gpus_in, pod_request
 from scheduler.manifests.kubernetes.pod import NodeAffinity, PodSpec, PodStatus, Toleration
 from scheduler.manifests.meta import ManifestError, ObjectMeta, Requirement, object_key
 from scheduler.manifests.names import HOSTNAME, STRATEGY_TYPE, STRATEGY_WEIGHTS
@@ -57,6 +58,15 @@ class Shape:
     strategy: tuple[str, str] | None
     #: What it wants of each book, for those that it wants anything of.
     wants: dict[type[Book], Any]
+
+    @cached_property
+    def gpus(self) -> int:
+        return gpus_in(self.request)
+
+    @cached_property
+    def tolerating(self) -> "Shape":
+        """The most that a template may become, since the cluster's admission can add any toleration to a pod."""
+        return replace(self, rules=self.rules._replace(tolerations=(Toleration(operator="Exists"),)))
 
     @property
     def best_effort(self) -> bool:

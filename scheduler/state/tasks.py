@@ -1,6 +1,7 @@
 """A pod, as the engine tracks it."""
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -21,11 +22,24 @@ class Status(IntEnum):
     BOUND = 3
     #: Being deleted. It keeps its node's room, but not its queue's quota.
     LEAVING = 4
-    SUCCEEDED = 5
-    FAILED = 6
+    #: Should have gone long ago, so nobody counts on its room. Only within a session.
+    STUCK = 5
+    SUCCEEDED = 6
+    FAILED = 7
 
 
-ON_A_NODE = (Status.PIPELINED, Status.BOUND, Status.LEAVING)
+ON_A_NODE = (Status.PIPELINED, Status.BOUND, Status.LEAVING, Status.STUCK)
+#: On a node, and charged to no queue.
+DELETED = (Status.LEAVING, Status.STUCK)
+#: Where Spark, KubeRay and Kubeflow's operators write a pod's role, and LeaderWorkerSet its place in a group.
+_ROLE_LABELS = (
+    "spark-role",
+    "ray.io/node-type",
+    "training.kubeflow.org/job-role",
+    "training.kubeflow.org/replica-type",
+)
+_LWS_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
+_LEADING_ROLES = frozenset({"driver", "head", "launcher", "master", "mpimaster", "chief", "leader"})
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
@@ -77,6 +91,19 @@ class Task:
         return None
 
     @property
+    def awaits_quota(self) -> bool:
+        """Whether only the gate that the scheduler lifts holds it back."""
+        return not self.error and [gate.name for gate in self.pod.spec.scheduling_gates] == [names.QUEUE_GATE]
+
+    @property
+    def is_victim(self) -> bool:
+        """Whether it is leaving because a scheduler has evicted it."""
+        if self.status is not Status.LEAVING:
+            return False
+        told = self.pod.condition("DisruptionTarget")
+        return not self.pod.metadata.deletion_timestamp or (told is not None and told.reason == names.PREEMPTION)
+
+    @property
     def fresh(self) -> bool:
         """Whether it was bound in the session that is under way, which can still take that back."""
         return not self.pod.spec.node_name and self.assumed_at is None and self.status is Status.BOUND
@@ -117,3 +144,24 @@ def requests_of(tasks: Iterable[Task]) -> Amounts:
         else:
             add_to(total, shape.request, count)
     return total
+
+
+def leaders_among(tasks: Sequence[Task]) -> frozenset[Task]:
+    """Of one job's pods, those without which the others are of no use: a driver, a head, a launcher or a master."""
+    if len(tasks) < 2:
+        return frozenset()
+    owners = {each.uid for task in tasks for each in task.pod.metadata.owner_references if each.kind == "Pod"}
+    found = {task for task in tasks if task.pod.metadata.uid in owners or _has_leading_role(task)}
+    first, second = heapq.nsmallest(2, tasks, key=lambda task: task.pod.metadata.created)
+    # Where nothing says so: a pod that came first, alone, and is like none that followed, is taken to have made them.
+    is_unmarked = not (found or first.role or first.pod.metadata.controller)
+    came_first = is_unmarked and first.pod.metadata.created < second.pod.metadata.created
+    if came_first and all(task is first or task.shape is not first.shape for task in tasks):
+        return frozenset([first])
+    return frozenset(found if len(found) < len(tasks) else ())
+
+
+def _has_leading_role(task: Task) -> bool:
+    labels = task.pod.metadata.labels
+    roles = (task.role, *(labels[key] for key in _ROLE_LABELS if key in labels))
+    return labels.get(_LWS_INDEX) == "0" or any(role.lower() in _LEADING_ROLES for role in roles)

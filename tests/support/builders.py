@@ -101,7 +101,7 @@ def pod(
             "uid": f"uid-{name}",
             "labels": labels,
             "annotations": annotations,
-            "deletionTimestamp": "2027-01-01T00:00:00Z" if leaving else None,
+            "deletionTimestamp": "2028-01-01T00:00:00Z" if leaving else None,
         },
         "spec": {"schedulerName": "volcano", "nodeName": on, "containers": [main | (container or {})], **spec},
         "status": {"phase": phase or ("Running" if on else "Pending"), **(status or {})},

@@ -12,7 +12,7 @@ from tests.acceptance.rig.full_cluster import GPU, SCHEDULING, FullCluster, mani
 from tests.support.builders import NOW, typed
 from tests.support.rest_checks import amounts, job_of, key_of
 
-MAX_SESSIONS = 300
+MAX_SESSIONS = 40
 
 
 class Crowd:
@@ -117,7 +117,11 @@ class Crowd:
             self.promised.pop(key_of(pod), None)
         for move in plan.evictions:
             pod = self._pod(move)
-            self.put(pod | {"metadata": pod["metadata"] | {"deletionTimestamp": stamp(self.now + 30)}})
+            told = {"type": "DisruptionTarget", "status": "True", "reason": move.reason}
+            status = pod["status"] | {"conditions": [*pod["status"].get("conditions", ()), told]}
+            self.put(
+                pod | {"metadata": pod["metadata"] | {"deletionTimestamp": stamp(self.now + 30)}, "status": status}
+            )
             self._leaving.append(pod)
             self.evicted_gpus += _gpus(pod)
         for key, phase in plan.phases.items():

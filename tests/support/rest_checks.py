@@ -164,9 +164,9 @@ def _borrowers_in(sight, gang, gpus, nodes):
     """Jobs whose going would start the gang on those nodes, each taken while its queue was still over its share."""
     taken = []
 
-    def borrows(other):
+    def borrows(other, pods):
         apart = [level for level in sight.path(other.queue) if level not in sight.path(gang.queue)]
-        lost = other.request[GPU] * len(other.hosts)
+        lost = other.request[GPU] * len(pods)
         is_over = all(sight.held[level] > sight.set_for(level, "deserved") for level in apart)
         keeps = all(sight.held[level] - lost >= sight.set_for(level, "guarantee") for level in apart)
         return bool(apart and lost) and is_over and keeps and not other.is_shielded
@@ -181,11 +181,14 @@ def _borrowers_in(sight, gang, gpus, nodes):
         return sum(sight.slots(gang, node) for node in nodes) >= gang.wanted
 
     for node in nodes:
-        for other in (each for each in sight.gangs.values() if node in each.hosts.values()):
-            if not has_room() and borrows(other):
-                taken.append((other, dict(other.hosts)))
-                for pod in list(other.hosts):
-                    sight.remove(other, pod)
+        for other, pod in [
+            (each, pod) for each in sight.gangs.values() for pod, host in each.hosts.items() if host == node
+        ]:
+            pods = [pod] if len(other.hosts) > other.minimum else list(other.hosts)
+            if pod in other.hosts and not has_room() and borrows(other, pods):
+                taken.append((other, {each: other.hosts[each] for each in pods}))
+                for each in pods:
+                    sight.remove(other, each)
     found = [other.key for other, _ in taken] if has_room() and sight.within_limits(gang.queue, gpus) else None
     give_back(0)
     return found

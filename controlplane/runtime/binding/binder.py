@@ -16,11 +16,11 @@ from controlplane.runtime.binding.node_locks import NodeLocks
 from controlplane.runtime.binding.sparing import Evictor
 from scheduler.manifests.kinds import POD
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.plan.plan import Binding, Eviction, Nomination
+from scheduler.plan.plan import Binding, Eviction, Nomination, Ungating
 
 log = logging.getLogger(__name__)
 
-Move = Binding | Eviction | Nomination
+Move = Binding | Eviction | Nomination | Ungating
 
 ATTEMPTS = 5
 #: As in kube-scheduler.
@@ -148,6 +148,10 @@ class Binder:
         if isinstance(move, Nomination):
             merge = {"metadata": {"uid": move.uid}, "status": {"nominatedNodeName": move.node or None}}
             self._cluster.patch(POD, move.namespace, move.name, merge, status=True)
+            return
+        if isinstance(move, Ungating):
+            merge = {"metadata": {"uid": move.uid}, "spec": {"schedulingGates": None}}
+            self._cluster.patch(POD, move.namespace, move.name, merge)
             return
         if isinstance(move, Eviction):
             self._evictor.evict(move)

@@ -9,10 +9,10 @@ import numpy as np
 
 from scheduler.actions.drain.exact import cheapest_victims
 from scheduler.actions.drain.victims import HeroVictims
-from scheduler.eviction.claims import claim_of
 from scheduler.eviction.clearing import Clearing
+from scheduler.eviction.lack import claim_of
 from scheduler.eviction.reprieve import keep_room, reprieve
-from scheduler.eviction.victims import Bundle
+from scheduler.framework.bundles import Bundle
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import gpus_in, is_gpu
@@ -42,7 +42,7 @@ class Chooser:
     def __init__(self, session: Session, job: Job, settings: HeroSettings) -> None:
         self._session, self._job = session, job
         self._gang = Gang(session, job, pending_in_order(session, job))
-        claim = claim_of(job, self._gang.asked, reclaims=False)
+        claim = claim_of(session, job, self._gang.asked, (), reclaims=False)
         self._victims = HeroVictims(session, claim, settings)
         self._clearing = Clearing(session, claim, self._victims)
         self._site = confined(session, job, Site(Room.FUTURE, self._clearing))

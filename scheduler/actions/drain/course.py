@@ -169,7 +169,7 @@ class Course:
         under_way = state in UNDER_WAY
         kept = session.reservations.get(job)
         records = session.state.nodes.records
-        leaving = (task for tasks in session.state.leaving.values() for task in tasks)
+        leaving = (task for tasks in (*session.state.leaving.values(), session.stuck) for task in tasks)
         if under_way:
             session.wake_by(max(record.started + self._settings.timeout, self._now + 1))
         session.plan.drains[job.key] = DrainReport(

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from scheduler.eviction.victims import Bundle, Victims
+from scheduler.eviction.victims import Victims
+from scheduler.framework.bundles import Bundle
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import add_to, gpus_in, on_nodes

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduler.eviction.victims import PREEMPTION, Bundle, Rank, VictimRules, Victims
+from scheduler.eviction.stock import VictimRules
+from scheduler.eviction.victims import Victims
 from scheduler.eviction.wording import taker_as_seen
+from scheduler.framework.bundles import Bundle, Rank
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import gpus_in
+from scheduler.manifests.names import PREEMPTION
 from scheduler.plugins.hero.heroes import HeroSettings, is_hero
 from scheduler.plugins.protections.conformance import is_critical
 from scheduler.plugins.protections.pdb import DisruptionBudgets
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
-_ALIKE = Rank(0, 0, 0, False)
+_ALIKE = Rank()
 
 
 class HeroVictims(Victims):
@@ -31,8 +34,9 @@ class HeroVictims(Victims):
         found = [job for job in lesser if not is_hero(state, job, self._settings)]
         return sorted(found, key=lambda job: (gpus_in(job.allocated), job.count(Status.BOUND), -job.created, job.key))
 
-    def harm(self, pods: int, gpus: int) -> tuple[int, int]:
-        return gpus, pods
+    def weight(self, job: Job, is_whole: bool) -> int:
+        """A drain is costed in GPUs, so that the choice which an admin is shown does not shift with time."""
+        return 1
 
     def why(self, bundle: Bundle) -> tuple[str, str]:
         hero, victim = self._claim.job, self._state.jobs[bundle.tasks[0].job]

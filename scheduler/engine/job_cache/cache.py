@@ -67,6 +67,7 @@ class JobCache:
 
     def session(self, now: float, run: Callable[[list[Job]], Round]) -> Plan:
         """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older."""
+        self._standings_changed |= any(job.admitted for job in self._changed)
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
         widths = _first_widths([*changed, *self._restless, *self._woken(calm is not None, self._standings_changed)])

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scheduler.eviction.claims import claim_of
 from scheduler.eviction.clearing import Clearing
+from scheduler.eviction.lack import claim_of
 from scheduler.eviction.reprieve import reprieve
-from scheduler.eviction.victims import Bundle, Rank, VictimRules, Victims
+from scheduler.eviction.stock import VictimRules
+from scheduler.eviction.victims import Victims
+from scheduler.framework.bundles import Bundle, Rank
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
@@ -60,7 +62,7 @@ def holding_nodes(session: Session, job: Job, domain: str = "") -> list[Job]:
     state, hosts = session.state, _likeliest_nodes(session, job, gang, domain)
     keys = {task.job for index in hosts for task in state.nodes.records[state.nodes.names[index]].tasks.values()}
     others = [state.jobs[key] for key in sorted(keys - {"", job.key})]
-    claim = claim_of(job, gang.asked, reclaims=False)
+    claim = claim_of(session, job, gang.asked, (), reclaims=False)
     clearing = Clearing(session, claim, _WholeJobs(session, claim, others))
     with session.journal.statement():
         if not clearing.candidates or place_minimum(session, job, tasks, Site(Room.FUTURE, clearing)):
@@ -105,8 +107,11 @@ class _WholeJobs(Victims):
     def jobs(self) -> list[Job]:
         return sorted(self._jobs, key=lambda job: (job.count(Status.BOUND), job.created, job.key))
 
+    def weight(self, job: Job, is_whole: bool) -> int:
+        return 0
+
     def why(self, bundle: Bundle) -> tuple[str, str]:
         return "", ""
 
     def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
-        yield Bundle(list(job.tasks[Status.BOUND].values()), Rank(0, 0, 0, True), is_whole=True)
+        yield Bundle(list(job.tasks[Status.BOUND].values()), Rank(breaks_gang=True), is_whole=True)

@@ -36,6 +36,8 @@ from scheduler.framework.session import Session
 from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
 from scheduler.manifests.names import DRAIN_TAINT, ROOT_QUEUE
 from scheduler.manifests.selectors import tolerates
+from scheduler.placement.bounds import unbound_batches
+from scheduler.placement.jobs import no_room
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason, access, gang, life, nodes, queue, topology
 from scheduler.reasons.causes import CauseCode
@@ -102,7 +104,8 @@ class Proposer:
         if not reason.permanent:
             yield from self._wait_for(blockers.holding_quota(self._session, self._job, reason))
         yield from self._lower_minimum(min(self._job.min_member * each.free // max(1, each.needs) for each in short))
-        if "capability" not in kinds:
+        batches = unbound_batches(self._job)
+        if "capability" not in kinds and (not batches or no_room(self._session, self._job, batches)):
             yield from self._add_nodes(self._shapes, lack={each.resource: each.over for each in short})
 
     def _for_room(self, reason: nodes.NodesUnfit | topology.TopologyUnfit) -> Iterator[Change]:

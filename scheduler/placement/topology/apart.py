@@ -25,7 +25,7 @@ def satisfying(session: Session, job: Job, term: GroupTerm, room: Room) -> Mask:
     tier = next((each for each in fabric.tiers[:-1] if each.number == number), None)
     if not tier:
         return np.zeros(nodes.size, bool)
-    statuses = (Status.BOUND, Status.PIPELINED, Status.LEAVING)[: 2 + (room is Room.IDLE)]
+    statuses = (Status.BOUND, Status.PIPELINED, Status.STUCK, Status.LEAVING)[: 3 + (room is Room.IDLE)]
     peers = (peer for peer in peers_of(session, job, term) if peer is not job)
     hosts = {task.node for peer in peers for status in statuses for task in peer.tasks[status].values()}
     return tier.around(nodes.exists) & ~tier.around(nodes.mask_of(nodes.records[name].index for name in hosts))

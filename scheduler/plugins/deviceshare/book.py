@@ -20,7 +20,7 @@ from scheduler.state.arrays import Ints
 from scheduler.state.books import Book
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import DELETED, Status, Task
 
 if TYPE_CHECKING:
     from scheduler.state.cluster import State
@@ -130,7 +130,7 @@ class DeviceBook(Book):
 
     def _charge_beside(self, task: Task) -> Amounts:
         """The memory of a whole card, or of a percentage, is in a pod's request only once the watch shows it bound."""
-        if not task.job or task.status is Status.LEAVING:
+        if not task.job or task.status in DELETED:
             return {}
         granted = sum(share.memory for share in shares_of(task.grants, NVIDIA))
         return excess({self.config.nvidia.resource_memory_name: granted}, task.shape.request)

@@ -61,7 +61,7 @@ class Account:
 
     def task_of(self, consumer: Consumer) -> Task | None:
         task = self.users.get(consumer.name) if _is_pod(consumer) else None
-        is_live = task and task.status <= Status.LEAVING and task.pod.metadata.uid in ("", consumer.uid)
+        is_live = task and task.status <= Status.STUCK and task.pod.metadata.uid in ("", consumer.uid)
         return task if is_live else None
 
     def ends_without(self, gone: Collection[Task] = ()) -> bool:

@@ -20,7 +20,7 @@ from scheduler.plugins.dra.needs import Need, Template, need_of, references_of, 
 from scheduler.state.books import Book
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import DELETED, Status, Task
 
 if TYPE_CHECKING:
     from scheduler.state.cluster import State
@@ -215,7 +215,7 @@ class ClaimBook(Book):
         demands = {
             task.job: each.unpaid
             for task, each in account.holders.items()
-            if each.unpaid and task.job and each.status is not Status.LEAVING
+            if each.unpaid and task.job and each.status not in DELETED
         }
         charges: dict[str, Amounts] = {}
         if demands and account.allocation:

@@ -19,6 +19,7 @@ _STATUS_BITS = {
     Status.PIPELINED: 4,
     Status.BOUND: 16,
     Status.LEAVING: 64,
+    Status.STUCK: 64,
     Status.SUCCEEDED: 128,
     Status.FAILED: 256,
 }

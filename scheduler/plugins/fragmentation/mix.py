@@ -41,7 +41,7 @@ class Mix(Book):
     def know(self, task: Task, sign: int) -> None:
         request = task.shape.request
         ask = shared_ask(task.shape) or Ask(gpus_in(request), memory=0, percent=100, cores=0)
-        if not ask.devices or task.status > Status.LEAVING:
+        if not ask.devices or task.status > Status.STUCK:
             return
         pods, cpu, memory = self.demands.pop(ask, (0, 0, 0))
         if pods + sign:

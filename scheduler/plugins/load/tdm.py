@@ -91,6 +91,9 @@ class TimeDivision(Plugin[TdmSettings], Ordering, Evictions, Filtering, Scoring)
     def score_load(self, shape: Shape, load: Load) -> Floats | None:
         return np.where(self._open[load.at], 100.0, 0.0) if RevocableBook in shape.wants else None
 
+    def starves(self, job: Job) -> bool:
+        return not _is_preemptable(job)
+
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         if _is_preemptable(claim.job):
             return Offer.VETO

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.state.books import Book
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import DELETED, Task
 
 if TYPE_CHECKING:
     from scheduler.state.cluster import State
@@ -33,5 +33,5 @@ class NodeGroupBook(Book):
     def count(self, task: Task, column: int, sign: int) -> None:
         held = self._held.get(self.state.jobs[task.job].queue) if task.job else None
         node = self.state.nodes.records[task.node].manifest
-        if held is not None and node and task.status is not Status.LEAVING:
+        if held is not None and node and task.status not in DELETED:
             add_to(held.setdefault(node.metadata.labels.get(NODE_GROUP, ""), {}), task.shape.request, sign)

@@ -12,6 +12,7 @@ class CoolDown(Protection[None]):
 
     name = "cdp"
     reads = Reads()
+    shield = COOLDOWN_TIME
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
         if not any(map(_cooldown, victims)):

@@ -11,6 +11,7 @@ class DisruptionBudgets(Protection[None]):
 
     name = "pdb"
     reads = Reads()
+    shield = "a PodDisruptionBudget"
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
         budgets = self.state.policies.budgets.get(victims[0].pod.metadata.namespace)

@@ -8,9 +8,10 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.plugin import Reads
 from scheduler.framework.stages import Evictions, Ordering, OrderKey
-from scheduler.manifests.amounts import CPU, DEVICE_CLASS, MEMORY, PODS, Amounts, dominant_share, excess, total_of
+from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, dominant_share, excess, total_of
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.plugins.shares.limited import Limited
+from scheduler.plugins.shares.owed import Entitlement, borrows, contested, entitlement, must_give
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason
 from scheduler.reasons.access import QueueNotReady
@@ -19,8 +20,6 @@ from scheduler.state.jobs import Job
 from scheduler.state.queues.limits import Level
 from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.tasks import Task, requests_of
-
-_PLENTIFUL = (CPU, MEMORY, PODS)
 
 
 class CapacitySettings(NamedTuple):
@@ -76,11 +75,14 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
     def distance(self, queue: str, other: str) -> int:
         return len(self._apart(queue, other))
 
-    def entitles(self, claim: Claim) -> bool:
-        return bool(self._entitling(claim))
+    def entitles(self, claim: Claim, against: str = "") -> bool:
+        entitling = self._entitling(claim)
+        return any(each in entitling for each in self._apart(claim.job.queue, against)) if against else bool(entitling)
 
     def lends(self, queue: str, request: Amounts) -> bool:
-        return all(_borrows(level, self._allocated(level), request) for level in self.levels.of_jobs_in(queue)[:1])
+        return all(
+            borrows(self._allocated(level), level.deserved, request) for level in self.levels.of_jobs_in(queue)[:1]
+        )
 
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         queue = self.state.jobs[victims[0].job].queue
@@ -96,11 +98,7 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
             held = level.usage(tree).allocated
             if level in others:
                 held = excess(held, requests_of(others[level]))
-            if _breaks_guarantee(level, held, going):
-                return Offer.VETO
-            if level in deciding and not (
-                _borrows(level, held, going) and self._settles(claim, own, level, held, going)
-            ):
+            if not any(self._gives(claim, each, level, held, going, decides=level in deciding) for each in own):
                 return Offer.VETO
         return Offer.JUST
 
@@ -109,29 +107,32 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
             asked = {name: amount for name, amount in asked.items() if unlimited not in name}
         return super()._shortfalls(level, asked, admitting)
 
-    def _settles(self, claim: Claim, own: list[Level], theirs: Level, held: Amounts, going: Amounts) -> bool:
-        """Two queues that are each within their share in one resource and over it in another could evict each other
-        for ever. Then only the one with the smaller share takes."""
-        if not _within_somewhere(theirs, held, going):
+    def _gives(self, claim: Claim, own: Level, theirs: Level, held: Amounts, going: Amounts, *, decides: bool) -> bool:
+        after, owed = self._entitling(claim)[own]
+        devices = contested(claim, owed, theirs.deserved, going)
+        if theirs.guarantee and any(held.get(n, 0) - going[n] < theirs.guarantee.get(n, 0) for n in devices or going):
+            return False
+        if not decides:
             return True
-        entitling = self._entitling(claim)
-        return any(
-            not _borrows(level, entitling[level], claim.asked)
-            or self._share(level, entitling[level]) < self._share(theirs, held)
-            for level in own
-        )
+        if not must_give(claim, owed, held, theirs.deserved, going):
+            return False
+        # Two queues that are each within their share in one resource and over it in another could evict each other
+        # for ever. Then only the one with the smaller share takes.
+        is_mutual = not devices and any(n in going and held[n] <= theirs.deserved.get(n, 0) for n in owed.beyond)
+        return not is_mutual or self._share(own, after) < self._share(theirs, held)
 
-    def _entitling(self, claim: Claim) -> dict[Level, Amounts]:
-        """The levels whose share covers the claim, and what each would then hold."""
+    def _entitling(self, claim: Claim) -> dict[Level, tuple[Amounts, Entitlement]]:
+        """The levels whose share covers the claim, with what each would then hold."""
         if claim not in self._claims:
-            after = {each: total_of((self._allocated(each), claim.asked)) for each in self._in_reach(claim.job.queue)}
-            self._claims[claim] = {
-                each: held for each, held in after.items() if _within_somewhere(each, held, claim.asked)
-            }
+            found = self._claims[claim] = {}
+            for level in self._in_reach(claim.job.queue):
+                after = total_of((excess(self._allocated(level), claim.gives), claim.asked))
+                if owed := entitlement(claim, after, level.deserved):
+                    found[level] = after, owed
         return self._claims[claim]
 
     @cached_property
-    def _claims(self) -> dict[Claim, dict[Level, Amounts]]:
+    def _claims(self) -> dict[Claim, dict[Level, tuple[Amounts, Entitlement]]]:
         return {}
 
     @cached_property
@@ -164,27 +165,3 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
     @staticmethod
     def _share(level: Level, held: Amounts) -> float:
         return dominant_share(held, level.deserved) if level.deserved else 1.0
-
-
-def _within_somewhere(level: Level, held: Amounts, resources: Amounts) -> bool:
-    deserved = level.deserved
-    return any(0 < held.get(name, 0) <= deserved[name] for name in deserved if name in resources)
-
-
-def _borrows(level: Level, held: Amounts, resources: Amounts) -> bool:
-    """Whether it is over its share in one of these resources, or has a share of none of them."""
-    for name, share in level.deserved.items():
-        if name in resources and held.get(name, 0) > share:
-            return True
-    return level.deserved.keys().isdisjoint(resources)
-
-
-def _breaks_guarantee(level: Level, held: Amounts, going: Amounts) -> bool:
-    """Guaranteed CPUs or memory that a queue leaves unused do not shield the GPUs that it has borrowed."""
-    short = [name for name, amount in going.items() if held.get(name, 0) - amount < level.guarantee.get(name, 0)]
-    if not short:
-        return False
-    has_borrowed = any(name not in _PLENTIFUL and held.get(name, 0) > level.deserved.get(name, 0) for name in going)
-    return any(
-        not (has_borrowed and name in _PLENTIFUL and held.get(name, 0) < level.guarantee[name]) for name in short
-    )

@@ -3,7 +3,7 @@ from functools import cached_property
 
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin, Reads
-from scheduler.framework.stages import Admission, Vote
+from scheduler.framework.stages import Admission, Counting, Vote
 from scheduler.manifests.amounts import Amounts, add_to, on_nodes
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
@@ -22,6 +22,8 @@ class Overcommit(Plugin[float], Admission):
         return arguments.number("overcommit-factor", 1.2, least=1)
 
     def may_enqueue(self, job: Job) -> Vote | Reason:
+        if self.session.counting is not Counting.ALL:
+            return Vote.PERMIT
         needs, inqueue = on_nodes(job.still_needs()), self._inqueue
         used = self.session.cluster_used
         sums = (

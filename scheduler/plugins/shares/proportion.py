@@ -4,9 +4,10 @@ from functools import cached_property
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.plugin import Reads
 from scheduler.framework.stages import Evictions, Ordering, OrderKey
-from scheduler.manifests.amounts import PODS, Amounts, add_to, dominant_share, larger_of
+from scheduler.manifests.amounts import PODS, Amounts, add_to, dominant_share, excess, larger_of
 from scheduler.manifests.volcano.scheduling import Queue
 from scheduler.plugins.shares.limited import Limited
+from scheduler.plugins.shares.owed import Entitlement, contested
 from scheduler.queues.filling import Claimant, fill
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
@@ -36,8 +37,8 @@ class Proportion(Limited[None], Ordering, Evictions):
     def queue_deserved(self, queue: QueueRecord) -> Amounts:
         return self._deserved.get(queue.name, {})
 
-    def entitles(self, claim: Claim) -> bool:
-        return not self._over_share(claim.job.queue, claim.asked)
+    def entitles(self, claim: Claim, against: str = "") -> bool:
+        return not self._over_share(claim.job.queue, excess(claim.asked, claim.gives))
 
     def lends(self, queue: str, request: Amounts) -> bool:
         held, deserved = self.state.queues.own(queue).allocated, self._deserved.get(queue, {})
@@ -50,7 +51,9 @@ class Proportion(Limited[None], Ordering, Evictions):
         add_to(held, requests_of(task for task in beside if jobs[task.job].queue == queue), -1)
         going, deserved = requests_of(victims), self._deserved.get(queue, {})
         guarantee = self.state.queues.records[queue].guarantee
-        over = [name for name in going if name in deserved and held[name] > deserved[name]]
+        judged = contested(claim, Entitlement(claim.lack.short, frozenset()), deserved, going)
+        judged = judged or [name for name in going if name in claim.lack.short] or list(going)
+        over = [name for name in judged if name in deserved and held[name] > deserved[name]]
         keeps_guarantee = all(held[name] - going[name] >= guarantee.get(name, 0) for name in over)
         return Offer.JUST if over and keeps_guarantee else Offer.VETO
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, excess, is_metered_apart, larger_of, total_of
@@ -31,6 +32,8 @@ class Level:
     #: Within the limits, and no less than the guarantee. Empty if the queue is entitled to nothing.
     deserved: Amounts
     guarantee: Amounts
+    #: As it was set, however small the cluster is.
+    capability: Amounts
 
     def limit(self, resource: str) -> Limit:
         if limit := self.limits.get(resource):
@@ -56,6 +59,7 @@ class Levels:
         self._levels: dict[str, Level] = {}
         self._charged: dict[str, tuple[Level, ...]] = {}
         self._guaranteed: dict[str, Amounts] = {}
+        self._guarantors: dict[str, list[str]] = {}
 
     def of_jobs_in(self, queue: str) -> tuple[Level, ...]:
         """Nearest first. A Queue's own jobs stand beside its NamespaceQueues, as if they had one of their own."""
@@ -76,6 +80,25 @@ class Levels:
                 above = self._levels[name]
         return self._levels[queue]
 
+    @cached_property
+    def has_guarantees(self) -> bool:
+        return any(each.guarantee for each in self._tree.records.values())
+
+    def kept_free(self, level: Level, resource: str) -> tuple[Level, int] | None:
+        """If other queues beside it leave guarantees unused: the level that they all share, and how much that is."""
+        record = self._tree.records[level.queue]
+        if not (record.parent and self._guaranteed_beside(record).get(resource)) or (level.own and self._hierarchy):
+            return None
+        if (record.parent if self._hierarchy else ROOT_QUEUE) not in self._tree.records:
+            return None
+        parent = record.parent if self._hierarchy else ""
+        unused = sum(
+            max(0, each.guarantee.get(resource, 0) - each.usage(self._tree).allocated.get(resource, 0))
+            for each in map(self.of_queue, self._guarantors[parent])
+            if each is not level
+        )
+        return (self.of_queue(parent or ROOT_QUEUE), unused) if unused else None
+
     def _root_binds(self, queue: str) -> bool:
         return queue == ROOT_QUEUE or bool(self._tree.records[ROOT_QUEUE].capability)
 
@@ -84,21 +107,22 @@ class Levels:
         is_top = not above or (above.queue == ROOT_QUEUE and not self._root_binds(queue.name))
         reserved = self._guaranteed_beside(queue) if queue.parent else {}
         limits = _narrowed(outer, reserved, queue.guarantee, queue.capability, "cluster" if is_top else "parent")
-        return _level(queue.name, not self._hierarchy, limits, queue.deserved, queue.guarantee)
+        return _level(queue.name, not self._hierarchy, limits, queue.deserved, queue.guarantee, queue.capability)
 
     def _remainder(self, whole: Level, children: Iterable[QueueRecord]) -> Level:
         given = [self.of_queue(each.name) for each in children if self._counts(each)]
         reserved = total_of(each.guarantee for each in given)
         deserved = dict.fromkeys(whole.deserved, 0) | excess(whole.deserved, total_of(each.deserved for each in given))
         limits = _narrowed(whole.limits, reserved, {}, {}, "parent")
-        return _level(whole.queue, True, limits, deserved, excess(whole.guarantee, reserved))
+        return _level(whole.queue, True, limits, deserved, excess(whole.guarantee, reserved), {})
 
     def _guaranteed_beside(self, queue: QueueRecord) -> Amounts:
         """The guarantees of the queue and its siblings."""
         parent = queue.parent if self._hierarchy else ""
         if parent not in self._guaranteed:
             siblings = self._tree.children(parent) if parent else self._tree.records.values()
-            self._guaranteed[parent] = total_of(each.guarantee for each in siblings if self._counts(each))
+            given = {each.name: each.guarantee for each in siblings if each.guarantee and self._counts(each)}
+            self._guaranteed[parent], self._guarantors[parent] = total_of(given.values()), list(given)
         return self._guaranteed[parent]
 
     def _counts(self, queue: QueueRecord) -> bool:
@@ -135,10 +159,12 @@ def _narrowed(
     return limits
 
 
-def _level(queue: str, own: bool, limits: dict[str, Limit], deserved: Amounts, guarantee: Amounts) -> Level:
+def _level(
+    queue: str, own: bool, limits: dict[str, Limit], deserved: Amounts, guarantee: Amounts, capability: Amounts
+) -> Level:
     capped = {
         name: min(amount, limits[name].amount if name in limits else amount * is_metered_apart(name))
         for name, amount in deserved.items()
     }
     deserved = larger_of(capped, guarantee)
-    return Level(queue, own, limits, deserved if any(deserved.values()) else {}, guarantee)
+    return Level(queue, own, limits, deserved if any(deserved.values()) else {}, guarantee, capability)

@@ -20,6 +20,8 @@ class Usage:
     allocated: Amounts = field(default_factory=dict)
     #: What admitted jobs lack of their `minResources`.
     inqueue: Amounts = field(default_factory=dict)
+    #: The part of `inqueue` that is for pods which exist, and only wait for nodes.
+    waiting: Amounts = field(default_factory=dict)
     #: The part of `allocated` above `minResources`.
     elastic: Amounts = field(default_factory=dict)
     pending: Amounts = field(default_factory=dict)
@@ -29,6 +31,8 @@ class Usage:
             add_to(self.allocated, other.allocated, sign)
         if other.inqueue:
             add_to(self.inqueue, other.inqueue, sign)
+        if other.waiting:
+            add_to(self.waiting, other.waiting, sign)
         if other.elastic:
             add_to(self.elastic, other.elastic, sign)
         if other.pending:

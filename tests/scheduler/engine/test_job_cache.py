@@ -38,10 +38,10 @@ def end(engine, job):
         engine.drop(typed(document))
 
 
-def backlog(count=40, conf=None, **each):
+def backlog(count=40, conf=None, capability=None, **each):
     """An engine at rest, with `count` like jobs behind `running`, which fills the cluster."""
     engine, running = Engine(conf or default_config()), gang("running", gpus=8, on=["n"], queue="lab")
-    put(engine, node("n"), queue("org"), queue("lab", parent="org"), running)
+    put(engine, node("n"), queue("org"), queue("lab", parent="org", capability=capability), running)
     put(engine, [gang(f"j{i:03}", **{"gpus": 8, "queue": "lab"} | each) for i in range(count)])
     for _ in range(3):
         engine.session(NOW)
@@ -49,13 +49,13 @@ def backlog(count=40, conf=None, **each):
 
 
 def test_a_job_that_only_joins_the_line_wakes_no_other():
-    engine, _ = backlog()
+    engine, _ = backlog(capability=gpus(8))
     put(engine, gang("late", gpus=4, queue="lab"))
 
     plan = engine.session(NOW)
 
     assert engine.cache_counts == CacheCounts(skips=40)
-    assert codes(plan, "late") == codes(plan, "j020") == ["QueueLimit"]
+    assert codes(plan, "late") == codes(plan, "j020") == ["QueueLimit", "NodesUnfit"]
 
 
 def test_an_admission_wakes_no_job_that_is_admitted_already():
@@ -66,7 +66,7 @@ def test_an_admission_wakes_no_job_that_is_admitted_already():
     assert engine.cache_counts == CacheCounts(skips=40)
 
 
-@pytest.mark.parametrize("each", [{}, {"needs": {}}], ids=["waits for quota", "waits for nodes"])
+@pytest.mark.parametrize("each", [{"capability": gpus(8)}, {"needs": {}}], ids=["waits for quota", "waits for nodes"])
 def test_freed_room_wakes_only_the_ends_of_a_line(each):
     engine, running = backlog(**each)
     end(engine, running)
@@ -79,7 +79,7 @@ def test_freed_room_wakes_only_the_ends_of_a_line(each):
 
 
 def test_room_for_many_wakes_as_many_as_it_takes():
-    engine, running = backlog(100, gpus=1)
+    engine, running = backlog(100, capability=gpus(8), gpus=1)
     end(engine, running)
 
     assert sorted(per_job(engine.session(NOW).bindings)) == [f"j{i:03}" for i in range(8)]
@@ -157,8 +157,8 @@ def test_the_watchdog_looks_at_every_job_in_its_time():
 
 
 def test_new_numbers_reach_a_long_line_a_little_later():
-    engine, _ = backlog(MANY + 1, needs=gpus(8))
-    put(engine, node("n", gpus=9))
+    engine, _ = backlog(MANY + 1, capability=gpus(8))
+    put(engine, node("n", gpus=9), queue("lab", parent="org", capability=gpus(9)))
     assert "limit 8" in why(engine.session(NOW), "j050")
     assert engine.session(NOW).wake_at == NOW + RETELL_S
 

@@ -61,7 +61,7 @@ def come_to_rest(engine, pods, draw):
         assert (state.nodes.free(Room.IDLE)[:3] >= 0).all()
         assert (state.nodes.free(Room.IDLE)[state.nodes.rows[GPU]] >= 0).all()
         assert all(state.jobs[each.job].has_minimum for each in plan.bindings)
-        assert not plan.evictions or any(each.node for each in plan.nominations)
+        assert not plan.evictions or any(each.node for each in (*plan.nominations, *plan.bindings))
         assert all(job.key in plan.reasons for job in state.jobs.values() if job.tasks[Status.PENDING])
         evicted += len(plan.evictions)
         leaving += [each.name for each in plan.evictions]

@@ -84,10 +84,12 @@ def test_nobody_is_evicted(using, victim, claimant):
 
 
 @BOTH
-def test_extra_pods_never_evict(using):
+def test_extra_pods_evict_only_where_no_plugin_says_that_their_job_is_fed(using):
     greedy = gang("greedy", 3, minimum=1, gpus=4, priority="high", on="n")
 
-    assert not decide(using, node("n"), gang("low", gpus=4, on="n"), greedy).evictions
+    plan = decide(using, node("n"), gang("low", gpus=4, on="n"), greedy)
+
+    assert per_job(plan.evictions) == ({"low": 1} if using.runs("gangpreempt") else {})
 
 
 @BOTH

@@ -273,7 +273,7 @@ class TestExpectedStart:
 def test_a_job_to_wait_for_that_has_not_started_is_said_to_be_ahead():
     objects = [node("n"), gang("runs", gpus=8, on="n"), gang("next", gpus=8, age=9), gang("j", gpus=8)]
 
-    assert "Wait for jobs default/runs and default/next to end. Of those, 1 has yet to start." in remedies(objects)
+    assert "Wait for jobs default/next and default/runs to end. Of those, 1 has yet to start." in remedies(objects)
 
 
 def test_a_suspended_job_is_not_one_that_can_never_run():

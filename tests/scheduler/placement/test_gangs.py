@@ -183,6 +183,7 @@ def test_a_partly_bound_gang_with_no_room_is_released_after_a_minute():
         ("Running", ["Succeeded", "Failed"], "Completed"),
         ("Running", ["Running"], "Unknown"),
         ("Unknown", ["Running", "Running"], "Running"),
+        ("Running", ["Succeeded"], "Completed"),
         ("Completed", [], "Completed"),
         ("Running", [], "Pending"),
     ],
@@ -190,7 +191,9 @@ def test_a_partly_bound_gang_with_no_room_is_released_after_a_minute():
 def test_the_phase_follows_the_pods(stored, pod_phases, due):
     pods = [pod(f"p{i}", group="j", on="n", phase=phase) for i, phase in enumerate(pod_phases)]
 
-    plan = decide(node("n"), group("j", minimum=2, phase=stored, needs={GPU: 99}), pods)
+    capped = queue("default", capability={GPU: 8})
+
+    plan = decide(node("n"), capped, group("j", minimum=2, phase=stored, needs={GPU: 99}), pods)
 
     assert plan.phases.get("default/j", stored) == due
 

@@ -108,7 +108,7 @@ def test_the_gate_refuses_a_namespace_at_its_share():
 
     plan = engine_of(fairshare(enableEnqueueGate=True), jobs).session(NOW)
 
-    assert codes(plan, "more", "a") == ["FairShareReached"]
+    assert codes(plan, "more", "a")[0] == "FairShareReached"
 
 
 def due_in(name, waiting, **more):

@@ -1,0 +1,60 @@
+"""Who is owed what, and who has to give it back. Shares are compared only in what a claim lacks."""
+
+from typing import NamedTuple
+
+from scheduler.framework.claim import Claim
+from scheduler.manifests.amounts import Amounts, is_gpu, is_plentiful
+
+
+class Entitlement(NamedTuple):
+    """Of one queue, once it holds what is claimed."""
+
+    #: What the claim lacks and may take back.
+    owed: frozenset[str]
+    #: What it asks for beyond its share.
+    beyond: frozenset[str]
+
+
+def entitlement(claim: Claim, held: Amounts, deserved: Amounts) -> Entitlement | None:
+    """`held` includes the claim. A queue that names no share of GPUs has none. Other resources follow."""
+    within = {name for name in claim.asked if name in deserved and 0 < held.get(name, 0) <= deserved[name]}
+    if not within:
+        return None
+    beyond = frozenset(name for name in claim.asked if name not in within and (name in deserved or is_gpu(name)))
+    short, exhausted, _ = claim.lack
+    owed = short & within
+    takes_devices = not all(map(is_plentiful, owed))
+    if any(not (takes_devices and is_plentiful(name)) for name in exhausted & beyond):
+        return None
+    if all(map(is_plentiful, beyond)):
+        owed |= short - beyond
+    return Entitlement(owed, beyond) if owed else None
+
+
+def contested(claim: Claim, own: Entitlement, deserved: Amounts, going: Amounts) -> list[str]:
+    """The devices that the claim would take from those victims. If there are any, nothing else counts."""
+    return [
+        name
+        for name in going
+        if (name in claim.lack.short or name in own.beyond)
+        and not is_plentiful(name)
+        and (name in deserved or is_gpu(name))
+    ]
+
+
+def must_give(claim: Claim, own: Entitlement, held: Amounts, deserved: Amounts, going: Amounts) -> bool:
+    """Whether a queue that holds and deserves that much is borrowing what those victims hold and the claim is owed."""
+    if devices := contested(claim, own, deserved, going):
+        return own.beyond.isdisjoint(devices) and any(held.get(name, 0) > deserved.get(name, 0) for name in devices)
+    if named := [name for name in own.owed if name in going and name in deserved]:
+        return any(held.get(name, 0) > deserved[name] for name in named)
+    dearest = {name: going[name] for name in going if name in deserved and not is_plentiful(name)}
+    return borrows(held, deserved, dearest or going)
+
+
+def borrows(held: Amounts, deserved: Amounts, resources: Amounts) -> bool:
+    """Whether it is over its share in one of these resources, or has a share of none of them."""
+    for name in resources:
+        if (name in deserved or is_gpu(name)) and held.get(name, 0) > deserved.get(name, 0):
+            return True
+    return deserved.keys().isdisjoint(resources)

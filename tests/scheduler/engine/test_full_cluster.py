@@ -1,0 +1,44 @@
+"""On a full, mixed cluster under the built-in config, no GPU idles for nothing and nobody is evicted for nothing."""
+
+import pytest
+
+from tests.support import rest_checks
+from tests.support.crowds import Crowd
+from tests.support.rest_checks import Sight, job_of, key_of
+
+
+def faults_in(seed, nodes=48, steps=25):
+    crowd, faults = Crowd(nodes, 7, nodes // 2, seed, varied=True), []
+
+    def check_victims(plan):
+        if plan.evictions:
+            faults.extend(rest_checks.spared_victims(*before_and_after(crowd, plan)))
+
+    for step in range(steps):
+        crowd.come_to_rest(check_victims)
+        sight = Sight(crowd.objects, crowd.templates)
+        faults += rest_checks.overdrawn(sight)
+        faults += rest_checks.waiting_beside_idle_room(sight)
+        faults += rest_checks.waiting_below_its_share(sight)
+        faults += [f"Room was cleared for {job}, which never started" for job in sorted(set(crowd.promised.values()))]
+        if faults:
+            return [f"step {step}: {each}" for each in faults], crowd
+        crowd.step()
+    return [], crowd
+
+
+def before_and_after(crowd, plan):
+    """The cluster without the pods that were leaving already, the plan's victims, and every place that is promised."""
+    staying = {key: each for key, each in crowd.objects.items() if not each["metadata"].get("deletionTimestamp")}
+    placed = {key_of(pod): (job_of(pod), pod["status"].get("nominatedNodeName")) for pod in crowd.all("Pod")}
+    placed |= {f"{each.namespace}/{each.name}": (each.job, each.node) for each in (*plan.nominations, *plan.bindings)}
+    evicted = {f"{each.namespace}/{each.name}" for each in plan.evictions}
+    return Sight(staying, {}), evicted, {pod: place for pod, place in placed.items() if place[1]}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_rest_is_right(seed):
+    faults, crowd = faults_in(seed)
+
+    assert faults == []
+    assert crowd.evicted_gpus
