@@ -1,5 +1,6 @@
 """The pods that one claim may take, as arrays, so that all nodes are sized up at once and few are looked at closely."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -43,22 +44,26 @@ class Candidates:
 
     def __init__(self, session: Session, victims: Choice) -> None:
         self._nodes = session.state.nodes
-        runs: list[tuple[float, int, Sequence[Task], Rough, int]] = []
+        runs: list[tuple[Sequence[Task], Rough, int]] = []
+        costs: list[float] = []
         for job in victims.jobs():
-            own = [(run, rough, victims.price(job, rough.is_whole, rough.gpus)) for run, rough in victims.roughly(job)]
+            first, least = len(runs), math.inf
+            for run, rough in victims.roughly(job):
+                price = victims.price(job, rough.is_whole, rough.gpus)
+                least = min(least, price * rough.gpus / (run[0].shape.gpus or 1))
+                runs.append((run, rough, price))
             # What it costs to free one GPU where the job's cheapest pod is. Its runs stay together.
-            costs = [price * rough.gpus / (run[0].shape.gpus or 1) for run, rough, price in own]
-            runs += [(min(costs), len(runs) + i, *each) for i, each in enumerate(own)]
-        runs.sort()
-        self._tasks = [task for each in runs for task in each[2]]
-        lengths = [len(each[2]) for each in runs]
-        kinds, kind = numbered([each[3] for each in runs])
+            costs += [least] * (len(runs) - first)
+        runs = [runs[each] for each in np.argsort(costs, kind="stable").tolist()]
+        self._tasks = [task for each in runs for task in each[0]]
+        lengths = [len(each[0]) for each in runs]
+        kinds, kind = numbered([each[1] for each in runs])
         #: Cheapest first.
         self.ranks = sorted({each.rank for each in kinds})
         numbers = {rank: number for number, rank in enumerate(self.ranks)}
         table = [(numbers[each.rank], each.pods, min(each.gpus, _MOST_GPUS)) for each in kinds]
         self._rank, self._pods, self._gpus = np.array(table, np.int64).reshape(-1, 3)[kind.repeat(lengths)].T
-        self._price = np.array([each[4] for each in runs], np.int64).repeat(lengths)
+        self._price = np.array([each[2] for each in runs], np.int64).repeat(lengths)
         self._shapes, self._shape = numbered([task.shape for task in self._tasks])
         records = self._nodes.records
         self._column = np.array([records[task.node].index for task in self._tasks], np.int64)

@@ -34,9 +34,12 @@ def best_offer(
         return None
     picks = _without_needless(picks, lack) if len(picks) > 1 else picks
     offer = _offer(state, victims, picks)
+    lacks_gpus = gpus_in(lack)
     # One victim that frees enough by itself may cost less than several that each cost less for what they free.
     for _, own in groupby(candidates if not clashing else (), lambda each: each.task.job):
         pods = list(own)
+        if len(pods) == 1 and pods[0].task.shape.gpus < lacks_gpus:
+            continue
         frees = requests_of(each.task for each in pods) if len(pods) > 1 and pods[0].rank.breaks_gang else {}
         alone = next((each for each in pods if not excess(lack, frees or each.task.shape.request)), None)
         if not alone or alone.rank > offer.cost.rank or (len(picks) == 1 and alone.place == picks[0].place):

@@ -15,8 +15,8 @@ Run = tuple[list[Task], bool, Hashable]
 def runs_of(session: Session, job: Job) -> Sequence[Run]:
     """The last in order first. They are remembered until the job changes or a pod of it moves, even on trial."""
     bound = job.tasks[Status.BOUND]
-    if len(bound) < 2:
-        return [([task], task.fresh, _part(session, job, task)) for task in bound.values()]
+    if len(bound) < 2 and not job.subgroups.policies:
+        return [([task], task.fresh, (session.classes.of_pods(job)(task), None, False)) for task in bound.values()]
 
     def by_position() -> list[Run]:
         return _runs(session, job, sorted(bound.values(), key=attrgetter("position"), reverse=True))
@@ -33,10 +33,7 @@ def runs_of(session: Session, job: Job) -> Sequence[Run]:
 
 
 def _runs(session: Session, job: Job, tasks: Iterable[Task]) -> list[Run]:
-    runs = groupby(tasks, lambda task: (task.fresh, _part(session, job, task)))
-    return [(list(run), fresh, part) for (fresh, part), run in runs]
-
-
-def _part(session: Session, job: Job, task: Task) -> Hashable:
-    leads = job.ready > job.min_member and task in job.leaders
-    return session.classes.of_pod(job, task), job.subgroups.of_task.get(task), leads
+    class_of, subgroup_of = session.classes.of_pods(job), job.subgroups.of_task.get
+    leaders = job.leaders if job.ready > job.min_member else ()
+    runs = groupby(tasks, lambda task: (task.fresh, class_of(task), subgroup_of(task), task in leaders))
+    return [(list(run), key[0], key[1:]) for key, run in runs]

@@ -5,9 +5,11 @@ waits, and their sums once it runs. A pod's is its shape, role and priority. Eac
 A job or pod that is like no other is its own key.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
@@ -20,6 +22,9 @@ from scheduler.state.tasks import Status, Task
 
 _encode = msgspec.json.Encoder().encode
 _POSITION = attrgetter("position")
+_BASICS = attrgetter("shape", "role", "priority", "pod.spec.priority_class_name", "pod.spec.preemption_policy")
+#: Places in `Job.equivalence`, after what it was worked out for.
+_KEY, _IS_MARKED = 5, 6
 
 
 class Classes:
@@ -32,46 +37,61 @@ class Classes:
         self._pod_readers = [(reads.pod, settings) for reads, settings in declared if reads.pod]
 
     def of_job(self, job: Job) -> Hashable:
-        if self._is_off or job.claimed:
-            return job
-        as_of = self, job.version, job.recounts, job.phase, job.hopeless
-        if job.equivalence[0] != as_of:
-            job.equivalence = as_of, self._key(job)
-        return job.equivalence[1] or job
+        return job if self._is_off or job.claimed else self._known(job)[_KEY] or job
 
     def of_pod(self, job: Job, task: Task) -> Hashable:
         if self._is_off:
             return task
-        spec = task.pod.spec
-        basics = task.shape, task.role, task.priority, spec.priority_class_name, spec.preemption_policy
-        return basics, *[read(settings, job, task) for read, settings in self._pod_readers]
+        return _BASICS(task), *[read(settings, job, task) for read, settings in self._pod_readers]
+
+    def of_pods(self, job: Job) -> Callable[[Task], Hashable]:
+        """As `of_pod`, for the job's bound pods, and far quicker where no plugin reads anything of them."""
+        return partial(self.of_pod, job) if self._is_off or self._known(job)[_IS_MARKED] else _BASICS
 
     def of_attempt(self, job: Job) -> Hashable:
         """As `of_job`, for placing its pods. Other pods' affinity may speak of them, which no key can foresee."""
         picking = self._state.neighbours.terms_picking
         return job if any(map(picking, job.tasks[Status.PENDING].values())) else self.of_job(job)
 
-    def _key(self, job: Job) -> Hashable:
+    def _known(self, job: Job) -> tuple[Any, ...]:
+        """One flat tuple, since a job keeps it for as long as it runs."""
+        as_of = self, job.version, job.recounts, job.phase, job.hopeless
+        if job.equivalence[:_KEY] != as_of:
+            bound, is_marked = job.tasks[Status.BOUND].values(), False
+            for read, settings in self._pod_readers:
+                for task in bound:
+                    is_marked = is_marked or read(settings, job, task) is not None
+            pods = self._while_running(job, is_marked) if bound else self._while_waiting(job)
+            job.equivalence = *as_of, None if pods is None else self._key(job, pods), is_marked
+        return job.equivalence
+
+    def _key(self, job: Job, pods: tuple[Hashable, ...]) -> Hashable:
         group = job.group
         if not group or group.spec.sub_group_policy or group.spec.topology_affinity:
             return None
-        pods = self._while_running(job) if job.tasks[Status.BOUND] else self._while_waiting(job)
-        if pods is None:
-            return None
         is_held = job.owner and job.owner.status.state.reason in JOB_HELD_REASONS
-        basics = job.namespace, job.queue, job.phase, job.hopeless, is_held, job.templates, _encode(group.spec), pods
-        return basics, *[read(settings, job) for read, settings in self._job_readers]
+        read = [read(settings, job) for read, settings in self._job_readers]
+        return (
+            job.namespace,
+            job.queue,
+            job.phase,
+            job.hopeless,
+            is_held,
+            job.templates,
+            _encode(group.spec),
+            *read,
+            *pods,
+        )
 
-    def _while_running(self, job: Job) -> Hashable:
-        ready, bound = job.ready, job.tasks[Status.BOUND].values()
+    def _while_running(self, job: Job, is_marked: bool) -> tuple[Hashable, ...] | None:
+        ready, bound, held = job.ready, job.tasks[Status.BOUND].values(), job.allocated
         if job.phase != "Running" or job.troubled or not job.min_member <= ready == sum(map(len, job.tasks)):
             return None
         roles = tuple(job.placed_roles.items()) if job.min_roles else ()
-        marked = any(read(settings, job, task) is not None for read, settings in self._pod_readers for task in bound)
-        pods = tuple([self.of_pod(job, task) for task in sorted(bound, key=_POSITION)]) if marked else len(bound)
-        return ready, pods, roles, *job.allocated.items()
+        pods = tuple([self.of_pod(job, task) for task in sorted(bound, key=_POSITION)]) if is_marked else len(bound)
+        return ready, pods, roles, *held, *held.values()
 
-    def _while_waiting(self, job: Job) -> Hashable:
+    def _while_waiting(self, job: Job) -> tuple[Hashable, ...] | None:
         tasks = job.tasks[Status.PENDING].values()
         if len(tasks) < sum(map(len, job.tasks)) or (job.admitted and not tasks):
             return None  # ResourceQuotas have yet to count an admitted job without pods, so the session must

@@ -1,9 +1,9 @@
 """A job: a PodGroup and the pods that name it."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
 from scheduler.manifests.names import JOB_HELD_REASONS
@@ -15,7 +15,11 @@ from scheduler.state.subgroups import Subgroups
 from scheduler.state.tally import Tally
 from scheduler.state.tasks import Status, Task, leaders_among, requests_of
 
-_READY = (Status.BOUND, Status.SUCCEEDED)
+# Looking a member up on its enum takes as long as the rest of most methods here.
+_PENDING, _HELD, _PIPELINED, _BOUND = Status.PENDING, Status.HELD, Status.PIPELINED, Status.BOUND
+_SUCCEEDED = Status.SUCCEEDED
+_READY = (_BOUND, _SUCCEEDED)
+_PLACED = (_PIPELINED, *_READY)
 
 
 class Batch(NamedTuple):
@@ -68,7 +72,7 @@ class Job:
     #: Rises whenever pods of it come, go or move, on trial too.
     recounts: int = 0
     #: The key of its equivalence class as last worked out, and as of what.
-    equivalence: tuple[object, Hashable] = (None, None)
+    equivalence: tuple[Any, ...] = ()
     #: What its queue has been charged for it.
     charged: tuple[str, Usage] = field(default_factory=lambda: ("", Usage()))
 
@@ -104,7 +108,7 @@ class Job:
 
     @property
     def ready(self) -> int:
-        return len(self.tasks[Status.BOUND]) + len(self.tasks[Status.SUCCEEDED])
+        return len(self.tasks[_BOUND]) + len(self.tasks[_SUCCEEDED])
 
     @property
     def has_minimum(self) -> bool:
@@ -114,19 +118,19 @@ class Job:
     @property
     def has_its_pods(self) -> bool:
         """Whether there are pods enough for its minimum, placed or free to be placed."""
-        return self.ready + self.count(Status.PENDING, Status.PIPELINED) >= max(1, self.min_member)
+        return self.ready + self.count(_PENDING, _PIPELINED) >= max(1, self.min_member)
 
     @property
     def awaits_pods(self) -> bool:
         """Whether it is admitted, and the pods of its minimum can be expected."""
-        if self.phase != "Inqueue" or self.hopeless or self.has_its_pods or self.count(Status.HELD, Status.FAILED):
+        if self.phase != "Inqueue" or self.hopeless or self.has_its_pods or self.count(_HELD, Status.FAILED):
             return False
         return not (self.owner and self.owner.status.state.reason in JOB_HELD_REASONS)
 
     @property
     def waits(self) -> bool:
         """Whether a session has anything to decide or explain."""
-        if self.troubled or any(self.tasks[: Status.BOUND]):
+        if self.troubled or any(self.tasks[:_BOUND]):
             return True
         return self.group is not None and (self.phase not in ("Running", "Completed") or self.phase != self.due_phase())
 
@@ -140,16 +144,17 @@ class Job:
         if self._leaders[0] != self.version:
             self._leaders = (
                 self.version,
-                leaders_among([task for tasks in self.tasks[: Status.SUCCEEDED] for task in tasks.values()]),
+                leaders_among([task for tasks in self.tasks[:_SUCCEEDED] for task in tasks.values()]),
             )
         return self._leaders[1]
 
     def started(self, now: float) -> tuple[float, float]:
         """When the first and the last of its pods were placed."""
         if self._started[0] != self.version:
-            placed = (*self.tasks[Status.BOUND].values(), *self.tasks[Status.LEAVING].values())
-            times = [task.bound_at for task in placed if not task.fresh]
-            if not times:
+            placed = (*self.tasks[_BOUND].values(), *self.tasks[Status.LEAVING].values())
+            if not (
+                times := [task.bound_at for task in placed if task.pod.spec.node_name or task.assumed_at is not None]
+            ):
                 return now, now
             self._started = self.version, min(times), max(times)
         return self._started[1:]
@@ -162,10 +167,10 @@ class Job:
 
     def placed_tasks(self) -> list[Task]:
         """Those that hold room on a node, and are to stay."""
-        return [*self.tasks[Status.BOUND].values(), *self.tasks[Status.PIPELINED].values()]
+        return [*self.tasks[_BOUND].values(), *self.tasks[_PIPELINED].values()]
 
     def missing_pods(self) -> int:
-        return max(0, self.min_member - self.ready - len(self.tasks[Status.PIPELINED]))
+        return max(0, self.min_member - self.ready - len(self.tasks[_PIPELINED]))
 
     def missing_roles(self) -> dict[str, int]:
         return excess(self.min_roles, self.placed_roles) if self.min_roles else {}
@@ -187,14 +192,14 @@ class Job:
     def due_phase(self) -> Phase:
         """The phase that its pods call for. Only admission leads from Pending to Inqueue."""
         placed = self.count(*_READY, Status.FAILED)
-        unbound = self.count(Status.PENDING, Status.PIPELINED, Status.HELD)
+        unbound = self.count(_PENDING, _PIPELINED, _HELD)
         if placed >= max(1, self.min_member):
-            return "Running" if self.tasks[Status.BOUND] or unbound else "Completed"
-        if self.tasks[Status.SUCCEEDED] and not (unbound or self.tasks[Status.BOUND] or self.owner):
+            return "Running" if self.tasks[_BOUND] or unbound else "Completed"
+        if self.tasks[_SUCCEEDED] and not (unbound or self.tasks[_BOUND] or self.owner):
             return "Completed"
         if self.phase == "Running" and not self._stored_as_started:
             return "Inqueue"
-        if self.phase == "Inqueue" or (self.phase == "Completed" and not unbound and not self.tasks[Status.BOUND]):
+        if self.phase == "Inqueue" or (self.phase == "Completed" and not unbound and not self.tasks[_BOUND]):
             return self.phase
         if self.phase not in ("Running", "Unknown"):
             return "Pending"
@@ -235,19 +240,19 @@ class Job:
                 del own[task.key]
         for task in tasks if self.subgroups.policies else ():
             self.subgroups.count_task(task, sign)
-        if status <= Status.BOUND:
-            (self._unbound if status <= Status.HELD else self._allocated).add(shape, sign * len(tasks))
-        if status is Status.BOUND:
-            self.running += sign * sum(task.pod.status.phase == "Running" for task in tasks)
-            self.troubled += sign * sum(task.trouble is not None for task in tasks if task.pod.spec.node_name)
-            self.unconfirmed += sign * sum(task.assumed_at is not None for task in tasks)
-        if status in (Status.PIPELINED, *_READY):
+        if status <= _BOUND:
+            (self._unbound if status <= _HELD else self._allocated).add(shape, sign * len(tasks))
+        for task in tasks if status is _BOUND else ():
+            self.running += sign * (task.pod.status.phase == "Running")
+            self.troubled += sign * bool(task.pod.spec.node_name and task.trouble)
+            self.unconfirmed += sign * (task.assumed_at is not None)
+        if status in _PLACED:
             for task in tasks:
                 self.placed_roles[task.role] = self.placed_roles.get(task.role, 0) + sign
 
     def still_needs(self) -> Amounts:
         """The part of `minResources` that it does not hold, without the pods behind others' scheduling gates."""
-        needs, held = excess(self.min_resources, self.allocated), self.tasks[Status.HELD].values()
+        needs, held = excess(self.min_resources, self.allocated), self.tasks[_HELD].values()
         if not held:
             return needs
         return excess(needs, requests_of(t for t in held if t.pod.spec.scheduling_gates and not t.awaits_quota))
@@ -269,5 +274,5 @@ class Job:
         if self.hopeless:
             return False
         if self.phase == "Running":
-            return self.count(Status.BOUND) >= self.min_member
+            return self.count(_BOUND) >= self.min_member
         return self.phase == "Inqueue" or (self.phase == "Unknown" and bool(self.unbound))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TypeVar, cast
 
 from scheduler.manifests.amounts import Amounts, add_to, gpus_in
@@ -22,6 +23,7 @@ from scheduler.state.shapes import Shape
 from scheduler.state.tasks import ON_A_NODE, Status, Task
 
 B = TypeVar("B", bound=Book)
+_FOLLOWS_EVERY_POD = attrgetter("follows_every_pod")
 
 
 @dataclass(slots=True)
@@ -168,6 +170,8 @@ class Sums:
             job.count_tasks(tasks, sign)
 
     def _books_of(self, shape: Shape) -> list[Book]:
+        if not (shape.wants or any(map(_FOLLOWS_EVERY_POD, self.books.values()))):
+            return []
         return [book for kind, book in self.books.items() if book.follows_every_pod or kind in shape.wants]
 
     def _set_queue(self, job: Job, queue: str) -> None:

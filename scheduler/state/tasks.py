@@ -163,5 +163,6 @@ def leaders_among(tasks: Sequence[Task]) -> frozenset[Task]:
 
 def _has_leading_role(task: Task) -> bool:
     labels = task.pod.metadata.labels
-    roles = (task.role, *(labels[key] for key in _ROLE_LABELS if key in labels))
-    return labels.get(_LWS_INDEX) == "0" or any(role.lower() in _LEADING_ROLES for role in roles)
+    if task.role.lower() in _LEADING_ROLES or labels.get(_LWS_INDEX) == "0":
+        return True
+    return bool(labels) and any(labels.get(key, "").lower() in _LEADING_ROLES for key in _ROLE_LABELS)
