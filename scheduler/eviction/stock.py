@@ -178,4 +178,5 @@ def stock_for(session: Session, job: Job, rules: VictimRules) -> Stock:
     else:
         highest = state.priority_of(job) - (rules.by_gang or rules.for_extras)
         jobs = [each for each in holders.get(job.queue, {}).values() if state.priority_of(each) <= highest]
-    return Stock(session, jobs, rules)
+    # A job that has just had room cleared for more pods is not evicted in the same breath.
+    return Stock(session, (each for each in jobs if each not in session.taken), rules)
