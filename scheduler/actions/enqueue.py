@@ -6,6 +6,7 @@ only for the cluster's size, or for what waiting jobs were promised, is admitted
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from operator import attrgetter
 
 from scheduler.actions.evicting import Evicting
 from scheduler.eviction.claims import Claims
@@ -21,6 +22,9 @@ from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, OverLimit
 from scheduler.state.jobs import Job
 
+#: All of a shape that decides where it fits, but for its size.
+_RULES = attrgetter("rules", "ports", "terms", "claims", "wants")
+
 
 class Enqueue(Action):
     name = "enqueue"
@@ -32,8 +36,9 @@ class Enqueue(Action):
             job = line.pop()
             refusals = session.refusals_to_enqueue(job) if job.min_resources else ()
             if refusals and not (door.could_evict_for(job, refusals) or door.is_at_front(job, refusals)):
-                session.reasons[job.key] = session.refused[job] = refusals
-            else:
+                session.refused[job] = refusals
+                session.reasons[job.key] = (*refusals, *door.shields_against(job, refusals))
+            elif refusals or not door.would_only_add_pods(job):
                 session.admit(job)
         for job in session.refused:
             if job.has_its_pods and door.could_start(job):
@@ -72,7 +77,7 @@ class _Door:
 
     def is_at_front(self, job: Job, refusals: tuple[Reason, ...]) -> bool:
         """Whether only the cluster's size is in its way, and an autoscaler should hear of it."""
-        if not all(isinstance(each, OverLimit) and each.by_size for each in refusals):
+        if not all(isinstance(each, OverLimit) and each.may_be_by_size for each in refusals):
             return False
         if (like := self._session.classes.of_job(job)) in self._behind:
             return False
@@ -83,6 +88,21 @@ class _Door:
             return True
         self._behind.add(like)
         return False
+
+    def would_only_add_pods(self, job: Job) -> bool:
+        """A Job that no node could hold is promised no quota, so only its place in line keeps such Jobs few."""
+        if not (job.owner and job.min_resources and job in self._session.unplaceable) or any(job.tasks):
+            return False
+        if (like := self._session.classes.of_job(job)) not in self._behind:
+            if self._is_first_of_its_pool(job) or self._is_below_capability(job):
+                return False
+            self._behind.add(like)
+        return True
+
+    def shields_against(self, job: Job, refusals: tuple[Reason, ...]) -> list[Reason]:
+        """The shields but for which it would have preempted its way in."""
+        claims = () if job.hopeless else self._claims_for(job)
+        return [found for each in claims if (found := each.shielded_quota(job, refusals))][:1]
 
     def could_start(self, job: Job) -> bool:
         """By counting: within the limits that were set, on idle nodes or in the place of its victims."""
@@ -132,15 +152,8 @@ class _Door:
         )
 
     def _follows_its_like(self, job: Job) -> bool:
-        """Whether such a Job has got its pods and still waits, which shows that counting promises too much."""
-        assert job.group
-        own = job.templates, job.min_member, job.group.spec.network_topology
-        return bool(job.templates) and any(
-            each.has_its_pods
-            and each.group
-            and (each.templates, each.min_member, each.group.spec.network_topology) == own
-            for each in self._ahead(job)
-        )
+        """Whether a Job that is no harder to place has its pods and still waits: counting promises too much."""
+        return bool(job.templates) and any(each.has_its_pods and _is_no_harder(each, job) for each in self._ahead(job))
 
     def _awaiting_pods(self) -> Iterator[Job]:
         return (job for jobs in self._state.charges.starting.values() for job in jobs.values() if job.awaits_pods)
@@ -173,6 +186,22 @@ def _pool_of(job: Job) -> Hashable:
     batches = job.templates or unbound_batches(job)
     rules = frozenset((each.shape.rules.selector, each.shape.rules.affinity, each.shape.gpus) for each in batches)
     return job.hopeless, rules, bool(gpus_in(job.min_resources))
+
+
+def _is_no_harder(job: Job, other: Job) -> bool:
+    """Whether their templates differ at most in that the first one's request less."""
+    assert other.group
+    if not job.group or job.group.spec.network_topology != other.group.spec.network_topology:
+        return False
+    # The cluster may give the pods of one namespace tolerations that it denies to those of another.
+    if (job.namespace, job.min_member, len(job.templates)) != (other.namespace, other.min_member, len(other.templates)):
+        return False
+    return all(
+        own.size == its.size
+        and _RULES(own.shape) == _RULES(its.shape)
+        and not excess(own.shape.request, its.shape.request)
+        for own, its in zip(job.templates, other.templates, strict=True)
+    )
 
 
 def _in_pods(amounts: Amounts, request: Amounts) -> int:

@@ -46,6 +46,7 @@ class Claims:
         #: By class: whether counting could not rule such a job out, and what else it is told.
         self._failed: dict[Hashable, tuple[bool, Reason | None]] = {}
         self._stocks: dict[Hashable, Stock] = {}
+        self._quota_shields: dict[Hashable, Reason | None] = {}
 
     def take_room(self, job: Job) -> None:
         """Pipelines the job's minimum, if it can."""
@@ -115,6 +116,16 @@ class Claims:
         if refusals:
             self._failed[like] = False, None
         return not refusals
+
+    def shielded_quota(self, job: Job, refusals: Sequence[Reason]) -> Reason | None:
+        """The shields in its own queue but for which `would_admit` would hold."""
+        is_capped = any(isinstance(each, QueueLimit) and not each.more_nodes_would_help for each in refusals)
+        if self._rules.reclaims or not is_capped or not (jobs := self._stock(job).shielded.get(job.queue)):
+            return None
+        if (like := self._session.classes.of_job(job)) not in self._quota_shields:
+            would = self._past_shields.would_admit(job, refusals)
+            self._quota_shields[like] = _shields_of(self._stock(job), jobs) if would else None
+        return self._quota_shields[like]
 
     def _take_for(self, job: Job, units: Sequence[Unit]) -> None:
         session, needs = self._session, needs_of_unit(units[0])
@@ -208,10 +219,7 @@ class Claims:
                 each for queue, own in stock.shielded.items() if (queue != job.queue) == claim.reclaims for each in own
             )
             jobs = [each for each in others if runs_on(state, each, claim.lack.nodes)]
-        found = [names for each in jobs if (names := stock.shields(list(each.tasks[Status.BOUND].values())))]
-        return (
-            VictimsShielded(len(found), tuple(sorted({name for names in found for name in names}))) if found else None
-        )
+        return _shields_of(stock, jobs)
 
     @cached_property
     def _past_shields(self) -> "Claims":
@@ -273,3 +281,8 @@ class Claims:
         policies = {task.pod.spec.preemption_policy for task in job.tasks[Status.PENDING].values()}
         priority_class = self._session.state.class_of(job)
         return NEVER not in policies and not (priority_class and priority_class.preemption_policy == NEVER)
+
+
+def _shields_of(stock: Stock, jobs: Sequence[Job]) -> Reason | None:
+    found = [names for each in jobs if (names := stock.shields(list(each.tasks[Status.BOUND].values())))]
+    return VictimsShielded(len(found), tuple(sorted({name for names in found for name in names}))) if found else None

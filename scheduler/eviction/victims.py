@@ -66,7 +66,10 @@ class Victims:
     def weight(self, job: Job, is_whole: bool) -> int:
         """The seconds that each GPU of the job's victims loses."""
         first, last = job.started(self._session.now)
-        return min(RESTART_S + max(0, int(self._session.now - (first if is_whole else last))), _MOST_SECONDS)
+        # A pod that is taken alone from a gang's minimum stops all the others too.
+        stops = job.ready if not (is_whole or self._rules.by_gang) and job.ready == job.min_member else 1
+        seconds = RESTART_S + max(0, int(self._session.now - (first if is_whole else last)))
+        return min(seconds * max(1, stops), _MOST_SECONDS)
 
     def price(self, job: Job, is_whole: bool, gpus: int) -> int:
         """What each of so many GPUs counts for while victims are chosen."""
@@ -149,7 +152,8 @@ class Victims:
         is_whole = not spare and (rules.by_gang or task.fresh or len(tasks) > 1)
         gpus = sum([each.shape.gpus for each in tasks])
         grade = OWN if job is claim.job else int(not spare) if rules.by_gang else offering[0]
-        is_oversized = claim.reclaims and not task.fresh and gpus > max(ONE_NODE, 2 * self._asked_gpus)
+        stopped = gpus if spare or is_whole else gpus_in(job.allocated)
+        is_oversized = claim.reclaims and not task.fresh and stopped > max(ONE_NODE, 2 * self._asked_gpus)
         rank = Rank(
             False,
             is_oversized,
@@ -180,11 +184,20 @@ class Victims:
         """Only a tenant's shields yield, and only while they cover more than its queue deserves."""
         if not (self._claim.reclaims and self._state.queues.tenancy.tenant_of(job.namespace)):
             return False
-        shielded = {each.key: each for each in (job, *self._stock.shielded.get(job.queue, ()))}
+        # A tenant need not hand its share down to its NamespaceQueues to be shielded from outsiders.
+        tree = self._state.queues
+        top = next((name for name in tree.path(job.queue) if not is_namespaced(name)), job.queue)
+        judged = {job.queue} if top in tree.path(self._claim.job.queue) else {job.queue, top}
+        return all(self._shields_exceed(queue, job, tasks, beside) for queue in judged)
+
+    def _shields_exceed(self, queue: str, job: Job, tasks: Sequence[Task], beside: Sequence[Task]) -> bool:
+        path = self._state.queues.path
+        below = (each for key, own in self._stock.shielded.items() if queue in path(key) for each in own)
+        shielded = {each.key: each for each in (job, *below)}
         held = total_of(each.allocated for each in shielded.values())
         held = excess(held, requests_of(task for task in beside if task.job in shielded))
         lacking = self._claim.lack.short & requests_of(tasks).keys()
-        deserved = self._session.queue_deserved(job.queue)
+        deserved = self._session.queue_deserved(queue)
         devices = [name for name in lacking if is_gpu(name) or (name in deserved and not is_plentiful(name))]
         judged = devices or lacking & deserved.keys() or deserved.keys() & held.keys()
         return not judged or any(held.get(name, 0) > deserved.get(name, 0) for name in judged)

@@ -70,9 +70,9 @@ class OverLimit(Reason, frozen=True):
         return (self.code, str(self.permanent), *(each.resource for each in self.shortfalls))
 
     @property
-    def by_size(self) -> bool:
-        """Whether no limit that someone set is in the way, but only how large the cluster is."""
-        return all(each.limited_by in ("cluster", "factor") for each in self.shortfalls)
+    def may_be_by_size(self) -> bool:
+        """Whether every limit in the way grows with the cluster."""
+        return all(each.limited_by in ("cluster", "factor", "guarantees") for each in self.shortfalls)
 
     @property
     def counts_others(self) -> bool:

@@ -169,10 +169,13 @@ class Proposer:
 
     def _lower_guarantees(self, reason: queue.QueueLimit) -> Iterator[Change]:
         tree = self._state.queues
-        lack = {each.resource: each.over for each in reason.shortfalls if each.limited_by == "guarantees"}
-        parent = tree.records[reason.queue].parent
+        lack = {each.resource: each.over for each in reason.shortfalls if each.limited_by in ("guarantees", "kept")}
+        # What is kept is told of the queue that they all share.
+        is_kept = any(each.limited_by == "kept" for each in reason.shortfalls)
+        parent = reason.queue if is_kept else tree.records[reason.queue].parent
         siblings = tree.children(parent) if self._session.config.has_hierarchy else tree.records.values()
-        others = [each for each in siblings if each.name != reason.queue and any(map(each.guarantee.get, lack))]
+        own = tree.path(self._job.queue)
+        others = [each for each in siblings if each.name not in own and any(map(each.guarantee.get, lack))]
         for each in sorted(others, key=lambda each: (bool(tree.total(each.name).allocated), each.name))[:1]:
             was = tuple((name, has) for name, has in each.guarantee.items() if has and name in lack)
             yield LowerGuarantee(each.name, tuple((name, max(0, has - lack[name])) for name, has in was), was)

@@ -66,12 +66,19 @@ class Limited(Plugin[S], Admission, Shares):
         """The nearest limit that binds, unless one further up could never hold the job."""
         return min(self.every_limit(job, asked, admitting), key=lambda reason: not reason.permanent, default=None)
 
+    def _only_repeats_above(self, level: Level, resource: str) -> bool:
+        """Guarantees that are all in use keep nothing free, so they forbid no more than the level above does."""
+        set_by = level.limit(resource).set_by
+        if set_by == "guarantees" and level is self.levels.of_queue(level.queue):
+            return not self.levels.kept_free(level, resource)
+        return set_by in ("parent", "cluster")
+
     def _shortfalls(self, level: Level, asked: Amounts, admitting: bool) -> tuple[Shortfall, ...]:
         """Only what is asked for counts: a queue that is over its GPU limit still starts CPU work."""
         shortfalls, counting = [], self.session.counting
         for resource, needs in asked.items():
             limit, set_by = level.limit(resource)
-            if set_by in ("parent", "cluster") and admitting and counting is not Counting.ALL:
+            if admitting and counting is not Counting.ALL and self._only_repeats_above(level, resource):
                 if resource not in level.capability:
                     continue
                 limit, set_by = level.capability[resource], "capability"

@@ -156,3 +156,36 @@ def test_an_evicted_volcano_job_keeps_its_admission_and_its_place():
     plan = settle(state, default_config(), NOW)
 
     assert per_job(plan.bindings) == {"first": 1}
+
+
+def settled(*objects):
+    return settle(cluster(*objects), default_config(), NOW)
+
+
+@pytest.mark.parametrize(("capability", "count"), [({}, 1), (gpus(12), 3)])
+def test_an_empty_pool_beside_others_gets_pods_only_for_the_front_of_the_line(capability, count):
+    line = [job(f"j{i}", 4, nodeSelector={"pool": "empty"}) for i in range(9)]
+
+    plan = settled(POOLS, queue("default", capability=capability), line, job("small", 1))
+
+    assert admitted(plan) == [f"j{i}" for i in range(count)]
+    assert codes(plan, "j8")[0] == "NodesUnfit"
+    assert per_job(plan.bindings) == {"small": 1}
+
+
+def test_idle_nodes_that_no_pod_tolerates_do_not_let_a_whole_line_in():
+    tainted = node("kept", taints=[{"key": "kept", "effect": "NoSchedule"}])
+    line = [volcano_job(f"j{i}", gpus=8, cpu=1 + i) for i in range(9)]
+
+    plan = settled(node("n"), tainted, gang("first", gpus=8, on=["n"]), line)
+
+    assert admitted(plan) == ["j0"]
+
+
+@pytest.mark.parametrize(("used", "front"), [(8, ["j0"]), (4, [])])
+def test_a_guarantee_hides_a_line_from_the_autoscaler_only_while_it_is_unused(used, front):
+    held = [gang("sure", gpus=used, queue="sure", on=["old"]), gang("first", gpus=8, on=["new"])]
+
+    plan = settled(POOLS, queue("sure", guarantee=gpus(8)), held, [job(f"j{i}", 4) for i in range(3)])
+
+    assert admitted(plan) == front

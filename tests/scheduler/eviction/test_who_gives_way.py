@@ -227,3 +227,36 @@ def test_a_victim_stays_if_a_later_claim_frees_enough_for_both():
     plan = decide(nodes(4), OWNER, held, claims)
 
     assert (per_job(plan.evictions), per_job(plan.nominations)) == ({"three": 3}, {"small": 1, "large": 2})
+
+
+OPTED_OUT = {"annotations": {names.PREEMPTABLE: "false"}}
+
+
+@pytest.mark.parametrize(("deserved", "count"), [(8, 0), (4, 1)])
+def test_a_tenants_share_covers_shields_in_a_namespace_queue_that_has_none(deserved, count):
+    own = queue("team", namespace="default", parent="cluster/lab")
+    kept = gang("kept", gpus=8, queue="namespace/team", on=["n0"], **OPTED_OUT)
+    other = gang("other", gpus=8, queue="namespace/team", on=["n1"])
+    owed = gang("owed", gpus=8, queue="owner", namespace="prod", nodeSelector={names.HOSTNAME: "n0"})
+
+    assert len(decide(nodes(2), lab(deserved), own, kept, other, owed).evictions) == count
+
+
+@pytest.mark.parametrize(("priority", "is_told"), [("high", True), ("low", False)])
+def test_a_job_that_shields_keep_out_of_a_full_queue_is_told_so(priority, is_told):
+    kept = gang("kept", gpus=8, priority="low", on=["n0"], **OPTED_OUT)
+
+    plan = decide(nodes(2), queue("default", capability=gpus(8)), kept, gang("next", gpus=8, priority=priority))
+
+    assert codes(plan, "next") == ["QueueLimit", *["VictimsShielded"] * is_told]
+
+
+@pytest.mark.parametrize("action", ["preempt", "reclaim"])
+def test_pod_by_pod_one_pod_of_a_gang_costs_the_whole_gang(action):
+    breaking = {"name": "gang", "enablePreemptable": False}
+    using = config(f"enqueue, allocate, {action}", ["priority", breaking], ["predicates", "proportion"])
+    large = gang("large", 7, gpus=8, priority="low", on=[f"n{i}" for i in range(7)], **ago(0.1))
+    small = [gang(f"s{i}", gpus=1, priority="low", on=["n7"], **ago(1)) for i in range(8)]
+    urgent = gang("urgent", gpus=1, priority="high", queue="owner" if action == "reclaim" else "default")
+
+    assert victims(nodes(8), OWNER, large, small, urgent, using=using) == {"s7": 1}

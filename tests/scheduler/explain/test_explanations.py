@@ -278,3 +278,12 @@ def test_a_job_to_wait_for_that_has_not_started_is_said_to_be_ahead():
 
 def test_a_suspended_job_is_not_one_that_can_never_run():
     assert not ask(node("n"), volcano_job("j") | {"status": {"state": {"phase": "Aborted"}}}).never
+
+
+def test_a_guarantee_that_is_kept_against_several_queues_can_be_lowered():
+    queues = [queue("sure", guarantee=gpus(8)), queue("a"), queue("b")]
+    held = [gang(name, gpus=8, queue=name, on=[host]) for name, host in (("a", "n0"), ("b", "n1"))]
+
+    found = remedies(nodes(3), queues, held, gang("j", gpus=4, queue="a"))
+
+    assert "Lower the guarantee of queue sure by 4 nvidia.com/gpu (to 4)." in found
