@@ -7,6 +7,7 @@ from unittest import mock
 
 from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine
+from scheduler.manifests import names
 from tests.acceptance.rig import full_cluster
 from tests.acceptance.rig.full_cluster import GPU, SCHEDULING, FullCluster, manifest, stamp
 from tests.support.builders import NOW, typed
@@ -18,8 +19,12 @@ MAX_SESSIONS = 40
 class Crowd:
     """Victims take a session to go, and their owners then make them again."""
 
-    def __init__(self, nodes, queues, waiting, seed, *, varied=False):
-        """If `varied`, some jobs are elastic, services, shielded or Volcano Jobs, and some queues have other limits."""
+    def __init__(self, nodes, queues, waiting, seed, *, varied=False, tenants=False):
+        """If `varied`, some jobs are elastic, services, shielded or Volcano Jobs, and some queues have other limits.
+
+        With `tenants`, teams are tenants, some with a guarantee. More jobs are shielded, and some need no GPU.
+        """
+        self._tenants = tenants
         self.now, self.engine, self.objects, self.templates = NOW, Engine(default_config()), {}, {}
         self._draw, self._varied, self._leaving, self._count = random.Random(seed), varied, [], 0
         self._maker = FullCluster(SimpleNamespace(nodes=nodes, queues=queues, waiting=0, seed=seed))
@@ -50,10 +55,14 @@ class Crowd:
         with self._clock():
             group, *pods = self._maker.waiting(name)
         form = draw.choice(["plain", "plain", "elastic", "service", "job", "job", "shielded"]) if self._varied else ""
+        if self._tenants and draw.random() < 0.2:
+            del group["spec"]["minResources"][GPU]
+            for each in pods[0]["spec"]["containers"][0]["resources"].values():
+                del each[GPU]
         if form in ("elastic", "service"):
             least = 1 if form == "service" else draw.randint(1, len(pods))
             group["spec"] |= {"minMember": least, "minResources": _times(pods[0], least)}
-        for pod in pods if form == "shielded" and draw.random() < 0.3 else ():
+        for pod in pods if form == "shielded" and (self._tenants or draw.random() < 0.3) else ():
             pod["metadata"]["annotations"]["volcano.sh/preemptable"] = "false"
         if form == "job":
             self._submit_job(group, pods)
@@ -148,6 +157,14 @@ class Crowd:
             deserved = spec["deserved"][GPU]
             spec["capability"] = {GPU: draw.choice([deserved + 16, 2 * deserved, 10 * deserved])}
             spec["deserved"] |= draw.choice([{}, {"cpu": str(4 * deserved)}, {"memory": f"{30 * deserved}Gi"}])
+        if self._tenants and "capability" in spec:
+            team = queue["metadata"]["name"].replace("q-", "team-")
+            queue["metadata"]["labels"] = {names.TENANT: team}
+            queue["metadata"]["annotations"] = {names.TENANT_PRIORITY_CLASSES: ",".join(full_cluster.PRIORITIES)}
+            spec["allowedNamespaces"] = [team]
+            spec["guarantee"] = {"resource": {GPU: spec["deserved"][GPU] // draw.choice([2, 4, 1000])}}
+        elif self._tenants and "deserved" in spec:
+            spec["guarantee"] = {"resource": {GPU: spec["deserved"][GPU] // 2}}
         return queue
 
     def _anew(self, pod, name):

@@ -7,8 +7,8 @@ from tests.support.crowds import Crowd
 from tests.support.rest_checks import Sight, job_of, key_of
 
 
-def faults_in(seed, nodes=48, steps=25):
-    crowd, faults = Crowd(nodes, 7, nodes // 2, seed, varied=True), []
+def faults_in(seed, nodes=48, steps=25, *, tenants=False):
+    crowd, faults = Crowd(nodes, 7, nodes // 2, seed, varied=True, tenants=tenants), []
 
     def check_victims(plan):
         if plan.evictions:
@@ -42,3 +42,8 @@ def test_every_rest_is_right(seed):
 
     assert faults == []
     assert crowd.evicted_gpus
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_so_it_is_with_tenants_guarantees_and_work_that_needs_no_gpu(seed):
+    assert faults_in(seed, tenants=True)[0] == []
