@@ -94,13 +94,22 @@ class Sight:
         given = self.queues[queue].get(what, {})
         return given.get("resource", given).get(GPU, otherwise)
 
+    def ceiling(self, queue):
+        """Its capability, within what its siblings' guarantees leave of its parent's ceiling."""
+        if queue == "root":
+            return self.total
+        parent = self.queues[queue]["parent"]
+        siblings = (name for name, each in self.queues.items() if each.get("parent") == parent and name != queue)
+        left = self.ceiling(parent) - sum(self.set_for(name, "guarantee") for name in siblings)
+        return min(left, self.set_for(queue, "capability", left))
+
     def within_limits(self, queue, gpus):
         """Its capabilities, and at each level the guarantees that its siblings leave unused."""
         for level in self.path(queue):
             parent = self.queues[level]["parent"]
             siblings = [name for name, each in self.queues.items() if each.get("parent") == parent and name != level]
             kept = sum(max(self.held[name], self.set_for(name, "guarantee")) for name in siblings)
-            whole = self.total if parent == "root" else self.set_for(parent, "capability", self.total)
+            whole = self.ceiling(parent)
             is_kept = any(self.held[name] < self.set_for(name, "guarantee") for name in siblings)
             after = self.held[level] + gpus
             if after > self.set_for(level, "capability", after) or (is_kept and after + kept > whole):
