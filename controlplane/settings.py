@@ -28,7 +28,7 @@ PROXIES: int = env.int("PUMICE_PROXIES", 0)
 #: What prices and costs are in. It is only a label.
 CURRENCY: str = env.str("PUMICE_CURRENCY", "USD")
 #: How long usage runs, waits, drains, decided requests and the audit log are kept. 0 is for ever.
-HISTORY_DAYS: int = env.int("PUMICE_HISTORY_DAYS", 400)
+HISTORY_DAYS: int = env.int("PUMICE_HISTORY_DAYS", 0)
 #: Where tenants' webhooks may be sent.
 NOTIFY_HOSTS = allowed_origins(env.list("PUMICE_NOTIFY_HOSTS", default=[]))
 #: Requests a second for each user. 0 is no limit.

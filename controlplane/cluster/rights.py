@@ -53,7 +53,7 @@ _QUEUES = (kinds.QUEUE, kinds.NAMESPACE_QUEUE)
 _WEBHOOKS = (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
 _OWNERS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 _JOB_MAKERS = (kinds.CRON_JOB, kinds.JOB_FLOW)
-_PLUGINS_OBJECTS = (kinds.CONFIG_MAP, kinds.SECRET, kinds.SERVICE, kinds.NETWORK_POLICY)
+_PLUGINS_OBJECTS = (kinds.CONFIG_MAP, kinds.SERVICE, kinds.NETWORK_POLICY)
 _UNITS = (kinds.UNIT_QUEUE, kinds.QUEUE_UNIT)
 #: The built-in kinds of job queueing. Their plurals are otherwise known only from their CRDs.
 _QUEUED_JOBS = {
@@ -93,6 +93,7 @@ _CONTROL = [
     *_may("run Jobs", "create", kinds.PERSISTENT_VOLUME_CLAIM),
     *_may("run Jobs", "patch", kinds.JOB, *_JOB_MAKERS, kinds.JOB_TEMPLATE, sub="status"),
     *_may("run Jobs' plugins", f"{_READ} create patch delete", *_PLUGINS_OBJECTS),
+    *_may("keep the keys of Jobs' ssh plugin", "get create patch delete", kinds.SECRET),
     *_may("run CronJobs and JobFlows", _READ, *_JOB_MAKERS, kinds.JOB_TEMPLATE),
     *_may("run CronJobs and JobFlows", "create delete", kinds.JOB),
     *_may("carry out Commands", f"{_READ} delete", kinds.COMMAND),

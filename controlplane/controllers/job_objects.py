@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from controlplane.cluster.cache import Cache, Store
-from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from scheduler.manifests import names
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE, Kind
-from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
+from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, object_key
 from scheduler.manifests.volcano.batch import Job
 from scheduler.workloads.inheritance import owned_by
 from scheduler.workloads.plugins import plugin_objects, plugins_in_status
@@ -22,7 +22,8 @@ from scheduler.workloads.plugins.base import JobObject
 from scheduler.workloads.plugins.ssh import key_data
 from scheduler.workloads.volumes import claims_of
 
-PLUGIN_KINDS = (CONFIG_MAP, SECRET, SERVICE, NETWORK_POLICY)
+#: Not Secrets, since a list would hand over every one in the cluster. A Job's own is read by name in each turn.
+WATCHED_KINDS = (CONFIG_MAP, SERVICE, NETWORK_POLICY)
 _BY_JOB = "job-objects/job"
 _BY_CLAIM = "job-objects/claim"
 
@@ -39,7 +40,7 @@ class JobObjects:
         self._jobs.add_index(_BY_CLAIM, _claim_keys)
         self._claims: Store[Manifest] = cache.store(PERSISTENT_VOLUME_CLAIM)
         self._labelled: dict[Kind, Store[Manifest]] = {
-            kind: cache.store(kind, names.MADE_FOR_JOB) for kind in PLUGIN_KINDS
+            kind: cache.store(kind, names.MADE_FOR_JOB) for kind in WATCHED_KINDS
         }
         #: Those that must be synced before `ensure` or `remove` is called.
         self.stores: list[Store[Any]] = [self._claims, *self._labelled.values()]
@@ -66,29 +67,34 @@ class JobObjects:
             elif not self._claims.get(object_key(job.metadata.namespace, name)):
                 return f"The PersistentVolumeClaim {name} is not found; the Job waits until it is made"
         for wanted in plugin_objects(job):
-            if reason := self._keep(job, wanted, self._labelled[wanted.kind]):
+            if reason := self._keep(job, wanted, self._labelled.get(wanted.kind)):
                 return reason
         return ""
 
     def remove(self, job: Job) -> None:
         """Deletes the plugins' objects. One that the watch has yet to show wakes the Job when it does."""
-        for kind, store in self._labelled.items():
-            for obj in store.lookup(_BY_JOB, job.key):
-                meta = obj.metadata
-                if _owns(job, meta) and not meta.deletion_timestamp:
-                    with suppress(NotFound, Conflict):
-                        self._cluster.delete(kind, meta.namespace, meta.name, uid=meta.uid)
+        found: list[tuple[Kind, ObjectMeta | None]] = [
+            (kind, obj.metadata) for kind, store in self._labelled.items() for obj in store.lookup(_BY_JOB, job.key)
+        ]
+        # A Job must be able to end without that right. Its Secret then goes when the Job does.
+        with suppress(Refused, ManifestError):
+            secrets = [each.name for each in plugin_objects(job) if each.kind is SECRET]
+            found += [(SECRET, self._read(SECRET, job.metadata.namespace, name)) for name in secrets]
+        for kind, meta in found:
+            if meta and _owns(job, meta) and not meta.deletion_timestamp:
+                with suppress(NotFound, Conflict):
+                    self._cluster.delete(kind, meta.namespace, meta.name, uid=meta.uid)
 
     def controlled_resources(self, job: Job) -> dict[str, str]:
         """The Job's `status.controlledResources` while it has its objects."""
         plugins = {f"plugin-{name}": name for name in plugins_in_status(job)}
         return plugins | {f"volume-pvc-{name}": name for name, _ in claims_of(job)}
 
-    def _keep(self, job: Job, wanted: JobObject, store: Store[Manifest]) -> str:
+    def _keep(self, job: Job, wanted: JobObject, store: Store[Manifest] | None) -> str:
         kind, namespace, what = wanted.kind, job.metadata.namespace, f"{wanted.kind.name} {wanted.name}"
         digest = sha256(msgspec.json.encode(wanted.content, order="sorted")).hexdigest()
         marks = {"labels": {names.MADE_FOR_JOB: job.metadata.name}, "annotations": {names.CONTENT_DIGEST: digest}}
-        cached = store.get(object_key(namespace, wanted.name))
+        cached = store.get(object_key(namespace, wanted.name)) if store else None
         # A miss proves nothing: a stranger's object has no label, and the watch may be behind.
         found = cached.metadata if cached else self._read(kind, namespace, wanted.name)
         if found is None:

@@ -121,7 +121,7 @@ def request_news(*, actor: User, team: Tenant) -> list[QuotaRequest]:
 
 def list_webhooks(*, actor: User, tenant: str = "") -> QuerySet[Webhook]:
     """Oldest first. Only owners and admins see any."""
-    return matching(visible(Webhook, actor).select_related("tenant"), tenant__name=tenant)
+    return matching(visible(Webhook, actor).select_related("tenant", "added_by"), tenant__name=tenant)
 
 
 def get_webhook(*, actor: User, pk: int, tenant: str = "") -> Webhook:

@@ -65,8 +65,7 @@ def check_token(secret: str) -> ApiToken | None:
     token = ApiToken.objects.select_related("user").filter(digest=digest_of(secret), user__is_active=True).first()
     if token is None or (token.expires_at and token.expires_at <= now):
         return None
-    user = token.user
-    if user.oidc_subject and now - (user.last_login or user.date_joined) > timedelta(days=settings.OIDC_TOKEN_DAYS):
+    if token.user.has_lapsed:
         return None
     if token.last_used_at is None or now - token.last_used_at > LAST_USE_PRECISION:
         ApiToken.objects.filter(pk=token.pk).update(last_used_at=now)

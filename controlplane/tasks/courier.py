@@ -76,7 +76,7 @@ class Courier:
         if made >= most or now - delivery.created_at > FRESH:
             _give_up(row, delivery.problem or "No worker sent it in time.")
             return True
-        if refused := refusal(delivery.webhook.url, settings.NOTIFY_HOSTS):
+        if refused := delivery.webhook.stopped or refusal(delivery.webhook.url, settings.NOTIFY_HOSTS):
             _give_up(row, refused)
             return True
         # The attempt is booked first: no other worker then makes it too, and one that dies leaves a retry behind.
@@ -110,7 +110,7 @@ def _send(delivery: Delivery) -> str:
         "User-Agent": "Pumice",
         "Pumice-Delivery": str(delivery.pk),
         "Pumice-Timestamp": timestamp,
-        "Pumice-Signature": signature(delivery.webhook.secret, timestamp, body),
+        "Pumice-Signature": signature(delivery.webhook.signing_secret, timestamp, body),
     }
     try:
         Exchange(delivery.webhook.url, TIMEOUT_S, max_bytes=0, headers=headers, body=body).reply()

@@ -11,6 +11,7 @@ from controlplane.db.accounts.models import ApiToken
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import SchedulerHealth, TrendSample
+from controlplane.db.notices.outbox import seal_secrets
 from controlplane.db.tenants.models import QuotaRequest
 from controlplane.db.usage.days import freeze_days
 from controlplane.db.usage.models import JobWait, PodRun
@@ -30,6 +31,7 @@ def prune() -> None:
     _delete(SchedulerHealth.objects.filter(reported_at__lt=now - WORKER_MEMORY))
     _delete(ApiToken.objects.filter(expires_at__lt=now - EXPIRED_TOKEN_MEMORY))
     prune_expired()
+    seal_secrets()
     if 0 < settings.HISTORY_DAYS < now.timestamp() / 86400:
         oldest = now - timedelta(days=settings.HISTORY_DAYS)
         _delete(AuditEntry.objects.filter(at__lt=oldest))

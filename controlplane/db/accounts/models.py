@@ -1,9 +1,11 @@
 """Users, their tokens and sign-in links. Secrets are stored only as digests."""
 
+from datetime import timedelta
 from typing import ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
@@ -56,6 +58,12 @@ class User(AbstractBaseUser):
                 fields=["oidc_issuer", "oidc_subject"], condition=~models.Q(oidc_subject=""), name="one_oidc_user"
             )
         ]
+
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether the OIDC provider, which never says that someone has left, vouched for them too long ago."""
+        unseen = timezone.now() - (self.last_login or self.date_joined)
+        return bool(self.oidc_subject) and unseen > timedelta(days=settings.OIDC_TOKEN_DAYS)
 
     @property
     def is_admin(self) -> bool:

@@ -1,11 +1,14 @@
 """A tenant's webhooks, and the outbox of what each is to be told."""
 
 import uuid
+from functools import cached_property
 
 from django.db import models
 from django.utils import timezone
 
-from controlplane.db.tenants.models import Tenant
+from controlplane.db.accounts.models import User
+from controlplane.db.notices.sealing import unseal
+from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.http.hosts import origin_of
 
 DEFAULT_WAIT_MINUTES = 60
@@ -22,8 +25,11 @@ class JobEvent(models.TextChoices):
 class Webhook(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="webhooks")
     url = models.TextField("URL")
-    #: Kept as it is, since each delivery is signed with it.
+    #: As `seal` gives it.
     secret = models.TextField(editable=False)
+    #: It is sent only what this person may still have sent. The name outlives the account.
+    added_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+", editable=False)
+    added_by_name = models.TextField(blank=True, default="", editable=False)
     #: `JobEvent`s.
     events = models.JSONField(default=list)
     wait_minutes = models.PositiveIntegerField(default=DEFAULT_WAIT_MINUTES)
@@ -35,6 +41,25 @@ class Webhook(models.Model):
     def __str__(self) -> str:
         """Without the path, which is a credential at many services."""
         return f"Webhook {self.pk} to {origin_of(self.url)}"
+
+    @property
+    def signing_secret(self) -> str:
+        return unseal(self.secret)
+
+    @cached_property
+    def stopped(self) -> str:
+        """Why nothing is sent to it, or "". Worked out on reading, so that no way of losing a role can miss it."""
+        user, name = self.added_by, self.added_by_name
+        if not name:
+            return "Nobody is on record as having added it. Delete it and add it again."
+        owners = self.tenant.memberships.filter(role=MemberRole.OWNER)
+        if not (user and user.is_active and (user.is_admin or owners.filter(user=user).exists())):
+            return f"{name} is no longer an owner. If the receiver is the team's, delete it and add it again."
+        if user.has_lapsed:
+            return f"{name} has not signed in for too long to count as an owner. It resumes when they do."
+        if not self.signing_secret:
+            return "Its secret was stored under another PUMICE_SECRET_KEY. Put that key back, or add it again."
+        return ""
 
 
 class DeliveryState(models.TextChoices):

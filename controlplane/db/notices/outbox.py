@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from controlplane.db.mirror.models import Job
 from controlplane.db.notices.models import Delivery, Webhook
+from controlplane.db.notices.sealing import SEALED, seal
 from scheduler.manifests.meta import Json
 
 #: Anything older is no news: it is neither noticed nor sent.
@@ -37,3 +38,9 @@ def delivery(
 
 def prune_deliveries() -> None:
     Delivery.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
+
+
+def seal_secrets() -> None:
+    """For a worker, which signs with them. A migration may run on a machine that has another key."""
+    for webhook in Webhook.objects.exclude(secret__startswith=SEALED):
+        Webhook.objects.filter(pk=webhook.pk).update(secret=seal(webhook.secret))

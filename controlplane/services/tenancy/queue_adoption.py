@@ -93,7 +93,7 @@ def suggest_adoption(*, actor: User, queue: str) -> Suggestion:
 
 
 def adopt_queue(*, actor: User, queue: str, name: str, settings: TenantSettings, force: bool = False) -> Tenant:
-    """Namespaces and priority classes that `settings` lacks are those in use.
+    """`settings` must name the namespaces, whose work the tenant will see. Priority classes default to those in use.
 
     Raises ValidationError, by field, and StaleEdit. Without `force`, it raises ShutsOutWork too.
     """
@@ -103,6 +103,9 @@ def adopt_queue(*, actor: User, queue: str, name: str, settings: TenantSettings,
     with Problems() as problems:
         with problems.field("name"):
             check_tenant_name(name)
+        with problems.field("namespaces"):
+            if not settings.get("namespaces"):
+                raise ValidationError("Name the tenant's namespaces. Its people will see all the work in them.")
         values = blank_settings() | checked_settings(problems, name, _suggested(survey, queue, name, settings))
     terms = terms_of(name, values)
 

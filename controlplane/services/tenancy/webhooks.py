@@ -12,6 +12,7 @@ from django.utils import timezone
 from controlplane.db.accounts.models import User
 from controlplane.db.notices.models import DEFAULT_WAIT_MINUTES, TEST, Delivery, DeliveryState, JobEvent, Webhook
 from controlplane.db.notices.outbox import delivery
+from controlplane.db.notices.sealing import seal
 from controlplane.db.tenants.models import Tenant
 from controlplane.http.hosts import refusal
 from controlplane.selectors.tenants import get_tenant, get_webhook
@@ -34,7 +35,7 @@ def create_webhook(
     events: Collection[str] = tuple(JobEvent.values),
     wait_minutes: int = DEFAULT_WAIT_MINUTES,
 ) -> Webhook:
-    """Show its `secret` now and never again. Raises WrongState if the tenant has all that it may."""
+    """Show its `signing_secret` now and never again. Raises WrongState if the tenant has all that it may."""
     team = get_tenant(actor=actor, name=tenant)
     require_owner(actor, team, "add webhooks")
     with Problems() as problems:
@@ -48,7 +49,7 @@ def create_webhook(
                 raise ValidationError(f"Give from 1 to {MAX_WAIT_MINUTES:,} minutes.")
     if Tenant.objects.select_for_update().get(pk=team.pk).webhooks.count() >= MAX_WEBHOOKS:
         raise WrongState(f"A tenant can have {MAX_WEBHOOKS} webhooks. Delete one first.")
-    webhook = team.webhooks.create(url=url, events=chosen, wait_minutes=wait_minutes, secret=secrets.token_urlsafe(32))
+    webhook = team.webhooks.create(url=url, events=chosen, wait_minutes=wait_minutes, secret=seal(secrets.token_urlsafe(32)), added_by=actor, added_by_name=actor.get_username())
     _record(actor, "create", webhook)
     return webhook
 
@@ -63,9 +64,11 @@ def delete_webhook(*, actor: User, pk: int) -> None:
 
 @transaction.atomic
 def send_test(*, actor: User, pk: int) -> Delivery:
-    """The worker sends it, once. Raises WrongState while the last one is still pending."""
+    """The worker sends it, once. Raises WrongState if it is stopped, or the last test is still pending."""
     webhook = get_webhook(actor=actor, pk=pk)
     _checked_url(webhook.url)
+    if webhook.stopped:
+        raise WrongState(f"The webhook is stopped. {webhook.stopped}")
     if webhook.deliveries.filter(event=TEST, state=DeliveryState.PENDING).exists():
         raise WrongState("The last test has not been sent yet. If that lasts, ask an admin whether beat runs.")
     test = delivery(webhook, TEST, uuid.uuid4().hex, timezone.now())

@@ -44,8 +44,8 @@ class Noticer:
         if not ((self._maybe_started or self._evictions or waits_due) and keep_going()):
             return
         webhooks: defaultdict[str, list[Webhook]] = defaultdict(list)
-        for webhook in Webhook.objects.select_related("tenant").prefetch_related("tenant__namespaces"):
-            for event in webhook.events:
+        for webhook in Webhook.objects.select_related("tenant", "added_by").prefetch_related("tenant__namespaces"):
+            for event in () if webhook.stopped else webhook.events:
                 webhooks[event].append(webhook)
         found = [
             *self._starts(webhooks[JobEvent.STARTED]),

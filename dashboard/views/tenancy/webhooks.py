@@ -29,7 +29,7 @@ def webhook_list(request: PageRequest, tenant: str) -> HttpResponse:
         with form.showing_refusal():
             webhook = services.create_webhook(actor=actor, tenant=tenant, **form.cleaned_data)
             note_secret_shown(request)
-            context |= {"secret": webhook.secret, "form": WebhookForm(None)}
+            context |= {"secret": webhook.signing_secret, "form": WebhookForm(None)}
     context["webhooks"] = list_webhooks(actor=actor, tenant=tenant)
     context["deliveries"] = list_deliveries(actor=actor, tenant=tenant)[:PAGE_SIZE]
     return render_live(request, "tenants/webhooks.html", "tenants/deliveries.html", context)

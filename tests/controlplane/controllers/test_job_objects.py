@@ -5,7 +5,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_ssh_public_key
 
 from controlplane.cluster.cache import Cache
-from controlplane.controllers.job_objects import PLUGIN_KINDS, JobObjects
+from controlplane.controllers.job_objects import WATCHED_KINDS, JobObjects
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE
 from scheduler.manifests.volcano.batch import Job
@@ -51,16 +51,16 @@ def keeper(sandbox):
     keeper.cache.stop()
 
 
-def test_objects_are_made_once_and_then_cost_no_call(keeper):
+def test_objects_are_made_once_and_then_only_the_secret_is_read(keeper):
     job = keeper.submit(plugins=PLUGINS, volumes=VOLUMES)
 
     assert keeper.objects.ensure(job) == keeper.objects.ensure(job) == ""
     assert keeper.calls.count("create") == 5
-    keeper.await_cached(5)
+    keeper.await_cached(4)
     keeper.calls.clear()
 
     assert keeper.objects.ensure(job) == ""
-    assert keeper.calls == []
+    assert keeper.calls == ["get"]
     [claim] = (each["metadata"]["name"] for each in keeper.stored(PERSISTENT_VOLUME_CLAIM))
     expected = {"plugin-svc": "svc", "plugin-ssh": "ssh", f"volume-pvc-{claim}": claim}
     assert keeper.objects.controlled_resources(job) == expected
@@ -89,19 +89,18 @@ def test_a_secret_that_volcano_made_for_the_job_keeps_its_key(keeper):
 
     assert keeper.objects.ensure(job) == ""
 
-    keeper.await_cached(1)
     assert keeper.stored(SECRET)[0]["data"]["id_rsa"] == "b2xk"
 
 
 def test_removal_spares_claims_and_may_be_repeated(keeper):
     job = keeper.submit(plugins=PLUGINS, volumes=VOLUMES)
     keeper.objects.ensure(job)
-    keeper.await_cached(5)
+    keeper.await_cached(4)
 
     keeper.objects.remove(job)
     keeper.objects.remove(job)
 
-    assert keeper.stored(*PLUGIN_KINDS) == []
+    assert keeper.stored(SECRET, *WATCHED_KINDS) == []
     assert len(keeper.stored(PERSISTENT_VOLUME_CLAIM)) == 1
 
 
@@ -111,7 +110,7 @@ def test_removal_spares_claims_and_may_be_repeated(keeper):
 )
 def test_a_strangers_object_is_never_changed_or_deleted(keeper, kind, name, labels):
     theirs = keeper.sandbox.create(kind, {"metadata": {"namespace": "default", "name": name, "labels": labels}})
-    keeper.await_cached(len(labels))
+    keeper.await_cached(len(labels) if kind in WATCHED_KINDS else 0)
     job = keeper.submit(plugins=PLUGINS)
 
     assert f"{kind.name} {name} exists and is not this Job's" in keeper.objects.ensure(job)

@@ -15,7 +15,7 @@ from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.reporting import reporter
 from controlplane.runtime.worker import Runtime
 from controlplane.sandbox.kubelet import SandboxKubelet
-from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE, RESOURCE
+from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE, RESOURCE, SECRET
 from tests.support.builders import gang, node
 from tests.support.device_claims import claim, device_class, devices_on, using
 from tests.support.explained import create
@@ -190,3 +190,29 @@ def test_nothing_is_remembered_of_objects_that_have_gone(sandbox, runtime, reque
         return True
 
     eventually(forgotten, timeout=30)
+
+
+def test_forbidden_secrets_hold_up_only_the_jobs_that_use_them(sandbox, runtime, monkeypatch):
+    asked = set()
+
+    def guarded(verb, call):
+        def guard(kind, *rest, **how):
+            if kind is SECRET:
+                asked.add(verb)
+                raise Refused(403, "secrets is forbidden")
+            return call(kind, *rest, **how)
+
+        return guard
+
+    for verb in ("list", "watch", "get", "create"):
+        monkeypatch.setattr(sandbox, verb, guarded(verb, getattr(sandbox, verb)))
+    add_node(sandbox, "n")
+    tasks = [{"name": "w", "replicas": 1, "template": {"spec": pod_spec(restartPolicy="Never")}}]
+    for name, plugins in {"keyed": {"ssh": []}, "plain": {"svc": []}}.items():
+        spec = {"tasks": tasks, "plugins": plugins}
+        sandbox.create(JOB, {"metadata": {"namespace": "default", "name": name}, "spec": spec})
+    runtime.start()
+
+    eventually(lambda: [pod.key for pod in runtime.cache.store(POD).all() if pod.spec.node_name] == ["default/plain-w-0"])
+    eventually(lambda: "secrets is forbidden" in str(sandbox.get(JOB, "default", "keyed").get("status")))
+    assert asked == {"get"}

@@ -68,7 +68,8 @@ def test_every_table_has_a_retention():
 
 
 @pytest.mark.parametrize("model", KEPT)
-def test_rows_go_when_their_time_is_over(cast, model, monkeypatch):
+def test_rows_go_when_their_time_is_over(cast, model, monkeypatch, settings):
+    settings.HISTORY_DAYS = 400
     monkeypatch.setattr(retention, "BATCH_ROWS", 1)
     days, make = KEPT[model]
     young, *_ = [make(cast, ago(days + more)) for more in (-0.5, 1.1, 3)]
@@ -79,7 +80,19 @@ def test_rows_go_when_their_time_is_over(cast, model, monkeypatch):
     assert [row.pk for row in model.objects.all()] == [young.pk]
 
 
-def test_what_is_still_open_stays(cast):
+def test_history_is_kept_unless_told_otherwise(cast):
+    rows(AuditEntry, at=ago(9000))
+    run_row("vision", seconds_ago(500), hours=1)
+    Coverage.objects.create(id=1, since=0, until=seconds_ago(0))
+    sum_days()
+
+    retention.prune()
+
+    assert (AuditEntry.objects.count(), PodRun.objects.count()) == (1, 1)
+
+
+def test_what_is_still_open_stays(cast, settings):
+    settings.HISTORY_DAYS = 400
     run_row("vision", seconds_ago(402), hours=None)
     rows(Drain, started_at=ago(500))
     rows(ApiToken, user=cast.admin, created_at=ago(500))
@@ -101,7 +114,8 @@ def test_the_length_of_the_history_is_a_setting(db, settings, days, left):
     assert AuditEntry.objects.count() == left
 
 
-def test_day_sums_outlive_their_runs_even_if_an_old_pod_is_booked_again(cast):
+def test_day_sums_outlive_their_runs_even_if_an_old_pod_is_booked_again(cast, settings):
+    settings.HISTORY_DAYS = 400
     started = seconds_ago(500) // DAY_S * DAY_S
     run_row("vision", started, hours=1, gpus=1), run_row("vision", started, hours=2, gpus=1)
     query = usage_query(start=ago(510).date(), end=ago(490).date())

@@ -36,7 +36,7 @@ class AdoptionSerializer(TenantSettingsInput):
 
     name = serializers.CharField(help_text="The new tenant's.")
     namespaces = serializers.ListField(
-        child=serializers.CharField(), required=False, help_text="By default, those that use the Queue."
+        child=serializers.CharField(), allow_empty=False, help_text="The tenant will see all the work in them."
     )
     force = serializers.BooleanField(default=False, help_text="Adopt it even if that shuts out unfinished work.")
 
@@ -52,7 +52,7 @@ class AdoptionViewSet(Resource[Tenant]):
 
     @extend_schema(request=AdoptionSerializer, responses={201: TenantSerializer})
     def adopt(self, request: Request, name: str) -> Response:
-        """Makes a tenant with the Queue as its quota. Namespaces and priority classes default to those in use."""
+        """Makes a tenant with the Queue as its quota. Priority classes default to those in use."""
         given = AdoptionSerializer.read(request.data)
         options = {"name": given.pop("name"), "force": given.pop("force")}
         tenant = adopt_queue(actor=self.actor, queue=name, settings=cast("TenantSettings", given), **options)

@@ -17,13 +17,17 @@ from controlplane.web.api.base import NOT_CACHED, Filters, Input, Resource, opti
 class WebhookSerializer(serializers.ModelSerializer[Webhook]):
     tenant = serializers.CharField(source="tenant.name")
     events = serializers.ListField(child=serializers.ChoiceField(JobEvent.choices))
+    added_by = serializers.CharField(source="added_by_name")
+    stopped = serializers.CharField(help_text="Why nothing is sent to it. Empty while it works.")
 
     class Meta:
         model = Webhook
-        fields: tuple[str, ...] = ("id", "tenant", "url", "events", "wait_minutes", "created_at")
+        fields: tuple[str, ...] = ("id", "tenant", "url", "events", "wait_minutes", "created_at", "added_by", "stopped")
 
 
 class CreatedWebhookSerializer(WebhookSerializer):
+    secret = serializers.CharField(source="signing_secret")
+
     class Meta(WebhookSerializer.Meta):
         fields = (*WebhookSerializer.Meta.fields, "secret")
 

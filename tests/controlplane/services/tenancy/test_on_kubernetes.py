@@ -70,7 +70,7 @@ def test_no_tenant_is_made_while_the_crd_would_drop_its_namespaces(cast, cluster
     before = cluster.create(QUEUE, queue_document("bio-old"))
 
     with pytest.raises(ValidationError, match=r"no spec\.allowedNamespaces"):
-        adopt_queue(actor=cast.admin, queue="bio-old", name="bio", settings={})
+        adopt_queue(actor=cast.admin, queue="bio-old", name="bio", settings={"namespaces": ["bio"]})
     with pytest.raises(ValidationError, match=r"no spec\.allowedNamespaces"):
         create_tenant(actor=cast.admin, name="bio", settings={"namespaces": ["bio"]}, quota={})
 
@@ -90,8 +90,8 @@ def test_a_queue_is_adopted_and_given_back(cast, cluster):
     adoption = {"actor": cast.admin, "queue": "astro-old", "name": "astro"}
 
     with pytest.raises(ShutsOutWork, match=r"astro/sky: .*system-cluster-critical"):
-        adopt_queue(**adoption, settings={"priority_classes": []})
-    assert adopt_queue(**adoption, settings={}).namespace_names == ["astro"]
+        adopt_queue(**adoption, settings={"namespaces": ["astro"], "priority_classes": []})
+    assert adopt_queue(**adoption, settings={"namespaces": ["astro"]}).namespace_names == ["astro"]
     assert cluster.get(QUEUE, "", "astro-old")["metadata"]["labels"] == {TENANT: "astro"}
     delete_tenant(actor=cast.admin, name="astro", keep_queues=True)
 

@@ -35,6 +35,7 @@ def submit(cluster, name, namespace, **spec):
 
 
 def adopt(cast, queue="legacy", name="lab", force=False, **settings):
+    settings.setdefault("namespaces", suggest_adoption(actor=cast.admin, queue=queue).settings["namespaces"])
     return adopt_queue(actor=cast.admin, queue=queue, name=name, settings=settings, force=force)
 
 
@@ -121,6 +122,15 @@ def test_a_refused_adoption_changes_nothing(legacy, cluster, given, error, advic
         adopt(legacy, **given)
 
     assert (cluster.list(QUEUE).items, Tenant.objects.count()) == (queues, 2)
+
+
+@pytest.mark.parametrize("given", [{}, {"namespaces": []}])
+def test_an_adoption_takes_no_namespace_that_it_was_not_given(legacy, given):
+    answer = legacy.api("admin").post("/api/v1/queues/legacy/adoption/", {"name": "lab"} | given, "application/json")
+
+    assert (answer.status_code, "namespaces" in answer.text) == (400, True)
+    with pytest.raises(ValidationError, match="Name the tenant's namespaces"):
+        adopt_queue(actor=legacy.admin, queue="legacy", name="lab", settings=given)
 
 
 def test_only_an_admin_adopts(legacy):

@@ -5,10 +5,11 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from controlplane.db.notices.models import Delivery
+from controlplane.db.accounts.models import User
+from controlplane.db.notices.models import Delivery, Webhook
 from controlplane.db.notices.outbox import delivery, prune_deliveries
 from controlplane.services.tenancy.webhooks import create_webhook, send_test
-from controlplane.tasks import courier
+from controlplane.tasks import courier, retention
 from controlplane.tasks.courier import Courier
 from tests.support.paths import ROOT
 from tests.support.waiting import eventually
@@ -45,8 +46,8 @@ def test_a_delivery_goes_once_and_passes_the_check_in_the_manual(owed, receiver)
 
     ((_, headers, body),) = receiver.requests
     assert json.loads(body)["id"] == headers["Pumice-Delivery"] == str(sent.pk)
-    assert example["is_genuine"](sent.webhook.secret, headers, body)
-    assert not example["is_genuine"](sent.webhook.secret, headers, body + b" ")
+    assert example["is_genuine"](sent.webhook.signing_secret, headers, body)
+    assert not example["is_genuine"](sent.webhook.signing_secret, headers, body + b" ")
     assert not example["is_genuine"]("another secret", headers, body)
 
 
@@ -115,3 +116,44 @@ def test_a_slow_receiver_holds_up_no_other_and_two_workers_send_nothing_twice(ow
     receiver.release.set()
     eventually(lambda: slow in delivered.all())
     assert sorted(path for path, *_ in receiver.requests) == ["/quick", "/slow"]
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        lambda user: user.get().memberships.all().delete(),
+        lambda user: user.get().memberships.update(role="member"),
+        lambda user: user.update(is_active=False),
+        lambda user: user.update(oidc_subject="olga", last_login=timezone.now() - timedelta(days=31)),
+        lambda user: user.delete(),
+    ],
+    ids=["removed", "demoted", "deactivated", "lapsed", "deleted"],
+)
+def test_nothing_is_sent_for_someone_who_is_no_longer_an_owner(cast, owed, receiver, leave):
+    sent = owed()
+
+    leave(User.objects.filter(pk=cast.owner.pk))
+
+    assert (serve(sent), receiver.requests) == (("failed", 0), [])
+    page = cast.browser("admin").get("/tenants/vision/webhooks/").text
+    assert "<td>olga</td>" in page and "Stopped" in page
+
+
+def test_a_secret_is_of_no_use_without_the_key(owed, receiver, settings):
+    sent = owed()
+    assert sent.webhook.signing_secret not in Webhook.objects.get().secret
+
+    settings.SECRET_KEY = "another"
+
+    assert (serve(sent), receiver.requests) == (("failed", 0), [])
+    assert "PUMICE_SECRET_KEY" in sent.problem
+
+
+def test_a_secret_in_clear_is_sealed_and_stays_the_same(owed):
+    owed()
+    Webhook.objects.update(secret="in-clear")
+
+    retention.prune()
+
+    webhook = Webhook.objects.get()
+    assert ("in-clear" in webhook.secret, webhook.signing_secret) == (False, "in-clear")

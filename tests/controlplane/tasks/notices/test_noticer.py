@@ -132,3 +132,12 @@ def test_starts_evictions_and_waits_are_told_once_across_a_restart(cast, cluster
     Webhook.objects.update(wait_minutes=0)
     add_gang(cluster, "huge", gpus=99, namespace="vision")
     run_until(lambda: "huge" in [body["job"]["name"] for body in told("job.waiting")])
+
+
+def test_a_removed_owners_webhook_is_owed_nothing(cast, webhook):
+    own_job("stuck", age=700)
+    cast.owner.memberships.all().delete()
+
+    notice()
+
+    assert told("job.waiting") == []

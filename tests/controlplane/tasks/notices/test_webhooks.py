@@ -18,7 +18,7 @@ def test_a_webhooks_life_is_audited_without_its_secret_or_path(cast):
     made = add(api).json()
     one = f"{API}{made['id']}/"
 
-    assert made.pop("secret") == Webhook.objects.get().secret
+    assert made.pop("secret") == Webhook.objects.get().signing_secret
     assert api.get(one).json() == made
     assert made["events"] == ["job.evicted", "job.started", "job.waiting"]
     assert [api.post(f"{one}test/").status_code for _ in range(2)] == [202, 409]
@@ -64,7 +64,7 @@ def test_the_page_shows_the_secret_once_and_keeps_what_was_typed(cast):
 
     assert "https://other.example is not allowed" in refused
     assert "other.example/typed" in refused
-    secret = Webhook.objects.get().secret
+    secret = Webhook.objects.get().signing_secret
     assert (secret in first, secret in reloaded, "?<b>" in first) == (True, False, False)
 
 
