@@ -4,6 +4,7 @@ from pathlib import Path
 
 import yaml
 
+from controlplane.admission.guards.policies import policy_objects
 from controlplane.cluster.crds import crd_manifests
 from controlplane.cluster.rights import RIGHTS
 
@@ -23,7 +24,9 @@ def rights():
 
 
 def main():
-    for name, document in {"rights": rights(), "crds": {"items": crd_manifests()}}.items():
+    policies = [each for _, each in policy_objects(None)]
+    documents = {"rights": rights(), "crds": {"items": crd_manifests()}, "policies": {"items": policies}}
+    for name, document in documents.items():
         text = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=120)
         (FOLDER / f"{name}.yaml").write_text(HEADER + text)
 

@@ -5,7 +5,8 @@ from typing import Any
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
 from scheduler.manifests.codec import convert, decode, read
-from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.names import DEFAULT_QUEUE
 from scheduler.manifests.volcano.batch import FINISHED, Job
@@ -46,6 +47,12 @@ class Lookups:
             return found or read(NAMESPACE, self._cluster.get(NAMESPACE, "", name))
         except NotFound:
             return None
+
+    def pods(self, namespace: str) -> list[Pod]:
+        return self._list(POD, namespace)
+
+    def groups(self, namespace: str) -> list[PodGroup]:
+        return self._list(POD_GROUP, namespace)
 
     def default_classes(self) -> set[str]:
         return {each.key for each in self._list(PRIORITY_CLASS) if each.global_default}

@@ -2,19 +2,24 @@
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
+from controlplane.admission.guards.policies import GUARDS, PRIVILEGED, policy_objects, selector_of
+from controlplane.admission.lookups import Lookups
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
-from controlplane.admission.webhooks import DRAINS_PATH, MUTATE_PATH, VALIDATE_PATH
-from controlplane.cluster.port import Cluster, NotFound, Refused
-from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD_GROUP, QUEUE, VALIDATING_WEBHOOKS, Kind
+from controlplane.admission.webhooks import MUTATE_PATH, PODS_PATH, VALIDATE_PATH
+from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
+from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD, POD_GROUP, QUEUE, VALIDATING_WEBHOOKS, Kind
+from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import DRAIN_PREFIX
+from scheduler.manifests.names import SCHEDULER_NAME
+from scheduler.queues.tenancy import Tenancy
 
 CONFIGURATION_NAME = "pumice-admission"
 MUTATING_NAME, VALIDATING_NAME = "defaults.pumice.dev", "validation.pumice.dev"
-DRAINS_NAME = "drains.pumice.dev"
 TIMEOUT_S = 10
 _PROBE = "pumice-admission-probe"
 _SERVICE_HOST = re.compile(r"(?P<name>[^.]+)\.(?P<namespace>[^.]+)\.svc")
@@ -24,32 +29,75 @@ _NO_STATUS = {
     "expression": "request.operation != 'UPDATE' || request.kind.kind != 'PodGroup' || "
     "has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)",
 }
-#: The API server asks its own authorizer, so the webhook hears only of writes that it must refuse.
-_STEERS_A_DRAIN = {
-    "name": "steers-a-drain-without-the-right",
-    "expression": "has(object.metadata.annotations) && object.metadata.annotations.exists(key, "
-    f"key.startsWith('{DRAIN_PREFIX}') && (oldObject == null || !has(oldObject.metadata.annotations) || "
-    "!(key in oldObject.metadata.annotations) || oldObject.metadata.annotations[key] != "
-    "object.metadata.annotations[key])) && !authorizer.group('').resource('nodes').check('patch').allowed()",
+_GOES_AROUND = {
+    "name": "asks-for-devices-and-is-not-for-pumice-to-place",
+    "expression": "(has(object.spec.nodeName) && object.spec.nodeName != '' || "
+    f"object.spec.schedulerName != '{SCHEDULER_NAME}') && "
+    "(object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(each, "
+    "has(each.resources) && has(each.resources.limits) && each.resources.limits.exists(name, name.contains('/')))",
 }
+_BY_PUMICE = f"has(request.options.fieldManager) && request.options.fieldManager == '{BINDER}' && {PRIVILEGED}"
+_BY_THE_SYSTEM = (
+    "(request.userInfo.username == 'system:kube-scheduler' || "
+    "request.userInfo.username.startsWith('system:serviceaccount:kube-system:'))"
+)
+_BINDINGS = ["pods/binding", "bindings"]
+#: By name: the resources, the condition and the failure policy. A binding does not show what its pod asks for, so the
+#: cluster's own scheduler, whose GPU pods were checked when they were made, goes on while nothing answers.
+_POD_WEBHOOKS = {
+    "pods.pumice.dev": (["pods"], _GOES_AROUND, "Fail"),
+    "bindings.pumice.dev": (
+        _BINDINGS,
+        {"name": "by-hand", "expression": f"!{_BY_THE_SYSTEM} && !({_BY_PUMICE})"},
+        "Fail",
+    ),
+    "system-bindings.pumice.dev": (
+        _BINDINGS,
+        {"name": "by-the-system", "expression": f"{_BY_THE_SYSTEM} && !({_BY_PUMICE})"},
+        "Ignore",
+    ),
+}
+#: Or an older list of tenants could be written over a newer one.
+_registering = threading.Lock()
 
 
 def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
-    """Makes both configurations as they should be. Returns whether either was not. Raises ClusterError."""
-    base, changed = url.rstrip("/"), False
-    mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
-    validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED) | {"matchConditions": [_NO_STATUS]}
-    drains = _webhook(DRAINS_NAME, base + DRAINS_PATH, bundle, {POD_GROUP: ("CREATE", "UPDATE")})
-    drains["matchConditions"] = [_STEERS_A_DRAIN]
-    for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating]), (VALIDATING_WEBHOOKS, [validating, drains])):
-        try:
-            if cluster.get(kind, "", CONFIGURATION_NAME).get("webhooks") == webhooks:
-                continue
-            cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": webhooks})
-        except NotFound:
-            _create(cluster, kind, webhooks)
-        changed = True
-    return changed
+    """Makes the configurations and policies as they should be. Returns whether any was not. Raises ClusterError."""
+    with _registering:
+        base, tenants = url.rstrip("/"), _tenants(cluster)
+        mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
+        validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED) | {
+            "matchConditions": [_NO_STATUS]
+        }
+        guards = _guard_webhooks(base, bundle, tenants)
+        changed = _keep_policies(cluster, tenants)
+        for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating]), (VALIDATING_WEBHOOKS, [validating, *guards])):
+            try:
+                if cluster.get(kind, "", CONFIGURATION_NAME).get("webhooks") == webhooks:
+                    continue
+                cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": webhooks})
+            except NotFound:
+                _create(cluster, kind, webhooks)
+            changed = True
+        return changed
+
+
+def register_policies(cluster: Cluster) -> None:
+    """They need no server, so they hold where Pumice serves no webhook too. Raises ClusterError."""
+    _keep_policies(cluster, _tenants(cluster))
+
+
+def follow_tenants(cluster: Cluster) -> None:
+    """Changes only which namespaces the registered guards cover. Raises ClusterError."""
+    with _registering:
+        stored = cluster.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)
+        tenants, version = _tenants(cluster), {"resourceVersion": stored["metadata"]["resourceVersion"]}
+        webhooks = [
+            each | {"namespaceSelector": tenants} if each.get("namespaceSelector") else each
+            for each in stored.get("webhooks") or ()
+        ]
+        cluster.patch(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME, {"metadata": version, "webhooks": webhooks})
+        _keep_policies(cluster, tenants)
 
 
 def in_force(cluster: Cluster) -> bool:
@@ -64,6 +112,47 @@ def in_force(cluster: Cluster) -> bool:
             raise
         return True
     return False
+
+
+def _tenants(cluster: Cluster) -> Json:
+    return selector_of(Tenancy(Lookups(cluster, None).queues().values()).default_queues)
+
+
+def _guard_webhooks(base: str, bundle: bytes, tenants: Json) -> Iterator[Json]:
+    for guard in GUARDS:
+        # It hears only of writes that it must refuse, so it stands in for the policy whether or not it answers.
+        yield _webhook(
+            f"{guard.name}.pumice.dev", f"{base}/{guard.name}", bundle, {POD_GROUP: ("CREATE", "UPDATE")}
+        ) | {
+            "failurePolicy": "Fail",
+            "namespaceSelector": tenants if guard.only_tenants else {},
+            "matchConditions": [{"name": "is-to-be-refused", "expression": guard.refuses}],
+        }
+    for name, (resources, condition, on_failure) in _POD_WEBHOOKS.items():
+        webhook = _webhook(name, base + PODS_PATH, bundle, {POD: ("CREATE",)})
+        webhook["rules"][0]["resources"] = resources
+        yield webhook | {
+            "failurePolicy": on_failure,
+            "namespaceSelector": tenants,
+            "matchConditions": [condition],
+            "sideEffects": "NoneOnDryRun",
+        }
+
+
+def _keep_policies(cluster: Cluster, tenants: Json) -> bool:
+    changed = False
+    for kind, wanted in policy_objects(tenants):
+        name = wanted["metadata"]["name"]
+        # Kubernetes has them from 1.30, and a chart makes them only there. The webhooks refuse the same writes.
+        with suppress(NotFound, Refused, Conflict):
+            try:
+                if not (merge := difference(cluster.get(kind, "", name)["spec"], wanted["spec"])):
+                    continue
+                cluster.patch(kind, "", name, {"spec": merge})
+            except NotFound:
+                cluster.create(kind, wanted)
+            changed = True
+    return changed
 
 
 def _create(cluster: Cluster, kind: Kind, webhooks: list[Json]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, Literal, TypeVar
 
 from controlplane.admission.cron_jobs import cron_job_problems
+from controlplane.admission.guards.pods import PodGuard
 from controlplane.admission.hyper_nodes import hyper_node_problems
 from controlplane.admission.job_flows import job_flow_problems, job_template_problems
 from controlplane.admission.jobs import defaulted_job, job_change_problems, new_job_problems, with_stored_claim_names
@@ -20,6 +21,7 @@ from controlplane.admission.queues import (
 )
 from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems
 from controlplane.cluster.cache import Cache
+from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster, Refused
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import (
@@ -79,8 +81,10 @@ _SELF_CONTAINED: dict[Kind, Callable[[Any], list[ManifestError]]] = {
 
 
 class Admission:
-    def __init__(self, cluster: Cluster, cache: Cache | None = None) -> None:
+    def __init__(self, cluster: Cluster, cache: Cache | None = None, namespace: str = DEFAULT_NAMESPACE) -> None:
+        """Replicas share a Lease in `namespace`."""
         self._lookups = Lookups(cluster, cache)
+        self.pods = PodGuard(cluster, self._lookups, namespace)
 
     def defaulted(self, kind: Kind, document: Json, old: Json | None = None) -> Json:
         """The document with its defaults, or as it is if it cannot be read. Refusing is for `review`."""

@@ -7,16 +7,16 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
 
+from controlplane.admission.guards.policies import GUARDS
 from controlplane.admission.review import Admission, Operation
 from controlplane.cluster.port import ClusterError, Refused
 from scheduler.manifests.kinds import find_kind
 from scheduler.manifests.meta import Json, Part
-from scheduler.manifests.names import DRAIN_PREFIX
 
 MUTATE_PATH, VALIDATE_PATH = "/mutate", "/validate"
-#: Refuses all that it is sent. Its registration says what that is.
-DRAINS_PATH = "/drains"
-_NOT_THEIRS = f"Only someone who may patch nodes can set the annotations {DRAIN_PREFIX}*. Remove them, or ask an admin."
+PODS_PATH = "/pods"
+#: Each refuses all that it is sent. Its registration says what that is.
+_REFUSALS = {f"/{guard.name}": guard.message for guard in GUARDS}
 #: An update carries two objects, and the API server takes none over 3 MiB.
 MAX_BODY_BYTES = 7 * 2**20
 
@@ -33,6 +33,7 @@ class _Request(Part, frozen=True):
     operation: Operation
     object: Json | None = None
     old_object: Json | None = None
+    dry_run: bool = False
 
 
 class _Review(Part, frozen=True):
@@ -53,7 +54,7 @@ class Webhooks:
     def _answer(self, environ: WSGIEnvironment) -> tuple[HTTPStatus, Json]:
         # The registered URL may have a path of its own before these.
         path = "/" + environ["PATH_INFO"].rpartition("/")[2]
-        if environ["REQUEST_METHOD"] != "POST" or path not in (MUTATE_PATH, VALIDATE_PATH, DRAINS_PATH):
+        if environ["REQUEST_METHOD"] != "POST" or path not in (MUTATE_PATH, VALIDATE_PATH, PODS_PATH, *_REFUSALS):
             return HTTPStatus.NOT_FOUND, {"message": f"POST an AdmissionReview to {MUTATE_PATH} or {VALIDATE_PATH}"}
         try:
             request = msgspec.json.decode(environ["wsgi.input"].read(), type=_Review).request
@@ -63,9 +64,11 @@ class Webhooks:
         response: Json = {"uid": request.uid, "allowed": True}
         kind = find_kind(f"{request.kind.group}/{request.kind.version}", request.kind.kind)
         try:
-            if path == DRAINS_PATH:
-                raise Refused(403, _NOT_THEIRS)
-            if path == MUTATE_PATH:
+            if path in _REFUSALS:
+                raise Refused(403, _REFUSALS[path])
+            if path == PODS_PATH:
+                self._admission.pods.review(request.kind.kind, request.object or {}, dry_run=request.dry_run)
+            elif path == MUTATE_PATH:
                 if kind and request.object:
                     defaulted = self._admission.defaulted(kind, request.object, request.old_object)
                     response |= _patch(request.object, defaulted)

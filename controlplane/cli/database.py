@@ -11,6 +11,7 @@ from controlplane.cli.process import database, load_django, plain_errors
 from controlplane.db import boot
 from controlplane.db.backup import archive
 from controlplane.inputs.documents import InputError
+from scheduler.reasons.base import counted
 
 
 @click.command()
@@ -83,10 +84,19 @@ def restore(file: Path, data_dir: Path) -> None:
     """
     load_django(data_dir)
     from controlplane.db.backup import restoring
+    from controlplane.db.notices.models import Webhook
 
     with nullcontext(sys.stdin.buffer) if file == STREAM else file.open("rb") as source, database():
         try:
             header, rows = restoring.restore(source)
         except InputError as error:
             raise InputError(f"{error} Nothing was changed.") from None
+        unreadable = sum(not webhook.signing_secret for webhook in Webhook.objects.all())
     click.echo(f"Restored {rows:,} rows, as of {header.taken_at:%Y-%m-%d %H:%M:%S} UTC.", err=True)
+    if header.queues:
+        click.echo(
+            f"When it starts, Pumice makes those of {len(header.queues):,} queues that the cluster lacks.", err=True
+        )
+    if unreadable:
+        advice = "Start Pumice with the earlier PUMICE_SECRET_KEY, or the earlier data folder's secret-key"
+        click.echo(f"This key does not open the secrets of {counted(unreadable, 'webhook')}. {advice}.", err=True)

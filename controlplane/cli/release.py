@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from controlplane.admission.guards.pods import LEASE_NAME
+from controlplane.admission.guards.policies import policy_objects
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.cluster.listing import key_of, leases_named, objects
 from controlplane.cluster.port import Cluster, Conflict, NotFound
@@ -48,6 +50,9 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
     for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
         for found in objects(cluster, kind, {"metadata.name": CONFIGURATION_NAME}):
             yield Removal(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
+    for kind, policy in policy_objects(None):
+        for found in objects(cluster, kind, {"metadata.name": policy["metadata"]["name"]}):
+            yield Removal(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
     cleanings: tuple[tuple[str, Kind, _Cleaning], ...] = (
         ("the drain taint and its annotation", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""))),
         ("the drain record", kinds.POD_GROUP, _without_drain),
@@ -58,7 +63,7 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
     for what, kind, clean in cleanings:
         for found in filter(clean, objects(cluster, kind)):
             yield Removal(f"{what} from {kind.name} {key_of(found)}", partial(_clean, cluster, kind, found, clean))
-    for found in leases_named(cluster, *_LEASES):
+    for found in leases_named(cluster, *_LEASES, LEASE_NAME):
         yield Removal(f"Lease {key_of(found)}", partial(_delete, cluster, kinds.LEASE, found))
 
 

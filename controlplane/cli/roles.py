@@ -122,6 +122,7 @@ def worker(
 def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, host: str, port: int | None) -> None:
     """Serve and register the admission webhooks. The same port serves /healthz and /readyz."""
     from controlplane.admission import Admission
+    from controlplane.admission.guards.following import TenantFollower
     from controlplane.admission.server import AdmissionServer
     from controlplane.cluster.cache import Cache
     from controlplane.cluster.kubernetes import KubernetesCluster
@@ -134,10 +135,17 @@ def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, 
         stack.callback(cache.stop)
         listen = (host, port or urlsplit(webhook_url).port or 443)
         server = AdmissionServer(
-            cluster, Admission(cluster, cache), url=webhook_url, namespace=secret_namespace, listen=listen
+            cluster,
+            Admission(cluster, cache, secret_namespace),
+            url=webhook_url,
+            namespace=secret_namespace,
+            listen=listen,
         )
         server.start()
         stack.callback(server.stop)
+        follower = TenantFollower(cluster, cache)
+        follower.start()
+        stack.callback(follower.stop)
         stopping.wait()
 
 

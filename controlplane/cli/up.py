@@ -96,6 +96,8 @@ def up(
             runtime.cache.store(kind)
 
         from controlplane.admission import Admission
+        from controlplane.admission.guards.following import TenantFollower
+        from controlplane.admission.registration import register_policies
 
         admission = Admission(cluster, runtime.cache)
         if isinstance(cluster, Sandbox):
@@ -106,6 +108,9 @@ def up(
 
             run(server := AdmissionServer(cluster, admission, url=webhook_url, data_dir=data_dir))
             awaited["Admission is not yet in force."] = server.ready
+            run(TenantFollower(cluster, runtime.cache))
+        elif kubeconfig and not observe:
+            run(TenantFollower(cluster, runtime.cache, register_policies))
         run(runtime)
 
         # Loading and migrating Django takes seconds of the interpreter, which would halve the rate of binds.
@@ -119,6 +124,7 @@ def up(
         load_django(data_dir)
         from controlplane.cluster.connection import use_cluster
         from controlplane.services.credentials import first_sign_in_path
+        from controlplane.services.tenancy.recovery import recover_in_background
         from controlplane.tasks.worker import embedded
         from controlplane.wsgi import application
 
@@ -127,6 +133,7 @@ def up(
             sign_in_path = first_sign_in_path()
         use_cluster(runtime.cache.cluster)
         stack.enter_context(embedded(runtime))
+        recover_in_background(stopping)
         if demo:
             from controlplane.cli.demo import Demo
             from controlplane.cli.demo.tenants import onboard_teams

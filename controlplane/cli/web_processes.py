@@ -18,6 +18,7 @@ from controlplane.answers.desk import desk
 from controlplane.answers.remote import Lines, attend
 from controlplane.cli.logs import announce
 from controlplane.cli.process import HTTP_THREADS, listening, serving_on, stop_signal
+from controlplane.services.tenancy.recovery import recover_in_background
 
 #: Where processors are short, pages come before explanations.
 ENGINE_NICENESS = 5
@@ -48,6 +49,7 @@ def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: in
         os.nice(ENGINE_NICENESS)
         for end in own_ends:
             threading.Thread(target=attend, args=(end, desk), name="desk", daemon=True).start()
+        recover_in_background(stopping)
         announce(f"Serving on http://{host}:{port}/")
         while not stopping.wait(0.2):
             if dead := [child for child in children if not child.is_alive()]:

@@ -9,6 +9,8 @@ import msgspec
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
 
+#: The field manager of Pumice's binds, by which the API server keeps them away from admission.
+BINDER = "pumice"
 #: One object's JSON, not yet parsed, so that it can be decoded once and straight into its struct.
 RawObject = bytes | msgspec.Raw
 

@@ -80,6 +80,7 @@ _SCHEDULE = [
     *_may("keep an eviction from counting as a failure", "get patch", kinds.BATCH_JOB),
     *_may("say why work waits", "patch", kinds.POD, *_QUEUES, sub="status"),
     *_may("record events", "create", kinds.EVENT),
+    *_may("tell of the last leader's evictions", "list", kinds.EVENT),
     *_may("drain nodes and lock their devices", "patch", kinds.NODE),
     *_may("bind volumes", "patch", kinds.PERSISTENT_VOLUME_CLAIM, kinds.PERSISTENT_VOLUME),
     *_may("allocate devices", "patch", kinds.RESOURCE_CLAIM),
@@ -141,6 +142,18 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("judge a write", "list", kinds.JOB, kinds.POD_GROUP, kinds.PRIORITY_CLASS),
         *_may("see, in a dry run, that its webhooks are called", "create", kinds.QUEUE),
         *_may("register its webhooks", "get patch", *_WEBHOOKS, names=["pumice-admission"]),
+        *_may(
+            "register its policies",
+            "get patch",
+            kinds.ADMISSION_POLICY,
+            kinds.ADMISSION_POLICY_BINDING,
+            names=["pumice-drains", "pumice-running-jobs"],
+        ),
+        *_may("hold pods to their tenant's quota", "get list", kinds.POD),
+        *_may("hold pods to their tenant's quota", "create", kinds.LEASE, place="secret"),
+        *_may(
+            "hold pods to their tenant's quota", "get patch", kinds.LEASE, names=["pumice-admission"], place="secret"
+        ),
         *_may("share its certificates", "get patch", kinds.SECRET, names=["pumice-admission-ca"], place="secret"),
     ),
     OBSERVER: (

@@ -4,12 +4,12 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Cache
-from controlplane.cluster.port import Cluster, Conflict, NotFound, Unavailable
+from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.runtime.binding.binder import Binder, Move
 from controlplane.runtime.binding.device_claims import ClaimReleaser
 from controlplane.runtime.binding.evicting import EvictionsInDoubt
@@ -20,6 +20,7 @@ from controlplane.runtime.engine_loop import RESYNC_S, EngineLoop
 from controlplane.runtime.metrics.registry import Metrics
 from controlplane.runtime.reporting.reporter import StatusWriter
 from controlplane.runtime.turn import Turn
+from controlplane.runtime.vetting import Vetting
 from scheduler.manifests.kinds import NODE, POD
 from scheduler.manifests.kubernetes.pod import Pod, only_conditions_differ
 from scheduler.manifests.meta import Manifest, ObjectMeta, same_but_for_version
@@ -68,6 +69,7 @@ class Scheduling(EngineLoop):
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
         self._in_doubt = EvictionsInDoubt()
+        self._vetting = Vetting(cache.store(NODE))
         # Whoever holds the session lock alone touches what follows.
         self._groups: dict[str, ObjectMeta] = {}
         self._wake_at: float | None = None
@@ -120,21 +122,26 @@ class Scheduling(EngineLoop):
 
     def _round(self, *, force: bool) -> float:
         self._catch_up()
-        if self._in_doubt.remain:
-            return 0.0
         due = self._wake_at is not None and self._wake_at <= time.time()
         return self._decide() if force or due or self._engine.stale else 0.0
 
     def _catch_up(self) -> None:
+        state = self._engine.state
         for _ in range(len(self._inbox)):
             old, new = self._inbox.popleft()
             self._uncollected = True
             self.reporter.nudge()
+            if isinstance(new, PodGroup):
+                new = self._vetting.vetted(state, new, resuming=not self.decided.is_set())
             if isinstance(fed := self._feed(old, new), PodGroup):
                 self._groups[fed.key] = fed.metadata
             elif new is None and isinstance(old, PodGroup):
                 self._groups.pop(old.key, None)
                 self.steps.group_gone(old.metadata.uid)
+                self._vetting.gone(old)
+        for group in self._vetting.take_stopped(state):
+            self._feed(None, group)
+        self._send(self._in_doubt.take_free(state))
         self._measure()
         # A bind that failed may have been applied. Its room is kept until the watch could have said so.
         while not self._pods.broke_within(CATCH_UP_S) and (move := self._to_forget.poll()):
@@ -142,8 +149,9 @@ class Scheduling(EngineLoop):
             if isinstance(move, Binding):
                 self._engine.forget_binding(move)
             else:
+                for binding in self._in_doubt.take_void(state, move):
+                    self._engine.forget_binding(binding)
                 self._engine.forget_eviction(move)
-                self._in_doubt.settle(move.uid)
         while step := self.steps.failed.poll():
             self._engine.forget_drain_step(step)
 
@@ -157,9 +165,9 @@ class Scheduling(EngineLoop):
         self._metrics.record_takings(plan.takings)
         self._metrics.record_cache(self._engine.cache_counts)
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
-        self._unconfirmed.update(binding.uid for binding in plan.bindings)
-        self._in_doubt.expect((eviction.uid for eviction in plan.evictions), self._failures)
-        self.binder.submit([*plan.nominations, *plan.evictions, *plan.bindings, *plan.ungatings])
+        self._in_doubt.expect(self._engine.state, plan.evictions, plan.bindings)
+        self._send([*plan.nominations, *plan.evictions, *self._in_doubt.take_free(self._engine.state), *plan.ungatings])
+        self._vetting.decided(plan.drain_steps)
         self.steps.submit(plan.drain_steps)
         self.marker.submit(plan.marks)
         self._metrics.record_drains(plan.drains.values(), len(plan.marks))
@@ -171,6 +179,10 @@ class Scheduling(EngineLoop):
         if self._engine.stale:
             self._wake.set()
         return spent
+
+    def _send(self, moves: Sequence[Move]) -> None:
+        self._unconfirmed.update(move.uid for move in moves if isinstance(move, Binding))
+        self.binder.submit(moves)
 
     def _lacks_pods(self, key: str) -> bool:
         job = self._engine.state.jobs[key]
@@ -202,7 +214,7 @@ class Scheduling(EngineLoop):
             if error and not isinstance(error, NotFound | Conflict):
                 log.info("Could not nominate a node for pod %s/%s: %s", move.namespace, move.name, error)
             return
-        if isinstance(move, Eviction) and not isinstance(error, Unavailable) and self._in_doubt.settle(move.uid):
+        if isinstance(move, Eviction) and isinstance(error, NotFound | None) and self._in_doubt.landed(move.uid):
             self._wake.set()
         metrics = self._metrics
         for counter in (metrics.binds, metrics.attempts) if isinstance(move, Binding) else (metrics.evictions,):

@@ -142,8 +142,9 @@ class Board:
         if not pair:
             return None, math.inf
         entry = self.ledger.entries.get(key)
-        redactor = self._tenancy.redactor(key.partition("/")[0])
-        reason = redact(self.reasons.get(key), redactor and redactor.for_queue(pair.queue))
+        namespace = key.partition("/")[0]
+        redactor = self.ledger.redactor_in(namespace, self._tenancy.redactor(namespace))
+        reason = redact(self.reasons.get(key), redactor)
         return pair.next_write(reason, entry.parked if entry else 0.0, now), pair.deadline
 
     def _refresh(self, key: str) -> None:

@@ -13,6 +13,7 @@ from scheduler.manifests.volcano.scheduling import Queue
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
 from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit, Shortfall
+from scheduler.reasons.redaction import Redactor
 from scheduler.state.queues.limits import Levels
 from scheduler.state.queues.tree import QueueRecord, QueueTree, Usage
 
@@ -143,6 +144,13 @@ class Ledger:
             if short:
                 found.append((quota, tuple(short)))
         return found
+
+    def redactor_in(self, namespace: str, redactor: Redactor | None) -> Redactor | None:
+        """A tenant sees the quota that covers its namespace, and none above it."""
+        if not (redactor and (queue := self.queue_of(namespace))):
+            return redactor
+        own, *above = (quota.name for quota in self.path(queue))
+        return redactor.for_queue(own).without(above)
 
     def refusal(self, queue: str, request: Amounts) -> OverLimit | None:
         """The nearest limit in the way, unless the request alone is above a farther one."""

@@ -41,7 +41,7 @@ def explain_unit(
         entry.name,
         ledger.quotas[queue].name,
         starts=not reason,
-        reasons=(redact(reason, redactor and redactor.for_queue(ledger.quotas[queue].name)),) if reason else (),
+        reasons=(redact(reason, ledger.redactor_in(entry.namespace, redactor)),) if reason else (),
         place=_place(ledger, entry, ahead, len(line), redactor),
         remedies=tuple(Remedy((step,), "admitted") for step in steps if step),
     )

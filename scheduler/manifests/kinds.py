@@ -51,6 +51,10 @@ NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", has_status=True)
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", PriorityClass, namespaced=False)
+ADMISSION_POLICY = Kind(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", namespaced=False)
+ADMISSION_POLICY_BINDING = Kind(
+    ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", namespaced=False
+)
 MUTATING_WEBHOOKS = Kind(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", namespaced=False)
 VALIDATING_WEBHOOKS = Kind(
     ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", namespaced=False

@@ -5,7 +5,7 @@ The types are annotations on plain strings, so a session pays nothing for them. 
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import cache
 from typing import Annotated, Any, Self, TypeVar, get_args, get_type_hints
@@ -62,6 +62,10 @@ class Redactor(msgspec.Struct, frozen=True):
 
     def for_queue(self, queue: str) -> Self:
         return msgspec.structs.replace(self, queue=queue)
+
+    def without(self, names: Iterable[str]) -> Self:
+        """Hides these too, although they are no tenant's."""
+        return msgspec.structs.replace(self, taken=self.taken.union(names))
 
     def names_another(self, label: str) -> bool:
         """Also as a part of a longer word, as in `speech-only` or `speech_gpu`, unless that is the reader's own."""

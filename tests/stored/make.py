@@ -127,7 +127,13 @@ def add_what_is_rare(cluster):
     )
     add("mirror.trendsample", at=then, gpus=16, gpus_allocated=8, gpus_pending=16, jobs_running=1, jobs_waiting=1)
     hook = add(
-        "notices.webhook", tenant=lab, url="https://hooks.example/lab", secret="not-a-secret", events=["job.started"]
+        "notices.webhook",
+        tenant=lab,
+        url="https://hooks.example/lab",
+        secret="not-a-secret",
+        added_by=lab.memberships.get(role="owner").user,
+        added_by_name="lab-owner",
+        events=["job.started"],
     )
     sent = {"state": "delivered", "attempts": 1, "next_attempt_at": None}
     add("notices.delivery", webhook=hook, event="job.started", occurrence="1", job="lab/running", body="{}", **sent)
@@ -155,6 +161,8 @@ def as_text(database):
 
 
 def main(target):
+    if (target / "backup.gz").exists():
+        sys.exit(f"{target.name} is stored already, and is never made again. Raise the version first.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ.pop("DATABASE_URL", None)

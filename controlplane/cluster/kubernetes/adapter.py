@@ -16,7 +16,7 @@ from controlplane.cluster.eviction import evict
 from controlplane.cluster.kubernetes.access import Access
 from controlplane.cluster.kubernetes.transport import MAX_TRIES, Transport
 from controlplane.cluster.kubernetes.watch import KubernetesWatch
-from controlplane.cluster.port import Conflict, Listing, NotFound, Unavailable, Watch
+from controlplane.cluster.port import BINDER, Conflict, Listing, NotFound, Unavailable, Watch
 from scheduler.manifests.kinds import POD, Kind
 from scheduler.manifests.meta import Json
 
@@ -113,7 +113,9 @@ class KubernetesCluster:
         if annotations:
             metadata["annotations"] = dict(annotations)
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": {"name": node}}
-        self._transport.call("POST", _object(POD, namespace, name) + "/binding", _encode(binding))
+        self._transport.call(
+            "POST", _object(POD, namespace, name) + f"/binding?fieldManager={BINDER}", _encode(binding)
+        )
 
     def evict(self, namespace: str, name: str, uid: str, *, reason: str, message: str) -> None:
         evict(self, namespace, name, uid, reason, message)

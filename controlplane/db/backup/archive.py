@@ -18,7 +18,7 @@ import msgspec
 
 from controlplane.inputs.documents import InputError
 
-VERSION = 1
+VERSION = 2
 MOST_LINE_BYTES = 256 * 2**20
 _START = b'{"type":"pumice-backup",'
 _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error)
@@ -32,6 +32,8 @@ class ArchiveHeader(msgspec.Struct, tag="pumice-backup"):
     taken_at: datetime
     #: The app and name of those that had been applied. They say what the tables looked like.
     migrations: list[tuple[str, str]]
+    #: By key, the manifests of tenants' queues and of those above them. Format 1 has none.
+    queues: dict[str, dict[str, Any]] = {}
 
 
 class TableHeader(msgspec.Struct, tag="table"):

@@ -16,6 +16,7 @@ from django.db.models import Field, JSONField, Model
 from controlplane.db import boot
 from controlplane.db.backup import archive
 from controlplane.db.backup.tables import Migration, lasting_models, models_after, unknown_migrations
+from controlplane.db.tenants.models import RestoredQueue
 from controlplane.inputs.documents import InputError
 
 BATCH_ROWS = 1000
@@ -39,6 +40,8 @@ def restore(file: IO[bytes]) -> tuple[archive.ArchiveHeader, int]:
         _migrate_to(header.migrations)
         count = _load(reader, models_after(header.migrations))
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        with _storing("the queues"):
+            RestoredQueue.objects.bulk_create(RestoredQueue(*each) for each in header.queues.items())
     return header, count
 
 

@@ -11,6 +11,7 @@ from django.db.models import Model
 from django.utils import timezone
 
 from controlplane.db.backup import archive
+from controlplane.db.backup.queues import saved_queues
 from controlplane.db.backup.tables import UNUSED_APPS, models_after, unknown_migrations
 from controlplane.inputs.documents import InputError
 
@@ -24,7 +25,9 @@ def back_up(file: IO[bytes]) -> int:
             raise InputError("The database has no tables of Pumice. Check --data-dir and DATABASE_URL.")
         if unknown := unknown_migrations(applied):
             raise InputError(f"A newer Pumice has migrated the database ({unknown[0]}). Back it up with that one.")
-        header = archive.ArchiveHeader(archive.VERSION, version("pumice"), timezone.now(), applied)
+        header = archive.ArchiveHeader(
+            archive.VERSION, version("pumice"), timezone.now(), applied, saved_queues(applied)
+        )
         return archive.write(file, header, map(_table, models_after(applied).values()))
 
 

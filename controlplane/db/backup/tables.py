@@ -8,7 +8,7 @@ from django.db.models import Model
 
 #: Django's own. Pumice has roles for its permissions and the audit log for its admin log, and people sign in again.
 UNUSED_APPS = frozenset({"admin", "auth", "contenttypes", "sessions"})
-#: A worker fills these again from the cluster.
+#: A worker fills these again from the cluster. A restore fills the last, from the backup's header.
 REBUILT = frozenset(
     {
         "explain.snapshot",
@@ -23,6 +23,7 @@ REBUILT = frozenset(
         "mirror.queue",
         "mirror.revision",
         "mirror.schedulerhealth",
+        "tenants.restoredqueue",
     }
 )
 

@@ -87,6 +87,7 @@ def queue_row(
         "guarantee": readable_amounts(spec.guarantee.resource, "spec.guarantee.resource", problems),
         "problem": "; ".join(problems),
         "spec": plain(spec),
+        "marks": {"labels": obj.metadata.labels, "annotations": obj.metadata.annotations},
         "spec_version": row["version"],
     }
     if stored and (stored["uid"], stored["spec"]) == (row["uid"], row["spec"]):

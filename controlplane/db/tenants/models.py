@@ -120,6 +120,16 @@ class Quota(models.Model):
         return self.queue.resource_version if self.queue else ""
 
 
+class RestoredQueue(models.Model):
+    """A queue from a backup, until the cluster is known to have it."""
+
+    key = models.TextField(primary_key=True)
+    manifest = models.JSONField()
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class RequestState(models.TextChoices):
     PENDING = "pending"
     APPROVED = "approved"

@@ -1,32 +1,74 @@
-"""The engine frees a victim's quota when it decides. Nobody may be given that quota until the eviction has landed."""
+"""The engine frees a victim's quota when it decides. Nobody is bound on that quota until the eviction has landed."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
 
-#: Sessions wait no longer than this for one plan's evictions.
-PATIENCE_S = 15.0
-#: Nor at all for a pod whose eviction has failed this often, so that one such pod cannot stop all scheduling.
-MOST_FAILURES = 3
+from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.meta import object_key
+from scheduler.plan.plan import Binding, Eviction
+from scheduler.state.cluster import State
+
+
+class _Debt(NamedTuple):
+    queue: str
+    request: Amounts
 
 
 class EvictionsInDoubt:
-    """`expect` and `remain` are for whoever holds the session lock, and `settle` for any thread."""
+    """`landed` is for any thread, and the rest for whoever holds the session lock."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._uids: set[str] = set()
-        self._until = 0.0
+    def __init__(self) -> None:
+        #: By the victim's uid.
+        self._debts: dict[str, _Debt] = {}
+        self._landed: deque[str] = deque()
+        #: By job, so that a gang goes whole.
+        self._held: dict[str, list[Binding]] = {}
 
-    def expect(self, uids: Iterable[str], failures: dict[str, int]) -> None:
-        self._uids = {uid for uid in uids if failures.get(uid, 0) < MOST_FAILURES}
-        self._until = self._clock() + PATIENCE_S
+    def expect(self, state: State, evictions: Iterable[Eviction], bindings: Iterable[Binding]) -> None:
+        for each in evictions:
+            if (task := state.tasks.get(object_key(each.namespace, each.name))) and each.job in state.jobs:
+                self._debts[each.uid] = _Debt(state.jobs[each.job].queue, task.shape.request)
+        for binding in bindings:
+            self._held.setdefault(binding.job, []).append(binding)
 
-    def settle(self, uid: str) -> bool:
-        """It has landed, was refused, or is forgotten by the engine. Returns whether it was the last."""
-        was_in_doubt = uid in self._uids
-        self._uids.discard(uid)
-        return was_in_doubt and not self._uids
+    def landed(self, uid: str) -> bool:
+        """Returns whether any binding may be waiting for it."""
+        self._landed.append(uid)
+        return bool(self._held)
 
-    @property
-    def remain(self) -> bool:
-        return bool(self._uids) and self._clock() < self._until
+    def take_free(self, state: State) -> list[Binding]:
+        """The bindings that are within every limit even if no eviction in doubt ever lands."""
+        while self._landed:
+            self._debts.pop(self._landed.popleft(), None)
+        owed = self._owed(state) if self._held else {}
+        return self._take([job for job in self._held if not (owed and self._overdraws(state, job, owed))])
+
+    def take_void(self, state: State, eviction: Eviction) -> list[Binding]:
+        """The engine is about to forget an eviction that failed, and must forget these with it."""
+        if not (debt := self._debts.get(eviction.uid)):
+            return []
+        path = state.queues.path(debt.queue)
+        owed = {queue: amounts for queue, amounts in self._owed(state).items() if queue in path}
+        del self._debts[eviction.uid]
+        return self._take([job for job in self._held if self._overdraws(state, job, owed)])
+
+    def _take(self, jobs: list[str]) -> list[Binding]:
+        return [binding for job in jobs for binding in self._held.pop(job)]
+
+    def _owed(self, state: State) -> dict[str, Amounts]:
+        owed: dict[str, Amounts] = {}
+        for debt in self._debts.values():
+            for queue in state.queues.path(debt.queue):
+                add_to(owed.setdefault(queue, {}), debt.request)
+        return owed
+
+    def _overdraws(self, state: State, key: str, owed: dict[str, Amounts]) -> bool:
+        job, queues = state.jobs.get(key), state.queues
+        return job is not None and any(
+            name in job.allocated and queues.total(queue).allocated.get(name, 0) + amount > limit
+            for queue in queues.path(job.queue)
+            if queue in owed and queue in queues.records
+            for name, amount in owed[queue].items()
+            if (limit := queues.records[queue].capability.get(name)) is not None
+        )

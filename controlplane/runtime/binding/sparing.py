@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from controlplane.cluster.cache import Store
+from controlplane.cluster.eviction_log import log_evictions
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused, Unavailable
 from controlplane.controllers.batch_jobs import suspension, untracking
 from scheduler.manifests.codec import convert
@@ -33,15 +34,27 @@ class _Victim:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
+@dataclass(eq=False)
+class _Unlogged:
+    """One plan's evictions of one PodGroup, until they are in the log."""
+
+    pods: list[Eviction] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
 class Evictor:
     def __init__(self, cluster: Cluster, pods: Store[Pod]) -> None:
         self._cluster, self._pods = cluster, pods
         self._victims: dict[Eviction, _Victim] = {}
+        self._unlogged: dict[Eviction, _Unlogged] = {}
 
     def expect(self, evictions: Iterable[Eviction]) -> None:
         """Takes all of a plan's together, so that each Job is written to once."""
         by_owner: dict[tuple[str, str], _Victim] = {}
+        by_group: dict[str, _Unlogged] = {}
         for each in evictions:
+            self._unlogged[each] = by_group.setdefault(each.job, _Unlogged())
+            self._unlogged[each].pods.append(each)
             pod = self._pods.get(object_key(each.namespace, each.name))
             owner = pod.metadata.controller if pod and pod.metadata.uid == each.uid else None
             if owner and find_kind(owner.api_version, owner.kind) in (JOB, BATCH_JOB):
@@ -51,9 +64,14 @@ class Evictor:
 
     def forget(self, eviction: Eviction) -> None:
         self._victims.pop(eviction, None)
+        self._unlogged.pop(eviction, None)
 
     def evict(self, eviction: Eviction) -> None:
         """Raises ClusterError, and may then be called again."""
+        if unlogged := self._unlogged.get(eviction):
+            with unlogged.lock:
+                log_evictions(self._cluster, unlogged.pods)
+                unlogged.pods.clear()
         if (victim := self._victims.get(eviction)) is None:
             self._send(eviction)
             return

@@ -49,7 +49,14 @@ def create_webhook(
                 raise ValidationError(f"Give from 1 to {MAX_WAIT_MINUTES:,} minutes.")
     if Tenant.objects.select_for_update().get(pk=team.pk).webhooks.count() >= MAX_WEBHOOKS:
         raise WrongState(f"A tenant can have {MAX_WEBHOOKS} webhooks. Delete one first.")
-    webhook = team.webhooks.create(url=url, events=chosen, wait_minutes=wait_minutes, secret=seal(secrets.token_urlsafe(32)), added_by=actor, added_by_name=actor.get_username())
+    webhook = team.webhooks.create(
+        url=url,
+        events=chosen,
+        wait_minutes=wait_minutes,
+        secret=seal(secrets.token_urlsafe(32)),
+        added_by=actor,
+        added_by_name=actor.get_username(),
+    )
     _record(actor, "create", webhook)
     return webhook
 

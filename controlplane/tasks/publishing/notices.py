@@ -1,19 +1,29 @@
 """Fills the outbox, from the scheduler's reports and the mirror's rows."""
 
+import logging
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime
 
+import msgspec
 from django.utils import timezone
 
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.eviction_log import logged_evictions
+from controlplane.cluster.port import ClusterError
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.notices.models import Delivery, JobEvent, Webhook
+from controlplane.db.notices.outbox import FRESH
 from controlplane.selectors.redaction import redactor_for_tenant
 from controlplane.tasks.publishing import notice_rules
+from scheduler.manifests.kinds import POD
+from scheduler.manifests.meta import object_key
 from scheduler.plan.plan import Eviction
 from scheduler.plan.reports import Changes
+
+log = logging.getLogger(__name__)
 
 BATCH_ROWS = 250
 WAITS_EVERY_S = 15.0
@@ -24,10 +34,12 @@ MOST_EVICTIONS = 100_000
 class Noticer:
     """For one thread at a time. What cannot be written now is kept for the next `flush`."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache: Cache) -> None:
+        self._cache, self._began, self._recovered = cache, time.time(), False
         #: Keys of PodGroups. A new engine reports every job, which makes up for starts that nobody noticed.
         self._maybe_started: set[str] = set()
         self._evictions: deque[tuple[float, Eviction]] = deque(maxlen=MOST_EVICTIONS)
+        self._untold: list[tuple[float, Eviction]] = []
         self._waits_seen_at = -math.inf
 
     def offer(self, changes: Changes) -> None:
@@ -47,16 +59,36 @@ class Noticer:
         for webhook in Webhook.objects.select_related("tenant", "added_by").prefetch_related("tenant__namespaces"):
             for event in () if webhook.stopped else webhook.events:
                 webhooks[event].append(webhook)
+        if waits_due and not self._recovered:
+            self._recover(webhooks[JobEvent.EVICTED])
         found = [
             *self._starts(webhooks[JobEvent.STARTED]),
-            *self._evicted(webhooks[JobEvent.EVICTED]),
+            *_evicted(webhooks[JobEvent.EVICTED], self._evictions),
+            *self._evicted_earlier(webhooks[JobEvent.EVICTED]),
             *_long_waits(webhooks[JobEvent.WAITING] if waits_due else []),
         ]
         Delivery.objects.bulk_create(found, batch_size=BATCH_ROWS, ignore_conflicts=True)
         self._maybe_started.clear()
         self._evictions.clear()
+        self._untold.clear()
         if waits_due:
             self._waits_seen_at = time.monotonic()
+
+    def _recover(self, webhooks: list[Webhook]) -> None:
+        """Takes up the evictions that an earlier engine carried out and never told of."""
+        try:
+            logged = list(logged_evictions(self._cache.cluster)) if webhooks else []
+        except ClusterError as error:
+            log.warning("Cannot look for evictions that were never told: %s", error)
+            return
+        pods, self._recovered = self._cache.store(POD), True
+        offered = {pod.uid for _, pod in self._evictions}
+        # The latest attempt at each pod is the one that can have landed.
+        for at, pod in {pod.uid: (at, pod) for at, pod in sorted(logged)}.values():
+            live = pods.get(object_key(pod.namespace, pod.name))
+            stays = live and live.metadata.uid == pod.uid and not live.metadata.deletion_timestamp
+            if not (stays or pod.uid in offered) and self._began - FRESH.total_seconds() < at <= time.time():
+                self._untold.append((at, pod))
 
     def _starts(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
         now = timezone.now()
@@ -64,19 +96,34 @@ class Noticer:
             for job in _jobs(webhook, self._maybe_started).values():
                 yield from notice_rules.starts(webhook, job, now)
 
-    def _evicted(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
-        pods: defaultdict[str, list[Eviction]] = defaultdict(list)
-        times: dict[str, datetime] = {}
-        for seconds, pod in self._evictions if webhooks else ():
-            pods[pod.job].append(pod)
-            times[pod.job] = datetime.fromtimestamp(seconds, UTC)
-        for webhook in webhooks if pods else ():
-            jobs, redactor = _jobs(webhook, pods), redactor_for_tenant(webhook.tenant)
-            for key in _own(webhook, pods):
-                namespace, _, name = key.partition("/")
-                # A bare pod's PodGroup goes with it, and so does its row.
-                job = jobs.get(key) or Job(namespace=namespace, name=name, kind=JobKind.POD_GROUP)
-                yield notice_rules.eviction(webhook, job, times[key], pods[key], redactor)
+    def _evicted_earlier(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
+        for webhook in webhooks if self._untold else ():
+            # By name, when each pod was last told of. Those past `MOST_PODS_NAMED` may be told of twice.
+            told: dict[str, float] = {}
+            for body, made in webhook.deliveries.filter(event=JobEvent.EVICTED).values_list("body", "created_at"):
+                for name in (said := msgspec.json.decode(body))["pods"]:
+                    key = object_key(said["job"]["namespace"], name)
+                    told[key] = max(told.get(key, 0.0), made.timestamp())
+            since = webhook.created_at.timestamp()
+            yield from _evicted(
+                [webhook],
+                [(at, pod) for at, pod in self._untold if at > told.get(object_key(pod.namespace, pod.name), since)],
+            )
+
+
+def _evicted(webhooks: list[Webhook], evictions: Iterable[tuple[float, Eviction]]) -> Iterator[Delivery]:
+    pods: defaultdict[str, list[Eviction]] = defaultdict(list)
+    times: dict[str, datetime] = {}
+    for seconds, pod in evictions if webhooks else ():
+        pods[pod.job].append(pod)
+        times[pod.job] = datetime.fromtimestamp(seconds, UTC)
+    for webhook in webhooks if pods else ():
+        jobs, redactor = _jobs(webhook, pods), redactor_for_tenant(webhook.tenant)
+        for key in _own(webhook, pods):
+            namespace, _, name = key.partition("/")
+            # A bare pod's PodGroup goes with it, and so does its row.
+            job = jobs.get(key) or Job(namespace=namespace, name=name, kind=JobKind.POD_GROUP)
+            yield notice_rules.eviction(webhook, job, times[key], pods[key], redactor)
 
 
 def _long_waits(webhooks: list[Webhook]) -> Iterator[Delivery]:

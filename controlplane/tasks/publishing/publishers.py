@@ -83,7 +83,7 @@ def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
 
 def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]:
     snapshots, mirror = SnapshotWriter(cache, partial(_header, runtime)), MirrorWriter(cache)
-    gpu_use, differences, historian, noticer = GpuUseWriter(), DifferenceWriter(), Historian(cache), Noticer()
+    gpu_use, differences, historian, noticer = GpuUseWriter(), DifferenceWriter(), Historian(cache), Noticer(cache)
 
     def write_gpu_use(_: Health, keep_going: KeepGoing) -> None:
         if (load := runtime.load) and keep_going():

@@ -200,7 +200,7 @@ def test_volcanos_examples_on_a_real_api_server_whose_webhooks_were_damaged(port
         assert server.ready.wait(30)
         cluster.delete(MUTATING_WEBHOOKS, "", CONFIGURATION_NAME)
         cluster.patch(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME, {"webhooks": []})
-        hook, _ = eventually(lambda: cluster.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME).get("webhooks"))
+        hook, *_ = eventually(lambda: cluster.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME).get("webhooks"))
         eventually(lambda: in_force(cluster))
         assert not register(cluster, url, base64.b64decode(hook["clientConfig"]["caBundle"]))
 

@@ -1,5 +1,7 @@
 import pytest
 
+from controlplane.admission.guards.pods import LEASE_NAME
+from controlplane.admission.guards.policies import GUARDS
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.admission.vaults import SECRET_NAME
 from controlplane.cluster.kubernetes.transport import error_from
@@ -23,7 +25,8 @@ def test_web_holds_every_right_that_it_grants_to_tenants():
 
 
 def test_every_kind_of_the_api_is_granted_to_some_role():
-    ungranted = [kind for kind in KINDS if not any(verbs(role, kind.group, kind.plural) for role in RIGHTS)]
+    granted = {(rule.group, each) for rules in RIGHTS.values() for rule in rules for each in rule.resources}
+    ungranted = [kind for kind in KINDS if (kind.group, kind.plural) not in granted]
 
     assert [kind.name for kind in ungranted if not kind.derived] == []
 
@@ -37,7 +40,7 @@ def test_the_names_are_those_that_the_code_uses():
     def names(*roles):
         return {name for role in roles for rule in RIGHTS[role] for name in rule.names}
 
-    assert names(ADMISSION) == {CONFIGURATION_NAME, SECRET_NAME}
+    assert names(ADMISSION) == {CONFIGURATION_NAME, SECRET_NAME, LEASE_NAME, *(each.policy_name for each in GUARDS)}
     assert names(WORKER, HYPERNODES) == {"volcano", *(f"pumice-{role}" for role in ROLES)}
     assert DeviceSettings().config_map[1] in names(OBSERVER)
 
@@ -46,6 +49,10 @@ def test_the_names_are_those_that_the_code_uses():
 def test_only_the_worker_reaches_other_secrets_or_makes_pods(role):
     assert not verbs(role, "", "secrets")
     assert verbs(role, "", "pods") <= {"get", "list", "watch"}
+
+
+def test_no_role_may_list_or_watch_secrets():
+    assert not {"list", "watch"} & {verb for role in RIGHTS for verb in verbs(role, "", "secrets")}
 
 
 def test_a_denied_right_is_logged_once_and_a_quotas_refusal_never(caplog):

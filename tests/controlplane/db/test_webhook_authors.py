@@ -9,7 +9,9 @@ from tests.stored.folders import STORED, unpack
 from tests.support.databases import use_database  # noqa: F401
 
 
-@pytest.mark.parametrize(("entry", "author"), [("Webhook 1 to https://x", "lab-owner"), ("Webhook 11 to https://x", "")])
+@pytest.mark.parametrize(
+    ("entry", "author"), [("Webhook 1 to https://x", "lab-owner"), ("Webhook 11 to https://x", "")]
+)
 def test_an_upgrade_finds_who_added_a_webhook_in_the_audit_log(tmp_path, use_database, entry, author):  # noqa: F811
     unpack(STORED / "0.1.0", tmp_path, ["pumice.sql"])
     with closing(sqlite3.connect(tmp_path / "pumice.sqlite3")) as old, old:

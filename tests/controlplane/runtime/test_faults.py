@@ -213,6 +213,25 @@ def test_forbidden_secrets_hold_up_only_the_jobs_that_use_them(sandbox, runtime,
         sandbox.create(JOB, {"metadata": {"namespace": "default", "name": name}, "spec": spec})
     runtime.start()
 
-    eventually(lambda: [pod.key for pod in runtime.cache.store(POD).all() if pod.spec.node_name] == ["default/plain-w-0"])
+    eventually(
+        lambda: [pod.key for pod in runtime.cache.store(POD).all() if pod.spec.node_name] == ["default/plain-w-0"]
+    )
     eventually(lambda: "secrets is forbidden" in str(sandbox.get(JOB, "default", "keyed").get("status")))
     assert asked == {"get"}
+
+
+def test_a_tenants_running_job_stays_in_its_queue_whatever_its_group_says(sandbox, runtime):
+    add_node(sandbox, "n", gpus=16)
+    for name in ("first", "second"):
+        spec = {"capability": {"nvidia.com/gpu": 8}, "allowedNamespaces": ["default"]}
+        sandbox.create(QUEUE, {"metadata": {"name": name, "labels": {"pumice.dev/tenant": "lab"}}, "spec": spec})
+    add_gang(sandbox, "first", gpus=8, queue="first")
+    runtime.start()
+    eventually(lambda: node_of(sandbox, "first-0"))
+
+    sandbox.patch(POD_GROUP, "default", "first", {"spec": {"queue": "second"}})
+    add_gang(sandbox, "second", gpus=8, queue="first")
+
+    assert outcome(sandbox) is None
+    sandbox.delete(POD, "default", "first-0")
+    assert eventually(lambda: node_of(sandbox, "second-0")) == "n"

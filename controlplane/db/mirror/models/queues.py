@@ -49,6 +49,8 @@ class Queue(Mirrored):
     limit = models.JSONField(default=dict)
     effective_deserved = models.JSONField(default=dict)
     spec = models.JSONField(default=dict)
+    #: Its `labels` and `annotations`, for a backup.
+    marks = models.JSONField(default=dict)
     #: The first version seen with this spec. Later ones differ only in status or metadata.
     spec_version = models.BigIntegerField(default=0)
 

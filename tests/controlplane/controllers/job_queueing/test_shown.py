@@ -4,7 +4,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.db.mirror.models import Job, JobQueue
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing.mirror import MirrorWriter
-from scheduler.manifests.kinds import BATCH_JOB, ELASTIC_QUOTA_TREE, NAMESPACE, QUEUE
+from scheduler.manifests.kinds import BATCH_JOB, ELASTIC_QUOTA_TREE, EVENT, NAMESPACE, QUEUE, QUEUE_UNIT
 from tests.support.queueing import held_job, quota_tree
 from tests.support.rest import Rest
 from tests.support.waiting import eventually
@@ -71,3 +71,29 @@ def test_a_tenant_sees_its_own_job_and_quota_and_no_others(cast, mine):
         assert own in text
         assert not any(name in text for name in ("rivals", "theirs", ">secret", "/secret", "'secret"))
     api.get("jobs/rivals/secret/why/", status=404)
+
+
+def test_a_quota_above_the_tenants_is_named_nowhere(cast, cluster, mine):
+    leaves = [{"name": "ours", "namespaces": [mine], "max": {"cpu": 1}}, {"name": "theirs", "namespaces": ["rivals"]}]
+    tree = quota_tree({"name": "skunkworks", "max": {"cpu": 1}, "children": leaves}, max={"cpu": 9})
+    cluster.patch(ELASTIC_QUOTA_TREE, tree["metadata"]["namespace"], "tree", {"spec": tree["spec"]})
+    publisher = MirrorWriter(cache := Cache(cluster))
+
+    def why(who):
+        return str(Rest(cast.api(who)).get(f"jobs/{mine}/train/why/"))
+
+    def settled():
+        publisher.flush(HEALTH, lambda: True)
+        return (
+            Job.objects.filter(message__contains="(in use)").exists()
+            and JobQueue.objects.filter(name__contains="skunk").count() == 2
+        )
+
+    eventually(settled)
+    publisher.close()
+    cache.stop()
+
+    assert "queue root-skunkworks has" in why("admin")
+    assert "queue (in use) has" in why("member") and "root-skunkworks " not in why("member")
+    written = b"".join(bytes(each) for kind in (QUEUE_UNIT, EVENT) for each in cluster.list(kind, mine).items)
+    assert b"queue (in use)" in written and b"root-skunkworks:" not in written

@@ -4,14 +4,17 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.connection import current_cluster
 from controlplane.db.notices.models import Delivery, Webhook
 from controlplane.runtime import publishing
+from controlplane.runtime.binding.sparing import Evictor
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
 from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.tasks.publishing.notices import Noticer
 from controlplane.tasks.publishing.publishers import publishers_for
-from scheduler.manifests.kinds import PRIORITY_CLASS
+from scheduler.manifests.kinds import POD, PRIORITY_CLASS
 from scheduler.manifests.names import GPU
 from scheduler.plan.plan import Eviction
 from scheduler.plan.reports import Changes
@@ -21,7 +24,7 @@ from tests.support.workloads import add_gang, add_node
 
 
 @pytest.fixture
-def webhook(cast):
+def webhook(cast, cluster):
     return create_webhook(actor=cast.owner, tenant="vision", url="https://hooks.example/", wait_minutes=10)
 
 
@@ -31,9 +34,13 @@ def told(event):
 
 def notice(changes=None):
     """As a worker that has just started."""
-    fresh = Noticer()
+    cache = Cache(current_cluster())
+    cache.store(POD)
+    assert cache.wait_synced(10)
+    fresh = Noticer(cache)
     fresh.offer(changes or Changes())
     fresh.flush(lambda: True)
+    cache.stop()
 
 
 def timeline(*entries):
@@ -141,3 +148,18 @@ def test_a_removed_owners_webhook_is_owed_nothing(cast, webhook):
     notice()
 
     assert told("job.waiting") == []
+
+
+def test_the_next_leader_tells_once_of_an_eviction_that_landed_untold(cast, cluster, webhook):
+    cast.onboard()
+    add_gang(cluster, "low", pods=2, namespace="vision")
+    uids = {name: cluster.get(POD, "vision", name)["metadata"]["uid"] for name in ("low-0", "low-1")}
+    landed, unsent = (Eviction("vision", *each, "n1", "vision/low", "Why", "For another.") for each in uids.items())
+    evictor = Evictor(cluster, Store(POD))
+    evictor.expect([landed, unsent])
+    evictor.evict(landed)
+
+    notice()
+    notice()
+
+    assert [body["pods"] for body in told("job.evicted")] == [["low-0"]]

@@ -1,0 +1,58 @@
+# Made by `make chart`. Do not edit.
+items:
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata: {name: pumice-drains}
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups: [scheduling.volcano.sh]
+        apiVersions: ['*']
+        resources: [podgroups]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+    validations:
+    - {expression: '!((object != null && has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.startsWith(''pumice.dev/drain-'')
+        && (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) || oldObject.metadata.annotations[key]
+        != object.metadata.annotations[key])) || oldObject != null && has(oldObject.metadata.annotations) && oldObject.metadata.annotations.exists(key,
+        key.startsWith(''pumice.dev/drain-'') && (object == null || !has(object.metadata.annotations) || !(key in object.metadata.annotations)
+        || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))) && !authorizer.group('''').resource(''nodes'').check(''patch'').allowed())',
+      message: Only someone who may patch nodes can set or remove the annotations pumice.dev/drain-*. Ask an admin.}
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata: {name: pumice-drains}
+  spec:
+    policyName: pumice-drains
+    validationActions: [Deny]
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata: {name: pumice-running-jobs}
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups: [scheduling.volcano.sh]
+        apiVersions: ['*']
+        resources: [podgroups]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+    validations:
+    - {expression: '!(oldObject != null && (has(oldObject.status) && (has(oldObject.status.running) && oldObject.status.running
+        > 0 || has(oldObject.status.phase) && oldObject.status.phase in [''Running'', ''Unknown''])) && ((has(object.spec)
+        && has(object.spec.queue) ? object.spec.queue : ''default'') != (has(oldObject.spec) && has(oldObject.spec.queue)
+        ? oldObject.spec.queue : ''default'') || !(has(object.status) && (has(object.status.running) && object.status.running
+        > 0 || has(object.status.phase) && object.status.phase in [''Running'', ''Unknown''])) && !authorizer.group('''').resource(''nodes'').check(''patch'').allowed()))',
+      message: 'A tenant''s job cannot change its queue while it runs, nor clear its status; submit it again.'}
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata: {name: pumice-running-jobs}
+  spec:
+    policyName: pumice-running-jobs
+    validationActions: [Deny]

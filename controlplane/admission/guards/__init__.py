@@ -1,0 +1,1 @@
+"""The rules that hold even while admission is down."""

@@ -1,0 +1,78 @@
+"""Whether a tenant's quota has room for a pod that Pumice does not place. Pure."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from scheduler.manifests.amounts import Amounts, add_to, gpus_in, is_plentiful, parse_amounts, pod_request, total_of
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import ManifestError, object_key
+from scheduler.manifests.names import GROUP_NAME, SCHEDULER_NAME
+from scheduler.manifests.volcano.scheduling import PodGroup
+from scheduler.queues.directory import Directory
+from scheduler.reasons.base import amounts_text
+from scheduler.state.queues.tree import QueueRecord
+
+
+class Charge(NamedTuple):
+    queue: str
+    request: Amounts
+
+
+def is_foreign(pod: Pod) -> bool:
+    return pod.spec.scheduler_name != SCHEDULER_NAME
+
+
+def charge_of(pod: Pod, groups: Mapping[str, PodGroup], directory: Directory) -> Charge | None:
+    """For a pod of a tenant's namespace: its group's queue if the tenant may use that, and else the default one."""
+    try:
+        request = pod_request(pod.spec)
+    except ManifestError:
+        return None
+    namespace, tenancy = pod.metadata.namespace, directory.tenancy
+    default = Charge(tenancy.default_queues[namespace], request)
+    if is_foreign(pod):
+        return None if all(map(is_plentiful, request)) else default
+    if group := groups.get(object_key(namespace, pod.metadata.annotations.get(GROUP_NAME, ""))):
+        queue = tenancy.queue_for(namespace, group.spec.queue)
+        if queue in directory.all and tenancy.may_use(namespace, directory.path(queue)):
+            return Charge(queue, request)
+    return default
+
+
+def shortfall(wanted: Charge, held: Iterable[Charge], directory: Directory) -> str:
+    """Why it does not fit, or "". `held` is all that the tenant has. Others' use is what their Queues report."""
+    path, tenancy = directory.path(wanted.queue), directory.tenancy
+    own: dict[str, Amounts] = {}
+    for charge in held:
+        for key in directory.path(charge.queue):
+            add_to(own.setdefault(key, {}), charge.request)
+    others: Amounts = {}
+    for below, key in zip(["", *path], path, strict=False):
+        is_own = tenancy.owner(directory.path(key)) is not None
+        for child in () if is_own else set(directory.children(key)) - {below}:
+            with suppress(ManifestError):
+                reported = parse_amounts(directory.all[child].status.allocated, "status.allocated")
+                add_to(
+                    others, {name: max(0, held - own.get(child, {}).get(name, 0)) for name, held in reported.items()}
+                )
+        used, limits = total_of([own.get(key, {}), others]), _capability(directory, key)
+        asked = {name: amount for name, amount in wanted.request.items() if name in limits}
+        if not gpus_in(wanted.request) and all(map(is_plentiful, asked)):
+            continue
+        if left := {
+            name: max(0, limits[name] - used.get(name, 0))
+            for name in asked
+            if used.get(name, 0) + asked[name] > limits[name]
+        }:
+            where = f"the quota {key}" if is_own else "a quota above the tenant's"
+            needs = amounts_text({name: asked[name] for name in left})
+            return f"it needs {needs}, and {where} has {amounts_text(left)} left"
+    return ""
+
+
+def _capability(directory: Directory, key: str) -> Amounts:
+    try:
+        return QueueRecord.read(directory.all[key]).capability
+    except ManifestError:
+        return {}

@@ -1,0 +1,108 @@
+"""Holds to their tenant's quota the pods that name a node, have another scheduler, or are bound by someone else."""
+
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from controlplane.admission.guards.pod_quota import Charge, charge_of, is_foreign, shortfall
+from controlplane.admission.lookups import Lookups
+from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
+from scheduler.manifests.codec import read
+from scheduler.manifests.kinds import LEASE, POD
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import Json
+
+LEASE_NAME = "pumice-admission"
+#: A pod that was let in is stored within this time, or was refused by someone else.
+PROMISE_S = 4.0
+#: Longer than a promise lasts, and shorter than the API server waits.
+PATIENCE_S = 8.0
+LOOK_EVERY_S = 0.1
+_PROMISES = "pumice.dev/admitted-pods"
+
+
+class _Promise(NamedTuple):
+    until: float
+    is_bind: bool
+    charge: Charge
+
+
+class PodGuard:
+    """A pod that is let in shows only a moment later. Until then a Lease, which replicas share, holds its room."""
+
+    def __init__(self, cluster: Cluster, lookups: Lookups, namespace: str) -> None:
+        self._cluster, self._lookups, self._namespace = cluster, lookups, namespace
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def review(self, kind: str, document: Json, *, dry_run: bool = False) -> None:
+        """Of a new Pod or Binding. Raises Refused, or another ClusterError if the cluster cannot be read."""
+        meta, is_bind = document.get("metadata") or {}, kind != POD.name
+        if is_bind:
+            try:
+                document = self._cluster.get(POD, meta.get("namespace", ""), meta.get("name", ""))
+            except NotFound:
+                return
+        if not isinstance(pod := read(POD, document), Pod):
+            raise Refused(422, f"Pod {meta.get('name')} cannot be read, so its quota cannot be checked")
+        if not (is_bind or pod.spec.node_name or is_foreign(pod)):
+            return
+        deadline = time.monotonic() + PATIENCE_S
+        while time.monotonic() < deadline:
+            with self._locks[pod.metadata.namespace], suppress(Conflict):
+                if self._admit(pod, is_bind=is_bind, dry_run=dry_run):
+                    return
+            time.sleep(LOOK_EVERY_S)
+        raise Refused(409, f"Pod {pod.metadata.name}: other new pods are taking the tenant's quota; try again")
+
+    def _admit(self, pod: Pod, *, is_bind: bool, dry_run: bool) -> bool:
+        """False while only promises are in its way: each is about to come true or lapse."""
+        directory = self._lookups.directory()
+        tenancy = directory.tenancy
+        if not (tenant := tenancy.tenant_of(pod.metadata.namespace)):
+            return True
+        namespaces = [each for each in tenancy.default_queues if tenancy.tenant_of(each) == tenant]
+        groups = {group.key: group for each in namespaces for group in self._lookups.groups(each)}
+        if not (wanted := charge_of(pod, groups, directory)):
+            return True
+        # Read before the pods, so that one which is in neither has changed the Lease's version.
+        version, promises = self._promises()
+        held: list[Charge] = []
+        for other in (each for namespace in namespaces for each in self._lookups.pods(namespace)):
+            if other.key in promises and (other.spec.node_name or not promises[other.key].is_bind):
+                promises.pop(other.key)
+            # A pod that waits for another scheduler keeps new ones out. It must not keep its like from being bound.
+            holds = other.spec.node_name or (is_foreign(other) and not is_bind)
+            counts = holds and other.key != pod.key and not (other.ended or other.metadata.deletion_timestamp)
+            if counts and (charge := charge_of(other, groups, directory)):
+                held.append(charge)
+        if problem := shortfall(wanted, held, directory):
+            advice = "With schedulerName volcano and no nodeName, it would wait for quota instead"
+            raise Refused(403, f"Pod {pod.metadata.name}: {problem}. {advice}")
+        promised = [each.charge for key, each in promises.items() if key != pod.key]
+        if shortfall(wanted, held + promised, directory):
+            return False
+        if not dry_run:
+            self._store(version, promises | {pod.key: _Promise(time.time() + PROMISE_S, is_bind, wanted)})
+        return True
+
+    def _promises(self) -> tuple[str, dict[str, _Promise]]:
+        try:
+            meta = self._cluster.get(LEASE, self._namespace, LEASE_NAME)["metadata"]
+        except NotFound:
+            return "", {}
+        try:
+            stored = msgspec.json.decode(meta.get("annotations", {}).get(_PROMISES, "{}"), type=dict[str, _Promise])
+        except msgspec.DecodeError:
+            stored = {}
+        return meta["resourceVersion"], {key: each for key, each in stored.items() if each.until > time.time()}
+
+    def _store(self, version: str, promises: dict[str, _Promise]) -> None:
+        meta: Json = {"annotations": {_PROMISES: msgspec.json.encode(promises).decode()}}
+        if version:
+            self._cluster.patch(LEASE, self._namespace, LEASE_NAME, {"metadata": meta | {"resourceVersion": version}})
+        else:
+            self._cluster.create(LEASE, {"metadata": meta | {"namespace": self._namespace, "name": LEASE_NAME}})

@@ -1,0 +1,98 @@
+"""Writes of a PodGroup that the API server refuses by itself, as ValidatingAdmissionPolicies."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, POD_GROUP, Kind
+from scheduler.manifests.meta import Json
+from scheduler.manifests.names import DRAIN_PREFIX
+
+#: Admins and Pumice's own roles. The API server asks its own authorizer.
+PRIVILEGED = "authorizer.group('').resource('nodes').check('patch').allowed()"
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+
+
+class Guard(NamedTuple):
+    name: str
+    #: In CEL, whether a write is to be refused.
+    refuses: str
+    message: str
+    only_tenants: bool = False
+
+    @property
+    def policy_name(self) -> str:
+        return f"pumice-{self.name}"
+
+
+def _has_drain_mark_unlike(one: str, other: str) -> str:
+    ours, theirs = f"{one}.metadata.annotations", f"{other}.metadata.annotations"
+    return (
+        f"{one} != null && has({ours}) && {ours}.exists(key, key.startsWith('{DRAIN_PREFIX}') && "
+        f"({other} == null || !has({theirs}) || !(key in {theirs}) || {theirs}[key] != {ours}[key]))"
+    )
+
+
+def _runs(group: str) -> str:
+    status = f"{group}.status"
+    return (
+        f"(has({status}) && (has({status}.running) && {status}.running > 0 || "
+        f"has({status}.phase) && {status}.phase in ['Running', 'Unknown']))"
+    )
+
+
+def _queue(group: str) -> str:
+    return f"(has({group}.spec) && has({group}.spec.queue) ? {group}.spec.queue : 'default')"
+
+
+GUARDS = (
+    # To remove an annotation would end a cool-off or undo an admin's cancellation.
+    Guard(
+        "drains",
+        f"({_has_drain_mark_unlike('object', 'oldObject')} || {_has_drain_mark_unlike('oldObject', 'object')}) "
+        f"&& !{PRIVILEGED}",
+        f"Only someone who may patch nodes can set or remove the annotations {DRAIN_PREFIX}*. Ask an admin.",
+    ),
+    # A PodGroup has no status subresource, so whoever may write one could first make it look as if it waited.
+    Guard(
+        "running-jobs",
+        f"oldObject != null && {_runs('oldObject')} && "
+        f"({_queue('object')} != {_queue('oldObject')} || !{_runs('object')} && !{PRIVILEGED})",
+        "A tenant's job cannot change its queue while it runs, nor clear its status; submit it again.",
+        only_tenants=True,
+    ),
+)
+
+
+def selector_of(namespaces: Collection[str]) -> Json:
+    """Every namespace has the label, so with no names it selects none."""
+    test = {"operator": "In", "values": sorted(namespaces)} if namespaces else {"operator": "DoesNotExist"}
+    return {"matchExpressions": [{"key": _NAMESPACE_NAME, **test}]}
+
+
+def policy_objects(tenants: Json | None) -> list[tuple[Kind, Json]]:
+    """With the API server's defaults written out. `tenants` selects their namespaces; the chart leaves it open."""
+    found: list[tuple[Kind, Json]] = []
+    for guard in GUARDS:
+        rule = {
+            "apiGroups": [POD_GROUP.group],
+            "apiVersions": ["*"],
+            "resources": [POD_GROUP.plural],
+            "operations": ["CREATE", "UPDATE"],
+            "scope": "*",
+        }
+        policy = {
+            "failurePolicy": "Fail",
+            "matchConstraints": _matching({}) | {"resourceRules": [rule]},
+            "validations": [{"expression": f"!({guard.refuses})", "message": guard.message}],
+        }
+        binding: Json = {"policyName": guard.policy_name, "validationActions": ["Deny"]}
+        if guard.only_tenants and tenants:
+            binding["matchResources"] = _matching(tenants)
+        for kind, spec in ((ADMISSION_POLICY, policy), (ADMISSION_POLICY_BINDING, binding)):
+            named = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": guard.policy_name}}
+            found.append((kind, named | {"spec": spec}))
+    return found
+
+
+def _matching(namespaces: Json) -> Json:
+    return {"matchPolicy": "Equivalent", "namespaceSelector": namespaces, "objectSelector": {}}

@@ -1,0 +1,81 @@
+"""Whoever may write a PodGroup can write anything in it. The engine is shown only the part that is theirs to say."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from controlplane.cluster.cache import Store
+from scheduler.manifests.kubernetes.node import Node
+from scheduler.manifests.names import DRAIN_OWNER, DRAIN_PREFIX
+from scheduler.manifests.volcano.scheduling import PodGroup
+from scheduler.plan.plan import DrainStep
+from scheduler.state.cluster import State
+from scheduler.state.drains.book import NO_RECORD
+from scheduler.state.drains.record import DrainRecord
+from scheduler.state.tasks import Status
+
+
+class Vetting:
+    """For whoever holds the session lock."""
+
+    def __init__(self, nodes: Store[Node]) -> None:
+        self._nodes = nodes
+        #: By uid: the drain record that was last believed, then those that the engine has decided since.
+        self._records: dict[str, list[DrainRecord]] = {}
+        #: By key, the queue that the engine was last told. It outlives a group that is deleted while its pods run.
+        self._queues: dict[str, str] = {}
+        #: By key, what to tell the engine once the job has stopped: the group as it is stored, or nothing.
+        self._until_stopped: dict[str, PodGroup | None] = {}
+
+    def vetted(self, state: State, group: PodGroup, *, resuming: bool) -> PodGroup:
+        """`resuming` is for the groups that were there before this engine."""
+        group, key = self._with_true_record(group, resuming=resuming), group.key
+        self._until_stopped.pop(key, None)
+        queue = self._queues.setdefault(key, group.spec.queue)
+        if queue != group.spec.queue and _is_running_for_a_tenant(state, key):
+            self._until_stopped[key] = group
+            return replace(group, spec=replace(group.spec, queue=queue))
+        self._queues[key] = group.spec.queue
+        return group
+
+    def decided(self, steps: Iterable[DrainStep]) -> None:
+        for step in steps:
+            if step.annotations:
+                record = DrainRecord.read({name: value for name, value in step.annotations if value})
+                self._records.setdefault(step.uid, [NO_RECORD]).append(record)
+
+    def gone(self, group: PodGroup) -> None:
+        self._records.pop(group.metadata.uid, None)
+        self._until_stopped[group.key] = None
+
+    def take_stopped(self, state: State) -> list[PodGroup]:
+        """The groups that may now have the queue that they name."""
+        groups = []
+        for key in [key for key in self._until_stopped if not _is_running_for_a_tenant(state, key)]:
+            self._queues.pop(key, None)
+            if group := self._until_stopped.pop(key):
+                self._queues[key] = group.spec.queue
+                groups.append(group)
+        return groups
+
+    def _with_true_record(self, group: PodGroup, *, resuming: bool) -> PodGroup:
+        uid, annotations = group.metadata.uid, group.metadata.annotations
+        if uid not in self._records and not any(name.startswith(DRAIN_PREFIX) for name in annotations):
+            return group
+        stored = DrainRecord.read(annotations)._replace(command="")
+        if resuming:
+            # Only those who may patch nodes can mark them. A drain that had no marks yet has done nothing.
+            marked = (node.metadata.annotations.get(DRAIN_OWNER) == group.key for node in self._nodes.all())
+            self._records[uid] = [stored if not stored.domain or any(marked) else stored._replace(domain="", started=0)]
+        known = self._records.setdefault(uid, [NO_RECORD])
+        if stored in known:
+            del known[: known.index(stored)]
+            return group
+        merged = annotations | dict(known[0].patch(NO_RECORD))
+        believed = {name: value for name, value in merged.items() if value is not None}
+        return replace(group, metadata=replace(group.metadata, annotations=believed))
+
+
+def _is_running_for_a_tenant(state: State, key: str) -> bool:
+    job = state.jobs.get(key)
+    return bool(job and job.tasks[Status.BOUND] and state.queues.tenancy.tenant_of(job.namespace))

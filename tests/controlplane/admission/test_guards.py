@@ -1,0 +1,115 @@
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from controlplane.admission import Admission
+from controlplane.admission.guards import pods
+from controlplane.admission.registration import CONFIGURATION_NAME
+from controlplane.admission.server import AdmissionServer
+from controlplane.cli import release
+from controlplane.cluster.port import ClusterError, Refused
+from scheduler.manifests import kinds
+from scheduler.manifests.kinds import NAMESPACE, POD, POD_GROUP, QUEUE, ROLE, ROLE_BINDING
+from scheduler.manifests.names import DRAIN_COMMAND, GPU, TENANT
+from tests.support.apiserver import ApiServer
+from tests.support.tools import find_tool, free_port
+from tests.support.waiting import eventually
+from tests.support.workloads import add_gang
+
+
+def onboard(cluster, **spec):
+    cluster.create(NAMESPACE, {"metadata": {"name": "lab"}})
+    spec = {"allowedNamespaces": ["lab"], "capability": {GPU: 2, "amd.com/gpu": 1}} | spec
+    cluster.create(QUEUE, {"metadata": {"name": "lab", "labels": {TENANT: "lab"}}, "spec": spec})
+
+
+def pod(name, namespace="lab", limits=None, **spec):
+    container = {"name": "main", "image": "x", "resources": {"limits": limits or {GPU: "1"}}}
+    spec = {"schedulerName": "default-scheduler", "containers": [container]} | spec
+    return {"metadata": {"namespace": namespace, "name": name}, "spec": spec}
+
+
+def refusal(call, *arguments, **options):
+    try:
+        call(*arguments, **options)
+    except ClusterError as error:
+        return str(error)
+    return ""
+
+
+def test_replicas_share_what_they_have_let_in(sandbox, monkeypatch):
+    monkeypatch.setattr(pods, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(pods, "PROMISE_S", 600)
+    onboard(sandbox)
+
+    answers = [refusal(Admission(sandbox).pods.review, "Pod", pod(name)) for name in "abc"]
+
+    assert answers[:2] == ["", ""] and "quota" in answers[2]
+
+
+def test_a_shared_quota_above_counts_and_is_not_named(sandbox):
+    sandbox.create(QUEUE, {"metadata": {"name": "org"}, "spec": {"capability": {GPU: 2}}})
+    sandbox.create(QUEUE, {"metadata": {"name": "rival"}, "spec": {"parent": "org"}})
+    sandbox.patch(QUEUE, "", "rival", {"status": {"allocated": {GPU: "2"}}}, status=True)
+    onboard(sandbox, parent="org")
+
+    with pytest.raises(Refused, match="a quota above the tenant's"):
+        Admission(sandbox).pods.review("Pod", pod("a"))
+
+
+@pytest.mark.real
+def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
+    with ApiServer() as api:
+        cluster, meta = api.cluster, {"name": "work", "namespace": "lab"}
+        onboard(cluster)
+        rule = {"apiGroups": ["", POD_GROUP.group], "resources": ["podgroups", "pods/binding"], "verbs": ["*"]}
+        binding = {"roleRef": {"kind": "Role", "name": "work"}, "subjects": [{"kind": "User", "name": "mateo"}]}
+        cluster.create(ROLE, {"metadata": meta, "rules": [rule]})
+        cluster.create(ROLE_BINDING, {"metadata": meta} | binding)
+        add_gang(cluster, "gang", pods=2, namespace="lab", queue="lab")
+        running = {"metadata": {"annotations": {DRAIN_COMMAND: "cancel"}}, "status": {"phase": "Running"}}
+        cluster.patch(POD_GROUP, "lab", "gang", running)
+
+        def as_member(*arguments, document=None):
+            command = [find_tool("kubectl"), "--kubeconfig", api.kubeconfig, "--cache-dir", tmp_path, "--as", "mateo"]
+            command += ["-n", "lab", *arguments]
+            return subprocess.run(command, input=json.dumps(document), capture_output=True, text=True).stderr
+
+        def bind(name):
+            body = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": "n"}}
+            path = f"/api/v1/namespaces/lab/pods/{name}/binding?fieldManager=pumice"
+            return as_member("create", "--raw", path, "-f", "-", document=body)
+
+        def patch(merge):
+            return as_member("patch", "podgroup", "gang", "--type=merge", "--dry-run=server", "-p", json.dumps(merge))
+
+        server = AdmissionServer(cluster, Admission(cluster), url=f"https://127.0.0.1:{free_port()}", data_dir=tmp_path)
+        server.start()
+        try:
+            eventually(server.ready.is_set, 60)
+            assert "quota" in refusal(cluster.create, POD, pod("amd", limits={"amd.com/gpu": "2"}))
+            assert bind("gang-0") == ""
+            with ThreadPoolExecutor(6) as pool:
+                answers = list(pool.map(lambda n: refusal(cluster.create, POD, pod(n, nodeName="n")), "abcdef"))
+            assert sorted("quota" in each if each else False for each in answers) == [False] + [True] * 5
+            assert "quota" in bind("gang-1")
+        finally:
+            server.stop()
+
+        assert "pods.pumice.dev" in refusal(cluster.create, POD, pod("unchecked"))
+        cluster.create(POD, pod("no-tenants", "default"))
+        cluster.create(POD, pod("no-gpu", limits={"cpu": "1"}))
+        cluster.bind("lab", "gang-1", cluster.get(POD, "lab", "gang-1")["metadata"]["uid"], "n")
+        forgeries = [{"metadata": {"annotations": {DRAIN_COMMAND: value}}} for value in ("start", None)]
+        forgeries += [{"spec": {"queue": "other"}}, {"status": None}]
+        eventually(lambda: all("ValidatingAdmissionPolicy" in patch(each) for each in forgeries), 60)
+        assert patch({"metadata": {"annotations": {"note": "mine"}}}) == ""
+
+        *policies, _ = (step for step in release.steps(cluster) if "Policy" in step.what or "Lease" in step.what)
+        for step in policies:
+            step.take()
+        assert cluster.list(kinds.ADMISSION_POLICY).items == cluster.list(kinds.ADMISSION_POLICY_BINDING).items == []
+        assert cluster.get(kinds.VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)
+        eventually(lambda: all("failed calling webhook" in patch(each) for each in forgeries), 60)
