@@ -123,6 +123,7 @@ def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, 
     """Serve and register the admission webhooks. The same port serves /healthz and /readyz."""
     from controlplane.admission import Admission
     from controlplane.admission.guards.following import TenantFollower
+    from controlplane.admission.registration import follow_tenants
     from controlplane.admission.server import AdmissionServer
     from controlplane.cluster.cache import Cache
     from controlplane.cluster.kubernetes import KubernetesCluster
@@ -143,7 +144,7 @@ def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, 
         )
         server.start()
         stack.callback(server.stop)
-        follower = TenantFollower(cluster, cache)
+        follower = TenantFollower(cluster, cache, follow_tenants)
         follower.start()
         stack.callback(follower.stop)
         stopping.wait()

@@ -97,7 +97,7 @@ def up(
 
         from controlplane.admission import Admission
         from controlplane.admission.guards.following import TenantFollower
-        from controlplane.admission.registration import register_policies
+        from controlplane.admission.registration import follow_tenants, register_policies
 
         admission = Admission(cluster, runtime.cache)
         if isinstance(cluster, Sandbox):
@@ -108,7 +108,7 @@ def up(
 
             run(server := AdmissionServer(cluster, admission, url=webhook_url, data_dir=data_dir))
             awaited["Admission is not yet in force."] = server.ready
-            run(TenantFollower(cluster, runtime.cache))
+            run(TenantFollower(cluster, runtime.cache, follow_tenants))
         elif kubeconfig and not observe:
             run(TenantFollower(cluster, runtime.cache, register_policies))
         run(runtime)

@@ -69,7 +69,7 @@ class Scheduling(EngineLoop):
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
         self._in_doubt = EvictionsInDoubt()
-        self._vetting = Vetting(cache.store(NODE))
+        self._vetting = Vetting(cache.store(NODE), lambda: self._config)
         # Whoever holds the session lock alone touches what follows.
         self._groups: dict[str, ObjectMeta] = {}
         self._wake_at: float | None = None

@@ -1,14 +1,17 @@
 """Whoever may write a PodGroup can write anything in it. The engine is shown only the part that is theirs to say."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from controlplane.cluster.cache import Store
+from scheduler.framework.setup import Config
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.names import DRAIN_OWNER, DRAIN_PREFIX
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.plan.plan import DrainStep
+from scheduler.plugins.hero.heroes import HeroSettings
 from scheduler.state.cluster import State
 from scheduler.state.drains.book import NO_RECORD
 from scheduler.state.drains.record import DrainRecord
@@ -18,8 +21,8 @@ from scheduler.state.tasks import Status
 class Vetting:
     """For whoever holds the session lock."""
 
-    def __init__(self, nodes: Store[Node]) -> None:
-        self._nodes = nodes
+    def __init__(self, nodes: Store[Node], config: Callable[[], Config]) -> None:
+        self._nodes, self._config = nodes, config
         #: By uid: the drain record that was last believed, then those that the engine has decided since.
         self._records: dict[str, list[DrainRecord]] = {}
         #: By key, the queue that the engine was last told. It outlives a group that is deleted while its pods run.
@@ -64,9 +67,9 @@ class Vetting:
             return group
         stored = DrainRecord.read(annotations)._replace(command="")
         if resuming:
-            # Only those who may patch nodes can mark them. A drain that had no marks yet has done nothing.
-            marked = (node.metadata.annotations.get(DRAIN_OWNER) == group.key for node in self._nodes.all())
-            self._records[uid] = [stored if not stored.domain or any(marked) else stored._replace(domain="", started=0)]
+            self._records[uid] = [
+                stored if self._may_resume(group.key, stored) else stored._replace(domain="", started=0)
+            ]
         known = self._records.setdefault(uid, [NO_RECORD])
         if stored in known:
             del known[: known.index(stored)]
@@ -74,6 +77,13 @@ class Vetting:
         merged = annotations | dict(known[0].patch(NO_RECORD))
         believed = {name: value for name, value in merged.items() if value is not None}
         return replace(group, metadata=replace(group.metadata, annotations=believed))
+
+    def _may_resume(self, key: str, record: DrainRecord) -> bool:
+        """Only those who may patch nodes can mark them. A drain that has timed out can only end, marks or none."""
+        setup = self._config().setup_of("hero")
+        timeout = setup.settings.timeout if setup and isinstance(setup.settings, HeroSettings) else 0.0
+        is_over = not record.domain or record.started + timeout <= time.time()
+        return is_over or any(node.metadata.annotations.get(DRAIN_OWNER) == key for node in self._nodes.all())
 
 
 def _is_running_for_a_tenant(state: State, key: str) -> bool:

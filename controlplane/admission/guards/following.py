@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 
-from controlplane.admission.registration import follow_tenants
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.cluster.tenancy import WatchedTenancy
@@ -16,7 +15,9 @@ RETRY_S = 0.5
 
 
 class TenantFollower:
-    def __init__(self, cluster: Cluster, cache: Cache, follow: Callable[[Cluster], None] = follow_tenants) -> None:
+    """Calls `follow` at its start, and whenever the tenants' namespaces change."""
+
+    def __init__(self, cluster: Cluster, cache: Cache, follow: Callable[[Cluster], None]) -> None:
         self._follow = follow
         self._cluster, self._queues = cluster, cache.store(QUEUE)
         self._tenancy = WatchedTenancy(self._queues)

@@ -41,7 +41,9 @@ def restore(file: IO[bytes]) -> tuple[archive.ArchiveHeader, int]:
         count = _load(reader, models_after(header.migrations))
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
         with _storing("the queues"):
-            RestoredQueue.objects.bulk_create(RestoredQueue(*each) for each in header.queues.items())
+            RestoredQueue.objects.bulk_create(
+                RestoredQueue(key=key, manifest=each) for key, each in header.queues.items()
+            )
     return header, count
 
 

@@ -107,7 +107,7 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
         eventually(lambda: all("ValidatingAdmissionPolicy" in patch(each) for each in forgeries), 60)
         assert patch({"metadata": {"annotations": {"note": "mine"}}}) == ""
 
-        *policies, _ = (step for step in release.steps(cluster) if "Policy" in step.what or "Lease" in step.what)
+        policies = [step for step in release.steps(cluster) if "Policy" in step.what]
         for step in policies:
             step.take()
         assert cluster.list(kinds.ADMISSION_POLICY).items == cluster.list(kinds.ADMISSION_POLICY_BINDING).items == []

@@ -1,6 +1,7 @@
 import pytest
 
 from controlplane.cluster.cache import Cache
+from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.vetting import Vetting
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import NODE
@@ -11,7 +12,7 @@ from scheduler.state.cluster import State
 from scheduler.state.drains.book import NO_RECORD
 from scheduler.state.drains.record import DrainRecord
 
-UNDER_WAY, COOLING = DrainRecord("rack-1", 1_700_000_000), DrainRecord(attempts=2, cool_off_until=1_700_000_000)
+UNDER_WAY, COOLING = DrainRecord("rack-1", 7_000_000_000), DrainRecord(attempts=2, cool_off_until=1_700_000_000)
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def vetting(sandbox):
     cache = Cache(sandbox)
     nodes = cache.store(NODE)
     assert cache.wait_synced(10)
-    yield Vetting(nodes)
+    yield Vetting(nodes, lambda: ConfigFile(None).config)
     cache.stop()
 
 

@@ -85,7 +85,7 @@ def test_a_quota_above_the_tenants_is_named_nowhere(cast, cluster, mine):
     def settled():
         publisher.flush(HEALTH, lambda: True)
         return (
-            Job.objects.filter(message__contains="(in use)").exists()
+            Job.objects.filter(reasons__0__details__queue="(in use)").exists()
             and JobQueue.objects.filter(name__contains="skunk").count() == 2
         )
 

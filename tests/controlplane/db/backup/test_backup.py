@@ -119,7 +119,7 @@ WHOLE = packed(COVERAGE, [1, 5, 9])
         pytest.param(WHOLE[:-20], "damaged", id="cut short"),
         pytest.param(WHOLE[:-8] + b"\0\0\0\0" + WHOLE[-4:], "CRC", id="a changed byte"),
         pytest.param(WHOLE + WHOLE, "last line", id="two in one"),
-        pytest.param(packed(version=2), "newer Pumice", id="newer format"),
+        pytest.param(packed(version=archive.VERSION + 1), "newer Pumice", id="newer format"),
         pytest.param(packed(migrations=[["usage", "9999_later"]]), "newer Pumice", id="newer tables"),
         pytest.param(packed([1]), "before its table", id="no table"),
         pytest.param(packed(COVERAGE | {"model": "usage.other"}), "no table 'usage.other'", id="unknown table"),
