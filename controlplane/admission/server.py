@@ -12,8 +12,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cheroot import wsgi
-from cheroot.server import HTTPConnection
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from controlplane.admission.certificates import Authorities, serving_pem
@@ -23,13 +21,12 @@ from controlplane.admission.vaults import FolderVault, SecretVault
 from controlplane.admission.webhooks import MAX_BODY_BYTES, Webhooks
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster, ClusterError
-from controlplane.http.bodies import limit_bodies
 from controlplane.http.probes import Probes
+from controlplane.http.server import Connection, Server
 
 log = logging.getLogger(__name__)
 
 THREADS = 16
-MAX_HEADER_BYTES = 2**16
 FIRST_RETRY_S = 0.05
 #: How often the authorities and the webhook configurations are looked at.
 CHECK_EVERY_S = 2.0
@@ -48,17 +45,17 @@ class _LateHandshake(BuiltinSSLAdapter):
         return self.context.wrap_socket(sock, server_side=True, do_handshake_on_connect=False), {}
 
 
-class _Connection(HTTPConnection):
+class _Connection(Connection):
     def communicate(self) -> bool:
         try:
             self.socket.do_handshake()  # Returns at once on a connection that is being reused.
         except OSError as error:
             log.debug("A TLS handshake failed: %s", error)
             return False
-        return bool(super().communicate())  # type: ignore[no-untyped-call]
+        return super().communicate()
 
 
-class _Server(wsgi.Server):
+class _Server(Server):
     ConnectionClass = _Connection
 
     def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
@@ -94,12 +91,9 @@ class AdmissionServer:
         self._server = _Server(
             listen or (parts.hostname, parts.port or 443),
             Probes(self._unready, metrics=None, site=Webhooks(admission)),
-            numthreads=THREADS,
-            request_queue_size=128,
-            shutdown_timeout=1,
+            threads=THREADS,
+            body_mib=MAX_BODY_BYTES // 2**20,
         )
-        limit_bodies(self._server, MAX_BODY_BYTES // 2**20)
-        self._server.max_request_header_size = MAX_HEADER_BYTES
 
     def start(self) -> None:
         """Returns once the port is open, and registers in the background. Raises OSError or ClusterError."""
@@ -110,7 +104,7 @@ class AdmissionServer:
         threading.Thread(target=self._keep_in_force, name="admission-registration", daemon=True).start()
 
     def stop(self) -> None:
-        """The webhooks stay registered. The API server ignores them while nothing answers."""
+        """Finishes the reviews in hand. The webhooks stay registered, and are ignored while nothing answers."""
         self._stopping.set()
         self.ready.clear()
         self._server.stop()

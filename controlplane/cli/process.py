@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 
 DATABASE_SCHEMES = ("postgres://", "postgresql://", "sqlite://")
 HTTP_THREADS = 10
-BACKLOG = 128
-MOST_HEADER_BYTES = 64 * 1024
 MOST_BODY_MIB = 1
 
 
@@ -79,6 +77,8 @@ def database() -> Iterator[None]:
 
 
 def listening(host: str, port: int) -> socket.socket:
+    from controlplane.http.server import BACKLOG
+
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[0]
         both = host == "::" and socket.has_dualstack_ipv6()
@@ -99,9 +99,7 @@ def serving(app: WSGIApplication, host: str, port: int) -> Iterator[None]:
 @contextmanager
 def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
     """Several processes may share the socket."""
-    from cheroot.wsgi import Server
-
-    from controlplane.http.bodies import limit_bodies
+    from controlplane.http.server import Server
 
     class Sharing(Server):
         def bind(self, *_: object) -> None:
@@ -110,11 +108,7 @@ def serving_on(app: WSGIApplication, listener: socket.socket) -> Iterator[None]:
         def error_log(self, msg: str = "", level: int = logging.INFO, traceback: bool = False) -> None:
             log.log(level, "%s", msg, exc_info=traceback)
 
-    address = listener.getsockname()[:2]
-    server = Sharing(address, app, numthreads=HTTP_THREADS, server_name="Pumice", request_queue_size=BACKLOG)
-    server.shutdown_timeout, server.expiration_interval = 2, 0.1
-    server.max_request_header_size = MOST_HEADER_BYTES
-    limit_bodies(server, MOST_BODY_MIB)
+    server = Sharing(listener.getsockname()[:2], app, threads=HTTP_THREADS, body_mib=MOST_BODY_MIB)
     server.prepare()
     # A new connection wakes every process, and those that do not get it must not wait for the next.
     listener.setblocking(False)

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection, wait
 from wsgiref.types import WSGIApplication
@@ -18,11 +19,12 @@ from controlplane.answers.desk import desk
 from controlplane.answers.remote import Lines, attend
 from controlplane.cli.logs import announce
 from controlplane.cli.process import HTTP_THREADS, listening, serving_on, stop_signal
+from controlplane.http.server import DRAIN_S
 from controlplane.services.tenancy.recovery import recover_in_background
 
 #: Where processors are short, pages come before explanations.
 ENGINE_NICENESS = 5
-STOP_S = 5.0
+STOP_S = DRAIN_S + 2
 #: Most requests make fewer, and free them without a collection.
 YOUNG_OBJECTS = 50_000
 
@@ -57,8 +59,9 @@ def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: in
     finally:
         for child in children:
             child.terminate()
+        deadline = time.monotonic() + STOP_S
         for child in children:
-            child.join(STOP_S)
+            child.join(max(0.0, deadline - time.monotonic()))
             child.kill()
 
 

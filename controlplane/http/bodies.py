@@ -22,7 +22,7 @@ class _Refusal(Exception):
 
 
 def limit_bodies(server: wsgi.Server, mebibytes: int) -> None:
-    """The application sees every body with a true `CONTENT_LENGTH`, which Django needs."""
+    """The application sees every body with a true `CONTENT_LENGTH`, which Django needs, and never waits for one."""
     server.gateway = type("Gateway", (_BoundedGateway,), {"most": mebibytes * 2**20})
 
 
@@ -34,14 +34,18 @@ class _BoundedGateway(wsgi.Gateway_10):
         try:
             if self.req.chunked_read:
                 body = self._chunks()
-                self.env |= {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
             elif self.req.rfile.remaining < 0:
                 raise _malformed("Content-Length is negative.")
             elif self.req.rfile.remaining > self.most:
                 raise self._too_large()
+            else:
+                declared, body = self.req.rfile.remaining, self.req.rfile.read()
+                if len(body) < declared:
+                    raise _malformed("The body is shorter than its Content-Length.")
         except _Refusal as refusal:
             self._refuse(refusal)
         else:
+            self.env |= {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
             super().respond()
 
     def _chunks(self) -> bytes:

@@ -1,7 +1,8 @@
 {{/*
 A component's Deployment, and its disruption budget if it has replicas to spare.
 Takes a dict of root, component, args, replicas and resources, and optionally:
-port and scheme (for probes), env (text), configs (scheduler, controllers), metrics, migrate and recreate.
+port and scheme (for probes), env (text), configs (scheduler, controllers), metrics, migrate, recreate and
+drains (it stands behind a Service).
 */}}
 {{- define "pumice.workload" -}}
 {{- $ := .root }}
@@ -39,6 +40,10 @@ spec:
       automountServiceAccountToken: {{ ne .component "beat" }}
       {{- /* A Service named pumice-metrics would set PUMICE_METRICS_PORT to tcp://... */}}
       enableServiceLinks: false
+      {{- if .drains }}
+      {{- /* The pause before the signal, 20 s for the requests in hand, and some to spare. */}}
+      terminationGracePeriodSeconds: 40
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         {{- with $pods.user }}
@@ -75,6 +80,12 @@ spec:
         - name: {{ .component }}
           args: {{ toJson .args }}
           {{- include "pumice.container" . | nindent 10 }}
+          {{- if .drains }}
+          {{- /* Proxies send requests for a moment after a pod is told to stop. Kubernetes 1.29 has no sleep action. */}}
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "10"]}
+          {{- end }}
           {{- if .port }}
           {{- $scheme := .scheme | default "HTTP" }}
           ports:

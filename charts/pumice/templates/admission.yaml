@@ -3,7 +3,7 @@
 {{- $url := printf "https://%s-admission.%s.svc:%d" (include "pumice.name" .) .Release.Namespace (int $own.port) }}
 {{- include "pumice.workload" (dict
   "root" . "component" "admission" "args" (list "admission") "replicas" $own.replicas "resources" $own.resources
-  "port" $own.port "scheme" "HTTPS"
+  "port" $own.port "scheme" "HTTPS" "drains" true
   "env" (dict "PUMICE_WEBHOOK_URL" $url "PUMICE_SECRET_NAMESPACE" .Release.Namespace | toYaml)) }}
 ---
 apiVersion: v1

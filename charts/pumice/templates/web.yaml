@@ -11,7 +11,7 @@ PUMICE_PROXIES: {{ ternary 0 .Values.web.proxies (and .Values.web.plainHttp (not
 {{- $web := .Values.web }}
 {{- include "pumice.workload" (dict
   "root" . "component" "web" "args" (list "web") "replicas" $web.replicas "resources" $web.resources
-  "port" $web.port "env" (include "pumice.webEnv" .) "migrate" true) }}
+  "port" $web.port "env" (include "pumice.webEnv" .) "migrate" true "drains" true) }}
 ---
 apiVersion: v1
 kind: Service
