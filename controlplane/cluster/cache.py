@@ -146,9 +146,10 @@ class Store(Generic[M]):
 class Reflector(threading.Thread):
     """Keeps a store equal to the cluster: lists, watches from the last version seen, and lists again on 410."""
 
-    def __init__(self, cluster: Cluster, store: Store[Any], labels: str) -> None:
+    def __init__(self, cluster: Cluster, store: Store[Any], labels: str, name: str = "") -> None:
         super().__init__(name=f"watch-{store.kind.plural}", daemon=True)
         self._cluster, self._store, self._labels = cluster, store, labels
+        self._fields = {"metadata.name": name} if name else None
         self._version = ""
         self._watch: Watch | None = None
         self._list_again = False
@@ -191,14 +192,14 @@ class Reflector(threading.Thread):
     def _list(self) -> None:
         self._version, self._list_again = "", False
         kind, asked = self._store.kind, time.monotonic()
-        listing = self._cluster.list(kind, labels=self._labels)
+        listing = self._cluster.list(kind, labels=self._labels, fields=self._fields)
         self._store.served = True
         self._store.replace(decode(kind, item) for item in listing.items)
         self._version, self._store.listed_at = listing.version, asked
 
     def _follow(self) -> None:
         store = self._store
-        self._watch = watch = self._cluster.watch(store.kind, self._version, labels=self._labels)
+        self._watch = watch = self._cluster.watch(store.kind, self._version, labels=self._labels, fields=self._fields)
         store.trouble, store.mended_at = "", min(store.mended_at, time.monotonic())
         try:
             for event in () if self._stopping.is_set() or self._list_again else watch:
@@ -217,26 +218,26 @@ class Cache:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self._watched: dict[tuple[Kind, str], tuple[Store[Any], Reflector]] = {}
+        self._watched: dict[tuple[Kind, str, str], tuple[Store[Any], Reflector]] = {}
         self._lock = threading.Lock()
 
-    def store(self, kind: Kind, labels: str = "") -> Store[Any]:
+    def store(self, kind: Kind, labels: str = "", name: str = "") -> Store[Any]:
         """The kind's store. Its watch starts at the first call. That of a derived kind is filled by its maker."""
         with self._lock:
-            if (kind, labels) not in self._watched:
+            if (kind, labels, name) not in self._watched:
                 store: Store[Any] = Store(kind)
-                reflector = Reflector(self.cluster, store, labels)
-                self._watched[kind, labels] = store, reflector
+                reflector = Reflector(self.cluster, store, labels, name)
+                self._watched[kind, labels, name] = store, reflector
                 if kind.derived:
                     store.replace([])
                 else:
                     reflector.start()
-            return self._watched[kind, labels][0]
+            return self._watched[kind, labels, name][0]
 
     def refresh(self, kind: Kind, give_up: threading.Event) -> None:
         """Lists the kind again, and waits until its store holds everything that was written before the call."""
         asked, store = time.monotonic(), self.store(kind)
-        self._watched[kind, ""][1].list_again()
+        self._watched[kind, "", ""][1].list_again()
         while store.listed_at < asked and not give_up.wait(FIRST_RETRY_S / 5):
             pass
 

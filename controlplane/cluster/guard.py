@@ -45,8 +45,8 @@ class GuardedCluster:
     ) -> Listing:
         return self._cluster.list(kind, namespace, labels=labels, fields=fields)
 
-    def watch(self, kind: Kind, version: str, *, labels: str = "") -> Watch:
-        return self._cluster.watch(kind, version, labels=labels)
+    def watch(self, kind: Kind, version: str, *, labels: str = "", fields: Mapping[str, str] | None = None) -> Watch:
+        return self._cluster.watch(kind, version, labels=labels, fields=fields)
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json:
         return self._cluster.get(kind, namespace, name)

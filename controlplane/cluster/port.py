@@ -76,7 +76,9 @@ class Cluster(Protocol):
     ) -> Listing:
         """`labels` is `key`, `key=value` or several with commas; `fields` maps dotted paths to the values wanted."""
 
-    def watch(self, kind: Kind, version: str, *, labels: str = "") -> Watch: ...
+    def watch(
+        self, kind: Kind, version: str, *, labels: str = "", fields: Mapping[str, str] | None = None
+    ) -> Watch: ...
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json: ...
 

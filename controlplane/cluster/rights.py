@@ -68,8 +68,8 @@ _LOAD_METRICS = ("nodes/node_cpu_usage_avg", "nodes/node_memory_usage_avg")
 _SEE = [
     *_may("see the cluster", _READ, *(kind for kind in KINDS if not kind.derived)),
     *_may("see job queues", _READ, *kinds.QUEUEING_KINDS),
-    *_may("notice a running Volcano", "list", kinds.DEPLOYMENT, *_WEBHOOKS),
-    *_may("notice a running Volcano", "list", kinds.LEASE, names=["volcano"]),
+    *_may("notice a running Volcano", "list watch", kinds.DEPLOYMENT, *_WEBHOOKS),
+    *_may("notice a running Volcano", "list watch", kinds.LEASE, names=["volcano"]),
     Rule("custom.metrics.k8s.io", _LOAD_METRICS, ("get",), "read measured load"),
 ]
 _SCHEDULE = [
@@ -79,7 +79,7 @@ _SCHEDULE = [
     *_may("keep an eviction from counting as a failure", "patch", kinds.JOB, sub="status"),
     *_may("keep an eviction from counting as a failure", "get patch", kinds.BATCH_JOB),
     *_may("say why work waits", "patch", kinds.POD, *_QUEUES, sub="status"),
-    *_may("record events", "create", kinds.EVENT),
+    *_may("record events", "create patch", kinds.EVENT),
     *_may("tell of the last leader's evictions", "list", kinds.EVENT),
     *_may("drain nodes and lock their devices", "patch", kinds.NODE),
     *_may("bind volumes", "patch", kinds.PERSISTENT_VOLUME_CLAIM, kinds.PERSISTENT_VOLUME),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from controlplane.cluster.cache import Store
+from controlplane.cluster.cache import OPTIONAL_GROUPS, Store
 from scheduler.manifests.kinds import QUEUEING_KINDS, kind_of
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.reasons.base import counted
@@ -49,6 +49,8 @@ def trouble_of(store: Store[Any]) -> str:
     kind = store.kind
     if kind in QUEUEING_KINDS:
         return ""  # They are optional, and their controller speaks for them.
+    if not store.served and kind.group in OPTIONAL_GROUPS:
+        return ""  # Kubernetes itself serves them or not, and a pod that needs one is told so.
     if not store.served:
         return f"The cluster has no {kind.name} kind ({kind.api_version}). Run: pumice crds | kubectl create -f -"
     return f"Cannot watch {kind.plural}: {store.trouble}" if store.trouble else ""

@@ -2,13 +2,18 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
-from controlplane.cluster.listing import key_of, objects
-from controlplane.cluster.port import Cluster, ClusterError, Refused
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.listing import objects
+from controlplane.cluster.port import Cluster, ClusterError
+from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import DEPLOYMENT, LEASE, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Kind
-from scheduler.manifests.meta import Json
+from scheduler.manifests.kubernetes.apps import Scale
+from scheduler.manifests.meta import Json, Manifest, Part
 from scheduler.manifests.names import SCHEDULER_NAME
 
 log = logging.getLogger(__name__)
@@ -17,61 +22,78 @@ APP_LABELS = ("app=volcano-scheduler", "app=volcano-controller")
 WEBHOOK_PREFIX = "volcano-admission-service"
 
 
-class VolcanoGuard:
-    """If not `needed`, it never looks and is always clear."""
+class _Replicas(Part, frozen=True):
+    replicas: int = 0
 
-    def __init__(self, cluster: Cluster, *, needed: bool = True) -> None:
-        self._cluster, self._needed = cluster, needed
+
+class _Deployment(Manifest, frozen=True):
+    spec: Scale = Scale()
+    status: _Replicas = _Replicas()
+
+
+class _Lease(Manifest, frozen=True):
+    spec: Json = {}
+
+
+class _Place(NamedTuple):
+    kind: Kind
+    labels: str = ""
+    name: str = ""
+
+
+_PLACES = (
+    *(_Place(replace(DEPLOYMENT, struct=_Deployment), labels) for labels in APP_LABELS),
+    _Place(replace(LEASE, struct=_Lease), name=SCHEDULER_NAME),
+    _Place(MUTATING_WEBHOOKS),
+    _Place(VALIDATING_WEBHOOKS),
+)
+
+
+class VolcanoGuard:
+    """Watches raise the alarm, and only a listing clears it. If not `needed`, it never looks and is always clear."""
+
+    def __init__(self, cache: Cache, *, needed: bool = True) -> None:
+        self._cache, self._needed = cache, needed
         #: Whether the last look that got an answer found no Volcano. False before the first.
         self.clear = not needed
-        self.signs: tuple[str, ...] = ()
         self.problems: tuple[str, ...] = ()
 
     def look(self) -> None:
         if not self._needed:
             return
-        forbidden: set[str] = set()
-        try:
-            signs = list(self._signs(forbidden))
-        except ClusterError as error:
-            if not self.clear:
-                self._say([f"Cannot tell whether Volcano is running, so nothing is scheduled yet: {error}"])
-            return
-        self.clear, self.signs = not signs, tuple(signs)
-        problems = []
-        if signs:
-            problems.append(
+        stores = {place: self._cache.store(*place) for place in _PLACES}
+        signs = list(_signs(lambda place: stores[place].all()))
+        if any(store.trouble for store in stores.values()) or not (signs or self.clear):
+            try:
+                signs = find_volcano(self._cache.cluster)
+            except ClusterError as error:
+                # A refusal is no answer: an API server that has just started refuses everybody for a moment.
+                if not (signs or self.clear):
+                    self._say(f"Cannot tell whether Volcano is running, so nothing is scheduled yet: {error}")
+                    return
+        self.clear = not signs
+        if self.clear:
+            self.problems = ()
+        else:
+            self._say(
                 f"Volcano is running in this cluster, so Pumice schedules nothing. Found: {'; '.join(signs)}. "
                 "Scale Volcano's Deployments to zero and delete its webhook configurations."
             )
-        if forbidden:
-            problems.append(f"Pumice may not list {', '.join(sorted(forbidden))}, so it could miss a running Volcano.")
-        self._say(problems)
 
-    def _say(self, problems: list[str]) -> None:
-        for problem in problems:
-            if problem not in self.problems:
-                log.warning("%s", problem)
-        self.problems = tuple(problems)
+    def _say(self, problem: str) -> None:
+        if problem not in self.problems:
+            log.warning("%s", problem)
+        self.problems = (problem,)
 
-    def _signs(self, forbidden: set[str]) -> Iterator[str]:
-        def find(kind: Kind, labels: str = "", fields: Mapping[str, str] | None = None) -> list[Json]:
-            try:
-                return objects(self._cluster, kind, fields, labels)
-            except Refused:
-                forbidden.add(kind.plural)
-                return []
 
-        for labels in APP_LABELS:
-            for found in find(DEPLOYMENT, labels):
-                if found.get("spec", {}).get("replicas", 1) or found.get("status", {}).get("replicas"):
-                    yield f"Deployment {key_of(found)}"
-        for found in find(LEASE, fields={"metadata.name": SCHEDULER_NAME}):
-            if is_held(found.get("spec", {})):
-                yield f"Lease {key_of(found)}"
-        for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
-            if names := sorted(name for found in find(kind) if (name := key_of(found)).startswith(WEBHOOK_PREFIX)):
-                yield f"{kind.name} {', '.join(names)}"
+def find_volcano(cluster: Cluster) -> list[str]:
+    """The signs of it, by listing. Raises ClusterError."""
+
+    def listed(place: _Place) -> Iterator[Manifest]:
+        fields = {"metadata.name": place.name} if place.name else None
+        return (read(place.kind, found) for found in objects(cluster, place.kind, fields, place.labels))
+
+    return list(_signs(listed))
 
 
 def is_held(spec: Json) -> bool:
@@ -79,3 +101,17 @@ def is_held(spec: Json) -> bool:
         return False
     duration: int = spec.get("leaseDurationSeconds", 0)
     return time.time() < datetime.fromisoformat(spec["renewTime"]).timestamp() + duration
+
+
+def _signs(objects_at: Callable[[_Place], Iterable[Manifest]]) -> Iterator[str]:
+    for place in _PLACES:
+        if keys := sorted(found.key for found in objects_at(place) if _is_sign(found)):
+            yield f"{place.kind.name} {', '.join(keys)}"
+
+
+def _is_sign(found: Manifest) -> bool:
+    if isinstance(found, _Deployment):
+        return bool(found.spec.replicas or found.status.replicas)
+    if isinstance(found, _Lease):
+        return is_held(found.spec)
+    return found.key.startswith(WEBHOOK_PREFIX)

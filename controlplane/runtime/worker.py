@@ -41,7 +41,6 @@ from scheduler.plan.reports import Changes, FairshareReport
 log = logging.getLogger(__name__)
 
 RELOAD_S = 1.0
-VOLCANO_EVERY = 10
 
 
 class Runtime:
@@ -67,7 +66,7 @@ class Runtime:
         self._controller_config = controller_config or ControllerConfigFile(None)
         self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
         # HyperNodes alone may be kept for any scheduler, Volcano's too.
-        self._guard = VolcanoGuard(cluster, needed=self.roles != {HYPERNODES})
+        self._guard = VolcanoGuard(self.cache, needed=self.roles != {HYPERNODES})
         self._publishing = Publishing(self.health, Turn(self.binds_waiting))
         self._scheduling: Scheduling | None = None
         self._queueing: QueueingController | None = None
@@ -180,7 +179,7 @@ class Runtime:
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
         if loop := self._loop:
             found += loop.problems()
-        found += [trouble_of(store) for store in self.cache.stores()]
+        found += dict.fromkeys(trouble_of(store) for store in self.cache.stores())
         found += self._set_aside.problems()
         return [problem for problem in found if problem]
 
@@ -226,13 +225,10 @@ class Runtime:
         self._guard.look()
         for leadership in self._leaderships.values():
             leadership.start()
-        rounds = 0
         logged: set[str] = set()
         while not self._stopping.wait(RELOAD_S):
-            rounds += 1
             try:
-                if rounds % VOLCANO_EVERY == 0 or not self._guard.clear:
-                    self._guard.look()
+                self._guard.look()
                 self._config_file.reload()
                 self._controller_config.reload()
                 missing = {trouble_of(store) for store in self.cache.stores() if not store.served} - {""}

@@ -50,11 +50,11 @@ class Sandbox:
             objects, version = sorted(self._storage.objects[_own(kind)].items()), self._storage.version
         return Listing([stored.raw for _, stored in objects if selection.matches(stored.document)], str(version))
 
-    def watch(self, kind: Kind, version: str, *, labels: str = "") -> Watch:
+    def watch(self, kind: Kind, version: str, *, labels: str = "", fields: Mapping[str, str] | None = None) -> Watch:
         if not version.isdecimal():
             raise Refused(400, f"invalid resource version {version!r}")
         with self._storage.transaction():
-            return self._storage.watch(_own(kind), int(version), Selection(labels))
+            return self._storage.watch(_own(kind), int(version), Selection(labels, fields))
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json:
         return self._read(kind, namespace, name).copy()

@@ -151,12 +151,14 @@ def write_kubeconfig(file, cluster, user):
     return file
 
 
-def self_signed(folder, name, subject="CN=127.0.0.1"):
-    """The files of a certificate for loopback, which is its own authority, and of its key."""
+def self_signed(folder, name, subject="CN=127.0.0.1", issuer=None):
+    """The files of a certificate for loopback, a root unless it names an `issuer`, and of its key."""
     key = ec.generate_private_key(ec.SECP256R1())
     who, now = x509.Name.from_rfc4514_string(subject), datetime.now(UTC)
     certificate = (
-        x509.CertificateBuilder(who, who, key.public_key(), x509.random_serial_number())
+        x509.CertificateBuilder(
+            x509.Name.from_rfc4514_string(issuer or subject), who, key.public_key(), x509.random_serial_number()
+        )
         .not_valid_before(now - timedelta(hours=1))
         .not_valid_after(now + timedelta(days=2))
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)

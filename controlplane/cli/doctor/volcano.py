@@ -5,9 +5,9 @@ from pathlib import Path
 
 from controlplane.cli.doctor import Note
 from controlplane.cluster.listing import key_of, objects
-from controlplane.cluster.port import Cluster, NotFound
+from controlplane.cluster.port import Cluster, ClusterError, NotFound
 from controlplane.inputs.files import CONFIG_MAP_KEY, InputError, config_document, load_scheduler_config
-from controlplane.runtime.volcano import VolcanoGuard
+from controlplane.runtime.volcano import find_volcano
 from scheduler.engine.config import Config, ConfigError, parse_config
 from scheduler.manifests.kinds import CONFIG_MAP, DEPLOYMENT
 from scheduler.manifests.meta import Json
@@ -17,16 +17,17 @@ USUAL_CONFIG_MAP = "volcano-system/volcano-scheduler-configmap"
 
 
 def check_volcano(cluster: Cluster) -> Iterator[Note]:
-    guard = VolcanoGuard(cluster)
-    guard.look()
-    if guard.signs:
+    try:
+        signs = find_volcano(cluster)
+    except ClusterError as error:
+        yield Note("warning", f"Cannot tell whether Volcano is running: {error}", "Run doctor as an account that may.")
+        return
+    if signs:
         yield Note(
             "warning",
-            f"Volcano is running, so Pumice can only observe. Found: {'; '.join(guard.signs)}.",
+            f"Volcano is running, so Pumice can only observe. Found: {'; '.join(signs)}.",
             "Try Pumice with --observe. To switch, scale Volcano's Deployments to zero and delete its webhooks.",
         )
-    elif guard.problems:
-        yield Note("warning", " ".join(guard.problems), "Run doctor as an account that may list them.")
     else:
         yield Note("ok", "No Volcano is running.")
 

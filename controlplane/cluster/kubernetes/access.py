@@ -1,7 +1,5 @@
 """The address, proxy and current credentials for the API server."""
 
-import ipaddress
-import os
 import ssl
 import tempfile
 import threading
@@ -14,6 +12,7 @@ from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from controlplane.cluster.port import ClusterError
+from controlplane.http.proxies import environment_proxy
 
 REFRESH_S = 60.0
 
@@ -40,7 +39,7 @@ class Access:
             self._target = sign_in.Kubeconfig(files) if files else sign_in.ServiceAccount()
             server = self._target.server
             self.url = _url(server.server, "server", "https", ("https", "http"))
-            proxy = server.proxy_url or _environment_proxy(self.url)
+            proxy = server.proxy_url or environment_proxy(self.url)
             self.proxy = _url(proxy, "proxy", "http", ("http",)) if proxy else None
             self.server_name = server.tls_server_name or self.url.hostname
             self._credentials: Credentials = self._load()
@@ -107,6 +106,8 @@ class Access:
 
 def _tls(configuration: Any) -> ssl.SSLContext:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in Go, any certificate that is given is trusted, though it be an intermediate one.
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if not configuration.verify_ssl:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     elif configuration.ssl_ca_cert:
@@ -124,16 +125,3 @@ def _url(text: str, what: str, default_scheme: str, schemes: tuple[str, ...]) ->
         if url.scheme in schemes and url.hostname and url.port != 0 and text.isascii() and " " not in text:
             return url
     raise ValueError(f"the {what} must be an address like {default_scheme}://host:port")
-
-
-def _environment_proxy(url: SplitResult) -> str:
-    """By Go's rules, as kubectl follows them: loopback is direct, and NO_PROXY may hold networks."""
-    proxy, exempt = (os.environ.get(v.upper()) or os.environ.get(v, "") for v in (f"{url.scheme}_proxy", "no_proxy"))
-    host = url.hostname or ""
-    for rule in (each.strip().lower() for each in f"localhost,127.0.0.0/8,::1,{exempt}".split(",")):
-        if rule == "*" or (rule and (rule == url.netloc or f".{host}".endswith("." + rule.lstrip("*.")))):
-            return ""
-        with suppress(ValueError):
-            if ipaddress.ip_address(host) in ipaddress.ip_network(rule, strict=False):
-                return ""
-    return proxy

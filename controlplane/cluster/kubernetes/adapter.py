@@ -14,10 +14,11 @@ import msgspec
 
 from controlplane.cluster.eviction import evict
 from controlplane.cluster.kubernetes.access import Access
-from controlplane.cluster.kubernetes.transport import MAX_TRIES, Transport
+from controlplane.cluster.kubernetes.transport import CALL_TIMEOUT_S, MAX_TRIES, Transport
 from controlplane.cluster.kubernetes.watch import KubernetesWatch
+from controlplane.cluster.lease import TRUSTED_S
 from controlplane.cluster.port import BINDER, Conflict, Listing, NotFound, Unavailable, Watch
-from scheduler.manifests.kinds import POD, Kind
+from scheduler.manifests.kinds import LEASE, POD, Kind
 from scheduler.manifests.meta import Json
 
 T = TypeVar("T")
@@ -29,6 +30,8 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 WATCH_S = 300
 #: Most watches bring a bookmark every minute, but a quiet kind may bring none. After this long a watch is begun again.
 WATCH_SILENCE_S = 180.0
+#: Leaves a holder the time to renew over a new connection before its Lease lapses.
+LEASE_TIMEOUT_S = TRUSTED_S / 2
 
 _encode = msgspec.json.encode
 
@@ -58,16 +61,16 @@ class KubernetesCluster:
     def list(
         self, kind: Kind, namespace: str = "", *, labels: str = "", fields: Mapping[str, str] | None = None
     ) -> Listing:
-        selector = ",".join(f"{path}={_escaped(value)}" for path, value in (fields or {}).items())
-        path = _collection(kind, namespace) + _query(labelSelector=labels, fieldSelector=selector)
+        path = _collection(kind, namespace) + _query(labelSelector=labels, fieldSelector=_selector(fields))
         listed = _decode(self._transport.call("GET", path), _List)
         return Listing([*(listed.items or ())], listed.metadata.resource_version)
 
-    def watch(self, kind: Kind, version: str, *, labels: str = "") -> Watch:
+    def watch(self, kind: Kind, version: str, *, labels: str = "", fields: Mapping[str, str] | None = None) -> Watch:
         query = _query(
             watch="true",
             resourceVersion=version,
             labelSelector=labels,
+            fieldSelector=_selector(fields),
             allowWatchBookmarks="true",
             timeoutSeconds=str(random.randint(WATCH_S, 2 * WATCH_S)),
         )
@@ -77,13 +80,13 @@ class KubernetesCluster:
         return watch
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json:
-        return _decode(self._transport.call("GET", _object(kind, namespace, name)), Json)
+        return _decode(self._transport.call("GET", _object(kind, namespace, name), timeout=_timeout(kind)), Json)
 
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
         namespace = (body.get("metadata") or {}).get("namespace") or "default"
         path = _collection(kind, namespace) + _dry_run(dry_run)
         body = body | {"apiVersion": kind.api_version, "kind": kind.name}
-        return _decode(self._transport.call("POST", path, _encode(body)), Json)
+        return _decode(self._transport.call("POST", path, _encode(body), timeout=_timeout(kind)), Json)
 
     def patch(
         self, kind: Kind, namespace: str, name: str, merge: Json, *, status: bool = False, dry_run: bool = False
@@ -99,7 +102,7 @@ class KubernetesCluster:
             return self._patch_custom_status(kind, namespace, name, merge, dry_run)
         path = _object(kind, namespace, name) + ("/status" if status and kind.has_status else "") + _dry_run(dry_run)
         content_type = STRATEGIC_PATCH if status and kind is POD else MERGE_PATCH
-        return _decode(self._transport.call("PATCH", path, _encode(merge), content_type), Json)
+        return _decode(self._transport.call("PATCH", path, _encode(merge), content_type, timeout=_timeout(kind)), Json)
 
     def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
         preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
@@ -156,6 +159,14 @@ def _named(name: str) -> str:
     if name in ("", ".", "..") or "/" in name:
         raise NotFound(404, f"{name[:64]!r} cannot be the name of an object")
     return name
+
+
+def _timeout(kind: Kind) -> float:
+    return LEASE_TIMEOUT_S if kind is LEASE else CALL_TIMEOUT_S
+
+
+def _selector(fields: Mapping[str, str] | None) -> str:
+    return ",".join(f"{path}={_escaped(value)}" for path, value in (fields or {}).items())
 
 
 def _escaped(value: str) -> str:

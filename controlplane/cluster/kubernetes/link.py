@@ -34,21 +34,29 @@ _SOCKET_OPTIONS: list[tuple[int, int, int | bytes]] = [
 class Head:
     status: int
     retry_after: str
+    #: Whether it has an `Audit-Id`, which the API server puts on each answer of its own.
+    audited: bool
 
 
 class Link:
     """Every method raises OSError, also for an answer that is not HTTP."""
 
     def __init__(self, access: Access, credentials: Credentials, timeout: float) -> None:
-        self._http = _connect(access, credentials)
-        self._http.timeout = timeout
+        self._http = _connect(access, credentials, min(timeout, CONNECT_TIMEOUT_S))
         self._socket: socket.socket = self._http.sock
-        self._socket.settimeout(timeout)
+        self.set_timeout(timeout)
+        #: When the peer was last known to be there.
+        self.heard_at = time.monotonic()
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
         self._response: HTTPResponse | None = None
         #: When the last answer ended, or None if the connection cannot carry another.
         self.idle_since: float | None = None
+
+    def set_timeout(self, seconds: float) -> None:
+        if seconds != self._socket.gettimeout():
+            self._socket.settimeout(seconds)
+        self._http.timeout = seconds
 
     def is_usable(self) -> bool:
         """An idle connection has something to read only if the peer has closed it."""
@@ -61,14 +69,16 @@ class Link:
         with _as_os_errors():
             self._http.request(method, target, body or None, headers, preload_content=False, decode_content=False)
             self._response = response = self._http.getresponse()
-        return Head(response.status, response.headers.get("retry-after", ""))
+        return Head(response.status, response.headers.get("retry-after", ""), "audit-id" in response.headers)
 
     def body(self) -> Iterator[bytes]:
         """Of the last exchange, each piece as it arrives."""
         response = self._response
         assert response is not None
         with _as_os_errors():
-            yield from response.read_chunked() if response.chunked else iter(lambda: response.read1(BUFFER), b"")
+            for piece in response.read_chunked() if response.chunked else iter(lambda: response.read1(BUFFER), b""):
+                self.heard_at = time.monotonic()
+                yield piece
         response.close()
         if not self._http.is_closed:
             self.idle_since = time.monotonic()
@@ -84,7 +94,7 @@ class Link:
         self._http.close()
 
 
-def _connect(access: Access, credentials: Credentials) -> HTTPConnection:
+def _connect(access: Access, credentials: Credentials, timeout: float) -> HTTPConnection:
     host, port = _address(access.proxy or access.url)
     if access.url.scheme == "https":
         http: HTTPConnection = HTTPSConnection(
@@ -92,7 +102,7 @@ def _connect(access: Access, credentials: Credentials) -> HTTPConnection:
         )
     else:
         http = HTTPConnection(host, port)
-    http.timeout, http.socket_options = CONNECT_TIMEOUT_S, _SOCKET_OPTIONS
+    http.timeout, http.socket_options = timeout, _SOCKET_OPTIONS
     if proxy := access.proxy:
         login = unquote(f"{proxy.username}:{proxy.password or ''}")
         headers = {"Proxy-Authorization": basic_auth(login)["Authorization"]} if proxy.username else {}

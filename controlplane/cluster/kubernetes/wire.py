@@ -34,7 +34,9 @@ class Wire(Link):
         for _ in range(_MAX_HEADERS):
             name, colon, value = self._line().partition(b":")
             if not colon:
-                return Head(int(line[9:12]), self._headers.get(b"retry-after", b"").decode("latin-1"))
+                self.heard_at = time.monotonic()
+                retry_after = self._headers.get(b"retry-after", b"").decode("latin-1")
+                return Head(int(line[9:12]), retry_after, b"audit-id" in self._headers)
             self._headers[name.lower()] = value.strip()
         raise ConnectionError("the answer has too many headers")
 

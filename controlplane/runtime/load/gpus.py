@@ -13,7 +13,8 @@ from scheduler.manifests.names import GROUP_NAME
 from scheduler.state.readings import IDLE_MINUTES, IDLE_PERCENT, MEAN_MINUTES
 
 _USE = "DCGM_FI_DEV_GPU_UTIL"
-_BY_GPU = "max by (UUID, Hostname, namespace, pod, exported_namespace, exported_pod)"
+#: The exporter spells the node's label in either way, by its version.
+_BY_GPU = "max by (UUID, Hostname, hostname, namespace, pod, exported_namespace, exported_pod)"
 _MEANS = f"{_BY_GPU} (avg_over_time({_USE}[{MEAN_MINUTES}m]) and {_USE})"
 _PEAKS = f"{_BY_GPU} (max_over_time({_USE}[{IDLE_MINUTES}m]) and {_USE} and {_USE} offset {IDLE_MINUTES}m)"
 
@@ -48,7 +49,7 @@ def read_gpus(source: MetricsSource, find_pod: FindPod, now: float) -> GpuReport
     for labels, percent in query(source, _MEANS):
         holder, uuid = _holder(labels, find_pod), labels.get("UUID", "")
         if holder or uuid not in by_gpu:
-            node = holder.spec.node_name if holder else labels.get("Hostname", "")
+            node = holder.spec.node_name if holder else labels.get("Hostname") or labels.get("hostname", "")
             by_gpu[uuid] = node, min(100.0, max(0.0, percent)) / 100
     nodes: dict[str, NodeUse] = {}
     for node, busy in by_gpu.values():

@@ -27,7 +27,7 @@ class Observer(Runtime):
     def __init__(self, cluster: Cluster, *, identity: str, config_file: ConfigFile, grace: float) -> None:
         cluster = ReadOnlyCluster(cluster)
         super().__init__(cluster, identity=identity, config_file=config_file, roles=())
-        self.roles, self._guard = frozenset({SCHEDULER}), VolcanoGuard(cluster, needed=False)
+        self.roles, self._guard = frozenset({SCHEDULER}), VolcanoGuard(self.cache, needed=False)
         self.comparison = Comparison(grace, self.metrics.registry)
         self._observation: Observation | None = None
         self._failed_at = float("-inf")

@@ -66,7 +66,7 @@ class StatusWriter:
         self._written: dict[str, str] = {}
         self._backlog, self._allowance = Backlog(), TokenBucket(rate, BURST_S)
         self._failed_binds: deque[tuple[Binding, str]] = deque(maxlen=MOST_EVENTS)
-        self._events = Outbox(cluster)
+        self._events = Outbox(cluster, cache)
         self._collect_at = 0.0
         self._last_trouble = ""
         self._wake = threading.Event()
@@ -106,6 +106,8 @@ class StatusWriter:
     def _run(self) -> None:
         unsubscribes = [
             self._tenancy.follow(),
+            self._pods.subscribe(self._events.forget_gone),
+            self._groups.subscribe(self._events.forget_gone),
             self._groups.subscribe(lambda old, new: self._recheck(self._changed_groups, old and new)),
             self._queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
             self._namespace_queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),

@@ -16,11 +16,12 @@ import pytest
 from controlplane.cluster import connection
 from controlplane.cluster.guard import Fenced, FencedCluster
 from controlplane.cluster.kubernetes import KubernetesCluster, access, adapter, sign_in
-from controlplane.cluster.port import ClusterError, Gone, Refused, Unavailable
-from scheduler.manifests.kinds import NAMESPACE, POD
+from controlplane.cluster.port import ClusterError, Gone, NotFound, Refused, Unavailable
+from scheduler.manifests.kinds import LEASE, NAMESPACE, POD
 from tests.support.apiserver import self_signed, write_kubeconfig
 
 HANG_UP = b""
+SILENCE = b" "
 STREAM = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
@@ -50,7 +51,8 @@ class Scripted(StreamRequestHandler):
             self.server.requests.append(headers | {"line": line.decode()})
             if (reply := self.server.answers.pop(0)) == HANG_UP:
                 return
-            self.wfile.write(reply)
+            if reply != SILENCE:
+                self.wfile.write(reply)
 
     def finish(self):
         super().finish()
@@ -319,3 +321,40 @@ def test_a_write_stops_between_its_requests_if_the_lease_has_gone(server, first,
         write(cluster)
 
     assert len(server.requests) == 1
+
+
+def test_an_authority_need_not_be_a_root(server):
+    server.tls.load_cert_chain(*self_signed(server.folder, "ca", issuer="CN=A root that is not given"))
+
+    assert get(server.connect(answer())) == {}
+
+
+@pytest.mark.parametrize("call", [get, bind])
+@pytest.mark.parametrize(
+    ("reply", "error"),
+    [
+        (answer(404, '{"kind": "Status", "code": 404}'), NotFound),
+        (answer(404, "404 page not found", "Audit-Id: 1"), NotFound),
+        (answer(404, "404 page not found"), Unavailable),
+        (answer(404, '{"message": "no Route matched"}'), Unavailable),
+    ],
+)
+def test_only_the_api_server_can_say_that_something_does_not_exist(server, call, reply, error):
+    with pytest.raises(error):
+        call(server.connect(reply))
+
+
+def test_a_lease_call_that_meets_silence_gives_up_every_connection_as_silent(server, monkeypatch):
+    monkeypatch.setattr(adapter, "LEASE_TIMEOUT_S", 0.5)
+    cluster = server.connect(STREAM, answer(), answer(), SILENCE, answer())
+    watch = cluster.watch(POD, "1")
+    bind(cluster)
+    get(cluster)
+
+    with pytest.raises(Unavailable, match="timed out"):
+        cluster.get(LEASE, "kube-system", "pumice-scheduler")
+
+    with pytest.raises(Unavailable):
+        list(watch)
+    bind(cluster)
+    assert len(server.connections) == 4

@@ -9,7 +9,17 @@ from tests.e2e.soak.proxy import Reply
 from tests.e2e.soak.site import WORKERS
 from tests.support.waiting import eventually
 
+#: From an API server that has just started, and from a gateway whose backend is away.
+NO_ANSWERS = (
+    Reply(403, "watch", times=30),
+    Reply(403, "read", times=6),
+    Reply(403, "write", times=6),
+    Reply(404, "watch", times=30, foreign=True),
+    Reply(404, "read", times=6, foreign=True),
+    Reply(404, "write", times=6, foreign=True),
+)
 REPLIES = (
+    *NO_ANSWERS,
     Reply(409, "write"),
     Reply(409, "write", times=4),
     Reply(409, "write", "/binding"),
@@ -48,11 +58,13 @@ class Chaos:
         """Spoils a few replies, then kills a process and starts it again."""
         for _ in range(REPLIES_PER_KILL):
             self.spoil(self._draw(self._replies, REPLIES))
-        victims = ("leader", "worker", "nap", "api", "beat", *("redis", "postgres") * 3)
+        victims = ("leader", "worker", "nap", "silence", "api", "beat", *("redis", "postgres") * 3)
         victim = victim or self._draw(self._victims, victims)
         if victim == "api":
             with self._site.api.killed():
                 self.kills["kill of the API server"] += 1
+        elif victim == "silence":
+            self.silence()
         elif victim == "nap":
             leader = self._site.leader()
             self.pause(leader)
@@ -75,6 +87,12 @@ class Chaos:
         deadline = time.monotonic() + PAUSE_S
         eventually(lambda: faults.delivered[str(reply)] > before or time.monotonic() > deadline)
         time.sleep(PAUSE_S / 2)
+
+    def silence(self):
+        """The workers' open connections carry nothing more, as when a balancer goes without a reset. New ones work."""
+        for name in WORKERS:
+            self._site.doors[name].silence()
+        self.kills["silence of open connections"] += 1
 
     def kill(self, name):
         # PostgreSQL's backends would outlive a SIGKILL. This ends them all at once, and the next start recovers.

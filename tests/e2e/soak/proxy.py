@@ -23,9 +23,12 @@ class Reply(NamedTuple):
     path: str = ""
     applied: bool = False
     times: int = 1
+    #: As a gateway with no backend answers: in plain text, and without the API server's headers.
+    foreign: bool = False
 
     def __str__(self):
-        return f"{self.status or 'no answer'} to a {self.target}{' that was applied' * self.applied}"
+        what = f"{self.status or 'no answer'}{' from a proxy' * self.foreign}"
+        return f"{what} to a {self.target}{' that was applied' * self.applied}"
 
 
 class Faults:
@@ -66,6 +69,8 @@ class Door(ThreadingHTTPServer):
     def __init__(self, api, faults, kubeconfig):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.faults, self.writes, self.watches = faults, [], {}
+        #: A connection from an earlier era stays open, but carries nothing.
+        self.era = 0
         self.kubeconfig = write_kubeconfig(kubeconfig, {"server": f"http://127.0.0.1:{self.server_port}"}, {})
         self._port = urlsplit(api.server["server"]).port
         self._tls = ssl.create_default_context(cafile=api.server["certificate-authority"])
@@ -82,6 +87,9 @@ class Door(ThreadingHTTPServer):
     def connect(self):
         return http.client.HTTPSConnection("127.0.0.1", self._port, context=self._tls)
 
+    def silence(self):
+        self.era += 1
+
     def end_watches(self, path):
         for handler, upstream in self.watches.copy().items():
             if path in handler.path:
@@ -94,6 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
+        self._era = self.server.era
         with closing(self.server.connect()) as self._upstream, suppress(OSError, http.client.HTTPException):
             super().handle()
 
@@ -102,25 +111,36 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self._swallow_if_silenced()
         target = "write" if self.command != "GET" else "watch" if "watch=true" in self.path else "read"
         if target == "write" and "/leases" not in self.path:
             self.server.writes.append(f"{self.command} {self.path}")
         fault = self.server.faults.take(target, self.path)
+        audit = ""
         if not fault or fault.applied:
             self._upstream.request(self.command, self.path, body, {"Content-Type": self.headers["Content-Type"]})
             sock, answer = self._upstream.sock, self._upstream.getresponse()
             if target == "watch" and answer.status == 200:
                 return self._stream(sock, answer)
             status, body = answer.status, answer.read()
+            audit = f"Audit-Id: {answer.headers['Audit-Id']}\r\n"
         if fault:
             status = fault.status
             body = json.dumps({"kind": "Status", "code": status, "message": f"injected: {fault}"}).encode()
+            if fault.foreign:
+                audit, body = "", b"404 page not found\n"
+        self._swallow_if_silenced()
         if not status:
             raise ConnectionAbortedError
-        head = f"HTTP/1.1 {status} -\r\nRetry-After: 1\r\nContent-Length: {len(body)}\r\n\r\n"
+        head = f"HTTP/1.1 {status} -\r\n{audit}Retry-After: 1\r\nContent-Length: {len(body)}\r\n\r\n"
         return self.wfile.write(head.encode() + body)
 
     do_GET = do_POST = do_PATCH = do_DELETE = _relay
+
+    def _swallow_if_silenced(self):
+        if self._era != self.server.era:
+            self.rfile.read()
+            raise ConnectionAbortedError
 
     def _stream(self, sock, answer):
         self.close_connection = True
@@ -128,6 +148,8 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             while piece := answer.read1():
+                self._swallow_if_silenced()
                 self.wfile.write(piece)
+            self._swallow_if_silenced()
         finally:
             del self.server.watches[self]

@@ -11,7 +11,7 @@ import pytest
 from controlplane.cluster.port import ClusterError
 from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP
 from tests.e2e.soak import checks
-from tests.e2e.soak.chaos import Chaos
+from tests.e2e.soak.chaos import NO_ANSWERS, Chaos
 from tests.e2e.soak.editor import FEWEST_GPUS, Editor
 from tests.e2e.soak.proxy import Reply
 from tests.e2e.soak.site import WORKERS, Site
@@ -140,6 +140,16 @@ def pause_past_the_lease(soak):
     assert not writes
 
 
+def outlast_a_bad_way_in(soak):
+    """A refusal or a gateway's 404 empties no store, and the leader gets over dead connections without help."""
+    for reply in NO_ANSWERS:
+        soak.chaos.spoil(reply)
+    soak.site.leader()
+    soak.chaos.silence()
+    ran = len(soak.workload.whole_at)
+    soak.expect(lambda: ["no job has run since the silence"] * (len(soak.workload.whole_at) < ran + 3))
+
+
 def take_over(soak):
     """Returns the seconds from the leader's death until a gang runs that needs every GPU, so none may be kept."""
     leader = soak.site.leader()
@@ -160,6 +170,7 @@ def test_the_cluster_stays_sound_through_faults(tmp_path):
         soak.expect(lambda: ["no job has run"] * (len(workload.whole_at) < 10))
         warm = soak.peak_megabytes
 
+        outlast_a_bad_way_in(soak)
         for victim in ("postgres", "redis", "api"):
             chaos.strike(victim)
         pause_past_the_lease(soak)
@@ -181,4 +192,5 @@ def test_the_cluster_stays_sound_through_faults(tmp_path):
         print(f"Worker memory: {warm:.0f} MB, at most {soak.peak_megabytes:.0f} MB. Takeover: {takeover:.1f} s")
         assert runs and drains and soak.editor.count
         assert not checks.grown_memory(warm, soak.peak_megabytes)
-        assert not [log.name for log in tmp_path.glob("worker-*.log") if "starts afresh" in log.read_text()]
+        for words in ("starts afresh", "The cluster has no"):
+            assert not [log.name for log in tmp_path.glob("worker-*.log") if words in log.read_text()], words

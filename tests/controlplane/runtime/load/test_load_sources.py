@@ -119,7 +119,8 @@ def test_the_adaptor_is_read_through_the_api_server_in_the_version_that_it_has(s
         f"{base}node_cpu_usage_avg": [item("a", "355m"), item("b", "junk")],
         f"{base}node_memory_usage_avg": [item("a", "1"), item("b", "0")],
     }
-    server.answer = lambda path: (200, {"metadata": {}, "items": served[path]}) if path in served else (404, {})
+    absent = 404, {"kind": "Status"}
+    server.answer = lambda path: (200, {"metadata": {}, "items": served[path]}) if path in served else absent
     kubeconfig = {
         "current-context": "c",
         "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],

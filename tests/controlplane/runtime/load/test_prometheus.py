@@ -44,6 +44,7 @@ def address(tmp_path_factory):
     series |= gpu("busy", lambda age: 80, "trainer") | gpu("paused", lambda age: 100 * (age == 1200), "trainer")
     series |= gpu("idle0", lambda age: 0, "notebook") | gpu("idle1", lambda age: 2, "notebook")
     series |= gpu("honoured", lambda age: 0, pod="shell", Hostname="exporter-x1") | gpu("free", lambda age: 0)
+    series |= gpu("renamed", lambda age: 0, Hostname="", hostname="hot")
     series |= gpu("taken", lambda age: 0 if age < 900 else None, "newcomer")
     series |= gpu("taken", lambda age: 0 if age >= 900 else None, "leaver")
     with prometheus(tmp_path_factory.mktemp("prometheus"), series, time.time()) as found:
@@ -66,7 +67,7 @@ def test_a_gpu_is_idle_if_one_pod_has_left_it_unused_for_half_an_hour(address):
 
     report = read_gpus(config(metrics={"address": address}).metrics, pods.get, time.time())
 
-    assert report.nodes == {"hot": (7, pytest.approx(0.82))}
+    assert report.nodes == {"hot": (8, pytest.approx(0.82))}
     assert report.idle == (
         IdleHolder("default", "notebook", "g", "hot", 2),
         IdleHolder("default", "shell", "g", "hot", 1),
