@@ -57,7 +57,8 @@ if OIDC_ISSUER and not re.match(r"https://.|http://(localhost|127\.0\.0\.1|\[::1
 if OIDC_ISSUER and not OIDC_CLIENT_ID:
     raise ImproperlyConfigured("PUMICE_OIDC_ISSUER needs PUMICE_OIDC_CLIENT_ID.")
 
-SECRET_KEY = env.str("PUMICE_SECRET_KEY", "") or stored_secret(DATA_DIR / "secret-key")
+# Not through `env` either, since a key may start with $.
+SECRET_KEY = os.environ.get("PUMICE_SECRET_KEY") or stored_secret(DATA_DIR / "secret-key")
 ALLOWED_HOSTS = [*_names("PUMICE_ALLOWED_HOSTS"), "localhost", "127.0.0.1", "[::1]"]
 
 _database: dict[str, Any]

@@ -21,6 +21,8 @@ from scheduler.queues.tenancy import Tenancy
 CONFIGURATION_NAME = "pumice-admission"
 MUTATING_NAME, VALIDATING_NAME = "defaults.pumice.dev", "validation.pumice.dev"
 TIMEOUT_S = 10
+#: Without it AKS adds to each `namespaceSelector`, and it and Pumice would undo each other's writes for ever.
+_ANNOTATIONS = {"admissions.enforcer/disabled": "true"}
 _PROBE = "pumice-admission-probe"
 _SERVICE_HOST = re.compile(r"(?P<name>[^.]+)\.(?P<namespace>[^.]+)\.svc")
 #: A PodGroup has no status subresource, so without this every write of its status would wait for the webhook.
@@ -73,9 +75,13 @@ def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
         changed = _keep_policies(cluster, tenants)
         for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating]), (VALIDATING_WEBHOOKS, [validating, *guards])):
             try:
-                if cluster.get(kind, "", CONFIGURATION_NAME).get("webhooks") == webhooks:
+                stored = cluster.get(kind, "", CONFIGURATION_NAME)
+                annotations = stored["metadata"].get("annotations", {})
+                if stored.get("webhooks") == webhooks and _ANNOTATIONS.items() <= annotations.items():
                     continue
-                cluster.patch(kind, "", CONFIGURATION_NAME, {"webhooks": webhooks})
+                cluster.patch(
+                    kind, "", CONFIGURATION_NAME, {"metadata": {"annotations": _ANNOTATIONS}, "webhooks": webhooks}
+                )
             except NotFound:
                 _create(cluster, kind, webhooks)
             changed = True
@@ -157,7 +163,9 @@ def _keep_policies(cluster: Cluster, tenants: Json) -> bool:
 
 def _create(cluster: Cluster, kind: Kind, webhooks: list[Json]) -> None:
     try:
-        cluster.create(kind, {"metadata": {"name": CONFIGURATION_NAME}, "webhooks": webhooks})
+        cluster.create(
+            kind, {"metadata": {"name": CONFIGURATION_NAME, "annotations": _ANNOTATIONS}, "webhooks": webhooks}
+        )
     except Refused as refusal:
         problem = f"the {kind.name} {CONFIGURATION_NAME} is missing; if a chart made it, run `helm upgrade` ({refusal})"
         raise Refused(refusal.status, problem) from None

@@ -7,7 +7,7 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -117,12 +117,17 @@ def migration_lock() -> Iterator[None]:
                 cursor.execute("PRAGMA journal_mode=WAL")
             yield
         return
-    try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
-        yield
-    finally:
-        connection.close()
+    # A pooler such as PgBouncer keeps a client on one server connection only for a transaction, so the lock is a
+    # transaction's. Migrations commit as they go, so that transaction needs a connection of its own.
+    with closing(connection.copy()) as holder:
+        holder.set_autocommit(False)
+        with holder.cursor() as cursor:
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])
+        try:
+            yield
+        finally:
+            connection.close()
 
 
 @contextmanager

@@ -10,11 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.exceptions import HTTPError, NewConnectionError, SSLError
+from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, SSLError
+
+from controlplane.http.proxies import environment_proxy
 
 #: What a proxy answers when the service behind it is down.
 _GATEWAY_ERRORS = (502, 503, 504)
@@ -42,6 +44,8 @@ class Exchange:
     headers: Mapping[str, str]
     body: bytes | None = None
     verifies_tls: bool = True
+    #: Whether it leaves the site, and so goes by `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    egress: bool = False
 
     def reply(self) -> bytearray:
         """Raises ExchangeFailed."""
@@ -57,6 +61,8 @@ class Exchange:
         threading.Thread(target=run, name="outbound", daemon=True).start()
         try:
             return reply.result(self.timeout)
+        except ProxyError:
+            raise Silence("the proxy cannot be reached, or refuses to connect to it") from None
         except NewConnectionError:
             raise Silence("it cannot be reached") from None
         except (TimeoutError, urllib3.exceptions.TimeoutError):
@@ -69,7 +75,8 @@ class Exchange:
     def _send(self) -> bytearray:
         deadline, url = time.monotonic() + self.timeout, urllib3.util.parse_url(self.url)
         headers = {**(basic_auth(unquote(url.auth)) if url.auth else {}), **self.headers}
-        response = _pool(self.verifies_tls).urlopen(
+        proxy = environment_proxy(urlsplit(self.url)) if self.egress else ""
+        response = _pool(self.verifies_tls, proxy).urlopen(
             "GET" if self.body is None else "POST",
             url._replace(auth=None).url,
             body=self.body,
@@ -137,7 +144,13 @@ class _TlsPool(urllib3.HTTPSConnectionPool):
 
 
 @cache
-def _pool(verifies_tls: bool) -> urllib3.PoolManager:
-    pools = urllib3.PoolManager(retries=False, cert_reqs="CERT_REQUIRED" if verifies_tls else "CERT_NONE")
+def _pool(verifies_tls: bool, proxy: str) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"retries": False, "cert_reqs": "CERT_REQUIRED" if verifies_tls else "CERT_NONE"}
+    if proxy:
+        url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        login = {"Proxy-Authorization": basic_auth(unquote(url.auth))["Authorization"]} if url.auth else {}
+        pools: urllib3.PoolManager = urllib3.ProxyManager(url._replace(auth=None).url, proxy_headers=login, **options)
+    else:
+        pools = urllib3.PoolManager(**options)
     pools.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
     return pools

@@ -1,6 +1,7 @@
 """The Celery app and beat's schedule."""
 
 from datetime import UTC, datetime
+from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery, signals
 from celery.beat import Scheduler
@@ -33,6 +34,8 @@ PERIODS = {
 }
 #: Only workers with the scheduler's role take from it.
 QUEUE = "pumice.scheduler"
+#: Without these, beat would wait for ever on a Redis that has gone without closing its connections.
+REDIS_OPTIONS = {"socket_timeout": 10, "socket_connect_timeout": 5, "socket_keepalive": True}
 
 
 class SleepingScheduler(Scheduler):
@@ -50,7 +53,7 @@ def create_app(broker_url: str) -> Celery:
     # Without `fixups`, Celery would load Django and run its checks before the runtime could start.
     app = Celery("pumice", fixups=[], set_as_current=False)
     app.conf.update(
-        broker_url=broker_url,
+        broker_url=_verifying(broker_url),
         # When retries run out the worker exits, and the runtime with it.
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
@@ -68,7 +71,17 @@ def create_app(broker_url: str) -> Celery:
     )
     if broker_url == IN_MEMORY:
         app.conf.update(broker_transport_options={"polling_interval": 0.4}, worker_prefetch_multiplier=0)
+    else:
+        app.conf.update(broker_transport_options=REDIS_OPTIONS)
     return app
+
+
+def _verifying(url: str) -> str:
+    """Unless its URL says otherwise, Celery takes any certificate from a `rediss://` server."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(parts.query):
+        return url
+    return parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&")).geturl()
 
 
 def _now() -> datetime:

@@ -113,7 +113,7 @@ def _send(delivery: Delivery) -> str:
         "Pumice-Signature": signature(delivery.webhook.signing_secret, timestamp, body),
     }
     try:
-        Exchange(delivery.webhook.url, TIMEOUT_S, max_bytes=0, headers=headers, body=body).reply()
+        Exchange(delivery.webhook.url, TIMEOUT_S, max_bytes=0, headers=headers, body=body, egress=True).reply()
     except ExchangeFailed as error:
         return f"The receiver did not take it: {error}."
     return ""

@@ -1,5 +1,6 @@
 """A webhook's receiver, on loopback."""
 
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,10 +20,15 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def receiving():
+def receiving(certificate=None):
     """The server has its `url`, the `requests` so far and the `status` to give. `/slow` waits for `release`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.requests, server.status = f"http://127.0.0.1:{server.server_port}", [], 204
+        if certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(*certificate)
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
         server.release = threading.Event()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

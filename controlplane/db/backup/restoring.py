@@ -59,7 +59,10 @@ def _refuse_if_in_use() -> None:
         with connection.cursor() as cursor:
             cursor.execute(
                 "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND usename = current_user "
-                "AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
+                "AND backend_type = 'client backend' AND pid <> pg_backend_pid() "
+                "AND pid NOT IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted "
+                "AND (classid::bigint << 32 | objid::bigint) = %s)",
+                [boot.MIGRATION_LOCK],
             )
             if cursor.fetchone()[0]:
                 raise InputError("The database is in use: others are connected to it. Stop Pumice first.")

@@ -29,7 +29,7 @@ def booked_jobs(days: int) -> list[TraceJob]:
     if len(runs) > MAX_PODS:
         raise InputError(f"more than {MAX_PODS:,} pods started in {days} days, which is the limit; lower --days")
     waits = JobWait.objects.filter(started__gte=since).order_by("uid")
-    waited = {(each.namespace, each.queue, each.started): each.seconds for each in waits.iterator()}
+    waited = {(each.namespace, each.queue, each.started): each.seconds for each in waits}
     jobs = []
     for gang in _gangs(runs):
         first, ended = gang[0], max(until if each.ended is None else each.ended for each in gang)

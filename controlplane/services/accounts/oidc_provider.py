@@ -56,6 +56,13 @@ def identity_of(request: HttpRequest) -> Identity:
             claims = {**client.userinfo(token=token), **claims}
     if not (subject := _text(claims.get("sub"))):
         raise ProviderError("The identity provider did not say who you are. An admin must check its settings.")
+    # Entra ID sends a pointer in place of over 200 groups. Read as no groups, it would take the user's rights away.
+    elsewhere = claims.get("_claim_names")
+    if wanted not in claims and isinstance(elsewhere, dict) and wanted in elsewhere:
+        raise ProviderError(
+            "You are in more groups than the identity provider will list. "
+            "An admin must have it send only the groups that are assigned to Pumice."
+        )
     given = claims.get(wanted)
     groups = sorted({_text(each) for each in (given if isinstance(given, list) else [given])} - {""})
     if len(groups) > MAX_GROUPS:
@@ -94,8 +101,11 @@ def _talking() -> Iterator[Any]:
 def _client(issuer: str, client_id: str, secret: str, period: int) -> Any:
     from authlib.integrations.django_client import OAuth
 
+    from controlplane.services.accounts.oidc_client import Client
+
     return OAuth().register(
         "oidc",
+        client_cls=Client,
         client_id=client_id,
         client_secret=secret or None,
         issuer=issuer,

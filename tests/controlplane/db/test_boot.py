@@ -8,6 +8,10 @@ from contextlib import closing
 import pytest
 from django.core.management import call_command
 
+from controlplane.db.boot import MIGRATION_LOCK
+from tests.support.services import Postgres
+from tests.support.tools import free_port
+
 
 def python(code, folder, **environment):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PUMICE_", "DJANGO_"))}
@@ -78,3 +82,26 @@ print(json.dumps([boot.database_ready(), tables, indexes]))
     migrated = python(start + replay + describe, tmp_path / "migrated")
 
     assert output(made) == output(migrated)
+
+
+def test_a_secret_key_may_start_with_a_dollar(tmp_path):
+    code = "import json\nfrom controlplane import settings\nprint(json.dumps(settings.SECRET_KEY))"
+
+    assert output(python(code, tmp_path, PUMICE_SECRET_KEY="$ecret")) == "$ecret"
+
+
+@pytest.mark.real
+def test_the_migration_lock_is_a_transactions_as_a_pooler_needs(tmp_path):
+    code = f"""
+import json
+from controlplane.db import boot
+boot.setup_django()
+from django.db import connection
+with boot.migration_lock(), connection.cursor() as cursor:
+    cursor.execute("SELECT state FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory'")
+    holders = cursor.fetchall()
+    cursor.execute("SELECT pg_try_advisory_xact_lock({MIGRATION_LOCK})")
+    print(json.dumps([holders, cursor.fetchone()]))
+"""
+    with Postgres(free_port()) as postgres, postgres.running():
+        assert output(python(code, tmp_path, DATABASE_URL=postgres.url)) == [[["idle in transaction"]], [False]]
