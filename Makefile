@@ -9,7 +9,14 @@ ACCEPTANCE := tests/acceptance
 # Folders or files under $(ACCEPTANCE)/cases; by default every folder.
 CASES ?= $(patsubst $(ACCEPTANCE)/cases/%/,%,$(filter %/,$(sort $(wildcard $(ACCEPTANCE)/cases/*/))))
 TOOLS ?= $(HOME)/.cache/pumice/tools
-export KUBE_BIN ?= $(TOOLS)/bin
+# For the cases: KUBERNETES=1.29.4 plays them on that version, and ADMISSION=default with every default admission plugin.
+ifdef KUBERNETES
+OTHER_KUBERNETES := $(TOOLS)-$(KUBERNETES)/bin/kube-apiserver
+override KUBE_BIN := $(TOOLS)-$(KUBERNETES)/bin:$(TOOLS)/bin
+endif
+KUBE_BIN ?= $(TOOLS)/bin
+export KUBE_BIN
+PLAY := $(BIN)/python $(ACCEPTANCE)/rig/play --jobs 3 --retry $(if $(filter default,$(ADMISSION)),--default-admission)
 export PUMICE := $(abspath $(BIN)/pumice)
 
 .PHONY: run test lint format tools test-real soak cases cases-chart chart bench screenshots lock
@@ -39,12 +46,12 @@ test-real: $(READY) tools ## The tests on real servers and a real browser
 soak: $(READY) tools ## The soak's long form; FAULTS and SEED change it
 	PUMICE_SOAK_FAULTS=$(or $(FAULTS),200) PUMICE_SOAK_SEED=$(or $(SEED),1) $(BIN)/pytest -q -s tests/e2e/soak/test_soak.py
 
-cases: $(READY) tools ## Play the acceptance cases on a real API server
-	$(BIN)/python $(ACCEPTANCE)/rig/play --jobs 3 --retry $(addprefix $(ACCEPTANCE)/cases/,$(CASES))
+cases: $(READY) tools $(OTHER_KUBERNETES) ## Play the acceptance cases on a real API server
+	$(PLAY) $(addprefix $(ACCEPTANCE)/cases/,$(CASES))
 
-cases-chart: $(READY) tools ## The same under the chart's service accounts; any right that they lack fails it
+cases-chart: $(READY) tools $(OTHER_KUBERNETES) ## The same under the chart's service accounts; any right that they lack fails it
 	@export DENIED=$$(mktemp) && trap 'rm -f "$$DENIED"' EXIT; \
-	$(BIN)/python $(ACCEPTANCE)/rig/play --target charts/rig-target --jobs 3 --retry $(addprefix $(ACCEPTANCE)/cases/,$(CASES)); \
+	$(PLAY) --target charts/rig-target $(addprefix $(ACCEPTANCE)/cases/,$(CASES)); \
 	played=$$?; \
 	if [ -s "$$DENIED" ]; then echo "FAIL: the chart's accounts lack rights:"; sort -u "$$DENIED"; exit 1; fi; \
 	echo "No right was denied."; exit $$played
@@ -65,6 +72,9 @@ lock: $(READY) ## Pin requirements/*.in into requirements/*.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header requirements/dev.in -o requirements/dev.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 		-c requirements/dev.txt requirements/base.in -o requirements/base.txt
+
+$(TOOLS)-%/bin/kube-apiserver:
+	micromamba create -q -y -p "$(TOOLS)-$*" -c conda-forge kubernetes-server=$* kubernetes-client=$* etcd
 
 $(READY): requirements/dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pumice needs Python 3.11 or later; try make PYTHON=python3.11")'

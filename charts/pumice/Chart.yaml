@@ -4,4 +4,4 @@ description: A GPU batch scheduler and control plane for Kubernetes that speaks 
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.28.0-0"
+kubeVersion: ">=1.29.0-0 <1.35.0-0"

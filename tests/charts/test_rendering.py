@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from controlplane.cluster.rights import RIGHTS
-from tests.support.chart import CHART, HelmFailed, helm, objects_in, rendered
+from controlplane.http.server import DRAIN_S
+from tests.support.chart import CHART, OFFLINE, HelmFailed, helm, objects_in, rendered
 from tests.support.processes import PUMICE
 
 pytestmark = pytest.mark.real
@@ -51,7 +52,7 @@ def test_it_passes_the_linter_and_has_the_packages_version():
     version = tomllib.loads((CHART.parents[1] / "pyproject.toml").read_text())["project"]["version"]
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
 
-    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, *OFFLINE)
     assert (chart["version"], chart["appVersion"]) == (version, version)
 
 
@@ -184,3 +185,12 @@ def test_only_an_install_without_workers_lacks_the_alert_for_a_missing_scheduler
 def test_bad_values_are_refused_by_name(values, message):
     with pytest.raises(HelmFailed, match=message):
         rendered(**values)
+
+
+@pytest.mark.parametrize("name", ["pumice-web", "pumice-admission"])
+def test_a_pod_behind_a_service_has_time_to_drain(name):
+    pod = named(rendered(**NO_CRDS), "Deployment")[name]["spec"]["template"]["spec"]
+    program, pause = pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]
+
+    assert program == "sleep"
+    assert pod["terminationGracePeriodSeconds"] > int(pause) + DRAIN_S

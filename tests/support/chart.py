@@ -16,6 +16,8 @@ from tests.support.processes import PUMICE, Process, environment
 from tests.support.tools import find_tool
 
 CHART = Path(__file__).parents[2] / "charts" / "pumice"
+#: With no cluster to ask, Helm assumes the Kubernetes that it was built with, which the chart may not claim.
+OFFLINE = ("--kube-version", "1.34.0")
 
 
 class HelmFailed(Exception):
@@ -38,7 +40,7 @@ def objects_in(text):
 
 
 def rendered(**values):
-    return objects_in(helm("template", "pumice", CHART, "--namespace", "pumice", values=values))
+    return objects_in(helm("template", "pumice", CHART, *OFFLINE, "--namespace", "pumice", values=values))
 
 
 class Release:

@@ -23,6 +23,8 @@ CONTROLLERS = (
     "job,deployment,replicaset,statefulset,garbagecollector,namespace,ttl-after-finished,disruption,"
     "persistentvolume-binder,pv-protection,pvc-protection,resourcequota,resource-claim-controller"
 )
+#: Off unless asked for, since they count on controllers and kubelets that make each start slower or are not here.
+SKIPPED_ADMISSION = "ServiceAccount,TaintNodesByCondition"
 
 
 def free_port() -> int:
@@ -61,10 +63,17 @@ class Cluster:
     """etcd and kube-apiserver, with the target's CRDs installed. Use it in a `with` block."""
 
     def __init__(
-        self, target: str, config: str | None = None, discovery: str = "", keep: bool = False, flags: Sequence[str] = ()
+        self,
+        target: str,
+        config: str | None = None,
+        discovery: str = "",
+        keep: bool = False,
+        flags: Sequence[str] = (),
+        default_admission: bool = False,
     ) -> None:
         self.target = RIG / "targets" / target if "/" not in target else Path(target).resolve()
-        self.keep, self._flags = keep, flags
+        self.keep, self.default_admission = keep, default_admission
+        self._flags = flags if default_admission else [f"--disable-admission-plugins={SKIPPED_ADMISSION}", *flags]
         self.work = Path(tempfile.mkdtemp(prefix="rig-"))
         self.scheduler: subprocess.Popen[bytes] | None = None
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -109,7 +118,8 @@ class Cluster:
             shutil.rmtree(self.work, ignore_errors=True)
 
     def start_controllers(self) -> None:
-        flags = ["--leader-elect=false", "--secure-port=0", f"--controllers={CONTROLLERS}"]
+        controllers = CONTROLLERS + ",serviceaccount" * self.default_admission
+        flags = ["--leader-elect=false", "--secure-port=0", f"--controllers={controllers}"]
         self._spawn("controllers", ["kube-controller-manager", f"--kubeconfig={self.env['KUBECONFIG']}", *flags])
 
     def start_scheduler(self) -> None:
@@ -184,11 +194,7 @@ class Cluster:
             + [f"--tls-cert-file={cert}", f"--tls-private-key-file={key}", f"--token-auth-file={work}/tokens.csv"]
             + [f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}"]
             + ["--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/16"]
-            + [
-                "--authorization-mode=RBAC",
-                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-                *self._flags,
-            ],
+            + ["--authorization-mode=RBAC", *self._flags],
         )
         self.api = Api(port, token, str(cert))
         until(lambda: self.api.call("GET", "/readyz") == "ok", 90, "the API server's start")
