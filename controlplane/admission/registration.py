@@ -11,6 +11,7 @@ from controlplane.admission.guards.policies import GUARDS, PRIVILEGED, policy_ob
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
 from controlplane.admission.webhooks import MUTATE_PATH, PODS_PATH, VALIDATE_PATH
+from controlplane.cluster.listing import objects
 from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
 from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD, POD_GROUP, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.merging import difference
@@ -90,7 +91,9 @@ def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
 
 def register_policies(cluster: Cluster) -> None:
     """They need no server, so they hold where Pumice serves no webhook too. Raises ClusterError."""
-    _keep_policies(cluster, _tenants(cluster))
+    # Whoever keeps the webhooks keeps the policies too.
+    if not objects(cluster, VALIDATING_WEBHOOKS, {"metadata.name": CONFIGURATION_NAME}):
+        _keep_policies(cluster, _tenants(cluster))
 
 
 def follow_tenants(cluster: Cluster) -> None:

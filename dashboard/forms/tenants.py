@@ -61,6 +61,7 @@ class AdoptForm(TenantFields):
 
     def __init__(self, data: QueryDict | None, *, suggestion: Suggestion) -> None:
         super().__init__(data, initial={"name": suggestion.name, **suggestion.settings})
+        self.fields["namespaces"].widget.attrs.pop("placeholder", None)
         self.fields["namespaces"].help_text = "Those that use the queue now are filled in. Only these will be able to."
         self.fields["priority_classes"].help_text = "Those that its jobs may name. The ones in use are filled in."
 

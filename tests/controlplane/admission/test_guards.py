@@ -6,7 +6,7 @@ import pytest
 
 from controlplane.admission import Admission
 from controlplane.admission.guards import pods
-from controlplane.admission.registration import CONFIGURATION_NAME
+from controlplane.admission.registration import CONFIGURATION_NAME, register_policies
 from controlplane.admission.server import AdmissionServer
 from controlplane.cli import release
 from controlplane.cluster.port import ClusterError, Refused
@@ -113,3 +113,13 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
         assert cluster.list(kinds.ADMISSION_POLICY).items == cluster.list(kinds.ADMISSION_POLICY_BINDING).items == []
         assert cluster.get(kinds.VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)
         eventually(lambda: all("failed calling webhook" in patch(each) for each in forgeries), 60)
+
+
+def test_the_policies_need_no_webhook(sandbox):
+    onboard(sandbox)
+
+    register_policies(sandbox)
+
+    scope = sandbox.get(kinds.ADMISSION_POLICY_BINDING, "", "pumice-running-jobs")["spec"]["matchResources"]
+    assert scope["namespaceSelector"]["matchExpressions"][0]["values"] == ["lab"]
+    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 2
