@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from scheduler.job_queueing.trainer import RUNTIMES
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
 from scheduler.plugins.books import KINDS
@@ -62,6 +63,7 @@ _QUEUED_JOBS = {
     "kubeflow.org": ("mpijobs", "pytorchjobs", "tfjobs"),
     "ray.io": ("rayclusters", "rayjobs"),
     "sparkoperator.k8s.io": ("sparkapplications",),
+    "trainer.kubeflow.org": ("trainjobs",),
 }
 _LOAD_METRICS = ("nodes/node_cpu_usage_avg", "nodes/node_memory_usage_avg")
 
@@ -109,6 +111,7 @@ _QUEUE_JOBS = [
     *_may("queue jobs", "patch", *_UNITS, sub="status"),
     *_may("queue jobs", "list watch", kinds.CRD),
     *(Rule(group, plurals, ("list", "watch", "patch"), "queue jobs") for group, plurals in _QUEUED_JOBS.items()),
+    *_may("count a TrainJob's pods", "list watch", *RUNTIMES),
 ]
 _SHOW_EVENTS = _may("show a job's events", "list", kinds.EVENT)
 

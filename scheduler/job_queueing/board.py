@@ -17,6 +17,7 @@ from scheduler.manifests.amounts import Amounts, add_to, pod_request
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta
 from scheduler.manifests.queueing import QueueUnit, UnitQueue
+from scheduler.manifests.resizing import held_spec
 from scheduler.queues.tenancy import Tenancy
 from scheduler.reasons import Reason
 from scheduler.reasons.redaction import redact
@@ -108,7 +109,7 @@ class Board:
         for pod in by_name.values():
             if not pod.ended and not self._is_counted(pod.metadata, by_name):
                 try:
-                    add_to(others, pod_request(pod.spec))
+                    add_to(others, pod_request(held_spec(pod)))
                 except ManifestError:
                     continue
         self.undecided |= self.ledger.put_others(self.ledger.queue_of(namespace), others)

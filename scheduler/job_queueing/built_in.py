@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from scheduler.job_queueing import spark
-from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, Test, count_at, dig, pod_set
+from scheduler.job_queueing import spark, trainer
+from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, Test, count_at, dig, each_at, pod_set
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json
@@ -14,15 +14,13 @@ _RAY_SUBMITTER = {CPU: 500, MEMORY: 200 * 2**20}
 
 
 def _condition(type: str) -> Test:
-    return lambda job: any((c.get("type"), c.get("status")) == (type, "True") for c in _each(job, "status.conditions"))
+    return lambda job: any(
+        (c.get("type"), c.get("status")) == (type, "True") for c in each_at(job, "status.conditions")
+    )
 
 
 def _is(path: str, *values: str) -> Test:
     return lambda job: dig(job, path) in values
-
-
-def _each(document: Json, path: str) -> list[Json]:
-    return convert(dig(document, path, []), list[Json], path)
 
 
 def _width(job: Json, at: str = "") -> int:
@@ -39,7 +37,7 @@ def _batch_running(job: Json) -> bool:
 
 
 def _job_set_pods(job: Json) -> Iterator[PodSet]:
-    for position, each in enumerate(_each(job, "spec.replicatedJobs")):
+    for position, each in enumerate(each_at(job, "spec.replicatedJobs")):
         at = f"spec.replicatedJobs[{position}]"
         pods = count_at(each, "replicas", 1, at) * _width(dig(each, "template"), f"{at}.template")
         yield pod_set(pods, dig(each, "template.spec.template"), f"{at}.template.spec.template")
@@ -49,11 +47,11 @@ def _job_set_running(job: Json) -> bool:
     """Jobs that wait for others to finish are not waited for: that may take far longer than a start."""
     up = {
         each.get("name"): count_at(each, "ready", 0) + count_at(each, "succeeded", 0)
-        for each in _each(job, "status.replicatedJobsStatus")
+        for each in each_at(job, "status.replicatedJobsStatus")
     }
     late: set[str | None] = set()
-    for each in _each(job, "spec.replicatedJobs"):
-        if any(on.get("status") == "Complete" or on.get("name") in late for on in _each(each, "dependsOn")):
+    for each in each_at(job, "spec.replicatedJobs"):
+        if any(on.get("status") == "Complete" or on.get("name") in late for on in each_at(each, "dependsOn")):
             late.add(each.get("name"))
         elif up.get(each.get("name"), 0) < count_at(each, "replicas", 1):
             return False
@@ -62,7 +60,7 @@ def _job_set_running(job: Json) -> bool:
 
 def _ray_pods(spec: str, job: Json) -> Iterator[PodSet]:
     yield pod_set(1, dig(job, f"{spec}.headGroupSpec.template"), f"{spec}.headGroupSpec.template")
-    for position, group in enumerate(_each(job, f"{spec}.workerGroupSpecs")):
+    for position, group in enumerate(each_at(job, f"{spec}.workerGroupSpecs")):
         at = f"{spec}.workerGroupSpecs[{position}]"
         replicas = max(count_at(group, "replicas", 0, at), count_at(group, "minReplicas", 0, at))
         replicas = 0 if group.get("suspend") else min(replicas, count_at(group, "maxReplicas", replicas, at))
@@ -154,6 +152,18 @@ BUILT_IN = (
         running=_is("status.applicationState.state", "RUNNING", "SUCCEEDING"),
         succeeded=_is("status.applicationState.state", "COMPLETED"),
         failed=_is("status.applicationState.state", "FAILED"),
+    ),
+    QueuedKind(
+        trainer.API_VERSION,
+        "TrainJob",
+        "spec.suspend",
+        trainer.pod_sets,
+        running=trainer.is_running,
+        succeeded=_condition("Complete"),
+        failed=_condition("Failed"),
+        controller="trainer.kubeflow.org/trainjob-controller",
+        runtime_of=trainer.runtime_of,
+        runtime_kinds=trainer.RUNTIMES,
     ),
     _kubeflow("v1", "PyTorchJob", "pytorchReplicaSpecs"),
     _kubeflow("v1", "TFJob", "tfReplicaSpecs"),

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, pod_request
 from scheduler.manifests.codec import convert
+from scheduler.manifests.kinds import Kind
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Count, Json, ManifestError
 
 #: Of a whole job, as JSON.
 Test = Callable[[Json], bool]
+#: The kind and key of an object that holds the pod templates of the jobs that name it.
+RuntimeKey = tuple[str, str]
 
 
 class PodSet(NamedTuple):
@@ -33,6 +36,9 @@ class QueuedKind:
     failed: Test
     #: The `managedBy` that names the kind's own controller.
     controller: str = ""
+    #: Which runtime a job names, and the kinds of those. `pod_sets` finds its spec, or None, under `runtime`.
+    runtime_of: Callable[[Json], RuntimeKey] | None = None
+    runtime_kinds: tuple[Kind, ...] = ()
 
     @property
     def group(self) -> str:
@@ -43,6 +49,11 @@ def dig(document: Any, path: str, default: Any = None) -> Any:
     for part in path.split("."):
         document = document.get(part) if isinstance(document, dict) else None
     return default if document is None else document
+
+
+def each_at(document: Json, path: str) -> list[Json]:
+    """Raises ManifestError."""
+    return convert(dig(document, path, []), list[Json], path)
 
 
 def count_at(document: Json, path: str, default: int, within: str = "") -> int:

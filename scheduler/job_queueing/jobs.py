@@ -1,11 +1,12 @@
 """What queueing needs to know of one job, whatever its kind, and the patches that hold and release it."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from scheduler.job_queueing import names
-from scheduler.job_queueing.job_kinds import QueuedKind, dig
+from scheduler.job_queueing.job_kinds import QueuedKind, RuntimeKey, dig
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
@@ -32,6 +33,8 @@ class QueuedJob:
     problem: str = ""
     #: Whether an earlier version of it was not suspended. The generation does not tell, as annotations leave it alone.
     ran: bool = False
+    #: Kept if it names a runtime, so that it can be read again when that changes.
+    source: Workload | None = None
 
     def mark_as(self, mark: str) -> Json:
         # Kubernetes' Job controller ignores the annotation, and would run a job that only it holds.
@@ -63,24 +66,45 @@ class QueuedJob:
         return patch
 
 
-def read_job(kind: QueuedKind, workload: Workload) -> QueuedJob:
+def read_job(kind: QueuedKind, workload: Workload, runtimes: Mapping[RuntimeKey, Json] = {}) -> QueuedJob:
+    """`runtimes` has the specs of the objects from which some kinds take their pod templates."""
     meta = workload.metadata
-    document = {"spec": workload.spec, "status": workload.status}
+    document: Json = {"spec": workload.spec, "status": workload.status}
     suspended = meta.annotations.get(names.SUSPEND) == "true" or dig(document, kind.suspend) is True
     mark = meta.annotations.get(names.STATE, "")
     job = QueuedJob(kind, meta, suspended, mark if mark in (names.HELD, names.RELEASED) else "")
-    job.eligible = bool(job.mark or (suspended and meta.generation == 1)) and not _is_anothers(kind, meta, document)
+    is_ours = job.mark or (suspended and _never_ran(kind, meta, document))
+    job.eligible = bool(is_ours) and not _is_anothers(kind, meta, document)
     if job.eligible:
         document |= {"metadata": plain(meta)}
+        if kind.runtime_of:
+            job.source, document["runtime"] = workload, runtimes.get(kind.runtime_of(document))
         job.attempts = max(0, _number(meta.annotations.get(names.ATTEMPTS, "")) or 0)
-        with suppress(ManifestError):
-            tests = {names.FAILED: kind.failed, names.SUCCEED: kind.succeeded, names.RUNNING: kind.running}
-            job.progress = next((phase for phase, test in tests.items() if test(document)), "")
+        job.progress = _progress(kind, document)
         try:
             _read_needs(job, document)
         except ManifestError as error:
             job.problem = str(error)
     return job
+
+
+def _never_ran(kind: QueuedKind, meta: ObjectMeta, document: Json) -> bool:
+    """Whether a suspended job was created so. One that its owner stopped later must never be resumed."""
+    if meta.generation == 1 or kind.group == "batch":
+        return meta.generation == 1
+    if not document["status"]:
+        return True
+    # An operator that adds its finalizer writes its own zero values into the spec, which counts as a generation.
+    # The status alone cannot decide, since KubeRay wipes it when it suspends a job.
+    has_started = _progress(kind, document) or dig(document, "status.jobStatus")
+    return meta.generation == 2 and bool(meta.finalizers) and not has_started
+
+
+def _progress(kind: QueuedKind, document: Json) -> str:
+    with suppress(ManifestError):
+        tests = {names.FAILED: kind.failed, names.SUCCEED: kind.succeeded, names.RUNNING: kind.running}
+        return next((phase for phase, test in tests.items() if test(document)), "")
+    return ""
 
 
 def _is_anothers(kind: QueuedKind, meta: ObjectMeta, document: Json) -> bool:

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from scheduler.job_queueing.job_kinds import PodSet, count_at, counted, dig
-from scheduler.manifests.amounts import CPU, MEMORY, parse_amounts
+from scheduler.job_queueing.job_kinds import PodSet, count_at, counted, dig, pod_set
+from scheduler.manifests.amounts import CPU, MEMORY, Amounts, larger_of, parse_amounts
 from scheduler.manifests.meta import Json, ManifestError
 
 _MIB = 2**20
 _LEAST_OVERHEAD_MIB = 384
 _DEFAULT_EXECUTORS = 1
 _SIZE = re.compile(r"(\d{1,18})(?:([kmgtp])b?|(b))?", re.ASCII)
+_RESOURCE = re.compile(r"spark\.(driver|executor)\.resource\.([^.]+)\.amount")
 _FACTOR = re.compile(r"\d{1,3}(\.\d{0,9})?|\.\d{1,9}", re.ASCII)
 
 
@@ -21,10 +22,25 @@ def pod_sets(job: Json) -> Iterator[PodSet]:
         cores = dig(job, f"{at}.coreRequest") or _conf(job, f"kubernetes.{role}.request.cores")
         request = parse_amounts({CPU: cores or dig(job, f"{at}.cores") or _conf(job, f"{role}.cores") or 1}, at)
         request[MEMORY] = _memory_mib(job, role) * _MIB
-        if gpu := dig(job, f"{at}.gpu.name"):
-            request[str(gpu)] = count_at(job, f"{at}.gpu.quantity", 0)
+        for devices in _devices(job, role):
+            request = larger_of(request, devices)
         named = dig(job, f"{at}.priorityClassName") or dig(job, f"{at}.template.spec.priorityClassName", "")
         yield PodSet(pods, request, str(named))
+
+
+def _devices(job: Json, role: str) -> Iterator[Amounts]:
+    """By each of the three ways to ask for them. All set the same container's limits, so they do not add up."""
+    at = f"spec.{role}"
+    if gpu := dig(job, f"{at}.gpu.name"):
+        yield {str(gpu): count_at(job, f"{at}.gpu.quantity", 0)}
+    if dig(job, f"{at}.template.spec"):
+        request = pod_set(1, dig(job, f"{at}.template"), f"{at}.template").request
+        yield {resource: amount for resource, amount in request.items() if resource not in (CPU, MEMORY)}
+    settings = dig(job, "spec.sparkConf")
+    for key in settings if isinstance(settings, dict) else ():
+        # Without a vendor Spark refuses to make the pod.
+        if (found := _RESOURCE.fullmatch(key)) and (vendor := _conf(job, f"{role}.resource.{found[2]}.vendor")):
+            yield parse_amounts({f"{vendor}/{found[2]}": settings[key]} if found[1] == role else {}, "spec.sparkConf")
 
 
 def _executors(job: Json) -> int:

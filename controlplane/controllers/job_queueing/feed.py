@@ -10,12 +10,13 @@ from controlplane.cluster.tenancy import WatchedTenancy
 from controlplane.controllers.job_queueing.watches import DEFINITIONS, Watched, served_kinds
 from scheduler.job_queueing.board import Board
 from scheduler.job_queueing.config import QueueingConfig
+from scheduler.job_queueing.job_kinds import RuntimeKey
 from scheduler.job_queueing.jobs import read_job
 from scheduler.job_queueing.names import unit_key
 from scheduler.job_queueing.quotas import is_quota
 from scheduler.manifests import kinds
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import Manifest, ObjectMeta
+from scheduler.manifests.meta import Json, Manifest, ObjectMeta
 from scheduler.manifests.queueing import QueueUnit, UnitQueue, Workload
 
 _BY_NAMESPACE = "queueing/namespace"
@@ -33,6 +34,8 @@ class Feed:
         self.units, self.queues = self._own[kinds.QUEUE_UNIT], self._own[kinds.UNIT_QUEUE]
         self.jobs: dict[str, Watched] = {}
         self._definitions: Watched | None = None
+        self._runtime_watches: dict[kinds.Kind, Watched] = {}
+        self._runtimes: dict[RuntimeKey, Json] = {}
         self._shared = [cache.store(kinds.RESOURCE_QUOTA), cache.store(kinds.PRIORITY_CLASS)]
         self._unsubscribe = [store.subscribe(self._setting_changed) for store in self._shared]
         self._tenant_queues = cache.store(kinds.QUEUE)
@@ -71,7 +74,8 @@ class Feed:
         if job_kind := watch.job_kind:
             key = unit_key(meta.namespace, job_kind.name, meta.name)
             if _is_news(board.jobs.get(key), meta, gone):
-                board.put_job(key, read_job(job_kind, obj) if isinstance(obj, Workload) and not gone else None)
+                job = read_job(job_kind, obj, self._runtimes) if isinstance(obj, Workload) and not gone else None
+                board.put_job(key, job)
         elif watch is self.units and _is_news(board.units.get(obj.key), meta, gone):
             board.put_unit(obj.key, obj if isinstance(obj, QueueUnit) and not gone else None)
         elif watch is self.queues and _is_news(board.queues.get(obj.key), meta, gone):
@@ -90,7 +94,8 @@ class Feed:
             self._unsubscribe.pop()()
 
     def _all(self) -> list[Watched]:
-        return [*self._own.values(), *filter(None, [self._definitions]), *self.jobs.copy().values()]
+        followed = (*self.jobs.copy().values(), *self._runtime_watches.copy().values())
+        return [*self._own.values(), *filter(None, [self._definitions]), *followed]
 
     def _drain(self) -> None:
         for _ in range(len(self._events)):
@@ -122,6 +127,20 @@ class Feed:
         for name in wanted.keys() - self.jobs.keys():
             job_kind, kind = wanted[name]
             self.jobs[name] = Watched(self._cluster, kind, self._tell, job_kind)
+        self._follow_runtimes({kind for job_kind, _ in wanted.values() for kind in job_kind.runtime_kinds})
+
+    def _follow_runtimes(self, wanted: set[kinds.Kind]) -> None:
+        watches = self._runtime_watches
+        for kind in watches.keys() - wanted:
+            watches.pop(kind).stop()
+        for kind in wanted - watches.keys():
+            watches[kind] = Watched(self._cluster, kind, self._tell)
+        runtimes = {(kind.name, each.key): each.spec for kind, watch in watches.items() for each in watch.store.all()}
+        if runtimes != self._runtimes:
+            self._runtimes = runtimes
+            for key, job in list(self._board.jobs.items()):
+                if job.source:
+                    self._board.put_job(key, read_job(job.kind, job.source, runtimes))
 
     def _count_pods(self) -> bool:
         if not self._counted:

@@ -166,21 +166,36 @@ class ContainerState(Part, frozen=True):
     terminated: ContainerEnd | None = None
 
 
+class GivenResources(Part, frozen=True):
+    requests: ResourceList = {}
+
+
 class ContainerStatus(Part, frozen=True):
     name: str = ""
     ready: bool = False
     restart_count: int = 0
     state: ContainerState = ContainerState()
+    #: What the kubelet has set aside for it, and what it runs with. They differ from the spec during a resize.
+    allocated_resources: ResourceList = {}
+    resources: GivenResources | None = None
 
 
 class PodStatus(Part, frozen=True):
     phase: str = "Pending"
+    #: Why the kubelet has rejected or evicted it, such as OutOfcpu. No container's status tells that.
+    reason: str = ""
+    message: str = ""
     nominated_node_name: str = ""
     start_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
+    #: As in a container's status, for a pod with resources of its own.
+    allocated_resources: ResourceList = {}
+    resources: GivenResources | None = None
+    #: Before Kubernetes 1.33, in place of the condition PodResizePending.
+    resize: str = ""
 
 
 class Pod(Manifest, frozen=True):

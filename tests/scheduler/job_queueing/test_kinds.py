@@ -5,6 +5,7 @@ from scheduler.job_queueing.jobs import read_job
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.queueing import Workload
+from tests.support.builders import GPU
 from tests.support.queueing import template
 
 POD, MIB = template(cpu=1), 2**20
@@ -99,3 +100,71 @@ def test_a_count_that_cannot_be_read_is_named():
 def test_a_bad_config_is_refused_by_field(settings, field):
     with pytest.raises(ManifestError, match=field):
         parse_queueing(settings)
+
+
+@pytest.mark.parametrize(
+    ("generation", "finalizers", "status", "taken"),
+    [
+        (2, ["ray.io/rayjob-finalizer"], None, True),
+        (
+            2,
+            ["ray.io/rayjob-finalizer"],
+            {"jobDeploymentStatus": "Suspended", "startTime": "2026-01-01T00:00:00Z"},
+            True,
+        ),
+        (5, [], None, True),
+        (2, ["ray.io/rayjob-finalizer"], {"jobDeploymentStatus": "Suspending", "jobStatus": "RUNNING"}, False),
+        (2, ["ray.io/rayjob-finalizer"], {"jobDeploymentStatus": "Running"}, False),
+        (3, ["ray.io/rayjob-finalizer"], {"jobDeploymentStatus": "Suspended"}, False),
+        (2, [], {"jobDeploymentStatus": "Suspended"}, False),
+    ],
+)
+def test_an_operators_own_update_does_not_hide_that_a_job_was_created_suspended(generation, finalizers, status, taken):
+    job = read("RayJob", {"rayClusterSpec": RAY}, status, generation=generation, finalizers=finalizers)
+
+    assert job.eligible == taken
+
+
+BY_CONF = {"spark.executor.resource.gpu.amount": "2", "spark.executor.resource.gpu.vendor": "nvidia.com"}
+
+
+@pytest.mark.parametrize(
+    ("conf", "executor"),
+    [
+        (BY_CONF, {}),
+        ({}, {"template": template(**{GPU: 2})}),
+        (BY_CONF, {"gpu": {"name": GPU, "quantity": 2}, "template": template(**{GPU: 1})}),
+    ],
+)
+def test_sparks_gpus_count_once_however_they_are_asked_for(conf, executor):
+    job = read("SparkApplication", {"sparkConf": conf, "driver": {}, "executor": {"instances": 8} | executor})
+
+    assert job.request[GPU] == 16
+
+
+def part(name, step="", **requests):
+    pod = {"spec": {"containers": [{"name": "node", "resources": {"requests": requests}}]}}
+    labels = {"trainer.kubeflow.org/trainjob-ancestor-step": step}
+    return {"name": name, "template": {"metadata": {"labels": labels}, "spec": {"template": pod}}}
+
+
+TORCH = [part("data", "dataset-initializer", cpu=1), part("node", "trainer", cpu=2, **{GPU: 1})]
+MPI = [part("launcher", "trainer", cpu=1), part("node", cpu=2)]
+FOUR = {"numNodes": 4, "resourcesPerNode": {"limits": {GPU: 8}}}
+
+
+@pytest.mark.parametrize(
+    ("parts", "policy", "trainer", "request_"),
+    [
+        (TORCH, {"numNodes": 2}, {}, {"cpu": 5000, GPU: 2}),
+        (TORCH, {"numNodes": 2}, FOUR, {"cpu": 9000, GPU: 32}),
+        (MPI, {"mpi": {}}, FOUR, {"cpu": 9000, GPU: 32}),
+        (MPI, {"mpi": {"runLauncherAsNode": True}}, FOUR, {"cpu": 7000, GPU: 32}),
+    ],
+)
+def test_a_train_job_counts_its_runtimes_pods_with_its_own_overrides(parts, policy, trainer, request_):
+    job = read("TrainJob", {"runtimeRef": {"name": "r"}, "trainer": trainer})
+    runtime = {"mlPolicy": policy, "template": {"spec": {"replicatedJobs": parts}}}
+
+    assert "ClusterTrainingRuntime r was not found" in job.problem
+    assert read_job(job.kind, job.source, {("ClusterTrainingRuntime", "r"): runtime}).request == request_
