@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 THREADS = 4
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 30.0
+#: These keep Cluster Autoscaler and Karpenter from removing a node that a drain has emptied.
+NO_SCALE_DOWN = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+#: Lists those of them that the drain has set, since any that the node had already must stay.
+DRAIN_ADDED = "pumice.dev/drain-added"
 
 
 def mark_patch(node: Json, mark: Mark) -> Json | None:
@@ -27,12 +31,17 @@ def mark_patch(node: Json, mark: Mark) -> Json | None:
     meta, taints = node["metadata"], (node.get("spec") or {}).get("taints") or []
     ours = [(each.get("value", ""), each.get("effect")) for each in taints if each.get("key") == DRAIN_TAINT]
     wanted, owner = ([(mark.queue, "NoSchedule")], mark.owner) if mark.owner else ([], None)
-    if ours == wanted and (meta.get("annotations") or {}).get(DRAIN_OWNER) == owner:
+    stored = meta.get("annotations") or {}
+    added = [key for key in NO_SCALE_DOWN if key not in stored or key in stored.get(DRAIN_ADDED, "").split(",")]
+    annotations = {DRAIN_OWNER: owner, DRAIN_ADDED: ",".join(added) if owner and added else None}
+    annotations |= dict.fromkeys(added, "true" if owner else None)
+    annotations = {key: value for key, value in annotations.items() if stored.get(key) != value}
+    if ours == wanted and not annotations:
         return None
     taints = [each for each in taints if each.get("key") != DRAIN_TAINT]
     taints += [{"key": DRAIN_TAINT, "value": value, "effect": effect} for value, effect in wanted]
     return {
-        "metadata": {"resourceVersion": meta["resourceVersion"], "annotations": {DRAIN_OWNER: owner}},
+        "metadata": {"resourceVersion": meta["resourceVersion"], "annotations": annotations | {DRAIN_OWNER: owner}},
         "spec": {"taints": taints or None},
     }
 

@@ -10,6 +10,7 @@ from controlplane.runtime.drains import marks
 from controlplane.runtime.drains.marks import Marker, mark_patch
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import NODE
+from scheduler.manifests.merging import merged
 from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT
 from scheduler.plan.plan import Mark
 from tests.support.waiting import eventually
@@ -60,10 +61,10 @@ def marker(sandbox, nodes, monkeypatch):
 def test_one_write_changes_taint_and_annotation(taints, owner, mark, after):
     meta = {"resourceVersion": "7", "annotations": {DRAIN_OWNER: owner} if owner else None}
 
-    assert mark_patch({"metadata": meta, "spec": {"taints": taints}}, mark) == {
-        "metadata": {"resourceVersion": "7", "annotations": {DRAIN_OWNER: mark.owner or None}},
-        "spec": {"taints": after},
-    }
+    merge = mark_patch({"metadata": meta, "spec": {"taints": taints}}, mark)
+
+    assert (merge["metadata"]["resourceVersion"], merge["spec"]) == ("7", {"taints": after})
+    assert merge["metadata"]["annotations"][DRAIN_OWNER] == (mark.owner or None)
 
 
 def test_a_taint_that_comes_between_read_and_write_is_kept(sandbox, marker, monkeypatch):
@@ -135,3 +136,14 @@ def test_kubernetes_takes_and_lifts_a_mark_and_keeps_other_taints_whole(api_serv
                 cluster.patch(NODE, "", "drained", stale)
         finally:
             cluster.delete(NODE, "", "drained")
+
+
+@pytest.mark.parametrize("own", [{}, {marks.NO_SCALE_DOWN[0]: "true"}, dict.fromkeys(marks.NO_SCALE_DOWN, "true")])
+def test_autoscalers_leave_a_marked_node_alone_and_its_own_annotations_stay(own):
+    node = {"metadata": {"resourceVersion": "1", "annotations": own}}
+
+    node = merged(node, mark_patch(node, SET))
+    assert [node["metadata"]["annotations"][key] for key in marks.NO_SCALE_DOWN] == ["true", "true"]
+    assert mark_patch(node, SET) is None
+
+    assert merged(node, mark_patch(node, LIFT))["metadata"]["annotations"] == own
