@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from controlplane.cluster.scope import use_scope
 from controlplane.sandbox import Sandbox
+from scheduler.manifests.scope import USUAL_SCOPE
 from tests.support.paths import NO_UPSTREAM, UPSTREAM
 
 settings.register_profile(
@@ -39,3 +41,10 @@ def pytest_sessionfinish(session):
         for report in skipped:
             reporter.line(f"CI allows no skipped test: {report.nodeid}: {report.longrepr[2]}", red=True)
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def usual_scope():
+    """A command that a test runs in this process sets the scope for good."""
+    yield
+    use_scope(USUAL_SCOPE)

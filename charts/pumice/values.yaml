@@ -33,6 +33,10 @@ scheduler:
   # Volcano's volcano-scheduler.conf. It replaces the built-in config whole.
   config: ""
   existingConfigMap: ""
+  # Volcano's --scheduler-name, --node-selector (each KEY:VALUE; a node needs one) and --default-queue.
+  names: [volcano]
+  nodeSelector: []
+  defaultQueue: default
 controllers:
   # Volcano's volcano-controller.conf: networkTopologyDiscovery, and jobQueueing.
   config: ""

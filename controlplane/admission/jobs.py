@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.kubernetes.pod import PodTemplate
@@ -23,7 +24,7 @@ _GENERATED_SUFFIX = "xxxxx"
 
 def defaulted_job(document: Json) -> Json:
     """The document with its defaults, and every field that Pumice does not know. Raises ManifestError."""
-    spec = with_defaults(convert({"spec": document.get("spec")}, Job)).spec
+    spec = with_defaults(convert({"spec": document.get("spec")}, Job), current_scope()).spec
     given = document.get("spec") or {}
     tasks = [
         {

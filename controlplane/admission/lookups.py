@@ -4,6 +4,7 @@ from typing import Any
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests.codec import convert, decode, read
 from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
 from scheduler.manifests.kubernetes.pod import Pod
@@ -15,8 +16,6 @@ from scheduler.queues.directory import Directory
 from scheduler.queues.tenancy import Tenancy
 
 _BY_NAMESPACE = "admission/namespace"
-#: The controller makes it, and work may come a moment before it has.
-_DEFAULT = convert({"metadata": {"name": DEFAULT_QUEUE}, "spec": BUILT_IN_SPECS[DEFAULT_QUEUE]}, Queue)
 
 
 class Lookups:
@@ -80,7 +79,11 @@ class Lookups:
 
 
 def _directory(queues: list[Queue | NamespaceQueue]) -> Directory:
-    return Directory({queue.key: queue for queue in (_DEFAULT, *queues)})
+    default = current_scope().default_queue
+    # The controller makes these, and work may come a moment before it has.
+    spec = BUILT_IN_SPECS[DEFAULT_QUEUE]
+    made = (convert({"metadata": {"name": name}, "spec": spec}, Queue) for name in {DEFAULT_QUEUE, default})
+    return Directory({queue.key: queue for queue in (*made, *queues)}, default)
 
 
 def _belongs_to_job(obj: Manifest) -> bool:

@@ -13,6 +13,7 @@ from controlplane.admission.amounts import (
     quantities_of,
     readable,
 )
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
@@ -74,7 +75,7 @@ def allowed_namespace_problems(queue: Queue) -> list[ManifestError]:
 
 def deletion_problems(name: str, directory: Directory, unfinished: Sequence[str]) -> list[ManifestError]:
     """For a queue of either kind. `unfinished` names the work that is still in the queue."""
-    if name in (ROOT_QUEUE, DEFAULT_QUEUE):
+    if name in (ROOT_QUEUE, DEFAULT_QUEUE, current_scope().default_queue):
         problem = "it is built in and cannot be deleted"
     elif children := [child for child in directory.children(name) if child != name]:
         problem = f"it cannot be deleted while it has child queues ({some(children)}); delete or move them first"

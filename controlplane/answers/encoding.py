@@ -9,6 +9,7 @@ import msgspec
 from scheduler.engine.live import Engine
 from scheduler.manifests.codec import decode
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, Unreadable
+from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.plan.fairshare import Account
 from scheduler.state.readings import Measurement
 
@@ -28,6 +29,7 @@ class SnapshotHeader(msgspec.Struct, frozen=True):
     accounts: tuple[Account, ...] = ()
     #: In a part of changes, None if it is as before.
     load: Measurement | None = None
+    scope: Scope = USUAL_SCOPE
 
 
 class _Batch(msgspec.Struct, omit_defaults=True):

@@ -55,7 +55,7 @@ class Replica:
             except ConfigError:
                 raise NoAnswer(_OTHER_VERSION) from None
             objects = [obj for kind in KINDS for obj in self._objects.get(kind, {}).values()]
-            self._world = World(objects, config, now, self._header.accounts)
+            self._world = World(objects, config, now, self._header.accounts, self._header.scope)
         world = self._world
         if abs(now - world.now) >= CLOCK_STEP_S:
             # Pods that come and go change no ledger by themselves, so it is taken from the snapshot again.

@@ -15,6 +15,7 @@ from controlplane.cli import options
 from controlplane.cli import release as releasing
 from controlplane.cli.doctor import Note
 from controlplane.cli.doctor.crds import check_crds
+from controlplane.cli.doctor.flags import check_flags
 from controlplane.cli.doctor.rights import check_rights
 from controlplane.cli.doctor.stores import check_database, check_redis
 from controlplane.cli.doctor.volcano import check_config, check_volcano
@@ -25,6 +26,7 @@ from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.lease import DEFAULT_NAMESPACE, DURATION_S
 from controlplane.cluster.port import ClusterError, Refused
 from controlplane.cluster.rights import OBSERVER, RIGHTS, Place
+from controlplane.cluster.scope import current_scope
 from scheduler.reasons.base import counted
 
 _Check = tuple[str, Callable[[], Iterable[Note]]]
@@ -40,6 +42,7 @@ def _namespaced(value: str) -> str:
 @click.command()
 @options.kubeconfig
 @options.scheduler_config
+@options.scope
 @click.option(
     "--role",
     "roles",
@@ -89,6 +92,7 @@ def doctor(
             ("crds", partial(check_crds, cluster)),
             ("webhooks", partial(check_webhooks, cluster)),
             ("volcano", partial(check_volcano, cluster)),
+            ("flags", partial(check_flags, cluster, current_scope())),
             ("config", partial(check_config, cluster, scheduler_config, volcano_config or "")),
         ]
         found = [*_run(of_cluster), *_run([("database", _database), ("redis", _redis)])]

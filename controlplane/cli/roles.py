@@ -32,6 +32,7 @@ from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
     help="How many processes serve requests. One more runs the engine for explanations.",
 )
 @options.observe
+@options.scope
 @plain_errors()
 def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes: int, observe: bool) -> None:
     """Serve the dashboard, the admin and the REST API."""
@@ -54,6 +55,7 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
 @options.kubeconfig
 @options.data_dir
 @options.runtime_options
+@options.scope
 @options.host
 @click.option(
     "--metrics-port",
@@ -118,6 +120,7 @@ def worker(
 )
 @options.host
 @click.option("--port", type=options.PORT, help="The port to listen on.  [default: that of --webhook-url]")
+@options.scope
 @plain_errors()
 def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, host: str, port: int | None) -> None:
     """Serve and register the admission webhooks. The same port serves /healthz and /readyz."""

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import click
 
+from controlplane.cli import options
 from controlplane.cli.terminal import paragraph, printable
+from controlplane.cluster.scope import current_scope
 from controlplane.inputs.files import InputError, load_scheduler_config
 from controlplane.offline import simulation
 from controlplane.offline.answer import Offer
@@ -28,6 +30,7 @@ _CAVEATS = {"placed": "", "admitted": " Only its admission was verified.", "unve
     help="Look for remedies for the first N waiting jobs.  [default: fewer, the larger the input]",
 )
 @click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@options.scope
 def simulate(files: tuple[Path, ...], scheduler_config: Path | None, remedies: int | None, output: str) -> None:
     """Schedule manifests without a cluster, and say why each job waits.
 
@@ -47,7 +50,8 @@ def simulate(files: tuple[Path, ...], scheduler_config: Path | None, remedies: i
     if names := ", ".join(result.unknown_classes):
         click.echo(printable(f"Note: no PriorityClass is given for {names}; the default priority applies."), err=True)
     if result.left_alone:
-        click.echo(f"Note: left {counted(result.left_alone, 'pod')} alone: schedulerName is not volcano.", err=True)
+        ours = " or ".join(current_scope().scheduler_names)
+        click.echo(f"Note: left {counted(result.left_alone, 'pod')} alone: schedulerName is not {ours}.", err=True)
     if remedies is None and (skipped := sum(job.remedies is None for job in result.jobs.values())):
         note = f"Note: the input is large, so no remedies were sought for {counted(skipped, 'job')}; see --remedies."
         click.echo(note, err=True)

@@ -42,6 +42,7 @@ class Service(Protocol):
 @options.data_dir
 @options.port
 @options.runtime_options
+@options.scope
 @click.option(
     "--webhook-url",
     type=options.webhook_url,

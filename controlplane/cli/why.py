@@ -38,6 +38,7 @@ def server_url(value: str) -> str:
 )
 @click.option("--token", envvar="PUMICE_TOKEN", default="", help="An API token. PUMICE_TOKEN keeps it out of `ps`.")
 @options.kubeconfig
+@options.scope
 @click.option("--scheduler-config", type=options.FILE, help="With a kubeconfig: the config that the scheduler runs.")
 @click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def why(

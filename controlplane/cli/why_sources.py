@@ -12,6 +12,7 @@ from click import ClickException
 from controlplane.cli.terminal import printable
 from controlplane.cluster.device_config import config_map_of, fetch_text, parse_device_config
 from controlplane.cluster.port import Cluster, ClusterError, NotFound
+from controlplane.cluster.scope import current_scope
 from controlplane.inputs.files import InputError, load_scheduler_config
 from controlplane.offline.answer import why_as_json, why_of
 from scheduler.engine.live import Engine
@@ -60,7 +61,7 @@ def from_kubeconfig(kubeconfig: Path | None, scheduler_config: Path | None, name
         raise ClickException(str(error)) from None
     except ClusterError as error:
         raise ClickException(f"Cannot read the cluster: {error}\nTo ask Pumice's API instead, give --token.") from None
-    world = World(objects, config, now)
+    world = World(objects, config, now, scope=current_scope())
     if not (key := world.find(namespace, name)):
         raise ClickException(f"There is no job {name} in namespace {namespace}.")
     explanation = explain(world, key)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from controlplane.cluster.cache import Store
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.volcano.scheduling import Queue
 from scheduler.queues.tenancy import Tenancy
@@ -22,7 +23,7 @@ class WatchedTenancy:
     def current(self) -> Tenancy:
         if self._stale:
             self._stale = False
-            self._tenancy = Tenancy(self._queues.all())
+            self._tenancy = Tenancy(self._queues.all(), current_scope().default_queue)
         return self._tenancy
 
     def _changed(self, old: Manifest | None, new: Manifest | None) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound, Refused
+from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds
@@ -14,7 +15,7 @@ from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind
 from scheduler.manifests.kubernetes.apps import PodOwner, ReplicaSet
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, OwnerReference, object_key
-from scheduler.manifests.names import FAILED_CREATE, GROUP_MIN_MEMBER, GROUP_NAME, SCHEDULER_NAME
+from scheduler.manifests.names import FAILED_CREATE, GROUP_MIN_MEMBER, GROUP_NAME
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pods import (
     GROUP_PREFIX,
@@ -203,7 +204,7 @@ def _named(pod: Pod) -> str:
 def _group_keys(pod: Pod) -> set[str]:
     """The group that would be made for the pod and the one that it names, unless that is clearly someone else's."""
     named = _named(pod)
-    if pod.spec.scheduler_name != SCHEDULER_NAME or (named and not named.startswith(GROUP_PREFIX)):
+    if pod.spec.scheduler_name not in current_scope().scheduler_names or (named and not named.startswith(GROUP_PREFIX)):
         return set()
     own = own_group_name(pod)
     if named and named != own and not _MADE_NAME.fullmatch(named):

@@ -6,6 +6,7 @@ from typing import get_args
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
+from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import Controller, Retry
 from controlplane.controllers.job.commands import issue_order, oldest
 from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
@@ -83,15 +84,17 @@ class QueueController(Controller):
         self._queues.add_index(_BY_NAMESPACE, _tenant_namespaces)
         self._groups.add_index(_BY_NAMESPACE, _defaulting_namespaces)
         self._commands.add_index(_BY_QUEUE, _target_of)
-        for name in BUILT_IN_SPECS:
+        self._default = current_scope().default_queue
+        self._built_in = {self._default: BUILT_IN_SPECS[DEFAULT_QUEUE]} | BUILT_IN_SPECS
+        for name in self._built_in:
             self.work.add(name)
 
     def reconcile(self, key: str) -> None:
         queue = self._queues.get(key)
         command = oldest(self._commands.lookup(_BY_QUEUE, key))
         if queue is None:
-            if key in BUILT_IN_SPECS and not self._queues.unreadable(key):
-                self.writer.create(key, QUEUE, {"metadata": {"name": key}, "spec": BUILT_IN_SPECS[key]})
+            if key in self._built_in and not self._queues.unreadable(key):
+                self.writer.create(key, QUEUE, {"metadata": {"name": key}, "spec": self._built_in[key]})
             elif command:
                 self._drop_aimless(key, command)
             return
@@ -115,7 +118,7 @@ class QueueController(Controller):
 
     def _counts_in(self, queue: Queue) -> dict[str, int]:
         """From the index, since a long backlog changes phase many times a second."""
-        namespaces = self._groups.values(_BY_NAMESPACE) if queue.key == DEFAULT_QUEUE else _tenant_namespaces(queue)
+        namespaces = self._groups.values(_BY_NAMESPACE) if queue.key == self._default else _tenant_namespaces(queue)
         places = [f"in {namespace}" for namespace in namespaces if self._default_in(namespace) == queue.key]
         places.append(f"of {queue.key}")
         return {
@@ -124,7 +127,7 @@ class QueueController(Controller):
         }
 
     def _default_in(self, namespace: str) -> str:
-        return Tenancy(self._queues.lookup(_BY_NAMESPACE, namespace)).queue_for(namespace, DEFAULT_QUEUE)
+        return Tenancy(self._queues.lookup(_BY_NAMESPACE, namespace), self._default).queue_for(namespace, DEFAULT_QUEUE)
 
     def _may_yet_open(self, parent: Queue, command: Command) -> bool:
         """Whether an earlier Command for the parent has still to run, or to reach the cache."""
@@ -144,7 +147,7 @@ class QueueController(Controller):
         if _claim(old) != _claim(new):
             # What `default` means may have changed in these namespaces.
             for namespace in _tenant_namespaces(old) | _tenant_namespaces(new):
-                for key in (DEFAULT_QUEUE, *(each.key for each in self._queues.lookup(_BY_NAMESPACE, namespace))):
+                for key in (self._default, *(each.key for each in self._queues.lookup(_BY_NAMESPACE, namespace))):
                     self.work.add(key, COUNT_DELAY_S)
         if isinstance(old, Queue) and isinstance(new, Queue) and old.status.state == new.status.state:
             self.work.add(new.key, COUNT_DELAY_S)

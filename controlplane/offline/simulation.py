@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from controlplane.cluster.scope import current_scope
 from controlplane.inputs.files import InputError
 from controlplane.offline.answer import Offer, offer_of
 from controlplane.offline.manifest_files import ManifestFiles
@@ -11,13 +12,14 @@ from scheduler.engine.settle import settle, state_of
 from scheduler.explain.explanation import explain
 from scheduler.explain.outcomes import has_started
 from scheduler.explain.world import World
-from scheduler.manifests import names
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json
 from scheduler.plan.plan import Eviction
+from scheduler.plugins.books import BOOKS
 from scheduler.reasons import Reason
 from scheduler.reasons.life import Suspended
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.workloads.jobs import pod_name, total_replicas, with_defaults
 
@@ -75,7 +77,8 @@ def simulate(files: ManifestFiles, config: Config, now: float, remedies_for: int
     Raises InputError.
     """
     objects = [obj for obj, _ in files.objects.values()]
-    state = state_of([*objects, *files.owners])
+    scope = current_scope()
+    state = state_of([*objects, *files.owners], State(BOOKS, scope))
     for (kind, key), error in state.set_aside.items():
         _, path = files.objects.get((kind, key), (None, Path("-")))
         raise InputError(f"{path}: {kind} {key}: {error}")
@@ -101,11 +104,11 @@ def simulate(files: ManifestFiles, config: Config, now: float, remedies_for: int
     if remedies_for is None:
         unplaced = len(pods) - sum(bool(pod.spec.node_name) for pod in given)
         remedies_for = REMEDY_BUDGET // max(1, unplaced + len(waiting))
-    world = World([*objects, *files.owners], config, now) if waiting and remedies_for else None
+    world = World([*objects, *files.owners], config, now, scope=scope) if waiting and remedies_for else None
     for number, (name, key) in enumerate(sorted(waiting.items())):
         found = tuple(map(offer_of, explain(world, key).remedies)) if world and number < remedies_for else None
         jobs[name] = replace(jobs[name], remedies=found)
-    left_alone = sum(not pod.spec.node_name and pod.spec.scheduler_name != names.SCHEDULER_NAME for pod in given)
+    left_alone = sum(not pod.spec.node_name and pod.spec.scheduler_name not in scope.scheduler_names for pod in given)
     named = {job.group.spec.priority_class_name for job in state.jobs.values() if job.group}
     unknown = tuple(sorted(named - state.priority_classes.keys() - {""}))
     return Simulation(

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
+from controlplane.cluster.scope import current_scope
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.device_config import DeviceConfigFollower
 from controlplane.runtime.load.poller import LoadPoller
@@ -42,7 +43,7 @@ class EngineLoop(ABC):
         # Whoever holds the session lock alone touches what follows.
         self._lock = threading.Lock()
         self._config = config_file.config
-        self._engine = Engine(self._config, time.perf_counter)
+        self._engine = Engine(self._config, time.perf_counter, current_scope())
         self._measurement = self.load.measurement
         self._error: Exception | None = None
         self._ledger_restored = False

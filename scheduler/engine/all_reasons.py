@@ -32,6 +32,8 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
     state = session.state
     if isinstance(state, Audience) and state.listeners is not None and job.key not in state.listeners:
         return []
+    if job.key in session.plan.postponed:
+        return list(standing)
     reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job), *_too_few_pods(session, job)]
     if reasons and job.group and not job.has_minimum:
         reasons += _later_stages(session, job, reasons)

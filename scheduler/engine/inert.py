@@ -35,7 +35,6 @@ OF_PLUGINS = {
         "predicate.ProportionalEnable": _PROPORTIONAL,
         "predicate.resources": _PROPORTIONAL,
         "predicate.resources.*": _PROPORTIONAL,
-        "volumebinding.bindTimeoutSeconds": "a gang's claims always get 10 minutes to be bound",
         "volumebinding.weight": _VOLUMES,
         "volumebinding.shape": _VOLUMES,
     },

@@ -15,6 +15,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
 from scheduler.manifests.kubernetes.resource import ResourceClaim
 from scheduler.manifests.meta import Manifest
+from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plan.reports import Changes, FairshareReport
@@ -35,8 +36,8 @@ class Engine:
 
     KINDS = KINDS
 
-    def __init__(self, config: Config, timer: Callable[[], float] | None = None) -> None:
-        self.state = State(BOOKS)
+    def __init__(self, config: Config, timer: Callable[[], float] | None = None, scope: Scope = USUAL_SCOPE) -> None:
+        self.state = State(BOOKS, scope)
         #: How long each action of the last session took, by `timer`.
         self.action_seconds: dict[str, float] = {}
         self._timer = timer or float

@@ -1,17 +1,20 @@
 """State in, plan out."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.engine.all_reasons import all_reasons
+from scheduler.engine.nominees import outrank_nominees
 from scheduler.engine.screening import barred, cannot_start, never_fits
 from scheduler.framework.journal import Move, PhaseChange
 from scheduler.framework.memo import Memo
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
+from scheduler.framework.stages import Granting
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.placement.holds import restore_holds
 from scheduler.plan.plan import Binding, Eviction, Mark, Nomination, Plan
@@ -64,6 +67,8 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
             session.takings = plan.takings.setdefault(action.name, [])
             with around(action.name):
                 action.run(session)
+                if session.state.nominees and action.name == "allocate":
+                    outrank_nominees(session)
         for action in session.config.actions:
             action.finish(session)
         session.close()
@@ -89,7 +94,9 @@ def _round(session: Session, plan: Plan) -> Round:
     freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
     is_busy = moves or session.has_deferred or plan.nominations or plan.drains or session.state.drains.recorded()
     weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins[Plugin.weighs_demand])
-    return Round(plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or weighs_demand))
+    return Round(
+        plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or plan.postponed or weighs_demand)
+    )
 
 
 def _give_up_on_stuck_pods(session: Session) -> bool:
@@ -119,6 +126,11 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
         session.journal.set_phase(job, job.due_phase())
     if job.phase in ("Running", "Completed") and not job.unbound:
         return ()
+    for plugin in session.plugins[Granting.prepare]:
+        if unprepared := plugin.prepare(job):
+            session.plan.postponed.add(job.key)
+            session.wake_by(math.floor(session.now) + 1)
+            return tuple(filter(None, (barred(session, job), unprepared)))
     bar = barred(session, job)
     never = never_fits(session, job) if job.group else None
     session.journal.set_hopeless(job, bool(never) or cannot_start(session, job, bar))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -39,7 +40,7 @@ def state_of(objects: Iterable[Manifest], state: State | None = None) -> State:
     """The state once the controllers have seen these objects: with the built-in queues, and a group for every pod."""
     state = state or State(BOOKS)
     state.book(ClaimBook).stands_in = True
-    for name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE):
+    for name in (names.ROOT_QUEUE, names.DEFAULT_QUEUE, state.scope.default_queue):
         state.put(Queue(ObjectMeta(name=name)))
     pods, owners = [], {}
     for obj in objects:
@@ -53,7 +54,8 @@ def state_of(objects: Iterable[Manifest], state: State | None = None) -> State:
     for job in list(state.jobs.values()):
         if job.owner and not job.group and job.owner.status.state.phase in _LIVE_PHASES:
             state.put(group_for(state, job.owner, coming))
-    for pod in pods:
+    # Stored pods come first, since they show what the cluster would add to the others.
+    for pod in sorted(pods, key=lambda each: not each.metadata.resource_version):
         add_pod(state, pod, owners.get(owner_key(pod)) if owners else None)
     return state
 
@@ -103,7 +105,7 @@ def settle(state: State, config: Config, now: float, memo: Memo | None = None) -
         whole.phases |= plan.phases
         whole.hopeless |= plan.hopeless
         whole.reasons, whole.drains, whole.wake_at = plan.reasons, plan.drains, plan.wake_at
-        if not (plan.changes_anything or plan.marks or plan.ungatings or gone):
+        if not (plan.changes_anything or plan.marks or plan.ungatings or plan.postponed or gone):
             break
     return whole
 
@@ -113,7 +115,7 @@ def _make_pods(state: State) -> None:
     touched, state.touched = state.touched, Touched()
     for job in filter(None, map(state.jobs.get, sorted(touched.jobs))):
         if job.owner and job.group and job.admitted and lacks_pods(job):
-            for pod in _missing_pods(state, job, with_defaults(job.owner)):
+            for pod in _missing_pods(state, job, with_defaults(job.owner, state.scope)):
                 add_pod(state, _without_unmade_claims(state, job.owner, pod))
 
 
@@ -170,7 +172,10 @@ def add_pod(state: State, pod: Pod, owner: PodOwner | None = None) -> None:
     meta, spec = pod.metadata, pod.spec
     if spec.priority is None and (named := state.priority_classes.get(spec.priority_class_name)):
         pod = replace(pod, spec=replace(spec, priority=named.value, preemption_policy=named.preemption_policy))
-    if needs_group(pod):
+    if not (meta.resource_version or spec.node_name):
+        with suppress(ManifestError):  # the state sets such a pod aside
+            pod = replace(pod, spec=state.as_admitted(meta, pod.spec))
+    if needs_group(pod, state.scope):
         try:
             group = group_of_pod(pod, owner)
         except ManifestError as error:

@@ -7,6 +7,7 @@ from copy import copy
 from scheduler.engine.all_reasons import Audience
 from scheduler.manifests import kinds
 from scheduler.manifests.meta import Manifest
+from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.plan import Grant, Plan
 from scheduler.plugins.books import BOOKS
@@ -23,8 +24,8 @@ def address_of(obj: Manifest) -> Address:
 
 
 class TrialState(State, Audience):
-    def __init__(self) -> None:
-        super().__init__(BOOKS)
+    def __init__(self, scope: Scope = USUAL_SCOPE) -> None:
+        super().__init__(BOOKS, scope)
         self._held: dict[Address, Manifest] = {}
         #: Within a trial, what each changed address held before it.
         self._before: dict[Address, Manifest | None] | None = None

@@ -18,6 +18,7 @@ from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.merging import merged
 from scheduler.manifests.meta import Manifest, ManifestError, Unreadable, object_key
+from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.bus import Command
 from scheduler.plan.fairshare import Account
@@ -34,14 +35,19 @@ class World:
     """Every question leaves it as it was. Not safe for several threads."""
 
     def __init__(
-        self, objects: Iterable[Manifest], config: Config, now: float, accounts: Iterable[Account] = ()
+        self,
+        objects: Iterable[Manifest],
+        config: Config,
+        now: float,
+        accounts: Iterable[Account] = (),
+        scope: Scope = USUAL_SCOPE,
     ) -> None:
         #: Whether the config has an extender. It is never asked, since it would take a trial for the real thing.
         self.asks_outside = config.asks_outside
         self.config, self.now = without_outside_calls(config), now
         #: The objects as they were given, as opposed to those that controllers would make. None for one deleted.
         self.given: MutableMapping[Address, Manifest | None] = {address_of(obj): obj for obj in objects}
-        self.state = TrialState()
+        self.state = TrialState(scope)
         self.memo = Memo()
         #: Rises with every `put` and `drop`.
         self.version = 0
@@ -142,7 +148,8 @@ class World:
         """With what the controllers would make of it, where that was not given too."""
         state = self.state
         if isinstance(obj, Pod):
-            own = state.jobs.get(object_key(obj.metadata.namespace, own_group_name(obj))) if needs_group(obj) else None
+            key = object_key(obj.metadata.namespace, own_group_name(obj))
+            own = state.jobs.get(key) if needs_group(obj, state.scope) else None
             if own and own.group and not self.get(kinds.POD_GROUP, own.key) and not obj.metadata.controller:
                 state.drop(own.group)
             add_pod(state, obj)
@@ -171,7 +178,8 @@ class World:
         self._put(resumed)
 
     def _built_in(self, kind: kinds.Kind, key: str) -> Manifest | None:
-        is_built_in = kind is kinds.QUEUE and key in (names.ROOT_QUEUE, names.DEFAULT_QUEUE)
+        built_in = names.ROOT_QUEUE, names.DEFAULT_QUEUE, self.state.scope.default_queue
+        is_built_in = kind is kinds.QUEUE and key in built_in
         return record.manifest if is_built_in and (record := self.state.queues.records.get(key)) else None
 
 

@@ -271,6 +271,11 @@ class Granting(Stage):
         """Whether it grants what pods want of that book."""
         return False
 
+    @hook("enablePredicate")
+    def prepare(self, job: Job) -> Reason | None:
+        """Does costly work for a waiting job, within a budget. With a reason, the job sits this session out."""
+        return None
+
     @hook(None)
     def grants(self, task: Task, node: int, room: Room) -> Iterable[Grant]:
         """What the pod gets beside a node that the filters have passed. Asked if it has claims or is booked."""

@@ -12,6 +12,10 @@ from scheduler.reasons import Reason
 Grant = Hashable
 
 
+#: How long a gang waits for its claims to be bound, as in kube-scheduler.
+CLAIMS_TIMEOUT_S = 600.0
+
+
 class ClaimBinding(NamedTuple):
     """An unbound claim is to get that volume or, if there is none, one provisioned for the node."""
 
@@ -19,6 +23,7 @@ class ClaimBinding(NamedTuple):
     claim: str
     volume: str
     node: str
+    timeout: float = CLAIMS_TIMEOUT_S
 
 
 class Binding(NamedTuple):
@@ -119,6 +124,8 @@ class Plan:
     reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)
     #: When time alone could change a decision, in Unix seconds.
     wake_at: float | None = None
+    #: The jobs that sat the session out, having used up their budget of work. A later one goes on with them.
+    postponed: set[str] = field(default_factory=set)
     #: For metrics, by action: how many pods it evicted for each job that it sought room for.
     takings: dict[str, list[int]] = field(default_factory=dict, compare=False)
 

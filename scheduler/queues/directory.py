@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.queues.references import is_namespaced
 from scheduler.queues.tenancy import Tenancy, allows
@@ -21,11 +21,11 @@ def is_closed(queue: NamespaceQueue) -> bool:
 class Directory:
     """Everything is by key. Links may be broken or form cycles, and every walk still ends."""
 
-    def __init__(self, queues: Mapping[str, Queue | NamespaceQueue]) -> None:
+    def __init__(self, queues: Mapping[str, Queue | NamespaceQueue], default_queue: str = DEFAULT_QUEUE) -> None:
         self.all = queues
         self.queues = {key: each for key, each in queues.items() if isinstance(each, Queue)}
         self.namespace_queues = {key: each for key, each in queues.items() if isinstance(each, NamespaceQueue)}
-        self.tenancy = Tenancy(self.queues.values())
+        self.tenancy = Tenancy(self.queues.values(), default_queue)
         self.parents = {key: each.spec.parent or ROOT_QUEUE for key, each in self.queues.items() if key != ROOT_QUEUE}
         for key, each in self.namespace_queues.items():
             self.parents[key] = self.tenancy.parent_for(each.metadata.namespace, each.spec.parent)
@@ -34,7 +34,7 @@ class Directory:
             self._children.setdefault(self.parents[key], []).append(key)
 
     def with_queue(self, key: str, queue: Queue | NamespaceQueue) -> "Directory":
-        return Directory({**self.all, key: queue})
+        return Directory({**self.all, key: queue}, self.tenancy.default_queue)
 
     def children(self, key: str) -> list[str]:
         return self._children.get(key, [])

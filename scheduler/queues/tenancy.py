@@ -20,7 +20,9 @@ def allows(queue: Queue, namespace: str) -> bool:
 class Tenancy:
     """A Queue with the tenant label is a tenant's, and so is every namespace that such a Queue lists."""
 
-    def __init__(self, queues: Iterable[Queue]) -> None:
+    def __init__(self, queues: Iterable[Queue], default_queue: str = names.DEFAULT_QUEUE) -> None:
+        #: Where the work of other namespaces goes that names `default`.
+        self.default_queue = default_queue
         self._all = {queue.key: queue for queue in queues}
         owned = [queue for queue in self._all.values() if queue.metadata.labels.get(names.TENANT)]
         self._queues = {queue.key: queue for queue in owned}
@@ -54,11 +56,13 @@ class Tenancy:
 
     def queue_for(self, namespace: str, reference: str) -> str:
         """The key of the queue that a job's `queue` means."""
-        return self._meant(namespace, queue_key(namespace, reference))
+        key = queue_key(namespace, reference)
+        return self.default_queues.get(namespace, self.default_queue) if key == names.DEFAULT_QUEUE else key
 
     def parent_for(self, namespace: str, parent: str) -> str:
         """The key of the queue that a NamespaceQueue's `parent` means."""
-        return self._meant(namespace, parent_key(namespace, parent))
+        key = parent_key(namespace, parent)
+        return self.default_queues.get(namespace, key) if key == names.DEFAULT_QUEUE else key
 
     def may_use(self, namespace: str, path: Sequence[str]) -> bool:
         """`path` is a queue and its ancestors, nearest first."""
@@ -90,9 +94,6 @@ class Tenancy:
         while key in self._all and key not in path:
             path[key], key = None, self._all[key].spec.parent
         return list(path)
-
-    def _meant(self, namespace: str, key: str) -> str:
-        return self.default_queues.get(namespace, key) if key == names.DEFAULT_QUEUE else key
 
 
 def _is_default(queue: Queue) -> bool:

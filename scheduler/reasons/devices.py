@@ -48,3 +48,21 @@ class DeviceClaimNotReady(Reason, frozen=True):
     @property
     def message(self) -> str:
         return f"The ResourceClaim {self.claim} {self.problem}, so no node can take its pod yet."
+
+
+class WorkBudgetSpent(Reason, frozen=True):
+    claims: Harmless
+
+    stage = "nodes"
+    title = "Its device selectors are slow"
+
+    @property
+    def summary(self) -> str:
+        return f"The device selectors of claim {self.claims} are still being evaluated"
+
+    @property
+    def message(self) -> str:
+        return (
+            f"{self.summary}. The job or its tenant has used up its share of the scheduler's work for now, so that "
+            "goes on a little each second. Simpler selectors, which read fewer attributes, take less."
+        )

@@ -35,6 +35,10 @@ class TopologyUnfit(ReasonWithCauses, frozen=True):
         return self.never
 
     @property
+    def more_nodes_would_help(self) -> bool:
+        return True
+
+    @property
     def gist(self) -> tuple[str, ...]:
         return (self.code, str(self.tier), str(self.never), str(self.anchored), str(bool(self.domain)))
 

@@ -1,6 +1,6 @@
 """The state: every object that scheduling reads, taken in event by event."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -10,15 +10,17 @@ from scheduler.manifests.kubernetes.core import Namespace, PriorityClass
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.kubernetes.policy import PodDisruptionBudget, ResourceQuota
-from scheduler.manifests.meta import Manifest, ManifestError, Unreadable
+from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta, Unreadable
+from scheduler.manifests.resizing import held_spec
+from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.manifests.volcano.topology import HyperNode
 from scheduler.state import policies, storage
 from scheduler.state.books import Book
-from scheduler.state.jobs import Batch
+from scheduler.state.jobs import Batch, Job
 from scheduler.state.queues.tree import QueueRecord
-from scheduler.state.shapes import Shapes
+from scheduler.state.shapes import Shape, Shapes, toleration_for
 from scheduler.state.sums import Sums
 from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.inheritance import eviction_annotations
@@ -43,8 +45,8 @@ KINDS = (
 class State(Sums):
     """Objects may come in any order. Not safe for several threads."""
 
-    def __init__(self, books: Sequence[type[Book]]) -> None:
-        super().__init__()
+    def __init__(self, books: Sequence[type[Book]], scope: Scope = USUAL_SCOPE) -> None:
+        super().__init__(scope)
         self.books = {book: book(self) for book in books}
         self._shapers, self._knowers, self._followers = (
             [book for book in self.books.values() if getattr(type(book), hook.__name__) is not hook]
@@ -52,6 +54,8 @@ class State(Sums):
         )
         self._shapes = Shapes(list(self.books.values()))
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
+        #: The extended resources for which a stored pod has shown that the cluster adds no toleration.
+        self._never_tolerated: set[str] = set()
 
     def put(self, obj: Manifest) -> None:
         """Adds or replaces the object. One that cannot be read is set aside."""
@@ -76,11 +80,8 @@ class State(Sums):
             case _ if kind in self._readers:
                 self._readers[kind].drop(obj)
             case kinds.NODE:
-                for book in self.books.values():
-                    book.drop_node(key)
-                self.nodes.drop(key)
-                self.drains.marks.pop(key, None)
-                self.touched.nodes.add(key)
+                self._drop_node(key)
+                self.nodes.set_outside(key, False)
             case kinds.HYPER_NODE:
                 self.network.drop(key)
             case kinds.NAMESPACE:
@@ -113,7 +114,25 @@ class State(Sums):
         self._shapes.forget_texts()
         for task in list(self.tasks.values()):
             self._put_pod(task.pod, task.error)
-        for job in self.jobs.values():
+        self._read_templates(self.jobs.values())
+
+    def as_admitted(self, meta: ObjectMeta, spec: PodSpec, field: str = "spec") -> PodSpec:
+        """The spec of a pod that is yet to be made, with the tolerations that the cluster is taken to add.
+
+        A taint that is named for a resource is there for that admission plugin, so it is assumed until a pod shows
+        otherwise. Raises ManifestError.
+        """
+        added = sorted(self._shapes.of(meta, spec, field).untolerated - self._never_tolerated)
+        return replace(spec, tolerations=(*spec.tolerations, *map(toleration_for, added))) if added else spec
+
+    def _learn_from(self, shape: Shape) -> None:
+        self._never_tolerated |= (news := shape.untolerated - self._never_tolerated)
+        self.version += 1
+        jobs = self.jobs.values()
+        self._read_templates(job for job in jobs if any(news & each.shape.request.keys() for each in job.templates))
+
+    def _read_templates(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
             if job.owner:
                 job.templates = tuple(self._templates(with_defaults(job.owner)))
                 self.note_change(job)
@@ -126,7 +145,15 @@ class State(Sums):
                 self._put_group(obj)
             case batch.Job():
                 self._put_owner(obj)
+            # A node that is marked for a drain stays until the mark is lifted, which nobody else would do.
+            case Node() if not (
+                self.scope.has_node(obj.metadata.labels) or names.DRAIN_OWNER in obj.metadata.annotations
+            ):
+                if self.nodes.set_outside(obj.key, True):
+                    self._drop_node(obj.key)
+                    self.version += 1
             case Node():
+                self.nodes.set_outside(obj.key, False)
                 changes = [
                     self.nodes.put(obj),
                     self.drains.put_node(obj),
@@ -154,6 +181,13 @@ class State(Sums):
                 reader.put(obj)
                 self.version += 1
 
+    def _drop_node(self, name: str) -> None:
+        for book in self.books.values():
+            book.drop_node(name)
+        self.nodes.drop(name)
+        self.drains.marks.pop(name, None)
+        self.touched.nodes.add(name)
+
     def _set_aside(self, obj: Manifest, error: str) -> None:
         kind = kinds.kind_of(obj)
         known = self.tasks.get(obj.key) if kind is kinds.POD else None
@@ -163,21 +197,28 @@ class State(Sums):
             self.drop(obj)
         self.set_aside[kind.name, obj.key] = error
         if kind is kinds.POD and not keeps_room:
-            self._put_pod(Pod(metadata=obj.metadata, spec=PodSpec(scheduler_name=names.SCHEDULER_NAME)), error)
+            self._put_pod(Pod(metadata=obj.metadata, spec=PodSpec(scheduler_name=self.scope.scheduler_names[0])), error)
 
     def _put_pod(self, pod: Pod, error: str = "") -> None:
         key, meta = pod.key, pod.metadata
-        group = meta.annotations.get(names.GROUP_NAME) if pod.spec.scheduler_name == names.SCHEDULER_NAME else None
-        shape = self._shapes.of(meta, pod.spec, status=pod.status)
+        is_ours = pod.spec.scheduler_name in self.scope.scheduler_names
+        group = meta.annotations.get(names.GROUP_NAME) if is_ours else None
+        node = pod.spec.node_name
+        shape = self._shapes.of(meta, held_spec(pod) if node else pod.spec, status=pod.status)
+        if shape.untolerated and meta.resource_version and not shape.untolerated <= self._never_tolerated:
+            self._learn_from(shape)
         for book in self._shapers:
             shape = book.shaped(pod, shape)
         status = status_of(pod, placeable=not error)
+        if not is_ours and status is Status.PENDING and pod.status.nominated_node_name:
+            # Its scheduler has cleared that room, and would evict again if it were taken.
+            status, node = Status.PIPELINED, pod.status.nominated_node_name
         old = self.tasks.get(key)
         if status is None or not (group or status in ON_A_NODE):
             self._replace_task(key, None)
             return
-        new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, pod.spec.node_name, error)
-        if status in ON_A_NODE:
+        new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, node, error)
+        if pod.spec.node_name and status in ON_A_NODE:
             before = old.grants if old and old.pod.metadata.uid == meta.uid else ()
             new.grants = tuple(grant for book in self._books_of(shape) for grant in book.held(pod, shape, before))
         if old and old.pod.metadata.uid == meta.uid:
@@ -231,6 +272,8 @@ class State(Sums):
 
     def _know(self, task: Task, sign: int) -> None:
         self.neighbours.know_task(task, sign)
+        if not task.job and task.status is Status.PIPELINED:
+            self.nominees.symmetric_difference_update((task,))
         for book in self._knowers:
             book.know(task, sign)
 
@@ -268,7 +311,7 @@ class State(Sums):
             annotations = template.metadata.annotations | eviction_annotations(owner.metadata)
             meta = replace(template.metadata, namespace=owner.metadata.namespace, annotations=annotations)
             # Claims may be made together with the pods, so they say nothing about a job that has none yet.
-            spec = replace(template.spec, volumes=())
+            spec = self.as_admitted(meta, replace(template.spec, volumes=()), f"{where}.spec")
             yield Batch(task.name, self._shapes.of(meta, spec, f"{where}.spec"), task.replicas)
 
     def _priorities_changed(self) -> None:

@@ -73,6 +73,7 @@ class Neighbours:
     def __init__(self, nodes: NodeTable, tasks: Mapping[str, Task]) -> None:
         self._nodes, self._tasks = nodes, tasks
         self._namespace_labels: dict[str, dict[str, str]] = {}
+        self._tenants: Mapping[str, str] = {}
         # Every term that some pod carries: how many do, and where those are.
         self._carried: Counter[Term] = Counter()
         self._carriers: dict[Term, Census] = {}
@@ -116,6 +117,18 @@ class Neighbours:
             self._namespace_labels[name] = labels
         return changed
 
+    def follow_tenants(self, tenants: Mapping[str, str]) -> None:
+        """`tenants` has the tenant of each namespace that has one."""
+        if tenants != self._tenants:
+            self._tenants = tenants
+            for queries in [each for each in self._censuses if any(query.asked_from for query in each)]:
+                self._forget(queries)
+
+    def _reaches(self, asked_from: str, namespace: str) -> bool:
+        """Whether a rule of the one namespace may speak of pods in the other. Else a tenant could bar every node."""
+        tenant = self._tenants.get(asked_from)
+        return tenant is None or tenant == self._tenants.get(namespace)
+
     def know_task(self, task: Task, sign: int) -> None:
         """The task has come to exist (1), or is gone (-1)."""
         for term in task.shape.terms:
@@ -148,7 +161,10 @@ class Neighbours:
 
     def _picks(self, queries: Queries, pod: ObjectMeta) -> bool:
         labels = self.namespace_labels(pod.namespace)
-        return all(query.picks(pod, labels) for query in queries)
+        return all(
+            query.picks(pod, labels) and (not query.asked_from or self._reaches(query.asked_from, pod.namespace))
+            for query in queries
+        )
 
     def _candidates(self, query: PodQuery) -> Iterable[Task]:
         anchor = query.anchor

@@ -15,6 +15,7 @@ from scheduler.manifests.names import HOSTNAME, STRATEGY_TYPE, STRATEGY_WEIGHTS
 from scheduler.manifests.selectors import OPERATORS, equalities
 from scheduler.state.books import Book
 from scheduler.state.terms import Term, terms_of
+from scheduler.workloads.templates import is_extended
 
 #: What scoring assumes of a pod that states no request, so that such pods do not all pick one node.
 #: They are kept as rows of their own, which nothing has to fit.
@@ -67,6 +68,12 @@ class Shape:
     def tolerating(self) -> "Shape":
         """The most that a template may become, since the cluster's admission can add any toleration to a pod."""
         return replace(self, rules=self.rules._replace(tolerations=(Toleration(operator="Exists"),)))
+
+    @cached_property
+    def untolerated(self) -> frozenset[str]:
+        """The extended resources that it asks for without the toleration that a cluster may add for each."""
+        asked = filter(is_extended, self.request)
+        return frozenset(each for each in asked if toleration_for(each) not in self.rules.tolerations)
 
     @property
     def best_effort(self) -> bool:
@@ -134,6 +141,11 @@ class Shapes:
         )
         self._by_text[text] = shape
         return shape
+
+
+def toleration_for(resource: str) -> Toleration:
+    """What the admission plugin ExtendedResourceToleration, which GKE and EKS run, adds to a pod that asks for it."""
+    return Toleration(resource, "Exists", effect="NoSchedule")
 
 
 def _check_operators(affinity: NodeAffinity, field: str) -> None:

@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 
 from scheduler.manifests.amounts import Amounts, add_to, gpus_in
 from scheduler.manifests.kubernetes.core import PriorityClass
+from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.fairshare import FairshareLedger
 from scheduler.plan.plan import Grant
@@ -35,7 +36,8 @@ class Touched:
 
 
 class Sums:
-    def __init__(self) -> None:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
         self.nodes = NodeTable()
         self.tasks: dict[str, Task] = {}
         self.neighbours = Neighbours(self.nodes, self.tasks)
@@ -47,6 +49,8 @@ class Sums:
         self.jobs: dict[str, Job] = {}
         #: By namespace, the pods that are being deleted or evicted.
         self.leaving: dict[str, set[Task]] = {}
+        #: Other schedulers' pods that are nominated to a node, where they are pipelined.
+        self.nominees: set[Task] = set()
         self.priority_classes: dict[str, PriorityClass] = {}
         #: By kind name and key, why each unreadable object is set aside.
         self.set_aside: dict[tuple[str, str], str] = {}
@@ -57,7 +61,7 @@ class Sums:
         #: Hears of each job that something has happened to.
         self.on_change: Callable[[Job], None] | None = None
         self.touched = Touched()
-        self._queues = QueueTree()
+        self._queues = QueueTree(scope.default_queue)
         self._charges = Charges(self._queues)
         self._waiting: dict[str, Job] = {}
         self._uncharged: dict[str, Job] = {}
@@ -193,6 +197,8 @@ class Sums:
         defaults = self._queues.tenancy.default_queues
         if self._queues.resolve():
             self._charges.follow_queues()
+            tenancy = self._queues.tenancy
+            self.neighbours.follow_tenants({each: tenancy.tenant_of(each) for each in tenancy.default_queues})
             if defaults != self._queues.tenancy.default_queues:
                 self._follow_tenants()
         for key, job in self._uncharged.items():

@@ -17,7 +17,7 @@ class Status(IntEnum):
     PENDING = 0
     #: Unbound, and not to be placed: it is gated or unreadable.
     HELD = 1
-    #: Holds room that is still being freed. Only within a session.
+    #: Holds room that is still being freed. Only within a session, unless another scheduler has nominated it.
     PIPELINED = 2
     BOUND = 3
     #: Being deleted. It keeps its node's room, but not its queue's quota.

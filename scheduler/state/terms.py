@@ -16,6 +16,8 @@ class PodQuery(NamedTuple):
     labels: tuple[Requirement, ...]
     namespaces: tuple[str, ...]
     namespace_selector: tuple[Requirement, ...] | None = None
+    #: The namespace of the pod that asks, if it looks beyond that. A tenant's pod sees only its tenant's pods.
+    asked_from: str = ""
 
     def picks(self, pod: ObjectMeta, namespace_labels: Mapping[str, str]) -> bool:
         selector = self.namespace_selector
@@ -59,9 +61,11 @@ def _affinities(meta: ObjectMeta, spec: PodSpec) -> Iterator[Term]:
 
 def _query(meta: ObjectMeta, term: PodAffinityTerm) -> PodQuery:
     labels = _labels(meta, term.label_selector, term.match_label_keys, term.mismatch_label_keys)
-    if term.namespace_selector is None:
-        return PodQuery(labels, term.namespaces or (meta.namespace,))
-    return PodQuery(labels, term.namespaces, requirements_of(term.namespace_selector))
+    if term.namespace_selector is not None:
+        return PodQuery(labels, term.namespaces, requirements_of(term.namespace_selector), meta.namespace)
+    if set(term.namespaces) <= {meta.namespace}:
+        return PodQuery(labels, (meta.namespace,))
+    return PodQuery(labels, term.namespaces, None, meta.namespace)
 
 
 def _spread(meta: ObjectMeta, constraint: SpreadConstraint) -> Term:

@@ -11,6 +11,7 @@ from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.dns import MAX_LABEL_LENGTH
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, LabelSelector, ManifestError, ObjectMeta, Requirement
+from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
@@ -24,14 +25,14 @@ MAX_BROKEN_PARTITIONS = 1000
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def with_defaults(job: Job) -> Job:
+def with_defaults(job: Job, scope: Scope = USUAL_SCOPE) -> Job:
     """The Job as admission stores it. Never raises, and changes nothing the second time."""
     spec = job.spec
     tasks = tuple(_task_with_defaults(task, position) for position, task in enumerate(spec.tasks))
     spec = replace(
         spec,
         queue=spec.queue or names.DEFAULT_QUEUE,
-        scheduler_name=spec.scheduler_name or names.SCHEDULER_NAME,
+        scheduler_name=spec.scheduler_name or scope.scheduler_names[0],
         max_retry=spec.max_retry or DEFAULT_MAX_RETRY,
         min_available=spec.min_available or sum(task_minimum(task) for task in tasks),
         tasks=tasks,

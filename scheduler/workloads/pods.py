@@ -6,6 +6,7 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.apps import PodOwner
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
+from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
 from scheduler.workloads.usage import pod_usage
@@ -18,9 +19,9 @@ def is_live(pod: Pod) -> bool:
     return not pod.ended and not pod.metadata.deletion_timestamp
 
 
-def needs_group(pod: Pod) -> bool:
+def needs_group(pod: Pod, scope: Scope) -> bool:
     return (
-        pod.spec.scheduler_name == names.SCHEDULER_NAME
+        pod.spec.scheduler_name in scope.scheduler_names
         and not pod.metadata.annotations.get(names.GROUP_NAME)
         and is_live(pod)
     )

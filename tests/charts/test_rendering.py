@@ -194,3 +194,14 @@ def test_a_pod_behind_a_service_has_time_to_drain(name):
 
     assert program == "sleep"
     assert pod["terminationGracePeriodSeconds"] > int(pause) + DRAIN_S
+
+
+def test_every_role_is_given_the_scope():
+    scope = {"names": ["a", "b"], "nodeSelector": ["role:train", "role:serve"], "defaultQueue": "lab"}
+    wanted = {"PUMICE_SCHEDULER_NAME": "a,b", "PUMICE_NODE_SELECTOR": "role:train,role:serve"}
+    wanted["PUMICE_DEFAULT_QUEUE"] = "lab"
+    deployments = named(rendered(scheduler=scope, **NO_CRDS), "Deployment")
+
+    for role in ("web", "worker", "admission"):
+        env = deployments[f"pumice-{role}"]["spec"]["template"]["spec"]["containers"][0]["env"]
+        assert {each["name"]: each.get("value") for each in env}.items() >= wanted.items()

@@ -139,6 +139,9 @@ securityContext:
 resources: {{ toJson .resources }}
 {{- /* Merged by name, since an apply refuses a variable that is listed twice. */}}
 {{- $env := dict "PUMICE_HOST" $.Values.listenAddress "PUMICE_DATA_DIR" "/tmp/pumice" }}
+{{- with $.Values.scheduler.names }}{{ $_ := set $env "PUMICE_SCHEDULER_NAME" (join "," .) }}{{ end }}
+{{- with $.Values.scheduler.nodeSelector }}{{ $_ := set $env "PUMICE_NODE_SELECTOR" (join "," .) }}{{ end }}
+{{- with $.Values.scheduler.defaultQueue }}{{ $_ := set $env "PUMICE_DEFAULT_QUEUE" . }}{{ end }}
 {{- range $name, $value := .env | default "" | fromYaml }}{{ $_ := set $env $name $value }}{{ end }}
 {{- range $name, $value := $.Values.env }}{{ $_ := set $env $name $value }}{{ end }}
 env:

@@ -20,6 +20,7 @@ from controlplane.cli.demo.estate import (
     DemoTeam,
     NodePool,
 )
+from controlplane.cluster.scope import current_scope
 from controlplane.sandbox import EXIT_CODE, RUNTIME, SHUTDOWN
 from scheduler.manifests import names
 from scheduler.manifests.kinds import JOB
@@ -136,7 +137,7 @@ def job_manifest(run: DemoJob, number: int) -> Json:
             "annotations": {names.EXPECTED_RUNTIME: f"{run.seconds}s"},
         },
         "spec": {
-            "schedulerName": names.SCHEDULER_NAME,
+            "schedulerName": current_scope().scheduler_names[0],
             "queue": run.queue,
             "priorityClassName": run.priority,
             "minAvailable": sum(task["replicas"] for task in tasks),

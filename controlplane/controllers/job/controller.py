@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.events import EventType, shortened
 from controlplane.cluster.port import Cluster, NotFound, Refused
+from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.job import commands
 from controlplane.controllers.job.incidents import restarts
@@ -81,7 +82,7 @@ class JobController(Controller):
         command = self._next_command(key, stored)
         if stored is None or stored.metadata.deletion_timestamp:
             return None
-        job, namespace = with_defaults(stored), stored.metadata.namespace
+        job, namespace = with_defaults(stored, current_scope()), stored.metadata.namespace
         group = self._groups.get(object_key(namespace, group_name(job)))
         # Anyone may write an owner's uid into a pod, but ownership does not cross namespaces.
         pods = [pod for pod in self._pods.lookup(_BY_JOB, job.metadata.uid) if pod.metadata.namespace == namespace]

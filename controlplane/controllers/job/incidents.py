@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from controlplane.controllers.job.roster import Roster
+from controlplane.controllers.job.status import kubelets_word
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.kubernetes.pod import ContainerEnd, Pod
 from scheduler.manifests.volcano.batch import LifecyclePolicy
@@ -215,7 +216,8 @@ def _cause(roster: Roster, incident: Incident, policy: LifecyclePolicy) -> str:
     event, slot, exit_code = incident
     match event:
         case "PodFailed":
-            return f"Pod {roster.name(slot)} failed" + (f" with exit code {exit_code}" if exit_code else "")
+            code = f" with exit code {exit_code}" if exit_code else ""
+            return f"Pod {roster.name(slot)} failed{code}{kubelets_word(roster.staying.get(slot))}"
         case "PodEvicted":
             return f"Pod {roster.name(slot)} was evicted or deleted"
         case "PodPending":

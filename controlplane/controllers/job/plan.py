@@ -20,6 +20,7 @@ from controlplane.controllers.job.status import (
     has_enough_successes,
     in_phase,
     judge,
+    kubelets_failure,
     scheduler_reason,
     with_counts,
     with_reason,
@@ -131,8 +132,9 @@ def _plan_active(
         # A delayed action may yet restart the pods.
         phase = "Running"
     status = in_phase(job, status, phase, now)
+    failure = kubelets_failure(roster) if status.failed else ""
     if phase in FINISHED:
-        return _plan_finish(status, ledger, shortfall)
+        return _plan_finish(status, ledger, f"{shortfall}. {failure}" if shortfall and failure else shortfall)
 
     startable = startable_tasks(job, roster.ready()) if admitted else []
     missing = [(task, indexes) for task in startable if (indexes := roster.absent(task.name))]
@@ -144,7 +146,7 @@ def _plan_active(
     if found.evicted:
         missing = []
     relayed = scheduler_reason(roster, group)
-    reason = relayed or (dependency_reason(roster) if admitted else None) or ("", "")
+    reason = relayed or (dependency_reason(roster) if admitted else None) or ("PodFailed" if failure else "", failure)
     return JobPlan(
         with_reason(with_ledger(status, found.ledger), *reason),
         pod_group_of(job, priorities, roster.gone),

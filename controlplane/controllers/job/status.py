@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from controlplane.controllers.job.roster import Roster
 from scheduler.manifests.duration import format_duration
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.volcano.batch import FINISHED, Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import awaited_tasks, needs_any
@@ -16,6 +17,7 @@ from scheduler.workloads.slots import Slot
 
 MAX_CONDITIONS = 20
 MAX_NAMED_TASKS = 5
+MAX_QUOTED = 300
 _NO_ROOM = "NotEnoughResources"
 
 
@@ -100,6 +102,20 @@ def dependency_reason(roster: Roster) -> tuple[str, str] | None:
                 message += f". Pod {roster.name(first)} has failed; delete it to have it run again"
             return "WaitingForTasks", message
     return None
+
+
+def kubelets_word(pod: Pod | None) -> str:
+    """Why the kubelet rejected or evicted the pod, in brackets after a space, or ""."""
+    if not (pod and pod.status.reason):
+        return ""
+    return f" ({': '.join(filter(None, (pod.status.reason, pod.status.message.strip())))[:MAX_QUOTED]})"
+
+
+def kubelets_failure(roster: Roster) -> str:
+    """A sentence about the first pod that the kubelet has failed, or ""."""
+    failed = (slot for slot, pod in roster.staying.items() if pod.status.reason and pod.status.phase == "Failed")
+    first = min(failed, default=None)
+    return f"Pod {roster.name(first)} failed{kubelets_word(roster.staying[first])}" if first else ""
 
 
 def _closer_reason(roster: Roster, group: PodGroup) -> str:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror.jobs import owner_columns, row_key
 from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind, JobState
 from controlplane.db.mirror.tables import Row, clamped, identity_columns
@@ -10,14 +11,15 @@ from controlplane.db.mirror.waits import waits
 from scheduler.manifests.amounts import gpus_in, pod_request
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError
-from scheduler.manifests.names import GROUP_NAME, SCHEDULER_NAME
+from scheduler.manifests.names import GROUP_NAME
 from scheduler.queues.tenancy import Tenancy
 
 _STATE_OF_PHASE = {"Succeeded": JobState.SUCCEEDED, "Failed": JobState.FAILED}
 
 
 def is_foreign_gpu_pod(pod: Manifest | None) -> bool:
-    if not isinstance(pod, Pod) or pod.spec.scheduler_name == SCHEDULER_NAME or GROUP_NAME in pod.metadata.annotations:
+    ours = current_scope().scheduler_names
+    if not isinstance(pod, Pod) or pod.spec.scheduler_name in ours or GROUP_NAME in pod.metadata.annotations:
         return False
     try:
         return gpus_in(pod_request(pod.spec)) > 0

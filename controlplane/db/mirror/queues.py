@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror import models
 from controlplane.db.mirror.rows import readable_amounts
 from controlplane.db.mirror.tables import Row, identity_columns, storable_name
@@ -25,7 +26,7 @@ class Owners(Tenancy):
 
     def __init__(self, queues: Iterable[Queue]) -> None:
         self._all = {queue.key: queue for queue in queues}
-        super().__init__(self._all.values())
+        super().__init__(self._all.values(), current_scope().default_queue)
 
     def of_queue(self, queue: Manifest) -> str:
         """A cluster Queue below a tenant's is that tenant's too."""

@@ -67,11 +67,12 @@ def pod_row(pod: Pod | Unreadable, group: str) -> Row:
         "task": meta.annotations.get(TASK_SPEC) or meta.labels.get(TASK_SPEC, ""),
         "node": "",
         "phase": "Unreadable",
+        "reason": "",
         "gpus": 0,
     }
     if isinstance(pod, Unreadable):
         return row
-    row["node"] = pod.spec.node_name
+    row["node"], row["reason"] = pod.spec.node_name, storable_name(pod.status.reason)
     try:
         row["gpus"] = clamped(gpus_of(pod))
     except ManifestError:

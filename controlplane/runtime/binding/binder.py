@@ -23,8 +23,6 @@ log = logging.getLogger(__name__)
 Move = Binding | Eviction | Nomination | Ungating
 
 ATTEMPTS = 5
-#: As in kube-scheduler.
-CLAIMS_TIMEOUT_S = 600.0
 #: How many binds, which go ahead of every status, may be in flight at once.
 DEFAULT_BINDERS = 8
 
@@ -35,7 +33,7 @@ class _HeldGang:
 
     bindings: list[Binding]
     preparers: list[Preparer]
-    deadline: float
+    since: float
 
 
 class Binder:
@@ -84,9 +82,7 @@ class Binder:
             else:
                 free.append(move)
         for bindings in held.values():
-            self._agenda.add(
-                (_HeldGang(bindings, preparers_of(self._cluster, bindings), time.monotonic() + CLAIMS_TIMEOUT_S), 1)
-            )
+            self._agenda.add((_HeldGang(bindings, preparers_of(self._cluster, bindings), time.monotonic()), 1))
         self._release(free)
 
     def _release(self, moves: Sequence[Move]) -> None:
@@ -123,8 +119,9 @@ class Binder:
         try:
             with suppress(Unavailable, Conflict):
                 gang.preparers = [each for each in gang.preparers if not each.advance()]
-            if gang.preparers and time.monotonic() > gang.deadline:
-                raise Refused(408, f"{gang.preparers[0].subject} was not bound within {CLAIMS_TIMEOUT_S:.0f} s")
+            for each in gang.preparers:
+                if time.monotonic() > gang.since + each.timeout:
+                    raise Refused(408, f"{each.subject} was not bound within {each.timeout:.0f} s")
         except Fenced:
             return
         except Exception as error:

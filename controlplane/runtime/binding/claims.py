@@ -14,7 +14,7 @@ class ClaimBinder:
     """Asks for one claim's volume, once, and then tells whether Kubernetes' volume controller has bound the two."""
 
     def __init__(self, cluster: Cluster, binding: ClaimBinding) -> None:
-        self.subject = f"claim {binding.claim}"
+        self.subject, self.timeout = f"claim {binding.claim}", binding.timeout
         self._cluster, self.binding = cluster, binding
         self._asked = False
 

@@ -13,6 +13,7 @@ from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kinds import RESOURCE_CLAIM
 from scheduler.manifests.kubernetes.resource import FINALIZER, Consumer, DeviceResult, ResourceClaim
 from scheduler.manifests.meta import Json
+from scheduler.plan.plan import CLAIMS_TIMEOUT_S
 from scheduler.plugins.dra.allocations import Allocation, ClaimGrant
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class ClaimReserver:
     def __init__(self, cluster: Cluster, grant: ClaimGrant) -> None:
         self._cluster, self._grant = cluster, grant
         self._namespace, _, self._name = grant.claim.partition("/")
+        self.timeout = CLAIMS_TIMEOUT_S
         self.subject = f"device claim {grant.claim} of pod {grant.pod}"
 
     def advance(self) -> bool:

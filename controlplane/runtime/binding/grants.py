@@ -15,6 +15,8 @@ class Preparer(Protocol):
 
     #: For a message, such as "claim team/data".
     subject: str
+    #: The seconds within which it must be done.
+    timeout: float
 
     def advance(self) -> bool:
         """Returns whether it is done. It is called again until then. Raises ClusterError."""

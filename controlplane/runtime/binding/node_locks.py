@@ -9,10 +9,11 @@ from datetime import datetime
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.cluster.timestamps import timestamp
-from scheduler.manifests.kinds import NODE
+from scheduler.manifests.dns import is_dns_subdomain
+from scheduler.manifests.kinds import NODE, POD
 from scheduler.manifests.meta import Json
 from scheduler.plan.plan import Binding
-from scheduler.plugins.deviceshare.shares import NodeLock
+from scheduler.plugins.deviceshare.shares import ASCEND_LOCK, NodeLock
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +27,8 @@ class _Turn:
     """The one binding that may ask for a node's lock."""
 
     binding: Binding
-    #: What it has written, or tried to.
-    stamp: str | None = None
+    #: The annotations that it has written, or tried to.
+    written: dict[str, str] = field(default_factory=dict)
     #: When it first saw each of others' locks.
     seen: dict[str, float] = field(default_factory=dict)
 
@@ -58,14 +59,14 @@ class NodeLocks:
 
     def done(self, binding: Binding, *, bound: bool) -> None:
         """After a bind the device plugin removes the lock. After a failure nobody else would."""
-        if not (keys := _keys(binding)):
+        if not _keys(binding):
             return
         self._waiting_since.pop(binding, None)
         if not (turn := self._turns.get(binding.node)) or turn.binding is not binding:
             return
         try:
-            if turn.stamp and not bound:
-                self._unlock(binding.node, keys, turn.stamp)
+            if turn.written and not bound:
+                self._unlock(binding.node, turn.written)
         except ClusterError as error:
             log.warning("Node %s stays locked for up to %.0f s: %s", binding.node, EXPIRY_S, error)
         finally:
@@ -77,27 +78,42 @@ class NodeLocks:
             meta = self._cluster.get(NODE, "", node)["metadata"]
         except NotFound:
             raise Refused(409, f"node {node} has gone, so it cannot be locked") from None
-        held = [value for key in keys if (value := meta.get("annotations", {}).get(key)) is not None]
-        if held == [turn.stamp] * len(keys):
+        held = {key: value for key in keys if (value := meta.get("annotations", {}).get(key)) is not None}
+        if held and held == turn.written:
             return True
-        if any(now - min(turn.seen.setdefault(value, now), _time_of(value, now)) <= EXPIRY_S for value in held):
-            return False
-        turn.stamp = timestamp(now)
+        for key, value in held.items():
+            is_young = now - min(turn.seen.setdefault(value, now), _time_of(value, now)) <= EXPIRY_S
+            if is_young and not (key == ASCEND_LOCK and self._is_abandoned(value)):
+                return False
+        # The plugin of shared GPUs cannot read a lock that holds more than the time.
+        pod = f",{turn.binding.namespace},{turn.binding.name}"
+        turn.written = {key: timestamp(now) + (pod if key == ASCEND_LOCK else "") for key in keys}
         try:
-            self._annotate(node, meta, dict.fromkeys(keys, turn.stamp))
+            self._annotate(node, meta, dict(turn.written))
         except Conflict:
-            turn.stamp = None
-        return turn.stamp is not None
+            turn.written = {}
+        return bool(turn.written)
 
-    def _unlock(self, node: str, keys: list[str], stamp: str, attempts: int = 5) -> None:
+    def _is_abandoned(self, lock: str) -> bool:
+        """Whether the pod that it names has gone or started, so that no device plugin will remove it."""
+        _, *named = lock.split(",")
+        if len(named) != 2 or not all(map(is_dns_subdomain, named)):
+            return False
+        try:
+            pod = self._cluster.get(POD, named[0], named[1])
+        except NotFound:
+            return True
+        return bool(pod.get("status", {}).get("phase", "Pending") != "Pending")
+
+    def _unlock(self, node: str, written: dict[str, str], attempts: int = 5) -> None:
         meta = self._cluster.get(NODE, "", node)["metadata"]
         try:
-            if own := [key for key in keys if meta.get("annotations", {}).get(key) == stamp]:
+            if own := [key for key, value in written.items() if meta.get("annotations", {}).get(key) == value]:
                 self._annotate(node, meta, dict.fromkeys(own))
         except Conflict:
             if attempts == 1:
                 raise
-            self._unlock(node, keys, stamp, attempts - 1)
+            self._unlock(node, written, attempts - 1)
 
     def _annotate(self, node: str, seen: Json, annotations: Json) -> None:
         merge = {"metadata": {"resourceVersion": seen["resourceVersion"], "annotations": annotations}}
@@ -109,7 +125,6 @@ def _keys(binding: Binding) -> list[str]:
 
 
 def _time_of(lock: str, otherwise: float) -> float:
-    """HAMi's own scheduler writes the pod's name after the time."""
     try:
         return datetime.fromisoformat(lock.partition(",")[0]).timestamp()
     except (ValueError, OverflowError):

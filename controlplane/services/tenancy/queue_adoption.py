@@ -15,6 +15,7 @@ from django.core.exceptions import ValidationError
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.work import Work
 from controlplane.cluster.port import Cluster
+from controlplane.cluster.scope import current_scope
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import models
 from controlplane.db.tenants.models import Quota, Tenant, TenantNamespace
@@ -153,7 +154,7 @@ def _live(cluster: Cluster, queue: str) -> Json:
 
 
 def _survey(cluster: Cluster, queue: str) -> _Survey:
-    if queue in (ROOT_QUEUE, DEFAULT_QUEUE):
+    if queue in (ROOT_QUEUE, DEFAULT_QUEUE, current_scope().default_queue):
         raise WrongState(f"The queue {queue} is built in and cannot be a tenant's.")
     live, lookups = _live(cluster, queue), Lookups(cluster, None)
     directory = lookups.directory()

@@ -5,10 +5,11 @@ Queues and priority classes are for admission, which holds `kubectl` to the same
 
 from collections.abc import Iterator, Sequence
 
+from controlplane.cluster.scope import current_scope
 from controlplane.db.tenants.models import Tenant
 from controlplane.services.workloads.pod_security import annotations_at, baseline_problems, values_at
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import EXPECTED_RUNTIME, SCHEDULER_NAME
+from scheduler.manifests.names import EXPECTED_RUNTIME
 
 _TEMPLATES = "spec.tasks[].template"
 _DEFAULT_ACCOUNT = "default"
@@ -28,7 +29,7 @@ def confinement_problems(job: Json, tenant: Tenant) -> Iterator[ManifestError]:
     """`job` is in one of the tenant's namespaces."""
     namespace = job["metadata"]["namespace"]
     for spec in ("spec", f"{_TEMPLATES}.spec"):
-        yield from _only(job, f"{spec}.schedulerName", [SCHEDULER_NAME], "scheduler")
+        yield from _only(job, f"{spec}.schedulerName", current_scope().scheduler_names, "scheduler")
     for key in ("serviceAccountName", "serviceAccount"):
         accounts = sorted({_DEFAULT_ACCOUNT, *tenant.service_accounts})
         yield from _only(job, f"{_TEMPLATES}.spec.{key}", accounts, "service account")

@@ -16,6 +16,7 @@ from controlplane.admission import Admission
 from controlplane.admission.lookups import Lookups
 from controlplane.cluster.guard import OnlyObserving
 from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.scope import current_scope
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
@@ -149,7 +150,7 @@ def _command(
 
 def _values(job: Json) -> Values:
     """Not the whole manifest, whose variables and arguments may hold secrets."""
-    row = _row(job, Tenancy(()))
+    row = _row(job, Tenancy((), current_scope().default_queue))
     return {"uid": row["uid"], "phase": _phase(job), "queue": (job.get("spec") or {}).get("queue"), "gpus": row["gpus"]}
 
 
@@ -176,7 +177,7 @@ def _refusal(problems: Iterable[ManifestError]) -> ValidationError:
 
 
 def _tenancy(cluster: Cluster) -> Tenancy:
-    return Tenancy(Lookups(cluster, None).queues().values())
+    return Tenancy(Lookups(cluster, None).queues().values(), current_scope().default_queue)
 
 
 def _row(document: Json, tenancy: Tenancy) -> tables.Row:

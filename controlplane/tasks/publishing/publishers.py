@@ -7,6 +7,7 @@ from functools import partial
 
 from controlplane.answers.encoding import SnapshotHeader
 from controlplane.cluster.cache import Cache
+from controlplane.cluster.scope import current_scope
 from controlplane.db.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
 from controlplane.runtime.observing.observer import Observer
@@ -113,5 +114,8 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
 def _header(runtime: Runtime) -> SnapshotHeader:
     ledger, load = runtime.fairshare(saved_accounts), runtime.load
     return SnapshotHeader(
-        runtime.config_document, tuple(ledger.accounts) if ledger else (), load.measurement if load else None
+        runtime.config_document,
+        tuple(ledger.accounts) if ledger else (),
+        load.measurement if load else None,
+        current_scope(),
     )

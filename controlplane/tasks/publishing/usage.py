@@ -11,6 +11,7 @@ from django.db.models import F, Min, Value
 from django.db.models.functions import Greatest
 
 from controlplane.cluster.cache import Cache
+from controlplane.cluster.scope import current_scope
 from controlplane.db.usage.days import reopen_days, sum_next_day
 from controlplane.db.usage.models import Coverage, JobWait, PodRun
 from controlplane.tasks.publishing.usage_runs import Sighting, run_of, wait_of
@@ -122,7 +123,7 @@ class Bookkeeper:
         new_tenants: set[str] = set()
         if self._queues_changed:
             self._queues_changed = False
-            before, self._tenancy = self._tenancy, Tenancy(self._queues.all())
+            before, self._tenancy = self._tenancy, Tenancy(self._queues.all(), current_scope().default_queue)
             new_tenants = self._tenancy.default_queues.keys() - before.default_queues.keys()
         with self._lock:
             taken, self._incoming = self._incoming, {}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror.tables import storable_name
 from controlplane.db.usage.models import JobWait, PodRun
 from scheduler.manifests import names
@@ -33,7 +34,7 @@ class Sighting:
 def run_of(seen: Sighting, tenancy: Tenancy) -> PodRun | None:
     """None for a pod that holds no GPU or has no start yet, and for another scheduler's outside any tenant."""
     pod, namespace = seen.pod, seen.pod.metadata.namespace
-    tenant, foreign = tenancy.tenant_of(namespace), pod.spec.scheduler_name != names.SCHEDULER_NAME
+    tenant, foreign = tenancy.tenant_of(namespace), pod.spec.scheduler_name not in current_scope().scheduler_names
     if (foreign and not tenant) or (started := _start(pod)) is None or not (gpus := _gpus(pod)):
         return None
     ended, estimated = _end(seen, started)

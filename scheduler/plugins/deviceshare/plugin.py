@@ -13,7 +13,7 @@ from scheduler.plugins.deviceshare.cards import NVIDIA, SOFT
 from scheduler.plugins.deviceshare.fitting import Refusal, crowded
 from scheduler.plugins.deviceshare.picking import REFUSALS, CardOrder, Pick, Policy
 from scheduler.plugins.deviceshare.settings import DeviceSettings, unserved
-from scheduler.plugins.deviceshare.shares import DeviceShares, NodeLock, lock_key
+from scheduler.plugins.deviceshare.shares import ASCEND_LOCK, DeviceShares, NodeLock, lock_key
 from scheduler.plugins.deviceshare.survey import FITS, NOBODY, Peers, Survey, answer, census_of, has_labels
 from scheduler.plugins.deviceshare.wants import GROUP_POLICY, Wish
 from scheduler.reasons import Reason
@@ -108,7 +108,8 @@ class DeviceShare(Plugin[DeviceSettings], Filtering, Scoring, Granting):
             if isinstance(picked, Pick):
                 yield DeviceShares(wish.family, name, picked.containers, soft=wish.mode == SOFT)
                 locks.add(lock_key(wish.family))
-        yield from map(NodeLock, sorted(locks)) if self.settings.locks else ()
+        # Ascend's device plugin learns only from the lock which pod it serves.
+        yield from (NodeLock(key) for key in sorted(locks) if self.settings.locks or key == ASCEND_LOCK)
 
     def fits_without(self, cohort: Cohort, node: int, gone: Collection[Task]) -> bool:
         name = self.state.nodes.names[node]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import Amounts, total_of
@@ -15,7 +15,7 @@ from scheduler.plugins.dra.accounts import Account, Holding
 from scheduler.plugins.dra.allocations import Allocation, ClaimGrant, Share
 from scheduler.plugins.dra.demands import Demand
 from scheduler.plugins.dra.devices import DeviceId
-from scheduler.plugins.dra.inventory import Inventory
+from scheduler.plugins.dra.inventory import Inventory, Sieve
 from scheduler.plugins.dra.needs import Need, Template, need_of, references_of, unmade_need
 from scheduler.state.books import Book
 from scheduler.state.jobs import Job
@@ -38,6 +38,8 @@ class ClaimBook(Book):
         self.inventory = Inventory()
         self.accounts: dict[str, Account] = {}
         self.templates: dict[str, Template] = {}
+        #: Keeps the work on a waiting pod's selectors, however many others come and go.
+        self.sieves: WeakKeyDictionary[Shape, list[Sieve]] = WeakKeyDictionary()
         #: Whether to stand in for Kubernetes' claim controller, which makes claims from templates and frees them.
         self.stands_in = False
         self._uses: dict[DeviceId, dict[Account, list[Share]]] = {}

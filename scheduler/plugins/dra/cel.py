@@ -20,7 +20,8 @@ MAX_LENGTH = 10 * 1024
 MAX_STEPS = 20_000
 
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
-_OPTIONAL = re.compile(rf"{_STRING}|\.\?(\w+)")
+_TOKEN = re.compile(rf"{_STRING}|\.\?(\w+)|(?<![\w.])(sets|optional)\.(\w+)(?=\s*\()|\[\s*\?|[\[\]]")
+TOO_COSTLY = f"takes more than {MAX_STEPS} steps, or nests too deeply"
 
 
 class Program:
@@ -28,9 +29,8 @@ class Program:
         self._tree: Tree[Any] | None = None
         self._fault = f"is longer than {MAX_LENGTH} characters"
         if len(expression) <= MAX_LENGTH:
-            text = _OPTIONAL.sub(lambda found: f'.{SELECT}("{found[1]}")' if found[1] else found[0], expression)
             try:
-                self._tree = _environment().compile(text)
+                self._tree = _environment().compile(_in_plain_cel(expression))
             except CELParseError as error:
                 self._fault = f"cannot be parsed at line {error.line}, column {error.column}"
 
@@ -43,10 +43,28 @@ class Program:
         try:
             result = _Metered(self._tree, activation, meter).evaluate({"device": _variable(device)})
         except (_OverLimit, RecursionError):
-            return f"takes more than {MAX_STEPS} steps, or nests too deeply", MAX_STEPS
+            return TOO_COSTLY, MAX_STEPS
         except Exception as error:  # the library lets Python's own errors through for some ill-typed expressions
             return f"fails ({_gist(error)})", meter.steps
         return bool(result) if isinstance(result, BoolType | bool) else "gives neither true nor false", meter.steps
+
+
+def _in_plain_cel(expression: str) -> str:
+    """The library's grammar lacks `.?name`, `[?key]` and functions with a dot in their names, so they become calls."""
+    closers: list[str] = []
+
+    def rewrite(found: re.Match[str]) -> str:
+        token = found[0]
+        if found[1]:
+            return f'.{SELECT}("{found[1]}")'
+        if found[2]:
+            return f"{found[2]}_{found[3]}"
+        if token.startswith("["):
+            closers.append("]" if token == "[" else ")")
+            return token if token == "[" else f".{SELECT}("
+        return closers.pop() if token == "]" and closers else token
+
+    return _TOKEN.sub(rewrite, expression)
 
 
 class _OverLimit(BaseException):

@@ -1,14 +1,19 @@
-"""What Kubernetes adds to CEL for device selectors: quantities, semantic versions, optionals and some of strings."""
+"""What Kubernetes adds to CEL for device selectors: quantities, versions, optionals, strings, lists and sets."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import islice, pairwise
 from typing import Any
 
+import re2
 from celpy.celtypes import BoolType, DoubleType, IntType, ListType, StringType
 
 from scheduler.manifests.quantity import QuantityError, parse_quantity
+
+#: A call is one step however much it does, so these bound what one may build and compare.
+MAX_TEXT, MAX_PAIRS = 65_536, 4096
 
 _NUMBER = r"(0|[1-9][0-9]{0,18})"
 _WORDS = r"[0-9A-Za-z-]{1,64}(?:\.[0-9A-Za-z-]{1,64})*"
@@ -74,16 +79,61 @@ def _as_integer(amount: Amount) -> IntType:
     return IntType(amount.value.numerator)
 
 
-def _select(holder: Any, name: str) -> Maybe:
-    maps = holder.values if isinstance(holder, Maybe) else (holder,)
-    return Maybe(tuple(each[name] for each in maps if name in each))
+def _select(holder: Any, key: Any) -> Maybe:
+    holders = holder.values if isinstance(holder, Maybe) else (holder,)
+    return Maybe(tuple(each[key] for each in holders if key in (range(len(each)) if isinstance(each, list) else each)))
 
 
-def _split(text: str, separator: str) -> ListType:
-    return ListType(map(StringType, text.split(separator) if separator else text))
+def _at_most(size: int, most: int) -> None:
+    if size > most:
+        raise ValueError("its arguments are too large")
 
 
-#: `.?name` is rewritten to a call of this, since the library's grammar lacks it.
+def _replace(text: str, old: str, new: str, count: int = -1) -> StringType:
+    _at_most(len(text) + text.count(old) * len(new), MAX_TEXT)
+    return StringType(text.replace(old, new, count))
+
+
+def _join(texts: list[str], separator: str = "") -> StringType:
+    _at_most(len(texts) * len(separator), MAX_TEXT)
+    return StringType(separator.join(texts))
+
+
+def _find_all(text: str, pattern: str, count: int = -1) -> ListType:
+    _at_most(len(text), MAX_PAIRS)
+    found = islice(re2.finditer(str(pattern), str(text)), None if count < 0 else int(count))
+    return ListType(StringType(each.group()) for each in found)
+
+
+def _index(whole: Any, part: Any, start: int = 0) -> IntType:
+    if isinstance(whole, list):
+        return IntType(whole.index(part) if part in whole else -1)
+    return IntType(whole.find(part, start))
+
+
+def _last_index(whole: Any, part: Any, start: int | None = None) -> IntType:
+    if isinstance(whole, list):
+        return IntType(len(whole) - 1 - whole[::-1].index(part) if part in whole else -1)
+    return IntType(whole.rfind(part, 0, None if start is None else start + len(part)))
+
+
+def _sum(items: list[Any]) -> Any:
+    if not all(isinstance(each, int | float) for each in items):
+        raise ValueError("only numbers have a sum")
+    return sum(items[1:], items[0]) if items else IntType(0)
+
+
+def _among(items: list[Any], others: list[Any]) -> list[bool]:
+    _at_most(len(items) * len(others), MAX_PAIRS)
+    return [each in others for each in items]
+
+
+def _split(text: str, separator: str, count: int = -1) -> ListType:
+    parts = text.split(separator, count - 1 if count > 0 else -1) if separator else text
+    return ListType(map(StringType, parts if count else ()))
+
+
+#: `.?name` and `[?key]` are rewritten to calls of this.
 SELECT = "optionalField"
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -107,10 +157,26 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "hasValue": lambda maybe: BoolType(bool(maybe.values)),
     "value": lambda maybe: maybe.values[0],
     "orValue": lambda maybe, otherwise: maybe.values[0] if maybe.values else otherwise,
+    "or": lambda maybe, other: maybe if maybe.values else other,
+    "optional_of": lambda value: Maybe((value,)),
+    "optional_none": lambda: Maybe(()),
     "lowerAscii": lambda text: StringType(text.encode().lower().decode()),
     "upperAscii": lambda text: StringType(text.encode().upper().decode()),
     "trim": lambda text: StringType(text.strip()),
     "split": _split,
-    "indexOf": lambda text, part, start=0: IntType(text.find(part, start)),
+    "join": _join,
+    "replace": _replace,
+    "find": lambda text, pattern: next(iter(_find_all(text, pattern, 1)), StringType("")),
+    "findAll": _find_all,
+    "charAt": lambda text, index: StringType(text[index : index + 1]),
+    "indexOf": _index,
+    "lastIndexOf": _last_index,
+    "isSorted": lambda items: BoolType(all(first <= second for first, second in pairwise(items))),
+    "sum": _sum,
+    "min": min,
+    "max": max,
+    "sets_contains": lambda items, part: BoolType(all(_among(part, items))),
+    "sets_equivalent": lambda first, second: BoolType(all(_among(first, second) + _among(second, first))),
+    "sets_intersects": lambda first, second: BoolType(any(_among(first, second))),
     "substring": lambda text, start, end=None: StringType(text[start:end]),
 }

@@ -11,8 +11,10 @@ from scheduler.manifests.amounts import Amounts
 from scheduler.plan.plan import Grant
 from scheduler.plugins.dra.book import ClaimBook
 from scheduler.plugins.dra.rule import ClaimRule
+from scheduler.reasons import Reason
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.books import Book
+from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
@@ -25,6 +27,8 @@ class PredicateSettings(NamedTuple):
     #: Those that are on.
     rules: frozenset[str]
     search_steps: int
+    #: The seconds within which a volume must be bound.
+    bind_timeout: float
 
 
 class ClaimHooks(Plugin[PredicateSettings], Filtering, Scoring, Granting):
@@ -34,6 +38,10 @@ class ClaimHooks(Plugin[PredicateSettings], Filtering, Scoring, Granting):
 
     def serves(self, book: type[Book]) -> bool:
         return book is ClaimBook and "DynamicResourceAllocation" in self.settings.rules
+
+    def prepare(self, job: Job) -> Reason | None:
+        book = self.state.book(ClaimBook)
+        return self.claims.sift_for(job) if book.accounts and self.serves(ClaimBook) else None
 
     def ceilings(self, shape: Shape, room: Room) -> Iterable[Ceiling]:
         return self.claims.ceilings(shape, room) if ClaimBook in shape.wants else ()

@@ -1,20 +1,23 @@
 """The devices that drivers have published, by pool and by node, and the classes that name them."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from scheduler.manifests.kubernetes.resource import DeviceClass, ResourceSlice
 from scheduler.manifests.selectors import tolerates
+from scheduler.plugins.dra.allowance import STEPS_TO_LOOK_UP, Allowance
 from scheduler.plugins.dra.demands import Ask
 from scheduler.plugins.dra.devices import Counters, Device, DeviceId, Draw, counters_of
 from scheduler.plugins.dra.selection import Selector
 
 #: In place of a node's name, for what reaches several nodes.
 ANYWHERE = ""
-KEPT_SELECTORS, KEPT_OFFERS = 512, 64
+KEPT_SIEVES, KEPT_OFFERS = 128, 64
 
 PoolId = tuple[str, str]
 
@@ -46,6 +49,19 @@ class Offer(NamedTuple):
 _NOTHING = Offer({}, "")
 
 
+@dataclass(eq=False)
+class Sieve:
+    """What some selectors together let through, as far as that has been worked out."""
+
+    selectors: list[Selector]
+    #: By place: the devices that all accept, and what went wrong on some other.
+    passed: dict[str, tuple[list[Device], str]] = field(default_factory=dict)
+    #: The places that have yet to be sifted.
+    due: dict[str, None] = field(default_factory=dict)
+    #: The inventory's clock when those two were last held against it.
+    as_of: int = 0
+
+
 class Inventory:
     def __init__(self) -> None:
         self.classes: dict[str, DeviceClass] = {}
@@ -58,7 +74,11 @@ class Inventory:
         self._changed: dict[str, int] = {}
         self._offers: dict[str, dict[Ask, Offer]] = {}
         self._pool_of: dict[str, PoolId] = {}
-        self._selector = lru_cache(KEPT_SELECTORS)(Selector)
+        #: By place, the clock at which its devices themselves last changed, oldest first.
+        self._published: dict[str, int] = {}
+        self._selectors: WeakValueDictionary[str, Selector] = WeakValueDictionary()
+        self._sieves: WeakValueDictionary[tuple[str, ...], Sieve] = WeakValueDictionary()
+        self._recent_sieve = lru_cache(KEPT_SIEVES)(self._sieve)
 
     def put(self, obj: DeviceClass | ResourceSlice) -> bool:
         """Returns whether anything has changed. Raises ManifestError."""
@@ -108,20 +128,47 @@ class Inventory:
             offers[ask] = self._offer(place, ask)
         return offers[ask]
 
+    def sieve_for(self, ask: Ask) -> Sieve:
+        """The ask's class must exist. The work on a sieve is not lost for as long as somebody holds it."""
+        of_class = (each.cel.expression for each in self.classes[ask.device_class].spec.selectors)
+        sieve, published = self._recent_sieve((*of_class, *ask.selectors)), self._published
+        for place in takewhile(lambda place: published[place] > sieve.as_of, reversed(published)):
+            sieve.passed.pop(place, None)
+            sieve.due[place] = None
+        sieve.as_of = self.clock
+        return sieve
+
+    def sift(self, sieve: Sieve, allowance: Allowance) -> None:
+        """Goes on with the places that are due. Raises Spent."""
+        for place in list(sieve.due):
+            allowance.check()
+            self._sift_place(sieve, place, allowance)
+
+    def _sieve(self, expressions: tuple[str, ...]) -> Sieve:
+        return self._sieves.get(expressions) or self._sieves.setdefault(
+            expressions, Sieve([self._selectors.setdefault(each, Selector(each)) for each in expressions])
+        )
+
+    def _sift_place(self, sieve: Sieve, place: str, allowance: Allowance) -> None:
+        devices = [device for _, pool in sorted(self.places.get(place, {}).items()) for device in pool.by_node[place]]
+        passed, fault = [], ""
+        for device in devices:
+            for selector in sieve.selectors:
+                if (verdict := selector.judge(device, allowance)) is not True:
+                    fault = fault or verdict or ""
+                    break
+            else:
+                passed.append(device)
+        allowance.spend(len(devices) * max(1, len(sieve.selectors)) * STEPS_TO_LOOK_UP)
+        if devices:
+            sieve.passed[place] = passed, fault
+        del sieve.due[place]
+
     def _offer(self, place: str, ask: Ask) -> Offer:
-        expressions = (*(each.cel.expression for each in self.classes[ask.device_class].spec.selectors), *ask.selectors)
-        selectors = [self._selector(each) for each in expressions]
-        devices, fault = {}, ""
-        for _, pool in sorted(self.places[place].items()):
-            for device in pool.by_node[place]:
-                for selector in selectors:
-                    if (verdict := selector.judge(device)) is not True:
-                        fault = fault or verdict or ""
-                        break
-                else:
-                    if (draw := device.draw(ask.capacity)) is not None:
-                        devices[device] = draw
-        return Offer(devices, fault)
+        if place in (sieve := self.sieve_for(ask)).due:
+            self._sift_place(sieve, place, Allowance(math.inf))
+        passed, fault = sieve.passed.get(place, ([], ""))
+        return Offer({each: draw for each in passed if (draw := each.draw(ask.capacity)) is not None}, fault)
 
     def _put_slice(self, manifest: ResourceSlice) -> bool:
         spec, known = manifest.spec, self._pool_of.get(manifest.key)
@@ -141,9 +188,15 @@ class Inventory:
             self._changed.pop(place, None)
             self._changed[place] = self.clock
 
+    def _note_published(self, places: Collection[str]) -> None:
+        self._note(places)
+        for place in places:
+            self._published.pop(place, None)
+            self._published[place] = self.clock
+
     def _gather(self, pool_id: PoolId) -> None:
         pool = self.pools[pool_id]
-        self._note(pool.by_node)
+        self._note_published(pool.by_node)
         for place in pool.by_node:
             self._offers.pop(place, None)
             del self.places[place][pool_id]
@@ -169,7 +222,7 @@ class Inventory:
         for place in pool.by_node:
             self.places.setdefault(place, {})[pool_id] = pool
             self._offers.pop(place, None)
-        self._note(pool.by_node)
+        self._note_published(pool.by_node)
 
 
 def is_tolerated(device: Device, ask: Ask) -> bool:

@@ -13,6 +13,7 @@ from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.plan.plan import Grant
 from scheduler.plugins.dra.accounts import Account
 from scheduler.plugins.dra.allocations import Allocation, ClaimGrant, result_of
+from scheduler.plugins.dra.allowance import JOB_STEPS, TENANT_STEPS, Allowance, Spent
 from scheduler.plugins.dra.book import ClaimBook
 from scheduler.plugins.dra.demands import MAX_CONSUMERS
 from scheduler.plugins.dra.needs import Need, references_of
@@ -21,12 +22,13 @@ from scheduler.plugins.dra.tables import Outcome, Table
 from scheduler.reasons import Reason
 from scheduler.reasons.base import listed
 from scheduler.reasons.causes import Cause, CauseCode
-from scheduler.reasons.devices import DeviceClaimNotReady
+from scheduler.reasons.devices import DeviceClaimNotReady, WorkBudgetSpent
 from scheduler.state.arrays import Floats, Mask
+from scheduler.state.jobs import Job
 from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Task
+from scheduler.state.tasks import Status, Task
 
 if TYPE_CHECKING:
     from scheduler.framework.session import Session
@@ -35,11 +37,12 @@ KEPT_TABLES = 1024
 
 
 class ClaimRule:
-    """Every method is for a shape that has claims."""
+    """A method that takes a shape is for one that has claims."""
 
     def __init__(self, session: "Session", steps: int) -> None:
         self._session, self._steps = session, steps
         self._book, self._nodes = session.state.book(ClaimBook), session.state.nodes
+        self._this_session = object()
 
     def not_ready(self, shape: Shape) -> Reason | None:
         set_aside, classes = self._session.state.set_aside, self._book.inventory.classes
@@ -54,6 +57,28 @@ class ClaimRule:
                         need.title, f"names the DeviceClass {ask.device_class}, which is missing"
                     )
         return None
+
+    def sift_for(self, job: Job) -> Reason | None:
+        """Runs the selectors of its waiting pods on the devices that they have yet to see, as far as it may."""
+        inventory = self._book.inventory
+        for shape in dict.fromkeys(task.shape for task in job.tasks[Status.PENDING].values()):
+            if ClaimBook in shape.wants and (needs := self._open(shape, Room.EMPTY)):
+                asks = (ask for need in needs if need.demand for ask in need.demand.asks)
+                sieves = self._book.sieves[shape] = [inventory.sieve_for(ask) for ask in asks]
+                try:
+                    for sieve in (each for each in sieves if each.due):
+                        inventory.sift(sieve, self._allowance(job))
+                except Spent:
+                    return WorkBudgetSpent(listed(need.title for need in needs))
+        return None
+
+    def _allowance(self, job: Job) -> Allowance:
+        """By the second, or else every event would buy a job more. Offline no time passes, so it is by the session."""
+        session = self._session
+        period = self._this_session if self._book.stands_in else int(session.now)
+        payer = session.state.queues.tenancy.tenant_of(job.namespace) or ("namespace", job.namespace)
+        shared = session.memo.get("tenants' allowances", payer, period, lambda: Allowance(TENANT_STEPS))
+        return session.memo.get("jobs' allowances", job.key, period, lambda: Allowance(JOB_STEPS, shared))
 
     def rejections(self, shape: Shape) -> Iterator[Rejection]:
         """The nodes that could not serve the claims even if no device were in use."""

@@ -38,7 +38,8 @@ class Search:
         steps: int,
         budget: Budget | None = None,
     ) -> None:
-        self._demands, self._offers, self._pools, self._in_use, self._steps = demands, offers, pools, in_use, steps
+        self._demands, self._offers, self._pools, self._in_use = demands, offers, pools, in_use
+        self.steps_left = steps
         self._budget, self._charged = (dict(budget.most), budget.charged) if budget else ({}, ())
         self._spent: Amounts = {}
         self._requests = [(claim, ways) for claim, demand in enumerate(demands) for ways in demand.requests]
@@ -117,8 +118,8 @@ class Search:
         rules = [each for each in self._demands[claim].constraints if ask.is_among(each.requests)]
         failed: set[Hashable] = set()
         for i, device in enumerate(devices[: len(devices) - wanted + 1]):
-            self._steps -= 1
-            if self._steps < 0:
+            self.steps_left -= 1
+            if self.steps_left < 0:
                 raise GaveUp
             if not (self._may_take(ask, device, draws[device], picks) and _obeys(rules, device, picks)):
                 continue

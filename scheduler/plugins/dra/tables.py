@@ -16,6 +16,9 @@ from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.selection import selected
 from scheduler.state.nodes.table import NodeTable
 
+#: Every node's search gets this many steps. All nodes together get beyond that what `HARD_NODES` searches could take.
+PLAIN_STEPS, HARD_NODES = 256, 10
+
 
 class Outcome(IntEnum):
     FITS = 0
@@ -45,6 +48,7 @@ class Table:
         #: By column, what went wrong with a selector on a node that is unfit.
         self.faults: dict[int, str] = {}
         self._seen: int | None = None
+        self._spare_steps = 0
         #: The columns of the nodes that have such devices of their own, and where other such devices reach.
         self._local: set[int] = set()
         self._reach: dict[NodeSelector | None, Mask] = {}
@@ -58,7 +62,7 @@ class Table:
         if self._seen == inventory.clock:
             return self
         places = [ANYWHERE, *inventory.places] if self._seen is None else inventory.changed_since(self._seen)
-        self._seen = inventory.clock
+        self._seen, self._spare_steps = inventory.clock, HARD_NODES * self._steps
         columns = {self._nodes.records[each].index for each in places if each in self._nodes.records}
         for column in columns:
             offers = (inventory.offer(self._nodes.names[column], ask) for ask in self._asks)
@@ -75,7 +79,7 @@ class Table:
     def picks(self, column: int, in_use: InUse | None = None) -> list[list[Pick]] | None:
         """The devices of each demand on that node."""
         try:
-            return self._search(column, in_use or self._in_use).run()
+            return self._search(column, in_use or self._in_use, self._steps).run()
         except GaveUp:
             return None
 
@@ -101,12 +105,14 @@ class Table:
             self._judge(int(alike[0]), alike)
 
     def _judge(self, column: int, alike: Sequence[int] | Ints) -> None:
-        search = self._search(column, self._in_use)
+        steps = min(self._steps, PLAIN_STEPS + max(0, self._spare_steps))
+        search = self._search(column, self._in_use, steps)
         try:
             picks = search.run()
             outcome = Outcome.UNFIT if picks is None else Outcome.FITS
         except GaveUp:
             picks, outcome = None, Outcome.GAVE_UP
+        self._spare_steps -= max(0, steps - search.steps_left - PLAIN_STEPS)
         self.outcomes[alike] = outcome
         self.slots[alike] = 0 if outcome is Outcome.UNFIT else search.most_sets(MAX_SLOTS)
         self.points[alike] = self._points({pick.ask for own in picks or () for pick in own})
@@ -123,9 +129,9 @@ class Table:
     def _places(self, column: int) -> Iterable[str]:
         return self._nodes.names[column], ANYWHERE
 
-    def _search(self, column: int, in_use: InUse) -> Search:
+    def _search(self, column: int, in_use: InUse, steps: int) -> Search:
         offers = {ask: self._offered(column, ask) for ask in self._asks}
-        return Search(self._demands, offers, self._inventory.pools, in_use, self._steps, self._budget)
+        return Search(self._demands, offers, self._inventory.pools, in_use, steps, self._budget)
 
     def _offered(self, column: int, ask: Ask) -> dict[Device, Draw]:
         own, others = (self._inventory.offer(place, ask) for place in self._places(column))

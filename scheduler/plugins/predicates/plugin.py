@@ -4,7 +4,7 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Reads
 from scheduler.framework.site import Cohort, Rejection
 from scheduler.manifests.names import HOSTNAME
-from scheduler.plan.plan import Grant
+from scheduler.plan.plan import CLAIMS_TIMEOUT_S, Grant
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.deviceshare.settings import NOTHING_SERVED, unserved
 from scheduler.plugins.dra.book import ClaimBook
@@ -34,7 +34,8 @@ class Predicates(ClaimHooks):
     def read_settings(cls, arguments: Arguments) -> PredicateSettings:
         rules = frozenset(rule for rule in RULES if arguments.flag(f"predicate.{rule}Enable", True))
         seconds = arguments.number("dynamicresources.filterTimeoutSeconds", 10, most=600) or 600
-        return PredicateSettings(rules, int(seconds * STEPS_PER_SECOND))
+        timeout = arguments.number("volumebinding.bindTimeoutSeconds", CLAIMS_TIMEOUT_S) or CLAIMS_TIMEOUT_S
+        return PredicateSettings(rules, int(seconds * STEPS_PER_SECOND), timeout)
 
     def blocks(self, shape: Shape) -> Reason | None:
         if not self.session.config.setup_of("deviceshare") and (
@@ -91,7 +92,8 @@ class Predicates(ClaimHooks):
 
     def grants(self, task: Task, node: int, room: Room) -> Iterator[Grant]:
         if task.shape.claims and "VolumeBinding" in self.settings.rules and "enablePredicate" in self.switches:
-            yield from LateBinding(self.state, task.shape, self.session.memo).bindings(node)
+            for binding in LateBinding(self.state, task.shape, self.session.memo).bindings(node):
+                yield binding._replace(timeout=self.settings.bind_timeout)
         yield from super().grants(task, node, room)
 
     def _by_node_rules(self, rules: NodeRules) -> Iterator[Rejection]:

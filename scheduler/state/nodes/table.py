@@ -77,6 +77,9 @@ class NodeTable:
         #: The columns whose room has changed, in order, since `start_session`.
         self.touched: list[int] = []
         self._room = {room: np.zeros((len(self.rows), 0), np.int64) for room in Room}
+        #: The nodes that the node selector leaves out, and the columns that they have for their pods.
+        self._outside: set[str] = set()
+        self._is_outside: Mask = np.zeros(0, bool)
         self._free_columns: list[int] = []
         self._unwritten: dict[int, NodeRecord] = {}
         self._described_as_of = (0, 0)
@@ -113,6 +116,8 @@ class NodeTable:
         """
         allocatable = self.free(Room.EMPTY)
         used = allocatable - self.free(Room.IDLE)
+        if self._outside:
+            used[:, self._is_outside] = 0
         sums = zip(self.rows, exact_sums(np.maximum(allocatable * self.ready, used)), exact_sums(used), strict=True)
         real = list(compress(sums, allocatable.max(axis=1, initial=0).tolist()))
         return {name: has for name, has, _ in real}, {name: in_use for name, _, in_use in real}
@@ -142,6 +147,15 @@ class NodeTable:
             if allocatable[resource] and resource not in self.rows:
                 self._add_row(resource)
         self._describe(record or self._add_record(node.key), node, allocatable)
+        return True
+
+    def set_outside(self, name: str, is_outside: bool) -> bool:
+        """What runs on such a node is no part of the cluster's totals. Returns whether that is news."""
+        if is_outside == (name in self._outside):
+            return False
+        self._outside ^= {name}
+        if record := self.records.get(name):
+            self._is_outside[record.index] = is_outside
         return True
 
     def drop(self, name: str) -> None:
@@ -220,6 +234,7 @@ class NodeTable:
             self._grow()
         record = self.records[name] = NodeRecord(name, self._free_columns.pop())
         self.names[record.index] = name
+        self._is_outside[record.index] = name in self._outside
         self._rank = None
         return record
 
@@ -227,8 +242,8 @@ class NodeTable:
         added = max(8, self.size // 8)
         self._free_columns.extend(reversed(range(self.size, self.size + added)))
         self.names.extend([""] * added)
-        self.exists, self.ready, self.cordoned = (
-            np.pad(mask, (0, added)) for mask in (self.exists, self.ready, self.cordoned)
+        self.exists, self.ready, self.cordoned, self._is_outside = (
+            np.pad(mask, (0, added)) for mask in (self.exists, self.ready, self.cordoned, self._is_outside)
         )
         self._room = {room: np.pad(free, ((0, 0), (0, added))) for room, free in self._room.items()}
         self.labels.resize(self.size)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from scheduler.manifests.amounts import Amounts, add_to
-from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.queues.amounts import QueueAmounts
 from scheduler.queues.references import parent_key
@@ -74,9 +74,9 @@ class QueueRecord:
 class QueueTree:
     """Usage is kept by key, so that it is right whether a queue comes before its jobs or after."""
 
-    def __init__(self) -> None:
+    def __init__(self, default_queue: str = DEFAULT_QUEUE) -> None:
         self.records: dict[str, QueueRecord] = {}
-        self.tenancy = Tenancy(())
+        self.tenancy = Tenancy((), default_queue)
         #: Rises whenever a queue itself changes, as opposed to its usage.
         self.epoch = 0
         self._resolved_epoch = 0
@@ -113,7 +113,7 @@ class QueueTree:
         manifests = [self.records[key].manifest for key in sorted(self.records)]
         queues = {each.key: each for each in manifests if isinstance(each, Queue)}
         namespaced = [each for each in manifests if isinstance(each, NamespaceQueue)]
-        self.tenancy = Tenancy(queues.values())
+        self.tenancy = Tenancy(queues.values(), self.tenancy.default_queue)
         self._standings = standings(queues, namespaced) if namespaced else {}
         for key, standing in self._standings.items():
             self.records[key] = replace(self.records[key], parent=standing.parent)

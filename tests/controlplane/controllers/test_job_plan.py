@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from controlplane.controllers.job.plan import plan_job
+from controlplane.db.mirror.rows import pod_row
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupCondition, PodGroupStatus
@@ -237,3 +238,17 @@ def test_the_reason_says_what_kind_of_wait_it_is(phase, pod_reason, reason):
     state = plan("pp", group=PodGroup(status=PodGroupStatus(phase, (waits,))), conditions=conditions).status.state
 
     assert (state.reason, state.message) == (reason, reason and "Why.")
+
+
+@pytest.mark.parametrize(
+    ("replicas", "policies"), [(1, []), (2, []), (1, [{"event": "PodFailed", "action": "RestartJob"}])]
+)
+def test_what_the_kubelet_says_of_a_pod_that_it_rejected_is_in_the_jobs_status(replicas, policies):
+    job = with_defaults(stored_job(task(replicas=replicas), status={"state": {"phase": "Running"}}, policies=policies))
+    statuses = [{"phase": "Failed", "reason": "OutOfcpu", "message": "Node didn't have enough"}, {"phase": "Running"}]
+    pods = [convert(pod_manifest(job, job.spec.tasks[0], i) | {"status": statuses[i]}, Pod) for i in range(replicas)]
+
+    said = plan_job(job, ADMITTED, pods, {}, NOW).status.state.message
+
+    assert "-0 failed (OutOfcpu: Node didn't have enough)" in said
+    assert pod_row(pods[0], "g")["reason"] == "OutOfcpu"

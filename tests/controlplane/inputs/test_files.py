@@ -24,7 +24,7 @@ FILES = Path(__file__).parent / "files"
         ("job-cache-off", []),
         ("old-switches-off", ["predicate.GPUSharingEnable", "predicate.GPUNumberEnable"]),
         ("vnpu-init-params", ["init-params", "deviceshare.AscendMindClusterVNPUEnable"]),
-        ("volume-binding", ["volumebinding.bindTimeoutSeconds", "volumebinding.weight"]),
+        ("volume-binding", ["volumebinding.weight"]),
     ],
 )
 def test_a_config_loads_and_what_does_nothing_is_said_once(name, inert, caplog):

@@ -132,6 +132,8 @@ class Pod(Mirrored):
     node = models.TextField(blank=True)
     #: The pod's phase, or Terminating or Unreadable.
     phase = models.TextField()
+    #: Why the kubelet has rejected or evicted it, such as OutOfcpu.
+    reason = models.TextField(blank=True, db_default="")
     gpus = models.BigIntegerField("GPUs", default=0)
 
     class Meta:

@@ -77,7 +77,7 @@ class JobDetailSerializer(JobSerializer):
 class PodSerializer(serializers.ModelSerializer[Pod]):
     class Meta:
         model = Pod
-        fields = ("name", "task", "node", "phase", "gpus")
+        fields = ("name", "task", "node", "phase", "reason", "gpus")
 
 
 class JobFilters(Filters):

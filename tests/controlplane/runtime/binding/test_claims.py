@@ -1,10 +1,11 @@
 import pytest
 
 from controlplane.runtime.binding.binder import Binder
+from scheduler.engine.schedule import schedule
 from scheduler.manifests import kinds, names
 from scheduler.plan.plan import Binding, ClaimBinding
-from tests.support.builders import pod
-from tests.support.storage import claim, volume
+from tests.support.builders import NOW, cluster, config, gang, node, pod
+from tests.support.storage import claim, mounts, storage_class, volume
 from tests.support.waiting import eventually
 
 CLAIM, VOLUME = kinds.PERSISTENT_VOLUME_CLAIM, kinds.PERSISTENT_VOLUME
@@ -17,10 +18,10 @@ def submit(sandbox):
     binder = Binder(sandbox, lambda move, error: outcomes.update({move.name: error}))
     binder.start()
 
-    def submit(volume_name):
+    def submit(volume_name, **more):
         sandbox.create(CLAIM, claim("data"))
         uids = {name: sandbox.create(kinds.POD, pod(name))["metadata"]["uid"] for name in "ab"}
-        claims = {"a": (ClaimBinding("default/data", volume_name, "n"),), "b": ()}
+        claims = {"a": (ClaimBinding("default/data", volume_name, "n", **more),), "b": ()}
         binder.submit([Binding("default", name, uid, "n", "default/j", claims[name]) for name, uid in uids.items()])
         return outcomes
 
@@ -60,3 +61,14 @@ def test_a_volume_that_went_to_another_claim_is_not_taken(sandbox, submit):
     outcomes = submit("v")
 
     assert "went to another claim" in str(eventually(lambda: outcomes.get("a")))
+
+
+def test_a_gang_fails_once_the_configured_time_for_its_claims_is_up(submit):
+    plugins = ["gang", {"name": "predicates", "arguments": {"volumebinding.bindTimeoutSeconds": 0.01}}]
+    state = cluster(node("n"), storage_class(), volume("v"), claim("data"), gang("j", volumes=mounts("data")))
+    [planned] = schedule(state, config(plugins=plugins), NOW).bindings[0].claims
+
+    outcomes = submit("", timeout=planned.timeout)
+
+    eventually(lambda: len(outcomes) == 2)
+    assert "claim default/data was not bound within" in str(outcomes["b"])

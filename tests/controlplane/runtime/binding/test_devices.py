@@ -18,8 +18,8 @@ from controlplane.runtime.worker import Runtime
 from controlplane.sandbox.kubelet import SandboxKubelet
 from scheduler.manifests.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE, POD
 from scheduler.plan.plan import Binding
-from scheduler.plugins.deviceshare.shares import NodeLock
-from tests.support.builders import NOW, config
+from scheduler.plugins.deviceshare.shares import ASCEND_LOCK, NodeLock
+from tests.support.builders import NOW, config, pod
 from tests.support.devices import LEDGER, asking, deviceshare, gpu_node, mig_card, mig_settings, sharing, vgpu
 from tests.support.explained import create
 from tests.support.waiting import eventually
@@ -159,3 +159,21 @@ def test_a_simulation_reads_the_config_map_among_its_files(tmp_path):
     ((found, _),) = read_manifests([path]).objects.values()
 
     assert found.nvidia.gpu_memory_factor == 4
+
+
+@pytest.mark.parametrize("ends", ["gone", "started"])
+def test_an_ascend_lock_names_its_pod_and_lasts_while_that_is_pending(sandbox, ends):
+    create(sandbox, gpu_node("n"), pod("a"))
+    locks = NodeLocks(sandbox, lambda: NOW)
+    first, second = (binding(name)._replace(grants=(NodeLock(ASCEND_LOCK),)) for name in "ab")
+
+    assert not locks.wait_for(first)
+    assert sandbox.get(NODE, "", "n")["metadata"]["annotations"][ASCEND_LOCK] == f"{timestamp(NOW)},default,a"
+    locks.done(first, bound=True)
+    assert locks.wait_for(second)
+
+    if ends == "gone":
+        sandbox.delete(POD, "default", "a")
+    else:
+        sandbox.patch(POD, "default", "a", {"status": {"phase": "Running"}}, status=True)
+    assert not locks.wait_for(second)

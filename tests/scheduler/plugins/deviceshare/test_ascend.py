@@ -1,6 +1,7 @@
 import pytest
 
 from scheduler.engine.schedule import schedule
+from scheduler.plugins.deviceshare.shares import ASCEND_LOCK, NodeLock
 from tests.support.builders import NOW, cluster, config, why
 from tests.support.devices import asking, device_config, given, npu, npu_node, sharing, written
 
@@ -76,3 +77,7 @@ def test_memory_that_nothing_would_check_keeps_the_pod_waiting(using):
     plan = schedule(cluster(npu_node("n"), asking("j", npu(1000))), using, NOW)
 
     assert "lacks the plugin deviceshare with deviceshare.AscendHAMiVNPUEnable" in why(plan, "j")
+
+
+def test_the_node_is_locked_whatever_the_config_says():
+    assert NodeLock(ASCEND_LOCK) in decide(npu_node("n", {}), asking("j", npu())).bindings[0].grants

@@ -37,6 +37,18 @@ CARD = read(
         (f'{A}.?vendor.orValue("none") == "none" && {A}.?model.hasValue() && ".?x".size() == 3', True),
         (f'{A}.exists(name, name.startsWith("cor"))', True),
         (f"{A}.missing == 1 || true", True),
+        (f'{A}.model.replace("0", "9") == "H199" && "aaa".replace("a", "b", 2) == "bba"', True),
+        (f'{A}.model.find("[0-9]+") == "100" && "a1b22".findAll("[0-9]+") == ["1", "22"] && "a".find("b") == ""', True),
+        (f'sets.contains(["H100", "T4"], [{A}.model]) && !sets.intersects([1], [2])', True),
+        ('sets.equivalent([1, 2, 2], [2, 1]) && !sets.contains([1], [1, 2]) && "sets.x([?".size() == 9', True),
+        (f'{A}[?"vendor"].orValue("none") == "none" && {A}[?["model"][0]].value() == "H100"', True),
+        ('device.attributes[?"x.io"][?"bus"].hasValue() && ![1][?3].hasValue() && [1][?0].value() == 1', True),
+        (f"{A}.?vendor.or(optional.of(2)).value() == 2 && !optional.none().hasValue()", True),
+        ('"a-b-c".split("-", 2).join("+") == "a+b-c" && "abab".lastIndexOf("a") == 2 && "ab".charAt(1) == "b"', True),
+        (
+            "[1, 2].sum() == 3 && [1, 2].isSorted() && [3, 1].min() == 1 && [3, 1].max() == 3 && [3].indexOf(3) == 0",
+            True,
+        ),
     ],
 )
 def test_selectors_speak_kubernetes_cel(expression, verdict):
@@ -49,6 +61,7 @@ def test_selectors_speak_kubernetes_cel(expression, verdict):
         (f"{A}.missing == 1", "no such member in mapping: 'missing'"),
         (f"{A}.model", "neither true nor false"),
         ("device.driver ==", "cannot be parsed"),
+        (f'cel.bind(s, "{"x" * 999}", s.replace("", s) == "")', "too large"),
         ("device.driver.shout()", "undeclared reference to 'shout'"),
         (f'{C}.memory.isLessThan(quantity("80 GB"))', "fails"),
         ("true || " * 2000 + "true", "longer than"),
