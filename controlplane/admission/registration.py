@@ -1,6 +1,7 @@
 """Tells the API server about the webhooks, and finds out whether it calls them."""
 
 import base64
+import json
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,10 +14,10 @@ from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
 from controlplane.admission.webhooks import MUTATE_PATH, PODS_PATH, VALIDATE_PATH
 from controlplane.cluster.listing import objects
 from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD, POD_GROUP, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import SCHEDULER_NAME
 from scheduler.queues.tenancy import Tenancy
 
 CONFIGURATION_NAME = "pumice-admission"
@@ -32,10 +33,12 @@ _NO_STATUS = {
     "expression": "request.operation != 'UPDATE' || request.kind.kind != 'PodGroup' || "
     "has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)",
 }
+#: Stands for the list of scheduler names, which is known only once the command has started.
+_OUR_NAMES = "OUR_NAMES"
 _GOES_AROUND = {
     "name": "asks-for-devices-and-is-not-for-pumice-to-place",
     "expression": "(has(object.spec.nodeName) && object.spec.nodeName != '' || "
-    f"object.spec.schedulerName != '{SCHEDULER_NAME}') && "
+    f"!(object.spec.schedulerName in {_OUR_NAMES})) && "
     "(object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(each, "
     "has(each.resources) && has(each.resources.limits) && each.resources.limits.exists(name, name.contains('/')))",
 }
@@ -140,10 +143,11 @@ def _guard_webhooks(base: str, bundle: bytes, tenants: Json) -> Iterator[Json]:
     for name, (resources, condition, on_failure) in _POD_WEBHOOKS.items():
         webhook = _webhook(name, base + PODS_PATH, bundle, {POD: ("CREATE",)})
         webhook["rules"][0]["resources"] = resources
+        expression = condition["expression"].replace(_OUR_NAMES, json.dumps(current_scope().scheduler_names))
         yield webhook | {
             "failurePolicy": on_failure,
             "namespaceSelector": tenants,
-            "matchConditions": [condition],
+            "matchConditions": [condition | {"expression": expression}],
             "sideEffects": "NoneOnDryRun",
         }
 

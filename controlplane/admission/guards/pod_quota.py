@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests.amounts import Amounts, add_to, gpus_in, is_plentiful, parse_amounts, pod_request, total_of
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError, object_key
-from scheduler.manifests.names import GROUP_NAME, SCHEDULER_NAME
+from scheduler.manifests.names import GROUP_NAME
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.queues.directory import Directory
 from scheduler.reasons.base import amounts_text
@@ -20,7 +21,7 @@ class Charge(NamedTuple):
 
 
 def is_foreign(pod: Pod) -> bool:
-    return pod.spec.scheduler_name != SCHEDULER_NAME
+    return pod.spec.scheduler_name not in current_scope().scheduler_names
 
 
 def charge_of(pod: Pod, groups: Mapping[str, PodGroup], directory: Directory) -> Charge | None:

@@ -7,6 +7,8 @@ import yaml
 from click.testing import CliRunner
 
 from controlplane.admission import Admission
+from controlplane.admission.guards.pod_quota import is_foreign
+from controlplane.admission.registration import CONFIGURATION_NAME, register
 from controlplane.answers.encoding import SnapshotHeader
 from controlplane.answers.reader import Replica
 from controlplane.cli.doctor.flags import check_flags
@@ -101,3 +103,14 @@ def test_doctor_compares_them_with_volcanos(sandbox, args):
         "Give --default-queue=lab",
     ]
     assert next(check_flags(sandbox, SCOPE)).level == "ok"
+
+
+def test_a_pod_of_any_of_those_names_does_not_go_around_the_scheduler(sandbox):
+    use_scope(SCOPE)
+
+    register(sandbox, "https://pumice.example:8443", b"ca")
+
+    assert 'schedulerName in ["batch", "volcano"]' in str(
+        sandbox.get(kinds.VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)
+    )
+    assert [is_foreign(typed(pod("p", schedulerName=name))) for name in ("batch", "other")] == [False, True]

@@ -7,7 +7,7 @@ from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.controllers.job_queueing.controller import QueueingController
 from scheduler.job_queueing.config import parse_queueing
 from scheduler.job_queueing.trainer import API_VERSION, RUNTIMES
-from scheduler.manifests.kinds import CRD, ELASTIC_QUOTA, QUEUE_UNIT, Kind
+from scheduler.manifests.kinds import CRD, ELASTIC_QUOTA, NAMESPACE, QUEUE_UNIT, Kind
 from tests.support.queueing import elastic_quota, stored, template
 from tests.support.waiting import eventually
 
@@ -28,15 +28,16 @@ def define(cluster, kind):
     eventually(lambda: "Established" in str(cluster.get(CRD, "", name)["status"].get("conditions")))
 
 
-def test_a_train_job_is_released_once_its_runtime_is_there(apiserver):
+def test_a_train_job_is_released_once_its_runtime_is_there(api_server):
     with ExitStack() as stack:
-        cluster = stack.enter_context(closing(KubernetesCluster(apiserver.kubeconfig)))
+        cluster = stack.enter_context(closing(KubernetesCluster(api_server.kubeconfig)))
         for kind in (TRAIN_JOB, *RUNTIMES):
             define(cluster, kind)
-        cluster.create(ELASTIC_QUOTA, elastic_quota(cpu=4))
-        stack.callback(cluster.delete, ELASTIC_QUOTA, "default", "team")
+        cluster.create(NAMESPACE, {"metadata": {"name": "trainers"}})
+        cluster.create(ELASTIC_QUOTA, elastic_quota(cpu=4, namespace="trainers"))
+        stack.callback(cluster.delete, ELASTIC_QUOTA, "trainers", "team")
         spec = {"suspend": True, "runtimeRef": {"name": "torch"}, "trainer": {"numNodes": 3}}
-        cluster.create(TRAIN_JOB, {"metadata": {"name": "t", "namespace": "default"}, "spec": spec})
+        cluster.create(TRAIN_JOB, {"metadata": {"name": "t", "namespace": "trainers"}, "spec": spec})
         cache, config = Cache(cluster), parse_queueing({})
         stack.callback(cache.stop)
         controller = QueueingController(cluster, cache, lambda: config)
@@ -49,5 +50,5 @@ def test_a_train_job_is_released_once_its_runtime_is_there(apiserver):
         runtime = {"template": {"spec": {"replicatedJobs": [part]}}}
         cluster.create(RUNTIMES[0], {"metadata": {"name": "torch"}, "spec": runtime})
 
-        eventually(lambda: cluster.get(TRAIN_JOB, "default", "t")["spec"]["suspend"] is False)
+        eventually(lambda: cluster.get(TRAIN_JOB, "trainers", "t")["spec"]["suspend"] is False)
         assert stored(cluster, QUEUE_UNIT)["trainjob-t"]["spec"]["resource"] == {"cpu": "3"}

@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("mirror", "0009_job_indexes"),
+        ("mirror", "0010_queue_marks"),
     ]
 
     operations = [
