@@ -8,6 +8,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.stages import Shares
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
+from scheduler.placement.models import admission_needs
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import ActionMissing, NextSession, PodsBeingMade, TooFewPods
 from scheduler.reasons.life import PodsNotRunning
@@ -76,11 +77,11 @@ def _later_stages(session: Session, job: Job, known: list[Reason]) -> list[Reaso
     was_tried = job.admitted and job.key in session.reasons
     if job.queue in session.state.queues.records and (told or job.hopeless or not job.admitted):
         for plugin in session.plugins[Shares.every_limit]:
-            limits = plugin.every_limit(job, job.still_needs(), admitting=not job.admitted)
+            limits = plugin.every_limit(job, admission_needs(session, job), admitting=not job.admitted)
             found += [
                 each
                 for each in limits
-                if isinstance(each, QueueLimit) and each.queue not in told and not each.by_cluster
+                if not isinstance(each, QueueLimit) or (each.queue not in told and not each.by_cluster)
             ]
     about_room = any(each.stage in ("nodes", "topology") or each.more_nodes_would_help for each in known)
     if not (was_tried or about_room or (job.admitted and isinstance(known[0], PodsBeingMade))):

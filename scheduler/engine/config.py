@@ -7,6 +7,7 @@ from scheduler.framework.metrics_source import read_source
 from scheduler.framework.plugin import SWITCHES, Action
 from scheduler.framework.setup import CacheSettings, Config, PluginSetup
 from scheduler.framework.stages import Shares
+from scheduler.manifests.gpus import GpuTable
 from scheduler.manifests.names import GPU
 from scheduler.manifests.volcano.devices import Nvidia
 from scheduler.plugins import PLUGINS
@@ -71,17 +72,29 @@ def parse_config(document: object) -> Config:
     names, configurations, tiers = top.words("actions"), top.items("configurations"), top.items("tiers")
     metrics = read_source(top.raw("metrics"))
     job_cache = CacheSettings.read(top.section("unschedulableJobCache"))
+    gpus = _gpu_table(top.section("gpus"))
     top.finish()
     if not names:
         raise ConfigError('actions: none is given; write, for example, actions: "enqueue, allocate, backfill"')
     if top.raw("metrics") and not metrics:
         top.report("metrics", "it has neither a type nor an address")
     actions, plugins = _actions(top, names, configurations), _plugins(top, tiers)
-    config = Config(actions, plugins, metrics=metrics, job_cache=job_cache, inert=tuple(top.inert))
+    config = Config(actions, plugins, metrics=metrics, job_cache=job_cache, gpus=gpus, inert=tuple(top.inert))
     for action in config.actions:
         if action.needs_plugin and not config.setup_of(action.needs_plugin):
             raise ConfigError(f"actions: {action.name} needs the plugin {action.needs_plugin}; add it to a tier")
     return config
+
+
+def _gpu_table(given: Arguments) -> GpuTable:
+    resources, drivers = (given.section(name) for name in GpuTable._fields)
+    table = GpuTable(*(tuple((key, each.text(key)) for key in sorted(each.keys())) for each in (resources, drivers)))
+    for section, entries in zip((resources, drivers), table, strict=True):
+        for key, whole in entries:
+            if "/" not in whole or " " in whole:
+                raise section.error(key, f"expected the resource that it counts towards, such as {GPU}")
+    given.finish()
+    return table
 
 
 def _actions(top: Arguments, names: tuple[str, ...], configurations: list[object]) -> tuple[Action, ...]:

@@ -2,6 +2,7 @@
 
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.session import Session
+from scheduler.manifests.gpus import ONE, as_requested, by_model, is_part, parts_in, whole_gpus
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.plan import Plan
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
@@ -11,7 +12,7 @@ from scheduler.reasons import Reason
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.sums import Touched
-from scheduler.state.tasks import Status
+from scheduler.state.tasks import Status, thousandths_of
 
 
 class ChangeTracker:
@@ -24,6 +25,7 @@ class ChangeTracker:
     def changes(self, session: Session, plan: Plan) -> Changes:
         """Reports on what events have touched, and on the jobs whose reasons are not the last ones given."""
         state, reasons = session.state, plan.reasons
+        holdings = state.touched_holdings()
         touched, state.touched = state.touched, Touched()
         if reasons is not self._reasons:
             keys = reasons.keys() | self._reasons.keys()
@@ -36,6 +38,7 @@ class ChangeTracker:
             jobs={key: job_report(state, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
             queues=self._queue_changes(session),
             nodes={name: _node_report(state, name) for name in touched.nodes},
+            holdings=holdings,
         )
         self._reasons, self._drains = reasons, drains
         return changes
@@ -77,11 +80,13 @@ def job_report(
         succeeded=job.count(Status.SUCCEEDED),
         failed=job.count(Status.FAILED),
         waiting_pods=_waiting_pods(job),
-        allocated=dict(job.allocated),
+        allocated=as_requested(job.allocated),
         pending=job.usage().pending,
         reasons=reasons,
         started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
         drain=drain,
+        user=job.user,
+        gpus=by_model(job.allocated),
     )
 
 
@@ -92,8 +97,14 @@ def _waiting_pods(job: Job) -> tuple[str, ...]:
 
 def _queue_report(session: Session, name: str) -> QueueReport:
     usage = session.state.queues.total(name)
-    held = dict(usage.allocated), dict(usage.inqueue), dict(usage.pending)
-    return QueueReport(name, *held, session.queue_ceiling(name), session.queue_deserved(name))
+    allocated = {key: amount for key, amount in usage.allocated.items() if not is_part(key)}
+    parts = parts_in(usage.allocated, session.state.queues.records[name].named)
+    exactly = {key: allocated.get(key, 0) * ONE + part for key, part in parts.items()}
+    allocated |= {key: whole_gpus(amount) for key, amount in exactly.items()}
+    shares = session.queue_ceiling(name), session.queue_deserved(name)
+    return QueueReport(
+        name, allocated, dict(usage.inqueue), dict(usage.pending), *shares, by_model(usage.allocated), exactly
+    )
 
 
 def _node_report(state: State, name: str) -> NodeReport | None:
@@ -102,4 +113,9 @@ def _node_report(state: State, name: str) -> NodeReport | None:
         return None
     node, book = record.manifest, state.book(DeviceBook)
     shared = (tuple(device_reports(book, name)), unreadable_lists(book, name)) if name in book.stocks else ((), ())
-    return NodeReport(name, record.allocatable, record.requested(), node.ready, node.spec.unschedulable, *shared)
+    return NodeReport(
+        *(name, record.allocatable, record.requested(), node.ready, node.spec.unschedulable, *shared),
+        model=state.gpus.model_on(name),
+        gpus=sum(state.gpus.capacity(name).values()),
+        gpus_held=thousandths_of(record.tasks.values()),
+    )

@@ -11,6 +11,7 @@ from scheduler.eviction.stock import ROUNDED_UP, freed_on, numbered
 from scheduler.framework.bundles import Choice, Rank, Rough
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import Amounts, is_gpu
+from scheduler.manifests.gpus import ONE
 from scheduler.state.arrays import INT64_MAX, Floats, Ints, Mask
 from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task
@@ -18,7 +19,7 @@ from scheduler.state.tasks import Status, Task
 #: Domains are told apart by this many ranks of victims; all dearer ones count as the last.
 COMPARED_RANKS = 6
 #: Counts of GPUs stop here, which keeps the sums of their prices exact.
-_MOST_GPUS = 2**20
+_MOST_GPUS = 2**25
 
 
 class Candidate(NamedTuple):
@@ -44,13 +45,15 @@ class Candidates:
 
     def __init__(self, session: Session, victims: Choice) -> None:
         self._nodes = session.state.nodes
+        #: The least that one requested GPU is, in thousandths.
+        self.unit = 0 if session.state.gpus.has_parts else ONE
         runs: list[tuple[Sequence[Task], Rough, int]] = []
         costs: list[float] = []
         for job in victims.jobs():
             first, least = len(runs), math.inf
             for run, rough in victims.roughly(job):
                 price = victims.price(job, rough.is_whole, rough.gpus)
-                least = min(least, price * rough.gpus / (run[0].shape.gpus or 1))
+                least = min(least, price * rough.gpus / (run[0].holding.thousandths or 1))
                 runs.append((run, rough, price))
             # What it costs to free one GPU where the job's cheapest pod is. Its runs stay together.
             costs += [least] * (len(runs) - first)
@@ -123,7 +126,7 @@ class Candidates:
         useful = there & (ranks <= rank[:, None])
         frees *= useful
         fewest = np.ceil(lack[:, :, 0] / np.maximum(frees.max(axis=2) * ROUNDED_UP, 1)).max(axis=0)
-        lacks_gpus = lack[[is_gpu(name) for name in request], :, 0].sum(axis=0)
+        lacks_gpus = lack[[is_gpu(name) for name in request], :, 0].sum(axis=0) * self.unit
         is_needed = useful & (frees.sum(axis=2, keepdims=True) * ROUNDED_UP - frees < lack).any(axis=0)
         needed = self._one_of_each_bundle(places, is_needed)
         dearest = useful & (ranks == rank[:, None])

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from scheduler.eviction.clearing import Clearing
 from scheduler.eviction.lack import claim_of
@@ -15,11 +16,13 @@ from scheduler.framework.bundles import Choice, Taken
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
-from scheduler.manifests.amounts import Amounts, excess, gpus_in
-from scheduler.placement.bounds import Need, batches_of, needs_of, unbound_batches
+from scheduler.manifests.amounts import Amounts, excess
+from scheduler.manifests.gpus import folded, measure
+from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out, unbound_batches
 from scheduler.placement.gang import pending_in_order, wanted_tasks
 from scheduler.placement.holds import release
 from scheduler.placement.jobs import place_extras, place_minimum
+from scheduler.placement.models import admission_needs, charges_of, in_order, is_metered, models_of, on_model
 from scheduler.placement.subgroups import needs_of_unit
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
@@ -35,6 +38,14 @@ MOST_TRIED_TWICE = 64
 
 #: Places a claim's pods at a site. Returns whether it has.
 Placing = Callable[[Site], bool]
+
+
+class _Way(NamedTuple):
+    """One way to work a claim out."""
+
+    claim: Claim
+    site: Site
+    clearing: Clearing
 
 
 class Claims:
@@ -94,8 +105,9 @@ class Claims:
         """By counting, for a job that may have no pods yet."""
         batches = unbound_batches(job, loosely=True)
         needs = needs_of(self._session, job, batches)
-        claim = self._claim(job, job.still_needs(), batches) if self._may_evict(job) else None
-        return claim is not None and self._stock(job).could_hold(job, needs)
+        asks = (admission_needs(self._session, job, model) for model in self._models(job, batches))
+        is_owed = self._may_evict(job) and any(self._claim(job, asked, batches) for asked in asks)
+        return is_owed and self._stock(job).could_hold(job, needs)
 
     def would_admit(self, job: Job, refusals: Sequence[Reason]) -> bool:
         """Whether the job would be admitted without what it may evict, or pass in line."""
@@ -107,7 +119,9 @@ class Claims:
             if not self._rules.reclaims and self._pass_lesser_admissions(job):
                 refusals = session.refusals_to_enqueue(job)
             claims = refusals and self._may_evict(job)
-            claim = self._claim(job, job.still_needs(), unbound_batches(job, loosely=True)) if claims else None
+            claim = (
+                self._claim(job, admission_needs(session, job), unbound_batches(job, loosely=True)) if claims else None
+            )
             clearing = self._clearing(claim) if claim and self._could_ease(job, refusals[0]) else None
             while refusals and clearing and clearing.clear_quota(refusals[0]):
                 session.cluster_used = excess(session.cluster_used, requests_of(clearing.last_taken))
@@ -142,27 +156,29 @@ class Claims:
 
     def _most_owed(self, job: Job, units: Sequence[Unit]) -> int:
         def is_refused(count: int) -> bool:
-            tasks = [task for unit in units[:count] for task in unit.tasks]
-            return not self._claim(job, requests_of(tasks), batches_of(tasks))
+            return not self._claims(job, batches_of(task for unit in units[:count] for task in unit.tasks))
 
         return 0 if is_refused(1) else 1 + bisect_left(range(2, len(units) + 1), True, key=is_refused)
 
     def _take(self, job: Job, wanted: Sequence[Task], needs: Sequence[Need], place: Placing) -> bool:
         """Evicts and nominates, or does nothing."""
         session = self._session
-        if not (claim := self._claim(job, requests_of(wanted), batches_of(wanted))):
+        claims = self._claims(job, batches_of(wanted))
+        if not (claims and self._stock(job).could_hold(job, needs, self._own_stock(job))):
             return False
-        if not (self._stock(job).could_hold(job, needs, self._own_stock(job)) and (clearing := self._clearing(claim))):
+        ways: list[_Way] = []
+        for claim, site in claims:
+            if clearing := self._clearing(claim):
+                ways.append(_Way(claim, site, clearing))
+                each = measure(claim.asked) / len(wanted)
+                if 1 < len(wanted) <= MOST_TRIED_TWICE and clearing.candidates.has_larger_than(each):
+                    ways.append(_Way(claim, site, Clearing(session, claim, self._victims(claim, pods=len(wanted)))))
+        if len(ways) > 1:
+            harms = [(harm, i) for i, way in enumerate(ways) if (harm := self._harm(way, place))]
+            ways = [ways[min(harms)[1]]] if harms else []
+        if not ways or (taken := self._clear(ways[0], place)) is None:
             return False
-        if 1 < len(wanted) <= MOST_TRIED_TWICE and clearing.candidates.has_larger_than(
-            gpus_in(claim.asked) / len(wanted)
-        ):
-            clearings = [clearing, Clearing(session, claim, self._victims(claim, pods=len(wanted)))]
-            if not (harms := {each: harm for each in clearings if (harm := self._harm(claim, each, place))}):
-                return False
-            clearing = min(harms, key=harms.__getitem__)
-        if (taken := self._clear(claim, clearing, place)) is None:
-            return False
+        claim, _, clearing = ways[0]
         self._failed.clear()
         self._stocks.clear()
         session.victims_weighed += len(clearing.candidates)
@@ -177,10 +193,10 @@ class Claims:
         )
         return True
 
-    def _clear(self, claim: Claim, clearing: Clearing, place: Placing) -> list[Taken] | None:
-        session = self._session
+    def _clear(self, way: _Way, place: Placing) -> list[Taken] | None:
+        session, (claim, site, clearing) = self._session, way
         with session.journal.statement() as statement:
-            if not place(Site(Room.FUTURE, clearing)):
+            if not place(replace(site, clearer=clearing)):
                 return None
             taken = reprieve(session, claim.job, clearing.taken())
             if claim.gives and not self._stays_within_share(claim, taken):
@@ -188,12 +204,12 @@ class Claims:
             statement.commit()
         return taken
 
-    def _harm(self, claim: Claim, clearing: Clearing, place: Placing) -> tuple[object, ...] | None:
+    def _harm(self, way: _Way, place: Placing) -> tuple[Any, ...] | None:
         with self._session.journal.statement():
-            if (taken := self._clear(claim, clearing, place)) is None:
+            if (taken := self._clear(way, place)) is None:
                 return None
             dearest = max((each.bundle.rank for each in taken), default=())
-            return claim.job.count(Status.PENDING), dearest, sum(each.loss for each in taken)
+            return way.claim.job.count(Status.PENDING), dearest, sum(each.loss for each in taken)
 
     def _stays_within_share(self, claim: Claim, taken: list[Taken]) -> bool:
         """Once the claim is placed, with what its own queue has in fact given up."""
@@ -204,14 +220,15 @@ class Claims:
     def _shielded(self, job: Job, wanted: Sequence[Task], needs: Sequence[Need], place: Placing) -> Reason | None:
         """The shields but for which the claim would have succeeded."""
         past = self._past_shields
-        claim = None if self._in_own_queue else self._claim(job, requests_of(wanted), batches_of(wanted))
-        if not (claim and (stock := self._stock(job)).shielded and past._stock(job).could_hold(job, needs)):
+        claims = () if self._in_own_queue else self._claims(job, batches_of(wanted))
+        if not (claims and (stock := self._stock(job)).shielded and past._stock(job).could_hold(job, needs)):
             return None
+        claim, site = claims[0]
         state = self._session.state
         if stock.could_hold(job, needs):  # counting cannot tell what is in the way
             clearing = past._clearing(claim)
             with self._session.journal.statement():
-                taken = past._clear(claim, clearing, place) if clearing else None
+                taken = past._clear(_Way(claim, site, clearing), place) if clearing else None
             keys = {each.bundle.tasks[0].job for each in taken or ()}
             jobs = [state.jobs[key] for key in keys]
         else:
@@ -242,6 +259,26 @@ class Claims:
             self._session.journal.set_hopeless(each, True)
         return bool(lesser)
 
+    def _models(self, job: Job, batches: Sequence[Batch]) -> Sequence[str | None]:
+        """Where shares go by model, a claim is for one, unless none is large enough."""
+        session, shapes = self._session, [each.shape for each in batches]
+        if not any(is_metered(session, each) for each in shapes):
+            return [None]
+        needs = needs_of(session, job, batches)
+        models = in_order(session, job, models_of(session, job, shapes))
+        if len(models) > 1 and not job.has_minimum:
+            empty = Site(Room.EMPTY)
+            models = [m for m in models if not ruled_out(session, job, needs, on_model(session, job, shapes, empty, m))]
+        return models or [None]
+
+    def _claims(self, job: Job, batches: Sequence[Batch]) -> list[tuple[Claim, Site]]:
+        session, found = self._session, []
+        for model in self._models(job, batches):
+            if claim := self._claim(job, charges_of(session, job, batches, model), batches):
+                shapes = (each.shape for each in batches)
+                found.append((claim, SOON if model is None else on_model(session, job, shapes, SOON, model)))
+        return found
+
     def _claim(self, job: Job, asked: Amounts, batches: Sequence[Batch]) -> Claim | None:
         claim = claim_of(self._session, job, asked, batches, reclaims=self._rules.reclaims)
         if own := self._own_stock(job):
@@ -262,7 +299,7 @@ class Claims:
 
     def _could_ease(self, job: Job, refusal: Reason) -> bool:
         shortfalls = refusal.shortfalls if isinstance(refusal, QueueLimit | ClusterOvercommitted) else ()
-        return any(each.resource in self._stock(job).amounts for each in shortfalls)
+        return any(each.resource in folded(self._stock(job).amounts, frozenset()) for each in shortfalls)
 
     def _victims(self, claim: Claim, pods: int = 1) -> Choice:
         victims = Victims(self._session, claim, self._rules, self._stock(claim.job), pods)

@@ -18,6 +18,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Cohort, GroupShortfall, Site
 from scheduler.framework.stages import Granting
 from scheduler.manifests.amounts import Amounts, excess, on_nodes
+from scheduler.manifests.gpus import is_part, whole_key
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.state.arrays import EVERY_NODE, Ints, Mask
@@ -92,7 +93,7 @@ class Clearing:
     def least_cost(self, ranks: int, gpus: int) -> tuple[Any, ...]:
         pods = -(-gpus // max(1, self.candidates.most_gpus))
         return (
-            (self.candidates.ranks[ranks], (gpus * self.candidates.least_price, max(1, pods)))
+            (self.candidates.ranks[ranks], (gpus * self.candidates.unit * self.candidates.least_price, max(1, pods)))
             if self.candidates
             else ()
         )
@@ -231,7 +232,8 @@ class Clearing:
 
     def _holds_any(self, task: Task, resources: Set[str]) -> bool:
         beside = self._session.state.jobs[task.job].claimed if task.grants else ()
-        return not (resources.isdisjoint(task.shape.request) and resources.isdisjoint(beside))
+        measured = (whole_key(key) if is_part(key) else key for key in task.holding.request)
+        return not all(map(resources.isdisjoint, (task.shape.request, beside, measured)))
 
     def _forget_if_stale(self) -> None:
         if self._rollbacks != self._journal.rollbacks:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scheduler.eviction.candidates import Candidate, Cost
 from scheduler.framework.bundles import Bundle, Choice
 from scheduler.manifests.amounts import Amounts, add_to, excess, gpus_in, total_of
+from scheduler.manifests.gpus import measure
 from scheduler.state.cluster import State
 from scheduler.state.tasks import Task, requests_of
 
@@ -45,7 +46,7 @@ def best_offer(
         if not alone or alone.rank > offer.cost.rank or (len(picks) == 1 and alone.place == picks[0].place):
             continue
         job = state.jobs[alone.task.job]
-        least = alone.task.shape.gpus * victims.price(job, False, gpus_in(job.allocated))
+        least = alone.task.holding.thousandths * victims.price(job, False, measure(job.allocated))
         if (alone.rank, (least, 1)) < offer.cost[:2] and (bundle := victims.bundle(alone.task, ())):
             here = requests_of(each for each in bundle.tasks if each.node == alone.task.node)
             single = _offer(state, victims, [_Pick(bundle, alone.place, {}, False)])

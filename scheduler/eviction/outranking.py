@@ -11,7 +11,7 @@ from scheduler.placement.holds import Places, hold, is_owed_its_room, release
 from scheduler.placement.jobs import place_minimum
 from scheduler.reasons.nodes import RoomTaken
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Status, requests_of
+from scheduler.state.tasks import Status, held_by
 
 
 def take_kept_room(session: Session, job: Job) -> bool:
@@ -41,7 +41,7 @@ def _would_take_it_back(session: Session, loser: Job, places: Places, taker: Job
     """Priority is no protection from reclaim, so a borrower that took the room would only be evicted again."""
     if loser.queue == taker.queue:
         return False
-    claim = claim_of(session, loser, requests_of(places), batches_of(places), reclaims=True)
+    claim = claim_of(session, loser, held_by(places), batches_of(places), reclaims=True)
     tasks = [*taker.tasks[Status.BOUND].values(), *taker.tasks[Status.PIPELINED].values()]
     answers = {plugin.reclaimable(claim, tasks, ()) for plugin in session.plugins[Evictions.reclaimable]}
     return session.entitles(claim) and Offer.JUST in answers

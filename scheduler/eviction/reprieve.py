@@ -15,7 +15,7 @@ from scheduler.placement.jobs import place_minimum
 from scheduler.reasons.nodes import RoomTaken
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
-from scheduler.state.tasks import Status, requests_of
+from scheduler.state.tasks import Status, held_by
 
 
 def reprieve(session: Session, job: Job, taken: list[Taken]) -> list[Taken]:
@@ -56,7 +56,7 @@ def _reprieve(session: Session, jobs: Sequence[Job], taken: list[Taken], gone_by
     touchy = [cohort for cohort in set().union(*on_node.values()) if can_clash(cohort)]
     asked = {cohort: on_nodes(cohort.shape.request) for cohorts in on_node.values() for cohort in cohorts}
     nothing_more = {
-        job: dict.fromkeys((*requests_of(job.tasks[Status.PIPELINED].values()), *job.claimed), 0) for job in jobs
+        job: dict.fromkeys((*held_by(job.tasks[Status.PIPELINED].values()), *job.claimed), 0) for job in jobs
     }
 
     def is_in_the_way(move: Move) -> bool:

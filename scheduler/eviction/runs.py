@@ -16,7 +16,7 @@ def runs_of(session: Session, job: Job) -> Sequence[Run]:
     """The last in order first. They are remembered until the job changes or a pod of it moves, even on trial."""
     bound = job.tasks[Status.BOUND]
     if len(bound) < 2 and not job.subgroups.policies:
-        return [([task], task.fresh, (session.classes.of_pods(job)(task), None, False)) for task in bound.values()]
+        return [([task], task.fresh, (session.classes.of_pods(job)(task), task.holding)) for task in bound.values()]
 
     def by_position() -> list[Run]:
         return _runs(session, job, sorted(bound.values(), key=attrgetter("position"), reverse=True))
@@ -35,5 +35,5 @@ def runs_of(session: Session, job: Job) -> Sequence[Run]:
 def _runs(session: Session, job: Job, tasks: Iterable[Task]) -> list[Run]:
     class_of, subgroup_of = session.classes.of_pods(job), job.subgroups.of_task.get
     leaders = job.leaders if job.ready > job.min_member else ()
-    runs = groupby(tasks, lambda task: (task.fresh, class_of(task), subgroup_of(task), task in leaders))
+    runs = groupby(tasks, lambda task: (task.fresh, class_of(task), task.holding, subgroup_of(task), task in leaders))
     return [(list(run), key[0], key[1:]) for key, run in runs]

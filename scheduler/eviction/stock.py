@@ -20,7 +20,7 @@ from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import NodeTable, Room
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status, Task, requests_of
+from scheduler.state.tasks import Status, Task, held_by
 
 H = TypeVar("H", bound=Hashable)
 #: Floats are inexact past 2^53, so a sum that serves as an upper bound is raised by this factor.
@@ -69,7 +69,7 @@ class Stock:
 
     @cached_property
     def amounts(self) -> Amounts:
-        return requests_of(self.tasks)
+        return held_by(self.tasks)
 
     def could_hold(self, job: Job, needs: Sequence[Need], beside: "Stock | None" = None) -> bool:
         """Whether the counts would allow the job, were all these pods to go, and those of the other stock."""
@@ -142,7 +142,7 @@ class Stock:
 
     def _lends(self, queue: str, shape: Shape) -> bool:
         if (queue, shape) not in self._lent:
-            self._lent[queue, shape] = all(each.lends(queue, shape.request) for each in self._lenders)
+            self._lent[queue, shape] = all(each.lends(queue, shape) for each in self._lenders)
         return self._lent[queue, shape]
 
 

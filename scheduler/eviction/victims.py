@@ -12,11 +12,12 @@ from scheduler.framework.bundles import Bundle, Rank, Rough
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Ordering, OrderKey, Protection, Shares
-from scheduler.manifests.amounts import excess, gpus_in, is_gpu, is_plentiful, total_of
+from scheduler.manifests.amounts import excess, is_gpu, is_plentiful, total_of
+from scheduler.manifests.gpus import ONE, folded, measure
 from scheduler.manifests.names import PREEMPTION
 from scheduler.queues.references import is_namespaced
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Status, Task, requests_of
+from scheduler.state.tasks import Status, Task, held_by, thousandths_of
 
 #: The grade of the claimant's own lesser pods, which go last.
 OWN = 1_000
@@ -24,7 +25,7 @@ OWN = 1_000
 RESTART_S = 60
 _MOST_SECONDS = 2**31
 #: A victim is oversized with more GPUs than this, and than twice the claim's.
-ONE_NODE = 8
+ONE_NODE = 8 * ONE
 _BY_AGE = attrgetter("created", "namespace", "name")
 Judge = Callable[[Claim, Sequence[Task], Sequence[Task]], Offer]
 
@@ -34,7 +35,7 @@ class Victims:
         self, session: Session, claim: Claim, rules: VictimRules, stock: Stock | None = None, pods: int = 1
     ) -> None:
         """With `pods`, the claim's, a victim that has the GPUs of several of them is priced at its cost for one."""
-        self._asked_gpus, self._pods = gpus_in(claim.asked), pods
+        self._asked_gpus, self._pods = measure(claim.asked), pods
         self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
         self._given_stock = stock
         tiers = list(session.tiers(Evictions.reclaimable if claim.reclaims else Evictions.preemptable))
@@ -150,9 +151,9 @@ class Victims:
         if not (offering or rules.by_gang):
             return
         is_whole = not spare and (rules.by_gang or task.fresh or len(tasks) > 1)
-        gpus = sum([each.shape.gpus for each in tasks])
+        gpus = thousandths_of(tasks)
         grade = OWN if job is claim.job else int(not spare) if rules.by_gang else offering[0]
-        stopped = gpus if spare or is_whole else gpus_in(job.allocated)
+        stopped = gpus if spare or is_whole else measure(job.allocated)
         is_oversized = claim.reclaims and not task.fresh and stopped > max(ONE_NODE, 2 * self._asked_gpus)
         rank = Rank(
             False,
@@ -194,10 +195,12 @@ class Victims:
         path = self._state.queues.path
         below = (each for key, own in self._stock.shielded.items() if queue in path(key) for each in own)
         shielded = {each.key: each for each in (job, *below)}
-        held = total_of(each.allocated for each in shielded.values())
-        held = excess(held, requests_of(task for task in beside if task.job in shielded))
-        lacking = self._claim.lack.short & requests_of(tasks).keys()
-        deserved = self._session.queue_deserved(queue)
+        total = total_of(each.allocated for each in shielded.values())
+        deserved, named = self._session.queue_deserved(queue), self._state.queues.records[queue].named
+        held = folded(excess(total, held_by(task for task in beside if task.job in shielded)), named)
+        lacking = self._claim.lack.short & folded(held_by(tasks), named).keys()
+        if (model := self._claim.model_key) in lacking and model in deserved:
+            lacking = frozenset([model])
         devices = [name for name in lacking if is_gpu(name) or (name in deserved and not is_plentiful(name))]
         judged = devices or lacking & deserved.keys() or deserved.keys() & held.keys()
         return not judged or any(held.get(name, 0) > deserved.get(name, 0) for name in judged)

@@ -1,11 +1,11 @@
-"""What victims are ranked and priced by."""
+"""What victims are ranked and priced by. GPUs are in thousandths."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from scheduler.framework.journal import Move
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Task
+from scheduler.state.tasks import Task, thousandths_of
 
 
 class Rank(NamedTuple):
@@ -34,7 +34,7 @@ class Bundle(NamedTuple):
 
     @property
     def gpus(self) -> int:
-        return sum([task.shape.gpus for task in self.tasks])
+        return thousandths_of(self.tasks)
 
 
 class Rough(NamedTuple):
@@ -63,5 +63,5 @@ class Taken(NamedTuple):
     #: Where its moves stand in the journal, and what they are.
     position: int
     moves: list[Move]
-    #: In GPU-seconds.
+    #: In thousandths of a GPU-second.
     loss: int

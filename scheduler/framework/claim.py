@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.gpus import is_model
 from scheduler.state.arrays import Mask
 from scheduler.state.jobs import Job
 
@@ -33,6 +34,11 @@ class Claim:
     find_lack: Callable[[], Lack]
     #: What its own queue's lesser jobs may give up for it meanwhile.
     gives: Amounts = field(default_factory=dict)
+
+    @cached_property
+    def model_key(self) -> str:
+        """Of the one model that it is for, if that matters to any queue."""
+        return next(filter(is_model, self.asked), "")
 
     @cached_property
     def lack(self) -> Lack:

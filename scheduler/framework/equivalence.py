@@ -1,8 +1,8 @@
 """Equivalence classes: the one key that says which jobs, and which pods, may share their answers.
 
-The basic key of a job is its namespace, queue, phase, PodGroup spec and templates, with the keys of its pods while it
-waits, and their sums once it runs. A pod's is its shape, role and priority. Each plugin adds what else it reads.
-A job or pod that is like no other is its own key.
+The basic key of a job is its namespace, user, queue, phase, PodGroup spec and templates, with the keys of its pods
+while it waits, and their sums once it runs. A pod's is its shape, role and priority. Each plugin adds what else it
+reads. A job or pod that is like no other is its own key.
 """
 
 from collections.abc import Callable, Hashable
@@ -73,6 +73,7 @@ class Classes:
         read = [read(settings, job) for read, settings in self._job_readers]
         return (
             job.namespace,
+            job.user,
             job.queue,
             job.phase,
             job.hopeless,

@@ -9,6 +9,7 @@ from scheduler.framework.stages import Ordering, OrderKey
 from scheduler.state.jobs import Job
 
 T = TypeVar("T")
+_Owner = tuple[str, str]
 
 
 class _Heap(Generic[T]):
@@ -42,35 +43,35 @@ class _Heap(Generic[T]):
 
 
 class _QueueLine:
-    """One queue's jobs. They stand by namespace, so that a change in a namespace's rank moves one entry."""
+    """One queue's jobs. They stand by namespace and user, so that a change in the rank of either moves few entries."""
 
     def __init__(self, session: Session) -> None:
-        self._order = session.order_in_namespace
-        self._by_namespace = any(plugin.orders_namespaces for plugin in session.plugins[Ordering.job_order])
-        self._jobs: dict[str, _Heap[Job]] = {}
-        self._namespaces = _Heap[str](lambda namespace: session.job_order(self._jobs[namespace].first()))
-        self._unranked: set[str] = set()
+        self._order = session.order_for_one_user
+        self._by_user = any(plugin.orders_users for plugin in session.plugins[Ordering.job_order])
+        self._jobs: dict[_Owner, _Heap[Job]] = {}
+        self._owners = _Heap[_Owner](lambda owner: session.job_order(self._jobs[owner].first()))
+        self._unranked: set[_Owner] = set()
 
     def __bool__(self) -> bool:
         return bool(self._jobs)
 
     def push(self, job: Job) -> None:
-        namespace = job.namespace if self._by_namespace else ""
-        if namespace not in self._jobs:
-            self._jobs[namespace] = _Heap(self._order)
-        self._jobs[namespace].push(job)
-        self._unranked.add(namespace)
+        owner = (job.namespace, job.user) if self._by_user else ("", "")
+        if owner not in self._jobs:
+            self._jobs[owner] = _Heap(self._order)
+        self._jobs[owner].push(job)
+        self._unranked.add(owner)
 
     def pop(self) -> Job:
         while len(self._jobs) > 1 and self._unranked:
-            self._namespaces.push(self._unranked.pop())
-        namespace = self._namespaces.first() if len(self._jobs) > 1 else next(iter(self._jobs))
-        jobs = self._jobs[namespace]
+            self._owners.push(self._unranked.pop())
+        owner = self._owners.first() if len(self._jobs) > 1 else next(iter(self._jobs))
+        jobs = self._jobs[owner]
         jobs.remove(job := jobs.first())
         if not jobs:
-            del self._jobs[namespace]
-            self._namespaces.remove(namespace)
-            self._unranked.discard(namespace)
+            del self._jobs[owner]
+            self._owners.remove(owner)
+            self._unranked.discard(owner)
         return job
 
 

@@ -74,6 +74,8 @@ class Session:
         #: Of the plugins that see a cohort, what says that a pod must be a cohort of its own.
         self._pod_readers: list[Callable[[Job, Task], Hashable]] = []
 
+        state.measure_by(config.gpus)
+        state.bring_up_to_date()
         state.nodes.start_session()
         self.cluster_total, self.cluster_used = state.nodes.totals()
         for setup in config.plugins:
@@ -125,8 +127,8 @@ class Session:
         keys = [plugin.job_order(job) for plugin in self.plugins[Ordering.job_order]]
         return (*keys, job.created, job.namespace, job.name)
 
-    def order_in_namespace(self, job: Job) -> OrderKey:
-        keys = [plugin.job_order(job) for plugin in self.plugins[Ordering.job_order] if not plugin.orders_namespaces]
+    def order_for_one_user(self, job: Job) -> OrderKey:
+        keys = [plugin.job_order(job) for plugin in self.plugins[Ordering.job_order] if not plugin.orders_users]
         return (*keys, job.created, job.namespace, job.name)
 
     def tiers(self, hook: Callable[Concatenate[P, ...], Any]) -> Iterator[list[P]]:

@@ -9,6 +9,7 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.metrics_source import MetricsSource
 from scheduler.framework.plugin import HOOKS, Action, Plugin
 from scheduler.framework.stages import Filtering, Granting, Placing, Scoring, Shares
+from scheduler.manifests.gpus import GpuTable
 from scheduler.plan.fairshare import Account
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -84,6 +85,7 @@ class Config:
     job_cache: CacheSettings = field(default=CacheSettings(), kw_only=True)
     #: A sentence for each switch or argument that was given, and does nothing.
     inert: tuple[str, ...] = field(default=(), kw_only=True)
+    gpus: GpuTable = field(default=GpuTable(), kw_only=True)
     #: Without them every job and pod is judged afresh, by itself. Tests hold that the plans are the same.
     shortcuts: bool = field(default=True, kw_only=True)
 

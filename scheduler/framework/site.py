@@ -99,6 +99,8 @@ class Site:
     tier: int | None = None
     domain: Mask | None = None
     subgroup: Subgroup | None = None
+    #: The one model of GPU that was chosen, if any.
+    model: str | None = None
     #: What that domain scored.
     score: float = 0.0
     #: If the caller wants to know, where placing notes the score of each subgroup's domain.

@@ -46,8 +46,8 @@ class Counting(Enum):
 class Ordering(Stage):
     """Whose turn it is. Plugins are compared in config order, and then the oldest goes first."""
 
-    #: Whether its `job_order` is the same for all jobs of one queue and namespace, which makes long lines cheap.
-    orders_namespaces: ClassVar[bool] = False
+    #: Whether its `job_order` is the same for all jobs of one queue, namespace and user, which makes long lines cheap.
+    orders_users: ClassVar[bool] = False
     #: Why its `job_order` puts one job ahead of another, as a user is told after "because".
     job_order_rule: ClassVar[str] = ""
 
@@ -134,8 +134,8 @@ class Shares(Stage):
         return True
 
     @hook(None)
-    def lends(self, queue: str, request: Amounts) -> bool:
-        """If not, `reclaimable` vetoes every claim to the queue's pods that all ask for such resources."""
+    def lends(self, queue: str, shape: Shape) -> bool:
+        """If not, `reclaimable` vetoes every claim to the queue's pods of that shape."""
         return True
 
     @hook(None)

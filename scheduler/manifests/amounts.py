@@ -1,13 +1,17 @@
 """Amounts of several resources, and what a pod asks for."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 
 from scheduler.manifests.kubernetes.pod import Container, PodSpec, ResourceRequirements
 from scheduler.manifests.meta import ManifestError, Quantity
+from scheduler.manifests.names import MODEL_KEY, PART_KEY
 from scheduler.manifests.quantity import QuantityError, to_amount, to_quantity
 
 #: Resource name to amount, in the units of `scheduler.manifests.quantity`. Python integers, so sums never wrap.
 Amounts = dict[str, int]
+#: Amounts in which whole GPUs may have a fraction.
+Measured = Mapping[str, float]
 
 CPU = "cpu"
 MEMORY = "memory"
@@ -16,6 +20,7 @@ PODS = "pods"
 DEVICE_CLASS = "deviceclass/"
 #: `minResources` may repeat its amounts under these prefixes, for ResourceQuotas.
 _QUOTA_KEYS = ("requests.", "limits.", "count/")
+_OTHER_GPUS = ("gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi")
 
 
 def parse_amounts(quantities: Mapping[str, Quantity], field: str) -> Amounts:
@@ -31,7 +36,7 @@ def parse_amounts(quantities: Mapping[str, Quantity], field: str) -> Amounts:
 
 def without_quota_keys(amounts: Mapping[str, int]) -> Amounts:
     """The real, non-zero amounts of a PodGroup's `minResources`."""
-    return {key: amount for key, amount in amounts.items() if amount and not key.startswith(_QUOTA_KEYS)}
+    return {key: amount for key, amount in amounts.items() if amount and not key.startswith((*_QUOTA_KEYS, PART_KEY))}
 
 
 def format_amounts(amounts: Mapping[str, int]) -> dict[str, str]:
@@ -63,15 +68,18 @@ def larger_of(first: Mapping[str, int], second: Mapping[str, int]) -> Amounts:
     return {name: max(first.get(name, 0), second.get(name, 0)) for name in {**first, **second}}
 
 
-def dominant_share(amounts: Mapping[str, int], of: Mapping[str, int]) -> float:
+def dominant_share(amounts: Measured, of: Mapping[str, int]) -> float:
     """The largest fraction over the resources of `of`. Any amount of a resource that is 0 there counts as all."""
     shares = (amounts[name] / whole if whole else 1.0 for name, whole in of.items() if amounts.get(name))
     return max(shares, default=0.0)
 
 
+@lru_cache(maxsize=1024)
 def is_gpu(resource: str) -> bool:
     """Whether the resource counts whole GPUs, of any vendor."""
-    return resource.endswith("/gpu") and DEVICE_CLASS not in resource
+    if is_metered_apart(resource):
+        return False
+    return resource.endswith("/gpu") or resource in _OTHER_GPUS or resource.startswith("huawei.com/Ascend")
 
 
 def is_plentiful(resource: str) -> bool:
@@ -81,6 +89,8 @@ def is_plentiful(resource: str) -> bool:
 
 def is_metered_apart(resource: str) -> bool:
     """Whether a book decides where the resource is to be had, and not a node's allocatable. Queues still count it."""
+    if resource.startswith((MODEL_KEY, PART_KEY)):
+        return True
     is_of_npu = resource.startswith("huawei.com/") and resource.endswith(("-memory", "-core"))
     return is_of_npu or DEVICE_CLASS in resource or resource.endswith(("memory-percentage", "mem-percentage"))
 

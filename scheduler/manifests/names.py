@@ -26,6 +26,10 @@ TENANT_PRIORITY_CLASSES = "pumice.dev/priority-classes"
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
+#: Begin the keys of amounts that `gpus` describes.
+MODEL_KEY, PART_KEY = "gpu.pumice.dev/", "part.pumice.dev/"
+#: On a workload, who made it. On a queue, a JSON object of the amounts that each user may hold.
+USER, USER_CAPABILITY = "pumice.dev/user", "pumice.dev/user-capability"
 HOSTNAME = "kubernetes.io/hostname"
 
 JOB_NAMESPACE = "volcano.sh/job-namespace"

@@ -1,4 +1,4 @@
-"""Kubernetes quantities as exact integers: thousandths of a CPU, and whole units of everything else."""
+"""Kubernetes quantities as exact integers: thousandths of a CPU or of a model of GPU, and whole units of all else."""
 
 import math
 import re
@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from scheduler.manifests.meta import Quantity
+from scheduler.manifests.names import MODEL_KEY
 
 #: Kubernetes caps a quantity at this many units.
 LARGEST = 2**63 - 1
@@ -39,7 +40,7 @@ def parse_quantity(quantity: Quantity) -> Fraction:
 
 def scale_of(resource: str) -> int:
     """How many stored units make one unit of the resource."""
-    return 1000 if resource == "cpu" or resource.endswith(".cpu") else 1
+    return 1000 if resource == "cpu" or resource.endswith(".cpu") or resource.startswith(MODEL_KEY) else 1
 
 
 @lru_cache(maxsize=4096)

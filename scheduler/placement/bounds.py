@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import excess
-from scheduler.placement.pods import nodes_unfit, room_for
 from scheduler.reasons import Reason
+from scheduler.reasons.causes import NodeCount
+from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
@@ -84,3 +87,23 @@ def _crowded(session: Session, job: Job, pods: Counter[Shape], site: Site) -> Re
             causes = session.placer.causes(job.queue, shape, site)
             return nodes_unfit(session, shape, causes, needed=needed, fit=fit, never=site.room is Room.EMPTY)
     return None
+
+
+def room_for(session: Session, job: Job, shape: Shape, site: Site) -> int:
+    """No more such pods than this can be placed there."""
+    return int(session.placer.most_slots(job.queue, shape, site).sum())
+
+
+def nodes_unfit(
+    session: Session, shape: Shape, causes: tuple[NodeCount, ...], *, needed: int, fit: int, never: bool = False
+) -> Reason:
+    nodes, request = session.state.nodes, shape.stated_request
+    return session.placer.blocked(shape) or NodesUnfit(
+        needed=needed,
+        fit=fit,
+        request=request,
+        nodes=int(np.count_nonzero(nodes.exists)),
+        causes=causes,
+        never=never,
+        largest=nodes.outgrown_by(request) if never else {},
+    )

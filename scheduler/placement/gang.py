@@ -4,14 +4,15 @@ from collections.abc import Collection, Hashable, Sequence
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import Cohort, Site
-from scheduler.manifests.amounts import Amounts, dominant_share, total_of
+from scheduler.manifests.amounts import dominant_share, total_of
 from scheduler.placement.bounds import batches_of, needs_of
 from scheduler.placement.domains import Search
+from scheduler.placement.models import charges_of
 from scheduler.placement.pods import Shortage, hardest_first
 from scheduler.placement.subgroups import place_units
 from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit, units_of
-from scheduler.state.jobs import Batch, Job
+from scheduler.state.jobs import Job
 from scheduler.state.tally import add_count
 from scheduler.state.tasks import Status, Task
 
@@ -26,8 +27,8 @@ class Gang:
         self._session, self._job = session, job
         self._units = units = units_of(session, job, tasks)
         self.wanted = wanted = _wanted(job, units, ())
-        batches = batches_of(task for unit in wanted for task in unit.tasks)
-        self.asked = _sum_of(batches)
+        self.batches = batches = batches_of(task for unit in wanted for task in unit.tasks)
+        self.asked = charges_of(session, job, batches, None)
         self.needs = needs_of(session, job, batches if len(wanted) == len(units) else batches_of(tasks))
         self.has_choice = len(wanted) < len(units) and len({unit.cohorts for unit in units}) > 1
 
@@ -66,10 +67,6 @@ def pending_in_order(session: Session, job: Job) -> list[Task]:
 def wanted_tasks(session: Session, job: Job, tasks: Sequence[Task]) -> list[Task]:
     """Those that `place_minimum` tries first."""
     return [task for unit in _wanted(job, units_of(session, job, tasks), ()) for task in unit.tasks]
-
-
-def _sum_of(batches: Sequence[Batch]) -> Amounts:
-    return total_of({name: amount * each.size for name, amount in each.shape.request.items()} for each in batches)
 
 
 def _try_orders(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:

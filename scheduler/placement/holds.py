@@ -147,8 +147,13 @@ def _place_on(session: Session, job: Job, places: Places, site: Site) -> None:
             ]
             # A pod that must join others gets another try once those are there.
             left = unplaced if len(unplaced) < len(left) else []
-        if keeps_its_limits(session, job) and not any(
-            0 < each.placed < each.policy.sub_group_size for each in job.subgroups.all.values()
+        # What they are charged by model, and for parts of GPUs, shows only once they have their nodes.
+        beside = {key: 0 for task in places if task.node for key in task.holding.request}
+        is_within = not (beside and session.queue_limits(job, beside))
+        if (
+            is_within
+            and keeps_its_limits(session, job)
+            and not any(0 < each.placed < each.policy.sub_group_size for each in job.subgroups.all.values())
         ):
             statement.commit()
 

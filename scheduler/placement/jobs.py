@@ -12,7 +12,8 @@ from scheduler.placement.bounds import Need, needs_of, ruled_out
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
-from scheduler.placement.pods import Shortage
+from scheduler.placement.models import hosts_of_shape, in_order, models_of, on_model
+from scheduler.placement.pods import Shortage, best_model
 from scheduler.placement.subgroups import needs_of_unit, place_units
 from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit
@@ -39,11 +40,44 @@ def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site)
     if too_few or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, too_few)))
     session.tried.add(job)
-    if search:
-        reason = _place_in_a_domain(session, job, gang, search, site)
-    else:
-        reason = shortage.reason if (shortage := gang.place(site)) else None
+    if _place_on_one_model(session, job, gang, site):
+        return ()
+    reason = _place(session, job, gang, search, site)
     return (over_quota or reason,) if reason else ()
+
+
+def _place(session: Session, job: Job, gang: Gang, search: Search | None, site: Site) -> Reason | None:
+    if search:
+        return _place_in_a_domain(session, job, gang, search, site)
+    return shortage.reason if (shortage := gang.place(site)) else None
+
+
+def _place_on_one_model(session: Session, job: Job, gang: Gang, site: Site) -> bool:
+    """For a gang that could lie on several. A clearer takes the model where that is cheapest."""
+    gpus = session.state.gpus
+    if site.model is not None or len(gpus.models) < 3:
+        return False
+    shapes = [each.shape for each in gang.batches if gpus.may_hold(each.shape)]
+    if sum(each.size for each in gang.batches if each.shape in shapes) < 2:
+        return False
+    if all(len(hosts_of_shape(session, job.queue, each).samples) < 2 for each in shapes):
+        return False
+    first = next(task for unit in gang.wanted for task in unit.tasks if task.shape in shapes)
+    best = best_model(session, job, session.cohort_of(first), [first], site)
+    costed: list[tuple[tuple[Any, ...], Site]] = []
+    for model in in_order(session, job, models_of(session, job, shapes), best):
+        inside = on_model(session, job, shapes, site, model)
+        if ruled_out(session, job, gang.needs, inside):
+            continue
+        with session.journal.statement() as statement:
+            if _place(session, job, gang, gang.search(inside), inside):
+                continue
+            if not site.clearer:
+                statement.commit()
+                return True
+            costed.append((site.clearer.cost(), inside))
+    cheapest = min(costed, key=lambda each: each[0])[1] if costed else None
+    return cheapest is not None and not _place(session, job, gang, gang.search(cheapest), cheapest)
 
 
 def no_room(session: Session, job: Job, batches: Sequence[Batch]) -> Reason | None:

@@ -1,23 +1,25 @@
 """Placing pods of one job, within its queue's limits and the nodes' room."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from scheduler.framework.session import Session
-from scheduler.framework.site import Cohort, Site
+from scheduler.framework.site import Cohort, Rejection, Site
 from scheduler.framework.stages import Granting, Scoring
 from scheduler.manifests.amounts import Amounts, total_of
+from scheduler.placement.bounds import nodes_unfit, room_for
+from scheduler.placement.models import charge_of, in_order, is_metered, models_of, on_model
 from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
-from scheduler.reasons.causes import NodeCount
-from scheduler.reasons.nodes import NodesUnfit
+from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
+
+_DEARER = Cause(CauseCode.DEVICE_QUOTA, detail="whose devices are more than its queue has left")
 
 
 class Shortage(NamedTuple):
@@ -28,26 +30,65 @@ class Shortage(NamedTuple):
 
 
 def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> Shortage | None:
-    """Places as many of the tasks as there is room for, in order."""
-    shape, placer, placed = cohort.shape, session.placer, 0
-    while True:
-        wanted = placed + _quota_for(session, job, shape, len(tasks) - placed)
-        while placed < wanted and (nodes := _choose(session, job, cohort, tasks[placed:wanted], site)):
-            put_on(session, tasks[placed : placed + len(nodes)], nodes, site.room)
-            placed += len(nodes)
+    """Places as many of the tasks as there is room for, in order. Where the model matters, a model at a time."""
+    shape, placer = cohort.shape, session.placer
+    over_quota, placed = None, 0
+    for inside in _by_model(session, job, cohort, tasks, site):
+        placed += _place(session, job, cohort, tasks[placed:], inside)
         if placed == len(tasks):
             return None
-        if not _clear(session, job, cohort, site):
-            break
-    reason = _over_quota(session, job, shape, site) or nodes_unfit(
-        session, shape, placer.causes(job.queue, shape, site, cohort), needed=len(tasks), fit=placed
-    )
+        if not over_quota and (inside is site or placer.slots(job.queue, cohort, inside).any()):
+            over_quota = _over_quota(session, job, shape, inside)
+    reason = over_quota or _over_quota(session, job, shape, site)
+    causes = () if reason else placer.causes(job.queue, shape, site, cohort)
+    reason = reason or nodes_unfit(session, shape, causes, needed=len(tasks), fit=placed)
     return Shortage(cohort, reason, _charge_beside(session, job, shape, site))
 
 
+def best_model(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> str | None:
+    """That of the node which the first of these pods would get."""
+    nodes = _choose(session, job, cohort, tasks[:1], site)
+    return session.state.gpus.model_on(nodes[0]) if nodes else None
+
+
+def _by_model(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> Iterator[Site]:
+    shape = cohort.shape
+    has_one = len(session.state.gpus.models) > 2 and job.allocated and not site.clearer
+    matters = site.model is None and (has_one or is_metered(session, shape))
+    if not (matters and (models := models_of(session, job, [shape]))):
+        yield site
+    elif len(models) == 1:
+        yield replace(site, model=models[0]) if is_metered(session, shape) else site
+    else:
+        for model in in_order(session, job, models, best_model(session, job, cohort, tasks, site)):
+            yield on_model(session, job, [shape], site, model)
+
+
+def _place(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> int:
+    charge, placed = charge_of(session, job, cohort.shape, site.model), 0
+    is_estimate = session.state.gpus.may_hold(cohort.shape) and session.state.gpus.may_hold_parts(cohort.shape)
+    while True:
+        wanted = placed + _quota_for(session, job, charge, len(tasks) - placed)
+        while placed < wanted and (nodes := _choose(session, job, cohort, tasks[placed:wanted], site)):
+            batch = tasks[placed : placed + (1 if is_estimate else len(nodes))]
+            with session.journal.statement() as statement:
+                put_on(session, batch, nodes[: len(batch)], site.room)
+                if is_estimate and session.queue_limits(job, dict.fromkeys(batch[0].holding.request, 0)):
+                    # It got more of a card than on the model's other nodes.
+                    dearer = Rejection(
+                        session.state.nodes.mask_of([session.state.nodes.records[nodes[0]].index]), _DEARER
+                    )
+                    site = site.without(dearer)
+                    continue
+                statement.commit()
+            placed += len(batch)
+        if placed == len(tasks) or not _clear(session, job, cohort, site):
+            return placed
+
+
 def _over_quota(session: Session, job: Job, shape: Shape, site: Site) -> Reason | None:
-    beside = _charge_beside(session, job, shape, site)
-    return session.queue_limits(job, total_of((shape.request, beside)) if beside else shape.request)
+    charge, beside = charge_of(session, job, shape, site.model), _charge_beside(session, job, shape, site)
+    return session.queue_limits(job, total_of((charge, beside)) if beside else charge)
 
 
 def _charge_beside(session: Session, job: Job, shape: Shape, site: Site) -> Amounts:
@@ -101,11 +142,6 @@ def place_unit(session: Session, job: Job, unit: Unit, site: Site) -> Shortage |
     return None
 
 
-def room_for(session: Session, job: Job, shape: Shape, site: Site) -> int:
-    """No more such pods than this can be placed there."""
-    return int(session.placer.most_slots(job.queue, shape, site).sum())
-
-
 def hardest_first(session: Session, job: Job, cohorts: list[Cohort], site: Site) -> list[Cohort]:
     """Those of which the nodes take the fewest. Pods that must join others, maybe of their own gang, go last."""
 
@@ -117,26 +153,11 @@ def hardest_first(session: Session, job: Job, cohorts: list[Cohort], site: Site)
     return sorted(cohorts, key=ease) if len(cohorts) > 1 else cohorts
 
 
-def nodes_unfit(
-    session: Session, shape: Shape, causes: tuple[NodeCount, ...], *, needed: int, fit: int, never: bool = False
-) -> Reason:
-    nodes, request = session.state.nodes, shape.stated_request
-    return session.placer.blocked(shape) or NodesUnfit(
-        needed=needed,
-        fit=fit,
-        request=request,
-        nodes=int(np.count_nonzero(nodes.exists)),
-        causes=causes,
-        never=never,
-        largest=nodes.outgrown_by(request) if never else {},
-    )
-
-
-def _quota_for(session: Session, job: Job, shape: Shape, count: int) -> int:
+def _quota_for(session: Session, job: Job, charge: Amounts, count: int) -> int:
     """How many of `count` such pods the job's queue has room for."""
 
     def refused(pods: int) -> bool:
-        asked = {resource: amount * pods for resource, amount in shape.request.items()}
+        asked = {resource: amount * pods for resource, amount in charge.items()}
         return session.queue_limits(job, asked) is not None
 
     return bisect_left(range(1, count + 1), True, key=refused) if refused(count) else count

@@ -1,4 +1,4 @@
-"""The fairshare ledger: how much each namespace has used of each queue, with the past fading."""
+"""The fairshare ledger: how much each namespace, and each user in it, has used of each queue, with the past fading."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -7,6 +7,8 @@ import msgspec
 
 #: An idle account that has faded below this many resource-seconds is closed.
 NEGLIGIBLE = 0.01
+#: Stands for the one user that all unstamped work shares.
+SHARED_USER = "(shared)"
 
 
 class Account(msgspec.Struct, frozen=True):
@@ -19,6 +21,8 @@ class Account(msgspec.Struct, frozen=True):
     usage: float
     running: float
     at: float
+    #: Empty for the namespace as a whole.
+    user: str = ""
 
     def as_of(self, now: float, half_life: float) -> "Account":
         """Closed-form, so that it makes no difference how often this is done."""
@@ -29,25 +33,25 @@ class Account(msgspec.Struct, frozen=True):
 
 class FairshareLedger:
     def __init__(self) -> None:
-        self._accounts: dict[tuple[str, str], Account] = {}
-        self._running: dict[tuple[str, str, str], float] = {}
+        self._accounts: dict[tuple[str, str, str], Account] = {}
+        self._running: dict[tuple[str, str, str, str], float] = {}
 
     def __copy__(self) -> "FairshareLedger":
         twin = FairshareLedger()
         twin._accounts, twin._running = dict(self._accounts), self._running
         return twin
 
-    def usage(self, queue: str, namespace: str, resource: str, now: float, half_life: float) -> float:
-        account = self._accounts.get((queue, namespace))
+    def usage(self, queue: str, namespace: str, user: str, resource: str, now: float, half_life: float) -> float:
+        account = self._accounts.get((queue, namespace, user))
         return account.as_of(now, half_life).usage if account and account.resource == resource else 0.0
 
-    def book(self, running: Mapping[tuple[str, str, str], float], now: float, half_life: float) -> None:
-        """From now on each queue and namespace holds this much of that resource, and the others none."""
+    def book(self, running: Mapping[tuple[str, str, str, str], float], now: float, half_life: float) -> None:
+        """From now on each queue, namespace and user holds this much of that resource, and the others none."""
         stopped = dict.fromkeys(self._running.keys() - running.keys(), 0.0)
-        for (queue, namespace, resource), amount in (*stopped.items(), *running.items()):
-            if self._running.get((queue, namespace, resource)) != amount:
-                usage = self.usage(queue, namespace, resource, now, half_life)
-                self._accounts[queue, namespace] = Account(queue, namespace, resource, usage, amount, now)
+        for (queue, namespace, user, resource), amount in (*stopped.items(), *running.items()):
+            if self._running.get((queue, namespace, user, resource)) != amount:
+                usage = self.usage(queue, namespace, user, resource, now, half_life)
+                self._accounts[queue, namespace, user] = Account(queue, namespace, resource, usage, amount, now, user)
         self._running = dict(running)
 
     def accounts(self, now: float, half_life: float) -> list[Account]:
@@ -62,8 +66,10 @@ class FairshareLedger:
         What a namespace held both then and now is taken to have run in between.
         """
         for old in saved:
-            key = old.queue, old.namespace
-            current = self._accounts.get(key, Account(*key, old.resource, 0.0, 0.0, now)).as_of(now, half_life)
+            key = old.queue, old.namespace, old.user
+            current = self._accounts.get(key, msgspec.structs.replace(old, usage=0.0, running=0.0, at=now)).as_of(
+                now, half_life
+            )
             if current.resource == old.resource:
                 bridged = msgspec.structs.replace(old, running=min(old.running, current.running)).as_of(
                     since, half_life

@@ -3,6 +3,7 @@
 import msgspec
 
 from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.gpus import Holding
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.fairshare import Account
@@ -37,6 +38,10 @@ class JobReport(msgspec.Struct, frozen=True):
     started: bool
     #: For a hero that waits, or has a drain under way.
     drain: DrainReport | None = None
+    #: Empty if it names none.
+    user: str = ""
+    #: By model, the thousandths of a GPU that it holds. "" is for nodes that name no model.
+    gpus: Amounts = {}
 
 
 class QueueReport(msgspec.Struct, frozen=True):
@@ -51,6 +56,10 @@ class QueueReport(msgspec.Struct, frozen=True):
     limit: Amounts
     #: What it is entitled to: its `deserved` within its limit, or its weighted share under `proportion`.
     deserved: Amounts = {}
+    #: As in `JobReport`.
+    gpus: Amounts = {}
+    #: Thousandths, for each whole-GPU key that parts of GPUs count towards. `allocated` has those rounded up.
+    exactly: Amounts = {}
 
 
 class DeviceReport(msgspec.Struct, frozen=True):
@@ -78,6 +87,10 @@ class NodeReport(msgspec.Struct, frozen=True):
     devices: tuple[DeviceReport, ...] = ()
     #: The families of shared devices whose list is empty or cannot be read.
     unreadable_devices: tuple[str, ...] = ()
+    model: str = ""
+    #: In thousandths, of every kind: what it has, and what its pods hold.
+    gpus: int = 0
+    gpus_held: int = 0
 
 
 class FairshareReport(msgspec.Struct, frozen=True):
@@ -94,6 +107,8 @@ class Changes(msgspec.Struct):
     jobs: dict[str, JobReport | None] = {}
     queues: dict[str, QueueReport | None] = {}
     nodes: dict[str, NodeReport | None] = {}
+    #: By uid, the GPUs of each pod that is new on a node or was measured anew. A pod that ended unseen is here too.
+    holdings: dict[str, Holding] = {}
     #: The steps that have been written to the cluster, oldest first, each with its time. The runtime adds them.
     drain_steps: list[tuple[float, DrainStep]] = []
     #: Likewise the evictions that have been made.
@@ -103,8 +118,9 @@ class Changes(msgspec.Struct):
         self.jobs |= later.jobs
         self.queues |= later.queues
         self.nodes |= later.nodes
+        self.holdings |= later.holdings
         self.drain_steps += later.drain_steps
         self.evictions += later.evictions
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.queues or self.nodes or self.drain_steps or self.evictions)
+        return bool(self.jobs or self.queues or self.nodes or self.holdings or self.drain_steps or self.evictions)

@@ -1,8 +1,12 @@
-"""The three amounts of a queue."""
+"""The amounts of a queue."""
 
 from typing import NamedTuple
 
+import msgspec
+
 from scheduler.manifests.amounts import CPU, MEMORY, Amounts, parse_amounts
+from scheduler.manifests.meta import ManifestError, ObjectMeta, ResourceList
+from scheduler.manifests.names import GPU, USER_CAPABILITY
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 
 
@@ -22,3 +26,12 @@ class QueueAmounts(NamedTuple):
             parse_amounts(spec.deserved, "spec.deserved"),
             parse_amounts(spec.guarantee.resource, "spec.guarantee.resource"),
         )
+
+
+def user_capability(meta: ObjectMeta) -> Amounts:
+    """What each user may hold in the queue. Raises ManifestError."""
+    field, text = f"metadata.annotations.{USER_CAPABILITY}", meta.annotations.get(USER_CAPABILITY, "")
+    try:
+        return parse_amounts(msgspec.json.decode(text, type=ResourceList) if text.strip() else {}, field)
+    except (msgspec.MsgspecError, RecursionError):
+        raise ManifestError(field, f'expected a JSON object of amounts, such as {{"{GPU}": 8}}') from None

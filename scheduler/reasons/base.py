@@ -8,6 +8,7 @@ import msgspec
 from scheduler.manifests.amounts import is_gpu
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
+from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import to_text
 
 Stage = Literal["manifest", "suspended", "queue", "gang", "nodes", "topology", "pods"]
@@ -85,7 +86,7 @@ def listed(words: Iterable[str], joiner: str = "and") -> str:
 
 
 def scarcest_first(resource: str) -> tuple[bool, str]:
-    return not is_gpu(resource), resource
+    return not (is_gpu(resource) or resource.startswith(MODEL_KEY)), resource
 
 
 def amounts_text(amounts: Mapping[str, int]) -> str:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import Reason, listed
 from scheduler.reasons.redaction import Harmless, NamespaceName, QueueName
@@ -19,6 +20,8 @@ class Shortfall(msgspec.Struct, frozen=True):
     #: What sets the limit: "capability", "guarantees" or "kept" (for other queues), "cluster", "share",
     #: "oversold" or "factor".
     limited_by: Harmless = "capability"
+    #: Where parts of GPUs count, `needs` and `allocated` are rounded up, and these are their thousandths.
+    exactly: tuple[int, int] | None = None
 
     @property
     def never(self) -> bool:
@@ -39,12 +42,15 @@ class Shortfall(msgspec.Struct, frozen=True):
     @property
     def arithmetic(self) -> str:
         source = _LIMIT_SOURCES.get(self.limited_by, "")
-        parts = [f"limit {self.text(self.limit)}{source}", f"allocated {self.text(self.allocated)}"]
+        needs, allocated = self.text(self.needs), self.text(self.allocated)
+        if self.exactly:
+            needs, allocated = (to_text(MODEL_KEY, each) for each in self.exactly)
+        parts = [f"limit {self.text(self.limit)}{source}", f"allocated {allocated}"]
         if self.inqueue:
             parts.append(f"inqueue {self.text(self.inqueue)}")
         if self.elastic:
             parts.append(f"elastic {self.text(self.elastic)} (not counted)")
-        return f"needs {self.text(self.needs)} {self.resource}; {', '.join(parts)}"
+        return f"needs {needs} {self.resource}; {', '.join(parts)}"
 
 
 _LIMIT_SOURCES = {
@@ -124,6 +130,28 @@ class QueueLimit(OverLimit, frozen=True):
         if never := [each.resource for each in self.shortfalls if each.never]:
             message += f" Even with the queue empty, it would be over the limit for {listed(never)}."
         return message
+
+
+class UserLimit(OverLimit, frozen=True):
+    """`queue` limits what each user holds in it and below it."""
+
+    queue: QueueName
+    #: The job's own. Empty for the one user that all unstamped work shares.
+    user: Harmless
+
+    title = "Limit for each user"
+
+    @property
+    def _whose(self) -> str:
+        return f"user {self.user}" if self.user else "work that names no user"
+
+    @property
+    def summary(self) -> str:
+        return f"{self._needs}; in queue {self.queue}, {self._whose} {self._room}"
+
+    @property
+    def message(self) -> str:
+        return f"Insufficient quota for {self._whose} in queue {self.queue}: the job {self._arithmetic}."
 
 
 class ClusterOvercommitted(OverLimit, frozen=True):

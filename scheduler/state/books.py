@@ -25,6 +25,8 @@ class Book:
 
     #: The kinds that it reads, beside nodes and pods.
     KINDS: ClassVar[tuple[Kind, ...]] = ()
+    #: Whether what pods get from it may be GPUs, which the three `gpus_` methods then measure.
+    HOLDS_GPUS: ClassVar[bool] = False
     #: If pods that want something of it must wait while no plugin serves it, what their reason calls that.
     NEEDS_SERVING: ClassVar[str] = ""
 
@@ -77,6 +79,18 @@ class Book:
 
     def requeue(self, job: "Job") -> None:
         """A job that holds room has changed its queue."""
+
+    def gpus_of(self, task: "Task") -> Amounts:
+        """By part key, what a pod that it has counted holds, or one that has ended held."""
+        return {}
+
+    def gpus_likely(self, shape: "Shape", node: str) -> Amounts:
+        """The same for a pod that is yet to be placed."""
+        return {}
+
+    def gpus_offered(self) -> Iterable[tuple[str, str, int]]:
+        """Nodes, whole-GPU keys and thousandths. It is asked again when `epoch` rises."""
+        return ()
 
     def count(self, task: "Task", column: int, sign: int) -> None:
         """A pipelined, bound or leaving task comes to its node (1), or goes from it (-1)."""

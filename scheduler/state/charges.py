@@ -3,7 +3,6 @@
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.state.jobs import Job
 from scheduler.state.queues.tree import QueueTree, Usage
-from scheduler.state.shapes import Shape
 
 
 class Charges:
@@ -15,6 +14,8 @@ class Charges:
         self.starting: dict[str, dict[str, Job]] = {}
         #: By queue and namespace, the sum of the jobs' usage.
         self.by_namespace: dict[str, dict[str, Usage]] = {}
+        #: The same by queue and namespace, then by user, of the jobs that name one.
+        self.by_user: dict[tuple[str, str], dict[str, Usage]] = {}
         # By namespace: what other schedulers' GPU pods hold, and the tenant's queue that is charged for them.
         self._foreign: dict[str, Amounts] = {}
         self._foreign_queues: dict[str, str] = {}
@@ -22,7 +23,7 @@ class Charges:
         self._payers: dict[tuple[str, str], str] = {}
 
     def recharge(self, job: Job) -> None:
-        charge = job.queue, job.usage()
+        charge = job.queue, job.usage(), job.user
         if (jobs := self.starting.get(job.charged[0])) and jobs.pop(job.key, None) and not jobs:
             del self.starting[job.charged[0]]
         if job.phase == "Inqueue" and job.group and not job.has_minimum:
@@ -32,12 +33,22 @@ class Charges:
             self._charge(job, *charge, 1)
             job.charged = charge
 
-    def count_foreign(self, namespace: str, shape: Shape, pods: int) -> None:
-        add_to(self._foreign.setdefault(namespace, {}), shape.request, pods)
+    def of_user(self, queue: str, namespace: str, user: str) -> Usage:
+        users = self.by_user.get((queue, namespace), {})
+        if user:
+            return users.get(user) or Usage()
+        rest = Usage()
+        rest.add(self.by_namespace.get(queue, {}).get(namespace) or Usage())
+        for usage in users.values():
+            rest.add(usage, -1)
+        return rest
+
+    def count_foreign(self, namespace: str, amounts: Amounts, sign: int) -> None:
+        add_to(self._foreign.setdefault(namespace, {}), amounts, sign)
         if not self._foreign[namespace]:
             del self._foreign[namespace]
         if queue := self._foreign_queues.get(namespace):
-            self._tree.charge(queue, Usage(allocated=shape.request), pods)
+            self._tree.charge(queue, Usage(allocated=amounts), sign)
 
     def follow_queues(self) -> None:
         """After any queue has changed."""
@@ -67,9 +78,16 @@ class Charges:
     def _pay(self, payer: str, queue: str, usage: Usage, sign: int) -> None:
         self._tree.charge(payer, usage if payer == queue else Usage(allocated=usage.allocated), sign)
 
-    def _charge(self, job: Job, queue: str, usage: Usage, sign: int) -> None:
+    def _charge(self, job: Job, queue: str, usage: Usage, user: str, sign: int) -> None:
         if not usage:
             return
+        if user:
+            users = self.by_user.setdefault((queue, job.namespace), {})
+            users.setdefault(user, Usage()).add(usage, sign)
+            if not users[user]:
+                del users[user]
+            if not users:
+                del self.by_user[queue, job.namespace]
         self._pay(self._payer(queue, job.namespace), queue, usage, sign)
         accounts = self.by_namespace.setdefault(queue, {})
         if job.namespace not in accounts:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import convert
+from scheduler.manifests.gpus import Holding
 from scheduler.manifests.kubernetes.core import Namespace, PriorityClass
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodTemplate
@@ -47,7 +48,7 @@ class State(Sums):
 
     def __init__(self, books: Sequence[type[Book]], scope: Scope = USUAL_SCOPE) -> None:
         super().__init__(scope)
-        self.books = {book: book(self) for book in books}
+        self.books |= {book: book(self) for book in books}
         self._shapers, self._knowers, self._followers = (
             [book for book in self.books.values() if getattr(type(book), hook.__name__) is not hook]
             for hook in (Book.shaped, Book.know, Book.replaced)
@@ -105,6 +106,14 @@ class State(Sums):
                 job.owner, job.templates = None, ()
                 self.note_change(job)
 
+    def touched_holdings(self) -> dict[str, Holding]:
+        """By uid, those that are new or changed. A pod that ended unseen is measured now that its node is known."""
+        self.bring_up_to_date()
+        for task in self.touched.ended.values():
+            self.gpus.measure([task])
+            self.note_holding(task)
+        return self.touched.holdings
+
     def forget_move(self, task: Task) -> None:
         self.move([task], task.status, [task.node], task.grants, assumed_at=None)
         self.put(task.pod)
@@ -160,6 +169,8 @@ class State(Sums):
                     *(each.put_node(obj) for each in self.books.values()),
                 ]
                 if any(changes):
+                    self.gpus.put_node(obj)
+                    self.remeasure(self.nodes.records[obj.key].tasks.values())
                     self.touched.nodes.add(obj.key)
                     self.version += 1
             case HyperNode():
@@ -184,6 +195,7 @@ class State(Sums):
     def _drop_node(self, name: str) -> None:
         for book in self.books.values():
             book.drop_node(name)
+        self.gpus.drop_node(name)
         self.nodes.drop(name)
         self.drains.marks.pop(name, None)
         self.touched.nodes.add(name)
@@ -214,6 +226,9 @@ class State(Sums):
             # Its scheduler has cleared that room, and would evict again if it were taken.
             status, node = Status.PIPELINED, pod.status.nominated_node_name
         old = self.tasks.get(key)
+        was_seen = old and old.pod.metadata.uid == meta.uid and old.pod.spec.node_name
+        if not was_seen and pod.spec.node_name and pod.ended and self.gpus.may_hold(shape):
+            self.touched.ended[meta.uid] = Task(pod, key, shape, "", Status.SUCCEEDED, pod.spec.node_name)
         if status is None or not (group or status in ON_A_NODE):
             self._replace_task(key, None)
             return
@@ -240,6 +255,8 @@ class State(Sums):
             self.version += 1
             self.note_change(self.jobs[task.job])
         task.pod, task.assumed_at, task.nominated = newer.pod, newer.assumed_at, newer.nominated
+        if confirmed:
+            self.note_holding(task)
         if (started or confirmed) and task.job:
             job = self.jobs[task.job]
             job.running += started
@@ -258,6 +275,8 @@ class State(Sums):
                 self._job(new.job)
             self._know(new, 1)
             self._count([new], 1)
+            if new.status in ON_A_NODE:
+                self.note_holding(new)
         for task in filter(None, (old, new)):
             self.version += 1
             if task.node:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
-from scheduler.manifests.names import JOB_HELD_REASONS
+from scheduler.manifests.names import JOB_HELD_REASONS, USER
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import Phase, PodGroup
 from scheduler.state.queues.tree import Usage
@@ -43,6 +43,8 @@ class Job:
 
     #: The key of its queue. The state sets it, since tenants give `default` other meanings.
     queue: str = ""
+    #: Who submitted it, or "" for the one user that all unstamped work shares.
+    user: str = ""
     min_member: int = 0
     min_roles: dict[str, int] = field(default_factory=dict)
     subgroups: Subgroups = field(default_factory=Subgroups)
@@ -73,15 +75,15 @@ class Job:
     recounts: int = 0
     #: The key of its equivalence class as last worked out, and as of what.
     equivalence: tuple[Any, ...] = ()
-    #: What its queue has been charged for it.
-    charged: tuple[str, Usage] = field(default_factory=lambda: ("", Usage()))
+    #: Which queue has been charged what for it, and for which user.
+    charged: tuple[str, Usage, str] = field(default_factory=lambda: ("", Usage(), ""))
 
     def __post_init__(self) -> None:
         self.key = f"{self.namespace}/{self.name}"
 
     @property
     def allocated(self) -> Amounts:
-        """Of bound and pipelined pods."""
+        """Of bound and pipelined pods, with their GPUs by model and in parts."""
         return total_of((self._allocated.amounts(), self.claimed)) if self.claimed else self._allocated.amounts()
 
     @property
@@ -220,6 +222,7 @@ class Job:
         spec = (group or PodGroup()).spec
         self.min_resources = without_quota_keys(parse_amounts(spec.min_resources, "spec.minResources"))
         self.group, self.min_member = group, spec.min_member
+        self.user = group.metadata.annotations.get(USER, "") if group else ""
         roles = {role: least for role, least in sorted(spec.min_task_member.items()) if least > 0}
         self.min_roles = roles if sum(roles.values()) <= spec.min_member else {}
         if spec.sub_group_policy != self.subgroups.policies:
@@ -242,6 +245,9 @@ class Job:
             self.subgroups.count_task(task, sign)
         if status <= _BOUND:
             (self._unbound if status <= _HELD else self._allocated).add(shape, sign * len(tasks))
+        for task in tasks if status in (_PIPELINED, _BOUND) else ():
+            if task.holding.request:
+                self._allocated.add(task.holding, sign)
         for task in tasks if status is _BOUND else ():
             self.running += sign * (task.pod.status.phase == "Running")
             self.troubled += sign * bool(task.pod.spec.node_name and task.trouble)

@@ -1,11 +1,12 @@
 """What the state holds, and how its sums follow each move of a pod."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TypeVar, cast
 
-from scheduler.manifests.amounts import Amounts, add_to, gpus_in
+from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.gpus import GpuTable, Holding
 from scheduler.manifests.kubernetes.core import PriorityClass
 from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import Phase
@@ -18,10 +19,11 @@ from scheduler.state.drains.book import DrainBook
 from scheduler.state.jobs import Job
 from scheduler.state.neighbours import Neighbours
 from scheduler.state.network.hyper_nodes import Network
+from scheduler.state.nodes.gpus import GpuMeter
 from scheduler.state.nodes.table import NodeTable
 from scheduler.state.queues.tree import QueueTree
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import ON_A_NODE, Status, Task
+from scheduler.state.tasks import ON_A_NODE, Status, Task, held_by
 
 B = TypeVar("B", bound=Book)
 _FOLLOWS_EVERY_POD = attrgetter("follows_every_pod")
@@ -33,6 +35,10 @@ class Touched:
 
     jobs: set[str] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
+    #: By uid, the GPUs of pods that the watch has shown on a node, ended ones too.
+    holdings: dict[str, Holding] = field(default_factory=dict)
+    #: By uid, those that had ended when they were first seen, and are yet to be measured.
+    ended: dict[str, Task] = field(default_factory=dict)
 
 
 class Sums:
@@ -69,6 +75,8 @@ class Sums:
         #: Rises whenever a job that holds room changes its queue.
         self.requeues = 0
         self.books: dict[type[Book], Book] = {}
+        self.gpus = GpuMeter(self.nodes, self.books)
+        self._mismeasured: dict[Task, None] = {}
 
     def book(self, book: type[B]) -> B:
         return cast("B", self.books[book])
@@ -135,6 +143,21 @@ class Sums:
         job = self._uncharged[key] = self.jobs[key]
         add_to(job.claimed, amounts, sign)
 
+    def remeasure(self, tasks: Iterable[Task]) -> None:
+        """What their GPUs were measured by has changed. They are measured again before any queue's sums are read."""
+        self._mismeasured.update((task, None) for task in tasks if self.gpus.may_hold(task.shape))
+
+    def note_holding(self, task: Task) -> None:
+        if task.pod.spec.node_name and self.gpus.may_hold(task.shape):
+            self.touched.holdings[task.pod.metadata.uid] = task.holding
+
+    def measure_by(self, table: GpuTable) -> None:
+        if table != self.gpus.table:
+            self.gpus.set_table(table)
+            self._mismeasured = dict.fromkeys(self.tasks.values())
+            self.touched.nodes.update(self.nodes.records)
+            self.touched.jobs.update(self.jobs)
+
     def assume_move(
         self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...], now: float
     ) -> None:
@@ -162,16 +185,36 @@ class Sums:
             for book in self._books_of(first.shape):
                 for task in tasks:
                     book.count(task, self.nodes.records[task.node].index, sign)
+            if sign > 0:
+                self.gpus.measure(tasks)
         namespace = first.pod.metadata.namespace
         if first.status is Status.LEAVING:
             self.leaving.setdefault(namespace, set()).symmetric_difference_update(tasks)
             if not self.leaving[namespace]:
                 del self.leaving[namespace]
-        if not first.job and first.status is Status.BOUND and gpus_in(first.shape.request):
-            self._charges.count_foreign(namespace, first.shape, sign * len(tasks))
+        self._charge(tasks, sign)
+
+    def _charge(self, tasks: Sequence[Task], sign: int) -> None:
+        first = tasks[0]
         if first.job:
             job = self._uncharged[first.job] = self.jobs[first.job]
             job.count_tasks(tasks, sign)
+        elif first.status is Status.BOUND and first.holding.thousandths:
+            self._charges.count_foreign(first.pod.metadata.namespace, held_by(tasks), sign)
+
+    def _measure_again(self) -> None:
+        while self._mismeasured:
+            task, _ = self._mismeasured.popitem()
+            if self.tasks.get(task.key) is not task or task.status not in ON_A_NODE:
+                continue
+            before = task.holding
+            self._charge([task], -1)
+            self.gpus.measure([task])
+            self._charge([task], 1)
+            if (before.thousandths, before.model) != (task.holding.thousandths, task.holding.model):
+                self.note_holding(task)
+                self.touched.nodes.add(task.node)
+                self.touched.jobs.update(filter(None, [task.job]))
 
     def _books_of(self, shape: Shape) -> list[Book]:
         if not (shape.wants or any(map(_FOLLOWS_EVERY_POD, self.books.values()))):
@@ -192,8 +235,9 @@ class Sums:
 
     def _recharge(self) -> None:
         """Brings the queues' sums up to date with the jobs that have changed."""
-        if not (self._uncharged or self._queues.is_unresolved):
+        if not (self._uncharged or self._mismeasured or self._queues.is_unresolved):
             return
+        self._measure_again()
         defaults = self._queues.tenancy.default_queues
         if self._queues.resolve():
             self._charges.follow_queues()

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.gpus import Holding
 from scheduler.state.shapes import Shape
 
 K = TypeVar("K")
@@ -15,10 +16,10 @@ class Tally:
 
     def __init__(self, with_unstated: bool = False) -> None:
         self._sum: Amounts = {}
-        self._unsummed: dict[Shape, int] = {}
+        self._unsummed: dict[Shape | Holding, int] = {}
         self._with_unstated = with_unstated
 
-    def add(self, shape: Shape, pods: int) -> None:
+    def add(self, shape: Shape | Holding, pods: int) -> None:
         self._unsummed[shape] = self._unsummed.get(shape, 0) + pods
 
     def amounts(self) -> Amounts:
@@ -26,7 +27,11 @@ class Tally:
         while self._unsummed:
             shape, pods = self._unsummed.popitem()
             if pods:
-                add_to(self._sum, shape.footprint if self._with_unstated else shape.request, pods)
+                add_to(
+                    self._sum,
+                    shape.footprint if self._with_unstated and isinstance(shape, Shape) else shape.request,
+                    pods,
+                )
         return self._sum
 
 

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from scheduler.manifests import names
 from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.gpus import NO_GPUS, Holding
 from scheduler.manifests.kubernetes.pod import ContainerWaiting, Pod
 from scheduler.plan.plan import Grant
 from scheduler.state.shapes import Shape
@@ -59,6 +60,8 @@ class Task:
     #: What it was given at its placing. Once the watch shows it bound, what the books say that it holds.
     grants: tuple[Grant, ...] = ()
     failed_binds: int = 0
+    #: Its GPUs, as of when it last came to a node.
+    holding: Holding = NO_GPUS
     #: The node on which room is kept for it, as last decided. The stored pod may not show that yet.
     nominated: str = field(init=False)
     role: str = field(init=False)
@@ -144,6 +147,21 @@ def requests_of(tasks: Iterable[Task]) -> Amounts:
         else:
             add_to(total, shape.request, count)
     return total
+
+
+def held_by(tasks: Iterable[Task]) -> Amounts:
+    """What placed pods are charged: their requests, with their GPUs by model and in parts."""
+    tasks = list(tasks)
+    total = requests_of(tasks)
+    for task in tasks:
+        if task.holding.request:
+            add_to(total, task.holding.request)
+    return total
+
+
+def thousandths_of(tasks: Iterable[Task]) -> int:
+    """The GPUs of placed pods."""
+    return sum([task.holding.thousandths for task in tasks])
 
 
 def leaders_among(tasks: Sequence[Task]) -> frozenset[Task]:

@@ -16,6 +16,7 @@ from scheduler.framework.bundles import Bundle
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import gpus_in, is_gpu
+from scheduler.manifests.gpus import whole_gpus
 from scheduler.placement.confinement import confined
 from scheduler.placement.gang import Gang, pending_in_order
 from scheduler.plan.drains import DomainChoice, VictimJob
@@ -23,7 +24,7 @@ from scheduler.plugins.hero.heroes import HeroSettings
 from scheduler.state.jobs import Job
 from scheduler.state.network.fabric import Tier
 from scheduler.state.nodes.table import Room
-from scheduler.state.tasks import Status, Task, requests_of
+from scheduler.state.tasks import Status, Task, thousandths_of
 
 #: How many domains are offered, and how many of the likeliest are costed to find them.
 SHOWN, COSTED = 5, 32
@@ -141,7 +142,7 @@ class Chooser:
                 job.title.partition("/")[2],
                 job.queue,
                 len(tasks),
-                gpus_in(requests_of(tasks)),
+                whole_gpus(thousandths_of(tasks)),
                 whole=not job.tasks[Status.BOUND],
             )
             for job, tasks in by_job.items()

@@ -8,10 +8,10 @@ from scheduler.eviction.victims import Victims
 from scheduler.framework.bundles import Bundle
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
-from scheduler.manifests.amounts import add_to, gpus_in, on_nodes
+from scheduler.manifests.amounts import add_to, on_nodes
 from scheduler.placement.bounds import Need
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Task, requests_of
+from scheduler.state.tasks import Task, thousandths_of
 
 #: A domain with more possible victims keeps its greedy choice, and so does a search that takes more steps.
 MAX_CANDIDATES, MAX_STEPS = 24, 2000
@@ -59,7 +59,7 @@ def cheapest_victims(
 
 
 def _cost(tasks: Sequence[Task]) -> tuple[int, int]:
-    return gpus_in(requests_of(tasks)), len(tasks)
+    return thousandths_of(tasks), len(tasks)
 
 
 def _counter(

@@ -8,7 +8,7 @@ from scheduler.eviction.wording import taker_as_seen
 from scheduler.framework.bundles import Bundle, Rank
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
-from scheduler.manifests.amounts import gpus_in
+from scheduler.manifests.gpus import measure
 from scheduler.manifests.names import PREEMPTION
 from scheduler.plugins.hero.heroes import HeroSettings, is_hero
 from scheduler.plugins.protections.conformance import is_critical
@@ -32,7 +32,7 @@ class HeroVictims(Victims):
         holders = (job for jobs in state.charges.holders.values() for job in jobs.values() if job.group)
         lesser = (job for job in holders if state.priority_of(job) < self._priority)
         found = [job for job in lesser if not is_hero(state, job, self._settings)]
-        return sorted(found, key=lambda job: (gpus_in(job.allocated), job.count(Status.BOUND), -job.created, job.key))
+        return sorted(found, key=lambda job: (measure(job.allocated), job.count(Status.BOUND), -job.created, job.key))
 
     def weight(self, job: Job, is_whole: bool) -> int:
         """A drain is costed in GPUs, so that the choice which an admin is shown does not shift with time."""

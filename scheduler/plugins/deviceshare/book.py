@@ -1,18 +1,21 @@
 """Each node's shared devices, and the pods that have shares of them."""
 
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import Amounts, excess
+from scheduler.manifests.gpus import ONE, part_key, whole_key
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodStatus
 from scheduler.manifests.meta import Manifest, ObjectMeta
+from scheduler.manifests.names import GPU
 from scheduler.manifests.volcano.devices import DeviceConfig
 from scheduler.plan.plan import Grant
-from scheduler.plugins.deviceshare.cards import NVIDIA, Card, Stock, register_key, stock_of
+from scheduler.plugins.deviceshare.cards import ALL_CORES, NVIDIA, Card, Stock, register_key, stock_of
 from scheduler.plugins.deviceshare.fitting import Use
 from scheduler.plugins.deviceshare.shares import DeviceShares, Share, read_shares
 from scheduler.plugins.deviceshare.wants import DeviceWants, families_of, wants_of
@@ -30,6 +33,7 @@ class DeviceBook(Book):
     """It keeps no sums: a device's use is added up from the node's pods, so nothing can drift."""
 
     KINDS = (kinds.DEVICE_CONFIG,)
+    HOLDS_GPUS = True
 
     def __init__(self, state: "State") -> None:
         super().__init__(state)
@@ -103,6 +107,35 @@ class DeviceBook(Book):
         if beside:
             self.state.charge_claims(task.job, beside, sign)
 
+    def gpus_of(self, task: Task) -> Amounts:
+        """The larger of each share's parts of its card's memory and cores."""
+        grants = task.grants or tuple(self.held(task.pod, task.shape, ()))
+        parts = self.gpus_likely(task.shape, task.node)
+        for wish in task.shape.wants[DeviceBook].wishes:
+            cards = {card.id: card for card in self.cards(task.node, wish.family) or ()}
+            if (shares := shares_of(grants, wish.family)) and all(each.card in cards for each in shares):
+                held = (_part(cards[each.card], each.memory, 0, each.cores) for each in shares)
+                parts[self._part_key(wish.family)] = sum(held)
+        return parts
+
+    def gpus_likely(self, shape: Shape, node: str) -> Amounts:
+        """On the node's smallest card. Where it has none, a share counts as a whole card."""
+        parts = {}
+        for wish in shape.wants[DeviceBook].wishes:
+            card = min(self.cards(node, wish.family) or (), key=attrgetter("memory"), default=None)
+            each = (ask.devices * (_part(card, *ask[1:]) if card else ONE) for ask in wish.asks)
+            parts[self._part_key(wish.family)] = sum(each)
+        return parts
+
+    def gpus_offered(self) -> Iterator[tuple[str, str, int]]:
+        for node, stock in self.stocks.items():
+            for family, cards in stock.items():
+                yield node, whole_key(self._part_key(family)), ONE * len(cards)
+
+    def _part_key(self, name: str) -> str:
+        family = next(each for each in self.families if each.name == name)
+        return part_key(GPU if name == NVIDIA else family.number, *family.resources)
+
     def cards(self, node: str, family: str) -> tuple[Card, ...] | None:
         """None if the node has no list of them."""
         return self.stocks.get(node, {}).get(family)
@@ -153,6 +186,7 @@ class DeviceBook(Book):
             self.hosts.setdefault(new, set()).add(name)
         self.versions[self.state.nodes.records[name].index] += 1
         self.epoch += 1
+        self.state.remeasure(self.holders.get(name, ()))
         return True
 
 
@@ -160,6 +194,11 @@ def shares_of(grants: Iterable[Grant], family: str) -> list[Share]:
     return [
         share for each in grants if isinstance(each, DeviceShares) and each.family == family for share in each.shares
     ]
+
+
+def _part(card: Card, memory: int, percent: int, cores: int) -> int:
+    of_memory = ONE * percent // 100 if percent else ONE * memory // max(1, card.memory)
+    return min(ONE, max(1, of_memory, ONE * cores // (card.cores or ALL_CORES)))
 
 
 def _ids(stock: Stock) -> set[str]:

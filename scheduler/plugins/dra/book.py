@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from scheduler.manifests import kinds
-from scheduler.manifests.amounts import Amounts, total_of
+from scheduler.manifests.amounts import Amounts, add_to, total_of
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.kubernetes.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from scheduler.manifests.meta import Manifest, ManifestError
@@ -15,6 +15,7 @@ from scheduler.plugins.dra.accounts import Account, Holding
 from scheduler.plugins.dra.allocations import Allocation, ClaimGrant, Share
 from scheduler.plugins.dra.demands import Demand
 from scheduler.plugins.dra.devices import DeviceId
+from scheduler.plugins.dra.gpus import gpus_held, gpus_likely, gpus_offered
 from scheduler.plugins.dra.inventory import Inventory, Sieve
 from scheduler.plugins.dra.needs import Need, Template, need_of, references_of, unmade_need
 from scheduler.state.books import Book
@@ -31,6 +32,7 @@ USES_CLAIMS = "uses resource claims"
 
 class ClaimBook(Book):
     KINDS = (kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM_TEMPLATE, kinds.RESOURCE_CLAIM)
+    HOLDS_GPUS = True
     NEEDS_SERVING = "resource claims (DRA)"
 
     def __init__(self, state: "State") -> None:
@@ -70,7 +72,11 @@ class ClaimBook(Book):
     def put(self, obj: Manifest) -> None:
         match obj:
             case DeviceClass() | ResourceSlice():
-                self.epoch += self.inventory.put(obj)
+                self.epoch += (is_new := self.inventory.put(obj))
+                if is_new and isinstance(obj, ResourceSlice):
+                    devices = self.inventory.pools[obj.spec.driver, obj.spec.pool.name].devices.values()
+                    users = (account for each in devices for account in self._uses.get(each.id, ()))
+                    self.state.remeasure(task for account in users for task in account.holders)
             case ResourceClaimTemplate():
                 self.templates[obj.key] = Template(obj.spec.spec, Demand.read(obj.spec.spec, "spec.spec"))
                 self._read_again(self._unmade.get(obj.key, {}).values())
@@ -135,6 +141,34 @@ class ClaimBook(Book):
                 del account.holders[task]
             self._balance(account)
 
+    def gpus_of(self, task: Task) -> Amounts:
+        """Of the pods that share a claim, the first by name that is to stay holds its GPUs."""
+        parts: Amounts = {}
+        for reference in references_of(task.pod):
+            account = self.accounts.get(reference.key)
+            holders = account.holders if account else {}
+            if holders and task is not min(holders, key=lambda each: (holders[each].status in DELETED, each.key)):
+                continue
+            if account and account.allocation:
+                add_to(parts, gpus_held(self.inventory, self.state.gpus.table, account.allocation, account.demand))
+                continue
+            # The claim of a pod that has ended is soon freed, or deleted.
+            template = self.templates.get(reference.template)
+            demand = account.demand if account and account.claim else template and template.demand
+            if isinstance(demand, Demand):
+                add_to(parts, gpus_likely(self.inventory, self.state.gpus.table, demand, task.node))
+        return parts
+
+    def gpus_likely(self, shape: Shape, node: str) -> Amounts:
+        needs = (each for each in shape.wants[ClaimBook] if each.demand and not self._is_held(each.key))
+        return total_of(gpus_likely(self.inventory, self.state.gpus.table, each.demand, node) for each in needs)
+
+    def gpus_offered(self) -> Iterator[tuple[str, str, int]]:
+        return gpus_offered(self.inventory, self.state.gpus.table)
+
+    def _is_held(self, key: str) -> bool:
+        return key in self.accounts and bool(self.accounts[key].holders)
+
     def requeue(self, job: Job) -> None:
         """Each queue pays once for a claim, so who pays may change with a job's queue."""
         for task in job.placed_tasks() if self.accounts else ():
@@ -195,6 +229,8 @@ class ClaimBook(Book):
         if (old, was_ending) != (account.allocation, account.ending):
             self._file(account, old, account.allocation)
         self._charge(account)
+        if old != account.allocation or len(account.users) > 1:
+            self.state.remeasure(account.holders)
         if stored and account.consumers and not account.holders:
             self._idle[account.key] = account
         else:

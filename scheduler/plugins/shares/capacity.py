@@ -8,7 +8,8 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.plugin import Reads
 from scheduler.framework.stages import Evictions, Ordering, OrderKey
-from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, dominant_share, excess, total_of
+from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, Measured, dominant_share, excess, is_gpu, total_of
+from scheduler.manifests.gpus import folded, is_model
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.plugins.shares.limited import Limited
 from scheduler.plugins.shares.owed import Entitlement, borrows, contested, entitlement, must_give
@@ -19,7 +20,8 @@ from scheduler.reasons.queue import Shortfall
 from scheduler.state.jobs import Job
 from scheduler.state.queues.limits import Level
 from scheduler.state.queues.tree import QueueRecord
-from scheduler.state.tasks import Task, requests_of
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Task, held_by
 
 
 class CapacitySettings(NamedTuple):
@@ -43,8 +45,8 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
         return CapacitySettings(arguments.integer("ancestorReclaimLevel", 0), unlimited)
 
     def bars(self, job: Job) -> Reason | None:
-        if "enableHierarchy" not in self.switches:
-            return None
+        if (bar := super().bars(job)) or "enableHierarchy" not in self.switches:
+            return bar
         tree = self.state.queues
         top = tree.records[tree.path(job.queue)[-1]]
         if top.parent in tree.records:
@@ -65,7 +67,10 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
         for level in reversed(levels):
             manifest = records[level.queue].manifest
             priority = manifest.spec.priority if is_namespaced(level.queue) else 0
-            key = -priority, self._share(level, self._allocated(level)), not level.deserved
+            held = self._allocated(level)
+            # Queues that deserve nothing take turns by their share of the cluster.
+            of_all = 0.0 if level.deserved else dominant_share(held, self.session.cluster_total)
+            key = -priority, self._share(level, held), not level.deserved, of_all
             keys.append(key if level is levels[0] else (*key, level.queue))
         return -in_cluster.manifest.spec.priority, *keys
 
@@ -79,10 +84,15 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
         entitling = self._entitling(claim)
         return any(each in entitling for each in self._apart(claim.job.queue, against)) if against else bool(entitling)
 
-    def lends(self, queue: str, request: Amounts) -> bool:
-        return all(
-            borrows(self._allocated(level), level.deserved, request) for level in self.levels.of_jobs_in(queue)[:1]
-        )
+    def lends(self, queue: str, shape: Shape) -> bool:
+        levels = self.levels.of_jobs_in(queue)
+        if not levels:
+            return True
+        level = levels[0]
+        held, resources = self._as_counted(level, self._allocated(level)), list(shape.request)
+        if self.state.gpus.may_hold(shape):
+            resources += (key for key in held if is_gpu(key) or is_model(key))
+        return borrows(held, level.deserved, resources)
 
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         queue = self.state.jobs[victims[0].job].queue
@@ -93,11 +103,11 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
         own, theirs, deciding = self._sides[claim, queue]
         if not own:
             return Offer.VETO
-        going, tree, others = requests_of(victims), self.state.queues, self._by_level(beside, theirs)
+        going, tree, others = held_by(victims), self.state.queues, self._by_level(beside, theirs)
         for level in theirs:
             held = level.usage(tree).allocated
             if level in others:
-                held = excess(held, requests_of(others[level]))
+                held = excess(held, held_by(others[level]))
             if not any(self._gives(claim, each, level, held, going, decides=level in deciding) for each in own):
                 return Offer.VETO
         return Offer.JUST
@@ -109,12 +119,16 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
 
     def _gives(self, claim: Claim, own: Level, theirs: Level, held: Amounts, going: Amounts, *, decides: bool) -> bool:
         after, owed = self._entitling(claim)[own]
-        devices = contested(claim, owed, theirs.deserved, going)
-        if theirs.guarantee and any(held.get(n, 0) - going[n] < theirs.guarantee.get(n, 0) for n in devices or going):
-            return False
+        has, loses = self._as_counted(theirs, held), self._judged_by(theirs, going, claim)
+        devices = contested(claim, owed, theirs.deserved, loses)
+        if theirs.guarantee:
+            left = self._as_counted(theirs, excess(held, going))
+            kept = [*devices, *(key for key in going if is_model(key))] if devices else loses
+            if any(left.get(name, 0) < theirs.guarantee.get(name, 0) for name in kept):
+                return False
         if not decides:
             return True
-        if not must_give(claim, owed, held, theirs.deserved, going):
+        if not must_give(claim, owed, has, theirs.deserved, loses):
             return False
         # Two queues that are each within their share in one resource and over it in another could evict each other
         # for ever. Then only the one with the smaller share takes.
@@ -127,7 +141,9 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
             found = self._claims[claim] = {}
             for level in self._in_reach(claim.job.queue):
                 after = total_of((excess(self._allocated(level), claim.gives), claim.asked))
-                if owed := entitlement(claim, after, level.deserved):
+                if owed := entitlement(
+                    claim, self._judged_by(level, claim.asked, claim), self._as_counted(level, after), level.deserved
+                ):
                     found[level] = after, owed
         return self._claims[claim]
 
@@ -162,6 +178,15 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
     def _allocated(self, level: Level) -> Amounts:
         return level.usage(self.state.queues).allocated
 
-    @staticmethod
-    def _share(level: Level, held: Amounts) -> float:
-        return dominant_share(held, level.deserved) if level.deserved else 1.0
+    def _share(self, level: Level, held: Amounts) -> float:
+        return dominant_share(self._as_counted(level, held), level.deserved) if level.deserved else 1.0
+
+    def _as_counted(self, level: Level, amounts: Amounts) -> Measured:
+        return folded(amounts, level.named) if self.state.gpus.has_parts else amounts
+
+    def _judged_by(self, level: Level, amounts: Amounts, claim: Claim) -> Measured:
+        """Where a queue has a share of the claim's model, that decides in the place of its share of all GPUs."""
+        counted = self._as_counted(level, amounts)
+        if claim.model_key not in amounts or claim.model_key not in level.deserved:
+            return counted
+        return {key: amount for key, amount in counted.items() if not is_gpu(key)}

@@ -5,9 +5,11 @@ from functools import cached_property
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.stages import Admission, Ordering, OrderKey, Vote
+from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.gpus import ONE, measure
 from scheduler.manifests.names import GPU
 from scheduler.manifests.quantity import scale_of
-from scheduler.plan.fairshare import Account
+from scheduler.plan.fairshare import SHARED_USER, Account
 from scheduler.queues.filling import Claimant, fill
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import FairShareReached
@@ -34,12 +36,12 @@ class FairshareSettings:
 
 
 class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
-    """Within a queue, the namespace that has used less goes first, then the one that runs less. It never evicts."""
+    """Within a queue, the namespace that has used less goes first, then the one that runs less. Users likewise."""
 
     name = "fairshare"
     reads = Reads()
-    job_order_rule = "its namespace has used less (fairshare)"
-    orders_namespaces = True
+    job_order_rule = "its namespace or its user has used less (fairshare)"
+    orders_users = True
 
     @classmethod
     def read_settings(cls, arguments: Arguments) -> FairshareSettings:
@@ -55,13 +57,16 @@ class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
 
     @classmethod
     def after_session(cls, state: State, settings: FairshareSettings, now: float) -> None:
-        running = {
-            (queue, namespace, resource): amount / scale_of(resource)
-            for queue, accounts in state.charges.by_namespace.items()
-            if (resource := settings.resource_in(queue))
-            for namespace, usage in accounts.items()
-            if (amount := usage.allocated.get(resource))
-        }
+        charges, running = state.charges, {}
+        for queue, accounts in charges.by_namespace.items():
+            if resource := settings.resource_in(queue):
+                for namespace, usage in accounts.items():
+                    held = {"": usage}
+                    if users := charges.by_user.get((queue, namespace)):
+                        held |= {**users, SHARED_USER: charges.of_user(queue, namespace, "")}
+                    for user, own in held.items():
+                        if amount := _held(own.allocated, resource):
+                            running[queue, namespace, user, resource] = amount
         state.ledger.book(running, now, settings.half_life)
 
     @classmethod
@@ -76,13 +81,19 @@ class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
     def job_order(self, job: Job) -> OrderKey:
         if not (resource := self.settings.resource_in(job.queue)):
             return 0, 0
-        key = job.queue, job.namespace
+        turn = self._turn(job, "", resource, self._usage(job))
+        if (job.queue, job.namespace) not in self.state.charges.by_user:
+            return turn
+        usage = self.state.charges.of_user(job.queue, job.namespace, job.user)
+        return *turn, *self._turn(job, job.user or SHARED_USER, resource, usage)
+
+    def _turn(self, job: Job, user: str, resource: str, usage: Usage) -> tuple[int, float]:
+        key = job.queue, job.namespace, user
         if key not in self._past:
-            # Whole resource-seconds, so that namespaces that started together are told apart by what they run.
+            # Whole resource-seconds, so that those who started together are told apart by what they run.
             self._past[key] = int(self.state.ledger.usage(*key, resource, self.session.now, self.settings.half_life))
-        usage = self._usage(job)
-        promised = 0 if job.admitted else usage.inqueue.get(resource, 0)
-        return self._past[key], usage.allocated.get(resource, 0) + promised
+        promised = 0 if job.admitted else _held(usage.inqueue, resource)
+        return self._past[key], _held(usage.allocated, resource) + promised
 
     def may_enqueue(self, job: Job) -> Vote | Reason:
         resource = self.settings.resource_in(job.queue)
@@ -105,8 +116,13 @@ class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
         )
 
     @cached_property
-    def _past(self) -> dict[tuple[str, str], int]:
+    def _past(self) -> dict[tuple[str, str, str], int]:
         return {}
 
     def _usage(self, job: Job) -> Usage:
         return self.state.charges.by_namespace.get(job.queue, {}).get(job.namespace) or Usage()
+
+
+def _held(amounts: Amounts, resource: str) -> float:
+    """In whole units. The usual resource stands for GPUs of every vendor and kind."""
+    return measure(amounts) / ONE if resource == GPU else amounts.get(resource, 0) / scale_of(resource)

@@ -1,25 +1,34 @@
 """What `capacity` and `proportion` have in common: no queue passes its real capability."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.stages import Admission, Counting, Shares, Vote
-from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.amounts import Amounts, larger_of, total_of
+from scheduler.manifests.gpus import ONE, folded, is_model, parts_in, whole_gpus
+from scheduler.placement.models import admission_needs
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
-from scheduler.reasons.queue import QueueLimit, Shortfall
+from scheduler.reasons.gang import SetAside
+from scheduler.reasons.queue import QueueLimit, Shortfall, UserLimit
 from scheduler.state.jobs import Job
-from scheduler.state.queues.limits import Level, Levels
-from scheduler.state.queues.tree import QueueRecord
+from scheduler.state.queues.limits import Level, Levels, Limit
+from scheduler.state.queues.tree import QueueRecord, Usage
 
 S = TypeVar("S")
 
 
 class Limited(Plugin[S], Admission, Shares):
+    def bars(self, job: Job) -> Reason | None:
+        for key in self.levels.limiting_users(job.queue):
+            if isinstance(error := self.state.queues.records[key].user_capability, str):
+                return SetAside("Queue", key, error)
+        return None
+
     def may_enqueue(self, job: Job) -> Vote | Reason:
-        return self._over_limit(job, job.still_needs(), admitting=True) or Vote.PERMIT
+        return self._over_limit(job, admission_needs(self.session, job), admitting=True) or Vote.PERMIT
 
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
         return self._over_limit(job, asked, admitting=False)
@@ -30,11 +39,18 @@ class Limited(Plugin[S], Admission, Shares):
 
     def queue_ceiling(self, queue: QueueRecord) -> Amounts:
         level = self.levels.of_queue(queue.name)
-        return {resource: level.limit(resource).amount for resource in self.session.cluster_total}
+        return {resource: level.limit(resource).amount for resource in self._total}
+
+    @cached_property
+    def _total(self) -> Amounts:
+        """With the cards that are shared or claimed, and by model, as soon as either matters."""
+        state, total = self.state, self.session.cluster_total
+        is_measured = state.queues.names_models or state.gpus.has_other_cards
+        return larger_of(total, state.gpus.totals()) if is_measured else total
 
     @cached_property
     def levels(self) -> Levels:
-        tree, total = self.state.queues, self.session.cluster_total
+        tree, total = self.state.queues, self._total
         hierarchy = self.session.config.has_hierarchy
         return self.session.memo.get("levels", None, (tree.epoch, total), lambda: Levels(tree, total, hierarchy))
 
@@ -43,23 +59,21 @@ class Limited(Plugin[S], Admission, Shares):
         found: list[Reason] = [
             QueueLimit(short, each.queue) for each in levels if (short := self._shortfalls(each, asked, admitting))
         ]
+        found += self._user_limits(job, asked, admitting)
         return found if found or admitting else list(self._kept_for_siblings(levels, asked))
 
     def _kept_for_siblings(self, levels: Sequence[Level], asked: Amounts) -> Iterator[Reason]:
         """Each queue's limit leaves the others' guarantees free. Several queues together must do so too."""
         tree = self.state.queues
         for level in levels if self.levels.has_guarantees else ():
-            held = level.usage(tree).allocated
-            for name in sorted(asked, key=scarcest_first):
-                is_beyond_its_own = held.get(name, 0) + asked[name] > level.guarantee.get(name, 0)
+            after = folded(total_of((level.usage(tree).allocated, asked)), level.named)
+            for name in sorted(self._judged(asked, level.named), key=scarcest_first):
+                is_beyond_its_own = after.get(name, 0) > level.guarantee.get(name, 0)
                 if is_beyond_its_own and (kept := self.levels.kept_free(level, name)):
                     shared, unused = kept
-                    limit, used = (
-                        max(0, shared.limit(name).amount - unused),
-                        tree.total(shared.queue).allocated.get(name, 0),
-                    )
-                    if asked[name] + used > limit:
-                        yield QueueLimit((Shortfall(name, asked[name], limit, used, limited_by="kept"),), shared.queue)
+                    limit = Limit(max(0, shared.limit(name).amount - unused), "kept")
+                    if short := self._shortfall(name, asked, tree.total(shared.queue), limit, level.named, False):
+                        yield QueueLimit((short,), shared.queue)
                         break
 
     def _over_limit(self, job: Job, asked: Amounts, admitting: bool) -> Reason | None:
@@ -75,20 +89,59 @@ class Limited(Plugin[S], Admission, Shares):
 
     def _shortfalls(self, level: Level, asked: Amounts, admitting: bool) -> tuple[Shortfall, ...]:
         """Only what is asked for counts: a queue that is over its GPU limit still starts CPU work."""
-        shortfalls, counting = [], self.session.counting
-        for resource, needs in asked.items():
+        shortfalls, counting, usage = [], self.session.counting, level.usage(self.state.queues)
+        for resource in self._judged(asked, level.named):
             limit, set_by = level.limit(resource)
             if admitting and counting is not Counting.ALL and self._only_repeats_above(level, resource):
                 if resource not in level.capability:
                     continue
                 limit, set_by = level.capability[resource], "capability"
-            elif set_by == "parent" or (set_by == "cluster" and not admitting):
+            elif set_by == "parent" or (set_by == "cluster" and (is_model(resource) or not admitting)):
                 continue  # the level above or the nodes enforce that limit, and explain it better
-            usage = level.usage(self.state.queues)
-            allocated = usage.allocated.get(resource, 0)
-            inqueue = usage.inqueue.get(resource, 0) if admitting else 0
-            inqueue -= usage.waiting.get(resource, 0) if admitting and counting is Counting.FIRM else 0
-            elastic = usage.elastic.get(resource, 0) if admitting else 0
-            if needs + allocated + inqueue - elastic > limit:
-                shortfalls.append(Shortfall(resource, needs, limit, allocated, inqueue, elastic, set_by))
-        return tuple(sorted(shortfalls, key=lambda each: (each.needs <= each.limit, scarcest_first(each.resource))))
+            if short := self._shortfall(resource, asked, usage, Limit(limit, set_by), level.named, admitting):
+                shortfalls.append(short)
+        return _worst_first(shortfalls)
+
+    def _judged(self, asked: Amounts, named: frozenset[str]) -> Iterable[str]:
+        return folded(asked, named) if self.state.gpus.has_parts else asked
+
+    def _shortfall(
+        self, resource: str, asked: Amounts, usage: Usage, limit: Limit, named: frozenset[str], admitting: bool
+    ) -> Shortfall | None:
+        needs, allocated, inqueue, elastic = asked.get(resource, 0), usage.allocated.get(resource, 0), 0, 0
+        if admitting and not is_model(resource):
+            inqueue, elastic = usage.inqueue.get(resource, 0), usage.elastic.get(resource, 0)
+            inqueue -= usage.waiting.get(resource, 0) if self.session.counting is Counting.FIRM else 0
+        left, exactly = limit.amount - inqueue + elastic, None
+        if self.state.gpus.has_parts and any(
+            parts := [parts_in(each, named).get(resource, 0) for each in (asked, usage.allocated)]
+        ):
+            exactly = needs * ONE + parts[0], allocated * ONE + parts[1]
+            if sum(exactly) <= left * ONE:
+                return None
+            needs, allocated = map(whole_gpus, exactly)
+        elif needs + allocated <= left:
+            return None
+        return Shortfall(resource, needs, limit.amount, allocated, inqueue, elastic, limit.set_by, exactly)
+
+    def _user_limits(self, job: Job, asked: Amounts, admitting: bool) -> Iterator[Reason]:
+        tree, charges = self.state.queues, self.state.charges
+        for key in self.levels.limiting_users(job.queue):
+            record, usage = tree.records[key], Usage()
+            most = record.user_capability if isinstance(record.user_capability, dict) else {}
+            for queue in (
+                (each for each in charges.by_namespace if key in tree.path(each)) if tree.children(key) else [key]
+            ):
+                for namespace in charges.by_namespace.get(queue, ()):
+                    usage.add(charges.of_user(queue, namespace, job.user))
+            found = (
+                self._shortfall(name, asked, usage, Limit(most[name], "capability"), frozenset(most), admitting)
+                for name in self._judged(asked, frozenset(most))
+                if name in most
+            )
+            if short := _worst_first(filter(None, found)):
+                yield UserLimit(short, key, job.user)
+
+
+def _worst_first(shortfalls: Iterable[Shortfall]) -> tuple[Shortfall, ...]:
+    return tuple(sorted(shortfalls, key=lambda each: (each.needs <= each.limit, scarcest_first(each.resource))))

@@ -1,9 +1,10 @@
 """Who is owed what, and who has to give it back. Shares are compared only in what a claim lacks."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from scheduler.framework.claim import Claim
-from scheduler.manifests.amounts import Amounts, is_gpu, is_plentiful
+from scheduler.manifests.amounts import Amounts, Measured, is_gpu, is_plentiful
 
 
 class Entitlement(NamedTuple):
@@ -15,12 +16,12 @@ class Entitlement(NamedTuple):
     beyond: frozenset[str]
 
 
-def entitlement(claim: Claim, held: Amounts, deserved: Amounts) -> Entitlement | None:
+def entitlement(claim: Claim, asked: Measured, held: Measured, deserved: Amounts) -> Entitlement | None:
     """`held` includes the claim. A queue that names no share of GPUs has none. Other resources follow."""
-    within = {name for name in claim.asked if name in deserved and 0 < held.get(name, 0) <= deserved[name]}
+    within = {name for name in asked if name in deserved and 0 < held.get(name, 0) <= deserved[name]}
     if not within:
         return None
-    beyond = frozenset(name for name in claim.asked if name not in within and (name in deserved or is_gpu(name)))
+    beyond = frozenset(name for name in asked if name not in within and (name in deserved or is_gpu(name)))
     short, exhausted, _ = claim.lack
     owed = short & within
     takes_devices = not all(map(is_plentiful, owed))
@@ -31,7 +32,7 @@ def entitlement(claim: Claim, held: Amounts, deserved: Amounts) -> Entitlement |
     return Entitlement(owed, beyond) if owed else None
 
 
-def contested(claim: Claim, own: Entitlement, deserved: Amounts, going: Amounts) -> list[str]:
+def contested(claim: Claim, own: Entitlement, deserved: Amounts, going: Measured) -> list[str]:
     """The devices that the claim would take from those victims. If there are any, nothing else counts."""
     return [
         name
@@ -42,17 +43,17 @@ def contested(claim: Claim, own: Entitlement, deserved: Amounts, going: Amounts)
     ]
 
 
-def must_give(claim: Claim, own: Entitlement, held: Amounts, deserved: Amounts, going: Amounts) -> bool:
+def must_give(claim: Claim, own: Entitlement, held: Measured, deserved: Amounts, going: Measured) -> bool:
     """Whether a queue that holds and deserves that much is borrowing what those victims hold and the claim is owed."""
     if devices := contested(claim, own, deserved, going):
         return own.beyond.isdisjoint(devices) and any(held.get(name, 0) > deserved.get(name, 0) for name in devices)
     if named := [name for name in own.owed if name in going and name in deserved]:
         return any(held.get(name, 0) > deserved[name] for name in named)
-    dearest = {name: going[name] for name in going if name in deserved and not is_plentiful(name)}
+    dearest = [name for name in going if name in deserved and not is_plentiful(name)]
     return borrows(held, deserved, dearest or going)
 
 
-def borrows(held: Amounts, deserved: Amounts, resources: Amounts) -> bool:
+def borrows(held: Measured, deserved: Amounts, resources: Collection[str]) -> bool:
     """Whether it is over its share in one of these resources, or has a share of none of them."""
     for name in resources:
         if (name in deserved or is_gpu(name)) and held.get(name, 0) > deserved.get(name, 0):

@@ -14,6 +14,7 @@ from scheduler.reasons.base import scarcest_first
 from scheduler.reasons.queue import QueueLimit, Shortfall
 from scheduler.state.jobs import Job
 from scheduler.state.queues.tree import QueueRecord
+from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task, requests_of
 
 
@@ -40,9 +41,9 @@ class Proportion(Limited[None], Ordering, Evictions):
     def entitles(self, claim: Claim, against: str = "") -> bool:
         return not self._over_share(claim.job.queue, excess(claim.asked, claim.gives))
 
-    def lends(self, queue: str, request: Amounts) -> bool:
+    def lends(self, queue: str, shape: Shape) -> bool:
         held, deserved = self.state.queues.own(queue).allocated, self._deserved.get(queue, {})
-        return any(held.get(name, 0) > deserved[name] for name in request if name in deserved)
+        return any(held.get(name, 0) > deserved[name] for name in shape.request if name in deserved)
 
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         jobs = self.state.jobs

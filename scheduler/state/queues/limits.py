@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, excess, is_metered_apart, larger_of, total_of
+from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, excess, is_gpu, is_metered_apart, larger_of, total_of
+from scheduler.manifests.gpus import ONE, parts_in
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
@@ -34,6 +35,8 @@ class Level:
     guarantee: Amounts
     #: As it was set, however small the cluster is.
     capability: Amounts
+    #: The keys for which its queue sets any amount.
+    named: frozenset[str]
 
     def limit(self, resource: str) -> Limit:
         if limit := self.limits.get(resource):
@@ -45,6 +48,11 @@ class Level:
         listed = (each for key, each in self.limits.items() if is_dimension and key.endswith(DEVICE_CLASS + name))
         is_listed = any(each.set_by == "capability" for each in listed)
         return Limit(0, "capability") if is_listed else Limit(UNLIMITED, "parent")
+
+    def holds(self, tree: QueueTree, resource: str) -> int:
+        """With parts of GPUs, rounded down."""
+        held = self.usage(tree).allocated
+        return held.get(resource, 0) + (parts_in(held, self.named).get(resource, 0) // ONE if is_gpu(resource) else 0)
 
     def usage(self, tree: QueueTree) -> Usage:
         return tree.own(self.queue) if self.own else tree.total(self.queue)
@@ -59,6 +67,7 @@ class Levels:
         self._levels: dict[str, Level] = {}
         self._charged: dict[str, tuple[Level, ...]] = {}
         self._guaranteed: dict[str, Amounts] = {}
+        self._limiting: dict[str, list[str]] = {}
         self._guarantors: dict[str, list[str]] = {}
 
     def of_jobs_in(self, queue: str) -> tuple[Level, ...]:
@@ -80,6 +89,13 @@ class Levels:
                 above = self._levels[name]
         return self._levels[queue]
 
+    def limiting_users(self, queue: str) -> list[str]:
+        """The queue and those above it, as far as they limit each user."""
+        if queue not in self._limiting:
+            records = self._tree.records
+            self._limiting[queue] = [key for key in self._tree.path(queue) if records[key].user_capability]
+        return self._limiting[queue]
+
     @cached_property
     def has_guarantees(self) -> bool:
         return any(each.guarantee for each in self._tree.records.values())
@@ -93,7 +109,7 @@ class Levels:
             return None
         parent = record.parent if self._hierarchy else ""
         unused = sum(
-            max(0, each.guarantee.get(resource, 0) - each.usage(self._tree).allocated.get(resource, 0))
+            max(0, each.guarantee.get(resource, 0) - each.holds(self._tree, resource))
             for each in map(self.of_queue, self._guarantors[parent])
             if each is not level
         )
@@ -107,14 +123,16 @@ class Levels:
         is_top = not above or (above.queue == ROOT_QUEUE and not self._root_binds(queue.name))
         reserved = self._guaranteed_beside(queue) if queue.parent else {}
         limits = _narrowed(outer, reserved, queue.guarantee, queue.capability, "cluster" if is_top else "parent")
-        return _level(queue.name, not self._hierarchy, limits, queue.deserved, queue.guarantee, queue.capability)
+        return _level(
+            queue.name, not self._hierarchy, limits, queue.deserved, queue.guarantee, queue.capability, queue.named
+        )
 
     def _remainder(self, whole: Level, children: Iterable[QueueRecord]) -> Level:
         given = [self.of_queue(each.name) for each in children if self._counts(each)]
         reserved = total_of(each.guarantee for each in given)
         deserved = dict.fromkeys(whole.deserved, 0) | excess(whole.deserved, total_of(each.deserved for each in given))
         limits = _narrowed(whole.limits, reserved, {}, {}, "parent")
-        return _level(whole.queue, True, limits, deserved, excess(whole.guarantee, reserved), {})
+        return _level(whole.queue, True, limits, deserved, excess(whole.guarantee, reserved), {}, whole.named)
 
     def _guaranteed_beside(self, queue: QueueRecord) -> Amounts:
         """The guarantees of the queue and its siblings."""
@@ -160,11 +178,17 @@ def _narrowed(
 
 
 def _level(
-    queue: str, own: bool, limits: dict[str, Limit], deserved: Amounts, guarantee: Amounts, capability: Amounts
+    queue: str,
+    own: bool,
+    limits: dict[str, Limit],
+    deserved: Amounts,
+    guarantee: Amounts,
+    capability: Amounts,
+    named: frozenset[str],
 ) -> Level:
     capped = {
         name: min(amount, limits[name].amount if name in limits else amount * is_metered_apart(name))
         for name, amount in deserved.items()
     }
     deserved = larger_of(capped, guarantee)
-    return Level(queue, own, limits, deserved if any(deserved.values()) else {}, guarantee, capability)
+    return Level(queue, own, limits, deserved if any(deserved.values()) else {}, guarantee, capability, named)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.gpus import is_model
+from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
-from scheduler.queues.amounts import QueueAmounts
+from scheduler.queues.amounts import QueueAmounts, user_capability
 from scheduler.queues.references import parent_key
 from scheduler.queues.standing import Standing, standings, was_ready
 from scheduler.queues.tenancy import Tenancy
@@ -54,6 +56,8 @@ class QueueRecord:
     capability: Amounts
     deserved: Amounts
     guarantee: Amounts
+    #: What each user may hold, or why that cannot be read.
+    user_capability: Amounts | str = field(default_factory=dict)
 
     @classmethod
     def read(cls, queue: Queue | NamespaceQueue) -> "QueueRecord":
@@ -64,7 +68,13 @@ class QueueRecord:
             state = "Open" if queue.spec.state == "Open" else "Closed" if state == "Closed" else "Closing"
         else:
             parent = "" if queue.key == ROOT_QUEUE else queue.spec.parent or ROOT_QUEUE
-        return cls(queue.key, queue, parent, state, *QueueAmounts.of(queue))
+        return cls(queue.key, queue, parent, state, *QueueAmounts.of(queue), _for_each_user(queue))
+
+    @property
+    def named(self) -> frozenset[str]:
+        """The keys for which it sets any amount."""
+        for_users = () if isinstance(self.user_capability, str) else self.user_capability
+        return frozenset((*self.capability, *self.deserved, *self.guarantee, *for_users))
 
     @property
     def reclaimable(self) -> bool:
@@ -80,6 +90,8 @@ class QueueTree:
         #: Rises whenever a queue itself changes, as opposed to its usage.
         self.epoch = 0
         self._resolved_epoch = 0
+        #: Whether any queue has an amount of some model of GPU.
+        self.names_models = False
         self._own: dict[str, Usage] = {}
         self._totals: dict[str, Usage] | None = None
         # By queue, what has been charged to it and is not yet in the totals.
@@ -114,6 +126,7 @@ class QueueTree:
         queues = {each.key: each for each in manifests if isinstance(each, Queue)}
         namespaced = [each for each in manifests if isinstance(each, NamespaceQueue)]
         self.tenancy = Tenancy(queues.values(), self.tenancy.default_queue)
+        self.names_models = any(is_model(key) for each in self.records.values() for key in each.named)
         self._standings = standings(queues, namespaced) if namespaced else {}
         for key, standing in self._standings.items():
             self.records[key] = replace(self.records[key], parent=standing.parent)
@@ -189,6 +202,13 @@ class QueueTree:
                 if len(path) > 1 and (known := above.setdefault(path[1:], usage)) is not usage:
                     known.add(usage)
             by_path = above
+
+
+def _for_each_user(queue: Queue | NamespaceQueue) -> Amounts | str:
+    try:
+        return user_capability(queue.metadata)
+    except ManifestError as error:
+        return str(error)
 
 
 def _account(accounts: dict[str, Usage], name: str) -> Usage:
