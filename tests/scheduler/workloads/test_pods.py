@@ -3,6 +3,7 @@ import pytest
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError
+from scheduler.manifests.scope import USUAL_SCOPE
 from scheduler.manifests.volcano.scheduling import NetworkTopology
 from scheduler.workloads.pods import group_of_pod, needs_group
 from tests.support.submissions import pod_document
@@ -48,4 +49,4 @@ def test_an_unreadable_tier_is_not_guessed():
     ],
 )
 def test_which_pods_need_a_group(given, needed):
-    assert needs_group(given) is needed
+    assert needs_group(given, USUAL_SCOPE) is needed
