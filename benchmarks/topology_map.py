@@ -72,6 +72,7 @@ def seed(nodes: int, pods: int) -> None:
         placed += [(owner, name, size) for owner, size in held]
         row = models.Node(key=name, name=name, state="ready", gpu_model="H100", gpus=8, labels={GPU_MODEL: "H100"})
         row.gpus_allocated, row.gpus_free, row.allocatable, row.allocated = used, 8 - used, amounts(8), amounts(used)
+        row.thousandths, row.thousandths_allocated, row.thousandths_free = 8000, used * 1000, (8 - used) * 1000
         row.holders = [(owner.key, owner.queue, owner.tenant, size) for owner, size in held]
         rows.append(row)
     placed += [(dice.choice(jobs), dice.choice(names), 0) for _ in range(pods - len(placed))]

@@ -30,7 +30,9 @@ def node_row(name, *, gpus=8, allocated=0, state="ready", **columns):
         "allocatable": {GPU: gpus},
         "allocated": {GPU: allocated},
     }
-    return _saved(Node, key=name, name=name, gpus=gpus, state=state, **defaults | columns)
+    columns = defaults | {"gpus": gpus} | columns
+    exact = {key.replace("gpus", "thousandths"): each * 1000 for key, each in columns.items() if key.startswith("gpus")}
+    return _saved(Node, key=name, name=name, state=state, **exact | columns)
 
 
 def job_row(name, *, namespace="team", kind="Job", state="waiting", gpus=8, age=0, reasons=(), **columns):
@@ -44,6 +46,7 @@ def job_row(name, *, namespace="team", kind="Job", state="waiting", gpus=8, age=
         "min_member": 1,
         "created_at": timezone.now() - timedelta(seconds=age),
         "gpus_held": held,
+        "thousandths": columns.get("gpus_held", held) * 1000,
         "gpus_pending": pending,
         "requested": {GPU: gpus},
         "allocated": {GPU: held} if held else {},
@@ -56,7 +59,7 @@ def job_row(name, *, namespace="team", kind="Job", state="waiting", gpus=8, age=
 
 def pod_row(job, name, **columns):
     defaults = {"key": f"{job.namespace}/{name}", "namespace": job.namespace, "group": job.group, "phase": "Running"}
-    return _saved(Pod, name=name, **defaults | columns)
+    return _saved(Pod, name=name, **defaults | {"thousandths": columns.get("gpus", 0) * 1000} | columns)
 
 
 def health_row(identity="worker", *, age=0, **columns):

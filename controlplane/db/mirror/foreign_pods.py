@@ -1,14 +1,17 @@
 """GPU pods that other schedulers place. A tenant is charged for those in its namespaces, so each is shown as a job."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from typing import TypeGuard
 
 from controlplane.cluster.scope import current_scope
-from controlplane.db.mirror.jobs import owner_columns, row_key
+from controlplane.db.mirror.jobs import gpu_columns, owner_columns, row_key
 from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind, JobState
-from controlplane.db.mirror.tables import Row, clamped, identity_columns
+from controlplane.db.mirror.tables import Row, identity_columns
 from controlplane.db.mirror.timeline import timeline
 from controlplane.db.mirror.waits import waits
 from scheduler.manifests.amounts import gpus_in, pod_request
+from scheduler.manifests.gpus import Holding
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError
 from scheduler.manifests.names import GROUP_NAME
@@ -17,12 +20,15 @@ from scheduler.queues.tenancy import Tenancy
 _STATE_OF_PHASE = {"Succeeded": JobState.SUCCEEDED, "Failed": JobState.FAILED}
 
 
-def is_foreign_gpu_pod(pod: Manifest | None) -> bool:
+def is_foreign(pod: Manifest | None) -> TypeGuard[Pod]:
     ours = current_scope().scheduler_names
-    if not isinstance(pod, Pod) or pod.spec.scheduler_name in ours or GROUP_NAME in pod.metadata.annotations:
-        return False
+    return isinstance(pod, Pod) and pod.spec.scheduler_name not in ours and GROUP_NAME not in pod.metadata.annotations
+
+
+def is_foreign_gpu_pod(pod: Manifest | None, measured: Mapping[str, Holding]) -> bool:
+    """`measured` is by uid."""
     try:
-        return gpus_in(pod_request(pod.spec)) > 0
+        return is_foreign(pod) and (gpus_in(pod_request(pod.spec)) > 0 or pod.metadata.uid in measured)
     except ManifestError:
         return False
 
@@ -32,11 +38,12 @@ def lone_group(pod: Manifest) -> str:
     return f"pod/{pod.metadata.name}"
 
 
-def foreign_job_row(pod: Pod, tenancy: Tenancy, stored: Row | None, now: datetime) -> Row:
+def foreign_job_row(pod: Pod, holding: Holding, tenancy: Tenancy, stored: Row | None, now: datetime) -> Row:
     namespace, requested = pod.metadata.namespace, pod_request(pod.spec)
     past = stored if stored and stored["uid"] == pod.metadata.uid else {}
     state = _STATE_OF_PHASE.get(pod.status.phase, JobState.RUNNING if pod.spec.node_name else JobState.WAITING)
     allocated, pending = (requested if state == each else {} for each in (JobState.RUNNING, JobState.WAITING))
+    held = {holding.model: holding.thousandths} if state == JobState.RUNNING and holding.thousandths else {}
     created = pod.metadata.creation_timestamp or past.get("created_at") or now
     started = past.get("started_at") or (pod.status.start_time or now if pod.spec.node_name else None)
     row = {field.name: field.get_default() for field in Job._meta.concrete_fields}
@@ -53,9 +60,7 @@ def foreign_job_row(pod: Pod, tenancy: Tenancy, stored: Row | None, now: datetim
         "phase": pod.status.phase,
         "ready": int(state in (JobState.RUNNING, JobState.SUCCEEDED)),
         "min_member": 1,
-        "gpus": clamped(gpus_in(requested)),
-        "gpus_held": clamped(gpus_in(allocated)),
-        "gpus_pending": clamped(gpus_in(pending)),
+        **gpu_columns(requested, pending, held, past),
         "created_at": created,
         "started_at": started,
         "ended_at": past.get("ended_at") or now if state in ENDED_STATES else None,

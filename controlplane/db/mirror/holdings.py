@@ -4,21 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from controlplane.db.mirror.foreign_pods import is_foreign_gpu_pod
-from controlplane.db.mirror.recent import Recent
-from scheduler.manifests.amounts import gpus_in, pod_request
-from scheduler.manifests.kubernetes.pod import Pod, PodSpec
-from scheduler.manifests.meta import ManifestError, object_key
+from controlplane.db.mirror.foreign_pods import is_foreign
+from scheduler.manifests.gpus import Holding
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import object_key
 from scheduler.manifests.names import GROUP_NAME
-
-_gpus_for = Recent[PodSpec, int](lambda spec: gpus_in(pod_request(spec)))
-
-
-def gpus_of(pod: Pod) -> int:
-    """Raises ManifestError."""
-    return _gpus_for(replace(pod.spec, node_name=""))
 
 
 class Owner(NamedTuple):
@@ -36,10 +26,9 @@ class HoldingGroup(NamedTuple):
 
 
 class _Held(NamedTuple):
-    uid: str
     node: str
     gang: HoldingGroup
-    gpus: int
+    thousandths: int
 
 
 class Holdings:
@@ -52,17 +41,17 @@ class Holdings:
         self._nodes: dict[HoldingGroup, set[str]] = {}
         self._owners: dict[HoldingGroup, Owner] = {}
 
-    def put(self, key: str, pod: Pod | None) -> set[str]:
+    def put(self, key: str, pod: Pod | None, holding: Holding | None) -> set[str]:
         before = self._pods.pop(key, None)
-        after = _held(pod, before) if pod else None
+        after = _held(pod, holding) if pod else None
         if after:
             self._pods[key] = after
         if after == before:
             return set()
         if after:
-            self._add(after, after.gpus)
+            self._add(after, after.thousandths)
         if before:
-            self._add(before, -before.gpus)
+            self._add(before, -before.thousandths)
         return {each.node for each in (before, after) if each}
 
     def review(self, groups: Iterable[str] | None = None) -> set[str]:
@@ -75,16 +64,17 @@ class Holdings:
         return changed
 
     def holders(self, node: str) -> list[tuple[Owner, int]]:
+        """With their thousandths."""
         held: Counter[Owner] = Counter()
-        for gang, gpus in self._by_node.get(node, {}).items():
-            held[self._owners[gang]] += gpus
+        for gang, thousandths in self._by_node.get(node, {}).items():
+            held[self._owners[gang]] += thousandths
         return sorted(held.items(), key=lambda pair: (pair[0].tenant, pair[0].queue, pair[0].job))
 
-    def _add(self, held: _Held, gpus: int) -> None:
+    def _add(self, held: _Held, thousandths: int) -> None:
         gang, on_node = held.gang, self._by_node.setdefault(held.node, Counter())
         if gang not in self._owners:
             self._owners[gang], self._nodes[gang] = self._owner_of(gang), set()
-        on_node[gang] += gpus
+        on_node[gang] += thousandths
         self._nodes[gang].add(held.node)
         if not on_node[gang]:
             del on_node[gang]
@@ -95,19 +85,13 @@ class Holdings:
                 del self._nodes[gang], self._owners[gang]
 
 
-def _held(pod: Pod, before: _Held | None) -> _Held | None:
-    meta = pod.metadata
-    if not pod.spec.node_name or pod.status.phase in ("Succeeded", "Failed"):
+def _held(pod: Pod, holding: Holding | None) -> _Held | None:
+    if not holding or not holding.thousandths or pod.ended:
         return None
-    if group := meta.annotations.get(GROUP_NAME):
-        gang = HoldingGroup(object_key(meta.namespace, group), False)
-    elif is_foreign_gpu_pod(pod):
+    if group := pod.metadata.annotations.get(GROUP_NAME):
+        gang = HoldingGroup(object_key(pod.metadata.namespace, group), False)
+    elif is_foreign(pod):
         gang = HoldingGroup(pod.key, True)
     else:
         return None
-    try:
-        # A pod's devices cannot be resized.
-        gpus = before.gpus if before and before.uid == meta.uid else gpus_of(pod)
-    except ManifestError:
-        return None
-    return _Held(meta.uid, pod.spec.node_name, gang, gpus) if gpus else None
+    return _Held(pod.spec.node_name, gang, holding.thousandths)

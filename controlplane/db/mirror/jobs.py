@@ -24,10 +24,11 @@ from scheduler.manifests.amounts import (
     without_quota_keys,
 )
 from scheduler.manifests.codec import convert
+from scheduler.manifests.gpus import whole_gpus
 from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, ResourceList, Unreadable
-from scheduler.manifests.names import JOB_HELD_REASONS
+from scheduler.manifests.names import JOB_HELD_REASONS, USER
 from scheduler.manifests.volcano.batch import Job, JobStatus, TaskState
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.plan.reports import JobReport
@@ -98,7 +99,7 @@ def row_key(kind: JobKind, object_key: str) -> str:
 def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
     """What only the rows remember: the cluster keeps no history, and forgets what ended pods asked for."""
     columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "retries", "timeline", "waits")
-    return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns)}
+    return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns, "gpus")}
 
 
 def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime) -> Row:
@@ -130,9 +131,8 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "other_scheduler": "",
         "group": storable_name(parts.group_name),
         "state": state,
-        "gpus": clamped(gpus_in(requested)),
-        "gpus_held": clamped(gpus_in(allocated)),
-        "gpus_pending": clamped(gpus_in(pending)),
+        "user": storable_name(report.user) if report and report.uid else user_of(subject),
+        **gpu_columns(requested, pending, report.gpus if report else {}, past),
         "created_at": created,
         "started_at": started,
         "ended_at": ended,
@@ -151,6 +151,23 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "manifest": _manifest(subject),
     }
     return row | {"timeline": timeline(row, past, now), "waits": waits(row, past, now)}
+
+
+def user_of(obj: Manifest | None) -> str:
+    return storable_name(obj.metadata.annotations.get(USER, "")) if obj else ""
+
+
+def gpu_columns(requested: Amounts, pending: Amounts, by_model: Amounts, past: Row) -> Row:
+    """Shares, slices and claimed devices are measured only on a node, so a job that has left it keeps its last size."""
+    held = sum(by_model.values())
+    whole, waiting = whole_gpus(held), gpus_in(pending)
+    return {
+        "gpus": clamped(max(gpus_in(requested), whole) or past.get("gpus", 0)),
+        "gpus_held": clamped(whole),
+        "gpus_pending": clamped(waiting),
+        "thousandths": clamped(held),
+        "by_model": by_model,
+    }
 
 
 def _state(parts: JobParts) -> JobState:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from controlplane.db.mirror.jobs import row_key
+from controlplane.db.mirror.jobs import row_key, user_of
 from controlplane.db.mirror.models import ENDED_STATES, QUOTA_PREFIX, Job, JobKind, JobState
 from controlplane.db.mirror.rows import readable_amounts
 from controlplane.db.mirror.tables import Row, clamped, identity_columns, storable_name
@@ -44,6 +44,7 @@ def unit_row(unit: QueueUnit, tenancy: Tenancy, stored: Row | None, now: datetim
         "owner": storable_name(f"{consumer.kind}/{consumer.name}") if consumer.name else "",
         "known_as": storable_name(consumer.name),
         "queue": storable_name(QUOTA_PREFIX + unit.spec.queue) if unit.spec.queue else "",
+        "user": user_of(unit),
         "state": state,
         "phase": status.phase or names.ENQUEUED,
         "priority": max(-(2**62), min(unit.spec.priority, 2**62)),

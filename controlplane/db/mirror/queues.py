@@ -6,17 +6,20 @@ from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror import models
 from controlplane.db.mirror.rows import readable_amounts
 from controlplane.db.mirror.tables import Row, identity_columns, storable_name
+from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, QUEUE, Kind
-from scheduler.manifests.meta import Json, Manifest, Unreadable
+from scheduler.manifests.meta import Json, Manifest, ManifestError, Unreadable
 from scheduler.manifests.names import TENANT
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.plan.reports import QueueReport
+from scheduler.queues.amounts import user_capability
 from scheduler.queues.tenancy import Tenancy
 
 #: The columns of a queue that only the scheduler knows, and the field of its report that each comes from.
-REPORT_COLUMNS = {name: name for name in ("allocated", "inqueue", "pending", "limit")} | {
-    "effective_deserved": "deserved"
+REPORT_COLUMNS = {name: name for name in ("allocated", "inqueue", "pending", "limit", "exactly")} | {
+    "effective_deserved": "deserved",
+    "by_model": "gpus",
 }
 _TRUTH = {"True": True, "False": False}
 
@@ -86,6 +89,7 @@ def queue_row(
         "capability": readable_amounts(spec.capability, "spec.capability", problems),
         "deserved": readable_amounts(spec.deserved, "spec.deserved", problems),
         "guarantee": readable_amounts(spec.guarantee.resource, "spec.guarantee.resource", problems),
+        "user_capability": _user_limit(obj),
         "problem": "; ".join(problems),
         "spec": plain(spec),
         "marks": {"labels": obj.metadata.labels, "annotations": obj.metadata.annotations},
@@ -94,6 +98,13 @@ def queue_row(
     if stored and (stored["uid"], stored["spec"]) == (row["uid"], row["spec"]):
         row["spec_version"] = stored["spec_version"]
     return row | {column: getattr(report, field, {}) for column, field in REPORT_COLUMNS.items()}
+
+
+def _user_limit(queue: Manifest) -> Amounts:
+    try:
+        return user_capability(queue.metadata)
+    except ManifestError:
+        return {}  # The queue's warnings name it.
 
 
 def _condition_columns(queue: Queue | NamespaceQueue) -> Row:

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterable
 
-from controlplane.db.mirror.holdings import Owner, gpus_of
-from controlplane.db.mirror.models import NodeState
+from msgspec.structs import replace
+
+from controlplane.db.mirror.holdings import Owner
+from controlplane.db.mirror.models import NodeState, as_gpus
+from controlplane.db.mirror.recent import Recent
 from controlplane.db.mirror.tables import Row, clamped, identity_columns, storable_name
-from scheduler.manifests.amounts import Amounts, gpus_in, parse_amounts
+from scheduler.manifests.amounts import Amounts, gpus_in, parse_amounts, pod_request
+from scheduler.manifests.gpus import ONE, Holding, model_of, whole_gpus
 from scheduler.manifests.kubernetes.node import Node
-from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.kubernetes.pod import Pod, PodSpec
 from scheduler.manifests.meta import ManifestError, ResourceList, Unreadable
-from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU_MODEL, TASK_SPEC
+from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, TASK_SPEC
 from scheduler.plan.reports import NodeReport
+
+_gpus_asked = Recent[PodSpec, int](lambda spec: gpus_in(pod_request(spec)))
 
 
 def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterable[tuple[Owner, int]] = ()) -> Row:
@@ -24,18 +30,15 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
         state = NodeState.NOT_READY
     else:
         state = NodeState.CORDONED if node.spec.unschedulable else NodeState.READY
-    # A device that fails lowers `allocatable` but not `capacity`, and its pod may still hold it.
-    usable, held = clamped(gpus_in(allocatable)), clamped(gpus_in(allocated))
-    gpus = max(usable, held, clamped(gpus_in(readable_amounts(node.status.capacity, "status.capacity", []))))
-    free = max(0, usable - held) if state == NodeState.READY else 0
+    # The scheduler reports on no node that is outside its scope, or that it has yet to see.
+    usable, held = (report.gpus, report.gpus_held) if report else (gpus_in(allocatable) * ONE, 0)
+    usable, held = clamped(usable), clamped(held)
+    total = clamped(max(held, _with_failed(usable, allocatable, node)))
     return identity_columns(obj) | {
         "state": state,
-        "gpu_model": obj.metadata.labels.get(GPU_MODEL, ""),
-        "gpus": gpus,
-        "gpus_allocated": held,
-        "gpus_free": free,
-        "gpus_tainted": free if any(taint.is_hard for taint in node.spec.taints) else 0,
-        "gpus_unavailable": gpus - held - free,
+        "gpu_model": storable_name(report.model if report else model_of(obj.metadata.labels)),
+        **_by_state("thousandths", node, state, total, usable, held),
+        **_by_state("gpus", node, state, *map(whole_gpus, (total, usable, held))),
         "problem": "; ".join(problems),
         "allocatable": allocatable,
         "allocated": allocated,
@@ -49,17 +52,35 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
     }
 
 
-def _adding_up(holders: Iterable[tuple[Owner, int]], allocated: int) -> list[tuple[str, str, str, int]]:
+def _with_failed(usable: int, allocatable: Amounts, node: Node) -> int:
+    """A device that fails lowers `allocatable` but not `capacity`, and its pod may still hold it."""
+    working = gpus_in(allocatable)
+    failed = max(0, gpus_in(readable_amounts(node.status.capacity, "status.capacity", [])) - working)
+    return usable + failed * (min(ONE, usable // working) if working else ONE)
+
+
+def _by_state(unit: str, node: Node, state: NodeState, total: int, usable: int, held: int) -> Row:
+    free = max(0, usable - held) if state == NodeState.READY else 0
+    return {
+        unit: total,
+        f"{unit}_allocated": held,
+        f"{unit}_free": free,
+        f"{unit}_tainted": free if any(taint.is_hard for taint in node.spec.taints) else 0,
+        f"{unit}_unavailable": total - held - free,
+    }
+
+
+def _adding_up(holders: Iterable[tuple[Owner, int]], allocated: int) -> list[tuple[str, str, str, float]]:
     """The watch and the scheduler's report are not in step, and some pods belong to no job."""
     shares = []
-    for owner, gpus in (*holders, (Owner(), allocated)):
-        if share := min(gpus, allocated):
-            shares.append((*owner, share))
+    for owner, thousandths in (*holders, (Owner(), allocated)):
+        if share := min(thousandths, allocated):
+            shares.append((*owner, as_gpus(share)))
             allocated -= share
     return shares
 
 
-def pod_row(pod: Pod | Unreadable, group: str) -> Row:
+def pod_row(pod: Pod | Unreadable, group: str, holding: Holding | None = None) -> Row:
     meta = pod.metadata
     row = identity_columns(pod) | {
         "namespace": meta.namespace,
@@ -69,14 +90,17 @@ def pod_row(pod: Pod | Unreadable, group: str) -> Row:
         "phase": "Unreadable",
         "reason": "",
         "gpus": 0,
+        "thousandths": 0,
+        "gpu_model": storable_name(holding.model) if holding else "",
     }
     if isinstance(pod, Unreadable):
         return row
     row["node"], row["reason"] = pod.spec.node_name, storable_name(pod.status.reason)
     try:
-        row["gpus"] = clamped(gpus_of(pod))
+        held = holding.thousandths if holding else _gpus_asked(replace(pod.spec, node_name="")) * ONE
     except ManifestError:
         return row
+    row["gpus"], row["thousandths"] = clamped(whole_gpus(held)), clamped(held)
     row["phase"] = "Terminating" if meta.deletion_timestamp else pod.status.phase
     return row
 

@@ -21,7 +21,13 @@ from controlplane.db.mirror.models import JobKind
 from controlplane.db.mirror.queues import Owners
 from controlplane.db.mirror.tables import storable_name, storable_text
 from controlplane.runtime.health import Health
-from controlplane.tasks.publishing.mirror_sources import FOREIGN_BY_NAMESPACE, Sources, group_key_of, owner_key_of
+from controlplane.tasks.publishing.mirror_sources import (
+    BOUND_BY_UID,
+    FOREIGN_BY_NAMESPACE,
+    Sources,
+    group_key_of,
+    owner_key_of,
+)
 from scheduler.manifests.kinds import (
     HYPER_NODE,
     JOB,
@@ -53,6 +59,8 @@ class _Dirty:
     #: Keys of PodGroups, whose rows are looked up only when flushing.
     groups: set[str] = field(default_factory=set)
     reports: Changes = field(default_factory=Changes)
+    #: The uids of pods that have gone.
+    gone: set[str] = field(default_factory=set)
     #: Whether a Queue's labels, annotations or spec changed, and so perhaps what belongs to which tenant.
     owners: bool = False
     #: Whether a HyperNode's spec changed, or a node came, went or was relabelled.
@@ -117,12 +125,11 @@ class MirrorWriter:
             dirty = self._incoming
             dirty.owners |= kind == QUEUE.name and _ownership(old) != _ownership(new)
             dirty.fabric |= kind in (NODE.name, HYPER_NODE.name) and _wiring(old) != _wiring(new)
+            if kind == POD.name and old and not (new and new.metadata.uid == old.metadata.uid):
+                dirty.gone.add(old.metadata.uid)
             for obj in filter(None, (old, new)):
                 if kind == POD.name:
-                    if GROUP_NAME in obj.metadata.annotations:
-                        dirty.keys[models.Pod].add(obj.key)
-                    elif is_foreign_gpu_pod(obj):
-                        _add_foreign(dirty.keys, obj)
+                    self._mark_pod(dirty.keys, obj)
                 elif kind == JOB.name:
                     dirty.keys[models.Job].add(row_key(JobKind.JOB, obj.key))
                     dirty.groups.update((group_key_of(obj), obj.key))
@@ -135,9 +142,30 @@ class MirrorWriter:
                 else:
                     dirty.keys[models.Node if kind == NODE.name else models.Queue].add(obj.key)
 
+    def _mark_pod(self, keys: dict[type[models.Mirrored], set[str]], pod: Manifest) -> None:
+        if GROUP_NAME in pod.metadata.annotations:
+            keys[models.Pod].add(pod.key)
+        elif is_foreign_gpu_pod(pod, self._sources.reports.holdings):
+            keys[models.Pod].add(pod.key)
+            keys[models.Job].add(row_key(JobKind.POD, pod.key))
+
+    def _take_holdings(self, taken: _Dirty) -> None:
+        known = self._sources.reports.holdings
+        for uid, holding in taken.reports.holdings.items():
+            for pod in self._sources.pods.lookup(BOUND_BY_UID, uid):
+                if holding.thousandths:
+                    known[uid] = holding
+                self._mark_pod(taken.keys, pod)
+                if not holding.thousandths:
+                    known.pop(uid, None)
+        for uid in taken.gone:
+            if uid in known and not self._sources.pods.lookup(BOUND_BY_UID, uid):
+                del known[uid]
+
     def _take_incoming(self) -> None:
         with self._lock:
             taken, self._incoming = self._incoming, _Dirty()
+        self._take_holdings(taken)
         for model, keys in taken.keys.items():
             self._unwritten[model] |= keys
         if taken.owners:
@@ -156,7 +184,8 @@ class MirrorWriter:
     def _take_places(self, taken: _Dirty) -> None:
         nodes = self._unwritten[models.Node]
         for key in taken.keys[models.Pod]:
-            nodes |= self._sources.holdings.put(key, self._sources.pods.get(key))
+            pod = self._sources.pods.get(key)
+            nodes |= self._sources.holdings.put(key, pod, self._sources.holding_of(pod))
         nodes |= self._sources.holdings.review(None if taken.owners else taken.groups.union(taken.reports.jobs))
         if taken.fabric:
             self._unwritten[models.HyperNode] |= self._sources.domains.rebuild(
@@ -177,7 +206,7 @@ class MirrorWriter:
             for model in (models.Queue, models.Job):
                 self._unwritten[model].update(model.objects.filter(namespace=namespace).values_list("key", flat=True))
             for pod in self._sources.pods.lookup(FOREIGN_BY_NAMESPACE, namespace):
-                _add_foreign(self._unwritten, pod)
+                self._mark_pod(self._unwritten, pod)
         self._moved_namespaces.clear()
 
     def _write_health(self, health: Health) -> None:
@@ -233,11 +262,6 @@ def _ownership(queue: Manifest | None) -> object:
 
 def _wiring(obj: Manifest | None) -> object:
     return obj and (type(obj), obj.spec if isinstance(obj, HyperNode) else obj.metadata.labels)
-
-
-def _add_foreign(keys: dict[type[models.Mirrored], set[str]], pod: Manifest) -> None:
-    keys[models.Pod].add(pod.key)
-    keys[models.Job].add(row_key(JobKind.POD, pod.key))
 
 
 def _merge(reports: dict[str, R | None], later: dict[str, R | None]) -> None:

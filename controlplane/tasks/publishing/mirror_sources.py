@@ -9,7 +9,7 @@ from django.utils import timezone
 from controlplane.cluster.cache import Cache, Store
 from controlplane.db.mirror import models
 from controlplane.db.mirror.domains import Domains
-from controlplane.db.mirror.foreign_pods import foreign_job_row, is_foreign_gpu_pod, lone_group
+from controlplane.db.mirror.foreign_pods import foreign_job_row, is_foreign, is_foreign_gpu_pod, lone_group
 from controlplane.db.mirror.holdings import HoldingGroup, Holdings, Owner
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.db.mirror.models import JobKind
@@ -18,6 +18,7 @@ from controlplane.db.mirror.queueing import unit_queue_row, unit_row
 from controlplane.db.mirror.queues import Owners, queue_row, stored_queues
 from controlplane.db.mirror.rows import node_row, pod_row
 from controlplane.db.mirror.tables import Row, storable_name
+from scheduler.manifests.gpus import NO_GPUS, Holding
 from scheduler.manifests.kinds import (
     HYPER_NODE,
     JOB,
@@ -39,6 +40,7 @@ from scheduler.queues.references import is_namespaced
 M = TypeVar("M", bound=Manifest)
 
 BY_GROUP = "mirror-group"
+BOUND_BY_UID = "mirror-bound"
 FOREIGN_BY_NAMESPACE = "mirror-foreign"
 
 
@@ -49,7 +51,8 @@ class Sources:
         self.queues, self.nodes, self.pods = cache.store(QUEUE), cache.store(NODE), cache.store(POD)
         self.jobs, self.groups = cache.store(JOB), cache.store(POD_GROUP)
         self.jobs.add_index(BY_GROUP, lambda job: [group_key_of(job)])
-        self.pods.add_index(FOREIGN_BY_NAMESPACE, lambda pod: [pod.metadata.namespace] * is_foreign_gpu_pod(pod))
+        self.pods.add_index(FOREIGN_BY_NAMESPACE, lambda pod: [pod.metadata.namespace] * is_foreign(pod))
+        self.pods.add_index(BOUND_BY_UID, lambda pod: [pod.metadata.uid] * bool(pod.spec.node_name))
         self.namespace_queues = cache.store(NAMESPACE_QUEUE)
         self.owners = Owners([])
         self.hyper_nodes = cache.store(HYPER_NODE)
@@ -86,6 +89,9 @@ class Sources:
             return job if group_key in (job.key, group_key_of(job)) else None
         return next(iter(self.jobs.lookup(BY_GROUP, group_key)), None)
 
+    def holding_of(self, pod: Manifest | None) -> Holding | None:
+        return self.reports.holdings.get(pod.metadata.uid) if pod else None
+
     def _owner_of(self, gang: HoldingGroup) -> Owner:
         namespace = gang.key.partition("/")[0]
         tenant = self.owners.tenant_of(namespace)
@@ -102,19 +108,25 @@ class Sources:
 
     def _pod_row(self, key: str) -> Row | None:
         if (pod := _find(self.pods, key)) and (group := pod.metadata.annotations.get(GROUP_NAME)):
-            return pod_row(pod, group)
-        return pod_row(foreign, lone_group(foreign)) if (foreign := self._foreign_pod(key)) else None
+            return pod_row(pod, group, self.holding_of(pod))
+        return (
+            pod_row(foreign, lone_group(foreign), self.holding_of(foreign))
+            if (foreign := self._foreign_pod(key))
+            else None
+        )
 
     def _foreign_pod(self, key: str) -> Pod | None:
         pod: Pod | None = self.pods.get(key)
-        return pod if pod and self.owners.tenant_of(pod.metadata.namespace) and is_foreign_gpu_pod(pod) else None
+        is_charged = pod and self.owners.tenant_of(pod.metadata.namespace)
+        return pod if is_charged and is_foreign_gpu_pod(pod, self.reports.holdings) else None
 
     def _job_row(self, key_of_row: str, stored: Row | None, now: datetime) -> Row | None:
         kind, _, key = key_of_row.partition("/")
         if kind == JobKind.QUEUE_UNIT:
             return unit_row(unit, self.owners, stored, now) if (unit := self.units.get(key)) else None
         if kind == JobKind.POD:
-            return foreign_job_row(pod, self.owners, stored, now) if (pod := self._foreign_pod(key)) else None
+            pod = self._foreign_pod(key)
+            return foreign_job_row(pod, self.holding_of(pod) or NO_GPUS, self.owners, stored, now) if pod else None
         if not (parts := self._parts(kind, key)):
             return None
         row, names = job_row(parts, self.owners, stored, now), parts.report.waiting_pods if parts.report else ()

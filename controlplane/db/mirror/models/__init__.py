@@ -1,17 +1,18 @@
 """The mirror's tables.
 
 Amounts are JSON in the units of `quantity`, since they can exceed 64 bits. The `gpus` columns repeat them
-for sorting and summing, and stop at `LARGEST_COUNT`.
+for sorting and summing, in whole GPUs rounded up, and stop at `LARGEST_COUNT`. The `thousandths` columns are exact.
 """
 
-from controlplane.db.mirror.models.base import LARGEST_COUNT, LONGEST_NAME, Mirrored
+from controlplane.db.mirror.models.base import LARGEST_COUNT, LONGEST_NAME, Mirrored, as_gpus
 from controlplane.db.mirror.models.jobs import ENDED_STATES, STARTING, Job, JobKind, JobState, Pod
-from controlplane.db.mirror.models.nodes import HyperNode, Node, NodeState
+from controlplane.db.mirror.models.nodes import GPU_STATES, HyperNode, Node, NodeState
 from controlplane.db.mirror.models.queues import QUOTA_PREFIX, SHUT_STATES, JobQueue, Queue, quantities_of
 from controlplane.db.mirror.models.status import HEALTH_LIFETIME, Revision, SchedulerHealth, TrendSample
 
 __all__ = [
     "ENDED_STATES",
+    "GPU_STATES",
     "HEALTH_LIFETIME",
     "LARGEST_COUNT",
     "LONGEST_NAME",
@@ -31,5 +32,6 @@ __all__ = [
     "Revision",
     "SchedulerHealth",
     "TrendSample",
+    "as_gpus",
     "quantities_of",
 ]

@@ -2,10 +2,17 @@
 
 from django.db import models
 
+from scheduler.manifests.gpus import ONE
+
 #: Small enough that a sum over millions of rows fits in 64 bits.
 LARGEST_COUNT = 10**12
 #: Longer than any legal name or key, and short enough for PostgreSQL to index.
 LONGEST_NAME = 500
+
+
+def as_gpus(thousandths: int) -> float:
+    """An int if they are whole, which prints without a point."""
+    return thousandths / ONE if thousandths % ONE else thousandths // ONE
 
 
 class Mirrored(models.Model):

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
-from controlplane.db.mirror.models.base import Mirrored
+from controlplane.db.mirror.models.base import Mirrored, as_gpus
 from scheduler.reasons.gang import PodsBeingMade
 
 #: The code of the reason that is a step of starting, not a cause of waiting.
@@ -53,6 +53,8 @@ class Job(Mirrored):
     owner = models.TextField(blank=True)
     #: The name of its owner, if its own is only a generated `podgroup-<uid>`.
     known_as = models.TextField(blank=True, default="")
+    #: Who submitted it, or "" for the one user that all unstamped work shares.
+    user = models.TextField(blank=True, default="", db_default="", db_index=True)
     #: A queue's key.
     queue = models.TextField(blank=True)
     state = models.TextField(choices=JobState)
@@ -64,6 +66,9 @@ class Job(Mirrored):
     gpus = models.BigIntegerField("GPUs asked", default=0)
     gpus_held = models.BigIntegerField("GPUs held", default=0)
     gpus_pending = models.BigIntegerField("GPUs pending", default=0)
+    #: What it holds, and that by model, with "" for nodes that name none.
+    thousandths = models.BigIntegerField(default=0, db_default=0)
+    by_model = models.JSONField(default=dict, db_default={})
     #: A Volcano Job fails when its restarts reach `max_retry`.
     retries = models.BigIntegerField(default=0)
     max_retry = models.BigIntegerField(default=0)
@@ -112,6 +117,15 @@ class Job(Mirrored):
         return self.known_as or self.name
 
     @property
+    def exact_gpus_held(self) -> float:
+        return as_gpus(self.thousandths)
+
+    @property
+    def size(self) -> float:
+        """Its GPUs: exactly those that it holds once it has them all, and else those that it asks for."""
+        return self.exact_gpus_held if self.gpus_held == self.gpus else self.gpus
+
+    @property
     def owner_kind(self) -> str:
         return self.owner.partition("/")[0]
 
@@ -134,7 +148,14 @@ class Pod(Mirrored):
     phase = models.TextField()
     #: Why the kubelet has rejected or evicted it, such as OutOfcpu.
     reason = models.TextField(blank=True, db_default="")
+    #: Until the scheduler has measured it on a node, the whole GPUs that it asks for.
     gpus = models.BigIntegerField("GPUs", default=0)
+    thousandths = models.BigIntegerField(default=0, db_default=0)
+    gpu_model = models.TextField("GPU model", blank=True, default="", db_default="")
 
     class Meta:
         indexes = [models.Index(fields=["namespace", "group", "name"], name="pod_by_group")]
+
+    @property
+    def exact_gpus(self) -> float:
+        return as_gpus(self.thousandths)

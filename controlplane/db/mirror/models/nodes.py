@@ -2,7 +2,9 @@
 
 from django.db import models
 
-from controlplane.db.mirror.models.base import Mirrored
+from controlplane.db.mirror.models.base import Mirrored, as_gpus
+
+GPU_STATES = ("allocated", "free", "tainted", "unavailable")
 
 
 class NodeState(models.TextChoices):
@@ -22,13 +24,18 @@ class Node(Mirrored):
     #: Those of the free ones that only a pod with a toleration can have.
     gpus_tainted = models.BigIntegerField("GPUs free behind a taint", default=0)
     gpus_unavailable = models.BigIntegerField("GPUs unavailable", default=0)
+    thousandths = models.BigIntegerField(default=0, db_default=0)
+    thousandths_allocated = models.BigIntegerField(default=0, db_default=0)
+    thousandths_free = models.BigIntegerField(default=0, db_default=0)
+    thousandths_tainted = models.BigIntegerField(default=0, db_default=0)
+    thousandths_unavailable = models.BigIntegerField(default=0, db_default=0)
     #: Why the node cannot be read, or "".
     problem = models.TextField(blank=True)
     allocatable = models.JSONField(default=dict)
     allocated = models.JSONField(default=dict)
     taints = models.JSONField(default=list)
     labels = models.JSONField(default=dict)
-    #: `[job's key, queue's key, tenant, GPUs]`, which add up to `gpus_allocated`. What is not known is "".
+    #: `[job's key, queue's key, tenant, GPUs]`, which add up to exactly what is allocated. What is not known is "".
     holders = models.JSONField(default=list)
     #: Whether it has the taint of a drain, and the `namespace/name` of the hero's PodGroup.
     draining = models.BooleanField(default=False)
@@ -36,6 +43,12 @@ class Node(Mirrored):
     #: Its shared devices, as `DeviceReport`s, and the families of those whose list cannot be read.
     devices = models.JSONField(default=list)
     unreadable_devices = models.TextField(blank=True, default="")
+
+    @property
+    def exact_gpus(self) -> dict[str, float]:
+        """The `total`, and those in each of `GPU_STATES`."""
+        states = {state: as_gpus(getattr(self, f"thousandths_{state}")) for state in GPU_STATES}
+        return {"total": as_gpus(self.thousandths)} | states
 
 
 class HyperNode(Mirrored):

@@ -42,12 +42,16 @@ class Queue(Mirrored):
     capability = models.JSONField(default=dict)
     deserved = models.JSONField(default=dict)
     guarantee = models.JSONField(default=dict)
-    #: These five are the scheduler's account; see `scheduler.plan.reports.QueueReport`.
+    #: These seven are the scheduler's account; see `scheduler.plan.reports.QueueReport`.
     allocated = models.JSONField(default=dict)
     inqueue = models.JSONField(default=dict)
     pending = models.JSONField(default=dict)
     limit = models.JSONField(default=dict)
     effective_deserved = models.JSONField(default=dict)
+    by_model = models.JSONField(default=dict, db_default={})
+    exactly = models.JSONField(default=dict, db_default={})
+    #: What each user may hold. Empty also if its annotation is malformed.
+    user_capability = models.JSONField(default=dict, db_default={})
     spec = models.JSONField(default=dict)
     #: Its `labels` and `annotations`, for a backup.
     marks = models.JSONField(default=dict)

@@ -23,7 +23,13 @@ def put_pod(world, name, group, gpus, phase="Running", **spec):
 
 def holders(world, allocated=None):
     if allocated is not None:
-        world.publisher.offer(Changes(nodes={"n": NodeReport("n", {GPU: 8}, {GPU: allocated}, True, False)}))
+        world.publisher.offer(
+            Changes(
+                nodes={
+                    "n": NodeReport("n", {GPU: 8}, {GPU: allocated}, True, False, gpus=8000, gpus_held=allocated * 1000)
+                }
+            )
+        )
     world.flush()
     return Node.objects.get().holders
 

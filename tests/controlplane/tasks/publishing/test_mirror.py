@@ -11,7 +11,9 @@ from controlplane.db.mirror.models import LARGEST_COUNT, Job, Node, Pod, Queue, 
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing import mirror as publishing
 from controlplane.tasks.publishing.mirror import MirrorWriter
+from scheduler.manifests.amounts import pod_request
 from scheduler.manifests.codec import read
+from scheduler.manifests.gpus import Holding
 from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME, TASK_SPEC
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
@@ -44,11 +46,18 @@ class World:
         metadata |= {"namespace": "team" * kind.namespaced, "creationTimestamp": "2025-01-01T00:00:00Z"}
         obj = read(kind, {"metadata": metadata | (meta or {}), **fields})
         self.stores[kind].put(obj)
+        if kind is POD and getattr(obj, "spec", None) and obj.spec.node_name:
+            holding = Holding.of(pod_request(obj.spec), {}, "")
+            self.publisher.offer(Changes(holdings={obj.metadata.uid: holding}))
         return obj
 
     def report(self, name, **fields):
         blank = defaultdict(int, namespace="team", name=name, uid=f"u-{name}", queue="ml", phase="Pending")
-        blank |= {"min_member": 2, "waiting_pods": (), "allocated": {}, "pending": {}, "reasons": ()} | fields
+        blank |= {"min_member": 2, "waiting_pods": (), "allocated": {}, "pending": {}, "reasons": ()}
+        blank |= {
+            "user": "",
+            "gpus": {"": gpus * 1000} if (gpus := fields.get("allocated", {}).get(GPU)) else {},
+        } | fields
         report = JobReport(*(blank[field] for field in JobReport.__struct_fields__))
         self.publisher.offer(Changes(jobs={f"team/{name}": report}))
 
@@ -169,7 +178,9 @@ def test_a_job_and_a_bare_group_may_share_a_name(world):
 )
 def test_a_nodes_spare_gpus_are_free_or_unavailable(world, spec, allocatable, expected):
     world.put(NODE, "n", spec=spec, status={"capacity": {GPU: 8}, "allocatable": {GPU: allocatable}})
-    world.publisher.offer(Changes(nodes={"n": NodeReport("n", {GPU: 8}, {GPU: 3}, True, False)}))
+    usable = 8000 if allocatable == "many" else int(allocatable) * 1000
+    report = NodeReport("n", {GPU: 8}, {GPU: 3}, True, False, gpus=usable, gpus_held=3000)
+    world.publisher.offer(Changes(nodes={"n": report}))
     world.flush()
     assert Node.objects.values_list("state", "gpus_free", "gpus_unavailable").get() == expected
 
