@@ -6,8 +6,19 @@ from typing import ClassVar
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
+
+#: People choose their own usernames, by invitation or at their OIDC provider, so none may pass for a Kubernetes name.
+LOCAL_PREFIX = "pumice:"
+
+
+def validate_kubernetes_user(name: str) -> None:
+    if name.startswith(LOCAL_PREFIX):
+        raise ValidationError(f"Names that start with {LOCAL_PREFIX} are those of accounts that are not linked.")
+    if not name.isprintable():
+        raise ValidationError("Use only printable characters.")
 
 
 class Role(models.TextChoices):
@@ -38,6 +49,15 @@ class User(AbstractBaseUser):
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     email = models.EmailField(blank=True)
     role = models.CharField(max_length=16, choices=Role, default=Role.NONE)
+    kubernetes_user = models.CharField(
+        "Kubernetes user",
+        max_length=253,
+        blank=True,
+        default="",
+        db_default="",
+        validators=[validate_kubernetes_user],
+        help_text="As “kubectl auth whoami” prints it. Jobs from here and from kubectl then count as one person's.",
+    )
     is_active = models.BooleanField("active", default=True)
     date_joined = models.DateTimeField(default=timezone.now, editable=False)
     #: Who this is at the OIDC provider. Both are empty for an account with a password.
@@ -56,8 +76,19 @@ class User(AbstractBaseUser):
         constraints = [
             models.UniqueConstraint(
                 fields=["oidc_issuer", "oidc_subject"], condition=~models.Q(oidc_subject=""), name="one_oidc_user"
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["kubernetes_user"],
+                condition=~models.Q(kubernetes_user=""),
+                name="one_kubernetes_user",
+                violation_error_message="Another account is linked to this Kubernetes user.",
+            ),
         ]
+
+    @property
+    def workload_name(self) -> str:
+        """What `pumice.dev/user` says on this person's work."""
+        return self.kubernetes_user or LOCAL_PREFIX + self.username
 
     @property
     def has_lapsed(self) -> bool:

@@ -7,7 +7,7 @@ from controlplane.services.audit import Values, record_change
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.members import remove_member
 
-_AUDITED = ("username", "email", "role", "is_active")
+_AUDITED = ("username", "email", "kubernetes_user", "role", "is_active")
 
 
 @transaction.atomic

@@ -17,17 +17,20 @@ admin.site.unregister(Group)
 
 @admin.register(User)
 class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
-    fieldsets = ((None, {"fields": ("username", "password", "email", "role", "is_active", "last_login")}),)
+    fieldsets = (
+        (None, {"fields": ("username", "password", "email", "kubernetes_user", "role", "is_active", "last_login")}),
+    )
     add_fieldsets = ((None, {"fields": ("username", "role", "usable_password", "password1", "password2")}),)
     readonly_fields = ("last_login", "oidc_issuer", "oidc_subject", "oidc_groups")
     filter_horizontal = ()
-    list_display = ("username", "email", "role", "is_active", "last_login")
+    list_display = ("username", "email", "kubernetes_user", "role", "is_active", "last_login")
     list_filter = ("role", "is_active")
-    search_fields = ("username", "email")
+    search_fields = ("username", "email", "kubernetes_user")
 
     def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
         if obj and obj.oidc_subject:
-            return [(None, {"fields": ("username", "email", "role", "is_active", *self.readonly_fields)})]
+            fields = ("username", "email", "kubernetes_user", "role", "is_active", *self.readonly_fields)
+            return [(None, {"fields": fields})]
         return super().get_fieldsets(request, obj)
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
