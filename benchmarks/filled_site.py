@@ -149,7 +149,7 @@ def _history(size: Size, now: float, dice: random.Random) -> None:
         waits.append(JobWait(uid=job, seconds=int(dice.expovariate(1 / 900)), **booked))
         for i in range(dice.choice((1, 1, 2, 4, 8, 16))):
             pod = {"uid": f"{job}-{i}", "pod": f"{job}-{i}", "job": job, "node": "gpu-0000"}
-            runs.append(PodRun(gpus=8, ended=started + seconds + i, **pod, **booked))
+            runs.append(PodRun(thousandths=8000, ended=started + seconds + i, **pod, **booked))
     PodRun.objects.bulk_create(runs[: size.runs], batch_size=1000)
     JobWait.objects.bulk_create(waits, batch_size=1000)
     for model in MODELS:

@@ -12,6 +12,7 @@ from controlplane.db.mirror.models import Job, JobState
 from controlplane.db.usage.models import PodRun
 from scheduler.explain.answers import JobRef
 from scheduler.explain.run_times import MIN_SAMPLES
+from scheduler.manifests.gpus import whole_gpus
 
 LOOK_BACK_S = 14 * 86400
 MOST_JOBS = 20_000
@@ -62,11 +63,14 @@ def _booked_runs() -> Iterator[PastRun]:
     present = {(namespace, each) for namespace, *both in names for each in both}
     pods = PodRun.objects.filter(ended__gte=time.time() - LOOK_BACK_S, estimated=False).exclude(job="")
     jobs = pods.values_list("namespace", "job", "queue").annotate(
-        names=Count("pod", distinct=True), each=Avg("gpus"), longest=Max(F("ended") - F("started")), last=Max("ended")
+        names=Count("pod", distinct=True),
+        each=Avg("thousandths"),
+        longest=Max(F("ended") - F("started")),
+        last=Max("ended"),
     )
-    for namespace, name, queue, count, gpus, seconds, _ in jobs.order_by("-last")[:MOST_JOBS]:
+    for namespace, name, queue, count, each, seconds, _ in jobs.order_by("-last")[:MOST_JOBS]:
         if seconds > 0 and (namespace, name) not in present:
-            yield PastRun(namespace, name, queue, round(count * gpus), seconds)
+            yield PastRun(namespace, name, queue, whole_gpus(round(count * each)), seconds)
 
 
 def _stem(name: str) -> str:

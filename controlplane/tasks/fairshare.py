@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from django.db import transaction
 from django.utils import timezone
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from controlplane.db.usage.models import HISTORY, SAMPLE_INTERVAL_S, LedgerAccount, LedgerSample, LedgerSave
 from scheduler.plan.fairshare import Account
@@ -51,17 +51,15 @@ def saved_accounts() -> list[Account]:
 def save(report: FairshareReport, now: float) -> None:
     """Replaces the saved ledger. The first save in each sample interval is kept as history."""
     usage: dict[str, dict[str, float]] = {}
-    report = replace(report, accounts=[each for each in report.accounts if not each.user])
     for account in report.accounts:
-        usage.setdefault(account.queue, {})[account.namespace] = round(account.usage, 2)
+        if not account.user:
+            usage.setdefault(account.queue, {})[account.namespace] = round(account.usage, 2)
     arguments = {"half_life": report.half_life, "flush_interval": report.flush_interval}
     with transaction.atomic():
         # This row's lock makes two savers take turns.
         LedgerSave.objects.update_or_create(id=1, defaults={"at": datetime.fromtimestamp(now, UTC), **arguments})
         LedgerAccount.objects.all().delete()
-        LedgerAccount.objects.bulk_create(
-            LedgerAccount(**{k: v for k, v in asdict(account).items() if k != "user"}) for account in report.accounts
-        )
+        LedgerAccount.objects.bulk_create(LedgerAccount(**asdict(account)) for account in report.accounts)
         slot = datetime.fromtimestamp(now - now % SAMPLE_INTERVAL_S, UTC)
         LedgerSample.objects.get_or_create(at=slot, defaults={"usage": usage})
 

@@ -22,6 +22,7 @@ class UsageFilters(Filters):
     namespace = select_field("Namespace")
     queue = select_field("Queue")
     gpu_model = select_field("GPU model")
+    user = select_field("User")
 
     #: None if the filters are not valid.
     query: UsageQuery | None = None

@@ -25,12 +25,12 @@ def day_columns(
     days: Sequence[date], by_day: Sequence[UsageSum], booked: tuple[datetime, datetime] | None
 ) -> list[DayColumn]:
     used = {each.day: each for each in by_day}
-    tallest = max((each.gpu_seconds for each in by_day), default=1)
+    tallest = max((each.gpu_ms for each in by_day), default=1)
     step, columns = 100 / len(days), []
     for index, day in enumerate(days):
         covered = booked and booked[0].date() <= day <= booked[1].date()
         usage = used.get(day) or (UsageSum(day) if covered else None)
-        height = max(100 * usage.gpu_seconds / tallest, 0.7) if usage else 100
+        height = max(100 * usage.gpu_ms / tallest, 0.7) if usage else 100
         percentages = ((index + 0.1) * step, 100 - height, 0.8 * step, height)
         columns.append(DayColumn(day, usage, *(f"{each:.3f}%" for each in percentages)))
     return columns

@@ -20,8 +20,8 @@ from dashboard.panels.usage_charts import day_columns
 
 #: A longer table is cut off. The CSV has every row.
 MOST_ROWS = 100
-_TABLES = {"tenant": "Tenant", "queue": "Queue", "gpu_model": "GPU model"}
-_WITHOUT = {"tenant": "No tenant", "gpu_model": "Unlabelled"}
+_TABLES = {"tenant": "Tenant", "queue": "Queue", "gpu_model": "GPU model", "user": "User"}
+_WITHOUT = {"tenant": "No tenant", "gpu_model": "Unlabelled", "user": "No user named"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ def _report(request: PageRequest, query: UsageQuery, rows: list[UsageSum], by_da
         "booked_until": booked[1] if booked else None,
         "columns": columns,
         "has_gaps": any(column.usage is None for column in columns),
-        "peak": max(by_day, key=lambda each: each.gpu_seconds, default=None),
+        "peak": max(by_day, key=lambda each: each.gpu_ms, default=None),
         "tables": tables,
     }
 
@@ -84,6 +84,6 @@ def _report(request: PageRequest, query: UsageQuery, rows: list[UsageSum], by_da
 def _line(request: PageRequest, name: str, usage: UsageSum, total: UsageSum, waits: dict[str, Waits]) -> UsageLine:
     value, link = getattr(usage, name), request.GET.copy()
     link[name] = value or UNSET
-    share = f"{usage.gpu_seconds / total.gpu_seconds:.0%} of the GPU-hours"
-    bar = stacked_bar({"allocated": usage.gpu_seconds}, scale=total.gpu_seconds, label=share)
+    share = f"{usage.gpu_ms / total.gpu_ms:.0%} of the GPU-hours"
+    bar = stacked_bar({"allocated": usage.gpu_ms}, scale=total.gpu_ms, label=share)
     return UsageLine(value or _WITHOUT.get(name, UNSET), link.urlencode(), usage, bar, waits.get(value))

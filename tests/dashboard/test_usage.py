@@ -24,8 +24,8 @@ def test_a_tenants_page_and_download_name_no_other(cast):
 
     assert "speech" not in member.get(f"/usage/?{DAYS}&queue=vision").text
     assert member.get(f"/usage/csv/?{DAYS}").text.splitlines() == [
-        "day_utc,tenant,namespace,queue,gpu_model,gpu_hours,estimated_gpu_hours,unpriced_gpu_hours,cost,currency",
-        "2025-03-02,vision,vision,vision,H100,8.000000,0.000000,8.000000,,USD",
+        "day_utc,tenant,namespace,queue,gpu_model,gpu_hours,estimated_gpu_hours,unpriced_gpu_hours,cost,currency,user",
+        "2025-03-02,vision,vision,vision,H100,8.000000,0.000000,8.000000,,USD,",
     ]
 
 

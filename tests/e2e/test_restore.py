@@ -57,9 +57,9 @@ def test_from_sqlite_to_postgres_and_back(tmp_path):
                 return database.execute(query).fetchall()
 
             usage = (
-                "SELECT uid, gpus, started, ended, estimated FROM usage_podrun ORDER BY uid",
+                "SELECT uid, thousandths, started, ended, estimated FROM usage_podrun ORDER BY uid",
                 "SELECT * FROM usage_jobwait ORDER BY uid",
-                "SELECT day, gpu_seconds FROM usage_dayusage WHERE day < (SELECT since / 86400 FROM usage_coverage)",
+                "SELECT day, gpu_ms / 1000 FROM usage_dayusage WHERE day < (SELECT since / 86400 FROM usage_coverage)",
             )
             booked, sighted = [*map(ask, usage)], ask("SELECT until FROM usage_coverage")
             # It adds a sign-in link as it starts, which fails unless the sequences have gone on from the restored keys.

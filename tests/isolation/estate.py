@@ -149,6 +149,8 @@ def _build_jobs(names, member, cluster):
 def _book_usage(names):
     now, place = int(time.time()), {"namespace": names["namespace"], "queue": names["quota"]}
     booked = place | {"uid": names["job"], "tenant": names["tenant"], "gpu_model": "H100", "started": now - 600}
-    PodRun.objects.create(pod=f"{names['job']}-0", job=names["job"], node=NODE_NAME, gpus=8, ended=now, **booked)
+    PodRun.objects.create(
+        pod=f"{names['job']}-0", job=names["job"], node=NODE_NAME, thousandths=8000, ended=now, **booked
+    )
     JobWait.objects.create(seconds=5, **booked)
     LedgerAccount.objects.create(resource=GPU, usage=4800, running=0, at=now, **place)

@@ -26,7 +26,9 @@ def _owned(tenant, started, columns):
 def run_row(tenant, started, hours=1, *, gpus=8, **columns):
     """`hours` is None for a pod that still runs."""
     ended = None if hours is None else started + round(hours * 3600)
-    return PodRun.objects.create(**_owned(tenant, started, {"pod": "p", "gpus": gpus, "ended": ended} | columns))
+    return PodRun.objects.create(
+        **_owned(tenant, started, {"pod": "p", "thousandths": round(1000 * gpus), "ended": ended} | columns)
+    )
 
 
 def wait_row(tenant, started, seconds, **columns):

@@ -10,9 +10,9 @@ from django.db.models.functions import Coalesce, Greatest, Least
 
 from controlplane.db.usage.models import DAY_S, DIMENSIONS, Coverage, DayUsage, PodRun
 
-#: A day's number since 1970, each of `DIMENSIONS`, the GPU-seconds, and those of them that are estimated.
-DayRow = tuple[int, str, str, str, str, int, int]
-_COLUMNS = ("day", *DIMENSIONS, "gpu_seconds", "estimated_seconds")
+#: A day's number since 1970, each of `DIMENSIONS`, the GPU-milliseconds, and those of them that are estimated.
+DayRow = tuple[int, str, str, str, str, str, int, int]
+_COLUMNS = ("day", *DIMENSIONS, "gpu_ms", "estimated_ms")
 
 
 def touching(runs: QuerySet[PodRun], first: int, last: int) -> QuerySet[PodRun]:
@@ -29,18 +29,18 @@ def day_rows(runs: QuerySet[PodRun], first: int, last: int, *, sighted: int) -> 
         .annotate(first_day=F("begins") / DAY_S, last_day=(F("ends") - 1) / DAY_S)
         .values_list(*DIMENSIONS, "estimated", "first_day", "last_day")
         .annotate(
-            held=Sum("gpus"),
-            before=Sum(F("gpus") * (F("begins") % DAY_S)),
-            after=Sum(F("gpus") * (DAY_S - 1 - (F("ends") - 1) % DAY_S)),
+            held=Sum("thousandths"),
+            before=Sum(F("thousandths") * (F("begins") % DAY_S)),
+            after=Sum(F("thousandths") * (DAY_S - 1 - (F("ends") - 1) % DAY_S)),
         )
     )
     sums: defaultdict[Any, list[int]] = defaultdict(lambda: [0, 0])
     for *values, estimated, first_day, last_day, held, before, after in groups:
         for day in range(first_day, last_day + 1):
-            seconds = int(held * DAY_S - before * (day == first_day) - after * (day == last_day))
+            used = int(held * DAY_S - before * (day == first_day) - after * (day == last_day))
             both = sums[day, *values]
-            both[0] += seconds
-            both[1] += seconds * estimated
+            both[0] += used
+            both[1] += used * estimated
     return [key + tuple(both) for key, both in sums.items()]
 
 

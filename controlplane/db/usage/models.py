@@ -8,12 +8,14 @@ from datetime import UTC, datetime, timedelta
 from django.db import models
 from django.db.models import Q
 
+from scheduler.manifests.gpus import ONE, whole_gpus
+
 #: How often the fairshare ledger is sampled, and for how long the samples are kept.
 SAMPLE_INTERVAL_S = 300
 HISTORY = timedelta(hours=24)
 DAY_S = 86400
 #: What usage can be split by, besides the day.
-DIMENSIONS = ("tenant", "namespace", "queue", "gpu_model")
+DIMENSIONS = ("tenant", "namespace", "queue", "gpu_model", "user")
 
 
 class Booked(models.Model):
@@ -27,6 +29,8 @@ class Booked(models.Model):
     queue = models.TextField()
     #: "" for a node without the label.
     gpu_model = models.TextField("GPU model", blank=True)
+    #: "" for work with no trusted stamp.
+    user = models.TextField(blank=True, default="", db_default="")
     started = models.BigIntegerField(db_index=True)
 
     class Meta:
@@ -41,14 +45,17 @@ class Booked(models.Model):
 
 
 class PodRun(Booked):
-    """One pod's hold on its GPUs. The key is the pod's uid, so booking it again doubles nothing."""
+    """One pod's hold on its GPUs. The key is the pod's uid, so booking it again doubles nothing.
+
+    When a running pod is measured anew, the part that is over moves to a row of its own, under `<uid>/<its start>`.
+    """
 
     pod = models.TextField()
     job = models.TextField(blank=True)
     node = models.TextField()
     #: The name of the other scheduler that placed it, or "".
     other_scheduler = models.TextField(blank=True)
-    gpus = models.BigIntegerField("GPUs")
+    thousandths = models.BigIntegerField("thousandths of a GPU")
     #: Null while it runs.
     ended = models.BigIntegerField(null=True, db_index=True)
     #: Its end was not seen, so `ended` is its last sighting.
@@ -56,6 +63,15 @@ class PodRun(Booked):
 
     class Meta:
         indexes = [models.Index(fields=["tenant", "ended"], name="run_by_tenant")]
+
+    @property
+    def gpus(self) -> int:
+        """Rounded up."""
+        return whole_gpus(self.thousandths)
+
+    @property
+    def exact_gpus(self) -> float:
+        return self.thousandths / ONE
 
     @property
     def ended_at(self) -> datetime | None:
@@ -77,8 +93,10 @@ class DayUsage(models.Model):
     namespace = models.TextField()
     queue = models.TextField()
     gpu_model = models.TextField("GPU model", blank=True)
-    gpu_seconds = models.BigIntegerField()
-    estimated_seconds = models.BigIntegerField()
+    user = models.TextField(blank=True, default="", db_default="")
+    #: Thousandths of a GPU, times seconds.
+    gpu_ms = models.BigIntegerField()
+    estimated_ms = models.BigIntegerField()
 
     class Meta:
         indexes = [models.Index(fields=["tenant", "day"], name="day_by_tenant")]
@@ -147,9 +165,11 @@ class LedgerAccount(models.Model):
     usage = models.FloatField()
     running = models.FloatField()
     at = models.FloatField()
+    #: "" for the namespace as a whole.
+    user = models.TextField(blank=True, default="", db_default="")
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["queue", "namespace"], name="one_account_each")]
+        constraints = [models.UniqueConstraint(fields=["queue", "namespace", "user"], name="one_account_a_user")]
 
     def __str__(self) -> str:
         return f"{self.namespace} in {self.queue}"

@@ -57,7 +57,7 @@ def ledger_state() -> LedgerState | None:
 
 def list_standings(*, actor: User, queue: str = "", namespace: str = "") -> list[FairshareStanding]:
     """By queue, then in scheduling order. A namespace that only waits has used nothing, and so comes first."""
-    accounts = matching(visible(LedgerAccount, actor), queue=queue)
+    accounts = matching(visible(LedgerAccount, actor), queue=queue).filter(user="")
     if not sees_all(actor):
         # A namespace's account may be older than its tenant's hold on it.
         accounts = accounts.filter(queue__in=visible(Queue, actor).values("key"))

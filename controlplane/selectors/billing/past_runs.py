@@ -22,7 +22,7 @@ def booked_jobs(days: int) -> list[TraceJob]:
         raise InputError("Pumice has not run with this database; give its --data-dir or DATABASE_URL")
     until = coverage.until if (coverage := Coverage.objects.first()) else 0
     since = until - days * 86400
-    order = "namespace", "job", "queue", "gpus", "started", "pod"
+    order = "namespace", "job", "queue", "thousandths", "started", "pod"
     runs = list(PodRun.objects.filter(started__gte=since).order_by(*order)[: MAX_PODS + 1])
     if not runs:
         raise InputError(f"the database has no GPU pod that started in the last {days} days; see --data-dir and --days")
@@ -59,7 +59,7 @@ def _shared_cards(node: Node) -> int:
 
 
 def _gangs(runs: Sequence[PodRun]) -> Iterator[list[PodRun]]:
-    for _, alike in groupby(runs, lambda run: (run.namespace, run.job or run.uid, run.queue, run.gpus)):
+    for _, alike in groupby(runs, lambda run: (run.namespace, run.job or run.uid, run.queue, run.thousandths)):
         gang: list[PodRun] = []
         for run in alike:
             if gang and not _joins(run, gang[0]):

@@ -26,6 +26,7 @@ SPLITS = ("day", *DIMENSIONS)
 DEFAULT_DAYS = 30
 MOST_DAYS = 366
 _EPOCH = date(1970, 1, 1)
+_HOUR_MS = 3_600_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class UsageQuery:
     namespace: str = ""
     queue: str = ""
     gpu_model: str = ""
+    user: str = ""
 
     @property
     def days(self) -> list[date]:
@@ -51,31 +53,42 @@ class UsageQuery:
 
 @dataclass(slots=True)
 class UsageSum:
-    """A sum. Of the first five fields, those that it is not split by are None."""
+    """A sum. Of the first six fields, those that it is not split by are None."""
 
     day: date | None = None
     tenant: str | None = None
     namespace: str | None = None
     queue: str | None = None
     gpu_model: str | None = None
-    gpu_seconds: int = 0
-    #: These two are parts of `gpu_seconds`: of runs whose end was not seen, and on models without a price.
-    estimated_seconds: int = 0
-    unpriced_seconds: int = 0
+    user: str | None = None
+    #: Thousandths of a GPU, times seconds.
+    gpu_ms: int = 0
+    #: These two are parts of `gpu_ms`: of runs whose end was not seen, and on models without a price.
+    estimated_ms: int = 0
+    unpriced_ms: int = 0
     #: Of the part that has a price. None if no part has.
     cost: Decimal | None = None
 
     @property
+    def gpu_seconds(self) -> int:
+        """To the nearest."""
+        return (self.gpu_ms + 500) // 1000
+
+    @property
+    def exact_gpu_seconds(self) -> float:
+        return self.gpu_ms / 1000
+
+    @property
     def gpu_hours(self) -> float:
-        return self.gpu_seconds / 3600
+        return self.gpu_ms / _HOUR_MS
 
     @property
     def estimated_gpu_hours(self) -> float:
-        return self.estimated_seconds / 3600
+        return self.estimated_ms / _HOUR_MS
 
     @property
     def unpriced_gpu_hours(self) -> float:
-        return self.unpriced_seconds / 3600
+        return self.unpriced_ms / _HOUR_MS
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,16 +148,16 @@ class UsageReport:
         kept = self._kept.annotate(since=stretch).values_list("since", *names)
         recent = map(itemgetter(0, *map(SPLITS.index, names), -2, -1), self._recent)
         parts = []
-        for since, *values, seconds, estimated in (
-            *kept.annotate(Sum("gpu_seconds"), Sum("estimated_seconds")),
+        for since, *values, used, estimated in (
+            *kept.annotate(Sum("gpu_ms"), Sum("estimated_ms")),
             *recent,
         ):
             part = UsageSum(day := _EPOCH + timedelta(since), **dict(zip(names, values, strict=True)))
-            part.gpu_seconds, part.estimated_seconds = int(seconds), int(estimated)
-            if (price := self._prices.on(values[-1], day)) is None:
-                part.unpriced_seconds = part.gpu_seconds
+            part.gpu_ms, part.estimated_ms = int(used), int(estimated)
+            if (price := self._prices.on(part.gpu_model or "", day)) is None:
+                part.unpriced_ms = part.gpu_ms
             else:
-                part.cost = price * part.gpu_seconds / 3600
+                part.cost = price * part.gpu_ms / _HOUR_MS
             parts.append(part)
         return summed(parts, by)
 
@@ -156,12 +169,12 @@ def summed(rows: Iterable[UsageSum], by: Sequence[str] = ()) -> list[UsageSum]:
         key = tuple(getattr(row, name) for name in by)
         if (total := sums.get(key)) is None:
             total = sums[key] = UsageSum(**dict(zip(by, key, strict=True)))
-        total.gpu_seconds += row.gpu_seconds
-        total.estimated_seconds += row.estimated_seconds
-        total.unpriced_seconds += row.unpriced_seconds
+        total.gpu_ms += row.gpu_ms
+        total.estimated_ms += row.estimated_ms
+        total.unpriced_ms += row.unpriced_ms
         if row.cost is not None:
             total.cost = (total.cost or 0) + row.cost
-    return [sums[key] for key in sorted(sums, key=lambda key: (sums[key].day or _EPOCH, -sums[key].gpu_seconds, key))]
+    return [sums[key] for key in sorted(sums, key=lambda key: (sums[key].day or _EPOCH, -sums[key].gpu_ms, key))]
 
 
 def total_of(rows: Iterable[UsageSum]) -> UsageSum:

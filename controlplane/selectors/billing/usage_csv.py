@@ -17,14 +17,16 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def usage_csv(rows: Iterable[UsageSum], by: Sequence[str], query: UsageQuery) -> HttpResponse:
-    """A download with a column for each of `by`, and then the figures."""
+    """A download with a column for each of `by`, and then the figures. The user comes last, and so moves no column."""
+    first, last = [name for name in by if name != "user"], [name for name in by if name == "user"]
     file, text, currency = io.StringIO(), cache(_text), _text(settings.CURRENCY)
     writer = csv.writer(file)
-    writer.writerow([*("day_utc" if name == "day" else name for name in by), *_FIGURES, "cost", "currency"])
+    writer.writerow([*("day_utc" if name == "day" else name for name in first), *_FIGURES, "cost", "currency", *last])
     for row in rows:
         figures = [f"{getattr(row, name):.6f}" for name in _FIGURES]
         cost = "" if row.cost is None else f"{row.cost:.6f}"
-        writer.writerow([*(text(getattr(row, name)) for name in by), *figures, cost, currency])
+        before, after = ([text(getattr(row, name)) for name in names] for names in (first, last))
+        writer.writerow([*before, *figures, cost, currency, *after])
     named = {"Content-Disposition": f'attachment; filename="usage-{query.start}-to-{query.end}.csv"'}
     return HttpResponse(file.getvalue(), content_type="text/csv; charset=utf-8", headers=named)
 

@@ -49,7 +49,7 @@ def run_of(seen: Sighting, tenancy: Tenancy) -> PodRun | None:
         job=storable_name(_job_name(seen)),
         node=storable_name(pod.spec.node_name),
         other_scheduler=storable_name(pod.spec.scheduler_name or "default-scheduler") if foreign else "",
-        gpus=min(gpus, MOST_GPUS),
+        thousandths=1000 * min(gpus, MOST_GPUS),
         started=started,
         ended=None if ended is None else max(started, int(ended)),
         estimated=estimated,

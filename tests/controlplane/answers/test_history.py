@@ -41,6 +41,6 @@ def test_runs_come_from_the_mirror_and_outlive_it_in_the_usage_rows(db):
     for job, index, seconds, estimated in [*pods, ("unseen", 0, 5, True)]:
         times = {"started": now - seconds, "ended": now, "estimated": estimated}
         name = f"{job}-{index}"
-        PodRun.objects.create(uid=name, pod=name, job=job, namespace="team", queue="default", gpus=4, **times)
+        PodRun.objects.create(uid=name, pod=name, job=job, namespace="team", queue="default", thousandths=4000, **times)
 
     assert list(past_runs()) == [PastRun("team", "done", "default", 8, 60), PastRun("team", "gone", "default", 8, 300)]

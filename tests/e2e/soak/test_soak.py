@@ -118,7 +118,7 @@ class Soak:
         return found + ["jobs are still being submitted"] * (not self.workload.idle)
 
     def _wrong_usage(self):
-        rows = self.site.query("SELECT uid, gpus, started, ended, NOT estimated FROM usage_podrun")
+        rows = self.site.query("SELECT uid, thousandths / 1000, started, ended, NOT estimated FROM usage_podrun")
         status, usage = self.site.rest("GET", "usage/")
         assert status == 200, usage
         seconds = sum(row["gpu_seconds"] for row in usage["results"])

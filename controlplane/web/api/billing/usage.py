@@ -22,14 +22,16 @@ _DEFAULT_SPLIT = ("tenant", "queue", "gpu_model")
 
 
 class UsageSerializer(serializers.Serializer[Any]):
-    """Of the first five fields, those that are not in `by` are null."""
+    """Of the first six fields, those that are not in `by` are null."""
 
     day = serializers.DateField(allow_null=True)
     tenant = serializers.CharField(allow_null=True, allow_blank=True)
     namespace = serializers.CharField(allow_null=True)
     queue = serializers.CharField(allow_null=True)
     gpu_model = serializers.CharField(allow_null=True, allow_blank=True)
-    gpu_seconds = serializers.IntegerField()
+    user = serializers.CharField(allow_null=True, allow_blank=True)
+    gpu_seconds = serializers.IntegerField(help_text="To the nearest.")
+    exact_gpu_seconds = serializers.FloatField()
     gpu_hours = serializers.FloatField()
     estimated_gpu_hours = serializers.FloatField(help_text="The part from runs whose end was not seen.")
     unpriced_gpu_hours = serializers.FloatField(help_text="The part on models without a price.")
@@ -41,6 +43,8 @@ class UsageSerializer(serializers.Serializer[Any]):
 
 
 class PodRunSerializer(serializers.ModelSerializer[PodRun]):
+    gpus = serializers.IntegerField(help_text="Rounded up.")
+    exact_gpus = serializers.FloatField()
     started_at = serializers.DateTimeField()
     ended_at = serializers.DateTimeField(allow_null=True)
 
@@ -48,7 +52,7 @@ class PodRunSerializer(serializers.ModelSerializer[PodRun]):
         model = PodRun
         fields = (
             *("uid", "pod", "job", *DIMENSIONS, "node", "other_scheduler"),
-            *("gpus", "started_at", "ended_at", "estimated"),
+            *("gpus", "exact_gpus", "started_at", "ended_at", "estimated"),
         )
 
 
@@ -74,6 +78,7 @@ class RunFilters(Filters):
     namespace = optional_text("The namespace.")
     queue = optional_text("The queue's name, or `namespace/name` for a NamespaceQueue.")
     gpu_model = optional_text("The GPU model, or `-` for nodes without the label.")
+    user = optional_text("Who made the work, or `-` for work that names nobody.")
 
 
 class UsageFilters(RunFilters):

@@ -12,7 +12,9 @@ OWN = {"namespace": "lab", "queue": "q"}
 
 
 def book(pod, started, ended, job="train"):
-    PodRun.objects.create(uid=pod, pod=pod, job=job, gpus=4, started=T + started, ended=ended and T + ended, **OWN)
+    PodRun.objects.create(
+        uid=pod, pod=pod, job=job, thousandths=4000, started=T + started, ended=ended and T + ended, **OWN
+    )
 
 
 def test_runs_become_gangs_that_arrive_when_they_began_to_wait():

@@ -178,7 +178,7 @@ def test_a_tenant_is_deleted_once_its_work_has_gone(cast, cluster):
 
 def test_a_later_tenant_of_the_same_name_reads_neither_the_old_log_nor_the_old_usage(cast, cluster):
     onboard(cast, display_name="First")
-    PodRun.objects.create(uid="u", tenant="bio", namespace="bio", started=0, ended=60, gpus=1)
+    PodRun.objects.create(uid="u", tenant="bio", namespace="bio", started=0, ended=60, thousandths=1000)
     Coverage.objects.create(id=1, since=0, until=2 * DAY_S)
     sum_next_day()
     delete_tenant(actor=cast.admin, name="bio")

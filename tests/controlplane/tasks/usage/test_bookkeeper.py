@@ -159,7 +159,7 @@ def test_the_kept_sums_of_past_days_follow_late_news(world, meanwhile, seconds, 
     for _ in range(5):
         world.booked(4 * DAY_S)
         [total] = UsageReport(actor=admin, query=days).split([])
-        assert (total.gpu_seconds, total.estimated_seconds) == (seconds, estimated)
+        assert (total.gpu_seconds, total.estimated_ms / 1000) == (seconds, estimated)
     assert Coverage.objects.get().summed_until == (T0 // DAY_S + 4) * DAY_S
 
 
