@@ -7,7 +7,7 @@ import msgspec
 from controlplane.answers.desk import Papers, Question
 from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
 from controlplane.db.mirror.models import Job, Queue
-from controlplane.db.mirror.queues import new_queue, queue_kind, with_fields
+from controlplane.db.mirror.queues import new_queue, queue_kind, with_changes
 from controlplane.inputs.documents import parse_documents
 from controlplane.inputs.files import config_document
 from controlplane.offline.answer import NotYet, WhatIf, Why, moment, why_of
@@ -94,7 +94,7 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
 
     answer_type: ClassVar[type] = WhatIf
 
-    #: Each queue's key, and the fields of its spec that are replaced whole. One that does not exist is created.
+    #: Each queue's key, and its changes, as `with_changes` takes them. One that does not exist is created.
     queues: tuple[tuple[str, Json], ...]
     patches: tuple[Patch, ...]
     #: Empty for the config in force. Otherwise `tried_config` must accept it.
@@ -102,7 +102,7 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
     redactor: Redactor | None
 
     def answer(self, papers: Papers) -> WhatIf:
-        patches = [*(_queue_patch(papers, key, fields) for key, fields in self.queues), *self.patches]
+        patches = [*(_queue_patch(papers, key, changes) for key, changes in self.queues), *self.patches]
         config = tried_config(self.config) if self.config else None
         effects = what_if(papers.world, patches, config=config, redactor=self.redactor)
         return WhatIf(
@@ -123,12 +123,13 @@ def tried_config(text: bytes) -> Config:
     return parse_config(config_document(parse_documents(text)))
 
 
-def _queue_patch(papers: Papers, key: str, fields: Json) -> Patch:
+def _queue_patch(papers: Papers, key: str, changes: Json) -> Patch:
     namespace, _, name = key.rpartition("/")
     kind = queue_kind(namespace).name
     if queue := papers.replica.get(kind, key):
         spec = {} if isinstance(queue, Unreadable) else plain(queue).get("spec", {})
-        return Patch(kind, namespace, name, merge={"spec": difference(spec, with_fields(spec, fields))})
+        now = {"metadata": {"annotations": dict(queue.metadata.annotations)}, "spec": spec}
+        return Patch(kind, namespace, name, merge={"spec": {}} | difference(now, with_changes(now, changes)))
     if Queue.objects.filter(key=key).exists():
         raise NotYet(f"Queue {key} is not in the scheduler's snapshot yet. Ask again in a few seconds.")
-    return Patch(kind, namespace, name, create=new_queue(namespace, name) | {"spec": with_fields({}, fields)})
+    return Patch(kind, namespace, name, create=with_changes(new_queue(namespace, name), changes))

@@ -5,15 +5,26 @@ from collections.abc import Mapping
 from django.core.exceptions import ValidationError
 
 from controlplane.admission.amounts import MAX_RESOURCES, fraction_problem, name_problem
+from controlplane.services.model_names import find_model, likely_model, model_names, named_twice
+from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import LARGEST, QuantityError, is_bytes, parse_quantity, to_amount, to_quantity
 
 
 def parse_resource(text: str) -> str:
-    """Raises ValidationError for a name that no pod could ask for, since a limit on it would limit nothing."""
+    """A GPU model of the cluster gives its key.
+
+    Raises ValidationError for a name that no pod could ask for, since a limit on it would limit nothing.
+    """
     name = text.strip()
-    if problem := name_problem(name):
-        raise ValidationError(problem)
-    return name
+    if not (problem := name_problem(name)):
+        return name
+    # A name with a likely fix, such as "nvidia", is part of many models too.
+    if "/" not in name and not problem.endswith("?") and (models := model_names()):
+        if model := find_model(name, models):
+            return MODEL_KEY + model
+        problem = f"{name[:80]!r} is neither a resource name nor a GPU model of this cluster"
+        problem += likely_model(name, models) or f", such as memory or {models[0]}."
+    raise ValidationError(problem)
 
 
 def parse_amount(resource: str, text: object) -> str:
@@ -41,6 +52,8 @@ def parse_quantities(amounts: Mapping[str, object]) -> dict[str, str]:
         prefix = ""
         try:
             resource = parse_resource(name)
+            if resource in quantities:
+                raise ValidationError(named_twice(resource))
             prefix = f"{resource}: "
             quantities[resource] = parse_amount(resource, text)
         except ValidationError as error:

@@ -10,7 +10,7 @@ from controlplane.answers.desk import desk
 from controlplane.answers.questions import WhatIfQuestion, tried_config
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Node, Queue
-from controlplane.db.mirror.queues import queue_kind
+from controlplane.db.mirror.queues import new_queue
 from controlplane.db.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
 from controlplane.inputs.documents import InputError
 from controlplane.offline.answer import WhatIf, moment
@@ -18,7 +18,7 @@ from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.sharing.namespace_queues import NamespaceQueueSettings
-from controlplane.services.sharing.queue_writes import spec_fields
+from controlplane.services.sharing.queue_settings import changes_of
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.workloads.jobs import submit_job
 from scheduler.engine.config import ConfigError
@@ -63,7 +63,7 @@ def try_changes(
         raise ValidationError("Give a change: to a queue, to nodes or to the config, or a job to submit.")
     if len(queues) > MOST_QUEUES:
         raise ValidationError({"queues": f"Change at most {MOST_QUEUES} queues at once."})
-    specs = tuple((key, _checked_fields(actor, key, settings)) for key, settings in queues.items())
+    specs = tuple((key, _checked_changes(actor, key, settings)) for key, settings in queues.items())
     patches, other_config = _node_patches(cordon, uncordon), _checked_config(config) if config.strip() else b""
     if job is not None:
         patches.append(_submission(actor, job, namespace))
@@ -75,19 +75,21 @@ def try_changes(
     return replace(effects, submitted=submitted, snapshot_at=moment(taken_at))
 
 
-def _checked_fields(actor: User, key: str, settings: Settings) -> Json:
+def _checked_changes(actor: User, key: str, settings: Settings) -> Json:
     namespace, _, name = key.rpartition("/")
     if not is_dns_subdomain(name) or ("/" in key and not is_dns_label(namespace)):
         raise ValidationError({"queues": f"{key[:80]!r} is neither a queue's name nor namespace/name. {NAME_RULE}"})
     known = (NamespaceQueueSettings if namespace else QueueSettings).__annotations__
     if unknown := sorted(settings.keys() - known.keys()):
         raise ValidationError({"queues": f"{key} has no setting {unknown[0][:80]!r}. Use: {', '.join(known)}."})
-    fields = spec_fields({}, settings, queue_kind(namespace))
+    row = visible(Queue, actor).filter(key=key).first()
+    now = {"metadata": row.marks | {"namespace": namespace}, "spec": row.spec} if row else new_queue(namespace, name)
+    changes = changes_of(now, settings)
     if not (sees_all(actor) or _could_have(actor, namespace, name, settings)):
         raise PermissionDenied(
             "A tenant's owner can ask only about the amounts of its own quotas, and about its own NamespaceQueues."
         )
-    return fields
+    return changes
 
 
 def _could_have(actor: User, namespace: str, name: str, settings: Settings) -> bool:

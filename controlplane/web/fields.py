@@ -34,7 +34,9 @@ class AmountsField(forms.CharField):
     """One `resource: quantity` on each line. It starts from quantities or stored amounts, and cleans to quantities."""
 
     def __init__(self, meaning: str = "", **options: Any) -> None:
-        help_text = f"{meaning} One resource a line, such as “{GPU}: 64” or “memory: 1.5Ti”.".strip()
+        help_text = (
+            f"{meaning} One resource or GPU model a line, such as “{GPU}: 64”, “H100: 16” or “memory: 1.5Ti”.".strip()
+        )
         defaults: dict[str, Any] = {"required": False, "help_text": help_text, "widget": forms.Textarea({"rows": 3})}
         super().__init__(**defaults | options)
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Self, cast
 
@@ -12,23 +12,41 @@ from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue
+from controlplane.db.tenants.models import EACH_USER
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.model_names import model_names
 from controlplane.web.fields import AmountField
 from scheduler.manifests.amounts import CPU, MEMORY, format_amounts, is_gpu
-from scheduler.manifests.names import GPU
-from scheduler.reasons.base import scarcest_first
+from scheduler.manifests.gpus import is_model
+from scheduler.manifests.names import GPU, MODEL_KEY
 
 #: From the least to the most.
 LIMITS = ("guarantee", "deserved", "capability")
-UNSET_LIMITS = {"guarantee": "none", "deserved": "none", "capability": "no limit"}
-#: For each of LIMITS, resource names to quantities.
+UNSET_LIMITS = {"guarantee": "none", "deserved": "none", "capability": "no limit", EACH_USER: "no limit"}
+#: What is set on a queue. A request asks only for LIMITS.
+COLUMNS = (*LIMITS, EACH_USER)
+#: For each column, resource names to quantities.
 Limits = dict[str, dict[str, str]]
 
 _RESOURCE_LABELS = {GPU: "GPUs", CPU: "CPUs", MEMORY: "Memory"}
 
 
 def resource_label(resource: str) -> str:
-    return _RESOURCE_LABELS.get(resource, resource)
+    return _RESOURCE_LABELS.get(resource, resource.removeprefix(MODEL_KEY))
+
+
+def column_label(column: str) -> str:
+    return "Each user" if column == EACH_USER else column.capitalize()
+
+
+def in_row_order(resources: Iterable[str]) -> list[str]:
+    """All GPUs, then their models, then the rest."""
+    return sorted(resources, key=lambda each: (not is_gpu(each), not is_model(each), each))
+
+
+def labelled(key: str, message: str) -> str:
+    """A service's refusal of one column, for the top of a form."""
+    return f"{column_label(key)}: {message}" if key in COLUMNS and key not in message.lower() else message
 
 
 def name_input(placeholder: str = "") -> forms.TextInput:
@@ -127,7 +145,9 @@ class ServiceForm(forms.Form):
 
 
 class LimitsForm(ServiceForm):
-    """Adds a table of amounts, with a row for each resource and a column for each of LIMITS."""
+    """Adds a table of amounts, with a row for each resource."""
+
+    columns: tuple[str, ...] = LIMITS
 
     def __init__(
         self, data: QueryDict | None, *, resources: Sequence[str], amounts: Limits | None = None, **options: Any
@@ -135,8 +155,9 @@ class LimitsForm(ServiceForm):
         super().__init__(data, **options)
         self.resources = resources
         for resource in resources:
-            for limit in LIMITS:
-                label = f"{limit.capitalize()} of {resource_label(resource)}"
+            for limit in self.columns:
+                what = "Each user's limit" if limit == EACH_USER else limit.capitalize()
+                label = f"{what} of {resource_label(resource)}"
                 widget = forms.TextInput(attrs={"aria-label": label, "placeholder": UNSET_LIMITS[limit]})
                 initial = (amounts or {}).get(limit, {}).get(resource, "")
                 self.fields[f"{limit}-{resource}"] = AmountField(resource, label=label, widget=widget, initial=initial)
@@ -149,29 +170,38 @@ class LimitsForm(ServiceForm):
                 field.help_text = f"Now: {now[limit].get(resource, UNSET_LIMITS[limit])}"
                 del field.widget.attrs["placeholder"]
 
-    def amount_rows(self) -> list[tuple[str, list[forms.BoundField]]]:
-        return [(resource_label(each), [self[f"{limit}-{each}"] for limit in LIMITS]) for each in self.resources]
+    def headings(self) -> list[str]:
+        return [column_label(each) for each in self.columns]
+
+    def has_models(self) -> bool:
+        return any(map(is_model, self.resources))
+
+    def amount_rows(self) -> list[tuple[str, bool, list[forms.BoundField]]]:
+        """Each with whether it is of a GPU model."""
+        return [
+            (resource_label(each), is_model(each), [self[f"{limit}-{each}"] for limit in self.columns])
+            for each in self.resources
+        ]
 
     def limits(self) -> Limits:
         """The cells that are filled."""
         return {
             limit: {each: typed for each in self.resources if (typed := self.cleaned_data[f"{limit}-{each}"])}
-            for limit in LIMITS
+            for limit in self.columns
         }
 
     def refuse(self, key: str, message: str) -> None:
-        named = key in LIMITS and key not in message.lower()
-        super().refuse(key, f"{key.capitalize()}: {message}" if named else message)
+        super().refuse(key, labelled(key, message))
 
 
 def limits_of(queue: Queue | None) -> Limits:
-    return {limit: format_amounts(getattr(queue, limit)) if queue else {} for limit in LIMITS}
+    return {limit: format_amounts(getattr(queue, limit)) if queue else {} for limit in COLUMNS}
 
 
 def settable(queue: Queue | None, others: Sequence[Queue]) -> list[str]:
-    """The rows of a quota's form: the usual resources, the kinds of GPU that `others` can have, and those set."""
+    """The rows of a quota's form: the usual resources, GPU models, the kinds that `others` can have, and those set."""
     names = {GPU, CPU, MEMORY, *(name for each in others for name in each.limit if is_gpu(name))}
-    return sorted(names.union(*limits_of(queue).values()), key=scarcest_first)
+    return in_row_order(names.union((MODEL_KEY + each for each in model_names()), queue.named if queue else ()))
 
 
 def on_top_of(queue: Queue | None, given: Limits) -> Limits:

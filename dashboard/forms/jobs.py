@@ -8,7 +8,9 @@ from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.http import QueryDict
 
+from controlplane.selectors.hardware.gpu_models import GpuModel, gpu_model
 from controlplane.selectors.workloads.places import Places
+from controlplane.services.model_names import model_names, parse_model
 from controlplane.services.quantities import parse_amount
 from controlplane.services.workloads.simple_jobs import SimpleJob, framework_problems
 from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES, parse_manifest
@@ -82,18 +84,21 @@ class SimpleJobForm(forms.Form):
         help_text="No pod starts until this many can.",
     )
     gpus = forms.IntegerField(label="GPUs", initial=1, min_value=0, max_value=10**6, required=False)
+    gpu_model = forms.CharField(label="GPU model", required=False)
     cpu = _text(label="CPU", placeholder="4 or 500m", required=False)
     memory = _text(placeholder="16Gi", required=False)
 
     _SECTIONS = {
         "Job": ("name", "namespace", "queue", "priority_class"),
         "What it runs": ("image", "command", "framework", "replicas", "minimum"),
-        "Each pod asks for": ("gpus", "cpu", "memory"),
+        "Each pod asks for": ("gpus", "gpu_model", "cpu", "memory"),
     }
 
     def __init__(self, data: QueryDict | None, *, places: Places) -> None:
         super().__init__(data, initial={"namespace": places.namespace, "queue": places.queue})
         self._offer("queue", places.queues)
+        self._models = model_names()
+        self._offer("gpu_model", {"": "Any"} | {name: name for name in self._models})
         if places.namespaces is not None:
             self._offer("namespace", {name: name for name in places.namespaces})
         if places.priority_classes is not None:
@@ -106,6 +111,13 @@ class SimpleJobForm(forms.Form):
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [(title, [self[name] for name in names]) for title, names in self._SECTIONS.items()]
+
+    def clean_gpu_model(self) -> GpuModel | None:
+        if not (text := self.cleaned_data["gpu_model"]):
+            return None
+        if "gpus" not in self.errors and not self.cleaned_data["gpus"]:
+            raise ValidationError("The pods ask for no GPUs. Ask for some, or choose Any.")
+        return gpu_model(parse_model(text, self._models))
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data

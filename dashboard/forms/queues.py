@@ -1,7 +1,7 @@
 """The settings of a Queue or NamespaceQueue as a form. It only parses: the rules are the services'."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,14 +12,15 @@ from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue, quantities_of
+from controlplane.db.tenants.models import EACH_USER
+from controlplane.services.model_names import model_names
 from controlplane.services.quantities import parse_amount, parse_resource
 from controlplane.web.admin.queues import NamespacesField
 from controlplane.web.fields import MAX_AMOUNT_ROWS
-from dashboard.forms.base import LIMITS, keyed_messages
-from scheduler.manifests.amounts import CPU, MEMORY
+from dashboard.forms.base import COLUMNS, column_label, in_row_order, keyed_messages, labelled
+from scheduler.manifests.amounts import CPU, MEMORY, format_amounts
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import GPU
-from scheduler.reasons.base import scarcest_first
+from scheduler.manifests.names import GPU, MODEL_KEY
 
 _AMOUNTS = "amounts"
 #: Settings as text, by field or by `quota resource`. What is unset is absent.
@@ -36,15 +37,22 @@ class AmountRowForm(forms.Form):
     guarantee = _cell("Guarantee", "none")
     deserved = _cell("Deserved", "none")
     capability = _cell("Capability", "no limit")
+    user_capability = _cell("Each user", "no limit")
+
+    def __init__(self, *args: Any, known: Collection[str], **options: Any) -> None:
+        """`known` has the keys of the models that are shown by their names alone."""
+        super().__init__(*args, **options)
+        self._known = known
 
     def clean(self) -> None:
         data = self.cleaned_data
-        if self.errors or not (filled := [quota for quota in LIMITS if data[quota]]):
+        if self.errors or not (filled := [quota for quota in COLUMNS if data[quota]]):
             return
         if not data["resource"]:
             raise ValidationError({"resource": "Name the resource that these amounts are of."})
         try:
-            parse_resource(data["resource"])
+            key = MODEL_KEY + data["resource"]
+            data["resource"] = key if key in self._known else parse_resource(data["resource"])
         except ValidationError as error:
             raise ValidationError({"resource": error}) from None
         for quota in filled:
@@ -92,8 +100,9 @@ class BaseQueueForm(forms.Form):
         for name in {"name", "namespace"} & self.fields.keys() if queue else ():
             self.fields[name].disabled = True
         # Without initial values a bound row always counts as changed, so that none escapes its checks.
-        rows = _amount_rows(self._texts_of(queue) if queue else {}) if data is None else None
-        self.amounts = AmountsFormSet(data, initial=rows, prefix=_AMOUNTS)
+        self._known = {MODEL_KEY + each for each in model_names()} | (queue.named if queue else set())
+        rows = _amount_rows(self._texts_of(queue) if queue else {}, self._known) if data is None else None
+        self.amounts = AmountsFormSet(data, initial=rows, prefix=_AMOUNTS, form_kwargs={"known": self._known})
 
     def offer(self, name: str, choices: Iterable[tuple[str, str]]) -> None:
         """Fills a select. What was chosen stays among its choices."""
@@ -107,19 +116,18 @@ class BaseQueueForm(forms.Form):
             raise ValidationError([*self.amounts.non_form_errors()] or "Nothing was saved. Correct the amounts below.")
         named = [row["resource"] for row in self._filled_rows()]
         if doubled := [resource for resource in named if named.count(resource) > 1]:
-            raise ValidationError(f"{doubled[0]} has two rows. Keep one.")
+            raise ValidationError(f"{doubled[0].removeprefix(MODEL_KEY)} has two rows. Keep one.")
         return self.cleaned_data
 
     def settings(self) -> Any:
         rows = self._filled_rows()
-        quotas = {quota: {row["resource"]: row[quota] for row in rows if row[quota]} for quota in LIMITS}
+        quotas = {quota: {row["resource"]: row[quota] for row in rows if row[quota]} for quota in COLUMNS}
         return {name: self.cleaned_data[name] for name in self.scalars} | quotas
 
     def refuse(self, error: ValidationError) -> None:
         """Shows a service's refusal beside its field, or on top if it is about the table."""
         for field, message in keyed_messages(error):
-            labelled = f"{field.capitalize()}: {message}" if field in LIMITS and field not in message else message
-            self.add_error(field if field in self.fields else None, labelled)
+            self.add_error(field if field in self.fields else None, labelled(field, message))
 
     def merged_with(self, newer: Queue) -> tuple[Self, list[RivalSetting]]:
         """After a conflict: a form with the user's changes on top of the queue as it is now, and what else changed."""
@@ -128,14 +136,12 @@ class BaseQueueForm(forms.Form):
             seen = msgspec.json.decode(self.cleaned_data["seen"], type=Texts)
         typed = {key: mine.get(key, "") for key in mine | seen if mine.get(key) != seen.get(key)}
         changes = [
-            RivalSetting(
-                key.replace("_", " ").capitalize(), before, now, typed[key] if typed.get(key, now) != now else None
-            )
+            RivalSetting(_label(key), before, now, typed[key] if typed.get(key, now) != now else None)
             for key in sorted(theirs | seen)
             if (before := seen.get(key, "")) != (now := theirs.get(key, ""))
         ]
         merged = theirs | typed
-        rows = [*_amount_rows(merged), {}][:MAX_AMOUNT_ROWS]
+        rows = [*_amount_rows(merged, self._known), {}][:MAX_AMOUNT_ROWS]
         data = QueryDict(mutable=True)
         data.update({name: merged.get(name, "") for name in self.scalars})
         data.update({"seen": json.dumps(theirs), "seen_version": newer.resource_version})
@@ -147,14 +153,16 @@ class BaseQueueForm(forms.Form):
         return {name: getattr(queue, name) for name in self.scalars} | {"parent": queue.named_parent}
 
     def _texts_of(self, queue: Queue) -> Texts:
-        return _texts(self._settings_of(queue) | quantities_of(queue.spec))
+        return _texts(
+            self._settings_of(queue) | quantities_of(queue.spec) | {EACH_USER: format_amounts(queue.user_capability)}
+        )
 
     def _initial_of(self, queue: Queue) -> Json:
         seen = {"seen_version": queue.resource_version, "seen": json.dumps(self._texts_of(queue))}
         return self._settings_of(queue) | seen | {"name": queue.name, "namespace": queue.namespace}
 
     def _filled_rows(self) -> list[Json]:
-        return [row for row in self.amounts.cleaned_data if any(row.get(quota) for quota in LIMITS)]
+        return [row for row in self.amounts.cleaned_data if any(row.get(quota) for quota in COLUMNS)]
 
 
 class QueueForm(BaseQueueForm):
@@ -180,7 +188,7 @@ class NamespaceQueueForm(BaseQueueForm):
 def _texts(settings: Mapping[str, Any]) -> Texts:
     texts: Texts = {}
     for name, value in settings.items():
-        if name in LIMITS:
+        if name in COLUMNS:
             texts |= {f"{name} {resource}": str(quantity) for resource, quantity in value.items()}
         elif isinstance(value, bool):
             texts[name] = str(value).lower()
@@ -189,9 +197,17 @@ def _texts(settings: Mapping[str, Any]) -> Texts:
     return texts
 
 
-def _amount_rows(texts: Texts) -> list[Texts]:
-    resources = {GPU, CPU, MEMORY} | {key.partition(" ")[2] for key in texts if key.partition(" ")[0] in LIMITS}
+def _label(key: str) -> str:
+    setting, _, resource = key.partition(" ")
+    return f"{column_label(setting).replace('_', ' ')} {resource.removeprefix(MODEL_KEY)}".strip()
+
+
+def _amount_rows(texts: Texts, known: Collection[str]) -> list[Texts]:
+    resources = {GPU, CPU, MEMORY, *known} | {
+        key.partition(" ")[2] for key in texts if key.partition(" ")[0] in COLUMNS
+    }
     return [
-        {"resource": resource} | {quota: texts.get(f"{quota} {resource}", "") for quota in LIMITS}
-        for resource in sorted(resources, key=scarcest_first)
+        {"resource": resource.removeprefix(MODEL_KEY)}
+        | {quota: texts.get(f"{quota} {resource}", "") for quota in COLUMNS}
+        for resource in in_row_order(resources)
     ]

@@ -13,8 +13,18 @@ from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.queue_adoption import Suggestion
 from controlplane.services.tenancy.quota_requests import MAX_TEXT
 from controlplane.services.tenancy.tenant_settings import TenantSettings
-from dashboard.forms.base import LimitsForm, NamesField, ServiceForm, limits_of, name_input, prose_input, settable
-from scheduler.manifests.amounts import format_amounts
+from dashboard.forms.base import (
+    COLUMNS,
+    LimitsForm,
+    NamesField,
+    ServiceForm,
+    limits_of,
+    name_input,
+    prose_input,
+    settable,
+)
+from scheduler.manifests.amounts import format_amounts, is_gpu
+from scheduler.manifests.gpus import is_model
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 
 
@@ -72,6 +82,12 @@ class QuotaFields(LimitsForm):
     parent = forms.CharField(
         label="Parent queue", required=False, widget=forms.Select, help_text="Its limits hold for this quota too."
     )
+    only_named_models = forms.BooleanField(
+        label="Allow no model whose row is empty",
+        required=False,
+        help_text="If some models are given a capability and GPUs are not, the empty ones are saved with 0.",
+    )
+    columns = COLUMNS
 
     def __init__(
         self, data: QueryDict | None, *, queues: Sequence[Queue], queue: Queue | None = None, **options: Any
@@ -79,12 +95,22 @@ class QuotaFields(LimitsForm):
         super().__init__(data, resources=settable(queue, queues), amounts=limits_of(queue), **options)
         free = {each.key for each in queues if not (each.namespace or each.tenant)} - {ROOT_QUEUE, DEFAULT_QUEUE}
         self.initial["parent"] = queue.parent if queue else ""
+        # Once a quota limits models, one that is left empty is meant to be free.
+        self.initial["only_named_models"] = not (queue and any(map(is_model, queue.capability)))
+        if sum(map(is_model, self.resources)) < 2:
+            del self.fields["only_named_models"]
         top = self.initial["parent"] if self.initial["parent"] == ROOT_QUEUE else ""
         parents = sorted((free | {self.initial["parent"]}) - {top})
         self.fields["parent"].widget.choices = [(top, "None: at the top"), *((name, name) for name in parents)]
 
     def quota(self) -> QueueSettings:
-        return cast("QueueSettings", {"parent": self.cleaned_data["parent"], **self.limits()})
+        limits = self.limits()
+        most = limits["capability"]
+        if self.cleaned_data.get("only_named_models") and any(map(is_model, most)) and not any(map(is_gpu, most)):
+            # A model that is promised, or limited for each user, is meant to be used.
+            unnamed = set(filter(is_model, self.resources)).difference(*limits.values())
+            limits["capability"] = most | dict.fromkeys(sorted(unnamed), "0")
+        return cast("QueueSettings", {"parent": self.cleaned_data["parent"], **limits})
 
 
 class OnboardForm(TenantFields, QuotaFields):

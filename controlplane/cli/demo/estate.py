@@ -1,5 +1,6 @@
 """The demo's nodes, network, teams and priority classes."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,8 +24,24 @@ class NodePool:
     spine: str = ""
     first_rack: int = 1
 
+    @property
+    def key(self) -> str:
+        return names.MODEL_KEY + self.product
+
     def rack_of(self, index: int) -> str:
         return f"rack-{self.spine}{self.first_rack + index // NODES_IN_A_RACK}" if self.spine else ""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelQuota:
+    pool: NodePool
+    deserved: int
+    capability: int
+    each_user: int | None = None
+
+
+#: What each team's accounts are named after, the owner's first.
+ROLES = LEAD, RESEARCHER, ENGINEER = "lead", "researcher", "engineer"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +52,7 @@ class DemoTeam:
     guarantee: int
     deserved: int
     capability: int
-    #: Usernames, the owner's first.
-    people: tuple[str, ...]
+    models: tuple[ModelQuota, ...]
     #: Whether its largest jobs may have a domain drained for them.
     heroes: bool = False
     #: Each has a namespace of its own, and fairshare orders them in the team's queue.
@@ -48,6 +64,13 @@ class DemoTeam:
 
     def namespace_of(self, project: str) -> str:
         return f"{self.name}-{project}" if project else self.name
+
+    def user(self, role: str) -> str:
+        return f"{self.name}-{role}"
+
+    def most_for_one_job(self, pool: NodePool) -> int:
+        own = (most for each in self.models if each.pool == pool for most in (each.capability, each.each_user))
+        return min(most for most in (self.capability, *own) if most is not None)
 
     @property
     def priority_classes(self) -> list[str]:
@@ -63,13 +86,44 @@ NODES_IN_A_RACK = 4
 #: The names of the tiers.
 RACK, SPINE = "rack", "spine"
 
-LANGUAGE = DemoTeam("language", guarantee=16, deserved=56, capability=80, people=("lena", "luis", "liam"))
-VISION = DemoTeam("vision", guarantee=8, deserved=32, capability=112, people=("vera", "victor"), heroes=True)
-ROBOTICS = DemoTeam(
-    "robotics", guarantee=4, deserved=40, capability=64, people=("rosa", "ravi"), projects=("arms", "sim")
+LANGUAGE = DemoTeam(
+    "language",
+    guarantee=16,
+    deserved=56,
+    capability=80,
+    models=(ModelQuota(H100, 48, 64), ModelQuota(A100, 0, 0), ModelQuota(L40S, 8, 16)),
 )
-SPEECH = DemoTeam("speech", guarantee=4, deserved=32, capability=40, people=("sofia", "sami"), projects=("research",))
-BIOLOGY = DemoTeam("biology", guarantee=2, deserved=12, capability=16, people=("bianca", "bo"))
+VISION = DemoTeam(
+    "vision",
+    guarantee=8,
+    deserved=32,
+    capability=112,
+    models=(ModelQuota(H100, 24, 80), ModelQuota(A100, 8, 32)),
+    heroes=True,
+)
+ROBOTICS = DemoTeam(
+    "robotics",
+    guarantee=4,
+    deserved=40,
+    capability=64,
+    models=(ModelQuota(H100, 16, 32), ModelQuota(A100, 16, 32)),
+    projects=("arms", "sim"),
+)
+SPEECH = DemoTeam(
+    "speech",
+    guarantee=4,
+    deserved=32,
+    capability=40,
+    models=(ModelQuota(H100, 8, 24), ModelQuota(A100, 24, 32)),
+    projects=("research",),
+)
+BIOLOGY = DemoTeam(
+    "biology",
+    guarantee=2,
+    deserved=16,
+    capability=24,
+    models=(ModelQuota(H100, 12, 16), ModelQuota(L40S, 4, 8, each_user=6)),
+)
 TEAMS = (LANGUAGE, VISION, ROBOTICS, SPEECH, BIOLOGY)
 
 #: How the language team divides its quota: each NamespaceQueue's parent, deserved GPUs and capability.
@@ -141,17 +195,21 @@ def _node(pool: NodePool, index: int) -> Json:
 
 def _queue(team: DemoTeam) -> Json:
     """Its label lets the tenant of that name take it over."""
+    each_user = {each.pool.key: each.each_user for each in team.models if each.each_user is not None}
+    deserved = {each.pool.key: str(each.deserved) for each in team.models if each.deserved}
+    capability = {each.pool.key: str(each.capability) for each in team.models}
     return {
         "metadata": {
             "name": team.name,
             "labels": {names.TENANT: team.name} | ({names.HERO_ENABLED: "true"} if team.heroes else {}),
-            "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(team.priority_classes)},
+            "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(team.priority_classes)}
+            | ({names.USER_CAPABILITY: json.dumps(each_user)} if each_user else {}),
         },
         "spec": {
             "allowedNamespaces": team.namespaces,
             "reclaimable": True,
             "guarantee": {"resource": {names.GPU: str(team.guarantee)}},
-            "deserved": {names.GPU: str(team.deserved)},
-            "capability": {names.GPU: str(team.capability)},
+            "deserved": {names.GPU: str(team.deserved)} | deserved,
+            "capability": {names.GPU: str(team.capability)} | capability,
         },
     }

@@ -6,7 +6,7 @@ from decimal import Decimal
 from django.core.exceptions import ValidationError
 from django.db import connection
 
-from controlplane.cli.demo.estate import A100, BIOLOGY, H100, L4, L40S, TEAMS, DemoTeam
+from controlplane.cli.demo.estate import A100, BIOLOGY, H100, L4, L40S, ROLES, TEAMS, DemoTeam
 from controlplane.db.accounts.models import Role, User
 from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.db.usage.models import Price
@@ -25,7 +25,7 @@ _PRICES = {H100: "2.50", A100: "1.40", L40S: "0.80", L4: "0.35"}
 
 
 def onboard_teams() -> None:
-    """Leaves alone what is there already. Nobody can sign in as the made-up people, who have no password."""
+    """Leaves alone what is there already. Nobody can sign in to the teams' accounts, which have no password."""
     # Never saved: it only signs the audit log.
     admin = User(username="demo", role=Role.ADMIN)
     try:
@@ -50,7 +50,8 @@ def _onboard(admin: User, team: DemoTeam) -> None:
     try:
         create_tenant(actor=admin, name=team.name, settings=settings, quota=QueueSettings())
         # A real user of the same name must not be given a team.
-        people = [User.objects.create_user(name) for name in team.people if not User.objects.filter(username=name)]
+        free = [name for name in map(team.user, ROLES) if not User.objects.filter(username=name)]
+        people = [User.objects.create_user(name) for name in free]
         for user in people:
             role = MemberRole.OWNER if user == people[0] else MemberRole.MEMBER
             add_member(actor=admin, tenant=team.name, username=user.username, role=role)
@@ -66,6 +67,6 @@ def _ask_for_more(owner: User, team: DemoTeam) -> None:
         quota=team.name,
         reason="The protein screen starts next week. We need two folding runs side by side until the end of the month.",
         guarantee={GPU: 8},
-        deserved={GPU: 24},
-        capability={GPU: 32},
+        deserved={GPU: 24, H100.key: 20},
+        capability={GPU: 32, H100.key: 24},
     )

@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from controlplane.cli.demo.estate import (
     A100,
     BIOLOGY,
+    ENGINEER,
     H100,
     HERO,
     L4,
     L40S,
     LANGUAGE,
+    LEAD,
     NODES_IN_A_RACK,
     RACK,
+    RESEARCHER,
     ROBOTICS,
     SPEECH,
     SPINE,
@@ -60,6 +63,8 @@ class DemoJob:
     within: str = ""
     #: One of its team's projects, or "" for the team's own namespace.
     project: str = ""
+    #: The role of the team's account that submits it.
+    by: str = RESEARCHER
 
     @property
     def queue(self) -> str:
@@ -67,32 +72,32 @@ class DemoJob:
 
 
 _ORDINARY = (
-    DemoJob(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE),
+    DemoJob(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE, by=LEAD),
     DemoJob(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments", within=RACK),
-    DemoJob(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments"),
+    DemoJob(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments", by=ENGINEER),
     DemoJob(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
-    DemoJob(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True),
+    DemoJob(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True, by=ENGINEER),
     DemoJob(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
-    DemoJob(ROBOTICS, "simulate", L40S, 8, 1, 60, "low", project="sim"),
-    DemoJob(SPEECH, "recognise", H100, 2, 4, 130),
-    DemoJob(SPEECH, "synthesise", L40S, 2, 2, 45),
+    DemoJob(ROBOTICS, "simulate", L40S, 8, 1, 60, "low", project="sim", by=ENGINEER),
+    DemoJob(SPEECH, "recognise", H100, 2, 4, 130, by=LEAD),
+    DemoJob(SPEECH, "synthesise", L40S, 2, 2, 45, by=ENGINEER),
     DemoJob(BIOLOGY, "fold", H100, 3, 4, 170),
-    DemoJob(BIOLOGY, "dock", L40S, 4, 1, 75, "low"),
+    DemoJob(BIOLOGY, "dock", L40S, 4, 1, 190, "low", by=ENGINEER),
     DemoJob(VISION, "detect", A100, 3, 4, 160, within=RACK),
-    DemoJob(ROBOTICS, "grasp", A100, 3, 3, 140, project="arms"),
+    DemoJob(ROBOTICS, "grasp", A100, 3, 3, 140, project="arms", by=LEAD),
     DemoJob(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK, project="research"),
-    DemoJob(VISION, "embed", A100, 2, 3, 120, "low"),
+    DemoJob(VISION, "embed", A100, 2, 3, 120, "low", by=ENGINEER),
     DemoJob(SPEECH, "notebook", L4, 1, 1, 220, project="research"),
 )
 #: It needs a whole rack, which the ordinary runs seldom leave free.
-HERO_RUN = DemoJob(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK)
+HERO_RUN = DemoJob(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK, by=LEAD)
 #: The ordinary runs get a moment to start before this job of the opening is submitted.
 FIRST_TO_WAIT = len(_ORDINARY)
 #: Submitted at once. The ordinary runs fill most of the cluster, so that the others have something to wait for.
 OPENING = (
     *_ORDINARY,
-    # These two are over what is left of their queues' quotas.
-    DemoJob(BIOLOGY, "fold", H100, 2, 4, 80),
+    # These two are over what is left of their queues' quotas: of H100s, and of all GPUs.
+    DemoJob(BIOLOGY, "fold", H100, 2, 4, 80, by=LEAD),
     DemoJob(SPEECH, "recognise", H100, 2, 8, 100, "low"),
     # Within its quota, but more whole nodes than are free.
     DemoJob(LANGUAGE, "distil", H100, 2, 8, 120, division="pretraining"),
@@ -101,6 +106,8 @@ OPENING = (
     # No node has this many GPUs, so it waits for ever.
     DemoJob(ROBOTICS, "world-model", H100, 1, 12, 240),
     DemoJob(VISION, "ablation", L40S, 2, 2, 90, pytorch=True, suspended=True),
+    # Within its team's quota, but over what one user may have.
+    DemoJob(BIOLOGY, "dock", L40S, 4, 1, 75, "low", by=ENGINEER),
 )
 
 
@@ -115,7 +122,9 @@ def run_number(number: int) -> DemoJob:
     nodes = NODES_IN_A_RACK if usual.within == RACK else usual.pool.nodes
     return replace(
         usual,
-        workers=min(workers, usual.team.capability // usual.gpus, nodes * usual.pool.gpus // usual.gpus),
+        workers=min(
+            workers, usual.team.most_for_one_job(usual.pool) // usual.gpus, nodes * usual.pool.gpus // usual.gpus
+        ),
         seconds=dice.randint(_SHORTEST_S, _LONGEST_S),
         priority=dice.choice((usual.priority, "normal", "normal", "low")),
         exit_code=dice.choice((1, 137)) if dice.random() < _FAILING_SHARE else 0,
@@ -134,7 +143,7 @@ def job_manifest(run: DemoJob, number: int) -> Json:
             "namespace": namespace,
             "name": f"{run.name}-{number + 1}",
             "labels": {DEMO_LABEL: "true"},
-            "annotations": {names.EXPECTED_RUNTIME: f"{run.seconds}s"},
+            "annotations": {names.EXPECTED_RUNTIME: f"{run.seconds}s", names.USER: run.team.user(run.by)},
         },
         "spec": {
             "schedulerName": current_scope().scheduler_names[0],

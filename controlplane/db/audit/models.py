@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.db.tenants.models import Tenant
+from scheduler.manifests.names import MODEL_KEY
 
 
 class FieldChange(NamedTuple):
@@ -14,6 +15,10 @@ class FieldChange(NamedTuple):
     field: str
     before: Any
     after: Any
+
+    @property
+    def label(self) -> str:
+        return self.field.replace(f".{MODEL_KEY}", " of ")
 
 
 class AuditEntry(models.Model):

@@ -10,7 +10,7 @@ from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, QUEUE, Kind
 from scheduler.manifests.meta import Json, Manifest, ManifestError, Unreadable
-from scheduler.manifests.names import TENANT
+from scheduler.manifests.names import TENANT, USER_CAPABILITY
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.plan.reports import QueueReport
 from scheduler.queues.amounts import user_capability
@@ -64,9 +64,19 @@ def with_fields(spec: Json, fields: Json) -> Json:
     return {name: value for name, value in (spec | fields).items() if value not in ("", [], {}, {"resource": {}})}
 
 
+def with_changes(queue: Json, changes: Json) -> Json:
+    """Each field of their `spec`, and each of their `annotations`, replaces the queue's own. None removes one."""
+    changed = queue | {"spec": with_fields(queue.get("spec") or {}, changes["spec"])}
+    if changes["annotations"]:
+        meta = queue["metadata"]
+        given = (meta.get("annotations") or {}) | changes["annotations"]
+        changed["metadata"] = meta | {"annotations": {key: each for key, each in given.items() if each is not None}}
+    return changed
+
+
 def stored_queues(keys: Collection[str]) -> dict[str, Row]:
     """What `queue_row` needs of the rows that are there."""
-    rows = models.Queue.objects.filter(key__in=keys).values("key", "uid", "spec", "spec_version")
+    rows = models.Queue.objects.filter(key__in=keys).values("key", "uid", "spec", "marks", "spec_version")
     return {row["key"]: dict(row) for row in rows}
 
 
@@ -95,7 +105,7 @@ def queue_row(
         "marks": {"labels": obj.metadata.labels, "annotations": obj.metadata.annotations},
         "spec_version": row["version"],
     }
-    if stored and (stored["uid"], stored["spec"]) == (row["uid"], row["spec"]):
+    if stored and edited_part(stored) == edited_part(row):
         row["spec_version"] = stored["spec_version"]
     return row | {column: getattr(report, field, {}) for column, field in REPORT_COLUMNS.items()}
 
@@ -105,6 +115,11 @@ def _user_limit(queue: Manifest) -> Amounts:
         return user_capability(queue.metadata)
     except ManifestError:
         return {}  # The queue's warnings name it.
+
+
+def edited_part(row: Row) -> object:
+    """What a form's edit is based on."""
+    return row["uid"], row["spec"], (row["marks"].get("annotations") or {}).get(USER_CAPABILITY)
 
 
 def _condition_columns(queue: Queue | NamespaceQueue) -> Row:

@@ -12,6 +12,8 @@ from controlplane.db.mirror.models import Queue
 
 #: The amounts of a queue that a quota sets and a request asks for.
 AMOUNT_FIELDS: Final = ("capability", "deserved", "guarantee")
+#: The setting that limits each user of a queue.
+EACH_USER: Final = "user_capability"
 
 
 class Tenant(models.Model):

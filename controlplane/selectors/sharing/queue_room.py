@@ -46,7 +46,7 @@ def parent_room(*, actor: User, parent: Queue, namespaced: bool, child: Queue | 
     )
     guaranteed, deserved = total_of(each.guarantee for each in siblings), total_of(each.deserved for each in siblings)
     ceilings: dict[str, int] = {}
-    for ancestor in _line_of(parent):
+    for ancestor in line_of(parent):
         for resource, most in ancestor.ceilings.items():
             ceilings[resource] = min(most, ceilings.get(resource, most))
 
@@ -88,7 +88,7 @@ def _lets_in(queue: Queue, namespace: str) -> bool:
     return queue.key != ROOT_QUEUE and not {namespace, ANY_NAMESPACE}.isdisjoint(queue.allowed_namespaces)
 
 
-def _line_of(queue: Queue) -> list[Queue]:
+def line_of(queue: Queue) -> list[Queue]:
     """It and its ancestors below root. Queues that were stored unchecked may form a cycle."""
     line = [queue]
     while (above := Queue.objects.filter(key=line[-1].parent).exclude(key=ROOT_QUEUE).first()) and above not in line:

@@ -11,15 +11,17 @@ from controlplane.admission.queues import queue_problems
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import models
 from controlplane.db.tenants.models import QuotaRequest
+from controlplane.selectors.hardware.gpus import cluster_models
 from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import sees_all
-from scheduler.manifests.amounts import Amounts, is_gpu, total_of
+from scheduler.manifests.amounts import Amounts, total_of
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.names import MODEL_KEY, ROOT_QUEUE
 from scheduler.manifests.quantity import to_text
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.queues.amounts import QueueAmounts
+from scheduler.reasons.base import scarcest_first
 from scheduler.state.queues.limits import real_limits
 
 
@@ -43,7 +45,7 @@ class LimitChange:
 
     def __str__(self) -> str:
         before, after = to_text(self.resource, self.before), to_text(self.resource, self.after)
-        return f"The real limit of {self.queue} goes from {before} to {after} {self.resource}."
+        return f"The real limit of {self.queue} goes from {before} to {after} {self.resource.removeprefix(MODEL_KEY)}."
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +70,8 @@ class Promises:
     def __str__(self) -> str:
         amounts = self.deserved_after, self.guaranteed_after, self.total
         deserved, guaranteed, total = (to_text(self.resource, each) for each in amounts)
-        return f"Of the cluster's {total} {self.resource}, {deserved} would be deserved and {guaranteed} guaranteed."
+        name = self.resource.removeprefix(MODEL_KEY)
+        return f"Of the cluster's {total} {name}, {deserved} would be deserved and {guaranteed} guaranteed."
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,8 +102,11 @@ def effect_of(request: QuotaRequest) -> Effect:
     after = before | {name: new}
     alike = models.Node.objects.values_list(as_text("allocatable")).annotate(Count("key"))
     total = total_of({name: each * count for name, each in AMOUNTS.decode(text).items()} for text, count in alike)
+    # Only a model that some queue names has limits of its own.
+    named = {*request.capability, *request.deserved, *request.guarantee}.union(*(row.named for row in rows.values()))
+    total |= {MODEL_KEY + model: amount for model, amount in cluster_models().items() if MODEL_KEY + model in named}
     changes = list(_changes(rows, real_limits(before.values(), total), real_limits(after.values(), total)))
-    resources = sorted({*request.capability, *request.deserved, *request.guarantee}, key=lambda r: (not is_gpu(r), r))
+    resources = sorted({*request.capability, *request.deserved, *request.guarantee}, key=scarcest_first)
     (deserved, guaranteed), (will_deserve, will_be_guaranteed) = _promised(before), _promised(after)
     columns = total, deserved, will_deserve, guaranteed, will_be_guaranteed
     stored = {key: queue for key, queue in before.items() if isinstance(queue, Queue)}

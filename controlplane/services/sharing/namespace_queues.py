@@ -27,6 +27,7 @@ class NamespaceQueueSettings(TypedDict, total=False):
     capability: Mapping[str, Quantity]
     deserved: Mapping[str, Quantity]
     guarantee: Mapping[str, Quantity]
+    user_capability: Mapping[str, Quantity]
 
 
 def create_namespace_queue(*, actor: User, namespace: str, name: str, settings: NamespaceQueueSettings) -> Queue:

@@ -40,6 +40,7 @@ class QueueSettings(TypedDict, total=False):
     capability: Mapping[str, Quantity]
     deserved: Mapping[str, Quantity]
     guarantee: Mapping[str, Quantity]
+    user_capability: Mapping[str, Quantity]
 
 
 def create_queue(*, actor: User, name: str, settings: QueueSettings) -> Queue:

@@ -13,7 +13,7 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.db.mirror.queues import new_queue
 from controlplane.services.errors import StaleEdit
 from controlplane.services.sharing import queue_store
-from controlplane.services.sharing.queue_writes import spec_with
+from controlplane.services.sharing.queue_settings import with_settings
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.tenant_manifests import (
     Terms,
@@ -86,8 +86,7 @@ def put_queue(
     """Makes a quota's Queue, or takes over the one that has the tenant's label. Raises ValidationError."""
 
     def edit(queue: Json) -> Json:
-        queue = queue | {"spec": spec_with(queue.get("spec") or {}, settings)}
-        return marked_default(bound_queue(queue, terms), is_default)
+        return marked_default(bound_queue(with_settings(queue, settings), terms), is_default)
 
     if not (live := queue_store.find(cluster, name)):
         queue_store.create(cluster, edit(new_queue("", name)), for_tenant=True, check_only=check_only)

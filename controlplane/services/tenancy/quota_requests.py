@@ -15,16 +15,20 @@ from django.utils import timezone
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue, quantities_of
 from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
+from controlplane.selectors.hardware.gpu_models import gpu_model
 from controlplane.selectors.tenants import get_quota, get_quota_request
 from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import Problems, checked_text
 from controlplane.services.errors import WrongState
+from controlplane.services.model_names import with_known_models
 from controlplane.services.permissions import require_admin, require_owner
 from controlplane.services.quantities import parse_quantities
 from controlplane.services.sharing import queue_store, queue_writes
 from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.amounts import excess, parse_amounts
+from scheduler.manifests.gpus import ONE, is_model, whole_gpus
 from scheduler.manifests.meta import Json
+from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import to_quantity
 
 MAX_TEXT = 2000
@@ -51,7 +55,7 @@ def ask_for_quota(
             request.reason = checked_text(reason, MAX_TEXT, required=True)
         for field, given in zip(AMOUNT_FIELDS, (capability, deserved, guarantee), strict=True):
             with problems.field(field):
-                wanted = parse_quantities(given or {})
+                wanted = with_known_models(parse_quantities(given or {}), queue.named)
                 same = parse_amounts(wanted, field).items() & getattr(queue, field).items()
                 setattr(request, field, {each: wanted[each] for each in wanted if each not in dict(same)})
     _check_amounts(request, queue)
@@ -101,6 +105,15 @@ def _check_amounts(request: QuotaRequest, queue: Queue) -> None:
                     if upper == "deserved" or resource in then[upper]:
                         least = to_quantity(resource, then[lower][resource])
                         raise ValidationError(f"{resource}: the {lower} would be above it; ask for {least} or more.")
+        for key in filter(is_model, request.capability):
+            model, wanted = gpu_model(key.removeprefix(MODEL_KEY)), then["capability"][key]
+            total = then["capability"].get(model.resource)
+            with problems.field("capability"):
+                if model.labels and total is not None and wanted > max(total * ONE, queue.capability.get(key, 0)):
+                    raise ValidationError(
+                        f"{model.name}: the capability of all GPUs would still be {total}; "
+                        f"ask for {whole_gpus(wanted)} or more of {model.resource} too."
+                    )
 
 
 def _grant(actor: User, request: QuotaRequest) -> None:

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
 from controlplane.db.accounts.models import User
-from controlplane.db.tenants.models import AMOUNT_FIELDS, Quota, Tenant
+from controlplane.db.tenants.models import AMOUNT_FIELDS, EACH_USER, Quota, Tenant
 from controlplane.selectors.tenants import get_quota, get_tenant
 from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import NAME_RULE, Problems
@@ -120,14 +120,14 @@ def quota_values(quota: Quota) -> Values:
     values: dict[str, object] = {"is_default": quota.is_default}
     if queue := quota.queue:
         values |= {field: getattr(queue, field) for field in ("parent", "weight", "priority", "reclaimable")}
-        values |= {field: format_amounts(getattr(queue, field)) for field in AMOUNT_FIELDS}
+        values |= {field: format_amounts(getattr(queue, field)) for field in (*AMOUNT_FIELDS, EACH_USER)}
     return values
 
 
 def checked_quota(problems: Problems, tenant: str, settings: QueueSettings) -> QueueSettings:
     """With canonical quantities."""
     checked = settings.copy()
-    for field in AMOUNT_FIELDS:
+    for field in (*AMOUNT_FIELDS, EACH_USER):
         if field in settings:
             with problems.field(field):
                 checked[field] = parse_quantities(settings[field])

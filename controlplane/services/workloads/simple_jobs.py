@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from controlplane.selectors.hardware.gpu_models import GpuModel
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
@@ -30,6 +31,8 @@ class SimpleJob:
     gpus: int | None
     cpu: str
     memory: str
+    #: None is any.
+    gpu_model: GpuModel | None = None
 
     def manifest(self) -> Json:
         replicas, framework = self.replicas, self.framework
@@ -59,14 +62,15 @@ class SimpleJob:
         elif self.framework == "mpi":
             # The master only launches, and the workers' servers never end by themselves.
             gpus, policies = 0, [{"event": "TaskCompleted", "action": "CompleteJob"}]
-        limits = _given({GPU: gpus, CPU: self.cpu, MEMORY: self.memory})
+        limits = _given({self.gpu_model.resource if self.gpu_model else GPU: gpus, CPU: self.cpu, MEMORY: self.memory})
         container = {
             "name": name,
             "image": self.image,
             "command": command and ["sh", "-c", command],
             "resources": limits and {"limits": limits},
         }
-        template = {"spec": {"restartPolicy": "Never", "containers": [_given(container)]}}
+        placement = _on_nodes_of(self.gpu_model) if self.gpu_model and gpus else {}
+        template = {"spec": {"restartPolicy": "Never", "containers": [_given(container)], **placement}}
         task = {"name": name, "replicas": replicas, "minAvailable": minimum, "template": template}
         return task | _given({"policies": policies})
 
@@ -77,6 +81,15 @@ def framework_problems(framework: str | None, command: str | None, replicas: int
         yield "command", "Ray's plugin would replace it with “ray start”. Leave it empty."
     if framework == "mpi" and replicas == 1:
         yield "replicas", "MPI needs at least 2: the master that launches, and a worker."
+
+
+def _on_nodes_of(model: GpuModel) -> Json:
+    if len(model.labels) == 1:
+        return {"nodeSelector": {model.labels[0]: model.name}}
+    terms = [{"matchExpressions": [{"key": each, "operator": "In", "values": [model.name]}]} for each in model.labels]
+    return {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    }
 
 
 def _given(fields: Json) -> Json:

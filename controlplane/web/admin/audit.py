@@ -16,5 +16,5 @@ class AuditEntryAdmin(ReadOnlyAdmin):
     search_fields = ("actor", "name", "tenant_name")
 
     def changes(self, entry: AuditEntry) -> str:
-        rows = (["none" if part is None else part for part in each] for each in entry.differences)
+        rows = (["none" if part is None else part for part in (each.label, *each[1:])] for each in entry.differences)
         return format_html_join("", "<p>{}: {} → {}</p>", rows)

@@ -43,6 +43,7 @@ class QueueForm(ServiceForm):
     capability = AmountsField("The most that it may use.")
     deserved = AmountsField("Its share; beyond this it borrows.")
     guarantee = AmountsField("Kept for it even when idle.")
+    user_capability = AmountsField("The most that each user may use.", label="Each user")
     seen_version = forms.CharField(widget=forms.HiddenInput, required=False)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -4,11 +4,11 @@ from typing import Any
 
 from django import forms
 
-from controlplane.db.tenants.models import AMOUNT_FIELDS
+from controlplane.db.tenants.models import AMOUNT_FIELDS, EACH_USER
 from controlplane.web.admin.base import ServiceForm
 from controlplane.web.fields import AmountsField
 
-QUEUE_FIELDS = (*AMOUNT_FIELDS, "parent", "weight", "priority", "reclaimable")
+QUEUE_FIELDS = (*AMOUNT_FIELDS, EACH_USER, "parent", "weight", "priority", "reclaimable")
 
 
 class NameLinesField(forms.CharField):
@@ -51,6 +51,7 @@ class TenantForm(NewTenantForm):
 
 
 class QuotaForm(AmountsForm):
+    user_capability = AmountsField("The most that each user may use.", label="Each user")
     parent = forms.CharField(required=False, help_text="The Queue above it, if not root.")
     weight = forms.IntegerField(initial=1)
     priority = forms.IntegerField(initial=0)

@@ -24,6 +24,7 @@ from controlplane.services.tenancy.tenant_settings import TenantSettings
 from controlplane.web.admin import tenant_forms as forms
 from controlplane.web.admin.base import REFUSALS, AdminRequest, SecretAdmin, ServiceAdmin, actor_of, as_validation_error
 from controlplane.web.admin.tenant_inlines import MembershipInline, QuotaInline, amounts
+from scheduler.manifests.names import MODEL_KEY
 
 _SETTINGS = tuple(TenantSettings.__annotations__)
 
@@ -31,7 +32,7 @@ _SETTINGS = tuple(TenantSettings.__annotations__)
 @admin.display(description="asks for")
 def asked(request: QuotaRequest) -> str:
     return "; ".join(
-        f"{field} {quantity} {resource}"
+        f"{field} {quantity} {resource.removeprefix(MODEL_KEY)}"
         for field in AMOUNT_FIELDS
         for resource, quantity in getattr(request, field).items()
     )

@@ -23,7 +23,7 @@ from controlplane.web.fields import ApiAmountsField
 #: What both kinds of queue show.
 COMMON_FIELDS = (
     *("name", "uid", "resource_version", "created_at", "tenant", "state", "problem"),
-    *("parent", "priority", "reclaimable", "capability", "deserved", "guarantee"),
+    *("parent", "priority", "reclaimable", "capability", "deserved", "guarantee", "user_capability"),
     *("allocated", "inqueue", "pending", "limit", "effective_deserved"),
 )
 
@@ -34,6 +34,7 @@ class QueueSerializer(serializers.ModelSerializer[Queue]):
     capability = ApiAmountsField()
     deserved = ApiAmountsField()
     guarantee = ApiAmountsField()
+    user_capability = ApiAmountsField()
     allocated = ApiAmountsField()
     inqueue = ApiAmountsField()
     pending = ApiAmountsField()
@@ -66,6 +67,7 @@ class CommonInput(Input):
     capability = ApiAmountsField(required=False)
     deserved = ApiAmountsField(required=False)
     guarantee = ApiAmountsField(required=False)
+    user_capability = ApiAmountsField(required=False, help_text="The most that each user may use.")
 
 
 class SettingsInput(CommonInput):

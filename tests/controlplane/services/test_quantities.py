@@ -27,7 +27,7 @@ def test_an_amount_becomes_its_canonical_quantity(resource, typed, quantity):
         ("a b", "1", "not a resource name"),
     ],
 )
-def test_a_slip_is_refused_with_its_likely_fix(resource, typed, advice):
+def test_a_slip_is_refused_with_its_likely_fix(db, resource, typed, advice):
     with pytest.raises(ValidationError) as caught:
         parse_amount(resource, typed)
     assert advice in caught.value.messages[0]

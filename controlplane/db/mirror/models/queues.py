@@ -55,7 +55,7 @@ class Queue(Mirrored):
     spec = models.JSONField(default=dict)
     #: Its `labels` and `annotations`, for a backup.
     marks = models.JSONField(default=dict)
-    #: The first version seen with this spec. Later ones differ only in status or metadata.
+    #: The first version seen with these settings. Later ones differ only in status or other metadata.
     spec_version = models.BigIntegerField(default=0)
 
     @property
@@ -66,6 +66,11 @@ class Queue(Mirrored):
     def ceilings(self) -> dict[str, int]:
         """Its capability without 0 CPUs or memory, which mean no limit."""
         return {name: most for name, most in self.capability.items() if most or name not in (CPU, MEMORY)}
+
+    @property
+    def named(self) -> set[str]:
+        """The resources for which it sets any amount."""
+        return {*self.capability, *self.deserved, *self.guarantee, *self.user_capability}
 
     @property
     def reference(self) -> str:

@@ -28,6 +28,7 @@ class QuotaSerializer(serializers.ModelSerializer[Quota]):
     capability = ApiAmountsField(source="queue.capability", allow_null=True)
     deserved = ApiAmountsField(source="queue.deserved", allow_null=True)
     guarantee = ApiAmountsField(source="queue.guarantee", allow_null=True)
+    user_capability = ApiAmountsField(source="queue.user_capability", allow_null=True)
     allocated = ApiAmountsField(source="queue.allocated", allow_null=True)
     pending = ApiAmountsField(source="queue.pending", allow_null=True)
     limit = ApiAmountsField(source="queue.limit", allow_null=True)
@@ -37,7 +38,7 @@ class QuotaSerializer(serializers.ModelSerializer[Quota]):
         fields = (
             *("name", "tenant", "is_default", "resource_version", "created_at", "state"),
             *("parent", "weight", "priority", "reclaimable", "capability", "deserved", "guarantee"),
-            *("allocated", "pending", "limit"),
+            *("user_capability", "allocated", "pending", "limit"),
         )
 
 
@@ -54,6 +55,7 @@ class QuotaSettingsSerializer(Input):
     capability = ApiAmountsField(required=False, help_text="The most that it may use.")
     deserved = ApiAmountsField(required=False, help_text="Its share; beyond this it borrows.")
     guarantee = ApiAmountsField(required=False, help_text="Kept for it even when idle.")
+    user_capability = ApiAmountsField(required=False, help_text="The most that each user may use.")
 
 
 class NewQuotaSerializer(QuotaSettingsSerializer):

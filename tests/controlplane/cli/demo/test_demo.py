@@ -126,7 +126,7 @@ def test_every_job_of_the_stream_can_run_and_a_few_fail():
 
     for run in runs:
         assert run.gpus <= run.pool.gpus and 30 <= run.seconds <= 240
-        assert run.workers * run.gpus <= min(run.team.capability, run.pool.nodes * run.pool.gpus)
+        assert run.workers * run.gpus <= min(run.team.most_for_one_job(run.pool), run.pool.nodes * run.pool.gpus)
         assert run.within != RACK or run.workers * run.gpus <= NODES_IN_A_RACK * run.pool.gpus
     assert sum(bool(run.exit_code) for run in runs) / len(runs) == pytest.approx(0.08, abs=0.04)
 
@@ -139,17 +139,18 @@ def connected(sandbox):
 
 
 def test_the_teams_become_tenants_once_and_no_real_user_is_drafted(transactional_db, connected):
-    User.objects.create_user("vera")
+    User.objects.create_user("vision-lead")
 
     Demo(connected, onboard=onboard_teams).step()
     onboard_teams()
 
     assert {tenant.name: tenant.quotas.get().queue.capability for tenant in Tenant.objects.all()} == {
-        team.name: {"nvidia.com/gpu": team.capability} for team in TEAMS
+        team.name: {"nvidia.com/gpu": team.capability} | {each.pool.key: each.capability * 1000 for each in team.models}
+        for team in TEAMS
     }
     assert dict(Tenant.objects.values_list("namespaces__name", "name")) == TEAM_OF
     assert Membership.objects.filter(role="owner").count() == len(TEAMS)
-    assert not Membership.objects.filter(user__username="vera").exists()
+    assert not Membership.objects.filter(user__username="vision-lead").exists()
     assert not any(user.has_usable_password() for user in User.objects.all())
     assert [queue.key for queue in listed(connected, QUEUE) if HERO_ENABLED in queue.metadata.labels] == ["vision"]
     assert QuotaRequest.objects.get().state == "pending"
