@@ -62,7 +62,7 @@ def amounts_of(queue: Json) -> dict[str, Json]:
 
 
 def _annotation(queue: Json) -> str:
-    return str((queue["metadata"].get("annotations") or {}).get(USER_CAPABILITY, ""))
+    return str((queue.get("metadata", {}).get("annotations") or {}).get(USER_CAPABILITY, ""))
 
 
 def _check_shape(fields: Json, shape: type) -> None:

@@ -7,7 +7,7 @@ from django.db import models
 from controlplane.db.mirror.models.base import Mirrored
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import DEFAULT_QUEUE
+from scheduler.manifests.names import DEFAULT_QUEUE, USER_CAPABILITY
 from scheduler.queues.references import IN_CLUSTER, IN_NAMESPACE
 
 #: The states of a queue that takes no new work.
@@ -66,6 +66,12 @@ class Queue(Mirrored):
     def ceilings(self) -> dict[str, int]:
         """Its capability without 0 CPUs or memory, which mean no limit."""
         return {name: most for name, most in self.capability.items() if most or name not in (CPU, MEMORY)}
+
+    @property
+    def malformed_user_limit(self) -> str:
+        """The text of its limit for each user, if that cannot be read."""
+        text = str((self.marks.get("annotations") or {}).get(USER_CAPABILITY, ""))
+        return "" if self.user_capability or "".join(text.split()) in ("", "{}") else text
 
     @property
     def named(self) -> set[str]:
