@@ -30,7 +30,7 @@ BOMBS = {
         "more than 1,000,000 values",
     ),
     "aliases of a long text": (f"a: &a {'x' * 100_000}\nb: [{'*a,' * 30_000}]", "more than 16,000,000 characters"),
-    "a long number": ("a: " + "1:" * 100_000 + "1", "more than 100 characters"),
+    "a long number": ("a: " + "1" * 200_000, "more than 100 characters"),
 }
 bombs = pytest.mark.parametrize(("text", "said"), BOMBS.values(), ids=BOMBS)
 
@@ -147,6 +147,11 @@ def simulate(path):
 def test_a_file_that_would_grow_is_refused(tmp_path, text, said):
     (tmp_path / "in.yaml").write_text(text)
     assert said in simulate(tmp_path / "in.yaml").stderr
+
+
+def test_what_looks_like_a_long_number_in_base_60_is_text(tmp_path):
+    (tmp_path / "in.yaml").write_text("apiVersion: v1\nkind: Node\nmetadata: {name: n}\nspec: " + "1:" * 100_000 + "1")
+    assert "spec: expected object, got str" in simulate(tmp_path / "in.yaml").stderr
 
 
 def test_a_large_file_is_refused_unread(tmp_path):
