@@ -89,6 +89,8 @@ class Kubeconfig:
             ).load_and_set(configuration)
         if self.has_plugin and not (configuration.api_key or configuration.cert_file):
             raise ValueError("its credential plugin gave no token or certificate; see what kubectl says")
+        if self._token_file and len(next(iter(configuration.api_key.values()), "").split()) < 2:
+            raise ValueError(f"its tokenFile {self._token_file} is empty")
         return configuration
 
     def _read(self, files: tuple[Path, ...]) -> None:
@@ -115,7 +117,8 @@ class Kubeconfig:
             raise ValueError("impersonation (`as`) is not supported; give Pumice a user of its own")
         if not isinstance(user.get("token", ""), str):  # The library would send whatever it prints as.
             raise ValueError("the user's token must be a string")
-        if "tokenFile" in user:
+        self._token_file = user.get("tokenFile")
+        if self._token_file:
             user.pop("token", None)  # The file rotates, so kubectl prefers it.
         self.has_plugin = bool(user.keys() & {"exec", "auth-provider", "username"})
 

@@ -195,6 +195,14 @@ def test_a_token_file_wins_over_a_token_and_is_read_again_in_time(server, tmp_pa
     assert server.requests[0]["Authorization"] == "Bearer new"
 
 
+@pytest.mark.parametrize("content", ["", " \n"])
+def test_an_empty_token_file_is_refused(server, tmp_path, content):
+    (tmp_path / "token").write_text(content)
+
+    with pytest.raises(ClusterError, match="its tokenFile token is empty"):
+        server.connect(user={"tokenFile": "token"})
+
+
 def test_a_token_that_is_no_string_is_refused(server):
     with pytest.raises(ClusterError, match="token must be a string"):
         server.connect(user={"token": ["secret"]})
