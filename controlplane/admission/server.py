@@ -87,10 +87,11 @@ class AdmissionServer:
         self._authorities = Authorities(FolderVault(data_dir) if data_dir else SecretVault(cluster, namespace))
         self._signed_by: object = None
         self._trouble = "it is starting"
-        self._stopping = threading.Event()
+        self._registered, self._stopping = threading.Event(), threading.Event()
         self._server = _Server(
             listen or (parts.hostname, parts.port or 443),
-            Probes(self._unready, metrics=None, site=Webhooks(admission)),
+            # The API server cannot call a pod that its Service does not list, so the Service waits for less.
+            Probes(self._unready, metrics=None, site=Webhooks(admission), stages={"registered": self._unregistered}),
             threads=THREADS,
             body_mib=MAX_BODY_BYTES // 2**20,
         )
@@ -122,6 +123,9 @@ class AdmissionServer:
     def _unready(self) -> list[str]:
         return [] if self.ready.is_set() else [f"Admission is not in force yet: {self._trouble}."]
 
+    def _unregistered(self) -> list[str]:
+        return [] if self._registered.is_set() else [f"The webhooks are not registered yet: {self._trouble}."]
+
     def _renew(self) -> None:
         now = self._clock()
         self._authorities.refresh(now)
@@ -141,6 +145,7 @@ class AdmissionServer:
                 self._renew()
                 if register(self._cluster, self._url, self._authorities.bundle) and self.ready.is_set():
                     log.info("The webhook configurations were missing, changed or out of date, and are written again")
+                self._registered.set()
                 if self.ready.is_set() or in_force(self._cluster):
                     self.ready.set()
                     said, pause, well_at = "", CHECK_EVERY_S, time.monotonic()

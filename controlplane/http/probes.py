@@ -1,27 +1,37 @@
 """`/healthz`, `/readyz` and `/metrics`: a WSGI layer that needs neither sign-in nor the database."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 
+_Check = Callable[[], Sequence[str]]
+
 
 class Probes:
-    """`unready` gives the reasons for not being ready. Other paths go to `site`, which may be set later."""
+    """`unready` gives the reasons for not being ready, and each of `stages` does so for `/readyz/NAME`.
+
+    Other paths go to `site`, which may be set later.
+    """
 
     def __init__(
-        self, unready: Callable[[], Sequence[str]], *, metrics: CollectorRegistry | None, site: WSGIApplication
+        self,
+        unready: _Check,
+        *,
+        metrics: CollectorRegistry | None,
+        site: WSGIApplication,
+        stages: Mapping[str, _Check] = {},
     ) -> None:
         self.site = site
-        self._unready = unready
+        self._checks = {"/readyz": unready} | {f"/readyz/{name}": check for name, check in stages.items()}
         self._metrics: WSGIApplication = make_wsgi_app(metrics) if metrics else no_site
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         match environ.get("PATH_INFO"):
             case "/healthz":
                 return _text(start_response, "200 OK", "ok")
-            case "/readyz":
-                if reasons := self._unready():
+            case str(path) if path in self._checks:
+                if reasons := self._checks[path]():
                     return _text(start_response, "503 Service Unavailable", "\n".join(reasons))
                 return _text(start_response, "200 OK", "ok")
             case "/metrics":

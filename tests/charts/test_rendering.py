@@ -196,6 +196,14 @@ def test_a_pod_behind_a_service_has_time_to_drain(name):
     assert pod["terminationGracePeriodSeconds"] > int(pause) + DRAIN_S
 
 
+def test_admissions_service_lists_no_pod_that_starts_or_stops():
+    objects = rendered(**NO_CRDS)
+    container = named(objects, "Deployment")["pumice-admission"]["spec"]["template"]["spec"]["containers"][0]
+
+    assert "publishNotReadyAddresses" not in named(objects, "Service")["pumice-admission"]["spec"]
+    assert container["readinessProbe"]["httpGet"]["path"] == "/readyz/registered"
+
+
 def test_every_role_is_given_the_scope():
     scope = {"names": ["a", "b"], "nodeSelector": ["role:train", "role:serve"], "defaultQueue": "lab"}
     wanted = {"PUMICE_SCHEDULER_NAME": "a,b", "PUMICE_NODE_SELECTOR": "role:train,role:serve"}

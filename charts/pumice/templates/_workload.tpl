@@ -1,7 +1,7 @@
 {{/*
 A component's Deployment, and its disruption budget if it has replicas to spare.
 Takes a dict of root, component, args, replicas and resources, and optionally:
-port and scheme (for probes), env (text), configs (scheduler, controllers), metrics, migrate, recreate and
+port, scheme and readiness (for probes), env (text), configs (scheduler, controllers), metrics, migrate, recreate and
 drains (it stands behind a Service).
 */}}
 {{- define "pumice.workload" -}}
@@ -101,7 +101,7 @@ spec:
             timeoutSeconds: 10
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
+            httpGet: {path: {{ .readiness | default "/readyz" }}, port: http, scheme: {{ $scheme }}}
             periodSeconds: 5
             timeoutSeconds: 10
           {{- end }}

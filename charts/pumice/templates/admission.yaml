@@ -3,7 +3,7 @@
 {{- $url := printf "https://%s-admission.%s.svc:%d" (include "pumice.name" .) .Release.Namespace (int $own.port) }}
 {{- include "pumice.workload" (dict
   "root" . "component" "admission" "args" (list "admission") "replicas" $own.replicas "resources" $own.resources
-  "port" $own.port "scheme" "HTTPS" "drains" true
+  "port" $own.port "scheme" "HTTPS" "readiness" "/readyz/registered" "drains" true
   "env" (dict "PUMICE_WEBHOOK_URL" $url "PUMICE_SECRET_NAMESPACE" .Release.Namespace | toYaml)) }}
 ---
 apiVersion: v1
@@ -11,8 +11,6 @@ kind: Service
 metadata:
   {{- include "pumice.metadata" (list . "admission") | nindent 2 }}
 spec:
-  # A pod is ready only once the API server has called it.
-  publishNotReadyAddresses: true
   selector:
     {{- include "pumice.selector" . | nindent 4 }}
     app.kubernetes.io/component: admission

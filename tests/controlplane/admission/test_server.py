@@ -78,7 +78,18 @@ def test_a_refusal_is_an_answer(post):
 
 def test_the_same_port_answers_probes(post):
     assert post("/healthz", None) == (200, b"ok\n")
+    eventually(lambda: post("/readyz/registered", None)[0] == 200)
     assert post("/readyz", None)[0] == 503
+
+
+def test_a_service_gets_no_replica_that_cannot_register(sandbox, monkeypatch, request):
+    def refuse(*arguments):
+        raise Refused(403, "no rights")
+
+    monkeypatch.setattr("controlplane.admission.server.register", refuse)
+    post = request.getfixturevalue("post")
+
+    eventually(lambda: post("/readyz/registered", None) == (503, b"The webhooks are not registered yet: no rights.\n"))
 
 
 def test_bad_requests_are_turned_away(post):
