@@ -10,7 +10,7 @@ from scheduler.job_queueing.job_kinds import QueuedKind, RuntimeKey, dig
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
-from scheduler.manifests.queueing import Workload
+from scheduler.manifests.queueing import Workload, WorkloadMeta
 
 
 @dataclass(slots=True)
@@ -88,16 +88,33 @@ def read_job(kind: QueuedKind, workload: Workload, runtimes: Mapping[RuntimeKey,
     return job
 
 
-def _never_ran(kind: QueuedKind, meta: ObjectMeta, document: Json) -> bool:
+def _never_ran(kind: QueuedKind, meta: WorkloadMeta, document: Json) -> bool:
     """Whether a suspended job was created so. One that its owner stopped later must never be resumed."""
-    if meta.generation == 1 or kind.group == "batch":
-        return meta.generation == 1
-    if not document["status"]:
+    if not document["status"] and kind.group != "batch":
         return True
+    has_started = _progress(kind, document) or dig(document, "status.jobStatus")
+    if meta.generation == 1:
+        is_under_way = has_started or dig(document, "status.startTime")
+        return dig(document, kind.suspend) is True or not (is_under_way and _annotated_later(meta))
     # An operator that adds its finalizer writes its own zero values into the spec, which counts as a generation.
     # The status alone cannot decide, since KubeRay wipes it when it suspends a job.
-    has_started = _progress(kind, document) or dig(document, "status.jobStatus")
-    return meta.generation == 2 and bool(meta.finalizers) and not has_started
+    return kind.group != "batch" and meta.generation == 2 and _edited_by_operator(meta) and not has_started
+
+
+def _annotated_later(meta: WorkloadMeta) -> bool:
+    """By someone who did not write the spec, or after the creation. Times are in whole seconds."""
+    return any(
+        each.wrote.spec is None or (each.time is not None and each.time.timestamp() > meta.created + 1)
+        for each in meta.managed_fields
+        if f"f:{names.SUSPEND}" in each.wrote.metadata.annotations
+    )
+
+
+def _edited_by_operator(meta: WorkloadMeta) -> bool:
+    """Whether whoever writes the status has changed the spec. Where that is not recorded, a finalizer stands for it."""
+    if not (operators := {each.manager for each in meta.managed_fields if each.subresource == "status"}):
+        return bool(meta.finalizers)
+    return any(each.manager in operators and each.wrote.spec is not None for each in meta.managed_fields)
 
 
 def _progress(kind: QueuedKind, document: Json) -> str:

@@ -149,8 +149,8 @@ class Ledger:
         """A tenant sees the quota that covers its namespace, and none above it."""
         if not (redactor and (queue := self.queue_of(namespace))):
             return redactor
-        own, *above = (quota.name for quota in self.path(queue))
-        return redactor.for_queue(own).without(above)
+        own, *above = self.path(queue)
+        return redactor.for_queue(own.name, own.own_name).without(quota.name for quota in above)
 
     def refusal(self, queue: str, request: Amounts) -> OverLimit | None:
         """The nearest limit in the way, unless the request alone is above a farther one."""

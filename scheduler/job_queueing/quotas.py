@@ -44,6 +44,11 @@ class UnitQuota(msgspec.Struct, frozen=True, rename="camel"):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def own_name(self) -> str:
+        """Without its ancestors'."""
+        return self.name.removeprefix(f"{self.parent}-") if self.parent else self.name
+
     def rate(self, resource: str) -> Fraction:
         oversold = resource != MAX_JOBS and self.kind != RESOURCE_QUOTA.name
         return Fraction(str(self.oversell_rate)) if oversold else Fraction(1)

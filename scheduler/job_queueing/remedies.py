@@ -142,8 +142,9 @@ def _raised(ledger: Ledger, queue: str, needs: Amounts) -> Iterator[tuple[str, A
 
 def _raising(quota: UnitQuota, raised: dict[str, Amounts], redactor: Redactor | None) -> Step:
     """A tenant is not told the names of the quotas above its own."""
+    told = {quota.name: quota.own_name}
     changes = listed(
-        f"of {name if redactor is None or name == quota.name else 'a quota above yours'} to {amounts_text(amounts)}"
+        f"of {name if redactor is None else told.get(name, 'a quota above yours')} to {amounts_text(amounts)}"
         for name, amounts in raised.items()
     )
     quantities = format_amounts(raised.get(quota.name, {}))

@@ -27,19 +27,20 @@ def pod_sets(job: Json) -> Iterator[PodSet]:
     if job["runtime"] is None:
         kind, key = runtime_of(job)
         raise ManifestError("spec.runtimeRef", f"the {kind[:64]} {key[:320]} was not found; create it, or name another")
-    nodes = count_at(job, "spec.trainer.numNodes", count_at(job, "runtime.mlPolicy.numNodes", 1))
-    parts = each_at(job, "runtime.template.spec.replicatedJobs")
-    # Under MPI the launcher is labelled as the trainer, and may count as one of the nodes.
-    has_workers = dig(job, "runtime.mlPolicy.mpi") is not None and any(each.get("name") == _NODE for each in parts)
-    launcher_trains = has_workers and dig(job, "runtime.mlPolicy.mpi.runLauncherAsNode") is True
-    for position, part in enumerate(parts):
+    is_mpi = dig(job, "runtime.mlPolicy.mpi") is not None
+    launcher_trains = dig(job, "runtime.mlPolicy.mpi.runLauncherAsNode") is True
+    for position, part in enumerate(each_at(job, "runtime.template.spec.replicatedJobs")):
         at, labels = f"runtime.template.spec.replicatedJobs[{position}]", dig(part, "template.metadata.labels")
-        is_trainer = isinstance(labels, dict) and labels.get(_STEP) == "trainer"
-        is_node = part.get("name") == _NODE if has_workers else is_trainer
-        width = max(1, nodes - launcher_trains) if is_node else count_at(part, "template.spec.parallelism", 1, at)
+        is_trainer, is_node = isinstance(labels, dict) and labels.get(_STEP) == "trainer", part.get("name") == _NODE
+        width = count_at(part, "template.spec.parallelism", 1, at)
+        if is_trainer and dig(job, "runtime.mlPolicy") is not None:
+            width = count_at(job, "runtime.mlPolicy.numNodes", 1)
+        # Under MPI the launcher is labelled as the trainer, and may count as one of the nodes.
+        if (is_node if is_mpi else is_trainer) and dig(job, "spec.trainer.numNodes") is not None:
+            width = max(1, count_at(job, "spec.trainer.numNodes", 1) - launcher_trains)
         template, field = dig(part, "template.spec.template"), f"{at}.template.spec.template"
         found = pod_set(width * count_at(part, "replicas", 1, at), template, field)
-        if (is_node or (is_trainer and launcher_trains)) and (own := dig(job, "spec.trainer.resourcesPerNode")):
+        if (is_trainer or (is_node and launcher_trains)) and (own := dig(job, "spec.trainer.resourcesPerNode")):
             containers = [
                 each | {"resources": own} if each.get("name") == _NODE else each
                 for each in each_at(template, "spec.containers")

@@ -2,7 +2,9 @@
 
 from datetime import datetime
 
-from scheduler.manifests.meta import Condition, Count, Json, Manifest, Part, ResourceList
+import msgspec
+
+from scheduler.manifests.meta import Condition, Count, Json, Manifest, ObjectMeta, Part, ResourceList
 
 
 class QuotaNode(Part, frozen=True):
@@ -92,9 +94,32 @@ class QueueUnit(Manifest, frozen=True):
     status: QueueUnitStatus = QueueUnitStatus()
 
 
+class WrittenMeta(Part, frozen=True):
+    annotations: Json = msgspec.field(default={}, name="f:annotations")
+
+
+class Written(Part, frozen=True):
+    metadata: WrittenMeta = msgspec.field(default=WrittenMeta(), name="f:metadata")
+    spec: Part | None = msgspec.field(default=None, name="f:spec")
+
+
+class Writer(Part, frozen=True):
+    """The API server's record of who last wrote which fields."""
+
+    manager: str = ""
+    subresource: str = ""
+    time: datetime | None = None
+    wrote: Written = msgspec.field(default=Written(), name="fieldsV1")
+
+
+class WorkloadMeta(ObjectMeta, frozen=True):
+    managed_fields: tuple[Writer, ...] = ()
+
+
 class Workload(Manifest, frozen=True):
     """A job of any kind."""
 
+    metadata: WorkloadMeta = WorkloadMeta()
     spec: Json = {}
     status: Json = {}
 

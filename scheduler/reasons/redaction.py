@@ -59,9 +59,11 @@ class Redactor(msgspec.Struct, frozen=True):
     known: frozenset[str] = frozenset()
     #: The queue that the job names. To hide it would tell its author that the name is somebody's.
     queue: str = ""
+    #: What to call it instead, if its name tells more than the reader may know.
+    alias: str = ""
 
-    def for_queue(self, queue: str) -> Self:
-        return msgspec.structs.replace(self, queue=queue)
+    def for_queue(self, queue: str, alias: str = "") -> Self:
+        return msgspec.structs.replace(self, queue=queue, alias=alias)
 
     def without(self, names: Iterable[str]) -> Self:
         """Hides these too, although they are no tenant's."""
@@ -87,7 +89,7 @@ class Redactor(msgspec.Struct, frozen=True):
             case Naming.LABEL:
                 hidden = self.names_another(text)
             case Naming.QUEUE if text == self.queue:
-                hidden = False
+                return self.alias or text
             case Naming.QUEUE | Naming.TENANT if "/" not in text:
                 hidden = self._hides(text)
             case _:

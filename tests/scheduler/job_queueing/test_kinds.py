@@ -125,6 +125,37 @@ def test_an_operators_own_update_does_not_hide_that_a_job_was_created_suspended(
     assert job.eligible == taken
 
 
+SUSPEND = "scheduling.x-k8s.io/suspend"
+CREATED, LATER = "2026-01-01T00:00:00Z", "2026-01-01T00:05:00Z"
+SPEC, ANNOTATION = {"f:spec": {"f:suspend": {}}}, {"f:metadata": {"f:annotations": {f"f:{SUSPEND}": {}}}}
+
+
+def writer(manager, fields, time=CREATED, **more):
+    return {"manager": manager, "time": time, "fieldsV1": fields} | more
+
+
+@pytest.mark.parametrize(("editor", "taken"), [("kuberay-operator", True), ("kubectl-patch", False)])
+def test_a_job_that_its_owner_suspended_unseen_is_left_alone(editor, taken):
+    writers = [writer("sdk", SPEC), writer(editor, SPEC), writer("kuberay-operator", {}, subresource="status")]
+    meta = {"generation": 2, "finalizers": ["ray.io/rayjob-finalizer"], "managedFields": writers}
+
+    assert read("RayJob", {"rayClusterSpec": RAY}, {"jobDeploymentStatus": "Suspended"}, **meta).eligible == taken
+
+
+@pytest.mark.parametrize(
+    ("writers", "taken"),
+    [
+        ([writer("kubectl-apply", SPEC | ANNOTATION)], True),
+        ([writer("kubectl-apply", SPEC | ANNOTATION, LATER)], False),
+        ([writer("kubectl-create", SPEC), writer("kubectl-annotate", ANNOTATION)], False),
+    ],
+)
+def test_an_annotation_that_came_after_the_start_queues_nothing(writers, taken):
+    meta = {"creationTimestamp": CREATED, "annotations": {SUSPEND: "true"}, "managedFields": writers}
+
+    assert read("Job", {"suspend": False, "template": POD}, {"startTime": CREATED}, **meta).eligible == taken
+
+
 BY_CONF = {"spark.executor.resource.gpu.amount": "2", "spark.executor.resource.gpu.vendor": "nvidia.com"}
 
 
@@ -158,7 +189,10 @@ FOUR = {"numNodes": 4, "resourcesPerNode": {"limits": {GPU: 8}}}
     [
         (TORCH, {"numNodes": 2}, {}, {"cpu": 5000, GPU: 2}),
         (TORCH, {"numNodes": 2}, FOUR, {"cpu": 9000, GPU: 32}),
-        (MPI, {"mpi": {}}, FOUR, {"cpu": 9000, GPU: 32}),
+        # Trainer gives `resourcesPerNode` to the workers only if the launcher is a node too.
+        (MPI, {"mpi": {}}, FOUR, {"cpu": 9000, GPU: 8}),
+        # The runtime's own `numNodes` multiplies the part that is labelled as the trainer.
+        (MPI, {"mpi": {}, "numNodes": 3}, {}, {"cpu": 5000}),
         (MPI, {"mpi": {"runLauncherAsNode": True}}, FOUR, {"cpu": 7000, GPU: 32}),
     ],
 )

@@ -97,3 +97,23 @@ def test_a_quota_above_the_tenants_is_named_nowhere(cast, cluster, mine):
     assert "queue (in use) has" in why("member") and "root-skunkworks " not in why("member")
     written = b"".join(bytes(each) for kind in (QUEUE_UNIT, EVENT) for each in cluster.list(kind, mine).items)
     assert b"queue (in use)" in written and b"root-skunkworks:" not in written
+
+
+def test_a_tenants_own_quota_does_not_spell_those_above_it(cast, cluster, mine):
+    ours = {"name": "ours", "namespaces": [mine], "max": {"cpu": "500m"}}
+    tree = quota_tree({"name": "skunkworks", "children": [ours]})
+    cluster.patch(ELASTIC_QUOTA_TREE, tree["metadata"]["namespace"], "tree", {"spec": tree["spec"]})
+    publisher = MirrorWriter(cache := Cache(cluster))
+
+    def settled():
+        publisher.flush(HEALTH, lambda: True)
+        own = JobQueue.objects.filter(name="root-skunkworks-ours")
+        return own.exists() and Job.objects.filter(reasons__0__details__queue="ours").exists()
+
+    eventually(settled)
+    publisher.close()
+    cache.stop()
+
+    why = Rest(cast.api("member")).get(f"jobs/{mine}/train/why/")
+    assert why["remedies"][0]["message"] == "In ElasticQuotaTree tree, raise the max of ours to 1 cpu."
+    assert "skunkworks" not in str([why["reasons"], why["remedies"]])
