@@ -15,7 +15,7 @@ from controlplane.admission.webhooks import MUTATE_PATH, PODS_PATH, VALIDATE_PAT
 from controlplane.cluster.listing import objects
 from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
 from controlplane.cluster.scope import current_scope
-from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD, POD_GROUP, QUEUE, VALIDATING_WEBHOOKS, Kind
+from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
 from scheduler.queues.tenancy import Tenancy
@@ -134,7 +134,7 @@ def _guard_webhooks(base: str, bundle: bytes, tenants: Json) -> Iterator[Json]:
     for guard in GUARDS:
         # It hears only of writes that it must refuse, so it stands in for the policy whether or not it answers.
         yield _webhook(
-            f"{guard.name}.pumice.dev", f"{base}/{guard.name}", bundle, {POD_GROUP: ("CREATE", "UPDATE")}
+            f"{guard.name}.pumice.dev", f"{base}/{guard.name}", bundle, {guard.kind: ("CREATE", "UPDATE")}
         ) | {
             "failurePolicy": "Fail",
             "namespaceSelector": tenants if guard.only_tenants else {},

@@ -150,7 +150,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
             "get patch",
             kinds.ADMISSION_POLICY,
             kinds.ADMISSION_POLICY_BINDING,
-            names=["pumice-drains", "pumice-running-jobs"],
+            names=["pumice-drains", "pumice-running-jobs", "pumice-bound-pods"],
         ),
         *_may("hold pods to their tenant's quota", "get list", kinds.POD),
         *_may("hold pods to their tenant's quota", "create", kinds.LEASE, place="secret"),

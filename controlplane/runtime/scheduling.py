@@ -127,12 +127,14 @@ class Scheduling(EngineLoop):
 
     def _catch_up(self) -> None:
         state = self._engine.state
+        if not self.decided.is_set():
+            self._vetting.resume(self._pods.all())
         for _ in range(len(self._inbox)):
             old, new = self._inbox.popleft()
             self._uncollected = True
             self.reporter.nudge()
             if isinstance(new, PodGroup):
-                new = self._vetting.vetted(state, new, resuming=not self.decided.is_set())
+                new = self._vetting.vetted(new, resuming=not self.decided.is_set())
             if isinstance(fed := self._feed(old, new), PodGroup):
                 self._groups[fed.key] = fed.metadata
             elif new is None and isinstance(old, PodGroup):
@@ -182,7 +184,10 @@ class Scheduling(EngineLoop):
 
     def _send(self, moves: Sequence[Move]) -> None:
         self._unconfirmed.update(move.uid for move in moves if isinstance(move, Binding))
-        self.binder.submit(moves)
+        state = self._engine.state
+        self.binder.submit(
+            [self._vetting.with_queue(state, move) if isinstance(move, Binding) else move for move in moves]
+        )
 
     def _lacks_pods(self, key: str) -> bool:
         job = self._engine.state.jobs[key]

@@ -8,14 +8,17 @@ from msgspec.structs import replace
 from controlplane.cluster.cache import Store
 from scheduler.framework.setup import Config
 from scheduler.manifests.kubernetes.node import Node
-from scheduler.manifests.names import DRAIN_OWNER, DRAIN_PREFIX
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import object_key
+from scheduler.manifests.names import BOUND_IN_QUEUE, DEFAULT_QUEUE, DRAIN_OWNER, DRAIN_PREFIX, GROUP_NAME
 from scheduler.manifests.volcano.scheduling import PodGroup
-from scheduler.plan.plan import DrainStep
+from scheduler.plan.plan import Binding, DrainStep
 from scheduler.plugins.hero.heroes import HeroSettings
 from scheduler.state.cluster import State
 from scheduler.state.drains.book import NO_RECORD
 from scheduler.state.drains.record import DrainRecord
 from scheduler.state.tasks import Status
+from scheduler.workloads.pods import is_live
 
 
 class Vetting:
@@ -30,15 +33,28 @@ class Vetting:
         #: By key, what to tell the engine once the job has stopped: the group as it is stored, or nothing.
         self._until_stopped: dict[str, PodGroup | None] = {}
 
-    def vetted(self, state: State, group: PodGroup, *, resuming: bool) -> PodGroup:
-        """`resuming` is for the groups that were there before this engine."""
+    def resume(self, pods: Iterable[Pod]) -> None:
+        """Before any group is vetted, learns from the pods which queues their jobs started in."""
+        for pod in pods:
+            notes = pod.metadata.annotations
+            if (queue := notes.get(BOUND_IN_QUEUE)) and pod.spec.node_name and is_live(pod):
+                key = object_key(pod.metadata.namespace, notes.get(GROUP_NAME, ""))
+                self._queues[key] = queue
+                self._until_stopped.setdefault(key, None)
+
+    def with_queue(self, state: State, binding: Binding) -> Binding:
+        if binding.job not in self._queues or not state.queues.tenancy.tenant_of(binding.namespace):
+            return binding
+        return binding._replace(queue=self._queues[binding.job] or DEFAULT_QUEUE)
+
+    def vetted(self, group: PodGroup, *, resuming: bool) -> PodGroup:
+        """`resuming` is for the groups that were there before this engine. A new queue waits for `take_stopped`."""
         group, key = self._with_true_record(group, resuming=resuming), group.key
         self._until_stopped.pop(key, None)
         queue = self._queues.setdefault(key, group.spec.queue)
-        if queue != group.spec.queue and _is_running_for_a_tenant(state, key):
+        if queue != group.spec.queue:
             self._until_stopped[key] = group
             return replace(group, spec=replace(group.spec, queue=queue))
-        self._queues[key] = group.spec.queue
         return group
 
     def decided(self, steps: Iterable[DrainStep]) -> None:

@@ -23,6 +23,8 @@ BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 TENANT = "pumice.dev/tenant"
 TENANT_DEFAULT_QUEUE = "pumice.dev/default-queue"
 TENANT_PRIORITY_CLASSES = "pumice.dev/priority-classes"
+#: On a tenant's pod, the queue that its PodGroup named when it was bound.
+BOUND_IN_QUEUE = "pumice.dev/bound-in-queue"
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"

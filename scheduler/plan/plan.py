@@ -35,6 +35,8 @@ class Binding(NamedTuple):
     job: str
     #: What needs preparing is prepared for every pod of the job, before any of them is bound.
     grants: tuple[Grant, ...] = ()
+    #: The queue to note on the pod, or "". The runtime fills it in.
+    queue: str = ""
 
     @property
     def claims(self) -> tuple[ClaimBinding, ...]:

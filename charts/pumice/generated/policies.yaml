@@ -56,3 +56,35 @@ items:
   spec:
     policyName: pumice-running-jobs
     validationActions: [Deny]
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata: {name: pumice-bound-pods}
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups: ['']
+        apiVersions: ['*']
+        resources: [pods]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+    validations:
+    - {expression: '!((object != null && has(object.metadata.annotations) && ''pumice.dev/bound-in-queue'' in object.metadata.annotations
+        || oldObject != null && has(oldObject.metadata.annotations) && ''pumice.dev/bound-in-queue'' in oldObject.metadata.annotations)
+        && (object != null && has(object.metadata.annotations) && object.metadata.annotations.exists(key, key in [''pumice.dev/bound-in-queue'',
+        ''scheduling.k8s.io/group-name''] && (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations)
+        || oldObject.metadata.annotations[key] != object.metadata.annotations[key])) || oldObject != null && has(oldObject.metadata.annotations)
+        && oldObject.metadata.annotations.exists(key, key in [''pumice.dev/bound-in-queue'', ''scheduling.k8s.io/group-name'']
+        && (object == null || !has(object.metadata.annotations) || !(key in object.metadata.annotations) || object.metadata.annotations[key]
+        != oldObject.metadata.annotations[key]))) && !authorizer.group('''').resource(''nodes'').check(''patch'').allowed())',
+      message: 'Only Pumice sets the annotation pumice.dev/bound-in-queue, and a pod that has it keeps its PodGroup. Leave
+        it out of a new pod.'}
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata: {name: pumice-bound-pods}
+  spec:
+    policyName: pumice-bound-pods
+    validationActions: [Deny]

@@ -274,7 +274,7 @@ admission:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [get, patch]
-    resourceNames: [pumice-drains, pumice-running-jobs]
+    resourceNames: [pumice-drains, pumice-running-jobs, pumice-bound-pods]
   - apiGroups: ['']
     resources: [pods]
     verbs: [get, list]

@@ -1,4 +1,4 @@
-{{- /* Admission narrows the second to tenants' namespaces. Without admission there is only the first. */}}
+{{- /* Admission narrows the others to tenants' namespaces. Without admission there is only the first. */}}
 {{- $admission := include "pumice.runs" (list . "admission") }}
 {{- $schedules := and (include "pumice.runs" (list . "worker")) (not .Values.observe) }}
 {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}

@@ -1,11 +1,11 @@
-"""Writes of a PodGroup that the API server refuses by itself, as ValidatingAdmissionPolicies."""
+"""Writes of a PodGroup or its pods that the API server refuses by itself, as ValidatingAdmissionPolicies."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
-from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, POD_GROUP, Kind
+from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, POD, POD_GROUP, Kind
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import DRAIN_PREFIX
+from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_PREFIX, GROUP_NAME
 
 #: Admins and Pumice's own roles. The API server asks its own authorizer.
 PRIVILEGED = "authorizer.group('').resource('nodes').check('patch').allowed()"
@@ -18,18 +18,28 @@ class Guard(NamedTuple):
     refuses: str
     message: str
     only_tenants: bool = False
+    kind: Kind = POD_GROUP
 
     @property
     def policy_name(self) -> str:
         return f"pumice-{self.name}"
 
 
-def _has_drain_mark_unlike(one: str, other: str) -> str:
+def _changes_annotation(test: str) -> str:
+    """`test` picks annotations by their `key`."""
+    return f"({_has_one_unlike(test, 'object', 'oldObject')} || {_has_one_unlike(test, 'oldObject', 'object')})"
+
+
+def _has_one_unlike(test: str, one: str, other: str) -> str:
     ours, theirs = f"{one}.metadata.annotations", f"{other}.metadata.annotations"
     return (
-        f"{one} != null && has({ours}) && {ours}.exists(key, key.startsWith('{DRAIN_PREFIX}') && "
+        f"{one} != null && has({ours}) && {ours}.exists(key, {test} && "
         f"({other} == null || !has({theirs}) || !(key in {theirs}) || {theirs}[key] != {ours}[key]))"
     )
+
+
+def _names_queue(pod: str) -> str:
+    return f"{pod} != null && has({pod}.metadata.annotations) && '{BOUND_IN_QUEUE}' in {pod}.metadata.annotations"
 
 
 def _runs(group: str) -> str:
@@ -48,8 +58,7 @@ GUARDS = (
     # To remove an annotation would end a cool-off or undo an admin's cancellation.
     Guard(
         "drains",
-        f"({_has_drain_mark_unlike('object', 'oldObject')} || {_has_drain_mark_unlike('oldObject', 'object')}) "
-        f"&& !{PRIVILEGED}",
+        _changes_annotation(f"key.startsWith('{DRAIN_PREFIX}')") + f" && !{PRIVILEGED}",
         f"Only someone who may patch nodes can set or remove the annotations {DRAIN_PREFIX}*. Ask an admin.",
     ),
     # A PodGroup has no status subresource, so whoever may write one could first make it look as if it waited.
@@ -59,6 +68,17 @@ GUARDS = (
         f"({_queue('object')} != {_queue('oldObject')} || !{_runs('object')} && !{PRIVILEGED})",
         "A tenant's job cannot change its queue while it runs, nor clear its status; submit it again.",
         only_tenants=True,
+    ),
+    # A new worker learns from these which queue a job started in, as its PodGroup may have been made anew.
+    Guard(
+        "bound-pods",
+        f"({_names_queue('object')} || {_names_queue('oldObject')}) && "
+        + _changes_annotation(f"key in ['{BOUND_IN_QUEUE}', '{GROUP_NAME}']")
+        + f" && !{PRIVILEGED}",
+        f"Only Pumice sets the annotation {BOUND_IN_QUEUE}, and a pod that has it keeps its PodGroup. "
+        "Leave it out of a new pod.",
+        only_tenants=True,
+        kind=POD,
     ),
 )
 
@@ -74,9 +94,9 @@ def policy_objects(tenants: Json | None) -> list[tuple[Kind, Json]]:
     found: list[tuple[Kind, Json]] = []
     for guard in GUARDS:
         rule = {
-            "apiGroups": [POD_GROUP.group],
+            "apiGroups": [guard.kind.group],
             "apiVersions": ["*"],
-            "resources": [POD_GROUP.plural],
+            "resources": [guard.kind.plural],
             "operations": ["CREATE", "UPDATE"],
             "scope": "*",
         }

@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 from controlplane.cluster.port import Cluster
 from controlplane.runtime.binding.claims import ClaimBinder
 from controlplane.runtime.binding.device_claims import ClaimReserver
+from scheduler.manifests.names import BOUND_IN_QUEUE
 from scheduler.plan.plan import Binding, ClaimBinding
 from scheduler.plugins.dra.allocations import ClaimGrant
 
@@ -49,4 +50,5 @@ def preparers_of(cluster: Cluster, bindings: Iterable[Binding]) -> list[Preparer
 
 def annotations_of(binding: Binding, now: float) -> dict[str, str]:
     annotating = (grant for grant in binding.grants if isinstance(grant, Annotating))
-    return {key: value for grant in annotating for key, value in grant.annotations(now).items()}
+    granted = {key: value for grant in annotating for key, value in grant.annotations(now).items()}
+    return granted | {BOUND_IN_QUEUE: binding.queue} if binding.queue else granted

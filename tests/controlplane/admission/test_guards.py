@@ -12,7 +12,7 @@ from controlplane.cli import release
 from controlplane.cluster.port import ClusterError, Refused
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import NAMESPACE, POD, POD_GROUP, QUEUE, ROLE, ROLE_BINDING
-from scheduler.manifests.names import DRAIN_COMMAND, GPU, TENANT
+from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_COMMAND, GPU, GROUP_NAME, TENANT
 from tests.support.apiserver import ApiServer
 from tests.support.tools import find_tool, free_port
 from tests.support.waiting import eventually
@@ -64,7 +64,7 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
     with ApiServer() as api:
         cluster, meta = api.cluster, {"name": "work", "namespace": "lab"}
         onboard(cluster)
-        rule = {"apiGroups": ["", POD_GROUP.group], "resources": ["podgroups", "pods/binding"], "verbs": ["*"]}
+        rule = {"apiGroups": ["", POD_GROUP.group], "resources": ["podgroups", "pods", "pods/binding"], "verbs": ["*"]}
         binding = {"roleRef": {"kind": "Role", "name": "work"}, "subjects": [{"kind": "User", "name": "mateo"}]}
         cluster.create(ROLE, {"metadata": meta, "rules": [rule]})
         cluster.create(ROLE_BINDING, {"metadata": meta} | binding)
@@ -82,8 +82,8 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
             path = f"/api/v1/namespaces/lab/pods/{name}/binding?fieldManager=pumice"
             return as_member("create", "--raw", path, "-f", "-", document=body)
 
-        def patch(merge):
-            return as_member("patch", "podgroup", "gang", "--type=merge", "--dry-run=server", "-p", json.dumps(merge))
+        def patch(merge, what="podgroup/gang"):
+            return as_member("patch", what, "--type=merge", "--dry-run=server", "-p", json.dumps(merge))
 
         server = AdmissionServer(cluster, Admission(cluster), url=f"https://127.0.0.1:{free_port()}", data_dir=tmp_path)
         server.start()
@@ -101,11 +101,18 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
         assert "pods.pumice.dev" in refusal(cluster.create, POD, pod("unchecked"))
         cluster.create(POD, pod("no-tenants", "default"))
         cluster.create(POD, pod("no-gpu", limits={"cpu": "1"}))
-        cluster.bind("lab", "gang-1", cluster.get(POD, "lab", "gang-1")["metadata"]["uid"], "n")
+        cluster.bind(
+            "lab", "gang-1", cluster.get(POD, "lab", "gang-1")["metadata"]["uid"], "n", {BOUND_IN_QUEUE: "lab"}
+        )
         forgeries = [{"metadata": {"annotations": {DRAIN_COMMAND: value}}} for value in ("start", None)]
         forgeries += [{"spec": {"queue": "other"}}, {"status": None}]
         eventually(lambda: all("ValidatingAdmissionPolicy" in patch(each) for each in forgeries), 60)
         assert patch({"metadata": {"annotations": {"note": "mine"}}}) == ""
+        for notes in ({BOUND_IN_QUEUE: "other"}, {BOUND_IN_QUEUE: None}, {GROUP_NAME: "other"}):
+            assert "pumice-bound-pods" in patch({"metadata": {"annotations": notes}}, "pod/gang-1")
+        assert "pumice-bound-pods" in patch({"metadata": {"annotations": {BOUND_IN_QUEUE: "lab"}}}, "pod/no-gpu")
+        assert patch({"metadata": {"annotations": {"note": "mine"}}}, "pod/gang-1") == ""
+        assert patch({"metadata": {"annotations": {GROUP_NAME: "gang"}}}, "pod/no-gpu") == ""
 
         policies = [step for step in release.steps(cluster) if "Policy" in step.what]
         for step in policies:
@@ -122,4 +129,4 @@ def test_the_policies_need_no_webhook(sandbox):
 
     scope = sandbox.get(kinds.ADMISSION_POLICY_BINDING, "", "pumice-running-jobs")["spec"]["matchResources"]
     assert scope["namespaceSelector"]["matchExpressions"][0]["values"] == ["lab"]
-    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 2
+    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 3

@@ -220,7 +220,8 @@ def test_forbidden_secrets_hold_up_only_the_jobs_that_use_them(sandbox, runtime,
     assert asked == {"get"}
 
 
-def test_a_tenants_running_job_stays_in_its_queue_whatever_its_group_says(sandbox, runtime):
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_tenants_running_job_stays_in_its_queue_whatever_its_group_says(sandbox, runtime, restart, request):
     add_node(sandbox, "n", gpus=16)
     for name in ("first", "second"):
         spec = {"capability": {"nvidia.com/gpu": 8}, "allowedNamespaces": ["default"]}
@@ -229,7 +230,16 @@ def test_a_tenants_running_job_stays_in_its_queue_whatever_its_group_says(sandbo
     runtime.start()
     eventually(lambda: node_of(sandbox, "first-0"))
 
-    sandbox.patch(POD_GROUP, "default", "first", {"spec": {"queue": "second"}})
+    if restart:
+        runtime.stop()
+        spec = sandbox.get(POD_GROUP, "default", "first")["spec"] | {"queue": "second"}
+        sandbox.delete(POD_GROUP, "default", "first")
+        sandbox.create(POD_GROUP, {"metadata": {"namespace": "default", "name": "first"}, "spec": spec})
+        successor = Runtime(sandbox, identity="b", config_file=ConfigFile(None))
+        request.addfinalizer(successor.stop)
+        successor.start()
+    else:
+        sandbox.patch(POD_GROUP, "default", "first", {"spec": {"queue": "second"}})
     add_gang(sandbox, "second", gpus=8, queue="first")
 
     assert outcome(sandbox) is None

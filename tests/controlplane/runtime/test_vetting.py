@@ -8,7 +8,6 @@ from scheduler.manifests.kinds import NODE
 from scheduler.manifests.names import DRAIN_OWNER
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.plan.plan import DrainStep
-from scheduler.state.cluster import State
 from scheduler.state.drains.book import NO_RECORD
 from scheduler.state.drains.record import DrainRecord
 
@@ -28,7 +27,7 @@ def vetting(sandbox):
 def believed(vetting, record, name="hero", resuming=False):
     annotations = {key: value for key, value in record.patch(NO_RECORD) if value}
     group = convert({"metadata": {"namespace": "lab", "name": name, "uid": name, "annotations": annotations}}, PodGroup)
-    return DrainRecord.read(vetting.vetted(State(()), group, resuming=resuming).metadata.annotations)
+    return DrainRecord.read(vetting.vetted(group, resuming=resuming).metadata.annotations)
 
 
 def test_only_a_record_that_the_engine_decided_is_believed(vetting):
