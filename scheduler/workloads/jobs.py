@@ -135,6 +135,8 @@ def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
         names.JOB_RETRY_COUNT: str(job.status.retry_count),
         names.TEMPLATE_UID: f"{meta.name}-{task.name}",
     }
+    # Only a bind may say that, and the controller's rights would get it past the policy.
+    annotations.pop(names.BOUND_IN_QUEUE, None)
     if task.topology_policy:
         annotations[names.NUMA_POLICY] = task.topology_policy
     pod = {

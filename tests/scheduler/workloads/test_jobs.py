@@ -118,3 +118,12 @@ def test_a_queue_name_too_long_for_a_label_is_only_an_annotation():
 
     assert "volcano.sh/queue-name" not in metadata["labels"]
     assert metadata["annotations"]["volcano.sh/queue-name"] == "q" * 64
+
+
+def test_a_template_cannot_say_which_queue_its_pod_was_bound_in():
+    job = with_defaults(stored_job(task("w", 1)))
+    job.spec.tasks[0].template["metadata"] = {"annotations": {"pumice.dev/bound-in-queue": "theirs", "note": "mine"}}
+
+    annotations = pod_manifest(job, job.spec.tasks[0], 0)["metadata"]["annotations"]
+
+    assert annotations["note"] == "mine" and "pumice.dev/bound-in-queue" not in annotations
