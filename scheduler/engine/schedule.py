@@ -155,7 +155,7 @@ def _record_moves(session: Session, plan: Plan) -> None:
         if (status, task.status) == (Status.PENDING, Status.BOUND):
             plan.bindings.append(Binding(*_identity(task), task.grants))
         elif (status, task.status) == (Status.BOUND, Status.LEAVING):
-            plan.evictions.append(Eviction(*_identity(task), *why[task]))
+            plan.evictions.append(Eviction(*_identity(task), *why[task], task.holding.thousandths))
 
 
 def _record_nominations(session: Session, plan: Plan, jobs: list[Job]) -> None:

@@ -9,7 +9,7 @@ from scheduler.engine.schedule import schedule
 from scheduler.explain.answers import JobRef
 from scheduler.explain.world import World
 from scheduler.manifests import kinds
-from scheduler.manifests.amounts import gpus_in, pod_request
+from scheduler.manifests.gpus import measure, whole_gpus
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
@@ -22,7 +22,7 @@ from scheduler.state.tasks import Status
 class Settlement:
     #: By key, the jobs that were given their minimum and have kept it.
     started: dict[str, JobRef]
-    #: By key, each evicted pod that ran before, as its job with that one pod.
+    #: By key, each evicted pod that ran before, as its job with that one pod, and with `gpus` in thousandths.
     evicted: dict[str, JobRef]
     reasons: dict[str, tuple[Reason, ...]]
     #: The keys of the jobs that anything happened to. Settling these alone comes to the same.
@@ -43,7 +43,7 @@ def ref_of(job: Job) -> JobRef:
     group, pods = job.group, job.count(Status.BOUND)
     owner = group.metadata.controller if group and not job.owner else None
     name = owner.name if owner and job.name.startswith("podgroup-") else job.title.partition("/")[2]
-    gpus = gpus_in(job.allocated if pods else job.min_resources or job.unbound)
+    gpus = whole_gpus(measure(job.allocated if pods else job.min_resources or job.unbound))
     return JobRef(job.namespace, name, job.name, job.queue, pods or job.min_member, gpus)
 
 
@@ -86,7 +86,7 @@ def more_evicted(outcome: Settlement, than: Settlement) -> tuple[JobRef, ...]:
             by_job[ref.namespace, ref.group] = (
                 replace(ref, pods=known.pods + 1, gpus=known.gpus + ref.gpus) if known else ref
             )
-    return tuple(by_job[key] for key in sorted(by_job))
+    return tuple(replace(ref, gpus=whole_gpus(ref.gpus)) for _, ref in sorted(by_job.items()))
 
 
 def as_seen(refs: Iterable[JobRef], redactor: Redactor | None) -> tuple[JobRef, ...]:
@@ -108,5 +108,5 @@ def _evicted(world: World, plan: Plan) -> dict[str, JobRef]:
         if isinstance(pod, Pod) and pod.spec.node_name and (job := world.state.jobs.get(move.job)):
             if job.key not in refs:
                 refs[job.key] = ref_of(job)
-            evicted[key] = replace(refs[job.key], pods=1, gpus=gpus_in(pod_request(pod.spec)))
+            evicted[key] = replace(refs[job.key], pods=1, gpus=move.thousandths)
     return evicted

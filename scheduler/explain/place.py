@@ -7,6 +7,7 @@ from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Ordering
 from scheduler.manifests.amounts import gpus_in
+from scheduler.placement.bounds import unbound_batches
 from scheduler.reasons.base import counted
 from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
@@ -42,7 +43,7 @@ def _places(world: World) -> dict[str, tuple[int, int, JobRef | None, str]]:
             if any(each.stage not in ("gang", "pods") for each in reasons[job.key])
         ]
         for wants_gpus in (True, False):
-            jobs = [job for job in waiting if bool(gpus_in(job.min_resources or job.unbound)) == wants_gpus]
+            jobs = [job for job in waiting if _wants_gpus(session, job) == wants_gpus]
             line, ahead = Line(session, jobs), None
             for position in range(1, len(jobs) + 1):
                 job = line.pop()
@@ -54,6 +55,11 @@ def _places(world: World) -> dict[str, tuple[int, int, JobRef | None, str]]:
                 )
                 ahead = job
     return places
+
+
+def _wants_gpus(session: Session, job: Job) -> bool:
+    shapes = (each.shape for each in unbound_batches(job, loosely=True))
+    return bool(gpus_in(job.min_resources)) or any(map(session.state.gpus.may_hold, shapes))
 
 
 def _rule(session: Session, first: Job, second: Job) -> str:

@@ -52,6 +52,8 @@ class Eviction(NamedTuple):
     #: A CamelCase word for the `DisruptionTarget` condition, and a sentence for it and the `Evict` event.
     reason: str
     message: str
+    #: Of a GPU, as many as the pod held.
+    thousandths: int = 0
 
 
 class Nomination(NamedTuple):

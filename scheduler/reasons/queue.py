@@ -2,6 +2,7 @@
 
 import msgspec
 
+from scheduler.manifests.gpus import ONE
 from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import Reason, listed
@@ -35,6 +36,11 @@ class Shortfall(msgspec.Struct, frozen=True):
     @property
     def over(self) -> int:
         return self.needs + self.allocated + self.inqueue - self.elastic - self.limit
+
+    @property
+    def thousandths_over(self) -> int:
+        rounded_up = ONE * (self.needs + self.allocated) - sum(self.exactly) if self.exactly else 0
+        return ONE * self.over - rounded_up
 
     def text(self, amount: int) -> str:
         return to_text(self.resource, amount)

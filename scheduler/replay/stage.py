@@ -25,7 +25,7 @@ from scheduler.manifests.kubernetes.pod import (
 )
 from scheduler.manifests.meta import Manifest, ObjectMeta, Requirement, ResourceList
 from scheduler.manifests.volcano.devices import Nvidia
-from scheduler.manifests.volcano.scheduling import Guarantee, PodGroup, PodGroupSpec, Queue, QueueSpec
+from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec, Queue, QueueSpec
 from scheduler.plan.plan import Binding
 from scheduler.plugins.deviceshare.book import shares_of
 from scheduler.plugins.deviceshare.cards import NVIDIA, SOFT, VGPU_REGISTER
@@ -88,7 +88,7 @@ class ReplayedCluster:
         )
         member = replace(meta, annotations={names.GROUP_NAME: name})
         pods = (Pod(replace(member, name=f"{name}-{i}"), spec) for i in range(job.pods))
-        self._objects[number] = [PodGroup(meta, group), *pods]
+        self._objects[number] = [PodGroup(replace(meta, annotations={names.USER: job.user}), group), *pods]
         for obj in self._objects[number]:
             self.engine.put(obj)
 
@@ -118,23 +118,13 @@ class ReplayedCluster:
             spec = queue.spec
             if spec.parent in ("", names.ROOT_QUEUE) and queue.key != names.ROOT_QUEUE:
                 left -= _gpus_of(spec.deserved)
-            capability, deserved, guarantee = map(
-                self._restated, (spec.capability, spec.deserved, spec.guarantee.resource)
-            )
-            spec = replace(spec, capability=capability, deserved=deserved, guarantee=Guarantee(guarantee))
-            yield replace(queue, spec=spec)
+            yield queue
         undefined = sorted({job.queue for job in jobs} - self._queue_names.keys())
         for number, name in enumerate(undefined):
             is_usable = name.replace("-", "").replace("_", "").isalnum() and name != names.ROOT_QUEUE
             own = self._queue_names[name] = name if is_usable else f"replay.{number}"
-            deserved = self._restated({names.GPU: max(left, 0) // len(undefined)})
+            deserved: ResourceList = {names.GPU: max(left, 0) // len(undefined)}
             yield Queue(ObjectMeta(name=own), QueueSpec(deserved=deserved))
-
-    def _restated(self, amounts: ResourceList) -> ResourceList:
-        if not (self._shared and names.GPU in amounts):
-            return amounts
-        others = {name: amount for name, amount in amounts.items() if name != names.GPU}
-        return others | {_SHARED.resource_memory_name: _gpus_of(amounts) * WHOLE}
 
     def _limits(self, needs: Needs) -> ResourceList:
         limits = self._request(needs, 1)

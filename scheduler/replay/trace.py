@@ -48,6 +48,7 @@ class TraceJob:
     queue: str = names.DEFAULT_QUEUE
     namespace: str = "default"
     priority: int = 0
+    user: str = ""
 
     @property
     def gpus(self) -> int:

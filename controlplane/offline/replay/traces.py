@@ -16,11 +16,11 @@ log = logging.getLogger(__name__)
 MAX_CPUS = 100_000
 MAX_GIB = 1_000_000
 MAX_PRIORITY = 1_000_000_000
-#: Of queues, of namespaces and of priorities.
+#: Of queues, of namespaces, of priorities and of users.
 MAX_DISTINCT = 10_000
 PLAIN = (
     *("name", "submitted", "duration", "gpus", "pods", "cpus", "memory_gib"),
-    *("gpu_model", "queue", "namespace", "priority"),
+    *("gpu_model", "queue", "namespace", "priority", "user"),
 )
 ALIBABA = (
     *("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec", "qos", "pod_phase"),
@@ -76,7 +76,7 @@ def alibaba_host(row: TraceRow) -> tuple[int, int]:
 
 
 def _check_whole(path: Path, jobs: list[TraceJob]) -> None:
-    for column in ("queue", "namespace", "priority"):
+    for column in ("queue", "namespace", "priority", "user"):
         values = sorted({str(getattr(job, column)) for job in jobs}, key=lambda each: (each.casefold(), each))
         if len(values) > MAX_DISTINCT:
             raise InputError(f"{path}: {column} has more than {MAX_DISTINCT:,} values, which is the limit")
@@ -108,6 +108,7 @@ def _plain_job(row: TraceRow, timed: bool) -> TraceJob:
         queue=row.text("queue", names.DEFAULT_QUEUE),
         namespace=row.text("namespace", "default"),
         priority=row.count("priority", MAX_PRIORITY, default=0, least=-MAX_PRIORITY),
+        user=row.text("user", ""),
     )
 
 

@@ -14,12 +14,14 @@ from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import Amounts, excess, on_nodes, total_of
+from scheduler.manifests.gpus import ONE, as_requested, parts_in
 from scheduler.placement.gang import Gang, pending_in_order
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.topology.apart import peers_of, terms_of
-from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit
+from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit, UserLimit
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
+from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.tasks import Status, Task
 
 #: Beyond one for each pod, so many of the emptiest nodes are looked at.
@@ -32,13 +34,19 @@ def holding_quota(session: Session, job: Job, reason: OverLimit) -> list[Job]:
     queues = [
         key
         for key in state.charges.holders
-        if not isinstance(reason, QueueLimit) or reason.queue in state.queues.path(key)
+        if not isinstance(reason, QueueLimit | UserLimit) or reason.queue in state.queues.path(key)
     ]
     others = [each for key in queues for each in state.charges.holders[key].values() if each is not job]
     if isinstance(reason, NamespaceQuota):
         others = [each for each in others if each.namespace == job.namespace]
-    held = {each: _counted(each, job.admitted or not isinstance(reason, QueueLimit)) for each in others}
-    lack = {each.resource.removeprefix("requests.").removeprefix("limits."): each.over for each in reason.shortfalls}
+    elif isinstance(reason, UserLimit):
+        others = [each for each in others if each.user == job.user]
+    record = state.queues.records.get(reason.queue) if isinstance(reason, QueueLimit | UserLimit) else None
+    held = {each: _counted(each, job.admitted or not record, record) for each in others}
+    lack = {
+        each.resource.removeprefix("requests.").removeprefix("limits."): each.thousandths_over
+        for each in reason.shortfalls
+    }
     chosen = []
     while lack:
         resource = next(iter(lack))
@@ -76,9 +84,11 @@ def repelling(session: Session, job: Job) -> list[Job]:
     return sorted((each for each in peers if each.allocated), key=lambda each: (each.count(Status.BOUND), each.key))
 
 
-def _counted(job: Job, with_elastic: bool) -> Amounts:
+def _counted(job: Job, with_elastic: bool, queue: QueueRecord | None) -> Amounts:
+    """In thousandths of every unit. Only a queue counts parts of GPUs towards whole ones."""
     usage = job.usage()
-    return excess(total_of((usage.allocated, usage.inqueue)), {} if with_elastic else usage.elastic)
+    held = excess(total_of((usage.allocated, usage.inqueue)), {} if with_elastic else as_requested(usage.elastic))
+    return total_of(({key: ONE * amount for key, amount in held.items()}, parts_in(held, queue.named) if queue else {}))
 
 
 def _likeliest_nodes(session: Session, job: Job, gang: Gang, domain: str) -> list[int]:

@@ -14,11 +14,12 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.kubernetes.pod import REQUIRED
 from scheduler.manifests.merging import merged
-from scheduler.manifests.meta import Json
+from scheduler.manifests.meta import Json, Requirement
 from scheduler.queues.references import IN_NAMESPACE, is_namespaced
 from scheduler.reasons.base import counted
 from scheduler.reasons.redaction import Harmless, LabelText, Naming, QueueName
 from scheduler.state.jobs import Job
+from scheduler.state.shapes import NodeRules
 
 
 def _own(change: Change, message: str, patches: list[Patch], *, resubmits: bool) -> Step | None:
@@ -146,6 +147,13 @@ class Tolerate(Change):
         toleration = {"key": taint.key, **how, "effect": taint.effect}
         patches = edit_pods(world, job, lambda spec: {"tolerations": [*(spec.get("tolerations") or ()), toleration]})
         return _own(self, f"Tolerate the taint {shown.text}.", patches, resubmits=bool(job.owner))
+
+
+def asked_labels(rules: NodeRules) -> list[Requirement]:
+    """Those that the node selector and the required node affinity ask a node to have."""
+    terms = rules.affinity.required.node_selector_terms if rules.affinity.required else ()
+    among = (each for term in terms for each in term.match_expressions if each.operator == "In")
+    return [each for each in (*rules.selector, *among) if each.values]
 
 
 @dataclass(frozen=True)

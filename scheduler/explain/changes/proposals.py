@@ -20,7 +20,9 @@ from scheduler.explain.changes.job import (
     Resume,
     Tolerate,
     UseQueue,
+    asked_labels,
 )
+from scheduler.explain.changes.models import other_models
 from scheduler.explain.changes.quota import (
     CreateQueue,
     LowerGuarantee,
@@ -29,15 +31,18 @@ from scheduler.explain.changes.quota import (
     RaiseGroupLimit,
     RaiseLimit,
     RaiseResourceQuota,
+    RaiseUserLimit,
 )
 from scheduler.explain.changes.room import AddNodes, Uncordon, WaitForJobs
 from scheduler.explain.outcomes import ref_of
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
+from scheduler.manifests.gpus import folded, is_model
 from scheduler.manifests.names import DRAIN_TAINT, ROOT_QUEUE
 from scheduler.manifests.selectors import tolerates
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
+from scheduler.placement.models import admission_needs
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason, access, gang, life, nodes, queue, topology
 from scheduler.reasons.causes import CauseCode
@@ -95,12 +100,17 @@ class Proposer:
     def _for_limit(self, reason: queue.OverLimit) -> Iterator[Change]:
         short, kinds = reason.shortfalls, {each.limited_by for each in reason.shortfalls}
         totals = tuple((each.resource, each.limit + each.over) for each in short if each.limited_by == "capability")
+        if any(is_model(each.resource) for each in short):
+            yield from other_models(self._session, self._job, self._shapes)[:FEW]
         if isinstance(reason, queue.NamespaceQuota):
             yield RaiseResourceQuota(reason.quota, totals)
         elif isinstance(reason, queue.QueueLimit):
             yield from [RaiseLimit(reason.queue, totals)] if totals else ()
             yield from self._other_queues() if kinds != {"cluster"} else ()
             yield from self._lower_guarantees(reason)
+        elif isinstance(reason, queue.UserLimit):
+            yield RaiseUserLimit(reason.queue, totals)
+            yield from self._other_queues()
         if not reason.permanent:
             yield from self._wait_for(blockers.holding_quota(self._session, self._job, reason))
         yield from self._lower_minimum(min(self._job.min_member * each.free // max(1, each.needs) for each in short))
@@ -116,6 +126,7 @@ class Proposer:
             above = next(each for each in self._state.network.fabric.tiers if each.number > reason.tier)
             yield AllowTier(above.number, above.name if self._names_its_tier() else "", subgroups=bool(reason.subgroup))
         if codes & {CauseCode.NODE_SELECTOR, CauseCode.NODE_AFFINITY}:
+            yield from other_models(self._session, self._job, shapes)[:FEW]
             yield from self._fix_selectors(shapes)
         if CauseCode.TAINT in codes:
             yield from self._tolerate(shapes)
@@ -155,7 +166,8 @@ class Proposer:
 
     def _other_queues(self) -> Iterator[Change]:
         """Those with room for it, first the ones in which its namespace has work already."""
-        tree, accounts, needs = self._state.queues, self._state.charges.by_namespace, self._job.still_needs()
+        tree, accounts = self._state.queues, self._state.charges.by_namespace
+        needs = admission_needs(self._session, self._job)
         keys = sorted(self._usable_queues(), key=lambda key: (self._job.namespace not in accounts.get(key, ()), key))
         found = 0
         for key in keys:
@@ -183,9 +195,14 @@ class Proposer:
     def _raise_deserved(self) -> Iterator[Change]:
         config, job = self._session.config, self._job
         if config.setup_of("capacity") and any(isinstance(each, Evicting) and each.reclaims for each in config.actions):
-            needs, held = job.still_needs() or job.unbound, self._state.queues.own(job.queue).allocated
-            scarce = list(filter(is_gpu, needs)) or [name for name in needs if name != PODS]
-            yield RaiseDeserved(job.queue, tuple((name, held.get(name, 0) + needs[name]) for name in scarce[:1]))
+            tree, needs = self._state.queues, admission_needs(self._session, job) or job.unbound
+            record = tree.records[job.queue]
+            asked, after = (
+                folded(each, record.named) for each in (needs, total_of((needs, tree.own(job.queue).allocated)))
+            )
+            scarce = list(filter(is_gpu, asked)) or [name for name in asked if name != PODS]
+            models = (name for name in asked if is_model(name) and after[name] > record.deserved.get(name, math.inf))
+            yield RaiseDeserved(job.queue, tuple((name, math.ceil(after[name])) for name in (*scarce[:1], *models)))
 
     def _raise_group_limits(self, shape: Shape, pods: int) -> Iterator[Change]:
         """By what the whole job lacks there, or by its pods that found no place if that is less."""
@@ -209,12 +226,7 @@ class Proposer:
     def _fix_selectors(self, shapes: Sequence[Shape]) -> Iterator[Change]:
         labels = self._state.nodes.labels
         for rules in dict.fromkeys(shape.rules for shape in shapes):
-            terms = rules.affinity.required.node_selector_terms if rules.affinity.required else ()
-            asked = [
-                *rules.selector,
-                *(each for term in terms for each in term.match_expressions if each.operator == "In"),
-            ]
-            for requirement in [each for each in asked if each.values][: 2 * FEW]:
+            for requirement in asked_labels(rules)[: 2 * FEW]:
                 key, value = label = requirement.key, requirement.values[0]
                 meant = []
                 if labels.values_of(key).isdisjoint(requirement.values):

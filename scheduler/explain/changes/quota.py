@@ -10,6 +10,7 @@ from scheduler.explain.changes.base import Change, merge
 from scheduler.explain.world import World
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, excess, format_amounts, is_gpu, total_of
+from scheduler.manifests.names import USER_CAPABILITY
 from scheduler.manifests.quantity import to_text
 from scheduler.plugins.nodegroup.book import LIMITS
 from scheduler.queues.references import is_namespaced
@@ -116,6 +117,17 @@ class RaiseGroupLimit(_Raise):
         patch = merge(queue, {"metadata": {"annotations": {LIMITS: json.dumps(limits)}}})
         message = f"Raise the limit of queue {shown.name} in node group {shown.group} {self._by(dict(self.was))}"
         return shown._step(message, [patch])
+
+
+@dataclass(frozen=True)
+class RaiseUserLimit(_Raise):
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
+        queue = world.state.queues.records[self.name]
+        if isinstance(old := queue.user_capability, str) or not excess(dict(self.totals), old):
+            return None
+        limits = json.dumps(format_amounts(old | dict(self.totals)))
+        patch = merge(queue.manifest, {"metadata": {"annotations": {USER_CAPABILITY: limits}}})
+        return shown._step(f"Raise the limit for each user of queue {shown.name} {self._by(old)}", [patch])
 
 
 @dataclass(frozen=True)

@@ -80,3 +80,9 @@ def test_fairness(asked, held, index):
     asked, held = (Counter(dict(zip("ab", each, strict=True))) for each in (asked, held))
 
     assert fairness(asked, held, 16) == index
+
+
+def test_users_take_turns():
+    sweep = [job(f"sweep{i}", 0, 100, user="user-a") for i in range(6)]
+
+    assert times(played(*sweep, job("single", 50, 10, user="user-b")))["single"] == (100, 110)

@@ -1,0 +1,148 @@
+"""Quota by model, under the built-in config."""
+
+import pytest
+
+from scheduler.engine.config import default_config
+from scheduler.engine.live import Engine
+from scheduler.engine.settle import settle
+from scheduler.explain.answers import Patch
+from scheduler.explain.explanation import explain
+from scheduler.explain.what_if import what_if
+from scheduler.explain.world import World
+from tests.support.builders import (
+    GPU,
+    NOW,
+    cluster,
+    flatten,
+    gang,
+    node,
+    per_job,
+    placed,
+    queue,
+    typed,
+    volcano_job,
+    why,
+)
+from tests.support.mixed_gpus import model_key, of_model
+
+H100, A100 = model_key("H100"), model_key("A100")
+ON_H100 = {"nodeSelector": of_model("H100")}
+FLEET = [node(f"{model[0].lower()}{i}", labels=of_model(model)) for model in ("H100", "A100") for i in range(2)]
+
+
+def settled(*objects):
+    return settle(cluster(*objects), default_config(), NOW)
+
+
+def world_of(*objects):
+    return World(map(typed, flatten(objects)), default_config(), NOW)
+
+
+def remedies(*objects):
+    world = world_of(*objects)
+    return [each.message for each in explain(world, world.find("default", "j")).remedies]
+
+
+def test_a_job_that_takes_any_model_passes_over_one_that_is_used_up():
+    lab = [queue("lab", capability={H100: 8}), gang("first", gpus=8, queue="lab", on=["h0"])]
+
+    plan = settled(FLEET, lab, gang("pinned", gpus=8, queue="lab", **ON_H100), gang("any", 2, gpus=8, queue="lab"))
+
+    assert placed(plan) == {"any-0": "a0", "any-1": "a1"}
+    assert f"needs 8 {H100}; limit 8, allocated 8" in why(plan, "pinned")
+
+
+def test_a_parents_limit_on_a_model_holds_for_its_children_together():
+    tree = [queue("lab", capability={H100: 12}), queue("a", parent="lab"), queue("b", parent="lab")]
+
+    plan = settled(FLEET, tree, [gang(each, 8, minimum=1, gpus=1, queue=each, **ON_H100) for each in "ab"])
+
+    assert len(plan.bindings) == 12
+
+
+@pytest.mark.parametrize(("deserved", "first"), [(H100, "h"), (A100, "a")])
+def test_it_goes_first_where_its_queue_is_within_its_share(deserved, first):
+    plan = settled(FLEET, queue("lab", deserved={deserved: 8}), gang("j", gpus=4, queue="lab"))
+
+    assert placed(plan)["j-0"][0] == first
+
+
+def test_a_gang_stays_on_one_model_if_one_can_hold_it():
+    plan = settled(FLEET, gang("other", gpus=1, on=["a0"]), gang("j", 4, gpus=4))
+
+    assert set(placed(plan).values()) == {"h0", "h1"}
+
+
+def test_a_gang_that_no_model_could_hold_spans_them_within_their_limits():
+    plan = settled(FLEET, queue("lab", capability={H100: 8}), gang("j", 3, gpus=8, queue="lab"))
+
+    assert sorted(host[0] for host in placed(plan).values()) == ["a", "a", "h"]
+
+
+def test_a_model_is_reclaimed_from_whoever_borrowed_that_model():
+    queues = [queue("lab", deserved={H100: 8}), queue("other", deserved={A100: 16, H100: 8})]
+    running = [gang(f"on-{host}", gpus=8, queue="other", on=[host]) for host in ("h0", "h1", "a0", "a1")]
+
+    plan = settled(FLEET, queues, running, gang("j", gpus=8, queue="lab"))
+
+    assert [each.node[0] for each in plan.evictions] == ["h"]
+    assert per_job(plan.bindings) == {"j": 1}
+
+
+def test_a_guarantee_keeps_that_model_free():
+    plan = settled(FLEET, queue("lab", guarantee={H100: 12}, deserved={H100: 12}), gang("j", 32, minimum=1, gpus=1))
+
+    assert sorted(host[0] for host in placed(plan).values()) == ["a"] * 16 + ["h"] * 4
+
+
+def test_a_relabelled_node_moves_its_charge_and_evicts_nobody():
+    engine = Engine(default_config())
+    queues = [queue("root"), queue("lab", parent="root", capability={A100: 2, H100: 8})]
+    for each in flatten([FLEET, queues, gang("j", gpus=8, queue="lab", on=["h0"])]):
+        engine.put(typed(each))
+    engine.session(NOW)
+    assert engine.changes().queues["lab"].gpus == {"H100": 8000}
+
+    engine.put(typed(node("h0", labels=of_model("A100"))))
+
+    assert engine.session(NOW + 1).evictions == []
+    changes = engine.changes()
+    assert changes.queues["lab"].gpus == changes.jobs["default/j"].gpus == {"A100": 8000}
+    assert changes.holdings["uid-j-0"].model == "A100"
+
+
+def test_a_model_that_no_node_has_stops_no_queue():
+    plan = settled(
+        FLEET, queue("lab", capability={model_key("B200"): 8}), gang("j", gpus=8, queue="lab"), gang("k", gpus=8)
+    )
+
+    assert per_job(plan.bindings) == {"j": 1, "k": 1}
+
+
+def test_another_model_is_a_way_out_of_a_models_limit():
+    lab = [queue("lab", capability={H100: 8, A100: 12}), gang("first", gpus=8, queue="lab", on=["h0"])]
+    job = volcano_job("j", gpus=4, queue="lab")
+    job["spec"]["tasks"][0]["template"]["spec"] |= ON_H100
+
+    assert remedies(FLEET, lab, job) == [
+        "Use A100 GPUs, of which you have 12 free, instead of H100, if the job can.",
+        "Use queue default instead.",
+        "Wait for job default/first to end.",
+        f"Raise the capability of queue lab by 4 {H100} (to 12).",
+    ]
+
+
+def test_and_out_of_a_model_that_is_all_in_use():
+    running = [gang("first", 2, gpus=8, on=["h0", "h1"]), gang("second", gpus=3, on=["a0"])]
+
+    found = remedies(FLEET, running, gang("j", gpus=4, **ON_H100))
+
+    assert found[0] == "Use A100 GPUs, of which you have 13 free, instead of H100, if the job can."
+
+
+def test_what_if_a_models_limit_were_raised():
+    world = world_of(FLEET, queue("lab", capability={H100: 4, GPU: 32}), gang("j", gpus=8, queue="lab", **ON_H100))
+
+    effects = what_if(world, [Patch("Queue", "", "lab", merge={"spec": {"capability": {H100: "8"}}})])
+
+    assert [(each.name, each.gpus) for each in effects.starts] == [("j", 8)]
