@@ -122,6 +122,13 @@ class MixedGpus:
     def running(self):
         return [each for each in self.all("Pod") if each["spec"]["nodeName"]]
 
+    def lacking_one_pod(self):
+        """The waiting pods of jobs whose minimum is one, with their groups and forms."""
+        for each in self.all("Pod"):
+            job = self.objects["PodGroup", _group_of(each)]
+            if not each["spec"]["nodeName"] and job["spec"]["minMember"] == 1:
+                yield each, job, self._forms[each["metadata"]["name"]]
+
     def held(self, *by):
         """Thousandths, by a tuple of any of "queue", "user", "model", "node", "job" and "form"."""
         sums = Counter()

@@ -4,27 +4,56 @@ import json
 
 from scheduler.manifests import names
 from tests.support.builders import GPU
-from tests.support.mixed_gpus import FORMS, MixedGpus
+from tests.support.mixed_gpus import FORMS, USERS, MixedGpus
 
+WHOLE = {"h0": 4, "h1": 4, "a0": 4, "plain": 2}
 BELOW = {"root": ("red", "blue", "green"), "lab": ("red", "blue")}
+
+
+def is_within(own, queue):
+    return own in BELOW.get(queue, [queue])
 
 
 def held_in(mixed, queue, key, user=None):
     return sum(
         amount
         for (own, model, whose), amount in mixed.held("queue", "model", "user").items()
-        if own in BELOW.get(queue, [queue]) and key in (GPU, names.MODEL_KEY + model) and user in (None, whose)
+        if is_within(own, queue) and key in (GPU, names.MODEL_KEY + model) and user in (None, whose)
     )
+
+
+def limits_of(queue, users):
+    """Each with the user that it is for, if any."""
+    for_each = json.loads((queue["metadata"]["annotations"] or {}).get(names.USER_CAPABILITY, "{}"))
+    yield from ((key, 1000 * most, None) for key, most in queue["spec"].get("capability", {}).items())
+    yield from ((key, 1000 * most, user) for key, most in for_each.items() for user in users)
 
 
 def check_limits(mixed):
     for each in mixed.all("Queue"):
-        name = each["metadata"]["name"]
-        for key, most in each["spec"].get("capability", {}).items():
-            assert held_in(mixed, name, key) <= 1000 * most, (name, key)
-        for key, most in json.loads((each["metadata"]["annotations"] or {}).get(names.USER_CAPABILITY, "{}")).items():
-            for (user,) in mixed.held("user"):
-                assert held_in(mixed, name, key, user) <= 1000 * most, (name, key, user)
+        for key, most, user in limits_of(each, USERS):
+            assert held_in(mixed, each["metadata"]["name"], key, user) <= most, (each["metadata"]["name"], key, user)
+
+
+def check_no_idle_room(mixed):
+    """No job waits for one pod, of whole GPUs or a claim, that a node and all its limits have room for."""
+    for pod, job, form in mixed.lacking_one_pod():
+        own, user = job["spec"]["queue"], job["metadata"].get("annotations", {}).get(names.USER, "")
+        above = [each for each in mixed.all("Queue") if is_within(own, each["metadata"]["name"])]
+        size, hosts = FORMS[form][1], {"one": WHOLE, "two": WHOLE, "claimed": {"dra": 3}}.get(form, {})
+        for host, cards in hosts.items():
+            labels = mixed.objects["Node", host]["metadata"]["labels"]
+            keys = GPU, names.MODEL_KEY + labels.get(names.GPU_MODEL, "")
+            assert not (
+                labels.items() >= pod["spec"]["nodeSelector"].items()
+                and mixed.held("node")[host,] + size <= 1000 * cards
+                and all(
+                    held_in(mixed, each["metadata"]["name"], key, whose) + size <= most
+                    for each in above
+                    for key, most, whose in limits_of(each, [user])
+                    if key in keys
+                )
+            ), (pod["metadata"]["name"], host, mixed.reports.jobs["default/" + job["metadata"]["name"]].reasons)
 
 
 def check_reports(mixed):
@@ -49,6 +78,7 @@ def play(seed):
     for _ in range(20):
         mixed.come_to_rest()
         check_limits(mixed)
+        check_no_idle_room(mixed)
         check_reports(mixed)
         forms |= {form for (form,) in mixed.held("form")}
         mixed.step()
