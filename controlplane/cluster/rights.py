@@ -153,6 +153,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
             names=["pumice-drains", "pumice-running-jobs", "pumice-bound-pods"],
         ),
         *_may("hold pods to their tenant's quota", "get list", kinds.POD),
+        *_may("hold pods to their tenant's quota", "get", kinds.NODE),
         *_may("hold pods to their tenant's quota", "create", kinds.LEASE, place="secret"),
         *_may(
             "hold pods to their tenant's quota", "get patch", kinds.LEASE, names=["pumice-admission"], place="secret"

@@ -83,9 +83,9 @@ class QuotaFields(LimitsForm):
         label="Parent queue", required=False, widget=forms.Select, help_text="Its limits hold for this quota too."
     )
     only_named_models = forms.BooleanField(
-        label="Allow no model whose row is empty",
+        label="If only models have a capability, allow no others",
         required=False,
-        help_text="If some models are given a capability and GPUs are not, the empty ones are saved with 0.",
+        help_text="Models whose rows are empty are then saved with a capability of 0.",
     )
     columns = COLUMNS
 

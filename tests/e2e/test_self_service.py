@@ -8,20 +8,23 @@ from playwright.sync_api import expect
 
 from controlplane.sandbox import Sandbox
 from scheduler.manifests.kinds import NODE
+from scheduler.manifests.names import GPU_MODEL
 from tests.support.browser import browser_page
-from tests.support.builders import nodes
+from tests.support.builders import node
 from tests.support.cast import PASSWORD
 from tests.support.processes import PUMICE, Process
 from tests.support.tools import free_port
 
 pytestmark = pytest.mark.real
 
+H100, A100 = "NVIDIA-H100-80GB-HBM3", "NVIDIA-A100-SXM4-80GB"
+
 
 @pytest.fixture
 def sign_in_link(tmp_path):
     with closing(Sandbox(tmp_path / "data" / "sandbox")) as cluster:
-        for node in nodes(2, gpus=8):
-            cluster.create(NODE, node)
+        for name, model in (("h100", H100), ("a100", A100)):
+            cluster.create(NODE, node(name, gpus=8, labels={GPU_MODEL: model}))
     with Process([*PUMICE, "up", "--data-dir", tmp_path / "data", "--port", free_port()], tmp_path / "up.log") as up:
         up.until(lambda: "/sign-in/" in up.output)
         yield re.search(r"http://\S+/sign-in/\S+", up.output)[0]
@@ -97,3 +100,46 @@ def test_a_team_is_onboarded_hits_its_quota_is_given_more_and_its_job_starts(sig
         arrives(owner.locator("#job-heading"), "Running")
         press(owner, "Audit", "link")
         expect(owner.locator("#audit")).to_contain_text("capability.nvidia.com/gpu: 4 → 8")
+
+
+def test_an_owner_asks_for_more_h100s_is_approved_and_the_job_starts_on_them(sign_in_link):
+    with browser_page() as (admin, complaints):
+        owner = admin.context.browser.new_context().new_page()
+        owner.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+
+        admin.goto(sign_in_link)
+        press(admin, "Sign in without a password")
+        press(admin, "Tenants", "link")
+        press(admin, "Onboard a team", "link")
+        fill(admin, {"Name": "optics", "Display name": "Optics", f"Capability of {H100}": "4"})
+        press(admin, "Onboard team")
+        owner.goto(admin.get_by_label("Invitation link").input_value())
+        fill(owner, {"Username": "optics-lead", "Password": PASSWORD, "Password again": PASSWORD})
+        press(owner, "Create account and join")
+
+        press(owner, "Submit job", "link")
+        expect(owner.get_by_label("GPU model").get_by_role("option")).to_have_text(["Any", A100, H100])
+        owner.get_by_label("GPU model").select_option(H100)
+        fill(owner, {"Name": "train", "Image": "busybox", "Replicas": "2", "GPUs": "4"})
+        press(owner, "Submit job")
+        arrives(owner.locator("#why"), "Queue quota")
+        expect(owner.locator("#why")).to_contain_text(H100)
+
+        press(owner, "Ask for more quota", "link")
+        expect(owner.get_by_label(f"Capability of {H100}")).to_have_value("8")
+        expect(owner.get_by_label(f"Capability of {A100}")).to_have_accessible_description("Now: 0")
+        fill(owner, {"Reason": "One whole node for the first model."})
+        press(owner, "Send request")
+
+        press(admin, "Go to Optics", "link")
+        press(admin, "Decide", "link")
+        expect(admin.locator("#effect").get_by_role("row", name=H100)).to_contain_text("4 → 8")
+        press(admin, "Approve")
+
+        arrives(owner.locator("#decision"), "Approved by admin")
+        press(owner, "Jobs", "link")
+        press(owner, "train", "link")
+        arrives(owner.locator("#job-heading"), "Running")
+        expect(owner.locator("#pods").get_by_role("row").filter(has_text="h100")).to_have_count(2, timeout=30_000)
+        press(owner, "Audit", "link")
+        expect(owner.locator("#audit")).to_contain_text(f"capability of {H100}: 4 → 8")

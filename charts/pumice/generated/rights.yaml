@@ -278,6 +278,9 @@ admission:
   - apiGroups: ['']
     resources: [pods]
     verbs: [get, list]
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [get]
   secret:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from controlplane.cluster.scope import current_scope
 from scheduler.manifests.amounts import Amounts, add_to, gpus_in, is_plentiful, parse_amounts, pod_request, total_of
+from scheduler.manifests.gpus import Holding, is_model
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError, object_key
 from scheduler.manifests.names import GROUP_NAME
@@ -18,6 +19,10 @@ from scheduler.state.queues.tree import QueueRecord
 class Charge(NamedTuple):
     queue: str
     request: Amounts
+
+    def on(self, model: str) -> "Charge":
+        """With its GPUs charged to their model too."""
+        return Charge(self.queue, self.request | Holding.of(self.request, {}, model).request)
 
 
 def is_foreign(pod: Pod) -> bool:
@@ -39,6 +44,10 @@ def charge_of(pod: Pod, groups: Mapping[str, PodGroup], directory: Directory) ->
         if queue in directory.all and tenancy.may_use(namespace, directory.path(queue)):
             return Charge(queue, request)
     return default
+
+
+def limits_models(queue: str, directory: Directory) -> bool:
+    return any(is_model(name) for key in directory.path(queue) for name in _capability(directory, key))
 
 
 def shortfall(wanted: Charge, held: Iterable[Charge], directory: Directory) -> str:

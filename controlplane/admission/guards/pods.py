@@ -3,16 +3,20 @@
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
 
-from controlplane.admission.guards.pod_quota import Charge, charge_of, is_foreign, shortfall
+from controlplane.admission.guards.pod_quota import Charge, charge_of, is_foreign, limits_models, shortfall
 from controlplane.admission.lookups import Lookups
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
+from scheduler.manifests.amounts import gpus_in
 from scheduler.manifests.codec import read
-from scheduler.manifests.kinds import LEASE, POD
+from scheduler.manifests.gpus import model_of
+from scheduler.manifests.kinds import LEASE, NODE, POD
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json
 
@@ -41,6 +45,7 @@ class PodGuard:
     def review(self, kind: str, document: Json, *, dry_run: bool = False) -> None:
         """Of a new Pod or Binding. Raises Refused, or another ClusterError if the cluster cannot be read."""
         meta, is_bind = document.get("metadata") or {}, kind != POD.name
+        target = (document.get("target") or {}).get("name", "") if is_bind else ""
         if is_bind:
             try:
                 document = self._cluster.get(POD, meta.get("namespace", ""), meta.get("name", ""))
@@ -50,15 +55,16 @@ class PodGuard:
             raise Refused(422, f"Pod {meta.get('name')} cannot be read, so its quota cannot be checked")
         if not (is_bind or pod.spec.node_name or is_foreign(pod)):
             return
+        model_on = cache(self._model_on)
         deadline = time.monotonic() + PATIENCE_S
         while time.monotonic() < deadline:
             with self._locks[pod.metadata.namespace], suppress(Conflict):
-                if self._admit(pod, is_bind=is_bind, dry_run=dry_run):
+                if self._admit(pod, target, model_on, is_bind=is_bind, dry_run=dry_run):
                     return
             time.sleep(LOOK_EVERY_S)
         raise Refused(409, f"Pod {pod.metadata.name}: other new pods are taking the tenant's quota; try again")
 
-    def _admit(self, pod: Pod, *, is_bind: bool, dry_run: bool) -> bool:
+    def _admit(self, pod: Pod, target: str, model_on: Callable[[str], str], *, is_bind: bool, dry_run: bool) -> bool:
         """False while only promises are in its way: each is about to come true or lapse."""
         directory = self._lookups.directory()
         tenancy = directory.tenancy
@@ -68,6 +74,15 @@ class PodGuard:
         groups = {group.key: group for each in namespaces for group in self._lookups.groups(each)}
         if not (wanted := charge_of(pod, groups, directory)):
             return True
+        by_model = gpus_in(wanted.request) and limits_models(wanted.queue, directory)
+
+        def with_model(charge: Charge, of: Pod, node: str) -> Charge:
+            """A pod that has no node yet, and names no model, is judged by model when it is bound."""
+            if not (by_model and gpus_in(charge.request)):
+                return charge
+            return charge.on(model_on(node) if node else model_of(of.spec.node_selector))
+
+        wanted = with_model(wanted, pod, target or pod.spec.node_name)
         # Read before the pods, so that one which is in neither has changed the Lease's version.
         version, promises = self._promises()
         held: list[Charge] = []
@@ -78,7 +93,7 @@ class PodGuard:
             holds = other.spec.node_name or (is_foreign(other) and not is_bind)
             counts = holds and other.key != pod.key and not (other.ended or other.metadata.deletion_timestamp)
             if counts and (charge := charge_of(other, groups, directory)):
-                held.append(charge)
+                held.append(with_model(charge, other, other.spec.node_name))
         if problem := shortfall(wanted, held, directory):
             advice = "With schedulerName volcano and no nodeName, it would wait for quota instead"
             raise Refused(403, f"Pod {pod.metadata.name}: {problem}. {advice}")
@@ -88,6 +103,12 @@ class PodGuard:
         if not dry_run:
             self._store(version, promises | {pod.key: _Promise(time.time() + PROMISE_S, is_bind, wanted)})
         return True
+
+    def _model_on(self, node: str) -> str:
+        try:
+            return model_of(self._cluster.get(NODE, "", node)["metadata"].get("labels") or {})
+        except NotFound:
+            return ""
 
     def _promises(self) -> tuple[str, dict[str, _Promise]]:
         try:

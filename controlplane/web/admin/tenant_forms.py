@@ -29,7 +29,7 @@ class NameLinesField(forms.CharField):
 
 
 class AmountsForm(ServiceForm):
-    capability = AmountsField("The most that it may use.")
+    capability = AmountsField("The most that it may use. A GPU model that is not named has no limit of its own.")
     deserved = AmountsField("Its share; beyond this it borrows.")
     guarantee = AmountsField("Kept for it even when idle.")
 

@@ -12,8 +12,9 @@ from controlplane.cli import release
 from controlplane.cluster.port import ClusterError, Refused
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import NAMESPACE, POD, POD_GROUP, QUEUE, ROLE, ROLE_BINDING
-from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_COMMAND, GPU, GROUP_NAME, TENANT
+from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_COMMAND, GPU, GPU_MODEL, GROUP_NAME, MODEL_KEY, TENANT
 from tests.support.apiserver import ApiServer
+from tests.support.builders import node
 from tests.support.tools import find_tool, free_port
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang
@@ -57,6 +58,24 @@ def test_a_shared_quota_above_counts_and_is_not_named(sandbox):
 
     with pytest.raises(Refused, match="a quota above the tenant's"):
         Admission(sandbox).pods.review("Pod", pod("a"))
+
+
+def test_a_pod_is_held_to_the_quota_of_its_model(sandbox):
+    onboard(sandbox, capability={f"{MODEL_KEY}H100": 1})
+    for name in ("H100", "A100"):
+        sandbox.create(kinds.NODE, node(name.lower(), labels={GPU_MODEL: name}))
+    sandbox.create(POD, pod("running", nodeName="h100"))
+    sandbox.create(POD, pod("waiting"))
+    review = Admission(sandbox).pods.review
+
+    def refusals(model):
+        binding = {"metadata": {"namespace": "lab", "name": "waiting"}, "target": {"name": model.lower()}}
+        pods = pod("a", nodeName=model.lower()), pod("b", nodeSelector={GPU_MODEL: model})
+        writes = [("Binding", binding), *(("Pod", each) for each in pods)]
+        return [refusal(review, kind, document, dry_run=True) for kind, document in writes]
+
+    assert all("H100" in each and "the quota lab has 0" in each for each in refusals("H100"))
+    assert refusals("A100") == ["", "", ""]
 
 
 @pytest.mark.real
