@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from controlplane import selectors
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import ENDED_STATES, HyperNode, Job, Node, Queue
+from controlplane.db.mirror.models import ENDED_STATES, HyperNode, Job, Node, Queue, as_gpus
 from controlplane.db.tenants.models import Tenant
 from controlplane.selectors.hardware.topology import list_hypernodes, tier_label
 from controlplane.selectors.tenants import list_tenants
@@ -78,5 +78,5 @@ def _domain(domain: HyperNode) -> Hit:
 
 
 def _node(node: Node) -> Hit:
-    note = f"{node.gpus_free} of {node.gpus} GPUs free" if node.gpus else "no GPUs"
+    note = f"{as_gpus(node.thousandths_free)} of {as_gpus(node.thousandths)} GPUs free" if node.gpus else "no GPUs"
     return Hit(node.name, reverse("topology", query={"q": node.name}), note, node.state)

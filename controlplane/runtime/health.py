@@ -23,6 +23,8 @@ class Health:
     sessions: int
     binds_waiting: int
     problems: tuple[str, ...]
+    #: The names of those in its config, if they are known.
+    plugins: frozenset[str] | None = None
 
 
 class UnreadableObjects:

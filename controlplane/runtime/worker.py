@@ -194,6 +194,7 @@ class Runtime:
             sessions=sessions,
             binds_waiting=self.binds_waiting(),
             problems=tuple(self.problems()),
+            plugins=frozenset(each.plugin.name for each in self._config_file.config.plugins),
         )
 
     @property

@@ -8,7 +8,7 @@ from django.db.models import Count, Max, Min, Sum
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobState, Queue, Revision, SchedulerHealth, TrendSample
+from controlplane.db.mirror.models import Job, JobState, Queue, Revision, SchedulerHealth, TrendSample, as_gpus
 from controlplane.db.mirror.twins import once_each
 from controlplane.selectors.hardware.nodes import gpu_totals
 from controlplane.selectors.scope import sees_all, visible
@@ -49,9 +49,9 @@ def scheduler_health(*, actor: User) -> SchedulerHealth | None:
     return health
 
 
-def gpus_held(*, actor: User) -> int:
+def gpus_held(*, actor: User) -> float:
     """By the jobs that the actor can see."""
-    return int(visible(Job, actor).aggregate(held=Sum("gpus_held", default=0))["held"])
+    return as_gpus(visible(Job, actor).aggregate(held=Sum("thousandths", default=0))["held"])
 
 
 def trend(*, actor: User, hours: int = 24) -> list[TrendSample]:
@@ -64,7 +64,7 @@ def mirror_revision(*, actor: User) -> int:
     return visible(Revision, actor).values_list("number", flat=True).first() or 0
 
 
-def promised(actor: User, queues: Iterable[Queue]) -> dict[str, int]:
+def promised(actor: User, queues: Iterable[Queue]) -> dict[str, float]:
     """The cluster's GPUs, and how many of them the top-level queues among `queues` deserve and are guaranteed."""
     top = [each for each in queues if each.parent in ("", ROOT_QUEUE) and each.key != ROOT_QUEUE]
     return {

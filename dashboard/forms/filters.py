@@ -11,10 +11,9 @@ from django.forms.utils import flatatt
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from controlplane.db.mirror.models import NodeState
+from controlplane.db.mirror.models import GPU_STATES, NodeState
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
-from controlplane.selectors.hardware.nodes import GPU_STATES
 from controlplane.selectors.workloads.jobs import JOB_GROUPS
 
 #: Kubernetes allows no longer `namespace/name`.
@@ -83,6 +82,7 @@ class JobFilters(Filters):
     tenant = select_field("Tenant")
     queue = select_field("Queue")
     namespace = select_field("Namespace")
+    user = select_field("User")
     reason = select_field("Reason")
     state = carried_field(JOB_GROUPS)
     sort = carried_field(JOB_ORDERINGS)

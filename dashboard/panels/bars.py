@@ -37,14 +37,14 @@ class Bar:
 
 
 def stacked_bar(
-    parts: Mapping[str, int], *, scale: int, label: str = "", ticks: Mapping[str, int | None] | None = None
+    parts: Mapping[str, float], *, scale: float, label: str = "", ticks: Mapping[str, float | None] | None = None
 ) -> Bar:
     """Lays the parts end to end. Parts are cut off at `scale`; ticks beyond it, or unset, are left out."""
 
-    def percent(amount: int) -> str:
-        return f"{100 * amount / max(scale, 1):.2f}%"
+    def percent(amount: float) -> str:
+        return f"{100 * amount / (scale or 1):.2f}%"
 
-    marks, start = [], 0
+    marks, start = [], 0.0
     for kind, amount in parts.items():
         if (width := min(amount, scale - start)) > 0:
             marks.append(BarMark(kind, percent(start), percent(width)))

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import NamedTuple
 
 from django.urls import reverse
 
@@ -12,32 +13,46 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import Tenant
 from controlplane.selectors.sharing.queues import in_use_by_others
-from controlplane.selectors.sharing.standing import QueueShare
+from controlplane.selectors.sharing.standing import QueueShare, model_keys
 from controlplane.services.permissions import may_make_namespace_queue, may_own_namespace
+from dashboard.forms.base import resource_label
 from dashboard.panels.bars import Bar, stacked_bar
+from dashboard.panels.gpu_models import exact_text, short_models, totals_first
 from scheduler.manifests.amounts import CPU, MEMORY, is_gpu
-from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.names import MODEL_KEY, ROOT_QUEUE
 from scheduler.manifests.quantity import to_text
-from scheduler.reasons.base import scarcest_first
 
 MAX_INDENT = 8
 
 
-def extent_of(share: QueueShare) -> int:
+def extent_of(share: QueueShare) -> float:
     """How far its bar reaches. A capability beyond the effective limit would only squash the rest."""
-    ceiling = share.capability if share.effective is None else share.effective
+    ceiling = share.most
     if share.capability is None and not share.allocated + share.inqueue:
         # An unused `default` may have the whole cluster, which would squeeze its siblings' bars.
         ceiling = 0
     return max(share.allocated + share.inqueue, share.guarantee or 0, share.deserved or 0, ceiling or 0)
 
 
-def bar_of(share: QueueShare, resource: str, scale: int) -> Bar:
+def bar_of(share: QueueShare, resource: str, scale: float) -> Bar:
     parts = {"allocated": share.allocated - share.borrowed, "borrowed": share.borrowed, "inqueue": share.inqueue}
     ticks = {"deserved": share.deserved, "guarantee": share.guarantee, "capability": share.capability}
-    label = f"{to_text(resource, share.allocated)} {resource} allocated, {to_text(resource, share.inqueue)} inqueue"
-    label += f", {to_text(resource, share.borrowed)} borrowed" if share.borrowed else ""
+    label = f"{exact_text(resource, share.allocated)} {resource_label(resource)} allocated"
+    label += f", {to_text(resource, share.inqueue)} inqueue"
+    label += f", {exact_text(resource, share.borrowed)} borrowed" if share.borrowed else ""
     return stacked_bar(parts, scale=scale, ticks=ticks | {"limit": share.effective}, label=label)
+
+
+class ModelUse(NamedTuple):
+    key: str
+    #: The model's short name.
+    name: str
+    share: QueueShare
+
+    @property
+    def allowed(self) -> int | None:
+        """What its use is read against: its capability, or else what it deserves."""
+        return self.share.deserved if self.share.capability is None else self.share.capability
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +65,11 @@ class QueueRow:
     jobs: Counter[str]
     #: "" if the user may not edit it.
     edit_url: str
+    models: list[ModelUse]
+
+    @property
+    def url(self) -> str:
+        return queue_url("use", self.queue)
 
     @property
     def indents(self) -> range:
@@ -65,9 +85,17 @@ class QueueTable:
     resources: list[str]
     rows: list[QueueRow]
     #: How much of the resource the queues that the user cannot see hold. None if that is not shown.
-    in_use_by_others: int | None
+    in_use_by_others: float | None
     #: Where the user can make a NamespaceQueue, or "".
     new_url: str
+
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        return [(each, resource_label(each)) for each in self.resources]
+
+    @property
+    def label(self) -> str:
+        return resource_label(self.resource)
 
     @property
     def nested(self) -> bool:
@@ -112,7 +140,7 @@ def resources_of(queues: Sequence[Queue]) -> list[str]:
     for queue in queues:
         names.update(queue.capability, queue.deserved, queue.guarantee, queue.allocated, queue.pending)
         names.update(filter(is_gpu, queue.limit))
-    return sorted(names, key=scarcest_first)
+    return sorted(names, key=totals_first)
 
 
 def queue_rows(
@@ -124,13 +152,14 @@ def queue_rows(
     """Parents come before their children, and siblings share a scale."""
     quotas = {queue.key: QueueShare.of(queue, resource) for queue in queues}
     families: defaultdict[str, list[Queue]] = defaultdict(list)
-    scales: Counter[str] = Counter()
+    scales: defaultdict[str, float] = defaultdict(int)
     parents = {queue.key: _parent_of(queue, quotas) for queue in queues}
     for queue in queues:
         parent = parents[queue.key]
         families[parent].append(queue)
         scales[parent] = max(scales[parent], extent_of(quotas[queue.key]))
 
+    names = short_models({key.removeprefix(MODEL_KEY) for queue in queues for key in model_keys(queue)})
     rows: dict[str, QueueRow] = {}
     # Queues whose parents form a loop hang from no root; they follow the rest.
     stack = [(queue, 0) for queue in reversed([*families[""], *queues])]
@@ -141,7 +170,11 @@ def queue_rows(
         quota, children = quotas[queue.key], families[queue.key]
         bar = bar_of(quota, resource, scales[parents[queue.key]])
         edit_url = queue_url("edit", queue) if may_edit(queue) else ""
-        rows[queue.key] = QueueRow(queue, depth, bool(children), quota, bar, jobs.get(queue.key, Counter()), edit_url)
+        models = [
+            ModelUse(key, names[key.removeprefix(MODEL_KEY)], QueueShare.of(queue, key)) for key in model_keys(queue)
+        ]
+        counts = jobs.get(queue.key, Counter())
+        rows[queue.key] = QueueRow(queue, depth, bool(children), quota, bar, counts, edit_url, models)
         stack += [(child, depth + 1) for child in reversed(children)]
     return list(rows.values())
 

@@ -7,6 +7,7 @@ from controlplane.db.tenants.models import QuotaRequest
 from controlplane.selectors.sharing.standing import QueueShare, gpu_of
 from dashboard.forms.base import LIMITS, UNSET_LIMITS, resource_label
 from dashboard.panels.bars import Bar
+from dashboard.panels.gpu_models import totals_first
 from dashboard.panels.queue_tree import bar_of, extent_of
 from scheduler.manifests.amounts import is_gpu
 from scheduler.manifests.quantity import to_amount, to_text
@@ -34,7 +35,7 @@ class AskedAmount:
     step: str
 
 
-def meter(queue: Queue, resource: str, scale: int = 0) -> QuotaMeter:
+def meter(queue: Queue, resource: str, scale: float = 0) -> QuotaMeter:
     amounts = QueueShare.of(queue, resource)
     return QuotaMeter(
         resource, resource_label(resource), amounts, bar_of(amounts, resource, scale or extent_of(amounts))
@@ -44,7 +45,7 @@ def meter(queue: Queue, resource: str, scale: int = 0) -> QuotaMeter:
 def meters(queue: Queue) -> list[QuotaMeter]:
     """GPUs, and whatever else the quota sets."""
     named = {*queue.guarantee, *queue.deserved, *queue.capability, *filter(is_gpu, queue.allocated), gpu_of(queue)}
-    return [meter(queue, resource) for resource in sorted(named, key=scarcest_first)]
+    return [meter(queue, resource) for resource in sorted(named, key=totals_first)]
 
 
 def asks(request: QuotaRequest, queue: Queue | None = None) -> list[AskedAmount]:

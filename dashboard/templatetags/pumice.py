@@ -25,12 +25,14 @@ from controlplane.services.workloads import jobs
 from dashboard.forms.base import resource_label
 from dashboard.navigation import current_link, links_for
 from dashboard.panels.bars import stacked_bar
+from dashboard.panels.gpu_models import exact_text, gpus_text, models_text
 from dashboard.panels.why import ReasonPanel
 from dashboard.theme import THEMES, theme_of
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import amounts_text
 
 register = template.Library()
+register.filter("models", models_text)
 register.filter("amounts", amounts_text)
 register.filter("resource_label", resource_label)
 
@@ -131,8 +133,14 @@ def quota_to_raise(user: User, why: ReasonPanel) -> Quota | None:
 
 
 @register.filter
-def number(count: int) -> str:
-    return f"{count:,}"
+def number(count: float) -> str:
+    return f"{count:,}" if isinstance(count, int) else gpus_text(count)
+
+
+@register.filter
+def gpu_size(job: Job) -> str:
+    """A waiting job's shares, slices and claims have no size yet, which 0 would not say."""
+    return gpus_text(job.size) if job.size else _NOTHING
 
 
 @register.filter
@@ -142,8 +150,8 @@ def clipped(text: str, most: int) -> str:
 
 
 @register.filter
-def amount(stored: int | None, resource: str) -> str:
-    return _NOTHING if stored is None else to_text(resource, stored)
+def amount(stored: float | None, resource: str) -> str:
+    return _NOTHING if stored is None else exact_text(resource, stored)
 
 
 @register.filter
@@ -208,8 +216,8 @@ def job_url(job: Job) -> str:
 
 @register.filter
 def gpu_bar(node: Node) -> str:
-    parts = {"allocated": node.gpus_allocated, "free": node.gpus_free, "unavailable": node.gpus_unavailable}
-    return stacked_bar(parts, scale=node.gpus).svg
+    gpus = node.exact_gpus
+    return stacked_bar({state: gpus[state] for state in ("allocated", "free", "unavailable")}, scale=gpus["total"]).svg
 
 
 @register.filter

@@ -1,6 +1,5 @@
 """The boxes, rows and legend of one view, ready for the templates."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlencode
@@ -9,6 +8,7 @@ from django.utils.safestring import SafeString
 
 from controlplane.selectors.hardware.room import JobRoom
 from controlplane.selectors.hardware.topology import UNATTACHED, MapDomain, MapNode
+from dashboard.panels.gpu_models import short_model
 from dashboard.topology import shapes
 from dashboard.topology.layout import Detail, MapLayout
 from dashboard.topology.tally import DomainSums, MapTally
@@ -18,7 +18,6 @@ from scheduler.reasons.redaction import IN_USE
 _NARROW = {Detail.GPUS: 8, Detail.NODES: 32, Detail.DOMAINS: 32}
 #: Of a column, in pixels.
 _NODE_HEIGHT, _DOMAIN_HEIGHT = 32, 56
-_MODEL = re.compile(r"(?:NVIDIA-|Tesla-)?(\D*\d[^-]*)")
 
 
 class Links:
@@ -84,14 +83,12 @@ class Box:
 
     @property
     def short_model(self) -> str:
-        """Up to the first word with a digit, and without the maker: `NVIDIA-H100-80GB-HBM3` is `H100`."""
-        found = _MODEL.match(self.model)
-        return found[1] if found else self.model
+        return short_model(self.model)
 
     @property
     def spare(self) -> str:
         tainted = self.sums.tainted
-        if free := self.sums.free - tainted:
+        if free := self.sums.untainted:
             return f"{free:,} free"
         return f"{tainted:,} tainted" if tainted else "full" if self.sums.allocated else ""
 

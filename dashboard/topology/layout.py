@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from controlplane.selectors.hardware.topology import MapDomain, MapNode
 from dashboard.topology.tally import MapTally
+from scheduler.manifests.gpus import whole_gpus
 
 T = TypeVar("T")
 
@@ -87,7 +88,8 @@ def _cell_shapes(nodes: Sequence[int], tally: MapTally) -> int:
 
 def _row_shapes(node: MapNode) -> int:
     """At most. A holder's run has a path and a label only if it is two slots wide or more."""
-    return min(node.gpus, MOST_SLOTS) * 3 // 2 + 2
+    parts = sum(holder[3] % 1 > 0 for holder in node.holders)
+    return min(whole_gpus(node.gpus), MOST_SLOTS) * 3 // 2 + 2 + parts
 
 
 def _parts(items: list[T]) -> Iterator[list[T]]:

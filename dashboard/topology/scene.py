@@ -25,7 +25,7 @@ class LegendEntry(NamedTuple):
     """Something to choose. `href` is "" if it cannot be chosen."""
 
     label: str
-    gpus: int
+    gpus: float
     href: str = ""
     look: str = ""
     current: bool = False
@@ -182,7 +182,7 @@ class Scene:
         sums = self.tally.of(domain)
         return TableRow(domain.name, kind, href, len(domain.nodes), sums, owners, len(held) - len(owners))
 
-    def _entry(self, owner: str, gpus: int, look: str = "") -> LegendEntry:
+    def _entry(self, owner: str, gpus: float, look: str = "") -> LegendEntry:
         link, parameter = (self.links.job, "job") if self.by == "job" else (self.links.owner, "owner")
         href = "" if owner in ("", IN_USE) else link(owner)
         return LegendEntry(self._label(owner), gpus, href, look, bool(href) and self.query[parameter] == owner)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
+from controlplane.db.mirror.models import as_gpus
 from controlplane.selectors.hardware.topology import MapNode
 from dashboard.topology.layout import MOST_SLOTS
-from dashboard.topology.tally import FREE, OTHER, ROOM, DomainSums, MapTally
+from dashboard.topology.tally import CHOSEN, FREE, OTHER, ROOM, DomainSums, MapTally
+from scheduler.manifests.gpus import ONE, whole_gpus
 from scheduler.reasons.redaction import IN_USE
 
 #: In pixels: a row of slots with the gap after each, and a node's cell. More slots than usual are narrower.
@@ -66,31 +68,35 @@ def columns(cells: Sequence[Cell], tally: MapTally, *, height: int, counted: boo
 def slots(
     node: MapNode, sums: DomainSums, tally: MapTally, *, title_of: Callable[[str], str], href_of: Callable[[str], str]
 ) -> SafeString:
-    """A cell for each GPU. Those of one job are joined, and link to it."""
-    if node.gpus > MOST_SLOTS:
+    """A cell for each GPU. Those of one job are joined, and link to it. A part of a GPU is that part of a cell."""
+    if (cards := whole_gpus(node.gpus)) > MOST_SLOTS:
         return bar(sums, tally)
-    parts, at, pitch = [], 0, _ROW_WIDTH // max(node.gpus, _USUAL_SLOTS)
+    parts, at, pitch = [], 0, _ROW_WIDTH // max(cards, _USUAL_SLOTS)
     for holder in node.holders:
         job, queue, _, gpus = holder
+        held = round(gpus * ONE)
         known, title = job not in ("", IN_USE), title_of(job)
-        run = _run(tally.looks[tally.column_of(holder)], at, gpus, pitch, title if known else "")
+        run = _run(tally.looks[tally.column_of(holder)], at, held, pitch, title if known else "")
         tip = escape(f"{title}: {gpus} of {node.name}'s GPUs" + (f", queue {queue}" if known and queue else ""))
         inside = f"<title>{tip}</title>{run}"
         parts.append(f'<a href="{escape(href_of(job))}">{inside}</a>' if known else f"<g>{inside}</g>")
-        at += gpus
-    if unexplained := sums.allocated - at:
+        at += held
+    if unexplained := sum(sums.marks[:ROOM]) - at:
         parts.append(_run(tally.looks[OTHER], at, unexplained, pitch, ""))
         at += unexplained
     if node.draining and at:
         parts.append(_slot("stripes", 0, at, pitch))
     for column in range(ROOM, len(sums.marks)):
-        parts += (_slot(tally.looks[column], at + each, 1, pitch) for each in range(sums.marks[column]))
-        at += sums.marks[column]
+        end = at + sums.marks[column]
+        while at < end:
+            size = min(end - at, ONE - at % ONE)
+            parts.append(_slot(tally.looks[column], at, size, pitch))
+            at += size
     return SafeString(f'<svg class="slots" width="{_ROW_WIDTH - _GAP}" height="{_SLOT_HEIGHT}">{"".join(parts)}</svg>')
 
 
 def node_summary(node: MapNode) -> str:
-    notes = [f"{node.free} of {node.gpus} GPUs free" if node.gpus else "no GPUs"]
+    notes = [f"{as_gpus(node.free)} of {as_gpus(node.gpus)} GPUs free" if node.gpus else "no GPUs"]
     if node.state != "ready":
         notes.append(node.state.replace("-", " "))
     if node.draining or node.tainted:
@@ -99,11 +105,11 @@ def node_summary(node: MapNode) -> str:
 
 
 def _shares(sums: DomainSums, tally: MapTally) -> Iterator[_Share]:
-    start, total, marks = 0, sums.gpus, sums.marks
+    start, total, marks = 0, sum(sums.marks), sums.marks
     if tally.dims:
         # At this size, pale slivers would only be noise around the selection.
-        marks = [sums.chosen, *[0] * (ROOM - 1), *marks[ROOM:]]
-        marks[OTHER] = sums.allocated - sums.chosen
+        marks = [marks[CHOSEN], *[0] * (ROOM - 1), *marks[ROOM:]]
+        marks[OTHER] = sum(sums.marks[:ROOM]) - marks[CHOSEN]
     for column, gpus in enumerate(marks):
         if gpus:
             yield column, start / total, gpus / total
@@ -127,18 +133,24 @@ def _rim(sums: DomainSums, shares: Sequence[_Share], tally: MapTally, x: int, he
     return f'{stripes}<rect class="rim {look}" {whole}/>'
 
 
-def _slot(look: str, at: int, count: int, pitch: int) -> str:
-    width, height = count * pitch - _GAP - 1, _SLOT_HEIGHT - 1
-    return f'<rect class="{look}" x="{at * pitch + 0.5}" y="0.5" width="{width}" height="{height}" rx="3"/>'
+def _slot(look: str, at: int, size: int, pitch: int) -> str:
+    """`at` and `size` are in thousandths. The parts of one GPU have no gap between them."""
+    x, end = _edge(at, pitch), _edge(at + size, pitch) - (0 if (at + size) % ONE else _GAP)
+    width, corner = max(0.5, end - x - 1), 3 if size >= ONE else 1
+    return f'<rect class="{look}" x="{x + 0.5:g}" y="0.5" width="{width:g}" height="{_SLOT_HEIGHT - 1}" rx="{corner}"/>'
 
 
-def _run(look: str, at: int, count: int, pitch: int, label: str) -> str:
-    shapes = _slot(look, at, count, pitch)
+def _edge(at: int, pitch: int) -> float:
+    return at // ONE * pitch + at % ONE * (pitch - _GAP) / ONE
+
+
+def _run(look: str, start: int, size: int, pitch: int, label: str) -> str:
+    shapes, at, count = _slot(look, start, size, pitch), start // ONE, size // ONE
     if count > 1:
         notches = "".join(f"M{(at + each) * pitch - _GAP / 2} {_SLOT_HEIGHT - 1}v-2.5" for each in range(1, count))
         shapes += f'<path class="notches" d="{notches}"/>'
     letters = int((count * pitch - _GAP - 6) / _LETTER)
     if label and count > 1 and letters >= min(len(label), _FEWEST_LETTERS):
         text = label if len(label) <= letters else f"{label[: letters - 1]}…"
-        shapes += f'<text x="{at * pitch + 5}" y="14">{escape(text)}</text>'
+        shapes += f'<text x="{_edge(start, pitch) + 5:g}" y="14">{escape(text)}</text>'
     return shapes

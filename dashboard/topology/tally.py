@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from controlplane.db.mirror.models import as_gpus
 from controlplane.selectors.hardware.room import JobRoom
 from controlplane.selectors.hardware.topology import Holder, MapDomain, MapNode
 from dashboard.topology.hues import HUES
+from scheduler.manifests.gpus import ONE
 from scheduler.reasons.redaction import IN_USE
 
 Table = NDArray[np.int64]
@@ -20,7 +22,7 @@ COLOURINGS = {"tenant": 2, "queue": 1, "job": 0}
 
 #: The columns, in the order in which they are drawn. `CHOSEN` is the selection, whatever its hue.
 CHOSEN, FIRST_HUE = 0, 1
-OTHER, HIDDEN, ROOM, FREE, TAINTED, DRAINING, UNAVAILABLE, _IDLE, _PODS, _DRAINED = range(HUES + 1, HUES + 11)
+OTHER, HIDDEN, ROOM, FREE, TAINTED, DRAINING, UNAVAILABLE, _IDLE, _PODS, _DRAINED, _ALL = range(HUES + 1, HUES + 12)
 _LOOKS = (
     *(f"held hue-{hue}" for hue in range(HUES)),
     *("held other", "held in-use", "room", "free", "tainted", "draining", "unavailable"),
@@ -36,47 +38,54 @@ class Highlight(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class DomainSums:
-    #: GPUs by column.
+    #: Thousandths of a GPU, by column.
     marks: list[int]
     #: Nodes that are untainted, with every GPU free.
     idle_nodes: int
     #: How many of the selected job's waiting pods fit.
     pods: int
     draining_nodes: int
+    #: Less than the marks' sum where shares add up to more than their cards.
+    thousandths: int
 
     @property
-    def gpus(self) -> int:
-        return sum(self.marks)
+    def gpus(self) -> float:
+        return as_gpus(self.thousandths)
 
     @property
-    def allocated(self) -> int:
-        return sum(self.marks[:ROOM])
+    def allocated(self) -> float:
+        return as_gpus(sum(self.marks[:ROOM]))
 
     @property
-    def free(self) -> int:
-        return sum(self.marks[ROOM:UNAVAILABLE])
+    def free(self) -> float:
+        return as_gpus(sum(self.marks[ROOM:UNAVAILABLE]))
 
     @property
-    def tainted(self) -> int:
+    def tainted(self) -> float:
         """Those of the free ones."""
-        return self.marks[TAINTED]
+        return as_gpus(self.marks[TAINTED])
 
     @property
-    def unavailable(self) -> int:
-        return self.marks[UNAVAILABLE]
+    def untainted(self) -> float:
+        """The other free ones."""
+        return as_gpus(sum(self.marks[ROOM:UNAVAILABLE]) - self.marks[TAINTED])
 
     @property
-    def chosen(self) -> int:
-        return self.marks[CHOSEN]
+    def unavailable(self) -> float:
+        return as_gpus(self.marks[UNAVAILABLE])
+
+    @property
+    def chosen(self) -> float:
+        return as_gpus(self.marks[CHOSEN])
 
 
-def gpus_by_owner(nodes: Sequence[MapNode], domain: MapDomain, place: int) -> dict[str, int]:
-    held: dict[str, int] = {}
+def gpus_by_owner(nodes: Sequence[MapNode], domain: MapDomain, place: int) -> dict[str, float]:
+    held: dict[str, float] = {}
     for index in domain.nodes:
         for holder in nodes[index].holders:
             owner = str(holder[place])
             held[owner] = held.get(owner, 0) + holder[3]
-    return held
+    return {owner: as_gpus(round(gpus * ONE)) for owner, gpus in held.items()}
 
 
 class MapTally:
@@ -126,21 +135,22 @@ class MapTally:
         rows = np.repeat(np.arange(len(nodes)), _array(len(node.holders) for node in nodes))
         # `column_of`, without 40,000 calls.
         columns = _array([CHOSEN if each[chosen_place] == chosen else column(each[place], OTHER) for each in holders])
-        table = np.zeros((len(nodes), _DRAINED + 1), np.int64)
-        np.add.at(table, (rows, columns), _array([each[3] for each in holders]))
+        table = np.zeros((len(nodes), _ALL + 1), np.int64)
+        gpus = np.fromiter([each[3] for each in holders], np.float64)
+        np.add.at(table, (rows, columns), np.rint(gpus * ONE).astype(np.int64))
         return table
 
     def _fill(self, table: Table, room: JobRoom | None) -> None:
         gpus, free, tainted, unavailable, draining = (
             _array(map(attrgetter(name), self.nodes)) for name in ("gpus", "free", "tainted", "unavailable", "draining")
         )
-        table[:, OTHER] += gpus - free - unavailable - table.sum(axis=1)
+        table[:, OTHER] += np.maximum(0, gpus - free - unavailable - table.sum(axis=1))
         if room:
             table[:, _PODS] = _array(room.by_node.get(node.name, 0) for node in self.nodes)
-            table[:, ROOM] = np.minimum(free, table[:, _PODS] * room.gpus)
+            table[:, ROOM] = np.minimum(free, table[:, _PODS] * float(room.gpus * ONE))
         spare = np.select([draining > 0, tainted > 0], [DRAINING, TAINTED], FREE)
         table[np.arange(len(table)), spare] = free - table[:, ROOM]
-        table[:, UNAVAILABLE], table[:, _DRAINED] = unavailable, draining
+        table[:, UNAVAILABLE], table[:, _DRAINED], table[:, _ALL] = unavailable, draining, gpus
         table[:, _IDLE] = (gpus > 0) & (gpus == free - tainted)
 
 

@@ -33,6 +33,7 @@ from dashboard.pages import (
     render_page,
 )
 from dashboard.panels.queue_tree import queue_tree, queue_url
+from dashboard.panels.queue_use import use_of
 from dashboard.panels.what_if import is_trial, try_form
 from scheduler.manifests.dns import is_dns_label
 from scheduler.manifests.meta import object_key
@@ -43,9 +44,16 @@ from scheduler.manifests.names import ROOT_QUEUE
 def queue_list(request: PageRequest) -> HttpResponse:
     filters = QueueFilters(request.GET)
     tree = queue_tree(request.user, filters.value("resource"))
-    filters.offer("resource", tree.resources[1:], blank=tree.resources[0])
+    filters.offer("resource", tree.choices[1:], blank=tree.choices[0][1])
     context = {"filters": filters, "tree": tree, "job_queues": list_job_queues(actor=request.user)}
     return render_live(request, "queues/page.html", "queues/live.html", context)
+
+
+@require_safe
+def queue_use(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
+    if not (queue := _find(request.user, namespace, name)):
+        raise Http404
+    return render_live(request, "queues/queue.html", "queues/use.html", {"use": use_of(request.user, queue)})
 
 
 def new_queue(request: PageRequest) -> HttpResponse:

@@ -169,7 +169,7 @@ def test_faults_stale_addresses_and_odd_names_are_shown_as_text(admin):
 )
 def test_any_network_stays_within_the_budget_and_zooms_down_to_slots(admin, nodes, rack, gpus, detail):
     names, holders = [f"n{i:04}" for i in range(nodes)], [[f"Job/t/j{i}", "q", f"t{i}", 1] for i in range(8)]
-    counts = {"gpus": gpus, "gpus_allocated": 8, "gpus_free": gpus - 8}
+    counts = {"thousandths": gpus * 1000, "thousandths_allocated": 8000, "thousandths_free": (gpus - 8) * 1000}
     Node.objects.bulk_create(Node(key=name, name=name, holders=holders, draining=True, **counts) for name in names)
     HyperNode.objects.bulk_create(
         HyperNode(key=f"r{at:04}", name=f"r{at:04}", tier=1, nodes=names[at : at + rack])

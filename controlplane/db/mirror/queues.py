@@ -1,6 +1,7 @@
 """Queues and NamespaceQueues as rows of the mirror."""
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror import models
@@ -15,6 +16,7 @@ from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.plan.reports import QueueReport
 from scheduler.queues.amounts import user_capability
 from scheduler.queues.tenancy import Tenancy
+from scheduler.queues.warnings import warnings_of
 
 #: The columns of a queue that only the scheduler knows, and the field of its report that each comes from.
 REPORT_COLUMNS = {name: name for name in ("allocated", "inqueue", "pending", "limit", "exactly")} | {
@@ -22,6 +24,16 @@ REPORT_COLUMNS = {name: name for name in ("allocated", "inqueue", "pending", "li
     "by_model": "gpus",
 }
 _TRUTH = {"True": True, "False": False}
+
+
+class Setting(NamedTuple):
+    """What a queue's warnings are found against. None is for what is not known."""
+
+    offered: Collection[str] | None = None
+    plugins: Collection[str] | None = None
+
+
+_UNKNOWN = Setting()
 
 
 class Owners(Tenancy):
@@ -81,7 +93,11 @@ def stored_queues(keys: Collection[str]) -> dict[str, Row]:
 
 
 def queue_row(
-    obj: Queue | NamespaceQueue | Unreadable, owners: Owners, report: QueueReport | None, stored: Row | None
+    obj: Queue | NamespaceQueue | Unreadable,
+    owners: Owners,
+    report: QueueReport | None,
+    stored: Row | None,
+    setting: Setting = _UNKNOWN,
 ) -> Row:
     problems = [obj.error] if isinstance(obj, Unreadable) else []
     namespace = obj.metadata.namespace
@@ -100,6 +116,7 @@ def queue_row(
         "deserved": readable_amounts(spec.deserved, "spec.deserved", problems),
         "guarantee": readable_amounts(spec.guarantee.resource, "spec.guarantee.resource", problems),
         "user_capability": _user_limit(obj),
+        "warnings": warnings_of(queue, *setting),
         "problem": "; ".join(problems),
         "spec": plain(spec),
         "marks": {"labels": obj.metadata.labels, "annotations": obj.metadata.annotations},

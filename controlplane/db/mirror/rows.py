@@ -33,12 +33,13 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
     # The scheduler reports on no node that is outside its scope, or that it has yet to see.
     usable, held = (report.gpus, report.gpus_held) if report else (gpus_in(allocatable) * ONE, 0)
     usable, held = clamped(usable), clamped(held)
-    total = clamped(max(held, _with_failed(usable, allocatable, node)))
+    # A share counts as the larger of its memory and its cores, so shares can add up to more than their cards.
+    total = clamped(max(_with_failed(usable, allocatable, node), 0 if report and report.devices else held))
     return identity_columns(obj) | {
         "state": state,
         "gpu_model": storable_name(report.model if report else model_of(obj.metadata.labels)),
         **_by_state("thousandths", node, state, total, usable, held),
-        **_by_state("gpus", node, state, *map(whole_gpus, (total, usable, held))),
+        **_by_state("gpus", node, state, *map(whole_gpus, (total, usable, min(total, held)))),
         "problem": "; ".join(problems),
         "allocatable": allocatable,
         "allocated": allocated,
@@ -56,7 +57,7 @@ def _with_failed(usable: int, allocatable: Amounts, node: Node) -> int:
     """A device that fails lowers `allocatable` but not `capacity`, and its pod may still hold it."""
     working = gpus_in(allocatable)
     failed = max(0, gpus_in(readable_amounts(node.status.capacity, "status.capacity", [])) - working)
-    return usable + failed * (min(ONE, usable // working) if working else ONE)
+    return usable + failed * min(ONE, usable // working) if working else max(usable, failed * ONE)
 
 
 def _by_state(unit: str, node: Node, state: NodeState, total: int, usable: int, held: int) -> Row:
@@ -66,7 +67,7 @@ def _by_state(unit: str, node: Node, state: NodeState, total: int, usable: int, 
         f"{unit}_allocated": held,
         f"{unit}_free": free,
         f"{unit}_tainted": free if any(taint.is_hard for taint in node.spec.taints) else 0,
-        f"{unit}_unavailable": total - held - free,
+        f"{unit}_unavailable": max(0, total - held - free),
     }
 
 

@@ -10,10 +10,11 @@ from prometheus_client.core import GaugeMetricFamily
 from controlplane.cluster.cache import Cache, Store
 from controlplane.runtime.metrics.registry import Metrics
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, parse_amounts, total_of
+from scheduler.manifests.gpus import ONE, is_model
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, POD_GROUP, QUEUE
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Phase, PodGroup, Queue
-from scheduler.plan.reports import Changes, JobReport, QueueReport
+from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
 
 QUEUE_STATES = ("Open", "Closing", "Closed", "Unknown")
 _QUEUE_NAME = "queue_name"
@@ -39,6 +40,7 @@ class Figures:
         self._namespace_queues: Store[NamespaceQueue] = cache.store(NAMESPACE_QUEUE)
         self._jobs: dict[str, JobReport] = {}
         self._queues: dict[str, QueueReport] = {}
+        self._nodes: dict[str, NodeReport] = {}
         #: The uid of each job that has been seen to start, by key.
         self._started: dict[str, str] = {}
 
@@ -55,6 +57,11 @@ class Figures:
                 self._queues[name] = queue
             else:
                 self._queues.pop(name, None)
+        for name, node in changes.nodes.items():
+            if node and (node.gpus or node.gpus_held):
+                self._nodes[name] = node
+            else:
+                self._nodes.pop(name, None)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         queues = [
@@ -65,6 +72,7 @@ class Figures:
         jobs, names = list(self._jobs.copy().values()), [report.name for report, _ in queues]
         yield from _queue_amounts(queues)
         yield from _queue_standings(queues)
+        yield from _gpus([report for report, _ in queues], list(self._nodes.copy().values()))
         yield from _groups_by_phase(jobs, names)
         yield from _waiting([job for job in jobs if job.reasons], set(names))
 
@@ -117,7 +125,7 @@ def _queue_amounts(queues: list[tuple[QueueReport, Queue | NamespaceQueue]]) -> 
             values = {(name,): amounts[resource] for name, amounts in by_queue.items() if resource in amounts}
             yield _gauge(f"{prefix}_{suffix}", f"{text}.", [_QUEUE_NAME], values)
         scalars = {
-            (name, resource): amount * (1 if resource == PODS else 1000)
+            (name, resource): amount * (1 if resource == PODS or is_model(resource) else 1000)
             for name, amounts in by_queue.items()
             for resource, amount in amounts.items()
             if resource not in (CPU, MEMORY)
@@ -143,6 +151,21 @@ def _queue_standings(queues: list[tuple[QueueReport, Queue | NamespaceQueue]]) -
 def _share(report: QueueReport) -> float:
     """As under Volcano's `capacity`, a queue that deserves nothing has a share of 1."""
     return max((report.allocated.get(name, 0) / owed for name, owed in report.deserved.items() if owed), default=1.0)
+
+
+def _gpus(queues: list[QueueReport], nodes: list[NodeReport]) -> Iterator[GaugeMetricFamily]:
+    offered, held = Counter[tuple[str]](), Counter[tuple[str]]()
+    for node in nodes:
+        offered[(node.model,)] += node.gpus
+        held[(node.model,)] += node.gpus_held
+    by_queue = {(queue.name, model): amount for queue in queues for model, amount in queue.gpus.items()}
+    families: list[tuple[str, str, list[str], Mapping[Any, int]]] = [
+        ("pumice_gpus", "GPUs that the nodes offer.", ["model"], offered),
+        ("pumice_gpus_allocated", "GPUs that pods hold.", ["model"], held),
+        ("pumice_queue_gpus_allocated", "GPUs that its pods hold.", [_QUEUE_NAME, "model"], by_queue),
+    ]
+    for name, text, labels, thousandths in families:
+        yield _gauge(name, text, labels, {key: amount / ONE for key, amount in thousandths.items()})
 
 
 def _groups_by_phase(jobs: list[JobReport], queues: list[str]) -> Iterator[GaugeMetricFamily]:

@@ -1,13 +1,13 @@
 """Nodes and their GPUs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Count, QuerySet, Sum
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Node
+from controlplane.db.mirror.models import GPU_STATES, Node, as_gpus
 from controlplane.selectors.redaction import LazyRedactor, redacted
 from controlplane.selectors.scope import UNSET, matching, visible
 from scheduler.reasons.redaction import IN_USE
@@ -15,25 +15,23 @@ from scheduler.reasons.redaction import IN_USE
 _COLUMNS = ("name", "state", "gpu_model", "gpus", "gpus_allocated", "gpus_free", "gpus_unavailable")
 #: What `list_nodes` can order by. A leading `-` reverses it.
 NODE_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
-#: What `list_nodes` takes as `gpus`.
-GPU_STATES = ("allocated", "free", "tainted", "unavailable")
 
-_SUMS = {"nodes": Count("key"), "total": Sum("gpus", default=0)} | {
-    state: Sum(f"gpus_{state}", default=0) for state in GPU_STATES
+_SUMS = {"nodes": Count("key"), "total": Sum("thousandths", default=0)} | {
+    state: Sum(f"thousandths_{state}", default=0) for state in GPU_STATES
 }
 
 
 @dataclass(frozen=True, slots=True)
 class GpuCounts:
     nodes: int
-    total: int
-    allocated: int
-    free: int
-    unavailable: int
+    total: float
+    allocated: float
+    free: float
+    unavailable: float
     #: "" in the totals, and for nodes without a model label.
     gpu_model: str = ""
     #: Those of the free ones that are on tainted nodes.
-    tainted: int = 0
+    tainted: float = 0
 
 
 def list_nodes(
@@ -43,8 +41,9 @@ def list_nodes(
     nodes = matching(_nodes(actor), state=state, name__icontains=search.strip())
     nodes = nodes.filter(gpu_model="", gpus__gt=0) if gpu_model == UNSET else matching(nodes, gpu_model=gpu_model)
     if gpus in GPU_STATES:
-        nodes = nodes.filter(**{f"gpus_{gpus}__gt": 0})
-    return nodes.order_by(ordering if ordering in NODE_ORDERINGS else "name", "key")
+        nodes = nodes.filter(**{f"thousandths_{gpus}__gt": 0})
+    column = ordering.replace("gpus", "thousandths") if ordering in NODE_ORDERINGS else "name"
+    return nodes.order_by(column, "key")
 
 
 def get_node(*, actor: User, name: str) -> Node:
@@ -54,15 +53,20 @@ def get_node(*, actor: User, name: str) -> Node:
     raise Node.DoesNotExist(f"There is no node {name}.")
 
 
-def gpu_totals(*, actor: User) -> GpuCounts:
-    """`nodes` counts those without GPUs too."""
-    return GpuCounts(**visible(Node, actor).aggregate(**_SUMS))
+def gpu_totals(*, actor: User, names: Collection[str] | None = None) -> GpuCounts:
+    """Of all nodes, or of those named. `nodes` counts those without GPUs too."""
+    nodes = visible(Node, actor)
+    return _counts((nodes if names is None else nodes.filter(key__in=names)).aggregate(**_SUMS))
 
 
 def gpus_by_model(*, actor: User) -> list[GpuCounts]:
     """The most numerous model first."""
     rows: Iterable[Mapping[str, Any]] = visible(Node, actor).filter(gpus__gt=0).values("gpu_model").annotate(**_SUMS)
-    return sorted((GpuCounts(**row) for row in rows), key=lambda each: (-each.total, each.gpu_model))
+    return sorted(map(_counts, rows), key=lambda each: (-each.total, each.gpu_model))
+
+
+def _counts(sums: Mapping[str, Any]) -> GpuCounts:
+    return GpuCounts(**{**sums, **{name: as_gpus(sums[name]) for name in ("total", *GPU_STATES)}})
 
 
 def _nodes(actor: User) -> QuerySet[Node]:

@@ -18,8 +18,9 @@ from controlplane.selectors.scope import visible
 from controlplane.selectors.workloads.jobs import STUCK, in_group, list_jobs
 from scheduler.manifests.amounts import PODS, Amounts, gpus_in
 from scheduler.manifests.codec import convert
+from scheduler.manifests.gpus import model_of
 from scheduler.manifests.kubernetes.node import Taint
-from scheduler.manifests.names import DRAIN_TAINT, GPU_MODEL
+from scheduler.manifests.names import DRAIN_TAINT
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.topology import TopologyUnfit
 from scheduler.state.nodes.fit import MAX_SLOTS, slots_on_node
@@ -76,7 +77,7 @@ def room_for(*, actor: User, job: Job) -> JobRoom | None:
         slots = slots_on_node(request | {PODS: 1} if PODS in has else request, has, AMOUNTS.decode(allocated))
         return min((count for count in slots.values() if count < MAX_SLOTS), default=needed)
 
-    nodes = visible(Node, actor).filter(state=NodeState.READY, gpus_free__gte=gpus_in(request))
+    nodes = visible(Node, actor).filter(state=NodeState.READY, thousandths_free__gte=min(1, gpus_in(request)))
     rows = nodes.values_list("name", "drained_for", *map(as_text, ("taints", "allocatable", "allocated")), *labels)
     # Nodes that the rules cannot tell apart are judged as one.
     alike: dict[tuple[str, tuple[str | None, ...]], dict[str, int]] = {}
@@ -92,4 +93,4 @@ def room_for(*, actor: User, job: Job) -> JobRoom | None:
     by_node = {name: pods for group in compress(alike.values(), rules.allowed(samples)) for name, pods in group.items()}
     tier = details.get("tier")
     kind = "" if tier is None else tier_label(tier, details["tier_name"] or f"tier {tier} domain")
-    return JobRoom(needed, request, tier, kind, rules.node_selector.get(GPU_MODEL, ""), by_node)
+    return JobRoom(needed, request, tier, kind, model_of(rules.node_selector), by_node)

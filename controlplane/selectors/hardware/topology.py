@@ -8,17 +8,18 @@ import msgspec
 from django.db.models import QuerySet
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import HyperNode, Node
+from controlplane.db.mirror.models import HyperNode, Node, as_gpus
 from controlplane.selectors.json_columns import as_text
 from controlplane.selectors.redaction import LazyRedactor, redacted
 from controlplane.selectors.scope import matching, namespaces_of, sees_all, teams_of, visible
+from scheduler.manifests.gpus import ONE
 from scheduler.reasons.redaction import IN_USE
 
 #: The key of the group of nodes that are in no domain. No HyperNode can have it.
 UNATTACHED = "(unattached)"
 
 #: A job's key, its queue's key, its tenant, and the GPUs that it holds on a node.
-Holder = tuple[str, str, str, int]
+Holder = tuple[str, str, str, float]
 
 _HOLDERS = msgspec.json.Decoder(tuple[Holder, ...])
 
@@ -29,6 +30,7 @@ class MapNode(msgspec.Struct, frozen=True, gc=False):
     name: str
     state: str
     gpu_model: str
+    #: These four are in thousandths.
     gpus: int
     free: int
     tainted: int
@@ -156,7 +158,7 @@ def spans(*, actor: User, nodes: Collection[str]) -> list[Span]:
 
 
 def _map_nodes(actor: User) -> list[MapNode]:
-    counts = ("gpus", "gpus_free", "gpus_tainted", "gpus_unavailable")
+    counts = ("thousandths", "thousandths_free", "thousandths_tainted", "thousandths_unavailable")
     rows: Iterable[Any] = visible(Node, actor).values_list(
         "name", "state", "gpu_model", *counts, "draining", "drained_for", as_text("holders")
     )
@@ -173,13 +175,13 @@ def _map_nodes(actor: User) -> list[MapNode]:
 
 
 def _as_seen_by(holders: tuple[Holder, ...], tenants: set[str]) -> tuple[Holder, ...]:
-    own, others = [], 0
+    own, others = [], 0.0
     for holder in holders:
         if holder[2] in tenants:
             own.append(holder)
         else:
             others += holder[3]
-    return (*own, (IN_USE, IN_USE, IN_USE, others)) if others else tuple(own)
+    return (*own, (IN_USE, IN_USE, IN_USE, as_gpus(round(others * ONE)))) if others else tuple(own)
 
 
 def _sound(actor: User) -> QuerySet[HyperNode]:

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from django.db.models import Count, QuerySet
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, Queue
+from controlplane.db.mirror.models import ENDED_STATES, Job, Queue, as_gpus
 from controlplane.db.tenants.models import Tenant
 from controlplane.selectors.scope import matching, sees_all, teams_of, visible
 from scheduler.manifests.amounts import Amounts, total_of
+from scheduler.manifests.gpus import ONE
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 
 
@@ -47,17 +48,40 @@ def queue_job_counts(*, actor: User) -> defaultdict[str, Counter[str]]:
     return counts
 
 
-def in_use_by_others(*, actor: User) -> Amounts | None:
+def in_use_by_others(*, actor: User) -> dict[str, float] | None:
     """What the queues that a tenant's member cannot see hold together. None for anyone else."""
     if sees_all(actor) or not teams_of(actor):
         return None
     tops = Queue.objects.filter(namespace="", parent__in=("", ROOT_QUEUE)).exclude(key=ROOT_QUEUE)
     mine = visible(Queue, actor).filter(namespace="")
-    whole, own = (
-        total_of(queues.values_list("allocated", flat=True))
-        for queues in (tops, mine.exclude(parent__in=mine.values("key")))
-    )
-    return {resource: max(0, amount - own.get(resource, 0)) for resource, amount in whole.items()}
+    whole, own = map(_exactly_held, (tops, mine.exclude(parent__in=mine.values("key"))))
+    rest = {resource: max(0, amount - own.get(resource, 0)) for resource, amount in whole.items()}
+    return {resource: as_gpus(amount) for resource, amount in rest.items()}
+
+
+def _exactly_held(queues: QuerySet[Queue]) -> Amounts:
+    """In thousandths of each resource's unit."""
+    rows = queues.values_list("allocated", "exactly")
+    return total_of({key: amount * ONE for key, amount in allocated.items()} | exactly for allocated, exactly in rows)
+
+
+def queues_above(*, actor: User, queue: Queue) -> list[Queue]:
+    """The nearest first, as far up as the actor can see."""
+    path = {queue.key: queue}
+    while (key := queue.parent or ROOT_QUEUE) not in path and (parent := visible(Queue, actor).filter(key=key).first()):
+        path[key] = queue = parent
+    return list(path.values())[1:]
+
+
+def jobs_under(*, actor: User, queue: Queue) -> QuerySet[Job]:
+    """Those that the actor can see in it and in the queues below it, but for the ones that have ended."""
+    children: defaultdict[str, list[str]] = defaultdict(list)
+    for key, parent in Queue.objects.exclude(key__in=(ROOT_QUEUE, queue.key)).values_list("key", "parent"):
+        children[parent or ROOT_QUEUE].append(key)
+    keys = [queue.key]
+    for key in keys:
+        keys += children.pop(key, ())
+    return visible(Job, actor).filter(queue__in=keys).exclude(state__in=ENDED_STATES)
 
 
 def adoptable_queues(*, actor: User) -> QuerySet[Queue]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from django.db.models import Count, QuerySet
 from django.db.models.fields.json import KT
 
-from controlplane.db.mirror.models import Job, JobState, Queue
+from controlplane.db.mirror.models import Job, JobState, Queue, as_gpus
 from controlplane.db.tenants.models import Quota
 from scheduler.manifests.amounts import Amounts, is_gpu, total_of
+from scheduler.manifests.gpus import is_model
 from scheduler.manifests.names import GPU
 from scheduler.reasons.queue import QueueLimit
 
@@ -17,7 +18,8 @@ from scheduler.reasons.queue import QueueLimit
 class QueueShare:
     """A queue's amounts of one resource. None is unset."""
 
-    allocated: int
+    #: Only whole GPUs can have a fraction.
+    allocated: float
     inqueue: int
     pending: int
     guarantee: int | None
@@ -31,7 +33,9 @@ class QueueShare:
     def of(cls, queue: Queue, resource: str) -> "QueueShare":
         capability, limit = queue.ceilings.get(resource), queue.limit.get(resource)
         return cls(
-            allocated=queue.allocated.get(resource, 0),
+            allocated=as_gpus(queue.exactly[resource])
+            if resource in queue.exactly
+            else queue.allocated.get(resource, 0),
             inqueue=queue.inqueue.get(resource, 0),
             pending=queue.pending.get(resource, 0),
             guarantee=queue.guarantee.get(resource),
@@ -41,20 +45,28 @@ class QueueShare:
         )
 
     @property
-    def borrowed(self) -> int:
+    def borrowed(self) -> float:
         return 0 if self.deserved is None else max(0, self.allocated - self.deserved)
 
     @property
-    def room(self) -> int | None:
+    def most(self) -> int | None:
+        return self.capability if self.effective is None else self.effective
+
+    @property
+    def room(self) -> float | None:
         """What more it could take under its limit, if the cluster has that free."""
-        limit = self.capability if self.effective is None else self.effective
-        return None if limit is None else max(0, limit - self.allocated - self.inqueue)
+        return None if self.most is None else max(0, self.most - self.allocated - self.inqueue)
 
 
 def gpu_of(queue: Queue) -> str:
     """The kind of GPU that the quota is about."""
     named = sorted(filter(is_gpu, {*queue.deserved, *queue.capability}))
     return GPU if GPU in named or not named else named[0]
+
+
+def model_keys(queue: Queue) -> list[str]:
+    """Of the models that it names or holds."""
+    return sorted(filter(is_model, {*queue.guarantee, *queue.deserved, *queue.capability, *queue.allocated}))
 
 
 def default_quota(quotas: Iterable[Quota]) -> Quota | None:

@@ -8,14 +8,14 @@ from django.db.models.functions import Concat, Length
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobState, Pod
+from controlplane.db.mirror.models import Job, JobState, Pod, as_gpus
 from controlplane.db.mirror.twins import once_each, spare_twin
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import UNSET, matching, visible
 from scheduler.reasons.stored import redact_stored
 
 _COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
-    name: name for name in ("namespace", "tenant", "queue", "state", "gpus", "priority")
+    name: name for name in ("namespace", "tenant", "user", "queue", "state", "gpus", "priority")
 }
 #: What `list_jobs` can order by. A leading `-` reverses it.
 JOB_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))
@@ -35,6 +35,7 @@ class JobFacets:
     queues: list[str]
     namespaces: list[str]
     tenants: list[str]
+    users: list[str]
     #: Code and title.
     reasons: list[tuple[str, str]]
 
@@ -43,7 +44,7 @@ class JobFacets:
 class Placement:
     node: str
     pods: int
-    gpus: int
+    gpus: float
 
 
 def list_jobs(
@@ -53,13 +54,14 @@ def list_jobs(
     queue: str = "",
     namespace: str = "",
     tenant: str = "",
+    user: str = "",
     reason: str = "",
     search: str = "",
     ordering: str = "",
 ) -> QuerySet[Job]:
     """Newest first by default. Manifests are left out.
 
-    `reason` is a code or UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
+    `user` and `reason` may be UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
     A queued job's unit and PodGroup are one job, unless they are asked for by queue or by owner.
     """
     jobs = matching(_jobs(actor), state=state, queue=queue, namespace=namespace, tenant=tenant)
@@ -67,6 +69,8 @@ def list_jobs(
         shown_name=Case(When(known_as="", then="name"), default="known_as"),
         path=Concat("namespace", Value("/"), "shown_name", output_field=TextField()),
     )
+    if user:
+        jobs = jobs.filter(user="" if user == UNSET else user)
     if reason:
         jobs = jobs.filter(reason_code="" if reason == UNSET else reason)
     search = search.strip()
@@ -108,12 +112,13 @@ def job_state_counts(*, actor: User) -> dict[str, int]:
 
 def job_facets(*, actor: User) -> JobFacets:
     jobs = visible(Job, actor)
-    found = list(jobs.values_list("queue", "namespace", "tenant", "reason_code", "reason_title").distinct())
+    found = list(jobs.values_list("queue", "namespace", "tenant", "user", "reason_code", "reason_title").distinct())
     titles = {code: title for *_, code, title in found if code}
     return JobFacets(
         queues=sorted({row[0] for row in found} - {""}),
         namespaces=sorted({row[1] for row in found}),
         tenants=sorted({row[2] for row in found} - {""}),
+        users=sorted({row[3] for row in found} - {""}),
         reasons=sorted(titles.items(), key=lambda pair: pair[1]),
     )
 
@@ -126,7 +131,8 @@ def job_pods(*, actor: User, job: Job) -> QuerySet[Pod]:
 def job_placement(*, actor: User, job: Job) -> list[Placement]:
     """The nodes that its pods were bound to, by name."""
     bound = job_pods(actor=actor, job=job).exclude(node="").order_by("node")
-    return [Placement(*row) for row in bound.values_list("node").annotate(Count("key"), Sum("gpus"))]
+    rows = bound.values_list("node").annotate(Count("key"), Sum("thousandths"))
+    return [Placement(node, pods, as_gpus(held)) for node, pods, held in rows]
 
 
 def _jobs(actor: User) -> QuerySet[Job]:

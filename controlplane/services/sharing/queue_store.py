@@ -87,7 +87,7 @@ def delete(cluster: Cluster, queues: Sequence[Json], *, if_unchanged: bool = Fal
 
 def mirror(document: Json) -> Queue:
     """Stores a queue that the cluster has just answered with, ahead of the watch."""
-    queue, keep = typed(document), list(REPORT_COLUMNS)
+    queue, keep = typed(document), [*REPORT_COLUMNS, "warnings"]
     try:
         around = [decode(QUEUE, item) for item in current_cluster().list(QUEUE).items]
     except ClusterError:

@@ -18,7 +18,7 @@ from controlplane.db.mirror import models, tables
 from controlplane.db.mirror.foreign_pods import is_foreign_gpu_pod
 from controlplane.db.mirror.jobs import row_key
 from controlplane.db.mirror.models import JobKind
-from controlplane.db.mirror.queues import Owners
+from controlplane.db.mirror.queues import Owners, Setting
 from controlplane.db.mirror.tables import storable_name, storable_text
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing.mirror_sources import (
@@ -36,11 +36,13 @@ from scheduler.manifests.kinds import (
     POD_GROUP,
     QUEUE,
 )
+from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import only_conditions_differ
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.names import GROUP_NAME
 from scheduler.manifests.volcano.topology import HyperNode
 from scheduler.plan.reports import Changes
+from scheduler.queues.warnings import offered_by
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +65,7 @@ class _Dirty:
     gone: set[str] = field(default_factory=set)
     #: Whether a Queue's labels, annotations or spec changed, and so perhaps what belongs to which tenant.
     owners: bool = False
-    #: Whether a HyperNode's spec changed, or a node came, went or was relabelled.
+    #: Whether a HyperNode's spec changed, or a node came, went, was relabelled or offers other resources.
     fabric: bool = False
 
 
@@ -88,6 +90,7 @@ class MirrorWriter:
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         """Writes what has changed, while `keep_going`. What is left, also after an error, waits for the next call."""
         self._take_incoming()
+        self._take_setting(self._sources.setting._replace(plugins=health.plugins))
         self._write_health(health)
         # Before every listing is in, a missing object may only be late.
         optional = (self._sources.units, self._sources.unit_queues)
@@ -191,12 +194,22 @@ class MirrorWriter:
             self._unwritten[models.HyperNode] |= self._sources.domains.rebuild(
                 self._sources.hyper_nodes.all(), self._sources.nodes.all()
             )
+            # Where there are no nodes yet, nothing can be said to be misspelt.
+            self._take_setting(self._sources.setting._replace(offered=offered_by(self._sources.nodes.all()) or None))
+
+    def _take_setting(self, setting: Setting) -> None:
+        if setting != self._sources.setting:
+            self._sources.setting = setting
+            self._mark_queues()
 
     def _take_owners(self) -> None:
         before, self._sources.owners = self._sources.owners.by_namespace(), Owners(self._sources.queues.all())
         self._moved_namespaces |= {
             namespace for namespace, _ in before.items() ^ self._sources.owners.by_namespace().items()
         }
+        self._mark_queues()
+
+    def _mark_queues(self) -> None:
         self._unwritten[models.Queue].update(
             each.key for each in (*self._sources.queues.all(), *self._sources.namespace_queues.all())
         )
@@ -214,6 +227,7 @@ class MirrorWriter:
         if written_at is not None and time.monotonic() - written_at < HEALTH_INTERVAL_S:
             return
         columns = asdict(health) | {"reported_at": timezone.now()}
+        del columns["plugins"]
         if health.last_session_at is not None:
             columns["last_session_at"] = datetime.fromtimestamp(health.last_session_at, UTC)
         columns["problems"] = [storable_text(problem) for problem in health.problems]
@@ -261,7 +275,8 @@ def _ownership(queue: Manifest | None) -> object:
 
 
 def _wiring(obj: Manifest | None) -> object:
-    return obj and (type(obj), obj.spec if isinstance(obj, HyperNode) else obj.metadata.labels)
+    offers = obj.status.allocatable.keys() if isinstance(obj, Node) else None
+    return obj and (type(obj), offers, obj.spec if isinstance(obj, HyperNode) else obj.metadata.labels)
 
 
 def _merge(reports: dict[str, R | None], later: dict[str, R | None]) -> None:

@@ -15,7 +15,7 @@ from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.db.mirror.models import JobKind
 from controlplane.db.mirror.node_rules import rules_of
 from controlplane.db.mirror.queueing import unit_queue_row, unit_row
-from controlplane.db.mirror.queues import Owners, queue_row, stored_queues
+from controlplane.db.mirror.queues import Owners, Setting, queue_row, stored_queues
 from controlplane.db.mirror.rows import node_row, pod_row
 from controlplane.db.mirror.tables import Row, storable_name
 from scheduler.manifests.gpus import NO_GPUS, Holding
@@ -54,7 +54,7 @@ class Sources:
         self.pods.add_index(FOREIGN_BY_NAMESPACE, lambda pod: [pod.metadata.namespace] * is_foreign(pod))
         self.pods.add_index(BOUND_BY_UID, lambda pod: [pod.metadata.uid] * bool(pod.spec.node_name))
         self.namespace_queues = cache.store(NAMESPACE_QUEUE)
-        self.owners = Owners([])
+        self.owners, self.setting = Owners([]), Setting()
         self.hyper_nodes = cache.store(HYPER_NODE)
         queues, nodes = (self.queues, self.namespace_queues), (self.nodes, self.hyper_nodes)
         self.stores = (*queues, *nodes, self.jobs, self.groups, self.pods)
@@ -75,7 +75,7 @@ class Sources:
         if model is models.Queue:
             queues = stored_queues(keys)
             return lambda key: (
-                queue_row(queue, self.owners, reports.queues.get(key), queues.get(key))
+                queue_row(queue, self.owners, reports.queues.get(key), queues.get(key), self.setting)
                 if (queue := _find(self.namespace_queues if is_namespaced(key) else self.queues, key))
                 else None
             )

@@ -1,6 +1,6 @@
 """What the resources of the API share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from django.db.models import Model, QuerySet
@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
 from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import as_gpus
 from scheduler.manifests.amounts import Amounts, format_amounts
 
 M = TypeVar("M", bound=Model)
@@ -24,6 +25,22 @@ class ShownAmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
 
     def to_representation(self, value: Amounts) -> dict[str, str]:
         return format_amounts(value)
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "number"}, "example": {"NVIDIA-L4": 2.5}})
+class ExactGpusField(serializers.Field[Amounts, Any, dict[str, float], Any]):
+    """Shows thousandths as GPUs."""
+
+    def to_representation(self, value: Amounts) -> dict[str, float]:
+        return {name: as_gpus(thousandths) for name, thousandths in value.items()}
+
+
+class GpuCountsSerializer(serializers.Serializer[Any]):
+    total = serializers.FloatField()
+    allocated = serializers.FloatField()
+    free = serializers.FloatField()
+    tainted = serializers.FloatField(help_text="Those of the free ones that are behind a taint.")
+    unavailable = serializers.FloatField()
 
 
 class Input(serializers.Serializer[Any]):
@@ -72,5 +89,5 @@ class Resource(GenericViewSet[M]):
     def actor(self) -> User:
         return cast("User", self.request.user)
 
-    def page_of(self, rows: QuerySet[M]) -> Response:
+    def page_of(self, rows: QuerySet[M] | Sequence[Any]) -> Response:
         return self.get_paginated_response(self.get_serializer(self.paginate_queryset(rows), many=True).data)

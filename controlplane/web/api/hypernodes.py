@@ -1,13 +1,14 @@
 """`/api/v1/hypernodes/`."""
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.db.mirror.models import LARGEST_COUNT, HyperNode
+from controlplane.selectors.hardware.nodes import gpu_totals
 from controlplane.selectors.hardware.topology import get_hypernode, list_hypernodes
-from controlplane.web.api.base import Filters, Resource, optional_text
+from controlplane.web.api.base import Filters, GpuCountsSerializer, Resource, optional_text
 
 
 class HyperNodeSerializer(serializers.ModelSerializer[HyperNode]):
@@ -21,9 +22,14 @@ class HyperNodeSerializer(serializers.ModelSerializer[HyperNode]):
 
 class HyperNodeDetailSerializer(HyperNodeSerializer):
     nodes = serializers.ListField(child=serializers.CharField(), help_text="Its descendants' included.")
+    exact_gpus = serializers.SerializerMethodField()
 
     class Meta(HyperNodeSerializer.Meta):
-        fields = (*HyperNodeSerializer.Meta.fields, "members", "nodes")
+        fields = (*HyperNodeSerializer.Meta.fields, "members", "nodes", "exact_gpus")
+
+    @extend_schema_field(GpuCountsSerializer)
+    def get_exact_gpus(self, domain: HyperNode) -> dict[str, float]:
+        return dict(GpuCountsSerializer(gpu_totals(actor=self.context["actor"], names=domain.nodes)).data)
 
 
 class HyperNodeFilters(Filters):
@@ -46,4 +52,5 @@ class HyperNodeViewSet(Resource[HyperNode]):
     @extend_schema(responses=HyperNodeDetailSerializer)
     def retrieve(self, request: Request, name: str) -> Response:
         """Reads a network domain, with its nodes."""
-        return Response(HyperNodeDetailSerializer(get_hypernode(actor=self.actor, name=name)).data)
+        domain = get_hypernode(actor=self.actor, name=name)
+        return Response(HyperNodeDetailSerializer(domain, context={"actor": self.actor}).data)

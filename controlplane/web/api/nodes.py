@@ -5,20 +5,21 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controlplane.db.mirror.models import Node, NodeState
-from controlplane.selectors.hardware.nodes import GPU_STATES, NODE_ORDERINGS, get_node, list_nodes
-from controlplane.web.api.base import Filters, Resource, ShownAmountsField, optional_text
+from controlplane.db.mirror.models import GPU_STATES, Node, NodeState
+from controlplane.selectors.hardware.nodes import NODE_ORDERINGS, get_node, list_nodes
+from controlplane.web.api.base import Filters, GpuCountsSerializer, Resource, ShownAmountsField, optional_text
 
 
 class NodeSerializer(serializers.ModelSerializer[Node]):
     allocatable = ShownAmountsField()
     allocated = ShownAmountsField()
+    exact_gpus = GpuCountsSerializer()
 
     class Meta:
         model = Node
         fields = (
             *("name", "uid", "created_at", "state", "problem", "gpu_model"),
-            *("gpus", "gpus_allocated", "gpus_free", "gpus_tainted", "gpus_unavailable"),
+            *("gpus", "gpus_allocated", "gpus_free", "gpus_tainted", "gpus_unavailable", "exact_gpus"),
             *("allocatable", "allocated", "taints", "labels"),
         )
 

@@ -17,14 +17,15 @@ from controlplane.services.sharing.queues import (
     open_queue,
     update_queue,
 )
-from controlplane.web.api.base import Filters, Input, Resource, optional_text
+from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, optional_text
 from controlplane.web.fields import ApiAmountsField
 
 #: What both kinds of queue show.
 COMMON_FIELDS = (
     *("name", "uid", "resource_version", "created_at", "tenant", "state", "problem"),
-    *("parent", "priority", "reclaimable", "capability", "deserved", "guarantee", "user_capability"),
+    *("parent", "priority", "reclaimable", "capability", "deserved", "guarantee", "user_capability", "warnings"),
     *("allocated", "inqueue", "pending", "limit", "effective_deserved"),
+    *("exact_gpus_held", "gpus_by_model"),
 )
 
 
@@ -34,12 +35,15 @@ class QueueSerializer(serializers.ModelSerializer[Queue]):
     capability = ApiAmountsField()
     deserved = ApiAmountsField()
     guarantee = ApiAmountsField()
-    user_capability = ApiAmountsField()
+    warnings = serializers.ListField(child=serializers.CharField(), help_text="What it sets that has no effect.")
     allocated = ApiAmountsField()
     inqueue = ApiAmountsField()
     pending = ApiAmountsField()
     limit = ApiAmountsField(help_text="The most that it can really get.")
     effective_deserved = ApiAmountsField(help_text="Its share as the scheduler counts it. Above this it borrows.")
+    exact_gpus_held = serializers.FloatField()
+    gpus_by_model = ExactGpusField(source="by_model", help_text='What it holds. "" is for nodes that name no model.')
+    user_capability = ApiAmountsField(help_text="What each user may hold.")
 
     class Meta:
         model = Queue

@@ -15,7 +15,7 @@ from controlplane.web.api.schema_view import SchemaView
 from controlplane.web.api.tenancy import tenant_urls
 from controlplane.web.api.workloads import drains
 from controlplane.web.api.workloads.job_queues import JobQueueViewSet
-from controlplane.web.api.workloads.jobs import JobViewSet, PodViewSet
+from controlplane.web.api.workloads.jobs import JobUserViewSet, JobViewSet, PodViewSet
 from controlplane.web.api.workloads.what_if import WhatIfViewSet
 from controlplane.web.api.workloads.why import WhyViewSet
 
@@ -33,6 +33,7 @@ urlpatterns = [
     path("v1/namespace-queues/", include(namespace_queues.urlpatterns)),
     path("v1/job-queues/", JobQueueViewSet.as_view({"get": "list"}), name="job-queues"),
     path("v1/jobs/", JobViewSet.as_view({"get": "list", "post": "create"}), name="jobs"),
+    path("v1/jobs/by-user/", JobUserViewSet.as_view({"get": "list"}), name="jobs-by-user"),
     path("v1/jobs/<namespace>/<name>/", JobViewSet.as_view({"get": "retrieve", "delete": "destroy"}), name="job"),
     path("v1/jobs/<namespace>/<name>/suspend/", JobViewSet.as_view({"post": "suspend"}), name="job-suspend"),
     path("v1/jobs/<namespace>/<name>/resume/", JobViewSet.as_view({"post": "resume"}), name="job-resume"),

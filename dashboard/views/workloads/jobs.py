@@ -10,6 +10,7 @@ from controlplane.selectors.hardware.topology import spans
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.history import changes_of, waits_of
 from controlplane.selectors.workloads.jobs import STUCK, group_counts, in_group
+from controlplane.selectors.workloads.users import load_by_user
 from controlplane.services.workloads.jobs import SUSPENDABLE
 from dashboard.forms.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live, render_part
@@ -17,6 +18,8 @@ from dashboard.panels.drains import HeroPanel
 from dashboard.views.workloads.why import job_part, why_context
 from scheduler.reasons.base import scarcest_first
 
+_MOST_USERS = 8
+_LIVE = (JobState.WAITING, JobState.RUNNING, JobState.RESTARTING)
 #: The first are always offered; the others only while some job is in them.
 _MAIN_TABS = {"": "All", JobState.WAITING.value: "Waiting", STUCK: "Can never run", JobState.RUNNING.value: "Running"}
 _TABS = _MAIN_TABS | {state.value: state.label for state in JobState}
@@ -24,13 +27,14 @@ _TABS = _MAIN_TABS | {state.value: state.label for state in JobState}
 
 @require_safe
 def job_list(request: PageRequest) -> HttpResponse:
-    filters = JobFilters(request.GET)
+    filters, mine = JobFilters(request.GET), request.user.workload_name
     jobs = selectors.list_jobs(
         actor=request.user,
         search=filters.value("q"),
         tenant=filters.value("tenant"),
         queue=filters.value("queue"),
         namespace=filters.value("namespace"),
+        user=filters.value("user"),
         reason=filters.value("reason"),
         ordering=filters.ordering,
     )
@@ -39,6 +43,8 @@ def job_list(request: PageRequest) -> HttpResponse:
         filters.offer("tenant", facets.tenants)
         filters.offer("queue", facets.queues)
         filters.offer("namespace", facets.namespaces)
+        own = (mine, f"{mine} (you)")
+        filters.offer("user", [own, *(each for each in facets.users if each != mine), (UNSET, "No user")])
         filters.offer("reason", [*facets.reasons, (UNSET, "No reason given")])
     counts, chosen = group_counts(jobs), filters.value("state")
     tabs = [
@@ -50,7 +56,16 @@ def job_list(request: PageRequest) -> HttpResponse:
     pages = Paginator(shown, PAGE_SIZE)
     pages.count = 0 if filters.errors else counts[chosen or "all"]
     page = pages.get_page(request.GET.get("page"))
-    return render_live(request, "jobs/list.html", "jobs/table.html", {"filters": filters, "tabs": tabs, "page": page})
+    users = load_by_user(shown.filter(state__in=_LIVE))
+    context = {
+        "filters": filters,
+        "tabs": tabs,
+        "page": page,
+        "users": users[:_MOST_USERS] if any(each.user for each in users) else [],
+        "more_users": len(users[_MOST_USERS:]),
+        "unset": UNSET,
+    }
+    return render_live(request, "jobs/list.html", "jobs/table.html", context)
 
 
 @require_safe

@@ -1,5 +1,6 @@
 """What a worker serves at /metrics, and the settings that tune it, with the real engine on the sandbox."""
 
+import json
 import threading
 
 import pytest
@@ -8,8 +9,8 @@ from django.db import OperationalError
 from controlplane.runtime import leadership, publishing, worker
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.worker import Runtime
-from scheduler.manifests.kinds import PRIORITY_CLASS, QUEUE
-from scheduler.manifests.names import GPU
+from scheduler.manifests.kinds import NODE, POD, PRIORITY_CLASS, QUEUE
+from scheduler.manifests.names import GPU, GPU_MODEL, MODEL_KEY
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang, add_node, node_of
 
@@ -39,6 +40,41 @@ def value(runtime, name, **labels):
 
 def samples(runtime):
     return [sample for family in runtime.metrics.registry.collect() for sample in family.samples]
+
+
+def test_gpus_by_model_follow_a_relabelled_node_and_go_back_to_nothing(sandbox, start):
+    def label(model):
+        for each in map(json.loads, sandbox.list(NODE).items):
+            sandbox.patch(NODE, "", each["metadata"]["name"], {"metadata": {"labels": {GPU_MODEL: model}}})
+
+    def in_statuses():
+        statuses = (sandbox.get(QUEUE, "", name).get("status", {}).get("allocated", {}) for name in ("lab", "team"))
+        return [{key: amount for key, amount in each.items() if key.startswith(MODEL_KEY)} for each in statuses]
+
+    label("A100")
+    sandbox.create(QUEUE, {"metadata": {"name": "lab"}, "spec": {}})
+    sandbox.create(QUEUE, {"metadata": {"name": "team"}, "spec": {"parent": "lab"}})
+    add_gang(sandbox, "train", pods=2, gpus=2, queue="team")
+    runtime = start()
+
+    for model in ("A100", "H100"):
+        label(model)
+        eventually(lambda model=model: in_statuses() == [{MODEL_KEY + model: "4"}] * 2)
+        eventually(lambda model=model: value(runtime, "pumice_gpus_allocated", model=model) == 4)
+    assert value(runtime, "pumice_queue_gpus_allocated", queue_name="lab", model="H100") == 4
+    assert value(runtime, "pumice_gpus", model="A100") is None
+    of_model = {"queue_name": "lab", "resource": MODEL_KEY + "H100"}
+    assert value(runtime, "volcano_queue_allocated_scalar_resources", **of_model) == 4000
+
+    for each in map(json.loads, sandbox.list(POD).items):
+        sandbox.patch(
+            POD,
+            each["metadata"]["namespace"],
+            each["metadata"]["name"],
+            {"status": {"phase": "Succeeded"}},
+            status=True,
+        )
+    eventually(lambda: in_statuses() == [{}, {}])
 
 
 def test_a_queue_has_volcanos_series_in_its_units_until_it_is_deleted(sandbox, start):

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 from django.db import models
 
-from controlplane.db.mirror.models.base import Mirrored
+from controlplane.db.mirror.models.base import Mirrored, as_gpus
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DEFAULT_QUEUE, USER_CAPABILITY
@@ -39,6 +39,8 @@ class Queue(Mirrored):
     reclaimable = models.BooleanField(default=True)
     #: Why the queue cannot be read, or "".
     problem = models.TextField(blank=True)
+    #: What it sets that has no effect, each with the likely fix.
+    warnings = models.JSONField(default=list, db_default=[])
     capability = models.JSONField(default=dict)
     deserved = models.JSONField(default=dict)
     guarantee = models.JSONField(default=dict)
@@ -61,6 +63,10 @@ class Queue(Mirrored):
     @property
     def kind(self) -> str:
         return "NamespaceQueue" if self.namespace else "Queue"
+
+    @property
+    def exact_gpus_held(self) -> float:
+        return as_gpus(sum(self.by_model.values()))
 
     @property
     def ceilings(self) -> dict[str, int]:

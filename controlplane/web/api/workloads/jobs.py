@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -9,11 +10,13 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, JobState, Pod
 from controlplane.db.mirror.waits import seconds_waited
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
+from controlplane.selectors.workloads.users import load_by_user
 from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
-from controlplane.web.api.base import Filters, Input, Resource, ShownAmountsField, optional_text
+from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, ShownAmountsField, optional_text
 from controlplane.web.api.parsing import MANIFEST_PARSERS
 
 
@@ -44,6 +47,8 @@ class TaskSerializer(serializers.Serializer[Any]):
 class JobSerializer(serializers.ModelSerializer[Job]):
     title = serializers.CharField(help_text="Its name, or its owner's if its own is a generated `podgroup-<uid>`.")
     wait_seconds = serializers.SerializerMethodField()
+    exact_gpus_held = serializers.FloatField()
+    gpus_by_model = ExactGpusField(source="by_model", help_text='What it holds. "" is for nodes that name no model.')
     requested = ShownAmountsField()
     allocated = ShownAmountsField()
     pending = ShownAmountsField()
@@ -53,7 +58,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         model = Job
         fields: tuple[str, ...] = (
             *("namespace", "name", "title", "kind", "uid", "group", "owner", "queue", "state", "phase", "priority"),
-            *("tenant", "other_scheduler"),
+            *("tenant", "user", "other_scheduler", "exact_gpus_held", "gpus_by_model"),
             *("ready", "min_member", "gpus", "gpus_held", "requested", "allocated", "pending"),
             *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons", "retries", "max_retry"),
         )
@@ -75,9 +80,21 @@ class JobDetailSerializer(JobSerializer):
 
 
 class PodSerializer(serializers.ModelSerializer[Pod]):
+    exact_gpus = serializers.FloatField()
+
     class Meta:
         model = Pod
-        fields = ("name", "task", "node", "phase", "reason", "gpus")
+        fields = ("name", "task", "node", "phase", "reason", "gpus", "exact_gpus", "gpu_model")
+
+
+class UserLoadSerializer(serializers.Serializer[Any]):
+    user = serializers.CharField(help_text="Empty for work that names none.")
+    jobs = serializers.IntegerField()
+    running = serializers.IntegerField()
+    waiting = serializers.IntegerField()
+    gpus_pending = serializers.IntegerField(help_text="What the waiting ones ask for.")
+    exact_gpus_held = serializers.FloatField(source="gpus_held")
+    gpus_by_model = ExactGpusField(source="by_model")
 
 
 class JobFilters(Filters):
@@ -85,6 +102,8 @@ class JobFilters(Filters):
     tenant = optional_text("The tenant's name.")
     queue = optional_text("A Queue's name, or a NamespaceQueue's `namespace/name`.")
     namespace = optional_text("The namespace's name.")
+    user = optional_text("Who submitted it, or `-` for work that names nobody.")
+    mine = serializers.ChoiceField(["true", "false"], required=False, help_text="`true` is `user` with your own name.")
     reason = optional_text("The code of the leading reason, or `-` for none.")
     search = optional_text("Part of `namespace/name`, or an owner's whole `Kind/name`.")
     ordering = serializers.ChoiceField(JOB_ORDERINGS, required=False)
@@ -108,6 +127,13 @@ _COMMAND = extend_schema(
 )
 
 
+def _filtered(actor: User, request: Request) -> QuerySet[Job]:
+    filters = JobFilters.read(request.query_params)
+    mine = filters.pop("mine", "") == "true"
+    jobs = list_jobs(actor=actor, **filters)
+    return jobs.filter(user=actor.workload_name) if mine else jobs
+
+
 class JobViewSet(Resource[Job]):
     parser_classes = MANIFEST_PARSERS
     queryset = Job.objects.none()
@@ -116,7 +142,7 @@ class JobViewSet(Resource[Job]):
     @extend_schema(parameters=[JobFilters])
     def list(self, request: Request) -> Response:
         """Lists Volcano Jobs and bare PodGroups, newest first."""
-        return self.page_of(list_jobs(actor=self.actor, **JobFilters.read(request.query_params)))
+        return self.page_of(_filtered(self.actor, request))
 
     @extend_schema(parameters=[JobChoice], responses=JobDetailSerializer)
     def retrieve(self, request: Request, namespace: str, name: str) -> Response:
@@ -152,6 +178,16 @@ class JobViewSet(Resource[Job]):
         """Deletes a Volcano Job and its pods."""
         delete_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
         return Response(status=204)
+
+
+class JobUserViewSet(Resource[Job]):
+    queryset = Job.objects.none()
+    serializer_class = UserLoadSerializer
+
+    @extend_schema(parameters=[JobFilters], operation_id="jobs_by_user")
+    def list(self, request: Request) -> Response:
+        """Sums the jobs that match by user, those who hold the most GPUs first."""
+        return self.page_of(load_by_user(_filtered(self.actor, request)))
 
 
 class PodViewSet(Resource[Pod]):

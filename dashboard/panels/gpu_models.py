@@ -1,0 +1,47 @@
+"""GPU models and exact amounts, as people say them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from controlplane.db.mirror.models import as_gpus
+from scheduler.manifests.amounts import is_gpu
+from scheduler.manifests.gpus import is_model
+from scheduler.manifests.quantity import to_text
+
+_MODEL = re.compile(r"(?:NVIDIA-|Tesla-)?(\D*\d[^-]*)")
+
+
+def short_model(model: str) -> str:
+    """Up to the first word with a digit, and without the maker: `NVIDIA-H100-80GB-HBM3` is `H100`."""
+    found = _MODEL.match(model)
+    return found[1] if found else model
+
+
+def short_models(models: Collection[str]) -> dict[str, str]:
+    """Models that would share a short name keep their own."""
+    short = {model: short_model(model) for model in models}
+    uses = Counter(short.values())
+    return {model: name if uses[name] == 1 else model for model, name in short.items()}
+
+
+def gpus_text(gpus: float) -> str:
+    """To two places, since 15.566 is easily read as thousands."""
+    return f"{round(gpus, 2) or round(gpus, 3):,}".removesuffix(".0")
+
+
+def models_text(by_model: Mapping[str, int]) -> str:
+    """`12 H100, 0.5 L4`, from thousandths."""
+    names = short_models(by_model)
+    most_first = sorted(by_model, key=lambda model: (-by_model[model], model))
+    return ", ".join(f"{gpus_text(as_gpus(by_model[model]))} {names[model] or 'unlabelled'}" for model in most_first)
+
+
+def exact_text(resource: str, amount: float) -> str:
+    """`to_text`, also for whole GPUs with a fraction."""
+    return to_text(resource, amount) if isinstance(amount, int) else gpus_text(amount)
+
+
+def totals_first(resource: str) -> tuple[bool, bool, str]:
+    """All GPUs, then each model, then the rest."""
+    return not is_gpu(resource), not is_model(resource), resource
