@@ -8,7 +8,7 @@ HUES = 7
 _TAKEOVER = 2
 
 
-def assign_hues(held: Mapping[str, int], remembered: str) -> tuple[dict[str, int], str]:
+def assign_hues(held: Mapping[str, float], remembered: str) -> tuple[dict[str, int], str]:
     """`held` is GPUs by owner. Returns hues by owner, and what to pass as `remembered` next time."""
     slots = [*(each if _is_tag(each) else "" for each in remembered.split(".")), *[""] * HUES][:HUES]
     largest = sorted(held, key=held.__getitem__, reverse=True)

@@ -13,9 +13,9 @@ from controlplane.web.admin.queues import QueueAdmin
 admin.site.register(Queue, QueueAdmin)
 
 
-def _exact(heading: str, column: str) -> Callable[[Any], float]:
-    def gpus(row: Any) -> float:
-        return as_gpus(getattr(row, column))
+def _exact(heading: str, column: str) -> Callable[[Any], str]:
+    def gpus(row: Any) -> str:
+        return str(as_gpus(getattr(row, column)))
 
     gpus.__name__ = column
     return admin.display(gpus, description=heading, ordering=column)
