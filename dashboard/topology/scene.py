@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from controlplane.db.accounts.models import User
-from controlplane.selectors.hardware.room import room_for, waiting_for_room
+from controlplane.selectors.hardware.room import room_for
 from controlplane.selectors.hardware.topology import MapDomain, Span, network, spans
-from controlplane.selectors.workloads.jobs import find_job, names_known_by
+from controlplane.selectors.workloads.jobs import find_job, names_known_by, waiting_for_room
 from dashboard.topology.drawing import Box, Drawing, Links, NodeRow
 from dashboard.topology.hues import assign_hues
 from dashboard.topology.layout import Detail, MapLayout, choose_layout, cut_into_ranges

@@ -10,7 +10,7 @@ from controlplane.db.mirror.models import Job, Node, Pod, Queue
 from controlplane.selectors.hardware.gpus import cluster_models
 from scheduler.manifests.names import GPU, USER_CAPABILITY
 from tests.support.builders import node, pod, queue
-from tests.support.mirror import job_row, queue_row
+from tests.support.mirror import domain_row, job_row, node_row, queue_row
 from tests.support.mirrored_gpus import MirroredGpus
 from tests.support.mixed_gpus import MIG, model_key, of_model
 
@@ -68,6 +68,13 @@ def test_every_view_agrees_with_what_the_pods_hold(cast, admin, seed):
         assert +Counter({(row.load.user,): round(row.load.gpus_held * 1000) for row in users}) == world.held("user")
     assert len(forms) >= 5
     assert cluster_models() == {"A100": 4000 + 7 * 142 + 2 * 428, "H100": 4000, "H200": 4000, "L40": 3000, "T4": 2000}
+
+
+def test_a_domain_sums_its_own_nodes(cast):
+    node_row("a", thousandths_allocated=2500, thousandths_free=5500), node_row("b", allocated=1), node_row("apart")
+    domain_row("rack", ["a", "b"])
+    gpus = cast.api("member").get("/api/v1/hypernodes/rack/").json()["exact_gpus"]
+    assert gpus == {"total": 16, "allocated": 3.5, "free": 12.5, "tainted": 0, "unavailable": 0}
 
 
 def test_another_schedulers_slice_is_a_job_of_its_tenant(db):

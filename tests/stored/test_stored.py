@@ -14,8 +14,10 @@ from controlplane.db import boot
 from controlplane.db.accounts.models import User
 from controlplane.db.backup.restoring import restore
 from controlplane.db.backup.tables import lasting_models
+from controlplane.db.mirror.models import Node
 from controlplane.sandbox import Sandbox
 from controlplane.selectors.audit import list_audit
+from controlplane.selectors.hardware.nodes import gpu_totals
 from controlplane.selectors.tenants import get_tenant, list_quota_requests
 from scheduler.manifests.kinds import JOB
 from tests.stored.folders import RELEASES, TOKEN, unpack
@@ -76,6 +78,11 @@ def test_a_stored_folder_and_its_backup_open_to_the_same_rows(release, tmp_path,
             use_database(tmp_path / "pumice.sqlite3")
             boot.migrate()
             migrated = read_whole(release, PAGES | MIRRORED_PAGES)
+            assert (
+                gpu_totals(actor=User.objects.get(username="admin")).allocated
+                == sum(Node.objects.values_list("gpus_allocated", flat=True))
+                > 0
+            )
             use_database(tmp_path / "restored.sqlite3")
             with (release / "backup.gz").open("rb") as file:
                 restore(file)

@@ -6,27 +6,22 @@ from functools import cache
 from itertools import compress
 
 import msgspec
-from django.db.models import Q, QuerySet
 from django.db.models.fields.json import KeyTextTransform
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobState, Node, NodeState
+from controlplane.db.mirror.models import Job, Node, NodeState
 from controlplane.db.mirror.node_rules import StoredNodeRules, unfit_details
 from controlplane.selectors.hardware.topology import tier_label
 from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import visible
-from controlplane.selectors.workloads.jobs import STUCK, in_group, list_jobs
 from scheduler.manifests.amounts import PODS, Amounts, gpus_in
 from scheduler.manifests.codec import convert
 from scheduler.manifests.gpus import model_of
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.names import DRAIN_TAINT
-from scheduler.reasons.nodes import NodesUnfit
-from scheduler.reasons.topology import TopologyUnfit
 from scheduler.state.nodes.fit import MAX_SLOTS, slots_on_node
 
 _TAINTS = msgspec.json.Decoder(list[Taint])
-_LACK_OF_ROOM = [reason.__name__ for reason in (TopologyUnfit, NodesUnfit)]
 #: Each is a column of a query. Past this many, whole label sets are read.
 _MOST_LABELS = 16
 
@@ -48,14 +43,6 @@ class JobRoom:
     @property
     def gpus(self) -> int:
         return gpus_in(self.request)
-
-
-def waiting_for_room(*, actor: User) -> QuerySet[Job]:
-    """Heroes and those that wait for a domain first, then the largest. Room would not help those that can never run."""
-    jobs = list_jobs(actor=actor, state=JobState.WAITING)
-    jobs = jobs.filter(Q(reason_code__in=_LACK_OF_ROOM) | ~Q(drain_state=""))
-    jobs = jobs.exclude(key__in=in_group(visible(Job, actor), STUCK).values("key"))
-    return jobs.annotate(anywhere=Q(reason_code=NodesUnfit.__name__)).order_by("anywhere", "-gpus_pending", "key")
 
 
 def room_for(*, actor: User, job: Job) -> JobRoom | None:

@@ -12,7 +12,9 @@ from controlplane.db.mirror.models import Job, JobState, Pod, as_gpus
 from controlplane.db.mirror.twins import once_each, spare_twin
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import UNSET, matching, visible
+from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.stored import redact_stored
+from scheduler.reasons.topology import TopologyUnfit
 
 _COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
     name: name for name in ("namespace", "tenant", "user", "queue", "state", "gpus", "priority")
@@ -26,6 +28,7 @@ _GROUPS = {state: Q(state=state) for state in JobState.values} | {
     STUCK: Q(state=JobState.WAITING, reasons__0__permanent=True)
 }
 JOB_GROUPS = tuple(_GROUPS)
+_LACK_OF_ROOM = [reason.__name__ for reason in (TopologyUnfit, NodesUnfit)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,14 @@ def list_jobs(
         wait = Case(When(waited=None, ended_at=None, then=Value(timezone.now()) - F("created_at")), default="waited")
         jobs = jobs.alias(wait_so_far=wait)
     return jobs.order_by(column.desc(nulls_last=True) if ordering[0] == "-" else column.asc(nulls_last=True), "key")
+
+
+def waiting_for_room(*, actor: User) -> QuerySet[Job]:
+    """Heroes and those that wait for a domain first, then the largest. Room would not help those that can never run."""
+    jobs = list_jobs(actor=actor, state=JobState.WAITING)
+    jobs = jobs.filter(Q(reason_code__in=_LACK_OF_ROOM) | ~Q(drain_state=""))
+    jobs = jobs.exclude(key__in=in_group(visible(Job, actor), STUCK).values("key"))
+    return jobs.annotate(anywhere=Q(reason_code=NodesUnfit.__name__)).order_by("anywhere", "-gpus_pending", "key")
 
 
 def find_job(*, actor: User, key: str) -> Job | None:

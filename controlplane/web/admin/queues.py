@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Queue
+from controlplane.db.mirror.models import Queue, as_gpus
 from controlplane.selectors import list_queues
 from controlplane.services.sharing.namespace_queues import (
     NamespaceQueueSettings,
@@ -19,6 +19,7 @@ from controlplane.services.sharing.namespace_queues import (
 from controlplane.services.sharing.queues import QueueSettings, create_queue, delete_queue, update_queue
 from controlplane.web.admin.base import ServiceAdmin, ServiceForm, actor_of
 from controlplane.web.fields import AmountsField
+from scheduler.manifests.gpus import as_requested
 from scheduler.reasons.base import amounts_text
 
 
@@ -81,7 +82,8 @@ class QueueAdmin(ServiceAdmin):
 
     @admin.display(description="allocated")
     def in_use(self, queue: Queue) -> str:
-        return amounts_text(queue.allocated)
+        held = [f"{as_gpus(each)} {model or 'unlabelled'}" for model, each in sorted(queue.by_model.items())]
+        return amounts_text(as_requested(queue.allocated)) + (f" (GPUs: {', '.join(held)})" if held else "")
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
