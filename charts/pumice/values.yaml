@@ -80,6 +80,8 @@ admission:
   replicas: 2
   # The API server must be able to reach the pods on this port.
   port: 9443
+  # Kubernetes users that may say whose work they make, such as system:serviceaccount:jupyter:hub.
+  trustedAccounts: []
   resources:
     requests: {cpu: 100m, memory: 192Mi}
 

@@ -6,7 +6,8 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.cluster.scope import current_scope
 from scheduler.manifests.codec import convert, decode, read
-from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
+from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.names import DEFAULT_QUEUE
@@ -46,6 +47,9 @@ class Lookups:
             return found or read(NAMESPACE, self._cluster.get(NAMESPACE, "", name))
         except NotFound:
             return None
+
+    def nodes(self) -> list[Node]:
+        return [each for each in self._list(NODE) if current_scope().has_node(each.metadata.labels)]
 
     def pods(self, namespace: str) -> list[Pod]:
         return self._list(POD, namespace)

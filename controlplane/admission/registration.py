@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from controlplane.admission.guards.policies import GUARDS, PRIVILEGED, policy_objects, selector_of
+from controlplane.admission.guards.policies import GUARDS, PRIVILEGED, policy_objects, selector_of, selector_without
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
-from controlplane.admission.webhooks import MUTATE_PATH, PODS_PATH, VALIDATE_PATH
+from controlplane.admission.users.trust import BY_A_CONTROLLER, RULES, Trust
+from controlplane.admission.webhooks import MUTATE_PATH, OWNED_PATH, PODS_PATH, USERS_PATH, VALIDATE_PATH
 from controlplane.cluster.listing import objects
 from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
 from controlplane.cluster.scope import current_scope
@@ -23,6 +24,8 @@ from scheduler.queues.tenancy import Tenancy
 CONFIGURATION_NAME = "pumice-admission"
 MUTATING_NAME, VALIDATING_NAME = "defaults.pumice.dev", "validation.pumice.dev"
 TIMEOUT_S = 10
+#: Other people's kinds wait no longer than this for a server that hangs.
+STAMP_TIMEOUT_S = 3
 #: Without it AKS adds to each `namespaceSelector`, and it and Pumice would undo each other's writes for ever.
 _ANNOTATIONS = {"admissions.enforcer/disabled": "true"}
 _PROBE = "pumice-admission-probe"
@@ -67,17 +70,18 @@ _POD_WEBHOOKS = {
 _registering = threading.Lock()
 
 
-def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
+def register(cluster: Cluster, url: str, bundle: bytes, trust: Trust | None = None) -> bool:
     """Makes the configurations and policies as they should be. Returns whether any was not. Raises ClusterError."""
     with _registering:
-        base, tenants = url.rstrip("/"), _tenants(cluster)
+        base, tenants, trust = url.rstrip("/"), _tenants(cluster), trust or Trust(cluster)
         mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
         validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED) | {
             "matchConditions": [_NO_STATUS]
         }
-        guards = _guard_webhooks(base, bundle, tenants)
-        changed = _keep_policies(cluster, tenants)
-        for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating]), (VALIDATING_WEBHOOKS, [validating, *guards])):
+        guards = _guard_webhooks(base, bundle, tenants, trust)
+        stamps = _stamp_webhooks(base, bundle, trust)
+        changed = _keep_policies(cluster, tenants, trust)
+        for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating, *stamps]), (VALIDATING_WEBHOOKS, [validating, *guards])):
             try:
                 stored = cluster.get(kind, "", CONFIGURATION_NAME)
                 annotations = stored["metadata"].get("annotations", {})
@@ -92,14 +96,14 @@ def register(cluster: Cluster, url: str, bundle: bytes) -> bool:
         return changed
 
 
-def register_policies(cluster: Cluster) -> None:
+def register_policies(cluster: Cluster, trust: Trust) -> None:
     """They need no server, so they hold where Pumice serves no webhook too. Raises ClusterError."""
     # Whoever keeps the webhooks keeps the policies too.
     if not objects(cluster, VALIDATING_WEBHOOKS, {"metadata.name": CONFIGURATION_NAME}):
-        _keep_policies(cluster, _tenants(cluster))
+        _keep_policies(cluster, _tenants(cluster), trust)
 
 
-def follow_tenants(cluster: Cluster) -> None:
+def follow_tenants(cluster: Cluster, trust: Trust) -> None:
     """Changes only which namespaces the registered guards cover. Raises ClusterError."""
     with _registering:
         stored = cluster.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)
@@ -109,7 +113,7 @@ def follow_tenants(cluster: Cluster) -> None:
             for each in stored.get("webhooks") or ()
         ]
         cluster.patch(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME, {"metadata": version, "webhooks": webhooks})
-        _keep_policies(cluster, tenants)
+        _keep_policies(cluster, tenants, trust)
 
 
 def in_force(cluster: Cluster) -> bool:
@@ -130,15 +134,25 @@ def _tenants(cluster: Cluster) -> Json:
     return selector_of(Tenancy(Lookups(cluster, None).queues().values()).default_queues)
 
 
-def _guard_webhooks(base: str, bundle: bytes, tenants: Json) -> Iterator[Json]:
+def _stamp_webhooks(base: str, bundle: bytes, trust: Trust) -> Iterator[Json]:
+    for path, writer in ((USERS_PATH, f"!{BY_A_CONTROLLER}"), (OWNED_PATH, BY_A_CONTROLLER)):
+        yield _webhook(f"{path[1:]}.pumice.dev", base + path, bundle, {}) | {
+            "rules": RULES,
+            "namespaceSelector": selector_without(trust.skipped_namespaces),
+            "matchConditions": [{"name": "needs-a-stamp", "expression": f"{trust.needs_stamp} && {writer}"}],
+            "reinvocationPolicy": "Never",
+            "timeoutSeconds": STAMP_TIMEOUT_S,
+        }
+
+
+def _guard_webhooks(base: str, bundle: bytes, tenants: Json, trust: Trust) -> Iterator[Json]:
     for guard in GUARDS:
         # It hears only of writes that it must refuse, so it stands in for the policy whether or not it answers.
-        yield _webhook(
-            f"{guard.name}.pumice.dev", f"{base}/{guard.name}", bundle, {guard.kind: ("CREATE", "UPDATE")}
-        ) | {
+        yield _webhook(f"{guard.name}.pumice.dev", f"{base}/{guard.name}", bundle, {}) | {
+            "rules": list(guard.rules),
             "failurePolicy": "Fail",
             "namespaceSelector": tenants if guard.only_tenants else {},
-            "matchConditions": [{"name": "is-to-be-refused", "expression": guard.refuses}],
+            "matchConditions": [{"name": "is-to-be-refused", "expression": guard.refuses}, *guard.conditions(trust)],
         }
     for name, (resources, condition, on_failure) in _POD_WEBHOOKS.items():
         webhook = _webhook(name, base + PODS_PATH, bundle, {POD: ("CREATE",)})
@@ -152,9 +166,9 @@ def _guard_webhooks(base: str, bundle: bytes, tenants: Json) -> Iterator[Json]:
         }
 
 
-def _keep_policies(cluster: Cluster, tenants: Json) -> bool:
+def _keep_policies(cluster: Cluster, tenants: Json, trust: Trust) -> bool:
     changed = False
-    for kind, wanted in policy_objects(tenants):
+    for kind, wanted in policy_objects(tenants, trust):
         name = wanted["metadata"]["name"]
         # Kubernetes has them from 1.30, and a chart makes them only there. The webhooks refuse the same writes.
         with suppress(NotFound, Refused, Conflict):

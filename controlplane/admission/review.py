@@ -1,6 +1,7 @@
 """Applies the pure rules to one write, with what they need to know of the cluster."""
 
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from controlplane.admission.cron_jobs import cron_job_problems
@@ -11,6 +12,7 @@ from controlplane.admission.jobs import defaulted_job, job_change_problems, new_
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.namespace_queues import namespace_queue_problems, revocation_problems, undrained_problems
 from controlplane.admission.pod_groups import pod_group_problems
+from controlplane.admission.queue_warnings import QueueWarnings
 from controlplane.admission.queueing import quota_problems, unit_queue_problems
 from controlplane.admission.queues import (
     allowed_namespace_problems,
@@ -19,6 +21,8 @@ from controlplane.admission.queues import (
     judged_part,
     queue_problems,
 )
+from controlplane.admission.users.stamps import Stamps
+from controlplane.admission.users.trust import Trust
 from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
@@ -81,10 +85,32 @@ _SELF_CONTAINED: dict[Kind, Callable[[Any], list[ManifestError]]] = {
 
 
 class Admission:
-    def __init__(self, cluster: Cluster, cache: Cache | None = None, namespace: str = DEFAULT_NAMESPACE) -> None:
-        """Replicas share a Lease in `namespace`."""
+    def __init__(
+        self,
+        cluster: Cluster,
+        cache: Cache | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+        *,
+        trusted: Collection[str] = (),
+        scheduler_config: Path | None = None,
+    ) -> None:
+        """Replicas share a Lease in `namespace`. The `trusted` accounts may say whose work they make."""
         self._lookups = Lookups(cluster, cache)
         self.pods = PodGuard(cluster, self._lookups, namespace)
+        self.stamps = Stamps(cluster, Trust(cluster, trusted, namespace))
+        self._warnings = QueueWarnings(self._lookups, scheduler_config)
+
+    def warnings(self, kind: Kind, new: Json | None, old: Json | None) -> list[str]:
+        """For a write that `review` has let pass."""
+        if kind not in (QUEUE, NAMESPACE_QUEUE):
+            return []
+        queue, before = (_read_old(each, kind.struct) for each in (new, old))
+        if not isinstance(queue, Queue | NamespaceQueue):
+            return []
+        # Controllers write finalizers, and read no warning.
+        if before and before.metadata.finalizers != queue.metadata.finalizers:
+            return []
+        return self._warnings.of(queue)
 
     def defaulted(self, kind: Kind, document: Json, old: Json | None = None) -> Json:
         """The document with its defaults, or as it is if it cannot be read. Refusing is for `review`."""

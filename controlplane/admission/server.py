@@ -84,6 +84,7 @@ class AdmissionServer:
         #: Set once the API server is known to call both webhooks.
         self.ready = threading.Event()
         self._cluster, self._url, self._host, self._clock = cluster, url, parts.hostname, clock
+        self._trust = admission.stamps.trust
         self._authorities = Authorities(FolderVault(data_dir) if data_dir else SecretVault(cluster, namespace))
         self._signed_by: object = None
         self._trouble = "it is starting"
@@ -143,7 +144,7 @@ class AdmissionServer:
         while not self._stopping.is_set():
             try:
                 self._renew()
-                if register(self._cluster, self._url, self._authorities.bundle) and self.ready.is_set():
+                if register(self._cluster, self._url, self._authorities.bundle, self._trust) and self.ready.is_set():
                     log.info("The webhook configurations were missing, changed or out of date, and are written again")
                 self._registered.set()
                 if self.ready.is_set() or in_force(self._cluster):

@@ -6,17 +6,27 @@ from http import HTTPStatus
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import msgspec
+from msgspec.structs import replace
 
 from controlplane.admission.guards.policies import GUARDS
 from controlplane.admission.review import Admission, Operation
+from controlplane.admission.users.stamps import meta_of
 from controlplane.cluster.port import ClusterError, Refused
-from scheduler.manifests.kinds import find_kind
-from scheduler.manifests.meta import Json, Part
+from scheduler.manifests.codec import read
+from scheduler.manifests.kinds import POD, find_kind
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import Json, ManifestError, Part
+from scheduler.manifests.names import USER
+from scheduler.workloads.inheritance import with_user
+from scheduler.workloads.templates import model_request_problems
 
 MUTATE_PATH, VALIDATE_PATH = "/mutate", "/validate"
 PODS_PATH = "/pods"
+#: The API server tells the two apart, since only it knows what the writer may do.
+USERS_PATH, OWNED_PATH = "/user", "/owners-user"
 #: Each refuses all that it is sent. Its registration says what that is.
 _REFUSALS = {f"/{guard.name}": guard.message for guard in GUARDS}
+_PATHS = (MUTATE_PATH, VALIDATE_PATH, PODS_PATH, USERS_PATH, OWNED_PATH, *_REFUSALS)
 #: An update carries two objects, and the API server takes none over 3 MiB.
 MAX_BODY_BYTES = 7 * 2**20
 
@@ -27,6 +37,10 @@ class _KindName(Part, frozen=True):
     kind: str
 
 
+class _Writer(Part, frozen=True):
+    username: str = ""
+
+
 class _Request(Part, frozen=True):
     uid: str
     kind: _KindName
@@ -34,6 +48,8 @@ class _Request(Part, frozen=True):
     object: Json | None = None
     old_object: Json | None = None
     dry_run: bool = False
+    namespace: str = ""
+    user_info: _Writer = _Writer()
 
 
 class _Review(Part, frozen=True):
@@ -54,7 +70,7 @@ class Webhooks:
     def _answer(self, environ: WSGIEnvironment) -> tuple[HTTPStatus, Json]:
         # The registered URL may have a path of its own before these.
         path = "/" + environ["PATH_INFO"].rpartition("/")[2]
-        if environ["REQUEST_METHOD"] != "POST" or path not in (MUTATE_PATH, VALIDATE_PATH, PODS_PATH, *_REFUSALS):
+        if environ["REQUEST_METHOD"] != "POST" or path not in _PATHS:
             return HTTPStatus.NOT_FOUND, {"message": f"POST an AdmissionReview to {MUTATE_PATH} or {VALIDATE_PATH}"}
         try:
             request = msgspec.json.decode(environ["wsgi.input"].read(), type=_Review).request
@@ -68,17 +84,38 @@ class Webhooks:
                 raise Refused(403, _REFUSALS[path])
             if path == PODS_PATH:
                 self._admission.pods.review(request.kind.kind, request.object or {}, dry_run=request.dry_run)
+            elif path in (USERS_PATH, OWNED_PATH):
+                response |= self._stamp(request, is_controller=path == OWNED_PATH)
             elif path == MUTATE_PATH:
                 if kind and request.object:
                     defaulted = self._admission.defaulted(kind, request.object, request.old_object)
                     response |= _patch(request.object, defaulted)
             elif kind:
                 self._admission.review(kind, request.operation, request.object, request.old_object)
-        except Refused as refusal:
+                if warnings := self._admission.warnings(kind, request.object, request.old_object):
+                    # The API server drops a warning that has a control character.
+                    response["warnings"] = ["".join(filter(str.isprintable, each)) for each in warnings]
+        except (Refused, ManifestError) as refusal:
             response |= {"allowed": False, "status": {"code": HTTPStatus.BAD_REQUEST.value, "message": str(refusal)}}
         except ClusterError as error:
             return HTTPStatus.SERVICE_UNAVAILABLE, {"message": f"Cannot read the cluster: {error}"}
         return HTTPStatus.OK, {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+    def _stamp(self, request: _Request, *, is_controller: bool) -> Json:
+        """Touches only the object's own annotations. A change to its template would replace its pods."""
+        document, stamps, writer = request.object or {}, self._admission.stamps, request.user_info.username
+        meta = replace(meta_of(document), namespace=request.namespace)
+        old = meta_of(request.old_object) if request.old_object else None
+        if request.kind.kind == POD.name:
+            if not is_controller:
+                stamps.require_own_group(meta, writer)
+            if old is None and isinstance(pod := read(POD, document), Pod):
+                for problem in model_request_problems(pod.spec, "spec"):
+                    raise problem
+        user = stamps.user_of(meta, old, writer, is_controller=is_controller)
+        if user == meta.annotations.get(USER, ""):
+            return {}
+        return _patch_of([{"op": "add", "path": "/metadata/annotations", "value": with_user(meta.annotations, user)}])
 
 
 def _patch(document: Json, defaulted: Json) -> Json:
@@ -87,4 +124,8 @@ def _patch(document: Json, defaulted: Json) -> Json:
         for part, value in defaulted.items()
         if value != document.get(part)
     ]
+    return _patch_of(steps)
+
+
+def _patch_of(steps: list[Json]) -> Json:
     return {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(steps)).decode()} if steps else {}

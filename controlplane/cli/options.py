@@ -125,6 +125,17 @@ def _listed(values: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(part.strip() for value in values for part in value.split(",") if part.strip()))
 
 
+trusted_accounts = click.option(
+    "--trusted-account",
+    "trusted",
+    multiple=True,
+    metavar="USER",
+    envvar="PUMICE_TRUSTED_ACCOUNTS",
+    callback=lambda context, option, values: _listed(values),
+    help="A Kubernetes user that may say whose work it makes, such as a notebook hub's. May be repeated.",
+)
+
+
 def _set_names(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> None:
     names = tuple(_listed(values)) or USUAL_SCOPE.scheduler_names
     if not all(map(is_dns_subdomain, names)):

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 from urllib.parse import urlsplit
@@ -120,9 +121,19 @@ def worker(
 )
 @options.host
 @click.option("--port", type=options.PORT, help="The port to listen on.  [default: that of --webhook-url]")
+@options.trusted_accounts
+@options.scheduler_config
 @options.scope
 @plain_errors()
-def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, host: str, port: int | None) -> None:
+def admission(
+    webhook_url: str,
+    kubeconfig: Path | None,
+    secret_namespace: str,
+    host: str,
+    port: int | None,
+    trusted: list[str],
+    scheduler_config: Path | None,
+) -> None:
     """Serve and register the admission webhooks. The same port serves /healthz and /readyz."""
     from controlplane.admission import Admission
     from controlplane.admission.guards.following import TenantFollower
@@ -138,16 +149,17 @@ def admission(webhook_url: str, kubeconfig: Path | None, secret_namespace: str, 
         cache = Cache(cluster)
         stack.callback(cache.stop)
         listen = (host, port or urlsplit(webhook_url).port or 443)
+        rules = Admission(cluster, cache, secret_namespace, trusted=trusted, scheduler_config=scheduler_config)
         server = AdmissionServer(
             cluster,
-            Admission(cluster, cache, secret_namespace),
+            rules,
             url=webhook_url,
             namespace=secret_namespace,
             listen=listen,
         )
         server.start()
         stack.callback(server.stop)
-        follower = TenantFollower(cluster, cache, follow_tenants)
+        follower = TenantFollower(cluster, cache, partial(follow_tenants, trust=rules.stamps.trust))
         follower.start()
         stack.callback(follower.stop)
         stopping.wait()

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Protocol, Unpack
 
@@ -50,6 +51,7 @@ class Service(Protocol):
     envvar="PUMICE_WEBHOOK_URL",
     help="Serve and register admission at this https address.",
 )
+@options.trusted_accounts
 @click.option("--demo", is_flag=True, help="Fill the sandbox with nodes, teams and a stream of jobs.")
 @plain_errors()
 def up(
@@ -57,6 +59,7 @@ def up(
     data_dir: Path,
     port: int,
     webhook_url: str | None,
+    trusted: list[str],
     demo: bool,
     **given: Unpack[options.RuntimeOptions],
 ) -> None:
@@ -100,7 +103,8 @@ def up(
         from controlplane.admission.guards.following import TenantFollower
         from controlplane.admission.registration import follow_tenants, register_policies
 
-        admission = Admission(cluster, runtime.cache)
+        admission = Admission(cluster, runtime.cache, trusted=trusted, scheduler_config=given["scheduler_config"])
+        trust = admission.stamps.trust
         if isinstance(cluster, Sandbox):
             cluster.admission = admission.review
             run(SandboxKubelet(cluster))
@@ -109,9 +113,9 @@ def up(
 
             run(server := AdmissionServer(cluster, admission, url=webhook_url, data_dir=data_dir))
             awaited["Admission is not yet in force."] = server.ready
-            run(TenantFollower(cluster, runtime.cache, follow_tenants))
+            run(TenantFollower(cluster, runtime.cache, partial(follow_tenants, trust=trust)))
         elif kubeconfig and not observe:
-            run(TenantFollower(cluster, runtime.cache, register_policies))
+            run(TenantFollower(cluster, runtime.cache, partial(register_policies, trust=trust)))
         run(runtime)
 
         # Loading and migrating Django takes seconds of the interpreter, which would halve the rate of binds.

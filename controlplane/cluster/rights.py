@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from controlplane.cluster.workloads import POD_OWNERS, QUEUED_JOBS, WORKLOADS
 from scheduler.job_queueing.trainer import RUNTIMES
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
@@ -52,19 +53,9 @@ def _leases(*roles: str) -> list[Rule]:
 _READ = "get list watch"
 _QUEUES = (kinds.QUEUE, kinds.NAMESPACE_QUEUE)
 _WEBHOOKS = (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
-_OWNERS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 _JOB_MAKERS = (kinds.CRON_JOB, kinds.JOB_FLOW)
 _PLUGINS_OBJECTS = (kinds.CONFIG_MAP, kinds.SERVICE, kinds.NETWORK_POLICY)
 _UNITS = (kinds.UNIT_QUEUE, kinds.QUEUE_UNIT)
-#: The built-in kinds of job queueing. Their plurals are otherwise known only from their CRDs.
-_QUEUED_JOBS = {
-    "batch": ("jobs",),
-    "jobset.x-k8s.io": ("jobsets",),
-    "kubeflow.org": ("mpijobs", "pytorchjobs", "tfjobs"),
-    "ray.io": ("rayclusters", "rayjobs"),
-    "sparkoperator.k8s.io": ("sparkapplications",),
-    "trainer.kubeflow.org": ("trainjobs",),
-}
 _LOAD_METRICS = ("nodes/node_cpu_usage_avg", "nodes/node_memory_usage_avg")
 
 _SEE = [
@@ -100,17 +91,17 @@ _CONTROL = [
     *_may("run CronJobs and JobFlows", _READ, *_JOB_MAKERS, kinds.JOB_TEMPLATE),
     *_may("run CronJobs and JobFlows", "create delete", kinds.JOB),
     *_may("carry out Commands", f"{_READ} delete", kinds.COMMAND),
-    *_may("group other workloads' pods", _READ, *_OWNERS),
+    *_may("group other workloads' pods", _READ, *POD_OWNERS),
     *_may("keep queues", "create", kinds.QUEUE),
     *_may("keep queues", "patch", *_QUEUES),
     # Asked for by API servers that run the admission plugin OwnerReferencesPermissionEnforcement.
-    *_may("name an object's owner", "update", kinds.POD, kinds.JOB, *_JOB_MAKERS, *_OWNERS, sub="finalizers"),
+    *_may("name an object's owner", "update", kinds.POD, kinds.JOB, *_JOB_MAKERS, *POD_OWNERS, sub="finalizers"),
 ]
 _QUEUE_JOBS = [
     *_may("queue jobs", "create patch delete", *_UNITS),
     *_may("queue jobs", "patch", *_UNITS, sub="status"),
     *_may("queue jobs", "list watch", kinds.CRD),
-    *(Rule(group, plurals, ("list", "watch", "patch"), "queue jobs") for group, plurals in _QUEUED_JOBS.items()),
+    *(Rule(group, plurals, ("list", "watch", "patch"), "queue jobs") for group, plurals in QUEUED_JOBS.items()),
     *_may("count a TrainJob's pods", "list watch", *RUNTIMES),
 ]
 _SHOW_EVENTS = _may("show a job's events", "list", kinds.EVENT)
@@ -143,6 +134,8 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
     ADMISSION: (
         *_may("judge a write", _READ, *_QUEUES, kinds.NAMESPACE),
         *_may("judge a write", "list", kinds.JOB, kinds.POD_GROUP, kinds.PRIORITY_CLASS),
+        *_may("warn of amounts that no node offers", "list", kinds.NODE),
+        *(Rule(group, plurals, ("get",), "find who made an object's owner") for group, plurals in WORKLOADS.items()),
         *_may("see, in a dry run, that its webhooks are called", "create", kinds.QUEUE),
         *_may("register its webhooks", "get patch", *_WEBHOOKS, names=["pumice-admission"]),
         *_may(
@@ -150,7 +143,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
             "get patch",
             kinds.ADMISSION_POLICY,
             kinds.ADMISSION_POLICY_BINDING,
-            names=["pumice-drains", "pumice-running-jobs", "pumice-bound-pods"],
+            names=["pumice-drains", "pumice-running-jobs", "pumice-bound-pods", "pumice-users"],
         ),
         *_may("hold pods to their tenant's quota", "get list", kinds.POD),
         *_may("hold pods to their tenant's quota", "get", kinds.NODE),

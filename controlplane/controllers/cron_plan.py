@@ -13,7 +13,7 @@ from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import SCHEDULED_TIMESTAMP
 from scheduler.manifests.volcano.batch import FINISHED, Job
 from scheduler.manifests.volcano.cron import CronJob, CronJobStatus, ObjectReference
-from scheduler.workloads.inheritance import owned_by
+from scheduler.workloads.inheritance import owned_by, user_of, with_user
 
 
 @dataclass(slots=True)
@@ -83,7 +83,7 @@ def _job(cron: CronJob, minute: int, stamp: str) -> Job:
         name=f"{cron.metadata.name}-{minute}",
         namespace=cron.metadata.namespace,
         labels=template.metadata.labels,
-        annotations={**template.metadata.annotations, SCHEDULED_TIMESTAMP: stamp},
+        annotations=with_user(template.metadata.annotations, user_of(cron.metadata)) | {SCHEDULED_TIMESTAMP: stamp},
         owner_references=(owned_by(cron),),
     )
     return Job(metadata, template.spec)

@@ -20,7 +20,7 @@ from scheduler.manifests.volcano.flow import (
     JobTemplate,
     RunningHistory,
 )
-from scheduler.workloads.inheritance import owned_by
+from scheduler.workloads.inheritance import owned_by, user_of, with_user
 
 #: A Job that restarts often must not grow its flow's status without end.
 MAX_HISTORY = 20
@@ -98,7 +98,7 @@ def job_of_step(flow: JobFlow, template: JobTemplate) -> Job:
         name=job_name(flow, step),
         namespace=namespace,
         labels=marks,
-        annotations=marks,
+        annotations=with_user(marks, user_of(flow.metadata)),
         owner_references=(owned_by(flow),),
     )
     return Job(metadata, template.spec)

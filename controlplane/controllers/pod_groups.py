@@ -7,6 +7,7 @@ from functools import partial
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound, Refused
 from controlplane.cluster.scope import current_scope
+from controlplane.cluster.workloads import POD_OWNERS
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds
@@ -28,7 +29,6 @@ from scheduler.workloads.pods import (
     owner_of_pod,
 )
 
-OWNER_KINDS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
 PARALLEL_WRITES = 16
 #: After this many pods a group lets the others have the worker.
 PODS_PER_TURN = 256
@@ -47,9 +47,7 @@ class PodGroupController(Controller):
         super().__init__(cluster, cache)
         self._pods: Store[Pod] = self.watch(POD, self._pod_changed)
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
-        self._owners: dict[Kind, Store[PodOwner]] = {
-            each: self.watch(each, self._owner_changed) for each in OWNER_KINDS
-        }
+        self._owners: dict[Kind, Store[PodOwner]] = {each: self.watch(each, self._owner_changed) for each in POD_OWNERS}
         self._pods.add_index(_BY_GROUP, _group_keys)
         self._sets = self._owners[kinds.REPLICA_SET]
         self._sets.add_index(_BY_DEPLOYMENT, _deployment_keys)
@@ -113,7 +111,7 @@ class PodGroupController(Controller):
         if again and not _is_understood(model):
             return
         reference = owner_of_pod(model)
-        owner = self._live(model, reference) if again or _kind(reference) in OWNER_KINDS else None
+        owner = self._live(model, reference) if again or _kind(reference) in POD_OWNERS else None
         if again and (owner is None or owner.metadata.deletion_timestamp):
             return
         self.writer.create(key, POD_GROUP, to_json(self._wanted(model, owner if isinstance(owner, PodOwner) else None)))
@@ -219,7 +217,7 @@ def _kind(reference: OwnerReference) -> Kind | None:
 def _is_understood(pod: Pod) -> bool:
     """Whether no operator stands between the pod and its group."""
     owner = pod.metadata.controller
-    return owner is None or _kind(owner) in OWNER_KINDS
+    return owner is None or _kind(owner) in POD_OWNERS
 
 
 def _standing(pod: Manifest | None) -> object:

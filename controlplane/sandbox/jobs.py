@@ -12,6 +12,7 @@ from scheduler.manifests.kubernetes.apps import BatchJob
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, object_key
+from scheduler.workloads.inheritance import user_of, with_user
 
 DEFAULT_BACKOFF_LIMIT = 6
 #: Pods made for one Job before the others have a turn.
@@ -77,4 +78,8 @@ class SandboxJobController(Controller):
 def _pod(job: BatchJob, name: str, template: Json) -> Json:
     owners = owned_by(BATCH_JOB.api_version, BATCH_JOB.name, job.metadata)
     identity = {"name": name, "namespace": job.metadata.namespace, "ownerReferences": owners}
-    return {"metadata": dig(template, "metadata", {}) | identity, "spec": dig(template, "spec", {})}
+    annotations = with_user(dig(template, "metadata.annotations", {}), user_of(job.metadata))
+    return {
+        "metadata": dig(template, "metadata", {}) | identity | {"annotations": annotations},
+        "spec": dig(template, "spec", {}),
+    }

@@ -1,5 +1,7 @@
 """What an object takes from the one that it is made for."""
 
+from collections.abc import Mapping
+
 from scheduler.manifests import names
 from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.meta import Manifest, ObjectMeta, OwnerReference
@@ -10,6 +12,17 @@ _LABELS = (names.PREEMPTABLE, names.COOLDOWN_TIME)
 def owned_by(owner: Manifest) -> OwnerReference:
     kind, meta = kind_of(owner), owner.metadata
     return OwnerReference(kind.api_version, kind.name, meta.name, meta.uid, controller=True, block_owner_deletion=True)
+
+
+def user_of(meta: ObjectMeta) -> str:
+    """Who made it, or "" for the shared user."""
+    return meta.annotations.get(names.USER, "")
+
+
+def with_user(annotations: Mapping[str, str], user: str) -> dict[str, str]:
+    """Whatever user they named is dropped: anyone can write one into a template."""
+    others = {key: value for key, value in annotations.items() if key != names.USER}
+    return others | {names.USER: user} if user else others
 
 
 def eviction_labels(meta: ObjectMeta) -> dict[str, str]:

@@ -14,7 +14,7 @@ from scheduler.manifests.meta import Json, LabelSelector, ManifestError, ObjectM
 from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec, PodGroupStatus, SubGroupPolicy
-from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
+from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by, user_of, with_user
 from scheduler.workloads.plugins import apply_plugins, with_implied_plugins
 from scheduler.workloads.slots import Slot
 from scheduler.workloads.usage import pod_usage
@@ -126,7 +126,7 @@ def pod_manifest(job: Job, task: TaskSpec, index: int) -> Json:
     if "/" not in job.spec.queue and len(job.spec.queue) <= MAX_LABEL_LENGTH:
         labels[names.JOB_QUEUE_NAME] = job.spec.queue
     annotations = {
-        **(template.get("annotations") or {}),
+        **with_user(template.get("annotations") or {}, user_of(meta)),
         **eviction_annotations(meta),
         **identity,
         names.GROUP_NAME: group_name(job),

@@ -8,7 +8,7 @@ from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
 from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus
-from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by
+from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by, user_of, with_user
 from scheduler.workloads.usage import pod_usage
 
 GROUP_PREFIX = "podgroup-"
@@ -59,7 +59,7 @@ def group_of_pod(pod: Pod, owner: PodOwner | None = None, running_beside: int = 
             name=own_group_name(pod),
             namespace=meta.namespace,
             labels=eviction_labels(meta),
-            annotations=inherited | eviction_annotations(meta),
+            annotations=with_user(inherited | eviction_annotations(meta), user_of(owner.metadata if owner else meta)),
             owner_references=(owner_of_pod(pod),),
         ),
         spec=PodGroupSpec(

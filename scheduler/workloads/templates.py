@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from scheduler.manifests.amounts import parse_amounts, pod_request
 from scheduler.manifests.codec import convert
 from scheduler.manifests.dns import MAX_LABEL_LENGTH, is_dns_label
+from scheduler.manifests.gpus import is_model, is_part
 from scheduler.manifests.kubernetes.pod import Container, PodSpec, PodTemplate
 from scheduler.manifests.meta import Json, ManifestError, Part
+from scheduler.manifests.names import GPU, GPU_MODEL
 from scheduler.manifests.quantity import parse_quantity
 from scheduler.workloads.placement_fields import placement_problems
 
@@ -70,12 +72,25 @@ def template_problems(template: Json, field: str) -> Iterator[ManifestError]:
         yield error
 
 
+def model_request_problems(spec: PodSpec, field: str) -> Iterator[ManifestError]:
+    """No node offers the keys by which Pumice counts GPUs, so a pod that asked for one would wait for ever."""
+    for group, position, container in containers_of(spec):
+        for key in container.resources.requests | container.resources.limits:
+            if is_model(key) or is_part(key):
+                yield ManifestError(
+                    f"{field}.{group}[{position}].resources",
+                    f"{key[:120]} is for a queue's amounts, and no pod can ask for it; ask for {GPU} or the like, and "
+                    f"pick the model with a nodeSelector on {GPU_MODEL}",
+                )
+
+
 def _spec_problems(spec: PodSpec, document: Json, field: str) -> Iterator[ManifestError]:
     if not spec.containers:
         yield ManifestError(f"{field}.containers", "there is none; add a container")
     yield from _choice_problems(document, field)
     yield from placement_problems(spec, field)
     pod_request(spec, field)
+    yield from model_request_problems(spec, field)
 
     volumes: set[str] = set()
     for position, volume in enumerate(spec.volumes):

@@ -88,3 +88,86 @@ items:
   spec:
     policyName: pumice-bound-pods
     validationActions: [Deny]
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
+  metadata: {name: pumice-users}
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups: [batch]
+        apiVersions: ['*']
+        resources: [cronjobs, jobs]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [jobset.x-k8s.io]
+        apiVersions: ['*']
+        resources: [jobsets]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [kubeflow.org]
+        apiVersions: ['*']
+        resources: [mpijobs, pytorchjobs, tfjobs]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [ray.io]
+        apiVersions: ['*']
+        resources: [rayclusters, rayjobs]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [sparkoperator.k8s.io]
+        apiVersions: ['*']
+        resources: [sparkapplications]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [trainer.kubeflow.org]
+        apiVersions: ['*']
+        resources: [trainjobs]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: ['']
+        apiVersions: ['*']
+        resources: [pods]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [apps]
+        apiVersions: ['*']
+        resources: [daemonsets, deployments, replicasets, statefulsets]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [batch.volcano.sh]
+        apiVersions: ['*']
+        resources: [cronjobs, jobs]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [flow.volcano.sh]
+        apiVersions: ['*']
+        resources: [jobflows, jobtemplates]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+      - apiGroups: [scheduling.volcano.sh]
+        apiVersions: ['*']
+        resources: [podgroups]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+    validations:
+    - {expression: '!((oldObject == null ? (has(object.metadata.annotations) && ''pumice.dev/user'' in object.metadata.annotations
+        ? object.metadata.annotations[''pumice.dev/user''] : '''') != '''' && (has(object.metadata.annotations) && ''pumice.dev/user''
+        in object.metadata.annotations ? object.metadata.annotations[''pumice.dev/user''] : '''') != request.userInfo.username
+        : (has(object.metadata.annotations) && ''pumice.dev/user'' in object.metadata.annotations ? object.metadata.annotations[''pumice.dev/user'']
+        : '''') != (has(oldObject.metadata.annotations) && ''pumice.dev/user'' in oldObject.metadata.annotations ? oldObject.metadata.annotations[''pumice.dev/user'']
+        : '''') && ((has(object.metadata.annotations) && ''pumice.dev/user'' in object.metadata.annotations ? object.metadata.annotations[''pumice.dev/user'']
+        : '''') != '''' || request.kind.kind == ''PodGroup'')) && !(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(each,
+        has(each.controller) && each.controller) && (request.userInfo.username.startsWith(''system:serviceaccount:'') || request.userInfo.username
+        == ''system:kube-controller-manager'') && authorizer.group(request.resource.group).resource(request.resource.resource).check(''create'').allowed()))',
+      message: 'Only Pumice writes the annotation pumice.dev/user. Leave it out of a new object, and as it is on a stored
+        one.'}
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata: {name: pumice-users}
+  spec:
+    policyName: pumice-users
+    validationActions: [Deny]

@@ -49,3 +49,9 @@ hypernodes: hypernodes
 {{- define "pumice.runs" -}}
 {{- get (include "pumice.components" (first .) | fromYaml) (last .) -}}
 {{- end }}
+
+{{/* With commas: the Kubernetes users that may say whose work they make. */}}
+{{- define "pumice.trustedAccounts" -}}
+{{- $own := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "pumice.name" .) -}}
+{{- concat (list (printf "%s-web" $own) (printf "%s-worker" $own)) (.Values.admission.trustedAccounts | default list) | join "," -}}
+{{- end }}

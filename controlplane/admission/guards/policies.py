@@ -1,11 +1,14 @@
-"""Writes of a PodGroup or its pods that the API server refuses by itself, as ValidatingAdmissionPolicies."""
+"""Writes that the API server refuses by itself, as ValidatingAdmissionPolicies."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
+from controlplane.admission.guards.rules import writes_rule
+from controlplane.admission.users.trust import FORGED, RULES, Trust
 from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, POD, POD_GROUP, Kind
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_PREFIX, GROUP_NAME
+from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_PREFIX, GROUP_NAME, USER
 
 #: Admins and Pumice's own roles. The API server asks its own authorizer.
 PRIVILEGED = "authorizer.group('').resource('nodes').check('patch').allowed()"
@@ -18,11 +21,16 @@ class Guard(NamedTuple):
     refuses: str
     message: str
     only_tenants: bool = False
-    kind: Kind = POD_GROUP
+    rules: Sequence[Json] = (writes_rule(POD_GROUP.group, POD_GROUP.plural),)
+    spares_trusted: bool = False
 
     @property
     def policy_name(self) -> str:
         return f"pumice-{self.name}"
+
+    def conditions(self, trust: Trust | None) -> list[Json]:
+        """Raises ClusterError."""
+        return [{"name": "is-not-trusted", "expression": trust.is_guarded}] if trust and self.spares_trusted else []
 
 
 def _changes_annotation(test: str) -> str:
@@ -78,7 +86,14 @@ GUARDS = (
         f"Only Pumice sets the annotation {BOUND_IN_QUEUE}, and a pod that has it keeps its PodGroup. "
         "Leave it out of a new pod.",
         only_tenants=True,
-        kind=POD,
+        rules=(writes_rule(POD.group, POD.plural),),
+    ),
+    Guard(
+        "users",
+        FORGED,
+        f"Only Pumice writes the annotation {USER}. Leave it out of a new object, and as it is on a stored one.",
+        rules=RULES,
+        spares_trusted=True,
     ),
 )
 
@@ -89,22 +104,21 @@ def selector_of(namespaces: Collection[str]) -> Json:
     return {"matchExpressions": [{"key": _NAMESPACE_NAME, **test}]}
 
 
-def policy_objects(tenants: Json | None) -> list[tuple[Kind, Json]]:
-    """With the API server's defaults written out. `tenants` selects their namespaces; the chart leaves it open."""
+def selector_without(namespaces: Collection[str]) -> Json:
+    return {"matchExpressions": [{"key": _NAMESPACE_NAME, "operator": "NotIn", "values": sorted(namespaces)}]}
+
+
+def policy_objects(tenants: Json | None, trust: Trust | None = None) -> list[tuple[Kind, Json]]:
+    """With the API server's defaults written out. `tenants` selects their namespaces; the chart leaves both open."""
     found: list[tuple[Kind, Json]] = []
     for guard in GUARDS:
-        rule = {
-            "apiGroups": [guard.kind.group],
-            "apiVersions": ["*"],
-            "resources": [guard.kind.plural],
-            "operations": ["CREATE", "UPDATE"],
-            "scope": "*",
-        }
-        policy = {
+        policy: Json = {
             "failurePolicy": "Fail",
-            "matchConstraints": _matching({}) | {"resourceRules": [rule]},
+            "matchConstraints": _matching({}) | {"resourceRules": deepcopy(list(guard.rules))},
             "validations": [{"expression": f"!({guard.refuses})", "message": guard.message}],
         }
+        if conditions := guard.conditions(trust):
+            policy["matchConditions"] = conditions
         binding: Json = {"policyName": guard.policy_name, "validationActions": ["Deny"]}
         if guard.only_tenants and tenants:
             binding["matchResources"] = _matching(tenants)

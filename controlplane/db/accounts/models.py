@@ -56,7 +56,7 @@ class User(AbstractBaseUser):
         default="",
         db_default="",
         validators=[validate_kubernetes_user],
-        help_text="As “kubectl auth whoami” prints it. Jobs from here and from kubectl then count as one person's.",
+        help_text="As “kubectl auth whoami” prints it. Its jobs then count as this person's.",
     )
     is_active = models.BooleanField("active", default=True)
     date_joined = models.DateTimeField(default=timezone.now, editable=False)

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from controlplane.admission import Admission
 from controlplane.admission.lookups import Lookups
+from controlplane.admission.users.stamps import stamped
 from controlplane.cluster.guard import OnlyObserving
 from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.cluster.scope import current_scope
@@ -64,6 +65,7 @@ def submit_job(*, actor: User, documents: object, dry_run: bool = False, namespa
     with reaching_cluster() as cluster:
         if problems := submission_problems(cluster, document, confined_to):
             raise _refusal(problems)
+        document = stamped(document, actor.workload_name)
         document = Admission(cluster, None).review(JOB, "CREATE", document, None) or document
         tenancy = _tenancy(cluster)
         try:

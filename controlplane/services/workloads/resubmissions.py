@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from controlplane.admission import Admission
+from controlplane.admission.users.stamps import meta_of, stamped
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.db.accounts.models import User
 from controlplane.db.explain.models import Resubmission
@@ -17,6 +18,7 @@ from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.workloads.submissions import as_new, name_taken, submission_problems
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
+from scheduler.workloads.inheritance import user_of
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,8 @@ def checked_again(cluster: Cluster, actor: User, changed: Json) -> Json:
     problems = submission_problems(cluster, document, None if actor.is_admin else tenant_of_namespace(namespace))
     if refusals := [f"{each}." for each in problems if str(each) != taken]:
         raise ValidationError(["The job stays as it is, since the changed one would be refused.", *refusals])
+    # Whoever mends a colleague's job does not take it over.
+    document = stamped(document, _user(changed) or actor.workload_name)
     document = Admission(cluster, None).review(JOB, "CREATE", document, None) or document
     # An API server finds the name taken only after admission and validation have passed.
     with suppress(Conflict):
@@ -48,7 +52,8 @@ def resubmit(cluster: Cluster, live: Json, document: Json) -> Json:
     meta = live["metadata"]
     namespace, name, uid = meta["namespace"], meta["name"], meta["uid"]
     kept, first = Resubmission.objects.get_or_create(
-        uid=uid, defaults={"namespace": namespace, "name": name, "manifest": json.dumps(_fresh(live))}
+        uid=uid,
+        defaults={"namespace": namespace, "name": name, "manifest": json.dumps(stamped(_fresh(live), _user(live)))},
     )
     if not first:
         raise WrongState(f"Job {name} is being submitted again already.")
@@ -91,6 +96,10 @@ def _put_back(cluster: Cluster, kept: Resubmission) -> bool:
         return False
     kept.delete()
     return True
+
+
+def _user(job: Json) -> str:
+    return user_of(meta_of(job))
 
 
 def _fresh(job: Json) -> Json:

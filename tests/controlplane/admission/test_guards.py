@@ -8,6 +8,7 @@ from controlplane.admission import Admission
 from controlplane.admission.guards import pods
 from controlplane.admission.registration import CONFIGURATION_NAME, register_policies
 from controlplane.admission.server import AdmissionServer
+from controlplane.admission.users.trust import Trust
 from controlplane.cli import release
 from controlplane.cluster.port import ClusterError, Refused
 from scheduler.manifests import kinds
@@ -144,8 +145,8 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
 def test_the_policies_need_no_webhook(sandbox):
     onboard(sandbox)
 
-    register_policies(sandbox)
+    register_policies(sandbox, Trust(sandbox))
 
     scope = sandbox.get(kinds.ADMISSION_POLICY_BINDING, "", "pumice-running-jobs")["spec"]["matchResources"]
     assert scope["namespaceSelector"]["matchExpressions"][0]["values"] == ["lab"]
-    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 3
+    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 4

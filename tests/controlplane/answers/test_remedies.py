@@ -212,6 +212,14 @@ def test_a_fixed_field_is_changed_by_submitting_again(site, tolerate):
     site.apply(tolerate, status=409)
 
 
+def test_a_job_that_is_submitted_again_keeps_its_user(site, tolerate):
+    site.cluster.patch(JOB, "vision", "train", {"metadata": {"annotations": {"pumice.dev/user": "ana"}}})
+
+    site.apply(tolerate)
+
+    assert live(site)["metadata"]["annotations"]["pumice.dev/user"] == "ana"
+
+
 def test_a_job_that_the_tenant_could_not_submit_is_not_deleted(site):
     site.cluster.patch(NODE, "", "n", {"spec": {"taints": [TAINT]}})
     uid = site.submit(pod={"hostNetwork": True})["uid"]

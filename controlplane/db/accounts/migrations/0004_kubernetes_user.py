@@ -16,7 +16,7 @@ class Migration(migrations.Migration):
                 blank=True,
                 db_default="",
                 default="",
-                help_text="As “kubectl auth whoami” prints it. Jobs from here and from kubectl then count as one person's.",
+                help_text="As “kubectl auth whoami” prints it. Its jobs then count as this person's.",
                 max_length=253,
                 validators=[controlplane.db.accounts.models.validate_kubernetes_user],
                 verbose_name="Kubernetes user",

@@ -22,10 +22,11 @@ from controlplane.web.api.base import NOT_CACHED, Filters, Input, Resource, opti
 class MemberSerializer(serializers.ModelSerializer[Membership]):
     tenant = serializers.CharField(source="tenant.name")
     username = serializers.CharField(source="user.username")
+    workload_name = serializers.CharField(source="user.workload_name", help_text="The user that their jobs name.")
 
     class Meta:
         model = Membership
-        fields = ("tenant", "username", "role", "from_groups", "created_at")
+        fields = ("tenant", "username", "workload_name", "role", "from_groups", "created_at")
 
 
 class MemberFilters(Filters):

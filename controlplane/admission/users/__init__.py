@@ -1,0 +1,1 @@
+"""Writes on each workload who made it."""

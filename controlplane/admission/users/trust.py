@@ -1,0 +1,77 @@
+"""Whose word counts for who made a workload, and the same in CEL for the API server."""
+
+import json
+from collections.abc import Iterable
+from functools import cached_property
+
+from controlplane.admission.guards.rules import writes_rule
+from controlplane.cluster.lease import DEFAULT_NAMESPACE
+from controlplane.cluster.port import Cluster
+from controlplane.cluster.scope import current_scope
+from controlplane.cluster.workloads import WORKLOADS
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.names import GROUP_NAME, USER
+
+_WHO_AM_I = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
+_NAME = "request.userInfo.username"
+
+RULES = [writes_rule(group, *plurals) for group, plurals in WORKLOADS.items()]
+
+
+def _has(of: str, key: str) -> str:
+    return f"has({of}.metadata.annotations) && '{key}' in {of}.metadata.annotations"
+
+
+def _annotation(of: str, key: str = USER) -> str:
+    return f"({_has(of, key)} ? {of}.metadata.annotations['{key}'] : '')"
+
+
+_NEW, _OLD = _annotation("object"), _annotation("oldObject")
+#: Anyone can write an owner reference. It is believed from a program that may make such objects in every namespace.
+BY_A_CONTROLLER = (
+    "(has(object.metadata.ownerReferences) && "
+    "object.metadata.ownerReferences.exists(each, has(each.controller) && each.controller) && "
+    f"({_NAME}.startsWith('system:serviceaccount:') || {_NAME} == 'system:kube-controller-manager') && "
+    "authorizer.group(request.resource.group).resource(request.resource.resource).check('create').allowed())"
+)
+#: True only of writes that admission has not seen. To replace a whole object drops its stamp, which is let pass, except
+#: on a PodGroup: that would move the charge for what runs.
+FORGED = (
+    f"(oldObject == null ? {_NEW} != '' && {_NEW} != {_NAME} : "
+    f"{_NEW} != {_OLD} && ({_NEW} != '' || request.kind.kind == 'PodGroup')) && !{BY_A_CONTROLLER}"
+)
+
+
+class Trust:
+    def __init__(self, cluster: Cluster, listed: Iterable[str] = (), namespace: str = DEFAULT_NAMESPACE) -> None:
+        """`listed` are Kubernetes user names, and `namespace` is Pumice's own."""
+        self._cluster, self._listed = cluster, frozenset(listed)
+        #: Nothing in these is stamped or refused, so that the cluster and Pumice can always start.
+        self.skipped_namespaces = sorted({"kube-system", namespace})
+
+    @cached_property
+    def accounts(self) -> frozenset[str]:
+        """Those that may name any user: the listed ones, and this process's own. Raises ClusterError."""
+        if self._cluster.is_sandbox:
+            return self._listed
+        return self._listed | {self._cluster.create(_WHO_AM_I, {})["status"]["userInfo"]["username"]}
+
+    @property
+    def is_guarded(self) -> str:
+        """In CEL, whether a write must not name another user."""
+        return f"!{self._is_trusted} && !(request.namespace in {json.dumps(self.skipped_namespaces)})"
+
+    @property
+    def needs_stamp(self) -> str:
+        """In CEL, whether admission must see a write. Pumice's own pods and most updates never wait for it."""
+        ours = f"object.spec.schedulerName in {json.dumps(current_scope().scheduler_names)}"
+        regrouped = f"{_annotation('object', GROUP_NAME)} != {_annotation('oldObject', GROUP_NAME)}"
+        return (
+            f"!({self._is_trusted} && {_has('object', USER)}) && (oldObject == null ? "
+            f"request.kind.kind != 'Pod' || {_NEW} != '' || {ours} : "
+            f"{_NEW} != {_OLD} || request.kind.kind == 'Pod' && !{self._is_trusted} && {regrouped})"
+        )
+
+    @property
+    def _is_trusted(self) -> str:
+        return f"({_NAME} in {json.dumps(sorted(self.accounts), ensure_ascii=False)})"

@@ -1,0 +1,36 @@
+"""The kinds of object that are work, or that make it."""
+
+from scheduler.manifests import kinds
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.meta import OwnerReference
+
+#: The built-in kinds of job queueing, by API group. Their plurals are otherwise known only from their CRDs.
+QUEUED_JOBS = {
+    "batch": ("jobs",),
+    "jobset.x-k8s.io": ("jobsets",),
+    "kubeflow.org": ("mpijobs", "pytorchjobs", "tfjobs"),
+    "ray.io": ("rayclusters", "rayjobs"),
+    "sparkoperator.k8s.io": ("sparkapplications",),
+    "trainer.kubeflow.org": ("trainjobs",),
+}
+#: Kubernetes' own owners of pods.
+POD_OWNERS = (kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.BATCH_JOB)
+#: The plurals of all that say who made them, by API group.
+WORKLOADS = {
+    **QUEUED_JOBS,
+    "": ("pods",),
+    "apps": ("daemonsets", "deployments", "replicasets", "statefulsets"),
+    "batch": ("cronjobs", "jobs"),
+    kinds.JOB.group: (kinds.CRON_JOB.plural, kinds.JOB.plural),
+    kinds.JOB_FLOW.group: (kinds.JOB_FLOW.plural, kinds.JOB_TEMPLATE.plural),
+    kinds.POD_GROUP.group: (kinds.POD_GROUP.plural,),
+}
+
+
+def workload_kind(owner: OwnerReference) -> Kind | None:
+    kind = Kind(owner.api_version, owner.kind, f"{owner.kind.lower()}s")
+    return (
+        kind
+        if kind.plural in WORKLOADS.get(kind.group, ()) and owner.api_version.rpartition("/")[2].isalnum()
+        else None
+    )
