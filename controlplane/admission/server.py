@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
-from controlplane.admission.certificates import Authorities, serving_pem
 from controlplane.admission.registration import in_force, register
 from controlplane.admission.review import Admission
-from controlplane.admission.vaults import FolderVault, SecretVault
+from controlplane.admission.tls.certificates import Authorities, serving_pem
+from controlplane.admission.tls.vaults import FolderVault, SecretVault
 from controlplane.admission.webhooks import MAX_BODY_BYTES, Webhooks
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster, ClusterError

@@ -9,11 +9,13 @@ from controlplane.cluster.scope import current_scope
 from controlplane.db.tenants.models import Tenant
 from controlplane.services.workloads.pod_security import annotations_at, baseline_problems, values_at
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import EXPECTED_RUNTIME
+from scheduler.manifests.names import EXPECTED_RUNTIME, USER
 
 _TEMPLATES = "spec.tasks[].template"
 _DEFAULT_ACCOUNT = "default"
 _OWN_MARKS = "pumice.dev/"
+#: The user is overwritten, so a stored Job can be submitted again as it is.
+_OPEN_MARKS = (EXPECTED_RUNTIME, USER)
 _EPHEMERAL_CLAIMS = f"{_TEMPLATES}.spec.volumes[].ephemeral.volumeClaimTemplate.spec"
 _FORBIDDEN = {
     f"{_TEMPLATES}.spec.nodeName": "it would skip the scheduler and the quota; use a nodeSelector",
@@ -37,7 +39,7 @@ def confinement_problems(job: Json, tenant: Tenant) -> Iterator[ManifestError]:
     for path, why in _FORBIDDEN.items():
         yield from (ManifestError(field, why) for field, _ in values_at(job, path))
     # A Job's annotations pass to its PodGroup, where Pumice keeps its own records.
-    for field, _ in annotations_at(job, "", lambda key: key.startswith(_OWN_MARKS) and key != EXPECTED_RUNTIME):
+    for field, _ in annotations_at(job, "", lambda key: key.startswith(_OWN_MARKS) and key not in _OPEN_MARKS):
         yield ManifestError(field, f"only Pumice and admins may set annotations under {_OWN_MARKS}; remove it")
     for field, template in values_at(job, _TEMPLATES):
         yield from baseline_problems(template, field)

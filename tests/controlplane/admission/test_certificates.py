@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 
-from controlplane.admission.certificates import Authorities
-from controlplane.admission.vaults import FILE_NAME, SECRET_NAME, FolderVault, SecretVault
+from controlplane.admission.tls.certificates import Authorities
+from controlplane.admission.tls.vaults import FILE_NAME, SECRET_NAME, FolderVault, SecretVault
 from scheduler.manifests.kinds import SECRET
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -3,7 +3,7 @@ import pytest
 from controlplane.admission.guards.pods import LEASE_NAME
 from controlplane.admission.guards.policies import GUARDS
 from controlplane.admission.registration import CONFIGURATION_NAME
-from controlplane.admission.vaults import SECRET_NAME
+from controlplane.admission.tls.vaults import SECRET_NAME
 from controlplane.cluster.kubernetes.transport import error_from
 from controlplane.cluster.rights import ADMISSION, HYPERNODES, OBSERVER, RIGHTS, WEB, WORKER
 from controlplane.runtime.roles import ROLES

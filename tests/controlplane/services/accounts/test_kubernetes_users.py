@@ -25,7 +25,7 @@ def test_a_submitted_job_is_the_signed_in_users(cast, cluster):
     assert submit("after") == "oidc:ana@example.com"
 
 
-def test_only_an_admin_links_an_account_and_to_a_name_that_is_free(cast):
+def test_only_an_admin_links_an_account_and_to_a_name_that_is_free(cast, cluster):
     cast.onboard()
     ana, bo = map(User.objects.create_user, ("ana2", "bo2"))
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from controlplane.admission.vaults import Vault
+from controlplane.admission.tls.vaults import Vault
 from controlplane.cluster.port import Conflict
 
 LIFETIME = timedelta(days=3650)

@@ -1,0 +1,1 @@
+"""The certificates that admission serves with, and where they are kept."""
