@@ -9,6 +9,7 @@ from controlplane.admission import Admission
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, quantities_of
+from controlplane.db.tenants.models import EACH_USER
 from controlplane.offline.by_hand import patches_to_write
 from controlplane.selectors import get_queue
 from controlplane.selectors.tenants import tenant_of_namespace
@@ -16,6 +17,7 @@ from controlplane.services.audit import record_change
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin, require_tenant_member
 from controlplane.services.sharing import namespace_queues, queues
+from controlplane.services.sharing.queue_settings import amounts_of
 from controlplane.services.workloads import jobs
 from controlplane.services.workloads.resubmissions import checked_again, resubmit
 from controlplane.services.writing import despite_conflicts, reaching_cluster
@@ -24,6 +26,7 @@ from scheduler.manifests.codec import plain, read
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, QUEUE, kind_of
 from scheduler.manifests.merging import difference, merged
 from scheduler.manifests.meta import Json, Manifest, object_key
+from scheduler.manifests.names import USER_CAPABILITY
 
 _QUEUES = (QUEUE.name, NAMESPACE_QUEUE.name)
 
@@ -68,7 +71,10 @@ def _queue_writes(actor: User, queue: Manifest, edits: list[tuple[Step, Patch]])
     writes = []
     if patches := [patch for step, patch in edits if step.code != StepCode.OPEN_QUEUE]:
         fields = {field for patch in patches for field in (patch.merge or {}).get("spec", {})}
-        settings = _settings(_with(plain(queue), patches)["spec"], fields)
+        wanted = _with(plain(queue), patches)
+        settings = _settings(wanted["spec"], fields)
+        if any(step.code == StepCode.RAISE_USER_LIMIT for step, _ in edits):
+            settings[EACH_USER] = amounts_of(wanted)[EACH_USER]
         update = namespace_queues.update_namespace_queue if namespace else queues.update_queue
 
         def change() -> None:
@@ -142,10 +148,13 @@ def _live(cluster: Cluster, seen: Manifest) -> Json:
         live = cluster.get(kind, meta.namespace, meta.name)
     except NotFound:
         raise _changed(seen) from None
-    now = read(kind, live)
-    if (now.metadata.uid, plain(now).get("spec")) != (meta.uid, plain(seen).get("spec")):
+    if _judged(read(kind, live)) != _judged(seen):
         raise _changed(seen)
     return live
+
+
+def _judged(obj: Manifest) -> object:
+    return obj.metadata.uid, plain(obj).get("spec"), obj.metadata.annotations.get(USER_CAPABILITY)
 
 
 def _changed(obj: Manifest) -> StaleEdit:

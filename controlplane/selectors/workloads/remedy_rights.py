@@ -48,8 +48,6 @@ class Rights:
             return "none", "Pumice does not add nodes."
         if step.code == StepCode.RAISE_GROUP_LIMIT:
             return "none", "Pumice does not change a queue's node group limits; an admin can, with kubectl."
-        if step.code == StepCode.RAISE_USER_LIMIT:
-            return "none", "Whoever may edit that queue can change its limit for each user."
         if step.code in REQUESTED and not self._actor.is_admin and self.on_quotas(step):
             if self.on_quotas(step, role=MemberRole.OWNER):
                 return "request", ""

@@ -9,6 +9,7 @@ from controlplane.cluster.port import Refused, Unavailable
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.explain.models import Resubmission
 from controlplane.db.mirror.models import Job
+from controlplane.services.sharing.queues import update_queue
 from controlplane.services.workloads.resubmissions import restore_abandoned_jobs
 from scheduler.manifests.kinds import COMMAND, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
 from tests.support.builders import GPU, gang
@@ -270,3 +271,17 @@ def test_a_remedy_that_fails_half_way_says_what_was_done(site, monkeypatch):
     refuse_creates(site, monkeypatch, Refused(403, "no"))
 
     assert "Only part of the remedy was applied. Changed queue vision." in site.apply(remedy, "admin", 400)["detail"]
+
+
+def test_a_higher_limit_for_each_user_can_be_tried_and_an_admin_applies_it(site):
+    admin = site.api("admin")
+    seen = admin.get("queues/vision/")["resource_version"]
+    update_queue(actor=site.cast.admin, name="vision", settings={"user_capability": {GPU: 2}}, seen_version=seen)
+    site.submit(gpus=3)
+
+    tried = admin.post("what-if/", {"queues": {"vision": {"user_capability": {}}}})
+    assert [job["name"] for job in tried["starts"]] == ["train"]
+    assert site.remedy("RaiseUserLimit")["action"] == "none"
+    site.apply(site.remedy("RaiseUserLimit", "admin"), "admin")
+
+    assert admin.get("queues/vision/")["user_capability"] == {GPU: "3"}
