@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from django.core.exceptions import ValidationError
 
 from controlplane.db.mirror.models import Queue
-from controlplane.selectors.hardware.gpus import cluster_models
+from controlplane.selectors.gpu_models import cluster_models
 from scheduler.manifests.gpus import is_model, models_like
 from scheduler.manifests.names import MODEL_KEY
 

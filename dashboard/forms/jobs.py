@@ -8,7 +8,7 @@ from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.http import QueryDict
 
-from controlplane.selectors.hardware.gpu_models import GpuModel, gpu_model
+from controlplane.selectors.gpu_models import GpuModel, gpu_model
 from controlplane.selectors.workloads.places import Places
 from controlplane.services.model_names import model_names, parse_model
 from controlplane.services.quantities import parse_amount

@@ -7,7 +7,7 @@ import pytest
 from django.utils.html import strip_tags
 
 from controlplane.db.mirror.models import Job, Node, Pod, Queue
-from controlplane.selectors.hardware.gpus import cluster_models
+from controlplane.selectors.gpu_models import cluster_models
 from scheduler.manifests.names import GPU, USER_CAPABILITY
 from tests.support.builders import node, pod, queue
 from tests.support.mirror import domain_row, job_row, node_row, queue_row

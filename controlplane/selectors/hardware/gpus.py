@@ -6,8 +6,6 @@ from functools import cache
 from statistics import median_low
 from typing import NamedTuple
 
-from django.db.models import Sum
-
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import HyperNode, Job, Node, NodeState
 from controlplane.selectors.hardware.nodes import GpuCounts, gpus_by_model
@@ -61,12 +59,6 @@ class ModelRoom:
     @property
     def usable(self) -> int:
         return self.pods[1]
-
-
-def cluster_models() -> dict[str, int]:
-    """The thousandths of a GPU that the nodes have of each model, the most first. Any user may know them."""
-    rows = Node.objects.filter(thousandths__gt=0).exclude(gpu_model="").values_list("gpu_model")
-    return dict(sorted(rows.annotate(Sum("thousandths")), key=lambda row: (-row[1], row[0])))
 
 
 def usual_request(*, actor: User) -> Amounts:

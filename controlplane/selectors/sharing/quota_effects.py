@@ -11,7 +11,7 @@ from controlplane.admission.queues import queue_problems
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import models
 from controlplane.db.tenants.models import QuotaRequest
-from controlplane.selectors.hardware.gpus import cluster_models
+from controlplane.selectors.gpu_models import cluster_models
 from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import sees_all
 from scheduler.manifests.amounts import Amounts, total_of

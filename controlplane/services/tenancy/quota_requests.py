@@ -15,7 +15,7 @@ from django.utils import timezone
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue, quantities_of
 from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
-from controlplane.selectors.hardware.gpu_models import gpu_model
+from controlplane.selectors.gpu_models import gpu_model
 from controlplane.selectors.tenants import get_quota, get_quota_request
 from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import Problems, checked_text

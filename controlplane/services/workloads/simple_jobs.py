@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from controlplane.selectors.hardware.gpu_models import GpuModel
+from controlplane.selectors.gpu_models import GpuModel
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json

@@ -1,7 +1,8 @@
-"""How a pod asks for one model of GPU."""
+"""The cluster's models of GPU, and how a pod asks for one."""
 
 from typing import NamedTuple
 
+from django.db.models import Sum
 from django.db.models.fields.json import KeyTextTransform
 
 from controlplane.db.mirror.models import Node
@@ -16,6 +17,12 @@ class GpuModel(NamedTuple):
     labels: tuple[str, ...]
     #: Its vendor's resource for whole GPUs.
     resource: str
+
+
+def cluster_models() -> dict[str, int]:
+    """The thousandths of a GPU that the nodes have of each model, the most first. Any user may know them."""
+    rows = Node.objects.filter(thousandths__gt=0).exclude(gpu_model="").values_list("gpu_model")
+    return dict(sorted(rows.annotate(Sum("thousandths")), key=lambda row: (-row[1], row[0])))
 
 
 def gpu_model(name: str) -> GpuModel:
