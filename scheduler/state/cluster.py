@@ -195,8 +195,8 @@ class State(Sums):
     def _drop_node(self, name: str) -> None:
         for book in self.books.values():
             book.drop_node(name)
-        self.gpus.drop_node(name)
         self.nodes.drop(name)
+        self.gpus.forget_if_gone(name)
         self.drains.marks.pop(name, None)
         self.touched.nodes.add(name)
 
@@ -282,6 +282,7 @@ class State(Sums):
             if task.node:
                 self.touched.nodes.add(task.node)
                 self.nodes.release_if_unused(task.node)
+                self.gpus.forget_if_gone(task.node)
             if job := self.jobs.get(task.job):
                 self.note_change(job)
                 is_plain = task.status is Status.PENDING and not (task.shape.terms or task.pod.spec.resource_claims)

@@ -94,9 +94,9 @@ class GpuMeter:
         self.numbers[self._nodes.records[node.key].index] = self.models.index(make.model)
         self._has_slices |= make.unit != ONE
 
-    def drop_node(self, name: str) -> None:
-        """Pods that are left on it keep their model."""
-        if (record := self._nodes.records.get(name)) and not record.tasks:
+    def forget_if_gone(self, name: str) -> None:
+        """Pods that are left on a deleted node keep their model."""
+        if name not in self._nodes.records:
             self._makes.pop(name, None)
 
     def may_hold(self, shape: Shape) -> bool:
