@@ -14,7 +14,7 @@ from scheduler.framework.line import Line
 from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON
-from scheduler.framework.stages import Counting
+from scheduler.framework.stages import Counting, Ordering
 from scheduler.manifests.amounts import Amounts, excess, gpus_in, is_gpu, on_nodes, total_of
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
@@ -135,8 +135,13 @@ class _Door:
         return (each for each in starting if (-priority_of(each), each.created) <= place)
 
     def _is_first_of_its_pool(self, job: Job) -> bool:
-        pool = _pool_of(job)
-        return all(_pool_of(each) != pool for each in self._ahead(job))
+        """Users who take turns each have a first job, or one's turn would come while only the other's had pods."""
+        pool, priority_of = _pool_of(job), self._state.priority_of
+        take_turns = any(plugin.orders_users for plugin in self._session.plugins[Ordering.job_order])
+        return all(
+            _pool_of(each) != pool or (take_turns and each.user != job.user and priority_of(each) == priority_of(job))
+            for each in self._ahead(job)
+        )
 
     def _is_below_capability(self, job: Job) -> bool:
         """Jobs that no node could hold yet are promised nothing, but count here."""

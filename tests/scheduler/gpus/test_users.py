@@ -20,6 +20,7 @@ from tests.support.builders import (
     priority_class,
     queue,
     typed,
+    volcano_job,
     why,
 )
 from tests.support.mixed_gpus import for_each_user, made_by
@@ -52,6 +53,18 @@ def test_users_share_what_is_free():
     plan = settled(node("n"), [of(user, f"{user}{i}", age=age) for user, age in (("a", 9), ("b", 1)) for i in range(9)])
 
     assert sorted(name[0] for name in per_job(plan.bindings)) == [*"aaaa", *"bbbb"]
+
+
+def test_each_users_first_job_has_its_pods_when_room_comes_free():
+    def job(user, name):
+        document = volcano_job(name, gpus=1)
+        return document | {"metadata": document["metadata"] | made_by(user)}
+
+    line = [job("user-a", "a1"), job("user-a", "a2"), job("user-b", "b1"), job("user-b", "b2")]
+
+    plan = settled(node("n"), of("user-a", "running", gpus=8, on=["n"]), line)
+
+    assert sorted(key for key, phase in plan.phases.items() if phase == "Inqueue") == ["default/a1", "default/b1"]
 
 
 def test_priority_comes_before_turns():
