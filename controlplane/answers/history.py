@@ -61,7 +61,11 @@ def _booked_runs() -> Iterator[PastRun]:
     """A job's pods took the time of its longest, so a name that was used many times is not one long run."""
     names = Job.objects.values_list("namespace", "name", "known_as")
     present = {(namespace, each) for namespace, *both in names for each in both}
-    pods = PodRun.objects.filter(ended__gte=time.time() - LOOK_BACK_S, estimated=False).exclude(job="")
+    pods = (
+        PodRun.objects.filter(ended__gte=time.time() - LOOK_BACK_S, estimated=False)
+        .exclude(job="")
+        .exclude(thousandths=0)
+    )
     jobs = pods.values_list("namespace", "job", "queue").annotate(
         names=Count("pod", distinct=True),
         each=Avg("thousandths"),

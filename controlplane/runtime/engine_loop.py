@@ -1,10 +1,11 @@
 """The loop that keeps an engine equal to the cache, the config and the measured load, and gives it its rounds."""
 
+import logging
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from controlplane.cluster.cache import Cache
@@ -14,9 +15,13 @@ from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.device_config import DeviceConfigFollower
 from controlplane.runtime.load.poller import LoadPoller
 from scheduler.engine.live import Engine
+from scheduler.manifests.gpus import Holding
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.plan.fairshare import Account
 from scheduler.plan.reports import FairshareReport
+
+log = logging.getLogger(__name__)
 
 #: With nothing changed, a session still runs if there has been none for this long.
 RESYNC_S = 30.0
@@ -74,6 +79,19 @@ class EngineLoop(ABC):
                 self._engine.restore_fairshare(accounts, time.time())
                 self._ledger_restored = True
             return None if self._error else self._engine.fairshare(time.time())
+
+    def holdings_of(self, pods: Sequence[Pod]) -> dict[str, Holding] | None:
+        """By uid, what pods held that are over. None unless the engine has seen the cluster."""
+        with self._lock:
+            if self._error or not self.decided.is_set():
+                return None
+            holdings = {}
+            for pod in pods:
+                try:
+                    holdings[pod.metadata.uid] = self._engine.state.holding_of(pod)
+                except Exception:
+                    log.exception("Cannot measure the pod %s", pod.key)
+            return holdings
 
     def problems(self) -> list[str]:
         return [*self.load.problems, self.device_config.problem]

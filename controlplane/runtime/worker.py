@@ -4,12 +4,13 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from prometheus_client import Metric
 
 from controlplane.cluster import lease
 from controlplane.cluster.cache import Cache
+from controlplane.cluster.guard import FencedCluster
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.rate_limit import LimitedCluster, RateLimit
 from controlplane.controllers import Controllers
@@ -26,6 +27,8 @@ from controlplane.runtime.load.poller import LoadPoller
 from controlplane.runtime.metrics.figures import Figures
 from controlplane.runtime.metrics.registry import Metrics
 from controlplane.runtime.publishing import Publisher, Publishing
+from controlplane.runtime.receipts.deleting import ReceiptingCluster
+from controlplane.runtime.receipts.drawer import Drawer
 from controlplane.runtime.reporting import pacing
 from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
@@ -33,7 +36,9 @@ from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
 from controlplane.sandbox import STAND_INS
 from scheduler.engine.live import Engine
+from scheduler.manifests.gpus import Holding
 from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS
+from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json
 from scheduler.plan.fairshare import Account
 from scheduler.plan.reports import Changes, FairshareReport
@@ -61,7 +66,8 @@ class Runtime:
         self.cache = Cache(cluster)
         self.metrics = Metrics()
         self._cluster, self._config_file, self._status_rate = cluster, config_file, status_rate
-        self._binders = binders
+        self._binders, self._namespace = binders, lease_namespace
+        self._keeps_receipts = False
         self._figures: Figures | None = None
         self._controller_config = controller_config or ControllerConfigFile(None)
         self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
@@ -79,7 +85,10 @@ class Runtime:
 
         def leadership(role: str, duty: Duty) -> Leadership:
             def limited(fenced: Cluster, over: threading.Event) -> None:
-                duty(LimitedCluster(fenced, limit, over) if limit else fenced, over)
+                given: Cluster = LimitedCluster(fenced, limit, over) if limit else fenced
+                if self._keeps_receipts and role != HYPERNODES:
+                    given = ReceiptingCluster(given, self.cache, lease_namespace)
+                duty(given, over)
 
             held = lease.Lease(cluster, lease_namespace, f"pumice-{role}", identity)
             self.metrics.leading.labels(role).set_function(lambda: held.term is not None)
@@ -90,10 +99,11 @@ class Runtime:
         self.metrics.binds_waiting.set_function(self.binds_waiting)
         self.metrics.read_at_scrape(self._readings)
 
-    def start(self) -> None:
-        """Returns at once. Starting again does nothing."""
+    def start(self, *, keep_receipts: bool = False) -> None:
+        """Returns at once. Starting again does nothing. Receipts are for a site where some worker books usage."""
         if self._thread.ident:
             return
+        self._keeps_receipts = keep_receipts
         # A standby keeps its watches too, so that it can take over without listing the cluster.
         for kind in {*Engine.KINDS, JOB} if SCHEDULER in self.roles else ():
             self.cache.store(kind).subscribe(self._set_aside.notice)
@@ -130,6 +140,15 @@ class Runtime:
         """The ledger as of now, or None if this worker keeps none. Each new engine calls `saved` once, to resume."""
         loop = self._loop
         return loop.fairshare(saved) if loop else None
+
+    def holdings_of(self, pods: Sequence[Pod]) -> dict[str, Holding] | None:
+        loop = self._loop
+        return loop.holdings_of(pods) if loop else None
+
+    def receipts(self) -> Drawer | None:
+        """They can be written only while this worker schedules. None if it keeps none."""
+        fenced = FencedCluster(self._cluster, lambda: self.term() is not None)
+        return Drawer(fenced, self.cache, self._namespace) if self._keeps_receipts else None
 
     @property
     def config_document(self) -> Json:

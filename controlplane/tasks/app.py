@@ -12,8 +12,6 @@ IN_MEMORY = "memory://localhost/"
 TICK = "pumice.tick"
 SAMPLE_TREND = "pumice.sample_trend"
 PRUNE = "pumice.prune"
-#: Sent often, since only the leading worker knows the flush interval, and a new engine waits for its ledger.
-KEEP_LEDGER = "pumice.keep_ledger"
 PRUNE_LEDGER = "pumice.prune_ledger"
 SWEEP_DRAINS = "pumice.sweep_drains"
 RESTORE_JOBS = "pumice.restore_jobs"
@@ -25,7 +23,6 @@ PERIODS = {
     TICK: 1.0,
     SAMPLE_TREND: 30.0,
     PRUNE: 3600.0,
-    KEEP_LEDGER: 1.0,
     PRUNE_LEDGER: 3600.0,
     SWEEP_DRAINS: 15.0,
     RESTORE_JOBS: 30.0,

@@ -1,6 +1,5 @@
 """Keeps the engine's fairshare ledger in the database, with its history."""
 
-import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -23,25 +22,20 @@ class LedgerKeeper:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._report, self._clock = report, clock
-        self._busy = threading.Lock()
         self._saved_at: float | None = None
-        self._was_empty = False
+        #: Until the ledger has an account, the first one is saved at once.
+        self._pause = 0.0
 
     def keep_ledger(self) -> None:
         """Saves once in each flush interval, however often it is called."""
-        # A database that hangs must not take every thread of the worker, which also takes the ticks.
-        if not self._busy.acquire(blocking=False):
+        now = self._clock()
+        if self._saved_at is not None and abs(now - self._saved_at) < self._pause:
             return
-        try:
-            if (report := self._report(saved_accounts)) is None:
-                return
-            now = self._clock()
-            due = self._saved_at is None or abs(now - self._saved_at) >= report.flush_interval
-            if due or (self._was_empty and report.accounts):
-                save(report, now)
-                self._saved_at, self._was_empty = now, not report.accounts
-        finally:
-            self._busy.release()
+        if (report := self._report(saved_accounts)) is None:
+            return
+        if report.accounts or self._saved_at is None or abs(now - self._saved_at) >= report.flush_interval:
+            save(report, now)
+            self._saved_at, self._pause = now, report.flush_interval if report.accounts else 0.0
 
 
 def saved_accounts() -> list[Account]:

@@ -16,7 +16,6 @@ from controlplane.runtime.roles import SCHEDULER
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.app import (
     IN_MEMORY,
-    KEEP_LEDGER,
     PRUNE,
     PRUNE_LEDGER,
     PRUNE_NOTICES,
@@ -46,14 +45,13 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
     from controlplane.db.notices.outbox import prune_deliveries
     from controlplane.tasks import fairshare, retention, trend
     from controlplane.tasks.courier import Courier
-    from controlplane.tasks.publishing.fence import within_term
     from controlplane.tasks.publishing.publishers import publishers_for
 
     class RuntimeStep(bootsteps.StartStopStep):
         """A worker's steps start before it connects to the broker, and last through every outage."""
 
         def start(self, parent: Any) -> None:
-            runtime.start()
+            runtime.start(keep_receipts=True)
             if SCHEDULER in runtime.roles:
                 runtime.publish_with(publishers_for(runtime))
 
@@ -61,12 +59,6 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
             runtime.stop()
 
         terminate = stop
-
-    keeper = fairshare.LedgerKeeper(runtime.fairshare)
-
-    def keep_ledger() -> None:
-        with within_term(runtime.term):
-            keeper.keep_ledger()
 
     def restore_jobs() -> None:
         from controlplane.services.workloads.resubmissions import restore_abandoned_jobs
@@ -84,7 +76,6 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         SWEEP_DRAINS: runtime.sweep_drains,
         SAMPLE_TREND: _with_database(trend.sample_trend),
         PRUNE: _with_database(retention.prune),
-        KEEP_LEDGER: _with_database(keep_ledger),
         RESTORE_JOBS: _with_database(restore_jobs),
         PRUNE_LEDGER: _with_database(fairshare.prune_history),
         SEND_NOTICES: _with_database(courier.send_notices),

@@ -114,6 +114,15 @@ class State(Sums):
             self.note_holding(task)
         return self.touched.holdings
 
+    def holding_of(self, pod: Pod) -> Holding:
+        """What a bound pod held that the state need not have, measured as one that ended unseen."""
+        shape = self._shapes.of(pod.metadata, held_spec(pod), status=pod.status)
+        for book in self._shapers:
+            shape = book.shaped(pod, shape)
+        task = Task(pod, pod.key, shape, "", Status.SUCCEEDED, pod.spec.node_name)
+        self.gpus.measure([task])
+        return task.holding
+
     def forget_move(self, task: Task) -> None:
         self.move([task], task.status, [task.node], task.grants, assumed_at=None)
         self.put(task.pod)

@@ -9,12 +9,13 @@ from datetime import datetime
 import pytest
 
 from controlplane.cluster.timestamps import timestamp
-from scheduler.manifests.kinds import POD
+from controlplane.runtime.receipts.drawer import LABEL
+from scheduler.manifests.kinds import CONFIG_MAP, JOB, POD
 from scheduler.manifests.names import GPU_MODEL
 from tests.support.apiserver import ApiServer
 from tests.support.processes import PUMICE, Process, environment, fetch
 from tests.support.tools import free_port
-from tests.support.workloads import add_gang, add_node
+from tests.support.workloads import add_gang, add_node, pod_spec
 
 pytestmark = pytest.mark.real
 
@@ -78,3 +79,62 @@ def test_a_crash_doubles_no_usage_and_keeps_the_ledger(tmp_path):
             [after] = rows("fairshare/")
             assert after["usage"] > 0.9 * before["usage"]
             assert "Traceback" not in second.output
+
+
+def test_jobs_with_a_ttl_of_0_that_end_while_pumice_is_down_are_booked_to_the_second(tmp_path):
+    """A worker with no database deletes them, and their pods are gone before any scheduler is back."""
+    port, data = free_port(), tmp_path / "data"
+
+    def pods():
+        return [json.loads(bytes(raw)) for raw in cluster.list(POD).items]
+
+    def runs():
+        rows = json.loads(fetch(port, "/api/v1/usage/runs/", token)[1])["results"]
+        return {row["job"]: row for row in rows}
+
+    with ApiServer() as api:
+        cluster = api.cluster
+        up = [*PUMICE, "up", "--kubeconfig", api.kubeconfig, "--data-dir", data, "--port", port]
+        add_node(cluster, "n1", labels={GPU_MODEL: "H100"})
+        for name, selector in (("booked", {}), ("unseen", {"nodeSelector": {"never": "here"}})):
+            task = {"name": "w", "replicas": 1, "template": {"spec": pod_spec(4, restartPolicy="Never", **selector)}}
+            spec = {"ttlSecondsAfterFinished": 0, "tasks": [task]}
+            cluster.create(JOB, {"metadata": {"namespace": "default", "name": name}, "spec": spec})
+        with Process(up, tmp_path / "first.log") as first:
+            first.wait_ready(port)
+            token = subprocess.check_output(
+                [*PUMICE, "token", "--data-dir", data], env=environment(), text=True
+            ).strip()
+            first.until(lambda: len(pods()) == 2 and "booked" in runs())
+            assert first.stop() == 0
+
+        cluster.bind("default", "unseen-w-0", cluster.get(POD, "default", "unseen-w-0")["metadata"]["uid"], "n1")
+        finish(cluster, "booked-w-0", seconds=51), finish(cluster, "unseen-w-0", seconds=7)
+        nowhere = environment(PUMICE_DATA_DIR=str(tmp_path / "empty"), REDIS_URL="memory://localhost/")
+        worker = [
+            *PUMICE,
+            "worker",
+            "--role",
+            "controllers",
+            "--kubeconfig",
+            api.kubeconfig,
+            "--metrics-port",
+            free_port(),
+        ]
+        with Process(worker, tmp_path / "controllers.log", env=nowhere) as controllers:
+            controllers.until(lambda: not cluster.list(JOB).items)
+            for pod in pods():
+                cluster.delete(POD, "default", pod["metadata"]["name"])
+            assert not pods()
+
+        with Process(up, tmp_path / "second.log") as second:
+            second.until(lambda: not cluster.list(CONFIG_MAP, labels=LABEL).items)
+            booked = {
+                job: (row["gpu_model"], row["gpus"], row["estimated"], seconds_of(row)) for job, row in runs().items()
+            }
+            assert booked == {"booked": ("H100", 4, False, 51), "unseen": ("H100", 4, False, 7)}
+            assert "Traceback" not in second.output
+
+
+def seconds_of(run):
+    return (datetime.fromisoformat(run["ended_at"]) - datetime.fromisoformat(run["started_at"])).total_seconds()

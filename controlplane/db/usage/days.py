@@ -16,7 +16,7 @@ _COLUMNS = ("day", *DIMENSIONS, "gpu_ms", "estimated_ms")
 
 
 def touching(runs: QuerySet[PodRun], first: int, last: int) -> QuerySet[PodRun]:
-    return runs.filter(Q(ended=None) | Q(ended__gte=first), started__lt=last)
+    return runs.filter(Q(ended=None) | Q(ended__gte=first), started__lt=last, thousandths__gt=0)
 
 
 def day_rows(runs: QuerySet[PodRun], first: int, last: int, *, sighted: int) -> list[DayRow]:

@@ -55,6 +55,7 @@ class PodRun(Booked):
     node = models.TextField()
     #: The name of the other scheduler that placed it, or "".
     other_scheduler = models.TextField(blank=True)
+    #: 0 once the charge for a claim that it shares has moved to another pod.
     thousandths = models.BigIntegerField("thousandths of a GPU")
     #: Null while it runs.
     ended = models.BigIntegerField(null=True, db_index=True)

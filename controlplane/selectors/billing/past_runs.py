@@ -23,7 +23,7 @@ def booked_jobs(days: int) -> list[TraceJob]:
     until = coverage.until if (coverage := Coverage.objects.first()) else 0
     since = until - days * 86400
     order = "namespace", "job", "queue", "thousandths", "started", "pod"
-    runs = list(PodRun.objects.filter(started__gte=since).order_by(*order)[: MAX_PODS + 1])
+    runs = list(PodRun.objects.filter(started__gte=since, thousandths__gt=0).order_by(*order)[: MAX_PODS + 1])
     if not runs:
         raise InputError(f"the database has no GPU pod that started in the last {days} days; see --data-dir and --days")
     if len(runs) > MAX_PODS:

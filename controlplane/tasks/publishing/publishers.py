@@ -12,7 +12,7 @@ from controlplane.db.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
 from controlplane.runtime.observing.observer import Observer
 from controlplane.runtime.worker import Runtime
-from controlplane.tasks.fairshare import saved_accounts
+from controlplane.tasks.fairshare import LedgerKeeper, saved_accounts
 from controlplane.tasks.publishing.differences import DifferenceWriter
 from controlplane.tasks.publishing.drains import Historian
 from controlplane.tasks.publishing.fence import Term, within_term
@@ -73,10 +73,9 @@ def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
 
     def make(cache: Cache) -> Publishers:
         nonlocal last
-        before, last = last, Bookkeeper(cache)
-        # Only a new leader: a standby would gather runs for ever.
-        if before and runtime.term():
-            last.inherit(before)
+        before, last = last, Bookkeeper(cache, runtime.holdings_of, runtime.receipts())
+        if before:
+            last.inherit(before, leading=runtime.term() is not None)
         return Publishers(_sinks(runtime, cache, last), runtime.term)
 
     return make
@@ -85,6 +84,12 @@ def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
 def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]:
     snapshots, mirror = SnapshotWriter(cache, partial(_header, runtime)), MirrorWriter(cache)
     gpu_use, differences, historian, noticer = GpuUseWriter(), DifferenceWriter(), Historian(cache), Noticer(cache)
+
+    ledger = LedgerKeeper(runtime.fairshare)
+
+    def write_ledger(_: Health, keep_going: KeepGoing) -> None:
+        if keep_going():
+            ledger.keep_ledger()
 
     def write_gpu_use(_: Health, keep_going: KeepGoing) -> None:
         if (load := runtime.load) and keep_going():
@@ -100,12 +105,13 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
 
     mirrored = Sink(mirror.flush, mirror.offer, mirror.close)
     return [
-        # These three cost little, and behind a mirror that lags they would never have a turn.
+        # These cost little, and behind a mirror that lags they would never have a turn.
         Sink(lambda _, keep_going: snapshots.flush(keep_going), close=snapshots.close),
         Sink(write_gpu_use),
         Sink(write_differences),
+        Sink(write_ledger),
         mirrored,
-        Sink(lambda _, keep_going: bookkeeper.flush(keep_going), close=bookkeeper.close),
+        Sink(lambda _, keep_going: bookkeeper.flush(keep_going), bookkeeper.offer, bookkeeper.close),
         Sink(lambda _, keep_going: historian.flush(keep_going), historian.offer, needs=(mirrored,)),
         Sink(write_notices, noticer.offer, needs=(mirrored,)),
     ]

@@ -1,42 +1,36 @@
 """What a sighting of a pod books."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror.tables import storable_name
 from controlplane.db.usage.models import JobWait, PodRun
+from controlplane.runtime.receipts.sightings import Measure, Sighting
 from scheduler.manifests import names
-from scheduler.manifests.amounts import gpus_in, pod_request
+from scheduler.manifests.gpus import ONE
 from scheduler.manifests.kinds import JOB
-from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.queues.tenancy import Tenancy
 
-#: More than any node has, and few enough that sums of GPU-seconds fit in 64 bits.
-MOST_GPUS = 100_000
+#: More than any node has, and few enough that sums of them over seconds fit in 64 bits.
+MOST_THOUSANDTHS = 100_000 * ONE
 
 
-@dataclass(slots=True)
-class Sighting:
-    """A bound pod as last seen, with its group and node, since they may be gone by the time that it is booked."""
-
-    pod: Pod
-    group: PodGroup | None = None
-    node: Node | None = None
-    #: When it was seen to end or go. None if it runs, or had ended before it was first seen.
-    left: float | None = None
-    #: It went unseen, and `left` is only the last time that it was known to be there.
-    vanished: bool = False
+def measures_of(seen: Sighting, tenancy: Tenancy) -> list[Measure]:
+    """As they are stored. Another scheduler's pod outside any tenant is charged nothing."""
+    if _is_foreign(seen.pod) and not tenancy.tenant_of(seen.pod.metadata.namespace):
+        return []
+    return [Measure(at, storable_name(model), min(held, MOST_THOUSANDTHS)) for at, model, held in seen.measures]
 
 
-def run_of(seen: Sighting, tenancy: Tenancy) -> PodRun | None:
-    """None for a pod that holds no GPU or has no start yet, and for another scheduler's outside any tenant."""
+def run_of(seen: Sighting, measures: Sequence[Measure], tenancy: Tenancy) -> PodRun | None:
+    """The whole run, with the measure that it began with. None for a pod that has no start yet."""
     pod, namespace = seen.pod, seen.pod.metadata.namespace
-    tenant, foreign = tenancy.tenant_of(namespace), pod.spec.scheduler_name not in current_scope().scheduler_names
-    if (foreign and not tenant) or (started := _start(pod)) is None or not (gpus := _gpus(pod)):
+    tenant, foreign = tenancy.tenant_of(namespace), _is_foreign(pod)
+    if (started := _start(pod)) is None:
         return None
+    first = measures[0] if measures else Measure(started, "", 0)
+    first = next((each for each in reversed(measures) if each.since <= started), first)
     ended, estimated = _end(seen, started)
     queue = names.DEFAULT_QUEUE if foreign else _queue_named(seen)
     return PodRun(
@@ -44,12 +38,13 @@ def run_of(seen: Sighting, tenancy: Tenancy) -> PodRun | None:
         tenant=tenant,
         namespace=namespace,
         queue=storable_name(tenancy.queue_for(namespace, queue)),
-        gpu_model=storable_name(seen.node.metadata.labels.get(names.GPU_MODEL, "")) if seen.node else "",
+        gpu_model=first.model,
+        user="" if foreign else storable_name((seen.group or pod).metadata.annotations.get(names.USER, "")),
         pod=pod.metadata.name,
         job=storable_name(_job_name(seen)),
         node=storable_name(pod.spec.node_name),
         other_scheduler=storable_name(pod.spec.scheduler_name or "default-scheduler") if foreign else "",
-        thousandths=1000 * min(gpus, MOST_GPUS),
+        thousandths=first.thousandths,
         started=started,
         ended=None if ended is None else max(started, int(ended)),
         estimated=estimated,
@@ -58,7 +53,7 @@ def run_of(seen: Sighting, tenancy: Tenancy) -> PodRun | None:
 
 def wait_of(seen: Sighting, run: PodRun) -> JobWait | None:
     """How long the job waited, if this is its first pod. A Job that restarts gets a new PodGroup, but waited once."""
-    if run.other_scheduler or not (seen.group and seen.group.metadata.created):
+    if run.other_scheduler or not (run.thousandths and seen.group and seen.group.metadata.created):
         return None
     group = seen.group.metadata
     owner = group.controller
@@ -70,16 +65,14 @@ def wait_of(seen: Sighting, run: PodRun) -> JobWait | None:
         namespace=run.namespace,
         queue=run.queue,
         gpu_model=run.gpu_model,
+        user=run.user,
         started=run.started,
         seconds=max(0, run.started - int(group.created)),
     )
 
 
-def _gpus(pod: Pod) -> int:
-    try:
-        return gpus_in(pod_request(pod.spec))
-    except ManifestError:
-        return 0
+def _is_foreign(pod: Pod) -> bool:
+    return pod.spec.scheduler_name not in current_scope().scheduler_names
 
 
 def _queue_named(seen: Sighting) -> str:

@@ -8,6 +8,8 @@ from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU, GROUP_NAME
 NODE_GPUS = 8
 #: A pod that is deleted has no time of its own, so its run ends when a worker hears of that.
 LATE_S = 15
+#: The longest outage. A pod that the soak deletes in one may end at its last sighting before it.
+OUTAGE_S = 45
 MOST_GROWTH_MB = 30
 
 
@@ -69,7 +71,7 @@ def lost_edit(stored, acknowledged, in_doubt):
 
 
 def wrong_usage(booked, true, reported_seconds):
-    """For when no pod runs. A run may be missing or short only because nobody could book it."""
+    """For when no pod runs. Every run is booked once, from its start, and to its end or near it."""
     found, true = [], {run.uid: run for run in true}
     for run in booked:
         real = true.pop(run.uid, None)
@@ -77,8 +79,11 @@ def wrong_usage(booked, true, reported_seconds):
             found.append(f"{run} is {'still open' if real else 'booked twice, or never ran'}")
         elif run.gpus != real.gpus or run.started < real.started or run.ended > real.ended + LATE_S:
             found.append(f"{run} is more than {real}")
+        elif run.started > real.started or run.ended < real.ended - (LATE_S if run.exact else OUTAGE_S):
+            found.append(f"{run} is less than {real}")
         elif run.exact and real.exact and run.ended != real.ended:
             found.append(f"{run} does not end as {real}")
+    found += [f"{run} is not booked" for run in true.values()]
     total = sum(run.gpus * (run.ended - run.started) for run in booked if run.ended)
     return found + [f"{reported_seconds} GPU-seconds are reported for {total}"] * (abs(reported_seconds - total) > 1)
 

@@ -9,7 +9,8 @@ from random import Random
 import pytest
 
 from controlplane.cluster.port import ClusterError
-from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP
+from controlplane.runtime.receipts.drawer import LABEL as RECEIPT
+from scheduler.manifests.kinds import CONFIG_MAP, JOB, NODE, POD, POD_GROUP
 from tests.e2e.soak import checks
 from tests.e2e.soak.chaos import NO_ANSWERS, Chaos
 from tests.e2e.soak.editor import FEWEST_GPUS, Editor
@@ -80,6 +81,7 @@ class Soak:
         self.expect(self._left_over)
         self.expect(lambda: checks.stray_marks(listed(self.cluster, NODE), ()))
         self.expect(self._wrong_usage)
+        self.expect(lambda: ["receipts are left"] * bool(self.cluster.list(CONFIG_MAP, labels=RECEIPT).items))
         self.expect(lambda: [f"{name} gets no tick" for name in WORKERS if self.site.ticks(name) == ticks[name]])
 
     def _repeat(self, step):
@@ -189,6 +191,9 @@ def test_the_cluster_stays_sound_through_faults(tmp_path):
         print(f"\nSeed {SEED}, {chaos.count} faults: {dict(chaos.kills + site.faults.delivered)}")
         print(f"{workload.submitted} jobs, {drains} drains, {soak.editor.count} quota edits")
         print(f"{len(workload.runs)} pods ran; {runs} are booked, {estimated} of them as estimated")
+        [(booked,)] = site.query("SELECT sum(thousandths * (ended - started)) / 1000 FROM usage_podrun")
+        true = sum(run.gpus * (run.ended - run.started) for run in workload.runs.values() if run.ended)
+        print(f"They ended after {true:.0f} GPU-seconds; {booked:.0f} are booked")
         print(f"Worker memory: {warm:.0f} MB, at most {soak.peak_megabytes:.0f} MB. Takeover: {takeover:.1f} s")
         assert runs and drains and soak.editor.count
         assert not checks.grown_memory(warm, soak.peak_megabytes)

@@ -57,6 +57,7 @@ class Workload:
         metadata, template = {"namespace": namespace, "name": name}, pod_spec(gpus, restartPolicy="Never")
         if as_job:
             tasks = [{"name": "worker", "replicas": pods, "template": {"spec": template}}]
+            spec |= {"ttlSecondsAfterFinished": 0} if self.submitted % 2 else {}
             objects = [(JOB, metadata, {"minAvailable": pods, "tasks": tasks, **spec})]
         else:
             member = metadata | {"annotations": {GROUP_NAME: name}}

@@ -11,6 +11,8 @@ from controlplane.db.usage.models import DAY_S, Coverage, JobWait, PodRun
 from controlplane.selectors.billing.usage import UsageReport, usage_query
 from controlplane.tasks.publishing import usage as bookkeeper
 from controlplane.tasks.publishing.usage import Bookkeeper
+from scheduler.engine.config import default_config
+from scheduler.engine.live import Engine
 from scheduler.manifests import names
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
@@ -23,9 +25,10 @@ T0 = 1_750_000_000
 
 
 class World:
-    """Real stores, filled by hand. Times are seconds after T0."""
+    """Real stores, filled by hand, and a real engine. Times are seconds after T0."""
 
     def __init__(self):
+        self.drawer, self.unsubscribers = None, []
         self.stores = {kind: Store(kind) for kind in (POD, POD_GROUP, NODE, QUEUE)}
         self.versions, self.now = count(1), 100
         for store in self.stores.values():
@@ -39,7 +42,16 @@ class World:
         return self.stores[kind]
 
     def start(self):
-        self.keeper = Bookkeeper(self, lambda: T0 + self.now)
+        while self.unsubscribers:
+            self.unsubscribers.pop()()
+        self.engine = engine = Engine(default_config())
+        for store in self.stores.values():
+            self.unsubscribers.append(store.subscribe(lambda old, new: engine.put(new) if new else engine.drop(old)))
+        engine.session(T0 + self.now)
+        self.keeper = Bookkeeper(self, self.measure, self.drawer, lambda: T0 + self.now)
+
+    def measure(self, pods):
+        return {pod.metadata.uid: self.engine.state.holding_of(pod) for pod in pods}
 
     def make(self, kind, name, meta=None, **fields):
         metadata = {"name": name, "uid": f"u-{name}", "resourceVersion": str(next(self.versions))}
@@ -74,6 +86,7 @@ class World:
 
     def booked(self, now=None):
         self.now = now or self.now
+        self.keeper.offer(self.engine.changes())
         self.keeper.flush(lambda: True)
         return [
             (run.started - T0, run.ended and run.ended - T0, run.estimated) for run in PodRun.objects.order_by("uid")
@@ -106,7 +119,7 @@ def test_a_new_leader_books_what_it_saw_end_while_nobody_led(world):
     (standby := world.keeper).close()
 
     world.start()
-    world.keeper.inherit(standby)
+    world.keeper.inherit(standby, leading=True)
 
     assert world.booked() == [(10, 60, False)]
 
@@ -292,7 +305,7 @@ def test_what_the_database_refused_is_booked_later(world, monkeypatch):
 
     world.see(), world.delete()
     with monkeypatch.context() as patch, pytest.raises(OperationalError):
-        patch.setattr(bookkeeper, "_write_runs", fail)
+        patch.setattr(bookkeeper, "write_runs", fail)
         world.booked()
 
     assert world.booked(600) == [(10, 100, False)]

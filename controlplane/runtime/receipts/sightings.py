@@ -1,0 +1,69 @@
+"""All that it takes to book a pod's run once the pod has gone."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from controlplane.cluster.cache import Cache
+from scheduler.manifests.gpus import model_of
+from scheduler.manifests.kinds import NODE, POD_GROUP
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import object_key
+from scheduler.manifests.names import GROUP_NAME
+from scheduler.manifests.volcano.scheduling import PodGroup
+
+
+class Measure(NamedTuple):
+    """What the engine said that a pod holds, and when."""
+
+    since: int
+    model: str
+    thousandths: int
+
+
+class Sighting(msgspec.Struct):
+    """A bound pod as last seen, with its group and its node's model, since those may go before it is booked."""
+
+    pod: Pod
+    group: PodGroup | None = None
+    model: str = ""
+    #: Oldest first.
+    measures: list[Measure] = []
+    #: When it was seen to end or go. None if it runs, or had ended before it was first seen.
+    left: float | None = None
+    #: It went unseen, and `left` is only the last time that it was known to be there.
+    vanished: bool = False
+
+    @property
+    def uid(self) -> str:
+        return self.pod.metadata.uid
+
+    @property
+    def is_over(self) -> bool:
+        return self.left is not None or self.pod.ended
+
+    def if_last(self, now: float) -> "Sighting":
+        """What to book if nobody sees the pod again."""
+        return self if self.is_over else msgspec.structs.replace(self, left=now, vanished=True)
+
+
+class Surroundings:
+    def __init__(self, cache: Cache) -> None:
+        self._groups, self._nodes = self.stores = cache.store(POD_GROUP), cache.store(NODE)
+
+    def placed(self, seen: Sighting) -> Sighting:
+        """Fills in what it lacks."""
+        meta = seen.pod.metadata
+        seen.group = seen.group or self._groups.get(object_key(meta.namespace, meta.annotations.get(GROUP_NAME, "")))
+        if not seen.model and (node := self._nodes.get(seen.pod.spec.node_name)):
+            seen.model = model_of(node.metadata.labels)
+        return seen
+
+
+def may_have_run(pod: Pod) -> bool:
+    """Whether it is bound and asks for any device. Which devices are GPUs is for the engine to say."""
+    spec = pod.spec
+    asked = (each.resources for each in (*spec.containers, *spec.init_containers))
+    return bool(spec.node_name) and (
+        bool(spec.resource_claims) or any("/" in name for each in asked for name in (*each.requests, *each.limits))
+    )
