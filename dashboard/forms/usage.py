@@ -53,7 +53,7 @@ class PriceForm(forms.Form):
         required=False,
         max_length=63,
         widget=forms.TextInput(attrs={"list": "gpu-models", "autocomplete": "off"}),
-        help_text="As the node label nvidia.com/gpu.product has it. Empty for nodes without the label.",
+        help_text="As the Nodes page names it. Empty for nodes that name no model.",
     )
     per_hour = forms.DecimalField(
         label="Price per GPU-hour",

@@ -1,4 +1,4 @@
-"""Each queue's namespaces, in the order in which fairshare serves them."""
+"""Each queue's namespaces and their users, in the order in which fairshare serves them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +16,9 @@ from dashboard.pages import PAGE_SIZE, PageRequest, render_live
 from dashboard.panels.bars import stacked_bar
 from dashboard.panels.usage_charts import history_form, history_path
 from scheduler.manifests.amounts import is_gpu
+
+#: Of one namespace, the first in line. REST has them all.
+MOST_USERS = 20
 
 _History = dict[tuple[str, str], list[tuple[datetime, float]]]
 
@@ -54,6 +57,11 @@ def _queue(standings: Sequence[FairshareStanding], history: _History, form: str)
             "percent": 100 * each.share,
             "bar": stacked_bar({"allocated": round(1000 * each.share)}, scale=1000, label=f"{each.share:.0%}"),
             "path": history_path(form, line, top=top),
+            "users": [
+                {"of": user, "hours": user.usage / 3600, "percent": 100 * user.share}
+                for user in each.users[:MOST_USERS]
+            ],
+            "more_users": max(0, len(each.users) - MOST_USERS),
         }
         for each, line in zip(standings, lines, strict=True)
     ]

@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from controlplane.db.usage.models import Coverage, Price
 from dashboard.panels.usage_charts import history_form, history_path
-from tests.support.mirror import node_row
+from tests.support.mirror import node_row, queue_row
 from tests.support.usage import at, run_row, save_ledger, wait_row
 
 DAYS = "start=2025-03-01&end=2025-03-04"
@@ -86,3 +86,22 @@ def test_a_line_of_history_breaks_where_samples_are_missing():
     times, usages = zip(*points, strict=True)
 
     assert history_path(history_form(times), usages, top=10) == "M0.0 100.0h0L10.0 50.0M100.0 0.0h0"
+
+
+def test_users_stay_text_and_within_their_tenant(cast):
+    name = "=<b>ada</b>"
+    run_row("vision", at("2025-03-02"), user=name), run_row("speech", at("2025-03-02"), user="stranger")
+    queue_row("vision", tenant="vision"), queue_row("speech", tenant="speech")
+    save_ledger(
+        *((each, each, 9, 1, *user) for each, who in (("vision", name), ("speech", "stranger")) for user in ([], [who]))
+    )
+    member = cast.browser("member")
+
+    for path in (f"/usage/?{DAYS}", "/fairshare/"):
+        text = member.get(path).text
+        assert "=&lt;b&gt;ada" in text and name not in text and "stranger" not in text
+    assert member.get(f"/usage/csv/?{DAYS}").text.splitlines()[1].endswith(f",'{name}")
+    assert len(member.get(f"/usage/csv/?{DAYS}&user=stranger").text.splitlines()) == 1
+    assert [each["user"] for each in cast.api("member").get("/api/v1/fairshare/").json()["results"][0]["users"]] == [
+        name
+    ]

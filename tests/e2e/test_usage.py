@@ -14,6 +14,7 @@ from scheduler.manifests.kinds import CONFIG_MAP, JOB, POD
 from scheduler.manifests.names import GPU_MODEL
 from tests.support.apiserver import ApiServer
 from tests.support.processes import PUMICE, Process, environment, fetch
+from tests.support.services import redis_server
 from tests.support.tools import free_port
 from tests.support.workloads import add_gang, add_node, pod_spec
 
@@ -110,7 +111,8 @@ def test_jobs_with_a_ttl_of_0_that_end_while_pumice_is_down_are_booked_to_the_se
 
         cluster.bind("default", "unseen-w-0", cluster.get(POD, "default", "unseen-w-0")["metadata"]["uid"], "n1")
         finish(cluster, "booked-w-0", seconds=51), finish(cluster, "unseen-w-0", seconds=7)
-        nowhere = environment(PUMICE_DATA_DIR=str(tmp_path / "empty"), REDIS_URL="memory://localhost/")
+        redis = free_port()
+        bare = environment(PUMICE_DATA_DIR=str(tmp_path / "empty"), REDIS_URL=f"redis://127.0.0.1:{redis}/0")
         worker = [
             *PUMICE,
             "worker",
@@ -121,7 +123,7 @@ def test_jobs_with_a_ttl_of_0_that_end_while_pumice_is_down_are_booked_to_the_se
             "--metrics-port",
             free_port(),
         ]
-        with Process(worker, tmp_path / "controllers.log", env=nowhere) as controllers:
+        with redis_server(redis, tmp_path), Process(worker, tmp_path / "controllers.log", env=bare) as controllers:
             controllers.until(lambda: not cluster.list(JOB).items)
             for pod in pods():
                 cluster.delete(POD, "default", pod["metadata"]["name"])

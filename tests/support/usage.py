@@ -36,7 +36,10 @@ def wait_row(tenant, started, seconds, **columns):
 
 
 def save_ledger(*accounts, age=0):
-    """Each account is a queue, a namespace, its usage and what it holds."""
+    """Each account is a queue, a namespace, its usage what it holds, and perhaps a user."""
     now = time.time() - age
-    rows = [Account(queue, namespace, GPU, usage, running, now) for queue, namespace, usage, running in accounts]
+    rows = [
+        Account(queue, namespace, GPU, usage, running, now, *user)
+        for queue, namespace, usage, running, *user in accounts
+    ]
     save(FairshareReport(rows, 4 * 3600.0, 30.0), now)

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import time
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from uuid import uuid4
 import msgspec
 
 from controlplane.cluster.cache import Cache, Store
-from controlplane.cluster.port import Cluster, NotFound, Refused
+from controlplane.cluster.port import Cluster, NotFound, Refused, Unavailable
 from controlplane.runtime.receipts.sightings import Sighting
 from scheduler.manifests.kinds import CONFIG_MAP
 from scheduler.manifests.meta import Manifest
@@ -21,6 +22,8 @@ LABEL = "pumice.dev/usage-receipt"
 MOST_SIGHTINGS = 200
 #: A ConfigMap holds 1 MiB.
 MOST_BYTES = 900_000
+#: For how long a refusal is taken to be a passing one.
+PATIENCE_S = 10.0
 
 
 class Drawer:
@@ -28,10 +31,11 @@ class Drawer:
 
     def __init__(self, cluster: Cluster, cache: Cache, namespace: str) -> None:
         self._cluster, self._cache, self._namespace = cluster, cache, namespace
-        self._was_refused = False
+        self._refused_since: float | None = None
+        self._has_warned = False
 
     def keep(self, sightings: Sequence[Sighting]) -> None:
-        """A refusal is only logged, since it may last, and would then stop every eviction."""
+        """A refusal that lasts is only logged, since it would stop every eviction."""
         if not sightings:
             return
         packed = _packed(sightings) if len(sightings) <= MOST_SIGHTINGS else None
@@ -42,11 +46,14 @@ class Drawer:
         metadata = {"namespace": self._namespace, "name": f"pumice-usage-{uuid4().hex}", "labels": {LABEL: "1"}}
         try:
             self._cluster.create(CONFIG_MAP, {"metadata": metadata, "data": {"sightings": packed}})
-            self._was_refused = False
+            self._refused_since, self._has_warned = None, False
         except (Refused, NotFound) as error:
-            if not self._was_refused:
+            self._refused_since = self._refused_since or time.monotonic()
+            if time.monotonic() - self._refused_since < PATIENCE_S:
+                raise Unavailable(error.status, f"the usage receipt was refused: {error}") from error
+            if not self._has_warned:
                 log.warning("Cannot keep usage receipts in %s, so a crash may lose runs: %s", self._namespace, error)
-            self._was_refused = True
+            self._has_warned = True
 
     def names(self) -> list[str] | None:
         """Oldest first. None until they are first listed."""

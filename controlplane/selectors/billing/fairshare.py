@@ -1,6 +1,7 @@
 """The fairshare ledger as it was last saved."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -13,11 +14,25 @@ from controlplane.db.mirror.models import Job, JobState, Queue
 from controlplane.db.usage.models import HISTORY, LedgerAccount, LedgerSample, LedgerSave
 from controlplane.selectors.json_columns import as_text
 from controlplane.selectors.scope import matching, sees_all, visible
+from scheduler.plan.fairshare import SHARED_USER
 
 #: How long after its due time a save counts as missed.
 GRACE = timedelta(seconds=30)
 
 _USAGE = msgspec.json.Decoder(dict[str, dict[str, float]])
+
+
+@dataclass(frozen=True, slots=True)
+class UserStanding:
+    """As a `FairshareStanding`, within one namespace."""
+
+    #: "" for the one user that all unstamped work shares.
+    user: str
+    position: int
+    usage: float
+    share: float
+    running: float
+    waiting_jobs: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +49,8 @@ class FairshareStanding:
     share: float
     running: float
     waiting_jobs: int
+    #: In the order in which they are served. Empty if none of its work names a user.
+    users: tuple[UserStanding, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,19 +74,36 @@ def ledger_state() -> LedgerState | None:
 
 def list_standings(*, actor: User, queue: str = "", namespace: str = "") -> list[FairshareStanding]:
     """By queue, then in scheduling order. A namespace that only waits has used nothing, and so comes first."""
-    accounts = matching(visible(LedgerAccount, actor), queue=queue).filter(user="")
+    accounts = matching(visible(LedgerAccount, actor), queue=queue)
     if not sees_all(actor):
         # A namespace's account may be older than its tenant's hold on it.
         accounts = accounts.filter(queue__in=visible(Queue, actor).values("key"))
     by_queue: defaultdict[str, dict[str, LedgerAccount]] = defaultdict(dict)
+    by_namespace: defaultdict[tuple[str, str], dict[str, LedgerAccount]] = defaultdict(dict)
     for account in accounts:
-        by_queue[account.queue][account.namespace] = account
+        if account.user:
+            by_namespace[account.queue, account.namespace]["" if account.user == SHARED_USER else account.user] = (
+                account
+            )
+        else:
+            by_queue[account.queue][account.namespace] = account
     jobs = visible(Job, actor).filter(state=JobState.WAITING, other_scheduler="", queue__in=accounts.values("queue"))
-    waiting: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for key, name, count in jobs.values_list("queue", "namespace").annotate(Count("key")):
-        waiting[key][name] = count
-    standings = [each for key in sorted(by_queue) for each in _in_order(key, by_queue[key], waiting[key])]
-    return [each for each in standings if namespace in ("", each.namespace)]
+    waiting: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    waiting_users: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for key, name, user, count in jobs.values_list("queue", "namespace", "user").annotate(Count("key")):
+        waiting[key][name] += count
+        waiting_users[key, name][user] = count
+    standings = []
+    for key, own in sorted(by_queue.items()):
+        resource = next(iter(own.values())).resource
+        for name, position, usage, share, running, count in _in_order(own, waiting[key]):
+            if namespace in ("", name):
+                users = tuple(
+                    UserStanding(*each) for each in _in_order(by_namespace[key, name], waiting_users[key, name])
+                )
+                named = users if any(each.user for each in users) else ()
+                standings.append(FairshareStanding(key, name, position, resource, usage, share, running, count, named))
+    return standings
 
 
 def standing_history(standings: list[FairshareStanding]) -> dict[tuple[str, str], list[tuple[datetime, float]]]:
@@ -84,15 +118,13 @@ def standing_history(standings: list[FairshareStanding]) -> dict[tuple[str, str]
     }
 
 
-def _in_order(queue: str, accounts: dict[str, LedgerAccount], waiting: dict[str, int]) -> list[FairshareStanding]:
-    resource = next(iter(accounts.values())).resource
+def _in_order(
+    accounts: Mapping[str, LedgerAccount], waiting: Mapping[str, int]
+) -> Iterator[tuple[str, int, float, float, float, int]]:
+    """Each name with its position, usage, share, what it runs and how many of its jobs wait."""
     total = sum(account.usage for account in accounts.values())
     held = dict.fromkeys(waiting, (0.0, 0.0)) | {name: (each.usage, each.running) for name, each in accounts.items()}
     # The plugin compares whole resource-seconds.
     ordered = sorted((int(usage), running, name, usage) for name, (usage, running) in held.items())
-    return [
-        FairshareStanding(
-            queue, name, position, resource, usage, usage / total if total else 0.0, running, waiting.get(name, 0)
-        )
-        for position, (_, running, name, usage) in enumerate(ordered, 1)
-    ]
+    for position, (_, running, name, usage) in enumerate(ordered, 1):
+        yield name, position, usage, usage / total if total else 0.0, running, waiting.get(name, 0)

@@ -41,6 +41,7 @@ def booked_jobs(days: int) -> list[TraceJob]:
             pods=len(gang),
             queue=first.queue,
             namespace=first.namespace,
+            user=first.user,
         )
         jobs.append(job)
     return jobs

@@ -1,7 +1,7 @@
 from django.db import migrations, models
 
 
-def _user() -> models.TextField:  # type: ignore[type-arg]
+def _user() -> models.TextField:
     return models.TextField(blank=True, db_default="", default="")
 
 

@@ -18,6 +18,15 @@ class LedgerPointSerializer(serializers.Serializer[Any]):
     usage = serializers.FloatField()
 
 
+class UserStandingSerializer(serializers.Serializer[Any]):
+    user = serializers.CharField(allow_blank=True, help_text="Empty for all work that names nobody.")
+    position = serializers.IntegerField(help_text="From 1, in the order in which the namespace's users are served.")
+    usage = serializers.FloatField(help_text="Decayed resource-seconds.")
+    share = serializers.FloatField(help_text="Their part of the usage of the namespace's users, from 0 to 1.")
+    running = serializers.FloatField()
+    waiting_jobs = serializers.IntegerField()
+
+
 class StandingSerializer(serializers.Serializer[Any]):
     queue = serializers.CharField()
     namespace = serializers.CharField()
@@ -27,6 +36,7 @@ class StandingSerializer(serializers.Serializer[Any]):
     share = serializers.FloatField(help_text="Its part of the queue's usage, from 0 to 1.")
     running = serializers.FloatField(help_text="How much of the resource it holds.")
     waiting_jobs = serializers.IntegerField()
+    users = UserStandingSerializer(many=True, help_text="Empty if none of its work names a user.")
     as_of = serializers.DateTimeField(help_text="When the ledger was last saved.")
     half_life_seconds = serializers.FloatField()
     history = LedgerPointSerializer(many=True, required=False, help_text="Only with `history=true`.")

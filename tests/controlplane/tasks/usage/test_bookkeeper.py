@@ -1,13 +1,19 @@
+from contextlib import suppress
 from datetime import date
 from itertools import count
+from unittest.mock import Mock
 
 import pytest
 from django.db import OperationalError
 
-from controlplane.cluster.cache import Store
+from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.port import Refused, Unavailable
 from controlplane.cluster.timestamps import timestamp
 from controlplane.db.accounts.models import Role, User
 from controlplane.db.usage.models import DAY_S, Coverage, JobWait, PodRun
+from controlplane.runtime.receipts.deleting import ReceiptingCluster
+from controlplane.runtime.receipts.drawer import LABEL, Drawer
+from controlplane.runtime.receipts.sightings import Sighting
 from controlplane.selectors.billing.usage import UsageReport, usage_query
 from controlplane.tasks.publishing import usage as bookkeeper
 from controlplane.tasks.publishing.usage import Bookkeeper
@@ -15,8 +21,9 @@ from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine
 from scheduler.manifests import names
 from scheduler.manifests.codec import read
-from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import CONFIG_MAP, JOB, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Unreadable
+from tests.support.waiting import eventually
 from tests.support.workloads import pod_spec
 
 pytestmark = pytest.mark.django_db
@@ -76,7 +83,10 @@ class World:
                 {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(T0 + start)}
             ]
         meta["annotations"] = {names.GROUP_NAME: group} if group else {}
-        return self.make(POD, name, meta, spec=pod_spec(gpus) | {"nodeName": node, "schedulerName": by}, status=status)
+        spec = pod_spec(gpus) | {"nodeName": node, "schedulerName": by}
+        if isinstance(gpus, dict):
+            spec["containers"][0]["resources"]["limits"] = gpus
+        return self.make(POD, name, meta, spec=spec, status=status)
 
     def see(self, *names, **fields):
         self.stores[POD].put(self.pod(*names, **fields))
@@ -326,3 +336,134 @@ def test_an_emptied_database_gets_the_running_pods_again(world):
     world.booked(200)
 
     assert world.booked() == [(10, None, False)]
+
+
+def charges():
+    rows = PodRun.objects.order_by("started")
+    return [(run.gpu_model, run.thousandths, run.started - T0, run.ended and run.ended - T0) for run in rows]
+
+
+@pytest.mark.parametrize(
+    ("limits", "thousandths"),
+    [
+        pytest.param({"amd.com/gpu": "2"}, 2000, id="another vendor's"),
+        pytest.param({"nvidia.com/mig-3g.40gb": "1"}, 428, id="a MIG slice"),
+        pytest.param({"rdma/hca": "1"}, None, id="no GPU"),
+    ],
+)
+def test_a_run_has_the_engines_measure_and_its_groups_user(world, limits, thousandths):
+    world.group("train", annotations={names.USER: "ada"})
+    world.see(gpus=limits)
+    world.booked()
+
+    booked = [*PodRun.objects.values_list("thousandths", "user"), *JobWait.objects.values_list("user")]
+    assert booked == ([(thousandths, "ada"), ("ada",)] if thousandths else [])
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_relabelled_node_moves_the_charge_from_then_on(world, restarts):
+    world.see()
+    world.booked()
+    world.put(NODE, "n1", {"labels": {names.GPU_MODEL: "H200"}})
+    if restarts:
+        world.keeper.close()
+        world.start()
+    world.booked(200)
+    world.see()
+    world.booked(250)
+    world.see(ends=[300])
+    world.booked(400)
+
+    assert charges() == [("H100", 8000, 10, 200), ("H200", 8000, 200, 300)]
+
+
+class TestReceipts:
+    @pytest.fixture(autouse=True)
+    def _drawer(self, world, sandbox):
+        self.cluster, self.cache = sandbox, Cache(sandbox)
+        world.keeper.close()
+        world.drawer = Drawer(sandbox, self.cache, "kube-system")
+        eventually(lambda: world.drawer.names() == [])
+        world.start()
+        yield
+        self.cache.stop()
+
+    def restart(self, world, now, receipts):
+        """Every pod has gone, and so has all that was in memory."""
+        world.keeper.close()
+        world.stores[POD].replace([]), world.stores[POD_GROUP].replace([])
+        world.now = now
+        world.start()
+        eventually(lambda: len(world.drawer.names()) == receipts)
+
+    def deleter(self, world):
+        behind = Mock(create=self.cluster.create)
+        return ReceiptingCluster(behind, world, "kube-system"), behind
+
+    def test_what_the_database_refused_outlives_the_worker(self, world, monkeypatch):
+        def fail_at(now):
+            with monkeypatch.context() as patch, pytest.raises(OperationalError):
+                patch.setattr(bookkeeper, "write_runs", Mock(side_effect=OperationalError))
+                patch.setattr(world.drawer, "names", list)
+                world.booked(now)
+
+        world.see()
+        fail_at(100), fail_at(110)
+        world.put(NODE, "n1", {"labels": {names.GPU_MODEL: "H200"}})
+        fail_at(200)
+        world.see(ends=[260])
+        fail_at(300)
+        self.restart(world, 900, receipts=3)
+
+        assert not any(estimated for *_, estimated in world.booked())
+        assert charges() == [("H100", 8000, 10, 200), ("H200", 8000, 200, 260)]
+        assert not self.cluster.list(CONFIG_MAP, labels=LABEL).items
+
+    def test_a_gang_gets_one_receipt_before_its_first_pod_goes(self, world):
+        world.group("train", "namespace/mine", annotations={names.USER: "ada"})
+        world.see("a", ends=[40]), world.see("b", ends=[50]), world.see("cpu", gpus={"cpu": "1"}, group="other")
+        deleter, behind = self.deleter(world)
+        for name in ("a", "b", "cpu"):
+            deleter.delete(POD, "vision", name)
+        world.stores[NODE].replace([])
+        self.restart(world, 900, receipts=1)
+
+        assert behind.delete.call_count == 3
+        assert world.booked() == [(10, 40, False), (10, 50, False)]
+        assert set(PodRun.objects.values_list("queue", "user", "gpu_model")) == {("vision/mine", "ada", "H100")}
+
+    @pytest.mark.parametrize("goes", [True, False])
+    def test_an_eviction_that_nobody_saw_through_is_booked_up_to_its_time(self, world, monkeypatch, goes):
+        world.see()
+        world.booked()
+        with monkeypatch.context() as patch:
+            patch.setattr("controlplane.runtime.receipts.deleting.time", Mock(time=lambda: T0 + 500, monotonic=float))
+            self.deleter(world)[0].evict("vision", "p", "u-p", reason="Preempted", message="")
+        if goes:
+            self.restart(world, 900, receipts=1)
+        eventually(world.drawer.names)
+
+        assert world.booked(900) == [(10, 500, True) if goes else (10, None, False)]
+
+    @pytest.mark.parametrize(("error", "deletes"), [(Unavailable(503, "down"), 0), (Refused(403, "quota"), 1)])
+    def test_a_deletion_waits_for_its_receipt_unless_a_refusal_lasts(self, world, monkeypatch, error, deletes):
+        world.see(ends=[40])
+        behind = Mock(create=Mock(side_effect=error))
+        deleter = ReceiptingCluster(behind, world, "kube-system")
+        with pytest.raises(Unavailable):
+            deleter.delete(POD, "vision", "p")
+        monkeypatch.setattr("controlplane.runtime.receipts.drawer.PATIENCE_S", 0)
+        with suppress(Unavailable):
+            deleter.delete(POD, "vision", "p")
+
+        assert behind.delete.call_count == deletes
+
+    def test_a_damaged_receipt_is_dropped_and_one_elsewhere_is_not_read(self, world):
+        Drawer(self.cluster, self.cache, "default").keep([Sighting(world.pod("stray", ends=[40]))])
+        metadata = {"namespace": "kube-system", "name": "damaged", "labels": {LABEL: "1"}}
+        self.cluster.create(CONFIG_MAP, {"metadata": metadata, "data": {"sightings": "AAAA"}})
+        eventually(world.drawer.names)
+        world.see()
+
+        assert world.booked() == [(10, None, False)]
+        assert not self.cluster.list(CONFIG_MAP, "kube-system", labels=LABEL).items

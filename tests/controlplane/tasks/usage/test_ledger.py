@@ -4,7 +4,7 @@ from controlplane.db.usage.models import LedgerSample
 from controlplane.selectors.billing.fairshare import ledger_state, list_standings, standing_history
 from controlplane.tasks.fairshare import LedgerKeeper, prune_history, saved_accounts
 from scheduler.manifests.names import GPU
-from scheduler.plan.fairshare import Account
+from scheduler.plan.fairshare import SHARED_USER, Account
 from scheduler.plan.reports import FairshareReport
 from tests.support.mirror import job_row, queue_row
 from tests.support.usage import save_ledger
@@ -65,3 +65,18 @@ def test_history_is_a_day_of_samples_in_which_a_missing_account_is_zero(cast):
     assert {key: [usage for _, usage in points] for key, points in history.items()} == {("q", "a"): [0, 7]}
     assert LedgerSample.objects.count() == 2
     assert not ledger_state().stale
+
+
+def test_users_are_saved_and_stand_within_their_namespace(cast):
+    save_ledger(("q", "a", 40, 8), ("q", "a", 30, 8, "ada"), ("q", "a", 10, 0, SHARED_USER), ("q", "b", 5, 0))
+    job_row("first", namespace="a", queue="q", user="bo"), job_row("unstamped", namespace="b", queue="q")
+
+    plain, named = list_standings(actor=cast.viewer)
+
+    assert sorted(each.user for each in saved_accounts()) == ["", "", SHARED_USER, "ada"]
+    assert (plain.users, named.usage, named.waiting_jobs) == ((), 40, 1)
+    assert [(each.user, each.share, each.waiting_jobs) for each in named.users] == [
+        ("bo", 0, 1),
+        ("", 0.25, 0),
+        ("ada", 0.75, 0),
+    ]

@@ -117,3 +117,19 @@ def test_fairshare_lists_namespaces_in_order_with_history_on_request(cast):
         ("heavy", 0.9, False),
     ]
     assert (heavy["position"], heavy["half_life_seconds"], heavy["history"][0]["usage"]) == (2, 14400, 90)
+
+
+def test_usage_is_summed_by_user_and_parts_of_gpus_are_exact_beside_whole_numbers(cast):
+    api = cast.api("admin")
+    send(api, "post", "prices/", PRICE)
+    run_row("vision", at("2025-03-01"), 1 / 360, gpus=0.428, user="ada"), run_row("vision", at("2025-03-01"))
+
+    def rows(path, *fields):
+        return [tuple(row[field] for field in fields) for row in api.get(f"/api/v1/{path}&{MARCH}").json()["results"]]
+
+    assert rows("usage/?by=user", "user", "gpu_seconds", "exact_gpu_seconds", "cost") == [
+        ("", 28800, 28800, "20.000000"),
+        ("ada", 4, 4.28, "0.002972"),
+    ]
+    assert rows("usage/runs/?user=ada", "gpus", "exact_gpus") == [(1, 0.428)]
+    assert rows("usage/runs/?user=-", "gpus") == [(8,)]
