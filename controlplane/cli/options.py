@@ -226,6 +226,7 @@ def runtime_maker(given: RuntimeOptions, roles: Collection[str] = ROLES) -> Call
             lease_namespace=given["lease_namespace"],
             status_rate=given["status_rate"],
             binders=given["binders"],
+            keep_receipts=True,
             api_rate=given["api_rate"],
         )
 

@@ -61,13 +61,15 @@ class Runtime:
         status_rate: float = pacing.DEFAULT_RATE,
         binders: int = DEFAULT_BINDERS,
         api_rate: float = 0,
+        keep_receipts: bool = False,
     ) -> None:
+        """Receipts are for a site where some worker books usage, and so clears them away."""
         self.identity, self.roles = identity, frozenset(roles)
         self.cache = Cache(cluster)
         self.metrics = Metrics()
         self._cluster, self._config_file, self._status_rate = cluster, config_file, status_rate
         self._binders, self._namespace = binders, lease_namespace
-        self._keeps_receipts = False
+        self._keeps_receipts = keep_receipts
         self._figures: Figures | None = None
         self._controller_config = controller_config or ControllerConfigFile(None)
         self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
@@ -99,11 +101,10 @@ class Runtime:
         self.metrics.binds_waiting.set_function(self.binds_waiting)
         self.metrics.read_at_scrape(self._readings)
 
-    def start(self, *, keep_receipts: bool = False) -> None:
-        """Returns at once. Starting again does nothing. Receipts are for a site where some worker books usage."""
+    def start(self) -> None:
+        """Returns at once. Starting again does nothing."""
         if self._thread.ident:
             return
-        self._keeps_receipts = keep_receipts
         # A standby keeps its watches too, so that it can take over without listing the cluster.
         for kind in {*Engine.KINDS, JOB} if SCHEDULER in self.roles else ():
             self.cache.store(kind).subscribe(self._set_aside.notice)

@@ -51,7 +51,7 @@ def worker_app(broker_url: str, runtime: Runtime) -> Celery:
         """A worker's steps start before it connects to the broker, and last through every outage."""
 
         def start(self, parent: Any) -> None:
-            runtime.start(keep_receipts=True)
+            runtime.start()
             if SCHEDULER in runtime.roles:
                 runtime.publish_with(publishers_for(runtime))
 

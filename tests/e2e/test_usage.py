@@ -127,7 +127,7 @@ def test_jobs_with_a_ttl_of_0_that_end_while_pumice_is_down_are_booked_to_the_se
             controllers.until(lambda: not cluster.list(JOB).items)
             for pod in pods():
                 cluster.delete(POD, "default", pod["metadata"]["name"])
-            assert not pods()
+            assert not pods() and controllers.stop() == 0
 
         with Process(up, tmp_path / "second.log") as second:
             second.until(lambda: not cluster.list(CONFIG_MAP, labels=LABEL).items)

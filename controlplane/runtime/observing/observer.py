@@ -33,8 +33,7 @@ class Observer(Runtime):
         self._failed_at = float("-inf")
         self._observing = threading.Thread(target=self._observe, name="observer", daemon=True)
 
-    def start(self, *, keep_receipts: bool = False) -> None:
-        """It keeps no receipts, since it writes nothing to the cluster."""
+    def start(self) -> None:
         super().start()
         if not self._observing.ident:
             self._observing.start()

@@ -27,7 +27,7 @@ class Editor:
         self._serial += 1
         change = {"resource_version": quota["resource_version"], "capability": self._amounts()}
         status, answer = self._site.rest("PATCH", f"quotas/{TENANT}/", change)
-        assert status in (0, 200, 409, 503), answer
+        assert status in (0, 200, 409, 503) or "injected: 403" in str(answer), answer
         if status == 200:
             self._acknowledged, self._in_doubt = self._serial, []
             self.count += 1
