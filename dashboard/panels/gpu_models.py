@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from controlplane.db.mirror.models import as_gpus
 from scheduler.manifests.amounts import is_gpu
-from scheduler.manifests.gpus import is_model
+from scheduler.manifests.gpus import ONE, is_model
 from scheduler.manifests.quantity import to_text
 
 _MODEL = re.compile(r"(?:NVIDIA-|Tesla-)?(\D*\d[^-]*)")
@@ -38,7 +38,9 @@ def models_text(by_model: Mapping[str, int]) -> str:
 
 
 def exact_text(resource: str, amount: float) -> str:
-    """`to_text`, also for whole GPUs with a fraction."""
+    """`to_text`, with parts of GPUs as in `gpus_text`."""
+    if is_model(resource):
+        return gpus_text(amount / ONE)
     return to_text(resource, amount) if isinstance(amount, int) else gpus_text(amount)
 
 

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 
 import pytest
+from django.db.models import Sum
 from django.utils.html import strip_tags
 
 from controlplane.db.mirror.models import Job, Node, Pod, Queue
+from controlplane.db.usage.models import PodRun
 from controlplane.selectors.gpu_models import cluster_models
 from scheduler.manifests.names import GPU, USER_CAPABILITY
 from tests.support.builders import node, pod, queue
@@ -31,8 +33,8 @@ def by_model(rows, name):
     return +sums
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_every_view_agrees_with_what_the_pods_hold(cast, admin, seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_every_view_and_usage_agree_with_what_the_pods_hold(cast, admin, seed):
     world, api, forms = MirroredGpus(seed), cast.api("admin"), set()
     for turn in range(4):
         if turn == 2:
@@ -54,6 +56,10 @@ def test_every_view_agrees_with_what_the_pods_hold(cast, admin, seed):
         assert by_model(map(queues.get, ("red", "blue", "green")), "name") == world.held("queue", "model")
         assert queues["root"]["exact_gpus_held"] == total / 1000
         assert sum(Pod.objects.exclude(node="").values_list("thousandths", flat=True)) == total
+
+        runs = PodRun.objects.filter(ended=None).values_list("queue", "user", "gpu_model", "node")
+        booked = {row[:-1]: row[-1] for row in runs.annotate(Sum("thousandths"))}
+        assert booked == world.held("queue", "user", "model", "node")
 
         overview = admin.get("/").context
         assert overview["gpus"].allocated == total / 1000

@@ -1,23 +1,23 @@
-"""`MixedGpus`, with the mirror written from its objects and its engine's reports."""
+"""`MixedGpus`, with the mirror and usage written from its objects and its engine's reports."""
 
 from itertools import count
 
 from controlplane.cluster.cache import Store
+from controlplane.cluster.timestamps import timestamp
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing.mirror import MirrorWriter
+from controlplane.tasks.publishing.usage import Bookkeeper
 from scheduler.manifests.kinds import kind_of
 from scheduler.plan.reports import Changes
-from tests.support.builders import typed
+from tests.support.builders import NOW, typed
 from tests.support.mixed_gpus import MixedGpus
 
 
 class MirroredGpus(MixedGpus):
-    """`followers` are offered the engine's reports."""
-
     def __init__(self, seed):
         self._stores, self._versions = {}, count(1)
-        self.mirror = MirrorWriter(self)
-        self.followers = [self.mirror]
+        self.now, self._mirror = NOW, MirrorWriter(self)
+        self._keeper = Bookkeeper(self, lambda pods: {}, clock=lambda: self.now)
         super().__init__(seed)
 
     def store(self, kind):
@@ -28,6 +28,8 @@ class MirroredGpus(MixedGpus):
 
     def put(self, obj):
         obj = obj | {"metadata": obj["metadata"] | {"resourceVersion": str(next(self._versions))}}
+        if obj["kind"] == "Pod" and obj["spec"]["nodeName"]:
+            obj["status"] = {"startTime": timestamp(self.now)} | obj["status"]
         super().put(obj)
         self.store(kind_of(read := typed(obj))).put(read)
 
@@ -38,7 +40,8 @@ class MirroredGpus(MixedGpus):
 
     def publish(self, plugins=None):
         self.come_to_rest()
-        for follower in self.followers:
-            follower.offer(self.reports)
+        self._mirror.offer(self.reports)
+        self._keeper.offer(self.reports)
+        self._keeper.flush(lambda: True)
         self.reports = Changes()
-        self.mirror.flush(Health("worker", True, False, self.now, 0.01, 1, 0, (), plugins), lambda: True)
+        self._mirror.flush(Health("worker", True, False, self.now, 0.01, 1, 0, (), plugins), lambda: True)
