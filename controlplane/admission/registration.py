@@ -8,10 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from controlplane.admission.guards.policies import GUARDS, PRIVILEGED, policy_objects, selector_of, selector_without
+from controlplane.admission.guards.policies import (
+    GUARDS,
+    PRIVILEGED,
+    WORKLOAD_WRITES,
+    policy_objects,
+    selector_of,
+    selector_without,
+)
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
-from controlplane.admission.users.trust import BY_A_CONTROLLER, RULES, Trust
+from controlplane.admission.users.trust import BY_A_CONTROLLER, Trust
 from controlplane.admission.webhooks import MUTATE_PATH, OWNED_PATH, PODS_PATH, USERS_PATH, VALIDATE_PATH
 from controlplane.cluster.listing import objects
 from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
@@ -137,7 +144,7 @@ def _tenants(cluster: Cluster) -> Json:
 def _stamp_webhooks(base: str, bundle: bytes, trust: Trust) -> Iterator[Json]:
     for path, writer in ((USERS_PATH, f"!{BY_A_CONTROLLER}"), (OWNED_PATH, BY_A_CONTROLLER)):
         yield _webhook(f"{path[1:]}.pumice.dev", base + path, bundle, {}) | {
-            "rules": RULES,
+            "rules": WORKLOAD_WRITES,
             "namespaceSelector": selector_without(trust.skipped_namespaces),
             "matchConditions": [{"name": "needs-a-stamp", "expression": f"{trust.needs_stamp} && {writer}"}],
             "reinvocationPolicy": "Never",

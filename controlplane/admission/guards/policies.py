@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import NamedTuple
 
-from controlplane.admission.guards.rules import writes_rule
-from controlplane.admission.users.trust import FORGED, RULES, Trust
+from controlplane.admission.users.trust import FORGED, Trust
+from controlplane.cluster.workloads import WORKLOADS
 from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, POD, POD_GROUP, Kind
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_PREFIX, GROUP_NAME, USER
@@ -15,13 +15,27 @@ PRIVILEGED = "authorizer.group('').resource('nodes').check('patch').allowed()"
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
+def _writes_of(group: str, *plurals: str) -> Json:
+    """Creations and updates in any version, with the API server's defaults written out."""
+    return {
+        "apiGroups": [group],
+        "apiVersions": ["*"],
+        "resources": list(plurals),
+        "operations": ["CREATE", "UPDATE"],
+        "scope": "*",
+    }
+
+
+WORKLOAD_WRITES = [_writes_of(group, *plurals) for group, plurals in WORKLOADS.items()]
+
+
 class Guard(NamedTuple):
     name: str
     #: In CEL, whether a write is to be refused.
     refuses: str
     message: str
     only_tenants: bool = False
-    rules: Sequence[Json] = (writes_rule(POD_GROUP.group, POD_GROUP.plural),)
+    rules: Sequence[Json] = (_writes_of(POD_GROUP.group, POD_GROUP.plural),)
     spares_trusted: bool = False
 
     @property
@@ -86,13 +100,13 @@ GUARDS = (
         f"Only Pumice sets the annotation {BOUND_IN_QUEUE}, and a pod that has it keeps its PodGroup. "
         "Leave it out of a new pod.",
         only_tenants=True,
-        rules=(writes_rule(POD.group, POD.plural),),
+        rules=(_writes_of(POD.group, POD.plural),),
     ),
     Guard(
         "users",
         FORGED,
         f"Only Pumice writes the annotation {USER}. Leave it out of a new object, and as it is on a stored one.",
-        rules=RULES,
+        rules=WORKLOAD_WRITES,
         spares_trusted=True,
     ),
 )

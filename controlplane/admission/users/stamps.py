@@ -40,10 +40,10 @@ class Stamps:
         if writer in self.trust.accounts:
             return
         group = self._meta(POD_GROUP, pod.namespace, pod.annotations.get(GROUP_NAME, ""))
-        for owner in filter(None, (pod.controller, group and group.controller)):
+        for owner in filter(None, (pod.controller, group.controller if group else None)):
             # Only their controllers make these kinds' pods. Others, such as Spark's, have pods that make pods.
-            is_closed = find_kind(owner.api_version, owner.kind) in (JOB, *POD_OWNERS)
-            if is_closed and self._owners_user(pod.namespace, owner) not in ("", writer):
+            kind = find_kind(owner.api_version, owner.kind)
+            if kind and kind in (JOB, *POD_OWNERS) and self._owners_user(pod.namespace, owner) not in ("", writer):
                 raise Refused(
                     403,
                     f"Pod {pod.name or pod.generate_name}: it would count as part of {owner.kind} {owner.name}, which "

@@ -4,18 +4,14 @@ import json
 from collections.abc import Iterable
 from functools import cached_property
 
-from controlplane.admission.guards.rules import writes_rule
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.scope import current_scope
-from controlplane.cluster.workloads import WORKLOADS
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.names import GROUP_NAME, USER
 
 _WHO_AM_I = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
 _NAME = "request.userInfo.username"
-
-RULES = [writes_rule(group, *plurals) for group, plurals in WORKLOADS.items()]
 
 
 def _has(of: str, key: str) -> str:
