@@ -185,6 +185,7 @@ def test_the_cluster_stays_sound_through_faults(tmp_path):
                 chaos.strike()
             soak.come_to_rest()
         takeover = take_over(soak)
+        soak.expect(lambda: workload.runs.keys() - {uid for (uid,) in site.query("SELECT uid FROM usage_podrun")})
 
         [(runs, estimated)] = site.query("SELECT count(*), count(*) FILTER (WHERE estimated) FROM usage_podrun")
         [(drains,)] = site.query("SELECT count(*) FROM drains_drain")
