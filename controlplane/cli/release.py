@@ -10,6 +10,7 @@ from controlplane.admission.guards.policies import policy_objects
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.cluster.listing import key_of, leases_named, objects
 from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.quarantine import releasing
 from controlplane.controllers.batch_jobs import resumption
 from controlplane.controllers.namespace_queues import FINALIZER
 from controlplane.runtime.drains.marks import mark_patch
@@ -19,7 +20,7 @@ from scheduler.job_queueing.names import ENQUEUED
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import DRAIN_PREFIX, SUSPENDED_TO_EVICT, TENANT
+from scheduler.manifests.names import DRAIN_PREFIX, NODE_HISTORY, QUARANTINE, SUSPENDED_TO_EVICT, TENANT
 from scheduler.plan.plan import Mark
 from scheduler.reasons.base import counted
 from scheduler.workloads import ledger
@@ -55,6 +56,7 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
             yield Removal(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
     cleanings: tuple[tuple[str, Kind, _Cleaning], ...] = (
         ("the drain taint and its annotation", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""))),
+        ("the quarantine and its history", kinds.NODE, _without_quarantine),
         ("the drain record", kinds.POD_GROUP, _without_drain),
         ("the finalizer", kinds.NAMESPACE_QUEUE, _without_finalizer),
         ("the controller's ledger", kinds.JOB, _without_ledger),
@@ -81,6 +83,15 @@ def cautions(cluster: Cluster) -> Iterator[str]:
             f"Tenants' Queues keep their amounts ({_some(queues)}), but Volcano does not keep a tenant's work "
             "to its own queues and priority classes."
         )
+
+
+def _without_quarantine(node: Json) -> Json | None:
+    annotations, taints = node["metadata"].get("annotations", {}), node.get("spec", {}).get("taints") or ()
+    if NODE_HISTORY not in annotations and all(each.get("key") != QUARANTINE for each in taints):
+        return None
+    merge = releasing(node)
+    merge["metadata"]["annotations"][NODE_HISTORY] = None
+    return merge
 
 
 def _without_drain(group: Json) -> Json | None:

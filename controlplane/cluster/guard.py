@@ -61,9 +61,11 @@ class GuardedCluster:
         with guarded(self._check):
             return self._cluster.patch(kind, namespace, name, merge, status=status, dry_run=dry_run)
 
-    def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
+    def delete(
+        self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "", at_once: bool = False
+    ) -> None:
         with guarded(self._check):
-            self._cluster.delete(kind, namespace, name, uid=uid, version=version)
+            self._cluster.delete(kind, namespace, name, uid=uid, version=version, at_once=at_once)
 
     def bind(
         self, namespace: str, name: str, uid: str, node: str, annotations: Mapping[str, str] | None = None

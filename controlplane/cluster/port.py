@@ -93,8 +93,13 @@ class Cluster(Protocol):
         With `status`, it goes to the status subresource if the kind has one, and a pod's conditions merge by type.
         """
 
-    def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
-        """Dependents go in the background. `uid` and `version` are preconditions (Conflict)."""
+    def delete(
+        self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "", at_once: bool = False
+    ) -> None:
+        """Dependents go in the background. `uid` and `version` are preconditions (Conflict).
+
+        With `at_once`, a pod's object goes without its kubelet's word that it has stopped.
+        """
 
     def bind(
         self, namespace: str, name: str, uid: str, node: str, annotations: Mapping[str, str] | None = None

@@ -7,6 +7,8 @@ from controlplane.cluster.port import Cluster
 from controlplane.controllers.batch_jobs import BatchJobController
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.cron_jobs import CronJobController
+from controlplane.controllers.health.lost_pods import LostPodController
+from controlplane.controllers.health.quarantine import QuarantineController
 from controlplane.controllers.job.controller import JobController
 from controlplane.controllers.job_flows import JobFlowController, JobTemplateController
 from controlplane.controllers.namespace_queues import NamespaceQueueController
@@ -22,6 +24,8 @@ _CONTROLLERS = (
     CronJobController,
     JobFlowController,
     JobTemplateController,
+    LostPodController,
+    QuarantineController,
 )
 
 

@@ -96,7 +96,9 @@ class Sandbox:
                 if self._find(kind, namespace, name) is old:
                     return document if dry_run or document == old.document else self._write(kind, document)
 
-    def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
+    def delete(
+        self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "", at_once: bool = False
+    ) -> None:
         if kind is NAMESPACE and name in _LASTING_NAMESPACES:
             raise Refused(403, f'namespaces "{name}" is forbidden: this namespace may not be deleted')
         while True:
@@ -106,7 +108,7 @@ class Sandbox:
                 self.admission(kind, "DELETE", None, old.copy())
             with self._storage.transaction():
                 if self._find(kind, namespace, name) is old:
-                    return self._reaper.delete(old)
+                    return self._reaper.delete(old, now=at_once)
 
     def bind(
         self, namespace: str, name: str, uid: str, node: str, annotations: Mapping[str, str] | None = None

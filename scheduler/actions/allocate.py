@@ -1,5 +1,6 @@
 """Places the pods that request resources."""
 
+from scheduler.actions.health import broken, stalled
 from scheduler.actions.turns import Turns, placeable_jobs
 from scheduler.framework.line import Line
 from scheduler.framework.plugin import Action
@@ -33,11 +34,13 @@ class Allocate(Action):
         _lift_gates(session)
         turns = Turns(session, _requests_something)
         jobs = placeable_jobs(session, _requests_something)
-        # A crash or a failed bind can leave a gang partly bound. What it holds is wasted until it is whole.
-        partial = [job for job in jobs if _partly_bound(job) and turns.lacks_minimum(job)]
+        # A crash, a failed bind or a lost pod leaves a gang partly bound. What it holds is wasted until it is whole.
+        partial = [job for job in jobs if (_partly_bound(job) or job.is_broken) and turns.lacks_minimum(job)]
         stuck = set()
         for job in sorted(partial, key=session.job_order):
-            if (_binds_keep_failing(job) and _release_when_due(session, job)) or not turns.give_minimum(job):
+            if (
+                _partly_bound(job) and _binds_keep_failing(job) and _release_when_due(session, job)
+            ) or not turns.give_minimum(job):
                 stuck.add(job)
         holders = [job for job in session.nominated if job.tasks[Status.PIPELINED]]
         turns.run([job for job in dict.fromkeys([*jobs, *holders]) if job not in stuck])
@@ -46,6 +49,13 @@ class Allocate(Action):
             cannot_follow = job in stuck or job in session.unplaceable or (job.unbound and not job.admitted)
             if cannot_follow and _partly_bound(job) and turns.lacks_minimum(job):
                 _release_when_due(session, job)
+        stalled.make_way(session)
+
+    def finish(self, session: Session) -> None:
+        """By now a broken gang has had its chance to evict."""
+        for job in session.broken:
+            if broken.is_broken(session, job):
+                broken.release_when_due(session, job)
 
 
 def _lift_gates(session: Session) -> None:

@@ -49,10 +49,12 @@ class Evicting(Action):
         first = {queue: _first_to_come(state, queue) for queue in {job.queue for job in jobs}}
         due = [job for job in jobs if state.priority_of(job) >= first[job.queue]]
         session.has_deferred |= len(due) < len(jobs)
-        line = Line(session, due)
-        while line and session.victims_weighed < MOST_WEIGHED:
-            if wants(session, job := line.pop()):
-                take(job)
+        # What a broken gang holds is wasted until it is whole, so it goes first.
+        for is_broken in (True, False):
+            line = Line(session, (job for job in due if job.is_broken == is_broken))
+            while line and session.victims_weighed < MOST_WEIGHED:
+                if wants(session, job := line.pop()):
+                    take(job)
 
     def serves(self, job: Job) -> bool:
         return True

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator
 from operator import attrgetter
 
+from scheduler.actions.health.broken import troubles
 from scheduler.engine.screening import held_pods
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Shares
@@ -53,6 +54,9 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
         reasons.append(
             PodsNotRunning(job.troubled, first.name, first.trouble.reason, first.trouble.message[:MAX_DETAIL])
         )
+    if job.stranded or job.is_broken:
+        in_trouble = list(troubles(session, job))
+        reasons = [*in_trouble, *(each for each in reasons if not (job.stranded and isinstance(each, PodsBeingMade)))]
     distinct = [each for i, each in enumerate(reasons) if each not in reasons[:i]]
     return sorted(distinct, key=lambda reason: not reason.permanent)
 

@@ -19,6 +19,11 @@ def assume(state: State, plan: Plan, now: float) -> None:
         if task := _task(state, nomination):
             task.nominated = nomination.node
             state.note_change(state.jobs[task.job])
+    for key, setback in plan.setbacks.items():
+        state.jobs[key].setback = setback
+    for key, phase in plan.phases.items():
+        job = state.jobs[key]
+        job.broken_at, job.vacated = (now, job.vacated) if phase == "Unknown" else (0.0, frozenset())
     for key in plan.phases.keys() | plan.hopeless.keys():
         job = state.jobs[key]
         state.set_standing(job, plan.phases.get(key, job.phase), plan.hopeless.get(key, job.hopeless))

@@ -8,6 +8,7 @@ from scheduler.framework.plugin import SWITCHES, Action
 from scheduler.framework.setup import CacheSettings, Config, PluginSetup
 from scheduler.framework.stages import Shares
 from scheduler.manifests.gpus import GpuTable
+from scheduler.manifests.health import SICK_WHEN
 from scheduler.manifests.names import GPU
 from scheduler.manifests.volcano.devices import Nvidia
 from scheduler.plugins import PLUGINS
@@ -73,17 +74,29 @@ def parse_config(document: object) -> Config:
     metrics = read_source(top.raw("metrics"))
     job_cache = CacheSettings.read(top.section("unschedulableJobCache"))
     gpus = _gpu_table(top.section("gpus"))
+    sick_when = _sick_when(top.section("sickNodeConditions"))
     top.finish()
     if not names:
         raise ConfigError('actions: none is given; write, for example, actions: "enqueue, allocate, backfill"')
     if top.raw("metrics") and not metrics:
         top.report("metrics", "it has neither a type nor an address")
     actions, plugins = _actions(top, names, configurations), _plugins(top, tiers)
-    config = Config(actions, plugins, metrics=metrics, job_cache=job_cache, gpus=gpus, inert=tuple(top.inert))
+    config = Config(
+        actions, plugins, metrics=metrics, job_cache=job_cache, gpus=gpus, sick_when=sick_when, inert=tuple(top.inert)
+    )
     for action in config.actions:
         if action.needs_plugin and not config.setup_of(action.needs_plugin):
             raise ConfigError(f"actions: {action.name} needs the plugin {action.needs_plugin}; add it to a tier")
     return config
+
+
+def _sick_when(given: Arguments) -> dict[str, str]:
+    found = dict(SICK_WHEN)
+    for condition in given.keys():  # noqa: SIM118
+        if (status := str(given.raw(condition)).capitalize()) not in ("True", "False", "Unknown", "Never"):
+            raise given.error(condition, "expected the status that means sick (True, False or Unknown), or never")
+        found[condition] = status
+    return found
 
 
 def _gpu_table(given: Arguments) -> GpuTable:

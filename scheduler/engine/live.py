@@ -57,6 +57,7 @@ class Engine:
         self._decided_version: int | None = None
         self.state.on_change = None
         self.state.measure_by(config.gpus)
+        self.state.touched.nodes.update(self.state.nodes.records)
         is_cached = config.job_cache.enabled and config.takes_shortcuts and not config.asks_outside
         classes = classes_in(self._memo, self.state, config)
         self._cache = JobCache(self.state, classes, config.job_cache) if is_cached else None

@@ -3,6 +3,7 @@
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.session import Session
 from scheduler.manifests.gpus import ONE, as_requested, by_model, is_part, parts_in, whole_gpus
+from scheduler.manifests.health import ailments
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.plan import Plan
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
@@ -37,7 +38,7 @@ class ChangeTracker:
         changes = Changes(
             jobs={key: job_report(state, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
             queues=self._queue_changes(session),
-            nodes={name: _node_report(state, name) for name in touched.nodes},
+            nodes={name: _node_report(session, name) for name in touched.nodes},
             holdings=holdings,
         )
         self._reasons, self._drains = reasons, drains
@@ -86,6 +87,7 @@ def job_report(
         started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
         drain=drain,
         user=job.user,
+        setback=job.setback,
         gpus=by_model(job.allocated),
     )
 
@@ -107,7 +109,8 @@ def _queue_report(session: Session, name: str) -> QueueReport:
     )
 
 
-def _node_report(state: State, name: str) -> NodeReport | None:
+def _node_report(session: Session, name: str) -> NodeReport | None:
+    state = session.state
     record = state.nodes.records.get(name)
     if not record or not record.manifest:
         return None
@@ -118,4 +121,5 @@ def _node_report(state: State, name: str) -> NodeReport | None:
         model=state.gpus.model_on(name),
         gpus=sum(state.gpus.capacity(name).values()),
         gpus_held=thousandths_of(record.tasks.values()),
+        sick=tuple((each.type, each.reason) for each in ailments(node, session.config.sick_when)),
     )

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 from typing import NamedTuple
 
+from scheduler.actions.health.broken import is_broken, keep_vacated_nodes
 from scheduler.engine.all_reasons import all_reasons
 from scheduler.engine.nominees import outrank_nominees
 from scheduler.engine.screening import barred, cannot_start, never_fits
@@ -92,7 +93,14 @@ def _round(session: Session, plan: Plan) -> Round:
     moved.update(job for move in moves for task in move.tasks[:1] if (job := session.state.jobs.get(task.job)))
     in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable} | session.on_trial
     freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
-    is_busy = moves or session.has_deferred or plan.nominations or plan.drains or session.state.drains.recorded()
+    is_busy = (
+        moves
+        or session.broken
+        or session.has_deferred
+        or plan.nominations
+        or plan.drains
+        or session.state.drains.recorded()
+    )
     weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins[Plugin.weighs_demand])
     return Round(
         plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or plan.postponed or weighs_demand)
@@ -126,6 +134,9 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
         session.journal.set_phase(job, job.due_phase())
     if job.phase in ("Running", "Completed") and not job.unbound:
         return ()
+    if is_broken(session, job):
+        session.broken.append(job)
+        keep_vacated_nodes(session, job)
     for plugin in session.plugins[Granting.prepare]:
         if unprepared := plugin.prepare(job):
             session.plan.postponed.add(job.key)

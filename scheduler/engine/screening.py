@@ -16,6 +16,7 @@ from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason
 from scheduler.reasons.access import QueueNotReady
 from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, SubgroupIncomplete
+from scheduler.reasons.health import BackingOff
 from scheduler.reasons.queue import QueueClosed, QueueMissing
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -45,6 +46,9 @@ def barred(session: Session, job: Job) -> Reason | None:
             return QueueNotReady(queue.name, "HierarchyOff", "NamespaceQueues need capacity with enableHierarchy.")
         if not (standing := state.queues.standing(queue.name)).ready:
             return QueueNotReady(queue.name, standing.reason, standing.message)
+    if job.setback.attempts and session.now < job.setback.until and not job.tasks[Status.BOUND]:
+        session.wake_by(job.setback.until)
+        return BackingOff(job.setback.attempts, int(job.setback.until))
     if bar := next(filter(None, (plugin.bars(job) for plugin in session.plugins[Admission.bars])), None):
         return bar
     return unclear_rule(state.network, job.group.spec)
@@ -84,7 +88,7 @@ def _no_domain(session: Session, job: Job, needs: list[Need], pending: list[Task
 def cannot_start(session: Session, job: Job, bar: Reason | None) -> bool:
     """Whether the job has a rule, a pod or a size that keeps it from ever using the quota that it is admitted to."""
     if bar or job.has_minimum:
-        return bar is not None and bar.permanent and not job.has_minimum
+        return bar is not None and (bar.permanent or isinstance(bar, BackingOff)) and not job.has_minimum
     if any(task.error for task in job.tasks[Status.HELD].values()) and session.invalid(job):
         return True
     over = session.queue_limits(job, job.min_resources) if job.admitted else None

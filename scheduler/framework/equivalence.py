@@ -69,6 +69,8 @@ class Classes:
         group = job.group
         if not group or group.spec.sub_group_policy or group.spec.topology_affinity:
             return None
+        if job.stranded or (not job.tasks[Status.BOUND] and (job.setback.attempts or job.failed_on)):
+            return None
         is_held = job.owner and job.owner.status.state.reason in JOB_HELD_REASONS
         read = [read(settings, job) for read, settings in self._job_readers]
         return (

@@ -19,6 +19,7 @@ from scheduler.framework.stages import Admission, Counting, Evictions, Filtering
 from scheduler.manifests.amounts import Amounts
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
+from scheduler.state.arrays import Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
@@ -50,6 +51,10 @@ class Session:
         self.reserving: set[Job] = set()
         #: By job, the whole nodes that are kept for it.
         self.reservations: dict[Job, Reservation] = {}
+        #: The gangs that have run and are now below their minimum, barred ones too.
+        self.broken: list[Job] = []
+        #: By broken gang, the nodes that its pods have just left, and that are kept for their successors.
+        self.vacated: dict[Job, Mask] = {}
         #: The jobs that may for now neither keep room nor evict.
         self.held_back: set[Job] = set()
         #: Whether soft limits, such as weighted shares, hold. Not in screening, nor for room that nobody else can use.
@@ -86,7 +91,7 @@ class Session:
             if setup.pod_reader:
                 self._pod_readers.append(setup.pod_reader)
         by_queue = not config.takes_shortcuts or any(each.reads and each.reads.queue for each in self._tier_of)
-        self.placer = Placer(state, self.plugins, memo, by_queue=by_queue)
+        self.placer = Placer(state, self.plugins, memo, config.sick_when, by_queue=by_queue)
 
     @cached_property
     def keeps_gangs_whole(self) -> bool:

@@ -1,6 +1,6 @@
 """A loaded config: the actions to run and the plugins to ask."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from scheduler.framework.metrics_source import MetricsSource
 from scheduler.framework.plugin import HOOKS, Action, Plugin
 from scheduler.framework.stages import Filtering, Granting, Placing, Scoring, Shares
 from scheduler.manifests.gpus import GpuTable
+from scheduler.manifests.health import SICK_WHEN
 from scheduler.plan.fairshare import Account
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -86,6 +87,8 @@ class Config:
     #: A sentence for each switch or argument that was given, and does nothing.
     inert: tuple[str, ...] = field(default=(), kw_only=True)
     gpus: GpuTable = field(default=GpuTable(), kw_only=True)
+    #: By condition, the status with which a node takes no GPU pod.
+    sick_when: Mapping[str, str] = field(default_factory=SICK_WHEN.copy, kw_only=True, hash=False)
     #: Without them every job and pod is judged afresh, by itself. Tests hold that the plans are the same.
     shortcuts: bool = field(default=True, kw_only=True)
 

@@ -32,6 +32,11 @@ GPU_MODEL = "nvidia.com/gpu.product"
 MODEL_KEY, PART_KEY = "gpu.pumice.dev/", "part.pumice.dev/"
 #: On a workload, who made it. On a queue, a JSON object of the amounts that each user may hold.
 USER, USER_CAPABILITY = "pumice.dev/user", "pumice.dev/user-capability"
+#: On a queue, how long its gangs may be below their minimum, and how long their pods may take to run.
+REPAIR_TIMEOUT, READY_TIMEOUT = "pumice.dev/repair-timeout", "pumice.dev/ready-timeout"
+#: A node's taint, and its annotations: why it has the taint, and what has gone wrong on it.
+QUARANTINE, QUARANTINE_REASON = "pumice.dev/quarantine", "pumice.dev/quarantine-reason"
+NODE_HISTORY = "pumice.dev/health-history"
 HOSTNAME = "kubernetes.io/hostname"
 
 JOB_NAMESPACE = "volcano.sh/job-namespace"

@@ -14,6 +14,9 @@ def confined(session: Session, job: Job, site: Site) -> Site:
         pending = job.tasks[Status.PENDING].values()
         if owner is not job and not all(tolerates(task.shape.rules.tolerations, taint) for task in pending):
             site = site.without(Rejection(nodes, cause))
+    for owner, nodes in session.vacated.items():
+        if owner is not job and job not in session.vacated:
+            site = site.without(Rejection(nodes, Cause(CauseCode.VACATED)))
     for term in terms_of(job).required:
         tier = term.topology_tier_name or f"tier {term.topology_tier}"
         cause = Cause(CauseCode.GROUP_ANTI_AFFINITY, tier)

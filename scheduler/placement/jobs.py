@@ -21,7 +21,7 @@ from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.subgroups import Subgroup
-from scheduler.state.tasks import Task, requests_of
+from scheduler.state.tasks import Status, Task, requests_of
 
 #: When evicting, how many domains of a tier are costed in full, and how many may fail in all.
 COSTED_DOMAINS, MAX_FAILED_CLEARINGS = 8, 64
@@ -40,10 +40,27 @@ def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site)
     if too_few or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, too_few)))
     session.tried.add(job)
+    if elsewhere := _away_from_failures(session, job, site):
+        within_reach = not ruled_out(session, job, gang.needs, elsewhere)
+        if within_reach and (
+            _place_on_one_model(session, job, gang, elsewhere)
+            or not _place(session, job, gang, gang.search(elsewhere), elsewhere)
+        ):
+            return ()
     if _place_on_one_model(session, job, gang, site):
         return ()
     reason = _place(session, job, gang, search, site)
     return (over_quota or reason,) if reason else ()
+
+
+def _away_from_failures(session: Session, job: Job, site: Site) -> Site | None:
+    """Without the nodes on which its pods have failed. That is never worth an eviction."""
+    if site.clearer or not (job.failed_on or job.tasks[Status.FAILED]):
+        return None
+    nodes = session.state.nodes
+    names = (*job.failed_on, *(task.node for task in job.tasks[Status.FAILED].values()))
+    others = ~nodes.mask_of(nodes.records[name].index for name in names if name in nodes.records)
+    return replace(site, within=others if site.within is None else site.within & others)
 
 
 def _place(session: Session, job: Job, gang: Gang, search: Search | None, site: Site) -> Reason | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.drains import DomainChoice, DrainReport
+from scheduler.plan.setbacks import Setback
 from scheduler.reasons import Reason
 
 #: Something that a pod gets beside its node, such as a volume or a share of a device. Each kind has its own type.
@@ -124,6 +125,8 @@ class Plan:
     phases: dict[str, Phase] = field(default_factory=dict)
     #: The jobs that give up their quota because waiting cannot start them (True), or take it back.
     hopeless: dict[str, bool] = field(default_factory=dict)
+    #: The gangs that it evicts because their pods did not come up.
+    setbacks: dict[str, Setback] = field(default_factory=dict)
     #: Every job that waits, or has pods that do, with the weightiest reason first.
     reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)
     #: When time alone could change a decision, in Unix seconds.

@@ -8,6 +8,7 @@ from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import DrainStep, Eviction
+from scheduler.plan.setbacks import NO_SETBACK, Setback
 from scheduler.reasons import Reason
 
 
@@ -40,6 +41,7 @@ class JobReport(msgspec.Struct, frozen=True):
     drain: DrainReport | None = None
     #: Empty if it names none.
     user: str = ""
+    setback: Setback = NO_SETBACK
     #: By model, the thousandths of a GPU that it holds. "" is for nodes that name no model.
     gpus: Amounts = {}
 
@@ -91,6 +93,8 @@ class NodeReport(msgspec.Struct, frozen=True):
     #: In thousandths, of every kind: what it has, and what its pods hold.
     gpus: int = 0
     gpus_held: int = 0
+    #: The conditions for which it takes no GPU pod, each as its type and reason.
+    sick: tuple[tuple[str, str], ...] = ()
 
 
 class FairshareReport(msgspec.Struct, frozen=True):

@@ -26,9 +26,12 @@ class CauseCode(StrEnum):
         return member
 
     NOT_READY = "NotReady", "not ready"
+    SICK = "Sick", "sick by the condition {subject}"
+    QUARANTINED = "Quarantined", "in quarantine"
     CORDONED = "Cordoned", "cordoned (unschedulable)"
     INSUFFICIENT = "Insufficient", "with insufficient {subject}"
     KEPT = "Kept", "with insufficient room beside what is kept for a waiting job"
+    VACATED = "Vacated", "kept for a moment for a gang that has just lost a pod there"
     DRAIN = "Drain", "being drained for a hero job"
     PROPORTIONAL = "Proportional", "keeping CPU and memory free for idle {subject}"
     LOAD = "Load", "with a measured {subject} load above {detail}%"

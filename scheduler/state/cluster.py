@@ -26,6 +26,7 @@ from scheduler.state.sums import Sums
 from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
+from scheduler.workloads.ledger import read_ledger
 
 #: The kinds that the state reads, beside those of its books.
 KINDS = (
@@ -103,7 +104,7 @@ class State(Sums):
                 self._set_queue(job, "")
                 self.note_change(job)
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
-                job.owner, job.templates = None, ()
+                job.owner, job.templates, job.failed_on = None, (), ()
                 self.note_change(job)
 
     def touched_holdings(self) -> dict[str, Holding]:
@@ -179,6 +180,7 @@ class State(Sums):
                 ]
                 if any(changes):
                     self.gpus.put_node(obj)
+                    self.health.set_ready(obj.key, obj.ready)
                     self.remeasure(self.nodes.records[obj.key].tasks.values())
                     self.touched.nodes.add(obj.key)
                     self.version += 1
@@ -204,6 +206,7 @@ class State(Sums):
     def _drop_node(self, name: str) -> None:
         for book in self.books.values():
             book.drop_node(name)
+        self.health.set_ready(name, True)
         self.nodes.drop(name)
         self.gpus.forget_if_gone(name)
         self.drains.marks.pop(name, None)
@@ -278,6 +281,9 @@ class State(Sums):
         if old:
             self._count([old], -1)
             self._know(old, -1)
+            is_deleted = old.running and (not new or new.status is Status.LEAVING)
+            if is_deleted and (job := self.jobs.get(old.job)) and not job.has_minimum:
+                job.vacated |= {old.node}
         if new:
             self.tasks[key] = new
             if new.job:
@@ -292,6 +298,7 @@ class State(Sums):
                 self.touched.nodes.add(task.node)
                 self.nodes.release_if_unused(task.node)
                 self.gpus.forget_if_gone(task.node)
+                self.health.is_stale |= task.node in self.health.unready
             if job := self.jobs.get(task.job):
                 self.note_change(job)
                 is_plain = task.status is Status.PENDING and not (task.shape.terms or task.pod.spec.resource_claims)
@@ -331,6 +338,11 @@ class State(Sums):
             self.note_change(job)
             self.version += 1
             self._own_changes += 1
+        if owner.status.controlled_resources != (job.owner.status.controlled_resources if job.owner else {}):
+            failed_on = read_ledger(owner.status).failed_on
+            if failed_on != job.failed_on:
+                job.failed_on = failed_on
+                self.note_change(job)
         job.owner = owner
 
     def _templates(self, owner: batch.Job) -> Iterator[Batch]:

@@ -9,6 +9,7 @@ from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of
 from scheduler.manifests.names import JOB_HELD_REASONS, USER
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import Phase, PodGroup
+from scheduler.plan.setbacks import NO_SETBACK, Setback
 from scheduler.state.queues.tree import Usage
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroups
@@ -60,6 +61,15 @@ class Job:
     running: int = 0
     #: Bound pods that the kubelet cannot run.
     troubled: int = 0
+    #: Whether it has a pod on a node that is not ready.
+    stranded: bool = False
+    #: The nodes from which its pods were deleted while at work, since it was last whole.
+    vacated: frozenset[str] = frozenset()
+    #: When a session found it below its minimum after it had run, or 0.
+    broken_at: float = 0.0
+    setback: Setback = NO_SETBACK
+    #: The nodes on which pods of its Volcano Job's earlier attempts failed.
+    failed_on: tuple[str, ...] = ()
     #: Pods that Pumice has bound, which the watch does not show as bound yet.
     unconfirmed: int = 0
     #: What it is charged for device claims and whole cards, beside its pods' requests.
@@ -132,9 +142,22 @@ class Job:
     @property
     def waits(self) -> bool:
         """Whether a session has anything to decide or explain."""
-        if self.troubled or any(self.tasks[:_BOUND]):
+        if self.troubled or self.stranded or any(self.tasks[:_BOUND]):
             return True
         return self.group is not None and (self.phase not in ("Running", "Completed") or self.phase != self.due_phase())
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether it has run and is now below its minimum. A failed pod counts as lost once it has a successor."""
+        is_replacing = self.phase == "Running" and self.tasks[Status.FAILED] and self.running and self.tasks[_PENDING]
+        return bool(self.phase == "Unknown" or is_replacing) and not self.has_minimum
+
+    @property
+    def is_coming_up(self) -> bool:
+        """Whether its minimum has nodes, and some of those pods have yet to run."""
+        return self.running < len(self.tasks[_BOUND]) and (
+            self.running + len(self.tasks[_SUCCEEDED]) < max(1, self.min_member) <= self.ready
+        )
 
     @property
     def is_empty(self) -> bool:
@@ -223,6 +246,10 @@ class Job:
         self.min_resources = without_quota_keys(parse_amounts(spec.min_resources, "spec.minResources"))
         self.group, self.min_member = group, spec.min_member
         self.user = group.metadata.annotations.get(USER, "") if group else ""
+        if group is None:
+            self.setback, self.broken_at, self.vacated = NO_SETBACK, 0.0, frozenset()
+        elif group.status.conditions:
+            self.setback = max(self.setback, Setback.of(group))
         roles = {role: least for role, least in sorted(spec.min_task_member.items()) if least > 0}
         self.min_roles = roles if sum(roles.values()) <= spec.min_member else {}
         if spec.sub_group_policy != self.subgroups.policies:

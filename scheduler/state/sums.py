@@ -16,6 +16,7 @@ from scheduler.state import policies, storage
 from scheduler.state.books import Book
 from scheduler.state.charges import Charges
 from scheduler.state.drains.book import DrainBook
+from scheduler.state.health import Health
 from scheduler.state.jobs import Job
 from scheduler.state.neighbours import Neighbours
 from scheduler.state.network.hyper_nodes import Network
@@ -53,6 +54,7 @@ class Sums:
         self.network = Network(self.nodes)
         self.drains = DrainBook()
         self.jobs: dict[str, Job] = {}
+        self.health = Health(self.nodes, self.jobs)
         #: By namespace, the pods that are being deleted or evicted.
         self.leaving: dict[str, set[Task]] = {}
         #: Other schedulers' pods that are nominated to a node, where they are pipelined.
@@ -235,9 +237,12 @@ class Sums:
 
     def _recharge(self) -> None:
         """Brings the queues' sums up to date with the jobs that have changed."""
-        if not (self._uncharged or self._mismeasured or self._queues.is_unresolved):
+        if not (self._uncharged or self._mismeasured or self._queues.is_unresolved or self.health.is_stale):
             return
         self._measure_again()
+        for job in self.health.restrand() if self.health.is_stale else ():
+            if self.jobs.get(job.key) is job:
+                self.note_change(job)
         defaults = self._queues.tenancy.default_queues
         if self._queues.resolve():
             self._charges.follow_queues()
@@ -247,6 +252,7 @@ class Sums:
                 self._follow_tenants()
         for key, job in self._uncharged.items():
             self._charges.recharge(job)
+            self.health.follow(job)
             if job.waits:
                 self._waiting[key] = job
             else:

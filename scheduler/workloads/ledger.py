@@ -21,6 +21,8 @@ from scheduler.workloads.validation import MAX_PODS
 
 #: The controller's entry. The keys of the scheduler's notes start with it.
 KEY = "pumice-ledger"
+#: How many nodes it remembers failures on.
+MOST_NODES = 16
 
 
 class Incident(NamedTuple):
@@ -52,6 +54,8 @@ class JobLedger:
     displaced: frozenset[Slot] = frozenset()
     #: Whether the restart under way is for such an eviction.
     excused: bool = False
+    #: The nodes on which pods of earlier attempts failed, the latest first.
+    failed_on: tuple[str, ...] = ()
 
 
 class _Raised(Part, frozen=True):
@@ -72,6 +76,7 @@ class _StoredLedger(Part, frozen=True):
     taken_at: float = 0.0
     displaced: Packed = {}
     excused: bool = False
+    failed_on: tuple[str, ...] = ()
 
 
 def read_ledger(status: JobStatus) -> JobLedger:
@@ -92,6 +97,7 @@ def read_ledger(status: JobStatus) -> JobLedger:
         taken_at=max((each.taken_at for each in entries.values()), default=0.0),
         displaced=_slots(stored.displaced),
         excused=stored.excused,
+        failed_on=stored.failed_on[:MOST_NODES],
     )
 
 
@@ -111,6 +117,7 @@ def with_ledger(status: JobStatus, ledger: JobLedger) -> JobStatus:
         taken_at=ledger.taken_at if ledger.taken else 0.0,
         displaced=pack(ledger.displaced),
         excused=ledger.excused,
+        failed_on=ledger.failed_on[:MOST_NODES],
     )
     entries = {key: value for key, value in status.controlled_resources.items() if not key.startswith(KEY)}
     if stored != _StoredLedger():

@@ -104,9 +104,13 @@ class KubernetesCluster:
         content_type = STRATEGIC_PATCH if status and kind is POD else MERGE_PATCH
         return _decode(self._transport.call("PATCH", path, _encode(merge), content_type, timeout=_timeout(kind)), Json)
 
-    def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
+    def delete(
+        self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "", at_once: bool = False
+    ) -> None:
         preconditions = {key: value for key, value in (("uid", uid), ("resourceVersion", version)) if value}
-        options = {"propagationPolicy": "Background", "preconditions": preconditions}
+        options: Json = {"propagationPolicy": "Background", "preconditions": preconditions}
+        if at_once:
+            options["gracePeriodSeconds"] = 0
         self._transport.call("DELETE", _object(kind, namespace, name), _encode(options))
 
     def bind(

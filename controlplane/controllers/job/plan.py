@@ -194,6 +194,9 @@ def _act(roster: Roster, status: JobStatus, ledger: JobLedger, order: Order, now
         ledger = JobLedger(command=ledger.command) if order.action == "RestartJob" else _lasting(ledger)
         ledger = dataclasses.replace(ledger, resuming=resuming)
         status = replace(status, version=status.version + 1)
+    failed = sorted(pod.spec.node_name for pod in roster.staying.values() if pod.status.phase == "Failed")
+    failed_on = dict.fromkeys(filter(None, (*failed, *read_ledger(job.status).failed_on)))
+    ledger = dataclasses.replace(ledger, failed_on=tuple(failed_on))
     message, restarts = f"{order.cause}: {order.action}", not (resuming or order.action in _STOPS)
     if restarts and order.excused:
         ledger = dataclasses.replace(ledger, excused=True, displaced=ledger.displaced | (order.slots or roster.slots()))

@@ -12,7 +12,9 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
+from scheduler.plan import setbacks
 from scheduler.plan.reports import JobReport, QueueReport
+from scheduler.plan.setbacks import Setback
 from scheduler.reasons import Reason
 
 UNSCHEDULABLE = "Unschedulable"
@@ -67,6 +69,8 @@ def group_status(group: PodGroup, report: JobReport, wording: Wording | None, no
         if report.started:
             put(SCHEDULED, True, GANG_READY)
 
+    if report.setback > Setback.of(group):
+        conditions[setbacks.CONDITION] = report.setback.as_condition()
     fields = ("phase", "running", "succeeded", "failed")
     changed: Json = {name: getattr(report, name) for name in fields if getattr(report, name) != getattr(status, name)}
     if (wanted := tuple(conditions.values())) != status.conditions:
@@ -80,6 +84,8 @@ def only_explains(group: PodGroup | None, report: JobReport) -> bool:
         return False
     if group is None:
         return True
+    if report.setback > Setback.of(group):
+        return False
     status, stored = group.status, group.status.phase or "Pending"
     if (report.running, report.succeeded, report.failed) != (status.running, status.succeeded, status.failed):
         return False

@@ -38,7 +38,7 @@ from scheduler.explain.outcomes import ref_of
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
 from scheduler.manifests.gpus import folded, is_model
-from scheduler.manifests.names import DRAIN_TAINT, ROOT_QUEUE
+from scheduler.manifests.names import DRAIN_TAINT, QUARANTINE, ROOT_QUEUE
 from scheduler.manifests.selectors import tolerates
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
@@ -243,7 +243,7 @@ class Proposer:
             each
             for each in taints
             if each.effect != "PreferNoSchedule"
-            and each.key != DRAIN_TAINT
+            and each.key not in (DRAIN_TAINT, QUARANTINE)
             and not each.key.startswith("node.kubernetes.io/")
             if not all(tolerates(shape.rules.tolerations, each) for shape in shapes)
         ]

@@ -1,7 +1,7 @@
 """Chooses nodes for pods of one shape. The result equals placing them one by one on the best score."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -29,9 +29,11 @@ KEPT = Cause(CauseCode.KEPT)
 
 
 class Placer:
-    def __init__(self, state: State, plugins: Plugins, memo: Memo, *, by_queue: bool) -> None:
+    def __init__(
+        self, state: State, plugins: Plugins, memo: Memo, sick_when: Mapping[str, str], *, by_queue: bool
+    ) -> None:
         """Unless `by_queue`, all queues share their masks and scores."""
-        self._by_queue = by_queue
+        self._by_queue, self._sick_when, self._gpus = by_queue, sick_when, state.gpus
         queues = state.queues.epoch * self._by_queue
         books = sum(book.epoch for book in state.books.values())
         #: Changes whenever a rule or score that does not depend on pods could. Storage comes last.
@@ -185,6 +187,10 @@ class Placer:
 
     def _judge(self, queue: str, shape: Shape) -> StaticVerdict:
         rejections = [Rejection(~self._nodes.ready, NOT_READY)]
+        for type, status in sorted(self._nodes.conditions) if self._gpus.may_hold(shape) else ():
+            if self._sick_when.get(type) == status:
+                sick = self._nodes.mask_of(self._nodes.conditions[type, status])
+                rejections.append(Rejection(sick, Cause(CauseCode.SICK, type)))
         if reason := self.blocked(shape):
             rejections.append(Rejection(self._nodes.exists.copy(), Cause.barred_by(reason)))
         for plugin in self._plugins[Filtering.reject_nodes]:

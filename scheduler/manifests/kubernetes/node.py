@@ -1,5 +1,7 @@
 """The fields of a Node that scheduling reads."""
 
+from datetime import datetime
+
 from scheduler.manifests.meta import Manifest, Part, ResourceList
 
 
@@ -20,10 +22,12 @@ class NodeSpec(Part, frozen=True):
 
 
 class NodeCondition(Part, frozen=True):
-    """Has no times, so that a heartbeat does not read as a change."""
+    """Without the time of its heartbeat, which would read as a change."""
 
     type: str = ""
     status: str = ""
+    reason: str = ""
+    last_transition_time: datetime | None = None
 
 
 class NodeImage(Part, frozen=True):

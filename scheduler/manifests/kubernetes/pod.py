@@ -114,6 +114,18 @@ class Volume(Part, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Json | None = None
+    #: Disks that are named in the pod itself.
+    aws_elastic_block_store: Json | None = None
+    azure_disk: Json | None = None
+    gce_persistent_disk: Json | None = None
+    iscsi: Json | None = None
+    fc: Json | None = None
+    rbd: Json | None = None
+
+    @property
+    def is_block_device(self) -> bool:
+        disks = self.aws_elastic_block_store, self.azure_disk, self.gce_persistent_disk, self.iscsi, self.fc, self.rbd
+        return any(disks)
 
 
 class Named(Part, frozen=True):
@@ -159,6 +171,7 @@ class ContainerEnd(Part, frozen=True):
     exit_code: int = 0
     reason: str = ""
     finished_at: datetime | None = None
+    message: str = ""
 
 
 class ContainerState(Part, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scheduler.framework.site import Rejection
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.kubernetes.pod import Toleration
-from scheduler.manifests.names import DRAIN_TAINT
+from scheduler.manifests.names import DRAIN_TAINT, QUARANTINE
 from scheduler.manifests.selectors import tolerates
 from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.nodes.table import NodeTable
@@ -29,7 +29,8 @@ def rejections(nodes: NodeTable, tolerations: tuple[Toleration, ...]) -> Iterato
     )
     for taint in untolerated[:MAX_NAMED]:
         text = f"{taint.key}={taint.value}".removesuffix("=") + f":{taint.effect}"
-        yield Rejection(nodes.mask_of(nodes.taints[taint]), Cause(CauseCode.TAINT, label=text))
+        cause = Cause(CauseCode.QUARANTINED) if taint.key == QUARANTINE else Cause(CauseCode.TAINT, label=text)
+        yield Rejection(nodes.mask_of(nodes.taints[taint]), cause)
     if others := untolerated[MAX_NAMED:]:
         tainted = nodes.mask_of(index for taint in others for index in nodes.taints[taint])
         yield Rejection(tainted, Cause(CauseCode.TAINT))

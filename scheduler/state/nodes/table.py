@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from scheduler.state.shapes import UNSTATED, HostPort
 from scheduler.state.tally import Tally, add_count
 from scheduler.state.tasks import Status, Task
 
+K = TypeVar("K")
 UNSTATED_ROWS = [name for name, _ in UNSTATED.values()]
 
 
@@ -63,6 +65,8 @@ class NodeTable:
         self.cordoned: Mask = np.zeros(0, bool)
         self.labels = LabelTable()
         self.taints: dict[Taint, set[int]] = {}
+        #: By type and status.
+        self.conditions: dict[tuple[str, str], set[int]] = {}
         #: By port and protocol, then by address and whether the pods are leaving: how many on each node hold it.
         self.ports: dict[tuple[int, str], dict[tuple[str, bool], dict[int, int]]] = {}
         #: By name, the image's size on each node that has it.
@@ -214,12 +218,8 @@ class NodeTable:
         index, old, new = record.index, record.manifest or Node(), node or Node()
         self.layout_epoch += not (record.manifest and node) or old.metadata.labels != new.metadata.labels
         self.labels.relabel(index, old.metadata.labels, new.metadata.labels)
-        for taint in set(old.spec.taints):
-            self.taints[taint].discard(index)
-            if not self.taints[taint]:
-                del self.taints[taint]
-        for taint in new.spec.taints:
-            self.taints.setdefault(taint, set()).add(index)
+        _refile(self.taints, index, set(old.spec.taints), set(new.spec.taints))
+        _refile(self.conditions, index, *({(c.type, c.status) for c in each.status.conditions} for each in (old, new)))
         if old.status.images != new.status.images:
             self._list_images(index, old.status.images, new.status.images)
         self.exists[index] = node is not None
@@ -288,3 +288,12 @@ class NodeTable:
         except OverflowError:
             flat = np.array([max(-most, min(cell, most)) for cell in cells], np.int64)
         return flat.reshape(len(columns), len(rows)).T
+
+
+def _refile(columns: dict[K, set[int]], index: int, old: set[K], new: set[K]) -> None:
+    for key in old - new:
+        columns[key].discard(index)
+        if not columns[key]:
+            del columns[key]
+    for key in new - old:
+        columns.setdefault(key, set()).add(index)

@@ -1,0 +1,1 @@
+"""Controllers for nodes that have died or fallen sick."""
