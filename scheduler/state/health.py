@@ -45,6 +45,8 @@ class Health:
     def follow(self, job: Job) -> None:
         if not job.is_coming_up:
             self.coming_up.pop(job.key, None)
-        elif job.key not in self.coming_up and not (task := next(iter(job.tasks[Status.BOUND].values()))).fresh:
-            self.coming_up[job.key] = job
-            self.coming_up_since = min(self.coming_up_since, task.bound_at)
+        elif job.key not in self.coming_up and not job.unconfirmed:
+            first = next(iter(job.tasks[Status.BOUND].values()))
+            if not first.fresh:
+                self.coming_up[job.key] = job
+                self.coming_up_since = min(self.coming_up_since, first.bound_at)

@@ -54,13 +54,19 @@ def _stalled(session: Session) -> list[Job]:
     soonest = health.coming_up_since + min(timeouts.values(), default=math.inf)
     due = {}
     if session.now >= soonest:
-        since = {job: job.started(session.now)[1] for job in health.coming_up.values() if job.is_coming_up}
+        since = {job: _stalled_since(job, session.now) for job in health.coming_up.values() if job.is_coming_up}
         health.coming_up_since = min(since.values(), default=health.coming_up_since)
         due = {job: moment + timeouts.get(job.queue, math.inf) for job, moment in since.items()}
         soonest = min((moment for moment in due.values() if moment > session.now), default=math.inf)
     if soonest < math.inf:
         session.wake_by(soonest)
     return sorted((job for job in due if due[job] <= session.now), key=lambda job: (due[job], job.key))
+
+
+def _stalled_since(job: Job, now: float) -> float:
+    """Only pods that an API server shows as bound have a time."""
+    waiting = (task for task in job.tasks[Status.BOUND].values() if task.pod.spec.node_name and not task.running)
+    return min((task.bound_at or now for task in waiting), default=now)
 
 
 def _is_everyones_fault(session: Session, stalled: list[Job]) -> bool:

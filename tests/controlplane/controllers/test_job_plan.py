@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from controlplane.controllers.job.plan import plan_job
 from controlplane.db.mirror.rows import pod_row
@@ -8,7 +9,7 @@ from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupCondition, PodGroupStatus
 from scheduler.workloads.jobs import pod_manifest, with_defaults
-from scheduler.workloads.ledger import eviction_note
+from scheduler.workloads.ledger import eviction_note, read_ledger
 from scheduler.workloads.slots import Slot
 from tests.support.submissions import stored_job, task
 
@@ -252,3 +253,14 @@ def test_what_the_kubelet_says_of_a_pod_that_it_rejected_is_in_the_jobs_status(r
 
     assert "-0 failed (OutOfcpu: Node didn't have enough)" in said
     assert pod_row(pods[0], "g")["reason"] == "OutOfcpu"
+
+
+def test_a_restart_remembers_the_nodes_on_which_pods_failed():
+    job = with_defaults(stored_job(policies=[{"event": "PodFailed", "action": "RestartJob"}]))
+    for host in ("first", "second"):
+        made = pod_manifest(job, job.spec.tasks[0], 0)
+        failed = convert(made | {"spec": made["spec"] | {"nodeName": host}, "status": {"phase": "Failed"}}, Pod)
+        for pods, group in (([failed], ADMITTED), ([], None)):
+            job = replace(job, status=plan_job(job, group, pods, {}, NOW).status)
+
+    assert (job.status.state.phase, read_ledger(job.status).failed_on) == ("Pending", ("second", "first"))

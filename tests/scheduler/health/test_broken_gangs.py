@@ -1,0 +1,148 @@
+"""A gang that has lost pods, under the built-in config."""
+
+import pytest
+
+from scheduler.manifests import names
+from tests.support.builders import (
+    NOW,
+    codes,
+    gang,
+    gpus,
+    node,
+    nodes,
+    per_job,
+    placed,
+    pod,
+    priority_class,
+    queue,
+    why,
+)
+from tests.support.live import Live, since, stamp
+
+
+def ring(**more):
+    """A group and two pods. It runs on n0 and n1."""
+    return since(NOW - 9999, gang("ring", 2, gpus=8, on=["n0", "n1"], **more))
+
+
+def successor(name="ring-1", **more):
+    made = pod(name, group="ring", gpus=8, **more)
+    made["metadata"] |= {"uid": "new", "creationTimestamp": stamp(NOW)}
+    return made
+
+
+def broken(*others, **more):
+    """Its second pod was deleted, and the successor has no node to go to."""
+    live = Live(node("n0"), node("n1", unschedulable=True), ring(**more), *others)
+    live.put(successor())
+    return live
+
+
+def test_a_job_says_at_once_that_its_node_is_not_ready_and_stops_when_it_is_back():
+    live = Live(nodes(3), ring())
+    assert live.at(0).reasons == {}
+
+    live.put(node("n1", ready=False))
+    assert why(live.at(1), "ring").startswith("Pod ring-1 is on node n1, which is not ready.")
+
+    live.put(node("n1"))
+    assert live.at(2).reasons == {}
+
+
+def test_it_gets_what_it_lacks_before_an_older_job_of_a_higher_priority():
+    live = broken(
+        priority_class("high", 9), queue("other", priority=5), gang("x", gpus=8, queue="other", priority="high")
+    )
+    live.at(0)
+
+    live.put(node("n1"))
+
+    assert placed(live.at(1)) == {"ring-1": "n1"}
+
+
+def test_the_room_of_a_deleted_pod_is_kept_for_a_moment_for_its_successor():
+    live = Live(nodes(2), objects := ring(), gang("filler", gpus=8))
+    live.at(0)
+
+    live.drop(objects[2])
+    plan = live.at(1)
+
+    assert (plan.bindings, plan.wake_at) == ([], NOW + 11)
+    assert "kept for a moment" in why(plan, "filler")
+    assert placed(live.at(11)) == {"filler-0": "n1"}
+
+
+def test_it_may_evict_as_when_it_started():
+    shares = [queue("lab", deserved=gpus(16)), node("n2"), gang("borrower", gpus=8, on=["n2"])]
+
+    assert per_job(broken(shares, queue="lab").at(0).evictions) == {"borrower": 1}
+
+
+@pytest.mark.parametrize(
+    ("set_to", "timeout"), [({}, 300), ({names.REPAIR_TIMEOUT: "20s"}, 20), ({names.REPAIR_TIMEOUT: "soon"}, 300)]
+)
+def test_it_is_released_after_the_timeout_of_its_queues_parent(set_to, timeout):
+    live = broken(queue("top", annotations=set_to), queue("lab", parent="top"), queue="lab")
+
+    first = live.at(0)
+
+    assert (set(codes(first, "ring")), first.wake_at) == ({"GangBroken", "NodesUnfit"}, NOW + timeout)
+    assert live.at(timeout - 1).evictions == []
+    assert [(each.name, each.reason) for each in live.at(timeout).evictions] == [("ring-0", "GangBroken")]
+
+
+def test_a_restart_does_not_reset_the_clock():
+    group, first, _ = ring()
+    told = {"type": "Unschedulable", "status": "True", "lastTransitionTime": stamp(NOW - 290)}
+    live = Live(node("n0"), group | {"status": {"phase": "Unknown", "conditions": [told]}}, first, successor())
+
+    assert live.at(0).wake_at == NOW + 10
+    assert per_job(live.at(10).evictions) == {"ring": 1}
+
+
+def test_a_failed_pods_successor_is_waited_for_no_longer():
+    group, first, second = ring()
+    live = Live(node("n0"), group, first, second | {"status": {"phase": "Failed"}}, successor("ring-2"))
+
+    assert live.at(299).evictions == []
+    assert per_job(live.at(300).evictions) == {"ring": 1}
+
+
+def test_a_lost_pod_without_a_successor_releases_the_rest():
+    live = Live(nodes(3), ring())
+    live.put(node("n1", ready=False), pod("ring-1", group="ring", gpus=8, on="n1", leaving=True))
+
+    assert {"NodeNotReady", "GangBroken"} <= set(codes(live.at(0), "ring"))
+    assert per_job(live.at(300).evictions) == {"ring": 1}
+
+
+def is_left_alone(live):
+    return not (live.at(0).evictions or live.at(9999).evictions)
+
+
+def test_a_gang_that_is_finishing_is_left_alone():
+    live = Live(nodes(2), objects := ring())
+    live.put(objects[2] | {"status": {"phase": "Succeeded"}})
+    live.drop(objects[2])
+
+    assert is_left_alone(live)
+
+
+def test_so_is_a_service():
+    live, (_, first, _) = broken(), ring()
+    first["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "web", "uid": "u", "controller": True}]
+    live.put(first)
+
+    assert is_left_alone(live)
+
+
+def test_and_the_gangs_of_a_queue_that_says_so():
+    assert is_left_alone(broken(queue("lab", annotations={names.REPAIR_TIMEOUT: "0"}), queue="lab"))
+
+
+def test_nothing_is_released_while_many_nodes_are_not_ready():
+    live = broken([node(f"far{i}", ready=False) for i in range(2)])
+
+    assert is_left_alone(live)
+    live.drop(node("far0"))
+    assert per_job(live.at(10000).evictions) == {"ring": 1}
