@@ -11,7 +11,7 @@ from scheduler.manifests.health import is_quarantined
 from scheduler.manifests.kinds import JOB, NODE, PERSISTENT_VOLUME_CLAIM, POD, POD_GROUP
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.node_history import history_of
-from tests.support.submissions import job_document, pod_document, task
+from tests.support.submissions import job_document, pod_document, pod_spec, task
 from tests.support.waiting import eventually
 
 REJECTED = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "no healthy devices"}
@@ -29,7 +29,7 @@ def set_ready(stage, name, status, ago):
 
 def delete_pod_of(stage, job, node, **spec):
     """Returns its uid. No kubelet finishes the deletion."""
-    own = task(replicas=1, spec={"terminationGracePeriodSeconds": 1, **spec})
+    own = task(replicas=1, spec=pod_spec(terminationGracePeriodSeconds=1, **spec))
     stage.cluster.create(JOB, job_document(own, name=job, metadata={"namespace": "default"}))
     group = eventually(lambda: next((each for each in stage.names(POD_GROUP) if each.startswith(job)), None))
     stage.cluster.patch(POD_GROUP, "default", group, {"status": {"phase": "Inqueue"}})

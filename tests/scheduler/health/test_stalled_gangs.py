@@ -10,9 +10,9 @@ def stalled(name="stuck", on="n0", at=0, **more):
     return since(NOW + at, gang(name, 2, gpus=4, on=[on, on], phase="Pending", age=30, **more))
 
 
-def remade(live, attempt):
+def remade(live, attempt, on=None, at=0):
     for i in range(2):
-        made = pod(f"stuck-{i}", group="stuck", gpus=4)
+        made = since(NOW + at, pod(f"stuck-{i}", group="stuck", gpus=4, on=on, phase="Pending"))
         live.put(made | {"metadata": made["metadata"] | {"uid": f"{attempt}-{i}"}})
 
 
@@ -35,6 +35,7 @@ def test_it_makes_way_after_half_an_hour_and_pauses_for_longer_each_time():
     assert live.at(1859).bindings == []
     assert per_job(live.at(1860).bindings) == {"stuck": 2}
 
+    remade(live, 1, on="n0", at=1860)
     live.put(gang("later", gpus=8))
     assert per_job(live.at(3660).evictions) == {"stuck": 2}
     remade(live, 2)
