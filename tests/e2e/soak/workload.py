@@ -104,14 +104,14 @@ class Workload:
         meta = pod["metadata"]
         if holds_room(pod) and meta["uid"] not in self.runs:
             conditions = {each["type"]: each["lastTransitionTime"] for each in pod["status"].get("conditions", ())}
-            since = conditions.get("PodScheduled") or pod["status"].get("startTime") or meta["creationTimestamp"]
-            started = datetime.fromisoformat(since).timestamp()
-            self.runs[meta["uid"]] = Run(meta["uid"], gpus_of(pod), started, None, exact=False)
+            # A pod that was made with its node has not run until a kubelet takes it up.
+            if since := conditions.get("PodScheduled") or pod["status"].get("startTime"):
+                started = datetime.fromisoformat(since).timestamp()
+                self.runs[meta["uid"]] = Run(meta["uid"], gpus_of(pod), started, None, exact=False)
         if "deletionTimestamp" in meta:
             self._to_do.append(partial(self._remove, meta))
         elif holds_room(pod) and pod["status"]["phase"] == "Pending":
-            started = self.runs[meta["uid"]].started
-            self._to_do.append(partial(self._set_status, meta, phase="Running", startTime=_stamp(started)))
+            self._to_do.append(partial(self._set_status, meta, phase="Running", startTime=_stamp(time.time())))
 
     def _tend_group(self, group, pods):
         name, size, now = group["metadata"]["name"], group["spec"]["minMember"], time.monotonic()
