@@ -15,11 +15,14 @@ from controlplane.cli.replay_report import render_report
 from controlplane.cli.terminal import paragraph, printable
 from controlplane.inputs.files import load_scheduler_config
 from controlplane.offline.replay import results
+from controlplane.offline.replay.failures import read_failures
 from controlplane.offline.replay.fleets import read_fleet
 from controlplane.offline.replay.traces import read_trace
 from scheduler.engine.config import Config
+from scheduler.manifests.duration import parse_duration
 from scheduler.reasons.base import counted
 from scheduler.replay import fill as filling
+from scheduler.replay.failures import Failure, at_rate
 from scheduler.replay.stage import fit_for
 from scheduler.replay.timed import play
 from scheduler.replay.trace import WHOLE, Fleet, ReplayError, TraceJob
@@ -46,7 +49,10 @@ UNFINISHED_SHOWN = 3
     metavar="RATIO",
     help="Ignore times: offer shuffled pods, which never end, until they ask for this many times the GPUs.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the shuffle for --fill.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For --fill and --failure-rate.")
+@click.option("--failures", type=click.Path(path_type=Path), help="A CSV file of node failures: node, at, duration.")
+@click.option("--failure-rate", type=float, metavar="PER_DAY", help="Let so many nodes a day fail, at random.")
+@click.option("--downtime", default="4h", show_default=True, help="How long a failed node stays down.")
 @click.option("--days", type=click.IntRange(1, 36500), default=30, show_default=True, help="How much history.")
 @options.data_dir
 @click.option(
@@ -63,6 +69,9 @@ def replay(
     configs: tuple[str, ...],
     fill: float | None,
     seed: int,
+    failures: Path | None,
+    failure_rate: float | None,
+    downtime: str,
     days: int,
     data_dir: Path,
     report: Path | None,
@@ -77,11 +86,20 @@ def replay(
         raise click.UsageError("Give --scheduler-config at most twice.")
     if fill is not None and not 0 < fill <= MAX_FILL:
         raise click.UsageError(f"--fill is a ratio above 0 and up to {MAX_FILL}; for 130%, write 1.3.")
+    if failure_rate is not None and not failure_rate > 0:
+        raise click.UsageError("--failure-rate is a number of failures a day, above 0.")
+    if fill and (failures or failure_rate):
+        raise click.UsageError("--fill ignores times, so no node can fail in it.")
     if report and not report.parent.is_dir():
         raise click.UsageError(f"--report: there is no folder {report.parent}.")
-    if report and report.exists() and any(_is_same(report, each) for each in (trace, nodes, *configs) if each):
+    if (
+        report
+        and report.exists()
+        and any(_is_same(report, each) for each in (trace, nodes, failures, *configs) if each)
+    ):
         raise click.UsageError(f"--report: {report} is an input, which the report would replace.")
-    _note_if_given("seed", unless=bool(fill), needs="--fill")
+    _note_if_given("seed", unless=bool(fill or failure_rate), needs="--fill or --failure-rate")
+    _note_if_given("downtime", unless=bool(failures or failure_rate), needs="--failures or --failure-rate")
     _note_if_given("days", unless=trace == HISTORY, needs=f"the trace {HISTORY}")
     loaded = [(name, _config(name)) for name in configs or [DEFAULT_CONFIG]]
     jobs, fleet = _history(nodes, days, data_dir) if trace == HISTORY else _files(Path(trace), nodes, fill is None)
@@ -93,7 +111,8 @@ def replay(
         except ReplayError as error:
             raise click.ClickException(f"{trace}: {error}") from None
         subtitle = f"Pods shuffled with seed {seed} until they ask for {fill:.0%} of {cluster}."
-    found = [_result(name, config, jobs, fleet, fills=bool(fill)) for name, config in loaded]
+    failing = _failures(jobs, fleet, failures, failure_rate, downtime, seed) if failures or failure_rate else None
+    found = [_result(name, config, jobs, fleet, failing, fills=bool(fill)) for name, config in loaded]
     if output == "json":
         documents = [each.as_json() for each in found]
         click.echo(json.dumps(documents[0] if len(found) == 1 else {"configs": documents}))
@@ -134,7 +153,23 @@ def _history(nodes: Path | None, days: int, data_dir: Path) -> tuple[list[TraceJ
         return booked_jobs(days), read_fleet(nodes) if nodes else mirrored_fleet()
 
 
-def _result(name: str, config: Config, jobs: list[TraceJob], fleet: Fleet, *, fills: bool) -> results.Result:
+def _failures(
+    jobs: list[TraceJob], fleet: Fleet, file: Path | None, rate: float | None, downtime: str, seed: int
+) -> list[Failure]:
+    try:
+        seconds = parse_duration(downtime)
+    except ValueError as error:
+        raise click.UsageError(f"--downtime: {error}.") from None
+    try:
+        drawn = at_rate(jobs, fleet, rate, seconds, seed) if rate else []
+    except ReplayError as error:
+        raise click.UsageError(f"--failure-rate: {error}.") from None
+    return [*(read_failures(file, fleet, seconds) if file else ()), *drawn]
+
+
+def _result(
+    name: str, config: Config, jobs: list[TraceJob], fleet: Fleet, failures: list[Failure] | None, *, fills: bool
+) -> results.Result:
     config, notes = fit_for(config, jobs)
     for note in notes:
         click.echo(printable(f"Note: {name}: {note}."), err=True)
@@ -143,7 +178,7 @@ def _result(name: str, config: Config, jobs: list[TraceJob], fleet: Fleet, *, fi
     with click.progressbar(length=len(jobs), label=label, show_pos=True, show_eta=False, file=screen) as bar:
         if fills:
             return results.of_fill(name, filling.fill(jobs, fleet, config, lambda: bar.update(1)))
-        return results.of_play(name, play(jobs, fleet, config, lambda: bar.update(1)))
+        return results.of_play(name, play(jobs, fleet, config, lambda: bar.update(1), failures=failures))
 
 
 def _lines(found: Sequence[results.Result]) -> Iterator[str]:

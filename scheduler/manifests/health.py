@@ -27,6 +27,8 @@ _EKS = ("AcceleratedHardwareReady", "KernelReady", "ContainerRuntimeReady", "Net
 #: By condition, the status with which it says that a node is sick. GKE runs node-problem-detector.
 SICK_WHEN = dict.fromkeys((*_NODE_PROBLEM_DETECTOR, *_NVSENTINEL, *_AKS), "True") | dict.fromkeys(_EKS, "False")
 
+#: How long a node is unreachable before its pods are given up.
+UNREACHABLE_S = 300.0
 #: A fault that reaches more than this share of the nodes is taken to lie elsewhere.
 WIDESPREAD = 0.2
 #: How a container runtime says that the node, and not the image or the command, is why it cannot start a container.

@@ -56,6 +56,8 @@ def timed_figures(played: Played) -> Figures:
     lengths = np.diff(at, append=at[-1])
     scale = 100 / (played.gpus or 1)
 
+    stranded = sum(run.stranded for run in played.runs) / WHOLE / HOUR
+
     def mean(values: Floats, weights: Floats) -> float | None:
         return float(values @ weights / weights.sum()) if weights.any() else None
 
@@ -66,6 +68,7 @@ def timed_figures(played: Played) -> Figures:
         "fairness": mean(fairness, lengths * (waiting > 0)),
         "length_s": float(at[-1]),
         **run_figures(played.runs),
+        **({} if played.failures is None else {"failures": played.failures, "stranded_gpu_hours": stranded}),
     }
 
 

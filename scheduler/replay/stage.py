@@ -96,6 +96,15 @@ class ReplayedCluster:
         for obj in reversed(self._objects.pop(number)):
             self.engine.drop(obj)
 
+    def set_ready(self, name: str, is_ready: bool) -> None:
+        node = self.engine.state.nodes.records[name].manifest
+        assert node
+        ready = NodeCondition("Ready", "True" if is_ready else "Unknown")
+        self.engine.put(replace(node, status=replace(node.status, conditions=(ready,))))
+
+    def jobs_on(self, name: str) -> set[int]:
+        return {number_of(task.job) for task in self.engine.state.nodes.records[name].tasks.values()}
+
     def _node(self, number: int, machine: Machine) -> Node:
         has: ResourceList = {CPU: f"{machine.cpu}m", MEMORY: machine.memory, PODS: machine.pods}
         annotations = {}

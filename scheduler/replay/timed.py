@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from scheduler.engine.config import Config
 from scheduler.engine.settle import MAX_SESSIONS
+from scheduler.replay.failures import RECOVERY_S, Failure, Outages
 from scheduler.replay.meter import Meter, Seat
 from scheduler.replay.stage import START, ReplayedCluster, number_of
 from scheduler.replay.trace import Fleet, TraceJob
@@ -30,7 +31,12 @@ class Run:
     started: float | None = None
     ended: float | None = None
     evictions: int = 0
-    #: How long the attempts that were evicted had run.
+    attempt: int = 0
+    #: When a node of its present attempt died, if one has.
+    hit_at: float | None = None
+    #: The GPUs that it held on healthy nodes after such failures, in thousandths, times the seconds.
+    stranded: float = 0
+    #: How long the attempts that did not end had held their GPUs.
     lost: float = 0
     #: Why it never ended, if so.
     reason: str = ""
@@ -62,14 +68,27 @@ class Played:
     moments: list[Moment]
     #: "queue" or "namespace".
     team_kind: str
+    #: None if no node was to fail.
+    failures: int | None = None
 
 
-def play(jobs: Sequence[TraceJob], fleet: Fleet, config: Config, tick: Callable[[], None] = lambda: None) -> Played:
-    """`tick` is called for each job as it ends."""
+def play(
+    jobs: Sequence[TraceJob],
+    fleet: Fleet,
+    config: Config,
+    tick: Callable[[], None] = lambda: None,
+    *,
+    failures: Sequence[Failure] | None = None,
+    recovery: float = RECOVERY_S,
+) -> Played:
+    """`tick` is called for each job as it ends. A job whose node dies is submitted again `recovery` seconds later."""
     first, kind = min(job.submitted for job in jobs), "queue" if len({job.queue for job in jobs}) > 1 else "namespace"
     in_order = sorted((replace(job, submitted=job.submitted - first) for job in jobs), key=lambda job: job.submitted)
     runs = [Run(job, getattr(job, kind)) for job in in_order]
-    return Played(fleet.gpus, runs, _Player(runs, fleet, config, tick).play(), kind)
+    shifted = [each._replace(at=each.at - first) for each in failures or ()]
+    moments = _Player(runs, fleet, config, tick, Outages(shifted, len(fleet.machines)), recovery).play()
+    seen = sum(each.at <= moments[-1].at and each.at + each.duration >= 0 for each in shifted)
+    return Played(fleet.gpus, runs, moments, kind, None if failures is None else seen)
 
 
 def fairness(asked: Counter[str], held: Counter[str], gpus: int) -> float:
@@ -84,16 +103,22 @@ def fairness(asked: Counter[str], held: Counter[str], gpus: int) -> float:
 
 
 class _Player:
-    def __init__(self, runs: list[Run], fleet: Fleet, config: Config, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, runs: list[Run], fleet: Fleet, config: Config, tick: Callable[[], None], outages: Outages, recovery: float
+    ) -> None:
         jobs = [run.job for run in runs]
         self._runs, self._gpus, self._tick = runs, fleet.gpus, tick
         self._stage, self._meter = ReplayedCluster(fleet, jobs, config), Meter(fleet, jobs)
         self._arrivals = deque(range(len(runs)))
-        #: A heap of when, which job, and after how many evictions.
+        #: A heap of when, which job, and which attempt.
         self._ends: list[tuple[float, int, int]] = []
         self._asked: Counter[str] = Counter()
         self._held: Counter[str] = Counter()
         self._evictions = 0
+        self._outages, self._recovery = outages, recovery
+        #: The jobs whose present attempt has lost a node.
+        self._hit: set[int] = set()
+        self._now = 0.0
 
     def play(self) -> list[Moment]:
         moments, wake, wakes = [], math.inf, 0
@@ -109,20 +134,42 @@ class _Player:
         return moments
 
     def _next_event(self) -> float:
-        while self._ends and self._ends[0][2] != self._runs[self._ends[0][1]].evictions:
+        while self._ends and self._ends[0][2] != self._runs[self._ends[0][1]].attempt:
             heapq.heappop(self._ends)
         arrival = self._runs[self._arrivals[0]].job.submitted if self._arrivals else math.inf
-        return min(arrival, self._ends[0][0] if self._ends else math.inf)
+        hit = () if self._outages.are_widespread else (self._runs[number].hit_at or 0 for number in self._hit)
+        due = min(arrival, self._ends[0][0] if self._ends else math.inf, *(at + self._recovery for at in hit))
+        has_work = due < math.inf or self._hit or (self._outages.down and self._asked.total())
+        return min(due, max(0.0, self._outages.next_at)) if has_work else math.inf
 
     def _take_events(self, now: float) -> None:
         while self._ends and self._ends[0][0] <= now:
-            _, number, evictions = heapq.heappop(self._ends)
-            if evictions == self._runs[number].evictions:
+            _, number, attempt = heapq.heappop(self._ends)
+            if attempt == self._runs[number].attempt:
                 self._runs[number].ended = now
                 self._remove(number)
                 self._tick()
+        self._take_failures(now)
         while self._arrivals and self._runs[self._arrivals[0]].job.submitted <= now:
             self._submit(self._arrivals.popleft())
+
+    def _take_failures(self, now: float) -> None:
+        down = self._outages.down
+        for run in (self._runs[number] for number in self._hit):
+            run.stranded += (now - self._now) * run.job.needs.gpus * sum(each.node not in down for each in run.seats)
+        self._now = now
+        for node in self._outages.until(now):
+            self._stage.set_ready(node, node not in down)
+            for number in self._stage.jobs_on(node) - self._hit if node in down else ():
+                run = self._runs[number]
+                run.hit_at, run.attempt = now, run.attempt + 1
+                self._hit.add(number)
+        for number in sorted(self._hit):
+            run = self._runs[number]
+            is_given_up = now >= (run.hit_at or 0) + self._recovery and not self._outages.are_widespread
+            if is_given_up or all(each.node not in down for each in run.seats):
+                self._break_off(number, now)
+                self._submit(number)
 
     def _decide(self, now: float) -> float:
         """Returns when the engine wants to be woken."""
@@ -135,7 +182,7 @@ class _Player:
                 self._held[run.team] += run.job.needs.gpus
                 if len(run.seats) == run.job.pods:
                     run.started = now
-                    heapq.heappush(self._ends, (now + run.job.duration, number, run.evictions))
+                    heapq.heappush(self._ends, (now + run.job.duration, number, run.attempt))
             for number in sorted({number_of(each.job) for each in plan.evictions}):
                 self._evict(number, now)
             if not engine.stale:
@@ -144,14 +191,20 @@ class _Player:
 
     def _evict(self, number: int, now: float) -> None:
         run = self._runs[number]
-        run.lost += 0 if run.started is None else now - run.started
-        run.started, run.evictions = None, run.evictions + 1
+        run.evictions += 1
         self._evictions += 1
-        self._remove(number)
+        self._break_off(number, now)
         if run.evictions < MAX_EVICTIONS:
             self._submit(number)
         else:
             run.reason = f"It was evicted {MAX_EVICTIONS} times."
+
+    def _break_off(self, number: int, now: float) -> None:
+        run = self._runs[number]
+        run.lost += 0 if run.started is None else now - run.started
+        run.started, run.hit_at, run.attempt = None, None, run.attempt + 1
+        self._hit.discard(number)
+        self._remove(number)
 
     def _submit(self, number: int) -> None:
         run = self._runs[number]

@@ -6,14 +6,13 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.job.maker import job_of
-from scheduler.manifests.health import is_widespread, unreachable_since
+from scheduler.manifests.health import UNREACHABLE_S, is_widespread, unreachable_since
 from scheduler.manifests.kinds import NODE, PERSISTENT_VOLUME_CLAIM, POD
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.kubernetes.storage import PersistentVolumeClaim
 from scheduler.manifests.meta import Manifest, object_key
 
-UNREACHABLE_S = 300.0
 #: How often a node is looked at again while many are not ready.
 OUTAGE_RETRY_S = 10.0
 _BY_NODE = "controllers/lost-pods"

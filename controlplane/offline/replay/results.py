@@ -70,6 +70,8 @@ LABELS: Mapping[str, tuple[str, Callable[[float], str]]] = {
     "fairness": ("Fairness", "{:.3f}".format),
     "evictions": ("Evictions", _count),
     "lost_gpu_hours": ("GPU-hours lost", _hours),
+    "failures": ("Node failures", _count),
+    "stranded_gpu_hours": ("GPU-hours stranded by them", _hours),
     "length_s": ("Length", _time),
 }
 

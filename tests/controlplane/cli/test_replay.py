@@ -67,7 +67,7 @@ def test_options_that_do_nothing_get_a_note():
     Path("t.csv").write_text("name,submitted,duration,gpus\na,0,1,1\n")
 
     assert run("t.csv", "--seed", "0", "--days", "3", "-o", "json").stderr.splitlines() == [
-        "Note: --seed does nothing without --fill.",
+        "Note: --seed does nothing without --fill or --failure-rate.",
         "Note: --days does nothing without the trace history.",
     ]
     assert run("t.csv", "--seed", "1", "--fill", "0.1", "-o", "json").stderr == ""
@@ -104,3 +104,35 @@ def test_refusals(arguments, message):
 
     assert result.exit_code
     assert message in result.stderr
+
+
+def test_failures_come_from_a_file_or_at_a_rate():
+    Path("t.csv").write_text("name,submitted,duration,gpus,pods,gpu_model\nring,0,10h,4,3,L4\n")
+    Path("f.csv").write_text("\ufeffOutages\r\nNode;At;Duration\r\nl4-0;3600;\r\n")
+
+    from_file = json.loads(run("t.csv", "--failures", "f.csv", "--downtime", "2h", "-o", "json").stdout)
+    at_rate = [run("t.csv", "--failure-rate", "12", "--seed", "1", "-o", "json").stdout for _ in range(2)]
+
+    assert (from_file["failures"], from_file["runs"][0]["started_s"]) == (1, 3 * 3600)
+    assert from_file["stranded_gpu_hours"] == pytest.approx(8 * 330 / 3600)
+    assert at_rate[0] == at_rate[1]
+    assert json.loads(at_rate[0])["failures"] > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (["--failures", "f.csv"], "line 2: node is 'l4-9'; write the name of one of the nodes"),
+        (["--failure-rate", "1e9"], "more than 100,000 failures"),
+        (["--failure-rate", "nan"], "--failure-rate"),
+        (["--failure-rate", "1", "--downtime", "soon"], "'soon' is not a duration"),
+        (["--failure-rate", "1", "--fill", "1"], "--fill ignores times"),
+    ],
+)
+def test_bad_failures_are_named(arguments, told):
+    Path("f.csv").write_text("node,at\nl4-9,0\n")
+
+    result = run(JOBS, *arguments)
+
+    assert result.exit_code != 0
+    assert told in result.output

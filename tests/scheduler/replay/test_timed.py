@@ -1,8 +1,10 @@
+import math
 from collections import Counter
 
 import pytest
 
 from scheduler.engine.config import default_config
+from scheduler.replay.failures import Failure
 from scheduler.replay.figures import timed_curves, timed_figures
 from scheduler.replay.timed import fairness, play
 from scheduler.replay.trace import Fleet, Machine, Needs, TraceJob
@@ -86,3 +88,25 @@ def test_users_take_turns():
     sweep = [job(f"sweep{i}", 0, 100, user="user-a") for i in range(6)]
 
     assert times(played(*sweep, job("single", 50, 10, user="user-b")))["single"] == (100, 110)
+
+
+@pytest.mark.parametrize(("down_for", "recovery", "held"), [(900, 330, 330), (100, 330, 100), (900, math.inf, 900)])
+def test_a_gang_whose_node_dies_holds_its_other_gpus_until_its_pod_is_gone(down_for, recovery, held):
+    failures = [Failure("n1", 5200, down_for)]
+
+    result = play(
+        [job("ring", 5000, 300, pods=2)], Fleet(MACHINES, ()), default_config(), failures=failures, recovery=recovery
+    )
+
+    assert times(result) == {"ring": (200 + down_for, 500 + down_for)}
+    figures = timed_figures(result)
+    assert (figures["failures"], figures["evictions"]) == (1, 0)
+    assert figures["stranded_gpu_hours"] == pytest.approx(8 * held / 3600)
+    assert figures["lost_gpu_hours"] == pytest.approx(16 * (200 + held) / 3600)
+
+
+def test_no_job_is_moved_while_many_nodes_are_down():
+    fleet = Fleet(tuple(Machine(f"n{i}", 64000, 2**38, 8, {}) for i in range(3)))
+    failures = [Failure("n0", 10, 5000), Failure("n1", 10, 1000)]
+
+    assert times(play([job("j", 0, 100)], fleet, default_config(), failures=failures)) == {"j": (1010, 1110)}
