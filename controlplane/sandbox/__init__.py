@@ -3,9 +3,22 @@
 from controlplane.sandbox.accountant import SandboxAccountant
 from controlplane.sandbox.jobs import SandboxJobController
 from controlplane.sandbox.kubelet import EXIT_CODE, RUNTIME, SHUTDOWN, SandboxKubelet
+from controlplane.sandbox.nodes import DEAD, FAULT, REJECTING, UNREACHABLE, SandboxNodeController
 from controlplane.sandbox.server import Admission, Sandbox
 
 #: What kube-controller-manager would do. Whoever starts Pumice's controllers on a sandbox starts these too.
-STAND_INS = (SandboxAccountant, SandboxJobController)
+STAND_INS = (SandboxAccountant, SandboxJobController, SandboxNodeController)
 
-__all__ = ["EXIT_CODE", "RUNTIME", "SHUTDOWN", "STAND_INS", "Admission", "Sandbox", "SandboxKubelet"]
+__all__ = [
+    "DEAD",
+    "EXIT_CODE",
+    "FAULT",
+    "REJECTING",
+    "RUNTIME",
+    "SHUTDOWN",
+    "STAND_INS",
+    "UNREACHABLE",
+    "Admission",
+    "Sandbox",
+    "SandboxKubelet",
+]

@@ -12,6 +12,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import ClusterError, Conflict, NotFound
 from controlplane.cluster.timestamps import timestamp
 from controlplane.sandbox.claims import SandboxClaims
+from controlplane.sandbox.nodes import DEAD, FAULT, REJECTING, fault_of
 from controlplane.sandbox.server import Sandbox
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.kinds import NODE, POD
@@ -28,6 +29,10 @@ EXIT_CODE = "pumice.dev/sandbox-exit-code"
 _SLEEP = re.compile(r"\bsleep +(\d{1,9}(?:\.\d{1,9})?)([smhd]?)(?![\w.])", re.ASCII)
 _SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RETRY_S = 1.0
+_REJECTION = {
+    "reason": "UnexpectedAdmissionError",
+    "message": "Pod was rejected: Allocate failed due to no healthy devices present",
+}
 _DEVICE_LOCKS = {"volcano.sh/bind-phase": VGPU_LOCK, "hami.io/bind-phase": ASCEND_LOCK}
 
 
@@ -46,6 +51,7 @@ class SandboxKubelet:
 
     def start(self) -> None:
         self._cache.store(POD).subscribe(self._notice)
+        self._cache.store(NODE).subscribe(self._notice_node)
         self._claims.start()
         self._thread.start()
 
@@ -63,6 +69,12 @@ class SandboxKubelet:
             self._due.discard((old.metadata.namespace, old.metadata.name))
             self._lateness.pop(old.metadata.uid, None)
 
+    def _notice_node(self, old: Manifest | None, new: Manifest | None) -> None:
+        if old and fault_of(old) == DEAD != fault_of(new):
+            for pod in self._cache.store(POD).all():
+                if pod.spec.node_name == old.key:
+                    self._notice(None, pod)
+
     def _run(self) -> None:
         while pod := self._due.take():
             try:
@@ -79,12 +91,17 @@ class SandboxKubelet:
         """Takes the pod's next step if it is due, or else returns when it will be."""
         pod = self._sandbox.get(POD, namespace, name)
         uid, status = pod["metadata"]["uid"], pod.get("status", {})
+        if (fault := self._fault(pod["spec"].get("nodeName", ""))) == DEAD:
+            return None
         if "deletionTimestamp" in pod["metadata"]:
             if (gone := _shutdown_end(pod)) > time.time():
                 return gone
             self._sandbox.finish_deletion(namespace, name, uid)
         elif not pod["spec"].get("nodeName") or status.get("phase") in ("Succeeded", "Failed"):
             pass
+        elif fault == REJECTING and status.get("phase") != "Running":
+            self._set_status(pod, {"phase": "Failed", "startTime": timestamp(), **_REJECTION})
+            self._unlock(pod)
         elif status.get("phase") != "Running" or "startTime" not in status:
             whole, self._lateness[uid] = divmod(time.time(), 1)
             now = timestamp(whole)
@@ -104,6 +121,12 @@ class SandboxKubelet:
             self._report(pod, "Failed" if code else "Succeeded", {"terminated": ending})
         return None
 
+    def _fault(self, node: str) -> str:
+        """Read live, so that it holds for every pod that is bound after it was set."""
+        with suppress(NotFound):
+            return str(self._sandbox.get(NODE, "", node)["metadata"].get("annotations", {}).get(FAULT, ""))
+        return ""
+
     def _unlock(self, pod: Json) -> None:
         """As a device plugin does, once it has handed the pod its devices."""
         annotations, node = pod["metadata"].get("annotations") or {}, pod["spec"]["nodeName"]
@@ -112,7 +135,7 @@ class SandboxKubelet:
                 self._sandbox.patch(NODE, "", node, {"metadata": {"annotations": {lock: None}}})
 
     def _report(self, pod: Json, phase: str, state: Json, **more: str) -> None:
-        metadata, ready, now = pod["metadata"], phase == "Running", timestamp()
+        ready, now = phase == "Running", timestamp()
         status = {
             "phase": phase,
             "conditions": [
@@ -124,6 +147,10 @@ class SandboxKubelet:
             ],
             **more,
         }
+        self._set_status(pod, status)
+
+    def _set_status(self, pod: Json, status: Json) -> None:
+        metadata = pod["metadata"]
         merge = {"metadata": {"resourceVersion": metadata["resourceVersion"]}, "status": status}
         self._sandbox.patch(POD, metadata["namespace"], metadata["name"], merge, status=True)
 

@@ -53,15 +53,16 @@ class ApiServer:
     def __exit__(self, *_):
         self._cleanup.close()
 
-    def start_controllers(self):
-        """Does nothing if they run already."""
+    def start_controllers(self, controllers="garbage-collector-controller,namespace-controller", **flags):
+        """Does nothing if they run already. `flags` go to kube-controller-manager."""
         if "kube-controller-manager" not in self._processes:
             self._spawn(
                 "kube-controller-manager",
                 kubeconfig=self.kubeconfig,
-                controllers="garbage-collector-controller,namespace-controller",
+                controllers=controllers,
                 leader_elect="false",
                 secure_port=0,
+                **flags,
             )
 
     @contextmanager

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from controlplane.cli.demo.estate import estate
+from controlplane.cli.demo.mishaps import befall
 from controlplane.cli.demo.workload import (
     DEMO_LABEL,
     FIRST_TO_WAIT,
@@ -64,6 +65,7 @@ class Demo:
             if isinstance(job := decode(JOB, item), Job)
         ]
         self._prune([job for job in jobs if job.status.state.phase in FINISHED])
+        befall(self._cluster, number)
         run = run_number(number)
         unfinished = [job for job in jobs if job.status.state.phase not in FINISHED]
         if _has_room(run, unfinished):

@@ -202,7 +202,7 @@ def _queue(team: DemoTeam) -> Json:
         "metadata": {
             "name": team.name,
             "labels": {names.TENANT: team.name} | ({names.HERO_ENABLED: "true"} if team.heroes else {}),
-            "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(team.priority_classes)}
+            "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(team.priority_classes), names.REPAIR_TIMEOUT: "45s"}
             | ({names.USER_CAPABILITY: json.dumps(each_user)} if each_user else {}),
         },
         "spec": {

@@ -24,7 +24,7 @@ from controlplane.cli.demo.estate import (
     NodePool,
 )
 from controlplane.cluster.scope import current_scope
-from controlplane.sandbox import EXIT_CODE, RUNTIME, SHUTDOWN
+from controlplane.sandbox import EXIT_CODE, RUNTIME, SHUTDOWN, UNREACHABLE
 from scheduler.manifests import names
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
@@ -37,6 +37,8 @@ _SHORTEST_S, _LONGEST_S = 30, 240
 _FAILING_SHARE = 0.08
 #: After the opening, every this many jobs one is the hero. The first comes early, so that a visitor sees it.
 _HERO_EVERY, _FIRST_HERO = 30, 6
+#: Shorter than Kubernetes' five minutes, so that a visitor sees what follows a node's death.
+_TOLERATION = {"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 20}
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,11 +111,18 @@ OPENING = (
     # Within its team's quota, but over what one user may have.
     DemoJob(BIOLOGY, "dock", L40S, 4, 1, 75, "low", by=ENGINEER),
 )
+#: They follow the opening. Each needs a whole L4 node, and the only idle one rejects them.
+_REJECTED = (
+    DemoJob(LANGUAGE, "deduplicate", L4, 1, 2, division="experiments", by=ENGINEER),
+    DemoJob(LANGUAGE, "tokenise", L4, 1, 2, division="experiments", by=ENGINEER),
+    DemoJob(LANGUAGE, "quantise", L4, 1, 2, division="experiments"),
+)
+_SCRIPTED = (*OPENING, *_REJECTED)
 
 
 def run_number(number: int) -> DemoJob:
-    if number < len(OPENING):
-        return OPENING[number]
+    if number < len(_SCRIPTED):
+        return _SCRIPTED[number]
     if (number - len(OPENING)) % _HERO_EVERY == _FIRST_HERO:
         return HERO_RUN
     dice = random.Random(number)
@@ -180,10 +189,11 @@ def _task(run: DemoJob, name: str, replicas: int, gpus: int) -> Json:
         "name": name,
         "replicas": replicas,
         "template": {
-            "metadata": {"annotations": behaviour},
+            "metadata": {"labels": {DEMO_LABEL: "true"}, "annotations": behaviour},
             "spec": {
                 "restartPolicy": "Never",
                 "nodeSelector": {names.GPU_MODEL: run.pool.product},
+                "tolerations": [_TOLERATION],
                 "containers": [container],
             },
         },

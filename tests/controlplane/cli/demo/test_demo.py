@@ -5,18 +5,21 @@ import pytest
 from controlplane.cli.demo import Demo
 from controlplane.cli.demo.driver import MAX_FINISHED, MAX_UNFINISHED_IN_A_TEAM
 from controlplane.cli.demo.estate import HERO, NODES_IN_A_RACK, RACK, TEAMS
+from controlplane.cli.demo.mishaps import DEAD_FOR, FIRST_DEATH, SICKENING, befall
 from controlplane.cli.demo.tenants import onboard_teams
-from controlplane.cli.demo.workload import OPENING, run_number
+from controlplane.cli.demo.workload import DEMO_LABEL, OPENING, run_number
 from controlplane.cluster.connection import use_cluster
 from controlplane.cluster.port import Refused
+from controlplane.cluster.quarantine import quarantining
 from controlplane.db.accounts.models import User
 from controlplane.db.tenants.models import Membership, QuotaRequest, Tenant
-from controlplane.sandbox import Sandbox
+from controlplane.sandbox import DEAD, FAULT, REJECTING, Sandbox
 from scheduler.manifests.codec import decode
-from scheduler.manifests.kinds import HYPER_NODE, JOB, NODE, QUEUE
-from scheduler.manifests.names import HERO_ENABLED
+from scheduler.manifests.kinds import HYPER_NODE, JOB, NODE, POD, QUEUE
+from scheduler.manifests.names import GROUP_NAME, HERO_ENABLED
 from scheduler.state.network.fabric import fabric_of
 from tests.support.waiting import eventually
+from tests.support.workloads import pod_spec
 
 TEAM_OF = {namespace: team.name for team in TEAMS for namespace in team.namespaces}
 
@@ -129,6 +132,28 @@ def test_every_job_of_the_stream_can_run_and_a_few_fail():
         assert run.workers * run.gpus <= min(run.team.most_for_one_job(run.pool), run.pool.nodes * run.pool.gpus)
         assert run.within != RACK or run.workers * run.gpus <= NODES_IN_A_RACK * run.pool.gpus
     assert sum(bool(run.exit_code) for run in runs) / len(runs) == pytest.approx(0.08, abs=0.04)
+
+
+def test_an_idle_node_sickens_and_one_under_a_gang_dies_and_only_those_are_mended(sandbox):
+    def faults_at(number):
+        for _ in range(2):
+            befall(sandbox, number)
+        return {node.key: fault for node in listed(sandbox, NODE) if (fault := node.metadata.annotations.get(FAULT))}
+
+    step(sandbox, 1)
+    for group, nodes in {"hero": ("h100-01", "h100-02"), "alone": ("l4-02",), "pair": ("a100-01", "a100-02")}.items():
+        for node in nodes:
+            metadata = {"name": node, "labels": {DEMO_LABEL: "true"}, "annotations": {GROUP_NAME: group}}
+            sandbox.create(POD, {"metadata": metadata, "spec": pod_spec(nodeName=node)})
+            sandbox.patch(POD, "default", node, {"status": {"phase": "Running"}}, status=True)
+    sandbox.patch(NODE, "", "l40s-01", {"metadata": {"annotations": {FAULT: DEAD}}})
+    users = {"l40s-01": DEAD}
+
+    assert faults_at(SICKENING) == users | {"l4-01": REJECTING}
+    assert faults_at(FIRST_DEATH) == users | {"l4-01": REJECTING, "a100-02": DEAD}
+    sandbox.patch(NODE, "", "l4-01", quarantining(sandbox.get(NODE, "", "l4-01"), "automatic", "sick"))
+    assert faults_at(FIRST_DEATH + DEAD_FOR - 1) == users | {"a100-02": DEAD}
+    assert faults_at(FIRST_DEATH + DEAD_FOR) == users
 
 
 @pytest.fixture
