@@ -33,7 +33,9 @@ class ReceiptingCluster:
         #: Gangs share these, each with the time of the last receipts of their pods, by uid and whether it had ended.
         self._kept = [(threading.Lock(), dict[tuple[str, bool], float]()) for _ in range(_LOCKS)]
 
-    def delete(self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "") -> None:
+    def delete(
+        self, kind: Kind, namespace: str, name: str, *, uid: str = "", version: str = "", at_once: bool = False
+    ) -> None:
         if kind is POD:
             self._keep_pod(namespace, name)
         elif kind is JOB:
@@ -41,7 +43,7 @@ class ReceiptingCluster:
                 raise Unavailable(0, "the Job's pods are not known yet, so their runs could be lost")
             gang = object_key(namespace, uid or self.get(JOB, namespace, name)["metadata"]["uid"])
             self._keep(gang, self._pods.lookup(_BY_GANG, gang))
-        self._cluster.delete(kind, namespace, name, uid=uid, version=version)
+        self._cluster.delete(kind, namespace, name, uid=uid, version=version, at_once=at_once)
 
     def evict(self, namespace: str, name: str, uid: str, *, reason: str, message: str) -> None:
         self._keep_pod(namespace, name)

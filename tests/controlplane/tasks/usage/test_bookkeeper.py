@@ -458,6 +458,14 @@ class TestReceipts:
 
         assert behind.delete.call_count == deletes
 
+    def test_a_lost_pod_is_still_removed_at_once(self, world):
+        world.see()
+        deleter, behind = self.deleter(world)
+
+        deleter.delete(POD, "vision", "p", uid="u-p", at_once=True)
+
+        behind.delete.assert_called_once_with(POD, "vision", "p", uid="u-p", version="", at_once=True)
+
     def test_a_damaged_receipt_is_dropped_and_one_elsewhere_is_not_read(self, world):
         Drawer(self.cluster, self.cache, "default").keep([Sighting(world.pod("stray", ends=[40]))])
         metadata = {"namespace": "kube-system", "name": "damaged", "labels": {LABEL: "1"}}
