@@ -147,10 +147,11 @@ def _files(trace: Path, nodes: Path | None, timed: bool) -> tuple[list[TraceJob]
 
 def _history(nodes: Path | None, days: int, data_dir: Path) -> tuple[list[TraceJob], Fleet]:
     load_django(data_dir)
-    from controlplane.selectors.billing.past_runs import booked_jobs, mirrored_fleet
+    from controlplane.selectors.billing.past_runs import booked_jobs, mirrored_fleet, within_models_of
 
     with database():
-        return booked_jobs(days), read_fleet(nodes) if nodes else mirrored_fleet()
+        jobs, fleet = booked_jobs(days), read_fleet(nodes) if nodes else mirrored_fleet()
+    return within_models_of(fleet, jobs), fleet
 
 
 def _failures(

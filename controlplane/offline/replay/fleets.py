@@ -9,6 +9,7 @@ from controlplane.offline.replay.traces import ALIASES, alibaba_host, name_in, n
 from scheduler.engine.settle import state_of
 from scheduler.manifests import names
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, gpus_in
+from scheduler.manifests.gpus import model_of
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.volcano.scheduling import Queue
 from scheduler.manifests.volcano.topology import HyperNode
@@ -32,7 +33,9 @@ def machine_of(name: str, allocatable: Amounts, labels: Mapping[str, str], share
     if (gpus := shared_cards or gpus_in(allocatable)) > MAX_GPUS_PER_NODE:
         raise InputError(f"Node {name} has more than {MAX_GPUS_PER_NODE} GPUs, which is the limit")
     cpu, memory, pods = allocatable.get(CPU, 0), allocatable.get(MEMORY, 0), allocatable.get(PODS, MAX_PODS)
-    return Machine(name, cpu, memory, gpus, dict(labels), pods)
+    # A trace's jobs select a model by one label, whichever the node names it by.
+    named = {names.GPU_MODEL: model} if (model := model_of(labels)) else {}
+    return Machine(name, cpu, memory, gpus, {**labels, **named}, pods)
 
 
 def _from_table(path: Path) -> Fleet:

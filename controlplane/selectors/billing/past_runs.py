@@ -1,6 +1,7 @@
 """A cluster's own past as a trace: the runs that were booked as usage, on the nodes of the mirror."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from django.db import connection
@@ -9,6 +10,7 @@ from controlplane.db.mirror.models import Node, NodeState
 from controlplane.db.usage.models import Coverage, JobWait, PodRun
 from controlplane.inputs.documents import InputError
 from controlplane.offline.replay.fleets import machine_of
+from scheduler.manifests.names import GPU_MODEL
 from scheduler.plugins.deviceshare.cards import NVIDIA
 from scheduler.replay.trace import MAX_NODES, MAX_PODS, Fleet, Needs, TraceJob
 
@@ -35,7 +37,7 @@ def booked_jobs(days: int) -> list[TraceJob]:
         first, ended = gang[0], max(until if each.ended is None else each.ended for each in gang)
         job = TraceJob(
             name=f"{first.namespace}/{first.job or first.pod}",
-            needs=Needs(cards=first.gpus),
+            needs=_needs(gang),
             submitted=first.started - waited.get((first.namespace, first.queue, first.started), 0),
             duration=max(0, ended - first.started),
             pods=len(gang),
@@ -53,6 +55,20 @@ def mirrored_fleet() -> Fleet:
     if not 0 < len(nodes) <= MAX_NODES:
         raise InputError(f"the database has {f'more than {MAX_NODES:,}' if nodes else 'no'} nodes; give --nodes")
     return Fleet(tuple(machine_of(each.name, each.allocatable, each.labels, _shared_cards(each)) for each in nodes))
+
+
+def within_models_of(fleet: Fleet, jobs: Sequence[TraceJob]) -> list[TraceJob]:
+    """A job that ran on a model which the fleet lacks takes any."""
+    offered = {each.labels.get(GPU_MODEL) for each in fleet.machines if each.gpus}
+    return [
+        job if offered.issuperset(job.needs.models) else replace(job, needs=replace(job.needs, models=()))
+        for job in jobs
+    ]
+
+
+def _needs(gang: Sequence[PodRun]) -> Needs:
+    models = {each.gpu_model for each in gang}
+    return Needs(cards=gang[0].gpus, models=() if "" in models else tuple(sorted(models)))
 
 
 def _shared_cards(node: Node) -> int:

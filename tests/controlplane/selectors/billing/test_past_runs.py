@@ -3,7 +3,7 @@ import pytest
 from controlplane.db.mirror.models import Node
 from controlplane.db.usage.models import Coverage, JobWait, PodRun
 from controlplane.inputs.documents import InputError
-from controlplane.selectors.billing.past_runs import booked_jobs, mirrored_fleet
+from controlplane.selectors.billing.past_runs import booked_jobs, mirrored_fleet, within_models_of
 from scheduler.replay.trace import Machine, Needs, TraceJob
 
 pytestmark = pytest.mark.django_db
@@ -11,9 +11,9 @@ T = 1_800_000_000
 OWN = {"namespace": "lab", "queue": "q"}
 
 
-def book(pod, started, ended, job="train"):
+def book(pod, started, ended, job="train", **more):
     PodRun.objects.create(
-        uid=pod, pod=pod, job=job, thousandths=4000, started=T + started, ended=ended and T + ended, **OWN
+        uid=pod, pod=pod, job=job, thousandths=4000, started=T + started, ended=ended and T + ended, **OWN, **more
     )
 
 
@@ -45,3 +45,15 @@ def test_an_empty_database_says_so():
         booked_jobs(days=30)
     with pytest.raises(InputError, match="no nodes; give --nodes"):
         mirrored_fleet()
+
+
+def test_a_run_keeps_its_user_and_the_models_that_the_nodes_still_have():
+    Coverage.objects.create(id=1, since=0, until=T + 1000)
+    for pod, job, model in (("a", "a", "l4"), ("b", "b", "v100"), ("c0", "c", "l4"), ("c1", "c", "")):
+        book(pod, 0, 200, job=job, gpu_model=model, user=f"user-{job}")
+    labels = {"cloud.google.com/gke-accelerator": "l4"}
+    Node.objects.create(key="n", name="n", state="ready", allocatable={"nvidia.com/gpu": 4}, labels=labels)
+
+    jobs = within_models_of(mirrored_fleet(), booked_jobs(days=1))
+
+    assert [(job.user, job.needs.models) for job in jobs] == [("user-a", ("l4",)), ("user-b", ()), ("user-c", ())]
