@@ -47,7 +47,7 @@ class ChangeTracker:
     def _queue_changes(self, session: Session) -> dict[str, QueueReport | None]:
         """Only of the queues that were charged, unless limits or shares may have moved."""
         tree = session.state.queues
-        names, basis = tree.take_recharged(), (tree.epoch, session.cluster_total, session.config)
+        names, basis = tree.take_recharged(), (tree.epoch, session.quota_total, session.config)
         if basis != self._queues_basis or any(each.weighs_demand() for each in session.plugins[Plugin.weighs_demand]):
             names = tree.records.keys() | self._queues.keys()
         self._queues_basis = basis

@@ -16,7 +16,7 @@ from scheduler.framework.plugin import Plugin, Plugins, Stage
 from scheduler.framework.setup import Config
 from scheduler.framework.site import Cohort, GroupShortfall, Reservation
 from scheduler.framework.stages import Admission, Counting, Evictions, Filtering, Ordering, OrderKey, Shares, Vote
-from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.amounts import Amounts, larger_of
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
 from scheduler.state.arrays import Mask
@@ -186,9 +186,15 @@ class Session:
     def queue_ceiling(self, name: str) -> Amounts:
         queue = self.state.queues.records[name]
         if not queue.parent:
-            return self.cluster_total
+            return self.quota_total
         ceilings = (plugin.queue_ceiling(queue) for plugin in self.plugins[Shares.queue_ceiling])
-        return next(filter(None, ceilings), self.cluster_total)
+        return next(filter(None, ceilings), self.quota_total)
+
+    @cached_property
+    def quota_total(self) -> Amounts:
+        """`cluster_total` with the cards that are shared or claimed, and by model, as soon as either matters."""
+        is_measured = self.state.queues.names_models or self.state.gpus.has_other_cards
+        return larger_of(self.cluster_total, self.state.gpus.totals()) if is_measured else self.cluster_total
 
     def queue_deserved(self, name: str) -> Amounts:
         queue = self.state.queues.records[name]

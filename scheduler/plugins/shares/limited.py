@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.stages import Admission, Counting, Shares, Vote
-from scheduler.manifests.amounts import Amounts, larger_of, total_of
-from scheduler.manifests.gpus import ONE, folded, is_model, parts_in, whole_gpus
+from scheduler.manifests.amounts import Amounts, is_gpu, total_of
+from scheduler.manifests.gpus import ONE, folded, is_model, is_part, parts_in, whole_gpus
 from scheduler.placement.models import admission_needs
 from scheduler.reasons import Reason
 from scheduler.reasons.base import scarcest_first
@@ -39,18 +39,11 @@ class Limited(Plugin[S], Admission, Shares):
 
     def queue_ceiling(self, queue: QueueRecord) -> Amounts:
         level = self.levels.of_queue(queue.name)
-        return {resource: level.limit(resource).amount for resource in self._total}
-
-    @cached_property
-    def _total(self) -> Amounts:
-        """With the cards that are shared or claimed, and by model, as soon as either matters."""
-        state, total = self.state, self.session.cluster_total
-        is_measured = state.queues.names_models or state.gpus.has_other_cards
-        return larger_of(total, state.gpus.totals()) if is_measured else total
+        return {resource: level.limit(resource).amount for resource in self.session.quota_total}
 
     @cached_property
     def levels(self) -> Levels:
-        tree, total = self.state.queues, self._total
+        tree, total = self.state.queues, self.session.quota_total
         hierarchy = self.session.config.has_hierarchy
         return self.session.memo.get("levels", None, (tree.epoch, total), lambda: Levels(tree, total, hierarchy))
 
@@ -87,12 +80,20 @@ class Limited(Plugin[S], Admission, Shares):
             return not self.levels.kept_free(level, resource)
         return set_by in ("parent", "cluster")
 
+    def _may_overlap(self, level: Level, resource: str, asked: Amounts) -> bool:
+        """Shares can count for more than their cards, so what guarantees leave of the cards does not bound them."""
+        if not (self.state.gpus.has_parts and level.limit(resource).set_by == "guarantees"):
+            return False
+        held = level.usage(self.state.queues).allocated
+        return (is_gpu(resource) or is_model(resource)) and any(map(is_part, (*asked, *held)))
+
     def _shortfalls(self, level: Level, asked: Amounts, admitting: bool) -> tuple[Shortfall, ...]:
         """Only what is asked for counts: a queue that is over its GPU limit still starts CPU work."""
         shortfalls, counting, usage = [], self.session.counting, level.usage(self.state.queues)
         for resource in self._judged(asked, level.named):
             limit, set_by = level.limit(resource)
-            if admitting and counting is not Counting.ALL and self._only_repeats_above(level, resource):
+            is_loose = counting is not Counting.ALL if admitting else self._may_overlap(level, resource, asked)
+            if is_loose and self._only_repeats_above(level, resource):
                 if resource not in level.capability:
                     continue
                 limit, set_by = level.capability[resource], "capability"

@@ -7,7 +7,8 @@ import pytest
 from controlplane.db.accounts.models import Scope
 from scheduler.manifests.kinds import JOB, QUEUE
 from tests.support.builders import GPU, gang
-from tests.support.explained import create
+from tests.support.explained import create, publish
+from tests.support.mixed_gpus import for_each_user
 from tests.support.rest import Rest
 from tests.support.submissions import job_document, pod_spec, task
 
@@ -110,3 +111,13 @@ def test_nobody_asks_about_what_they_could_neither_do_nor_request(site, who, cha
 )
 def test_bad_input_is_refused_with_its_cause(site, change, words):
     assert words in site.api("admin").post("what-if/", change, 400)["detail"]
+
+
+def test_a_new_job_counts_as_the_askers(site):
+    site.cluster.patch(QUEUE, "", "vision", {"metadata": {"annotations": for_each_user({GPU: 2})}})
+    site.api("member").post("jobs/", new_job(2)["job"] | {"metadata": {"namespace": "vision", "name": "first"}}, 201)
+    publish(site.cluster)
+
+    mine, theirs = (site.api(who).post("what-if/", new_job(1))["submitted"][0] for who in ("member", "owner"))
+
+    assert ([each["code"] for each in mine["reasons"]], theirs["starts"]) == (["UserLimit"], True)

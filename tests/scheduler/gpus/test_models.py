@@ -146,3 +146,45 @@ def test_what_if_a_models_limit_were_raised():
     effects = what_if(world, [Patch("Queue", "", "lab", merge={"spec": {"capability": {H100: "8"}}})])
 
     assert [(each.name, each.gpus) for each in effects.starts] == [("j", 8)]
+
+
+def test_a_model_is_reclaimed_across_a_tree_and_no_other_model_is():
+    tree = [queue("org", deserved={H100: 8}), queue("lab", parent="org", deserved={H100: 8})]
+    other = [
+        queue("b", deserved={H100: 8, A100: 8}),
+        [gang(n, gpus=8, queue="b", on=[n]) for n in ("h0", "h1", "a0", "a1")],
+    ]
+
+    plan = settled(FLEET, tree, other, gang("j", gpus=8, queue="lab"))
+
+    assert placed(plan)["j-0"] in ("h0", "h1")
+    assert [each.name for each in plan.evictions] == [f"{placed(plan)['j-0']}-0"]
+
+
+def below_lab(**amounts):
+    lab = queue("lab", capability={H100: 12}, deserved={H100: 8}, allowedNamespaces=["default"])
+    return [lab, queue("team", namespace="default", parent="cluster/lab", **amounts)]
+
+
+def test_a_namespace_queue_limits_a_model_and_reports_it():
+    engine, work = Engine(default_config()), gang("j", 8, minimum=1, gpus=1, queue="namespace/team", **ON_H100)
+    for each in flatten([FLEET, below_lab(capability={H100: 4}), work]):
+        engine.put(typed(each))
+
+    assert len(engine.session(NOW).bindings) == 4
+    reports = engine.changes().queues
+    assert [reports[key].allocated[H100] for key in ("default/team", "lab")] == [4000, 4000]
+
+
+@pytest.mark.parametrize(
+    ("amounts", "fault"),
+    [
+        ({"capability": {H100: "12500m"}}, f"Its capability of 12.5 {H100} is above the 12 of its ancestor lab."),
+        ({"deserved": {H100: 9}}, f"Its deserved of 9 {H100} is above the 8 that its parent lab has left of 8."),
+    ],
+)
+def test_a_namespace_queue_cannot_have_more_of_a_model_than_its_parent(amounts, fault):
+    plan = settled(FLEET, below_lab(**amounts), gang("j", gpus=1, queue="namespace/team"))
+
+    assert not plan.bindings
+    assert fault in why(plan, "j")
