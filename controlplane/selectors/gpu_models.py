@@ -6,6 +6,7 @@ from django.db.models import Sum
 from django.db.models.fields.json import KeyTextTransform
 
 from controlplane.db.mirror.models import Node
+from controlplane.selectors.once import once_a_reading
 from scheduler.manifests.amounts import is_gpu
 from scheduler.manifests.gpus import MODEL_LABELS
 from scheduler.manifests.names import GPU
@@ -19,6 +20,7 @@ class GpuModel(NamedTuple):
     resource: str
 
 
+@once_a_reading
 def cluster_models() -> dict[str, int]:
     """The thousandths of a GPU that the nodes have of each model, the most first. Any user may know them."""
     rows = Node.objects.filter(thousandths__gt=0).exclude(gpu_model="").values_list("gpu_model")

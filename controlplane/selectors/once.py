@@ -1,13 +1,12 @@
-"""What many selectors need to know of the reader is looked up once in a request that changes nothing."""
+"""What many selectors need to know, such as who reads, is looked up once in a request that changes nothing."""
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
-from controlplane.db.accounts.models import User
-
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _known: ContextVar[dict[Hashable, Any] | None] = ContextVar("known", default=None)
@@ -22,15 +21,15 @@ def only_reading() -> Iterator[None]:
         _known.reset(token)
 
 
-def once_a_reading(look_up: Callable[[User], T]) -> Callable[[User], T]:
+def once_a_reading(look_up: Callable[P, T]) -> Callable[P, T]:
     """Outside `only_reading`, every call looks it up. What it returns must not be changed."""
 
     @wraps(look_up)
-    def remembered(actor: User) -> T:
+    def remembered(*args: P.args, **kwargs: P.kwargs) -> T:
         if (known := _known.get()) is None:
-            return look_up(actor)
-        if (key := (look_up, actor.pk)) not in known:
-            known[key] = look_up(actor)
+            return look_up(*args, **kwargs)
+        if (key := (look_up, args, *kwargs.items())) not in known:
+            known[key] = look_up(*args, **kwargs)
         return cast("T", known[key])
 
     return remembered

@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from controlplane.db.mirror.models import as_gpus
 from scheduler.manifests.amounts import is_gpu
 from scheduler.manifests.gpus import ONE, is_model
+from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import to_text
 
 _MODEL = re.compile(r"(?:NVIDIA-|Tesla-)?(\D*\d[^-]*)")
+#: A model's key in a sentence. The model is a label's value.
+_KEY = re.compile(rf"{re.escape(MODEL_KEY)}(\w(?:[\w.-]*\w)?)")
 
 
 def short_model(model: str) -> str:
@@ -23,6 +26,14 @@ def short_models(models: Collection[str]) -> dict[str, str]:
     short = {model: short_model(model) for model in models}
     uses = Counter(short.values())
     return {model: name if uses[name] == 1 else model for model, name in short.items()}
+
+
+def with_model_names(text: str, others: Callable[[], Collection[str]]) -> str:
+    """With each model's key as its short name. `others` gives the models that it must not be taken for."""
+    if not (named := _KEY.findall(text)):
+        return text
+    names = short_models({*named, *others()})
+    return _KEY.sub(lambda found: names[found[1]], text)
 
 
 def gpus_text(gpus: float) -> str:

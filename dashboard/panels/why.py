@@ -1,17 +1,19 @@
 """Lays out a job's stored reasons: the stage track, and the tables behind each reason's numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, get_args
 
 import msgspec
 
+from controlplane.db.mirror.models import as_gpus
 from dashboard.panels.bars import Bar, stacked_bar
+from dashboard.panels.gpu_models import with_model_names
 from scheduler.manifests.meta import Json
 from scheduler.reasons import Stage
 from scheduler.reasons.causes import NodeCount
 from scheduler.reasons.nodes import NodesUnfit
-from scheduler.reasons.queue import Shortfall
+from scheduler.reasons.queue import Shortfall, UserLimit
 from scheduler.reasons.stored import read_reason
 from scheduler.reasons.topology import TopologyUnfit
 
@@ -22,6 +24,8 @@ _RARE_STAGES = ("suspended", "topology", "pods")
 _LIMIT_SOURCES = {
     "capability": "the queue's capability",
     "guarantees": "what other queues' guarantees leave",
+    "kept": "what other queues' unused guarantees leave",
+    "factor": "the size of the cluster times the overcommit factor",
     "cluster": "the size of the cluster",
     "share": "the queue's weighted share",
     "oversold": "the quota's max times the oversell rate",
@@ -41,9 +45,16 @@ class Sum:
     """One resource's arithmetic."""
 
     shortfall: Shortfall
-    short_by: int
+    #: With parts of GPUs exact, which `shortfall` rounds up.
+    needs: float
+    allocated: float
+    left: float
     limited_by: str
     bar: Bar
+
+    @property
+    def short_by(self) -> float:
+        return self.needs - self.left
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +108,8 @@ def explain(reason: Json) -> ReasonPanel:
     unfit = typed if isinstance(typed, NodesUnfit) else None
     causes = [(count, _cause_bar(count, unfit.nodes)) for count in unfit.causes] if unfit else []
     topology = typed if isinstance(typed, TopologyUnfit) and typed.domain else None
-    return ReasonPanel(reason, [_sum(shortfall) for shortfall in shortfalls], unfit, causes, topology)
+    sources = {"capability": "the queue's limit for each user"} if isinstance(typed, UserLimit) else _LIMIT_SOURCES
+    return ReasonPanel(reason, [_sum(shortfall, sources) for shortfall in shortfalls], unfit, causes, topology)
 
 
 def _read(data: object, shape: type[T]) -> T | None:
@@ -111,13 +123,16 @@ def _cause_bar(count: NodeCount, nodes: int) -> Bar:
     return stacked_bar({"needs": count.nodes}, scale=nodes, label=f"{count.nodes} of {nodes} nodes")
 
 
-def _sum(shortfall: Shortfall) -> Sum:
-    short_by = shortfall.needs - shortfall.free
+def _sum(shortfall: Shortfall, sources: Mapping[str, str]) -> Sum:
+    exactly = [as_gpus(each) for each in shortfall.exactly or ()]
+    needs, allocated = exactly or (shortfall.needs, shortfall.allocated)
+    left = max(0, shortfall.limit - allocated - shortfall.inqueue + shortfall.elastic)
     parts = {
-        "allocated": max(0, shortfall.allocated - shortfall.elastic),
+        "allocated": max(0, allocated - shortfall.elastic),
         "inqueue": shortfall.inqueue,
-        "needs": min(shortfall.free, shortfall.needs),
-        "over": short_by,
+        "needs": min(left, needs),
+        "over": needs - left,
     }
-    bar = stacked_bar(parts, scale=sum(parts.values()), ticks={"limit": shortfall.limit}, label=shortfall.arithmetic)
-    return Sum(shortfall, short_by, _LIMIT_SOURCES.get(shortfall.limited_by, shortfall.limited_by), bar)
+    label = with_model_names(shortfall.arithmetic, tuple)
+    bar = stacked_bar(parts, scale=sum(parts.values()), ticks={"limit": shortfall.limit}, label=label)
+    return Sum(shortfall, needs, allocated, left, sources.get(shortfall.limited_by, shortfall.limited_by), bar)

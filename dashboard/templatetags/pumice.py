@@ -19,13 +19,14 @@ from django.utils.text import Truncator
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, Node
 from controlplane.db.tenants.models import Quota
+from controlplane.selectors.gpu_models import cluster_models
 from controlplane.selectors.tenants import list_quotas
 from controlplane.services.permissions import may_own, may_work_in
 from controlplane.services.workloads import jobs
 from dashboard.forms.base import resource_label
 from dashboard.navigation import current_link, links_for
 from dashboard.panels.bars import stacked_bar
-from dashboard.panels.gpu_models import exact_text, gpus_text, models_text
+from dashboard.panels.gpu_models import exact_text, gpus_text, models_text, with_model_names
 from dashboard.panels.why import ReasonPanel
 from dashboard.theme import THEMES, theme_of
 from scheduler.manifests.quantity import to_text
@@ -141,6 +142,12 @@ def number(count: float) -> str:
 def gpu_size(job: Job) -> str:
     """A waiting job's shares, slices and claims have no size yet, which 0 would not say."""
     return gpus_text(job.size) if job.size else _NOTHING
+
+
+@register.filter
+def spoken(text: str) -> str:
+    """The engine's words, with `H100` for that model's key."""
+    return with_model_names(text, cluster_models)
 
 
 @register.filter

@@ -94,14 +94,18 @@ class OverLimit(Reason, frozen=True):
     @property
     def _needs(self) -> str:
         first = self.shortfalls[0]
-        return f"Needs {first.text(first.needs)} {first.resource}"
+        needs = to_text(MODEL_KEY, first.exactly[0]) if first.exactly else first.text(first.needs)
+        return f"Needs {needs} {first.resource}"
 
     @property
     def _room(self) -> str:
         first = self.shortfalls[0]
         if first.needs > first.limit:
             return f"is limited to {first.text(first.limit)}"
-        return f"has {first.text(first.free)} of {first.text(first.limit)} left"
+        left = first.text(first.free)
+        if first.exactly:
+            left = to_text(MODEL_KEY, max(0, first.exactly[0] - first.thousandths_over))
+        return f"has {left} of {first.text(first.limit)} left"
 
     @property
     def _arithmetic(self) -> str:

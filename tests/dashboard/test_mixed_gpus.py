@@ -11,6 +11,7 @@ from controlplane.db.mirror.models import Job, Node, Pod, Queue
 from controlplane.db.usage.models import PodRun
 from controlplane.selectors.gpu_models import cluster_models
 from scheduler.manifests.names import GPU, USER_CAPABILITY
+from scheduler.reasons.queue import QueueLimit, Shortfall, UserLimit
 from tests.support.builders import node, pod, queue
 from tests.support.mirror import domain_row, job_row, node_row, queue_row
 from tests.support.mirrored_gpus import MirroredGpus
@@ -150,3 +151,25 @@ def test_jobs_filter_by_user_and_show_no_other_tenants_users(cast):
         assert "olga" in seen.text
         assert "sunita" not in seen.text
     assert cast.browser("other_member").get("/queues/vision/use/").status_code == 404
+
+
+def test_a_reason_names_a_model_as_people_do_and_says_whose_limit_it_is(admin):
+    h100 = "NVIDIA-H100-80GB-HBM3"
+    job_row("j", reasons=[UserLimit((Shortfall(model_key(h100), 2000, 2000, 1000),), "lab", "ana")])
+
+    for page in map(admin.get, ("/jobs/", "/jobs/team/j/")):
+        assert "Needs 2 H100; in queue lab, user ana has 1 of 2 left" in text(page)
+        assert "gpu.pumice.dev" not in page.text
+    assert "H100 is limited by the queue&#x27;s limit for each user" in text(page)
+
+    node_row("other", gpu_model="NVIDIA-H100-PCIe")
+    assert f"Needs 2 {h100};" in text(admin.get("/jobs/"))
+
+
+def test_a_reasons_sum_has_parts_of_gpus_exact(admin):
+    job_row("j", reasons=[QueueLimit((Shortfall(GPU, 1, 2, 2, exactly=(800, 1500)),), "lab")])
+
+    page = text(admin.get("/jobs/team/j/"))
+
+    assert "Needs 0.8 nvidia.com/gpu; queue lab has 0.5 of 2 left" in page
+    assert re.search(r"Allocated ?1.5 .*Left ?0.5 Job needs ?0.8 Short by ?0.3", page)

@@ -13,10 +13,12 @@ from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import STARTING, Job, JobState
 from controlplane.offline.answer import NoAnswer, NotYet, Why
+from controlplane.selectors.gpu_models import cluster_models
 from controlplane.selectors.workloads.why import is_admitted, job_expected_start, lacks_room, standing_reasons, why_job
 from controlplane.services import remedies
 from dashboard.pages import PageRequest, announcing_refusal, or_404, render_part
 from dashboard.panels.answers import choices, forecast, verdict_on
+from dashboard.panels.gpu_models import with_model_names
 from dashboard.panels.why import explain, stage_track
 from dashboard.templatetags.pumice import job_url
 from scheduler.manifests.meta import Json
@@ -57,7 +59,8 @@ def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpRespons
     with announcing_refusal(request):
         try:
             applied = remedies.apply_remedy(actor=actor, namespace=namespace, name=name, kind=job.kind, remedy=remedy)
-            messages.success(request, applied.message + " This page follows in a few seconds." * (not applied.requests))
+            said = with_model_names(applied.message, cluster_models)
+            messages.success(request, said + " This page follows in a few seconds." * (not applied.requests))
         except NoAnswer as error:
             messages.error(request, f"Nothing was changed. {error}")
     return redirect(job_url(job))
