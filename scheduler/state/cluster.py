@@ -58,6 +58,8 @@ class State(Sums):
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
         #: The extended resources for which a stored pod has shown that the cluster adds no toleration.
         self._never_tolerated: set[str] = set()
+        #: Keeps the last such shape alive, or each pod of a job would have it read again.
+        self._as_written: Shape | None = None
 
     def put(self, obj: Manifest) -> None:
         """Adds or replaces the object. One that cannot be read is set aside."""
@@ -141,7 +143,8 @@ class State(Sums):
         A taint that is named for a resource is there for that admission plugin, so it is assumed until a pod shows
         otherwise. Raises ManifestError.
         """
-        added = sorted(self._shapes.of(meta, spec, field).untolerated - self._never_tolerated)
+        self._as_written = self._shapes.of(meta, spec, field)
+        added = sorted(self._as_written.untolerated - self._never_tolerated)
         return replace(spec, tolerations=(*spec.tolerations, *map(toleration_for, added))) if added else spec
 
     def _learn_from(self, shape: Shape) -> None:

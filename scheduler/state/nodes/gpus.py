@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from scheduler.manifests.amounts import Amounts, add_to, is_gpu
+from scheduler.manifests.amounts import Amounts, add_to, is_gpu, total_of
 from scheduler.manifests.gpus import (
     MIG_RESOURCE,
     NO_GPUS,
@@ -66,6 +66,7 @@ class GpuMeter:
         self._offered: tuple[object, dict[str, Amounts]] = None, {}
         self._totals: tuple[object, Amounts] = None, {}
         self._has_slices = False
+        self._capacities: dict[object, Amounts] = {}
 
     @property
     def numbers(self) -> Ints:
@@ -85,6 +86,7 @@ class GpuMeter:
     def set_table(self, table: GpuTable) -> None:
         self.table, self._offered, self._totals = table, (None, {}), (None, {})
         self._known.clear()
+        self._capacities.clear()
 
     def put_node(self, node: Node) -> None:
         """Comes once the node has its column."""
@@ -128,13 +130,14 @@ class GpuMeter:
 
     def capacity(self, name: str) -> Amounts:
         """By whole-GPU key, the thousandths that the node has."""
-        allocatable, found = self._nodes.records[name].allocatable, dict(self._in_books().get(name, {}))
+        allocatable, booked = self._nodes.records[name].allocatable, self._in_books().get(name, {})
         # Where a book knows the cards, a resource of the same name only counts them again, or their shares.
-        whole = {key: amount for key, amount in allocatable.items() if key not in found}
-        add_to(found, {key: amount for key, amount in whole.items() if is_gpu(key)}, ONE)
-        for key, amount in self._parts(whole, self._makes.get(name, UNKNOWN)).items():
-            add_to(found, {whole_key(key): amount})
-        return found
+        whole = tuple([each for each in allocatable.items() if "/" in each[0] and each[0] not in booked])
+        if (like := (whole, self._makes.get(name, UNKNOWN))) not in self._capacities:
+            found = self._capacities[like] = {key: amount * ONE for key, amount in whole if amount and is_gpu(key)}
+            for key, amount in self._parts(dict(whole), like[1]).items():
+                add_to(found, {whole_key(key): amount})
+        return total_of((booked, self._capacities[like])) if booked else self._capacities[like]
 
     def totals(self) -> Amounts:
         """What the ready nodes have: thousandths by model's key, and by whole-GPU key whole cards of every kind."""
