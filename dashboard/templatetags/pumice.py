@@ -140,7 +140,7 @@ def number(count: float) -> str:
 
 @register.filter
 def gpu_size(job: Job) -> str:
-    """A waiting job's shares, slices and claims have no size yet, which 0 would not say."""
+    """Shares, slices and claims that no node could hold have no size, which 0 would not say."""
     return gpus_text(job.size) if job.size else _NOTHING
 
 

@@ -4,13 +4,13 @@ from scheduler.framework.plugin import Plugin
 from scheduler.framework.session import Session
 from scheduler.manifests.gpus import ONE, as_requested, by_model, is_part, parts_in, whole_gpus
 from scheduler.manifests.health import ailments
+from scheduler.placement.models import gpus_awaited
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.plan import Plan
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.deviceshare.reports import device_reports, unreadable_lists
 from scheduler.reasons import Reason
-from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status, thousandths_of
@@ -36,7 +36,7 @@ class ChangeTracker:
             key for key in drains.keys() | self._drains.keys() if drains.get(key) != self._drains.get(key)
         )
         changes = Changes(
-            jobs={key: job_report(state, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
+            jobs={key: job_report(session, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
             queues=self._queue_changes(session),
             nodes={name: _node_report(session, name) for name in touched.nodes},
             holdings=holdings,
@@ -62,12 +62,13 @@ class ChangeTracker:
 
 
 def job_report(
-    state: State, key: str, reasons: tuple[Reason, ...], drain: DrainReport | None = None
+    session: Session, key: str, reasons: tuple[Reason, ...], drain: DrainReport | None = None
 ) -> JobReport | None:
+    state = session.state
     job = state.jobs.get(key)
     if not job or not (job.group or any(job.tasks)):
         return None
-    phase = job.confirmed_phase()
+    phase, pending = job.confirmed_phase(), job.usage().pending
     return JobReport(
         namespace=job.namespace,
         name=job.name,
@@ -82,13 +83,14 @@ def job_report(
         failed=job.count(Status.FAILED),
         waiting_pods=_waiting_pods(job),
         allocated=as_requested(job.allocated),
-        pending=job.usage().pending,
+        pending=pending,
         reasons=reasons,
         started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
         drain=drain,
         user=job.user,
         setback=job.setback,
         gpus=by_model(job.allocated),
+        gpus_pending=gpus_awaited(session, job, pending),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import Amounts, add_to, total_of
-from scheduler.manifests.gpus import is_model
+from scheduler.manifests.gpus import is_model, measure
 from scheduler.manifests.names import MODEL_KEY
 from scheduler.placement.bounds import unbound_batches
 from scheduler.state.arrays import Mask
@@ -101,3 +101,14 @@ def admission_needs(session: Session, job: Job, model: str | None = None) -> Amo
         add_to(needs, shape.request, -min(left, size))
         left -= min(left, size)
     return needs
+
+
+def gpus_awaited(session: Session, job: Job, pending: Amounts) -> int:
+    """In thousandths, with what the requests of its waiting pods do not say."""
+    gpus, asked = session.state.gpus, measure(pending)
+    if not (job.waits and gpus.has_other_cards and job.queue in session.state.queues.records):
+        return asked
+    batches = unbound_batches(job, loosely=True)
+    if not any(gpus.may_hold_parts(each.shape) for each in batches):
+        return asked
+    return measure(charges_of(session, job, batches, None) if job.unbound else admission_needs(session, job))

@@ -44,6 +44,8 @@ class JobReport(msgspec.Struct, frozen=True):
     setback: Setback = NO_SETBACK
     #: By model, the thousandths of a GPU that it holds. "" is for nodes that name no model.
     gpus: Amounts = {}
+    #: The thousandths of a GPU that it waits for. Shares, slices and claims count as on the node where they are least.
+    gpus_pending: int = 0
 
 
 class QueueReport(msgspec.Struct, frozen=True):

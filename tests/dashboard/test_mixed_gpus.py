@@ -53,6 +53,8 @@ def test_every_view_and_usage_agree_with_what_the_pods_hold(cast, admin, seed):
             assert (each["gpus_unavailable"], each["exact_gpus"]["unavailable"]) == (0, 0)
         assert by_model(listed(api, "jobs"), "name") == world.held("job", "model")
         assert by_model(listed(api, "jobs/by-user"), "user") == world.held("user", "model")
+        pending = {f"default/{job.name}": job.gpus_pending for job in Job.objects.all()}
+        assert {key: -(-each // 1000) for key, each in world.awaited().items()}.items() <= pending.items()
         queues = {each["name"]: each for each in listed(api, "queues")}
         assert by_model(map(queues.get, ("red", "blue", "green")), "name") == world.held("queue", "model")
         assert queues["root"]["exact_gpus_held"] == total / 1000

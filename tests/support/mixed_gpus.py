@@ -129,6 +129,14 @@ class MixedGpus:
             if not each["spec"]["nodeName"] and job["spec"]["minMember"] == 1:
                 yield each, job, self._forms[each["metadata"]["name"]]
 
+    def awaited(self):
+        """By the key of its job, the thousandths that each waiting pod would hold."""
+        sums = Counter()
+        for each in self.all("Pod"):
+            if not each["spec"]["nodeName"]:
+                sums[f"default/{_group_of(each)}"] += FORMS[self._forms[each["metadata"]["name"]]][1]
+        return sums
+
     def held(self, *by):
         """Thousandths, by a tuple of any of "queue", "user", "model", "node", "job" and "form"."""
         sums = Counter()

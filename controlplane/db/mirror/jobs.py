@@ -118,8 +118,9 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
     pending = report.pending if report else {}
     if state != JobState.RUNNING and not pending and not allocated:
         pending = requested
+    awaited = report.gpus_pending if report else 0
     if state in (*ENDED_STATES, JobState.SUSPENDED):
-        pending = {}
+        pending, awaited = {}, 0
     drain = report.drain if report else None
     row |= _gang_columns(parts, tenancy) | owner_columns(subject) | _task_columns(parts.job)
     row |= {
@@ -132,7 +133,7 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "group": storable_name(parts.group_name),
         "state": state,
         "user": storable_name(report.user) if report and report.uid else user_of(subject),
-        **gpu_columns(requested, pending, report.gpus if report else {}, past),
+        **gpu_columns(requested, pending, report.gpus if report else {}, past, awaited),
         "created_at": created,
         "started_at": started,
         "ended_at": ended,
@@ -157,12 +158,12 @@ def user_of(obj: Manifest | None) -> str:
     return storable_name(obj.metadata.annotations.get(USER, "")) if obj else ""
 
 
-def gpu_columns(requested: Amounts, pending: Amounts, by_model: Amounts, past: Row) -> Row:
-    """Shares, slices and claimed devices are measured only on a node, so a job that has left it keeps its last size."""
+def gpu_columns(requested: Amounts, pending: Amounts, by_model: Amounts, past: Row, awaited: int = 0) -> Row:
+    """`awaited` is the scheduler's estimate, in thousandths. A job of which it measures nothing keeps its last size."""
     held = sum(by_model.values())
-    whole, waiting = whole_gpus(held), gpus_in(pending)
+    whole, waiting = whole_gpus(held), max(gpus_in(pending), whole_gpus(awaited))
     return {
-        "gpus": clamped(max(gpus_in(requested), whole) or past.get("gpus", 0)),
+        "gpus": clamped(max(gpus_in(requested), whole_gpus(held + awaited)) or past.get("gpus", 0)),
         "gpus_held": clamped(whole),
         "gpus_pending": clamped(waiting),
         "thousandths": clamped(held),

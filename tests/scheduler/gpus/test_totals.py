@@ -29,3 +29,13 @@ def test_shares_that_sum_past_their_cards_are_stopped_only_for_an_unused_guarant
     owed = [gang("owed", gpus=2, queue="owed", on=in_use)] if in_use else []
 
     assert len(placed(settle(cluster(nodes, queues, shares, owed), default_config(), NOW))) == started
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_waits_is_measured_as_it_will_be_held(seed):
+    world = MixedGpus(seed)
+    world.come_to_rest()
+
+    waiting = world.awaited()
+    assert {key: each.gpus_pending for key, each in world.reports.jobs.items() if each and each.gpus_pending} == waiting
+    assert any(each % 1000 for each in waiting.values())
