@@ -139,6 +139,12 @@ def number(count: float) -> str:
 
 
 @register.filter
+def percent_of(held: float, total: float) -> str:
+    """Shares can count for more than their cards, which are then merely full."""
+    return f"{min(1, held / total):.0%}"
+
+
+@register.filter
 def gpu_size(job: Job) -> str:
     """Shares, slices and claims that no node could hold have no size, which 0 would not say."""
     return gpus_text(job.size) if job.size else _NOTHING

@@ -12,7 +12,8 @@ from controlplane.db.usage.models import PodRun
 from controlplane.selectors.gpu_models import cluster_models
 from scheduler.manifests.names import GPU, USER_CAPABILITY
 from scheduler.reasons.queue import QueueLimit, Shortfall, UserLimit
-from tests.support.builders import node, pod, queue
+from tests.support import devices
+from tests.support.builders import flatten, node, pod, queue
 from tests.support.mirror import domain_row, job_row, node_row, queue_row
 from tests.support.mirrored_gpus import MirroredGpus
 from tests.support.mixed_gpus import MIG, model_key, of_model
@@ -175,3 +176,20 @@ def test_a_reasons_sum_has_parts_of_gpus_exact(admin):
 
     assert "Needs 0.8 nvidia.com/gpu; queue lab has 0.5 of 2 left" in page
     assert re.search(r"Allocated ?1.5 .*Left ?0.5 Job needs ?0.8 Short by ?0.3", page)
+
+
+def test_shares_that_sum_past_their_cards_leave_them_merely_full(cast, admin):
+    world = MirroredGpus(0)
+    for kind, name in list(world.objects):
+        if kind != "Queue" and name != "shared":
+            world.drop(kind, name)
+    forms = [devices.vgpu(12000, 10), devices.vgpu(2000, 80)] * 2
+    for each in flatten([queue("open"), [devices.asking(f"s{i}", each, queue="open") for i, each in enumerate(forms)]]):
+        world.put(each)
+    world.publish()
+
+    [shared] = listed(cast.api("admin"), "nodes")
+    assert shared["exact_gpus"] == {"total": 2, "allocated": 3.1, "free": 0, "tainted": 0, "unavailable": 0}
+    assert "100% of 2" in text(admin.get("/"))
+    whole = admin.get("/topology/").context["scene"].whole
+    assert (whole.gpus, whole.free) == (2, 0)
