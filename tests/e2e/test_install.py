@@ -61,7 +61,7 @@ def test_the_images_context_gives_a_wheel_with_every_template_static_file_and_mi
         held = {name for name in built.namelist() if ".dist-info/" not in name}
     assets = {f"controlplane/{name}" for name in files("templates", "static")}
     assert held == files("controlplane", "dashboard", "scheduler") | assets
-    assert "controlplane/mirror/migrations/0001_initial.py" in held
+    assert "controlplane/db/mirror/migrations/0001_initial.py" in held
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])

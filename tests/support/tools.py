@@ -1,11 +1,15 @@
 """The programs that `real` tests run."""
 
 import os
+import random
 import shutil
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+_draw = random.SystemRandom()
 
 
 def find_tool(name):
@@ -18,6 +22,8 @@ def find_tool(name):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Below the ports that the kernel hands out, since a connection could take one of those before it is used."""
+    while True:
+        with socket.socket() as listener, suppress(OSError):
+            listener.bind(("127.0.0.1", port := _draw.randrange(10_000, 32_768)))
+            return port

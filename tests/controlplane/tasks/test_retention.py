@@ -55,7 +55,7 @@ KEPT = {
     Invitation: (0, lambda cast, at: cast.tenant.invitations.create(invited_by=cast.admin, digest=at, expires_at=at)),
     Session: (0, lambda cast, at: rows(Session, session_key=str(at), expire_date=at)),
 }
-PRUNED_BY_THEIR_WRITERS = {"Delivery", "Difference", "LedgerSample", "Resubmission", "SnapshotPart"}
+PRUNED_BY_THEIR_WRITERS = {"RestoredQueue", "Delivery", "Difference", "LedgerSample", "Resubmission", "SnapshotPart"}
 REPLACED = {"Coverage", "GpuUse", "IdleHolding", "LedgerAccount", "LedgerSave", "Revision", "Snapshot"}
 MANAGED_BY_PEOPLE = {"Membership", "Price", "Quota", "Tenant", "TenantNamespace", "User", "Webhook"}
 

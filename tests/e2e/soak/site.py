@@ -70,7 +70,14 @@ class Site:
         return found
 
     def leader(self):
-        return eventually(lambda: self.holders()["scheduler"], timeout=90)
+        """A Lease still names a worker that has given it up for want of an API server."""
+
+        def leading():
+            name = self.holders()["scheduler"]
+            log = self.processes[name].output if name else ""
+            return log.rfind("Holding Lease pumice-scheduler") > log.rfind("holding Lease pumice-scheduler") and name
+
+        return eventually(leading, timeout=90)
 
     def ticks(self, name):
         return metric(self._ports[name], "pumice_ticks_total")
