@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU, GROUP_NAME
+from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU, GROUP_NAME, QUARANTINE
 
 NODE_GPUS = 8
 #: A pod that is deleted has no time of its own, so its run ends when a worker hears of that.
@@ -20,6 +20,8 @@ class Run(NamedTuple):
     ended: float | None
     #: Of a booked run, that it is not estimated. Of a true one, that the pod's status told its end.
     exact: bool
+    #: Of a true one, when it was deleted from a dead node. Its bill may end from then on.
+    lost: float | None = None
 
 
 def gpus_of(pod):
@@ -54,6 +56,21 @@ def partial_gangs(pods, groups):
     return [f"{name} has {bound[name]} of {size} pods" for name, size in sizes.items() if 0 < bound[name] < size]
 
 
+def held_by_broken_gangs(pods, groups, dead):
+    """What is on the dead node counts for nothing, and holds no healthy GPU."""
+    return partial_gangs([pod for pod in pods if pod["spec"].get("nodeName") != dead], groups)
+
+
+def wrong_quarantine(nodes, sick):
+    """The sick node is in quarantine, and no other."""
+    marked = {
+        node["metadata"]["name"]: any(taint["key"] == QUARANTINE for taint in node["spec"].get("taints", ()))
+        for node in nodes
+    }
+    wrong = (name for name, is_marked in marked.items() if is_marked != (name == sick))
+    return [f"node {name} is {'sick and not' if name == sick else 'healthy and'} in quarantine" for name in wrong]
+
+
 def stray_marks(nodes, waiting_heroes):
     """`waiting_heroes` are keys."""
     found = []
@@ -79,7 +96,7 @@ def wrong_usage(booked, true, reported_seconds):
             found.append(f"{run} is {'still open' if real else 'booked twice, or never ran'}")
         elif run.gpus != real.gpus or run.started < real.started or run.ended > real.ended + LATE_S:
             found.append(f"{run} is more than {real}")
-        elif run.started > real.started or run.ended < real.ended - (LATE_S if run.exact else OUTAGE_S):
+        elif run.started > real.started or run.ended < (real.lost or real.ended) - (LATE_S if run.exact else OUTAGE_S):
             found.append(f"{run} is less than {real}")
         elif run.exact and real.exact and run.ended != real.ended:
             found.append(f"{run} does not end as {real}")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GROUP_NAME
+from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GROUP_NAME, QUARANTINE
 from tests.e2e.soak import checks
 from tests.support.workloads import pod_spec
 
@@ -15,8 +15,8 @@ def pod(gpus, node="n", phase="Running"):
     return {"metadata": metadata, "spec": pod_spec(gpus, nodeName=node), "status": {"phase": phase}}
 
 
-def node(**annotations):
-    return {"metadata": {"name": "n", "annotations": annotations}, "spec": {"taints": [{"key": DRAIN_TAINT}]}}
+def node(taint=DRAIN_TAINT, **annotations):
+    return {"metadata": {"name": "n", "annotations": annotations}, "spec": {"taints": [{"key": taint}]}}
 
 
 def usage(*booked, seconds=None):
@@ -30,6 +30,10 @@ def usage(*booked, seconds=None):
         (checks.overcommitted_nodes, [pod(8), pod(1, phase="Succeeded")], [pod(8), pod(1, phase="Pending")]),
         (lambda pods: checks.overcommitted_quota(pods, "lab", 4), [pod(4), pod(1, None)], [pod(4), pod(1, "m")]),
         (lambda pods: checks.partial_gangs(pods, GROUPS), [pod(1), pod(1)], [pod(1), pod(1, None)]),
+        (lambda dead: checks.held_by_broken_gangs([pod(1), pod(1, "m")], GROUPS, dead), None, "m"),
+        (lambda sick: checks.wrong_quarantine([node(QUARANTINE)], sick), "n", None),
+        (lambda sick: checks.wrong_quarantine([node()], sick), None, "n"),
+        (lambda lost: checks.wrong_usage([RUN], [RUN._replace(ended=150, exact=False, lost=lost)], 20), 110, 140),
         (lambda heroes: checks.stray_marks([node(**{DRAIN_OWNER: "lab/big"})], heroes), ["lab/big"], []),
         (lambda nodes: checks.stray_marks(nodes, ["lab/big"]), [], [node()]),
         (lambda stored: checks.lost_edit(stored, 5, [7]), 7, 4),

@@ -1,4 +1,4 @@
-"""Jobs come and go while processes die and replies are spoiled. PUMICE_SOAK_FAULTS=200 is the long form."""
+"""Jobs come and go while processes and nodes die and replies are spoiled. PUMICE_SOAK_FAULTS=200 is the long form."""
 
 import os
 import threading
@@ -10,14 +10,15 @@ import pytest
 
 from controlplane.cluster.port import ClusterError
 from controlplane.runtime.receipts.drawer import LABEL as RECEIPT
-from scheduler.manifests.kinds import CONFIG_MAP, JOB, NODE, POD, POD_GROUP
+from scheduler.manifests.kinds import CONFIG_MAP, JOB, NODE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.names import REPAIR_TIMEOUT
 from tests.e2e.soak import checks
 from tests.e2e.soak.chaos import NO_ANSWERS, Chaos
 from tests.e2e.soak.editor import FEWEST_GPUS, Editor
 from tests.e2e.soak.proxy import Reply
 from tests.e2e.soak.site import WORKERS, Site
 from tests.e2e.soak.workload import TENANT, Workload, is_hero, listed
-from tests.support.scattered import scatter
+from tests.support.scattered import RACKS, scatter
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -27,6 +28,7 @@ SEED = int(os.environ.get("PUMICE_SOAK_SEED", 1))
 FAULTS_PER_ROUND = 70
 STEP_S = 0.25
 PATIENCE_S = 90
+REPAIR_S = 5
 
 
 class Soak:
@@ -35,10 +37,12 @@ class Soak:
         self.cluster = site.api.cluster
         self.chaos = Chaos(site, Random(SEED))
         self.workload = stack.enter_context(closing(Workload(site.api, Random(SEED))))
+        self.hardware, self._random = self.workload.hardware, Random(SEED)
         self.editor = Editor(site)
         self.broken, self.peak_megabytes = set(), 0
         self._edits, self._stopping = threading.Lock(), threading.Event()
         scatter(self.cluster)
+        self.cluster.patch(QUEUE, "", "root", {"metadata": {"annotations": {REPAIR_TIMEOUT: f"{REPAIR_S}s"}}})
         for step in (self._work, self._edit):
             thread = threading.Thread(target=self._repeat, args=(step,))
             thread.start()
@@ -69,17 +73,30 @@ class Soak:
     def busy(self):
         self.workload.submitting = self.workload.ending = self.editor.editing = True
 
+    def break_nodes(self):
+        """One rejects pods until it is quarantined, and then another dies under a gang. They stay so until the rest."""
+        self.hardware.sick = self._random.choice([node for rack in RACKS.values() for node in rack])
+        self.expect(self._wrong_quarantine)
+        self.hardware.is_doomed = True
+        self.expect(lambda: ["no gang spans two nodes"] * self.hardware.is_doomed)
+        self.chaos.kills.update(("sick node", "death of a node"))
+
     def come_to_rest(self):
         """Nothing ends until the gangs are whole, since an end would set right what a fault has left wrong."""
         self.workload.submitting = self.workload.ending = self.editor.editing = False
         self.site.faults.disarm()
         ticks = {name: self.site.ticks(name) for name in WORKERS}
+        self.expect(self._held_by_broken_gangs)
+        self.expect(self._wrong_quarantine)
+        self.hardware.revive()
+        self.hardware.mend()
         self.expect(self._unsettled)
         with self._edits:
             self.expect(self.editor.lost_in_rest)
         self.workload.ending = True
         self.expect(self._left_over)
         self.expect(lambda: checks.stray_marks(listed(self.cluster, NODE), ()))
+        self.expect(self._wrong_quarantine)
         self.expect(self._wrong_usage)
         self.expect(lambda: ["receipts are left"] * bool(self.cluster.list(CONFIG_MAP, labels=RECEIPT).items))
         self.expect(lambda: [f"{name} gets no tick" for name in WORKERS if self.site.ticks(name) == ticks[name]])
@@ -104,6 +121,13 @@ class Soak:
                 self.broken.update(self.editor.lost_in_cluster())
                 self.editor.edit()
         self._stopping.wait(2 * STEP_S)
+
+    def _held_by_broken_gangs(self):
+        pods, groups = listed(self.cluster, POD), listed(self.cluster, POD_GROUP)
+        return checks.held_by_broken_gangs(pods, groups, self.hardware.dead)
+
+    def _wrong_quarantine(self):
+        return checks.wrong_quarantine(listed(self.cluster, NODE), self.hardware.sick)
 
     def _unsettled(self):
         pods, groups = listed(self.cluster, POD), listed(self.cluster, POD_GROUP)
@@ -175,6 +199,7 @@ def test_the_cluster_stays_sound_through_faults(tmp_path):
         outlast_a_bad_way_in(soak)
         for victim in ("postgres", "redis", "api"):
             chaos.strike(victim)
+        soak.break_nodes()
         pause_past_the_lease(soak)
         soak.come_to_rest()
         while chaos.count < FAULTS:
@@ -183,6 +208,8 @@ def test_the_cluster_stays_sound_through_faults(tmp_path):
             enough = min(FAULTS, chaos.count + FAULTS_PER_ROUND)
             while chaos.count < enough and not soak.broken:
                 chaos.strike()
+            soak.break_nodes()
+            chaos.strike()
             soak.come_to_rest()
         takeover = take_over(soak)
         soak.expect(lambda: workload.runs.keys() - {uid for (uid,) in site.query("SELECT uid FROM usage_podrun")})

@@ -13,10 +13,12 @@ from controlplane.cluster.port import Conflict, NotFound
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP
 from scheduler.manifests.names import GROUP_NAME
 from tests.e2e.soak.checks import Run, gpus_of, group_of, holds_room
+from tests.e2e.soak.hardware import Hardware
 from tests.support.workloads import pod_spec
 
 TENANT = "lab"
 MOST_JOBS = 14
+RESTARTING = {"maxRetry": 1000, "policies": [{"event": "PodFailed", "action": "RestartJob"}]}
 HERO = {"queue": "flagship", "priorityClassName": "hero", "networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
 
 
@@ -38,6 +40,7 @@ class Workload:
         self.whole_at = {}
         #: What each pod that was bound has truly used, by uid.
         self.runs = {}
+        self.hardware = Hardware(api.cluster)
         self._cluster, self._random = api.cluster, random
         self._transport = Transport(Access(api.kubeconfig))
         self._to_do = deque()
@@ -54,11 +57,14 @@ class Workload:
         self.submitted += 1
         name = f"soak-{self.submitted}"
         spec = {"queue": TENANT if namespace == TENANT else "others", **spec}
-        metadata, template = {"namespace": namespace, "name": name}, pod_spec(gpus, restartPolicy="Never")
+        metadata, template = (
+            {"namespace": namespace, "name": name},
+            pod_spec(gpus, restartPolicy="Never", terminationGracePeriodSeconds=2),
+        )
         if as_job:
             tasks = [{"name": "worker", "replicas": pods, "template": {"spec": template}}]
             spec |= {"ttlSecondsAfterFinished": 0} if self.submitted % 2 else {}
-            objects = [(JOB, metadata, {"minAvailable": pods, "tasks": tasks, **spec})]
+            objects = [(JOB, metadata, {"minAvailable": pods, "tasks": tasks, **RESTARTING, **spec})]
         else:
             member = metadata | {"annotations": {GROUP_NAME: name}}
             objects = [(POD_GROUP, metadata, {"minMember": pods, **spec})]
@@ -70,6 +76,7 @@ class Workload:
     def step(self, pods):
         if self.idle:
             groups, jobs = listed(self._cluster, POD_GROUP), listed(self._cluster, JOB)
+            self.hardware.step(pods)
             self._plan(pods, groups, jobs)
             if self.submitting and len(groups) + len(jobs) / 2 < MOST_JOBS:
                 self._submit_any(hero=not any(map(is_hero, groups + jobs)))
@@ -90,6 +97,10 @@ class Workload:
         for pod in pods:
             members[group_of(pod)].append(pod)
             self._tend_pod(pod)
+        present = {pod["metadata"]["uid"] for pod in pods}
+        for run in list(self.runs.values()):
+            if run.lost and not run.ended and run.uid not in present:
+                self.runs[run.uid] = run._replace(ended=time.time())
         for kind, objects in ((POD, pods), (POD_GROUP, groups)):
             for each in objects:
                 if _owner(each) not in (None, *live):
@@ -108,10 +119,29 @@ class Workload:
             if since := conditions.get("PodScheduled") or pod["status"].get("startTime"):
                 started = datetime.fromisoformat(since).timestamp()
                 self.runs[meta["uid"]] = Run(meta["uid"], gpus_of(pod), started, None, exact=False)
-        if "deletionTimestamp" in meta:
+        if self._is_cut_off(pod):
+            self._evict_from_dead_node(pod)
+        elif "deletionTimestamp" in meta:
             self._to_do.append(partial(self._remove, meta))
+        elif holds_room(pod) and (pod["status"]["phase"], pod["spec"]["nodeName"]) == ("Pending", self.hardware.sick):
+            self._to_do.append(partial(self._reject, meta))
         elif holds_room(pod) and pod["status"]["phase"] == "Pending":
             self._to_do.append(partial(self._set_status, meta, phase="Running", startTime=_stamp(time.time())))
+
+    def _is_cut_off(self, pod):
+        return holds_room(pod) and pod["spec"]["nodeName"] == self.hardware.dead
+
+    def _evict_from_dead_node(self, pod):
+        """As the taint controller does. No kubelet confirms it."""
+        if (run := self.runs.get(pod["metadata"]["uid"])) and not run.lost:
+            self.runs[run.uid] = run._replace(lost=time.time())
+        if "deletionTimestamp" not in pod["metadata"]:
+            self._delete(POD, pod)
+
+    def _reject(self, meta):
+        if run := self.runs.get(meta["uid"]):
+            self.runs[run.uid] = run._replace(ended=time.time())
+        self._set_status(meta, phase="Failed", reason="UnexpectedAdmissionError", startTime=_stamp(time.time()))
 
     def _tend_group(self, group, pods):
         name, size, now = group["metadata"]["name"], group["spec"]["minMember"], time.monotonic()
@@ -120,11 +150,14 @@ class Workload:
             self.whole_at[name], self._ends_at[name] = now, now + self._random.uniform(1, 6)
         # A gang that has lost only some of its pods is left for the checks to see.
         over = not any(map(holds_room, pods)) and (len(pods) < size or pods[0]["spec"].get("nodeName"))
-        if over and not _owner(group):
+        # The owner of a bare gang gives it up when a pod fails, as a Job's policy would restart it.
+        if (over or any(pod["status"]["phase"] == "Failed" for pod in pods)) and not _owner(group):
             for pod in pods:
                 self._delete(POD, pod)
             self._delete(POD_GROUP, group)
-        elif self.ending and len(running) == size and now > self._ends_at[name]:
+        elif (
+            self.ending and len(running) == size and now > self._ends_at[name] and not any(map(self._is_cut_off, pods))
+        ):
             self._to_do.extend(partial(self._succeed, pod["metadata"]) for pod in pods)
 
     def _delete(self, kind, obj):
