@@ -227,6 +227,7 @@ class Scheduling(EngineLoop):
         if error is None:
             if isinstance(move, Eviction):
                 self._evicted.append((time.time(), move))
+                metrics.record_eviction(move, time.time())
             self._failures.pop(move.uid, None)
             self.reporter.moved(move)
             return

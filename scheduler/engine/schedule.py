@@ -166,7 +166,8 @@ def _record_moves(session: Session, plan: Plan) -> None:
         if (status, task.status) == (Status.PENDING, Status.BOUND):
             plan.bindings.append(Binding(*_identity(task), task.grants))
         elif (status, task.status) == (Status.BOUND, Status.LEAVING):
-            plan.evictions.append(Eviction(*_identity(task), *why[task], task.holding.thousandths))
+            started = at.timestamp() if (at := task.pod.status.start_time) else 0.0
+            plan.evictions.append(Eviction(*_identity(task), *why[task], task.holding.thousandths, started))
 
 
 def _record_nominations(session: Session, plan: Plan, jobs: list[Job]) -> None:

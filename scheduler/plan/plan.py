@@ -55,6 +55,8 @@ class Eviction(NamedTuple):
     message: str
     #: Of a GPU, as many as the pod held.
     thousandths: int = 0
+    #: When its kubelet took it on, in Unix seconds, or 0 if that is not known.
+    started: float = 0.0
 
 
 class Nomination(NamedTuple):

@@ -116,3 +116,25 @@ tests:
           - {labels: '{alertname="PumiceBindErrors"}', value: 1}
           - {labels: '{alertname="PumiceBindsBackedUp"}', value: 1}
           - {labels: '{alertname="PumiceStatusesBehind"}', value: 1}
+  - name: Failing hardware
+    interval: 1m
+    input_series:
+      - {series: 'pumice_problems{pod="a"}', values: 0x70}
+      - {series: 'pumice_leading{pod="a",role="scheduler"}', values: 1x40}
+      - {series: 'pumice_nodes{health="healthy"}', values: 5x40}
+      - {series: 'pumice_nodes{health="not_ready"}', values: 0x4 3x35}
+      - {series: 'pumice_nodes{health="sick"}', values: 0x4 1x35}
+      - {series: 'pumice_nodes{health="quarantined"}', values: 0x4 1x35}
+      - {series: 'pumice_nodes{health="quarantine_withheld"}', values: 0x4 1x35}
+      - {series: 'pumice_node_outage{pod="a"}', values: 0x4 1x35}
+      - {series: 'pumice_broken_gangs{pod="a"}', values: 0x4 1x35}
+    promql_expr_test:
+      - {expr: 'count(ALERTS)', eval_time: 4m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="PumiceNodesNotReady"}', value: 1}
+          - {labels: '{alertname="PumiceNodesSick"}', value: 2}
+          - {labels: '{alertname="PumiceQuarantineWithheld"}', value: 1}
+          - {labels: '{alertname="PumiceNodeOutage"}', value: 1}
+          - {labels: '{alertname="PumiceGangsBroken"}', value: 1}

@@ -90,6 +90,48 @@ groups:
         annotations:
           summary: Reasons reach pods late, and so do an autoscaler's signals.
           description: Raise PUMICE_STATUS_RATE.
+  - name: pumice-hardware
+    rules:
+      - alert: PumiceNodesNotReady
+        expr: max(pumice_nodes{health="not_ready"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Nodes are not ready.
+          description: The Overview page names them. Repair them, or delete those that are gone for good.
+      - alert: PumiceNodesSick
+        expr: max by (health) (pumice_nodes{health=~"sick|quarantined"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Nodes are sick or in quarantine, and their GPUs take no work.
+          description: Each node's page says why. Release a quarantined node there once it is repaired.
+      - alert: PumiceQuarantineWithheld
+        expr: max(pumice_nodes{health="quarantine_withheld"}) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A node keeps failing jobs, but Pumice may quarantine no more.
+          description: Look for a cause that many nodes share. The events QuarantineWithheld name the nodes.
+      - alert: PumiceNodeOutage
+        expr: max(pumice_node_outage) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: So many nodes are not ready that Pumice acts on none of them.
+          description: Check the network and the API server. Delete nodes that are gone for good.
+      - alert: PumiceGangsBroken
+        expr: max(pumice_broken_gangs) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Gangs are below their minimum and still hold GPUs.
+          description: The Overview page names them, and each one's page says what it waits for.
   - name: pumice-drains
     rules:
       - alert: HeroDrainTimedOut

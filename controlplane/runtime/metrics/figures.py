@@ -8,10 +8,11 @@ from typing import Any, get_args
 from prometheus_client.core import GaugeMetricFamily
 
 from controlplane.cluster.cache import Cache, Store
+from controlplane.runtime.metrics.faults import Faults
 from controlplane.runtime.metrics.registry import Metrics
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, parse_amounts, total_of
 from scheduler.manifests.gpus import ONE, is_model
-from scheduler.manifests.kinds import NAMESPACE_QUEUE, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, POD_GROUP, QUEUE
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Phase, PodGroup, Queue
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
@@ -38,6 +39,7 @@ class Figures:
         self._groups: Store[PodGroup] = cache.store(POD_GROUP)
         self._cluster_queues: Store[Queue] = cache.store(QUEUE)
         self._namespace_queues: Store[NamespaceQueue] = cache.store(NAMESPACE_QUEUE)
+        self._cluster_nodes, self._faults = cache.store(NODE), Faults(metrics)
         self._jobs: dict[str, JobReport] = {}
         self._queues: dict[str, QueueReport] = {}
         self._nodes: dict[str, NodeReport] = {}
@@ -58,7 +60,7 @@ class Figures:
             else:
                 self._queues.pop(name, None)
         for name, node in changes.nodes.items():
-            if node and (node.gpus or node.gpus_held):
+            if node and (node.gpus or node.gpus_held or node.sick):
                 self._nodes[name] = node
             else:
                 self._nodes.pop(name, None)
@@ -73,6 +75,7 @@ class Figures:
         yield from _queue_amounts(queues)
         yield from _queue_standings(queues)
         yield from _gpus([report for report, _ in queues], list(self._nodes.copy().values()))
+        yield from self._faults.collect(self._cluster_nodes.all(), self._nodes.copy(), jobs)
         yield from _groups_by_phase(jobs, names)
         yield from _waiting([job for job in jobs if job.reasons], set(names))
 
@@ -155,7 +158,7 @@ def _share(report: QueueReport) -> float:
 
 def _gpus(queues: list[QueueReport], nodes: list[NodeReport]) -> Iterator[GaugeMetricFamily]:
     offered, held = Counter[tuple[str]](), Counter[tuple[str]]()
-    for node in nodes:
+    for node in (each for each in nodes if each.gpus or each.gpus_held):
         offered[(node.model,)] += node.gpus
         held[(node.model,)] += node.gpus_held
     by_queue = {(queue.name, model): amount for queue in queues for model, amount in queue.gpus.items()}

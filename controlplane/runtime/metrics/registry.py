@@ -6,7 +6,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.registry import Collector
 
 from scheduler.engine.job_cache.cache import CacheCounts
+from scheduler.manifests.gpus import ONE
 from scheduler.plan.drains import UNDER_WAY, DrainReport
+from scheduler.plan.plan import Eviction
 
 MILLISECONDS = (1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000)
 #: From a tenth of a second to a day.
@@ -57,6 +59,12 @@ class Metrics:
         self.api_wait = Counter("pumice_api_wait_seconds_total", "Waits for the API rate.", registry=registry)
         self.binds = Counter("pumice_binds_total", "Binds, by result.", ["result"], registry=registry)
         self.evictions = Counter("pumice_evictions_total", "Evictions, by result.", ["result"], registry=registry)
+        self.fault_gpu_seconds = Counter(
+            "pumice_fault_gpu_seconds_total", "GPU time that faults kept from work.", ["cause"], registry=registry
+        )
+        self._evicted_gpu_seconds = Counter(
+            "pumice_evicted_gpu_seconds_total", "GPU time that evicted pods had used.", ["reason"], registry=registry
+        )
         self.binds_waiting = Gauge("pumice_binds_waiting", "Binds and evictions not yet sent.", registry=registry)
         self.ticks = Counter("pumice_ticks_total", "Ticks received from beat.", registry=registry)
         self.leading = Gauge("pumice_leading", "1 while this worker holds the Lease.", ["role"], registry=registry)
@@ -100,6 +108,10 @@ class Metrics:
                 self._preemptions.inc(len(victims))
                 if taken:
                     self._victims.set(taken[-1])
+
+    def record_eviction(self, eviction: Eviction, at: float) -> None:
+        seconds = max(0.0, at - eviction.started) if eviction.started else 0.0
+        self._evicted_gpu_seconds.labels(eviction.reason).inc(seconds * eviction.thousandths / ONE)
 
     def record_session(self, at: float, seconds: float, action_seconds: Mapping[str, float]) -> None:
         for action, spent in action_seconds.items():
