@@ -6,6 +6,7 @@ from itertools import islice
 
 from scheduler.manifests.amounts import CPU, DEVICE_CLASS, MEMORY, PODS, is_gpu
 from scheduler.manifests.gpus import is_model, model_of, models_like
+from scheduler.manifests.health import Timeouts
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import GPU, HERO_ENABLED, HIERARCHY, MODEL_KEY, USER_CAPABILITY
@@ -53,6 +54,11 @@ def _findings(
         named[_USER_LIMIT] = user_capability(queue.metadata)
     except ManifestError as error:
         yield ManifestError(error.field, f"{error.problem.removesuffix('.')}. The queue's jobs wait until it is mended")
+    try:
+        Timeouts.read(queue.metadata, Timeouts())
+    except ManifestError as error:
+        problem = f"{error.problem.removesuffix('.')}. The queue has its parent's timeouts until it is mended"
+        yield ManifestError(error.field, problem)
     for (part, key), readers in _READERS.items():
         is_set = getattr(queue.metadata, part).get(key, "") not in ("", "false")
         if is_set and plugins_on is not None and not any(each in plugins_on for each in readers):

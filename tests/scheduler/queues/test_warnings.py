@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler.manifests.codec import convert
-from scheduler.manifests.names import GPU, MODEL_KEY, USER_CAPABILITY
+from scheduler.manifests.names import GPU, MODEL_KEY, READY_TIMEOUT, REPAIR_TIMEOUT, USER_CAPABILITY
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.queues.warnings import warnings_of
 
@@ -47,3 +47,15 @@ def test_a_limit_for_users_that_would_not_work_is_named(limit, plugin, words):
     [warning] = warnings_of(queue(limit=limit), OFFERED, [plugin])
 
     assert USER_CAPABILITY in warning and words in warning
+
+
+@pytest.mark.parametrize("kind", [Queue, NamespaceQueue])
+@pytest.mark.parametrize("key", [REPAIR_TIMEOUT, READY_TIMEOUT])
+def test_a_timeout_that_cannot_be_read_is_named(kind, key):
+    def warnings(value):
+        return warnings_of(convert({"metadata": {"name": "lab", "annotations": {key: value}}}, kind), None, None)
+
+    (warning,) = warnings("five minutes")
+
+    assert key in warning and "its parent's timeouts" in warning
+    assert warnings("5m") == warnings("0") == []
