@@ -120,7 +120,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("see what adopting a queue would shut out", "list", kinds.POD),
         *_may("suspend Jobs and close queues", "create", kinds.COMMAND),
         *_may("apply remedies and steer drains", "get list patch", kinds.POD_GROUP),
-        *_may("apply remedies", "get patch", kinds.NODE),
+        *_may("apply remedies, and cordon or quarantine nodes", "get patch", kinds.NODE),
     ),
     WORKER: (*_SEE, *_SCHEDULE, *_CONTROL, *_QUEUE_JOBS, *_leases("scheduler", "controllers")),
     HYPERNODES: (

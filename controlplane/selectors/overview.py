@@ -4,16 +4,28 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Count, Max, Min, Sum
+from django.db.models import Count, Max, Min, Q, Sum
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobState, Queue, Revision, SchedulerHealth, TrendSample, as_gpus
+from controlplane.db.mirror.models import (
+    Job,
+    JobState,
+    Node,
+    NodeState,
+    Queue,
+    Revision,
+    SchedulerHealth,
+    TrendSample,
+    as_gpus,
+)
+from controlplane.db.mirror.models.jobs import BROKEN
 from controlplane.db.mirror.twins import once_each
 from controlplane.selectors.hardware.nodes import gpu_totals
 from controlplane.selectors.scope import sees_all, visible
 from controlplane.selectors.workloads.jobs import list_jobs
 from scheduler.manifests.amounts import is_gpu
+from scheduler.manifests.health import is_widespread
 from scheduler.manifests.names import ROOT_QUEUE
 
 
@@ -26,6 +38,40 @@ class PendingDemand:
     jobs: int
     gpus: int
     oldest: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeTroubles:
+    """The names of the nodes in each kind of trouble."""
+
+    not_ready: list[str]
+    unreadable: list[str]
+    sick: list[str]
+    quarantined: list[str]
+    lost_gpus: list[str]
+    #: Whether so many are not ready that Pumice acts on none.
+    outage: bool
+
+
+def node_troubles(*, actor: User) -> NodeTroubles:
+    nodes = visible(Node, actor)
+    troubled = nodes.filter(~Q(state__in=(NodeState.READY, NodeState.CORDONED)) | Q(thousandths_lost__gt=0))
+    rows = list(troubled.order_by("key").values_list("key", "state", "thousandths_lost"))
+    names = {state: [name for name, its_state, _ in rows if its_state == state] for state in NodeState}
+    return NodeTroubles(
+        not_ready=names[NodeState.NOT_READY],
+        unreadable=names[NodeState.UNREADABLE],
+        sick=names[NodeState.SICK],
+        quarantined=names[NodeState.QUARANTINED],
+        lost_gpus=[name for name, state, lost in rows if lost and state != NodeState.NOT_READY],
+        outage=is_widespread(len(names[NodeState.NOT_READY]), nodes.count()),
+    )
+
+
+def broken_jobs(*, actor: User) -> list[Job]:
+    """Those that have lost pods, or have some on a node that is not ready. The most GPUs first."""
+    jobs = once_each(visible(Job, actor)).filter(reason_code__in=BROKEN).order_by("-thousandths", "key")
+    return list(jobs.only("namespace", "name", "kind", "known_as"))
 
 
 def pending_demand(*, actor: User) -> list[PendingDemand]:

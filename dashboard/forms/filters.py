@@ -11,9 +11,10 @@ from django.forms.utils import flatatt
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from controlplane.db.mirror.models import GPU_STATES, NodeState
+from controlplane.db.mirror.models import NodeState
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
+from controlplane.selectors.hardware.nodes import GPU_FILTERS
 from controlplane.selectors.workloads.jobs import JOB_GROUPS
 
 #: Kubernetes allows no longer `namespace/name`.
@@ -100,7 +101,7 @@ class NodeFilters(Filters):
     def __init__(self, query: Any) -> None:
         super().__init__(query)
         self.offer("state", [(state.value, state.label.capitalize()) for state in NodeState])
-        labels = {state: f"With {state} GPUs" for state in GPU_STATES} | {"tainted": "Tainted, with free GPUs"}
+        labels = {state: f"With {state} GPUs" for state in GPU_FILTERS} | {"tainted": "Tainted, with free GPUs"}
         self.offer("gpus", labels.items(), blank="Any GPUs")
 
 

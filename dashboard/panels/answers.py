@@ -15,6 +15,7 @@ from controlplane.selectors.workloads.remedy_rights import REQUESTED
 from scheduler.explain.answers import ExpectedStart
 from scheduler.manifests.meta import Json
 from scheduler.reasons.base import counted, listed
+from scheduler.reasons.health import BackingOff, GangBroken, NodeNotReady
 
 #: Reasons that are no shortage of room.
 _NOT_ROOM = ("ClaimNotReady", "DeviceClaimNotReady")
@@ -63,6 +64,15 @@ class Forecast:
 
 def verdict_on(job: Job, reasons: Sequence[Json], *, starts: bool = False) -> Banner:
     never = any(each["permanent"] for each in reasons)
+    codes = {each["code"] for each in reasons}
+    if GangBroken.__name__ in codes:
+        advice = "It is below its minimum, and its other pods hold their room meanwhile."
+        return Banner("Has lost pods", "bad", "circle-alert", advice)
+    if NodeNotReady.__name__ in codes:
+        advice = "Its pods there may have stopped, whatever their phase says. The fault is not the job's."
+        return Banner("One of its nodes is down", "bad", "circle-alert", advice)
+    if BackingOff.__name__ in codes and not never:
+        return Banner("Pauses before it tries again", "wait", "clock", "Its pods did not come up the last time.")
     if any(each["stage"] == "pods" for each in reasons):
         advice = "It has its nodes, and holds them meanwhile. The fault is in its pods, so more room will not help."
         return Banner("Placed, but not running", "bad", "circle-alert", advice)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 from django import template
@@ -31,6 +32,7 @@ from dashboard.panels.why import ReasonPanel
 from dashboard.theme import THEMES, theme_of
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import amounts_text
+from scheduler.reasons.health import BackingOff, GangBroken, NodeNotReady
 
 register = template.Library()
 register.filter("models", models_text)
@@ -39,6 +41,8 @@ register.filter("resource_label", resource_label)
 
 _NOTHING = "–"
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+#: By the leading reason, what is said of a job in place of its state.
+_TROUBLES = {NodeNotReady.__name__: "node-down", GangBroken.__name__: "broken", BackingOff.__name__: "backing-off"}
 #: Tone and icon for the states of jobs, pods, nodes, queues and events.
 _LOOKS = {
     state: (tone, picture)
@@ -51,6 +55,10 @@ _LOOKS = {
         ("wait", "ban", ("cordoned", "closed")),
         ("wait", "triangle-alert", ("warning",)),
         ("bad", "circle-x", ("failed", "not-ready", "unreadable", "not-reporting", "declined")),
+        ("bad", "triangle-alert", ("sick", "broken", "node-down")),
+        ("bad", "ban", ("quarantined",)),
+        ("wait", "clock", ("backing-off",)),
+        ("good", "circle-check", ("recovered",)),
         ("muted", "circle-check", ("succeeded",)),
         ("muted", "circle-stop", ("terminated", "withdrawn")),
         ("muted", "info", ("normal",)),
@@ -78,6 +86,17 @@ def status(state: str) -> str:
     tone, picture = _LOOKS.get(state.lower(), ("muted", "circle-dashed"))
     word = state.replace("-", " ").capitalize() or "Unknown"
     return format_html('<span class="status tone-{}">{}{}</span>', tone, icon(picture), word)
+
+
+@register.simple_tag
+def job_status(job: Job) -> str:
+    return status(_TROUBLES.get(job.reason_code, job.state))
+
+
+@register.filter
+def node_url(name: str) -> str:
+    """A pod may name any text as its node, which `reverse` could refuse."""
+    return f"{reverse('nodes')}{quote(name, safe='')}/"
 
 
 @register.simple_tag

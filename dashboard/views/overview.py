@@ -5,7 +5,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.db.mirror.models import NodeState
+from controlplane.selectors.overview import broken_jobs, node_troubles
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.jobs import group_counts
 from dashboard.pages import PageRequest, render_live
@@ -34,8 +34,8 @@ def overview(request: PageRequest) -> HttpResponse:
         ],
         "heroes": leading_heroes(actor),
         "longest": selectors.longest_waits(actor=actor),
-        "nodes_not_ready": selectors.list_nodes(actor=actor, state=NodeState.NOT_READY).count(),
-        "nodes_unreadable": selectors.list_nodes(actor=actor, state=NodeState.UNREADABLE).count(),
+        "nodes": node_troubles(actor=actor),
+        "broken": broken_jobs(actor=actor),
         "queues_unreadable": selectors.list_queues(actor=actor).exclude(problem="").count(),
         "chart": trend_chart(selectors.trend(actor=actor), timezone.now()),
     }

@@ -9,6 +9,7 @@ import msgspec
 
 from controlplane.db.mirror import models
 from controlplane.db.mirror.models import ENDED_STATES, JobKind, JobState
+from controlplane.db.mirror.models.jobs import BROKEN
 from controlplane.db.mirror.recent import Recent
 from controlplane.db.mirror.tables import Row, clamped, identity_columns, storable_name
 from controlplane.db.mirror.timeline import timeline
@@ -200,6 +201,7 @@ def _ready_pods(parts: JobParts) -> int:
 
 def _reasons(parts: JobParts, state: JobState) -> list[Json]:
     reasons = list(parts.report.reasons) if parts.report and state != JobState.SUSPENDED else []
+    reasons.sort(key=lambda each: each.code not in BROKEN)
     said = parts.status.state
     unreadable = next((each for each in (parts.job, parts.group) if isinstance(each, Unreadable)), None)
     if unreadable and (unreadable is parts.job or not reasons):

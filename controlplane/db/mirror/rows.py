@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from controlplane.db.mirror.holdings import Owner
 from controlplane.db.mirror.models import NodeState, as_gpus
+from controlplane.db.mirror.node_health import health_columns, state_of
 from controlplane.db.mirror.recent import Recent
 from controlplane.db.mirror.tables import Row, clamped, identity_columns, storable_name
 from scheduler.manifests.amounts import Amounts, gpus_in, parse_amounts, pod_request
@@ -24,12 +25,8 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
     node = Node() if isinstance(obj, Unreadable) else obj
     allocatable = readable_amounts(node.status.allocatable, "status.allocatable", problems)
     allocated = report.allocated if report else {}
-    if problems:
-        state = NodeState.UNREADABLE
-    elif not node.ready:
-        state = NodeState.NOT_READY
-    else:
-        state = NodeState.CORDONED if node.spec.unschedulable else NodeState.READY
+    sick = dict(report.sick) if report else {}
+    state = NodeState.UNREADABLE if problems else state_of(node, sick)
     # The scheduler reports on no node that is outside its scope, or that it has yet to see.
     usable, held = (report.gpus, report.gpus_held) if report else (gpus_in(allocatable) * ONE, 0)
     usable, held = clamped(usable), clamped(held)
@@ -40,6 +37,8 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
         "gpu_model": storable_name(report.model if report else model_of(obj.metadata.labels)),
         **_by_state("thousandths", node, state, total, usable, held),
         **_by_state("gpus", node, state, *map(whole_gpus, (total, usable, min(total, held)))),
+        **health_columns(node, sick),
+        "thousandths_lost": max(0, total - usable),
         "problem": "; ".join(problems),
         "allocatable": allocatable,
         "allocated": allocated,

@@ -10,6 +10,7 @@ from controlplane.web.api.differences import DifferenceViewSet
 from controlplane.web.api.errors import unknown_route
 from controlplane.web.api.hypernodes import HyperNodeViewSet
 from controlplane.web.api.nodes import NodeViewSet
+from controlplane.web.api.nodes import actions as node_actions
 from controlplane.web.api.queues import QueueViewSet
 from controlplane.web.api.schema_view import SchemaView
 from controlplane.web.api.tenancy import tenant_urls
@@ -43,6 +44,7 @@ urlpatterns = [
     path("v1/what-if/", WhatIfViewSet.as_view({"post": "create"}), name="what-if"),
     path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
     path("v1/nodes/<name>/", NodeViewSet.as_view({"get": "retrieve"}), name="node"),
+    path("v1/nodes/<name>/", include(node_actions)),
     path("v1/drains/", include(drains.urlpatterns)),
     path("v1/hypernodes/", HyperNodeViewSet.as_view({"get": "list"}), name="hypernodes"),
     path("v1/hypernodes/<name>/", HyperNodeViewSet.as_view({"get": "retrieve"}), name="hypernode"),

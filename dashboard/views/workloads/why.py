@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import STARTING, Job, JobState
+from controlplane.db.mirror.models.jobs import BROKEN
 from controlplane.offline.answer import NoAnswer, NotYet, Why
 from controlplane.selectors.gpu_models import cluster_models
 from controlplane.selectors.workloads.why import is_admitted, job_expected_start, lacks_room, standing_reasons, why_job
@@ -67,18 +68,20 @@ def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpRespons
 
 
 def _reasons_context(actor: User, job: Job, reasons: Sequence[Json]) -> dict[str, Any]:
-    stuck_pods = next((each["details"] for each in reasons if each["stage"] == "pods"), None)
+    broken = any(each["code"] in BROKEN for each in reasons)
+    stuck_pods = None if broken else next((each["details"] for each in reasons if each["stage"] == "pods"), None)
     waits = job.state == JobState.WAITING and job.reason_code != STARTING
     return {
         "job": job,
         "kind_query": urlencode({"kind": job.kind}),
-        "asks_engine": waits and not (job.other_scheduler or stuck_pods),
+        "asks_engine": waits and not (job.other_scheduler or stuck_pods or broken),
         "verdict": verdict_on(job, reasons),
         "track": stage_track(reasons, admitted=is_admitted(actor=actor, job=job)),
         "explanations": [explain(reason) for reason in reasons],
         "mixed": len({each["permanent"] for each in reasons}) > 1,
         "lacks_room": lacks_room(job),
         "stuck_pods": stuck_pods,
+        "broken": broken,
     }
 
 

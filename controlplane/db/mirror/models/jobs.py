@@ -7,9 +7,12 @@ from django.utils import timezone
 
 from controlplane.db.mirror.models.base import Mirrored, as_gpus
 from scheduler.reasons.gang import PodsBeingMade
+from scheduler.reasons.health import GangBroken, NodeNotReady
 
 #: The code of the reason that is a step of starting, not a cause of waiting.
 STARTING = PodsBeingMade.__name__
+#: The codes of the reasons that say that a job has lost pods, or is about to.
+BROKEN = (NodeNotReady.__name__, GangBroken.__name__)
 
 
 class JobState(models.TextChoices):
@@ -154,7 +157,10 @@ class Pod(Mirrored):
     gpu_model = models.TextField("GPU model", blank=True, default="", db_default="")
 
     class Meta:
-        indexes = [models.Index(fields=["namespace", "group", "name"], name="pod_by_group")]
+        indexes = [
+            models.Index(fields=["namespace", "group", "name"], name="pod_by_group"),
+            models.Index(fields=["node"], name="pod_by_node"),
+        ]
 
     @property
     def exact_gpus(self) -> float:

@@ -10,6 +10,8 @@ GPU_STATES = ("allocated", "free", "tainted", "unavailable")
 class NodeState(models.TextChoices):
     READY = "ready"
     CORDONED = "cordoned"
+    SICK = "sick"
+    QUARANTINED = "quarantined"
     NOT_READY = "not-ready"
     UNREADABLE = "unreadable"
 
@@ -43,6 +45,29 @@ class Node(Mirrored):
     #: Its shared devices, as `DeviceReport`s, and the families of those whose list cannot be read.
     devices = models.JSONField(default=list)
     unreadable_devices = models.TextField(blank=True, default="")
+    #: The state names only the worst that holds.
+    cordoned = models.BooleanField(default=False, db_default=False)
+    quarantined = models.BooleanField(default=False, db_default=False)
+    quarantine_reason = models.TextField(blank=True, default="", db_default="")
+    #: `{"type", "status", "reason", "since": ISO time or null, "sick": whether it keeps GPU pods away}`.
+    conditions = models.JSONField(default=list, db_default=[])
+    #: Its failures and quarantines, oldest first: `{"at": ISO time, "what", "job", "detail"}`.
+    history = models.JSONField(default=list, db_default=[])
+    #: What it has or its pods hold, but it no longer offers.
+    thousandths_lost = models.BigIntegerField(default=0, db_default=0)
+
+    @property
+    def gpus_lost(self) -> float:
+        return as_gpus(self.thousandths_lost)
+
+    @property
+    def is_overdrawn(self) -> bool:
+        """Whether its pods hold more GPUs than still work."""
+        return self.thousandths_lost > 0 and self.thousandths_allocated > self.thousandths - self.thousandths_lost
+
+    @property
+    def sick(self) -> list[str]:
+        return [each["type"] for each in self.conditions if each["sick"]]
 
     @property
     def exact_gpus(self) -> dict[str, float]:

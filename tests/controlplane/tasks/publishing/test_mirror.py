@@ -18,6 +18,7 @@ from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME, TASK_SPEC
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
 from scheduler.reasons.gang import GroupMissing, PodsBeingMade, TooFewPods
+from scheduler.reasons.health import GangBroken
 from tests.support.mirror import job_row, node_row, queue_row
 from tests.support.workloads import pod_spec
 
@@ -325,3 +326,11 @@ def test_a_restart_that_was_too_quick_to_see_is_in_the_timeline(world):
         ("restarting", "Retry 1"),
         ("running", ""),
     ]
+
+
+def test_that_a_gang_is_broken_leads_its_reasons():
+    world = World()
+    world.put(POD_GROUP, "train", spec={"minMember": 2})
+    world.report("train", reasons=(TooFewPods(1, 2), GangBroken(1, 2, 0)))
+
+    assert [each["code"] for each in world.job().reasons] == ["GangBroken", "TooFewPods"]
