@@ -74,6 +74,17 @@ def unreachable_since(node: Node) -> float | None:
     return since.timestamp() if since else None
 
 
+def lost_since(pod: Pod, node: Node) -> float | None:
+    """From when on the pod was both being deleted and on a node that is not ready. None if it is not."""
+    meta = pod.metadata
+    if node.ready or not meta.deletion_timestamp:
+        return None
+    changes = (each.last_transition_time for each in node.status.conditions if each.type == "Ready")
+    # The timestamp is the end of the grace period.
+    deleted = meta.deletion_timestamp.timestamp() - (meta.deletion_grace_period_seconds or 0)
+    return max([deleted, *(each.timestamp() for each in changes if each)])
+
+
 def is_quarantined(node: Node) -> bool:
     return any(each.key == QUARANTINE for each in node.spec.taints)
 

@@ -6,6 +6,7 @@ import msgspec
 
 from controlplane.cluster.cache import Cache
 from scheduler.manifests.gpus import model_of
+from scheduler.manifests.health import lost_since
 from scheduler.manifests.kinds import NODE, POD_GROUP
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import object_key
@@ -58,6 +59,11 @@ class Surroundings:
         if not seen.model and (node := self._nodes.get(seen.pod.spec.node_name)):
             seen.model = model_of(node.metadata.labels)
         return seen
+
+    def lost_at(self, pod: Pod, now: float) -> float | None:
+        """When its run ended, if it is being deleted on a node that is not ready."""
+        node = self._nodes.get(pod.spec.node_name)
+        return min(since, now) if node and (since := lost_since(pod, node)) is not None else None
 
 
 def may_have_run(pod: Pod) -> bool:

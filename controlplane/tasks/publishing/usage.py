@@ -53,6 +53,7 @@ class Bookkeeper:
         self._lock = threading.Lock()
         #: These are by the pod's uid. A pod's sightings share its one list of measures.
         self._running: dict[str, Sighting] = {}
+        self._leaving: set[str] = set()
         self._lately_over: dict[str, tuple[float, Sighting]] = {}
         self._measures: dict[str, list[Measure]] = {}
         self._incoming: dict[str, Sighting] = {}
@@ -128,6 +129,8 @@ class Bookkeeper:
             seen.measures = self._measures.setdefault(uid, [])
             if new and not pod.ended:
                 self._running[uid] = seen
+                if pod.metadata.deletion_timestamp:
+                    self._leaving.add(uid)
             else:
                 self._running.pop(uid, None)
                 self._lately_over[uid] = self._clock(), seen
@@ -137,9 +140,23 @@ class Bookkeeper:
                     # Nor does a listing say when a pod ended.
                     seen.vanished |= bool(self._pods.trouble)
                     seen.left = self._sighted if seen.vanished else self._clock()
+                    if (lost_at := self._around.lost_at(pod, seen.left)) is not None:
+                        seen.left, seen.vanished = lost_at, False
             self._incoming[uid] = seen
 
+    def _end_the_lost(self) -> None:
+        """A pod that is being deleted on a node that is not ready may stay for ever."""
+        with self._lock:
+            self._leaving = {uid for uid in self._leaving if uid in self._running}
+            for uid in self._leaving:
+                seen = self._running[uid]
+                if (lost_at := self._around.lost_at(seen.pod, self._clock())) is not None:
+                    seen.left = lost_at
+                    self._lately_over[uid] = self._clock(), self._running.pop(uid)
+                    self._incoming[uid] = seen
+
     def _take_incoming(self) -> None:
+        self._end_the_lost()
         new_tenants: set[str] = set()
         if self._queues_changed:
             self._queues_changed = False

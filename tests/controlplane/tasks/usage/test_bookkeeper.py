@@ -475,3 +475,36 @@ class TestReceipts:
 
         assert world.booked() == [(10, None, False)]
         assert not self.cluster.list(CONFIG_MAP, "kube-system", labels=LABEL).items
+
+
+DELETED_AT_60 = {"deletionTimestamp": timestamp(T0 + 90), "deletionGracePeriodSeconds": 30}
+
+
+def set_ready(world, status, at):
+    ready = {"type": "Ready", "status": status, "lastTransitionTime": timestamp(T0 + at)}
+    world.put(NODE, "n1", {"labels": {names.GPU_MODEL: "H100"}}, status={"conditions": [ready]})
+
+
+@pytest.mark.parametrize("removed_at_once", [False, True])
+def test_a_pod_on_a_dead_node_is_billed_until_its_deletion_starts(world, removed_at_once):
+    world.see()
+    set_ready(world, "Unknown", 20)
+    assert world.booked() == [(10, None, False)]
+
+    world.see(**DELETED_AT_60)
+    if removed_at_once:
+        world.delete(**DELETED_AT_60)
+    assert world.booked(500) == [(10, 60, False)]
+
+    set_ready(world, "True", 600)
+    world.start()
+    assert world.booked(700) == [(10, 60, False)]
+
+
+def test_a_pod_that_is_shutting_down_is_billed_until_its_node_dies(world):
+    world.see(**DELETED_AT_60)
+    assert world.booked() == [(10, None, False)]
+
+    set_ready(world, "Unknown", 120)
+
+    assert world.booked(500) == [(10, 120, False)]
