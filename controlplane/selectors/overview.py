@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import (
+    BROKEN,
     Job,
     JobState,
     Node,
@@ -19,7 +20,6 @@ from controlplane.db.mirror.models import (
     TrendSample,
     as_gpus,
 )
-from controlplane.db.mirror.models.jobs import BROKEN
 from controlplane.db.mirror.twins import once_each
 from controlplane.selectors.hardware.nodes import gpu_totals
 from controlplane.selectors.scope import sees_all, visible

@@ -8,8 +8,7 @@ from datetime import datetime
 import msgspec
 
 from controlplane.db.mirror import models
-from controlplane.db.mirror.models import ENDED_STATES, JobKind, JobState
-from controlplane.db.mirror.models.jobs import BROKEN
+from controlplane.db.mirror.models import BROKEN, ENDED_STATES, JobKind, JobState
 from controlplane.db.mirror.recent import Recent
 from controlplane.db.mirror.tables import Row, clamped, identity_columns, storable_name
 from controlplane.db.mirror.timeline import timeline

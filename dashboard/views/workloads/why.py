@@ -11,8 +11,7 @@ from django.views.decorators.http import require_POST
 
 from controlplane import selectors
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import STARTING, Job, JobState
-from controlplane.db.mirror.models.jobs import BROKEN
+from controlplane.db.mirror.models import BROKEN, STARTING, Job, JobState
 from controlplane.offline.answer import NoAnswer, NotYet, Why
 from controlplane.selectors.gpu_models import cluster_models
 from controlplane.selectors.workloads.why import is_admitted, job_expected_start, lacks_room, standing_reasons, why_job

@@ -91,6 +91,16 @@ def test_it_is_released_after_the_timeout_of_its_queues_parent(set_to, timeout):
     assert [(each.name, each.reason) for each in live.at(timeout).evictions] == [("ring-0", "GangBroken")]
 
 
+def test_an_eviction_says_what_its_pod_held_and_since_when():
+    group, first, second = ring()
+    first["status"]["startTime"] = stamp(NOW - 500)
+    live = Live(node("n0"), node("n1", unschedulable=True), group, first, second)
+    live.put(successor())
+    live.at(0)
+
+    assert [(each.thousandths, each.started) for each in live.at(300).evictions] == [(8000, NOW - 500)]
+
+
 def test_a_restart_does_not_reset_the_clock():
     group, first, _ = ring()
     told = {"type": "Unschedulable", "status": "True", "lastTransitionTime": stamp(NOW - 290)}
