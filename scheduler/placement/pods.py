@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from scheduler.framework.session import Session
 from scheduler.framework.site import Cohort, Rejection, Site
 from scheduler.framework.stages import Granting, Scoring
@@ -20,6 +22,7 @@ from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
 
 _DEARER = Cause(CauseCode.DEVICE_QUOTA, detail="whose devices are more than its queue has left")
+_BARRED = Cause(CauseCode.DEVICE_QUOTA, detail="of a model whose quota is too small for it")
 
 
 class Shortage(NamedTuple):
@@ -33,16 +36,30 @@ def place_like_pods(session: Session, job: Job, cohort: Cohort, tasks: Sequence[
     """Places as many of the tasks as there is room for, in order. Where the model matters, a model at a time."""
     shape, placer = cohort.shape, session.placer
     over_quota, placed = None, 0
+    barred: list[tuple[Reason, Site]] = []
+    is_any_open = False
     for inside in _by_model(session, job, cohort, tasks, site):
         placed += _place(session, job, cohort, tasks[placed:], inside)
         if placed == len(tasks):
             return None
-        if not over_quota and (inside is site or placer.slots(job.queue, cohort, inside).any()):
-            over_quota = _over_quota(session, job, shape, inside)
-    reason = over_quota or _over_quota(session, job, shape, site)
-    causes = () if reason else placer.causes(job.queue, shape, site, cohort)
+        limit = _over_quota(session, job, shape, inside)
+        if limit and limit.permanent:
+            barred.append((limit, inside))
+            continue
+        is_any_open = True
+        if limit and not over_quota and (inside is site or placer.slots(job.queue, cohort, inside).any()):
+            over_quota = limit
+    # A model that its queue can never give it is no reason while it may wait for another.
+    reason = (over_quota if is_any_open else barred[0][0]) or _over_quota(session, job, shape, site)
+    causes = () if reason else placer.causes(job.queue, shape, _without_models(session, site, barred), cohort)
     reason = reason or nodes_unfit(session, shape, causes, needed=len(tasks), fit=placed)
     return Shortage(cohort, reason, _charge_beside(session, job, shape, site))
+
+
+def _without_models(session: Session, site: Site, barred: Sequence[tuple[Reason, Site]]) -> Site:
+    gpus = session.state.gpus
+    numbers = [gpus.models.index(inside.model or "") for _, inside in barred]
+    return site.without(Rejection(np.isin(gpus.numbers, numbers), _BARRED)) if numbers else site
 
 
 def best_model(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], site: Site) -> str | None:

@@ -188,3 +188,24 @@ def test_a_namespace_queue_cannot_have_more_of_a_model_than_its_parent(amounts, 
 
     assert not plan.bindings
     assert fault in why(plan, "j")
+
+
+@pytest.mark.parametrize("replicas", [1, 2])
+@pytest.mark.parametrize(
+    ("holder", "told"),
+    [("lab", f"needs 4 {H100}; limit 16, allocated 16"), ("default", "2 of a model whose quota is too small for it")],
+)
+def test_a_job_that_is_kept_off_one_model_waits_for_the_other(holder, told, replicas):
+    lab = [queue("lab", capability={H100: 16, A100: 0}), gang("first", 2, gpus=8, queue=holder, on=["h0", "h1"])]
+    spare = [node("h2", labels=of_model("H100"))] * (holder == "lab")
+
+    plan = settled(FLEET, spare, lab, gang("j", replicas, gpus=4, queue="lab"))
+
+    assert told in why(plan, "j")
+    assert not any(each.permanent for each in plan.reasons["default/j"])
+
+
+def test_and_waiting_is_then_a_remedy():
+    lab = [queue("lab", capability={H100: 16, A100: 0}), gang("first", 2, gpus=8, queue="lab", on=["h0", "h1"])]
+
+    assert "Wait for job default/first to end." in remedies(FLEET, lab, gang("j", gpus=4, queue="lab"))
