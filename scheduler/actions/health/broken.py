@@ -88,7 +88,10 @@ def _broken_since(session: Session, job: Job) -> float:
     """The PodGroup's condition says so across a restart. A gang that was never whole since cannot reset it."""
     assert job.group
     if job.phase == "Running":
-        return min(task.pod.metadata.created for task in job.tasks[Status.PENDING].values()) or session.now
+        # Pods above the minimum may have waited since long before the failure.
+        made = min(task.pod.metadata.created for task in job.tasks[Status.PENDING].values())
+        failed = max(task.pod.finished_at or task.bound_at for task in job.tasks[Status.FAILED].values())
+        return max(made, failed) or session.now
     told = (each for each in job.group.status.conditions if (each.type, each.status) == ("Unschedulable", "True"))
     stored = (each.last_transition_time.timestamp() for each in told if each.last_transition_time)
     is_current = job.group.status.phase == "Unknown"

@@ -219,6 +219,14 @@ class Pod(Manifest, frozen=True):
     def ended(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
 
+    @property
+    def finished_at(self) -> float:
+        """When the last of its containers ended, or 0 if none says so."""
+        ends = (
+            each.state.terminated for each in (*self.status.init_container_statuses, *self.status.container_statuses)
+        )
+        return max((end.finished_at.timestamp() for end in ends if end and end.finished_at), default=0.0)
+
     def condition(self, type: str) -> Condition | None:
         return next((each for each in self.status.conditions if each.type == type), None)
 

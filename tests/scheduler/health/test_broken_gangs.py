@@ -118,6 +118,16 @@ def test_a_failed_pods_successor_is_waited_for_no_longer():
     assert per_job(live.at(300).evictions) == {"ring": 1}
 
 
+def test_a_spare_pod_that_has_long_waited_does_not_shorten_the_time_for_repair():
+    group, first, second = ring()
+    end = {"name": "main", "state": {"terminated": {"exitCode": 1, "finishedAt": stamp(NOW)}}}
+    failed = second | {"status": {"phase": "Failed", "containerStatuses": [end]}}
+    live = Live(node("n0"), group, first, failed, since(NOW - 9999, successor("ring-2")))
+
+    assert live.at(299).evictions == []
+    assert per_job(live.at(300).evictions) == {"ring": 1}
+
+
 def test_a_lost_pod_without_a_successor_releases_the_rest():
     live = Live(nodes(3), ring())
     live.put(node("n1", ready=False), pod("ring-1", group="ring", gpus=8, on="n1", leaving=True))
