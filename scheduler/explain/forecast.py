@@ -3,6 +3,8 @@
 import heapq
 import math
 
+from msgspec.structs import replace
+
 from scheduler.explain.answers import ExpectedStart
 from scheduler.explain.outcomes import baseline, can_only_be_admitted, has_started
 from scheduler.explain.remedies import reasons_in
@@ -50,6 +52,7 @@ class _Forward:
         world, now = self._world, self._world.now
         with world.trial(told=()):
             jobs = world.state.jobs
+            self._let_pods_come_up()
             ends = {
                 key: self._end(job, case, min(_began(job) or now, now), now)
                 for key, job in jobs.items()
@@ -73,6 +76,13 @@ class _Forward:
                 if now == math.inf:
                     break
         return None
+
+    def _let_pods_come_up(self) -> None:
+        """No kubelet starts them here, so their gangs would pass the ready timeout. One in trouble still does."""
+        state = self._world.state
+        for job in [each for each in state.jobs.values() if each.is_coming_up and not each.troubled]:
+            for pod in [task.pod for task in job.placed_tasks() if task.pod.spec.node_name and not task.running]:
+                state.put(replace(pod, status=replace(pod.status, phase="Running")))
 
     def _advance(self, line: list[tuple[float, str]], step: int, now: float, wake_at: float | None) -> float:
         """Ends the next jobs, and returns the time. The engine's own alarms count for the first few steps."""

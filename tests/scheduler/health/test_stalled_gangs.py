@@ -1,7 +1,12 @@
 """A gang whose pods do not come up, under the built-in config."""
 
+import pytest
+
 from controlplane.runtime.reporting.statuses import group_status
-from tests.support.builders import NOW, codes, gang, gpus, node, nodes, per_job, pod, queue, typed, why
+from scheduler.engine.config import default_config
+from scheduler.explain.forecast import expected_start
+from scheduler.explain.world import World
+from tests.support.builders import NOW, codes, flatten, gang, gpus, node, nodes, per_job, pod, queue, typed, why
 from tests.support.live import Live, since
 from tests.support.mixed_gpus import made_by
 
@@ -74,3 +79,15 @@ def test_when_many_users_pods_stall_on_many_nodes_nobody_is_evicted():
         return len(Live(nodes(3), gangs, gang("next", gpus=8)).at(2000).evictions)
 
     assert (evicted("abc"), evicted("aaa")) == (0, 2)
+
+
+@pytest.mark.parametrize(("waiting", "start"), [("ContainerCreating", None), ("ImagePullBackOff", NOW + 1800)])
+def test_a_forecast_counts_on_the_room_only_of_a_gang_that_is_in_trouble(waiting, start):
+    objects = stalled()
+    for each in objects[1:]:
+        each["status"]["containerStatuses"] = [{"name": "main", "state": {"waiting": {"reason": waiting}}}]
+    world = World(map(typed, flatten([node("n0"), objects, gang("next", gpus=8)])), default_config(), NOW)
+
+    assert expected_start(world, "default/next").likely == start
+    assert world.state.jobs["default/stuck"].running == 0
+    assert per_job(world.settle(NOW + 1800).evictions) == {"stuck": 2}
