@@ -37,6 +37,8 @@ _NODES_FAULT = re.compile(
     r"|failed to initialize NVML|Driver/library version mismatch|read-only file system: unknown|input/output error",
     re.IGNORECASE,
 )
+#: From here on the runtime speaks of the job's own command, folder or volumes, and quotes them.
+_JOBS_OWN = re.compile(r"exec:|chdir to cwd|error mounting|mount ?point|subPath")
 _START_ERRORS = ("CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun")
 
 
@@ -89,14 +91,18 @@ def is_quarantined(node: Node) -> bool:
     return any(each.key == QUARANTINE for each in node.spec.taints)
 
 
+def is_rejected(pod: Pod) -> bool:
+    """Whether the kubelet could not give it its devices, so that nothing of it has run."""
+    return pod.status.phase == "Failed" and pod.status.reason == "UnexpectedAdmissionError"
+
+
 def nodes_fault(pod: Pod) -> str:
     """The kubelet's words, if it rejected the pod or could not start it for a cause that lies in the node."""
     status = pod.status
-    if status.phase == "Failed" and status.reason == "UnexpectedAdmissionError":
+    if is_rejected(pod):
         return status.message or status.reason
     states = (each.state for each in (*status.init_container_statuses, *status.container_statuses))
     for said in filter(None, (each.waiting or each.terminated for each in states)):
-        # After `exec:` the runtime quotes the job's own command.
-        if said.reason in _START_ERRORS and _NODES_FAULT.search(said.message.partition("exec:")[0]):
+        if said.reason in _START_ERRORS and _NODES_FAULT.search(_JOBS_OWN.split(said.message, maxsplit=1)[0]):
             return said.message
     return ""
