@@ -25,6 +25,7 @@ from controlplane.controllers.job.status import (
     with_counts,
     with_reason,
 )
+from scheduler.manifests.health import is_rejected
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.names import INVALID_JOB
@@ -38,6 +39,8 @@ from scheduler.workloads.policies import policy_problems
 from scheduler.workloads.validation import job_problems
 
 ACTIVE_PHASES = (None, "Pending", "Running")
+#: How old a rejected pod is before it is made again. The next one may find no other node.
+REMAKE_AFTER_S = 30.0
 _STOPS: dict[str, JobPhase] = {"AbortJob": "Aborting", "CompleteJob": "Completing", "TerminateJob": "Terminating"}
 _ENDS: dict[str | None, JobPhase] = {"Aborting": "Aborted", "Completing": "Completed", "Terminating": "Terminated"}
 
@@ -145,14 +148,21 @@ def _plan_active(
     # The pod is made again only once its eviction is stored, since the gap is the only evidence.
     if found.evicted:
         missing = []
+    # No policy answers these, and the other pods would hold their GPUs while they wait for them.
+    rejected = [pod for pod in roster.staying.values() if is_rejected(pod)] if found.next_at == math.inf else []
+    remake_at = min((pod.metadata.created + REMAKE_AFTER_S for pod in rejected), default=math.inf)
+    if remake_at <= now.timestamp():
+        unwanted += rejected
+        remake_at = math.inf
+    ledger = _with_failures(roster, found.ledger) if rejected else found.ledger
     relayed = scheduler_reason(roster, group)
     reason = relayed or (dependency_reason(roster) if admitted else None) or ("PodFailed" if failure else "", failure)
     return JobPlan(
-        with_reason(with_ledger(status, found.ledger), *reason),
+        with_reason(with_ledger(status, ledger), *reason),
         pod_group_of(job, priorities, roster.gone),
         missing,
         _undeleted(unwanted),
-        wake_at=found.next_at,
+        wake_at=min(found.next_at, remake_at),
         evicted=found.evicted,
         relayed=relayed is not None,
     )
@@ -194,9 +204,7 @@ def _act(roster: Roster, status: JobStatus, ledger: JobLedger, order: Order, now
         ledger = JobLedger(command=ledger.command) if order.action == "RestartJob" else _lasting(ledger)
         ledger = dataclasses.replace(ledger, resuming=resuming)
         status = replace(status, version=status.version + 1)
-    failed = sorted(pod.spec.node_name for pod in roster.staying.values() if pod.status.phase == "Failed")
-    failed_on = dict.fromkeys(filter(None, (*failed, *read_ledger(job.status).failed_on)))
-    ledger = dataclasses.replace(ledger, failed_on=tuple(failed_on))
+    ledger = _with_failures(roster, ledger)
     message, restarts = f"{order.cause}: {order.action}", not (resuming or order.action in _STOPS)
     if restarts and order.excused:
         ledger = dataclasses.replace(ledger, excused=True, displaced=ledger.displaced | (order.slots or roster.slots()))
@@ -206,6 +214,12 @@ def _act(roster: Roster, status: JobStatus, ledger: JobLedger, order: Order, now
         message += f", which brings retryCount to {status.retry_count} of maxRetry {job.spec.max_retry}"
     status = in_phase(job, status, _STOPS.get(order.action, "Restarting"), now)
     return with_reason(with_ledger(status, ledger), order.reason, message)
+
+
+def _with_failures(roster: Roster, ledger: JobLedger) -> JobLedger:
+    failed = sorted(pod.spec.node_name for pod in roster.staying.values() if pod.status.phase == "Failed")
+    failed_on = dict.fromkeys(filter(None, (*failed, *read_ledger(roster.job.status).failed_on)))
+    return dataclasses.replace(ledger, failed_on=tuple(failed_on))
 
 
 def _plan_restart(roster: Roster, group: PodGroup | None, ledger: JobLedger, now: datetime) -> JobPlan:

@@ -264,3 +264,25 @@ def test_a_restart_remembers_the_nodes_on_which_pods_failed():
             job = replace(job, status=plan_job(job, group, pods, {}, NOW).status)
 
     assert (job.status.state.phase, read_ledger(job.status).failed_on) == ("Pending", ("second", "first"))
+
+
+@pytest.mark.parametrize("policies", [[], [{"event": "PodEvicted", "action": "RestartJob"}]])
+def test_a_rejected_pod_that_no_policy_answers_is_made_again_and_spends_no_retry(policies):
+    job = with_defaults(stored_job(task(replicas=2), policies=policies))
+
+    def bound(index, host, status):
+        made = pod_manifest(job, job.spec.tasks[0], index)
+        made["metadata"]["creationTimestamp"] = NOW
+        return convert(made | {"spec": made["spec"] | {"nodeName": host}, "status": status}, Pod)
+
+    well = bound(0, "well", {"phase": "Running"})
+    rejected = bound(1, "sick", {"phase": "Failed", "reason": "UnexpectedAdmissionError"})
+    later = NOW + timedelta(seconds=30)
+
+    at_first = plan_job(job, ADMITTED, [well, rejected], {}, NOW)
+    due = plan_job(replace(job, status=at_first.status), ADMITTED, [well, rejected], {}, later)
+    after = plan_job(replace(job, status=due.status), ADMITTED, [well], {}, later)
+
+    assert (list(at_first.unwanted), at_first.wake_at, list(due.unwanted)) == ([], later.timestamp(), [rejected])
+    assert [indexes for _, indexes in after.missing] == [[1]]
+    assert (after.status.retry_count, read_ledger(after.status).failed_on) == (0, ("sick",))
