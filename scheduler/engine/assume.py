@@ -24,6 +24,7 @@ def assume(state: State, plan: Plan, now: float) -> None:
     for key, phase in plan.phases.items():
         job = state.jobs[key]
         job.broken_at, job.vacated = (now, job.vacated) if phase == "Unknown" else (0.0, frozenset())
+        job.grown_from = job.grown_from if phase in ("Running", "Unknown") else 0
     for key in plan.phases.keys() | plan.hopeless.keys():
         job = state.jobs[key]
         state.set_standing(job, plan.phases.get(key, job.phase), plan.hopeless.get(key, job.hopeless))

@@ -89,6 +89,7 @@ def job_report(
         drain=drain,
         user=job.user,
         setback=job.setback,
+        grown_from=job.grown_from,
         gpus=by_model(job.allocated),
         gpus_pending=gpus_awaited(session, job, pending),
     )

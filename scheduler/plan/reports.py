@@ -42,6 +42,7 @@ class JobReport(msgspec.Struct, frozen=True):
     #: Empty if it names none.
     user: str = ""
     setback: Setback = NO_SETBACK
+    grown_from: int = 0
     #: By model, the thousandths of a GPU that it holds. "" is for nodes that name no model.
     gpus: Amounts = {}
     #: The thousandths of a GPU that it waits for. Shares, slices and claims count as on the node where they are least.

@@ -43,6 +43,8 @@ class Health:
         return before | self._stranded
 
     def follow(self, job: Job) -> None:
+        if job.grown_from and job.running + job.count(Status.SUCCEEDED) >= job.min_member:
+            job.grown_from = 0
         if not job.is_coming_up:
             self.coming_up.pop(job.key, None)
         elif job.key not in self.coming_up and not job.unconfirmed:

@@ -9,6 +9,7 @@ from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of
 from scheduler.manifests.names import JOB_HELD_REASONS, USER
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import Phase, PodGroup
+from scheduler.plan.growth import grown_from
 from scheduler.plan.setbacks import NO_SETBACK, Setback
 from scheduler.state.queues.tree import Usage
 from scheduler.state.shapes import Shape
@@ -67,6 +68,8 @@ class Job:
     vacated: frozenset[str] = frozenset()
     #: When a session found it below its minimum after it had run, or 0.
     broken_at: float = 0.0
+    #: The minimum with which it ran until that was raised, while it has not yet run with the new one. Otherwise 0.
+    grown_from: int = 0
     setback: Setback = NO_SETBACK
     #: The nodes on which pods of its Volcano Job's earlier attempts failed.
     failed_on: tuple[str, ...] = ()
@@ -149,6 +152,8 @@ class Job:
     @property
     def is_broken(self) -> bool:
         """Whether it has run and is now below its minimum. A failed pod counts as lost once it has a successor."""
+        if 0 < self.grown_from <= self.ready:
+            return False
         is_replacing = self.phase == "Running" and self.tasks[Status.FAILED] and self.running and self.tasks[_PENDING]
         return bool(self.phase == "Unknown" or is_replacing) and not self.has_minimum
 
@@ -244,6 +249,10 @@ class Job:
         """Raises ManifestError, and is then unchanged."""
         spec = (group or PodGroup()).spec
         self.min_resources = without_quota_keys(parse_amounts(spec.min_resources, "spec.minResources"))
+        if not (group and self.group):
+            self.grown_from = grown_from(group) if group else 0
+        elif spec.min_member > self.min_member and self.running and self.has_minimum:
+            self.grown_from = self.grown_from or max(1, self.min_member)
         self.group, self.min_member = group, spec.min_member
         self.user = group.metadata.annotations.get(USER, "") if group else ""
         if group is None:

@@ -12,7 +12,7 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
-from scheduler.plan import setbacks
+from scheduler.plan import growth, setbacks
 from scheduler.plan.reports import JobReport, QueueReport
 from scheduler.plan.setbacks import Setback
 from scheduler.reasons import Reason
@@ -69,6 +69,8 @@ def group_status(group: PodGroup, report: JobReport, wording: Wording | None, no
         if report.started:
             put(SCHEDULED, True, GANG_READY)
 
+    is_growing = bool(report.grown_from)
+    put(growth.CONDITION, is_growing, growth.reason(report.grown_from), growth.MESSAGE if is_growing else "")
     if report.setback > Setback.of(group):
         conditions[setbacks.CONDITION] = report.setback.as_condition()
     fields = ("phase", "running", "succeeded", "failed")

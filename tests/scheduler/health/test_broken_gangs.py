@@ -2,6 +2,7 @@
 
 import pytest
 
+from controlplane.runtime.reporting.statuses import group_status
 from scheduler.manifests import names
 from tests.support.builders import (
     NOW,
@@ -15,6 +16,7 @@ from tests.support.builders import (
     pod,
     priority_class,
     queue,
+    typed,
     why,
 )
 from tests.support.live import Live, since, stamp
@@ -166,3 +168,43 @@ def test_nothing_is_released_while_many_nodes_are_not_ready():
     assert is_left_alone(live)
     live.drop(node("far0"))
     assert per_job(live.at(10000).evictions) == {"ring": 1}
+
+
+def growing(*others):
+    """Its minimum is raised to three, and there is no node for the third pod."""
+    live = Live(nodes(2), objects := ring(), *others)
+    live.at(0)
+    group = objects[0] | {"spec": objects[0]["spec"] | {"minMember": 3}}
+    live.put(group, successor("ring-2"))
+    return live, [group, *objects[1:], successor("ring-2")]
+
+
+def test_a_gang_whose_minimum_was_raised_keeps_running_across_a_restart():
+    live, (group, *pods) = growing()
+    assert is_left_alone(live)
+    status = group_status(typed(group), live.engine.changes().jobs["default/ring"], None, NOW)
+
+    again = Live(nodes(2), group | {"status": status}, pods)
+
+    assert "GangBroken" not in codes(again.at(0), "ring")
+    assert is_left_alone(again)
+
+
+def test_raising_the_minimum_does_not_jump_the_line():
+    live, _ = growing(priority_class("high", 9), since(NOW, gang("x", gpus=8, priority="high", queue="other")))
+    live.put(queue("other", priority=5), node("n2"))
+
+    assert placed(live.at(1)) == {"x-0": "n2"}
+
+
+def test_once_it_has_grown_the_new_minimum_counts():
+    live, _ = growing()
+    live.put(node("n2"))
+    assert placed(live.at(1)) == {"ring-2": "n2"}
+    live.put(third := successor("ring-2", on="n2"))
+    live.at(2)
+
+    live.drop(third)
+    live.at(3)
+
+    assert per_job(live.at(303).evictions) == {"ring": 2}
