@@ -27,6 +27,8 @@ _EKS = ("AcceleratedHardwareReady", "KernelReady", "ContainerRuntimeReady", "Net
 #: By condition, the status with which it says that a node is sick. GKE runs node-problem-detector.
 SICK_WHEN = dict.fromkeys((*_NODE_PROBLEM_DETECTOR, *_NVSENTINEL, *_AKS), "True") | dict.fromkeys(_EKS, "False")
 
+#: The condition of a PodGroup that has lost pods.
+PODS_LOST = "PodsLost"
 #: How long a node is unreachable before its pods are given up.
 UNREACHABLE_S = 300.0
 #: A fault that reaches more than this share of the nodes is taken to lie elsewhere.

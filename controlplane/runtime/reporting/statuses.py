@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scheduler.manifests.amounts import format_amounts, parse_amounts
 from scheduler.manifests.codec import plain
+from scheduler.manifests.health import PODS_LOST
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
@@ -16,6 +17,7 @@ from scheduler.plan import growth, setbacks
 from scheduler.plan.reports import JobReport, QueueReport
 from scheduler.plan.setbacks import Setback
 from scheduler.reasons import Reason
+from scheduler.reasons.health import GangBroken
 
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULED = "Scheduled"
@@ -69,6 +71,8 @@ def group_status(group: PodGroup, report: JobReport, wording: Wording | None, no
         if report.started:
             put(SCHEDULED, True, GANG_READY)
 
+    is_broken = any(isinstance(each, GangBroken) for each in report.reasons)
+    put(PODS_LOST, is_broken, "BelowMinimum" if is_broken else "")
     is_growing = bool(report.grown_from)
     put(growth.CONDITION, is_growing, growth.reason(report.grown_from), growth.MESSAGE if is_growing else "")
     if report.setback > Setback.of(group):

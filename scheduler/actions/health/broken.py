@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from scheduler.actions.health.timeouts import timeouts_by_queue
 from scheduler.framework.session import Session
 from scheduler.manifests.duration import format_duration
-from scheduler.manifests.health import Timeouts
+from scheduler.manifests.health import PODS_LOST, Timeouts
 from scheduler.reasons import Reason
 from scheduler.reasons.health import GangBroken, NodeNotReady
 from scheduler.state.jobs import Job
@@ -14,6 +14,8 @@ from scheduler.state.tasks import Status
 #: The pods of these serve on, however few they are.
 _SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet", "RayCluster")
 _LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
+#: The conditions of a PodGroup that date from when it fell below its minimum.
+_SHORT = ("Unschedulable", PODS_LOST)
 #: How long the nodes that a gang's pods have left are kept for successors that do not exist yet.
 SUCCESSION_S = 10.0
 #: The longest that a pod's shutdown adds to that.
@@ -74,7 +76,9 @@ def _has_lost_pods(job: Job) -> bool:
     """As opposed to one that is finishing, whose pods go once they have succeeded."""
     if job.count(Status.PENDING, Status.HELD, Status.PIPELINED) or job.stranded:
         return True
-    return bool(job.owner) or (bool(job.vacated) and not job.tasks[Status.SUCCEEDED])
+    # Pods that went before a restart have left no other trace.
+    told = job.group and any((each.type, each.status) == (PODS_LOST, "True") for each in job.group.status.conditions)
+    return bool(job.owner) or (bool(job.vacated or told) and not job.tasks[Status.SUCCEEDED])
 
 
 def _is_service(job: Job) -> bool:
@@ -92,7 +96,7 @@ def _broken_since(session: Session, job: Job) -> float:
         made = min(task.pod.metadata.created for task in job.tasks[Status.PENDING].values())
         failed = max(task.pod.finished_at or task.bound_at for task in job.tasks[Status.FAILED].values())
         return max(made, failed) or session.now
-    told = (each for each in job.group.status.conditions if (each.type, each.status) == ("Unschedulable", "True"))
+    told = (each for each in job.group.status.conditions if each.type in _SHORT and each.status == "True")
     stored = (each.last_transition_time.timestamp() for each in told if each.last_transition_time)
     is_current = job.group.status.phase == "Unknown"
     return job.broken_at or max(min([session.now, *(stored if is_current else ())]), job.started(session.now)[0])

@@ -112,6 +112,19 @@ def test_a_restart_does_not_reset_the_clock():
     assert per_job(live.at(10).evictions) == {"ring": 1}
 
 
+def test_nor_does_it_forget_a_lost_pod_that_has_no_successor():
+    group, first, second = objects = ring()
+    live = Live(nodes(2), objects)
+    live.drop(second)
+    live.at(0)
+    status = group_status(typed(group), live.engine.changes().jobs["default/ring"], None, NOW)
+
+    again = Live(nodes(2), group | {"status": status}, first)
+
+    assert codes(again.at(299), "ring")[0] == "GangBroken"
+    assert per_job(again.at(300).evictions) == {"ring": 1}
+
+
 def test_a_failed_pods_successor_is_waited_for_no_longer():
     group, first, second = ring()
     live = Live(node("n0"), group, first, second | {"status": {"phase": "Failed"}}, successor("ring-2"))
