@@ -197,7 +197,7 @@ class QueueTree:
         while by_path:
             above: dict[tuple[str, ...], Usage] = {}
             for path, usage in by_path.items():
-                _account(totals, path[0]).add(usage)
+                _charge(totals, path[0], usage, 1)
                 self._retotalled.add(path[0])
                 if len(path) > 1 and (known := above.setdefault(path[1:], usage)) is not usage:
                     known.add(usage)
