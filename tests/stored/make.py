@@ -139,7 +139,16 @@ def add_what_is_rare(cluster):
     add("notices.delivery", webhook=hook, event="job.started", occurrence="1", job="lab/running", body="{}", **sent)
     started = int(then.timestamp())
     where = {"tenant": "lab", "namespace": "lab", "queue": "lab", "gpu_model": MODEL, "node": "gpu-1"}
-    add("usage.podrun", uid="old", pod="old-0", job="old", gpus=2, started=started, ended=started + 3600, **where)
+    add(
+        "usage.podrun",
+        uid="old",
+        pod="old-0",
+        job="old",
+        thousandths=2000,
+        started=started,
+        ended=started + 3600,
+        **where,
+    )
 
 
 def sum_days():
