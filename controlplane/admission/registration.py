@@ -49,8 +49,9 @@ _GOES_AROUND = {
     "name": "asks-for-devices-and-is-not-for-pumice-to-place",
     "expression": "(has(object.spec.nodeName) && object.spec.nodeName != '' || "
     f"!(object.spec.schedulerName in {_OUR_NAMES})) && "
+    "(has(object.spec.resourceClaims) && size(object.spec.resourceClaims) > 0 || "
     "(object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(each, "
-    "has(each.resources) && has(each.resources.limits) && each.resources.limits.exists(name, name.contains('/')))",
+    "has(each.resources) && has(each.resources.limits) && each.resources.limits.exists(name, name.contains('/'))))",
 }
 _BY_PUMICE = f"has(request.options.fieldManager) && request.options.fieldManager == '{BINDER}' && {PRIVILEGED}"
 _BY_THE_SYSTEM = (

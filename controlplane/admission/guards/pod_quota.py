@@ -5,8 +5,17 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from controlplane.cluster.scope import current_scope
-from scheduler.manifests.amounts import Amounts, add_to, gpus_in, is_plentiful, parse_amounts, pod_request, total_of
-from scheduler.manifests.gpus import Holding, is_model
+from scheduler.manifests.amounts import (
+    Amounts,
+    add_to,
+    gpus_in,
+    is_gpu,
+    is_plentiful,
+    parse_amounts,
+    pod_request,
+    total_of,
+)
+from scheduler.manifests.gpus import MIG_RESOURCE, TIME_SLICED, Holding, is_model
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError, object_key
 from scheduler.manifests.names import GROUP_NAME
@@ -14,6 +23,8 @@ from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.queues.directory import Directory
 from scheduler.reasons.base import amounts_text
 from scheduler.state.queues.tree import QueueRecord
+
+_PARTS = (MIG_RESOURCE, TIME_SLICED, "volcano.sh/vgpu-")
 
 
 class Charge(NamedTuple):
@@ -44,6 +55,19 @@ def charge_of(pod: Pod, groups: Mapping[str, PodGroup], directory: Directory) ->
         if queue in directory.all and tenancy.may_use(namespace, directory.path(queue)):
             return Charge(queue, request)
     return default
+
+
+def uncountable(pod: Pod, directory: Directory) -> str:
+    """What it asks for that counts towards its tenant's GPUs, by an amount that only the scheduler can tell, or ""."""
+    queue = directory.tenancy.default_queues[pod.metadata.namespace]
+    limits = {name for key in directory.path(queue) for name in _capability(directory, key)}
+    if not any(is_gpu(name) or is_model(name) for name in limits):
+        return ""
+    asked = {name for each in (*pod.spec.init_containers, *pod.spec.containers) for name in each.resources.limits}
+    parts = sorted(name for name in asked if name.startswith(_PARTS))
+    if parts and not limits.intersection(parts):
+        return parts[0]
+    return "a resource claim" if pod.spec.resource_claims else ""
 
 
 def limits_models(queue: str, directory: Directory) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from controlplane.admission.guards.pod_quota import Charge, charge_of, is_foreign, limits_models, shortfall
+from controlplane.admission.guards.pod_quota import Charge, charge_of, is_foreign, limits_models, shortfall, uncountable
 from controlplane.admission.lookups import Lookups
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from scheduler.manifests.amounts import gpus_in
@@ -70,6 +70,9 @@ class PodGuard:
         tenancy = directory.tenancy
         if not (tenant := tenancy.tenant_of(pod.metadata.namespace)):
             return True
+        if asked := uncountable(pod, directory):
+            problem = f"it asks for {asked}, which only Pumice can hold to the tenant's GPU quota"
+            raise Refused(403, f"Pod {pod.metadata.name}: {problem}. Give it schedulerName volcano and no nodeName")
         namespaces = [each for each in tenancy.default_queues if tenancy.tenant_of(each) == tenant]
         groups = {group.key: group for each in namespaces for group in self._lookups.groups(each)}
         if not (wanted := charge_of(pod, groups, directory)):

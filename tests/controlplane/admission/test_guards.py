@@ -79,6 +79,21 @@ def test_a_pod_is_held_to_the_quota_of_its_model(sandbox):
     assert refusals("A100") == ["", "", ""]
 
 
+@pytest.mark.parametrize(
+    ("asking", "capability", "is_refused"),
+    [
+        ({"limits": {"cpu": "1"}, "resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}, {GPU: 2}, True),
+        ({"limits": {"cpu": "1"}, "resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}, {"cpu": 2}, False),
+        ({"limits": {"nvidia.com/mig-1g.5gb": "1"}}, {f"{MODEL_KEY}A100": 2}, True),
+        ({"limits": {"nvidia.com/mig-1g.5gb": "1"}}, {GPU: 2, "nvidia.com/mig-1g.5gb": 1}, False),
+    ],
+)
+def test_claims_and_slices_cannot_go_around_a_gpu_quota(sandbox, asking, capability, is_refused):
+    onboard(sandbox, capability=capability)
+
+    assert ("only Pumice can hold" in refusal(Admission(sandbox).pods.review, "Pod", pod("a", **asking))) == is_refused
+
+
 @pytest.mark.real
 def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
     with ApiServer() as api:
@@ -110,6 +125,8 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
         try:
             eventually(server.ready.is_set, 60)
             assert "quota" in refusal(cluster.create, POD, pod("amd", limits={"amd.com/gpu": "2"}))
+            claiming = pod("dra", limits={"cpu": "1"}, resourceClaims=[{"name": "gpu", "resourceClaimName": "c"}])
+            assert "resource claim" in refusal(cluster.create, POD, claiming)
             assert bind("gang-0") == ""
             with ThreadPoolExecutor(6) as pool:
                 answers = list(pool.map(lambda n: refusal(cluster.create, POD, pod(n, nodeName="n")), "abcdef"))
