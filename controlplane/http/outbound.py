@@ -120,13 +120,16 @@ class _Impatient(HTTPConnection):
 
     def getresponse(self) -> Any:
         assert isinstance(self.timeout, int | float)
-        timer = threading.Timer(self.timeout, _hang_up, [self.sock])
+        deadline, timer = time.monotonic() + self.timeout, threading.Timer(self.timeout, _hang_up, [self.sock])
         timer.daemon = True
         timer.start()
         try:
             return super().getresponse()
         finally:
             timer.cancel()
+            # Headers that were cut short can pass for a whole reply.
+            if time.monotonic() >= deadline:
+                raise TimeoutError
 
 
 def _hang_up(connection: socket.socket) -> None:

@@ -216,7 +216,7 @@ def test_admission_and_the_controllers_raise_only_their_own_errors(admission, an
         assert 0 <= group_of_pod(pod, PodOwner(meta)).spec.min_member < 2**31
     assert abs(read_job(BATCH_JOB, Workload(meta, {"suspend": True})).priority or 0) <= 2**31
     assert job_created(QueueUnit(meta)) >= 0
-    assert Roster(job, [pod]).is_current(pod)
+    assert Roster(job, [pod], (), ()).is_current(pod)
     assert (when := _scheduled_for(job, make.NOW)) is None or when.timestamp() <= make.NOW
     assert all(isinstance(_time_of(value, 0.0), float) for value in annotations.values())
     assert (pod_row(pod, "g")["key"], node_row(make.typed(node), None)["key"]) == ("default/j-w-0", "n")

@@ -9,6 +9,7 @@ from http.client import HTTPResponse
 
 import pytest
 
+from controlplane.admission import Admission
 from controlplane.admission import server as admission
 from controlplane.cli import process
 from controlplane.http import server
@@ -57,7 +58,9 @@ def site(request, sandbox, tmp_path, monkeypatch):
         site.serving.enter_context(process.serving(site, "127.0.0.1", site.port))
     else:
         monkeypatch.setattr(admission, "Webhooks", lambda _: site)
-        serving = admission.AdmissionServer(sandbox, None, url=f"https://127.0.0.1:{site.port}", data_dir=tmp_path)
+        serving = admission.AdmissionServer(
+            sandbox, Admission(sandbox), url=f"https://127.0.0.1:{site.port}", data_dir=tmp_path
+        )
         serving.start()
         site.serving.callback(serving.stop)
         site.tls = ssl.create_default_context(cafile=tmp_path / "admission-ca.pem")
