@@ -98,7 +98,8 @@ def wrong_usage(booked, true, reported_seconds):
             found.append(f"{run} is more than {real}")
         elif run.started > real.started or run.ended < (real.lost or real.ended) - (LATE_S if run.exact else OUTAGE_S):
             found.append(f"{run} is less than {real}")
-        elif run.exact and real.exact and run.ended != real.ended:
+        # A lost pod is billed until its deletion began, whatever its kubelet says once the node is back.
+        elif run.exact and real.exact and not real.lost and run.ended != real.ended:
             found.append(f"{run} does not end as {real}")
     found += [f"{run} is not booked" for run in true.values()]
     total = sum(run.gpus * (run.ended - run.started) for run in booked if run.ended)
