@@ -1,6 +1,7 @@
 """Whoever may write a PodGroup can write anything in it. The engine is shown only the part that is theirs to say."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
@@ -32,13 +33,17 @@ class Vetting:
         self._queues: dict[str, str] = {}
         #: By key, what to tell the engine once the job has stopped: the group as it is stored, or nothing.
         self._until_stopped: dict[str, PodGroup | None] = {}
+        #: By key, how many pods each job has on nodes. Only until the first plan.
+        self._bound: Counter[str] = Counter()
 
     def resume(self, pods: Iterable[Pod]) -> None:
         """Before any group is vetted, learns from the pods which queues their jobs started in."""
-        for pod in pods:
+        self._bound.clear()
+        for pod in (each for each in pods if each.spec.node_name and is_live(each)):
             notes = pod.metadata.annotations
-            if (queue := notes.get(BOUND_IN_QUEUE)) and pod.spec.node_name and is_live(pod):
-                key = object_key(pod.metadata.namespace, notes.get(GROUP_NAME, ""))
+            key = object_key(pod.metadata.namespace, notes.get(GROUP_NAME, ""))
+            self._bound[key] += 1
+            if queue := notes.get(BOUND_IN_QUEUE):
                 self._queues[key] = queue
                 self._until_stopped.setdefault(key, None)
 
@@ -58,6 +63,7 @@ class Vetting:
         return group
 
     def decided(self, steps: Iterable[DrainStep]) -> None:
+        self._bound.clear()
         for step in steps:
             if step.annotations:
                 record = DrainRecord.read({name: value for name, value in step.annotations if value})
@@ -83,9 +89,7 @@ class Vetting:
             return group
         stored = DrainRecord.read(annotations)._replace(command="")
         if resuming:
-            self._records[uid] = [
-                stored if self._may_resume(group.key, stored) else stored._replace(domain="", started=0)
-            ]
+            self._records[uid] = [stored if self._may_resume(group, stored) else stored._replace(domain="", started=0)]
         known = self._records.setdefault(uid, [NO_RECORD])
         if stored in known:
             del known[: known.index(stored)]
@@ -94,12 +98,14 @@ class Vetting:
         believed = {name: value for name, value in merged.items() if value is not None}
         return replace(group, metadata=replace(group.metadata, annotations=believed))
 
-    def _may_resume(self, key: str, record: DrainRecord) -> bool:
-        """Only those who may patch nodes can mark them. A drain that has timed out can only end, marks or none."""
+    def _may_resume(self, group: PodGroup, record: DrainRecord) -> bool:
+        """Only those who may patch nodes can mark them. One that has timed out, or whose hero runs, can only end."""
         setup = self._config().setup_of("hero")
         timeout = setup.settings.timeout if setup and isinstance(setup.settings, HeroSettings) else 0.0
         is_over = not record.domain or record.started + timeout <= time.time()
-        return is_over or any(node.metadata.annotations.get(DRAIN_OWNER) == key for node in self._nodes.all())
+        has_started = self._bound[group.key] >= max(1, group.spec.min_member)
+        is_marked = (node.metadata.annotations.get(DRAIN_OWNER) == group.key for node in self._nodes.all())
+        return is_over or has_started or any(is_marked)
 
 
 def _is_running_for_a_tenant(state: State, key: str) -> bool:

@@ -7,10 +7,12 @@ import pytest
 from controlplane.cluster.port import Unavailable
 from controlplane.runtime import leadership, scheduling
 from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.drains.marks import mark_patch
 from controlplane.runtime.worker import Runtime
 from controlplane.sandbox.kubelet import SandboxKubelet
 from scheduler.manifests.kinds import NODE, POD, POD_GROUP
 from scheduler.manifests.names import DRAIN_PREFIX
+from scheduler.plan.plan import Mark
 from tests.support.scattered import RACKS, add_pod, marked_nodes, scatter
 from tests.support.waiting import eventually
 from tests.support.workloads import node_of, pod_spec
@@ -99,6 +101,17 @@ def test_the_next_worker_finishes_the_drain_and_evicts_nobody_twice(sandbox, run
     eventually(lambda: not marked_nodes(sandbox) and not record(sandbox))
     eventually(lambda: {node_of(sandbox, "on-b-0"), node_of(sandbox, "on-b-1")} <= set(RACKS["rack-a"]))
     assert sorted(evicted) == [("on-b-0", ["b-0", "b-1"]), ("on-b-1", ["b-0", "b-1"])]
+
+
+def test_the_record_is_cleared_although_the_taints_were_lifted_first(sandbox, run):
+    run(dies_after=7)
+    for name in marked_nodes(sandbox):
+        sandbox.patch(NODE, "", name, mark_patch(sandbox.get(NODE, "", name), Mark(name, "", "")))
+    assert record(sandbox)
+
+    run()
+
+    eventually(lambda: not record(sandbox))
 
 
 @pytest.mark.parametrize("writes", [2, 4])
