@@ -1,20 +1,23 @@
 """Places the pods that request resources."""
 
 from scheduler.actions.health import broken, stalled
+from scheduler.actions.health.release import release_when_due
 from scheduler.actions.turns import Turns, placeable_jobs
 from scheduler.framework.line import Line
 from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW
 from scheduler.manifests.amounts import Amounts, add_to, total_of
+from scheduler.placement.bounds import batches_of
 from scheduler.placement.gang import pending_in_order
 from scheduler.placement.jobs import place_minimum
+from scheduler.placement.models import charges_of
 from scheduler.plan.plan import Ungating
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import QueueLimit
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
-from scheduler.state.tasks import Status, requests_of
+from scheduler.state.tasks import Status
 
 #: How long a gang that was only partly bound may hold its nodes while the rest cannot be bound.
 PARTIAL_GANG_SECONDS = 60.0
@@ -38,9 +41,9 @@ class Allocate(Action):
         partial = [job for job in jobs if (_partly_bound(job) or job.is_broken) and turns.lacks_minimum(job)]
         stuck = set()
         for job in sorted(partial, key=session.job_order):
-            if (
-                _partly_bound(job) and _binds_keep_failing(job) and _release_when_due(session, job)
-            ) or not turns.give_minimum(job):
+            if (_partly_bound(job) and _binds_keep_failing(job) and _give_up(session, job)) or not turns.give_minimum(
+                job
+            ):
                 stuck.add(job)
         holders = [job for job in session.nominated if job.tasks[Status.PIPELINED]]
         turns.run([job for job in dict.fromkeys([*jobs, *holders]) if job not in stuck])
@@ -48,14 +51,14 @@ class Allocate(Action):
         for job in session.jobs:
             cannot_follow = job in stuck or job in session.unplaceable or (job.unbound and not job.admitted)
             if cannot_follow and _partly_bound(job) and turns.lacks_minimum(job):
-                _release_when_due(session, job)
+                _give_up(session, job)
         stalled.make_way(session)
 
     def finish(self, session: Session) -> None:
         """By now a broken gang has had its chance to evict."""
         for job in session.broken:
             if broken.is_broken(session, job):
-                broken.release_when_due(session, job)
+                broken.give_up(session, job)
 
 
 def _lift_gates(session: Session) -> None:
@@ -67,12 +70,13 @@ def _lift_gates(session: Session) -> None:
     for job in sorted(gated, key=session.job_order):
         tasks = sorted((each for each in job.tasks[Status.HELD].values() if each.awaits_quota), key=session.task_order)
         taken = lifted.setdefault(job.queue, {})
-        add_to(taken, requests_of(job.tasks[Status.PENDING].values()))
+        add_to(taken, charges_of(session, job, batches_of(job.tasks[Status.PENDING].values()), None))
         least = max(1, job.missing_pods() - job.count(Status.PENDING))
         for unit in (tasks[:least], *([task] for task in tasks[least:])):
-            if session.queue_limits(job, total_of((taken, requests_of(unit)))):
+            charges = charges_of(session, job, batches_of(unit), None)
+            if session.queue_limits(job, total_of((taken, charges))):
                 break
-            add_to(taken, requests_of(unit))
+            add_to(taken, charges)
             session.plan.ungatings += [Ungating(job.namespace, task.name, task.pod.metadata.uid) for task in unit]
             session.wake_by(session.now + UNGATE_AGAIN_S)
 
@@ -107,14 +111,8 @@ def _partly_bound(job: Job) -> bool:
     return job.phase in ("Pending", "Inqueue") and bool(job.tasks[Status.BOUND])
 
 
-def _release_when_due(session: Session, job: Job) -> bool:
-    bound = sorted(job.tasks[Status.BOUND].values(), key=session.task_order)
+def _give_up(session: Session, job: Job) -> bool:
+    bound = job.tasks[Status.BOUND].values()
     due = max(task.bound_at for task in bound) + PARTIAL_GANG_SECONDS
-    if session.now < due:
-        session.wake_by(due)
-        return False
     message = f"Only {len(bound)} of the gang's {job.min_member} pods were bound, and the rest cannot follow."
-    for task in bound:
-        if not session.protects([task]):
-            session.journal.evict(task, "GangIncomplete", message)
-    return True
+    return release_when_due(session, job, due, "GangIncomplete", message)

@@ -40,7 +40,7 @@ class LostPodController(Controller):
         node = self._nodes.get(key)
         if not (node and (since := unreachable_since(node))):
             return
-        for pod in filter(self._may_run_twice, self._pods.lookup(_BY_NODE, key)):
+        for pod in filter(self._is_safe_to_run_twice, self._pods.lookup(_BY_NODE, key)):
             assert pod.metadata.deletion_timestamp
             if (wait := max(since + UNREACHABLE_S, pod.metadata.deletion_timestamp.timestamp()) - time.time()) > 0:
                 self.work.add(key, min(wait, UNREACHABLE_S))
@@ -51,7 +51,7 @@ class LostPodController(Controller):
                 self.writer.delete(key, pod, at_once=True)
                 self.writer.event(pod, "Warning", "PodLost", f"Removed, since node {key} is unreachable")
 
-    def _may_run_twice(self, pod: Pod) -> bool:
+    def _is_safe_to_run_twice(self, pod: Pod) -> bool:
         """The node may only be cut off, and the pod still at work there."""
         sources = filter(None, (volume.persistent_volume_claim for volume in pod.spec.volumes))
         claims = (self._claims.get(object_key(pod.metadata.namespace, each.claim_name)) for each in sources)

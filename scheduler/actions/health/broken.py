@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from scheduler.actions.health.release import release_when_due
 from scheduler.actions.health.timeouts import timeouts_by_queue
 from scheduler.framework.session import Session
 from scheduler.manifests.duration import format_duration
@@ -39,17 +40,11 @@ def keep_vacated_nodes(session: Session, job: Job) -> None:
         session.vacated[job] = nodes.mask_of(nodes.records[each].index for each in job.vacated if each in nodes.records)
 
 
-def release_when_due(session: Session, job: Job) -> None:
-    if not (due := _release_at(session, job)):
-        return
-    if session.now < due:
-        session.wake_by(due)
-        return
-    waited = format_duration(_timeout(session, job))
-    message = f"The gang has had fewer than its {job.min_member} pods for {waited}, and waits to start again whole."
-    for task in sorted(job.tasks[Status.BOUND].values(), key=session.task_order):
-        if not session.protects([task]):
-            session.journal.evict(task, "GangBroken", message)
+def give_up(session: Session, job: Job) -> None:
+    if due := _release_at(session, job):
+        waited = format_duration(_timeout(session, job))
+        message = f"The gang has had fewer than its {job.min_member} pods for {waited}, and waits to start again whole."
+        release_when_due(session, job, due, "GangBroken", message)
 
 
 def troubles(session: Session, job: Job) -> Iterator[Reason]:

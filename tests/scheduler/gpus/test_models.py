@@ -4,11 +4,13 @@ import pytest
 
 from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine
+from scheduler.engine.schedule import schedule
 from scheduler.engine.settle import settle
 from scheduler.explain.answers import Patch
 from scheduler.explain.explanation import explain
 from scheduler.explain.what_if import what_if
 from scheduler.explain.world import World
+from scheduler.manifests.names import QUEUE_GATE
 from tests.support.builders import (
     GPU,
     NOW,
@@ -209,3 +211,11 @@ def test_and_waiting_is_then_a_remedy():
     lab = [queue("lab", capability={H100: 16, A100: 0}), gang("first", 2, gpus=8, queue="lab", on=["h0", "h1"])]
 
     assert "Wait for job default/first to end." in remedies(FLEET, lab, gang("j", gpus=4, queue="lab"))
+
+
+def test_volcanos_gate_is_lifted_only_as_far_as_the_models_limit_has_room():
+    gated = gang("j", 4, minimum=1, gpus=2, queue="lab", schedulingGates=[{"name": QUEUE_GATE}], **ON_H100)
+
+    plan = schedule(cluster(FLEET, queue("lab", capability={H100: 4}), gated), default_config(), NOW)
+
+    assert [each.name for each in plan.ungatings] == ["j-0", "j-1"]
