@@ -104,7 +104,7 @@ def drain_for(names, other):
     victim = drains.victim(other["job"], namespace=other["namespace"], queue=other["quota"])
     resting = drains.report("cooling-off", attempts=1, choices=(drains.choice("rack-1", victim),))
     for name, report in ((names["job"], resting), (names["hero"], drains.report("evicting", domain="rack-2"))):
-        Job.objects.filter(name=name).update(**drains.columns(report))
+        assert Job.objects.filter(name=name).update(**drains.columns(report)) == 1, f"The mirror has no {name}."
     message = f"Evicting {other['namespace']}/{other['job']}."
     drains.past_row(names["job"], victim, namespace=names["namespace"], tenant=names["tenant"], message=message)
 

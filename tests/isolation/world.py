@@ -15,7 +15,6 @@ from django.utils import timezone
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.connection import use_cluster
 from controlplane.db.accounts.models import Role, Scope, User
-from controlplane.db.mirror.models import Job
 from controlplane.runtime.health import Health
 from controlplane.sandbox import Sandbox
 from controlplane.services.credentials import issue_token
@@ -168,13 +167,14 @@ class World:
         self.nobody = estate.made_up(_MADE_UP) | shared
 
     def _mirror(self, problem):
+        """Nothing writes to the cluster any more, so a mirror that has caught up once is whole."""
         cache = Cache(self.cluster)
         publisher, health = (
             MirrorWriter(cache),
             Health("worker", True, True, timezone.now().timestamp(), 0, 1, 0, (problem,)),
         )
         try:
-            eventually(lambda: publisher.flush(health, lambda: True) or Job.objects.filter(kind="Pod").count() == 2)
+            eventually(lambda: publisher.flush(health, lambda: True) or publisher.caught_up)
         finally:
             publisher.close()
             cache.stop()

@@ -89,14 +89,16 @@ class MirrorWriter:
 
     def flush(self, health: Health, keep_going: Callable[[], bool]) -> None:
         """Writes what has changed, while `keep_going`. What is left, also after an error, waits for the next call."""
+        # Before every listing is in, a missing object may only be late. Ask first: a listing that came in after the
+        # taking would count as in, though its objects and the tenants that they name had not been taken.
+        optional = (self._sources.units, self._sources.unit_queues)
+        listed = all(store.synced.is_set() or store.trouble for store in optional) and all(
+            store.synced.is_set() for store in self._sources.stores
+        )
         self._take_incoming()
         self._take_setting(self._sources.setting._replace(plugins=health.plugins))
         self._write_health(health)
-        # Before every listing is in, a missing object may only be late.
-        optional = (self._sources.units, self._sources.unit_queues)
-        if all(store.synced.is_set() or store.trouble for store in optional) and all(
-            store.synced.is_set() for store in self._sources.stores
-        ):
+        if listed:
             self._write_rows(keep_going)
 
     @property

@@ -4,6 +4,7 @@ from itertools import count
 
 import pytest
 from django.db import OperationalError, connection
+from django.db.models.signals import post_save
 from django.test.utils import CaptureQueriesContext
 
 from controlplane.cluster.cache import Store
@@ -210,6 +211,22 @@ def test_the_first_flush_removes_what_went_meanwhile_but_only_after_the_listings
     world.stores[POD].synced.set()
     world.flush()
     assert not (Queue.objects.exists() or Node.objects.exists() or Job.objects.exists())
+
+
+def test_a_listing_that_comes_in_during_a_flush_is_not_taken_for_written(world):
+    def list_groups(**_):
+        world.put(POD_GROUP, "hero")
+        world.stores[POD_GROUP].synced.set()
+
+    world.stores[POD_GROUP].synced.clear()
+    post_save.connect(list_groups, sender=SchedulerHealth)
+    try:
+        world.flush()
+    finally:
+        post_save.disconnect(list_groups, sender=SchedulerHealth)
+
+    assert not world.publisher.caught_up
+    assert world.job().name == "hero" and world.publisher.caught_up
 
 
 @pytest.mark.parametrize(("uid", "weight"), [("u-ml", 9), ("of-an-earlier-cluster", 2)])
