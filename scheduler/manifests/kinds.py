@@ -9,6 +9,7 @@ from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.kubernetes.policy import PodDisruptionBudget, ResourceQuota
 from scheduler.manifests.meta import Manifest, Unreadable
+from scheduler.manifests.time.reservation import Reservation
 from scheduler.manifests.volcano import cron, flow
 from scheduler.manifests.volcano.batch import Job
 from scheduler.manifests.volcano.bus import Command
@@ -104,6 +105,7 @@ HYPER_NODE = Kind(
 )
 NUMA_TOPOLOGY = Kind("nodeinfo.volcano.sh/v1alpha1", "Numatopology", "numatopologies", Numatopology, namespaced=False)
 DEVICE_CONFIG = Kind("pumice.dev/v1", "DeviceConfig", "deviceconfigs", DeviceConfig, namespaced=False, derived=True)
+RESERVATION = Kind("pumice.dev/v1alpha1", "Reservation", "reservations", Reservation, namespaced=False, has_status=True)
 JOB = Kind(BATCH, "Job", "jobs", Job, has_status=True)
 COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands", Command)
 CRON_JOB = Kind(BATCH, "CronJob", "cronjobs", cron.CronJob, has_status=True)

@@ -91,5 +91,12 @@ DRAIN_COMMAND = "pumice.dev/drain-command"
 EXPECTED_RUNTIME = "pumice.dev/expected-runtime"
 
 
+#: On a workload, when each attempt ends. On a queue, the most that a job may ask for. Both are durations.
+MAX_RUNTIME = "pumice.dev/max-runtime"
+#: On a queue, the other durations of `TimePolicy`.
+DEFAULT_RUNTIME, MIN_RUNTIME = "pumice.dev/default-runtime", "pumice.dev/min-runtime"
+IDLE_TIMEOUT, RESERVE_AFTER = "pumice.dev/idle-timeout", "pumice.dev/reserve-after"
+#: On a PodGroup, by an admin: a duration that is added to its limit.
+RUNTIME_EXTENSION = "pumice.dev/runtime-extension"
 #: The reason that kube-scheduler gives its victims.
 PREEMPTION = "PreemptionByScheduler"

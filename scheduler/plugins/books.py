@@ -9,10 +9,12 @@ from scheduler.plugins.nodegroup.book import NodeGroupBook
 from scheduler.plugins.numa.book import NumaBook
 from scheduler.state import cluster
 from scheduler.state.books import Book
+from scheduler.times.limits import LimitBook
 
 BOOKS: tuple[type[Book], ...] = (
     ClaimBook,
     DeviceBook,
+    LimitBook,
     LoadBook,
     Mix,
     NodeGroupBook,

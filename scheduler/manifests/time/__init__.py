@@ -1,0 +1,1 @@
+"""Limits on how long jobs run, and bookings of nodes."""

@@ -1,0 +1,1 @@
+"""What the engine knows of time: limits, run times, reservations and kept room."""
