@@ -78,7 +78,8 @@ def run_figures(runs: Sequence[Run]) -> Figures:
     return {
         "jobs": len(runs),
         "unfinished": len(runs) - len(waits),
-        "gpu_hours": sum(run.job.gpus * run.job.duration for run in runs if run.ended is not None) / WHOLE / HOUR,
+        "timed_out": sum(run.timed_out for run in runs),
+        "gpu_hours": sum(run.job.gpus * run.length for run in runs if run.ended is not None) / WHOLE / HOUR,
         "mean_wait_s": float(np.mean(waits)) if waits else None,
         "median_wait_s": float(np.median(waits)) if waits else None,
         "p95_wait_s": float(np.percentile(waits, 95, method="inverted_cdf")) if waits else None,

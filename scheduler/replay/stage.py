@@ -31,6 +31,8 @@ from scheduler.plugins.deviceshare.book import shares_of
 from scheduler.plugins.deviceshare.cards import NVIDIA, SOFT, VGPU_REGISTER
 from scheduler.plugins.deviceshare.settings import VGPU, DeviceSettings
 from scheduler.replay.trace import WHOLE, Fleet, Machine, Needs, TraceJob
+from scheduler.state.jobs import Job
+from scheduler.times.limits import LimitBook
 
 #: The engine's time when a trace begins: midnight UTC, in Unix seconds.
 START = 946_684_800.0
@@ -88,9 +90,14 @@ class ReplayedCluster:
         )
         member = replace(meta, annotations={names.GROUP_NAME: name})
         pods = (Pod(replace(member, name=f"{name}-{i}"), spec) for i in range(job.pods))
-        self._objects[number] = [PodGroup(replace(meta, annotations={names.USER: job.user}), group), *pods]
+        limit = {names.MAX_RUNTIME: f"{job.limit:.3f}s"} if job.limit else {}
+        self._objects[number] = [PodGroup(replace(meta, annotations={names.USER: job.user} | limit), group), *pods]
         for obj in self._objects[number]:
             self.engine.put(obj)
+
+    def limit_of(self, number: int) -> float:
+        """Its own, or its queue's. Infinite if it has none."""
+        return self.engine.state.book(LimitBook).limit_of(self._job(number))
 
     def remove(self, number: int) -> None:
         for obj in reversed(self._objects.pop(number)):
@@ -104,6 +111,9 @@ class ReplayedCluster:
 
     def jobs_on(self, name: str) -> set[int]:
         return {number_of(task.job) for task in self.engine.state.nodes.records[name].tasks.values()}
+
+    def _job(self, number: int) -> Job:
+        return self.engine.state.jobs[self._objects[number][0].key]
 
     def _node(self, number: int, machine: Machine) -> Node:
         has: ResourceList = {CPU: f"{machine.cpu}m", MEMORY: machine.memory, PODS: machine.pods}

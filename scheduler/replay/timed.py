@@ -30,6 +30,8 @@ class Run:
     #: When its present or last attempt began.
     started: float | None = None
     ended: float | None = None
+    #: How long its present or last attempt lasts: its duration, or else its limit.
+    length: float = 0
     evictions: int = 0
     attempt: int = 0
     #: When a node of its present attempt died, if one has.
@@ -41,6 +43,10 @@ class Run:
     #: Why it never ended, if so.
     reason: str = ""
     seats: list[Seat] = field(default_factory=list)
+
+    @property
+    def timed_out(self) -> bool:
+        return self.ended is not None and self.length < self.job.duration
 
     @property
     def waited(self) -> float | None:
@@ -181,8 +187,8 @@ class _Player:
                 run.seats.append(self._meter.take(binding, run.job.needs))
                 self._held[run.team] += run.job.needs.gpus
                 if len(run.seats) == run.job.pods:
-                    run.started = now
-                    heapq.heappush(self._ends, (now + run.job.duration, number, run.attempt))
+                    run.started, run.length = now, min(run.job.duration, self._stage.limit_of(number))
+                    heapq.heappush(self._ends, (now + run.length, number, run.attempt))
             for number in sorted({number_of(each.job) for each in plan.evictions}):
                 self._evict(number, now)
             if not engine.stale:

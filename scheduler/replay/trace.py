@@ -49,6 +49,8 @@ class TraceJob:
     namespace: str = "default"
     priority: int = 0
     user: str = ""
+    #: What its user asked for, if anything.
+    limit: float | None = None
 
     @property
     def gpus(self) -> int:

@@ -63,6 +63,7 @@ LABELS: Mapping[str, tuple[str, Callable[[float], str]]] = {
     "pods_placed": ("Pods placed", _count),
     "jobs": ("Jobs", _count),
     "unfinished": ("Unfinished", _count),
+    "timed_out": ("Ended at their time limit", _count),
     "gpu_hours": ("GPU-hours", _hours),
     "mean_wait_s": ("Mean wait", _time),
     "median_wait_s": ("Median wait", _time),
@@ -94,6 +95,7 @@ def _run_as_json(run: Run) -> Json:
         "started_s": run.started,
         "ended_s": run.ended,
         "wait_s": run.waited,
+        "timed_out": run.timed_out,
         "evictions": run.evictions,
         "reason": run.reason or None,
     }

@@ -20,7 +20,7 @@ MAX_PRIORITY = 1_000_000_000
 MAX_DISTINCT = 10_000
 PLAIN = (
     *("name", "submitted", "duration", "gpus", "pods", "cpus", "memory_gib"),
-    *("gpu_model", "queue", "namespace", "priority", "user"),
+    *("gpu_model", "queue", "namespace", "priority", "user", "time_limit"),
 )
 ALIBABA = (
     *("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli", "gpu_spec", "qos", "pod_phase"),
@@ -109,7 +109,14 @@ def _plain_job(row: TraceRow, timed: bool) -> TraceJob:
         namespace=row.text("namespace", "default"),
         priority=row.count("priority", MAX_PRIORITY, default=0, least=-MAX_PRIORITY),
         user=row.text("user", ""),
+        limit=_limit(row) if timed and row.cells.get("time_limit") else None,
     )
+
+
+def _limit(row: TraceRow) -> float:
+    if (seconds := row.duration("time_limit")) < 1:
+        raise row.error("time_limit", "write 1 second or more, or leave it empty for no limit")
+    return seconds
 
 
 def _alibaba_job(row: TraceRow, timed: bool) -> TraceJob:
