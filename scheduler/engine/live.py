@@ -19,6 +19,7 @@ from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plan.reports import Changes, FairshareReport
+from scheduler.plan.timetable import PastRun
 from scheduler.plugins.books import BOOKS, KINDS
 from scheduler.plugins.dra.book import ClaimBook
 from scheduler.plugins.load.book import LoadBook
@@ -26,6 +27,7 @@ from scheduler.plugins.shares.fairshare import FairshareSettings
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.readings import Measurement
+from scheduler.times.history import HistoryBook
 
 #: A plugin that does not say what it reads may read the clock, or an object whose change starts no session.
 UNDECLARED_RETRY_S = 1.0
@@ -80,6 +82,9 @@ class Engine:
 
     def measure(self, measurement: Measurement) -> None:
         self.state.book(LoadBook).measure(measurement)
+
+    def learn(self, run: PastRun) -> None:
+        self.state.book(HistoryBook).learn(run)
 
     def session(self, now: float) -> Plan:
         """The plan counts as done from here on, until the watch agrees or a move is forgotten."""

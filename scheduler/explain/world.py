@@ -23,9 +23,11 @@ from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.bus import Command
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import Plan
+from scheduler.plan.timetable import PastRun
 from scheduler.plugins.books import KINDS
 from scheduler.state.cluster import group_key
 from scheduler.state.jobs import Job
+from scheduler.times.history import HistoryBook
 from scheduler.workloads.pods import needs_group, own_group_name
 
 _PATCHABLE = {kind.name: kind for kind in (*KINDS, kinds.COMMAND)}
@@ -41,6 +43,7 @@ class World:
         now: float,
         accounts: Iterable[Account] = (),
         scope: Scope = USUAL_SCOPE,
+        past_runs: Iterable[PastRun] = (),
     ) -> None:
         #: Whether the config has an extender. It is never asked, since it would take a trial for the real thing.
         self.asks_outside = config.asks_outside
@@ -52,6 +55,8 @@ class World:
         #: Rises with every `put` and `drop`.
         self.version = 0
         state_of(filter(None, self.given.values()), self.state)
+        for run in past_runs:
+            self.state.book(HistoryBook).learn(run)
         self.config.after_session(self.state, now)
         self.config.restore_accounts(self.state, accounts, now, now)
 

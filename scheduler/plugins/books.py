@@ -9,17 +9,21 @@ from scheduler.plugins.nodegroup.book import NodeGroupBook
 from scheduler.plugins.numa.book import NumaBook
 from scheduler.state import cluster
 from scheduler.state.books import Book
+from scheduler.times.history import HistoryBook
 from scheduler.times.limits import LimitBook
+from scheduler.times.runs import RunBook
 
 BOOKS: tuple[type[Book], ...] = (
     ClaimBook,
     DeviceBook,
+    HistoryBook,
     LimitBook,
     LoadBook,
     Mix,
     NodeGroupBook,
     NumaBook,
     RevocableBook,
+    RunBook,
 )
 #: Every kind that the engine reads.
 KINDS = (*(kind for book in BOOKS for kind in book.KINDS), *cluster.KINDS)

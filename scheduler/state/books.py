@@ -77,6 +77,9 @@ class Book:
     def replaced(self, old: "Task | None", new: "Task | None") -> None:
         """Comes once the state has taken in a pod's coming, change or going. The book may have pods read again."""
 
+    def note(self, job: "Job") -> None:
+        """Something has happened to the job, as opposed to a trial."""
+
     def requeue(self, job: "Job") -> None:
         """A job that holds room has changed its queue."""
 

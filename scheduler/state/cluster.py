@@ -49,10 +49,11 @@ class State(Sums):
 
     def __init__(self, books: Sequence[type[Book]], scope: Scope = USUAL_SCOPE) -> None:
         super().__init__(scope)
-        self.books |= {book: book(self) for book in books}
-        self._shapers, self._knowers, self._followers = (
+        for each in books:
+            self.books[each] = each(self)
+        self._shapers, self._knowers, self._followers, self._noters = (
             [book for book in self.books.values() if getattr(type(book), hook.__name__) is not hook]
-            for hook in (Book.shaped, Book.know, Book.replaced)
+            for hook in (Book.shaped, Book.know, Book.replaced, Book.note)
         )
         self._shapes = Shapes(list(self.books.values()))
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}

@@ -77,6 +77,7 @@ class Sums:
         #: Rises whenever a job that holds room changes its queue.
         self.requeues = 0
         self.books: dict[type[Book], Book] = {}
+        self._noters: list[Book] = []
         self.gpus = GpuMeter(self.nodes, self.books)
         self._mismeasured: dict[Task, None] = {}
 
@@ -87,6 +88,11 @@ class Sums:
     def queues(self) -> QueueTree:
         self._recharge()
         return self._queues
+
+    @property
+    def queue_epoch(self) -> int:
+        """Rises whenever a queue itself changes."""
+        return self._queues.epoch
 
     @property
     def charges(self) -> Charges:
@@ -174,6 +180,8 @@ class Sums:
         job.version += 1
         self.touched.jobs.add(key)
         self._uncharged[key] = job
+        for book in self._noters:
+            book.note(job)
         if self.on_change:
             self.on_change(job)
 

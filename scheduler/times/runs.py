@@ -1,0 +1,189 @@
+"""When the pods that run are expected to leave their nodes, as arrays."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from scheduler.manifests.amounts import on_nodes
+from scheduler.state.arrays import Floats, Ints
+from scheduler.state.books import Book
+from scheduler.state.jobs import Job
+from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Status, Task
+from scheduler.times.history import HistoryBook, Owner
+from scheduler.times.run_times import UNKNOWN, RunTime, Said, run_time_of, said_by
+
+if TYPE_CHECKING:
+    from scheduler.state.cluster import State
+
+#: A job that has outlived its limit is about to go, and is expected to within this time.
+GOING_S = 60.0
+#: The rows of a pod's times.
+_BEGAN, _LIKELY, _LIMIT = range(3)
+
+
+class Releases(NamedTuple):
+    """Pods by their expected ends, which may be UNKNOWN or infinite."""
+
+    ends: Floats
+    columns: Ints
+    #: Resources by pods, in the rows of the node table.
+    requests: Floats
+
+    def joined(self, other: "Releases") -> "Releases":
+        if not len(other.ends):
+            return self
+        order = np.argsort(other.ends, kind="stable")
+        at = np.searchsorted(self.ends, other.ends[order], side="right")
+        return Releases(*(np.insert(own, at, more[..., order], axis=-1) for own, more in zip(self, other, strict=True)))
+
+
+class RunBook(Book):
+    """Follows what has really happened, not a session's trials. It does its work only once it is asked."""
+
+    def __init__(self, state: "State") -> None:
+        super().__init__(state)
+        state.book(HistoryBook).on_change = self._relearn
+        self._changed: dict[Job, None] = {}
+        self._basis: tuple[int, ...] = ()
+        self._said: dict[Job, Said] = {}
+        self._run_times: dict[Owner, dict[Job, RunTime]] = {}
+        self._owners: dict[Job, Owner] = {}
+        #: Each running pod has a slot in these arrays. An empty slot has the column -1.
+        self._slots: dict[Job, list[int]] = {}
+        self._empty: list[int] = []
+        self._columns: Ints = np.zeros(0, np.int64)
+        self._times: Floats = np.zeros((3, 0))
+        self._requests: Floats = np.zeros((0, 0))
+        self._releases: tuple[float, Releases] | None = None
+
+    def note(self, job: Job) -> None:
+        self._changed[job] = None
+        self._said.pop(job, None)
+        if (owner := self._owners.pop(job, None)) is not None:
+            del self._run_times[owner][job]
+            if not self._run_times[owner]:
+                del self._run_times[owner]
+        if job.is_empty and job not in self._slots:
+            del self._changed[job]
+
+    def said_by(self, job: Job) -> Said:
+        self._follow_tables()
+        if (said := self._said.get(job)) is None:
+            said = self._said[job] = said_by(self.state, job)
+        return said
+
+    def run_time_of(self, job: Job) -> RunTime:
+        self._follow_tables()
+        if (owner := self._owners.get(job)) is not None:
+            return self._run_times[owner][job]
+        run_time, owner = run_time_of(self.state, job, self.said_by(job)), (job.namespace, job.user)
+        self._owners[job], self._run_times.setdefault(owner, {})[job] = owner, run_time
+        return run_time
+
+    def end_of(self, job: Job, now: float) -> float:
+        """Of the attempt that runs, or of one that would start now."""
+        run_time = self.run_time_of(job)
+        times = np.array([[began(job, now)], [run_time.likely], [run_time.limit]])
+        return float(expected_ends(times, now)[0])
+
+    def releases(self, now: float) -> Releases:
+        """Of the pods that ran when the session began, and were not leaving."""
+        self._catch_up(now)
+        if not self._releases or self._releases[0] != now:
+            used = np.flatnonzero(self._columns >= 0)
+            ends = expected_ends(self._times[:, used], now)
+            order = np.argsort(ends)
+            self._releases = now, Releases(ends[order], self._columns[used[order]], self._requests[:, used[order]])
+        return self._releases[1]
+
+    def releases_of(self, tasks: list[Task], now: float) -> Releases:
+        """Of pods that the session has placed."""
+        jobs, records = self.state.jobs, self.state.nodes.records
+        ends = {key: self.end_of(jobs[key], now) for key in {task.job for task in tasks}}
+        columns = np.array([records[task.node].index for task in tasks], np.int64)
+        return Releases(np.array([ends[task.job] for task in tasks]), columns, self._matrix(tasks))
+
+    def free_at(self, now: float) -> Floats:
+        """By column, when the last of Pumice's pods there is expected to end."""
+        releases, at = self.releases(now), np.full(self.state.nodes.size, now)
+        np.maximum.at(at, releases.columns, releases.ends)
+        return at
+
+    def request_of(self, shape: Shape) -> Floats:
+        rows, request = self.state.nodes.rows, np.zeros(len(self.state.nodes.rows))
+        for resource, amount in on_nodes(shape.request).items():
+            if resource in rows:
+                request[rows[resource]] = amount
+        return request
+
+    def _matrix(self, tasks: list[Task]) -> Floats:
+        requests = {shape: self.request_of(shape) for shape in {task.shape for task in tasks}}
+        return np.array([requests[task.shape] for task in tasks]).reshape(len(tasks), len(self.state.nodes.rows)).T
+
+    def _relearn(self, owner: Owner) -> None:
+        for job in self._run_times.pop(owner, ()):
+            del self._owners[job]
+            if job in self._slots:
+                self._changed[job] = None
+
+    def _follow_tables(self) -> None:
+        """Queues set limits, and a new resource adds a row."""
+        if self._basis != (basis := (self.state.queue_epoch, len(self.state.nodes.rows))):
+            self._basis, self._said, self._run_times, self._owners = basis, {}, {}, {}
+            self._changed |= dict.fromkeys(self._slots)
+            self._requests = np.zeros((basis[1], len(self._columns)))
+
+    def _catch_up(self, now: float) -> None:
+        self._follow_tables()
+        changed, self._changed = self._changed, {}
+        tasks: list[Task] = []
+        slots: list[int] = []
+        times: list[tuple[float, float, float]] = []
+        for job in changed:
+            if emptied := self._slots.pop(job, None):
+                self._columns[emptied], self._releases = -1, None
+                self._empty += emptied
+            if own := _running(job):
+                self._grow_by(len(own) - len(self._empty))
+                self._slots[job], self._empty[-len(own) :] = self._empty[-len(own) :], []
+                run_time = self.run_time_of(job)
+                tasks += own
+                slots += self._slots[job]
+                times += [(began(job, now), run_time.likely, run_time.limit)] * len(own)
+        if tasks:
+            records = self.state.nodes.records
+            self._columns[slots] = [records[task.node].index for task in tasks]
+            self._times[:, slots], self._requests[:, slots] = np.array(times).T, self._matrix(tasks)
+            self._releases = None
+
+    def _grow_by(self, least: int) -> None:
+        if least > 0:
+            size, added = len(self._columns), max(least, len(self._columns) // 2, 64)
+            self._empty += range(size, size + added)
+            self._columns = np.pad(self._columns, (0, added), constant_values=-1)
+            self._times, self._requests = (np.pad(each, ((0, 0), (0, added))) for each in (self._times, self._requests))
+
+
+def began(job: Job, now: float) -> float:
+    """When its attempt began, or `now` if it has yet to."""
+    return min(job.started(now)[0] or now, now)
+
+
+def expected_ends(times: Floats, now: float) -> Floats:
+    """A job that has outlived its estimate is expected to run to its limit or, without one, twice as long again."""
+    elapsed, likely, limit = now - times[_BEGAN], times[_LIKELY], times[_LIMIT]
+    if (outlived := elapsed >= likely).any():
+        likely, at = likely.copy(), np.flatnonzero(outlived)
+        doubled = likely[at] * 2 ** (np.floor(np.log2(elapsed[at] / likely[at])) + 1)
+        overdue = limit[at] + GOING_S * (np.maximum(elapsed[at] - limit[at], 0) // GOING_S + 1)
+        likely[at] = np.where(limit[at] == math.inf, doubled, np.where(elapsed[at] < limit[at], limit[at], overdue))
+    return np.where(likely < UNKNOWN, times[_BEGAN] + likely, likely)
+
+
+def _running(job: Job) -> list[Task]:
+    """Whatever the session under way has done."""
+    bound = [task for task in job.tasks[Status.BOUND].values() if not task.fresh]
+    leaving = job.tasks[Status.LEAVING].values()
+    return bound + [task for task in leaving if task.assumed_at is None and not task.pod.metadata.deletion_timestamp]
