@@ -17,7 +17,8 @@ from controlplane.inputs.files import load_scheduler_config
 from controlplane.offline.replay import results
 from controlplane.offline.replay.failures import read_failures
 from controlplane.offline.replay.fleets import read_fleet
-from controlplane.offline.replay.traces import read_trace
+from controlplane.offline.replay.logs import JobLog
+from controlplane.offline.replay.sources import read_jobs
 from scheduler.engine.config import Config
 from scheduler.manifests.duration import parse_duration
 from scheduler.reasons.base import counted
@@ -79,7 +80,8 @@ def replay(
 ) -> None:
     """Play a trace of jobs through the engine, and report on GPUs, waits, fairness and evictions.
 
-    TRACE is a CSV file, or the word history for the usage in Pumice's database.
+    TRACE is a CSV file, the output of Slurm's `sacct --parsable2`, a log in the Standard Workload Format, or the word
+    history for the usage in Pumice's database.
     """
     report = report or (DEFAULT_REPORT if output == "text" else None)
     if len(configs) > 2:
@@ -102,7 +104,10 @@ def replay(
     _note_if_given("downtime", unless=bool(failures or failure_rate), needs="--failures or --failure-rate")
     _note_if_given("days", unless=trace == HISTORY, needs=f"the trace {HISTORY}")
     loaded = [(name, _config(name)) for name in configs or [DEFAULT_CONFIG]]
-    jobs, fleet = _history(nodes, days, data_dir) if trace == HISTORY else _files(Path(trace), nodes, fill is None)
+    log = _history(nodes, days, data_dir) if trace == HISTORY else read_jobs(Path(trace), nodes, timed=fill is None)
+    jobs, fleet, notes = log.jobs, log.fleet, list(log.notes())
+    for note in notes:
+        click.echo(printable(f"Note: {note}"), err=True)
     cluster = f"{counted(len(fleet.machines), 'node')} with {counted(fleet.gpus // WHOLE, 'GPU')}"
     subtitle = f"{counted(len(jobs), 'job')} by their own times, on {cluster}."
     if fill:
@@ -114,12 +119,13 @@ def replay(
     failing = _failures(jobs, fleet, failures, failure_rate, downtime, seed) if failures or failure_rate else None
     found = [_result(name, config, jobs, fleet, failing, fills=bool(fill)) for name, config in loaded]
     if output == "json":
-        documents = [each.as_json() for each in found]
+        documents = [each.as_json() | ({"left_out": log.left_out} if log.left_out else {}) for each in found]
         click.echo(json.dumps(documents[0] if len(found) == 1 else {"configs": documents}))
     else:
         click.echo("\n".join([subtitle, "", *_lines(found)]))
     if report:
-        report.write_text(render_report(f"Replay of {Path(trace).name}", subtitle, found), "utf-8", errors="replace")
+        page = render_report(f"Replay of {Path(trace).name}", subtitle, found, notes)
+        report.write_text(page, "utf-8", errors="replace")
         click.echo(printable(f"The report is in {report}."), err=True)
 
 
@@ -139,19 +145,13 @@ def _config(name: str) -> Config:
     return config
 
 
-def _files(trace: Path, nodes: Path | None, timed: bool) -> tuple[list[TraceJob], Fleet]:
-    if not nodes:
-        raise click.UsageError("Missing option '--nodes'.")
-    return read_trace(trace, timed=timed), read_fleet(nodes)
-
-
-def _history(nodes: Path | None, days: int, data_dir: Path) -> tuple[list[TraceJob], Fleet]:
+def _history(nodes: Path | None, days: int, data_dir: Path) -> JobLog:
     load_django(data_dir)
     from controlplane.selectors.billing.past_runs import booked_jobs, mirrored_fleet, within_models_of
 
     with database():
         jobs, fleet = booked_jobs(days), read_fleet(nodes) if nodes else mirrored_fleet()
-    return within_models_of(fleet, jobs), fleet
+    return JobLog(fleet, within_models_of(fleet, jobs))
 
 
 def _failures(
@@ -183,10 +183,11 @@ def _result(
 
 
 def _lines(found: Sequence[results.Result]) -> Iterator[str]:
-    rows = [["", *(printable(each.config) for each in found)], *results.summary(found)]
+    heads = [*(printable(each.config) for each in found), *[results.LOGGED] * bool(found[0].logged)]
+    rows = [["", *heads], *results.summary(found)]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for label, *values in rows:
-        yield "  ".join([label.ljust(first), *(each.rjust(width) for each, width in zip(values, widths, strict=True))])
+        yield "  ".join([label.ljust(first), *map(str.rjust, values, widths)]).rstrip()
     for each in found:
         if each.unfinished:
             yield printable(f"With {each.config}, {counted(len(each.unfinished), 'job')} never finished:")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from django.template import Context, Engine
 
-from controlplane.offline.replay.results import LABELS, Result, summary, time_unit, worded
+from controlplane.offline.replay.results import LABELS, LOGGED, Result, summary, time_unit, worded
 from scheduler.replay.figures import Curve
 
 #: The plot's area within its 480 by 250 picture.
@@ -59,7 +59,7 @@ class Axis:
         return f"{self._start + value * self._scale:.1f}"
 
 
-def render_report(title: str, subtitle: str, results: Sequence[Result]) -> str:
+def render_report(title: str, subtitle: str, results: Sequence[Result], notes: Sequence[str] = ()) -> str:
     """It needs no Django settings, so the template is given text alone."""
     first = results[0]
     teams = sorted(first.teams, key=lambda team: -(first.teams[team]["gpu_hours"] or 0))
@@ -67,6 +67,8 @@ def render_report(title: str, subtitle: str, results: Sequence[Result]) -> str:
     context = {
         "title": title,
         "subtitle": subtitle,
+        "notes": notes,
+        "logged": LOGGED if first.logged else "",
         "configs": [each.config for each in results],
         "summary": summary(results),
         "plots": [_drawn(plot, results) for plot in (TIMED_PLOTS if first.teams else FILL_PLOTS)],

@@ -14,6 +14,8 @@ from scheduler.state.arrays import Floats
 #: How many points a curve has at most.
 POINTS = 200
 HOUR = 3600
+#: In a slowdown, a shorter job counts as this long, so that it does not swamp the mean.
+SHORT_S = 10
 
 #: None where there is nothing to measure.
 Figures = dict[str, float | None]
@@ -67,32 +69,37 @@ def timed_figures(played: Played) -> Figures:
         "fragmented_percent": mean(fragmented * scale, lengths),
         "fairness": mean(fairness, lengths * (waiting > 0)),
         "length_s": float(at[-1]),
-        **run_figures(played.runs),
+        **run_figures(played.runs, played.gpus),
         **({} if played.failures is None else {"failures": played.failures, "stranded_gpu_hours": stranded}),
     }
 
 
-def run_figures(runs: Sequence[Run]) -> Figures:
+def run_figures(runs: Sequence[Run], gpus: int) -> Figures:
     """Waits are of the jobs that ran to their end."""
-    waits = _waits(runs)
+    waits = [(max(0, run.waited), run.length, run.job.gpus) for run in runs if run.waited is not None]
     return {
         "jobs": len(runs),
         "unfinished": len(runs) - len(waits),
         "timed_out": sum(run.timed_out for run in runs),
         "gpu_hours": sum(run.job.gpus * run.length for run in runs if run.ended is not None) / WHOLE / HOUR,
-        "mean_wait_s": float(np.mean(waits)) if waits else None,
-        "median_wait_s": float(np.median(waits)) if waits else None,
-        "p95_wait_s": float(np.percentile(waits, 95, method="inverted_cdf")) if waits else None,
+        **_wait_figures(waits, gpus),
         "evictions": sum(run.evictions for run in runs),
         "lost_gpu_hours": sum(run.job.gpus * run.lost for run in runs) / WHOLE / HOUR,
     }
+
+
+def logged_figures(played: Played) -> Figures:
+    """The waits that the trace itself records. Empty if it records none."""
+    jobs = (run.job for run in played.runs)
+    waits = [(job.logged_wait, job.duration, job.gpus) for job in jobs if job.logged_wait is not None]
+    return {"jobs": len(waits), **_wait_figures(waits, played.gpus)} if waits else {}
 
 
 def team_figures(played: Played) -> dict[str, Figures]:
     teams = defaultdict(list)
     for run in played.runs:
         teams[run.team].append(run)
-    return {team: run_figures(runs) for team, runs in sorted(teams.items())}
+    return {team: run_figures(runs, played.gpus) for team, runs in sorted(teams.items())}
 
 
 def timed_curves(played: Played) -> dict[str, Curve]:
@@ -112,6 +119,21 @@ def timed_curves(played: Played) -> dict[str, Curve]:
         "waits": Curve(percentiles, np.percentile(_waits(played.runs) or [0.0], percentiles, method="inverted_cdf")),
         "fairness": over_time(fairness),
         "evictions": Curve(edges, evictions[np.searchsorted(at, edges, side="right") - 1]),
+    }
+
+
+def _wait_figures(jobs: Sequence[tuple[float, float, int]], gpus: int) -> Figures:
+    """Of each job's wait, run time and GPUs. A large job has half of all `gpus`, or more."""
+    waits, lengths, sizes = np.array(jobs, float).reshape(-1, 3).T
+    large = waits[2 * sizes >= max(1, gpus)]
+    slowdowns = np.maximum(1, (waits + lengths) / np.maximum(lengths, SHORT_S))
+    return {
+        "mean_wait_s": float(waits.mean()) if jobs else None,
+        "median_wait_s": float(np.median(waits)) if jobs else None,
+        "p95_wait_s": float(np.percentile(waits, 95, method="inverted_cdf")) if jobs else None,
+        "longest_wait_s": float(waits.max()) if jobs else None,
+        "large_wait_s": float(large.mean()) if len(large) else None,
+        "slowdown": float(slowdowns.mean()) if jobs else None,
     }
 
 

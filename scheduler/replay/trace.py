@@ -51,6 +51,10 @@ class TraceJob:
     user: str = ""
     #: What its user asked for, if anything.
     limit: float | None = None
+    #: Whether someone stopped it, so that its duration tells nothing of like jobs.
+    cut_short: bool = False
+    #: How long it waited under the scheduler that logged it. Only the report reads this.
+    logged_wait: float | None = None
 
     @property
     def gpus(self) -> int:

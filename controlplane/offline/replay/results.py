@@ -9,6 +9,7 @@ from scheduler.replay.figures import Curve, Figures
 from scheduler.replay.fill import Filled
 from scheduler.replay.timed import Played, Run
 
+LOGGED = "as logged"
 TIME_UNITS = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
 
 
@@ -22,9 +23,13 @@ class Result:
     team_kind: str = ""
     teams: dict[str, Figures] = field(default_factory=dict)
     unfinished: Sequence[Run] = ()
+    #: What the trace itself records, of the same figures.
+    logged: Figures = field(default_factory=dict)
 
     def as_json(self) -> Json:
-        return {"config": self.config, **self.figures, **self.details}
+        return {"config": self.config, **self.figures, **self.details} | (
+            {"logged": self.logged} if self.logged else {}
+        )
 
 
 def of_fill(config: str, filled: Filled) -> Result:
@@ -38,8 +43,8 @@ def of_fill(config: str, filled: Filled) -> Result:
 def of_play(config: str, played: Played) -> Result:
     teams, unfinished = figures.team_figures(played), [run for run in played.runs if run.ended is None]
     details = {"teams_are": f"{played.team_kind}s", "teams": teams, "runs": list(map(_run_as_json, played.runs))}
-    curves = figures.timed_curves(played)
-    return Result(config, figures.timed_figures(played), curves, details, played.team_kind, teams, unfinished)
+    curves, logged = figures.timed_curves(played), figures.logged_figures(played)
+    return Result(config, figures.timed_figures(played), curves, details, played.team_kind, teams, unfinished, logged)
 
 
 def time_unit(seconds: float) -> tuple[int, str]:
@@ -68,6 +73,9 @@ LABELS: Mapping[str, tuple[str, Callable[[float], str]]] = {
     "mean_wait_s": ("Mean wait", _time),
     "median_wait_s": ("Median wait", _time),
     "p95_wait_s": ("Wait, 95th percentile", _time),
+    "longest_wait_s": ("Longest wait", _time),
+    "large_wait_s": ("Mean wait of large jobs", _time),
+    "slowdown": ("Mean bounded slowdown", "{:,.1f}".format),
     "fairness": ("Fairness", "{:.3f}".format),
     "evictions": ("Evictions", _count),
     "lost_gpu_hours": ("GPU-hours lost", _hours),
@@ -82,9 +90,12 @@ def worded(name: str, value: float | None) -> str:
 
 
 def summary(results: Sequence[Result]) -> list[list[str]]:
-    """A row for each figure: its label, and each config's value."""
+    """A row for each figure: its label, and each config's value, and the log's own if the trace has any."""
+    columns = [*(each.figures for each in results), *filter(None, [results[0].logged])]
     shown = (name for name in LABELS if name in results[0].figures)
-    return [[LABELS[name][0], *(worded(name, each.figures[name]) for each in results)] for name in shown]
+    return [
+        [LABELS[name][0], *(worded(name, each[name]) if name in each else "" for each in columns)] for name in shown
+    ]
 
 
 def _run_as_json(run: Run) -> Json:

@@ -1,9 +1,11 @@
 """Tables in CSV files, as programs and spreadsheets save them."""
 
 import csv
+import gzip
 import io
 import re
 import unicodedata
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from controlplane.inputs.documents import InputError, decode_text, read_at_most
 from scheduler.manifests.duration import parse_duration
@@ -100,8 +103,9 @@ class TraceRow:
 class TraceTable:
     """The header is the first row that has two of the known columns. Raises InputError."""
 
-    def __init__(self, path: Path, known: Collection[str], aliases: Mapping[str, str]) -> None:
-        self.path, self._text, self._known, self._aliases = path, _text_of(path), known, aliases
+    def __init__(self, path: Path, known: Collection[str], aliases: Mapping[str, str], text: str | None = None) -> None:
+        self.path, self._known, self._aliases = path, known, aliases
+        self._text = text_of(path) if text is None else text
         for delimiter in _DELIMITERS:
             with suppress(InputError):
                 for line, cells in islice(self._records(delimiter), HEADER_WITHIN):
@@ -153,14 +157,19 @@ class TraceTable:
             raise InputError(f"{self.path}: line {line}: {error}; is a quote left open?") from None
 
 
-def _text_of(path: Path) -> str:
+def text_of(path: Path) -> str:
+    """Raises InputError."""
     try:
         with path.open("rb") as file:
             data = read_at_most(file, MAX_BYTES)
+        if data.startswith(b"\x1f\x8b"):
+            data = read_at_most(cast("BinaryIO", gzip.GzipFile(fileobj=io.BytesIO(data))), MAX_BYTES)
         if data.startswith(b"PK\x03\x04"):
             raise InputError("this is a workbook or an archive; save the sheet as CSV")
         # macOS saves an accent apart from its letter, and other systems as one character with it.
         return unicodedata.normalize("NFC", decode_text(data).removesuffix("\x1a"))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip file is damaged: {error}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:

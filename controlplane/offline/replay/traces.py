@@ -32,9 +32,9 @@ _DAY_NUMBERS = 40_000, 55_000
 _UNTIMED = "; only --fill does without times"
 
 
-def read_trace(path: Path, *, timed: bool) -> list[TraceJob]:
+def read_trace(path: Path, *, timed: bool, text: str | None = None) -> list[TraceJob]:
     """Times are read only if `timed`. Raises InputError."""
-    table = TraceTable(path, dict.fromkeys((*PLAIN, *ALIBABA)), ALIASES)
+    table = TraceTable(path, dict.fromkeys((*PLAIN, *ALIBABA)), ALIASES, text)
     if "gpu_hours" in table.columns and "gpus" not in table.columns:
         raise InputError(f"{path}: a usage report has sums and no jobs; to replay those, run: pumice replay history")
     is_alibaba = "num_gpu" in table.columns
@@ -50,7 +50,8 @@ def read_trace(path: Path, *, timed: bool) -> list[TraceJob]:
         counts_seconds.add(timed and row.is_number("submitted"))
         if len(counts_seconds) > 1:
             raise row.error("submitted", "write seconds in every row, or a date and time in every row")
-    _check_whole(path, jobs)
+    check_distinct(path, jobs)
+    _check_times(path, jobs)
     return jobs
 
 
@@ -75,13 +76,16 @@ def alibaba_host(row: TraceRow) -> tuple[int, int]:
     return row.count("cpu_milli", MAX_CPUS * 1000), math.ceil(row.number("memory_mib", MAX_GIB * 1024) * 2**20)
 
 
-def _check_whole(path: Path, jobs: list[TraceJob]) -> None:
+def check_distinct(path: Path, jobs: list[TraceJob]) -> None:
     for column in ("queue", "namespace", "priority", "user"):
         values = sorted({str(getattr(job, column)) for job in jobs}, key=lambda each: (each.casefold(), each))
         if len(values) > MAX_DISTINCT:
             raise InputError(f"{path}: {column} has more than {MAX_DISTINCT:,} values, which is the limit")
         if twins := next((pair for pair in pairwise(values) if pair[0].casefold() == pair[1].casefold()), None):
             log.warning("Note: %s: %r and %r count as two values of %s.", path, *twins, column)
+
+
+def _check_times(path: Path, jobs: list[TraceJob]) -> None:
     times = [job.submitted for job in jobs]
     if _DAY_NUMBERS[0] < min(times) and max(times) < _DAY_NUMBERS[1] and any(each % 1 for each in times):
         raise InputError(
