@@ -23,7 +23,7 @@ from scheduler.manifests.kubernetes.pod import (
     PodSpec,
     ResourceRequirements,
 )
-from scheduler.manifests.meta import Manifest, ObjectMeta, Requirement, ResourceList
+from scheduler.manifests.meta import Manifest, ObjectMeta, OwnerReference, Requirement, ResourceList
 from scheduler.manifests.volcano.devices import Nvidia
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec, Queue, QueueSpec
 from scheduler.plan.plan import Binding
@@ -33,6 +33,8 @@ from scheduler.plugins.deviceshare.settings import VGPU, DeviceSettings
 from scheduler.replay.trace import WHOLE, Fleet, Machine, Needs, TraceJob
 from scheduler.state.jobs import Job
 from scheduler.times.limits import LimitBook
+from scheduler.times.past import past_run
+from scheduler.workloads.pods import GROUP_PREFIX
 
 #: The engine's time when a trace begins: midnight UTC, in Unix seconds.
 START = 946_684_800.0
@@ -74,7 +76,7 @@ class ReplayedCluster:
             self.engine.put(obj)
 
     def submit(self, number: int, job: TraceJob) -> None:
-        name, created = f"j{number}", datetime.fromtimestamp(START + job.submitted, UTC)
+        name, created = f"{GROUP_PREFIX}j{number}", datetime.fromtimestamp(START + job.submitted, UTC)
         meta = ObjectMeta(name=name, namespace=job.namespace.replace("/", "-"), creation_timestamp=created)
         group = PodGroupSpec(
             min_member=job.pods,
@@ -91,13 +93,19 @@ class ReplayedCluster:
         member = replace(meta, annotations={names.GROUP_NAME: name})
         pods = (Pod(replace(member, name=f"{name}-{i}"), spec) for i in range(job.pods))
         limit = {names.MAX_RUNTIME: f"{job.limit:.3f}s"} if job.limit else {}
-        self._objects[number] = [PodGroup(replace(meta, annotations={names.USER: job.user} | limit), group), *pods]
+        # As in a cluster, the name by which like jobs are told is that of the group's owner.
+        owners = (OwnerReference(kind="TraceJob", name=job.name, controller=True),)
+        own = replace(meta, annotations={names.USER: job.user} | limit, owner_references=owners)
+        self._objects[number] = [PodGroup(own, group), *pods]
         for obj in self._objects[number]:
             self.engine.put(obj)
 
     def limit_of(self, number: int) -> float:
         """Its own, or its queue's. Infinite if it has none."""
         return self.engine.state.book(LimitBook).limit_of(self._job(number))
+
+    def learn_from(self, number: int, seconds: float) -> None:
+        self.engine.learn(past_run(self.engine.state, self._job(number), seconds))
 
     def remove(self, number: int) -> None:
         for obj in reversed(self._objects.pop(number)):
@@ -156,7 +164,7 @@ class ReplayedCluster:
 
 
 def number_of(job_key: str) -> int:
-    return int(job_key.rpartition("/j")[2])
+    return int(job_key.rpartition("-j")[2])
 
 
 def cards_of(binding: Binding) -> list[int]:

@@ -151,8 +151,10 @@ class _Player:
     def _take_events(self, now: float) -> None:
         while self._ends and self._ends[0][0] <= now:
             _, number, attempt = heapq.heappop(self._ends)
-            if attempt == self._runs[number].attempt:
-                self._runs[number].ended = now
+            if attempt == (run := self._runs[number]).attempt:
+                run.ended = now
+                if run.timed_out or not run.job.cut_short:
+                    self._stage.learn_from(number, run.length)
                 self._remove(number)
                 self._tick()
         self._take_failures(now)

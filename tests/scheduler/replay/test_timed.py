@@ -4,6 +4,8 @@ from collections import Counter
 import pytest
 
 from scheduler.engine.config import default_config
+from scheduler.engine.live import Engine
+from scheduler.plan.timetable import PastRun
 from scheduler.replay.failures import Failure
 from scheduler.replay.figures import timed_curves, timed_figures
 from scheduler.replay.timed import fairness, play
@@ -110,3 +112,31 @@ def test_no_job_is_moved_while_many_nodes_are_down():
     failures = [Failure("n0", 10, 5000), Failure("n1", 10, 1000)]
 
     assert times(play([job("j", 0, 100)], fleet, default_config(), failures=failures)) == {"j": (1010, 1110)}
+
+
+def test_a_job_ends_at_its_own_limit_or_its_queues():
+    lab = queue("lab")
+    lab["metadata"]["annotations"] = {"pumice.dev/default-runtime": "30s", "pumice.dev/max-runtime": "50s"}
+    limits = {"own": 20, "default": None, "capped": 70}
+    jobs = [job(name, 0, 100, cards=1, queue="lab", limit=limit) for name, limit in limits.items()]
+
+    result = played(*jobs, job("exact", 0, 10, limit=10), queues=[lab])
+
+    assert times(result) == {"own": (0, 20), "default": (0, 30), "capped": (0, 50), "exact": (0, 10)}
+    assert timed_figures(result)["timed_out"] == 3
+
+
+def test_the_engine_learns_of_runs_that_reached_their_end_or_limit(monkeypatch):
+    learnt = []
+    monkeypatch.setattr(Engine, "learn", lambda _, run: learnt.append(run))
+
+    played(
+        job("evicted-7", 0, 100, pods=2, user="ann"),
+        job("urgent", 30, 99, priority=5, limit=10),
+        job("cancelled", 500, 5, cut_short=True),
+    )
+
+    assert learnt == [
+        PastRun("default", "", "default", "urgent", 8, 10, 10),
+        PastRun("default", "ann", "default", "evicted-7", 16, None, 100),
+    ]
