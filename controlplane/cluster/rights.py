@@ -72,6 +72,7 @@ _SCHEDULE = [
     *_may("keep an eviction from counting as a failure", "patch", kinds.JOB, sub="status"),
     *_may("keep an eviction from counting as a failure", "get patch", kinds.BATCH_JOB),
     *_may("say why work waits", "patch", kinds.POD, *_QUEUES, sub="status"),
+    *_may("say which nodes are reserved", "patch", kinds.RESERVATION, sub="status"),
     *_may("record events", "create patch", kinds.EVENT),
     *_may("tell of the last leader's evictions", "list", kinds.EVENT),
     *_may("drain nodes and lock their devices", "patch", kinds.NODE),
@@ -113,6 +114,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("edit queues", "get list create patch delete", kinds.QUEUE),
         # RBAC lets an account grant only what it holds, and tenants are granted all of these.
         *_may("edit queues, and let tenants do so", f"{_READ} create update patch delete", kinds.NAMESPACE_QUEUE),
+        *_may("reserve nodes", "get list create patch delete", kinds.RESERVATION),
         *_may("grant tenants their rights", "list create patch delete", kinds.ROLE, kinds.ROLE_BINDING),
         *_may("make tenants' namespaces", "get create", kinds.NAMESPACE),
         *_may("submit and change Jobs", "get list create patch delete", kinds.JOB),

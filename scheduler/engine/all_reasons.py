@@ -10,6 +10,7 @@ from scheduler.framework.stages import Shares
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
 from scheduler.placement.models import admission_needs
+from scheduler.placement.windows import only_reserved
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import ActionMissing, NextSession, PodsBeingMade, TooFewPods
 from scheduler.reasons.life import PodsNotRunning
@@ -18,6 +19,7 @@ from scheduler.reasons.queue import QueueLimit
 from scheduler.reasons.topology import TopologyUnfit
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
+from scheduler.times.windows import WindowBook
 
 MAX_DETAIL = 300
 
@@ -39,6 +41,8 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
     reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job), *_too_few_pods(session, job)]
     if reasons and job.group and not job.has_minimum:
         reasons += _later_stages(session, job, reasons)
+    if state.book(WindowBook).reservations:
+        reasons[:0] = only_reserved(session, job, unbound_batches(job), reasons)
     if session.stuck:
         reasons += _stuck_in_the_way(session, job, reasons)
     if not reasons and (pending := job.tasks[Status.PENDING]):

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.actions.health.broken import is_broken, keep_vacated_nodes
+from scheduler.actions.windows import open_windows
 from scheduler.engine.all_reasons import all_reasons
 from scheduler.engine.nominees import outrank_nominees
 from scheduler.engine.screening import barred, cannot_start, never_fits
@@ -60,6 +61,7 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
     plan.marks = [Mark(node, "", "") for node in sorted(session.state.drains.marks)]
     try:
         is_unseen = _give_up_on_stuck_pods(session)
+        open_windows(session)
         session.open()
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)

@@ -1,8 +1,8 @@
 """Equivalence classes: the one key that says which jobs, and which pods, may share their answers.
 
-The basic key of a job is its namespace, user, queue, phase, PodGroup spec and templates, with the keys of its pods
-while it waits, and their sums once it runs. A pod's is its shape, role and priority. Each plugin adds what else it
-reads. A job or pod that is like no other is its own key.
+The basic key of a job is its namespace, user, queue, phase, PodGroup spec, templates and stated times, with the
+keys of its pods while it waits, and their sums once it runs. A pod's is its shape, role and priority. Each plugin adds
+what else it reads. A job or pod that is like no other is its own key.
 """
 
 from collections.abc import Callable, Hashable
@@ -19,6 +19,7 @@ from scheduler.manifests.names import JOB_HELD_REASONS
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
+from scheduler.times.limits import times_stated
 
 _encode = msgspec.json.Encoder().encode
 _POSITION = attrgetter("position")
@@ -81,6 +82,7 @@ class Classes:
             job.hopeless,
             is_held,
             job.templates,
+            times_stated(job),
             _encode(group.spec),
             *read,
             *pods,

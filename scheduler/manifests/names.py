@@ -98,5 +98,7 @@ DEFAULT_RUNTIME, MIN_RUNTIME = "pumice.dev/default-runtime", "pumice.dev/min-run
 IDLE_TIMEOUT, RESERVE_AFTER = "pumice.dev/idle-timeout", "pumice.dev/reserve-after"
 #: On a PodGroup, by an admin: a duration that is added to its limit.
 RUNTIME_EXTENSION = "pumice.dev/runtime-extension"
+#: All that a job says of how long it runs.
+JOB_TIMES = (MAX_RUNTIME, RUNTIME_EXTENSION, EXPECTED_RUNTIME)
 #: The reason that kube-scheduler gives its victims.
 PREEMPTION = "PreemptionByScheduler"

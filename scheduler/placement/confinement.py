@@ -4,12 +4,14 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Rejection, Site
 from scheduler.manifests.selectors import tolerates
 from scheduler.placement.topology.apart import satisfying, terms_of
+from scheduler.placement.windows import outside_windows
 from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
 
 def confined(session: Session, job: Job, site: Site) -> Site:
+    site = outside_windows(session, job, site)
     for owner, (nodes, cause, taint) in session.reservations.items():
         pending = job.tasks[Status.PENDING].values()
         if owner is not job and not all(tolerates(task.shape.rules.tolerations, taint) for task in pending):

@@ -12,6 +12,7 @@ from scheduler.state.books import Book
 from scheduler.times.history import HistoryBook
 from scheduler.times.limits import LimitBook
 from scheduler.times.runs import RunBook
+from scheduler.times.windows import WindowBook
 
 BOOKS: tuple[type[Book], ...] = (
     ClaimBook,
@@ -23,6 +24,7 @@ BOOKS: tuple[type[Book], ...] = (
     NodeGroupBook,
     NumaBook,
     RevocableBook,
+    WindowBook,
     RunBook,
 )
 #: Every kind that the engine reads.

@@ -89,6 +89,10 @@ class Tenancy:
         """The nearest tenant's Queue on the path."""
         return next((self._queues[key] for key in path if key in self._queues), None)
 
+    def tenant_owning(self, path: Sequence[str]) -> str:
+        """Empty for a queue of no tenant."""
+        return owner.metadata.labels[names.TENANT] if (owner := self.owner(path)) else ""
+
     def _path(self, key: str) -> list[str]:
         path: dict[str, None] = {}
         while key in self._all and key not in path:

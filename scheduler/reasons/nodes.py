@@ -6,7 +6,7 @@ from scheduler.reasons.base import Reason, amounts_text, counted, listed, scarce
 from scheduler.reasons.causes import CauseCode, NodeCount, ReasonWithCauses
 from scheduler.reasons.redaction import Harmless, ObjectKey, Prose
 
-_OF_ROOM = (CauseCode.INSUFFICIENT, CauseCode.KEPT, CauseCode.DEVICES_TAKEN)
+_OF_ROOM = (CauseCode.INSUFFICIENT, CauseCode.KEPT, CauseCode.DEVICES_TAKEN, CauseCode.RESERVED)
 
 
 class NodesUnfit(ReasonWithCauses, frozen=True):

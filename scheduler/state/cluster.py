@@ -379,7 +379,8 @@ def _essence(task: Task) -> tuple[object, ...]:
 
 
 def _owner_essence(owner: batch.Job) -> tuple[object, ...]:
-    return owner.spec, eviction_annotations(owner.metadata), owner.status.state.reason in names.JOB_HELD_REASONS
+    times = [owner.metadata.annotations.get(key) for key in names.JOB_TIMES]
+    return owner.spec, eviction_annotations(owner.metadata), times, owner.status.state.reason in names.JOB_HELD_REASONS
 
 
 def _group_essence(group: PodGroup) -> tuple[object, ...]:

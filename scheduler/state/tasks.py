@@ -41,6 +41,7 @@ _ROLE_LABELS = (
 )
 _LWS_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 _LEADING_ROLES = frozenset({"driver", "head", "launcher", "master", "mpimaster", "chief", "leader"})
+_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
@@ -97,6 +98,11 @@ class Task:
     def awaits_quota(self) -> bool:
         """Whether only the gate that the scheduler lifts holds it back."""
         return not self.error and [gate.name for gate in self.pod.spec.scheduling_gates] == [names.QUEUE_GATE]
+
+    @property
+    def is_critical(self) -> bool:
+        """Whether the cluster itself needs it."""
+        return self.pod.metadata.namespace == "kube-system" or self.pod.spec.priority_class_name in _CRITICAL_CLASSES
 
     @property
     def is_victim(self) -> bool:

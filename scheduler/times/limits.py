@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from scheduler.manifests import names
 from scheduler.manifests.meta import ManifestError, ObjectMeta
+from scheduler.manifests.names import JOB_TIMES
 from scheduler.manifests.time.limits import TimePolicy, seconds_in
 from scheduler.state.books import Book
 from scheduler.state.jobs import Job
@@ -39,6 +40,11 @@ def declared(job: Job, key: str) -> float | None:
         if each and key in each.metadata.annotations and (seconds := _seconds(each.metadata, key)):
             return seconds
     return None
+
+
+def times_stated(job: Job) -> tuple[str | None, ...]:
+    """All that its Volcano Job and its PodGroup say of how long it runs."""
+    return tuple([each.metadata.annotations.get(key) for each in (job.owner, job.group) if each for key in JOB_TIMES])
 
 
 def _seconds(meta: ObjectMeta, key: str) -> float | None:

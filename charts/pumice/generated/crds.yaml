@@ -628,6 +628,93 @@ items:
             kind: {type: string}
 - apiVersion: apiextensions.k8s.io/v1
   kind: CustomResourceDefinition
+  metadata: {name: reservations.pumice.dev}
+  spec:
+    group: pumice.dev
+    scope: Cluster
+    names:
+      kind: Reservation
+      listKind: ReservationList
+      plural: reservations
+      singular: reservation
+      shortNames: [resv]
+    versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+      - {name: PHASE, jsonPath: .status.phase, type: string}
+      - {name: START, jsonPath: .spec.start, type: string}
+      - {name: END, jsonPath: .spec.end, type: string}
+      - {name: QUEUES, jsonPath: .spec.queues, type: string}
+      - {name: AGE, jsonPath: .metadata.creationTimestamp, type: date}
+      - {name: MESSAGE, jsonPath: '.status.conditions[?(@.type=="Accepted")].message', type: string, priority: 1}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            metadata: {type: object}
+            spec:
+              type: object
+              properties:
+                nodes:
+                  type: array
+                  items: {type: string}
+                nodeSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key: {type: string}
+                          operator: {type: string}
+                          values:
+                            type: array
+                            items: {type: string}
+                        required: [key, operator]
+                hyperNode: {type: string}
+                count: {type: integer, minimum: 1, maximum: 2147483647}
+                start: {type: string, format: date-time}
+                end: {type: string, format: date-time}
+                queues:
+                  type: array
+                  items: {type: string}
+                leadTime: {type: string, default: 24h}
+                evict: {type: boolean}
+            status:
+              type: object
+              properties:
+                phase:
+                  type: string
+                  enum: ['', Active, Ended, Pending, Refused]
+                nodes:
+                  type: array
+                  items: {type: string}
+                jobsInTheWay:
+                  type: array
+                  items: {type: string}
+                observedGeneration: {type: integer}
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+            apiVersion: {type: string}
+            kind: {type: string}
+- apiVersion: apiextensions.k8s.io/v1
+  kind: CustomResourceDefinition
   metadata: {name: jobs.batch.volcano.sh}
   spec:
     group: batch.volcano.sh

@@ -28,6 +28,7 @@ _SHORT_NAMES = {
     kinds.ELASTIC_QUOTA: ["eq"],
     kinds.UNIT_QUEUE: ["jq"],
     kinds.QUEUE_UNIT: ["qu"],
+    kinds.RESERVATION: ["resv"],
 }
 # Volcano's columns come first and in its order, since scripts cut them out by position.
 _COLUMNS = {
@@ -74,6 +75,14 @@ _COLUMNS = {
         _AGE,
         _column("REASON", ".status.reason.summary"),
     ],
+    kinds.RESERVATION: [
+        _column("PHASE", ".status.phase"),
+        _column("START", ".spec.start"),
+        _column("END", ".spec.end"),
+        _column("QUEUES", ".spec.queues"),
+        _AGE,
+        _column("MESSAGE", '.status.conditions[?(@.type=="Accepted")].message', wide=True),
+    ],
     kinds.JOB_FLOW: [_column("Status", ".status.state.phase"), _column("Age", ".metadata.creationTimestamp", "date")],
     kinds.JOB: [
         _column("STATUS", ".status.state.phase"),
@@ -88,7 +97,7 @@ _COLUMNS = {
 
 def is_custom(kind: Kind) -> bool:
     """Whether Pumice defines the kind, as opposed to Kubernetes or another project."""
-    return kind.group.endswith(".volcano.sh") or kind in kinds.QUEUEING_KINDS
+    return kind.group.endswith(".volcano.sh") or kind in (*kinds.QUEUEING_KINDS, kinds.RESERVATION)
 
 
 def crd_manifests() -> list[Json]:

@@ -11,7 +11,6 @@ from scheduler.framework.session import Session
 from scheduler.manifests.gpus import measure
 from scheduler.manifests.names import PREEMPTION
 from scheduler.plugins.hero.heroes import HeroSettings, is_hero
-from scheduler.plugins.protections.conformance import is_critical
 from scheduler.plugins.protections.pdb import DisruptionBudgets
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
@@ -51,7 +50,7 @@ class HeroVictims(Victims):
         tasks = self._with_its_gang(job, task, beside)
         going = set(tasks)
         beside = [each for each in beside if each not in going]
-        if any(map(is_critical, tasks)):
+        if any(task.is_critical for task in tasks):
             return
         if not (exact and (self._budgets.protects(tasks, beside) or self._session.protects(tasks, beside))):
             yield Bundle(tasks, _ALIKE, is_whole=not job.can_spare([*tasks, *beside]))

@@ -28,6 +28,8 @@ class ReservationStatus(Part, frozen=True):
     nodes: tuple[str, ...] = ()
     #: `namespace/name` of the jobs that run there, may not, and are not sure to have ended by the start.
     jobs_in_the_way: tuple[str, ...] = ()
+    #: The generation whose spec this is about.
+    observed_generation: int = 0
     conditions: tuple[Condition, ...] = ()
 
 

@@ -1,0 +1,27 @@
+"""Empties the nodes of a Reservation that says `evict`. Every session sees to it, whatever its actions."""
+
+from scheduler.framework.session import Session
+from scheduler.placement.windows import name_as_seen
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status, Task
+from scheduler.times.windows import Window, WindowBook
+
+
+def open_windows(session: Session) -> None:
+    book, now = session.state.book(WindowBook), session.now
+    if not book.allotted(now, session.config.sick_when):
+        return
+    for window in book.windows(now):
+        session.wake_by(window.start if now < window.start else window.end)
+        if window.evict and now >= window.start:
+            for job, tasks in book.uninvited(window).items():
+                _evict(session, window, job, tasks)
+
+
+def _evict(session: Session, window: Window, job: Job, tasks: list[Task]) -> None:
+    """No shield or disruption budget holds: those are the job's own, and the Reservation is an admin's."""
+    if job.group and not job.can_spare(tasks):
+        tasks = [task for task in job.tasks[Status.BOUND].values() if not task.is_critical]
+    purpose = "other queues" if window.queues else "maintenance"
+    message = f"Reservation {name_as_seen(session, window, job)} has nodes of this job for {purpose} {window.span}."
+    session.journal.evict_all(sorted(tasks, key=lambda task: task.position), "NodeReserved", message)

@@ -1,0 +1,120 @@
+"""The Reservations of a state, as windows of time on sets of nodes."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+from scheduler.manifests import kinds
+from scheduler.manifests.health import SICK_WHEN, ailments, is_quarantined
+from scheduler.manifests.meta import Manifest, ManifestError
+from scheduler.manifests.time.reservation import Reservation
+from scheduler.state.arrays import Floats, Mask
+from scheduler.state.books import Book
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status, Task
+from scheduler.times.bookings import Ground, Held, Window, allot, oldest_first
+from scheduler.times.runs import RunBook
+
+if TYPE_CHECKING:
+    from scheduler.state.cluster import State
+
+__all__ = ["Window", "WindowBook"]
+
+
+class WindowBook(Book):
+    """The nodes that it chooses for a `count` stand until a status shows a choice."""
+
+    KINDS = (kinds.RESERVATION,)
+
+    def __init__(self, state: "State") -> None:
+        super().__init__(state)
+        self.reservations: dict[str, Reservation] = {}
+        #: Rises whenever the windows are worked out anew.
+        self.allotments = 0
+        self._held: dict[str, Held] = {}
+        self._allotted: dict[str, Window | ManifestError] = {}
+        self._windows: list[Window] = []
+        self._as_of: tuple[int, ...] = ()
+        self._sick_when: Mapping[str, str] = SICK_WHEN
+        # By window, the jobs that may be on its nodes uninvited.
+        self._suspects: dict[str, set[Job]] = {}
+
+    def put(self, obj: Manifest) -> None:
+        assert isinstance(obj, Reservation)
+        old, self.reservations[obj.key] = self.reservations.get(obj.key), obj
+        if not old or old.metadata.uid != obj.metadata.uid or old.status.nodes != obj.status.nodes:
+            self._held.pop(obj.key, None)
+        elif old.spec == obj.spec:
+            return
+        elif obj.key in self._held:
+            self._held[obj.key] = self._held[obj.key]._replace(is_current=False)
+        self._as_of = ()
+
+    def drop(self, obj: Manifest) -> None:
+        self.reservations.pop(obj.key, None)
+        self._held.pop(obj.key, None)
+        self._as_of = ()
+
+    def note(self, job: Job) -> None:
+        for jobs in self._suspects.values():
+            if job.count(Status.BOUND, Status.LEAVING):
+                jobs.add(job)
+            else:
+                jobs.discard(job)
+
+    def requeue(self, job: Job) -> None:
+        self.note(job)
+
+    def allotted(self, now: float, sick_when: Mapping[str, str] | None = None) -> Mapping[str, Window | ManifestError]:
+        """By name, each Reservation's window or why it is refused. `now` matters only if nodes have to be chosen."""
+        if not self.reservations:
+            return {}
+        state = self.state
+        if sick_when is not None and sick_when != self._sick_when:
+            self._sick_when, self._as_of = sick_when, ()
+        if self._as_of != (as_of := (state.nodes.epoch, state.network.epoch, state.queues.epoch)):
+            ground = Ground(state.nodes, state.network.fabric, state.queues.records, lambda: self._outlook(now))
+            self._allotted = allot(oldest_first(self.reservations.values()), ground, now, self._held)
+            windows = (each for each in self._allotted.values() if isinstance(each, Window))
+            self._windows = sorted(windows, key=lambda each: (each.start, each.name))
+            self._held = {each.name: Held(each.hosts, is_current=True) for each in self._windows}
+            self._as_of, self._suspects = as_of, {}
+            self.allotments += 1
+        return self._allotted
+
+    def windows(self, at: float) -> list[Window]:
+        """Those that have not ended by then, the soonest first."""
+        return [each for each in self._windows if at < each.end] if self.allotted(at) else []
+
+    def invites(self, window: Window, queue: str) -> bool:
+        return not window.queues.isdisjoint(self.state.queues.path(queue))
+
+    def barring(self, queue: str, limit: float, at: float) -> list[Window]:
+        """Those whose nodes a job of that queue, with that much time left, may not take at that moment."""
+        if not self.reservations:
+            return []
+        return [each for each in self.windows(at) if at >= each.closes_at(limit) and not self.invites(each, queue)]
+
+    def uninvited(self, window: Window) -> dict[Job, list[Task]]:
+        """The jobs of other queues that are on its nodes, by key, with their pods there. Critical pods may stay."""
+        state, hosts = self.state, set(window.hosts)
+        if (suspects := self._suspects.get(window.name)) is None:
+            records = filter(None, map(state.nodes.records.get, hosts))
+            tasks = (task for record in records for task in record.tasks.values())
+            suspects = self._suspects[window.name] = {state.jobs[task.job] for task in tasks if task.job}
+        found = {}
+        for job in sorted(suspects, key=attrgetter("key")):
+            # A pod that is leaving is back if its eviction fails.
+            held = (*job.tasks[Status.BOUND].values(), *job.tasks[Status.LEAVING].values())
+            there = [task for task in held if task.node in hosts and not task.is_critical]
+            if not there or self.invites(window, job.queue):
+                suspects.remove(job)
+            elif bound := [task for task in there if task.status is Status.BOUND]:
+                found[job] = bound
+        return found
+
+    def _outlook(self, now: float) -> tuple[Mask, Floats]:
+        nodes = self.state.nodes
+        known = ((each.index, each.manifest) for each in nodes.records.values() if each.manifest)
+        ill = nodes.mask_of(i for i, node in known if is_quarantined(node) or ailments(node, self._sick_when))
+        return ill | nodes.cordoned | ~nodes.ready, self.state.book(RunBook).free_at(now)
