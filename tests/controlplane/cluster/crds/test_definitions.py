@@ -61,7 +61,7 @@ def test_volcanos_columns_come_first(specs):
     assert ours[: len(theirs)] == theirs
 
 
-def test_volcanos_and_kube_queues_kinds_and_no_others_are_defined():
+def test_volcanos_kube_queues_and_our_own_kinds_and_no_others_are_defined():
     names = {crd["metadata"]["name"] for crd in crd_manifests()}
     assert names >= {"jobs.batch.volcano.sh", "podgroups.scheduling.volcano.sh", "queues.scheduling.volcano.sh"}
     assert {name for name in names if not name.endswith(".volcano.sh")} == {
@@ -69,4 +69,5 @@ def test_volcanos_and_kube_queues_kinds_and_no_others_are_defined():
         "elasticquotas.scheduling.sigs.k8s.io",
         "queues.scheduling.x-k8s.io",
         "queueunits.scheduling.x-k8s.io",
+        "reservations.pumice.dev",
     }
