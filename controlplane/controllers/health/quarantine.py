@@ -2,23 +2,31 @@
 
 import threading
 import time
+from typing import NamedTuple
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.quarantine import quarantining
+from controlplane.cluster.tenancy import WatchedTenancy
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.health.lost_pods import in_outage
 from scheduler.manifests.codec import convert
-from scheduler.manifests.health import is_quarantined, nodes_fault
-from scheduler.manifests.kinds import NODE, POD
+from scheduler.manifests.health import is_quarantined, is_rejected, nodes_fault
+from scheduler.manifests.kinds import NODE, POD, QUEUE
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.manifests.names import GROUP_NAME, NODE_HISTORY, QUARANTINE, QUARANTINE_REASON
+from scheduler.manifests.names import BOUND_IN_QUEUE, GROUP_NAME, NODE_HISTORY, QUARANTINE, QUARANTINE_REASON
 from scheduler.manifests.node_history import AUTOMATIC, MOST_TEXT, STRIKES, Entry, history_of, history_text, strikes
 
 #: The share of the nodes that Pumice quarantines by itself at most, or one.
 MOST_QUARANTINED = 0.05
+
+
+class _News(NamedTuple):
+    entry: Entry
+    #: The tenant that could have brought this failure about, or "".
+    doubted: str = ""
 
 
 class QuarantineController(Controller):
@@ -29,9 +37,11 @@ class QuarantineController(Controller):
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
         super().__init__(cluster, cache)
         self._nodes: Store[Node] = self.watch(NODE, self._node_changed)
+        self._tenancy = WatchedTenancy(self.watch(QUEUE))
+        self._unsubscribe.append(self._tenancy.follow())
         self.watch(POD, self._pod_changed)
         #: By node, what is yet to be written. A failed pod may be deleted within moments.
-        self._news: dict[str, list[Entry]] = {}
+        self._news: dict[str, list[_News]] = {}
         self._lock = threading.Lock()
         #: Those that it has quarantined, until the cache shows that.
         self._unseen: set[str] = set()
@@ -45,14 +55,14 @@ class QuarantineController(Controller):
             if left := self._news.pop(key, [])[len(news) :]:
                 self._news[key] = left
 
-    def _record(self, live: Json, news: list[Entry]) -> None:
+    def _record(self, live: Json, news: list[_News]) -> None:
         node, now = convert(live, Node), int(time.time())
         history = history_of(node.metadata)
         if not is_quarantined(node):
             self._unseen.discard(node.key)
         for each in news:
-            if _is_news(each, history):
-                history.append(each)
+            if _is_news(each.entry, history) and not self._would_decide_alone(each.doubted, history):
+                history.append(each.entry)
         merge: Json = {"metadata": {"annotations": {}}}
         reason = node.metadata.annotations.get(QUARANTINE_REASON, "")
         if is_quarantined(node) != _ends_in_quarantine(history):
@@ -73,6 +83,15 @@ class QuarantineController(Controller):
         self.writer.patch(node.key, node, merge, if_unchanged=True)
         if is_due:
             self.writer.event(node, "Warning", "Quarantined" if "spec" in merge else "QuarantineWithheld", reason)
+
+    def _would_decide_alone(self, tenant: str, history: list[Entry]) -> bool:
+        """Whether a failure of that tenant's would take the node from others, with only its own before it."""
+        if not tenant:
+            return False
+        with self._lock:
+            tenancy = self._tenancy.current
+        before = [tenancy.tenant_of(each.job.partition("/")[0]) for each in strikes(history)]
+        return before == [tenant] * (STRIKES - 1) and set(map(tenancy.tenant_of, tenancy.default_queues)) != {tenant}
 
     def _may_quarantine(self) -> bool:
         nodes, unseen = self._nodes.all(), set(self._unseen)
@@ -98,14 +117,21 @@ class QuarantineController(Controller):
             return
         meta, now = new.metadata, int(time.time())
         if (fault := nodes_fault(new)) and not nodes_fault(old) and GROUP_NAME in meta.annotations:
+            with self._lock:
+                tenant = self._tenancy.current.tenant_of(meta.namespace)
+            # The kubelet of a full node rejects a pod that was put there by hand.
+            if tenant and BOUND_IN_QUEUE not in meta.annotations:
+                return
             job = meta.controller.name if meta.controller else meta.annotations[GROUP_NAME]
-            entry = Entry(now, "failed", f"{meta.namespace}/{job}", fault[:MOST_TEXT])
+            # A pod's environment, annotations and image can steer what the container runtime says.
+            doubted = "" if is_rejected(new) else tenant
+            news = _News(Entry(now, "failed", f"{meta.namespace}/{job}", fault[:MOST_TEXT]), doubted)
         elif new.status.phase == "Running" != old.status.phase and not fault and self._is_on_probation(name, new):
-            entry = Entry(now, "recovered")
+            news = _News(Entry(now, "recovered"))
         else:
             return
         with self._lock:
-            self._news.setdefault(name, []).append(entry)
+            self._news.setdefault(name, []).append(news)
         self.work.add(name)
 
     def _is_on_probation(self, name: str, started: Pod) -> bool:

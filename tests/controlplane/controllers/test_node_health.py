@@ -8,7 +8,7 @@ from controlplane.cluster.timestamps import timestamp
 from scheduler.manifests import names
 from scheduler.manifests.codec import convert
 from scheduler.manifests.health import is_quarantined
-from scheduler.manifests.kinds import JOB, NODE, PERSISTENT_VOLUME_CLAIM, POD, POD_GROUP
+from scheduler.manifests.kinds import JOB, NAMESPACE, NODE, PERSISTENT_VOLUME_CLAIM, POD, POD_GROUP, QUEUE
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.node_history import history_of
 from tests.support.submissions import job_document, pod_document, pod_spec, task
@@ -122,6 +122,57 @@ def test_three_different_jobs_in_a_row_quarantine_a_node_across_a_restart(stage)
         .metadata.annotations[names.QUARANTINE_REASON]
         .endswith("3 jobs in a row. The last time: no healthy devices")
     )
+
+
+def onboard(stage, *tenants):
+    for name in tenants:
+        stage.cluster.create(NAMESPACE, {"metadata": {"name": name}})
+        metadata = {"name": name, "labels": {names.TENANT: name}}
+        stage.cluster.create(QUEUE, {"metadata": metadata, "spec": {"allowedNamespaces": [name]}})
+    stage.stop()
+    stage.start()
+
+
+def run_as(stage, tenant, job, status=REJECTED, is_pinned=False):
+    notes = {names.GROUP_NAME: job} | ({} if is_pinned else {names.BOUND_IN_QUEUE: tenant})
+    stage.cluster.create(POD, pod_document(job, {"namespace": tenant, "annotations": notes}, nodeName="n"))
+    eventually(lambda: stage.cache.store(POD).get(f"{tenant}/{job}"))
+    stage.cluster.patch(POD, tenant, job, {"status": status}, status=True)
+
+
+def failed_jobs(stage):
+    return [each.job for each in history_of(node(stage).metadata) if each.job]
+
+
+#: What a healthy node says of a pod that sets NVIDIA_VISIBLE_DEVICES=9.
+STEERED = {"reason": "StartError", "message": "nvidia-container-cli: device error: 9: unknown device", "exitCode": 128}
+NO_START = {"phase": "Failed", "containerStatuses": [{"name": "main", "state": {"terminated": STEERED}}]}
+
+
+@pytest.mark.parametrize(
+    ("forged", "counted"),
+    [({"is_pinned": True}, []), ({"status": NO_START}, ["lab/a", "lab/b"])],
+    ids=["pinned", "text"],
+)
+def test_no_tenant_alone_can_have_a_healthy_node_quarantined(stage, forged, counted):
+    onboard(stage, "lab", "rival")
+    for job in "abcd":
+        run_as(stage, "lab", job, **forged)
+
+    run_as(stage, "rival", "real", NO_START)
+
+    eventually(lambda: failed_jobs(stage) == [*counted, "rival/real"])
+    assert is_quarantined(node(stage)) == bool(counted)
+
+
+@pytest.mark.parametrize(("tenants", "status"), [(["lab", "rival"], REJECTED), (["lab"], NO_START)])
+def test_one_tenants_jobs_suffice_if_the_kubelet_rejects_them_or_there_is_no_other(stage, tenants, status):
+    onboard(stage, *tenants)
+
+    for job in "abc":
+        run_as(stage, "lab", job, status)
+
+    eventually(lambda: is_quarantined(node(stage)))
 
 
 def test_past_its_limit_it_only_warns_until_a_node_is_released(stage):
