@@ -69,7 +69,7 @@ class Board:
     def put_tenancy(self, tenancy: Tenancy) -> None:
         if tenancy is not self._tenancy:
             self._tenancy = tenancy
-            self.routine |= dict.fromkeys(self.reasons)
+            self.routine |= dict.fromkeys((*self.reasons, *self.units))
 
     def put_job(self, key: str, job: QueuedJob | None) -> None:
         old = self.jobs.pop(key, None)
@@ -176,7 +176,8 @@ class Board:
             priority = by_class if job.priority is None else job.priority
         else:
             return None
-        queue = quota.name if quota else ""
+        # The path would name the quotas above a tenant's.
+        queue = (quota.own_name if self._tenancy.tenant_of(namespace) else quota.name) if quota else ""
         return Pair(key, job, unit, self.config, priority, queue, key in self._granted, self._refusals.get(key, ""))
 
     def _takes(self, key: str, job: QueuedJob, *, covered: bool) -> bool:

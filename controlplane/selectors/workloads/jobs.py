@@ -8,10 +8,10 @@ from django.db.models.functions import Concat, Length
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobState, Pod, as_gpus
+from controlplane.db.mirror.models import QUOTA_PREFIX, Job, JobQueue, JobState, Pod, as_gpus
 from controlplane.db.mirror.twins import once_each, spare_twin
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
-from controlplane.selectors.scope import UNSET, matching, visible
+from controlplane.selectors.scope import UNSET, matching, sees_all, visible
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.stored import redact_stored
 from scheduler.reasons.topology import TopologyUnfit
@@ -67,7 +67,11 @@ def list_jobs(
     `user` and `reason` may be UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
     A queued job's unit and PodGroup are one job, unless they are asked for by queue or by owner.
     """
-    jobs = matching(_jobs(actor), state=state, queue=queue, namespace=namespace, tenant=tenant)
+    jobs = matching(_jobs(actor), state=state, namespace=namespace, tenant=tenant)
+    if queue.startswith(QUOTA_PREFIX) and sees_all(actor):
+        jobs = matching(jobs, queue=queue) | jobs.filter(_by_own_name(queue))
+    else:
+        jobs = matching(jobs, queue=queue)
     jobs = jobs.defer("manifest", "timeline", "waits", "tasks").alias(
         shown_name=Case(When(known_as="", then="name"), default="known_as"),
         path=Concat("namespace", Value("/"), "shown_name", output_field=TextField()),
@@ -87,6 +91,14 @@ def list_jobs(
         wait = Case(When(waited=None, ended_at=None, then=Value(timezone.now()) - F("created_at")), default="waited")
         jobs = jobs.alias(wait_so_far=wait)
     return jobs.order_by(column.desc(nulls_last=True) if ordering[0] == "-" else column.asc(nulls_last=True), "key")
+
+
+def _by_own_name(queue: str) -> Q:
+    """The units of tenants name their quota without its path. A tenant must not find a path out by trying it."""
+    found = Q(pk__in=())
+    for each in JobQueue.objects.filter(name=queue.removeprefix(QUOTA_PREFIX)):
+        found |= Q(queue=QUOTA_PREFIX + each.own_name, namespace__in=each.namespaces)
+    return found
 
 
 def waiting_for_room(*, actor: User) -> QuerySet[Job]:

@@ -30,13 +30,14 @@ _PASSED_OVER = CannotRelease("it is passed over")
 
 
 def list_job_queues(*, actor: User) -> QuerySet[JobQueue]:
-    """A tenant sees those that cover one of its namespaces, and of their namespaces only its own."""
+    """A tenant sees those that cover one of its namespaces, by their own names, and with only its own namespaces."""
     if sees_all(actor):
         return visible(JobQueue, actor).defer("quotas").order_by("key")
-    own, queues = set(namespaces_of(actor)), JobQueue.objects.defer("quotas").order_by("key")
+    own, queues = set(namespaces_of(actor)), JobQueue.objects.order_by("key")
 
     def hide(queue: JobQueue, _: LazyRedactor) -> None:
         queue.namespaces = [each for each in queue.namespaces if each in own]
+        queue.name, queue.key = queue.own_name, queue.uid
 
     keys = [key for key, covered in queues.values_list("key", "namespaces") if own.intersection(covered)]
     return redacted(queues.filter(key__in=keys), actor, hide)

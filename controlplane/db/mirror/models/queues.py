@@ -5,7 +5,9 @@ from urllib.parse import urlencode
 from django.db import models
 
 from controlplane.db.mirror.models.base import Mirrored, as_gpus
+from scheduler.job_queueing.quotas import UnitQuota
 from scheduler.manifests.amounts import CPU, MEMORY
+from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DEFAULT_QUEUE, USER_CAPABILITY
 from scheduler.queues.references import IN_CLUSTER, IN_NAMESPACE
@@ -127,6 +129,11 @@ class JobQueue(Mirrored):
     @property
     def reference(self) -> str:
         return QUOTA_PREFIX + self.name
+
+    @property
+    def own_name(self) -> str:
+        """Without the quotas above it, as a tenant and its units know it."""
+        return convert(self.quotas[0], UnitQuota).own_name if self.quotas else self.name
 
     @property
     def jobs_query(self) -> str:

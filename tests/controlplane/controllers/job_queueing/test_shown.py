@@ -60,8 +60,8 @@ def test_why_gives_the_reason_and_verified_remedies(cast, mine):
 
 def test_a_tenant_sees_its_own_job_and_quota_and_no_others(cast, mine):
     job = f"/jobs/{mine}/job-train/?kind=QueueUnit"
-    pages = {"/jobs/": "train", "/queues/": "root-ours", f"{job}&answer=now": "Wait for 1 released job", job: "0 of 1"}
-    routes = {"jobs/": "train", "job-queues/": "root-ours", f"jobs/{mine}/train/why/": "of a quota above yours"}
+    pages = {"/jobs/": "train", "/queues/": ">ours<", f"{job}&answer=now": "Wait for 1 released job", job: "0 of 1"}
+    routes = {"jobs/": "train", "job-queues/": "quota:ours", f"jobs/{mine}/train/why/": "of a quota above yours"}
     browser, api = cast.browser("member"), Rest(cast.api("member"))
 
     shown = [(browser.get(path).content.decode(), own) for path, own in pages.items()]
@@ -69,7 +69,7 @@ def test_a_tenant_sees_its_own_job_and_quota_and_no_others(cast, mine):
 
     for text, own in shown:
         assert own in text
-        assert not any(name in text for name in ("rivals", "theirs", ">secret", "/secret", "'secret"))
+        assert not any(name in text for name in ("root-", "rivals", "theirs", ">secret", "/secret", "'secret"))
     api.get("jobs/rivals/secret/why/", status=404)
 
 
@@ -116,4 +116,8 @@ def test_a_tenants_own_quota_does_not_spell_those_above_it(cast, cluster, mine):
 
     why = Rest(cast.api("member")).get(f"jobs/{mine}/train/why/")
     assert why["remedies"][0]["message"] == "In ElasticQuotaTree tree, raise the max of ours to 1 cpu."
-    assert "skunkworks" not in str([why["reasons"], why["remedies"]])
+    assert "skunkworks" not in str(why)
+    assert b"skunkworks" not in b"".join(map(bytes, cluster.list(QUEUE_UNIT, mine).items))
+    found = {"admin": ("root-skunkworks-ours", 1), "member": ("root-skunkworks-ours", 0), "owner": ("ours", 1)}
+    for who, (name, count) in found.items():
+        assert Rest(cast.api(who)).get(f"jobs/?queue=quota:{name}")["count"] == count
