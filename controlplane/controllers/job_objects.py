@@ -14,16 +14,19 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from scheduler.manifests import names
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE, Kind
-from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, object_key
+from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
 from scheduler.manifests.volcano.batch import Job
 from scheduler.workloads.inheritance import owned_by
 from scheduler.workloads.plugins import plugin_objects, plugins_in_status
 from scheduler.workloads.plugins.base import JobObject
-from scheduler.workloads.plugins.ssh import key_data
+from scheduler.workloads.plugins.ssh import key_data, secret_name
 from scheduler.workloads.volumes import claims_of
 
-#: Not Secrets, since a list would hand over every one in the cluster. A Job's own is read by name in each turn.
+#: Not Secrets, which it may not read.
 WATCHED_KINDS = (CONFIG_MAP, SERVICE, NETWORK_POLICY)
+#: In a Job's `controlledResources`, it says that the Secret of the Job's name is its own. It is written once the name
+#: is found free and before the Secret is made, so no crash leaves the Job a stranger to its own Secret.
+SECRET_CLAIM = {"plugin-ssh": "ssh"}
 _BY_JOB = "job-objects/job"
 _BY_CLAIM = "job-objects/claim"
 
@@ -67,40 +70,76 @@ class JobObjects:
             elif not self._claims.get(object_key(job.metadata.namespace, name)):
                 return f"The PersistentVolumeClaim {name} is not found; the Job waits until it is made"
         for wanted in plugin_objects(job):
-            if reason := self._keep(job, wanted, self._labelled.get(wanted.kind)):
+            store = self._labelled.get(wanted.kind)
+            if reason := self._keep(job, wanted, store) if store else self._keep_secret(job, wanted):
                 return reason
         return ""
 
-    def remove(self, job: Job) -> None:
-        """Deletes the plugins' objects. One that the watch has yet to show wakes the Job when it does."""
-        found: list[tuple[Kind, ObjectMeta | None]] = [
-            (kind, obj.metadata) for kind, store in self._labelled.items() for obj in store.lookup(_BY_JOB, job.key)
-        ]
-        # A Job must be able to end without that right. Its Secret then goes when the Job does.
-        with suppress(Refused, ManifestError):
-            secrets = [each.name for each in plugin_objects(job) if each.kind is SECRET]
-            found += [(SECRET, self._read(SECRET, job.metadata.namespace, name)) for name in secrets]
-        for kind, meta in found:
-            if meta and _owns(job, meta) and not meta.deletion_timestamp:
-                with suppress(NotFound, Conflict):
-                    self._cluster.delete(kind, meta.namespace, meta.name, uid=meta.uid)
+    def may_claim_secret(self, job: Job) -> bool:
+        """Whether `SECRET_CLAIM` is to be written now. Raises ClusterError."""
+        with suppress(Refused):  # `ensure` reports that.
+            return "ssh" in job.spec.plugins and not _has_claim(job) and self._is_free(job, secret_name(job))
+        return False
+
+    def remove(self, job: Job) -> dict[str, str]:
+        """Deletes the plugins' objects, and returns what stays of their `controlledResources`.
+
+        One that the watch has yet to show wakes the Job when it does.
+        """
+        for kind, store in self._labelled.items():
+            for meta in (obj.metadata for obj in store.lookup(_BY_JOB, job.key)):
+                if _owns(job, meta) and not meta.deletion_timestamp:
+                    with suppress(NotFound, Conflict):
+                        self._cluster.delete(kind, meta.namespace, meta.name, uid=meta.uid)
+        try:
+            if _has_claim(job):
+                with suppress(NotFound):
+                    self._cluster.delete(SECRET, job.metadata.namespace, secret_name(job))
+        except Refused:
+            # A Job must be able to end without that right. Its Secret then goes when the Job does.
+            return SECRET_CLAIM
+        return {}
 
     def controlled_resources(self, job: Job) -> dict[str, str]:
         """The Job's `status.controlledResources` while it has its objects."""
-        plugins = {f"plugin-{name}": name for name in plugins_in_status(job)}
+        plugins = {f"plugin-{name}": name for name in plugins_in_status(job) if name != "ssh" or _has_claim(job)}
         return plugins | {f"volume-pvc-{name}": name for name, _ in claims_of(job)}
 
-    def _keep(self, job: Job, wanted: JobObject, store: Store[Manifest] | None) -> str:
+    def _keep_secret(self, job: Job, wanted: JobObject) -> str:
+        if not _has_claim(job):
+            is_free = self._is_free(job, wanted.name)
+            return f"The Secret {wanted.name} is yet to be made" if is_free else _in_the_way(f"Secret {wanted.name}")
+        try:
+            is_missing = self._is_free(job, wanted.name)
+        except Refused as refusal:
+            # A full ResourceQuota refuses before the name is looked at, and the Job's own Secret may be what fills it.
+            if "exceeded quota" not in str(refusal):
+                raise
+            is_missing = False
+        if is_missing:
+            self._create(job, wanted, {"labels": {names.MADE_FOR_JOB: job.metadata.name}})
+        return ""
+
+    def _is_free(self, job: Job, secret: str) -> bool:
+        try:
+            self._cluster.create(
+                SECRET, {"metadata": {"namespace": job.metadata.namespace, "name": secret}}, dry_run=True
+            )
+        except Conflict:
+            return False
+        return True
+
+    def _keep(self, job: Job, wanted: JobObject, store: Store[Manifest]) -> str:
         kind, namespace, what = wanted.kind, job.metadata.namespace, f"{wanted.kind.name} {wanted.name}"
         digest = sha256(msgspec.json.encode(wanted.content, order="sorted")).hexdigest()
         marks = {"labels": {names.MADE_FOR_JOB: job.metadata.name}, "annotations": {names.CONTENT_DIGEST: digest}}
-        cached = store.get(object_key(namespace, wanted.name)) if store else None
+        cached = store.get(object_key(namespace, wanted.name))
         # A miss proves nothing: a stranger's object has no label, and the watch may be behind.
         found = cached.metadata if cached else self._read(kind, namespace, wanted.name)
         if found is None:
             self._create(job, wanted, marks)
         elif not _owns(job, found):
-            return f"The {what} exists and is not this Job's; delete it, or give the Job another name"
+            return _in_the_way(what)
         elif found.deletion_timestamp:
             return f"The {what} is being deleted; the Job waits to make it again"
         elif kind is not PERSISTENT_VOLUME_CLAIM and not _is_marked(found, digest):
@@ -129,6 +168,14 @@ class JobObjects:
         if not (old and new) and (claim := old or new):
             for job in self._jobs.lookup(_BY_CLAIM, claim.key):
                 self._wake(job.key)
+
+
+def _has_claim(job: Job) -> bool:
+    return "ssh" in job.spec.plugins and SECRET_CLAIM.items() <= job.status.controlled_resources.items()
+
+
+def _in_the_way(what: str) -> str:
+    return f"The {what} exists and is not this Job's; delete it, or give the Job another name"
 
 
 def _owns(job: Job, meta: ObjectMeta) -> bool:

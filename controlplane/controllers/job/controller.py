@@ -19,7 +19,7 @@ from controlplane.controllers.job.maker import WRITES_PER_TURN, Maker, job_of
 from controlplane.controllers.job.plan import ACTIVE_PHASES, JobPlan, plan_job
 from controlplane.controllers.job.status import with_reason
 from controlplane.controllers.job.successes import Successes
-from controlplane.controllers.job_objects import JobObjects
+from controlplane.controllers.job_objects import SECRET_CLAIM, JobObjects
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kinds import COMMAND, JOB, POD, POD_GROUP, PRIORITY_CLASS, Kind
 from scheduler.manifests.kubernetes.core import PriorityClass
@@ -92,15 +92,19 @@ class JobController(Controller):
         plan = plan_job(job, group, pods, priorities, now, command, successes)
 
         self._confirm(job, group, plan)
+        if plan.group and self._objects.may_claim_secret(job):
+            claim = {"status": {"controlledResources": SECRET_CLAIM}}
+            self.writer.patch(key, job, claim, status=True, if_unchanged=True)
+            raise Retry
         if plan.wake_at < math.inf:
             self.work.add(key, min(plan.wake_at - now.timestamp(), LONGEST_SLEEP_S))
         status, obstacle = plan.status, None
         if plan.release:
-            self._objects.remove(job)
+            left = self._objects.remove(job)
             kept = {
                 name: value for name, value in status.controlled_resources.items() if not name.startswith("plugin-")
             }
-            status = replace(status, controlled_resources=kept)
+            status = replace(status, controlled_resources=kept | left)
         if plan.group:
             obstacle = self._make(job, group, plan.group, plan)
             own = {name: value for name, value in status.controlled_resources.items() if name == ledger.KEY}

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from scheduler.manifests.kinds import SECRET
 from scheduler.manifests.meta import ManifestError
-from scheduler.manifests.volcano.batch import TaskSpec
+from scheduler.manifests.volcano.batch import Job, TaskSpec
 from scheduler.workloads.draft import PodDraft, mount
 from scheduler.workloads.plugins.base import PORTS, JobObject, JobPlugin
-from scheduler.workloads.plugins.hosts import host_count, hostname, hostnames_length, subdomain
+from scheduler.workloads.plugins.hosts import host_count, hostname, hostnames_length, subdomain, template_name
 
 _ROOTS_PATH = "/root/.ssh"
 _DEFAULT_PORT = 22
@@ -24,6 +24,10 @@ def key_data(private_key: str, public_key: str) -> dict[str, str]:
     return _encoded({"id_rsa": private_key, "id_rsa.pub": public_key, "authorized_keys": public_key})
 
 
+def secret_name(job: Job) -> str:
+    return f"{job.metadata.name}-ssh"
+
+
 class Ssh(JobPlugin):
     """Lets the Job's pods sign in to each other without a password."""
 
@@ -37,7 +41,7 @@ class Ssh(JobPlugin):
 
     @property
     def secret(self) -> str:
-        return f"{self.job.metadata.name}-ssh"
+        return secret_name(self.job)
 
     def change_pod(self, pod: PodDraft, task: TaskSpec, index: int) -> None:
         path = str(self.flags["ssh-key-file-path"])
@@ -55,7 +59,7 @@ class Ssh(JobPlugin):
             for task in self.job.spec.tasks
             for index in range(host_count(task))
         )
-        data = _encoded({"config": _PREAMBLE + "".join(entries)})
+        data = _encoded({"config": _PREAMBLE + "".join(entries) + self._later_hosts()})
         private_key, public_key = self._given_keys()
         if private_key:
             data |= key_data(private_key, public_key)
@@ -65,7 +69,8 @@ class Ssh(JobPlugin):
         if not self.flags["ssh-key-file-path"]:
             yield ManifestError(self.field, "--ssh-key-file-path is empty; say where to mount the keys")
         private_key, public_key = self._given_keys()
-        size = len(_PREAMBLE) + (len((private_key + 2 * public_key).encode()) if private_key else _KEY_BYTES)
+        size = len(_PREAMBLE + self._later_hosts())
+        size += len((private_key + 2 * public_key).encode()) if private_key else _KEY_BYTES
         for task in self.job.spec.tasks:
             count, frame = host_count(task), self._entry("", subdomain(self.job, task))
             size += 2 * hostnames_length(self.job, task, count) + count * len(frame)
@@ -74,10 +79,18 @@ class Ssh(JobPlugin):
     def _given_keys(self) -> tuple[str, str]:
         return str(self.flags["ssh-private-key"]), str(self.flags["ssh-public-key"])
 
-    def _entry(self, name: str, domain: str) -> str:
+    def _later_hosts(self) -> str:
+        """The Secret is never changed, so patterns stand for the hosts that scaling adds. Longer names come first."""
+        entries = []
+        for task in sorted(self.job.spec.tasks, key=lambda each: -len(each.name)):
+            pattern = template_name(task, "hostname") or f"{self.job.metadata.name}-{task.name}-* !*.*"
+            entries.append(self._entry("%h", subdomain(self.job, task), pattern))
+        return "".join(entries)
+
+    def _entry(self, name: str, domain: str, pattern: str = "") -> str:
         # Volcano falls back too, so manifests with such a port exist.
         port = self.flags["ssh-port"] if self.flags["ssh-port"] in PORTS else _DEFAULT_PORT
-        return f"Host {name}\n  HostName {name}.{domain}\n  Port {port}\n"
+        return f"Host {pattern or name}\n  HostName {name}.{domain}\n  Port {port}\n"
 
 
 def _encoded(files: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,8 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_ssh_public_key
 
 from controlplane.cluster.cache import Cache
-from controlplane.controllers.job_objects import WATCHED_KINDS, JobObjects
+from controlplane.cluster.port import Refused
+from controlplane.controllers.job_objects import SECRET_CLAIM, WATCHED_KINDS, JobObjects
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE
 from scheduler.manifests.volcano.batch import Job
@@ -34,7 +35,11 @@ class Keeper:
     def submit(self, **spec):
         job = with_defaults(convert(self.sandbox.create(JOB, job_document(**spec)), Job))
         eventually(lambda: self.cache.store(JOB).get(job.key))
-        return job
+        return self.claim(job) if self.objects.may_claim_secret(job) else job
+
+    def claim(self, job):
+        merge = {"status": {"controlledResources": SECRET_CLAIM}}
+        return with_defaults(convert(self.sandbox.patch(JOB, "default", job.metadata.name, merge, status=True), Job))
 
     def stored(self, *kinds):
         return [json.loads(bytes(item)) for kind in kinds for item in self.sandbox.list(kind).items]
@@ -51,16 +56,16 @@ def keeper(sandbox):
     keeper.cache.stop()
 
 
-def test_objects_are_made_once_and_then_only_the_secret_is_read(keeper):
+def test_objects_are_made_once_and_no_secret_is_read(keeper):
     job = keeper.submit(plugins=PLUGINS, volumes=VOLUMES)
 
     assert keeper.objects.ensure(job) == keeper.objects.ensure(job) == ""
-    assert keeper.calls.count("create") == 5
+    assert len(keeper.stored(SECRET, PERSISTENT_VOLUME_CLAIM, *WATCHED_KINDS)) == 5
     keeper.await_cached(4)
     keeper.calls.clear()
 
     assert keeper.objects.ensure(job) == ""
-    assert keeper.calls == ["get"]
+    assert keeper.calls == ["create"]
     [claim] = (each["metadata"]["name"] for each in keeper.stored(PERSISTENT_VOLUME_CLAIM))
     expected = {"plugin-svc": "svc", "plugin-ssh": "ssh", f"volume-pvc-{claim}": claim}
     assert keeper.objects.controlled_resources(job) == expected
@@ -77,7 +82,7 @@ def test_scaling_changes_the_hosts_and_keeps_the_key(keeper):
     config_map, secret = keeper.stored(CONFIG_MAP, SECRET)
     files = {name: b64decode(text) for name, text in secret["data"].items()}
     assert config_map["data"]["VC_WORK_NUM"] == "3"
-    assert b"Host train-work-2\n" in files["config"]
+    assert b"Host train-work-* !*.*\n  HostName %h.train\n" in files["config"]
     assert secret["data"]["id_rsa"] == before["data"]["id_rsa"]
     assert load_pem_private_key(files["id_rsa"], None).public_key() == load_ssh_public_key(files["authorized_keys"])
 
@@ -90,6 +95,27 @@ def test_a_secret_that_volcano_made_for_the_job_keeps_its_key(keeper):
     assert keeper.objects.ensure(job) == ""
 
     assert keeper.stored(SECRET)[0]["data"]["id_rsa"] == "b2xk"
+
+
+def test_a_secret_that_fills_its_quota_holds_nothing_up(keeper, monkeypatch):
+    job = keeper.submit(plugins={"ssh": []})
+    keeper.objects.ensure(job)
+
+    def refuse(*arguments, **options):
+        raise Refused(403, 'secrets "train-ssh" is forbidden: exceeded quota: few')
+
+    monkeypatch.setattr(keeper.sandbox, "create", refuse)
+
+    assert keeper.objects.ensure(job) == ""
+
+
+def test_a_deleted_secret_is_made_again(keeper):
+    job = keeper.submit(plugins={"ssh": []})
+    keeper.objects.ensure(job)
+    keeper.sandbox.delete(SECRET, "default", "train-ssh")
+
+    assert keeper.objects.ensure(job) == ""
+    assert len(keeper.stored(SECRET)) == 1
 
 
 def test_removal_spares_claims_and_may_be_repeated(keeper):

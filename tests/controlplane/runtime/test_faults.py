@@ -217,7 +217,7 @@ def test_forbidden_secrets_hold_up_only_the_jobs_that_use_them(sandbox, runtime,
         lambda: [pod.key for pod in runtime.cache.store(POD).all() if pod.spec.node_name] == ["default/plain-w-0"]
     )
     eventually(lambda: "secrets is forbidden" in str(sandbox.get(JOB, "default", "keyed").get("status")))
-    assert asked == {"get"}
+    assert asked == {"create"}
 
 
 @pytest.mark.parametrize("restart", [False, True])

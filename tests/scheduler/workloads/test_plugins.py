@@ -135,7 +135,10 @@ def test_ssh_follows_its_flags():
 
     files = {name: b64decode(text).decode() for name, text in objects(keyed)["Secret", "train-ssh"]["data"].items()}
 
-    assert files.pop("config").endswith("Host train-w-0\n  HostName train-w-0.train\n  Port 2022\n")
+    assert files.pop("config").endswith(
+        "Host train-w-0\n  HostName train-w-0.train\n  Port 2022\n"
+        "Host train-w-* !*.*\n  HostName %h.train\n  Port 2022\n"
+    )
     assert files == {"id_rsa": "a", "id_rsa.pub": "b", "authorized_keys": "b"}
     assert pod(keyed, "w")["spec"]["volumes"][0]["secret"]["defaultMode"] == 0o644
     assert main(keyed, "w")["volumeMounts"] == [{"name": "train-ssh", "mountPath": "/home/u/.ssh", "subPath": ".ssh"}]
