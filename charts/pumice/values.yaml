@@ -118,8 +118,11 @@ ingress:
   annotations: {}
   tlsSecret: ""
 
-# The first two need the Prometheus Operator's CRDs.
 monitoring:
+  # Metrics name every tenant's queues, so a NetworkPolicy lets only these namespaces and Pumice's own scrape them.
+  # With none, there is no policy.
+  namespaces: [kube-system, monitoring]
+  # The next two need the Prometheus Operator's CRDs.
   serviceMonitor:
     enabled: false
     labels: {}

@@ -18,8 +18,16 @@ from controlplane.admission.guards.policies import (
 )
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
-from controlplane.admission.users.trust import BY_A_CONTROLLER, Trust
-from controlplane.admission.webhooks import MUTATE_PATH, OWNED_PATH, PODS_PATH, USERS_PATH, VALIDATE_PATH
+from controlplane.admission.users.trust import BY_A_CONTROLLER, COPIED, Trust
+from controlplane.admission.webhooks import (
+    COPIED_PATH,
+    MUTATE_PATH,
+    OWNED_PATH,
+    PASSES_PATH,
+    PODS_PATH,
+    USERS_PATH,
+    VALIDATE_PATH,
+)
 from controlplane.cluster.listing import objects
 from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
 from controlplane.cluster.scope import current_scope
@@ -58,6 +66,8 @@ _BY_THE_SYSTEM = (
     "(request.userInfo.username == 'system:kube-scheduler' || "
     "request.userInfo.username.startsWith('system:serviceaccount:kube-system:'))"
 )
+_BY_HAND = f"!{_BY_THE_SYSTEM} && !({_BY_PUMICE})"
+_PASSES = "passes.pumice.dev"
 _BINDINGS = ["pods/binding", "bindings"]
 #: By name: the resources, the condition and the failure policy. A binding does not show what its pod asks for, so the
 #: cluster's own scheduler, whose GPU pods were checked when they were made, goes on while nothing answers.
@@ -65,7 +75,7 @@ _POD_WEBHOOKS = {
     "pods.pumice.dev": (["pods"], _GOES_AROUND, "Fail"),
     "bindings.pumice.dev": (
         _BINDINGS,
-        {"name": "by-hand", "expression": f"!{_BY_THE_SYSTEM} && !({_BY_PUMICE})"},
+        {"name": "by-hand", "expression": _BY_HAND},
         "Fail",
     ),
     "system-bindings.pumice.dev": (
@@ -78,16 +88,20 @@ _POD_WEBHOOKS = {
 _registering = threading.Lock()
 
 
-def register(cluster: Cluster, url: str, bundle: bytes, trust: Trust | None = None) -> bool:
-    """Makes the configurations and policies as they should be. Returns whether any was not. Raises ClusterError."""
+def register(cluster: Cluster, url: str, bundle: bytes, secret: str, trust: Trust | None = None) -> bool:
+    """Makes the configurations and policies as they should be. Returns whether any was not. Raises ClusterError.
+
+    Only webhooks that fail open get the `secret`, since the API server quotes the others' URLs in its errors.
+    """
     with _registering:
         base, tenants, trust = url.rstrip("/"), _tenants(cluster), trust or Trust(cluster)
-        mutating = _webhook(MUTATING_NAME, base + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
-        validating = _webhook(VALIDATING_NAME, base + VALIDATE_PATH, bundle, REVIEWED) | {
+        private = f"{base}/{secret}"
+        mutating = _webhook(MUTATING_NAME, private + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
+        validating = _webhook(VALIDATING_NAME, private + VALIDATE_PATH, bundle, REVIEWED) | {
             "matchConditions": [_NO_STATUS]
         }
-        guards = _guard_webhooks(base, bundle, tenants, trust)
-        stamps = _stamp_webhooks(base, bundle, trust)
+        guards = _guard_webhooks(base, private, bundle, tenants, trust)
+        stamps = [*_stamp_webhooks(base, private, bundle, trust), _pass_webhook(private, bundle, tenants, trust)]
         changed = _keep_policies(cluster, tenants, trust)
         for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating, *stamps]), (VALIDATING_WEBHOOKS, [validating, *guards])):
             try:
@@ -114,13 +128,15 @@ def register_policies(cluster: Cluster, trust: Trust) -> None:
 def follow_tenants(cluster: Cluster, trust: Trust) -> None:
     """Changes only which namespaces the registered guards cover. Raises ClusterError."""
     with _registering:
-        stored = cluster.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)
-        tenants, version = _tenants(cluster), {"resourceVersion": stored["metadata"]["resourceVersion"]}
-        webhooks = [
-            each | {"namespaceSelector": tenants} if each.get("namespaceSelector") else each
-            for each in stored.get("webhooks") or ()
-        ]
-        cluster.patch(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME, {"metadata": version, "webhooks": webhooks})
+        found = [(kind, cluster.get(kind, "", CONFIGURATION_NAME)) for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)]
+        tenants = _tenants(cluster)
+        for kind, stored in found:
+            webhooks = stored.get("webhooks") or []
+            for each in webhooks:
+                if each["name"] == _PASSES or (kind is VALIDATING_WEBHOOKS and each.get("namespaceSelector")):
+                    each["namespaceSelector"] = tenants
+            version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
+            cluster.patch(kind, "", CONFIGURATION_NAME, {"metadata": version, "webhooks": webhooks})
         _keep_policies(cluster, tenants, trust)
 
 
@@ -142,18 +158,43 @@ def _tenants(cluster: Cluster) -> Json:
     return selector_of(Tenancy(Lookups(cluster, None).queues().values()).default_queues)
 
 
-def _stamp_webhooks(base: str, bundle: bytes, trust: Trust) -> Iterator[Json]:
-    for path, writer in ((USERS_PATH, f"!{BY_A_CONTROLLER}"), (OWNED_PATH, BY_A_CONTROLLER)):
-        yield _webhook(f"{path[1:]}.pumice.dev", base + path, bundle, {}) | {
+def _stamp_webhooks(base: str, private: str, bundle: bytes, trust: Trust) -> Iterator[Json]:
+    """The first fails closed. A policy could not stand in, since it cannot tell a stamp from a copied name."""
+    for at, path, condition, on_failure in (
+        (base, COPIED_PATH, f"{trust.is_guarded} && {COPIED}", "Fail"),
+        (private, USERS_PATH, f"{trust.needs_stamp} && !{BY_A_CONTROLLER}", "Ignore"),
+        (private, OWNED_PATH, f"{trust.needs_stamp} && {BY_A_CONTROLLER}", "Ignore"),
+    ):
+        yield _webhook(f"{path[1:]}.pumice.dev", at + path, bundle, {}) | {
             "rules": WORKLOAD_WRITES,
+            "failurePolicy": on_failure,
             "namespaceSelector": selector_without(trust.skipped_namespaces),
-            "matchConditions": [{"name": "needs-a-stamp", "expression": f"{trust.needs_stamp} && {writer}"}],
+            "matchConditions": [{"name": "needs-a-stamp", "expression": condition}],
             "reinvocationPolicy": "Never",
             "timeoutSeconds": STAMP_TIMEOUT_S,
         }
 
 
-def _guard_webhooks(base: str, bundle: bytes, tenants: Json, trust: Trust) -> Iterator[Json]:
+def _pass_webhook(private: str, bundle: bytes, tenants: Json, trust: Trust) -> Json:
+    """It hears of pods that need no pass yet, so that it is called again if a later webhook gives one a device."""
+    webhook = _webhook(_PASSES, private + PASSES_PATH, bundle, {POD: ("CREATE",)})
+    webhook["rules"][0]["resources"] += _BINDINGS
+    pods = f"!{trust.is_trusted} || {_with_our_names(_GOES_AROUND['expression'])}"
+    return webhook | {
+        "namespaceSelector": tenants,
+        "matchConditions": [
+            {"name": "may-need-a-pass", "expression": f"request.kind.kind == 'Pod' ? ({pods}) : ({_BY_HAND})"}
+        ],
+        "reinvocationPolicy": "IfNeeded",
+        "timeoutSeconds": STAMP_TIMEOUT_S,
+    }
+
+
+def _with_our_names(expression: str) -> str:
+    return expression.replace(_OUR_NAMES, json.dumps(current_scope().scheduler_names))
+
+
+def _guard_webhooks(base: str, private: str, bundle: bytes, tenants: Json, trust: Trust) -> Iterator[Json]:
     for guard in GUARDS:
         # It hears only of writes that it must refuse, so it stands in for the policy whether or not it answers.
         yield _webhook(f"{guard.name}.pumice.dev", f"{base}/{guard.name}", bundle, {}) | {
@@ -163,13 +204,12 @@ def _guard_webhooks(base: str, bundle: bytes, tenants: Json, trust: Trust) -> It
             "matchConditions": [{"name": "is-to-be-refused", "expression": guard.refuses}, *guard.conditions(trust)],
         }
     for name, (resources, condition, on_failure) in _POD_WEBHOOKS.items():
-        webhook = _webhook(name, base + PODS_PATH, bundle, {POD: ("CREATE",)})
+        webhook = _webhook(name, (private if on_failure == "Ignore" else base) + PODS_PATH, bundle, {POD: ("CREATE",)})
         webhook["rules"][0]["resources"] = resources
-        expression = condition["expression"].replace(_OUR_NAMES, json.dumps(current_scope().scheduler_names))
         yield webhook | {
             "failurePolicy": on_failure,
             "namespaceSelector": tenants,
-            "matchConditions": [condition | {"expression": expression}],
+            "matchConditions": [condition | {"expression": _with_our_names(condition["expression"])}],
             "sideEffects": "NoneOnDryRun",
         }
 

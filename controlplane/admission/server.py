@@ -16,6 +16,7 @@ from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from controlplane.admission.registration import in_force, register
 from controlplane.admission.review import Admission
+from controlplane.admission.tls.callers import Callers
 from controlplane.admission.tls.certificates import Authorities, serving_pem
 from controlplane.admission.tls.vaults import FolderVault, SecretVault
 from controlplane.admission.webhooks import MAX_BODY_BYTES, Webhooks
@@ -86,13 +87,15 @@ class AdmissionServer:
         self._cluster, self._url, self._host, self._clock = cluster, url, parts.hostname, clock
         self._trust = admission.stamps.trust
         self._authorities = Authorities(FolderVault(data_dir) if data_dir else SecretVault(cluster, namespace))
+        self._callers = Callers(self._authorities.url_secrets)
+        site = Webhooks(admission, self._callers)
         self._signed_by: object = None
         self._trouble = "it is starting"
         self._registered, self._stopping = threading.Event(), threading.Event()
         self._server = _Server(
             listen or (parts.hostname, parts.port or 443),
             # The API server cannot call a pod that its Service does not list, so the Service waits for less.
-            Probes(self._unready, metrics=None, site=Webhooks(admission), stages={"registered": self._unregistered}),
+            Probes(self._unready, metrics=None, site=site, stages={"registered": self._unregistered}),
             threads=THREADS,
             body_mib=MAX_BODY_BYTES // 2**20,
         )
@@ -144,7 +147,8 @@ class AdmissionServer:
         while not self._stopping.is_set():
             try:
                 self._renew()
-                if register(self._cluster, self._url, self._authorities.bundle, self._trust) and self.ready.is_set():
+                bundle, secret = self._authorities.bundle, self._callers.secret
+                if register(self._cluster, self._url, bundle, secret, self._trust) and self.ready.is_set():
                     log.info("The webhook configurations were missing, changed or out of date, and are written again")
                 self._registered.set()
                 if self.ready.is_set() or in_force(self._cluster):
@@ -153,7 +157,7 @@ class AdmissionServer:
                 else:
                     self._trouble = f"the API server does not reach {self._url}"
             except (ClusterError, OSError) as error:
-                self._trouble = str(error)
+                self._trouble = str(error).replace(self._callers.secret, "SECRET")
             if self._trouble != said and time.monotonic() - well_at > PATIENCE_S and not self._stopping.is_set():
                 log.warning("Admission may not be in force: %s", self._trouble)
                 said = self._trouble

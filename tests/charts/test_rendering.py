@@ -213,3 +213,20 @@ def test_every_role_is_given_the_scope():
     for role in ("web", "worker", "admission"):
         env = deployments[f"pumice-{role}"]["spec"]["template"]["spec"]["containers"][0]["env"]
         assert {each["name"]: each.get("value") for each in env}.items() >= wanted.items()
+
+
+def test_the_worker_may_read_only_the_secret_that_its_discovery_names():
+    objects = rendered(controllers={"config": {"networkTopologyDiscovery": [SOURCE]}}, **NO_CRDS)
+
+    reads = {each for each in granted(objects, "pumice-worker") if each[2:4] == ("secrets", "get")}
+    assert reads == {("fabric", "", "secrets", "get", "ufm")}
+
+
+def test_only_the_listed_namespaces_reach_the_metrics():
+    objects = rendered(**NO_CRDS)
+
+    spec = named(objects, "NetworkPolicy")["pumice-metrics"]["spec"]
+    assert spec["podSelector"]["matchLabels"] == named(objects, "Service")["pumice-metrics"]["spec"]["selector"]
+    [test] = spec["ingress"][0]["from"][0]["namespaceSelector"]["matchExpressions"]
+    assert test["values"] == ["kube-system", "monitoring", "pumice"]
+    assert not named(rendered(monitoring={"namespaces": []}, **NO_CRDS), "NetworkPolicy")

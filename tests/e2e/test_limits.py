@@ -93,7 +93,7 @@ def doors(tmp_path_factory, api_server):
 def serves_afterwards(doors):
     yield
     review = {"request": {"uid": "1", "kind": {"group": "", "version": "v1", "kind": "Pod"}, "operation": "CREATE"}}
-    assert doors["admission"].send("/validate", iter([json.dumps(review).encode()]))[0] == 200
+    assert doors["admission"].send("/validate", iter([json.dumps(review).encode()]))[0] == 403
     assert fetch(doors["pages"].port, "/readyz")[0] == 200
 
 

@@ -90,6 +90,30 @@ items:
     validationActions: [Deny]
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicy
+  metadata: {name: pumice-queue-commands}
+  spec:
+    failurePolicy: Fail
+    matchConstraints:
+      matchPolicy: Equivalent
+      namespaceSelector: {}
+      objectSelector: {}
+      resourceRules:
+      - apiGroups: [bus.volcano.sh]
+        apiVersions: ['*']
+        resources: [commands]
+        operations: [CREATE, UPDATE]
+        scope: '*'
+    validations:
+    - {expression: '!(has(object.target) && has(object.target.kind) && object.target.kind == ''Queue'' && !authorizer.group(''scheduling.volcano.sh'').resource(''queues'').check(''patch'').allowed())',
+      message: Only someone who may patch Queues can close or open one. Ask an admin.}
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicyBinding
+  metadata: {name: pumice-queue-commands}
+  spec:
+    policyName: pumice-queue-commands
+    validationActions: [Deny]
+- apiVersion: admissionregistration.k8s.io/v1
+  kind: ValidatingAdmissionPolicy
   metadata: {name: pumice-users}
   spec:
     failurePolicy: Fail

@@ -58,9 +58,11 @@ metadata:
 {{- end }}
 {{- end }}
 
-{{- /* Discovery alone may read only the Secrets that its config names. A worker may read any. */}}
-{{- if include "pumice.runs" (list . "hypernodes") }}
-{{- $account := printf "%s-hypernodes" (include "pumice.name" .) }}
+{{- /* Discovery may read only the Secrets that its config names. */}}
+{{- $discoverer := include "pumice.runs" (list . "hypernodes") }}
+{{- if and (eq .Values.hypernodes.mode "builtIn") (not .Values.observe) }}{{ $discoverer = "worker" }}{{ end }}
+{{- if $discoverer }}
+{{- $account := printf "%s-%s" (include "pumice.name" .) $discoverer }}
 {{- range $index, $source := dig "networkTopologyDiscovery" list $config }}
 {{- $secret := dig "credentials" "secretRef" dict $source }}
 {{- if and $source.enabled $secret.name $secret.namespace }}

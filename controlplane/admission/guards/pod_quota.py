@@ -1,7 +1,6 @@
 """Whether a tenant's quota has room for a pod that Pumice does not place. Pure."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from controlplane.cluster.scope import current_scope
@@ -40,6 +39,21 @@ def is_foreign(pod: Pod) -> bool:
     return pod.spec.scheduler_name not in current_scope().scheduler_names
 
 
+def goes_around(pod: Pod) -> bool:
+    """Whether a new pod asks for devices, and is not for Pumice to place."""
+    return bool((pod.spec.node_name or is_foreign(pod)) and (pod.spec.resource_claims or _devices(pod)))
+
+
+def may_hold_parts(pod: Pod) -> bool:
+    """Whether it has what may count as GPUs, by an amount that only the scheduler can tell."""
+    return bool(pod.spec.resource_claims) or not all(map(is_gpu, _devices(pod)))
+
+
+def _devices(pod: Pod) -> set[str]:
+    containers = (*pod.spec.init_containers, *pod.spec.containers)
+    return {name for each in containers for name in each.resources.limits if "/" in name}
+
+
 def charge_of(pod: Pod, groups: Mapping[str, PodGroup], directory: Directory) -> Charge | None:
     """For a pod of a tenant's namespace: its group's queue if the tenant may use that, and else the default one."""
     try:
@@ -63,8 +77,7 @@ def uncountable(pod: Pod, directory: Directory) -> str:
     limits = {name for key in directory.path(queue) for name in _capability(directory, key)}
     if not any(is_gpu(name) or is_model(name) for name in limits):
         return ""
-    asked = {name for each in (*pod.spec.init_containers, *pod.spec.containers) for name in each.resources.limits}
-    parts = sorted(name for name in asked if name.startswith(_PARTS))
+    parts = sorted(name for name in _devices(pod) if name.startswith(_PARTS))
     if parts and not limits.intersection(parts):
         return parts[0]
     return "a resource claim" if pod.spec.resource_claims else ""
@@ -74,23 +87,27 @@ def limits_models(queue: str, directory: Directory) -> bool:
     return any(is_model(name) for key in directory.path(queue) for name in _capability(directory, key))
 
 
-def shortfall(wanted: Charge, held: Iterable[Charge], directory: Directory) -> str:
-    """Why it does not fit, or "". `held` is all that the tenant has. Others' use is what their Queues report."""
+def shortfall(
+    wanted: Charge, held: Iterable[Charge], directory: Directory, unreported: Iterable[Charge] | None = None
+) -> str:
+    """Why it does not fit, or "". `held` is what the tenant's pods request. Others' use is what their Queues report.
+
+    Only a Queue's status measures parts of GPUs. If the tenant has any, give the charges that are `unreported` there.
+    """
     path, tenancy = directory.path(wanted.queue), directory.tenancy
-    own: dict[str, Amounts] = {}
-    for charge in held:
-        for key in directory.path(charge.queue):
-            add_to(own.setdefault(key, {}), charge.request)
+    own, late = _by_queue(held, directory), _by_queue(unreported or (), directory)
     others: Amounts = {}
+    parts: Amounts = {}
     for below, key in zip(["", *path], path, strict=False):
         is_own = tenancy.owner(directory.path(key)) is not None
         for child in () if is_own else set(directory.children(key)) - {below}:
-            with suppress(ManifestError):
-                reported = parse_amounts(directory.all[child].status.allocated, "status.allocated")
-                add_to(
-                    others, {name: max(0, held - own.get(child, {}).get(name, 0)) for name, held in reported.items()}
-                )
-        used, limits = total_of([own.get(key, {}), others]), _capability(directory, key)
+            reported = _reported(directory, child)
+            add_to(others, {name: max(0, held - own.get(child, {}).get(name, 0)) for name, held in reported.items()})
+        if is_own and unreported is not None:
+            for name, amount in total_of([_reported(directory, key), late.get(key, {})]).items():
+                if is_gpu(name) or is_model(name):
+                    parts[name] = max(parts.get(name, 0), amount - own.get(key, {}).get(name, 0))
+        used, limits = total_of([own.get(key, {}), parts, others]), _capability(directory, key)
         asked = {name: amount for name, amount in wanted.request.items() if name in limits}
         if not gpus_in(wanted.request) and all(map(is_plentiful, asked)):
             continue
@@ -103,6 +120,21 @@ def shortfall(wanted: Charge, held: Iterable[Charge], directory: Directory) -> s
             needs = amounts_text({name: asked[name] for name in left})
             return f"it needs {needs}, and {where} has {amounts_text(left)} left"
     return ""
+
+
+def _by_queue(charges: Iterable[Charge], directory: Directory) -> dict[str, Amounts]:
+    totals: dict[str, Amounts] = {}
+    for charge in charges:
+        for key in directory.path(charge.queue):
+            add_to(totals.setdefault(key, {}), charge.request)
+    return totals
+
+
+def _reported(directory: Directory, key: str) -> Amounts:
+    try:
+        return parse_amounts(directory.all[key].status.allocated, "status.allocated")
+    except ManifestError:
+        return {}
 
 
 def _capability(directory: Directory, key: str) -> Amounts:

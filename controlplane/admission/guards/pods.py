@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 import msgspec
 
-from controlplane.admission.guards.pod_quota import Charge, charge_of, is_foreign, limits_models, shortfall, uncountable
+from controlplane.admission.guards.pod_quota import (
+    Charge,
+    charge_of,
+    is_foreign,
+    limits_models,
+    may_hold_parts,
+    shortfall,
+    uncountable,
+)
 from controlplane.admission.lookups import Lookups
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from scheduler.manifests.amounts import gpus_in
@@ -25,6 +33,8 @@ LEASE_NAME = "pumice-admission"
 PROMISE_S = 4.0
 #: Longer than a promise lasts, and shorter than the API server waits.
 PATIENCE_S = 8.0
+#: A pod that got a node shows in its Queue's status within this time.
+REPORT_S = 5.0
 LOOK_EVERY_S = 0.1
 _PROMISES = "pumice.dev/admitted-pods"
 
@@ -65,7 +75,7 @@ class PodGuard:
         raise Refused(409, f"Pod {pod.metadata.name}: other new pods are taking the tenant's quota; try again")
 
     def _admit(self, pod: Pod, target: str, model_on: Callable[[str], str], *, is_bind: bool, dry_run: bool) -> bool:
-        """False while only promises are in its way: each is about to come true or lapse."""
+        """False while only promises or new pods are in its way: each is about to be counted or lapse."""
         directory = self._lookups.directory()
         tenancy = directory.tenancy
         if not (tenant := tenancy.tenant_of(pod.metadata.namespace)):
@@ -89,6 +99,9 @@ class PodGuard:
         # Read before the pods, so that one which is in neither has changed the Lease's version.
         version, promises = self._promises()
         held: list[Charge] = []
+        unplaced: list[Charge] = []
+        recent: list[Charge] = []
+        has_parts = False
         for other in (each for namespace in namespaces for each in self._lookups.pods(namespace)):
             if other.key in promises and (other.spec.node_name or not promises[other.key].is_bind):
                 promises.pop(other.key)
@@ -97,11 +110,16 @@ class PodGuard:
             counts = holds and other.key != pod.key and not (other.ended or other.metadata.deletion_timestamp)
             if counts and (charge := charge_of(other, groups, directory)):
                 held.append(with_model(charge, other, other.spec.node_name))
-        if problem := shortfall(wanted, held, directory):
+                has_parts |= may_hold_parts(other)
+                if not other.spec.node_name:
+                    unplaced.append(held[-1])
+                elif time.time() - _placed_at(other) < REPORT_S:
+                    recent.append(held[-1])
+        if problem := shortfall(wanted, held, directory, unplaced if has_parts else None):
             advice = "With schedulerName volcano and no nodeName, it would wait for quota instead"
             raise Refused(403, f"Pod {pod.metadata.name}: {problem}. {advice}")
         promised = [each.charge for key, each in promises.items() if key != pod.key]
-        if shortfall(wanted, held + promised, directory):
+        if shortfall(wanted, held + promised, directory, unplaced + recent + promised if has_parts else None):
             return False
         if not dry_run:
             self._store(version, promises | {pod.key: _Promise(time.time() + PROMISE_S, is_bind, wanted)})
@@ -130,3 +148,8 @@ class PodGuard:
             self._cluster.patch(LEASE, self._namespace, LEASE_NAME, {"metadata": meta | {"resourceVersion": version}})
         else:
             self._cluster.create(LEASE, {"metadata": meta | {"namespace": self._namespace, "name": LEASE_NAME}})
+
+
+def _placed_at(pod: Pod) -> float:
+    times = (each.last_transition_time for each in pod.status.conditions if each.type == "PodScheduled")
+    return next((each.timestamp() for each in times if each), pod.metadata.created)

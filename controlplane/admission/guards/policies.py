@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from controlplane.admission.users.trust import FORGED, Trust
 from controlplane.cluster.workloads import WORKLOADS
-from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, POD, POD_GROUP, Kind
+from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, COMMAND, POD, POD_GROUP, QUEUE, Kind
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_PREFIX, GROUP_NAME, USER
 
@@ -101,6 +101,15 @@ GUARDS = (
         "Leave it out of a new pod.",
         only_tenants=True,
         rules=(_writes_of(POD.group, POD.plural),),
+    ),
+    # To suspend a Job takes the right to create Commands, which would reach every tenant's Queue.
+    Guard(
+        "queue-commands",
+        f"has(object.target) && has(object.target.kind) && object.target.kind == '{QUEUE.name}' && "
+        f"!authorizer.group('{QUEUE.group}').resource('{QUEUE.plural}').check('patch').allowed()",
+        "Only someone who may patch Queues can close or open one. Ask an admin.",
+        only_tenants=True,
+        rules=(_writes_of(COMMAND.group, COMMAND.plural),),
     ),
     Guard(
         "users",

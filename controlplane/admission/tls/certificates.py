@@ -1,5 +1,6 @@
 """The webhooks' own certificate authorities, and the serving certificates that they sign."""
 
+import hmac
 import ipaddress
 import secrets
 from collections.abc import Iterator
@@ -58,6 +59,11 @@ class Authorities:
     def bundle(self) -> bytes:
         """The certificates for the API server to trust."""
         return b"".join(certificate.public_bytes(_PEM) for _, certificate in self._held)
+
+    def url_secrets(self) -> list[str]:
+        """One from each authority's key, so that replicas agree. Each is a DNS label, as a Service's path needs."""
+        keys = (key.private_numbers().private_value.to_bytes(66) for key, _ in self._held)
+        return [hmac.digest(key, b"webhook URL", "sha256")[:16].hex() for key in keys]
 
     def signer(self, now: datetime) -> _Pair:
         return next(pair for pair in self._held if _end(pair) > now + HANDOVER)

@@ -4,7 +4,7 @@ import logging
 import time
 from functools import lru_cache
 
-from controlplane.admission.users.trust import Trust
+from controlplane.admission.users.trust import SERVICE_ACCOUNT, Trust
 from controlplane.cluster.port import Cluster, ClusterError, NotFound, Refused
 from controlplane.cluster.workloads import POD_OWNERS, workload_kind
 from scheduler.manifests.codec import convert
@@ -35,12 +35,12 @@ class Stamps:
             return self._owners_user(new.namespace, new.controller)
         return writer
 
-    def require_own_group(self, pod: ObjectMeta, writer: str) -> None:
+    def require_own_group(self, pod: ObjectMeta, writer: str, user: str, *, is_controller: bool) -> None:
         """A pod is charged to the user of its group, which its owner or its annotation picks. Raises Refused."""
         if writer in self.trust.accounts:
             return
         group = self._meta(POD_GROUP, pod.namespace, pod.annotations.get(GROUP_NAME, ""))
-        for owner in filter(None, (pod.controller, group.controller if group else None)):
+        for owner in () if is_controller else filter(None, (pod.controller, group.controller if group else None)):
             # Only their controllers make these kinds' pods. Others, such as Spark's, have pods that make pods.
             kind = find_kind(owner.api_version, owner.kind)
             if kind and kind in (JOB, *POD_OWNERS) and self._owners_user(pod.namespace, owner) not in ("", writer):
@@ -49,6 +49,14 @@ class Stamps:
                     f"Pod {pod.name or pod.generate_name}: it would count as part of {owner.kind} {owner.name}, which "
                     f"is another user's; remove its ownerReferences and its annotation {GROUP_NAME}",
                 )
+        # A service account works for others, as Spark's does for executors, or GitOps' for a PodGroup.
+        users = {user, group.annotations.get(USER, "") if group else ""}
+        if group and sum(bool(each) and not each.startswith(SERVICE_ACCOUNT) for each in users) > 1:
+            raise Refused(
+                403,
+                f"Pod {pod.name or pod.generate_name}: it would count as part of PodGroup {group.name}, which is "
+                f"another user's; name a PodGroup of your own in its annotation {GROUP_NAME}",
+            )
 
     def _owners_user(self, namespace: str, owner: OwnerReference) -> str:
         try:

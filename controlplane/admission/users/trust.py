@@ -11,6 +11,7 @@ from scheduler.manifests.kinds import Kind
 from scheduler.manifests.names import GROUP_NAME, USER
 
 _WHO_AM_I = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
+SERVICE_ACCOUNT = "system:serviceaccount:"
 _NAME = "request.userInfo.username"
 
 
@@ -27,7 +28,7 @@ _NEW, _OLD = _annotation("object"), _annotation("oldObject")
 BY_A_CONTROLLER = (
     "(has(object.metadata.ownerReferences) && "
     "object.metadata.ownerReferences.exists(each, has(each.controller) && each.controller) && "
-    f"({_NAME}.startsWith('system:serviceaccount:') || {_NAME} == 'system:kube-controller-manager') && "
+    f"({_NAME}.startsWith('{SERVICE_ACCOUNT}') || {_NAME} == 'system:kube-controller-manager') && "
     "authorizer.group(request.resource.group).resource(request.resource.resource).check('create').allowed())"
 )
 #: True only of writes that admission has not seen. To replace a whole object drops its stamp, which is let pass, except
@@ -35,6 +36,11 @@ BY_A_CONTROLLER = (
 FORGED = (
     f"(oldObject == null ? {_NEW} != '' && {_NEW} != {_NAME} : "
     f"{_NEW} != {_OLD} && ({_NEW} != '' || request.kind.kind == 'PodGroup')) && !{BY_A_CONTROLLER}"
+)
+#: A controller may have taken the name from a template, where anybody can write any. A ReplicaSet has its Deployment's.
+COPIED = (
+    f"{_NEW} != '' && (oldObject == null || {_NEW} != {_OLD}) && !(request.kind.kind == 'ReplicaSet' && {_NAME} in "
+    f"['{SERVICE_ACCOUNT}kube-system:deployment-controller', 'system:kube-controller-manager']) && {BY_A_CONTROLLER}"
 )
 
 
@@ -55,7 +61,7 @@ class Trust:
     @property
     def is_guarded(self) -> str:
         """In CEL, whether a write must not name another user."""
-        return f"!{self._is_trusted} && !(request.namespace in {json.dumps(self.skipped_namespaces)})"
+        return f"!{self.is_trusted} && !(request.namespace in {json.dumps(self.skipped_namespaces)})"
 
     @property
     def needs_stamp(self) -> str:
@@ -63,11 +69,11 @@ class Trust:
         ours = f"object.spec.schedulerName in {json.dumps(current_scope().scheduler_names)}"
         regrouped = f"{_annotation('object', GROUP_NAME)} != {_annotation('oldObject', GROUP_NAME)}"
         return (
-            f"!({self._is_trusted} && {_has('object', USER)}) && (oldObject == null ? "
+            f"!({self.is_trusted} && {_has('object', USER)}) && (oldObject == null ? "
             f"request.kind.kind != 'Pod' || {_NEW} != '' || {ours} : "
-            f"{_NEW} != {_OLD} || request.kind.kind == 'Pod' && !{self._is_trusted} && {regrouped})"
+            f"{_NEW} != {_OLD} || request.kind.kind == 'Pod' && !{self.is_trusted} && {regrouped})"
         )
 
     @property
-    def _is_trusted(self) -> str:
+    def is_trusted(self) -> str:
         return f"({_NAME} in {json.dumps(sorted(self.accounts), ensure_ascii=False)})"

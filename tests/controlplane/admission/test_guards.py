@@ -94,12 +94,29 @@ def test_claims_and_slices_cannot_go_around_a_gpu_quota(sandbox, asking, capabil
     assert ("only Pumice can hold" in refusal(Admission(sandbox).pods.review, "Pod", pod("a", **asking))) == is_refused
 
 
+@pytest.mark.parametrize("limit", [GPU, f"{MODEL_KEY}H100"])
+def test_the_tenants_shares_count_as_its_queue_reports_them(sandbox, monkeypatch, limit):
+    monkeypatch.setattr(pods, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(pods, "REPORT_S", 600)
+    onboard(sandbox, capability={limit: 2})
+    sandbox.create(kinds.NODE, node("n", labels={GPU_MODEL: "H100"}))
+    sandbox.create(POD, pod("share", limits={"volcano.sh/vgpu-memory": "8000"}, nodeName="n", schedulerName="volcano"))
+    sandbox.patch(QUEUE, "", "lab", {"status": {"allocated": {GPU: "1", f"{MODEL_KEY}H100": "500m"}}}, status=True)
+
+    def ask(gpus):
+        return refusal(Admission(sandbox).pods.review, "Pod", pod("a", limits={GPU: gpus}, nodeName="n"), dry_run=True)
+
+    assert ask("1") == "" and "the quota lab has" in ask("2")
+    sandbox.create(POD, pod("not-reported-yet", nodeName="n"))
+    assert "quota" in ask("1")
+
+
 @pytest.mark.real
 def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
     with ApiServer() as api:
         cluster, meta = api.cluster, {"name": "work", "namespace": "lab"}
         onboard(cluster)
-        rule = {"apiGroups": ["", POD_GROUP.group], "resources": ["podgroups", "pods", "pods/binding"], "verbs": ["*"]}
+        rule = {"apiGroups": ["*"], "resources": ["podgroups", "pods", "pods/binding", "commands"], "verbs": ["*"]}
         binding = {"roleRef": {"kind": "Role", "name": "work"}, "subjects": [{"kind": "User", "name": "mateo"}]}
         cluster.create(ROLE, {"metadata": meta, "rules": [rule]})
         cluster.create(ROLE_BINDING, {"metadata": meta} | binding)
@@ -151,6 +168,15 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
         assert patch({"metadata": {"annotations": {"note": "mine"}}}, "pod/gang-1") == ""
         assert patch({"metadata": {"annotations": {GROUP_NAME: "gang"}}}, "pod/no-gpu") == ""
 
+        def command(kind, action):
+            target = {"apiVersion": kind.api_version, "kind": kind.name, "name": "rival", "uid": "1"}
+            body = {"apiVersion": kinds.COMMAND.api_version, "kind": "Command", "metadata": {"name": action.lower()}}
+            return body | {"action": action, "target": target}
+
+        assert "may patch Queues" in as_member("create", "-f", "-", document=command(QUEUE, "CloseQueue"))
+        assert as_member("create", "-f", "-", document=command(kinds.JOB, "AbortJob")) == ""
+        cluster.create(kinds.COMMAND, command(QUEUE, "CloseQueue") | {"metadata": meta})
+
         policies = [step for step in release.steps(cluster) if "Policy" in step.what]
         for step in policies:
             step.take()
@@ -166,4 +192,4 @@ def test_the_policies_need_no_webhook(sandbox):
 
     scope = sandbox.get(kinds.ADMISSION_POLICY_BINDING, "", "pumice-running-jobs")["spec"]["matchResources"]
     assert scope["namespaceSelector"]["matchExpressions"][0]["values"] == ["lab"]
-    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 4
+    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 5

@@ -19,8 +19,17 @@ def enforce_as_aks(cluster):
 def test_aks_is_given_no_cause_to_rewrite_the_webhooks(sandbox, made_by_chart):
     for kind in KINDS if made_by_chart else ():
         sandbox.create(kind, {"metadata": {"name": CONFIGURATION_NAME}})
-    assert register(sandbox, "https://127.0.0.1:1", b"ca")
+    assert register(sandbox, "https://127.0.0.1:1", b"ca", "secret")
 
     enforce_as_aks(sandbox)
 
-    assert not register(sandbox, "https://127.0.0.1:1", b"ca")
+    assert not register(sandbox, "https://127.0.0.1:1", b"ca", "secret")
+
+
+def test_no_url_that_a_refusal_could_quote_has_the_secret(sandbox):
+    register(sandbox, "https://127.0.0.1:1", b"ca", "hush")
+
+    hooks = [each for kind in KINDS for each in sandbox.get(kind, "", CONFIGURATION_NAME)["webhooks"]]
+
+    found = {(each["failurePolicy"], "hush" in each["clientConfig"]["url"]) for each in hooks}
+    assert found == {("Ignore", True), ("Fail", False)}

@@ -11,6 +11,7 @@ import yaml
 from controlplane.admission import Admission
 from controlplane.admission.registration import CONFIGURATION_NAME, in_force, register
 from controlplane.admission.server import AdmissionServer
+from controlplane.admission.tls import callers
 from controlplane.admission.webhooks import MAX_BODY_BYTES
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Refused
@@ -20,6 +21,7 @@ from scheduler.manifests.kinds import (
     MUTATING_WEBHOOKS,
     NAMESPACE,
     NAMESPACE_QUEUE,
+    POD,
     POD_GROUP,
     QUEUE,
     VALIDATING_WEBHOOKS,
@@ -28,7 +30,7 @@ from scheduler.manifests.kinds import (
 from tests.support.apiserver import ApiServer
 from tests.support.paths import UPSTREAM, needs_upstream
 from tests.support.queues import own_queue, pool
-from tests.support.submissions import job_document, queue_document, task
+from tests.support.submissions import job_document, pod_document, queue_document, task
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
 
@@ -65,11 +67,51 @@ def post(sandbox, tmp_path, port):
         yield post
 
 
-def test_a_refusal_is_an_answer(post):
-    kind = {"group": "batch.volcano.sh", "version": "v1alpha1", "kind": "Job"}
-    request = {"uid": "7", "kind": kind, "operation": "CREATE", "object": job_document(queue="nowhere")}
+def secret_of(cluster):
+    configuration = eventually(lambda: cluster.list(VALIDATING_WEBHOOKS).items)[0]
+    return json.loads(bytes(configuration))["webhooks"][0]["clientConfig"]["url"].split("/")[-2]
 
-    status, body = post("/validate", json.dumps({"request": request}))
+
+def review_of(kind, document):
+    group, _, version = kind.api_version.rpartition("/")
+    request = {"uid": "7", "kind": {"group": group, "version": version, "kind": kind.name}, "operation": "CREATE"}
+    return json.dumps(
+        {"request": request | {"object": document, "namespace": document["metadata"].get("namespace", "")}}
+    )
+
+
+def test_only_a_caller_that_knows_the_registered_url_learns_anything(post):
+    review = review_of(JOB, job_document(queue="nowhere"))
+
+    for path in ("/validate", "/mutate", "/user", "/owners-user", "/passes", "/guess/validate", "/%C3%A9/validate"):
+        status, body = post(path, review)
+        assert status == 403 and b"nowhere" not in body
+
+
+def test_a_pass_tells_of_one_namespace_for_a_short_time(sandbox, post, monkeypatch):
+    for name in ("lab", "rival"):
+        spec = {"allowedNamespaces": [name], "capability": {"nvidia.com/gpu": 0}}
+        sandbox.create(QUEUE, {"metadata": {"name": name, "labels": {"pumice.dev/tenant": name}}, "spec": spec})
+
+    def ask(path, namespace, annotations):
+        metadata, resources = {"namespace": namespace, "annotations": annotations}, {"limits": {"nvidia.com/gpu": 1}}
+        pod = pod_document("p", metadata, nodeName="n", resources=resources)
+        return json.loads(post(path, review_of(POD, pod))[1])["response"]
+
+    def new_pass():
+        return json.loads(base64.b64decode(ask(f"/{secret_of(sandbox)}/passes", "lab", {})["patch"]))[0]["value"]
+
+    own = new_pass()
+    monkeypatch.setattr(callers, "PASS_LASTS_S", -1)
+
+    assert "the quota lab has 0" in ask("/pods", "lab", own)["status"]["message"]
+    strangers = [("lab", {}), ("rival", own), ("of-no-tenant", own), ("lab", new_pass()), ("lab", {callers.PASS: "é."})]
+    [said] = {ask("/pods", *each)["status"]["message"] for each in strangers}
+    assert "could not be checked" in said
+
+
+def test_a_refusal_is_an_answer(sandbox, post):
+    status, body = post(f"/{secret_of(sandbox)}/validate", review_of(JOB, job_document(queue="nowhere")))
 
     response = json.loads(body)["response"]
     assert (status, response["uid"], response["allowed"]) == (200, "7", False)
@@ -213,7 +255,7 @@ def test_volcanos_examples_on_a_real_api_server_whose_webhooks_were_damaged(port
         cluster.patch(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME, {"webhooks": []})
         hook, *_ = eventually(lambda: cluster.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME).get("webhooks"))
         eventually(lambda: in_force(cluster))
-        assert not register(cluster, url, base64.b64decode(hook["clientConfig"]["caBundle"]))
+        assert not register(cluster, url, base64.b64decode(hook["clientConfig"]["caBundle"]), secret_of(cluster))
 
         valid = sorted(documents("valid/*"), key=lambda each: each["kind"] != "Queue")
         assert len(valid) >= 20

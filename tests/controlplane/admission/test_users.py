@@ -99,6 +99,15 @@ def test_work_is_its_makers_whatever_is_written_on_it(lab):
     lab.create("bo", workload("Pod", "guest"))
     assert "another user's" in lab.run("bo", "annotate", "pod/guest", f"{GROUP_NAME}=group").stderr
 
+    by_hand = workload("Pod", "by-hand") | {"apiVersion": group["apiVersion"], "kind": "PodGroup"}
+    lab.create("ana", by_hand | {"spec": {"minMember": 1}})
+    joining = partial(workload, "Pod", "joins", annotations={GROUP_NAME: "by-hand"})
+    bos = lab.create("bo", workload("ReplicaSet", "bos"))
+    assert "another user's" in lab.complaint("bo", joining())
+    assert "another user's" in lab.complaint(REPLICAS, joining(owner=bos))
+    assert lab.complaint("ana", joining()) == lab.complaint(ROBOT, joining()) == ""
+    assert lab.complaint(REPLICAS, joining(owner=replicas)) == ""
+
     assert user_of(lab.create(HUB, workload("Pod", "notebook", "cy"))) == "cy"
     assert user_of(lab.create(HUB, workload("Pod", "hubs-own"))) == HUB
     assert user_of(lab.create(None, workload("Deployment", "dns", namespace="kube-system"))) is None
@@ -111,6 +120,8 @@ def test_work_is_its_makers_whatever_is_written_on_it(lab):
     assert USER in lab.run("bo", "annotate", "deployment/late", f"{USER}=ana").stderr
     assert USER in lab.run("bo", "annotate", "podgroup/group", f"{USER}-").stderr
     assert user_of(lab.create(DEPLOYMENTS, workload("ReplicaSet", "web-2", "ana", deployment))) == "ana"
+    assert "copied-user.pumice.dev" in lab.complaint(REPLICAS, workload("Pod", "forged", "ana", bos))
+    assert user_of(lab.create(REPLICAS, workload("Pod", "unnamed", owner=bos))) is None
     assert user_of(lab.create(HUB, workload("Pod", "late", "cy"))) == "cy"
     assert user_of(lab.write("bo", "annotate", "deployment/web", "note=mine")) == "ana"
 

@@ -38,7 +38,7 @@ def release(sandbox, lease, monkeypatch):
     sandbox.create(kinds.JOB, volcano_job("train"))
     status = {"controlledResources": {"pumice-ledger": "{}", "plugin-ssh": "ssh"}}
     sandbox.patch(kinds.JOB, "default", "train", {"status": status}, status=True)
-    register(sandbox, "https://127.0.0.1:1", b"")
+    register(sandbox, "https://127.0.0.1:1", b"", "secret")
     return lambda *flags: CliRunner().invoke(adoption.release, flags)
 
 

@@ -108,7 +108,7 @@ def test_doctor_compares_them_with_volcanos(sandbox, args):
 def test_a_pod_of_any_of_those_names_does_not_go_around_the_scheduler(sandbox):
     use_scope(SCOPE)
 
-    register(sandbox, "https://pumice.example:8443", b"ca")
+    register(sandbox, "https://pumice.example:8443", b"ca", "secret")
 
     assert 'schedulerName in ["batch", "volcano"]' in str(
         sandbox.get(kinds.VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)

@@ -51,8 +51,8 @@ def test_only_the_worker_reaches_other_secrets_or_makes_pods(role):
     assert verbs(role, "", "pods") <= {"get", "list", "watch"}
 
 
-def test_no_role_may_list_or_watch_secrets():
-    assert not {"list", "watch"} & {verb for role in RIGHTS for verb in verbs(role, "", "secrets")}
+def test_no_role_may_read_or_change_others_secrets():
+    assert {verb for role in RIGHTS for verb in verbs(role, "", "secrets")} == {"create", "delete"}
 
 
 def test_a_denied_right_is_logged_once_and_a_quotas_refusal_never(caplog):

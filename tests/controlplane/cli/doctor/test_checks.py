@@ -102,7 +102,7 @@ def test_a_config_map_that_was_named_must_exist(sandbox):
 def test_webhooks_are_missing_then_broken_then_sound(sandbox, tmp_path):
     levels = [{note.level for note in check_webhooks(sandbox)}]
     for bundle in (base64.b64encode(b"junk"), self_signed(tmp_path, "ca")[0].read_bytes()):
-        register(sandbox, "https://127.0.0.1:1", bundle)
+        register(sandbox, "https://127.0.0.1:1", bundle, "secret")
         levels.append({note.level for note in check_webhooks(sandbox)})
 
     assert levels == [{"warning"}, {"error"}, {"ok"}]
