@@ -52,7 +52,7 @@ def test_only_pumices_marks_go_and_a_second_run_changes_nothing(sandbox, lease, 
 
     result = release()
 
-    assert (result.exit_code, result.output.count("Removed ")) == (0, 15)
+    assert (result.exit_code, result.output.count("Removed ")) == (0, 17)
     (node,), (group,), (queue,), (job,), leases, webhooks = after = everything(sandbox)
     assert (node["spec"]["taints"], node["metadata"].get("annotations") or None) == ([OTHER_TAINT], None)
     assert group["metadata"]["annotations"] == {"a": "b"}
