@@ -5,6 +5,7 @@ from controlplane.inputs.cron import schedule_of
 from scheduler.manifests.meta import ManifestError, ObjectMeta
 from scheduler.manifests.volcano.batch import Job
 from scheduler.manifests.volcano.cron import CronJob
+from scheduler.queues.time_limits import duration_problems
 
 MAX_NAME_LENGTH = 52
 #: As long as the Unix minutes that end a Job's name.
@@ -21,4 +22,5 @@ def cron_job_problems(cron: CronJob) -> list[ManifestError]:
         problem = f"it has {len(name)} characters, and its Jobs' names leave room for {MAX_NAME_LENGTH}; shorten it"
         return [*problems, ManifestError("metadata.name", problem)]
     job = Job(ObjectMeta(name=name + _RUN_SUFFIX), cron.spec.job_template.spec)
-    return problems + [ManifestError(f"spec.jobTemplate.{each.field}", each.problem) for each in new_job_problems(job)]
+    found = [*new_job_problems(job), *duration_problems(cron.spec.job_template.metadata)]
+    return problems + [ManifestError(f"spec.jobTemplate.{each.field}", each.problem) for each in found]

@@ -42,11 +42,12 @@ from scheduler.manifests.kinds import (
     UNIT_QUEUE,
     Kind,
 )
-from scheduler.manifests.meta import Json, Manifest, ManifestError
-from scheduler.manifests.names import DEFAULT_QUEUE, POD_QUEUE_NAME
+from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta
+from scheduler.manifests.names import DEFAULT_QUEUE, MAX_RUNTIME, POD_QUEUE_NAME
 from scheduler.manifests.volcano.batch import Job
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.queues.directory import Directory
+from scheduler.queues.time_limits import asks_too_much, changed_times, duration_problems, queue_time_problems
 from scheduler.workloads.validation import MAX_PROBLEMS, job_problems
 
 Operation = Literal["CREATE", "UPDATE", "DELETE"]
@@ -147,6 +148,8 @@ class Admission:
                 problems = [each for each in quota_problems(_read(new, kind.struct)) if str(each) not in known]
             else:
                 problems = [] if _only_stops(new, old, suspend=True) else _SELF_CONTAINED[kind](_read(new, kind.struct))
+            if new is not None and not problems:
+                problems = self._time_problems(kind, new, old)
         except ManifestError as error:
             problems = [error]
         except RecursionError:
@@ -156,6 +159,25 @@ class Admission:
                 422, f"{kind.name} {name}: " + ". ".join(map(str, problems[:MAX_PROBLEMS])).replace("?. ", "? ")
             )
         return new
+
+    def _time_problems(self, kind: Kind, new: Json, old: Json | None) -> list[ManifestError]:
+        meta, before = _meta(new), _meta(old) if old else None
+        if kind in (QUEUE, NAMESPACE_QUEUE) and changed_times(meta, before):
+            queue = _read(new, Queue) if kind == QUEUE else _read(new, NamespaceQueue)
+            directory = self._lookups.directory(meta.namespace).with_queue(queue.key, queue)
+            return list(queue_time_problems(queue.key, before, directory))
+        # A Job's PodGroup is made again at each restart, and the queue's limit may have shrunk since.
+        is_of_job = kind == POD_GROUP and meta.controller and meta.controller.api_version == JOB.api_version
+        if is_of_job or kind not in (JOB, POD_GROUP, CRON_JOB, JOB_FLOW, JOB_TEMPLATE):
+            return []
+        problems = list(duration_problems(meta, before))
+        if problems or kind not in (JOB, POD_GROUP) or not changed_times(meta, before, (MAX_RUNTIME,)):
+            return problems
+
+        def rule(work: Work, directory: Directory, _: Collection[str]) -> list[ManifestError]:
+            return asks_too_much(meta, directory.tenancy.queue_for(work.namespace, work.queue), directory)
+
+        return self._judged(rule, Work.of(_read(new, Job) if kind == JOB else _read(new, PodGroup)))
 
     def _job_problems(self, new: Json, old: Json | None) -> list[ManifestError]:
         # Labels and finalizers stay editable, whatever the spec holds.
@@ -251,6 +273,10 @@ def _only_stops(new: Json, old: Json | None, **stop: object) -> bool:
 def _name(document: Json) -> str:
     meta = document.get("metadata")
     return str(meta.get("name") or meta.get("generateName") or "")[:253] if isinstance(meta, dict) else ""
+
+
+def _meta(document: Json) -> ObjectMeta:
+    return convert(document.get("metadata") or {}, ObjectMeta, "metadata")
 
 
 def _read(document: Json, into: type[M]) -> M:

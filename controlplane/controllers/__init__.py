@@ -11,6 +11,7 @@ from controlplane.controllers.health.lost_pods import LostPodController
 from controlplane.controllers.health.quarantine import QuarantineController
 from controlplane.controllers.job.controller import JobController
 from controlplane.controllers.job_flows import JobFlowController, JobTemplateController
+from controlplane.controllers.limits.controller import TimeLimitController
 from controlplane.controllers.namespace_queues import NamespaceQueueController
 from controlplane.controllers.pod_groups import PodGroupController
 from controlplane.controllers.queues import QueueController
@@ -24,6 +25,7 @@ _CONTROLLERS = (
     CronJobController,
     JobFlowController,
     JobTemplateController,
+    TimeLimitController,
     LostPodController,
     QuarantineController,
 )
@@ -36,6 +38,9 @@ class Controllers:
         self, cluster: Cluster, cache: Cache, more: Sequence[Callable[[Cluster, Cache], Controller]] = ()
     ) -> None:
         self._all: list[Controller] = [each(cluster, cache) for each in (*_CONTROLLERS, *more)]
+
+    def problems(self) -> list[str]:
+        return [problem for controller in self._all for problem in controller.problems()]
 
     def start(self) -> None:
         for controller in self._all:

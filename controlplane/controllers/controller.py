@@ -80,6 +80,10 @@ class Controller(ABC):
     def reconcile(self, key: str) -> None:
         """Moves the cluster towards what should exist for the key. On any exception it is called again later."""
 
+    def problems(self) -> list[str]:
+        """What an admin must hear of, as sentences."""
+        return []
+
     def watch(self, kind: Kind, listener: Listener | None = None) -> Store[Any]:
         """Call it in `__init__` for every kind that is read or written."""
         store = self._cache.store(kind)

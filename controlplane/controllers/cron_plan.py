@@ -11,6 +11,7 @@ from controlplane.inputs.cron import Calendar, schedule_of
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import SCHEDULED_TIMESTAMP
+from scheduler.manifests.time.limits import durations_of
 from scheduler.manifests.volcano.batch import FINISHED, Job
 from scheduler.manifests.volcano.cron import CronJob, CronJobStatus, ObjectReference
 from scheduler.workloads.inheritance import owned_by, user_of, with_user
@@ -83,7 +84,8 @@ def _job(cron: CronJob, minute: int, stamp: str) -> Job:
         name=f"{cron.metadata.name}-{minute}",
         namespace=cron.metadata.namespace,
         labels=template.metadata.labels,
-        annotations=with_user(template.metadata.annotations, user_of(cron.metadata)) | {SCHEDULED_TIMESTAMP: stamp},
+        annotations=with_user(durations_of(cron.metadata) | template.metadata.annotations, user_of(cron.metadata))
+        | {SCHEDULED_TIMESTAMP: stamp},
         owner_references=(owned_by(cron),),
     )
     return Job(metadata, template.spec)

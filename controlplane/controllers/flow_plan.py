@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from controlplane.admission.job_flows import job_flow_problems, targets_by_step
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import CREATED_BY_JOB_FLOW, CREATED_BY_JOB_TEMPLATE
+from scheduler.manifests.time.limits import durations_of
 from scheduler.manifests.volcano.batch import FINISHED, Job
 from scheduler.manifests.volcano.flow import (
     FlowCondition,
@@ -98,7 +99,9 @@ def job_of_step(flow: JobFlow, template: JobTemplate) -> Job:
         name=job_name(flow, step),
         namespace=namespace,
         labels=marks,
-        annotations=with_user(marks, user_of(flow.metadata)),
+        annotations=with_user(
+            marks | durations_of(flow.metadata) | durations_of(template.metadata), user_of(flow.metadata)
+        ),
         owner_references=(owned_by(flow),),
     )
     return Job(metadata, template.spec)

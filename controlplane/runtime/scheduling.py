@@ -17,6 +17,7 @@ from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.drains.drain_steps import StepWriter
 from controlplane.runtime.drains.marks import Marker
 from controlplane.runtime.engine_loop import RESYNC_S, EngineLoop
+from controlplane.runtime.load.idle import IdleWatch
 from controlplane.runtime.metrics.registry import Metrics
 from controlplane.runtime.reporting.reporter import StatusWriter
 from controlplane.runtime.turn import Turn
@@ -63,7 +64,7 @@ class Scheduling(EngineLoop):
         self.binder = Binder(cluster, self._finished, binders, self._pods)
         self.reporter = StatusWriter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
-        self._releaser = ClaimReleaser(cluster)
+        self._releaser, self._idle = ClaimReleaser(cluster), IdleWatch(cluster, cache)
         self._evicted: deque[tuple[float, Eviction]] = deque()
         self._to_forget: Agenda[Binding | Eviction] = Agenda()
         self._failures: dict[str, int] = {}
@@ -90,6 +91,8 @@ class Scheduling(EngineLoop):
         for writer in (self._releaser, self.reporter, self.marker, self.steps):
             writer.start()
             stack.callback(writer.stop)
+        stack.callback((ended := threading.Event()).set)
+        threading.Thread(target=self._idle.run, args=(lambda: self._config, ended), name="idle", daemon=True).start()
         stack.callback(self._await_confirmations, over)
         self.load.tried.wait(FIRST_LOAD_S)
 

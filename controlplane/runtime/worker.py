@@ -78,6 +78,7 @@ class Runtime:
         self._publishing = Publishing(self.health, Turn(self.binds_waiting))
         self._scheduling: Scheduling | None = None
         self._queueing: QueueingController | None = None
+        self._controllers: Controllers | None = None
         self._scheduled_until = -math.inf
         self._indigestible: dict[str, str] = {}
         self._set_aside = UnreadableObjects()
@@ -194,6 +195,8 @@ class Runtime:
     def problems(self) -> list[str]:
         found = [*self._guard.problems, self._config_file.problem, self._controller_config.problem]
         found += self._hyper_nodes.problems()
+        if controllers := self._controllers:
+            found += controllers.problems()
         if queueing := self._queueing:
             found += queueing.problems()
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
@@ -285,7 +288,7 @@ class Runtime:
                 self._scheduling = None
 
     def _control(self, cluster: Cluster, over: threading.Event) -> None:
-        controllers = Controllers(cluster, self.cache, STAND_INS if cluster.is_sandbox else ())
+        controllers = self._controllers = Controllers(cluster, self.cache, STAND_INS if cluster.is_sandbox else ())
         queueing = self._queueing = QueueingController(
             cluster, self.cache, lambda: self._controller_config.config.queueing
         )
@@ -297,4 +300,4 @@ class Runtime:
             controllers.stop()
             queueing.stop()
             if self._queueing is queueing:
-                self._queueing = None
+                self._queueing = self._controllers = None

@@ -1,5 +1,6 @@
 """Runs the sandbox's batch/v1 Jobs, as kube-controller-manager would. A Job's pods are named by their number."""
 
+import time
 from collections import Counter
 
 from controlplane.cluster.cache import Cache, Store
@@ -43,6 +44,10 @@ class SandboxJobController(Controller):
         else:
             wanted, complete = min(wanted, len(active)) if done else wanted, bool(done and not active)
         failed = phases["Failed"] > count_at(live, "spec.backoffLimit", DEFAULT_BACKOFF_LIMIT)
+        if (deadline := count_at(live, "spec.activeDeadlineSeconds", 0)) and not (complete or job.spec.suspend):
+            if (left := job.metadata.created + deadline - time.time()) > 0:
+                self.work.add(key, left)
+            failed = failed or left <= 0
         wanted = 0 if complete or failed else wanted
         for pod in active[wanted:]:
             self.writer.delete(key, pod)

@@ -6,10 +6,12 @@ only for the cluster's size, or for what waiting jobs were promised, is admitted
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from operator import attrgetter
 
 from scheduler.actions.evicting import Evicting
 from scheduler.eviction.claims import Claims
+from scheduler.eviction.idle import IDLE_RULES
 from scheduler.framework.line import Line
 from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
@@ -21,6 +23,7 @@ from scheduler.placement.jobs import no_room
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, OverLimit
 from scheduler.state.jobs import Job
+from scheduler.times.limits import LimitBook
 
 #: All of a shape that decides where it fits, but for its size.
 _RULES = attrgetter("rules", "ports", "terms", "claims", "wants")
@@ -125,7 +128,12 @@ class _Door:
         return False
 
     def _claims_for(self, job: Job) -> Iterator[Claims]:
-        return (claims for action, claims in self._evictors.items() if action.serves(job))
+        yield from self._idle_claims
+        yield from (claims for action, claims in self._evictors.items() if action.serves(job))
+
+    @cached_property
+    def _idle_claims(self) -> list[Claims]:
+        return [Claims(self._session, IDLE_RULES)] if self._evictors and self._state.book(LimitBook).idle_jobs() else []
 
     def _ahead(self, job: Job) -> Iterator[Job]:
         """The admitted jobs of its queue that have yet to start, and that came before it or outrank it."""

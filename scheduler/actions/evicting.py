@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from scheduler.eviction.claims import Claims
+from scheduler.eviction.idle import IDLE_RULES
 from scheduler.eviction.reprieve import reprieve_among_claims
 from scheduler.eviction.stock import VictimRules
 from scheduler.framework.arguments import Arguments
@@ -14,6 +15,7 @@ from scheduler.framework.session import Session
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
+from scheduler.times.limits import LimitBook
 
 #: Binds wait for the session's end. So once its claims have weighed this many pods, the rest go to the next session.
 MOST_WEIGHED = 10_000
@@ -30,8 +32,12 @@ class Evicting(Action):
         # A job for which room was cleared gets its start, which this session could still take back. The next follows.
         if any(task.fresh and task.nominated for job in session.nominated for task in job.tasks[Status.BOUND].values()):
             return
-        self._serve(session, Claims(session, self.rules).take_room, _lacks_minimum)
         actions = [each for each in session.config.actions if isinstance(each, Evicting)]
+        if self is actions[0] and session.jobs and session.state.book(LimitBook).idle_jobs():
+            take_idle_room = Claims(session, IDLE_RULES).take_room
+            for action in actions:
+                action._serve(session, take_idle_room, _lacks_minimum)
+        self._serve(session, Claims(session, self.rules).take_room, _lacks_minimum)
         if self is not actions[-1]:
             return
         # Every job has had its turn with each action. Now come claims that need two, and then pods above a minimum.

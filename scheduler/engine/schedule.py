@@ -136,6 +136,9 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
         session.journal.set_phase(job, job.due_phase())
     if job.phase in ("Running", "Completed") and not job.unbound:
         return ()
+    if job.told_idle and not job.tasks[Status.BOUND]:
+        # It would take its room straight back from the job that it made way for.
+        session.held_back.add(job)
     if is_broken(session, job):
         session.broken.append(job)
         keep_vacated_nodes(session, job)

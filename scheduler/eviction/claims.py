@@ -1,5 +1,6 @@
 """Taking room for a job: all of its minimum, from no more victims than it needs, or nothing."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from scheduler.eviction.clearing import Clearing
+from scheduler.eviction.idle import IdleVictims
 from scheduler.eviction.lack import claim_of
 from scheduler.eviction.mixed import MixedVictims
 from scheduler.eviction.reprieve import keep_room, reprieve
@@ -26,6 +28,7 @@ from scheduler.placement.models import admission_needs, charges_of, in_order, is
 from scheduler.placement.subgroups import needs_of_unit
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
+from scheduler.reasons.health import VictimsTooYoung
 from scheduler.reasons.nodes import VictimsShielded
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.state.jobs import Batch, Job
@@ -232,9 +235,11 @@ class Claims:
             keys = {each.bundle.tasks[0].job for each in taken or ()}
             jobs = [state.jobs[key] for key in keys]
         else:
-            others = (
-                each for queue, own in stock.shielded.items() if (queue != job.queue) == claim.reclaims for each in own
-            )
+
+            def is_in_reach(queue: str) -> bool:
+                return self._rules.only_idle or (queue != job.queue) == claim.reclaims
+
+            others = (each for queue, own in stock.shielded.items() if is_in_reach(queue) for each in own)
             jobs = [each for each in others if runs_on(state, each, claim.lack.nodes)]
         return _shields_of(stock, jobs)
 
@@ -246,7 +251,7 @@ class Claims:
 
     def _tell(self, job: Job, shielded: Reason | None) -> None:
         told = self._session.reasons.get(job.key, ())
-        if shielded and not any(isinstance(each, VictimsShielded) for each in told):
+        if shielded and not any(isinstance(each, VictimsShielded | VictimsTooYoung) for each in told):
             self._session.reasons[job.key] = (*told, shielded)
 
     def _pass_lesser_admissions(self, job: Job) -> bool:
@@ -302,7 +307,8 @@ class Claims:
         return any(each.resource in folded(self._stock(job).amounts, frozenset()) for each in shortfalls)
 
     def _victims(self, claim: Claim, pods: int = 1) -> Choice:
-        victims = Victims(self._session, claim, self._rules, self._stock(claim.job), pods)
+        kind = IdleVictims if self._rules.only_idle else Victims
+        victims = kind(self._session, claim, self._rules, self._stock(claim.job), pods)
         if not self._in_own_queue:
             return victims
         in_queue = replace(claim, reclaims=False, find_lack=lambda: claim.lack)
@@ -321,5 +327,7 @@ class Claims:
 
 
 def _shields_of(stock: Stock, jobs: Sequence[Job]) -> Reason | None:
+    if ends := [stock.young[each] for each in jobs if each in stock.young]:
+        return VictimsTooYoung(len(ends), math.ceil(min(ends)))
     found = [names for each in jobs if (names := stock.shields(list(each.tasks[Status.BOUND].values())))]
     return VictimsShielded(len(found), tuple(sorted({name for names in found for name in names}))) if found else None

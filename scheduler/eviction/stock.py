@@ -21,6 +21,7 @@ from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import NodeTable, Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, held_by
+from scheduler.times.limits import LimitBook
 
 H = TypeVar("H", bound=Hashable)
 #: Floats are inexact past 2^53, so a sum that serves as an upper bound is raised by this factor.
@@ -38,6 +39,8 @@ class VictimRules(NamedTuple):
     for_extras: bool = False
     #: Only for finding out whether shields are what is in the way.
     past_shields: bool = False
+    #: Whether it takes idle jobs, of any queue, and no others.
+    only_idle: bool = False
 
 
 class Stock:
@@ -51,6 +54,9 @@ class Stock:
         self._protections = [each for each in protections if not each.shield]
         #: By queue, the jobs that have a shield.
         self.shielded: dict[str, list[Job]] = {}
+        #: Those of them that have yet to have their queue's least run time, and when they will have had it.
+        self.young: dict[Job, float] = {}
+        self._limits = session.state.book(LimitBook)
         self._lenders = [
             each
             for each in session.plugins[Shares.lends]
@@ -86,14 +92,14 @@ class Stock:
 
     def stay(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
         """Whether anything protects some of these pods of one namespace, if those `beside` go."""
-        return bool(self.shields(tasks, beside)) or self._are_protected(tasks, beside)
+        return bool(self.shields(tasks, beside)) or self.are_protected(tasks, beside)
 
     def shields(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> list[str]:
         """Those protections that the pods' owner has chosen, as a user calls them."""
         found = [each.shield for each in self._shields if each.protects(tasks, beside)]
         return [*found, f'{PREEMPTABLE}: "false"'] if any(map(opts_out, tasks)) else found
 
-    def _are_protected(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
+    def are_protected(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
         return any(each.protects(tasks, beside) for each in self._protections)
 
     def _slots_for(self, queue: str, shape: Shape, beside: "Stock | None") -> Ints:
@@ -119,7 +125,7 @@ class Stock:
         lent = [self._lends(queue, shape) for shape in {task.shape for task in tasks}]
         if not any(lent):
             return
-        if not all(lent) or self.stay(tasks):
+        if not all(lent) or self._limits.policy_of(queue).min_runtime or self.stay(tasks):
             takeable = {job: own for job in jobs if (own := self._takeable(job))}
             jobs, tasks = list(takeable), [task for own in takeable.values() for task in own]
         if jobs:
@@ -130,8 +136,13 @@ class Stock:
         bound = list(job.tasks[Status.BOUND].values())
         if not any(self._lends(job.queue, task.shape) for task in bound):
             return []
-        stay: Callable[[Sequence[Task]], bool] = self._are_protected
-        if not self._rules.past_shields and self.shields(bound):
+        if not self._rules.past_shields and (until := self._limits.sheltered_until(job)) > self._session.now:
+            self._session.wake_by(until)
+            self.shielded.setdefault(job.queue, []).append(job)
+            self.young[job] = until
+            return []
+        stay: Callable[[Sequence[Task]], bool] = self.are_protected
+        if not (self._rules.past_shields or self._rules.only_idle) and self.shields(bound):
             self.shielded.setdefault(job.queue, []).append(job)
             if not (self._rules.reclaims and self._session.state.queues.tenancy.tenant_of(job.namespace)):
                 stay = self.stay
@@ -173,7 +184,9 @@ def stock_for(session: Session, job: Job, rules: VictimRules) -> Stock:
     """For reclaim it serves every job, and else those of this one's queue and priority."""
     state = session.state
     holders = state.charges.holders
-    if rules.reclaims:
+    if rules.only_idle:
+        jobs = state.book(LimitBook).idle_jobs()
+    elif rules.reclaims:
         jobs = [each for queue, own in holders.items() if queue in state.queues.records for each in own.values()]
     else:
         highest = state.priority_of(job) - (rules.by_gang or rules.for_extras)

@@ -18,6 +18,7 @@ from scheduler.manifests.names import PREEMPTION
 from scheduler.queues.references import is_namespaced
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task, held_by, thousandths_of
+from scheduler.times.limits import LimitBook
 
 #: The grade of the claimant's own lesser pods, which go last.
 OWN = 1_000
@@ -155,11 +156,12 @@ class Victims:
         grade = OWN if job is claim.job else int(not spare) if rules.by_gang else offering[0]
         stopped = gpus if spare or is_whole else measure(job.allocated)
         is_oversized = claim.reclaims and not task.fresh and stopped > max(ONE_NODE, 2 * self._asked_gpus)
+        is_idle = job.told_idle and self._state.book(LimitBook).is_idle(job)
         rank = Rank(
             False,
-            is_oversized,
+            is_oversized and not is_idle,
             is_shielded,
-            -1 if task.fresh else grade,
+            -1 if task.fresh or is_idle else grade,
             self._distance(job.queue),
             self._place_in_queue(job.queue, priority) if claim.reclaims else priority,
             not spare,
@@ -194,7 +196,7 @@ class Victims:
     def _shields_exceed(self, queue: str, job: Job, tasks: Sequence[Task], beside: Sequence[Task]) -> bool:
         path = self._state.queues.path
         below = (each for key, own in self._stock.shielded.items() if queue in path(key) for each in own)
-        shielded = {each.key: each for each in (job, *below)}
+        shielded = {each.key: each for each in (job, *below) if each not in self._stock.young}
         total = total_of(each.allocated for each in shielded.values())
         deserved, named = self._session.queue_deserved(queue), self._state.queues.records[queue].named
         held = folded(excess(total, held_by(task for task in beside if task.job in shielded)), named)

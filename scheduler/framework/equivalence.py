@@ -68,7 +68,7 @@ class Classes:
 
     def _key(self, job: Job, pods: tuple[Hashable, ...]) -> Hashable:
         group = job.group
-        if not group or group.spec.sub_group_policy or group.spec.topology_affinity:
+        if not group or job.told_idle or group.spec.sub_group_policy or group.spec.topology_affinity:
             return None
         if job.stranded or (not job.tasks[Status.BOUND] and (job.setback.attempts or job.failed_on)):
             return None

@@ -19,3 +19,12 @@ def format_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h{minutes}m{rest}s" if hours else f"{minutes}m{rest}s" if minutes else f"{rest}s"
+
+
+def short_duration(seconds: float) -> str:
+    """Whole seconds, as a user would write them: `1h30m`, or `3d`."""
+    left, text = round(seconds), ""
+    for unit in "dhms":
+        count, left = divmod(left, int(_UNITS[unit]))
+        text += f"{count}{unit}" * bool(count)
+    return text or "0s"

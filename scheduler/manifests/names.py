@@ -96,6 +96,11 @@ MAX_RUNTIME = "pumice.dev/max-runtime"
 #: On a queue, the other durations of `TimePolicy`.
 DEFAULT_RUNTIME, MIN_RUNTIME = "pumice.dev/default-runtime", "pumice.dev/min-runtime"
 IDLE_TIMEOUT, RESERVE_AFTER = "pumice.dev/idle-timeout", "pumice.dev/reserve-after"
+#: Starts the annotations of a PodGroup that only Pumice and admins write. None of them is copied from a workload.
+RUNTIME_PREFIX = "pumice.dev/runtime-"
+#: An `Attempt`; and in Unix seconds, when a limit sent it to the back of the line, and when it was found idle.
+RUNTIME_ATTEMPT, RUNTIME_REQUEUED = "pumice.dev/runtime-attempt", "pumice.dev/runtime-requeued-at"
+RUNTIME_IDLE = "pumice.dev/runtime-idle-at"
 #: On a PodGroup, by an admin: a duration that is added to its limit.
 RUNTIME_EXTENSION = "pumice.dev/runtime-extension"
 #: All that a job says of how long it runs.

@@ -1,4 +1,4 @@
-"""Reasons that come of a failing node, or of pods that do not come up."""
+"""Reasons that come of a failing node, or of pods that do not come up or have only just done so."""
 
 from datetime import UTC, datetime
 
@@ -97,4 +97,31 @@ class BackingOff(Reason, frozen=True):
         return (
             f"Its pods did not all run in time in {counted(self.attempts, 'attempt')}, so it made way for another job. "
             f"It tries again at {_clock(self.until)}. Its pods' events say what kept them from starting."
+        )
+
+
+class VictimsTooYoung(Reason, frozen=True):
+    """It could evict for its room, but for jobs that their queue's `min-runtime` still covers."""
+
+    jobs: int
+    #: When the first of them has had that time, in Unix seconds.
+    until: int
+
+    stage = "nodes"
+    title = "Its room is in use for a least run time"
+
+    @property
+    def more_nodes_would_help(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> str:
+        return f"The jobs that it may evict keep their room until {_clock(self.until)} at least"
+
+    @property
+    def message(self) -> str:
+        jobs = f"{counted(self.jobs, 'job')} there {'has' if self.jobs == 1 else 'have'}"
+        return (
+            f"It may evict other work for its room, but {jobs} not yet run for the queue's min-runtime. "
+            f"The first can be evicted at {_clock(self.until)}."
         )

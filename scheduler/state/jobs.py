@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
-from scheduler.manifests.names import JOB_HELD_REASONS, USER
+from scheduler.manifests.names import JOB_HELD_REASONS, RUNTIME_IDLE, RUNTIME_REQUEUED, USER
+from scheduler.manifests.time.attempts import moment_in
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import Phase, PodGroup
 from scheduler.plan.growth import grown_from
@@ -71,6 +72,10 @@ class Job:
     #: The minimum with which it ran until that was raised, while it has not yet run with the new one. Otherwise 0.
     grown_from: int = 0
     setback: Setback = NO_SETBACK
+    #: When its time limit last sent it to the back of the line, or 0.
+    requeued_at: int = 0
+    #: Whether it has been told that its GPUs are idle. That outlasts its eviction for a while.
+    told_idle: bool = False
     #: The nodes on which pods of its Volcano Job's earlier attempts failed.
     failed_on: tuple[str, ...] = ()
     #: Pods that Pumice has bound, which the watch does not show as bound yet.
@@ -111,9 +116,9 @@ class Job:
 
     @property
     def created(self) -> float:
-        """When it was first submitted. A Volcano Job may outlive its group."""
-        if not self.group:
-            return 0.0
+        """When it got in line. A Volcano Job may outlive its group."""
+        if self.requeued_at or not self.group:
+            return self.requeued_at
         created = self.group.metadata.created
         return min(created, self.owner.metadata.created or created) if self.owner else created
 
@@ -255,6 +260,8 @@ class Job:
             self.grown_from = self.grown_from or max(1, self.min_member)
         self.group, self.min_member = group, spec.min_member
         self.user = group.metadata.annotations.get(USER, "") if group else ""
+        self.requeued_at = moment_in(group.metadata, RUNTIME_REQUEUED) if group else 0
+        self.told_idle = group is not None and RUNTIME_IDLE in group.metadata.annotations
         if group is None:
             self.setback, self.broken_at, self.vacated = NO_SETBACK, 0.0, frozenset()
         elif group.status.conditions:

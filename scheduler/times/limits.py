@@ -1,13 +1,15 @@
 """The limits that hold for the queues and jobs of a state."""
 
-from contextlib import suppress
-
 from scheduler.manifests import names
-from scheduler.manifests.meta import ManifestError, ObjectMeta
 from scheduler.manifests.names import JOB_TIMES
-from scheduler.manifests.time.limits import TimePolicy, seconds_in
+from scheduler.manifests.time.attempts import Attempt, moment_in
+from scheduler.manifests.time.limits import TimePolicy, readable_seconds
 from scheduler.state.books import Book
 from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+
+#: The engine's time of a placement and the API server's differ by less than this.
+_SAME_START_S = 2.0
 
 
 class LimitBook(Book):
@@ -21,23 +23,43 @@ class LimitBook(Book):
         if self._policies[0] != tree.epoch:
             self._policies = tree.epoch, {}
         if (policy := self._policies[1].get(queue)) is None:
-            policy = TimePolicy()
-            for record in filter(None, map(tree.records.get, tree.path(queue))):
-                with suppress(ManifestError):
-                    policy = TimePolicy.read(record.manifest.metadata).within(policy)
-            self._policies[1][queue] = policy
+            records = filter(None, map(tree.records.get, tree.path(queue)))
+            policy = self._policies[1][queue] = TimePolicy.along(each.manifest.metadata for each in records)
         return policy
 
     def limit_of(self, job: Job) -> float:
-        """How many seconds each attempt may run. Infinite if it has no limit."""
-        extension = _seconds(job.group.metadata, names.RUNTIME_EXTENSION) if job.group else None
+        """How many seconds each attempt may run, or the one under way with its grace. Infinite if it has no limit."""
+        attempt = Attempt.of(job.group.metadata) if job.group and job.tasks[Status.BOUND] else None
+        if attempt and abs(job.started(0.0)[0] - attempt.started) < _SAME_START_S:
+            return attempt.allowed
+        extension = readable_seconds(job.group.metadata, names.RUNTIME_EXTENSION) if job.group else None
         return self.policy_of(job.queue).limit_for(declared(job, names.MAX_RUNTIME)) + (extension or 0)
+
+    def sheltered_until(self, job: Job) -> float:
+        """When its queue's least run time is over. 0 if there is none, or if the job has only just been given room."""
+        if not (least := self.policy_of(job.queue).min_runtime):
+            return 0.0
+        placed = [task.bound_at for task in job.tasks[Status.BOUND].values() if not task.fresh]
+        return min(placed) + least if placed else 0.0
+
+    def is_idle(self, job: Job) -> bool:
+        """Whether it has been told that it is idle, and has had no pod placed since."""
+        if not (job.group and (told := moment_in(job.group.metadata, names.RUNTIME_IDLE))):
+            return False
+        tasks = job.tasks[Status.BOUND].values()
+        is_same_run = bool(tasks) and not any(task.fresh or task.bound_at > told for task in tasks)
+        return is_same_run and self.policy_of(job.queue).idle_timeout is not None
+
+    def idle_jobs(self) -> list[Job]:
+        holders = self.state.charges.holders
+        watched = (jobs for queue, jobs in holders.items() if self.policy_of(queue).idle_timeout)
+        return [job for jobs in watched for job in jobs.values() if self.is_idle(job)]
 
 
 def declared(job: Job, key: str) -> float | None:
     """The duration in that annotation of its Volcano Job, or else of its PodGroup."""
     for each in (job.owner, job.group):
-        if each and key in each.metadata.annotations and (seconds := _seconds(each.metadata, key)):
+        if each and key in each.metadata.annotations and (seconds := readable_seconds(each.metadata, key)):
             return seconds
     return None
 
@@ -45,10 +67,3 @@ def declared(job: Job, key: str) -> float | None:
 def times_stated(job: Job) -> tuple[str | None, ...]:
     """All that its Volcano Job and its PodGroup say of how long it runs."""
     return tuple([each.metadata.annotations.get(key) for each in (job.owner, job.group) if each for key in JOB_TIMES])
-
-
-def _seconds(meta: ObjectMeta, key: str) -> float | None:
-    try:
-        return seconds_in(meta, key)
-    except ManifestError:
-        return None

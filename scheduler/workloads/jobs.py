@@ -89,7 +89,7 @@ def pod_group_of(job: Job, priorities: Mapping[str, int], gone: Collection[Slot]
             annotations={
                 key: value
                 for key, value in meta.annotations.items()
-                if key != _LAST_APPLIED and not key.startswith(names.DRAIN_PREFIX)
+                if key != _LAST_APPLIED and not key.startswith((names.DRAIN_PREFIX, names.RUNTIME_PREFIX))
             },
             owner_references=(owned_by(job),),
         ),

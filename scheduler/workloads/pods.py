@@ -7,6 +7,7 @@ from scheduler.manifests.kubernetes.apps import PodOwner
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
 from scheduler.manifests.scope import Scope
+from scheduler.manifests.time.limits import durations_of
 from scheduler.manifests.volcano.scheduling import NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus
 from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by, user_of, with_user
 from scheduler.workloads.usage import pod_usage
@@ -17,6 +18,17 @@ _INHERITED_PREFIX = "volcano.sh/"
 
 def is_live(pod: Pod) -> bool:
     return not pod.ended and not pod.metadata.deletion_timestamp
+
+
+def holds_room(pod: Pod) -> bool:
+    return bool(pod.spec.node_name) and is_live(pod)
+
+
+def placed_at(pod: Pod) -> int:
+    """By the API server's clock, for a pod that has a node."""
+    scheduled = pod.condition("PodScheduled")
+    at = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
+    return int(at.timestamp() if at else pod.metadata.created)
 
 
 def needs_group(pod: Pod, scope: Scope) -> bool:
@@ -51,6 +63,7 @@ def group_of_pod(pod: Pod, owner: PodOwner | None = None, running_beside: int = 
     """
     meta, given = pod.metadata, owner.metadata.annotations if owner else {}
     inherited = {key: value for key, value in given.items() if key.startswith(_INHERITED_PREFIX)}
+    inherited |= durations_of(meta) | (durations_of(owner.metadata) if owner else {})
     members = _min_member(given)
     members = 1 if members is None else max(min(1, members), members - running_beside)
     resources = {resource: amount * members for resource, amount in pod_usage(pod.spec, "spec").items()}

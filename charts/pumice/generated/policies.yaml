@@ -16,12 +16,14 @@ items:
         operations: [CREATE, UPDATE]
         scope: '*'
     validations:
-    - {expression: '!((object != null && has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.startsWith(''pumice.dev/drain-'')
-        && (oldObject == null || !has(oldObject.metadata.annotations) || !(key in oldObject.metadata.annotations) || oldObject.metadata.annotations[key]
-        != object.metadata.annotations[key])) || oldObject != null && has(oldObject.metadata.annotations) && oldObject.metadata.annotations.exists(key,
-        key.startsWith(''pumice.dev/drain-'') && (object == null || !has(object.metadata.annotations) || !(key in object.metadata.annotations)
+    - {expression: '!((object != null && has(object.metadata.annotations) && object.metadata.annotations.exists(key, (key.startsWith(''pumice.dev/drain-'')
+        || key.startsWith(''pumice.dev/runtime-'')) && (oldObject == null || !has(oldObject.metadata.annotations) || !(key
+        in oldObject.metadata.annotations) || oldObject.metadata.annotations[key] != object.metadata.annotations[key])) ||
+        oldObject != null && has(oldObject.metadata.annotations) && oldObject.metadata.annotations.exists(key, (key.startsWith(''pumice.dev/drain-'')
+        || key.startsWith(''pumice.dev/runtime-'')) && (object == null || !has(object.metadata.annotations) || !(key in object.metadata.annotations)
         || object.metadata.annotations[key] != oldObject.metadata.annotations[key]))) && !authorizer.group('''').resource(''nodes'').check(''patch'').allowed())',
-      message: Only someone who may patch nodes can set or remove the annotations pumice.dev/drain-*. Ask an admin.}
+      message: Only someone who may patch nodes can set or remove the annotations pumice.dev/drain-* and pumice.dev/runtime-*.
+        Ask an admin.}
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicyBinding
   metadata: {name: pumice-drains}

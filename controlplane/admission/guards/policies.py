@@ -8,7 +8,7 @@ from controlplane.admission.users.trust import FORGED, Trust
 from controlplane.cluster.workloads import WORKLOADS
 from scheduler.manifests.kinds import ADMISSION_POLICY, ADMISSION_POLICY_BINDING, COMMAND, POD, POD_GROUP, QUEUE, Kind
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_PREFIX, GROUP_NAME, USER
+from scheduler.manifests.names import BOUND_IN_QUEUE, DRAIN_PREFIX, GROUP_NAME, RUNTIME_PREFIX, USER
 
 #: Admins and Pumice's own roles. The API server asks its own authorizer.
 PRIVILEGED = "authorizer.group('').resource('nodes').check('patch').allowed()"
@@ -77,11 +77,13 @@ def _queue(group: str) -> str:
 
 
 GUARDS = (
-    # To remove an annotation would end a cool-off or undo an admin's cancellation.
+    # To remove an annotation would end a cool-off or undo an admin's cancellation, and to set one could extend a limit.
     Guard(
         "drains",
-        _changes_annotation(f"key.startsWith('{DRAIN_PREFIX}')") + f" && !{PRIVILEGED}",
-        f"Only someone who may patch nodes can set or remove the annotations {DRAIN_PREFIX}*. Ask an admin.",
+        _changes_annotation(f"(key.startsWith('{DRAIN_PREFIX}') || key.startsWith('{RUNTIME_PREFIX}'))")
+        + f" && !{PRIVILEGED}",
+        f"Only someone who may patch nodes can set or remove the annotations {DRAIN_PREFIX}* "
+        f"and {RUNTIME_PREFIX}*. Ask an admin.",
     ),
     # A PodGroup has no status subresource, so whoever may write one could first make it look as if it waited.
     Guard(

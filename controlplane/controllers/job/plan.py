@@ -29,12 +29,14 @@ from scheduler.manifests.health import is_rejected
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.names import INVALID_JOB
+from scheduler.manifests.time.attempts import TIME_LIMIT, Attempt
 from scheduler.manifests.volcano.batch import FINISHED, Job, JobPhase, JobStatus, TaskSpec
 from scheduler.manifests.volcano.bus import Command
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, total_replicas
 from scheduler.workloads.ledger import JobLedger, read_ledger, with_ledger
+from scheduler.workloads.pods import holds_room, placed_at
 from scheduler.workloads.policies import policy_problems
 from scheduler.workloads.validation import job_problems
 
@@ -93,6 +95,9 @@ def plan_job(
         return JobPlan(_act(roster, job.status, ledger, order_of(command), now))
     if phase not in ACTIVE_PHASES:
         return _plan_end(roster, group, ledger, now)
+    attempt = Attempt.of(group.metadata) if group else None
+    if attempt and any(holds_room(pod) and placed_at(pod) <= attempt.over for pod in pods):
+        return JobPlan(_act(roster, job.status, ledger, Order("TerminateJob", TIME_LIMIT, attempt.verdict), now))
     if problems := job_problems(job):
         return _plan_invalid(roster, group, ledger, "; ".join(map(str, problems)), now)
     return _plan_active(roster, group, ledger, priorities, now)

@@ -16,7 +16,6 @@ _USE = "DCGM_FI_DEV_GPU_UTIL"
 #: The exporter spells the node's label in either way, by its version.
 _BY_GPU = "max by (UUID, Hostname, hostname, namespace, pod, exported_namespace, exported_pod)"
 _MEANS = f"{_BY_GPU} (avg_over_time({_USE}[{MEAN_MINUTES}m]) and {_USE})"
-_PEAKS = f"{_BY_GPU} (max_over_time({_USE}[{IDLE_MINUTES}m]) and {_USE} and {_USE} offset {IDLE_MINUTES}m)"
 
 FindPod = Callable[[str], Pod | None]
 
@@ -58,9 +57,23 @@ def read_gpus(source: MetricsSource, find_pod: FindPod, now: float) -> GpuReport
     return GpuReport(now, nodes, _idle(source, find_pod, now) if nodes else ())
 
 
+def peaks_by_pod(source: MetricsSource, find_pod: FindPod, seconds: int) -> dict[str, float]:
+    """By key, the most that any GPU of a pod was used over that span, in percent. Raises ExchangeFailed."""
+    found: dict[str, float] = {}
+    for labels, percent in query(source, _peaks(f"{seconds}s")):
+        if pod := _holder(labels, find_pod):
+            found[pod.key] = max(percent, found.get(pod.key, 0.0))
+    return found
+
+
+def _peaks(span: str) -> str:
+    """Only of series that cover the whole span."""
+    return f"{_BY_GPU} (max_over_time({_USE}[{span}]) and {_USE} and {_USE} offset {span})"
+
+
 def _idle(source: MetricsSource, find_pod: FindPod, now: float) -> tuple[IdleHolder, ...]:
     held = set()
-    for labels, _ in query(source, f"{_PEAKS} < {IDLE_PERCENT}"):
+    for labels, _ in query(source, f"{_peaks(f'{IDLE_MINUTES}m')} < {IDLE_PERCENT}"):
         pod = _holder(labels, find_pod)
         # An earlier pod may have had its name.
         if pod and not (pod.status.start_time and now - pod.status.start_time.timestamp() < IDLE_MINUTES * 60):

@@ -9,13 +9,13 @@ from controlplane.cluster.scope import current_scope
 from controlplane.db.tenants.models import Tenant
 from controlplane.services.workloads.pod_security import annotations_at, baseline_problems, values_at
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import EXPECTED_RUNTIME, USER
+from scheduler.manifests.names import EXPECTED_RUNTIME, MAX_RUNTIME, USER
 
 _TEMPLATES = "spec.tasks[].template"
 _DEFAULT_ACCOUNT = "default"
 _OWN_MARKS = "pumice.dev/"
 #: The user is overwritten, so a stored Job can be submitted again as it is.
-_OPEN_MARKS = (EXPECTED_RUNTIME, USER)
+_OPEN_MARKS = (EXPECTED_RUNTIME, MAX_RUNTIME, USER)
 _EPHEMERAL_CLAIMS = f"{_TEMPLATES}.spec.volumes[].ephemeral.volumeClaimTemplate.spec"
 _FORBIDDEN = {
     f"{_TEMPLATES}.spec.nodeName": "it would skip the scheduler and the quota; use a nodeSelector",

@@ -14,6 +14,7 @@ from scheduler.plugins.hero.heroes import HeroSettings, is_hero
 from scheduler.plugins.protections.pdb import DisruptionBudgets
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
+from scheduler.times.limits import LimitBook
 
 _ALIKE = Rank()
 
@@ -30,7 +31,7 @@ class HeroVictims(Victims):
         state = self._state
         holders = (job for jobs in state.charges.holders.values() for job in jobs.values() if job.group)
         lesser = (job for job in holders if state.priority_of(job) < self._priority)
-        found = [job for job in lesser if not is_hero(state, job, self._settings)]
+        found = [job for job in lesser if not (is_hero(state, job, self._settings) or self._is_young(job))]
         return sorted(found, key=lambda job: (measure(job.allocated), job.count(Status.BOUND), -job.created, job.key))
 
     def weight(self, job: Job, is_whole: bool) -> int:
@@ -42,6 +43,11 @@ class HeroVictims(Victims):
         seen = taker_as_seen(self._state, hero, victim)
         who = f"hero job {seen.job}" if seen else "a hero job"
         return PREEMPTION, f"Evicted by a drain for {who}, which needs this network domain to itself."
+
+    def _is_young(self, job: Job) -> bool:
+        if is_young := (until := self._state.book(LimitBook).sheltered_until(job)) > self._session.now:
+            self._session.wake_by(until)
+        return is_young
 
     def _kind_of(self, job: Job) -> Job:
         return job

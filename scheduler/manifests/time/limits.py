@@ -1,27 +1,50 @@
 """What a queue says of time, and how long a job may run."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from scheduler.manifests import names
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.meta import ManifestError, ObjectMeta
 
-_ANNOTATIONS = (names.MAX_RUNTIME, names.DEFAULT_RUNTIME, names.MIN_RUNTIME, names.IDLE_TIMEOUT, names.RESERVE_AFTER)
+#: In the order of `TimePolicy`.
+QUEUE_ANNOTATIONS = (
+    *(names.MAX_RUNTIME, names.DEFAULT_RUNTIME, names.MIN_RUNTIME),
+    *(names.IDLE_TIMEOUT, names.RESERVE_AFTER),
+)
+WORK_ANNOTATIONS = (names.MAX_RUNTIME, names.EXPECTED_RUNTIME)
+_MAY_BE_ZERO = (names.MIN_RUNTIME, names.RESERVE_AFTER)
 
 
-def seconds_in(meta: ObjectMeta, key: str, *, may_be_zero: bool = False) -> float | None:
+def field_of(key: str) -> str:
+    return f"metadata.annotations[{key}]"
+
+
+def seconds_in(meta: ObjectMeta, key: str) -> float | None:
     """The duration in that annotation, or None if it is absent. Raises ManifestError."""
     if key not in meta.annotations:
         return None
-    field = f"metadata.annotations[{key}]"
     try:
         seconds = parse_duration(meta.annotations[key])
     except ValueError as error:
-        raise ManifestError(field, str(error)) from None
-    if seconds < 1 and not may_be_zero:
-        raise ManifestError(field, "must be 1s or more; to set none, leave the annotation out")
+        raise ManifestError(field_of(key), str(error)) from None
+    if seconds < 1 and key not in _MAY_BE_ZERO:
+        raise ManifestError(field_of(key), "must be 1s or more; to set none, leave it out")
     return seconds
+
+
+def readable_seconds(meta: ObjectMeta, key: str) -> float | None:
+    """An annotation that cannot be read counts as absent, so that it ends no job."""
+    try:
+        return seconds_in(meta, key)
+    except ManifestError:
+        return None
+
+
+def durations_of(meta: ObjectMeta) -> dict[str, str]:
+    """The annotations that pass from a workload to its PodGroup."""
+    return {key: meta.annotations[key] for key in WORK_ANNOTATIONS if key in meta.annotations}
 
 
 class TimePolicy(NamedTuple):
@@ -34,10 +57,13 @@ class TimePolicy(NamedTuple):
     reserve_after: float | None = None
 
     @classmethod
-    def read(cls, meta: ObjectMeta) -> "TimePolicy":
-        """Raises ManifestError."""
-        zero_will_do = (names.MIN_RUNTIME, names.RESERVE_AFTER)
-        return cls(*(seconds_in(meta, key, may_be_zero=key in zero_will_do) for key in _ANNOTATIONS))
+    def along(cls, path: Iterable[ObjectMeta]) -> "TimePolicy":
+        """What holds for a queue, given it and those above it. Only admins, who write Queues, shelter jobs."""
+        policy = cls()
+        for meta in path:
+            own = cls(*(readable_seconds(meta, key) for key in QUEUE_ANNOTATIONS))
+            policy = (own._replace(min_runtime=None) if meta.namespace else own).within(policy)
+        return policy
 
     def within(self, above: "TimePolicy") -> "TimePolicy":
         """A queue may only tighten what holds above it: its jobs end sooner, and keep room later."""
@@ -47,6 +73,11 @@ class TimePolicy(NamedTuple):
     def limit_for(self, asked: float | None) -> float:
         """The limit of a job that asks for that, or for none. Infinite if it has none."""
         return min(asked or self.default_runtime or math.inf, self.max_runtime or math.inf)
+
+    def source_for(self, asked: float | None) -> str:
+        """The queue's annotation that gives such a job its limit, or "" if its own does."""
+        limit = self.limit_for(asked)
+        return "" if limit == asked else names.MAX_RUNTIME if limit == self.max_runtime else names.DEFAULT_RUNTIME
 
 
 def _set(values: tuple[float | None, ...]) -> list[float]:

@@ -1,0 +1,1 @@
+"""Ends each attempt at its time limit."""
