@@ -92,6 +92,9 @@ CSI_STORAGE_CAPACITY = Kind(STORAGE, "CSIStorageCapacity", "csistoragecapacities
 RESOURCE = "resource.k8s.io/v1"
 DEVICE_CLASS = Kind(RESOURCE, "DeviceClass", "deviceclasses", resource.DeviceClass, namespaced=False)
 RESOURCE_SLICE = Kind(RESOURCE, "ResourceSlice", "resourceslices", resource.ResourceSlice, namespaced=False)
+DEVICE_TAINT_RULE = Kind(
+    "resource.k8s.io/v1alpha3", "DeviceTaintRule", "devicetaintrules", resource.DeviceTaintRule, namespaced=False
+)
 RESOURCE_CLAIM = Kind(RESOURCE, "ResourceClaim", "resourceclaims", resource.ResourceClaim, has_status=True)
 RESOURCE_CLAIM_TEMPLATE = Kind(
     RESOURCE, "ResourceClaimTemplate", "resourceclaimtemplates", resource.ResourceClaimTemplate

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, gpus_in, pod_request
+from scheduler.manifests.kubernetes.disks import Disk
 from scheduler.manifests.kubernetes.pod import NodeAffinity, PodSpec, PodStatus, Toleration
 from scheduler.manifests.meta import ManifestError, ObjectMeta, Requirement, object_key
 from scheduler.manifests.names import HOSTNAME, STRATEGY_TYPE, STRATEGY_WEIGHTS
@@ -54,6 +55,8 @@ class Shape:
     apart: bool
     #: The keys of its persistent volume claims.
     claims: tuple[str, ...]
+    #: Those keys, and the disks that its spec names itself.
+    volumes: tuple[str | Disk, ...]
     images: tuple[str, ...]
     #: The scoring type and weights of its `resource-strategy-fit` annotations, as written.
     strategy: tuple[str, str] | None
@@ -99,6 +102,7 @@ class Shapes:
     def of(self, meta: ObjectMeta, spec: PodSpec, field: str = "spec", status: PodStatus | None = None) -> Shape:
         """Raises ManifestError."""
         terms, claims = terms_of(meta, spec), _claims(meta, spec) if spec.volumes else ()
+        disks = sorted({disk for volume in spec.volumes if (disk := volume.disk)}) if spec.volumes else ()
         apart = _keeps_apart(meta, terms) if terms else False
         scoring = meta.annotations.get(STRATEGY_TYPE)
         strategy = (scoring, meta.annotations.get(STRATEGY_WEIGHTS, "")) if scoring else None
@@ -113,6 +117,7 @@ class Shapes:
                     terms,
                     apart,
                     claims,
+                    disks,
                     strategy,
                     [identity(meta, spec, status) for identity in self._identities],
                 ),
@@ -133,6 +138,7 @@ class Shapes:
             terms,
             apart,
             claims,
+            (*claims, *disks),
             tuple(_tagged(each.image) for each in (*spec.init_containers, *spec.containers)),
             strategy,
         )

@@ -6,6 +6,7 @@ from typing import Any
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import parse_amounts
 from scheduler.manifests.kubernetes import storage
+from scheduler.manifests.kubernetes.disks import Disk, driver_for
 from scheduler.manifests.kubernetes.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from scheduler.manifests.meta import Manifest, object_key
 from scheduler.plan.plan import ClaimBinding
@@ -45,15 +46,15 @@ class Storage:
         self.capacities: dict[str, storage.CsiStorageCapacity] = {}
         #: Rise when any of those objects changes, and when a CSINode does.
         self.epoch = self.limits_epoch = 0
-        #: By claim, how many pods on each node use it, and how many of all those are leaving.
-        self.users: dict[str, Counter[int]] = {}
-        self.leaving_users: Counter[str] = Counter()
+        #: By claim or inline disk, how many pods on each node use it, and how many of all those are leaving.
+        self.users: dict[str | Disk, Counter[int]] = {}
+        self.leaving_users: Counter[str | Disk] = Counter()
         #: By driver, how many of its volumes each node has attached.
         self.attached: dict[str, Counter[int]] = {}
         #: By claim, what it has been promised for pods that are placed but not yet bound.
         self.promised: dict[str, ClaimBinding] = {}
         self._promises: Counter[str] = Counter()
-        self._counted_under: dict[str, str] = {}
+        self._counted_under: dict[str | Disk, str] = {}
         self._by_kind: dict[kinds.Kind, dict[str, Any]] = dict(
             zip(
                 KINDS,
@@ -72,19 +73,21 @@ class Storage:
         if old := self._by_kind[kinds.kind_of(obj)].pop(obj.key, None):
             self._changed(old)
 
-    def driver_of(self, key: str) -> str:
-        """The CSI driver that attaches the claim's volume, or "" if none is known."""
+    def driver_of(self, key: str | Disk) -> str:
+        """The CSI driver that attaches the claim's volume or the disk, or "" if none is known."""
+        if isinstance(key, Disk):
+            return key.driver
         claim = self.claims.get(key)
         if not claim:
             return ""
         if volume := self.volumes.get(claim.spec.volume_name):
-            return volume.spec.csi.driver
+            return (volume.spec.disk or volume.spec.csi).driver
         storage_class = self.classes.get(claim.spec.storage_class_name)
-        return storage_class.provisioner if storage_class else ""
+        return driver_for(storage_class.provisioner) if storage_class else ""
 
     def count_task(self, task: Task, index: int, sign: int) -> None:
         """The task comes to that node (1), or leaves it (-1)."""
-        for key in task.shape.claims:
+        for key in task.shape.volumes:
             if key not in self.users:
                 self.users[key], self._counted_under[key] = Counter(), self.driver_of(key)
             users = self.users[key]
@@ -101,12 +104,12 @@ class Storage:
             else:
                 del self.promised[binding.claim]
 
-    def _attach(self, key: str, index: int, sign: int) -> None:
+    def _attach(self, key: str | Disk, index: int, sign: int) -> None:
         add_count(self.attached.setdefault(self._counted_under[key], Counter()), index, sign)
 
     def _changed(self, obj: Manifest) -> None:
         self.epoch += 1
-        concerned: list[str] = []
+        concerned: list[str | Disk] = []
         match obj:
             case PersistentVolumeClaim():
                 concerned = [obj.key]

@@ -190,7 +190,7 @@ class Sums:
         if first.status in ON_A_NODE:
             self.nodes.count_tasks(tasks, sign)
             self.neighbours.count_tasks(tasks, sign)
-            for task in tasks if first.shape.claims else ():
+            for task in tasks if first.shape.volumes else ():
                 self.storage.count_task(task, self.nodes.records[task.node].index, sign)
             for book in self._books_of(first.shape):
                 for task in tasks:

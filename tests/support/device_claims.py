@@ -1,6 +1,6 @@
 """DRA manifests in a line each."""
 
-from scheduler.manifests.kinds import RESOURCE
+from scheduler.manifests.kinds import DEVICE_TAINT_RULE, RESOURCE
 from scheduler.plugins.dra.allocations import ClaimGrant
 
 DRIVER = "gpu.example.com"
@@ -19,6 +19,11 @@ def selectors(*expressions):
 
 def device_class(name="gpu", where=f'device.driver == "{DRIVER}"', **spec):
     return _manifest("DeviceClass", name, {"selectors": selectors(where), **spec})
+
+
+def taint_rule(picks, effect="NoSchedule"):
+    spec = {"deviceSelector": picks, "taint": {"key": "repair", "effect": effect}}
+    return _manifest("DeviceTaintRule", "repair", spec) | {"apiVersion": DEVICE_TAINT_RULE.api_version}
 
 
 def device(name, *, memory=None, policy=None, spec=None, **attributes):

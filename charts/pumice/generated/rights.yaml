@@ -40,7 +40,7 @@ web:
 worker:
   cluster:
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaimtemplates, resourceclaims]
+    resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaimtemplates, resourceclaims]
     verbs: [get, list, watch]
   - apiGroups: [nodeinfo.volcano.sh]
     resources: [numatopologies]
@@ -341,7 +341,7 @@ admission:
 observer:
   cluster:
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaimtemplates, resourceclaims]
+    resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaimtemplates, resourceclaims]
     verbs: [get, list, watch]
   - apiGroups: [nodeinfo.volcano.sh]
     resources: [numatopologies]

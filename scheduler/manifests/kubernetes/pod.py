@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
+from scheduler.manifests.kubernetes.disks import DiskSources
 from scheduler.manifests.meta import (
     Condition,
     Json,
@@ -110,22 +111,18 @@ class ClaimSource(Part, frozen=True):
     read_only: bool = False
 
 
-class Volume(Part, frozen=True):
+class Volume(DiskSources, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Json | None = None
-    #: Disks that are named in the pod itself.
-    aws_elastic_block_store: Json | None = None
-    azure_disk: Json | None = None
-    gce_persistent_disk: Json | None = None
+    #: Disks that are named in the pod itself, and that no driver attaches.
     iscsi: Json | None = None
     fc: Json | None = None
     rbd: Json | None = None
 
     @property
     def is_block_device(self) -> bool:
-        disks = self.aws_elastic_block_store, self.azure_disk, self.gce_persistent_disk, self.iscsi, self.fc, self.rbd
-        return any(disks)
+        return any((self.disk, self.iscsi, self.fc, self.rbd))
 
 
 class Named(Part, frozen=True):

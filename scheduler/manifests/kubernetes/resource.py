@@ -1,4 +1,4 @@
-"""The kinds of dynamic resource allocation (DRA), `resource.k8s.io/v1`."""
+"""The kinds of dynamic resource allocation (DRA), of `resource.k8s.io`."""
 
 import msgspec
 
@@ -95,6 +95,24 @@ class ResourceSliceSpec(Part, frozen=True):
 
 class ResourceSlice(Manifest, frozen=True):
     spec: ResourceSliceSpec = ResourceSliceSpec()
+
+
+class TaintSelector(Part, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    device_class_name: str = ""
+    selectors: tuple[DeviceSelector, ...] = ()
+
+
+class DeviceTaintRuleSpec(Part, frozen=True):
+    taint: Taint
+    #: An empty one picks every device, and None picks none.
+    device_selector: TaintSelector | None = None
+
+
+class DeviceTaintRule(Manifest, frozen=True):
+    spec: DeviceTaintRuleSpec | None = None
 
 
 class CapacityRequests(Part, frozen=True):

@@ -1,5 +1,6 @@
 """The fields of Kubernetes' storage kinds that scheduling reads."""
 
+from scheduler.manifests.kubernetes.disks import DiskSources
 from scheduler.manifests.kubernetes.pod import NodeSelector, ResourceRequirements
 from scheduler.manifests.meta import LabelSelector, Manifest, Part, Quantity, ResourceList
 
@@ -37,7 +38,7 @@ class CsiSource(Part, frozen=True):
     driver: str = ""
 
 
-class VolumeSpec(Part, frozen=True):
+class VolumeSpec(DiskSources, frozen=True):
     access_modes: tuple[str, ...] = ()
     capacity: ResourceList = {}
     claim_ref: ClaimReference | None = None

@@ -8,7 +8,13 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import Amounts, add_to, total_of
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.kubernetes.resource import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from scheduler.manifests.kubernetes.resource import (
+    DeviceClass,
+    DeviceTaintRule,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
+)
 from scheduler.manifests.meta import Manifest, ManifestError
 from scheduler.plan.plan import Grant
 from scheduler.plugins.dra.accounts import Account, Holding
@@ -31,7 +37,10 @@ USES_CLAIMS = "uses resource claims"
 
 
 class ClaimBook(Book):
-    KINDS = (kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM_TEMPLATE, kinds.RESOURCE_CLAIM)
+    KINDS = (
+        *(kinds.DEVICE_CLASS, kinds.DEVICE_TAINT_RULE, kinds.RESOURCE_SLICE),
+        *(kinds.RESOURCE_CLAIM_TEMPLATE, kinds.RESOURCE_CLAIM),
+    )
     HOLDS_GPUS = True
     NEEDS_SERVING = "resource claims (DRA)"
 
@@ -77,6 +86,8 @@ class ClaimBook(Book):
                     devices = self.inventory.pools[obj.spec.driver, obj.spec.pool.name].devices.values()
                     users = (account for each in devices for account in self._uses.get(each.id, ()))
                     self.state.remeasure(task for account in users for task in account.holders)
+            case DeviceTaintRule():
+                self.epoch += self.inventory.set_rule(obj.key, obj.spec)
             case ResourceClaimTemplate():
                 self.templates[obj.key] = Template(obj.spec.spec, Demand.read(obj.spec.spec, "spec.spec"))
                 self._read_again(self._unmade.get(obj.key, {}).values())
@@ -95,6 +106,8 @@ class ClaimBook(Book):
         elif kind is kinds.RESOURCE_CLAIM_TEMPLATE:
             self.templates.pop(obj.key, None)
             self._read_again(self._unmade.get(obj.key, {}).values())
+        elif kind is kinds.DEVICE_TAINT_RULE:
+            self.epoch += self.inventory.set_rule(obj.key, None)
         else:
             (self.inventory.drop_class if kind is kinds.DEVICE_CLASS else self.inventory.drop_slice)(obj.key)
             self.epoch += 1

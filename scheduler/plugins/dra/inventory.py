@@ -8,7 +8,8 @@ from itertools import takewhile
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from scheduler.manifests.kubernetes.resource import DeviceClass, ResourceSlice
+from scheduler.manifests.kubernetes.node import Taint
+from scheduler.manifests.kubernetes.resource import DeviceClass, DeviceTaintRuleSpec, ResourceSlice
 from scheduler.manifests.selectors import tolerates
 from scheduler.plugins.dra.allowance import STEPS_TO_LOOK_UP, Allowance
 from scheduler.plugins.dra.demands import Ask
@@ -36,6 +37,8 @@ class Pool:
     counters: Counters = field(default_factory=dict)
     by_node: dict[str, list[Device]] = field(default_factory=dict)
     is_whole: bool = True
+    #: Of the devices that have any, from their slice or from a DeviceTaintRule.
+    taints: dict[Device, tuple[Taint, ...]] = field(default_factory=dict)
 
 
 class Offer(NamedTuple):
@@ -73,6 +76,9 @@ class Inventory:
         self.clock = 0
         self._changed: dict[str, int] = {}
         self._offers: dict[str, dict[Ask, Offer]] = {}
+        self._rules: dict[str, DeviceTaintRuleSpec] = {}
+        #: By expression. Only an admin writes rules, so their work is charged to no job.
+        self._rule_selector = lru_cache(KEPT_SIEVES)(Selector)
         self._pool_of: dict[str, PoolId] = {}
         #: By place, the clock at which its devices themselves last changed, oldest first.
         self._published: dict[str, int] = {}
@@ -88,12 +94,25 @@ class Inventory:
             return False
         self.drop_class(obj.key)
         self.classes[obj.key] = obj
+        self._class_changed(obj.key)
         return True
 
     def drop_class(self, name: str) -> None:
         self.classes.pop(name, None)
         self.class_epoch += 1
         self._offers.clear()
+        self._class_changed(name)
+
+    def set_rule(self, name: str, spec: DeviceTaintRuleSpec | None) -> bool:
+        """None drops it. Returns whether anything has changed."""
+        if self._rules.get(name) == spec:
+            return False
+        if spec:
+            self._rules[name] = spec
+        else:
+            del self._rules[name]
+        self._taint_all()
+        return True
 
     def drop_slice(self, name: str) -> None:
         if pool_id := self._pool_of.pop(name, None):
@@ -182,6 +201,36 @@ class Inventory:
         self._gather(pool_id)
         return True
 
+    def _class_changed(self, name: str) -> None:
+        if any(
+            each.device_selector and each.device_selector.device_class_name == name for each in self._rules.values()
+        ):
+            self._taint_all()
+
+    def _taint_all(self) -> None:
+        for pool_id, pool in self.pools.items():
+            if (taints := self._taints_in(pool_id)) != pool.taints:
+                pool.taints = taints
+                self._note(pool.by_node)
+
+    def _taints_in(self, pool_id: PoolId) -> dict[Device, tuple[Taint, ...]]:
+        devices = self.pools[pool_id].devices.values()
+        taints = {each: each.spec.taints for each in devices if each.spec.taints}
+        for _, rule in sorted(self._rules.items()):
+            picker = rule.device_selector
+            if picker is None or picker.driver not in ("", pool_id[0]) or picker.pool not in ("", pool_id[1]):
+                continue
+            selectors = picker.selectors
+            if name := picker.device_class_name:
+                if name not in self.classes:
+                    continue
+                selectors += self.classes[name].spec.selectors
+            for device in (each for each in devices if picker.device in ("", each.id.name)):
+                # A selector that fails on a device does not show that the device is fit for use.
+                if all(self._rule_selector(each.cel.expression).judge(device) is not False for each in selectors):
+                    taints[device] = (*taints.get(device, ()), rule.taint)
+        return taints
+
     def _note(self, places: Iterable[str]) -> None:
         self.clock += 1
         for place in places:
@@ -212,6 +261,7 @@ class Inventory:
         devices = [device for each in slices for device in each.devices]
         pool.devices = {device.id.name: device for device in devices}
         pool.counters = {name: amount for each in slices for name, amount in each.counters.items()}
+        pool.taints = self._taints_in(pool_id)
         is_valid = len(pool.devices) == len(devices)
         pool.is_whole = is_valid and len(slices) == newest.resource_slice_count
         pool.by_node = {device.node: [] for device in devices}
@@ -225,6 +275,6 @@ class Inventory:
         self._note_published(pool.by_node)
 
 
-def is_tolerated(device: Device, ask: Ask) -> bool:
-    barring = (each for each in device.spec.taints if each.effect in ("NoSchedule", "NoExecute"))
+def is_tolerated(taints: Iterable[Taint], ask: Ask) -> bool:
+    barring = (each for each in taints if each.effect in ("NoSchedule", "NoExecute"))
     return all(tolerates(ask.tolerations, taint) for taint in barring)

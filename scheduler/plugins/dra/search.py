@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from scheduler.manifests.amounts import Amounts, add_to
+from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.kubernetes.resource import DeviceConstraint
 from scheduler.plugins.dra.allocations import Pick, Share
 from scheduler.plugins.dra.demands import MAX_DEVICES, Ask, Demand
@@ -82,6 +83,9 @@ class Search:
             own.append(draw)
         return True
 
+    def _taints(self, device: Device) -> tuple[Taint, ...]:
+        return self._pools[device.id[:2]].taints.get(device, ())
+
     def _wanted(self, ask: Ask) -> int:
         return ask.devices or len(self._offers[ask])
 
@@ -91,7 +95,8 @@ class Search:
             self._free[ask] = [
                 device
                 for device, draw in offered
-                if (not device.spec.taints or is_tolerated(device, ask)) and (ask.admin or self._has_room(device, draw))
+                if (not (taints := self._taints(device)) or is_tolerated(taints, ask))
+                and (ask.admin or self._has_room(device, draw))
             ]
         return 0 < self._wanted(ask) <= len(self._free[ask])
 
@@ -168,7 +173,7 @@ class Search:
 
     def _likeness(self, device: Device) -> Hashable:
         """Equal for two unused devices that could trade places in any allocation."""
-        if device.counters or device.spec.allow_multiple_allocations or device.spec.taints or self._in_use(device.id):
+        if device.counters or device.spec.allow_multiple_allocations or self._taints(device) or self._in_use(device.id):
             return device
         if any(ask.admin for ask in self._offers):
             return device

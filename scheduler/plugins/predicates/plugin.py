@@ -67,7 +67,7 @@ class Predicates(ClaimHooks):
         if "VolumeBinding" in on and shape.claims:
             yield from volumes.exclusive_rejections(state, shape, room)
             yield from LateBinding(state, shape, self.session.memo).rejections()
-        if "NodeVolumeLimits" in on and shape.claims:
+        if "NodeVolumeLimits" in on and shape.volumes:
             yield from volumes.limit_rejections(state, shape, self.session.memo)
         if ClaimBook in shape.wants:
             yield from self.claims.rejections_now(shape, room)
@@ -83,7 +83,7 @@ class Predicates(ClaimHooks):
 
     def goes_pod_by_pod(self, cohort: Cohort) -> bool:
         shape = cohort.shape
-        return bool(shape.claims) or ClaimBook in shape.wants or any(not term.weight for term in shape.terms)
+        return bool(shape.volumes) or ClaimBook in shape.wants or any(not term.weight for term in shape.terms)
 
     def lead_towards(self, cohort: Cohort, room: Room, slots: Ints, count: int) -> Mask | None:
         if "PodAffinity" not in self.settings.rules:

@@ -1,4 +1,4 @@
-"""Where a pod's claims let it run: bound volumes, zones, exclusive use and attach limits."""
+"""Where a pod's volumes let it run: bound volumes, zones, exclusive use and attach limits."""
 
 from collections.abc import Iterator
 
@@ -73,7 +73,7 @@ def exclusive_rejections(state: State, shape: Shape, room: Room) -> Iterator[Rej
 def limit_rejections(state: State, shape: Shape, memo: Memo) -> Iterator[Rejection]:
     nodes, storage = state.nodes, state.storage
     added: dict[str, Ints] = {}
-    for key in shape.claims:
+    for key in shape.volumes:
         if driver := storage.driver_of(key):
             added[driver] = added.get(driver, 0) + (~nodes.mask_of(storage.users.get(key, ()))).astype(np.int64)
     for driver, new in added.items():

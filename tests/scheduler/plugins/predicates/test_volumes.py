@@ -149,3 +149,30 @@ def test_a_late_claim_wakes_its_pod_and_a_promised_volume_is_not_given_twice():
     assert (given(first), given(engine.session(NOW))) == ({"a": "v"}, {})
     engine.drop(typed(pod("j-0")))
     assert given(engine.session(NOW)) == {"b": "v"}
+
+
+def ebs(name):
+    return {"awsElasticBlockStore": {"volumeID": name}}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "bound"),
+    [
+        pytest.param([ebs("b")], 1, id="inline, within the limit"),
+        pytest.param([ebs("a"), ebs("b"), ebs("b")], 3, id="each disk counts once"),
+        pytest.param([ebs("b"), ebs("c")], 0, id="inline, past the limit"),
+        pytest.param([ebs("b"), *mounts("bound")], 0, id="an in-tree volume"),
+        pytest.param([ebs("b"), *mounts("late")], 0, id="an in-tree provisioner"),
+        pytest.param(mounts("late"), 1, id="which alone fits"),
+        pytest.param([ebs("b"), {"gcePersistentDisk": {"pdName": "c"}}], 2, id="another driver"),
+    ],
+)
+def test_in_tree_disks_count_for_the_driver_that_replaced_them(wanted, bound):
+    claims = [volume("v", **ebs("v")), claim("bound", bound_to="v"), claim("late", storage="gp2")]
+    pods = [pod(f"j-{i}", group="j", volumes=[{"name": "d"} | each]) for i, each in enumerate(wanted)]
+    held = [node("n"), attach_limit("n", "ebs.csi.aws.com", 2), pod("old", on="n", volumes=[ebs("a")])]
+
+    plan = decide(held, storage_class("gp2", "kubernetes.io/aws-ebs"), claims, group("j", minimum=len(pods)), pods)
+
+    assert len(plan.bindings) == bound
+    assert bound or "limit of attached ebs.csi.aws.com volumes" in why(plan, "j")
