@@ -11,7 +11,6 @@ from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.cluster.listing import key_of, leases_named, objects
 from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.cluster.quarantine import releasing
-from controlplane.controllers.batch_jobs import resumption
 from controlplane.controllers.namespace_queues import FINALIZER
 from controlplane.runtime.drains.marks import mark_patch
 from controlplane.runtime.roles import ROLES
@@ -20,7 +19,7 @@ from scheduler.job_queueing.names import ENQUEUED
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import DRAIN_PREFIX, NODE_HISTORY, QUARANTINE, SUSPENDED_TO_EVICT, TENANT
+from scheduler.manifests.names import DRAIN_PREFIX, NODE_HISTORY, QUARANTINE, TENANT
 from scheduler.plan.plan import Mark
 from scheduler.reasons.base import counted
 from scheduler.workloads import ledger
@@ -60,7 +59,6 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
         ("the drain record", kinds.POD_GROUP, _without_drain),
         ("the finalizer", kinds.NAMESPACE_QUEUE, _without_finalizer),
         ("the controller's ledger", kinds.JOB, _without_ledger),
-        ("the suspension for an eviction", kinds.BATCH_JOB, _resumed),
     )
     for what, kind, clean in cleanings:
         for found in filter(clean, objects(cluster, kind)):
@@ -111,11 +109,6 @@ def _without_ledger(job: Json) -> Json | None:
     kept = job.get("status", {}).get("controlledResources", {})
     ours = [key for key in kept if key.startswith(ledger.KEY)]
     return {"status": {"controlledResources": dict.fromkeys(ours)}} if ours else None
-
-
-def _resumed(job: Json) -> Json | None:
-    meta = job["metadata"]
-    return resumption(meta["resourceVersion"]) if SUSPENDED_TO_EVICT in meta.get("annotations", {}) else None
 
 
 def _clean(cluster: Cluster, kind: Kind, found: Json, clean: _Cleaning) -> None:

@@ -70,7 +70,6 @@ _SCHEDULE = [
     *_may("evict pods", "delete", kinds.POD),
     *_may("keep an eviction from counting as a failure", "patch", kinds.POD),
     *_may("keep an eviction from counting as a failure", "patch", kinds.JOB, sub="status"),
-    *_may("keep an eviction from counting as a failure", "get patch", kinds.BATCH_JOB),
     *_may("say why work waits", "patch", kinds.POD, *_QUEUES, sub="status"),
     *_may("say which nodes are reserved", "patch", kinds.RESERVATION, sub="status"),
     *_may("record events", "create patch", kinds.EVENT),

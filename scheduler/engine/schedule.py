@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 from typing import NamedTuple
 
-from scheduler.actions.health.broken import is_broken, keep_vacated_nodes
+from scheduler.actions.health.broken import is_broken, keep_vacated_nodes, shun_rejecting_nodes
 from scheduler.actions.windows import open_windows
 from scheduler.engine.all_reasons import all_reasons
 from scheduler.engine.nominees import outrank_nominees
@@ -142,6 +142,7 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
     if is_broken(session, job):
         session.broken.append(job)
         keep_vacated_nodes(session, job)
+    shun_rejecting_nodes(session, job)
     for plugin in session.plugins[Granting.prepare]:
         if unprepared := plugin.prepare(job):
             session.plan.postponed.add(job.key)

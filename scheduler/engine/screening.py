@@ -7,6 +7,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.framework.stages import Admission
 from scheduler.manifests import kinds
+from scheduler.manifests.names import EVICTED_AT
 from scheduler.placement.bounds import Need, batches_of, loose_templates, needs_of, ruled_out
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
@@ -16,7 +17,7 @@ from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason
 from scheduler.reasons.access import QueueNotReady
 from scheduler.reasons.gang import GroupMissing, PodsGated, SetAside, SubgroupIncomplete
-from scheduler.reasons.health import BackingOff
+from scheduler.reasons.health import BackingOff, LastRunStopping
 from scheduler.reasons.queue import QueueClosed, QueueMissing
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -49,9 +50,21 @@ def barred(session: Session, job: Job) -> Reason | None:
     if job.setback.attempts and session.now < job.setback.until and not job.tasks[Status.BOUND]:
         session.wake_by(job.setback.until)
         return BackingOff(job.setback.attempts, int(job.setback.until))
+    if job.tasks[Status.LEAVING] and not job.tasks[Status.BOUND] and (stopping := _last_run(session, job)):
+        return stopping
     if bar := next(filter(None, (plugin.bars(job) for plugin in session.plugins[Admission.bars])), None):
         return bar
     return unclear_rule(state.network, job.group.spec)
+
+
+def _last_run(session: Session, job: Job) -> Reason | None:
+    """A batch Job makes new pods at once. One on a dead node never stops, so only grace periods are waited for."""
+    evicted = (task.pod.metadata for task in job.tasks[Status.LEAVING].values())
+    ends = (each.deletion_timestamp for each in evicted if EVICTED_AT in each.annotations)
+    if not (ahead := [each.timestamp() for each in ends if each and each.timestamp() > session.now]):
+        return None
+    session.wake_by(max(ahead))
+    return LastRunStopping(len(ahead))
 
 
 def never_fits(session: Session, job: Job) -> Reason | None:

@@ -55,6 +55,8 @@ class Session:
         self.broken: list[Job] = []
         #: By broken gang, the nodes that its pods have just left, and that are kept for their successors.
         self.vacated: dict[Job, Mask] = {}
+        #: By job, the nodes that it keeps off for now, since they keep rejecting its pods.
+        self.shunned: dict[Job, Mask] = {}
         #: The jobs that may for now neither keep room nor evict.
         self.held_back: set[Job] = set()
         #: Whether soft limits, such as weighted shares, hold. Not in screening, nor for room that nobody else can use.

@@ -58,8 +58,7 @@ HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 MADE_FOR_JOB = "pumice.dev/job"
 CONTENT_DIGEST = "pumice.dev/content-digest"
 
-#: On a batch/v1 Job that Pumice is to resume, and on a pod that its Job no longer tracks (in Unix seconds).
-SUSPENDED_TO_EVICT = "pumice.dev/suspended-to-evict"
+#: On a pod that its batch/v1 Job no longer tracks, in Unix seconds.
 EVICTED_AT = "pumice.dev/evicted-at"
 
 INVALID_JOB = "InvalidJob"

@@ -19,6 +19,8 @@ def confined(session: Session, job: Job, site: Site) -> Site:
     for owner, nodes in session.vacated.items():
         if owner is not job and job not in session.vacated:
             site = site.without(Rejection(nodes, Cause(CauseCode.VACATED)))
+    if job in session.shunned:
+        site = site.without(Rejection(session.shunned[job], Cause(CauseCode.REJECTING)))
     for term in terms_of(job).required:
         tier = term.topology_tier_name or f"tier {term.topology_tier}"
         cause = Cause(CauseCode.GROUP_ANTI_AFFINITY, tier)

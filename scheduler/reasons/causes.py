@@ -33,6 +33,7 @@ class CauseCode(StrEnum):
     KEPT = "Kept", "with insufficient room beside what is kept for a waiting job"
     VACATED = "Vacated", "kept for a moment for a gang that has just lost a pod there"
     RESERVED = "Reserved", "under reservation {label} {detail}"
+    REJECTING = "Rejecting", "avoided for a while after rejecting its pods"
     DRAIN = "Drain", "being drained for a hero job"
     PROPORTIONAL = "Proportional", "keeping CPU and memory free for idle {subject}"
     LOAD = "Load", "with a measured {subject} load above {detail}%"

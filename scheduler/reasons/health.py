@@ -125,3 +125,24 @@ class VictimsTooYoung(Reason, frozen=True):
             f"It may evict other work for its room, but {jobs} not yet run for the queue's min-runtime. "
             f"The first can be evicted at {_clock(self.until)}."
         )
+
+
+class LastRunStopping(Reason, frozen=True):
+    """All its pods were evicted, and their successors must not run beside them."""
+
+    pods: int
+
+    stage = "gang"
+    title = "Its last run is still stopping"
+
+    @property
+    def gist(self) -> tuple[str, ...]:
+        return (self.code,)
+
+    @property
+    def summary(self) -> str:
+        return f"Waits for {counted(self.pods, 'evicted pod')} to stop"
+
+    @property
+    def message(self) -> str:
+        return f"{self.summary}, so that its next run does not start beside the last."

@@ -26,7 +26,7 @@ from scheduler.state.sums import Sums
 from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
-from scheduler.workloads.ledger import read_ledger
+from scheduler.workloads.ledger import NO_REJECTIONS, read_ledger
 
 #: The kinds that the state reads, beside those of its books.
 KINDS = (
@@ -107,7 +107,7 @@ class State(Sums):
                 self._set_queue(job, "")
                 self.note_change(job)
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
-                job.owner, job.templates, job.failed_on = None, (), ()
+                job.owner, job.templates, job.failed_on, job.rejections = None, (), (), NO_REJECTIONS
                 self.note_change(job)
 
     def touched_holdings(self) -> dict[str, Holding]:
@@ -343,9 +343,9 @@ class State(Sums):
             self.version += 1
             self._own_changes += 1
         if owner.status.controlled_resources != (job.owner.status.controlled_resources if job.owner else {}):
-            failed_on = read_ledger(owner.status).failed_on
-            if failed_on != job.failed_on:
-                job.failed_on = failed_on
+            ledger = read_ledger(owner.status)
+            if (ledger.failed_on, ledger.rejections) != (job.failed_on, job.rejections):
+                job.failed_on, job.rejections = ledger.failed_on, ledger.rejections
                 self.note_change(job)
         job.owner = owner
 

@@ -17,6 +17,7 @@ from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroups
 from scheduler.state.tally import Tally
 from scheduler.state.tasks import Status, Task, leaders_among, requests_of
+from scheduler.workloads.ledger import NO_REJECTIONS, Rejections
 
 # Looking a member up on its enum takes as long as the rest of most methods here.
 _PENDING, _HELD, _PIPELINED, _BOUND = Status.PENDING, Status.HELD, Status.PIPELINED, Status.BOUND
@@ -78,6 +79,7 @@ class Job:
     told_idle: bool = False
     #: The nodes on which pods of its Volcano Job's earlier attempts failed.
     failed_on: tuple[str, ...] = ()
+    rejections: Rejections = NO_REJECTIONS
     #: Pods that Pumice has bound, which the watch does not show as bound yet.
     unconfirmed: int = 0
     #: What it is charged for device claims and whole cards, beside its pods' requests.

@@ -33,6 +33,21 @@ class Incident(NamedTuple):
     exit_code: int = 0
 
 
+class Rejections(NamedTuple):
+    """How often pods that a kubelet rejected had to be made again."""
+
+    times: int = 0
+    #: When they last were, in whole Unix seconds.
+    at: int = 0
+    #: The latest first.
+    nodes: tuple[str, ...] = ()
+    #: The uid of a pod of the last time, so that it counts once.
+    pod: str = ""
+
+
+NO_REJECTIONS = Rejections()
+
+
 @dataclass(frozen=True, slots=True)
 class JobLedger:
     #: The pods whose going would be an eviction that some policy acts on.
@@ -56,6 +71,7 @@ class JobLedger:
     excused: bool = False
     #: The nodes on which pods of earlier attempts failed, the latest first.
     failed_on: tuple[str, ...] = ()
+    rejections: Rejections = NO_REJECTIONS
 
 
 class _Raised(Part, frozen=True):
@@ -77,6 +93,7 @@ class _StoredLedger(Part, frozen=True):
     displaced: Packed = {}
     excused: bool = False
     failed_on: tuple[str, ...] = ()
+    rejections: Rejections | None = None
 
 
 def read_ledger(status: JobStatus) -> JobLedger:
@@ -98,6 +115,7 @@ def read_ledger(status: JobStatus) -> JobLedger:
         displaced=_slots(stored.displaced),
         excused=stored.excused,
         failed_on=stored.failed_on[:MOST_NODES],
+        rejections=stored.rejections or NO_REJECTIONS,
     )
 
 
@@ -118,6 +136,7 @@ def with_ledger(status: JobStatus, ledger: JobLedger) -> JobStatus:
         displaced=pack(ledger.displaced),
         excused=ledger.excused,
         failed_on=ledger.failed_on[:MOST_NODES],
+        rejections=ledger.rejections if ledger.rejections.times else None,
     )
     entries = {key: value for key, value in status.controlled_resources.items() if not key.startswith(KEY)}
     if stored != _StoredLedger():

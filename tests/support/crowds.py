@@ -87,6 +87,16 @@ class Crowd:
                 self._count += 1
                 self.put(self._anew(model, f"{job_of(model).partition('/')[2]}-{self._count + 100}"))
 
+    def kill_node(self):
+        """One that has a pod of a gang. Its pods are lost, and their owners make them again."""
+        bound = [pod for pod in self.all("Pod") if pod["spec"].get("nodeName")]
+        gangs = [pod for pod in bound if self.objects["PodGroup", job_of(pod)]["spec"]["minMember"] > 1]
+        name = self._draw.choice(gangs)["spec"]["nodeName"]
+        node = next(each for each in self.all("Node") if each["metadata"]["name"] == name)
+        unreachable = {"type": "Ready", "status": "Unknown", "lastTransitionTime": stamp(self.now)}
+        self.put(node | {"status": node["status"] | {"conditions": [unreachable]}})
+        self._leaving += [pod for pod in bound if pod["spec"]["nodeName"] == name]
+
     def step(self):
         self.now += self._draw.choice([1, 60, 900])
         self._draw.choice([self.submit, self.submit, self.end, self.end, self.scale_up])()

@@ -35,7 +35,7 @@ from scheduler.manifests.volcano.bus import Command
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, total_replicas
-from scheduler.workloads.ledger import JobLedger, read_ledger, with_ledger
+from scheduler.workloads.ledger import MOST_NODES, JobLedger, Rejections, read_ledger, with_ledger
 from scheduler.workloads.pods import holds_room, placed_at
 from scheduler.workloads.policies import policy_problems
 from scheduler.workloads.validation import job_problems
@@ -156,10 +156,10 @@ def _plan_active(
     # No policy answers these, and the other pods would hold their GPUs while they wait for them.
     rejected = [pod for pod in roster.staying.values() if is_rejected(pod)] if found.next_at == math.inf else []
     remake_at = min((pod.metadata.created + REMAKE_AFTER_S for pod in rejected), default=math.inf)
+    ledger = _with_failures(roster, found.ledger) if rejected else found.ledger
     if remake_at <= now.timestamp():
         unwanted += rejected
-        remake_at = math.inf
-    ledger = _with_failures(roster, found.ledger) if rejected else found.ledger
+        remake_at, ledger = math.inf, _with_rejections(ledger, rejected, now)
     relayed = scheduler_reason(roster, group)
     reason = relayed or (dependency_reason(roster) if admitted else None) or ("PodFailed" if failure else "", failure)
     return JobPlan(
@@ -223,8 +223,18 @@ def _act(roster: Roster, status: JobStatus, ledger: JobLedger, order: Order, now
 
 def _with_failures(roster: Roster, ledger: JobLedger) -> JobLedger:
     failed = sorted(pod.spec.node_name for pod in roster.staying.values() if pod.status.phase == "Failed")
-    failed_on = dict.fromkeys(filter(None, (*failed, *read_ledger(roster.job.status).failed_on)))
-    return dataclasses.replace(ledger, failed_on=tuple(failed_on))
+    before = read_ledger(roster.job.status)
+    failed_on = dict.fromkeys(filter(None, (*failed, *before.failed_on)))
+    return dataclasses.replace(ledger, failed_on=tuple(failed_on), rejections=before.rejections)
+
+
+def _with_rejections(ledger: JobLedger, pods: Sequence[Pod], now: datetime) -> JobLedger:
+    before = ledger.rejections
+    if before.times and any(pod.metadata.uid == before.pod for pod in pods):
+        return ledger
+    nodes = tuple(dict.fromkeys((*sorted(pod.spec.node_name for pod in pods), *before.nodes)))[:MOST_NODES]
+    rejections = Rejections(before.times + 1, int(now.timestamp()), nodes, pods[-1].metadata.uid)
+    return dataclasses.replace(ledger, rejections=rejections)
 
 
 def _plan_restart(roster: Roster, group: PodGroup | None, ledger: JobLedger, now: datetime) -> JobPlan:

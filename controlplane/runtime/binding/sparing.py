@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from controlplane.cluster.cache import Store
 from controlplane.cluster.eviction_log import log_evictions
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused, Unavailable
-from controlplane.controllers.batch_jobs import suspension, untracking
+from controlplane.controllers.batch_jobs import untracking
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import BATCH_JOB, JOB, POD, find_kind
-from scheduler.manifests.kubernetes.apps import BatchJob
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import OwnerReference, object_key
 from scheduler.plan.plan import Eviction
@@ -29,7 +28,7 @@ class _Victim:
 
     namespace: str
     owner: OwnerReference
-    pods: list[str] = field(default_factory=list)
+    pods: list[Eviction] = field(default_factory=list)
     told: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -59,7 +58,7 @@ class Evictor:
             owner = pod.metadata.controller if pod and pod.metadata.uid == each.uid else None
             if owner and find_kind(owner.api_version, owner.kind) in (JOB, BATCH_JOB):
                 victim = by_owner.setdefault((each.namespace, owner.uid), _Victim(each.namespace, owner))
-                victim.pods.append(each.name)
+                victim.pods.append(each)
                 self._victims[each] = victim
 
     def forget(self, eviction: Eviction) -> None:
@@ -78,7 +77,7 @@ class Evictor:
         # Its Job's controller may answer the first eviction by deleting the other pods itself.
         with suppress(NotFound):
             try:
-                self._spare(victim, eviction)
+                self._spare(victim)
             except Refused as error:
                 log.warning("Job %s/%s may count an eviction: %s", victim.namespace, victim.owner.name, error)
             except Conflict as error:
@@ -88,26 +87,27 @@ class Evictor:
     def _send(self, move: Eviction) -> None:
         self._cluster.evict(move.namespace, move.name, move.uid, reason=move.reason, message=move.message)
 
-    def _spare(self, victim: _Victim, eviction: Eviction) -> None:
+    def _spare(self, victim: _Victim) -> None:
         is_batch = victim.owner.api_version == BATCH_JOB.api_version
         with victim.lock, suppress(NotFound):
             if not victim.told:
-                (self._suspend if is_batch else self._note)(victim)
+                (self._untrack if is_batch else self._note)(victim)
                 victim.told = True
-        if is_batch:
-            pod = convert(self._cluster.get(POD, eviction.namespace, eviction.name), Pod)
-            if pod.metadata.uid == eviction.uid and (merge := untracking(pod, time.time())):
-                self._cluster.patch(POD, eviction.namespace, eviction.name, merge)
 
     def _note(self, victim: _Victim) -> None:
         job = victim.owner
-        note = eviction_note(filter(None, (slot_of(job.name, pod) for pod in victim.pods)), time.time())
+        note = eviction_note(filter(None, (slot_of(job.name, pod.name) for pod in victim.pods)), time.time())
         merge = {"metadata": {"uid": job.uid}, "status": {"controlledResources": note}}
         # Only a later Job of the same name can conflict.
         with suppress(Conflict):
             self._cluster.patch(JOB, victim.namespace, job.name, merge, status=True)
 
-    def _suspend(self, victim: _Victim) -> None:
-        job = convert(self._cluster.get(BATCH_JOB, victim.namespace, victim.owner.name), BatchJob)
-        if job.metadata.uid == victim.owner.uid and (merge := suspension(job, len(victim.pods))):
-            self._cluster.patch(BATCH_JOB, victim.namespace, victim.owner.name, merge)
+    def _untrack(self, victim: _Victim) -> None:
+        """All before any goes, since the others may fail for want of it."""
+        while victim.pods:
+            move = victim.pods[-1]
+            with suppress(NotFound):
+                pod = convert(self._cluster.get(POD, move.namespace, move.name), Pod)
+                if pod.metadata.uid == move.uid and (merge := untracking(pod, time.time())):
+                    self._cluster.patch(POD, move.namespace, move.name, merge)
+            victim.pods.pop()

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from scheduler.actions.health.release import release_when_due
+from scheduler.actions.health.release import is_service, release_when_due
 from scheduler.actions.health.timeouts import timeouts_by_queue
 from scheduler.framework.session import Session
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.health import PODS_LOST, Timeouts
+from scheduler.plan.setbacks import Setback
 from scheduler.reasons import Reason
 from scheduler.reasons.health import GangBroken, NodeNotReady
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
 
-#: The pods of these serve on, however few they are.
-_SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet", "RayCluster")
-_LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
 #: The conditions of a PodGroup that date from when it fell below its minimum.
 _SHORT = ("Unschedulable", PODS_LOST)
 #: How long the nodes that a gang's pods have left are kept for successors that do not exist yet.
 SUCCESSION_S = 10.0
 #: The longest that a pod's shutdown adds to that.
 LONGEST_SHUTDOWN_S = 60.0
+#: A kubelet also rejects pods while its device plugin restarts.
+FORGIVEN_REJECTIONS = 1
 
 
 def is_broken(session: Session, job: Job) -> bool:
@@ -38,6 +38,17 @@ def keep_vacated_nodes(session: Session, job: Job) -> None:
     if session.now < gone + SUCCESSION_S:
         session.wake_by(gone + SUCCESSION_S)
         session.vacated[job] = nodes.mask_of(nodes.records[each].index for each in job.vacated if each in nodes.records)
+
+
+def shun_rejecting_nodes(session: Session, job: Job) -> None:
+    """Each bind there would make the gang look whole for a moment, and so put its release off for ever."""
+    count, at, names, _ = job.rejections
+    if count > FORGIVEN_REJECTIONS:
+        until = Setback(count - FORGIVEN_REJECTIONS, at).until + _timeout(session, job)
+        if session.now < until:
+            session.wake_by(until)
+            nodes = session.state.nodes
+            session.shunned[job] = nodes.mask_of(nodes.records[each].index for each in names if each in nodes.records)
 
 
 def give_up(session: Session, job: Job) -> None:
@@ -63,7 +74,7 @@ def _timeout(session: Session, job: Job) -> float:
 def _release_at(session: Session, job: Job) -> float:
     """0 for never."""
     timeout = _timeout(session, job)
-    is_left_alone = not (timeout and _has_lost_pods(job)) or _is_service(job) or session.state.health.in_outage
+    is_left_alone = not (timeout and _has_lost_pods(job)) or is_service(job) or session.state.health.in_outage
     return 0 if is_left_alone else _broken_since(session, job) + timeout
 
 
@@ -74,13 +85,6 @@ def _has_lost_pods(job: Job) -> bool:
     # Pods that went before a restart have left no other trace.
     told = job.group and any((each.type, each.status) == (PODS_LOST, "True") for each in job.group.status.conditions)
     return bool(job.owner) or (bool(job.vacated or told) and not job.tasks[Status.SUCCEEDED])
-
-
-def _is_service(job: Job) -> bool:
-    pods = (task.pod.metadata for task in job.tasks[Status.BOUND].values())
-    return all(
-        each.controller and each.controller.kind in _SERVICES and _LEADER_WORKER_SET not in each.labels for each in pods
-    )
 
 
 def _broken_since(session: Session, job: Job) -> float:

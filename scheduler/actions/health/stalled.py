@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from scheduler.actions.health.release import is_service, must_stay
 from scheduler.actions.health.timeouts import timeouts_by_queue
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
@@ -30,7 +31,11 @@ def make_way(session: Session) -> None:
     stalled = _stalled(session)
     if not stalled or session.state.health.in_outage or _is_everyones_fault(session, stalled):
         return
-    going = [each for each in stalled if not session.protects(list(each.tasks[Status.BOUND].values()))][:MOST_STALLED]
+    going = [
+        each
+        for each in stalled
+        if not must_stay(session, list(each.tasks[Status.BOUND].values()), serves=is_service(each))
+    ][:MOST_STALLED]
     waiting = (
         [job for job in islice(_in_line(session), MOST_WAITING) if not _would_start(session, job)] if going else []
     )

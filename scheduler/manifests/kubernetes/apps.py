@@ -1,7 +1,6 @@
 """Kubernetes' own owners of pods, with only the fields that their PodGroups and evictions depend on."""
 
 from scheduler.manifests.meta import Condition, Manifest, Part
-from scheduler.manifests.names import SUSPENDED_TO_EVICT
 
 
 class PodOwner(Manifest, frozen=True):
@@ -41,14 +40,10 @@ class DaemonSet(PodOwner, frozen=True):
 class BatchJobSpec(Part, frozen=True):
     parallelism: int = 1
     suspend: bool = False
-    completions: int | None = None
-    managed_by: str = ""
 
 
 class BatchJobStatus(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
-    active: int = 0
-    succeeded: int = 0
 
 
 class BatchJob(PodOwner, frozen=True):
@@ -57,8 +52,7 @@ class BatchJob(PodOwner, frozen=True):
 
     @property
     def scaled_to_zero(self) -> bool:
-        """One that is suspended for an eviction will be back, and keeps its place in line."""
-        return (self.spec.suspend and SUSPENDED_TO_EVICT not in self.metadata.annotations) or self.spec.parallelism == 0
+        return self.spec.suspend or self.spec.parallelism == 0
 
     @property
     def finished(self) -> bool:

@@ -286,3 +286,18 @@ def test_a_rejected_pod_that_no_policy_answers_is_made_again_and_spends_no_retry
     assert (list(at_first.unwanted), at_first.wake_at, list(due.unwanted)) == ([], later.timestamp(), [rejected])
     assert [indexes for _, indexes in after.missing] == [[1]]
     assert (after.status.retry_count, read_ledger(after.status).failed_on) == (0, ("sick",))
+
+
+def test_each_remaking_of_a_rejected_pod_is_counted_once():
+    job, later = with_defaults(stored_job(task(replicas=2))), NOW + timedelta(seconds=30)
+
+    def bound(index, host, **status):
+        made = pod_manifest(job, job.spec.tasks[0], index)
+        made["metadata"] |= {"creationTimestamp": NOW, "uid": host}
+        return convert(made | {"spec": made["spec"] | {"nodeName": host}, "status": status}, Pod)
+
+    for host in ("a", "a", "b", "b"):
+        pods = [bound(0, "well", phase="Running"), bound(1, host, phase="Failed", reason="UnexpectedAdmissionError")]
+        job = replace(job, status=plan_job(job, ADMITTED, pods, {}, later).status)
+
+    assert read_ledger(job.status).rejections[:3] == (2, int(later.timestamp()), ("b", "a"))

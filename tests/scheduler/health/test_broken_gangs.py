@@ -4,8 +4,12 @@ import pytest
 
 from controlplane.runtime.reporting.statuses import group_status
 from scheduler.manifests import names
+from scheduler.manifests.codec import plain
+from scheduler.manifests.volcano.batch import JobStatus
+from scheduler.workloads.ledger import JobLedger, Rejections, with_ledger
 from tests.support.builders import (
     NOW,
+    budget,
     codes,
     gang,
     gpus,
@@ -17,6 +21,7 @@ from tests.support.builders import (
     priority_class,
     queue,
     typed,
+    volcano_job,
     why,
 )
 from tests.support.live import Live, since, stamp
@@ -221,3 +226,59 @@ def test_once_it_has_grown_the_new_minimum_counts():
     live.at(3)
 
     assert per_job(live.at(303).evictions) == {"ring": 2}
+
+
+@pytest.mark.parametrize("shield", [{"app": "ring"}, {names.COOLDOWN_TIME: "999h"}])
+def test_its_owners_shields_do_not_keep_it_from_being_released(shield):
+    live = broken(budget("all", 0, healthy=2, app="ring"), labels=shield)
+    live.at(0)
+
+    assert per_job(live.at(300).evictions) == {"ring": 1}
+
+
+def test_a_critical_pod_stays_all_the_same():
+    assert is_left_alone(broken(priority_class("system-node-critical", 9), priority="system-node-critical"))
+
+
+def rejected(times, *others):
+    """A Volcano Job that runs on n0, and whose other pod has been made again after n1 rejected it."""
+    status = with_ledger(JobStatus(), JobLedger(failed_on=("n1",), rejections=Rejections(times, int(NOW), ("n1",))))
+    job = volcano_job("ring", 2, gpus=8) | {"status": plain(status)}
+    job["metadata"]["uid"] = "u"
+    group, first, second = since(NOW - 9999, gang("ring-u", 2, gpus=8, on=["n0"]))
+    return Live(nodes(2), job, group | {"status": {"phase": "Running"}}, first, second, *others), first
+
+
+def test_a_node_that_rejected_a_pod_once_gets_its_successor_if_no_other_has_room():
+    assert placed(rejected(1)[0].at(0)) == {"ring-u-1": "n1"}
+
+
+@pytest.mark.parametrize(("times", "pause"), [(2, 60), (3, 120), (30, 3600)])
+def test_one_that_did_so_again_is_avoided_until_after_the_gang_is_released(times, pause):
+    live, first = rejected(times)
+    assert "1 avoided for a while after rejecting its pods" in why(live.at(0), "ring-u")
+
+    assert [each.name for each in live.at(300).evictions] == ["ring-u-0"]
+    live.drop(first)
+    live.put(pod("ring-u-0", group="ring-u", gpus=8))
+
+    assert (live.at(301).bindings, live.at(299 + pause).bindings) == ([], [])
+    assert per_job(live.at(300 + pause).bindings) == {"ring-u": 2}
+
+
+def test_another_node_repairs_it_meanwhile():
+    assert placed(rejected(2, node("n2"))[0].at(0)) == {"ring-u-1": "n2"}
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_an_evicted_batch_jobs_next_run_waits_for_the_last_to_stop_or_use_up_its_grace(stops):
+    old = pod("old", group="j", gpus=8, on="n0", annotations={names.EVICTED_AT: str(int(NOW))})
+    old["metadata"]["deletionTimestamp"] = stamp(NOW + 30)
+    live = Live(nodes(3), gang("j", 2, gpus=8), old)
+
+    plan = live.at(0)
+    assert (plan.bindings, codes(plan, "j")[0], plan.wake_at) == ([], "LastRunStopping", NOW + 30)
+
+    if stops:
+        live.drop(old)
+    assert per_job(live.at(1 if stops else 30).bindings) == {"j": 2}

@@ -6,7 +6,7 @@ from controlplane.runtime.reporting.statuses import group_status
 from scheduler.engine.config import default_config
 from scheduler.explain.forecast import expected_start
 from scheduler.explain.world import World
-from tests.support.builders import NOW, codes, flatten, gang, gpus, node, nodes, per_job, pod, queue, typed, why
+from tests.support.builders import NOW, budget, codes, flatten, gang, gpus, node, nodes, per_job, pod, queue, typed, why
 from tests.support.live import Live, since
 from tests.support.mixed_gpus import made_by
 
@@ -91,3 +91,9 @@ def test_a_forecast_counts_on_the_room_only_of_a_gang_that_is_in_trouble(waiting
     assert expected_start(world, "default/next").likely == start
     assert world.state.jobs["default/stuck"].running == 0
     assert per_job(world.settle(NOW + 1800).evictions) == {"stuck": 2}
+
+
+def test_a_disruption_budget_does_not_keep_its_room():
+    live = Live(node("n0"), stalled(labels={"app": "a"}), budget("all", 0, healthy=2, app="a"), gang("next", gpus=8))
+
+    assert per_job(live.at(1800).evictions) == {"stuck": 2}
