@@ -10,6 +10,7 @@ from controlplane.controllers.cron_jobs import CronJobController
 from controlplane.controllers.health.lost_pods import LostPodController
 from controlplane.controllers.health.quarantine import QuarantineController
 from controlplane.controllers.job.controller import JobController
+from controlplane.controllers.job.successes import Successes
 from controlplane.controllers.job_flows import JobFlowController, JobTemplateController
 from controlplane.controllers.limits.controller import TimeLimitController
 from controlplane.controllers.namespace_queues import NamespaceQueueController
@@ -20,7 +21,6 @@ _CONTROLLERS = (
     QueueController,
     NamespaceQueueController,
     PodGroupController,
-    JobController,
     BatchJobController,
     CronJobController,
     JobFlowController,
@@ -35,9 +35,14 @@ class Controllers:
     """All of them, for one term as leader. Once stopped they cannot start again: make new ones."""
 
     def __init__(
-        self, cluster: Cluster, cache: Cache, more: Sequence[Callable[[Cluster, Cache], Controller]] = ()
+        self,
+        cluster: Cluster,
+        cache: Cache,
+        more: Sequence[Callable[[Cluster, Cache], Controller]] = (),
+        successes: Successes | None = None,
     ) -> None:
         self._all: list[Controller] = [each(cluster, cache) for each in (*_CONTROLLERS, *more)]
+        self._all.append(JobController(cluster, cache, successes))
 
     def problems(self) -> list[str]:
         return [problem for controller in self._all for problem in controller.problems()]

@@ -14,6 +14,7 @@ from controlplane.cluster.guard import FencedCluster
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.rate_limit import LimitedCluster, RateLimit
 from controlplane.controllers import Controllers
+from controlplane.controllers.job.successes import Successes
 from controlplane.controllers.job_queueing.controller import QueueingController
 from controlplane.runtime import vitals
 from controlplane.runtime.binding.binder import DEFAULT_BINDERS
@@ -82,6 +83,7 @@ class Runtime:
         self._scheduled_until = -math.inf
         self._indigestible: dict[str, str] = {}
         self._set_aside = UnreadableObjects()
+        self._successes = Successes()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._look_around, name="runtime", daemon=True)
         limit = RateLimit(api_rate, self.metrics.api_wait.inc) if api_rate else None
@@ -109,6 +111,8 @@ class Runtime:
         # A standby keeps its watches too, so that it can take over without listing the cluster.
         for kind in {*Engine.KINDS, JOB} if SCHEDULER in self.roles else ():
             self.cache.store(kind).subscribe(self._set_aside.notice)
+        if CONTROLLERS in self.roles:
+            self.cache.store(POD).subscribe(self._successes.notice)
         for kind in HyperNodeDuty.KINDS if HYPERNODES in self.roles else ():
             self.cache.store(kind)
         self._thread.start()
@@ -255,6 +259,8 @@ class Runtime:
                 self._guard.look()
                 self._config_file.reload()
                 self._controller_config.reload()
+                if CONTROLLERS in self.roles and not self._leaderships[CONTROLLERS].leading:
+                    self._successes.forget_old()
                 missing = {trouble_of(store) for store in self.cache.stores() if not store.served} - {""}
                 for problem in missing - logged:
                     log.warning("%s", problem)
@@ -288,7 +294,9 @@ class Runtime:
                 self._scheduling = None
 
     def _control(self, cluster: Cluster, over: threading.Event) -> None:
-        controllers = self._controllers = Controllers(cluster, self.cache, STAND_INS if cluster.is_sandbox else ())
+        controllers = self._controllers = Controllers(
+            cluster, self.cache, STAND_INS if cluster.is_sandbox else (), self._successes
+        )
         queueing = self._queueing = QueueingController(
             cluster, self.cache, lambda: self._controller_config.config.queueing
         )

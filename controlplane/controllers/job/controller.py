@@ -45,7 +45,7 @@ class JobController(Controller):
     name = "job"
     workers = 4
 
-    def __init__(self, cluster: Cluster, cache: Cache) -> None:
+    def __init__(self, cluster: Cluster, cache: Cache, successes: Successes | None = None) -> None:
         super().__init__(cluster, cache)
         self._jobs: Store[Job] = self.watch(JOB, self._job_changed)
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
@@ -54,7 +54,8 @@ class JobController(Controller):
         self._classes: Store[PriorityClass] = self.watch(PRIORITY_CLASS)
         self._pods.add_index(_BY_JOB, lambda pod: (owner.uid,) if (owner := job_of(pod)) else ())
         self._commands.add_index(_BY_JOB, commands.target_keys)
-        self._successes = Successes()
+        self._successes = successes or Successes()
+        self._successes.lead()
         self._objects = JobObjects(cluster, cache, self.work.add)
         self.wait_for(self._objects.stores)
         self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="job-pods")
@@ -67,7 +68,7 @@ class JobController(Controller):
 
     def reconcile(self, key: str) -> None:
         # One that comes during the turn may be too late for its plan.
-        heard = self._successes.of(key)
+        heard = self._successes.heard(key)
         obstacle = self._take_turn(key)
         self._successes.forget(key, heard)
         if obstacle:
@@ -86,10 +87,9 @@ class JobController(Controller):
         group = self._groups.get(object_key(namespace, group_name(job)))
         # Anyone may write an owner's uid into a pod, but ownership does not cross namespaces.
         pods = [pod for pod in self._pods.lookup(_BY_JOB, job.metadata.uid) if pod.metadata.namespace == namespace]
-        successes = [pod for pod in self._successes.of(key) if (owner := job_of(pod)) and owner.uid == job.metadata.uid]
         priorities = {each.metadata.name: each.value for each in self._classes.all()}
         now = datetime.now(UTC)
-        plan = plan_job(job, group, pods, priorities, now, command, successes)
+        plan = plan_job(job, group, pods, priorities, now, command, self._successes.of(job))
 
         self._confirm(job, group, plan)
         if plan.group and self._objects.may_claim_secret(job):
@@ -195,8 +195,7 @@ class JobController(Controller):
         self._wake_owner(new or old, 0.0)
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
-        if isinstance(new, Pod) and (owner := job_of(new)):
-            self._successes.notice(object_key(new.metadata.namespace, owner.name), new)
+        self._successes.notice(old, new)
         # Most changes, binds among them, alter nothing that a Job heeds.
         if not (isinstance(old, Pod) and isinstance(new, Pod) and _heeded(old) == _heeded(new)):
             self._wake_owner(new or old, COALESCE_S)

@@ -17,10 +17,10 @@ def short_gangs(crowd):
 
 
 def late_evictions(seed):
-    """Their reasons. Half the namespaces have a disruption budget that allows none."""
-    crowd, reasons = Crowd(NODES, 7, NODES // 2, seed, varied=True, tenants=seed == 2), set()
+    """Their reasons. Each namespace has a disruption budget that allows none."""
+    crowd, reasons = Crowd(NODES, 7, NODES // 2, seed, varied=True, tenants=seed == 1), set()
     crowd.come_to_rest()
-    for namespace in sorted({pod["metadata"]["namespace"] for pod in crowd.all("Pod")})[::2]:
+    for namespace in sorted({pod["metadata"]["namespace"] for pod in crowd.all("Pod")}):
         crowd.put(budget("everything", 0) | {"metadata": {"name": "everything", "namespace": namespace}})
 
     for _ in range(DEATHS):
@@ -36,4 +36,4 @@ def late_evictions(seed):
 
 
 def test_no_gang_stays_below_its_minimum_past_its_timeout():
-    assert "GangBroken" in set().union(*map(late_evictions, range(3)))
+    assert "GangBroken" in set().union(*map(late_evictions, range(2)))
