@@ -8,7 +8,7 @@ from django.urls import include, path
 
 from controlplane.web.sign_in import admin_password, admin_sign_in
 
-for module in ("accounts", "audit", "mirror", "tenants"):
+for module in ("accounts", "audit", "mirror", "reservations", "tenants"):
     import_module(f"controlplane.web.admin.{module}")  # each registers its models
 admin.site.site_header = admin.site.site_title = "Pumice admin"
 

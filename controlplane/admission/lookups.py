@@ -51,6 +51,9 @@ class Lookups:
     def nodes(self) -> list[Node]:
         return [each for each in self._list(NODE) if current_scope().has_node(each.metadata.labels)]
 
+    def all_of(self, kind: Kind) -> list[Any]:
+        return self._list(kind)
+
     def pods(self, namespace: str) -> list[Pod]:
         return self._list(POD, namespace)
 

@@ -21,6 +21,7 @@ from controlplane.admission.queues import (
     judged_part,
     queue_problems,
 )
+from controlplane.admission.reservations import reservation_problems
 from controlplane.admission.users.stamps import Stamps
 from controlplane.admission.users.trust import Trust
 from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems
@@ -39,11 +40,13 @@ from scheduler.manifests.kinds import (
     NAMESPACE_QUEUE,
     POD_GROUP,
     QUEUE,
+    RESERVATION,
     UNIT_QUEUE,
     Kind,
 )
 from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta
 from scheduler.manifests.names import DEFAULT_QUEUE, MAX_RUNTIME, POD_QUEUE_NAME
+from scheduler.manifests.time.reservation import Reservation
 from scheduler.manifests.volcano.batch import Job
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.queues.directory import Directory
@@ -67,6 +70,7 @@ REVIEWED: dict[Kind, tuple[Operation, ...]] = {
     ELASTIC_QUOTA_TREE: ("CREATE", "UPDATE"),
     ELASTIC_QUOTA: ("CREATE", "UPDATE"),
     UNIT_QUEUE: ("CREATE", "UPDATE"),
+    RESERVATION: ("CREATE", "UPDATE"),
 }
 #: The writes that get defaults.
 DEFAULTED: dict[Kind, tuple[Operation, ...]] = {
@@ -141,6 +145,8 @@ class Admission:
                 problems = self._namespace_queue_problems(new, old)
             elif kind == POD_GROUP:
                 problems = self._pod_group_problems(new, old)
+            elif kind == RESERVATION:
+                problems = [] if _only_stops(new, old) else reservation_problems(_read(new, Reservation), self._lookups)
             elif kind == ELASTIC_QUOTA:
                 # Its policy is a label, so an update is judged even if it leaves the spec alone.
                 before = _read_old(old, kind.struct)

@@ -17,10 +17,13 @@ from scheduler.explain.answers import ExpectedStart, Patch
 from scheduler.explain.explanation import explain
 from scheduler.explain.forecast import expected_start
 from scheduler.explain.what_if import what_if
-from scheduler.manifests.codec import plain
+from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
+from scheduler.manifests.time.reservation import Reservation
+from scheduler.plan.reservations import ReservationReport
 from scheduler.reasons.redaction import Redactor
+from scheduler.times.standings import rehearse
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -115,7 +118,17 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
         )
 
 
-AnyQuestion = WhyQuestion | StartQuestion | WhatIfQuestion
+class ReservationQuestion(Question[ReservationReport], frozen=True):
+    """Where a Reservation would stand, in place of any of its name."""
+
+    answer_type: ClassVar[type] = ReservationReport
+    document: Json
+
+    def answer(self, papers: Papers) -> ReservationReport:
+        return rehearse(papers.world.state, convert(self.document, Reservation), papers.world.now)
+
+
+AnyQuestion = ReservationQuestion | WhyQuestion | StartQuestion | WhatIfQuestion
 
 
 def tried_config(text: bytes) -> Config:

@@ -115,6 +115,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         # RBAC lets an account grant only what it holds, and tenants are granted all of these.
         *_may("edit queues, and let tenants do so", f"{_READ} create update patch delete", kinds.NAMESPACE_QUEUE),
         *_may("reserve nodes", "get list create patch delete", kinds.RESERVATION),
+        *_may("check a Reservation", "list", kinds.NODE, kinds.HYPER_NODE),
         *_may("grant tenants their rights", "list create patch delete", kinds.ROLE, kinds.ROLE_BINDING),
         *_may("make tenants' namespaces", "get create", kinds.NAMESPACE),
         *_may("submit and change Jobs", "get list create patch delete", kinds.JOB),
@@ -136,6 +137,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
     ADMISSION: (
         *_may("judge a write", _READ, *_QUEUES, kinds.NAMESPACE),
         *_may("judge a write", "list", kinds.JOB, kinds.POD_GROUP, kinds.PRIORITY_CLASS),
+        *_may("judge a Reservation", "list", kinds.RESERVATION, kinds.HYPER_NODE),
         *_may("warn of amounts that no node offers", "list", kinds.NODE),
         *(Rule(group, plurals, ("get",), "find who made an object's owner") for group, plurals in WORKLOADS.items()),
         *_may("see, in a dry run, that its webhooks are called", "create", kinds.QUEUE),

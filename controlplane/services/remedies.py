@@ -19,7 +19,8 @@ from controlplane.selectors.workloads.why import grounded_why
 from controlplane.services.audit import record_change
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.remedy_writes import RemedyWrite, prepared_writes
-from controlplane.services.tenancy.quota_requests import MAX_TEXT, ask_for_quota
+from controlplane.services.tenancy.deciding import MAX_TEXT
+from controlplane.services.tenancy.quota_requests import ask_for_quota
 from scheduler.explain.answers import Patch
 from scheduler.manifests.merging import merged
 from scheduler.reasons.base import listed

@@ -12,7 +12,7 @@ from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import SchedulerHealth, TrendSample
 from controlplane.db.notices.outbox import seal_secrets
-from controlplane.db.tenants.models import QuotaRequest
+from controlplane.db.tenants.models import QuotaRequest, ReservationRequest
 from controlplane.db.usage.days import freeze_days
 from controlplane.db.usage.models import JobWait, PodRun
 from controlplane.services.credentials import prune_expired
@@ -37,6 +37,7 @@ def prune() -> None:
         _delete(AuditEntry.objects.filter(at__lt=oldest))
         _delete(Drain.objects.filter(ended_at__lt=oldest))
         _delete(QuotaRequest.objects.filter(decided_at__lt=oldest))
+        _delete(ReservationRequest.objects.filter(decided_at__lt=oldest))
         _delete(JobWait.objects.filter(started__lt=oldest.timestamp()))
         _delete(PodRun.objects.filter(ended__lt=freeze_days(int(oldest.timestamp()))))
 

@@ -10,8 +10,8 @@ from controlplane.db.mirror.models import Queue
 from controlplane.db.notices.models import DEFAULT_WAIT_MINUTES, JobEvent
 from controlplane.db.tenants.models import Quota, Tenant
 from controlplane.services.sharing.queues import QueueSettings
+from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.services.tenancy.queue_adoption import Suggestion
-from controlplane.services.tenancy.quota_requests import MAX_TEXT
 from controlplane.services.tenancy.tenant_settings import TenantSettings
 from dashboard.forms.base import (
     COLUMNS,

@@ -14,6 +14,7 @@ from scheduler.reasons import Reason
 from scheduler.state.jobs import Job
 from scheduler.state.sums import Touched
 from scheduler.state.tasks import Status, thousandths_of
+from scheduler.times.standings import Standings
 
 
 class ChangeTracker:
@@ -21,6 +22,7 @@ class ChangeTracker:
         self._reasons: dict[str, tuple[Reason, ...]] = {}
         self._drains: dict[str, DrainReport] = {}
         self._queues: dict[str, QueueReport] = {}
+        self._standings = Standings()
         self._queues_basis: tuple[object, ...] = ()
 
     def changes(self, session: Session, plan: Plan) -> Changes:
@@ -40,6 +42,7 @@ class ChangeTracker:
             queues=self._queue_changes(session),
             nodes={name: _node_report(session, name) for name in touched.nodes},
             holdings=holdings,
+            reservations=self._standings.changes(state, touched.jobs, session.now),
         )
         self._reasons, self._drains = reasons, drains
         return changes

@@ -104,5 +104,7 @@ RUNTIME_IDLE = "pumice.dev/runtime-idle-at"
 RUNTIME_EXTENSION = "pumice.dev/runtime-extension"
 #: All that a job says of how long it runs.
 JOB_TIMES = (MAX_RUNTIME, RUNTIME_EXTENSION, EXPECTED_RUNTIME)
+#: On a Reservation that a tenant asked for: when it asked.
+RESERVATION_REQUEST = "pumice.dev/requested-at"
 #: The reason that kube-scheduler gives its victims.
 PREEMPTION = "PreemptionByScheduler"

@@ -8,6 +8,7 @@ from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import DrainStep, Eviction
+from scheduler.plan.reservations import ReservationReport
 from scheduler.plan.setbacks import NO_SETBACK, Setback
 from scheduler.reasons import Reason
 
@@ -114,6 +115,7 @@ class Changes(msgspec.Struct):
     jobs: dict[str, JobReport | None] = {}
     queues: dict[str, QueueReport | None] = {}
     nodes: dict[str, NodeReport | None] = {}
+    reservations: dict[str, ReservationReport | None] = {}
     #: By uid, the GPUs of each pod that is new on a node or was measured anew. A pod that ended unseen is here too.
     holdings: dict[str, Holding] = {}
     #: The steps that have been written to the cluster, oldest first, each with its time. The runtime adds them.
@@ -125,9 +127,18 @@ class Changes(msgspec.Struct):
         self.jobs |= later.jobs
         self.queues |= later.queues
         self.nodes |= later.nodes
+        self.reservations |= later.reservations
         self.holdings |= later.holdings
         self.drain_steps += later.drain_steps
         self.evictions += later.evictions
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.queues or self.nodes or self.holdings or self.drain_steps or self.evictions)
+        return bool(
+            self.jobs
+            or self.queues
+            or self.nodes
+            or self.reservations
+            or self.holdings
+            or self.drain_steps
+            or self.evictions
+        )

@@ -123,6 +123,21 @@ def allot(
     return found
 
 
+def allot_last(
+    reservation: Reservation,
+    stored: Iterable[Reservation],
+    ground: Ground,
+    now: float,
+    held: Mapping[str, Held] | None = None,
+) -> Window | ManifestError:
+    """For one that is about to be made or edited: it gives way to all the others."""
+    others = {each.key: each for each in stored}
+    held = {name: Held.by_status(each) for name, each in others.items()} | dict(held or {})
+    others.pop(name := reservation.key, None)
+    held[name] = Held(held[name].hosts if name in held else (), is_current=False)
+    return allot([*oldest_first(others.values()), reservation], ground, now, held)[name]
+
+
 class _Ask:
     """Raises ManifestError if the Reservation could not hold even as the only one."""
 
@@ -142,10 +157,9 @@ class _Ask:
 
     def window(self, older: Sequence[Window], younger: Sequence["_Ask"], now: float) -> Window:
         spec, nodes = self._spec, self._matching
-        # A node that is down for its maintenance has not died, and one in its place would be emptied for nothing.
         is_final = self._held.is_current and now >= (self.end if spec.queues else self.start)
         if spec.count and not is_final:
-            nodes = self._choose(spec.count, older, younger)
+            nodes = self._choose(spec.count, older, younger, now)
         elif spec.count:
             nodes = self._named(self._held.hosts)
         if clashes := [each for each in older if (each.nodes & nodes).any()]:
@@ -181,7 +195,7 @@ class _Ask:
         if not self._matching.any():
             raise ManifestError("spec.nodeSelector", "it matches no node")
 
-    def _choose(self, count: int, older: Sequence[Window], younger: Sequence["_Ask"]) -> Mask:
+    def _choose(self, count: int, older: Sequence[Window], younger: Sequence["_Ask"], now: float) -> Mask:
         """It keeps what it has. For a node that has died it takes another, but never a younger Reservation's."""
         nodes, nothing = self._ground.nodes, np.zeros(self._ground.nodes.size, bool)
         wanted = np.logical_or.reduce([nothing, *(each.claimed for each in younger)])
@@ -195,6 +209,9 @@ class _Ask:
                 raise ManifestError("spec.count", problem)
             raise ManifestError("spec.count", f"it is {count}, of only {counted(int(self._matching.sum()), 'node')}")
         unfit, free_at = self._ground.outlook() if self._ground.outlook else (nothing, np.zeros(nodes.size))
+        if not self._spec.queues and now >= self.start:
+            # A node that is down for its maintenance has not died, and one in its place would be emptied for nothing.
+            unfit = unfit & ~self.claimed
         order = np.lexsort((nodes.rank, free_at, ~self.claimed, unfit, wanted & ~self.claimed))
         return nodes.mask_of(order[pool[order]][:count])
 

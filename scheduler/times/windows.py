@@ -12,7 +12,7 @@ from scheduler.state.arrays import Floats, Mask
 from scheduler.state.books import Book
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
-from scheduler.times.bookings import Ground, Held, Window, allot, oldest_first
+from scheduler.times.bookings import Ground, Held, Window, allot, allot_last, oldest_first
 from scheduler.times.runs import RunBook
 
 if TYPE_CHECKING:
@@ -72,13 +72,13 @@ class WindowBook(Book):
         state = self.state
         if sick_when is not None and sick_when != self._sick_when:
             self._sick_when, self._as_of = sick_when, ()
-        if self._as_of != (as_of := (state.nodes.epoch, state.network.epoch, state.queues.epoch)):
-            ground = Ground(state.nodes, state.network.fabric, state.queues.records, lambda: self._outlook(now))
-            self._allotted = allot(oldest_first(self.reservations.values()), ground, now, self._held)
+        tables = state.nodes.epoch, state.network.epoch, state.queues.epoch
+        if self._as_of != tables:
+            self._allotted = allot(oldest_first(self.reservations.values()), self._ground(now), now, self._held)
             windows = (each for each in self._allotted.values() if isinstance(each, Window))
             self._windows = sorted(windows, key=lambda each: (each.start, each.name))
             self._held = {each.name: Held(each.hosts, is_current=True) for each in self._windows}
-            self._as_of, self._suspects = as_of, {}
+            self._as_of, self._suspects = tables, {}
             self.allotments += 1
         return self._allotted
 
@@ -95,23 +95,38 @@ class WindowBook(Book):
             return []
         return [each for each in self.windows(at) if at >= each.closes_at(limit) and not self.invites(each, queue)]
 
+    def try_out(self, reservation: Reservation, now: float) -> Window | ManifestError:
+        """What it would get if it were stored now."""
+        holding = [self.reservations[name] for name, each in self.allotted(now).items() if isinstance(each, Window)]
+        return allot_last(reservation, holding, self._ground(now), now, self._held)
+
+    def jobs_on(self, window: Window) -> set[Job]:
+        """Other schedulers' pods are of no job."""
+        records = filter(None, map(self.state.nodes.records.get, window.hosts))
+        return {self.state.jobs[task.job] for record in records for task in record.tasks.values() if task.job}
+
+    def uninvited_pods(self, window: Window, job: Job, status: Status = Status.BOUND) -> list[Task]:
+        """Those that are on its nodes, unless the job's queue is invited. Critical pods may stay."""
+        records, tasks = self.state.nodes.records, job.tasks[status].values()
+        if not tasks or self.invites(window, job.queue):
+            return []
+        return [task for task in tasks if window.nodes[records[task.node].index] and not task.is_critical]
+
     def uninvited(self, window: Window) -> dict[Job, list[Task]]:
-        """The jobs of other queues that are on its nodes, by key, with their pods there. Critical pods may stay."""
-        state, hosts = self.state, set(window.hosts)
+        """`uninvited_pods` of every job that has any, by key. It looks again only at jobs that have changed."""
         if (suspects := self._suspects.get(window.name)) is None:
-            records = filter(None, map(state.nodes.records.get, hosts))
-            tasks = (task for record in records for task in record.tasks.values())
-            suspects = self._suspects[window.name] = {state.jobs[task.job] for task in tasks if task.job}
+            suspects = self._suspects[window.name] = self.jobs_on(window)
         found = {}
         for job in sorted(suspects, key=attrgetter("key")):
-            # A pod that is leaving is back if its eviction fails.
-            held = (*job.tasks[Status.BOUND].values(), *job.tasks[Status.LEAVING].values())
-            there = [task for task in held if task.node in hosts and not task.is_critical]
-            if not there or self.invites(window, job.queue):
+            if tasks := self.uninvited_pods(window, job):
+                found[job] = tasks
+            elif not self.uninvited_pods(window, job, Status.LEAVING):  # it is back if its eviction fails
                 suspects.remove(job)
-            elif bound := [task for task in there if task.status is Status.BOUND]:
-                found[job] = bound
         return found
+
+    def _ground(self, now: float) -> Ground:
+        state = self.state
+        return Ground(state.nodes, state.network.fabric, state.queues.records, lambda: self._outlook(now))
 
     def _outlook(self, now: float) -> tuple[Mask, Floats]:
         nodes = self.state.nodes

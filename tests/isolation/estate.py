@@ -2,13 +2,13 @@
 
 import secrets
 import time
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
 from django.utils import timezone
 
 from controlplane.cluster.timestamps import timestamp
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobState, Queue
+from controlplane.db.mirror.models import Job, JobState, Queue, Reservation
 from controlplane.db.notices.outbox import delivery
 from controlplane.db.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
 from controlplane.selectors.workloads.why import why_job
@@ -17,6 +17,8 @@ from controlplane.services.credentials import LINK_LIFETIME, digest_of
 from controlplane.services.sharing import namespace_queues, queues
 from controlplane.services.tenancy import members, quota_requests, quotas, tenants
 from controlplane.services.tenancy.webhooks import create_webhook
+from controlplane.services.time.reservation_requests import ask_for_reservation
+from controlplane.services.time.reservations import create_reservation
 from controlplane.services.workloads import jobs
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, GROUP_NAME
@@ -30,9 +32,9 @@ NODE_NAME = "node-1"
 _NAMES = (
     *("tenant", "idle_tenant", "namespace", "owner", "member", "colleague"),
     *("quota", "side_quota", "spare_quota", "closed_quota", "subqueue", "closed_subqueue", "job", "suspended_job"),
-    "hero",
+    *("hero", "reservation"),
 )
-_IDS = ("request", "invitation", "token", "webhook")
+_IDS = ("request", "reservation_request", "invitation", "token", "webhook")
 _VERSIONS = ("tenant_version", "quota_version", "spare_quota_version", "subqueue_version", "remedy_version")
 _SECRETS = ("secret", "sign_in_secret")
 _GPUS = {"limits": {GPU: "1"}}
@@ -64,6 +66,7 @@ def build(mark, admin, cluster):
     token, _ = tokens.create_token(actor=member, name=f"{mark} script")
     webhook = create_webhook(actor=owner, tenant=names["tenant"], url=f"https://hooks.example/{mark}")
     delivery(webhook, "job.started", "1", timezone.now(), Job.objects.filter(name=names["job"]).first()).save()
+    _reserve(names, admin, owner)
     names["webhook"] = str(webhook.pk)
     return names | {"request": str(request.pk), "invitation": str(invitation.pk), "token": str(token.pk)}
 
@@ -93,6 +96,8 @@ def tell_of(names, other, cluster):
     job.state, job.gpus_pending, job.reasons = JobState.WAITING, 2, [reason.as_data()]
     job.reason_code, job.reason_title, job.reason_summary = reason.code, reason.title, reason.summary
     job.save()
+    theirs = [{"namespace": other["namespace"], "name": other["job"], "group": other["job"], "queue": other["quota"]}]
+    Reservation.objects.update(jobs_in_the_way=[each | {"pods": 1, "thousandths": 1000} for each in theirs])
     message = f"Evicted for {other['namespace']}/{other['job']} of queue {other['quota']}."
     about = {"kind": POD_GROUP.name, "namespace": job.namespace, "name": job.group}
     event = {"involvedObject": about, "reason": "Evicted", "message": message, "lastTimestamp": timestamp()}
@@ -144,6 +149,18 @@ def _build_jobs(names, member, cluster):
     for pod in (ours, foreign):
         pod["spec"] |= {"nodeName": NODE_NAME, "containers": pod_spec(_GPUS)["containers"]}
         cluster.create(POD, pod)
+
+
+def _reserve(names, admin, owner):
+    """Far ahead, and each tenant in a year of its own."""
+
+    def days(first):
+        start = datetime(2100 + Reservation.objects.count(), 1, first, tzinfo=UTC)
+        return {"nodes": [NODE_NAME], "start": start, "end": start + timedelta(days=1)}
+
+    asked = ask_for_reservation(actor=owner, quota=names["quota"], reason=names["tenant"], settings=days(5))
+    names["reservation_request"] = str(asked.pk)
+    create_reservation(actor=admin, name=names["reservation"], settings=days(1) | {"queues": [names["quota"]]})
 
 
 def _book_usage(names):

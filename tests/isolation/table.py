@@ -17,6 +17,7 @@ _QUEUE_FORM = {"priority": 7, "weight": 1, "amounts-TOTAL_FORMS": 0, "amounts-IN
 _KEPT = {"allowed_namespaces": "{namespace}", "seen_version": "{spare_quota_version}"}
 _SUBQUEUE = {"namespace": "{namespace}", "name": "new", "parent": "cluster/{spare_quota}"}
 _LIMITS = {f"capability-{GPU}": 16, f"deserved-{GPU}": 4}
+_BOOKING = {"nodes": ["node-2"], "start": "2099-01-01T09:00:00Z", "end": "2099-01-01T17:00:00Z"}
 _PRICE = {"gpu_model": "A100", "per_hour": "3", "valid_from": "2021-01-01"}
 _WEBHOOK = {"url": "https://hooks.example/new", "events": "job.started", "wait_minutes": 5}
 _PASSWORD = dict.fromkeys(("new_password1", "new_password2"), "a long new password")
@@ -241,6 +242,18 @@ API = [
     post("/api/v1/quota-requests/{request}/approve/", ADMIN),
     post("/api/v1/quota-requests/{request}/decline/", ADMIN),
     post("/api/v1/quota-requests/{request}/withdraw/", OWNER),
+    get("/api/v1/reservations/"),
+    post("/api/v1/reservations/", ADMIN, _BOOKING | {"name": "new", "queues": ["{quota}"]}),
+    get("/api/v1/reservations/{reservation}/"),
+    patch("/api/v1/reservations/{reservation}/", ADMIN, {"evict": True}),
+    delete("/api/v1/reservations/{reservation}/", ADMIN),
+    get("/api/v1/reservation-requests/"),
+    post("/api/v1/reservation-requests/", OWNER, _BOOKING | {"quota": "{quota}", "reason": "A launch"}),
+    get("/api/v1/reservation-requests/{reservation_request}/"),
+    get("/api/v1/reservation-requests/{reservation_request}/effect/", ADMIN),
+    post("/api/v1/reservation-requests/{reservation_request}/approve/", ADMIN),
+    post("/api/v1/reservation-requests/{reservation_request}/decline/", ADMIN),
+    post("/api/v1/reservation-requests/{reservation_request}/withdraw/", OWNER),
     get("/api/v1/tokens/"),
     post("/api/v1/tokens/", NOTHING, {"name": "new"}),
     get("/api/v1/tokens/{token}/"),

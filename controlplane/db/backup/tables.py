@@ -21,6 +21,7 @@ REBUILT = frozenset(
         "mirror.node",
         "mirror.pod",
         "mirror.queue",
+        "mirror.reservation",
         "mirror.revision",
         "mirror.schedulerhealth",
         "tenants.restoredqueue",

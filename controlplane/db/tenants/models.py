@@ -1,7 +1,8 @@
 """The tables of tenants. They last, so none has a foreign key into the mirror."""
 
+from datetime import datetime
 from functools import cached_property
-from typing import Any, Final
+from typing import Any, ClassVar, Final
 
 from django.db import models
 from django.db.models import Q
@@ -139,12 +140,10 @@ class RequestState(models.TextChoices):
     WITHDRAWN = "withdrawn"
 
 
-class QuotaRequest(models.Model):
-    quota = models.ForeignKey(Quota, models.CASCADE, related_name="requests")
-    #: These three map a resource to the new total wanted, as a quantity. Other resources stay as they are.
-    capability = models.JSONField(default=dict, blank=True)
-    deserved = models.JSONField(default=dict, blank=True)
-    guarantee = models.JSONField(default=dict, blank=True)
+class Request(models.Model):
+    """What an owner asks of an admin for one of its tenant's quotas."""
+
+    quota = models.ForeignKey(Quota, models.CASCADE, related_name="%(class)ss")
     reason = models.TextField(max_length=2000)
     state = models.CharField(max_length=16, choices=RequestState, default=RequestState.PENDING)
     requested_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+", editable=False)
@@ -155,16 +154,32 @@ class QuotaRequest(models.Model):
     #: While an approval is being written to the cluster, nobody else may decide. It lapses if that process dies.
     held_until = models.DateTimeField(null=True, editable=False)
 
+    #: The fields that say what is asked for.
+    ASKED: ClassVar[tuple[str, ...]]
+
+    class Meta:
+        abstract = True
+
+    @property
+    def tenant(self) -> Tenant:
+        return self.quota.tenant
+
+
+class QuotaRequest(Request):
+    quota = models.ForeignKey(Quota, models.CASCADE, related_name="requests")
+    #: These three map a resource to the new total wanted, as a quantity. Other resources stay as they are.
+    capability = models.JSONField(default=dict, blank=True)
+    deserved = models.JSONField(default=dict, blank=True)
+    guarantee = models.JSONField(default=dict, blank=True)
+
+    ASKED = AMOUNT_FIELDS
+
     class Meta:
         ordering = ["-created_at", "-pk"]
         constraints = [models.UniqueConstraint(fields=["quota"], condition=Q(state="pending"), name="one_pending")]
 
     def __str__(self) -> str:
         return f"Request {self.pk} for {self.quota}"
-
-    @property
-    def tenant(self) -> Tenant:
-        return self.quota.tenant
 
     def applied_to(self, spec: dict[str, Any]) -> dict[str, Any]:
         """A Queue's spec with the amounts that are asked for."""
@@ -173,3 +188,29 @@ class QuotaRequest(models.Model):
             "deserved": (spec.get("deserved") or {}) | self.deserved,
             "guarantee": {"resource": ((spec.get("guarantee") or {}).get("resource") or {}) | self.guarantee},
         }
+
+
+class ReservationRequest(Request):
+    #: The part of a Reservation's spec that says which nodes, and when.
+    spec = models.JSONField()
+
+    ASKED = ("spec",)
+
+    class Meta:
+        ordering = ["-created_at", "-pk"]
+
+    def __str__(self) -> str:
+        return f"Reservation request {self.pk} for {self.quota}"
+
+    @property
+    def start(self) -> datetime:
+        return datetime.fromisoformat(self.spec["start"])
+
+    @property
+    def end(self) -> datetime:
+        return datetime.fromisoformat(self.spec["end"])
+
+    @property
+    def reservation_name(self) -> str:
+        """Of the Reservation that an approval makes."""
+        return f"{self.quota.name[:230].rstrip('.-')}-{self.pk}"

@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from controlplane.cluster.agenda import Agenda
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.guard import Fenced
@@ -16,13 +18,16 @@ from controlplane.cluster.tenancy import WatchedTenancy
 from controlplane.runtime.reporting import statuses
 from controlplane.runtime.reporting.outbox import MOST_EVENTS, Outbox
 from controlplane.runtime.reporting.pacing import BURST_S, REFILL_S, Backlog
+from controlplane.runtime.reporting.reservations import reservation_status
 from controlplane.runtime.reporting.statuses import Wording
-from scheduler.manifests.kinds import NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind, kind_of
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, RESERVATION, Kind, kind_of
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
+from scheduler.manifests.time.reservation import Reservation
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.plan.plan import Binding, Eviction
 from scheduler.plan.reports import Changes, JobReport, QueueReport
+from scheduler.plan.reservations import ReservationReport
 from scheduler.reasons.redaction import redact
 
 log = logging.getLogger(__name__)
@@ -32,6 +37,8 @@ COLLECT_S = 0.1
 IDLE_S = 0.5
 #: A gang's pods arrive one by one. Its reason is written only after this long, when most such gangs have started.
 SETTLE_S = 0.5
+#: On a busy cluster the jobs in a Reservation's way change all the time.
+IN_THE_WAY_S = 5.0
 RETRY_S = 2.0
 REFUSED_RETRY_S = 30.0
 
@@ -54,6 +61,9 @@ class StatusWriter:
         self._worded_for = self._tenancy.current
         self._job_reports: dict[str, JobReport] = {}
         self._queue_reports: dict[str, QueueReport] = {}
+        self._reservations: Store[Reservation] = cache.store(RESERVATION)
+        self._reservation_reports: dict[str, ReservationReport] = {}
+        self._due_reservations: Agenda[str] = Agenda()
         self._wordings: dict[str, Wording] = {}
         self._admitted: deque[ObjectMeta] = deque()
         #: Those admitted since the last collection. Their reports may still say Pending.
@@ -111,6 +121,7 @@ class StatusWriter:
             self._groups.subscribe(lambda old, new: self._recheck(self._changed_groups, old and new)),
             self._queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
             self._namespace_queues.subscribe(lambda _, new: self._recheck(self._due_queues, new)),
+            self._reservations.subscribe(lambda _, new: self._recheck(self._due_reservations, new, IN_THE_WAY_S)),
         ]
         while not self._stopping:
             self._wake.clear()
@@ -134,9 +145,9 @@ class StatusWriter:
                 # What nudged it is often the first event of a job, and collecting would hold up the next session.
                 self._collect_at = time.monotonic() + COLLECT_S
 
-    def _recheck(self, agenda: Agenda[str], obj: Manifest | None) -> None:
+    def _recheck(self, agenda: Agenda[str], obj: Manifest | None, delay: float = SETTLE_S) -> None:
         if obj:
-            agenda.add(obj.key, SETTLE_S)
+            agenda.add(obj.key, delay)
 
     def _step(self) -> bool:
         if self._admitted:
@@ -161,6 +172,8 @@ class StatusWriter:
             self._review_job(job)
         if queue := self._due_queues.poll():
             self._attempt(lambda: self._write_queue(queue), partial(self._due_queues.add, queue))
+        if booked := self._due_reservations.poll():
+            self._attempt(lambda: self._write_reservation(booked), partial(self._due_reservations.add, booked))
         if pod := self._due_pods.poll():
             self._backlog.add(pod[0], pod[1:])
         if owed := self._backlog.take() if self._allowance.left >= 1 else None:
@@ -169,7 +182,7 @@ class StatusWriter:
             self._attempt(lambda: self._write_failed_bind(*failed))
         if events := len(self._events):
             self._attempt(self._events.send_one)
-        return bool(job or queue or pod or owed or failed or events)
+        return bool(job or queue or booked or pod or owed or failed or events)
 
     def _attempt(self, write: Callable[[], object], retry: Callable[[float], None] = lambda _: None) -> None:
         try:
@@ -203,6 +216,12 @@ class StatusWriter:
                 self._due_queues.add(name)
             else:
                 self._queue_reports.pop(name, None)
+        for name, reservation in changes.reservations.items():
+            before = self._reservation_reports.pop(name, None)
+            if reservation:
+                self._reservation_reports[name] = reservation
+                only_jobs = before and before == replace(reservation, in_the_way=before.in_the_way)
+                self._due_reservations.add(name, IN_THE_WAY_S if only_jobs else 0.0)
 
     def _write_admission(self, group: ObjectMeta) -> None:
         self._just_admitted.add(object_key(group.namespace, group.name))
@@ -265,6 +284,11 @@ class StatusWriter:
         if queue and report and (status := statuses.queue_status(queue, report)):
             merge = {"metadata": {"uid": queue.metadata.uid}, "status": status}
             self._cluster.patch(kind_of(queue), queue.metadata.namespace, queue.metadata.name, merge, status=True)
+
+    def _write_reservation(self, name: str) -> None:
+        reservation, report = self._reservations.get(name), self._reservation_reports.get(name)
+        if reservation and report and (status := reservation_status(reservation, report, time.time())):
+            self._patch_unchanged(RESERVATION, reservation, status)
 
     def _write_waiting_pod(self, job: str, name: str) -> None:
         if job in self._just_admitted:

@@ -5,35 +5,29 @@ longer pending.
 """
 
 from collections.abc import Mapping
-from datetime import timedelta
 
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, transaction
-from django.db.models import Q, QuerySet
-from django.utils import timezone
+from django.db import IntegrityError
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue, quantities_of
-from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
+from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest
 from controlplane.selectors.gpu_models import gpu_model
 from controlplane.selectors.tenants import get_quota, get_quota_request
-from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import Problems, checked_text
 from controlplane.services.errors import WrongState
 from controlplane.services.model_names import with_known_models
-from controlplane.services.permissions import require_admin, require_owner
+from controlplane.services.permissions import require_owner
 from controlplane.services.quantities import parse_quantities
 from controlplane.services.sharing import queue_store, queue_writes
+from controlplane.services.tenancy import deciding
+from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.amounts import excess, parse_amounts
 from scheduler.manifests.gpus import ONE, is_model, whole_gpus
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import to_quantity
-
-MAX_TEXT = 2000
-#: Longer than the cluster's calls in an approval can take.
-HOLD = timedelta(minutes=5)
 
 
 def ask_for_quota(
@@ -60,37 +54,23 @@ def ask_for_quota(
                 setattr(request, field, {each: wanted[each] for each in wanted if each not in dict(same)})
     _check_amounts(request, queue)
     try:
-        with transaction.atomic():
-            request.save()
-            _record(actor, "create", request, None, _values(request))
+        return deciding.submit(actor, request)
     except IntegrityError:
         raise WrongState(f"A request for {quota} is pending already. Withdraw it to ask for something else.") from None
-    return request
 
 
 def withdraw_request(*, actor: User, pk: int) -> QuotaRequest:
-    request = get_quota_request(actor=actor, pk=pk)
-    require_owner(actor, request.tenant, "withdraw a request")
-    return _close(actor, request, _undecided(pk), "withdraw", RequestState.WITHDRAWN, "")
+    return deciding.withdraw(actor, get_quota_request(actor=actor, pk=pk))
 
 
 def decline_request(*, actor: User, pk: int, note: str = "") -> QuotaRequest:
-    request, note = _for_decision(actor, pk, note)
-    return _close(actor, request, _undecided(pk), "decline", RequestState.DECLINED, note)
+    return deciding.decline(actor, get_quota_request(actor=actor, pk=pk), note)
 
 
 def approve_request(*, actor: User, pk: int, note: str = "") -> QuotaRequest:
     """Writes the amounts to the Queue. If that fails, also with StaleEdit or ClusterDown, the request stays pending."""
-    request, note = _for_decision(actor, pk, note)
-    until = timezone.now() + HOLD
-    if not _undecided(pk).update(held_until=until):
-        raise _not_pending(pk)
-    held = QuotaRequest.objects.filter(pk=pk, state=RequestState.PENDING, held_until=until)
-    try:
-        _grant(actor, request)
-        return _close(actor, request, held, "approve", RequestState.APPROVED, note)
-    finally:
-        held.update(held_until=None)
+    request = get_quota_request(actor=actor, pk=pk)
+    return deciding.approve(actor, request, note, lambda: _grant(actor, request))
 
 
 def _check_amounts(request: QuotaRequest, queue: Queue) -> None:
@@ -128,42 +108,3 @@ def _grant(actor: User, request: QuotaRequest) -> None:
         if not (live := queue_store.find(cluster, name)):
             raise WrongState(f"The Queue {name} has been deleted. Save the quota's amounts to make it again.")
     queue_writes.update(actor, queue_store.mirror(live), None, settings)
-
-
-def _for_decision(actor: User, pk: int, note: str) -> tuple[QuotaRequest, str]:
-    request = get_quota_request(actor=actor, pk=pk)
-    require_admin(actor, "decide on quota requests")
-    with Problems() as problems, problems.field("note"):
-        note = checked_text(note, MAX_TEXT)
-    return request, note
-
-
-def _undecided(pk: int) -> QuerySet[QuotaRequest]:
-    free = Q(held_until=None) | Q(held_until__lt=timezone.now())
-    return QuotaRequest.objects.filter(free, pk=pk, state=RequestState.PENDING)
-
-
-def _not_pending(pk: int) -> WrongState:
-    state = QuotaRequest.objects.get(pk=pk).state
-    return WrongState(f"Request {pk} is {'being approved' if state == RequestState.PENDING else state} already.")
-
-
-@transaction.atomic
-def _close(
-    actor: User, request: QuotaRequest, still_open: QuerySet[QuotaRequest], action: str, state: str, note: str
-) -> QuotaRequest:
-    decision = {"state": state, "decided_by": actor, "decided_at": timezone.now(), "decision_note": note}
-    if not still_open.update(**decision, held_until=None):
-        raise _not_pending(request.pk)
-    closed = get_quota_request(actor=actor, pk=request.pk)
-    _record(actor, action, closed, _values(request), _values(closed))
-    return closed
-
-
-def _values(request: QuotaRequest) -> Values:
-    return {field: getattr(request, field) for field in (*AMOUNT_FIELDS, "reason", "state", "decision_note")}
-
-
-def _record(actor: User, action: str, request: QuotaRequest, before: Values | None, after: Values | None) -> None:
-    name, tenant = str(request), request.tenant
-    record_change(actor=actor, action=action, kind="QuotaRequest", name=name, tenant=tenant, before=before, after=after)

@@ -50,7 +50,7 @@ R = TypeVar("R")
 
 BATCH_ROWS = 250
 HEALTH_INTERVAL_S = 3.0
-_MODELS = (models.Queue, models.JobQueue, models.Node, models.HyperNode, models.Job, models.Pod)
+_MODELS = (models.Queue, models.JobQueue, models.Node, models.HyperNode, models.Reservation, models.Job, models.Pod)
 
 
 @dataclass(slots=True)
@@ -91,7 +91,7 @@ class MirrorWriter:
         """Writes what has changed, while `keep_going`. What is left, also after an error, waits for the next call."""
         # Before every listing is in, a missing object may only be late. Ask first: a listing that came in after the
         # taking would count as in, though its objects and the tenants that they name had not been taken.
-        optional = (self._sources.units, self._sources.unit_queues)
+        optional = (self._sources.units, self._sources.unit_queues, self._sources.reservations)
         listed = all(store.synced.is_set() or store.trouble for store in optional) and all(
             store.synced.is_set() for store in self._sources.stores
         )
@@ -117,6 +117,7 @@ class MirrorWriter:
             *(store.subscribe(partial(self._mark, store.kind.name)) for store in self._sources.stores),
             self._sources.units.subscribe(partial(self._mark_row, models.Job, row_key(JobKind.QUEUE_UNIT, ""))),
             self._sources.unit_queues.subscribe(partial(self._mark_row, models.JobQueue, "")),
+            self._sources.reservations.subscribe(partial(self._mark_row, models.Reservation, "")),
         ]
 
     def _mark_row(self, model: type[models.Mirrored], prefix: str, old: Manifest | None, new: Manifest | None) -> None:
@@ -178,6 +179,8 @@ class MirrorWriter:
         _merge(self._sources.reports.jobs, taken.reports.jobs)
         _merge(self._sources.reports.queues, taken.reports.queues)
         _merge(self._sources.reports.nodes, taken.reports.nodes)
+        _merge(self._sources.reports.reservations, taken.reports.reservations)
+        self._unwritten[models.Reservation].update(taken.reports.reservations)
         self._unwritten[models.Queue].update(taken.reports.queues)
         self._unwritten[models.Node].update(taken.reports.nodes)
         self._take_places(taken)

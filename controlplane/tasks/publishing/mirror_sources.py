@@ -16,6 +16,7 @@ from controlplane.db.mirror.models import JobKind
 from controlplane.db.mirror.node_rules import rules_of
 from controlplane.db.mirror.queueing import unit_queue_row, unit_row
 from controlplane.db.mirror.queues import Owners, Setting, queue_row, stored_queues
+from controlplane.db.mirror.reservations import reservation_row
 from controlplane.db.mirror.rows import node_row, pod_row
 from controlplane.db.mirror.tables import Row, storable_name
 from scheduler.manifests.gpus import NO_GPUS, Holding
@@ -28,6 +29,7 @@ from scheduler.manifests.kinds import (
     POD_GROUP,
     QUEUE,
     QUEUE_UNIT,
+    RESERVATION,
     UNIT_QUEUE,
 )
 from scheduler.manifests.kubernetes.pod import Pod
@@ -59,6 +61,7 @@ class Sources:
         queues, nodes = (self.queues, self.namespace_queues), (self.nodes, self.hyper_nodes)
         self.stores = (*queues, *nodes, self.jobs, self.groups, self.pods)
         self.units, self.unit_queues = cache.store(QUEUE_UNIT), cache.store(UNIT_QUEUE)
+        self.reservations = cache.store(RESERVATION)
         self.domains, self.holdings = Domains(), Holdings(self._owner_of)
         self.reports = Changes()
 
@@ -70,6 +73,8 @@ class Sources:
             return self._node_row
         if model is models.HyperNode:
             return lambda key: self.domains.row(obj) if (obj := _find(self.hyper_nodes, key)) else None
+        if model is models.Reservation:
+            return self._reservation_row
         if model is models.JobQueue:
             return lambda key: unit_queue_row(queue) if (queue := self.unit_queues.get(key)) else None
         if model is models.Queue:
@@ -105,6 +110,10 @@ class Sources:
     def _node_row(self, key: str) -> Row | None:
         node = _find(self.nodes, key)
         return node_row(node, self.reports.nodes.get(key), self.holdings.holders(key)) if node else None
+
+    def _reservation_row(self, key: str) -> Row | None:
+        found = _find(self.reservations, key)
+        return reservation_row(found, self.reports.reservations.get(key)) if found else None
 
     def _pod_row(self, key: str) -> Row | None:
         if (pod := _find(self.pods, key)) and (group := pod.metadata.annotations.get(GROUP_NAME)):

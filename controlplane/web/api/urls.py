@@ -14,6 +14,7 @@ from controlplane.web.api.nodes import actions as node_actions
 from controlplane.web.api.queues import QueueViewSet
 from controlplane.web.api.schema_view import SchemaView
 from controlplane.web.api.tenancy import tenant_urls
+from controlplane.web.api.time import reservation_requests, reservations
 from controlplane.web.api.workloads import drains
 from controlplane.web.api.workloads.job_queues import JobQueueViewSet
 from controlplane.web.api.workloads.jobs import JobUserViewSet, JobViewSet, PodViewSet
@@ -48,6 +49,8 @@ urlpatterns = [
     path("v1/drains/", include(drains.urlpatterns)),
     path("v1/hypernodes/", HyperNodeViewSet.as_view({"get": "list"}), name="hypernodes"),
     path("v1/hypernodes/<name>/", HyperNodeViewSet.as_view({"get": "retrieve"}), name="hypernode"),
+    path("v1/reservations/", include(reservations.urlpatterns)),
+    path("v1/reservation-requests/", include(reservation_requests.urlpatterns)),
     path("v1/differences/", DifferenceViewSet.as_view({"get": "list"}), name="differences"),
     path("v1/fairshare/", FairshareViewSet.as_view({"get": "list"}), name="fairshare"),
     path("v1/usage/", UsageViewSet.as_view({"get": "list"}), name="usage"),

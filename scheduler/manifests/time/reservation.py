@@ -5,6 +5,9 @@ from typing import Annotated, Literal
 
 from scheduler.manifests.meta import STORED_DEFAULT, Condition, LabelSelector, Manifest, Part, Positive
 
+#: The type of its one condition.
+ACCEPTED = "Accepted"
+
 
 class ReservationSpec(Part, frozen=True, kw_only=True):
     #: One of these three says which nodes.

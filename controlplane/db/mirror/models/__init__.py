@@ -8,6 +8,7 @@ from controlplane.db.mirror.models.base import LARGEST_COUNT, LONGEST_NAME, Mirr
 from controlplane.db.mirror.models.jobs import BROKEN, ENDED_STATES, STARTING, Job, JobKind, JobState, Pod
 from controlplane.db.mirror.models.nodes import GPU_STATES, HyperNode, Node, NodeState
 from controlplane.db.mirror.models.queues import QUOTA_PREFIX, SHUT_STATES, JobQueue, Queue, quantities_of
+from controlplane.db.mirror.models.reservations import Reservation, ReservationPhase
 from controlplane.db.mirror.models.status import HEALTH_LIFETIME, Revision, SchedulerHealth, TrendSample
 
 __all__ = [
@@ -30,6 +31,8 @@ __all__ = [
     "NodeState",
     "Pod",
     "Queue",
+    "Reservation",
+    "ReservationPhase",
     "Revision",
     "SchedulerHealth",
     "TrendSample",

@@ -15,7 +15,7 @@ from controlplane.offline.answer import NotYet, Why, why_as_json
 from controlplane.selectors import get_job, list_jobs, scheduler_health
 from controlplane.selectors.workloads.why import job_expected_start, why_job
 from controlplane.services.remedies import apply_remedy
-from controlplane.services.tenancy.quota_requests import MAX_TEXT
+from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.web.api.base import Input, Resource
 from controlplane.web.api.workloads.answers import AppliedSerializer, WhySerializer
 from controlplane.web.api.workloads.jobs import JobChoice
