@@ -154,6 +154,7 @@ class World:
         self.cluster.create(NODE, {"metadata": {"name": "node-2"}, "status": status})
         member = {"type": "Node", "selector": {"labelMatch": {"matchLabels": metadata["labels"]}}}
         self.cluster.create(HYPER_NODE, {"metadata": {"name": "rack-1"}, "spec": {"tier": 1, "members": [member]}})
+        self._mirror(problem="")
         with controllers_on(self.cluster):
             victim, neighbour = (estate.build(mark, admin, self.cluster) for mark in (MARK, _NEIGHBOUR))
             shared = estate.build_shared(admin)
