@@ -1,7 +1,6 @@
 """The four actions that evict for a waiting job."""
 
 import math
-from collections.abc import Callable
 from typing import ClassVar
 
 from scheduler.eviction.claims import Claims
@@ -34,27 +33,35 @@ class Evicting(Action):
             return
         actions = [each for each in session.config.actions if isinstance(each, Evicting)]
         if self is actions[0] and session.jobs and session.state.book(LimitBook).idle_jobs():
-            take_idle_room = Claims(session, IDLE_RULES).take_room
+            on_idle = Claims(session, IDLE_RULES)
             for action in actions:
-                action._serve(session, take_idle_room, _lacks_minimum)
-        self._serve(session, Claims(session, self.rules).take_room, _lacks_minimum)
+                action._serve(session, on_idle)
+        self._serve(session, Claims(session, self.rules))
         if self is not actions[-1]:
             return
         # Every job has had its turn with each action. Now come claims that need two, and then pods above a minimum.
         reclaim = next((each for each in actions if each.reclaims), None)
         for action in actions:
             if reclaim and not action.reclaims:
-                action._serve(session, Claims(session, reclaim.rules, action.rules).take_room, _lacks_minimum)
+                action._serve(session, Claims(session, reclaim.rules, action.rules))
         for action in actions:
-            action._serve(session, Claims(session, action.rules._replace(for_extras=True)).take_more, _has_extras)
+            action._serve(session, Claims(session, action.rules._replace(for_extras=True)), for_extras=True)
         reprieve_among_claims(session)
 
-    def _serve(self, session: Session, take: Callable[[Job], None], wants: Callable[[Session, Job], bool]) -> None:
+    def _serve(self, session: Session, claims: Claims, *, for_extras: bool = False) -> None:
         state = session.state
+        take, wants = (claims.take_more, _has_extras) if for_extras else (claims.take_room, _lacks_minimum)
         jobs = [job for job in session.jobs if wants(session, job) and self.serves(job) and session.starves(job)]
         first = {queue: _first_to_come(state, queue) for queue in {job.queue for job in jobs}}
         due = [job for job in jobs if state.priority_of(job) >= first[job.queue]]
         session.has_deferred |= len(due) < len(jobs)
+        if session.victims_weighed >= MOST_WEIGHED:
+            return
+        if not for_extras and all(map(claims.is_ruled_out, due)):
+            # Nothing can move, so the order does not matter. They are only told what is in their way.
+            for job in due:
+                take(job)
+            return
         # What a broken gang holds is wasted until it is whole, so it goes first.
         for is_broken in (True, False):
             line = Line(session, (job for job in due if job.is_broken == is_broken))

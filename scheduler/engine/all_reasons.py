@@ -61,6 +61,8 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
     if job.stranded or job.is_broken:
         in_trouble = list(troubles(session, job))
         reasons = [*in_trouble, *(each for each in reasons if not (job.stranded and isinstance(each, PodsBeingMade)))]
+    if len(reasons) < 2:
+        return reasons
     distinct = [each for i, each in enumerate(reasons) if each not in reasons[:i]]
     return sorted(distinct, key=lambda reason: not reason.permanent)
 

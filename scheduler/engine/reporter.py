@@ -40,7 +40,7 @@ class ChangeTracker:
         changes = Changes(
             jobs={key: job_report(session, key, reasons.get(key, ()), drains.get(key)) for key in touched.jobs},
             queues=self._queue_changes(session),
-            nodes={name: _node_report(session, name) for name in touched.nodes},
+            nodes=_node_reports(session, touched.nodes),
             holdings=holdings,
             reservations=self._standings.changes(state, touched.jobs, session.now),
         )
@@ -115,17 +115,24 @@ def _queue_report(session: Session, name: str) -> QueueReport:
     )
 
 
-def _node_report(session: Session, name: str) -> NodeReport | None:
-    state = session.state
-    record = state.nodes.records.get(name)
-    if not record or not record.manifest:
-        return None
-    node, book = record.manifest, state.book(DeviceBook)
-    shared = (tuple(device_reports(book, name)), unreadable_lists(book, name)) if name in book.stocks else ((), ())
-    return NodeReport(
-        *(name, record.allocatable, record.requested(), node.ready, node.spec.unschedulable, *shared),
-        model=state.gpus.model_on(name),
-        gpus=sum(state.gpus.capacity(name).values()),
-        gpus_held=thousandths_of(record.tasks.values()),
-        sick=tuple((each.type, each.reason) for each in ailments(node, session.config.sick_when)),
-    )
+def _node_reports(session: Session, names: set[str]) -> dict[str, NodeReport | None]:
+    state, sick_when = session.state, session.config.sick_when
+    book, records = state.book(DeviceBook), state.nodes.records
+    reports: dict[str, NodeReport | None] = dict.fromkeys(names)
+    nodes = {name: node for name in names if name in records and (node := records[name].manifest)}
+    for (name, node), gpus in zip(nodes.items(), state.gpus.thousandths_on(nodes), strict=True):
+        record, is_shared = records[name], name in book.stocks
+        reports[name] = NodeReport(
+            name,
+            record.allocatable,
+            record.requested(),
+            node.ready,
+            node.spec.unschedulable,
+            tuple(device_reports(book, name)) if is_shared else (),
+            unreadable_lists(book, name) if is_shared else (),
+            state.gpus.model_on(name),
+            gpus,
+            thousandths_of(record.tasks.values()),
+            tuple([(each.type, each.reason) for each in ailments(node, sick_when)]) if node.status.conditions else (),
+        )
+    return reports

@@ -52,8 +52,9 @@ def barred(session: Session, job: Job) -> Reason | None:
         return BackingOff(job.setback.attempts, int(job.setback.until))
     if job.tasks[Status.LEAVING] and not job.tasks[Status.BOUND] and (stopping := _last_run(session, job)):
         return stopping
-    if bar := next(filter(None, (plugin.bars(job) for plugin in session.plugins[Admission.bars])), None):
-        return bar
+    for plugin in session.plugins[Admission.bars]:
+        if bar := plugin.bars(job):
+            return bar
     return unclear_rule(state.network, job.group.spec)
 
 
@@ -71,6 +72,8 @@ def never_fits(session: Session, job: Job) -> Reason | None:
     """Why the nodes could not start the job even if nothing else ran."""
     if job.ready >= max(1, job.min_member) and job.has_minimum:
         return None
+    if not (job.tasks[Status.PENDING] or job.templates or job.subgroups.policies):
+        return None  # nothing tells yet what its pods will be
 
     def judge() -> Reason | None:
         pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
@@ -110,6 +113,8 @@ def cannot_start(session: Session, job: Job, bar: Reason | None) -> bool:
 
 def held_pods(session: Session, job: Job) -> Iterator[Reason]:
     """Why some of the job's pods cannot be placed anywhere."""
+    if not (job.tasks[Status.HELD] or job.subgroups.all):
+        return
     held = sorted(job.tasks[Status.HELD].values(), key=lambda task: task.key)
     if unreadable := next((task for task in held if task.error), None):
         yield SetAside(kinds.POD.name, unreadable.key, unreadable.error)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -173,8 +172,10 @@ def add_pod(state: State, pod: Pod, owner: PodOwner | None = None) -> None:
     if spec.priority is None and (named := state.priority_classes.get(spec.priority_class_name)):
         pod = replace(pod, spec=replace(spec, priority=named.value, preemption_policy=named.preemption_policy))
     if not (meta.resource_version or spec.node_name):
-        with suppress(ManifestError):  # the state sets such a pod aside
+        try:  # noqa: SIM105  `suppress` would take as long as the rest
             pod = replace(pod, spec=state.as_admitted(meta, pod.spec))
+        except ManifestError:
+            pass  # the state sets such a pod aside
     if needs_group(pod, state.scope):
         try:
             group = group_of_pod(pod, owner)

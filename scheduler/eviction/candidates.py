@@ -47,26 +47,35 @@ class Candidates:
         self._nodes = session.state.nodes
         #: The least that one requested GPU is, in thousandths.
         self.unit = 0 if session.state.gpus.has_parts else ONE
-        runs: list[tuple[Sequence[Task], Rough, int]] = []
+        # Flat lists, by run: an object for each would have the garbage collector walk the whole state.
+        tasks: list[Task] = []
+        roughs: list[Rough] = []
+        sizes: list[int] = []
+        prices: list[int] = []
         costs: list[float] = []
         for job in victims.jobs():
-            first, least = len(runs), math.inf
+            least, count = math.inf, 0
             for run, rough in victims.roughly(job):
                 price = victims.price(job, rough.is_whole, rough.gpus)
-                least = min(least, price * rough.gpus / (run[0].holding.thousandths or 1))
-                runs.append((run, rough, price))
+                if (cost := price * rough.gpus / (run[0].holding.thousandths or 1)) < least:
+                    least = cost
+                tasks += run
+                roughs.append(rough)
+                sizes.append(len(run))
+                prices.append(price)
+                count += 1
             # What it costs to free one GPU where the job's cheapest pod is. Its runs stay together.
-            costs += [least] * (len(runs) - first)
-        runs = [runs[each] for each in np.argsort(costs, kind="stable").tolist()]
-        self._tasks = [task for each in runs for task in each[0]]
-        lengths = [len(each[0]) for each in runs]
-        kinds, kind = numbered([each[1] for each in runs])
+            costs += [least] * count
+        run_of = np.arange(len(sizes)).repeat(sizes)
+        order = np.argsort(np.array(costs)[run_of], kind="stable")
+        self._tasks, run_of = list(map(tasks.__getitem__, order.tolist())), run_of[order]
+        kinds, kind = numbered(roughs)
         #: Cheapest first.
         self.ranks = sorted({each.rank for each in kinds})
         numbers = {rank: number for number, rank in enumerate(self.ranks)}
         table = [(numbers[each.rank], each.pods, min(each.gpus, _MOST_GPUS)) for each in kinds]
-        self._rank, self._pods, self._gpus = np.array(table, np.int64).reshape(-1, 3)[kind.repeat(lengths)].T
-        self._price = np.array([each[2] for each in runs], np.int64).repeat(lengths)
+        self._rank, self._pods, self._gpus = np.array(table, np.int64).reshape(-1, 3)[kind[run_of]].T
+        self._price = np.array(prices, np.int64)[run_of]
         self._shapes, self._shape = numbered([task.shape for task in self._tasks])
         records = self._nodes.records
         self._column = np.array([records[task.node].index for task in self._tasks], np.int64)
@@ -114,7 +123,8 @@ class Candidates:
 
     def least_costs(self, columns: Ints, request: Amounts) -> Iterator[tuple[Cost, int]]:
         """For each of these nodes that its candidates could give room for the request: no offer there costs less."""
-        if not len(columns):
+        # Mostly it is asked about the node that has just been cleared.
+        if len(columns) <= 2 and not any(map(self.on_node, columns.tolist())):
             return
         places, there = self._rows_of(columns)
         if not there.any():

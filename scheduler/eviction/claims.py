@@ -33,7 +33,7 @@ from scheduler.reasons.nodes import VictimsShielded
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.nodes.table import Room
-from scheduler.state.tasks import Status, Task, requests_of
+from scheduler.state.tasks import Status, requests_of
 
 NEVER = "Never"
 #: A claim for up to this many pods is worked out in two ways, and the one that does less harm is taken.
@@ -41,6 +41,8 @@ MOST_TRIED_TWICE = 64
 
 #: Places a claim's pods at a site. Returns whether it has.
 Placing = Callable[[Site], bool]
+#: The claims that a job may make, each with where it would go.
+_Claimed = list[tuple[Claim, Site]]
 
 
 class _Way(NamedTuple):
@@ -62,36 +64,58 @@ class Claims:
         self._stocks: dict[Hashable, Stock] = {}
         self._quota_shields: dict[Hashable, Reason | None] = {}
 
+    def is_ruled_out(self, job: Job) -> bool:
+        """Whether counting alone shows that `take_room` would get it nothing, as things stand."""
+        if not self._may_claim(job):
+            return True
+        like = self._session.classes.of_attempt(job)
+        return like in self._failed or not self._attempt(job, like, only_counts=True)
+
     def take_room(self, job: Job) -> None:
         """Pipelines the job's minimum, if it can."""
         session = self._session
-        if not self._may_evict(job) or ((own := self._own_stock(job)) and not own.tasks):
+        if not self._may_claim(job):
             return
         if not self._in_own_queue:
             session.takings.append(0)
-        if (like := session.classes.of_attempt(job)) not in self._failed:
-            with session.journal.statement() as statement:
-                # A stock counts the room as it stands, so a job that gives room back cannot share one.
-                if gave_back := release(session, job):
-                    self._stocks.clear()
-                tasks = pending_in_order(session, job)
-                wanted, needs = wanted_tasks(session, job, tasks), needs_of(session, job, batches_of(tasks))
-
-                def place(site: Site) -> bool:
-                    # A lower tier is worth no eviction if a higher one has room.
-                    return not (place_minimum(session, job, tasks, SOON) and place_minimum(session, job, tasks, site))
-
-                if wanted and self._take(job, wanted, needs, place):
-                    statement.commit()
-                    return
-                shielded = self._shielded(job, wanted, needs, place) if wanted else None
-                self._failed[like] = job in session.tried, shielded
-                if gave_back:
-                    self._stocks.clear()
+        if (like := session.classes.of_attempt(job)) not in self._failed and self._attempt(job, like):
+            return
         was_tried, shielded = self._failed[like]
         if was_tried:
             session.tried.add(job)
         self._tell(job, shielded)
+
+    def _may_claim(self, job: Job) -> bool:
+        return not ((own := self._own_stock(job)) and not own.tasks) and self._may_evict(job)
+
+    def _attempt(self, job: Job, like: Hashable, *, only_counts: bool = False) -> bool:
+        """Whether it has taken room, or by counting might. A failure is noted for its class."""
+        session = self._session
+        if only_counts and job.tasks[Status.PIPELINED]:
+            return True
+        with session.journal.statement() as statement:
+            # A stock counts the room as it stands, so a job that gives room back cannot share one.
+            if gave_back := release(session, job):
+                self._stocks.clear()
+            tasks = pending_in_order(session, job)
+            wanted, needs = wanted_tasks(session, job, tasks), needs_of(session, job, batches_of(tasks))
+
+            def place(site: Site) -> bool:
+                # A lower tier is worth no eviction if a higher one has room.
+                return not (place_minimum(session, job, tasks, SOON) and place_minimum(session, job, tasks, site))
+
+            claims = self._claims(job, batches_of(wanted)) if wanted else []
+            if self._could_hold(job, claims, needs):
+                if only_counts:
+                    return True
+                if self._take(job, claims, len(wanted), place):
+                    statement.commit()
+                    return True
+            shielded = self._shielded(job, claims, needs, place)
+            self._failed[like] = job in session.tried, shielded
+            if gave_back:
+                self._stocks.clear()
+        return False
 
     def take_more(self, job: Job) -> None:
         """Pipelines as many of the pods above its minimum as it may take room for."""
@@ -154,8 +178,9 @@ class Claims:
             return not all(unit.is_due(job) for unit in units)
 
         wanted = [task for unit in units for task in unit.tasks]
-        if not self._take(job, wanted, needs, place):
-            self._tell(job, self._shielded(job, wanted, needs, place))
+        claims = self._claims(job, batches_of(wanted))
+        if not (self._could_hold(job, claims, needs) and self._take(job, claims, len(wanted), place)):
+            self._tell(job, self._shielded(job, claims, needs, place))
 
     def _most_owed(self, job: Job, units: Sequence[Unit]) -> int:
         def is_refused(count: int) -> bool:
@@ -163,19 +188,19 @@ class Claims:
 
         return 0 if is_refused(1) else 1 + bisect_left(range(2, len(units) + 1), True, key=is_refused)
 
-    def _take(self, job: Job, wanted: Sequence[Task], needs: Sequence[Need], place: Placing) -> bool:
+    def _could_hold(self, job: Job, claims: _Claimed, needs: Sequence[Need]) -> bool:
+        return bool(claims) and self._stock(job).could_hold(job, needs, self._own_stock(job))
+
+    def _take(self, job: Job, claims: _Claimed, pods: int, place: Placing) -> bool:
         """Evicts and nominates, or does nothing."""
         session = self._session
-        claims = self._claims(job, batches_of(wanted))
-        if not (claims and self._stock(job).could_hold(job, needs, self._own_stock(job))):
-            return False
         ways: list[_Way] = []
         for claim, site in claims:
             if clearing := self._clearing(claim):
                 ways.append(_Way(claim, site, clearing))
-                each = measure(claim.asked) / len(wanted)
-                if 1 < len(wanted) <= MOST_TRIED_TWICE and clearing.candidates.has_larger_than(each):
-                    ways.append(_Way(claim, site, Clearing(session, claim, self._victims(claim, pods=len(wanted)))))
+                each = measure(claim.asked) / pods
+                if 1 < pods <= MOST_TRIED_TWICE and clearing.candidates.has_larger_than(each):
+                    ways.append(_Way(claim, site, Clearing(session, claim, self._victims(claim, pods))))
         if len(ways) > 1:
             harms = [(harm, i) for i, way in enumerate(ways) if (harm := self._harm(way, place))]
             ways = [ways[min(harms)[1]]] if harms else []
@@ -220,11 +245,12 @@ class Claims:
         queues = {jobs[each.bundle.tasks[0].job].queue for each in taken} - {claim.job.queue}
         return all(self._session.entitles(placed, against=queue) for queue in queues)
 
-    def _shielded(self, job: Job, wanted: Sequence[Task], needs: Sequence[Need], place: Placing) -> Reason | None:
+    def _shielded(self, job: Job, claims: _Claimed, needs: Sequence[Need], place: Placing) -> Reason | None:
         """The shields but for which the claim would have succeeded."""
         past = self._past_shields
-        claims = () if self._in_own_queue else self._claims(job, batches_of(wanted))
-        if not (claims and (stock := self._stock(job)).shielded and past._stock(job).could_hold(job, needs)):
+        if self._in_own_queue or not claims:
+            return None
+        if not ((stock := self._stock(job)).shielded and past._stock(job).could_hold(job, needs)):
             return None
         claim, site = claims[0]
         state = self._session.state
@@ -276,7 +302,7 @@ class Claims:
             models = [m for m in models if not ruled_out(session, job, needs, on_model(session, job, shapes, empty, m))]
         return models or [None]
 
-    def _claims(self, job: Job, batches: Sequence[Batch]) -> list[tuple[Claim, Site]]:
+    def _claims(self, job: Job, batches: Sequence[Batch]) -> _Claimed:
         session, found = self._session, []
         for model in self._models(job, batches):
             if claim := self._claim(job, charges_of(session, job, batches, model), batches):

@@ -1,6 +1,6 @@
 """Jobs that have left their GPUs idle for their queue's timeout give way to any job that needs the room."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 from scheduler.eviction.stock import VictimRules
 from scheduler.eviction.victims import Victims
@@ -24,9 +24,10 @@ class IdleVictims(Victims):
     def _kind_of(self, job: Job) -> Hashable:
         return job
 
-    def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
+    def _bundle(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Bundle | None:
         tasks = self._with_its_gang(job, task, beside)
         going = set(tasks)
         beside = [each for each in beside if each not in going]
-        if job is not self._claim.job and not (exact and self._stock.are_protected(tasks, beside)):
-            yield Bundle(tasks, Rank(), is_whole=not job.can_spare([*tasks, *beside]))
+        if job is self._claim.job or (exact and self._stock.are_protected(tasks, beside)):
+            return None
+        return Bundle(tasks, Rank(), is_whole=not job.can_spare([*tasks, *beside]))

@@ -59,7 +59,7 @@ def _cover(victims: Choice, candidates: Sequence[Candidate], lack: Amounts, clas
     """Takes victims in order until the lack is covered. Empty if it cannot be."""
     picks, left = ([], lack) if clashing else _first_runs(victims, candidates, lack)
     going = dict.fromkeys(pick.bundle.tasks[0] for pick in picks)
-    must = [each for each in candidates if each.task in clashing]
+    must = [each for each in candidates if each.task in clashing] if clashing else []
     if len(must) < len(clashing):
         return []
     others = [each for each in candidates if each.task not in clashing and each.task not in going]
@@ -76,10 +76,13 @@ def _cover(victims: Choice, candidates: Sequence[Candidate], lack: Amounts, clas
         elif bundle.rank > candidate.rank and not clashes:
             heapq.heappush(others, candidate._replace(rank=bundle.rank))
         else:
-            members = set(bundle.tasks)
-            moot = [each for each in picks if each.bundle.tasks[0] in members]
-            frees = requests_of([each for each in bundle.tasks if each.node == task.node])
-            pick = _Pick(bundle, candidate.place, frees, clashes or any(each.clashes for each in moot))
+            moot, frees = [], task.shape.request
+            if len(bundle.tasks) > 1:
+                members = set(bundle.tasks)
+                moot = [each for each in picks if each.bundle.tasks[0] in members]
+                frees = requests_of([each for each in bundle.tasks if each.node == task.node])
+                clashes = clashes or any(each.clashes for each in moot)
+            pick = _Pick(bundle, candidate.place, frees, clashes)
             picks = [*(each for each in picks if each not in moot), pick] if moot else [*picks, pick]
             going.update(dict.fromkeys(bundle.tasks))
             left = _left(lack, picks) if moot else excess(left, frees)
@@ -106,6 +109,8 @@ def _without_needless(picks: list[_Pick], lack: Amounts) -> list[_Pick]:
     """The dearest are the first to be left out."""
     over = total_of(pick.frees for pick in picks)
     add_to(over, lack, -1)
+    if any(over.get(name, 0) < min(pick.frees.get(name, 0) for pick in picks) for name in lack):
+        return picks
     for pick in sorted(picks, key=lambda each: (each.bundle.rank, each.place), reverse=True):
         if len(picks) > 1 and not pick.clashes and all(pick.frees.get(name, 0) <= over.get(name, 0) for name in lack):
             picks = [each for each in picks if each is not pick]

@@ -70,12 +70,12 @@ def _reprieve(session: Session, jobs: Sequence[Job], taken: list[Taken], gone_by
             return True
         if node not in on_node:
             return False
-        free = nodes.free(Room.FUTURE)[:, column].tolist()
-        return any(
-            clashes_on_node(state, cohort, task)
-            or any(free[nodes.rows[name]] < task.shape.request.get(name, 0) > 0 for name in asked[cohort])
-            for cohort in on_node[node]
-        )
+        free, request = nodes.free(Room.FUTURE)[:, column].tolist(), task.shape.request
+        for cohort in on_node[node]:
+            for name in asked[cohort]:
+                if free[nodes.rows[name]] < request.get(name, 0) > 0:
+                    return True
+        return any(clashes_on_node(state, cohort, task) for cohort in on_node[node])
 
     def is_over(job: Job) -> bool:
         if session.queue_limits(job, nothing_more[job]):

@@ -8,13 +8,14 @@ from scheduler.framework.session import Session
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
+_BOUND = Status.BOUND
 #: Pods, whether they are fresh, and what is equal for pods that play the same part in their jobs.
 Run = tuple[list[Task], bool, Hashable]
 
 
 def runs_of(session: Session, job: Job) -> Sequence[Run]:
     """The last in order first. They are remembered until the job changes or a pod of it moves, even on trial."""
-    bound = job.tasks[Status.BOUND]
+    bound = job.tasks[_BOUND]
     if len(bound) < 2 and not job.subgroups.policies:
         return [([task], task.fresh, (session.classes.of_pods(job)(task), task.holding)) for task in bound.values()]
 

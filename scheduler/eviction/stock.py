@@ -177,7 +177,9 @@ def runs_on(state: State, job: Job, nodes: Mask) -> bool:
 
 
 def opts_out(task: Task) -> bool:
-    return not is_preemptable(task.pod.metadata, unmarked=True) and not task.fresh
+    meta = task.pod.metadata
+    is_marked = PREEMPTABLE in meta.annotations or PREEMPTABLE in meta.labels
+    return is_marked and not is_preemptable(meta, unmarked=True) and not task.fresh
 
 
 def stock_for(session: Session, job: Job, rules: VictimRules) -> Stock:

@@ -27,8 +27,15 @@ RESTART_S = 60
 _MOST_SECONDS = 2**31
 #: A victim is oversized with more GPUs than this, and than twice the claim's.
 ONE_NODE = 8 * ONE
+_BOUND = Status.BOUND
+_ABSTAIN, _VETO, _DECLINE, _JUST = Offer.ABSTAIN, Offer.VETO, Offer.DECLINE, Offer.JUST
 _BY_AGE = attrgetter("created", "namespace", "name")
 Judge = Callable[[Claim, Sequence[Task], Sequence[Task]], Offer]
+#: A tier's plugins that have to be asked, and whether it has others, which offer every pod.
+_Tier = tuple[list[Judge], bool]
+#: Whether any plugin vetoes, whether any finds it just, and the number of the first tier that offers the pods.
+_Verdict = tuple[bool, bool, int | None]
+_VETOED: _Verdict = True, False, None
 
 
 class Victims:
@@ -39,12 +46,12 @@ class Victims:
         self._asked_gpus, self._pods = measure(claim.asked), pods
         self._session, self._state, self._claim, self._rules = session, session.state, claim, rules
         self._given_stock = stock
-        tiers = list(session.tiers(Evictions.reclaimable if claim.reclaims else Evictions.preemptable))
-        self._tiers = [[self._judge(each, exact=True) for each in tier] for tier in tiers]
-        self._rough_tiers = [[self._judge(each, exact=False) for each in tier] for tier in tiers]
+        tiers = session.tiers(Evictions.reclaimable if claim.reclaims else Evictions.preemptable)
+        self._tiers = [self._tier(tier, exact=True) for tier in tiers]
+        self._rough_tiers = [self._tier(tier, exact=False) for tier in tiers]
         self._priority = self._state.priority_of(claim.job)
         self._rough: dict[tuple[object, ...], Rough | None] = {}
-        self._last: tuple[Hashable, tuple[list[list[Offer]], bool]] = None, ([], False)
+        self._last: tuple[Hashable, tuple[_Verdict, bool]] = None, (_VETOED, False)
         self._kinds: dict[Job, int] = {}
         self._kind_numbers: dict[Hashable, int] = {}
         self._messages: dict[int, str] = {}
@@ -67,11 +74,14 @@ class Victims:
 
     def weight(self, job: Job, is_whole: bool) -> int:
         """The seconds that each GPU of the job's victims loses."""
-        first, last = job.started(self._session.now)
+        now = self._session.now
+        first, last = job.started(now)
+        run_for = int(now - (first if is_whole else last))
+        seconds = RESTART_S + run_for if run_for > 0 else RESTART_S
         # A pod that is taken alone from a gang's minimum stops all the others too.
-        stops = job.ready if not (is_whole or self._rules.by_gang) and job.ready == job.min_member else 1
-        seconds = RESTART_S + max(0, int(self._session.now - (first if is_whole else last)))
-        return min(seconds * max(1, stops), _MOST_SECONDS)
+        if not (is_whole or self._rules.by_gang) and job.ready == job.min_member > 1:
+            seconds *= job.ready
+        return seconds if seconds < _MOST_SECONDS else _MOST_SECONDS
 
     def price(self, job: Job, is_whole: bool, gpus: int) -> int:
         """What each of so many GPUs counts for while victims are chosen."""
@@ -96,14 +106,14 @@ class Victims:
         for run, fresh, like in runs_of(self._session, job):
             key = job if fresh else kind, like
             if key not in known:
-                bundle = next(self._bundles(job, run[0], (), exact=False), None)
+                bundle = self._bundle(job, run[0], (), exact=False)
                 known[key] = bundle and Rough(bundle.rank, len(bundle.tasks), bundle.gpus, bundle.is_whole)
             if rough := known[key]:
                 yield run, rough
 
     def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None:
         """What taking the pod means if those `beside` go too. It includes those of them that it makes moot."""
-        return next(self._bundles(self._state.jobs[task.job], task, beside, exact=True), None)
+        return self._bundle(self._state.jobs[task.job], task, beside, exact=True)
 
     def go_singly(self, tasks: Sequence[Task], beside: Sequence[Task], rank: Rank) -> int:
         """How many of these pods of one job and shape can surely go one after another, each alone at that rank.
@@ -127,35 +137,33 @@ class Victims:
         bundle = self.bundle(tasks[-1], [*beside, *tasks[:-1]])
         return len(tasks) if bundle and bundle.rank == rank and not self._stock.stay(tasks[:-1], beside) else 0
 
-    def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
+    def _bundle(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Bundle | None:
         tasks = self._with_its_gang(job, task, beside, exact=exact)
         if len(tasks) > 1:
             going = set(tasks)
             beside = [each for each in beside if each not in going]
         spare, rules, claim = job.can_spare([*tasks, *beside]), self._rules, self._claim
         if job is claim.job and not self._yields_to_own(task):
-            return
+            return None
         if rules.by_gang and not (spare or rules.may_break_gangs):
-            return
+            return None
         if exact:
-            answers, is_shielded = self._exact_answers(tasks, beside)
+            (is_vetoed, is_just, offering), is_shielded = self._exact_verdict(tasks, beside)
         else:
-            answers, is_shielded = self._answers(self._rough_tiers, tasks, beside), False
-        given = [answer for tier in answers for answer in tier]
+            (is_vetoed, is_just, offering), is_shielded = self._verdict(self._rough_tiers, tasks, beside), False
         priority = self._state.priority_of(job)
         outranked = not claim.reclaims and (priority < self._priority or job is claim.job)
-        if Offer.VETO in given or not (spare or outranked or Offer.JUST in given):
-            return
+        if is_vetoed or not (spare or outranked or is_just):
+            return None
         if is_shielded and not (rules.past_shields or self._shields_more_than_its_share(job, tasks, beside)):
-            return
-        offering = [tier for tier, each in enumerate(answers) if each and Offer.DECLINE not in each]
-        if not (offering or rules.by_gang):
-            return
+            return None
+        if (tier := int(not spare) if rules.by_gang else offering) is None:
+            return None
         is_whole = not spare and (rules.by_gang or task.fresh or len(tasks) > 1)
         gpus = thousandths_of(tasks)
-        grade = OWN if job is claim.job else int(not spare) if rules.by_gang else offering[0]
+        grade = OWN if job is claim.job else tier
         stopped = gpus if spare or is_whole else measure(job.allocated)
-        is_oversized = claim.reclaims and not task.fresh and stopped > max(ONE_NODE, 2 * self._asked_gpus)
+        is_oversized = claim.reclaims and stopped > ONE_NODE and stopped > 2 * self._asked_gpus and not task.fresh
         is_idle = job.told_idle and self._state.book(LimitBook).is_idle(job)
         rank = Rank(
             False,
@@ -166,21 +174,25 @@ class Victims:
             self._place_in_queue(job.queue, priority) if claim.reclaims else priority,
             not spare,
         )
-        yield Bundle(tasks, rank, is_whole)
+        return Bundle(tasks, rank, is_whole)
 
-    def _judge(self, plugin: Evictions, *, exact: bool) -> Judge:
+    def _tier(self, plugins: Sequence[Evictions], *, exact: bool) -> _Tier:
         """Shields are weighed apart. What can only keep pods, and is dear to ask, hears only of those picked."""
-        is_protection = isinstance(plugin, Protection)
-        is_dear = is_protection or bool(plugin.reads and plugin.reads.outside)
-        if (is_dear and not exact) or (isinstance(plugin, Protection) and plugin.shield):
-            return _offers_all
-        return plugin.reclaimable if self._claim.reclaims else plugin.preemptable
 
-    def _exact_answers(self, tasks: Sequence[Task], beside: Sequence[Task]) -> tuple[list[list[Offer]], bool]:
+        def is_asked(plugin: Evictions) -> bool:
+            if isinstance(plugin, Protection):
+                return exact and not plugin.shield
+            return exact or not (plugin.reads and plugin.reads.outside)
+
+        asked = filter(is_asked, plugins)
+        judges: list[Judge] = [each.reclaimable if self._claim.reclaims else each.preemptable for each in asked]
+        return judges, len(judges) < len(plugins)
+
+    def _exact_verdict(self, tasks: Sequence[Task], beside: Sequence[Task]) -> tuple[_Verdict, bool]:
         """With whether they are shielded. Each pod of a whole gang leads to one question, so the last is remembered."""
         journal = self._session.journal
         if (question := (journal.rollbacks, len(journal.entries), tuple(tasks), tuple(beside))) != self._last[0]:
-            self._last = question, (self._answers(self._tiers, tasks, beside), bool(self._stock.shields(tasks, beside)))
+            self._last = question, (self._verdict(self._tiers, tasks, beside), bool(self._stock.shields(tasks, beside)))
         return self._last[1]
 
     def _shields_more_than_its_share(self, job: Job, tasks: Sequence[Task], beside: Sequence[Task]) -> bool:
@@ -218,18 +230,30 @@ class Victims:
             self._priorities[queue] = sorted(found)
         return bisect_left(self._priorities[queue], priority)
 
-    def _answers(self, tiers: list[list[Judge]], tasks: Sequence[Task], beside: Sequence[Task]) -> list[list[Offer]]:
-        claim, abstain = self._claim, Offer.ABSTAIN
-        return [[answer for judge in tier if (answer := judge(claim, tasks, beside)) is not abstain] for tier in tiers]
+    def _verdict(self, tiers: list[_Tier], tasks: Sequence[Task], beside: Sequence[Task]) -> _Verdict:
+        claim, is_just, offering = self._claim, False, None
+        for number, (judges, offers) in enumerate(tiers):
+            declines = False
+            for judge in judges:
+                if (answer := judge(claim, tasks, beside)) is _VETO:
+                    return _VETOED
+                offers |= answer is not _ABSTAIN
+                declines |= answer is _DECLINE
+                is_just |= answer is _JUST
+            if offering is None and offers and not declines:
+                offering = number
+        return False, is_just, offering
 
     def _with_its_gang(self, job: Job, task: Task, beside: Sequence[Task], *, exact: bool = True) -> Sequence[Task]:
         """No part of a gang is bound, so what this session has placed goes by gang under any rules."""
+        if len(job.tasks[_BOUND]) == 1:
+            return (task,)
         may_lead = job.ready > job.min_member or (exact and not self._rules.by_gang)
         if may_lead and task in job.leaders:
-            return sorted(job.tasks[Status.BOUND].values(), key=attrgetter("position"))
+            return sorted(job.tasks[_BOUND].values(), key=attrgetter("position"))
         if not (self._rules.by_gang or task.fresh) or job.can_spare([task, *beside]):
             return (task,)
-        bound = [each for each in job.tasks[Status.BOUND].values() if self._rules.by_gang or each.fresh]
+        bound = [each for each in job.tasks[_BOUND].values() if self._rules.by_gang or each.fresh]
         if subgroup := job.subgroups.of_task.get(task):
             members = [each for each in bound if job.subgroups.of_task.get(each) is subgroup]
             if job.can_spare(list({*members, *beside})):
@@ -259,7 +283,8 @@ class Victims:
     def _kind_number(self, job: Job) -> int:
         """Stands for its equivalence class as the claim began, and is cheaper to hash."""
         if (number := self._kinds.get(job)) is None:
-            number = self._kinds[job] = self._kind_numbers.setdefault(self._kind_of(job), len(self._kind_numbers))
+            kind = self._kind_of(job)
+            number = self._kinds[job] = self._kind_numbers.setdefault(kind, len(self._kind_numbers))
         return number
 
     def _kind_of(self, job: Job) -> Hashable:
@@ -290,7 +315,3 @@ class Victims:
             plugins = self._session.plugins[Shares.distance]
             self._distances[queue] = sum(plugin.distance(self._claim.job.queue, queue) for plugin in plugins)
         return self._distances[queue]
-
-
-def _offers_all(claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
-    return Offer.OFFER

@@ -5,9 +5,9 @@ keys of its pods while it waits, and their sums once it runs. A pod's is its sha
 what else it reads. A job or pod that is like no other is its own key.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, repeat
 from operator import attrgetter
 from typing import Any
 
@@ -25,7 +25,8 @@ _encode = msgspec.json.Encoder().encode
 _POSITION = attrgetter("position")
 _BASICS = attrgetter("shape", "role", "priority", "pod.spec.priority_class_name", "pod.spec.preemption_policy")
 #: Places in `Job.equivalence`, after what it was worked out for.
-_KEY, _IS_MARKED = 5, 6
+_KEY, _IS_MARKED, _WAITING_PODS = 5, 6, 7
+_PENDING, _BOUND = Status.PENDING, Status.BOUND
 
 
 class Classes:
@@ -52,25 +53,37 @@ class Classes:
     def of_attempt(self, job: Job) -> Hashable:
         """As `of_job`, for placing its pods. Other pods' affinity may speak of them, which no key can foresee."""
         picking = self._state.neighbours.terms_picking
-        return job if any(map(picking, job.tasks[Status.PENDING].values())) else self.of_job(job)
+        return job if any(map(picking, job.tasks[_PENDING].values())) else self.of_job(job)
 
     def _known(self, job: Job) -> tuple[Any, ...]:
         """One flat tuple, since a job keeps it for as long as it runs."""
         as_of = self, job.version, job.recounts, job.phase, job.hopeless
-        if job.equivalence[:_KEY] != as_of:
-            bound, is_marked = job.tasks[Status.BOUND].values(), False
+        if (known := job.equivalence)[:_KEY] == as_of:
+            return known
+        if bound := job.tasks[_BOUND].values():
+            is_marked = False
             for read, settings in self._pod_readers:
                 for task in bound:
                     is_marked = is_marked or read(settings, job, task) is not None
-            pods = self._while_running(job, is_marked) if bound else self._while_waiting(job)
-            job.equivalence = *as_of, None if pods is None else self._key(job, pods), is_marked
+            pods = self._while_running(job, is_marked)
+            job.equivalence = *as_of, None if pods is None else self._key(job, pods), is_marked, None
+        else:
+            # Admission changes a job's class, but not those of its pods.
+            pods = (known[:3] == as_of[:3] and known[_WAITING_PODS]) or self._while_waiting(job)
+            job.equivalence = *as_of, None if pods is None else self._key(job, pods), False, pods
         return job.equivalence
+
+    def _of_each(self, job: Job, tasks: Iterable[Task]) -> Iterator[Hashable]:
+        """As `of_pod`, by position."""
+        tasks = sorted(tasks, key=_POSITION)
+        reads = [map(read, repeat(settings), repeat(job), tasks) for read, settings in self._pod_readers]
+        return zip(map(_BASICS, tasks), *reads, strict=True)
 
     def _key(self, job: Job, pods: tuple[Hashable, ...]) -> Hashable:
         group = job.group
         if not group or job.told_idle or group.spec.sub_group_policy or group.spec.topology_affinity:
             return None
-        if job.stranded or (not job.tasks[Status.BOUND] and (job.setback.attempts or job.failed_on)):
+        if job.stranded or (not job.tasks[_BOUND] and (job.setback.attempts or job.failed_on)):
             return None
         is_held = job.owner and job.owner.status.state.reason in JOB_HELD_REASONS
         read = [read(settings, job) for read, settings in self._job_readers]
@@ -89,21 +102,20 @@ class Classes:
         )
 
     def _while_running(self, job: Job, is_marked: bool) -> tuple[Hashable, ...] | None:
-        ready, bound, held = job.ready, job.tasks[Status.BOUND].values(), job.allocated
+        ready, bound, held = job.ready, job.tasks[_BOUND].values(), job.allocated
         if job.phase != "Running" or job.troubled or not job.min_member <= ready == sum(map(len, job.tasks)):
             return None
         roles = tuple(job.placed_roles.items()) if job.min_roles else ()
-        pods = tuple([self.of_pod(job, task) for task in sorted(bound, key=_POSITION)]) if is_marked else len(bound)
+        pods = tuple(self._of_each(job, bound)) if is_marked else len(bound)
         return ready, pods, roles, *held, *held.values()
 
     def _while_waiting(self, job: Job) -> tuple[Hashable, ...] | None:
-        tasks = job.tasks[Status.PENDING].values()
+        tasks = job.tasks[_PENDING].values()
         if len(tasks) < sum(map(len, job.tasks)) or (job.admitted and not tasks):
             return None  # ResourceQuotas have yet to count an admitted job without pods, so the session must
         if any(task.nominated or task.pod.spec.resource_claims for task in tasks):
             return None
-        keys = [self.of_pod(job, task) for task in sorted(tasks, key=_POSITION)]
-        return tuple([(key, len(list(run))) for key, run in groupby(keys)])
+        return tuple([(key, len(list(run))) for key, run in groupby(self._of_each(job, tasks))])
 
 
 def classes_in(memo: Memo, state: State, config: Config) -> Classes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from types import TracebackType
 from typing import NamedTuple
 
@@ -10,6 +11,11 @@ from scheduler.plan.plan import Grant
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
+
+_PENDING, _LEAVING = Status.PENDING, Status.LEAVING
+#: Pods for which this is equal can move together.
+_LIKENESS = attrgetter("job", "shape", "status", "grants")
+_FRESH_AND_LIKENESS = attrgetter("fresh", "job", "shape", "status", "grants")
 
 
 class Move(NamedTuple):
@@ -49,11 +55,11 @@ class Journal:
 
     def evict_all(self, tasks: Sequence[Task], reason: str, message: str) -> None:
         """As `evict` for each, with an entry for each, but like pods move together."""
-        for (fresh, *_), like in groupby(tasks, lambda task: (task.fresh, *_likeness(task))):
-            self._take_off(list(like), Status.PENDING if fresh else Status.LEAVING, (reason, message))
+        for (fresh, *_), like in groupby(tasks, _FRESH_AND_LIKENESS):
+            self._take_off(list(like), _PENDING if fresh else _LEAVING, (reason, message))
 
     def unplace_all(self, tasks: Sequence[Task]) -> None:
-        for _, like in groupby(tasks, _likeness):
+        for _, like in groupby(tasks, _LIKENESS):
             self._take_off(list(like), Status.PENDING, None)
 
     def unplace(self, task: Task) -> None:
@@ -91,7 +97,7 @@ class Journal:
     def _take_off(self, tasks: Sequence[Task], status: Status, why: tuple[str, str] | None) -> None:
         for task in tasks:
             self._note(task, why)
-        if status is Status.LEAVING:
+        if status is _LEAVING:
             self._state.move(tasks, status, [task.node for task in tasks], tasks[0].grants, None)
         else:
             self._state.move(tasks, status, [""] * len(tasks), (), None)
@@ -102,10 +108,10 @@ class Journal:
         if len(move.tasks) > 1:
             self._state.move(move.tasks, move.status, move.nodes, move.grants, move.assumed_at)
             return
-        nodes, was, now = {first: move.nodes[0]}, (move.status, move.grants, move.assumed_at), _likeness(first)
+        nodes, was, now = {first: move.nodes[0]}, (move.status, move.grants, move.assumed_at), _LIKENESS(first)
         while len(entries) > mark and isinstance(last := entries[-1], Move) and len(last.tasks) == 1:
             task = last.tasks[0]
-            if _likeness(task) != now or task in nodes or (last.status, last.grants, last.assumed_at) != was:
+            if _LIKENESS(task) != now or task in nodes or (last.status, last.grants, last.assumed_at) != was:
                 break
             nodes[task] = last.nodes[0]
             entries.pop()
@@ -118,11 +124,6 @@ class Journal:
         if (phase, hopeless) != (job.phase, job.hopeless):
             self.entries.append(PhaseChange(job, job.phase, job.hopeless))
             self._state.set_standing(job, phase, hopeless)
-
-
-def _likeness(task: Task) -> tuple[object, ...]:
-    """Pods for which this is equal can move together."""
-    return task.job, task.shape, task.status, task.grants
 
 
 class Statement:

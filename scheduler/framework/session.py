@@ -1,6 +1,6 @@
 """One round of scheduling: the state, the plugins' combined answers, and what has been decided so far."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
@@ -78,6 +78,7 @@ class Session:
         self.takings: list[int] = []
         self.plugins = Plugins()
         self._tier_of: dict[Stage, int] = {}
+        self._tiers: dict[object, list[list[Any]]] = {}
         #: Of the plugins that see a cohort, what says that a pod must be a cohort of its own.
         self._pod_readers: list[Callable[[Job, Task], Hashable]] = []
 
@@ -138,12 +139,19 @@ class Session:
         keys = [plugin.job_order(job) for plugin in self.plugins[Ordering.job_order] if not plugin.orders_users]
         return (*keys, job.created, job.namespace, job.name)
 
-    def tiers(self, hook: Callable[Concatenate[P, ...], Any]) -> Iterator[list[P]]:
-        return (list(tier) for _, tier in groupby(self.plugins[hook], self._tier_of.get))
+    def tiers(self, hook: Callable[Concatenate[P, ...], Any]) -> Sequence[Sequence[P]]:
+        if hook not in self._tiers:
+            self._tiers[hook] = [list(tier) for _, tier in groupby(self.plugins[hook], self._tier_of.get)]
+        return self._tiers[hook]
 
     def task_order(self, task: Task) -> OrderKey:
         keys = [plugin.task_order(task) for plugin in self.plugins[Ordering.task_order]]
         return (*keys, task.position)
+
+    def task_orders(self, tasks: Collection[Task]) -> Iterator[OrderKey]:
+        """As `task_order` for each."""
+        keys = [map(plugin.task_order, tasks) for plugin in self.plugins[Ordering.task_order]]
+        return zip(*keys, [task.position for task in tasks], strict=True)
 
     @contextmanager
     def counting_only(self, counting: Counting) -> Iterator[None]:
@@ -154,8 +162,8 @@ class Session:
             self.counting = Counting.ALL
 
     def starves(self, job: Job) -> bool:
-        deciding = next(self.tiers(Evictions.starves), None)
-        return deciding is not None and all(plugin.starves(job) for plugin in deciding)
+        tiers = self.tiers(Evictions.starves)
+        return bool(tiers) and all(plugin.starves(job) for plugin in tiers[0])
 
     def refusals_to_enqueue(self, job: Job) -> tuple[Reason, ...]:
         """Tier by tier: a refusal decides, else a permit does, and later tiers are not asked."""
@@ -178,12 +186,16 @@ class Session:
             plugin.enqueued(job)
 
     def invalid(self, job: Job) -> Reason | None:
-        return next(filter(None, (plugin.invalid(job) for plugin in self.plugins[Admission.invalid])), None)
+        for plugin in self.plugins[Admission.invalid]:
+            if reason := plugin.invalid(job):
+                return reason
+        return None
 
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
-        return next(
-            filter(None, (plugin.queue_limits(job, asked) for plugin in self.plugins[Admission.queue_limits])), None
-        )
+        for plugin in self.plugins[Admission.queue_limits]:
+            if reason := plugin.queue_limits(job, asked):
+                return reason
+        return None
 
     def queue_ceiling(self, name: str) -> Amounts:
         queue = self.state.queues.records[name]

@@ -61,7 +61,11 @@ def total_of(parts: Iterable[Mapping[str, int]]) -> Amounts:
 
 def excess(amounts: Mapping[str, int], over: Mapping[str, int]) -> Amounts:
     """By how much each amount is above its counterpart, leaving out those that are not."""
-    return {name: amount - over.get(name, 0) for name, amount in amounts.items() if amount > over.get(name, 0)}
+    above = {}
+    for name, amount in amounts.items():
+        if (by := amount - over.get(name, 0)) > 0:
+            above[name] = by
+    return above
 
 
 def larger_of(first: Mapping[str, int], second: Mapping[str, int]) -> Amounts:
@@ -70,8 +74,13 @@ def larger_of(first: Mapping[str, int], second: Mapping[str, int]) -> Amounts:
 
 def dominant_share(amounts: Measured, of: Mapping[str, int]) -> float:
     """The largest fraction over the resources of `of`. Any amount of a resource that is 0 there counts as all."""
-    shares = (amounts[name] / whole if whole else 1.0 for name, whole in of.items() if amounts.get(name))
-    return max(shares, default=0.0)
+    most = None
+    for name, amount in amounts.items():
+        if amount and (whole := of.get(name)) is not None:
+            share = amount / whole if whole else 1.0
+            if most is None or share > most:
+                most = share
+    return most or 0.0
 
 
 @lru_cache(maxsize=1024)

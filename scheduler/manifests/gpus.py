@@ -61,7 +61,7 @@ NO_GPUS = Holding()
 
 
 def model_of(labels: Mapping[str, str]) -> str:
-    return next((labels[key] for key in MODEL_LABELS if labels.get(key)), "")
+    return next(filter(None, map(labels.get, MODEL_LABELS)), "")
 
 
 def models_like(text: str, models: Collection[str]) -> list[str]:
@@ -69,10 +69,12 @@ def models_like(text: str, models: Collection[str]) -> list[str]:
     return [text] if text in models else sorted(each for each in models if text.lower() in each.lower())
 
 
+@lru_cache(maxsize=1024)
 def is_model(key: str) -> bool:
     return key.startswith(MODEL_KEY)
 
 
+@lru_cache(maxsize=1024)
 def is_part(key: str) -> bool:
     return key.startswith(PART_KEY)
 
@@ -95,7 +97,15 @@ def mig_part(profile: str, model: str) -> int | None:
 
 def measure(amounts: Mapping[str, int]) -> int:
     """All their GPUs, in thousandths."""
-    return sum(each * ONE if is_gpu(key) else each for key, each in amounts.items() if is_gpu(key) or is_part(key))
+    total = 0
+    for key, amount in amounts.items():
+        total += amount * _thousandths_in_one(key)
+    return total
+
+
+@lru_cache(maxsize=1024)
+def _thousandths_in_one(key: str) -> int:
+    return ONE if is_gpu(key) else int(is_part(key))
 
 
 def whole_gpus(thousandths: int) -> int:

@@ -99,7 +99,8 @@ class Manifest(Part, frozen=True):
 
     @property
     def key(self) -> str:
-        return object_key(self.metadata.namespace, self.metadata.name)
+        meta = self.metadata
+        return f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name
 
 
 class Unreadable(Manifest, frozen=True):

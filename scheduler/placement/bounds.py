@@ -23,7 +23,11 @@ MAX_COMPARED = 16
 
 
 def batches_of(tasks: Iterable[Task]) -> list[Batch]:
-    return [Batch(*kind, size) for kind, size in Counter((task.role, task.shape) for task in tasks).items()]
+    sizes: dict[tuple[str, Shape], int] = {}
+    for task in tasks:
+        kind = task.role, task.shape
+        sizes[kind] = sizes.get(kind, 0) + 1
+    return [Batch(role, shape, size) for (role, shape), size in sizes.items()]
 
 
 def loose_templates(job: Job) -> tuple[Batch, ...]:
@@ -51,6 +55,8 @@ def needs_of(session: Session, job: Job, batches: Sequence[Batch]) -> list[Need]
 
     What it lacks the pods for is left out: those to come may be smaller.
     """
+    if not batches:
+        return []
     missing = job.missing_pods() if session.keeps_gangs_whole else 0
     roles = job.missing_roles() if session.keeps_gangs_whole else {}
     demands = [([each for each in batches if each.role == role], least) for role, least in roles.items()]

@@ -59,9 +59,11 @@ class Gang:
 
 def pending_in_order(session: Session, job: Job) -> list[Task]:
     """Pods that request nothing come last."""
-    return sorted(
-        job.tasks[Status.PENDING].values(), key=lambda task: (task.shape.best_effort, session.task_order(task))
-    )
+    tasks = job.tasks[Status.PENDING].values()
+    if len(tasks) < 2:
+        return list(tasks)
+    keys = zip([task.shape.best_effort for task in tasks], session.task_orders(tasks), strict=True)
+    return sorted(tasks, key=dict(zip(tasks, keys, strict=True)).__getitem__)
 
 
 def wanted_tasks(session: Session, job: Job, tasks: Sequence[Task]) -> list[Task]:
@@ -114,6 +116,8 @@ def _wanted(job: Job, units: Sequence[Unit], exhausted: Collection[Hashable]) ->
     """
     lack = _Lack(job)
     left = [unit for unit in units if unit.is_due(job) and not (exhausted and unit.likeness in exhausted)]
+    if not (lack.subgroups or lack.roles or job.subgroups.policies):  # each unit is one pod, and any will do
+        return left[: lack.pods] if len(left) >= lack.pods else []
     wanted: list[Unit] = []
     for lacking, helps in ((lack.subgroups, lack.of_subgroups), (lack.roles, lack.of_roles), (lack.pods, lack.of_pods)):
         if lacking:

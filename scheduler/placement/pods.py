@@ -99,7 +99,7 @@ def _place(session: Session, job: Job, cohort: Cohort, tasks: Sequence[Task], si
                     continue
                 statement.commit()
             placed += len(batch)
-        if placed == len(tasks) or not _clear(session, job, cohort, site):
+        if placed == len(tasks) or not _clear(session, job, cohort, site, is_full=placed < wanted):
             return placed
 
 
@@ -131,11 +131,11 @@ def put_on(session: Session, tasks: Sequence[Task], nodes: Sequence[str], room: 
         session.journal.place([task], status, [node], grants)
 
 
-def _clear(session: Session, job: Job, cohort: Cohort, site: Site) -> bool:
-    """The node comes first, since its victims may free the quota too."""
+def _clear(session: Session, job: Job, cohort: Cohort, site: Site, *, is_full: bool) -> bool:
+    """The node comes first, since its victims may free the quota too. With `is_full`, the nodes are known to be so."""
     if not site.clearer:
         return False
-    if not session.placer.slots(job.queue, cohort, site).any():
+    if is_full or not session.placer.slots(job.queue, cohort, site).any():
         if site.clearer.clear_node(cohort, site):
             return True
         if not _charge_beside(session, job, cohort.shape, site):

@@ -9,6 +9,8 @@ from scheduler.state.jobs import Job
 from scheduler.state.subgroups import Subgroup
 from scheduler.state.tasks import Status, Task
 
+_PENDING = Status.PENDING
+
 
 class Unit(NamedTuple):
     """Pods that are placed together or not at all: one pod, or those that a subgroup lacks."""
@@ -31,7 +33,7 @@ class Unit(NamedTuple):
 
     def is_due(self, job: Job) -> bool:
         first = self.tasks[0]
-        return first.status is Status.PENDING and not (self.spare and job.subgroups.of_task[first].missing)
+        return first.status is _PENDING and not (self.spare and job.subgroups.of_task[first].missing)
 
 
 def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
@@ -47,7 +49,7 @@ def units_of(session: Session, job: Job, tasks: Sequence[Task]) -> list[Unit]:
         else:
             if alone != (own_cohort := (session.cohort_of(task),)):
                 alone = own_cohort
-            others.append(Unit((task,), alone, subgroup=_if_kept_close(subgroup)))
+            others.append(Unit((task,), alone, None, False, subgroup and _if_kept_close(subgroup)))
 
     def order(subgroup: Subgroup) -> tuple[object, ...]:
         return not subgroup.placed, session.task_order(members[subgroup][0])[:-1], subgroup.position

@@ -47,6 +47,8 @@ class FairshareLedger:
 
     def book(self, running: Mapping[tuple[str, str, str, str], float], now: float, half_life: float) -> None:
         """From now on each queue, namespace and user holds this much of that resource, and the others none."""
+        if running == self._running:
+            return
         stopped = dict.fromkeys(self._running.keys() - running.keys(), 0.0)
         for (queue, namespace, user, resource), amount in (*stopped.items(), *running.items()):
             if self._running.get((queue, namespace, user, resource)) != amount:

@@ -34,8 +34,15 @@ class Book:
         self.state = state
         #: Raise it whenever an answer changes that may be cached as not depending on what runs.
         self.epoch = 0
-        #: Whether it is told of the pods that want nothing of it, too.
-        self.follows_every_pod = False
+
+    @property
+    def follows_every_pod(self) -> bool:
+        """Whether it is told of the pods that want nothing of it, too."""
+        return self in self.state.follow_every_pod
+
+    @follows_every_pod.setter
+    def follows_every_pod(self, follows: bool) -> None:
+        (self.state.follow_every_pod.add if follows else self.state.follow_every_pod.discard)(self)
 
     def identity(self, meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> object:
         """All that `wants` reads beside the containers, as JSON can hold it. A template has no status."""

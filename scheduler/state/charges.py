@@ -23,15 +23,22 @@ class Charges:
         self._payers: dict[tuple[str, str], str] = {}
 
     def recharge(self, job: Job) -> None:
-        charge = job.queue, job.usage(), job.user
-        if (jobs := self.starting.get(job.charged[0])) and jobs.pop(job.key, None) and not jobs:
-            del self.starting[job.charged[0]]
+        queue, usage, user = charge = job.queue, job.usage(), job.user
+        old_queue, old, old_user = job.charged
+        if (jobs := self.starting.get(old_queue)) and jobs.pop(job.key, None) and not jobs:
+            del self.starting[old_queue]
         if job.phase == "Inqueue" and job.group and not job.has_minimum:
-            self.starting.setdefault(job.queue, {})[job.key] = job
-        if charge != job.charged:
-            self._charge(job, *job.charged, -1)
-            self._charge(job, *charge, 1)
-            job.charged = charge
+            self.starting.setdefault(queue, {})[job.key] = job
+        if old.allocated or old.inqueue:
+            del self.holders[old_queue][job.key]
+        if queue == old_queue and user == old_user and old and usage:
+            self._charge(job, queue, usage.since(old), user, 1)
+        else:
+            self._charge(job, old_queue, old, old_user, -1)
+            self._charge(job, queue, usage, user, 1)
+        if usage.allocated or usage.inqueue:
+            self.holders.setdefault(queue, {})[job.key] = job
+        job.charged = charge
 
     def of_user(self, queue: str, namespace: str, user: str) -> Usage:
         users = self.by_user.get((queue, namespace), {})
@@ -90,15 +97,10 @@ class Charges:
                 del self.by_user[queue, job.namespace]
         self._pay(self._payer(queue, job.namespace), queue, usage, sign)
         accounts = self.by_namespace.setdefault(queue, {})
-        if job.namespace not in accounts:
-            accounts[job.namespace] = Usage()
-        accounts[job.namespace].add(usage, sign)
-        if usage.allocated or usage.inqueue:
-            if sign > 0:
-                self.holders.setdefault(queue, {})[job.key] = job
-            else:
-                del self.holders[queue][job.key]
-        if not accounts[job.namespace]:
+        if (account := accounts.get(job.namespace)) is None:
+            account = accounts[job.namespace] = Usage()
+        account.add(usage, sign)
+        if not (account.allocated or account):
             del accounts[job.namespace]
             self._payers.pop((queue, job.namespace), None)
         if not accounts:

@@ -28,6 +28,7 @@ from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
 from scheduler.workloads.ledger import NO_REJECTIONS, read_ledger
 
+_PENDING = Status.PENDING
 #: The kinds that the state reads, beside those of its books.
 KINDS = (
     *storage.KINDS,
@@ -51,16 +52,16 @@ class State(Sums):
         super().__init__(scope)
         for each in books:
             self.books[each] = each(self)
-        self._shapers, self._knowers, self._followers, self._noters = (
+        self._shapers, self._knowers, self._followers, self._noters, self._node_readers = (
             [book for book in self.books.values() if getattr(type(book), hook.__name__) is not hook]
-            for hook in (Book.shaped, Book.know, Book.replaced, Book.note)
+            for hook in (Book.shaped, Book.know, Book.replaced, Book.note, Book.put_node)
         )
         self._shapes = Shapes(list(self.books.values()))
         self._readers = {kind: book for book in self.books.values() for kind in book.KINDS}
         #: The extended resources for which a stored pod has shown that the cluster adds no toleration.
         self._never_tolerated: set[str] = set()
-        #: Keeps the last such shape alive, or each pod of a job would have it read again.
-        self._as_written: Shape | None = None
+        #: The last spec that was admitted: what it was read with, its shape as written, and what became of it.
+        self._admitted: tuple[object, Shape, PodSpec] | None = None
 
     def put(self, obj: Manifest) -> None:
         """Adds or replaces the object. One that cannot be read is set aside."""
@@ -134,6 +135,7 @@ class State(Sums):
     def reshape(self) -> None:
         """Reads every pod and template again, since a book has changed how it reads them."""
         self._shapes.forget_texts()
+        self._admitted = None
         for task in list(self.tasks.values()):
             self._put_pod(task.pod, task.error)
         self._read_templates(self.jobs.values())
@@ -144,9 +146,14 @@ class State(Sums):
         A taint that is named for a resource is there for that admission plugin, so it is assumed until a pod shows
         otherwise. Raises ManifestError.
         """
-        self._as_written = self._shapes.of(meta, spec, field)
-        added = sorted(self._as_written.untolerated - self._never_tolerated)
-        return replace(spec, tolerations=(*spec.tolerations, *map(toleration_for, added))) if added else spec
+        written = spec, meta.namespace, meta.annotations, len(self._never_tolerated)
+        # The pods of a template share one spec. Those with claims are told apart by their names.
+        if not self._admitted or self._admitted[0] != written or spec.resource_claims:
+            shape = self._shapes.of(meta, spec, field)
+            if added := sorted(shape.untolerated - self._never_tolerated):
+                spec = replace(spec, tolerations=(*spec.tolerations, *map(toleration_for, added)))
+            self._admitted = written, shape, spec
+        return self._admitted[2]
 
     def _learn_from(self, shape: Shape) -> None:
         self._never_tolerated |= (news := shape.untolerated - self._never_tolerated)
@@ -164,30 +171,12 @@ class State(Sums):
         match obj:
             case Pod():
                 self._put_pod(obj)
+            case Node():
+                self._put_node(obj)
             case PodGroup():
                 self._put_group(obj)
             case batch.Job():
                 self._put_owner(obj)
-            # A node that is marked for a drain stays until the mark is lifted, which nobody else would do.
-            case Node() if not (
-                self.scope.has_node(obj.metadata.labels) or names.DRAIN_OWNER in obj.metadata.annotations
-            ):
-                if self.nodes.set_outside(obj.key, True):
-                    self._drop_node(obj.key)
-                    self.version += 1
-            case Node():
-                self.nodes.set_outside(obj.key, False)
-                changes = [
-                    self.nodes.put(obj),
-                    self.drains.put_node(obj),
-                    *(each.put_node(obj) for each in self.books.values()),
-                ]
-                if any(changes):
-                    self.gpus.put_node(obj)
-                    self.health.set_ready(obj.key, obj.ready)
-                    self.remeasure(self.nodes.records[obj.key].tasks.values())
-                    self.touched.nodes.add(obj.key)
-                    self.version += 1
             case HyperNode():
                 self.version += self.network.put(obj)
             case Queue() | NamespaceQueue() if self._queues.put(QueueRecord.read(obj)):
@@ -206,6 +195,26 @@ class State(Sums):
             case _ if reader := self._readers.get(kinds.kind_of(obj)):
                 reader.put(obj)
                 self.version += 1
+
+    def _put_node(self, node: Node) -> None:
+        name, meta = node.key, node.metadata
+        # A node that is marked for a drain stays until the mark is lifted, which nobody else would do.
+        if not (self.scope.has_node(meta.labels) or names.DRAIN_OWNER in meta.annotations):
+            if self.nodes.set_outside(name, True):
+                self._drop_node(name)
+                self.version += 1
+            return
+        self.nodes.set_outside(name, False)
+        has_changed = self.nodes.put(node) | self.drains.put_node(node)
+        for book in self._node_readers:
+            has_changed |= book.put_node(node)
+        if has_changed:
+            self.gpus.put_node(node)
+            self.health.set_ready(name, node.ready)
+            if tasks := self.nodes.records[name].tasks:
+                self.remeasure(tasks.values())
+            self.touched.nodes.add(name)
+            self.version += 1
 
     def _drop_node(self, name: str) -> None:
         for book in self.books.values():
@@ -290,22 +299,24 @@ class State(Sums):
                 job.vacated |= {old.node}
         if new:
             self.tasks[key] = new
-            if new.job:
+            if new.job and new.job not in self.jobs:
                 self._job(new.job)
             self._know(new, 1)
             self._count([new], 1)
             if new.status in ON_A_NODE:
                 self.note_holding(new)
-        for task in filter(None, (old, new)):
+        for task in (old, new):
+            if task is None:
+                continue
             self.version += 1
-            if task.node:
-                self.touched.nodes.add(task.node)
-                self.nodes.release_if_unused(task.node)
-                self.gpus.forget_if_gone(task.node)
-                self.health.is_stale |= task.node in self.health.unready
+            if node := task.node:
+                self.touched.nodes.add(node)
+                self.nodes.release_if_unused(node)
+                self.gpus.forget_if_gone(node)
+                self.health.is_stale |= node in self.health.unready
             if job := self.jobs.get(task.job):
                 self.note_change(job)
-                is_plain = task.status is Status.PENDING and not (task.shape.terms or task.pod.spec.resource_claims)
+                is_plain = task.status is _PENDING and not (task.shape.terms or task.pod.spec.resource_claims)
                 self._own_changes += is_plain and not job.allocated
         for book in self._followers:
             book.replaced(old, new)

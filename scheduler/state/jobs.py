@@ -21,9 +21,12 @@ from scheduler.workloads.ledger import NO_REJECTIONS, Rejections
 
 # Looking a member up on its enum takes as long as the rest of most methods here.
 _PENDING, _HELD, _PIPELINED, _BOUND = Status.PENDING, Status.HELD, Status.PIPELINED, Status.BOUND
-_SUCCEEDED = Status.SUCCEEDED
+_LEAVING, _SUCCEEDED, _FAILED = Status.LEAVING, Status.SUCCEEDED, Status.FAILED
+_STATUSES = tuple(Status)
 _READY = (_BOUND, _SUCCEEDED)
 _PLACED = (_PIPELINED, *_READY)
+#: Shared, since nothing is counted where there is no policy.
+_NO_SUBGROUPS = Subgroups()
 
 
 class Batch(NamedTuple):
@@ -51,14 +54,14 @@ class Job:
     user: str = ""
     min_member: int = 0
     min_roles: dict[str, int] = field(default_factory=dict)
-    subgroups: Subgroups = field(default_factory=Subgroups)
+    subgroups: Subgroups = _NO_SUBGROUPS
     min_resources: Amounts = field(default_factory=dict)
     #: The phase last decided, which the stored PodGroup may not show yet.
     phase: Phase = "Pending"
     #: Whether it can never start as things are, however long it waits. Such a job holds no quota.
     hopeless: bool = False
 
-    tasks: list[dict[str, Task]] = field(default_factory=lambda: [{} for _ in Status])
+    tasks: list[dict[str, Task]] = field(default_factory=lambda: [{} for _ in _STATUSES])
     #: By role: bound, succeeded and pipelined pods.
     placed_roles: dict[str, int] = field(default_factory=dict)
     running: int = 0
@@ -96,7 +99,7 @@ class Job:
     #: The key of its equivalence class as last worked out, and as of what.
     equivalence: tuple[Any, ...] = ()
     #: Which queue has been charged what for it, and for which user.
-    charged: tuple[str, Usage, str] = field(default_factory=lambda: ("", Usage(), ""))
+    charged: tuple[str, Usage, str] = ("", Usage(), "")
 
     def __post_init__(self) -> None:
         self.key = f"{self.namespace}/{self.name}"
@@ -135,7 +138,10 @@ class Job:
     @property
     def has_minimum(self) -> bool:
         """Whether enough pods have a place, pipelined ones included."""
-        return not (self.missing_pods() or self.missing_roles() or self.subgroups.missing())
+        tasks = self.tasks
+        if len(tasks[_BOUND]) + len(tasks[_SUCCEEDED]) + len(tasks[_PIPELINED]) < self.min_member:
+            return False
+        return not ((self.min_roles and self.missing_roles()) or (self.subgroups.policies and self.subgroups.missing()))
 
     @property
     def has_its_pods(self) -> bool:
@@ -152,7 +158,8 @@ class Job:
     @property
     def waits(self) -> bool:
         """Whether a session has anything to decide or explain."""
-        if self.troubled or self.stranded or any(self.tasks[:_BOUND]):
+        tasks = self.tasks
+        if self.troubled or self.stranded or tasks[_PENDING] or tasks[_HELD] or tasks[_PIPELINED]:
             return True
         return self.group is not None and (self.phase not in ("Running", "Completed") or self.phase != self.due_phase())
 
@@ -188,7 +195,7 @@ class Job:
     def started(self, now: float) -> tuple[float, float]:
         """When the first and the last of its pods were placed."""
         if self._started[0] != self.version:
-            placed = (*self.tasks[_BOUND].values(), *self.tasks[Status.LEAVING].values())
+            placed = (*self.tasks[_BOUND].values(), *self.tasks[_LEAVING].values())
             if not (
                 times := [task.bound_at for task in placed if task.pod.spec.node_name or task.assumed_at is not None]
             ):
@@ -207,16 +214,20 @@ class Job:
         return [*self.tasks[_BOUND].values(), *self.tasks[_PIPELINED].values()]
 
     def missing_pods(self) -> int:
-        return max(0, self.min_member - self.ready - len(self.tasks[_PIPELINED]))
+        tasks = self.tasks
+        missing = self.min_member - len(tasks[_BOUND]) - len(tasks[_SUCCEEDED]) - len(tasks[_PIPELINED])
+        return missing if missing > 0 else 0
 
     def missing_roles(self) -> dict[str, int]:
         return excess(self.min_roles, self.placed_roles) if self.min_roles else {}
 
     def can_spare(self, tasks: Sequence[Task]) -> bool:
         """Whether it keeps its minimum, and no part of a subgroup, without those of the tasks that are its own."""
-        key = self.key
+        key, spare = self.key, len(self.tasks[_BOUND]) + len(self.tasks[_SUCCEEDED]) - self.min_member
+        if spare <= 0 and tasks and tasks[0].job == key:
+            return False
         going = [task for task in tasks if task.job == key]
-        if self.ready - len(going) < self.min_member:
+        if len(going) > spare:
             return False
         if not self.leaders.isdisjoint(going):
             return False
@@ -228,9 +239,10 @@ class Job:
 
     def due_phase(self) -> Phase:
         """The phase that its pods call for. Only admission leads from Pending to Inqueue."""
-        placed = self.count(*_READY, Status.FAILED)
-        unbound = self.count(_PENDING, _PIPELINED, _HELD)
-        if placed >= max(1, self.min_member):
+        tasks = self.tasks
+        placed = len(tasks[_BOUND]) + len(tasks[_SUCCEEDED]) + len(tasks[_FAILED])
+        unbound = tasks[_PENDING] or tasks[_PIPELINED] or tasks[_HELD]
+        if placed and placed >= self.min_member:
             return "Running" if self.tasks[_BOUND] or unbound else "Completed"
         if self.tasks[_SUCCEEDED] and not (unbound or self.tasks[_BOUND] or self.owner):
             return "Completed"
@@ -245,8 +257,9 @@ class Job:
 
     def confirmed_phase(self) -> Phase:
         """Running is stored only once the minimum's binds have landed, so a crash cannot hide a partial gang."""
-        landed = self.count(*_READY, Status.FAILED) - self.unconfirmed >= max(1, self.min_member)
-        return "Inqueue" if self.phase == "Running" and not (landed or self._stored_as_started) else self.phase
+        if self.phase != "Running" or self._stored_as_started:
+            return self.phase
+        return "Running" if self.count(*_READY, _FAILED) - self.unconfirmed >= max(1, self.min_member) else "Inqueue"
 
     @property
     def _stored_as_started(self) -> bool:
@@ -290,16 +303,21 @@ class Job:
             self.subgroups.count_task(task, sign)
         if status <= _BOUND:
             (self._unbound if status <= _HELD else self._allocated).add(shape, sign * len(tasks))
-        for task in tasks if status in (_PIPELINED, _BOUND) else ():
-            if task.holding.request:
+        if status not in _PLACED:
+            return
+        roles = self.placed_roles
+        for task in tasks:
+            roles[task.role] = roles.get(task.role, 0) + sign
+            if task.holding.request and status is not _SUCCEEDED:
                 self._allocated.add(task.holding, sign)
-        for task in tasks if status is _BOUND else ():
-            self.running += sign * (task.pod.status.phase == "Running")
-            self.troubled += sign * bool(task.pod.spec.node_name and task.trouble)
-            self.unconfirmed += sign * (task.assumed_at is not None)
-        if status in _PLACED:
-            for task in tasks:
-                self.placed_roles[task.role] = self.placed_roles.get(task.role, 0) + sign
+            if status is _BOUND:
+                pod = task.pod
+                if pod.status.phase == "Running":
+                    self.running += sign
+                if pod.spec.node_name and task.trouble:
+                    self.troubled += sign
+                if task.assumed_at is not None:
+                    self.unconfirmed += sign
 
     def still_needs(self) -> Amounts:
         """The part of `minResources` that it does not hold, without the pods behind others' scheduling gates."""
@@ -310,20 +328,17 @@ class Job:
 
     def usage(self) -> Usage:
         starting = self.phase in ("Pending", "Inqueue")
-        needs = self.still_needs()
-        inqueue = needs if needs and self._keeps_admission() else {}
-        return Usage(
-            allocated=dict(self.allocated),
-            inqueue=inqueue,
-            waiting=excess(inqueue, excess(inqueue, self.unbound)) if inqueue and self.has_its_pods else {},
-            elastic=excess(self.allocated, self.min_resources),
-            pending=dict(self.unbound) or (needs if starting else {}),
-        )
+        allocated, unbound, keeps = self.allocated, self.unbound, self._keeps_admission()
+        needs = self.still_needs() if keeps or (starting and not unbound) else {}
+        inqueue = needs if keeps else {}
+        waiting = excess(inqueue, excess(inqueue, unbound)) if inqueue and unbound and self.has_its_pods else {}
+        elastic = excess(allocated, self.min_resources) if allocated else {}
+        return Usage(allocated.copy(), inqueue, waiting, elastic, unbound.copy() or (needs if starting else {}))
 
     def _keeps_admission(self) -> bool:
         """A running job keeps what it has yet to use, as a Spark driver does for its executors, until it winds down."""
         if self.hopeless:
             return False
         if self.phase == "Running":
-            return self.count(_BOUND) >= self.min_member
+            return len(self.tasks[_BOUND]) >= self.min_member
         return self.phase == "Inqueue" or (self.phase == "Unknown" and bool(self.unbound))

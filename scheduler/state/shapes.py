@@ -78,7 +78,7 @@ class Shape:
         asked = filter(is_extended, self.request)
         return frozenset(each for each in asked if toleration_for(each) not in self.rules.tolerations)
 
-    @property
+    @cached_property
     def best_effort(self) -> bool:
         return len(self.request) == 1
 
@@ -107,22 +107,9 @@ class Shapes:
         scoring = meta.annotations.get(STRATEGY_TYPE)
         strategy = (scoring, meta.annotations.get(STRATEGY_WEIGHTS, "")) if scoring else None
         # Encoding is ten times cheaper than parsing, and the pods of a job encode alike.
-        text = _encode(
-            (
-                *(spec.containers, spec.init_containers, spec.overhead, spec.resources, spec.host_network),
-                *(
-                    spec.node_selector,
-                    spec.affinity,
-                    spec.tolerations,
-                    terms,
-                    apart,
-                    claims,
-                    disks,
-                    strategy,
-                    [identity(meta, spec, status) for identity in self._identities],
-                ),
-            )
-        )
+        resources = spec.containers, spec.init_containers, spec.overhead, spec.resources, spec.host_network
+        rules = spec.node_selector, spec.affinity, spec.tolerations, terms, apart, claims, disks, strategy
+        text = _encode((resources, rules, [identity(meta, spec, status) for identity in self._identities]))
         if shape := self._by_text.get(text):
             return shape
         request = pod_request(spec, field) | {PODS: 1}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import TypeVar, cast
 
 from scheduler.manifests.amounts import Amounts, add_to
@@ -27,7 +26,7 @@ from scheduler.state.shapes import Shape
 from scheduler.state.tasks import ON_A_NODE, Status, Task, held_by
 
 B = TypeVar("B", bound=Book)
-_FOLLOWS_EVERY_POD = attrgetter("follows_every_pod")
+_BOUND, _LEAVING = Status.BOUND, Status.LEAVING
 
 
 @dataclass(slots=True)
@@ -78,6 +77,8 @@ class Sums:
         self.requeues = 0
         self.books: dict[type[Book], Book] = {}
         self._noters: list[Book] = []
+        #: Those that are told of the pods that want nothing of them, too.
+        self.follow_every_pod: set[Book] = set()
         self.gpus = GpuMeter(self.nodes, self.books)
         self._mismeasured: dict[Task, None] = {}
 
@@ -122,7 +123,7 @@ class Sums:
         return named or self._default_class
 
     def priority_of(self, job: Job) -> int:
-        priority_class = self.class_of(job)
+        priority_class = self.class_of(job) if self.priority_classes else None
         return priority_class.value if priority_class else 0
 
     def is_booked(self, shape: Shape) -> bool:
@@ -197,8 +198,8 @@ class Sums:
                     book.count(task, self.nodes.records[task.node].index, sign)
             if sign > 0:
                 self.gpus.measure(tasks)
-        namespace = first.pod.metadata.namespace
-        if first.status is Status.LEAVING:
+        if first.status is _LEAVING:
+            namespace = first.pod.metadata.namespace
             self.leaving.setdefault(namespace, set()).symmetric_difference_update(tasks)
             if not self.leaving[namespace]:
                 del self.leaving[namespace]
@@ -209,7 +210,7 @@ class Sums:
         if first.job:
             job = self._uncharged[first.job] = self.jobs[first.job]
             job.count_tasks(tasks, sign)
-        elif first.status is Status.BOUND and first.holding.thousandths:
+        elif first.status is _BOUND and first.holding.thousandths:
             self._charges.count_foreign(first.pod.metadata.namespace, held_by(tasks), sign)
 
     def _measure_again(self) -> None:
@@ -227,9 +228,9 @@ class Sums:
                 self.touched.jobs.update(filter(None, [task.job]))
 
     def _books_of(self, shape: Shape) -> list[Book]:
-        if not (shape.wants or any(map(_FOLLOWS_EVERY_POD, self.books.values()))):
+        if not (shape.wants or self.follow_every_pod):
             return []
-        return [book for kind, book in self.books.items() if book.follows_every_pod or kind in shape.wants]
+        return [book for kind, book in self.books.items() if book in self.follow_every_pod or kind in shape.wants]
 
     def _set_queue(self, job: Job, queue: str) -> None:
         moves, job.queue = queue != job.queue and bool(job.allocated), queue
@@ -247,12 +248,14 @@ class Sums:
         """Brings the queues' sums up to date with the jobs that have changed."""
         if not (self._uncharged or self._mismeasured or self._queues.is_unresolved or self.health.is_stale):
             return
-        self._measure_again()
+        if self._mismeasured:
+            self._measure_again()
         for job in self.health.restrand() if self.health.is_stale else ():
             if self.jobs.get(job.key) is job:
                 self.note_change(job)
-        defaults = self._queues.tenancy.default_queues
-        if self._queues.resolve():
+        if self._queues.is_unresolved:
+            defaults = self._queues.tenancy.default_queues
+            self._queues.resolve()
             self._charges.follow_queues()
             tenancy = self._queues.tenancy
             self.neighbours.follow_tenants({each: tenancy.tenant_of(each) for each in tenancy.default_queues})

@@ -32,6 +32,8 @@ class Status(IntEnum):
 ON_A_NODE = (Status.PIPELINED, Status.BOUND, Status.LEAVING, Status.STUCK)
 #: On a node, and charged to no queue.
 DELETED = (Status.LEAVING, Status.STUCK)
+# Looking a member up on its enum takes as long as the rest of the properties that compare with it.
+_PENDING, _BOUND = Status.PENDING, Status.BOUND
 #: Where Spark, KubeRay and Kubeflow's operators write a pod's role, and LeaderWorkerSet its place in a group.
 _ROLE_LABELS = (
     "spark-role",
@@ -71,10 +73,12 @@ class Task:
     position: tuple[int, float, str] = field(init=False)
 
     def __post_init__(self) -> None:
-        meta = self.pod.metadata
-        self.nominated = self.pod.status.nominated_node_name
+        pod, meta = self.pod, self.pod.metadata
+        self.nominated = pod.status.nominated_node_name
         self.role = meta.annotations.get(names.TASK_SPEC) or meta.labels.get(names.TASK_SPEC, "")
-        self.priority = _number(meta.annotations.get(names.TASK_PRIORITY, ""), self.pod.spec.priority or 0)
+        self.priority = pod.spec.priority or 0
+        if own := meta.annotations.get(names.TASK_PRIORITY):
+            self.priority = _number(own, self.priority)
         self.position = _number(meta.name.rpartition("-")[2], 0), meta.created, meta.name
 
     @property
@@ -83,13 +87,13 @@ class Task:
 
     @property
     def running(self) -> bool:
-        return self.status is Status.BOUND and self.pod.status.phase == "Running"
+        return self.status is _BOUND and self.pod.status.phase == "Running"
 
     @property
     def trouble(self) -> ContainerWaiting | None:
         """Why the kubelet cannot run one of its containers."""
         status = self.pod.status
-        for container in (*status.init_container_statuses, *status.container_statuses):
+        for container in status.init_container_statuses + status.container_statuses:
             if (waiting := container.state.waiting) and waiting.reason not in _STARTING:
                 return waiting
         return None
@@ -115,7 +119,7 @@ class Task:
     @property
     def fresh(self) -> bool:
         """Whether it was bound in the session that is under way, which can still take that back."""
-        return not self.pod.spec.node_name and self.assumed_at is None and self.status is Status.BOUND
+        return not self.pod.spec.node_name and self.assumed_at is None and self.status is _BOUND
 
     @property
     def bound_at(self) -> float:
@@ -134,8 +138,8 @@ def status_of(pod: Pod, placeable: bool) -> Status | None:
     if pod.metadata.deletion_timestamp:
         return Status.LEAVING if pod.spec.node_name else None
     if pod.spec.node_name:
-        return Status.BOUND
-    return Status.PENDING if placeable and not pod.spec.scheduling_gates else Status.HELD
+        return _BOUND
+    return _PENDING if placeable and not pod.spec.scheduling_gates else Status.HELD
 
 
 def _number(text: str, otherwise: int) -> int:
@@ -158,7 +162,7 @@ def requests_of(tasks: Iterable[Task]) -> Amounts:
 def held_by(tasks: Iterable[Task]) -> Amounts:
     """What placed pods are charged: their requests, with their GPUs by model and in parts."""
     tasks = list(tasks)
-    total = requests_of(tasks)
+    total = tasks[0].shape.request.copy() if len(tasks) == 1 else requests_of(tasks)
     for task in tasks:
         if task.holding.request:
             add_to(total, task.holding.request)
@@ -167,7 +171,10 @@ def held_by(tasks: Iterable[Task]) -> Amounts:
 
 def thousandths_of(tasks: Iterable[Task]) -> int:
     """The GPUs of placed pods."""
-    return sum([task.holding.thousandths for task in tasks])
+    total = 0
+    for task in tasks:
+        total += task.holding.thousandths
+    return total
 
 
 def leaders_among(tasks: Sequence[Task]) -> frozenset[Task]:
@@ -176,17 +183,21 @@ def leaders_among(tasks: Sequence[Task]) -> frozenset[Task]:
         return frozenset()
     owners = {each.uid for task in tasks for each in task.pod.metadata.owner_references if each.kind == "Pod"}
     found = {task for task in tasks if task.pod.metadata.uid in owners or _has_leading_role(task)}
-    first, second = heapq.nsmallest(2, tasks, key=lambda task: task.pod.metadata.created)
+    if found or len({task.shape for task in tasks}) == 1:
+        return frozenset(found if len(found) < len(tasks) else ())
     # Where nothing says so: a pod that came first, alone, and is like none that followed, is taken to have made them.
-    is_unmarked = not (found or first.role or first.pod.metadata.controller)
+    first, second = heapq.nsmallest(2, tasks, key=lambda task: task.pod.metadata.created)
+    is_unmarked = not (first.role or first.pod.metadata.controller)
     came_first = is_unmarked and first.pod.metadata.created < second.pod.metadata.created
     if came_first and all(task is first or task.shape is not first.shape for task in tasks):
         return frozenset([first])
-    return frozenset(found if len(found) < len(tasks) else ())
+    return frozenset()
 
 
 def _has_leading_role(task: Task) -> bool:
     labels = task.pod.metadata.labels
-    if task.role.lower() in _LEADING_ROLES or labels.get(_LWS_INDEX) == "0":
+    if task.role and task.role.lower() in _LEADING_ROLES:
         return True
-    return bool(labels) and any(labels.get(key, "").lower() in _LEADING_ROLES for key in _ROLE_LABELS)
+    return bool(labels) and (
+        labels.get(_LWS_INDEX) == "0" or any(labels.get(key, "").lower() in _LEADING_ROLES for key in _ROLE_LABELS)
+    )

@@ -1,6 +1,6 @@
 """Whom a hero may evict: lesser jobs of any queue, within quota or not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from scheduler.eviction.stock import VictimRules
 from scheduler.eviction.victims import Victims
@@ -52,11 +52,12 @@ class HeroVictims(Victims):
     def _kind_of(self, job: Job) -> Job:
         return job
 
-    def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
+    def _bundle(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Bundle | None:
         tasks = self._with_its_gang(job, task, beside)
         going = set(tasks)
         beside = [each for each in beside if each not in going]
         if any(task.is_critical for task in tasks):
-            return
-        if not (exact and (self._budgets.protects(tasks, beside) or self._session.protects(tasks, beside))):
-            yield Bundle(tasks, _ALIKE, is_whole=not job.can_spare([*tasks, *beside]))
+            return None
+        if exact and (self._budgets.protects(tasks, beside) or self._session.protects(tasks, beside)):
+            return None
+        return Bundle(tasks, _ALIKE, is_whole=not job.can_spare([*tasks, *beside]))

@@ -1,6 +1,6 @@
 """The fewest jobs whose end would give a job its quota or its nodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -123,5 +123,5 @@ class _WholeJobs(Victims):
     def why(self, bundle: Bundle) -> tuple[str, str]:
         return "", ""
 
-    def _bundles(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Iterator[Bundle]:
-        yield Bundle(list(job.tasks[Status.BOUND].values()), Rank(breaks_gang=True), is_whole=True)
+    def _bundle(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Bundle:
+        return Bundle(list(job.tasks[Status.BOUND].values()), Rank(breaks_gang=True), is_whole=True)

@@ -49,4 +49,5 @@ class Node(Manifest, frozen=True):
     @property
     def ready(self) -> bool:
         """A node that reports no Ready condition counts as ready, as in Volcano."""
-        return all(each.status == "True" for each in self.status.conditions if each.type == "Ready")
+        conditions = self.status.conditions
+        return not conditions or all(each.status == "True" for each in conditions if each.type == "Ready")

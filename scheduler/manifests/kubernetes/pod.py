@@ -225,7 +225,10 @@ class Pod(Manifest, frozen=True):
         return max((end.finished_at.timestamp() for end in ends if end and end.finished_at), default=0.0)
 
     def condition(self, type: str) -> Condition | None:
-        return next((each for each in self.status.conditions if each.type == type), None)
+        for each in self.status.conditions:
+            if each.type == type:
+                return each
+        return None
 
 
 class PodTemplate(Part, frozen=True):

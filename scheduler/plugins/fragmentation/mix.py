@@ -2,14 +2,17 @@
 
 from typing import NamedTuple
 
-from scheduler.manifests.amounts import CPU, MEMORY, gpus_in
+from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.deviceshare.cards import NVIDIA
 from scheduler.plugins.deviceshare.wants import Ask
 from scheduler.state.books import Book
 from scheduler.state.cluster import State
 from scheduler.state.shapes import Shape
+from scheduler.state.tally import add_count
 from scheduler.state.tasks import Status, Task
+
+_STUCK = Status.STUCK
 
 
 class Demand(NamedTuple):
@@ -30,21 +33,32 @@ def shared_ask(shape: Shape) -> Ask | None:
     return Ask(sum(devices), max(memory), max(percent), max(cores))
 
 
+def _ask_of(shape: Shape) -> Ask:
+    return shared_ask(shape) or Ask(shape.gpus, memory=0, percent=100, cores=0)
+
+
 class Mix(Book):
     """Placing or evicting a pod leaves it as it is, so it holds still during a session."""
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        self.demands: dict[Ask, Demand] = {}
+        self._demands: dict[Ask, Demand] = {}
+        #: By shape, the pods that have come or gone since those were last read.
+        self._unsummed: dict[Shape, int] = {}
         self.version = 0
 
     def know(self, task: Task, sign: int) -> None:
-        request = task.shape.request
-        ask = shared_ask(task.shape) or Ask(gpus_in(request), memory=0, percent=100, cores=0)
-        if not ask.devices or task.status > Status.STUCK:
-            return
-        pods, cpu, memory = self.demands.pop(ask, (0, 0, 0))
-        if pods + sign:
-            cpu, memory = cpu + sign * request.get(CPU, 0), memory + sign * request.get(MEMORY, 0)
-            self.demands[ask] = Demand(pods + sign, cpu, memory)
-        self.version += 1
+        shape = task.shape
+        if (shape.gpus or (shape.wants and _ask_of(shape).devices)) and task.status <= _STUCK:
+            add_count(self._unsummed, shape, sign)
+            self.version += 1
+
+    @property
+    def demands(self) -> dict[Ask, Demand]:
+        while self._unsummed:
+            shape, more = self._unsummed.popitem()
+            pods, cpu, memory = self._demands.pop(ask := _ask_of(shape), (0, 0, 0))
+            cpu, memory = cpu + more * shape.request.get(CPU, 0), memory + more * shape.request.get(MEMORY, 0)
+            if ask.devices and any(demand := Demand(pods + more, cpu, memory)):
+                self._demands[ask] = demand
+        return self._demands

@@ -1,8 +1,11 @@
 from collections.abc import Sequence
+from operator import attrgetter
 
 from scheduler.framework.plugin import Reads
 from scheduler.framework.stages import Protection
 from scheduler.state.tasks import Task
+
+_IS_CRITICAL = attrgetter("is_critical")
 
 
 class Conformance(Protection[None]):
@@ -12,4 +15,4 @@ class Conformance(Protection[None]):
     reads = Reads()
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
-        return any(task.is_critical for task in victims)
+        return any(map(_IS_CRITICAL, victims))

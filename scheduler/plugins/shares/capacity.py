@@ -1,7 +1,5 @@
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
-from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.framework.arguments import Arguments
@@ -96,11 +94,11 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
 
     def reclaimable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         queue = self.state.jobs[victims[0].job].queue
-        if (claim, queue) not in self._sides:
+        if (sides := self._sides.get((claim, queue))) is None:
             entitling = self._entitling(claim)
             own = [each for each in self._apart(claim.job.queue, queue) if each in entitling]
-            self._sides[claim, queue] = own, self._apart(queue, claim.job.queue), self._in_reach(queue)
-        own, theirs, deciding = self._sides[claim, queue]
+            sides = self._sides[claim, queue] = own, self._apart(queue, claim.job.queue), self._in_reach(queue)
+        own, theirs, deciding = sides
         if not own:
             return Offer.VETO
         going, tree, others = held_by(victims), self.state.queues, self._by_level(beside, theirs)
@@ -108,7 +106,10 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
             held = level.usage(tree).allocated
             if level in others:
                 held = excess(held, held_by(others[level]))
-            if not any(self._gives(claim, each, level, held, going, decides=level in deciding) for each in own):
+            for each in own:
+                if self._gives(claim, each, level, held, going, decides=level in deciding):
+                    break
+            else:
                 return Offer.VETO
         return Offer.JUST
 
@@ -119,7 +120,10 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
 
     def _gives(self, claim: Claim, own: Level, theirs: Level, held: Amounts, going: Amounts, *, decides: bool) -> bool:
         after, owed = self._entitling(claim)[own]
-        has, loses = self._as_counted(theirs, held), self._judged_by(theirs, going, claim)
+        has: Measured = held
+        loses: Measured = going
+        if claim.model_key or self.state.gpus.has_parts:
+            has, loses = self._as_counted(theirs, held), self._judged_by(theirs, going, claim)
         devices = contested(claim, owed, theirs.deserved, loses)
         if theirs.guarantee:
             left = self._as_counted(theirs, excess(held, going))
@@ -128,7 +132,7 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
                 return False
         if not decides:
             return True
-        if not must_give(claim, owed, has, theirs.deserved, loses):
+        if not must_give(owed, has, theirs.deserved, loses, devices):
             return False
         # Two queues that are each within their share in one resource and over it in another could evict each other
         # for ever. Then only the one with the smaller share takes.
@@ -168,11 +172,11 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
     def _by_level(self, tasks: Sequence[Task], levels: list[Level]) -> dict[Level, list[Task]]:
         """The tasks that count at each of the levels. The last of those is above the others."""
         found: dict[Level, list[Task]] = {}
-        for job, own in groupby(tasks, attrgetter("job")) if levels else ():
-            if levels[-1] in (charged := self.levels.of_jobs_in(self.state.jobs[job].queue)):
-                like = list(own)
+        jobs, levels_of = self.state.jobs, self.levels.of_jobs_in
+        for task in tasks if levels else ():
+            if levels[-1] in (charged := levels_of(jobs[task.job].queue)):
                 for level in charged:
-                    found.setdefault(level, []).extend(like)
+                    found.setdefault(level, []).append(task)
         return found
 
     def _allocated(self, level: Level) -> Amounts:

@@ -61,12 +61,13 @@ class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
         for queue, accounts in charges.by_namespace.items():
             if resource := settings.resource_in(queue):
                 for namespace, usage in accounts.items():
-                    held = {"": usage}
-                    if users := charges.by_user.get((queue, namespace)):
-                        held |= {**users, SHARED_USER: charges.of_user(queue, namespace, "")}
-                    for user, own in held.items():
-                        if amount := _held(own.allocated, resource):
-                            running[queue, namespace, user, resource] = amount
+                    if amount := _held(usage.allocated, resource):
+                        running[queue, namespace, "", resource] = amount
+        for (queue, namespace), users in charges.by_user.items():
+            if resource := settings.resource_in(queue):
+                for user, own in {**users, SHARED_USER: charges.of_user(queue, namespace, "")}.items():
+                    if amount := _held(own.allocated, resource):
+                        running[queue, namespace, user, resource] = amount
         state.ledger.book(running, now, settings.half_life)
 
     @classmethod

@@ -52,7 +52,8 @@ class Limited(Plugin[S], Admission, Shares):
         found: list[Reason] = [
             QueueLimit(short, each.queue) for each in levels if (short := self._shortfalls(each, asked, admitting))
         ]
-        found += self._user_limits(job, asked, admitting)
+        if self.levels.limiting_users(job.queue):
+            found += self._user_limits(job, asked, admitting)
         return found if found or admitting else list(self._kept_for_siblings(levels, asked))
 
     def _kept_for_siblings(self, levels: Sequence[Level], asked: Amounts) -> Iterator[Reason]:
@@ -71,7 +72,8 @@ class Limited(Plugin[S], Admission, Shares):
 
     def _over_limit(self, job: Job, asked: Amounts, admitting: bool) -> Reason | None:
         """The nearest limit that binds, unless one further up could never hold the job."""
-        return min(self.every_limit(job, asked, admitting), key=lambda reason: not reason.permanent, default=None)
+        limits = self.every_limit(job, asked, admitting)
+        return min(limits, key=lambda reason: not reason.permanent) if limits else None
 
     def _only_repeats_above(self, level: Level, resource: str) -> bool:
         """Guarantees that are all in use keep nothing free, so they forbid no more than the level above does."""
@@ -89,10 +91,11 @@ class Limited(Plugin[S], Admission, Shares):
 
     def _shortfalls(self, level: Level, asked: Amounts, admitting: bool) -> tuple[Shortfall, ...]:
         """Only what is asked for counts: a queue that is over its GPU limit still starts CPU work."""
-        shortfalls, counting, usage = [], self.session.counting, level.usage(self.state.queues)
+        shortfalls, usage = [], level.usage(self.state.queues)
+        counts_all = self.session.counting is Counting.ALL
         for resource in self._judged(asked, level.named):
             limit, set_by = level.limit(resource)
-            is_loose = counting is not Counting.ALL if admitting else self._may_overlap(level, resource, asked)
+            is_loose = not counts_all if admitting else self._may_overlap(level, resource, asked)
             if is_loose and self._only_repeats_above(level, resource):
                 if resource not in level.capability:
                     continue
@@ -101,7 +104,7 @@ class Limited(Plugin[S], Admission, Shares):
                 continue  # the level above or the nodes enforce that limit, and explain it better
             if short := self._shortfall(resource, asked, usage, Limit(limit, set_by), level.named, admitting):
                 shortfalls.append(short)
-        return _worst_first(shortfalls)
+        return _worst_first(shortfalls) if shortfalls else ()
 
     def _judged(self, asked: Amounts, named: frozenset[str]) -> Iterable[str]:
         return folded(asked, named) if self.state.gpus.has_parts else asked
@@ -112,7 +115,8 @@ class Limited(Plugin[S], Admission, Shares):
         needs, allocated, inqueue, elastic = asked.get(resource, 0), usage.allocated.get(resource, 0), 0, 0
         if admitting and not is_model(resource):
             inqueue, elastic = usage.inqueue.get(resource, 0), usage.elastic.get(resource, 0)
-            inqueue -= usage.waiting.get(resource, 0) if self.session.counting is Counting.FIRM else 0
+            if resource in usage.waiting and self.session.counting is Counting.FIRM:
+                inqueue -= usage.waiting[resource]
         left, exactly = limit.amount - inqueue + elastic, None
         if self.state.gpus.has_parts and any(
             parts := [parts_in(each, named).get(resource, 0) for each in (asked, usage.allocated)]

@@ -37,16 +37,22 @@ def contested(claim: Claim, own: Entitlement, deserved: Amounts, going: Measured
     return [
         name
         for name in going
-        if (name in claim.lack.short or name in own.beyond)
+        if (name in deserved or is_gpu(name))
+        and (name in claim.lack.short or name in own.beyond)
         and not is_plentiful(name)
-        and (name in deserved or is_gpu(name))
     ]
 
 
-def must_give(claim: Claim, own: Entitlement, held: Measured, deserved: Amounts, going: Measured) -> bool:
-    """Whether a queue that holds and deserves that much is borrowing what those victims hold and the claim is owed."""
-    if devices := contested(claim, own, deserved, going):
-        return own.beyond.isdisjoint(devices) and any(held.get(name, 0) > deserved.get(name, 0) for name in devices)
+def must_give(own: Entitlement, held: Measured, deserved: Amounts, going: Measured, devices: list[str]) -> bool:
+    """Whether a queue that holds and deserves that much is borrowing what those victims hold and the claim is owed.
+
+    `devices` are those that are `contested`.
+    """
+    if devices:
+        for name in devices if own.beyond.isdisjoint(devices) else ():
+            if held.get(name, 0) > deserved.get(name, 0):
+                return True
+        return False
     if named := [name for name in own.owed if name in going and name in deserved]:
         return any(held.get(name, 0) > deserved[name] for name in named)
     dearest = [name for name in going if name in deserved and not is_plentiful(name)]

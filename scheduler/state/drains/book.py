@@ -64,6 +64,8 @@ class DrainBook:
 
     def put_node(self, node: Node) -> bool:
         """Returns whether its marks have changed."""
+        if not (self.marks or node.spec.taints or names.DRAIN_OWNER in node.metadata.annotations):
+            return False
         queue = next((each.value or "?" for each in node.spec.taints if each.key == names.DRAIN_TAINT), "")
         owner = node.metadata.annotations.get(names.DRAIN_OWNER, "")
         old = self.marks.pop(node.key, None)

@@ -16,13 +16,16 @@ def slots_in(free: Ints, rows: Mapping[str, int], request: Amounts, at: Selectio
 
     `free` is resources by nodes, and `rows` says which row is which resource's. No amount of the request is 0.
     """
-    slots = np.zeros((len(request), len(free[0, at])), np.int64)
+    free = free[:, at]
+    slots = np.zeros((len(request), free.shape[1]), np.int64)
     for i, (resource, amount) in enumerate(request.items()):
         if "/" in resource and is_metered_apart(resource):
             slots[i] = MAX_SLOTS
         elif resource in rows:
-            np.floor_divide(free[rows[resource], at], min(amount, INT64_MAX), out=slots[i])
-    return np.minimum(np.maximum(slots, 0), MAX_SLOTS)
+            np.floor_divide(free[rows[resource]], min(amount, INT64_MAX), out=slots[i])
+    np.maximum(slots, 0, out=slots)
+    np.minimum(slots, MAX_SLOTS, out=slots)
+    return slots
 
 
 def slots_on_node(request: Amounts, allocatable: Amounts, allocated: Amounts) -> dict[str, int]:

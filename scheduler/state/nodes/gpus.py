@@ -1,6 +1,7 @@
 """Measures the GPUs that each placed pod holds, and that each node has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -43,7 +44,11 @@ class Make(NamedTuple):
     @classmethod
     def of(cls, node: Node) -> "Make":
         labels = node.metadata.labels
-        model, text = model_of(labels), labels.get(REPLICAS, "")
+        return cls._read(model_of(labels), labels.get(REPLICAS, ""))
+
+    @classmethod
+    @lru_cache(maxsize=256)
+    def _read(cls, model: str, text: str) -> "Make":
         replicas = min(max(1, int(text)), ONE) if text.isascii() and text.isdigit() and len(text) < 9 else 1
         unit = (mig_part(model, model) if "-MIG-" in model else None) or ONE
         return cls(model, max(1, unit // replicas) if model.endswith("-SHARED") else unit, replicas)
@@ -66,19 +71,22 @@ class GpuMeter:
         self._offered: tuple[object, dict[str, Amounts]] = None, {}
         self._totals: tuple[object, Amounts] = None, {}
         self._has_slices = False
+        self._rows_have_parts: tuple[object, bool] = None, False
         self._capacities: dict[object, Amounts] = {}
 
     @property
     def numbers(self) -> Ints:
         """By column, the number of the node's model."""
         if lacking := self._nodes.size - len(self._numbers):
-            self._numbers = np.pad(self._numbers, (0, lacking))
+            self._numbers = np.append(self._numbers, np.zeros(lacking, np.int64))
         return self._numbers
 
     @property
     def has_other_cards(self) -> bool:
         """Whether any node has GPUs that its allocatable does not count as whole ones."""
-        return bool(self._in_books() or self._parts(dict.fromkeys(self._nodes.rows, 1), UNKNOWN))
+        if self._rows_have_parts[0] != (version := (len(self._nodes.rows), self.table)):
+            self._rows_have_parts = version, bool(self._parts(dict.fromkeys(self._nodes.rows, 1), UNKNOWN))
+        return self._rows_have_parts[1] or bool(self._in_books())
 
     def model_on(self, node: str) -> str:
         return self._makes.get(node, UNKNOWN).model
@@ -90,10 +98,11 @@ class GpuMeter:
 
     def put_node(self, node: Node) -> None:
         """Comes once the node has its column."""
-        make = self._makes[node.key] = Make.of(node)
+        name = node.key
+        make = self._makes[name] = Make.of(node)
         if make.model not in self.models:
             self.models.append(make.model)
-        self.numbers[self._nodes.records[node.key].index] = self.models.index(make.model)
+        self.numbers[self._nodes.records[name].index] = self.models.index(make.model)
         self._has_slices |= make.unit != ONE
 
     def forget_if_gone(self, name: str) -> None:
@@ -139,6 +148,19 @@ class GpuMeter:
                 add_to(found, {whole_key(key): amount})
         return total_of((booked, self._capacities[like])) if booked else self._capacities[like]
 
+    def thousandths_on(self, names: Iterable[str]) -> Iterator[int]:
+        """All the GPUs that each of these nodes has."""
+        records, booked = self._nodes.records, self._in_books()
+        last: dict[Make, tuple[Amounts, int]] = {}
+        for name in names:
+            make, allocatable = self._makes.get(name, UNKNOWN), records[name].allocatable
+            if name in booked:
+                yield sum(self.capacity(name).values())
+                continue
+            if make not in last or last[make][0] != allocatable:
+                last[make] = allocatable, sum(self.capacity(name).values())
+            yield last[make][1]
+
     def totals(self) -> Amounts:
         """What the ready nodes have: thousandths by model's key, and by whole-GPU key whole cards of every kind."""
         version = self._nodes.epoch, *(book.epoch for book in self._books.values())
@@ -183,7 +205,7 @@ class GpuMeter:
         return {key: amount for key, amount in parts.items() if amount}
 
     def _is_booked(self, shape: Shape) -> bool:
-        return any(book.HOLDS_GPUS for book in shape.wants)
+        return bool(shape.wants) and any(book.HOLDS_GPUS for book in shape.wants)
 
     def _books_of(self, shape: Shape) -> list[Book]:
         return [self._books[book] for book in shape.wants if book.HOLDS_GPUS]

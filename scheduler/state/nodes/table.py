@@ -17,6 +17,8 @@ from scheduler.state.tally import Tally, add_count
 from scheduler.state.tasks import Status, Task
 
 K = TypeVar("K")
+_NO_NODE = Node()
+_PIPELINED, _LEAVING = Status.PIPELINED, Status.LEAVING
 UNSTATED_ROWS = [name for name, _ in UNSTATED.values()]
 
 
@@ -50,7 +52,10 @@ class NodeRecord:
 
     def requested(self) -> Amounts:
         """`used`, without what scoring assumes of pods that state no request."""
-        return {resource: amount for resource, amount in self.used.amounts().items() if resource not in UNSTATED_ROWS}
+        requested = self.used.amounts().copy()
+        for name in UNSTATED_ROWS:
+            requested.pop(name, None)
+        return requested
 
 
 class NodeTable:
@@ -147,8 +152,8 @@ class NodeTable:
             record.manifest = node
             return False
         allocatable = parse_amounts(node.status.allocatable, "status.allocatable")
-        for resource in sorted(allocatable):
-            if allocatable[resource] and resource not in self.rows:
+        for resource in sorted(allocatable.keys() - self.rows.keys()):
+            if allocatable[resource]:
                 self._add_row(resource)
         self._describe(record or self._add_record(node.key), node, allocatable)
         return True
@@ -170,7 +175,7 @@ class NodeTable:
     def count_tasks(self, tasks: Sequence[Task], sign: int) -> None:
         """Adds tasks of one shape and status to their nodes (1), or takes them off (-1)."""
         shape, status = tasks[0].shape, tasks[0].status
-        pipelined, leaving = status is Status.PIPELINED, status is Status.LEAVING
+        pipelined, leaving = status is _PIPELINED, status is _LEAVING
         self.leaving_pods += sign * len(tasks) * leaving
         for task in tasks:
             record = self.records.get(task.node) or self._add_record(task.node)
@@ -215,11 +220,13 @@ class NodeTable:
                 self.images.setdefault(name, {})[index] = image.size_bytes
 
     def _describe(self, record: NodeRecord, node: Node | None, allocatable: Amounts) -> None:
-        index, old, new = record.index, record.manifest or Node(), node or Node()
+        index, old, new = record.index, record.manifest or _NO_NODE, node or _NO_NODE
         self.layout_epoch += not (record.manifest and node) or old.metadata.labels != new.metadata.labels
         self.labels.relabel(index, old.metadata.labels, new.metadata.labels)
-        _refile(self.taints, index, set(old.spec.taints), set(new.spec.taints))
-        _refile(self.conditions, index, *({(c.type, c.status) for c in each.status.conditions} for each in (old, new)))
+        if old.spec.taints != new.spec.taints:
+            _refile(self.taints, index, set(old.spec.taints), set(new.spec.taints))
+        if old.status.conditions != new.status.conditions:
+            _refile(self.conditions, index, *({(c.type, c.status) for c in n.status.conditions} for n in (old, new)))
         if old.status.images != new.status.images:
             self._list_images(index, old.status.images, new.status.images)
         self.exists[index] = node is not None
@@ -243,9 +250,11 @@ class NodeTable:
         self._free_columns.extend(reversed(range(self.size, self.size + added)))
         self.names.extend([""] * added)
         self.exists, self.ready, self.cordoned, self._is_outside = (
-            np.pad(mask, (0, added)) for mask in (self.exists, self.ready, self.cordoned, self._is_outside)
+            np.append(mask, np.zeros(added, bool))
+            for mask in (self.exists, self.ready, self.cordoned, self._is_outside)
         )
-        self._room = {room: np.pad(free, ((0, 0), (0, added))) for room, free in self._room.items()}
+        none = np.zeros((len(self.rows), added), np.int64)
+        self._room = {room: np.hstack((free, none)) for room, free in self._room.items()}
         self.labels.resize(self.size)
         self.layout_epoch += 1
         self.epoch += 1
@@ -265,12 +274,12 @@ class NodeTable:
             self._room[Room.EMPTY][:, columns] = self._matrix([each.allocatable for each in records], INT64_MAX - 1)
             self._described_as_of = described
         at = np.array(columns)
-        used = self._matrix([each.used.amounts() for each in records], INT64_MAX)
-        allocatable, coming = self._room[Room.EMPTY][:, at], [each.coming.amounts() for each in records]
-        idle = future = allocatable - used
-        if any(coming):
-            change = self._matrix(coming, INT64_MAX)
-            if max(used.max(), change.max()) < INT64_MAX // 2:
+        used, coming = [each.used.amounts() for each in records], [each.coming.amounts() for each in records]
+        both = self._matrix(used + coming if any(coming) else used, INT64_MAX)
+        allocatable = self._room[Room.EMPTY][:, at]
+        idle = future = allocatable - both[:, : len(at)]
+        if (change := both[:, len(at) :]).size:
+            if both.max() < INT64_MAX // 2:
                 future = idle - change
             else:
                 sums = [total_of((each.used.amounts(), each.coming.amounts())) for each in records]
@@ -281,7 +290,7 @@ class NodeTable:
         self._unwritten.clear()
 
     def _matrix(self, columns: list[Amounts], most: int) -> Ints:
-        rows = self.rows
+        rows = tuple(self.rows)
         cells = [amounts.get(resource, 0) for amounts in columns for resource in rows]
         try:
             flat = np.minimum(np.array(cells, np.int64), most)

@@ -40,8 +40,26 @@ class Usage:
         if other.pending:
             add_to(self.pending, other.pending, sign)
 
+    def since(self, before: "Usage") -> "Usage":
+        """What has to be added to that to get this."""
+        return Usage(
+            _change(before.allocated, self.allocated),
+            _change(before.inqueue, self.inqueue),
+            _change(before.waiting, self.waiting),
+            _change(before.elastic, self.elastic),
+            _change(before.pending, self.pending),
+        )
+
     def __bool__(self) -> bool:
-        return bool(self.allocated or self.inqueue or self.pending)
+        return bool(self.allocated or self.inqueue or self.pending or self.waiting or self.elastic)
+
+
+def _change(before: Amounts, after: Amounts) -> Amounts:
+    if before == after:
+        return {}
+    change = after.copy()
+    add_to(change, before, -1)
+    return change
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -168,7 +186,8 @@ class QueueTree:
                 _account(self._untotalled, queue).add(usage)
         if self._untotalled:
             self._pass_up(self._totals)
-        return self._totals.get(name) or Usage()
+        total = self._totals.get(name)
+        return Usage() if total is None else total
 
     def take_recharged(self) -> set[str]:
         """The queues whose totals may have changed since the last call."""
@@ -218,8 +237,9 @@ def _account(accounts: dict[str, Usage], name: str) -> Usage:
 
 
 def _charge(accounts: dict[str, Usage], name: str, usage: Usage, sign: int) -> None:
-    _account(accounts, name).add(usage, sign)
-    if not accounts[name]:
+    account = _account(accounts, name)
+    account.add(usage, sign)
+    if not (account.allocated or account):
         del accounts[name]
 
 
