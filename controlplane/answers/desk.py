@@ -1,6 +1,5 @@
 """Answers one question at a time from the latest snapshot, and remembers the answers while it lasts."""
 
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,6 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import msgspec
 
-from controlplane.answers.history import History, past_runs
 from controlplane.answers.reader import Replica, latest
 from controlplane.db.explain.models import Snapshot
 from controlplane.offline.answer import NoAnswer
@@ -25,7 +23,6 @@ PATIENCE_S = 20.0
 #: Time alone changes answers too: an SLA falls due, a cool-off ends.
 ANSWER_LIFETIME_S = 30.0
 MOST_ANSWERS = 500
-HISTORY_LIFETIME_S = 60.0
 
 _BUSY = "Too many questions are waiting for an answer. Ask again in a few seconds."
 
@@ -36,7 +33,6 @@ class Papers:
 
     replica: Replica
     world: World
-    history: Callable[[], History]
 
 
 class Question(msgspec.Struct, Generic[T], frozen=True, tag=True):
@@ -59,7 +55,6 @@ class Desk:
         self._lock = threading.Lock()
         self._replica = Replica()
         self._answers: dict[bytes, tuple[tuple[str, int], float, Any]] = {}
-        self._history, self._history_at = History(()), -math.inf
 
     def ask(self, question: Question[T]) -> tuple[T, float]:
         """The answer, and the snapshot's time. Equal questions share an answer, which must not be changed.
@@ -81,7 +76,7 @@ class Desk:
 
     def _work_out(self, key: bytes, question: Question[T], snapshot: Snapshot) -> tuple[T]:
         try:
-            found = question.answer(Papers(self._replica, self._replica.world(self._clock()), self._past))
+            found = question.answer(Papers(self._replica, self._replica.world(self._clock())))
         except (NoAnswer, ManifestError):
             raise
         except Exception:
@@ -91,11 +86,6 @@ class Desk:
         current = [each for each in self._answers.items() if each[1][0] == _version(snapshot)]
         self._answers = dict(current[1 - MOST_ANSWERS :]) | {key: (_version(snapshot), self._clock(), found)}
         return (found,)
-
-    def _past(self) -> History:
-        if abs(self._clock() - self._history_at) >= HISTORY_LIFETIME_S:
-            self._history, self._history_at = History(past_runs()), self._clock()
-        return self._history
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -11,8 +11,10 @@ from scheduler.engine.config import ConfigError, parse_config
 from scheduler.explain.world import World
 from scheduler.manifests.meta import Manifest
 from scheduler.plan.fairshare import FairshareLedger
+from scheduler.plan.timetable import PastRun
 from scheduler.plugins.load.book import LoadBook
 from scheduler.state.readings import Measurement
+from scheduler.times.history import HistoryBook
 
 #: The World's clock moves in steps, so that questions between two share the settling of the unchanged cluster.
 CLOCK_STEP_S = 4.0
@@ -33,6 +35,7 @@ class Replica:
         self._series, self._head = "", 0
         self._header = SnapshotHeader({})
         self._load = Measurement()
+        self._runs: list[PastRun] = []
         self._objects: dict[str, dict[str, Manifest]] = {}
         self._world: World | None = None
 
@@ -55,7 +58,7 @@ class Replica:
             except ConfigError:
                 raise NoAnswer(_OTHER_VERSION) from None
             objects = [obj for kind in KINDS for obj in self._objects.get(kind, {}).values()]
-            self._world = World(objects, config, now, self._header.accounts, self._header.scope)
+            self._world = World(objects, config, now, self._header.accounts, self._header.scope, self._runs)
         world = self._world
         if abs(now - world.now) >= CLOCK_STEP_S:
             # Pods that come and go change no ledger by themselves, so it is taken from the snapshot again.
@@ -96,6 +99,13 @@ class Replica:
         # Until it has had every change, the World matches no snapshot.
         world, self._world = self._world if part.header.config == self._header.config else None, None
         self._header, self._load = part.header, part.header.load or self._load
+        if part.header.runs_kept < len(self._runs):
+            world = None
+        self._runs[part.header.runs_kept :] = part.header.past_runs
+        if world and part.header.past_runs:
+            for run in part.header.past_runs:
+                world.state.book(HistoryBook).learn(run)
+            world.version += 1
         for kind in KINDS:
             held = self._objects.setdefault(kind, {})
             for key, new in part.objects.get(kind, {}).items():

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import islice
 
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster
@@ -20,11 +21,15 @@ from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.plan.fairshare import Account
 from scheduler.plan.reports import FairshareReport
+from scheduler.plan.timetable import PastRun
+from scheduler.times.chronicle import Chronicle
+from scheduler.times.endings import EndedRun
 
 log = logging.getLogger(__name__)
 
 #: With nothing changed, a session still runs if there has been none for this long.
 RESYNC_S = 30.0
+RUNS_A_TURN = 1000
 _SYNC_POLL_S = 0.25
 
 
@@ -52,6 +57,7 @@ class EngineLoop(ABC):
         self._measurement = self.load.measurement
         self._error: Exception | None = None
         self._ledger_restored = False
+        self._chronicle = Chronicle(self._engine.state)
 
     def run(self, over: threading.Event) -> None:
         while not all(store.synced.wait(_SYNC_POLL_S) for store in self._stores):
@@ -79,6 +85,25 @@ class EngineLoop(ABC):
                 self._engine.restore_fairshare(accounts, time.time())
                 self._ledger_restored = True
             return None if self._error else self._engine.fairshare(time.time())
+
+    def keep_history(self, stored: Callable[[], list[EndedRun]], store: Callable[[list[EndedRun]], None]) -> None:
+        """The first call that can read them adds the stored runs. Both functions run outside the session lock."""
+        chronicle = self._chronicle
+        if not chronicle.is_restored:
+            earlier = stored()
+            with self._lock:
+                chronicle.restore(earlier)
+            self._wake.set()
+        if chronicle.unsaved:
+            with self._lock:
+                runs = list(islice(chronicle.unsaved, RUNS_A_TURN))
+            store(runs)
+            with self._lock:
+                chronicle.saved({each.uid for each in runs})
+
+    def past_runs(self) -> tuple[PastRun, ...]:
+        with self._lock:
+            return tuple(self._chronicle.lessons)
 
     def holdings_of(self, pods: Sequence[Pod]) -> dict[str, Holding] | None:
         """By uid, what pods held that are over. None unless the engine has seen the cluster."""
@@ -132,6 +157,10 @@ class EngineLoop(ABC):
 
     def _feed(self, old: Manifest | None, new: Manifest | None) -> Manifest | None:
         """Returns what the engine was given in place of `old`."""
+        try:
+            self._chronicle.notice(old, new, time.time())
+        except Exception:
+            log.exception("Cannot tell whether a run has ended with %s", old.key if old else "an event")
         if new is None:
             if old:
                 self._engine.drop(old)

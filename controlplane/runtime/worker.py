@@ -43,6 +43,8 @@ from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json
 from scheduler.plan.fairshare import Account
 from scheduler.plan.reports import Changes, FairshareReport
+from scheduler.plan.timetable import PastRun
+from scheduler.times.endings import EndedRun
 
 log = logging.getLogger(__name__)
 
@@ -146,6 +148,16 @@ class Runtime:
         """The ledger as of now, or None if this worker keeps none. Each new engine calls `saved` once, to resume."""
         loop = self._loop
         return loop.fairshare(saved) if loop else None
+
+    def keep_history(self, stored: Callable[[], list[EndedRun]], store: Callable[[list[EndedRun]], None]) -> None:
+        """Has the runs stored that have ended since the last call. Each new engine calls `stored` once, to resume."""
+        if loop := self._loop:
+            loop.keep_history(stored, store)
+
+    def past_runs(self) -> tuple[PastRun, ...]:
+        """What another engine has to learn, to have the history of this one."""
+        loop = self._loop
+        return loop.past_runs() if loop else ()
 
     def holdings_of(self, pods: Sequence[Pod]) -> dict[str, Holding] | None:
         loop = self._loop

@@ -14,10 +14,11 @@ from controlplane.db.mirror.models import SchedulerHealth, TrendSample
 from controlplane.db.notices.outbox import seal_secrets
 from controlplane.db.tenants.models import QuotaRequest, ReservationRequest
 from controlplane.db.usage.days import freeze_days
-from controlplane.db.usage.models import JobWait, PodRun
+from controlplane.db.usage.models import JobRun, JobWait, PodRun
 from controlplane.services.credentials import prune_expired
 
 TREND_LIFETIME = timedelta(days=7)
+RUN_MEMORY = timedelta(days=90)
 WORKER_MEMORY = timedelta(days=1)
 #: An expired token stays in its user's list for a while, to explain why a script has stopped working.
 EXPIRED_TOKEN_MEMORY = timedelta(days=30)
@@ -30,6 +31,7 @@ def prune() -> None:
     _delete(TrendSample.objects.filter(at__lt=now - TREND_LIFETIME))
     _delete(SchedulerHealth.objects.filter(reported_at__lt=now - WORKER_MEMORY))
     _delete(ApiToken.objects.filter(expires_at__lt=now - EXPIRED_TOKEN_MEMORY))
+    _delete(JobRun.objects.filter(ended__lt=(now - RUN_MEMORY).timestamp()))
     prune_expired()
     seal_secrets()
     if 0 < settings.HISTORY_DAYS < now.timestamp() / 86400:
@@ -38,6 +40,7 @@ def prune() -> None:
         _delete(Drain.objects.filter(ended_at__lt=oldest))
         _delete(QuotaRequest.objects.filter(decided_at__lt=oldest))
         _delete(ReservationRequest.objects.filter(decided_at__lt=oldest))
+        _delete(JobRun.objects.filter(ended__lt=oldest.timestamp()))
         _delete(JobWait.objects.filter(started__lt=oldest.timestamp()))
         _delete(PodRun.objects.filter(ended__lt=freeze_days(int(oldest.timestamp()))))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from statistics import fmean, median
 from typing import TYPE_CHECKING, NamedTuple
@@ -53,6 +53,12 @@ class HistoryBook(Book):
             self.on_change(oldest)
         self.version += 1
         self.state.version += 1
+
+    def restore(self, earlier: Iterable[PastRun]) -> None:
+        """Runs that ended before all those that it has learnt."""
+        later, self._runs = list(self.runs()), {}
+        for run in (*earlier, *later):
+            self.learn(run)
 
     def runs(self) -> Iterator[PastRun]:
         """A book that learns these in this order guesses as this one does."""

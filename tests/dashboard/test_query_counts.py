@@ -24,7 +24,6 @@ def query_counts(size):
 
 @pytest.mark.django_db
 def test_no_route_takes_more_queries_for_more_rows(sandbox, monkeypatch):
-    monkeypatch.setattr(desk, "HISTORY_LIFETIME_S", 0)
     monkeypatch.setattr(desk, "ANSWER_LIFETIME_S", 0)
     use_cluster(sandbox)
     try:

@@ -26,9 +26,9 @@ def synced_cache(cluster):
         cache.stop()
 
 
-def publish_snapshot(cluster, config=DEFAULT, age=0):
+def publish_snapshot(cluster, config=DEFAULT, age=0, past_runs=()):
     with synced_cache(cluster) as cache:
-        _snapshot(cache, config, age)
+        _snapshot(cache, config, age, past_runs)
 
 
 def publish(cluster, config=DEFAULT, age=0):
@@ -48,6 +48,7 @@ def create(cluster, *documents):
             cluster.patch(kind, meta.get("namespace") or "", meta["name"], {"status": document["status"]}, status=True)
 
 
-def _snapshot(cache, config, age):
-    with closing(SnapshotWriter(cache, lambda: SnapshotHeader(config), lambda: time.time() - age)) as writer:
+def _snapshot(cache, config, age, past_runs=()):
+    header = SnapshotHeader(config, past_runs=tuple(past_runs))
+    with closing(SnapshotWriter(cache, lambda: header, lambda: time.time() - age)) as writer:
         writer.flush(lambda: True)

@@ -85,6 +85,26 @@ class JobWait(Booked):
     seconds = models.BigIntegerField()
 
 
+class JobRun(models.Model):
+    """A `scheduler.times.endings.EndedRun`. The ids are in the order in which the engine learnt of them."""
+
+    id = models.BigAutoField(primary_key=True)
+    uid = models.TextField(unique=True)
+    ended = models.FloatField(db_index=True)
+    #: "succeeded", "failed" or "time_limit".
+    outcome = models.TextField()
+    namespace = models.TextField()
+    user = models.TextField(blank=True)
+    queue = models.TextField()
+    name = models.TextField()
+    gpus = models.BigIntegerField()
+    limit = models.FloatField(null=True)
+    seconds = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
 class DayUsage(models.Model):
     """The sum of the runs in one UTC day. It counts only if the day lies before `Coverage.summed_until`."""
 

@@ -13,6 +13,7 @@ from controlplane.runtime.health import Health
 from controlplane.runtime.observing.observer import Observer
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.fairshare import LedgerKeeper, saved_accounts
+from controlplane.tasks.history import store_runs, stored_runs
 from controlplane.tasks.publishing.differences import DifferenceWriter
 from controlplane.tasks.publishing.drains import Historian
 from controlplane.tasks.publishing.fence import Term, within_term
@@ -91,6 +92,10 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
         if keep_going():
             ledger.keep_ledger()
 
+    def write_history(_: Health, keep_going: KeepGoing) -> None:
+        if keep_going():
+            runtime.keep_history(stored_runs, store_runs)
+
     def write_gpu_use(_: Health, keep_going: KeepGoing) -> None:
         if (load := runtime.load) and keep_going():
             gpu_use.write(load.gpu_report)
@@ -106,6 +111,7 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
     mirrored = Sink(mirror.flush, mirror.offer, mirror.close)
     return [
         # These cost little, and behind a mirror that lags they would never have a turn.
+        Sink(write_history),
         Sink(lambda _, keep_going: snapshots.flush(keep_going), close=snapshots.close),
         Sink(write_gpu_use),
         Sink(write_differences),
@@ -124,4 +130,5 @@ def _header(runtime: Runtime) -> SnapshotHeader:
         tuple(ledger.accounts) if ledger else (),
         load.measurement if load else None,
         current_scope(),
+        runtime.past_runs(),
     )

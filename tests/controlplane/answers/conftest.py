@@ -1,6 +1,5 @@
 import pytest
 
-from controlplane.answers import desk
 from controlplane.services import commands
 from scheduler.manifests.kinds import QUEUE
 from tests.support.builders import GPU, node, queue
@@ -44,7 +43,6 @@ class Site:
 @pytest.fixture
 def site(cast, cluster, monkeypatch):
     monkeypatch.setattr(commands, "PATIENCE_S", 0)
-    monkeypatch.setattr(desk, "HISTORY_LIFETIME_S", 0)
     create(cluster, node("n"), queue("root"), queue("default"))
     cast.onboard(capability={GPU: 4})
     for name in ("vision", "speech"):

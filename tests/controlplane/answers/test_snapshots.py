@@ -18,6 +18,8 @@ from scheduler.engine.config import DEFAULT
 from scheduler.explain.explanation import explain
 from scheduler.manifests.kinds import kind_of
 from scheduler.plan.fairshare import Account
+from scheduler.plan.timetable import PastRun
+from scheduler.times.history import HistoryBook
 from tests.support.builders import NOW, flatten, gang, node, pod, typed, volcano_job
 
 pytestmark = pytest.mark.django_db
@@ -28,12 +30,15 @@ class Bench:
 
     def __init__(self):
         self.stores, self.now, self.config = {}, NOW, DEFAULT
+        self.runs = ()
         self._versions = itertools.count(1)
         self.writer = self.new_writer()
 
     def new_writer(self):
         return writer.SnapshotWriter(
-            SimpleNamespace(store=self._store), lambda: SnapshotHeader(self.config), lambda: self.now
+            SimpleNamespace(store=self._store),
+            lambda: SnapshotHeader(self.config, past_runs=self.runs),
+            lambda: self.now,
         )
 
     def put(self, *documents):
@@ -229,3 +234,18 @@ def test_a_world_on_which_a_question_failed_is_not_used_again(bench):
         front.ask(question("fails", lambda papers: 1 / 0))
 
     assert front.ask(question("next", lambda papers: papers.world))[0] is not world
+
+
+def test_replicas_have_the_engines_history_and_only_new_runs_are_written(bench):
+    a, b, c = (PastRun("default", "ann", "default", name, 8, None, 60) for name in "abc")
+    follower = Replica()
+
+    for runs, written in (((b,), (b,)), ((b, c), (c,)), ((a, b, c), (a, b, c)), ((a, b, c), ()), ((), ())):
+        bench.runs = runs
+        bench.put(node("n", labels={"at": str(int(bench.now))}))
+        bench.flush()
+
+        assert decode_part(bytes(SnapshotPart.objects.latest("number").data)).header.past_runs == written
+        for replica in (follower, Replica()):
+            replica.catch_up()
+            assert tuple(replica.world(NOW).state.book(HistoryBook).runs()) == runs

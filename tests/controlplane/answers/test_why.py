@@ -11,6 +11,7 @@ from controlplane.db.explain.models import Snapshot
 from controlplane.db.mirror.models import Job, SchedulerHealth
 from controlplane.web.api.workloads import answers, why
 from scheduler.manifests.kinds import NODE
+from scheduler.plan.timetable import PastRun
 from tests.support.builders import GPU, gang, group, node
 from tests.support.explained import create, publish, publish_snapshot
 from tests.support.mirror import job_row
@@ -45,9 +46,8 @@ def test_the_expected_start_comes_from_the_history_of_like_jobs(site):
     began = {"startTime": f"{timezone.now():%FT%TZ}"}
     create(site.cluster, gang("tune-9", gpus=4, on=["n"], namespace="vision", queue="vision", status=began))
     site.submit()
-    for number in range(3):
-        times = {"started_at": timezone.now() - timedelta(hours=1), "ended_at": timezone.now()}
-        job_row(f"tune-{number}", namespace="vision", state="succeeded", gpus=4, **times)
+    runs = [PastRun("vision", "", "vision", f"tune-{number}", 4, None, 3600) for number in range(3)]
+    publish_snapshot(site.cluster, past_runs=runs)
 
     likely = datetime.fromisoformat(site.why()["expected_start"]["likely"])
 
