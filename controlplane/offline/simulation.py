@@ -13,14 +13,16 @@ from scheduler.explain.explanation import explain
 from scheduler.explain.outcomes import has_started
 from scheduler.explain.world import World
 from scheduler.manifests.codec import plain
+from scheduler.manifests.kinds import RESERVATION
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import Json
+from scheduler.manifests.meta import Json, ManifestError
 from scheduler.plan.plan import Eviction
 from scheduler.plugins.books import BOOKS
 from scheduler.reasons import Reason
 from scheduler.reasons.life import Suspended
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+from scheduler.times.windows import WindowBook
 from scheduler.workloads.jobs import pod_name, total_replicas, with_defaults
 
 MAX_PODS = 1_000_000
@@ -79,7 +81,7 @@ def simulate(files: ManifestFiles, config: Config, now: float, remedies_for: int
     objects = [obj for obj, _ in files.objects.values()]
     scope = current_scope()
     state = state_of([*objects, *files.owners], State(BOOKS, scope))
-    for (kind, key), error in state.set_aside.items():
+    for (kind, key), error in (state.set_aside | _newly_refused(state, now)).items():
         _, path = files.objects.get((kind, key), (None, Path("-")))
         raise InputError(f"{path}: {kind} {key}: {error}")
     if sum(total_replicas(job.owner) for job in state.jobs.values() if job.owner) > MAX_PODS:
@@ -114,6 +116,16 @@ def simulate(files: ManifestFiles, config: Config, now: float, remedies_for: int
     return Simulation(
         dict(sorted(pods.items())), dict(sorted(jobs.items())), left_alone, unknown, tuple(plan.evictions)
     )
+
+
+def _newly_refused(state: State, now: float) -> dict[tuple[str, str], str]:
+    """Reservations, but for those of a cluster that has refused them already."""
+    book = state.book(WindowBook)
+    return {
+        (RESERVATION.name, name): str(found)
+        for name, found in book.allotted(now).items()
+        if isinstance(found, ManifestError) and book.reservations[name].status.phase != "Refused"
+    }
 
 
 def _user_name(job: Job) -> str:

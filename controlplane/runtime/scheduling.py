@@ -19,6 +19,7 @@ from controlplane.runtime.drains.marks import Marker
 from controlplane.runtime.engine_loop import RESYNC_S, EngineLoop
 from controlplane.runtime.load.idle import IdleWatch
 from controlplane.runtime.metrics.registry import Metrics
+from controlplane.runtime.openings import SecondClock
 from controlplane.runtime.reporting.reporter import StatusWriter
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.vetting import Vetting
@@ -69,11 +70,13 @@ class Scheduling(EngineLoop):
         self._to_forget: Agenda[Binding | Eviction] = Agenda()
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
+        self._second_clock = SecondClock(cluster)
         self._in_doubt = EvictionsInDoubt()
         self._vetting = Vetting(cache.store(NODE), lambda: self._config)
         # Whoever holds the session lock alone touches what follows.
         self._groups: dict[str, ObjectMeta] = {}
         self._wake_at: float | None = None
+        self._opening: float | None = None
         self._last_session = 0.0
         self._uncollected = False
 
@@ -98,6 +101,7 @@ class Scheduling(EngineLoop):
 
     def _turn(self, over: threading.Event) -> None:
         self._wake.clear()
+        self._second_clock.look(self._opening)
         in_burst = time.monotonic() - self._last_session < BURST_S
         spent = self._session(force=not self.decided.is_set())
         # Resting lets a burst of events share one session, and leaves the interpreter to the binder.
@@ -125,6 +129,7 @@ class Scheduling(EngineLoop):
 
     def _round(self, *, force: bool) -> float:
         self._catch_up()
+        self._engine.vouch_for(self._second_clock.reading)
         due = self._wake_at is not None and self._wake_at <= time.time()
         return self._decide() if force or due or self._engine.stale else 0.0
 
@@ -170,6 +175,7 @@ class Scheduling(EngineLoop):
         self._metrics.record_takings(plan.takings)
         self._metrics.record_cache(self._engine.cache_counts)
         self._wake_at, self._last_session, self._uncollected = plan.wake_at, time.monotonic(), True
+        self._opening = plan.opening
         self._in_doubt.expect(self._engine.state, plan.evictions, plan.bindings)
         self._send([*plan.nominations, *plan.evictions, *self._in_doubt.take_free(self._engine.state), *plan.ungatings])
         self._vetting.decided(plan.drain_steps)

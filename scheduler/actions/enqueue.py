@@ -23,7 +23,7 @@ from scheduler.placement.jobs import no_room
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, OverLimit
 from scheduler.state.jobs import Job
-from scheduler.times.limits import LimitBook
+from scheduler.times.limits import LimitBook, times_stated
 
 #: All of a shape that decides where it fits, but for its size.
 _RULES = attrgetter("rules", "ports", "terms", "claims", "wants")
@@ -206,6 +206,8 @@ def _is_no_harder(job: Job, other: Job) -> bool:
     assert other.group
     if not job.group or job.group.spec.network_topology != other.group.spec.network_topology:
         return False
+    if times_stated(job) != times_stated(other):
+        return False  # with another limit it may be gone before the nodes are needed
     # The cluster may give the pods of one namespace tolerations that it denies to those of another.
     if (job.namespace, job.min_member, len(job.templates)) != (other.namespace, other.min_member, len(other.templates)):
         return False

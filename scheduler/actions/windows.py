@@ -13,8 +13,12 @@ def open_windows(session: Session) -> None:
         return
     for window in book.windows(now):
         session.wake_by(window.start if now < window.start else window.end)
-        if window.evict and now >= window.start:
-            for job, tasks in book.uninvited(window).items():
+        if not (window.evict and now >= window.start and (there := book.uninvited(window))):
+            continue
+        if book.vouched_for < window.start:
+            session.plan.opening = session.plan.opening or window.start
+        else:
+            for job, tasks in there.items():
                 _evict(session, window, job, tasks)
 
 

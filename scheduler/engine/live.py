@@ -28,6 +28,7 @@ from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.readings import Measurement
 from scheduler.times.history import HistoryBook
+from scheduler.times.windows import WindowBook
 
 #: A plugin that does not say what it reads may read the clock, or an object whose change starts no session.
 UNDECLARED_RETRY_S = 1.0
@@ -85,6 +86,12 @@ class Engine:
 
     def learn(self, run: PastRun) -> None:
         self.state.book(HistoryBook).learn(run)
+
+    def vouch_for(self, moment: float) -> None:
+        """From the first call on, Reservations evict only if they start no later than the last such moment."""
+        self.state.book(WindowBook).vouched_for = moment
+        if self._plan.opening is not None and self._plan.opening <= moment:
+            self._decided_version = None
 
     def session(self, now: float) -> Plan:
         """The plan counts as done from here on, until the watch agrees or a move is forgotten."""

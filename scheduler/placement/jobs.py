@@ -17,6 +17,7 @@ from scheduler.placement.pods import Shortage, best_model
 from scheduler.placement.subgroups import needs_of_unit, place_units
 from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit
+from scheduler.placement.windows import on_its_own_nodes
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Batch, Job
@@ -40,7 +41,8 @@ def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site)
     if too_few or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, too_few)))
     session.tried.add(job)
-    if elsewhere := _away_from_failures(session, job, site):
+    sound = _away_from_failures(session, job, site)
+    for elsewhere in filter(None, (on_its_own_nodes(session, job, sound or site), sound)):
         within_reach = not ruled_out(session, job, gang.needs, elsewhere)
         if within_reach and (
             _place_on_one_model(session, job, gang, elsewhere)

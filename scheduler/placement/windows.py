@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +26,20 @@ def outside_windows(session: Session, job: Job, site: Site) -> Site:
         cause = Cause(CauseCode.RESERVED, label=name_as_seen(session, window, job), detail=window.span)
         site = site.without(Rejection(window.nodes, cause))
     return site
+
+
+def on_its_own_nodes(session: Session, job: Job, site: Site) -> Site | None:
+    """Those that are booked for it now. They would stand idle while it took the room that others can use."""
+    book = session.state.book(WindowBook)
+    if site.clearer or not book.reservations:
+        return None
+    own = [
+        each.nodes for each in book.windows(session.now) if each.start <= session.now and book.invites(each, job.queue)
+    ]
+    if not own:
+        return None
+    nodes = np.logical_or.reduce(own)
+    return replace(site, within=nodes if site.within is None else site.within & nodes)
 
 
 def windows_against(session: Session, job: Job) -> list[Window]:

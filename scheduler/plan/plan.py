@@ -133,6 +133,8 @@ class Plan:
     reasons: dict[str, tuple[Reason, ...]] = field(default_factory=dict)
     #: When time alone could change a decision, in Unix seconds.
     wake_at: float | None = None
+    #: The earliest start of a Reservation whose evictions wait for `Engine.vouch_for`.
+    opening: float | None = None
     #: The jobs that sat the session out, having used up their budget of work. A later one goes on with them.
     postponed: set[str] = field(default_factory=set)
     #: For metrics, by action: how many pods it evicted for each job that it sought room for.

@@ -1,5 +1,6 @@
 """The Reservations of a state, as windows of time on sets of nodes."""
 
+import math
 from collections.abc import Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING
@@ -31,6 +32,8 @@ class WindowBook(Book):
         self.reservations: dict[str, Reservation] = {}
         #: Rises whenever the windows are worked out anew.
         self.allotments = 0
+        #: Where a second clock is asked, what it last said. No window evicts before that has reached its start.
+        self.vouched_for = math.inf
         self._held: dict[str, Held] = {}
         self._allotted: dict[str, Window | ManifestError] = {}
         self._windows: list[Window] = []

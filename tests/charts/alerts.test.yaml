@@ -138,3 +138,19 @@ tests:
           - {labels: '{alertname="PumiceQuarantineWithheld"}', value: 1}
           - {labels: '{alertname="PumiceNodeOutage"}', value: 1}
           - {labels: '{alertname="PumiceGangsBroken"}', value: 1}
+  - name: Jobs in the way fire only in the last hour
+    interval: 1m
+    input_series:
+      - {series: 'pumice_problems{pod="a"}', values: 0x70}
+      - {series: 'pumice_reservation_starts_in_seconds{reservation="busy"}', values: 4800-60x40}
+      - {series: 'pumice_reservation_jobs_in_the_way{reservation="busy"}', values: 2x40}
+      - {series: 'pumice_reservation_starts_in_seconds{reservation="clear"}', values: 0x40}
+      - {series: 'pumice_reservation_jobs_in_the_way{reservation="clear"}', values: 0x40}
+      - {series: 'pumice_reservations{phase="Refused"}', values: 0x20 1x20}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 19m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="PumiceJobsInReservationsWay"}', value: 1}
+          - {labels: '{alertname="PumiceReservationRefused"}', value: 1}

@@ -134,6 +134,24 @@ groups:
           description: The Overview page names them, and each one's page says what it waits for.
   - name: pumice-drains
     rules:
+      - alert: PumiceJobsInReservationsWay
+        expr: >-
+          max without (instance, pod) (pumice_reservation_jobs_in_the_way) > 0
+          and max without (instance, pod) (pumice_reservation_starts_in_seconds) < 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Jobs are in the way of reservation {{ $labels.reservation }}, which starts within the hour or has started.
+          description: Its status names them. Ask their owners to stop them, or set its evict.
+      - alert: PumiceReservationRefused
+        expr: max without (instance, pod) (pumice_reservations{phase="Refused"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A stored Reservation is refused, so its nodes are not kept.
+          description: "`kubectl get reservations.pumice.dev -o wide` says which, and why."
       - alert: HeroDrainTimedOut
         expr: sum without (instance, pod) (increase(hero_drains_timed_out_total[30m])) > 0
         labels:

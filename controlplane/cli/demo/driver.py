@@ -4,7 +4,9 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 
+from controlplane.cli.demo.bookings import bookings
 from controlplane.cli.demo.estate import estate
 from controlplane.cli.demo.mishaps import befall
 from controlplane.cli.demo.workload import (
@@ -90,7 +92,7 @@ class Demo:
     def _next_number(self) -> int:
         with suppress(NotFound):
             return int(self._cluster.get(CONFIG_MAP, *_PROGRESS)["data"]["next"])
-        for kind, body in estate():
+        for kind, body in (*estate(), *bookings(datetime.now(UTC))):
             with suppress(Conflict):
                 self._cluster.create(kind, body)
         self._onboard()

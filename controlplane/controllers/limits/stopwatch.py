@@ -22,24 +22,25 @@ class Stopwatch:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._reading = -math.inf, 0.0
+        self._last = -math.inf, 0.0
 
     def origin(self, namespace: str, placed_at: int) -> float:
         """By `time.monotonic`, the latest that the placement can have been. Raises Unavailable."""
-        at, server_time = self._reading
+        at, reading = self._last
         if time.monotonic() - at > READING_LIFE_S:
-            server_time = self._ask(namespace)
+            reading = server_time(self._cluster, namespace)
             at = time.monotonic()
-            self._reading = at, server_time
-        return min(time.monotonic(), at - (server_time - placed_at - _ROUNDING_S))
+            self._last = at, reading
+        return min(time.monotonic(), at - (reading - placed_at - _ROUNDING_S))
 
-    def _ask(self, namespace: str) -> float:
-        """A dry run stores nothing, and its answer has a creation time."""
-        now = datetime.now(UTC)
-        body = event_body(
-            POD_GROUP, namespace, "clock", "", type="Normal", reason="Clock", message="", component=COMPONENT, now=now
-        )
-        try:
-            return convert(self._cluster.create(EVENT, body, dry_run=True), Manifest).metadata.created
-        except (Refused, NotFound):
-            return now.timestamp()
+
+def server_time(cluster: Cluster, namespace: str) -> float:
+    """A dry run stores nothing, and its answer has a creation time."""
+    now = datetime.now(UTC)
+    body = event_body(
+        POD_GROUP, namespace, "clock", "", type="Normal", reason="Clock", message="", component=COMPONENT, now=now
+    )
+    try:
+        return convert(cluster.create(EVENT, body, dry_run=True), Manifest).metadata.created
+    except (Refused, NotFound):
+        return now.timestamp()

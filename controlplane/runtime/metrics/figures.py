@@ -16,6 +16,7 @@ from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, POD_GROUP, QUEUE
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Phase, PodGroup, Queue
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
+from scheduler.plan.reservations import ReservationPhase, ReservationReport
 
 QUEUE_STATES = ("Open", "Closing", "Closed", "Unknown")
 _QUEUE_NAME = "queue_name"
@@ -43,6 +44,7 @@ class Figures:
         self._jobs: dict[str, JobReport] = {}
         self._queues: dict[str, QueueReport] = {}
         self._nodes: dict[str, NodeReport] = {}
+        self._reservations: dict[str, ReservationReport] = {}
         #: The uid of each job that has been seen to start, by key.
         self._started: dict[str, str] = {}
 
@@ -64,6 +66,9 @@ class Figures:
                 self._nodes[name] = node
             else:
                 self._nodes.pop(name, None)
+        if changes.reservations:
+            reports = self._reservations | changes.reservations
+            self._reservations = {name: report for name, report in reports.items() if report}
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         queues = [
@@ -76,6 +81,7 @@ class Figures:
         yield from _queue_standings(queues)
         yield from _gpus([report for report, _ in queues], list(self._nodes.copy().values()))
         yield from self._faults.collect(self._cluster_nodes.all(), self._nodes.copy(), jobs)
+        yield from _reservations(list(self._reservations.values()))
         yield from _groups_by_phase(jobs, names)
         yield from _waiting([job for job in jobs if job.reasons], set(names))
 
@@ -169,6 +175,18 @@ def _gpus(queues: list[QueueReport], nodes: list[NodeReport]) -> Iterator[GaugeM
     ]
     for name, text, labels, thousandths in families:
         yield _gauge(name, text, labels, {key: amount / ONE for key, amount in thousandths.items()})
+
+
+def _reservations(reports: list[ReservationReport]) -> Iterator[GaugeMetricFamily]:
+    phases = {(phase,): sum(each.phase == phase for each in reports) for phase in get_args(ReservationPhase)}
+    yield _gauge("pumice_reservations", "Reservations, by phase.", ["phase"], phases)
+    holding, now = [each for each in reports if each.phase in ("Pending", "Active")], time.time()
+    starts = {(each.name,): max(0.0, each.start - now) for each in holding}
+    yield _gauge("pumice_reservation_starts_in_seconds", "0 once it has started.", ["reservation"], starts)
+    jobs = {(each.name,): len(each.in_the_way) for each in holding}
+    yield _gauge(
+        "pumice_reservation_jobs_in_the_way", "Jobs not sure to have left by its start.", ["reservation"], jobs
+    )
 
 
 def _groups_by_phase(jobs: list[JobReport], queues: list[str]) -> Iterator[GaugeMetricFamily]:

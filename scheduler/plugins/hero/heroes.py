@@ -6,6 +6,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Reservation
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.names import DRAIN_TAINT, HERO_ENABLED
+from scheduler.placement.windows import windows_against
 from scheduler.plan.plan import Mark
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons.causes import Cause, CauseCode
@@ -42,6 +43,8 @@ def cluster_queue(state: State, job: Job) -> str:
 
 def reserve_domain(session: Session, hero: Job, domain: str) -> None:
     nodes = session.state.nodes.mask_of(session.state.network.fabric.members[domain].tolist())
+    for window in windows_against(session, hero):
+        nodes &= ~window.nodes
     session.reservations[hero] = Reservation(nodes, DRAINED, Taint(DRAIN_TAINT, hero.queue, "NoSchedule"))
 
 

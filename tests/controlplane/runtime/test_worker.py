@@ -2,17 +2,20 @@
 
 import json
 import threading
+import time
 
 import pytest
 
 from controlplane.cluster.port import Refused, Unavailable
-from controlplane.runtime import leadership, worker
+from controlplane.controllers.limits.stopwatch import server_time
+from controlplane.runtime import leadership, openings, worker
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.reporting import reporter
 from controlplane.runtime.worker import Runtime
 from scheduler.engine.live import Engine
-from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE
+from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, RESERVATION
 from scheduler.manifests.names import GPU
+from tests.support.reservations import reservation
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang, add_node, node_of
 
@@ -65,6 +68,26 @@ def test_a_gang_is_bound_and_reported(sandbox, start):
         sandbox.patch(POD, "default", pod, {"status": {"phase": "Succeeded"}}, status=True)
     eventually(lambda: not status(sandbox, QUEUE, "default").get("allocated"))
     eventually(lambda: status(sandbox, POD_GROUP, "train").get("succeeded") == 2)
+
+
+def test_a_reservation_gets_its_status_and_evicts_by_the_clusters_clock(sandbox, start, monkeypatch):
+    readings = []
+    monkeypatch.setattr(openings, "ASK_EVERY_S", 0.0)
+    monkeypatch.setattr(openings, "server_time", lambda *_: readings.append(0) or 0.0)
+    add_gang(sandbox, "train", pods=2, gpus=3)
+    runtime = start()
+    eventually(lambda: status(sandbox, POD_GROUP, "train").get("phase") == "Running")
+
+    sandbox.create(RESERVATION, reservation("firmware", 0, now=time.time(), nodeSelector={}, count=1, evict=True))
+
+    eventually(lambda: status(sandbox, RESERVATION, "firmware") and len(readings) > 1)
+    told = status(sandbox, RESERVATION, "firmware")
+    assert (told["phase"], told["nodes"], told["jobsInTheWay"]) == ("Active", ["n1"], ["default/train"])
+    gauge = "pumice_reservation_jobs_in_the_way", {"reservation": "firmware"}
+    assert runtime.metrics.registry.get_sample_value(*gauge) == 1
+    assert not events(sandbox, "train-0", "Evict")
+    monkeypatch.setattr(openings, "server_time", server_time)
+    assert "firmware" in eventually(lambda: events(sandbox, "train-0", "Evict"))[0]["message"]
 
 
 def test_a_waiting_gang_is_told_why_and_starts_when_a_node_comes(sandbox, start):

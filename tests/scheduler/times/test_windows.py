@@ -3,6 +3,7 @@ import pytest
 from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
+from scheduler.engine.settle import settle
 from scheduler.manifests import names
 from scheduler.times.windows import WindowBook
 from tests.support.builders import (
@@ -19,6 +20,7 @@ from tests.support.builders import (
     priority_class,
     queue,
     typed,
+    volcano_job,
     why,
 )
 from tests.support.reservations import HOUR, NOW, moment, reservation
@@ -197,3 +199,46 @@ def test_a_count_takes_the_nodes_that_free_soonest_and_replaces_only_one_that_di
 def test_a_node_that_is_down_for_its_maintenance_is_not_replaced():
     chosen = reservation("demo", nodeSelector={}, count=1, status={"phase": "Active", "nodes": ["b"]})
     assert allotted(cluster(QUEUES, node("a"), node("b", ready=False), chosen), NOW + 3 * HOUR) == {"demo": ("b",)}
+
+
+def test_a_job_takes_the_nodes_that_are_booked_for_it_first():
+    booked = reservation("demo", 0, nodes=["z"], queues=["lab"])
+    jobs = [gang("first", gpus=8, queue="team", age=1), gang("second", gpus=8, queue="team")]
+    state = cluster(QUEUES, node("a"), node("z"), booked, jobs)
+    assert placed(schedule(state, BUILTIN, NOW)) == {"first-0": "z", "second-0": "a"}
+
+
+def test_nothing_is_evicted_until_the_second_clock_agrees():
+    engine = engine_of(node("a"), reservation("demo", nodes=["a"], evict=True), gang("job", gpus=1, on=["a"]))
+    engine.vouch_for(NOW)
+    early = engine.session(NOW + 3 * HOUR)
+    assert (early.evictions, early.opening, engine.stale) == ([], NOW + 2 * HOUR, False)
+
+    engine.vouch_for(NOW + 2 * HOUR)
+
+    assert engine.stale
+    assert engine.session(NOW + 3 * HOUR).evictions
+
+
+def test_reports_follow_the_phase_and_the_jobs_in_the_way():
+    limits = {"endless": None, "long": "3h", "short": "1h"}
+    jobs = {name: gang(name, gpus=1, on=["a"], spec=limited(limit), status=since(0)) for name, limit in limits.items()}
+    engine = engine_of(node("a"), reservation("demo", nodes=["a"]), *jobs.values())
+
+    def news(hour):
+        engine.session(NOW + hour * HOUR)
+        return [(each.phase, [job.name for job in each.in_the_way]) for each in engine.changes().reservations.values()]
+
+    assert news(0) == [("Pending", ["endless", "long"])]
+    assert news(0.5) == []
+    engine.drop(typed(jobs["endless"][1]))
+    assert news(0.6) == [("Pending", ["long"])]
+    assert news(2) == [("Active", ["long", "short"])]
+    assert news(4) == [("Ended", [])]
+
+
+def test_a_short_job_gets_past_like_ones_that_are_kept_off():
+    jobs = [volcano_job(f"job{i}", gpus=8) for i in range(5)]
+    jobs[-1]["metadata"]["annotations"] = {names.MAX_RUNTIME: "1h"}
+    state = cluster(QUEUES, node("a"), reservation("demo", nodes=["a"]), jobs)
+    assert list(placed(settle(state, BUILTIN, NOW))) == ["job4-w-0"]
