@@ -6,11 +6,12 @@ from typing import Any, Literal, TypeVar
 
 from controlplane.admission.cron_jobs import cron_job_problems
 from controlplane.admission.guards.pods import PodGuard
-from controlplane.admission.hyper_nodes import hyper_node_problems
 from controlplane.admission.job_flows import job_flow_problems, job_template_problems
 from controlplane.admission.jobs import defaulted_job, job_change_problems, new_job_problems, with_stored_claim_names
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.namespace_queues import namespace_queue_problems, revocation_problems, undrained_problems
+from controlplane.admission.node_sets.hyper_nodes import hyper_node_problems
+from controlplane.admission.node_sets.reservations import reservation_problems
 from controlplane.admission.pod_groups import pod_group_problems
 from controlplane.admission.queue_warnings import QueueWarnings
 from controlplane.admission.queueing import quota_problems, unit_queue_problems
@@ -21,7 +22,6 @@ from controlplane.admission.queues import (
     judged_part,
     queue_problems,
 )
-from controlplane.admission.reservations import reservation_problems
 from controlplane.admission.users.stamps import Stamps
 from controlplane.admission.users.trust import Trust
 from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems

@@ -13,13 +13,13 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.runtime.binding.binder import Binder, Move
 from controlplane.runtime.binding.device_claims import ClaimReleaser
 from controlplane.runtime.binding.evicting import EvictionsInDoubt
+from controlplane.runtime.binding.openings import SecondClock
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.drains.drain_steps import StepWriter
 from controlplane.runtime.drains.marks import Marker
 from controlplane.runtime.engine_loop import RESYNC_S, EngineLoop
 from controlplane.runtime.load.idle import IdleWatch
 from controlplane.runtime.metrics.registry import Metrics
-from controlplane.runtime.openings import SecondClock
 from controlplane.runtime.reporting.reporter import StatusWriter
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.vetting import Vetting

@@ -115,7 +115,7 @@ def allot(
     starts, ends = np.array([each.start for each in asks]), np.array([each.end for each in asks])
     for i, ask in enumerate(asks):
         meanwhile = np.flatnonzero((starts < ask.end) & (ends > ask.start)).tolist()
-        older = [each for j in meanwhile if j < i and isinstance(each := found[asks[j].name], Window)]
+        older = [won for j in meanwhile if j < i and isinstance(won := found[asks[j].name], Window)]
         try:
             found[ask.name] = ask.window(older, [asks[j] for j in meanwhile if j > i], now)
         except ManifestError as error:

@@ -8,7 +8,8 @@ import pytest
 
 from controlplane.cluster.port import Refused, Unavailable
 from controlplane.controllers.limits.stopwatch import server_time
-from controlplane.runtime import leadership, openings, worker
+from controlplane.runtime import leadership, worker
+from controlplane.runtime.binding import openings
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.reporting import reporter
 from controlplane.runtime.worker import Runtime

@@ -7,14 +7,17 @@ from django.contrib.admin.utils import quote
 from django.urls import reverse
 
 from controlplane.db.accounts.models import SignInAttempt, User
-from controlplane.db.mirror.models import Job, Queue
+from controlplane.db.mirror.models import Job, Queue, Reservation
+from controlplane.db.mirror.reservations import reservation_row
 from controlplane.services import credentials
 from controlplane.services.tenancy.members import invite_member
 from controlplane.tasks.trend import sample_trend
 from scheduler.manifests.kinds import QUEUE
+from tests.support.builders import typed
 from tests.support.cast import PASSWORD
 from tests.support.drains import past_row
 from tests.support.mirror import domain_row, health_row, job_row, node_row, pod_row, queue_row
+from tests.support.reservations import reservation
 
 QUEUES = "/admin/mirror/queue/"
 FORM = {"name": "ml", "weight": 1, "priority": 0, "reclaimable": "on", "capability": "nvidia.com/gpu: 8"}
@@ -27,6 +30,9 @@ def test_every_model_can_be_listed_searched_and_opened(cast):
     SignInAttempt.objects.create(username="x", address="192.0.2.1")
     invite_member(actor=cast.owner, tenant="vision")
     cast.tenant.quotas.get().requests.create(reason="More", deserved={"cpu": "1"})
+    booking = reservation("firmware", nodes=["n"])
+    cast.tenant.quotas.get().reservationrequests.create(reason="A launch", spec=booking["spec"])
+    Reservation.objects.create(**reservation_row(typed(booking)))
     browser = cast.browser("admin")
     assert browser.get("/admin/").status_code == 200
 
