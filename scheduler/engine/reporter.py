@@ -71,7 +71,8 @@ def job_report(
     job = state.jobs.get(key)
     if not job or not (job.group or any(job.tasks)):
         return None
-    phase, pending = job.confirmed_phase(), job.usage().pending
+    state.bring_up_to_date()
+    phase, pending, allocated = job.confirmed_phase(), job.charged[1].pending, job.allocated
     return JobReport(
         namespace=job.namespace,
         name=job.name,
@@ -85,7 +86,7 @@ def job_report(
         succeeded=job.count(Status.SUCCEEDED),
         failed=job.count(Status.FAILED),
         waiting_pods=_waiting_pods(job),
-        allocated=as_requested(job.allocated),
+        allocated=as_requested(allocated),
         pending=pending,
         reasons=reasons,
         started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
@@ -93,12 +94,14 @@ def job_report(
         user=job.user,
         setback=job.setback,
         grown_from=job.grown_from,
-        gpus=by_model(job.allocated),
+        gpus=by_model(allocated),
         gpus_pending=gpus_awaited(session, job, pending),
     )
 
 
 def _waiting_pods(job: Job) -> tuple[str, ...]:
+    if not job.unbound:
+        return ()
     unbound = (*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values())
     return tuple(sorted(task.name for task in unbound if not task.pod.spec.scheduling_gates))
 
@@ -106,7 +109,8 @@ def _waiting_pods(job: Job) -> tuple[str, ...]:
 def _queue_report(session: Session, name: str) -> QueueReport:
     usage = session.state.queues.total(name)
     allocated = {key: amount for key, amount in usage.allocated.items() if not is_part(key)}
-    parts = parts_in(usage.allocated, session.state.queues.records[name].named)
+    has_parts = len(allocated) < len(usage.allocated)
+    parts = parts_in(usage.allocated, session.state.queues.records[name].named) if has_parts else {}
     exactly = {key: allocated.get(key, 0) * ONE + part for key, part in parts.items()}
     allocated |= {key: whole_gpus(amount) for key, amount in exactly.items()}
     shares = session.queue_ceiling(name), session.queue_deserved(name)

@@ -224,7 +224,8 @@ class Victims:
         if queue not in self._priorities:
             state, usable = self._state, self._claim.lack.nodes
             found: set[int] = set()
-            for job in self._stock.jobs.get(queue, ()):
+            # Without classes all jobs have one priority, which has the first place.
+            for job in self._stock.jobs.get(queue, ()) if state.priority_classes else ():
                 if (own := state.priority_of(job)) not in found and runs_on(state, job, usable):
                     found.add(own)
             self._priorities[queue] = sorted(found)
@@ -268,6 +269,8 @@ class Victims:
             return tuple(plugin.job_order(job) for plugin in orders)
 
         alike: dict[int, list[Job]] = {}
+        if len(jobs) == 1:
+            return jobs
         for job in (jobs := sorted(jobs, key=_BY_AGE)):
             alike.setdefault(self._kind_number(job), []).append(job)
         tied: dict[OrderKey, list[Job]] = {}

@@ -86,7 +86,7 @@ class Classes:
         if job.stranded or (not job.tasks[_BOUND] and (job.setback.attempts or job.failed_on)):
             return None
         is_held = job.owner and job.owner.status.state.reason in JOB_HELD_REASONS
-        read = [read(settings, job) for read, settings in self._job_readers]
+        read = [read(settings, job) for read, settings in self._job_readers] if self._job_readers else ()
         return (
             job.namespace,
             job.user,

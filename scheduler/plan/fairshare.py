@@ -35,6 +35,8 @@ class FairshareLedger:
     def __init__(self) -> None:
         self._accounts: dict[tuple[str, str, str], Account] = {}
         self._running: dict[tuple[str, str, str, str], float] = {}
+        #: What the last booking was worked out from, for whoever books.
+        self.booked_as_of: object = None
 
     def __copy__(self) -> "FairshareLedger":
         twin = FairshareLedger()

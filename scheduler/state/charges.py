@@ -16,6 +16,8 @@ class Charges:
         self.by_namespace: dict[str, dict[str, Usage]] = {}
         #: The same by queue and namespace, then by user, of the jobs that name one.
         self.by_user: dict[tuple[str, str], dict[str, Usage]] = {}
+        #: Rises whenever what some job holds changes, on trial too.
+        self.reallocations = 0
         # By namespace: what other schedulers' GPU pods hold, and the tenant's queue that is charged for them.
         self._foreign: dict[str, Amounts] = {}
         self._foreign_queues: dict[str, str] = {}
@@ -88,6 +90,7 @@ class Charges:
     def _charge(self, job: Job, queue: str, usage: Usage, user: str, sign: int) -> None:
         if not usage:
             return
+        self.reallocations += bool(usage.allocated)
         if user:
             users = self.by_user.setdefault((queue, job.namespace), {})
             users.setdefault(user, Usage()).add(usage, sign)

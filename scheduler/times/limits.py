@@ -16,6 +16,7 @@ class LimitBook(Book):
     """An annotation that cannot be read counts as absent, so that it ends no job."""
 
     _policies: tuple[int, dict[str, TimePolicy]] = (-1, {})
+    _with_idle_timeout: tuple[int, list[str]] = (-1, [])
 
     def policy_of(self, queue: str) -> TimePolicy:
         """With what holds above the queue."""
@@ -51,8 +52,10 @@ class LimitBook(Book):
         return is_same_run and self.policy_of(job.queue).idle_timeout is not None
 
     def idle_jobs(self) -> list[Job]:
-        holders = self.state.charges.holders
-        watched = (jobs for queue, jobs in holders.items() if self.policy_of(queue).idle_timeout)
+        tree, holders = self.state.queues, self.state.charges.holders
+        if self._with_idle_timeout[0] != tree.epoch:
+            self._with_idle_timeout = tree.epoch, [key for key in tree.records if self.policy_of(key).idle_timeout]
+        watched = (holders.get(queue, {}) for queue in self._with_idle_timeout[1])
         return [job for jobs in watched for job in jobs.values() if self.is_idle(job)]
 
 

@@ -58,6 +58,9 @@ class Fairshare(Plugin[FairshareSettings], Ordering, Admission):
     @classmethod
     def after_session(cls, state: State, settings: FairshareSettings, now: float) -> None:
         charges, running = state.charges, {}
+        if state.ledger.booked_as_of == (as_of := (charges.reallocations, settings)):
+            return
+        state.ledger.booked_as_of = as_of
         for queue, accounts in charges.by_namespace.items():
             if resource := settings.resource_in(queue):
                 for namespace, usage in accounts.items():

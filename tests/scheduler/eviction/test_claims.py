@@ -100,3 +100,25 @@ def test_reclaim_takes_a_heros_spare_pods_but_not_the_minimum_that_a_drain_would
 
     assert victims(1) == {"big": 1}
     assert victims(2) == {}
+
+
+@pytest.mark.parametrize(("deserved", "evicted", "in_line"), [(0, {}, 0), (8, {"runs": 1}, 3)])
+def test_jobs_are_put_in_line_only_if_counting_leaves_one_of_them_a_chance(monkeypatch, deserved, evicted, in_line):
+    lined_up, line = set(), evicting.Line
+
+    def noting(session, jobs):
+        lined_up.update(jobs := list(jobs))
+        return line(session, jobs)
+
+    monkeypatch.setattr(evicting, "Line", noting)
+    state = cluster(
+        nodes(1),
+        [queue("root"), queue("own", deserved=gpus(deserved)), queue("other", deserved=gpus(8 - deserved))],
+        gang("runs", gpus=8, queue="other", on=["n0"]),
+        [gang(f"waits-{i}", gpus=8, queue="own", needs={}) for i in range(3)],
+    )
+
+    plan = schedule(state, default_config(), NOW)
+
+    assert (per_job(plan.evictions), len(lined_up)) == (evicted, in_line)
+    assert all(plan.reasons[f"default/waits-{i}"] for i in range(3))
