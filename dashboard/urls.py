@@ -41,6 +41,7 @@ urlpatterns = [
     path("jobs/new/", job_actions.submit_job, name="job-new"),
     path("jobs/<str:namespace>/<str:name>/suspend/", job_actions.suspend_job, name="job-suspend"),
     path("jobs/<str:namespace>/<str:name>/resume/", job_actions.resume_job, name="job-resume"),
+    path("jobs/<str:namespace>/<str:name>/extend/", job_actions.extend_job, name="job-extend"),
     path("jobs/<str:namespace>/<str:name>/delete/", job_actions.delete_job, name="job-delete"),
     # Pods can name a missing PodGroup by any text at all, and its row still needs a link.
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/remedy/\Z", why.apply_remedy, name="job-remedy"),

@@ -6,8 +6,10 @@ from django.core.exceptions import ValidationError
 
 from controlplane.admission.amounts import MAX_RESOURCES, fraction_problem, name_problem
 from controlplane.services.model_names import find_model, likely_model, model_names, named_twice
+from scheduler.manifests.meta import ManifestError, ObjectMeta
 from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import LARGEST, QuantityError, is_bytes, parse_quantity, to_amount, to_quantity
+from scheduler.manifests.time.limits import seconds_in
 
 
 def parse_resource(text: str) -> str:
@@ -61,3 +63,11 @@ def parse_quantities(amounts: Mapping[str, object]) -> dict[str, str]:
     if errors:
         raise ValidationError(errors)
     return quantities
+
+
+def parse_time(annotation: str, text: object) -> float:
+    """The seconds of a duration that is meant for that annotation. Raises ValidationError."""
+    try:
+        return seconds_in(ObjectMeta(annotations={annotation: str(text)}), annotation) or 0.0
+    except ManifestError as error:
+        raise ValidationError(f"{error.problem[0].upper()}{error.problem[1:]}.") from None

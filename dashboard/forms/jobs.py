@@ -14,10 +14,10 @@ from controlplane.services.model_names import model_names, parse_model
 from controlplane.services.quantities import parse_amount
 from controlplane.services.workloads.simple_jobs import SimpleJob, framework_problems
 from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES, parse_manifest
-from dashboard.forms.base import keyed_messages, name_input, yaml_input
+from dashboard.forms.base import ServiceForm, keyed_messages, name_input, yaml_input
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.kinds import JOB
-from scheduler.manifests.names import GPU
+from scheduler.manifests.names import EXPECTED_RUNTIME, GPU, MAX_RUNTIME
 from scheduler.workloads.validation import MAX_PODS
 
 _FRAMEWORKS = {"": "None", "pytorch": "PyTorch", "tensorflow": "TensorFlow", "mpi": "MPI", "ray": "Ray"}
@@ -25,6 +25,8 @@ _FRAMEWORKS = {"": "None", "pytorch": "PyTorch", "tensorflow": "TensorFlow", "mp
 _FIELD_OF_PATH = {
     r"metadata\.name|tasks\[\d+\]\.name": "name",
     r"\.namespace": "namespace",
+    rf"{MAX_RUNTIME}\]": "time_limit",
+    rf"{EXPECTED_RUNTIME}\]": "expected_runtime",
     r"\.queue": "queue",
     r"\.image": "image",
     r"\.replicas|\.tasks": "replicas",
@@ -87,10 +89,18 @@ class SimpleJobForm(forms.Form):
     gpu_model = forms.CharField(label="GPU model", required=False)
     cpu = _text(label="CPU", placeholder="4 or 500m", required=False)
     memory = _text(placeholder="16Gi", required=False)
+    time_limit = _text("Such as 90m or 3d. It is ended after this.", placeholder="the queue's", required=False)
+    expected_runtime = _text(
+        "Helps to tell when others start. It ends nothing.",
+        label="Expected run time",
+        placeholder="unknown",
+        required=False,
+    )
 
     _SECTIONS = {
         "Job": ("name", "namespace", "queue", "priority_class"),
         "What it runs": ("image", "command", "framework", "replicas", "minimum"),
+        "How long": ("time_limit", "expected_runtime"),
         "Each pod asks for": ("gpus", "gpu_model", "cpu", "memory"),
     }
 
@@ -141,6 +151,10 @@ class SimpleJobForm(forms.Form):
                 self.add_error(None, _located(path, message))
             elif (sentence := message[0].upper() + message[1:]) not in self.errors.get(field, ()):
                 self.add_error(field, sentence)
+
+
+class ExtensionForm(ServiceForm):
+    by = _text("Such as 30m, 2h or 1d. It may go past the queue's longest run.", label="Extend by")
 
 
 class YamlJobForm(forms.Form):

@@ -12,11 +12,13 @@ from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue, quantities_of
+from controlplane.db.mirror.models.queues import TIME_SETTINGS
 from controlplane.db.tenants.models import EACH_USER
 from controlplane.services.model_names import model_names
 from controlplane.services.quantities import parse_amount, parse_resource
 from controlplane.web.admin.queues import NamespacesField
 from controlplane.web.fields import MAX_AMOUNT_ROWS
+from controlplane.web.time_fields import TimeFields
 from dashboard.forms.base import COLUMNS, column_label, in_row_order, keyed_messages, labelled
 from scheduler.manifests.amounts import CPU, MEMORY, format_amounts
 from scheduler.manifests.meta import Json
@@ -78,7 +80,7 @@ class RivalSetting:
     mine: str | None
 
 
-class BaseQueueForm(forms.Form):
+class BaseQueueForm(TimeFields):
     """`queue` is None for a new one."""
 
     #: The fields that are settings of the queue, beside its amounts.
@@ -122,7 +124,10 @@ class BaseQueueForm(forms.Form):
     def settings(self) -> Any:
         rows = self._filled_rows()
         quotas = {quota: {row["resource"]: row[quota] for row in rows if row[quota]} for quota in COLUMNS}
-        return {name: self.cleaned_data[name] for name in self.scalars} | quotas
+        return {name: self.cleaned_data[name] for name in self._plain_names()} | quotas
+
+    def general_fields(self) -> list[forms.BoundField]:
+        return [each for each in self.visible_fields() if each.name not in ("parent", "namespace", *TIME_SETTINGS)]
 
     def refuse(self, error: ValidationError) -> None:
         """Shows a service's refusal beside its field, or on top if it is about the table."""
@@ -143,14 +148,17 @@ class BaseQueueForm(forms.Form):
         merged = theirs | typed
         rows = [*_amount_rows(merged, self._known), {}][:MAX_AMOUNT_ROWS]
         data = QueryDict(mutable=True)
-        data.update({name: merged.get(name, "") for name in self.scalars})
+        data.update({name: merged.get(name, "") for name in self._plain_names()})
         data.update({"seen": json.dumps(theirs), "seen_version": newer.resource_version})
         data.update({f"{_AMOUNTS}-TOTAL_FORMS": str(len(rows)), f"{_AMOUNTS}-INITIAL_FORMS": "0"})
         data.update({f"{_AMOUNTS}-{at}-{cell}": text for at, row in enumerate(rows) for cell, text in row.items()})
         return type(self)(data, queue=newer), changes
 
     def _settings_of(self, queue: Queue) -> Json:
-        return {name: getattr(queue, name) for name in self.scalars} | {"parent": queue.named_parent}
+        return {name: getattr(queue, name) for name in self.scalars} | {"parent": queue.named_parent} | queue.times
+
+    def _plain_names(self) -> list[str]:
+        return [*self.scalars, *(name for name in TIME_SETTINGS if name in self.fields)]
 
     def _texts_of(self, queue: Queue) -> Texts:
         return _texts(
@@ -181,6 +189,7 @@ class QueueForm(BaseQueueForm):
 
 
 class NamespaceQueueForm(BaseQueueForm):
+    min_runtime = None  # type: ignore[assignment]
     namespace = forms.CharField(help_text="Jobs there name this queue as namespace/NAME.")
     priority = forms.IntegerField(initial=0, help_text="Among its siblings, those with a higher one are served first.")
 

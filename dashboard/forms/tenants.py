@@ -7,12 +7,14 @@ from django import forms
 from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue
+from controlplane.db.mirror.models.queues import TIME_SETTINGS
 from controlplane.db.notices.models import DEFAULT_WAIT_MINUTES, JobEvent
 from controlplane.db.tenants.models import Quota, Tenant
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.services.tenancy.queue_adoption import Suggestion
 from controlplane.services.tenancy.tenant_settings import TenantSettings
+from controlplane.web.time_fields import TimeFields
 from dashboard.forms.base import (
     COLUMNS,
     LimitsForm,
@@ -122,7 +124,7 @@ class OnboardForm(TenantFields, QuotaFields):
         return any(field.value() or field.errors for field in (*self.access(), self["parent"]))
 
 
-class QuotaForm(QuotaFields):
+class QuotaForm(QuotaFields, TimeFields):
     """`quota` is None for a new one."""
 
     name = forms.CharField(widget=name_input(), help_text="Its Queue has this name too.")
@@ -133,10 +135,14 @@ class QuotaForm(QuotaFields):
         super().__init__(data, queues=queues, queue=quota.queue if quota else None)
         if quota:
             self.initial.update(name=quota.name, is_default=quota.is_default, seen_version=quota.resource_version)
+            self.initial.update(quota.queue.times if quota.queue else {})
             self.fields["name"].disabled = True
             self.fields["is_default"].disabled = quota.is_default
         else:
             del self.fields["seen_version"]
+
+    def quota(self) -> QueueSettings:
+        return cast("QueueSettings", {**super().quota(), **{name: self.cleaned_data[name] for name in TIME_SETTINGS}})
 
     def settings_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in ("name", "parent", "is_default")]

@@ -30,6 +30,7 @@ from dashboard.panels.bars import stacked_bar
 from dashboard.panels.gpu_models import exact_text, gpus_text, models_text, with_model_names
 from dashboard.panels.why import ReasonPanel
 from dashboard.theme import THEMES, theme_of
+from scheduler.manifests.duration import short_duration
 from scheduler.manifests.quantity import to_text
 from scheduler.reasons.base import amounts_text
 from scheduler.reasons.health import BackingOff, GangBroken, NodeNotReady
@@ -201,6 +202,12 @@ def span(duration: timedelta | None) -> str:
         if seconds >= size:
             return f"{seconds // size}{unit} {seconds % size // next_size}{next_unit}"
     return f"{seconds}s"
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    """Exactly, as in an annotation."""
+    return short_duration(seconds)
 
 
 @register.filter

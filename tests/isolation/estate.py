@@ -21,7 +21,7 @@ from controlplane.services.time.reservation_requests import ask_for_reservation
 from controlplane.services.time.reservations import create_reservation
 from controlplane.services.workloads import jobs
 from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
-from scheduler.manifests.names import GPU, GROUP_NAME
+from scheduler.manifests.names import GPU, GROUP_NAME, MAX_RUNTIME
 from scheduler.reasons.causes import Cause, CauseCode, NodeCount
 from scheduler.reasons.nodes import NodesUnfit
 from tests.support import drains
@@ -136,7 +136,8 @@ def _build_jobs(names, member, cluster):
     namespace = names["namespace"]
     for name in (names["job"], names["suspended_job"]):
         work = task(spec=pod_spec(_GPUS))
-        job = job_document(work, name=name, metadata={"namespace": namespace}, queue=f"namespace/{names['subqueue']}")
+        metadata = {"namespace": namespace, "annotations": {MAX_RUNTIME: "1d"}}
+        job = job_document(work, name=name, metadata=metadata, queue=f"namespace/{names['subqueue']}")
         made = jobs.submit_job(actor=member, documents=[job])
     jobs.suspend_job(actor=member, namespace=namespace, name=names["suspended_job"])
     eventually(lambda: cluster.get(JOB, namespace, made.row.name)["status"]["state"]["phase"] == "Aborted")

@@ -57,6 +57,8 @@ class DemoTeam:
     heroes: bool = False
     #: Each has a namespace of its own, and fairshare orders them in the team's queue.
     projects: tuple[str, ...] = ()
+    #: Its queue's annotations of time.
+    times: tuple[tuple[str, str], ...] = ()
 
     @property
     def namespaces(self) -> list[str]:
@@ -108,6 +110,7 @@ ROBOTICS = DemoTeam(
     capability=64,
     models=(ModelQuota(H100, 16, 32), ModelQuota(A100, 16, 32)),
     projects=("arms", "sim"),
+    times=((names.MAX_RUNTIME, "30m"), (names.MIN_RUNTIME, "20s")),
 )
 SPEECH = DemoTeam(
     "speech",
@@ -116,6 +119,7 @@ SPEECH = DemoTeam(
     capability=40,
     models=(ModelQuota(H100, 8, 24), ModelQuota(A100, 24, 32)),
     projects=("research",),
+    times=((names.MAX_RUNTIME, "1h"), (names.DEFAULT_RUNTIME, "10m")),
 )
 BIOLOGY = DemoTeam(
     "biology",
@@ -203,6 +207,7 @@ def _queue(team: DemoTeam) -> Json:
             "name": team.name,
             "labels": {names.TENANT: team.name} | ({names.HERO_ENABLED: "true"} if team.heroes else {}),
             "annotations": {names.TENANT_PRIORITY_CLASSES: ",".join(team.priority_classes), names.REPAIR_TIMEOUT: "45s"}
+            | dict(team.times)
             | ({names.USER_CAPABILITY: json.dumps(each_user)} if each_user else {}),
         },
         "spec": {

@@ -67,6 +67,8 @@ class DemoJob:
     project: str = ""
     #: The role of the team's account that submits it.
     by: str = RESEARCHER
+    #: The time limit that it asks for, or "".
+    limit: str = ""
 
     @property
     def queue(self) -> str:
@@ -77,19 +79,20 @@ _ORDINARY = (
     DemoJob(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE, by=LEAD),
     DemoJob(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments", within=RACK),
     DemoJob(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments", by=ENGINEER),
-    DemoJob(VISION, "diffusion", H100, 3, 8, 150, launcher=True),
+    DemoJob(VISION, "diffusion", H100, 3, 8, 150, launcher=True, limit="5m"),
     DemoJob(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True, by=ENGINEER),
     DemoJob(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),
     DemoJob(ROBOTICS, "simulate", L40S, 8, 1, 60, "low", project="sim", by=ENGINEER),
     DemoJob(SPEECH, "recognise", H100, 2, 4, 130, by=LEAD),
     DemoJob(SPEECH, "synthesise", L40S, 2, 2, 45, by=ENGINEER),
-    DemoJob(BIOLOGY, "fold", H100, 3, 4, 170),
+    DemoJob(BIOLOGY, "fold", H100, 3, 4, 170, limit="5m"),
     DemoJob(BIOLOGY, "dock", L40S, 4, 1, 190, "low", by=ENGINEER),
     DemoJob(VISION, "detect", A100, 3, 4, 160, within=RACK),
     DemoJob(ROBOTICS, "grasp", A100, 3, 3, 140, project="arms", by=LEAD),
     DemoJob(SPEECH, "translate", A100, 3, 8, 180, pytorch=True, within=RACK, project="research"),
     DemoJob(VISION, "embed", A100, 2, 3, 120, "low", by=ENGINEER),
-    DemoJob(SPEECH, "notebook", L4, 1, 1, 220, project="research"),
+    # It outlives its limit.
+    DemoJob(SPEECH, "notebook", L4, 1, 1, 220, project="research", limit="3m"),
 )
 #: It needs a whole rack, which the ordinary runs seldom leave free.
 HERO_RUN = DemoJob(VISION, "foundation", H100, NODES_IN_A_RACK, 8, 75, HERO, within=RACK, by=LEAD)
@@ -152,7 +155,8 @@ def job_manifest(run: DemoJob, number: int) -> Json:
             "namespace": namespace,
             "name": f"{run.name}-{number + 1}",
             "labels": {DEMO_LABEL: "true"},
-            "annotations": {names.EXPECTED_RUNTIME: f"{run.seconds}s", names.USER: run.team.user(run.by)},
+            "annotations": {names.EXPECTED_RUNTIME: f"{run.seconds}s", names.USER: run.team.user(run.by)}
+            | ({names.MAX_RUNTIME: run.limit} if run.limit else {}),
         },
         "spec": {
             "schedulerName": current_scope().scheduler_names[0],

@@ -97,7 +97,8 @@ def plan_job(
         return _plan_end(roster, group, ledger, now)
     attempt = Attempt.of(group.metadata) if group else None
     if attempt and any(holds_room(pod) and placed_at(pod) <= attempt.over for pod in pods):
-        return JobPlan(_act(roster, job.status, ledger, Order("TerminateJob", TIME_LIMIT, attempt.verdict), now))
+        status = _act(roster, job.status, ledger, Order("TerminateJob", TIME_LIMIT, ""), now)
+        return JobPlan(with_reason(status, TIME_LIMIT, attempt.verdict))
     if problems := job_problems(job):
         return _plan_invalid(roster, group, ledger, "; ".join(map(str, problems)), now)
     return _plan_active(roster, group, ledger, priorities, now)

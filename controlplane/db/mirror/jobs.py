@@ -12,6 +12,7 @@ from controlplane.db.mirror.models import BROKEN, ENDED_STATES, JobKind, JobStat
 from controlplane.db.mirror.recent import Recent
 from controlplane.db.mirror.tables import Row, clamped, identity_columns, storable_name
 from controlplane.db.mirror.timeline import timeline
+from controlplane.db.mirror.timing import timing_column
 from controlplane.db.mirror.waits import waits
 from scheduler.manifests.amounts import (
     Amounts,
@@ -99,7 +100,7 @@ def row_key(kind: JobKind, object_key: str) -> str:
 def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
     """What only the rows remember: the cluster keeps no history, and forgets what ended pods asked for."""
     columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "retries", "timeline", "waits")
-    return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns, "gpus")}
+    return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns, "gpus", "timing")}
 
 
 def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime) -> Row:
@@ -149,6 +150,9 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "drain": msgspec.to_builtins(drain) if drain else {},
         "drain_state": drain.state if drain else "",
         "node_rules": {},
+        "timing": timing_column(
+            parts.job, parts.group, parts.status.state.reason, past.get("timing") if ended else None
+        ),
         "manifest": _manifest(subject),
     }
     return row | {"timeline": timeline(row, past, now), "waits": waits(row, past, now)}

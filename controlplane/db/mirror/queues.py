@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror import models
+from controlplane.db.mirror.models.queues import times_of
 from controlplane.db.mirror.rows import readable_amounts
 from controlplane.db.mirror.tables import Row, identity_columns, storable_name
 from scheduler.manifests.amounts import Amounts
@@ -136,7 +137,7 @@ def _user_limit(queue: Manifest) -> Amounts:
 
 def edited_part(row: Row) -> object:
     """What a form's edit is based on."""
-    return row["uid"], row["spec"], (row["marks"].get("annotations") or {}).get(USER_CAPABILITY)
+    return row["uid"], row["spec"], (row["marks"].get("annotations") or {}).get(USER_CAPABILITY), times_of(row["marks"])
 
 
 def _condition_columns(queue: Queue | NamespaceQueue) -> Row:

@@ -20,6 +20,9 @@ class JobEvent(models.TextChoices):
     STARTED = "job.started", "A job starts"
     EVICTED = "job.evicted", "A job is evicted"
     WAITING = "job.waiting", "A job waits too long"
+    ENDING = "job.ending", "A job nears its time limit"
+    TIMED_OUT = "job.timed_out", "A job reaches its time limit"
+    IDLE = "job.idle", "A job leaves its GPUs idle"
 
 
 class Webhook(models.Model):

@@ -163,6 +163,9 @@ def _jobs(actor: User) -> QuerySet[Job]:
 
 
 def _hide_others(job: Job, lazy: LazyRedactor) -> None:
+    attempt = job.timing.get("attempt", {})
+    if attempt.get("problem"):
+        attempt["problem"] = lazy().for_queue(job.queue).prose(attempt["problem"])
     if not (job.reasons or job.drain or job.message):
         return
     redactor = lazy().for_queue(job.queue)

@@ -28,6 +28,11 @@ class NamespaceQueueSettings(TypedDict, total=False):
     deserved: Mapping[str, Quantity]
     guarantee: Mapping[str, Quantity]
     user_capability: Mapping[str, Quantity]
+    #: Durations, or "" for none.
+    max_runtime: str
+    default_runtime: str
+    idle_timeout: str
+    reserve_after: str
 
 
 def create_namespace_queue(*, actor: User, namespace: str, name: str, settings: NamespaceQueueSettings) -> Queue:

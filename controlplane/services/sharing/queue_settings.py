@@ -9,12 +9,13 @@ import msgspec
 from django.core.exceptions import ValidationError
 
 from controlplane.db.mirror.models import Queue, quantities_of
+from controlplane.db.mirror.models.queues import TIME_SETTINGS, times_of
 from controlplane.db.mirror.queues import queue_kind, with_changes
 from controlplane.db.tenants.models import AMOUNT_FIELDS, EACH_USER
 from controlplane.selectors.sharing.queue_room import line_of
 from controlplane.services.checks import Problems
 from controlplane.services.model_names import with_known_models
-from controlplane.services.quantities import parse_quantities
+from controlplane.services.quantities import parse_quantities, parse_time
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json, ManifestError, ResourceList
 from scheduler.manifests.names import MODEL_KEY, USER_CAPABILITY
@@ -44,7 +45,9 @@ def changes_of(queue: Json, settings: Mapping[str, Any]) -> Json:
         for field, value in settings.items():
             with problems.field(field):
                 given = _amounts(value, field, stored) if field in stored else value
-                if field != EACH_USER:
+                if field in TIME_SETTINGS:
+                    annotations |= _time_change(queue, field, value)
+                elif field != EACH_USER:
                     name = SPEC_NAMES.get(field, field)
                     spec[name] = {"resource": given} if field == "guarantee" else given
                     _check_shape({name: spec[name]}, shape)
@@ -59,6 +62,14 @@ def amounts_of(queue: Json) -> dict[str, Json]:
     with suppress(msgspec.MsgspecError, RecursionError):
         each_user = dict(msgspec.json.decode(_annotation(queue), type=ResourceList))
     return quantities_of(queue.get("spec") or {}) | {EACH_USER: each_user}
+
+
+def _time_change(queue: Json, field: str, value: object) -> dict[str, str | None]:
+    if (text := str(value or "").strip()) == times_of(queue.get("metadata", {}))[field].strip():
+        return {}
+    if text:
+        parse_time(TIME_SETTINGS[field], text)
+    return {TIME_SETTINGS[field]: text or None}
 
 
 def _annotation(queue: Json) -> str:

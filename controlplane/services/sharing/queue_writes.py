@@ -10,6 +10,7 @@ from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.models import Queue
+from controlplane.db.mirror.models.queues import TIME_SETTINGS, times_of
 from controlplane.db.mirror.queues import Owners, edited_part, new_queue, queue_kind, queue_row
 from controlplane.db.tenants.models import AMOUNT_FIELDS, Tenant
 from controlplane.services.audit import record_change
@@ -20,6 +21,7 @@ from controlplane.services.sharing.queue_settings import SPEC_NAMES, amounts_of,
 from controlplane.services.writing import despite_conflicts, reaching_cluster
 from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.meta import Json
+from scheduler.manifests.time.limits import field_of
 
 T = TypeVar("T")
 
@@ -107,6 +109,8 @@ def audited(
 
 
 def blamed_field(refusal: str) -> str:
+    if setting := next((name for name, key in TIME_SETTINGS.items() if field_of(key) in refusal), None):
+        return setting
     if not (named := _FIELD_IN_MESSAGE.search(refusal)):
         return NON_FIELD_ERRORS
     return next((field for field, name in SPEC_NAMES.items() if name == named[1]), named[1] or named[2])
@@ -114,7 +118,10 @@ def blamed_field(refusal: str) -> str:
 
 def _audited_values(document: Json) -> Json:
     spec = document.get("spec") or {}
-    return spec | {field: amounts for field, amounts in amounts_of(document).items() if amounts or field in spec}
+    times = {setting: text for setting, text in times_of(document.get("metadata", {})).items() if text}
+    return (
+        spec | times | {field: amounts for field, amounts in amounts_of(document).items() if amounts or field in spec}
+    )
 
 
 def _same_spec_since(seen_version: str, row: Queue, live: Json) -> bool:

@@ -41,6 +41,12 @@ class QueueSettings(TypedDict, total=False):
     deserved: Mapping[str, Quantity]
     guarantee: Mapping[str, Quantity]
     user_capability: Mapping[str, Quantity]
+    #: Durations, or "" for none.
+    max_runtime: str
+    default_runtime: str
+    min_runtime: str
+    idle_timeout: str
+    reserve_after: str
 
 
 def create_queue(*, actor: User, name: str, settings: QueueSettings) -> Queue:

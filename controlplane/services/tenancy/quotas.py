@@ -121,6 +121,7 @@ def quota_values(quota: Quota) -> Values:
     if queue := quota.queue:
         values |= {field: getattr(queue, field) for field in ("parent", "weight", "priority", "reclaimable")}
         values |= {field: format_amounts(getattr(queue, field)) for field in (*AMOUNT_FIELDS, EACH_USER)}
+        values |= {setting: text for setting, text in queue.times.items() if text}
     return values
 
 

@@ -7,7 +7,7 @@ from controlplane.selectors.gpu_models import GpuModel
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import GPU
+from scheduler.manifests.names import EXPECTED_RUNTIME, GPU, MAX_RUNTIME
 
 #: The task of one pod that the plugin expects beside the workers.
 _LEADERS = {"pytorch": "master", "mpi": "master", "ray": "head"}
@@ -33,6 +33,9 @@ class SimpleJob:
     memory: str
     #: None is any.
     gpu_model: GpuModel | None = None
+    #: Durations, or "".
+    time_limit: str = ""
+    expected_runtime: str = ""
 
     def manifest(self) -> Json:
         replicas, framework = self.replicas, self.framework
@@ -48,10 +51,11 @@ class SimpleJob:
             "plugins": {framework: []} if framework else {},
             "tasks": tasks,
         }
+        times = _given({MAX_RUNTIME: self.time_limit, EXPECTED_RUNTIME: self.expected_runtime})
         return {
             "apiVersion": JOB.api_version,
             "kind": JOB.name,
-            "metadata": {"name": self.name, "namespace": self.namespace},
+            "metadata": {"name": self.name, "namespace": self.namespace, **_given({"annotations": times})},
             "spec": _given(spec),
         }
 

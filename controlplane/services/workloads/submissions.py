@@ -20,6 +20,7 @@ from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, Kind
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.volcano.batch import Job
+from scheduler.queues.time_limits import asks_too_much, duration_problems
 from scheduler.workloads.validation import MAX_PROBLEMS
 
 #: With its aliases written out.
@@ -71,7 +72,7 @@ def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | 
         problems += islice(confinement_problems(document, confined_to), MAX_PROBLEMS)
     try:
         job = convert(defaulted_job(document), Job)
-        problems += new_job_problems(job)
+        problems += [*new_job_problems(job), *duration_problems(job.metadata)]
     except ManifestError as error:
         return [*problems, error]
     namespace, lookups = job.metadata.namespace, Lookups(cluster, None)
@@ -80,7 +81,9 @@ def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | 
     # Unless a Queue of the tenant lists the namespace, the cluster would take its work with no quota at all.
     if confined_to and directory.tenancy.tenant_of(namespace) != confined_to.name:
         return [*problems, ManifestError("spec.queue", f"{confined_to} has no quota in {namespace}; ask an admin")]
-    return problems + work_problems(Work.of(job), directory, lookups.default_classes())
+    refusals = work_problems(Work.of(job), directory, lookups.default_classes())
+    queue = directory.tenancy.queue_for(namespace, job.spec.queue)
+    return problems + (refusals or asks_too_much(job.metadata, queue, directory))
 
 
 def name_taken(namespace: str, name: str) -> ManifestError:

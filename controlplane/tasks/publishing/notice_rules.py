@@ -1,7 +1,7 @@
 """The deliveries that a webhook is owed, read from the mirror. Asking twice gives the same occurrences."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from controlplane.db.mirror.models import Job, JobState
@@ -9,6 +9,9 @@ from controlplane.db.mirror.twins import once_each
 from controlplane.db.notices.models import Delivery, JobEvent, Webhook
 from controlplane.db.notices.outbox import FRESH, delivery
 from controlplane.selectors.redaction import redactor_for_tenant
+from scheduler.manifests.meta import ObjectMeta
+from scheduler.manifests.names import RUNTIME_IDLE
+from scheduler.manifests.time.attempts import Attempt, moment_in
 from scheduler.plan.plan import Eviction
 from scheduler.reasons.redaction import Redactor
 from scheduler.reasons.stored import redact_stored
@@ -32,6 +35,17 @@ def eviction(webhook: Webhook, job: Job, at: datetime, pods: Sequence[Eviction],
         "pods": sorted(pod.name for pod in pods)[:MOST_PODS_NAMED],
     }
     return delivery(webhook, JobEvent.EVICTED, first.uid, at, job, details)
+
+
+def of_time(webhook: Webhook, job: Job, group: ObjectMeta, now: datetime) -> Iterator[Delivery]:
+    """By the marks on its PodGroup. A warning is told again if the end has moved."""
+    oldest = max(webhook.created_at.replace(microsecond=0), now - FRESH).timestamp()
+    if (told := moment_in(group, RUNTIME_IDLE)) >= oldest:
+        yield delivery(webhook, JobEvent.IDLE, f"{group.uid}/{told}", now, job)
+    if (attempt := Attempt.of(group)) and attempt.ends >= oldest:
+        details = {"limit_seconds": attempt.limit, "ends_at": datetime.fromtimestamp(attempt.ends, UTC)}
+        for event in [JobEvent.ENDING] * attempt.warned + [JobEvent.TIMED_OUT] * bool(attempt.over):
+            yield delivery(webhook, event, f"{group.uid}/{attempt.ends}", now, job, details)
 
 
 def long_waits(webhook: Webhook, now: datetime) -> Iterator[Delivery]:

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -18,8 +18,10 @@ from controlplane.db.notices.models import Delivery, JobEvent, Webhook
 from controlplane.db.notices.outbox import FRESH
 from controlplane.selectors.redaction import redactor_for_tenant
 from controlplane.tasks.publishing import notice_rules
-from scheduler.manifests.kinds import POD
-from scheduler.manifests.meta import object_key
+from scheduler.manifests.kinds import POD, POD_GROUP
+from scheduler.manifests.meta import Manifest, ObjectMeta, object_key
+from scheduler.manifests.names import RUNTIME_IDLE
+from scheduler.manifests.time.attempts import Attempt
 from scheduler.plan.plan import Eviction
 from scheduler.plan.reports import Changes
 
@@ -28,7 +30,8 @@ log = logging.getLogger(__name__)
 BATCH_ROWS = 250
 WAITS_EVERY_S = 15.0
 #: While the database is down, the oldest beyond this are dropped.
-MOST_EVICTIONS = 100_000
+MOST_EVICTIONS, MOST_MARKED = 100_000, 10_000
+_OF_TIME = (JobEvent.ENDING, JobEvent.TIMED_OUT, JobEvent.IDLE)
 
 
 class Noticer:
@@ -41,6 +44,9 @@ class Noticer:
         self._evictions: deque[tuple[float, Eviction]] = deque(maxlen=MOST_EVICTIONS)
         self._untold: list[tuple[float, Eviction]] = []
         self._waits_seen_at = -math.inf
+        #: PodGroups as they were when told of a limit or of idleness, since the group may go with its pods.
+        self._marked: deque[ObjectMeta] = deque(maxlen=MOST_MARKED)
+        self.close = cache.store(POD_GROUP).subscribe(self._group_changed)
 
     def offer(self, changes: Changes) -> None:
         self._evictions += changes.evictions
@@ -53,7 +59,7 @@ class Noticer:
     def flush(self, keep_going: Callable[[], bool]) -> None:
         """The mirror must have what has been offered."""
         waits_due = time.monotonic() - self._waits_seen_at >= WAITS_EVERY_S
-        if not ((self._maybe_started or self._evictions or waits_due) and keep_going()):
+        if not ((self._maybe_started or self._evictions or self._marked or waits_due) and keep_going()):
             return
         webhooks: defaultdict[str, list[Webhook]] = defaultdict(list)
         for webhook in Webhook.objects.select_related("tenant", "added_by").prefetch_related("tenant__namespaces"):
@@ -61,13 +67,17 @@ class Noticer:
                 webhooks[event].append(webhook)
         if waits_due and not self._recovered:
             self._recover(webhooks[JobEvent.EVICTED])
+        marked = list(self._marked.copy())
         found = [
             *self._starts(webhooks[JobEvent.STARTED]),
             *_evicted(webhooks[JobEvent.EVICTED], self._evictions),
             *self._evicted_earlier(webhooks[JobEvent.EVICTED]),
+            *_of_time(webhooks, marked),
             *_long_waits(webhooks[JobEvent.WAITING] if waits_due else []),
         ]
         Delivery.objects.bulk_create(found, batch_size=BATCH_ROWS, ignore_conflicts=True)
+        for _ in marked:
+            self._marked.popleft()
         self._maybe_started.clear()
         self._evictions.clear()
         self._untold.clear()
@@ -95,6 +105,12 @@ class Noticer:
         for webhook in webhooks:
             for job in _jobs(webhook, self._maybe_started).values():
                 yield from notice_rules.starts(webhook, job, now)
+
+    def _group_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if new and not (old and old.metadata.annotations == new.metadata.annotations):
+            attempt = Attempt.of(new.metadata)
+            if (attempt and attempt.warned) or RUNTIME_IDLE in new.metadata.annotations:
+                self._marked.append(new.metadata)
 
     def _evicted_earlier(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
         for webhook in webhooks if self._untold else ():
@@ -129,6 +145,16 @@ def _evicted(webhooks: list[Webhook], evictions: Iterable[tuple[float, Eviction]
 def _long_waits(webhooks: list[Webhook]) -> Iterator[Delivery]:
     for webhook in webhooks:
         yield from notice_rules.long_waits(webhook, timezone.now())
+
+
+def _of_time(webhooks: Mapping[str, list[Webhook]], groups: Sequence[ObjectMeta]) -> Iterator[Delivery]:
+    keys = [object_key(each.namespace, each.name) for each in groups]
+    for webhook in dict.fromkeys(each for event in _OF_TIME for each in webhooks[event]) if groups else ():
+        jobs, own = _jobs(webhook, keys), set(_own(webhook, keys))
+        for key, group in zip(keys, groups, strict=True):
+            job = jobs.get(key) or Job(namespace=group.namespace, name=group.name, kind=JobKind.POD_GROUP)
+            found = notice_rules.of_time(webhook, job, group, timezone.now()) if key in own else ()
+            yield from (each for each in found if each.event in webhook.events)
 
 
 def _own(webhook: Webhook, keys: Collection[str]) -> list[str]:

@@ -119,7 +119,7 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
         mirrored,
         Sink(lambda _, keep_going: bookkeeper.flush(keep_going), bookkeeper.offer, bookkeeper.close),
         Sink(lambda _, keep_going: historian.flush(keep_going), historian.offer, needs=(mirrored,)),
-        Sink(write_notices, noticer.offer, needs=(mirrored,)),
+        Sink(write_notices, noticer.offer, noticer.close, needs=(mirrored,)),
     ]
 
 

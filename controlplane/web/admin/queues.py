@@ -19,6 +19,7 @@ from controlplane.services.sharing.namespace_queues import (
 from controlplane.services.sharing.queues import QueueSettings, create_queue, delete_queue, update_queue
 from controlplane.web.admin.base import ServiceAdmin, ServiceForm, actor_of
 from controlplane.web.fields import AmountsField
+from controlplane.web.time_fields import TimeFields
 from scheduler.manifests.gpus import as_requested
 from scheduler.reasons.base import amounts_text
 
@@ -34,7 +35,7 @@ class NamespacesField(forms.CharField):
         return str(super().clean(value)).replace(",", " ").split()
 
 
-class QueueForm(ServiceForm):
+class QueueForm(ServiceForm, TimeFields):
     name = forms.CharField()
     namespace = forms.CharField(required=False, help_text="Give one for a NamespaceQueue, and none for a Queue.")
     parent = forms.CharField(
@@ -50,6 +51,7 @@ class QueueForm(ServiceForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial |= {"seen_version": self.instance.resource_version, "parent": self.instance.named_parent}  # type: ignore[operator]
+        self.initial.update(self.instance.times)
         for field in ("name", "namespace"):
             self.fields[field].disabled = bool(self.instance.key)
 
@@ -88,7 +90,7 @@ class QueueAdmin(ServiceAdmin):
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change, **kwargs)
         if obj and obj.namespace:
-            del form.base_fields["allowed_namespaces"]
+            del form.base_fields["allowed_namespaces"], form.base_fields["min_runtime"]
         return form
 
     def save_model(self, request: HttpRequest, obj: Queue, form: QueueForm, change: bool) -> None:

@@ -7,6 +7,7 @@ from django import forms
 from controlplane.db.tenants.models import AMOUNT_FIELDS, EACH_USER
 from controlplane.web.admin.base import ServiceForm
 from controlplane.web.fields import AmountsField
+from controlplane.web.time_fields import TimeFields
 
 QUEUE_FIELDS = (*AMOUNT_FIELDS, EACH_USER, "parent", "weight", "priority", "reclaimable")
 
@@ -50,7 +51,7 @@ class TenantForm(NewTenantForm):
         self.initial["seen_version"] = self.instance.resource_version
 
 
-class QuotaForm(AmountsForm):
+class QuotaForm(AmountsForm, TimeFields):
     user_capability = AmountsField("The most that each user may use.", label="Each user")
     parent = forms.CharField(required=False, help_text="The Queue above it, if not root.")
     weight = forms.IntegerField(initial=1)
@@ -61,7 +62,7 @@ class QuotaForm(AmountsForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.instance.pk and (queue := self.instance.queue):
-            self.initial.update({field: getattr(queue, field) for field in QUEUE_FIELDS})
+            self.initial.update({field: getattr(queue, field) for field in QUEUE_FIELDS} | queue.times)
             self.initial["seen_version"] = queue.resource_version
         if self.instance.is_default:
             self.fields["is_default"].disabled = True

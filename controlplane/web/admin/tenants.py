@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils.html import format_html_join
 
 from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models.queues import TIME_SETTINGS
 from controlplane.db.tenants.models import (
     AMOUNT_FIELDS,
     Invitation,
@@ -145,7 +146,7 @@ class InvitationAdmin(SecretAdmin):
 @admin.register(Quota)
 class QuotaAdmin(ServiceAdmin):
     form = forms.QuotaForm
-    fields = ("tenant", "name", "is_default", *forms.QUEUE_FIELDS, "seen_version")
+    fields = ("tenant", "name", "is_default", *forms.QUEUE_FIELDS, *TIME_SETTINGS, "seen_version")
     autocomplete_fields = ("tenant",)
     list_display = ("name", "tenant", "is_default", amounts)
     list_filter = ("is_default", "tenant")
@@ -160,7 +161,7 @@ class QuotaAdmin(ServiceAdmin):
         return ("tenant", "name") if obj else ()
 
     def save_model(self, request: HttpRequest, obj: Quota, form: forms.QuotaForm, change: bool) -> None:
-        actor, name, settings = actor_of(request), obj.name, form.changed(*forms.QUEUE_FIELDS)
+        actor, name, settings = actor_of(request), obj.name, form.changed(*forms.QUEUE_FIELDS, *TIME_SETTINGS)
         if change:
             seen = form.cleaned_data["seen_version"]
             quotas.update_quota(actor=actor, name=name, settings=settings, seen_version=seen)

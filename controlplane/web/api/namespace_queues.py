@@ -18,14 +18,14 @@ _PARENT = "`cluster/NAME`, or the name of a NamespaceQueue in the same namespace
 
 
 class NamespaceQueueSerializer(QueueSerializer):
-    allowed_namespaces = None  # type: ignore[assignment]
+    allowed_namespaces = min_runtime = None  # type: ignore[assignment]
     parent = serializers.CharField(source="named_parent", help_text=_PARENT)  # type: ignore[assignment]
     parent_queue = serializers.CharField(source="parent", help_text="The queue that `parent` means.")
     reference = serializers.CharField(help_text="What a job in its namespace writes as its `queue`.")
 
     class Meta(QueueSerializer.Meta):
         fields = (
-            *("namespace", *COMMON_FIELDS, "parent_queue", "reference"),
+            *("namespace", *(each for each in COMMON_FIELDS if each != "min_runtime"), "parent_queue", "reference"),
             *("ready", "ready_reason", "ready_message", "authorized", "authorized_message"),
         )
 

@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Queue
+from controlplane.db.mirror.models.queues import TIME_SETTINGS
 from controlplane.selectors import get_queue, list_queues
 from controlplane.services.sharing.queues import (
     QueueSettings,
@@ -19,6 +20,7 @@ from controlplane.services.sharing.queues import (
 )
 from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, optional_text
 from controlplane.web.fields import ApiAmountsField
+from controlplane.web.time_fields import TenantTimesInput, TimesInput
 
 #: What both kinds of queue show.
 COMMON_FIELDS = (
@@ -26,6 +28,7 @@ COMMON_FIELDS = (
     *("parent", "priority", "reclaimable", "capability", "deserved", "guarantee", "user_capability", "warnings"),
     *("allocated", "inqueue", "pending", "limit", "effective_deserved"),
     *("exact_gpus_held", "gpus_by_model"),
+    *TIME_SETTINGS,
 )
 
 
@@ -44,6 +47,11 @@ class QueueSerializer(serializers.ModelSerializer[Queue]):
     exact_gpus_held = serializers.FloatField()
     gpus_by_model = ExactGpusField(source="by_model", help_text='What it holds. "" is for nodes that name no model.')
     user_capability = ApiAmountsField(help_text="What each user may hold.")
+    max_runtime = serializers.CharField(source="times.max_runtime", allow_blank=True)
+    default_runtime = serializers.CharField(source="times.default_runtime", allow_blank=True)
+    min_runtime = serializers.CharField(source="times.min_runtime", allow_blank=True)
+    idle_timeout = serializers.CharField(source="times.idle_timeout", allow_blank=True)
+    reserve_after = serializers.CharField(source="times.reserve_after", allow_blank=True)
 
     class Meta:
         model = Queue
@@ -65,7 +73,7 @@ class NameListField(serializers.Field[list[str], Any, list[str], Any]):
         raise serializers.ValidationError('Give a list of names, such as ["team-a"].')
 
 
-class CommonInput(Input):
+class CommonInput(Input, TenantTimesInput):
     priority = serializers.IntegerField(required=False)
     reclaimable = serializers.BooleanField(required=False)
     capability = ApiAmountsField(required=False)
@@ -74,7 +82,7 @@ class CommonInput(Input):
     user_capability = ApiAmountsField(required=False, help_text="The most that each user may use.")
 
 
-class SettingsInput(CommonInput):
+class SettingsInput(CommonInput, TimesInput):
     # So that a queue that was read can be sent back with its changes.
     ignored = QueueSerializer.Meta.fields
 

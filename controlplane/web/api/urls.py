@@ -17,7 +17,7 @@ from controlplane.web.api.tenancy import tenant_urls
 from controlplane.web.api.time import reservation_requests, reservations
 from controlplane.web.api.workloads import drains
 from controlplane.web.api.workloads.job_queues import JobQueueViewSet
-from controlplane.web.api.workloads.jobs import JobUserViewSet, JobViewSet, PodViewSet
+from controlplane.web.api.workloads.jobs import ExtensionViewSet, JobUserViewSet, JobViewSet, PodViewSet
 from controlplane.web.api.workloads.what_if import WhatIfViewSet
 from controlplane.web.api.workloads.why import WhyViewSet
 
@@ -39,6 +39,7 @@ urlpatterns = [
     path("v1/jobs/<namespace>/<name>/", JobViewSet.as_view({"get": "retrieve", "delete": "destroy"}), name="job"),
     path("v1/jobs/<namespace>/<name>/suspend/", JobViewSet.as_view({"post": "suspend"}), name="job-suspend"),
     path("v1/jobs/<namespace>/<name>/resume/", JobViewSet.as_view({"post": "resume"}), name="job-resume"),
+    path("v1/jobs/<namespace>/<name>/extend/", ExtensionViewSet.as_view({"post": "extend"}), name="job-extend"),
     path("v1/jobs/<namespace>/<name>/pods/", PodViewSet.as_view({"get": "list"}), name="job-pods"),
     path("v1/jobs/<namespace>/<name>/why/", WhyViewSet.as_view({"get": "retrieve"}), name="job-why"),
     path("v1/jobs/<namespace>/<name>/remedies/", WhyViewSet.as_view({"post": "apply"}), name="job-remedies"),

@@ -12,11 +12,13 @@ from controlplane import selectors
 from controlplane.db.mirror.models import Job
 from controlplane.selectors.sharing.standing import limits_exceeded
 from controlplane.selectors.workloads.places import places_for
+from controlplane.selectors.workloads.time_limits import TimeLimits
 from controlplane.services.errors import ClusterDown
 from controlplane.services.permissions import require_tenant_member
 from controlplane.services.workloads import jobs as services
-from dashboard.forms.jobs import SimpleJobForm, YamlJobForm
-from dashboard.pages import PageRequest, announce_command, announcing_refusal, posted, posted_uid, render_page
+from controlplane.services.workloads import time_limits
+from dashboard.forms.jobs import ExtensionForm, SimpleJobForm, YamlJobForm
+from dashboard.pages import PageRequest, announce_command, announcing_refusal, or_404, posted, posted_uid, render_page
 from dashboard.panels.what_if import effects_of
 
 
@@ -60,6 +62,22 @@ def resume_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     with announcing_refusal(request):
         sent = services.resume_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
         announce_command(request, sent.done, f"Job {name}", "resumed")
+    return redirect("job", namespace, name)
+
+
+@or_404
+def extend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
+    actor, form = request.user, ExtensionForm(posted(request))
+    with announcing_refusal(request):
+        job = time_limits.extendable_job(actor=actor, namespace=namespace, name=name)
+        if form.is_valid():
+            by = form.cleaned_data["by"]
+            with form.showing_refusal():
+                time_limits.extend_job(actor=actor, namespace=namespace, name=name, by=by, seen_uid=posted_uid(request))
+                messages.success(request, f"The time limit of {job.title} is extended by {by}.")
+                return redirect("job", namespace, name)
+        context = {"job": job, "form": form, "limit": TimeLimits().of(job), "uid": posted_uid(request) or job.uid}
+        return render_page(request, "jobs/extend.html", context)
     return redirect("job", namespace, name)
 
 

@@ -10,6 +10,7 @@ from controlplane.selectors.hardware.topology import spans
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.history import changes_of, waits_of
 from controlplane.selectors.workloads.jobs import STUCK, group_counts, in_group
+from controlplane.selectors.workloads.time_limits import TimeLimits, idle_since
 from controlplane.selectors.workloads.users import load_by_user
 from controlplane.services.workloads.jobs import SUSPENDABLE
 from dashboard.forms.filters import JobFilters
@@ -56,11 +57,13 @@ def job_list(request: PageRequest) -> HttpResponse:
     pages = Paginator(shown, PAGE_SIZE)
     pages.count = 0 if filters.errors else counts[chosen or "all"]
     page = pages.get_page(request.GET.get("page"))
-    users = load_by_user(shown.filter(state__in=_LIVE))
+    users, limits = load_by_user(shown.filter(state__in=_LIVE)), TimeLimits()
     context = {
         "filters": filters,
         "tabs": tabs,
         "page": page,
+        "rows": (rows := [(job, limits.of(job)) for job in page]),
+        "has_limits": any(limit for _, limit in rows),
         "users": users[:_MOST_USERS] if any(each.user for each in users) else [],
         "more_users": len(users[_MOST_USERS:]),
         "unset": UNSET,
@@ -85,6 +88,8 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     context = why_context(request, job) | {
         "name": job.title,
         "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
+        "limit": TimeLimits().of(job),
+        "idle_since": idle_since(job),
         "hero": HeroPanel.of(job),
         "timeline": changes_of(job),
         "waits": waits_of(job),

@@ -1,5 +1,6 @@
 """Which domain is cheapest to clear for a hero, and of whom."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -17,10 +18,12 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import gpus_in, is_gpu
 from scheduler.manifests.gpus import whole_gpus
+from scheduler.manifests.meta import object_key
 from scheduler.placement.confinement import confined
 from scheduler.placement.gang import Gang, pending_in_order
 from scheduler.plan.drains import DomainChoice, VictimJob
 from scheduler.plugins.hero.heroes import HeroSettings
+from scheduler.reasons.health import VictimsTooYoung
 from scheduler.state.jobs import Job
 from scheduler.state.network.fabric import Tier
 from scheduler.state.nodes.table import Room
@@ -40,11 +43,11 @@ class _Domain(NamedTuple):
 class Chooser:
     """For one hero that is admitted, valid and within its quota."""
 
-    def __init__(self, session: Session, job: Job, settings: HeroSettings) -> None:
-        self._session, self._job = session, job
+    def __init__(self, session: Session, job: Job, settings: HeroSettings, *, spares_young: bool = True) -> None:
+        self._session, self._job, self._settings = session, job, settings
         self._gang = Gang(session, job, pending_in_order(session, job))
         claim = claim_of(session, job, self._gang.asked, (), reclaims=False)
-        self._victims = HeroVictims(session, claim, settings)
+        self._victims = HeroVictims(session, claim, settings, spares_young=spares_young)
         self._clearing = Clearing(session, claim, self._victims)
         self._site = confined(session, job, Site(Room.FUTURE, self._clearing))
 
@@ -59,6 +62,15 @@ class Chooser:
                     found.append(self._choice(domain, victims))
             found.sort(key=lambda each: (each.gpus, each.pods, each.tier, each.domain))
         return found[:SHOWN]
+
+    def too_young(self, only: str = "") -> VictimsTooYoung | None:
+        """After `choices` found none: the least run times but for which it would have."""
+        if young := self._victims.young:
+            for choice in Chooser(self._session, self._job, self._settings, spares_young=False).choices(only)[:1]:
+                keys = (object_key(each.namespace, each.group) for each in choice.victims)
+                if ends := [young[key] for key in keys if key in young]:
+                    return VictimsTooYoung(len(ends), math.ceil(min(ends)))
+        return None
 
     def take(self, name: str) -> bool:
         """Evicts, and nominates the hero. Does neither unless its whole minimum then fits."""

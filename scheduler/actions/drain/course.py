@@ -12,6 +12,7 @@ from scheduler.plan.drains import UNDER_WAY, DomainChoice, DrainReport, DrainSta
 from scheduler.plan.plan import DrainStep
 from scheduler.plugins.hero.heroes import HeroSettings, due_marks, is_hero, reserve_domain
 from scheduler.reasons.base import counted
+from scheduler.reasons.health import VictimsTooYoung
 from scheduler.reasons.topology import HeroDrain
 from scheduler.state.drains.record import DrainRecord, moment
 from scheduler.state.jobs import Job
@@ -108,10 +109,13 @@ class Course:
 
     def _start(self, record: DrainRecord, only: str) -> None:
         session = self._session
-        choices = self._choices(only)
-        if not choices:
+        chooser = Chooser(session, self._job, self._settings)
+        if not (choices := chooser.choices(only)):
             self._write(record)
             self._report("blocked", _NO_DOMAIN)
+            told = session.reasons.get(self._job.key, ())
+            if not any(isinstance(each, VictimsTooYoung) for each in told) and (young := chooser.too_young(only)):
+                session.reasons[self._job.key] = (*told, young)
             return
         best = choices[0]
         message = f"Draining {best.domain} for the job: {_cost(best)} will be evicted."
@@ -197,8 +201,8 @@ class Course:
         gang = Gang(session, job, pending_in_order(session, job))
         return bool(gang.wanted) and not session.queue_limits(job, gang.asked)
 
-    def _choices(self, only: str = "") -> Sequence[DomainChoice]:
-        return Chooser(self._session, self._job, self._settings).choices(only) if self._qualifies() else ()
+    def _choices(self) -> Sequence[DomainChoice]:
+        return Chooser(self._session, self._job, self._settings).choices() if self._qualifies() else ()
 
     def _preview(self) -> Sequence[DomainChoice]:
         version = self._job.version, self._now // PREVIEW_SECONDS

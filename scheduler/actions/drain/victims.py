@@ -20,9 +20,11 @@ _ALIKE = Rank()
 
 
 class HeroVictims(Victims):
-    def __init__(self, session: Session, claim: Claim, settings: HeroSettings) -> None:
+    def __init__(self, session: Session, claim: Claim, settings: HeroSettings, *, spares_young: bool = True) -> None:
         super().__init__(session, claim, VictimRules(reclaims=False, by_gang=True))
-        self._settings = settings
+        self._settings, self._spares_young = settings, spares_young
+        #: By key, the jobs that it has left out for their queue's least run time, and when that is over.
+        self.young: dict[str, float] = {}
         # Budgets bind a drain whether or not the config lists their plugin.
         self._budgets = DisruptionBudgets(session, None, frozenset())
 
@@ -45,8 +47,10 @@ class HeroVictims(Victims):
         return PREEMPTION, f"Evicted by a drain for {who}, which needs this network domain to itself."
 
     def _is_young(self, job: Job) -> bool:
-        if is_young := (until := self._state.book(LimitBook).sheltered_until(job)) > self._session.now:
+        until = self._state.book(LimitBook).sheltered_until(job) if self._spares_young else 0.0
+        if is_young := until > self._session.now:
             self._session.wake_by(until)
+            self.young[job.key] = until
         return is_young
 
     def _kind_of(self, job: Job) -> Job:

@@ -6,7 +6,7 @@ import pytest
 from controlplane.admission import Admission
 from controlplane.admission.server import AdmissionServer
 from scheduler.manifests.kinds import POD_GROUP, QUEUE, ROLE, ROLE_BINDING
-from scheduler.manifests.names import DRAIN_COMMAND
+from scheduler.manifests.names import DRAIN_COMMAND, RUNTIME_EXTENSION
 from tests.support.apiserver import ApiServer
 from tests.support.tools import find_tool, free_port
 from tests.support.waiting import eventually
@@ -51,4 +51,5 @@ def test_only_someone_who_may_patch_nodes_can_steer_a_drain(api, tmp_path):
     assert "may patch nodes" in annotate(f"{DRAIN_COMMAND}=start")
     api.cluster.patch(POD_GROUP, "default", "hero", {"metadata": {"annotations": {DRAIN_COMMAND: "cancel"}}})
     assert "may patch nodes" in annotate(f"{DRAIN_COMMAND}=retry")
+    assert "may patch nodes" in annotate(f"{RUNTIME_EXTENSION}=1d")
     assert annotate("note=mine") == ""

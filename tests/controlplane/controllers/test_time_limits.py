@@ -1,10 +1,12 @@
+import json
 import time
 
 import pytest
 
-from controlplane.cluster.port import Refused
+from controlplane.cluster.port import Listing, Refused
 from controlplane.cluster.timestamps import timestamp
 from controlplane.controllers.limits import controller
+from controlplane.controllers.limits.asking import of_operators
 from controlplane.controllers.limits.course import Terms, advance
 from controlplane.controllers.limits.stopwatch import Stopwatch
 from scheduler.manifests import names
@@ -147,3 +149,18 @@ def test_a_job_that_cannot_be_ended_is_reported(stage, monkeypatch):
 
     assert "could not be ended: a webhook says no" in eventually(stage.controllers.problems)[0]
     assert eventually(lambda: attempt_of(stage).problem) == "a webhook says no"
+
+
+def test_the_limit_of_the_topmost_operators_object_is_found():
+    def made(name, owner=None, **annotations):
+        owners = [{"apiVersion": "ray.io/v1", "kind": owner, "name": name, "controller": True}] if owner else []
+        return {"metadata": {"name": name, "annotations": annotations, "ownerReferences": owners}}
+
+    class Operators:
+        def list(self, kind, fields, labels):
+            found = made("r", "RayJob") if kind.plural == "rayclusters" else made("r", **{names.MAX_RUNTIME: "2h"})
+            return Listing([json.dumps(found).encode()], "1")
+
+    group = convert(made("r", "RayCluster"), Manifest)
+
+    assert of_operators(Operators(), group.metadata) == {names.MAX_RUNTIME: "2h"}

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from controlplane.cluster.timestamps import timestamp
 from scheduler.engine.config import ConfigError, default_config
 from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
@@ -263,3 +264,16 @@ def test_the_drained_domain_is_the_cheapest(seed):
     assert lost == (best[0] if best else (0, 0))
     if lost[1]:
         assert racks_of(plan.bindings) == best[1]
+
+
+def test_a_drain_waits_for_its_victims_least_run_time():
+    young = gang("young", 4, gpus=1, queue="fresh", on=["a0", "a1", "b0", "b1"])
+    for each in young[1:]:
+        each["metadata"]["creationTimestamp"] = timestamp(NOW - 100)
+    world = World(racks(a=2, b=2), queue("fresh", annotations={"pumice.dev/min-runtime": "10m"}), young, hero())
+    plan = schedule(cluster(*world.objects.values()), using(), NOW)
+
+    assert (plan.drain_steps, plan.wake_at) == ([], NOW + 500)
+    assert plan.reasons["default/big"][-1].code == "VictimsTooYoung"
+    world.session(500)
+    assert world.events == ["DrainStarted"]

@@ -100,6 +100,8 @@ class Job(Mirrored):
     #: A hero's `DrainReport` while it waits or has a drain under way, and that report's state. Otherwise empty.
     drain = models.JSONField(default=dict)
     drain_state = models.TextField(blank=True, default="", db_index=True)
+    #: A `Timing`.
+    timing = models.JSONField(default=dict, db_default={})
     manifest = models.JSONField(default=dict)
 
     class Meta:

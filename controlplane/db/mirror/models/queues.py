@@ -10,12 +10,15 @@ from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DEFAULT_QUEUE, USER_CAPABILITY
+from scheduler.manifests.time.limits import QUEUE_ANNOTATIONS, TimePolicy
 from scheduler.queues.references import IN_CLUSTER, IN_NAMESPACE
 
 #: The states of a queue that takes no new work.
 SHUT_STATES = ("Closing", "Closed")
 #: Before the name of a `JobQueue` in a job's `queue`, since a Volcano Queue may have the same name.
 QUOTA_PREFIX = "quota:"
+#: The settings that are durations, and the annotation of each.
+TIME_SETTINGS = dict(zip(TimePolicy._fields, QUEUE_ANNOTATIONS, strict=True))
 
 
 class Queue(Mirrored):
@@ -80,6 +83,10 @@ class Queue(Mirrored):
         """The text of its limit for each user, if that cannot be read."""
         text = str((self.marks.get("annotations") or {}).get(USER_CAPABILITY, ""))
         return "" if self.user_capability or "".join(text.split()) in ("", "{}") else text
+
+    @property
+    def times(self) -> dict[str, str]:
+        return times_of(self.marks)
 
     @property
     def named(self) -> set[str]:
@@ -151,3 +158,9 @@ def quantities_of(spec: Json) -> dict[str, Json]:
     """The guarantee, deserved and capability of a queue's spec, as its author spelt them."""
     guarantee = (spec.get("guarantee") or {}).get("resource") or {}
     return {"guarantee": guarantee} | {field: spec.get(field) or {} for field in ("deserved", "capability")}
+
+
+def times_of(metadata: Json) -> dict[str, str]:
+    """By setting, a queue's own durations as they are written, with "" for none."""
+    annotations = metadata.get("annotations") or {}
+    return {setting: str(annotations.get(key, "")) for setting, key in TIME_SETTINGS.items()}

@@ -7,12 +7,14 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from controlplane.db.mirror.models.queues import TIME_SETTINGS
 from controlplane.db.tenants.models import Quota
 from controlplane.selectors.tenants import get_quota, list_quotas, with_queues
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.quotas import create_quota, delete_quota, make_default_quota, update_quota
 from controlplane.web.api.base import Filters, Input, Resource, optional_text, refuse_changes
 from controlplane.web.fields import ApiAmountsField
+from controlplane.web.time_fields import TimesInput
 
 
 class QuotaSerializer(serializers.ModelSerializer[Quota]):
@@ -29,6 +31,11 @@ class QuotaSerializer(serializers.ModelSerializer[Quota]):
     deserved = ApiAmountsField(source="queue.deserved", allow_null=True)
     guarantee = ApiAmountsField(source="queue.guarantee", allow_null=True)
     user_capability = ApiAmountsField(source="queue.user_capability", allow_null=True)
+    max_runtime = serializers.CharField(source="queue.times.max_runtime", allow_blank=True, allow_null=True)
+    default_runtime = serializers.CharField(source="queue.times.default_runtime", allow_blank=True, allow_null=True)
+    min_runtime = serializers.CharField(source="queue.times.min_runtime", allow_blank=True, allow_null=True)
+    idle_timeout = serializers.CharField(source="queue.times.idle_timeout", allow_blank=True, allow_null=True)
+    reserve_after = serializers.CharField(source="queue.times.reserve_after", allow_blank=True, allow_null=True)
     allocated = ApiAmountsField(source="queue.allocated", allow_null=True)
     pending = ApiAmountsField(source="queue.pending", allow_null=True)
     limit = ApiAmountsField(source="queue.limit", allow_null=True)
@@ -38,7 +45,7 @@ class QuotaSerializer(serializers.ModelSerializer[Quota]):
         fields = (
             *("name", "tenant", "is_default", "resource_version", "created_at", "state"),
             *("parent", "weight", "priority", "reclaimable", "capability", "deserved", "guarantee"),
-            *("user_capability", "allocated", "pending", "limit"),
+            *("user_capability", *TIME_SETTINGS, "allocated", "pending", "limit"),
         )
 
 
@@ -47,7 +54,7 @@ class QuotaFilters(Filters):
     search = optional_text("Part of the name.")
 
 
-class QuotaSettingsSerializer(Input):
+class QuotaSettingsSerializer(Input, TimesInput):
     parent = optional_text("The name of the parent queue.")  # type: ignore[assignment]
     weight = serializers.IntegerField(required=False)
     priority = serializers.IntegerField(required=False)

@@ -1,11 +1,13 @@
 """`/api/v1/jobs/`."""
 
+from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -14,8 +16,10 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, JobState, Pod
 from controlplane.db.mirror.waits import seconds_waited
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
+from controlplane.selectors.workloads.time_limits import SOURCES, TimeLimits, idle_since
 from controlplane.selectors.workloads.users import load_by_user
 from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
+from controlplane.services.workloads.time_limits import extend_job
 from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, ShownAmountsField, optional_text
 from controlplane.web.api.parsing import MANIFEST_PARSERS
 
@@ -44,6 +48,26 @@ class TaskSerializer(serializers.Serializer[Any]):
     pods = serializers.DictField(child=serializers.IntegerField(), help_text="Counts by phase.")
 
 
+class TimeLimitSerializer(serializers.Serializer[Any]):
+    seconds = serializers.IntegerField(help_text="For each attempt, with the extension.")
+    source = serializers.ChoiceField(list(SOURCES.values()))  # type: ignore[assignment]
+    extension_seconds = serializers.IntegerField()
+    grace_seconds = serializers.IntegerField(help_text="Added because there was no time to warn it earlier.")
+    ends_at = serializers.DateTimeField(allow_null=True, help_text="Null unless it runs.")
+    seconds_left = serializers.IntegerField(allow_null=True)
+    warned = serializers.BooleanField()
+    reached = serializers.BooleanField(help_text="Whether it has ended the latest attempt.")
+    problem = serializers.CharField(allow_blank=True, help_text="Why the job could not be ended.")
+
+
+class Extension(Input):
+    by = serializers.CharField(help_text="A duration, such as `2h`.")
+
+
+class ExtendedSerializer(serializers.Serializer[Any]):
+    extension_seconds = serializers.IntegerField(help_text="All its extensions so far.")
+
+
 class JobSerializer(serializers.ModelSerializer[Job]):
     title = serializers.CharField(help_text="Its name, or its owner's if its own is a generated `podgroup-<uid>`.")
     wait_seconds = serializers.SerializerMethodField()
@@ -53,6 +77,8 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     allocated = ShownAmountsField()
     pending = ShownAmountsField()
     reasons = ReasonSerializer(many=True)
+    time_limit = serializers.SerializerMethodField()
+    idle_since = serializers.SerializerMethodField(help_text="When it was told that its GPUs are idle.")
 
     class Meta:
         model = Job
@@ -61,7 +87,19 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             *("tenant", "user", "other_scheduler", "exact_gpus_held", "gpus_by_model"),
             *("ready", "min_member", "gpus", "gpus_held", "requested", "allocated", "pending"),
             *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons", "retries", "max_retry"),
+            *("time_limit", "idle_since"),
         )
+
+    @cached_property
+    def _limits(self) -> TimeLimits:
+        return TimeLimits()
+
+    @extend_schema_field(TimeLimitSerializer(allow_null=True))
+    def get_time_limit(self, job: Job) -> Any:
+        return (limit := self._limits.of(job)) and TimeLimitSerializer(limit).data
+
+    def get_idle_since(self, job: Job) -> datetime | None:
+        return idle_since(job)
 
     def get_wait_seconds(self, job: Job) -> float | None:
         return None if (wait := job.wait) is None else wait.total_seconds()
@@ -178,6 +216,17 @@ class JobViewSet(Resource[Job]):
         """Deletes a Volcano Job and its pods."""
         delete_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
         return Response(status=204)
+
+
+class ExtensionViewSet(Resource[Job]):
+    queryset = Job.objects.none()
+    serializer_class = ExtendedSerializer
+
+    @extend_schema(parameters=[Precondition], request=Extension, responses=ExtendedSerializer)
+    def extend(self, request: Request, namespace: str, name: str) -> Response:
+        """Puts off the end that a job's time limit sets. For admins."""
+        given = Extension.read(request.data) | Precondition.read(request.query_params)
+        return Response({"extension_seconds": extend_job(actor=self.actor, namespace=namespace, name=name, **given)})
 
 
 class JobUserViewSet(Resource[Job]):

@@ -5,15 +5,20 @@ import time
 
 import pytest
 
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.listing import objects
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.load.gpus import IdleHolder, read_gpus
+from controlplane.runtime.load.idle import IdleWatch
 from controlplane.runtime.load.sources import read_nodes
 from controlplane.runtime.worker import Runtime
+from scheduler.manifests.kinds import EVENT, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE
+from scheduler.manifests.names import GROUP_NAME, IDLE_TIMEOUT
 from tests.support.builders import config, pod, typed
 from tests.support.load import prometheus
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
-from tests.support.workloads import add_gang, add_node, node_of
+from tests.support.workloads import add_gang, add_node, node_of, pod_spec
 
 pytestmark = pytest.mark.real
 
@@ -92,3 +97,31 @@ def test_the_runtime_avoids_a_busy_node_and_schedules_without_metrics(address, s
         assert "metrics" not in runtime.config_document
     finally:
         runtime.stop()
+
+
+def test_a_job_is_told_once_all_its_gpus_were_idle_for_its_queues_timeout(address, sandbox):
+    add_node(sandbox, "hot", gpus=8)
+    sandbox.create(QUEUE, {"metadata": {"name": "lab", "annotations": {IDLE_TIMEOUT: "30m"}}})
+    for group, pods in {"idle": ["notebook"], "busy": ["trainer"], "unmeasured": ["shell", "dark"]}.items():
+        sandbox.create(POD_GROUP, {"metadata": {"name": group}, "spec": {"queue": "lab"}})
+        for name in pods:
+            metadata = {"name": name, "annotations": {GROUP_NAME: group}}
+            sandbox.create(POD, {"metadata": metadata, "spec": pod_spec(nodeName="hot")})
+    cache, source = Cache(sandbox), config(metrics={"address": address}).metrics
+    groups, *_ = [cache.store(kind) for kind in (POD_GROUP, POD, QUEUE, NAMESPACE_QUEUE)]
+    assert cache.wait_synced(10)
+    watch = IdleWatch(sandbox, cache)
+
+    def marked():
+        return [each["metadata"]["name"] for each in objects(sandbox, POD_GROUP) if each["metadata"].get("annotations")]
+
+    watch.look(source, time.time())
+    assert marked() == []
+    watch.look(source, time.time() + 1900)
+    assert marked() == ["idle"]
+    eventually(lambda: groups.get("default/idle").metadata.annotations)
+    watch.look(source, time.time() + 1960)
+    assert len(objects(sandbox, EVENT, {"reason": "IdleGpus"})) == 1
+    watch.look(config(metrics={"address": f"http://127.0.0.1:{free_port()}"}).metrics, time.time() + 2000)
+    assert marked() == []
+    cache.stop()

@@ -14,8 +14,9 @@ from controlplane.runtime.worker import Runtime
 from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.tasks.publishing.notices import Noticer
 from controlplane.tasks.publishing.publishers import publishers_for
-from scheduler.manifests.kinds import POD, PRIORITY_CLASS
-from scheduler.manifests.names import GPU
+from scheduler.manifests.kinds import NAMESPACE, POD, POD_GROUP, PRIORITY_CLASS
+from scheduler.manifests.names import GPU, RUNTIME_ATTEMPT, RUNTIME_IDLE
+from scheduler.manifests.time.attempts import Attempt
 from scheduler.plan.plan import Eviction
 from scheduler.plan.reports import Changes
 from tests.support.mirror import job_row
@@ -36,6 +37,7 @@ def notice(changes=None):
     """As a worker that has just started."""
     cache = Cache(current_cluster())
     cache.store(POD)
+    cache.store(POD_GROUP)
     assert cache.wait_synced(10)
     fresh = Noticer(cache)
     fresh.offer(changes or Changes())
@@ -163,3 +165,27 @@ def test_the_next_leader_tells_once_of_an_eviction_that_landed_untold(cast, clus
     notice()
 
     assert [body["pods"] for body in told("job.evicted")] == [["low-0"]]
+
+
+def test_limits_and_idleness_are_told_once_and_only_to_the_jobs_tenant(webhook, cluster):
+    now = int(timezone.now().timestamp())
+    marks = {
+        ("vision", "early"): {RUNTIME_ATTEMPT: Attempt(now, 600, 600).as_text()},
+        ("vision", "late"): {RUNTIME_ATTEMPT: Attempt(now - 550, 600, 600, warned=True).as_text()},
+        ("vision", "over"): {RUNTIME_ATTEMPT: Attempt(now - 600, 600, 600, warned=True, over=now).as_text()},
+        ("vision", "book"): {RUNTIME_IDLE: str(now)},
+        ("default", "other"): {RUNTIME_IDLE: str(now)},
+    }
+    cluster.create(NAMESPACE, {"metadata": {"name": "vision"}})
+    for (namespace, name), annotations in marks.items():
+        cluster.create(POD_GROUP, {"metadata": {"namespace": namespace, "name": name, "annotations": annotations}})
+
+    notice()
+    notice()
+
+    events = ("job.ending", "job.timed_out", "job.idle")
+    assert [sorted(each["job"]["name"] for each in told(event)) for event in events] == [
+        ["late", "over"],
+        ["over"],
+        ["book"],
+    ]
