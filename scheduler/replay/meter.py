@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scheduler.replay.trace import WHOLE, Fleet, Needs, TraceJob
 
 #: Fragmentation is judged by this many of the trace's commonest kinds of GPU pod.
 KINDS = 256
+_STATES_KEPT = 2**16
 
 
 class Seat(NamedTuple):
@@ -37,14 +39,18 @@ class Meter:
             for model in set(self._models.values())
         }
         self._hosts = {each.name: (each.cpu, each.memory) for each in fleet.machines}
-        self._free = {each.name: np.full(each.gpus, WHOLE) for each in fleet.machines}
+        self._free = {each.name: [WHOLE] * each.gpus for each in fleet.machines}
+        # Nodes come into the same few states again and again.
+        self._fragmented = lru_cache(_STATES_KEPT)(self._measure)
         self._fragments = {name: self._fragmented_on(name) for name in self._free}
         self.allocated = 0
         self.fragmented = sum(self._fragments.values())
 
     def take(self, binding: Binding, needs: Needs) -> Seat:
         """The engine does not say which whole GPUs a pod gets, so it has the first that are free."""
-        cards = cards_of(binding) or np.flatnonzero(self._free[binding.node] == WHOLE)[: needs.cards].tolist()
+        free = self._free[binding.node]
+        cards = cards_of(binding) if binding.grants else []
+        cards = cards or [i for i, left in enumerate(free) if left == WHOLE][: needs.cards]
         seat = Seat(binding.node, tuple(cards))
         self._count(seat, needs, 1)
         return seat
@@ -55,14 +61,18 @@ class Meter:
     def _count(self, seat: Seat, needs: Needs, sign: int) -> None:
         node, (cpu, memory) = seat.node, self._hosts[seat.node]
         self._hosts[node] = cpu - sign * needs.cpu, memory - sign * needs.memory
-        self._free[node][list(seat.cards)] -= sign * needs.part
+        for card in seat.cards:
+            self._free[node][card] -= sign * needs.part
         self.allocated += sign * needs.gpus
         before, self._fragments[node] = self._fragments[node], self._fragmented_on(node)
         self.fragmented += self._fragments[node] - before
 
     def _fragmented_on(self, node: str) -> int:
-        free, (cpu, memory) = self._free[node], self._hosts[node]
+        return self._fragmented(self._models[node], *self._hosts[node], tuple(sorted(self._free[node])))
+
+    def _measure(self, model: str, cpu: int, memory: int, cards: tuple[int, ...]) -> int:
+        free = np.array(cards, int)
         enough = free >= self._part[:, None]
         fits = (enough.sum(axis=1) >= self._cards) & (self._cpu <= cpu) & (self._memory <= memory)
-        usable = (enough @ free) * (fits & self._allowed[self._models[node]])
+        usable = (enough @ free) * (fits & self._allowed[model])
         return round(float(self._weights @ (free.sum() - usable)))
