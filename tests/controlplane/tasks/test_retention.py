@@ -11,7 +11,7 @@ from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import Mirrored, SchedulerHealth, TrendSample
 from controlplane.db.tenants.models import Invitation, QuotaRequest
 from controlplane.db.usage.days import reopen_days, sum_next_day
-from controlplane.db.usage.models import DAY_S, Coverage, JobWait, PodRun
+from controlplane.db.usage.models import DAY_S, Coverage, JobRun, JobWait, PodRun
 from controlplane.selectors.billing.usage import UsageReport, total_of, usage_query
 from controlplane.tasks import retention
 from tests.support.mirror import health_row
@@ -47,6 +47,7 @@ KEPT = {
     QuotaRequest: (400, lambda cast, at: cast.tenant.quotas.get().requests.create(state="declined", decided_at=at)),
     JobWait: (400, lambda cast, at: wait_row("vision", int(at.timestamp()), 5)),
     PodRun: (400, lambda cast, at: run_row("vision", int(at.timestamp()), 0.01)),
+    JobRun: (90, lambda cast, at: rows(JobRun, uid=at, ended=at.timestamp(), gpus=1, seconds=5)),
     ApiToken: (30, lambda cast, at: rows(ApiToken, user=cast.admin, digest=at, expires_at=at)),
     TrendSample: (7, lambda cast, at: trend(at)),
     SchedulerHealth: (1, lambda cast, at: health_row(str(at), age=(timezone.now() - at).total_seconds())),
