@@ -1,7 +1,7 @@
 """Reports on Reservations: their phases, their nodes and the jobs in their way."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.time.reservation import Reservation
@@ -41,7 +41,7 @@ class Standings:
                 has_moved = bool(self._in_the_way.pop(name, None))
             as_of = book.allotments, reservation.metadata.generation, phase
             if has_moved or self._as_of.get(name) != as_of:
-                jobs = self._in_the_way[name][1].values() if name in self._in_the_way else ()
+                jobs = self._in_the_way[name][1] if name in self._in_the_way else {}
                 self._as_of[name], report = as_of, _report(state, reservation, window, jobs, now)
                 if report != self._reports.get(name):
                     changes[name] = self._reports[name] = report
@@ -67,7 +67,7 @@ def rehearse(state: State, reservation: Reservation, now: float) -> ReservationR
     """Where it would stand if it were stored now, beside the others. The state stays as it is."""
     window = state.book(WindowBook).try_out(reservation, now)
     jobs = _all_in_the_way(state, window, now) if isinstance(window, Window) and now < window.end else {}
-    return _report(state, reservation, window, jobs.values(), now)
+    return _report(state, reservation, window, jobs, now)
 
 
 def _phase(window: Window | ManifestError, now: float) -> ReservationPhase:
@@ -77,13 +77,13 @@ def _phase(window: Window | ManifestError, now: float) -> ReservationPhase:
 
 
 def _report(
-    state: State, reservation: Reservation, window: Window | ManifestError, jobs: Iterable[InTheWay], now: float
+    state: State, reservation: Reservation, window: Window | ManifestError, jobs: Mapping[str, InTheWay], now: float
 ) -> ReservationReport:
     meta, phase = reservation.metadata, _phase(window, now)
     if not isinstance(window, Window):
         return ReservationReport(meta.name, meta.uid, meta.generation, phase, f"{window}.")
     lack = "" if phase == "Ended" else _lack(state, reservation, window)
-    in_order = tuple(sorted(jobs, key=lambda each: (each.namespace, each.name, each.group)))
+    in_order = tuple(map(jobs.__getitem__, sorted(jobs)))
     return ReservationReport(meta.name, meta.uid, meta.generation, phase, lack, window.start, window.hosts, in_order)
 
 

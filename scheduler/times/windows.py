@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from scheduler.manifests import kinds
-from scheduler.manifests.health import SICK_WHEN, ailments, is_quarantined
+from scheduler.manifests.health import SICK_WHEN
 from scheduler.manifests.meta import Manifest, ManifestError
+from scheduler.manifests.names import QUARANTINE
 from scheduler.manifests.time.reservation import Reservation
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.books import Book
@@ -129,10 +132,11 @@ class WindowBook(Book):
 
     def _ground(self, now: float) -> Ground:
         state = self.state
-        return Ground(state.nodes, state.network.fabric, state.queues.records, lambda: self._outlook(now))
+        return Ground(state.nodes, state.network.fabric, state.queues.records, cache(lambda: self._outlook(now)))
 
     def _outlook(self, now: float) -> tuple[Mask, Floats]:
         nodes = self.state.nodes
-        known = ((each.index, each.manifest) for each in nodes.records.values() if each.manifest)
-        ill = nodes.mask_of(i for i, node in known if is_quarantined(node) or ailments(node, self._sick_when))
+        sick = (columns for (type, status), columns in nodes.conditions.items() if self._sick_when.get(type) == status)
+        shut = (columns for taint, columns in nodes.taints.items() if taint.key == QUARANTINE)
+        ill = nodes.mask_of(chain(*sick, *shut))
         return ill | nodes.cordoned | ~nodes.ready, self.state.book(RunBook).free_at(now)

@@ -23,6 +23,8 @@ _KEYS = {
     "namespace-queues": "subqueue",
     "jobs": "job",
     "quota-requests": "request",
+    "reservations": "reservation",
+    "reservation-requests": "reservation_request",
     "invitations": "invitation",
     "tokens": "token",
     "prices": "shared_price",
