@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from controlplane.cluster.port import Refused, Unavailable
+from controlplane.cluster.port import NotFound, Refused, Unavailable
 from controlplane.controllers.limits.stopwatch import server_time
 from controlplane.runtime import leadership, worker
 from controlplane.runtime.binding import openings
@@ -89,6 +89,21 @@ def test_a_reservation_gets_its_status_and_evicts_by_the_clusters_clock(sandbox,
     assert not events(sandbox, "train-0", "Evict")
     monkeypatch.setattr(openings, "server_time", server_time)
     assert "firmware" in eventually(lambda: events(sandbox, "train-0", "Evict"))[0]["message"]
+
+
+def test_a_cluster_without_the_reservation_crd_is_scheduled_without_complaint(sandbox, start, monkeypatch):
+    def list_others(kind, *args, list_any=sandbox.list, **options):
+        if kind is RESERVATION:
+            raise NotFound(404, "the server could not find the requested resource")
+        return list_any(kind, *args, **options)
+
+    monkeypatch.setattr(sandbox, "list", list_others)
+    add_gang(sandbox, "train", pods=1, gpus=1)
+    runtime = start()
+
+    eventually(lambda: node_of(sandbox, "train-0"))
+    assert not runtime.cache.store(RESERVATION).served
+    assert not [each for each in runtime.problems() if "eservation" in each]
 
 
 def test_a_waiting_gang_is_told_why_and_starts_when_a_node_comes(sandbox, start):
