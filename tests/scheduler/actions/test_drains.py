@@ -24,6 +24,7 @@ from tests.support.builders import (
     why,
 )
 from tests.support.racks import racks, racks_of, within
+from tests.support.reservations import reservation
 
 COMMAND, OWNER = "pumice.dev/drain-command", "pumice.dev/drain-owner"
 BASE = [priority_class("hero", 1000), queue("flagship", labels={"pumice.dev/hero-enabled": "true"}), queue("default")]
@@ -108,6 +109,19 @@ def test_a_drain_records_then_taints_then_evicts_then_releases():
     assert (world.events, world.tainted) == (["DrainStarted", "DrainCompleted"], [])
     assert (world.host("big-0")[0], world.host("big-1")[0], world.evicted) == ("b", "b", ["light-0"])
     assert world.objects["PodGroup", "big"]["metadata"]["annotations"] == {}
+
+
+def test_a_drain_neither_clears_nor_taints_reserved_nodes():
+    cheap_rack_is_booked = World(FLEET, LIGHT, hero(), reservation("firmware", now=NOW, nodes=["b1"]))
+    cheap_rack_is_booked.run()
+    assert (cheap_rack_is_booked.tainted, sorted(cheap_rack_is_booked.evicted)) == (
+        ["a0", "a1"],
+        ["heavy-0", "heavy-1"],
+    )
+
+    enough_is_left = World(racks(b=3), LIGHT, hero(), reservation("firmware", now=NOW, nodes=["b2"]))
+    enough_is_left.run()
+    assert (enough_is_left.tainted, enough_is_left.evicted) == (["b0", "b1"], ["light-0"])
 
 
 def test_timeouts_give_the_domain_back_cool_off_ever_longer_and_end_with_an_admin():
