@@ -14,7 +14,7 @@ from scheduler.placement.jobs import place_minimum
 from scheduler.placement.models import charges_of
 from scheduler.plan.plan import Ungating
 from scheduler.reasons import Reason
-from scheduler.reasons.queue import QueueLimit
+from scheduler.reasons.queue import OverLimit, QueueLimit
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
@@ -46,7 +46,11 @@ class Allocate(Action):
             ):
                 stuck.add(job)
         holders = [job for job in session.nominated if job.tasks[Status.PIPELINED]]
-        turns.run([job for job in dict.fromkeys([*jobs, *holders]) if job not in stuck])
+        untried = [job for job in session.jobs if _may_only_keep_room(session, job)]
+        session.lends = False
+        turns.run([job for job in dict.fromkeys([*jobs, *holders, *untried]) if job not in stuck])
+        session.lends = True
+        turns.lend([job for job in jobs if job not in stuck])
         _lend_unused_shares(session, turns, jobs)
         for job in session.jobs:
             cannot_follow = job in stuck or job in session.unplaceable or (job.unbound and not job.admitted)
@@ -92,6 +96,16 @@ def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None
         if not place_minimum(session, job, pending_in_order(session, job), NOW):
             del session.reasons[job.key]
     session.soft_limits = True
+
+
+def _may_only_keep_room(session: Session, job: Job) -> bool:
+    """It has no pods yet, or admission may have refused it only because the cluster is full."""
+    if job.admitted:
+        is_in_line = bool(job.templates) and not any(job.tasks)
+    else:
+        refusals = session.refused.get(job, ())
+        is_in_line = bool(refusals) and all(isinstance(each, OverLimit) and each.counts_others for each in refusals)
+    return is_in_line and bool(session.keeps_room(job))
 
 
 def _is_share(reason: Reason) -> bool:

@@ -52,12 +52,12 @@ class Enqueue(Action):
     def finish(self, session: Session) -> None:
         """A job that has no pods yet cannot be tried, so it is admitted to the room that nobody has taken."""
         for job in session.on_trial:
-            if not (job.placed_tasks() or job in session.reservations):
+            if not (job.placed_tasks() or job in session.reservations or job in session.kept):
                 session.journal.set_phase(job, "Pending")
                 session.reasons[job.key] = session.refused[job]
         door = _Door(session)
         for job in session.refused:
-            if not job.has_its_pods and door.could_start(job):
+            if not (job.has_its_pods or job.admitted) and door.could_start(job):
                 del session.reasons[job.key]
                 session.admit(job)
 

@@ -113,7 +113,7 @@ def _first_to_come(state: State, queue: str) -> float:
 
 
 def _lacks_minimum(session: Session, job: Job) -> bool:
-    return job in session.reserving or (not job.has_minimum and _is_ready_to_go(session, job))
+    return not job.has_minimum and _is_ready_to_go(session, job)
 
 
 def _has_extras(session: Session, job: Job) -> bool:

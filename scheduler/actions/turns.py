@@ -9,15 +9,19 @@ from scheduler.eviction.outranking import take_kept_room
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON
+from scheduler.framework.stages import OrderKey
 from scheduler.placement.gang import pending_in_order
-from scheduler.placement.holds import bind_on, nominations_of, reserve, take_up, waiting_for_room
+from scheduler.placement.holds import bind_on, nominations_of, take_up, waiting_for_room
 from scheduler.placement.jobs import place_extras, place_minimum
+from scheduler.placement.kept.keeping import keep_room_for
+from scheduler.placement.kept.lending import is_gone_in_time, kept_rooms, may_borrow
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
+from scheduler.times.runs import RunBook
 
 
 def placeable_jobs(session: Session, serves: Callable[[Shape], bool]) -> list[Job]:
@@ -43,11 +47,17 @@ class Turns:
         self._extras: dict[Job, deque[Unit]] = {}
         #: By class, how long the journal was when such a job did not fit, why, and whether its pods were tried.
         self._failed: dict[Hashable, tuple[int, tuple[Reason, ...], bool]] = {}
+        #: By class, how long the journal was and how many rooms were kept when such a job could keep none.
+        self._unkept: dict[Hashable, tuple[int, int]] = {}
 
     def run(self, jobs: list[Job]) -> None:
         line = Line(self._session, jobs)
         while line:
             job = line.pop()
+            if not (job.admitted and any(job.tasks)):
+                if self._admit_to_kept_room(job):
+                    line.push(job)
+                continue
             starts = self.lacks_minimum(job) or (job.tasks[Status.PIPELINED] and job not in self._taken_up)
             if self.give_minimum(job) if starts else self._give_extra(job, alone=not line):
                 line.push(job)
@@ -63,14 +73,50 @@ class Turns:
             self._taken_up.add(job)
         elif reasons := self._place_unless_known(job):
             session.reasons[job.key] = reasons
-            if job not in session.held_back and session.may_reserve(job):
-                reserve(session, job)
+            self._keep_room_for(job)
             return False
         if job.tasks[Status.PIPELINED]:
             session.reasons[job.key] = (waiting_for_room(job),)
             return bool(job.tasks[Status.PENDING]) and job.ready >= max(1, job.min_member) and job.has_minimum
         session.reasons.pop(job.key, None)
         return bool(job.tasks[Status.PENDING])
+
+    def lend(self, jobs: list[Job]) -> None:
+        """Kept room goes to those of the jobs that will be gone in time, the shortest first."""
+        session, book = self._session, self._session.state.book(RunBook)
+        owners = [owner for owner, _ in kept_rooms(session)]
+        short = [job for job in jobs if any(is_gone_in_time(session, job, each) for each in owners if each is not job)]
+        self._failed.clear()
+
+        def turn(job: Job) -> OrderKey:
+            return -session.state.priority_of(job), book.run_time_of(job).at_most, session.job_order(job)
+
+        for job in sorted(short, key=turn):
+            if job.tasks[Status.PENDING] and not job.tasks[Status.PIPELINED] and may_borrow(session, job):
+                self._extras.pop(job, None)
+                session.reasons.pop(job.key, None)
+                self.run([job])
+
+    def _keep_room_for(self, job: Job) -> None:
+        session = self._session
+        like, rooms = session.classes.of_attempt(job), len(session.kept)
+        as_of = len(session.journal.entries), rooms
+        if job in session.kept or self._unkept.get(like) != as_of:
+            if not keep_room_for(session, job):
+                self._unkept[like] = as_of
+            if len(session.kept) != rooms:
+                self._failed.clear()
+
+    def _admit_to_kept_room(self, job: Job) -> bool:
+        """Its pods must exist by the time that its room is free. Returns whether it has some to try."""
+        session = self._session
+        if job not in session.kept:
+            self._keep_room_for(job)
+        if job.admitted or job not in session.kept:
+            return False
+        del session.reasons[job.key]
+        session.admit(job)
+        return job.has_its_pods
 
     def _place_unless_known(self, job: Job) -> tuple[Reason, ...]:
         like, moves = self._session.classes.of_attempt(job), len(self._session.journal.entries)

@@ -9,6 +9,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.stages import Shares
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
+from scheduler.placement.kept.reasons import kept_for_it, kept_from_it
 from scheduler.placement.models import admission_needs
 from scheduler.placement.windows import only_reserved
 from scheduler.reasons import Reason
@@ -43,6 +44,8 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
         reasons += _later_stages(session, job, reasons)
     if state.book(WindowBook).reservations:
         reasons[:0] = only_reserved(session, job, unbound_batches(job), reasons)
+    if session.plan.kept and reasons and job.group and not any(each.permanent for each in reasons):
+        reasons = _with_kept_room(session, job, reasons)
     if session.stuck:
         reasons += _stuck_in_the_way(session, job, reasons)
     if not reasons and (pending := job.tasks[Status.PENDING]):
@@ -65,6 +68,14 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
         return reasons
     distinct = [each for i, each in enumerate(reasons) if each not in reasons[:i]]
     return sorted(distinct, key=lambda reason: not reason.permanent)
+
+
+def _with_kept_room(session: Session, job: Job, reasons: list[Reason]) -> list[Reason]:
+    if own := kept_for_it(session, job):
+        return [*reasons, own]
+    lacks_room = any(isinstance(each, NodesUnfit | TopologyUnfit) or each.more_nodes_would_help for each in reasons)
+    kept = kept_from_it(session, job) if lacks_room else None
+    return [kept, *reasons] if kept else reasons
 
 
 def _too_few_pods(session: Session, job: Job) -> Iterator[Reason]:

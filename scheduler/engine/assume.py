@@ -12,6 +12,7 @@ def assume(state: State, plan: Plan, now: float) -> None:
     """The plan's moves and phases count from now on, even if the watch still shows the objects as they were."""
     _assume_moves(state, plan.bindings, Status.BOUND, now)
     _assume_moves(state, plan.evictions, Status.LEAVING, now)
+    state.keep(plan.kept)
     for step in plan.drain_steps:
         if step.annotations:
             state.drains.assume(step, now)

@@ -24,7 +24,7 @@ DEFAULT = {
             "plugins": [
                 {"name": "priority"},
                 {"name": "gang", "enableJobStarving": False},  # so that pods above a minimum may evict too
-                *({"name": name} for name in ("conformance", "pdb", "cdp", "fairshare")),
+                *({"name": name} for name in ("conformance", "pdb", "cdp", "reservation", "fairshare")),
             ]
         },
         {

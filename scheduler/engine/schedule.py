@@ -19,6 +19,7 @@ from scheduler.framework.setup import Config
 from scheduler.framework.stages import Granting
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.placement.holds import restore_holds
+from scheduler.placement.kept.keeping import kept_for_the_plan, restore_kept_rooms
 from scheduler.plan.plan import Binding, Eviction, Mark, Nomination, Plan
 from scheduler.reasons import Reason
 from scheduler.state.cluster import State
@@ -65,6 +66,7 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
         session.open()
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)
+        restore_kept_rooms(session)
         session.soft_limits = True
         for action in session.config.actions:
             session.takings = plan.takings.setdefault(action.name, [])
@@ -75,6 +77,7 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
         for action in session.config.actions:
             action.finish(session)
         session.close()
+        plan.kept = kept_for_the_plan(session)
         for job, reasons in standing.items():
             if found := tuple(all_reasons(session, job, reasons)):
                 plan.reasons[job.key] = found
@@ -93,13 +96,17 @@ def _round(session: Session, plan: Plan) -> Round:
     before = _standings_before(session)
     moved = {job for job in before if job not in session.on_trial or before[job] != (job.phase, job.hopeless)}
     moved.update(job for move in moves for task in move.tasks[:1] if (job := session.state.jobs.get(task.job)))
+    changed_hands = plan.kept.keys() ^ session.state.kept.keys()
+    moved.update(filter(None, map(session.state.jobs.get, changed_hands)))
     in_line = {job for job in session.jobs if job.admitted and job not in session.unplaceable} | session.on_trial
     freed_room = bool(session.victims_weighed) or any(move.status is not Status.PENDING for move in moves)
+    freed_room |= any(_is_left_idle(session, key) for key in changed_hands if key not in plan.kept)
     is_busy = (
         moves
         or session.broken
         or session.has_deferred
         or plan.nominations
+        or plan.kept != session.state.kept
         or plan.drains
         or session.state.drains.recorded()
     )
@@ -107,6 +114,12 @@ def _round(session: Session, plan: Plan) -> Round:
     return Round(
         plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or plan.postponed or weighs_demand)
     )
+
+
+def _is_left_idle(session: Session, key: str) -> bool:
+    """Whether its owner has not moved into the room that was kept for it."""
+    job = session.state.jobs.get(key)
+    return bool(job and session.state.kept[key].amounts.keys() - {task.node for task in job.placed_tasks()})
 
 
 def _give_up_on_stuck_pods(session: Session) -> bool:
@@ -178,7 +191,7 @@ def _record_moves(session: Session, plan: Plan) -> None:
 
 def _record_nominations(session: Session, plan: Plan, jobs: list[Job]) -> None:
     for job in jobs:
-        keeps_room = job in session.nominated and job not in session.reserving
+        keeps_room = job in session.nominated
         changed = [
             Nomination(*_identity(task))._replace(node=node)
             for status in (Status.PENDING, Status.PIPELINED)

@@ -103,6 +103,7 @@ def settle(state: State, config: Config, now: float, memo: Memo | None = None) -
         whole.nominations += plan.nominations
         whole.phases |= plan.phases
         whole.hopeless |= plan.hopeless
+        whole.kept = plan.kept
         whole.reasons, whole.drains, whole.wake_at = plan.reasons, plan.drains, plan.wake_at
         if not (plan.changes_anything or plan.marks or plan.ungatings or plan.postponed or gone):
             break

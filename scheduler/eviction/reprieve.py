@@ -113,7 +113,6 @@ def _reprieve(session: Session, jobs: Sequence[Job], taken: list[Taken], gone_by
 
 def keep_room(session: Session, job: Job, taken: list[Taken]) -> None:
     """Nominates the job, and tells those who lost a place that they had only just been given."""
-    session.reserving.discard(job)
     session.nominated[job] = None
     session.reasons[job.key] = (waiting_for_room(job),)
     for each in taken:

@@ -59,6 +59,7 @@ def settled(world: World) -> Settlement:
         plan.phases,
         plan.hopeless,
         plan.drains,
+        plan.kept,
     )
     return Settlement(started, _evicted(world, plan), plan.reasons, moved)
 

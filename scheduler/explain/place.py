@@ -73,5 +73,5 @@ def _rule(session: Session, first: Job, second: Job) -> str:
         return "its queue comes first by share" if by_share else "its queue is older, or first by name"
     for plugin in session.plugins[Ordering.job_order]:
         if plugin.job_order(first) != plugin.job_order(second):
-            return plugin.job_order_rule or f"plugin {plugin.name} puts it first"
+            return plugin.why_ahead(first) or f"plugin {plugin.name} puts it first"
     return "it is older" if first.created < second.created else "it is as old, and first by name"

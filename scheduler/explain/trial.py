@@ -36,7 +36,8 @@ class TrialState(State, Audience):
         self.effort = 0
 
     def waiting_jobs(self) -> list[Job]:
-        jobs = [job for job in super().waiting_jobs() if self.focus is None or job.key in self.focus]
+        focus, kept = self.focus, self.kept
+        jobs = [job for job in super().waiting_jobs() if focus is None or job.key in focus or job.key in kept]
         self.effort += len(jobs)
         return jobs
 
@@ -68,7 +69,7 @@ class TrialState(State, Audience):
     @contextmanager
     def trial(self) -> Iterator[None]:
         assert self._before is None
-        ledger, self.ledger, self._before = self.ledger, copy(self.ledger), {}
+        kept, ledger, self.ledger, self._before = self.kept, self.ledger, copy(self.ledger), {}
         try:
             yield
         finally:
@@ -84,6 +85,7 @@ class TrialState(State, Audience):
                 if self.jobs.get(job.key) is job:
                     self.set_standing(job, job.phase, False)
             self._hopeless.clear()
+            self.keep(kept)
             self.touched = Touched()
 
     def _note(self, address: Address) -> None:

@@ -1,7 +1,7 @@
 """A copy of the cluster on which changes can be tried."""
 
 from collections import ChainMap
-from collections.abc import Container, Iterable, Iterator, MutableMapping
+from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import replace as changed
 
@@ -23,7 +23,7 @@ from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.bus import Command
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import Plan
-from scheduler.plan.timetable import PastRun
+from scheduler.plan.timetable import KeptRoom, PastRun
 from scheduler.plugins.books import KINDS
 from scheduler.state.cluster import group_key
 from scheduler.state.jobs import Job
@@ -44,6 +44,7 @@ class World:
         accounts: Iterable[Account] = (),
         scope: Scope = USUAL_SCOPE,
         past_runs: Iterable[PastRun] = (),
+        kept: Mapping[str, KeptRoom] | None = None,
     ) -> None:
         #: Whether the config has an extender. It is never asked, since it would take a trial for the real thing.
         self.asks_outside = config.asks_outside
@@ -55,6 +56,7 @@ class World:
         #: Rises with every `put` and `drop`.
         self.version = 0
         state_of(filter(None, self.given.values()), self.state)
+        self.state.keep(dict(kept or {}))
         for run in past_runs:
             self.state.book(HistoryBook).learn(run)
         self.config.after_session(self.state, now)

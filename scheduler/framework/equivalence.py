@@ -20,6 +20,7 @@ from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 from scheduler.times.limits import times_stated
+from scheduler.times.runs import RunBook
 
 _encode = msgspec.json.Encoder().encode
 _POSITION = attrgetter("position")
@@ -113,9 +114,10 @@ class Classes:
         tasks = job.tasks[_PENDING].values()
         if len(tasks) < sum(map(len, job.tasks)) or (job.admitted and not tasks):
             return None  # ResourceQuotas have yet to count an admitted job without pods, so the session must
-        if any(task.nominated or task.pod.spec.resource_claims for task in tasks):
+        if job.key in self._state.kept or any(task.nominated or task.pod.spec.resource_claims for task in tasks):
             return None
-        return tuple([(key, len(list(run))) for key, run in groupby(self._of_each(job, tasks))])
+        pods = [(key, len(list(run))) for key, run in groupby(self._of_each(job, tasks))]
+        return self._state.book(RunBook).likeness(job), *pods
 
 
 def classes_in(memo: Memo, state: State, config: Config) -> Classes:

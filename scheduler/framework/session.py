@@ -14,8 +14,18 @@ from scheduler.framework.memo import Memo
 from scheduler.framework.nodes.placer import Placer
 from scheduler.framework.plugin import Plugin, Plugins, Stage
 from scheduler.framework.setup import Config
-from scheduler.framework.site import Cohort, GroupShortfall, Reservation
-from scheduler.framework.stages import Admission, Counting, Evictions, Filtering, Ordering, OrderKey, Shares, Vote
+from scheduler.framework.site import Cohort, GroupShortfall, Keeping, Reservation
+from scheduler.framework.stages import (
+    Admission,
+    Counting,
+    Evictions,
+    Filtering,
+    Keeps,
+    Ordering,
+    OrderKey,
+    Shares,
+    Vote,
+)
 from scheduler.manifests.amounts import Amounts, larger_of
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
@@ -47,8 +57,10 @@ class Session:
         self.reasons: dict[str, tuple[Reason, ...]] = {}
         #: The jobs whose pipelined pods keep their room beyond this session.
         self.nominated: dict[Job, None] = {}
-        #: The jobs whose pipelined pods only keep others off, and have no room yet.
-        self.reserving: set[Job] = set()
+        #: By waiting job, the room that is kept for it.
+        self.kept: dict[Job, Keeping] = {}
+        #: Whether kept room is lent to the jobs that will be gone in time. Those get it after the others' turns.
+        self.lends = True
         #: By job, the whole nodes that are kept for it.
         self.reservations: dict[Job, Reservation] = {}
         #: The gangs that have run and are now below their minimum, barred ones too.
@@ -174,11 +186,13 @@ class Session:
                 return refusals
         return ()
 
-    def may_reserve(self, job: Job) -> bool:
+    def keeps_room(self, job: Job) -> Keeps:
         for tier in self.tiers(Admission.may_reserve):
             if votes := {plugin.may_reserve(job) for plugin in tier} - {Vote.ABSTAIN}:
-                return Vote.REJECT not in votes
-        return False
+                if Vote.REJECT not in votes:
+                    return Keeps.ALWAYS
+                break
+        return max((plugin.keeps_room(job) for plugin in self.plugins[Admission.keeps_room]), default=Keeps.NEVER)
 
     def admit(self, job: Job) -> None:
         self.journal.set_phase(job, "Inqueue")

@@ -39,6 +39,22 @@ class Reservation(NamedTuple):
     taint: Taint
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Keeping:
+    """A KeptRoom as arrays. The matrices are resources by its nodes."""
+
+    since: float
+    #: UNKNOWN if nobody knows when it will be free.
+    start: float
+    columns: Ints
+    amounts: Floats
+    #: What the pods that run there will have given back by the start.
+    coming: Floats
+    with_devices: bool
+    #: What the job will cost its queue.
+    asked: Amounts
+
+
 class Ceiling(NamedTuple):
     """No node takes more pods of some shape than this, for that cause."""
 

@@ -1,7 +1,7 @@
 """The stages at which plugins judge. A plugin inherits those that it has an opinion on, and overrides some hooks."""
 
 from collections.abc import Collection, Iterable, Sequence
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any, ClassVar, TypeVar
 
 from scheduler.framework.claim import Claim, Offer
@@ -33,6 +33,15 @@ class Vote(Enum):
     REJECT = "reject"
 
 
+class Keeps(IntEnum):
+    """Whether a job that lacks only room may have it kept."""
+
+    NEVER = 0
+    #: Only room of which it is known when it will be free.
+    IF_KNOWN = 1
+    ALWAYS = 2
+
+
 class Counting(Enum):
     """What `may_enqueue` is to count against a job."""
 
@@ -50,6 +59,10 @@ class Ordering(Stage):
     orders_users: ClassVar[bool] = False
     #: Why its `job_order` puts one job ahead of another, as a user is told after "because".
     job_order_rule: ClassVar[str] = ""
+
+    def why_ahead(self, first: Job) -> str:
+        """For a plugin that has several rules."""
+        return self.job_order_rule
 
     @hook("enableQueueOrder")
     def queue_order(self, queue: QueueRecord) -> OrderKey:
@@ -95,6 +108,11 @@ class Admission(Stage):
     def may_reserve(self, job: Job) -> Vote:
         """Whether a job that does not fit may keep room from the jobs behind it, until it does."""
         return Vote.ABSTAIN
+
+    @hook("enableReservedNodes")
+    def keeps_room(self, job: Job) -> Keeps:
+        """As `may_reserve`, but no other plugin can outvote it."""
+        return Keeps.NEVER
 
     @hook("enabledAllocatable")
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:

@@ -3,6 +3,7 @@
 from scheduler.framework.session import Session
 from scheduler.framework.site import Rejection, Site
 from scheduler.manifests.selectors import tolerates
+from scheduler.placement.kept.lending import off_kept_room
 from scheduler.placement.topology.apart import satisfying, terms_of
 from scheduler.placement.windows import outside_windows
 from scheduler.reasons.causes import Cause, CauseCode
@@ -11,7 +12,11 @@ from scheduler.state.tasks import Status
 
 
 def confined(session: Session, job: Job, site: Site) -> Site:
-    site = outside_windows(session, job, site)
+    return off_kept_room(session, job, outside_windows(session, job, within_its_rules(session, job, site)))
+
+
+def within_its_rules(session: Session, job: Job, site: Site) -> Site:
+    """As `confined`, without what is booked or kept until some time."""
     for owner, (nodes, cause, taint) in session.reservations.items():
         pending = job.tasks[Status.PENDING].values()
         if owner is not job and not all(tolerates(task.shape.rules.tolerations, taint) for task in pending):

@@ -1,24 +1,20 @@
-"""Room that is kept for a job: what was freed for it, or what it gathers because it is overdue."""
+"""Room that is held for a job, because it is being freed for it."""
 
 from collections import Counter
 from collections.abc import Mapping
 from itertools import groupby
 
-import numpy as np
-
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON, Cohort, Site
 from scheduler.framework.stages import Filtering
-from scheduler.manifests.amounts import PODS, on_nodes
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import keeps_its_limits
-from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.gang import pending_in_order
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.pods import put_on
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import RoomBeingFreed
 from scheduler.state.jobs import Job
-from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task, requests_of
 
 Places = Mapping[Task, str]
@@ -98,38 +94,6 @@ def nominations_of(job: Job) -> Places:
 def waiting_for_room(job: Job) -> Reason:
     held = job.tasks[Status.PIPELINED].values()
     return RoomBeingFreed(pods=len(held), nodes=len({task.node for task in held}))
-
-
-def reserve(session: Session, job: Job) -> None:
-    """Pipelines the minimum on the nodes that are nearest to holding it, so that nobody takes what comes free there."""
-    gang, site = Gang(session, job, pending_in_order(session, job)), confined(session, job, SOON)
-    tasks = [task for unit in gang.wanted for task in unit.tasks]
-    if session.queue_limits(job, gang.asked):
-        return
-    session.tried.add(job)
-    search = gang.search(site)
-    if search and (nearest := search.nearest(among=gang.search(Site(Room.EMPTY, within=site.within)))):
-        site = search.site(*nearest)
-    nodes, placer = session.state.nodes, session.placer
-    taken = np.zeros_like(nodes.free(Room.EMPTY))
-    with session.journal.statement() as statement:
-        for task in tasks:
-            asked = on_nodes(task.shape.request)
-            if asked.keys() - nodes.rows.keys():
-                return
-            rows = [nodes.rows[resource] for resource in asked]
-            request = np.array(list(asked.values()), float)[:, None]
-            could = placer.allowed(job.queue, task.shape) & ((nodes.free(Room.EMPTY) - taken)[rows] >= request).all(0)
-            if task.shape.wants:
-                could &= placer.most_slots(job.queue, task.shape, Site(Room.EMPTY)) > taken[nodes.rows[PODS]]
-            lack = np.maximum(request - nodes.free(Room.FUTURE)[rows], 0) / request
-            if not len(candidates := np.flatnonzero(could if site.within is None else could & site.within)):
-                return
-            best = candidates[np.lexsort((nodes.rank[candidates], lack.sum(axis=0)[candidates]))[0]]
-            taken[rows, best] += list(asked.values())
-            session.journal.place([task], Status.PIPELINED, [nodes.names[best]], ())
-        statement.commit()
-    session.reserving.add(job)
 
 
 def _place_on(session: Session, job: Job, places: Places, site: Site) -> None:

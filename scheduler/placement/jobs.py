@@ -101,10 +101,13 @@ def _place_on_one_model(session: Session, job: Job, gang: Gang, site: Site) -> b
 
 def no_room(session: Session, job: Job, batches: Sequence[Batch]) -> Reason | None:
     """Why the nodes have no room for its minimum, of those pods. By counting alone, and with nobody evicted."""
+    return no_room_in(session, job, batches, confined(session, job, SOON))
+
+
+def no_room_in(session: Session, job: Job, batches: Sequence[Batch], site: Site) -> Reason | None:
     assert job.group
     if not (needs := needs_of(session, job, batches)):
         return None
-    site = confined(session, job, SOON)
     reach = reach_of(session.state.network, job.group.spec.network_topology)
     search = Search(session, job, reach, needs, site) if reach else None
     return ruled_out(session, job, needs, site) or (search.reason() if search and search.rules_out_all() else None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.drains import DomainChoice, DrainReport
 from scheduler.plan.setbacks import Setback
+from scheduler.plan.timetable import KeptRoom
 from scheduler.reasons import Reason
 
 #: Something that a pod gets beside its node, such as a volume or a share of a device. Each kind has its own type.
@@ -116,6 +117,8 @@ class Plan:
     evictions: list[Eviction] = field(default_factory=list)
     #: Only those that change.
     nominations: list[Nomination] = field(default_factory=list)
+    #: All the room that is kept for waiting jobs.
+    kept: dict[str, KeptRoom] = field(default_factory=dict)
     #: Each session lists them again until the watch shows them.
     ungatings: list[Ungating] = field(default_factory=list)
     drain_steps: list[DrainStep] = field(default_factory=list)

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from scheduler.manifests.amounts import Amounts
+
 #: What an end rests on. Only a limit is firm. "none" is for a job that has no end, or whose end is unknown.
 Basis = Literal["limit", "declared", "history", "none"]
 
@@ -20,6 +22,21 @@ class PastRun(msgspec.Struct, frozen=True, array_like=True):
     #: In seconds, or None if it had none.
     limit: float | None
     seconds: float
+
+
+class KeptRoom(msgspec.Struct, frozen=True, array_like=True):
+    """What is kept for a waiting job, where that will be free soonest."""
+
+    #: Its PodGroup's.
+    uid: str
+    #: When room was first kept for it.
+    since: float
+    #: When it is expected to be free, or None if nobody knows.
+    start: float | None
+    #: By node.
+    amounts: dict[str, Amounts]
+    #: Whether its pods need devices, so that all those of the nodes are kept.
+    with_devices: bool = False
 
 
 class Stay(msgspec.Struct, frozen=True, array_like=True):

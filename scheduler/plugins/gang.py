@@ -26,7 +26,7 @@ class Gang(Plugin[None], Ordering, Admission, Evictions):
         return Vote.REJECT
 
     def starves(self, job: Job) -> bool:
-        return not job.has_minimum or job in self.session.reserving
+        return not job.has_minimum
 
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         job = self.state.jobs[victims[0].job]

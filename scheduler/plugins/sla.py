@@ -15,7 +15,7 @@ def _own_waiting_time(_: float | None, job: Job) -> str | None:
 
 
 class Sla(Plugin[float | None], Ordering, Admission):
-    """The earliest deadline goes first. An overdue job is admitted, and keeps room as it comes free."""
+    """The earliest deadline goes first. An overdue job is admitted, and has room kept for it."""
 
     name = "sla"
     reads = Reads(job=_own_waiting_time)

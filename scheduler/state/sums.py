@@ -11,6 +11,7 @@ from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import Phase
 from scheduler.plan.fairshare import FairshareLedger
 from scheduler.plan.plan import Grant
+from scheduler.plan.timetable import KeptRoom
 from scheduler.state import policies, storage
 from scheduler.state.books import Book
 from scheduler.state.charges import Charges
@@ -58,6 +59,8 @@ class Sums:
         self.leaving: dict[str, set[Task]] = {}
         #: Other schedulers' pods that are nominated to a node, where they are pipelined.
         self.nominees: set[Task] = set()
+        #: By job key, the room that the last plan keeps.
+        self.kept: dict[str, KeptRoom] = {}
         self.priority_classes: dict[str, PriorityClass] = {}
         #: By kind name and key, why each unreadable object is set aside.
         self.set_aside: dict[tuple[str, str], str] = {}
@@ -174,6 +177,11 @@ class Sums:
         self.move(tasks, status, nodes, grants, assumed_at=now)
         self.touched.nodes.update(nodes)
         self.note_change(self.jobs[tasks[0].job])
+
+    def keep(self, rooms: dict[str, KeptRoom]) -> None:
+        changed, self.kept = self.kept.keys() ^ rooms.keys(), rooms
+        for job in filter(None, map(self.jobs.get, sorted(changed))):
+            self.note_change(job)
 
     def note_change(self, job: Job) -> None:
         """Records that something has happened to the job, as opposed to a trial."""

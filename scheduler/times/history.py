@@ -45,7 +45,7 @@ class HistoryBook(Book):
     def learn(self, run: PastRun) -> None:
         """Runs come in the order in which they ended."""
         owner = run.namespace, run.user
-        runs = self._runs[owner] = self._runs.pop(owner, None) or deque(maxlen=MOST_RUNS)
+        runs = self._runs[owner] = self._runs.pop(owner, deque(maxlen=MOST_RUNS))
         runs.appendleft((run, stem_of(run.name)))
         self.on_change(owner)
         if len(self._runs) > MOST_USERS:
@@ -59,6 +59,10 @@ class HistoryBook(Book):
         later, self._runs = list(self.runs()), {}
         for run in (*earlier, *later):
             self.learn(run)
+
+    def knows(self, owner: Owner, stem: str) -> bool:
+        """Whether enough of the owner's runs had such a name for it to matter."""
+        return sum(its_stem == stem for _, its_stem in self._runs.get(owner, ())) >= ENOUGH
 
     def runs(self) -> Iterator[PastRun]:
         """A book that learns these in this order guesses as this one does."""

@@ -20,9 +20,10 @@ _SERVICES = frozenset({"ReplicaSet", "Deployment", "StatefulSet", "DaemonSet", "
 
 
 class Said(NamedTuple):
-    """What a job's manifests say of its run time. Jobs of one user and queue that agree in it run as long."""
+    """What a job's manifests say of its run time, beside its limit."""
 
-    limit: float
+    #: Its pods' `activeDeadlineSeconds`.
+    deadline: float
     declared: float | None
     is_service: bool
     gpus: int
@@ -43,18 +44,18 @@ class RunTime(NamedTuple):
         return self.likely < UNKNOWN
 
 
-def said_by(state: State, job: Job) -> Said:
+def said_by(job: Job) -> Said:
     task = next((task for tasks in job.tasks for task in tasks.values()), None)
     deadline = (task.pod.spec.active_deadline_seconds if task else None) or math.inf
-    limit = min(state.book(LimitBook).limit_of(job), deadline)
     owners = (each.metadata.controller for each in (job.group, task and task.pod) if each)
     is_service = any(each and each.kind in _SERVICES for each in owners)
-    return Said(limit, _declared(job, task), is_service, gpus_of(job), stem_of(name_of(job)))
+    return Said(deadline, _declared(job, task), is_service, gpus_of(job), stem_of(name_of(job)))
 
 
 def run_time_of(state: State, job: Job, said: Said) -> RunTime:
     """A declared time comes first, then the history of like jobs, then the limit."""
-    limit, history, owner = said.limit, state.book(HistoryBook), (job.namespace, job.user)
+    limit = min(state.book(LimitBook).limit_of(job), said.deadline)
+    history, owner = state.book(HistoryBook), (job.namespace, job.user)
     if said.declared and said.declared < limit:
         return RunTime(said.declared, said.declared, limit, "declared")
     guess = None
@@ -69,7 +70,8 @@ def run_time_of(state: State, job: Job, said: Said) -> RunTime:
         return RunTime(*guess, limit, "history")
     if limit < math.inf:
         return RunTime(limit, limit, limit, "limit")
-    return RunTime(*[math.inf if said.is_service else UNKNOWN] * 2, limit, "none")
+    length = math.inf if said.is_service else UNKNOWN
+    return RunTime(length, length, limit, "none")
 
 
 def gpus_of(job: Job) -> int:
@@ -86,8 +88,8 @@ def name_of(job: Job) -> str:
 
 def _declared(job: Job, task: Task | None) -> float | None:
     stated = (each.metadata.annotations for each in (job.owner, job.group, task and task.pod) if each)
-    texts = (*(each.get(names.EXPECTED_RUNTIME) for each in stated), job.owner and job.owner.spec.running_estimate)
-    for text in filter(None, texts):
+    texts = [each.get(names.EXPECTED_RUNTIME, "") for each in stated]
+    for text in filter(None, (*texts, job.owner.spec.running_estimate if job.owner else "")):
         try:
             if seconds := parse_duration(text):
                 return seconds

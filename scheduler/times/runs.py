@@ -50,6 +50,9 @@ class RunBook(Book):
         self._said: dict[Job, Said] = {}
         self._run_times: dict[Owner, dict[Job, RunTime]] = {}
         self._owners: dict[Job, Owner] = {}
+        #: The jobs whose likeness was given: by owner, then by stem and whether the history knew that.
+        self._named: dict[Owner, dict[tuple[str, bool], set[Job]]] = {}
+        self._filed: dict[Job, tuple[Owner, tuple[str, bool]]] = {}
         #: Each running pod has a slot in these arrays. An empty slot has the column -1.
         self._slots: dict[Job, list[int]] = {}
         self._empty: list[int] = []
@@ -61,18 +64,32 @@ class RunBook(Book):
     def note(self, job: Job) -> None:
         self._changed[job] = None
         self._said.pop(job, None)
-        if (owner := self._owners.pop(job, None)) is not None:
-            del self._run_times[owner][job]
-            if not self._run_times[owner]:
-                del self._run_times[owner]
+        if filed := self._filed.pop(job, None):
+            owner, name = filed
+            self._named[owner][name].remove(job)
+            if not self._named[owner][name]:
+                del self._named[owner][name]
+            if not self._named[owner]:
+                del self._named[owner]
+        if (known := self._owners.pop(job, None)) is not None:
+            del self._run_times[known][job]
+            if not self._run_times[known]:
+                del self._run_times[known]
         if job.is_empty and job not in self._slots:
             del self._changed[job]
 
     def said_by(self, job: Job) -> Said:
-        self._follow_tables()
         if (said := self._said.get(job)) is None:
-            said = self._said[job] = said_by(self.state, job)
+            said = self._said[job] = said_by(job)
         return said
+
+    def likeness(self, job: Job) -> Said:
+        """Waiting jobs of one user, queue and limit that agree in this are expected to run as long."""
+        said, owner = self.said_by(job), (job.namespace, job.user)
+        is_known = self.state.book(HistoryBook).knows(owner, said.stem)
+        self._named.setdefault(owner, {}).setdefault((said.stem, is_known), set()).add(job)
+        self._filed[job] = owner, (said.stem, is_known)
+        return said if is_known else said._replace(stem="")
 
     def run_time_of(self, job: Job) -> RunTime:
         self._follow_tables()
@@ -127,16 +144,22 @@ class RunBook(Book):
             del self._owners[job]
             if job in self._slots:
                 self._changed[job] = None
+        history = self.state.book(HistoryBook)
+        for (stem, was_known), jobs in list(self._named.get(owner, {}).items()):
+            for job in list(jobs) if history.knows(owner, stem) != was_known else ():
+                self.state.note_change(job)
 
     def _follow_tables(self) -> None:
         """Queues set limits, and a new resource adds a row."""
         if self._basis != (basis := (self.state.queue_epoch, len(self.state.nodes.rows))):
-            self._basis, self._said, self._run_times, self._owners = basis, {}, {}, {}
+            self._basis, self._run_times, self._owners = basis, {}, {}
             self._changed |= dict.fromkeys(self._slots)
             self._requests = np.zeros((basis[1], len(self._columns)))
 
     def _catch_up(self, now: float) -> None:
         self._follow_tables()
+        if not self._changed:
+            return
         changed, self._changed = self._changed, {}
         tasks: list[Task] = []
         slots: list[int] = []
@@ -179,7 +202,8 @@ def expected_ends(times: Floats, now: float) -> Floats:
         doubled = likely[at] * 2 ** (np.floor(np.log2(elapsed[at] / likely[at])) + 1)
         overdue = limit[at] + GOING_S * (np.maximum(elapsed[at] - limit[at], 0) // GOING_S + 1)
         likely[at] = np.where(limit[at] == math.inf, doubled, np.where(elapsed[at] < limit[at], limit[at], overdue))
-    return np.where(likely < UNKNOWN, times[_BEGAN] + likely, likely)
+    ends: Floats = np.where(likely < UNKNOWN, times[_BEGAN] + likely, likely)
+    return ends
 
 
 def _running(job: Job) -> list[Task]:

@@ -47,8 +47,9 @@ class Gang:
 
 
 class Sight:
-    def __init__(self, objects, templates):
-        """`templates` are the pods of the jobs that get none until they are admitted, by job key."""
+    def __init__(self, objects, templates, kept=None):
+        """By job key: the pods of the jobs that get none until they are admitted, and the nodes that a plan keeps."""
+        self.kept = kept or {}
         of = defaultdict(dict)
         for (kind, key), each in objects.items():
             of[kind][key] = each
@@ -119,9 +120,30 @@ class Sight:
     def slots(self, gang, node, free=None):
         if not gang.spec.get("nodeSelector", {}).items() <= self.labels[node].items():
             return 0
+        if any(node in self.kept[owner.key] for owner in self.owners_ahead_of(gang)):
+            return 0
         free = self.free[node] if free is None else free
         slots = max(0, min(free[name] // amount for name, amount in gang.request.items()))
         return min(slots, node not in gang.hosts.values()) if "affinity" in gang.spec else slots
+
+    def rank(self, gang):
+        after = self.held[gang.queue] + gang.request[GPU] * gang.wanted
+        return after <= self.set_for(gang.queue, "deserved", -1), gang.priority
+
+    def owners_ahead_of(self, gang):
+        """Priority and queue shares come before kept room."""
+        return [
+            each
+            for each in map(self.gangs.get, self.kept)
+            if each is not gang
+            if (each.priority >= gang.priority if each.queue == gang.queue else self.rank(each) >= self.rank(gang))
+        ]
+
+    def has_quota(self, gang):
+        """Beside what the owners of kept room will need of it."""
+        owners = [each for each in self.owners_ahead_of(gang) if each.queue == gang.queue]
+        kept = max((each.request[GPU] * each.wanted for each in owners), default=0)
+        return self.within_limits(gang.queue, gang.request[GPU] * gang.wanted + kept)
 
     def reaches(self, gang):
         return [each for each in self.domains[gang.tier or 0] if set(gang.hosts.values()) <= set(each)]
@@ -150,7 +172,7 @@ def waiting_beside_idle_room(sight):
     return [
         f"{gang.key} waits, and fits on idle nodes within its limits"
         for gang in sight.waiting()
-        if sight.within_limits(gang.queue, gang.request[GPU] * gang.wanted) and sight.fits(gang)
+        if sight.has_quota(gang) and sight.fits(gang)
     ]
 
 
@@ -158,10 +180,8 @@ def waiting_below_its_share(sight):
     return [
         f"{gang.key} waits within its queue's share, and would fit without the borrowers {victims}"
         for gang in sight.waiting()
-        if 0
-        < (gpus := gang.request[GPU] * gang.wanted)
-        <= sight.set_for(gang.queue, "deserved") - sight.held[gang.queue]
-        for victims in filter(None, [any_of(_borrowers_in(sight, gang, gpus, each) for each in sight.reaches(gang))])
+        if 0 < gang.request[GPU] * gang.wanted <= sight.set_for(gang.queue, "deserved") - sight.held[gang.queue]
+        for victims in filter(None, [any_of(_borrowers_in(sight, gang, each) for each in sight.reaches(gang))])
     ]
 
 
@@ -169,7 +189,7 @@ def any_of(results):
     return next(filter(None, results), None)
 
 
-def _borrowers_in(sight, gang, gpus, nodes):
+def _borrowers_in(sight, gang, nodes):
     """Jobs whose going would start the gang on those nodes, each taken while its queue was still over its share."""
     taken = []
 
@@ -198,7 +218,7 @@ def _borrowers_in(sight, gang, gpus, nodes):
                 taken.append((other, {each: other.hosts[each] for each in pods}))
                 for each in pods:
                     sight.remove(other, each)
-    found = [other.key for other, _ in taken] if has_room() and sight.within_limits(gang.queue, gpus) else None
+    found = [other.key for other, _ in taken] if has_room() and sight.has_quota(gang) else None
     give_back(0)
     return found
 

@@ -3,7 +3,6 @@
 from scheduler.actions.drain.course import Course
 from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
-from scheduler.placement.holds import release
 from scheduler.plugins.hero.heroes import HeroSettings, is_hero, wrong_marks
 
 
@@ -18,8 +17,5 @@ class Drain(Action):
         jobs = {state.jobs[key] for key in state.drains.recorded()}
         jobs.update(job for job in session.jobs if is_hero(state, job, setup.settings))
         for job in sorted(jobs, key=session.job_order):
-            if job in session.reserving:
-                session.reserving.remove(job)
-                release(session, job)
             Course(session, job, setup.settings).advance()
         session.plan.marks = wrong_marks(session)

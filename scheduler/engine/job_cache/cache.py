@@ -70,7 +70,9 @@ class JobCache:
         self._standings_changed |= any(job.admitted for job in self._changed)
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
-        widths = _first_widths([*changed, *self._restless, *self._woken(calm is not None, self._standings_changed)])
+        owners = (self._line_of.get(job) for job in filter(None, map(self._state.jobs.get, self._state.kept)))
+        always = [*self._restless, *filter(None, owners)]
+        widths = _first_widths([*changed, *always, *self._woken(calm is not None, self._standings_changed)])
         widths |= {line: len(line) for line in expired}
         while True:
             looked_at = {line: line.ends(width) for line, width in widths.items()}

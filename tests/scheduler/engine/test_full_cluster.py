@@ -16,7 +16,9 @@ def faults_in(seed, nodes=48, steps=25, *, tenants=False):
 
     for step in range(steps):
         crowd.come_to_rest(check_victims)
-        sight = Sight(crowd.objects, crowd.templates)
+        sight = Sight(
+            crowd.objects, crowd.templates, {key: set(room.amounts) for key, room in crowd.engine.state.kept.items()}
+        )
         faults += rest_checks.overdrawn(sight)
         faults += rest_checks.waiting_beside_idle_room(sight)
         faults += rest_checks.waiting_below_its_share(sight)

@@ -60,7 +60,7 @@ def test_a_job_has_its_least_run_time_and_the_claimant_hears_until_when(claimant
 
     assert per_job(plan.evictions) == ({"visit": 1} if ran == 600 else {})
     if ran < 600:
-        assert (codes(plan, "next")[-1], plan.reasons["default/next"][-1].until) == ("VictimsTooYoung", NOW + 500)
+        assert (codes(plan, "next")[1], plan.reasons["default/next"][1].until) == ("VictimsTooYoung", NOW + 500)
         assert plan.wake_at <= NOW + 500
 
 

@@ -207,7 +207,7 @@ def test_a_shield_within_the_share_holds_although_the_queue_borrows_elsewhere(sh
 
     plan = decide(nodes(2), lab(8), held, owed)
 
-    assert (plan.evictions, codes(plan, "j", "prod")) == ([], ["NodesUnfit", "VictimsShielded"])
+    assert (plan.evictions, codes(plan, "j", "prod")) == ([], ["NodesUnfit", "VictimsShielded", "RoomKeptForIt"])
 
 
 def test_a_guarantee_is_kept_free_against_its_siblings_together():

@@ -132,7 +132,11 @@ def test_an_overdue_job_keeps_the_node_that_is_nearest_to_holding_it():
     early, late = schedule(state, using, NOW), schedule(state, using, NOW + 60)
 
     assert (len(early.bindings), early.wake_at) == (3, NOW + 60)
-    assert (placed(late), codes(late, "whole"), late.nominations) == ({"small-0": "n0"}, ["NodesUnfit"], [])
+    assert (placed(late), codes(late, "whole"), late.nominations) == (
+        {"small-0": "n0"},
+        ["NodesUnfit", "RoomKeptForIt"],
+        [],
+    )
     assert len(schedule(state, config(plugins=["sla", "gang"]), NOW + 60).bindings) == 3
 
 

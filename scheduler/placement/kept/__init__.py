@@ -1,0 +1,1 @@
+"""Room that is kept for the first jobs in line, and who may use it meanwhile."""

@@ -1,0 +1,145 @@
+"""A job's minimum as numbers, and where on given free room it would lie. It counts resources, and moves no pod."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.framework.session import Session
+from scheduler.framework.site import SOON, Site
+from scheduler.placement.bounds import loose_templates
+from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.topology.reach import reach_of
+from scheduler.state.arrays import Floats, Ints, Mask
+from scheduler.state.jobs import Batch, Job
+from scheduler.state.network.fabric import Tier
+from scheduler.state.nodes.table import Room
+from scheduler.state.shapes import Shape
+from scheduler.times.runs import RunBook
+
+#: How many of the domains that counting allows are tried for pods of several shapes.
+TRIED_DOMAINS = 4
+
+
+class Part(NamedTuple):
+    """Like pods."""
+
+    shape: Shape
+    pods: int
+    #: In the rows of the node table, and those of its rows that are not 0.
+    request: Floats
+    rows: Ints
+    #: How many each node would take if nothing ran.
+    most: Ints
+    #: If they come in subgroups that must each lie in one domain: its tier, and their size.
+    tier: Tier | None = None
+    size: int = 1
+
+    def slots(self, free: Floats) -> Floats:
+        """`free` is resources by nodes."""
+        enough = np.floor(free[self.rows] / self.request[self.rows, None]).min(axis=0)
+        slots: Floats = np.minimum(np.maximum(enough, 0), self.most)
+        return slots
+
+
+class Demand(NamedTuple):
+    #: The largest first.
+    parts: tuple[Part, ...]
+    #: It must lie in one domain of one of these. Empty if any nodes will do.
+    tiers: Sequence[Tier]
+    #: If it needs devices, the nodes that have some free now. Any other has them once all its jobs have ended.
+    devices_free: Mask | None = None
+
+    def on(self, nodes: Mask) -> "Demand":
+        return self._replace(parts=tuple(each._replace(most=each.most * nodes) for each in self.parts))
+
+    def fits(self, free: Floats) -> bool:
+        if len(self.parts) > 1 or self.parts[0].tier:
+            return self.lay_out(free, free, np.zeros(free.shape[1])) is not None
+        slots, pods = self.parts[0].slots(free), self.parts[0].pods
+        return slots.sum() >= pods and (not self.tiers or any(each.sums(slots).max() >= pods for each in self.tiers))
+
+    def lay_out(self, free: Floats, spared: Floats, costs: Floats) -> Floats | None:
+        """What it takes of each resource on each node, the cheapest nodes first. None if it does not fit.
+
+        `spared` is the part of `free` that it takes only where it must.
+        """
+        slots = [each.slots(free) for each in self.parts]
+        if any(own.sum() < each.pods for each, own in zip(self.parts, slots, strict=True)):
+            return None
+        if not self.tiers:
+            return self._lay_out(free, spared, costs)
+        for tier in self.tiers:
+            holds = [tier.sums(own) >= each.pods for each, own in zip(self.parts, slots, strict=True)]
+            for domain in _cheapest(tier, np.logical_and.reduce(holds), slots[0], costs):
+                if (taken := self._lay_out(free * tier.mask(domain), spared, costs)) is not None:
+                    return taken
+        return None
+
+    def _lay_out(self, free: Floats, spared: Floats, costs: Floats) -> Floats | None:
+        taken = np.zeros_like(free)
+        for part in self.parts:
+            for _ in range(part.pods // part.size if part.tier else 1):
+                slots = part.slots(free - taken)
+                if part.tier:
+                    domains = _cheapest(part.tier, part.tier.sums(slots) >= part.size, slots, costs)
+                    slots = slots * part.tier.mask(domains[0]) if domains else slots * 0
+                if slots.sum() < (pods := part.size if part.tier else part.pods):
+                    return None
+                at = np.flatnonzero(slots)
+                at = at[np.argsort(costs[at], kind="stable")]
+                last = np.minimum(slots, part.slots(spared))[at]
+                offered = np.concatenate((slots[at] - last, last))
+                picked = np.clip(pods - (offered.cumsum() - offered), 0, offered).reshape(2, -1).sum(axis=0)
+                taken[:, at] += part.request[:, None] * picked
+        return taken
+
+
+def minimum_of(session: Session, job: Job) -> list[tuple[Batch, Tier | None, int]]:
+    """The pods of the minimum of a job that has none placed, or its templates' if it has too few."""
+    if not job.has_its_pods:
+        return [(each, None, 1) for each in _first_of(loose_templates(job), job)]
+    counts: Counter[tuple[Shape, Tier | None, int]] = Counter()
+    wanted = Gang(session, job, pending := pending_in_order(session, job)).wanted
+    for unit in wanted:
+        reach = unit.subgroup and reach_of(session.state.network, unit.subgroup.policy.network_topology)
+        is_tied = reach and reach.limit is not None and reach.tiers and len(set(unit.cohorts)) == 1
+        tier, size = (reach.tiers[-1], len(unit.tasks)) if reach and is_tied else (None, 1)
+        for task in unit.tasks:
+            counts[task.shape, tier, size] += 1
+    if not wanted and pending and not job.min_member:
+        counts[pending[0].shape, None, 1] = 1
+    return [(Batch("", shape, pods), tier, size) for (shape, tier, size), pods in counts.items()]
+
+
+def demand_of(session: Session, job: Job, minimum: list[tuple[Batch, Tier | None, int]]) -> Demand:
+    assert job.group
+    book, parts = session.state.book(RunBook), []
+    for (_, shape, pods), tier, size in minimum:
+        request, most = book.request_of(shape), session.placer.most_slots(job.queue, shape, Site(Room.EMPTY))
+        parts.append(Part(shape, pods, request, np.flatnonzero(request), most, tier, size))
+    if len(parts) > 1:
+        parts.sort(key=lambda each: (not each.tier, each.most.sum()))
+    reach = reach_of(session.state.network, job.group.spec.network_topology)
+    shapes = [each.shape for each in parts if each.shape.wants and session.state.gpus.may_hold_parts(each.shape)]
+    devices_free = session.placer.most_slots(job.queue, shapes[0], SOON) > 0 if shapes else None
+    return Demand(tuple(parts), reach.tiers if reach and reach.limit is not None else (), devices_free)
+
+
+def _first_of(templates: Sequence[Batch], job: Job) -> list[Batch]:
+    """Each role's own minimum, and then the first of the others."""
+    least = [min(each.size, job.min_roles.get(each.role, 0)) for each in templates]
+    left, batches = max(1, job.min_member) - sum(least), []
+    for each, own in zip(templates, least, strict=True):
+        more = max(0, min(left, each.size - own))
+        left -= more
+        batches += [each._replace(size=own + more)] if own + more else []
+    return batches
+
+
+def _cheapest(tier: Tier, possible: Mask, slots: Floats, costs: Floats) -> list[int]:
+    """By the mean cost of a slot."""
+    if len(found := np.flatnonzero(possible)) > 1:
+        found = found[np.argsort(tier.sums(slots * costs)[found] / tier.sums(slots)[found], kind="stable")]
+    return [int(each) for each in found[:TRIED_DOMAINS]]

@@ -1,0 +1,162 @@
+"""Keeping room for a waiting job, from session to session."""
+
+import numpy as np
+
+from scheduler.framework.session import Session
+from scheduler.framework.site import SOON, Keeping
+from scheduler.framework.stages import Keeps
+from scheduler.manifests.amounts import Amounts, excess, total_of
+from scheduler.placement.confinement import within_its_rules
+from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
+from scheduler.placement.kept.lending import binds, kept_rooms
+from scheduler.placement.kept.soonest import Found, Prospect
+from scheduler.placement.models import charges_of, is_metered, models_of, on_model
+from scheduler.plan.timetable import KeptRoom
+from scheduler.state.arrays import Floats, Mask
+from scheduler.state.jobs import Batch, Job
+from scheduler.state.tasks import Status
+from scheduler.times.limits import LimitBook
+from scheduler.times.run_times import UNKNOWN
+from scheduler.times.runs import RunBook
+from scheduler.times.windows import Window, WindowBook
+
+
+def restore_kept_rooms(session: Session) -> None:
+    """Each owner in turn moves to sooner room, if there is any beside the others'. So none is put off by another."""
+    state = session.state
+    if not state.kept:
+        return
+    for job in session.jobs:
+        if (room := state.kept.get(job.key)) and job.group and job.group.metadata.uid == room.uid:
+            session.kept[job] = _as_arrays(session, room)
+    prospect = Prospect(session)
+    for job in sorted(session.kept, key=lambda job: (-state.priority_of(job), session.kept[job].since, job.key)):
+        old = session.kept[job]
+        # Room that was kept once stays kept, also if its start becomes unknown.
+        if not (_is_in_line(session, job) and session.keeps_room(job) and _keep(session, job, prospect, old)):
+            del session.kept[job]
+
+
+def keep_room_for(session: Session, job: Job) -> bool:
+    """For a job whose turn it is, and that has found no room. Returns whether it has room kept from now on."""
+    if room := session.kept.get(job):
+        if room.start <= session.now and job.has_its_pods:
+            del session.kept[job]  # it lacks more than room
+        return False
+    if not (_is_in_line(session, job) and (keeps := session.keeps_room(job))):
+        return False
+    as_of = session.journal, len(session.journal.entries), session.journal.rollbacks
+    prospect = session.memo.get("prospect", None, as_of, lambda: Prospect(session))
+    return _keep(session, job, prospect, None, only_known=keeps is Keeps.IF_KNOWN)
+
+
+def kept_for_the_plan(session: Session) -> dict[str, KeptRoom]:
+    nodes, rooms = session.state.nodes, {}
+    for job, room in kept_rooms(session):
+        assert job.group
+        amounts = {
+            nodes.names[column]: {name: int(amount) for name, amount in zip(nodes.rows, own, strict=True) if amount}
+            for column, own in zip(room.columns.tolist(), room.amounts.T.tolist(), strict=True)
+        }
+        start = room.start if room.start < UNKNOWN else None
+        rooms[job.key] = KeptRoom(job.group.metadata.uid, room.since, start, amounts, room.with_devices)
+        if start is not None:
+            # If a job there outlives its estimate, other room may be free sooner.
+            ends, columns, _ = session.state.book(RunBook).releases(session.now)
+            there = ends[(ends <= start) & nodes.mask_of(room.columns)[columns]]
+            if (due := float(there.min(initial=start))) > session.now:
+                session.wake_by(due)
+    return rooms
+
+
+def _is_in_line(session: Session, job: Job) -> bool:
+    stands_aside = job in session.unplaceable or job in session.held_back or job in session.reservations
+    if stands_aside or job.hopeless or job.count(Status.PIPELINED, Status.BOUND) or job.ready >= max(1, job.min_member):
+        return False
+    return not session.invalid(job) if job.has_its_pods else bool(job.templates and job.awaits_pods == job.admitted)
+
+
+def _keep(session: Session, job: Job, prospect: Prospect, old: Keeping | None, *, only_known: bool = False) -> bool:
+    minimum = minimum_of(session, job)
+    if not minimum or not (allowed := _within_quota(session, job, [each[0] for each in minimum], old)):
+        return False
+    demand, others = (
+        demand_of(session, job, minimum),
+        np.zeros((len(session.state.nodes.rows), session.state.nodes.size)),
+    )
+    for owner, room in kept_rooms(session):
+        if binds(session, owner, job):
+            others[:, room.columns] += room.amounts
+    found = _beside_windows(
+        session, job, prospect, demand if allowed[1] is None else demand.on(allowed[1]), others, only_known
+    )
+    if not found or (not old and found.start <= session.now and job.has_its_pods):
+        return False
+    columns = np.flatnonzero(found.taken.any(axis=0))
+    session.kept[job] = Keeping(
+        old.since if old else session.now,
+        found.start,
+        columns,
+        found.taken[:, columns],
+        found.coming[:, columns],
+        demand.devices_free is not None,
+        allowed[0],
+    )
+    return True
+
+
+def _within_quota(
+    session: Session, job: Job, batches: list[Batch], old: Keeping | None
+) -> tuple[Amounts, Mask | None] | None:
+    """What it would cost its queue, and the nodes that it may use. None if its quota would not let it start."""
+
+    def is_refused(asked: Amounts) -> bool:
+        if not (limit := session.queue_limits(job, asked)):
+            return False
+        if not old or old.start >= UNKNOWN or limit.permanent:
+            return True
+        # The quota that was lent along with its room comes back in time.
+        book, holders = session.state.book(RunBook), session.state.charges.holders.get(job.queue, {}).values()
+        going = total_of(each.allocated for each in holders if book.end_of(each, session.now) <= old.start)
+        return session.queue_limits(job, excess(asked, going)) is not None
+
+    site, asked = within_its_rules(session, job, SOON), charges_of(session, job, batches, None)
+    if is_refused(asked):
+        return None
+    shapes = [each.shape for each in batches]
+    if not any(is_metered(session, each) for each in shapes) or not (models := models_of(session, job, shapes)):
+        return asked, site.within
+    usable = [each for each in models if not is_refused(charges_of(session, job, batches, each))]
+    hosts = [on_model(session, job, shapes, site, each).within for each in usable]
+    return (asked, np.logical_or.reduce([each for each in hosts if each is not None])) if usable else None
+
+
+def _beside_windows(
+    session: Session, job: Job, prospect: Prospect, demand: Demand, others: Floats, only_known: bool
+) -> Found | None:
+    """The sooner of: off the reservations that it would meet, and after the first of them."""
+    book, limit = session.state.book(WindowBook), session.state.book(LimitBook).limit_of(job)
+    best, not_before = None, 0.0
+    while True:
+        met: dict[str, Window] = {}
+        usable = demand
+        while found := prospect.soonest(usable, others, only_known=only_known, not_before=not_before):
+            at = found.start if found.start < UNKNOWN else max(session.now, not_before)
+            barring = [w for w in book.barring(job.queue, limit, at) if found.taken[:, w.nodes].any()]
+            if not barring:
+                break
+            for window in barring:
+                met[window.name], usable = window, usable.on(~window.nodes)
+        if found and (not best or found.start < best.start):
+            best = found
+        not_before = min((each.end for each in met.values()), default=UNKNOWN)
+        if not_before >= (best.start if best else UNKNOWN):
+            return best
+
+
+def _as_arrays(session: Session, room: KeptRoom) -> Keeping:
+    nodes = session.state.nodes
+    there = {nodes.records[name].index: own for name, own in room.amounts.items() if name in nodes.records}
+    amounts = np.array([[own.get(name, 0) for own in there.values()] for name in nodes.rows], float)
+    start = UNKNOWN if room.start is None else room.start
+    return Keeping(room.since, start, np.array(list(there), np.int64), amounts, 0 * amounts, room.with_devices, {})

@@ -1,0 +1,98 @@
+"""Who must keep off kept room: whoever ranks no higher than its owner, is in the way, and will not be gone in time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.framework.session import Session
+from scheduler.framework.site import SOON, Keeping, Rejection, Site
+from scheduler.manifests.amounts import Amounts, is_gpu
+from scheduler.placement.bounds import unbound_batches
+from scheduler.reasons.causes import Cause, CauseCode
+from scheduler.state.arrays import Mask
+from scheduler.state.jobs import Job
+from scheduler.state.nodes.table import Room
+from scheduler.state.tasks import Status
+from scheduler.times.run_times import UNKNOWN
+from scheduler.times.runs import RunBook, began
+
+#: Estimates err, and each error delays the owner. Once it has waited this long, only a limit is believed.
+FIRM_AFTER_S = 48 * 3600.0
+_KEPT = Cause(CauseCode.KEPT)
+
+
+def off_kept_room(session: Session, job: Job, site: Site) -> Site:
+    barred = [nodes for _, nodes in in_the_way(session, job, site)]
+    return site.without(Rejection(np.logical_or.reduce(barred), _KEPT)) if barred else site
+
+
+def in_the_way(session: Session, job: Job, site: Site) -> Iterator[tuple[Job, Mask]]:
+    """Each owner, with the nodes on which the job would take some of what that needs."""
+    # A nominated job has room of its own, and what a broken gang holds is wasted until it is whole.
+    if not session.kept or job in session.nominated or (job.tasks[Status.BOUND] and not job.has_minimum):
+        return
+    if job.queue not in session.state.queues.records:
+        return
+    nodes, book, placer = session.state.nodes, session.state.book(RunBook), session.placer
+    where = Site(Room.EMPTY if site.clearer else site.room)
+    batches = [(each, placer.most_slots(job.queue, each.shape, where)) for each in unbound_batches(job, loosely=True)]
+    near = [(owner, room) for owner, room in kept_rooms(session) if any(s[room.columns].any() for _, s in batches)]
+    binding = [(owner, room) for owner, room in near if binds(session, owner, job)]
+    for owner, room in binding:
+        if session.lends and is_gone_in_time(session, job, owner):
+            continue
+        at = room.columns
+        takes = sum(book.request_of(each.shape)[:, None] * np.minimum(s[at], each.size) for each, s in batches)
+        spare = np.minimum(nodes.free(Room.FUTURE)[:, at] + room.coming, nodes.free(Room.EMPTY)[:, at]) - room.amounts
+        for _, other in binding:
+            if other is not room:
+                _, here, there = np.intersect1d(at, other.columns, assume_unique=True, return_indices=True)
+                spare[:, here] -= other.amounts[:, there]
+        is_barred = ((takes > np.maximum(spare, 0)) & (room.amounts > 0)).any(axis=0)
+        for each, slots in batches if room.with_devices else ():
+            is_barred |= (slots[at] > 0) & session.state.gpus.may_hold(each.shape)
+        if is_barred.any():
+            yield owner, nodes.mask_of(at[is_barred])
+
+
+def may_borrow(session: Session, job: Job) -> bool:
+    """Whether any of its pods would fit into idle room that is kept, but not from it."""
+    slots = [session.placer.most_slots(job.queue, each.shape, SOON) for each in unbound_batches(job)]
+    lent = (room for owner, room in kept_rooms(session) if owner is not job and is_gone_in_time(session, job, owner))
+    return any(each[room.columns].any() for room in lent for each in slots)
+
+
+def kept_rooms(session: Session) -> list[tuple[Job, Keeping]]:
+    """Without those whose owners have got a place in this session."""
+    return [(owner, room) for owner, room in session.kept.items() if not owner.count(Status.PIPELINED, Status.BOUND)]
+
+
+def binds(session: Session, owner: Job, job: Job) -> bool:
+    """Priority and queue shares come first. A job of the same rank never takes the owner's place."""
+    if job is owner:
+        return False
+    state = session.state
+    if job.queue == owner.queue:
+        return state.priority_of(job) <= state.priority_of(owner)
+    its_needs = job.still_needs() or job.unbound
+    return _rank(session, job, its_needs) <= _rank(session, owner, owner.still_needs() or owner.unbound)
+
+
+def is_gone_in_time(session: Session, job: Job, owner: Job) -> bool:
+    if (start := session.kept[owner].start) >= UNKNOWN:
+        return False
+    run_time, since = session.state.book(RunBook).run_time_of(job), began(job, session.now)
+    is_firm = session.now >= owner.created + FIRM_AFTER_S and run_time.limit < math.inf
+    return since + (run_time.limit if is_firm or since + run_time.at_most <= session.now else run_time.at_most) <= start
+
+
+def _rank(session: Session, job: Job, needs: Amounts) -> tuple[int, bool, int]:
+    """Its queue's priority, whether it would stay within its queue's share, and its own priority."""
+    tree, deserved = session.state.queues, session.queue_deserved(job.queue)
+    held = tree.total(job.queue).allocated
+    judged = [name for name in list(filter(is_gpu, needs)) or needs if name in deserved]
+    is_owed = bool(judged) and all(held.get(name, 0) + needs[name] <= deserved[name] for name in judged)
+    # A NamespaceQueue's priority is its namespace's to set.
+    queue = next((key for key in tree.path(job.queue) if "/" not in key), job.queue)
+    return tree.records[queue].manifest.spec.priority, is_owed, session.state.priority_of(job)

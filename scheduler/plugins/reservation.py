@@ -1,0 +1,152 @@
+"""The plugin that keeps room for the first jobs in line, and lets waiting earn a better turn."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.plugin import Plugin, Reads
+from scheduler.framework.session import Session
+from scheduler.framework.stages import Admission, Keeps, Ordering, OrderKey, Shares
+from scheduler.manifests.amounts import Amounts, total_of
+from scheduler.manifests.gpus import measure
+from scheduler.placement.bounds import unbound_batches
+from scheduler.placement.kept.lending import binds, is_gone_in_time, kept_rooms
+from scheduler.placement.kept.reasons import room_kept
+from scheduler.placement.models import hosts_of_shape
+from scheduler.reasons import Reason
+from scheduler.reasons.queue import QueueLimit
+from scheduler.state.jobs import Job
+from scheduler.times.limits import LimitBook
+from scheduler.times.runs import RunBook
+
+#: A wait earns nothing before it is this long, so that fairshare orders the jobs that come together.
+EARNS_AFTER_S = 60.0
+_OWNER, _OVERDUE, _OTHER = range(3)
+_NOTHING = _OTHER, 0.0
+_RULES = ("room is kept for it", "it is older", "it has waited longer against its run time")
+
+
+class ReservationSettings(NamedTuple):
+    """Times are in seconds."""
+
+    #: How many jobs keep room at once.
+    most_jobs: int
+    #: No further job keeps room once this share of the nodes that it could use is kept.
+    share: float
+    #: For the queues that set none.
+    reserve_after: float
+    #: A job that has waited this long goes before all that have waited less.
+    overdue_after: float
+
+
+class Reservations(Plugin[ReservationSettings], Ordering, Admission):
+    name = "reservation"
+    reads = Reads()
+
+    @classmethod
+    def read_settings(cls, arguments: Arguments) -> ReservationSettings:
+        return ReservationSettings(
+            most_jobs=arguments.integer("reservation.maxJobs", 8),
+            share=arguments.number("reservation.nodeShare", 0.1, most=1),
+            reserve_after=arguments.duration("reservation.reserveAfter", 3600.0) or 0.0,
+            overdue_after=arguments.duration("reservation.overdueAfter", 86400.0) or math.inf,
+        )
+
+    def __init__(self, session: Session, settings: ReservationSettings, switches: frozenset[str]) -> None:
+        super().__init__(session, settings, switches)
+        self._turns: dict[Job, OrderKey] = {}
+        self._users: dict[str, int] = {}
+        #: By queue, namespace and user: how long the journal was when that was asked, and the answer.
+        self._served: dict[tuple[str, str, str], tuple[int, bool]] = {}
+
+    def job_order(self, job: Job) -> OrderKey:
+        if room := self.state.kept.get(job.key):
+            return _OWNER, room.since
+        if (turn := self._turns.get(job)) is None:
+            turn = self._turns[job] = self._earned(job)
+        # The rest of a sweep earns nothing, or no colleague's job would get a turn before its end.
+        return _NOTHING if turn is _NOTHING or job.ready or self._is_being_served(job) else turn
+
+    def why_ahead(self, first: Job) -> str:
+        return _RULES[int(self.job_order(first)[0])]
+
+    def keeps_room(self, job: Job) -> Keeps:
+        session = self.session
+        if not self._is_within_bounds(job):
+            return Keeps.NEVER
+        if job in session.kept or session.now >= (due := job.created + self._reserve_after(job)):
+            return Keeps.ALWAYS
+        session.wake_by(due)
+        return Keeps.IF_KNOWN
+
+    def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
+        """The quota that an owner will need is kept along with its room."""
+        session, tree = self.session, self.state.queues
+        for owner, room in kept_rooms(session) if session.kept and job not in session.kept else ():
+            shared = [key for key in tree.path(owner.queue) if tree.records[key].capability]
+            if not (shared := [key for key in shared if key in tree.path(job.queue)]):
+                continue
+            is_taken = self._passes(job, total_of((asked, room.asked)), shared) and not self._passes(job, asked, shared)
+            if is_taken and binds(session, owner, job) and not (session.lends and is_gone_in_time(session, job, owner)):
+                return room_kept(session, owner, 0)
+        return None
+
+    def _passes(self, job: Job, asked: Amounts, queues: list[str]) -> bool:
+        limits = (each for p in self.session.plugins[Shares.every_limit] for each in p.every_limit(job, asked, False))
+        return any(isinstance(each, QueueLimit) and each.queue in queues for each in limits)
+
+    def _is_within_bounds(self, job: Job) -> bool:
+        """A long line must not empty the cluster. One that has room loses it only to jobs of a higher priority."""
+        session, priority_of = self.session, self.state.priority_of
+        rooms = kept_rooms(session)
+        if job in session.kept:
+            ahead = [(owner, room) for owner, room in rooms if priority_of(owner) > priority_of(job)]
+        else:
+            ahead = [(owner, room) for owner, room in rooms if priority_of(owner) >= priority_of(job)]
+        if len(ahead) >= self.settings.most_jobs:
+            return False
+        if not ahead or not (batches := unbound_batches(job, loosely=True)):
+            return True
+        shape = max(batches, key=lambda each: (each.shape.gpus, each.size)).shape
+        hosts, has_gpus = hosts_of_shape(session, job.queue, shape).nodes, self.state.gpus.may_hold(shape)
+        rivals = (room for owner, room in ahead if bool(measure(room.asked) or room.with_devices) == has_gpus)
+        kept = sum(np.count_nonzero(hosts[room.columns]) for room in rivals)
+        return not kept or bool(kept < self.settings.share * np.count_nonzero(hosts))
+
+    def _earned(self, job: Job) -> OrderKey:
+        waited = self.session.now - job.created
+        if waited < EARNS_AFTER_S or not job.created:
+            return _NOTHING
+        if waited >= self.settings.overdue_after:
+            return _OVERDUE, job.created
+        if (run_time := self.state.book(RunBook).run_time_of(job)).is_known:
+            return _OTHER, -waited / run_time.likely
+        return (_OTHER, -waited / self.settings.overdue_after) if waited >= self._reserve_after(job) else _NOTHING
+
+    def _is_being_served(self, job: Job) -> bool:
+        """Whether its user has more than an equal part of its queue's GPUs, or has had in this session."""
+        user, moves = (job.queue, job.namespace, job.user), len(self.session.journal.entries)
+        as_of, is_served = self._served.get(user, (-1, False))
+        if not is_served and as_of != moves:
+            held = measure(self.state.charges.of_user(*user).allocated)
+            is_served = bool(held) and held * self._users_of(job.queue) > measure(
+                self.state.queues.own(job.queue).allocated
+            )
+            self._served[user] = moves, is_served
+        return is_served
+
+    def _users_of(self, queue: str) -> int:
+        """Those who run or wait there."""
+        if queue not in self._users:
+            charges = self.state.charges
+            self._users[queue] = sum(
+                len(charges.by_user.get((queue, namespace), ())) + bool(charges.of_user(queue, namespace, ""))
+                for namespace in charges.by_namespace.get(queue, ())
+            )
+        return self._users[queue]
+
+    def _reserve_after(self, job: Job) -> float:
+        own = self.state.book(LimitBook).policy_of(job.queue).reserve_after
+        return self.settings.reserve_after if own is None else own
