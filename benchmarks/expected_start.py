@@ -19,7 +19,7 @@ import numpy as np
 from scheduler.engine.config import default_config
 from scheduler.engine.settle import settle, state_of
 from scheduler.explain.answers import ExpectedStart, JobRef
-from scheduler.explain.forecast import expected_start
+from scheduler.explain.timetable import expected_start
 from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import read

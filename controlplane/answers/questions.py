@@ -16,7 +16,7 @@ from controlplane.offline.by_hand import patches_to_write
 from scheduler.engine.config import Config, parse_config
 from scheduler.explain.answers import ExpectedStart, JobRef, Patch
 from scheduler.explain.explanation import explain
-from scheduler.explain.forecast import expected_start
+from scheduler.explain.timetable import expected_start
 from scheduler.explain.what_if import what_if
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.merging import difference

@@ -17,7 +17,7 @@ from controlplane.inputs.files import InputError, load_scheduler_config
 from controlplane.offline.answer import why_as_json, why_of
 from scheduler.engine.live import Engine
 from scheduler.explain.explanation import explain
-from scheduler.explain.forecast import expected_start
+from scheduler.explain.timetable import expected_start
 from scheduler.explain.world import World
 from scheduler.manifests.codec import decode
 from scheduler.manifests.meta import Json, Manifest

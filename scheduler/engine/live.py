@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from scheduler.engine.assume import assume, forget
 from scheduler.engine.job_cache.cache import CacheCounts, JobCache
 from scheduler.engine.observing import left_undone
+from scheduler.engine.planning.outlook import Outlook, outlook_of
 from scheduler.engine.reporter import ChangeTracker
 from scheduler.engine.schedule import Round, decide, schedule
 from scheduler.framework.equivalence import classes_in
@@ -136,6 +137,12 @@ class Engine:
     def changes(self) -> Changes:
         """The reports that may differ since the last call."""
         return self._reporter.changes(Session(self.state, self._config, self._now, self._memo), self._plan)
+
+    def outlook(self) -> Outlook:
+        """What `plan_ahead` needs, as of the last session. The state may change while that runs."""
+        session = Session(self.state, self._config, self._now, self._memo)
+        session.open()
+        return outlook_of(session, self._plan.reasons)
 
     def fairshare(self, now: float) -> FairshareReport | None:
         """None if the plugin is off."""

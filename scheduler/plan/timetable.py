@@ -56,6 +56,11 @@ class Stay(msgspec.Struct, frozen=True, array_like=True):
     deadline: float | None
     #: By node, the thousandths of a GPU that it takes there.
     nodes: dict[str, int]
+    #: For a job that waits, the range of its start.
+    earliest: float | None = None
+    latest: float | None = None
+    #: What the ends of the jobs before it rest on.
+    rests_on: tuple[Basis, ...] = ()
 
 
 class Timetable(msgspec.Struct, frozen=True):

@@ -115,6 +115,12 @@ class RunBook(Book):
             self._releases = now, Releases(ends[order], self._columns[used[order]], self._requests[:, used[order]])
         return self._releases[1]
 
+    def running(self, now: float) -> dict[Job, float]:
+        """The jobs of `releases`, with their ends."""
+        self._catch_up(now)
+        ends = expected_ends(self._times[:, [slots[0] for slots in self._slots.values()]], now)
+        return dict(zip(self._slots, ends.tolist(), strict=True))
+
     def releases_of(self, tasks: list[Task], now: float) -> Releases:
         """Of pods that the session has placed."""
         jobs, records = self.state.jobs, self.state.nodes.records

@@ -48,19 +48,19 @@ class Demand(NamedTuple):
     parts: tuple[Part, ...]
     #: It must lie in one domain of one of these. Empty if any nodes will do.
     tiers: Sequence[Tier]
-    #: If it needs devices, the nodes that have some free now. Any other has them once all its jobs have ended.
-    devices_free: Mask | None = None
+    #: If it needs what is not counted, such as devices: the nodes that have that now. Others do once their jobs end.
+    open_now: Mask | None = None
 
     def on(self, nodes: Mask) -> "Demand":
         return self._replace(parts=tuple(each._replace(most=each.most * nodes) for each in self.parts))
 
     def fits(self, free: Floats) -> bool:
         if len(self.parts) > 1 or self.parts[0].tier:
-            return self.lay_out(free, free, np.zeros(free.shape[1])) is not None
+            return self.lay_out(free, None, np.zeros(free.shape[1])) is not None
         slots, pods = self.parts[0].slots(free), self.parts[0].pods
         return slots.sum() >= pods and (not self.tiers or any(each.sums(slots).max() >= pods for each in self.tiers))
 
-    def lay_out(self, free: Floats, spared: Floats, costs: Floats) -> Floats | None:
+    def lay_out(self, free: Floats, spared: Floats | None, costs: Floats) -> Floats | None:
         """What it takes of each resource on each node, the cheapest nodes first. None if it does not fit.
 
         `spared` is the part of `free` that it takes only where it must.
@@ -77,7 +77,7 @@ class Demand(NamedTuple):
                     return taken
         return None
 
-    def _lay_out(self, free: Floats, spared: Floats, costs: Floats) -> Floats | None:
+    def _lay_out(self, free: Floats, spared: Floats | None, costs: Floats) -> Floats | None:
         taken = np.zeros_like(free)
         for part in self.parts:
             for _ in range(part.pods // part.size if part.tier else 1):
@@ -89,7 +89,7 @@ class Demand(NamedTuple):
                     return None
                 at = np.flatnonzero(slots)
                 at = at[np.argsort(costs[at], kind="stable")]
-                last = np.minimum(slots, part.slots(spared))[at]
+                last = slots[at] if spared is None else np.minimum(slots, part.slots(spared))[at]
                 offered = np.concatenate((slots[at] - last, last))
                 picked = np.clip(pods - (offered.cumsum() - offered), 0, offered).reshape(2, -1).sum(axis=0)
                 taken[:, at] += part.request[:, None] * picked
@@ -123,8 +123,8 @@ def demand_of(session: Session, job: Job, minimum: list[tuple[Batch, Tier | None
         parts.sort(key=lambda each: (not each.tier, each.most.sum()))
     reach = reach_of(session.state.network, job.group.spec.network_topology)
     shapes = [each.shape for each in parts if each.shape.wants and session.state.gpus.may_hold_parts(each.shape)]
-    devices_free = session.placer.most_slots(job.queue, shapes[0], SOON) > 0 if shapes else None
-    return Demand(tuple(parts), reach.tiers if reach and reach.limit is not None else (), devices_free)
+    open_now = session.placer.most_slots(job.queue, shapes[0], SOON) > 0 if shapes else None
+    return Demand(tuple(parts), reach.tiers if reach and reach.limit is not None else (), open_now)
 
 
 def _first_of(templates: Sequence[Batch], job: Job) -> list[Batch]:

@@ -28,8 +28,8 @@ def restore_kept_rooms(session: Session) -> None:
         return
     for job in session.jobs:
         if (room := state.kept.get(job.key)) and job.group and job.group.metadata.uid == room.uid:
-            session.kept[job] = _as_arrays(session, room)
-    prospect = Prospect(session)
+            session.kept[job] = as_arrays(session, room)
+    prospect = Prospect.of(session)
     for job in sorted(session.kept, key=lambda job: (-state.priority_of(job), session.kept[job].since, job.key)):
         old = session.kept[job]
         # Room that was kept once stays kept, also if its start becomes unknown.
@@ -46,7 +46,7 @@ def keep_room_for(session: Session, job: Job) -> bool:
     if not (_is_in_line(session, job) and (keeps := session.keeps_room(job))):
         return False
     as_of = session.journal, len(session.journal.entries), session.journal.rollbacks
-    prospect = session.memo.get("prospect", None, as_of, lambda: Prospect(session))
+    prospect = session.memo.get("prospect", None, as_of, lambda: Prospect.of(session))
     return _keep(session, job, prospect, None, only_known=keeps is Keeps.IF_KNOWN)
 
 
@@ -99,7 +99,7 @@ def _keep(session: Session, job: Job, prospect: Prospect, old: Keeping | None, *
         columns,
         found.taken[:, columns],
         found.coming[:, columns],
-        demand.devices_free is not None,
+        demand.open_now is not None,
         allowed[0],
     )
     return True
@@ -154,7 +154,7 @@ def _beside_windows(
             return best
 
 
-def _as_arrays(session: Session, room: KeptRoom) -> Keeping:
+def as_arrays(session: Session, room: KeptRoom) -> Keeping:
     nodes = session.state.nodes
     there = {nodes.records[name].index: own for name, own in room.amounts.items() if name in nodes.records}
     amounts = np.array([[own.get(name, 0) for own in there.values()] for name in nodes.rows], float)

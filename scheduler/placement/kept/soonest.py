@@ -8,9 +8,9 @@ import numpy as np
 from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import is_gpu
-from scheduler.placement.kept.demand import Demand
-from scheduler.state.arrays import Floats, Ints
-from scheduler.state.nodes.table import Room
+from scheduler.placement.kept.demand import Demand, Part
+from scheduler.state.arrays import Floats, Ints, Mask
+from scheduler.state.nodes.table import NodeTable, Room
 from scheduler.state.tasks import Status
 from scheduler.times.run_times import UNKNOWN
 from scheduler.times.runs import Releases, RunBook
@@ -23,27 +23,60 @@ class Found(NamedTuple):
     coming: Floats
 
 
+class Ground(NamedTuple):
+    """What does not change with time."""
+
+    #: Resources by nodes.
+    empty: Floats
+    #: By row.
+    is_gpu: Mask
+    #: By column, too little to outweigh any cost.
+    tie_break: Floats
+
+    @classmethod
+    def of(cls, nodes: NodeTable) -> "Ground":
+        rows = np.array([is_gpu(name) for name in nodes.rows])
+        return cls(nodes.free(Room.EMPTY).astype(float), rows, nodes.rank.astype(float) * 1e-9)
+
+    def dearest(self, part: Part) -> Ints:
+        """The rows of its GPUs or, if it has none, of all that it asks for, with the count of pods last."""
+        return gpus if len(gpus := part.rows[self.is_gpu[part.rows]]) else np.roll(part.rows, -1)
+
+    def share_of(self, demand: Demand, free: Floats) -> Floats:
+        """How much of one pod's dearest resource each node has."""
+        rows = self.dearest(part := demand.parts[0])
+        share: Floats = (np.maximum(free[rows], 0) / part.request[rows, None]).min(axis=0)
+        return share
+
+
 class Prospect:
     """What each node has free from now on. It holds until a pod moves."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, ground: Ground, free: Floats, releases: Releases, now: float) -> None:
+        self.ground, self.free, self.releases, self._now = ground, free, releases, now
+        self._known, self._finite = np.searchsorted(releases.ends, (UNKNOWN, math.inf)).tolist()
+        self._sums: dict[int, Floats] = {0: np.zeros_like(free)}
+
+    @classmethod
+    def of(cls, session: Session) -> "Prospect":
         nodes, book = session.state.nodes, session.state.book(RunBook)
         moved = {task: None for each in session.journal.entries if isinstance(each, Move) for task in each.tasks}
-        placed = [task for task in moved if task.fresh or task.status is Status.PIPELINED]
-        self._now, self._nodes = session.now, nodes
-        self._releases: Releases = book.releases(session.now)
-        if placed:
-            self._releases = self._releases.joined(book.releases_of(placed, session.now))
-        self._free, self._empty = nodes.free(Room.FUTURE).astype(float), nodes.free(Room.EMPTY).astype(float)
-        self._known, self._finite = np.searchsorted(self._releases.ends, (UNKNOWN, math.inf)).tolist()
-        self._sums: dict[int, Floats] = {0: np.zeros_like(self._free)}
+        releases = book.releases(session.now)
+        if placed := [task for task in moved if task.fresh or task.status is Status.PIPELINED]:
+            releases = releases.joined(book.releases_of(placed, session.now))
+        ground = session.memo.get("ground", None, (nodes.epoch, len(nodes.rows)), lambda: Ground.of(nodes))
+        return cls(ground, nodes.free(Room.FUTURE).astype(float), releases, session.now)
+
+    def coming_by(self, moment: float) -> Floats:
+        """Nothing is counted on for a moment that is unknown."""
+        return self._released(self._count_by(moment) if moment < UNKNOWN else 0)
 
     def soonest(self, demand: Demand, others: Floats, *, only_known: bool, not_before: float = 0.0) -> Found | None:
         """`others` is what is kept for other jobs. Of the room that is free already, it takes the least that it can."""
-        ends, whole = self._releases.ends, demand.devices_free
+        ends, whole = self.releases.ends, demand.open_now
 
         def free(count: int) -> Floats:
-            room: Floats = np.minimum(self._free + self._released(count), self._empty)
+            room: Floats = np.minimum(self.free + self._released(count), self.ground.empty)
             if whole is not None:
                 room = np.where(whole | (self._pods_left(count) == 0), room, 0)
             return room - others
@@ -64,23 +97,19 @@ class Prospect:
             first, last = (first, middle) if demand.fits(free(int(counts[middle]))) else (middle + 1, last)
         count = int(counts[last]) if len(counts) else low
         now = free(0)
-        taken = demand.lay_out(free(count), now, self._share_of(demand, now) + self._tie_break)
+        taken = demand.lay_out(free(count), now, self.ground.share_of(demand, now) + self.ground.tie_break)
         start = max(self._now, not_before, float(ends[count - 1]) if count else 0.0)
         return None if taken is None else Found(start, taken, self._released(count))
 
-    @property
-    def _tie_break(self) -> Floats:
-        return self._nodes.rank.astype(float) * 1e-9
-
     def _count_by(self, moment: float) -> int:
-        return int(np.searchsorted(self._releases.ends, moment, side="right")) if moment > self._now else 0
+        return int(np.searchsorted(self.releases.ends, moment, side="right")) if moment > self._now else 0
 
     def _released(self, count: int) -> Floats:
         """What the first so many pods give back."""
         if count not in self._sums:
             known = max(each for each in self._sums if each < count)
-            _, columns, requests = self._releases
-            rows, size = self._free.shape
+            _, columns, requests = self.releases
+            rows, size = self.free.shape
             cells = (np.arange(rows)[:, None] * size + columns[known:count]).ravel()
             more = np.bincount(cells, requests[:, known:count].ravel(), rows * size).reshape(rows, size)
             self._sums[count] = self._sums[known] + more
@@ -88,20 +117,17 @@ class Prospect:
 
     def _pods_left(self, count: int) -> Ints:
         """Of those that will end."""
-        return np.bincount(self._releases.columns[count : self._finite], minlength=self._nodes.size)
-
-    def _share_of(self, demand: Demand, free: Floats) -> Floats:
-        """How much of one pod's dearest resource each node has."""
-        part = demand.parts[0]
-        names = list(self._nodes.rows)
-        rows = [row for row in part.rows.tolist() if is_gpu(names[row])] or part.rows
-        share: Floats = (np.maximum(free[rows], 0) / part.request[rows, None]).min(axis=0)
-        return share
+        return np.bincount(self.releases.columns[count : self._finite], minlength=self.free.shape[1])
 
     def _time_to_clear(self, demand: Demand, free: Floats) -> Floats:
         """In mean run times, if a pod is as likely to end at one moment as at any other."""
-        has, in_the_end = self._share_of(demand, free), self._share_of(demand, free + self._released(self._finite))
+        has, in_the_end = (
+            self.ground.share_of(demand, free),
+            self.ground.share_of(demand, free + self._released(self._finite)),
+        )
         pods = self._pods_left(0)
         must_end = np.ceil(pods * np.clip((1 - has) / np.maximum(in_the_end - has, 1e-9), 0, 1))
-        time: Floats = np.log((pods + 0.5) / (pods - must_end + 0.5)) - np.minimum(has, 1) * 1e-3 + self._tie_break
+        time: Floats = (
+            np.log((pods + 0.5) / (pods - must_end + 0.5)) - np.minimum(has, 1) * 1e-3 + self.ground.tie_break
+        )
         return time

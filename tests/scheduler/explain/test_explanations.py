@@ -4,7 +4,7 @@ from scheduler.engine.config import default_config
 from scheduler.engine.schedule import schedule
 from scheduler.explain.answers import JobRef, Patch
 from scheduler.explain.explanation import explain
-from scheduler.explain.forecast import expected_start
+from scheduler.explain.timetable import expected_start
 from scheduler.explain.what_if import what_if
 from scheduler.explain.world import World
 from scheduler.manifests.meta import ManifestError

@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.runtime.reporting.statuses import group_status
 from scheduler.engine.config import default_config
-from scheduler.explain.forecast import expected_start
+from scheduler.explain.timetable import expected_start
 from scheduler.explain.world import World
 from tests.support.builders import NOW, budget, codes, flatten, gang, gpus, node, nodes, per_job, pod, queue, typed, why
 from tests.support.live import Live, since

@@ -6,7 +6,7 @@ from scheduler.engine.config import ConfigError
 from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
 from scheduler.engine.settle import settle
-from scheduler.explain.forecast import expected_start
+from scheduler.explain.timetable import expected_start
 from scheduler.explain.world import World
 from scheduler.plugins.load.windows import DAY
 from tests.support.builders import (

@@ -8,7 +8,7 @@ from scheduler.engine.config import ConfigError
 from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
 from scheduler.explain.explanation import explain
-from scheduler.explain.forecast import expected_start
+from scheduler.explain.timetable import expected_start
 from scheduler.explain.world import World
 from scheduler.framework.load import Load
 from scheduler.framework.memo import Memo

@@ -1,0 +1,1 @@
+"""The plan over time: when and where each waiting job is expected to start."""

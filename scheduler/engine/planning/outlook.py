@@ -1,0 +1,200 @@
+"""All that the plan over time is made from, copied out of the state, so that it can be made without holding that."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scheduler.framework.session import Session
+from scheduler.framework.site import SOON, Keeping
+from scheduler.framework.stages import Admission
+from scheduler.manifests.amounts import Amounts
+from scheduler.manifests.gpus import measure
+from scheduler.placement.confinement import within_its_rules
+from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
+from scheduler.placement.kept.keeping import as_arrays
+from scheduler.placement.kept.soonest import Prospect
+from scheduler.placement.models import charges_of, models_of
+from scheduler.reasons import Reason
+from scheduler.reasons.causes import CauseCode
+from scheduler.reasons.gang import PodsBeingMade
+from scheduler.reasons.health import BackingOff
+from scheduler.reasons.nodes import RoomBeingFreed
+from scheduler.reasons.queue import NamespaceQuota, QueueLimit
+from scheduler.state.arrays import Mask
+from scheduler.state.jobs import Job
+from scheduler.state.tasks import Status
+from scheduler.times.run_times import RunTime
+from scheduler.times.runs import RunBook, began
+from scheduler.times.windows import Window, WindowBook
+
+#: Of a longer line, only the first of each queue are planned.
+MOST_PLANNED = 5_000
+#: What a quota is for: a queue's key, that with a user, or a namespace in a tuple.
+Account = Hashable
+
+
+class Running(NamedTuple):
+    key: str
+    title: str
+    queue: str
+    began: float
+    end: float
+    run_time: RunTime
+    held: Amounts
+    accounts: tuple[Account, ...]
+    #: By node, in thousandths.
+    gpus: dict[str, int]
+
+
+class Waiting(NamedTuple):
+    key: str
+    title: str
+    queue: str
+    priority: int
+    run_time: RunTime
+    demand: Demand
+    #: What it costs its queue, and where a queue has amounts by model, that for each with the model's nodes.
+    asked: Amounts
+    by_model: tuple[tuple[Amounts, Mask], ...]
+    accounts: tuple[Account, ...]
+    not_before: float
+    #: Whether it has a place already, or lacks only its pods.
+    is_due: bool
+    #: The windows that do not invite it.
+    windows: tuple[Window, ...]
+    room: Keeping | None
+
+
+@dataclass(frozen=True)
+class Outlook:
+    now: float
+    prospect: Prospect
+    names: list[str]
+    running: list[Running]
+    #: Each queue's in the order of its line.
+    waiting: list[Waiting]
+    #: What is left of each quota.
+    left: dict[Account, Amounts]
+    #: By queue: its priority, and the GPUs that it holds and deserves, in thousandths.
+    shares: dict[str, tuple[int, int, int]]
+    keeps_room: bool
+
+
+def outlook_of(session: Session, reasons: Mapping[str, tuple[Reason, ...]]) -> Outlook:
+    """For a session in which nothing has moved. `reasons` are those of the last plan."""
+    state, now, book = session.state, session.now, session.state.book(RunBook)
+    jobs = [job for key, own in reasons.items() if (job := state.jobs.get(key)) and _waiting_helps(job, own)]
+    jobs = _first_in_line(session, [job for job in jobs if job.queue in state.queues.records])
+    left = _quotas_left(session, jobs, reasons)
+    running = [
+        Running(
+            *(job.key, job.title, job.queue, began(job, now), end, book.run_time_of(job), dict(job.allocated)),
+            _accounts(session, job, left),
+            _gpus_by_node(job),
+        )
+        for job, end in book.running(now).items()
+    ]
+    waiting = [each for job in jobs if (each := _waiting(session, job, reasons[job.key], left))]
+    tree = state.queues
+    shares = {
+        key: (tree.records[key].manifest.spec.priority, measure(tree.total(key).allocated), measure(deserved))
+        for key in {each.queue for each in waiting}
+        for deserved in [session.queue_deserved(key)]
+    }
+    keeps_room = bool(session.plugins[Admission.keeps_room])
+    return Outlook(now, Prospect.of(session), list(state.nodes.names), running, waiting, left, shares, keeps_room)
+
+
+def _waiting_helps(job: Job, reasons: tuple[Reason, ...]) -> bool:
+    """Measured load is not foreseen."""
+    if not job.group or (job.ready and job.has_minimum):
+        return False
+    for each in reasons:
+        if each.permanent or (each.stage in ("gang", "manifest") and not isinstance(each, BackingOff | PodsBeingMade)):
+            return False
+    return not is_held_by_load(reasons)
+
+
+def is_held_by_load(reasons: tuple[Reason, ...]) -> bool:
+    causes = {each.cause.code for reason in reasons for each in getattr(reason, "causes", ())}
+    return CauseCode.LOAD in causes and CauseCode.INSUFFICIENT not in causes
+
+
+def _first_in_line(session: Session, jobs: list[Job]) -> list[Job]:
+    lines: dict[str, list[Job]] = {}
+    for job in sorted(jobs, key=session.job_order):
+        lines.setdefault(job.queue, []).append(job)
+    places = ((place, queue, job) for queue, line in lines.items() for place, job in enumerate(line))
+    return [job for *_, job in sorted(places, key=lambda each: each[:2])[:MOST_PLANNED]]
+
+
+def _quotas_left(
+    session: Session, jobs: list[Job], reasons: Mapping[str, tuple[Reason, ...]]
+) -> dict[Account, Amounts]:
+    """Capabilities, and any other limit that a job has been refused for."""
+    tree, charges = session.state.queues, session.state.charges
+    left: dict[Account, Amounts] = {}
+    for queue, user in {(job.queue, job.user) for job in jobs}:
+        for key in tree.path(queue):
+            record = tree.records[key]
+            if record.capability:
+                left[key] = _less(record.capability, [tree.total(key).allocated])
+            if record.user_capability and isinstance(record.user_capability, dict) and (key, user) not in left:
+                below = [each for each in charges.by_namespace if key in tree.path(each)]
+                held = [
+                    charges.of_user(each, own, user).allocated for each in below for own in charges.by_namespace[each]
+                ]
+                left[key, user] = _less(record.user_capability, held)
+    for job in jobs:
+        for reason in reasons[job.key]:
+            if isinstance(reason, QueueLimit | NamespaceQuota):
+                account = reason.queue if isinstance(reason, QueueLimit) else (job.namespace,)
+                for each in reason.shortfalls:
+                    if each.limited_by not in ("cluster", "factor"):
+                        left.setdefault(account, {}).setdefault(each.resource, each.limit - each.allocated)
+    return left
+
+
+def _less(limits: Amounts, held: list[Amounts]) -> Amounts:
+    return {name: most - sum(each.get(name, 0) for each in held) for name, most in limits.items()}
+
+
+def _accounts(session: Session, job: Job, left: Mapping[Account, Amounts]) -> tuple[Account, ...]:
+    path = session.state.queues.path(job.queue) if left else ()
+    return tuple(each for each in (*path, *[(key, job.user) for key in path], (job.namespace,)) if each in left)
+
+
+def _gpus_by_node(job: Job) -> dict[str, int]:
+    gpus: dict[str, int] = {}
+    for task in job.tasks[Status.BOUND].values():
+        gpus[task.node] = gpus.get(task.node, 0) + task.holding.thousandths
+    return gpus
+
+
+def _waiting(
+    session: Session, job: Job, reasons: tuple[Reason, ...], left: Mapping[Account, Amounts]
+) -> Waiting | None:
+    state, windows = session.state, session.state.book(WindowBook)
+    if not (minimum := minimum_of(session, job)):
+        return None
+    demand, batches = demand_of(session, job, minimum), [each[0] for each in minimum]
+    if (within := within_its_rules(session, job, SOON).within) is not None:
+        demand = demand.on(within)
+    if (task := next(iter(job.tasks[Status.PENDING].values()), None)) and (task.shape.terms or task.shape.ports):
+        is_open = ~session.placer.barred_now(session.cohort_of(task), SOON.room)
+        demand = demand._replace(open_now=is_open if demand.open_now is None else is_open & demand.open_now)
+    models = models_of(session, job, [each.shape for each in batches]) if state.queues.names_models else ()
+    numbers = state.gpus.numbers
+    room = state.kept.get(job.key)
+    return Waiting(
+        *(job.key, job.title, job.queue, state.priority_of(job), state.book(RunBook).run_time_of(job), demand),
+        asked=charges_of(session, job, batches, None),
+        by_model=tuple(
+            (charges_of(session, job, batches, each), numbers == state.gpus.models.index(each)) for each in models
+        ),
+        accounts=_accounts(session, job, left),
+        not_before=max((each.until for each in reasons if isinstance(each, BackingOff)), default=0),
+        is_due=any(isinstance(each, RoomBeingFreed | PodsBeingMade) for each in reasons),
+        windows=tuple(each for each in windows.windows(session.now) if not windows.invites(each, job.queue)),
+        room=as_arrays(session, room) if room else None,
+    )

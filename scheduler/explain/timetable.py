@@ -1,0 +1,53 @@
+"""The plan over time of a world, and the expected start that it gives each waiting job."""
+
+from scheduler.engine.planning.outlook import is_held_by_load, outlook_of
+from scheduler.engine.planning.planner import plan_ahead
+from scheduler.explain.answers import ExpectedStart
+from scheduler.explain.outcomes import baseline, can_only_be_admitted, has_started
+from scheduler.explain.remedies import reasons_in
+from scheduler.explain.world import World
+from scheduler.plan.timetable import Stay, Timetable
+from scheduler.reasons.base import listed
+
+_SOURCES = {"declared": "declared run times", "history": "the history of like jobs", "limit": "time limits"}
+
+
+def timetable(world: World) -> Timetable:
+    """The jobs that would start with no change at all count as running."""
+
+    def work_out() -> Timetable:
+        outcome = baseline(world)
+        with world.trial(only=outcome.moved, told=()):
+            world.settle()
+            outlook = outlook_of(world.session(), outcome.reasons)
+        return plan_ahead(outlook)
+
+    return world.memo.get("timetable", None, (world.version, world.now), work_out)
+
+
+def stays_by_job(world: World) -> dict[str, Stay]:
+    version = world.version, world.now
+    return world.memo.get("stays", None, version, lambda: {each.job: each for each in timetable(world).stays})
+
+
+def expected_start(world: World, key: str) -> ExpectedStart:
+    """Jobs that are submitted later, and may go first, are not foreseen."""
+    outcome, job = baseline(world), world.state.jobs[key]
+    if has_started(job) or key in outcome.started:
+        return ExpectedStart(world.now, world.now, world.now, "It has its room, or gets it as soon as that is free.")
+    reasons, stay = reasons_in(outcome, job), stays_by_job(world).get(key)
+    if not stay or stay.start is None or stay.standing == "running":
+        if is_held_by_load(reasons):
+            return _unknown("It waits for the nodes' measured load to fall, which is not foreseen.")
+        if not reasons or any(each.permanent or each.stage in ("gang", "manifest") for each in reasons):
+            return _unknown("Waiting alone will not start it.")
+        return _unknown("It waits for jobs that have no limit, declare no run time and have no history.")
+    sources = listed(_SOURCES[each] for each in stay.rests_on) if stay.rests_on else "the scheduler's own timers"
+    what = "admitted" if can_only_be_admitted(job) else "placed"
+    unless = "no job of a higher rank comes" if stay.standing == "kept" else "no new job goes ahead of it"
+    basis = f"It is {what} then if other jobs end as expected, going by {sources}, and {unless}."
+    return ExpectedStart(stay.earliest, stay.start, stay.latest, basis)
+
+
+def _unknown(why: str) -> ExpectedStart:
+    return ExpectedStart(None, None, None, why)
