@@ -1,5 +1,7 @@
 """The plan over time of a world, and the expected start that it gives each waiting job."""
 
+from msgspec.structs import replace
+
 from scheduler.engine.planning.outlook import is_held_by_load, outlook_of
 from scheduler.engine.planning.planner import plan_ahead
 from scheduler.explain.answers import ExpectedStart
@@ -9,6 +11,7 @@ from scheduler.explain.world import World
 from scheduler.plan.timetable import Stay, Timetable
 from scheduler.reasons.base import listed
 
+MOST_TIMERS = 5
 _SOURCES = {"declared": "declared run times", "history": "the history of like jobs", "limit": "time limits"}
 
 
@@ -41,12 +44,32 @@ def expected_start(world: World, key: str) -> ExpectedStart:
             return _unknown("It waits for the nodes' measured load to fall, which is not foreseen.")
         if not reasons or any(each.permanent or each.stage in ("gang", "manifest") for each in reasons):
             return _unknown("Waiting alone will not start it.")
+        if (alarm := _start_by_a_timer(world, key)) is not None:
+            return ExpectedStart(alarm, alarm, alarm, "It is placed then, by one of the scheduler's own timers.")
         return _unknown("It waits for jobs that have no limit, declare no run time and have no history.")
     sources = listed(_SOURCES[each] for each in stay.rests_on) if stay.rests_on else "the scheduler's own timers"
     what = "admitted" if can_only_be_admitted(job) else "placed"
     unless = "no job of a higher rank comes" if stay.standing == "kept" else "no new job goes ahead of it"
     basis = f"It is {what} then if other jobs end as expected, going by {sources}, and {unless}."
     return ExpectedStart(stay.earliest, stay.start, stay.latest, basis)
+
+
+def _start_by_a_timer(world: World, key: str) -> float | None:
+    """Such as the opening of a zone, or the end of a protection. No job is taken to end meanwhile."""
+    state, now = world.state, world.now
+    with world.trial(only={key}, told=()):
+        # No kubelet starts them here, so their gangs would pass the ready timeout. One in trouble still does.
+        for job in [each for each in state.health.coming_up.values() if not each.troubled]:
+            for pod in [task.pod for task in job.placed_tasks() if not task.running]:
+                state.put(replace(pod, status=replace(pod.status, phase="Running")))
+        for _ in range(MOST_TIMERS):
+            wake_at = world.settle(now).wake_at
+            if has_started(state.jobs[key]):
+                return now
+            if not wake_at or wake_at <= now:
+                break
+            now = wake_at
+    return None
 
 
 def _unknown(why: str) -> ExpectedStart:

@@ -128,7 +128,7 @@ class Task:
         scheduled = self.pod.condition("PodScheduled")
         if scheduled and scheduled.status == "True" and scheduled.last_transition_time:
             return scheduled.last_transition_time.timestamp()
-        return self.pod.metadata.created
+        return at.timestamp() if (at := self.pod.status.start_time) else self.pod.metadata.created
 
 
 def status_of(pod: Pod, placeable: bool) -> Status | None:

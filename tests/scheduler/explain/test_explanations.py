@@ -8,7 +8,9 @@ from scheduler.explain.timetable import expected_start
 from scheduler.explain.what_if import what_if
 from scheduler.explain.world import World
 from scheduler.manifests.meta import ManifestError
+from scheduler.plan.timetable import PastRun
 from scheduler.reasons.redaction import Redactor
+from scheduler.times.history import HistoryBook
 from tests.support.builders import (
     GPU,
     NOW,
@@ -193,7 +195,7 @@ def test_questions_leave_the_world_as_it_was(seed):
 
     for key in list(before.reasons)[:3]:
         explain(world, key, max_trials=10)
-        expected_start(world, key, lambda ref: [10, 20, 30])
+        expected_start(world, key)
 
     assert schedule(world.state, world.config, NOW, world.memo) == before
 
@@ -240,8 +242,11 @@ class TestWhatIf:
 class TestExpectedStart:
     STARTED = {"startTime": "2027-01-15T07:00:00Z"}  # an hour before NOW
 
-    def hours(self, *objects, history=None):
-        answer = expected_start(world_of(node("n"), objects, gang("j", gpus=8)), "default/j", history)
+    def hours(self, *objects, history=()):
+        world = world_of(node("n"), objects, gang("j", gpus=8))
+        for seconds in history:
+            world.state.book(HistoryBook).learn(PastRun("default", "", "default", "runs", 8, None, seconds))
+        answer = expected_start(world, "default/j")
         return [
             each and round((each - NOW) / HOUR, 2) for each in (answer.earliest, answer.likely, answer.latest)
         ], answer.basis
@@ -258,15 +263,21 @@ class TestExpectedStart:
         assert hours == [2.2, 3, 4]
         assert "declared run times" in basis
 
-    def test_history_counts_only_the_runs_that_were_longer_and_a_deadline_caps_it(self):
+    @pytest.mark.parametrize(("median", "likely"), [(3 * HOUR, 2), (0.75 * HOUR, 0.5)])
+    def test_history_gives_the_median_which_doubles_once_it_is_outlived(self, median, likely):
+        hours, basis = self.hours(gang("runs", gpus=8, on="n", status=self.STARTED), history=[60, median, 9 * HOUR])
+
+        assert (hours[1:], "the history of like jobs" in basis) == ([likely, 8], True)
+
+    def test_a_deadline_is_the_latest_end(self):
         running = gang("runs", gpus=8, on="n", status=self.STARTED, activeDeadlineSeconds=5 * HOUR)
 
-        assert self.hours(running, history=lambda ref: [60, 60, 2 * HOUR, 3 * HOUR, 9 * HOUR])[0] == [1, 2, 4]
+        assert self.hours(running)[0] == [0, 4, 4]
 
     def test_it_is_unknown_without_any_run_time(self):
         assert self.hours(gang("runs", gpus=8, on="n")) == (
             [None] * 3,
-            "It waits for jobs that declare no run time and have no history.",
+            "It waits for jobs that have no limit, declare no run time and have no history.",
         )
 
 
