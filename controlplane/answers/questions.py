@@ -1,6 +1,5 @@
 """What can be asked of the engine. A question and its answer are plain data, so both can cross between processes."""
 
-from functools import partial
 from typing import ClassVar
 
 import msgspec
@@ -14,7 +13,7 @@ from controlplane.inputs.files import config_document
 from controlplane.offline.answer import NotYet, WhatIf, Why, moment, why_of
 from controlplane.offline.by_hand import patches_to_write
 from scheduler.engine.config import Config, parse_config
-from scheduler.explain.answers import ExpectedStart, JobRef, Patch
+from scheduler.explain.answers import ExpectedStart, Patch
 from scheduler.explain.explanation import explain
 from scheduler.explain.timetable import expected_start
 from scheduler.explain.what_if import what_if
@@ -24,8 +23,6 @@ from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
 from scheduler.manifests.time.reservation import Reservation
 from scheduler.plan.reservations import ReservationReport
 from scheduler.reasons.redaction import Redactor
-from scheduler.state.cluster import State
-from scheduler.times.run_times import run_time_of, said_by
 from scheduler.times.standings import rehearse
 
 
@@ -92,14 +89,7 @@ class StartQuestion(Question[ExpectedStart], frozen=True):
     job: Subject
 
     def answer(self, papers: Papers) -> ExpectedStart:
-        return expected_start(papers.world, self.job.key_in(papers), partial(_like_runs, papers.world.state))
-
-
-def _like_runs(state: State, ref: JobRef) -> list[float]:
-    """What the engine's history says of the job, as samples."""
-    job = state.jobs[f"{ref.namespace}/{ref.group}"]
-    guess = run_time_of(state, job, said_by(state, job))
-    return [guess.likely, guess.likely, guess.at_most] if guess.basis == "history" else []
+        return expected_start(papers.world, self.job.key_in(papers))
 
 
 class WhatIfQuestion(Question[WhatIf], frozen=True):

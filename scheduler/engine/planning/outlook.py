@@ -180,9 +180,6 @@ def _waiting(
     demand, batches = demand_of(session, job, minimum), [each[0] for each in minimum]
     if (within := within_its_rules(session, job, SOON).within) is not None:
         demand = demand.on(within)
-    if (task := next(iter(job.tasks[Status.PENDING].values()), None)) and (task.shape.terms or task.shape.ports):
-        is_open = ~session.placer.barred_now(session.cohort_of(task), SOON.room)
-        demand = demand._replace(open_now=is_open if demand.open_now is None else is_open & demand.open_now)
     models = models_of(session, job, [each.shape for each in batches]) if state.queues.names_models else ()
     numbers = state.gpus.numbers
     room = state.kept.get(job.key)

@@ -76,10 +76,9 @@ class _Planner:
         self._started: list[Releases] = []
         self._rooms: list[_Room] = []
         self._kept_later = MOST_KEPT_LATER if outlook.keeps_room else 0
-        #: By node, when the last of the pods that run now and will end does.
+        #: By node, when the last of the pods that run now ends.
         self._cleared_at = np.zeros(self._free.shape[1])
-        ending = self._releases.ends < math.inf
-        np.maximum.at(self._cleared_at, self._releases.columns[ending], self._releases.ends[ending])
+        np.maximum.at(self._cleared_at, self._releases.columns, self._releases.ends)
 
         self._queue_numbers = {queue: i for i, queue in enumerate(outlook.shares)}
         self._queues = np.array([self._queue_numbers[each.queue] for each in self._jobs], np.int64)

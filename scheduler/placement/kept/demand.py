@@ -16,6 +16,7 @@ from scheduler.state.jobs import Batch, Job
 from scheduler.state.network.fabric import Tier
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
+from scheduler.state.tasks import Status
 from scheduler.times.runs import RunBook
 
 #: How many of the domains that counting allows are tried for pods of several shapes.
@@ -50,6 +51,7 @@ class Demand(NamedTuple):
     tiers: Sequence[Tier]
     #: If it needs what is not counted, such as devices: the nodes that have that now. Others do once their jobs end.
     open_now: Mask | None = None
+    with_devices: bool = False
 
     def on(self, nodes: Mask) -> "Demand":
         return self._replace(parts=tuple(each._replace(most=each.most * nodes) for each in self.parts))
@@ -122,9 +124,16 @@ def demand_of(session: Session, job: Job, minimum: list[tuple[Batch, Tier | None
     if len(parts) > 1:
         parts.sort(key=lambda each: (not each.tier, each.most.sum()))
     reach = reach_of(session.state.network, job.group.spec.network_topology)
-    shapes = [each.shape for each in parts if each.shape.wants and session.state.gpus.may_hold_parts(each.shape)]
-    open_now = session.placer.most_slots(job.queue, shapes[0], SOON) > 0 if shapes else None
-    return Demand(tuple(parts), reach.tiers if reach and reach.limit is not None else (), open_now)
+    demand = Demand(tuple(parts), reach.tiers if reach and reach.limit is not None else ())
+    if shapes := [each.shape for each in parts if each.shape.wants and session.state.gpus.may_hold_parts(each.shape)]:
+        demand = demand._replace(open_now=session.placer.most_slots(job.queue, shapes[0], SOON) > 0, with_devices=True)
+    task = next(iter(job.tasks[Status.PENDING].values()), None)
+    if not (task and (task.shape.terms or task.shape.ports or session.state.neighbours.terms_picking(task))):
+        return demand
+    is_open = ~session.placer.barred_now(session.cohort_of(task), SOON.room)
+    if any(term.kind == "affinity" and not term.weight for term in task.shape.terms):
+        return demand.on(is_open)  # no job's end brings it the neighbours that it needs
+    return demand._replace(open_now=is_open if demand.open_now is None else is_open & demand.open_now)
 
 
 def _first_of(templates: Sequence[Batch], job: Job) -> list[Batch]:

@@ -99,7 +99,7 @@ def _keep(session: Session, job: Job, prospect: Prospect, old: Keeping | None, *
         columns,
         found.taken[:, columns],
         found.coming[:, columns],
-        demand.open_now is not None,
+        demand.with_devices,
         allowed[0],
     )
     return True

@@ -87,12 +87,12 @@ def is_gone_in_time(session: Session, job: Job, owner: Job) -> bool:
     return since + (run_time.limit if is_firm or since + run_time.at_most <= session.now else run_time.at_most) <= start
 
 
-def _rank(session: Session, job: Job, needs: Amounts) -> tuple[int, bool, int]:
-    """Its queue's priority, whether it would stay within its queue's share, and its own priority."""
+def _rank(session: Session, job: Job, needs: Amounts) -> tuple[bool, int, int]:
+    """Whether it would stay within its queue's share, that queue's priority, and its own priority."""
     tree, deserved = session.state.queues, session.queue_deserved(job.queue)
     held = tree.total(job.queue).allocated
     judged = [name for name in list(filter(is_gpu, needs)) or needs if name in deserved]
     is_owed = bool(judged) and all(held.get(name, 0) + needs[name] <= deserved[name] for name in judged)
     # A NamespaceQueue's priority is its namespace's to set.
     queue = next((key for key in tree.path(job.queue) if "/" not in key), job.queue)
-    return tree.records[queue].manifest.spec.priority, is_owed, session.state.priority_of(job)
+    return is_owed, tree.records[queue].manifest.spec.priority, session.state.priority_of(job)

@@ -116,8 +116,7 @@ class Prospect:
         return self._sums[count]
 
     def _pods_left(self, count: int) -> Ints:
-        """Of those that will end."""
-        return np.bincount(self.releases.columns[count : self._finite], minlength=self.free.shape[1])
+        return np.bincount(self.releases.columns[count:], minlength=self.free.shape[1])
 
     def _time_to_clear(self, demand: Demand, free: Floats) -> Floats:
         """In mean run times, if a pod is as likely to end at one moment as at any other."""

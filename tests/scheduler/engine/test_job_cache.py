@@ -63,18 +63,18 @@ def test_an_admission_wakes_no_job_that_is_admitted_already():
     put(engine, gang("late", gpus=4, queue="lab", needs={}))
 
     assert engine.session(NOW).phases == {"default/late": "Inqueue"}
-    assert engine.cache_counts == CacheCounts(skips=40)
+    assert engine.cache_counts == CacheCounts(skips=39, wakeups=1), "one that has room kept is always looked at"
 
 
-@pytest.mark.parametrize("each", [{"capability": gpus(8)}, {"needs": {}}], ids=["waits for quota", "waits for nodes"])
-def test_freed_room_wakes_only_the_ends_of_a_line(each):
+@pytest.mark.parametrize(("each", "owners"), [({"capability": gpus(8)}, 0), ({"needs": {}}, 1)], ids=["quota", "nodes"])
+def test_freed_room_wakes_only_the_ends_of_a_line(each, owners):
     engine, running = backlog(**each)
     end(engine, running)
 
     plan = engine.session(NOW)
 
     assert per_job(plan.bindings) == {"j000": 1}
-    assert engine.cache_counts == CacheCounts(skips=40 - LOOKED_AT, wakeups=LOOKED_AT)
+    assert engine.cache_counts == CacheCounts(skips=40 - LOOKED_AT - owners, wakeups=LOOKED_AT + owners)
     assert len(plan.reasons) == 39
 
 

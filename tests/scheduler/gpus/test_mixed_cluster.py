@@ -36,8 +36,10 @@ def check_limits(mixed):
 
 
 def check_no_idle_room(mixed):
-    """No job waits for one pod, of whole GPUs or a claim, that a node and all its limits have room for."""
+    """No job waits for one pod, of whole GPUs or a claim, that a node and all its limits have room for, unkept."""
     for pod, job, form in mixed.lacking_one_pod():
+        if any(each.code == "RoomKept" for each in mixed.reports.jobs["default/" + job["metadata"]["name"]].reasons):
+            continue
         own, user = job["spec"]["queue"], job["metadata"].get("annotations", {}).get(names.USER, "")
         above = [each for each in mixed.all("Queue") if is_within(own, each["metadata"]["name"])]
         size, hosts = FORMS[form][1], {"one": WHOLE, "two": WHOLE, "claimed": {"dra": 3}}.get(form, {})
