@@ -9,7 +9,6 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import NOW
 from scheduler.manifests.amounts import Amounts, add_to, total_of
 from scheduler.placement.bounds import batches_of
-from scheduler.placement.gang import pending_in_order
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.models import charges_of
 from scheduler.plan.plan import Ungating
@@ -93,7 +92,7 @@ def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None
     line = Line(session, (job for job in over_share if awaited <= {job.queue}))
     while line:
         job = line.pop()
-        if not place_minimum(session, job, pending_in_order(session, job), NOW):
+        if not place_minimum(session, job, NOW):
             del session.reasons[job.key]
     session.soft_limits = True
 

@@ -10,7 +10,6 @@ from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON
 from scheduler.framework.stages import OrderKey
-from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import bind_on, nominations_of, take_up, waiting_for_room
 from scheduler.placement.jobs import place_extras, place_minimum
 from scheduler.placement.kept.keeping import keep_room_for
@@ -135,11 +134,10 @@ class Turns:
         # A job that was admitted only in this session has no hold, but may have nominations.
         if (places := nominations_of(job)) and bind_on(session, job, places):
             return ()
-        tasks = pending_in_order(session, job)
-        reasons = place_minimum(session, job, tasks, NOW)
+        reasons = place_minimum(session, job, NOW)
         if job in session.held_back:
             return reasons
-        if reasons and session.state.nodes.leaving_pods and not place_minimum(session, job, tasks, SOON):
+        if reasons and session.state.nodes.leaving_pods and not place_minimum(session, job, SOON):
             return ()
         return () if reasons and take_kept_room(session, job) else reasons
 

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW
-from scheduler.placement.gang import pending_in_order
 from scheduler.placement.jobs import place_minimum
 from scheduler.state.cluster import State
 from scheduler.state.tasks import Status, Task
@@ -24,7 +23,7 @@ def outrank_nominees(session: Session) -> None:
     for job in sorted(urgent, key=session.job_order):
         outranked = [task for task in state.nominees if _priority(task) < state.priority_of(job)]
         with _without(state, outranked), session.journal.statement() as statement:
-            if not place_minimum(session, job, pending_in_order(session, job), NOW):
+            if not place_minimum(session, job, NOW):
                 statement.commit()
                 session.reasons.pop(job.key, None)
 

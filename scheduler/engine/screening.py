@@ -22,7 +22,7 @@ from scheduler.reasons.queue import QueueClosed, QueueMissing
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import Status
 
 #: How many verdicts on empty nodes are remembered between sessions. Like jobs share one.
 REMEMBERED = 5_000
@@ -79,7 +79,7 @@ def never_fits(session: Session, job: Job) -> Reason | None:
         pending = sorted(job.tasks[Status.PENDING].values(), key=attrgetter("position"))
         batches = tuple(batches_of(pending)) if any(job.tasks) else loose_templates(job)
         needs = needs_of(session, job, batches)
-        return ruled_out(session, job, needs, EMPTY) or _no_domain(session, job, needs, pending)
+        return ruled_out(session, job, needs, EMPTY) or _no_domain(session, job, needs)
 
     like = session.classes.of_job(job)
     version = session.placer.version, job.version if like is job else None
@@ -87,12 +87,12 @@ def never_fits(session: Session, job: Job) -> Reason | None:
     return session.memo.get("never fits", key, (like, version), judge, REMEMBERED)
 
 
-def _no_domain(session: Session, job: Job, needs: list[Need], pending: list[Task]) -> Reason | None:
+def _no_domain(session: Session, job: Job, needs: list[Need]) -> Reason | None:
     assert job.group
     reach = reach_of(session.state.network, job.group.spec.network_topology)
     searches = [Search(session, job, reach, needs, EMPTY) if reach and needs else None]
     if any(policy.network_topology for policy in job.subgroups.policies):
-        gang = Gang(session, job, pending)
+        gang = Gang(session, job)
         kinds_of_unit = {} if gang.has_choice else {unit.likeness: unit for unit in gang.wanted}
         searches += [search_for(session, job, unit, EMPTY) for unit in kinds_of_unit.values()]
     for search in filter(None, searches):

@@ -21,12 +21,12 @@ from scheduler.framework.site import SOON, Site
 from scheduler.manifests.amounts import Amounts, excess
 from scheduler.manifests.gpus import folded, measure
 from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out, unbound_batches
-from scheduler.placement.gang import pending_in_order, wanted_tasks
+from scheduler.placement.gang import lineup_of
 from scheduler.placement.holds import release
 from scheduler.placement.jobs import place_extras, place_minimum
 from scheduler.placement.models import admission_needs, charges_of, in_order, is_metered, models_of, on_model
 from scheduler.placement.subgroups import needs_of_unit
-from scheduler.placement.units import Unit, units_of
+from scheduler.placement.units import Unit
 from scheduler.reasons import Reason
 from scheduler.reasons.health import VictimsTooYoung
 from scheduler.reasons.nodes import VictimsShielded
@@ -97,18 +97,17 @@ class Claims:
             # A stock counts the room as it stands, so a job that gives room back cannot share one.
             if gave_back := release(session, job):
                 self._stocks.clear()
-            tasks = pending_in_order(session, job)
-            wanted, needs = wanted_tasks(session, job, tasks), needs_of(session, job, batches_of(tasks))
+            _, _, _, batches, needs, _ = lineup_of(session, job)
 
             def place(site: Site) -> bool:
                 # A lower tier is worth no eviction if a higher one has room.
-                return not (place_minimum(session, job, tasks, SOON) and place_minimum(session, job, tasks, site))
+                return not (place_minimum(session, job, SOON) and place_minimum(session, job, site))
 
-            claims = self._claims(job, batches_of(wanted)) if wanted else []
+            claims = self._claims(job, batches) if batches else []
             if self._could_hold(job, claims, needs):
                 if only_counts:
                     return True
-                if self._take(job, claims, len(wanted), place):
+                if self._take(job, claims, sum(each.size for each in batches), place):
                     statement.commit()
                     return True
             shielded = self._shielded(job, claims, needs, place)
@@ -121,7 +120,7 @@ class Claims:
         """Pipelines as many of the pods above its minimum as it may take room for."""
         session = self._session
         alike: dict[Hashable, list[Unit]] = {}
-        for unit in units_of(session, job, pending_in_order(session, job)) if self._may_evict(job) else ():
+        for unit in lineup_of(session, job).units if self._may_evict(job) else ():
             if unit.is_due(job):
                 alike.setdefault(unit.likeness, []).append(unit)
         for like in alike.values():

@@ -6,7 +6,6 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON
 from scheduler.framework.stages import Evictions
 from scheduler.placement.bounds import batches_of
-from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import Places, hold, is_owed_its_room, release
 from scheduler.placement.jobs import place_minimum
 from scheduler.reasons.nodes import RoomTaken
@@ -24,8 +23,7 @@ def take_kept_room(session: Session, job: Job) -> bool:
     with session.journal.statement() as statement:
         owed = {each for each in lesser if is_owed_its_room(session, each)}
         released = {each: release(session, each) for each in lesser}
-        tasks = pending_in_order(session, job)
-        if place_minimum(session, job, tasks, NOW) and place_minimum(session, job, tasks, SOON):
+        if place_minimum(session, job, NOW) and place_minimum(session, job, SOON):
             return False
         losers = [each for each, places in released.items() if not hold(session, each, places)]
         if any(each in owed or _would_take_it_back(session, each, released[each], job) for each in losers):

@@ -9,7 +9,6 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Cohort
 from scheduler.framework.stages import Granting
 from scheduler.manifests.amounts import on_nodes
-from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import release, waiting_for_room
 from scheduler.placement.jobs import place_minimum
 from scheduler.reasons.nodes import RoomTaken
@@ -42,7 +41,7 @@ def reprieve_among_claims(session: Session) -> None:
                 if each.bundle.is_whole
             }
             gone = _reprieve(session, list(session.nominated), left[job], gangs)
-            if len(gone) < len(left[job]) and not place_minimum(session, job, pending_in_order(session, job), SOON):
+            if len(gone) < len(left[job]) and not place_minimum(session, job, SOON):
                 statement.commit()
                 left[job], session.reasons[job.key] = gone, (waiting_for_room(job),)
     _reprieve(session, list(session.nominated), [each for taken in left.values() for each in taken], set())

@@ -53,8 +53,9 @@ class Classes:
 
     def of_attempt(self, job: Job) -> Hashable:
         """As `of_job`, for placing its pods. Other pods' affinity may speak of them, which no key can foresee."""
-        picking = self._state.neighbours.terms_picking
-        return job if any(map(picking, job.tasks[_PENDING].values())) else self.of_job(job)
+        neighbours = self._state.neighbours
+        is_picked = neighbours.has_terms and any(map(neighbours.terms_picking, job.tasks[_PENDING].values()))
+        return job if is_picked else self.of_job(job)
 
     def _known(self, job: Job) -> tuple[Any, ...]:
         """One flat tuple, since a job keeps it for as long as it runs."""

@@ -39,8 +39,10 @@ def unbound_batches(job: Job, *, loosely: bool = False) -> Sequence[Batch]:
     """Its pods that have no node, or while it has none at all, those that it is to have."""
     if not any(job.tasks[: Status.LEAVING]) and not job.tasks[Status.SUCCEEDED]:
         return loose_templates(job) if loosely else job.templates
-    unbound = [*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values()]
-    return batches_of(sorted(unbound, key=attrgetter("position")))
+    if job.batches[0] != job.recounts:
+        unbound = [*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values()]
+        job.batches = job.recounts, batches_of(sorted(unbound, key=attrgetter("position")))
+    return job.batches[1]
 
 
 class Need(NamedTuple):

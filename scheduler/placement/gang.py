@@ -1,18 +1,19 @@
 """A gang's minimum: which pods make it up, and placing all of them or none, a shape at a time."""
 
 from collections.abc import Collection, Hashable, Sequence
+from typing import NamedTuple
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import Cohort, Site
 from scheduler.manifests.amounts import dominant_share, total_of
-from scheduler.placement.bounds import batches_of, needs_of
+from scheduler.placement.bounds import Need, batches_of, needs_of
 from scheduler.placement.domains import Search
 from scheduler.placement.models import charges_of
 from scheduler.placement.pods import Shortage, hardest_first
 from scheduler.placement.subgroups import place_units
 from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit, units_of
-from scheduler.state.jobs import Job
+from scheduler.state.jobs import Batch, Job
 from scheduler.state.tally import add_count
 from scheduler.state.tasks import Status, Task
 
@@ -20,17 +21,42 @@ from scheduler.state.tasks import Status, Task
 MAX_REORDERS = 3
 
 
+class Lineup(NamedTuple):
+    """A job's pending pods, in the forms that placing needs."""
+
+    tasks: list[Task]
+    units: list[Unit]
+    #: Those that its minimum is first tried with.
+    wanted: list[Unit]
+    batches: list[Batch]
+    needs: list[Need]
+    has_choice: bool
+
+
+def lineup_of(session: Session, job: Job) -> Lineup:
+    """It lasts until something happens to the job, or any pod's affinity comes or goes. Do not change it."""
+    as_of = session.classes, job.recounts, session.state.neighbours.epoch
+    if not job.lineup or job.lineup[0] != as_of or not session.config.takes_shortcuts:
+        # Pods that request nothing come last.
+        pending = job.tasks[Status.PENDING].values()
+        tasks = sorted(pending, key=lambda task: (task.shape.best_effort, session.task_order(task)))
+        units = units_of(session, job, tasks)
+        wanted = _wanted(job, units, ())
+        batches = batches_of(task for unit in wanted for task in unit.tasks)
+        needs = needs_of(session, job, batches if len(wanted) == len(units) else batches_of(tasks))
+        has_choice = len(wanted) < len(units) and len({unit.cohorts for unit in units}) > 1
+        job.lineup = as_of, Lineup(tasks, units, wanted, batches, needs, has_choice)
+    lineup: Lineup = job.lineup[1]
+    return lineup
+
+
 class Gang:
     """A job's minimum, and the pending pods that it can be made of."""
 
-    def __init__(self, session: Session, job: Job, tasks: Sequence[Task]) -> None:
+    def __init__(self, session: Session, job: Job) -> None:
         self._session, self._job = session, job
-        self._units = units = units_of(session, job, tasks)
-        self.wanted = wanted = _wanted(job, units, ())
-        self.batches = batches = batches_of(task for unit in wanted for task in unit.tasks)
-        self.asked = charges_of(session, job, batches, None)
-        self.needs = needs_of(session, job, batches if len(wanted) == len(units) else batches_of(tasks))
-        self.has_choice = len(wanted) < len(units) and len({unit.cohorts for unit in units}) > 1
+        _, self._units, self.wanted, self.batches, self.needs, self.has_choice = lineup_of(session, job)
+        self.asked = charges_of(session, job, self.batches, None)
 
     def search(self, site: Site) -> Search | None:
         """None for a job that any node suits."""
@@ -55,20 +81,6 @@ class Gang:
         beside = {name: amount * pods for name, amount in (shortage.beside or {}).items()}
         over_quota = self._session.queue_limits(self._job, total_of((self.asked, beside)))
         return shortage._replace(reason=over_quota) if over_quota else shortage
-
-
-def pending_in_order(session: Session, job: Job) -> list[Task]:
-    """Pods that request nothing come last."""
-    tasks = job.tasks[Status.PENDING].values()
-    if len(tasks) < 2:
-        return list(tasks)
-    keys = zip([task.shape.best_effort for task in tasks], session.task_orders(tasks), strict=True)
-    return sorted(tasks, key=dict(zip(tasks, keys, strict=True)).__getitem__)
-
-
-def wanted_tasks(session: Session, job: Job, tasks: Sequence[Task]) -> list[Task]:
-    """Those that `place_minimum` tries first."""
-    return [task for unit in _wanted(job, units_of(session, job, tasks), ()) for task in unit.tasks]
 
 
 def _try_orders(session: Session, job: Job, units: Sequence[Unit], site: Site) -> Shortage | None:

@@ -9,7 +9,6 @@ from scheduler.framework.site import NOW, SOON, Cohort, Site
 from scheduler.framework.stages import Filtering
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import keeps_its_limits
-from scheduler.placement.gang import pending_in_order
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.pods import put_on
 from scheduler.reasons import Reason
@@ -46,7 +45,7 @@ def hold(session: Session, job: Job, places: Places, *, elsewhere: bool = True) 
     """Keeps room for the job's minimum, or for pods above it, on those nodes as far as they still have it."""
     with session.journal.statement() as statement:
         _place_on(session, job, places, SOON)
-        if not job.has_minimum and (not elsewhere or place_minimum(session, job, pending_in_order(session, job), SOON)):
+        if not job.has_minimum and (not elsewhere or place_minimum(session, job, SOON)):
             return False
         if not job.tasks[Status.PIPELINED]:
             return False
@@ -72,7 +71,7 @@ def take_up(session: Session, job: Job) -> bool:
         if job.has_minimum:
             for site in (NOW, SOON):
                 _place_on(session, job, {t: node for t, node in places.items() if t.status is Status.PENDING}, site)
-        elif not bind_on(session, job, places) and place_minimum(session, job, pending_in_order(session, job), NOW):
+        elif not bind_on(session, job, places) and place_minimum(session, job, NOW):
             return False
         statement.commit()
     return True

@@ -22,7 +22,7 @@ from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.subgroups import Subgroup
-from scheduler.state.tasks import Status, Task, requests_of
+from scheduler.state.tasks import Status, requests_of
 
 #: When evicting, how many domains of a tier are costed in full, and how many may fail in all.
 COSTED_DOMAINS, MAX_FAILED_CLEARINGS = 8, 64
@@ -30,9 +30,9 @@ COSTED_DOMAINS, MAX_FAILED_CLEARINGS = 8, 64
 TRIED_SUBGROUPS = 64
 
 
-def place_minimum(session: Session, job: Job, tasks: Sequence[Task], site: Site) -> tuple[Reason, ...]:
-    """Places enough of a valid job's tasks, which are in order, to give it its minimum. Else none, and says why."""
-    gang, site = Gang(session, job, tasks), confined(session, job, site)
+def place_minimum(session: Session, job: Job, site: Site) -> tuple[Reason, ...]:
+    """Places enough of a valid job's pods to give it its minimum. Else none, and says why."""
+    gang, site = Gang(session, job), confined(session, job, site)
     over_quota = None if site.clearer else session.queue_limits(job, gang.asked)
     search = gang.search(site)
     too_few = ruled_out(session, job, gang.needs, site)

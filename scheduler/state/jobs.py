@@ -98,6 +98,9 @@ class Job:
     recounts: int = 0
     #: The key of its equivalence class as last worked out, and as of what.
     equivalence: tuple[Any, ...] = ()
+    #: Its pending pods as placing has last arranged them, and as counted by role and shape. Each with as of what.
+    lineup: tuple[Any, ...] = ()
+    batches: tuple[int, Sequence[Batch]] = (-1, ())
     #: Which queue has been charged what for it, and for which user.
     charged: tuple[str, Usage, str] = ("", Usage(), "")
 

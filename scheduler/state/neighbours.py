@@ -72,6 +72,8 @@ class _ByAnchor(Generic[T]):
 class Neighbours:
     def __init__(self, nodes: NodeTable, tasks: Mapping[str, Task]) -> None:
         self._nodes, self._tasks = nodes, tasks
+        #: Rises whenever `terms_picking` could change for some pod.
+        self.epoch = 0
         self._namespace_labels: dict[str, dict[str, str]] = {}
         self._tenants: Mapping[str, str] = {}
         # Every term that some pod carries: how many do, and where those are.
@@ -82,6 +84,10 @@ class Neighbours:
         self._censuses: OrderedDict[Queries, Census] = OrderedDict()
         self._counted: _ByAnchor[Queries] = _ByAnchor()
         self._labelled: dict[str, dict[str, set[Task]]] = {}
+
+    @property
+    def has_terms(self) -> bool:
+        return bool(self._carried)
 
     def terms_picking(self, task: Task) -> frozenset[Term]:
         """The terms of any pod, placed or not and this one included, that speak of this pod."""
@@ -111,6 +117,7 @@ class Neighbours:
         """Returns whether that changes anything."""
         changed = self._namespace_labels.pop(name, {}) != labels
         if changed:
+            self.epoch += 1
             for queries in [each for each in self._censuses if any(query.namespace_selector for query in each)]:
                 self._forget(queries)
         if labels:
@@ -121,6 +128,7 @@ class Neighbours:
         """`tenants` has the tenant of each namespace that has one."""
         if tenants != self._tenants:
             self._tenants = tenants
+            self.epoch += 1
             for queries in [each for each in self._censuses if any(query.asked_from for query in each)]:
                 self._forget(queries)
 
@@ -133,6 +141,7 @@ class Neighbours:
         """The task has come to exist (1), or is gone (-1)."""
         for term in task.shape.terms:
             self._carried[term] += sign
+            self.epoch += self._carried[term] == (sign > 0)
             if term not in self._carriers:
                 self._carriers[term] = Census()
                 self._terms.add(term, term.query)

@@ -186,7 +186,7 @@ class Sums:
     def note_change(self, job: Job) -> None:
         """Records that something has happened to the job, as opposed to a trial."""
         key = job.key
-        job.version += 1
+        job.version, job.lineup = job.version + 1, ()
         self.touched.jobs.add(key)
         self._uncharged[key] = job
         for book in self._noters:

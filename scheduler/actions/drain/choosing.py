@@ -20,7 +20,7 @@ from scheduler.manifests.amounts import gpus_in, is_gpu
 from scheduler.manifests.gpus import whole_gpus
 from scheduler.manifests.meta import object_key
 from scheduler.placement.confinement import confined
-from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.gang import Gang
 from scheduler.plan.drains import DomainChoice, VictimJob
 from scheduler.plugins.hero.heroes import HeroSettings
 from scheduler.reasons.health import VictimsTooYoung
@@ -45,7 +45,7 @@ class Chooser:
 
     def __init__(self, session: Session, job: Job, settings: HeroSettings, *, spares_young: bool = True) -> None:
         self._session, self._job, self._settings = session, job, settings
-        self._gang = Gang(session, job, pending_in_order(session, job))
+        self._gang = Gang(session, job)
         claim = claim_of(session, job, self._gang.asked, (), reclaims=False)
         self._victims = HeroVictims(session, claim, settings, spares_young=spares_young)
         self._clearing = Clearing(session, claim, self._victims)

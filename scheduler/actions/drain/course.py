@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from scheduler.actions.drain.choosing import Chooser
 from scheduler.framework.session import Session
 from scheduler.manifests.duration import format_duration
-from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.gang import Gang
 from scheduler.placement.holds import release
 from scheduler.plan.drains import UNDER_WAY, DomainChoice, DrainReport, DrainState
 from scheduler.plan.plan import DrainStep
@@ -198,7 +198,7 @@ class Course:
         session, job = self._session, self._job
         if not (job.admitted and job in session.jobs) or job in session.unplaceable or session.invalid(job):
             return False
-        gang = Gang(session, job, pending_in_order(session, job))
+        gang = Gang(session, job)
         return bool(gang.wanted) and not session.queue_limits(job, gang.asked)
 
     def _choices(self) -> Sequence[DomainChoice]:

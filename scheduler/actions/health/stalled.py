@@ -12,7 +12,6 @@ from scheduler.framework.site import SOON
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.health import is_widespread
 from scheduler.placement.bounds import unbound_batches
-from scheduler.placement.gang import pending_in_order
 from scheduler.placement.holds import hold
 from scheduler.placement.jobs import no_room, place_minimum
 from scheduler.placement.models import admission_needs
@@ -96,7 +95,7 @@ def _would_start(session: Session, job: Job) -> bool:
     """One that has no pods yet is judged by counting."""
     if job.has_its_pods:
         with session.journal.statement():
-            return not (session.invalid(job) or place_minimum(session, job, pending_in_order(session, job), SOON))
+            return not (session.invalid(job) or place_minimum(session, job, SOON))
     return bool(job.templates and not job.admitted) and not (
         session.queue_limits(job, admission_needs(session, job))
         or no_room(session, job, unbound_batches(job, loosely=True))

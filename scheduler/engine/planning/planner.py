@@ -102,7 +102,7 @@ class _Planner:
         alarms = {each.not_before for each in self._jobs} | {w.end for each in self._jobs for w in each.windows}
         for step in count():
             self._start_what_fits(is_first=not step)
-            if not (self._waits.any() and self._advance(step, alarms)):
+            if not ((self._waits.any() or self._rooms) and self._advance(step, alarms)):
                 break
         for room in self._rooms:
             job, gpus = self._jobs[room.owner], self._gpus(self._jobs[room.owner], room.columns, room.amounts)

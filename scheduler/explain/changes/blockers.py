@@ -15,7 +15,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.manifests.amounts import Amounts, excess, on_nodes, total_of
 from scheduler.manifests.gpus import ONE, as_requested, parts_in
-from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.gang import Gang
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.topology.apart import peers_of, terms_of
 from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit, UserLimit
@@ -63,8 +63,7 @@ def holding_quota(session: Session, job: Job, reason: OverLimit) -> list[Job]:
 
 def holding_nodes(session: Session, job: Job, domain: str = "") -> list[Job]:
     """Looks in that domain, or else at the nodes that are nearest to having room."""
-    tasks = pending_in_order(session, job)
-    gang = Gang(session, job, tasks)
+    gang = Gang(session, job)
     if not gang.wanted or session.invalid(job):
         return []
     state, hosts = session.state, _likeliest_nodes(session, job, gang, domain)
@@ -73,7 +72,7 @@ def holding_nodes(session: Session, job: Job, domain: str = "") -> list[Job]:
     claim = claim_of(session, job, gang.asked, (), reclaims=False)
     clearing = Clearing(session, claim, _WholeJobs(session, claim, others))
     with session.journal.statement():
-        if not clearing.candidates or place_minimum(session, job, tasks, Site(Room.FUTURE, clearing)):
+        if not clearing.candidates or place_minimum(session, job, Site(Room.FUTURE, clearing)):
             return []
         return [state.jobs[each.bundle.tasks[0].job] for each in reprieve(session, job, clearing.taken())]
 

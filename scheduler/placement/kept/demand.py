@@ -9,7 +9,7 @@ import numpy as np
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
 from scheduler.placement.bounds import loose_templates
-from scheduler.placement.gang import Gang, pending_in_order
+from scheduler.placement.gang import lineup_of
 from scheduler.placement.topology.reach import reach_of
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Batch, Job
@@ -103,7 +103,9 @@ def minimum_of(session: Session, job: Job) -> list[tuple[Batch, Tier | None, int
     if not job.has_its_pods:
         return [(each, None, 1) for each in _first_of(loose_templates(job), job)]
     counts: Counter[tuple[Shape, Tier | None, int]] = Counter()
-    wanted = Gang(session, job, pending := pending_in_order(session, job)).wanted
+    pending, _, wanted, batches, *_ = lineup_of(session, job)
+    if wanted and not job.subgroups.policies:
+        return [(each, None, 1) for each in batches]
     for unit in wanted:
         reach = unit.subgroup and reach_of(session.state.network, unit.subgroup.policy.network_topology)
         is_tied = reach and reach.limit is not None and reach.tiers and len(set(unit.cohorts)) == 1
