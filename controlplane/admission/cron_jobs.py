@@ -21,6 +21,7 @@ def cron_job_problems(cron: CronJob) -> list[ManifestError]:
     if len(name) > MAX_NAME_LENGTH:
         problem = f"it has {len(name)} characters, and its Jobs' names leave room for {MAX_NAME_LENGTH}; shorten it"
         return [*problems, ManifestError("metadata.name", problem)]
-    job = Job(ObjectMeta(name=name + _RUN_SUFFIX), cron.spec.job_template.spec)
-    found = [*new_job_problems(job), *duration_problems(cron.spec.job_template.metadata)]
+    template = cron.spec.job_template
+    job = Job(ObjectMeta(name=name + _RUN_SUFFIX, annotations=template.metadata.annotations), template.spec)
+    found = [*new_job_problems(job), *duration_problems(job.metadata)]
     return problems + [ManifestError(f"spec.jobTemplate.{each.field}", each.problem) for each in found]

@@ -93,6 +93,7 @@ _CONTROL = [
     *_may("run CronJobs and JobFlows", "create delete", kinds.JOB),
     *_may("carry out Commands", f"{_READ} delete", kinds.COMMAND),
     *_may("group other workloads' pods", _READ, *POD_OWNERS),
+    *_may("fail a batch Job at its time limit", "patch", kinds.BATCH_JOB),
     *_may("keep queues", "create", kinds.QUEUE),
     *_may("keep queues", "patch", *_QUEUES),
     # Asked for by API servers that run the admission plugin OwnerReferencesPermissionEnforcement.

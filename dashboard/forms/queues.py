@@ -11,8 +11,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
-from controlplane.db.mirror.models import Queue, quantities_of
-from controlplane.db.mirror.models.queues import TIME_SETTINGS
+from controlplane.db.mirror.models import TIME_SETTINGS, Queue, quantities_of
 from controlplane.db.tenants.models import EACH_USER
 from controlplane.services.model_names import model_names
 from controlplane.services.quantities import parse_amount, parse_resource

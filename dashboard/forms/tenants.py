@@ -6,8 +6,7 @@ from typing import Any, cast
 from django import forms
 from django.http import QueryDict
 
-from controlplane.db.mirror.models import Queue
-from controlplane.db.mirror.models.queues import TIME_SETTINGS
+from controlplane.db.mirror.models import TIME_SETTINGS, Queue
 from controlplane.db.notices.models import DEFAULT_WAIT_MINUTES, JobEvent
 from controlplane.db.tenants.models import Quota, Tenant
 from controlplane.services.sharing.queues import QueueSettings

@@ -19,6 +19,7 @@ from controlplane.controllers.limits.course import Terms, advance, next_look, wa
 from controlplane.controllers.limits.stopwatch import Stopwatch
 from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds, names
+from scheduler.manifests.duration import short_duration
 from scheduler.manifests.kubernetes.apps import BatchJob
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ObjectMeta, object_key
@@ -33,6 +34,8 @@ from scheduler.workloads.pods import holds_room, is_live, placed_at
 
 #: How long a Job's own controller has to remove its pods, before they are evicted. As long again, and it is a problem.
 PATIENCE_S = 30.0
+#: Pods that take longer than this to stop are a problem too, whatever grace period they ask for.
+LONGEST_STOP_S = 300.0
 _BY_GROUP = "controllers/time-limit"
 _RECORDS = {names.MAX_RUNTIME, names.RUNTIME_ATTEMPT}
 
@@ -55,6 +58,17 @@ class _Timing:
     failed: set[str] = field(default_factory=set)
 
 
+@dataclass(slots=True)
+class _Stopping:
+    """The pods of an attempt whose time is up."""
+
+    pods: set[str]
+    subject: Manifest
+    #: By the monotonic clock.
+    since: float = field(default_factory=time.monotonic)
+    problem: str = ""
+
+
 class TimeLimitController(Controller):
     """Its keys are those of the groups."""
 
@@ -64,6 +78,7 @@ class TimeLimitController(Controller):
     def __init__(self, cluster: Cluster, cache: Cache) -> None:
         super().__init__(cluster, cache)
         self._timings: dict[str, _Timing] = {}
+        self._stopping_pods: dict[str, _Stopping] = {}
         #: By key, the uid of the group whose operator's object has been read.
         self._looked_up: dict[str, str] = {}
         self._queue_changes = 0
@@ -79,6 +94,7 @@ class TimeLimitController(Controller):
 
     def problems(self) -> list[str]:
         stuck = [(key, each.attempt.problem) for key, each in list(self._timings.items()) if each.attempt]
+        stuck += [(key, each.problem) for key, each in list(self._stopping_pods.items())]
         if not (stuck := sorted(each for each in stuck if each[1])):
             return []
         others = f" So it is with {len(stuck) - 1} more." * (len(stuck) > 1)
@@ -89,6 +105,7 @@ class TimeLimitController(Controller):
             self._look_at_all()
             return
         group, pods = self._groups.get(key), self._pods.lookup(_BY_GROUP, key)
+        self._watch_stopping(key, pods)
         if group is None:
             self._looked_up.pop(key, None)
         elif not job_of(group) and self._pass_on_durations(group, pods):
@@ -166,7 +183,9 @@ class TimeLimitController(Controller):
     def _end(self, key: str, timing: _Timing, pods: Sequence[Pod], group: PodGroup | None) -> None:
         """A Volcano Job's controller reads the record, and terminates the Job."""
         assert timing.attempt
-        timing.ending_since = timing.ending_since or time.monotonic()
+        if timing.ending_since is None:
+            timing.ending_since = time.monotonic()
+            self._stopping_pods[key] = _Stopping({pod.metadata.uid for pod in pods}, self._subject(group, pods[0]))
         waited, failure = time.monotonic() - timing.ending_since, ""
         for pod in pods:
             try:
@@ -187,6 +206,19 @@ class TimeLimitController(Controller):
             self.writer.event(self._subject(group, pods[0]), "Warning", "TimeLimitOverrun", message)
         if failure:
             raise Retry
+
+    def _watch_stopping(self, key: str, pods: Sequence[Pod]) -> None:
+        if not (stopping := self._stopping_pods.get(key)):
+            return
+        if not (left := [pod for pod in pods if pod.metadata.uid in stopping.pods and not pod.ended]):
+            del self._stopping_pods[key]
+            return
+        self.work.add(key, min(PATIENCE_S, LONGEST_STOP_S))
+        is_late = time.monotonic() - stopping.since >= LONGEST_STOP_S
+        if is_late and not stopping.problem and not any(map(is_live, left)):
+            stopping.problem = f"pod {left[0].metadata.name} is still stopping after {short_duration(LONGEST_STOP_S)}"
+            message = f"It reached its time limit, and {stopping.problem}."
+            self.writer.event(stopping.subject, "Warning", "TimeLimitOverrun", message)
 
     def _pass_on_durations(self, group: PodGroup, pods: Sequence[Pod]) -> bool:
         """Returns whether it has written any."""

@@ -151,6 +151,17 @@ def test_a_job_that_cannot_be_ended_is_reported(stage, monkeypatch):
     assert eventually(lambda: attempt_of(stage).problem) == "a webhook says no"
 
 
+def test_a_pod_that_never_stops_is_reported_until_it_has_gone(stage, monkeypatch):
+    monkeypatch.setattr(controller, "LONGEST_STOP_S", 0.05)
+    metadata = {"name": "p", "annotations": SECOND, "finalizers": ["example.com/hold"]}
+    stage.cluster.create(POD, {"metadata": metadata, "spec": pod_spec(schedulerName="volcano")})
+    bind_all(stage)
+
+    assert "pod p is still stopping" in eventually(stage.controllers.problems)[0]
+    stage.set_pod("p", "Failed")
+    eventually(lambda: not stage.controllers.problems())
+
+
 def test_the_limit_of_the_topmost_operators_object_is_found():
     def made(name, owner=None, **annotations):
         owners = [{"apiVersion": "ray.io/v1", "kind": owner, "name": name, "controller": True}] if owner else []

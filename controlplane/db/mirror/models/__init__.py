@@ -7,7 +7,14 @@ for sorting and summing, in whole GPUs rounded up, and stop at `LARGEST_COUNT`. 
 from controlplane.db.mirror.models.base import LARGEST_COUNT, LONGEST_NAME, Mirrored, as_gpus
 from controlplane.db.mirror.models.jobs import BROKEN, ENDED_STATES, STARTING, Job, JobKind, JobState, Pod
 from controlplane.db.mirror.models.nodes import GPU_STATES, HyperNode, Node, NodeState
-from controlplane.db.mirror.models.queues import QUOTA_PREFIX, SHUT_STATES, JobQueue, Queue, quantities_of
+from controlplane.db.mirror.models.queues import (
+    QUOTA_PREFIX,
+    SHUT_STATES,
+    TIME_SETTINGS,
+    JobQueue,
+    Queue,
+    quantities_of,
+)
 from controlplane.db.mirror.models.reservations import Reservation, ReservationPhase
 from controlplane.db.mirror.models.status import HEALTH_LIFETIME, Revision, SchedulerHealth, TrendSample
 
@@ -21,6 +28,7 @@ __all__ = [
     "QUOTA_PREFIX",
     "SHUT_STATES",
     "STARTING",
+    "TIME_SETTINGS",
     "HyperNode",
     "Job",
     "JobKind",
