@@ -11,7 +11,7 @@ from scheduler.manifests.codec import decode
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, Unreadable
 from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.plan.fairshare import Account
-from scheduler.plan.timetable import PastRun
+from scheduler.plan.timetable import KeptRoom, PastRun
 from scheduler.state.readings import Measurement
 
 #: Encoding a batch holds the interpreter for a millisecond or two, which is all that a bind can be kept waiting.
@@ -34,6 +34,8 @@ class SnapshotHeader(msgspec.Struct, frozen=True):
     #: The history, in the order in which it is learnt. In a part of changes, these follow the first `runs_kept`.
     past_runs: tuple[PastRun, ...] = ()
     runs_kept: int = 0
+    #: By job, all the room that is kept. The cluster's objects do not say whose turn came first.
+    kept: dict[str, KeptRoom] = {}
 
 
 class _Batch(msgspec.Struct, omit_defaults=True):

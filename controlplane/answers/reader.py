@@ -58,7 +58,8 @@ class Replica:
             except ConfigError:
                 raise NoAnswer(_OTHER_VERSION) from None
             objects = [obj for kind in KINDS for obj in self._objects.get(kind, {}).values()]
-            self._world = World(objects, config, now, self._header.accounts, self._header.scope, self._runs)
+            header = self._header
+            self._world = World(objects, config, now, header.accounts, header.scope, self._runs, header.kept)
         world = self._world
         if abs(now - world.now) >= CLOCK_STEP_S:
             # Pods that come and go change no ledger by themselves, so it is taken from the snapshot again.
@@ -116,6 +117,9 @@ class Replica:
                     held[key] = new
                     if world:
                         world.put(new)
+        if world and world.state.kept != part.header.kept:
+            world.state.keep(dict(part.header.kept))
+            world.version += 1
         self._world = world
 
 

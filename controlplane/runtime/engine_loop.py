@@ -21,7 +21,7 @@ from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.plan.fairshare import Account
 from scheduler.plan.reports import FairshareReport
-from scheduler.plan.timetable import PastRun
+from scheduler.plan.timetable import KeptRoom, PastRun
 from scheduler.times.chronicle import Chronicle
 from scheduler.times.endings import EndedRun
 
@@ -104,6 +104,10 @@ class EngineLoop(ABC):
     def past_runs(self) -> tuple[PastRun, ...]:
         with self._lock:
             return tuple(self._chronicle.lessons)
+
+    def kept_rooms(self) -> dict[str, KeptRoom]:
+        with self._lock:
+            return dict(self._engine.state.kept)
 
     def holdings_of(self, pods: Sequence[Pod]) -> dict[str, Holding] | None:
         """By uid, what pods held that are over. None unless the engine has seen the cluster."""

@@ -43,7 +43,7 @@ from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json
 from scheduler.plan.fairshare import Account
 from scheduler.plan.reports import Changes, FairshareReport
-from scheduler.plan.timetable import PastRun
+from scheduler.plan.timetable import KeptRoom, PastRun
 from scheduler.times.endings import EndedRun
 
 log = logging.getLogger(__name__)
@@ -158,6 +158,10 @@ class Runtime:
         """What another engine has to learn, to have the history of this one."""
         loop = self._loop
         return loop.past_runs() if loop else ()
+
+    def kept_rooms(self) -> dict[str, KeptRoom]:
+        loop = self._loop
+        return loop.kept_rooms() if loop else {}
 
     def holdings_of(self, pods: Sequence[Pod]) -> dict[str, Holding] | None:
         loop = self._loop

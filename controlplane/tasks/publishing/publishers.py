@@ -131,4 +131,5 @@ def _header(runtime: Runtime) -> SnapshotHeader:
         load.measurement if load else None,
         current_scope(),
         runtime.past_runs(),
+        kept=runtime.kept_rooms(),
     )

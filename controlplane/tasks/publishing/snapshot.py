@@ -15,7 +15,7 @@ from controlplane.answers.encoding import KINDS, PERIOD_S, SnapshotContents, Sna
 from controlplane.cluster.cache import Cache
 from controlplane.db.explain.models import Snapshot, SnapshotPart
 from scheduler.manifests.meta import Json, Manifest
-from scheduler.plan.timetable import PastRun
+from scheduler.plan.timetable import KeptRoom, PastRun
 from scheduler.state.readings import Measurement
 
 #: The snapshot is written whole again once the changes hold more objects than it does, and more than this.
@@ -50,6 +50,7 @@ class SnapshotWriter:
         self._config: Json | None = None
         self._load: Measurement | None = None
         self._runs: tuple[PastRun, ...] = ()
+        self._kept: dict[str, KeptRoom] = {}
         self._looked_at = -math.inf
         self._series = ""
         self._base = self._head = self._since_base = 0
@@ -103,7 +104,7 @@ class SnapshotWriter:
         load = None if header.load == self._load else header.load
         kept = len(self._runs) if header.past_runs[: len(self._runs)] == self._runs else 0
         news = replace(header, load=load, past_runs=header.past_runs[kept:], runs_kept=kept)
-        if changed or load or header.config != self._config or header.past_runs != self._runs:
+        if changed or load or (header.config, header.past_runs, header.kept) != (self._config, self._runs, self._kept):
             # Ten readings or runs take about the room of one object.
             size = sum(map(len, changed.values())) + (sum(map(len, load.means.values())) // 10 if load else 0)
             size += len(news.past_runs) // 10
@@ -135,7 +136,7 @@ class SnapshotWriter:
             SnapshotPart.objects.create(series=series, number=head, whole=draft.whole, data=b"".join(draft.done))
         self._since_base = 0 if draft.whole else self._since_base + draft.size
         self._series, self._base, self._head, self._config = series, base, head, draft.header.config
-        self._load, self._runs = draft.header.load, draft.header.past_runs
+        self._load, self._runs, self._kept = draft.header.load, draft.header.past_runs, draft.header.kept
 
     def _move_head(self, **columns: object) -> bool:
         """If another writer or a restored database has replaced the snapshot, the next one is whole."""

@@ -18,7 +18,7 @@ from scheduler.engine.config import DEFAULT
 from scheduler.explain.explanation import explain
 from scheduler.manifests.kinds import kind_of
 from scheduler.plan.fairshare import Account
-from scheduler.plan.timetable import PastRun
+from scheduler.plan.timetable import KeptRoom, PastRun
 from scheduler.times.history import HistoryBook
 from tests.support.builders import NOW, flatten, gang, node, pod, typed, volcano_job
 
@@ -30,14 +30,14 @@ class Bench:
 
     def __init__(self):
         self.stores, self.now, self.config = {}, NOW, DEFAULT
-        self.runs = ()
+        self.runs, self.kept = (), {}
         self._versions = itertools.count(1)
         self.writer = self.new_writer()
 
     def new_writer(self):
         return writer.SnapshotWriter(
             SimpleNamespace(store=self._store),
-            lambda: SnapshotHeader(self.config, past_runs=self.runs),
+            lambda: SnapshotHeader(self.config, past_runs=self.runs, kept=self.kept),
             lambda: self.now,
         )
 
@@ -249,3 +249,15 @@ def test_replicas_have_the_engines_history_and_only_new_runs_are_written(bench):
         for replica in (follower, Replica()):
             replica.catch_up()
             assert tuple(replica.world(NOW).state.book(HistoryBook).runs()) == runs
+
+
+def test_replicas_have_the_engines_kept_room_though_no_object_has_changed(bench):
+    room, follower = KeptRoom("uid", NOW, NOW + 60, {"n": {"nvidia.com/gpu": 8}}), Replica()
+
+    for kept in ({}, {"default/waits": room}, {}):
+        bench.kept = kept
+        bench.flush()
+
+        for replica in (follower, Replica()):
+            replica.catch_up()
+            assert replica.world(NOW).state.kept == kept
