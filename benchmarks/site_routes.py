@@ -24,6 +24,7 @@ VARIANTS = """
     /topology/?by=job /topology/?view=table /topology/?at=spine-000 /topology/?at=rack-001 /topology/?q=gpu-0017
     /topology/?job=Job/team-0/runs-0 /topology/?job=Job/team-0/waits-0
     /topology/?at=spine-000&job=Job/team-0/waits-0 /usage/?tenant=org-0 /fairshare/?queue=team-0
+    /timetable/?at=rack-001 /timetable/?view=table /timetable/?job=Job/team-0/runs-0
     /api/v1/jobs/?state=waiting&ordering=-wait /api/v1/jobs/?search=runs-1 /api/v1/jobs/?page=last
     /api/v1/nodes/?gpus=free /api/v1/nodes/?page=last /api/v1/audit/?page=last /api/v1/usage/?by=day,tenant
     /api/v1/usage/runs/?page=last /api/v1/usage/waits/?by=queue /admin/mirror/job/?q=runs-1 /admin/mirror/pod/?q=runs-1
@@ -41,7 +42,7 @@ class Route(NamedTuple):
 
     @property
     def asks_engine(self) -> bool:
-        return "part=" in self.path or self.path.endswith("/why/")
+        return "part=" in self.path or "/timetable/" in self.path or self.path.endswith("/why/")
 
 
 class Site:

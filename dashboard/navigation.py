@@ -9,6 +9,7 @@ from controlplane.db.accounts.models import User
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors.scope import teams_of
 from controlplane.selectors.tenants import list_quota_requests
+from controlplane.selectors.time.reservations import list_reservation_requests
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Link:
 PAGES = (
     Page("Overview", "overview", "layout-dashboard"),
     Page("Topology", "topology", "network"),
+    Page("Timetable", "timetable", "calendar-range"),
     Page("GPUs", "gpus", "gpu"),
     Page("Queues", "queues", "list-tree"),
     Page("Jobs", "jobs", "layers"),
@@ -44,6 +46,7 @@ PAGES = (
     Page("Fairshare", "fairshare", "clock"),
     Page("Usage", "usage", "chart-line"),
     Page("Tenants", "tenants", "users", "Manage", "overseers"),
+    Page("Reservations", "reservations", "calendar-clock", "Manage"),
     Page("Requests", "requests", "inbox", "Manage"),
     Page("Audit", "audit", "scroll-text", "Manage"),
 )
@@ -53,12 +56,19 @@ def links_for(user: User) -> list[Link]:
     """The user's own teams, then the pages that have something for them."""
     teams = teams_of(user)
     links = [Link("My teams", team.title, reverse("tenant", args=[team.name]), "house") for team in teams]
-    undecided = list_quota_requests(actor=user, state=RequestState.PENDING).count() if user.is_admin else 0
+    undecided = _undecided(user) if user.is_admin else {}
     for page in PAGES if teams or user.sees_everything else PAGES[:1]:
         if user.sees_everything or page.audience == "everybody":
-            waiting = undecided if page.url_name == "requests" else 0
+            waiting = undecided.get(page.url_name, 0)
             links.append(Link(page.group, page.label, reverse(page.url_name), page.icon, waiting))
     return links
+
+
+def _undecided(admin: User) -> dict[str, int]:
+    return {
+        "requests": list_quota_requests(actor=admin, state=RequestState.PENDING).count(),
+        "reservations": list_reservation_requests(actor=admin, state=RequestState.PENDING).count(),
+    }
 
 
 def current_link(links: list[Link], path: str) -> Link | None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, ParamSpec
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.http import Http404, HttpRequest, HttpResponse, QueryDict
@@ -111,6 +112,13 @@ def render_live(
     patch_vary_headers(response, ["HX-Request-Type"])
     add_never_cache_headers(response)
     return response
+
+
+def remember(request: HttpRequest, response: HttpResponse, cookie: str, value: str) -> None:
+    """For this page alone."""
+    if value != request.COOKIES.get(cookie):
+        secure = settings.SESSION_COOKIE_SECURE
+        response.set_cookie(cookie, value, path=request.path, secure=secure, httponly=True, samesite="Lax")
 
 
 def render_part(

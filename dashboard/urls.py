@@ -19,6 +19,7 @@ from dashboard.views import (
     usage,
     what_if,
 )
+from dashboard.views.time import reservation_requests, reservations, timetable
 from dashboard.views.workloads import job_actions, jobs, why
 
 urlpatterns = [
@@ -48,6 +49,15 @@ urlpatterns = [
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
     path("what-if/", what_if.what_if_page, name="what-if"),
     path("topology/", topology.topology_page, name="topology"),
+    path("timetable/", timetable.timetable_page, name="timetable"),
+    path("timetable/reserve/", reservations.new_reservation, name="reservation-new"),
+    path("timetable/ask/", reservation_requests.ask, name="reservation-ask"),
+    path("reservations/", reservations.reservation_list, name="reservations"),
+    path("reservations/<str:name>/", reservations.reservation_detail, name="reservation"),
+    path("reservations/<str:name>/edit/", reservations.edit_reservation, name="reservation-edit"),
+    path("reservations/<str:name>/delete/", reservations.delete_reservation, name="reservation-delete"),
+    path("reservation-requests/<int:pk>/", reservation_requests.request_detail, name="reservation-request"),
+    path("reservation-requests/<int:pk>/withdraw/", reservation_requests.withdraw, name="reservation-request-withdraw"),
     path("gpus/", gpus.gpus_page, name="gpus"),
     path("nodes/", nodes.node_list, name="nodes"),
     path("nodes/<str:name>/", nodes.node_detail, name="node"),

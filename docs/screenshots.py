@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from PIL import Image
@@ -18,6 +19,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 WIDTH, MOST_HEIGHT, SHARPNESS = 1440, 1120, 1.5
 #: Of the demo's opening jobs: one that is over its queue's quota, and one that finds no rack.
 OVER_QUOTA, OUT_OF_RACKS = "/jobs/biology/fold-17/", "locomotion-20"
+RESERVED = "rack-a4"
 
 
 @contextmanager
@@ -68,6 +70,16 @@ def take(page: Page, link: str, folder: Path) -> None:
     expect(page.get_by_text("Verified").first).to_be_visible()
     expect(page.locator("#start-part p").first).to_be_visible()
     save(page, folder / "why.png", down_to="#why-part")
+
+    # The demo's jobs take minutes, and its own reservations are hours away.
+    start, end = (f"{datetime.now(UTC) + timedelta(minutes=minutes):%Y-%m-%dT%H:%M}" for minutes in (4, 30))
+    page.goto(f"{site}/timetable/reserve/?hyper_node={RESERVED}&start={start}&end={end}")
+    page.get_by_label("Name", exact=True).fill("new-switch")
+    page.get_by_role("button", name="Reserve", exact=True).click()
+    expect(page.locator("#in-the-way")).to_be_visible()
+    page.goto(f"{site}/timetable/?span=5m")
+    expect(page.locator(".lanes .stay:is(.kept, .planned)").first).to_be_visible()
+    save(page, folder / "timetable.png", down_to="#band-rack-b1")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import msgspec
+from scheduler.explain.timetable import timetable
 
 from controlplane.answers.desk import Papers, Question
 from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
@@ -22,6 +23,7 @@ from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
 from scheduler.manifests.time.reservation import Reservation
 from scheduler.plan.reservations import ReservationReport
+from scheduler.plan.timetable import Timetable
 from scheduler.reasons.redaction import Redactor
 from scheduler.times.standings import rehearse
 
@@ -128,7 +130,16 @@ class ReservationQuestion(Question[ReservationReport], frozen=True):
         return rehearse(papers.world.state, convert(self.document, Reservation), papers.world.now)
 
 
-AnyQuestion = ReservationQuestion | WhyQuestion | StartQuestion | WhatIfQuestion
+class TimetableQuestion(Question[Timetable], frozen=True):
+    """All users share its answer, so it is for the asker to hide other tenants' names."""
+
+    answer_type: ClassVar[type] = Timetable
+
+    def answer(self, papers: Papers) -> Timetable:
+        return timetable(papers.world)
+
+
+AnyQuestion = ReservationQuestion | TimetableQuestion | WhyQuestion | StartQuestion | WhatIfQuestion
 
 
 def tried_config(text: bytes) -> Config:

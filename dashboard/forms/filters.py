@@ -11,7 +11,7 @@ from django.forms.utils import flatatt
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from controlplane.db.mirror.models import NodeState
+from controlplane.db.mirror.models import LONGEST_NAME, NodeState
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
 from controlplane.selectors.hardware.nodes import GPU_FILTERS
@@ -47,6 +47,10 @@ def select_field(label: str) -> forms.CharField:
 def carried_field(values: Iterable[str]) -> forms.ChoiceField:
     """Set by links in the table, and kept while the other filters change."""
     return forms.ChoiceField(required=False, choices=[(each, each) for each in values], widget=forms.HiddenInput)
+
+
+def carried_name() -> forms.CharField:
+    return forms.CharField(required=False, max_length=LONGEST_NAME, widget=forms.HiddenInput)
 
 
 class Filters(forms.Form):

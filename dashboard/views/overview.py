@@ -12,6 +12,7 @@ from dashboard.pages import PageRequest, render_live
 from dashboard.panels.bars import Bar, stacked_bar
 from dashboard.panels.drains import leading_heroes
 from dashboard.panels.trend import trend_chart
+from dashboard.timetable.bookings import contested
 
 
 @require_safe
@@ -33,6 +34,7 @@ def overview(request: PageRequest) -> HttpResponse:
             for each in demand
         ],
         "heroes": leading_heroes(actor),
+        "contested": contested(actor),
         "longest": selectors.longest_waits(actor=actor),
         "nodes": node_troubles(actor=actor),
         "broken": broken_jobs(actor=actor),

@@ -18,6 +18,7 @@ _KEPT = {"allowed_namespaces": "{namespace}", "seen_version": "{spare_quota_vers
 _SUBQUEUE = {"namespace": "{namespace}", "name": "new", "parent": "cluster/{spare_quota}"}
 _LIMITS = {f"capability-{GPU}": 16, f"deserved-{GPU}": 4}
 _BOOKING = {"nodes": ["node-2"], "start": "2099-01-01T09:00:00Z", "end": "2099-01-01T17:00:00Z"}
+_BOOKING_FORM = {"way": "nodes", "nodes": "node-2", "start": "2099-01-01T09:00", "end": "2099-01-01T17:00"}
 _PRICE = {"gpu_model": "A100", "per_hour": "3", "valid_from": "2021-01-01"}
 _WEBHOOK = {"url": "https://hooks.example/new", "events": "job.started", "wait_minutes": 5}
 _PASSWORD = dict.fromkeys(("new_password1", "new_password2"), "a long new password")
@@ -39,6 +40,25 @@ PAGES = [
     get("/topology/?by=job&node=node-1&job=Job/{namespace}/{job}"),
     get("/topology/?by=queue&owner={quota}&view=table"),
     get("/topology/?q={job}"),
+    get("/timetable/", effect=False),
+    get("/timetable/?by=queue&job=Job/{namespace}/{job}"),
+    get("/timetable/?view=table&q={job}"),
+    get("/timetable/reserve/?nodes=node-1", ADMIN),
+    post("/timetable/reserve/", ADMIN, _BOOKING_FORM | {"name": "new", "queues": "{quota}"}),
+    post("/timetable/reserve/?what-if", ADMIN, _BOOKING_FORM, effect=False),
+    get("/timetable/ask/?nodes=node-1", OWNER),
+    post("/timetable/ask/", OWNER, _BOOKING_FORM | {"quota": "{quota}", "reason": "A launch"}),
+    post("/timetable/ask/?what-if", OWNER, _BOOKING_FORM | {"quota": "{quota}"}, effect=False),
+    get("/reservations/"),
+    get("/reservations/?show=requests"),
+    get("/reservations/{reservation}/"),
+    get("/reservations/{reservation}/edit/", ADMIN),
+    post("/reservations/{reservation}/edit/", ADMIN, _BOOKING_FORM),
+    get("/reservations/{reservation}/delete/", ADMIN),
+    post("/reservations/{reservation}/delete/", ADMIN),
+    get("/reservation-requests/{reservation_request}/"),
+    post("/reservation-requests/{reservation_request}/", ADMIN, {"decision": "approve"}),
+    post("/reservation-requests/{reservation_request}/withdraw/", OWNER),
     get("/queues/"),
     get("/queues/{quota}/use/"),
     get("/queues/{namespace}/{subqueue}/use/"),
@@ -199,6 +219,7 @@ API = [
     post("/api/v1/jobs/{namespace}/{job}/suspend/", MEMBER),
     post("/api/v1/jobs/{namespace}/{suspended_job}/resume/", MEMBER),
     post("/api/v1/jobs/{namespace}/{job}/extend/", ADMIN, {"by": "1h"}),
+    get("/api/v1/timetable/", effect=False),
     get("/api/v1/jobs/{namespace}/{job}/why/"),
     get("/api/v1/jobs/{namespace}/{suspended_job}/why/"),
     post("/api/v1/jobs/{namespace}/{suspended_job}/remedies/", MEMBER, {"remedy": "{remedy_version}"}),

@@ -15,6 +15,7 @@ from controlplane.web.api.queues import QueueViewSet
 from controlplane.web.api.schema_view import SchemaView
 from controlplane.web.api.tenancy import tenant_urls
 from controlplane.web.api.time import reservation_requests, reservations
+from controlplane.web.api.time.timetable import TimetableViewSet
 from controlplane.web.api.workloads import drains
 from controlplane.web.api.workloads.job_queues import JobQueueViewSet
 from controlplane.web.api.workloads.jobs import ExtensionViewSet, JobUserViewSet, JobViewSet, PodViewSet
@@ -44,6 +45,7 @@ urlpatterns = [
     path("v1/jobs/<namespace>/<name>/why/", WhyViewSet.as_view({"get": "retrieve"}), name="job-why"),
     path("v1/jobs/<namespace>/<name>/remedies/", WhyViewSet.as_view({"post": "apply"}), name="job-remedies"),
     path("v1/what-if/", WhatIfViewSet.as_view({"post": "create"}), name="what-if"),
+    path("v1/timetable/", TimetableViewSet.as_view({"get": "list"}), name="timetable"),
     path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
     path("v1/nodes/<name>/", NodeViewSet.as_view({"get": "retrieve"}), name="node"),
     path("v1/nodes/<name>/", include(node_actions)),

@@ -11,11 +11,13 @@ from controlplane.db.tenants.models import MemberRole, RequestState
 from controlplane.selectors.billing import usage
 from controlplane.selectors.sharing.standing import default_quota, held_counts, is_top
 from controlplane.selectors.tenants import get_tenant, list_members, request_news, with_queues
+from controlplane.selectors.time.reservations import reservation_request_news
 from controlplane.selectors.workloads.jobs import group_counts
 from controlplane.services.permissions import may_own, may_submit_for
 from dashboard.pages import PageRequest, or_404, render_live
 from dashboard.panels.queue_tree import tenant_tree
 from dashboard.panels.standing import meters
+from dashboard.timetable.bookings import contested
 from scheduler.manifests.amounts import is_gpu
 
 JOBS_SHOWN = 8
@@ -46,6 +48,8 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
         "unconfined": not any(quota.queue for quota in quotas),
         "gpus": {part: sum(getattr(each, part) or 0 for each in gpus) for part in _TOTALS},
         "requests": news,
+        "reservation_requests": reservation_request_news(actor=actor, team=team),
+        "contested": [] if actor.sees_everything else contested(actor),
         "held": [(each, held[each.name]) for each in quotas if each not in asked and each.name in held],
         "counts": group_counts(jobs),
         "jobs": jobs.order_by(_WAITING_THEN_RUNNING, "-created_at", "key")[:JOBS_SHOWN],

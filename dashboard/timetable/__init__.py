@@ -1,0 +1,1 @@
+"""The timetable: nodes down, time across."""
