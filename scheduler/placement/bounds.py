@@ -1,7 +1,8 @@
 """Ruling a gang out by counting, before any pod is moved."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,7 +14,10 @@ from scheduler.manifests.amounts import excess
 from scheduler.reasons import Reason
 from scheduler.reasons.causes import NodeCount
 from scheduler.reasons.nodes import NodesUnfit
+from scheduler.state.arrays import INT64_MAX, Floats, Mask
 from scheduler.state.jobs import Batch, Job
+from scheduler.state.network.fabric import Tier
+from scheduler.state.nodes.fit import slots_in
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
@@ -80,21 +84,62 @@ def ruled_out(session: Session, job: Job, needs: Sequence[Need], site: Site) -> 
             shape = max(have, key=lambda shape: have[shape] - fit[shape])
             causes, needed = session.placer.causes(job.queue, shape, site), min(have[shape], fit[shape] + short)
             return nodes_unfit(session, shape, causes, needed=needed, fit=fit[shape], never=site.room is Room.EMPTY)
-        comparable = have.total() == least and 1 < len(have) <= MAX_COMPARED and not site.clearer
-        if comparable and (reason := _crowded(session, job, have, site)):
+        if _compete(have, least) and not site.clearer and (reason := _crowded(session, job, have, site)):
             return reason
     return None
 
 
+def _compete(pods: Counter[Shape], least: int) -> bool:
+    return 1 < len(pods) <= MAX_COMPARED and pods.total() == least
+
+
 def _crowded(session: Session, job: Job, pods: Counter[Shape], site: Site) -> Reason | None:
-    """Pods that each ask at least as much as one shape take a place of that shape each."""
-    for shape in pods:
-        larger = [each for each in pods if not excess(shape.request, each.request)]
-        needed = sum(pods[each] for each in larger)
-        if len(larger) > 1 and (fit := session.placer.room_shared_by(job.queue, shape, larger, site)) < needed:
+    for shape, larger, needed in _sharing(pods):
+        if (fit := int(session.placer.room_shared_by(job.queue, shape, larger, site).sum())) < needed:
             causes = session.placer.causes(job.queue, shape, site)
             return nodes_unfit(session, shape, causes, needed=needed, fit=fit, never=site.room is Room.EMPTY)
     return None
+
+
+def _sharing(pods: Counter[Shape]) -> Iterator[tuple[Shape, list[Shape], int]]:
+    """Pods that each ask at least as much as one shape take a place of that shape each. With how many they are."""
+    for shape in pods:
+        if len(larger := [each for each in pods if not excess(shape.request, each.request)]) > 1:
+            yield shape, larger, sum(pods[each] for each in larger)
+
+
+class Crowding(NamedTuple):
+    """A gang needs that many places for such pods, and no domain has more than `fit`."""
+
+    shape: Shape
+    needed: int
+    fit: Floats
+
+
+def crowding_in(
+    session: Session, job: Job, need: Need, site: Site, tier: Tier, held: dict[Shape, Floats], among: Mask
+) -> Iterator[Crowding]:
+    """Where pods of several shapes compete for the nodes of those domains, which hold `held` of each shape alone."""
+    if not (_compete(*need) and among.any()):
+        return
+    placer, nodes, pods = session.placer, session.state.nodes, need.pods
+    at_best = replace(site, room=Room.EMPTY) if site.clearer else site
+    for shape, larger, needed in _sharing(pods):
+        if held[shape][among].min() < needed:
+            yield Crowding(shape, needed, tier.sums(placer.room_shared_by(job.queue, shape, larger, at_best)))
+    # A pod of another shape, such as a leader, costs the commonest shape some places on whichever node it goes.
+    shape = max(pods, key=pods.__getitem__)
+    for other in pods:
+        if other is shape or other.wants or shape.wants:
+            continue
+        costs_at_most = max(-(-other.request.get(name, 0) // amount) for name, amount in shape.request.items())
+        if held[shape][among].min() - costs_at_most >= pods[shape]:
+            continue
+        slots = placer.most_slots(job.queue, shape, site)
+        taken = np.array([min(other.request.get(name, 0), INT64_MAX) for name in nodes.rows])
+        left = slots_in(np.maximum(nodes.free(at_best.room), 0) - taken[:, None], nodes.rows, shape.request).min(axis=0)
+        lost = np.where(placer.most_slots(job.queue, other, site) > 0, np.maximum(slots - left, 0), np.inf)
+        yield Crowding(shape, pods[shape], np.maximum(held[shape] - tier.least(lost), 0))
 
 
 def room_for(session: Session, job: Job, shape: Shape, site: Site) -> int:

@@ -11,7 +11,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.framework.stages import Scoring
 from scheduler.manifests.amounts import Amounts, is_gpu
-from scheduler.placement.bounds import Need
+from scheduler.placement.bounds import Crowding, Need, crowding_in
 from scheduler.placement.topology.reach import Reach, reach_of
 from scheduler.reasons.causes import NodeCount
 from scheduler.reasons.topology import TopologyUnfit
@@ -93,7 +93,10 @@ class Search:
         placer, queue = self._session.placer, self._job.queue
         shapes = {shape for need in self._needs for shape in need.pods}
         held = {shape: placer.most_slots_by_domain(queue, shape, self._site, tier) for shape in shapes}
-        return np.flatnonzero(self._holds_its_pods(tier) & (self._short_with(tier, held) == 0))
+        found = self._holds_its_pods(tier) & (self._short_with(tier, held) == 0)
+        for _, needed, fit in self._crowding(tier, held, found) if len(shapes) > 1 else ():
+            found = found & (fit >= needed)
+        return np.flatnonzero(found)
 
     def rules_out_all(self) -> bool:
         return not any(len(self.possible(tier)) for tier in self.reach.tiers)
@@ -120,6 +123,11 @@ class Search:
             shape = max(pods, key=lambda each: pods[each] - held[each])
             name, fit = tier.domains[domain], min(pods[shape], held[shape])
             least = min(pods[shape], fit + max(0, least - _fit(Need(pods, least), held)))
+            if fit >= least:
+                sums = {each: tier.sums(slots[each]) for each in slots}
+                crowding = self._crowding(tier, sums, np.arange(len(tier.domains)) == domain)
+                if crowded := next((each for each in crowding if each.fit[domain] < each.needed), None):
+                    shape, least, fit = crowded.shape, crowded.needed, int(crowded.fit[domain])
             causes = self._session.placer.causes(self._job.queue, shape, self.site(tier, domain))
         if tried and fit >= least:
             fit, least = tried
@@ -161,6 +169,10 @@ class Search:
         for pods, least in self._needs:
             short = np.maximum(short, least - sum(np.minimum(held[shape], count) for shape, count in pods.items()))
         return short
+
+    def _crowding(self, tier: Tier, held: dict[Shape, Floats], among: Mask) -> Iterator[Crowding]:
+        for need in self._needs:
+            yield from crowding_in(self._session, self._job, need, self._site, tier, held, among)
 
     def _scores(self, tier: Tier, asked: Amounts) -> Floats:
         total = np.zeros(len(tier.domains))

@@ -69,10 +69,10 @@ class Placer:
             barred |= rejection.nodes
         return barred
 
-    def room_shared_by(self, queue: str, shape: Shape, shapes: Sequence[Shape], site: Site) -> int:
-        """For how many of the shape's requests there is room on the nodes that any of the shapes may use."""
+    def room_shared_by(self, queue: str, shape: Shape, shapes: Sequence[Shape], site: Site) -> Ints:
+        """For how many of the shape's requests there is room on each node that any of the shapes may use."""
         allowed = np.logical_or.reduce([self._verdict(queue, each).allowed for each in shapes])
-        return int(site.limit(slots_by_resource(self._nodes, site.room, shape, EVERY_NODE).min(axis=0))[allowed].sum())
+        return site.limit(slots_by_resource(self._nodes, site.room, shape, EVERY_NODE).min(axis=0) * allowed)
 
     def slots(self, queue: str, cohort: Cohort, site: Site) -> Ints:
         """How many more such pods each node takes, as things stand."""

@@ -56,6 +56,12 @@ class Tier:
     def sums(self, by_node: Ints | Floats | Mask) -> Floats:
         return np.bincount(self._owners, by_node[self._nodes], len(self.domains)).astype(float, copy=False)
 
+    def least(self, by_node: Floats) -> Floats:
+        """Infinite for a domain without nodes."""
+        by_domain = np.full(len(self.domains), np.inf)
+        np.minimum.at(by_domain, self._owners, by_node[self._nodes])
+        return by_domain
+
     def spread(self, by_domain: Floats | Mask, otherwise: float = 0.0) -> Floats:
         """For each node, its domain's value; the greater, if it is in two."""
         by_node = np.full(self._size, -np.inf)

@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.engine.config import default_config
 from scheduler.engine.schedule import schedule
+from scheduler.placement.gang import Gang
 from tests.support.builders import (
     NOW,
     cluster,
@@ -254,3 +255,27 @@ def test_a_hard_gang_is_placed_whenever_it_can_be_and_in_the_lowest_tier(seed):
     assert len(plan.bindings) == count * bool(holding)
     if holding:
         assert any(set(racks_of(plan.bindings)) <= set(own) for tier, own in holding if tier == holding[0][0])
+
+
+def led(workers, leader, **more):
+    head, *pods = gang("j", workers, minimum=workers + 1, gpus=8, cpu=20, needs={}, spec=within(1), **more)
+    return [head, pod("j-leader", group="j", **leader), *pods]
+
+
+@pytest.mark.parametrize("leader", [{"gpus": 1}, {"gpus": 8}, {"gpus": 8, "cpu": 21}, {"cpu": 13}])
+def test_a_leader_that_leaves_no_rack_room_for_its_workers_is_ruled_out_by_counting(leader, monkeypatch):
+    monkeypatch.setattr(Gang, "place", lambda *_: pytest.fail("it was tried in a rack"))
+
+    never = decide(racks(a=3, b=3), led(3, leader))
+    not_now = decide(racks(a=4, b=4), busy("a0", "b0"), led(3, leader | {"gpus": leader.get("gpus", 1)}))
+
+    assert [(each.code, each.permanent) for each in never.reasons["default/j"]] == [("TopologyUnfit", True)]
+    assert [(each.code, each.permanent) for each in not_now.reasons["default/j"]] == [("TopologyUnfit", False)]
+    assert all(each.fit == each.needed - 1 for plan in (never, not_now) for each in plan.reasons["default/j"])
+
+
+@pytest.mark.parametrize(("leader", "sizes", "used"), [({"cpu": 12}, (3, 2), "a"), ({"gpus": 1}, (3, 4), "b")])
+def test_a_leader_goes_beside_a_worker_or_on_a_spare_node(leader, sizes, used):
+    plan = decide(racks(a=sizes[0], b=sizes[1]), led(3, leader))
+
+    assert (len(plan.bindings), racks_of(plan.bindings)) == (4, used)
