@@ -23,6 +23,8 @@ PATIENCE_S = 20.0
 #: Time alone changes answers too: an SLA falls due, a cool-off ends.
 ANSWER_LIFETIME_S = 30.0
 MOST_ANSWERS = 500
+#: An answer that open pages poll for, and that took long, outlives its snapshot: for so many times as long as it took.
+SLOW_S, REST_PER_SECOND, LONGEST_REST_S = 0.5, 10, 120.0
 
 _BUSY = "Too many questions are waiting for an answer. Ask again in a few seconds."
 
@@ -40,6 +42,8 @@ class Question(msgspec.Struct, Generic[T], frozen=True, tag=True):
 
     #: `T`, by which the answer is decoded in another process.
     answer_type: ClassVar[type]
+    #: Whether pages ask it at every update. Its answer must then say which time it is of.
+    is_polled: ClassVar[bool] = False
 
     def answer(self, papers: Papers) -> T:
         raise NotImplementedError
@@ -55,6 +59,8 @@ class Desk:
         self._lock = threading.Lock()
         self._replica = Replica()
         self._answers: dict[bytes, tuple[tuple[str, int], float, Any]] = {}
+        #: Slow answers to polled questions: their snapshots' series, when they were found, and how long they last.
+        self._resting: dict[bytes, tuple[str, float, float, Any]] = {}
 
     def ask(self, question: Question[T]) -> tuple[T, float]:
         """The answer, and the snapshot's time. Equal questions share an answer, which must not be changed.
@@ -71,18 +77,24 @@ class Desk:
         return cast("T", known[0]), snapshot.taken_at
 
     def _known(self, key: bytes, snapshot: Snapshot) -> tuple[Any] | None:
+        series, at, rest, found = self._resting.get(key, ("", 0.0, 0.0, None))
+        if series == snapshot.series and abs(self._clock() - at) < rest:
+            return (found,)
         version, at, found = self._answers.get(key, (None, 0.0, None))
         return (found,) if version == _version(snapshot) and abs(self._clock() - at) < ANSWER_LIFETIME_S else None
 
     def _work_out(self, key: bytes, question: Question[T], snapshot: Snapshot) -> tuple[T]:
+        began = self._clock()
         try:
-            found = question.answer(Papers(self._replica, self._replica.world(self._clock())))
+            found = question.answer(Papers(self._replica, self._replica.world(began)))
         except (NoAnswer, ManifestError):
             raise
         except Exception:
             # The engine may have stopped in the middle of a trial.
             self._replica.discard_world()
             raise
+        if question.is_polled and (took := self._clock() - began) > SLOW_S:
+            self._resting[key] = snapshot.series, self._clock(), min(took * REST_PER_SECOND, LONGEST_REST_S), found
         current = [each for each in self._answers.items() if each[1][0] == _version(snapshot)]
         self._answers = dict(current[1 - MOST_ANSWERS :]) | {key: (_version(snapshot), self._clock(), found)}
         return (found,)

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 import msgspec
-from scheduler.explain.timetable import timetable
 
 from controlplane.answers.desk import Papers, Question
 from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
@@ -16,7 +15,7 @@ from controlplane.offline.by_hand import patches_to_write
 from scheduler.engine.config import Config, parse_config
 from scheduler.explain.answers import ExpectedStart, Patch
 from scheduler.explain.explanation import explain
-from scheduler.explain.timetable import expected_start
+from scheduler.explain.timetable import expected_start, timetable
 from scheduler.explain.what_if import what_if
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.merging import difference
@@ -134,6 +133,7 @@ class TimetableQuestion(Question[Timetable], frozen=True):
     """All users share its answer, so it is for the asker to hide other tenants' names."""
 
     answer_type: ClassVar[type] = Timetable
+    is_polled: ClassVar[bool] = True
 
     def answer(self, papers: Papers) -> Timetable:
         return timetable(papers.world)

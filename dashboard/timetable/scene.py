@@ -25,6 +25,7 @@ COLOURINGS = ("tenant", "queue")
 _MOST_NEXT, _MOST_NODES_NAMED = 5, 8
 #: The first view grows to show a reservation that starts within this many of its lengths.
 _WINDOW_REACH = 2
+_FRESH = timedelta(seconds=35)
 
 
 class StayRow(NamedTuple):
@@ -236,6 +237,12 @@ class TimeScene:
         """The query string that begins a reservation of what is in view."""
         where = {"nodes": self.node} if self.node else {"hyper_node": self.focus.key} if self.focus.kind else {}
         return f"?{urlencode(where)}" if where else ""
+
+    @property
+    def old_since(self) -> datetime | None:
+        """When the plan was made, if that is longer ago than an update usually takes."""
+        made = datetime.fromtimestamp(self.axis.now, UTC)
+        return made if datetime.now(UTC) - made > _FRESH else None
 
     @property
     def period(self) -> str:

@@ -96,7 +96,15 @@ def test_every_page_of_the_url_conf_is_sound(world, live_server, subtests):
 
         sign_in(page, live_server.url, owner)
         job = "/jobs/{namespace}/{job}/".format_map(world.victim)
-        for path in ("/", f"/tenants/{world.victim['tenant']}/", "/queues/", "/topology/", "/what-if/", job):
+        for path in (
+            "/",
+            f"/tenants/{world.victim['tenant']}/",
+            "/queues/",
+            "/topology/",
+            "/timetable/",
+            "/what-if/",
+            job,
+        ):
             with subtests.test(f"{path} as a tenant"):
                 assert page.goto(path).status == 200
                 assert faults(page) == []

@@ -198,6 +198,24 @@ def question(text, work=None):
     return Asked(text)
 
 
+def test_a_slow_answer_that_pages_poll_for_takes_a_tenth_of_the_time(bench):
+    asked, front = itertools.count(), desk.Desk(lambda: bench.now)
+
+    def slowly(papers):
+        bench.now += 4
+        return next(asked)
+
+    polled = question("q", slowly)
+    type(polled).is_polled = True
+
+    assert front.ask(polled)[0] == 0
+    bench.put(node("m"))
+    bench.flush(after=39)
+    assert front.ask(polled)[0] == 0
+    bench.flush(after=2)
+    assert front.ask(polled)[0] == 1
+
+
 def test_an_answer_lasts_for_its_snapshot_and_half_a_minute(bench):
     asked, front = itertools.count(), desk.Desk(lambda: bench.now)
 
