@@ -17,7 +17,7 @@ from controlplane.cluster.kubernetes.access import Access
 from controlplane.cluster.kubernetes.transport import CALL_TIMEOUT_S, MAX_TRIES, Transport
 from controlplane.cluster.kubernetes.watch import KubernetesWatch
 from controlplane.cluster.lease import TRUSTED_S
-from controlplane.cluster.port import BINDER, Conflict, Listing, NotFound, Unavailable, Watch
+from controlplane.cluster.port import BINDER, Conflict, Gone, Listing, NotFound, Unavailable, Watch
 from scheduler.manifests.kinds import LEASE, POD, Kind
 from scheduler.manifests.meta import Json
 
@@ -32,12 +32,15 @@ WATCH_S = 300
 WATCH_SILENCE_S = 180.0
 #: Leaves a holder the time to renew over a new connection before its Lease lapses.
 LEASE_TIMEOUT_S = TRUSTED_S / 2
+#: Objects in one reply to a list, as for client-go and kubectl.
+PAGE_SIZE = 500
 
 _encode = msgspec.json.encode
 
 
 class _ListMeta(msgspec.Struct, rename="camel"):
     resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
 
 
 class _List(msgspec.Struct):
@@ -61,9 +64,12 @@ class KubernetesCluster:
     def list(
         self, kind: Kind, namespace: str = "", *, labels: str = "", fields: Mapping[str, str] | None = None
     ) -> Listing:
-        path = _collection(kind, namespace) + _query(labelSelector=labels, fieldSelector=_selector(fields))
-        listed = _decode(self._transport.call("GET", path), _List)
-        return Listing([*(listed.items or ())], listed.metadata.resource_version)
+        query = {"labelSelector": labels, "fieldSelector": _selector(fields), "limit": str(PAGE_SIZE)}
+        for _ in range(MAX_TRIES):
+            # Once its version has been compacted away, the rest would be of a later moment than the pages so far.
+            with suppress(Gone):
+                return self._list_pages(_collection(kind, namespace), query)
+        raise Unavailable(410, f"The list of {kind.plural} expired {MAX_TRIES} times before its last page was read")
 
     def watch(self, kind: Kind, version: str, *, labels: str = "", fields: Mapping[str, str] | None = None) -> Watch:
         query = _query(
@@ -132,6 +138,15 @@ class KubernetesCluster:
         with self._lock:
             for watch in self._watches:
                 watch.close()
+
+    def _list_pages(self, path: str, query: Mapping[str, str]) -> Listing:
+        """Every page is as of the first one's version. With a selector, one that is not the last may be empty."""
+        page = _decode(self._transport.call("GET", path + _query(**query)), _List)
+        listing = Listing([*(page.items or ())], page.metadata.resource_version)
+        while token := page.metadata.token:
+            page = _decode(self._transport.call("GET", path + _query(**query, **{"continue": token})), _List)
+            listing.items.extend(page.items or ())
+        return listing
 
     def _patch_custom_status(self, kind: Kind, namespace: str, name: str, merge: Json, dry_run: bool) -> Json:
         """A custom resource's status ignores a uid, so the version that had that uid is the precondition instead."""

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
+from controlplane.cluster.kubernetes import adapter
 from controlplane.cluster.port import Conflict, NotFound, Refused
 from scheduler.manifests.kinds import (
     CONFIG_MAP,
@@ -368,3 +369,11 @@ def test_roles_and_their_bindings(cluster, ns):
 def test_a_bad_policy_or_namespace_queue_is_refused(cluster, ns, kind, spec):
     with pytest.raises(Refused):
         cluster.create(kind, named(ns) | {"spec": spec})
+
+
+def test_a_list_longer_than_a_page_is_whole(cluster, ns, monkeypatch):
+    monkeypatch.setattr(adapter, "PAGE_SIZE", 2)
+    for name in "abcde":
+        cluster.create(CONFIG_MAP, named(ns, name, labels={"paged": "yes"}))
+
+    assert names(cluster.list(CONFIG_MAP, ns, labels="paged")) == list("abcde")

@@ -366,3 +366,31 @@ def test_a_lease_call_that_meets_silence_gives_up_every_connection_as_silent(ser
         list(watch)
     bind(cluster)
     assert len(server.connections) == 4
+
+
+def page(items, version, token=""):
+    return answer(body=json.dumps({"metadata": {"resourceVersion": version, "continue": token}, "items": items}))
+
+
+EXPIRED = answer(410, '{"kind": "Status", "reason": "Expired", "metadata": {"continue": "inconsistent"}}')
+
+
+def test_a_list_is_read_in_pages_past_an_empty_one(server):
+    cluster = server.connect(page([1, 2], "7", "a="), page([], "7", "b"), page([3], "7"))
+
+    listing = cluster.list(POD, labels="x")
+
+    assert ([bytes(each) for each in listing.items], listing.version) == ([b"1", b"2", b"3"], "7")
+    assert [each["line"].split()[1] for each in server.requests] == [
+        f"/api/v1/pods?labelSelector=x&limit=500{more}" for more in ("", "&continue=a%3D", "&continue=b")
+    ]
+
+
+def test_a_list_whose_token_expires_is_begun_again_but_not_for_ever(server):
+    cluster = server.connect(page([1], "7", "a"), EXPIRED, page([2], "9", "b"), page([3], "9"))
+    listing = cluster.list(POD)
+    assert ([bytes(each) for each in listing.items], listing.version) == ([b"2", b"3"], "9")
+
+    server.answers += [page([1], "7", "a"), EXPIRED] * 5
+    with pytest.raises(Unavailable, match="list of pods expired"):
+        cluster.list(POD)
