@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from scheduler.engine.config import Config
+from scheduler.engine.live import Engine
 from scheduler.engine.settle import MAX_SESSIONS
 from scheduler.replay.failures import RECOVERY_S, Failure, Outages
 from scheduler.replay.meter import Meter, Seat
@@ -86,13 +87,17 @@ def play(
     *,
     failures: Sequence[Failure] | None = None,
     recovery: float = RECOVERY_S,
+    watch: Callable[[Engine], None] = lambda _: None,
 ) -> Played:
-    """`tick` is called for each job as it ends. A job whose node dies is submitted again `recovery` seconds later."""
+    """`tick` is called for each job as it ends. A job whose node dies is submitted again `recovery` seconds later.
+
+    `watch` is called whenever the engine has decided all that it can for the moment.
+    """
     first, kind = min(job.submitted for job in jobs), "queue" if len({job.queue for job in jobs}) > 1 else "namespace"
     in_order = sorted((replace(job, submitted=job.submitted - first) for job in jobs), key=lambda job: job.submitted)
     runs = [Run(job, getattr(job, kind)) for job in in_order]
     shifted = [each._replace(at=each.at - first) for each in failures or ()]
-    moments = _Player(runs, fleet, config, tick, Outages(shifted, len(fleet.machines)), recovery).play()
+    moments = _Player(runs, fleet, config, tick, Outages(shifted, len(fleet.machines)), recovery).play(watch)
     seen = sum(each.at <= moments[-1].at and each.at + each.duration >= 0 for each in shifted)
     return Played(fleet.gpus, runs, moments, kind, None if failures is None else seen)
 
@@ -126,12 +131,13 @@ class _Player:
         self._hit: set[int] = set()
         self._now = 0.0
 
-    def play(self) -> list[Moment]:
+    def play(self, watch: Callable[[Engine], None]) -> list[Moment]:
         moments, wake, wakes = [], math.inf, 0
         while (due := self._next_event()) < math.inf:
             now, wakes = (wake, wakes + 1) if wake < due and wakes < MAX_WAKES else (due, 0)
             self._take_events(now)
             wake = self._decide(now)
+            watch(self._stage.engine)
             meter, waiting = self._meter, self._asked.total() - self._meter.allocated
             fair = fairness(self._asked, self._held, self._gpus) if waiting else 1.0
             moments.append(Moment(now, meter.allocated, meter.fragmented, waiting, fair, self._evictions))
