@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 
 from controlplane.cluster.cache import Cache
@@ -15,7 +16,10 @@ from controlplane.cluster.scope import current_scope
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.device_config import DeviceConfigFollower
 from controlplane.runtime.load.poller import LoadPoller
+from controlplane.runtime.reporting.forecasts import Forecaster
+from controlplane.runtime.turn import Turn
 from scheduler.engine.live import Engine
+from scheduler.engine.planning.outlook import Outlook, Survey
 from scheduler.manifests.gpus import Holding
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
@@ -58,6 +62,7 @@ class EngineLoop(ABC):
         self._error: Exception | None = None
         self._ledger_restored = False
         self._chronicle = Chronicle(self._engine.state)
+        self._forecaster = Forecaster(self._survey, lambda: self._engine.state.version)
 
     def run(self, over: threading.Event) -> None:
         while not all(store.synced.wait(_SYNC_POLL_S) for store in self._stores):
@@ -70,6 +75,9 @@ class EngineLoop(ABC):
             for store in self._stores:
                 stack.callback(store.subscribe(self._queue))
             self._begin(stack, over)
+            stack.callback((ended := threading.Event()).set)
+            forecasting = partial(self._forecaster.run, ended, Turn(self._binds_waiting))
+            threading.Thread(target=forecasting, name="forecaster", daemon=True).start()
             while not (over.is_set() or self._error):
                 self._turn(over)
             if self._error:
@@ -135,6 +143,13 @@ class EngineLoop(ABC):
     @abstractmethod
     def _round(self, *, force: bool) -> float:
         """Under the session lock: takes in the inbox and the load, and decides. Returns the seconds spent deciding."""
+
+    def _binds_waiting(self) -> int:
+        return 0
+
+    def _survey(self, survey: Survey) -> Outlook | None:
+        with self._lock:
+            return None if self._error else self._engine.survey(survey)
 
     def _queue(self, old: Manifest | None, new: Manifest | None) -> None:
         self._inbox.append((old, new))

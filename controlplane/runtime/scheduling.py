@@ -63,7 +63,7 @@ class Scheduling(EngineLoop):
         self._pods = cache.store(POD)
         self._metrics, self._publish = metrics, publish
         self.binder = Binder(cluster, self._finished, binders, self._pods)
-        self.reporter = StatusWriter(cluster, cache, self._collect, Turn(lambda: self.binder.waiting), status_rate)
+        self.reporter = StatusWriter(cluster, cache, self._collect, Turn(self._binds_waiting), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self._releaser, self._idle = ClaimReleaser(cluster), IdleWatch(cluster, cache)
         self._evicted: deque[tuple[float, Eviction]] = deque()
@@ -108,6 +108,9 @@ class Scheduling(EngineLoop):
         if spent and (in_burst or spent > BURST_S or self.binder.waiting):
             over.wait(min(spent * (3 if self.binder.waiting else 1), LONGEST_REST_S))
         self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
+
+    def _binds_waiting(self) -> int:
+        return self.binder.waiting
 
     def _await_confirmations(self, over: threading.Event) -> None:
         """After a failure, the next engine knows only the cache, and would give away the room of binds in flight."""
@@ -205,7 +208,8 @@ class Scheduling(EngineLoop):
     def _collect(self) -> Changes:
         with self._lock:
             steps = self.steps.take_written()
-            if self._error or not ((self._uncollected or steps or self._evicted) and self.decided.is_set()):
+            has_news = self._uncollected or steps or self._evicted or self._forecaster.has_news
+            if self._error or not (has_news and self.decided.is_set()):
                 return Changes()
             self._uncollected = False
             try:
@@ -215,7 +219,7 @@ class Scheduling(EngineLoop):
                 return Changes()
         changes.drain_steps = steps
         changes.evictions = [self._evicted.popleft() for _ in range(len(self._evicted))]
-        self._publish(changes)
+        self._publish(self._forecaster.annotate(changes))
         return changes
 
     def _finished(self, move: Move, error: Exception | None) -> None:

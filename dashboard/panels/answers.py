@@ -107,14 +107,14 @@ def forecast(start: ExpectedStart, now: datetime | None = None) -> Forecast:
     if start.likely is None:
         return Forecast("Unknown", "", start.basis)
     likely, earliest = moment(start.likely), moment(start.earliest or start.likely)
-    first = _clock(earliest, now)
+    first = clock_time(earliest, now)
     if start.latest is None:
         between = f"{first} UTC at the earliest; no latest is known"
-    elif (last := _clock(moment(start.latest), now)) == first:
+    elif (last := clock_time(moment(start.latest), now)) == first:
         between = f"At {first} UTC"
     else:
         between = f"Between {first} and {last} UTC"
-    return Forecast(_roughly(likely - now), between, start.basis)
+    return Forecast(roughly(likely - now), between, start.basis)
 
 
 def _verb(offer: Offer) -> str:
@@ -137,7 +137,7 @@ def _pending(actor: User, offer: Offer) -> QuotaRequest | None:
     return undecided.filter(quota__name__in=quotas).first() if quotas else None
 
 
-def _roughly(wait: timedelta) -> str:
+def roughly(wait: timedelta) -> str:
     """A forecast is not good to the second, and should not look it."""
     minutes = round(wait.total_seconds() / 60)
     if minutes < 1:
@@ -147,5 +147,5 @@ def _roughly(wait: timedelta) -> str:
     return f"In about {round(minutes / 60)} hours" if minutes < 48 * 60 else f"In about {round(minutes / 1440)} days"
 
 
-def _clock(at: datetime, now: datetime) -> str:
+def clock_time(at: datetime, now: datetime) -> str:
     return f"{at:%H:%M}" if at.date() == now.date() else f"{at:%b} {at.day}, {at:%H:%M}"

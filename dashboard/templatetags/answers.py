@@ -1,9 +1,13 @@
 """For the engine's answers."""
 
+from datetime import datetime
+
 from django import template
 from django.urls import reverse
+from django.utils import timezone
 
 from controlplane.db.mirror.models import JobKind
+from dashboard.panels.answers import clock_time, roughly
 from scheduler.explain.answers import JobRef
 from scheduler.job_queueing.names import UNIT_GROUP
 
@@ -18,3 +22,13 @@ def ref_url(ref: JobRef) -> str:
     if ref.group == ref.name or ref.group.startswith(f"{ref.name}-"):
         return reverse("job", args=[ref.namespace, ref.name])
     return reverse("job", args=[ref.namespace, ref.group], query={"kind": JobKind.POD_GROUP})
+
+
+@register.filter
+def soon(at: datetime) -> str:
+    return roughly(at - timezone.now())
+
+
+@register.filter
+def clock(at: datetime) -> str:
+    return clock_time(at, timezone.now())

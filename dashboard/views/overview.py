@@ -7,6 +7,7 @@ from django.views.decorators.http import require_safe
 from controlplane import selectors
 from controlplane.selectors.overview import broken_jobs, node_troubles
 from controlplane.selectors.scope import UNSET
+from controlplane.selectors.time.kept_room import idle_kept_room
 from controlplane.selectors.workloads.jobs import group_counts
 from dashboard.pages import PageRequest, render_live
 from dashboard.panels.bars import Bar, stacked_bar
@@ -33,6 +34,8 @@ def overview(request: PageRequest) -> HttpResponse:
             (each, stacked_bar({"needs": each.gpus}, scale=pending, label=f"{each.gpus} of {pending} pending GPUs"))
             for each in demand
         ],
+        "kept": (kept := idle_kept_room(actor=actor)),
+        "kept_gpus": sum(each.gpus for each in kept),
         "heroes": leading_heroes(actor),
         "contested": contested(actor),
         "longest": selectors.longest_waits(actor=actor),

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from scheduler.engine.assume import assume, forget
 from scheduler.engine.job_cache.cache import CacheCounts, JobCache
 from scheduler.engine.observing import left_undone
-from scheduler.engine.planning.outlook import Outlook, outlook_of
+from scheduler.engine.planning.outlook import Outlook, Survey, outlook_of
 from scheduler.engine.reporter import ChangeTracker
 from scheduler.engine.schedule import Round, decide, schedule
 from scheduler.framework.equivalence import classes_in
@@ -140,9 +140,11 @@ class Engine:
 
     def outlook(self) -> Outlook:
         """What `plan_ahead` needs, as of the last session. The state may change while that runs."""
-        session = Session(self.state, self._config, self._now, self._memo)
-        session.open()
-        return outlook_of(session, self._plan.reasons)
+        return outlook_of(self._opened(), self._plan.reasons)
+
+    def survey(self, survey: Survey) -> Outlook | None:
+        """One short step towards the outlook. Events and sessions may come between two."""
+        return survey.step(self._opened(), self._plan.reasons)
 
     def fairshare(self, now: float) -> FairshareReport | None:
         """None if the plugin is off."""
@@ -156,6 +158,11 @@ class Engine:
         since = now if self._first_session is None else self._first_session
         self._config.restore_accounts(self.state, saved, since, now)
         self._decided_version = None
+
+    def _opened(self) -> Session:
+        session = Session(self.state, self._config, self._now, self._memo)
+        session.open()
+        return session
 
     @property
     def _fairshare_settings(self) -> FairshareSettings | None:

@@ -88,6 +88,8 @@ DRAIN_COMMAND = "pumice.dev/drain-command"
 
 #: On a Job, a PodGroup or a pod: how long it is expected to run, as a duration.
 EXPECTED_RUNTIME = "pumice.dev/expected-runtime"
+#: The type of a waiting PodGroup's condition.
+EXPECTED_START = "ExpectedStart"
 
 
 #: On a workload, when each attempt ends. On a queue, the most that a job may ask for. Both are durations.

@@ -10,6 +10,7 @@ from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import DrainStep, Eviction
 from scheduler.plan.reservations import ReservationReport
 from scheduler.plan.setbacks import NO_SETBACK, Setback
+from scheduler.plan.timetable import Forecast
 from scheduler.reasons import Reason
 
 
@@ -48,6 +49,8 @@ class JobReport(msgspec.Struct, frozen=True):
     gpus: Amounts = {}
     #: The thousandths of a GPU that it waits for. Shares, slices and claims count as on the node where they are least.
     gpus_pending: int = 0
+    #: The runtime adds it for a job that waits to start, once a timetable has been made.
+    forecast: Forecast | None = None
 
 
 class QueueReport(msgspec.Struct, frozen=True):

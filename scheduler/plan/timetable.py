@@ -1,5 +1,6 @@
 """The plan over time. Times are in Unix seconds."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import msgspec
@@ -67,3 +68,27 @@ class Timetable(msgspec.Struct, frozen=True):
     at: float
     #: A waiting job whose start cannot be foreseen has none, unless room is kept for it.
     stays: tuple[Stay, ...] = ()
+
+
+class Forecast(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a waiting job is told of its stay. The times are None if its start cannot be foreseen."""
+
+    start: float | None = None
+    earliest: float | None = None
+    latest: float | None = None
+    #: If room is kept for it: by node, the thousandths of a GPU.
+    kept: dict[str, int] | None = None
+
+    @classmethod
+    def of(cls, stay: Stay) -> "Forecast":
+        return cls(stay.start, stay.earliest, stay.latest, stay.nodes if stay.standing == "kept" else None)
+
+
+def idle_in(rooms: Iterable[Mapping[str, int]], free: Mapping[str, int]) -> list[int]:
+    """How much of each kept room is free. All are by node. What two rooms could claim counts for the first."""
+    left, idle = dict(free), []
+    for room in rooms:
+        own = {node: max(0, min(amount, left[node])) for node, amount in room.items() if node in left}
+        left |= {node: left[node] - amount for node, amount in own.items()}
+        idle.append(sum(own.values()))
+    return idle

@@ -71,3 +71,16 @@ def test_rows_without_a_reason_or_a_model_link_to_just_their_own(viewer):
         "/nodes/?gpus=tainted": "labelled",
     }.items():
         assert [row.name for row in viewer.get(path).context["page"]] == [name]
+
+
+def test_idle_kept_room_says_for_whom_and_until_when(viewer):
+    node_row("half", allocated=4)
+    node_row("full", allocated=8)
+    start = datetime(2040, 3, 1, 14, 5, tzinfo=UTC)
+    job_row("large", gpus=16, expected_start=start, forecast={"kept": {"half": 8000, "full": 8000}})
+    job_row("behind", gpus=8, forecast={"kept": {"full": 8000}})
+
+    notice = re.search(r'id="kept-room".*?</div>', viewer.get("/").text, re.S)[0]
+
+    assert "4 free GPUs are kept for a waiting job" in notice
+    assert re.search(r"4 for <a[^>]*>large</a>, until about Mar 1, 14:05 UTC", notice)

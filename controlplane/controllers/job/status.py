@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from controlplane.controllers.job.roster import Roster
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.names import EXPECTED_START
 from scheduler.manifests.volcano.batch import FINISHED, Job, JobCondition, JobPhase, JobState, JobStatus, TaskState
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.dependencies import awaited_tasks, needs_any
@@ -87,7 +88,8 @@ def scheduler_reason(roster: Roster, group: PodGroup | None) -> tuple[str, str] 
         if condition.type == "Unschedulable" and condition.status == "True":
             specific = condition.reason not in ("", _NO_ROOM)
             reason = condition.reason if specific else _closer_reason(roster, group)
-            return (reason, condition.message) if reason else None
+            start = (each.message for each in group.status.conditions if each.type == EXPECTED_START)
+            return (reason, " ".join((condition.message, *start))) if reason else None
     return None
 
 

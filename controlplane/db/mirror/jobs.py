@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -123,6 +123,7 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
     if state in (*ENDED_STATES, JobState.SUSPENDED):
         pending, awaited = {}, 0
     drain = report.drain if report else None
+    forecast = report.forecast if report and state == JobState.WAITING else None
     row |= _gang_columns(parts, tenancy) | owner_columns(subject) | _task_columns(parts.job)
     row |= {
         "key": storable_name(row_key(kind, row["key"])),
@@ -153,6 +154,8 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "timing": timing_column(
             parts.job, parts.group, parts.status.state.reason, past.get("timing") if ended else None
         ),
+        "forecast": msgspec.to_builtins(forecast) if forecast else {},
+        "expected_start": datetime.fromtimestamp(int(forecast.start), UTC) if forecast and forecast.start else None,
         "manifest": _manifest(subject),
     }
     return row | {"timeline": timeline(row, past, now), "waits": waits(row, past, now)}

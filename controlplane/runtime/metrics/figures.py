@@ -17,6 +17,7 @@ from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Phase, PodGroup, Queue
 from scheduler.plan.reports import Changes, JobReport, NodeReport, QueueReport
 from scheduler.plan.reservations import ReservationPhase, ReservationReport
+from scheduler.plan.timetable import idle_in
 
 QUEUE_STATES = ("Open", "Closing", "Closed", "Unknown")
 _QUEUE_NAME = "queue_name"
@@ -82,6 +83,7 @@ class Figures:
         yield from _gpus([report for report, _ in queues], list(self._nodes.copy().values()))
         yield from self._faults.collect(self._cluster_nodes.all(), self._nodes.copy(), jobs)
         yield from _reservations(list(self._reservations.values()))
+        yield from _kept_room(jobs, self._nodes.copy())
         yield from _groups_by_phase(jobs, names)
         yield from _waiting([job for job in jobs if job.reasons], set(names))
 
@@ -187,6 +189,13 @@ def _reservations(reports: list[ReservationReport]) -> Iterator[GaugeMetricFamil
     yield _gauge(
         "pumice_reservation_jobs_in_the_way", "Jobs not sure to have left by its start.", ["reservation"], jobs
     )
+
+
+def _kept_room(jobs: list[JobReport], nodes: dict[str, NodeReport]) -> Iterator[GaugeMetricFamily]:
+    rooms = [job.forecast.kept for job in jobs if job.forecast and job.forecast.kept is not None]
+    idle = sum(idle_in(rooms, {name: node.gpus - node.gpus_held for name, node in nodes.items()}))
+    yield GaugeMetricFamily("pumice_kept_room_jobs", "Waiting jobs for which room is kept.", len(rooms))
+    yield GaugeMetricFamily("pumice_kept_room_idle_gpus", "GPUs that are free and kept for those.", idle / ONE)
 
 
 def _groups_by_phase(jobs: list[JobReport], queues: list[str]) -> Iterator[GaugeMetricFamily]:

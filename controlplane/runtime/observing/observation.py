@@ -53,9 +53,9 @@ class Observation(EngineLoop):
             self._apply(*self._inbox.popleft(), began + JUDGING_S)
         if decides := force or engine.stale or time.time() >= self._due:
             self._rehearse()
-        if events or decides:
+        if events or decides or self._forecaster.has_news:
             self._comparison.planned(engine.state, self._plan, time.time())
-            self._publish(engine.changes())
+            self._publish(self._forecaster.annotate(engine.changes()))
         self._comparison.ripen(time.time())
         self.decided.set()
         return time.monotonic() - began

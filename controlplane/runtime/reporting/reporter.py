@@ -262,9 +262,11 @@ class StatusWriter:
         if statuses.only_explains(group, report):
             self._allowance.spend()
         self._written[key] = self._patch_unchanged(POD_GROUP, group, status)
-        if "conditions" in status and report.started:
+        if not statuses.has_new_verdict(group, status):
+            return
+        if report.started:
             self._events.add(POD_GROUP, group.metadata, "Normal", statuses.SCHEDULED, "pod group is ready")
-        elif "conditions" in status and wording:
+        elif wording:
             self._events.add(POD_GROUP, group.metadata, "Warning", statuses.UNSCHEDULABLE, wording.message)
 
     def _wording(self, key: str, report: JobReport) -> Wording | None:

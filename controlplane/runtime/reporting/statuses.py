@@ -12,10 +12,12 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.health import PODS_LOST
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.names import EXPECTED_START
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
 from scheduler.plan import growth, setbacks
 from scheduler.plan.reports import JobReport, QueueReport
 from scheduler.plan.setbacks import Setback
+from scheduler.plan.timetable import Forecast
 from scheduler.reasons import Reason
 from scheduler.reasons.health import GangBroken
 
@@ -26,6 +28,8 @@ NOT_ENOUGH_RESOURCES = "NotEnoughResources"
 GANG_READY = "tasks in gang are ready to be scheduled"
 
 REWORD_S = 60.0
+#: A start that is this near is not worth a write of its own.
+IMMINENT_S = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +81,26 @@ def group_status(group: PodGroup, report: JobReport, wording: Wording | None, no
     put(growth.CONDITION, is_growing, growth.reason(report.grown_from), growth.MESSAGE if is_growing else "")
     if report.setback > Setback.of(group):
         conditions[setbacks.CONDITION] = report.setback.as_condition()
+    forecast = report.forecast
+    # Without a forecast yet, as after a restart, a job that waits keeps what it was told.
+    if report.started or not report.reasons or (forecast and forecast.start is None):
+        conditions.pop(EXPECTED_START, None)
+    elif forecast and forecast.start and (EXPECTED_START in conditions or forecast.start > now + IMMINENT_S):
+        put(EXPECTED_START, True, "Planned" if forecast.kept is None else "RoomKeptForIt", _expected_start(forecast))
     fields = ("phase", "running", "succeeded", "failed")
     changed: Json = {name: getattr(report, name) for name in fields if getattr(report, name) != getattr(status, name)}
     if (wanted := tuple(conditions.values())) != status.conditions:
         changed["conditions"] = plain(wanted)
     return changed or None
+
+
+def has_new_verdict(group: PodGroup, status: Json) -> bool:
+    """Whether its conditions change in more than the expected start, which is worth no event."""
+    old = plain(group.status.conditions)
+    before, after = (
+        [each for each in own if each["type"] != EXPECTED_START] for own in (old, status.get("conditions", old))
+    )
+    return before != after
 
 
 def only_explains(group: PodGroup | None, report: JobReport) -> bool:
@@ -119,6 +138,14 @@ def queue_status(queue: Queue | NamespaceQueue, report: QueueReport) -> Json | N
         pass
     # A merge patch keeps every key that it does not name.
     return {"allocated": dict.fromkeys(queue.status.allocated) | format_amounts(report.allocated)}
+
+
+def _expected_start(forecast: Forecast) -> str:
+    start, earliest, latest = (
+        each and f"{_moment(each):%Y-%m-%dT%H:%M}:00Z" for each in (forecast.start, forecast.earliest, forecast.latest)
+    )
+    within = f", probably between {earliest} and {latest}" if earliest and latest and earliest != latest else ""
+    return f"Expected to start at about {start}{within}."
 
 
 def _moment(now: float) -> datetime:

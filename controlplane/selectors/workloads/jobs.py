@@ -17,7 +17,7 @@ from scheduler.reasons.stored import redact_stored
 from scheduler.reasons.topology import TopologyUnfit
 
 _COLUMNS = {"created": "created_at", "wait": "wait_so_far", "name": "shown_name"} | {
-    name: name for name in ("namespace", "tenant", "user", "queue", "state", "gpus", "priority")
+    name: name for name in ("namespace", "tenant", "user", "queue", "state", "gpus", "priority", "expected_start")
 }
 #: What `list_jobs` can order by. A leading `-` reverses it.
 JOB_ORDERINGS = tuple(sign + name for name in _COLUMNS for sign in ("", "-"))

@@ -1,7 +1,9 @@
 """All that the plan over time is made from, copied out of the state, so that it can be made without holding that."""
 
-from collections.abc import Hashable, Mapping
+from collections import deque
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 from scheduler.framework.session import Session
@@ -29,6 +31,7 @@ from scheduler.times.windows import Window, WindowBook
 
 #: Of a longer line, only the first of each queue are planned.
 MOST_PLANNED = 5_000
+JOBS_A_STEP = 64
 #: What a quota is for: a queue's key, that with a user, or a namespace in a tuple.
 Account = Hashable
 
@@ -80,21 +83,70 @@ class Outlook:
     keeps_room: bool
 
 
+class _Needs(NamedTuple):
+    """The part of `Waiting` that is dear to work out."""
+
+    demand: Demand
+    asked: Amounts
+    by_model: tuple[tuple[Amounts, Mask], ...]
+
+
+class Survey:
+    """Makes an outlook in short steps, between which the state may change.
+
+    What runs and what is free are read in the last step, so they agree. A job that comes meanwhile is left out.
+    """
+
+    def __init__(self) -> None:
+        self._layout: object = None
+        self._line: deque[str] = deque()
+        self._needs: dict[Job, _Needs] = {}
+
+    def step(self, session: Session, reasons: Mapping[str, tuple[Reason, ...]]) -> Outlook | None:
+        """For a session in which nothing has moved. `reasons` are those of the last plan."""
+        state = session.state
+
+        def still_waiting(keys: Iterable[str]) -> list[Job]:
+            jobs = (job for key in keys if key in reasons and (job := state.jobs.get(key)))
+            return [job for job in jobs if job.queue in state.queues.records and _waiting_helps(job, reasons[job.key])]
+
+        if self._layout != (layout := (tuple(state.nodes.rows), state.nodes.size)):
+            self._layout, self._needs = layout, {}
+            self._line = deque(job.key for job in _first_in_line(session, still_waiting(reasons)))
+        elif self._line:
+            for job in still_waiting([self._line.popleft() for _ in range(min(JOBS_A_STEP, len(self._line)))]):
+                if needs := _needs_of(session, job):
+                    self._needs[job] = needs
+        else:
+            jobs = still_waiting(job.key for job in self._needs)
+            return _outlook(session, {job: self._needs[job] for job in jobs if job in self._needs}, reasons)
+        return None
+
+
 def outlook_of(session: Session, reasons: Mapping[str, tuple[Reason, ...]]) -> Outlook:
-    """For a session in which nothing has moved. `reasons` are those of the last plan."""
+    """A whole survey at once."""
+    survey = Survey()
+    while not (outlook := survey.step(session, reasons)):
+        pass
+    return outlook
+
+
+def _outlook(session: Session, jobs: dict[Job, _Needs], reasons: Mapping[str, tuple[Reason, ...]]) -> Outlook:
     state, now, book = session.state, session.now, session.state.book(RunBook)
-    jobs = [job for key, own in reasons.items() if (job := state.jobs.get(key)) and _waiting_helps(job, own)]
-    jobs = _first_in_line(session, [job for job in jobs if job.queue in state.queues.records])
-    left = _quotas_left(session, jobs, reasons)
+    left = _quotas_left(session, list(jobs), reasons)
+    accounts = cache(partial(_accounts, session, left))
     running = [
         Running(
             *(job.key, job.title, job.queue, began(job, now), end, book.run_time_of(job), dict(job.allocated)),
-            _accounts(session, job, left),
+            accounts(job.queue, job.namespace, job.user),
             _gpus_by_node(job),
         )
         for job, end in book.running(now).items()
     ]
-    waiting = [each for job in jobs if (each := _waiting(session, job, reasons[job.key], left))]
+    waiting = [
+        _waiting(session, job, needs, reasons[job.key], accounts(job.queue, job.namespace, job.user))
+        for job, needs in jobs.items()
+    ]
     tree = state.queues
     shares = {
         key: (tree.records[key].manifest.spec.priority, measure(tree.total(key).allocated), measure(deserved))
@@ -159,9 +211,11 @@ def _less(limits: Amounts, held: list[Amounts]) -> Amounts:
     return {name: most - sum(each.get(name, 0) for each in held) for name, most in limits.items()}
 
 
-def _accounts(session: Session, job: Job, left: Mapping[Account, Amounts]) -> tuple[Account, ...]:
-    path = session.state.queues.path(job.queue) if left else ()
-    return tuple(each for each in (*path, *[(key, job.user) for key in path], (job.namespace,)) if each in left)
+def _accounts(
+    session: Session, left: Mapping[Account, Amounts], queue: str, namespace: str, user: str
+) -> tuple[Account, ...]:
+    path = session.state.queues.path(queue) if left else ()
+    return tuple(each for each in (*path, *[(key, user) for key in path], (namespace,)) if each in left)
 
 
 def _gpus_by_node(job: Job) -> dict[str, int]:
@@ -171,25 +225,28 @@ def _gpus_by_node(job: Job) -> dict[str, int]:
     return gpus
 
 
-def _waiting(
-    session: Session, job: Job, reasons: tuple[Reason, ...], left: Mapping[Account, Amounts]
-) -> Waiting | None:
-    state, windows = session.state, session.state.book(WindowBook)
+def _needs_of(session: Session, job: Job) -> _Needs | None:
+    state = session.state
     if not (minimum := minimum_of(session, job)):
         return None
     demand, batches = demand_of(session, job, minimum), [each[0] for each in minimum]
     if (within := within_its_rules(session, job, SOON).within) is not None:
         demand = demand.on(within)
     models = models_of(session, job, [each.shape for each in batches]) if state.queues.names_models else ()
-    numbers = state.gpus.numbers
-    room = state.kept.get(job.key)
+    by_model = tuple(
+        (charges_of(session, job, batches, each), state.gpus.numbers == state.gpus.models.index(each))
+        for each in models
+    )
+    return _Needs(demand, charges_of(session, job, batches, None), by_model)
+
+
+def _waiting(
+    session: Session, job: Job, needs: _Needs, reasons: tuple[Reason, ...], accounts: tuple[Account, ...]
+) -> Waiting:
+    state, windows, room = session.state, session.state.book(WindowBook), session.state.kept.get(job.key)
     return Waiting(
-        *(job.key, job.title, job.queue, state.priority_of(job), state.book(RunBook).run_time_of(job), demand),
-        asked=charges_of(session, job, batches, None),
-        by_model=tuple(
-            (charges_of(session, job, batches, each), numbers == state.gpus.models.index(each)) for each in models
-        ),
-        accounts=_accounts(session, job, left),
+        *(job.key, job.title, job.queue, state.priority_of(job), state.book(RunBook).run_time_of(job), *needs),
+        accounts=accounts,
         not_before=max((each.until for each in reasons if isinstance(each, BackingOff)), default=0),
         is_due=any(isinstance(each, RoomBeingFreed | PodsBeingMade) for each in reasons),
         windows=tuple(each for each in windows.windows(session.now) if not windows.invites(each, job.queue)),

@@ -5,6 +5,7 @@ It counts resources, quotas, network domains and reservations. It foresees no ne
 
 import heapq
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -51,9 +52,10 @@ class _Room:
     spare: Floats
 
 
-def plan_ahead(outlook: Outlook) -> Timetable:
+def plan_ahead(outlook: Outlook, give_way: Callable[[], None] = lambda: None) -> Timetable:
+    """`give_way` is called between steps, and may sleep."""
     stays = [_stay_of(each) for each in outlook.running]
-    return Timetable(outlook.now, (*stays, *_Planner(outlook).run()))
+    return Timetable(outlook.now, (*stays, *_Planner(outlook).run(give_way)))
 
 
 def _stay_of(job: Running) -> Stay:
@@ -91,7 +93,7 @@ class _Planner:
         self._pods = np.array([each.pods for each in parts])
         self._hosts = np.array([each.most > 0 for each in parts], bool).reshape(len(parts), self._free.shape[1])
 
-    def run(self) -> list[Stay]:
+    def run(self, give_way: Callable[[], None]) -> list[Stay]:
         if not self._jobs:
             return []
         for each in self._outlook.running:
@@ -101,6 +103,7 @@ class _Planner:
                 self._keep(number, job.room.start, job.room.columns, job.room.amounts, self._outlook.prospect)
         alarms = {each.not_before for each in self._jobs} | {w.end for each in self._jobs for w in each.windows}
         for step in count():
+            give_way()
             self._start_what_fits(is_first=not step)
             if not ((self._waits.any() or self._rooms) and self._advance(step, alarms)):
                 break

@@ -11,11 +11,11 @@ from controlplane.controllers.limits.stopwatch import server_time
 from controlplane.runtime import leadership, worker
 from controlplane.runtime.binding import openings
 from controlplane.runtime.configs.config_file import ConfigFile
-from controlplane.runtime.reporting import reporter
+from controlplane.runtime.reporting import forecasts, reporter
 from controlplane.runtime.worker import Runtime
 from scheduler.engine.live import Engine
 from scheduler.manifests.kinds import DEPLOYMENT, EVENT, LEASE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, RESERVATION
-from scheduler.manifests.names import GPU
+from scheduler.manifests.names import EXPECTED_RUNTIME, GPU
 from tests.support.reservations import reservation
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang, add_node, node_of
@@ -397,3 +397,23 @@ def test_a_standby_publishes_no_rows(sandbox, start):
 
     eventually(lambda: mirror.attempts)
     assert not mirror.rows
+
+
+def test_a_waiting_job_is_told_its_expected_start_until_it_starts(sandbox, start, monkeypatch):
+    monkeypatch.setattr(forecasts, "SHORTEST_REST_S", 0.02)
+    monkeypatch.setattr(forecasts, "DUTY", 1)
+    add_gang(sandbox, "runs", gpus=5)
+    sandbox.patch(POD_GROUP, "default", "runs", {"metadata": {"annotations": {EXPECTED_RUNTIME: "2h"}}})
+    value = start().metrics.registry.get_sample_value
+    eventually(lambda: node_of(sandbox, "runs-0"))
+
+    add_gang(sandbox, "large", gpus=8)
+
+    eventually(lambda: condition(sandbox, POD_GROUP, "large", "ExpectedStart").get("reason") == "RoomKeptForIt")
+    assert (value("pumice_kept_room_jobs"), value("pumice_kept_room_idle_gpus")) == (1, 3)
+
+    sandbox.delete(POD, "default", "runs-0", at_once=True)
+
+    eventually(lambda: condition(sandbox, POD_GROUP, "large", "Scheduled").get("status") == "True")
+    assert not condition(sandbox, POD_GROUP, "large", "ExpectedStart")
+    assert (value("pumice_kept_room_jobs"), value("pumice_kept_room_idle_gpus")) == (0, 0)

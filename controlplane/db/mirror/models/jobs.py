@@ -102,6 +102,9 @@ class Job(Mirrored):
     drain_state = models.TextField(blank=True, default="", db_index=True)
     #: A `Timing`.
     timing = models.JSONField(default=dict, db_default={})
+    #: While it waits: its `Forecast`, and that one's start if it has one.
+    forecast = models.JSONField(default=dict, db_default={})
+    expected_start = models.DateTimeField(null=True)
     manifest = models.JSONField(default=dict)
 
     class Meta:

@@ -79,6 +79,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     reasons = ReasonSerializer(many=True)
     time_limit = serializers.SerializerMethodField()
     idle_since = serializers.SerializerMethodField(help_text="When it was told that its GPUs are idle.")
+    expected_start = serializers.DateTimeField(allow_null=True, help_text="Null unless it waits and that is foreseen.")
 
     class Meta:
         model = Job
@@ -87,7 +88,7 @@ class JobSerializer(serializers.ModelSerializer[Job]):
             *("tenant", "user", "other_scheduler", "exact_gpus_held", "gpus_by_model"),
             *("ready", "min_member", "gpus", "gpus_held", "requested", "allocated", "pending"),
             *("created_at", "started_at", "ended_at", "wait_seconds", "message", "reasons", "retries", "max_retry"),
-            *("time_limit", "idle_since"),
+            *("time_limit", "idle_since", "expected_start"),
         )
 
     @cached_property

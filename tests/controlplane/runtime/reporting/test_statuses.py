@@ -1,11 +1,19 @@
 import pytest
 from msgspec.structs import replace
 
-from controlplane.runtime.reporting.statuses import REWORD_S, Wording, group_status, pod_status, queue_status
+from controlplane.runtime.reporting.statuses import (
+    REWORD_S,
+    Wording,
+    group_status,
+    has_new_verdict,
+    pod_status,
+    queue_status,
+)
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.volcano.scheduling import PodGroup, Queue
 from scheduler.plan.reports import JobReport, QueueReport
+from scheduler.plan.timetable import Forecast
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import GroupMissing, TooFewPods
 
@@ -87,3 +95,24 @@ def test_a_queue_shows_exactly_what_is_allocated(written, patch):
     report = QueueReport("lab", {"nvidia.com/gpu": 2}, {}, {}, {})
 
     assert queue_status(convert({"status": {"allocated": written}}, Queue), report) == patch
+
+
+def test_the_expected_start_outlasts_a_restart_but_not_the_start_and_is_worth_no_event():
+    wording = Wording.of(WAITING.reasons, 0)
+
+    def status(group, **fields):
+        return group_status(group, replace(WAITING, **fields), wording, 0)
+
+    waiting = convert({"status": status(PodGroup())}, PodGroup)
+    assert status(waiting, forecast=Forecast(30.0)) is None
+    change = status(waiting, forecast=Forecast(7200.0, 3600.0, 10800.0))
+    assert change["conditions"][-1]["message"] == (
+        "Expected to start at about 1970-01-01T02:00:00Z, "
+        "probably between 1970-01-01T01:00:00Z and 1970-01-01T03:00:00Z."
+    )
+    assert not has_new_verdict(waiting, change)
+
+    told = convert({"status": change | {"phase": "Inqueue"}}, PodGroup)
+    assert status(told) is None
+    for fields in ({"forecast": Forecast()}, {"started": True}):
+        assert "ExpectedStart" not in [each["type"] for each in status(told, **fields)["conditions"]]
