@@ -14,6 +14,7 @@ from controlplane.offline.answer import NotYet, WhatIf, Why, moment, why_of
 from controlplane.offline.by_hand import patches_to_write
 from scheduler.engine.config import Config, parse_config
 from scheduler.explain.answers import ExpectedStart, Patch
+from scheduler.explain.changes.time import limit_patches
 from scheduler.explain.explanation import explain
 from scheduler.explain.timetable import expected_start, timetable
 from scheduler.explain.what_if import what_if
@@ -104,15 +105,20 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
     #: Empty for the config in force. Otherwise `tried_config` must accept it.
     config: bytes
     redactor: Redactor | None
+    #: Jobs, each with the time limit that it would have, in seconds.
+    limits: tuple[tuple[Subject, int], ...] = ()
 
     def answer(self, papers: Papers) -> WhatIf:
         patches = [*(_queue_patch(papers, key, changes) for key, changes in self.queues), *self.patches]
+        for job, seconds in self.limits:
+            patches += limit_patches(papers.world, papers.world.state.jobs[job.key_in(papers)], seconds)
         config = tried_config(self.config) if self.config else None
         effects = what_if(papers.world, patches, config=config, redactor=self.redactor)
         return WhatIf(
             starts=effects.starts,
             held_back=effects.held_back,
             evicts=effects.evicts,
+            put_off=effects.put_off,
             submitted=tuple(why_of(each, 0) for each in effects.submitted),
             verified=effects.verified,
             snapshot_at=moment(0),

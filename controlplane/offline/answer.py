@@ -73,6 +73,7 @@ class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
     starts: tuple[JobRef, ...]
     held_back: tuple[JobRef, ...]
     evicts: tuple[JobRef, ...]
+    put_off: tuple[JobRef, ...]
     submitted: tuple[Why, ...]
     verified: bool
     snapshot_at: datetime

@@ -26,9 +26,11 @@ from scheduler.manifests.codec import plain, read
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, QUEUE, kind_of
 from scheduler.manifests.merging import difference, merged
 from scheduler.manifests.meta import Json, Manifest, object_key
-from scheduler.manifests.names import USER_CAPABILITY
+from scheduler.manifests.names import EXPECTED_RUNTIME, MAX_RUNTIME, USER_CAPABILITY
 
 _QUEUES = (QUEUE.name, NAMESPACE_QUEUE.name)
+#: The annotations that a remedy rests on as it does on a spec.
+_JUDGED = (USER_CAPABILITY, MAX_RUNTIME, EXPECTED_RUNTIME)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +137,8 @@ def _patch(actor: User, obj: Manifest, edits: list[tuple[Step, Patch]]) -> None:
         if kind is not NODE:
             wanted = Admission(cluster, None).review(kind, "UPDATE", wanted, live) or wanted
         guard, spec = {"resourceVersion": live["metadata"]["resourceVersion"]}, live.get("spec") or {}
-        cluster.patch(kind, meta.namespace, meta.name, {"metadata": guard, "spec": difference(spec, wanted["spec"])})
+        marks = difference(live["metadata"], wanted["metadata"]) | guard
+        cluster.patch(kind, meta.namespace, meta.name, {"metadata": marks, "spec": difference(spec, wanted["spec"])})
 
     with reaching_cluster() as cluster:
         despite_conflicts(attempt, _changed(obj))
@@ -154,7 +157,7 @@ def _live(cluster: Cluster, seen: Manifest) -> Json:
 
 
 def _judged(obj: Manifest) -> object:
-    return obj.metadata.uid, plain(obj).get("spec"), obj.metadata.annotations.get(USER_CAPABILITY)
+    return obj.metadata.uid, plain(obj).get("spec"), [obj.metadata.annotations.get(key) for key in _JUDGED]
 
 
 def _changed(obj: Manifest) -> StaleEdit:

@@ -3,33 +3,40 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from msgspec.structs import replace
 
 from controlplane.answers.desk import desk
-from controlplane.answers.questions import WhatIfQuestion, tried_config
+from controlplane.answers.questions import Subject, WhatIfQuestion, tried_config
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Node, Queue
+from controlplane.db.mirror.models import Job, JobKind, Node, Queue
 from controlplane.db.mirror.queues import new_queue
 from controlplane.db.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
 from controlplane.inputs.documents import InputError
 from controlplane.offline.answer import WhatIf, moment
+from controlplane.selectors import get_job
 from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
 from controlplane.services.checks import NAME_RULE
+from controlplane.services.quantities import parse_time
 from controlplane.services.sharing.namespace_queues import NamespaceQueueSettings
 from controlplane.services.sharing.queue_settings import changes_of
 from controlplane.services.sharing.queues import QueueSettings
+from controlplane.services.time.reservation_settings import ReservationSettings, spec_with
 from controlplane.services.workloads.jobs import submit_job
 from scheduler.engine.config import ConfigError
 from scheduler.explain.answers import Patch
 from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
-from scheduler.manifests.kinds import JOB, NODE
+from scheduler.manifests.kinds import JOB, NODE, RESERVATION
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import DEFAULT_QUEUE
+from scheduler.manifests.names import DEFAULT_QUEUE, MAX_RUNTIME
+from scheduler.manifests.time.attempts import whole_seconds
 from scheduler.queues.references import IN_CLUSTER
 
 MOST_QUEUES = 50
+MOST_LIMITS = 50
+#: No stored Reservation can have this name.
+TRIED_RESERVATION = "(tried)"
 MOST_NODES = 1000
 MOST_PODS = 10_000
 MAX_CONFIG_BYTES = 64 * 1024
@@ -46,6 +53,8 @@ def try_changes(
     config: str = "",
     job: object = None,
     namespace: str = "",
+    limits: Mapping[str, str] | None = None,
+    reservation: ReservationSettings | None = None,
 ) -> WhatIf:
     """All the changes together. Writes nothing. Raises NoAnswer, PermissionDenied, ValidationError or ClusterDown.
 
@@ -53,22 +62,28 @@ def try_changes(
     A setting that is given replaces the queue's own whole.
     `config` is the text of a scheduler config. `job` and `namespace` are as for `submit_job`. A tenant's member may
     ask only about its own submissions, and an owner also about its quotas' amounts and its NamespaceQueues.
+    `limits` maps the `namespace/name` of jobs that the actor can see to time limits.
     """
     queues = dict(queues or {})
     if not (sees_all(actor) or tenants_of(actor).exists()):
         raise PermissionDenied("Only an admin, a viewer or a member of a tenant can ask what if.")
-    if (cordon or uncordon or config.strip()) and not sees_all(actor):
-        raise PermissionDenied("Only an admin or a viewer can ask about nodes or the scheduler's config.")
-    if not (queues or cordon or uncordon or config.strip() or job is not None):
-        raise ValidationError("Give a change: to a queue, to nodes or to the config, or a job to submit.")
+    if (cordon or uncordon or config.strip() or reservation is not None) and not sees_all(actor):
+        raise PermissionDenied("Only an admin or a viewer can ask about nodes, reservations or the scheduler's config.")
+    if not (queues or cordon or uncordon or config.strip() or limits or job is not None or reservation is not None):
+        raise ValidationError(
+            "Give a change: to a queue, to nodes or to the config, a time limit, a reservation, or a job to submit."
+        )
     if len(queues) > MOST_QUEUES:
         raise ValidationError({"queues": f"Change at most {MOST_QUEUES} queues at once."})
     specs = tuple((key, _checked_changes(actor, key, settings)) for key, settings in queues.items())
     patches, other_config = _node_patches(cordon, uncordon), _checked_config(config) if config.strip() else b""
     if job is not None:
         patches.append(_submission(actor, job, namespace))
+    if reservation is not None:
+        patches.append(_booking(reservation))
+    question = WhatIfQuestion(specs, tuple(patches), other_config, redactor_for(actor), _limits(actor, limits or {}))
     try:
-        effects, taken_at = desk.ask(WhatIfQuestion(specs, tuple(patches), other_config, redactor_for(actor)))
+        effects, taken_at = desk.ask(question)
     except ManifestError as error:
         raise ValidationError(f"That change cannot be tried: {error}.") from None
     submitted = tuple(replace(each, snapshot_at=moment(taken_at)) for each in effects.submitted)
@@ -116,6 +131,37 @@ def _node_patches(cordon: Sequence[str], uncordon: Sequence[str]) -> list[Patch]
     if both := sorted(set(cordon) & set(uncordon)):
         raise ValidationError({"uncordon": f"{both[0]} is to be cordoned too. Name it once."})
     return patches
+
+
+def _booking(settings: ReservationSettings) -> Patch:
+    try:
+        return Patch(RESERVATION.name, "", TRIED_RESERVATION, create={"spec": spec_with(settings)})
+    except ValidationError as error:
+        by_field = error.message_dict if hasattr(error, "error_dict") else {NON_FIELD_ERRORS: error.messages}
+        problems = [
+            text if field == NON_FIELD_ERRORS else f"{field}: {text}" for field, own in by_field.items() for text in own
+        ]
+        raise ValidationError({"reservation": problems}) from None
+
+
+def _limits(actor: User, limits: Mapping[str, str]) -> tuple[tuple[Subject, int], ...]:
+    if len(limits) > MOST_LIMITS:
+        raise ValidationError({"limits": f"Give at most {MOST_LIMITS} jobs a limit at once."})
+    found = []
+    for key, text in limits.items():
+        namespace, _, name = key.partition("/")
+        try:
+            if not (is_dns_label(namespace) and is_dns_subdomain(name)):
+                raise Job.DoesNotExist
+            job = get_job(actor=actor, namespace=namespace, name=name)
+            if job.ended_at or job.ready or job.kind not in (JobKind.JOB, JobKind.POD_GROUP):
+                raise ValidationError(f"{key} does not wait to be placed.")
+            found.append((Subject.of(job), whole_seconds(parse_time(MAX_RUNTIME, text))))
+        except Job.DoesNotExist:
+            raise ValidationError({"limits": f"There is no job {key[:80]!r}. Write it as namespace/name."}) from None
+        except ValidationError as error:
+            raise ValidationError({"limits": error.messages}) from None
+    return tuple(found)
 
 
 def _checked_config(text: str) -> bytes:

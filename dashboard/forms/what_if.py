@@ -8,17 +8,30 @@ from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue
 from controlplane.services.workloads.submissions import parse_manifest
-from dashboard.forms.base import LimitsForm, NamesField, limits_of, on_top_of, settable, yaml_input
+from dashboard.forms.base import LimitsForm, NamesField, limits_of, name_input, on_top_of, settable, yaml_input
+
+#: The fields of a reservation, by its settings.
+RESERVATION_FIELDS = {"nodes": "reservation", "queues": "reserved_for", "start": "reserved_from", "end": "reserved_until"}
 
 
 def _yaml(label: str, help_text: str) -> forms.CharField:
     return forms.CharField(label=label, required=False, strip=False, widget=yaml_input(rows=12), help_text=help_text)
 
 
+def _moment(label: str) -> forms.DateTimeField:
+    return forms.DateTimeField(label=label, required=False, widget=forms.DateTimeInput({"type": "datetime-local"}))
+
+
 class WhatIfForm(LimitsForm):
     queue = forms.ChoiceField(required=False)
     cordon = NamesField(placeholder="node-1, node-2", help_text="They take no new pods. Those on them stay.")
     uncordon = NamesField(help_text="They take pods again.")
+    limits = forms.CharField(label="Waiting job", required=False, widget=name_input("namespace/name"))
+    limit = forms.CharField(label="Time limit", required=False, widget=name_input("2h"))
+    reservation = NamesField(label="Nodes", placeholder="node-1, node-2")
+    reserved_for = NamesField(label="For queues", help_text="Leave it empty for maintenance.")
+    reserved_from = _moment("From (UTC)")
+    reserved_until = _moment("Until (UTC)")
     config = _yaml("Scheduler config", "A whole config, or the ConfigMap that holds one, in place of the one in force.")
     job = _yaml("Manifest", "One Volcano Job, as YAML or JSON.")
 
@@ -46,4 +59,8 @@ class WhatIfForm(LimitsForm):
         changes = {name: self.cleaned_data.get(name) for name in ("cordon", "uncordon", "config", "job")}
         if self.chosen and (settings := on_top_of(self.chosen, self.limits())):
             changes["queues"] = {self.chosen.key: settings}
+        if (job := self.cleaned_data["limits"]) or self.cleaned_data["limit"]:
+            changes["limits"] = {job: self.cleaned_data["limit"]}
+        booking = {setting: self.cleaned_data.get(field) for setting, field in RESERVATION_FIELDS.items()}
+        changes["reservation"] = {setting: value for setting, value in booking.items() if value}
         return {name: change for name, change in changes.items() if change}

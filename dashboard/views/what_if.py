@@ -13,7 +13,7 @@ from controlplane.selectors.tenants import list_quotas
 from controlplane.selectors.workloads.places import places_for
 from controlplane.services.what_if import try_changes
 from controlplane.services.workloads.jobs import may_submit
-from dashboard.forms.what_if import WhatIfForm
+from dashboard.forms.what_if import RESERVATION_FIELDS, WhatIfForm
 from dashboard.pages import PageRequest, posted, render_page
 from dashboard.panels.what_if import as_shown
 
@@ -24,7 +24,7 @@ def what_if_page(request: PageRequest) -> HttpResponse:
     if not sees_all(actor):
         quotas = list_quotas(actor=actor).filter(tenant__in=tenants_of(actor, role=MemberRole.OWNER))
         owned = Q(namespace__in=namespaces_of(actor, role=MemberRole.OWNER)) | Q(key__in=quotas.values("name"))
-        queues, without = queues.filter(owned), [*without, "cordon", "uncordon", "config"]
+        queues, without = queues.filter(owned), [*without, "cordon", "uncordon", "config", *RESERVATION_FIELDS.values()]
     offered = list(queues)
     chosen = (data or request.GET).get("queue", "")
     form = WhatIfForm(data, queues=offered, chosen=chosen, without=without + ["queue"] * (not offered))

@@ -57,7 +57,10 @@ class StepCode(StrEnum):
     UNCORDON = "Uncordon"
     REMOVE_GATES = "RemoveGates"
     RESUME = "Resume"
+    LIMIT_RUNTIME = "LimitRuntime"
     WAIT_FOR_JOBS = "WaitForJobs"
+    WAIT_FOR_RESERVATION = "WaitForReservation"
+    WAIT_FOR_MIN_RUNTIME = "WaitForMinRuntime"
     ADD_NODES = "AddNodes"
     # Those of job queueing.
     RAISE_PRIORITY = "RaisePriority"
@@ -78,6 +81,8 @@ class Step(msgspec.Struct, frozen=True):
     amounts: dict[str, str] = {}
     #: For WaitForJobs.
     jobs: tuple[JobRef, ...] = ()
+    #: For a step that is to wait: until when, if that is known. For WaitForJobs it is an estimate.
+    until: int | None = None
 
 
 class Remedy(msgspec.Struct, frozen=True):
@@ -146,3 +151,5 @@ class Effects(msgspec.Struct, frozen=True):
     submitted: tuple[Explanation, ...]
     #: False if the config has an extender, which was not asked.
     verified: bool
+    #: For a Reservation: the other waiting jobs whose expected start it puts off.
+    put_off: tuple[JobRef, ...] = ()

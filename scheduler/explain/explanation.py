@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from scheduler.explain.answers import Explanation, Remedy, Step, StepCode
-from scheduler.explain.outcomes import as_seen, baseline, has_started, ref_of
+from scheduler.explain.outcomes import as_seen, baseline, has_started, reasons_in, ref_of
 from scheduler.explain.place import place_of
-from scheduler.explain.remedies import MAX_TRIALS, RemedySearch, reasons_in
+from scheduler.explain.remedies import MAX_TRIALS, RemedySearch
 from scheduler.explain.world import World
 from scheduler.reasons.redaction import Redactor, redact
 

@@ -13,9 +13,12 @@ from scheduler.manifests.gpus import measure, whole_gpus
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
+from scheduler.reasons.life import Suspended
 from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
+
+_SUSPENDED_PHASES = ("Aborting", "Aborted")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,12 @@ def ref_of(job: Job) -> JobRef:
     name = owner.name if owner and job.name.startswith("podgroup-") else job.title.partition("/")[2]
     gpus = whole_gpus(measure(job.allocated if pods else job.min_resources or job.unbound))
     return JobRef(job.namespace, name, job.name, job.queue, pods or job.min_member, gpus)
+
+
+def reasons_in(outcome: Settlement, job: Job) -> tuple[Reason, ...]:
+    if job.owner and job.owner.status.state.phase in _SUSPENDED_PHASES:
+        return (Suspended(),)
+    return outcome.reasons.get(job.key, ())
 
 
 def settled(world: World) -> Settlement:

@@ -12,6 +12,8 @@ from scheduler.reasons.base import counted
 from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 
+_OVERTAKING = "A later job goes first only in room that is not kept for an earlier one, or if it ends in time."
+
 
 def place_of(world: World, key: str, redactor: Redactor | None) -> Place | None:
     """None for a job that waiting cannot start."""
@@ -24,7 +26,7 @@ def place_of(world: World, key: str, redactor: Redactor | None) -> Place | None:
     (behind,) = as_seen([ahead], redactor)
     name = f"Job {behind.namespace}/{behind.name}" if behind.name else "A job of another team"
     message = f"It is number {position} in line, of {of}. {name} is just before it, because {rule}."
-    return Place(position, of, behind, rule, f"{message} A job that does not fit blocks nobody.")
+    return Place(position, of, behind, rule, f"{message} {_OVERTAKING}")
 
 
 def _places(world: World) -> dict[str, tuple[int, int, JobRef | None, str]]:

@@ -10,12 +10,21 @@ from msgspec.structs import replace
 from scheduler.explain.answers import Proof, Remedy, Step, StepCode
 from scheduler.explain.changes.base import Change
 from scheduler.explain.changes.proposals import Proposer
-from scheduler.explain.outcomes import Settlement, baseline, can_only_be_admitted, has_started, more_evicted, settled
+from scheduler.explain.changes.room import WaitForJobs
+from scheduler.explain.outcomes import (
+    Settlement,
+    baseline,
+    can_only_be_admitted,
+    has_started,
+    more_evicted,
+    reasons_in,
+    settled,
+)
+from scheduler.explain.timetable import stays_by_job
 from scheduler.explain.world import World
 from scheduler.manifests.meta import ManifestError
-from scheduler.reasons import Reason
 from scheduler.reasons.base import counted
-from scheduler.reasons.life import Suspended
+from scheduler.reasons.kept import clock_text
 from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 
@@ -26,7 +35,6 @@ ENOUGH = 2
 FEW_WAITING = 30
 #: In waiting jobs looked at. Past the first, the search ends once it has a remedy; past the second, in any case.
 ENOUGH_EFFORT, MAX_EFFORT = 1_500, 15_000
-_SUSPENDED_PHASES = ("Aborting", "Aborted")
 _EFFORT = {"job-owner": 0, "tenant-owner": 1, "time": 2, "admin": 3}
 
 Changes = tuple[Change, ...]
@@ -43,12 +51,6 @@ class _Result(NamedTuple):
     remedy: Remedy | None
     #: If it does not work: what might be added to it.
     further: Sequence[Change] = ()
-
-
-def reasons_in(outcome: Settlement, job: Job) -> tuple[Reason, ...]:
-    if job.owner and job.owner.status.state.phase in _SUSPENDED_PHASES:
-        return (Suspended(),)
-    return outcome.reasons.get(job.key, ())
 
 
 class RemedySearch:
@@ -87,8 +89,27 @@ class RemedySearch:
                     # The same changes, only larger, are as short as before and go first, unless that is dear.
                     goes_first = len(longer) == len(changes) and not (in_full and self._focus)
                     (line.appendleft if goes_first else line.append)(_Lead(longer, rounds + 1, in_full))
-        remedies = {remedy.message: remedy for remedy in found.values()}
-        return sorted(remedies.values(), key=_disruption)
+        remedies = list({each.message: self._dated(each, changes) for changes, each in found.items()}.values())
+        if any(_has(each, StepCode.LIMIT_RUNTIME) and not _has(each, StepCode.ADD_NODES) for each in remedies):
+            remedies = [each for each in remedies if not _has(each, StepCode.ADD_NODES)]  # idle ones would do
+        return sorted(remedies, key=_disruption)
+
+    def _dated(self, remedy: Remedy, changes: Changes) -> Remedy:
+        """Says when the jobs to wait for are expected to have ended."""
+        keys = [
+            f"{ref.namespace}/{ref.group}" for each in changes if isinstance(each, WaitForJobs) for ref in each.jobs
+        ]
+        ends = [stay.end if (stay := stays_by_job(self._world).get(key)) else None for key in keys]
+        if not ends or None in ends:
+            return remedy
+        until = int(max(filter(None, ends)))
+        steps = (
+            replace(step, message=f"{step.message} That should be by about {clock_text(until)}.", until=until)
+            if step.code is StepCode.WAIT_FOR_JOBS
+            else step
+            for step in remedy.steps
+        )
+        return replace(remedy, steps=tuple(steps))
 
     def _may_go_on(self, has_remedy: bool) -> bool:
         spent = self._world.state.effort - self._effort_before
@@ -122,6 +143,7 @@ class RemedySearch:
             try:
                 if not (step := change.step(world, job, change.redacted(self._redactor))):
                     return None
+                change.prepare(world)
                 for patch in step.patches:
                     world.apply(patch)
             except ManifestError:
@@ -174,6 +196,10 @@ def _with_those_ahead(steps: list[Step], others: int) -> list[Step]:
     if not last or last.code not in (StepCode.ADD_NODES, StepCode.RAISE_LIMIT, StepCode.UNCORDON):
         return steps
     return [*steps[:-1], replace(last, message=f"{last.message} That starts {counted(others, 'other job')} too.")]
+
+
+def _has(remedy: Remedy, code: StepCode) -> bool:
+    return any(step.code is code for step in remedy.steps)
 
 
 def _only_lacks_pods(outcome: Settlement, job: Job) -> bool:

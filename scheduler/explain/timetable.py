@@ -1,12 +1,9 @@
 """The plan over time of a world, and the expected start that it gives each waiting job."""
 
-from msgspec.structs import replace
-
 from scheduler.engine.planning.outlook import is_held_by_load, outlook_of
 from scheduler.engine.planning.planner import plan_ahead
 from scheduler.explain.answers import ExpectedStart
-from scheduler.explain.outcomes import baseline, can_only_be_admitted, has_started
-from scheduler.explain.remedies import reasons_in
+from scheduler.explain.outcomes import baseline, can_only_be_admitted, has_started, reasons_in
 from scheduler.explain.world import World
 from scheduler.plan.timetable import Stay, Timetable
 from scheduler.reasons.base import listed
@@ -56,19 +53,15 @@ def expected_start(world: World, key: str) -> ExpectedStart:
 
 def _start_by_a_timer(world: World, key: str) -> float | None:
     """Such as the opening of a zone, or the end of a protection. No job is taken to end meanwhile."""
-    state, now = world.state, world.now
     with world.trial(only={key}, told=()):
-        # No kubelet starts them here, so their gangs would pass the ready timeout. One in trouble still does.
-        for job in [each for each in state.health.coming_up.values() if not each.troubled]:
-            for pod in [task.pod for task in job.placed_tasks() if not task.running]:
-                state.put(replace(pod, status=replace(pod.status, phase="Running")))
+        world.pass_time(world.now)
         for _ in range(MOST_TIMERS):
-            wake_at = world.settle(now).wake_at
-            if has_started(state.jobs[key]):
-                return now
-            if not wake_at or wake_at <= now:
+            wake_at = world.settle().wake_at
+            if has_started(world.state.jobs[key]):
+                return world.now
+            if not wake_at or wake_at <= world.now:
                 break
-            now = wake_at
+            world.now = wake_at
     return None
 
 

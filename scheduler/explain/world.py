@@ -93,7 +93,7 @@ class World:
 
         Waiting jobs that are not in `only` stand still, and those not in `told` get no reasons.
         """
-        state, kept = self.state, (self.given, self.config, self.memo)
+        state, kept = self.state, (self.given, self.config, self.memo, self.now)
         lacking = self.memo.get(
             "lacking", None, self.version, lambda: {k for k, job in state.jobs.items() if lacks_pods(job)}
         )
@@ -106,10 +106,18 @@ class World:
                 state.focus, state.listeners = only, told
                 yield
         finally:
-            self.given, self.config, self.memo = kept
+            self.given, self.config, self.memo, self.now = kept
 
-    def settle(self, now: float | None = None) -> Plan:
-        plan = settle(self.state, self.config, self.now if now is None else now, self.memo)
+    def pass_time(self, until: float) -> None:
+        """Within a trial. No job ends meanwhile."""
+        state, self.now = self.state, max(self.now, until)
+        # No kubelet starts them here, so their gangs would pass the ready timeout. One in trouble still does.
+        for job in [each for each in state.health.coming_up.values() if not each.troubled]:
+            for pod in [task.pod for task in job.placed_tasks() if not task.running]:
+                state.put(replace(pod, status=replace(pod.status, phase="Running")))
+
+    def settle(self) -> Plan:
+        plan = settle(self.state, self.config, self.now, self.memo)
         self.state.note_nominations(plan)
         return plan
 

@@ -56,15 +56,19 @@ def check_spoiled(code, seed, findings):
     return answer
 
 
-def starts(documents, config, job):
+def starts(documents, config, job, now=NOW):
     """A group without pods can only be admitted."""
     state = state_of(map(typed, documents))
-    settle(state, config, NOW)
+    settle(state, config, now)
     if not (found := _find(state, job)):
         return False  # a lone pod that was placed, and then evicted
     if not (found.owner or any(found.tasks)):
         return found.admitted and not found.hopeless
     return found.ready >= max(1, found.min_member) and found.has_minimum
+
+
+def tried_at(remedy, now=NOW):
+    return max([now, *(step.until for step in remedy.steps if step.until and step.code != "WaitForJobs")])
 
 
 def patched(documents, patches):
@@ -95,7 +99,8 @@ def _check(documents, config, job, answer, seed, findings):
     expect(answer.never != starts(alone, config, job), "wrongly never" if answer.never else "wrongly waits", reasons)
     for remedy in answer.remedies:
         findings.counts.update(step.code for step in remedy.steps)
-        expect(starts(patched(documents, remedy.patches), config, job), "does not start", remedy.message)
+        then = tried_at(remedy)
+        expect(starts(patched(documents, remedy.patches), config, job, then), "does not start", remedy.message)
         expect(not (refusal := _refusal(documents, remedy)), "refused", (remedy.message, refusal))
         smaller = (patched(documents, patches) for patches in _one_less(documents, remedy))
         expect(not any(starts(each, config, job) for each in smaller), "not the smallest", remedy.message)

@@ -26,7 +26,7 @@ class Rights:
 
     def offer(self, offer: Offer) -> Offer | None:
         """None if it cannot be told without another tenant's name."""
-        ways = [self.way(step) for step in offer.steps if step.code != StepCode.WAIT_FOR_JOBS]
+        ways = [self.way(step) for step in offer.steps if step.actor != "time"]
         if redactor := self._redactor:
             if any(self._writes_anothers_name(step, redactor) for step in offer.steps):
                 return None

@@ -35,6 +35,9 @@ class Change:
         """
         raise NotImplementedError
 
+    def prepare(self, world: World) -> None:
+        """Within a trial, brings about what no patch can."""
+
     def redacted(self, redactor: Redactor | None) -> Self:
         return redact(self, redactor)
 

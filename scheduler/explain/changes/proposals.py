@@ -34,6 +34,7 @@ from scheduler.explain.changes.quota import (
     RaiseUserLimit,
 )
 from scheduler.explain.changes.room import AddNodes, Uncordon, WaitForJobs
+from scheduler.explain.changes.time import LimitRuntime, WaitForMinRuntime, WaitForReservation, limits_within
 from scheduler.explain.outcomes import ref_of
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
@@ -43,14 +44,19 @@ from scheduler.manifests.selectors import tolerates
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
 from scheduler.placement.models import admission_needs
+from scheduler.placement.windows import name_as_seen, windows_against
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons import Reason, access, gang, life, nodes, queue, topology
 from scheduler.reasons.causes import CauseCode
+from scheduler.reasons.health import VictimsTooYoung
+from scheduler.reasons.kept import RoomKept
+from scheduler.reasons.reservations import NodesReserved
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
+from scheduler.times.runs import RunBook
 
 #: How many taints, queues and the like are suggested for one reason, and how many nodes at most.
 FEW, MAX_NEW_NODES = 3, 2000
@@ -68,8 +74,37 @@ class Proposer:
         self._shapes = list(dict.fromkeys(shapes))
 
     def changes(self, reasons: Sequence[Reason]) -> list[Change]:
-        """For the first reason that suggests any: every remedy has to lift that one, and the others then show again."""
-        return next(filter(None, (list(dict.fromkeys(self._for(reason))) for reason in reasons)), [])
+        """For the first reason that suggests any: every remedy has to lift that one, and the others then show again.
+
+        Those about time only say more of a lack of room, so their changes come beside that one's.
+        """
+        first = next(filter(None, (list(self._for(reason)) for reason in reasons)), [])
+        timed = () if any(each.permanent for each in reasons) else self._for_time(reasons)
+        return list(dict.fromkeys((*timed, *first)))
+
+    def _for_time(self, reasons: Sequence[Reason]) -> Iterator[Change]:
+        session, state, job = self._session, self._state, self._job
+        causes = [each.cause for reason in reasons for each in getattr(reason, "causes", ())]
+        titles = {each.owner for each in reasons if isinstance(each, RoomKept)}
+        named = {each.label for each in causes if each.code is CauseCode.RESERVED}
+        named.update(each.reservation for each in reasons if isinstance(each, NodesReserved))
+        windows = [each for each in windows_against(session, job) if name_as_seen(session, each, job) in named]
+        is_kept_out = titles or any(each.code is CauseCode.KEPT for each in causes)
+        rooms = [room for key, room in state.kept.items() if is_kept_out and key != job.key]
+        yield from self._limit([each.start for each in (*windows, *rooms) if each.start])
+        yield from self._wait_for([each for key in state.kept if (each := state.jobs[key]).title in titles])
+        for window in sorted(windows, key=lambda each: each.end)[:1]:
+            yield WaitForReservation(math.ceil(window.end), name_as_seen(session, window, job))
+        yield from (WaitForMinRuntime(each.until) for each in reasons if isinstance(each, VictimsTooYoung))
+
+    def _limit(self, needed_from: list[float]) -> Iterator[Change]:
+        """Never less than the job declares that it needs, and none for a service or for a job that has begun."""
+        job, book = self._job, self._state.book(RunBook)
+        said, has = book.said_by(job), book.run_time_of(job).limit
+        if not (said.is_service or job.count(Status.BOUND)):
+            limits = limits_within((each - self._session.now for each in needed_from), said.declared or 0)
+            if shorter := tuple(each for each in limits if each < has):
+                yield LimitRuntime(shorter)
 
     def _for(self, reason: Reason) -> Iterator[Change]:
         match reason:

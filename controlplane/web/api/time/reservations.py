@@ -60,10 +60,13 @@ class NodesAndTimes(Input):
     end = serializers.DateTimeField()
 
 
-class _Settings(NodesAndTimes):
+class ReservationInput(NodesAndTimes):
     queues = serializers.ListField(child=serializers.CharField(), required=False, help_text="None for maintenance.")
     lead_time = serializers.CharField(required=False, allow_blank=True, help_text="A duration. The default is 24h.")
     evict = serializers.BooleanField(required=False)
+
+
+class _Settings(ReservationInput):
     dry_run = serializers.BooleanField(required=False, help_text="Only show its nodes, and who would be in its way.")
 
 

@@ -46,6 +46,7 @@ class StepSerializer(serializers.Serializer[Any]):
     queue = _text("The queue whose amounts it raises.")
     amounts = serializers.DictField(child=serializers.CharField(), help_text="The new totals.")
     jobs = JobRefSerializer(many=True, help_text="Those to wait for.")
+    until = serializers.IntegerField(allow_null=True, help_text="When the wait should be over, in Unix seconds.")
 
 
 class RemedySerializer(serializers.Serializer[Any]):
@@ -105,6 +106,7 @@ class EffectsSerializer(serializers.Serializer[Any]):
     starts = JobRefSerializer(many=True)
     held_back = JobRefSerializer(many=True, help_text="Those that would start without the change, and not with it.")
     evicts = JobRefSerializer(many=True)
+    put_off = JobRefSerializer(many=True, help_text="Those whose expected start the reservation puts off.")
     submitted = ExplanationSerializer(many=True)
     verified = serializers.BooleanField(help_text="False if the config has an extender, which is not asked.")
     snapshot_at = serializers.DateTimeField()

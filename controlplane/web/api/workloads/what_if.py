@@ -12,6 +12,7 @@ from controlplane.db.mirror.models import Job
 from controlplane.services.what_if import try_changes
 from controlplane.web.api.base import Input, Resource
 from controlplane.web.api.queues import NameListField, SettingsInput
+from controlplane.web.api.time.reservations import ReservationInput
 from controlplane.web.api.workloads.answers import EffectsSerializer
 from scheduler.manifests.codec import plain
 
@@ -26,6 +27,10 @@ class ChangesInput(Input):
     uncordon = NameListField(required=False)
     config = serializers.CharField(required=False, trim_whitespace=False, help_text="A scheduler config, as YAML.")
     job = serializers.JSONField(required=False, help_text="A Volcano Job to submit.")
+    limits = serializers.DictField(
+        child=serializers.CharField(), required=False, help_text="Time limits for waiting jobs, by `namespace/name`."
+    )
+    reservation = ReservationInput(required=False)
 
 
 class WhatIfViewSet(Resource[Job]):
