@@ -11,7 +11,12 @@ from controlplane.services.workloads.submissions import parse_manifest
 from dashboard.forms.base import LimitsForm, NamesField, limits_of, name_input, on_top_of, settable, yaml_input
 
 #: The fields of a reservation, by its settings.
-RESERVATION_FIELDS = {"nodes": "reservation", "queues": "reserved_for", "start": "reserved_from", "end": "reserved_until"}
+RESERVATION_FIELDS = {
+    "nodes": "reservation",
+    "queues": "reserved_for",
+    "start": "reserved_from",
+    "end": "reserved_until",
+}
 
 
 def _yaml(label: str, help_text: str) -> forms.CharField:
@@ -59,7 +64,7 @@ class WhatIfForm(LimitsForm):
         changes = {name: self.cleaned_data.get(name) for name in ("cordon", "uncordon", "config", "job")}
         if self.chosen and (settings := on_top_of(self.chosen, self.limits())):
             changes["queues"] = {self.chosen.key: settings}
-        if (job := self.cleaned_data["limits"]) or self.cleaned_data["limit"]:
+        if (job := self.cleaned_data.get("limits")) or self.cleaned_data.get("limit"):
             changes["limits"] = {job: self.cleaned_data["limit"]}
         booking = {setting: self.cleaned_data.get(field) for setting, field in RESERVATION_FIELDS.items()}
         changes["reservation"] = {setting: value for setting, value in booking.items() if value}

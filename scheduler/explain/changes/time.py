@@ -22,12 +22,14 @@ _ROUND = tuple(
     )
 )
 _DAY = 86400
+#: A limit must still fit its gap once somebody has read the remedy and applied it.
+TO_APPLY_S = 60
 
 
 def limits_within(gaps: Iterable[float], least: float) -> tuple[int, ...]:
     """For each gap, the longest round limit that fits it and is `least` or more. The longest come first."""
     found = set()
-    for gap in gaps:
+    for gap in (each - TO_APPLY_S for each in gaps):
         longest = gap // _DAY * _DAY if gap >= 2 * _DAY else max((each for each in _ROUND if each <= gap), default=0)
         # What the job needs may lie between a round limit and the gap.
         if 0 < (limit := max(longest, math.ceil(least / 60) * 60)) <= gap:

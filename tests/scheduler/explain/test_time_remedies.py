@@ -46,7 +46,7 @@ def kept_for_big(**own):
     ("gaps", "least", "limits"),
     [
         ([2.5], 0, [2]),
-        ([2, 7, 2.2], 0, [6, 2]),
+        ([2.1, 7, 2.2], 0, [6, 2]),
         ([2.5], 2.25, [2.25]),
         ([2.5], 3, []),
         ([0.01], 0, []),
@@ -81,7 +81,7 @@ def test_the_longest_limit_that_works_is_offered():
 
     one, both = (remedies(nodes(2), windows, gang("j", pods, gpus=8))["LimitRuntime"] for pods in (1, 2))
 
-    assert "of 4h," in one.message and "of 1h," in both.message
+    assert "of 4h," in one.message and "of 45m," in both.message
 
 
 def test_it_can_wait_for_a_reservation_to_end():
