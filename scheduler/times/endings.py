@@ -102,7 +102,7 @@ class Endings:
     def _read_job(self, key: str) -> None:
         running, job = self._running[key], self._state.jobs.get(key)
         if job and job.group:
-            if not running.run and not said_by(self._state, job).is_service:
+            if not running.run and not said_by(job).is_service:
                 running.run = past_run(self._state, job, 0)
             record = Attempt.of(job.group.metadata)
             running.is_out_of_time |= bool(record and record.over >= running.started and record.over)
