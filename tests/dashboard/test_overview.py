@@ -73,7 +73,7 @@ def test_rows_without_a_reason_or_a_model_link_to_just_their_own(viewer):
         assert [row.name for row in viewer.get(path).context["page"]] == [name]
 
 
-def test_idle_kept_room_says_for_whom_and_until_when(viewer):
+def test_idle_kept_room_says_for_whom_and_until_when(viewer, cast):
     node_row("half", allocated=4)
     node_row("full", allocated=8)
     start = datetime(2040, 3, 1, 14, 5, tzinfo=UTC)
@@ -84,3 +84,15 @@ def test_idle_kept_room_says_for_whom_and_until_when(viewer):
 
     assert "4 free GPUs are kept for a waiting job" in notice
     assert re.search(r"4 for <a[^>]*>large</a>, until about Mar 1, 14:05 UTC", notice)
+    outsiders = cast.browser("outsider").get("/").text
+    assert "4 for another team" in outsiders and ">large<" not in outsiders
+
+
+def test_the_waiting_jobs_can_be_listed_by_their_expected_starts(viewer):
+    job_row("a-unknown")
+    job_row("b-later", expected_start=datetime.now(UTC) + timedelta(days=3))
+    job_row("c-sooner", expected_start=datetime.now(UTC) + timedelta(hours=5))
+
+    page = viewer.get("/jobs/?state=waiting&sort=expected_start").text
+
+    assert re.findall(r"In about \w+ \w+|Unknown", page) == ["In about 5 hours", "In about 3 days", "Unknown"]

@@ -64,7 +64,7 @@ def job_list(request: PageRequest) -> HttpResponse:
         "page": page,
         "rows": (rows := [(job, limits.of(job)) for job in page]),
         "has_limits": any(limit for _, limit in rows),
-        "has_waiting": any(job.state == JobState.WAITING for job, _ in rows),
+        "all_wait": chosen == JobState.WAITING,
         "users": users[:_MOST_USERS] if any(each.user for each in users) else [],
         "more_users": len(users[_MOST_USERS:]),
         "unset": UNSET,

@@ -241,6 +241,15 @@ def test_the_reason_says_what_kind_of_wait_it_is(phase, pod_reason, reason):
     assert (state.reason, state.message) == (reason, reason and "Why.")
 
 
+def test_the_message_ends_with_the_expected_start():
+    told = PodGroupCondition("ExpectedStart", "True", "Planned", "When.")
+    waits = PodGroupCondition("Unschedulable", "True", "NotEnoughResources", "Why.")
+
+    assert (
+        plan("pp", group=PodGroup(status=PodGroupStatus("Pending", (told, waits)))).status.state.message == "Why. When."
+    )
+
+
 @pytest.mark.parametrize(
     ("replicas", "policies"), [(1, []), (2, []), (1, [{"event": "PodFailed", "action": "RestartJob"}])]
 )
