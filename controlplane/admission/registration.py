@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from controlplane.admission.guards.pod_quota import counted_devices
 from controlplane.admission.guards.policies import (
     GUARDS,
     PRIVILEGED,
@@ -51,26 +52,27 @@ _NO_STATUS = {
     "expression": "request.operation != 'UPDATE' || request.kind.kind != 'PodGroup' || "
     "has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)",
 }
-#: Stands for the list of scheduler names, which is known only once the command has started.
-_OUR_NAMES = "OUR_NAMES"
+#: Stand for the list of scheduler names and for the test of a resource's name, which are known only at run time.
+_OUR_NAMES, _IS_COUNTED = "OUR_NAMES", "IS_COUNTED"
 _GOES_AROUND = {
     "name": "asks-for-devices-and-is-not-for-pumice-to-place",
     "expression": "(has(object.spec.nodeName) && object.spec.nodeName != '' || "
     f"!(object.spec.schedulerName in {_OUR_NAMES})) && "
     "(has(object.spec.resourceClaims) && size(object.spec.resourceClaims) > 0 || "
     "(object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(each, "
-    "has(each.resources) && has(each.resources.limits) && each.resources.limits.exists(name, name.contains('/'))))",
+    f"has(each.resources) && has(each.resources.limits) && each.resources.limits.exists(name, {_IS_COUNTED})))",
 }
 _BY_PUMICE = f"has(request.options.fieldManager) && request.options.fieldManager == '{BINDER}' && {PRIVILEGED}"
-_BY_THE_SYSTEM = (
-    "(request.userInfo.username == 'system:kube-scheduler' || "
-    "request.userInfo.username.startsWith('system:serviceaccount:kube-system:'))"
+#: Told by its right to bind in every namespace, since clouds and second schedulers have account names of their own.
+_BY_A_SCHEDULER = (
+    "authorizer.group('').resource(request.resource.resource)"
+    ".subresource(request.resource.resource == 'pods' ? 'binding' : '').check('create').allowed()"
 )
-_BY_HAND = f"!{_BY_THE_SYSTEM} && !({_BY_PUMICE})"
+_BY_HAND = f"!({_BY_PUMICE}) && !{_BY_A_SCHEDULER}"
 _PASSES = "passes.pumice.dev"
 _BINDINGS = ["pods/binding", "bindings"]
-#: By name: the resources, the condition and the failure policy. A binding does not show what its pod asks for, so the
-#: cluster's own scheduler, whose GPU pods were checked when they were made, goes on while nothing answers.
+#: By name: the resources, the condition and the failure policy. A binding does not show what its pod asks for, so
+#: other schedulers, whose GPU pods were checked when they were made, go on while nothing answers.
 _POD_WEBHOOKS = {
     "pods.pumice.dev": (["pods"], _GOES_AROUND, "Fail"),
     "bindings.pumice.dev": (
@@ -80,7 +82,7 @@ _POD_WEBHOOKS = {
     ),
     "system-bindings.pumice.dev": (
         _BINDINGS,
-        {"name": "by-the-system", "expression": f"{_BY_THE_SYSTEM} && !({_BY_PUMICE})"},
+        {"name": "by-a-scheduler", "expression": f"!({_BY_PUMICE}) && {_BY_A_SCHEDULER}"},
         "Ignore",
     ),
 }
@@ -94,14 +96,18 @@ def register(cluster: Cluster, url: str, bundle: bytes, secret: str, trust: Trus
     Only webhooks that fail open get the `secret`, since the API server quotes the others' URLs in its errors.
     """
     with _registering:
-        base, tenants, trust = url.rstrip("/"), _tenants(cluster), trust or Trust(cluster)
+        base, trust, queues = url.rstrip("/"), trust or Trust(cluster), Lookups(cluster, None).queues().values()
+        tenants, counted = selector_of(Tenancy(queues).default_queues), counted_devices(queues)
         private = f"{base}/{secret}"
         mutating = _webhook(MUTATING_NAME, private + MUTATE_PATH, bundle, DEFAULTED) | {"reinvocationPolicy": "Never"}
         validating = _webhook(VALIDATING_NAME, private + VALIDATE_PATH, bundle, REVIEWED) | {
             "matchConditions": [_NO_STATUS]
         }
-        guards = _guard_webhooks(base, private, bundle, tenants, trust)
-        stamps = [*_stamp_webhooks(base, private, bundle, trust), _pass_webhook(private, bundle, tenants, trust)]
+        guards = _guard_webhooks(base, private, bundle, tenants, trust, counted)
+        stamps = [
+            *_stamp_webhooks(base, private, bundle, trust),
+            _pass_webhook(private, bundle, tenants, trust, counted),
+        ]
         changed = _keep_policies(cluster, tenants, trust)
         for kind, webhooks in ((MUTATING_WEBHOOKS, [mutating, *stamps]), (VALIDATING_WEBHOOKS, [validating, *guards])):
             try:
@@ -175,11 +181,11 @@ def _stamp_webhooks(base: str, private: str, bundle: bytes, trust: Trust) -> Ite
         }
 
 
-def _pass_webhook(private: str, bundle: bytes, tenants: Json, trust: Trust) -> Json:
+def _pass_webhook(private: str, bundle: bytes, tenants: Json, trust: Trust, counted: str) -> Json:
     """It hears of pods that need no pass yet, so that it is called again if a later webhook gives one a device."""
     webhook = _webhook(_PASSES, private + PASSES_PATH, bundle, {POD: ("CREATE",)})
     webhook["rules"][0]["resources"] += _BINDINGS
-    pods = f"!{trust.is_trusted} || {_with_our_names(_GOES_AROUND['expression'])}"
+    pods = f"!{trust.is_trusted} || {_filled_in(_GOES_AROUND['expression'], counted)}"
     return webhook | {
         "namespaceSelector": tenants,
         "matchConditions": [
@@ -190,11 +196,13 @@ def _pass_webhook(private: str, bundle: bytes, tenants: Json, trust: Trust) -> J
     }
 
 
-def _with_our_names(expression: str) -> str:
-    return expression.replace(_OUR_NAMES, json.dumps(current_scope().scheduler_names))
+def _filled_in(expression: str, counted: str) -> str:
+    return expression.replace(_OUR_NAMES, json.dumps(current_scope().scheduler_names)).replace(_IS_COUNTED, counted)
 
 
-def _guard_webhooks(base: str, private: str, bundle: bytes, tenants: Json, trust: Trust) -> Iterator[Json]:
+def _guard_webhooks(
+    base: str, private: str, bundle: bytes, tenants: Json, trust: Trust, counted: str
+) -> Iterator[Json]:
     for guard in GUARDS:
         # It hears only of writes that it must refuse, so it stands in for the policy whether or not it answers.
         yield _webhook(f"{guard.name}.pumice.dev", f"{base}/{guard.name}", bundle, {}) | {
@@ -209,7 +217,7 @@ def _guard_webhooks(base: str, private: str, bundle: bytes, tenants: Json, trust
         yield webhook | {
             "failurePolicy": on_failure,
             "namespaceSelector": tenants,
-            "matchConditions": [condition | {"expression": _with_our_names(condition["expression"])}],
+            "matchConditions": [condition | {"expression": _filled_in(condition["expression"], counted)}],
             "sideEffects": "NoneOnDryRun",
         }
 

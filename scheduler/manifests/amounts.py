@@ -20,7 +20,8 @@ PODS = "pods"
 DEVICE_CLASS = "deviceclass/"
 #: `minResources` may repeat its amounts under these prefixes, for ResourceQuotas.
 _QUOTA_KEYS = ("requests.", "limits.", "count/")
-_OTHER_GPUS = ("gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi")
+OTHER_GPUS = ("gpu.intel.com/i915", "gpu.intel.com/xe", "habana.ai/gaudi")
+ASCEND_PREFIX = "huawei.com/Ascend"
 
 
 def parse_amounts(quantities: Mapping[str, Quantity], field: str) -> Amounts:
@@ -88,7 +89,7 @@ def is_gpu(resource: str) -> bool:
     """Whether the resource counts whole GPUs, of any vendor."""
     if is_metered_apart(resource):
         return False
-    return resource.endswith("/gpu") or resource in _OTHER_GPUS or resource.startswith("huawei.com/Ascend")
+    return resource.endswith("/gpu") or resource in OTHER_GPUS or resource.startswith(ASCEND_PREFIX)
 
 
 def is_plentiful(resource: str) -> bool:

@@ -188,9 +188,9 @@ items:
         : '''') && ((has(object.metadata.annotations) && ''pumice.dev/user'' in object.metadata.annotations ? object.metadata.annotations[''pumice.dev/user'']
         : '''') != '''' || request.kind.kind == ''PodGroup'')) && !(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(each,
         has(each.controller) && each.controller) && (request.userInfo.username.startsWith(''system:serviceaccount:'') || request.userInfo.username
-        == ''system:kube-controller-manager'') && authorizer.group(request.resource.group).resource(request.resource.resource).check(''create'').allowed()))',
-      message: 'Only Pumice writes the annotation pumice.dev/user. Leave it out of a new object, and as it is on a stored
-        one.'}
+        == ''system:kube-controller-manager'') && authorizer.group(request.resource.group).resource(request.resource.resource).check(''create'').allowed())
+        && !authorizer.group('''').resource(''users'').check(''impersonate'').allowed())', message: 'Only Pumice writes the
+        annotation pumice.dev/user. Leave it out of a new object, and as it is on a stored one.'}
 - apiVersion: admissionregistration.k8s.io/v1
   kind: ValidatingAdmissionPolicyBinding
   metadata: {name: pumice-users}

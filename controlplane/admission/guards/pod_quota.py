@@ -1,10 +1,13 @@
 """Whether a tenant's quota has room for a pod that Pumice does not place. Pure."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from controlplane.cluster.scope import current_scope
 from scheduler.manifests.amounts import (
+    ASCEND_PREFIX,
+    OTHER_GPUS,
     Amounts,
     add_to,
     gpus_in,
@@ -18,7 +21,7 @@ from scheduler.manifests.gpus import MIG_RESOURCE, TIME_SLICED, Holding, is_mode
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError, object_key
 from scheduler.manifests.names import GROUP_NAME
-from scheduler.manifests.volcano.scheduling import PodGroup
+from scheduler.manifests.volcano.scheduling import PodGroup, Queue
 from scheduler.queues.directory import Directory
 from scheduler.reasons.base import amounts_text
 from scheduler.state.queues.tree import QueueRecord
@@ -33,6 +36,16 @@ class Charge(NamedTuple):
     def on(self, model: str) -> "Charge":
         """With its GPUs charged to their model too."""
         return Charge(self.queue, self.request | Holding.of(self.request, {}, model).request)
+
+
+def counted_devices(queues: Iterable[Queue]) -> str:
+    """In CEL, whether the resource `name` counts towards GPUs, or has a limit in one of the queues."""
+    limited = {name for queue in queues for name in queue.spec.capability if not is_plentiful(name)}
+    prefixes = json.dumps([*_PARTS, ASCEND_PREFIX])
+    return (
+        f"(name.endsWith('/gpu') || name in {json.dumps(sorted({*OTHER_GPUS, *limited}))} || "
+        f"{prefixes}.exists(prefix, name.startsWith(prefix)))"
+    )
 
 
 def is_foreign(pod: Pod) -> bool:

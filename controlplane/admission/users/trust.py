@@ -23,6 +23,10 @@ def _annotation(of: str, key: str = USER) -> str:
     return f"({_has(of, key)} ? {of}.metadata.annotations['{key}'] : '')"
 
 
+def _is_ours() -> str:
+    return f"object.spec.schedulerName in {json.dumps(current_scope().scheduler_names)}"
+
+
 _NEW, _OLD = _annotation("object"), _annotation("oldObject")
 #: Anyone can write an owner reference. It is believed from a program that may make such objects in every namespace.
 BY_A_CONTROLLER = (
@@ -31,11 +35,14 @@ BY_A_CONTROLLER = (
     f"({_NAME}.startsWith('{SERVICE_ACCOUNT}') || {_NAME} == 'system:kube-controller-manager') && "
     "authorizer.group(request.resource.group).resource(request.resource.resource).check('create').allowed())"
 )
+#: They could have made the write under that name. A restore from a backup is theirs, and must not wait for admission.
+_MAY_BE_ANYONE = "authorizer.group('').resource('users').check('impersonate').allowed()"
 #: True only of writes that admission has not seen. To replace a whole object drops its stamp, which is let pass, except
 #: on a PodGroup: that would move the charge for what runs.
 FORGED = (
     f"(oldObject == null ? {_NEW} != '' && {_NEW} != {_NAME} : "
-    f"{_NEW} != {_OLD} && ({_NEW} != '' || request.kind.kind == 'PodGroup')) && !{BY_A_CONTROLLER}"
+    f"{_NEW} != {_OLD} && ({_NEW} != '' || request.kind.kind == 'PodGroup')) && !{BY_A_CONTROLLER} && "
+    f"!{_MAY_BE_ANYONE}"
 )
 #: A controller may have taken the name from a template, where anybody can write any. A ReplicaSet has its Deployment's.
 COPIED = (
@@ -60,17 +67,19 @@ class Trust:
 
     @property
     def is_guarded(self) -> str:
-        """In CEL, whether a write must not name another user."""
-        return f"!{self.is_trusted} && !(request.namespace in {json.dumps(self.skipped_namespaces)})"
+        """In CEL, whether a write must not name another user. Nothing reads the user of another scheduler's pod."""
+        return (
+            f"!{self.is_trusted} && !(request.namespace in {json.dumps(self.skipped_namespaces)}) && "
+            f"(request.kind.kind != 'Pod' || {_is_ours()})"
+        )
 
     @property
     def needs_stamp(self) -> str:
         """In CEL, whether admission must see a write. Pumice's own pods and most updates never wait for it."""
-        ours = f"object.spec.schedulerName in {json.dumps(current_scope().scheduler_names)}"
         regrouped = f"{_annotation('object', GROUP_NAME)} != {_annotation('oldObject', GROUP_NAME)}"
         return (
             f"!({self.is_trusted} && {_has('object', USER)}) && (oldObject == null ? "
-            f"request.kind.kind != 'Pod' || {_NEW} != '' || {ours} : "
+            f"request.kind.kind != 'Pod' || {_NEW} != '' || {_is_ours()} : "
             f"{_NEW} != {_OLD} || request.kind.kind == 'Pod' && !{self.is_trusted} && {regrouped})"
         )
 

@@ -20,6 +20,8 @@ from tests.support.tools import find_tool, free_port
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang
 
+CLUSTER_BINDING = kinds.Kind(ROLE.api_version, "ClusterRoleBinding", "clusterrolebindings", namespaced=False)
+
 
 def onboard(cluster, **spec):
     cluster.create(NAMESPACE, {"metadata": {"name": "lab"}})
@@ -115,24 +117,29 @@ def test_the_tenants_shares_count_as_its_queue_reports_them(sandbox, monkeypatch
 def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
     with ApiServer() as api:
         cluster, meta = api.cluster, {"name": "work", "namespace": "lab"}
-        onboard(cluster)
+        onboard(cluster, capability={GPU: 2, "amd.com/gpu": 1, "google.com/tpu": 1})
         rule = {"apiGroups": ["*"], "resources": ["podgroups", "pods", "pods/binding", "commands"], "verbs": ["*"]}
         binding = {"roleRef": {"kind": "Role", "name": "work"}, "subjects": [{"kind": "User", "name": "mateo"}]}
         cluster.create(ROLE, {"metadata": meta, "rules": [rule]})
         cluster.create(ROLE_BINDING, {"metadata": meta} | binding)
+        scheduler = {
+            "roleRef": {"kind": "ClusterRole", "name": "system:kube-scheduler"},
+            "metadata": {"name": "second"},
+        }
+        cluster.create(CLUSTER_BINDING, scheduler | {"subjects": [{"kind": "User", "name": "second-scheduler"}]})
         add_gang(cluster, "gang", pods=2, namespace="lab", queue="lab")
         running = {"metadata": {"annotations": {DRAIN_COMMAND: "cancel"}}, "status": {"phase": "Running"}}
         cluster.patch(POD_GROUP, "lab", "gang", running)
 
-        def as_member(*arguments, document=None):
-            command = [find_tool("kubectl"), "--kubeconfig", api.kubeconfig, "--cache-dir", tmp_path, "--as", "mateo"]
+        def as_member(*arguments, document=None, user="mateo"):
+            command = [find_tool("kubectl"), "--kubeconfig", api.kubeconfig, "--cache-dir", tmp_path, "--as", user]
             command += ["-n", "lab", *arguments]
             return subprocess.run(command, input=json.dumps(document), capture_output=True, text=True).stderr
 
-        def bind(name):
+        def bind(name, user="mateo"):
             body = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": "n"}}
             path = f"/api/v1/namespaces/lab/pods/{name}/binding?fieldManager=pumice"
-            return as_member("create", "--raw", path, "-f", "-", document=body)
+            return as_member("create", "--raw", path, "-f", "-", document=body, user=user)
 
         def patch(merge, what="podgroup/gang"):
             return as_member("patch", what, "--type=merge", "--dry-run=server", "-p", json.dumps(merge))
@@ -155,6 +162,11 @@ def test_the_guards_on_a_real_api_server_with_admission_up_and_down(tmp_path):
         assert "pods.pumice.dev" in refusal(cluster.create, POD, pod("unchecked"))
         cluster.create(POD, pod("no-tenants", "default"))
         cluster.create(POD, pod("no-gpu", limits={"cpu": "1"}))
+        for name in ("google.com/tpu", "nvidia.com/mig-1g.5gb", "habana.ai/gaudi"):
+            assert "pods.pumice.dev" in refusal(cluster.create, POD, pod("unchecked", limits={name: "1"}))
+        cluster.create(POD, pod("no-quota-for-it", limits={"vpc.amazonaws.com/pod-eni": "1"}))
+        assert "bindings.pumice.dev" in bind("no-quota-for-it")
+        assert bind("no-quota-for-it", "second-scheduler") == ""
         cluster.bind(
             "lab", "gang-1", cluster.get(POD, "lab", "gang-1")["metadata"]["uid"], "n", {BOUND_IN_QUEUE: "lab"}
         )

@@ -122,6 +122,10 @@ def test_work_is_its_makers_whatever_is_written_on_it(lab):
     assert user_of(lab.create(DEPLOYMENTS, workload("ReplicaSet", "web-2", "ana", deployment))) == "ana"
     assert "copied-user.pumice.dev" in lab.complaint(REPLICAS, workload("Pod", "forged", "ana", bos))
     assert user_of(lab.create(REPLICAS, workload("Pod", "unnamed", owner=bos))) is None
+    foreign = workload("Pod", "foreign", "ana", bos) | {"spec": elsewhere["spec"]}
+    assert lab.complaint(REPLICAS, foreign) == lab.complaint("bo", foreign) == ""
+    restore = ("--as-group", "system:masters", "create", "-f", "-")
+    assert user_of(lab.write("velero", *restore, document=workload("Deployment", "restored", "ana"))) == "ana"
     assert user_of(lab.create(HUB, workload("Pod", "late", "cy"))) == "cy"
     assert user_of(lab.write("bo", "annotate", "deployment/web", "note=mine")) == "ana"
 
