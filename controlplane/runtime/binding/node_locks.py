@@ -39,6 +39,8 @@ class NodeLocks:
     def __init__(self, cluster: Cluster, clock: Callable[[], float] = time.time) -> None:
         self._cluster, self._clock = cluster, clock
         self._turns: dict[str, _Turn] = {}
+        #: By node, the turn that ended in the last bind. The lock of shared GPUs does not name its pod.
+        self._last: dict[str, _Turn] = {}
         self._waiting_since: dict[Binding, float] = {}
         self._lock = threading.Lock()
 
@@ -47,43 +49,48 @@ class NodeLocks:
 
         Raises ClusterError.
         """
-        if not (keys := _keys(binding)):
+        if not _locks(binding):
             return 0.0
         now = self._clock()
         with self._lock:
             turn = self._turns.setdefault(binding.node, _Turn(binding))
             waited = now - self._waiting_since.setdefault(binding, now)
-        if turn.binding is binding and self._take(turn, keys, now):
+        if turn.binding is binding and self._take(turn, now):
             return 0.0
         return min(max(waited / 4, SHORTEST_WAIT_S), LONGEST_WAIT_S)
 
     def done(self, binding: Binding, *, bound: bool) -> None:
         """After a bind the device plugin removes the lock. After a failure nobody else would."""
-        if not _keys(binding):
+        if not _locks(binding):
             return
         self._waiting_since.pop(binding, None)
         if not (turn := self._turns.get(binding.node)) or turn.binding is not binding:
             return
         try:
-            if turn.written and not bound:
+            if turn.written and bound:
+                self._last[binding.node] = turn
+            elif turn.written:
                 self._unlock(binding.node, turn.written)
         except ClusterError as error:
             log.warning("Node %s stays locked for up to %.0f s: %s", binding.node, EXPIRY_S, error)
         finally:
             del self._turns[binding.node]
 
-    def _take(self, turn: _Turn, keys: list[str], now: float) -> bool:
+    def _take(self, turn: _Turn, now: float) -> bool:
         node = turn.binding.node
         try:
-            meta = self._cluster.get(NODE, "", node)["metadata"]
+            stored = self._cluster.get(NODE, "", node)
         except NotFound:
             raise Refused(409, f"node {node} has gone, so it cannot be locked") from None
+        meta, has_kubelet = stored["metadata"], stored.get("status", {}).get("nodeInfo", {}).get("kubeletVersion")
+        if not (keys := [each.key for each in _locks(turn.binding) if has_kubelet or not each.needs_kubelet]):
+            return True
         held = {key: value for key in keys if (value := meta.get("annotations", {}).get(key)) is not None}
         if held and held == turn.written:
             return True
         for key, value in held.items():
             is_young = now - min(turn.seen.setdefault(value, now), _time_of(value, now)) <= EXPIRY_S
-            if is_young and not (key == ASCEND_LOCK and self._is_abandoned(value)):
+            if is_young and not self._is_abandoned(node, key, value):
                 return False
         # The plugin of shared GPUs cannot read a lock that holds more than the time.
         pod = f",{turn.binding.namespace},{turn.binding.name}"
@@ -94,16 +101,18 @@ class NodeLocks:
             turn.written = {}
         return bool(turn.written)
 
-    def _is_abandoned(self, lock: str) -> bool:
-        """Whether the pod that it names has gone or started, so that no device plugin will remove it."""
-        _, *named = lock.split(",")
+    def _is_abandoned(self, node: str, key: str, lock: str) -> bool:
+        """Whether its pod has gone or started, so that no device plugin will remove it."""
+        named, uid = lock.split(",")[1:] if key == ASCEND_LOCK else [], ""
+        if (last := self._last.get(node)) and last.written.get(key) == lock:
+            named, uid = [last.binding.namespace, last.binding.name], last.binding.uid
         if len(named) != 2 or not all(map(is_dns_subdomain, named)):
             return False
         try:
             pod = self._cluster.get(POD, named[0], named[1])
         except NotFound:
             return True
-        return bool(pod.get("status", {}).get("phase", "Pending") != "Pending")
+        return uid not in ("", pod["metadata"]["uid"]) or pod.get("status", {}).get("phase", "Pending") != "Pending"
 
     def _unlock(self, node: str, written: dict[str, str], attempts: int = 5) -> None:
         meta = self._cluster.get(NODE, "", node)["metadata"]
@@ -120,8 +129,8 @@ class NodeLocks:
         self._cluster.patch(NODE, "", node, merge)
 
 
-def _keys(binding: Binding) -> list[str]:
-    return [grant.key for grant in binding.grants if isinstance(grant, NodeLock)]
+def _locks(binding: Binding) -> list[NodeLock]:
+    return [grant for grant in binding.grants if isinstance(grant, NodeLock)]
 
 
 def _time_of(lock: str, otherwise: float) -> float:

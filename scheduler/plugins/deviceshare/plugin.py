@@ -108,8 +108,12 @@ class DeviceShare(Plugin[DeviceSettings], Filtering, Scoring, Granting):
             if isinstance(picked, Pick):
                 yield DeviceShares(wish.family, name, picked.containers, soft=wish.mode == SOFT)
                 locks.add(lock_key(wish.family))
-        # Ascend's device plugin learns only from the lock which pod it serves.
-        yield from (NodeLock(key) for key in sorted(locks) if self.settings.locks or key == ASCEND_LOCK)
+        for key in sorted(locks):
+            # Ascend's device plugin learns only from the lock which pod it serves.
+            if self.settings.locks or key == ASCEND_LOCK:
+                yield NodeLock(key)
+            elif self.settings.locks is None:
+                yield NodeLock(key, needs_kubelet=True)
 
     def fits_without(self, cohort: Cohort, node: int, gone: Collection[Task]) -> bool:
         name = self.state.nodes.names[node]

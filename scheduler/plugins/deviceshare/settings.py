@@ -13,6 +13,7 @@ from scheduler.reasons.devices import DevicesUnserved
 from scheduler.state.shapes import Shape
 
 VGPU, ASCEND = "deviceshare.VGPUEnable", "deviceshare.AscendHAMiVNPUEnable"
+LOCKS = "deviceshare.NodeLockEnable"
 #: The switches of the modes that Pumice does not have, and the resource by which a pod asks for each.
 OLDER_MODES = {
     "deviceshare.GPUSharingEnable": "volcano.sh/gpu-memory",
@@ -25,7 +26,8 @@ OLDER_MODES = {
 class DeviceSettings:
     vgpu: bool = False
     ascend: bool = False
-    locks: bool = False
+    #: None leaves it to each node.
+    locks: bool | None = None
     policy: str = ""
     weight: int = 0
     exclusive: tuple[Labels, ...] = ()
@@ -44,7 +46,7 @@ class DeviceSettings:
         return cls(
             vgpu=arguments.flag(VGPU, False),
             ascend=arguments.flag(ASCEND, False),
-            locks=arguments.flag("deviceshare.NodeLockEnable", False),
+            locks=None if arguments.raw(LOCKS) is None else arguments.flag(LOCKS, False),
             policy=policy,
             weight=arguments.integer("deviceshare.ScheduleWeight", 0),
             exclusive=tuple(_rules(arguments, "deviceshare.GPUExclusiveRules")),

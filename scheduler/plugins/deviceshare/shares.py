@@ -66,6 +66,8 @@ class NodeLock(NamedTuple):
     """A grant: this annotation is to be set on the node before the bind. The device plugin removes it."""
 
     key: str
+    #: Whether to do without it on a node that has no kubelet, and so no device plugin to remove it.
+    needs_kubelet: bool = False
 
 
 def lock_key(family: str) -> str:

@@ -16,10 +16,12 @@ from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.device_config import DeviceConfigFollower
 from controlplane.runtime.worker import Runtime
 from controlplane.sandbox.kubelet import SandboxKubelet
+from scheduler.engine.config import default_config
+from scheduler.engine.schedule import schedule
 from scheduler.manifests.kinds import CONFIG_MAP, DEVICE_CONFIG, NODE, POD
 from scheduler.plan.plan import Binding
 from scheduler.plugins.deviceshare.shares import ASCEND_LOCK, NodeLock
-from tests.support.builders import NOW, config, pod
+from tests.support.builders import NOW, cluster, config, pod
 from tests.support.devices import LEDGER, asking, deviceshare, gpu_node, mig_card, mig_settings, sharing, vgpu
 from tests.support.explained import create
 from tests.support.waiting import eventually
@@ -29,6 +31,11 @@ ADDRESS = "kube-system", "volcano-vgpu-device-config"
 
 def binding(name):
     return Binding("default", name, name, "n", "default/j", (NodeLock("hamivgpu"),))
+
+
+def stored_binding(cluster, name):
+    create(cluster, pod(name))
+    return binding(name)._replace(uid=cluster.get(POD, "default", name)["metadata"]["uid"])
 
 
 def lock(cluster):
@@ -46,7 +53,7 @@ def config_map(text):
 
 def test_a_node_takes_one_bind_until_the_device_plugin_unlocks_it(sandbox):
     create(sandbox, gpu_node("n"))
-    locks, first, second = NodeLocks(sandbox, lambda: NOW), binding("a"), binding("b")
+    locks, first, second = NodeLocks(sandbox, lambda: NOW), stored_binding(sandbox, "a"), binding("b")
 
     assert (locks.wait_for(first), locks.wait_for(second) > 0) == (0, True)
     assert datetime.fromisoformat(lock(sandbox)).timestamp() == NOW
@@ -68,6 +75,23 @@ def test_a_lock_is_taken_over_after_five_minutes(sandbox, value, waits):
     locks, own = NodeLocks(sandbox, iter(moments).__next__), binding("a")
 
     assert next(moment for moment in moments if not locks.wait_for(own)) == NOW + waits
+
+
+@pytest.mark.parametrize("kubelet", ["v1.34.3", ""])
+def test_by_default_a_node_with_a_kubelet_is_locked_until_its_pod_has_gone(sandbox, kubelet):
+    create(sandbox, gpu_node("n"))
+    sandbox.patch(NODE, "", "n", {"status": {"nodeInfo": {"kubeletVersion": kubelet}}}, status=True)
+    (planned,) = schedule(cluster(gpu_node("n"), asking("j", vgpu(5))), default_config(), NOW).bindings
+    locks = NodeLocks(sandbox, lambda: NOW)
+    first, second = (stored_binding(sandbox, name)._replace(grants=planned.grants) for name in "ab")
+
+    assert not locks.wait_for(first)
+    locks.done(first, bound=True)
+    assert bool(lock(sandbox)) == bool(locks.wait_for(second)) == bool(kubelet)
+
+    sandbox.delete(POD, "default", "a")
+    create(sandbox, pod("a"))
+    assert not locks.wait_for(second)
 
 
 def test_a_lock_whose_answer_was_lost_is_known_as_its_own(sandbox, monkeypatch):
@@ -163,9 +187,9 @@ def test_a_simulation_reads_the_config_map_among_its_files(tmp_path):
 
 @pytest.mark.parametrize("ends", ["gone", "started"])
 def test_an_ascend_lock_names_its_pod_and_lasts_while_that_is_pending(sandbox, ends):
-    create(sandbox, gpu_node("n"), pod("a"))
+    create(sandbox, gpu_node("n"))
     locks = NodeLocks(sandbox, lambda: NOW)
-    first, second = (binding(name)._replace(grants=(NodeLock(ASCEND_LOCK),)) for name in "ab")
+    first, second = (stored_binding(sandbox, name)._replace(grants=(NodeLock(ASCEND_LOCK),)) for name in "ab")
 
     assert not locks.wait_for(first)
     assert sandbox.get(NODE, "", "n")["metadata"]["annotations"][ASCEND_LOCK] == f"{timestamp(NOW)},default,a"
