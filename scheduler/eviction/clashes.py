@@ -7,7 +7,7 @@ from scheduler.framework.site import Cohort
 from scheduler.framework.stages import Granting
 from scheduler.manifests.names import HOSTNAME
 from scheduler.state.cluster import State
-from scheduler.state.shapes import ANY_ADDRESS, Shape
+from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Task
 from scheduler.state.terms import Term
 
@@ -54,7 +54,5 @@ def _hard_terms(state: State, cohort: Cohort, other: Task) -> list[Term]:
 
 def _share_a_port(first: Shape, second: Shape) -> bool:
     return any(
-        one[:2] == other[:2] and (one.address == other.address or ANY_ADDRESS in (one.address, other.address))
-        for one in first.ports
-        for other in second.ports
+        one[:2] == other[:2] and one.clashes_with(other.address) for one in first.ports for other in second.ports
     )

@@ -59,6 +59,7 @@ class CauseCode(StrEnum):
     VOLUME_AFFINITY = "VolumeAffinity", "not matching the node affinity of volume {subject}"
     VOLUME_ZONE = "VolumeZone", "outside the zone of volume {subject}"
     VOLUME_LIMIT = "VolumeLimit", "at their limit of attached {subject} volumes"
+    DISK_IN_USE = "DiskInUse", "where another pod has the disk {subject}"
     CLAIM_IN_USE = "ClaimInUse", "barred while another pod uses the ReadWriteOncePod claim {subject}"
 
     DEVICES = "Devices"

@@ -22,14 +22,22 @@ from scheduler.workloads.templates import is_extended
 #: They are kept as rows of their own, which nothing has to fit.
 UNSTATED = {CPU: ("unstated cpu", 100), MEMORY: ("unstated memory", 200 * 2**20)}
 ANY_ADDRESS = "0.0.0.0"
+#: The address of a disk's readers, which may share it.
+READ_ONLY = "read-only"
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
 class HostPort(NamedTuple):
+    """What a node gives to one pod at a time. An inline disk is port 0, with its name for a protocol."""
+
     port: int
     protocol: str
     address: str
+
+    def clashes_with(self, address: str) -> bool:
+        """With another pod's use of the same port."""
+        return ANY_ADDRESS in (address, self.address) or address == self.address != READ_ONLY
 
 
 class NodeRules(NamedTuple):
@@ -103,12 +111,13 @@ class Shapes:
         """Raises ManifestError."""
         terms, claims = terms_of(meta, spec), _claims(meta, spec) if spec.volumes else ()
         disks = sorted({disk for volume in spec.volumes if (disk := volume.disk)}) if spec.volumes else ()
+        held = _held_disks(spec) if spec.volumes else ()
         apart = _keeps_apart(meta, terms) if terms else False
         scoring = meta.annotations.get(STRATEGY_TYPE)
         strategy = (scoring, meta.annotations.get(STRATEGY_WEIGHTS, "")) if scoring else None
         # Encoding is ten times cheaper than parsing, and the pods of a job encode alike.
         resources = spec.containers, spec.init_containers, spec.overhead, spec.resources, spec.host_network
-        rules = spec.node_selector, spec.affinity, spec.tolerations, terms, apart, claims, disks, strategy
+        rules = spec.node_selector, spec.affinity, spec.tolerations, terms, apart, claims, disks, held, strategy
         text = _encode((resources, rules, [identity(meta, spec, status) for identity in self._identities]))
         if shape := self._by_text.get(text):
             return shape
@@ -121,7 +130,7 @@ class Shapes:
         _check_operators(affinity, field)
         needs = (
             NodeRules(equalities(spec.node_selector), affinity, spec.tolerations),
-            _host_ports(spec),
+            _host_ports(spec) + held,
             terms,
             apart,
             claims,
@@ -158,6 +167,11 @@ def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
         for port in container.ports
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     )
+
+
+def _held_disks(spec: PodSpec) -> tuple[HostPort, ...]:
+    uses = (use for volume in spec.volumes for use in volume.exclusive_uses())
+    return tuple(sorted({HostPort(0, name, READ_ONLY if read_only else ANY_ADDRESS) for name, read_only in uses}))
 
 
 def _claims(meta: ObjectMeta, spec: PodSpec) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The fields of a Pod that scheduling and the controllers read."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
@@ -123,6 +124,18 @@ class Volume(DiskSources, frozen=True):
     @property
     def is_block_device(self) -> bool:
         return any((self.disk, self.iscsi, self.fc, self.rbd))
+
+    def exclusive_uses(self) -> Iterator[tuple[str, bool]]:
+        """The names under which kube-scheduler lets only readers share its disk, and whether it only reads."""
+        if disk := self.aws_elastic_block_store:
+            yield f"EBS {disk.get('volumeID')}", False
+        if disk := self.gce_persistent_disk:
+            yield f"GCE {disk.get('pdName')}", bool(disk.get("readOnly"))
+        if disk := self.iscsi:
+            yield f"iSCSI {disk.get('iqn')}", bool(disk.get("readOnly"))
+        if (disk := self.rbd) and isinstance(monitors := disk.get("monitors"), list):
+            for monitor in monitors:
+                yield f"RBD {disk.get('pool') or 'rbd'}/{disk.get('image')} at {monitor}", bool(disk.get("readOnly"))
 
 
 class Named(Part, frozen=True):

@@ -15,7 +15,7 @@ from scheduler.reasons import Reason
 from scheduler.reasons.causes import Cause
 from scheduler.state.arrays import Ints, Mask
 from scheduler.state.nodes.table import Room
-from scheduler.state.shapes import NodeRules, Shape
+from scheduler.state.shapes import HostPort, NodeRules, Shape
 from scheduler.state.tasks import Task
 
 RULES = (
@@ -58,8 +58,8 @@ class Predicates(ClaimHooks):
 
     def reject_nodes_now(self, cohort: Cohort, room: Room) -> Iterator[Rejection]:
         state, shape, on = self.state, cohort.shape, self.settings.rules
-        if "NodePorts" in on:
-            yield from host_ports.rejections(state.nodes, shape.ports, room)
+        if shape.ports:
+            yield from host_ports.rejections(state.nodes, self._ports(shape), room)
         if "PodAffinity" in on and (shape.terms or cohort.picked_by):
             yield from pod_affinity.rejections(state, cohort, room)
         if "PodTopologySpread" in on and shape.terms:
@@ -73,8 +73,9 @@ class Predicates(ClaimHooks):
             yield from self.claims.rejections_now(shape, room)
 
     def one_per_node(self, shape: Shape) -> Cause | None:
-        if shape.ports and "NodePorts" in self.settings.rules:
-            return host_ports.in_use(shape.ports[0])
+        for port in self._ports(shape):
+            if port.clashes_with(port.address):
+                return host_ports.in_use(port)
         if shape.apart and "PodAffinity" in self.settings.rules:
             nodes = self.state.nodes
             if nodes.labels.column(HOSTNAME).labelled[nodes.exists].all():
@@ -95,6 +96,9 @@ class Predicates(ClaimHooks):
             for binding in LateBinding(self.state, task.shape, self.session.memo).bindings(node):
                 yield binding._replace(timeout=self.settings.bind_timeout)
         yield from super().grants(task, node, room)
+
+    def _ports(self, shape: Shape) -> list[HostPort]:
+        return [each for each in shape.ports if not each.port or "NodePorts" in self.settings.rules]
 
     def _by_node_rules(self, rules: NodeRules) -> Iterator[Rejection]:
         nodes = self.state.nodes

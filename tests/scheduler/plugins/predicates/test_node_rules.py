@@ -88,6 +88,34 @@ def test_a_host_port_is_given_once(held, wanted, bound):
     assert "host port" in why(plan, "j")
 
 
+EBS, GCE = ("awsElasticBlockStore", {"volumeID": "a"}), ("gcePersistentDisk", {"pdName": "a"})
+ISCSI, RBD = ("iscsi", {"iqn": "a"}), ("rbd", {"monitors": ["m", "n"], "image": "a"})
+READS = {"readOnly": True}
+
+
+@pytest.mark.parametrize(
+    ("disk", "held", "wanted", "bound"),
+    [
+        (EBS, READS, READS, 1),
+        (EBS, {"volumeID": "b"}, {}, 2),
+        (GCE, READS, READS, 3),
+        (GCE, READS, {}, 1),
+        (ISCSI, {}, {}, 1),
+        (ISCSI, {"iqn": "b"}, READS, 3),
+        (RBD, {"monitors": ["n", "o"], "pool": "rbd"}, {}, 1),
+        (RBD, {"monitors": ["o"]}, {}, 2),
+    ],
+)
+def test_only_readers_share_an_inline_disk_on_a_node(disk, held, wanted, bound):
+    def mounting(own):
+        return {"volumes": [{"name": "data", disk[0]: disk[1] | own}]}
+
+    plan = decide(nodes(2), pod("old", on="n0", **mounting(held)), gang("j", 3, minimum=1, **mounting(wanted)))
+
+    assert len(plan.bindings) == bound
+    assert bound == 3 or "another pod has the disk" in why(plan, "j")
+
+
 def test_sums_saturate_and_never_wrap():
     vast = [pod(f"vast-{i}", on="n", memory="7Ei") for i in range(3)]
 
