@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from scheduler.job_queueing.config import QueueingConfig
@@ -13,7 +14,8 @@ from scheduler.job_queueing.names import ENDED, RELEASED, unit_key
 from scheduler.job_queueing.quotas import Quotas, read_quotas
 from scheduler.job_queueing.units import Pair, is_ours, is_waiting
 from scheduler.job_queueing.writes import Write
-from scheduler.manifests.amounts import Amounts, add_to, pod_request
+from scheduler.manifests.amounts import Amounts, add_to, pod_request, total_of
+from scheduler.manifests.kinds import RESOURCE_QUOTA
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta
 from scheduler.manifests.queueing import QueueUnit, UnitQueue
@@ -48,6 +50,8 @@ class Board:
         #: The request with which each was released, until the cluster shows the release.
         self._granted: dict[str, Amounts] = {}
         self._refusals: dict[str, str] = {}
+        #: By namespace, what its pods take that no unit's request covers.
+        self._beyond: dict[str, Amounts] = {}
         #: The jobs that other controllers' units stand for.
         self._claimed: Counter[str] = Counter()
 
@@ -104,15 +108,23 @@ class Board:
         self.undecided |= old != self.ledger.rules.get(key)
 
     def put_pods(self, namespace: str, pods: Iterable[Pod]) -> None:
-        """All the pods of a namespace whose quota is a ResourceQuota. Those of no released unit are charged to it."""
-        by_name, others = {pod.metadata.name: pod for pod in pods}, Amounts()
+        """All the pods of a namespace that has a quota, which is charged what a unit's pods take beyond its request.
+
+        A ResourceQuota is charged the pods of no released unit too.
+        """
+        by_name, by_unit = {pod.metadata.name: pod for pod in pods}, dict[str, Amounts]()
+        quota = self.ledger.quotas[self.ledger.queue_of(namespace)]
         for pod in by_name.values():
-            if not pod.ended and not self._is_counted(pod.metadata, by_name):
-                try:
-                    add_to(others, pod_request(held_spec(pod)))
-                except ManifestError:
-                    continue
-        self.undecided |= self.ledger.put_others(self.ledger.queue_of(namespace), others)
+            unit = self._unit_of(pod.metadata, by_name)
+            if not pod.ended and unit not in self._claimed and (unit or quota.kind == RESOURCE_QUOTA.name):
+                with suppress(ManifestError):
+                    add_to(by_unit.setdefault(unit, {}), pod_request(held_spec(pod)))
+        beyond = self._beyond[namespace] = by_unit.pop("", {})
+        for unit, taken in by_unit.items():
+            request = self.ledger.entries[unit].request
+            add_to(beyond, {name: more for name in taken if (more := taken[name] - request.get(name, 0)) > 0})
+        others = total_of([self._beyond.get(each, {}) for each in quota.namespaces])
+        self.undecided |= self.ledger.put_others(quota.key, others)
 
     def refuse(self, key: str, message: str) -> None:
         """The cluster refuses to change the job, which gives up its turn until this is called with no message."""
@@ -186,14 +198,15 @@ class Board:
         live = job.kind.name in self._watched and not job.metadata.deletion_timestamp
         return bool(job.eligible and wanted and live and not paused)
 
-    def _is_counted(self, meta: ObjectMeta, pods: Mapping[str, Pod]) -> bool:
+    def _unit_of(self, meta: ObjectMeta, pods: Mapping[str, Pod]) -> str:
+        """The key of the released or claimed job that a pod belongs to, or ""."""
         for _ in range(_OWNER_HOPS):
             if not (owner := meta.controller or next(iter(meta.owner_references), None)):
                 break
             key = unit_key(meta.namespace, owner.kind, owner.name)
             if ((entry := self.ledger.entries.get(key)) and entry.active) or key in self._claimed:
-                return True
+                return key
             if not (above := pods.get(owner.name) if owner.kind == "Pod" else self.jobs.get(key)):
                 break
             meta = above.metadata
-        return False
+        return ""

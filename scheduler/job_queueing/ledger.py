@@ -63,7 +63,7 @@ class Ledger:
         self.entries: dict[str, Entry] = {}
         #: By queue. Those whose namespace has none are under "".
         self.waiting: dict[str, dict[str, Entry]] = {}
-        #: By queue, what pods outside any unit take.
+        #: By queue, what pods take that no unit's request covers.
         self.others: dict[str, Amounts] = {}
         self._queue_of = {namespace: key for key, quota in self.quotas.items() for namespace in quota.namespaces}
         self._by_node = {_node(key): quota for key, quota in self.quotas.items()}
@@ -82,7 +82,7 @@ class Ledger:
         for key, entry in self.entries.items():
             copy.put(key, entry)
         for queue, amounts in self.others.items():
-            if queue in copy.quotas and copy.quotas[queue].kind == RESOURCE_QUOTA.name:
+            if queue in copy.quotas and copy.quotas[queue].namespaces:
                 copy.put_others(queue, amounts)
         return copy
 

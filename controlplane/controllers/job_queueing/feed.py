@@ -18,12 +18,13 @@ from scheduler.manifests import kinds
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta
 from scheduler.manifests.queueing import QueueUnit, UnitQueue, Workload
+from scheduler.manifests.resizing import held_spec
 
 _BY_NAMESPACE = "queueing/namespace"
 
 
 class Feed:
-    """Jobs and CRDs are watched only once there is a quota or a unit, and pods only for a ResourceQuota."""
+    """Jobs and CRDs are watched only once there is a quota or a unit, and pods once there is a quota."""
 
     def __init__(self, cluster: Cluster, cache: Cache, board: Board, wake: threading.Event) -> None:
         self._cluster, self._cache, self._board, self._wake = cluster, cache, board, wake
@@ -42,7 +43,7 @@ class Feed:
         self._tenancy = WatchedTenancy(self._tenant_queues)
         self._unsubscribe.append(self._tenancy.follow())
         self._pods: Store[Pod] | None = None
-        #: The namespaces whose quota is a ResourceQuota, and those of them whose pods are to be counted again.
+        #: The namespaces that have a quota, and those of them whose pods are to be counted again.
         self._counted: frozenset[str] = frozenset()
         self._recount: set[str] = set()
 
@@ -70,9 +71,10 @@ class Feed:
 
     def put(self, watch: Watched, obj: Manifest, *, gone: bool = False) -> None:
         """What is older than the board's copy is dropped: the answer to a write often comes before its event."""
-        board, meta = self._board, obj.metadata
-        if job_kind := watch.job_kind:
-            key = unit_key(meta.namespace, job_kind.name, meta.name)
+        board, meta, job_kind = self._board, obj.metadata, watch.job_kind
+        key = unit_key(meta.namespace, job_kind.name, meta.name) if job_kind else obj.key
+        before = board.ledger.entries.get(key)
+        if job_kind:
             if _is_news(board.jobs.get(key), meta, gone):
                 job = read_job(job_kind, obj, self._runtimes) if isinstance(obj, Workload) and not gone else None
                 board.put_job(key, job)
@@ -80,7 +82,9 @@ class Feed:
             board.put_unit(obj.key, obj if isinstance(obj, QueueUnit) and not gone else None)
         elif watch is self.queues and _is_news(board.queues.get(obj.key), meta, gone):
             board.put_queue(obj.key, obj if isinstance(obj, UnitQueue) and not gone else None)
-        if meta.namespace in self._counted:
+        after = board.ledger.entries.get(key)
+        only_waits = after and not (after.active or (before and before.active))
+        if meta.namespace in self._counted and watch is not self.queues and not only_waits:
             self._recount.add(meta.namespace)
 
     def problems(self) -> list[str]:
@@ -110,8 +114,7 @@ class Feed:
         if follow and (quotas or self._board.units or self._definitions):
             self._follow_kinds(config)
         self._board.configure(config, quotas, {each.key: each.value for each in classes.all()}, self._listed)
-        in_force = self._board.quotas.by_key.values()
-        self._counted = frozenset(each.namespace for each in in_force if each.kind == kinds.RESOURCE_QUOTA.name)
+        self._counted = frozenset(name for each in self._board.quotas.by_key.values() for name in each.namespaces)
         self._recount |= self._counted
 
     def _follow_kinds(self, config: QueueingConfig) -> None:
@@ -169,9 +172,13 @@ class Feed:
             self._wake.set()
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
-        if (pod := new or old) and pod.metadata.namespace in self._counted:
+        if (pod := new or old) and pod.metadata.namespace in self._counted and _charge(old) != _charge(new):
             self._recount.add(pod.metadata.namespace)
             self._wake.set()
+
+
+def _charge(pod: Manifest | None) -> object:
+    return isinstance(pod, Pod) and (pod.ended, pod.metadata.owner_references, held_spec(pod))
 
 
 def _setting(obj: Any) -> object:

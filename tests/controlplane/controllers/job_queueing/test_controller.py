@@ -151,6 +151,28 @@ def test_other_pods_count_against_a_resource_quota_and_a_units_own_do_not(sandbo
     cache.stop()
 
 
+def test_a_job_is_charged_what_its_pods_take_beyond_its_request(sandbox, queueing):
+    sandbox.create(ELASTIC_QUOTA, elastic_quota(cpu=3))
+    sandbox.create(POD, {"metadata": {"name": "of-no-job"}} | template(cpu=5))
+    job = sandbox.create(BATCH_JOB, held_job("a"))
+    queueing()
+    eventually(lambda: released(sandbox) == ["a"])
+
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": job["metadata"]["uid"], "controller": True}
+    driver = sandbox.create(POD, {"metadata": {"name": "driver", "ownerReferences": [owner]}} | template(cpu=1))
+    owner |= {"apiVersion": "v1", "kind": "Pod", "name": "driver", "uid": driver["metadata"]["uid"]}
+    sandbox.create(POD, {"metadata": {"name": "executor", "ownerReferences": [owner]}} | template(cpu=2))
+    eventually(
+        lambda: [each for each in stored(sandbox, UNIT_QUEUE).values() if each.get("status", {}).get("usedByOthers")]
+    )
+    sandbox.create(BATCH_JOB, held_job("b"))
+    eventually(lambda: "allocated 3" in status(sandbox, "b").get("message", ""))
+
+    sandbox.delete(POD, "default", "executor")
+
+    eventually(lambda: released(sandbox) == ["a", "b"])
+
+
 def test_another_controllers_unit_gets_only_its_status(sandbox, queueing):
     submit(sandbox)
     spec = {"consumerRef": {"kind": "Thing", "name": "t"}, "queue": "any", "resource": {"cpu": 1}}
