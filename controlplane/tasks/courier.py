@@ -13,7 +13,6 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.db.notices.models import TEST, Delivery, DeliveryState
-from controlplane.db.notices.outbox import FRESH
 from controlplane.http.hosts import refusal
 from controlplane.http.outbound import Exchange, ExchangeFailed
 
@@ -73,8 +72,8 @@ class Courier:
         """False if the receiver failed."""
         now, made, most = timezone.now(), delivery.attempts, 1 if delivery.event == TEST else len(PAUSES_S)
         row = Delivery.objects.filter(pk=delivery.pk, state=DeliveryState.PENDING)
-        if made >= most or now - delivery.created_at > FRESH:
-            _give_up(row, delivery.problem or "No worker sent it in time.")
+        if made >= most:
+            _give_up(row, delivery.problem or "The worker stopped during the last attempt.")
             return True
         if refused := delivery.webhook.stopped or refusal(delivery.webhook.url, settings.NOTIFY_HOSTS):
             _give_up(row, refused)

@@ -11,8 +11,8 @@ from controlplane.db.notices.models import Delivery, Webhook
 from controlplane.db.notices.sealing import SEALED, seal
 from scheduler.manifests.meta import Json
 
-#: Anything older is no news: it is neither noticed nor sent.
-FRESH = timedelta(days=1)
+#: How far back a worker looks for what it has not told yet.
+FRESH = timedelta(days=6)
 #: Longer than `FRESH`, since its row is all that keeps an occurrence from being told again.
 LIFETIME = timedelta(days=7)
 
@@ -37,7 +37,7 @@ def delivery(
 
 
 def prune_deliveries() -> None:
-    Delivery.objects.filter(created_at__lt=timezone.now() - LIFETIME).delete()
+    Delivery.objects.filter(created_at__lt=timezone.now() - LIFETIME, next_attempt_at=None).delete()
 
 
 def seal_secrets() -> None:

@@ -92,15 +92,15 @@ def test_a_test_is_tried_once(cast, receiver):
     assert serve(send_test(actor=cast.owner, pk=webhook.pk)) == ("failed", 1)
 
 
-def test_old_news_is_not_sent_and_older_is_pruned(owed, receiver):
-    stale, old = owed(), owed()
-    for each, days in ((stale, 2), (old, 8)):
-        Delivery.objects.filter(pk=each.pk).update(created_at=timezone.now() - timedelta(days=days))
+def test_a_notice_is_sent_however_long_it_has_waited_and_only_then_pruned(owed, receiver):
+    old = owed()
+    Delivery.objects.update(created_at=timezone.now() - timedelta(days=8))
 
     prune_deliveries()
 
-    assert serve(stale) == ("failed", 0)
-    assert list(Delivery.objects.all()) == [stale]
+    assert serve(old) == ("delivered", 1)
+    prune_deliveries()
+    assert not Delivery.objects.exists()
 
 
 @pytest.mark.django_db(transaction=True)
