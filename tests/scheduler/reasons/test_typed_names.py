@@ -98,6 +98,8 @@ def test_every_reason_can_be_read_back_and_every_change_has_a_code():
         (Naming.OBJECT, "vision-ns/speech", True),
         (Naming.LABEL, "speech.example.com/kept:NoSchedule", False),
         (Naming.LABEL, "team=Speech", False),
+        (Naming.LABEL, "pool=speech-a100", False),
+        (Naming.LABEL, "pool=speechless", True),
         (Naming.LABEL, "team=vision", True),
         (Naming.NOBODY, "speech", True),
     ],
