@@ -122,6 +122,10 @@ monitoring:
   # Metrics name every tenant's queues, so a NetworkPolicy lets only these namespaces and Pumice's own scrape them.
   # With none, there is no policy.
   namespaces: [kube-system, monitoring]
+  # A worker serves its metrics only to the bearer of this token. The chart makes the Secret unless you name one.
+  token:
+    secret: ""
+    key: token
   # The next two need the Prometheus Operator's CRDs.
   serviceMonitor:
     enabled: false

@@ -90,7 +90,9 @@ def worker(
         if broker_url:
             load_django(data_dir)
         runtime = make_runtime(cluster, new_identity())
-        with serving(Probes(runtime.unsynced, metrics=runtime.metrics.registry, site=no_site), host, metrics_port):
+        token = os.environ.get("PUMICE_METRICS_TOKEN", "").strip()
+        probes = Probes(runtime.unsynced, metrics=runtime.metrics.registry, site=no_site, token=token)
+        with serving(probes, host, metrics_port):
             if broker_url:
                 from controlplane.tasks.worker import run_worker
 

@@ -1,5 +1,6 @@
 """`/healthz`, `/readyz` and `/metrics`: a WSGI layer that needs neither sign-in nor the database."""
 
+import hmac
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
@@ -11,7 +12,7 @@ _Check = Callable[[], Sequence[str]]
 class Probes:
     """`unready` gives the reasons for not being ready, and each of `stages` does so for `/readyz/NAME`.
 
-    Other paths go to `site`, which may be set later.
+    Other paths go to `site`, which may be set later. With a `token`, the metrics are only for its bearer.
     """
 
     def __init__(
@@ -21,8 +22,9 @@ class Probes:
         metrics: CollectorRegistry | None,
         site: WSGIApplication,
         stages: Mapping[str, _Check] = {},
+        token: str = "",
     ) -> None:
-        self.site = site
+        self.site, self._token = site, token
         self._checks = {"/readyz": unready} | {f"/readyz/{name}": check for name, check in stages.items()}
         self._metrics: WSGIApplication = make_wsgi_app(metrics) if metrics else no_site
 
@@ -35,6 +37,11 @@ class Probes:
                     return _text(start_response, "503 Service Unavailable", "\n".join(reasons))
                 return _text(start_response, "200 OK", "ok")
             case "/metrics":
+                scheme, _, shown = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+                is_bearer = scheme.lower() == "bearer" and hmac.compare_digest(shown.encode(), self._token.encode())
+                if self._token and not is_bearer:
+                    advice = "Send PUMICE_METRICS_TOKEN as a bearer token."
+                    return _text(start_response, "401 Unauthorized", advice, [("WWW-Authenticate", "Bearer")])
                 return self._metrics(environ, start_response)
         return self.site(environ, start_response)
 

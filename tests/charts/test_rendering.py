@@ -132,6 +132,7 @@ def test_it_uses_volcanos_config_map_and_the_given_key_and_settings():
     objects = rendered(
         scheduler={"existingConfigMap": "volcano-scheduler-configmap"},
         secretKey={"secret": "mine"},
+        monitoring={"token": {"secret": "mine"}},
         env={"PUMICE_STATUS_RATE": 1_000_000, "PUMICE_HOST": "::"},
         rbac={"extraRules": {"worker": [{"apiGroups": ["example.com"], "resources": ["runs"], "verbs": ["patch"]}]}},
     )
@@ -154,6 +155,10 @@ def test_monitoring_carries_the_alerts_and_the_dashboard_and_finds_the_workers()
 
     monitor, service = (named(objects, kind)["pumice-metrics"] for kind in ("ServiceMonitor", "Service"))
     pods = {name: each["spec"]["template"]["metadata"]["labels"] for name, each in named(objects, "Deployment").items()}
+    env = named(objects, "Deployment")["pumice-worker"]["spec"]["template"]["spec"]["containers"][0]["env"]
+    token = monitor["spec"]["endpoints"][0]["authorization"]["credentials"]
+    assert {"name": "PUMICE_METRICS_TOKEN", "valueFrom": {"secretKeyRef": token}} in env
+    assert len(named(objects, "Secret")[token["name"]]["data"][token["key"]]) == 64
     assert monitor["metadata"]["labels"]["release"] == "stack"
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert [name for name in pods if service["spec"]["selector"].items() <= pods[name].items()] == ["pumice-worker"]

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+from base64 import b64decode
 from contextlib import ExitStack, closing
 
 import pytest
@@ -13,7 +14,7 @@ from controlplane.db.mirror.models import JobState
 from scheduler.manifests import kinds
 from tests.support.apiserver import ApiServer
 from tests.support.chart import Release
-from tests.support.processes import metric
+from tests.support.processes import fetch, metric
 from tests.support.services import Postgres, redis_server
 from tests.support.tools import free_port
 from tests.support.waiting import eventually
@@ -144,7 +145,10 @@ def test_install_run_a_tenants_job_upgrade_and_uninstall(servers, tmp_path):
         for index in range(2):
             cluster.patch(kinds.POD, "vision", f"train-worker-{index}", {"status": {"phase": "Running"}}, status=True)
         worker.until(lambda: [each["state"] for each in call("GET", "jobs/")["results"]] == [JobState.RUNNING])
-        worker.until(lambda: metric(values["worker"]["metricsPort"], "pumice_ticks_total"))
+        port = values["worker"]["metricsPort"]
+        scraper = b64decode(cluster.get(kinds.SECRET, "pumice", "pumice-metrics")["data"]["token"]).decode()
+        worker.until(lambda: metric(port, "pumice_ticks_total", scraper))
+        assert fetch(port, "/metrics")[0] == 401
         processes["hypernodes"].until(lambda: cluster.list(kinds.HYPER_NODE).items)
         call("POST", "jobs/vision/train/suspend/", {})
         seen = call("GET", "tenants/vision/")["resource_version"]

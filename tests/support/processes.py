@@ -31,9 +31,9 @@ def fetch(port, path, token=None):
         return response.status, response.read().decode(errors="replace")
 
 
-def metric(port, name):
+def metric(port, name, token=None):
     """The sum over every label."""
-    families = text_string_to_metric_families(fetch(port, "/metrics")[1])
+    families = text_string_to_metric_families(fetch(port, "/metrics", token)[1])
     return sum(sample.value for family in families for sample in family.samples if sample.name == name)
 
 

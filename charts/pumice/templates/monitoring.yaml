@@ -5,7 +5,7 @@ metadata:
   {{- include "pumice.metadata" (list . "metrics") | nindent 2 }}
     app.kubernetes.io/component: metrics
 spec:
-  # /metrics names queues and has no sign-in, so it stays inside the cluster.
+  # /metrics names queues, so it stays inside the cluster.
   clusterIP: None
   publishNotReadyAddresses: true
   selector:
@@ -13,6 +13,17 @@ spec:
     pumice.dev/metrics: "true"
   ports:
     - {name: metrics, port: {{ .Values.worker.metricsPort }}, targetPort: http}
+
+{{- if and (include "pumice.runs" (list . "worker")) (not $wanted.token.secret) }}
+{{- $stored := lookup "v1" "Secret" .Release.Namespace (include "pumice.metricsSecret" .) }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "pumice.metadata" (list . "metrics") | nindent 2 }}
+data:
+  {{ quote $wanted.token.key }}: {{ dig "data" $wanted.token.key (randAlphaNum 48 | b64enc) $stored | quote }}
+{{- end }}
 
 {{- if $wanted.serviceMonitor.enabled }}
 ---
@@ -28,7 +39,13 @@ spec:
       {{- include "pumice.selector" . | nindent 6 }}
       app.kubernetes.io/component: metrics
   endpoints:
-    - {port: metrics, path: /metrics, honorLabels: true}
+    - port: metrics
+      path: /metrics
+      honorLabels: true
+      {{- if include "pumice.runs" (list . "worker") }}
+      authorization:
+        credentials: {name: {{ include "pumice.metricsSecret" . | quote }}, key: {{ quote $wanted.token.key }}}
+      {{- end }}
 {{- end }}
 
 {{- if $wanted.prometheusRule.enabled }}

@@ -1,7 +1,14 @@
+{{- define "pumice.metricsSecret" -}}
+{{ .Values.monitoring.token.secret | default (printf "%s-metrics" (include "pumice.name" .)) }}
+{{- end }}
+
 {{- define "pumice.workerEnv" -}}
 {{ include "pumice.djangoEnv" . }}
 REDIS_URL: {{ toJson .Values.redis }}
 PUMICE_METRICS_PORT: {{ .Values.worker.metricsPort }}
+PUMICE_METRICS_TOKEN:
+  secret: {{ include "pumice.metricsSecret" . | quote }}
+  key: {{ quote .Values.monitoring.token.key }}
 PUMICE_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
 PUMICE_CONTROLLER_CONFIG: /etc/pumice/controllers/volcano-controller.conf
 {{- if or .Values.scheduler.config .Values.scheduler.existingConfigMap }}
