@@ -128,5 +128,5 @@ def test_an_admin_is_warned_that_a_team_without_a_quota_is_not_confined(admin, o
     assert 'id="unconfined"' not in admin.get("/tenants/optics/").text
     assert "last quota" in admin.get("/quotas/optics/delete/").text
 
-    assert 'id="unconfined"' in admin.post("/quotas/optics/delete/", follow=True).text
-    assert "not confined" in admin.get("/tenants/?q=optics").text
+    assert 'id="unconfined"' not in admin.post("/quotas/optics/delete/", follow=True).text
+    assert "No quota" in admin.get("/tenants/?q=optics").text

@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 from django.core.exceptions import ValidationError
 
-from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from controlplane.db.mirror.queues import new_queue
 from controlplane.services.errors import StaleEdit
 from controlplane.services.sharing import queue_store
@@ -17,17 +17,20 @@ from controlplane.services.sharing.queue_settings import with_settings
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.tenant_manifests import (
     Terms,
+    allowing,
     bound_queue,
     grant,
     grant_name,
     marked_default,
     owner_of,
+    stand_in_name,
     unbound_queue,
 )
 from controlplane.services.writing import despite_conflicts
+from scheduler.manifests.amounts import PODS
 from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json
-from scheduler.manifests.names import TENANT
+from scheduler.manifests.names import GPU, TENANT
 
 Edit = Callable[[Json], Json]
 
@@ -99,6 +102,24 @@ def put_queue(
         raise ValidationError({"name": f"A queue named {name} exists already. {advice}"})
     else:
         edit_queue(cluster, name, edit, check_only=check_only)
+
+
+def put_stand_in(cluster: Cluster, terms: Terms) -> None:
+    """For a tenant with no quota. The cluster knows a tenant only by its Queues, so it gets one that holds nothing."""
+    name = stand_in_name(terms.tenant)
+    if queue_store.find(cluster, name):
+        edit_queue(cluster, name, lambda queue: bound_queue(allowing(queue, []), terms))
+    else:
+        put_queue(cluster, terms, name, {"capability": {PODS: "0", GPU: "0"}}, is_default=False)
+
+
+def drop_stand_in(cluster: Cluster, tenant: str) -> None:
+    """It is disowned first, so that work which names no queue leaves it. Work that names it keeps it."""
+    name = stand_in_name(tenant)
+    if (live := queue_store.find(cluster, name)) and owner_of(live) == tenant:
+        edit_queue(cluster, name, unbound_queue)
+        with suppress(Refused):
+            queue_store.delete(cluster, [live])
 
 
 def edit_queue(cluster: Cluster, name: str, edit: Edit, *, only_of: str = "", check_only: bool = False) -> None:

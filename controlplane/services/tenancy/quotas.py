@@ -39,6 +39,7 @@ def create_quota(*, actor: User, tenant: str, name: str, settings: QueueSettings
     with reaching_cluster(blamed_field) as cluster:
         provisioning.check_namespaces(cluster, tenant, terms.namespaces)
         provisioning.put_queue(cluster, terms, name, settings, is_default=first)
+        provisioning.drop_stand_in(cluster, tenant)
     try:
         with transaction.atomic():
             quota = store_quota(actor, team, name, is_default=first)
@@ -94,6 +95,8 @@ def delete_quota(*, actor: User, name: str) -> None:
     before = quota_values(quota)
     with reaching_cluster() as cluster:
         provisioning.delete_queues(cluster, quota.tenant.name, [name])
+        if quota.tenant.quotas.count() == 1:
+            provisioning.put_stand_in(cluster, Terms.of(quota.tenant))
     with transaction.atomic():
         if quota.delete()[0]:
             _record(actor, "delete", quota, before, None)

@@ -10,9 +10,10 @@ from django.db import Error, connection
 from controlplane.cluster.connection import current_cluster
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.db.tenants.models import Quota, RestoredQueue, Tenant
+from controlplane.services.errors import StaleEdit
 from controlplane.services.sharing import queue_store
 from controlplane.services.tenancy import provisioning
-from controlplane.services.tenancy.tenant_manifests import Terms, bound_queue, marked_default, owner_of
+from controlplane.services.tenancy.tenant_manifests import Terms, bound_queue, marked_default, owner_of, stand_in_name
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,20 @@ def recover_queues(cluster: Cluster) -> list[str]:
                 row.delete()
         # A child is refused until its parent is there.
         if len(problems) in (0, len(rows)):
-            return problems
+            return problems + _confine_tenants_without_quota(cluster)
+
+
+def _confine_tenants_without_quota(cluster: Cluster) -> list[str]:
+    problems = []
+    for tenant in Tenant.objects.filter(quotas=None):
+        try:
+            if not queue_store.find(cluster, stand_in_name(tenant.name)):
+                terms = Terms.of(tenant)
+                provisioning.check_namespaces(cluster, terms.tenant, terms.namespaces)
+                provisioning.put_stand_in(cluster, terms)
+        except (ClusterError, ValidationError, StaleEdit) as error:
+            problems.append(f"The tenant {tenant.name} has no quota, and cannot be confined yet: {error}")
+    return problems
 
 
 def _put_back(cluster: Cluster, row: RestoredQueue) -> None:

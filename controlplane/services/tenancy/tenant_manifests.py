@@ -64,6 +64,11 @@ def marked_default(queue: Json, is_default: bool) -> Json:
     return _annotated(queue, names.TENANT_DEFAULT_QUEUE, "true" if is_default else "")
 
 
+def stand_in_name(tenant: str) -> str:
+    """Of the Queue that confines a tenant while it has no quota. No tenant's name has a dot."""
+    return f"no-quota.{tenant}"
+
+
 def grant_name(tenant: str) -> str:
     """Of its Role and its RoleBinding, in each namespace."""
     return f"pumice-tenant-{tenant}"

@@ -68,6 +68,8 @@ def create_tenant(*, actor: User, name: str, settings: TenantSettings, quota: Qu
             provisioning.apply_access(cluster, terms)
             if quota is not None:
                 provisioning.put_queue(cluster, terms, name, quota, is_default=True)
+            else:
+                provisioning.put_stand_in(cluster, terms)
         with storing(name):
             tenant = store_tenant(actor, name, values)
             if quota is not None:
@@ -107,6 +109,7 @@ def delete_tenant(*, actor: User, name: str, seen_version: str | None = None, ke
     quotas = {quota.name: quota_values(quota) for quota in tenant.quotas.all()}
     members = dict(tenant.memberships.values_list("user__username", "role"))
     with reaching_cluster() as cluster:
+        provisioning.drop_stand_in(cluster, name)
         if keep_queues:
             provisioning.disown_queues(cluster, name)
         else:
@@ -138,6 +141,8 @@ def _stale(name: str) -> StaleEdit:
 def _bind_queues(cluster: Cluster, tenant: Tenant, terms: Terms, was: Terms, *, check_only: bool = False) -> None:
     for quota in tenant.quotas.all():
         provisioning.edit_queue(cluster, quota.name, partial(bound_queue, terms=terms, was=was), check_only=check_only)
+    if not (check_only or tenant.quotas.exists()):
+        provisioning.put_stand_in(cluster, terms)
 
 
 @contextmanager
@@ -158,7 +163,8 @@ def undone_on_failure(tried: Terms) -> Iterator[None]:
             elif not listed:
                 edit = partial(bound_queue, terms=stored, was=tried)
                 provisioning.edit_queue(cluster, tried.tenant, edit, only_of=tried.tenant)
+                provisioning.drop_stand_in(cluster, tried.tenant)
             provisioning.apply_access(cluster, stored)
-        except (ClusterError, StaleEdit) as error:
+        except (ClusterError, StaleEdit, ValidationError) as error:
             log.warning("The cluster may keep part of a failed change to the tenant %s: %s", tried.tenant, error)
         raise

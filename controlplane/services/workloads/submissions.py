@@ -14,6 +14,7 @@ from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.tenants.models import Tenant
 from controlplane.inputs.documents import InputError, parse_documents
 from controlplane.services.checks import NAME_RULE
+from controlplane.services.tenancy.tenant_manifests import stand_in_name
 from controlplane.services.workloads.confinement import confinement_problems
 from scheduler.manifests.codec import convert
 from scheduler.manifests.dns import is_dns_subdomain
@@ -79,7 +80,8 @@ def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | 
     problems += _name_problems(cluster, job)
     directory = lookups.directory(namespace if is_dns_subdomain(namespace) else "default")
     # Unless a Queue of the tenant lists the namespace, the cluster would take its work with no quota at all.
-    if confined_to and directory.tenancy.tenant_of(namespace) != confined_to.name:
+    is_stand_in = confined_to and directory.tenancy.default_queues.get(namespace) == stand_in_name(confined_to.name)
+    if confined_to and (is_stand_in or directory.tenancy.tenant_of(namespace) != confined_to.name):
         return [*problems, ManifestError("spec.queue", f"{confined_to} has no quota in {namespace}; ask an admin")]
     refusals = work_problems(Work.of(job), directory, lookups.default_classes())
     queue = directory.tenancy.queue_for(namespace, job.spec.queue)

@@ -58,7 +58,7 @@ class TenantAdmin(ServiceAdmin):
     def get_fieldsets(self, request: HttpRequest, obj: Tenant | None = None) -> Any:
         if obj:
             return [(None, {"fields": ("name", *_SETTINGS, "seen_version")})]
-        unset = "With all three empty it has no quota: it cannot submit through Pumice, and kubectl is not confined."
+        unset = "With all three empty it has no quota: its jobs wait until it gets one."
         quota = {"fields": AMOUNT_FIELDS, "description": unset}
         return [(None, {"fields": ("name", *_SETTINGS)}), ("Quota", quota)]
 

@@ -69,10 +69,7 @@ def delete_quota(request: PageRequest, name: str) -> HttpResponse:
             "It is refused while the Queue has unfinished jobs or NamespaceQueues.",
         ]
         if quota.tenant.quotas.count() == 1:
-            consequences.append(
-                "It is the team's last quota. Without one, kubectl can send its jobs to any queue that belongs to no "
-                "tenant. To stop the team's work, close the queue instead."
-            )
+            consequences.append("It is the team's last quota. Until it gets another, none of its jobs starts.")
         back = reverse("quota-edit", args=[name])
         return confirm(request, f"Delete quota {name}?", consequences, verb="Delete quota", back=back)
     with announcing_refusal(request):

@@ -45,7 +45,7 @@ def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
         "may_submit": may_submit_for(actor, team),
         "quota": default_quota(quotas),
         "standings": standings,
-        "unconfined": not any(quota.queue for quota in quotas),
+        "unconfined": bool(quotas) and not any(quota.queue for quota in quotas),
         "gpus": {part: sum(getattr(each, part) or 0 for each in gpus) for part in _TOTALS},
         "requests": news,
         "reservation_requests": reservation_request_news(actor=actor, team=team),

@@ -1,13 +1,20 @@
+import json
+
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
 
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.mirror.models import Job
-from controlplane.services.tenancy.quotas import delete_quota
-from controlplane.services.tenancy.tenants import update_tenant
+from controlplane.services.tenancy.quotas import create_quota, delete_quota
+from controlplane.services.tenancy.recovery import recover_queues
+from controlplane.services.tenancy.tenants import delete_tenant, update_tenant
 from controlplane.services.workloads.jobs import delete_job, submit_job, suspend_job
 from controlplane.services.workloads.pod_security import baseline_problems
-from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, PRIORITY_CLASS
+from scheduler.engine.config import default_config
+from scheduler.engine.schedule import schedule
+from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, PRIORITY_CLASS, QUEUE
+from tests.support.builders import NOW, gang, nodes
+from tests.support.builders import cluster as state_of
 from tests.support.commanded import controllers_on
 from tests.support.pod_security import ALLOWED, FORBIDDEN
 from tests.support.submissions import job_document, pod_spec, task
@@ -114,3 +121,31 @@ def test_the_baseline_rules_name_the_field(field):
 @pytest.mark.parametrize("template", [ALLOWED, {"spec": {"containers": 3, "volumes": [None], "securityContext": "x"}}])
 def test_the_baseline_rules_pass_the_rest(template):
     assert list(baseline_problems(template, "")) == []
+
+
+def test_a_tenant_with_no_quota_is_confined_until_it_has_one(teams, cluster):
+    def outcome():
+        queues = [
+            each for each in map(json.loads, cluster.list(QUEUE).items) if each["metadata"]["name"].endswith("vision")
+        ]
+        state = state_of(nodes(1), *queues, gang("j", namespace="vision"))
+        return [each["metadata"]["name"] for each in queues], len(schedule(state, default_config(), NOW).bindings)
+
+    delete_quota(actor=teams.admin, name="vision")
+    assert outcome() == (["no-quota.vision"], 0)
+
+    cluster.delete(QUEUE, "", "no-quota.vision")
+    assert recover_queues(cluster) == []
+    assert outcome() == (["no-quota.vision"], 0)
+
+    create_quota(actor=teams.admin, tenant="vision", name="vision", settings={})
+    assert outcome() == (["vision"], 1)
+
+
+def test_waiting_work_does_not_keep_a_tenant_with_no_quota(teams, cluster):
+    delete_quota(actor=teams.admin, name="vision")
+    cluster.create(JOB, job(metadata={"namespace": "vision"}))
+
+    delete_tenant(actor=teams.admin, name="vision")
+
+    assert not [each for each in cluster.list(QUEUE).items if b"vision" in bytes(each)]
