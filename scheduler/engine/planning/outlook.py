@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Keeping
-from scheduler.framework.stages import Admission
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.gpus import measure
 from scheduler.placement.confinement import within_its_rules
@@ -16,6 +15,7 @@ from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
 from scheduler.placement.kept.keeping import as_arrays
 from scheduler.placement.kept.soonest import Prospect
 from scheduler.placement.models import charges_of, models_of
+from scheduler.plugins.reservation import Reservations, ReservationSettings
 from scheduler.reasons import Reason
 from scheduler.reasons.causes import CauseCode
 from scheduler.reasons.gang import PodsBeingMade
@@ -34,6 +34,8 @@ MOST_PLANNED = 5_000
 JOBS_A_STEP = 64
 #: What a quota is for: a queue's key, that with a user, or a namespace in a tuple.
 Account = Hashable
+#: A queue, a namespace and a name.
+User = tuple[str, str, str]
 
 
 class Running(NamedTuple):
@@ -47,6 +49,7 @@ class Running(NamedTuple):
     accounts: tuple[Account, ...]
     #: By node, in thousandths.
     gpus: dict[str, int]
+    user: User
 
 
 class Waiting(NamedTuple):
@@ -66,6 +69,8 @@ class Waiting(NamedTuple):
     #: The windows that do not invite it.
     windows: tuple[Window, ...]
     room: Keeping | None
+    user: User
+    created: float
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,8 @@ class Outlook:
     left: dict[Account, Amounts]
     #: By queue: its priority, and the GPUs that it holds and deserves, in thousandths.
     shares: dict[str, tuple[int, int, int]]
-    keeps_room: bool
+    #: None unless room is kept for the first in line, and waiting earns a turn.
+    keeping: ReservationSettings | None
 
 
 class _Needs(NamedTuple):
@@ -140,6 +146,7 @@ def _outlook(session: Session, jobs: dict[Job, _Needs], reasons: Mapping[str, tu
             *(job.key, job.title, job.queue, began(job, now), end, book.run_time_of(job), dict(job.allocated)),
             accounts(job.queue, job.namespace, job.user),
             _gpus_by_node(job),
+            (job.queue, job.namespace, job.user),
         )
         for job, end in book.running(now).items()
     ]
@@ -153,8 +160,9 @@ def _outlook(session: Session, jobs: dict[Job, _Needs], reasons: Mapping[str, tu
         for key in {each.queue for each in waiting}
         for deserved in [session.queue_deserved(key)]
     }
-    keeps_room = bool(session.plugins[Admission.keeps_room])
-    return Outlook(now, Prospect.of(session), list(state.nodes.names), running, waiting, left, shares, keeps_room)
+    setup = session.config.setup_of(Reservations.name)
+    keeping = setup.settings if setup and isinstance(setup.settings, ReservationSettings) else None
+    return Outlook(now, Prospect.of(session), list(state.nodes.names), running, waiting, left, shares, keeping)
 
 
 def _waiting_helps(job: Job, reasons: tuple[Reason, ...]) -> bool:
@@ -251,4 +259,6 @@ def _waiting(
         is_due=any(isinstance(each, RoomBeingFreed | PodsBeingMade) for each in reasons),
         windows=tuple(each for each in windows.windows(session.now) if not windows.invites(each, job.queue)),
         room=as_arrays(session, room) if room else None,
+        user=(job.queue, job.namespace, job.user),
+        created=job.created or session.now,
     )

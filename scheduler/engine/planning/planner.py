@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.planning.outlook import Account, Outlook, Running, Waiting
+from scheduler.engine.planning.line import Line
+from scheduler.engine.planning.outlook import Account, Outlook, Running, User, Waiting
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.gpus import measure
 from scheduler.placement.kept.demand import Demand
 from scheduler.placement.kept.soonest import Prospect
 from scheduler.plan.timetable import Basis, Stay, Timetable
 from scheduler.state.arrays import Floats, Ints
-from scheduler.times.run_times import UNKNOWN, RunTime
+from scheduler.times.run_times import UNKNOWN
 from scheduler.times.runs import Releases
 
 #: After so many steps, each takes in all ends that lie within this part of the time so far.
@@ -37,9 +38,10 @@ class _End(NamedTuple):
     earliest: float
     latest: float
     basis: Basis
-    queue: str
+    user: User
     held: Amounts
     accounts: tuple[Account, ...]
+    columns: Ints
 
 
 @dataclass(slots=True)
@@ -77,14 +79,14 @@ class _Planner:
         self._stays: list[Stay] = []
         self._started: list[Releases] = []
         self._rooms: list[_Room] = []
-        self._kept_later = MOST_KEPT_LATER if outlook.keeps_room else 0
+        self._kept_later = MOST_KEPT_LATER if outlook.keeping else 0
         #: By node, when the last of the pods that run now ends.
         self._cleared_at = np.zeros(self._free.shape[1])
         np.maximum.at(self._cleared_at, self._releases.columns, self._releases.ends)
+        #: By node, the latest that the jobs which have ended there so far might really end.
+        self._latest = np.zeros(self._free.shape[1])
 
-        self._queue_numbers = {queue: i for i, queue in enumerate(outlook.shares)}
-        self._queues = np.array([self._queue_numbers[each.queue] for each in self._jobs], np.int64)
-        self._shares = np.array(list(outlook.shares.values()), float).reshape(-1, 3).T
+        self._line = Line(outlook)
         self._waits = np.ones(len(self._jobs), bool)
         # What rules most jobs out at a glance: the dearest resource of their first part.
         parts = [each.demand.parts[0] for each in self._jobs]
@@ -96,8 +98,10 @@ class _Planner:
     def run(self, give_way: Callable[[], None]) -> list[Stay]:
         if not self._jobs:
             return []
+        column_of = {name: column for column, name in enumerate(self._outlook.names)}
         for each in self._outlook.running:
-            self._expect(each.began, (each.began, each.began), each.end, each.run_time, each, each.held)
+            columns = np.array([column_of[name] for name in each.gpus if name in column_of], np.int64)
+            self._expect(each, each.began, (each.began, each.began), each.end, each.held, columns)
         for number, job in enumerate(self._jobs):
             if job.room:
                 self._keep(number, job.room.start, job.room.columns, job.room.amounts, self._outlook.prospect)
@@ -131,7 +135,8 @@ class _Planner:
             end = heapq.heappop(ends)
             self._now, self._range = max(self._now, end.at), (end.earliest, end.latest)
             self._bases.add(end.basis)
-            self._charge(end.queue, end.accounts, end.held, -1)
+            self._latest[end.columns] = np.maximum(self._latest[end.columns], end.latest)
+            self._charge(end.user, end.accounts, end.held, -1)
         due, (all_ends, columns, requests) = (
             int(np.searchsorted(self._releases.ends, self._now, "right")),
             self._releases,
@@ -155,7 +160,7 @@ class _Planner:
         if self._kept_later and not (self._rooms or is_first):
             left = self._keep_for_the_first(left)
         while len(left):
-            number, left = self._first_of(left)
+            number, left = self._line.first_of(left, self._now)
             if not (found := self._lay_out(self._jobs[number])):
                 continue
             if is_first and not self._jobs[number].is_due:
@@ -170,7 +175,7 @@ class _Planner:
         for _ in range(MOST_KEPT_LATER):
             if not len(line):
                 break
-            number, line = self._first_of(line)
+            number, line = self._line.first_of(line, self._now)
             job = self._jobs[number]
             if number in may_fit and (laid := self._lay_out(job)):
                 self._start(number, *laid)
@@ -199,13 +204,6 @@ class _Planner:
                 like, at = own[self._each[jobs[own]] == each], np.flatnonzero(free >= each)
                 fits[like] = self._hosts[np.ix_(jobs[like], at)] @ np.floor(free[at] / each) >= self._pods[jobs[like]]
         return jobs[fits]
-
-    def _first_of(self, jobs: Ints) -> tuple[int, Ints]:
-        """The first job of the queue that is furthest below its share, and the others."""
-        priority, held, deserved = self._shares[:, self._queues[jobs]]
-        share = np.where(deserved > 0, held / np.maximum(deserved, 1), 1 + held * 1e-9)
-        first = int(np.lexsort((jobs, share, -priority))[0])
-        return int(jobs[first]), np.delete(jobs, first)
 
     def _lay_out(self, job: Waiting) -> tuple[Floats, Amounts] | None:
         if self._now < job.not_before or not self._is_within(job.accounts, job.asked):
@@ -242,40 +240,47 @@ class _Planner:
         for room in self._rooms_against(job):
             room.spare -= taken[:, room.columns]
         self._started.append(Releases(np.full(len(columns), end), columns, taken[:, columns]))
-        self._charge(job.queue, job.accounts, asked, 1)
-        self._expect(now, self._range, end, job.run_time, job, asked)
+        self._charge(job.user, job.accounts, asked, 1)
+        within = self._range[0], float(self._latest[columns].max(initial=self._range[1]))
+        self._expect(job, now, within, end, asked, columns)
         self._stays.append(
             Stay(
                 *(job.key, job.title, job.queue, "kept" if job.room else "planned", now),
                 *(end if end < UNKNOWN else None, basis, now + limit if limit < math.inf else None),
                 self._gpus(job, columns, taken[:, columns]),
-                *self._range,
+                *within,
                 tuple(sorted(self._bases)),
             )
         )
 
     def _expect(
-        self, start: float, within: tuple[float, float], end: float, run: RunTime, job: Running | Waiting, held: Amounts
+        self,
+        job: Running | Waiting,
+        start: float,
+        within: tuple[float, float],
+        end: float,
+        held: Amounts,
+        columns: Ints,
     ) -> None:
         if end >= UNKNOWN:
             return
+        run = job.run_time
         length, has_outlived = end - start, end - start > run.likely + 1
         basis = "limit" if length >= run.limit else run.basis
         least, most = (0.0, _OUTLIVED) if has_outlived else _SPREAD[basis]
         earliest = max(self._outlook.now, within[0] + length * least)
         latest = max(end, within[1] + min(max(length * most, run.at_most), run.limit))
-        ending = _End(end, next(self._serial), earliest, latest, basis, job.queue, held, job.accounts)
+        ending = _End(end, next(self._serial), earliest, latest, basis, job.user, held, job.accounts, columns)
         heapq.heappush(self._ends, ending)
 
     def _is_within(self, accounts: tuple[Account, ...], asked: Amounts) -> bool:
         return all(asked[name] <= most for each in accounts for name, most in self._left[each].items() if name in asked)
 
-    def _charge(self, queue: str, accounts: tuple[Account, ...], amounts: Amounts, sign: int) -> None:
+    def _charge(self, user: User, accounts: tuple[Account, ...], amounts: Amounts, sign: int) -> None:
         for left in (self._left[each] for each in accounts):
             for name in left:
                 left[name] -= sign * amounts.get(name, 0)
-        if queue in self._queue_numbers:
-            self._shares[1, self._queue_numbers[queue]] += sign * measure(amounts)
+        self._line.charge(user, sign * measure(amounts))
 
     def _gpus(self, job: Waiting, columns: Ints, amounts: Floats) -> dict[str, int]:
         """Its GPUs, spread as its dearest resource is."""

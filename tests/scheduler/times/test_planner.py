@@ -50,8 +50,23 @@ def starts(*objects):
 
 
 def test_a_line_follows_the_ends_of_those_before_it():
-    line = job("a", 2), job("b", 3), job("c", 1)
+    line = job("a", 2), job("b", 3), job("c", 4)
     assert starts(node("n"), job("runs", 1, on=["n"]), line) == {"a": 1, "b": 3, "c": 6}
+
+
+@pytest.mark.parametrize(("first", "then"), [(1, {"c": 3, "b": 4}), (30, {"b": 32, "c": 35})])
+def test_a_short_job_will_have_earned_its_turn_unless_another_is_overdue(first, then):
+    line = job("a", 2), job("b", 3), job("c", 1)
+    assert starts(node("n"), job("runs", first, on=["n"]), line) == {"a": first} | then
+
+
+def test_the_range_allows_for_every_job_that_must_end_first():
+    declared = {"meta": {"annotations": {names.EXPECTED_RUNTIME: "4h"}}}
+    running = job("unsure", None, on=["n"], spec=declared), job("limited", 4.5, on=["m"])
+
+    stay = stays(engine_of(node("n"), node("m"), running, job("pair", 1, 2)).outlook())["pair"]
+
+    assert (stay.start, stay.latest) == (NOW + 4.5 * HOUR, NOW + 5 * HOUR)
 
 
 def test_a_quota_holds_a_job_back_though_nodes_are_free():

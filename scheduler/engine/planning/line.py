@@ -1,0 +1,56 @@
+"""Whose turn it is at each moment of the plan over time."""
+
+import numpy as np
+
+from scheduler.engine.planning.outlook import Outlook, User
+from scheduler.manifests.gpus import measure
+from scheduler.plugins.reservation import EARNS_AFTER_S
+from scheduler.state.arrays import Floats, Ints
+from scheduler.times.run_times import UNKNOWN
+
+
+class Line:
+    """Jobs are known by their places in the outlook. It follows queue shares, and the turns that waiting earns."""
+
+    def __init__(self, outlook: Outlook) -> None:
+        jobs, self._keeping = outlook.waiting, outlook.keeping
+        self._queue_numbers = {queue: i for i, queue in enumerate(outlook.shares)}
+        self._queues = np.array([self._queue_numbers[each.queue] for each in jobs], np.int64)
+        self._shares = np.array(list(outlook.shares.values()), float).reshape(-1, 3).T
+        self._priorities, self._created, self._lengths = (
+            np.array([(each.priority, each.created, each.run_time.likely) for each in jobs], float).reshape(-1, 3).T
+        )
+        present = dict.fromkeys(each.user for some in (jobs, outlook.running) for each in some)
+        self._user_numbers = {user: i for i, user in enumerate(present)}
+        self._users = np.array([self._user_numbers[each.user] for each in jobs], np.int64)
+        self._held = np.zeros(len(present))
+        for each in outlook.running:
+            self._held[self._user_numbers[each.user]] += measure(each.held)
+        queues = [self._queue_numbers[queue] for queue, *_ in present if queue in self._queue_numbers]
+        self._crowds = np.bincount(np.array(queues, np.int64))
+
+    def charge(self, user: User, thousandths: int) -> None:
+        self._held[self._user_numbers[user]] += thousandths
+        if (queue := self._queue_numbers.get(user[0])) is not None:
+            self._shares[1, queue] += thousandths
+
+    def first_of(self, jobs: Ints, now: float) -> tuple[int, Ints]:
+        """The first job of the queue that is furthest below its share, and the others."""
+        priority, held, deserved = self._shares[:, self._queues[jobs]]
+        share = np.where(deserved > 0, held / np.maximum(deserved, 1), 1 + held * 1e-9)
+        ahead = np.arange(len(jobs))
+        for key in (-priority, share):
+            ahead = ahead[key[ahead] == key[ahead].min()]
+        first = int(ahead[np.lexsort((jobs[ahead], *self._turns(jobs[ahead], held[ahead], now)))[0]])
+        return int(jobs[first]), np.delete(jobs, first)
+
+    def _turns(self, jobs: Ints, queue_held: Floats, now: float) -> tuple[Floats, ...]:
+        """As the plugin `reservation` will order them by then. The last key decides first."""
+        if not self._keeping:
+            return ()
+        overdue_after, waited = self._keeping.overdue_after, now - self._created[jobs]
+        earns = self._held[self._users[jobs]] * self._crowds[self._queues[jobs]] <= queue_held
+        lengths = np.where(self._lengths[jobs] < UNKNOWN, self._lengths[jobs], overdue_after)
+        overdue = np.where(earns & (waited >= overdue_after), waited, 0)
+        earned = np.where(earns & (waited >= EARNS_AFTER_S) & (waited < overdue_after), waited / lengths, 0)
+        return -earned, -overdue, -self._priorities[jobs]
