@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.eviction.stock import ROUNDED_UP, freed_on, numbered
-from scheduler.framework.bundles import Choice, Rank, Rough
+from scheduler.eviction.running import COLUMN, GPUS, MOST_GPUS, REQUEST, heads_of
+from scheduler.eviction.stock import ROUNDED_UP, freed_on
+from scheduler.framework.bundles import Choice, Rank
 from scheduler.framework.session import Session
 from scheduler.manifests.amounts import Amounts, is_gpu
 from scheduler.manifests.gpus import ONE
@@ -18,8 +20,10 @@ from scheduler.state.tasks import Status, Task
 
 #: Domains are told apart by this many ranks of victims; all dearer ones count as the last.
 COMPARED_RANKS = 6
-#: Counts of GPUs stop here, which keeps the sums of their prices exact.
-_MOST_GPUS = 2**25
+#: Listing this many pods on presumption takes about as long as judging one.
+_PRESUMED_FOR_ONE = 16
+#: A queue's pods are mostly offered or refused together, so a search for one that is offered first takes such strides.
+_STRIDE = 61
 
 
 class Candidate(NamedTuple):
@@ -41,50 +45,47 @@ class Cost(NamedTuple):
 
 
 class Candidates:
-    """Arrays are by place. A pod stays listed once it is evicted, but no longer counts."""
+    """Arrays are by row. A pod stays listed once it is evicted, but no longer counts.
 
-    def __init__(self, session: Session, victims: Choice) -> None:
-        self._nodes = session.state.nodes
+    Rows are in the order of places, but for the jobs of a queue that cost the same. Those share the first of their
+    places until a pod of that queue is looked at, which is before the queue can lose any.
+    """
+
+    def __init__(self, session: Session, victims: Choice, *, presumes: bool = False) -> None:
+        """If it `presumes`, it may list pods that no plugin offers. Its bounds are then looser, and still hold."""
+        self._nodes, self._jobs, self._victims = session.state.nodes, session.state.jobs, victims
         #: The least that one requested GPU is, in thousandths.
         self.unit = 0 if session.state.gpus.has_parts else ONE
-        # Flat lists, by run: an object for each would have the garbage collector walk the whole state.
-        tasks: list[Task] = []
-        roughs: list[Rough] = []
-        sizes: list[int] = []
-        prices: list[int] = []
-        costs: list[float] = []
-        for job in victims.jobs():
-            least, count = math.inf, 0
-            for run, rough in victims.roughly(job):
-                price = victims.price(job, rough.is_whole, rough.gpus)
-                if (cost := price * rough.gpus / (run[0].holding.thousandths or 1)) < least:
-                    least = cost
-                tasks += run
-                roughs.append(rough)
-                sizes.append(len(run))
-                prices.append(price)
-                count += 1
-            # What it costs to free one GPU where the job's cheapest pod is. Its runs stay together.
-            costs += [least] * count
-        run_of = np.arange(len(sizes)).repeat(sizes)
-        order = np.argsort(np.array(costs)[run_of], kind="stable")
-        self._tasks, run_of = list(map(tasks.__getitem__, order.tolist())), run_of[order]
-        kinds, kind = numbered(roughs)
+        found = victims.listing(presumes)
+        order = np.lexsort((found.turn, found.cost))
+        self._tasks = list(map(found.tasks.__getitem__, order.tolist()))
         #: Cheapest first.
-        self.ranks = sorted({each.rank for each in kinds})
+        self.ranks = sorted(set(found.ranks))
         numbers = {rank: number for number, rank in enumerate(self.ranks)}
-        table = [(numbers[each.rank], each.pods, min(each.gpus, _MOST_GPUS)) for each in kinds]
-        self._rank, self._pods, self._gpus = np.array(table, np.int64).reshape(-1, 3)[kind[run_of]].T
-        self._price = np.array(prices, np.int64)[run_of]
-        self._shapes, self._shape = numbered([task.shape for task in self._tasks])
-        records = self._nodes.records
-        self._column = np.array([records[task.node].index for task in self._tasks], np.int64)
-        self._by_column = np.lexsort((self._rank, self._column))
+        self._rank = np.array([numbers[each] for each in found.ranks], np.int64)[found.rank[order]]
+        self._pods, self._gpus, self._price = found.pods[order], found.gpus[order], found.price[order]
+        self._turn, self._job, self._is_presumed = found.turn[order], found.job[order], found.is_presumed[order]
+        self._footprints = found.footprints[order]
+        self._column = self._footprints[:, COLUMN].astype(np.int64)
+        self._by_column = np.argsort(self._column * len(self.ranks) + self._rank, kind="stable")
         self._starts = np.searchsorted(self._column[self._by_column], np.arange(self._nodes.size + 1))
         self._on_node: dict[int, list[Candidate]] = {}
+        begins = heads_of(found.cost[order]) | heads_of(self._turn)
+        tie = begins.cumsum() - 1
+        self._is_tied = np.bincount(tie, heads_of(self._job))[tie] > 1
+        self._place = np.where(self._is_tied, np.flatnonzero(begins)[tie], np.arange(len(tie)))
+        self._tied_turns = set(self._turn[self._is_tied].tolist())
+        self.presumes = bool(self._is_presumed.any())
+        self._has_any = self._any_offered(self._rank >= 0)
 
-    def __len__(self) -> int:
-        return len(self._tasks)
+    def __bool__(self) -> bool:
+        return self._has_any
+
+    @property
+    def weighed(self) -> int:
+        """The work of listing them, in pods judged."""
+        presumed = int(self._is_presumed.sum())
+        return len(self._tasks) - presumed + math.ceil(presumed / _PRESUMED_FOR_ONE)
 
     @property
     def hosts(self) -> Mask:
@@ -93,44 +94,56 @@ class Candidates:
     def on_node(self, column: int) -> list[Candidate]:
         """Those that are still there, cheapest first."""
         if column not in self._on_node:
-            self._on_node[column] = self._at(self._by_column[self._starts[column] : self._starts[column + 1]])
+            rows = self._by_column[self._starts[column] : self._starts[column + 1]]
+            self._break_ties(self._tied_turns.intersection(self._turn[rows].tolist()))
+            self._on_node[column] = sorted(self._at(rows))
         return still_there(self._on_node[column])
 
     @cached_property
     def in_order(self) -> list[Candidate]:
-        return self._at(np.argsort(self._rank, kind="stable"))
+        self.break_all_ties()
+        return self._at(np.lexsort((self._place, self._rank)))
+
+    def break_all_ties(self) -> None:
+        self._break_ties(self._tied_turns.copy())
+
+    @cached_property
+    def freed(self) -> Ints:
+        """Resources by nodes."""
+        return freed_on(self._nodes, self._footprints, self._rank >= 0)
 
     @cached_property
     def freed_by_rank(self) -> list[Ints]:
-        """Resources by nodes: of the cheapest rank, of the two cheapest, and so on. The last counts all."""
+        """As `freed`: of the cheapest rank, of the two cheapest, and so on. The last counts all."""
         cheap = [self._rank <= rank for rank in range(min(len(self.ranks), COMPARED_RANKS) - 1)]
-        return [
-            freed_on(self._nodes, self._column[at], self._shapes, self._shape[at]) for at in (*cheap, self._rank >= 0)
-        ]
+        return [*(freed_on(self._nodes, self._footprints, each) for each in cheap), self.freed]
 
     @cached_property
     def most_gpus(self) -> int:
         """Of any one pod."""
-        return max((shape.gpus for shape in self._shapes), default=0)
+        return int(self._footprints[:, GPUS].max(initial=0))
 
     @cached_property
     def least_price(self) -> int:
         return int(self._price.min(where=self._gpus > 0, initial=INT64_MAX)) if self._gpus.any() else 0
 
     def has_larger_than(self, gpus: float) -> bool:
-        """Whether any pod takes more GPUs than that along."""
-        return bool(gpus and (self._gpus > gpus).any())
+        """Whether any pod takes more GPUs than that along. To be asked before any is evicted."""
+        return bool(gpus) and self._any_offered(self._gpus > gpus)
 
     def least_costs(self, columns: Ints, request: Amounts) -> Iterator[tuple[Cost, int]]:
-        """For each of these nodes that its candidates could give room for the request: no offer there costs less."""
+        """For each of these nodes that its candidates could give room for the request: no offer there costs less.
+
+        The least come first.
+        """
         # Mostly it is asked about the node that has just been cleared.
         if len(columns) <= 2 and not any(map(self.on_node, columns.tolist())):
             return
-        places, there = self._rows_of(columns)
+        listed, there = self._rows_of(columns)
         if not there.any():
             return
-        lack, frees = self._lack(columns, request), self._requests(request)[:, self._shape[places]] * there
-        ranks, rows = self._rank[places], np.arange(len(columns))
+        lack, frees = self._lack(columns, request), self._requests(request, listed) * there
+        ranks, rows = self._rank[listed], np.arange(len(columns))
         covers = (frees.cumsum(axis=2) * ROUNDED_UP >= lack).all(axis=0) & there
         rank = ranks[rows, covers.argmax(axis=1)]
         useful = there & (ranks <= rank[:, None])
@@ -138,33 +151,49 @@ class Candidates:
         fewest = np.ceil(lack[:, :, 0] / np.maximum(frees.max(axis=2) * ROUNDED_UP, 1)).max(axis=0)
         lacks_gpus = lack[[is_gpu(name) for name in request], :, 0].sum(axis=0) * self.unit
         is_needed = useful & (frees.sum(axis=2, keepdims=True) * ROUNDED_UP - frees < lack).any(axis=0)
-        needed = self._one_of_each_bundle(places, is_needed)
+        needed = self._one_of_each_bundle(listed, is_needed)
         dearest = useful & (ranks == rank[:, None])
 
         def least(of: Ints, by_lack: Floats, each: Ints | int = 1) -> Ints:
-            alone = of[places].min(axis=1, where=dearest, initial=INT64_MAX)
+            alone = of[listed].min(axis=1, where=dearest, initial=INT64_MAX)
             together = (of[needed] * (needed >= 0)).sum(axis=1)
-            most: Ints = np.max([alone, together, np.minimum(by_lack, _MOST_GPUS).astype(np.int64) * each], axis=0)
+            most: Ints = np.max([alone, together, np.minimum(by_lack, MOST_GPUS).astype(np.int64) * each], axis=0)
             return most
 
-        first = places.min(axis=1, where=useful, initial=len(self))
-        cheapest = self._price[places].min(axis=1, where=useful, initial=2**31)
+        first = self._place[listed].min(axis=1, where=useful, initial=len(self._tasks))
+        cheapest = self._price[listed].min(axis=1, where=useful, initial=2**31)
         price = least(self._gpus * self._price, lacks_gpus, cheapest)
         found = np.stack([columns, rank, price, least(self._pods, fewest), first], axis=1)
-        for column, number, least_price, pods, place in found[covers.any(axis=1)].tolist():
+        found = found[covers.any(axis=1)]
+        for each in found[np.lexsort(found.T[[0, 4, 3, 2, 1]])]:
+            column, number, least_price, pods, place = each.tolist()
             yield Cost(self.ranks[number], (least_price, pods), place), column
 
+    def _any_offered(self, among: Mask) -> bool:
+        if (among & ~self._is_presumed).any():
+            return True
+        heads = np.flatnonzero(among & heads_of(self._job))
+        return any(self._victims.is_offered(self._tasks[row]) for row in chain(heads[::_STRIDE], heads))
+
+    def _break_ties(self, turns: set[int]) -> None:
+        self._tied_turns -= turns
+        for turn in turns:
+            rows = np.flatnonzero(self._is_tied & (self._turn == turn))
+            jobs = [self._jobs[self._tasks[row].job] for row in rows.tolist()]
+            places = {job: place for place, job in enumerate(self._victims.in_order(list(dict.fromkeys(jobs))))}
+            self._place[rows[np.lexsort(([places[job] for job in jobs], self._place[rows]))]] = rows
+
     def _rows_of(self, columns: Ints) -> tuple[Ints, Mask]:
-        """A row for each node: the places of its candidates, cheapest first, and which are still there."""
+        """For each node: the rows of its candidates, cheapest first, and which are still there."""
         at = self._starts[columns, None] + np.arange((self._starts[columns + 1] - self._starts[columns]).max())
         there = at < self._starts[columns + 1, None]
-        places, tasks, bound = self._by_column[at * there], self._tasks, Status.BOUND
-        there[there.copy()] = [tasks[place].status is bound for place in places[there].tolist()]
-        return places, there
+        listed, tasks, bound = self._by_column[at * there], self._tasks, Status.BOUND
+        there[there.copy()] = [tasks[row].status is bound for row in listed[there].tolist()]
+        return listed, there
 
-    def _one_of_each_bundle(self, places: Ints, among: Mask) -> Ints:
-        """Those places, with -1 for the others and for all but one of the pods that may go together."""
-        kept = np.sort(np.where(among, places, -1), axis=1)
+    def _one_of_each_bundle(self, listed: Ints, among: Mask) -> Ints:
+        """Those rows, with -1 for the others and for all but one of the pods that may go together."""
+        kept = np.sort(np.where(among, listed, -1), axis=1)
         bundles = np.where(kept >= 0, self._bundle[kept], -1)
         kept[:, 1:][bundles[:, 1:] == bundles[:, :-1]] = -1
         return kept
@@ -172,10 +201,8 @@ class Candidates:
     @cached_property
     def _bundle(self) -> Ints:
         """Equal for the pods of a job, unless each of them can go alone."""
-        if (self._pods == 1).all():
-            return np.arange(len(self))
-        _, job = numbered([task.job for task in self._tasks])
-        return np.where(np.bincount(job, self._pods > 1)[job] > 0, len(self) + job, np.arange(len(self)))
+        job, rows = self._job, np.arange(len(self._job))
+        return np.where(np.bincount(job, self._pods > 1)[job] > 0, len(job) + job, rows)
 
     def _lack(self, columns: Ints, request: Amounts) -> Floats:
         """Resources by nodes by one."""
@@ -184,19 +211,22 @@ class Candidates:
         lack = [[n - each for each in (free[rows[name]] if name in rows else none)] for name, n in request.items()]
         return np.array(lack, float).clip(min=0).reshape(len(request), -1, 1)
 
-    def _requests(self, resources: Amounts) -> Floats:
-        """Resources by shapes."""
+    def _requests(self, resources: Amounts, at: Ints) -> Floats:
+        """Resources by those rows."""
         for name in resources.keys() - self._asked.keys():
-            self._asked[name] = np.array([shape.request.get(name, 0) for shape in self._shapes], float)
-        return np.array([self._asked[name] for name in resources])
+            if (row := self._nodes.rows.get(name)) is None:
+                self._asked[name] = np.array([task.shape.request.get(name, 0) for task in self._tasks], float)
+            else:
+                self._asked[name] = self._footprints[:, REQUEST + row].copy()
+        return np.array([self._asked[name][at] for name in resources])
 
     @cached_property
     def _asked(self) -> dict[str, Floats]:
         return {}
 
-    def _at(self, places: Ints) -> list[Candidate]:
-        pairs = zip(self._rank[places].tolist(), places.tolist(), strict=True)
-        return [Candidate(self.ranks[rank], place, self._tasks[place]) for rank, place in pairs]
+    def _at(self, rows: Ints) -> list[Candidate]:
+        found = zip(self._rank[rows].tolist(), self._place[rows].tolist(), rows.tolist(), strict=True)
+        return [Candidate(self.ranks[rank], place, self._tasks[row]) for rank, place, row in found]
 
 
 def still_there(candidates: Sequence[Candidate]) -> list[Candidate]:

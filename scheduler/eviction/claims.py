@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from scheduler.eviction.clearing import Clearing
+from scheduler.eviction.clearing import Clearing, PresumedTooMuchError
 from scheduler.eviction.idle import IdleVictims
 from scheduler.eviction.lack import claim_of
 from scheduler.eviction.mixed import MixedVictims
 from scheduler.eviction.reprieve import keep_room, reprieve
-from scheduler.eviction.stock import Stock, VictimRules, runs_on, stock_for
+from scheduler.eviction.stock import Stock, VictimRules, runs_on
 from scheduler.eviction.victims import Victims
 from scheduler.framework.bundles import Choice, Taken
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
 from scheduler.manifests.amounts import Amounts, excess
-from scheduler.manifests.gpus import folded, measure
+from scheduler.manifests.gpus import measure
 from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out, unbound_batches
 from scheduler.placement.gang import lineup_of
 from scheduler.placement.holds import release
@@ -86,7 +86,7 @@ class Claims:
         self._tell(job, shielded)
 
     def _may_claim(self, job: Job) -> bool:
-        return not ((own := self._own_stock(job)) and not own.tasks) and self._may_evict(job)
+        return bool(not self._in_own_queue or self._own_stock(job)) and self._may_evict(job)
 
     def _attempt(self, job: Job, like: Hashable, *, only_counts: bool = False) -> bool:
         """Whether it has taken room, or by counting might. A failure is noted for its class."""
@@ -148,7 +148,7 @@ class Claims:
             claim = (
                 self._claim(job, admission_needs(session, job), unbound_batches(job, loosely=True)) if claims else None
             )
-            clearing = self._clearing(claim) if claim and self._could_ease(job, refusals[0]) else None
+            clearing = self._clearing(claim, presumes=True) if claim and self._could_ease(job, refusals[0]) else None
             while refusals and clearing and clearing.clear_quota(refusals[0]):
                 session.cluster_used = excess(session.cluster_used, requests_of(clearing.last_taken))
                 refusals = session.refusals_to_enqueue(job)
@@ -193,13 +193,25 @@ class Claims:
     def _take(self, job: Job, claims: _Claimed, pods: int, place: Placing) -> bool:
         """Evicts and nominates, or does nothing."""
         session = self._session
+        if _goes_node_by_node(job):
+            was_tried = job in session.tried
+            try:
+                return self._take_by(job, claims, pods, place, presumes=True)
+            except PresumedTooMuchError:
+                if not was_tried:
+                    session.tried.discard(job)
+        return self._take_by(job, claims, pods, place, presumes=False)
+
+    def _take_by(self, job: Job, claims: _Claimed, pods: int, place: Placing, *, presumes: bool) -> bool:
+        session = self._session
         ways: list[_Way] = []
         for claim, site in claims:
-            if clearing := self._clearing(claim):
+            if clearing := self._clearing(claim, presumes=presumes):
                 ways.append(_Way(claim, site, clearing))
                 each = measure(claim.asked) / pods
                 if 1 < pods <= MOST_TRIED_TWICE and clearing.candidates.has_larger_than(each):
-                    ways.append(_Way(claim, site, Clearing(session, claim, self._victims(claim, pods))))
+                    second = Clearing(session, claim, self._victims(claim, pods), presumes=presumes)
+                    ways.append(_Way(claim, site, second))
         if len(ways) > 1:
             harms = [(harm, i) for i, way in enumerate(ways) if (harm := self._harm(way, place))]
             ways = [ways[min(harms)[1]]] if harms else []
@@ -208,7 +220,7 @@ class Claims:
         claim, _, clearing = ways[0]
         self._failed.clear()
         self._stocks.clear()
-        session.victims_weighed += len(clearing.candidates)
+        session.victims_weighed += clearing.candidates.weighed
         if self._in_own_queue or self._rules.for_extras:
             session.takings.append(0)
         session.takings[-1] = sum(len(each.bundle.tasks) for each in taken)
@@ -311,7 +323,7 @@ class Claims:
 
     def _claim(self, job: Job, asked: Amounts, batches: Sequence[Batch]) -> Claim | None:
         claim = claim_of(self._session, job, asked, batches, reclaims=self._rules.reclaims)
-        if own := self._own_stock(job):
+        if (own := self._own_stock(job)) is not None:
             # Had they all that it asks for, it would need nobody else's.
             most = {name: amount - 1 for name, amount in asked.items()}
             claim = replace(claim, gives={name: min(has, most.get(name, 0)) for name, has in own.amounts.items()})
@@ -321,7 +333,7 @@ class Claims:
         rules = rules or self._rules
         key = rules, None if rules.reclaims else (job.queue, self._session.state.priority_of(job))
         if key not in self._stocks:
-            self._stocks[key] = stock_for(self._session, job, rules)
+            self._stocks[key] = Stock(self._session, job, rules)
         return self._stocks[key]
 
     def _own_stock(self, job: Job) -> Stock | None:
@@ -329,7 +341,7 @@ class Claims:
 
     def _could_ease(self, job: Job, refusal: Reason) -> bool:
         shortfalls = refusal.shortfalls if isinstance(refusal, QueueLimit | ClusterOvercommitted) else ()
-        return any(each.resource in folded(self._stock(job).amounts, frozenset()) for each in shortfalls)
+        return any(self._stock(job).holds(each.resource) for each in shortfalls)
 
     def _victims(self, claim: Claim, pods: int = 1) -> Choice:
         kind = IdleVictims if self._rules.only_idle else Victims
@@ -340,8 +352,8 @@ class Claims:
         own = Victims(self._session, in_queue, self._in_own_queue, self._own_stock(claim.job), pods)
         return MixedVictims(self._session, claim.job.queue, own, victims)
 
-    def _clearing(self, claim: Claim) -> Clearing | None:
-        clearing = Clearing(self._session, claim, self._victims(claim))
+    def _clearing(self, claim: Claim, *, presumes: bool = False) -> Clearing | None:
+        clearing = Clearing(self._session, claim, self._victims(claim), presumes=presumes)
         return clearing if clearing.candidates else None
 
     def _may_evict(self, job: Job) -> bool:
@@ -349,6 +361,14 @@ class Claims:
         policies = {task.pod.spec.preemption_policy for task in job.tasks[Status.PENDING].values()}
         priority_class = self._session.state.class_of(job)
         return NEVER not in policies and not (priority_class and priority_class.preemption_policy == NEVER)
+
+
+def _goes_node_by_node(job: Job) -> bool:
+    """Whether no count of victims decides where its pods go, or which go first: it only rules nodes out."""
+    assert job.group
+    shapes = {task.shape for task in job.tasks[Status.PENDING].values()}
+    has_domains = job.group.spec.network_topology or job.subgroups.policies
+    return len(shapes) == 1 and not (has_domains or shapes.pop().wants)
 
 
 def _shields_of(stock: Stock, jobs: Sequence[Job]) -> Reason | None:

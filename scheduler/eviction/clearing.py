@@ -1,7 +1,8 @@
 """Evicts for one claim, a node at a time, always where that is cheapest."""
 
 import heapq
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -26,44 +27,70 @@ from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
 
+#: Presuming is given up once this many more nodes have had nothing to offer than have been cleared.
+MOST_IN_VAIN = 32
+
+
+class PresumedTooMuchError(Exception):
+    """It would be quicker to begin again, and have every candidate judged first."""
+
 
 class _NodeLine:
     """The nodes that may be cleared for one cohort, by lower bounds of their costs."""
 
-    def __init__(self, usable: Mask) -> None:
-        self._usable = usable
-        #: Those that have changed since they were last sized up.
-        self.changed: set[int] = set(np.flatnonzero(usable).tolist())
+    def __init__(self, usable: Mask, bounds: Callable[[Ints], Iterator[tuple[Cost, int]]]) -> None:
+        self._usable, self._bounds = usable, bounds
         self._heap: list[tuple[Cost, int]] = []
         self._costs: dict[int, Cost] = {}
+        # Of the first bounds, only as many are read as could be the least.
+        self._unread = bounds(np.flatnonzero(usable))
+        self._next = next(self._unread, None)
+        self._outdated: set[int] = set()
+        #: Those that have changed since they were last sized up.
+        self.changed: set[int] = set()
 
-    def take_changed(self) -> Ints:
+    def catch_up(self) -> None:
         columns = np.array(list(self.changed), np.int64)
         for column in self.changed:
             self._costs.pop(column, None)
+        self._outdated |= self.changed
         self.changed.clear()
-        return columns[self._usable[columns]]
+        for bound in self._bounds(columns[self._usable[columns]]):
+            self.push(*bound)
 
     def push(self, cost: Cost, column: int) -> None:
         self._costs[column] = cost
         heapq.heappush(self._heap, (cost, column))
 
     def least(self) -> Cost | None:
-        while self._heap and self._costs.get(self._heap[0][1]) is not self._heap[0][0]:
-            heapq.heappop(self._heap)
-        return self._heap[0][0] if self._heap else None
+        heap = self._heap
+        while heap and self._costs.get(heap[0][1]) is not heap[0][0]:
+            heapq.heappop(heap)
+        while self._next and not (heap and heap[0] < self._next):
+            if self._next[1] not in self._outdated:
+                self.push(*self._next)
+            self._next = next(self._unread, None)
+        return heap[0][0] if heap else None
 
-    def pop(self) -> int | None:
-        return heapq.heappop(self._heap)[1] if self.least() else None
+    def pop(self) -> tuple[Cost, int] | None:
+        return heapq.heappop(self._heap) if self.least() else None
 
 
 class Clearing:
-    def __init__(self, session: Session, claim: Claim, victims: Choice) -> None:
+    def __init__(self, session: Session, claim: Claim, victims: Choice, *, presumes: bool = False) -> None:
+        """One that `presumes` has victims judged only as it comes to them, and cannot compare domains or devices.
+
+        Its `clear_node` may raise PresumedTooMuchError.
+        """
         self._session, self._claim = session, claim
         self._nodes, self._journal = session.state.nodes, session.journal
         self._victims = victims
         self._taken: list[Taken] = []
-        self.candidates = Candidates(session, victims)
+        self._in_vain = 0
+        self.candidates = Candidates(session, victims, presumes=presumes)
+        # The order in a queue may change with the claimant's own pods, or with anything that a plugin does not declare.
+        if claim.gives or not (claim.reclaims and session.config.takes_shortcuts):
+            self.candidates.break_all_ties()
         # These hold until something is rolled back.
         self._lines: dict[tuple[Cohort, Site], _NodeLine] = {}
         self._in_line: dict[tuple[str, frozenset[str]], list[Candidate]] = {}
@@ -85,7 +112,7 @@ class Clearing:
         return [each.task for column in columns for each in self.candidates.on_node(column)]
 
     def most_slots(self, shape: Shape) -> Ints:
-        return self._slots(shape, self.candidates.freed_by_rank[-1])
+        return self._slots(shape, self.candidates.freed)
 
     def slots_by_rank(self, shape: Shape) -> list[Ints]:
         return [self._slots(shape, freed) for freed in self.candidates.freed_by_rank]
@@ -131,17 +158,19 @@ class Clearing:
 
     def _clear_one_node(self, cohort: Cohort, site: Site) -> bool:
         self._forget_if_stale()
-        if (cohort, site) not in self._lines:
-            self._lines[cohort, site] = _NodeLine(
-                (site.limit(self.most_slots(cohort.shape)) > 0) & self.candidates.hosts
-            )
-        line = self._lines[cohort, site]
         request = on_nodes(cohort.shape.request) if cohort.shape.wants else cohort.shape.request
-        for bound in self.candidates.least_costs(line.take_changed(), request):
-            line.push(*bound)
+        if (cohort, site) not in self._lines:
+            usable = (site.limit(self.most_slots(cohort.shape)) > 0) & self.candidates.hosts
+            self._lines[cohort, site] = _NodeLine(usable, partial(self.candidates.least_costs, request=request))
+        line = self._lines[cohort, site]
+        line.catch_up()
         barred = self._session.placer.barred_now(cohort, site.room) if can_clash(cohort) else None
-        while (column := line.pop()) is not None:
+        while popped := line.pop():
+            bound, column = popped
             node, candidates = self._nodes.names[column], self.candidates.on_node(column)
+            if (first := min([each.place for each in candidates], default=0)) > bound.place:  # a tie has been broken
+                line.push(bound._replace(place=first), column)
+                continue
             clashing = self._clashing(cohort, node)
             if cohort.shape.wants and self._session.plugins[Granting.fits_without]:
                 in_order = [each.task for each in candidates]
@@ -150,15 +179,16 @@ class Clearing:
                 clashing += holders
             if barred is not None and barred[column] and not clashing:
                 continue
-            if not (
-                offer := best_offer(
-                    self._session.state, self._victims, candidates, self._lack(request, column), clashing
-                )
-            ):
+            offer = best_offer(self._session.state, self._victims, candidates, self._lack(request, column), clashing)
+            if not offer:
+                self._in_vain += 1
+                if self._in_vain > MOST_IN_VAIN and self.candidates.presumes:
+                    raise PresumedTooMuchError
                 continue
             if (rival := line.least()) and rival < offer.cost:
                 line.push(offer.cost, column)
             elif self._try(cohort, site, column, offer.bundles):
+                self._in_vain -= 1
                 return True
         return False
 

@@ -1,9 +1,10 @@
 """One claim that takes both borrowers in other queues and lesser jobs in its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from scheduler.eviction.listing import joined
 from scheduler.eviction.victims import Victims
-from scheduler.framework.bundles import Bundle, Rank, Rough
+from scheduler.framework.bundles import Bundle, Listing, Rank
 from scheduler.framework.session import Session
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
@@ -15,12 +16,16 @@ class MixedVictims:
     def __init__(self, session: Session, queue: str, own: Victims, others: Victims) -> None:
         self._jobs, self._queue, self._own, self._others = session.state.jobs, queue, own, others
 
-    def jobs(self) -> list[Job]:
-        return self._own.jobs() + self._others.jobs()
+    def listing(self, presumes: bool) -> Listing:
+        own, others = self._own.listing(presumes), self._others.listing(presumes)
+        strangers = [each._replace(is_stranger=True) for each in others.ranks]
+        return joined(own, others._replace(ranks=strangers, turn=others.turn + 1))
 
-    def roughly(self, job: Job) -> Iterator[tuple[Sequence[Task], Rough]]:
-        for run, rough in self._of(job).roughly(job):
-            yield run, rough._replace(rank=self._ranked(job, rough.rank))
+    def in_order(self, jobs: list[Job]) -> list[Job]:
+        return self._of(jobs[0]).in_order(jobs)
+
+    def is_offered(self, task: Task) -> bool:
+        return self._of(self._jobs[task.job]).is_offered(task)
 
     def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None:
         bundle = self._of(job := self._jobs[task.job]).bundle(task, beside)

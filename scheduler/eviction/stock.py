@@ -1,21 +1,23 @@
 """The pods that some claim might take. They are found once for many claims, so a hopeless one walks no pods."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 
+from scheduler.eviction import running
+from scheduler.eviction.running import COLUMN, FOOTPRINT, JOB, REQUEST, Pods, heads_of, opts_out, running_in
 from scheduler.framework.nodes.ranking import slots_by_resource
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Protection, Shares
 from scheduler.manifests.amounts import Amounts
-from scheduler.manifests.booleans import is_preemptable
+from scheduler.manifests.gpus import folded
 from scheduler.manifests.names import PREEMPTABLE
 from scheduler.placement.bounds import Need
 from scheduler.placement.topology.reach import reach_of
-from scheduler.state.arrays import EVERY_NODE, Ints, Mask
+from scheduler.state.arrays import EVERY_NODE, Floats, Ints, Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import NodeTable, Room
@@ -23,7 +25,6 @@ from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, held_by
 from scheduler.times.limits import LimitBook
 
-H = TypeVar("H", bound=Hashable)
 #: Floats are inexact past 2^53, so a sum that serves as an upper bound is raised by this factor.
 ROUNDED_UP = 1 + 1e-12
 
@@ -46,7 +47,8 @@ class VictimRules(NamedTuple):
 class Stock:
     """An upper bound, which holds until something is evicted or placed."""
 
-    def __init__(self, session: Session, jobs: Iterable[Job], rules: VictimRules) -> None:
+    def __init__(self, session: Session, claimant: Job, rules: VictimRules) -> None:
+        """For reclaim it serves every job, and else those of the claimant's queue and priority."""
         self._session, self._rules, reclaims = session, rules, rules.reclaims
         judges = session.plugins[Evictions.reclaimable if reclaims else Evictions.preemptable]
         protections = [each for each in judges if isinstance(each, Protection)]
@@ -62,25 +64,29 @@ class Stock:
             for each in session.plugins[Shares.lends]
             if reclaims and isinstance(each, Evictions) and each in judges
         ]
-        self._lent: dict[tuple[str, Shape], bool] = {}
         self._slots: dict[tuple[Shape, Stock | None], Ints] = {}
-        #: By queue, the jobs that have such pods.
-        self.jobs: dict[str, list[Job]] = {}
-        self.tasks: list[Task] = []
-        together: dict[tuple[str, str], list[Job]] = defaultdict(list)
-        for job in jobs:
-            together[job.queue, job.namespace].append(job)
-        for (queue, _), like in together.items():
-            self._add(queue, like)
+        #: The queues that lend, the bound pods of those of their jobs that have such pods, and each pod's queue.
+        self.queues, pods, queue_of = self._in_reach(claimant)
+        is_takeable = self._unprotected(pods, queue_of)
+        kept = _by_job(pods, is_takeable)
+        self.pods, self.queue_of, self._is_takeable = pods.only(kept), queue_of[kept], is_takeable[kept]
+
+    def __bool__(self) -> bool:
+        return bool(self.pods.tasks)
 
     @cached_property
     def amounts(self) -> Amounts:
-        return held_by(self.tasks)
+        return held_by(compress(self.pods.tasks, self._is_takeable.tolist()))
+
+    def holds(self, resource: str) -> bool:
+        row = self._session.state.nodes.rows.get(resource)
+        is_asked = row is not None and self.pods.facts[self._is_takeable, FOOTPRINT + REQUEST + row].any()
+        return bool(is_asked) or resource in folded(self.amounts, frozenset())
 
     def could_hold(self, job: Job, needs: Sequence[Need], beside: "Stock | None" = None) -> bool:
         """Whether the counts would allow the job, were all these pods to go, and those of the other stock."""
         assert job.group
-        if not self.tasks:
+        if not self:
             return False
         slots = {shape: self._slots_for(job.queue, shape, beside) for need in needs for shape in need.pods}
         reach = reach_of(self._session.state.network, job.group.spec.network_topology)
@@ -105,7 +111,7 @@ class Stock:
     def _slots_for(self, queue: str, shape: Shape, beside: "Stock | None") -> Ints:
         if (shape, beside) not in self._slots:
             freed = self._freed
-            if beside:
+            if beside is not None:
                 freed = np.minimum(freed, 2**61) + np.minimum(beside._freed, 2**61)
             slots = slots_by_resource(self._session.state.nodes, Room.FUTURE, shape, EVERY_NODE, freed)
             self._slots[shape, beside] = slots.min(axis=0)
@@ -113,29 +119,65 @@ class Stock:
 
     @cached_property
     def _freed(self) -> Ints:
-        nodes = self._session.state.nodes
-        columns = np.array([nodes.records[task.node].index for task in self.tasks], np.int64)
-        return freed_on(nodes, columns, *numbered([task.shape for task in self.tasks]))
+        return freed_on(self._session.state.nodes, self.pods.facts[:, FOOTPRINT:], self._is_takeable)
 
-    def _add(self, queue: str, jobs: list[Job]) -> None:
-        """Of one queue and namespace. They are looked at one by one only if some pod of theirs may have to stay."""
-        bound = Status.BOUND
-        jobs = [job for job in jobs if job.tasks[bound]]
-        tasks = [task for job in jobs for task in job.tasks[bound].values()]
-        lent = [self._lends(queue, shape) for shape in {task.shape for task in tasks}]
-        if not any(lent):
-            return
-        if not all(lent) or self._limits.policy_of(queue).min_runtime or self.stay(tasks):
-            takeable = {job: own for job in jobs if (own := self._takeable(job))}
-            jobs, tasks = list(takeable), [task for own in takeable.values() for task in own]
-        if jobs:
-            self.jobs.setdefault(queue, []).extend(jobs)
-            self.tasks += tasks
+    def _in_reach(self, claimant: Job) -> tuple[list[str], Pods, Ints]:
+        session, state, rules = self._session, self._session.state, self._rules
+        table = running_in(session)
+        idle = self._limits.idle_jobs() if rules.only_idle else []
+        names: Iterable[str] = [claimant.queue]
+        if rules.only_idle:
+            names = dict.fromkeys(job.queue for job in idle)
+        elif rules.reclaims:
+            names = filter(state.queues.records.__contains__, state.charges.holders)
+        lent = {queue: pods for queue in names if (pods := self._lent(queue, table.of(session, queue)))}
+        parts = list(lent.values()) or [table.nothing]
+        pods = parts[0]
+        if len(parts) > 1:
+            tasks = list(chain.from_iterable(each.tasks for each in parts))
+            pods = Pods(tasks, np.concatenate([each.facts for each in parts]))
+
+        def are_of(jobs: Iterable[Job]) -> Mask:
+            numbers = [table.of(session, job.queue).numbers.get(job, -1) for job in jobs if job.queue in lent]
+            return np.isin(pods.facts[:, JOB], [each for each in numbers if each >= 0])
+
+        # A job that has just had room cleared for more pods is not evicted in the same breath.
+        kept = ~are_of(session.taken) if session.taken else np.ones(len(pods.tasks), bool)
+        if rules.only_idle:
+            kept &= are_of(idle)
+        elif not rules.reclaims:
+            kept &= pods.facts[:, running.PRIORITY] <= state.priority_of(claimant) - (rules.by_gang or rules.for_extras)
+        return list(lent), pods.only(kept), np.arange(len(parts)).repeat([len(each.tasks) for each in parts])[kept]
+
+    def _lent(self, queue: str, own: running.Holdings) -> Pods | None:
+        sorts = [sort for sort, shape in own.samples.items() if all(each.lends(queue, shape) for each in self._lenders)]
+        if 0 < len(sorts) < len(own.samples):
+            return own.pods.only(_by_job(own.pods, np.isin(own.pods.facts[:, running.SORT], sorts)))
+        return own.pods if sorts else None
+
+    def _unprotected(self, pods: Pods, queue_of: Ints) -> Mask:
+        """Jobs are looked at one by one only if some pod of their queue and namespace may have to stay."""
+        facts, jobs = pods.facts, self._session.state.jobs
+        is_takeable = np.ones(len(facts), bool)
+        is_doubtful = facts[:, running.IS_GUARDED] > 0
+        if any(least := [self._limits.policy_of(queue).min_runtime or 0 for queue in self.queues]):
+            shelter = np.array(least, float)[queue_of]
+            is_recent = facts[:, running.LAST_START] + shelter > self._session.now
+            is_doubtful |= (shelter > 0) & (is_recent | (facts[:, running.RUNS] == 0))
+        together: dict[tuple[int, str], list[int]] = {}
+        heads = np.flatnonzero(is_doubtful & heads_of(facts[:, JOB]))
+        for head, queue in zip(heads.tolist(), queue_of[heads].tolist(), strict=True):
+            together.setdefault((queue, pods.tasks[head].pod.metadata.namespace), []).append(head)
+        for (queue, _), like in together.items():
+            own = [jobs[pods.tasks[head].job] for head in like]
+            if least[queue] or self.stay([task for job in own for task in job.tasks[Status.BOUND].values()]):
+                for head, job in zip(like, own, strict=True):
+                    if len(free := set(self._takeable(job))) < (size := len(job.tasks[Status.BOUND])):
+                        is_takeable[head : head + size] = [task in free for task in pods.tasks[head : head + size]]
+        return is_takeable
 
     def _takeable(self, job: Job) -> list[Task]:
         bound = list(job.tasks[Status.BOUND].values())
-        if not any(self._lends(job.queue, task.shape) for task in bound):
-            return []
         if not self._rules.past_shields and (until := self._limits.sheltered_until(job)) > self._session.now:
             self._session.wake_by(until)
             self.shielded.setdefault(job.queue, []).append(job)
@@ -151,47 +193,22 @@ class Stock:
         goes_whole = self._rules.by_gang and not job.subgroups.policies
         return [task for task in bound if (not goes_whole or job.can_spare([task])) and not stay([task])]
 
-    def _lends(self, queue: str, shape: Shape) -> bool:
-        if (queue, shape) not in self._lent:
-            self._lent[queue, shape] = all(each.lends(queue, shape) for each in self._lenders)
-        return self._lent[queue, shape]
+
+def _by_job(pods: Pods, some: Mask) -> Mask:
+    """All pods of the jobs that have any of those."""
+    if some.all():
+        return some
+    job = heads_of(pods.facts[:, JOB]).cumsum()
+    return np.bincount(job, some)[job] > 0
 
 
-def numbered(items: Sequence[H]) -> tuple[list[H], Ints]:
-    """The distinct items in the order in which they come, and each item's number among those."""
-    numbers = {item: number for number, item in enumerate(dict.fromkeys(items))}
-    return list(numbers), np.fromiter(map(numbers.__getitem__, items), np.int64, len(items))
-
-
-def freed_on(nodes: NodeTable, columns: Ints, shapes: Sequence[Shape], shape_numbers: Ints) -> Ints:
-    """Resources by nodes, of pods that are on those columns and have those of the shapes."""
-    freed = np.zeros(nodes.free(Room.EMPTY).shape)
-    for resource, row in nodes.rows.items():
-        if (amounts := np.array([shape.request.get(resource, 0) for shape in shapes], float)).any():
-            freed[row] = np.bincount(columns, amounts[shape_numbers], nodes.size)
+def freed_on(nodes: NodeTable, footprints: Floats, among: Mask) -> Ints:
+    """Resources by nodes."""
+    freed, columns = np.zeros(nodes.free(Room.EMPTY).shape), footprints[:, COLUMN].astype(np.int64)
+    for row, amounts in enumerate(footprints[:, REQUEST:].T):
+        freed[row] = np.bincount(columns, amounts * among, nodes.size)
     return np.minimum(freed * ROUNDED_UP, 2.0**62).astype(np.int64)
 
 
 def runs_on(state: State, job: Job, nodes: Mask) -> bool:
     return any(nodes[state.nodes.records[task.node].index] for task in job.tasks[Status.BOUND].values())
-
-
-def opts_out(task: Task) -> bool:
-    meta = task.pod.metadata
-    is_marked = PREEMPTABLE in meta.annotations or PREEMPTABLE in meta.labels
-    return is_marked and not is_preemptable(meta, unmarked=True) and not task.fresh
-
-
-def stock_for(session: Session, job: Job, rules: VictimRules) -> Stock:
-    """For reclaim it serves every job, and else those of this one's queue and priority."""
-    state = session.state
-    holders = state.charges.holders
-    if rules.only_idle:
-        jobs = state.book(LimitBook).idle_jobs()
-    elif rules.reclaims:
-        jobs = [each for queue, own in holders.items() if queue in state.queues.records for each in own.values()]
-    else:
-        highest = state.priority_of(job) - (rules.by_gang or rules.for_extras)
-        jobs = [each for each in holders.get(job.queue, {}).values() if state.priority_of(each) <= highest]
-    # A job that has just had room cleared for more pods is not evicted in the same breath.
-    return Stock(session, (each for each in jobs if each not in session.taken), rules)

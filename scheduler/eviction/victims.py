@@ -5,10 +5,15 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 
+import numpy as np
+
+from scheduler.eviction import running
+from scheduler.eviction.listing import joined, listed, spread
+from scheduler.eviction.running import Pods, heads_of, numbered
 from scheduler.eviction.runs import runs_of
-from scheduler.eviction.stock import Stock, VictimRules, runs_on, stock_for
+from scheduler.eviction.stock import Stock, VictimRules
 from scheduler.eviction.wording import eviction_message
-from scheduler.framework.bundles import Bundle, Rank, Rough
+from scheduler.framework.bundles import Bundle, Listing, Rank, Rough
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Ordering, OrderKey, Protection, Shares
@@ -16,6 +21,7 @@ from scheduler.manifests.amounts import excess, is_gpu, is_plentiful, total_of
 from scheduler.manifests.gpus import ONE, folded, measure
 from scheduler.manifests.names import PREEMPTION
 from scheduler.queues.references import is_namespaced
+from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task, held_by, thousandths_of
 from scheduler.times.limits import LimitBook
@@ -56,21 +62,47 @@ class Victims:
         self._kind_numbers: dict[Hashable, int] = {}
         self._messages: dict[int, str] = {}
         self._distances: dict[str, int] = {}
-        self._priorities: dict[str, list[int]] = {}
 
     @cached_property
     def _stock(self) -> Stock:
-        return self._given_stock or stock_for(self._session, self._claim.job, self._rules)
+        return Stock(self._session, self._claim.job, self._rules) if self._given_stock is None else self._given_stock
 
-    def jobs(self) -> list[Job]:
-        """Those that may have victims, the last in queue and job order first."""
-        session = self._session
-        holders = self._stock.jobs
-        queues = [key for key in holders if not self._claim.reclaims or self._may_reclaim_from(key)]
-        found = []
-        for queue in sorted(queues, key=session.queue_order, reverse=True):
-            found += self._in_order(holders[queue])[::-1]
-        return found
+    def listing(self, presumes: bool) -> Listing:
+        """The last queue in order has the first turn. If it `presumes`, it may list pods that are not offered."""
+        session, stock, jobs = self._session, self._stock, self._state.jobs
+        pods, facts = stock.pods, stock.pods.facts
+        queues = [key for key in stock.queues if not self._claim.reclaims or self._may_reclaim_from(key)]
+        turns = {key: turn for turn, key in enumerate(sorted(queues, key=session.queue_order, reverse=True))}
+        turn = np.array([turns.get(key, -1) for key in stock.queues], np.int64)[stock.queue_of]
+        is_head, is_plain = heads_of(facts[:, running.JOB]) & (turn >= 0), facts[:, running.IS_PLAIN] > 0
+        odd, at = np.flatnonzero(is_head & ~is_plain), np.flatnonzero(is_head & is_plain)
+        others = listed(self._state.nodes, self, [jobs[pods.tasks[i].job] for i in odd.tolist()], turn[odd].tolist())
+        config, rules = session.config, self._rules
+        presumes &= rules.by_gang and not rules.only_idle and config.takes_shortcuts and not config.asks_outside
+        roughs, kind = (
+            self._presumed(facts[at, : running.FOOTPRINT], stock.queue_of[at]) if presumes else self._judged(pods, at)
+        )
+        is_offered = np.array([each is not None for each in roughs], bool)
+        at, kind = at[is_offered[kind]], (is_offered.cumsum() - 1)[kind[is_offered[kind]]]
+        kinds = [each for each in roughs if each]
+        going, gpus, is_whole = spread(kinds, kind)
+        price, sizes = self._prices(pods, at, is_whole, gpus), facts[at, running.SIZE].astype(np.int64)
+        job = np.arange(len(at)).repeat(sizes)
+        rows = np.arange(len(job)) + (at - sizes.cumsum() + sizes)[job]
+        plain = Listing(
+            tasks=list(map(pods.tasks.__getitem__, rows.tolist())),
+            ranks=[each.rank for each in kinds],
+            footprints=facts[rows, running.FOOTPRINT :],
+            rank=kind[job],
+            pods=going[job],
+            gpus=gpus[job],
+            price=price[job],
+            cost=(price * going * (gpus > 0)).astype(float)[job],
+            turn=turn[rows],
+            job=job,
+            is_presumed=np.full(len(job), presumes),
+        )
+        return joined(plain, others)
 
     def weight(self, job: Job, is_whole: bool) -> int:
         """The seconds that each GPU of the job's victims loses."""
@@ -106,10 +138,17 @@ class Victims:
         for run, fresh, like in runs_of(self._session, job):
             key = job if fresh else kind, like
             if key not in known:
-                bundle = self._bundle(job, run[0], (), exact=False)
-                known[key] = bundle and Rough(bundle.rank, len(bundle.tasks), bundle.gpus, bundle.is_whole)
+                known[key] = self._rough_of(run[0])
             if rough := known[key]:
                 yield run, rough
+
+    def is_offered(self, task: Task) -> bool:
+        """Roughly, as things stand."""
+        return self._rough_of(task) is not None
+
+    def in_order(self, jobs: list[Job]) -> list[Job]:
+        """Of one queue, the first to go first."""
+        return self._in_order(jobs)[::-1]
 
     def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None:
         """What taking the pod means if those `beside` go too. It includes those of them that it makes moot."""
@@ -122,7 +161,7 @@ class Victims:
         """
         job = self._state.jobs[tasks[0].job]
         config, classes = self._session.config, self._session.classes
-        if not self._given_stock or config.asks_outside or job is self._claim.job or job.subgroups.policies:
+        if self._given_stock is None or config.asks_outside or job is self._claim.job or job.subgroups.policies:
             return 0
         if len({classes.of_pod(job, task) for task in tasks}) > 1:
             return 0
@@ -136,6 +175,58 @@ class Victims:
             return 0
         bundle = self.bundle(tasks[-1], [*beside, *tasks[:-1]])
         return len(tasks) if bundle and bundle.rank == rank and not self._stock.stay(tasks[:-1], beside) else 0
+
+    def _rough_of(self, task: Task) -> Rough | None:
+        bundle = self._bundle(self._state.jobs[task.job], task, (), exact=False)
+        return bundle and Rough(bundle.rank, len(bundle.tasks), bundle.gpus, bundle.is_whole)
+
+    def _judged(self, pods: Pods, heads: Ints) -> tuple[list[Rough | None], Ints]:
+        """What the plain jobs that begin there come to, and which of that is each job's. Like jobs are judged once."""
+        jobs, class_of = self._state.jobs, self._session.classes.of_pods
+        numbers: dict[Hashable, int] = {}
+        roughs: list[Rough | None] = []
+        found = []
+        for task in map(pods.tasks.__getitem__, heads.tolist()):
+            key = self._kind_number(job := jobs[task.job]), class_of(job)(task), task.holding
+            if (number := numbers.get(key)) is None:
+                number = numbers[key] = len(roughs)
+                roughs.append(self._rough_of(task))
+            found.append(number)
+        return roughs, np.array(found, np.int64)
+
+    def _presumed(self, facts: Floats, queue_of: Ints) -> tuple[list[Rough | None], Ints]:
+        """As `_judged`, if the plugins offer them all. By gang, they have no say in a rank."""
+        queues, reclaims = self._stock.queues, self._claim.reclaims
+        is_whole = facts[:, running.SPARES] == 0
+        size = np.where(is_whole, facts[:, running.SIZE], 1)
+        pairs, pair = _distinct(queue_of, facts[:, running.PRIORITY])
+        places, place = numbered(
+            [
+                (self._distance(queues[queue]), self._place_in_queue(queues[queue], own) if reclaims else own)
+                for queue, own in pairs
+            ]
+        )
+        table, kind = _distinct(place[pair], is_whole, size, size * facts[:, running.THOUSANDTHS])
+        roughs: list[Rough | None] = []
+        for number, breaks, pods, gpus in table:
+            rank = Rank(False, self._is_oversized(gpus), False, breaks, *places[number], bool(breaks))
+            roughs.append(Rough(rank, pods, gpus, bool(breaks)) if self._rules.may_break_gangs or not breaks else None)
+        return roughs, kind
+
+    def _prices(self, pods: Pods, at: Ints, is_whole: Ints, gpus: Ints) -> Ints:
+        """As `price`, for the plain jobs that begin there."""
+        facts, jobs = pods.facts, self._state.jobs
+        run_for = self._session.now - facts[at, np.where(is_whole, running.FIRST_START, running.LAST_START)]
+        seconds = RESTART_S + np.maximum(np.trunc(run_for), 0)
+        if not self._rules.by_gang:
+            seconds *= np.where(is_whole, 1, facts[at, running.STALLS])
+        prices: Ints = np.minimum(seconds, _MOST_SECONDS).astype(np.int64)
+        for i in np.flatnonzero(gpus * self._pods > self._asked_gpus).tolist() if self._pods > 1 else ():
+            prices[i] = self.price(jobs[pods.tasks[at[i]].job], bool(is_whole[i]), int(gpus[i]))
+        return prices
+
+    def _is_oversized(self, stopped: int) -> bool:
+        return self._claim.reclaims and stopped > ONE_NODE and stopped > 2 * self._asked_gpus
 
     def _bundle(self, job: Job, task: Task, beside: Sequence[Task], exact: bool) -> Bundle | None:
         tasks = self._with_its_gang(job, task, beside, exact=exact)
@@ -163,7 +254,7 @@ class Victims:
         gpus = thousandths_of(tasks)
         grade = OWN if job is claim.job else tier
         stopped = gpus if spare or is_whole else measure(job.allocated)
-        is_oversized = claim.reclaims and stopped > ONE_NODE and stopped > 2 * self._asked_gpus and not task.fresh
+        is_oversized = self._is_oversized(stopped) and not task.fresh
         is_idle = job.told_idle and self._state.book(LimitBook).is_idle(job)
         rank = Rank(
             False,
@@ -221,15 +312,18 @@ class Victims:
 
     def _place_in_queue(self, queue: str, priority: int) -> int:
         """Among the priorities of those of the queue's jobs that run where the claim could."""
-        if queue not in self._priorities:
-            state, usable = self._state, self._claim.lack.nodes
-            found: set[int] = set()
-            # Without classes all jobs have one priority, which has the first place.
-            for job in self._stock.jobs.get(queue, ()) if state.priority_classes else ():
-                if (own := state.priority_of(job)) not in found and runs_on(state, job, usable):
-                    found.add(own)
-            self._priorities[queue] = sorted(found)
-        return bisect_left(self._priorities[queue], priority)
+        return bisect_left(self._priorities.get(queue, ()), priority)
+
+    @cached_property
+    def _priorities(self) -> dict[str, list[int]]:
+        stock, found = self._stock, dict[str, list[int]]()
+        facts = stock.pods.facts
+        # Without classes all jobs have one priority, which has the first place.
+        if self._state.priority_classes:
+            usable = self._claim.lack.nodes[facts[:, running.FOOTPRINT + running.COLUMN].astype(np.int64)]
+            for queue, priority in _distinct(stock.queue_of[usable], facts[usable, running.PRIORITY])[0]:
+                found.setdefault(stock.queues[queue], []).append(priority)
+        return found
 
     def _verdict(self, tiers: list[_Tier], tasks: Sequence[Task], beside: Sequence[Task]) -> _Verdict:
         claim, is_just, offering = self._claim, False, None
@@ -306,6 +400,8 @@ class Victims:
         tree, own = self._state.queues, self._claim.job.queue
         if key == own or key not in tree.records:
             return False
+        if not all(each.entitles(self._claim, key) for each in self._entitlers):
+            return False
         path, shared = tree.path(key), tree.path(own)
         in_cluster = next((name for name in path if not is_namespaced(name)), key)
         if in_cluster in shared or in_cluster == key:
@@ -313,8 +409,25 @@ class Victims:
         is_tenants = tree.tenancy.tenant_of(tree.records[key].manifest.metadata.namespace)
         return tree.records[in_cluster].reclaimable and bool(is_tenants or tree.records[key].reclaimable)
 
+    @cached_property
+    def _entitlers(self) -> list[Shares]:
+        """Those that judge victims too, and so would veto a claim on a queue against which it is not entitled."""
+        judges = self._session.plugins[Evictions.reclaimable]
+        return [
+            each for each in self._session.plugins[Shares.entitles] if isinstance(each, Evictions) and each in judges
+        ]
+
     def _distance(self, queue: str) -> int:
         if queue not in self._distances:
             plugins = self._session.plugins[Shares.distance]
             self._distances[queue] = sum(plugin.distance(self._claim.job.queue, queue) for plugin in plugins)
         return self._distances[queue]
+
+
+def _distinct(*columns: Ints | Floats | Mask) -> tuple[list[list[int]], Ints]:
+    """The distinct rows of these columns of whole numbers in order, and which of them each row is."""
+    order = np.lexsort(columns[::-1])
+    is_new = np.logical_or.reduce([heads_of(each[order]) for each in columns])
+    which, first = np.empty(len(order), np.int64), order[is_new]
+    which[order] = is_new.cumsum() - 1
+    return np.stack([each[first] for each in columns], axis=1).astype(np.int64).tolist(), which

@@ -1,9 +1,10 @@
 """What victims are ranked and priced by. GPUs are in thousandths."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from scheduler.framework.journal import Move
+from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task, thousandths_of
 
@@ -46,11 +47,34 @@ class Rough(NamedTuple):
     is_whole: bool
 
 
+class Listing(NamedTuple):
+    """The pods that one claim may take. Arrays are by pod. A job's pods lie together, the first to go first."""
+
+    tasks: list[Task]
+    ranks: list[Rank]
+    #: Where each pod is, and what it requests.
+    footprints: Floats
+    #: As in `Rough`. The rank is a place in `ranks`.
+    rank: Ints
+    pods: Ints
+    gpus: Ints
+    price: Ints
+    #: What it costs to free one GPU where the job's cheapest pod is.
+    cost: Floats
+    #: Of jobs that cost the same, the lower turn goes first. Within a turn, `Choice.in_order` decides.
+    turn: Ints
+    #: Equal for the pods of a job.
+    job: Ints
+    #: Whether the plugins have yet to be asked if they offer it.
+    is_presumed: Mask
+
+
 class Choice(Protocol):
     """The pods that one claim may take. `Victims` describes each method."""
 
-    def jobs(self) -> list[Job]: ...
-    def roughly(self, job: Job) -> Iterator[tuple[Sequence[Task], Rough]]: ...
+    def listing(self, presumes: bool) -> Listing: ...
+    def in_order(self, jobs: list[Job]) -> list[Job]: ...
+    def is_offered(self, task: Task) -> bool: ...
     def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None: ...
     def go_singly(self, tasks: Sequence[Task], beside: Sequence[Task], rank: Rank) -> int: ...
     def weight(self, job: Job, is_whole: bool) -> int: ...

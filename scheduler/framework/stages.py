@@ -1,6 +1,6 @@
 """The stages at which plugins judge. A plugin inherits those that it has an opinion on, and overrides some hooks."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from enum import Enum, IntEnum
 from typing import Any, ClassVar, TypeVar
 
@@ -153,7 +153,10 @@ class Shares(Stage):
 
     @hook(None)
     def lends(self, queue: str, shape: Shape) -> bool:
-        """If not, `reclaimable` vetoes every claim to the queue's pods of that shape."""
+        """If not, `reclaimable` vetoes every claim to the queue's pods of that shape.
+
+        It is asked about one of the shapes that request the same resources, in whatever amounts.
+        """
         return True
 
     @hook(None)
@@ -320,6 +323,14 @@ class Protection(Plugin[S], Evictions):
 
     #: If the pods' owner chooses what it protects, what a user calls that. A tenant's holds only within its share.
     shield: ClassVar[str] = ""
+
+    def may_protect(self, victims: Sequence[Task]) -> bool:
+        """If not, it protects none of these pods, of any namespaces, until they change or `watches` does."""
+        return True
+
+    def watches(self) -> Hashable:
+        """All that `may_protect` reads beside the pods. It may change only with an event."""
+        return None
 
     def preemptable(self, claim: Claim, victims: Sequence[Task], beside: Sequence[Task]) -> Offer:
         return Offer.VETO if self.protects(victims, beside) else Offer.OFFER

@@ -10,6 +10,9 @@ class Charges:
         self._tree = tree
         #: By queue, the jobs that have bound or pipelined pods, or hold quota for some.
         self.holders: dict[str, dict[str, Job]] = {}
+        #: By queue, a number that is new whenever anything has happened to one of those, on trial too.
+        self.changes: dict[str, int] = {}
+        self._recharges = 0
         #: By queue, the jobs that are admitted and have yet to start.
         self.starting: dict[str, dict[str, Job]] = {}
         #: By queue and namespace, the sum of the jobs' usage.
@@ -27,12 +30,14 @@ class Charges:
     def recharge(self, job: Job) -> None:
         queue, usage, user = charge = job.queue, job.usage(), job.user
         old_queue, old, old_user = job.charged
+        self._recharges += 1
         if (jobs := self.starting.get(old_queue)) and jobs.pop(job.key, None) and not jobs:
             del self.starting[old_queue]
         if job.phase == "Inqueue" and job.group and not job.has_minimum:
             self.starting.setdefault(queue, {})[job.key] = job
         if old.allocated or old.inqueue:
             del self.holders[old_queue][job.key]
+            self.changes[old_queue] = self._recharges
         if queue == old_queue and user == old_user and old and usage:
             self._charge(job, queue, usage.since(old), user, 1)
         else:
@@ -40,6 +45,7 @@ class Charges:
             self._charge(job, queue, usage, user, 1)
         if usage.allocated or usage.inqueue:
             self.holders.setdefault(queue, {})[job.key] = job
+            self.changes[queue] = self._recharges
         job.charged = charge
 
     def of_user(self, queue: str, namespace: str, user: str) -> Usage:
@@ -109,3 +115,4 @@ class Charges:
         if not accounts:
             del self.by_namespace[queue]
             self.holders.pop(queue, None)
+            self.changes.pop(queue, None)

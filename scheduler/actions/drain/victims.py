@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from scheduler.eviction.listing import listed
 from scheduler.eviction.stock import VictimRules
 from scheduler.eviction.victims import Victims
 from scheduler.eviction.wording import taker_as_seen
-from scheduler.framework.bundles import Bundle, Rank
+from scheduler.framework.bundles import Bundle, Listing, Rank
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.manifests.gpus import measure
@@ -28,13 +29,14 @@ class HeroVictims(Victims):
         # Budgets bind a drain whether or not the config lists their plugin.
         self._budgets = DisruptionBudgets(session, None, frozenset())
 
-    def jobs(self) -> list[Job]:
+    def listing(self, presumes: bool) -> Listing:
         """The smallest first."""
         state = self._state
         holders = (job for jobs in state.charges.holders.values() for job in jobs.values() if job.group)
         lesser = (job for job in holders if state.priority_of(job) < self._priority)
         found = [job for job in lesser if not (is_hero(state, job, self._settings) or self._is_young(job))]
-        return sorted(found, key=lambda job: (measure(job.allocated), job.count(Status.BOUND), -job.created, job.key))
+        found.sort(key=lambda job: (measure(job.allocated), job.count(Status.BOUND), -job.created, job.key))
+        return listed(state.nodes, self, found, range(len(found)))
 
     def weight(self, job: Job, is_whole: bool) -> int:
         """A drain is costed in GPUs, so that the choice which an admin is shown does not shift with time."""

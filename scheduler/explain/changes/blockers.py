@@ -6,10 +6,11 @@ import numpy as np
 
 from scheduler.eviction.clearing import Clearing
 from scheduler.eviction.lack import claim_of
+from scheduler.eviction.listing import listed
 from scheduler.eviction.reprieve import reprieve
 from scheduler.eviction.stock import VictimRules
 from scheduler.eviction.victims import Victims
-from scheduler.framework.bundles import Bundle, Rank
+from scheduler.framework.bundles import Bundle, Listing, Rank
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.framework.site import Site
@@ -113,8 +114,9 @@ class _WholeJobs(Victims):
         super().__init__(session, claim, VictimRules(reclaims=False, by_gang=True))
         self._jobs = jobs
 
-    def jobs(self) -> list[Job]:
-        return sorted(self._jobs, key=lambda job: (job.count(Status.BOUND), job.created, job.key))
+    def listing(self, presumes: bool) -> Listing:
+        jobs = sorted(self._jobs, key=lambda job: (job.count(Status.BOUND), job.created, job.key))
+        return listed(self._state.nodes, self, jobs, range(len(jobs)))
 
     def weight(self, job: Job, is_whole: bool) -> int:
         return 0

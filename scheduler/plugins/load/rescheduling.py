@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scheduler.eviction.stock import opts_out
+from scheduler.eviction.running import opts_out
 from scheduler.framework.arguments import Arguments, unknown
 from scheduler.framework.metrics_source import period_of
 from scheduler.framework.plugin import Plugin, Reads

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scheduler.eviction.stock import opts_out
+from scheduler.eviction.running import opts_out
 from scheduler.framework.arguments import Arguments
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.load import Load

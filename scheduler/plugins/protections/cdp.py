@@ -14,8 +14,11 @@ class CoolDown(Protection[None]):
     reads = Reads()
     shield = COOLDOWN_TIME
 
+    def may_protect(self, victims: Sequence[Task]) -> bool:
+        return any(map(_cooldown, victims))
+
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
-        if not any(map(_cooldown, victims)):
+        if not self.may_protect(victims):
             return False
         ends = [task.bound_at + seconds for task in victims if (seconds := _cooldown(task)) and not task.fresh]
         if cooling := max(ends, default=0.0) > self.session.now:

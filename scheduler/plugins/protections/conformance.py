@@ -14,5 +14,8 @@ class Conformance(Protection[None]):
     name = "conformance"
     reads = Reads()
 
-    def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
+    def may_protect(self, victims: Sequence[Task]) -> bool:
         return any(map(_IS_CRITICAL, victims))
+
+    def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
+        return self.may_protect(victims)

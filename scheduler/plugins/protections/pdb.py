@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from scheduler.framework.plugin import Reads
 from scheduler.framework.stages import Protection
@@ -12,6 +12,13 @@ class DisruptionBudgets(Protection[None]):
     name = "pdb"
     reads = Reads()
     shield = "a PodDisruptionBudget"
+
+    def may_protect(self, victims: Sequence[Task]) -> bool:
+        budgets = self.state.policies.budgets
+        return bool(budgets) and any(task.pod.metadata.namespace in budgets for task in victims)
+
+    def watches(self) -> Hashable:
+        return frozenset(self.state.policies.budgets)
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task]) -> bool:
         budgets = self.state.policies.budgets.get(victims[0].pod.metadata.namespace)

@@ -56,7 +56,7 @@ def test_a_job_that_can_evict_nobody_weighs_no_pods(deserved, victim, claimant, 
 
 
 def test_claims_past_a_sessions_allowance_are_made_in_the_next(monkeypatch):
-    monkeypatch.setattr(evicting, "MOST_WEIGHED", 2)
+    monkeypatch.setattr(evicting, "MOST_WEIGHED", 1)
     engine = Engine(default_config())
     running = [gang(f"low{i}", gpus=8, on=[f"n{i}"]) for i in range(2)]
     urgent = [gang(name, gpus=8, priority="high", needs={}) for name in "ab"]

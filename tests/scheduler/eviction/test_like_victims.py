@@ -6,9 +6,9 @@ import pytest
 
 from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine
-from scheduler.eviction import victims
+from scheduler.eviction import running, stock, victims
+from scheduler.eviction.running import running_in
 from scheduler.eviction.runs import runs_of
-from scheduler.eviction.stock import Stock
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.manifests import names
@@ -63,21 +63,24 @@ def plans(seed):
 
 @pytest.mark.parametrize("first_seed", range(len(CONFIGS)))
 def test_victims_are_those_that_judging_each_pod_afresh_would_pick(monkeypatch, first_seed):
-    def job_by_job(self, owner, jobs):
-        for job in jobs:
-            if tasks := self._takeable(job):
-                self.jobs.setdefault(owner, []).append(job)
-                self.tasks += tasks
+    def none_is_plain(session, own, jobs):
+        pods = read(session, own, jobs)
+        pods.facts[:, running.IS_PLAIN], pods.facts[:, running.IS_GUARDED] = 0, 1
+        return pods
 
     def pod_by_pod(session, job):
         tasks = sorted(job.tasks[Status.BOUND].values(), key=session.task_order, reverse=True)
         return [([task], task.fresh, task) for task in tasks]
 
+    read = running._read
     seeds = range(first_seed, 18, len(CONFIGS))
     expected = [plans(seed) for seed in seeds]
     monkeypatch.setattr(victims.Victims, "go_singly", lambda *_: 0)
     monkeypatch.setattr(victims, "runs_of", pod_by_pod)
-    monkeypatch.setattr(Stock, "_add", job_by_job)
+    monkeypatch.setattr(running, "_read", none_is_plain)
+    monkeypatch.setattr(
+        stock, "running_in", lambda session: running.Running(running_in(session).nothing.facts.shape[1])
+    )
 
     assert sum(any(plan.evictions for plan in each) for each in expected) >= 4
     assert [plans(seed) for seed in seeds] == expected
