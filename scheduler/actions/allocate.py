@@ -1,8 +1,11 @@
 """Places the pods that request resources."""
 
+import functools
+
+from scheduler.actions.enqueue import Enqueue
 from scheduler.actions.health import broken, stalled
 from scheduler.actions.health.release import release_when_due
-from scheduler.actions.turns import Turns, placeable_jobs
+from scheduler.actions.turns import Turns, is_placeable, placeable_jobs
 from scheduler.framework.line import Line
 from scheduler.framework.plugin import Action
 from scheduler.framework.session import Session
@@ -47,9 +50,11 @@ class Allocate(Action):
         holders = [job for job in session.nominated if job.tasks[Status.PIPELINED]]
         untried = [job for job in session.jobs if _may_only_keep_room(session, job)]
         session.lends = False
-        turns.run([job for job in dict.fromkeys([*jobs, *holders, *untried]) if job not in stuck])
+        wake = functools.partial(_wake, session)
+        turns.run([job for job in dict.fromkeys([*jobs, *holders, *untried]) if job not in stuck], wake)
         session.lends = True
-        turns.lend([job for job in jobs if job not in stuck])
+        jobs = list(dict.fromkeys([*jobs, *(job for job in session.jobs if job in session.woken)]))
+        turns.lend([job for job in jobs if job not in stuck], wake)
         _lend_unused_shares(session, turns, jobs)
         for job in session.jobs:
             cannot_follow = job in stuck or job in session.unplaceable or (job.unbound and not job.admitted)
@@ -95,6 +100,17 @@ def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None
         if not place_minimum(session, job, NOW):
             del session.reasons[job.key]
     session.soft_limits = True
+
+
+def _wake(session: Session, job: Job) -> bool:
+    if not session.wake(job):
+        return False
+    if not job.admitted:
+        if session.config.runs("enqueue"):
+            Enqueue.consider(session, [job])
+        else:
+            session.admit(job)
+    return is_placeable(session, job, _requests_something) or _may_only_keep_room(session, job)
 
 
 def _may_only_keep_room(session: Session, job: Job) -> bool:

@@ -33,17 +33,21 @@ class Enqueue(Action):
     name = "enqueue"
 
     def run(self, session: Session) -> None:
-        door = _Door(session)
-        line = Line(session, (job for job in session.jobs if not job.admitted))
+        self.consider(session, [job for job in session.jobs if not job.admitted])
+
+    @staticmethod
+    def consider(session: Session, jobs: list[Job]) -> None:
+        door, line, refused = _Door(session), Line(session, jobs), []
         while line:
             job = line.pop()
             refusals = session.refusals_to_enqueue(job) if job.min_resources else ()
             if refusals and not (door.could_evict_for(job, refusals) or door.is_at_front(job, refusals)):
                 session.refused[job] = refusals
+                refused.append(job)
                 session.reasons[job.key] = (*refusals, *door.shields_against(job, refusals))
             elif refusals or not door.would_only_add_pods(job):
                 session.admit(job)
-        for job in session.refused:
+        for job in refused:
             if job.has_its_pods and door.could_start(job):
                 session.on_trial.add(job)
                 del session.reasons[job.key]
@@ -128,6 +132,8 @@ class _Door:
         return False
 
     def _claims_for(self, job: Job) -> Iterator[Claims]:
+        if job in self._session.woken:
+            return iter(())
         yield from self._idle_claims
         yield from (claims for action, claims in self._evictors.items() if action.serves(job))
 

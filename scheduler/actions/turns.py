@@ -24,16 +24,18 @@ from scheduler.times.runs import RunBook
 
 
 def placeable_jobs(session: Session, serves: Callable[[Shape], bool]) -> list[Job]:
-    """The admitted, valid jobs with a pending pod of a shape that the action serves."""
-    return [
-        job
-        for job in session.jobs
-        if job.admitted
+    return [job for job in session.jobs if is_placeable(session, job, serves)]
+
+
+def is_placeable(session: Session, job: Job, serves: Callable[[Shape], bool]) -> bool:
+    """Whether it is admitted and valid, and has a pending pod of a shape that the action serves."""
+    return (
+        job.admitted
         and job not in session.unplaceable
         and not job.tasks[Status.PIPELINED]
         and any(serves(task.shape) for task in job.tasks[Status.PENDING].values())
         and not session.invalid(job)
-    ]
+    )
 
 
 class Turns:
@@ -49,10 +51,17 @@ class Turns:
         #: By class, how long the journal was and how many rooms were kept when such a job could keep none.
         self._unkept: dict[Hashable, tuple[int, int]] = {}
 
-    def run(self, jobs: list[Job]) -> None:
-        line = Line(self._session, jobs)
+    def run(self, jobs: list[Job], wake: Callable[[Job], bool] | None = None) -> None:
+        """With `wake`, jobs that are asleep have their turns too. It says whether such a job is to be tried."""
+        line, asleep = Line(self._session, jobs), self._session.asleep
+        line.push_later(sleepers := asleep.that_may_move() if wake else (), asleep.may_move)
+        unwoken = set(sleepers)
         while line:
             job = line.pop()
+            if wake and job in unwoken:
+                unwoken.remove(job)
+                if not (asleep.may_move(job) and wake(job)):
+                    continue
             if not (job.admitted and any(job.tasks)):
                 if self._admit_to_kept_room(job):
                     line.push(job)
@@ -80,18 +89,25 @@ class Turns:
         session.reasons.pop(job.key, None)
         return bool(job.tasks[Status.PENDING])
 
-    def lend(self, jobs: list[Job]) -> None:
+    def lend(self, jobs: list[Job], wake: Callable[[Job], bool]) -> None:
         """Kept room goes to those of the jobs that will be gone in time, the shortest first."""
         session, book = self._session, self._session.state.book(RunBook)
         owners = [owner for owner, _ in kept_rooms(session)]
-        short = [job for job in jobs if any(is_gone_in_time(session, job, each) for each in owners if each is not job)]
+        sleepers = dict.fromkeys(session.asleep.that_may_move() if owners else ())
+        short = [
+            job
+            for job in (*jobs, *sleepers)
+            if any(is_gone_in_time(session, job, each) for each in owners if each is not job)
+        ]
         self._failed.clear()
 
         def turn(job: Job) -> OrderKey:
             return -session.state.priority_of(job), book.run_time_of(job).at_most, session.job_order(job)
 
         for job in sorted(short, key=turn):
-            if job.tasks[Status.PENDING] and not job.tasks[Status.PIPELINED] and may_borrow(session, job):
+            if job in sleepers and not (session.asleep.may_move(job) and wake(job)):
+                continue
+            if is_placeable(session, job, self._serves) and may_borrow(session, job):
                 self._extras.pop(job, None)
                 session.reasons.pop(job.key, None)
                 self.run([job])

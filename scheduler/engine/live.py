@@ -12,7 +12,7 @@ from scheduler.engine.reporter import ChangeTracker
 from scheduler.engine.schedule import Round, decide, schedule
 from scheduler.framework.equivalence import classes_in
 from scheduler.framework.memo import Memo
-from scheduler.framework.session import Session
+from scheduler.framework.session import Asleep, Session
 from scheduler.framework.setup import Config
 from scheduler.manifests.kubernetes.resource import ResourceClaim
 from scheduler.manifests.meta import Manifest
@@ -97,8 +97,10 @@ class Engine:
     def session(self, now: float) -> Plan:
         """The plan counts as done from here on, until the watch agrees or a move is forgotten."""
 
-        def run(jobs: list[Job]) -> Round:
-            return decide(Session(self.state, self._config, now, self._memo), jobs, self._timed)
+        def run(jobs: list[Job], asleep: Asleep | None = None, woken: Iterable[Job] = ()) -> Round:
+            session = Session(self.state, self._config, now, self._memo)
+            session.asleep, session.woken = asleep or session.asleep, set(woken)
+            return decide(session, jobs, self._timed)
 
         self.action_seconds = {}
         plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
@@ -108,7 +110,7 @@ class Engine:
         self._config.after_session(self.state, now)
         self._first_session = now if self._first_session is None else self._first_session
         # What was placed may change the reasons of the jobs that were tried before it, or unblock them.
-        unsettled = plan.reasons and plan.changes_anything
+        unsettled = plan.reasons and (plan.changes_anything or (self._cache and self._cache.is_due))
         self._now, self._decided_version = now, None if unsettled else self.state.version
         return plan
 

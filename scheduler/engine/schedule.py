@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -22,8 +23,10 @@ from scheduler.placement.holds import restore_holds
 from scheduler.placement.kept.keeping import kept_for_the_plan, restore_kept_rooms
 from scheduler.plan.plan import Binding, Eviction, Mark, Nomination, Plan
 from scheduler.reasons import Reason
+from scheduler.state.arrays import Ints
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task
 
 #: Given an action's name, a context in which it runs. The engine has no clock to time actions by itself.
@@ -46,6 +49,11 @@ class Round(NamedTuple):
     freed_room: bool
     #: Whether it moved no pod, and would have moved none whichever other jobs waited.
     is_still: bool
+    #: Whether it may have left some claims to victims for the next session.
+    has_put_off: bool
+    #: Those that it looked at only for free room, and what it left of that.
+    woken: set[Job]
+    free: Ints
 
 
 def schedule(
@@ -66,7 +74,9 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
         session.open()
         standing = {job: _screen(session, job) for job in jobs}
         restore_holds(session)
-        restore_kept_rooms(session)
+        restore_kept_rooms(session, standing)
+        session.asleep.begin(session, jobs)
+        session.wake = partial(_wake, session, standing)
         session.soft_limits = True
         for action in session.config.actions:
             session.takings = plan.takings.setdefault(action.name, [])
@@ -84,8 +94,8 @@ def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext
         _record_moves(session, plan)
         if session.nominated and (plan.evictions or is_unseen):
             session.wake_by(session.now + PATIENCE_S)
-        _record_nominations(session, plan, jobs)
-        _record_standings(session, plan, jobs)
+        _record_nominations(session, plan, list(standing))
+        _record_standings(session, plan, list(standing))
         return _round(session, plan)
     finally:
         session.journal.undo_to(0)
@@ -111,9 +121,11 @@ def _round(session: Session, plan: Plan) -> Round:
         or session.state.drains.recorded()
     )
     weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins[Plugin.weighs_demand])
-    return Round(
-        plan, moved, session.tried, in_line, freed_room, is_still=not (is_busy or plan.postponed or weighs_demand)
-    )
+    is_still = not (is_busy or plan.postponed or weighs_demand)
+    free = session.state.nodes.free(Room.FUTURE).copy()
+    has_started = any(task.fresh and task.nominated for job in session.nominated for task in job.placed_tasks())
+    has_put_off = bool(session.victims_weighed) or session.has_deferred or has_started
+    return Round(plan, moved, session.tried, in_line, freed_room, is_still, has_put_off, session.woken, free)
 
 
 def _is_left_idle(session: Session, key: str) -> bool:
@@ -169,6 +181,15 @@ def _screen(session: Session, job: Job) -> tuple[Reason, ...]:
     if not bar:
         session.jobs.append(job)
     return tuple(filter(None, (bar, never)))
+
+
+def _wake(session: Session, standing: dict[Job, tuple[Reason, ...]], job: Job) -> bool:
+    session.asleep.take(job)
+    session.woken.add(job)
+    session.soft_limits = False
+    standing[job] = _screen(session, job)
+    session.soft_limits = True
+    return session.jobs[-1:] == [job]
 
 
 def _record_moves(session: Session, plan: Plan) -> None:

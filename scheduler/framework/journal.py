@@ -44,6 +44,14 @@ class Journal:
         self.rollbacks = 0
         self._state = state
 
+    @property
+    def moves(self) -> int:
+        """How many entries there are up to the last one that moves pods."""
+        count = len(self.entries)
+        while count and not isinstance(self.entries[count - 1], Move):
+            count -= 1
+        return count
+
     def place(self, tasks: Sequence[Task], status: Status, nodes: Sequence[str], grants: tuple[Grant, ...]) -> None:
         """The tasks are pending, and of one job and shape."""
         self.entries.append(Move(tasks, Status.PENDING, [""] * len(tasks), (), None))

@@ -82,22 +82,43 @@ class Line:
         self._session = session
         self._queues = _Heap(session.queue_order)
         self._lines: dict[str, _QueueLine] = {}
+        self._later: dict[str, tuple[list[Job], Callable[[Job], bool]]] = {}
         for job in jobs:
             self.push(job)
 
     def __bool__(self) -> bool:
+        while self._later and (queue := self._queues.first()) in self._later:
+            jobs, is_wanted = self._later.pop(queue)
+            for job in filter(is_wanted, jobs):
+                self.push(job)
+            self._drop_if_empty(queue)
         return bool(self._lines)
 
+    def push_later(self, jobs: Iterable[Job], is_wanted: Callable[[Job], bool]) -> None:
+        """Each joins when its queue's turn first comes, if it is still wanted then."""
+        for job in jobs:
+            if job.queue not in self._later:
+                self._later[job.queue] = [], is_wanted
+                self._line_of(job.queue)
+            self._later[job.queue][0].append(job)
+
     def push(self, job: Job) -> None:
-        if job.queue not in self._lines:
-            self._lines[job.queue] = _QueueLine(self._session)
-            self._queues.push(job.queue)
-        self._lines[job.queue].push(job)
+        self._line_of(job.queue).push(job)
 
     def pop(self) -> Job:
+        """Ask first whether the line has any."""
         queue = self._queues.first()
         job = self._lines[queue].pop()
+        self._drop_if_empty(queue)
+        return job
+
+    def _line_of(self, queue: str) -> _QueueLine:
+        if queue not in self._lines:
+            self._lines[queue] = _QueueLine(self._session)
+            self._queues.push(queue)
+        return self._lines[queue]
+
+    def _drop_if_empty(self, queue: str) -> None:
         if not self._lines[queue]:
             del self._lines[queue]
             self._queues.remove(queue)
-        return job

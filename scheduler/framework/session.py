@@ -1,6 +1,6 @@
 """One round of scheduling: the state, the plugins' combined answers, and what has been decided so far."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
@@ -37,6 +37,23 @@ from scheduler.state.tasks import Task
 P = TypeVar("P", bound=Stage)
 
 
+class Asleep:
+    """The waiting jobs that a session has been started without, and that it may wake when their turn comes."""
+
+    def begin(self, session: "Session", awake: Iterable[Job]) -> None:
+        pass
+
+    def that_may_move(self) -> list[Job]:
+        """As things stand. No other could start, or have room kept."""
+        return []
+
+    def may_move(self, job: Job) -> bool:
+        return False
+
+    def take(self, job: Job) -> None:
+        """It is awake from now on."""
+
+
 class Session:
     def __init__(self, state: State, config: Config, now: float, memo: Memo) -> None:
         self.state = state
@@ -49,7 +66,12 @@ class Session:
         self.journal = Journal(state)
         #: The waiting jobs that actions may admit and place.
         self.jobs: list[Job] = []
-        #: Those of them that not even empty nodes could start.
+        self.asleep = Asleep()
+        #: Enters a job that was asleep in the session, unless it is barred. Returns whether it has.
+        self.wake: Callable[[Job], bool] = lambda job: False
+        #: Those that are here only to take free room. They evict nobody.
+        self.woken: set[Job] = set()
+        #: Those of the jobs that not even empty nodes could start.
         self.unplaceable: set[Job] = set()
         #: The jobs that counting could not rule out, so that their pods were tried on nodes.
         self.tried: set[Job] = set()

@@ -36,6 +36,8 @@ class KeptRoom(msgspec.Struct, frozen=True, array_like=True):
     start: float | None
     #: By node.
     amounts: dict[str, Amounts]
+    #: What it will cost its queue.
+    asked: Amounts = {}
     #: Whether its pods need devices, so that all those of the nodes are kept.
     with_devices: bool = False
 

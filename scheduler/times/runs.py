@@ -115,6 +115,24 @@ class RunBook(Book):
             self._releases = now, Releases(ends[order], self._columns[used[order]], self._requests[:, used[order]])
         return self._releases[1]
 
+    def ends_on(self, columns: Ints, now: float) -> Floats:
+        return expected_ends(self._times[:, self._slots_on(columns, now)], now)
+
+    def coming_on(self, columns: Ints, moment: float, now: float) -> Floats:
+        """Resources by those nodes: what is given back by then. Nothing is counted on for a moment that is unknown."""
+        coming, slots = np.zeros((len(self.state.nodes.rows), len(columns))), self._slots_on(columns, now)
+        if moment < UNKNOWN:
+            slots, order = slots[expected_ends(self._times[:, slots], now) <= moment], np.argsort(columns)
+            at = order[np.searchsorted(columns, self._columns[slots], sorter=order)]
+            np.add.at(coming.T, at, self._requests[:, slots].T)
+        return coming
+
+    def _slots_on(self, columns: Ints, now: float) -> Ints:
+        self._catch_up(now)
+        is_wanted = np.zeros(self.state.nodes.size + 1, bool)  # the last stands for no node
+        is_wanted[columns] = True
+        return np.flatnonzero(is_wanted[self._columns])
+
     def running(self, now: float) -> dict[Job, float]:
         """The jobs of `releases`, with their ends."""
         self._catch_up(now)

@@ -70,9 +70,9 @@ class Crowd:
             for each in (group, *pods):
                 self.put(each)
 
-    def end(self):
+    def end(self, most=3):
         running = sorted({job_of(pod) for pod in self.all("Pod") if pod["spec"].get("nodeName")})
-        for key in self._draw.sample(running, min(len(running), self._draw.randint(1, 3))):
+        for key in self._draw.sample(running, min(len(running), self._draw.randint(1, most))):
             for each in [*(pod for pod in self.all("Pod") if job_of(pod) == key), self.objects["PodGroup", key]]:
                 self.drop(each)
             if self.templates.pop(key, None):
@@ -101,17 +101,18 @@ class Crowd:
         self.now += self._draw.choice([1, 60, 900])
         self._draw.choice([self.submit, self.submit, self.end, self.end, self.scale_up])()
 
-    def come_to_rest(self, before_each=lambda plan: None):
-        for _ in range(MAX_SESSIONS):
-            self.now += 1
+    def come_to_rest(self, before_each=lambda plan: None, *, most_sessions=MAX_SESSIONS, tick=1):
+        for _ in range(most_sessions):
+            self.now += tick
             plan = self.engine.session(self.now)
+            is_due = self.engine.stale
             before_each(plan)
             gone, self._leaving = self._leaving, []
             for pod in gone:
                 self.drop(pod)
                 self.put(self._anew(pod, pod["metadata"]["name"]))
             self._carry_out(plan)
-            if not (plan.changes_anything or gone):
+            if not (plan.changes_anything or gone or is_due):
                 return
         raise AssertionError("It never comes to rest.")
 

@@ -7,16 +7,21 @@ A job that cannot start changes nothing, so leaving it out changes no move. It i
   and the session has only used room up in between.
 
 The proofs are checked once the session has run. If one fails, the session is run again with more jobs.
+
+Neither helps on a long line of jobs that all differ. Those sleep instead: see `sleepers`.
 """
 
+import heapq
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
 
 from scheduler.engine.job_cache.classes import JobClass
+from scheduler.engine.job_cache.sleepers import Sifting, Sleepers, can_sleep
 from scheduler.engine.schedule import Round
 from scheduler.framework.equivalence import Classes
+from scheduler.framework.session import Asleep
 from scheduler.framework.setup import CacheSettings
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
@@ -63,20 +68,35 @@ class JobCache:
         self._watchdog_at = math.inf
         #: The classes whose skipped jobs have old numbers, and the new.
         self._to_retell: dict[JobClass, tuple[Reason, ...]] = {}
+        self._sleepers = Sleepers(state)
+        #: The classes whose jobs cannot sleep.
+        self._wakeful: dict[JobClass, None] = {}
+        #: When time alone could change something for a job that the last session did not look at.
+        self._alarms: list[float] = []
+        self._upheavals = 0
         state.on_change = self._note
 
-    def session(self, now: float, run: Callable[[list[Job]], Round]) -> Plan:
+    @property
+    def is_due(self) -> bool:
+        """Whether it has put work off to a session that should follow at once."""
+        return self._sleepers.are_due
+
+    def session(self, now: float, run: Callable[[list[Job], Asleep | None, list[Job]], Round]) -> Plan:
         """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older."""
         self._standings_changed |= any(job.admitted for job in self._changed)
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
-        owners = (self._line_of.get(job) for job in filter(None, map(self._state.jobs.get, self._state.kept)))
-        always = [*self._restless, *filter(None, owners)]
-        widths = _first_widths([*changed, *always, *self._woken(calm is not None, self._standings_changed)])
+        swept, sifting = self._rouse(now, has_news=bool(changed))
+        owners = [job for job in map(self._state.jobs.get, self._state.kept) if job in self._line_of]
+        always = [line for line in (*self._restless, *map(self._line_of.get, owners)) if line and self._is_awake(line)]
+        woken = self._woken(calm is not None, self._standings_changed)
+        widths = _first_widths([*changed, *always, *woken, *map(self._line_of.__getitem__, swept)])
         widths |= {line: len(line) for line in expired}
         while True:
             looked_at = {line: line.ends(width) for line, width in widths.items()}
-            result = run(sorted((job for jobs in looked_at.values() for job in jobs), key=attrgetter("key")))
+            for_room = [job for job in owners if job and sifting and self._line_of[job] not in widths]
+            in_full = (job for jobs in looked_at.values() for job in jobs)
+            result = run(sorted((*in_full, *for_room), key=attrgetter("key")), sifting, for_room)
             wider = {line: width for line, jobs in looked_at.items() if (width := _wider(line, jobs, result))}
             calm = calm if result.is_still else None
             wider |= _first_widths(
@@ -91,7 +111,7 @@ class JobCache:
         self._standings_changed = bool(result.moved)
         self._count(looked_at, expired)
         self._remember(looked_at, result, now)
-        wake_at = min(until, self._retell(now))
+        wake_at = min(until, self._retell(now), self._put_to_sleep(looked_at, result))
         plan.reasons, plan.wake_at = dict(self._reasons), None if wake_at == math.inf else wake_at
         return plan
 
@@ -100,9 +120,55 @@ class JobCache:
 
     def _woken(self, is_calm: bool, standings_changed: bool) -> Iterable[JobClass]:
         """Quota that is promised or given back matters only to jobs that have yet to be admitted."""
+        lines = self._wakeful if self._sleepers.are_asleep else self._lines.values()
         if not is_calm:
-            return self._lines.values()
-        return [line for line in self._lines.values() if not line.admitted] if standings_changed else ()
+            return lines
+        return [line for line in lines if not line.admitted] if standings_changed else ()
+
+    def _is_awake(self, line: JobClass) -> bool:
+        return line in self._wakeful or not self._sleepers.are_asleep
+
+    def _rouse(self, now: float, *, has_news: bool) -> tuple[list[Job], Sifting | None]:
+        rings = bool(self._alarms and self._alarms[0] <= now)
+        while self._alarms and self._alarms[0] <= now:
+            heapq.heappop(self._alarms)
+        if not self._sleepers.are_asleep:
+            return [], None
+        if rings or self._upheavals != self._state.upheavals:
+            self._sleepers.disturb(frees_room=rings)
+        return self._sleepers.open(now, has_news=has_news)
+
+    def _put_to_sleep(self, looked_at: dict[JobClass, list[Job]], result: Round) -> float:
+        """Returns when the sleepers next need a session."""
+        plan, sleepers = result.plan, self._sleepers
+        for line, jobs in looked_at.items():
+            is_busy = any(job in self._changed or job.key in plan.drains or job.key in plan.postponed for job in jobs)
+            if len(line) <= FIRST_WIDTH + 1 and not (is_busy or result.has_put_off) and all(map(can_sleep, jobs)):
+                self._wakeful.pop(line, None)
+                for job in jobs:
+                    sleepers.add(job, is_hopeless=any(each.permanent for each in plan.reasons.get(job.key, ())))
+            else:
+                self._keep_awake(line)
+        for job in result.woken & result.moved:
+            self._tell([job], plan.reasons.get(job.key, ()))
+        self._upheavals = self._state.upheavals
+        sleepers.close(result.free)
+        if result.moved:
+            has_let_go = self._state.kept.keys() - plan.kept.keys() or plan.evictions
+            sleepers.disturb(
+                frees_room=bool(has_let_go) or any(not job.has_its_pods for job in result.moved & result.woken)
+            )
+        if not sleepers.are_asleep:
+            self._alarms = []
+        if plan.wake_at is not None and plan.wake_at not in self._alarms:
+            heapq.heappush(self._alarms, plan.wake_at)
+        return min([sleepers.wake_at, *self._alarms[:1]]) if sleepers.are_asleep else math.inf
+
+    def _keep_awake(self, line: JobClass) -> None:
+        if line not in self._wakeful:
+            self._wakeful[line] = None
+            for job in line.ends(len(line)):
+                self._sleepers.remove(job)
 
     def _file_changed(self, now: float) -> list[JobClass]:
         """A job that is new stands alone for a session: most start at once, and need no class."""
@@ -117,6 +183,7 @@ class JobCache:
                     line = self._lines[key] = JobClass(key, now)
                     self._watchdog_at = min(self._watchdog_at, now + self._settings.longest_skip)
                 line.add(job)
+                self._keep_awake(line)
                 self._line_of[job], filed[line] = line, None
                 if job not in known:
                     self._note(job)
@@ -126,11 +193,13 @@ class JobCache:
         if (line := self._line_of.pop(job, None)) is None:
             return False
         line.remove(job)
+        self._sleepers.remove(job)
         self._reasons.pop(job.key, None)
         if not line:
             del self._lines[line.key]
             self._to_retell.pop(line, None)
             self._restless.pop(line, None)
+            self._wakeful.pop(line, None)
         return True
 
     def _expired(self, now: float) -> list[JobClass]:
@@ -141,7 +210,8 @@ class JobCache:
         for line in expired:
             line.all_seen_at = now
         self._watchdog_at = min((line.all_seen_at for line in self._lines.values()), default=math.inf) + longest
-        return expired
+        self._sleepers.disturb()
+        return [line for line in expired if self._is_awake(line)]
 
     def _count(self, looked_at: dict[JobClass, list[Job]], expired: list[JobClass]) -> None:
         seen, expiries = sum(map(len, looked_at.values())), sum(map(len, expired))

@@ -58,6 +58,9 @@ class Placer:
     def goes_pod_by_pod(self, cohort: Cohort) -> bool:
         return any(plugin.goes_pod_by_pod(cohort) for plugin in self._plugins[Placing.goes_pod_by_pod])
 
+    def is_one_per_node(self, shape: Shape) -> bool:
+        return self._one_per_node(shape) is not None
+
     def allowed(self, queue: str, shape: Shape) -> Mask:
         """The nodes that such pods may use, whatever runs."""
         return self._verdict(queue, shape).allowed

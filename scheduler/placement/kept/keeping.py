@@ -1,5 +1,8 @@
 """Keeping room for a waiting job, from session to session."""
 
+from collections.abc import Container
+from dataclasses import replace
+
 import numpy as np
 
 from scheduler.framework.session import Session
@@ -21,19 +24,26 @@ from scheduler.times.runs import RunBook
 from scheduler.times.windows import Window, WindowBook
 
 
-def restore_kept_rooms(session: Session) -> None:
-    """Each owner in turn moves to sooner room, if there is any beside the others'. So none is put off by another."""
+def restore_kept_rooms(session: Session, looked_at: Container[Job]) -> None:
+    """Each owner in turn moves to sooner room, if there is any beside the others'. So none is put off by another.
+
+    An owner that the session does not look at keeps what it has.
+    """
     state = session.state
     if not state.kept:
         return
-    for job in session.jobs:
-        if (room := state.kept.get(job.key)) and job.group and job.group.metadata.uid == room.uid:
+    for key, room in state.kept.items():
+        if (job := state.jobs.get(key)) and job.waits and job.group and job.group.metadata.uid == room.uid:
             session.kept[job] = as_arrays(session, room)
-    prospect = Prospect.of(session)
     for job in sorted(session.kept, key=lambda job: (-state.priority_of(job), session.kept[job].since, job.key)):
         old = session.kept[job]
+        if job not in looked_at:
+            coming = state.book(RunBook).coming_on(old.columns, old.start, session.now)
+            session.kept[job] = replace(old, coming=coming)
         # Room that was kept once stays kept, also if its start becomes unknown.
-        if not (_is_in_line(session, job) and session.keeps_room(job) and _keep(session, job, prospect, old)):
+        elif not (
+            job in session.jobs and _is_in_line(session, job) and session.keeps_room(job) and _keep(session, job, old)
+        ):
             del session.kept[job]
 
 
@@ -45,9 +55,7 @@ def keep_room_for(session: Session, job: Job) -> bool:
         return False
     if not (_is_in_line(session, job) and (keeps := session.keeps_room(job))):
         return False
-    as_of = session.journal, len(session.journal.entries), session.journal.rollbacks
-    prospect = session.memo.get("prospect", None, as_of, lambda: Prospect.of(session))
-    return _keep(session, job, prospect, None, only_known=keeps is Keeps.IF_KNOWN)
+    return _keep(session, job, None, only_known=keeps is Keeps.IF_KNOWN)
 
 
 def kept_for_the_plan(session: Session) -> dict[str, KeptRoom]:
@@ -59,12 +67,11 @@ def kept_for_the_plan(session: Session) -> dict[str, KeptRoom]:
             for column, own in zip(room.columns.tolist(), room.amounts.T.tolist(), strict=True)
         }
         start = room.start if room.start < UNKNOWN else None
-        rooms[job.key] = KeptRoom(job.group.metadata.uid, room.since, start, amounts, room.with_devices)
+        rooms[job.key] = KeptRoom(job.group.metadata.uid, room.since, start, amounts, room.asked, room.with_devices)
         if start is not None:
             # If a job there outlives its estimate, other room may be free sooner.
-            ends, columns, _ = session.state.book(RunBook).releases(session.now)
-            there = ends[(ends <= start) & nodes.mask_of(room.columns)[columns]]
-            if (due := float(there.min(initial=start))) > session.now:
+            ends = session.state.book(RunBook).ends_on(room.columns, session.now)
+            if (due := float(ends.min(initial=start))) > session.now:
                 session.wake_by(due)
     return rooms
 
@@ -76,7 +83,7 @@ def _is_in_line(session: Session, job: Job) -> bool:
     return not session.invalid(job) if job.has_its_pods else bool(job.templates and job.awaits_pods == job.admitted)
 
 
-def _keep(session: Session, job: Job, prospect: Prospect, old: Keeping | None, *, only_known: bool = False) -> bool:
+def _keep(session: Session, job: Job, old: Keeping | None, *, only_known: bool = False) -> bool:
     minimum = minimum_of(session, job)
     if not minimum or not (allowed := _within_quota(session, job, [each[0] for each in minimum], old)):
         return False
@@ -87,6 +94,8 @@ def _keep(session: Session, job: Job, prospect: Prospect, old: Keeping | None, *
     for owner, room in kept_rooms(session):
         if binds(session, owner, job):
             others[:, room.columns] += room.amounts
+    as_of = session.journal, session.journal.moves, session.journal.rollbacks
+    prospect = session.memo.get("prospect", None, as_of, lambda: Prospect.of(session))
     found = _beside_windows(
         session, job, prospect, demand if allowed[1] is None else demand.on(allowed[1]), others, only_known
     )
@@ -159,4 +168,6 @@ def as_arrays(session: Session, room: KeptRoom) -> Keeping:
     there = {nodes.records[name].index: own for name, own in room.amounts.items() if name in nodes.records}
     amounts = np.array([[own.get(name, 0) for own in there.values()] for name in nodes.rows], float)
     start = UNKNOWN if room.start is None else room.start
-    return Keeping(room.since, start, np.array(list(there), np.int64), amounts, 0 * amounts, room.with_devices, {})
+    return Keeping(
+        room.since, start, np.array(list(there), np.int64), amounts, 0 * amounts, room.with_devices, room.asked
+    )

@@ -7,8 +7,9 @@ import numpy as np
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Keeping, Rejection, Site
-from scheduler.manifests.amounts import Amounts, is_gpu
+from scheduler.manifests.amounts import is_gpu
 from scheduler.placement.bounds import unbound_batches
+from scheduler.queues.references import is_namespaced
 from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Mask
 from scheduler.state.jobs import Job
@@ -75,8 +76,7 @@ def binds(session: Session, owner: Job, job: Job) -> bool:
     state = session.state
     if job.queue == owner.queue:
         return state.priority_of(job) <= state.priority_of(owner)
-    its_needs = job.still_needs() or job.unbound
-    return _rank(session, job, its_needs) <= _rank(session, owner, owner.still_needs() or owner.unbound)
+    return rank_of(session, job) <= rank_of(session, owner)
 
 
 def is_gone_in_time(session: Session, job: Job, owner: Job) -> bool:
@@ -87,12 +87,16 @@ def is_gone_in_time(session: Session, job: Job, owner: Job) -> bool:
     return since + (run_time.limit if is_firm or since + run_time.at_most <= session.now else run_time.at_most) <= start
 
 
-def _rank(session: Session, job: Job, needs: Amounts) -> tuple[bool, int, int]:
+def rank_of(session: Session, job: Job) -> tuple[bool, int, int]:
     """Whether it would stay within its queue's share, that queue's priority, and its own priority."""
     tree, deserved = session.state.queues, session.queue_deserved(job.queue)
-    held = tree.total(job.queue).allocated
+    held, needs = tree.total(job.queue).allocated, job.still_needs() or job.unbound
     judged = [name for name in list(filter(is_gpu, needs)) or needs if name in deserved]
     is_owed = bool(judged) and all(held.get(name, 0) + needs[name] <= deserved[name] for name in judged)
-    # A NamespaceQueue's priority is its namespace's to set.
-    queue = next((key for key in tree.path(job.queue) if "/" not in key), job.queue)
-    return is_owed, tree.records[queue].manifest.spec.priority, session.state.priority_of(job)
+    return is_owed, queue_priority(session, job.queue), session.state.priority_of(job)
+
+
+def queue_priority(session: Session, queue: str) -> int:
+    """Not a NamespaceQueue's, which is its namespace's to set."""
+    tree = session.state.queues
+    return tree.records[next((key for key in tree.path(queue) if not is_namespaced(key)), queue)].manifest.spec.priority
