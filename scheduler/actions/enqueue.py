@@ -133,7 +133,7 @@ class _Door:
 
     def _claims_for(self, job: Job) -> Iterator[Claims]:
         if job in self._session.woken:
-            return iter(())
+            return
         yield from self._idle_claims
         yield from (claims for action, claims in self._evictors.items() if action.serves(job))
 

@@ -7,6 +7,8 @@ from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from scheduler.actions.health.broken import is_broken, keep_vacated_nodes, shun_rejecting_nodes
 from scheduler.actions.windows import open_windows
 from scheduler.engine.all_reasons import all_reasons
@@ -28,6 +30,7 @@ from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, Task
+from scheduler.times.runs import RunBook
 
 #: Given an action's name, a context in which it runs. The engine has no clock to time actions by itself.
 AroundAction = Callable[[str], AbstractContextManager[object]]
@@ -51,7 +54,7 @@ class Round(NamedTuple):
     is_still: bool
     #: Whether it may have left some claims to victims for the next session.
     has_put_off: bool
-    #: Those that it looked at only for free room, and what it left of that.
+    #: Those that it looked at only for free room, and what the next session will find of that.
     woken: set[Job]
     free: Ints
 
@@ -122,7 +125,10 @@ def _round(session: Session, plan: Plan) -> Round:
     )
     weighs_demand = any(plugin.weighs_demand() for plugin in session.plugins[Plugin.weighs_demand])
     is_still = not (is_busy or plan.postponed or weighs_demand)
-    free = session.state.nodes.free(Room.FUTURE).copy()
+    nodes, book = session.state.nodes, session.state.book(RunBook)
+    free = nodes.free(Room.FUTURE).copy()
+    for task in (task for job in session.nominated for task in job.tasks[Status.PIPELINED].values()):
+        free[:, nodes.records[task.node].index] += book.request_of(task.shape).astype(np.int64)
     has_started = any(task.fresh and task.nominated for job in session.nominated for task in job.placed_tasks())
     has_put_off = bool(session.victims_weighed) or session.has_deferred or has_started
     return Round(plan, moved, session.tried, in_line, freed_room, is_still, has_put_off, session.woken, free)

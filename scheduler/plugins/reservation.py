@@ -84,7 +84,9 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
         """The quota that an owner will need is kept along with its room."""
         session, tree = self.session, self.state.queues
-        for owner, room in kept_rooms(session) if session.kept and job not in session.kept else ():
+        if not session.kept or job in session.kept or job in session.nominated or job.is_broken:
+            return None
+        for owner, room in kept_rooms(session):
             shared = [key for key in tree.path(owner.queue) if tree.records[key].capability]
             if not (shared := [key for key in shared if key in tree.path(job.queue)]):
                 continue

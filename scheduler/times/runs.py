@@ -1,6 +1,8 @@
 """When the pods that run are expected to leave their nodes, as arrays."""
 
 import math
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task
 from scheduler.times.history import HistoryBook, Owner
+from scheduler.times.limits import LimitBook
 from scheduler.times.run_times import UNKNOWN, RunTime, Said, run_time_of, said_by
 
 if TYPE_CHECKING:
@@ -39,6 +42,16 @@ class Releases(NamedTuple):
         return Releases(*(np.insert(own, at, more[..., order], axis=-1) for own, more in zip(self, other, strict=True)))
 
 
+@dataclass(slots=True, eq=False)
+class _Sort:
+    """Jobs of one owner that are expected to run as long."""
+
+    owner: Owner
+    key: Hashable
+    run_time: RunTime
+    jobs: dict[Job, None]
+
+
 class RunBook(Book):
     """Follows what has really happened, not a session's trials. It does its work only once it is asked."""
 
@@ -48,8 +61,9 @@ class RunBook(Book):
         self._changed: dict[Job, None] = {}
         self._basis: tuple[int, ...] = ()
         self._said: dict[Job, Said] = {}
-        self._run_times: dict[Owner, dict[Job, RunTime]] = {}
-        self._owners: dict[Job, Owner] = {}
+        self._sorts: dict[Owner, dict[Hashable, _Sort]] = {}
+        self._sort_of: dict[Job, _Sort] = {}
+        self._relearnt: set[Owner] = set()
         #: The jobs whose likeness was given: by owner, then by stem and whether the history knew that.
         self._named: dict[Owner, dict[tuple[str, bool], set[Job]]] = {}
         self._filed: dict[Job, tuple[Owner, tuple[str, bool]]] = {}
@@ -71,10 +85,12 @@ class RunBook(Book):
                 del self._named[owner][name]
             if not self._named[owner]:
                 del self._named[owner]
-        if (known := self._owners.pop(job, None)) is not None:
-            del self._run_times[known][job]
-            if not self._run_times[known]:
-                del self._run_times[known]
+        if sort := self._sort_of.pop(job, None):
+            del sort.jobs[job]
+            if not sort.jobs:
+                del self._sorts[sort.owner][sort.key]
+            if not self._sorts[sort.owner]:
+                del self._sorts[sort.owner]
         if job.is_empty and job not in self._slots:
             del self._changed[job]
 
@@ -93,11 +109,13 @@ class RunBook(Book):
 
     def run_time_of(self, job: Job) -> RunTime:
         self._follow_tables()
-        if (owner := self._owners.get(job)) is not None:
-            return self._run_times[owner][job]
-        run_time, owner = run_time_of(self.state, job, self.said_by(job)), (job.namespace, job.user)
-        self._owners[job], self._run_times.setdefault(owner, {})[job] = owner, run_time
-        return run_time
+        if (sort := self._sort_of.get(job)) is None:
+            owner, said = (job.namespace, job.user), self.said_by(job)
+            sorts, key = self._sorts.setdefault(owner, {}), (said, job.queue, self.state.book(LimitBook).limit_of(job))
+            if (sort := sorts.get(key)) is None:
+                sort = sorts[key] = _Sort(owner, key, run_time_of(self.state, job, said), {})
+            sort.jobs[job], self._sort_of[job] = None, sort
+        return sort.run_time
 
     def end_of(self, job: Job, now: float) -> float:
         """Of the attempt that runs, or of one that would start now."""
@@ -164,21 +182,25 @@ class RunBook(Book):
         return np.array([requests[task.shape] for task in tasks]).reshape(len(tasks), len(self.state.nodes.rows)).T
 
     def _relearn(self, owner: Owner) -> None:
-        for job in self._run_times.pop(owner, ()):
-            del self._owners[job]
-            if job in self._slots:
-                self._changed[job] = None
+        if owner in self._sorts:
+            self._relearnt.add(owner)
         history = self.state.book(HistoryBook)
         for (stem, was_known), jobs in list(self._named.get(owner, {}).items()):
             for job in list(jobs) if history.knows(owner, stem) != was_known else ():
                 self.state.note_change(job)
 
     def _follow_tables(self) -> None:
-        """Queues set limits, and a new resource adds a row."""
+        """Queues set limits, a new resource adds a row, and the history corrects estimates."""
         if self._basis != (basis := (self.state.queue_epoch, len(self.state.nodes.rows))):
-            self._basis, self._run_times, self._owners = basis, {}, {}
+            self._basis, self._sorts, self._sort_of = basis, {}, {}
             self._changed |= dict.fromkeys(self._slots)
             self._requests = np.zeros((basis[1], len(self._columns)))
+        while self._relearnt:
+            for sort in self._sorts.get(self._relearnt.pop(), {}).values():
+                job = next(iter(sort.jobs))
+                if (run_time := run_time_of(self.state, job, self.said_by(job))) != sort.run_time:
+                    slots = [slot for each in sort.jobs for slot in self._slots.get(each, ())]
+                    sort.run_time, self._times[_LIKELY, slots], self._releases = run_time, run_time.likely, None
 
     def _catch_up(self, now: float) -> None:
         self._follow_tables()

@@ -111,7 +111,7 @@ class JobCache:
         self._standings_changed = bool(result.moved)
         self._count(looked_at, expired)
         self._remember(looked_at, result, now)
-        wake_at = min(until, self._retell(now), self._put_to_sleep(looked_at, result))
+        wake_at = min(until, self._retell(now), self._put_to_sleep(looked_at, result, was_sifted=bool(sifting)))
         plan.reasons, plan.wake_at = dict(self._reasons), None if wake_at == math.inf else wake_at
         return plan
 
@@ -138,7 +138,7 @@ class JobCache:
             self._sleepers.disturb(frees_room=rings)
         return self._sleepers.open(now, has_news=has_news)
 
-    def _put_to_sleep(self, looked_at: dict[JobClass, list[Job]], result: Round) -> float:
+    def _put_to_sleep(self, looked_at: dict[JobClass, list[Job]], result: Round, *, was_sifted: bool) -> float:
         """Returns when the sleepers next need a session."""
         plan, sleepers = result.plan, self._sleepers
         for line, jobs in looked_at.items():
@@ -153,11 +153,13 @@ class JobCache:
             self._tell([job], plan.reasons.get(job.key, ()))
         self._upheavals = self._state.upheavals
         sleepers.close(result.free)
-        if result.moved:
-            has_let_go = self._state.kept.keys() - plan.kept.keys() or plan.evictions
-            sleepers.disturb(
-                frees_room=bool(has_let_go) or any(not job.has_its_pods for job in result.moved & result.woken)
-            )
+        kept = self._state.kept
+        has_let_go = (
+            kept.keys() - plan.kept.keys() if was_sifted else any(plan.kept.get(key) != kept[key] for key in kept)
+        )
+        has_admitted = any(not job.has_its_pods for job in result.moved & result.woken)
+        if (frees_room := bool(has_let_go or has_admitted or plan.evictions or plan.nominations)) or result.moved:
+            sleepers.disturb(frees_room=frees_room)
         if not sleepers.are_asleep:
             self._alarms = []
         if plan.wake_at is not None and plan.wake_at not in self._alarms:

@@ -22,8 +22,8 @@ from scheduler.state.tasks import Status
 
 #: With fewer jobs that could sleep, none does.
 FEWEST = 64
-#: The sweep looks at so many jobs at a time, so often. Sessions with news put it off, but not for longer than this.
-SLICE, SLICE_EVERY_S, LONGEST_PUT_OFF_S = 24, 0.5, 2.0
+#: The sweep looks at so many jobs at a time, so often. Sessions with news put it off, but only so many in a row.
+SLICE, SLICE_EVERY_S, MOST_PUT_OFF = 24, 0.5, 4
 #: Once a session has woken so many jobs in vain, it wakes none for kept room alone. The sweep finds those.
 MOST_FRUITLESS = 32
 
@@ -45,7 +45,7 @@ class Sleepers:
         self._hopeless: set[Job] = set()
         self._sweep: dict[Job, None] = {}
         self._sweeps_again = False
-        self._slice_at = -math.inf
+        self._slice_at, self._put_off = 0.0, 0
         self._urgent: dict[str, None] = {}
         self._must_sift = True
         #: As the last session left them.
@@ -61,7 +61,7 @@ class Sleepers:
     @property
     def are_due(self) -> bool:
         """Whether the next session has to follow at once."""
-        return self.are_asleep and bool(self._urgent)
+        return self.are_asleep and bool(self._urgent or self._must_sift)
 
     @property
     def wake_at(self) -> float:
@@ -91,21 +91,28 @@ class Sleepers:
         structure = state.nodes.epoch, state.queues.epoch, state.network.epoch, state.storage.epoch
         is_restructured, self._structure = structure != self._structure, structure
         free = state.nodes.free(Room.FUTURE)
-        if is_restructured or self._must_sift or free.shape != self._free.shape or (free > self._free).any():
-            self._must_sift = False
-            self._note_queues()
-            return [], Sifting(self, self._sieve, set() if is_restructured else self._hopeless)
-        if has_news and now < self._slice_at + LONGEST_PUT_OFF_S:
-            return [], None
+        if not (is_restructured or self._must_sift or free.shape != self._free.shape or (free > self._free).any()):
+            return self._next_slice(now, has_news=has_news), None
+        self._must_sift = False
+        self._note_queues()
+        sifting = Sifting(self, self._sieve, set() if is_restructured else self._hopeless)
+        return self._next_slice(now, has_news=True), sifting
+
+    def _next_slice(self, now: float, *, has_news: bool) -> list[Job]:
+        """Binds wait for a session's end, so one that has news takes a slice only once a few have not."""
+        if has_news and (self._urgent or self.wake_at <= now) and self._put_off < MOST_PUT_OFF:
+            self._put_off += 1
+            return []
         if self._urgent:
             del self._urgent[queue := next(iter(self._urgent))]
-            return self._in_order(job for job in self.jobs if job.queue == queue)[:SLICE], None
+            self._put_off = 0
+            return self._in_order(job for job in self.jobs if job.queue == queue)[:SLICE]
         if now < self._slice_at <= now + SLICE_EVERY_S:
-            return [], None
+            return []
         if not self._sweep and self._sweeps_again:
             self._sweep, self._sweeps_again = dict.fromkeys(self._in_order(self.jobs)), False
-        self._slice_at = now + SLICE_EVERY_S
-        return list(islice(self._sweep, SLICE)), None
+        self._slice_at, self._put_off = now + SLICE_EVERY_S, 0
+        return list(islice(self._sweep, SLICE))
 
     def close(self, free: Ints) -> None:
         """`free` is what the session has left."""

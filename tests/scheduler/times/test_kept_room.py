@@ -1,0 +1,205 @@
+"""Room is kept for the first jobs in line, and lent only to those that will be gone in time."""
+
+import heapq
+import random
+
+import pytest
+
+from scheduler.manifests import names
+from scheduler.plan.timetable import PastRun
+from tests.support.builders import (
+    NOW,
+    codes,
+    gang,
+    gpus,
+    node,
+    nodes,
+    per_job,
+    placed,
+    priority_class,
+    queue,
+    volcano_job,
+    why,
+)
+from tests.support.live import Live, since, stamp
+from tests.support.racks import hyper_node
+
+HOUR = 3600
+ONE_RACK = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+
+
+def job(name, replicas=1, *, limit=None, at=0, user="", spec=None, **each):
+    """Submitted, and if it has nodes started, so long after NOW."""
+    annotations = ({names.MAX_RUNTIME: f"{limit}s"} if limit else {}) | ({names.USER: user} if user else {})
+    meta = {"annotations": annotations, "creationTimestamp": stamp(NOW + at)}
+    return since(NOW + at, gang(name, replicas, spec={"meta": meta, **(spec or {})}, **{"gpus": 8} | each))
+
+
+def kept(plan):
+    """By job, its nodes, and in how many seconds they will be free."""
+    return {
+        key.partition("/")[2]: (sorted(room.amounts), room.start and room.start - NOW)
+        for key, room in plan.kept.items()
+    }
+
+
+def half_full(*others):
+    return Live(nodes(2), job("old", limit=2 * HOUR, on=["n0"]), job("big", 2, limit=HOUR), *others)
+
+
+def test_kept_room_is_lent_to_the_shortest_of_those_that_end_in_time():
+    live = half_full(job("long", limit=3 * HOUR, at=1), job("medium", limit=HOUR, at=2), job("short", limit=60, at=3))
+
+    plan = live.at(5)
+
+    assert (kept(plan), per_job(plan.bindings)) == ({"big": (["n0", "n1"], 2 * HOUR)}, {"short": 1})
+
+
+def test_a_job_that_it_keeps_waiting_is_told_for_whom_and_until_when():
+    plan = half_full(job("long", limit=3 * HOUR, at=1), job("endless", at=1)).at(5)
+
+    assert plan.bindings == []
+    assert "Room is kept for job default/big until about 2027-01-15 10:00 UTC" in why(plan, "long")
+    assert (codes(plan, "endless")[0], codes(plan, "big")[-1]) == ("RoomKept", "RoomKeptForIt")
+
+
+def test_a_job_that_is_not_in_the_way_starts_whatever_its_length():
+    running = job("old", gpus=4, limit=HOUR, on=["n"])
+    later = [job("fits", gpus=2, at=1), job("takes-too-much", gpus=2, at=2), job("no-gpu", gpus=None, at=3)]
+
+    assert per_job(Live(node("n"), running, job("big", gpus=6), later).at(5).bindings) == {"fits": 1, "no-gpu": 1}
+
+
+def test_without_run_times_it_is_kept_only_after_a_wait_and_none_is_lent():
+    live = Live(
+        nodes(2), queue("default", annotations={names.RESERVE_AFTER: "10m"}), job("old", on=["n0"]), job("big", 2)
+    )
+    assert ((early := live.at(5)).kept, early.wake_at) == ({}, NOW + 600)
+    live.put(job("short", limit=60, at=600))
+
+    plan = live.at(600)
+
+    assert (kept(plan), plan.bindings) == ({"big": (["n0", "n1"], None)}, [])
+
+
+def test_it_is_kept_in_the_rack_that_is_free_soonest_and_only_on_nodes_that_it_may_use():
+    racks = [hyper_node("a", 1, ["n0", "n1"]), hyper_node("b", 1, ["n2", "n3"])]
+    running = [job(f"r{i}", limit=hours * HOUR, on=[f"n{i}"]) for i, hours in enumerate((1, 4, 2, 3))]
+
+    plan = Live(nodes(4), node("off", unschedulable=True), racks, running, job("big", 2, spec=ONE_RACK)).at(1)
+
+    assert kept(plan) == {"big": (["n2", "n3"], 3 * HOUR)}
+
+
+def test_nothing_is_kept_for_a_job_beyond_its_quota_or_behind_a_service():
+    owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": "web", "controller": True}]}
+    service = gang("web", gpus=8, on=["n0"], spec={"meta": owner})
+    capped = queue("default", capability=gpus(16))
+
+    assert Live(nodes(2), service, job("big", 2)).at(9 * HOUR).kept == {}
+    assert Live(nodes(2), capped, job("old", limit=HOUR, on=["n0"]), job("big", 2)).at(1).kept == {}
+
+
+def test_the_quota_that_its_owner_needs_is_kept_too():
+    queues = [queue("lab", capability=gpus(16)), node("small", gpus=4)]
+    live = Live(nodes(2), queues, job("old", limit=HOUR, on=["n0"]), job("big", 2, queue="lab"))
+    live.at(1)
+    live.put(job("later", gpus=4, queue="lab", at=2))
+
+    plan = live.at(2)
+
+    assert (plan.bindings, list(kept(plan))) == ([], ["big"])
+
+
+def test_a_job_that_room_was_cleared_for_starts_although_an_owner_needs_its_quota():
+    lab = queue("lab", capability=gpus(16))
+    live = Live(nodes(2), node("small", gpus=4), lab, job("old", limit=HOUR, on=["n0"]), job("big", 2, queue="lab"))
+    live.at(1)
+    live.put(job("cleared", gpus=4, queue="lab", at=2, needs={}, status={"nominatedNodeName": "small"}))
+    live.engine.state.set_standing(live.engine.state.jobs["default/cleared"], "Inqueue", False)
+
+    assert placed(live.at(2)) == {"cleared-0": "small"}
+
+
+@pytest.mark.parametrize("each", [{"priority": "high"}, {"queue": "owed"}])
+def test_priority_and_shares_come_first(each):
+    live = half_full(priority_class("high", 9), queue("owed", deserved=gpus(8)))
+    live.at(1)
+    live.put(job("first", at=2, **each))
+
+    plan = live.at(2)
+
+    assert (placed(plan), plan.evictions) == ({"first-0": "n1"}, [])
+
+
+def test_a_long_line_does_not_empty_the_cluster():
+    running = [job(f"r{i}", limit=HOUR + i, on=[f"n{i}"]) for i in range(40)]
+
+    plan = Live(nodes(40), running, [job(f"j{i}", 2, at=i) for i in range(30)]).at(31)
+
+    assert list(kept(plan)) == ["j0", "j1"]
+
+
+def test_a_volcano_job_gets_its_pods_once_room_is_kept_for_it():
+    plan = Live(nodes(2), job("old", limit=HOUR, on=["n0"]), with_group(volcano_job("big", 2, gpus=8))).at(1)
+
+    assert [room.start for room in plan.kept.values()] == [NOW + HOUR]
+    assert list(plan.phases.values()) == ["Inqueue"]
+
+
+def with_group(owner):
+    owner["metadata"]["uid"] = "u"
+    return [owner, job("big-u", 2)[0]]
+
+
+def test_history_lets_a_job_in_that_its_limit_would_not_and_an_estimate_is_corrected():
+    live = half_full()
+    live.engine.learn(PastRun("default", "ann", "default", "quick", 8, 10 * HOUR, 600))
+    live.put(job("quick", limit=10 * HOUR, user="ann", at=1))
+    assert per_job(live.at(1).bindings) == {"quick": 1}
+
+    assert (kept(live.at(2))["big"][1], kept(live.at(601))["big"][1]) == (2 * HOUR, 10 * HOUR + 1)
+
+
+def test_a_wait_counts_against_the_run_time_until_a_job_is_overdue():
+    def first(waited):
+        jobs = [job("long", limit=100 * HOUR, at=-waited), job("short", limit=600, at=-HOUR)]
+        return list(per_job(Live(node("n"), jobs).at(0).bindings))
+
+    assert (first(20 * HOUR), first(25 * HOUR)) == (["short"], ["long"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_true_limits_no_job_starts_later_than_the_time_that_was_kept_for_it(seed):
+    draw = random.Random(seed)
+    models = [node(f"n{i}", labels={names.GPU_MODEL: "AB"[i // 16]}) for i in range(24)]
+    racks = [hyper_node(f"r{i}", 1, [f"n{4 * i + j}" for j in range(4)]) for i in range(6)]
+    live = Live(models, racks, queue("a"), queue("b", capability=gpus(120)))
+    events = [(i * 150 + draw.randrange(100), f"j{i}") for i in range(60)]
+    jobs, promised, kept_to = {}, {}, 0
+    while events:
+        now, name = heapq.heappop(events)
+        if name in jobs:
+            objects, limit, size, user = jobs[name]
+            live.drop(objects)
+            live.engine.learn(PastRun("default", user, "a", name, size, limit, limit))
+        else:
+            pods, each = draw.choice([(1, 1), (1, 2), (1, 4), (1, 8), (2, 8), (3, 4), (4, 8), (7, 8)])
+            rules = {"nodeSelector": draw.choice([{}, {names.GPU_MODEL: "A"}, {names.GPU_MODEL: "B"}])}
+            spec = ONE_RACK if pods <= 4 and draw.random() < 0.5 else {}
+            limit, user = draw.choice([300, 2000, 9000]) + draw.randrange(99), draw.choice("uvw")
+            own = job(
+                name, pods, gpus=each, limit=limit, at=now, user=user, queue=draw.choice("ab"), spec=spec, **rules
+            )
+            jobs[name] = own, limit, pods * each, user
+            live.put(own)
+        while live.engine.stale and not (events and events[0][0] == now):
+            plan = live.at(now)
+            assert not plan.evictions
+            for started in per_job(plan.bindings):
+                assert now <= promised.get(started, now), started
+                kept_to += started in promised
+                heapq.heappush(events, (now + jobs[started][1], started))
+            for waiting, (_, start) in kept(plan).items():
+                promised[waiting] = min(start, promised.get(waiting, start))
+    assert kept_to >= 5
