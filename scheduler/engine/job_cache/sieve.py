@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.eviction.stock import numbered
+from scheduler.eviction.running import numbered
 from scheduler.framework.session import Session
 from scheduler.framework.site import Keeping
 from scheduler.manifests.amounts import is_gpu
