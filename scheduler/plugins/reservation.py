@@ -109,7 +109,7 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
             ahead = [(owner, room) for owner, room in rooms if priority_of(owner) >= priority_of(job)]
         if len(ahead) >= self.settings.most_jobs:
             return False
-        if not ahead or not (batches := unbound_batches(job, loosely=True)):
+        if not ahead or not (batches := unbound_batches(job)):
             return True
         shape = max(batches, key=lambda each: (each.shape.gpus, each.size)).shape
         hosts, has_gpus = hosts_of_shape(session, job.queue, shape).nodes, self.state.gpus.may_hold(shape)

@@ -8,7 +8,6 @@ import numpy as np
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
-from scheduler.placement.bounds import loose_templates
 from scheduler.placement.gang import lineup_of
 from scheduler.placement.topology.reach import reach_of
 from scheduler.state.arrays import Floats, Ints, Mask
@@ -101,7 +100,7 @@ class Demand(NamedTuple):
 def minimum_of(session: Session, job: Job) -> list[tuple[Batch, Tier | None, int]]:
     """The pods of the minimum of a job that has none placed, or its templates' if it has too few."""
     if not job.has_its_pods:
-        return [(each, None, 1) for each in _first_of(loose_templates(job), job)]
+        return [(each, None, 1) for each in _first_of(job.templates, job)]
     counts: Counter[tuple[Shape, Tier | None, int]] = Counter()
     pending, _, wanted, batches, *_ = lineup_of(session, job)
     if wanted and not job.subgroups.policies:

@@ -25,7 +25,7 @@ def kept_from_it(session: Session, job: Job) -> RoomKept | None:
     if not (found := list(in_the_way(session, job, SOON))):
         return None
     site = outside_windows(session, job, within_its_rules(session, job, SOON))
-    if no_room_in(session, job, unbound_batches(job, loosely=True), site):
+    if no_room_in(session, job, unbound_batches(job), site):
         return None
     owner, nodes = min(found, key=lambda each: (session.kept[each[0]].start, each[0].key))
     return room_kept(session, owner, int(np.count_nonzero(nodes)))

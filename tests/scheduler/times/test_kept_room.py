@@ -147,6 +147,15 @@ def test_a_volcano_job_gets_its_pods_once_room_is_kept_for_it():
     assert list(plan.phases.values()) == ["Inqueue"]
 
 
+@pytest.mark.parametrize("shut", [{"unschedulable": True}, {"taints": [{"key": "team", "effect": "NoSchedule"}]}])
+def test_no_room_is_kept_for_a_volcano_job_where_its_pods_could_not_go(shut):
+    running = job("old", limit=HOUR, on=["n0"])
+
+    plan = Live(nodes(2), node("shut", **shut), running, with_group(volcano_job("big", 2, gpus=8))).at(1)
+
+    assert kept(plan) == {"big-u": (["n0", "n1"], HOUR)}
+
+
 def with_group(owner):
     owner["metadata"]["uid"] = "u"
     return [owner, job("big-u", 2)[0]]
