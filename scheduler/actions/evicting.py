@@ -1,6 +1,7 @@
 """The four actions that evict for a waiting job."""
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 from scheduler.eviction.claims import Claims
@@ -17,6 +18,7 @@ from scheduler.state.tasks import Status
 from scheduler.times.limits import LimitBook
 
 #: Binds wait for the session's end. So once its claims have weighed this many pods, the rest go to the next session.
+#: Each later action may still weigh as many, for the jobs that no action before it could have served.
 MOST_WEIGHED = 10_000
 
 
@@ -32,11 +34,16 @@ class Evicting(Action):
         if any(task.fresh and task.nominated for job in session.nominated for task in job.tasks[Status.BOUND].values()):
             return
         actions = [each for each in session.config.actions if isinstance(each, Evicting)]
-        if self is actions[0] and session.jobs and session.state.book(LimitBook).idle_jobs():
+        limits = session.state.book(LimitBook)
+        if self is actions[0] and session.jobs and limits.idle_jobs():
             on_idle = Claims(session, IDLE_RULES)
             for action in actions:
                 action._serve(session, on_idle)
-        self._serve(session, Claims(session, self.rules))
+        cut_short: list[tuple[Evicting, Claims]] = []
+        if session.victims_weighed >= MOST_WEIGHED:
+            cut_short = [(each, Claims(session, each.rules)) for each in actions[: actions.index(self)]]
+            cut_short += [(self, Claims(session, IDLE_RULES))] if limits.idle_jobs() else []
+        self._serve(session, Claims(session, self.rules), cut_short)
         if self is not actions[-1]:
             return
         # Every job has had its turn with each action. Now come claims that need two, and then pods above a minimum.
@@ -48,15 +55,25 @@ class Evicting(Action):
             action._serve(session, Claims(session, action.rules._replace(for_extras=True)), for_extras=True)
         reprieve_among_claims(session)
 
-    def _serve(self, session: Session, claims: Claims, *, for_extras: bool = False) -> None:
+    def _serve(
+        self,
+        session: Session,
+        claims: Claims,
+        cut_short: Sequence[tuple["Evicting", Claims]] = (),
+        *,
+        for_extras: bool = False,
+    ) -> None:
         state = session.state
         take, wants = (claims.take_more, _has_extras) if for_extras else (claims.take_room, _lacks_minimum)
         jobs = [job for job in session.jobs if wants(session, job) and self.serves(job) and session.starves(job)]
         first = {queue: _first_to_come(state, queue) for queue in {job.queue for job in jobs}}
         due = [job for job in jobs if state.priority_of(job) >= first[job.queue]]
         session.has_deferred |= len(due) < len(jobs)
-        if session.victims_weighed >= MOST_WEIGHED:
+        most = MOST_WEIGHED + (session.victims_weighed if cut_short else 0)
+        if session.victims_weighed >= most:
             return
+        for action, earlier in cut_short:
+            due = [job for job in due if not action.serves(job) or earlier.is_ruled_out(job)]
         if not for_extras and all(map(claims.is_ruled_out, due)):
             # Nothing can move, so the order does not matter. They are only told what is in their way.
             for job in due:
@@ -65,7 +82,7 @@ class Evicting(Action):
         # What a broken gang holds is wasted until it is whole, so it goes first.
         for is_broken in (True, False):
             line = Line(session, (job for job in due if job.is_broken == is_broken))
-            while line and session.victims_weighed < MOST_WEIGHED:
+            while line and session.victims_weighed < most:
                 if wants(session, job := line.pop()):
                     take(job)
 

@@ -20,8 +20,8 @@ from scheduler.state.tasks import Status, Task
 
 #: Domains are told apart by this many ranks of victims; all dearer ones count as the last.
 COMPARED_RANKS = 6
-#: Listing this many pods on presumption takes about as long as judging one.
-_PRESUMED_FOR_ONE = 16
+#: In a session's allowance, this many pods that are listed on presumption count as one that is judged.
+_PRESUMED_FOR_ONE = 4
 #: A queue's pods are mostly offered or refused together, so a search for one that is offered first takes such strides.
 _STRIDE = 61
 

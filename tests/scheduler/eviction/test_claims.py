@@ -68,6 +68,23 @@ def test_claims_past_a_sessions_allowance_are_made_in_the_next(monkeypatch):
     assert per_job(engine.session(NOW).nominations) == {"b": 1}
 
 
+def test_a_preemption_does_not_wait_for_the_reclaims_past_the_allowance(monkeypatch):
+    monkeypatch.setattr(evicting, "MOST_WEIGHED", 1)
+    state = cluster(
+        nodes(5),
+        [HIGH, queue("root"), queue("own", deserved=gpus(24)), queue("other", deserved=gpus(8))],
+        gang("own-low", gpus=8, queue="own", on=["n0"]),
+        [gang(f"low{i}", gpus=8, queue="other", on=[f"n{i}"]) for i in range(1, 5)],
+        [gang(name, gpus=8, queue="own", priority="high", needs={}) for name in "ab"],
+        gang("urgent", gpus=8, queue="other", priority="high", needs={}),
+    )
+
+    plan = schedule(state, default_config(), NOW)
+
+    assert per_job(plan.nominations) == {"a": 1, "urgent": 1}
+    assert "own-low" not in per_job(plan.evictions), "b is owed a borrower's room, and waits for that"
+
+
 @pytest.mark.parametrize(("action", "phase"), [("preempt", None), ("gangpreempt", "Inqueue")])
 def test_a_full_queue_admits_only_a_job_that_an_action_would_evict_for(action, phase):
     state = cluster(
