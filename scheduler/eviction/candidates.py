@@ -181,7 +181,7 @@ class Candidates:
             rows = np.flatnonzero(self._is_tied & (self._turn == turn))
             jobs = [self._jobs[self._tasks[row].job] for row in rows.tolist()]
             places = {job: place for place, job in enumerate(self._victims.in_order(list(dict.fromkeys(jobs))))}
-            self._place[rows[np.lexsort(([places[job] for job in jobs], self._place[rows]))]] = rows
+            self._place[rows[np.lexsort((np.array([places[job] for job in jobs]), self._place[rows]))]] = rows
 
     def _rows_of(self, columns: Ints) -> tuple[Ints, Mask]:
         """For each node: the rows of its candidates, cheapest first, and which are still there."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -66,5 +66,5 @@ def joined(first: Listing, second: Listing) -> Listing:
     if not (first.tasks and second.tasks):
         return first if first.tasks else second
     second = second._replace(rank=second.rank + len(first.ranks), job=second.job + first.job.max() + 1)
-    arrays = map(np.concatenate, zip(first[2:], second[2:], strict=True))
+    arrays: list[Any] = [np.concatenate(both) for both in zip(first[2:], second[2:], strict=True)]
     return Listing(first.tasks + second.tasks, first.ranks + second.ranks, *arrays)

@@ -199,7 +199,8 @@ def _by_job(pods: Pods, some: Mask) -> Mask:
     if some.all():
         return some
     job = heads_of(pods.facts[:, JOB]).cumsum()
-    return np.bincount(job, some)[job] > 0
+    found: Mask = np.bincount(job, some)[job] > 0
+    return found
 
 
 def freed_on(nodes: NodeTable, footprints: Floats, among: Mask) -> Ints:
