@@ -13,7 +13,7 @@ from scheduler.framework.stages import OrderKey
 from scheduler.placement.holds import bind_on, nominations_of, take_up, waiting_for_room
 from scheduler.placement.jobs import place_extras, place_minimum
 from scheduler.placement.kept.keeping import keep_room_for
-from scheduler.placement.kept.lending import is_gone_in_time, kept_rooms, may_borrow
+from scheduler.placement.lending import is_gone_in_time, kept_rooms, may_borrow
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit

@@ -3,7 +3,7 @@
 from scheduler.framework.session import Session
 from scheduler.framework.site import Rejection, Site
 from scheduler.manifests.selectors import tolerates
-from scheduler.placement.kept.lending import off_kept_room
+from scheduler.placement.lending import off_kept_room
 from scheduler.placement.topology.apart import satisfying, terms_of
 from scheduler.placement.windows import outside_windows
 from scheduler.reasons.causes import Cause, CauseCode

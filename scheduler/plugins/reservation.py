@@ -12,8 +12,8 @@ from scheduler.framework.stages import Admission, Keeps, Ordering, OrderKey, Sha
 from scheduler.manifests.amounts import Amounts, total_of
 from scheduler.manifests.gpus import measure
 from scheduler.placement.bounds import unbound_batches
-from scheduler.placement.kept.lending import binds, is_gone_in_time, kept_rooms
 from scheduler.placement.kept.reasons import room_kept
+from scheduler.placement.lending import binds, is_gone_in_time, kept_rooms
 from scheduler.placement.models import hosts_of_shape
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import QueueLimit

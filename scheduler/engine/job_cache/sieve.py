@@ -16,7 +16,7 @@ from scheduler.manifests.amounts import is_gpu
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.gang import lineup_of
 from scheduler.placement.kept.demand import minimum_of
-from scheduler.placement.kept.lending import kept_rooms, queue_priority, rank_of
+from scheduler.placement.lending import kept_rooms, queue_priority, rank_of
 from scheduler.placement.topology.reach import reach_of
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Batch, Job

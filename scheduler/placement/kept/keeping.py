@@ -11,8 +11,8 @@ from scheduler.framework.stages import Keeps
 from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.placement.confinement import within_its_rules
 from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
-from scheduler.placement.kept.lending import binds, kept_rooms
 from scheduler.placement.kept.soonest import Found, Prospect
+from scheduler.placement.lending import binds, kept_rooms
 from scheduler.placement.models import charges_of, is_metered, models_of, on_model
 from scheduler.plan.timetable import KeptRoom
 from scheduler.state.arrays import Floats, Mask

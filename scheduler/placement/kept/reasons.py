@@ -7,7 +7,7 @@ from scheduler.framework.site import SOON
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.confinement import within_its_rules
 from scheduler.placement.jobs import no_room_in
-from scheduler.placement.kept.lending import in_the_way
+from scheduler.placement.lending import in_the_way
 from scheduler.placement.windows import outside_windows
 from scheduler.reasons.kept import RoomKept, RoomKeptForIt
 from scheduler.state.jobs import Job
