@@ -90,7 +90,8 @@ def test_a_forecast_counts_on_the_room_only_of_a_gang_that_is_in_trouble(waiting
 
     assert expected_start(world, "default/next").likely == start
     assert world.state.jobs["default/stuck"].running == 0
-    assert per_job(world.settle(NOW + 1800).evictions) == {"stuck": 2}
+    world.now += 1800
+    assert per_job(world.settle().evictions) == {"stuck": 2}
 
 
 def test_a_disruption_budget_does_not_keep_its_room():
