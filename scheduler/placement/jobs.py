@@ -12,6 +12,7 @@ from scheduler.placement.bounds import Need, needs_of, ruled_out
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
+from scheduler.placement.lending import off_all_kept_room
 from scheduler.placement.models import hosts_of_shape, in_order, models_of, on_model
 from scheduler.placement.pods import Shortage, best_model
 from scheduler.placement.subgroups import needs_of_unit, place_units
@@ -42,7 +43,8 @@ def place_minimum(session: Session, job: Job, site: Site) -> tuple[Reason, ...]:
         return tuple(filter(None, (over_quota, too_few)))
     session.tried.add(job)
     sound = _away_from_failures(session, job, site)
-    for elsewhere in filter(None, (on_its_own_nodes(session, job, sound or site), sound)):
+    aside = off_all_kept_room(session, job, sound or site)
+    for elsewhere in filter(None, (on_its_own_nodes(session, job, sound or site), aside, sound)):
         within_reach = not ruled_out(session, job, gang.needs, elsewhere)
         if within_reach and (
             _place_on_one_model(session, job, gang, elsewhere)

@@ -1,6 +1,7 @@
 """Who must keep off kept room: whoever ranks no higher than its owner, is in the way, and will not be gone in time."""
 
 import math
+import operator
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,6 +27,20 @@ _KEPT = Cause(CauseCode.KEPT)
 def off_kept_room(session: Session, job: Job, site: Site) -> Site:
     barred = [nodes for _, nodes in in_the_way(session, job, site)]
     return site.without(Rejection(np.logical_or.reduce(barred), _KEPT)) if barred else site
+
+
+def off_all_kept_room(session: Session, job: Job, site: Site) -> Site | None:
+    """For a job that outranks some owners: it takes their room only if no other is free. None if that bars nothing."""
+    if site.clearer or not session.kept:
+        return None
+    outranked = [
+        room.columns
+        for owner, room in kept_rooms(session)
+        if owner is not job and job not in session.kept and not binds(session, owner, job)
+    ]
+    if not outranked:
+        return None
+    return site.without(Rejection(session.state.nodes.mask_of(np.concatenate(outranked)), _KEPT))
 
 
 def in_the_way(session: Session, job: Job, site: Site) -> Iterator[tuple[Job, Mask]]:
@@ -73,10 +88,17 @@ def binds(session: Session, owner: Job, job: Job) -> bool:
     """Priority and queue shares come first. A job of the same rank never takes the owner's place."""
     if job is owner:
         return False
-    state = session.state
+    state, kept = session.state, session.kept
+    # Room with no start promises nothing. Each would otherwise wait for its own nodes while the other's stood idle.
+    goes_first = job in kept and kept[owner].start >= UNKNOWN and seniority(session, job) < seniority(session, owner)
+    is_below = operator.lt if goes_first else operator.le
     if job.queue == owner.queue:
-        return state.priority_of(job) <= state.priority_of(owner)
-    return rank_of(session, job) <= rank_of(session, owner)
+        return bool(is_below(state.priority_of(job), state.priority_of(owner)))
+    return bool(is_below(rank_of(session, job), rank_of(session, owner)))
+
+
+def seniority(session: Session, owner: Job) -> tuple[float, float, str]:
+    return session.kept[owner].since, owner.created, owner.key
 
 
 def is_gone_in_time(session: Session, job: Job, owner: Job) -> bool:

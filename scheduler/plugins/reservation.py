@@ -86,18 +86,21 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
         session, tree = self.session, self.state.queues
         if not session.kept or job in session.kept or job in session.nominated or job.is_broken:
             return None
-        for owner, room in kept_rooms(session):
-            shared = [key for key in tree.path(owner.queue) if tree.records[key].capability]
-            if not (shared := [key for key in shared if key in tree.path(job.queue)]):
-                continue
-            is_taken = self._passes(job, total_of((asked, room.asked)), shared) and not self._passes(job, asked, shared)
-            if is_taken and binds(session, owner, job) and not (session.lends and is_gone_in_time(session, job, owner)):
-                return room_kept(session, owner, 0)
+        for queue in (key for key in tree.path(job.queue) if tree.records[key].capability):
+            owners = {
+                owner: room.asked
+                for owner, room in kept_rooms(session)
+                if queue in tree.path(owner.queue) and binds(session, owner, job)
+                if not (session.lends and is_gone_in_time(session, job, owner))
+            }
+            is_taken = owners and self._passes(job, total_of((asked, *owners.values())), queue)
+            if is_taken and not self._passes(job, asked, queue):
+                return room_kept(session, min(owners, key=lambda each: (session.kept[each].start, each.key)), 0)
         return None
 
-    def _passes(self, job: Job, asked: Amounts, queues: list[str]) -> bool:
+    def _passes(self, job: Job, asked: Amounts, queue: str) -> bool:
         limits = (each for p in self.session.plugins[Shares.every_limit] for each in p.every_limit(job, asked, False))
-        return any(isinstance(each, QueueLimit) and each.queue in queues for each in limits)
+        return any(isinstance(each, QueueLimit) and each.queue == queue for each in limits)
 
     def _is_within_bounds(self, job: Job) -> bool:
         """A long line must not empty the cluster. One that has room loses it only to jobs of a higher priority."""

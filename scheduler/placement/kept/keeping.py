@@ -12,7 +12,7 @@ from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.placement.confinement import within_its_rules
 from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
 from scheduler.placement.kept.soonest import Found, Prospect
-from scheduler.placement.lending import binds, kept_rooms
+from scheduler.placement.lending import binds, kept_rooms, seniority
 from scheduler.placement.models import charges_of, is_metered, models_of, on_model
 from scheduler.plan.timetable import KeptRoom
 from scheduler.state.arrays import Floats, Mask
@@ -35,7 +35,7 @@ def restore_kept_rooms(session: Session, looked_at: Container[Job]) -> None:
     for key, room in state.kept.items():
         if (job := state.jobs.get(key)) and job.waits and job.group and job.group.metadata.uid == room.uid:
             session.kept[job] = as_arrays(session, room)
-    for job in sorted(session.kept, key=lambda job: (-state.priority_of(job), session.kept[job].since, job.key)):
+    for job in sorted(session.kept, key=lambda job: (-state.priority_of(job), seniority(session, job))):
         old = session.kept[job]
         if job not in looked_at:
             coming = state.book(RunBook).coming_on(old.columns, old.start, session.now)

@@ -132,6 +132,36 @@ def test_priority_and_shares_come_first(each):
     assert (placed(plan), plan.evictions) == ({"first-0": "n1"}, [])
 
 
+def test_a_job_that_outranks_the_owner_takes_its_room_only_if_no_other_is_free():
+    busy = [job("old", gpus=4, limit=HOUR, on=["n0"]), job("longer", gpus=2, limit=9 * HOUR, on=["n1"])]
+    live = Live(nodes(2), priority_class("high", 9), busy, job("big"))
+    assert kept(live.at(1)) == {"big": (["n0"], HOUR)}
+    live.put(job("urgent", gpus=4, priority="high", at=2))
+
+    assert placed(live.at(2)) == {"urgent-0": "n1"}
+
+
+def test_room_that_comes_free_unforeseen_goes_to_the_first_of_its_owners():
+    running = {f"n{i}": job(f"r{i}", on=[f"n{i}"]) for i in range(21)}
+    live = Live(nodes(21), [*running.values()], job("older", 2, at=1), job("newer", 2, at=2))
+    rooms = kept(live.at(2 * HOUR))
+    live.drop(running[rooms["older"][0][0]], running[rooms["newer"][0][0]])
+
+    assert per_job(live.at(2 * HOUR + 1).bindings) == {"older": 2}
+
+
+def test_the_quota_of_all_its_owners_is_kept():
+    running = [job(f"r{i}", limit=HOUR, on=[f"n{i}"]) for i in range(21)]
+    owners = [job(name, 2, queue="lab") for name in "ab"]
+    live = Live(nodes(21), node("small", gpus=4), queue("lab", capability=gpus(32)), running, owners)
+    live.at(1)
+    live.put(job("later", gpus=4, queue="lab", at=2))
+
+    plan = live.at(2)
+
+    assert (plan.bindings, list(kept(plan))) == ([], ["a", "b"])
+
+
 def test_a_long_line_does_not_empty_the_cluster():
     running = [job(f"r{i}", limit=HOUR + i, on=[f"n{i}"]) for i in range(40)]
 
