@@ -111,6 +111,8 @@ class Site:
     within: Mask | None = None
     #: Why the job may not use some nodes. They are not `within`.
     rejections: tuple[Rejection, ...] = ()
+    #: Some nodes' columns, each time with resources by those nodes: what must stay free there.
+    withheld: tuple[tuple[Ints, Floats], ...] = ()
     #: The network domain that was chosen, by its tier and its nodes, and the subgroup that it was chosen for.
     tier: int | None = None
     domain: Mask | None = None

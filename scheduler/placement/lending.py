@@ -3,6 +3,8 @@
 import math
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from scheduler.manifests.amounts import is_gpu
 from scheduler.placement.bounds import unbound_batches
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons.causes import Cause, CauseCode
-from scheduler.state.arrays import Mask
-from scheduler.state.jobs import Job
+from scheduler.state.arrays import Floats, Ints, Mask
+from scheduler.state.jobs import Batch, Job
 from scheduler.state.nodes.table import Room
+from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
 from scheduler.times.run_times import UNKNOWN
 from scheduler.times.runs import RunBook, began
@@ -24,9 +27,23 @@ FIRM_AFTER_S = 48 * 3600.0
 _KEPT = Cause(CauseCode.KEPT)
 
 
+class Clash(NamedTuple):
+    """Where a job could take some of what an owner needs."""
+
+    owner: Job
+    columns: Ints
+    #: Resources by those nodes: how much of what is free the job must leave.
+    withheld: Floats
+    #: Those of them on which no pod of the job fits beside that.
+    is_shut: Mask
+
+
 def off_kept_room(session: Session, job: Job, site: Site) -> Site:
-    barred = [nodes for _, nodes in in_the_way(session, job, site)]
-    return site.without(Rejection(np.logical_or.reduce(barred), _KEPT)) if barred else site
+    if not (clashes := list(in_the_way(session, job, site))):
+        return site
+    shut = session.state.nodes.mask_of(np.concatenate([each.columns[each.is_shut] for each in clashes]))
+    withheld = [(each.columns[~each.is_shut], each.withheld[:, ~each.is_shut]) for each in clashes]
+    return replace(site.without(Rejection(shut, _KEPT)), withheld=tuple(each for each in withheld if len(each[0])))
 
 
 def off_all_kept_room(session: Session, job: Job, site: Site) -> Site | None:
@@ -43,8 +60,7 @@ def off_all_kept_room(session: Session, job: Job, site: Site) -> Site | None:
     return site.without(Rejection(session.state.nodes.mask_of(np.concatenate(outranked)), _KEPT))
 
 
-def in_the_way(session: Session, job: Job, site: Site) -> Iterator[tuple[Job, Mask]]:
-    """Each owner, with the nodes on which the job would take some of what that needs."""
+def in_the_way(session: Session, job: Job, site: Site) -> Iterator[Clash]:
     # A nominated job has room of its own, and what a broken gang holds is wasted until it is whole.
     if not session.kept or job in session.nominated or (job.tasks[Status.BOUND] and not job.has_minimum):
         return
@@ -65,11 +81,37 @@ def in_the_way(session: Session, job: Job, site: Site) -> Iterator[tuple[Job, Ma
             if other is not room:
                 _, here, there = np.intersect1d(at, other.columns, assume_unique=True, return_indices=True)
                 spare[:, here] -= other.amounts[:, there]
-        is_barred = ((takes > np.maximum(spare, 0)) & (room.amounts > 0)).any(axis=0)
-        for each, slots in batches if room.with_devices else ():
-            is_barred |= (slots[at] > 0) & session.state.gpus.may_hold(each.shape)
-        if is_barred.any():
-            yield owner, nodes.mask_of(at[is_barred])
+        spare = np.where(room.amounts > 0, np.maximum(spare, 0), np.inf)
+        too_much = is_shut = (takes > spare).any(axis=0)
+        if too_much.any() and not site.clearer:
+            fits = [(s[at] > 0) & (book.request_of(each.shape)[:, None] <= spare).all(axis=0) for each, s in batches]
+            is_shut = too_much & ~np.logical_or.reduce(fits)
+        for each, slots in batches:
+            if (room.with_devices and session.state.gpus.may_hold(each.shape)) or _repels(session, owner, job, each):
+                is_shut = is_shut | (slots[at] > 0)
+        if (met := too_much | is_shut).any():
+            withheld = np.maximum(nodes.free(site.room)[:, at[met]] - spare[:, met], 0)
+            yield Clash(owner, at[met], withheld, is_shut[met])
+
+
+def _repels(session: Session, owner: Job, job: Job, batch: Batch) -> bool:
+    """Whether a host port or anti-affinity would keep the owner off a node that has such a pod."""
+    neighbours, shape = session.state.neighbours, batch.shape
+    if not (shape.ports or neighbours.has_terms):
+        return False
+
+    def picks(rules: Shape, other: Job, like: Shape) -> bool:
+        if not (terms := {each for each in rules.terms if each.kind == "anti-affinity" and not each.weight}):
+            return False
+        task = next((each for each in other.tasks[Status.PENDING].values() if each.shape is like), None)
+        return task is not None and not terms.isdisjoint(neighbours.terms_picking(task))
+
+    return any(
+        any(own[:2] == port[:2] and own.clashes_with(port.address) for own in its.shape.ports for port in shape.ports)
+        or picks(its.shape, job, shape)
+        or picks(shape, owner, its.shape)
+        for its in unbound_batches(owner)
+    )
 
 
 def may_borrow(session: Session, job: Job) -> bool:

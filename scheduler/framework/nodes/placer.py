@@ -19,6 +19,7 @@ from scheduler.reasons.gang import UnsupportedRule
 from scheduler.state.arrays import EVERY_NODE, Floats, Ints, Mask
 from scheduler.state.cluster import State
 from scheduler.state.network.fabric import Tier
+from scheduler.state.nodes.fit import slots_in
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 
@@ -47,6 +48,7 @@ class Placer:
         slots = site.clearer.most_slots(shape) if site.clearer else self._ranking(queue, shape, site.room).slots()
         for ceiling in self._ceilings(shape, Room.EMPTY if site.clearer else site.room):
             slots = np.minimum(slots, ceiling.slots)
+        slots = self._beside_withheld(slots, shape, site)
         return site.limit(np.minimum(slots, 1) if self._one_per_node(shape) else slots)
 
     def most_slots_by_domain(self, queue: str, shape: Shape, site: Site, tier: Tier) -> Floats:
@@ -79,12 +81,12 @@ class Placer:
 
     def slots(self, queue: str, cohort: Cohort, site: Site) -> Ints:
         """How many more such pods each node takes, as things stand."""
-        return site.limit(self._slots(queue, cohort, site.room))
+        return site.limit(self._beside_withheld(self._slots(queue, cohort, site.room), cohort.shape, site))
 
     def choose(self, queue: str, cohort: Cohort, site: Site, count: int, biases: Iterable[Bias] = ()) -> list[str]:
         """Nodes for the first few of `count` pods, in order. Place those and ask again; none means no room."""
         room, names = site.room, self._nodes.names
-        slots = self._slots(queue, cohort, room)
+        slots = self._beside_withheld(self._slots(queue, cohort, room), cohort.shape, site)
         is_plain = site.within is None and slots is self._ranking(queue, cohort.shape, room).slots()
         candidates = None if is_plain and not site.clearer else _with_slots(slots, site.within)
         if candidates is not None and not len(candidates):
@@ -142,7 +144,8 @@ class Placer:
             left &= ~nodes
         by_resource = slots_by_resource(self._nodes, room, shape, EVERY_NODE)
         slots = by_resource.min(axis=0)
-        for most, cause in self._ceilings(shape, room):
+        spared = [Ceiling(self._beside_withheld(slots, shape, site), KEPT)] if site.withheld else []
+        for most, cause in (*self._ceilings(shape, room), *spared):
             counts[cause] += int(np.count_nonzero(left & (most < slots)))
             left &= most >= slots
         if only_one := self._one_per_node(shape):
@@ -163,6 +166,13 @@ class Placer:
             for limit in plugin.slot_limits(cohort.shape, room):
                 slots = np.minimum(slots, limit)
         return np.minimum(slots, 1) if self._one_per_node(cohort.shape) else slots
+
+    def _beside_withheld(self, slots: Ints, shape: Shape, site: Site) -> Ints:
+        for at, amounts in site.withheld:
+            left = self._nodes.free(site.room)[:, at] - amounts.astype(np.int64)
+            slots = slots.copy()
+            slots[at] = np.minimum(slots[at], slots_in(left, self._nodes.rows, shape.request).min(axis=0))
+        return slots
 
     def _led(self, cohort: Cohort, room: Room, slots: Ints, count: int) -> Ints:
         for plugin in self._plugins[Filtering.lead_towards]:

@@ -1,7 +1,5 @@
 """What the owners of kept room are told, and the jobs that it keeps waiting."""
 
-import numpy as np
-
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON
 from scheduler.placement.bounds import unbound_batches
@@ -27,8 +25,8 @@ def kept_from_it(session: Session, job: Job) -> RoomKept | None:
     site = outside_windows(session, job, within_its_rules(session, job, SOON))
     if no_room_in(session, job, unbound_batches(job), site):
         return None
-    owner, nodes = min(found, key=lambda each: (session.kept[each[0]].start, each[0].key))
-    return room_kept(session, owner, int(np.count_nonzero(nodes)))
+    first = min(found, key=lambda each: (session.kept[each.owner].start, each.owner.key))
+    return room_kept(session, first.owner, len(first.columns))
 
 
 def room_kept(session: Session, owner: Job, nodes: int) -> RoomKept:

@@ -162,6 +162,34 @@ def test_the_quota_of_all_its_owners_is_kept():
     assert (plan.bindings, list(kept(plan))) == ([], ["a", "b"])
 
 
+def test_a_job_of_several_pods_gets_what_the_owner_leaves_on_a_node_and_no_more():
+    live = Live(node("n"), job("old", gpus=4, limit=HOUR, on=["n"]), job("big", gpus=6))
+    live.at(1)
+    live.put(job("gang", 3, gpus=1, at=2))
+    assert codes(live.at(2), "gang")[0] == "RoomKept"
+    live.put(job("elastic", 4, minimum=1, gpus=1, at=3))
+
+    assert per_job(live.at(3).bindings) == {"elastic": 2}
+
+
+def related(kind, key):
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": "a"}}}
+    return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+PORT = {"container": {"ports": [{"containerPort": 29500, "hostPort": 29500}]}}
+APP, SHY = {"labels": {"app": "a"}}, related("podAntiAffinity", "kubernetes.io/hostname")
+
+
+@pytest.mark.parametrize(("owner", "later"), [(PORT, PORT), (APP, SHY), (SHY, APP)])
+def test_a_job_that_the_owner_could_not_share_a_node_with_is_in_its_way(owner, later):
+    live = Live(node("n"), job("old", gpus=4, limit=HOUR, on=["n"]), job("big", gpus=6, **owner))
+    live.at(1)
+    live.put(job("clashes", gpus=1, at=2, **later), job("harmless", gpus=1, at=3))
+
+    assert per_job(live.at(3).bindings) == {"harmless": 1}
+
+
 def test_a_long_line_does_not_empty_the_cluster():
     running = [job(f"r{i}", limit=HOUR + i, on=[f"n{i}"]) for i in range(40)]
 
