@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
+from scheduler.manifests.names import HOSTNAME
 from scheduler.placement.gang import lineup_of
 from scheduler.placement.topology.reach import reach_of
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.network.fabric import Tier
+from scheduler.state.nodes.labels import LabelColumn
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
@@ -20,6 +23,28 @@ from scheduler.times.runs import RunBook
 
 #: How many of the domains that counting allows are tried for pods of several shapes.
 TRIED_DOMAINS = 4
+
+
+class Spread(NamedTuple):
+    """How pods that avoid each other lie over the values of a node label."""
+
+    #: By node, its domain.
+    codes: Ints
+    #: How many more of them a domain may have than the one with the fewest. None for one in each at most.
+    skew: int | None
+
+    def pick(self, slots: Floats, at: Ints, pods: int, hosts: Mask) -> Floats | None:
+        """How many go to each node of `at`. The domains take turns, each with its first nodes first."""
+        most = 1
+        if self.skew is not None:
+            most = self.skew + int(np.bincount(self.codes, slots)[self.codes[hosts]].min())
+        offers = np.repeat(np.arange(len(at)), np.minimum(slots[at], min(most, pods)).astype(np.int64))
+        offers = offers[np.argsort(self.codes[at[offers]], kind="stable")]
+        domains = self.codes[at[offers]]
+        turns = np.arange(len(offers)) - np.searchsorted(domains, domains)
+        if np.count_nonzero(turns < most) < pods:
+            return None
+        return np.bincount(offers[np.lexsort((offers, turns))[:pods]], minlength=len(at)).astype(float)
 
 
 class Part(NamedTuple):
@@ -35,6 +60,7 @@ class Part(NamedTuple):
     #: If they come in subgroups that must each lie in one domain: its tier, and their size.
     tier: Tier | None = None
     size: int = 1
+    spread: Spread | None = None
 
     def slots(self, free: Floats) -> Floats:
         """`free` is resources by nodes."""
@@ -56,7 +82,7 @@ class Demand(NamedTuple):
         return self._replace(parts=tuple(each._replace(most=each.most * nodes) for each in self.parts))
 
     def fits(self, free: Floats) -> bool:
-        if len(self.parts) > 1 or self.parts[0].tier:
+        if len(self.parts) > 1 or self.parts[0].tier or self.parts[0].spread:
             return self.lay_out(free, None, np.zeros(free.shape[1])) is not None
         slots, pods = self.parts[0].slots(free), self.parts[0].pods
         return slots.sum() >= pods and (not self.tiers or any(each.sums(slots).max() >= pods for each in self.tiers))
@@ -90,6 +116,11 @@ class Demand(NamedTuple):
                     return None
                 at = np.flatnonzero(slots)
                 at = at[np.argsort(costs[at], kind="stable")]
+                if part.spread:
+                    if (spread := part.spread.pick(slots, at, pods, part.most > 0)) is None:
+                        return None
+                    taken[:, at] += part.request[:, None] * spread
+                    continue
                 last = slots[at] if spared is None else np.minimum(slots, part.slots(spared))[at]
                 offered = np.concatenate((slots[at] - last, last))
                 picked = np.clip(pods - (offered.cumsum() - offered), 0, offered).reshape(2, -1).sum(axis=0)
@@ -121,7 +152,8 @@ def demand_of(session: Session, job: Job, minimum: list[tuple[Batch, Tier | None
     book, parts = session.state.book(RunBook), []
     for (_, shape, pods), tier, size in minimum:
         request, most = book.request_of(shape), session.placer.most_slots(job.queue, shape, Site(Room.EMPTY))
-        parts.append(Part(shape, pods, request, np.flatnonzero(request), most, tier, size))
+        part = Part(shape, pods, request, np.flatnonzero(request), most, tier, size)
+        parts.append(_among_themselves(session, job, part) if shape.terms else part)
     if len(parts) > 1:
         parts.sort(key=lambda each: (not each.tier, each.most.sum()))
     reach = reach_of(session.state.network, job.group.spec.network_topology)
@@ -135,6 +167,36 @@ def demand_of(session: Session, job: Job, minimum: list[tuple[Batch, Tier | None
     if any(term.kind == "affinity" and not term.weight for term in task.shape.terms):
         return demand.on(is_open)  # no job's end brings it the neighbours that it needs
     return demand._replace(open_now=is_open if demand.open_now is None else is_open & demand.open_now)
+
+
+def _among_themselves(session: Session, job: Job, part: Part) -> Part:
+    """With the hard rules that its pods have about each other."""
+    nodes, neighbours = session.state.nodes, session.state.neighbours
+    task = next((each for each in job.tasks[Status.PENDING].values() if each.shape is part.shape), None)
+    own = neighbours.terms_picking(task) if task else ()
+    for term in (each for each in part.shape.terms if not each.weight):
+        column = nodes.labels.column(term.topology_key)
+        if term.kind != "anti-affinity":
+            part = part._replace(most=part.most * column.labelled)
+        if term not in own or part.pods < 2 or not part.most.any():
+            continue
+        if term.kind == "spread":
+            part = part._replace(spread=part.spread or Spread(column.codes, term.max_skew))
+        elif term.kind == "anti-affinity" and term.topology_key != HOSTNAME:
+            # A node without the label is in no domain, and so bars none.
+            codes = np.where(column.labelled, column.codes, len(column.values) + np.arange(nodes.size))
+            part = part._replace(spread=Spread(codes, None))
+        elif term.kind == "affinity" and not (part.tier or neighbours.census((term.query,)).staying):
+            tier = session.memo.get("label tier", term.topology_key, nodes.epoch, partial(_tier_of, column))
+            part = part._replace(tier=tier, size=part.pods)
+    return part
+
+
+def _tier_of(column: LabelColumn) -> Tier:
+    at = np.flatnonzero(column.labelled)
+    at = at[np.argsort(column.codes[at], kind="stable")]
+    codes, firsts = np.unique(column.codes[at], return_index=True)
+    return Tier.of(0, "", dict(zip(map(str, codes), np.split(at, firsts[1:]), strict=True)), len(column.codes))
 
 
 def _first_of(templates: Sequence[Batch], job: Job) -> list[Batch]:

@@ -190,6 +190,30 @@ def test_a_job_that_the_owner_could_not_share_a_node_with_is_in_its_way(owner, l
     assert per_job(live.at(3).bindings) == {"harmless": 1}
 
 
+SKEW = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+SPREAD = {"topologySpreadConstraints": [SKEW | {"labelSelector": {"matchLabels": {"app": "a"}}}]}
+
+
+@pytest.mark.parametrize(
+    ("rule", "zones", "room"),
+    [
+        (related("podAffinity", "zone"), "abab", ["n0", "n2"]),
+        (related("podAffinity", "zone"), "abcd", None),
+        (related("podAntiAffinity", "zone"), "aaab", ["n0", "n3"]),
+        (related("podAntiAffinity", "zone"), "aaaa", None),
+        (SPREAD, "aabb", ["n0", "n2"]),
+        (SPREAD, [None] * 4, None),
+    ],
+)
+def test_the_room_suits_the_rules_that_its_pods_have_about_each_other(rule, zones, room):
+    zoned = [node(f"n{i}", labels=zone and {"zone": zone}) for i, zone in enumerate(zones)]
+    running = [job(f"r{i}", limit=HOUR + i, on=[f"n{i}"]) for i in range(4)]
+
+    plan = Live(zoned, running, job("big", 2, **APP, **rule)).at(1)
+
+    assert kept(plan).get("big", [None])[0] == room
+
+
 def test_a_long_line_does_not_empty_the_cluster():
     running = [job(f"r{i}", limit=HOUR + i, on=[f"n{i}"]) for i in range(40)]
 
