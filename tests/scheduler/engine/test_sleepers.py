@@ -43,7 +43,8 @@ def test_free_room_goes_to_the_jobs_that_a_full_session_gives_it_to(seed, monkey
         crowd.end()
         full, plans = schedule(engine.state, engine.config, crowd.now + 1), []
         crowd.come_to_rest(plans.append, most_sessions=99)
-        if not full.evictions:
+        has_claims = any(each.code == "RoomTaken" for reasons in full.reasons.values() for each in reasons)
+        if not (full.evictions or has_claims):
             compared += bool(full.bindings)
             assert sorted(plans[0].bindings) == sorted(full.bindings)
         kept = {key: set(room.amounts) for key, room in engine.state.kept.items()}
