@@ -17,6 +17,7 @@ from scheduler.framework.setup import Config
 from scheduler.manifests.kubernetes.resource import ResourceClaim
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.scope import USUAL_SCOPE, Scope
+from scheduler.placement.kept.keeping import kept_before
 from scheduler.plan.fairshare import Account
 from scheduler.plan.plan import Binding, DrainStep, Eviction, Plan
 from scheduler.plan.reports import Changes, FairshareReport
@@ -103,6 +104,8 @@ class Engine:
             return decide(session, jobs, self._timed)
 
         self.action_seconds = {}
+        if self._first_session is None and not self.state.kept:
+            self.state.keep(kept_before(self.state))
         plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
         if plan.reasons and not all(each.plugin.reads for each in self._config.plugins):
             plan.wake_at = min(plan.wake_at or math.inf, now + UNDECLARED_RETRY_S)

@@ -90,6 +90,8 @@ DRAIN_COMMAND = "pumice.dev/drain-command"
 EXPECTED_RUNTIME = "pumice.dev/expected-runtime"
 #: The type of a waiting PodGroup's condition.
 EXPECTED_START = "ExpectedStart"
+#: The condition of a PodGroup that has room kept, by which the next scheduler knows it.
+KEEPS_ROOM = "KeepsRoom"
 
 
 #: On a workload, when each attempt ends. On a queue, the most that a job may ask for. Both are durations.

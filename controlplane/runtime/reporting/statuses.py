@@ -12,7 +12,7 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.health import PODS_LOST
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import EXPECTED_START
+from scheduler.manifests.names import EXPECTED_START, KEEPS_ROOM
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
 from scheduler.plan import growth, setbacks
 from scheduler.plan.reports import JobReport, QueueReport
@@ -20,6 +20,7 @@ from scheduler.plan.setbacks import Setback
 from scheduler.plan.timetable import Forecast
 from scheduler.reasons import Reason
 from scheduler.reasons.health import GangBroken
+from scheduler.reasons.kept import RoomKeptForIt
 
 UNSCHEDULABLE = "Unschedulable"
 SCHEDULED = "Scheduled"
@@ -77,6 +78,8 @@ def group_status(group: PodGroup, report: JobReport, wording: Wording | None, no
 
     is_broken = any(isinstance(each, GangBroken) for each in report.reasons)
     put(PODS_LOST, is_broken, "BelowMinimum" if is_broken else "")
+    keeps_room = any(isinstance(each, RoomKeptForIt) for each in report.reasons)
+    put(KEEPS_ROOM, keeps_room, "FirstInLine" if keeps_room else "")
     is_growing = bool(report.grown_from)
     put(growth.CONDITION, is_growing, growth.reason(report.grown_from), growth.MESSAGE if is_growing else "")
     if report.setback > Setback.of(group):

@@ -9,6 +9,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Keeping
 from scheduler.framework.stages import Keeps
 from scheduler.manifests.amounts import Amounts, excess, total_of
+from scheduler.manifests.names import KEEPS_ROOM
 from scheduler.placement.confinement import within_its_rules
 from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
 from scheduler.placement.kept.soonest import Found, Prospect
@@ -16,12 +17,22 @@ from scheduler.placement.lending import binds, kept_rooms, seniority
 from scheduler.placement.models import charges_of, is_metered, models_of, on_model
 from scheduler.plan.timetable import KeptRoom
 from scheduler.state.arrays import Floats, Mask
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.tasks import Status
 from scheduler.times.limits import LimitBook
 from scheduler.times.run_times import UNKNOWN
 from scheduler.times.runs import RunBook
 from scheduler.times.windows import Window, WindowBook
+
+
+def kept_before(state: State) -> dict[str, KeptRoom]:
+    """The owners that an earlier scheduler had. Their room has yet to be found again, so they have no nodes."""
+    return {
+        job.key: KeptRoom(job.group.metadata.uid, job.created, None, {})
+        for job in state.waiting_jobs()
+        if job.group and any((each.type, each.status) == (KEEPS_ROOM, "True") for each in job.group.status.conditions)
+    }
 
 
 def restore_kept_rooms(session: Session, looked_at: Container[Job]) -> None:
@@ -32,19 +43,26 @@ def restore_kept_rooms(session: Session, looked_at: Container[Job]) -> None:
     state = session.state
     if not state.kept:
         return
+    former: dict[Job, Keeping] = {}
     for key, room in state.kept.items():
         if (job := state.jobs.get(key)) and job.waits and job.group and job.group.metadata.uid == room.uid:
-            session.kept[job] = as_arrays(session, room)
+            (session.kept if room.amounts else former)[job] = as_arrays(session, room)
     for job in sorted(session.kept, key=lambda job: (-state.priority_of(job), seniority(session, job))):
         old = session.kept[job]
         if job not in looked_at:
             coming = state.book(RunBook).coming_on(old.columns, old.start, session.now)
             session.kept[job] = replace(old, coming=coming)
         # Room that was kept once stays kept, also if its start becomes unknown.
-        elif not (
-            job in session.jobs and _is_in_line(session, job) and session.keeps_room(job) and _keep(session, job, old)
-        ):
+        elif not _keep_again(session, job, old):
             del session.kept[job]
+    # Users can write that condition too, so these come one by one, within the bounds that hold for new owners.
+    for job in sorted(former, key=lambda job: (-state.priority_of(job), job.created, job.key)):
+        _keep_again(session, job, former[job])
+
+
+def _keep_again(session: Session, job: Job, old: Keeping) -> bool:
+    is_waiting = job in session.jobs and _is_in_line(session, job)
+    return is_waiting and bool(session.keeps_room(job)) and _keep(session, job, old)
 
 
 def keep_room_for(session: Session, job: Job) -> bool:

@@ -411,6 +411,7 @@ def test_a_waiting_job_is_told_its_expected_start_until_it_starts(sandbox, start
 
     eventually(lambda: condition(sandbox, POD_GROUP, "large", "ExpectedStart").get("reason") == "RoomKeptForIt")
     assert (value("pumice_kept_room_jobs"), value("pumice_kept_room_idle_gpus")) == (1, 3)
+    assert condition(sandbox, POD_GROUP, "large", "KeepsRoom")["status"] == "True"
 
     sandbox.delete(POD, "default", "runs-0", at_once=True)
 

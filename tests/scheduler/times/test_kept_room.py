@@ -214,6 +214,16 @@ def test_the_room_suits_the_rules_that_its_pods_have_about_each_other(rule, zone
     assert kept(plan).get("big", [None])[0] == room
 
 
+@pytest.mark.parametrize(("old_runs", "bound"), [(True, {}), (False, {"big": 2})])
+def test_an_owner_keeps_its_place_over_a_restart(old_runs, bound):
+    big, running = job("big", 2, limit=99 * HOUR), [job("old", limit=2 * HOUR, on=["n0"])] * old_runs
+    big[0]["status"]["conditions"] = [{"type": names.KEEPS_ROOM, "status": "True"}]
+
+    plan = Live(nodes(2), running, big, job("later", limit=3 * HOUR, at=60)).at(HOUR)
+
+    assert (per_job(plan.bindings), list(kept(plan))) == (bound, ["big"] * old_runs)
+
+
 def test_a_long_line_does_not_empty_the_cluster():
     running = [job(f"r{i}", limit=HOUR + i, on=[f"n{i}"]) for i in range(40)]
 
