@@ -1,7 +1,7 @@
 """Runs the engine until nothing changes, standing in for the controllers and the kubelets."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -79,12 +79,17 @@ def _gone(owner: batch.Job, *present: Container[str]) -> set[Slot]:
     return {slot for slot, key in keys.items() if not any(key in each for each in present)}
 
 
-def settle(state: State, config: Config, now: float, memo: Memo | None = None) -> Plan:
-    """Changes the state. Returns all the moves that were made, and the reasons that are left."""
+def settle(
+    state: State, config: Config, now: float, memo: Memo | None = None, run: Callable[[], Plan] | None = None
+) -> Plan:
+    """Changes the state. Returns all the moves that were made, and the reasons that are left.
+
+    `run` runs each session, in place of `schedule`.
+    """
     whole, memo = Plan(), memo or Memo()
     for _ in range(MAX_SESSIONS):
         _make_pods(state)
-        plan = schedule(state, config, now, memo)
+        plan = run() if run else schedule(state, config, now, memo)
         assume(state, plan, now)
         config.after_session(state, now)
         for key, phase in plan.phases.items():

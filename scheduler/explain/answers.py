@@ -81,6 +81,8 @@ class Step(msgspec.Struct, frozen=True):
     amounts: dict[str, str] = {}
     #: For WaitForJobs.
     jobs: tuple[JobRef, ...] = ()
+    #: For WaitForJobs on a long line: the waiting jobs that must have left it, by starting here or elsewhere.
+    ahead: tuple[JobRef, ...] = ()
     #: For a step that is to wait: until when, if that is known. For WaitForJobs it is an estimate.
     until: int | None = None
 
@@ -123,6 +125,8 @@ class Explanation(msgspec.Struct, frozen=True):
     place: Place | None
     #: The least disruptive first. Empty if it starts, or none was found.
     remedies: tuple[Remedy, ...]
+    #: False while more may yet be found.
+    complete: bool = True
 
     @property
     def never(self) -> bool:

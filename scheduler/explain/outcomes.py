@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from scheduler.engine.schedule import schedule
 from scheduler.explain.answers import JobRef
 from scheduler.explain.world import World
 from scheduler.manifests import kinds
@@ -75,17 +74,24 @@ def settled(world: World) -> Settlement:
 
 def baseline(world: World) -> Settlement:
     """What happens with no change. Jobs that start have the reasons for which they wait just now."""
+    return world.memo.get("baseline", None, (world.version, world.now), lambda: _unchanged(world, None))
 
-    def work_out() -> Settlement:
-        with world.trial():
-            outcome = settled(world)
-        if not outcome.started:
-            return outcome
-        with world.trial(told=outcome.started):
-            at_first = schedule(world.state, world.config, world.now, world.memo).reasons
-        return Settlement(outcome.started, outcome.evicted, at_first | outcome.reasons, outcome.moved)
 
-    return world.memo.get("baseline", None, (world.version, world.now), work_out)
+def baseline_for(world: World, key: str) -> Settlement:
+    """As `baseline`. In a crowded world only that job has reasons, and only it may evict."""
+    if not world.is_crowded:
+        return baseline(world)
+    return world.memo.get("baseline for", key, (world.version, world.now), lambda: _unchanged(world, {key}), 16)
+
+
+def _unchanged(world: World, only: set[str] | None) -> Settlement:
+    with world.trial(only=only, told=only, sifted=only is not None):
+        outcome = settled(world)
+    if not (told := outcome.started.keys() if only is None else outcome.started.keys() & only):
+        return outcome
+    with world.trial(only=only, told=told, sifted=only is not None):
+        at_first = world.schedule().reasons
+    return Settlement(outcome.started, outcome.evicted, at_first | outcome.reasons, outcome.moved)
 
 
 def more_evicted(outcome: Settlement, than: Settlement) -> tuple[JobRef, ...]:

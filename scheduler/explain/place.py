@@ -1,6 +1,7 @@
 """Whose turn comes first, and by what rule."""
 
 from scheduler.explain.answers import JobRef, Place
+from scheduler.explain.foresight import Foresight
 from scheduler.explain.outcomes import as_seen, baseline, has_started, ref_of
 from scheduler.explain.world import World
 from scheduler.framework.line import Line
@@ -31,11 +32,12 @@ def place_of(world: World, key: str, redactor: Redactor | None) -> Place | None:
 
 def _places(world: World) -> dict[str, tuple[int, int, JobRef | None, str]]:
     """Jobs that want GPUs stand in one line, and the others in another."""
-    outcome = baseline(world)
-    reasons = outcome.reasons
+    outcome = None if world.is_crowded else baseline(world)
+    reasons = outcome.reasons if outcome else Foresight.of(world).reasons()
     places: dict[str, tuple[int, int, JobRef | None, str]] = {}
-    with world.trial(only=outcome.moved, told=()):
-        world.settle()
+    with world.trial(only=outcome.moved if outcome else (), told=()):
+        if outcome:
+            world.settle()
         session, state = world.session(), world.state
         waiting = [
             job

@@ -1,7 +1,7 @@
 """Searching for small sets of changes with which the engine places a job."""
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -9,15 +9,18 @@ from msgspec.structs import replace
 
 from scheduler.explain.answers import Proof, Remedy, Step, StepCode
 from scheduler.explain.changes.base import Change
+from scheduler.explain.changes.blockers import planned_before
 from scheduler.explain.changes.proposals import Proposer
+from scheduler.explain.changes.rivals import claimants_on
 from scheduler.explain.changes.room import WaitForJobs
 from scheduler.explain.outcomes import (
     Settlement,
-    baseline,
+    baseline_for,
     can_only_be_admitted,
     has_started,
     more_evicted,
     reasons_in,
+    ref_of,
     settled,
 )
 from scheduler.explain.timetable import stays_by_job
@@ -56,17 +59,26 @@ class _Result(NamedTuple):
 class RemedySearch:
     def __init__(self, world: World, key: str, max_trials: int = MAX_TRIALS, redactor: Redactor | None = None) -> None:
         self._redactor = redactor
-        self._world, self._key, self._baseline = world, key, baseline(world)
+        self._world, self._key, self._baseline = world, key, baseline_for(world, key)
         self._failed: set[frozenset[Change]] = {frozenset()}
         self._trials_left, self._effort_before = max_trials, world.state.effort
-        self._focus = self._baseline.moved | {key} if len(self._baseline.reasons) > FEW_WAITING else None
+        self._is_crowded = world.is_crowded
+        self._focus: frozenset[str] | None = None
+        if self._is_crowded or len(self._baseline.reasons) > FEW_WAITING:
+            self._focus = frozenset({key}) if self._is_crowded else self._baseline.moved | {key}
 
-    def run(self) -> list[Remedy]:
-        """Breadth first: a change that is not enough is extended by what the job then waits for."""
+    def run(self) -> Iterator[list[Remedy]]:
+        """All that are known, whenever one is found.
+
+        Breadth first: a change that is not enough is extended by what the job then waits for.
+        """
         found: dict[Changes, Remedy] = {}
         line: deque[_Lead] = deque([_Lead((), 0, False)])
+        if self._focus and (turn := self._wait_for_its_turn()):
+            found[turn[0]] = turn[1]
+            yield self._ranked(found)
         seen: set[frozenset[Change]] = set()
-        while line and self._may_go_on(bool(found)):
+        while line and self._may_go_on(found):
             changes, rounds, in_full = line.popleft()
             is_needless = any(
                 _targets(each) <= _targets(changes) for each in found if not _is_alternative(each, changes)
@@ -77,29 +89,61 @@ class RemedySearch:
             result = self._try(changes, in_full, propose=rounds < MAX_ROUNDS)
             if result.remedy and changes:
                 changes, remedy = self._shrunk(changes, result.remedy, in_full)
-                # Only a trial with every waiting job in it proves a remedy.
+                # Only a trial with every waiting job that could get in its way proves a remedy.
                 result = _Result(remedy) if in_full else self._try(changes, True, propose=rounds < MAX_ROUNDS)
                 in_full = True
                 if result.remedy:
-                    found[changes] = result.remedy
+                    found[changes] = self._dated(result.remedy, changes)
+                    yield self._ranked(found)
             for change in result.further:
                 longer = _extended(changes, change)
                 if len(longer) <= MAX_STEPS and frozenset(longer) not in seen:
                     seen.add(frozenset(longer))
                     # The same changes, only larger, are as short as before and go first, unless that is dear.
-                    goes_first = len(longer) == len(changes) and not (in_full and self._focus)
+                    is_dear = self._is_crowded or (in_full and self._focus)
+                    goes_first = len(longer) == len(changes) and not is_dear
                     (line.appendleft if goes_first else line.append)(_Lead(longer, rounds + 1, in_full))
-        remedies = list({each.message: self._dated(each, changes) for changes, each in found.items()}.values())
+
+    def _ranked(self, found: dict[Changes, Remedy]) -> list[Remedy]:
+        remedies = list({each.message: each for each in found.values()}.values())
         if any(_has(each, StepCode.LIMIT_RUNTIME) and not _has(each, StepCode.ADD_NODES) for each in remedies):
             remedies = [each for each in remedies if not _has(each, StepCode.ADD_NODES)]  # idle ones would do
         return sorted(remedies, key=_disruption)
 
-    def _dated(self, remedy: Remedy, changes: Changes) -> Remedy:
-        """Says when the jobs to wait for are expected to have ended."""
-        keys = [
-            f"{ref.namespace}/{ref.group}" for each in changes if isinstance(each, WaitForJobs) for ref in each.jobs
-        ]
-        ends = [stay.end if (stay := stays_by_job(self._world).get(key)) else None for key in keys]
+    def _wait_for_its_turn(self) -> tuple[Changes, Remedy] | None:
+        """On a long line, room that comes free goes to others first. So the plan over time says what to wait for."""
+        world, job = self._world, self._world.state.jobs[self._key]
+        reasons = reasons_in(self._baseline, job)
+        if any(each.permanent for each in reasons) or job.queue not in world.state.queues.records:
+            return None
+        stays = stays_by_job(world, self._key)
+        start = stay.start if (stay := stays.get(self._key)) else None
+        awaited = planned_before(world.state, job, stays, reasons) if start else []
+        change = WaitForJobs(tuple(map(ref_of, awaited)), in_turn=True)
+        for _ in range(MAX_ROUNDS):
+            remedy, further = self._try((change,), True, propose=True)
+            if remedy:
+                (step,) = remedy.steps
+                if not (step.jobs or step.ahead):
+                    return None
+                is_as_planned = len(change.jobs) == len(awaited)
+                return (change,), self._dated(remedy, (change,), start, is_as_planned=is_as_planned)
+            was = change
+            for each in further:
+                change = each.after(change) if isinstance(each, WaitForJobs) else change
+            if change == was:
+                break
+        return None
+
+    def _dated(
+        self, remedy: Remedy, changes: Changes, start: float | None = None, is_as_planned: bool = False
+    ) -> Remedy:
+        """Says when the jobs to wait for are expected to have ended, which is not before `start`."""
+        refs = [ref for each in changes if isinstance(each, WaitForJobs) for ref in each.jobs]
+        stays = stays_by_job(self._world, self._key) if refs else {}
+        ends = [stay.end if (stay := stays.get(f"{ref.namespace}/{ref.group}")) else None for ref in refs]
+        if any(step.ahead for step in remedy.steps) or start:
+            ends = [start] if is_as_planned else [start, *ends]
         if not ends or None in ends:
             return remedy
         until = int(max(filter(None, ends)))
@@ -111,19 +155,29 @@ class RemedySearch:
         )
         return replace(remedy, steps=tuple(steps))
 
-    def _may_go_on(self, has_remedy: bool) -> bool:
+    def _may_go_on(self, found: dict[Changes, Remedy]) -> bool:
         spent = self._world.state.effort - self._effort_before
-        return self._trials_left > 0 and spent < (ENOUGH_EFFORT if has_remedy and self._focus else MAX_EFFORT)
+        has_enough = self._focus and any(not step.ahead for each in found.values() for step in each.steps)
+        return self._trials_left > 0 and spent < (ENOUGH_EFFORT if has_enough else MAX_EFFORT)
 
     def _try(self, changes: Changes, in_full: bool, propose: bool = False) -> _Result:
-        world = self._world
+        world, key = self._world, self._key
         self._trials_left -= 1
-        with world.trial(only=None if in_full else self._focus, told={self._key}):
+        sifted = self._is_crowded or not in_full
+        with world.trial(only=self._focus if sifted else None, told={key}, sifted=sifted):
             if (steps := self._apply(changes)) is None:
                 return _Result(None)
+            if self._is_crowded and in_full and any(step.queue or step.code is StepCode.USE_QUEUE for step in steps):
+                # A larger share is for all of its queue to claim.
+                queue = world.state.jobs[key].queue
+                world.awake = {each.key for each in world.state.waiting_jobs() if each.queue == queue}
             outcome = settled(world)
-            if not (job := world.state.jobs.get(self._key)):
+            if not (job := world.state.jobs.get(key)):
                 return _Result(None)
+            reasons = reasons_in(outcome, job)
+            if self._is_crowded and in_full and has_started(job) and (rivals := claimants_on(world.session(), job)):
+                world.awake = {key, *(each.key for each in rivals)}
+                reasons = world.settle().reasons.get(key, ())
             only_admitted = can_only_be_admitted(job)
             if has_started(job) or (
                 only_admitted and job.admitted and not job.hopeless and _only_lacks_pods(outcome, job)
@@ -134,16 +188,16 @@ class RemedySearch:
                 )
                 return _Result(Remedy(tuple(steps), proof, more_evicted(outcome, self._baseline)))
             self._failed.add(frozenset(changes))
-            return _Result(None, Proposer(world.session(), job).changes(reasons_in(outcome, job)) if propose else ())
+            return _Result(None, Proposer(world.session(), job).changes(reasons) if propose else ())
 
     def _apply(self, changes: Changes) -> list[Step] | None:
         world, steps = self._world, []
-        for change in sorted(changes, key=lambda each: each.turn(world)):
+        ordered = sorted(changes, key=lambda each: each.turn(world))
+        for change in ordered:
             job = world.state.jobs[self._key]
             try:
                 if not (step := change.step(world, job, change.redacted(self._redactor))):
                     return None
-                change.prepare(world)
                 for patch in step.patches:
                     world.apply(patch)
             except ManifestError:
@@ -155,7 +209,8 @@ class RemedySearch:
             meta = replace(group.metadata, creation_timestamp=datetime.fromtimestamp(world.now, UTC))
             world.state.drop(group)
             world.state.put(replace(group, metadata=meta, status=replace(group.status, phase="Pending")))
-        return steps
+        job = world.state.jobs[self._key]
+        return [change.complete(world, job, step) for change, step in zip(ordered, steps, strict=True)]
 
     def _shrunk(self, changes: Changes, remedy: Remedy, in_full: bool) -> tuple[Changes, Remedy]:
         """Leaves out what is not needed, and makes the rest as small as still works."""

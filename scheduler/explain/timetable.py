@@ -3,7 +3,8 @@
 from scheduler.engine.planning.outlook import is_held_by_load, outlook_of
 from scheduler.engine.planning.planner import plan_ahead
 from scheduler.explain.answers import ExpectedStart
-from scheduler.explain.outcomes import baseline, can_only_be_admitted, has_started, reasons_in
+from scheduler.explain.foresight import Foresight
+from scheduler.explain.outcomes import baseline, baseline_for, can_only_be_admitted, has_started, reasons_in
 from scheduler.explain.world import World
 from scheduler.plan.timetable import Stay, Timetable
 from scheduler.reasons.base import listed
@@ -13,7 +14,15 @@ _SOURCES = {"declared": "declared run times", "history": "the history of like jo
 
 
 def timetable(world: World) -> Timetable:
-    """The jobs that would start with no change at all count as running."""
+    """The jobs that would start with no change at all count as running. A crowded world's may be minutes old."""
+    if world.is_crowded:
+        table = _foresight(world, "").table
+        assert table
+        return table
+    return exact_timetable(world)
+
+
+def exact_timetable(world: World) -> Timetable:
 
     def work_out() -> Timetable:
         outcome = baseline(world)
@@ -25,17 +34,21 @@ def timetable(world: World) -> Timetable:
     return world.memo.get("timetable", None, (world.version, world.now), work_out)
 
 
-def stays_by_job(world: World) -> dict[str, Stay]:
+def stays_by_job(world: World, key: str = "") -> dict[str, Stay]:
+    """The plan has that job as it is now."""
+    if world.is_crowded:
+        return _foresight(world, key).stays
     version = world.version, world.now
     return world.memo.get("stays", None, version, lambda: {each.job: each for each in timetable(world).stays})
 
 
 def expected_start(world: World, key: str) -> ExpectedStart:
     """Jobs that are submitted later, and may go first, are not foreseen."""
-    outcome, job = baseline(world), world.state.jobs[key]
+    outcome, job = baseline_for(world, key), world.state.jobs[key]
     if has_started(job) or key in outcome.started:
         return ExpectedStart(world.now, world.now, world.now, "It has its room, or gets it as soon as that is free.")
-    reasons, stay = reasons_in(outcome, job), stays_by_job(world).get(key)
+    reasons = reasons_in(outcome, job)
+    stay = None if any(each.permanent for each in reasons) else stays_by_job(world, key).get(key)
     if not stay or stay.start is None or stay.standing == "running":
         if is_held_by_load(reasons):
             return _unknown("It waits for the nodes' measured load to fall, which is not foreseen.")
@@ -49,6 +62,18 @@ def expected_start(world: World, key: str) -> ExpectedStart:
     unless = "no job of a higher rank comes" if stay.standing == "kept" else "no new job goes ahead of it"
     basis = f"It is {what} then if other jobs end as expected, going by {sources}, and {unless}."
     return ExpectedStart(stay.earliest, stay.start, stay.latest, basis)
+
+
+def _foresight(world: World, key: str) -> Foresight:
+    def renew() -> None:
+        steps = foresight.survey(anew=False)
+        while not (outlook := next(steps)):
+            pass
+        foresight.take(plan_ahead(outlook))
+
+    if not (foresight := Foresight.of(world)).covers(key):
+        world.memo.get("renewed", None, (world.version, world.now), renew)
+    return foresight
 
 
 def _start_by_a_timer(world: World, key: str) -> float | None:

@@ -32,14 +32,18 @@ class TrialState(State, Audience):
         self._hopeless: set[Job] = set()
         #: The keys of the only waiting jobs that sessions look at, or None for all.
         self.focus: Container[str] | None = None
+        #: The keys of waiting jobs that count as out of the line.
+        self.absent: Container[str] = ()
         #: How many waiting jobs have been looked at in all: a measure of work that needs no clock.
         self.effort = 0
 
     def waiting_jobs(self) -> list[Job]:
         focus, kept = self.focus, self.kept
         jobs = [job for job in super().waiting_jobs() if focus is None or job.key in focus or job.key in kept]
-        self.effort += len(jobs)
-        return jobs
+        return [job for job in jobs if job.key not in self.absent] if self.absent else jobs
+
+    def every_waiting_job(self) -> list[Job]:
+        return super().waiting_jobs()
 
     def put(self, obj: Manifest) -> None:
         self._note(address := address_of(obj))
@@ -74,7 +78,7 @@ class TrialState(State, Audience):
             yield
         finally:
             before, self._before, self.ledger = self._before, None, ledger
-            self.focus = self.listeners = None
+            self.focus, self.listeners, self.absent = None, None, ()
             for address, old in before.items():
                 # What the state has assumed of a pod or a group would outlast a mere update.
                 if (current := self._held.get(address)) and (not old or address[0] in (kinds.POD, kinds.POD_GROUP)):

@@ -10,7 +10,7 @@ from scheduler.engine.planning.outlook import outlook_of
 from scheduler.engine.planning.planner import plan_ahead
 from scheduler.explain.answers import Effects, Explanation, JobRef, Patch
 from scheduler.explain.outcomes import Settlement, as_seen, baseline, more_evicted, ref_of, settled
-from scheduler.explain.timetable import stays_by_job
+from scheduler.explain.timetable import exact_timetable
 from scheduler.explain.world import World
 from scheduler.framework.setup import Config
 from scheduler.manifests import kinds
@@ -30,7 +30,7 @@ def what_if(
     """Raises ManifestError."""
     before = baseline(world)
     booked = [each.name for each in patches if each.kind == kinds.RESERVATION.name and not each.delete]
-    planned = stays_by_job(world) if booked else {}
+    planned = {each.job: each for each in exact_timetable(world).stays} if booked else {}
     with world.trial(config):
         for patch in patches:
             world.apply(_stamped(patch, world.now))

@@ -7,8 +7,10 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
+from scheduler.engine.schedule import decide
 from scheduler.engine.settle import add_pod, group_for, lacks_pods, settle, state_of
 from scheduler.explain.answers import Patch
+from scheduler.explain.sifting import Sifter
 from scheduler.explain.trial import Address, TrialState, address_of
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
@@ -30,6 +32,8 @@ from scheduler.state.jobs import Job
 from scheduler.times.history import HistoryBook
 from scheduler.workloads.pods import needs_group, own_group_name
 
+#: With more waiting jobs than this, a live world is crowded.
+MOST_SETTLED = 64
 _PATCHABLE = {kind.name: kind for kind in (*KINDS, kinds.COMMAND)}
 
 
@@ -45,7 +49,13 @@ class World:
         scope: Scope = USUAL_SCOPE,
         past_runs: Iterable[PastRun] = (),
         kept: Mapping[str, KeptRoom] | None = None,
+        *,
+        is_live: bool = False,
     ) -> None:
+        #: Whether a scheduler runs on it, so that the evictions that its waiting jobs could make have been made.
+        self.is_live = is_live
+        #: Within a sifted trial, the keys of the jobs that are looked at in full.
+        self.awake: Container[str] | None = None
         #: Whether the config has an extender. It is never asked, since it would take a trial for the real thing.
         self.asks_outside = config.asks_outside
         self.config, self.now = without_outside_calls(config), now
@@ -61,6 +71,12 @@ class World:
             self.state.book(HistoryBook).learn(run)
         self.config.after_session(self.state, now)
         self.config.restore_accounts(self.state, accounts, now, now)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether its line is too long to settle for a question, and need not be."""
+        count = self.memo.get("waiting", None, self.version, lambda: len(self.state.every_waiting_job()))
+        return self.is_live and self.config.takes_shortcuts and count > MOST_SETTLED
 
     def put(self, obj: Manifest) -> None:
         self.version += 1
@@ -87,11 +103,17 @@ class World:
 
     @contextmanager
     def trial(
-        self, config: Config | None = None, *, only: Container[str] | None = None, told: Container[str] | None = None
+        self,
+        config: Config | None = None,
+        *,
+        only: Container[str] | None = None,
+        told: Container[str] | None = None,
+        sifted: bool = False,
     ) -> Iterator[None]:
         """Whatever is applied or settled inside is undone at its end.
 
-        Waiting jobs that are not in `only` stand still, and those not in `told` get no reasons.
+        Waiting jobs that are not in `only` stand still or, if `sifted`, take free room but evict nobody. Those not
+        in `told` get no reasons.
         """
         state, kept = self.state, (self.given, self.config, self.memo, self.now)
         lacking = self.memo.get(
@@ -103,10 +125,11 @@ class World:
             self.config, self.memo = without_outside_calls(config), Memo()
         try:
             with state.trial():
-                state.focus, state.listeners = only, told
+                state.listeners = told
+                state.focus, self.awake = (None, only) if sifted else (only, None)
                 yield
         finally:
-            self.given, self.config, self.memo, self.now = kept
+            (self.given, self.config, self.memo, self.now), self.awake = kept, None
 
     def pass_time(self, until: float) -> None:
         """Within a trial. No job ends meanwhile."""
@@ -117,9 +140,26 @@ class World:
                 state.put(replace(pod, status=replace(pod.status, phase="Running")))
 
     def settle(self) -> Plan:
-        plan = settle(self.state, self.config, self.now, self.memo)
+        plan = settle(self.state, self.config, self.now, self.memo, self.schedule)
         self.state.note_nominations(plan)
         return plan
+
+    def schedule(self) -> Plan:
+        """One session, of which nothing counts as done."""
+        state, session = self.state, Session(self.state, self.config, self.now, self.memo)
+        if self.awake is not None:
+            return self.memo.get("sifter", None, None, lambda: Sifter(state)).schedule(session, self.awake)
+        state.effort += len(jobs := state.waiting_jobs())
+        return decide(session, jobs).plan
+
+    def leave_out(self, jobs: list[Job], *, wholly: Container[Job]) -> None:
+        """Within a trial: these waiting jobs have had their turn. Those in `wholly` give up their promised quota too."""
+        state = self.state
+        state.absent = absent = {job.key for job in jobs}
+        state.keep({key: room for key, room in state.kept.items() if key not in absent})
+        for job in jobs:
+            if job in wholly and not job.allocated:
+                self.remove(job)
 
     def session(self) -> Session:
         """For asking the plugins. Whoever moves a pod in it must roll that back."""

@@ -108,6 +108,11 @@ class Survey:
         self._line: deque[str] = deque()
         self._needs: dict[Job, _Needs] = {}
 
+    @property
+    def is_nearly_done(self) -> bool:
+        """Whether the next step is the last, unless nodes come meanwhile."""
+        return self._layout is not None and not self._line
+
     def step(self, session: Session, reasons: Mapping[str, tuple[Reason, ...]]) -> Outlook | None:
         """For a session in which nothing has moved. `reasons` are those of the last plan."""
         state = session.state

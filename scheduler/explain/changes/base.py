@@ -35,8 +35,9 @@ class Change:
         """
         raise NotImplementedError
 
-    def prepare(self, world: World) -> None:
-        """Within a trial, brings about what no patch can."""
+    def complete(self, world: World, job: Job, step: Step) -> Step:
+        """Once every change's patches are applied, brings about what no patch can."""
+        return step
 
     def redacted(self, redactor: Redactor | None) -> Self:
         return redact(self, redactor)

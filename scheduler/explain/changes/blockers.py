@@ -1,6 +1,6 @@
 """The fewest jobs whose end would give a job its quota or its nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,7 +19,10 @@ from scheduler.manifests.gpus import ONE, as_requested, parts_in
 from scheduler.placement.gang import Gang
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.topology.apart import peers_of, terms_of
+from scheduler.plan.timetable import Stay
+from scheduler.reasons import Reason
 from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit, UserLimit
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.queues.tree import QueueRecord
@@ -76,6 +79,23 @@ def holding_nodes(session: Session, job: Job, domain: str = "") -> list[Job]:
         if not clearing.candidates or place_minimum(session, job, Site(Room.FUTURE, clearing)):
             return []
         return [state.jobs[each.bundle.tasks[0].job] for each in reprieve(session, job, clearing.taken())]
+
+
+def planned_before(state: State, job: Job, stays: Mapping[str, Stay], reasons: Sequence[Reason]) -> list[Job]:
+    """Those that the plan has on its nodes, or in a quota that it lacks, and that end before it starts there."""
+    own, tree = stays[job.key], state.queues
+    assert own.start
+    full = {
+        each.queue for each in reasons if isinstance(each, QueueLimit | UserLimit) and not each.more_nodes_would_help
+    }
+    over = (each for each in stays.values() if each.end and each.end <= own.start)
+    keys = (
+        each.job
+        for each in over
+        if not own.nodes.keys().isdisjoint(each.nodes)
+        or (full and each.standing == "running" and not full.isdisjoint(tree.path(each.queue)))
+    )
+    return [other for key in sorted(keys) if (other := state.jobs.get(key)) and other.group and other is not job]
 
 
 def repelling(session: Session, job: Job) -> list[Job]:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import count, islice, product
 from typing import Self
 
+from msgspec.structs import replace as replace_fields
+
 from scheduler.explain.answers import JobRef, Patch, Step
 from scheduler.explain.changes.base import Change, delete, merge
 from scheduler.explain.changes.editing import given_objects
-from scheduler.explain.outcomes import as_seen
+from scheduler.explain.changes.rivals import ahead_of
+from scheduler.explain.outcomes import as_seen, ref_of
 from scheduler.explain.world import World
 from scheduler.manifests import kinds, names
 from scheduler.manifests.amounts import CPU, MEMORY, is_gpu
@@ -120,6 +123,17 @@ class Uncordon(Change):
 @dataclass(frozen=True)
 class WaitForJobs(Change):
     jobs: tuple[JobRef, ...]
+    #: Whether it also waits until the jobs ahead of it in line have had their turn.
+    in_turn: bool = False
+
+    def complete(self, world: World, job: Job, step: Step) -> Step:
+        if not (self.in_turn and (ahead := ahead_of(world.session(), job))):
+            return step
+        refs = tuple(map(ref_of, ahead))
+        world.leave_out(ahead, wholly={each for each in ahead if each.queue == job.queue})
+        turn = f"{counted(len(ahead), 'job')} ahead of it in line must have had {'their' if ahead[1:] else 'its'} turn"
+        message = f"{step.message} By then {turn} too." if self.jobs else f"Wait for its turn: {turn} first."
+        return replace_fields(step, message=message, ahead=refs)
 
     def redacted(self, redactor: Redactor | None) -> Self:
         return replace(self, jobs=as_seen(self.jobs, redactor))
@@ -127,10 +141,10 @@ class WaitForJobs(Change):
     def after(self, earlier: Self) -> Self:
         known = {(each.namespace, each.group) for each in earlier.jobs}
         more = (each for each in self.jobs if (each.namespace, each.group) not in known)
-        return replace(self, jobs=(*earlier.jobs, *more))
+        return replace(earlier, jobs=(*earlier.jobs, *more))
 
     def parts_left_out(self) -> Iterator[Self]:
-        for left_out in self.jobs if 1 < len(self.jobs) <= MAX_WEIGHED else ():
+        for left_out in self.jobs if 1 < len(self.jobs) <= MAX_WEIGHED and not self.in_turn else ():
             yield replace(self, jobs=tuple(each for each in self.jobs if each is not left_out))
 
     def step(self, world: World, job: Job, shown: Self) -> Step | None:

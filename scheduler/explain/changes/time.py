@@ -76,8 +76,9 @@ class _WaitUntil(Change):
     def _waiting(self, what: str) -> Step:
         return Step(self.code, f"Wait until {clock_text(self.moment)}, when {what}.", "time", (), until=self.moment)
 
-    def prepare(self, world: World) -> None:
+    def complete(self, world: World, job: Job, step: Step) -> Step:
         world.pass_time(self.moment)
+        return step
 
 
 @dataclass(frozen=True)
