@@ -1,21 +1,23 @@
 """What can be asked of the engine. A question and its answer are plain data, so both can cross between processes."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 import msgspec
+from msgspec.structs import replace
 
-from controlplane.answers.desk import Papers, Question
 from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
-from controlplane.db.mirror.models import Job, Queue
+from controlplane.answers.question import Papers, Question
+from controlplane.db.mirror.models import Job
 from controlplane.db.mirror.queues import new_queue, queue_kind, with_changes
 from controlplane.inputs.documents import parse_documents
 from controlplane.inputs.files import config_document
 from controlplane.offline.answer import NotYet, WhatIf, Why, moment, why_of
 from controlplane.offline.by_hand import patches_to_write
 from scheduler.engine.config import Config, parse_config
-from scheduler.explain.answers import ExpectedStart, Patch
+from scheduler.explain.answers import ExpectedStart, Explanation, Patch
 from scheduler.explain.changes.time import limit_patches
-from scheduler.explain.explanation import explain
+from scheduler.explain.explanation import drafts
 from scheduler.explain.timetable import expected_start, timetable
 from scheduler.explain.what_if import what_if
 from scheduler.manifests.codec import convert, plain
@@ -26,6 +28,12 @@ from scheduler.plan.reservations import ReservationReport
 from scheduler.plan.timetable import Timetable
 from scheduler.reasons.redaction import Redactor
 from scheduler.times.standings import rehearse
+
+#: A why question's deadlines in a crowded world: once it has a remedy, and in any case. They leave time for the reply.
+WITHIN_S, LATEST_S = 0.7, 2.6
+#: Its deadline in any other world, and the longest that can be asked for.
+THOROUGH_S = 20.0
+_LATE = ExpectedStart(None, None, None, "It was not worked out in time. Ask again in a few seconds.")
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -56,6 +64,8 @@ class Grounded(msgspec.Struct, frozen=True):
     why: Why
     #: `objects`, in the snapshot's own encoding. Only a click on a remedy decodes them.
     encoded: bytes = b""
+    #: If it was asked for, and the job waits.
+    start: ExpectedStart | None = None
 
     @property
     def objects(self) -> dict[tuple[str, str], Manifest]:
@@ -72,17 +82,34 @@ class WhyQuestion(Question[Grounded], frozen=True):
     job: Subject
     remedies: bool
     redactor: Redactor | None
+    with_start: bool = False
+    #: In a crowded world: after so many seconds, an answer that has a remedy will do.
+    within: float = WITHIN_S
+    #: The id of a remedy with which any answer will do.
+    wanted: str = ""
 
-    def answer(self, papers: Papers) -> Grounded:
-        explanation = explain(papers.world, self.job.key_in(papers), remedies=self.remedies, redactor=self.redactor)
+    def drafts(self, papers: Papers) -> Iterator[tuple[Grounded, float]]:
+        world, key = papers.world, self.job.key_in(papers)
+        usual, latest = (self.within, max(self.within, LATEST_S)) if world.is_crowded else (THOROUGH_S, THOROUGH_S)
+        start = _LATE if self.with_start else None
+        for number, explanation in enumerate(drafts(world, key, remedies=self.remedies, redactor=self.redactor)):
+            if explanation.starts:
+                start = None
+            elif start is _LATE and number:
+                yield self._grounded(papers, replace(explanation, complete=False), start), latest
+                start = expected_start(world, key)
+            found = self._grounded(papers, explanation, start)
+            is_last = explanation.complete or any(each.id == self.wanted for each in found.why.remedies)
+            yield found, 0.0 if is_last else usual if explanation.remedies else latest
+
+    def _grounded(self, papers: Papers, explanation: Explanation, start: ExpectedStart | None) -> Grounded:
         objects: dict[str, dict[str, Manifest]] = {}
         for step in (step for remedy in explanation.remedies for step in remedy.steps):
             for patch in patches_to_write(step):
                 if found := papers.replica.get(patch.kind, object_key(patch.namespace, patch.name)):
                     objects.setdefault(patch.kind, {})[found.key] = found
-        return Grounded(
-            why_of(explanation, 0, self.job.uid), b"".join(encode_part(SnapshotContents(SnapshotHeader({}), objects)))
-        )
+        encoded = b"".join(encode_part(SnapshotContents(SnapshotHeader({}), objects)))
+        return Grounded(why_of(explanation, 0, self.job.uid), encoded, start)
 
 
 class StartQuestion(Question[ExpectedStart], frozen=True):
@@ -99,8 +126,8 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
 
     answer_type: ClassVar[type] = WhatIf
 
-    #: Each queue's key, and its changes, as `with_changes` takes them. One that does not exist is created.
-    queues: tuple[tuple[str, Json], ...]
+    #: Each queue's key, its changes as `with_changes` takes them, and whether it exists. If not, it is created.
+    queues: tuple[tuple[str, Json, bool], ...]
     patches: tuple[Patch, ...]
     #: Empty for the config in force. Otherwise `tried_config` must accept it.
     config: bytes
@@ -109,7 +136,7 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
     limits: tuple[tuple[Subject, int], ...] = ()
 
     def answer(self, papers: Papers) -> WhatIf:
-        patches = [*(_queue_patch(papers, key, changes) for key, changes in self.queues), *self.patches]
+        patches = [*(_queue_patch(papers, *each) for each in self.queues), *self.patches]
         for job, seconds in self.limits:
             patches += limit_patches(papers.world, papers.world.state.jobs[job.key_in(papers)], seconds)
         config = tried_config(self.config) if self.config else None
@@ -153,13 +180,13 @@ def tried_config(text: bytes) -> Config:
     return parse_config(config_document(parse_documents(text)))
 
 
-def _queue_patch(papers: Papers, key: str, changes: Json) -> Patch:
+def _queue_patch(papers: Papers, key: str, changes: Json, is_stored: bool) -> Patch:
     namespace, _, name = key.rpartition("/")
     kind = queue_kind(namespace).name
     if queue := papers.replica.get(kind, key):
         spec = {} if isinstance(queue, Unreadable) else plain(queue).get("spec", {})
         now = {"metadata": {"annotations": dict(queue.metadata.annotations)}, "spec": spec}
         return Patch(kind, namespace, name, merge={"spec": {}} | difference(now, with_changes(now, changes)))
-    if Queue.objects.filter(key=key).exists():
+    if is_stored:
         raise NotYet(f"Queue {key} is not in the scheduler's snapshot yet. Ask again in a few seconds.")
     return Patch(kind, namespace, name, create=with_changes(new_queue(namespace, name), changes))

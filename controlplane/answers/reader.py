@@ -59,7 +59,9 @@ class Replica:
                 raise NoAnswer(_OTHER_VERSION) from None
             objects = [obj for kind in KINDS for obj in self._objects.get(kind, {}).values()]
             header = self._header
-            self._world = World(objects, config, now, header.accounts, header.scope, self._runs, header.kept)
+            self._world = World(
+                objects, config, now, header.accounts, header.scope, self._runs, header.kept, is_live=True
+            )
         world = self._world
         if abs(now - world.now) >= CLOCK_STEP_S:
             # Pods that come and go change no ledger by themselves, so it is taken from the snapshot again.

@@ -45,7 +45,7 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
         use_cluster(ReadOnlyCluster(cluster) if observe else cluster)
         os.environ["PUMICE_OBSERVE"] = str(int(observe))
         load_django(data_dir)
-        from controlplane.cli.web_processes import serve_in_processes
+        from controlplane.cli.children.web import serve_in_processes
         from controlplane.wsgi import application
 
         serve_in_processes(Probes(_database_unready, metrics=None, site=application), host, port, processes)

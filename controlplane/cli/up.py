@@ -13,6 +13,7 @@ from typing import Protocol, Unpack
 import click
 
 from controlplane.cli import options
+from controlplane.cli.children.answering import answering_elsewhere
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import database, load_django, plain_errors, serving, stop_signal
 from controlplane.cluster.kubernetes import KubernetesCluster
@@ -138,6 +139,7 @@ def up(
             sign_in_path = first_sign_in_path()
         use_cluster(runtime.cache.cluster)
         stack.enter_context(embedded(runtime))
+        stack.enter_context(answering_elsewhere(data_dir))
         recover_in_background(stopping)
         if demo:
             from controlplane.cli.demo import Demo

@@ -57,7 +57,9 @@ def lines_of(why: Answer, now: datetime, width: int) -> Iterator[str]:
     yield _heading("What would start it")
     for number, offer in enumerate(why.remedies, 1):
         yield from _remedy(number, offer, width)
-    if not why.remedies:
+    if not why.complete:
+        yield paragraph("The search ran out of time, so there may be more remedies.", "  ", width)
+    elif not why.remedies:
         yield paragraph("None of the changes that Pumice tries would start it.", "  ", width)
 
 

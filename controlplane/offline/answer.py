@@ -65,6 +65,8 @@ class Why(msgspec.Struct, frozen=True, kw_only=True):
     remedies: tuple[Offer, ...]
     #: When the cluster was last known to be as the answer takes it.
     snapshot_at: datetime
+    #: False if the deadline came first, so that there may be more remedies.
+    complete: bool = True
 
 
 class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
@@ -94,6 +96,7 @@ def why_of(explanation: Explanation, taken_at: float, uid: str = "") -> Why:
         place=explanation.place,
         remedies=tuple(offer_of(remedy, uid) for remedy in explanation.remedies),
         snapshot_at=moment(taken_at),
+        complete=explanation.complete,
     )
 
 

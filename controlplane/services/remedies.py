@@ -8,6 +8,7 @@ from functools import partial, reduce
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils import timezone
 
+from controlplane.answers.questions import THOROUGH_S
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job
 from controlplane.db.tenants.models import MemberRole, QuotaRequest
@@ -45,10 +46,12 @@ def apply_remedy(*, actor: User, namespace: str, name: str, remedy: str, kind: s
     PermissionDenied, ValidationError, WrongState and ClusterDown.
     """
     job = get_job(actor=actor, namespace=namespace, name=name, kind=kind)
-    grounded = grounded_why(actor=actor, job=job)
+    grounded = grounded_why(actor=actor, job=job, within=THOROUGH_S, wanted=remedy)
     if timezone.now() - grounded.why.snapshot_at > OLDEST_SNAPSHOT:
         raise NoAnswer("The scheduler has not confirmed its snapshot for over a minute, so no remedy can be verified.")
     if not (offer := next((each for each in grounded.why.remedies if each.id == remedy), None)):
+        if not grounded.why.complete:
+            raise NoAnswer("That remedy could not be verified again in time.")
         raise StaleEdit("The cluster has changed, and that remedy no longer holds. Nothing was done; look again.")
     if offer.action == "none":
         raise PermissionDenied(offer.obstacle or "There is nothing to apply: this remedy is to wait.")

@@ -75,7 +75,9 @@ def try_changes(
         )
     if len(queues) > MOST_QUEUES:
         raise ValidationError({"queues": f"Change at most {MOST_QUEUES} queues at once."})
-    specs = tuple((key, _checked_changes(actor, key, settings)) for key, settings in queues.items())
+    changes = {key: _checked_changes(actor, key, settings) for key, settings in queues.items()}
+    stored = set(Queue.objects.filter(key__in=changes).values_list("key", flat=True))
+    specs = tuple((key, each, key in stored) for key, each in changes.items())
     patches, other_config = _node_patches(cordon, uncordon), _checked_config(config) if config.strip() else b""
     if job is not None:
         patches.append(_submission(actor, job, namespace))

@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from scheduler.explain.answers import Explanation, Remedy, Step, StepCode
-from scheduler.explain.outcomes import as_seen, baseline_for, has_started, reasons_in, ref_of
+from scheduler.explain.outcomes import as_seen, baseline, baseline_for, has_started, reasons_in, ref_of
 from scheduler.explain.place import place_of
 from scheduler.explain.remedies import MAX_TRIALS, RemedySearch
 from scheduler.explain.world import World
 from scheduler.reasons.redaction import Redactor, redact
+
+
+def prepare(world: World) -> None:
+    """Works out what all questions share, unless the world is crowded."""
+    if not world.is_crowded:
+        baseline(world)
 
 
 def explain(

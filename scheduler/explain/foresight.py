@@ -11,8 +11,8 @@ from scheduler.reasons import Reason
 from scheduler.state.jobs import Job
 from scheduler.times.limits import times_stated
 
-#: An older plan is not used.
-LIFETIME_S = 600.0
+#: An older plan is not used. One of an unchanged world is not renewed before the second.
+LIFETIME_S, CURRENT_S = 600.0, 60.0
 
 
 class Foresight:
@@ -22,12 +22,18 @@ class Foresight:
         self._told: dict[str, tuple[object, tuple[Reason, ...]]] = {}
         self._surveyed: dict[str, object] = {}
         self._planned: dict[str, object] = {}
+        self._version = -1
         self.table: Timetable | None = None
         self.stays: dict[str, Stay] = {}
 
     @classmethod
     def of(cls, world: World) -> "Foresight":
         return world.memo.get("foresight", None, None, lambda: cls(world))
+
+    @property
+    def is_current(self) -> bool:
+        world = self._world
+        return bool(self.table and self._version == world.version and abs(world.now - self.table.at) < CURRENT_S)
 
     def covers(self, key: str = "") -> bool:
         """Whether the plan is recent, and has that job as it is now."""
@@ -44,12 +50,16 @@ class Foresight:
             pass
         return {key: reasons for key, (_, reasons) in self._told.items() if reasons}
 
-    def survey(self, *, anew: bool) -> Iterator[Outlook | None]:
-        """The outlook comes last, and the world may change between steps. With `anew`, reasons that are known are worked out again."""
+    def survey(self, *, anew: bool, is_partial: bool = False) -> Iterator[Outlook | None]:
+        """The outlook comes last, and the world may change between steps. With `anew`, known reasons are renewed.
+
+        `is_partial` says that no whole plan will be made of it.
+        """
         world, survey = self._world, Survey()
         yield from self._look(anew=anew)
         reasons = self.reasons()
-        self._surveyed = {key: wishes for key, (wishes, _) in self._told.items()}
+        if not is_partial:
+            self._version, self._surveyed = world.version, {key: wishes for key, (wishes, _) in self._told.items()}
         while not survey.is_nearly_done:
             survey.step(world.session(), reasons)
             yield None

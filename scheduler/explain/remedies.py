@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler.engine.planning.outlook import waiting_helps
 from scheduler.explain.answers import Proof, Remedy, Step, StepCode
 from scheduler.explain.changes.base import Change
 from scheduler.explain.changes.blockers import planned_before
@@ -114,7 +115,7 @@ class RemedySearch:
         """On a long line, room that comes free goes to others first. So the plan over time says what to wait for."""
         world, job = self._world, self._world.state.jobs[self._key]
         reasons = reasons_in(self._baseline, job)
-        if any(each.permanent for each in reasons) or job.queue not in world.state.queues.records:
+        if not waiting_helps(job, reasons) or job.queue not in world.state.queues.records:
             return None
         stays = stays_by_job(world, self._key)
         start = stay.start if (stay := stays.get(self._key)) else None

@@ -1,6 +1,6 @@
 """The plan over time of a world, and the expected start that it gives each waiting job."""
 
-from scheduler.engine.planning.outlook import is_held_by_load, outlook_of
+from scheduler.engine.planning.outlook import is_held_by_load, outlook_of, waiting_helps
 from scheduler.engine.planning.planner import plan_ahead
 from scheduler.explain.answers import ExpectedStart
 from scheduler.explain.foresight import Foresight
@@ -16,7 +16,7 @@ _SOURCES = {"declared": "declared run times", "history": "the history of like jo
 def timetable(world: World) -> Timetable:
     """The jobs that would start with no change at all count as running. A crowded world's may be minutes old."""
     if world.is_crowded:
-        table = _foresight(world, "").table
+        table = _foresight(world).table
         assert table
         return table
     return exact_timetable(world)
@@ -35,10 +35,12 @@ def exact_timetable(world: World) -> Timetable:
 
 
 def stays_by_job(world: World, key: str = "") -> dict[str, Stay]:
-    """The plan has that job as it is now."""
-    if world.is_crowded:
-        return _foresight(world, key).stays
+    """The plan has that job as it is now. In a crowded world it may end with that job's start."""
     version = world.version, world.now
+    if world.is_crowded:
+        if (foresight := _foresight(world)).covers(key):
+            return foresight.stays
+        return world.memo.get("stays until", key, version, lambda: _stays_until(world, key), keep=4)
     return world.memo.get("stays", None, version, lambda: {each.job: each for each in timetable(world).stays})
 
 
@@ -48,7 +50,7 @@ def expected_start(world: World, key: str) -> ExpectedStart:
     if has_started(job) or key in outcome.started:
         return ExpectedStart(world.now, world.now, world.now, "It has its room, or gets it as soon as that is free.")
     reasons = reasons_in(outcome, job)
-    stay = None if any(each.permanent for each in reasons) else stays_by_job(world, key).get(key)
+    stay = stays_by_job(world, key).get(key) if waiting_helps(job, reasons) else None
     if not stay or stay.start is None or stay.standing == "running":
         if is_held_by_load(reasons):
             return _unknown("It waits for the nodes' measured load to fall, which is not foreseen.")
@@ -64,16 +66,19 @@ def expected_start(world: World, key: str) -> ExpectedStart:
     return ExpectedStart(stay.earliest, stay.start, stay.latest, basis)
 
 
-def _foresight(world: World, key: str) -> Foresight:
-    def renew() -> None:
-        steps = foresight.survey(anew=False)
-        while not (outlook := next(steps)):
-            pass
+def _foresight(world: World) -> Foresight:
+    if not (foresight := Foresight.of(world)).covers():
+        *_, outlook = foresight.survey(anew=False)
+        assert outlook
         foresight.take(plan_ahead(outlook))
-
-    if not (foresight := Foresight.of(world)).covers(key):
-        world.memo.get("renewed", None, (world.version, world.now), renew)
     return foresight
+
+
+def _stays_until(world: World, key: str) -> dict[str, Stay]:
+    """For a job that is newer than the plan."""
+    *_, outlook = Foresight.of(world).survey(anew=False, is_partial=True)
+    assert outlook
+    return {each.job: each for each in plan_ahead(outlook, until=key).stays}
 
 
 def _start_by_a_timer(world: World, key: str) -> float | None:

@@ -153,7 +153,7 @@ class World:
         return decide(session, jobs).plan
 
     def leave_out(self, jobs: list[Job], *, wholly: Container[Job]) -> None:
-        """Within a trial: these waiting jobs have had their turn. Those in `wholly` give up their promised quota too."""
+        """Within a trial: these waiting jobs have had their turn. Those in `wholly` lose their promised quota too."""
         state = self.state
         state.absent = absent = {job.key for job in jobs}
         state.keep({key: room for key, room in state.kept.items() if key not in absent})

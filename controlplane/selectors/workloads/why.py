@@ -4,7 +4,7 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from controlplane.answers.desk import desk
-from controlplane.answers.questions import Grounded, StartQuestion, Subject, WhyQuestion
+from controlplane.answers.questions import LATEST_S, Grounded, StartQuestion, Subject, WhyQuestion
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.jobs import HeldBack
 from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind
@@ -22,11 +22,20 @@ _NOT_ADMITTED = ("Pending", "Enqueued")
 
 
 def why_job(*, actor: User, job: Job, remedies: bool = True) -> Why:
-    """`job` is from `get_job`, which has redacted its stored reasons."""
-    return grounded_why(actor=actor, job=job, remedies=remedies).why
+    """`job` is from `get_job`, which has redacted its stored reasons. It takes as long as a page can wait."""
+    return grounded_why(actor=actor, job=job, remedies=remedies, within=LATEST_S).why
 
 
-def grounded_why(*, actor: User, job: Job, remedies: bool = True) -> Grounded:
+def why_and_when(*, actor: User, job: Job, remedies: bool, within: float) -> tuple[Why, ExpectedStart | None]:
+    """Both by one deadline. A job that starts has no expected start."""
+    found = grounded_why(actor=actor, job=job, remedies=remedies, with_start=True, within=within)
+    return found.why, None if found.why.starts else found.start or job_expected_start(actor=actor, job=job)
+
+
+def grounded_why(
+    *, actor: User, job: Job, remedies: bool = True, with_start: bool = False, within: float, wanted: str = ""
+) -> Grounded:
+    """The last three are `WhyQuestion`'s."""
     _require_sight(actor, job)
     if _beyond_the_engine(job):
         return Grounded(_from_the_mirror(job))
@@ -34,14 +43,13 @@ def grounded_why(*, actor: User, job: Job, remedies: bool = True) -> Grounded:
     if job.kind == JobKind.QUEUE_UNIT:
         return Grounded(why_unit(job, redactor, remedies=remedies))
 
-    found, taken_at = desk.ask(WhyQuestion(Subject.of(job), remedies, redactor))
+    found, taken_at = desk.ask(WhyQuestion(Subject.of(job), remedies, redactor, with_start, within, wanted))
     offers = tuple(filter(None, map(Rights(actor, job).offer, found.why.remedies)))
     why = replace(found.why, remedies=offers, snapshot_at=moment(taken_at))
-    return Grounded(why, found.encoded)
+    return replace(found, why=why)
 
 
 def job_expected_start(*, actor: User, job: Job) -> ExpectedStart:
-    """Slower than `why_job`."""
     _require_sight(actor, job)
     if _beyond_the_engine(job):
         return ExpectedStart(

@@ -119,7 +119,7 @@ class Survey:
 
         def still_waiting(keys: Iterable[str]) -> list[Job]:
             jobs = (job for key in keys if key in reasons and (job := state.jobs.get(key)))
-            return [job for job in jobs if job.queue in state.queues.records and _waiting_helps(job, reasons[job.key])]
+            return [job for job in jobs if job.queue in state.queues.records and waiting_helps(job, reasons[job.key])]
 
         if self._layout != (layout := (tuple(state.nodes.rows), state.nodes.size)):
             self._layout, self._needs = layout, {}
@@ -170,7 +170,7 @@ def _outlook(session: Session, jobs: dict[Job, _Needs], reasons: Mapping[str, tu
     return Outlook(now, Prospect.of(session), list(state.nodes.names), running, waiting, left, shares, keeping)
 
 
-def _waiting_helps(job: Job, reasons: tuple[Reason, ...]) -> bool:
+def waiting_helps(job: Job, reasons: tuple[Reason, ...]) -> bool:
     """Measured load is not foreseen."""
     if not job.group or (job.ready and job.has_minimum):
         return False

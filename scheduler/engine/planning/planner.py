@@ -54,10 +54,10 @@ class _Room:
     spare: Floats
 
 
-def plan_ahead(outlook: Outlook, give_way: Callable[[], None] = lambda: None) -> Timetable:
-    """`give_way` is called between steps, and may sleep."""
+def plan_ahead(outlook: Outlook, give_way: Callable[[], None] = lambda: None, until: str = "") -> Timetable:
+    """`give_way` is called between steps, and may sleep. With `until`, the plan ends once that job has started."""
     stays = [_stay_of(each) for each in outlook.running]
-    return Timetable(outlook.now, (*stays, *_Planner(outlook).run(give_way)))
+    return Timetable(outlook.now, (*stays, *_Planner(outlook).run(give_way, until)))
 
 
 def _stay_of(job: Running) -> Stay:
@@ -95,7 +95,7 @@ class _Planner:
         self._pods = np.array([each.pods for each in parts])
         self._hosts = np.array([each.most > 0 for each in parts], bool).reshape(len(parts), self._free.shape[1])
 
-    def run(self, give_way: Callable[[], None]) -> list[Stay]:
+    def run(self, give_way: Callable[[], None], until: str) -> list[Stay]:
         if not self._jobs:
             return []
         column_of = {name: column for column, name in enumerate(self._outlook.names)}
@@ -108,7 +108,10 @@ class _Planner:
         alarms = {each.not_before for each in self._jobs} | {w.end for each in self._jobs for w in each.windows}
         for step in count():
             give_way()
+            planned = len(self._stays)
             self._start_what_fits(is_first=not step)
+            if until and any(each.job == until for each in self._stays[planned:]):
+                return self._stays
             if not ((self._waits.any() or self._rooms) and self._advance(step, alarms)):
                 break
         for room in self._rooms:

@@ -9,6 +9,7 @@ from django.db import OperationalError
 
 from controlplane.answers import desk, encoding
 from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
+from controlplane.answers.question import Question
 from controlplane.answers.reader import Replica
 from controlplane.cluster.cache import Store
 from controlplane.db.explain.models import Snapshot, SnapshotPart
@@ -189,7 +190,7 @@ def test_a_snapshot_that_cannot_be_read_is_no_answer(bench):
 def question(text, work=None):
     """Those with the same text are equal, whatever their work."""
 
-    class Asked(desk.Question, frozen=True):
+    class Asked(Question, frozen=True):
         text: str
 
         def answer(self, papers):

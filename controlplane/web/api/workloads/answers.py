@@ -46,6 +46,7 @@ class StepSerializer(serializers.Serializer[Any]):
     queue = _text("The queue whose amounts it raises.")
     amounts = serializers.DictField(child=serializers.CharField(), help_text="The new totals.")
     jobs = JobRefSerializer(many=True, help_text="Those to wait for.")
+    ahead = JobRefSerializer(many=True, help_text="The waiting jobs that must have had their turn first.")
     until = serializers.IntegerField(allow_null=True, help_text="When the wait should be over, in Unix seconds.")
 
 
@@ -87,6 +88,7 @@ class ExplanationSerializer(serializers.Serializer[Any]):
     reasons = ReasonSerializer(many=True)
     place = PlaceSerializer(allow_null=True)
     remedies = RemedySerializer(many=True)
+    complete = serializers.BooleanField(help_text="False if the deadline came first. There may be more remedies.")
     snapshot_at = serializers.DateTimeField()
 
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -10,16 +11,20 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.answers.encoding import PERIOD_S
+from controlplane.answers.questions import THOROUGH_S, WITHIN_S
 from controlplane.db.mirror.models import Job
 from controlplane.offline.answer import NotYet, Why, why_as_json
 from controlplane.selectors import get_job, list_jobs, scheduler_health
-from controlplane.selectors.workloads.why import job_expected_start, why_job
+from controlplane.selectors.workloads.why import grounded_why, why_and_when
 from controlplane.services.remedies import apply_remedy
 from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.web.api.base import Input, Resource
 from controlplane.web.api.workloads.answers import AppliedSerializer, WhySerializer
 from controlplane.web.api.workloads.jobs import JobChoice
+from scheduler.explain.answers import ExpectedStart
 from scheduler.manifests.codec import plain
+
+T = TypeVar("T")
 
 _LOOK_EVERY_S = 0.25
 #: Requests that may wait for the next snapshot at once. Each holds a thread of the web server.
@@ -28,8 +33,12 @@ _waiting = threading.BoundedSemaphore(2)
 
 class WhyOptions(JobChoice):
     remedies = serializers.ChoiceField(["true", "false"], required=False, help_text="`false` leaves them out.")
-    expected_start = serializers.ChoiceField(
-        ["true", "false"], required=False, help_text="`false` leaves it out. It is the slowest part."
+    expected_start = serializers.ChoiceField(["true", "false"], required=False, help_text="`false` leaves it out.")
+    within = serializers.IntegerField(
+        required=False,
+        min_value=1,
+        max_value=int(THOROUGH_S),
+        help_text="On a long line, for how many seconds to look for more remedies. The default is under 1.",
     )
 
 
@@ -48,9 +57,14 @@ class WhyViewSet(Resource[Job]):
         """Says why a job waits, what would start it, and when it is expected to start."""
         options = WhyOptions.read(request.query_params)
         job = self._job(namespace, name, options.get("kind", ""))
-        why = self._patiently(lambda: why_job(actor=self.actor, job=job, remedies=options.get("remedies") != "false"))
-        wanted = not why.starts and options.get("expected_start") != "false"
-        return Response(why_as_json(why, job_expected_start(actor=self.actor, job=job) if wanted else None))
+        remedies, within = options.get("remedies") != "false", options.get("within", WITHIN_S)
+
+        def ask() -> tuple[Why, ExpectedStart | None]:
+            if options.get("expected_start") == "false":
+                return grounded_why(actor=self.actor, job=job, remedies=remedies, within=within).why, None
+            return why_and_when(actor=self.actor, job=job, remedies=remedies, within=within)
+
+        return Response(why_as_json(*self._patiently(ask)))
 
     @extend_schema(parameters=[JobChoice], request=RemedyChoice, responses=AppliedSerializer)
     def apply(self, request: Request, namespace: str, name: str) -> Response:
@@ -70,7 +84,7 @@ class WhyViewSet(Resource[Job]):
                 raise
             return get_job(actor=self.actor, namespace=namespace, name=job.name, kind=job.kind)
 
-    def _patiently(self, ask: Callable[[], Why]) -> Why:
+    def _patiently(self, ask: Callable[[], T]) -> T:
         """A script that asks right after it has submitted a job gets the next snapshot's answer."""
         deadline = time.monotonic() + PERIOD_S + 2
         while True:

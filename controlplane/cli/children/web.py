@@ -2,10 +2,8 @@
 
 import gc
 import multiprocessing
-import os
 import signal
 import socket
-import threading
 import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection, wait
@@ -16,17 +14,13 @@ from django.db import connections
 from django.urls import get_resolver
 
 from controlplane.answers.desk import desk
-from controlplane.answers.remote import Lines, attend
+from controlplane.answers.remote import YOUNG_OBJECTS, Lines, serve
 from controlplane.cli.logs import announce
 from controlplane.cli.process import HTTP_THREADS, listening, serving_on, stop_signal
 from controlplane.http.server import DRAIN_S
 from controlplane.services.tenancy.recovery import recover_in_background
 
-#: Where processors are short, pages come before explanations.
-ENGINE_NICENESS = 5
 STOP_S = DRAIN_S + 2
-#: Most requests make fewer, and free them without a collection.
-YOUNG_OBJECTS = 50_000
 
 
 def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: int) -> None:
@@ -48,9 +42,7 @@ def serve_in_processes(app: WSGIApplication, host: str, port: int, processes: in
                 end.close()
     stopping = stop_signal()
     try:
-        os.nice(ENGINE_NICENESS)
-        for end in own_ends:
-            threading.Thread(target=attend, args=(end, desk), name="desk", daemon=True).start()
+        serve(own_ends, stopping)
         recover_in_background(stopping)
         announce(f"Serving on http://{host}:{port}/")
         while not stopping.wait(0.2):
