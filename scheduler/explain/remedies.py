@@ -16,6 +16,7 @@ from scheduler.explain.changes.rivals import claimants_on
 from scheduler.explain.changes.room import WaitForJobs
 from scheduler.explain.outcomes import (
     Settlement,
+    baseline,
     baseline_for,
     can_only_be_admitted,
     has_started,
@@ -47,7 +48,7 @@ Changes = tuple[Change, ...]
 class _Lead(NamedTuple):
     changes: Changes
     rounds: int
-    #: Whether other waiting jobs are known to get in its way, so that no trial may leave them out.
+    #: Whether every waiting job has to be looked at in full.
     in_full: bool
 
 
@@ -55,6 +56,8 @@ class _Result(NamedTuple):
     remedy: Remedy | None
     #: If it does not work: what might be added to it.
     further: Sequence[Change] = ()
+    #: Whether nothing happens to any other job that would not anyway.
+    is_quiet: bool = False
 
 
 class RemedySearch:
@@ -79,8 +82,10 @@ class RemedySearch:
             found[turn[0]] = turn[1]
             yield self._ranked(found)
         seen: set[frozenset[Change]] = set()
-        while line and self._may_go_on(found):
-            changes, rounds, in_full = line.popleft()
+        #: In a crowded world, what only a trial in full can prove comes last.
+        unproven: deque[_Lead] = deque()
+        while (line or unproven) and self._may_go_on(found):
+            changes, rounds, in_full = (line or unproven).popleft()
             is_needless = any(
                 _targets(each) <= _targets(changes) for each in found if not _is_alternative(each, changes)
             )
@@ -89,10 +94,14 @@ class RemedySearch:
             in_full = in_full or self._focus is None
             result = self._try(changes, in_full, propose=rounds < MAX_ROUNDS)
             if result.remedy and changes:
-                changes, remedy = self._shrunk(changes, result.remedy, in_full)
-                # Only a trial with every waiting job that could get in its way proves a remedy.
-                result = _Result(remedy) if in_full else self._try(changes, True, propose=rounds < MAX_ROUNDS)
-                in_full = True
+                if not (in_full and self._is_crowded):
+                    changes, result = self._shrunk(changes, result, in_full)
+                if self._is_crowded and not in_full:
+                    if not (result.is_quiet and self._try(changes, False, against_claimants=True).remedy):
+                        unproven.append(_Lead(changes, MAX_ROUNDS, True))
+                        continue
+                elif not in_full:
+                    in_full, result = True, self._try(changes, True, propose=rounds < MAX_ROUNDS)
                 if result.remedy:
                     found[changes] = self._dated(result.remedy, changes)
                     yield self._ranked(found)
@@ -122,7 +131,7 @@ class RemedySearch:
         awaited = planned_before(world.state, job, stays, reasons) if start else []
         change = WaitForJobs(tuple(map(ref_of, awaited)), in_turn=True)
         for _ in range(MAX_ROUNDS):
-            remedy, further = self._try((change,), True, propose=True)
+            remedy, further, _ = self._try((change,), not self._is_crowded, propose=True)
             if remedy:
                 (step,) = remedy.steps
                 if not (step.jobs or step.ahead):
@@ -161,35 +170,33 @@ class RemedySearch:
         has_enough = self._focus and any(not step.ahead for each in found.values() for step in each.steps)
         return self._trials_left > 0 and spent < (ENOUGH_EFFORT if has_enough else MAX_EFFORT)
 
-    def _try(self, changes: Changes, in_full: bool, propose: bool = False) -> _Result:
+    def _try(self, changes: Changes, in_full: bool, propose: bool = False, against_claimants: bool = False) -> _Result:
         world, key = self._world, self._key
         self._trials_left -= 1
-        sifted = self._is_crowded or not in_full
-        with world.trial(only=self._focus if sifted else None, told={key}, sifted=sifted):
+        before = baseline(world) if in_full else self._baseline
+        with world.trial(only=None if in_full else self._focus, told={key}, sifted=not in_full):
             if (steps := self._apply(changes)) is None:
                 return _Result(None)
-            if self._is_crowded and in_full and any(step.queue or step.code is StepCode.USE_QUEUE for step in steps):
-                # A larger share is for all of its queue to claim.
-                queue = world.state.jobs[key].queue
-                world.awake = {each.key for each in world.state.waiting_jobs() if each.queue == queue}
             outcome = settled(world)
             if not (job := world.state.jobs.get(key)):
                 return _Result(None)
-            reasons = reasons_in(outcome, job)
-            if self._is_crowded and in_full and has_started(job) and (rivals := claimants_on(world.session(), job)):
-                world.awake = {key, *(each.key for each in rivals)}
-                reasons = world.settle().reasons.get(key, ())
+            if against_claimants and has_started(job) and (rivals := claimants_on(world.session(), job)):
+                world.awake = {each.key for each in rivals}
+                world.settle()
             only_admitted = can_only_be_admitted(job)
             if has_started(job) or (
                 only_admitted and job.admitted and not job.hopeless and _only_lacks_pods(outcome, job)
             ):
                 proof: Proof = "unverified" if world.asks_outside else "admitted" if only_admitted else "placed"
-                steps = _with_those_ahead(
-                    steps, len(outcome.started.keys() - self._baseline.started.keys() - {job.key})
+                others, evicts = (
+                    len(outcome.started.keys() - before.started.keys() - {key}),
+                    more_evicted(outcome, before),
                 )
-                return _Result(Remedy(tuple(steps), proof, more_evicted(outcome, self._baseline)))
+                return _Result(
+                    Remedy(tuple(_with_those_ahead(steps, others)), proof, evicts), (), not (others or evicts)
+                )
             self._failed.add(frozenset(changes))
-            return _Result(None, Proposer(world.session(), job).changes(reasons) if propose else ())
+            return _Result(None, Proposer(world.session(), job).changes(reasons_in(outcome, job)) if propose else ())
 
     def _apply(self, changes: Changes) -> list[Step] | None:
         world, steps = self._world, []
@@ -213,15 +220,15 @@ class RemedySearch:
         job = world.state.jobs[self._key]
         return [change.complete(world, job, step) for change, step in zip(ordered, steps, strict=True)]
 
-    def _shrunk(self, changes: Changes, remedy: Remedy, in_full: bool) -> tuple[Changes, Remedy]:
+    def _shrunk(self, changes: Changes, result: _Result, in_full: bool) -> tuple[Changes, _Result]:
         """Leaves out what is not needed, and makes the rest as small as still works."""
 
         def works(others: Changes) -> bool:
-            nonlocal changes, remedy
-            better = None if frozenset(others) in self._failed else self._try(others, in_full).remedy
-            if better:
-                changes, remedy = others, better
-            return better is not None
+            nonlocal changes, result
+            better = _Result(None) if frozenset(others) in self._failed else self._try(others, in_full)
+            if better.remedy:
+                changes, result = others, better
+            return better.remedy is not None
 
         def leave_out(targets: list[Hashable]) -> None:
             for target in targets:
@@ -243,7 +250,7 @@ class RemedySearch:
             while any(works((*changes[:i], each, *changes[i + 1 :])) for each in changes[i].parts_left_out()):
                 pass
         leave_out(sorted(nested, key=lambda target: target not in implied))
-        return changes, remedy
+        return changes, result
 
 
 def _with_those_ahead(steps: list[Step], others: int) -> list[Step]:

@@ -1,4 +1,4 @@
-"""The process that answers the questions of `pumice up`. Its arguments are the data folder, and its ends of the lines."""
+"""The process that answers questions for `pumice up`. Its arguments are the data folder and its ends of the lines."""
 
 import subprocess
 import sys

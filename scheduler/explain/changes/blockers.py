@@ -21,6 +21,7 @@ from scheduler.placement.jobs import place_minimum
 from scheduler.placement.topology.apart import peers_of, terms_of
 from scheduler.plan.timetable import Stay
 from scheduler.reasons import Reason
+from scheduler.reasons.kept import RoomKept
 from scheduler.reasons.queue import NamespaceQuota, OverLimit, QueueLimit, UserLimit
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
@@ -88,6 +89,8 @@ def planned_before(state: State, job: Job, stays: Mapping[str, Stay], reasons: S
     full = {
         each.queue for each in reasons if isinstance(each, QueueLimit | UserLimit) and not each.more_nodes_would_help
     }
+    if any(isinstance(each, RoomKept) and not each.nodes for each in reasons):
+        full.add(job.queue)
     over = (each for each in stays.values() if each.end and each.end <= own.start)
     keys = (
         each.job
