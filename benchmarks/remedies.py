@@ -12,10 +12,11 @@ from scheduler.engine.config import default_config
 from scheduler.explain.explanation import explain
 from scheduler.explain.world import World
 from scheduler.manifests.meta import Json
+from tests.support.crowd_answers import crowd_at_rest, faults_of
 from tests.support.remedy_checks import Findings, check_random, check_spoiled
 from tests.support.spoiling import SPOILERS
 
-PARTS = ("random", "spoiled", "speed")
+PARTS = ("random", "spoiled", "crowds", "speed")
 
 
 def on_random_clusters(seeds: int) -> Json:
@@ -32,6 +33,15 @@ def on_spoiled_clusters(seeds: int) -> Json:
             check_spoiled(code, seed, findings)
     counts = findings.counts
     return {"percent_with_a_remedy": round(100 * counts["with a remedy"] / counts["waiting"], 1)} | _summary(findings)
+
+
+def on_crowds(seeds: int) -> Json:
+    """Full clusters with lines that are too long to settle for a question."""
+    crowds = (crowd_at_rest(seed, waiting=90, varied=seed % 2 == 0, tenants=seed % 3 == 0) for seed in range(seeds))
+    faults = [fault for crowd in crowds for fault in faults_of(crowd, asked=5, max_trials=20)]
+    for fault in faults:
+        print(*fault, file=sys.stderr)
+    return {"asked": 5 * seeds, "faults": Counter(fault[0] for fault in faults)}
 
 
 def _summary(findings: Findings) -> Json:
@@ -65,12 +75,14 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS)
     parser.add_argument("--seeds", type=int, default=70, help="random clusters")
     parser.add_argument("--spoiled", type=int, default=8, help="clusters for each kind of change")
+    parser.add_argument("--crowds", type=int, default=8, help="full clusters with long lines")
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--waiting", type=int, default=300, help="jobs")
     args = parser.parse_args()
     runs = {
         "random": lambda: on_random_clusters(args.seeds),
         "spoiled": lambda: on_spoiled_clusters(args.spoiled),
+        "crowds": lambda: on_crowds(args.crowds),
         "speed": lambda: speed(args.nodes, args.waiting),
     }
     for part in [args.only] if args.only else PARTS:

@@ -20,6 +20,7 @@ from scheduler.reasons import Reason
 from scheduler.reasons.causes import CauseCode
 from scheduler.reasons.gang import PodsBeingMade
 from scheduler.reasons.health import BackingOff
+from scheduler.reasons.kept import RoomKept
 from scheduler.reasons.nodes import RoomBeingFreed
 from scheduler.reasons.queue import NamespaceQuota, QueueLimit
 from scheduler.state.arrays import Mask
@@ -66,6 +67,8 @@ class Waiting(NamedTuple):
     not_before: float
     #: Whether it has a place already, or lacks only its pods.
     is_due: bool
+    #: Whether it lacks quota, which may be only what is promised or kept. Neither is counted here.
+    lacks_quota: bool
     #: The windows that do not invite it.
     windows: tuple[Window, ...]
     room: Keeping | None
@@ -262,6 +265,9 @@ def _waiting(
         accounts=accounts,
         not_before=max((each.until for each in reasons if isinstance(each, BackingOff)), default=0),
         is_due=any(isinstance(each, RoomBeingFreed | PodsBeingMade) for each in reasons),
+        lacks_quota=any(
+            isinstance(each, QueueLimit) or (isinstance(each, RoomKept) and not each.nodes) for each in reasons
+        ),
         windows=tuple(each for each in windows.windows(session.now) if not windows.invites(each, job.queue)),
         room=as_arrays(session, room) if room else None,
         user=(job.queue, job.namespace, job.user),

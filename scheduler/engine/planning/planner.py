@@ -167,7 +167,8 @@ class _Planner:
             if not (found := self._lay_out(self._jobs[number])):
                 continue
             if is_first and not self._jobs[number].is_due:
-                self._waits[number] = False  # it would have started, so it lacks what is not counted here
+                # It would have started, so it lacks what is not counted here. Only quota comes back as jobs end.
+                self._waits[number] = self._jobs[number].lacks_quota
                 continue
             self._start(number, *found)
             left = self._may_fit(left)

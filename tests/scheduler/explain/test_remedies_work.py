@@ -2,7 +2,8 @@
 
 import pytest
 
-from scheduler.explain import remedies
+from scheduler.explain import remedies, world
+from tests.support.crowd_answers import crowd_at_rest, faults_of
 from tests.support.remedy_checks import Findings, check_random, check_spoiled
 from tests.support.spoiling import SPOILERS
 
@@ -23,6 +24,13 @@ def test_so_it_is_when_the_search_leaves_other_waiting_jobs_out(seed, monkeypatc
     monkeypatch.setattr(remedies, "FEW_WAITING", 0)
 
     assert faults_in(seed) == []
+
+
+@pytest.mark.parametrize(("seed", "kind"), [(1, {}), (2, {"varied": True})])
+def test_in_a_crowd_every_answer_is_whole_and_holds_with_everybody_present(seed, kind, monkeypatch):
+    monkeypatch.setattr(world, "MOST_SETTLED", 0)
+
+    assert list(faults_of(crowd_at_rest(seed, **kind), asked=5, max_trials=8)) == []
 
 
 @pytest.mark.parametrize("code", SPOILERS)
