@@ -17,13 +17,13 @@ from scheduler.state.tasks import Status
 def ahead_of(session: Session, job: Job) -> list[Job]:
     """Those whose turn comes first and that could take its room or its quota, or take them back from it."""
     state, hosts = session.state, _hosts_of(session, job)
-    others = _others(session, job)
+    others = [each for each in _others(session, job) if each.queue == job.queue or _may_use(session, each, hosts)]
     line, before = Line(session, (job, *others)), set()
     while (first := line.pop()) is not job:
         before.add(first)
     before.update(each for each in others if each.key in state.kept)
-    before.update(_outranking(session, job, others))
-    return [each for each in others if each in before and (each.queue == job.queue or _may_use(session, each, hosts))]
+    before.update(_outranking(session, job, [each for each in others if each not in before]))
+    return [each for each in others if each in before]
 
 
 def claimants_on(session: Session, job: Job) -> list[Job]:
@@ -75,4 +75,5 @@ def _hosts_of(session: Session, job: Job) -> Mask:
 
 
 def _may_use(session: Session, job: Job, hosts: Mask) -> bool:
-    return bool((_hosts_of(session, job) & hosts).any())
+    shapes = {task.shape for task in job.tasks[Status.PENDING].values()} or {each.shape for each in job.templates}
+    return any((session.placer.allowed(job.queue, each) & hosts).any() for each in shapes)

@@ -131,8 +131,9 @@ class WaitForJobs(Change):
             return step
         refs = tuple(map(ref_of, ahead))
         world.leave_out(ahead, wholly={each for each in ahead if each.queue == job.queue})
-        turn = f"{counted(len(ahead), 'job')} ahead of it in line must have had {'their' if ahead[1:] else 'its'} turn"
-        message = f"{step.message} By then {turn} too." if self.jobs else f"Wait for its turn: {turn} first."
+        whose = "their" if ahead[1:] else "its"
+        turn = f"{counted(len(ahead), 'waiting job')} with a better claim must have had {whose} turn"
+        message = f"{step.message} By then {turn} too." if self.jobs else f"Wait in line: {turn} first."
         return replace_fields(step, message=message, ahead=refs)
 
     def redacted(self, redactor: Redactor | None) -> Self:
