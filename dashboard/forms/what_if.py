@@ -31,7 +31,7 @@ class WhatIfForm(LimitsForm):
     queue = forms.ChoiceField(required=False)
     cordon = NamesField(placeholder="node-1, node-2", help_text="They take no new pods. Those on them stay.")
     uncordon = NamesField(help_text="They take pods again.")
-    limits = forms.CharField(label="Waiting job", required=False, widget=name_input("namespace/name"))
+    limited = forms.CharField(label="Waiting job", required=False, widget=name_input("namespace/name"))
     limit = forms.CharField(label="Time limit", required=False, widget=name_input("2h"))
     reservation = NamesField(label="Nodes", placeholder="node-1, node-2")
     reserved_for = NamesField(label="For queues", help_text="Leave it empty for maintenance.")
@@ -56,6 +56,7 @@ class WhatIfForm(LimitsForm):
 
     def refuse(self, key: str, message: str) -> None:
         """A Job's faults come by their paths in its manifest."""
+        key = "limited" if key == "limits" else key
         in_manifest = "job" in self.fields and key.startswith(("spec", "metadata"))
         super().refuse("job" if in_manifest else key, f"{key}: {message}" if in_manifest else message)
 
@@ -64,7 +65,7 @@ class WhatIfForm(LimitsForm):
         changes = {name: self.cleaned_data.get(name) for name in ("cordon", "uncordon", "config", "job")}
         if self.chosen and (settings := on_top_of(self.chosen, self.limits())):
             changes["queues"] = {self.chosen.key: settings}
-        if (job := self.cleaned_data.get("limits")) or self.cleaned_data.get("limit"):
+        if (job := self.cleaned_data.get("limited")) or self.cleaned_data.get("limit"):
             changes["limits"] = {job: self.cleaned_data["limit"]}
         booking = {setting: self.cleaned_data.get(field) for setting, field in RESERVATION_FIELDS.items()}
         changes["reservation"] = {setting: value for setting, value in booking.items() if value}

@@ -25,7 +25,7 @@ def what_if_page(request: PageRequest) -> HttpResponse:
         quotas = list_quotas(actor=actor).filter(tenant__in=tenants_of(actor, role=MemberRole.OWNER))
         owned = Q(namespace__in=namespaces_of(actor, role=MemberRole.OWNER)) | Q(key__in=quotas.values("name"))
         queues, without = queues.filter(owned), [*without, "cordon", "uncordon", "config", *RESERVATION_FIELDS.values()]
-        without += [] if tenants_of(actor).exists() else ["limits", "limit"]
+        without += [] if tenants_of(actor).exists() else ["limited", "limit"]
     offered = list(queues)
     chosen = (data or request.GET).get("queue", "")
     form = WhatIfForm(data, queues=offered, chosen=chosen, without=without + ["queue"] * (not offered))

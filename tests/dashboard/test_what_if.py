@@ -14,7 +14,7 @@ from tests.support.submissions import job_document, pod_spec, task
 
 MORE = {f"capability-{GPU}": "8"}
 BOOKING = {"reservation": "n", "reserved_from": "2099-01-01T00:00", "reserved_until": "2099-01-02T00:00"}
-LIMIT = {"limits": "vision/train", "limit": "2h"}
+LIMIT = {"limited": "vision/train", "limit": "2h"}
 STARTS = "1 job would start vision/train 1 pod, 6 GPUs"
 QUEUE_FORM = {"priority": 0, "weight": 1, "amounts-TOTAL_FORMS": 1, "amounts-INITIAL_FORMS": 0}
 QUEUE_FORM |= {"allowed_namespaces": "vision", "amounts-0-resource": GPU, "amounts-0-capability": "8"}
@@ -46,7 +46,7 @@ def manifest(gpus, **spec):
         ("viewer", "/what-if/", {"cordon": "m"}, "Cordon : There is no node"),
         ("viewer", "/what-if/", {"config": "actions: nonsense"}, "Nothing was tried Scheduler config"),
         ("member", "/what-if/", LIMIT, "No waiting job would start"),
-        ("member", "/what-if/", {"limits": "vision/gone", "limit": "2h"}, "Waiting job : There is no job"),
+        ("member", "/what-if/", {"limited": "vision/gone", "limit": "2h"}, "Waiting job : There is no job"),
         ("viewer", "/what-if/", BOOKING, "No waiting job would start"),
         ("viewer", "/what-if/", BOOKING | {"reserved_until": "2098-01-01T00:00"}, "Nothing was tried Nodes : end:"),
         ("viewer", "/what-if/", {}, "Give a change"),

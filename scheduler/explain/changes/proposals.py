@@ -91,7 +91,7 @@ class Proposer:
         windows = [each for each in windows_against(session, job) if name_as_seen(session, each, job) in named]
         is_kept_out = titles or any(each.code is CauseCode.KEPT for each in causes)
         rooms = [room for key, room in state.kept.items() if is_kept_out and key != job.key]
-        yield from self._limit([each.start for each in (*windows, *rooms) if each.start])
+        yield from self._limit([*(each.start for each in windows), *(each.start for each in rooms if each.start)])
         yield from self._wait_for([each for key in state.kept if (each := state.jobs[key]).title in titles])
         for window in sorted(windows, key=lambda each: each.end)[:1]:
             yield WaitForReservation(math.ceil(window.end), name_as_seen(session, window, job))
