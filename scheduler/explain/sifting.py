@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from scheduler.engine.job_cache.sieve import Sieve
-from scheduler.engine.job_cache.sleepers import Sifting, Sleepers, can_sleep
+from scheduler.engine.job_cache.sleepers import Sifting, can_sleep
 from scheduler.engine.schedule import decide
 from scheduler.explain.trial import TrialState
 from scheduler.framework.session import Session
@@ -15,13 +15,14 @@ class Sifter:
     """Serves one state under one config."""
 
     def __init__(self, state: TrialState) -> None:
-        self._state, self._sieve, self._sleepers = state, Sieve(), Sleepers(state)
+        self._state, self._sieve = state, Sieve()
+        self._sleepers: dict[Job, None] = {}
         #: Each waiting job's version when it was last seen.
         self._seen: dict[Job, int] = {}
 
     def schedule(self, session: Session, focus: Container[str]) -> Plan:
         """Only the jobs in `focus` may evict."""
-        state, sleepers = self._state, self._sleepers.jobs
+        state, sleepers = self._state, self._sleepers
         waiting = state.every_waiting_job()
         seen, self._seen = self._seen, {job: job.version for job in waiting}
         for job in {job for job, _ in seen.items() ^ self._seen.items()}:

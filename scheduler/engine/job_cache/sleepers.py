@@ -5,7 +5,7 @@ reason, or a new chance to evict. The front of a queue that holds less than befo
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 import numpy as np
@@ -95,7 +95,7 @@ class Sleepers:
             return self._next_slice(now, has_news=has_news), None
         self._must_sift = False
         self._note_queues()
-        sifting = Sifting(self, self._sieve, set() if is_restructured else self._hopeless)
+        sifting = Sifting(self.jobs, self._sieve, set() if is_restructured else self._hopeless)
         return self._next_slice(now, has_news=True), sifting
 
     def _next_slice(self, now: float, *, has_news: bool) -> list[Job]:
@@ -134,12 +134,12 @@ class Sleepers:
 class Sifting(Asleep):
     """One session's view of the sleepers."""
 
-    def __init__(self, sleepers: Sleepers, sieve: Sieve, hopeless: set[Job]) -> None:
+    def __init__(self, sleepers: Collection[Job], sieve: Sieve, hopeless: set[Job]) -> None:
         self._sleepers, self._sieve, self._hopeless = sleepers, sieve, hopeless
 
     def begin(self, session: Session, awake: Iterable[Job]) -> None:
         self._session = session
-        self._table: Table = self._sieve.table_of(session, self._sleepers.jobs)
+        self._table: Table = self._sieve.table_of(session, self._sleepers)
         numbers = self._table.numbers
         self._left: Mask = np.ones(len(numbers), bool)
         self._left[[numbers[job] for job in (*awake, *self._hopeless) if job in numbers]] = False

@@ -8,7 +8,7 @@ from scheduler.explain.outcomes import has_started
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.placement.bounds import unbound_batches
-from scheduler.placement.kept.lending import rank_of
+from scheduler.placement.lending import rank_of
 from scheduler.state.arrays import Mask
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
