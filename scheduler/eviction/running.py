@@ -1,12 +1,13 @@
 """The bound pods of each queue as arrays, kept from claim to claim and between sessions. Only what changes is read."""
 
-from collections.abc import Hashable, Sequence
-from itertools import compress, count
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import compress, count, groupby
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from scheduler.eviction.runs import runs_of
+from scheduler.eviction.runs import as_one_run
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Protection
 from scheduler.manifests.booleans import is_preemptable
@@ -29,7 +30,7 @@ JOB, PRIORITY, SIZE, FIRST_START, LAST_START, RUNS, SPARES, STALLS = range(8)
 IS_PLAIN = 8
 #: Whether anything may protect some of its pods.
 IS_GUARDED = 9
-#: Of the pod itself: the number in its queue of the resources that it asks for, and the thousandths of its GPUs.
+#: Of the pod itself: the sort of its shape, and the thousandths of its GPUs.
 SORT, THOUSANDTHS = 10, 11
 #: From here on, as `footprints` has it.
 FOOTPRINT = 12
@@ -59,7 +60,6 @@ class Holdings:
         self.as_of: int | None = None
         #: Each job's charge when it was read. Whatever happens to a job, on trial too, it is charged anew.
         self.charges: dict[Job, object] = {}
-        self.sorts: dict[Hashable, tuple[int, Shape]] = {}
 
 
 class Running:
@@ -69,33 +69,58 @@ class Running:
         self.nothing = Pods([], np.zeros((0, width)))
         self._queues: dict[str, Holdings] = {}
         self._numbers = count()
+        #: Shapes of one sort request the same resources. Each sort has a number, and the first shape stands for it.
+        self._sorts: dict[Hashable, int] = {}
+        self._samples: list[Shape] = []
 
-    def of(self, session: Session, queue: str) -> Holdings:
+    def of(self, session: Session, queues: Iterable[str]) -> dict[str, Holdings]:
         charges = session.state.charges
-        if (own := self._queues.get(queue)) is None:
-            if len(self._queues) > 2 * len(charges.holders):
-                self._queues = {key: each for key, each in self._queues.items() if key in charges.holders}
-            own = self._queues[queue] = Holdings(self.nothing)
-        if own.as_of != (as_of := charges.changes.get(queue)):
-            self._catch_up(session, own, charges.holders.get(queue, {}))
-            own.as_of = as_of
-        return own
+        if len(self._queues) > 2 * len(charges.holders):
+            self._queues = {key: each for key, each in self._queues.items() if key in charges.holders}
+        found = {key: self._queues.get(key) or Holdings(self.nothing) for key in queues}
+        if behind := [key for key, own in found.items() if own.as_of != charges.changes.get(key)]:
+            news = [self._renumber(found[key], charges.holders.get(key, {})) for key in behind]
+            numbered_jobs = {
+                job: found[key].numbers[job] for key, jobs in zip(behind, news, strict=True) for job in jobs
+            }
+            pods, end = self._read(session, numbered_jobs), 0
+            sorts = pods.facts[:, SORT].astype(np.int64).tolist()
+            for key, jobs in zip(behind, news, strict=True):
+                own, start, end = found[key], end, end + sum([len(job.tasks[_BOUND]) for job in jobs])
+                kept = own.pods
+                if jobs:
+                    facts = np.concatenate([kept.facts, pods.facts[start:end]])
+                    own.pods = Pods(kept.tasks + pods.tasks[start:end], facts)
+                present = {*sorts[start:end], *(kept.facts[:, SORT].astype(np.int64).tolist() if kept.tasks else ())}
+                own.samples = {sort: self._samples[sort] for sort in present}
+                own.as_of, self._queues[key] = charges.changes.get(key), own
+        return found
 
-    def _catch_up(self, session: Session, own: Holdings, holders: dict[str, Job]) -> None:
+    def _renumber(self, own: Holdings, holders: dict[str, Job]) -> list[Job]:
+        """Drops the pods of the jobs that have changed. Returns the jobs that are to be read."""
         stale = [job for job, was in own.charges.items() if job.charged is not was]
         for job in stale:
             del own.charges[job]
         if gone := [own.numbers.pop(job) for job in stale if job in own.numbers]:
             own.pods = own.pods.only(~np.isin(own.pods.facts[:, JOB], gone))
         changed = {job: job.charged for job in holders.values() if job not in own.charges}
-        if jobs := [job for job in changed if job.tasks[_BOUND]]:
-            own.numbers.update(zip(jobs, self._numbers, strict=False))
-            new = _read(session, own, jobs)
-            own.pods = Pods(own.pods.tasks + new.tasks, np.concatenate([own.pods.facts, new.facts]))
         own.charges |= changed
-        if gone or jobs:
-            present = set(own.pods.facts[:, SORT].tolist())
-            own.samples = {number: shape for number, shape in own.sorts.values() if number in present}
+        jobs = [job for job in changed if job.tasks[_BOUND]]
+        own.numbers.update(zip(jobs, self._numbers, strict=False))
+        return jobs
+
+    def _read(self, session: Session, jobs: dict[Job, int]) -> Pods:
+        state, is_declared = session.state, session.config.takes_shortcuts
+        tasks, facts = _of_jobs(session, jobs)
+        sorts: dict[Shape, int] = {}
+        for shape in dict.fromkeys(shapes := [task.shape for task in tasks]):
+            sort = (*shape.request, state.gpus.may_hold(shape)) if is_declared else shape
+            if sort not in self._sorts:
+                self._sorts[sort] = len(self._samples)
+                self._samples.append(shape)
+            sorts[shape] = self._sorts[sort]
+        own = np.array([list(map(sorts.__getitem__, shapes)), [task.holding.thousandths for task in tasks]], float)
+        return Pods(tasks, np.hstack([facts, own.T, footprints(state.nodes, tasks)]))
 
 
 def running_in(session: Session) -> Running:
@@ -143,9 +168,10 @@ def _protections(session: Session) -> list[Protection[object]]:
     return [each for each in judges if isinstance(each, Protection)]
 
 
-def _read(session: Session, own: Holdings, jobs: list[Job]) -> Pods:
-    state, now, is_declared = session.state, session.now, session.config.takes_shortcuts
-    protections = _protections(session)
+def _of_jobs(session: Session, numbers: dict[Job, int]) -> tuple[list[Task], Floats]:
+    """Their bound pods, and for each the facts of its job."""
+    state, now, protections = session.state, session.now, _protections(session)
+    is_declared = session.config.takes_shortcuts
 
     def is_guarded(tasks: list[Task]) -> bool:
         return not is_declared or any(map(opts_out, tasks)) or any(each.may_protect(tasks) for each in protections)
@@ -153,24 +179,17 @@ def _read(session: Session, own: Holdings, jobs: list[Job]) -> Pods:
     tasks: list[Task] = []
     # One flat list: a tuple for each job would have the garbage collector walk the whole state.
     flat: list[float] = []
-    for job in jobs:
-        bound, is_plain = list(job.tasks[_BOUND].values()), not (job.told_idle or job.subgroups.policies)
-        size, ready, least = len(bound), job.ready, job.min_member
-        if is_plain and size > 1 and (is_plain := len(runs := runs_of(session, job)) == 1):
-            bound = runs[0][0]
-        first = bound[0]
-        is_plain = is_plain and not first.fresh and size * first.holding.thousandths < MOST_GPUS
-        spares, stalls = ready > least and job.can_spare([first]), ready if ready == least else 1
-        tasks += bound
-        flat += own.numbers[job], state.priority_of(job), size, *job.started(now), job.running == size
-        flat += spares, stalls, is_plain and not (ready > least and first in job.leaders), 0
-    of_jobs = np.array(flat, float).reshape(-1, SORT)
-    if is_guarded(tasks):
-        of_jobs[:, IS_GUARDED] = [is_guarded(list(job.tasks[_BOUND].values())) for job in jobs]
-    sorts: dict[Shape, int] = {}
-    for shape in {task.shape for task in tasks}:
-        sort = (*shape.request, state.gpus.may_hold(shape)) if is_declared else shape
-        sorts[shape] = own.sorts.setdefault(sort, (len(own.sorts), shape))[0]
-    of_pods = np.array([[sorts[task.shape] for task in tasks], [task.holding.thousandths for task in tasks]], float)
-    sizes = of_jobs[:, SIZE].astype(np.int64)
-    return Pods(tasks, np.hstack([of_jobs.repeat(sizes, axis=0), of_pods.T, footprints(state.nodes, tasks)]))
+    for _, like in groupby(numbers, attrgetter("queue")):
+        jobs = list(like)
+        has_guards = is_guarded([task for job in jobs for task in job.tasks[_BOUND].values()])
+        for job in jobs:
+            run = None if job.told_idle else as_one_run(session, job)
+            bound = run or list(job.tasks[_BOUND].values())
+            size, ready, least = len(bound), job.ready, job.min_member
+            is_plain = run is not None and size * bound[0].holding.thousandths < MOST_GPUS
+            tasks += bound
+            flat += numbers[job], state.priority_of(job), size, *job.started(now), job.running == size
+            flat += ready > least and job.can_spare(bound[:1]), ready if ready == least else 1
+            flat += is_plain, has_guards and is_guarded(bound)
+    facts = np.array(flat, float).reshape(-1, SORT)
+    return tasks, facts.repeat(facts[:, SIZE].astype(np.int64), axis=0)

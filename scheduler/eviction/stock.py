@@ -130,7 +130,8 @@ class Stock:
             names = dict.fromkeys(job.queue for job in idle)
         elif rules.reclaims:
             names = filter(state.queues.records.__contains__, state.charges.holders)
-        lent = {queue: pods for queue in names if (pods := self._lent(queue, table.of(session, queue)))}
+        held = table.of(session, names)
+        lent = {queue: pods for queue, own in held.items() if (pods := self._lent(queue, own))}
         parts = list(lent.values()) or [table.nothing]
         pods = parts[0]
         if len(parts) > 1:
@@ -138,7 +139,7 @@ class Stock:
             pods = Pods(tasks, np.concatenate([each.facts for each in parts]))
 
         def are_of(jobs: Iterable[Job]) -> Mask:
-            numbers = [table.of(session, job.queue).numbers.get(job, -1) for job in jobs if job.queue in lent]
+            numbers = [held[job.queue].numbers.get(job, -1) for job in jobs if job.queue in lent]
             return np.isin(pods.facts[:, JOB], [each for each in numbers if each >= 0])
 
         # A job that has just had room cleared for more pods is not evicted in the same breath.

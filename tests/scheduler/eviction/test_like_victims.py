@@ -63,21 +63,21 @@ def plans(seed):
 
 @pytest.mark.parametrize("first_seed", range(len(CONFIGS)))
 def test_victims_are_those_that_judging_each_pod_afresh_would_pick(monkeypatch, first_seed):
-    def none_is_plain(session, own, jobs):
-        pods = read(session, own, jobs)
-        pods.facts[:, running.IS_PLAIN], pods.facts[:, running.IS_GUARDED] = 0, 1
-        return pods
+    def none_is_plain(session, jobs):
+        tasks, facts = read(session, jobs)
+        facts[:, running.IS_PLAIN], facts[:, running.IS_GUARDED] = 0, 1
+        return tasks, facts
 
     def pod_by_pod(session, job):
         tasks = sorted(job.tasks[Status.BOUND].values(), key=session.task_order, reverse=True)
         return [([task], task.fresh, task) for task in tasks]
 
-    read = running._read
+    read = running._of_jobs
     seeds = range(first_seed, 18, len(CONFIGS))
     expected = [plans(seed) for seed in seeds]
     monkeypatch.setattr(victims.Victims, "go_singly", lambda *_: 0)
     monkeypatch.setattr(victims, "runs_of", pod_by_pod)
-    monkeypatch.setattr(running, "_read", none_is_plain)
+    monkeypatch.setattr(running, "_of_jobs", none_is_plain)
     monkeypatch.setattr(
         stock, "running_in", lambda session: running.Running(running_in(session).nothing.facts.shape[1])
     )

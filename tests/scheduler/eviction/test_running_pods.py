@@ -53,7 +53,7 @@ def test_a_second_claim_reads_only_the_jobs_that_changed_and_judges_only_the_che
     engine = engine_of(nodes(NODES), OWNER, queue("other"), unlike_jobs("other", range(NODES)))
     put(engine, gang("first", gpus=8, queue="own"))
     assert len(engine.session(NOW).evictions) == 1
-    read, judged = calls_of(monkeypatch, running, "_read"), calls_of(monkeypatch, Capacity, "reclaimable")
+    read, judged = calls_of(monkeypatch, running, "_of_jobs"), calls_of(monkeypatch, Capacity, "reclaimable")
 
     put(engine, gang("second", gpus=8, queue="own"))
 
