@@ -27,7 +27,7 @@ from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status, Task, requests_of
 
-#: Presuming is given up once this many more nodes have had nothing to offer than have been cleared.
+#: Presuming is given up once more than this many nodes in a row have had nothing to offer.
 MOST_IN_VAIN = 32
 
 
@@ -188,7 +188,7 @@ class Clearing:
             if (rival := line.least()) and rival < offer.cost:
                 line.push(offer.cost, column)
             elif self._try(cohort, site, column, offer.bundles):
-                self._in_vain -= 1
+                self._in_vain = 0
                 return True
         return False
 
