@@ -9,7 +9,7 @@ from controlplane.db.accounts.models import ApiToken, SignInAttempt, SignInLink
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import Mirrored, SchedulerHealth, TrendSample
-from controlplane.db.tenants.models import Invitation, QuotaRequest
+from controlplane.db.tenants.models import Invitation, QuotaRequest, ReservationRequest
 from controlplane.db.usage.days import reopen_days, sum_next_day
 from controlplane.db.usage.models import DAY_S, Coverage, JobRun, JobWait, PodRun
 from controlplane.selectors.billing.usage import UsageReport, total_of, usage_query
@@ -45,6 +45,12 @@ KEPT = {
     AuditEntry: (400, lambda cast, at: rows(AuditEntry, at=at)),
     Drain: (400, lambda cast, at: rows(Drain, started_at=at, ended_at=at)),
     QuotaRequest: (400, lambda cast, at: cast.tenant.quotas.get().requests.create(state="declined", decided_at=at)),
+    ReservationRequest: (
+        400,
+        lambda cast, at: rows(
+            ReservationRequest, quota=cast.tenant.quotas.get(), spec={}, state="declined", decided_at=at
+        ),
+    ),
     JobWait: (400, lambda cast, at: wait_row("vision", int(at.timestamp()), 5)),
     PodRun: (400, lambda cast, at: run_row("vision", int(at.timestamp()), 0.01)),
     JobRun: (90, lambda cast, at: rows(JobRun, uid=at, ended=at.timestamp(), gpus=1, seconds=5)),
