@@ -41,6 +41,14 @@ class ReservationSettings(NamedTuple):
     overdue_after: float
 
 
+class _Service(NamedTuple):
+    #: How long the journal was when this was worked out.
+    as_of: int
+    #: The GPUs that the user held when it first was.
+    held: int
+    at: float
+
+
 class Reservations(Plugin[ReservationSettings], Ordering, Admission):
     name = "reservation"
     reads = Reads()
@@ -56,18 +64,20 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
 
     def __init__(self, session: Session, settings: ReservationSettings, switches: frozenset[str]) -> None:
         super().__init__(session, settings, switches)
-        self._turns: dict[Job, OrderKey] = {}
+        self._turns: dict[Job, tuple[float, OrderKey]] = {}
         self._users: dict[str, int] = {}
-        #: By queue, namespace and user: how long the journal was when that was asked, and the answer.
-        self._served: dict[tuple[str, str, str], tuple[int, bool]] = {}
+        #: By queue, namespace and user.
+        self._served: dict[tuple[str, str, str], _Service] = {}
 
     def job_order(self, job: Job) -> OrderKey:
         if room := self.state.kept.get(job.key):
             return _OWNER, room.since
-        if (turn := self._turns.get(job)) is None:
-            turn = self._turns[job] = self._earned(job)
-        # The rest of a sweep earns nothing, or no colleague's job would get a turn before its end.
-        return _NOTHING if turn is _NOTHING or job.ready or self._is_being_served(job) else turn
+        if job.ready or not job.created or self.session.now - job.created < EARNS_AFTER_S:
+            return _NOTHING
+        since = max(job.created, self._served_at(job))
+        if (known := self._turns.get(job)) is None or known[0] != since:
+            known = self._turns[job] = since, self._earned(job, since)
+        return known[1]
 
     def why_ahead(self, first: Job) -> str:
         return _RULES[int(self.job_order(first)[0])]
@@ -120,27 +130,30 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
         kept = sum(np.count_nonzero(hosts[room.columns]) for room in rivals)
         return not kept or bool(kept < self.settings.share * np.count_nonzero(hosts))
 
-    def _earned(self, job: Job) -> OrderKey:
-        waited = self.session.now - job.created
-        if waited < EARNS_AFTER_S or not job.created:
+    def _earned(self, job: Job, since: float) -> OrderKey:
+        if (waited := self.session.now - since) < EARNS_AFTER_S:
             return _NOTHING
         if waited >= self.settings.overdue_after:
-            return _OVERDUE, job.created
+            return _OVERDUE, since
         if (run_time := self.state.book(RunBook).run_time_of(job)).is_known:
             return _OTHER, -waited / run_time.likely
         return (_OTHER, -waited / self.settings.overdue_after) if waited >= self._reserve_after(job) else _NOTHING
 
-    def _is_being_served(self, job: Job) -> bool:
-        """Whether its user has more than an equal part of its queue's GPUs, or has had in this session."""
-        user, moves = (job.queue, job.namespace, job.user), len(self.session.journal.entries)
-        as_of, is_served = self._served.get(user, (-1, False))
-        if not is_served and as_of != moves:
-            held = measure(self.state.charges.of_user(*user).allocated)
-            is_served = bool(held) and held * self._users_of(job.queue) > measure(
-                self.state.queues.own(job.queue).allocated
-            )
-            self._served[user] = moves, is_served
-        return is_served
+    def _served_at(self, job: Job) -> float:
+        """The last start of a user who has more than an equal part of the queue's GPUs, or has had in this session.
+
+        Such a user's wait counts only from then. Otherwise no colleague's job would get a turn before a sweep's end.
+        """
+        user, moves, now = (job.queue, job.namespace, job.user), len(self.session.journal.entries), self.session.now
+        known = self._served.get(user)
+        if known and known.as_of == moves:
+            return known.at
+        held, at = measure(self.state.charges.of_user(*user).allocated), known.at if known else 0.0
+        if at or held * self._users_of(job.queue) > measure(self.state.queues.own(job.queue).allocated):
+            has_grown = known and held > known.held
+            at = now if has_grown else at or self.state.book(RunBook).last_start((job.namespace, job.user), now)
+        self._served[user] = _Service(moves, known.held if known else held, at)
+        return at
 
     def _users_of(self, queue: str) -> int:
         """Those who run or wait there."""

@@ -133,6 +133,13 @@ class RunBook(Book):
             self._releases = now, Releases(ends[order], self._columns[used[order]], self._requests[:, used[order]])
         return self._releases[1]
 
+    def last_start(self, owner: Owner, now: float) -> float:
+        """Of the owner's jobs that ran when the session began, or `now` if none did."""
+        self._catch_up(now)
+        jobs = (job for sort in self._sorts.get(owner, {}).values() for job in sort.jobs)
+        slots = [self._slots[job][0] for job in jobs if job in self._slots]
+        return float(self._times[_BEGAN, slots].max()) if slots else now
+
     def ends_on(self, columns: Ints, now: float) -> Floats:
         return expected_ends(self._times[:, self._slots_on(columns, now)], now)
 

@@ -23,13 +23,17 @@ class Line:
         present = dict.fromkeys(each.user for some in (jobs, outlook.running) for each in some)
         self._user_numbers = {user: i for i, user in enumerate(present)}
         self._users = np.array([self._user_numbers[each.user] for each in jobs], np.int64)
-        self._held = np.zeros(len(present))
+        self._held, self._last_starts = np.zeros((2, len(present)))
         for each in outlook.running:
-            self._held[self._user_numbers[each.user]] += measure(each.held)
+            user = self._user_numbers[each.user]
+            self._held[user] += measure(each.held)
+            self._last_starts[user] = max(self._last_starts[user], each.began)
         queues = [self._queue_numbers[queue] for queue, *_ in present if queue in self._queue_numbers]
         self._crowds = np.bincount(np.array(queues, np.int64))
 
-    def charge(self, user: User, thousandths: int) -> None:
+    def charge(self, user: User, thousandths: int, now: float) -> None:
+        if thousandths > 0:
+            self._last_starts[self._user_numbers[user]] = now
         self._held[self._user_numbers[user]] += thousandths
         if (queue := self._queue_numbers.get(user[0])) is not None:
             self._shares[1, queue] += thousandths
@@ -48,9 +52,10 @@ class Line:
         """As the plugin `reservation` will order them by then. The last key decides first."""
         if not self._keeping:
             return ()
-        overdue_after, waited = self._keeping.overdue_after, now - self._created[jobs]
-        earns = self._held[self._users[jobs]] * self._crowds[self._queues[jobs]] <= queue_held
+        overdue_after, users = self._keeping.overdue_after, self._users[jobs]
+        is_served = self._held[users] * self._crowds[self._queues[jobs]] > queue_held
+        waited = now - np.maximum(self._created[jobs], self._last_starts[users] * is_served)
         lengths = np.where(self._lengths[jobs] < UNKNOWN, self._lengths[jobs], overdue_after)
-        overdue = np.where(earns & (waited >= overdue_after), waited, 0)
-        earned = np.where(earns & (waited >= EARNS_AFTER_S) & (waited < overdue_after), waited / lengths, 0)
+        overdue = np.where(waited >= overdue_after, waited, 0)
+        earned = np.where((waited >= EARNS_AFTER_S) & (waited < overdue_after), waited / lengths, 0)
         return -earned, -overdue, -self._priorities[jobs]

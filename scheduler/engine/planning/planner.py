@@ -284,7 +284,7 @@ class _Planner:
         for left in (self._left[each] for each in accounts):
             for name in left:
                 left[name] -= sign * amounts.get(name, 0)
-        self._line.charge(user, sign * measure(amounts))
+        self._line.charge(user, sign * measure(amounts), self._now)
 
     def _gpus(self, job: Waiting, columns: Ints, amounts: Floats) -> dict[str, int]:
         """Its GPUs, spread as its dearest resource is."""
