@@ -129,25 +129,25 @@ class Claims:
 
     def could_take_room(self, job: Job) -> bool:
         """By counting, for a job that may have no pods yet."""
+        if not self._may_evict(job):
+            return False
         batches = unbound_batches(job, loosely=True)
         needs = needs_of(self._session, job, batches)
         asks = (admission_needs(self._session, job, model) for model in self._models(job, batches))
-        is_owed = self._may_evict(job) and any(self._claim(job, asked, batches) for asked in asks)
+        is_owed = any(self._claim(job, asked, batches) for asked in asks)
         return is_owed and self._stock(job).could_hold(job, needs)
 
     def would_admit(self, job: Job, refusals: Sequence[Reason]) -> bool:
         """Whether the job would be admitted without what it may evict, or pass in line."""
         session, used = self._session, self._session.cluster_used
         like = session.classes.of_job(job), session.counting
-        if like in self._failed or any(each.permanent for each in refusals):
+        if like in self._failed or any(each.permanent for each in refusals) or not self._may_evict(job):
             return False
         with session.journal.statement():
             if not self._rules.reclaims and self._pass_lesser_admissions(job):
                 refusals = session.refusals_to_enqueue(job)
-            claims = refusals and self._may_evict(job)
-            claim = (
-                self._claim(job, admission_needs(session, job), unbound_batches(job, loosely=True)) if claims else None
-            )
+            batches = unbound_batches(job, loosely=True)
+            claim = self._claim(job, admission_needs(session, job), batches) if refusals else None
             clearing = self._clearing(claim, presumes=True) if claim and self._could_ease(job, refusals[0]) else None
             while refusals and clearing and clearing.clear_quota(refusals[0]):
                 session.cluster_used = excess(session.cluster_used, requests_of(clearing.last_taken))
@@ -297,7 +297,7 @@ class Claims:
         priority = state.priority_of(job)
         holders = state.charges.holders.get(job.queue, {}).values()
         lesser = [each for each in holders if each.charged[1].inqueue and state.priority_of(each) < priority]
-        for each in lesser if self._may_evict(job) else ():
+        for each in lesser:
             self._session.journal.set_hopeless(each, True)
         return bool(lesser)
 
@@ -358,9 +358,24 @@ class Claims:
 
     def _may_evict(self, job: Job) -> bool:
         """Admission gives each pod its class's policy; the group's class stands in for pods that have none."""
+        if self._has_nobody_below(job):
+            return False
         policies = {task.pod.spec.preemption_policy for task in job.tasks[Status.PENDING].values()}
         priority_class = self._session.state.class_of(job)
         return NEVER not in policies and not (priority_class and priority_class.preemption_policy == NEVER)
+
+    def _has_nobody_below(self, job: Job) -> bool:
+        """Whether no other queue runs anything, or no priority is lower, which a look at the names shows."""
+        state, rules = self._session.state, self._rules
+        if rules.only_idle or self._in_own_queue:
+            return False
+        if rules.reclaims:
+            return all(queue == job.queue for queue in state.charges.holders)
+        return rules.by_gang and state.priority_of(job) <= self._lowest_priority
+
+    @cached_property
+    def _lowest_priority(self) -> int:
+        return min([0, *(each.value for each in self._session.state.priority_classes.values())])
 
 
 def _goes_node_by_node(job: Job) -> bool:
