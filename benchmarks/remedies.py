@@ -37,7 +37,7 @@ def on_spoiled_clusters(seeds: int) -> Json:
 
 def on_crowds(seeds: int) -> Json:
     """Full clusters with lines that are too long to settle for a question."""
-    crowds = (crowd_at_rest(seed, waiting=130, varied=seed % 2 == 0, tenants=seed % 3 == 0) for seed in range(seeds))
+    crowds = (crowd_at_rest(seed, waiting=160, varied=seed % 2 == 0, tenants=seed % 3 == 0) for seed in range(seeds))
     faults = [fault for crowd in crowds for fault in faults_of(crowd, asked=5, max_trials=20)]
     for fault in faults:
         print(*fault, file=sys.stderr)
