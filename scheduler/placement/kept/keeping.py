@@ -161,22 +161,32 @@ def _within_quota(
 def _beside_windows(
     session: Session, job: Job, prospect: Prospect, demand: Demand, others: Floats, only_known: bool
 ) -> Found | None:
-    """The sooner of: off the reservations that it would meet, and after the first of them."""
+    """The sooner of: off the reservations that it would meet, and after the first maintenance among them.
+
+    Room after a booking would be kept from the queues that it is for. Room after maintenance must have a start, or
+    it could not be lent until then.
+    """
     book, limit = session.state.book(WindowBook), session.state.book(LimitBook).limit_of(job)
+    bookings = [each for each in book.windows(session.now) if each.queues and not book.invites(each, job.queue)]
     best, not_before = None, 0.0
     while True:
         met: dict[str, Window] = {}
         usable = demand
         while found := prospect.soonest(usable, others, only_known=only_known, not_before=not_before):
-            at = found.start if found.start < UNKNOWN else max(session.now, not_before)
-            barring = [w for w in book.barring(job.queue, limit, at) if found.taken[:, w.nodes].any()]
+            at = found.start if found.start < UNKNOWN else session.now
+            booked = (w for w in bookings if w.end <= at)
+            barring = [w for w in (*booked, *book.barring(job.queue, limit, at)) if found.taken[:, w.nodes].any()]
             if not barring:
                 break
             for window in barring:
-                met[window.name], usable = window, usable.on(~window.nodes)
+                usable = usable.on(~window.nodes)
+                if window.queues:
+                    demand = demand.on(~window.nodes)
+                else:
+                    met[window.name] = window
         if found and (not best or found.start < best.start):
             best = found
-        not_before = min((each.end for each in met.values()), default=UNKNOWN)
+        not_before, only_known = min((each.end for each in met.values()), default=UNKNOWN), True
         if not_before >= (best.start if best else UNKNOWN):
             return best
 

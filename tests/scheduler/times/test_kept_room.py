@@ -23,6 +23,7 @@ from tests.support.builders import (
 )
 from tests.support.live import Live, since, stamp
 from tests.support.racks import hyper_node
+from tests.support.reservations import reservation
 
 HOUR = 3600
 ONE_RACK = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
@@ -222,6 +223,24 @@ def test_an_owner_keeps_its_place_over_a_restart(old_runs, bound):
     plan = Live(nodes(2), running, big, job("later", limit=3 * HOUR, at=60)).at(HOUR)
 
     assert (per_job(plan.bindings), list(kept(plan))) == (bound, ["big"] * old_runs)
+
+
+def test_no_room_is_kept_from_the_queue_that_the_nodes_are_booked_for():
+    live = half_full(queue("launch"))
+    live.at(1)
+    live.put(reservation("run", 0, 9, now=NOW, nodes=["n1"], queues=["launch"]), job("invited", queue="launch", at=2))
+
+    assert placed(live.at(2)) == {"invited-0": "n1"}
+
+
+@pytest.mark.parametrize(("limit", "rooms"), [(HOUR, {"big": (["n0", "n1"], 22 * HOUR)}), (None, {})])
+def test_room_after_maintenance_is_kept_only_if_it_can_be_lent_until_then(limit, rooms):
+    window = reservation("firmware", 20, 22, now=NOW, nodes=["n0", "n1"])
+    live = Live(nodes(2), window, job("old", limit=limit, on=["n0"]), job("big", 2, at=-2 * HOUR))
+    assert kept(live.at(1)) == rooms
+    live.put(job("short", limit=600, at=2))
+
+    assert placed(live.at(2)) == {"short-0": "n1"}
 
 
 def test_a_long_line_does_not_empty_the_cluster():
