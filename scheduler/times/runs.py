@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 #: A job that has outlived its limit is about to go, and is expected to within this time.
 GOING_S = 60.0
-#: The rows of a pod's times.
-_BEGAN, _LIKELY, _LIMIT = range(3)
+#: The rows of a pod's times, and one for its GPUs.
+_BEGAN, _LIKELY, _LIMIT, _GPUS = range(4)
 
 
 class Releases(NamedTuple):
@@ -71,7 +71,7 @@ class RunBook(Book):
         self._slots: dict[Job, list[int]] = {}
         self._empty: list[int] = []
         self._columns: Ints = np.zeros(0, np.int64)
-        self._times: Floats = np.zeros((3, 0))
+        self._times: Floats = np.zeros((4, 0))
         self._requests: Floats = np.zeros((0, 0))
         self._releases: tuple[float, Releases] | None = None
 
@@ -139,6 +139,12 @@ class RunBook(Book):
         jobs = (job for sort in self._sorts.get(owner, {}).values() for job in sort.jobs)
         slots = [self._slots[job][0] for job in jobs if job in self._slots]
         return float(self._times[_BEGAN, slots].max()) if slots else now
+
+    def bystanders(self, now: float) -> Ints:
+        """By column, how many of those pods have no end and hold no GPU."""
+        self._catch_up(now)
+        stays = (self._columns >= 0) & (self._times[_LIKELY] == math.inf) & (self._times[_GPUS] == 0)
+        return np.bincount(self._columns[stays], minlength=self.state.nodes.size)
 
     def ends_on(self, columns: Ints, now: float) -> Floats:
         return expected_ends(self._times[:, self._slots_on(columns, now)], now)
@@ -216,7 +222,7 @@ class RunBook(Book):
         changed, self._changed = self._changed, {}
         tasks: list[Task] = []
         slots: list[int] = []
-        times: list[tuple[float, float, float]] = []
+        times: list[tuple[float, float, float, int]] = []
         for job in changed:
             if emptied := self._slots.pop(job, None):
                 self._columns[emptied], self._releases = -1, None
@@ -227,7 +233,8 @@ class RunBook(Book):
                 run_time = self.run_time_of(job)
                 tasks += own
                 slots += self._slots[job]
-                times += [(began(job, now), run_time.likely, run_time.limit)] * len(own)
+                start = began(job, now)
+                times += [(start, run_time.likely, run_time.limit, task.holding.thousandths) for task in own]
         if tasks:
             records = self.state.nodes.records
             self._columns[slots] = [records[task.node].index for task in tasks]

@@ -77,6 +77,8 @@ class Demand(NamedTuple):
     #: If it needs what is not counted, such as devices: the nodes that have that now. Others do once their jobs end.
     open_now: Mask | None = None
     with_devices: bool = False
+    #: Whether a pod without GPUs can keep a node shut to it too, by a port or a rule.
+    minds_every_pod: bool = False
 
     def on(self, nodes: Mask) -> "Demand":
         return self._replace(parts=tuple(each._replace(most=each.most * nodes) for each in self.parts))
@@ -159,14 +161,26 @@ def demand_of(session: Session, job: Job, minimum: list[tuple[Batch, Tier | None
     reach = reach_of(session.state.network, job.group.spec.network_topology)
     demand = Demand(tuple(parts), reach.tiers if reach and reach.limit is not None else ())
     if shapes := [each.shape for each in parts if each.shape.wants and session.state.gpus.may_hold_parts(each.shape)]:
-        demand = demand._replace(open_now=session.placer.most_slots(job.queue, shapes[0], SOON) > 0, with_devices=True)
+        demand = demand._replace(open_now=_with_devices_free(session, job, parts, shapes[0]), with_devices=True)
     task = next(iter(job.tasks[Status.PENDING].values()), None)
     if not (task and (task.shape.terms or task.shape.ports or session.state.neighbours.terms_picking(task))):
         return demand
     is_open = ~session.placer.barred_now(session.cohort_of(task), SOON.room)
     if any(term.kind == "affinity" and not term.weight for term in task.shape.terms):
         return demand.on(is_open)  # no job's end brings it the neighbours that it needs
-    return demand._replace(open_now=is_open if demand.open_now is None else is_open & demand.open_now)
+    is_open = is_open if demand.open_now is None else is_open & demand.open_now
+    return demand._replace(open_now=is_open, minds_every_pod=True)
+
+
+def _with_devices_free(session: Session, job: Job, parts: list[Part], shape: Shape) -> Mask:
+    """The nodes that would now take as many such pods as they are counted on for."""
+    placer, part = session.placer, next(each for each in parts if each.shape is shape)
+    slots = placer.most_slots(job.queue, shape, SOON)
+    # Only a pod shows where a claim that it names would fit.
+    if task := next((each for each in job.tasks[Status.PENDING].values() if each.shape is shape), None):
+        slots = slots * ~placer.barred_now(session.cohort_of(task), SOON.room)
+    is_free: Mask = slots >= np.clip(part.most, 1, part.pods)
+    return is_free
 
 
 def _among_themselves(session: Session, job: Job, part: Part) -> Part:

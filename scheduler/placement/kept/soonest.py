@@ -52,7 +52,11 @@ class Ground(NamedTuple):
 class Prospect:
     """What each node has free from now on. It holds until a pod moves."""
 
-    def __init__(self, ground: Ground, free: Floats, releases: Releases, now: float) -> None:
+    def __init__(
+        self, ground: Ground, free: Floats, releases: Releases, now: float, bystanders: Ints | int = 0
+    ) -> None:
+        """`bystanders` counts, by node, the pods that have no end and hold no GPU."""
+        self._bystanders = bystanders
         self.ground, self.free, self.releases, self._now = ground, free, releases, now
         self._known, self._finite = np.searchsorted(releases.ends, (UNKNOWN, math.inf)).tolist()
         self._sums: dict[int, Floats] = {0: np.zeros_like(free)}
@@ -65,7 +69,7 @@ class Prospect:
         if placed := [task for task in moved if task.fresh or task.status is Status.PIPELINED]:
             releases = releases.joined(book.releases_of(placed, session.now))
         ground = session.memo.get("ground", None, (nodes.epoch, len(nodes.rows)), lambda: Ground.of(nodes))
-        return cls(ground, nodes.free(Room.FUTURE).astype(float), releases, session.now)
+        return cls(ground, nodes.free(Room.FUTURE).astype(float), releases, session.now, book.bystanders(session.now))
 
     def coming_by(self, moment: float) -> Floats:
         """Nothing is counted on for a moment that is unknown."""
@@ -74,11 +78,12 @@ class Prospect:
     def soonest(self, demand: Demand, others: Floats, *, only_known: bool, not_before: float = 0.0) -> Found | None:
         """`others` is what is kept for other jobs. Of the room that is free already, it takes the least that it can."""
         ends, whole = self.releases.ends, demand.open_now
+        staying = 0 if demand.minds_every_pod else self._bystanders
 
         def free(count: int) -> Floats:
             room: Floats = np.minimum(self.free + self._released(count), self.ground.empty)
             if whole is not None:
-                room = np.where(whole | (self._pods_left(count) == 0), room, 0)
+                room = np.where(whole | (self._pods_left(count) <= staying), room, 0)
             return room - others
 
         low, high = self._count_by(not_before), self._known

@@ -7,6 +7,7 @@ import pytest
 
 from scheduler.manifests import names
 from scheduler.plan.timetable import PastRun
+from tests.support import device_claims as dra
 from tests.support.builders import (
     NOW,
     codes,
@@ -241,6 +242,34 @@ def test_room_after_maintenance_is_kept_only_if_it_can_be_lent_until_then(limit,
     live.put(job("short", limit=600, at=2))
 
     assert placed(live.at(2)) == {"short-0": "n1"}
+
+
+SERVICE = {"meta": {"ownerReferences": [{"kind": "ReplicaSet", "name": "web", "controller": True}]}}
+
+
+def claiming(name, pods, count, **more):
+    """With the claims that Kubernetes makes from its template."""
+    group, *own = job(name, pods, gpus=None, **dra.own(name), **more)
+    claims = [dra.claim(f"{name}-{i}-gpu", dra.ask(count)) for i in range(pods)]
+    for pod, claim in zip(own, claims, strict=True):
+        pod["status"]["resourceClaimStatuses"] = [{"name": "gpu", "resourceClaimName": claim["metadata"]["name"]}]
+        owner = {key: pod["metadata"][key] for key in ("name", "uid")}
+        claim["metadata"]["ownerReferences"] = [owner | {"kind": "Pod", "controller": True}]
+    return [dra.template(name, dra.ask(count)), claims, group, own]
+
+
+@pytest.mark.parametrize(("pods", "count"), [(2, 8), (4, 4)])
+def test_claimed_gpus_are_kept_also_on_nodes_that_serve_without_any(pods, count):
+    devices = [dra.device_class(), dra.devices_on("n0", 8), dra.devices_on("n1", 8)]
+    held = dra.claim("held", dra.ask(4), holds=["g0", "g1", "g2", "g3"], pool="n0", reserved=["old-0"])
+    running = [job("old", gpus=None, limit=HOUR, on=["n0"], **dra.using("held")), gang("web", on=["n0"], spec=SERVICE)]
+    live = Live(nodes(2, gpus=None), devices, held, running, claiming("big", pods, count))
+    live.at(1)
+    live.put(claiming("later", 1, 1, at=2))
+
+    plan = live.at(2)
+
+    assert (kept(plan), plan.bindings) == ({"big": (["n0", "n1"], HOUR)}, [])
 
 
 def test_a_long_line_does_not_empty_the_cluster():
