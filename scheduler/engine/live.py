@@ -109,11 +109,12 @@ class Engine:
         plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
         if plan.reasons and not all(each.plugin.reads for each in self._config.plugins):
             plan.wake_at = min(plan.wake_at or math.inf, now + UNDECLARED_RETRY_S)
+        has_let_go = not self.state.kept.keys() <= plan.kept.keys()
         assume(self.state, plan, now)
         self._config.after_session(self.state, now)
         self._first_session = now if self._first_session is None else self._first_session
-        # What was placed may change the reasons of the jobs that were tried before it, or unblock them.
-        unsettled = plan.reasons and (plan.changes_anything or (self._cache and self._cache.is_due))
+        # What was placed or let go may change the reasons of the jobs that were tried before it, or unblock them.
+        unsettled = plan.reasons and (plan.changes_anything or has_let_go or (self._cache and self._cache.is_due))
         self._now, self._decided_version = now, None if unsettled else self.state.version
         return plan
 

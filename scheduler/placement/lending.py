@@ -82,7 +82,7 @@ def in_the_way(session: Session, job: Job, site: Site) -> Iterator[Clash]:
                 _, here, there = np.intersect1d(at, other.columns, assume_unique=True, return_indices=True)
                 spare[:, here] -= other.amounts[:, there]
         spare = np.where(room.amounts > 0, np.maximum(spare, 0), np.inf)
-        too_much = is_shut = (takes > spare).any(axis=0)
+        too_much = is_shut = np.asarray((takes > spare).any(axis=0))
         if too_much.any() and not site.clearer:
             fits = [(s[at] > 0) & (book.request_of(each.shape)[:, None] <= spare).all(axis=0) for each, s in batches]
             is_shut = too_much & ~np.logical_or.reduce(fits)

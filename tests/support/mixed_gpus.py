@@ -113,9 +113,10 @@ class MixedGpus:
         for _ in range(30):
             self.now += 1
             plan = self.engine.session(self.now)
+            is_due = self.engine.stale
             self._carry_out(plan)
             self.reports.update(self.engine.changes())
-            if not plan.changes_anything:
+            if not (plan.changes_anything or is_due):
                 return
         raise AssertionError("It never comes to rest.")
 
