@@ -75,7 +75,9 @@ class HistoryBook(Book):
         if not (like := [run for run in as_long if run.gpus == gpus] or as_long or limited):
             return None
         likely = limit * min(1.0, fmean(run.seconds / run.limit for run in islice(like, LATEST) if run.limit))
-        return Guess(max(1.0, likely), max(1.0, likely))
+        # That a short trial ended at once says little of the long run that follows it.
+        is_proven = as_long or (len(limited) >= ENOUGH and any(run.limit and run.limit > limit for run in limited))
+        return Guess(max(1.0, likely), max(1.0, likely) if is_proven else limit)
 
     def without_limit(self, owner: Owner, gpus: int, queue: str, stem: str) -> Guess | None:
         """Jobs of one size are alike if they share a name but for its serial, or else a queue."""

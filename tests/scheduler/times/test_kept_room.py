@@ -303,11 +303,23 @@ def with_group(owner):
 
 def test_history_lets_a_job_in_that_its_limit_would_not_and_an_estimate_is_corrected():
     live = half_full()
+    live.at(0)
     live.engine.learn(PastRun("default", "ann", "default", "quick", 8, 10 * HOUR, 600))
     live.put(job("quick", limit=10 * HOUR, user="ann", at=1))
     assert per_job(live.at(1).bindings) == {"quick": 1}
 
     assert (kept(live.at(2))["big"][1], kept(live.at(601))["big"][1]) == (2 * HOUR, 10 * HOUR + 1)
+
+
+@pytest.mark.parametrize("trials", [1, 5])
+def test_short_trials_do_not_let_a_long_job_in(trials):
+    live = half_full()
+    live.at(0)
+    for _ in range(trials):
+        live.engine.learn(PastRun("default", "ann", "default", "trial", 8, 1200, 4))
+    live.put(job("long", limit=10 * HOUR, user="ann", at=1))
+
+    assert live.at(1).bindings == []
 
 
 def test_a_wait_counts_against_the_run_time_until_a_job_is_overdue():
