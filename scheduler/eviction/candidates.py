@@ -137,8 +137,12 @@ class Candidates:
         The least come first.
         """
         # Mostly it is asked about the node that has just been cleared.
-        if len(columns) <= 2 and not any(map(self.on_node, columns.tolist())):
-            return
+        if len(columns) <= 2:
+            left = [(each, column) for column in columns.tolist() if (each := self.on_node(column))]
+            # Where pods go by gang its offer serves as its bound, and is quicker to find.
+            if self.presumes or not left:
+                yield from sorted((Cost(own[0].rank, (0, 0), min(each.place for each in own)), at) for own, at in left)
+                return
         listed, there = self._rows_of(columns)
         if not there.any():
             return
