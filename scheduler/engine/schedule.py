@@ -130,7 +130,7 @@ def _round(session: Session, plan: Plan) -> Round:
     for task in (task for job in session.nominated for task in job.tasks[Status.PIPELINED].values()):
         free[:, nodes.records[task.node].index] += book.request_of(task.shape).astype(np.int64)
     has_started = any(task.fresh and task.nominated for job in session.nominated for task in job.placed_tasks())
-    has_put_off = bool(session.victims_weighed) or session.has_deferred or has_started
+    has_put_off = bool(session.victims_weighed) or has_started
     return Round(plan, moved, session.tried, in_line, freed_room, is_still, has_put_off, session.woken, free)
 
 

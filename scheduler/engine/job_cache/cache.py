@@ -143,10 +143,11 @@ class JobCache:
         plan, sleepers = result.plan, self._sleepers
         for line, jobs in looked_at.items():
             is_busy = any(job in self._changed or job.key in plan.drains or job.key in plan.postponed for job in jobs)
-            if len(line) <= FIRST_WIDTH + 1 and not (is_busy or result.has_put_off) and all(map(can_sleep, jobs)):
+            if len(line) <= FIRST_WIDTH + 1 and not is_busy and all(map(can_sleep, jobs)):
                 self._wakeful.pop(line, None)
                 for job in jobs:
-                    sleepers.add(job, is_hopeless=any(each.permanent for each in plan.reasons.get(job.key, ())))
+                    is_hopeless = any(each.permanent for each in plan.reasons.get(job.key, ()))
+                    sleepers.add(job, is_hopeless=is_hopeless, is_urgent=result.has_put_off)
             else:
                 self._keep_awake(line)
         for job in result.woken & result.moved:

@@ -46,7 +46,8 @@ class Sleepers:
         self._sweep: dict[Job, None] = {}
         self._sweeps_again = False
         self._slice_at, self._put_off = 0.0, 0
-        self._urgent: dict[str, None] = {}
+        #: Those that do not wait for the sweep.
+        self._urgent: dict[Job, None] = {}
         self._must_sift = True
         #: As the last session left them.
         self._free: Ints = np.zeros((0, 0), np.int64)
@@ -67,9 +68,13 @@ class Sleepers:
     def wake_at(self) -> float:
         return self._slice_at if self.are_asleep and (self._sweep or self._sweeps_again) else math.inf
 
-    def add(self, job: Job, *, is_hopeless: bool) -> None:
+    def add(self, job: Job, *, is_hopeless: bool, is_urgent: bool) -> None:
         self.jobs[job] = None
         self._sweep.pop(job, None)
+        if is_urgent and not is_hopeless:
+            self._urgent[job] = None
+        else:
+            self._urgent.pop(job, None)
         self._sieve.forget(job)
         (self._hopeless.add if is_hopeless else self._hopeless.discard)(job)
 
@@ -77,6 +82,7 @@ class Sleepers:
         if job in self.jobs:
             del self.jobs[job]
             self._sweep.pop(job, None)
+            self._urgent.pop(job, None)
             self._hopeless.discard(job)
             self._sieve.forget(job)
 
@@ -104,9 +110,8 @@ class Sleepers:
             self._put_off += 1
             return []
         if self._urgent:
-            del self._urgent[queue := next(iter(self._urgent))]
-            self._put_off = 0
-            return self._in_order(job for job in self.jobs if job.queue == queue)[:SLICE]
+            self._put_off, queue = 0, next(iter(self._urgent)).queue
+            return self._in_order(job for job in self._urgent if job.queue == queue)[:SLICE]
         if now < self._slice_at <= now + SLICE_EVERY_S:
             return []
         if not self._sweep and self._sweeps_again:
@@ -127,7 +132,7 @@ class Sleepers:
         for queue in sorted(queues & self._held.keys()):
             is_edited = any(tree.records.get(key) is not self._records.get(key) for key in tree.path(queue))
             if is_edited or excess(self._held[queue], held[queue]):
-                self._urgent[queue] = None
+                self._urgent |= dict.fromkeys(self._in_order(job for job in self.jobs if job.queue == queue)[:SLICE])
         self._held, self._records = held, dict(tree.records)
 
 
