@@ -54,10 +54,16 @@ class Turns:
     def run(self, jobs: list[Job], wake: Callable[[Job], bool] | None = None) -> None:
         """With `wake`, jobs that are asleep have their turns too. It says whether such a job is to be tried."""
         line, asleep = Line(self._session, jobs), self._session.asleep
-        line.push_later(sleepers := asleep.that_may_move() if wake else (), asleep.may_move)
-        unwoken = set(sleepers)
-        while line:
-            job = line.pop()
+        unwoken: set[Job] = set()
+        owners = None
+        while True:
+            # An owner that starts leaves its place, and maybe some of its room, to another.
+            if wake and (owners is None or len(kept_rooms(self._session)) < owners):
+                unwoken.update(sleepers := [job for job in asleep.that_may_move() if job not in line])
+                line.push_later(sleepers, asleep.may_move)
+            if not line:
+                return
+            job, owners = line.pop(), len(kept_rooms(self._session)) if wake else 0
             if wake and job in unwoken:
                 unwoken.remove(job)
                 if not (asleep.may_move(job) and wake(job)):

@@ -82,6 +82,7 @@ class Line:
         self._session = session
         self._queues = _Heap(session.queue_order)
         self._lines: dict[str, _QueueLine] = {}
+        self._waiting: set[Job] = set()
         self._later: dict[str, tuple[list[Job], Callable[[Job], bool]]] = {}
         for job in jobs:
             self.push(job)
@@ -89,10 +90,14 @@ class Line:
     def __bool__(self) -> bool:
         while self._later and (queue := self._queues.first()) in self._later:
             jobs, is_wanted = self._later.pop(queue)
+            self._waiting.difference_update(jobs)
             for job in filter(is_wanted, jobs):
                 self.push(job)
             self._drop_if_empty(queue)
         return bool(self._lines)
+
+    def __contains__(self, job: Job) -> bool:
+        return job in self._waiting
 
     def push_later(self, jobs: Iterable[Job], is_wanted: Callable[[Job], bool]) -> None:
         """Each joins when its queue's turn first comes, if it is still wanted then."""
@@ -101,14 +106,16 @@ class Line:
                 self._later[job.queue] = [], is_wanted
                 self._line_of(job.queue)
             self._later[job.queue][0].append(job)
+            self._waiting.add(job)
 
     def push(self, job: Job) -> None:
         self._line_of(job.queue).push(job)
+        self._waiting.add(job)
 
     def pop(self) -> Job:
         """Ask first whether the line has any."""
         queue = self._queues.first()
-        job = self._lines[queue].pop()
+        self._waiting.discard(job := self._lines[queue].pop())
         self._drop_if_empty(queue)
         return job
 

@@ -26,6 +26,9 @@ class CacheSettings(NamedTuple):
     enabled: bool = True
     #: The watchdog: no job is skipped for more seconds than this.
     longest_skip: float = 300.0
+    #: Whether only free room can change anything that matters, as in a replay in which nobody can evict.
+    #: Even a short line then sleeps, and there is no sweep.
+    only_room_matters: bool = False
 
     @classmethod
     def read(cls, arguments: Arguments) -> "CacheSettings":

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from scheduler.engine.config import Config, parse_config
+from scheduler.engine.config import Config, default_config, parse_config
 from scheduler.engine.live import Engine
 from scheduler.explain.world import without_outside_calls
 from scheduler.manifests import names
@@ -66,6 +66,8 @@ class ReplayedCluster:
     """Jobs are known by numbers, so that a trace's names may be any text."""
 
     def __init__(self, fleet: Fleet, jobs: Sequence[TraceJob], config: Config) -> None:
+        if len({(job.queue, job.priority) for job in jobs}) == 1 and _is_like_the_default(config):
+            config = changed(config, job_cache=config.job_cache._replace(only_room_matters=True))
         self.engine = Engine(config)
         self._shared = shares_cards(jobs)
         self._queue_names = {each.key: each.key for each in fleet.queues}
@@ -161,6 +163,15 @@ class ReplayedCluster:
         gpus = {_SHARED.resource_count_name: needs.cards, _SHARED.resource_memory_name: needs.gpus}
         amounts = {CPU: needs.cpu, MEMORY: needs.memory, **(gpus if self._shared else {names.GPU: needs.cards})}
         return {name: f"{each * pods}m" if name == CPU else each * pods for name, each in amounts.items() if each}
+
+
+def _is_like_the_default(config: Config) -> bool:
+    """Under it, jobs of one queue and priority never evict each other."""
+    own, usual = (
+        ({each.name for each in one.actions}, {each.plugin for each in one.plugins})
+        for one in (config, default_config())
+    )
+    return own[0] <= usual[0] and own[1] <= usual[1]
 
 
 def number_of(job_key: str) -> int:

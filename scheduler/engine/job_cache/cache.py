@@ -68,7 +68,7 @@ class JobCache:
         self._watchdog_at = math.inf
         #: The classes whose skipped jobs have old numbers, and the new.
         self._to_retell: dict[JobClass, tuple[Reason, ...]] = {}
-        self._sleepers = Sleepers(state)
+        self._sleepers = Sleepers(state, sweeps=not settings.only_room_matters)
         #: The classes whose jobs cannot sleep.
         self._wakeful: dict[JobClass, None] = {}
         #: When time alone could change something for a job that the last session did not look at.
@@ -147,9 +147,11 @@ class JobCache:
                 self._wakeful.pop(line, None)
                 for job in jobs:
                     is_hopeless = any(each.permanent for each in plan.reasons.get(job.key, ()))
-                    sleepers.add(job, is_hopeless=is_hopeless, is_urgent=result.has_put_off)
+                    sleepers.add(job, is_hopeless=is_hopeless)
             else:
                 self._keep_awake(line)
+        if result.has_put_off:
+            sleepers.hurry(job for jobs in looked_at.values() for job in jobs)
         for job in result.woken & result.moved:
             self._tell([job], plan.reasons.get(job.key, ()))
         self._upheavals = self._state.upheavals

@@ -22,6 +22,7 @@ from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.network.fabric import Tier
 from scheduler.state.nodes.table import Room
+from scheduler.times.history import HistoryBook
 from scheduler.times.run_times import UNKNOWN
 from scheduler.times.runs import RunBook
 
@@ -49,7 +50,6 @@ class _Entry(NamedTuple):
     request: Floats
     pods: int
     priority: int
-    at_most: float
     may_keep: bool
 
 
@@ -93,8 +93,7 @@ class Sieve:
         reach = reach_of(state.network, job.group.spec.network_topology)
         tiers = tuple(reach.tiers) if reach and reach.limit is not None else ()
         kind = _Kind(row, float(request[row]), number, session.placer.is_one_per_node(shape), tiers)
-        at_most = book.run_time_of(job).at_most
-        return _Entry(kind, request, pods, state.priority_of(job), min(at_most, UNKNOWN), not job.ready)
+        return _Entry(kind, request, pods, state.priority_of(job), not job.ready)
 
 
 def _needed(session: Session, job: Job) -> list[Batch]:
@@ -116,7 +115,9 @@ class Table:
         self._kinds, self._kind_of = numbered([each.kind for each in own])
         self._queues, self._queue_of = numbered([job.queue for job in entries])
         self._requests = np.array([each.request for each in own])
-        self._pods, self._priorities, self._at_most, may_keep = np.array([each[2:] for each in own]).reshape(-1, 4).T
+        self._pods, self._priorities, may_keep = np.array([each[2:] for each in own]).reshape(-1, 3).T
+        #: How long each may be counted on to run, as of which version of the history.
+        self._lengths: tuple[int, Floats] = -1, np.zeros(0)
         self._may_keep = may_keep > 0
         self._rows = np.array([each.kind.row for each in own], np.int64)
         self._asked = self._pods * np.array([each.kind.each for each in own])
@@ -130,7 +131,8 @@ class Table:
             rests = (tree.records[key].capability[name] - tree.total(key).allocated.get(name, 0) for key in capped)
             return min(rests, default=math.inf)
 
-        return among & (self._asked <= self._by_queue(session, among, left))
+        within: Mask = among & (self._asked <= self._by_queue(session, among, left))
+        return within
 
     def could_start(self, session: Session, among: Mask) -> Mask:
         free, found = session.state.nodes.free(Room.FUTURE), np.zeros(len(self.jobs), bool)
@@ -190,8 +192,14 @@ class Table:
                 self._queue_of == self._queues.index(owner.queue), self._priorities > priority, outranks
             )
         is_lent = session.lends and room.start < UNKNOWN
-        may_use: Mask = outranks | (is_lent & (session.now + self._at_most <= room.start))
+        may_use: Mask = outranks | (is_lent & (session.now + self._at_most(session) <= room.start))
         return may_use
+
+    def _at_most(self, session: Session) -> Floats:
+        if self._lengths[0] != (version := session.state.book(HistoryBook).version):
+            book = session.state.book(RunBook)
+            self._lengths = version, np.array([book.run_time_of(job).at_most for job in self.jobs])
+        return self._lengths[1]
 
     def _ranks(self, session: Session, among: Mask) -> tuple[Mask, Floats]:
         """Whether each may be within its queue's share, and that queue's priority."""

@@ -19,9 +19,10 @@ from scheduler.state.jobs import Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.queues.tree import QueueRecord
 from scheduler.state.tasks import Status
+from scheduler.times.history import HistoryBook
 
 #: With fewer jobs that could sleep, none does.
-FEWEST = 64
+FEWEST, FEWEST_UNSWEPT = 64, 3
 #: The sweep looks at so many jobs at a time, so often. Sessions with news put it off, but only so many in a row.
 SLICE, SLICE_EVERY_S, MOST_PUT_OFF = 24, 0.5, 4
 #: Once a session has woken so many jobs in vain, it wakes none for kept room alone. The sweep finds those.
@@ -38,8 +39,8 @@ def can_sleep(job: Job) -> bool:
 
 
 class Sleepers:
-    def __init__(self, state: State) -> None:
-        self._state, self._sieve = state, Sieve()
+    def __init__(self, state: State, *, sweeps: bool) -> None:
+        self._state, self._sieve, self._sweeps = state, Sieve(), sweeps
         self.jobs: dict[Job, None] = {}
         #: Those for which waiting cannot help.
         self._hopeless: set[Job] = set()
@@ -54,10 +55,11 @@ class Sleepers:
         self._held: dict[str, Amounts] = {}
         self._records: dict[str, QueueRecord] = {}
         self._structure: object = None
+        self._learnt = 0
 
     @property
     def are_asleep(self) -> bool:
-        return len(self.jobs) >= FEWEST
+        return len(self.jobs) >= (FEWEST if self._sweeps else FEWEST_UNSWEPT)
 
     @property
     def are_due(self) -> bool:
@@ -68,15 +70,18 @@ class Sleepers:
     def wake_at(self) -> float:
         return self._slice_at if self.are_asleep and (self._sweep or self._sweeps_again) else math.inf
 
-    def add(self, job: Job, *, is_hopeless: bool, is_urgent: bool) -> None:
+    def add(self, job: Job, *, is_hopeless: bool) -> None:
         self.jobs[job] = None
         self._sweep.pop(job, None)
-        if is_urgent and not is_hopeless:
-            self._urgent[job] = None
-        else:
-            self._urgent.pop(job, None)
+        self._urgent.pop(job, None)
         self._sieve.forget(job)
         (self._hopeless.add if is_hopeless else self._hopeless.discard)(job)
+
+    def hurry(self, jobs: Iterable[Job]) -> None:
+        """Their claims were put off, so they come first in the next slices."""
+        self._urgent = (
+            dict.fromkeys(job for job in jobs if job in self.jobs and job not in self._hopeless) | self._urgent
+        )
 
     def remove(self, job: Job) -> None:
         if job in self.jobs:
@@ -88,7 +93,7 @@ class Sleepers:
 
     def disturb(self, *, frees_room: bool = False) -> None:
         """Something has happened that any of them might notice."""
-        self._sweeps_again = True
+        self._sweeps_again = self._sweeps
         self._must_sift |= frees_room
 
     def open(self, now: float, *, has_news: bool) -> tuple[list[Job], "Sifting | None"]:
@@ -96,11 +101,13 @@ class Sleepers:
         state = self._state
         structure = state.nodes.epoch, state.queues.epoch, state.network.epoch, state.storage.epoch
         is_restructured, self._structure = structure != self._structure, structure
-        free = state.nodes.free(Room.FUTURE)
+        self._must_sift |= self._learnt != state.book(HistoryBook).version
+        free, self._learnt = state.nodes.free(Room.FUTURE), state.book(HistoryBook).version
         if not (is_restructured or self._must_sift or free.shape != self._free.shape or (free > self._free).any()):
             return self._next_slice(now, has_news=has_news), None
         self._must_sift = False
-        self._note_queues()
+        if self._sweeps:
+            self._note_queues()
         sifting = Sifting(self.jobs, self._sieve, set() if is_restructured else self._hopeless)
         return self._next_slice(now, has_news=True), sifting
 

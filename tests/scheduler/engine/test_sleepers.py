@@ -68,6 +68,16 @@ def test_a_new_node_goes_to_the_first_in_line_at_once():
     assert per_job(live.at(0).bindings) == {"j000": 1, "j001": 1, "j002": 1}
 
 
+def test_the_place_of_an_owner_that_starts_goes_to_the_next_in_line_at_once():
+    running = gang("running", gpus=8, on="n")
+    live = at_rest(node("n"), running, unlike(LINE))
+    live.drop(running)
+
+    plan = live.at(0)
+
+    assert (per_job(plan.bindings), list(plan.kept)) == ({"j000": 1}, ["default/j001"])
+
+
 def test_the_sweep_brings_every_reason_up_to_date_and_then_ends():
     live = at_rest(node("n"), gang("running", gpus=8, on="n"), queue("lab"), unlike(LINE, queue="lab"))
     live.put(queue("lab", state="Closed"))
