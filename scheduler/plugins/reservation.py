@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
+from scheduler.framework.journal import Move
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Admission, Keeps, Ordering, OrderKey, Shares
@@ -18,6 +19,7 @@ from scheduler.placement.models import hosts_of_shape
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import QueueLimit
 from scheduler.state.jobs import Job
+from scheduler.times.history import Owner
 from scheduler.times.limits import LimitBook
 from scheduler.times.runs import RunBook
 
@@ -41,14 +43,6 @@ class ReservationSettings(NamedTuple):
     overdue_after: float
 
 
-class _Service(NamedTuple):
-    #: How long the journal was when this was worked out.
-    as_of: int
-    #: The GPUs that the user held when it first was.
-    held: int
-    at: float
-
-
 class Reservations(Plugin[ReservationSettings], Ordering, Admission):
     name = "reservation"
     reads = Reads()
@@ -66,8 +60,9 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
         super().__init__(session, settings, switches)
         self._turns: dict[Job, tuple[float, OrderKey]] = {}
         self._users: dict[str, int] = {}
-        #: By queue, namespace and user.
-        self._served: dict[tuple[str, str, str], _Service] = {}
+        #: These two begin with how long the journal was. The first is by queue, namespace and user.
+        self._served: dict[tuple[str, str, str], tuple[int, float]] = {}
+        self._started: tuple[int, set[Owner]] = 0, set()
 
     def job_order(self, job: Job) -> OrderKey:
         if room := self.state.kept.get(job.key):
@@ -144,16 +139,23 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
 
         Such a user's wait counts only from then. Otherwise no colleague's job would get a turn before a sweep's end.
         """
-        user, moves, now = (job.queue, job.namespace, job.user), len(self.session.journal.entries), self.session.now
-        known = self._served.get(user)
-        if known and known.as_of == moves:
-            return known.at
-        held, at = measure(self.state.charges.of_user(*user).allocated), known.at if known else 0.0
-        if at or held * self._users_of(job.queue) > measure(self.state.queues.own(job.queue).allocated):
-            has_grown = known and held > known.held
-            at = now if has_grown else at or self.state.book(RunBook).last_start((job.namespace, job.user), now)
-        self._served[user] = _Service(moves, known.held if known else held, at)
+        user, entries = (job.queue, job.namespace, job.user), self.session.journal.entries
+        as_of, at = self._served.get(user, (-1, 0.0))
+        if as_of != len(entries):
+            held = measure(self.state.charges.of_user(*user).allocated)
+            if at or held * self._users_of(job.queue) > measure(self.state.queues.own(job.queue).allocated):
+                now, owner = self.session.now, (job.namespace, job.user)
+                at = now if owner in self._starters() else at or self.state.book(RunBook).last_start(owner, now)
+            self._served[user] = len(entries), at
         return at
+
+    def _starters(self) -> set[Owner]:
+        """Those whose pods this session has placed."""
+        entries, (as_of, owners) = self.session.journal.entries, self._started
+        placed = (each.tasks[0].job for each in entries[as_of:] if isinstance(each, Move) and each.tasks[0].fresh)
+        owners.update((job.namespace, job.user) for job in map(self.state.jobs.__getitem__, placed))
+        self._started = len(entries), owners
+        return owners
 
     def _users_of(self, queue: str) -> int:
         """Those who run or wait there."""
