@@ -91,8 +91,9 @@ class RunBook(Book):
                 del self._sorts[sort.owner][sort.key]
             if not self._sorts[sort.owner]:
                 del self._sorts[sort.owner]
-        if job.is_empty and job not in self._slots:
+        if job.is_empty:
             del self._changed[job]
+            self._vacate(job)
 
     def said_by(self, job: Job) -> Said:
         if (said := self._said.get(job)) is None:
@@ -224,9 +225,7 @@ class RunBook(Book):
         slots: list[int] = []
         times: list[tuple[float, float, float, int]] = []
         for job in changed:
-            if emptied := self._slots.pop(job, None):
-                self._columns[emptied], self._releases = -1, None
-                self._empty += emptied
+            self._vacate(job)
             if own := _running(job):
                 self._grow_by(len(own) - len(self._empty))
                 self._slots[job], self._empty[-len(own) :] = self._empty[-len(own) :], []
@@ -240,6 +239,11 @@ class RunBook(Book):
             self._columns[slots] = [records[task.node].index for task in tasks]
             self._times[:, slots], self._requests[:, slots] = np.array(times).T, self._matrix(tasks)
             self._releases = None
+
+    def _vacate(self, job: Job) -> None:
+        if emptied := self._slots.pop(job, None):
+            self._columns[emptied], self._releases = -1, None
+            self._empty += emptied
 
     def _grow_by(self, least: int) -> None:
         if least > 0:

@@ -87,7 +87,9 @@ def test_a_stored_folder_and_its_backup_open_to_the_same_rows(release, tmp_path,
             with (release / "backup.gz").open("rb") as file:
                 restore(file)
 
-            assert read_whole(release, PAGES) == migrated
+            # The history of run times is seeded from the mirror, which no backup has.
+            assert migrated["usage.jobrun"]
+            assert read_whole(release, PAGES) == migrated | {"usage.jobrun": []}
             assert len(cluster.list(JOB).items) == 3
         finally:
             use_cluster(None)

@@ -127,6 +127,9 @@ class Sight:
         return min(slots, node not in gang.hosts.values()) if "affinity" in gang.spec else slots
 
     def rank(self, gang):
+        """Only shares of GPUs are judged, so work without any is taken to rank as low, or as high, as it could."""
+        if not gang.request[GPU]:
+            return gang.key in self.kept, gang.priority
         after = self.held[gang.queue] + gang.request[GPU] * gang.wanted
         return after <= self.set_for(gang.queue, "deserved", -1), gang.priority
 
@@ -142,7 +145,7 @@ class Sight:
     def has_quota(self, gang):
         """Beside what the owners of kept room will need of it."""
         owners = [each for each in self.owners_ahead_of(gang) if each.queue == gang.queue]
-        kept = max((each.request[GPU] * each.wanted for each in owners), default=0)
+        kept = sum(each.request[GPU] * each.wanted for each in owners)
         return self.within_limits(gang.queue, gang.request[GPU] * gang.wanted + kept)
 
     def reaches(self, gang):

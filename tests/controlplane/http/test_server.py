@@ -57,7 +57,7 @@ def site(request, sandbox, tmp_path, monkeypatch):
     if request.param == "web":
         site.serving.enter_context(process.serving(site, "127.0.0.1", site.port))
     else:
-        monkeypatch.setattr(admission, "Webhooks", lambda _: site)
+        monkeypatch.setattr(admission, "Webhooks", lambda *_: site)
         serving = admission.AdmissionServer(
             sandbox, Admission(sandbox), url=f"https://127.0.0.1:{site.port}", data_dir=tmp_path
         )

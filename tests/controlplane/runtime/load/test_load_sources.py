@@ -120,7 +120,12 @@ def test_the_adaptor_is_read_through_the_api_server_in_the_version_that_it_has(s
         f"{base}node_memory_usage_avg": [item("a", "1"), item("b", "0")],
     }
     absent = 404, {"kind": "Status"}
-    server.answer = lambda path: (200, {"metadata": {}, "items": served[path]}) if path in served else absent
+
+    def answer(address):
+        path = address.partition("?")[0]
+        return (200, {"metadata": {}, "items": served[path]}) if path in served else absent
+
+    server.answer = answer
     kubeconfig = {
         "current-context": "c",
         "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],

@@ -159,7 +159,7 @@ def ebs(name):
     ("wanted", "bound"),
     [
         pytest.param([ebs("b")], 1, id="inline, within the limit"),
-        pytest.param([ebs("a"), ebs("b"), ebs("b")], 3, id="each disk counts once"),
+        pytest.param([*mounts("bound"), *mounts("bound")], 2, id="each disk counts once"),
         pytest.param([ebs("b"), ebs("c")], 0, id="inline, past the limit"),
         pytest.param([ebs("b"), *mounts("bound")], 0, id="an in-tree volume"),
         pytest.param([ebs("b"), *mounts("late")], 0, id="an in-tree provisioner"),
