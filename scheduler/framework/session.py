@@ -81,6 +81,8 @@ class Session:
         self.nominated: dict[Job, None] = {}
         #: By waiting job, the room that is kept for it.
         self.kept: dict[Job, Keeping] = {}
+        #: By job that could keep room but for the present owners, the nodes on which no job behind it may keep any.
+        self.crowded_out: dict[Job, Mask] = {}
         #: Whether kept room is lent to the jobs that will be gone in time. Those get it after the others' turns.
         self.lends = True
         #: By job, the whole nodes that are kept for it.

@@ -1,7 +1,6 @@
 """Who must keep off kept room: whoever ranks no higher than its owner, is in the way, and will not be gone in time."""
 
 import math
-import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -130,13 +129,20 @@ def binds(session: Session, owner: Job, job: Job) -> bool:
     """Priority and queue shares come first. A job of the same rank never takes the owner's place."""
     if job is owner:
         return False
-    state, kept = session.state, session.kept
     # Room with no start promises nothing. Each would otherwise wait for its own nodes while the other's stood idle.
-    goes_first = job in kept and kept[owner].start >= UNKNOWN and seniority(session, job) < seniority(session, owner)
-    is_below = operator.lt if goes_first else operator.le
-    if job.queue == owner.queue:
-        return bool(is_below(state.priority_of(job), state.priority_of(owner)))
-    return bool(is_below(rank_of(session, job), rank_of(session, owner)))
+    if (
+        job in session.kept
+        and session.kept[owner].start >= UNKNOWN
+        and seniority(session, job) < seniority(session, owner)
+    ):
+        return outranks(session, owner, job)
+    return not outranks(session, job, owner)
+
+
+def outranks(session: Session, job: Job, other: Job) -> bool:
+    if job.queue == other.queue:
+        return session.state.priority_of(job) > session.state.priority_of(other)
+    return rank_of(session, job) > rank_of(session, other)
 
 
 def seniority(session: Session, owner: Job) -> tuple[float, float, str]:

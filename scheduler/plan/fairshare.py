@@ -26,9 +26,11 @@ class Account(msgspec.Struct, frozen=True):
 
     def as_of(self, now: float, half_life: float) -> "Account":
         """Closed-form, so that it makes no difference how often this is done."""
-        kept = 0.5 ** (max(0.0, now - self.at) / half_life)
-        usage = self.usage * kept + self.running * half_life / math.log(2) * (1 - kept)
-        return msgspec.structs.replace(self, usage=usage, at=max(now, self.at))
+        return msgspec.structs.replace(self, usage=self.usage_at(now, half_life), at=max(now, self.at))
+
+    def usage_at(self, now: float, half_life: float) -> float:
+        kept: float = 0.5 ** (max(0.0, now - self.at) / half_life)
+        return self.usage * kept + self.running * half_life / math.log(2) * (1 - kept)
 
 
 class FairshareLedger:
@@ -45,7 +47,17 @@ class FairshareLedger:
 
     def usage(self, queue: str, namespace: str, user: str, resource: str, now: float, half_life: float) -> float:
         account = self._accounts.get((queue, namespace, user))
-        return account.as_of(now, half_life).usage if account and account.resource == resource else 0.0
+        return account.usage_at(now, half_life) if account and account.resource == resource else 0.0
+
+    def by_user(self, queue: str, now: float, half_life: float) -> dict[tuple[str, str], float]:
+        """By namespace and user. "" is the user of unstamped work."""
+        accounts = [each for each in self._accounts.values() if each.queue == queue]
+        with_users = {each.namespace for each in accounts if each.user}
+        return {
+            (each.namespace, "" if each.user == SHARED_USER else each.user): each.usage_at(now, half_life)
+            for each in accounts
+            if each.user or each.namespace not in with_users
+        }
 
     def book(self, running: Mapping[tuple[str, str, str, str], float], now: float, half_life: float) -> None:
         """From now on each queue, namespace and user holds this much of that resource, and the others none."""

@@ -18,7 +18,7 @@ from scheduler.plugins.priority import Priority
 from scheduler.plugins.protections.cdp import CoolDown
 from scheduler.plugins.protections.conformance import Conformance
 from scheduler.plugins.protections.pdb import DisruptionBudgets
-from scheduler.plugins.reservation import Reservations
+from scheduler.plugins.reservation.plugin import Reservations
 from scheduler.plugins.scoring.binpack import Binpack
 from scheduler.plugins.scoring.nodeorder import NodeOrder
 from scheduler.plugins.scoring.resource_strategy_fit import ResourceStrategyFit

@@ -261,12 +261,13 @@ def began(job: Job, now: float) -> float:
 def expected_ends(times: Floats, now: float) -> Floats:
     """A job that has outlived its estimate is expected to run to its limit or, without one, twice as long again."""
     elapsed, likely, limit = now - times[_BEGAN], times[_LIKELY], times[_LIMIT]
-    if (outlived := elapsed >= likely).any():
+    if (outlived := times[_BEGAN] + likely <= now).any():
         likely, at = likely.copy(), np.flatnonzero(outlived)
-        doubled = likely[at] * 2 ** (np.floor(np.log2(elapsed[at] / likely[at])) + 1)
+        doubled = likely[at] * 2 ** (np.floor(np.log2(np.maximum(elapsed[at] / likely[at], 1))) + 1)
         overdue = limit[at] + GOING_S * (np.maximum(elapsed[at] - limit[at], 0) // GOING_S + 1)
         likely[at] = np.where(limit[at] == math.inf, doubled, np.where(elapsed[at] < limit[at], limit[at], overdue))
-    ends: Floats = np.where(likely < UNKNOWN, times[_BEGAN] + likely, likely)
+    # Rounding must not make a pod that still runs count as gone.
+    ends: Floats = np.where(likely < UNKNOWN, np.maximum(times[_BEGAN] + likely, now + 1e-3), likely)
     return ends
 
 

@@ -102,7 +102,10 @@ class JobCache:
             wider |= _first_widths(
                 line for line in self._woken(calm is not None, bool(result.moved)) if line not in widths
             )
-            if not wider:
+            # A sleeper may be ahead of a job that has just had room kept.
+            if not sifting and self._sleepers.are_asleep and result.plan.kept.keys() - self._state.kept.keys():
+                sifting = self._sleepers.sifting()
+            elif not wider:
                 break
             widths |= wider
         plan = result.plan

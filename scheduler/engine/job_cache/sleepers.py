@@ -111,6 +111,9 @@ class Sleepers:
         sifting = Sifting(self.jobs, self._sieve, set() if is_restructured else self._hopeless)
         return self._next_slice(now, has_news=True), sifting
 
+    def sifting(self) -> "Sifting":
+        return Sifting(self.jobs, self._sieve, self._hopeless)
+
     def _next_slice(self, now: float, *, has_news: bool) -> list[Job]:
         """Binds wait for a session's end, so one that has news takes a slice only once a few have not."""
         if has_news and (self._urgent or self.wake_at <= now) and self._put_off < MOST_PUT_OFF:

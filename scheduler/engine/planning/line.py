@@ -4,7 +4,7 @@ import numpy as np
 
 from scheduler.engine.planning.outlook import Outlook, User
 from scheduler.manifests.gpus import measure
-from scheduler.plugins.reservation import EARNS_AFTER_S
+from scheduler.plugins.reservation.plugin import EARNS_AFTER_S
 from scheduler.state.arrays import Floats, Ints
 from scheduler.times.run_times import UNKNOWN
 

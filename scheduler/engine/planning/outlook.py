@@ -15,7 +15,7 @@ from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
 from scheduler.placement.kept.keeping import as_arrays
 from scheduler.placement.kept.soonest import Prospect
 from scheduler.placement.models import charges_of, models_of
-from scheduler.plugins.reservation import Reservations, ReservationSettings
+from scheduler.plugins.reservation.plugin import Reservations, ReservationSettings
 from scheduler.reasons import Reason
 from scheduler.reasons.causes import CauseCode
 from scheduler.reasons.gang import PodsBeingMade

@@ -13,7 +13,7 @@ from scheduler.manifests.names import KEEPS_ROOM
 from scheduler.placement.confinement import within_its_rules
 from scheduler.placement.kept.demand import Demand, demand_of, minimum_of
 from scheduler.placement.kept.soonest import Found, Prospect
-from scheduler.placement.lending import binds, kept_rooms, seniority
+from scheduler.placement.lending import binds, kept_rooms, outranks, seniority
 from scheduler.placement.models import charges_of, is_metered, models_of, on_model
 from scheduler.plan.timetable import KeptRoom
 from scheduler.state.arrays import Floats, Mask
@@ -114,10 +114,16 @@ def _keep(session: Session, job: Job, old: Keeping | None, *, only_known: bool =
             others[:, room.columns] += room.amounts
     as_of = session.journal, session.journal.moves, session.journal.rollbacks
     prospect = session.memo.get("prospect", None, as_of, lambda: Prospect.of(session))
-    found = _beside_windows(
-        session, job, prospect, demand if allowed[1] is None else demand.on(allowed[1]), others, only_known
-    )
-    if not found or (not old and found.start <= session.now and job.has_its_pods):
+    demand = demand if allowed[1] is None else demand.on(allowed[1])
+    for ahead, nodes in session.crowded_out.items() if not old else ():
+        if not outranks(session, job, ahead):
+            demand = demand.on(~nodes)
+    if not (found := _beside_windows(session, job, prospect, demand, others, only_known)):
+        # Or else new owners would keep coming, and a job that needs nearly all nodes would never find them unkept.
+        if not old and others.any() and (alone := prospect.soonest(demand, 0 * others, only_known=only_known)):
+            session.crowded_out[job] = alone.taken.any(axis=0)
+        return False
+    if not old and found.start <= session.now and job.has_its_pods:
         return False
     columns = np.flatnonzero(found.taken.any(axis=0))
     session.kept[job] = Keeping(

@@ -280,6 +280,15 @@ def test_a_long_line_does_not_empty_the_cluster():
     assert list(kept(plan)) == ["j0", "j1"]
 
 
+def test_a_job_that_needs_every_node_is_not_crowded_out_by_owners_that_come_after_it():
+    running = [job(f"r{i}", limit=HOUR + i, on=[f"n{i}"]) for i in range(40)]
+    live = Live(nodes(40), running, job("first", limit=HOUR), job("whole", 40, at=1), job("later", at=2))
+    assert list(kept(live.at(3))) == ["first"]
+    live.drop(running[0])
+
+    assert list(kept(live.at(4))) == ["whole"]
+
+
 def test_a_volcano_job_gets_its_pods_once_room_is_kept_for_it():
     plan = Live(nodes(2), job("old", limit=HOUR, on=["n0"]), with_group(volcano_job("big", 2, gpus=8))).at(1)
 
@@ -328,6 +337,28 @@ def test_a_wait_counts_against_the_run_time_until_a_job_is_overdue():
         return list(per_job(Live(node("n"), jobs).at(0).bindings))
 
     assert (first(20 * HOUR), first(25 * HOUR)) == (["short"], ["long"])
+
+
+@pytest.mark.parametrize("capability", [None, gpus(8)], ids=["kept room", "quota"])
+def test_a_sweep_whose_jobs_run_one_at_a_time_lets_a_colleague_in(capability):
+    sweep = {f"a{i}": job(f"a{i}", limit=HOUR, user="ann") for i in range(9)}
+    live, order = Live(node("n"), queue("default", capability=capability), list(sweep.values())), []
+    for hour in range(5):
+        order += per_job(live.at(hour * HOUR).bindings)
+        if hour == 1:
+            live.put(sweep.setdefault("b", job("b", limit=HOUR, user="bo", at=1.5 * HOUR)))
+        live.at((hour + 0.6) * HOUR)
+        live.drop(sweep[order[-1]])
+
+    assert "b" in order[:4]
+
+
+def test_an_end_that_is_due_this_very_moment_does_not_lose_the_owner_its_room():
+    live = Live(nodes(2), job("old", limit=9 * HOUR, on=["n0"], user="ann"), job("big", 2))
+    for seconds in (1000, 1001):
+        live.engine.learn(PastRun("default", "ann", "default", "old", 8, 9 * HOUR, seconds / 3))
+
+    assert list(kept(live.engine.session(live.at(1).wake_at))) == ["big"]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.framework.arguments import Arguments
-from scheduler.framework.journal import Move
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Admission, Keeps, Ordering, OrderKey, Shares
@@ -16,10 +15,10 @@ from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.kept.reasons import room_kept
 from scheduler.placement.lending import binds, is_gone_in_time, kept_rooms
 from scheduler.placement.models import hosts_of_shape
+from scheduler.plugins.reservation.service import Service
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import QueueLimit
 from scheduler.state.jobs import Job
-from scheduler.times.history import Owner
 from scheduler.times.limits import LimitBook
 from scheduler.times.runs import RunBook
 
@@ -59,17 +58,14 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
     def __init__(self, session: Session, settings: ReservationSettings, switches: frozenset[str]) -> None:
         super().__init__(session, settings, switches)
         self._turns: dict[Job, tuple[float, OrderKey]] = {}
-        self._users: dict[str, int] = {}
-        #: These two begin with how long the journal was. The first is by queue, namespace and user.
-        self._served: dict[tuple[str, str, str], tuple[int, float]] = {}
-        self._started: tuple[int, set[Owner]] = 0, set()
+        self._service = Service(session)
 
     def job_order(self, job: Job) -> OrderKey:
         if room := self.state.kept.get(job.key):
             return _OWNER, room.since
         if job.ready or not job.created or self.session.now - job.created < EARNS_AFTER_S:
             return _NOTHING
-        since = max(job.created, self._served_at(job))
+        since = max(job.created, self._service.last_served(job))
         if (known := self._turns.get(job)) is None or known[0] != since:
             known = self._turns[job] = since, self._earned(job, since)
         return known[1]
@@ -133,39 +129,6 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
         if (run_time := self.state.book(RunBook).run_time_of(job)).is_known:
             return _OTHER, -waited / run_time.likely
         return (_OTHER, -waited / self.settings.overdue_after) if waited >= self._reserve_after(job) else _NOTHING
-
-    def _served_at(self, job: Job) -> float:
-        """The last start of a user who has more than an equal part of the queue's GPUs, or has had in this session.
-
-        Such a user's wait counts only from then. Otherwise no colleague's job would get a turn before a sweep's end.
-        """
-        user, entries = (job.queue, job.namespace, job.user), self.session.journal.entries
-        as_of, at = self._served.get(user, (-1, 0.0))
-        if as_of != len(entries):
-            held = measure(self.state.charges.of_user(*user).allocated)
-            if at or held * self._users_of(job.queue) > measure(self.state.queues.own(job.queue).allocated):
-                now, owner = self.session.now, (job.namespace, job.user)
-                at = now if owner in self._starters() else at or self.state.book(RunBook).last_start(owner, now)
-            self._served[user] = len(entries), at
-        return at
-
-    def _starters(self) -> set[Owner]:
-        """Those whose pods this session has placed."""
-        entries, (as_of, owners) = self.session.journal.entries, self._started
-        placed = (each.tasks[0].job for each in entries[as_of:] if isinstance(each, Move) and each.tasks[0].fresh)
-        owners.update((job.namespace, job.user) for job in map(self.state.jobs.__getitem__, placed))
-        self._started = len(entries), owners
-        return owners
-
-    def _users_of(self, queue: str) -> int:
-        """Those who run or wait there."""
-        if queue not in self._users:
-            charges = self.state.charges
-            self._users[queue] = sum(
-                len(charges.by_user.get((queue, namespace), ())) + bool(charges.of_user(queue, namespace, ""))
-                for namespace in charges.by_namespace.get(queue, ())
-            )
-        return self._users[queue]
 
     def _reserve_after(self, job: Job) -> float:
         own = self.state.book(LimitBook).policy_of(job.queue).reserve_after

@@ -1,0 +1,1 @@
+"""Kept room, and the turns that waiting earns."""
