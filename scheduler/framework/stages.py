@@ -37,9 +37,14 @@ class Keeps(IntEnum):
     """Whether a job that lacks only room may have it kept."""
 
     NEVER = 0
+    #: This job may not yet, which says nothing of others.
+    NOT_YET = 1
     #: Only room of which it is known when it will be free.
-    IF_KNOWN = 1
-    ALWAYS = 2
+    IF_KNOWN = 2
+    ALWAYS = 3
+
+    def __bool__(self) -> bool:
+        return self >= Keeps.IF_KNOWN
 
 
 class Counting(Enum):

@@ -12,6 +12,7 @@ import numpy as np
 from scheduler.eviction.running import numbered
 from scheduler.framework.session import Session
 from scheduler.framework.site import Keeping
+from scheduler.framework.stages import Keeps
 from scheduler.manifests.amounts import is_gpu
 from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.gang import lineup_of
@@ -154,14 +155,17 @@ class Table:
         return found
 
     def could_keep(self, session: Session, among: Mask) -> Mask:
-        """The oldest of each pool and priority stands for the others."""
+        """Of each pool and priority, the oldest whose time has come stands for the newer."""
         found, jobs = np.zeros(len(self.jobs), bool), np.flatnonzero(among & self._may_keep)
         pools = (
             np.array([each.hosts * 64 + each.row for each in self._kinds])[self._kind_of[jobs]] if len(jobs) else jobs
         )
         for pool, priority in set(zip(pools.tolist(), self._priorities[jobs].tolist(), strict=True)):
             like = jobs[(pools == pool) & (self._priorities[jobs] == priority)]
-            found[like] = bool(session.keeps_room(self.jobs[like[0]]))
+            for place, number in enumerate(like.tolist()):
+                if (keeps := session.keeps_room(self.jobs[number])) is not Keeps.NOT_YET:
+                    found[like[place:]] = bool(keeps)
+                    break
         return found
 
     def _slots(self, jobs: Ints, kind: _Kind, free: Ints, at: Ints, rooms: list[tuple[Keeping, Mask]]) -> Floats:

@@ -40,6 +40,8 @@ class ReservationSettings(NamedTuple):
     reserve_after: float
     #: A job that has waited this long goes before all that have waited less.
     overdue_after: float
+    #: How many times its guessed run time a job with a limit waits before it keeps room.
+    patience: float
 
 
 class Reservations(Plugin[ReservationSettings], Ordering, Admission):
@@ -53,6 +55,7 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
             share=arguments.number("reservation.nodeShare", 0.1, most=1),
             reserve_after=arguments.duration("reservation.reserveAfter", 3600.0) or 0.0,
             overdue_after=arguments.duration("reservation.overdueAfter", 86400.0) or math.inf,
+            patience=arguments.number("reservation.patience", 3),
         )
 
     def __init__(self, session: Session, settings: ReservationSettings, switches: frozenset[str]) -> None:
@@ -75,6 +78,9 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
 
     def keeps_room(self, job: Job) -> Keeps:
         session = self.session
+        if job.key not in self.state.kept and session.now < (due := self._patient_until(job)):
+            session.wake_by(due)
+            return Keeps.NOT_YET
         if not self._is_within_bounds(job):
             return Keeps.NEVER
         if job in session.kept or session.now >= (due := job.created + self._reserve_after(job)):
@@ -102,6 +108,15 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
     def _passes(self, job: Job, asked: Amounts, queue: str) -> bool:
         limits = (each for p in self.session.plugins[Shares.every_limit] for each in p.every_limit(job, asked, False))
         return any(isinstance(each, QueueLimit) and each.queue == queue for each in limits)
+
+    def _patient_until(self, job: Job) -> float:
+        """A limit that history has cut down is a guess. Such a job first waits a few times that for room of its own."""
+        run_time = self.state.book(RunBook).run_time_of(job)
+        if run_time.basis != "history" or run_time.limit == math.inf:
+            return 0.0
+        own = self.state.book(LimitBook).policy_of(job.queue).reserve_after
+        longest = self.settings.overdue_after if own is None else own
+        return job.created + min(self.settings.patience * run_time.likely, longest)
 
     def _is_within_bounds(self, job: Job) -> bool:
         """A long line must not empty the cluster. One that has room loses it only to jobs of a higher priority."""
