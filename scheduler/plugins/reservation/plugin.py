@@ -55,7 +55,7 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
             share=arguments.number("reservation.nodeShare", 0.1, most=1),
             reserve_after=arguments.duration("reservation.reserveAfter", 3600.0) or 0.0,
             overdue_after=arguments.duration("reservation.overdueAfter", 86400.0) or math.inf,
-            patience=arguments.number("reservation.patience", 3),
+            patience=arguments.number("reservation.patience", 2),
         )
 
     def __init__(self, session: Session, settings: ReservationSettings, switches: frozenset[str]) -> None:
@@ -110,7 +110,7 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
         return any(isinstance(each, QueueLimit) and each.queue == queue for each in limits)
 
     def _patient_until(self, job: Job) -> float:
-        """A limit that history has cut down is a guess. Such a job first waits a few times that for room of its own."""
+        """A limit that history has cut down is a guess. Such a job first waits a multiple of that for room of its own."""
         run_time = self.state.book(RunBook).run_time_of(job)
         if run_time.basis != "history" or run_time.limit == math.inf:
             return 0.0

@@ -331,11 +331,11 @@ def test_short_trials_do_not_let_a_long_job_in(trials):
     assert live.at(1).bindings == []
 
 
-def test_a_job_whose_run_time_is_a_guess_first_waits_a_few_times_that():
+def test_a_job_whose_run_time_is_a_guess_first_waits_twice_that():
     live = Live(nodes(2), job("old", limit=9 * HOUR, on=["n0"]), job("big", 2, limit=HOUR, user="ann"))
     live.engine.learn(PastRun("default", "ann", "default", "big", 16, HOUR, 600))
 
-    assert ((early := live.at(1)).kept, early.wake_at, list(kept(live.at(1800)))) == ({}, NOW + 1800, ["big"])
+    assert ((early := live.at(1)).kept, early.wake_at, list(kept(live.at(1200)))) == ({}, NOW + 1200, ["big"])
 
 
 def test_a_wait_counts_against_the_run_time_until_a_job_is_overdue():
