@@ -110,7 +110,7 @@ class Reservations(Plugin[ReservationSettings], Ordering, Admission):
         return any(isinstance(each, QueueLimit) and each.queue == queue for each in limits)
 
     def _patient_until(self, job: Job) -> float:
-        """A limit that history has cut down is a guess. Such a job first waits a multiple of that for room of its own."""
+        """A limit that history has cut down is a guess. Such a job first waits a multiple of that."""
         run_time = self.state.book(RunBook).run_time_of(job)
         if run_time.basis != "history" or run_time.limit == math.inf:
             return 0.0
