@@ -121,7 +121,7 @@ def _keep(session: Session, job: Job, old: Keeping | None, *, only_known: bool =
     if not (found := _beside_windows(session, job, prospect, demand, others, only_known)):
         # Or else new owners would keep coming, and a job that needs nearly all nodes would never find them unkept.
         if not old and others.any() and (alone := prospect.soonest(demand, 0 * others, only_known=only_known)):
-            session.crowded_out[job] = alone.taken.any(axis=0)
+            session.crowded_out[job] = alone.taken.sum(axis=0) > 0
         return False
     if not old and found.start <= session.now and job.has_its_pods:
         return False
