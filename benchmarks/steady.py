@@ -37,7 +37,7 @@ class Timed:
         """Of the session that follows it, and of all until the engine is at rest."""
         self._spent.clear()
         event()
-        self.crowd.come_to_rest(most_sessions=10_000, tick=0.01)
+        self.crowd.come_to_rest(most_sessions=10_000, tick=0.1)
         return self._spent[0], sum(self._spent)
 
     def _timed(self, now: float) -> Plan:

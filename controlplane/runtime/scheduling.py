@@ -105,7 +105,9 @@ class Scheduling(EngineLoop):
         in_burst = time.monotonic() - self._last_session < BURST_S
         spent = self._session(force=not self.decided.is_set())
         # Resting lets a burst of events share one session, and leaves the interpreter to the binder.
-        if spent and (in_burst or spent > BURST_S or self.binder.waiting):
+        if spent and self._engine.cache_counts.is_slice and not self.binder.waiting:
+            self._wake.wait(min(spent, LONGEST_REST_S))
+        elif spent and (in_burst or spent > BURST_S or self.binder.waiting):
             over.wait(min(spent * (3 if self.binder.waiting else 1), LONGEST_REST_S))
         self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
 

@@ -77,6 +77,11 @@ class Engine:
         """If not, a session before the last plan's `wake_at` would decide nothing."""
         return self.state.version != self._decided_version
 
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether it is not stale, and has put off no claim to victims."""
+        return not (self.stale or (self._cache and self._cache.has_urgent_jobs))
+
     def put(self, obj: Manifest) -> None:
         self.state.put(obj)
 

@@ -105,7 +105,7 @@ class Crowd:
         for _ in range(most_sessions):
             self.now += tick
             plan = self.engine.session(self.now)
-            is_due = self.engine.stale
+            is_due = not self.engine.is_at_rest
             before_each(plan)
             gone, self._leaving = self._leaving, []
             for pod in gone:

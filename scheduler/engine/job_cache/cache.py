@@ -14,7 +14,7 @@ Neither helps on a long line of jobs that all differ. Those sleep instead: see `
 import heapq
 import math
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 
 from scheduler.engine.job_cache.classes import JobClass
@@ -48,6 +48,8 @@ class CacheCounts:
     wakeups: int = 0
     #: Looked at because the watchdog's time was up.
     expiries: int = 0
+    #: Whether it was for a slice of the sleepers.
+    is_slice: bool = field(default=False, compare=False)
 
 
 class JobCache:
@@ -81,6 +83,10 @@ class JobCache:
         """Whether it has put work off to a session that should follow at once."""
         return self._sleepers.are_due
 
+    @property
+    def has_urgent_jobs(self) -> bool:
+        return self._sleepers.are_urgent
+
     def session(self, now: float, run: Callable[[list[Job], Asleep | None, list[Job]], Round]) -> Plan:
         """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older."""
         self._standings_changed |= any(job.admitted for job in self._changed)
@@ -113,6 +119,7 @@ class JobCache:
         self._calm = (self._state.upheavals, until) if result.is_still else None
         self._standings_changed = bool(result.moved)
         self._count(looked_at, expired)
+        self.counts.is_slice = bool(swept)
         self._remember(looked_at, result, now)
         wake_at = min(until, self._retell(now), self._put_to_sleep(looked_at, result, was_sifted=bool(sifting)))
         plan.reasons, plan.wake_at = dict(self._reasons), None if wake_at == math.inf else wake_at

@@ -23,8 +23,10 @@ from scheduler.times.history import HistoryBook
 
 #: With fewer jobs that could sleep, none does.
 FEWEST, FEWEST_UNSWEPT = 64, 3
-#: The sweep looks at so many jobs at a time, so often. Sessions with news put it off, but only so many in a row.
-SLICE, SLICE_EVERY_S, MOST_PUT_OFF = 24, 0.5, 4
+#: The sweep looks at so many jobs at a time, so often.
+SLICE, SLICE_EVERY_S = 24, 0.5
+#: A job's pods come right behind its PodGroup, so a slice waits for such a pause. News puts it off no longer than that.
+PAUSE_S, LONGEST_PUT_OFF_S = 0.1, 1.0
 #: Once a session has woken so many jobs in vain, it wakes none for kept room alone. The sweep finds those.
 MOST_FRUITLESS = 32
 
@@ -46,7 +48,7 @@ class Sleepers:
         self._hopeless: set[Job] = set()
         self._sweep: dict[Job, None] = {}
         self._sweeps_again = False
-        self._slice_at, self._put_off = 0.0, 0
+        self._slice_at, self._last_session, self._put_off_since = 0.0, 0.0, math.inf
         #: Those that do not wait for the sweep.
         self._urgent: dict[Job, None] = {}
         self._must_sift = True
@@ -64,11 +66,18 @@ class Sleepers:
     @property
     def are_due(self) -> bool:
         """Whether the next session has to follow at once."""
-        return self.are_asleep and bool(self._urgent or self._must_sift)
+        return self.are_asleep and self._must_sift
+
+    @property
+    def are_urgent(self) -> bool:
+        return self.are_asleep and bool(self._urgent)
 
     @property
     def wake_at(self) -> float:
-        return self._slice_at if self.are_asleep and (self._sweep or self._sweeps_again) else math.inf
+        if self.are_urgent:
+            return self._last_session + PAUSE_S
+        is_sweeping = self.are_asleep and (self._sweep or self._sweeps_again)
+        return max(self._slice_at, self._last_session + PAUSE_S) if is_sweeping else math.inf
 
     def add(self, job: Job, *, is_hopeless: bool) -> None:
         self.jobs[job] = None
@@ -115,18 +124,23 @@ class Sleepers:
         return Sifting(self.jobs, self._sieve, self._hopeless)
 
     def _next_slice(self, now: float, *, has_news: bool) -> list[Job]:
-        """Binds wait for a session's end, so one that has news takes a slice only once a few have not."""
-        if has_news and (self._urgent or self.wake_at <= now) and self._put_off < MOST_PUT_OFF:
-            self._put_off += 1
+        """Binds wait for a session's end, so a slice waits for a pause in the news, though not for ever."""
+        is_pause = not has_news and not 0 <= now - self._last_session < PAUSE_S / 2
+        is_wanted = self._urgent or not now < self._slice_at <= now + SLICE_EVERY_S
+        self._last_session = now
+        if not is_wanted or not (self._urgent or self._sweep or self._sweeps_again):
+            self._put_off_since = math.inf
             return []
+        self._put_off_since = min(self._put_off_since, now)
+        if not is_pause and now < self._put_off_since + LONGEST_PUT_OFF_S:
+            return []
+        self._put_off_since = math.inf
         if self._urgent:
-            self._put_off, queue = 0, next(iter(self._urgent)).queue
+            queue = next(iter(self._urgent)).queue
             return self._in_order(job for job in self._urgent if job.queue == queue)[:SLICE]
-        if now < self._slice_at <= now + SLICE_EVERY_S:
-            return []
         if not self._sweep and self._sweeps_again:
             self._sweep, self._sweeps_again = dict.fromkeys(self._in_order(self.jobs)), False
-        self._slice_at, self._put_off = now + SLICE_EVERY_S, 0
+        self._slice_at = now + SLICE_EVERY_S
         return list(islice(self._sweep, SLICE))
 
     def close(self, free: Ints) -> None:

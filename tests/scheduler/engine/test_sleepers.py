@@ -94,7 +94,7 @@ def test_a_queue_that_is_given_a_share_claims_it_without_waiting_for_the_sweep()
     live = at_rest(node("n"), queue("others"), queue("zoo"), running, others, gang("owed", gpus=8, queue="zoo"))
     live.put(queue("zoo", deserved=gpus(8)))
 
-    assert [per_job(plan.evictions) for plan in until_quiet(live, 0) if plan.evictions] == [{"running": 1}]
+    assert [per_job(plan.evictions) for plan in until_quiet(live, 0.3) if plan.evictions] == [{"running": 1}]
 
 
 def test_an_urgent_job_preempts_in_its_first_session():
