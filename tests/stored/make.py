@@ -94,6 +94,8 @@ def add_what_is_rare(cluster):
     add("accounts.apitoken", user=admin, name="stored", digest=digest_of(TOKEN), prefix=TOKEN[:10])
     add("accounts.signinattempt", username="nobody", address="192.0.2.1")
     add("accounts.user", username="lab-oidc", oidc_issuer="https://id.example", oidc_subject="1", oidc_groups=["lab"])
+    window = {"nodes": ["gpu-1"], "start": then.isoformat(), "end": now.isoformat()}
+    add("tenants.reservationrequest", quota=lab.quotas.first(), spec=window, reason="A launch.", state="declined")
     hero = {"namespace": "lab", "name": "hero", "kind": "Job", "queue": "lab"}
     victim = {
         "namespace": "lab",

@@ -87,9 +87,11 @@ def test_a_stored_folder_and_its_backup_open_to_the_same_rows(release, tmp_path,
             with (release / "backup.gz").open("rb") as file:
                 restore(file)
 
-            # The history of run times is seeded from the mirror, which no backup has.
-            assert migrated["usage.jobrun"]
-            assert read_whole(release, PAGES) == migrated | {"usage.jobrun": []}
+            # Where a release kept no history of run times, that is seeded from the mirror, which no backup has.
+            if "usage.jobrun" not in json.loads((release / "rows.json").read_text()):
+                assert migrated["usage.jobrun"]
+                migrated["usage.jobrun"] = []
+            assert read_whole(release, PAGES) == migrated
             assert len(cluster.list(JOB).items) == 3
         finally:
             use_cluster(None)
