@@ -34,10 +34,11 @@ def lanes_of(nodes: Sequence[MapNode], stays_on: dict[str, list[SeenStay]]) -> l
     for row, node in enumerate(nodes):
         for stay, top, bottom in _stacked(node, stays_on.get(node.name, [])):
             key = (stay.standing, stay.start, stay.end, stay.basis) if stay.is_hidden else id(stay)
-            if (above := last.get(key)) and abs(above.bottom - row - top) < _ROUNDING:
+            above, is_sliver = last.get(key), bool(node.gpus) and not stay.nodes[node.name]
+            if above and above.is_sliver == is_sliver and abs(above.bottom - row - top) < _ROUNDING:
                 above.bottom = row + bottom
             else:
-                last[key] = Lane(stay, row + top, row + bottom, bool(node.gpus) and not stay.nodes[node.name])
+                last[key] = Lane(stay, row + top, row + bottom, is_sliver)
                 lanes.append(last[key])
     return lanes
 

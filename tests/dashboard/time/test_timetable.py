@@ -4,6 +4,7 @@ import random
 import re
 from datetime import UTC, datetime
 from itertools import combinations
+from types import SimpleNamespace
 
 import pytest
 
@@ -235,3 +236,12 @@ def test_the_first_zoom_holds_most_ends_and_the_chosen_job():
     ends = [HOUR / 2] * 9 + [900 * HOUR]
 
     assert [fitting_zoom(0, []), fitting_zoom(0, ends), fitting_zoom(0, ends, [30 * HOUR])] == ["24h", "1h", "3d"]
+
+
+def test_a_pod_without_gpus_does_not_hide_its_jobs_bar_on_the_next_node():
+    nodes = [SimpleNamespace(name=name, gpus=8000) for name in "abc"]
+    job = seen("mpi", {"a": 0, "b": 8000, "c": 8000}, 0, 100)
+
+    lanes = lanes_of(nodes, {name: [job] for name in "abc"})
+
+    assert [(lane.top, lane.bottom) for lane in lanes if not lane.is_sliver] == [(1, 3)]
