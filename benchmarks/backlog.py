@@ -1,6 +1,7 @@
 """Times sessions beside a long line of waiting jobs, with the job cache on and off. Prints a JSON line for each."""
 
 import argparse
+import gc
 import json
 import statistics
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterable
 
 import clusters
 
+from controlplane.cli import YOUNG_OBJECTS
 from scheduler.engine.config import DEFAULT, parse_config
 from scheduler.engine.live import Engine
 from scheduler.manifests import names
@@ -54,6 +56,7 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--waiting", type=int, default=5000)
     args = parser.parse_args()
+    gc.set_threshold(YOUNG_OBJECTS)
     for cached in (True, False):
         figures = measure(args.nodes, args.waiting, cached)
         print(json.dumps({"cache": cached} | {name: round(value, 1) for name, value in figures.items()}), flush=True)

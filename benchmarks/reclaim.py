@@ -1,6 +1,6 @@
 """Times a gang that takes its share back on a full cluster, and the sessions around it. Prints a JSON line a variant.
 
-Times are CPU seconds, with the garbage collector as Python has it.
+Times are CPU seconds, with the garbage collector as `pumice` sets it.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeVar
 import clusters
 from clusters import GPUS
 
+from controlplane.cli import YOUNG_OBJECTS
 from scheduler.engine.config import DEFAULT, parse_config
 from scheduler.engine.live import Engine
 from scheduler.engine.settle import state_of
@@ -169,6 +170,7 @@ def main() -> None:
     parser.add_argument("--queues", type=int, default=1000)
     parser.add_argument("words", nargs="*", help="only the variants whose names have all of these")
     args = parser.parse_args()
+    gc.set_threshold(YOUNG_OBJECTS)
     for variant in variants():
         if set(args.words) <= set(str(variant).split()):
             print(json.dumps(measure(variant, args.nodes, args.queues)), flush=True)

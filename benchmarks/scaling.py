@@ -1,7 +1,7 @@
 """How the engine's time and memory grow with ten times the nodes and pods. Prints a JSON line a size, with ratios.
 
-Each run has a process of its own. Times are CPU seconds, the least of the runs, with the garbage collector as Python
-has it; `*_gc_s` is its part of them. Memory is what the process grew by.
+Each run has a process of its own. Times are CPU seconds, the least of the runs, with the garbage collector as `pumice`
+sets it; `*_gc_s` is its part of them. Memory is what the process grew by.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from typing import TypeVar
 
 import clusters
 
+from controlplane.cli import YOUNG_OBJECTS
 from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine
 from scheduler.engine.settle import state_of
@@ -35,6 +36,7 @@ def gangs(count: int, tier: int | None) -> Iterator[Manifest]:
 
 
 def measure(nodes: int, topology: bool) -> dict[str, float]:
+    gc.set_threshold(YOUNG_OBJECTS)
     engine, pods = Engine(default_config()), nodes * PODS_PER_NODE
     figures: dict[str, float] = defaultdict(float)
 

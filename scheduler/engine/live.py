@@ -61,6 +61,7 @@ class Engine:
         self._config, self._memo = config, Memo()
         self._decided_version: int | None = None
         self.state.on_change = None
+        self._reporter.note(None)
         self.state.measure_by(config.gpus)
         self.state.touched.nodes.update(self.state.nodes.records)
         is_cached = config.job_cache.enabled and config.takes_shortcuts and not config.asks_outside
@@ -112,6 +113,7 @@ class Engine:
         if self._first_session is None and not self.state.kept:
             self.state.keep(kept_before(self.state))
         plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
+        self._reporter.note(self._cache.retold if self._cache else None)
         if plan.reasons and not all(each.plugin.reads for each in self._config.plugins):
             plan.wake_at = min(plan.wake_at or math.inf, now + UNDECLARED_RETRY_S)
         has_let_go = not self.state.kept.keys() <= plan.kept.keys()
@@ -126,6 +128,7 @@ class Engine:
     def rehearse(self, now: float) -> Plan:
         """What a session would decide. Nothing counts as done, and `changes` reports the cluster as it is."""
         plan = schedule(self.state, self._config, now, self._memo)
+        self._reporter.note(None)
         self._config.after_session(self.state, now)
         self._first_session = now if self._first_session is None else self._first_session
         self._plan, self._now, self._decided_version = left_undone(self.state, plan), now, self.state.version

@@ -24,6 +24,14 @@ class ChangeTracker:
         self._queues: dict[str, QueueReport] = {}
         self._standings = Standings()
         self._queues_basis: tuple[object, ...] = ()
+        self._retold: set[str] | None = None
+
+    def note(self, retold: set[str] | None) -> None:
+        """The keys of the jobs whose reasons a session may have changed, or None for any."""
+        if retold is None:
+            self._retold = None
+        elif self._retold is not None:
+            self._retold |= retold
 
     def changes(self, session: Session, plan: Plan) -> Changes:
         """Reports on what events have touched, and on the jobs whose reasons are not the last ones given."""
@@ -31,7 +39,7 @@ class ChangeTracker:
         holdings = state.touched_holdings()
         touched, state.touched = state.touched, Touched()
         if reasons is not self._reasons:
-            keys = reasons.keys() | self._reasons.keys()
+            keys = reasons.keys() | self._reasons.keys() if self._retold is None else self._retold
             touched.jobs.update(key for key in keys if reasons.get(key) != self._reasons.get(key))
         drains = plan.drains
         touched.jobs.update(
@@ -44,7 +52,7 @@ class ChangeTracker:
             holdings=holdings,
             reservations=self._standings.changes(state, touched.jobs, session.now),
         )
-        self._reasons, self._drains = reasons, drains
+        self._reasons, self._drains, self._retold = reasons, drains, set()
         return changes
 
     def _queue_changes(self, session: Session) -> dict[str, QueueReport | None]:

@@ -86,7 +86,7 @@ class Claims:
         self._tell(job, shielded)
 
     def _may_claim(self, job: Job) -> bool:
-        return bool(not self._in_own_queue or self._own_stock(job)) and self._may_evict(job)
+        return self._may_evict(job) and bool(not self._in_own_queue or self._own_stock(job))
 
     def _attempt(self, job: Job, like: Hashable, *, only_counts: bool = False) -> bool:
         """Whether it has taken room, or by counting might. A failure is noted for its class."""
@@ -366,8 +366,8 @@ class Claims:
 
     def _has_nobody_below(self, job: Job) -> bool:
         """Whether no other queue runs anything, or no priority is lower, which a look at the names shows."""
-        state, rules = self._session.state, self._rules
-        if rules.only_idle or self._in_own_queue:
+        state, rules = self._session.state, self._in_own_queue or self._rules
+        if rules.only_idle:
             return False
         if rules.reclaims:
             return all(queue == job.queue for queue in state.charges.holders)

@@ -60,7 +60,7 @@ class Victims:
         self._last: tuple[Hashable, tuple[_Verdict, bool]] = None, (_VETOED, False)
         self._kinds: dict[Job, int] = {}
         self._kind_numbers: dict[Hashable, int] = {}
-        self._messages: dict[int, str] = {}
+        self._messages: dict[tuple[str, str, int, bool], str] = {}
         self._distances: dict[str, int] = {}
 
     @cached_property
@@ -125,7 +125,8 @@ class Victims:
     def why(self, bundle: Bundle) -> tuple[str, str]:
         """A CamelCase word and a sentence for the victims."""
         job = self._state.jobs[bundle.tasks[0].job]
-        if (like := self._kind_number(job)) not in self._messages:
+        like = job.namespace, job.queue, self._state.priority_of(job), job is self._claim.job
+        if like not in self._messages:
             self._messages[like] = eviction_message(self._state, self._claim, job)
         whole = " The gang cannot run without these pods, so it goes whole." * (
             bundle.is_whole and len(bundle.tasks) > 1
