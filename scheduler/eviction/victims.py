@@ -16,7 +16,7 @@ from scheduler.eviction.wording import eviction_message
 from scheduler.framework.bundles import Bundle, Listing, Rank, Rough
 from scheduler.framework.claim import Claim, Offer
 from scheduler.framework.session import Session
-from scheduler.framework.stages import Evictions, Ordering, OrderKey, Protection, Shares
+from scheduler.framework.stages import Evictions, Protection, Shares
 from scheduler.manifests.amounts import excess, is_gpu, is_plentiful, total_of
 from scheduler.manifests.gpus import ONE, folded, measure
 from scheduler.manifests.names import PREEMPTION
@@ -35,7 +35,6 @@ _MOST_SECONDS = 2**31
 ONE_NODE = 8 * ONE
 _BOUND = Status.BOUND
 _ABSTAIN, _VETO, _DECLINE, _JUST = Offer.ABSTAIN, Offer.VETO, Offer.DECLINE, Offer.JUST
-_BY_AGE = attrgetter("created", "namespace", "name")
 Judge = Callable[[Claim, Sequence[Task], Sequence[Task]], Offer]
 #: A tier's plugins that have to be asked, and whether it has others, which offer every pod.
 _Tier = tuple[list[Judge], bool]
@@ -149,7 +148,7 @@ class Victims:
 
     def in_order(self, jobs: list[Job]) -> list[Job]:
         """Of one queue, the first to go first."""
-        return self._in_order(jobs)[::-1]
+        return sorted(jobs, key=self._session.job_order, reverse=True) if len(jobs) > 1 else jobs
 
     def bundle(self, task: Task, beside: Sequence[Task]) -> Bundle | None:
         """What taking the pod means if those `beside` go too. It includes those of them that it makes moot."""
@@ -188,7 +187,7 @@ class Victims:
         roughs: list[Rough | None] = []
         found = []
         for task in map(pods.tasks.__getitem__, heads.tolist()):
-            key = self._kind_number(job := jobs[task.job]), class_of(job)(task), task.holding
+            key = self._kind_of(job := jobs[task.job]), class_of(job)(task), task.holding
             if (number := numbers.get(key)) is None:
                 number = numbers[key] = len(roughs)
                 roughs.append(self._rough_of(task))
@@ -355,28 +354,6 @@ class Victims:
             if job.can_spare(list({*members, *beside})):
                 return sorted(members, key=attrgetter("position"))
         return sorted(bound, key=attrgetter("position"))
-
-    def _in_order(self, jobs: list[Job]) -> list[Job]:
-        """Of one queue. Where plugins rank the oldest and newest of a class alike, they are not asked of the rest."""
-        orders = self._session.plugins[Ordering.job_order]
-
-        def key_of(job: Job) -> OrderKey:
-            return tuple(plugin.job_order(job) for plugin in orders)
-
-        alike: dict[int, list[Job]] = {}
-        if len(jobs) == 1:
-            return jobs
-        for job in (jobs := sorted(jobs, key=_BY_AGE)):
-            alike.setdefault(self._kind_number(job), []).append(job)
-        tied: dict[OrderKey, list[Job]] = {}
-        for like in alike.values():
-            key = key_of(like[0])
-            if len(like) == 1 or key == key_of(like[-1]):
-                tied.setdefault(key, []).extend(like)
-            else:
-                for job in like:
-                    tied.setdefault(key_of(job), []).append(job)
-        return jobs if len(tied) == 1 else [job for key in sorted(tied) for job in sorted(tied[key], key=_BY_AGE)]
 
     def _kind_number(self, job: Job) -> int:
         """Stands for its equivalence class as the claim began, and is cheaper to hash."""

@@ -92,12 +92,11 @@ class Placer:
         if candidates is not None and not len(candidates):
             return []
         one_by_one = self.goes_pod_by_pod(cohort)
-        if (
-            candidates is not None
-            and len(candidates) == 1
-            and not (one_by_one or self._plugins[Filtering.group_shortfalls])
-        ):
-            return [names[candidates[0]]] * min(count, int(slots[candidates[0]]))
+        if candidates is not None and not (one_by_one or self._plugins[Filtering.group_shortfalls]):
+            most = np.minimum(slots[candidates], count)
+            # Scores have nothing to decide on one node, or where room is cleared and all of it is needed.
+            if len(candidates) == 1 or (site.clearer and most.sum() <= count):
+                return sorted(names[index] for index in candidates.repeat(most).tolist())
         biases = list(biases)
         ranking = self._ranking(queue, cohort.shape, room, biased=any(each.firm for each in biases))
         count = min(count, MATRIX_SIZE) if not one_by_one else count
