@@ -73,7 +73,7 @@ class Turns:
                     line.push(job)
                 continue
             starts = self.lacks_minimum(job) or (job.tasks[Status.PIPELINED] and job not in self._taken_up)
-            if self.give_minimum(job) if starts else self._give_extra(job, alone=not line):
+            if self.give_minimum(job) if starts else self._give_extra(job, alone=not (line or self._session.kept)):
                 line.push(job)
 
     def lacks_minimum(self, job: Job) -> bool:
@@ -164,7 +164,7 @@ class Turns:
         return () if reasons and take_kept_room(session, job) else reasons
 
     def _give_extra(self, job: Job, alone: bool) -> bool:
-        """Returns whether the job wants another turn. With nobody else in line, like pods go in one."""
+        """Returns whether the job wants another turn. With nobody in line and no room kept, like pods go in one."""
         session = self._session
         if job not in self._extras:
             units = units_of(session, job, self._in_order(job))

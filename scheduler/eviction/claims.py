@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from scheduler.eviction.clearing import Clearing, PresumedTooMuchError
@@ -22,8 +22,9 @@ from scheduler.manifests.amounts import Amounts, excess
 from scheduler.manifests.gpus import measure
 from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out, unbound_batches
 from scheduler.placement.gang import lineup_of
-from scheduler.placement.holds import release
+from scheduler.placement.holds import hold_loosely, loose_holders, release
 from scheduler.placement.jobs import place_extras, place_minimum
+from scheduler.placement.lending import outranks
 from scheduler.placement.models import admission_needs, charges_of, in_order, is_metered, models_of, on_model
 from scheduler.placement.subgroups import needs_of_unit
 from scheduler.placement.units import Unit
@@ -124,8 +125,9 @@ class Claims:
             if unit.is_due(job):
                 alike.setdefault(unit.likeness, []).append(unit)
         for like in alike.values():
-            if units := like[: self._most_owed(job, like)]:
-                self._take_for(job, units)
+            # Its parent's share may cover more than its own, which is all that it can take from a sibling.
+            if (most := self._most_owed(job, like)) and not self._take_for(job, like[:most]) and most > 1:
+                self._take_for(job, like[:1])
 
     def could_take_room(self, job: Job) -> bool:
         """By counting, for a job that may have no pods yet."""
@@ -167,7 +169,7 @@ class Claims:
             self._quota_shields[like] = _shields_of(self._stock(job), jobs) if would else None
         return self._quota_shields[like]
 
-    def _take_for(self, job: Job, units: Sequence[Unit]) -> None:
+    def _take_for(self, job: Job, units: Sequence[Unit]) -> bool:
         session, needs = self._session, needs_of_unit(units[0])
 
         def place(site: Site) -> bool:
@@ -178,8 +180,10 @@ class Claims:
 
         wanted = [task for unit in units for task in unit.tasks]
         claims = self._claims(job, batches_of(wanted))
-        if not (self._could_hold(job, claims, needs) and self._take(job, claims, len(wanted), place)):
-            self._tell(job, self._shielded(job, claims, needs, place))
+        if self._could_hold(job, claims, needs) and self._take(job, claims, len(wanted), place):
+            return True
+        self._tell(job, self._shielded(job, claims, needs, place))
+        return False
 
     def _most_owed(self, job: Job, units: Sequence[Unit]) -> int:
         def is_refused(count: int) -> bool:
@@ -191,7 +195,25 @@ class Claims:
         return bool(claims) and self._stock(job).could_hold(job, needs, self._own_stock(job))
 
     def _take(self, job: Job, claims: _Claimed, pods: int, place: Placing) -> bool:
-        """Evicts and nominates, or does nothing."""
+        """Evicts and nominates, or does nothing. Lesser jobs that only wait for room give way before any that runs."""
+        session = self._session
+        loose = [each for each in loose_holders(session) if each is not job]
+        with session.journal.statement() as statement:
+            lesser = {each: release(session, each) for each in loose if outranks(session, job, each)}
+            if not self._take_either_way(job, claims, pods, place):
+                return False
+            statement.commit()
+        for each in sorted(lesser, key=session.job_order):
+            hold_loosely(session, each, lesser[each])
+        # The others' places have gone into the choice of victims, so they are promised too.
+        if session.taken[job]:
+            hosts = {task.node for task in job.tasks[Status.PIPELINED].values()}
+            for each in (each for each in loose if each not in lesser):
+                if each.queue == job.queue or any(task.node in hosts for task in each.placed_tasks()):
+                    session.nominated[each] = None
+        return True
+
+    def _take_either_way(self, job: Job, claims: _Claimed, pods: int, place: Placing) -> bool:
         session = self._session
         if _goes_node_by_node(job):
             was_tried = job in session.tried
@@ -225,11 +247,12 @@ class Claims:
             session.takings.append(0)
         session.takings[-1] = sum(len(each.bundle.tasks) for each in taken)
         keep_room(session, job, taken)
-        # What its own queue gave up is what entitles it, and a pod that was only unplaced has been told so.
+        # A pod that was only unplaced has been told so.
         evicted = [each for each in taken if each.bundle.tasks[0].status is Status.LEAVING]
-        session.taken.setdefault(job, []).extend(
-            each for each in evicted if each.bundle.rank.is_stranger or not claim.gives
-        )
+        if claim.gives:  # what its own queue gave up is what entitles it
+            proviso = partial(self._stays_within_share, claim, taken)
+            evicted = [each if each.bundle.rank.is_stranger else each._replace(proviso=proviso) for each in evicted]
+        session.taken.setdefault(job, []).extend(evicted)
         return True
 
     def _clear(self, way: _Way, place: Placing) -> list[Taken] | None:
@@ -251,9 +274,11 @@ class Claims:
             return way.claim.job.count(Status.PENDING), dearest, sum(each.loss for each in taken)
 
     def _stays_within_share(self, claim: Claim, taken: list[Taken]) -> bool:
-        """Once the claim is placed, with what its own queue has in fact given up."""
-        placed, jobs = replace(claim, find_lack=lambda: claim.lack, gives=claim.asked), self._session.state.jobs
-        queues = {jobs[each.bundle.tasks[0].job].queue for each in taken} - {claim.job.queue}
+        """Against the queues of those that are still gone, with what its own queue has in fact given up."""
+        counted = claim.asked if claim.job.tasks[Status.PIPELINED] else {}
+        placed, jobs = replace(claim, find_lack=lambda: claim.lack, gives=counted), self._session.state.jobs
+        gone = (each.bundle.tasks[0] for each in taken)
+        queues = {jobs[each.job].queue for each in gone if each.status is not Status.BOUND} - {claim.job.queue}
         return all(self._session.entitles(placed, against=queue) for queue in queues)
 
     def _shielded(self, job: Job, claims: _Claimed, needs: Sequence[Need], place: Placing) -> Reason | None:

@@ -90,7 +90,7 @@ def _reprieve(session: Session, jobs: Sequence[Job], taken: list[Taken], gone_by
                 if is_in_the_way(move):
                     return False
                 session.journal.take_back(move)
-            if any(map(is_over, jobs)):
+            if any(map(is_over, jobs)) or (each.proviso and not each.proviso()):
                 return False
             statement.commit()
         return True

@@ -142,8 +142,9 @@ class Stock:
             numbers = [held[job.queue].numbers.get(job, -1) for job in jobs if job.queue in lent]
             return np.isin(pods.facts[:, JOB], [each for each in numbers if each >= 0])
 
-        # A job that has just had room cleared for more pods is not evicted in the same breath.
-        kept = ~are_of(session.taken) if session.taken else np.ones(len(pods.tasks), bool)
+        # A job for whose further pods room is being cleared is not evicted before they have come.
+        growing = [job for job in session.nominated if job.tasks[Status.BOUND] and job.tasks[Status.PIPELINED]]
+        kept = ~are_of(growing) if growing else np.ones(len(pods.tasks), bool)
         if rules.only_idle:
             kept &= are_of(idle)
         elif not rules.reclaims:

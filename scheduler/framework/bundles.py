@@ -1,6 +1,6 @@
 """What victims are ranked and priced by. GPUs are in thousandths."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from scheduler.framework.journal import Move
@@ -89,3 +89,5 @@ class Taken(NamedTuple):
     moves: list[Move]
     #: In thousandths of a GPU-second.
     loss: int
+    #: What else must hold once it has come back.
+    proviso: Callable[[], bool] | None = None

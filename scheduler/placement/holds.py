@@ -12,7 +12,7 @@ from scheduler.placement.domains import keeps_its_limits
 from scheduler.placement.jobs import place_minimum
 from scheduler.placement.pods import put_on
 from scheduler.reasons import Reason
-from scheduler.reasons.nodes import RoomBeingFreed
+from scheduler.reasons.nodes import RoomBeingFreed, RoomTaken
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task, requests_of
 
@@ -53,6 +53,19 @@ def hold(session: Session, job: Job, places: Places, *, elsewhere: bool = True) 
     session.nominated[job] = None
     session.reasons[job.key] = (waiting_for_room(job),)
     return True
+
+
+def loose_holders(session: Session) -> list[Job]:
+    """The jobs that wait for room which is being freed, and to which nothing has been promised."""
+    return [job for job in session.jobs if job.tasks[Status.PIPELINED] and job not in session.nominated]
+
+
+def hold_loosely(session: Session, job: Job, places: Places) -> None:
+    """Gives a loose holder its places back, or others, if there still are any."""
+    if hold(session, job, places):
+        del session.nominated[job]
+    else:
+        session.reasons[job.key] = (RoomTaken("That job ranks higher."),)
 
 
 def release(session: Session, job: Job) -> Places:

@@ -9,7 +9,7 @@ import numpy as np
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Keeping, Rejection, Site
-from scheduler.manifests.amounts import is_gpu
+from scheduler.manifests.amounts import Amounts, is_gpu
 from scheduler.placement.bounds import unbound_batches
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons.causes import Cause, CauseCode
@@ -160,10 +160,17 @@ def is_gone_in_time(session: Session, job: Job, owner: Job) -> bool:
 def rank_of(session: Session, job: Job) -> tuple[bool, int, int]:
     """Whether it would stay within its queue's share, that queue's priority, and its own priority."""
     tree, deserved = session.state.queues, session.queue_deserved(job.queue)
-    held, needs = tree.total(job.queue).allocated, job.still_needs() or job.unbound
+    held, needs = tree.total(job.queue).allocated, job.still_needs() or _next_turn(job)
     judged = [name for name in list(filter(is_gpu, needs)) or needs if name in deserved]
     is_owed = bool(judged) and all(held.get(name, 0) + needs[name] <= deserved[name] for name in judged)
     return is_owed, queue_priority(session, job.queue), session.state.priority_of(job)
+
+
+def _next_turn(job: Job) -> Amounts:
+    """Pods above a minimum come one at a time, and each is judged by itself."""
+    if job.has_minimum and job.ready and not job.subgroups.policies and (batches := unbound_batches(job, loosely=True)):
+        return max((each.shape for each in batches), key=lambda shape: shape.gpus).request
+    return job.unbound
 
 
 def queue_priority(session: Session, queue: str) -> int:

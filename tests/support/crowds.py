@@ -129,6 +129,11 @@ class Crowd:
                 self.promised[key_of(pod)] = move.job
         claimants = set(self.promised.values())
         self.claimed.update(f"{each.namespace}/{each.name}" for each in plan.nominations if each.job in claimants)
+        # A job that starts may do so with any of its pods.
+        starting = {move.job for move in plan.bindings} - {
+            job_of(pod) for pod in self.all("Pod") if pod["spec"].get("nodeName")
+        }
+        self.promised = {pod: job for pod, job in self.promised.items() if job not in starting}
         for move in plan.bindings:
             pod = self._pod(move)
             scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(self.now)}

@@ -126,10 +126,10 @@ class Sight:
         slots = max(0, min(free[name] // amount for name, amount in gang.request.items()))
         return min(slots, node not in gang.hosts.values()) if "affinity" in gang.spec else slots
 
-    def rank(self, gang):
-        """Only shares of GPUs are judged, so work without any is taken to rank as low, or as high, as it could."""
+    def rank(self, gang, *, as_owner=False):
+        """Only shares of GPUs are judged, so work without any ranks as high as it could as an owner, else as low."""
         if not gang.request[GPU]:
-            return gang.key in self.kept, gang.priority
+            return as_owner, gang.priority
         after = self.held[gang.queue] + gang.request[GPU] * gang.wanted
         return after <= self.set_for(gang.queue, "deserved", -1), gang.priority
 
@@ -139,7 +139,11 @@ class Sight:
             each
             for each in map(self.gangs.get, self.kept)
             if each is not gang
-            if (each.priority >= gang.priority if each.queue == gang.queue else self.rank(each) >= self.rank(gang))
+            if (
+                each.priority >= gang.priority
+                if each.queue == gang.queue
+                else self.rank(each, as_owner=True) >= self.rank(gang)
+            )
         ]
 
     def has_quota(self, gang):

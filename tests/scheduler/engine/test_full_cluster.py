@@ -46,6 +46,22 @@ def test_every_rest_is_right(seed):
     assert crowd.evicted_gpus
 
 
+@pytest.mark.parametrize(
+    ("seed", "steps"),
+    [
+        pytest.param(128, 1, id="a job that waits for freed room holds quota"),
+        pytest.param(215, 20, id="a lesser job waits for freed room"),
+        pytest.param(203, 1, id="a later claim frees quota"),
+        pytest.param(541, 12, id="a mixed claim finds other room"),
+        pytest.param(211, 7, id="one more pod is within the share, and all are not"),
+        pytest.param(323, 12, id="the parent is owed more than the queue"),
+        pytest.param(336, 1, id="a borrower has had room cleared to grow"),
+    ],
+)
+def test_so_it_is_in_rare_histories(seed, steps):
+    assert faults_in(seed, steps=steps)[0] == []
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_so_it_is_with_tenants_guarantees_and_work_that_needs_no_gpu(seed):
     assert faults_in(seed, tenants=True)[0] == []
