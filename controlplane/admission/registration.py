@@ -1,7 +1,6 @@
 """Tells the API server about the webhooks, and finds out whether it calls them."""
 
 import base64
-import json
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +10,20 @@ from urllib.parse import urlsplit
 from controlplane.admission.guards.pod_quota import counted_devices
 from controlplane.admission.guards.policies import (
     GUARDS,
-    PRIVILEGED,
     WORKLOAD_WRITES,
+    Guard,
     policy_objects,
     selector_of,
     selector_without,
+)
+from controlplane.admission.guards.unplaced import (
+    BINDINGS,
+    BY_A_SCHEDULER,
+    BY_HAND,
+    BY_PUMICE,
+    GOES_AROUND,
+    filled_in,
+    stand_ins,
 )
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
@@ -30,9 +38,8 @@ from controlplane.admission.webhooks import (
     VALIDATE_PATH,
 )
 from controlplane.cluster.listing import objects
-from controlplane.cluster.port import BINDER, Cluster, Conflict, NotFound, Refused
-from controlplane.cluster.scope import current_scope
-from scheduler.manifests.kinds import MUTATING_WEBHOOKS, POD, QUEUE, VALIDATING_WEBHOOKS, Kind
+from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
+from scheduler.manifests.kinds import ADMISSION_POLICY, MUTATING_WEBHOOKS, POD, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
 from scheduler.queues.tenancy import Tenancy
@@ -52,37 +59,19 @@ _NO_STATUS = {
     "expression": "request.operation != 'UPDATE' || request.kind.kind != 'PodGroup' || "
     "has(object.spec) && (!has(oldObject.spec) || object.spec != oldObject.spec)",
 }
-#: Stand for the list of scheduler names and for the test of a resource's name, which are known only at run time.
-_OUR_NAMES, _IS_COUNTED = "OUR_NAMES", "IS_COUNTED"
-_GOES_AROUND = {
-    "name": "asks-for-devices-and-is-not-for-pumice-to-place",
-    "expression": "(has(object.spec.nodeName) && object.spec.nodeName != '' || "
-    f"!(object.spec.schedulerName in {_OUR_NAMES})) && "
-    "(has(object.spec.resourceClaims) && size(object.spec.resourceClaims) > 0 || "
-    "(object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(each, "
-    f"has(each.resources) && has(each.resources.limits) && each.resources.limits.exists(name, {_IS_COUNTED})))",
-}
-_BY_PUMICE = f"has(request.options.fieldManager) && request.options.fieldManager == '{BINDER}' && {PRIVILEGED}"
-#: Told by its right to bind in every namespace, since clouds and second schedulers have account names of their own.
-_BY_A_SCHEDULER = (
-    "authorizer.group('').resource(request.resource.resource)"
-    ".subresource(request.resource.resource == 'pods' ? 'binding' : '').check('create').allowed()"
-)
-_BY_HAND = f"!({_BY_PUMICE}) && !{_BY_A_SCHEDULER}"
 _PASSES = "passes.pumice.dev"
-_BINDINGS = ["pods/binding", "bindings"]
 #: By name: the resources, the condition and the failure policy. A binding does not show what its pod asks for, so
 #: other schedulers, whose GPU pods were checked when they were made, go on while nothing answers.
 _POD_WEBHOOKS = {
-    "pods.pumice.dev": (["pods"], _GOES_AROUND, "Fail"),
+    "pods.pumice.dev": (["pods"], GOES_AROUND, "Fail"),
     "bindings.pumice.dev": (
-        _BINDINGS,
-        {"name": "by-hand", "expression": _BY_HAND},
+        BINDINGS,
+        {"name": "by-hand", "expression": BY_HAND},
         "Fail",
     ),
     "system-bindings.pumice.dev": (
-        _BINDINGS,
-        {"name": "by-a-scheduler", "expression": f"!({_BY_PUMICE}) && {_BY_A_SCHEDULER}"},
+        BINDINGS,
+        {"name": "by-a-scheduler", "expression": f"!({BY_PUMICE}) && {BY_A_SCHEDULER}"},
         "Ignore",
     ),
 }
@@ -121,6 +110,9 @@ def register(cluster: Cluster, url: str, bundle: bytes, secret: str, trust: Trus
             except NotFound:
                 _create(cluster, kind, webhooks)
             changed = True
+        for kind, policy in policy_objects(None, guards=stand_ins()) if changed else ():
+            with suppress(NotFound, Refused):
+                cluster.delete(kind, "", policy["metadata"]["name"])
         return changed
 
 
@@ -128,7 +120,17 @@ def register_policies(cluster: Cluster, trust: Trust) -> None:
     """They need no server, so they hold where Pumice serves no webhook too. Raises ClusterError."""
     # Whoever keeps the webhooks keeps the policies too.
     if not objects(cluster, VALIDATING_WEBHOOKS, {"metadata.name": CONFIGURATION_NAME}):
-        _keep_policies(cluster, _tenants(cluster), trust)
+        counted = counted_devices(Lookups(cluster, None).queues().values())
+        _keep_policies(cluster, _tenants(cluster), trust, (*GUARDS, *stand_ins(counted)))
+
+
+def can_guard_without_webhooks(cluster: Cluster) -> bool:
+    """Whether the cluster has policies, or another process serves the webhooks. Raises ClusterError."""
+    try:
+        cluster.list(ADMISSION_POLICY, fields={"metadata.name": CONFIGURATION_NAME})
+    except NotFound:
+        return bool(objects(cluster, VALIDATING_WEBHOOKS, {"metadata.name": CONFIGURATION_NAME}))
+    return True
 
 
 def follow_tenants(cluster: Cluster, trust: Trust) -> None:
@@ -184,20 +186,16 @@ def _stamp_webhooks(base: str, private: str, bundle: bytes, trust: Trust) -> Ite
 def _pass_webhook(private: str, bundle: bytes, tenants: Json, trust: Trust, counted: str) -> Json:
     """It hears of pods that need no pass yet, so that it is called again if a later webhook gives one a device."""
     webhook = _webhook(_PASSES, private + PASSES_PATH, bundle, {POD: ("CREATE",)})
-    webhook["rules"][0]["resources"] += _BINDINGS
-    pods = f"!{trust.is_trusted} || {_filled_in(_GOES_AROUND['expression'], counted)}"
+    webhook["rules"][0]["resources"] += BINDINGS
+    pods = f"!{trust.is_trusted} || {filled_in(GOES_AROUND['expression'], counted)}"
     return webhook | {
         "namespaceSelector": tenants,
         "matchConditions": [
-            {"name": "may-need-a-pass", "expression": f"request.kind.kind == 'Pod' ? ({pods}) : ({_BY_HAND})"}
+            {"name": "may-need-a-pass", "expression": f"request.kind.kind == 'Pod' ? ({pods}) : ({BY_HAND})"}
         ],
         "reinvocationPolicy": "IfNeeded",
         "timeoutSeconds": STAMP_TIMEOUT_S,
     }
-
-
-def _filled_in(expression: str, counted: str) -> str:
-    return expression.replace(_OUR_NAMES, json.dumps(current_scope().scheduler_names)).replace(_IS_COUNTED, counted)
 
 
 def _guard_webhooks(
@@ -217,14 +215,14 @@ def _guard_webhooks(
         yield webhook | {
             "failurePolicy": on_failure,
             "namespaceSelector": tenants,
-            "matchConditions": [condition | {"expression": _filled_in(condition["expression"], counted)}],
+            "matchConditions": [condition | {"expression": filled_in(condition["expression"], counted)}],
             "sideEffects": "NoneOnDryRun",
         }
 
 
-def _keep_policies(cluster: Cluster, tenants: Json, trust: Trust) -> bool:
+def _keep_policies(cluster: Cluster, tenants: Json, trust: Trust, guards: Sequence[Guard] = GUARDS) -> bool:
     changed = False
-    for kind, wanted in policy_objects(tenants, trust):
+    for kind, wanted in policy_objects(tenants, trust, guards):
         name = wanted["metadata"]["name"]
         # Kubernetes has them from 1.30, and a chart makes them only there. The webhooks refuse the same writes.
         with suppress(NotFound, Refused, Conflict):

@@ -6,7 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from controlplane.admission.guards.pods import LEASE_NAME
-from controlplane.admission.guards.policies import policy_objects
+from controlplane.admission.guards.policies import GUARDS, policy_objects
+from controlplane.admission.guards.unplaced import stand_ins
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.cluster.listing import key_of, leases_named, objects
 from controlplane.cluster.port import Cluster, Conflict, NotFound
@@ -50,7 +51,7 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
     for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS):
         for found in objects(cluster, kind, {"metadata.name": CONFIGURATION_NAME}):
             yield Removal(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
-    for kind, policy in policy_objects(None):
+    for kind, policy in policy_objects(None, guards=(*GUARDS, *stand_ins())):
         for found in objects(cluster, kind, {"metadata.name": policy["metadata"]["name"]}):
             yield Removal(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
     cleanings: tuple[tuple[str, Kind, _Cleaning], ...] = (

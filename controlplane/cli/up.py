@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Protocol, Unpack
@@ -18,6 +18,7 @@ from controlplane.cli.logs import start_logging
 from controlplane.cli.process import database, load_django, plain_errors, serving, stop_signal
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.lease import new_identity
+from controlplane.cluster.port import ClusterError
 from controlplane.db import boot
 from controlplane.http.probes import Probes, starting_site
 from controlplane.sandbox import Sandbox, SandboxKubelet
@@ -102,7 +103,7 @@ def up(
 
         from controlplane.admission import Admission
         from controlplane.admission.guards.following import TenantFollower
-        from controlplane.admission.registration import follow_tenants, register_policies
+        from controlplane.admission.registration import can_guard_without_webhooks, follow_tenants, register_policies
 
         admission = Admission(cluster, runtime.cache, trusted=trusted, scheduler_config=given["scheduler_config"])
         trust = admission.stamps.trust
@@ -116,6 +117,11 @@ def up(
             awaited["Admission is not yet in force."] = server.ready
             run(TenantFollower(cluster, runtime.cache, partial(follow_tenants, trust=trust)))
         elif kubeconfig and not observe:
+            with suppress(ClusterError):
+                if not can_guard_without_webhooks(cluster):
+                    raise click.ClickException(
+                        "Before Kubernetes 1.30, only webhooks guard quotas. Give --webhook-url."
+                    )
             run(TenantFollower(cluster, runtime.cache, partial(register_policies, trust=trust)))
         run(runtime)
 

@@ -20,6 +20,7 @@ from controlplane.runtime.drains.marks import Marker
 from controlplane.runtime.engine_loop import RESYNC_S, EngineLoop
 from controlplane.runtime.load.idle import IdleWatch
 from controlplane.runtime.metrics.registry import Metrics
+from controlplane.runtime.receipts.drawer import Drawer, Intent
 from controlplane.runtime.reporting.reporter import StatusWriter
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.vetting import Vetting
@@ -58,11 +59,12 @@ class Scheduling(EngineLoop):
         indigestible: dict[str, str],
         status_rate: float,
         binders: int,
+        receipts: Drawer[Intent] | None = None,
     ) -> None:
         super().__init__(cluster, cache, config_file, indigestible)
         self._pods = cache.store(POD)
         self._metrics, self._publish = metrics, publish
-        self.binder = Binder(cluster, self._finished, binders, self._pods)
+        self.binder = Binder(cluster, self._finished, binders, self._pods, receipts)
         self.reporter = StatusWriter(cluster, cache, self._collect, Turn(self._binds_waiting), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self._releaser, self._idle = ClaimReleaser(cluster), IdleWatch(cluster, cache)

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeVar
 
 from prometheus_client import Metric
 
@@ -29,7 +30,7 @@ from controlplane.runtime.metrics.figures import Figures
 from controlplane.runtime.metrics.registry import Metrics
 from controlplane.runtime.publishing import Publisher, Publishing
 from controlplane.runtime.receipts.deleting import ReceiptingCluster
-from controlplane.runtime.receipts.drawer import Drawer
+from controlplane.runtime.receipts.drawer import EVICTIONS, Drawer, Subject
 from controlplane.runtime.reporting import pacing
 from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
@@ -48,6 +49,7 @@ from scheduler.times.endings import EndedRun
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 RELOAD_S = 1.0
 
 
@@ -66,7 +68,7 @@ class Runtime:
         api_rate: float = 0,
         keep_receipts: bool = False,
     ) -> None:
-        """Receipts are for a site where some worker books usage, and so clears them away."""
+        """Receipts are for a site where some worker has the database, and so clears them away."""
         self.identity, self.roles = identity, frozenset(roles)
         self.cache = Cache(cluster)
         self.metrics = Metrics()
@@ -167,10 +169,10 @@ class Runtime:
         loop = self._loop
         return loop.holdings_of(pods) if loop else None
 
-    def receipts(self) -> Drawer | None:
+    def receipts(self, subject: Subject[T]) -> Drawer[T] | None:
         """They can be written only while this worker schedules. None if it keeps none."""
         fenced = FencedCluster(self._cluster, lambda: self.term() is not None)
-        return Drawer(fenced, self.cache, self._namespace) if self._keeps_receipts else None
+        return Drawer(fenced, self.cache, self._namespace, subject) if self._keeps_receipts else None
 
     @property
     def config_document(self) -> Json:
@@ -301,6 +303,7 @@ class Runtime:
             self._indigestible,
             self._status_rate,
             self._binders,
+            self.receipts(EVICTIONS),
         )
         try:
             scheduling.run(over)

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
+from controlplane.admission.guards.pod_quota import counted_devices
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.cluster.tenancy import WatchedTenancy
@@ -15,7 +16,7 @@ RETRY_S = 0.5
 
 
 class TenantFollower:
-    """Calls `follow` at its start, and whenever the tenants' namespaces change."""
+    """Calls `follow` at its start, and whenever the tenants' namespaces or the devices that count change."""
 
     def __init__(self, cluster: Cluster, cache: Cache, follow: Callable[[Cluster], None]) -> None:
         self._follow = follow
@@ -32,14 +33,14 @@ class TenantFollower:
 
     def _run(self) -> None:
         subscriptions = [self._tenancy.follow(), self._queues.subscribe(lambda *_: self._wake.set())]
-        known: set[str] | None = None
+        known: tuple[set[str], str] | None = None
         self._wake.set()
         while self._wake.wait() and not self._stopping.is_set():
             self._wake.clear()
-            if known != (namespaces := set(self._tenancy.current.default_queues)):
+            if known != (guarded := (set(self._tenancy.current.default_queues), counted_devices(self._queues.all()))):
                 try:
                     self._follow(self._cluster)
-                    known = namespaces
+                    known = guarded
                 except ClusterError as error:
                     log.debug("The guards cannot follow the tenants yet: %s", error)
                     self._stopping.wait(RETRY_S)

@@ -133,10 +133,12 @@ def selector_without(namespaces: Collection[str]) -> Json:
     return {"matchExpressions": [{"key": _NAMESPACE_NAME, "operator": "NotIn", "values": sorted(namespaces)}]}
 
 
-def policy_objects(tenants: Json | None, trust: Trust | None = None) -> list[tuple[Kind, Json]]:
+def policy_objects(
+    tenants: Json | None, trust: Trust | None = None, guards: Sequence[Guard] = GUARDS
+) -> list[tuple[Kind, Json]]:
     """With the API server's defaults written out. `tenants` selects their namespaces; the chart leaves both open."""
     found: list[tuple[Kind, Json]] = []
-    for guard in GUARDS:
+    for guard in guards:
         policy: Json = {
             "failurePolicy": "Fail",
             "matchConstraints": _matching({}) | {"resourceRules": deepcopy(list(guard.rules))},

@@ -14,6 +14,7 @@ from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound,
 from controlplane.runtime.binding.grants import Preparer, annotations_of, needs_preparing, preparers_of
 from controlplane.runtime.binding.node_locks import NodeLocks
 from controlplane.runtime.binding.sparing import Evictor
+from controlplane.runtime.receipts.drawer import Drawer, Intent
 from scheduler.manifests.kinds import POD
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.plan.plan import Binding, Eviction, Nomination, Ungating
@@ -48,12 +49,13 @@ class Binder:
         finished: Callable[[Move, Exception | None], None],
         threads: int = DEFAULT_BINDERS,
         pods: Store[Pod] | None = None,
+        receipts: Drawer[Intent] | None = None,
     ) -> None:
         self._cluster, self._finished, self._threads = cluster, finished, threads
         self._agenda: Agenda[tuple[Move | _HeldGang, int]] = Agenda()
         self._unfinished: set[Move] = set()
         self._locks = NodeLocks(cluster)
-        self._evictor = Evictor(cluster, pods or Store(POD))
+        self._evictor = Evictor(cluster, pods or Store(POD), receipts)
 
     @property
     def waiting(self) -> int:

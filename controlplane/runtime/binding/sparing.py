@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from controlplane.cluster.cache import Store
-from controlplane.cluster.eviction_log import log_evictions
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused, Unavailable
 from controlplane.controllers.batch_jobs import untracking
+from controlplane.runtime.receipts.drawer import Drawer, Intent
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import BATCH_JOB, JOB, POD, find_kind
 from scheduler.manifests.kubernetes.pod import Pod
@@ -35,25 +35,25 @@ class _Victim:
 
 @dataclass(eq=False)
 class _Unlogged:
-    """One plan's evictions of one PodGroup, until they are in the log."""
+    """One plan's evictions, until they have a receipt, from which the next leader can tell of them."""
 
     pods: list[Eviction] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Evictor:
-    def __init__(self, cluster: Cluster, pods: Store[Pod]) -> None:
-        self._cluster, self._pods = cluster, pods
+    def __init__(self, cluster: Cluster, pods: Store[Pod], receipts: Drawer[Intent] | None = None) -> None:
+        self._cluster, self._pods, self._receipts = cluster, pods, receipts
         self._victims: dict[Eviction, _Victim] = {}
         self._unlogged: dict[Eviction, _Unlogged] = {}
 
     def expect(self, evictions: Iterable[Eviction]) -> None:
         """Takes all of a plan's together, so that each Job is written to once."""
         by_owner: dict[tuple[str, str], _Victim] = {}
-        by_group: dict[str, _Unlogged] = {}
+        unlogged = _Unlogged()
         for each in evictions:
-            self._unlogged[each] = by_group.setdefault(each.job, _Unlogged())
-            self._unlogged[each].pods.append(each)
+            self._unlogged[each] = unlogged
+            unlogged.pods.append(each)
             pod = self._pods.get(object_key(each.namespace, each.name))
             owner = pod.metadata.controller if pod and pod.metadata.uid == each.uid else None
             if owner and find_kind(owner.api_version, owner.kind) in (JOB, BATCH_JOB):
@@ -67,9 +67,9 @@ class Evictor:
 
     def evict(self, eviction: Eviction) -> None:
         """Raises ClusterError, and may then be called again."""
-        if unlogged := self._unlogged.get(eviction):
+        if self._receipts and (unlogged := self._unlogged.get(eviction)):
             with unlogged.lock:
-                log_evictions(self._cluster, unlogged.pods)
+                self._receipts.keep([(time.time(), each) for each in unlogged.pods])
                 unlogged.pods.clear()
         if (victim := self._victims.get(eviction)) is None:
             self._send(eviction)

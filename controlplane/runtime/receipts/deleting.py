@@ -7,7 +7,7 @@ from itertools import islice
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, Unavailable
-from controlplane.runtime.receipts.drawer import MOST_SIGHTINGS, Drawer
+from controlplane.runtime.receipts.drawer import MOST_RECORDS, USAGE, Drawer
 from controlplane.runtime.receipts.sightings import Sighting, Surroundings, may_have_run
 from scheduler.manifests.kinds import JOB, POD, Kind
 from scheduler.manifests.kubernetes.pod import Pod
@@ -27,7 +27,8 @@ class ReceiptingCluster:
         self.is_sandbox, self.watch, self.close = cluster.is_sandbox, cluster.watch, cluster.close
         self.list, self.get, self.bind = cluster.list, cluster.get, cluster.bind
         self.create, self.patch = cluster.create, cluster.patch
-        self._cluster, self._drawer, self._around = cluster, Drawer(cluster, cache, namespace), Surroundings(cache)
+        self._cluster, self._around = cluster, Surroundings(cache)
+        self._drawer = Drawer(cluster, cache, namespace, USAGE)
         self._pods: Store[Pod] = cache.store(POD)
         self._pods.add_index(_BY_GANG, lambda pod: (_gang_of(pod),) if pod.spec.node_name else ())
         #: Gangs share these, each with the time of the last receipts of their pods, by uid and whether it had ended.
@@ -65,7 +66,7 @@ class ReceiptingCluster:
                 del kept[oldest]
             if not (pods := {pod.key: pod for pod in going if lacks_one(pod)}):
                 return
-            others = islice(filter(lacks_one, self._pods.lookup(_BY_GANG, gang)), MOST_SIGHTINGS - 1)
+            others = islice(filter(lacks_one, self._pods.lookup(_BY_GANG, gang)), MOST_RECORDS - 1)
             pods = {pod.key: pod for pod in others} | pods
             self._drawer.keep([self._around.placed(Sighting(pod)).if_last(time.time()) for pod in pods.values()])
             kept |= {(pod.metadata.uid, pod.ended): time.monotonic() for pod in pods.values()}

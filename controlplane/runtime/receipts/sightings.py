@@ -9,7 +9,7 @@ from scheduler.manifests.gpus import model_of
 from scheduler.manifests.health import lost_since
 from scheduler.manifests.kinds import NODE, POD_GROUP
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import object_key
+from scheduler.manifests.meta import Manifest, object_key
 from scheduler.manifests.names import GROUP_NAME
 from scheduler.manifests.volcano.scheduling import PodGroup
 
@@ -72,4 +72,16 @@ def may_have_run(pod: Pod) -> bool:
     asked = (each.resources for each in (*spec.containers, *spec.init_containers))
     return bool(spec.node_name) and (
         bool(spec.resource_claims) or any("/" in name for each in asked for name in (*each.requests, *each.limits))
+    )
+
+
+def trimmed(seen: Sighting) -> Sighting:
+    """kubectl's annotation repeats the whole manifest, with whatever secrets its environment has."""
+
+    def without_manifest(obj: Manifest) -> Manifest:
+        kept = {key: text for key, text in obj.metadata.annotations.items() if not key.startswith("kubectl.")}
+        return msgspec.structs.replace(obj, metadata=msgspec.structs.replace(obj.metadata, annotations=kept))
+
+    return msgspec.structs.replace(
+        seen, pod=without_manifest(seen.pod), group=seen.group and without_manifest(seen.group)
     )

@@ -5,17 +5,18 @@ import math
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 from django.utils import timezone
 
 from controlplane.cluster.cache import Cache
-from controlplane.cluster.eviction_log import logged_evictions
 from controlplane.cluster.port import ClusterError
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.notices.models import Delivery, JobEvent, Webhook
 from controlplane.db.notices.outbox import FRESH
+from controlplane.runtime.receipts.drawer import Drawer, Intent
 from controlplane.selectors.redaction import redactor_for_tenant
 from controlplane.tasks.publishing import notice_rules
 from scheduler.manifests.kinds import POD, POD_GROUP
@@ -29,6 +30,8 @@ log = logging.getLogger(__name__)
 
 BATCH_ROWS = 250
 WAITS_EVERY_S = 15.0
+#: An eviction has landed or been given up long before its receipt is this old.
+RECEIPTS_KEPT_S = 300.0
 #: While the database is down, the oldest beyond this are dropped.
 MOST_EVICTIONS, MOST_MARKED = 100_000, 10_000
 _OF_TIME = (JobEvent.ENDING, JobEvent.TIMED_OUT, JobEvent.IDLE)
@@ -37,7 +40,10 @@ _OF_TIME = (JobEvent.ENDING, JobEvent.TIMED_OUT, JobEvent.IDLE)
 class Noticer:
     """For one thread at a time. What cannot be written now is kept for the next `flush`."""
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, receipts: Drawer[Intent] | None = None) -> None:
+        self._receipts = receipts
+        #: By name, when each receipt was first seen.
+        self._receipts_seen: dict[str, float] = {}
         self._cache, self._began, self._recovered = cache, time.time(), False
         #: Keys of PodGroups. A new engine reports every job, which makes up for starts that nobody noticed.
         self._maybe_started: set[str] = set()
@@ -83,11 +89,23 @@ class Noticer:
         self._untold.clear()
         if waits_due:
             self._waits_seen_at = time.monotonic()
+            self._discard_receipts()
+
+    def _discard_receipts(self) -> None:
+        if not (self._receipts and self._recovered):
+            return
+        now = time.monotonic()
+        self._receipts_seen = {name: self._receipts_seen.get(name, now) for name in self._receipts.names() or ()}
+        with suppress(ClusterError):
+            for name in (name for name, seen in self._receipts_seen.items() if now - seen >= RECEIPTS_KEPT_S):
+                self._receipts.discard(name)
 
     def _recover(self, webhooks: list[Webhook]) -> None:
         """Takes up the evictions that an earlier engine carried out and never told of."""
+        if not self._receipts or (names := self._receipts.names()) is None:
+            return
         try:
-            logged = list(logged_evictions(self._cache.cluster)) if webhooks else []
+            logged = [each for name in names for each in self._receipts.read(name)] if webhooks else []
         except ClusterError as error:
             log.warning("Cannot look for evictions that were never told: %s", error)
             return
@@ -97,7 +115,7 @@ class Noticer:
         for at, pod in {pod.uid: (at, pod) for at, pod in sorted(logged)}.values():
             live = pods.get(object_key(pod.namespace, pod.name))
             stays = live and live.metadata.uid == pod.uid and not live.metadata.deletion_timestamp
-            if not (stays or pod.uid in offered) and self._began - FRESH.total_seconds() < at <= time.time():
+            if not (stays or pod.uid in offered) and at > self._began - FRESH.total_seconds():
                 self._untold.append((at, pod))
 
     def _starts(self, webhooks: list[Webhook]) -> Iterator[Delivery]:

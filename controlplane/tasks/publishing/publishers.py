@@ -11,6 +11,7 @@ from controlplane.cluster.scope import current_scope
 from controlplane.db.reconnecting import reconnecting_after_error
 from controlplane.runtime.health import Health
 from controlplane.runtime.observing.observer import Observer
+from controlplane.runtime.receipts.drawer import EVICTIONS, USAGE
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.fairshare import LedgerKeeper, saved_accounts
 from controlplane.tasks.history import store_runs, stored_runs
@@ -74,7 +75,7 @@ def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
 
     def make(cache: Cache) -> Publishers:
         nonlocal last
-        before, last = last, Bookkeeper(cache, runtime.holdings_of, runtime.receipts())
+        before, last = last, Bookkeeper(cache, runtime.holdings_of, runtime.receipts(USAGE))
         if before:
             last.inherit(before, leading=runtime.term() is not None)
         return Publishers(_sinks(runtime, cache, last), runtime.term)
@@ -84,8 +85,8 @@ def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
 
 def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]:
     snapshots, mirror = SnapshotWriter(cache, partial(_header, runtime)), MirrorWriter(cache)
-    gpu_use, differences, historian, noticer = GpuUseWriter(), DifferenceWriter(), Historian(cache), Noticer(cache)
-
+    gpu_use, differences, historian = GpuUseWriter(), DifferenceWriter(), Historian(cache)
+    noticer = Noticer(cache, runtime.receipts(EVICTIONS))
     ledger = LedgerKeeper(runtime.fairshare)
 
     def write_ledger(_: Health, keep_going: KeepGoing) -> None:

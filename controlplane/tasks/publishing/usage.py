@@ -46,7 +46,11 @@ class Bookkeeper:
     """`offer`, `flush` and `close` are for one thread at a time. Without a `drawer` it keeps and reads no receipts."""
 
     def __init__(
-        self, cache: Cache, measure: Measuring, drawer: Drawer | None = None, clock: Callable[[], float] = time.time
+        self,
+        cache: Cache,
+        measure: Measuring,
+        drawer: Drawer[Sighting] | None = None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self._measure, self._drawer, self._clock = measure, drawer, clock
         self._pods, self._queues, self._around = cache.store(POD), cache.store(QUEUE), Surroundings(cache)

@@ -6,7 +6,7 @@ import pytest
 
 from controlplane.admission import Admission
 from controlplane.admission.guards import pods
-from controlplane.admission.registration import CONFIGURATION_NAME, register_policies
+from controlplane.admission.registration import CONFIGURATION_NAME, can_guard_without_webhooks, register_policies
 from controlplane.admission.server import AdmissionServer
 from controlplane.admission.users.trust import Trust
 from controlplane.cli import release
@@ -204,4 +204,27 @@ def test_the_policies_need_no_webhook(sandbox):
 
     scope = sandbox.get(kinds.ADMISSION_POLICY_BINDING, "", "pumice-running-jobs")["spec"]["matchResources"]
     assert scope["namespaceSelector"]["matchExpressions"][0]["values"] == ["lab"]
-    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 5
+    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 8
+
+
+@pytest.mark.real
+def test_with_no_webhook_nothing_goes_around_a_quota_until_the_webhooks_take_over(tmp_path):
+    with ApiServer() as api:
+        cluster = api.cluster
+        onboard(cluster)
+        assert can_guard_without_webhooks(cluster)
+
+        register_policies(cluster, Trust(cluster))
+
+        for around in (pod("other"), pod("pinned", schedulerName="volcano", nodeName="n")):
+            eventually(lambda: "without --webhook-url" in refusal(cluster.create, POD, around, dry_run=True), 60)  # noqa: B023
+        cluster.create(POD, pod("ours", schedulerName="volcano"))
+        cluster.create(POD, pod("no-gpu", limits={"cpu": "1"}))
+        cluster.create(POD, pod("no-tenants", namespace="default"))
+
+        server = AdmissionServer(cluster, Admission(cluster), url=f"https://127.0.0.1:{free_port()}", data_dir=tmp_path)
+        server.start()
+        try:
+            eventually(lambda: not refusal(cluster.create, POD, pod("other")), 60)
+        finally:
+            server.stop()

@@ -10,11 +10,13 @@ from controlplane.db.notices.models import Delivery, Webhook
 from controlplane.runtime import publishing
 from controlplane.runtime.binding.sparing import Evictor
 from controlplane.runtime.configs.config_file import ConfigFile
+from controlplane.runtime.receipts.drawer import EVICTIONS, Drawer
 from controlplane.runtime.worker import Runtime
 from controlplane.services.tenancy.webhooks import create_webhook
+from controlplane.tasks.publishing import notices
 from controlplane.tasks.publishing.notices import Noticer
 from controlplane.tasks.publishing.publishers import publishers_for
-from scheduler.manifests.kinds import NAMESPACE, POD, POD_GROUP, PRIORITY_CLASS
+from scheduler.manifests.kinds import CONFIG_MAP, EVENT, NAMESPACE, POD, POD_GROUP, PRIORITY_CLASS
 from scheduler.manifests.names import GPU, RUNTIME_ATTEMPT, RUNTIME_IDLE
 from scheduler.manifests.time.attempts import Attempt
 from scheduler.plan.plan import Eviction
@@ -33,13 +35,18 @@ def told(event):
     return [json.loads(each.body) for each in Delivery.objects.filter(event=event).order_by("created_at")]
 
 
+def receipts_in(cache):
+    return Drawer(cache.cluster, cache, "kube-system", EVICTIONS)
+
+
 def notice(changes=None):
     """As a worker that has just started."""
     cache = Cache(current_cluster())
     cache.store(POD)
     cache.store(POD_GROUP)
     assert cache.wait_synced(10)
-    fresh = Noticer(cache)
+    eventually(lambda: receipts_in(cache).names() is not None)
+    fresh = Noticer(cache, receipts_in(cache))
     fresh.offer(changes or Changes())
     fresh.flush(lambda: True)
     cache.stop()
@@ -152,17 +159,21 @@ def test_a_removed_owners_webhook_is_owed_nothing(cast, webhook):
     assert told("job.waiting") == []
 
 
-def test_the_next_leader_tells_once_of_an_eviction_that_landed_untold(cast, cluster, webhook):
+def test_the_next_leader_tells_once_of_an_eviction_that_landed_untold(cast, cluster, webhook, monkeypatch):
     cast.onboard()
     add_gang(cluster, "low", pods=2, namespace="vision")
     uids = {name: cluster.get(POD, "vision", name)["metadata"]["uid"] for name in ("low-0", "low-1")}
     landed, unsent = (Eviction("vision", *each, "n1", "vision/low", "Why", "For another.") for each in uids.items())
-    evictor = Evictor(cluster, Store(POD))
+    evictor = Evictor(cluster, Store(POD), receipts_in(Cache(cluster)))
     evictor.expect([landed, unsent])
     evictor.evict(landed)
+    assert not cluster.list(EVENT).items  # which the cluster would drop after an hour
 
     notice()
+    monkeypatch.setattr(notices, "RECEIPTS_KEPT_S", 0)
     notice()
+
+    assert not cluster.list(CONFIG_MAP, labels=EVICTIONS.label).items
 
     assert [body["pods"] for body in told("job.evicted")] == [["low-0"]]
 

@@ -12,7 +12,7 @@ from controlplane.cluster.timestamps import timestamp
 from controlplane.db.accounts.models import Role, User
 from controlplane.db.usage.models import DAY_S, Coverage, JobWait, PodRun
 from controlplane.runtime.receipts.deleting import ReceiptingCluster
-from controlplane.runtime.receipts.drawer import LABEL, Drawer
+from controlplane.runtime.receipts.drawer import USAGE, Drawer
 from controlplane.runtime.receipts.sightings import Sighting
 from controlplane.selectors.billing.usage import UsageReport, usage_query
 from controlplane.tasks.publishing import usage as bookkeeper
@@ -382,7 +382,7 @@ class TestReceipts:
     def _drawer(self, world, sandbox):
         self.cluster, self.cache = sandbox, Cache(sandbox)
         world.keeper.close()
-        world.drawer = Drawer(sandbox, self.cache, "kube-system")
+        world.drawer = Drawer(sandbox, self.cache, "kube-system", USAGE)
         eventually(lambda: world.drawer.names() == [])
         world.start()
         yield
@@ -417,7 +417,7 @@ class TestReceipts:
 
         assert not any(estimated for *_, estimated in world.booked())
         assert charges() == [("H100", 8000, 10, 200), ("H200", 8000, 200, 260)]
-        assert not self.cluster.list(CONFIG_MAP, labels=LABEL).items
+        assert not self.cluster.list(CONFIG_MAP, labels=USAGE.label).items
 
     def test_a_gang_gets_one_receipt_before_its_first_pod_goes(self, world):
         world.group("train", "namespace/mine", annotations={names.USER: "ada"})
@@ -467,14 +467,14 @@ class TestReceipts:
         behind.delete.assert_called_once_with(POD, "vision", "p", uid="u-p", version="", at_once=True)
 
     def test_a_damaged_receipt_is_dropped_and_one_elsewhere_is_not_read(self, world):
-        Drawer(self.cluster, self.cache, "default").keep([Sighting(world.pod("stray", ends=[40]))])
-        metadata = {"namespace": "kube-system", "name": "damaged", "labels": {LABEL: "1"}}
+        Drawer(self.cluster, self.cache, "default", USAGE).keep([Sighting(world.pod("stray", ends=[40]))])
+        metadata = {"namespace": "kube-system", "name": "damaged", "labels": {USAGE.label: "1"}}
         self.cluster.create(CONFIG_MAP, {"metadata": metadata, "data": {"sightings": "AAAA"}})
         eventually(world.drawer.names)
         world.see()
 
         assert world.booked() == [(10, None, False)]
-        assert not self.cluster.list(CONFIG_MAP, "kube-system", labels=LABEL).items
+        assert not self.cluster.list(CONFIG_MAP, "kube-system", labels=USAGE.label).items
 
 
 DELETED_AT_60 = {"deletionTimestamp": timestamp(T0 + 90), "deletionGracePeriodSeconds": 30}
