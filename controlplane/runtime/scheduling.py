@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 IDLE_S = 0.25
 LONGEST_REST_S = 0.5
+#: The longest rest while no bind waits. It lets the other threads have the session lock.
+BREATH_S = 0.02
 #: No rest follows a short session after this long without one, since a job's pod comes right behind its PodGroup.
 BURST_S = 0.1
 #: How long the first session waits for the first readings, if the config asks for any.
@@ -110,7 +112,9 @@ class Scheduling(EngineLoop):
         if spent and self._engine.cache_counts.is_slice and not self.binder.waiting:
             self._wake.wait(min(spent, LONGEST_REST_S))
         elif spent and (in_burst or spent > BURST_S or self.binder.waiting):
-            over.wait(min(spent * (3 if self.binder.waiting else 1), LONGEST_REST_S))
+            latest = time.monotonic() + min(3 * spent, LONGEST_REST_S)
+            while not over.wait(min(spent, BREATH_S)) and self.binder.waiting and time.monotonic() < latest:
+                pass
         self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
 
     def _binds_waiting(self) -> int:

@@ -32,6 +32,7 @@ from scheduler.reasons import Reason
 from scheduler.reasons.health import VictimsTooYoung
 from scheduler.reasons.nodes import VictimsShielded
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
+from scheduler.state.cluster import State
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, requests_of
@@ -39,6 +40,8 @@ from scheduler.state.tasks import Status, requests_of
 NEVER = "Never"
 #: A claim for up to this many pods is worked out in two ways, and the one that does less harm is taken.
 MOST_TRIED_TWICE = 64
+#: In a stock of more pods, plugins are asked only about the victims that a claim comes to.
+MOST_JUDGED = 1_000
 
 #: Places a claim's pods at a site. Returns whether it has.
 Placing = Callable[[Site], bool]
@@ -215,7 +218,7 @@ class Claims:
 
     def _take_either_way(self, job: Job, claims: _Claimed, pods: int, place: Placing) -> bool:
         session = self._session
-        if _goes_node_by_node(job):
+        if _may_presume(session.state, job, is_large=len(self._stock(job).pods.tasks) > MOST_JUDGED):
             was_tried = job in session.tried
             try:
                 return self._take_by(job, claims, pods, place, presumes=True)
@@ -403,12 +406,13 @@ class Claims:
         return min([0, *(each.value for each in self._session.state.priority_classes.values())])
 
 
-def _goes_node_by_node(job: Job) -> bool:
-    """Whether no count of victims decides where its pods go, or which go first: it only rules nodes out."""
+def _may_presume(state: State, job: Job, *, is_large: bool) -> bool:
+    """Where a count of victims only rules nodes out, presuming changes nothing. Where it orders domains or shapes,
+    it may change which of them are tried first, which is worth it only in a large stock."""
     assert job.group
     shapes = {task.shape for task in job.tasks[Status.PENDING].values()}
     has_domains = job.group.spec.network_topology or job.subgroups.policies
-    return len(shapes) == 1 and not (has_domains or shapes.pop().wants)
+    return not any(map(state.wants_grants, shapes)) and (is_large or (len(shapes) == 1 and not has_domains))
 
 
 def _shields_of(stock: Stock, jobs: Sequence[Job]) -> Reason | None:

@@ -78,7 +78,7 @@ class _NodeLine:
 
 class Clearing:
     def __init__(self, session: Session, claim: Claim, victims: Choice, *, presumes: bool = False) -> None:
-        """One that `presumes` has victims judged only as it comes to them, and cannot compare domains or devices.
+        """One that `presumes` has victims judged only as it comes to them, so it may think a domain cheaper than it is.
 
         Its `clear_node` may raise PresumedTooMuchError.
         """
@@ -87,6 +87,7 @@ class Clearing:
         self._victims = victims
         self._taken: list[Taken] = []
         self._in_vain = 0
+        self.cheapest: Site | None = None
         self.candidates = Candidates(session, victims, presumes=presumes)
         # The order in a queue may change with the claimant's own pods, or with anything that a plugin does not declare.
         if claim.gives or not (claim.reclaims and session.config.takes_shortcuts):
@@ -172,7 +173,7 @@ class Clearing:
                 line.push(bound._replace(place=first), column)
                 continue
             clashing = self._clashing(cohort, node)
-            if cohort.shape.wants and self._session.plugins[Granting.fits_without]:
+            if self._session.state.wants_grants(cohort.shape) and self._session.plugins[Granting.fits_without]:
                 in_order = [each.task for each in candidates]
                 if (holders := holding_grants(self._session, cohort, node, in_order, clashing)) is None:
                     continue

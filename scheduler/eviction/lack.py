@@ -29,7 +29,7 @@ def _lack(session: Session, job: Job, asked: Amounts, batches: Sequence[Batch]) 
     short: set[str] = set()
     usable = np.zeros(nodes.size, bool) if batches else nodes.exists
     for _, shape, pods in batches:
-        if shape.wants:  # a book may find devices lacking of which a node's sums show enough
+        if session.state.wants_grants(shape):  # a book may find devices lacking of which a node's sums show enough
             short |= {name for name in shape.request if not is_plentiful(name)}
         most = slots_by_resource(nodes, Room.EMPTY, shape, EVERY_NODE).min(axis=0)
         most *= session.placer.allowed(job.queue, shape)

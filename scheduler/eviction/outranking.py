@@ -16,8 +16,9 @@ from scheduler.state.tasks import Status, held_by
 def take_kept_room(session: Session, job: Job) -> bool:
     """Binds or pipelines the job's minimum. Those who lose their room keep other room if there is any."""
     priority_of = session.state.priority_of
-    holders = (each for each in session.nominated if each.tasks[Status.PIPELINED])
-    lesser = sorted((each for each in holders if priority_of(each) < priority_of(job)), key=session.job_order)
+    if not any(priority_of(each) < priority_of(job) for each in session.nominated):
+        return False
+    lesser = sorted((each for each in _movable(session) if priority_of(each) < priority_of(job)), key=session.job_order)
     if not lesser:
         return False
     with session.journal.statement() as statement:
@@ -33,6 +34,22 @@ def take_kept_room(session: Session, job: Job) -> bool:
     for each in losers:
         session.reasons[each.key] = (RoomTaken("That job has a higher priority."),)
     return True
+
+
+def _movable(session: Session) -> list[Job]:
+    """The holders that are not owed their room, or by counting have room elsewhere for a pod."""
+
+    def find() -> list[Job]:
+        return [job for job in session.nominated if job.tasks[Status.PIPELINED] and not is_stuck_there(job)]
+
+    def is_stuck_there(job: Job) -> bool:
+        shapes = {task.shape for task in job.tasks[Status.PIPELINED].values()}
+        has_other_room = any(session.placer.most_slots(job.queue, each, SOON).any() for each in shapes)
+        return not has_other_room and is_owed_its_room(session, job)
+
+    journal = session.journal
+    last = journal.entries[journal.moves - 1] if journal.moves else None
+    return session.memo.get("movable holders", None, (journal, id(last), journal.moves, len(session.nominated)), find)
 
 
 def _would_take_it_back(session: Session, loser: Job, places: Places, taker: Job) -> bool:

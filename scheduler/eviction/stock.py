@@ -96,6 +96,9 @@ class Stock:
             for pods, least in needs
         )
 
+    def is_lent(self, queue: str, shape: Shape, to: str) -> bool:
+        return all(each.lends(queue, shape, to) for each in self._lenders)
+
     def stay(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
         """Whether anything protects some of these pods of one namespace, if those `beside` go."""
         return bool(self.shields(tasks, beside)) or self.are_protected(tasks, beside)

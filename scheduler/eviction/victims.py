@@ -75,6 +75,8 @@ class Victims:
         turn = np.array([turns.get(key, -1) for key in stock.queues], np.int64)[stock.queue_of]
         is_head, is_plain = heads_of(facts[:, running.JOB]) & (turn >= 0), facts[:, running.IS_PLAIN] > 0
         odd, at = np.flatnonzero(is_head & ~is_plain), np.flatnonzero(is_head & is_plain)
+        if self._claim.reclaims:
+            at = at[self._are_lent(at)]
         others = listed(self._state.nodes, self, [jobs[pods.tasks[i].job] for i in odd.tolist()], turn[odd].tolist())
         config, rules = session.config, self._rules
         presumes &= rules.by_gang and not rules.only_idle and config.takes_shortcuts and not config.asks_outside
@@ -175,6 +177,15 @@ class Victims:
             return 0
         bundle = self.bundle(tasks[-1], [*beside, *tasks[:-1]])
         return len(tasks) if bundle and bundle.rank == rank and not self._stock.stay(tasks[:-1], beside) else 0
+
+    def _are_lent(self, heads: Ints) -> Mask:
+        """For the plain jobs that begin there. One of each queue and sort of shape stands for the rest."""
+        stock = self._stock
+        pairs = stock.queue_of[heads] * 2**32 + stock.pods.facts[heads, running.SORT].astype(np.int64)
+        _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
+        samples = ((stock.queues[stock.queue_of[each]], stock.pods.tasks[each].shape) for each in heads[first].tolist())
+        lent: Mask = np.array([stock.is_lent(*each, self._claim.job.queue) for each in samples], bool)[pair]
+        return lent
 
     def _rough_of(self, task: Task) -> Rough | None:
         bundle = self._bundle(self._state.jobs[task.job], task, (), exact=False)

@@ -84,6 +84,9 @@ class Bias(NamedTuple):
 class Clearer(Protocol):
     """Evicts for one job. Its evictions are moves of the statement under way."""
 
+    #: The domain or model in which the job's minimum was last found cheapest, so that a second go need not search.
+    cheapest: "Site | None"
+
     def most_slots(self, shape: Shape) -> Ints:
         """For how many such pods each node would have the resources, if every possible victim went."""
 

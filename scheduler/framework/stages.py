@@ -157,8 +157,8 @@ class Shares(Stage):
         return True
 
     @hook(None)
-    def lends(self, queue: str, shape: Shape) -> bool:
-        """If not, `reclaimable` vetoes every claim to the queue's pods of that shape.
+    def lends(self, queue: str, shape: Shape, to: str = "") -> bool:
+        """If not, `reclaimable` vetoes every claim to the queue's pods of that shape, or every claim of the queue `to`.
 
         It is asked about one of the shapes that request the same resources, in whatever amounts.
         """

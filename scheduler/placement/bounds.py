@@ -130,7 +130,7 @@ def crowding_in(
     # A pod of another shape, such as a leader, costs the commonest shape some places on whichever node it goes.
     shape = max(pods, key=pods.__getitem__)
     for other in pods:
-        if other is shape or other.wants or shape.wants:
+        if other is shape or any(map(session.state.wants_grants, (other, shape))):
             continue
         costs_at_most = max(-(-other.request.get(name, 0) // amount) for name, amount in shape.request.items())
         if held[shape][among].min() - costs_at_most >= pods[shape]:

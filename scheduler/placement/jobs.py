@@ -33,7 +33,10 @@ TRIED_SUBGROUPS = 64
 
 def place_minimum(session: Session, job: Job, site: Site) -> tuple[Reason, ...]:
     """Places enough of a valid job's pods to give it its minimum. Else none, and says why."""
-    gang, site = Gang(session, job), confined(session, job, site)
+    gang = Gang(session, job)
+    if site.clearer and site.clearer.cheapest and not gang.place(site.clearer.cheapest):
+        return ()
+    site = confined(session, job, site)
     over_quota = None if site.clearer else session.queue_limits(job, gang.asked)
     search = gang.search(site)
     too_few = ruled_out(session, job, gang.needs, site)
@@ -90,15 +93,23 @@ def _place_on_one_model(session: Session, job: Job, gang: Gang, site: Site) -> b
         inside = on_model(session, job, shapes, site, model)
         if ruled_out(session, job, gang.needs, inside):
             continue
+        if site.clearer:
+            site.clearer.cheapest = inside
         with session.journal.statement() as statement:
             if _place(session, job, gang, gang.search(inside), inside):
                 continue
             if not site.clearer:
                 statement.commit()
                 return True
-            costed.append((site.clearer.cost(), inside))
-    cheapest = min(costed, key=lambda each: each[0])[1] if costed else None
-    return cheapest is not None and not _place(session, job, gang, gang.search(cheapest), cheapest)
+            costed.append((site.clearer.cost(), site.clearer.cheapest or inside))
+    return _place_in_the_best(gang, site, costed)
+
+
+def _place_in_the_best(gang: Gang, site: Site, costed: list[tuple[tuple[Any, ...], Site]]) -> bool:
+    best = min(costed, key=lambda each: each[0])[1] if costed else None
+    if site.clearer:
+        site.clearer.cheapest = best
+    return best is not None and not gang.place(best)
 
 
 def no_room(session: Session, job: Job, batches: Sequence[Batch]) -> Reason | None:
@@ -136,10 +147,12 @@ def _place_in_a_domain(session: Session, job: Job, gang: Gang, search: Search, s
                     costed.append(((-round(total, SCORE_DIGITS),), inside))
                 else:
                     statement.commit()
+                    if site.clearer:
+                        site.clearer.cheapest = inside
                     return None
             if len(costed) == most or (site.clearer and len(failures) > MAX_FAILED_CLEARINGS):
                 break
-        if costed and not gang.place(min(costed, key=lambda each: each[0])[1]):
+        if _place_in_the_best(gang, site, costed):
             return None
     first = failures[0] if failures else None
     if isinstance(first, NodesUnfit) and search.reach.limit is not None:

@@ -44,6 +44,11 @@ class Book:
     def follows_every_pod(self, follows: bool) -> None:
         (self.state.follow_every_pod.add if follows else self.state.follow_every_pod.discard)(self)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no node has anything that it could grant, so that what pods want of it changes nothing."""
+        return False
+
     def identity(self, meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> object:
         """All that `wants` reads beside the containers, as JSON can hold it. A template has no status."""
         return None

@@ -19,7 +19,7 @@ from scheduler.manifests.gpus import measure
 from scheduler.placement.kept.demand import Demand
 from scheduler.placement.kept.soonest import Prospect
 from scheduler.plan.timetable import Basis, Stay, Timetable
-from scheduler.state.arrays import Floats, Ints
+from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.times.run_times import UNKNOWN
 from scheduler.times.runs import Releases
 
@@ -27,6 +27,8 @@ from scheduler.times.runs import Releases
 EXACT_STEPS, RESOLUTION = 50, 0.03
 #: For so many jobs that keep no room yet, it is foreseen that they will.
 MOST_KEPT_LATER = 32
+#: Jobs times nodes, up to which all resources are compared before any job is laid out.
+MOST_COMPARED = 200_000
 #: By what it rests on, how much shorter and longer than expected a run may well be.
 _SPREAD: dict[Basis, tuple[float, float]] = {"declared": (0.8, 1.25), "history": (0.5, 2.0), "limit": (0.1, 1.0)}
 _OUTLIVED = 2.4
@@ -93,7 +95,10 @@ class _Planner:
         self._rows = np.array([self._ground.dearest(each)[0] for each in parts], np.int64)
         self._each = np.array([part.request[row] for part, row in zip(parts, self._rows, strict=True)])
         self._pods = np.array([each.pods for each in parts])
-        self._hosts = np.array([each.most > 0 for each in parts], bool).reshape(len(parts), self._free.shape[1])
+        self._most = np.array([each.most for each in parts], np.float32).reshape(len(parts), self._free.shape[1])
+        self._hosts = self._most > 0
+        self._requests = np.array([each.request for each in parts])
+        self._lengths = np.array([each.run_time.at_most for each in self._jobs])
 
     def run(self, give_way: Callable[[], None], until: str) -> list[Stay]:
         if not self._jobs:
@@ -207,6 +212,25 @@ class _Planner:
             for each in set(self._each[jobs[own]].tolist()):
                 like, at = own[self._each[jobs[own]] == each], np.flatnonzero(free >= each)
                 fits[like] = self._hosts[np.ix_(jobs[like], at)] @ np.floor(free[at] / each) >= self._pods[jobs[like]]
+        return self._may_fit_closely(jobs[fits]) if fits.sum() > 1 else jobs[fits]
+
+    def _may_fit_closely(self, jobs: Ints) -> Ints:
+        """By every resource of their first parts and beside the kept room, while few nodes have any to spare."""
+        rows, each = self._rows[jobs], self._each[jobs]
+        spare = [self._free[row] >= each[rows == row].min() for row in set(rows.tolist())]
+        at = np.flatnonzero(np.logical_or.reduce(spare))
+        if len(at) * len(jobs) > MOST_COMPARED:
+            return jobs
+        free = np.repeat(self._free[None, :, at], len(jobs), axis=0)
+        for room in self._rooms:
+            against = np.flatnonzero((self._now + self._lengths[jobs] > room.start) | (room.start >= UNKNOWN))
+            _, here, there = np.intersect1d(at, room.columns, assume_unique=True, return_indices=True)
+            cells = np.ix_(against, range(len(self._free)), here)
+            free[cells] = np.minimum(free[cells], room.spare[:, there])
+        requests = self._requests[jobs, :, None]
+        slots = np.divide(free, requests, out=np.full(free.shape, np.inf), where=requests > 0).min(axis=1)
+        slots = np.clip(np.floor(slots), 0, self._most[np.ix_(jobs, at)])
+        fits: Mask = slots.sum(axis=1) >= self._pods[jobs]
         return jobs[fits]
 
     def _lay_out(self, job: Waiting) -> tuple[Floats, Amounts] | None:

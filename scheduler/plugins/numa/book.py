@@ -79,6 +79,10 @@ class NumaBook(Book):
         whole = tuple(cpu // 1000 for cpu in map(_guaranteed_cpu, spec.containers) if cpu % 1000 == 0)
         return NumaWants("" if policy == "none" else policy, whole) if whole or policy not in ("", "none") else None
 
+    @property
+    def is_idle(self) -> bool:
+        return not self.layouts
+
     def put(self, obj: Manifest) -> None:
         assert isinstance(obj, Numatopology)
         old, layout = self.layouts.get(obj.key), Layout.read(obj)

@@ -82,11 +82,12 @@ class Capacity(Limited[CapacitySettings], Ordering, Evictions):
         entitling = self._entitling(claim)
         return any(each in entitling for each in self._apart(claim.job.queue, against)) if against else bool(entitling)
 
-    def lends(self, queue: str, shape: Shape) -> bool:
-        levels = self.levels.of_jobs_in(queue)
-        if not levels:
-            return True
-        level = levels[0]
+    def lends(self, queue: str, shape: Shape, to: str = "") -> bool:
+        deciding = self._in_reach(queue)
+        levels = [each for each in self._apart(queue, to) if each in deciding] if to else deciding[:1]
+        return all(self._borrows(level, shape) for level in levels)
+
+    def _borrows(self, level: Level, shape: Shape) -> bool:
         held, resources = self._as_counted(level, self._allocated(level)), list(shape.request)
         if self.state.gpus.may_hold(shape):
             resources += (key for key in held if is_gpu(key) or is_model(key))

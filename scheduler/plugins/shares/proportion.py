@@ -41,7 +41,7 @@ class Proportion(Limited[None], Ordering, Evictions):
     def entitles(self, claim: Claim, against: str = "") -> bool:
         return not self._over_share(claim.job.queue, excess(claim.asked, claim.gives))
 
-    def lends(self, queue: str, shape: Shape) -> bool:
+    def lends(self, queue: str, shape: Shape, to: str = "") -> bool:
         held, deserved = self.state.queues.own(queue).allocated, self._deserved.get(queue, {})
         return any(held.get(name, 0) > deserved[name] for name in shape.request if name in deserved)
 
