@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 IDLE_S = 0.25
 LONGEST_REST_S = 0.5
-#: The longest rest while no bind waits. It lets the other threads have the session lock.
+#: A rest ends after this long with no news and no bind waiting. It lets the other threads have the session lock.
 BREATH_S = 0.02
 #: No rest follows a short session after this long without one, since a job's pod comes right behind its PodGroup.
 BURST_S = 0.1
@@ -74,6 +74,7 @@ class Scheduling(EngineLoop):
         self._to_forget: Agenda[Binding | Eviction] = Agenda()
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
+        self._news = 0
         self._second_clock = SecondClock(cluster)
         self._in_doubt = EvictionsInDoubt()
         self._vetting = Vetting(cache.store(NODE), lambda: self._config)
@@ -85,8 +86,10 @@ class Scheduling(EngineLoop):
         self._uncollected = False
 
     def tick(self, *, force: bool = False) -> None:
-        if self.decided.is_set():
-            self._session(force=force or time.monotonic() - self._last_session > RESYNC_S)
+        idle_for = time.monotonic() - self._last_session
+        # A session out of turn would cut the loop's rest short, and has nothing to add to so recent a one.
+        if self.decided.is_set() and (force or idle_for > LONGEST_REST_S + IDLE_S):
+            self._session(force=force or idle_for > RESYNC_S)
 
     def problems(self) -> list[str]:
         return [self.steps.problem, self.marker.problem, *super().problems()]
@@ -112,10 +115,16 @@ class Scheduling(EngineLoop):
         if spent and self._engine.cache_counts.is_slice and not self.binder.waiting:
             self._wake.wait(min(spent, LONGEST_REST_S))
         elif spent and (in_burst or spent > BURST_S or self.binder.waiting):
-            latest = time.monotonic() + min(3 * spent, LONGEST_REST_S)
-            while not over.wait(min(spent, BREATH_S)) and self.binder.waiting and time.monotonic() < latest:
-                pass
+            self._rest(over, spent)
         self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
+
+    def _rest(self, over: threading.Event, spent: float) -> None:
+        """For as long as binds wait or news keeps coming, within bounds."""
+        latest, heard = time.monotonic() + min(3 * spent, LONGEST_REST_S), self._news
+        while not over.wait(min(spent, BREATH_S)) and time.monotonic() < latest:
+            if not self.binder.waiting and heard == self._news:
+                return
+            heard = self._news
 
     def _binds_waiting(self) -> int:
         return self.binder.waiting
@@ -135,7 +144,8 @@ class Scheduling(EngineLoop):
             # The engine counts this bind as done already, so there is no hurry.
             self._unconfirmed.discard(new.metadata.uid)
             return
-        if not (self._wake.is_set() or _is_echo(old, new)):
+        if not _is_echo(old, new):
+            self._news += 1
             self._wake.set()
 
     def _round(self, *, force: bool) -> float:

@@ -19,11 +19,15 @@ from scheduler.plan.timetable import KeptRoom
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Batch, Job
+from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status
 from scheduler.times.limits import LimitBook
 from scheduler.times.run_times import UNKNOWN
 from scheduler.times.runs import RunBook
 from scheduler.times.windows import Window, WindowBook
+
+#: For so long, room that is free is not looked for again while its owner's pods are being made.
+JUST_FREED_S = 5.0
 
 
 def kept_before(state: State) -> dict[str, KeptRoom]:
@@ -62,7 +66,16 @@ def restore_kept_rooms(session: Session, looked_at: Container[Job]) -> None:
 
 def _keep_again(session: Session, job: Job, old: Keeping) -> bool:
     is_waiting = job in session.jobs and _is_in_line(session, job)
-    return is_waiting and bool(session.keeps_room(job)) and _keep(session, job, old)
+    if not (is_waiting and session.keeps_room(job)):
+        return False
+    return (job in session.kept and _only_awaits_its_pods(session, job, old)) or _keep(session, job, old)
+
+
+def _only_awaits_its_pods(session: Session, job: Job, room: Keeping) -> bool:
+    """Its room has stood free since a moment ago, so none is sooner, and its pods are about to be tried on it."""
+    if not (job.awaits_pods and 0 <= session.now - room.start < JUST_FREED_S):
+        return False
+    return bool((session.state.nodes.free(Room.IDLE)[:, room.columns] >= room.amounts).all())
 
 
 def keep_room_for(session: Session, job: Job) -> bool:
