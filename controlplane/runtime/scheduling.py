@@ -119,10 +119,11 @@ class Scheduling(EngineLoop):
         self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
 
     def _rest(self, over: threading.Event, spent: float) -> None:
-        """For as long as binds wait or news keeps coming, within bounds."""
-        latest, heard = time.monotonic() + min(3 * spent, LONGEST_REST_S), self._news
-        while not over.wait(min(spent, BREATH_S)) and time.monotonic() < latest:
-            if not self.binder.waiting and heard == self._news:
+        """For as long as binds wait, or more briefly while news keeps coming."""
+        began, heard = time.monotonic(), self._news
+        while not over.wait(min(spent, BREATH_S)):
+            longest = LONGEST_REST_S if self.binder.waiting else BURST_S if self._news > heard + 1 else 0
+            if time.monotonic() - began >= min(3 * spent, longest):
                 return
             heard = self._news
 

@@ -45,7 +45,7 @@ class Book:
         (self.state.follow_every_pod.add if follows else self.state.follow_every_pod.discard)(self)
 
     @property
-    def is_idle(self) -> bool:
+    def is_unused(self) -> bool:
         """Whether no node has anything that it could grant, so that what pods want of it changes nothing."""
         return False
 

@@ -131,11 +131,11 @@ class Sums:
 
     def is_booked(self, shape: Shape) -> bool:
         """Whether any book follows such pods."""
-        return any(not book.is_idle for book in self._books_of(shape))
+        return any(not book.is_unused for book in self._books_of(shape))
 
     def wants_grants(self, shape: Shape) -> bool:
         """Whether such pods want more of a node than its sums can show."""
-        return bool(shape.wants) and any(not self.books[kind].is_idle for kind in shape.wants)
+        return bool(shape.wants) and any(not self.books[kind].is_unused for kind in shape.wants)
 
     def move(
         self,

@@ -225,7 +225,7 @@ class _Planner:
         for room in self._rooms:
             against = np.flatnonzero((self._now + self._lengths[jobs] > room.start) | (room.start >= UNKNOWN))
             _, here, there = np.intersect1d(at, room.columns, assume_unique=True, return_indices=True)
-            cells = np.ix_(against, range(len(self._free)), here)
+            cells = np.ix_(against, np.arange(len(self._free)), here)
             free[cells] = np.minimum(free[cells], room.spare[:, there])
         requests = self._requests[jobs, :, None]
         slots = np.divide(free, requests, out=np.full(free.shape, np.inf), where=requests > 0).min(axis=1)

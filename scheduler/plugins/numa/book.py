@@ -80,7 +80,7 @@ class NumaBook(Book):
         return NumaWants("" if policy == "none" else policy, whole) if whole or policy not in ("", "none") else None
 
     @property
-    def is_idle(self) -> bool:
+    def is_unused(self) -> bool:
         return not self.layouts
 
     def put(self, obj: Manifest) -> None:
