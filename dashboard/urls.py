@@ -20,7 +20,7 @@ from dashboard.views import (
     what_if,
 )
 from dashboard.views.time import reservation_requests, reservations, timetable
-from dashboard.views.workloads import job_actions, jobs, why
+from dashboard.views.workloads import job_actions, jobs, logs, why
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -45,6 +45,7 @@ urlpatterns = [
     path("jobs/<str:namespace>/<str:name>/extend/", job_actions.extend_job, name="job-extend"),
     path("jobs/<str:namespace>/<str:name>/delete/", job_actions.delete_job, name="job-delete"),
     # Pods can name a missing PodGroup by any text at all, and its row still needs a link.
+    re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/logs/\Z", logs.job_logs, name="job-logs"),
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/remedy/\Z", why.apply_remedy, name="job-remedy"),
     re_path(r"^jobs/(?P<namespace>[^/]+)/(?P<name>[\s\S]+)/\Z", jobs.job_detail, name="job"),
     path("what-if/", what_if.what_if_page, name="what-if"),

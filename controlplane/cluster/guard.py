@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from controlplane.cluster.port import Cluster, Listing, Refused, Unavailable, Watch
+from controlplane.cluster.port import Cluster, Listing, LogPart, Refused, Unavailable, Watch
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
 
@@ -50,6 +50,9 @@ class GuardedCluster:
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json:
         return self._cluster.get(kind, namespace, name)
+
+    def log(self, namespace: str, name: str, part: LogPart) -> bytes:
+        return self._cluster.log(namespace, name, part)
 
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
         with guarded(self._check):

@@ -55,6 +55,19 @@ class WatchEvent:
     object: RawObject
 
 
+@dataclass(frozen=True, slots=True)
+class LogPart:
+    container: str
+    #: Of what the other fields select, only the first so many.
+    most_bytes: int
+    #: The last so many lines. None for all.
+    tail: int | None = None
+    #: Those from this Unix second on.
+    since: int | None = None
+    #: Of the container's run before its last restart.
+    previous: bool = False
+
+
 class Watch(Protocol):
     """Events in order. It may end at any time; the reader resumes from the last version that it saw."""
 
@@ -81,6 +94,9 @@ class Cluster(Protocol):
     ) -> Watch: ...
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json: ...
+
+    def log(self, namespace: str, name: str, part: LogPart) -> bytes:
+        """A pod's output, each line after its RFC 3339 time and a space. Raises Refused if it has not run."""
 
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
         """The namespace is the body's. `apiVersion` and `kind` may be left out."""

@@ -72,6 +72,6 @@ class LimitedCluster:
             return wait_and_call
 
         self.is_sandbox, self.watch, self.close = cluster.is_sandbox, cluster.watch, cluster.close
-        self.list, self.get = limited(cluster.list), limited(cluster.get)
+        self.list, self.get, self.log = limited(cluster.list), limited(cluster.get), limited(cluster.log)
         self.create, self.patch, self.delete = limited(cluster.create), limited(cluster.patch), limited(cluster.delete)
         self.bind, self.evict = limited(cluster.bind), limited(cluster.evict)

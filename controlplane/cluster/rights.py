@@ -105,12 +105,16 @@ _QUEUE_JOBS = [
     *(Rule(group, plurals, ("list", "watch", "patch"), "queue jobs") for group, plurals in QUEUED_JOBS.items()),
     *_may("count a TrainJob's pods", "list watch", *RUNTIMES),
 ]
-_SHOW_EVENTS = _may("show a job's events", "list", kinds.EVENT)
+_SHOW_JOBS = [
+    *_may("show a job's events", "list", kinds.EVENT),
+    *_may("show a job's logs", "get", kinds.POD),
+    *_may("show a job's logs", "get", kinds.POD, sub="log"),
+]
 
 #: A worker that also keeps HyperNodes needs the rules of both roles.
 RIGHTS: Mapping[str, tuple[Rule, ...]] = {
     WEB: (
-        *_SHOW_EVENTS,
+        *_SHOW_JOBS,
         *_may("edit queues", "get list create patch delete", kinds.QUEUE),
         # RBAC lets an account grant only what it holds, and tenants are granted all of these.
         *_may("edit queues, and let tenants do so", f"{_READ} create update patch delete", kinds.NAMESPACE_QUEUE),
@@ -172,7 +176,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
     ),
     OBSERVER: (
         *_SEE,
-        *_SHOW_EVENTS,
+        *_SHOW_JOBS,
         *_may("read the device config", "get", kinds.CONFIG_MAP, names=["volcano-vgpu-device-config"]),
     ),
 }

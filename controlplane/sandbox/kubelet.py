@@ -13,6 +13,7 @@ from controlplane.cluster.port import ClusterError, Conflict, NotFound
 from controlplane.cluster.timestamps import timestamp
 from controlplane.sandbox.claims import SandboxClaims
 from controlplane.sandbox.nodes import DEAD, FAULT, REJECTING, fault_of
+from controlplane.sandbox.output import OUT_OF_MEMORY
 from controlplane.sandbox.server import Sandbox
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.kinds import NODE, POD
@@ -114,7 +115,7 @@ class SandboxKubelet:
             code = _exit_code(pod)
             ending = {
                 "exitCode": code,
-                "reason": "Error" if code else "Completed",
+                "reason": {0: "Completed", OUT_OF_MEMORY: "OOMKilled"}.get(code, "Error"),
                 "startedAt": status["startTime"],
                 "finishedAt": timestamp(end),
             }

@@ -1,15 +1,17 @@
 """The sandbox's API server."""
 
 import random
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
 from controlplane.cluster.eviction import evict
-from controlplane.cluster.port import Conflict, Listing, NotFound, Refused, Watch
+from controlplane.cluster.port import Conflict, Listing, LogPart, NotFound, Refused, Watch
 from controlplane.cluster.timestamps import timestamp
 from controlplane.sandbox.deletion import Reaper
+from controlplane.sandbox.output import log_of
 from controlplane.sandbox.pods import merge_conditions, resolve_priority
 from controlplane.sandbox.policies import require_room
 from controlplane.sandbox.storage import ObjectStore, Selection, Stored
@@ -135,6 +137,9 @@ class Sandbox:
 
     def evict(self, namespace: str, name: str, uid: str, *, reason: str, message: str) -> None:
         evict(self, namespace, name, uid, reason, message)
+
+    def log(self, namespace: str, name: str, part: LogPart) -> bytes:
+        return log_of(self.get(POD, namespace, name), part, time.time())
 
     def finish_deletion(self, namespace: str, name: str, uid: str) -> None:
         """A kubelet's word that the pod has stopped, which ends its grace period."""

@@ -42,7 +42,7 @@ _ROLE_LABELS = (
     "training.kubeflow.org/replica-type",
 )
 _LWS_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
-_LEADING_ROLES = frozenset({"driver", "head", "launcher", "master", "mpimaster", "chief", "leader"})
+LEADING_ROLES = frozenset({"driver", "head", "launcher", "master", "mpimaster", "chief", "leader"})
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 
@@ -196,8 +196,8 @@ def leaders_among(tasks: Sequence[Task]) -> frozenset[Task]:
 
 def _has_leading_role(task: Task) -> bool:
     labels = task.pod.metadata.labels
-    if task.role and task.role.lower() in _LEADING_ROLES:
+    if task.role and task.role.lower() in LEADING_ROLES:
         return True
     return bool(labels) and (
-        labels.get(_LWS_INDEX) == "0" or any(labels.get(key, "").lower() in _LEADING_ROLES for key in _ROLE_LABELS)
+        labels.get(_LWS_INDEX) == "0" or any(labels.get(key, "").lower() in LEADING_ROLES for key in _ROLE_LABELS)
     )

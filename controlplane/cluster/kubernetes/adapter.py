@@ -17,7 +17,8 @@ from controlplane.cluster.kubernetes.access import Access
 from controlplane.cluster.kubernetes.transport import CALL_TIMEOUT_S, MAX_TRIES, Transport
 from controlplane.cluster.kubernetes.watch import KubernetesWatch
 from controlplane.cluster.lease import TRUSTED_S
-from controlplane.cluster.port import BINDER, Conflict, Gone, Listing, NotFound, Unavailable, Watch
+from controlplane.cluster.port import BINDER, Conflict, Gone, Listing, LogPart, NotFound, Unavailable, Watch
+from controlplane.cluster.timestamps import timestamp
 from scheduler.manifests.kinds import LEASE, POD, Kind
 from scheduler.manifests.meta import Json
 
@@ -34,6 +35,8 @@ WATCH_SILENCE_S = 180.0
 LEASE_TIMEOUT_S = TRUSTED_S / 2
 #: Objects in one reply to a list, as for client-go and kubectl.
 PAGE_SIZE = 500
+#: A log comes from the pod's node, which may be dead. Somebody waits for the answer.
+LOG_TIMEOUT_S = 10.0
 
 _encode = msgspec.json.encode
 
@@ -87,6 +90,17 @@ class KubernetesCluster:
 
     def get(self, kind: Kind, namespace: str, name: str) -> Json:
         return _decode(self._transport.call("GET", _object(kind, namespace, name), timeout=_timeout(kind)), Json)
+
+    def log(self, namespace: str, name: str, part: LogPart) -> bytes:
+        query = _query(
+            container=part.container,
+            timestamps="true",
+            limitBytes=str(part.most_bytes),
+            tailLines="" if part.tail is None else str(part.tail),
+            sinceTime="" if part.since is None else timestamp(part.since),
+            previous="true" * part.previous,
+        )
+        return self._transport.call("GET", f"{_object(POD, namespace, name)}/log{query}", timeout=LOG_TIMEOUT_S)
 
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
         namespace = (body.get("metadata") or {}).get("namespace") or "default"

@@ -26,7 +26,7 @@ class ReceiptingCluster:
     def __init__(self, cluster: Cluster, cache: Cache, namespace: str) -> None:
         self.is_sandbox, self.watch, self.close = cluster.is_sandbox, cluster.watch, cluster.close
         self.list, self.get, self.bind = cluster.list, cluster.get, cluster.bind
-        self.create, self.patch = cluster.create, cluster.patch
+        self.create, self.patch, self.log = cluster.create, cluster.patch, cluster.log
         self._cluster, self._around = cluster, Surroundings(cache)
         self._drawer = Drawer(cluster, cache, namespace, USAGE)
         self._pods: Store[Pod] = cache.store(POD)

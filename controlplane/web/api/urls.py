@@ -19,6 +19,8 @@ from controlplane.web.api.time.timetable import TimetableViewSet
 from controlplane.web.api.workloads import drains
 from controlplane.web.api.workloads.job_queues import JobQueueViewSet
 from controlplane.web.api.workloads.jobs import ExtensionViewSet, JobUserViewSet, JobViewSet, PodViewSet
+from controlplane.web.api.workloads.logs import LogViewSet
+from controlplane.web.api.workloads.simple_jobs import SimpleJobViewSet
 from controlplane.web.api.workloads.what_if import WhatIfViewSet
 from controlplane.web.api.workloads.why import WhyViewSet
 
@@ -42,8 +44,10 @@ urlpatterns = [
     path("v1/jobs/<namespace>/<name>/resume/", JobViewSet.as_view({"post": "resume"}), name="job-resume"),
     path("v1/jobs/<namespace>/<name>/extend/", ExtensionViewSet.as_view({"post": "extend"}), name="job-extend"),
     path("v1/jobs/<namespace>/<name>/pods/", PodViewSet.as_view({"get": "list"}), name="job-pods"),
+    path("v1/jobs/<namespace>/<name>/logs/", LogViewSet.as_view({"get": "retrieve"}), name="job-logs"),
     path("v1/jobs/<namespace>/<name>/why/", WhyViewSet.as_view({"get": "retrieve"}), name="job-why"),
     path("v1/jobs/<namespace>/<name>/remedies/", WhyViewSet.as_view({"post": "apply"}), name="job-remedies"),
+    path("v1/simple-jobs/", SimpleJobViewSet.as_view({"post": "create"}), name="simple-jobs"),
     path("v1/what-if/", WhatIfViewSet.as_view({"post": "create"}), name="what-if"),
     path("v1/timetable/", TimetableViewSet.as_view({"get": "list"}), name="timetable"),
     path("v1/nodes/", NodeViewSet.as_view({"get": "list"}), name="nodes"),
