@@ -45,12 +45,20 @@ class TenantFields(ServiceForm):
     )
     priority_classes = NamesField(placeholder="only the default", help_text="Those that its jobs may name.")
     service_accounts = NamesField(placeholder="only the default", help_text="Those that its submitted jobs may run as.")
+    kubectl = forms.BooleanField(
+        label="Let its groups use kubectl for its jobs",
+        required=False,
+        help_text="They can submit, watch and delete Jobs in its namespaces, and read pods, logs and events there.",
+    )
+    ipc_lock = forms.BooleanField(
+        label="Let its jobs add IPC_LOCK", required=False, help_text="RDMA needs this capability, to pin memory."
+    )
 
     def identity(self) -> list[forms.BoundField]:
         return [self[name] for name in ("name", "display_name", "namespaces")]
 
     def access(self) -> list[forms.BoundField]:
-        return [self[name] for name in ("groups", "priority_classes", "service_accounts")]
+        return [self[name] for name in ("groups", "priority_classes", "service_accounts", "kubectl", "ipc_lock")]
 
     def settings(self) -> TenantSettings:
         return cast("TenantSettings", {name: self.cleaned_data[name] for name in TenantSettings.__annotations__})

@@ -23,6 +23,9 @@ BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 TENANT = "pumice.dev/tenant"
 TENANT_DEFAULT_QUEUE = "pumice.dev/default-queue"
 TENANT_PRIORITY_CLASSES = "pumice.dev/priority-classes"
+#: More annotations on them: a list with commas, and "true" where its groups may use kubectl or its jobs IPC_LOCK.
+TENANT_SERVICE_ACCOUNTS = "pumice.dev/service-accounts"
+TENANT_KUBECTL, TENANT_IPC_LOCK = "pumice.dev/kubectl", "pumice.dev/ipc-lock"
 #: On a tenant's pod, the queue that its PodGroup named when it was bound.
 BOUND_IN_QUEUE = "pumice.dev/bound-in-queue"
 

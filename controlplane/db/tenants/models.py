@@ -24,6 +24,12 @@ class Tenant(models.Model):
     groups = models.JSONField("Kubernetes groups", default=list, blank=True)
     priority_classes = models.JSONField("allowed priority classes", default=list, blank=True)
     service_accounts = models.JSONField("allowed service accounts", default=list, blank=True)
+    kubectl = models.BooleanField(
+        "allow kubectl", default=False, help_text="Its groups may submit, watch and delete its jobs with kubectl."
+    )
+    ipc_lock = models.BooleanField(
+        "allow IPC_LOCK", default=False, help_text="Its jobs may add the capability IPC_LOCK, which RDMA needs."
+    )
     #: The OIDC provider's groups whose people are owners, and members.
     owner_groups = models.JSONField(default=list, blank=True, editable=False)
     member_groups = models.JSONField(default=list, blank=True, editable=False)

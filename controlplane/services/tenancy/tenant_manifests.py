@@ -4,11 +4,23 @@ from dataclasses import dataclass
 
 from controlplane.db.tenants.models import Tenant
 from scheduler.manifests import names
-from scheduler.manifests.kinds import NAMESPACE_QUEUE, ROLE, ROLE_BINDING, Kind
+from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, ROLE, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json
 from scheduler.queues.tenancy import ANY_NAMESPACE
 
-_VERBS = ["get", "list", "watch", "create", "update", "patch", "delete"]
+_READ = ["get", "list", "watch"]
+_QUEUE_RULE = {
+    "apiGroups": [NAMESPACE_QUEUE.group],
+    "resources": [NAMESPACE_QUEUE.plural],
+    "verbs": [*_READ, "create", "update", "patch", "delete"],
+}
+# No edits of Jobs, and no writes to pods or PodGroups: what admission saw of a Job is what runs.
+_KUBECTL_RULES = [
+    {"apiGroups": [JOB.group], "resources": [JOB.plural], "verbs": [*_READ, "create", "delete"]},
+    {"apiGroups": [POD_GROUP.group], "resources": [POD_GROUP.plural], "verbs": _READ},
+    {"apiGroups": [POD.group], "resources": [POD.plural, EVENT.plural], "verbs": _READ},
+    {"apiGroups": [POD.group], "resources": [f"{POD.plural}/log"], "verbs": ["get"]},
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +31,15 @@ class Terms:
     namespaces: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()
     priority_classes: frozenset[str] = frozenset()
+    service_accounts: frozenset[str] = frozenset()
+    kubectl: bool = False
+    ipc_lock: bool = False
 
     @classmethod
     def of(cls, tenant: Tenant) -> "Terms":
-        return cls(tenant.name, *map(frozenset, (tenant.namespace_names, tenant.groups, tenant.priority_classes)))
+        lists = tenant.namespace_names, tenant.groups, tenant.priority_classes, tenant.service_accounts
+        namespaces, groups, classes, accounts = map(frozenset, lists)
+        return cls(tenant.name, namespaces, groups, classes, accounts, tenant.kubectl, tenant.ipc_lock)
 
 
 def owner_of(document: Json) -> str:
@@ -31,13 +48,14 @@ def owner_of(document: Json) -> str:
 
 
 def bound_queue(queue: Json, terms: Terms, *, was: Terms | None = None) -> Json:
-    """With `was`, only what differs from it is written, so that edits by kubectl stay."""
+    """With `was`, namespaces and priority classes are written only where they differ from it, so kubectl's stay."""
     meta, spec = queue["metadata"], queue.get("spec") or {}
     dropped = was.namespaces - terms.namespaces if was else frozenset()
     # A wildcard would let every namespace spend this tenant's quota.
     allowed = {*(spec.get("allowedNamespaces") or ()), *terms.namespaces} - dropped - {ANY_NAMESPACE}
     labels = (meta.get("labels") or {}) | {names.TENANT: terms.tenant}
     queue = queue | {"metadata": meta | {"labels": labels}, "spec": spec | {"allowedNamespaces": sorted(allowed)}}
+    queue = _with_privileges(queue, terms)
     if was and was.priority_classes == terms.priority_classes:
         return queue
     return _annotated(queue, names.TENANT_PRIORITY_CLASSES, ",".join(sorted(terms.priority_classes)))
@@ -51,7 +69,7 @@ def adopted_queue(queue: Json, terms: Terms) -> Json:
 def unbound_queue(queue: Json) -> Json:
     """Its `allowedNamespaces` stay, since its NamespaceQueues need them."""
     labels = {key: each for key, each in (queue["metadata"].get("labels") or {}).items() if key != names.TENANT}
-    queue = queue | {"metadata": queue["metadata"] | {"labels": labels}}
+    queue = _with_privileges(queue | {"metadata": queue["metadata"] | {"labels": labels}}, Terms(""))
     return marked_default(_annotated(queue, names.TENANT_PRIORITY_CLASSES, ""), False)
 
 
@@ -75,18 +93,23 @@ def grant_name(tenant: str) -> str:
 
 
 def grant(terms: Terms, namespace: str) -> dict[Kind, Json]:
-    """Lets the groups manage NamespaceQueues, but not their status."""
+    """Lets the groups manage NamespaceQueues, but not their status, and with `kubectl` their own jobs."""
     name = grant_name(terms.tenant)
     metadata = {"name": name, "namespace": namespace, "labels": {names.TENANT: terms.tenant}}
-    rule = {"apiGroups": [NAMESPACE_QUEUE.group], "resources": [NAMESPACE_QUEUE.plural], "verbs": _VERBS}
     return {
-        ROLE: {"metadata": metadata, "rules": [rule]},
+        ROLE: {"metadata": metadata, "rules": [_QUEUE_RULE, *(_KUBECTL_RULES if terms.kubectl else ())]},
         ROLE_BINDING: {
             "metadata": metadata,
             "roleRef": {"apiGroup": ROLE.group, "kind": ROLE.name, "name": name},
             "subjects": [{"apiGroup": ROLE.group, "kind": "Group", "name": each} for each in sorted(terms.groups)],
         },
     }
+
+
+def _with_privileges(queue: Json, terms: Terms) -> Json:
+    queue = _annotated(queue, names.TENANT_SERVICE_ACCOUNTS, ",".join(sorted(terms.service_accounts)))
+    queue = _annotated(queue, names.TENANT_KUBECTL, "true" if terms.kubectl else "")
+    return _annotated(queue, names.TENANT_IPC_LOCK, "true" if terms.ipc_lock else "")
 
 
 def _annotated(document: Json, key: str, value: str) -> Json:

@@ -27,6 +27,10 @@ class TenantSettings(TypedDict, total=False):
     priority_classes: Sequence[str]
     #: Beside `default`, which is always allowed.
     service_accounts: Sequence[str]
+    #: Its groups may submit, watch and delete its jobs with kubectl.
+    kubectl: bool
+    #: Its jobs may add the capability IPC_LOCK.
+    ipc_lock: bool
 
 
 _NAME_LISTS: dict[str, tuple[Callable[[str], object], str]] = {
@@ -38,10 +42,11 @@ _NAME_LISTS: dict[str, tuple[Callable[[str], object], str]] = {
     "priority_classes": (is_dns_subdomain, NAME_RULE),
     "service_accounts": (is_dns_subdomain, NAME_RULE),
 }
+_SWITCHES = ("kubectl", "ipc_lock")
 
 
 def blank_settings() -> dict[str, Any]:
-    return {"display_name": ""} | {field: [] for field in _NAME_LISTS}
+    return {"display_name": ""} | {field: [] for field in _NAME_LISTS} | dict.fromkeys(_SWITCHES, False)
 
 
 def check_tenant_name(name: str) -> None:
@@ -53,7 +58,7 @@ def check_tenant_name(name: str) -> None:
 
 def checked_settings(problems: Problems, tenant: str, settings: TenantSettings) -> dict[str, Any]:
     given: dict[str, Any] = dict(settings)
-    checked: dict[str, Any] = {}
+    checked: dict[str, Any] = {field: bool(given[field]) for field in _SWITCHES if field in given}
     if "display_name" in given:
         with problems.field("display_name"):
             checked["display_name"] = checked_text(given["display_name"], 100)
@@ -107,7 +112,8 @@ def settings_of(tenant: Tenant) -> dict[str, Any]:
 
 
 def terms_of(name: str, values: dict[str, Any]) -> Terms:
-    return Terms(name, *(frozenset(values[field]) for field in ("namespaces", "groups", "priority_classes")))
+    switches = {field: values[field] for field in _SWITCHES}
+    return Terms(name, **{field: frozenset(values[field]) for field in _NAME_LISTS}, **switches)
 
 
 def record_tenant(actor: User, action: str, tenant: Tenant, before: Values | None, after: Values | None) -> None:

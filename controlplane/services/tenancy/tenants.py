@@ -89,6 +89,10 @@ def update_tenant(*, actor: User, name: str, settings: TenantSettings, seen_vers
         _bind_queues(cluster, tenant, terms, was, check_only=True)
     with undone_on_failure(terms):
         with reaching_cluster() as cluster:
+            if was.kubectl:
+                # Admission confines kubectl's Jobs by the Queues' marks, so a right must go before its mark does.
+                kept = was.namespaces & terms.namespaces
+                provisioning.apply_access(cluster, replace(terms, namespaces=kept))
             _bind_queues(cluster, tenant, terms, was)
             provisioning.apply_access(cluster, terms)
         with storing(name):

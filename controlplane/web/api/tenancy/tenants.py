@@ -46,6 +46,8 @@ class TenantSettingsInput(Input):
     groups = _names(required=False, help_text="Kubernetes groups that may manage NamespaceQueues in its namespaces.")
     priority_classes = _names(required=False, help_text="Those that its jobs may use.")
     service_accounts = _names(required=False, help_text="Those that its jobs may use, beside `default`.")
+    kubectl = serializers.BooleanField(required=False, help_text="Its groups may use kubectl for its jobs.")
+    ipc_lock = serializers.BooleanField(required=False, help_text="Its jobs may add the capability IPC_LOCK, for RDMA.")
 
 
 class NewTenantSerializer(TenantSettingsInput):

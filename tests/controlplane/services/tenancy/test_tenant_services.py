@@ -221,3 +221,23 @@ def test_a_member_finds_only_their_tenant(cast):
     for name in ("speech", "", "a\0"):
         with pytest.raises(Tenant.DoesNotExist):
             get_tenant(actor=cast.member, name=name)
+
+
+def test_kubectl_and_ipc_lock_are_marked_on_queues_and_granted_only_while_they_are_on(cast, cluster):
+    def granted():
+        rules = cluster.get(ROLE, "bio-dev", "pumice-tenant-bio")["rules"]
+        return {resource: set(rule["verbs"]) for rule in rules for resource in rule["resources"]}
+
+    def marks():
+        annotations = cluster.get(QUEUE, "", "bio")["metadata"]["annotations"]
+        return [annotations.get(f"pumice.dev/{key}") for key in ("kubectl", "ipc-lock", "service-accounts")]
+
+    tenant = create_tenant(actor=cast.admin, name="bio", settings=SETTINGS, quota={})
+    assert (set(granted()), marks()) == ({"namespacequeues"}, [None, None, None])
+    tenant = edit(cast, tenant.resource_version, kubectl=True, ipc_lock=True, service_accounts=["b", "a"])
+    assert marks() == ["true", "true", "a,b"]
+    read = {"get", "list", "watch"}
+    assert granted().items() >= {"pods": read, "podgroups": read, "events": read, "pods/log": {"get"}}.items()
+    assert granted()["jobs"] == read | {"create", "delete"}
+    edit(cast, tenant.resource_version, kubectl=False)
+    assert (set(granted()), marks()) == ({"namespacequeues"}, [None, "true", "a,b"])
