@@ -22,6 +22,7 @@ from controlplane.admission.guards.unplaced import (
     BY_HAND,
     BY_PUMICE,
     GOES_AROUND,
+    IS_CONFINED,
     filled_in,
     stand_ins,
 )
@@ -29,6 +30,7 @@ from controlplane.admission.lookups import Lookups
 from controlplane.admission.review import DEFAULTED, REVIEWED, Operation
 from controlplane.admission.users.trust import BY_A_CONTROLLER, COPIED, Trust
 from controlplane.admission.webhooks import (
+    CONFINED_PATH,
     COPIED_PATH,
     MUTATE_PATH,
     OWNED_PATH,
@@ -39,7 +41,7 @@ from controlplane.admission.webhooks import (
 )
 from controlplane.cluster.listing import objects
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
-from scheduler.manifests.kinds import ADMISSION_POLICY, MUTATING_WEBHOOKS, POD, QUEUE, VALIDATING_WEBHOOKS, Kind
+from scheduler.manifests.kinds import ADMISSION_POLICY, JOB, MUTATING_WEBHOOKS, POD, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
 from scheduler.queues.tenancy import Tenancy
@@ -185,17 +187,22 @@ def _stamp_webhooks(base: str, private: str, bundle: bytes, trust: Trust) -> Ite
 
 def _pass_webhook(private: str, bundle: bytes, tenants: Json, trust: Trust, counted: str) -> Json:
     """It hears of pods that need no pass yet, so that it is called again if a later webhook gives one a device."""
-    webhook = _webhook(_PASSES, private + PASSES_PATH, bundle, {POD: ("CREATE",)})
+    webhook = _webhook(_PASSES, private + PASSES_PATH, bundle, {POD: ("CREATE",), JOB: ("CREATE",)})
     webhook["rules"][0]["resources"] += BINDINGS
+    others = f"request.kind.kind == '{JOB.name}' ? ({_is_confined(trust)}) : ({BY_HAND})"
     pods = f"!{trust.is_trusted} || {filled_in(GOES_AROUND['expression'], counted)}"
     return webhook | {
         "namespaceSelector": tenants,
         "matchConditions": [
-            {"name": "may-need-a-pass", "expression": f"request.kind.kind == 'Pod' ? ({pods}) : ({BY_HAND})"}
+            {"name": "may-need-a-pass", "expression": f"request.kind.kind == 'Pod' ? ({pods}) : ({others})"}
         ],
         "reinvocationPolicy": "IfNeeded",
         "timeoutSeconds": STAMP_TIMEOUT_S,
     }
+
+
+def _is_confined(trust: Trust) -> str:
+    return f"!{trust.is_trusted} && {IS_CONFINED}"
 
 
 def _guard_webhooks(
@@ -209,6 +216,10 @@ def _guard_webhooks(
             "namespaceSelector": tenants if guard.only_tenants else {},
             "matchConditions": [{"name": "is-to-be-refused", "expression": guard.refuses}, *guard.conditions(trust)],
         }
+    yield _webhook("confined-jobs.pumice.dev", base + CONFINED_PATH, bundle, {JOB: ("CREATE",)}) | {
+        "failurePolicy": "Fail",
+        "matchConditions": [{"name": "by-a-tenant", "expression": _is_confined(trust)}],
+    }
     for name, (resources, condition, on_failure) in _POD_WEBHOOKS.items():
         webhook = _webhook(name, (private if on_failure == "Ignore" else base) + PODS_PATH, bundle, {POD: ("CREATE",)})
         webhook["rules"][0]["resources"] = resources

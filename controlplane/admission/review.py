@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from controlplane.admission.cron_jobs import cron_job_problems
+from controlplane.admission.guards.confinement import Allowance, confinement_problems
 from controlplane.admission.guards.pods import PodGuard
 from controlplane.admission.job_flows import job_flow_problems, job_template_problems
 from controlplane.admission.jobs import defaulted_job, job_change_problems, new_job_problems, with_stored_claim_names
@@ -104,6 +105,12 @@ class Admission:
         self.pods = PodGuard(cluster, self._lookups, namespace)
         self.stamps = Stamps(cluster, Trust(cluster, trusted, namespace))
         self._warnings = QueueWarnings(self._lookups, scheduler_config)
+
+    def confine(self, job: Json, namespace: str) -> None:
+        """For a new Job of someone whose right to make one is a tenant's. Raises Refused."""
+        job = job | {"metadata": (job.get("metadata") or {}) | {"namespace": namespace}}
+        if problems := list(confinement_problems(job, Allowance.in_namespace(namespace, self._lookups.queues()))):
+            raise Refused(403, "; ".join(map(str, problems[:10])))
 
     def warnings(self, kind: Kind, new: Json | None, old: Json | None) -> list[str]:
         """For a write that `review` has let pass."""

@@ -23,7 +23,7 @@ from scheduler.workloads.inheritance import with_user
 from scheduler.workloads.templates import model_request_problems
 
 MUTATE_PATH, VALIDATE_PATH = "/mutate", "/validate"
-PODS_PATH, PASSES_PATH = "/pods", "/passes"
+PODS_PATH, CONFINED_PATH, PASSES_PATH = "/pods", "/confined-jobs", "/passes"
 #: The API server tells the two apart, since only it knows what the writer may do.
 USERS_PATH, OWNED_PATH = "/user", "/owners-user"
 #: Takes off the user that a controller has copied from somewhere.
@@ -31,7 +31,7 @@ COPIED_PATH = "/copied-user"
 #: Each refuses all that it is sent. Its registration says what that is.
 _REFUSALS = {f"/{guard.name}": guard.message for guard in GUARDS}
 #: These read nothing of the cluster, or else ask for a pass.
-_OPEN_PATHS = (PODS_PATH, COPIED_PATH, *_REFUSALS)
+_OPEN_PATHS = (PODS_PATH, CONFINED_PATH, COPIED_PATH, *_REFUSALS)
 _PATHS = (MUTATE_PATH, VALIDATE_PATH, PASSES_PATH, USERS_PATH, OWNED_PATH, *_OPEN_PATHS)
 #: An update carries two objects, and the API server takes none over 3 MiB.
 MAX_BODY_BYTES = 7 * 2**20
@@ -99,6 +99,9 @@ class Webhooks:
                 if not is_api_server:
                     self._require_pass(request)
                 self._admission.pods.review(request.kind.kind, request.object or {}, dry_run=request.dry_run)
+            elif path == CONFINED_PATH:
+                self._require_pass(request)
+                self._admission.confine(request.object or {}, request.namespace)
             elif path in (USERS_PATH, OWNED_PATH):
                 response |= self._stamp(request, is_controller=path == OWNED_PATH)
             elif path == MUTATE_PATH:
@@ -125,7 +128,7 @@ class Webhooks:
     def _require_pass(self, request: _Request) -> None:
         meta = meta_of(request.object or {})
         if not self._callers.honours(meta.annotations.get(PASS, ""), meta.namespace):
-            raise Refused(403, "The tenant's quota could not be checked just now; try again")
+            raise Refused(403, "The tenant's limits could not be checked just now; try again")
 
     def _stamp(self, request: _Request, *, is_controller: bool) -> Json:
         """Touches only the object's own annotations. A change to its template would replace its pods."""

@@ -111,6 +111,16 @@ _SHOW_JOBS = [
     *_may("show a job's logs", "get", kinds.POD, sub="log"),
 ]
 
+#: No call has this verb. Admission holds whoever has it to what a tenant may submit.
+SUBMIT_CONFINED = "submit-confined"
+_KUBECTL = "let tenants use kubectl"
+#: What a tenant's groups may be granted. Nothing changes a Job, so only new ones need to be confined.
+KUBECTL_RULES = (
+    *_may(_KUBECTL, f"{_READ} create delete {SUBMIT_CONFINED}", kinds.JOB),
+    *_may(_KUBECTL, _READ, kinds.POD_GROUP, kinds.POD, kinds.EVENT),
+    *_may(_KUBECTL, "get", kinds.POD, sub="log"),
+)
+
 #: A worker that also keeps HyperNodes needs the rules of both roles.
 RIGHTS: Mapping[str, tuple[Rule, ...]] = {
     WEB: (
@@ -118,6 +128,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("edit queues", "get list create patch delete", kinds.QUEUE),
         # RBAC lets an account grant only what it holds, and tenants are granted all of these.
         *_may("edit queues, and let tenants do so", f"{_READ} create update patch delete", kinds.NAMESPACE_QUEUE),
+        *KUBECTL_RULES,
         *_may("reserve nodes", "get list create patch delete", kinds.RESERVATION),
         *_may("check a Reservation", "list", kinds.NODE, kinds.HYPER_NODE),
         *_may("grant tenants their rights", "list create patch delete", kinds.ROLE, kinds.ROLE_BINDING),
@@ -164,7 +175,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
             "delete",
             kinds.ADMISSION_POLICY,
             kinds.ADMISSION_POLICY_BINDING,
-            names=["pumice-unchecked-pods", "pumice-unchecked-binds", "pumice-copied-users"],
+            names=["pumice-unchecked-pods", "pumice-unchecked-binds", "pumice-unchecked-jobs", "pumice-copied-users"],
         ),
         *_may("hold pods to their tenant's quota", "get list", kinds.POD),
         *_may("hold pods to their tenant's quota", "get", kinds.NODE),

@@ -1,11 +1,13 @@
-"""In CEL: the pods and binds that go around Pumice, and what refuses them where no webhook could check them."""
+"""In CEL: the pods, binds and Jobs that go around Pumice, and what refuses them where no webhook could check them."""
 
 import json
 
 from controlplane.admission.guards.policies import PRIVILEGED, WORKLOAD_WRITES, Guard
 from controlplane.admission.users.trust import COPIED
 from controlplane.cluster.port import BINDER
+from controlplane.cluster.rights import SUBMIT_CONFINED
 from controlplane.cluster.scope import current_scope
+from scheduler.manifests.kinds import JOB
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import USER
 
@@ -27,6 +29,9 @@ BY_A_SCHEDULER = (
 )
 BY_HAND = f"!({BY_PUMICE}) && !{BY_A_SCHEDULER}"
 BINDINGS = ["pods/binding", "bindings"]
+_ON_JOBS = f"authorizer.group('{JOB.group}').resource('{JOB.plural}').namespace(request.namespace)"
+#: Whether the writer's right to make Jobs is the one that Pumice grants to tenants. A wildcard would include its verb.
+IS_CONFINED = f"{_ON_JOBS}.check('{SUBMIT_CONFINED}').allowed() && !{_ON_JOBS}.check('*').allowed()"
 _NO_WEBHOOK = "Pumice runs without --webhook-url"
 
 
@@ -44,14 +49,21 @@ def stand_ins(counted: str = "") -> tuple[Guard, ...]:
             f"{_NO_WEBHOOK}, so it cannot check this pod's devices against the tenant's quota. "
             f"Give the pod schedulerName: {ours} and no nodeName.",
             only_tenants=True,
-            rules=(_creations_of("pods"),),
+            rules=(creations_of("pods"),),
         ),
         Guard(
             "unchecked-binds",
             BY_HAND,
             f"{_NO_WEBHOOK}, so it cannot check a bind against the tenant's quota. Leave the pod to a scheduler.",
             only_tenants=True,
-            rules=(_creations_of(*BINDINGS),),
+            rules=(creations_of(*BINDINGS),),
+        ),
+        Guard(
+            "unchecked-jobs",
+            IS_CONFINED,
+            f"{_NO_WEBHOOK}, so it cannot check what this Job's pods may do. Use `pumice submit`.",
+            rules=(creations_of(JOB.plural, group=JOB.group),),
+            spares_trusted=True,
         ),
         Guard(
             "copied-users",
@@ -63,10 +75,10 @@ def stand_ins(counted: str = "") -> tuple[Guard, ...]:
     )
 
 
-def _creations_of(*plurals: str) -> Json:
+def creations_of(*plurals: str, group: str = "") -> Json:
     return {
-        "apiGroups": [""],
-        "apiVersions": ["v1"],
+        "apiGroups": [group],
+        "apiVersions": ["*"],
         "resources": list(plurals),
         "operations": ["CREATE"],
         "scope": "*",

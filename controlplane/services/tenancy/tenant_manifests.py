@@ -2,24 +2,21 @@
 
 from dataclasses import dataclass
 
+from controlplane.cluster.rights import KUBECTL_RULES
 from controlplane.db.tenants.models import Tenant
 from scheduler.manifests import names
-from scheduler.manifests.kinds import EVENT, JOB, NAMESPACE_QUEUE, POD, POD_GROUP, ROLE, ROLE_BINDING, Kind
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, ROLE, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json
 from scheduler.queues.tenancy import ANY_NAMESPACE
 
-_READ = ["get", "list", "watch"]
 _QUEUE_RULE = {
     "apiGroups": [NAMESPACE_QUEUE.group],
     "resources": [NAMESPACE_QUEUE.plural],
-    "verbs": [*_READ, "create", "update", "patch", "delete"],
+    "verbs": ["get", "list", "watch", "create", "update", "patch", "delete"],
 }
 # No edits of Jobs, and no writes to pods or PodGroups: what admission saw of a Job is what runs.
 _KUBECTL_RULES = [
-    {"apiGroups": [JOB.group], "resources": [JOB.plural], "verbs": [*_READ, "create", "delete"]},
-    {"apiGroups": [POD_GROUP.group], "resources": [POD_GROUP.plural], "verbs": _READ},
-    {"apiGroups": [POD.group], "resources": [POD.plural, EVENT.plural], "verbs": _READ},
-    {"apiGroups": [POD.group], "resources": [f"{POD.plural}/log"], "verbs": ["get"]},
+    {"apiGroups": [each.group], "resources": list(each.resources), "verbs": list(each.verbs)} for each in KUBECTL_RULES
 ]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 
+from controlplane.admission.guards.confinement import Allowance, confinement_problems
 from controlplane.admission.jobs import defaulted_job, new_job_problems
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.unknown_fields import unknown_fields
@@ -15,7 +16,6 @@ from controlplane.db.tenants.models import Tenant
 from controlplane.inputs.documents import InputError, parse_documents
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.tenancy.tenant_manifests import stand_in_name
-from controlplane.services.workloads.confinement import confinement_problems
 from scheduler.manifests.codec import convert
 from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, Kind
@@ -70,7 +70,9 @@ def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | 
     """Admission stops at the first kind of problem. This goes on, so that one try shows all that is to mend."""
     problems = list(islice(unknown_fields(document), MAX_PROBLEMS))
     if confined_to:
-        problems += islice(confinement_problems(document, confined_to), MAX_PROBLEMS)
+        problems += islice(
+            confinement_problems(document, Allowance(confined_to.service_accounts, confined_to.ipc_lock)), MAX_PROBLEMS
+        )
     try:
         job = convert(defaulted_job(document), Job)
         problems += [*new_job_problems(job), *duration_problems(job.metadata)]

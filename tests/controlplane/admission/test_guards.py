@@ -204,7 +204,7 @@ def test_the_policies_need_no_webhook(sandbox):
 
     scope = sandbox.get(kinds.ADMISSION_POLICY_BINDING, "", "pumice-running-jobs")["spec"]["matchResources"]
     assert scope["namespaceSelector"]["matchExpressions"][0]["values"] == ["lab"]
-    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 8
+    assert len(sandbox.list(kinds.ADMISSION_POLICY).items) == 9
 
 
 @pytest.mark.real

@@ -3,13 +3,13 @@ import json
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
 
+from controlplane.admission.guards.pod_security import baseline_problems
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.mirror.models import Job
 from controlplane.services.tenancy.quotas import create_quota, delete_quota
 from controlplane.services.tenancy.recovery import recover_queues
 from controlplane.services.tenancy.tenants import delete_tenant, update_tenant
 from controlplane.services.workloads.jobs import delete_job, submit_job, suspend_job
-from controlplane.services.workloads.pod_security import baseline_problems
 from scheduler.engine.config import default_config
 from scheduler.engine.schedule import schedule
 from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, PRIORITY_CLASS, QUEUE

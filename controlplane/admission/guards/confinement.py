@@ -1,21 +1,24 @@
 """What a tenant's people may not submit. Pumice creates their jobs with its own rights, so RBAC does not stop them.
 
-Queues and priority classes are for admission, which holds `kubectl` to the same limits.
+The same goes for the pods of a Job that they make with `kubectl`. Queues and priority classes are judged in `work`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from controlplane.admission.guards.pod_security import IPC_LOCK, annotations_at, baseline_problems, values_at
+from controlplane.admission.tls.callers import PASS
 from controlplane.cluster.scope import current_scope
-from controlplane.db.tenants.models import Tenant
-from controlplane.services.workloads.pod_security import annotations_at, baseline_problems, values_at
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import EXPECTED_RUNTIME, MAX_RUNTIME, USER
+from scheduler.manifests.names import EXPECTED_RUNTIME, MAX_RUNTIME, TENANT_IPC_LOCK, TENANT_SERVICE_ACCOUNTS, USER
+from scheduler.manifests.volcano.scheduling import Queue
+from scheduler.queues.tenancy import Tenancy
 
 _TEMPLATES = "spec.tasks[].template"
 _DEFAULT_ACCOUNT = "default"
 _OWN_MARKS = "pumice.dev/"
-#: The user is overwritten, so a stored Job can be submitted again as it is.
-_OPEN_MARKS = (EXPECTED_RUNTIME, MAX_RUNTIME, USER)
+#: Admission writes the last two, so a stored Job can be submitted again as it is.
+_OPEN_MARKS = (EXPECTED_RUNTIME, MAX_RUNTIME, USER, PASS)
 _EPHEMERAL_CLAIMS = f"{_TEMPLATES}.spec.volumes[].ephemeral.volumeClaimTemplate.spec"
 _FORBIDDEN = {
     f"{_TEMPLATES}.spec.nodeName": "it would skip the scheduler and the quota; use a nodeSelector",
@@ -27,13 +30,28 @@ _FORBIDDEN = {
 }
 
 
-def confinement_problems(job: Json, tenant: Tenant) -> Iterator[ManifestError]:
+class Allowance(NamedTuple):
+    """What an admin has allowed a tenant's jobs."""
+
+    service_accounts: Sequence[str] = ()
+    ipc_lock: bool = False
+
+    @classmethod
+    def in_namespace(cls, namespace: str, queues: Mapping[str, Queue]) -> "Allowance":
+        """As its tenant's default Queue says."""
+        queue = queues.get(Tenancy(queues.values()).default_queues.get(namespace, ""))
+        marks = queue.metadata.annotations if queue else {}
+        accounts = filter(None, marks.get(TENANT_SERVICE_ACCOUNTS, "").split(","))
+        return cls(tuple(accounts), marks.get(TENANT_IPC_LOCK) == "true")
+
+
+def confinement_problems(job: Json, allowed: Allowance) -> Iterator[ManifestError]:
     """`job` is in one of the tenant's namespaces."""
     namespace = job["metadata"]["namespace"]
     for spec in ("spec", f"{_TEMPLATES}.spec"):
         yield from _only(job, f"{spec}.schedulerName", current_scope().scheduler_names, "scheduler")
     for key in ("serviceAccountName", "serviceAccount"):
-        accounts = sorted({_DEFAULT_ACCOUNT, *tenant.service_accounts})
+        accounts = sorted({_DEFAULT_ACCOUNT, *allowed.service_accounts})
         yield from _only(job, f"{_TEMPLATES}.spec.{key}", accounts, "service account")
     yield from _only(job, f"{_TEMPLATES}.metadata.namespace", [namespace], "namespace")
     for path, why in _FORBIDDEN.items():
@@ -42,7 +60,7 @@ def confinement_problems(job: Json, tenant: Tenant) -> Iterator[ManifestError]:
     for field, _ in annotations_at(job, "", lambda key: key.startswith(_OWN_MARKS) and key not in _OPEN_MARKS):
         yield ManifestError(field, f"only Pumice and admins may set annotations under {_OWN_MARKS}; remove it")
     for field, template in values_at(job, _TEMPLATES):
-        yield from baseline_problems(template, field)
+        yield from baseline_problems(template, field, (IPC_LOCK,) * allowed.ipc_lock)
 
 
 def _only(job: Json, path: str, allowed: Sequence[str], noun: str) -> Iterator[ManifestError]:

@@ -5,6 +5,8 @@ from typing import Any
 
 from scheduler.manifests.meta import Json, ManifestError
 
+#: RDMA needs it, to pin memory.
+IPC_LOCK = "IPC_LOCK"
 _CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
     *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
@@ -52,8 +54,10 @@ _POD: Rules = {
 }
 
 
-def baseline_problems(template: Json, field: str) -> Iterator[ManifestError]:
-    for path, allowed in _POD.items():
+def baseline_problems(template: Json, field: str, capabilities: tuple[str, ...] = ()) -> Iterator[ManifestError]:
+    """It may add those `capabilities` too."""
+    for path, usual in _POD.items():
+        allowed = (*usual, *capabilities) if usual is _CAPABILITIES else usual
         for found, value in values_at(template, f"spec.{path}", field):
             if value not in allowed:
                 yield _forbidden(found, value, allowed)
@@ -85,6 +89,10 @@ def annotations_at(document: Json, field: str, wanted: Callable[[str], bool]) ->
 
 
 def _forbidden(field: str, value: object, allowed: tuple[object, ...]) -> ManifestError:
+    if value == IPC_LOCK:
+        return ManifestError(
+            field, f"your tenant's jobs may not add {IPC_LOCK}; remove it, or ask an admin to allow it"
+        )
     names = [each for each in allowed if isinstance(each, str)]
     what, advice = (f"{value!r:.64}", f", or use one of {', '.join(names)}") if names else ("this", "")
     return ManifestError(field, f"the baseline Pod Security rules forbid {what}; remove it{advice}")
