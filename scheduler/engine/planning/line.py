@@ -55,7 +55,9 @@ class Line:
         overdue_after, users = self._keeping.overdue_after, self._users[jobs]
         is_served = self._held[users] * self._crowds[self._queues[jobs]] > queue_held
         waited = now - np.maximum(self._created[jobs], self._last_starts[users] * is_served)
-        lengths = np.where(self._lengths[jobs] < UNKNOWN, self._lengths[jobs], overdue_after)
+        is_known = self._lengths[jobs] < UNKNOWN
+        lengths = np.where(is_known, self._lengths[jobs], overdue_after)
+        earns_after = np.where(is_known, EARNS_AFTER_S, max(EARNS_AFTER_S, self._keeping.reserve_after))
         overdue = np.where(waited >= overdue_after, waited, 0)
-        earned = np.where((waited >= EARNS_AFTER_S) & (waited < overdue_after), waited / lengths, 0)
+        earned = np.where((waited >= earns_after) & (waited < overdue_after), waited / lengths, 0)
         return -earned, -overdue, -self._priorities[jobs]

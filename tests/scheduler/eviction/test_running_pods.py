@@ -91,8 +91,8 @@ def test_what_comes_to_protect_a_job_between_two_sessions_holds(change):
 
 @pytest.mark.parametrize(("pods", "taken"), [(2, {"other0": 1, "other1": 1}), (3, {})])
 def test_a_claim_that_meets_too_many_refusals_begins_again_and_decides_the_same(pods, taken, monkeypatch):
-    """The team is past its share, but any victim would take it below its guarantee."""
-    tree = [queue("team", guarantee={"resource": gpus(8 * (NODES - 2) - 1)}), queue("other", priority=1)]
+    """The team borrows only CPUs, so it seems to lend and does not."""
+    tree = [queue("team", deserved=gpus(8 * (NODES - 2)) | {"cpu": 1}), queue("other", priority=1)]
     jobs = [unlike_jobs("other", range(2)), unlike_jobs("team", range(2, NODES))]
     state = cluster(nodes(NODES), OWNER, tree, jobs, gang("j", pods, gpus=8, queue="own"))
     listings = calls_of(monkeypatch, Victims, "listing")
