@@ -8,7 +8,7 @@ from scheduler.engine.screening import held_pods
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Shares
 from scheduler.placement.bounds import unbound_batches
-from scheduler.placement.jobs import no_room
+from scheduler.placement.jobs import no_domain, no_room
 from scheduler.placement.kept.reasons import kept_for_it, kept_from_it
 from scheduler.placement.models import admission_needs
 from scheduler.placement.windows import only_reserved
@@ -42,6 +42,8 @@ def all_reasons(session: Session, job: Job, standing: tuple[Reason, ...]) -> lis
     reasons = [*standing, *session.reasons.get(job.key, ()), *held_pods(session, job), *_too_few_pods(session, job)]
     if reasons and job.group and not job.has_minimum:
         reasons += _later_stages(session, job, reasons)
+        if job.group.spec.network_topology:
+            reasons = _with_its_domains(session, job, reasons)
     if state.book(WindowBook).reservations:
         reasons[:0] = only_reserved(session, job, unbound_batches(job), reasons)
     if session.plan.kept and reasons and job.group and not any(each.permanent for each in reasons):
@@ -108,6 +110,15 @@ def _later_stages(session: Session, job: Job, known: list[Reason]) -> list[Reaso
     if not (was_tried or about_room or (job.admitted and isinstance(known[0], PodsBeingMade))):
         found += filter(None, [no_room(session, job, unbound_batches(job))])
     return found
+
+
+def _with_its_domains(session: Session, job: Job, known: list[Reason]) -> list[Reason]:
+    """Counting stops once the whole cluster is short, but room that comes free just anywhere would not do."""
+    short = [at + 1 for at, each in enumerate(known) if isinstance(each, NodesUnfit) and not each.never]
+    if not short or any(isinstance(each, TopologyUnfit) for each in known):
+        return known
+    unfit = no_domain(session, job, unbound_batches(job))
+    return [*known[: short[0]], unfit, *known[short[0] :]] if unfit else known
 
 
 def _stuck_in_the_way(session: Session, job: Job, reasons: list[Reason]) -> Iterator[Reason]:

@@ -18,6 +18,7 @@ from scheduler.reasons.topology import TopologyUnfit
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Job
 from scheduler.state.network.fabric import Tier
+from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.subgroups import Subgroup
@@ -98,6 +99,17 @@ class Search:
             found = found & (fit >= needed)
         return np.flatnonzero(found)
 
+    def fits(self, tier: Tier) -> Floats:
+        """How many of the pods each domain holds, at the most. Only like pods are counted past what is needed."""
+        (pods, least), slots = self._needs[-1], self._slots()
+        held = {shape: tier.sums(np.where(each < MAX_SLOTS, each, least)) for shape, each in slots.items()}
+        short, is_open = self._short_with(tier, held), self._holds_its_pods(tier)
+        if len(slots) == 1:
+            return np.where(is_open, held[next(iter(pods))], 0)
+        for _, needed, fit in self._crowding(tier, held, is_open):
+            short = np.maximum(short, needed - fit)
+        return np.where(is_open, np.maximum(least - short, 0), 0)
+
     def rules_out_all(self) -> bool:
         return not any(len(self.possible(tier)) for tier in self.reach.tiers)
 
@@ -107,7 +119,7 @@ class Search:
         for tier in self.reach.tiers:
             open_to_it = np.flatnonzero(self._holds_its_pods(tier)) if among is None else among.possible(tier)
             if len(open_to_it):
-                short = self._short(tier, slots)[open_to_it]
+                short = (self._short(tier, slots) if among or len(slots) == 1 else -self.fits(tier))[open_to_it]
                 found.append((short.min(), tier.number, tier, int(open_to_it[short.argmin()])))
         return min(found, key=lambda each: each[:2])[2:] if found else None
 
@@ -116,6 +128,7 @@ class Search:
         slots, (pods, least) = self._slots(), self._needs[-1]
         shape, name, fit = max(pods, key=pods.__getitem__), "", 0
         causes: tuple[NodeCount, ...] = ()
+        in_all, fit_in_all = least * (len(slots) > 1), 0
         if nearest := self.nearest():
             tier, domain = nearest
             held = {each: int(slots[each][tier.members[domain]].sum()) for each in slots}
@@ -129,6 +142,7 @@ class Search:
                 if crowded := next((each for each in crowding if each.fit[domain] < each.needed), None):
                     shape, least, fit = crowded.shape, crowded.needed, int(crowded.fit[domain])
             causes = self._session.placer.causes(self._job.queue, shape, self.site(tier, domain))
+            fit_in_all = min(int(self.fits(tier)[domain]), in_all - 1) if in_all else 0
         if tried and fit >= least:
             fit, least = tried
         limit = self.reach.limit or 0
@@ -144,6 +158,8 @@ class Search:
             subgroup=self._subgroup.name if self._subgroup else "",
             anchored=bool(self._hosts.any()),
             never=self._site.room is Room.EMPTY,
+            in_all=in_all,
+            fit_in_all=fit_in_all,
         )
 
     @cached_property

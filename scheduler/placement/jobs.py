@@ -126,6 +126,16 @@ def no_room_in(session: Session, job: Job, batches: Sequence[Batch], site: Site)
     return ruled_out(session, job, needs, site) or (search.reason() if search and search.rules_out_all() else None)
 
 
+def no_domain(session: Session, job: Job, batches: Sequence[Batch]) -> Reason | None:
+    """As `no_room`, for its hard topology alone."""
+    assert job.group
+    reach = reach_of(session.state.network, job.group.spec.network_topology)
+    if not reach or reach.limit is None or not (needs := needs_of(session, job, batches)):
+        return None
+    search = Search(session, job, reach, needs, confined(session, job, SOON))
+    return search.reason() if search.rules_out_all() else None
+
+
 def _place_in_a_domain(session: Session, job: Job, gang: Gang, search: Search, site: Site) -> Reason | None:
     """Of a tier's few likeliest domains, a clearer takes the cheapest, and subgroups the best for all of them."""
     failures: list[Reason] = []

@@ -26,6 +26,9 @@ class TopologyUnfit(ReasonWithCauses, frozen=True):
     anchored: bool = False
     #: Whether no domain could hold the pods even if nothing else ran.
     never: bool = False
+    #: If its pods are unlike: how many it needs of all kinds, and how many of those the domain holds.
+    in_all: int = 0
+    fit_in_all: int = 0
 
     stage = "topology"
     title = "No network domain has room"
@@ -50,7 +53,8 @@ class TopologyUnfit(ReasonWithCauses, frozen=True):
     def summary(self) -> str:
         if not self.domain:
             return f"No HyperNode of {self._limit} or lower is open to it"
-        return f"Needs {counted(self.needed, 'pod')} in one domain of {self._limit}; {self.domain} holds {self.fit}"
+        needed, fit = (self.in_all, self.fit_in_all) if self.in_all else (self.needed, self.fit)
+        return f"Needs {counted(needed, 'pod')} in one domain of {self._limit}; {self.domain} holds {fit}"
 
     @property
     def message(self) -> str:
@@ -60,13 +64,14 @@ class TopologyUnfit(ReasonWithCauses, frozen=True):
             return f"{message}, and {'none holds all the pods that it has' if self.anchored else 'there is none'}."
         nearest = f"Its pods tie it to {self.domain}, which" if self.anchored else f"The nearest, {self.domain},"
         causes = ", ".join(f"{each.nodes} {each.cause.text}" for each in self.causes)
+        whole = f"{self.fit_in_all} of its {self.in_all} pods: beside the others, for " * (self.in_all > self.needed)
         message += (
-            f". {nearest} has room for {self.fit} of {counted(self.needed, 'pod')} asking for "
+            f". {nearest} has room for {whole}{self.fit} of {counted(self.needed, 'pod')} asking for "
             f"{amounts_text(self.request)}{f' (its nodes: {causes})' if causes else ''}."
         )
         if self.never:
             return f"{message} No such domain could hold them even if nothing else ran."
-        return f"{message} The whole cluster has room for {self.elsewhere}."
+        return f"{message} The whole cluster has room for {self.elsewhere}{' such' * bool(whole)}."
 
 
 class UnknownTier(Reason, frozen=True):
