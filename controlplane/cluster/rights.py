@@ -73,6 +73,7 @@ _SCHEDULE = [
     *_may("say why work waits", "patch", kinds.POD, *_QUEUES, sub="status"),
     *_may("say which nodes are reserved", "patch", kinds.RESERVATION, sub="status"),
     *_may("record events", "create patch", kinds.EVENT),
+    *_may("keep a failed pod's last lines", "get", kinds.POD, sub="log"),
     *_may("drain nodes and lock their devices", "patch", kinds.NODE),
     *_may("bind volumes", "patch", kinds.PERSISTENT_VOLUME_CLAIM, kinds.PERSISTENT_VOLUME),
     *_may("allocate devices", "patch", kinds.RESOURCE_CLAIM),

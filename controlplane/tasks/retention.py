@@ -14,7 +14,7 @@ from controlplane.db.mirror.models import SchedulerHealth, TrendSample
 from controlplane.db.notices.outbox import seal_secrets
 from controlplane.db.tenants.models import QuotaRequest, ReservationRequest
 from controlplane.db.usage.days import freeze_days
-from controlplane.db.usage.models import JobRun, JobWait, PodRun
+from controlplane.db.usage.models import JobRecord, JobRun, JobWait, PodRun
 from controlplane.services.credentials import prune_expired
 
 TREND_LIFETIME = timedelta(days=7)
@@ -41,6 +41,7 @@ def prune() -> None:
         _delete(QuotaRequest.objects.filter(decided_at__lt=oldest))
         _delete(ReservationRequest.objects.filter(decided_at__lt=oldest))
         _delete(JobRun.objects.filter(ended__lt=oldest.timestamp()))
+        _delete(JobRecord.objects.filter(ended_at__lt=oldest, deleted=True))
         _delete(JobWait.objects.filter(started__lt=oldest.timestamp()))
         _delete(PodRun.objects.filter(ended__lt=freeze_days(int(oldest.timestamp()))))
 

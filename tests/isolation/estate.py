@@ -10,7 +10,8 @@ from controlplane.cluster.timestamps import timestamp
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobState, Queue, Reservation
 from controlplane.db.notices.outbox import delivery
-from controlplane.db.usage.models import JobWait, LedgerAccount, LedgerSave, PodRun, Price
+from controlplane.db.usage.models import JobRecord, JobWait, LedgerAccount, LedgerSave, PodRun, Price
+from controlplane.db.usage.records import record_of
 from controlplane.selectors.workloads.why import why_job
 from controlplane.services.accounts import tokens
 from controlplane.services.credentials import LINK_LIFETIME, digest_of
@@ -32,9 +33,9 @@ NODE_NAME = "node-1"
 _NAMES = (
     *("tenant", "idle_tenant", "namespace", "owner", "member", "colleague"),
     *("quota", "side_quota", "spare_quota", "closed_quota", "subqueue", "closed_subqueue", "job", "suspended_job"),
-    *("hero", "reservation"),
+    *("hero", "reservation", "past_job"),
 )
-_IDS = ("request", "reservation_request", "invitation", "token", "webhook")
+_IDS = ("request", "reservation_request", "invitation", "token", "webhook", "past_job_uid")
 _VERSIONS = ("tenant_version", "quota_version", "spare_quota_version", "subqueue_version", "remedy_version")
 _SECRETS = ("secret", "sign_in_secret")
 _GPUS = {"limits": {GPU: "1"}}
@@ -99,6 +100,9 @@ def tell_of(names, other, cluster):
     theirs = [{"namespace": other["namespace"], "name": other["job"], "group": other["job"], "queue": other["quota"]}]
     Reservation.objects.update(jobs_in_the_way=[each | {"pods": 1, "thousandths": 1000} for each in theirs])
     message = f"Evicted for {other['namespace']}/{other['job']} of queue {other['quota']}."
+    record_of(job).save()
+    evicted = {"kind": "evicted", "at": time.time(), "pod": "a", "pods": {"a": "1"}, "detail": message}
+    JobRecord.objects.filter(namespace=job.namespace).update(setbacks=[evicted])
     about = {"kind": POD_GROUP.name, "namespace": job.namespace, "name": job.group}
     event = {"involvedObject": about, "reason": "Evicted", "message": message, "lastTimestamp": timestamp()}
     cluster.create(EVENT, {"metadata": {"namespace": job.namespace, "name": "evicted"}} | event)
@@ -134,11 +138,13 @@ def _build_queues(names, admin, owner, cluster):
 
 def _build_jobs(names, member, cluster):
     namespace = names["namespace"]
-    for name in (names["job"], names["suspended_job"]):
+    for name in (names["past_job"], names["job"], names["suspended_job"]):
         work = task(spec=pod_spec(_GPUS))
         metadata = {"namespace": namespace, "annotations": {MAX_RUNTIME: "1d"}}
         job = job_document(work, name=name, metadata=metadata, queue=f"namespace/{names['subqueue']}")
         made = jobs.submit_job(actor=member, documents=[job])
+    names["past_job_uid"] = Job.objects.get(name=names["past_job"]).uid
+    jobs.delete_job(actor=member, namespace=namespace, name=names["past_job"])
     jobs.suspend_job(actor=member, namespace=namespace, name=names["suspended_job"])
     eventually(lambda: cluster.get(JOB, namespace, made.row.name)["status"]["state"]["phase"] == "Aborted")
     group = f"{names['job']}-{Job.objects.get(name=names['job']).uid}"

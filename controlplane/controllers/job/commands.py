@@ -14,7 +14,7 @@ _PHASES = {
     "AbortJob": _UNDER_WAY,
     "ResumeJob": ("Aborted", "Aborting"),
     "RestartJob": _UNDER_WAY,
-    "TerminateJob": _UNDER_WAY,
+    "TerminateJob": (*_UNDER_WAY, "Aborting", "Aborted"),
     "CompleteJob": _UNDER_WAY,
 }
 MAX_NOTE = 200

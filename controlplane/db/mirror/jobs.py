@@ -100,7 +100,8 @@ def row_key(kind: JobKind, object_key: str) -> str:
 def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
     """What only the rows remember: the cluster keeps no history, and forgets what ended pods asked for."""
     columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "retries", "timeline", "waits")
-    return {row["key"]: dict(row) for row in models.Job.objects.filter(key__in=keys).values(*columns, "gpus", "timing")}
+    rows = models.Job.objects.filter(key__in=keys).values(*columns, "gpus", "timing", "waiting_since")
+    return {row["key"]: dict(row) for row in rows}
 
 
 def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime) -> Row:
@@ -140,6 +141,7 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "started_at": started,
         "ended_at": ended,
         "waited": max(started, created) - created if started else None,
+        "waiting_since": _waiting_since(parts, past, now) if started and state == JobState.WAITING else None,
         "reason_code": leading.get("code", ""),
         "reason_title": leading.get("title", ""),
         "reason_summary": leading.get("summary", ""),
@@ -280,6 +282,16 @@ def _start_time(parts: JobParts) -> datetime | None:
     conditions = parts.readable_group.status.conditions
     times += [each.last_transition_time for each in conditions if (each.type, each.status) == ("Scheduled", "True")]
     return min((time for time in times if time), default=None)
+
+
+def _waiting_since(parts: JobParts, past: Row, now: datetime) -> datetime:
+    """A row that is made anew takes the cluster's word."""
+    if past:
+        return past.get("waiting_since") or now
+    if parts.status.state.phase == "Pending":
+        return parts.status.state.last_transition_time or now
+    waits = (each for each in parts.readable_group.status.conditions if each.type == "Unschedulable")
+    return next((each.last_transition_time for each in waits if each.status == "True"), None) or now
 
 
 def _manifest(obj: Manifest | None) -> Json:

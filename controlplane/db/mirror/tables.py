@@ -108,5 +108,10 @@ def storable_text(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
+def storable_json(value: object) -> Any:
+    """As dicts, lists and scalars."""
+    return msgspec.json.decode(_without_escaped_nul(_JSON.encode(value).decode()))
+
+
 def _without_escaped_nul(text: str) -> str:
     return _ESCAPED_NUL.sub(r"\1\\ufffd", text)

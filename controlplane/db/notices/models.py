@@ -18,6 +18,8 @@ TEST = "test"
 
 class JobEvent(models.TextChoices):
     STARTED = "job.started", "A job starts"
+    COMPLETED = "job.completed", "A job completes"
+    FAILED = "job.failed", "A job fails"
     EVICTED = "job.evicted", "A job is evicted"
     WAITING = "job.waiting", "A job waits too long"
     ENDING = "job.ending", "A job nears its time limit"

@@ -9,6 +9,7 @@ from django.utils import timezone
 from controlplane.db.mirror.models import Job
 from controlplane.db.notices.models import Delivery, Webhook
 from controlplane.db.notices.sealing import SEALED, seal
+from controlplane.db.usage.models import JobRecord
 from scheduler.manifests.meta import Json
 
 #: How far back a worker looks for what it has not told yet.
@@ -18,7 +19,12 @@ LIFETIME = timedelta(days=7)
 
 
 def delivery(
-    webhook: Webhook, event: str, occurrence: str, at: datetime, job: Job | None = None, details: Json | None = None
+    webhook: Webhook,
+    event: str,
+    occurrence: str,
+    at: datetime,
+    job: Job | JobRecord | None = None,
+    details: Json | None = None,
 ) -> Delivery:
     """Not yet saved."""
     id = uuid.uuid4()

@@ -63,7 +63,10 @@ class PodRun(Booked):
     estimated = models.BooleanField(default=False)
 
     class Meta:
-        indexes = [models.Index(fields=["tenant", "ended"], name="run_by_tenant")]
+        indexes = [
+            models.Index(fields=["tenant", "ended"], name="run_by_tenant"),
+            models.Index(fields=["job", "started"], name="run_by_job"),
+        ]
 
     @property
     def gpus(self) -> int:
@@ -205,3 +208,51 @@ class LedgerSample(models.Model):
 
     def __str__(self) -> str:
         return f"{self.at:%Y-%m-%d %H:%M}"
+
+
+class JobRecord(models.Model):
+    """What lasts of a Volcano Job or a bare PodGroup. It begins with the job's first setback, or else with its end."""
+
+    uid = models.TextField(primary_key=True)
+    #: The one that had its namespace then, or "".
+    tenant = models.TextField(blank=True)
+    namespace = models.TextField()
+    name = models.TextField()
+    #: These are as in the mirror's `Job`.
+    known_as = models.TextField(blank=True)
+    kind = models.TextField()
+    group = models.TextField()
+    owner = models.TextField(blank=True)
+    user = models.TextField(blank=True)
+    queue = models.TextField(blank=True)
+    state = models.TextField()
+    gpus = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField("created")
+    started_at = models.DateTimeField("started", null=True)
+    last_started_at = models.DateTimeField("last started", null=True)
+    #: Null while it is unfinished.
+    ended_at = models.DateTimeField("ended", null=True, db_index=True)
+    #: Why it ended, as its status has it, or `records.DELETED` if it went before its end.
+    reason = models.TextField(blank=True)
+    message = models.TextField(blank=True)
+    deleted = models.BooleanField(default=False)
+    #: "" unless it was deleted through Pumice.
+    deleted_by = models.TextField(blank=True)
+    #: The latest `Setback`s, oldest first.
+    setbacks = models.JSONField(default=list)
+    #: Without its status.
+    manifest = models.JSONField(default=dict)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["namespace", "name"], name="record_by_name"),
+            models.Index(fields=["group"], name="record_by_group"),
+            models.Index(fields=["tenant", "ended_at"], name="record_by_tenant"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def title(self) -> str:
+        return self.known_as or self.name

@@ -1,17 +1,19 @@
 """Jobs and their pods."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from django.db.models import Case, Count, F, Q, QuerySet, Sum, TextField, Value, When
-from django.db.models.functions import Concat, Length
+from django.db.models.fields.json import KeyTextTransform, KeyTransform
+from django.db.models.functions import Cast, Concat, Length
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import QUOTA_PREFIX, Job, JobQueue, JobState, Pod, as_gpus
+from controlplane.db.mirror.models import QUOTA_PREFIX, Job, JobQueue, JobState, Pod, Queue, as_gpus
 from controlplane.db.mirror.twins import once_each, spare_twin
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import UNSET, matching, sees_all, visible
+from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.stored import redact_stored
 from scheduler.reasons.topology import TopologyUnfit
@@ -61,17 +63,25 @@ def list_jobs(
     reason: str = "",
     search: str = "",
     ordering: str = "",
+    finished: bool | None = None,
+    labels: Mapping[str, str] | None = None,
 ) -> QuerySet[Job]:
     """Newest first by default. Manifests are left out.
 
     `user` and `reason` may be UNSET. `search` is part of `namespace/name`, or an owner's whole `Kind/name`.
+    `queue` takes in the queues below it.
     A queued job's unit and PodGroup are one job, unless they are asked for by queue or by owner.
     """
     jobs = matching(_jobs(actor), state=state, namespace=namespace, tenant=tenant)
     if queue.startswith(QUOTA_PREFIX) and sees_all(actor):
         jobs = matching(jobs, queue=queue) | jobs.filter(_by_own_name(queue))
-    else:
-        jobs = matching(jobs, queue=queue)
+    elif queue:
+        jobs = jobs.filter(queue__in=_at_or_below(actor, queue))
+    if finished is not None:
+        jobs = jobs.filter(ended_at__isnull=not finished)
+    for place, (key, value) in enumerate((labels or {}).items()):
+        label = KeyTextTransform(key, KeyTransform("labels", KeyTransform("metadata", "manifest")))
+        jobs = jobs.alias(**{f"label_{place}": Cast(label, TextField())}).filter(**{f"label_{place}": value})
     jobs = jobs.defer("manifest", "timeline", "waits", "tasks").alias(
         shown_name=Case(When(known_as="", then="name"), default="known_as"),
         path=Concat("namespace", Value("/"), "shown_name", output_field=TextField()),
@@ -88,9 +98,19 @@ def list_jobs(
     ordering = ordering if ordering in JOB_ORDERINGS else "-created"
     column = F(_COLUMNS[ordering.lstrip("-")])
     if ordering.endswith("wait"):
-        wait = Case(When(waited=None, ended_at=None, then=Value(timezone.now()) - F("created_at")), default="waited")
+        now = Value(timezone.now())
+        again = When(waiting_since__isnull=False, then=now - F("waiting_since"))
+        wait = Case(again, When(waited=None, ended_at=None, then=now - F("created_at")), default="waited")
         jobs = jobs.alias(wait_so_far=wait)
     return jobs.order_by(column.desc(nulls_last=True) if ordering[0] == "-" else column.asc(nulls_last=True), "key")
+
+
+def _at_or_below(actor: User, queue: str) -> set[str]:
+    parents = dict(visible(Queue, actor).values_list("key", "parent"))
+    found = {queue}
+    while more := {key for key, parent in parents.items() if (parent or ROOT_QUEUE) in found} - found:
+        found |= more
+    return found
 
 
 def _by_own_name(queue: str) -> Q:
@@ -152,8 +172,8 @@ def job_pods(*, actor: User, job: Job) -> QuerySet[Pod]:
 
 
 def job_placement(*, actor: User, job: Job) -> list[Placement]:
-    """The nodes that its pods were bound to, by name."""
-    bound = job_pods(actor=actor, job=job).exclude(node="").order_by("node")
+    """The nodes on which its pods hold room, by name."""
+    bound = job_pods(actor=actor, job=job).exclude(node="").exclude(phase__in=("Succeeded", "Failed")).order_by("node")
     rows = bound.values_list("node").annotate(Count("key"), Sum("thousandths"))
     return [Placement(node, pods, as_gpus(held)) for node, pods, held in rows]
 

@@ -7,8 +7,9 @@ from controlplane.answers.desk import desk
 from controlplane.answers.questions import LATEST_S, Grounded, StartQuestion, Subject, WhyQuestion
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.jobs import HeldBack
-from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind
+from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind, JobState
 from controlplane.db.mirror.node_rules import unfit_details
+from controlplane.db.usage.models import JobRecord
 from controlplane.offline.answer import Why, moment
 from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import visible
@@ -72,6 +73,9 @@ def lacks_room(job: Job) -> bool:
 
 def standing_reasons(job: Job, why: Why) -> tuple[bool, list[Json]]:
     """Whether it starts, and why not. The engine does not know what a Job's controller holds against it."""
+    if job.state == JobState.RUNNING and not job.reasons:
+        # The snapshot is from before its start.
+        return True, []
     held = [each for each in job.reasons if each["code"] == HeldBack.__name__]
     starts = why.starts and not held
     return starts, [*held, *why.reasons] or ([] if starts else job.reasons)
@@ -84,6 +88,11 @@ def _require_sight(actor: User, job: Job) -> None:
 
 def _beyond_the_engine(job: Job) -> bool:
     return job.state in ENDED_STATES or job.kind == JobKind.POD or bool(job.other_scheduler)
+
+
+def why_gone(record: JobRecord) -> Why:
+    names = {"namespace": record.namespace, "name": record.name, "known_as": record.known_as}
+    return _from_the_mirror(Job(**names, queue=record.queue, started_at=record.started_at))
 
 
 def _from_the_mirror(job: Job) -> Why:

@@ -1,4 +1,4 @@
-"""Submits, suspends, resumes and deletes Volcano Jobs: in the cluster first, then in the mirror.
+"""Submits, suspends, resumes, cancels and deletes Volcano Jobs: in the cluster first, then in the mirror.
 
 Each service raises PermissionDenied, ValidationError or ClusterDown. Those for an existing job also raise
 Job.DoesNotExist, WrongState, and StaleEdit if `seen_uid` is given and the name now belongs to another job.
@@ -23,6 +23,7 @@ from controlplane.db.mirror import tables
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.tenants.models import Tenant
+from controlplane.db.usage.records import keep_deleted
 from controlplane.selectors import get_job, list_jobs
 from controlplane.selectors.scope import namespaces_of, tenants_of
 from controlplane.selectors.tenants import tenant_of_namespace
@@ -112,7 +113,31 @@ def delete_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") ->
             raise _replaced(name) from None
     _record(actor, "delete", live, _values(live), None)
     # A finalizer may keep it; the watch then brings its row back.
-    tables.write(Job, [], gone=[row_key(JobKind.JOB, f"{namespace}/{name}")])
+    _drop_row(row_key(JobKind.JOB, f"{namespace}/{name}"), live["metadata"]["uid"], actor.get_username())
+
+
+def require_cancellable(actor: User, row: Job, seen_uid: str) -> None:
+    """By the mirror alone."""
+    _require_own_job(actor, row, "cancel")
+    if seen_uid and seen_uid != row.uid:
+        raise _replaced(row.name)
+    if row.ended_at:
+        raise WrongState(f"Job {row.name} has ended already.")
+
+
+def cancel_job(actor: User, row: Job, seen_uid: str, *, wait: bool) -> Job:
+    """For a row that has passed `require_cancellable`. With `wait`, it gives the controller a moment to act."""
+    with reaching_cluster() as cluster:
+        live = _fetch(cluster, row)
+        if live["metadata"]["uid"] != (seen_uid or row.uid):
+            raise _replaced(row.name)
+        if _phase(live) not in (unfinished := (*SUSPENDABLE, *RESUMABLE)):
+            raise WrongState(f"Job {row.name} has ended already.")
+        if wait:
+            return _command(cluster, live, "cancel", "TerminateJob", actor, leaves=unfinished).row
+        after, _ = send_command(cluster, JOB, live, "TerminateJob", actor=actor, done=lambda _: True)
+    _record(actor, "cancel", live, _values(live), _values(after))
+    return row
 
 
 def mirror_job(actor: User, cluster: Cluster, document: Json) -> Job:
@@ -125,20 +150,34 @@ def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) 
     if not may_submit(actor):
         raise PermissionDenied(f"Only an admin or a member of the job's tenant can {verb} jobs.")
     row = get_job(actor=actor, namespace=namespace, name=name)
-    require_tenant_member(actor, row.namespace, f"{verb} jobs")
-    if row.kind != JobKind.JOB:
-        maker = row.owner or "whatever made its pods"
-        raise WrongState(f"{row.title} is a {row.kind}, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
+    _require_own_job(actor, row, verb)
     with reaching_cluster() as cluster:
-        try:
-            live = cluster.get(JOB, namespace, name)
-        except NotFound:
-            tables.write(Job, [], gone=[row.key])
-            raise Job.DoesNotExist(f"Job {name} has been deleted.") from None
+        live = _fetch(cluster, row)
         _mirror(actor, live, _tenancy(cluster))
         if seen_uid and seen_uid != live["metadata"]["uid"]:
             raise _replaced(name)
         yield cluster, live
+
+
+def _require_own_job(actor: User, row: Job, verb: str) -> None:
+    require_tenant_member(actor, row.namespace, f"{verb} jobs")
+    if row.kind != JobKind.JOB:
+        maker = row.owner or "whatever made its pods"
+        raise WrongState(f"{row.title} is a {row.kind}, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
+
+
+def _fetch(cluster: Cluster, row: Job) -> Json:
+    try:
+        return cluster.get(JOB, row.namespace, row.name)
+    except NotFound:
+        _drop_row(row.key, row.uid)
+        raise Job.DoesNotExist(f"Job {row.name} has been deleted.") from None
+
+
+def _drop_row(key: str, uid: str, by: str = "") -> None:
+    """The publisher may have been faster."""
+    keep_deleted(Job.objects.filter(key=key, uid=uid).first(), uid, by)
+    tables.write(Job, [], gone=[key])
 
 
 def _command(
@@ -192,7 +231,10 @@ def _row(document: Json, tenancy: Tenancy) -> tables.Row:
 def _mirror(actor: User, document: Json, tenancy: Tenancy) -> Job:
     """The publisher also knows the job's group and reasons, so its row stays unless the phase has moved on."""
     row = _row(document, tenancy)
-    if not Job.objects.filter(key=row["key"], uid=row["uid"], phase=row["phase"]).exists():
+    stored = Job.objects.filter(key=row["key"]).first()
+    if stored and stored.uid != row["uid"]:
+        keep_deleted(stored, stored.uid)
+    if not (stored and (stored.uid, stored.phase) == (row["uid"], row["phase"])):
         tables.write(Job, [row], keep=("priority",), only_newer=True)
     # Through the selector, since its reasons may name other tenants.
     return list_jobs(actor=actor).defer(None).filter(key=row["key"]).first() or Job(**row)

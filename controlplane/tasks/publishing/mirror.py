@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -19,7 +19,7 @@ from controlplane.db.mirror.foreign_pods import is_foreign_gpu_pod
 from controlplane.db.mirror.jobs import row_key
 from controlplane.db.mirror.models import JobKind
 from controlplane.db.mirror.queues import Owners, Setting
-from controlplane.db.mirror.tables import storable_name, storable_text
+from controlplane.db.mirror.tables import Row, storable_name, storable_text
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing.mirror_sources import (
     BOUND_BY_UID,
@@ -70,10 +70,13 @@ class _Dirty:
 
 
 class MirrorWriter:
-    """`offer` is for any thread; `flush` and `close` are for one at a time."""
+    """`offer` is for any thread; `flush` and `close` are for one at a time.
 
-    def __init__(self, cache: Cache) -> None:
-        self._sources = Sources(cache)
+    `before_jobs` gets the keys of jobs and their new rows, while the old rows are still there.
+    """
+
+    def __init__(self, cache: Cache, before_jobs: Callable[[Sequence[str], Sequence[Row]], None] | None = None) -> None:
+        self._sources, self._before_jobs = Sources(cache), before_jobs
         #: Those whose tenant or default queue has changed since their jobs were written.
         self._moved_namespaces: set[str] = set()
         self._lock = threading.Lock()
@@ -272,6 +275,8 @@ class MirrorWriter:
                 rows.append(row)
             else:
                 gone.append(storable_name(key))
+        if model is models.Job and self._before_jobs:
+            self._before_jobs([*gone, *(row["key"] for row in rows)], rows)
         tables.write(model, rows, gone)
 
 

@@ -1,14 +1,17 @@
 """The deliveries that a webhook is owed, read from the mirror. Asking twice gives the same occurrences."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 
 from controlplane.db.mirror.models import Job, JobState
 from controlplane.db.mirror.twins import once_each
 from controlplane.db.notices.models import Delivery, JobEvent, Webhook
 from controlplane.db.notices.outbox import FRESH, delivery
+from controlplane.db.usage.models import JobRecord
 from controlplane.selectors.redaction import redactor_for_tenant
+from controlplane.selectors.workloads.outcomes import outcome_of
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import RUNTIME_IDLE
 from scheduler.manifests.time.attempts import Attempt, moment_in
@@ -17,6 +20,7 @@ from scheduler.reasons.redaction import Redactor
 from scheduler.reasons.stored import redact_stored
 
 MOST_PODS_NAMED = 100
+_EVENT_OF_END = {"completed": JobEvent.COMPLETED, "failed": JobEvent.FAILED, "timed-out": JobEvent.FAILED}
 
 
 def starts(webhook: Webhook, job: Job, now: datetime) -> Iterator[Delivery]:
@@ -25,6 +29,26 @@ def starts(webhook: Webhook, job: Job, now: datetime) -> Iterator[Delivery]:
     for entry in job.timeline:
         if entry["state"] == JobState.RUNNING and (at := datetime.fromisoformat(entry["at"])) >= oldest:
             yield delivery(webhook, JobEvent.STARTED, f"{job.uid or job.key}/{entry['at']}", at, job)
+
+
+def ends(webhook: Webhook, uids: Sequence[str] | None, now: datetime) -> Iterator[Delivery]:
+    """Of those jobs, or else of all. Their last lines are not sent, since a log may hold secrets."""
+    oldest = max(webhook.created_at.replace(microsecond=0), now - FRESH)
+    records = JobRecord.objects.filter(tenant=webhook.tenant.name, ended_at__gte=oldest).defer("manifest")
+    if uids is None:
+        records = records.exclude(
+            uid__in=webhook.deliveries.filter(event__in=_EVENT_OF_END.values()).values("occurrence")
+        )
+    redactor = cache(lambda: redactor_for_tenant(webhook.tenant))
+
+    def hide(queue: str, text: str) -> str:
+        return redactor().for_queue(queue).prose(text)
+
+    for record in records if uids is None else records.filter(uid__in=uids):
+        outcome = outcome_of(record, partial(hide, record.queue))
+        if outcome and (event := _EVENT_OF_END.get(outcome.kind)) and event in webhook.events:
+            told = {key: value for key, value in asdict(outcome).items() if key != "log"}
+            yield delivery(webhook, event, record.uid, outcome.at, record, {"user": record.user, "outcome": told})
 
 
 def eviction(webhook: Webhook, job: Job, at: datetime, pods: Sequence[Eviction], redactor: Redactor) -> Delivery:

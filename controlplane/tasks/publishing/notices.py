@@ -50,6 +50,8 @@ class Noticer:
         self._evictions: deque[tuple[float, Eviction]] = deque(maxlen=MOST_EVICTIONS)
         self._untold: list[tuple[float, Eviction]] = []
         self._waits_seen_at = -math.inf
+        #: The uids of jobs that have ended. None at first, for all that an earlier worker may not have told of.
+        self._ended: set[str] | None = None
         #: PodGroups as they were when told of a limit or of idleness, since the group may go with its pods.
         self._marked: deque[ObjectMeta] = deque(maxlen=MOST_MARKED)
         self.close = cache.store(POD_GROUP).subscribe(self._group_changed)
@@ -62,10 +64,14 @@ class Noticer:
             elif not job:
                 self._maybe_started.discard(key)
 
+    def offer_ends(self, uids: Iterable[str]) -> None:
+        if self._ended is not None:
+            self._ended.update(uids)
+
     def flush(self, keep_going: Callable[[], bool]) -> None:
         """The mirror must have what has been offered."""
         waits_due = time.monotonic() - self._waits_seen_at >= WAITS_EVERY_S
-        if not ((self._maybe_started or self._evictions or self._marked or waits_due) and keep_going()):
+        if not ((self._maybe_started or self._evictions or self._marked or self._ended or waits_due) and keep_going()):
             return
         webhooks: defaultdict[str, list[Webhook]] = defaultdict(list)
         for webhook in Webhook.objects.select_related("tenant", "added_by").prefetch_related("tenant__namespaces"):
@@ -78,6 +84,7 @@ class Noticer:
             *self._starts(webhooks[JobEvent.STARTED]),
             *_evicted(webhooks[JobEvent.EVICTED], self._evictions),
             *self._evicted_earlier(webhooks[JobEvent.EVICTED]),
+            *self._ends([*webhooks[JobEvent.COMPLETED], *webhooks[JobEvent.FAILED]]),
             *_of_time(webhooks, marked),
             *_long_waits(webhooks[JobEvent.WAITING] if waits_due else []),
         ]
@@ -87,6 +94,7 @@ class Noticer:
         self._maybe_started.clear()
         self._evictions.clear()
         self._untold.clear()
+        self._ended = set()
         if waits_due:
             self._waits_seen_at = time.monotonic()
             self._discard_receipts()
@@ -123,6 +131,13 @@ class Noticer:
         for webhook in webhooks:
             for job in _jobs(webhook, self._maybe_started).values():
                 yield from notice_rules.starts(webhook, job, now)
+
+    def _ends(self, webhooks: list[Webhook]) -> Iterator[Delivery]:
+        uids = list(self._ended or ())
+        batches = [uids[first : first + BATCH_ROWS] for first in range(0, len(uids), BATCH_ROWS)]
+        for webhook in dict.fromkeys(webhooks):
+            for some in [None] if self._ended is None else batches:
+                yield from notice_rules.ends(webhook, some, timezone.now())
 
     def _group_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if new and not (old and old.metadata.annotations == new.metadata.annotations):

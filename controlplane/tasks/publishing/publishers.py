@@ -21,6 +21,7 @@ from controlplane.tasks.publishing.fence import Term, within_term
 from controlplane.tasks.publishing.gpu_use import GpuUseWriter
 from controlplane.tasks.publishing.mirror import MirrorWriter
 from controlplane.tasks.publishing.notices import Noticer
+from controlplane.tasks.publishing.records import Recorder
 from controlplane.tasks.publishing.snapshot import SnapshotWriter
 from controlplane.tasks.publishing.usage import Bookkeeper
 from scheduler.plan.reports import Changes
@@ -84,9 +85,10 @@ def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
 
 
 def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]:
-    snapshots, mirror = SnapshotWriter(cache, partial(_header, runtime)), MirrorWriter(cache)
-    gpu_use, differences, historian = GpuUseWriter(), DifferenceWriter(), Historian(cache)
     noticer = Noticer(cache, runtime.receipts(EVICTIONS))
+    recorder = Recorder(cache, noticer.offer_ends)
+    snapshots, mirror = SnapshotWriter(cache, partial(_header, runtime)), MirrorWriter(cache, recorder.keep_ends)
+    gpu_use, differences, historian = GpuUseWriter(), DifferenceWriter(), Historian(cache)
     ledger = LedgerKeeper(runtime.fairshare)
 
     def write_ledger(_: Health, keep_going: KeepGoing) -> None:
@@ -105,6 +107,9 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
         if keep_going():
             differences.write(runtime.comparison.findings if isinstance(runtime, Observer) else frozenset())
 
+    def write_setbacks(health: Health, keep_going: KeepGoing) -> None:
+        recorder.flush(keep_going, leading=health.leading, mirror_is_whole=mirror.caught_up)
+
     def write_notices(_: Health, keep_going: KeepGoing) -> None:
         if mirror.caught_up:
             noticer.flush(keep_going)
@@ -118,6 +123,7 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
         Sink(write_differences),
         Sink(write_ledger),
         mirrored,
+        Sink(write_setbacks, close=recorder.close, needs=(mirrored,)),
         Sink(lambda _, keep_going: bookkeeper.flush(keep_going), bookkeeper.offer, bookkeeper.close),
         Sink(lambda _, keep_going: historian.flush(keep_going), historian.offer, needs=(mirrored,)),
         Sink(write_notices, noticer.offer, noticer.close, needs=(mirrored,)),

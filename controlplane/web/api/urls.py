@@ -18,8 +18,16 @@ from controlplane.web.api.time import reservation_requests, reservations
 from controlplane.web.api.time.timetable import TimetableViewSet
 from controlplane.web.api.workloads import drains
 from controlplane.web.api.workloads.job_queues import JobQueueViewSet
-from controlplane.web.api.workloads.jobs import ExtensionViewSet, JobUserViewSet, JobViewSet, PodViewSet
+from controlplane.web.api.workloads.jobs import (
+    CancelViewSet,
+    ExtensionViewSet,
+    JobUserViewSet,
+    JobViewSet,
+    PodViewSet,
+    RerunViewSet,
+)
 from controlplane.web.api.workloads.logs import LogViewSet
+from controlplane.web.api.workloads.past_jobs import PastJobViewSet
 from controlplane.web.api.workloads.simple_jobs import SimpleJobViewSet
 from controlplane.web.api.workloads.what_if import WhatIfViewSet
 from controlplane.web.api.workloads.why import WhyViewSet
@@ -39,6 +47,7 @@ urlpatterns = [
     path("v1/job-queues/", JobQueueViewSet.as_view({"get": "list"}), name="job-queues"),
     path("v1/jobs/", JobViewSet.as_view({"get": "list", "post": "create"}), name="jobs"),
     path("v1/jobs/by-user/", JobUserViewSet.as_view({"get": "list"}), name="jobs-by-user"),
+    path("v1/jobs/cancel/", CancelViewSet.as_view({"post": "cancel"}), name="jobs-cancel"),
     path("v1/jobs/<namespace>/<name>/", JobViewSet.as_view({"get": "retrieve", "delete": "destroy"}), name="job"),
     path("v1/jobs/<namespace>/<name>/suspend/", JobViewSet.as_view({"post": "suspend"}), name="job-suspend"),
     path("v1/jobs/<namespace>/<name>/resume/", JobViewSet.as_view({"post": "resume"}), name="job-resume"),
@@ -47,6 +56,9 @@ urlpatterns = [
     path("v1/jobs/<namespace>/<name>/logs/", LogViewSet.as_view({"get": "retrieve"}), name="job-logs"),
     path("v1/jobs/<namespace>/<name>/why/", WhyViewSet.as_view({"get": "retrieve"}), name="job-why"),
     path("v1/jobs/<namespace>/<name>/remedies/", WhyViewSet.as_view({"post": "apply"}), name="job-remedies"),
+    path("v1/jobs/<namespace>/<name>/rerun/", RerunViewSet.as_view({"post": "rerun"}), name="job-rerun"),
+    path("v1/past-jobs/", PastJobViewSet.as_view({"get": "list"}), name="past-jobs"),
+    path("v1/past-jobs/<uid>/", PastJobViewSet.as_view({"get": "retrieve"}), name="past-job"),
     path("v1/simple-jobs/", SimpleJobViewSet.as_view({"post": "create"}), name="simple-jobs"),
     path("v1/what-if/", WhatIfViewSet.as_view({"post": "create"}), name="what-if"),
     path("v1/timetable/", TimetableViewSet.as_view({"get": "list"}), name="timetable"),

@@ -1,6 +1,6 @@
 """Jobs and their pods."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.utils import timezone
@@ -81,6 +81,8 @@ class Job(Mirrored):
     ended_at = models.DateTimeField("ended", null=True)
     #: From its creation to its first start. Null until then.
     waited = models.DurationField(null=True)
+    #: Null unless it has started before, and waits again.
+    waiting_since = models.DateTimeField(null=True)
     reason_code = models.TextField(blank=True)
     reason_title = models.TextField(blank=True)
     reason_summary = models.TextField("reason", blank=True)
@@ -138,11 +140,14 @@ class Job(Mirrored):
         return self.owner.partition("/")[0]
 
     @property
+    def wait_began(self) -> datetime | None:
+        """None unless it waits now."""
+        return self.waiting_since or (self.created_at if self.waited is None and not self.ended_at else None)
+
+    @property
     def wait(self) -> timedelta | None:
-        """How long it waited to start, or has waited so far. None if it ended and no start is known."""
-        if self.waited is not None or self.ended_at:
-            return self.waited
-        return max(timedelta(), timezone.now() - self.created_at) if self.created_at else None
+        """Its present wait so far, or else its first. None if it ended and no start is known."""
+        return max(timedelta(), timezone.now() - began) if (began := self.wait_began) else self.waited
 
 
 class Pod(Mirrored):

@@ -5,7 +5,7 @@ from typing import Any, get_args
 from rest_framework import serializers
 
 from controlplane.offline.answer import Action
-from controlplane.web.api.workloads.jobs import ReasonSerializer
+from controlplane.web.api.workloads.jobs import OutcomeSerializer, ReasonSerializer
 from scheduler.explain.answers import Actor, Proof
 
 ACTIONS, ACTORS, PROOFS = get_args(Action), get_args(Actor), get_args(Proof)
@@ -96,6 +96,7 @@ class WhySerializer(ExplanationSerializer):
     expected_start = ExpectedStartSerializer(
         allow_null=True, help_text="Null if it does not wait, or was not asked for."
     )
+    outcome = OutcomeSerializer(allow_null=True, help_text="How it ended, or else what last interrupted it.")
 
 
 class AppliedSerializer(serializers.Serializer[Any]):

@@ -1,5 +1,6 @@
 """`/api/v1/jobs/`."""
 
+import re
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -16,12 +17,48 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, JobState, Pod
 from controlplane.db.mirror.waits import seconds_waited
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
+from controlplane.selectors.workloads.outcomes import KINDS, Outcome
+from controlplane.selectors.workloads.records import job_outcome
 from controlplane.selectors.workloads.time_limits import SOURCES, TimeLimits, idle_since
 from controlplane.selectors.workloads.users import load_by_user
+from controlplane.services.workloads.cancelling import MOST_CANCELLED, cancel_jobs, unfinished_among
 from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
+from controlplane.services.workloads.reruns import rerun_job
 from controlplane.services.workloads.time_limits import extend_job
 from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, ShownAmountsField, optional_text
 from controlplane.web.api.parsing import MANIFEST_PARSERS
+
+MOST_LABELS = 10
+_LABEL = re.compile(r"([\w./-]+)=([\w.-]*)", re.ASCII)
+
+
+class LabelsField(serializers.CharField):
+    """Gives the labels by key."""
+
+    def __init__(self) -> None:
+        super().__init__(required=False, max_length=2000, help_text="The job has all of these, as in `a=b,c=d`.")
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        pairs = [_LABEL.fullmatch(each.strip()) for each in super().run_validation(data).split(",")]
+        labels = {each[1]: each[2] for each in pairs if each}
+        if not len(pairs) == len(labels) <= MOST_LABELS:
+            raise serializers.ValidationError(f"Give up to {MOST_LABELS} different labels, as in sweep=lr,seed=1.")
+        return labels
+
+
+class OutcomeSerializer(serializers.Serializer[Any]):
+    kind = serializers.CharField(help_text=f"One of: {', '.join(KINDS)}.")
+    message = serializers.CharField()
+    at = serializers.DateTimeField()
+    pod = serializers.CharField(allow_blank=True, help_text="The first that failed or was evicted.")
+    container = serializers.CharField(allow_blank=True)
+    exit_code = serializers.IntegerField(allow_null=True)
+    reason = serializers.CharField(allow_blank=True, help_text="Such as `OOMKilled` or `OutOfcpu`.")
+    log = serializers.CharField(allow_blank=True, help_text="The container's last lines.")
+
+
+def outcome_data(outcome: Outcome | None) -> Any:
+    return outcome and OutcomeSerializer(outcome).data
 
 
 class ReasonSerializer(serializers.Serializer[Any]):
@@ -110,9 +147,15 @@ class JobDetailSerializer(JobSerializer):
     timeline = StateChangeSerializer(many=True)
     tasks = TaskSerializer(many=True)
     wait_seconds_by_reason = serializers.SerializerMethodField()
+    outcome = serializers.SerializerMethodField(help_text="How it ended, or else what last interrupted it.")
 
     class Meta(JobSerializer.Meta):
-        fields = (*JobSerializer.Meta.fields, "tasks", "timeline", "wait_seconds_by_reason", "manifest")
+        fields = (*JobSerializer.Meta.fields, "tasks", "timeline", "wait_seconds_by_reason", "outcome", "manifest")
+
+    @extend_schema_field(OutcomeSerializer(allow_null=True))
+    def get_outcome(self, job: Job) -> Any:
+        actor = self.context.get("actor")
+        return outcome_data(job_outcome(actor=actor, job=job)) if actor else None
 
     def get_wait_seconds_by_reason(self, job: Job) -> dict[str, float]:
         return seconds_waited(job.waits, timezone.now())
@@ -139,12 +182,14 @@ class UserLoadSerializer(serializers.Serializer[Any]):
 class JobFilters(Filters):
     state = serializers.ChoiceField(JobState.choices, required=False)
     tenant = optional_text("The tenant's name.")
-    queue = optional_text("A Queue's name, or a NamespaceQueue's `namespace/name`.")
+    queue = optional_text("A Queue's name, or a NamespaceQueue's `namespace/name`. It takes in those below it.")
     namespace = optional_text("The namespace's name.")
     user = optional_text("Who submitted it, or `-` for work that names nobody.")
     mine = serializers.ChoiceField(["true", "false"], required=False, help_text="`true` is `user` with your own name.")
     reason = optional_text("The code of the leading reason, or `-` for none.")
     search = optional_text("Part of `namespace/name`, or an owner's whole `Kind/name`.")
+    finished = serializers.ChoiceField(["true", "false"], required=False, help_text="Whether it has ended.")
+    labels = LabelsField()
     ordering = serializers.ChoiceField(JOB_ORDERINGS, required=False)
 
 
@@ -161,6 +206,44 @@ class Precondition(Input):
     uid = serializers.CharField(required=False, source="seen_uid", help_text="Refuse if the job's uid is another.")
 
 
+class Rerun(Input):
+    name = serializers.CharField(required=False, source="new_name", max_length=253, help_text="By default a free one.")
+    uid = serializers.CharField(required=False, max_length=64, help_text="Picks among past jobs of that name.")
+
+
+class Cancelling(Input):
+    jobs = serializers.ListField(
+        child=serializers.RegexField(r"^[^/]+/.+$", max_length=320, error_messages={"invalid": "Use namespace/name."}),
+        required=False,
+        max_length=MOST_CANCELLED,
+        help_text="Each is `namespace/name`.",
+    )
+    uids = serializers.DictField(
+        child=serializers.CharField(), required=False, help_text="Of some of `jobs`. One with another uid is refused."
+    )
+    labels = LabelsField()
+    all = serializers.BooleanField(required=False, help_text="Every unfinished job.")
+    namespace = optional_text("With `labels` or `all`.")
+    mine = serializers.BooleanField(required=False, help_text="With `labels` or `all`, `false` takes others' jobs too.")
+    dry_run = serializers.BooleanField(required=False)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if ("jobs" in attrs) + ("labels" in attrs) + bool(attrs.get("all")) != 1:
+            raise serializers.ValidationError("Give one of jobs, labels and all.")
+        return attrs
+
+
+class RefusalSerializer(serializers.Serializer[Any]):
+    job = serializers.CharField()
+    detail = serializers.CharField()
+
+
+class CancellationSerializer(serializers.Serializer[Any]):
+    cancelled = serializers.ListField(child=serializers.CharField())
+    uids = serializers.DictField(child=serializers.CharField(), help_text="Of those that are cancelled.")
+    refused = RefusalSerializer(many=True)
+
+
 _COMMAND = extend_schema(
     parameters=[Precondition], request=None, responses={200: JobDetailSerializer, 202: JobDetailSerializer}
 )
@@ -169,7 +252,8 @@ _COMMAND = extend_schema(
 def _filtered(actor: User, request: Request) -> QuerySet[Job]:
     filters = JobFilters.read(request.query_params)
     mine = filters.pop("mine", "") == "true"
-    jobs = list_jobs(actor=actor, **filters)
+    finished = {"true": True, "false": False}.get(filters.pop("finished", ""))
+    jobs = list_jobs(actor=actor, finished=finished, **filters)
     return jobs.filter(user=actor.workload_name) if mine else jobs
 
 
@@ -187,7 +271,7 @@ class JobViewSet(Resource[Job]):
     def retrieve(self, request: Request, namespace: str, name: str) -> Response:
         """Reads a job, with its timeline and manifest."""
         job = get_job(actor=self.actor, namespace=namespace, name=name, **JobChoice.read(request.query_params))
-        return Response(JobDetailSerializer(job).data)
+        return Response(JobDetailSerializer(job, context={"actor": self.actor}).data)
 
     @extend_schema(
         parameters=[SubmitOptions],
@@ -204,19 +288,52 @@ class JobViewSet(Resource[Job]):
     def suspend(self, request: Request, namespace: str, name: str) -> Response:
         """Stops a Volcano Job's pods until it is resumed. Answers 202 if its controller has not acted yet."""
         sent = suspend_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
-        return Response(JobDetailSerializer(sent.row).data, 200 if sent.done else 202)
+        return Response(JobDetailSerializer(sent.row, context={"actor": self.actor}).data, 200 if sent.done else 202)
 
     @_COMMAND
     def resume(self, request: Request, namespace: str, name: str) -> Response:
         """Puts a suspended Job back in its queue. Answers 202 if its controller has not acted yet."""
         sent = resume_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
-        return Response(JobDetailSerializer(sent.row).data, 200 if sent.done else 202)
+        return Response(JobDetailSerializer(sent.row, context={"actor": self.actor}).data, 200 if sent.done else 202)
 
     @extend_schema(parameters=[Precondition])
     def destroy(self, request: Request, namespace: str, name: str) -> Response:
         """Deletes a Volcano Job and its pods."""
         delete_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
         return Response(status=204)
+
+
+class RerunViewSet(Resource[Job]):
+    queryset = Job.objects.none()
+
+    @extend_schema(
+        parameters=[SubmitOptions], request=Rerun, responses={200: JobDetailSerializer, 201: JobDetailSerializer}
+    )
+    def rerun(self, request: Request, namespace: str, name: str) -> Response:
+        """Submits the manifest of a job again, as yours. For a deleted job it is that of the last of its name."""
+        dry_run = SubmitOptions.read(request.query_params.dict()).get("dry_run") == "true"
+        made = rerun_job(actor=self.actor, namespace=namespace, name=name, dry_run=dry_run, **Rerun.read(request.data))
+        return Response({**JobDetailSerializer(made.row).data, "manifest": made.manifest}, 200 if dry_run else 201)
+
+
+class CancelViewSet(Resource[Job]):
+    queryset = Job.objects.none()
+
+    @extend_schema(parameters=[SubmitOptions], request=Cancelling, responses=CancellationSerializer)
+    def cancel(self, request: Request) -> Response:
+        """Terminates Volcano Jobs. `labels` and `all` take only your own, unless `mine` is false."""
+        given, options = Cancelling.read(request.data), SubmitOptions.read(request.query_params.dict())
+        if "jobs" in given:
+            jobs = {key: given.get("uids", {}).get(key, "") for key in given["jobs"]}
+        else:
+            found = list_jobs(actor=self.actor, namespace=given.get("namespace", ""), labels=given.get("labels"))
+            jobs = unfinished_among(actor=self.actor, jobs=found, mine=given.get("mine", True))
+        done = cancel_jobs(
+            actor=self.actor, jobs=jobs, dry_run=given.get("dry_run") or options.get("dry_run") == "true"
+        )
+        uids = {str(job): job.uid for job in done.cancelled}
+        refused = [{"job": key, "detail": why} for key, why in done.refused.items()]
+        return Response({"cancelled": list(uids), "uids": uids, "refused": refused})
 
 
 class ExtensionViewSet(Resource[Job]):

@@ -15,12 +15,13 @@ from controlplane.answers.questions import THOROUGH_S, WITHIN_S
 from controlplane.db.mirror.models import Job
 from controlplane.offline.answer import NotYet, Why, why_as_json
 from controlplane.selectors import get_job, list_jobs, scheduler_health
-from controlplane.selectors.workloads.why import grounded_why, why_and_when
+from controlplane.selectors.workloads.records import job_outcome, latest_past_job, lives_of
+from controlplane.selectors.workloads.why import grounded_why, why_and_when, why_gone
 from controlplane.services.remedies import apply_remedy
 from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.web.api.base import Input, Resource
 from controlplane.web.api.workloads.answers import AppliedSerializer, WhySerializer
-from controlplane.web.api.workloads.jobs import JobChoice
+from controlplane.web.api.workloads.jobs import JobChoice, outcome_data
 from scheduler.explain.answers import ExpectedStart
 from scheduler.manifests.codec import plain
 
@@ -54,9 +55,15 @@ class WhyViewSet(Resource[Job]):
 
     @extend_schema(parameters=[WhyOptions], responses=WhySerializer)
     def retrieve(self, request: Request, namespace: str, name: str) -> Response:
-        """Says why a job waits, what would start it, and when it is expected to start."""
+        """Says why a job waits, what would start it, and when it is expected to start; or else how it ended."""
         options = WhyOptions.read(request.query_params)
-        job = self._job(namespace, name, options.get("kind", ""))
+        try:
+            job = self._job(namespace, name, kind := options.get("kind", ""))
+        except Job.DoesNotExist:
+            if not (record := latest_past_job(actor=self.actor, namespace=namespace, name=name, kind=kind)):
+                raise
+            (life,) = lives_of(actor=self.actor, records=[record])
+            return Response(why_as_json(why_gone(record), None) | {"outcome": outcome_data(life.outcome)})
         remedies, within = options.get("remedies") != "false", options.get("within", WITHIN_S)
 
         def ask() -> tuple[Why, ExpectedStart | None]:
@@ -64,7 +71,8 @@ class WhyViewSet(Resource[Job]):
                 return grounded_why(actor=self.actor, job=job, remedies=remedies, within=within).why, None
             return why_and_when(actor=self.actor, job=job, remedies=remedies, within=within)
 
-        return Response(why_as_json(*self._patiently(ask)))
+        answer = why_as_json(*self._patiently(ask))
+        return Response(answer | {"outcome": outcome_data(job_outcome(actor=self.actor, job=job))})
 
     @extend_schema(parameters=[JobChoice], request=RemedyChoice, responses=AppliedSerializer)
     def apply(self, request: Request, namespace: str, name: str) -> Response:

@@ -12,6 +12,7 @@ WRITERS = (
     "LedgerKeeper",
     "MirrorWriter",
     "Bookkeeper",
+    "Recorder",
     "Historian",
     "Noticer",
 )
@@ -28,4 +29,4 @@ def test_a_failure_holds_up_only_the_sinks_that_read_its_rows(broken, monkeypatc
         publisher.flush(Health("a", False, False, None, 0.0, 0, 0, ()), lambda: True)
 
     held_up = [name for name, write in writes.items() if not write.called]
-    assert held_up == (["Historian", "Noticer"] if broken == "MirrorWriter" else [])
+    assert held_up == (["Recorder", "Historian", "Noticer"] if broken == "MirrorWriter" else [])
