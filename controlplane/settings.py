@@ -103,6 +103,7 @@ MIDDLEWARE = [
     "controlplane.web.middleware.refuse_nul",
     "controlplane.web.middleware.StaticFiles",
     "controlplane.web.middleware.mark_readings",
+    "controlplane.web.second_sends.answer_second_sends",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Count, Q
 from django.utils import timezone
 
-from controlplane.db.accounts.models import ApiToken, Role, Scope, SignInAttempt, SignInLink, User
+from controlplane.db.accounts.models import ApiToken, Role, Scope, SentForm, SignInAttempt, SignInLink, User
 from controlplane.db.tenants.models import Invitation
 from controlplane.services.audit import Values, record_change
 
@@ -117,6 +117,8 @@ def prune_expired() -> None:
     SignInLink.objects.filter(expires_at__lte=now).delete()
     SignInAttempt.objects.filter(at__lte=now - timedelta(days=1)).delete()
     Invitation.objects.filter(expires_at__lte=now).delete()
+    SentForm.objects.filter(expires_at__lte=now).delete()
+    SentForm.objects.filter(shown_until__lte=now).exclude(answer="").update(answer="")
     Session.objects.filter(expire_date__lte=now).delete()
 
 

@@ -76,7 +76,7 @@ def verdict_on(job: Job, reasons: Sequence[Json], *, starts: bool = False) -> Ba
     if any(each["stage"] == "pods" for each in reasons):
         advice = "It has its nodes, and holds them meanwhile. The fault is in its pods, so more room will not help."
         return Banner("Placed, but not running", "bad", "circle-alert", advice)
-    if job.state == JobState.RUNNING:
+    if job.state == JobState.RUNNING and reasons:
         if never:
             return Banner("Cannot grow as written", "wait", "ban", "It runs, and its other pods will never start.")
         return Banner("Runs, and waits to grow", "good", "circle-play", "It has its minimum. Its other pods wait.")

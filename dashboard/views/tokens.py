@@ -11,22 +11,18 @@ from django.views.decorators.cache import never_cache
 
 from controlplane.selectors.tenants import get_token, list_tokens
 from controlplane.services.accounts import tokens as services
-from controlplane.web.repeats import announce_repeat, note_secret_shown
 from dashboard.forms.accounts import TokenForm
 from dashboard.pages import PageRequest, confirm, or_404, posted, render_page
 
 
 @never_cache
 def token_list(request: PageRequest) -> HttpResponse:
-    if announce_repeat(request, "token"):
-        return redirect("tokens")
     actor, form = request.user, TokenForm(posted(request))
     context: dict[str, Any] = {"form": form, "now": timezone.now(), "api": request.build_absolute_uri("/api/v1/")}
     if form.is_valid():
         name, scope = form.cleaned_data["name"], form.cleaned_data["scope"]
         with form.showing_refusal():
             _, secret = services.create_token(actor=actor, name=name, scope=scope, expires_at=form.expires_at())
-            note_secret_shown(request)
             context |= {"secret": secret, "form": TokenForm(None)}
     context["tokens"] = list_tokens(actor=actor, username=actor.get_username())
     return render_page(request, "accounts/tokens.html", context)

@@ -105,8 +105,8 @@ def test_reloading_a_page_that_shows_a_secret_makes_no_other(cast, admin, path, 
     form = typed | {"user": cast.admin.pk, "tenant": cast.tenant.pk, "csrfmiddlewaretoken": "of one page"}
     before = model.objects.count()
 
-    assert admin.post(path, form).status_code == 200
-    assert "was shown once" in admin.post(path, form, follow=True).text
+    first = admin.post(path, form)
+    assert first.status_code == 200 and admin.post(path, form).text == first.text
 
     assert model.objects.count() == before + 1
 

@@ -158,3 +158,19 @@ class SignInAttempt(models.Model):
 
     def __str__(self) -> str:
         return f"{self.username} from {self.address}"
+
+
+class SentForm(models.Model):
+    """A form that is being answered or has done its work. All web processes look here before they act on one."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    #: Encrypted. Empty while it is in flight, and once it is no longer shown.
+    answer = models.TextField(blank=True)
+    #: A digest of the session, if the answer is a redirect.
+    redirected = models.CharField(max_length=64, blank=True, db_index=True)
+    #: None while it is in flight.
+    shown_until = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Sent form {self.digest[:8]}"

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 
 from controlplane.db.accounts.models import ApiToken, SignInAttempt, SignInLink, User
 from controlplane.services.accounts import tokens, users
-from controlplane.web.admin.base import AdminRequest, SecretAdmin, actor_of
+from controlplane.web.admin.base import AdminRequest, ServiceAdmin, actor_of
 
 admin.site.unregister(Group)
 
@@ -51,7 +51,7 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
 
 
 @admin.register(ApiToken)
-class ApiTokenAdmin(SecretAdmin):
+class ApiTokenAdmin(ServiceAdmin):
     list_display = ("name", "user", "prefix", "scope", "created_at", "expires_at", "last_used_at")
     list_filter = ("scope", "expires_at")
     search_fields = ("name", "prefix", "user__username")

@@ -19,7 +19,6 @@ from controlplane.selectors.tenants import get_member, get_tenant, list_invitati
 from controlplane.services.accounts.oidc import set_tenant_groups
 from controlplane.services.permissions import may_own, require_owner
 from controlplane.services.tenancy import members as services
-from controlplane.web.repeats import announce_repeat, note_secret_shown
 from dashboard.forms.members import AddMemberForm, GroupsForm, InviteForm, RegisterForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, confirm, or_404, posted, render_page
 
@@ -31,8 +30,6 @@ def member_list(request: PageRequest, tenant: str) -> HttpResponse:
     team = get_tenant(actor=actor, name=tenant)
     if request.method == "POST":
         require_owner(actor, team, "invite members")
-    if announce_repeat(request, "invitation"):
-        return redirect("members", tenant)
     invite = InviteForm(None if adding or mapping else posted(request))
     add = AddMemberForm(posted(request) if adding else None, auto_id="add_%s")
     context: dict[str, Any] = {"tenant": team, "may_own": may_own(actor, team), "invite": invite, "add": add}
@@ -54,7 +51,6 @@ def member_list(request: PageRequest, tenant: str) -> HttpResponse:
     if invite.is_valid():
         with invite.showing_refusal():
             _, secret = services.invite_member(actor=actor, tenant=tenant, **invite.cleaned_data)
-            note_secret_shown(request)
             context |= {"link": invitation_link(request, secret), "invite": InviteForm(None)}
     context["page"] = Paginator(list_members(actor=actor, tenant=tenant), PAGE_SIZE).get_page(request.GET.get("page"))
     context["invitations"] = list_invitations(actor=actor, tenant=tenant)

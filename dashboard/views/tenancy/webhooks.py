@@ -12,7 +12,6 @@ from django.views.decorators.http import require_POST
 from controlplane.selectors.tenants import get_tenant, get_webhook, list_deliveries, list_webhooks
 from controlplane.services.permissions import require_owner
 from controlplane.services.tenancy import webhooks as services
-from controlplane.web.repeats import announce_repeat, note_secret_shown
 from dashboard.forms.tenants import WebhookForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, confirm, or_404, posted, render_live
 
@@ -21,14 +20,11 @@ from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, confirm,
 def webhook_list(request: PageRequest, tenant: str) -> HttpResponse:
     actor, team = request.user, get_tenant(actor=request.user, name=tenant)
     require_owner(actor, team, "manage webhooks")
-    if announce_repeat(request, "webhook's secret"):
-        return redirect("webhooks", tenant)
     form = WebhookForm(posted(request))
     context: dict[str, Any] = {"tenant": team, "may_own": True, "form": form, "hosts": settings.NOTIFY_HOSTS}
     if form.is_valid():
         with form.showing_refusal():
             webhook = services.create_webhook(actor=actor, tenant=tenant, **form.cleaned_data)
-            note_secret_shown(request)
             context |= {"secret": webhook.signing_secret, "form": WebhookForm(None)}
     context["webhooks"] = list_webhooks(actor=actor, tenant=tenant)
     context["deliveries"] = list_deliveries(actor=actor, tenant=tenant)[:PAGE_SIZE]
