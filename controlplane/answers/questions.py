@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, decode_part, encode_part
 from controlplane.answers.question import Papers, Question
+from controlplane.answers.room import RoomQuestion
 from controlplane.db.mirror.models import Job
 from controlplane.db.mirror.queues import new_queue, queue_kind, with_changes
 from controlplane.inputs.documents import parse_documents
@@ -172,7 +173,7 @@ class TimetableQuestion(Question[Timetable], frozen=True):
         return timetable(papers.world)
 
 
-AnyQuestion = ReservationQuestion | TimetableQuestion | WhyQuestion | StartQuestion | WhatIfQuestion
+AnyQuestion = ReservationQuestion | TimetableQuestion | WhyQuestion | StartQuestion | WhatIfQuestion | RoomQuestion
 
 
 def tried_config(text: bytes) -> Config:

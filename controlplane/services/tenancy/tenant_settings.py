@@ -112,8 +112,8 @@ def settings_of(tenant: Tenant) -> dict[str, Any]:
 
 
 def terms_of(name: str, values: dict[str, Any]) -> Terms:
-    switches = {field: values[field] for field in _SWITCHES}
-    return Terms(name, **{field: frozenset(values[field]) for field in _NAME_LISTS}, **switches)
+    lists: dict[str, Any] = {field: frozenset(values[field]) for field in _NAME_LISTS}
+    return Terms(name, **lists, **{field: values[field] for field in _SWITCHES})
 
 
 def record_tenant(actor: User, action: str, tenant: Tenant, before: Values | None, after: Values | None) -> None:

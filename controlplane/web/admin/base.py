@@ -14,7 +14,6 @@ from django.urls import reverse
 from controlplane.db.accounts.models import User
 from controlplane.selectors.scope import visible
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
-from controlplane.web.repeats import announce_repeat, note_secret_shown
 
 REFUSALS = (ValidationError, StaleEdit, WrongState, ClusterDown, ObjectDoesNotExist)
 
@@ -122,15 +121,3 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
-
-
-class SecretAdmin(ServiceAdmin):
-    """For a model whose `save_model` leaves a secret on the request."""
-
-    def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
-        if announce_repeat(request, str(self.opts.verbose_name)):
-            return redirect(self._list_url())
-        response = super().add_view(request, form_url, extra_context)
-        if hasattr(request, "secret"):
-            note_secret_shown(request)
-        return response

@@ -23,7 +23,7 @@ from controlplane.selectors.tenants import with_queues
 from controlplane.services.tenancy import members, quota_requests, quotas, tenants
 from controlplane.services.tenancy.tenant_settings import TenantSettings
 from controlplane.web.admin import tenant_forms as forms
-from controlplane.web.admin.base import REFUSALS, AdminRequest, SecretAdmin, ServiceAdmin, actor_of, as_validation_error
+from controlplane.web.admin.base import REFUSALS, AdminRequest, ServiceAdmin, actor_of, as_validation_error
 from controlplane.web.admin.tenant_inlines import MembershipInline, QuotaInline, amounts
 from scheduler.manifests.names import MODEL_KEY
 
@@ -120,7 +120,7 @@ class MembershipAdmin(ServiceAdmin):
 
 
 @admin.register(Invitation)
-class InvitationAdmin(SecretAdmin):
+class InvitationAdmin(ServiceAdmin):
     fields = ("tenant", "role", "note")
     autocomplete_fields = ("tenant",)
     list_display = ("__str__", "role", "note", "invited_by", "expires_at")

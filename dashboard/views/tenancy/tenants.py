@@ -22,7 +22,6 @@ from controlplane.selectors.tenants import get_tenant, list_members, list_quota_
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import tenants as services
 from controlplane.services.tenancy.members import invite_member
-from controlplane.web.repeats import announce_repeat, note_secret_shown
 from dashboard.forms.filters import TenantFilters
 from dashboard.forms.tenants import OnboardForm, TenantForm
 from dashboard.pages import (
@@ -64,8 +63,6 @@ def tenant_list(request: PageRequest) -> HttpResponse:
 def onboard(request: PageRequest) -> HttpResponse:
     actor = request.user
     require_admin(actor, "onboard a team")
-    if announce_repeat(request, "invitation"):
-        return redirect("members", request.POST["name"].strip())
     queues = list(selectors.list_queues(actor=actor))
     form = OnboardForm(posted(request), queues=queues)
     if form.is_valid():
@@ -73,7 +70,6 @@ def onboard(request: PageRequest) -> HttpResponse:
             name = form.cleaned_data["name"]
             tenant = services.create_tenant(actor=actor, name=name, settings=form.settings(), quota=form.quota())
             _, secret = invite_member(actor=actor, tenant=name, role=MemberRole.OWNER, note="The first owner")
-            note_secret_shown(request)
             context = {"tenant": tenant, "link": invitation_link(request, secret)}
             return render_page(request, "tenants/onboarded.html", context)
     return render_page(request, "tenants/onboard.html", {"form": form, "cluster": promised(actor, queues)})
