@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from controlplane.cli import options
+from controlplane.cli import cluster_options, options
 from controlplane.cli import release as releasing
 from controlplane.cli.doctor import Note
 from controlplane.cli.doctor.crds import check_crds
@@ -40,9 +40,9 @@ def _namespaced(value: str) -> str:
 
 
 @click.command()
-@options.kubeconfig
+@cluster_options.kubeconfig
 @options.scheduler_config
-@options.scope
+@cluster_options.scope
 @click.option(
     "--role",
     "roles",
@@ -147,7 +147,7 @@ def _redis() -> Iterator[Note]:
 
 
 @click.command()
-@options.kubeconfig
+@cluster_options.kubeconfig
 @click.option("--dry-run", is_flag=True, help="Say what would be removed, and remove nothing.")
 @click.option("--force", is_flag=True, help="Go on although a worker seems to lead.")
 @plain_errors()

@@ -1,31 +1,23 @@
 """Flags that several commands share, and the runtime that those of `up` and `worker` ask for."""
 
-from collections.abc import Callable, Collection, Iterable
-from functools import partial
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, TypeVar
+from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import urlsplit
 
 import click
-from msgspec.structs import replace
 
+from controlplane.cli.cluster_options import FILE, F, comma_separated
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster
-from controlplane.cluster.scope import current_scope, use_scope
 from controlplane.db.boot import default_data_dir
 from controlplane.runtime.binding.binder import DEFAULT_BINDERS
 from controlplane.runtime.reporting.pacing import DEFAULT_RATE
 from controlplane.runtime.roles import ROLES
-from scheduler.manifests.dns import is_dns_subdomain
-from scheduler.manifests.names import ROOT_QUEUE
-from scheduler.manifests.scope import USUAL_SCOPE, node_label
 
 if TYPE_CHECKING:
     from controlplane.runtime.worker import Runtime
 
-F = TypeVar("F", bound=Callable[..., None])
-
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PORT = click.IntRange(1, 65535)
 LOOPBACK = "127.0.0.1"
 
@@ -51,12 +43,6 @@ data_dir = click.option(
     envvar="PUMICE_DATA_DIR",
     default=default_data_dir,
     help="Where Pumice keeps its files.  [default: ~/.local/share/pumice]",
-)
-kubeconfig = click.option(
-    "--kubeconfig",
-    type=FILE,
-    envvar="PUMICE_KUBECONFIG",
-    help="The cluster.  [default: the pod's service account, or your own kubeconfig]",
 )
 scheduler_config = click.option(
     "--scheduler-config",
@@ -121,68 +107,15 @@ host = click.option(
 port = click.option("--port", type=PORT, default=8000, envvar="PUMICE_PORT", show_default=True, help="The HTTP port.")
 
 
-def _listed(values: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(part.strip() for value in values for part in value.split(",") if part.strip()))
-
-
 trusted_accounts = click.option(
     "--trusted-account",
     "trusted",
     multiple=True,
     metavar="USER",
     envvar="PUMICE_TRUSTED_ACCOUNTS",
-    callback=lambda context, option, values: _listed(values),
+    callback=lambda context, option, values: comma_separated(values),
     help="A Kubernetes user that may say whose work it makes, such as a notebook hub's. May be repeated.",
 )
-
-
-def _set_names(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> None:
-    names = tuple(_listed(values)) or USUAL_SCOPE.scheduler_names
-    if not all(map(is_dns_subdomain, names)):
-        raise click.BadParameter("write each name like volcano or batch-scheduler")
-    use_scope(replace(current_scope(), scheduler_names=names))
-
-
-def _set_nodes(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> None:
-    labels = [node_label(each) for each in _listed(values)]
-    # Volcano passes over such an entry, and so schedules on every node.
-    if None in labels:
-        raise click.BadParameter("write each label like volcano.sh/role:train")
-    use_scope(replace(current_scope(), node_labels=tuple(filter(None, labels))))
-
-
-def _set_queue(context: click.Context, option: click.Parameter, value: str) -> None:
-    if value == ROOT_QUEUE or not is_dns_subdomain(value):
-        raise click.BadParameter("give the name of a Queue other than root")
-    use_scope(replace(current_scope(), default_queue=value))
-
-
-def scope(command: F) -> F:
-    """Gives a command Volcano's three flags, which set the scope of the process."""
-    option = partial(click.option, expose_value=False)
-    command = option(
-        "--default-queue",
-        default=USUAL_SCOPE.default_queue,
-        envvar="PUMICE_DEFAULT_QUEUE",
-        callback=_set_queue,
-        show_default=True,
-        help="The queue of work that names none, outside tenants' namespaces.",
-    )(command)
-    command = option(
-        "--node-selector",
-        multiple=True,
-        metavar="KEY:VALUE",
-        envvar="PUMICE_NODE_SELECTOR",
-        callback=_set_nodes,
-        help="Use only nodes with one of these labels. May be repeated.  [default: all nodes]",
-    )(command)
-    return option(
-        "--scheduler-name",
-        multiple=True,
-        envvar="PUMICE_SCHEDULER_NAME",
-        callback=_set_names,
-        help="The schedulerName of the pods to schedule. May be repeated.  [default: volcano]",
-    )(command)
 
 
 class RuntimeOptions(TypedDict):

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from controlplane.cli import options
+from controlplane.cli import cluster_options, options
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import load_django, plain_errors, serving, stop_signal
 from controlplane.cluster.guard import ReadOnlyCluster
@@ -20,7 +20,7 @@ from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
 
 
 @click.command()
-@options.kubeconfig
+@cluster_options.kubeconfig
 @options.data_dir
 @options.host
 @options.port
@@ -33,7 +33,7 @@ from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
     help="How many processes serve requests. One more runs the engine for explanations.",
 )
 @options.observe
-@options.scope
+@cluster_options.scope
 @plain_errors()
 def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes: int, observe: bool) -> None:
     """Serve the dashboard, the admin and the REST API."""
@@ -53,10 +53,10 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
 
 @click.command()
 @click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, help="May be repeated.  [default: all]")
-@options.kubeconfig
+@cluster_options.kubeconfig
 @options.data_dir
 @options.runtime_options
-@options.scope
+@cluster_options.scope
 @options.host
 @click.option(
     "--metrics-port",
@@ -113,7 +113,7 @@ def worker(
     envvar="PUMICE_WEBHOOK_URL",
     help="The https address at which the API server reaches this process.",
 )
-@options.kubeconfig
+@cluster_options.kubeconfig
 @click.option(
     "--secret-namespace",
     default=DEFAULT_NAMESPACE,
@@ -125,7 +125,7 @@ def worker(
 @click.option("--port", type=options.PORT, help="The port to listen on.  [default: that of --webhook-url]")
 @options.trusted_accounts
 @options.scheduler_config
-@options.scope
+@cluster_options.scope
 @plain_errors()
 def admission(
     webhook_url: str,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from controlplane.cli import options
+from controlplane.cli import cluster_options
 from controlplane.cli.terminal import paragraph, printable
 from controlplane.cluster.scope import current_scope
 from controlplane.inputs.files import InputError, load_scheduler_config
@@ -30,7 +30,7 @@ _CAVEATS = {"placed": "", "admitted": " Only its admission was verified.", "unve
     help="Look for remedies for the first N waiting jobs.  [default: fewer, the larger the input]",
 )
 @click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@options.scope
+@cluster_options.scope
 def simulate(files: tuple[Path, ...], scheduler_config: Path | None, remedies: int | None, output: str) -> None:
     """Schedule manifests without a cluster, and say why each job waits.
 

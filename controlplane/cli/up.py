@@ -12,7 +12,7 @@ from typing import Protocol, Unpack
 
 import click
 
-from controlplane.cli import options
+from controlplane.cli import cluster_options, options
 from controlplane.cli.children.answering import answering_elsewhere
 from controlplane.cli.logs import start_logging
 from controlplane.cli.process import database, load_django, plain_errors, serving, stop_signal
@@ -38,14 +38,14 @@ class Service(Protocol):
 @click.command()
 @click.option(
     "--kubeconfig",
-    type=options.FILE,
+    type=cluster_options.FILE,
     envvar="PUMICE_KUBECONFIG",
     help="The cluster to schedule. Without it, a sandbox in the data folder.",
 )
 @options.data_dir
 @options.port
 @options.runtime_options
-@options.scope
+@cluster_options.scope
 @click.option(
     "--webhook-url",
     type=options.webhook_url,

@@ -76,7 +76,7 @@ class Exchange:
         deadline, url = time.monotonic() + self.timeout, urllib3.util.parse_url(self.url)
         headers = {**(basic_auth(unquote(url.auth)) if url.auth else {}), **self.headers}
         proxy = environment_proxy(urlsplit(self.url)) if self.egress else ""
-        response = _pool(self.verifies_tls, proxy).urlopen(
+        response = connections(self.verifies_tls, proxy).urlopen(
             "GET" if self.body is None else "POST",
             url._replace(auth=None).url,
             body=self.body,
@@ -147,7 +147,7 @@ class _TlsPool(urllib3.HTTPSConnectionPool):
 
 
 @cache
-def _pool(verifies_tls: bool, proxy: str) -> urllib3.PoolManager:
+def connections(verifies_tls: bool, proxy: str) -> urllib3.PoolManager:
     options: dict[str, Any] = {"retries": False, "cert_reqs": "CERT_REQUIRED" if verifies_tls else "CERT_NONE"}
     if proxy:
         url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")

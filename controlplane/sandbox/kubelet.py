@@ -28,6 +28,7 @@ SHUTDOWN = "pumice.dev/sandbox-shutdown"
 EXIT_CODE = "pumice.dev/sandbox-exit-code"
 
 _SLEEP = re.compile(r"\bsleep +(\d{1,9}(?:\.\d{1,9})?)([smhd]?)(?![\w.])", re.ASCII)
+_EXIT = re.compile(r"""(?:;|&&|\n) *exit +(\d{1,3})[\s'";]*$""", re.ASCII)
 _SLEEP_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RETRY_S = 1.0
 _REJECTION = {
@@ -160,9 +161,13 @@ def _runtime(pod: Json) -> float | None:
     """Seconds, or None for a pod that runs until it is deleted."""
     with suppress(KeyError, ValueError):
         return parse_duration(pod["metadata"]["annotations"][RUNTIME])
-    parts = (container.get(field) for container in pod["spec"]["containers"] for field in ("command", "args"))
-    sleep = _SLEEP.search(" ".join(str(word) for part in parts if isinstance(part, list) for word in part))
+    sleep = _SLEEP.search(_command(pod))
     return float(sleep[1]) * _SLEEP_UNITS[sleep[2]] if sleep else None
+
+
+def _command(pod: Json) -> str:
+    parts = (container.get(field) for container in pod["spec"]["containers"] for field in ("command", "args"))
+    return " ".join(str(word) for part in parts if isinstance(part, list) for word in part)
 
 
 def _shutdown_end(pod: Json) -> float:
@@ -178,4 +183,5 @@ def _shutdown_end(pod: Json) -> float:
 def _exit_code(pod: Json) -> int:
     with suppress(KeyError, ValueError):
         return int(pod["metadata"]["annotations"][EXIT_CODE]) % 256
-    return 0
+    last = _EXIT.search(_command(pod))
+    return int(last[1]) % 256 if last else 0

@@ -9,11 +9,13 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
+from controlplane.cli.client.answers import Why
+from controlplane.cli.client.why import why
+from controlplane.cli.client.why_text import lines_of
 from controlplane.cli.simulate import simulate
-from controlplane.cli.why import why
-from controlplane.cli.why_text import Answer, lines_of
 from controlplane.cluster import kubernetes
 from controlplane.offline import simulation
+from scheduler.manifests.kinds import JOB
 from scheduler.manifests.merging import merged
 from tests.support.builders import GPU, flatten, node, queue, volcano_job
 from tests.support.explained import create
@@ -33,7 +35,8 @@ def simulated(documents, *flags):
 
 
 @pytest.fixture(autouse=True)
-def lab(sandbox, monkeypatch):
+def lab(sandbox, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     create(sandbox, CLUSTER)
     monkeypatch.setattr(kubernetes, "KubernetesCluster", lambda kubeconfig: sandbox)
     monkeypatch.setattr(sandbox, "close", lambda: None)
@@ -69,6 +72,14 @@ def test_from_a_cluster_it_gives_the_reasons_and_remedies_of_simulate():
         assert wanted and [{key: each[key] for key in wanted[0]} for each in found[part]] == wanted
 
 
+def test_from_a_cluster_a_failed_job_is_told_as_failed(sandbox):
+    state = {"phase": "Failed", "message": "0 of 1 pods succeeded."}
+    sandbox.patch(JOB, "default", "big", {"status": {"state": state}}, status=True)
+
+    assert run(why, "big").stdout.splitlines()[:2] == ["default/big has failed.", "  0 of 1 pods succeeded."]
+    assert json.loads(run(why, "big", "-o", "json").stdout)["outcome"]["kind"] == "failed"
+
+
 def test_the_api_and_the_cluster_are_told_in_the_same_words(api):
     api.answer = 200, run(why, "big", "-o", "json").stdout
 
@@ -91,7 +102,7 @@ def test_the_expected_start_is_a_range(minutes, words):
     now = datetime.now(UTC)
     times = [each and now + timedelta(minutes=each) for each in minutes]
     start = dict(zip(("earliest", "likely", "latest"), times, strict=True), basis="Because\x1b[2J.")
-    answer = msgspec.convert(json.loads(run(why, "big", "-o", "json").stdout) | {"expected_start": start}, Answer)
+    answer = msgspec.convert(json.loads(run(why, "big", "-o", "json").stdout) | {"expected_start": start}, Why)
 
     assert f"  {words} Because?[2J." in lines_of(answer, now, 100)
 
@@ -108,7 +119,7 @@ def test_the_expected_start_is_a_range(minutes, words):
 def test_any_other_answer_is_a_plain_error(api, answer, words):
     api.answer = answer
 
-    result = run(why, "big", *api.flags)
+    result = run(why, "default/big", *api.flags)
 
     assert (result.exit_code, len(api.asked)) == (1, 1) and words in result.stderr
 
@@ -140,7 +151,7 @@ def test_a_bad_call_names_its_cause(flags, words):
 )
 def test_a_remedy_says_what_the_asker_can_do_before_its_commands(fields, words):
     found = json.loads(run(why, "big", "-o", "json").stdout)
-    answer = msgspec.convert(found | {"remedies": [found["remedies"][0] | fields]}, Answer)
+    answer = msgspec.convert(found | {"remedies": [found["remedies"][0] | fields]}, Why)
 
     assert words in "\n".join(lines_of(answer, datetime.now(UTC), 100)).partition("kubectl")[0]
 
@@ -148,7 +159,8 @@ def test_a_remedy_says_what_the_asker_can_do_before_its_commands(fields, words):
 def test_a_suspended_job_is_not_told_that_it_can_never_run():
     suspended = volcano_job("rest", gpus=1) | {"status": {"state": {"phase": "Aborted"}}}
     reasons = simulated([node("n"), suspended])[0]["jobs"]["default/rest"]["reasons"]
-    answer = msgspec.convert(json.loads(run(why, "big", "-o", "json").stdout) | {"reasons": reasons}, Answer)
+    reasons = [{"stage": "suspended", "title": "", "summary": "", "permanent": True} | each for each in reasons]
+    answer = msgspec.convert(json.loads(run(why, "big", "-o", "json").stdout) | {"reasons": reasons}, Why)
 
     assert "default/big is suspended." in next(lines_of(answer, datetime.now(UTC), 100))
 
