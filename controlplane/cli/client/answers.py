@@ -8,7 +8,7 @@ import msgspec
 
 T = TypeVar("T")
 
-ENDED_STATES = ("succeeded", "failed", "terminated", "deleted")
+ENDED_STATES = ("succeeded", "failed", "terminated")
 
 
 def read(found: object, shape: type[T]) -> T:
@@ -138,4 +138,3 @@ class Refusal(msgspec.Struct):
 class Cancelled(msgspec.Struct):
     cancelled: list[str]
     refused: list[Refusal]
-    uids: dict[str, str] = {}

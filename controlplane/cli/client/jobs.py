@@ -12,7 +12,7 @@ import click
 from controlplane.cli.client import naming, options
 from controlplane.cli.client.answers import ENDED_STATES, Job, read
 from controlplane.cli.client.rest import Api, Json, patiently
-from controlplane.cli.terminal import counted, span, table
+from controlplane.cli.terminal import counted, table
 
 STATES = ("waiting", "running", "restarting", "suspended", "succeeded", "failed", "terminated")
 #: Lists that have ended jobs grow without end.
@@ -30,9 +30,7 @@ _LOCAL = "pumice:"
 @click.option("--user", "-u", help="Only this user's.")
 @click.option("--state", type=click.Choice(STATES), metavar="STATE", help=f"Only those that are: {', '.join(STATES)}.")
 @click.option("--queue", help="Only this queue's.")
-@click.option(
-    "--label", "-l", "labels", multiple=True, metavar="KEY=VALUE", help="Only those with it. May be repeated."
-)
+@options.labels("Only those with this label.")
 @click.option("--search", metavar="TEXT", help="Only those with this in their names.")
 @click.option(
     "--limit",
@@ -46,7 +44,7 @@ def jobs(
     everything: bool,
     everyone: bool,
     ended: bool,
-    labels: tuple[str, ...],
+    labels: list[str],
     limit: int | None,
     watch: bool,
     as_json: bool,
@@ -143,10 +141,10 @@ def _remark(job: Job) -> str:
 
 def _past(job: Job, now: datetime) -> dict[str, str]:
     return {
-        "STATE": job.state,
+        "STATE": job.state if job.state in ENDED_STATES else "deleted",
         "GPUS": f"{job.gpus:g}",
         "TIME": _clock((job.ended_at - job.started_at).total_seconds()) if job.started_at and job.ended_at else "-",
-        "ENDED": f"{span((now - job.ended_at).total_seconds())} ago" if job.ended_at else "-",
+        "AGO": _clock((now - job.ended_at).total_seconds()) if job.ended_at else "-",
         "GPU-HOURS": "-" if job.gpu_hours is None else f"{job.gpu_hours:.2f}",
         "COST": "-" if job.cost is None else f"{job.cost:.2f}",
         "OUTCOME": job.outcome.message if job.outcome else "",

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import partial
 
 import click
 import msgspec
@@ -60,13 +61,13 @@ def logs(
     if not (found := api.find(name.route()) or naming.past_job(api, name)):
         raise Missing(f"There is no job {name.name} in namespace {name.namespace}.")
     known = read(found, Job)
-    whole_name = (
-        pod if not pod or known.title != known.name or pod.startswith(f"{name.name}-") else f"{name.name}-{pod}"
-    )
+    # A Volcano Job's pods are named after it.
+    is_short = pod and found.get("kind") == "Job" and not pod.startswith(f"{name.name}-")
+    whole_name = f"{name.name}-{pod}" if is_short else pod
     reader = _Reader(api, name, whole_name or "", container or "", tail, as_json, follow)
-    if known.title and follow:
+    if follow and not known.deleted:
         known = reader.follow(known)
-    elif known.title:
+    elif not known.deleted:
         reader.catch_up(previous)
     if not reader.has_text:
         reader.fall_back(known, previous)
@@ -124,7 +125,7 @@ class _Reader:
             if job.has_ended:
                 return job
             if is_quiet:
-                if not (found := patiently(lambda known=job: current(self.api, known))):  # type: ignore[misc]
+                if not (found := patiently(partial(current, self.api, job))):
                     return msgspec.structs.replace(job, deleted=True, outcome=None)
                 job = read(found, Job)
                 if job.deleted:
@@ -139,7 +140,7 @@ class _Reader:
 
     def fall_back(self, job: Job, previous: bool) -> None:
         kept = job.outcome
-        is_gone = not job.title or job.deleted or bool(self.last.notice) or not self.last.pod
+        is_gone = job.deleted or bool(self.last.notice) or not self.last.pod
         if is_gone and kept and kept.log and self.pod in ("", kept.pod) and self.container in ("", kept.container):
             notice = f"These are the last lines that were kept of pod {kept.pod}. {kept.message}"
             options.note(notice)

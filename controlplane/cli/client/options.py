@@ -1,7 +1,7 @@
 """What every command here takes and gives."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import click
 
@@ -19,6 +19,19 @@ output = click.option(
     callback=lambda context, option, value: value == "json",
     help="Words, or JSON for scripts.",
 )
+
+
+def _pairs(context: click.Context, option: click.Parameter, labels: tuple[str, ...]) -> list[str]:
+    pairs = [pair for each in labels for pair in each.split(",")]
+    if not all(pair.find("=") > 0 for pair in pairs):
+        raise click.BadParameter("write it like sweep=lr")
+    return pairs
+
+
+def labels(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "--label", "-l", "labels", multiple=True, metavar="KEY=VALUE", callback=_pairs, help=f"{help} May be repeated."
+    )
 
 
 def connect() -> Api:

@@ -44,7 +44,8 @@ class _WithCommand(click.Command):
             left = super().parse_args(ctx, args[:at])
         except click.NoSuchOption as error:
             if at == len(args):
-                error.message += " If it is your program's, put -- before the command."
+                advice = "If it is your program's, put -- before the command."
+                raise click.UsageError(f"{error.format_message()} {advice}", ctx) from None
             raise
         ctx.params["command"] = args[at + 1 :]
         return left
@@ -66,9 +67,7 @@ class _WithCommand(click.Command):
 @click.option("--framework", type=click.Choice(["pytorch", "tensorflow", "mpi", "ray"]), help="Wires its pods up.")
 @click.option("--queue", help="Its queue.  [default: your team's]")
 @click.option("--priority-class", help="A PriorityClass that your team may use.")
-@click.option(
-    "--label", "-l", "labels", multiple=True, metavar="KEY=VALUE", help="May be repeated. `cancel` takes it too."
-)
+@options.labels("A label, by which `jobs` and `cancel` can pick it.")
 @_dry_run
 @_wait
 @options.output
@@ -77,7 +76,7 @@ def submit(
     command: list[str],
     namespace: str | None,
     name: str | None,
-    labels: tuple[str, ...],
+    labels: list[str],
     dry_run: bool,
     wait: bool,
     as_json: bool,
@@ -96,7 +95,7 @@ def submit(
     context = click.get_current_context()
     flags = {each.name or "": each.opts[0] for each in context.command.params}
     settings = {key: value for key, value in settings.items() if value is not None}
-    marks = dict(map(_label, labels))
+    marks = dict(each.split("=", 1) for each in labels)
     if files and (settings or command):
         extra = flags[next(iter(settings))] if settings else "a COMMAND"
         advice = "Put -- before the command." if "image" in settings else f"Set {extra} in the manifest."
@@ -143,13 +142,6 @@ def rerun(job: str, namespace: str | None, name: str | None, dry_run: bool, wait
 def _refuse_both(dry_run: bool, wait: bool) -> None:
     if dry_run and wait:
         raise click.UsageError("--dry-run starts nothing to --wait for. Give one of them.")
-
-
-def _label(text: str) -> tuple[str, str]:
-    key, is_pair, value = text.partition("=")
-    if not (key and is_pair):
-        raise click.BadParameter("write it like sweep=lr", param_hint="--label")
-    return key, value
 
 
 def _duration(text: str) -> str:
