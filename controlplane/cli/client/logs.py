@@ -58,13 +58,15 @@ def logs(
         raise click.UsageError("The --previous run has ended, so there is nothing to --follow.")
     written, api = naming.as_written(job, namespace), options.connect()
     name = naming.located(api, written)
-    if not (found := api.find(name.route()) or naming.past_job(api, name)):
+    if not (found := naming.any_job(api, name)):
         raise Missing(f"There is no job {name.name} in namespace {name.namespace}.")
     known = read(found, Job)
     # A Volcano Job's pods are named after it.
     is_short = pod and found.get("kind") == "Job" and not pod.startswith(f"{name.name}-")
     whole_name = f"{name.name}-{pod}" if is_short else pod
-    reader = _Reader(api, name, whole_name or "", container or "", tail, as_json, follow)
+    reader = _Reader(
+        api, naming.Name(known.namespace, known.name), whole_name or "", container or "", tail, as_json, follow
+    )
     if follow and not known.deleted:
         known = reader.follow(known)
     elif not known.deleted:
@@ -90,6 +92,8 @@ class _Reader:
 
     #: The pod and container whose lines are being printed. The server's own choice moves to whichever fails.
     source: tuple[str, str] | None = None
+    #: The job's pods when that one last wrote.
+    peers: list[str] = field(default_factory=list)
     cursor: int = 0
     restarts: int | None = None
     has_text: bool = False
@@ -118,6 +122,8 @@ class _Reader:
                 patiently(self.catch_up)
                 is_quiet = self.last.ended or bool(self.last.notice)
                 self._say("" if job.has_ended else self.last.notice)
+                if self._moved_on():
+                    continue
             except Missing:
                 if not self.has_text and self._has_no_such(job):
                     raise
@@ -132,6 +138,15 @@ class _Reader:
                     return job
             if not job.has_ended:
                 time.sleep(POLL_S)
+
+    def _moved_on(self) -> bool:
+        """A batch Job keeps a failed pod, and makes one with a new name."""
+        new = [each for each in self.last.pods if each not in self.peers]
+        if not (self.source and self.last.ended and new) or self.pod:
+            return False
+        options.note(f"Pod {self.last.pod} has ended. This is pod {new[0]}.")
+        self.source, self.peers, self.restarts = (new[0], self.container), self.last.pods, None
+        return True
 
     def _has_no_such(self, job: Job) -> bool:
         """Whether the pod or container that was asked for is a mistake, and not just yet to be made."""
@@ -169,7 +184,7 @@ class _Reader:
             return
         if self.source is None and len(piece.pods) > 1 and not self.pod:
             options.note(f"This is pod {piece.pod}. --pod takes another, such as {piece.pods[1]}.")
-        self.source, self.has_text = (piece.pod, piece.container), True
+        self.source, self.peers, self.has_text = (piece.pod, piece.container), piece.pods, True
         self.cursor = max(self.cursor, piece.cursor, _START)
         if not self.as_json:
             click.echo(harmless(piece.text), nl=False)

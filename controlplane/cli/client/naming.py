@@ -39,11 +39,7 @@ def located(api: Api, written: Name) -> Name:
     if written.namespace:
         return written
     name = written.name
-    # By name, so that `train` comes before a sweep of `train-1` and so on.
-    rows, _ = api.listed(
-        "jobs/", _NAMESAKES, search=name if name.startswith("podgroup-") else f"/{name}", ordering="name"
-    )
-    found = {Name(job.namespace, job.name) for job in read(rows, list[Job]) if name in (job.name, job.title)}
+    found = {Name(job.namespace, job.name) for job in _known_as(api, written)}
     if not found:
         rows, _ = api.listed("past-jobs/", _NAMESAKES, name=name)
         found = {Name(job.namespace, job.name) for job in read(rows, list[Job])}
@@ -54,8 +50,24 @@ def located(api: Api, written: Name) -> Name:
     return choices[0]
 
 
-def past_job(api: Api, name: Name) -> Json | None:
-    """The newest of that name."""
+def _known_as(api: Api, written: Name) -> list[Job]:
+    name = written.name
+    search = name if name.startswith("podgroup-") else f"/{name}"
+    # By name, so that `train` comes before a sweep of `train-1` and so on.
+    rows, _ = api.listed("jobs/", _NAMESAKES, namespace=written.namespace, search=search, ordering="name")
+    return [job for job in read(rows, list[Job]) if name in (job.name, job.title)]
+
+
+def any_job(api: Api, name: Name) -> Json | None:
+    """The job in the cluster, or the PodGroup that is listed under that name, or else the last past job."""
+    if found := api.find(name.route()):
+        return found
+    if groups := _known_as(api, name):
+        return api.find(Name(groups[0].namespace, groups[0].name).route())
+    return _past_job(api, name)
+
+
+def _past_job(api: Api, name: Name) -> Json | None:
     rows, _ = api.listed("past-jobs/", 1, namespace=name.namespace, name=name.name)
     return api.find(route("past-jobs", read(rows[0], Job).uid)) if rows else None
 

@@ -67,5 +67,5 @@ def _from_api(api: Api, name: naming.Name) -> tuple[Json, Job | None]:
     """The answer, and the job if it has ended."""
     found = api.get(name.route("why"))
     # An outcome is also what last interrupted a job that goes on.
-    row = (api.find(name.route()) or naming.past_job(api, name)) if read(found, Why).outcome else None
+    row = naming.any_job(api, name) if read(found, Why).outcome else None
     return found, job if row and (job := read(row, Job)).has_ended else None

@@ -150,6 +150,8 @@ def test_a_malformed_body_is_refused(sandbox, body):
     [
         ({RUNTIME: "10ms"}, ["sleep", "999"], "Succeeded", 0),
         ({RUNTIME: "0", EXIT_CODE: "3"}, None, "Failed", 3),
+        ({}, ["sh", "-c", "sleep 0.01; exit 137"], "Failed", 137),
+        ({}, ["sh", "-c", "sleep 0.01; test -f x || exit 1"], "Succeeded", 0),
         ({RUNTIME: "soon", EXIT_CODE: "bad"}, ["sh", "-c", "echo hi; sleep 0.01"], "Succeeded", 0),
     ],
 )
