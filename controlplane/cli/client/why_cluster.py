@@ -69,7 +69,7 @@ def _ended(objects: list[Manifest], namespace: str, name: str) -> Job | None:
         if (
             isinstance(job, batch.Job)
             and job.key == f"{namespace}/{name}"
-            and (state := _ENDS.get(job.status.state.phase))
+            and (state := _ENDS.get(job.status.state.phase or ""))
         ):
             outcome = Outcome(_KINDS[state], job.status.state.message)
             return Job(namespace, name, job.metadata.uid, state, "", job.spec.queue, 0, None, None, None, outcome)
