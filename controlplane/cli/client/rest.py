@@ -21,6 +21,7 @@ LARGEST_PAGE = 1000
 #: How long a command that waits or follows bears with a server that is away.
 OUTAGE_S = 600
 _RATE_LIMITED_TRIES = 5
+_DOUBT = " It may have acted all the same: look at `pumice jobs` before you try again."
 
 
 class Refused(click.ClickException):
@@ -91,15 +92,17 @@ class Api:
     def _call(self, method: str, path: str, query: Mapping[str, object], body: object) -> Json:
         given = {name: "true" if value is True else value for name, value in query.items() if value}
         url = f"{self.server}/api/v1/{path}" + f"?{urlencode(given, errors='replace')}" * bool(given)
+        writes = method == "POST" and path != "what-if/" and not query.get("dry_run")
+        doubt = _DOUBT * writes
         for _ in range(_RATE_LIMITED_TRIES):
-            response = self._send(method, url, body)
+            response = self._send(method, url, body, doubt)
             wait = response.headers.get("Retry-After", "")
             if response.status != 429 or not wait.isdecimal() or int(wait) > 10:
                 break
             time.sleep(int(wait))
-        return self._read(response, method)
+        return self._read(response, doubt)
 
-    def _send(self, method: str, url: str, body: object) -> urllib3.BaseHTTPResponse:
+    def _send(self, method: str, url: str, body: object, doubt: str) -> urllib3.BaseHTTPResponse:
         headers = {"Authorization": f"Bearer {self._token}", "Accept": "application/json"}
         if body is not None:
             headers["Content-Type"] = "application/yaml" if isinstance(body, bytes) else "application/json"
@@ -113,9 +116,9 @@ class Api:
         except (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ProxyError) as error:
             raise Unavailable(printable(f"Cannot reach {self.server}: {error.__cause__ or error}")) from None
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise Unavailable(printable(f"{self.server} gave no answer: {error}.{_doubt(method)}")) from None
+            raise Unavailable(printable(f"{self.server} gave no answer: {error}.{doubt}")) from None
 
-    def _read(self, response: urllib3.BaseHTTPResponse, method: str) -> Json:
+    def _read(self, response: urllib3.BaseHTTPResponse, doubt: str) -> Json:
         status = response.status
         try:
             body = json.loads(response.data)
@@ -130,17 +133,13 @@ class Api:
             else f"{self.server} answered {status}, and not as Pumice's API does."
         )
         if status >= 500 or status == 429:
-            raise Unavailable(detail + _doubt(method) * (status != 429))
+            raise Unavailable(detail + doubt * (status != 429))
         if not is_ours:
             elsewhere = response.get_redirect_location()
             raise click.ClickException(detail + printable(f" It points to {elsewhere}") * bool(elsewhere))
         if status == 401:
             detail += f" Make a token at {self.server}/tokens/ and run: pumice login {self.server}"
         raise (Missing if status == 404 else Refused)(detail, body.get("fields"))
-
-
-def _doubt(method: str) -> str:
-    return "" if method == "GET" else " It may have acted all the same: look at `pumice jobs` before you try again."
 
 
 def patiently(ask: Callable[[], T]) -> T:

@@ -71,6 +71,15 @@ def test_a_refusal_names_the_flags(server, pumice):
     assert pumice(*FLAGS).stderr == "Error: --pods: Too few.\n--name: Taken.\n"
 
 
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_a_submission_that_may_have_arrived_is_not_sent_twice(server, pumice, flags):
+    server.answers["simple-jobs/"] = [(504, "A proxy's page")]
+
+    result = pumice(*FLAGS, *flags)
+
+    assert (result.exit_code, len(server.asked)) == (1, 1) and ("may have acted" in result.stderr) == (not flags)
+
+
 def test_a_job_that_waits_is_told_why(server, pumice):
     server.answers["simple-jobs/"] = [(429, {"detail": "Slow down."}), job(state="waiting")]
     server.answers["jobs/lab/train/why/"] = [why(starts=False, reasons=[reason("The quota is full.")])]
