@@ -220,6 +220,7 @@ class Cache:
         self.cluster = cluster
         self._watched: dict[tuple[Kind, str, str], tuple[Store[Any], Reflector]] = {}
         self._lock = threading.Lock()
+        self._is_stopped = False
 
     def store(self, kind: Kind, labels: str = "", name: str = "") -> Store[Any]:
         """The kind's store. Its watch starts at the first call. That of a derived kind is filled by its maker."""
@@ -230,7 +231,7 @@ class Cache:
                 self._watched[kind, labels, name] = store, reflector
                 if kind.derived:
                     store.replace([])
-                else:
+                elif not self._is_stopped:
                     reflector.start()
             return self._watched[kind, labels, name][0]
 
@@ -252,5 +253,6 @@ class Cache:
 
     def stop(self) -> None:
         with self._lock:
+            self._is_stopped = True
             for _, reflector in self._watched.values():
                 reflector.stop()

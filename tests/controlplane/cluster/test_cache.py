@@ -5,7 +5,7 @@ import pytest
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import NotFound, Unavailable
 from controlplane.sandbox import storage
-from scheduler.manifests.kinds import CONFIG_MAP, QUEUE
+from scheduler.manifests.kinds import CONFIG_MAP, NODE, QUEUE
 from tests.support.waiting import eventually
 
 
@@ -113,3 +113,12 @@ def test_a_kind_that_is_not_served_is_synced_and_empty(line, cache):
     line.error = NotFound(404, "no such kind")
     store, _ = follow(cache)
     assert (store.served, store.all()) == (False, [])
+
+
+def test_a_thread_that_asks_after_the_stop_starts_no_watch(sandbox):
+    cache, before = Cache(sandbox), set(threading.enumerate())
+    cache.stop()
+
+    cache.store(NODE)
+
+    assert not [each for each in set(threading.enumerate()) - before if each.name == "watch-nodes"]
