@@ -1,12 +1,15 @@
 """An admin's commands to a hero's drain. Each is an annotation on its PodGroup until the scheduler has acted.
 
 Each service raises PermissionDenied, Job.DoesNotExist, WrongState, ClusterDown, and StaleEdit if `seen_uid` is given
-and the name now belongs to another job.
+and the name now belongs to another job. `confirm` is the `confirmation` of what was shown. They raise PlanUnconfirmed
+if that is not what would happen now, or if it is missing and pods would be evicted.
 """
 
 import time
 
+import msgspec
 from django.core.exceptions import ValidationError
+from django.utils.crypto import salted_hmac
 
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.db.accounts.models import User
@@ -22,34 +25,79 @@ from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.kinds import POD_GROUP
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DRAIN_COMMAND
-from scheduler.plan.drains import UNDER_WAY
+from scheduler.plan.drains import UNDER_WAY, DomainChoice, victims_text
+from scheduler.reasons.base import counted, listed
 
 #: The states in which a hero gets no drain until time passes or an admin acts.
 RETRIABLE = ("cooling-off", "exhausted", "cancelled")
 
+_MOST_NAMED = 10
 _WRITE_ATTEMPTS = 5
 _LOOK_EVERY_S = 0.05
 
 
-def start_drain(*, actor: User, namespace: str, name: str, domain: str = "", seen_uid: str = "") -> Commanded[Job]:
+class PlanUnconfirmed(WrongState):
+    """The command would not do what its admin has agreed to. Nothing was written."""
+
+    def __init__(self, message: str, confirmation: str) -> None:
+        super().__init__(message)
+        self.confirmation = confirmation
+
+
+def start_drain(
+    *, actor: User, namespace: str, name: str, domain: str = "", seen_uid: str = "", confirm: str = ""
+) -> Commanded[Job]:
     """Of `domain`, or else the cheapest. Raises ValidationError for a domain that is not among the hero's choices."""
     hero = _hero(actor, namespace, name, seen_uid, "start")
-    choice_for(hero, domain)
-    return _command(actor, hero, "start", domain)
+    return _command(actor, hero, "start", _agreed(hero, choice_for(hero, domain), confirm))
 
 
-def cancel_drain(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
+def cancel_drain(*, actor: User, namespace: str, name: str, seen_uid: str = "", confirm: str = "") -> Commanded[Job]:
     """Its nodes are released. The hero gets no other drain until an admin starts or retries one."""
     hero = _hero(actor, namespace, name, seen_uid, "cancel")
     require_under_way(hero)
-    return _command(actor, hero, "cancel")
+    if confirm not in ("", confirmation_of(hero)):
+        message = f"That drain has ended. Another is under way for {hero.title}, of {hero.drain['domain']}."
+        raise PlanUnconfirmed(message, confirmation_of(hero))
+    return _command(actor, hero, "cancel", _plan(hero, None))
 
 
-def retry_drain(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
-    """Forgets the hero's timeouts and its cool-off, so that it drains again as soon as it qualifies."""
+def retry_drain(*, actor: User, namespace: str, name: str, seen_uid: str = "", confirm: str = "") -> Commanded[Job]:
+    """Forgets the hero's timeouts and its cool-off, and drains the cheapest domain if any can be cleared."""
     hero = _hero(actor, namespace, name, seen_uid, "retry")
     require_retriable(hero)
-    return _command(actor, hero, "retry")
+    return _command(actor, hero, "retry", _agreed(hero, cheapest(hero), confirm))
+
+
+def cheapest(hero: Job) -> Json | None:
+    return next(iter(hero.drain["choices"]), None)
+
+
+def confirmation_of(hero: Job, choice: Json | None = None) -> str:
+    """Of clearing that domain. Without one: of the drain under way, or else of there being none to start."""
+    return salted_hmac("drain", f"{hero.uid}:{_plan(hero, choice)}", algorithm="sha256").hexdigest()[:16]
+
+
+def _plan(hero: Job, choice: Json | None) -> str:
+    """As a command names it, so that the scheduler too does nothing else."""
+    if choice:
+        return f"{choice['domain']}:{victims_text(msgspec.convert(choice, DomainChoice))}"
+    if hero.drain_state in UNDER_WAY:
+        return f"{hero.drain['domain']}:{int(hero.drain['started_at'] or 0)}"
+    return ":none"
+
+
+def _agreed(hero: Job, choice: Json | None, confirm: str) -> str:
+    due, victims = confirmation_of(hero, choice), choice["victims"] if choice else []
+    if confirm == due or not (confirm or victims):
+        return _plan(hero, choice)
+    effect = "No domain can be cleared now."
+    if choice:
+        names = [f"{each['namespace']}/{each['name']}" for each in victims[:_MOST_NAMED]]
+        names += [counted(len(victims) - _MOST_NAMED, "other job")] * (len(victims) > _MOST_NAMED)
+        whom = f"{counted(choice['pods'], 'pod')} of {listed(names)}" if names else "nobody"
+        effect = f"Draining {choice['domain']} would evict {whom}."
+    raise PlanUnconfirmed("The plan is no longer the one that you confirmed. " * bool(confirm) + effect, due)
 
 
 def choice_for(hero: Job, domain: str) -> Json:
@@ -82,8 +130,8 @@ def _hero(actor: User, namespace: str, name: str, seen_uid: str, verb: str) -> J
     return hero
 
 
-def _command(actor: User, hero: Job, verb: str, domain: str = "") -> Commanded[Job]:
-    command = f"{verb}:{domain}" if domain else verb
+def _command(actor: User, hero: Job, verb: str, plan: str) -> Commanded[Job]:
+    command = f"{verb}:{plan}"
     with reaching_cluster() as cluster:
         _annotate(cluster, hero, command)
     before = {field: hero.drain[field] for field in ("state", "domain", "attempts")}
@@ -94,7 +142,7 @@ def _command(actor: User, hero: Job, verb: str, domain: str = "") -> Commanded[J
         name=f"{hero.namespace}/{hero.title}",
         tenant=tenant_of_namespace(hero.namespace),
         before=before,
-        after=before | {"command": command},
+        after=before | {"command": command.rpartition(":")[0].rstrip(":")},
     )
     return _await_scheduler(cluster, hero)
 
@@ -107,7 +155,9 @@ def _annotate(cluster: Cluster, hero: Job, command: str) -> None:
             if hero.kind == JobKind.POD_GROUP and meta["uid"] != hero.uid:
                 raise _replaced(hero)
             if (pending := _pending(meta)) and pending != command:
-                raise WrongState(f"The scheduler has yet to act on the command {pending[:80]!r} for {hero.title}.")
+                raise WrongState(
+                    f"The scheduler has yet to act on the command {pending.partition(':')[0][:80]!r} for {hero.title}."
+                )
             merge = {"resourceVersion": meta["resourceVersion"], "annotations": {DRAIN_COMMAND: command}}
             cluster.patch(POD_GROUP, hero.namespace, hero.group, {"metadata": merge})
             return

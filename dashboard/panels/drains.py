@@ -10,14 +10,14 @@ from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import Job
 from controlplane.selectors.drains import list_heroes
 from controlplane.services.drains import RETRIABLE
-from scheduler.plan.drains import UNDER_WAY, DomainChoice, DrainReport
+from scheduler.plan.drains import UNDER_WAY, DrainReport
 from scheduler.reasons.base import counted
+from scheduler.reasons.nodes import PodStuck
+from scheduler.reasons.topology import HeroDrain
 
 #: After this many timeouts a hero is flagged.
 REPEATED = 2
 HEROES_ON_OVERVIEW = 5
-#: How many victims a table's cell names.
-VICTIMS_NAMED = 4
 
 _STEPS = ("Tainted", "Evicting", "Placed", "Released")
 
@@ -28,24 +28,6 @@ class DrainStage:
     state: str
     tone: str
     icon: str
-
-
-@dataclass(frozen=True, slots=True)
-class DomainOption:
-    choice: DomainChoice
-
-    @property
-    def named(self) -> tuple[object, ...]:
-        return self.choice.victims[:VICTIMS_NAMED]
-
-    @property
-    def more(self) -> int:
-        return len(self.choice.victims[VICTIMS_NAMED:])
-
-    @property
-    def hidden_pods(self) -> int:
-        """Those of the victims that this user may not know of."""
-        return self.choice.pods - sum(victim.pods for victim in self.choice.victims)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +66,11 @@ class HeroPanel:
         return _moment(self.drain.cool_off_until) if self.drain.state == "cooling-off" else None
 
     @property
-    def candidates(self) -> list[DomainOption]:
-        return [DomainOption(choice) for choice in self.drain.choices]
+    def stuck(self) -> list[str]:
+        """What its reasons say of pods that do not stop."""
+        said = {each["code"]: each["message"] for each in self.job.reasons}
+        slow = said.get(HeroDrain.__name__, "").partition(self.drain.note)[2].strip()
+        return [line] if (line := said.get(PodStuck.__name__) or slow) else []
 
     @property
     def steps(self) -> list[DrainStage]:

@@ -1,5 +1,8 @@
 """Heroes and their drains, and the pages on which an admin confirms a command."""
 
+from collections.abc import Callable
+from functools import partial
+
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpResponse
@@ -12,8 +15,9 @@ from controlplane.selectors.drains import drain_history, get_hero, list_heroes
 from controlplane.services import drains as services
 from controlplane.services.commands import Commanded
 from controlplane.services.permissions import require_admin
-from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted_uid, render_live, render_page
+from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted, posted_uid, render_live, render_page
 from dashboard.panels.drains import HeroPanel
+from scheduler.manifests.meta import Json
 from scheduler.plan.drains import UNDER_WAY
 
 HEROES_A_PAGE = 20
@@ -38,19 +42,13 @@ def drain_list(request: PageRequest) -> HttpResponse:
 @_asks_then_acts
 def start_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     require_admin(request.user, "start drains")
+    domain = (posted(request) or request.GET).get("domain", "")
     with announcing_refusal(request):
-        if request.method != "POST":
-            job = get_hero(actor=request.user, namespace=namespace, name=name)
-            choice = services.choice_for(job, request.GET.get("domain", ""))
-            return render_page(request, "drains/start.html", {"job": job, "choice": choice})
-        domain = request.POST.get("domain", "")
-        sent = services.start_drain(
-            actor=request.user, namespace=namespace, name=name, domain=domain, seen_uid=posted_uid(request)
-        )
-        if sent.done and sent.row.drain and sent.row.drain_state not in UNDER_WAY:
-            messages.warning(request, f"No drain shows as started for {sent.row.title}. {sent.row.drain['note']}")
+        if sent := _send(request, partial(services.start_drain, domain=domain), namespace, name):
+            _announce_start(request, sent, "has started")
         else:
-            _announce(request, sent, "has started")
+            job = get_hero(actor=request.user, namespace=namespace, name=name)
+            return _ask(request, "drains/start.html", job, services.choice_for(job, domain))
     return redirect("drains")
 
 
@@ -58,12 +56,13 @@ def start_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse
 def cancel_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     require_admin(request.user, "cancel drains")
     with announcing_refusal(request):
-        if request.method != "POST":
+        if not (sent := _send(request, services.cancel_drain, namespace, name)):
             services.require_under_way(job := get_hero(actor=request.user, namespace=namespace, name=name))
-            return render_page(request, "drains/cancel.html", {"job": job})
-        sent = services.cancel_drain(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
+            return _ask(request, "drains/cancel.html", job, None)
         if sent.done and not sent.row.drain:
             messages.warning(request, f"{sent.row.title} no longer waits, so its drain is over in any case.")
+        elif sent.done and sent.row.drain_state in UNDER_WAY:
+            messages.warning(request, f"A drain still shows as under way for {sent.row.title}. Look at it again.")
         else:
             _announce(request, sent, "is cancelled")
     return redirect("drains")
@@ -73,13 +72,39 @@ def cancel_drain(request: PageRequest, namespace: str, name: str) -> HttpRespons
 def retry_drain(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     require_admin(request.user, "retry drains")
     with announcing_refusal(request):
-        if request.method != "POST":
+        if not (sent := _send(request, services.retry_drain, namespace, name)):
             services.require_retriable(job := get_hero(actor=request.user, namespace=namespace, name=name))
-            choice = next(iter(job.drain["choices"]), None)
-            return render_page(request, "drains/retry.html", {"job": job, "choice": choice})
-        sent = services.retry_drain(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
-        _announce(request, sent, "is tried again")
+            return _ask(request, "drains/retry.html", job, services.cheapest(job))
+        _announce_start(request, sent, "is tried again")
     return redirect("drains")
+
+
+def _send(
+    request: PageRequest, service: Callable[..., Commanded[Job]], namespace: str, name: str
+) -> Commanded[Job] | None:
+    """None if the admin has yet to be asked, or has to be asked again."""
+    if request.method != "POST":
+        return None
+    confirm = request.POST.get("confirm", "")
+    try:
+        return service(
+            actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request), confirm=confirm
+        )
+    except services.PlanUnconfirmed as error:
+        messages.warning(request, f"Nothing was done. {error}")
+        return None
+
+
+def _ask(request: PageRequest, template: str, job: Job, choice: Json | None) -> HttpResponse:
+    context = {"job": job, "choice": choice, "confirmation": services.confirmation_of(job, choice)}
+    return render_page(request, template, context)
+
+
+def _announce_start(request: PageRequest, sent: Commanded[Job], outcome: str) -> None:
+    if sent.done and sent.row.drain and sent.row.drain_state not in UNDER_WAY:
+        messages.warning(request, f"No drain shows as started for {sent.row.title}. {sent.row.drain['note']}")
+    else:
+        _announce(request, sent, outcome)
 
 
 def _announce(request: PageRequest, sent: Commanded[Job], outcome: str) -> None:

@@ -1,5 +1,6 @@
 """Immutable accounts of a hero's drain. Times are in Unix seconds."""
 
+import hashlib
 from typing import Literal
 
 import msgspec
@@ -32,6 +33,22 @@ class DomainChoice(msgspec.Struct, frozen=True):
     gpus: int
     pods: int
     victims: tuple[VictimJob, ...]
+
+
+def victims_text(choice: DomainChoice) -> str:
+    """The most pods that each job may lose. The hero's tenant can read this, so it names no job."""
+    marks = sorted(f"{victim_mark(f'{each.namespace}/{each.group}')}={each.pods}" for each in choice.victims)
+    return ",".join(marks) or "none"
+
+
+def victims_in(text: str) -> dict[str, int]:
+    """By `victim_mark`. What is garbled allows nothing."""
+    pairs = (each.partition("=") for each in text.split(","))
+    return {mark: int(pods) for mark, _, pods in pairs if pods.isascii() and pods.isdigit() and len(pods) < 10}
+
+
+def victim_mark(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
 
 
 class DrainReport(msgspec.Struct, frozen=True):

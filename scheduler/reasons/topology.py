@@ -3,7 +3,7 @@
 from scheduler.manifests.amounts import Amounts
 from scheduler.reasons.base import Reason, amounts_text, counted, listed
 from scheduler.reasons.causes import NodeCount, ReasonWithCauses
-from scheduler.reasons.redaction import Harmless
+from scheduler.reasons.redaction import Harmless, ObjectKey
 
 
 class TopologyUnfit(ReasonWithCauses, frozen=True):
@@ -109,6 +109,9 @@ class HeroDrain(Reason, frozen=True):
     state: Harmless
     domain: Harmless
     note: Harmless
+    #: Once a drain has timed out: the first of the `pods` in its way that were told to stop, and have not.
+    pod: ObjectKey = ""
+    pods: int = 0
 
     stage = "topology"
     title = "Hero drain"
@@ -125,4 +128,5 @@ class HeroDrain(Reason, frozen=True):
 
     @property
     def message(self) -> str:
-        return self.note
+        others = f" and {counted(self.pods - 1, 'other')} have" if self.pods > 1 else " has"
+        return f"{self.note} Pod {self.pod}{others} been told to stop, but not stopped." if self.pods else self.note

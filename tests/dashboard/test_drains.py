@@ -1,10 +1,14 @@
+import re
 import time
 
 import pytest
 
+from controlplane.db.mirror.models import Job
 from controlplane.services import commands
 from scheduler.manifests.kinds import POD_GROUP
 from scheduler.manifests.names import DRAIN_COMMAND
+from scheduler.plan.drains import victims_text
+from scheduler.reasons.topology import HeroDrain
 from tests.support.drains import choice, columns, hero_row, past_row, report, victim
 from tests.support.mirror import job_row
 
@@ -58,14 +62,63 @@ def test_history_outlives_the_hero(viewer):
 
 
 def test_a_drain_is_previewed_and_then_confirmed(admin, cluster):
-    hero, start = hero_row(cluster, "big", RESTING), "/drains/default/big/start/"
+    hero_row(cluster, "big", RESTING)
+    start = "/drains/default/big/start/"
 
     preview = admin.get(f"{start}?domain=rack-a").text
     assert "Drain rack-a for big?" in preview and "&lt;b&gt;" in preview and "small" not in preview.split("<main")[1]
     assert "annotations" not in cluster.get(POD_GROUP, "default", "big")["metadata"]
 
-    assert "has yet to act" in admin.post(start, {"domain": "rack-a", "uid": hero.uid}, follow=True).text
-    assert cluster.get(POD_GROUP, "default", "big")["metadata"]["annotations"] == {DRAIN_COMMAND: "start:rack-a"}
+    assert "has yet to act" in admin.post(start, hidden(preview), follow=True).text
+    written = cluster.get(POD_GROUP, "default", "big")["metadata"]["annotations"]
+    assert written == {DRAIN_COMMAND: f"start:rack-a:{victims_text(RESTING.choices[1])}"}
+
+
+def hidden(page):
+    return dict(re.findall(r'<input type="hidden" name="(uid|confirm|domain)" value="([^"]*)"', page))
+
+
+@pytest.mark.parametrize(
+    ("verb", "shown", "then", "asks"),
+    [
+        ("retry", report("cancelled", choices=(choice("rack-b"),)), RESTING, "evict 1 pod of speech/small"),
+        ("retry", report("cancelled", choices=RESTING.choices[1:]), RESTING, "rack-b is drained now"),
+        ("retry", report("cancelled"), RESTING, "rack-b is drained now"),
+        ("start", report("planned", choices=(choice("rack-b", victim("gone")),)), RESTING, "speech/small"),
+        ("cancel", report("evicting", domain="rack-a", started_at=5), evicting(), "Cancel the drain of rack-b?"),
+        ("cancel", report("evicting", domain="rack-b", started_at=5), evicting(), "That drain has ended"),
+    ],
+)
+def test_a_plan_that_has_changed_is_asked_about_again(admin, cluster, verb, shown, then, asks):
+    hero_row(cluster, "big", shown)
+    address = f"/drains/default/big/{verb}/"
+    first = admin.get(address).text
+    Job.objects.update(**columns(then))
+
+    again = admin.post(address, hidden(first)).text
+
+    assert asks in again and "Nothing was done" in again
+    assert "annotations" not in cluster.get(POD_GROUP, "default", "big")["metadata"]
+    assert admin.post(address, hidden(again)).status_code == 302
+    assert cluster.get(POD_GROUP, "default", "big")["metadata"]["annotations"][DRAIN_COMMAND].startswith(
+        f"{verb}:rack-b"
+    )
+
+
+def test_every_victim_can_be_reached(viewer, cluster):
+    hero_row(cluster, "big", report("planned", choices=(choice("rack", *(victim(f"now{i}") for i in range(6))),)))
+    past_row("big", *(victim(f"then{i}") for i in range(9)))
+
+    page = viewer.get("/drains/").text
+    assert "and 2 more</summary>speech/now4, speech/now5" in page and "speech/then8" in page
+
+
+def test_a_pod_that_does_not_stop_is_named_but_not_to_another_tenant(cast, viewer):
+    reason = HeroDrain("exhausted", "", RESTING.note, "speech/slow-0", 1)
+    job_row("big", namespace="vision", tenant="vision", reasons=[reason], **columns(RESTING))
+
+    assert "Pod speech/slow-0 has been told to stop" in viewer.get("/drains/").text
+    assert "Pod (in use) has been told to stop" in cast.browser("member").get("/drains/").text
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from scheduler.manifests.gpus import whole_gpus
 from scheduler.manifests.meta import object_key
 from scheduler.placement.confinement import confined
 from scheduler.placement.gang import Gang
-from scheduler.plan.drains import DomainChoice, VictimJob
+from scheduler.plan.drains import DomainChoice, VictimJob, victim_mark, victims_in
 from scheduler.plugins.hero.heroes import HeroSettings
 from scheduler.reasons.health import VictimsTooYoung
 from scheduler.state.jobs import Job
@@ -43,11 +43,15 @@ class _Domain(NamedTuple):
 class Chooser:
     """For one hero that is admitted, valid and within its quota."""
 
-    def __init__(self, session: Session, job: Job, settings: HeroSettings, *, spares_young: bool = True) -> None:
+    def __init__(
+        self, session: Session, job: Job, settings: HeroSettings, *, spares_young: bool = True, agreed: str = ""
+    ) -> None:
+        """With `agreed`, a `victims_text`, it evicts no other jobs and no more of their pods."""
+        self._agreed = victims_in(agreed) if agreed else None
         self._session, self._job, self._settings = session, job, settings
         self._gang = Gang(session, job)
         claim = claim_of(session, job, self._gang.asked, (), reclaims=False)
-        self._victims = HeroVictims(session, claim, settings, spares_young=spares_young)
+        self._victims = HeroVictims(session, claim, settings, spares_young=spares_young, agreed=self._agreed)
         self._clearing = Clearing(session, claim, self._victims)
         self._site = confined(session, job, Site(Room.FUTURE, self._clearing))
 
@@ -58,7 +62,7 @@ class Chooser:
             if len(found) >= SHOWN and domain.least_gpus > found[SHOWN - 1].gpus:
                 break
             with self._session.journal.statement():
-                if (victims := self._clear(domain.site)) is not None:
+                if (victims := self._clear(domain.site)) is not None and self._is_agreed(victims):
                     found.append(self._choice(domain, victims))
             found.sort(key=lambda each: (each.gpus, each.pods, each.tier, each.domain))
         return found[:SHOWN]
@@ -75,10 +79,17 @@ class Chooser:
     def take(self, name: str) -> bool:
         """Evicts, and nominates the hero. Does neither unless its whole minimum then fits."""
         for domain in self._domains(name):
-            if self._clear(domain.site) is not None:
-                keep_room(self._session, self._job, self._clearing.taken())
-                return True
+            with self._session.journal.statement() as statement:
+                if (victims := self._clear(domain.site)) is None or not self._is_agreed(victims):
+                    continue
+                statement.commit()
+            keep_room(self._session, self._job, self._clearing.taken())
+            return True
         return False
+
+    def _is_agreed(self, victims: list[Task]) -> bool:
+        agreed, losses = self._agreed, Counter(task.job for task in victims)
+        return agreed is None or all(pods <= agreed.get(victim_mark(job), 0) for job, pods in losses.items())
 
     def _domains(self, only: str) -> Iterator[_Domain]:
         search = self._gang.search(self._site)

@@ -1,6 +1,6 @@
 """Whom a hero may evict: lesser jobs of any queue, within quota or not."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from scheduler.eviction.listing import listed
 from scheduler.eviction.stock import VictimRules
@@ -11,6 +11,7 @@ from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
 from scheduler.manifests.gpus import measure
 from scheduler.manifests.names import PREEMPTION
+from scheduler.plan.drains import victim_mark
 from scheduler.plugins.hero.heroes import HeroSettings, is_hero
 from scheduler.plugins.protections.pdb import DisruptionBudgets
 from scheduler.state.jobs import Job
@@ -21,9 +22,18 @@ _ALIKE = Rank()
 
 
 class HeroVictims(Victims):
-    def __init__(self, session: Session, claim: Claim, settings: HeroSettings, *, spares_young: bool = True) -> None:
+    def __init__(
+        self,
+        session: Session,
+        claim: Claim,
+        settings: HeroSettings,
+        *,
+        spares_young: bool = True,
+        agreed: Container[str] | None = None,
+    ) -> None:
+        """With `agreed`, only the jobs whose `victim_mark` is there."""
         super().__init__(session, claim, VictimRules(reclaims=False, by_gang=True))
-        self._settings, self._spares_young = settings, spares_young
+        self._settings, self._spares_young, self._agreed = settings, spares_young, agreed
         #: By key, the jobs that it has left out for their queue's least run time, and when that is over.
         self.young: dict[str, float] = {}
         # Budgets bind a drain whether or not the config lists their plugin.
@@ -34,6 +44,8 @@ class HeroVictims(Victims):
         state = self._state
         holders = (job for jobs in state.charges.holders.values() for job in jobs.values() if job.group)
         lesser = (job for job in holders if state.priority_of(job) < self._priority)
+        if (agreed := self._agreed) is not None:
+            lesser = (job for job in lesser if victim_mark(job.key) in agreed)
         found = [job for job in lesser if not (is_hero(state, job, self._settings) or self._is_young(job))]
         found.sort(key=lambda job: (measure(job.allocated), job.count(Status.BOUND), -job.created, job.key))
         return listed(state.nodes, self, found, range(len(found)))

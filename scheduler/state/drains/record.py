@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from scheduler.manifests.names import DRAIN_COMMAND, DRAIN_PREFIX
 
-_DOMAIN, _STARTED, _ATTEMPTS, _COOL_OFF, _CANCELLED = (
-    DRAIN_PREFIX + name for name in ("domain", "started", "attempts", "cool-off-until", "cancelled")
+_DOMAIN, _STARTED, _ATTEMPTS, _COOL_OFF, _CANCELLED, _VICTIMS = (
+    DRAIN_PREFIX + name for name in ("domain", "started", "attempts", "cool-off-until", "cancelled", "victims")
 )
 
 
@@ -24,6 +24,8 @@ class DrainRecord(NamedTuple):
     cancelled: bool = False
     #: What an admin has asked for, until it is done.
     command: str = ""
+    #: Whom the admin who started it agreed to evict, as `victims_text`. "" leaves that to the scheduler.
+    victims: str = ""
 
     @classmethod
     def read(cls, annotations: Mapping[str, str]) -> "DrainRecord":
@@ -36,6 +38,7 @@ class DrainRecord(NamedTuple):
             _seconds(annotations.get(_COOL_OFF, "")),
             annotations.get(_CANCELLED) == "true",
             annotations.get(DRAIN_COMMAND, ""),
+            annotations.get(_VICTIMS, ""),
         )
 
     def patch(self, old: "DrainRecord") -> tuple[tuple[str, str | None], ...]:
@@ -46,6 +49,7 @@ class DrainRecord(NamedTuple):
             _ATTEMPTS: self.attempts and str(self.attempts),
             _COOL_OFF: self.cool_off_until and moment(self.cool_off_until),
             _CANCELLED: self.cancelled and "true",
+            _VICTIMS: self.victims,
         }
         written = tuple((key, str(value) if value else None) for key, value in values.items())
         return (*written, (DRAIN_COMMAND, None)) if old.command else written

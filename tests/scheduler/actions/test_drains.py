@@ -8,6 +8,7 @@ from scheduler.engine.config import ConfigError, default_config
 from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
 from scheduler.engine.settle import settle
+from scheduler.plan.drains import victim_mark, victims_text
 from tests.support.builders import (
     NOW,
     budget,
@@ -291,3 +292,75 @@ def test_a_drain_waits_for_its_victims_least_run_time():
     assert plan.reasons["default/big"][-1].code == "VictimsTooYoung"
     world.session(500)
     assert world.events == ["DrainStarted"]
+
+
+def confirming(world, verb, at=0):
+    """The command for the cheapest plan, as it is now."""
+    best = world.session(at).drains["default/big"].choices[0]
+    return {COMMAND: f"{verb}:{best.domain}:{victims_text(best)}"}
+
+
+def cancelled(*objects):
+    world = World(FLEET, objects, hero())
+    world.annotate("PodGroup", "big", {"pumice.dev/drain-cancelled": "true"})
+    return world
+
+
+@pytest.mark.parametrize("verb", ["start", "retry"])
+@pytest.mark.parametrize("sessions_before_it", [0, 1, 2])
+def test_a_confirmed_drain_evicts_nobody_who_came_since(verb, sessions_before_it):
+    world = cancelled(LIGHT)
+    world.annotate("PodGroup", "big", confirming(world, verb))
+    for _ in range(sessions_before_it):
+        world.session()
+
+    world.add(gang("newcomer", gpus=1, on=["b1"]))
+    report = world.run().drains["default/big"]
+
+    assert (world.evicted, world.tainted, report.state) == ([], [], "cancelled")
+    assert world.events[-1] == ("DrainCancelled" if sessions_before_it else "DrainRefused")
+    world.annotate("PodGroup", "big", confirming(world, verb))
+    world.run()
+    assert sorted(world.evicted) == ["light-0", "newcomer-0"]
+
+
+def test_a_confirmed_drain_keeps_to_its_domain_and_its_count_of_pods():
+    world = cancelled(gang("light", 2, minimum=1, gpus=4, on=["b0"]), gang("pinned", gpus=4, on=["b0"]))
+    del world.objects["Pod", "light-1"], world.objects["Pod", "heavy-1"]
+    world.annotate(
+        "PodGroup",
+        "big",
+        {COMMAND: "start:rack-b:" + ",".join(f"{victim_mark(f'default/{name}')}=1" for name in ("light", "pinned"))},
+    )
+    world.add(gang("light", 2, minimum=1, gpus=4, on=["b0", "b1"]))
+
+    world.run()
+
+    assert (world.evicted, world.events) == ([], ["DrainRefused"])
+
+
+def test_a_cancel_ends_only_the_drain_that_it_names():
+    world = World(FLEET, LIGHT, hero())
+    started = int(world.run().drains["default/big"].started_at)
+
+    for command, state in (
+        (f"rack-a:{started}", "evicting"),
+        ("rack-b:5", "evicting"),
+        (f"rack-b:{started}", "cancelled"),
+    ):
+        world.annotate("PodGroup", "big", {COMMAND: f"cancel:{command}"})
+        assert world.run().drains["default/big"].state == state
+
+
+def test_a_hero_stays_in_view_and_tries_again_while_a_pod_will_not_stop():
+    world = World(FLEET, LIGHT, hero(), drainTimeout="10s", coolOff="100s", maxAttempts=2)
+    world.run()
+    world.objects["Pod", "light-0"]["metadata"]["deletionTimestamp"] = timestamp(NOW + 86400)
+
+    for at, state in ((10, "cooling-off"), (110, "evicting"), (120, "exhausted"), (1000, "exhausted")):
+        plan = world.run(at)
+        assert plan.drains["default/big"].state == state
+        assert "Pod default/light-0 has been told to stop, but not stopped." in why(plan, "big")
+    del world.objects["Pod", "light-0"]
+    world.run(1001)
+    assert (world.host("big-0")[0], world.evicted) == ("b", ["light-0"])

@@ -1,5 +1,6 @@
 """`/api/v1/drains/`."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, get_args
 
@@ -13,7 +14,14 @@ from controlplane.db.drains.models import Drain, Outcome
 from controlplane.db.mirror.models import Job
 from controlplane.selectors.drains import drain_history, get_hero, list_heroes
 from controlplane.services.commands import Commanded
-from controlplane.services.drains import cancel_drain, retry_drain, start_drain
+from controlplane.services.drains import (
+    PlanUnconfirmed,
+    cancel_drain,
+    cheapest,
+    confirmation_of,
+    retry_drain,
+    start_drain,
+)
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
 from controlplane.web.api.workloads.jobs import Precondition
 from scheduler.plan.drains import DrainState
@@ -43,6 +51,7 @@ class DomainChoiceSerializer(serializers.Serializer[Any]):
     gpus = serializers.IntegerField(help_text="Held by the pods that would be evicted.")
     pods = serializers.IntegerField(help_text="That would be evicted.")
     victims = VictimSerializer(many=True, help_text="A tenant gets only those in the hero's namespace.")
+    confirmation = serializers.CharField(help_text="For `?confirm=`, to start this plan.")
 
 
 class DrainSerializer(serializers.Serializer[Any]):
@@ -56,6 +65,7 @@ class DrainSerializer(serializers.Serializer[Any]):
     leaving = serializers.IntegerField(help_text="Pods in the domain that are still shutting down.")
     cool_off_until = UnixTimeField(allow_null=True)
     choices = DomainChoiceSerializer(many=True, help_text="Cheapest first. Empty while a drain is under way.")
+    confirmation = serializers.CharField(help_text="For `?confirm=`, to cancel this drain or retry with this plan.")
 
 
 class HeroSerializer(serializers.ModelSerializer[Job]):
@@ -67,7 +77,10 @@ class HeroSerializer(serializers.ModelSerializer[Job]):
         fields = ("namespace", "name", "title", "kind", "uid", "group", "tenant", "queue", "gpus", "drain")
 
     def to_representation(self, instance: Job) -> dict[str, Any]:
-        instance.drain = instance.drain or None
+        if drain := instance.drain:
+            choices = [each | {"confirmation": confirmation_of(instance, each)} for each in drain["choices"]]
+            drain = drain | {"choices": choices, "confirmation": confirmation_of(instance, cheapest(instance))}
+        instance.drain = drain or None
         return super().to_representation(instance)
 
 
@@ -97,6 +110,10 @@ class DrainStart(Input):
     domain = optional_text("One of the hero's `choices`. By default, the cheapest.")
 
 
+class Confirmed(Precondition):
+    confirm = optional_text("The `confirmation` of the plan that you saw. A plan that evicts pods needs it.")
+
+
 _ANSWERS = {200: HeroSerializer, 202: HeroSerializer}
 
 
@@ -113,23 +130,23 @@ class DrainViewSet(Resource[Job]):
         """Reads a drain's progress, or previews one: `choices` has each candidate domain, its cost and its victims."""
         return Response(HeroSerializer(get_hero(actor=self.actor, namespace=namespace, name=name)).data)
 
-    @extend_schema(parameters=[Precondition], request=DrainStart, responses=_ANSWERS)
+    @extend_schema(parameters=[Confirmed], request=DrainStart, responses=_ANSWERS)
     def start(self, request: Request, namespace: str, name: str) -> Response:
         """Starts a drain now. Answers 202 if the scheduler has not acted yet."""
-        given = Precondition.read(request.query_params) | DrainStart.read(request.data)
-        return _answer(start_drain(actor=self.actor, namespace=namespace, name=name, **given))
+        given = Confirmed.read(request.query_params) | DrainStart.read(request.data)
+        return _answer(start_drain, actor=self.actor, namespace=namespace, name=name, **given)
 
-    @extend_schema(parameters=[Precondition], request=None, responses=_ANSWERS)
+    @extend_schema(parameters=[Confirmed], request=None, responses=_ANSWERS)
     def cancel(self, request: Request, namespace: str, name: str) -> Response:
         """Ends the drain under way, and releases its nodes. Answers 202 if the scheduler has not acted yet."""
-        given = Precondition.read(request.query_params)
-        return _answer(cancel_drain(actor=self.actor, namespace=namespace, name=name, **given))
+        given = Confirmed.read(request.query_params)
+        return _answer(cancel_drain, actor=self.actor, namespace=namespace, name=name, **given)
 
-    @extend_schema(parameters=[Precondition], request=None, responses=_ANSWERS)
+    @extend_schema(parameters=[Confirmed], request=None, responses=_ANSWERS)
     def retry(self, request: Request, namespace: str, name: str) -> Response:
         """Lets a hero drain again after a timeout or a cancellation. Answers 202 if the scheduler has not acted yet."""
-        given = Precondition.read(request.query_params)
-        return _answer(retry_drain(actor=self.actor, namespace=namespace, name=name, **given))
+        given = Confirmed.read(request.query_params)
+        return _answer(retry_drain, actor=self.actor, namespace=namespace, name=name, **given)
 
 
 class HistoryViewSet(Resource[Drain]):
@@ -142,7 +159,12 @@ class HistoryViewSet(Resource[Drain]):
         return self.page_of(drain_history(actor=self.actor, **HistoryFilters.read(request.query_params)))
 
 
-def _answer(sent: Commanded[Job]) -> Response:
+def _answer(service: Callable[..., Commanded[Job]], **given: Any) -> Response:
+    try:
+        sent = service(**given)
+    except PlanUnconfirmed as error:
+        detail = f"{error} To go ahead, send it again with ?confirm={error.confirmation}"
+        return Response({"code": "unconfirmed", "detail": detail, "fields": {}}, 409)
     return Response(HeroSerializer(sent.row).data, 200 if sent.done else 202)
 
 

@@ -5,12 +5,14 @@ from controlplane.db.audit.models import AuditEntry
 from controlplane.services import commands
 from scheduler.manifests.kinds import POD_GROUP
 from scheduler.manifests.names import DRAIN_COMMAND
+from scheduler.plan.drains import victims_text
 from tests.support.drains import choice, columns, hero_row, past_row, report, victim
 from tests.support.mirror import job_row
 from tests.support.rest import Rest
 
 CHOICES = (choice("rack-b", victim("small")), choice("rack-a", victim("large", gpus=8)))
 RESTING = report("cooling-off", attempts=1, cool_off_until=86400.0, choices=CHOICES)
+HARMLESS = report("cancelled", choices=(choice("rack-b"),))
 EVICTING = report("evicting", domain="rack-b", started_at=0.0, deadline=1800.0)
 BIG = "drains/default/big/"
 
@@ -39,21 +41,23 @@ def test_heroes_are_listed_and_previewed(api, cluster):
 
 
 @pytest.mark.parametrize(
-    ("drain", "verb", "body", "written"),
+    ("drain", "verb", "chosen", "written"),
     [
-        (RESTING, "start", None, "start"),
-        (RESTING, "start", {"domain": "rack-a"}, "start:rack-a"),
-        (RESTING, "retry", None, "retry"),
-        (EVICTING, "cancel", None, "cancel"),
+        (RESTING, "start", None, f"start:rack-b:{victims_text(CHOICES[0])}"),
+        (RESTING, "start", 1, f"start:rack-a:{victims_text(CHOICES[1])}"),
+        (RESTING, "retry", None, f"retry:rack-b:{victims_text(CHOICES[0])}"),
+        (EVICTING, "cancel", None, "cancel:rack-b:0"),
     ],
 )
-def test_a_command_is_stored_and_audited(api, cluster, drain, verb, body, written):
+def test_a_command_is_stored_with_its_plan_and_audited(api, cluster, drain, verb, chosen, written):
     hero_row(cluster, "big", drain)
+    shown = api.get(BIG)["drain"]["choices"][chosen] if chosen else api.get(BIG)["drain"]
 
-    api.post(f"{BIG}{verb}/", body, 202)
+    assert api.post(f"{BIG}{verb}/?confirm=other", status=409)["code"] == "unconfirmed"
+    api.post(f"{BIG}{verb}/?confirm={shown['confirmation']}", chosen and {"domain": shown["domain"]}, 202)
 
     entry = AuditEntry.objects.get(kind="Drain")
-    assert command(cluster) == entry.after["command"] == written
+    assert (command(cluster), entry.after["command"]) == (written, written.rpartition(":")[0])
     assert (entry.actor, entry.action, entry.name) == ("admin", verb, "default/big")
 
 
@@ -61,6 +65,8 @@ def test_a_command_is_stored_and_audited(api, cluster, drain, verb, body, writte
     ("drain", "route", "body", "status", "says"),
     [
         (EVICTING, "start/", None, 409, "rack-b is being drained"),
+        (RESTING, "start/", None, 409, "would evict 1 pod of speech/small. To go ahead, send it again with ?confirm="),
+        (RESTING, "retry/", None, 409, "would evict 1 pod of speech/small"),
         (EVICTING, "retry/", None, 409, "nothing to retry"),
         (RESTING, "cancel/", None, 409, "nothing to cancel"),
         (RESTING, "start/", {"domain": "rack-z"}, 400, "Choose one of: rack-b, rack-a"),
@@ -77,18 +83,18 @@ def test_a_refusal_says_why_and_writes_nothing(api, cluster, drain, route, body,
 
 
 def test_a_waiting_command_is_not_replaced(api, cluster):
-    hero_row(cluster, "big", RESTING)
+    hero_row(cluster, "big", HARMLESS)
     api.post(f"{BIG}start/", status=202)
 
     assert "yet to act" in api.post(f"{BIG}retry/", status=409)["detail"]
-    assert command(cluster) == "start"
+    assert command(cluster) == "start:rack-b:none"
 
 
 def test_a_cluster_that_is_down_or_has_lost_the_hero(api, cluster, monkeypatch):
     def down(*_):
         raise Unavailable(0, "no answer")
 
-    hero_row(cluster, "big", RESTING)
+    hero_row(cluster, "big", HARMLESS)
     monkeypatch.setattr(cluster, "patch", down)
     api.post(f"{BIG}start/", status=503)
 
