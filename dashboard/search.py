@@ -79,4 +79,5 @@ def _domain(domain: HyperNode) -> Hit:
 
 def _node(node: Node) -> Hit:
     note = f"{as_gpus(node.thousandths_free)} of {as_gpus(node.thousandths)} GPUs free" if node.gpus else "no GPUs"
+    note += f", {node.gpus_lost} lost" * bool(node.gpus_lost)
     return Hit(node.name, reverse("topology", query={"q": node.name}), note, node.state)

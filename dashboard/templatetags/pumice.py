@@ -18,9 +18,10 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Job, JobKind, Node
+from controlplane.db.mirror.models import Job, JobKind, Node, as_gpus
 from controlplane.db.tenants.models import Quota
 from controlplane.selectors.gpu_models import cluster_models
+from controlplane.selectors.scope import sees_all, teams_of
 from controlplane.selectors.tenants import list_quotas
 from controlplane.services.permissions import may_own, may_work_in
 from controlplane.services.workloads import jobs
@@ -41,6 +42,7 @@ register.filter("amounts", amounts_text)
 register.filter("resource_label", resource_label)
 
 _NOTHING = "–"
+_KEPT_END = 13
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 #: By the leading reason, what is said of a job in place of its state.
 _TROUBLES = {NodeNotReady.__name__: "node-down", GangBroken.__name__: "broken", BackingOff.__name__: "backing-off"}
@@ -56,10 +58,10 @@ _LOOKS = {
         ("wait", "ban", ("cordoned", "closed")),
         ("wait", "triangle-alert", ("warning",)),
         ("bad", "circle-x", ("failed", "not-ready", "unreadable", "not-reporting", "declined", "refused")),
-        ("bad", "triangle-alert", ("sick", "broken", "node-down")),
+        ("bad", "triangle-alert", ("sick", "unhealthy", "broken", "node-down")),
         ("bad", "ban", ("quarantined",)),
         ("wait", "clock", ("backing-off",)),
-        ("good", "circle-check", ("recovered",)),
+        ("good", "circle-check", ("recovered", "healthy")),
         ("muted", "circle-check", ("succeeded", "ended")),
         ("muted", "circle-stop", ("terminated", "withdrawn")),
         ("muted", "info", ("normal",)),
@@ -183,6 +185,20 @@ def clipped(text: str, most: int) -> str:
 
 
 @register.filter
+def keeping_end(name: str) -> str:
+    """For a box that cuts its text off: a long name loses its middle, since like names differ at their ends."""
+    if len(name) <= 2 * _KEPT_END:
+        return name
+    tag = '<span class="ends" title="{}"><span>{}</span><span>{}</span></span>'
+    return format_html(tag, name, name[:-_KEPT_END], name[-_KEPT_END:])
+
+
+@register.filter
+def in_no_team(user: User) -> bool:
+    return not (sees_all(user) or teams_of(user))
+
+
+@register.filter
 def amount(stored: float | None, resource: str) -> str:
     return _NOTHING if stored is None else exact_text(resource, stored)
 
@@ -251,6 +267,11 @@ def plain(value: object) -> str:
 @register.filter
 def job_url(job: Job) -> str:
     return reverse("job", args=[job.namespace, job.name], query={} if job.kind == JobKind.JOB else {"kind": job.kind})
+
+
+@register.filter
+def gpus_working(node: Node) -> float:
+    return as_gpus(node.thousandths - node.thousandths_lost)
 
 
 @register.filter

@@ -22,7 +22,7 @@ MOST_ROWS = 128
 #: Of a view's 3,000 shapes, bars may take these. Windows, closed nodes and the frame have the rest.
 _BAR_BUDGET, _MOST_WINDOW_BOXES = 2000, 150
 #: The most rows for each height of a row, in pixels. The stylesheet has a class for each.
-_PITCHES = ((2, 96), (16, 48), (64, 24), (MOST_ROWS, 20))
+_PITCHES = ((2, 96), (16, 48), (64, 32), (MOST_ROWS, 20))
 _SUMMARY_HEIGHT = 56
 
 

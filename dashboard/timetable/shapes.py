@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controlplane.selectors.time.timetable import SeenStay
+from dashboard.names import shortened
 from dashboard.timetable.axis import STEPS, TimeAxis
 from dashboard.timetable.lanes import Lane, is_undated
 from dashboard.timetable.loads import LAYERS, ending_of
 from dashboard.timetable.words import name_of, note_of, tip_of
 
 #: The least height of a line of text, in pixels, and how many letters go across a usual screen.
-_LINE, _LETTERS_ACROSS, _FEWEST_LETTERS = 11, 140, 5
+_LINE, _LETTERS_ACROSS, _FEWEST_LETTERS = 13, 140, 5
 #: In shares of the width. A short bar fades over its second half alone.
 _LEAST_WIDTH, _SHORT = 0.002, 0.07
 #: Areas are drawn this wide and then stretched, so their patterns keep their shape on a usual screen.
@@ -49,7 +50,7 @@ def stay_bar(lane: Lane, axis: TimeAxis, pitch: int, *, look: str, href: str) ->
     elif not undated and (stay.end is None or stay.end <= axis.end):
         shapes.append(f'<rect class="{ending}" x="100%" height="100%" width="{_ENDINGS[ending]}"/>')
     if height >= _LINE and (letters := (right - left) * _LETTERS_ACROSS) >= _FEWEST_LETTERS:
-        shapes.append(_label(lane, axis, min(height, pitch) / 2 + 4, letters))
+        shapes.append(_label(lane, axis, min(height, pitch) / 2 + 3.5, letters))
     box = f'x="{left:.2%}" y="{top:g}" width="{max(right - left, _LEAST_WIDTH):.2%}" height="{height:g}"'
     inside = f"<title>{escape(tip_of(stay, axis))}</title><svg {box}>{''.join(shapes)}</svg>"
     classes = f"stay {'undated' if undated else stay.standing} {look}"
@@ -125,5 +126,5 @@ def _label(lane: Lane, axis: TimeAxis, y: float, letters: float) -> str:
         return f'<text x="100%" dx="-48" y="{y:g}" text-anchor="end">{words}</text>'
     said = note_of(lane.stay, axis)
     note = f'<tspan class="wide" dx="8">{said}</tspan>' * (len(name) + len(said) + _FEWEST_LETTERS <= letters)
-    name = name if len(name) < letters - 1 else f"{name[: int(letters) - 2]}…"
+    name = shortened(name, letters - 1)
     return f'<text x="6" y="{y:g}">{escape(name)}{note}</text>'

@@ -6,12 +6,12 @@ from urllib.parse import quote, urlencode
 
 from django.utils.safestring import SafeString
 
-from controlplane.selectors.hardware.room import JobRoom
 from controlplane.selectors.hardware.topology import UNATTACHED, MapDomain, MapNode
 from dashboard.panels.gpu_models import short_model
 from dashboard.topology import shapes
 from dashboard.topology.layout import Detail, MapLayout
 from dashboard.topology.tally import DomainSums, MapTally
+from scheduler.explain.room import JobRoom
 from scheduler.reasons.redaction import IN_USE
 
 #: A box with more nodes than this takes a whole row.

@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from controlplane.db.accounts.models import User
+from controlplane.offline.answer import NoAnswer
 from controlplane.selectors.hardware.room import room_for
-from controlplane.selectors.hardware.topology import MapDomain, Span, network, spans
+from controlplane.selectors.hardware.topology import MapDomain, Span, natural, network, spans, tier_label
 from controlplane.selectors.workloads.jobs import find_job, names_known_by, waiting_for_room
 from dashboard.topology.drawing import Box, Drawing, Links, NodeRow
 from dashboard.topology.hues import assign_hues
@@ -15,7 +16,8 @@ from dashboard.topology.search import search
 from dashboard.topology.tally import COLOURINGS, DomainSums, Highlight, MapTally, gpus_by_owner
 from scheduler.reasons.redaction import IN_USE
 
-_MOST_WAITING = 6
+#: At first, and when all are asked for.
+_FEW_WAITING, _MOST_WAITING = 6, 100
 _MOST_NEAREST = 4
 _OWNERS_IN_A_ROW = 3
 _NOBODY = {"tenant": "No tenant", "queue": "No queue", "job": "Pods of no job"}
@@ -44,7 +46,7 @@ class TableRow:
 
 
 class Scene:
-    """`query` has `at`, `by`, `job`, `owner`, `node` and `view`. The best match of `text` overrides it."""
+    """`query` has `at`, `by`, `job`, `owner`, `node`, `view` and `waiting`. The best match of `text` overrides it."""
 
     def __init__(self, actor: User, query: dict[str, str], text: str, remembered_hues: str) -> None:
         self._actor = actor
@@ -59,7 +61,12 @@ class Scene:
         self.links, self.by = Links(query), query["by"] or "tenant"
         self.focus = next((each for each in root.walk() if each.key == query["at"]), root)
         self.job = find_job(actor=actor, key=query["job"]) if query["job"] else None
-        self.room = room_for(actor=actor, job=self.job) if self.job else None
+        #: Why the selected job's room is not shown, or "".
+        self.room, self.uncounted = None, ""
+        try:
+            self.room = room_for(job=self.job) if self.job else None
+        except NoAnswer as error:
+            self.uncounted = str(error)
         self._place = place = COLOURINGS[self.by]
         self._held = gpus_by_owner(nodes, self.focus, place)
         named = {owner: gpus for owner, gpus in self._held.items() if owner not in ("", IN_USE)}
@@ -120,8 +127,25 @@ class Scene:
             LegendEntry(
                 job.title, job.gpus_pending, self.links.job(job.key), current=job == self.job, note=job.reason_summary
             )
-            for job in waiting_for_room(actor=self._actor)[:_MOST_WAITING]
+            for job in waiting_for_room(actor=self._actor)[: _MOST_WAITING if self.query["waiting"] else _FEW_WAITING]
         ]
+
+    @cached_property
+    def more_waiting(self) -> int:
+        shown = len(self.waiting)
+        return max(0, waiting_for_room(actor=self._actor).count() - shown) if shown >= _FEW_WAITING else 0
+
+    @property
+    def other_waiting(self) -> str:
+        """The address with all the waiting jobs, or with the first few again."""
+        return self.links.to("waiting", "" if self.query["waiting"] else "all")
+
+    @property
+    def room_kind(self) -> str:
+        """What the selected job must lie in, as in "one rack"."""
+        if not self.room or (tier := self.room.tier) is None:
+            return ""
+        return tier_label(tier, self.room.tier_name or f"tier {tier} domain")
 
     @cached_property
     def spans(self) -> list[Span]:
@@ -149,7 +173,7 @@ class Scene:
             else:
                 pending += domain.children
         widest = [each for each in widest if self.tally.of(each).pods]
-        widest.sort(key=lambda each: (-self.tally.of(each).pods, each.name))
+        widest.sort(key=lambda each: (-self.tally.of(each).pods, natural(each.name)))
         return [self._drawing.box(each, MapLayout(Detail.DOMAINS, 0), 1) for each in widest[:_MOST_NEAREST]]
 
     @cached_property

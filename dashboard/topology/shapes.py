@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString
 
 from controlplane.db.mirror.models import as_gpus
 from controlplane.selectors.hardware.topology import MapNode
+from dashboard.names import shortened
 from dashboard.topology.layout import MOST_SLOTS
 from dashboard.topology.tally import CHOSEN, FREE, OTHER, ROOM, DomainSums, MapTally
 from scheduler.manifests.gpus import ONE, whole_gpus
@@ -17,7 +18,9 @@ from scheduler.reasons.redaction import IN_USE
 #: In pixels: a row of slots with the gap after each, and a node's cell. More slots than usual are narrower.
 _ROW_WIDTH, _USUAL_SLOTS, _GAP, _SLOT_HEIGHT = 168, 8, 3, 20
 _CELL_WIDTH, _CELLS_IN_A_ROW, _LINE = 13, 16, 14
-_LETTER, _FEWEST_LETTERS = 6.5, 6
+#: A label's letters are no wider than this in any usual font: the widest, the narrow ones and the others.
+_WIDTHS = dict.fromkeys("mwMW@%…", 11.0) | dict.fromkeys("fijlrt-. ", 4.6)
+_LETTER, _FEWEST_LETTERS = 7.1, 5
 
 #: A column of the tally, where its GPUs start, and how far they reach, from 0 to 1.
 _Share = tuple[int, float, float]
@@ -149,8 +152,11 @@ def _run(look: str, start: int, size: int, pitch: int, label: str) -> str:
     if count > 1:
         notches = "".join(f"M{(at + each) * pitch - _GAP / 2} {_SLOT_HEIGHT - 1}v-2.5" for each in range(1, count))
         shapes += f'<path class="notches" d="{notches}"/>'
-    letters = int((count * pitch - _GAP - 6) / _LETTER)
-    if label and count > 1 and letters >= min(len(label), _FEWEST_LETTERS):
-        text = label if len(label) <= letters else f"{label[: letters - 1]}…"
-        shapes += f'<text x="{_edge(start, pitch) + 5:g}" y="14">{escape(text)}</text>'
+    text = shortened(label, count * pitch - _GAP - 7, _width_of) if label and count > 1 else ""
+    if text and len(text) >= min(len(label), _FEWEST_LETTERS):
+        shapes += f'<text x="{_edge(start, pitch) + 4:g}" y="14">{escape(text)}</text>'
     return shapes
+
+
+def _width_of(text: str) -> float:
+    return sum(_WIDTHS.get(letter, _LETTER) for letter in text)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controlplane.db.mirror.models import as_gpus
-from controlplane.selectors.hardware.room import JobRoom
 from controlplane.selectors.hardware.topology import Holder, MapDomain, MapNode
 from dashboard.topology.hues import HUES
+from scheduler.explain.room import JobRoom
 from scheduler.manifests.gpus import ONE
 from scheduler.reasons.redaction import IN_USE
 
@@ -100,7 +100,7 @@ class MapTally:
         self.nodes, self._place, self._choice = nodes, place, choice or Highlight(0, "\0")
         self._columns: dict[object, int] = {owner: FIRST_HUE + hue for owner, hue in hues.items()}
         self._columns[IN_USE] = HIDDEN
-        self._table = self._held()
+        self._room, self._table = room, self._held()
         self._fill(self._table, room)
         self._sums: dict[MapDomain, DomainSums] = {}
         self.chosen_nodes: list[int] = np.flatnonzero(self._table[:, CHOSEN]).tolist()
@@ -118,7 +118,11 @@ class MapTally:
 
     def of(self, domain: MapDomain) -> DomainSums:
         if domain not in self._sums:
-            self._sums[domain] = _sums(self._table[domain.nodes].sum(axis=0).tolist())
+            row = self._table[domain.nodes].sum(axis=0).tolist()
+            # Unlike pods compete for nodes, so a domain's room is not the sum of its nodes'.
+            if self._room and (domain.tier is not None or not domain.key):
+                row[_PODS] = self._room.by_domain.get(domain.key, 0)
+            self._sums[domain] = _sums(row)
         return self._sums[domain]
 
     def of_node(self, node: int) -> DomainSums:
@@ -146,8 +150,8 @@ class MapTally:
         )
         table[:, OTHER] += np.maximum(0, gpus - free - unavailable - table.sum(axis=1))
         if room:
-            table[:, _PODS] = _array(room.by_node.get(node.name, 0) for node in self.nodes)
-            table[:, ROOM] = np.minimum(free, table[:, _PODS] * float(room.gpus * ONE))
+            found = np.array([room.by_node.get(node.name, (0, 0)) for node in self.nodes], np.int64).reshape(-1, 2)
+            table[:, _PODS], table[:, ROOM] = found[:, 0], np.minimum(free, found[:, 1])
         spare = np.select([draining > 0, tainted > 0], [DRAINING, TAINTED], FREE)
         table[np.arange(len(table)), spare] = free - table[:, ROOM]
         table[:, UNAVAILABLE], table[:, _DRAINED], table[:, _ALL] = unavailable, draining, gpus

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from controlplane import selectors
 from controlplane.db.mirror.models import Node
+from controlplane.selectors.hardware.devices import devices_of
 from controlplane.selectors.hardware.nodes import get_node, node_pods
 from controlplane.selectors.scope import UNSET
 from controlplane.services import nodes as services
@@ -49,6 +50,7 @@ def node_detail(request: PageRequest, name: str) -> HttpResponse:
         "node": node,
         "gpus": node.exact_gpus,
         "pods": pods,
+        "devices": devices_of(node),
         "hit": list({job.key: job for pod, job in pods if job and pod.thousandths}.values()),
         "other_pods": max(0, node.allocated.get("pods", 0) - len(pods)),
         "conditions": [

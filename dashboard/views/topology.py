@@ -17,6 +17,7 @@ class MapFilters(Filters):
     owner = carried_name()
     node = carried_name()
     view = carried_field(["table"])
+    waiting = carried_field(["all"])
 
 
 @require_safe

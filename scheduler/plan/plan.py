@@ -86,7 +86,7 @@ class DrainStep(NamedTuple):
     uid: str
     #: A merge patch of its annotations. Empty for a dry run.
     annotations: tuple[tuple[str, str | None], ...]
-    #: DrainStarted, DrainCompleted, DrainTimedOut, DrainCancelled, DrainPlannedDryRun, or "" for no event.
+    #: DrainStarted, DrainCompleted, DrainTimedOut, DrainCancelled, DrainRefused, DrainPlannedDryRun, or "" for none.
     event: str
     message: str
     #: The domain concerned and, when a drain starts or is planned, what clearing it takes.

@@ -7,6 +7,7 @@ const byId = (id) => document.getElementById(id);
 let answers = 0;
 let misses = 0;
 let paused = false;
+let gone = false;
 // Times are the server's, so that a wrong clock in the browser changes no age.
 let clockOffset = 0;
 let reportedAt = null;
@@ -33,13 +34,15 @@ function tick() {
   for (const time of document.querySelectorAll("time[data-until]")) {
     time.textContent = span(Date.parse(time.dateTime) / 1000 - now);
   }
-  const offline = misses >= MISSES_UNTIL_STALE;
+  const offline = !gone && misses >= MISSES_UNTIL_STALE;
   const silent = byId("scheduler-silent") !== null;
-  const state = paused ? "Paused" : offline || silent ? "Stale" : "Live";
+  const state = paused ? "Paused" : offline || gone || silent ? "Stale" : "Live";
   byId("offline").hidden = !offline;
+  byId("gone").hidden = !gone;
   byId("freshness").dataset.state = state;
   byId("freshness-state").textContent = state;
-  byId("freshness-age").textContent = reportedAt === null ? "no data yet" : `${span(now - reportedAt)} old`;
+  const unreported = byId("no-team") ? "" : "no data yet";
+  byId("freshness-age").textContent = reportedAt === null ? unreported : `${span(now - reportedAt)} old`;
 }
 
 export function refresh() {
@@ -64,6 +67,7 @@ async function poll() {
 function onResponse(event) {
   const { status, headers } = event.detail.ctx.response;
   if (headers.has("HX-Redirect")) return;
+  gone = status === 403 || status === 404;
   if (status >= 400 || !headers.has("Pumice-Version")) {
     // An error page, perhaps a proxy's, must not replace the data.
     event.preventDefault();

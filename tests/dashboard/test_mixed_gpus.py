@@ -193,3 +193,15 @@ def test_shares_that_sum_past_their_cards_leave_them_merely_full(cast, admin):
     assert "100% of 2" in text(admin.get("/"))
     whole = admin.get("/topology/").context["scene"].whole
     assert (whole.gpus, whole.free) == (2, 0)
+
+
+def test_a_node_with_shared_gpus_shows_its_cards(admin):
+    world = MirroredGpus(0)
+    world.publish()
+    cards = devices.card("one"), devices.card("two"), devices.card("bad", healthy=False)
+    world.put(devices.gpu_node("shared", *cards, taints=[{"key": "keep-off", "effect": "NoSchedule"}]))
+    world.publish()
+
+    assert " of 3 GPUs free" in text(admin.get("/search/?q=share", HTTP_HX_REQUEST="true"))
+    page = text(admin.get("/nodes/shared/"))
+    assert "GPUs3 " in page and "bad NVIDIA-T4 Unhealthy" in page and "one NVIDIA-T4 Healthy 0 / 16,000" in page

@@ -6,12 +6,15 @@ import pytest
 
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.mirror import models, rows, tables
+from controlplane.db.tenants.models import Membership
 from controlplane.services import commands
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import NODE
 from scheduler.manifests.names import GPU, NODE_HISTORY, QUARANTINE, QUARANTINE_REASON
 from scheduler.plan.reports import NodeReport
 from scheduler.reasons.health import BackingOff, GangBroken, NodeNotReady
+from tests.support.builders import node
+from tests.support.explained import create, publish
 from tests.support.mirror import job_row, node_row, pod_row
 
 TAINT = {"key": QUARANTINE, "value": "automatic", "effect": "NoSchedule"}
@@ -129,3 +132,32 @@ def test_only_an_admin_takes_a_node_out_and_puts_it_back(cast, cluster, prefix):
     assert not after("uncordon")["spec"].get("unschedulable")
     done = AuditEntry.objects.filter(kind="Node").order_by("pk").values_list("action", flat=True)
     assert list(done) == ["quarantine", "release", "cordon", "uncordon"]
+
+
+@pytest.mark.parametrize("address", ["/nodes/", "/search/?q=gke"])
+def test_a_long_name_keeps_the_end_that_tells_it_apart(viewer, address):
+    node_row("gke-research-prod-us-central1-a3-highgpu-8g-pool-5f3c9a1b-x7k2")
+    node_row("gke-other")
+
+    assert "highgpu-8g-pool-</span><span>5f3c9a1b-x7k2</span>" in viewer.get(address).text
+
+
+def test_a_failed_gpu_is_not_allocatable(viewer, cluster):
+    create(cluster, node("n", gpus=7, status={"capacity": {"nvidia.com/gpu": "8"}}))
+    publish(cluster)
+
+    assert '0 <span class="muted">/ 7</span>' in viewer.get("/nodes/").text
+    assert "0 of 8 GPUs free" not in (found := viewer.get("/search/?q=n").text) and "1 lost" in found
+
+
+@pytest.mark.parametrize(
+    "address", ["/", "/nodes/", "/jobs/", "/topology/", "/gpus/", "/search/?q=a", "/jobs/vision/x/"]
+)
+def test_a_removed_member_is_told_so(cast, address):
+    member = cast.browser("member")
+    Membership.objects.all().delete()
+
+    page = member.get(address).text
+
+    assert page.count("You belong to no team") == 1
+    assert "No scheduler has reported" not in page and "No nodes" not in page

@@ -84,7 +84,7 @@ def test_idle_kept_room_says_for_whom_and_until_when(viewer, cast):
 
     assert "4 free GPUs are kept for a waiting job" in notice
     assert re.search(r"4 for <a[^>]*>large</a>, until about Mar 1, 14:05 UTC", notice)
-    outsiders = cast.browser("outsider").get("/").text
+    outsiders = cast.browser("member").get("/").text
     assert "4 for another team" in outsiders and ">large<" not in outsiders
 
 

@@ -4,10 +4,10 @@ import pytest
 
 from controlplane.db.mirror.models import HyperNode, Job, Node
 from dashboard.topology.hues import assign_hues
-from scheduler.manifests.names import DRAIN_TAINT, GPU
+from scheduler.manifests.names import GPU
 from scheduler.reasons.nodes import NodesUnfit
 from tests.support.mirror import domain_row, held_node, job_row, node_row, pod_row
-from tests.support.mirrored_racks import running, two_racks
+from tests.support.mirrored_racks import count_room, running, two_racks
 
 
 def scene_of(client, **query):
@@ -71,7 +71,8 @@ def test_a_selected_job_names_the_domains_that_it_spans(admin):
     assert "Holds 5 GPUs on 2 nodes. Spinespine and 1 node in noneRackrack-b and 1 node in none" in text
 
 
-def test_a_waiting_job_shows_each_domains_room(admin):
+def test_a_waiting_job_shows_each_domains_room(admin, monkeypatch):
+    count_room(monkeypatch)
     big = two_racks()
 
     text = text_of(admin, f"/topology/?job={big.key}")
@@ -90,24 +91,32 @@ def test_heroes_and_jobs_that_need_a_domain_lead_those_that_wait_for_room(admin)
     assert [job.label for job in scene_of(admin).waiting] == ["hero", "big", "anywhere"]
 
 
-def test_room_heeds_node_selection_taints_cpus_and_the_jobs_own_drain(admin):
-    big = two_racks()
-    Node.objects.all().delete()
-    zone, drain = {"example.com/zone": "7"}, [{"key": DRAIN_TAINT, "value": "q", "effect": "NoSchedule"}]
-    node_row("plain", labels=zone)
-    node_row("elsewhere", labels={"example.com/zone": "8"})
-    node_row("barred", labels=zone | {"old": "true"})
-    node_row("cordoned", labels=zone, state="cordoned")
-    node_row("tolerated", labels=zone, taints=[{"key": "gpu", "effect": "NoSchedule"}])
-    node_row("mine", labels=zone, taints=drain, draining=True, drained_for="vision/big")
-    node_row("theirs", labels=zone, taints=drain, draining=True, drained_for="speech/other")
-    node_row("crowded", labels=zone, allocatable={GPU: 8, "pods": 0})
-    term = {"matchExpressions": [{"key": "old", "operator": "NotIn", "values": ["true"]}]}
-    tolerations = [{"key": "gpu", "operator": "Exists"}]
-    rules = {"nodeSelector": zone, "required": {"nodeSelectorTerms": [term]}, "tolerations": tolerations}
-    Job.objects.update(node_rules=rules)
+def test_without_the_engines_count_the_map_gives_only_the_reasons(admin):
+    text = text_of(admin, f"/topology/?job={two_racks().key}")
 
-    assert scene_of(admin, job=big.key).room.by_node == {"plain": 1, "tolerated": 1, "mine": 1}
+    assert "Its room is not drawn yet" in text and "has room for 1 of 2 pods" in text and "Fits" not in text
+
+
+def test_all_the_waiting_jobs_can_be_reached(admin):
+    for number in range(9):
+        job_row(f"job-{number}", reason_code="NodesUnfit")
+
+    assert '<a id="more-waiting" href="?waiting=all">and 3 more' in admin.get("/topology/").text
+    assert len(scene_of(admin, waiting="all").waiting) == 9
+
+
+def test_racks_and_nodes_sort_by_their_numbers(admin):
+    HyperNode.objects.bulk_create(HyperNode(key=f"r{i}", name=f"r{i}", tier=1) for i in range(2, 101))
+    domain_row("r1", [node_row(name).name for name in ("n10", "n9")])
+
+    assert [each.name for each in scene_of(admin).focus.children][:2] == ["r1 … r32", "r33 … r64"]
+    assert [row.node.name for row in scene_of(admin, at="r1").box.rows] == ["n9", "n10"]
+
+
+def test_a_jobs_name_keeps_its_end_within_its_cells(admin):
+    held_node("n", (running("mmmmwwww-sweep-with-a-long-name-017", "vision"), 4))
+
+    assert re.findall(r'<text x="4" y="14">([^<]*)', admin.get("/topology/").text) == ["mmm…-017"]
 
 
 @pytest.mark.parametrize("query", ["", "by=job", "by=queue&view=table", "node=b1", "q=lis", "at=rack-b&by=job"])
@@ -133,7 +142,8 @@ def test_search_jumps(admin, text, focus, node, job):
     assert (scene.focus.key, scene.query["node"], scene.query["job"]) == (focus, node, job)
 
 
-def test_the_table_has_the_maps_numbers(admin):
+def test_the_table_has_the_maps_numbers(admin, monkeypatch):
+    count_room(monkeypatch)
     big = two_racks()
 
     rows = scene_of(admin, at="spine", view="table", job=big.key).table
@@ -188,7 +198,8 @@ def test_any_network_stays_within_the_budget_and_zooms_down_to_slots(admin, node
     assert details[0] == detail
 
 
-def test_many_domains_are_columns_that_count_the_pods_which_fit(admin):
+def test_many_domains_are_columns_that_count_the_pods_which_fit(admin, monkeypatch):
+    count_room(monkeypatch)
     big = two_racks()
     HyperNode.objects.bulk_create(HyperNode(key=f"r{i}", name=f"r{i}", tier=1, parent=f"s{i % 3}") for i in range(150))
     Node.objects.bulk_create(Node(key=f"n{i}", name=f"n{i}") for i in range(700))

@@ -10,14 +10,15 @@ from tests.e2e.test_browser import poll, site  # noqa: F401
 from tests.support.browser import browser_page
 from tests.support.cast import cast  # noqa: F401
 from tests.support.mirror import health_row
-from tests.support.mirrored_racks import two_racks
+from tests.support.mirrored_racks import count_room, two_racks
 
 pytestmark = pytest.mark.real
 
 
-def test_an_admin_walks_the_map_by_keyboard_and_on_a_phone(site, cast):  # noqa: F811
+def test_an_admin_walks_the_map_by_keyboard_and_on_a_phone(site, cast, monkeypatch):  # noqa: F811
     health_row(age=-600)
     two_racks()
+    count_room(monkeypatch)
     cookies = [{"name": name, "value": each.value, "url": site} for name, each in cast.browser("admin").cookies.items()]
 
     with browser_page(base_url=site) as (page, _):

@@ -63,6 +63,16 @@ class Sharing(NamedTuple):
     unreadable: list[tuple[str, str]]
 
 
+def devices_of(node: Node) -> list[SharedDevice]:
+    return [_on_node(node.name, node.state, each) for each in msgspec.convert(node.devices, tuple[DeviceReport, ...])]
+
+
+def _on_node(node: str, state: str, report: DeviceReport) -> SharedDevice:
+    return SharedDevice(
+        node, report, "unhealthy" if not report.healthy else "healthy" if state == NodeState.READY else state
+    )
+
+
 def shared_devices(*, actor: User) -> Sharing:
     rows = visible(Node, actor).annotate(listed=as_text("devices")).exclude(listed="[]", unreadable_devices="")
     types: dict[str, SharedType] = {}
@@ -72,7 +82,6 @@ def shared_devices(*, actor: User) -> Sharing:
     ):
         unreadable += [(node, garbled)] if garbled else []
         for report in _DEVICES.decode(text):
-            own = "unhealthy" if not report.healthy else "healthy" if state == NodeState.READY else state
-            devices.append(device := SharedDevice(node, report, own))
+            devices.append(device := _on_node(node, state, report))
             types.setdefault(report.type, SharedType(report.type)).add(device)
     return Sharing(sorted(types.values(), key=lambda each: (-each.devices, each.name)), devices, unreadable)

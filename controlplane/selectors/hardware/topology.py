@@ -1,7 +1,9 @@
 """HyperNodes, and the network that they make of the nodes."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -21,6 +23,7 @@ UNATTACHED = "(unattached)"
 #: A job's key, its queue's key, its tenant, and the GPUs that it holds on a node.
 Holder = tuple[str, str, str, float]
 
+_NUMBER = re.compile(r"[0-9]+")
 _HOLDERS = msgspec.json.Decoder(tuple[Holder, ...])
 
 
@@ -92,6 +95,12 @@ class Span:
     outside: int
 
 
+@lru_cache(maxsize=2**14)
+def natural(name: str) -> tuple[str, str]:
+    """For sorting `rack-2` before `rack-10`."""
+    return _NUMBER.sub(lambda digits: digits[0].zfill(20), name), name
+
+
 def tier_label(tier: int, name: str) -> str:
     """A discovered tier is named after a label's key, whose last part says enough."""
     return name.rpartition("/")[2] or f"tier {tier}"
@@ -120,9 +129,10 @@ def network(*, actor: User) -> NetworkMap:
     nodes = _map_nodes(actor)
     index = {node.name: at for at, node in enumerate(nodes)}
     root = MapDomain("", "Cluster", list(range(len(nodes))))
-    rows = sorted(_sound(actor).values_list("name", "tier", "tier_name", "parent", "nodes"))
+    rows = list(_sound(actor).values_list("name", "tier", "tier_name", "parent", "nodes"))
+    rows.sort(key=lambda row: natural(row[0]))
     domains = {
-        name: MapDomain(name, name, [index[each] for each in inside if each in index], tier, tier_name)
+        name: MapDomain(name, name, sorted(index[each] for each in inside if each in index), tier, tier_name)
         for name, tier, tier_name, _, inside in rows
     }
     for name, tier, _, parent, _ in rows:
@@ -150,7 +160,7 @@ def spans(*, actor: User, nodes: Collection[str]) -> list[Span]:
     return [
         Span(
             tier_label(tier, min(found)[1]),
-            sorted(name for name, _, _ in found),
+            sorted((name for name, _, _ in found), key=natural),
             len(wanted.difference(*(shared for _, _, shared in found))),
         )
         for tier, found in sorted(by_tier.items(), reverse=True)
@@ -164,7 +174,7 @@ def _map_nodes(actor: User) -> list[MapNode]:
     )
     nodes, everything = [], sees_all(actor)
     tenants, namespaces = {team.name for team in teams_of(actor)}, set(namespaces_of(actor))
-    for *columns, hero, text in sorted(rows):
+    for *columns, hero, text in sorted(rows, key=lambda row: natural(row[0])):
         holders = _HOLDERS.decode(text)
         if everything:
             columns += hero, holders
