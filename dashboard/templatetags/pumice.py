@@ -246,7 +246,7 @@ def until(moment: datetime | None) -> str:
 
 @register.filter
 def wait(job: Job) -> str:
-    return since(job.created_at) if job.waited is None and not job.ended_at else span(job.waited)
+    return since(job.wait_began) if job.wait_began else span(job.waited)
 
 
 @register.filter
