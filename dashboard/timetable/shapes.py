@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controlplane.selectors.time.timetable import SeenStay
-from dashboard.names import shortened
+from dashboard.panels.names import shortened
 from dashboard.timetable.axis import STEPS, TimeAxis
 from dashboard.timetable.lanes import Lane, is_undated
 from dashboard.timetable.loads import LAYERS, ending_of

@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString
 
 from controlplane.db.mirror.models import as_gpus
 from controlplane.selectors.hardware.topology import MapNode
-from dashboard.names import shortened
+from dashboard.panels.names import shortened
 from dashboard.topology.layout import MOST_SLOTS
 from dashboard.topology.tally import CHOSEN, FREE, OTHER, ROOM, DomainSums, MapTally
 from scheduler.manifests.gpus import ONE, whole_gpus

@@ -1,8 +1,10 @@
 import re
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
-from controlplane.db.mirror.models import HyperNode, Job, Node
+from controlplane.db.mirror.models import HyperNode, Job, Node, Reservation
 from dashboard.topology.hues import assign_hues
 from scheduler.manifests.names import GPU
 from scheduler.reasons.nodes import NodesUnfit
@@ -249,6 +251,18 @@ def test_the_gpus_page_counts_fragments_fits_and_stranded_gpus(admin):
     assert h100.pods == {1: 14, 2: 6, 4: 3, 8: 1}
     assert h100.stranded == [("starved", 5, "cpu")]
     assert (h100.freest, l4.freest) == ([("rack", "rack-b", 11, 16, 0)], [("rack", "rack-a", 4, 4, 1)])
+
+
+def test_gpus_that_are_kept_or_reserved_take_no_pods_now(admin):
+    for name in ("kept", "booked", "open"):
+        node_row(name)
+    job_row("large", forecast={"kept": {"kept": 6000}})
+    end = timezone.now() + timedelta(hours=1)
+    Reservation.objects.create(key="fix", name="fix", phase="Active", end=end, nodes=["booked"])
+
+    (room,) = (each["room"] for each in admin.get("/gpus/").context["models"])
+
+    assert (room.promised, room.pods[1], room.pods[8]) == (14, 10, 1)
 
 
 def test_empty_pages_say_why(admin):

@@ -6,13 +6,18 @@ from functools import cache
 from statistics import median_low
 from typing import NamedTuple
 
+from django.utils import timezone
+
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import HyperNode, Job, Node, NodeState
+from controlplane.db.mirror.models import HyperNode, Job, Node, NodeState, ReservationPhase
 from controlplane.selectors.hardware.nodes import GpuCounts, gpus_by_model
 from controlplane.selectors.hardware.topology import tier_label
 from controlplane.selectors.json_columns import AMOUNTS, as_text
 from controlplane.selectors.scope import visible
+from controlplane.selectors.time.kept_room import kept_by_node
+from controlplane.selectors.time.reservations import list_reservations
 from scheduler.manifests.amounts import CPU, MEMORY, Amounts
+from scheduler.manifests.gpus import whole_gpus
 from scheduler.state.nodes.fit import slots_on_node
 
 POD_SIZES = (1, 2, 4, 8)
@@ -47,6 +52,8 @@ class ModelRoom:
     nodes_by_free: Counter[int] = field(default_factory=Counter)
     #: From each of `POD_SIZES` to how many such pods fit now.
     pods: Counter[int] = field(default_factory=Counter)
+    #: Free GPUs that are kept for waiting jobs, or reserved now. They count in neither `pods` nor `freest`.
+    promised: int = 0
     #: The most first.
     stranded: list[Stranded] = field(default_factory=list)
     #: One for each tier, the lowest first.
@@ -78,13 +85,18 @@ def room_by_model(*, actor: User, usual: Amounts) -> list[ModelRoom]:
     def gpus_fed(gpus: int, allocatable: str, allocated: str) -> tuple[int, str]:
         return _gpus_fed(usual, gpus, AMOUNTS.decode(allocatable), AMOUNTS.decode(allocated))
 
+    kept, now = kept_by_node(), timezone.now()
+    booked = list_reservations(actor=actor, phase=ReservationPhase.ACTIVE, since=now).values_list("nodes", flat=True)
+    reserved = {name for names in booked for name in names}
     nodes = {}
     for name, model, state, gpus, free, tainted, allocatable, allocated in rows.values_list(
         "name", "gpu_model", "state", *counts, as_text("allocatable"), as_text("allocated")
     ):
         if not (room := models.get(model)):  # It came between the two queries.
             continue
-        nodes[name] = model, free - tainted, gpus
+        promised = free - tainted if name in reserved else min(free - tainted, whole_gpus(kept[name]))
+        room.promised += promised
+        nodes[name] = model, free - tainted - promised, gpus
         room.node_size = max(room.node_size, gpus)
         if state != NodeState.READY or tainted:
             continue
@@ -92,7 +104,7 @@ def room_by_model(*, actor: User, usual: Amounts) -> list[ModelRoom]:
         if free:
             fed, scarcest = gpus_fed(gpus, allocatable, allocated)
             for size in POD_SIZES:
-                room.pods[size] += min(free, fed) // size
+                room.pods[size] += max(0, min(free, fed) - promised) // size
             if fed < free:
                 room.stranded.append(Stranded(name, free - fed, scarcest))
     for room in models.values():

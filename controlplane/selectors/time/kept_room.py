@@ -1,5 +1,6 @@
 """The GPUs that stand idle because they are kept for a waiting job."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -19,6 +20,16 @@ class IdleRoom:
     owner: Job | None
     #: When the owner is expected to start, if that is known.
     until: datetime | None
+
+
+def kept_by_node() -> Counter[str]:
+    """The thousandths of a GPU that are kept, whether or not they are free yet. It tells nothing of their owners."""
+    kept = Counter[str]()
+    for forecast in Job.objects.filter(state=JobState.WAITING, forecast__has_key="kept").values_list(
+        "forecast", flat=True
+    ):
+        kept.update(forecast["kept"])
+    return kept
 
 
 def idle_kept_room(*, actor: User) -> list[IdleRoom]:
