@@ -21,7 +21,7 @@ from controlplane.db.mirror.models import Node, SchedulerHealth, TrendSample
 from controlplane.db.mirror.tables import bump_revision
 from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.db.usage.days import sum_next_day
-from controlplane.db.usage.models import SAMPLE_INTERVAL_S, JobWait, PodRun, Price
+from controlplane.db.usage.models import SAMPLE_INTERVAL_S, JobRecord, JobWait, PodRun, Price
 from controlplane.runtime.health import Health
 from controlplane.services.credentials import issue_token
 from controlplane.services.tenancy.members import invite_member
@@ -141,17 +141,22 @@ def _people(size: Size) -> None:
 
 def _history(size: Size, now: float, dice: random.Random) -> None:
     runs: list[PodRun] = []
-    waits = []
+    waits, records = [], []
     while len(runs) < size.runs:
         (org, team), job = size.team(dice.randrange(10**6) if runs else 0), f"past-{len(runs)}"
         seconds = min(int(dice.lognormvariate(9, 1.3)), 10 * DAY)
         started = int(now) - seconds - dice.randrange(30 * DAY - seconds)
         booked = {"tenant": org, "namespace": team, "queue": team, "gpu_model": dice.choice(MODELS), "started": started}
         waits.append(JobWait(uid=job, seconds=int(dice.expovariate(1 / 900)), **booked))
+        times = dict.fromkeys(("created_at", "started_at"), datetime.fromtimestamp(started, UTC))
+        place = {"tenant": org, "namespace": team, "queue": team, "name": job, "kind": "Job", "deleted": True}
+        ended = datetime.fromtimestamp(started + seconds, UTC)
+        records.append(JobRecord(uid=job, state="succeeded", ended_at=ended, **place, **times))
         for i in range(dice.choice((1, 1, 2, 4, 8, 16))):
             pod = {"uid": f"{job}-{i}", "pod": f"{job}-{i}", "job": job, "node": "gpu-0000"}
             runs.append(PodRun(thousandths=8000, ended=started + seconds + i, **pod, **booked))
     PodRun.objects.bulk_create(runs[: size.runs], batch_size=1000)
+    JobRecord.objects.bulk_create(records, batch_size=1000)
     JobWait.objects.bulk_create(waits, batch_size=1000)
     for model in MODELS:
         for ago, price in ((90, 3), (10, 2)):

@@ -117,5 +117,5 @@ def _example(pattern: str) -> str:
     if section == "tokens":
         number = User.objects.get(username="team-0").tokens.earliest("pk").pk
     values = dict.fromkeys(("namespace", "username"), "team-0") | {"name": name, "tenant": "org-0", "secret": "none"}
-    values |= {"pk": str(number), "id": str(number)}
+    values |= {"pk": str(number), "id": str(number), "uid": "past-0"}
     return _PARAMETER.sub(lambda match: values[match[1] or match[2]], pattern)

@@ -40,6 +40,7 @@ PAGES = (
     Page("GPUs", "gpus", "gpu"),
     Page("Queues", "queues", "list-tree"),
     Page("Jobs", "jobs", "layers"),
+    Page("Past jobs", "past-jobs", "table-2"),
     Page("What if", "what-if", "flask-conical"),
     Page("Nodes", "nodes", "server"),
     Page("Drains", "drains", "circle-arrow-up"),
@@ -53,9 +54,10 @@ PAGES = (
 
 
 def links_for(user: User) -> list[Link]:
-    """The user's own teams, then the pages that have something for them."""
+    """The user's own jobs and teams, then the pages that have something for them."""
     teams = teams_of(user)
-    links = [Link("My teams", team.title, reverse("tenant", args=[team.name]), "house") for team in teams]
+    links = [Link("My work", "My jobs", reverse("my-jobs"), "circle-user")] if teams or user.is_admin else []
+    links += [Link("My teams", team.title, reverse("tenant", args=[team.name]), "house") for team in teams]
     undecided = _undecided(user) if user.is_admin else {}
     for page in PAGES if teams or user.sees_everything else PAGES[:1]:
         if user.sees_everything or page.audience == "everybody":

@@ -20,7 +20,7 @@ from dashboard.views import (
     what_if,
 )
 from dashboard.views.time import reservation_requests, reservations, timetable
-from dashboard.views.workloads import job_actions, jobs, logs, why
+from dashboard.views.workloads import cancelling, job_actions, jobs, logs, past_jobs, why
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -39,6 +39,11 @@ urlpatterns = [
     path("queues/<str:namespace>/<str:name>/close/", queues.close_queue, name="namespace-queue-close"),
     path("queues/<str:namespace>/<str:name>/open/", queues.open_queue, name="namespace-queue-open"),
     path("jobs/", jobs.job_list, name="jobs"),
+    path("jobs/mine/", jobs.job_list, {"only_mine": True}, name="my-jobs"),
+    path("jobs/cancel/", cancelling.cancel, name="jobs-cancel"),
+    path("past-jobs/", past_jobs.past_job_list, name="past-jobs"),
+    path("past-jobs/<str:uid>/", past_jobs.past_job, name="past-job"),
+    path("jobs/<str:namespace>/<str:name>/rerun/", past_jobs.rerun_job, name="job-rerun"),
     path("jobs/new/", job_actions.submit_job, name="job-new"),
     path("jobs/<str:namespace>/<str:name>/suspend/", job_actions.suspend_job, name="job-suspend"),
     path("jobs/<str:namespace>/<str:name>/resume/", job_actions.resume_job, name="job-resume"),

@@ -11,7 +11,7 @@ from django.forms.utils import flatatt
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from controlplane.db.mirror.models import LONGEST_NAME, NodeState
+from controlplane.db.mirror.models import ENDED_STATES, LONGEST_NAME, NodeState
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
 from controlplane.selectors.hardware.nodes import GPU_FILTERS
@@ -91,6 +91,18 @@ class JobFilters(Filters):
     reason = select_field("Reason")
     state = carried_field(JOB_GROUPS)
     sort = carried_field(JOB_ORDERINGS)
+
+
+class PastJobFilters(Filters):
+    q = search_field("Filter by name")
+    tenant = select_field("Tenant")
+    namespace = select_field("Namespace")
+    user = select_field("User")
+    state = select_field("State")
+
+    def __init__(self, query: Any) -> None:
+        super().__init__(query)
+        self.offer("state", [(state.value, state.label) for state in ENDED_STATES])
 
 
 class NodeFilters(Filters):

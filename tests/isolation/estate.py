@@ -111,7 +111,9 @@ def tell_of(names, other, cluster):
 def drain_for(names, other):
     """Makes heroes of two jobs: one with a drain under way, and one whose victim, now and before, is the `other`'s."""
     victim = drains.victim(other["job"], namespace=other["namespace"], queue=other["quota"])
-    resting = drains.report("cooling-off", attempts=1, choices=(drains.choice("rack-1", victim),))
+    resting = drains.report(
+        "cooling-off", attempts=1, choices=(drains.choice("rack-1"), drains.choice("rack-3", victim))
+    )
     for name, report in ((names["job"], resting), (names["hero"], drains.report("evicting", domain="rack-2"))):
         assert Job.objects.filter(name=name).update(**drains.columns(report)) == 1, f"The mirror has no {name}."
     message = f"Evicting {other['namespace']}/{other['job']}."

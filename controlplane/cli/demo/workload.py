@@ -78,7 +78,8 @@ class DemoJob:
 _ORDINARY = (
     DemoJob(LANGUAGE, "pretrain", H100, 4, 8, 200, launcher=True, division="pretraining", within=SPINE, by=LEAD),
     DemoJob(LANGUAGE, "finetune", H100, 2, 8, 110, pytorch=True, division="experiments", within=RACK),
-    DemoJob(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", division="experiments", by=ENGINEER),
+    # The first of these is killed for memory.
+    DemoJob(LANGUAGE, "evaluate", L40S, 4, 1, 30, "urgent", exit_code=137, division="experiments", by=ENGINEER),
     DemoJob(VISION, "diffusion", H100, 3, 8, 150, launcher=True, limit="5m"),
     DemoJob(VISION, "segment", L40S, 4, 2, 35, exit_code=1, retried=True, by=ENGINEER),
     DemoJob(ROBOTICS, "policy", H100, 4, 4, 90, pytorch=True, retried=True),

@@ -11,6 +11,7 @@ UNUSED_APPS = frozenset({"admin", "auth", "contenttypes", "sessions"})
 #: A worker fills these again from the cluster. A restore fills the last, from the backup's header.
 REBUILT = frozenset(
     {
+        "accounts.sentform",
         "explain.snapshot",
         "explain.snapshotpart",
         "load.gpuuse",

@@ -84,7 +84,7 @@ def attempts_of(record: JobRecord, hide: Hide) -> list[Attempt]:
         return [*attempts[:-1], replace(attempts[-1], ended_at=record.ended_at, outcome=outcome)]
     if not attempts:
         return [Attempt(1, record.started_at, record.ended_at, outcome)] if record.started_at else []
-    if outcome.kind == "completed" or _ran_after(record, setbacks[-1]):
+    if outcome.kind == "completed" or ran_after(record, setbacks[-1]):
         started = max(record.last_started_at or record.created_at, attempts[-1].ended_at)
         attempts.append(Attempt(attempts[-1].number + 1, started, record.ended_at, outcome))
     return attempts
@@ -97,7 +97,7 @@ def _cause(record: JobRecord, setbacks: list[Setback]) -> Setback | None:
     last = setbacks[-1]
     if record.reason == DELETED:
         # A PodGroup goes with its one bare pod, or with the owner that the failure has ended.
-        at_once = record.ended_at.timestamp() - last.at <= 2 * TOGETHER_S and not _ran_after(record, last)
+        at_once = record.ended_at.timestamp() - last.at <= 2 * TOGETHER_S and not ran_after(record, last)
         return last if record.kind == JobKind.POD_GROUP and at_once else None
     if record.reason in (TIME_LIMIT, "CommandIssued", "PodPending"):
         return None
@@ -105,7 +105,7 @@ def _cause(record: JobRecord, setbacks: list[Setback]) -> Setback | None:
     return failures[0] if failures else last
 
 
-def _ran_after(record: JobRecord, setback: Setback) -> bool:
+def ran_after(record: JobRecord, setback: Setback) -> bool:
     started = record.last_started_at.timestamp() if record.last_started_at else 0
     return started >= setback.at and started > (setback.started or 0)
 

@@ -13,11 +13,12 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job
 from controlplane.db.usage.models import DAY_S, Coverage, JobRecord, PodRun
 from controlplane.db.usage.records import record_of
+from controlplane.db.usage.setbacks import read_setbacks
 from controlplane.selectors.billing.prices import PriceList
 from controlplane.selectors.billing.usage import UsageSum, total_of
 from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import UNSET, matching, visible
-from controlplane.selectors.workloads.outcomes import Attempt, Hide, Outcome, attempts_of, outcome_of
+from controlplane.selectors.workloads.outcomes import Attempt, Hide, Outcome, attempts_of, outcome_of, ran_after
 
 _HOUR_MS = 3_600_000
 
@@ -30,6 +31,11 @@ class Life:
     outcome: Outcome | None
     attempts: list[Attempt]
     usage: UsageSum
+
+    @property
+    def is_hurt(self) -> bool:
+        """Whether it has not been started anew since its last setback."""
+        return bool(self.record.setbacks) and not ran_after(self.record, read_setbacks(self.record.setbacks)[-1])
 
 
 def list_past_jobs(
@@ -93,9 +99,12 @@ def job_outcome(*, actor: User, job: Job) -> Outcome | None:
     return outcome_of(record, _Hider(actor).of(record))
 
 
-def ends_of(*, actor: User, jobs: Iterable[Job]) -> dict[str, Outcome]:
-    """By uid, for those of the jobs whose end is on record."""
-    hider, records = _Hider(actor), _past(actor).filter(uid__in=[job.uid for job in jobs]).defer("manifest")
+def outcomes_of(*, actor: User, jobs: Iterable[Job]) -> dict[str, Outcome]:
+    """By uid, for those of the jobs whose end or last setback is on record."""
+    hider, records = (
+        _Hider(actor),
+        visible(JobRecord, actor).filter(uid__in=[job.uid for job in jobs]).defer("manifest"),
+    )
     return {each.uid: outcome for each in records if (outcome := outcome_of(each, hider.of(each)))}
 
 

@@ -28,7 +28,7 @@ def rerun_job(
 ) -> Submission:
     """Raises as `job_to_rerun` and `submit_job` do."""
     source = job_to_rerun(actor=actor, namespace=namespace, name=name, uid=uid)
-    document = _afresh(source.manifest, new_name or free_name(actor=actor, source=source))
+    document = manifest_again(source, new_name or free_name(actor=actor, source=source))
     return submit_job(actor=actor, documents=document, dry_run=dry_run)
 
 
@@ -69,9 +69,9 @@ def free_name(*, actor: User, source: Job | JobRecord) -> str:
     return next(each for each in names if each not in taken)
 
 
-def _afresh(manifest: Json, name: str) -> Json:
+def manifest_again(source: Job | JobRecord, name: str) -> Json:
     """It belongs to no CronJob or JobFlow, which would count it as its own and delete it."""
-    job = _fresh({"spec": {}} | manifest)
+    job = _fresh({"spec": {}} | source.manifest)
     old = job["metadata"]
     wishes = {
         key: value

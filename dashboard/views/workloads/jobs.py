@@ -1,21 +1,25 @@
 """The table of jobs, and one job."""
 
 from django.core.paginator import Paginator
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
 from controlplane import selectors
-from controlplane.db.mirror.models import STARTING, Job, JobState
+from controlplane.db.accounts.models import User
+from controlplane.db.mirror.models import STARTING, Job, JobKind, JobState
 from controlplane.selectors.hardware.topology import spans
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.history import changes_of, waits_of
 from controlplane.selectors.workloads.jobs import STUCK, group_counts, in_group
+from controlplane.selectors.workloads.records import job_life, latest_past_job, outcomes_of
 from controlplane.selectors.workloads.time_limits import TimeLimits, idle_since
 from controlplane.selectors.workloads.users import load_by_user
-from controlplane.services.workloads.jobs import SUSPENDABLE
+from controlplane.services.workloads.jobs import SUSPENDABLE, may_submit
 from dashboard.forms.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live, render_part
 from dashboard.panels.drains import HeroPanel
+from dashboard.views.workloads.past_jobs import render_record
 from dashboard.views.workloads.why import job_part, why_context
 from scheduler.reasons.base import scarcest_first
 
@@ -26,11 +30,10 @@ _MAIN_TABS = {"": "All", JobState.WAITING.value: "Waiting", STUCK: "Can never ru
 _TABS = _MAIN_TABS | {state.value: state.label for state in JobState}
 
 
-@require_safe
-def job_list(request: PageRequest) -> HttpResponse:
-    filters, mine = JobFilters(request.GET), request.user.workload_name
-    jobs = selectors.list_jobs(
-        actor=request.user,
+def filtered_jobs(actor: User, filters: JobFilters) -> QuerySet[Job]:
+    """In every state."""
+    return selectors.list_jobs(
+        actor=actor,
         search=filters.value("q"),
         tenant=filters.value("tenant"),
         queue=filters.value("queue"),
@@ -39,13 +42,23 @@ def job_list(request: PageRequest) -> HttpResponse:
         reason=filters.value("reason"),
         ordering=filters.ordering,
     )
+
+
+@require_safe
+def job_list(request: PageRequest, only_mine: bool = False) -> HttpResponse:
+    filters, mine = JobFilters(request.GET), request.user.workload_name
+    jobs = filtered_jobs(request.user, filters)
+    if only_mine:
+        jobs = jobs.filter(user=mine)
+        del filters.fields["user"]
     if not is_poll(request):
         facets = selectors.job_facets(actor=request.user)
         filters.offer("tenant", facets.tenants)
         filters.offer("queue", facets.queues)
         filters.offer("namespace", facets.namespaces)
         own = (mine, f"{mine} (you)")
-        filters.offer("user", [own, *(each for each in facets.users if each != mine), (UNSET, "No user")])
+        if not only_mine:
+            filters.offer("user", [own, *(each for each in facets.users if each != mine), (UNSET, "No user")])
         filters.offer("reason", [*facets.reasons, (UNSET, "No reason given")])
     counts, chosen = group_counts(jobs), filters.value("state")
     tabs = [
@@ -58,14 +71,17 @@ def job_list(request: PageRequest) -> HttpResponse:
     pages.count = 0 if filters.errors else counts[chosen or "all"]
     page = pages.get_page(request.GET.get("page"))
     users, limits = load_by_user(shown.filter(state__in=_LIVE)), TimeLimits()
+    outcomes = outcomes_of(actor=request.user, jobs=page)
     context = {
+        "only_mine": only_mine,
+        "may_cancel": may_submit(request.user) and any(job.kind == JobKind.JOB and not job.ended_at for job in page),
         "filters": filters,
         "tabs": tabs,
         "page": page,
-        "rows": (rows := [(job, limits.of(job)) for job in page]),
-        "has_limits": any(limit for _, limit in rows),
+        "rows": (rows := [(job, limits.of(job), outcomes.get(job.uid)) for job in page]),
+        "has_limits": any(limit for _, limit, _ in rows),
         "all_wait": chosen == JobState.WAITING,
-        "users": users[:_MOST_USERS] if any(each.user for each in users) else [],
+        "users": users[:_MOST_USERS] if any(each.user for each in users) and not only_mine else [],
         "more_users": len(users[_MOST_USERS:]),
         "unset": UNSET,
     }
@@ -76,17 +92,23 @@ def job_list(request: PageRequest) -> HttpResponse:
 def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     actor, part = request.user, request.GET.get("part") if request.htmx else None
     try:
-        job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
+        job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=(kind := request.GET.get("kind", "")))
     except Job.DoesNotExist:
         if part:
             return render_part(request, None, {})
-        # Still live: a job that was only just submitted appears here, and one that is deleted says so.
+        if record := latest_past_job(actor=actor, namespace=namespace, name=name, kind=kind):
+            return render_record(request, record)
+        # Still live, so that a job that was only just submitted appears here.
         return render_live(request, "jobs/job.html", "jobs/gone.html", {"namespace": namespace, "name": name}, 404)
     if part:
         return job_part(request, job, part)
     pods = Paginator(selectors.job_pods(actor=actor, job=job), PAGE_SIZE).get_page(request.GET.get("page"))
     placement = selectors.job_placement(actor=actor, job=job)
+    life = job_life(actor=actor, job=job)
+    failed = selectors.job_pods(actor=actor, job=job).filter(name=life.outcome and life.outcome.pod, phase="Failed")
     context = why_context(request, job) | {
+        "life": life,
+        "pod_is_there": bool(life.outcome and life.outcome.log) and failed.exists(),
         "name": job.title,
         "requested": [(each, job.requested[each]) for each in sorted(job.requested, key=scarcest_first)],
         "limit": TimeLimits().of(job),

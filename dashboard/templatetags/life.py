@@ -1,0 +1,42 @@
+"""How a job's outcome looks."""
+
+from typing import NamedTuple
+
+from django import template
+
+from controlplane.db.mirror.models import JobState
+from controlplane.db.usage.setbacks import OUT_OF_MEMORY
+from controlplane.selectors.workloads.records import Life
+from dashboard.panels.logs import readable
+
+register = template.Library()
+register.filter("readable", readable)
+
+
+class Look(NamedTuple):
+    title: str
+    tone: str
+    icon: str
+
+
+_LOOKS = {
+    "failed": Look("Failed", "bad", "circle-x"),
+    "timed-out": Look("Out of time", "wait", "clock"),
+    "evicted": Look("Evicted", "wait", "triangle-alert"),
+    "cancelled": Look("Cancelled", "muted", "circle-stop"),
+    "deleted": Look("Deleted", "muted", "trash-2"),
+    "completed": Look("Completed", "good", "circle-check"),
+}
+
+
+@register.filter
+def outcome_look(life: Life) -> Look:
+    assert life.outcome
+    look, record = _LOOKS[life.outcome.kind], life.record
+    if life.outcome.reason == OUT_OF_MEMORY:
+        look = look._replace(title="Out of memory")
+    elif life.outcome.kind == "failed" and not record.ended_at:
+        look = look._replace(title="A pod failed")
+    if record.state == JobState.RUNNING and not life.is_hurt:
+        return Look(f"Running again. Earlier: {look.title.lower()}", "muted", "rotate-cw")
+    return look
