@@ -37,6 +37,7 @@ def outcome_look(life: Life) -> Look:
         look = look._replace(title="Out of memory")
     elif life.outcome.kind == "failed" and not record.ended_at:
         look = look._replace(title="A pod failed")
-    if record.state == JobState.RUNNING and not life.is_hurt:
-        return Look(f"Running again. Earlier: {look.title.lower()}", "muted", "rotate-cw")
+    runs_on = record.state == JobState.RUNNING and life.outcome.kind != "failed"
+    if not record.ended_at and (runs_on or not life.is_hurt):
+        return Look(f"Earlier: {look.title.lower()}", "muted", "rotate-cw")
     return look

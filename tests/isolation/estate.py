@@ -75,7 +75,7 @@ def build(mark, admin, cluster):
 def build_shared(admin):
     """What belongs to no tenant."""
     LedgerSave.objects.create(id=1, at=timezone.now(), half_life=3600, flush_interval=30)
-    price = Price.objects.create(gpu_model="H100", valid_from=date(2020, 1, 1), per_hour=2)
+    price = Price.objects.create(gpu_model="L4", valid_from=date(2020, 1, 1), per_hour=2)
     queue = queues.create_queue(actor=admin, name="common", settings={})
     return {"shared_price": str(price.pk), "shared_queue": queue.name}
 

@@ -9,6 +9,7 @@ from controlplane.db.mirror.models import Job, JobKind, JobState
 from controlplane.db.mirror.tables import storable_json, storable_text
 from controlplane.db.mirror.timing import Timing
 from controlplane.db.usage.models import JobRecord
+from scheduler.manifests.kinds import JOB
 from scheduler.manifests.time.attempts import TIME_LIMIT
 
 RECORDED_KINDS = (JobKind.JOB, JobKind.POD_GROUP)
@@ -19,6 +20,11 @@ _CHANGING = (*_COPIED, "last_started_at", "reason", "message", "deleted", "manif
 
 
 def is_recorded(job: Job) -> bool:
+    """A deleted Volcano Job's PodGroup has a row of its own for a moment."""
+    if job.kind == JobKind.POD_GROUP and job.owner_kind == JOB.name:
+        owners = storable_json(job.manifest).get("metadata", {}).get("ownerReferences", ())
+        if any(each.get("apiVersion") == JOB.api_version for each in owners):
+            return False
     return bool(job.uid) and job.kind in RECORDED_KINDS
 
 
@@ -44,19 +50,16 @@ def record_of(job: Job, *, deleted: bool = False) -> JobRecord:
     return record
 
 
-def keep_records(records: Sequence[JobRecord]) -> list[str]:
-    """Returns the uids of those that were new or different. A record keeps its setbacks and its tenant."""
+def keep_records(records: Sequence[JobRecord]) -> None:
+    """A record keeps its setbacks and its tenant."""
     stored = JobRecord.objects.defer("manifest", "setbacks").in_bulk([each.uid for each in records])
     JobRecord.objects.bulk_create((each for each in records if each.uid not in stored), ignore_conflicts=True)
-    changed = [each.uid for each in records if each.uid not in stored]
     for new in records:
         if (old := stored.get(new.uid)) and _is_news(old, new):
             new.started_at, new.deleted = old.started_at or new.started_at, old.deleted or new.deleted
             tenant = old.tenant if old.tenant or old.ended_at else new.tenant
             columns = {"deleted": True} if _has_same_end(old, new) else {key: getattr(new, key) for key in _CHANGING}
             JobRecord.objects.filter(uid=new.uid).update(tenant=tenant, **columns)
-            changed.append(new.uid)
-    return changed
 
 
 def keep_deleted(job: Job | None, uid: str, by: str = "") -> None:

@@ -22,6 +22,13 @@ Hide = Callable[[str], str]
 KINDS = ("failed", "evicted", "timed-out", "cancelled", "completed", "deleted")
 _ASKER = re.compile(r"Asked for by (.+?)(?:\): |: |\)?$)")
 _FROM_SIGNAL = 128
+#: By the reasons that Kubernetes gives. Pumice's own evictions say who made them.
+_EVICTORS = {
+    "DeletionByTaintManager": "Kubernetes cleared node {node}, which was down or tainted.",
+    "DeletionByPodGC": "Node {node} has gone, or is out of service.",
+    "EvictionByEvictionAPI": "Someone drained node {node}, or asked Kubernetes for the eviction.",
+    **dict.fromkeys(("TerminationByKubelet", "Evicted"), "The kubelet of node {node} did it."),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,9 +150,10 @@ def _eviction(setback: Setback, hide: Hide) -> list[str]:
     count = len(setback.pods)
     who = f"Pod {setback.pod} was" if count == 1 else f"{count:,} of its pods were"
     ran = f" after {_span(setback.at - setback.started)}" if setback.started else " before starting"
-    used = f", of {setback.gpu_seconds / 3600:,.2f} GPU-hours" if setback.gpu_seconds >= 18 else ""
-    lost = f"What was not saved is lost{used}." if setback.started else ""
-    return [f"{who} evicted{ran}.", _sentence(hide(setback.detail or setback.reason)), lost]
+    used = f"the {setback.gpu_seconds / 3600:,.2f} GPU-hours used" if setback.gpu_seconds >= 18 else "the work done"
+    lost = f"Of {used}, whatever was not saved is lost." if setback.started else ""
+    by = _EVICTORS.get(setback.reason, "").format(node=setback.node)
+    return [f"{who} evicted{ran}.", by, _sentence(hide(setback.detail or setback.reason * (not by))), lost]
 
 
 def _log(setback: Setback) -> str:

@@ -71,7 +71,7 @@ def free_name(*, actor: User, source: Job | JobRecord) -> str:
 
 def manifest_again(source: Job | JobRecord, name: str) -> Json:
     """It belongs to no CronJob or JobFlow, which would count it as its own and delete it."""
-    job = _fresh({"spec": {}} | source.manifest)
+    job = _fresh(source.manifest | {"spec": source.manifest.get("spec", {})})
     old = job["metadata"]
     wishes = {
         key: value
@@ -79,4 +79,4 @@ def manifest_again(source: Job | JobRecord, name: str) -> Json:
         if key in (EXPECTED_RUNTIME, MAX_RUNTIME) or not key.startswith(_MARKS)
     }
     meta = {"namespace": old["namespace"], "name": name, "labels": old.get("labels", {}), "annotations": wishes}
-    return job | {"metadata": meta}
+    return {"apiVersion": job["apiVersion"], "kind": job["kind"], "metadata": meta, "spec": job["spec"]}

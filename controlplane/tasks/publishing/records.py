@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
@@ -18,7 +19,7 @@ from controlplane.cluster.logs import read_log
 from controlplane.cluster.port import ClusterError
 from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key
-from controlplane.db.mirror.models import Job, JobKind
+from controlplane.db.mirror.models import Job, JobKind, JobState
 from controlplane.db.mirror.tables import Row, bump_revision, storable_name, storable_text
 from controlplane.db.usage.models import JobRecord
 from controlplane.db.usage.records import RECORDED_KINDS, close_orphans, is_recorded, keep_records, record_of
@@ -44,6 +45,8 @@ READERS = 8
 MOST_READ = 4
 #: How long a setback waits for its job to be in the mirror.
 UNCLAIMED_S = 60.0
+#: Lines from longer after a container's end are those of a later pod of the same name.
+_FLUSHED_S = 3
 
 #: A namespace, and the name of a PodGroup.
 _Group = tuple[str, str]
@@ -82,16 +85,23 @@ class Recorder:
         seen = list(before.values_list("key", "uid", "ended_at"))
         went = [key for key, uid, _ in seen if uids.get(key) != uid]
         left = {job.uid: job for job in before.filter(key__in=went)} if went else {}
-        if gone:
-            tenancy = Tenancy(self._queues.all(), current_scope().default_queue)
-            for obj in (obj for each in gone.values() for obj in each):
-                left[obj.metadata.uid] = _last_row(obj, left.get(obj.metadata.uid), tenancy)
-        had_ended = {key for key, _, ended in seen if ended}
-        ended = (Job(**row) for row in rows if row["ended_at"] or row["key"] in had_ended)
-        records = {job.uid: record_of(job) for job in ended if is_recorded(job)}
-        records |= {uid: record_of(job, deleted=True) for uid, job in left.items() if is_recorded(job)}
+        # A PodGroup that has ended may get new pods.
+        revived = {key for key, _, ended in seen if ended}
+        ended = [row for row in rows if row["ended_at"] or (row["key"] in revived and row["state"] == JobState.RUNNING)]
+        records: dict[str, JobRecord] = {}
+        for row in ended:
+            with _skipping(row["key"]):
+                records |= _by_uid(Job(**row), deleted=False)
+        for job in left.values():
+            with _skipping(job.key):
+                records |= _by_uid(job, deleted=True)
+        tenancy = Tenancy(self._queues.all() if gone else (), current_scope().default_queue)
+        for obj in (obj for each in gone.values() for obj in each):
+            with _skipping(obj.key):
+                records |= _by_uid(_last_row(obj, left.get(obj.metadata.uid), tenancy), deleted=True)
         if records:
-            self._tell(keep_records(list(records.values())))
+            keep_records(list(records.values()))
+            self._tell(list(records))
         with self._lock:
             for key, objects in gone.items():
                 _take(self._gone, key, len(objects))
@@ -106,8 +116,8 @@ class Recorder:
         while (some := dict(islice(groups, BATCH_ROWS))) and keep_going():
             self._write_setbacks(some, mirror_is_whole)
         for pod, uid in list(self._awaited.items()):
-            if self._readings[pod].done() and keep_going():
-                self._write_log(uid, pod, self._readings[pod].result())
+            if (reading := self._readings[pod]).done() and keep_going():
+                self._write_log(uid, pod, "" if reading.exception() else reading.result())
                 del self._awaited[pod], self._readings[pod]
 
     def close(self) -> None:
@@ -141,11 +151,12 @@ class Recorder:
 
     def _last_lines(self, namespace: str, setback: Setback) -> str:
         try:
-            text = read_log(self._cluster, namespace, setback.pod, setback.container, tail=LAST_LINES).text
+            piece = read_log(self._cluster, namespace, setback.pod, setback.container, tail=LAST_LINES)
         except ClusterError as error:
             log.info("Cannot read the last lines of pod %s/%s: %s", namespace, setback.pod, error)
             return ""
-        return storable_text(text[-LAST_CHARACTERS:])
+        is_successors = piece.cursor / 10**6 > setback.at + _FLUSHED_S
+        return "" if is_successors else storable_text(piece.text[-LAST_CHARACTERS:])
 
     def _write_setbacks(self, found: dict[_Group, list[Setback]], mirror_is_whole: bool) -> None:
         records = _records_of(list(found))
@@ -180,6 +191,19 @@ class Recorder:
     def _write_log(self, uid: str, pod: str, text: str) -> None:
         if column := JobRecord.objects.filter(uid=uid).values_list("setbacks", flat=True).first():
             _store(uid, [replace(each, log=text) if each.uid == pod else each for each in read_setbacks(column)])
+
+
+@contextmanager
+def _skipping(key: str) -> Iterator[None]:
+    """One odd job must not hold up the mirror."""
+    try:
+        yield
+    except Exception:
+        log.exception("Cannot keep a record of %s", key)
+
+
+def _by_uid(job: Job, *, deleted: bool) -> dict[str, JobRecord]:
+    return {job.uid: record_of(job, deleted=deleted)} if is_recorded(job) else {}
 
 
 def _records_of(groups: list[_Group]) -> dict[_Group, JobRecord]:

@@ -177,4 +177,4 @@ def test_cancelling_by_label_takes_only_ones_own_and_terminates_them(cast, clust
         api.delete("jobs/vision/olgas/")
         assert past(api, "olgas")["outcome"]["message"].startswith("mateo deleted it before it")
     assert cluster.get(JOB, "vision", "a")["status"]["state"]["phase"] in ("Terminating", "Terminated")
-    assert JobRecord.objects.count() == 3
+    assert list(JobRecord.objects.values_list("kind", flat=True)) == ["Job"] * 3
