@@ -51,7 +51,7 @@ def _onboard(admin: User, team: DemoTeam) -> None:
         create_tenant(actor=admin, name=team.name, settings=settings, quota=QueueSettings())
         # A real user of the same name must not be given a team.
         free = [name for name in map(team.user, ROLES) if not User.objects.filter(username=name)]
-        people = [User.objects.create_user(name) for name in free]
+        people = [User.objects.create_user(name, kubernetes_user=name) for name in free]
         for user in people:
             role = MemberRole.OWNER if user == people[0] else MemberRole.MEMBER
             add_member(actor=admin, tenant=team.name, username=user.username, role=role)

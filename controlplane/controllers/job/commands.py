@@ -54,5 +54,4 @@ def objection(command: Command, job: Job | None) -> str:
 
 def order_of(command: Command) -> Order:
     note = ": ".join(filter(None, (command.reason, command.message)))[:MAX_NOTE]
-    cause = f"Command {command.metadata.name} was issued" + (f" ({note})" if note else "")
-    return Order(command.action, "CommandIssued", cause)
+    return Order(command.action, "CommandIssued", note or "Asked for with kubectl or vcctl")

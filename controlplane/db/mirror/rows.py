@@ -32,6 +32,7 @@ def node_row(obj: Node | Unreadable, report: NodeReport | None, holders: Iterabl
     usable, held = clamped(usable), clamped(held)
     # A share counts as the larger of its memory and its cores, so shares can add up to more than their cards.
     total = clamped(max(_with_failed(usable, allocatable, node), 0 if report and report.devices else held))
+    usable = max(0, usable - ONE * sum(not each.healthy for each in (report.devices if report else ())))
     return identity_columns(obj) | {
         "state": state,
         "gpu_model": storable_name(report.model if report else model_of(obj.metadata.labels)),
