@@ -5,7 +5,6 @@ from typing import NamedTuple
 from django import template
 
 from controlplane.db.mirror.models import JobState
-from controlplane.db.usage.setbacks import OUT_OF_MEMORY
 from controlplane.selectors.workloads.records import Life
 from dashboard.panels.logs import readable
 
@@ -33,7 +32,7 @@ _LOOKS = {
 def outcome_look(life: Life) -> Look:
     assert life.outcome
     look, record = _LOOKS[life.outcome.kind], life.record
-    if life.outcome.reason == OUT_OF_MEMORY:
+    if life.outcome.is_out_of_memory:
         look = look._replace(title="Out of memory")
     elif life.outcome.kind == "failed" and not record.ended_at:
         look = look._replace(title="A pod failed")

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from django.core.exceptions import ValidationError
 from django.db import connection
+from django.db.models import F
 
 from controlplane.cli.demo.estate import A100, BIOLOGY, H100, L4, L40S, ROLES, TEAMS, DemoTeam
 from controlplane.db.accounts.models import Role, User
@@ -51,7 +52,9 @@ def _onboard(admin: User, team: DemoTeam) -> None:
         create_tenant(actor=admin, name=team.name, settings=settings, quota=QueueSettings())
         # A real user of the same name must not be given a team.
         free = [name for name in map(team.user, ROLES) if not User.objects.filter(username=name)]
-        people = [User.objects.create_user(name, kubernetes_user=name) for name in free]
+        people = [User.objects.create_user(name) for name in free]
+        # So that the demo's jobs are theirs.
+        User.objects.filter(username__in=free).update(kubernetes_user=F("username"))
         for user in people:
             role = MemberRole.OWNER if user == people[0] else MemberRole.MEMBER
             add_member(actor=admin, tenant=team.name, username=user.username, role=role)

@@ -130,7 +130,7 @@ class JobController(Controller):
         if command.target.kind == JOB.name and command.target.name:
             self._require_fresh(JOB, key, job)
         self.writer.delete(key, command)
-        message = f"Command {command.metadata.name} was deleted and not run: {objection}"
+        message = f"A command was not run: {objection}"
         self.writer.event(job or command, "Warning", "CommandRefused", message)
         return None
 

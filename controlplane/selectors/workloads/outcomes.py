@@ -43,6 +43,10 @@ class Outcome:
     reason: str = ""
     log: str = ""
 
+    @property
+    def is_out_of_memory(self) -> bool:
+        return self.reason == OUT_OF_MEMORY
+
 
 @dataclass(frozen=True, slots=True)
 class Attempt:

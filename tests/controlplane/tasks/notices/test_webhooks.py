@@ -20,7 +20,10 @@ def test_a_webhooks_life_is_audited_without_its_secret_or_path(cast):
 
     assert made.pop("secret") == Webhook.objects.get().signing_secret
     assert api.get(one).json() == made
-    assert made["events"] == ["job.ending", "job.evicted", "job.idle", "job.started", "job.timed_out", "job.waiting"]
+    assert made["events"] == [
+        f"job.{each}"
+        for each in ("completed", "ending", "evicted", "failed", "idle", "started", "timed_out", "waiting")
+    ]
     assert [api.post(f"{one}test/").status_code for _ in range(2)] == [202, 409]
     assert [each["payload"]["event"] for each in api.get(f"{one}deliveries/").json()["results"]] == ["test"]
     assert [cast.api(who).get(one).status_code for who in ("member", "viewer", "admin")] == [404, 404, 200]
