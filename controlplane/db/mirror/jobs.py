@@ -152,7 +152,6 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
         "reasons": reasons,
         "drain": msgspec.to_builtins(drain) if drain else {},
         "drain_state": drain.state if drain else "",
-        "node_rules": {},
         "timing": timing_column(
             parts.job, parts.group, parts.status.state.reason, past.get("timing") if ended else None
         ),

@@ -8,7 +8,6 @@ from controlplane.answers.questions import LATEST_S, Grounded, StartQuestion, Su
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.jobs import HeldBack
 from controlplane.db.mirror.models import ENDED_STATES, Job, JobKind, JobState
-from controlplane.db.mirror.node_rules import unfit_details
 from controlplane.db.usage.models import JobRecord
 from controlplane.offline.answer import Why, moment
 from controlplane.selectors.redaction import redactor_for
@@ -68,7 +67,8 @@ def is_admitted(*, actor: User, job: Job) -> bool:
 
 
 def lacks_room(job: Job) -> bool:
-    return bool(unfit_details(job.reasons))
+    """Whether a reason says that some number of its pods do."""
+    return any({"request", "needed", "fit"} <= each["details"].keys() for each in job.reasons)
 
 
 def standing_reasons(job: Job, why: Why) -> tuple[bool, list[Json]]:

@@ -13,7 +13,6 @@ from controlplane.db.mirror.foreign_pods import foreign_job_row, is_foreign, is_
 from controlplane.db.mirror.holdings import HoldingGroup, Holdings, Owner
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.db.mirror.models import JobKind
-from controlplane.db.mirror.node_rules import rules_of
 from controlplane.db.mirror.queueing import unit_queue_row, unit_row
 from controlplane.db.mirror.queues import Owners, Setting, queue_row, stored_queues
 from controlplane.db.mirror.reservations import reservation_row
@@ -136,11 +135,7 @@ class Sources:
         if kind == JobKind.POD:
             pod = self._foreign_pod(key)
             return foreign_job_row(pod, self.holding_of(pod) or NO_GPUS, self.owners, stored, now) if pod else None
-        if not (parts := self._parts(kind, key)):
-            return None
-        row, names = job_row(parts, self.owners, stored, now), parts.report.waiting_pods if parts.report else ()
-        waiting = filter(None, (self.pods.get(object_key(parts.namespace, name)) for name in names))
-        return row | {"node_rules": rules_of(row["reasons"], waiting)}
+        return job_row(parts, self.owners, stored, now) if (parts := self._parts(kind, key)) else None
 
     def _parts(self, kind: str, key: str) -> JobParts | None:
         job = None

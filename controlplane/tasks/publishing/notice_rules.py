@@ -78,7 +78,7 @@ def long_waits(webhook: Webhook, now: datetime) -> Iterator[Delivery]:
     told = set(webhook.deliveries.filter(event=JobEvent.WAITING).values_list("occurrence", flat=True))
     jobs_told = {occurrence.rpartition("/")[0] for occurrence in told}
     waiting = Job.objects.filter(tenant=webhook.tenant.name, state=JobState.WAITING, created_at__lte=now - limit)
-    for job in once_each(waiting).defer("manifest", "tasks", "node_rules", "drain"):
+    for job in once_each(waiting).defer("manifest", "tasks", "drain"):
         since, after = _wait_of(job)
         uid, due = job.uid or job.key, max(since + limit, webhook.created_at)
         # Without `after`, the timeline may only have forgotten how this wait began.

@@ -93,8 +93,6 @@ class Job(Mirrored):
     pending = models.JSONField(default=dict)
     #: `Reason.as_data()` of each, the leading one first.
     reasons = models.JSONField(default=list)
-    #: `StoredNodeRules` of the pods that lack room, if a reason says that some do.
-    node_rules = models.JSONField(default=dict)
     #: The latest changes, oldest first: `{"at": ISO time, "state": JobState, "note": the reason's title or ""}`.
     timeline = models.JSONField(default=list)
     #: `{"ended": seconds by the leading reason's title, "reason": the title now or "", "since": ISO time or null}`.

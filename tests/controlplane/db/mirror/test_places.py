@@ -4,12 +4,11 @@
 
 import pytest
 
-from controlplane.db.mirror.models import HyperNode, Job, Node
+from controlplane.db.mirror.models import HyperNode, Node
 from scheduler.manifests import names
 from scheduler.manifests.kinds import HYPER_NODE, JOB, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU
 from scheduler.plan.reports import Changes, NodeReport
-from scheduler.reasons.topology import TopologyUnfit
 from tests.controlplane.tasks.publishing.test_mirror import JOB_SPEC, OWNER, world  # noqa: F401
 from tests.support.workloads import pod_spec
 
@@ -90,14 +89,3 @@ def test_a_drained_node_names_its_hero(world):
     world.flush()
 
     assert Node.objects.values_list("draining", "drained_for").get() == (True, "team/hero")
-
-
-def test_a_waiting_job_keeps_the_rules_of_the_pods_that_lack_room(world):
-    world.put(POD_GROUP, "train")
-    put_pod(world, "launcher", "train", 0, nodeSelector={"pool": "cpu"})
-    put_pod(world, "worker", "train", 8, nodeSelector={"pool": "gpu"})
-    unfit = TopologyUnfit(1, "", 2, 0, {GPU: 8}, "", (), 0)
-    world.report("train", waiting_pods=("launcher", "worker"), reasons=(unfit,))
-    world.flush()
-
-    assert Job.objects.get().node_rules == {"nodeSelector": {"pool": "gpu"}}
