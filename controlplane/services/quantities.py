@@ -11,6 +11,9 @@ from scheduler.manifests.names import MODEL_KEY
 from scheduler.manifests.quantity import LARGEST, QuantityError, is_bytes, parse_quantity, to_amount, to_quantity
 from scheduler.manifests.time.limits import seconds_in
 
+#: No container starts with less memory than this.
+_LEAST_BARE_BYTES = 4 * 2**20
+
 
 def parse_resource(text: str) -> str:
     """A GPU model of the cluster gives its key.
@@ -38,11 +41,20 @@ def parse_amount(resource: str, text: object) -> str:
         raise ValidationError(str(error) if str(error).endswith("?") else f"{error}.") from None
     if exact >= LARGEST:
         raise ValidationError(f"{typed} is more than Kubernetes can count; leave it out for no limit.")
-    if is_bytes(resource) and exact and typed.endswith("m"):
-        raise ValidationError(f"{typed} means thousandths of a byte; did you mean {typed[:-1]}Mi?")
-    if problem := fraction_problem(resource, typed):
+    if problem := unit_problem(resource, typed) or fraction_problem(resource, typed):
         raise ValidationError(problem)
     return to_quantity(resource, amount)
+
+
+def unit_problem(resource: str, typed: str) -> str:
+    """For a readable quantity. Kubernetes takes a bare number for bytes, where Slurm takes it for megabytes."""
+    if not (is_bytes(resource) and (exact := parse_quantity(typed))):
+        return ""
+    if typed.endswith("m"):
+        return f"{typed} means thousandths of a byte; did you mean {typed[:-1]}Mi?"
+    if 0 < exact < _LEAST_BARE_BYTES and typed[-1].isdigit():
+        return f"{typed} means {typed} bytes; did you mean {typed}{'Gi' if exact < 500 else 'Mi'}?"
+    return ""
 
 
 def parse_quantities(amounts: Mapping[str, object]) -> dict[str, str]:

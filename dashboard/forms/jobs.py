@@ -1,42 +1,28 @@
 """A new job, as a simple form or as YAML. They only parse: the rules are the service's."""
 
+import hashlib
 import json
-import re
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import yaml
 from django import forms
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.http import QueryDict
 
-from controlplane.selectors.gpu_models import GpuModel, gpu_model
+from controlplane.db.accounts.models import User
 from controlplane.selectors.workloads.places import Places
-from controlplane.services.model_names import model_names, parse_model
-from controlplane.services.quantities import parse_amount
-from controlplane.services.workloads.simple_jobs import SimpleJob, framework_problems
+from controlplane.services.model_names import model_names
+from controlplane.services.workloads.jobs import Submission, submit_job
+from controlplane.services.workloads.simple_jobs import SimpleJob, submit_simple_job
 from controlplane.services.workloads.submissions import MAX_MANIFEST_BYTES, parse_manifest
-from dashboard.forms.base import ServiceForm, keyed_messages, name_input, yaml_input
-from scheduler.manifests.amounts import CPU, MEMORY
+from dashboard.forms.base import ServiceForm, name_input, yaml_input
 from scheduler.manifests.kinds import JOB
-from scheduler.manifests.names import EXPECTED_RUNTIME, GPU, MAX_RUNTIME
+from scheduler.manifests.names import GPU
 from scheduler.workloads.validation import MAX_PODS
 
 _FRAMEWORKS = {"": "None", "pytorch": "PyTorch", "tensorflow": "TensorFlow", "mpi": "MPI", "ray": "Ray"}
-#: The form's field for the end of a path in the manifest.
-_FIELD_OF_PATH = {
-    r"metadata\.name|tasks\[\d+\]\.name": "name",
-    r"\.namespace": "namespace",
-    rf"{MAX_RUNTIME}\]": "time_limit",
-    rf"{EXPECTED_RUNTIME}\]": "expected_runtime",
-    r"\.queue": "queue",
-    r"\.image": "image",
-    r"\.replicas|\.tasks": "replicas",
-    r"\.minAvailable": "minimum",
-    re.escape(GPU): "gpus",
-    rf"\.{CPU}": "cpu",
-    rf"\.{MEMORY}": "memory",
-    r"\.priorityClassName": "priority_class",
-    r"\.plugins\.\w+": "framework",
-}
 _EXAMPLE = f"""\
 apiVersion: {JOB.api_version}
 kind: Job
@@ -65,15 +51,32 @@ def _text(help_text: str = "", *, placeholder: str = "", **options: Any) -> form
     return forms.CharField(help_text=help_text, widget=name_input(placeholder), **options)
 
 
-class SimpleJobForm(forms.Form):
+class QueueSelect(forms.Select):
+    """static/js/submit.js keeps the options in step with the namespace."""
+
+    def __init__(self, choices: list[tuple[str, str]], places: Places, namespace: str) -> None:
+        super().__init__(choices=choices)
+        self._places, self._namespace = places, namespace
+
+    def create_option(self, name: str, value: Any, *rest: Any, **options: Any) -> dict[str, Any]:
+        option = super().create_option(name, value, *rest, **options)
+        if (only := self._places.only_from.get(value)) is not None:
+            is_foreign = self._namespace not in only and not option["selected"]
+            option["attrs"] |= {"data-namespaces": " ".join(only), "hidden": is_foreign, "disabled": is_foreign}
+        return option
+
+
+class SimpleJobForm(ServiceForm):
     name = _text("Lower-case letters, digits and “-”.")
     namespace = _text()
-    queue = forms.CharField(widget=forms.Select)
+    queue = forms.CharField(help_text="Of those that the namespace may use.")
     priority_class = _text(placeholder="none", required=False)
     image = _text(placeholder="pytorch/pytorch:latest")
     command = _text("Run by sh -c.", placeholder="the image's own", required=False)
     framework = forms.ChoiceField(
-        choices=list(_FRAMEWORKS.items()), required=False, help_text="Its plugin tells the pods how to find each other."
+        choices=list(_FRAMEWORKS.items()),
+        required=False,
+        help_text="Tells the pods how to find each other, and ends the job if one fails.",
     )
     replicas = forms.IntegerField(
         initial=1, min_value=1, max_value=MAX_PODS, help_text="Pods in all, with the framework's master or head."
@@ -104,80 +107,101 @@ class SimpleJobForm(forms.Form):
         "Each pod asks for": ("gpus", "gpu_model", "cpu", "memory"),
     }
 
-    def __init__(self, data: QueryDict | None, *, places: Places) -> None:
-        super().__init__(data, initial={"namespace": places.namespace, "queue": places.queue})
-        self._offer("queue", places.queues)
-        self._models = model_names()
-        self._offer("gpu_model", {"": "Any"} | {name: name for name in self._models})
+    def __init__(self, data: QueryDict | None, *, places: Places, typed: Mapping[str, str] | None = None) -> None:
+        """`typed` is what it held when its tab was left."""
+        super().__init__(data, initial={"namespace": places.namespace, "queue": places.queue, **(typed or {})})
+        self.fields["queue"].widget = QueueSelect(
+            self._choices("queue", places.queues), places, self["namespace"].value()
+        )
+        self._offer("gpu_model", {"": "Any"} | {name: name for name in model_names()})
         if places.namespaces is not None:
             self._offer("namespace", {name: name for name in places.namespaces})
         if places.priority_classes is not None:
             self._offer("priority_class", {"": "None"} | {name: name for name in places.priority_classes})
 
     def _offer(self, name: str, labels: dict[str, str]) -> None:
+        self.fields[name].widget = forms.Select(choices=self._choices(name, labels))
+
+    def _choices(self, name: str, labels: dict[str, str]) -> list[tuple[str, str]]:
         """What was chosen stays on offer, so that a refusal shows beside it."""
         chosen = self[name].value() or ""
-        self.fields[name].widget = forms.Select(choices=list((labels | {chosen: labels.get(chosen, chosen)}).items()))
+        return list((labels | {chosen: labels.get(chosen, chosen)}).items())
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
         return [(title, [self[name] for name in names]) for title, names in self._SECTIONS.items()]
 
-    def clean_gpu_model(self) -> GpuModel | None:
-        if not (text := self.cleaned_data["gpu_model"]):
-            return None
-        if "gpus" not in self.errors and not self.cleaned_data["gpus"]:
-            raise ValidationError("The pods ask for no GPUs. Ask for some, or choose Any.")
-        return gpu_model(parse_model(text, self._models))
-
-    def clean(self) -> dict[str, Any]:
-        data = self.cleaned_data
-        for resource in (CPU, MEMORY):
-            try:
-                parse_amount(resource, data.get(resource) or "0")
-            except ValidationError as error:
-                self.add_error(resource, error)
-        for field, problem in framework_problems(data.get("framework"), data.get("command"), data.get("replicas")):
-            self.add_error(field, problem)
-        return data
+    def submit(self, actor: User, *, dry_run: bool) -> Submission:
+        return submit_simple_job(actor=actor, job=SimpleJob(**self.cleaned_data), dry_run=dry_run)
 
     def documents(self) -> object:
         return SimpleJob(**self.cleaned_data).manifest()
 
-    def refuse(self, error: ValidationError) -> None:
-        for path, message in keyed_messages(error):
-            field = next((name for end, name in _FIELD_OF_PATH.items() if re.search(f"(?:{end})$", path)), None)
-            # Each task repeats the same container, and so its mistakes.
-            if not field:
-                self.add_error(None, _located(path, message))
-            elif (sentence := message[0].upper() + message[1:]) not in self.errors.get(field, ()):
-                self.add_error(field, sentence)
+    def draft(self) -> str:
+        """The Job as YAML, from as much as is filled in. "" if it has neither a name nor an image yet."""
+        self.is_valid()
+        job = SimpleJob(**self.cleaned_data)
+        if not (job.name or job.image or job.command):
+            return ""
+        try:
+            manifest = job.manifest()
+        except ValidationError:
+            manifest = replace(job, gpu_model="").manifest()
+        return yaml.safe_dump(manifest, sort_keys=False, allow_unicode=True)
 
 
 class ExtensionForm(ServiceForm):
     by = _text("Such as 30m, 2h or 1d. It may go past the queue's longest run.", label="Extend by")
 
 
-class YamlJobForm(forms.Form):
+class YamlJobForm(ServiceForm):
     manifest = forms.CharField(
         strip=False,
         widget=yaml_input(rows=22),
         help_text=f"One Volcano Job, as YAML or JSON, of at most {MAX_MANIFEST_BYTES // 1024} KiB.",
     )
 
-    def __init__(self, data: QueryDict | None, *, places: Places) -> None:
+    def __init__(self, data: QueryDict | None, *, places: Places, text: str = "") -> None:
         example = _EXAMPLE.format(namespace=json.dumps(places.namespace), queue=json.dumps(places.queue))
-        super().__init__(data, initial={"manifest": example})
+        super().__init__(data, initial={"manifest": text or example})
+        self._namespace = places.namespace
 
     def clean_manifest(self) -> list[Any]:
         return parse_manifest(self.cleaned_data["manifest"])
 
+    def submit(self, actor: User, *, dry_run: bool) -> Submission:
+        return submit_job(actor=actor, documents=self.documents(), dry_run=dry_run, namespace=self._namespace)
+
     def documents(self) -> object:
         return self.cleaned_data["manifest"]
 
-    def refuse(self, error: ValidationError) -> None:
-        for path, message in keyed_messages(error):
-            self.add_error("manifest", _located(path, message))
+    def refuse(self, key: str, message: str) -> None:
+        self.add_error("manifest", message if key == NON_FIELD_ERRORS else f"{key}: {message}")
 
 
-def _located(path: str, message: str) -> str:
-    return message if path == NON_FIELD_ERRORS else f"{path}: {message}"
+class JobTabs:
+    """One of the two forms, and what was typed in the other. The YAML follows the form until it is edited."""
+
+    def __init__(self, data: QueryDict | None, *, on_yaml: bool, places: Places) -> None:
+        sent = data or QueryDict()
+        typed = {name: str(sent[name]) for name in SimpleJobForm.base_fields if name in sent}
+        text, drafted = (str(sent.get(name, "")).replace("\r\n", "\n") for name in ("manifest", "drafted"))
+        self.on_yaml = on_yaml
+        self.is_edited = bool(text.strip()) and _fingerprint(text) != drafted
+        self.form: SimpleJobForm | YamlJobForm
+        if "switch" not in sent:
+            self.form = (YamlJobForm if on_yaml else SimpleJobForm)(data, places=places)
+        elif on_yaml:
+            shown = text if self.is_edited else SimpleJobForm(data, places=places).draft()
+            self.form = YamlJobForm(None, places=places, text=shown)
+        else:
+            self.form = SimpleJobForm(None, places=places, typed=typed)
+        if on_yaml and not (self.form.is_bound or self.is_edited):
+            drafted = _fingerprint(self.form["manifest"].value())
+        #: Whether the tab that was just opened lacks what was typed in the other.
+        self.differ = self.is_edited and "switch" in sent
+        #: For hidden inputs.
+        self.kept = {"drafted": drafted} | (typed if on_yaml else {"manifest": text} if self.is_edited else {})
+
+
+def _fingerprint(text: str) -> str:
+    return hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:16]

@@ -12,7 +12,7 @@ from controlplane.db.tenants.models import QuotaRequest, RequestState
 from controlplane.offline.answer import Offer, Why, moment
 from controlplane.selectors.tenants import list_quota_requests
 from controlplane.selectors.workloads.remedy_rights import REQUESTED
-from scheduler.explain.answers import ExpectedStart
+from scheduler.explain.answers import ExpectedStart, Step, StepCode
 from scheduler.manifests.meta import Json
 from scheduler.reasons.base import counted, listed
 from scheduler.reasons.health import BackingOff, GangBroken, NodeNotReady
@@ -20,6 +20,21 @@ from scheduler.reasons.health import BackingOff, GangBroken, NodeNotReady
 #: Reasons that are no shortage of room.
 _NOT_ROOM = ("ClaimNotReady", "DeviceClaimNotReady")
 _ACTORS = {"job-owner": "the job's team", "tenant-owner": "an owner of its team", "admin": "an admin"}
+#: The steps that do something other than edit the job.
+_DEEDS = {
+    StepCode.RAISE_LIMIT: "raise the quota",
+    StepCode.RAISE_DESERVED: "raise the quota",
+    StepCode.RAISE_QUOTA: "raise the quota",
+    StepCode.RAISE_RESOURCE_QUOTA: "raise the namespace's ResourceQuota",
+    StepCode.RAISE_GROUP_LIMIT: "raise the node group's limit",
+    StepCode.RAISE_USER_LIMIT: "raise each user's limit",
+    StepCode.LOWER_GUARANTEE: "lower another queue's guarantee",
+    StepCode.OPEN_QUEUE: "open the queue",
+    StepCode.CREATE_QUEUE: "create the queue",
+    StepCode.UNCORDON: "uncordon the nodes",
+    StepCode.ADD_NODES: "add nodes",
+    StepCode.RESUME: "resume the job",
+}
 _PROOFS = {
     "placed": ("Verified", "good", "circle-check", ""),
     "admitted": ("Admission verified", "wait", "info", "Its queue would admit it. It has no pods yet to try on nodes."),
@@ -121,14 +136,21 @@ def _verb(offer: Offer) -> str:
     """It names all that the click does."""
     if offer.action == "none":
         return ""
-    if offer.action == "request":
-        if all(step.code in REQUESTED or step.actor == "time" for step in offer.steps):
-            return "Request this quota"
-        return f"{'Resubmit' if offer.resubmits else 'Apply'} and request the quota"
+    asks, steps = offer.action == "request", [step for step in offer.steps if step.actor != "time"]
+    deeds = ["request the quota" if asks and step.code in REQUESTED else _deed(step) for step in steps]
+    if offer.resubmits:
+        deeds.append("resubmit the changed job")
     if offer.evicts:
         pods = counted(sum(each.pods for each in offer.evicts), "pod")
-        return f"{'Resubmit' if offer.resubmits else 'Apply'} and evict {pods}"
-    return "Resubmit with this change" if offer.resubmits else "Apply"
+        deeds.append(f"evict {pods}" + " once it is granted" * asks)
+    *first, last = dict.fromkeys(filter(None, deeds))
+    label = f"{', '.join(first)} and {last}" if first else last
+    return label[0].upper() + label[1:]
+
+
+def _deed(step: Step) -> str:
+    """A change that takes a new Job is named by the resubmission."""
+    return _DEEDS.get(step.code) or ("" if step.resubmits else "change the job")
 
 
 def _pending(actor: User, offer: Offer) -> QuotaRequest | None:

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_http_methods, require_safe
 
 from controlplane.db.usage.models import Price
 from controlplane.selectors import gpus_by_model
@@ -15,13 +15,14 @@ from controlplane.services import prices as services
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
 from dashboard.forms.usage import PriceForm
-from dashboard.pages import PageRequest, announcing_refusal, posted, render_page
+from dashboard.pages import PageRequest, posted, render_page
 
 
 @require_safe
 def price_list(request: PageRequest) -> HttpResponse:
     prices = list(list_prices(actor=request.user))
-    unpriced = sorted(set(_models(request)) - {price.gpu_model for price in prices})
+    priced = {price.gpu_model.lower() for price in prices}
+    unpriced = sorted({model for model in _models(request) if model.lower() not in priced})
     context = {"prices": prices, "unpriced": unpriced, "currency": settings.CURRENCY}
     return render_page(request, "usage/prices.html", context)
 
@@ -31,8 +32,10 @@ def save_price(request: PageRequest, id: int | None = None) -> HttpResponse:
     require_admin(request.user, "set prices")
     price = None if id is None else _found(request, id)
     form, status = _form(request, price), 400 if request.method == "POST" else 200
+    unconfirmed = None
     if form.is_valid():
         given = {name: form.cleaned_data[name] for name in ("per_hour", "valid_from")}
+        given["confirm"] = request.POST.get("confirm", "")
         try:
             if price:
                 seen = form.cleaned_data["seen_version"]
@@ -41,6 +44,8 @@ def save_price(request: PageRequest, id: int | None = None) -> HttpResponse:
                 saved = services.create_price(actor=request.user, gpu_model=form.cleaned_data["gpu_model"], **given)
         except ValidationError as error:
             form.add_error(None, error)
+        except services.RepricingUnconfirmed as error:
+            unconfirmed, status = error, 200
         except StaleEdit as error:
             form.add_error(None, f"{error} Save again to replace it with yours.")
             form.data = request.POST.dict() | {"seen_version": price.resource_version if price else ""}
@@ -49,15 +54,25 @@ def save_price(request: PageRequest, id: int | None = None) -> HttpResponse:
             messages.success(request, f"The price of {saved} is saved.")
             return redirect("prices")
     context = {"form": form, "price": price, "models": _models(request), "currency": settings.CURRENCY}
-    return render_page(request, "usage/price_form.html", context, status)
+    return render_page(request, "usage/price_form.html", context | {"unconfirmed": unconfirmed}, status)
 
 
-@require_POST
+@require_http_methods(["GET", "HEAD", "POST"])
 def delete_price(request: PageRequest, id: int) -> HttpResponse:
-    with announcing_refusal(request):
-        services.delete_price(actor=request.user, id=id)
-        messages.success(request, "The price is deleted.")
-    return redirect("prices")
+    require_admin(request.user, "delete prices")
+    price = _found(request, id)
+    if request.method == "POST":
+        try:
+            services.delete_price(actor=request.user, id=id, confirm=request.POST.get("confirm", ""))
+        except services.RepricingUnconfirmed as error:
+            messages.warning(request, f"Nothing was deleted. {error}")
+        else:
+            messages.success(request, f"The price of {price} is deleted.")
+            return redirect("prices")
+    effect = services.effect_of_deleting(actor=request.user, id=id)
+    return render_page(
+        request, "usage/price_delete.html", {"price": price, "effect": effect, "currency": settings.CURRENCY}
+    )
 
 
 def _found(request: PageRequest, id: int) -> Price:

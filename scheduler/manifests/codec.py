@@ -12,6 +12,33 @@ from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, 
 T = TypeVar("T")
 
 _LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", re.DOTALL)
+#: What msgspec says, and the same for someone who writes YAML.
+_WORDS = {
+    r"^Object missing required field `(.*)`": r"\1 is missing",
+    r"^Object contains unknown field `(.*)`": r"it has the unknown field \1",
+    r"^Invalid enum value (.*)": r"\1 is not one of the values that it can have",
+    r"^(Invalid RFC3339|Expected `datetime` with).*": "expected a time like 2030-01-31T09:00:00Z",
+    r"^Expected `str` matching regex .*": "the text is not in the form that it must have",
+}
+_TYPES = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "object": "a mapping",
+    "array": "a list",
+    "datetime": "a time",
+    "null": "nothing",
+}
+_BOUNDS = {
+    " of length >= ": " with a length of at least ",
+    " of length <= ": " with a length of at most ",
+    " >= ": " of at least ",
+    " <= ": " of at most ",
+    " > ": " above ",
+    " < ": " below ",
+    ", got ": ", not ",
+}
 
 
 @cache
@@ -43,7 +70,7 @@ def convert(value: object, into: type[T], field: str = "") -> T:
         located = _LOCATED.fullmatch(str(error))
         problem, path = located.groups() if located else (str(error), "")
         path = f"{field}.{path}".strip(".").replace(".[", "[")
-        raise ManifestError(path, problem[0].lower() + problem[1:].replace("`", "")) from None
+        raise ManifestError(path, _in_words(problem)) from None
 
 
 def to_json(obj: Manifest) -> Json:
@@ -55,6 +82,24 @@ def to_json(obj: Manifest) -> Json:
 def plain(part: object) -> Any:
     """A struct as dicts, lists and scalars."""
     return msgspec.json.decode(msgspec.json.encode(part))
+
+
+def _in_words(problem: str) -> str:
+    for pattern, words in _WORDS.items():
+        if re.match(pattern, problem):
+            return re.sub(pattern, words, problem)
+    if problem.startswith("Expected `"):
+        problem = re.sub(r"`(.*?)`", lambda found: _type_names(found[1]), problem)
+        for sign, words in _BOUNDS.items():
+            problem = problem.replace(sign, words)
+    return problem[0].lower() + problem[1:].replace("`", "")
+
+
+def _type_names(union: str) -> str:
+    """Null is never worth naming as a choice, and a whole number is a number."""
+    names = union.split(" | ")
+    worth = [name for name in names if name != "null" and not (name == "int" and "float" in names)]
+    return " or ".join(_TYPES.get(name, name) for name in worth or names)
 
 
 def _without_nulls(value: object) -> object:

@@ -6,12 +6,14 @@ import { startKeyboard } from "./keyboard.js";
 import { startLive } from "./live.js";
 import { startParts } from "./parts.js";
 import { startSearch } from "./search.js";
+import { startSubmit } from "./submit.js";
 import { startTree } from "./tree.js";
 
 startKeyboard();
 startSearch();
 startCopy();
 startParts();
+startSubmit();
 if (document.getElementById("live")) {
   startLive();
   startFilters();

@@ -42,7 +42,8 @@ def click(browser, label):
 
 
 @pytest.mark.parametrize(
-    ("who", "labels"), [("admin", ["Apply"]), ("owner", ["Request this quota"]), ("member", []), ("viewer", [])]
+    ("who", "labels"),
+    [("admin", ["Raise the quota"]), ("owner", ["Request the quota"]), ("member", []), ("viewer", [])],
 )
 def test_each_role_is_offered_what_it_may_do(site, who, labels):
     site.submit(gpus=6)
@@ -56,7 +57,7 @@ def test_each_role_is_offered_what_it_may_do(site, who, labels):
 def test_one_click_applies_a_remedy_and_the_job_is_then_about_to_start(site, admin):
     site.submit(gpus=6)
 
-    assert "Applied: Raise the capability" in words(click(admin, "Apply"))
+    assert "Applied: Raise the capability" in words(click(admin, "Raise the quota"))
     assert int(site.cluster.get(QUEUE, "", "vision")["spec"]["capability"][GPU]) == 6
     publish(site.cluster)
     assert "About to start" in words(part(admin))
@@ -65,7 +66,7 @@ def test_one_click_applies_a_remedy_and_the_job_is_then_about_to_start(site, adm
 def test_a_request_takes_the_place_of_its_button(site):
     site.submit(gpus=6)
     owner = site.cast.browser("owner")
-    click(owner, "Request this quota")
+    click(owner, "Request the quota")
 
     assert QuotaRequest.objects.get().capability == {GPU: "6"}
     assert (buttons(part(owner)), "waits for an admin" in part(owner).text) == ({}, True)
@@ -73,12 +74,23 @@ def test_a_request_takes_the_place_of_its_button(site):
 
 def test_a_button_says_all_that_it_does(site):
     site.submit(gpus=6, pod={"nodeSelector": {"kubernetes.io/hostname": "m"}})
-    assert "Resubmit and request the quota" in buttons(part(site.cast.browser("owner")))
+    assert "Request the quota and resubmit the changed job" in buttons(part(site.cast.browser("owner")))
+    assert "Raise the quota and resubmit the changed job" in buttons(part(site.cast.browser("admin")))
 
 
 def test_a_stale_click_changes_nothing_and_says_so(site, admin):
     site.submit(gpus=6)
     assert "no longer holds" in admin.post(f"{PAGE}remedy/", {"remedy": "gone"}, follow=True).text
+
+
+def test_a_quota_is_raised_only_by_what_was_shown(site, admin):
+    site.submit(gpus=6)
+    shown = buttons(part(admin))["Raise the quota"]
+    create(site.cluster, gang("early", gpus=1, on=["n"], namespace="vision", queue="vision"))
+    publish(site.cluster)
+
+    assert "no longer holds" in admin.post(f"{PAGE}remedy/", {"remedy": shown}, follow=True).text
+    assert site.cluster.get(QUEUE, "", "vision")["spec"]["capability"] == {"nvidia.com/gpu": "4"}
 
 
 def test_a_waiting_job_has_its_place_and_start_without_another_tenants_name(site):

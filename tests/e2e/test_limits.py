@@ -151,7 +151,7 @@ def test_a_file_that_would_grow_is_refused(tmp_path, text, said):
 
 def test_what_looks_like_a_long_number_in_base_60_is_text(tmp_path):
     (tmp_path / "in.yaml").write_text("apiVersion: v1\nkind: Node\nmetadata: {name: n}\nspec: " + "1:" * 100_000 + "1")
-    assert "spec: expected object, got str" in simulate(tmp_path / "in.yaml").stderr
+    assert "spec: expected a mapping, not text" in simulate(tmp_path / "in.yaml").stderr
 
 
 def test_a_large_file_is_refused_unread(tmp_path):

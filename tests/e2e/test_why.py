@@ -60,7 +60,7 @@ def test_a_waiting_job_is_explained_and_one_click_starts_it(tmp_path):
         page.get_by_role("button", name="Try it").click()
         page.locator("#would-start").get_by_role("link", name="default/second").click()
 
-        remedy.get_by_role("button", name="Apply").click(timeout=PATIENCE_MS)
+        remedy.get_by_role("button", name="Raise the quota").click(timeout=PATIENCE_MS)
         arrives(page.locator("#job-heading"), "Running")
         expect(page.locator("#why")).to_have_count(0)
         expect(page.locator("#waits")).to_contain_text("Queue quota")

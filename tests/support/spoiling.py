@@ -54,7 +54,8 @@ def prepare(code, own):
 def raise_minimum(documents, own, job, draw):
     if len(own) == 1 and own[0]["kind"] == "Job" and not job.subgroups.policies:
         more = draw.randint(1, 8)
-        own[0]["spec"]["tasks"][-1]["replicas"] += more
+        # One more than the minimum, since only an elastic job is offered a lower one.
+        own[0]["spec"]["tasks"][-1]["replicas"] += more + 1
         own[0]["spec"]["minAvailable"] += more
 
 

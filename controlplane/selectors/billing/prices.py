@@ -1,6 +1,7 @@
 """What a GPU-hour of each model costs."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 
@@ -14,7 +15,7 @@ from controlplane.selectors.scope import UNSET, matching, visible
 def list_prices(*, actor: User, gpu_model: str = "") -> QuerySet[Price]:
     """By model, then by day."""
     prices = visible(Price, actor)
-    return prices.filter(gpu_model="") if gpu_model == UNSET else matching(prices, gpu_model=gpu_model)
+    return prices.filter(gpu_model="") if gpu_model == UNSET else matching(prices, gpu_model__iexact=gpu_model)
 
 
 def get_price(*, actor: User, id: int) -> Price:
@@ -24,10 +25,13 @@ def get_price(*, actor: User, id: int) -> Price:
 
 
 class PriceList:
-    def __init__(self, actor: User) -> None:
+    """A model's name matches whatever its case."""
+
+    def __init__(self, actor: User, prices: Iterable[Price] | None = None) -> None:
+        """`prices` stand in for those that are stored."""
         self._by_model: defaultdict[str, list[Price]] = defaultdict(list)
-        for price in list_prices(actor=actor):
-            self._by_model[price.gpu_model].append(price)
+        for price in sorted(list_prices(actor=actor) if prices is None else prices, key=lambda each: each.valid_from):
+            self._by_model[price.gpu_model.lower()].append(price)
 
     @property
     def changes(self) -> set[date]:
@@ -36,6 +40,6 @@ class PriceList:
 
     def on(self, gpu_model: str, day: date) -> Decimal | None:
         """None for a model without any price."""
-        if not (prices := self._by_model.get(gpu_model)):
+        if not (prices := self._by_model.get(gpu_model.lower())):
             return None
         return next((price for price in reversed(prices) if price.valid_from <= day), prices[0]).per_hour

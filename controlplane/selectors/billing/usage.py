@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from controlplane.db.accounts.models import User
 from controlplane.db.usage.days import day_rows, touching
-from controlplane.db.usage.models import DAY_S, DIMENSIONS, Coverage, DayUsage, JobWait, PodRun
+from controlplane.db.usage.models import DAY_S, DIMENSIONS, Coverage, DayUsage, JobWait, PodRun, Price
 from controlplane.selectors.billing.prices import PriceList
 from controlplane.selectors.scope import UNSET, visible
 
@@ -130,13 +130,13 @@ def list_runs(*, actor: User, query: UsageQuery) -> QuerySet[PodRun]:
 class UsageReport:
     """The days that are over come from their kept sums, and the rest from the runs."""
 
-    def __init__(self, *, actor: User, query: UsageQuery) -> None:
+    def __init__(self, *, actor: User, query: UsageQuery, prices: Iterable[Price] | None = None) -> None:
         first, last = query.seconds
         sighted, kept_until = Coverage.objects.values_list("until", "summed_until").first() or (0, 0)
         cut = max(first, min(kept_until, last))
         self._kept = _matching(DayUsage, actor, query).filter(day__gte=first // DAY_S, day__lt=cut // DAY_S)
         self._recent = day_rows(_matching(PodRun, actor, query), cut, last, sighted=sighted)
-        self._prices = PriceList(actor)
+        self._prices = PriceList(actor, prices)
         changes = (day for day in self._prices.changes if query.start < day <= query.end)
         #: The first day of each stretch in which no price changes, latest first.
         self._stretches = sorted(((day - _EPOCH).days for day in (query.start, *changes)), reverse=True)

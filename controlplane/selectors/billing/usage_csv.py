@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from datetime import date
 from functools import cache
@@ -9,7 +10,9 @@ from functools import cache
 from django.conf import settings
 from django.http import HttpResponse
 
+from controlplane.db.usage.models import DIMENSIONS
 from controlplane.selectors.billing.usage import UsageQuery, UsageSum
+from controlplane.selectors.scope import UNSET
 
 _FIGURES = ("gpu_hours", "estimated_gpu_hours", "unpriced_gpu_hours")
 #: A cell that begins with one of these is taken for a formula.
@@ -27,8 +30,15 @@ def usage_csv(rows: Iterable[UsageSum], by: Sequence[str], query: UsageQuery) ->
         cost = "" if row.cost is None else f"{row.cost:.6f}"
         before, after = ([text(getattr(row, name)) for name in names] for names in (first, last))
         writer.writerow([*before, *figures, cost, currency, *after])
-    named = {"Content-Disposition": f'attachment; filename="usage-{query.start}-to-{query.end}.csv"'}
+    named = {"Content-Disposition": f'attachment; filename="{_file_name(query)}"'}
     return HttpResponse(file.getvalue(), content_type="text/csv; charset=utf-8", headers=named)
+
+
+def _file_name(query: UsageQuery) -> str:
+    """With its filters, so that one team's bill is not taken for another's."""
+    filters = (f"no-{name}" if value == UNSET else value for name in DIMENSIONS if (value := getattr(query, name)))
+    words = [re.sub(r"[^A-Za-z0-9.]+", "-", each)[:40] for each in filters]
+    return "-".join(["usage", *words, f"{query.start}-to-{query.end}.csv"])
 
 
 def _text(value: str | date) -> str:

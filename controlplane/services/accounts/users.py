@@ -2,8 +2,9 @@
 
 from django.db import transaction
 
-from controlplane.db.accounts.models import SignInAttempt, SignInLink, User
+from controlplane.db.accounts.models import Role, SignInAttempt, SignInLink, User
 from controlplane.services.audit import Values, record_change
+from controlplane.services.errors import WrongState
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.members import remove_member
 
@@ -13,6 +14,8 @@ _AUDITED = ("username", "email", "kubernetes_user", "role", "is_active")
 @transaction.atomic
 def save_user(*, actor: User, user: User) -> None:
     require_admin(actor, "change users")
+    if not user.is_admin:
+        require_another_admin(user)
     stored = User.objects.filter(pk=user.pk).first()
     if stored and user.oidc_subject and user.role != stored.role:
         user.role_by_hand = user.role
@@ -24,11 +27,19 @@ def save_user(*, actor: User, user: User) -> None:
 @transaction.atomic
 def delete_user(*, actor: User, user: User) -> None:
     require_admin(actor, "delete users")
+    require_another_admin(user)
     # One by one, so that each tenant's own log shows it.
     for tenant in user.memberships.values_list("tenant__name", flat=True):
         remove_member(actor=actor, tenant=tenant, username=user.username)
     record_user(actor, "delete", user, user_values(user), None)
     user.delete()
+
+
+def require_another_admin(user: User) -> None:
+    """In the transaction that ends a user's being an admin. Its lock keeps two admins from removing each other."""
+    admins = User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True).order_by("pk")
+    if [each.pk for each in admins] == [user.pk]:
+        raise WrongState(f"{user.username} is the only admin. Make someone else an admin first.")
 
 
 @transaction.atomic

@@ -12,7 +12,7 @@ from controlplane.selectors import get_job, list_jobs
 from controlplane.selectors.workloads.records import get_past_job, latest_past_job, list_past_jobs
 from controlplane.services.errors import WrongState
 from controlplane.services.workloads.jobs import Submission, may_submit, submit_job
-from controlplane.services.workloads.resubmissions import _fresh
+from controlplane.services.workloads.resubmissions import fresh_copy
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import EXPECTED_RUNTIME, MAX_RUNTIME
 
@@ -71,7 +71,7 @@ def free_name(*, actor: User, source: Job | JobRecord) -> str:
 
 def manifest_again(source: Job | JobRecord, name: str) -> Json:
     """It belongs to no CronJob or JobFlow, which would count it as its own and delete it."""
-    job = _fresh(source.manifest | {"spec": source.manifest.get("spec", {})})
+    job = fresh_copy(source.manifest | {"spec": source.manifest.get("spec", {})})
     old = job["metadata"]
     wishes = {
         key: value

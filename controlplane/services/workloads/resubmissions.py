@@ -30,7 +30,7 @@ GIVEN_UP_AFTER = timedelta(days=7)
 
 def checked_again(cluster: Cluster, actor: User, changed: Json) -> Json:
     """The dry run: the Job to create in place of the live one. Raises ValidationError, WrongState or ClusterError."""
-    document, meta = _fresh(changed), changed["metadata"]
+    document, meta = fresh_copy(changed), changed["metadata"]
     namespace, name = meta["namespace"], meta["name"]
     if meta.get("finalizers") or meta.get("deletionTimestamp"):
         raise WrongState(f"Job {name} has a finalizer or is being deleted, so its name would not come free at once.")
@@ -53,7 +53,7 @@ def resubmit(cluster: Cluster, live: Json, document: Json) -> Json:
     namespace, name, uid = meta["namespace"], meta["name"], meta["uid"]
     kept, first = Resubmission.objects.get_or_create(
         uid=uid,
-        defaults={"namespace": namespace, "name": name, "manifest": json.dumps(stamped(_fresh(live), _user(live)))},
+        defaults={"namespace": namespace, "name": name, "manifest": json.dumps(stamped(fresh_copy(live), _user(live)))},
     )
     if not first:
         raise WrongState(f"Job {name} is being submitted again already.")
@@ -102,7 +102,7 @@ def _user(job: Json) -> str:
     return user_of(meta_of(job))
 
 
-def _fresh(job: Json) -> Json:
+def fresh_copy(job: Json) -> Json:
     """Without the names that Volcano gave its own claims, which go with the old Job."""
     job = as_new(job)
     if not (volumes := job["spec"].get("volumes")):

@@ -1,6 +1,7 @@
 """Takes the one Job out of what a user sent, and finds every reason to refuse it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -15,11 +16,13 @@ from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.tenants.models import Tenant
 from controlplane.inputs.documents import InputError, parse_documents
 from controlplane.services.checks import NAME_RULE
+from controlplane.services.quantities import unit_problem
 from controlplane.services.tenancy.tenant_manifests import stand_in_name
 from scheduler.manifests.codec import convert
 from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, Kind
 from scheduler.manifests.meta import Json, ManifestError
+from scheduler.manifests.quantity import QuantityError
 from scheduler.manifests.volcano.batch import Job
 from scheduler.queues.time_limits import asks_too_much, duration_problems
 from scheduler.workloads.validation import MAX_PROBLEMS
@@ -76,6 +79,7 @@ def submission_problems(cluster: Cluster, document: Json, confined_to: Tenant | 
     try:
         job = convert(defaulted_job(document), Job)
         problems += [*new_job_problems(job), *duration_problems(job.metadata)]
+        problems += islice(_unit_problems(job), MAX_PROBLEMS)
     except ManifestError as error:
         return [*problems, error]
     namespace, lookups = job.metadata.namespace, Lookups(cluster, None)
@@ -107,6 +111,19 @@ def _name_problems(cluster: Cluster, job: Job) -> Iterator[ManifestError]:
     if priority and not _exists(cluster, PRIORITY_CLASS, priority):
         problem = f"there is no priority class {priority[:64]!r}, so its pods would be refused; name another, or none"
         yield ManifestError("spec.priorityClassName", problem)
+
+
+def _unit_problems(job: Job) -> Iterator[ManifestError]:
+    """What cannot be read here is admission's to report."""
+    for number, task in enumerate(job.spec.tasks):
+        with suppress(AttributeError, TypeError, QuantityError):
+            for key in ("containers", "initContainers"):
+                for position, container in enumerate(task.template.get("spec", {}).get(key) or ()):
+                    at = f"spec.tasks[{number}].template.spec.{key}[{position}].resources"
+                    for side in ("requests", "limits"):
+                        for resource, amount in ((container.get("resources") or {}).get(side) or {}).items():
+                            if problem := unit_problem(resource, str(amount)):
+                                yield ManifestError(f"{at}.{side}.{resource}", problem)
 
 
 def _exists(cluster: Cluster, kind: Kind, name: str, namespace: str = "") -> bool:

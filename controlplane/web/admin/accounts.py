@@ -1,22 +1,41 @@
 """Users and their credentials in Django's admin."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.forms import UserChangeForm
 from django.contrib.auth.models import Group
+from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
-from controlplane.db.accounts.models import ApiToken, SignInAttempt, SignInLink, User
+from controlplane.db.accounts.models import ApiToken, Role, SignInAttempt, SignInLink, User
 from controlplane.services.accounts import tokens, users
+from controlplane.services.errors import WrongState
 from controlplane.web.admin.base import AdminRequest, ServiceAdmin, actor_of
 
 admin.site.unregister(Group)
 
 
+class UserForm(UserChangeForm):  # type: ignore[type-arg]
+    def clean(self) -> None:
+        """The service refuses it too. Here the refusal stands beside what was typed."""
+        super().clean()
+        field = "role" if self.cleaned_data.get("role") != Role.ADMIN else "is_active"
+        if field == "role" or not self.cleaned_data.get("is_active"):
+            try:
+                users.require_another_admin(self.instance)
+            except WrongState as error:
+                self.add_error(field, str(error))
+
+
 @admin.register(User)
 class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
+    form = UserForm
     fieldsets = (
         (None, {"fields": ("username", "password", "email", "kubernetes_user", "role", "is_active", "last_login")}),
     )
@@ -32,6 +51,20 @@ class UserAdmin(auth_admin.UserAdmin):  # type: ignore[type-arg]
             fields = ("username", "email", "kubernetes_user", "role", "is_active", *self.readonly_fields)
             return [(None, {"fields": fields})]
         return super().get_fieldsets(request, obj)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        return self._refusing(request, partial(super().delete_view, request, object_id, extra_context))
+
+    def response_action(self, request: HttpRequest, *given: Any, **options: Any) -> HttpResponse:
+        return self._refusing(request, partial(super().response_action, request, *given, **options))
+
+    def _refusing(self, request: HttpRequest, view: Callable[[], Any]) -> HttpResponse:
+        try:
+            with transaction.atomic():
+                return cast("HttpResponse", view())
+        except WrongState as error:
+            messages.error(request, f"Nobody was deleted. {error}")
+            return redirect("admin:accounts_user_changelist")
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         users.save_user(actor=actor_of(request), user=obj)

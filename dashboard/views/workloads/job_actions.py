@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
@@ -13,11 +13,10 @@ from controlplane.db.mirror.models import Job
 from controlplane.selectors.sharing.standing import limits_exceeded
 from controlplane.selectors.workloads.places import places_for
 from controlplane.selectors.workloads.time_limits import TimeLimits
-from controlplane.services.errors import ClusterDown
 from controlplane.services.permissions import require_tenant_member
 from controlplane.services.workloads import jobs as services
 from controlplane.services.workloads import time_limits
-from dashboard.forms.jobs import ExtensionForm, SimpleJobForm, YamlJobForm
+from dashboard.forms.jobs import ExtensionForm, JobTabs
 from dashboard.pages import PageRequest, announce_command, announcing_refusal, or_404, posted, posted_uid, render_page
 from dashboard.panels.what_if import effects_of
 
@@ -27,19 +26,12 @@ def submit_job(request: PageRequest) -> HttpResponse:
     if not services.may_submit(actor):
         raise PermissionDenied
     places = places_for(actor, request.GET.get("tenant", ""))
-    form = (YamlJobForm if as_yaml else SimpleJobForm)(posted(request), places=places)
-    context: dict[str, Any] = {"form": form, "as_yaml": as_yaml}
+    tabs = JobTabs(posted(request), on_yaml=as_yaml, places=places)
+    form, dry_run = tabs.form, "dry_run" in request.POST
+    context: dict[str, Any] = {"form": form, "tabs": tabs, "as_yaml": as_yaml}
     if form.is_valid():
-        dry_run = "dry_run" in request.POST
-        try:
-            made = services.submit_job(
-                actor=actor, documents=form.documents(), dry_run=dry_run, namespace=places.namespace
-            )
-        except ValidationError as error:
-            form.refuse(error)
-        except ClusterDown as error:
-            form.add_error(None, str(error))
-        else:
+        with form.showing_refusal():
+            made = form.submit(actor, dry_run=dry_run)
             if not dry_run:
                 messages.success(request, f"Job {made.row.name} is submitted to queue {made.row.queue}.")
                 return redirect("job", made.row.namespace, made.row.name)

@@ -57,6 +57,7 @@ from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
 from scheduler.times.runs import RunBook
+from scheduler.workloads.jobs import total_replicas
 
 #: How many taints, queues and the like are suggested for one reason, and how many nodes at most.
 FEW, MAX_NEW_NODES = 3, 2000
@@ -250,8 +251,10 @@ class Proposer:
             yield RaiseGroupLimit(job.queue, totals, was, each.group)
 
     def _lower_minimum(self, minimum: int) -> Iterator[Change]:
+        """A job whose minimum is all of its pods has said that it needs them all, and with fewer would hang."""
         job = self._job
-        if 0 < minimum < job.min_member and not any(each.min_sub_groups for each in job.subgroups.policies):
+        pods = total_replicas(job.owner) if job.owner else sum(map(len, job.tasks[: Status.LEAVING]))
+        if 0 < minimum < job.min_member < pods and not any(each.min_sub_groups for each in job.subgroups.policies):
             yield LowerMinimum(minimum, job.min_member)
 
     def _wait_for(self, jobs: list[Job]) -> Iterator[Change]:

@@ -56,13 +56,13 @@ def test_other_kinds_pass(cluster):
         (job_document(queue="root"), "root takes no jobs"),
         (job_document(queue="org"), "only a leaf takes jobs; use one below it, like team"),
         (job_document(queue="shut"), "shut is Closed"),
-        (job_document(task(replicas="two")), r"spec.tasks\[0\].replicas: expected int"),
+        (job_document(task(replicas="two")), r"spec.tasks\[0\].replicas: expected a whole number"),
         (
             job_document(task(spec=pod_spec({"requests": {"nvidia.com/gpu": 1}}))),
             "limits.nvidia.com/gpu: .*set it to 1",
         ),
         (job_document(name="", metadata={"generateName": "x" * 53}), "63"),
-        ({"metadata": [], "spec": 3}, "expected object"),
+        ({"metadata": [], "spec": 3}, "expected a mapping"),
         ({}, "no task"),
     ],
 )

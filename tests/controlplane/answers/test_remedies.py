@@ -166,7 +166,7 @@ def test_an_admin_uncordons_a_node(site):
 
 
 def test_a_lower_minimum_is_written_in_place(site):
-    uid = site.submit(replicas=3)["uid"]
+    uid = site.submit(replicas=4, minAvailable=3)["uid"]
 
     site.apply(site.remedy("LowerMinimum"))
 
@@ -175,7 +175,7 @@ def test_a_lower_minimum_is_written_in_place(site):
 
 
 def test_a_bare_group_is_changed_too(site):
-    create(site.cluster, gang("train", 3, gpus=2, namespace="vision", queue="vision"))
+    create(site.cluster, gang("train", 4, minimum=3, gpus=2, namespace="vision", queue="vision"))
     publish(site.cluster)
 
     site.apply(site.remedy("LowerMinimum"))

@@ -70,7 +70,7 @@ def test_the_example_reads_well():
         (pod("p", cpu="two"), "in.yaml: Pod default/p: spec.containers[0].resources.requests.cpu: 'two'"),
         (
             gang("g", spec={"minTaskMember": 3})[0],
-            "in.yaml: PodGroup default/g: spec.minTaskMember: expected object, got int",
+            "in.yaml: PodGroup default/g: spec.minTaskMember: expected a mapping, not a whole number",
         ),
         (volcano_job("j", 10**6), "in.yaml: Job default/j: spec.tasks"),
         ({"kind": "Node"}, "in.yaml: document 1: apiVersion is missing"),

@@ -19,6 +19,8 @@ def test_an_amount_becomes_its_canonical_quantity(resource, typed, quantity):
         ("memory", "16GB", "did you mean 16Gi?"),
         ("cpu", "1,5", "decimal point, as in 1.5"),
         ("memory", "512m", "did you mean 512Mi?"),
+        ("memory", "16", "16 means 16 bytes; did you mean 16Gi?"),
+        ("memory", 64000, "did you mean 64000Mi?"),
         (GPU, "1.5", "did you mean 1 or 2?"),
         ("gpu", "8", f"did you mean {GPU}?"),
         ("cpu", "-1", "negative"),

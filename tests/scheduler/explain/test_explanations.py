@@ -58,7 +58,9 @@ def test_a_full_queue_has_every_kind_of_way_out():
         gang("b", gpus=4, queue="lab", on=["n0"]),
     ]
 
-    assert remedies(lab, volcano_job("j", 4, gpus=1, queue="lab")) == [
+    for rigid in (volcano_job("j", 4, gpus=1, queue="lab"), gang("j", 4, gpus=1, queue="lab")):
+        assert not any("minimum" in each for each in remedies(lab, rigid))
+    assert remedies(lab, volcano_job("j", 5, gpus=1, queue="lab", minAvailable=4)) == [
         "Use queue default instead.",
         "Run with a minimum of 2 pods instead of 4, if the job can.",
         "Wait for job default/a to end.",

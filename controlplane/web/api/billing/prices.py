@@ -1,5 +1,7 @@
 """`/api/v1/prices/`."""
 
+from decimal import Decimal
+
 from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -8,7 +10,7 @@ from rest_framework.response import Response
 
 from controlplane.db.usage.models import Price
 from controlplane.selectors.billing.prices import get_price, list_prices
-from controlplane.services.prices import create_price, delete_price, update_price
+from controlplane.services.prices import RepricingUnconfirmed, create_price, delete_price, update_price
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
 
 
@@ -43,10 +45,31 @@ class PriceChangeSerializer(Input):
     valid_from = serializers.DateField(required=False)
 
 
+class ConfirmOption(Input):
+    ignored = ("format",)
+
+    confirm = optional_text("From the 409 that a change of past costs first gets.")
+
+
 class PriceViewSet(Resource[Price]):
     queryset = Price.objects.none()
     serializer_class = PriceSerializer
     lookup_field = "id"
+
+    def handle_exception(self, exc: Exception) -> Response:
+        if not isinstance(exc, RepricingUnconfirmed):
+            return super().handle_exception(exc)
+        confirm = exc.effect.confirmation
+        costs = [
+            {"tenant": each.tenant, "before": _cost(each.before), "after": _cost(each.after)}
+            for each in exc.effect.changes
+        ]
+        detail = f"{exc} To go ahead, send it again with ?confirm={confirm}"
+        preview = {"costs": costs, "confirm": confirm}
+        return Response({"code": "unconfirmed", "detail": detail, "fields": {}, "preview": preview}, 409)
+
+    def _confirm(self) -> str:
+        return str(ConfirmOption.read(self.request.query_params.dict()).get("confirm", ""))
 
     @extend_schema(parameters=[PriceFilters])
     def list(self, request: Request) -> Response:
@@ -57,19 +80,26 @@ class PriceViewSet(Resource[Price]):
         """Reads a price."""
         return Response(PriceSerializer(get_price(actor=self.actor, id=id)).data)
 
-    @extend_schema(request=NewPriceSerializer, responses={201: PriceSerializer})
+    @extend_schema(parameters=[ConfirmOption], request=NewPriceSerializer, responses={201: PriceSerializer})
     def create(self, request: Request) -> Response:
         """Sets a model's price from a day on. A model's earliest price also covers the days before it."""
-        price = create_price(actor=self.actor, **NewPriceSerializer.read(request.data))
+        price = create_price(actor=self.actor, confirm=self._confirm(), **NewPriceSerializer.read(request.data))
         return Response(PriceSerializer(price).data, 201)
 
-    @extend_schema(request=PriceChangeSerializer)
+    @extend_schema(parameters=[ConfirmOption], request=PriceChangeSerializer)
     def partial_update(self, request: Request, id: int) -> Response:
         """Corrects a price. Answers 409 if it changed after `resource_version`."""
-        price = update_price(actor=self.actor, id=id, **PriceChangeSerializer.read(request.data))
+        price = update_price(
+            actor=self.actor, id=id, confirm=self._confirm(), **PriceChangeSerializer.read(request.data)
+        )
         return Response(PriceSerializer(price).data)
 
+    @extend_schema(parameters=[ConfirmOption])
     def destroy(self, request: Request, id: int) -> Response:
         """Deletes a price. Its days take the model's price before it."""
-        delete_price(actor=self.actor, id=id)
+        delete_price(actor=self.actor, id=id, confirm=self._confirm())
         return Response(status=204)
+
+
+def _cost(cost: Decimal | None) -> str | None:
+    return None if cost is None else str(cost)

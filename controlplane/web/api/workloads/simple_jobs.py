@@ -6,11 +6,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Job
-from controlplane.selectors.gpu_models import gpu_model
-from controlplane.services.model_names import model_names, parse_model
-from controlplane.services.workloads.jobs import submit_job
-from controlplane.services.workloads.simple_jobs import SimpleJob, framework_problems
-from controlplane.web.api.base import Input, Resource, optional_text
+from controlplane.services.workloads.simple_jobs import SimpleJob, submit_simple_job
+from controlplane.web.api.base import Input, Resource
 from controlplane.web.api.workloads.jobs import JobDetailSerializer, SubmitOptions
 from scheduler.workloads.validation import MAX_PODS
 
@@ -21,7 +18,7 @@ def _text(help_text: str) -> serializers.CharField:
 
 class SimpleJobInput(Input):
     name = serializers.CharField(max_length=320)
-    namespace = serializers.CharField(max_length=320)
+    namespace = _text("By default your only one.")
     image = serializers.CharField(max_length=1024)
     command = serializers.CharField(default="", allow_blank=True, help_text="Run by `sh -c`.")
     queue = _text("By default the tenant's.")
@@ -30,7 +27,7 @@ class SimpleJobInput(Input):
     replicas = serializers.IntegerField(default=1, min_value=1, max_value=MAX_PODS, help_text="Pods in all.")
     minimum = serializers.IntegerField(default=None, allow_null=True, min_value=1, max_value=MAX_PODS)
     gpus = serializers.IntegerField(default=0, min_value=0, max_value=10**6, help_text="For each pod.")
-    gpu_model = optional_text("A model of GPU, or enough of its name to tell it apart.")
+    gpu_model = _text("A model of GPU, or enough of its name to tell it apart.")
     cpu = _text("For each pod.")
     memory = _text("For each pod.")
     time_limit = _text("A duration, such as `4h`.")
@@ -49,10 +46,5 @@ class SimpleJobViewSet(Resource[Job]):
     def create(self, request: Request) -> Response:
         """Submits a Volcano Job that is made from a few settings, as the form does. A dry run answers 200."""
         dry_run = SubmitOptions.read(request.query_params.dict()).get("dry_run") == "true"
-        given = SimpleJobInput.read(request.data)
-        if problems := dict(framework_problems(given["framework"], given["command"], given["replicas"])):
-            raise serializers.ValidationError(problems)
-        if model := given.pop("gpu_model", ""):
-            given["gpu_model"] = gpu_model(parse_model(model, model_names()))
-        made = submit_job(actor=self.actor, documents=SimpleJob(**given).manifest(), dry_run=dry_run)
+        made = submit_simple_job(actor=self.actor, job=SimpleJob(**SimpleJobInput.read(request.data)), dry_run=dry_run)
         return Response({**JobDetailSerializer(made.row).data, "manifest": made.manifest}, 200 if dry_run else 201)

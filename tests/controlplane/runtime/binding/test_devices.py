@@ -162,7 +162,7 @@ def test_the_device_config_is_followed_and_a_bad_edit_keeps_the_last_good_one(sa
     assert follower.problem.endswith("Pods that ask for shared devices wait.")
     assert (after("nvidia: {gpuMemoryFactor: 4}").nvidia.gpu_memory_factor, follower.problem) == (4, "")
     assert after("nvidia: {gpuMemoryFactor: -1}").nvidia.gpu_memory_factor == 4
-    assert "nvidia.gpuMemoryFactor: expected int >= 0). The last good one stays" in follower.problem
+    assert "nvidia.gpuMemoryFactor: expected a whole number of at least 0). The last good one stays" in follower.problem
     sandbox.delete(CONFIG_MAP, *ADDRESS)
     follower.look()
     assert store.all()[0].nvidia.gpu_memory_factor == 1

@@ -49,7 +49,7 @@ def test_a_config_is_read_bare_or_from_its_config_map(load):
         ([ufm(interval="1ns")], "use 100ms to"),
         ([ufm(credentials=None)], "credentials.secretRef"),
         *(([ufm(bad)], "config.endpoint") for bad in ("", "ftp://u", "u:port", "https://u:hunter2@u", "u/?x", "a b")),
-        ([ufm(3)], "config.endpoint: expected str"),
+        ([ufm(3)], "config.endpoint: expected text"),
         ([label("rack", "rack", HOSTNAME_LABEL)], "listed twice"),
         ([label("block", "rack")], f"and then {HOSTNAME_LABEL}"),
         ([label(HOSTNAME_LABEL)], "a label for each tier"),

@@ -128,3 +128,15 @@ def test_a_deactivated_user_stays_out():
     User.objects.filter(pk=sign_in().pk).update(is_active=False)
     with pytest.raises(PermissionDenied, match="deactivated"):
         sign_in("ops")
+
+
+def test_the_only_admin_is_turned_away_rather_than_demoted(cast):
+    ada = sign_in("ops")
+    User.objects.filter(pk=cast.admin.pk).update(is_active=False)
+
+    with pytest.raises(PermissionDenied, match="only admin"):
+        sign_in()
+    assert User.objects.get(pk=ada.pk).is_admin
+
+    accounts.new_sign_in_path()
+    assert not sign_in().is_admin
