@@ -12,6 +12,7 @@ from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.quantity import parse_quantity
 from scheduler.manifests.volcano.batch import Job
+from scheduler.queues.references import IN_NAMESPACE
 from scheduler.workloads.jobs import with_defaults
 from scheduler.workloads.templates import containers_of, is_extended
 from scheduler.workloads.validation import job_problems
@@ -37,7 +38,7 @@ def defaulted_job(document: Json) -> Json:
         for original, task in zip(given.get("tasks") or (), spec.tasks, strict=True)
     ]
     defaults = {
-        "queue": spec.queue,
+        "queue": _as_reference(spec.queue, document),
         "schedulerName": spec.scheduler_name,
         "maxRetry": spec.max_retry,
         "minAvailable": spec.min_available,
@@ -45,6 +46,13 @@ def defaulted_job(document: Json) -> Json:
         "tasks": tasks,
     }
     return {**document, "spec": {**given, **{field: value for field, value in defaults.items() if value}}}
+
+
+def _as_reference(queue: str, document: Json) -> str:
+    """Pages call a NamespaceQueue by its key, which a Job's schema does not allow."""
+    namespace, slash, name = queue.partition("/")
+    meta = document.get("metadata")
+    return IN_NAMESPACE + name if slash and isinstance(meta, dict) and meta.get("namespace") == namespace else queue
 
 
 def with_stored_claim_names(document: Json, stored: Json) -> Json:

@@ -98,7 +98,7 @@ def _attachment_problem(queue: NamespaceQueue, parent: str, directory: Directory
         return f"there is no queue {parent[:253]!r}; create the parent first"
     if not directory.may_attach(namespace, parent):
         return f"Queue {parent} does not allow namespace {namespace}; ask an admin to add it to allowedNamespaces"
-    for key in directory.children(parent):
+    for key in () if directory.is_tenants(parent) else directory.children(parent):
         if key != queue.key and (other := directory.all[key].metadata).namespace == namespace:
             name = other.name
             return f"namespace {namespace} is attached to Queue {parent} through {name} already; use {name} as parent"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
 from scheduler.manifests.volcano.batch import Job
-from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup
+from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.queues.directory import Directory, is_closed
 from scheduler.queues.references import IN_NAMESPACE, is_namespaced, queue_key
 
@@ -77,16 +77,23 @@ def _queue_problem(work: Work, directory: Directory) -> str:
         return "the queue root takes no jobs; use a leaf queue, such as default"
     if queue is None:
         return f"there is no queue {work.queue[:253]!r}; create it, or name another{_hint(work, directory)}"
-    # A queue has no state for a moment after it is made, and then opens.
-    state = queue.status.state or "Open"
-    if isinstance(queue, NamespaceQueue):
-        state = "Open" if not is_closed(queue) else "Closed" if state == "Closed" else "Closing"
-    if state != "Open":
-        return f"the queue {key} is {state} and only an Open queue takes {what}; open it, or name another"
+    # A Queue's controller closes the Queues below it, but nothing closes a NamespaceQueue for its parent.
+    for each in filter(directory.all.__contains__, directory.chain(key)):
+        if (state := _state(directory.all[each])) != "Open":
+            which = f"the queue {key} is" if each == key else f"the queue {key} is below {each}, which is"
+            return f"{which} {state} and only an Open queue takes {what}; open it, or name another"
     if (work.is_job or is_namespaced(key)) and (children := directory.children_of_its_kind(key)):
         child = IN_NAMESPACE + children[0].partition("/")[2] if is_namespaced(key) else children[0]
         return f"the queue {key} has child queues and only a leaf takes {what}; use one below it, like {child}"
     return ""
+
+
+def _state(queue: Queue | NamespaceQueue) -> str:
+    # A queue has no state for a moment after it is made, and then opens.
+    state = queue.status.state or "Open"
+    if isinstance(queue, NamespaceQueue):
+        return "Open" if not is_closed(queue) else "Closed" if state == "Closed" else "Closing"
+    return state
 
 
 def _access_problem(namespace: str, key: str, directory: Directory) -> str:

@@ -10,20 +10,22 @@ from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, deco
 from controlplane.answers.question import Papers, Question
 from controlplane.answers.room import RoomQuestion
 from controlplane.db.mirror.models import Job
-from controlplane.db.mirror.queues import new_queue, queue_kind, with_changes
+from controlplane.db.mirror.queues import queue_kind
 from controlplane.inputs.documents import parse_documents
 from controlplane.inputs.files import config_document
 from controlplane.offline.answer import NotYet, WhatIf, Why, moment, why_of
 from controlplane.offline.by_hand import patches_to_write
 from scheduler.engine.config import Config, parse_config
-from scheduler.explain.answers import ExpectedStart, Explanation, Patch
+from scheduler.explain.answers import ExpectedStart, Explanation, Harm, Patch
 from scheduler.explain.changes.time import limit_patches
 from scheduler.explain.explanation import drafts
 from scheduler.explain.timetable import expected_start, timetable
 from scheduler.explain.what_if import what_if
-from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.codec import convert, plain, read
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, QUEUE
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Manifest, Unreadable, object_key
+from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.manifests.time.reservation import Reservation
 from scheduler.plan.reservations import ReservationReport
 from scheduler.plan.timetable import Timetable
@@ -34,6 +36,8 @@ from scheduler.times.standings import rehearse
 WITHIN_S, LATEST_S = 0.7, 2.6
 #: Its deadline in any other world, and the longest that can be asked for.
 THOROUGH_S = 20.0
+_QUEUES = (QUEUE.name, NAMESPACE_QUEUE.name)
+_SCHEDULED_METADATA = ("name", "namespace", "labels", "annotations", "creationTimestamp", "deletionTimestamp")
 _LATE = ExpectedStart(None, None, None, "It was not worked out in time. Ask again in a few seconds.")
 
 
@@ -122,27 +126,38 @@ class StartQuestion(Question[ExpectedStart], frozen=True):
         return expected_start(papers.world, self.job.key_in(papers))
 
 
-class WhatIfQuestion(Question[WhatIf], frozen=True):
+class Tried(msgspec.Struct, frozen=True):
+    effects: WhatIf
+    harms: tuple[Harm, ...]
+
+
+class WhatIfQuestion(Question[Tried], frozen=True):
     """The answer's `snapshot_at` is for the asker to fill in. Raises ManifestError."""
 
-    answer_type: ClassVar[type] = WhatIf
+    answer_type: ClassVar[type] = Tried
 
-    #: Each queue's key, its changes as `with_changes` takes them, and whether it exists. If not, it is created.
-    queues: tuple[tuple[str, Json, bool], ...]
+    #: The queues that would be written, each as its key and its manifest, or None if it would be deleted.
+    queues: tuple[tuple[str, Json | None], ...]
     patches: tuple[Patch, ...]
     #: Empty for the config in force. Otherwise `tried_config` must accept it.
     config: bytes
     redactor: Redactor | None
     #: Jobs, each with the time limit that it would have, in seconds.
     limits: tuple[tuple[Subject, int], ...] = ()
+    #: With `queues`: all that the cluster has now, by key. The snapshot may be a few edits behind.
+    stored: dict[str, Json] = {}
 
-    def answer(self, papers: Papers) -> WhatIf:
-        patches = [*(_queue_patch(papers, *each) for each in self.queues), *self.patches]
+    def answer(self, papers: Papers) -> Tried:
+        known = {key: plain(each) for kind in _QUEUES for key, each in _readable(papers, kind).items()}
+        behind = sorted(known.keys() | self.stored.keys()) if self.queues else []
+        given = [_queue_patch(key, known.get(key), self.stored.get(key)) for key in behind]
+        patches = [*filter(None, (_queue_patch(key, self.stored.get(key), new) for key, new in self.queues))]
+        patches += self.patches
         for job, seconds in self.limits:
             patches += limit_patches(papers.world, papers.world.state.jobs[job.key_in(papers)], seconds)
         config = tried_config(self.config) if self.config else None
-        effects = what_if(papers.world, patches, config=config, redactor=self.redactor)
-        return WhatIf(
+        effects = what_if(papers.world, patches, given=[*filter(None, given)], config=config, redactor=self.redactor)
+        shown = WhatIf(
             starts=effects.starts,
             held_back=effects.held_back,
             evicts=effects.evicts,
@@ -150,7 +165,13 @@ class WhatIfQuestion(Question[WhatIf], frozen=True):
             submitted=tuple(why_of(each, 0) for each in effects.submitted),
             verified=effects.verified,
             snapshot_at=moment(0),
+            stranded=effects.stranded,
+            queues=effects.queues,
+            limits=effects.limits,
+            coverage=effects.coverage,
+            complete=effects.complete,
         )
+        return Tried(shown, effects.harms)
 
 
 class ReservationQuestion(Question[ReservationReport], frozen=True):
@@ -181,13 +202,29 @@ def tried_config(text: bytes) -> Config:
     return parse_config(config_document(parse_documents(text)))
 
 
-def _queue_patch(papers: Papers, key: str, changes: Json, is_stored: bool) -> Patch:
+def scheduled_part(queue: Json) -> Json:
+    """Without the counts and versions, which change all the time and decide nothing."""
+    meta, status = queue["metadata"], queue.get("status") or {}
+    return {
+        "metadata": {field: meta[field] for field in _SCHEDULED_METADATA if meta.get(field)},
+        "spec": queue.get("spec") or {},
+        "status": {field: status[field] for field in ("state", "conditions") if status.get(field)},
+    }
+
+
+def _readable(papers: Papers, kind: str) -> dict[str, Manifest]:
+    return {key: each for key, each in papers.replica.all(kind).items() if not isinstance(each, Unreadable)}
+
+
+def _queue_patch(key: str, old: Json | None, new: Json | None) -> Patch | None:
     namespace, _, name = key.rpartition("/")
-    kind = queue_kind(namespace).name
-    if queue := papers.replica.get(kind, key):
-        spec = {} if isinstance(queue, Unreadable) else plain(queue).get("spec", {})
-        now = {"metadata": {"annotations": dict(queue.metadata.annotations)}, "spec": spec}
-        return Patch(kind, namespace, name, merge={"spec": {}} | difference(now, with_changes(now, changes)))
-    if is_stored:
-        raise NotYet(f"Queue {key} is not in the scheduler's snapshot yet. Ask again in a few seconds.")
-    return Patch(kind, namespace, name, create=with_changes(new_queue(namespace, name), changes))
+    kind = queue_kind(namespace)
+    if new is None:
+        return Patch(kind.name, namespace, name, delete=True) if old else None
+    if old is None and key not in (ROOT_QUEUE, DEFAULT_QUEUE):
+        return Patch(kind.name, namespace, name, create=new)
+    # As structs, so that a default which is spelt out is no difference.
+    before, after = (read(kind, scheduled_part(each)) for each in (old or {"metadata": {"name": name}}, new))
+    if isinstance(before, Unreadable) or isinstance(after, Unreadable):
+        return None if before == after else Patch(kind.name, namespace, name, create=new)
+    return Patch(kind.name, namespace, name, merge=difference(plain(before), plain(after))) if before != after else None

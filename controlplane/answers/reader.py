@@ -1,6 +1,7 @@
 """One process's copy of the published snapshot."""
 
 import zlib
+from collections.abc import Mapping
 
 import msgspec
 
@@ -50,6 +51,9 @@ class Replica:
 
     def get(self, kind: str, key: str) -> Manifest | None:
         return self._objects.get(kind, {}).get(key)
+
+    def all(self, kind: str) -> Mapping[str, Manifest]:
+        return self._objects.get(kind, {})
 
     def world(self, now: float) -> World:
         if self._world is None:

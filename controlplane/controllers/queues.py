@@ -9,11 +9,13 @@ from controlplane.cluster.port import Cluster, NotFound
 from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import Controller, Retry
 from controlplane.controllers.job.commands import issue_order, oldest
-from scheduler.manifests.kinds import COMMAND, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import COMMAND, NAMESPACE_QUEUE, POD_GROUP, QUEUE
 from scheduler.manifests.meta import Json, Manifest
 from scheduler.manifests.names import CLOSED_BY_PARENT, DEFAULT_QUEUE, ROOT_QUEUE, TENANT, TENANT_DEFAULT_QUEUE
 from scheduler.manifests.volcano.bus import Command
-from scheduler.manifests.volcano.scheduling import BUILT_IN_SPECS, Phase, PodGroup, Queue
+from scheduler.manifests.volcano.scheduling import BUILT_IN_SPECS, NamespaceQueue, Phase, PodGroup, Queue
+from scheduler.queues.directory import Directory
+from scheduler.queues.references import is_namespaced, queue_key
 from scheduler.queues.tenancy import Tenancy
 
 OPEN, CLOSE = "OpenQueue", "CloseQueue"
@@ -23,6 +25,9 @@ _BY_QUEUE = "controllers/queue"
 #: Tenants' Queues by the namespaces that they list, and PodGroups that say `default` by their own.
 _BY_NAMESPACE = "controllers/queue/namespace"
 _BY_PHASE = "controllers/queue/phase"
+_BY_STATE = "controllers/queue/state"
+#: PodGroups that have been admitted and have not ended, by their NamespaceQueue.
+_BUSY = "controllers/queue/busy"
 
 
 def counts_by_phase(groups: Iterable[PodGroup]) -> dict[str, int]:
@@ -31,10 +36,12 @@ def counts_by_phase(groups: Iterable[PodGroup]) -> dict[str, int]:
     return {phase.lower(): counts[phase] for phase in get_args(Phase)}
 
 
-def next_change(queue: Queue, parent: Queue | None, counts: Mapping[str, int], action: str = "") -> Json:
+def next_change(
+    queue: Queue, parent: Queue | None, counts: Mapping[str, int], action: str = "", *, busy_below: bool = False
+) -> Json:
     """The next merge patch that the queue needs, to its `status` or to the rest; empty if it needs none.
 
-    `counts` is as `counts_by_phase` gives it.
+    `counts` is as `counts_by_phase` gives it. `busy_below` is whether work runs in its NamespaceQueues.
     `action` is that of a Command which `objection` allows. `allocated` is the scheduler's, and is never changed.
     """
     state, marked = queue.status.state, queue.metadata.annotations.get(CLOSED_BY_PARENT) == "true"
@@ -50,7 +57,7 @@ def next_change(queue: Queue, parent: Queue | None, counts: Mapping[str, int], a
 
     wanted: Json = dict(counts)
     if action != OPEN and (state == "Closing" or (action == CLOSE and state != "Closed")):
-        wanted["state"] = "Closed" if sum(counts.values()) == counts["completed"] else "Closing"
+        wanted["state"] = "Closed" if sum(counts.values()) == counts["completed"] and not busy_below else "Closing"
     elif action == OPEN or state is None:
         wanted["state"] = "Open"
     changes = {field: value for field, value in wanted.items() if value != getattr(queue.status, field)}
@@ -79,7 +86,10 @@ class QueueController(Controller):
         self._queues: Store[Queue] = self.watch(QUEUE, self._queue_changed)
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
         self._commands: Store[Command] = self.watch(COMMAND, self._command_changed)
+        self._attached: Store[NamespaceQueue] = self.watch(NAMESPACE_QUEUE, lambda old, new: None)
+        self._groups.add_index(_BUSY, _busy_namespace_queue)
         self._queues.add_index(_BY_QUEUE, lambda queue: (queue.spec.parent,))
+        self._queues.add_index(_BY_STATE, lambda queue: (queue.status.state or "",))
         self._groups.add_index(_BY_PHASE, _place_and_phase)
         self._queues.add_index(_BY_NAMESPACE, _tenant_namespaces)
         self._groups.add_index(_BY_NAMESPACE, _defaulting_namespaces)
@@ -101,7 +111,8 @@ class QueueController(Controller):
         parent = self._queues.get(queue.spec.parent) if key != ROOT_QUEUE else None
         refusal = objection(command.action, queue, parent) if command else ""
         action = command.action if command and not refusal else ""
-        change = next_change(queue, parent, self._counts_in(queue), action)
+        busy_below = bool(action or _is_shut(queue) or _is_shut(parent)) and self._is_busy_below(queue)
+        change = next_change(queue, parent, self._counts_in(queue), action, busy_below=busy_below)
         # One write a turn, since each is made against the version seen. Its echo brings the next turn.
         only_counts = "status" in change and "state" not in change["status"]
         if change:
@@ -125,6 +136,13 @@ class QueueController(Controller):
             phase.lower(): sum(self._groups.count(_BY_PHASE, f"{phase} {place}") for place in places)
             for phase in get_args(Phase)
         }
+
+    def _is_busy_below(self, queue: Queue) -> bool:
+        """Work that waits there cannot start, and holds nothing."""
+        everything: list[Queue | NamespaceQueue] = [*self._queues.all(), *self._attached.all()]
+        directory = Directory({each.key: each for each in everything}, self._default)
+        below = (key for level in directory.levels_below(queue.key) for key in level)
+        return any(self._groups.count(_BUSY, key) for key in below)
 
     def _default_in(self, namespace: str) -> str:
         return Tenancy(self._queues.lookup(_BY_NAMESPACE, namespace), self._default).queue_for(namespace, DEFAULT_QUEUE)
@@ -160,6 +178,9 @@ class QueueController(Controller):
             {(_queue_of(each), each.metadata.namespace, each.status.phase)} if isinstance(each, PodGroup) else set()
             for each in (old, new)
         )
+        if _busy_namespace_queue(old) and not _busy_namespace_queue(new):
+            for key in [each.key for each in self._queues.lookup(_BY_STATE, "Closing")]:
+                self.work.add(key, COUNT_DELAY_S)
         for queue, namespace, _ in before ^ after:
             self.work.add(self._default_in(namespace) if queue == DEFAULT_QUEUE else queue, COUNT_DELAY_S)
 
@@ -181,6 +202,12 @@ def _place_and_phase(group: PodGroup) -> tuple[str]:
     queue = _queue_of(group)
     place = f"in {group.metadata.namespace}" if queue == DEFAULT_QUEUE else f"of {queue}"
     return (f"{group.status.phase or 'Pending'} {place}",)
+
+
+def _busy_namespace_queue(group: Manifest | None) -> tuple[str, ...]:
+    if not isinstance(group, PodGroup) or group.status.phase in (None, "Pending", "Completed"):
+        return ()
+    return (key,) if is_namespaced(key := queue_key(group.metadata.namespace, group.spec.queue)) else ()
 
 
 def _defaulting_namespaces(group: PodGroup) -> tuple[str, ...]:

@@ -7,7 +7,21 @@ from typing import Literal
 import msgspec
 
 from controlplane.offline.by_hand import by_hand
-from scheduler.explain.answers import Actor, ExpectedStart, Explanation, JobRef, Patch, Place, Proof, Remedy, Step
+from scheduler.explain.answers import (
+    Actor,
+    ExpectedStart,
+    Explanation,
+    JobRef,
+    LimitChange,
+    Patch,
+    Place,
+    Promises,
+    Proof,
+    QueueEffect,
+    Remedy,
+    Step,
+    Stranded,
+)
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json
 from scheduler.reasons.base import listed
@@ -79,6 +93,11 @@ class WhatIf(msgspec.Struct, frozen=True, kw_only=True):
     submitted: tuple[Why, ...]
     verified: bool
     snapshot_at: datetime
+    stranded: tuple[Stranded, ...] = ()
+    queues: tuple[QueueEffect, ...] = ()
+    limits: tuple[LimitChange, ...] = ()
+    coverage: tuple[Promises, ...] = ()
+    complete: bool = True
 
 
 def moment(seconds: float) -> datetime:

@@ -4,31 +4,36 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
-from msgspec.structs import replace
 
-from controlplane.answers.desk import desk
 from controlplane.answers.questions import Subject, WhatIfQuestion, tried_config
+from controlplane.answers.reader import latest
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, Node, Queue
-from controlplane.db.mirror.queues import new_queue
 from controlplane.db.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
 from controlplane.inputs.documents import InputError
-from controlplane.offline.answer import WhatIf, moment
+from controlplane.offline.answer import WhatIf
 from controlplane.selectors import get_job
 from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.quantities import parse_time
-from controlplane.services.sharing.namespace_queues import NamespaceQueueSettings
-from controlplane.services.sharing.queue_settings import changes_of
-from controlplane.services.sharing.queues import QueueSettings
+from controlplane.services.sharing import queue_store
+from controlplane.services.sharing.namespace_queues import (
+    NamespaceQueueSettings,
+    create_namespace_queue,
+    update_namespace_queue,
+)
+from controlplane.services.sharing.previews import as_admin, told_to, tried
+from controlplane.services.sharing.queues import QueueSettings, create_queue, update_queue
+from controlplane.services.sharing.rehearsal import rehearsed
+from controlplane.services.tenancy.quotas import update_quota
 from controlplane.services.time.reservation_settings import ReservationSettings, spec_with
 from controlplane.services.workloads.jobs import submit_job
+from controlplane.services.writing import reaching_cluster
 from scheduler.engine.config import ConfigError
 from scheduler.explain.answers import Patch
 from scheduler.manifests.dns import is_dns_label, is_dns_subdomain
 from scheduler.manifests.kinds import JOB, NODE, RESERVATION
-from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE, MAX_RUNTIME
 from scheduler.manifests.time.attempts import whole_seconds
 from scheduler.queues.references import IN_CLUSTER
@@ -59,7 +64,8 @@ def try_changes(
     """All the changes together. Writes nothing. Raises NoAnswer, PermissionDenied, ValidationError or ClusterDown.
 
     `queues` maps a queue's key to its `QueueSettings` or `NamespaceQueueSettings`; one that does not exist is created.
-    A setting that is given replaces the queue's own whole.
+    A setting that is given replaces the queue's own whole. They are saved in a rehearsal, in their order, so that
+    whatever would refuse them does.
     `config` is the text of a scheduler config. `job` and `namespace` are as for `submit_job`. A tenant's member may
     ask only about its own submissions, and an owner also about its quotas' amounts and its NamespaceQueues.
     `limits` maps the `namespace/name` of jobs that the actor can see to time limits.
@@ -75,38 +81,51 @@ def try_changes(
         )
     if len(queues) > MOST_QUEUES:
         raise ValidationError({"queues": f"Change at most {MOST_QUEUES} queues at once."})
-    changes = {key: _checked_changes(actor, key, settings) for key, settings in queues.items()}
-    stored = set(Queue.objects.filter(key__in=changes).values_list("key", flat=True))
-    specs = tuple((key, each, key in stored) for key, each in changes.items())
+    for key, settings in queues.items():
+        _check_askable(actor, key, settings)
     patches, other_config = _node_patches(cordon, uncordon), _checked_config(config) if config.strip() else b""
     if job is not None:
         patches.append(_submission(actor, job, namespace))
     if reservation is not None:
         patches.append(_booking(reservation))
-    question = WhatIfQuestion(specs, tuple(patches), other_config, redactor_for(actor), _limits(actor, limits or {}))
-    try:
-        effects, taken_at = desk.ask(question)
-    except ManifestError as error:
-        raise ValidationError(f"That change cannot be tried: {error}.") from None
-    submitted = tuple(replace(each, snapshot_at=moment(taken_at)) for each in effects.submitted)
-    return replace(effects, submitted=submitted, snapshot_at=moment(taken_at))
+    question = WhatIfQuestion((), tuple(patches), other_config, redactor_for(actor), _limits(actor, limits or {}))
+    latest()
+
+    def save_all() -> None:
+        for key, settings in queues.items():
+            with told_to(actor, key):
+                _save(as_admin(actor), key, settings)
+
+    return tried(question, rehearsed(save_all) if queues else None).effects
 
 
-def _checked_changes(actor: User, key: str, settings: Settings) -> Json:
+def _save(admin: User, key: str, settings: Any) -> None:
+    namespace, _, name = key.rpartition("/")
+    with reaching_cluster() as cluster:
+        live = queue_store.find(cluster, name, namespace)
+    given: dict[str, Any] = {"actor": admin, "name": name, "settings": settings}
+    if live:
+        given["seen_version"] = queue_store.mirror(live).resource_version
+    if namespace:
+        (update_namespace_queue if live else create_namespace_queue)(namespace=namespace, **given)
+    elif Quota.objects.filter(name=name).exists():
+        given.setdefault("seen_version", "")
+        update_quota(**given)
+    else:
+        (update_queue if live else create_queue)(**given)
+
+
+def _check_askable(actor: User, key: str, settings: Settings) -> None:
     namespace, _, name = key.rpartition("/")
     if not is_dns_subdomain(name) or ("/" in key and not is_dns_label(namespace)):
         raise ValidationError({"queues": f"{key[:80]!r} is neither a queue's name nor namespace/name. {NAME_RULE}"})
     known = (NamespaceQueueSettings if namespace else QueueSettings).__annotations__
     if unknown := sorted(settings.keys() - known.keys()):
         raise ValidationError({"queues": f"{key} has no setting {unknown[0][:80]!r}. Use: {', '.join(known)}."})
-    row = visible(Queue, actor).filter(key=key).first()
-    now = {"metadata": row.marks | {"namespace": namespace}, "spec": row.spec} if row else new_queue(namespace, name)
-    changes = changes_of(now, settings)
     if not (sees_all(actor) or _could_have(actor, namespace, name, settings)):
         raise PermissionDenied(
             "A tenant's owner can ask only about the amounts of its own quotas, and about its own NamespaceQueues."
         )
-    return changes
 
 
 def _could_have(actor: User, namespace: str, name: str, settings: Settings) -> bool:

@@ -15,6 +15,7 @@ from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import EACH_USER
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.model_names import model_names
+from controlplane.services.sharing.previews import Unconfirmed
 from controlplane.web.fields import AmountField
 from scheduler.manifests.amounts import CPU, MEMORY, format_amounts, is_gpu
 from scheduler.manifests.gpus import is_model
@@ -97,6 +98,8 @@ class ServiceForm(forms.Form):
     def __init__(self, data: QueryDict | None, **options: Any) -> None:
         super().__init__(data, **options)
         self.stale = False
+        #: For templates/what_if/confirm.html.
+        self.unconfirmed: Unconfirmed | None = None
         self.changes: list[RivalEdit] = []
 
     @contextmanager
@@ -107,6 +110,8 @@ class ServiceForm(forms.Form):
         except ValidationError as error:
             for key, message in keyed_messages(error):
                 self.refuse(key, message)
+        except Unconfirmed as error:
+            self.unconfirmed = error
         except (ClusterDown, WrongState) as error:
             self.add_error(None, str(error))
         except StaleEdit as error:

@@ -15,6 +15,7 @@ from controlplane.db.mirror.models import TIME_SETTINGS, Queue, quantities_of
 from controlplane.db.tenants.models import EACH_USER
 from controlplane.services.model_names import model_names
 from controlplane.services.quantities import parse_amount, parse_resource
+from controlplane.services.sharing.previews import Unconfirmed
 from controlplane.web.admin.queues import NamespacesField
 from controlplane.web.fields import MAX_AMOUNT_ROWS
 from controlplane.web.time_fields import TimeFields
@@ -98,6 +99,7 @@ class BaseQueueForm(TimeFields):
     def __init__(self, data: QueryDict | None, *, queue: Queue | None) -> None:
         super().__init__(data, initial=self._initial_of(queue) if queue else {})
         self.queue = queue
+        self.unconfirmed: Unconfirmed | None = None
         for name in {"name", "namespace"} & self.fields.keys() if queue else ():
             self.fields[name].disabled = True
         # Without initial values a bound row always counts as changed, so that none escapes its checks.

@@ -62,6 +62,7 @@ class QueueRow:
     has_children: bool
     quota: QueueShare
     bar: Bar
+    #: By state, with those of the queues below it.
     jobs: Counter[str]
     #: "" if the user may not edit it.
     edit_url: str
@@ -140,7 +141,15 @@ def resources_of(queues: Sequence[Queue]) -> list[str]:
     for queue in queues:
         names.update(queue.capability, queue.deserved, queue.guarantee, queue.allocated, queue.pending)
         names.update(filter(is_gpu, queue.limit))
-    return sorted(names, key=totals_first)
+    gpus = sorted(filter(is_gpu, names), key=lambda name: (-_weight(queues, name), name))
+    return [*gpus, *sorted(names.difference(gpus), key=totals_first)]
+
+
+def _weight(queues: Sequence[Queue], resource: str) -> int:
+    """The page opens on the kind of GPU of which queues may have and want the most."""
+    most: int = max(queue.limit.get(resource, 0) for queue in queues)
+    named: int = sum(max(each.allocated.get(resource, 0), each.capability.get(resource, 0)) for each in queues)
+    return most + named
 
 
 def queue_rows(
@@ -173,9 +182,12 @@ def queue_rows(
         models = [
             ModelUse(key, names[key.removeprefix(MODEL_KEY)], QueueShare.of(queue, key)) for key in model_keys(queue)
         ]
-        counts = jobs.get(queue.key, Counter())
+        counts = Counter(jobs.get(queue.key, ()))
         rows[queue.key] = QueueRow(queue, depth, bool(children), quota, bar, counts, edit_url, models)
         stack += [(child, depth + 1) for child in reversed(children)]
+    for key, row in reversed(rows.items()):
+        if row.depth:
+            rows[parents[key]].jobs.update(row.jobs)
     return list(rows.values())
 
 

@@ -1,5 +1,6 @@
 """The tree of queues, and the forms that change them. With a `namespace`, a view is about a NamespaceQueue."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -21,6 +22,7 @@ from controlplane.selectors.workloads.queueing import list_job_queues
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.permissions import require_admin, require_tenant_owner
 from controlplane.services.sharing import namespace_queues, queues
+from controlplane.services.sharing.previews import Unconfirmed
 from dashboard.forms.filters import QueueFilters
 from dashboard.forms.queues import BaseQueueForm, NamespaceQueueForm, QueueForm
 from dashboard.pages import (
@@ -34,7 +36,7 @@ from dashboard.pages import (
 )
 from dashboard.panels.queue_tree import queue_tree, queue_url
 from dashboard.panels.queue_use import use_of
-from dashboard.panels.what_if import is_trial, try_form
+from dashboard.panels.what_if import asking_first, confirmed, is_trial, try_form
 from scheduler.manifests.dns import is_dns_label
 from scheduler.manifests.meta import object_key
 from scheduler.manifests.names import ROOT_QUEUE
@@ -83,16 +85,19 @@ def edit_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResp
     return _form_page(request, form, deleted="" if queue else object_key(namespace, name))
 
 
+@asking_first("Delete queue", "seen_version")
 def delete_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
     actor, errors = request.user, []
     _require_editor(actor, namespace)
     if request.method == "POST":
         seen = request.POST.get("seen_version")
         try:
-            if namespace:
-                namespace_queues.delete_namespace_queue(actor=actor, namespace=namespace, name=name, seen_version=seen)
-            else:
-                queues.delete_queue(actor=actor, name=name, seen_version=seen)
+            delete = (
+                partial(namespace_queues.delete_namespace_queue, namespace=namespace)
+                if namespace
+                else queues.delete_queue
+            )
+            confirmed(request, lambda: delete(actor=actor, name=name, seen_version=seen))
         except ValidationError as error:
             errors = error.messages
         except (ClusterDown, StaleEdit, WrongState) as error:
@@ -108,21 +113,29 @@ def delete_queue(request: PageRequest, name: str, namespace: str = "") -> HttpRe
 
 
 @require_POST
+@asking_first("Close queue")
 def close_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
     with announcing_refusal(request):
         if namespace:
-            namespace_queues.close_namespace_queue(actor=request.user, namespace=namespace, name=name)
-        done = bool(namespace) or queues.close_queue(actor=request.user, name=name).done
+            confirmed(
+                request,
+                lambda: namespace_queues.close_namespace_queue(actor=request.user, namespace=namespace, name=name),
+            )
+        done = bool(namespace) or confirmed(request, lambda: queues.close_queue(actor=request.user, name=name)).done
         announce_command(request, done, f"Queue {object_key(namespace, name)}", "closed to new work")
     return redirect("queues")
 
 
 @require_POST
+@asking_first("Open queue")
 def open_queue(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
     with announcing_refusal(request):
         if namespace:
-            namespace_queues.open_namespace_queue(actor=request.user, namespace=namespace, name=name)
-        done = bool(namespace) or queues.open_queue(actor=request.user, name=name).done
+            confirmed(
+                request,
+                lambda: namespace_queues.open_namespace_queue(actor=request.user, namespace=namespace, name=name),
+            )
+        done = bool(namespace) or confirmed(request, lambda: queues.open_queue(actor=request.user, name=name)).done
         announce_command(request, done, f"Queue {object_key(namespace, name)}", "open")
     return redirect("queues")
 
@@ -131,12 +144,13 @@ def _form_page(request: PageRequest, form: BaseQueueForm, deleted: str = "") -> 
     """Saves the form or shows it. Choosing another parent asks for the part that shows that parent's room."""
     actor, queue = request.user, form.queue
     if is_trial(request):
-        data = form.cleaned_data if form.is_valid() else {}
-        return try_form(request, form, lambda: {object_key(data.get("namespace", ""), data["name"]): form.settings()})
+        return try_form(request, form, partial(_save, actor, form))
     context: dict[str, Any] = {"deleted": deleted}
     if not deleted and form.is_valid():
         try:
-            saved = _save(actor, form)
+            saved = confirmed(request, partial(_save, actor, form))
+        except Unconfirmed as error:
+            form.unconfirmed = error
         except ValidationError as error:
             form.refuse(error)
         except (ClusterDown, Queue.DoesNotExist) as error:

@@ -144,6 +144,76 @@ class ExpectedStart(msgspec.Struct, frozen=True):
     basis: str
 
 
+class Stranded(msgspec.Struct, frozen=True):
+    """A waiting job that could never run as written, and why."""
+
+    job: JobRef
+    code: str
+    message: str
+
+
+class QueueEffect(msgspec.Struct, frozen=True):
+    """A queue would stop starting work, become a parent, or pass to another tenant."""
+
+    queue: str
+    code: Literal["stops", "parent", "tenant"]
+    message: str
+    #: False where it is the very point of the change, or touches no work.
+    harmful: bool
+
+
+class LimitChange(msgspec.Struct, frozen=True):
+    """The most that a queue can really have of a resource. Amounts are in the scheduler's units."""
+
+    queue: str
+    tenant: str
+    resource: str
+    before: int
+    after: int
+    #: What the queue holds now, and what it is guaranteed.
+    allocated: int
+    guarantee: int
+    #: Whether a change to a queue that is not above it leaves it less than it deserves.
+    harmful: bool
+
+    @property
+    def over_limit(self) -> bool:
+        """It holds more than it then may."""
+        return self.allocated > self.after
+
+
+class Promises(msgspec.Struct, frozen=True):
+    """What the top-level queues are promised of a resource, beside what the cluster has."""
+
+    resource: str
+    total: int
+    deserved_before: int
+    deserved_after: int
+    guaranteed_before: int
+    guaranteed_after: int
+
+    @property
+    def covered(self) -> bool:
+        return self.deserved_after <= self.total
+
+    @property
+    def guarantees_covered(self) -> bool:
+        return self.guaranteed_after <= self.total
+
+    @property
+    def harmful(self) -> bool:
+        """Nodes that have yet to join may be promised, since that takes nothing from anybody."""
+        return self.total > 0 and self.guaranteed_after > max(self.total, self.guaranteed_before)
+
+
+class Harm(msgspec.Struct, frozen=True):
+    """One thing that whoever makes a change must agree to. It names everybody, so it is not for showing."""
+
+    exactly: str
+    #: What it shares with others like it, such as their queue.
+    broadly: str
+
+
 class Effects(msgspec.Struct, frozen=True):
     """What a change would do, against what happens without it."""
 
@@ -157,3 +227,11 @@ class Effects(msgspec.Struct, frozen=True):
     verified: bool
     #: For a Reservation: the other waiting jobs whose expected start it puts off.
     put_off: tuple[JobRef, ...] = ()
+    stranded: tuple[Stranded, ...] = ()
+    queues: tuple[QueueEffect, ...] = ()
+    limits: tuple[LimitChange, ...] = ()
+    #: For each resource of which a changed queue's amounts differ.
+    coverage: tuple[Promises, ...] = ()
+    harms: tuple[Harm, ...] = ()
+    #: False on a long line, where only the jobs nearest its front were tried for what they would evict.
+    complete: bool = True

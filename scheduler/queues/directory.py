@@ -64,6 +64,10 @@ class Directory:
             chain.append(self.parents[chain[-1]])
         return chain
 
+    def is_tenants(self, key: str) -> bool:
+        """There a namespace may attach many NamespaceQueues, and capabilities are capped from above."""
+        return self.tenancy.owner(self.path(key)) is not None
+
     def may_attach(self, namespace: str, queue: str) -> bool:
         """Whether the namespace's NamespaceQueues may be below the cluster Queue."""
         listed = queue != ROOT_QUEUE and queue in self.queues and allows(self.queues[queue], namespace)

@@ -91,7 +91,8 @@ class _Judge:
             return "ParentNotFound", f"Its parent {parent} was not found."
         if not authorized and top in queues:
             return "ParentNotAuthorized", f"Namespace {namespace} is not allowed to attach to Queue {top}."
-        if not is_namespaced(parent) and (first := self._attached.setdefault((namespace, parent), key)) != key:
+        attaches_once = not (is_namespaced(parent) or self._directory.is_tenants(parent))
+        if attaches_once and (first := self._attached.setdefault((namespace, parent), key)) != key:
             return "DuplicateClusterAttachment", f"Its namespace is attached to Queue {parent} through {first} already."
         if is_namespaced(parent) and not self._standings[parent].ready:
             return "ParentNotReady", f"Its parent {parent} is not Ready ({self._standings[parent].reason})."
@@ -109,18 +110,19 @@ class _Judge:
             yield f"Its guarantee of {resource} is above what it deserves."
         for resource in excess(own.deserved, own.deserved | own.capability):
             yield f"It deserves more {resource} than its capability."
-        for ancestor in path[1:]:
+        # Every level binds anyway. Volcano stops such a queue, but a cut in a quota must not stop the whole team.
+        is_tenants = self._directory.is_tenants(key)
+        for ancestor in () if is_tenants else path[1:]:
             for resource, most in self._amounts[ancestor].capability.items():
                 if own.capability.get(resource, 0) > most:
                     wanted, limit = to_text(resource, own.capability[resource]), to_text(resource, most)
                     yield f"Its capability of {wanted} {resource} is above the {limit} of its ancestor {ancestor}."
         # In Volcano a share that the parent leaves unset binds nobody. A tenant could then grant itself any share.
-        unset_is_zero = bool(self._directory.tenancy.owner(path))
         for field in _SHARES:
             has, given = getattr(self._amounts[parent], field), self._given.get((parent, field), {})
             for resource, amount in getattr(own, field).items():
                 left = max(0, has.get(resource, 0) - given.get(resource, 0))
-                if amount > left and (resource in has or unset_is_zero):
+                if amount > left and (resource in has or is_tenants):
                     yield (
                         f"Its {field} of {to_text(resource, amount)} {resource} is above the {to_text(resource, left)} "
                         f"that its parent {parent} has left of {to_text(resource, has.get(resource, 0))}."

@@ -48,7 +48,7 @@ def test_room_is_what_ready_siblings_leave(cast, owner):
 
     assert chosen.text.startswith('<section id="placement"')
     assert (chosen.context["room"][0].deserved.left, chosen.context["room"][0].capability) == (5, 32)
-    assert parents(chosen) == ["a", "b", "greedy", "lab"]
+    assert parents(chosen) == ["cluster/vision", "a", "b", "greedy", "lab"]
     assert owner.get("/queues/vision/a/edit/").context["room"][0].deserved.left == 8
     top = owner.get("/queues/vision/lab/edit/")
     assert (top.context["parent"].key, top.context["room"][0].deserved.left) == ("vision", 16)

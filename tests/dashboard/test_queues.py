@@ -1,10 +1,12 @@
+from collections import Counter
+
 import pytest
 
 from controlplane.cluster.port import NotFound
 from controlplane.db.mirror.models import Queue
 from controlplane.services.sharing import queue_store
 from controlplane.services.sharing.queues import create_queue, delete_queue, update_queue
-from dashboard.panels.queue_tree import queue_rows
+from dashboard.panels.queue_tree import queue_rows, resources_of
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import GPU
 from tests.support.mirror import queue_row
@@ -163,3 +165,15 @@ def test_a_quotas_queue_offers_nothing_that_would_be_refused(admin, research):
     assert "readonly" in str(owned.context["form"]["allowed_namespaces"])
     assert "/quotas/vision/delete/" in owned.text and "/queues/vision/delete/" not in owned.text
     assert "readonly" not in free.text and "/queues/research/delete/" in free.text
+
+
+def test_a_parent_counts_the_jobs_below_it():
+    queues = [Queue(key=name, name=name, parent=parent) for name, parent in {"a": "", "b": "a", "c": "b"}.items()]
+
+    rows = queue_rows(queues, GPU, {"b": Counter(running=1), "c": Counter(running=2, waiting=4)})
+
+    assert [(row.jobs["running"], row.jobs["waiting"]) for row in rows] == [(3, 4), (3, 4), (2, 4)]
+
+
+def test_the_page_opens_on_the_kind_of_gpu_that_matters_most():
+    assert resources_of([Queue(key="root", limit={"amd.com/gpu": 8, GPU: 64})])[:2] == [GPU, "amd.com/gpu"]

@@ -14,6 +14,8 @@ from scheduler.manifests.kinds import JOB, NAMESPACE_QUEUE, QUEUE
 from scheduler.manifests.names import GPU, GPU_MODEL, MODEL_KEY, USER_CAPABILITY
 from tests.dashboard.test_queues import filled, sent_by
 from tests.dashboard.test_tenants import inputs
+from tests.support.builders import node
+from tests.support.explained import create, publish_snapshot
 from tests.support.mirror import node_row
 
 MODELS = "NVIDIA-H100-80GB", "NVIDIA-A100-40GB", "NVIDIA-A100-80GB"
@@ -166,6 +168,8 @@ def test_the_admin_takes_a_short_name_and_shows_the_limit_for_users(admin, clust
 
 
 def test_a_request_for_a_model_shows_its_effect_and_is_granted(cast, cluster):
+    create(cluster, [node(model.lower(), gpus=32, labels={GPU_MODEL: model}) for model in MODELS])
+    publish_snapshot(cluster)
     body = {"quota": "vision", "reason": "More", "guarantee": {"H100": 4}}
     useless = send(cast.api("owner"), "post", "quota-requests/", body | {"capability": {"H100": 24}})
     assert f"all GPUs would still be 16; ask for 24 or more of {GPU} too" in useless.text

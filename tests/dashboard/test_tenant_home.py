@@ -12,7 +12,9 @@ from controlplane.services.tenancy.quotas import update_quota
 from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE
 from scheduler.manifests.names import GPU
 from scheduler.reasons.queue import QueueLimit, Shortfall
+from tests.support.builders import node
 from tests.support.cast import PASSWORD
+from tests.support.explained import create, publish_snapshot
 from tests.support.mirror import job_row, node_row, queue_row
 
 HOME, ASK = "/tenants/vision/", "/quotas/vision/ask/"
@@ -86,8 +88,11 @@ def test_more_quota_is_not_offered_when_the_cluster_is_what_is_too_small(owner):
 def test_an_admin_sees_the_effect_on_others_and_approves(admin, owner, cluster):
     path = owner.post(ASK, MORE).url
 
-    seen, own = admin.get(path).text, owner.get(path).text
-    assert re.search(r"speech.*?<del>16</del> → <ins[^>]*>12</ins>", seen, re.DOTALL)
+    create(cluster, node("big", gpus=16))
+    publish_snapshot(cluster)
+
+    seen, own = (each.get(path).text + each.get(f"{path}?what-if").text for each in (admin, owner))
+    assert re.search(r"speech.*?16 → <strong>12</strong>", seen)
     assert "speech" not in own and "&lt;b&gt;deadline" in own
     assert '1<span class="unseen"> pending' in seen
     assert owner.post(path, {"decision": "approve"}).status_code == 403

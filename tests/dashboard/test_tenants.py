@@ -8,6 +8,8 @@ import pytest
 from controlplane.db.tenants.models import Quota, Tenant
 from scheduler.manifests.kinds import NAMESPACE, QUEUE
 from scheduler.manifests.names import GPU
+from tests.support.builders import priority_class
+from tests.support.explained import create
 
 NEW, EDIT, QUOTA = "/tenants/_new/", "/tenants/optics/edit/", "/quotas/optics/edit/"
 FORM = {"name": "optics", f"deserved-{GPU}": "4", f"capability-{GPU}": "8"}
@@ -62,7 +64,8 @@ def test_a_tenant_can_be_called_new(admin):
     assert "<h1>new</h1>" in admin.get("/tenants/new/").text
 
 
-def test_two_edits_of_a_tenant_lose_nothing(admin, optics):
+def test_two_edits_of_a_tenant_lose_nothing(admin, optics, cluster):
+    create(cluster, priority_class("low", 1))
     opened = inputs(admin.get(EDIT))
     admin.post(EDIT, opened | {"groups": "sre", "display_name": "Theirs"})
 

@@ -37,7 +37,20 @@ def manifest(gpus, **spec):
         ("admin", "/queues/vision/edit/?what-if", QUEUE_FORM | {"amounts-0-capability": "x"}, "Not tried Capability:"),
         ("admin", "/queues/new/?what-if", QUEUE_FORM | {"name": "new"}, "No waiting job would start"),
         ("admin", "/queues/new/?what-if", QUEUE_FORM, "Not tried Name: This field is required."),
-        ("admin", "/quotas/vision/edit/?what-if", MORE | {"seen_version": "1"}, STARTS),
+        ("admin", "/quotas/vision/edit/?what-if", MORE, STARTS),
+        (
+            "admin",
+            "/quotas/vision/edit/?what-if",
+            {f"capability-{GPU}": "8", f"deserved-{GPU}": "12"},
+            "It would be refused",
+        ),
+        (
+            "admin",
+            "/queues/new/?what-if",
+            QUEUE_FORM | {"name": "vision"},
+            "It would be refused A queue named vision exists",
+        ),
+        ("admin", "/tenants/_new/?what-if", MORE | {"name": "bio"}, "No waiting job would start"),
         ("admin", "/tenants/vision/quotas/new/?what-if", MORE | {"name": "new"}, "No waiting job would start"),
         ("owner", "/quotas/vision/ask/?what-if", MORE, STARTS),
         ("owner", "/what-if/", MORE | {"queue": "vision"}, STARTS),
@@ -62,7 +75,7 @@ def test_a_trial_tells_its_effects_and_saves_nothing(site, who, path, form, phra
     def stored():
         return site.cluster.list(QUEUE), site.cluster.list(JOB), Quota.objects.count(), QuotaRequest.objects.count()
 
-    before = stored()
+    before, form = stored(), form | {"seen_version": Quota.objects.get(name="vision").resource_version}
     assert phrase in said(site.cast.browser(who).post(path, form))
     assert stored() == before
 

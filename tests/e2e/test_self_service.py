@@ -90,7 +90,7 @@ def test_a_team_is_onboarded_hits_its_quota_is_given_more_and_its_job_starts(sig
 
         press(admin, "Go to Optics", "link")
         press(admin, "Decide", "link")
-        expect(admin.locator("#effect").get_by_role("row", name="default")).to_contain_text("16 → 14")
+        expect(admin.locator("#would-limit li", has_text="default").first).to_contain_text("16 → 14")
         press(admin, "Approve")
         expect(admin.get_by_text("The request of Optics is approved")).to_be_visible()
 
@@ -133,7 +133,7 @@ def test_an_owner_asks_for_more_h100s_is_approved_and_the_job_starts_on_them(sig
 
         press(admin, "Go to Optics", "link")
         press(admin, "Decide", "link")
-        expect(admin.locator("#effect").get_by_role("row", name=H100)).to_contain_text("4 → 8")
+        expect(admin.locator("#would-limit li", has_text=H100).first).to_contain_text("4 → 8")
         press(admin, "Approve")
 
         arrives(owner.locator("#decision"), "Approved by admin")

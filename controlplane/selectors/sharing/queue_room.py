@@ -74,8 +74,8 @@ def possible_parents(*, actor: User, namespace: str, child: Queue | None = None)
         barred |= below
     if namespace:
         tenant = TenantNamespace.objects.filter(name=namespace).values_list("tenant__name", flat=True).first() or ""
-        # A namespace attaches to a Queue only once.
-        attached = {each.parent for each in queues if each.namespace and each != child}
+        # A namespace attaches only once to a Queue that is no tenant's.
+        attached = {each.parent for each in queues if each.namespace and each != child and not tenant}
         barred |= {
             each.key
             for each in queues

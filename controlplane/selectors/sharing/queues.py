@@ -75,13 +75,18 @@ def queues_above(*, actor: User, queue: Queue) -> list[Queue]:
 
 def jobs_under(*, actor: User, queue: Queue) -> QuerySet[Job]:
     """Those that the actor can see in it and in the queues below it, but for the ones that have ended."""
+    return visible(Job, actor).filter(queue__in=keys_under(queue.key)).exclude(state__in=ENDED_STATES)
+
+
+def keys_under(queue: str) -> list[str]:
+    """The key, and those of all the queues below it. They are for a filter, since some may be other tenants'."""
     children: defaultdict[str, list[str]] = defaultdict(list)
-    for key, parent in Queue.objects.exclude(key__in=(ROOT_QUEUE, queue.key)).values_list("key", "parent"):
+    for key, parent in Queue.objects.exclude(key__in=(ROOT_QUEUE, queue)).values_list("key", "parent"):
         children[parent or ROOT_QUEUE].append(key)
-    keys = [queue.key]
+    keys = [queue]
     for key in keys:
         keys += children.pop(key, ())
-    return visible(Job, actor).filter(queue__in=keys).exclude(state__in=ENDED_STATES)
+    return keys
 
 
 def adoptable_queues(*, actor: User) -> QuerySet[Queue]:

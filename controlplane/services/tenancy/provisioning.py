@@ -9,6 +9,8 @@ from contextlib import suppress
 import msgspec
 from django.core.exceptions import ValidationError
 
+from controlplane.admission.lookups import Lookups
+from controlplane.admission.queues import some
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from controlplane.db.mirror.queues import new_queue
 from controlplane.services.errors import StaleEdit
@@ -28,7 +30,7 @@ from controlplane.services.tenancy.tenant_manifests import (
 )
 from controlplane.services.writing import despite_conflicts
 from scheduler.manifests.amounts import PODS
-from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING, Kind
+from scheduler.manifests.kinds import NAMESPACE, PRIORITY_CLASS, QUEUE, ROLE, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import GPU, TENANT
 
@@ -56,6 +58,27 @@ def check_namespaces(cluster: Cluster, tenant: str, namespaces: Collection[str])
             problems.append(f"{name} is being deleted. Wait until it has gone.")
     if problems:
         raise ValidationError({"namespaces": problems})
+
+
+def check_vacated(cluster: Cluster, namespaces: Collection[str]) -> None:
+    """Raises ValidationError for those with unfinished work, which their next tenant could see and delete."""
+    lookups = Lookups(cluster, None)
+    problems = [
+        f"{name} has unfinished work ({some(work)}). Wait for it to end, or delete it, before you take the namespace."
+        for name in sorted(namespaces)
+        if (work := [each.metadata.name for each in lookups.unfinished(name)])
+    ]
+    if problems:
+        raise ValidationError({"namespaces": problems})
+
+
+def check_priority_classes(cluster: Cluster, names: Collection[str]) -> None:
+    """Raises ValidationError for those that the cluster does not have."""
+    known = {each.key for each in Lookups(cluster, None).all_of(PRIORITY_CLASS)} if names else set()
+    if missing := sorted(set(names) - known):
+        usable = [name for name in known if not name.startswith("system-")]
+        advice = f"It has {some(usable)}." if usable else "Create it first."
+        raise ValidationError({"priority_classes": f"The cluster has no PriorityClass {some(missing)}. {advice}"})
 
 
 def listed_namespaces(cluster: Cluster, tenant: str) -> frozenset[str]:

@@ -13,6 +13,7 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue, quantities_of
 from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest
 from controlplane.selectors.gpu_models import gpu_model
+from controlplane.selectors.scope import sees_all
 from controlplane.selectors.tenants import get_quota, get_quota_request
 from controlplane.services.checks import Problems, checked_text
 from controlplane.services.errors import WrongState
@@ -20,6 +21,7 @@ from controlplane.services.model_names import with_known_models
 from controlplane.services.permissions import require_owner
 from controlplane.services.quantities import parse_quantities
 from controlplane.services.sharing import queue_store, queue_writes
+from controlplane.services.sharing.previews import Preview, as_admin, preview, told_to
 from controlplane.services.tenancy import deciding
 from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.services.writing import reaching_cluster
@@ -71,6 +73,15 @@ def approve_request(*, actor: User, pk: int, note: str = "") -> QuotaRequest:
     """Writes the amounts to the Queue. If that fails, also with StaleEdit or ClusterDown, the request stays pending."""
     request = get_quota_request(actor=actor, pk=pk)
     return deciding.approve(actor, request, note, lambda: _grant(actor, request))
+
+
+def preview_approval(*, actor: User, pk: int) -> Preview:
+    """For those who may decide or watch, and the tenant's owners. It raises what `approve_request` would."""
+    request = get_quota_request(actor=actor, pk=pk)
+    if not sees_all(actor):
+        require_owner(actor, request.tenant, "try a request")
+    with told_to(actor, request.quota.name):
+        return preview(actor, lambda: approve_request(actor=as_admin(actor), pk=pk))
 
 
 def _check_amounts(request: QuotaRequest, queue: Queue) -> None:

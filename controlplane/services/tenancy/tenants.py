@@ -49,18 +49,23 @@ log = logging.getLogger(__name__)
 def create_tenant(*, actor: User, name: str, settings: TenantSettings, quota: QueueSettings | None = None) -> Tenant:
     """Its namespace has its name, unless `settings` lists some. So has the Queue of its `quota`."""
     require_admin(actor, "change tenants")
+    # Namespaces that are left empty follow the name, and so are not to blame for a bad one.
+    named, settings = settings.get("namespaces"), settings.copy()
+    if not named:
+        settings.pop("namespaces", None)
     with Problems() as problems:
         with problems.field("name"):
             check_tenant_name(name)
             if quota is not None:
                 check_quota_name(name)
-            settings = settings | {"namespaces": settings.get("namespaces") or [name]}
+            settings = settings | {"namespaces": named or [name]}
         values = blank_settings() | checked_settings(problems, name, settings)
         if quota is not None:
             quota = checked_quota(problems, name, quota)
     terms = terms_of(name, values)
     with reaching_cluster(blamed_field) as cluster:
         provisioning.check_namespaces(cluster, name, terms.namespaces)
+        provisioning.check_priority_classes(cluster, terms.priority_classes)
         if quota is not None:
             provisioning.put_queue(cluster, terms, name, quota, is_default=True, check_only=True)
     with undone_on_failure(terms):
@@ -86,6 +91,8 @@ def update_tenant(*, actor: User, name: str, settings: TenantSettings, seen_vers
     was, terms = Terms.of(tenant), terms_of(name, after)
     with reaching_cluster() as cluster:
         provisioning.check_namespaces(cluster, name, terms.namespaces - was.namespaces)
+        provisioning.check_vacated(cluster, was.namespaces - terms.namespaces)
+        provisioning.check_priority_classes(cluster, terms.priority_classes - was.priority_classes)
         _bind_queues(cluster, tenant, terms, was, check_only=True)
     with undone_on_failure(terms):
         with reaching_cluster() as cluster:

@@ -1,12 +1,13 @@
 """Django's admin as one more caller of the services."""
 
+from functools import partial
 from typing import Any, cast
 
 from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import reverse
@@ -14,6 +15,7 @@ from django.urls import reverse
 from controlplane.db.accounts.models import User
 from controlplane.selectors.scope import visible
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.sharing.previews import Unconfirmed, carry_out, preview
 
 REFUSALS = (ValidationError, StaleEdit, WrongState, ClusterDown, ObjectDoesNotExist)
 
@@ -104,6 +106,53 @@ class ServiceAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
     def _list_url(self) -> str:
         return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist")
+
+
+class _OnlyTried(Exception):
+    """Its argument is the Preview."""
+
+
+class PreviewedAdmin(ServiceAdmin):
+    """For queues, quotas and tenants: the form can be tried, and a harmful change is shown before it is made."""
+
+    change_form_template = "admin/previewed_form.html"
+    delete_confirmation_template = "admin/previewed_deletion.html"
+
+    def save(self, actor: User, obj: Any, form: Any, change: bool) -> Any:
+        """Calls the services that save it, and returns its key. It is rehearsed first, so it must not change `obj`."""
+        raise NotImplementedError
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
+        save = partial(self.save, actor_of(request), obj, form, change)
+        if "_preview" in request.POST:
+            raise _OnlyTried(preview(actor_of(request), save))
+        obj.pk = carry_out(actor_of(request), save, request.POST.get("confirm", ""))
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        carry_out(actor_of(request), partial(self.remove, actor_of(request), obj), request.POST.get("confirm", ""))
+        admin.ModelAdmin.log_deletions(self, request, [obj])  # type: ignore[arg-type]
+
+    def changeform_view(
+        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        try:
+            return super().changeform_view(request, object_id, form_url, extra_context)
+        except Unconfirmed as error:
+            shown, note = error.preview, f"Nothing was saved. {error}"
+        except _OnlyTried as tried:
+            shown, note = tried.args[0], ""
+        # An error is what keeps Django from saving.
+        cast("AdminRequest", request).refusal = ValidationError(note or "Nothing was saved yet.")
+        context = {"preview": shown, "errors": []}
+        return super().changeform_view(request, object_id, form_url, context)
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        try:
+            return super().delete_view(request, object_id, extra_context)
+        except Unconfirmed as error:
+            messages.error(request, f"Nothing was deleted. {error}")
+            request.POST = QueryDict()
+            return super().delete_view(request, object_id, {"preview": error.preview})
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]

@@ -17,7 +17,7 @@ from controlplane.services.sharing.namespace_queues import (
     update_namespace_queue,
 )
 from controlplane.services.sharing.queues import QueueSettings, create_queue, delete_queue, update_queue
-from controlplane.web.admin.base import ServiceAdmin, ServiceForm, actor_of
+from controlplane.web.admin.base import PreviewedAdmin, ServiceForm, actor_of
 from controlplane.web.fields import AmountsField
 from controlplane.web.time_fields import TimeFields
 from scheduler.manifests.gpus import as_requested
@@ -63,7 +63,7 @@ class QueueForm(ServiceForm, TimeFields):
         super().clean()
 
 
-class QueueAdmin(ServiceAdmin):
+class QueueAdmin(PreviewedAdmin):
     show_full_result_count = False
     form = QueueForm
     list_display = ("key", "kind", "tenant", "state", "ready", "parent", "priority", "limits", "in_use", "problem")
@@ -93,15 +93,15 @@ class QueueAdmin(ServiceAdmin):
             del form.base_fields["allowed_namespaces"], form.base_fields["min_runtime"]
         return form
 
-    def save_model(self, request: HttpRequest, obj: Queue, form: QueueForm, change: bool) -> None:
-        given = {"actor": request.user, "name": obj.name, "settings": form.changed(*QueueSettings.__annotations__)}
+    def save(self, actor: User, obj: Queue, form: QueueForm, change: bool) -> str:
+        given = {"actor": actor, "name": obj.name, "settings": form.changed(*QueueSettings.__annotations__)}
         if change:
             given["seen_version"] = form.cleaned_data["seen_version"]
         if obj.namespace:
             saved = (update_namespace_queue if change else create_namespace_queue)(namespace=obj.namespace, **given)
         else:
             saved = (update_queue if change else create_queue)(**given)
-        obj.key = saved.key
+        return saved.key
 
     def remove(self, actor: User, obj: Queue) -> None:
         if obj.namespace:

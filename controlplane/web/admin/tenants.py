@@ -5,7 +5,6 @@ from typing import Any, cast
 from django.contrib import admin, messages
 from django.http import HttpRequest
 from django.urls import reverse
-from django.utils.html import format_html_join
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models.queues import TIME_SETTINGS
@@ -18,12 +17,18 @@ from controlplane.db.tenants.models import (
     RequestState,
     Tenant,
 )
-from controlplane.selectors.sharing.quota_effects import effect_of
 from controlplane.selectors.tenants import with_queues
 from controlplane.services.tenancy import members, quota_requests, quotas, tenants
 from controlplane.services.tenancy.tenant_settings import TenantSettings
 from controlplane.web.admin import tenant_forms as forms
-from controlplane.web.admin.base import REFUSALS, AdminRequest, ServiceAdmin, actor_of, as_validation_error
+from controlplane.web.admin.base import (
+    REFUSALS,
+    AdminRequest,
+    PreviewedAdmin,
+    ServiceAdmin,
+    actor_of,
+    as_validation_error,
+)
 from controlplane.web.admin.tenant_inlines import MembershipInline, QuotaInline, amounts
 from scheduler.manifests.names import MODEL_KEY
 
@@ -40,7 +45,7 @@ def asked(request: QuotaRequest) -> str:
 
 
 @admin.register(Tenant)
-class TenantAdmin(ServiceAdmin):
+class TenantAdmin(PreviewedAdmin):
     list_display = ("name", "display_name", "namespace_list", "created_at")
     list_filter = ("created_at", ("quotas", admin.EmptyFieldListFilter))
     search_fields = ("name", "display_name", "namespaces__name", "memberships__user__username")
@@ -68,14 +73,13 @@ class TenantAdmin(ServiceAdmin):
     def get_inlines(self, request: HttpRequest, obj: Tenant | None = None) -> Any:
         return [MembershipInline, QuotaInline] if obj else [MembershipInline]
 
-    def save_model(self, request: HttpRequest, obj: Tenant, form: forms.NewTenantForm, change: bool) -> None:
-        actor, settings = actor_of(request), form.changed(*_SETTINGS)
+    def save(self, actor: User, obj: Tenant, form: forms.NewTenantForm, change: bool) -> int:
+        settings = form.changed(*_SETTINGS)
         if change:
             seen = form.cleaned_data["seen_version"]
-            tenants.update_tenant(actor=actor, name=obj.name, settings=settings, seen_version=seen)
-        else:
-            quota = form.changed(*AMOUNT_FIELDS) or None
-            obj.pk = tenants.create_tenant(actor=actor, name=obj.name, settings=settings, quota=quota).pk
+            return tenants.update_tenant(actor=actor, name=obj.name, settings=settings, seen_version=seen).pk
+        quota = form.changed(*AMOUNT_FIELDS) or None
+        return tenants.create_tenant(actor=actor, name=obj.name, settings=settings, quota=quota).pk
 
     def save_formset(self, request: HttpRequest, form: Any, formset: Any, change: bool) -> None:
         """The tenant is saved by now, so a member who is refused becomes a message."""
@@ -144,7 +148,7 @@ class InvitationAdmin(ServiceAdmin):
 
 
 @admin.register(Quota)
-class QuotaAdmin(ServiceAdmin):
+class QuotaAdmin(PreviewedAdmin):
     form = forms.QuotaForm
     fields = ("tenant", "name", "is_default", *forms.QUEUE_FIELDS, *TIME_SETTINGS, "seen_version")
     autocomplete_fields = ("tenant",)
@@ -160,32 +164,37 @@ class QuotaAdmin(ServiceAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Quota | None = None) -> tuple[str, ...]:
         return ("tenant", "name") if obj else ()
 
-    def save_model(self, request: HttpRequest, obj: Quota, form: forms.QuotaForm, change: bool) -> None:
-        actor, name, settings = actor_of(request), obj.name, form.changed(*forms.QUEUE_FIELDS, *TIME_SETTINGS)
+    def save(self, actor: User, obj: Quota, form: forms.QuotaForm, change: bool) -> int:
+        name, settings = obj.name, form.changed(*forms.QUEUE_FIELDS, *TIME_SETTINGS)
         if change:
             seen = form.cleaned_data["seen_version"]
-            quotas.update_quota(actor=actor, name=name, settings=settings, seen_version=seen)
+            saved = quotas.update_quota(actor=actor, name=name, settings=settings, seen_version=seen)
         else:
-            obj.pk = quotas.create_quota(actor=actor, tenant=obj.tenant.name, name=name, settings=settings).pk
+            saved = quotas.create_quota(actor=actor, tenant=obj.tenant.name, name=name, settings=settings)
         if form.changed("is_default"):
             quotas.make_default_quota(actor=actor, name=name)
+        return saved.pk
 
     def remove(self, actor: User, obj: Quota) -> None:
         quotas.delete_quota(actor=actor, name=obj.name)
 
 
 @admin.register(QuotaRequest)
-class QuotaRequestAdmin(ServiceAdmin):
+class QuotaRequestAdmin(PreviewedAdmin):
     list_display = ("__str__", asked, "state", "requested_by", "created_at", "decided_by")
     list_filter = ("state", "quota__tenant", "created_at")
     list_select_related = ("quota", "requested_by", "decided_by")
     search_fields = ("quota__name", "quota__tenant__name", "reason", "requested_by__username")
 
-    def effect(self, pending: QuotaRequest) -> str:
-        found = effect_of(pending)
-        lines: tuple[object, ...] = (*found.problems, *found.coverage, *found.own, *found.others)
-        lines += () if found.others else ("No other queue's limit changes.",)
-        return format_html_join("", "<p>{}</p>", ((str(line),) for line in lines))
+    def render_change_form(self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if request.method == "GET" and (asked := context["original"]) and _is_pending(asked):
+            try:
+                context["preview"] = quota_requests.preview_approval(actor=actor_of(request), pk=asked.pk)
+            except REFUSALS as error:
+                messages.warning(
+                    request, f"It cannot be approved as it is. {' '.join(as_validation_error(error).messages)}"
+                )
+        return super().render_change_form(request, context, *args, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, obj: QuotaRequest | None = None) -> bool:
         # A decision that comes too late is for the service to refuse, with its reason.
@@ -200,7 +209,7 @@ class QuotaRequestAdmin(ServiceAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: QuotaRequest | None = None) -> Any:
         if obj is None:
             return ()
-        outcome = ("effect",) if _is_pending(obj) else ("decided_by", "decided_at", "decision_note")
+        outcome = () if _is_pending(obj) else ("decided_by", "decided_at", "decision_note")
         return ("quota", asked, "reason", "requested_by", "created_at", "state", *outcome)
 
     def get_fields(self, request: HttpRequest, obj: QuotaRequest | None = None) -> Any:
@@ -209,15 +218,12 @@ class QuotaRequestAdmin(ServiceAdmin):
         decision = ("decision", "note") if self.has_change_permission(request, obj) else ()
         return (*self.get_readonly_fields(request, obj), *decision)
 
-    def save_model(self, request: HttpRequest, obj: QuotaRequest, form: Any, change: bool) -> None:
-        actor, typed = actor_of(request), form.cleaned_data
-        if change:
-            decide = (
-                quota_requests.approve_request if typed["decision"] == "approve" else quota_requests.decline_request
-            )
-            decide(actor=actor, pk=obj.pk, note=typed["note"])
-        else:
-            obj.pk = quota_requests.ask_for_quota(actor=actor, **typed | {"quota": obj.quota.name}).pk
+    def save(self, actor: User, obj: QuotaRequest, form: Any, change: bool) -> int:
+        typed = form.cleaned_data
+        if not change:
+            return quota_requests.ask_for_quota(actor=actor, **typed | {"quota": obj.quota.name}).pk
+        decide = quota_requests.approve_request if typed["decision"] == "approve" else quota_requests.decline_request
+        return decide(actor=actor, pk=obj.pk, note=typed["note"]).pk
 
 
 def _is_pending(request: QuotaRequest) -> bool:

@@ -13,6 +13,7 @@ from controlplane.selectors import get_queue, list_queues
 from controlplane.services.sharing import namespace_queues as services
 from controlplane.web.api.base import Resource, optional_text
 from controlplane.web.api.queues import COMMON_FIELDS, CommonInput, QueueDeleteOptions, QueueFilters, QueueSerializer
+from controlplane.web.api.tenancy.previews import previewed
 
 _PARENT = "`cluster/NAME`, or the name of a NamespaceQueue in the same namespace."
 
@@ -66,6 +67,7 @@ class NamespaceQueueViewSet(Resource[Queue]):
         """Reads a NamespaceQueue."""
         return _shown(get_queue(actor=self.actor, namespace=namespace, name=name))
 
+    @previewed
     @extend_schema(request=NewNamespaceQueueSerializer, responses={201: NamespaceQueueSerializer})
     def create(self, request: Request) -> Response:
         """Creates a NamespaceQueue in the cluster. `ready` is null until its controller has judged it."""
@@ -75,6 +77,7 @@ class NamespaceQueueViewSet(Resource[Queue]):
         queue = services.create_namespace_queue(actor=self.actor, namespace=namespace, name=name, settings=settings)
         return _shown(queue, 201)
 
+    @previewed
     @extend_schema(request=NamespaceQueueChangeSerializer)
     def partial_update(self, request: Request, namespace: str, name: str) -> Response:
         """Replaces the settings that are given. Answers 409 if the queue's spec changed after `resource_version`."""
@@ -85,6 +88,7 @@ class NamespaceQueueViewSet(Resource[Queue]):
         )
         return _shown(queue)
 
+    @previewed
     @extend_schema(parameters=[QueueDeleteOptions])
     def destroy(self, request: Request, namespace: str, name: str) -> Response:
         """Deletes a NamespaceQueue that is Closed and has no children."""
@@ -92,11 +96,13 @@ class NamespaceQueueViewSet(Resource[Queue]):
         services.delete_namespace_queue(actor=self.actor, namespace=namespace, name=name, seen_version=seen)
         return Response(status=204)
 
+    @previewed
     @extend_schema(request=None)
     def close(self, request: Request, namespace: str, name: str) -> Response:
         """Closes a NamespaceQueue to new work. Its `state` follows once its controller acts."""
         return _shown(services.close_namespace_queue(actor=self.actor, namespace=namespace, name=name))
 
+    @previewed
     @extend_schema(request=None)
     def open(self, request: Request, namespace: str, name: str) -> Response:
         """Opens a NamespaceQueue. Its `state` follows once its controller acts."""

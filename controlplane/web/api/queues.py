@@ -19,6 +19,7 @@ from controlplane.services.sharing.queues import (
     update_queue,
 )
 from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, optional_text
+from controlplane.web.api.tenancy.previews import ChangeOptions, previewed
 from controlplane.web.fields import ApiAmountsField
 from controlplane.web.time_fields import TenantTimesInput, TimesInput
 
@@ -101,7 +102,7 @@ class QueueChangeSerializer(SettingsInput):
     resource_version = serializers.CharField(help_text="As it was when you read the queue.")
 
 
-class QueueDeleteOptions(Input):
+class QueueDeleteOptions(ChangeOptions):
     resource_version = serializers.CharField(required=False, help_text="Refuse if the queue has changed since.")
 
 
@@ -118,6 +119,7 @@ class QueueViewSet(Resource[Queue]):
         """Reads a queue."""
         return Response(QueueSerializer(get_queue(actor=self.actor, name=name)).data)
 
+    @previewed
     @extend_schema(request=NewQueueSerializer, responses={201: QueueSerializer})
     def create(self, request: Request) -> Response:
         """Creates a queue in the cluster."""
@@ -125,6 +127,7 @@ class QueueViewSet(Resource[Queue]):
         queue = create_queue(actor=self.actor, name=given.pop("name"), settings=cast("QueueSettings", given))
         return Response(QueueSerializer(queue).data, 201)
 
+    @previewed
     @extend_schema(request=QueueChangeSerializer)
     def partial_update(self, request: Request, name: str) -> Response:
         """Replaces the settings that are given. Answers 409 if the queue's spec changed after `resource_version`."""
@@ -133,6 +136,7 @@ class QueueViewSet(Resource[Queue]):
         queue = update_queue(actor=self.actor, name=name, settings=cast("QueueSettings", given), seen_version=seen)
         return Response(QueueSerializer(queue).data)
 
+    @previewed
     @extend_schema(parameters=[QueueDeleteOptions])
     def destroy(self, request: Request, name: str) -> Response:
         """Deletes a queue from the cluster."""
@@ -140,12 +144,14 @@ class QueueViewSet(Resource[Queue]):
         delete_queue(actor=self.actor, name=name, seen_version=seen)
         return Response(status=204)
 
+    @previewed
     @extend_schema(request=None, responses={200: QueueSerializer, 202: QueueSerializer})
     def close(self, request: Request, name: str) -> Response:
         """Closes a queue and those below it to new work. Answers 202 if its controller has not acted yet."""
         sent = close_queue(actor=self.actor, name=name)
         return Response(QueueSerializer(sent.row).data, 200 if sent.done else 202)
 
+    @previewed
     @extend_schema(request=None, responses={200: QueueSerializer, 202: QueueSerializer})
     def open(self, request: Request, name: str) -> Response:
         """Opens a queue, and those that closed with it. Answers 202 if its controller has not acted yet."""

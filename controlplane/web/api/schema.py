@@ -10,6 +10,7 @@ from rest_framework import serializers
 class ErrorSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
     detail = serializers.CharField()
+    preview = serializers.JSONField(required=False, help_text="With the code `unconfirmed`: what `dry_run` answers.")
 
     def get_fields(self) -> dict[str, "serializers.Field[Any, Any, Any, Any]"]:
         # A serializer has an attribute of this name, so it cannot be declared as the others are.
@@ -18,7 +19,7 @@ class ErrorSerializer(serializers.Serializer[Any]):
 
 
 class Schema(AutoSchema):
-    """Adds the error body to every operation."""
+    """Adds the error body to every operation, and the preview to those that have one."""
 
     def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
         operation = super().get_operation(*args, **kwargs)
@@ -26,7 +27,19 @@ class Schema(AutoSchema):
             content = {"application/json": {"schema": self.resolve_serializer(ErrorSerializer(), "response").ref}}
             operation["responses"]["4XX"] = {"description": "The request was refused.", "content": content}
             operation["responses"]["503"] = {"description": "The cluster or database is down.", "content": content}
+            action = getattr(self.view, getattr(self.view, "action", None) or "", None)
+            if preview := getattr(action, "preview_serializer", None):
+                self._add_preview(operation["responses"], preview())
         return operation
+
+    def _add_preview(self, responses: dict[str, Any], preview: serializers.Serializer[Any]) -> None:
+        shape = self.resolve_serializer(preview, "response").ref
+        if usual := responses.get("200"):
+            shape = {"anyOf": [usual["content"]["application/json"]["schema"], shape]}
+        responses["200"] = {
+            "description": "With `dry_run`, a preview.",
+            "content": {"application/json": {"schema": shape}},
+        }
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

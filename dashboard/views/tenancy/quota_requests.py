@@ -13,12 +13,13 @@ from django_htmx.http import HttpResponseClientRedirect
 from controlplane import selectors
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors.scope import matching, sees_all
-from controlplane.selectors.sharing.quota_effects import Promises, request_effect
 from controlplane.selectors.sharing.standing import enough_for, gpu_of, held_by
 from controlplane.selectors.tenants import get_quota, get_quota_request, list_quota_requests, list_tenants
 from controlplane.services.permissions import may_own, require_admin, require_owner
+from controlplane.services.sharing.previews import Preview
 from controlplane.services.tenancy import quota_requests as services
-from dashboard.forms.base import LIMITS, on_top_of
+from controlplane.services.what_if import try_changes
+from dashboard.forms.base import on_top_of
 from dashboard.forms.filters import RequestFilters
 from dashboard.forms.tenants import AskForm, DecisionForm
 from dashboard.pages import (
@@ -30,10 +31,12 @@ from dashboard.pages import (
     posted,
     render_live,
     render_page,
+    render_part,
 )
 from dashboard.panels.bars import Bar, stacked_bar
 from dashboard.panels.standing import asks, meter
-from dashboard.panels.what_if import is_trial, try_form, try_queues
+from dashboard.panels.what_if import confirmed, context_of, is_trial, show_trial
+from scheduler.explain.answers import Promises
 
 _PENDING_FIRST = Case(When(state=RequestState.PENDING, then=0), default=1)
 
@@ -72,7 +75,11 @@ def ask(request: PageRequest, name: str) -> HttpResponse:
     form = AskForm(posted(request), queue=quota.queue, enough=enough)
     if is_trial(request):
         form.fields["reason"].required = False
-        return try_form(request, form, lambda: {name: on_top_of(quota.queue, form.limits())})
+
+        def as_if_approved() -> Preview:
+            return Preview(try_changes(actor=actor, queues={name: on_top_of(quota.queue, form.limits())}))
+
+        return show_trial(request, form, as_if_approved)
     if form.is_valid():
         with form.showing_refusal():
             asked = services.ask_for_quota(actor=actor, quota=name, reason=form.cleaned_data["reason"], **form.limits())
@@ -87,14 +94,15 @@ def request_detail(request: PageRequest, pk: int) -> HttpResponse:
     actor, form = request.user, DecisionForm(posted(request))
     asked = get_quota_request(actor=actor, pk=pk)
     if is_trial(request):
-        wanted = {limit: getattr(asked, limit) for limit in LIMITS}
-        return try_queues(request, {asked.quota.name: on_top_of(asked.quota.queue, wanted)})
+        found = context_of(lambda: services.preview_approval(actor=actor, pk=pk))
+        coverage = [(each, _coverage_bar(each)) for each in found["effects"].coverage] if found.get("effects") else []
+        return render_part(request, "requests/effect.html", found | {"coverage": coverage})
     if form.is_bound:
         require_admin(actor, "decide on quota requests")
     if form.is_valid():
         decide = services.approve_request if form.cleaned_data["decision"] == "approve" else services.decline_request
         with form.showing_refusal():
-            asked = decide(actor=actor, pk=pk, note=form.cleaned_data["note"])
+            asked = confirmed(request, lambda: decide(actor=actor, pk=pk, note=form.cleaned_data["note"]))
             messages.success(request, f"The request of {asked.tenant.title} is {asked.state}.")
             return redirect("request", pk)
         asked = get_quota_request(actor=actor, pk=pk)
@@ -114,10 +122,6 @@ def request_detail(request: PageRequest, pk: int) -> HttpResponse:
     }
     if not pending:
         return render_page(request, "requests/detail.html", context)
-    if sees_all(actor):
-        effect = request_effect(actor=actor, request=asked)
-        coverage = [(each, _coverage_bar(each)) for each in effect.coverage]
-        context |= {"effect": effect, "coverage": coverage, "limit_changes": [*effect.own, *effect.others]}
     return render_live(request, "requests/detail.html", "requests/asked.html", context)
 
 

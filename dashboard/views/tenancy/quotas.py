@@ -8,13 +8,14 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from controlplane import selectors
+from controlplane.db.tenants.models import Quota
 from controlplane.selectors.overview import promised
 from controlplane.selectors.tenants import get_quota, get_tenant
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import quotas as services
 from dashboard.forms.tenants import QuotaForm
 from dashboard.pages import PageRequest, announcing_refusal, confirm, or_404, posted, render_page
-from dashboard.panels.what_if import is_trial, try_form
+from dashboard.panels.what_if import asking_first, confirmed, is_trial, try_form
 
 
 @or_404
@@ -24,13 +25,16 @@ def new_quota(request: PageRequest, tenant: str) -> HttpResponse:
     require_admin(actor, "change quotas")
     queues = list(selectors.list_queues(actor=actor))
     form = QuotaForm(posted(request), queues=queues)
+
+    def save() -> Quota:
+        given = {field: form.cleaned_data[field] for field in ("name", "is_default")}
+        return services.create_quota(actor=actor, tenant=tenant, settings=form.quota(), **given)
+
     if is_trial(request):
-        return try_form(request, form, lambda: {form.cleaned_data["name"]: form.quota()})
+        return try_form(request, form, save)
     if form.is_valid():
-        name, is_default = form.cleaned_data["name"], form.cleaned_data["is_default"]
         with form.showing_refusal():
-            services.create_quota(actor=actor, tenant=tenant, name=name, settings=form.quota(), is_default=is_default)
-            messages.success(request, f"Quota {name} is added.")
+            messages.success(request, f"Quota {confirmed(request, save).name} is added.")
             return redirect("tenant", tenant)
     context = {"tenant": team, "form": form, "cluster": promised(actor, queues)}
     return render_page(request, "tenants/quota_form.html", context)
@@ -43,14 +47,18 @@ def edit_quota(request: PageRequest, name: str) -> HttpResponse:
     require_admin(actor, "change quotas")
     others = list(selectors.list_queues(actor=actor).exclude(key=name))
     form = QuotaForm(posted(request), queues=others, quota=quota)
+
+    def save() -> None:
+        seen = form.cleaned_data["seen_version"]
+        services.update_quota(actor=actor, name=name, settings=form.quota(), seen_version=seen)
+        if form.cleaned_data["is_default"] and not quota.is_default:
+            services.make_default_quota(actor=actor, name=name)
+
     if is_trial(request):
-        return try_form(request, form, lambda: {name: form.quota()})
+        return try_form(request, form, save)
     if form.is_valid():
         with form.showing_refusal():
-            seen = form.cleaned_data["seen_version"]
-            services.update_quota(actor=actor, name=name, settings=form.quota(), seen_version=seen)
-            if form.cleaned_data["is_default"] and not quota.is_default:
-                services.make_default_quota(actor=actor, name=name)
+            confirmed(request, save)
             messages.success(request, f"Quota {name} is saved.")
             return redirect("tenant", quota.tenant.name)
         if form.stale:
@@ -60,6 +68,7 @@ def edit_quota(request: PageRequest, name: str) -> HttpResponse:
 
 
 @or_404
+@asking_first("Delete quota")
 def delete_quota(request: PageRequest, name: str) -> HttpResponse:
     quota = get_quota(actor=request.user, name=name)
     require_admin(request.user, "change quotas")
@@ -73,6 +82,6 @@ def delete_quota(request: PageRequest, name: str) -> HttpResponse:
         back = reverse("quota-edit", args=[name])
         return confirm(request, f"Delete quota {name}?", consequences, verb="Delete quota", back=back)
     with announcing_refusal(request):
-        services.delete_quota(actor=request.user, name=name)
+        confirmed(request, lambda: services.delete_quota(actor=request.user, name=name))
         messages.success(request, f"Quota {name} is deleted.")
     return redirect("tenant", quota.tenant.name)

@@ -35,6 +35,7 @@ from dashboard.pages import (
 )
 from dashboard.panels.queue_tree import extent_of
 from dashboard.panels.standing import QuotaMeter, meter
+from dashboard.panels.what_if import asking_first, confirmed, is_trial, try_form
 from dashboard.views.tenancy.members import invitation_link
 
 
@@ -65,11 +66,17 @@ def onboard(request: PageRequest) -> HttpResponse:
     require_admin(actor, "onboard a team")
     queues = list(selectors.list_queues(actor=actor))
     form = OnboardForm(posted(request), queues=queues)
+
+    def save() -> Tenant:
+        name = form.cleaned_data["name"]
+        return services.create_tenant(actor=actor, name=name, settings=form.settings(), quota=form.quota())
+
+    if is_trial(request):
+        return try_form(request, form, save)
     if form.is_valid():
         with form.showing_refusal():
-            name = form.cleaned_data["name"]
-            tenant = services.create_tenant(actor=actor, name=name, settings=form.settings(), quota=form.quota())
-            _, secret = invite_member(actor=actor, tenant=name, role=MemberRole.OWNER, note="The first owner")
+            tenant = confirmed(request, save)
+            _, secret = invite_member(actor=actor, tenant=tenant.name, role=MemberRole.OWNER, note="The first owner")
             context = {"tenant": tenant, "link": invitation_link(request, secret)}
             return render_page(request, "tenants/onboarded.html", context)
     return render_page(request, "tenants/onboard.html", {"form": form, "cluster": promised(actor, queues)})
@@ -81,10 +88,16 @@ def edit_tenant(request: PageRequest, tenant: str) -> HttpResponse:
     team = get_tenant(actor=actor, name=tenant)
     require_admin(actor, "change tenants")
     form = TenantForm(posted(request), tenant=team)
+
+    def save() -> Tenant:
+        seen = form.cleaned_data["seen_version"]
+        return services.update_tenant(actor=actor, name=tenant, settings=form.settings(), seen_version=seen)
+
+    if is_trial(request):
+        return try_form(request, form, save)
     if form.is_valid():
         with form.showing_refusal():
-            seen = form.cleaned_data["seen_version"]
-            team = services.update_tenant(actor=actor, name=tenant, settings=form.settings(), seen_version=seen)
+            team = confirmed(request, save)
             messages.success(request, f"Tenant {team.title} is saved.")
             return redirect("tenant", tenant)
         if form.stale:
@@ -93,13 +106,15 @@ def edit_tenant(request: PageRequest, tenant: str) -> HttpResponse:
 
 
 @or_404
+@asking_first("Delete tenant", "keep_queues")
 def delete_tenant(request: PageRequest, tenant: str) -> HttpResponse:
     team = get_tenant(actor=request.user, name=tenant)
     require_admin(request.user, "delete tenants")
     if request.method != "POST":
         return render_page(request, "tenants/delete.html", {"tenant": team})
     with announcing_refusal(request):
-        services.delete_tenant(actor=request.user, name=tenant, keep_queues="keep_queues" in request.POST)
+        keep = "keep_queues" in request.POST
+        confirmed(request, lambda: services.delete_tenant(actor=request.user, name=tenant, keep_queues=keep))
         messages.success(request, f"Tenant {team.title} is deleted.")
         return redirect("tenants")
     return redirect("tenant", tenant)

@@ -48,11 +48,13 @@ def test_a_cordon_or_a_config_holds_a_job_back(site, change):
     assert names(site.api("admin").post("what-if/", change), "held_back") == ["train"]
 
 
-def test_a_queue_that_is_newer_than_the_snapshot_is_not_taken_for_a_new_one(site):
+def test_a_queue_that_is_newer_than_the_snapshot_is_tried_as_the_cluster_has_it(site):
     site.api("admin").post("queues/", {"name": "fresh"}, 201)
 
-    site.api("admin").post("what-if/", {"queues": {"fresh": {"weight": 2}}}, 503)
-    site.api("admin").post("what-if/", {"queues": {"unmade": {"weight": 2}}})
+    site.api("admin").post("what-if/", {"queues": {"fresh": {"weight": 2}, "below": {"parent": "fresh"}}})
+    effects = site.api("admin").post("what-if/", {"queues": {"fresh": {"capability": {GPU: 2}}}})
+
+    assert [(each["queue"], each["before"], each["after"]) for each in effects["limits"]] == [("fresh", "8", "2")]
 
 
 def test_a_submission_is_explained_and_not_stored(site):

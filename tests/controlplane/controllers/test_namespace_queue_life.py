@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.controllers.namespace_queues import FINALIZER, status_changes
-from scheduler.manifests.kinds import NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, QUEUE
+from scheduler.manifests.kinds import COMMAND, NAMESPACE, NAMESPACE_QUEUE, POD_GROUP, QUEUE
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupStatus
 from scheduler.queues.standing import SHUT, Standing
 from tests.support.queues import by_key, own_queue, pool
@@ -100,3 +100,20 @@ def test_a_tenants_queue_counts_its_work_in_default(stage):
 
     stage.cluster.delete(POD_GROUP, "t", "g")
     eventually(lambda: pending()["ours"] == 0)
+
+
+def test_a_queue_is_closing_while_work_runs_in_its_namespace_queues(stage):
+    stage.cluster.create(QUEUE, pool("pool", "default"))
+    stage.cluster.create(NAMESPACE_QUEUE, own_queue("default/top"))
+    add_group(stage, "namespace/top")
+    stage.cluster.patch(POD_GROUP, "default", "g", {"status": {"phase": "Running"}}, status=True)
+    eventually(lambda: stage.status(NAMESPACE_QUEUE, "top").get("running") == 1)
+
+    target = {"apiVersion": QUEUE.api_version, "kind": "Queue", "name": "pool", "uid": ""}
+    command = {"metadata": {"name": "c", "namespace": "default"}, "action": "CloseQueue", "target": target}
+    stage.cluster.create(COMMAND, command)
+    eventually(lambda: not stage.names(COMMAND))
+
+    assert stage.cluster.get(QUEUE, "", "pool")["status"]["state"] == "Closing"
+    stage.cluster.delete(POD_GROUP, "default", "g")
+    eventually(lambda: stage.cluster.get(QUEUE, "", "pool")["status"]["state"] == "Closed")

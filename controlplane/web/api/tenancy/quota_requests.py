@@ -2,23 +2,31 @@
 
 from typing import Any
 
+from django.core.exceptions import PermissionDenied, ValidationError
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.db.tenants.models import AMOUNT_FIELDS, QuotaRequest, RequestState
-from controlplane.selectors.sharing.quota_effects import request_effect
+from controlplane.selectors.scope import sees_all
 from controlplane.selectors.tenants import get_quota_request, list_quota_requests
+from controlplane.services.errors import WrongState
 from controlplane.services.tenancy.quota_requests import (
     approve_request,
     ask_for_quota,
     decline_request,
+    preview_approval,
     withdraw_request,
 )
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
+from controlplane.web.api.tenancy.previews import (
+    CoverageSerializer,
+    LimitChangeSerializer,
+    PreviewSerializer,
+    previewed,
+)
 from controlplane.web.fields import ApiAmountsField
-from scheduler.manifests.quantity import to_quantity
 
 
 class QuotaRequestSerializer(serializers.ModelSerializer[QuotaRequest]):
@@ -38,40 +46,12 @@ class QuotaRequestSerializer(serializers.ModelSerializer[QuotaRequest]):
         )
 
 
-class QuantityField(serializers.CharField):
-    """An amount of the `resource` that its object names."""
-
-    def get_attribute(self, instance: Any) -> str:
-        return to_quantity(instance.resource, getattr(instance, self.source))  # type: ignore[arg-type]
-
-
-class LimitChangeSerializer(serializers.Serializer[Any]):
-    queue = serializers.CharField()
-    tenant = serializers.CharField(allow_blank=True)
-    resource = serializers.CharField()
-    before = QuantityField()
-    after = QuantityField()
-    allocated = QuantityField()
-    guarantee = QuantityField()
-    over_limit = serializers.BooleanField(help_text="Whether it holds more than it then may.")
-
-
-class CoverageSerializer(serializers.Serializer[Any]):
-    resource = serializers.CharField()
-    total = QuantityField(help_text="What the cluster has.")
-    deserved_before = QuantityField()
-    deserved_after = QuantityField()
-    guaranteed_before = QuantityField()
-    guaranteed_after = QuantityField()
-    covered = serializers.BooleanField(help_text="Whether the cluster has all that is then deserved.")
-    guarantees_covered = serializers.BooleanField()
-
-
 class EffectSerializer(serializers.Serializer[Any]):
     own = LimitChangeSerializer(many=True, help_text="The real limits of the asking tenant that would change.")
     others = LimitChangeSerializer(many=True, help_text="Those of everybody else.")
     coverage = CoverageSerializer(many=True)
     problems = serializers.ListField(child=serializers.CharField(), help_text="Why an approval would be refused.")
+    preview = PreviewSerializer(allow_null=True, help_text="All that it would do. Null if it would be refused.")
 
 
 class QuotaRequestFilters(Filters):
@@ -114,9 +94,23 @@ class QuotaRequestViewSet(Resource[QuotaRequest]):
     @extend_schema(responses=EffectSerializer)
     def effect(self, request: Request, id: int) -> Response:
         """Shows what approving it now would do to other queues. It is for admins and viewers."""
-        effect = request_effect(actor=self.actor, request=get_quota_request(actor=self.actor, pk=id))
-        return Response(EffectSerializer(effect).data)
+        tenant = get_quota_request(actor=self.actor, pk=id).tenant.name
+        if not sees_all(self.actor):
+            raise PermissionDenied("Only an admin or a viewer can see the effect on other tenants.")
+        shown, problems = None, []
+        try:
+            shown = preview_approval(actor=self.actor, pk=id)
+        except ValidationError as error:
+            problems = error.messages
+        except WrongState as error:
+            problems = [str(error)]
+        effects = shown.effects if shown else None
+        limits, coverage = (effects.limits, effects.coverage) if effects else ((), ())
+        own, others = ([each for each in limits if (each.tenant == tenant) == wanted] for wanted in (True, False))
+        found = {"own": own, "others": others, "coverage": coverage, "problems": problems, "preview": shown}
+        return Response(EffectSerializer(found).data)
 
+    @previewed
     @extend_schema(request=DecisionSerializer)
     def approve(self, request: Request, id: int) -> Response:
         """Writes the amounts to the quota's Queue. Answers 409 unless the request is pending."""

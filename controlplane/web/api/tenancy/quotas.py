@@ -13,6 +13,7 @@ from controlplane.selectors.tenants import get_quota, list_quotas, with_queues
 from controlplane.services.sharing.queues import QueueSettings
 from controlplane.services.tenancy.quotas import create_quota, delete_quota, make_default_quota, update_quota
 from controlplane.web.api.base import Filters, Input, Resource, optional_text, refuse_changes
+from controlplane.web.api.tenancy.previews import ChangeOptions, previewed
 from controlplane.web.fields import ApiAmountsField
 from controlplane.web.time_fields import TimesInput
 
@@ -94,6 +95,7 @@ class QuotaViewSet(Resource[Quota]):
         """Reads a quota."""
         return Response(QuotaSerializer(get_quota(actor=self.actor, name=name)).data)
 
+    @previewed
     @extend_schema(request=NewQuotaSerializer, responses={201: QuotaSerializer})
     def create(self, request: Request) -> Response:
         """Gives a tenant a quota, and makes its Queue."""
@@ -102,6 +104,7 @@ class QuotaViewSet(Resource[Quota]):
         quota = create_quota(actor=self.actor, settings=cast("QueueSettings", given), **identity)
         return Response(QuotaSerializer(quota).data, 201)
 
+    @previewed
     @extend_schema(request=QuotaChangeSerializer)
     def partial_update(self, request: Request, name: str) -> Response:
         """Replaces the settings that are given. Answers 409 if its Queue's spec changed after `resource_version`."""
@@ -113,12 +116,14 @@ class QuotaViewSet(Resource[Quota]):
         quota = update_quota(actor=self.actor, name=name, settings=cast("QueueSettings", given), seen_version=seen)
         return Response(QuotaSerializer(quota).data)
 
+    @previewed
     def destroy(self, request: Request, name: str) -> Response:
         """Deletes a quota, with its Queue and its requests."""
-        Input.read(request.query_params)
+        ChangeOptions.read(request.query_params)
         delete_quota(actor=self.actor, name=name)
         return Response(status=204)
 
+    @previewed
     @extend_schema(request=None)
     def make_default(self, request: Request, name: str) -> Response:
         """Makes it take its tenant's jobs that name no queue."""

@@ -13,6 +13,7 @@ from controlplane.selectors.tenants import get_tenant, list_tenants
 from controlplane.services.tenancy.tenant_settings import TenantSettings
 from controlplane.services.tenancy.tenants import create_tenant, delete_tenant, update_tenant
 from controlplane.web.api.base import DeleteOptions, Filters, Input, Resource, optional_text, refuse_changes
+from controlplane.web.api.tenancy.previews import ChangeOptions, previewed
 from controlplane.web.api.tenancy.quotas import QuotaSettingsSerializer
 
 
@@ -62,7 +63,7 @@ class TenantChangeSerializer(TenantSettingsInput):
     resource_version = serializers.CharField(help_text="As it was when you read the tenant.")
 
 
-class TenantDeleteOptions(DeleteOptions):
+class TenantDeleteOptions(DeleteOptions, ChangeOptions):
     keep_queues = serializers.BooleanField(default=False, help_text="Leave its Queues, with their work, to no tenant.")
 
 
@@ -85,6 +86,7 @@ class TenantViewSet(Resource[Tenant]):
         """Reads a tenant."""
         return Response(TenantSerializer(get_tenant(actor=self.actor, name=name)).data)
 
+    @previewed
     @extend_schema(request=NewTenantSerializer, responses={201: TenantSerializer})
     def create(self, request: Request) -> Response:
         """Onboards a tenant: makes its namespaces, its groups' RBAC and, with a quota, its Queue."""
@@ -96,6 +98,7 @@ class TenantViewSet(Resource[Tenant]):
             raise _by_path(error) from None
         return Response(TenantSerializer(tenant).data, 201)
 
+    @previewed
     @extend_schema(request=TenantChangeSerializer)
     def partial_update(self, request: Request, name: str) -> Response:
         """Replaces the settings that are given. Answers 409 if the tenant changed after `resource_version`."""
@@ -105,6 +108,7 @@ class TenantViewSet(Resource[Tenant]):
         tenant = update_tenant(actor=self.actor, name=name, settings=cast("TenantSettings", given), seen_version=seen)
         return Response(TenantSerializer(tenant).data)
 
+    @previewed
     @extend_schema(parameters=[TenantDeleteOptions])
     def destroy(self, request: Request, name: str) -> Response:
         """Deletes a tenant with its Queues and RBAC. Its namespaces and users stay."""

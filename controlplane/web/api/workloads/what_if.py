@@ -12,9 +12,9 @@ from controlplane.db.mirror.models import Job
 from controlplane.services.what_if import try_changes
 from controlplane.web.api.base import Input, Resource
 from controlplane.web.api.queues import NameListField, SettingsInput
+from controlplane.web.api.tenancy.previews import ChangeEffectsSerializer
 from controlplane.web.api.time.reservations import ReservationInput
 from controlplane.web.api.workloads.answers import EffectsSerializer
-from scheduler.manifests.codec import plain
 
 
 class ChangesInput(Input):
@@ -33,13 +33,17 @@ class ChangesInput(Input):
     reservation = ReservationInput(required=False)
 
 
+class WholeEffectsSerializer(EffectsSerializer, ChangeEffectsSerializer):  # type: ignore[misc]
+    """With what would become of a job or a reservation that is tried too."""
+
+
 class WhatIfViewSet(Resource[Job]):
     queryset = Job.objects.none()
     # It is a POST only for its body, so a token that can only read may ask.
     permission_classes = (IsAuthenticated,)
 
-    @extend_schema(request=ChangesInput, responses=EffectsSerializer)
+    @extend_schema(request=ChangesInput, responses=WholeEffectsSerializer)
     def create(self, request: Request) -> Response:
         """Says who would start and who would be evicted after all these changes. It changes nothing."""
         changes: dict[str, Any] = ChangesInput.read(request.data)
-        return Response(plain(try_changes(actor=self.actor, **changes)))
+        return Response(WholeEffectsSerializer(try_changes(actor=self.actor, **changes)).data)

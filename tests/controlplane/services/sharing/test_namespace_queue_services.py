@@ -81,7 +81,6 @@ def test_a_bad_name_is_refused_by_field(cast, lab, namespace, name, field, words
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
-        ({"parent": "cluster/vision"}, "parent"),
         ({"parent": "cluster/speech"}, "parent"),
         ({"parent": "nowhere"}, "parent"),
         ({"parent": "lab", "deserved": {GPU: "9"}, "capability": {GPU: "8"}}, "deserved"),

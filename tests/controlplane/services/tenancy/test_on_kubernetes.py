@@ -11,6 +11,8 @@ from controlplane.services.tenancy.tenants import create_tenant, delete_tenant, 
 from controlplane.services.workloads.jobs import submit_job
 from scheduler.manifests.kinds import CRD, NAMESPACE, NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, Kind
 from scheduler.manifests.names import GPU, GROUP_NAME, TENANT
+from tests.support.builders import priority_class
+from tests.support.explained import create
 from tests.support.pod_security import ALLOWED, FORBIDDEN
 from tests.support.submissions import job_document, pod_document, queue_document
 from tests.support.waiting import eventually
@@ -33,7 +35,8 @@ def test_a_tenants_groups_manage_only_its_namespace_queues(cast, cluster):
         spec = {"user": "kim", "groups": [group], "resourceAttributes": wanted | {"namespace": namespace}}
         return cluster.create(ACCESS_REVIEW, {"metadata": {}, "spec": spec})["status"]["allowed"]
 
-    settings = {"namespaces": ["geo", "geo-dev"], "groups": ["geo-team"], "priority_classes": ["low"]}
+    create(cluster, priority_class("geo-low", 1))
+    settings = {"namespaces": ["geo", "geo-dev"], "groups": ["geo-team"], "priority_classes": ["geo-low"]}
     tenant = create_tenant(actor=cast.admin, name="geo", settings=settings, quota={"capability": {GPU: 8}})
     eventually(lambda: may_update("geo") and may_update("geo-dev"))
     assert not (may_update("default") or may_update("geo", subresource="status") or may_update("", resource="queues"))

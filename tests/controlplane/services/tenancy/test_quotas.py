@@ -8,18 +8,20 @@ from controlplane.cluster.port import Unavailable
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import Quota, QuotaRequest
-from controlplane.selectors.sharing.quota_effects import request_effect
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.tenancy import quotas
 from controlplane.services.tenancy.quota_requests import (
     approve_request,
     ask_for_quota,
     decline_request,
+    preview_approval,
     withdraw_request,
 )
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import GPU, TENANT_DEFAULT_QUEUE
-from tests.support.mirror import node_row
+from tests.support.builders import gang, node
+from tests.support.explained import create, publish
+from tests.support.rest import Rest
 
 
 def ask(teams, who="owner", **given):
@@ -119,7 +121,7 @@ def test_owners_ask_and_admins_decide(teams):
     with pytest.raises(QuotaRequest.DoesNotExist):
         withdraw_request(actor=teams.other_owner, pk=request.pk)
     with pytest.raises(PermissionDenied):
-        request_effect(actor=teams.owner, request=request)
+        preview_approval(actor=teams.member, pk=request.pk)
 
 
 def test_nobody_else_decides_during_an_approval_and_a_failed_one_stays_pending(teams, cluster, monkeypatch):
@@ -142,20 +144,20 @@ def test_the_hold_of_a_dead_process_lapses(teams):
     assert approve_request(actor=teams.admin, pk=request.pk).state == "approved"
 
 
-def test_the_effect_shows_whose_real_limit_falls_and_whether_shares_are_covered(teams):
-    node_row("n", allocatable={GPU: 10})
-    Queue.objects.filter(key="speech").update(allocated={GPU: 7})
+def test_the_effect_shows_whose_real_limit_falls_and_whether_shares_are_covered(teams, cluster):
+    create(cluster, node("n", gpus=10), gang("held", gpus=7, on=["n"], namespace="speech", queue="speech"))
+    publish(cluster)
     request = ask(teams, capability={GPU: 9}, deserved={GPU: 7}, guarantee={GPU: 5})
 
-    effect = request_effect(actor=teams.admin, request=request)
+    effect = Rest(teams.api("viewer")).get(f"quota-requests/{request.pk}/effect/")
 
-    assert [(each.queue, each.before, each.after, each.over_limit) for each in effect.others] == [
-        ("speech", 8, 5, True)
-    ]
-    assert [(each.queue, each.before, each.after) for each in effect.own] == [("vision", 8, 9)]
-    [gpus] = effect.coverage
-    assert (gpus.deserved_before, gpus.deserved_after, gpus.covered, gpus.guarantees_covered) == (8, 11, False, True)
-    assert effect.problems == []
+    limits = {each["queue"]: (each["before"], each["after"], each["over_limit"]) for each in effect["others"]}
+    assert limits == {"default": ("10", "5", False), "speech": ("8", "5", True)}
+    assert [(each["queue"], each["before"], each["after"]) for each in effect["own"]] == [("vision", "8", "9")]
+    [gpus] = effect["coverage"]
+    assert (gpus["deserved_after"], gpus["covered"], gpus["guarantees_covered"]) == ("11", False, True)
+    assert effect["problems"] == [] and QuotaRequest.objects.get().state == "pending"
+    Rest(teams.api("owner")).get(f"quota-requests/{request.pk}/effect/", 403)
 
 
 def test_the_effect_foretells_a_refusal(teams, cluster):
@@ -164,7 +166,9 @@ def test_the_effect_foretells_a_refusal(teams, cluster):
     quotas.queue_store.mirror(cluster.patch(QUEUE, "", "vision", {"spec": {"parent": "lab"}}))
     request = ask(teams)
 
-    [problem] = request_effect(actor=teams.admin, request=request).problems
+    [problem] = Rest(teams.api("admin")).get(f"quota-requests/{request.pk}/effect/")["problems"]
+    with pytest.raises(ValidationError, match="does not fit the queue above"):
+        preview_approval(actor=teams.owner, pk=request.pk)
 
     with pytest.raises(ValidationError) as refusal:
         approve_request(actor=teams.admin, pk=request.pk)

@@ -7,6 +7,7 @@ from controlplane.services.tenancy.members import find_invitation
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.names import GPU
 from tests.support.cast import PASSWORD
+from tests.support.explained import publish_snapshot
 
 TENANTS = "/admin/tenants"
 
@@ -79,6 +80,7 @@ def test_a_quota_is_added_and_edited(teams, cluster):
 
 
 def test_a_request_is_decided_with_its_effect_in_view(teams, cluster):
+    publish_snapshot(cluster)
     browser = teams.browser("admin")
     form = {"quota": teams.tenant.quotas.get().pk, "deserved": f"{GPU}: 6", "reason": "A deadline"}
     browser.post(f"{TENANTS}/quotarequest/add/", form)

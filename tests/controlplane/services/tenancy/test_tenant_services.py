@@ -17,9 +17,16 @@ from controlplane.services.tenancy import provisioning
 from controlplane.services.tenancy.tenants import create_tenant, delete_tenant, update_tenant
 from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE, ROLE, ROLE_BINDING
 from scheduler.manifests.names import GPU, TENANT, TENANT_DEFAULT_QUEUE, TENANT_PRIORITY_CLASSES
+from tests.support.builders import priority_class
+from tests.support.explained import create
 from tests.support.submissions import job_document
 
 SETTINGS = {"namespaces": ["bio", "bio-dev"], "groups": ["Bio team"], "priority_classes": ["low", "high"]}
+
+
+@pytest.fixture(autouse=True)
+def classes(cluster):
+    create(cluster, priority_class("low", 1), priority_class("high", 2))
 
 
 def onboard(cast, name="bio", quota=None, **settings):

@@ -7,6 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from controlplane.db.mirror.models import Queue
 from scheduler.manifests.kinds import NAMESPACE, QUEUE
 from scheduler.manifests.names import GPU
+from tests.support.builders import node
+from tests.support.explained import create, publish_snapshot
 from tests.support.mirror import node_row, queue_row
 from tests.support.rest import Rest
 
@@ -88,8 +90,10 @@ def test_a_quota_whose_queue_was_deleted_says_so_and_can_be_mended(admin, owner,
     assert admin.patch("quotas/lab/", {"resource_version": "", "capability": {GPU: 2}})["capability"] == {GPU: "2"}
 
 
-def test_more_quota_is_asked_for_weighed_and_approved(admin, owner):
+def test_more_quota_is_asked_for_weighed_and_approved(admin, owner, cluster):
     admin.post("tenants/", {"name": "rival", "quota": {"deserved": {GPU: 20}}}, 201)
+    create(cluster, node("n1", gpus=32))
+    publish_snapshot(cluster)
     wish = {"quota": "lab", "reason": "A deadline"} | {
         each: {GPU: 16} for each in ("capability", "deserved", "guarantee")
     }
@@ -103,7 +107,9 @@ def test_more_quota_is_asked_for_weighed_and_approved(admin, owner):
     assert (rival["before"], rival["after"]) == ("32", "16")
     assert (gpus["total"], gpus["deserved_after"], gpus["covered"]) == ("32", "36", False)
 
-    approved = admin.post(f"{route}approve/", {"note": "Until May"})
+    confirm = admin.post(f"{route}approve/", status=409)["preview"]["confirm"]
+    assert confirm == effect["preview"]["confirm"]
+    approved = admin.post(f"{route}approve/?confirm={confirm}", {"note": "Until May"})
     assert (approved["state"], approved["decided_by"], approved["decision_note"]) == ("approved", "admin", "Until May")
     assert owner.get("quotas/lab/")["capability"] == {GPU: "16"}
     assert admin.post(f"{route}decline/", status=409)["code"] == "wrong_state"
