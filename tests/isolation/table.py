@@ -172,6 +172,7 @@ PAGES = [
     post("/usage/prices/new/", ADMIN, _PRICE),
     get("/usage/prices/{shared_price}/edit/", ADMIN, effect=False),
     post("/usage/prices/{shared_price}/edit/", ADMIN, _PRICE | {"seen_version": "1"}),
+    get("/usage/prices/{shared_price}/delete/", ADMIN, effect=False),
     post("/usage/prices/{shared_price}/delete/", ADMIN),
     get("/tokens/", NOTHING, effect=False),
     post("/tokens/", NOTHING, {"name": "new", "scope": "read", "days": "30"}),

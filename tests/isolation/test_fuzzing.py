@@ -36,7 +36,7 @@ def aim(case, names):
     key = _KEYS.get(case.path.split("/")[3], "")
     real = {field: names[field] for field in ("tenant", "namespace", "quota", "secret")}
     real |= {"username": names["member"], "resource_version": names.get(f"{key}_version", "1")}
-    in_path = real | {"name": names.get(key, "node-1"), "id": names.get(key)}
+    in_path = real | {"name": names.get(key, "node-1"), "id": names.get(key), "uid": names["past_job_uid"]}
     case.path_parameters = {field: in_path[field] for field in case.path_parameters or {}}
     if isinstance(case.body, dict):
         case.body |= {field: real[field] for field in case.body if field in real}
