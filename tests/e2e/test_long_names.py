@@ -17,9 +17,9 @@ NODE = "gke-research-prod-us-central1-a3-highgpu-8g-pool-5f3c9a1b-x7k2"
 SWEEP = "mmlu-warmup-sweep-momentum-0-99-weight-decay-{:03}"
 
 
-def sign_in(page, site, client):
+def sign_in(page, address, client):
     page.context.add_cookies(
-        [{"name": name, "value": each.value, "url": site} for name, each in client.cookies.items()]
+        [{"name": name, "value": each.value, "url": address} for name, each in client.cookies.items()]
     )
 
 
@@ -48,8 +48,8 @@ def test_long_names_push_nothing_out_of_view(site, cast):  # noqa: F811
             assert right(page.locator("main").get_by_text("5f3c9a1b-x7k2")) <= right(page.locator(box).last) + 1
 
         page.goto("/topology/")
-        assert len(runs := page.locator(".slots a").all()) == 2
-        for run in runs:
+        expect(page.locator(".slots a")).to_have_count(2)
+        for run in page.locator(".slots a").all():
             assert right(run.locator("text")) <= right(run.locator("rect"))
 
         page.set_viewport_size({"width": 768, "height": 900})
