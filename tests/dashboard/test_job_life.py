@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.utils import timezone
@@ -11,11 +12,14 @@ from controlplane.db.mirror.models import Job, Pod, Queue
 from controlplane.db.usage.models import JobRecord
 from controlplane.db.usage.records import record_of
 from controlplane.selectors import job_placement, list_jobs
+from controlplane.selectors.workloads.why import standing_reasons
 from controlplane.services import commands
 from controlplane.services.workloads.jobs import delete_job, submit_job
 from controlplane.tasks.retention import prune
+from dashboard.panels.answers import verdict_on
 from scheduler.manifests.kinds import COMMAND, JOB, QUEUE
 from scheduler.manifests.names import GPU
+from scheduler.reasons.life import Suspended
 from tests.support.commanded import controllers_on
 from tests.support.mirror import job_row
 from tests.support.submissions import job_document, pod_spec, task
@@ -68,6 +72,13 @@ def test_an_evicted_job_shows_its_present_wait(cast, cluster):
 
     assert "Preempted by job (in use)." in page
     assert re.search(r"Waiting for</dt><dd><time[^>]*>2h 0m", page)
+
+
+def test_a_job_that_has_started_since_the_snapshot_does_not_wait_to_grow(cast):
+    job = own_job("quick", state="running")
+    stale = Mock(starts=False, reasons=(Suspended().as_data(),))
+    starts, reasons = standing_reasons(job, stale)
+    assert verdict_on(job, reasons, starts=starts).title == "About to start"
 
 
 def test_a_finished_pod_is_not_in_the_placement(cast):

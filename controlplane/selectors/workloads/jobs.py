@@ -9,11 +9,11 @@ from django.db.models.functions import Cast, Concat, Length
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import QUOTA_PREFIX, Job, JobQueue, JobState, Pod, Queue, as_gpus
+from controlplane.db.mirror.models import QUOTA_PREFIX, Job, JobQueue, JobState, Pod, as_gpus
 from controlplane.db.mirror.twins import once_each, spare_twin
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import UNSET, matching, sees_all, visible
-from scheduler.manifests.names import ROOT_QUEUE
+from controlplane.selectors.sharing.queues import keys_under
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.stored import redact_stored
 from scheduler.reasons.topology import TopologyUnfit
@@ -76,7 +76,7 @@ def list_jobs(
     if queue.startswith(QUOTA_PREFIX) and sees_all(actor):
         jobs = matching(jobs, queue=queue) | jobs.filter(_by_own_name(queue))
     elif queue:
-        jobs = jobs.filter(queue__in=_at_or_below(actor, queue))
+        jobs = jobs.filter(queue__in=keys_under(queue))
     if finished is not None:
         jobs = jobs.filter(ended_at__isnull=not finished)
     for place, (key, value) in enumerate((labels or {}).items()):
@@ -103,14 +103,6 @@ def list_jobs(
         wait = Case(again, When(waited=None, ended_at=None, then=now - F("created_at")), default="waited")
         jobs = jobs.alias(wait_so_far=wait)
     return jobs.order_by(column.desc(nulls_last=True) if ordering[0] == "-" else column.asc(nulls_last=True), "key")
-
-
-def _at_or_below(actor: User, queue: str) -> set[str]:
-    parents = dict(visible(Queue, actor).values_list("key", "parent"))
-    found = {queue}
-    while more := {key for key, parent in parents.items() if (parent or ROOT_QUEUE) in found} - found:
-        found |= more
-    return found
 
 
 def _by_own_name(queue: str) -> Q:
