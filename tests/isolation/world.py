@@ -30,6 +30,7 @@ from tests.support.waiting import eventually
 MARK = "zebra"
 _NEIGHBOUR, _MADE_UP = "heron", "ghost"
 _MARKED = re.compile(rf"(?:{MARK}|{_MADE_UP})([\w-]*)")
+_CONFIRMATION = re.compile(r'\?confirm=(\w+)|name="confirm"[^>]* value="(\w+)"')
 
 
 @dataclass
@@ -136,6 +137,15 @@ class World:
                 self._restore_cluster()
 
     def _send(self, who, method, path, body):
+        """A change that asks for the confirmation of its effect gets it."""
+        response = self._send_once(who, method, path, body)
+        if method == "GET" or not (asked := _CONFIRMATION.search(response.text)):
+            return response
+        if asked[1]:
+            return self._send_once(who, method, f"{path}{'&' if '?' in path else '?'}confirm={asked[1]}", body)
+        return self._send_once(who, method, path, {**(body or {}), "confirm": asked[2]})
+
+    def _send_once(self, who, method, path, body):
         self._client.cookies = SimpleCookie()
         if path.startswith("/api/"):
             data = json.dumps(body) if body else ""
