@@ -77,7 +77,7 @@ def test_by_terminal(admin, page, tmp_path):
 
     assert "Namespaces: optics" in pumice(*login, text=token)
     assert "optics/first has failed." in pumice(*submit, status=1)
-    assert re.match(r"optics/first has failed.*first-worker-0.*exit code 1\b", pumice(*why), re.DOTALL)
+    assert re.match(r"optics/first has failed.*first-worker-0.*exited with code 1\b", pumice(*why), re.DOTALL)
     assert pumice(*logs).endswith("Error: exit status 1\n")
     assert "Submitted optics/first-r2" in pumice(*rerun)
     assert "optics/first-r2" in pumice(*jobs) + pumice("jobs", "--ended")
@@ -97,7 +97,7 @@ def test_by_page(page):
     as_told(page, "Submit job")
     fill(page, {"Name": "paged", "Image": "busybox", "Command": re.search(r"the command `(.*?)`", GUIDE)[1]})
     as_told(page, "Submit job", "button")
-    expect(page.locator("main")).to_contain_text("exit code 1", timeout=60_000)
+    expect(page.locator("main")).to_contain_text("exited with code 1", timeout=60_000)
 
     as_told(page, "Logs")
     expect(page.locator("main")).to_contain_text("Error: exit status 1")

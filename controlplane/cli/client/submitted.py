@@ -34,7 +34,8 @@ def report(api: Api, made: Json, *, dry_run: bool, wait: bool, as_json: bool) ->
         if wait:
             made = _end_of(api, job)
     except KeyboardInterrupt:
-        options.note(f"\n{job.path} goes on. To stop it: pumice cancel {job.path}")
+        click.echo(err=True)
+        options.note(f"{job.path} goes on. To stop it: pumice cancel {job.path}")
         raise click.exceptions.Exit(_INTERRUPTED) from None
     job = read(made, Job)
     if as_json:
