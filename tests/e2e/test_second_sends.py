@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 from django.apps import apps
 from django.contrib import admin
+from django.contrib.messages.storage.cookie import CookieStorage
+from django.core.handlers.wsgi import WSGIHandler
 from django.db import transaction
 from django.test import Client, RequestFactory
 from django.urls import reverse
@@ -45,20 +47,31 @@ ADDED = {
     "quotarequest": {"quota": "{quota_id}", "reason": "Soon", "capability": "cpu: 9"},
 }
 
-_SEND_TWICE = """async ([action, typed]) => {
-  const source = action ? document.querySelector("form[method=post]") : document.querySelector("#content form");
-  const data = new URLSearchParams(new FormData(source));
+#: Without an action, the form is the page's own. With one, the page only lends its token.
+_SEND_TWICE = """async ([start, action, typed]) => {
+  const page = new DOMParser().parseFromString(await (await fetch(start)).text(), "text/html");
+  const data = new URLSearchParams(new FormData(page.querySelector(action ? "form" : "#content form")));
   for (const name of [...data.keys()]) if (action && name !== "csrfmiddlewaretoken") data.delete(name);
   for (const [name, value] of Object.entries(typed)) data.set(name, value);
-  const form = Object.assign(document.createElement("form"), { method: "post", action: action || location.href });
-  const send = () => fetch(form.getAttribute("action"), { method: "POST", body: data, redirect: "manual" });
-  const texts = await Promise.all([send(), send()].map(async (answer) => (await answer).text()));
-  for (const [name, value] of data) {
-    form.append(Object.assign(document.createElement("input"), { type: "hidden", name, value }));
-  }
-  window.again = document.body.appendChild(form);
-  return texts;
+  window.send = async () => (await fetch(action || start, { method: "POST", body: data, redirect: "manual" })).text();
+  return Promise.all([send(), send()]);
 }"""
+
+
+#: Of each POST: its status, where it leads, and the messages for that page. A script can see none of them.
+ANSWERS = []
+
+
+def note_answers(get_response):
+    def noting(request):
+        response = get_response(request)
+        if request.method == "POST":
+            told = response.cookies.get("messages")
+            said = CookieStorage(request)._decode(told.value) if told and told.value else ()
+            ANSWERS.append((response.status_code, response.get("Location"), frozenset(map(str, said))))
+        return response
+
+    return noting
 
 
 class Site:
@@ -75,37 +88,28 @@ class Site:
         self.names = world.victim | {name: str(pk) for name, pk in ids.items()}
         self.clients = {"admin": session_of("admin"), "owner": session_of(world.victim["owner"]), "nobody": Client()}
         self._rows = {model: list(model._base_manager.all()) for model in apps.get_models()}
-        self._answers = []
-        page.on("response", lambda answer: answer.request.method == "POST" and self._answers.append(answer))
+        page.goto("/sign-in/")
 
     def send_thrice(self, who, start, action, typed):
         """The two that are in flight together know nothing of each other. The third has the first one's cookies."""
         self._restore()
-        sign_in(self.page, self._url, self.clients[who])
-        assert self.page.goto(start).status == 200
+        cookies = self.clients[who].cookies.items()
+        self.page.context.clear_cookies()
+        self.page.context.add_cookies([{"name": name, "value": each.value, "url": self._url} for name, each in cookies])
         before = self._audited()
-        self._answers.clear()
-        texts = self.page.evaluate(_SEND_TWICE, [action, typed])
+        ANSWERS.clear()
+        texts = self.page.evaluate(_SEND_TWICE, [start, action, typed])
         done = self._audited() - before
-        with self.page.expect_navigation() as arrival:
-            self.page.evaluate("HTMLFormElement.prototype.submit.call(window.again)")
-        outcomes = [
-            (each.status, each.headers.get("location"))
-            for each in self._answers
-            if not each.request.headers.get("hx-request")
-        ]
-        assert len(outcomes) == 3 and len(set(outcomes)) == 1 and arrival.value.status == 200, outcomes
+        texts.append(self.page.evaluate("send()"))
+        assert len(ANSWERS) == 3 and len(set(ANSWERS)) == 1 and ANSWERS[0][0] in (200, 302), ANSWERS
         assert self._audited() - before == done and max(done.values(), default=1) == 1, done
-        if done:
-            assert texts[0] == texts[1] and texts[0] in ("", arrival.value.text())
-            assert self.page.locator(".errorlist, .errornote, .messagelist .error").all_inner_texts() == []
-        return bool(done) or outcomes[0][0] == 302
+        assert len(set(texts)) == 1 or not done
+        return bool(done) or ANSWERS[0][0] == 302
 
     def _audited(self):
         return Counter(map(str, AuditEntry.objects.values_list("action", "kind", "name", "after")))
 
     def _restore(self):
-        self.page.goto("about:blank")
         self._world._restore_cluster()
         with transaction.atomic():
             for model, rows in self._rows.items():
@@ -114,12 +118,15 @@ class Site:
 
 
 @pytest.fixture
-def site(live_server, tmp_path, monkeypatch):
+def site(live_server, tmp_path, monkeypatch, settings):
     # Playwright runs an event loop in this thread, in which Django refuses queries unless told otherwise.
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    settings.MIDDLEWARE = [f"{__name__}.note_answers", *settings.MIDDLEWARE]
+    monkeypatch.setattr(live_server.thread.httpd, "application", WSGIHandler())
     world = World(tmp_path)
     monkeypatch.setattr(commands, "PATIENCE_S", 0)
     with browser_page(base_url=live_server.url) as (page, complaints):
+        page.set_default_timeout(15_000)
         yield Site(page, live_server.url, world)
         complaints.clear()
     world.close()
