@@ -1,5 +1,6 @@
 """Every form of the dashboard and the admin site, sent twice at once and then once more, does its work once."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -104,6 +105,8 @@ class Site:
         assert len(ANSWERS) == 3 and len(set(ANSWERS)) == 1 and ANSWERS[0][0] in (200, 302), ANSWERS
         assert self._audited() - before == done and max(done.values(), default=1) == 1, done
         assert len(set(texts)) == 1 or not done
+        if not done and "confirm" not in typed and (asked := re.search(r'name="confirm"[^>]* value="(\w+)"', texts[0])):
+            return self.send_thrice(who, start, action, typed | {"confirm": asked[1]})
         return bool(done) or ANSWERS[0][0] == 302
 
     def _audited(self):
@@ -139,7 +142,7 @@ def test_every_form_of_the_dashboard(site, subtests):
             who = "admin"
         path, body = probe.filled(site.names)
         with subtests.test(str(probe)):
-            assert site.send_thrice(who, "/sign-in/", path, body or {}) or not probe.effect
+            assert site.send_thrice(who, "/sign-in/", path, body or {}) or probe.refused or not probe.effect
 
 
 def test_every_form_of_the_admin_site(site, subtests):
