@@ -77,7 +77,8 @@ def what_if(
             )
             for job, ref in zip(jobs, map(ref_of, jobs), strict=True)
         ]
-        held_back = [ref for key, ref in before.started.items() if key not in after.started and key in will_be.waiting]
+        waiting = will_be.waiting - after.started.keys()
+        held_back = {key: ref for key, ref in before.started.items() if key in waiting}
         put_off = _put_off(world, planned, after) if booked else []
         evicts = more_evicted(after, before)
         # A job may have outlived the terms on which it started.
@@ -98,7 +99,7 @@ def what_if(
         limits, coverage = [each for each in limits if _owns(redactor, each.queue)], []
     return Effects(
         starts=as_seen((ref for key, ref in after.started.items() if key not in before.started), redactor),
-        held_back=as_seen(held_back, redactor),
+        held_back=as_seen((ref for key, ref in held_back.items() if key not in stranded), redactor),
         evicts=as_seen(evicts, redactor),
         submitted=tuple(submitted),
         verified=not (config.asks_outside if config else world.asks_outside),

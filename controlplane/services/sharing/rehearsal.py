@@ -10,6 +10,7 @@ import msgspec
 from django.db import transaction
 
 from controlplane.cluster.connection import standing_in
+from controlplane.cluster.guard import OnlyObserving
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, Listing, NotFound
 from controlplane.controllers.queues import counts_by_phase, next_change
 from controlplane.db.mirror.models import Queue
@@ -89,7 +90,8 @@ class Rehearsal:
             raise Conflict(409, f"{kind.name} {key} exists already")
         # The real cluster can judge only the first write, since it knows nothing of that one afterwards.
         if not self.written:
-            body = self._ask("create", kind, body, dry_run=True)
+            with suppress(OnlyObserving):
+                body = self._ask("create", kind, body, dry_run=True)
         elif kind.namespaced:
             self.get(NAMESPACE, "", body["metadata"]["namespace"])
         body = merged(body, {"metadata": {"uid": key, "resourceVersion": "0", "creationTimestamp": None}})
@@ -102,7 +104,8 @@ class Rehearsal:
         merge = merge | {"metadata": {k: v for k, v in merge.get("metadata", {}).items() if k != "resourceVersion"}}
         new = merged(old, merge)
         if not self.written:
-            new["spec"] = self._ask("patch", kind, namespace, name, merge, dry_run=True).get("spec") or {}
+            with suppress(OnlyObserving):
+                new["spec"] = self._ask("patch", kind, namespace, name, merge, dry_run=True).get("spec") or {}
         return new if dry_run else self._write(object_key(namespace, name), new)
 
     def delete(self, kind: Kind, namespace: str, name: str, **preconditions: str) -> None:

@@ -138,11 +138,12 @@ class PreviewedAdmin(ServiceAdmin):
         try:
             return super().changeform_view(request, object_id, form_url, extra_context)
         except Unconfirmed as error:
-            shown, note = error.preview, f"Nothing was saved. {error}"
+            shown, note = error.preview, f"{error} Accept that below to go ahead."
         except _OnlyTried as tried:
-            shown, note = tried.args[0], ""
-        # An error is what keeps Django from saving.
-        cast("AdminRequest", request).refusal = ValidationError(note or "Nothing was saved yet.")
+            shown, note = tried.args[0], "This is only a preview."
+        messages.warning(request, f"Nothing was saved. {note}")
+        # An error is what keeps Django from saving. With `errors` empty, it is not shown as the user's.
+        cast("AdminRequest", request).refusal = ValidationError(note)
         context = {"preview": shown, "errors": []}
         return super().changeform_view(request, object_id, form_url, context)
 

@@ -10,6 +10,7 @@ from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.queue_adoption import ShutsOutWork, adopt_queue, suggest_adoption
 from dashboard.forms.tenants import AdoptForm
 from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted, render_page
+from dashboard.panels.what_if import confirmed
 
 
 def adopt(request: PageRequest) -> HttpResponse:
@@ -35,7 +36,9 @@ def _adopt(request: PageRequest, queue: str) -> HttpResponse:
         with form.showing_refusal():
             options = {field: form.cleaned_data[field] for field in ("name", "force")}
             try:
-                tenant = adopt_queue(actor=request.user, queue=queue, settings=form.settings(), **options)
+                tenant = confirmed(
+                    request, lambda: adopt_queue(actor=request.user, queue=queue, settings=form.settings(), **options)
+                )
             except ShutsOutWork as refusal:
                 affected, refused = refusal.affected, True
             else:

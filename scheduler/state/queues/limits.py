@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, excess, is_gpu, is_metered_apart, larger_of, total_of
 from scheduler.manifests.gpus import ONE, parts_in
-from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
-from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.queues.references import is_namespaced
 from scheduler.state.queues.tree import QueueRecord, QueueTree, Usage
 
@@ -148,19 +146,6 @@ class Levels:
         if is_namespaced(queue.name):
             return self._hierarchy and self._tree.standing(queue.name).ready
         return bool(queue.parent)
-
-
-def real_limits(queues: Iterable[Queue | NamespaceQueue], total: Amounts) -> dict[str, Amounts]:
-    """By key, each readable queue's real capability in a hierarchy, for each resource of `total`."""
-    tree = QueueTree()
-    for queue in queues:
-        try:
-            tree.put(QueueRecord.read(queue))
-        except ManifestError:
-            continue
-    tree.resolve()
-    levels = Levels(tree, total, hierarchy=True)
-    return {key: {name: levels.of_queue(key).limit(name).amount for name in total} for key in tree.records}
 
 
 def _narrowed(

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from controlplane.cluster.connection import use_cluster
+from controlplane.cluster.guard import GuardedCluster, OnlyObserving
 from controlplane.db.explain.models import Snapshot
 from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import Quota, Tenant
@@ -232,3 +234,15 @@ def test_closing_by_page_asks_first(site):
 
     assert browser.post(url, {"confirm": confirm}).status_code == 302
     assert Queue.objects.get(key="vision/big").spec["state"] == "Closed"
+
+
+def test_an_observer_can_still_try_a_change(site):
+    def refuse():
+        raise OnlyObserving
+
+    site.submit(gpus=6)
+    use_cluster(GuardedCluster(site.cluster, refuse))
+
+    effects = site.api("viewer").post("what-if/", {"queues": {"vision": {"capability": {GPU: 6}}}})
+
+    assert [each["name"] for each in effects["starts"]] == ["train"]

@@ -7,7 +7,8 @@ from scheduler.engine.live import Engine
 from scheduler.engine.schedule import schedule
 from scheduler.engine.settle import settle
 from scheduler.queues.filling import Claimant, fill
-from scheduler.state.queues.limits import real_limits
+from scheduler.state.queues.limits import Levels
+from scheduler.state.queues.tree import QueueRecord, QueueTree
 from tests.support.builders import (
     GPU,
     NOW,
@@ -61,9 +62,20 @@ def test_real_limits_leave_siblings_their_guarantees_at_each_level():
     queues = [queue("root"), queue("oncall", guarantee=gpus(3)), queue("org", guarantee=gpus(2))]
     queues += [queue("a", parent="org", guarantee=gpus(2)), queue("b", parent="org")]
 
-    limits = real_limits(map(typed, queues), gpus(10))
+    tree = QueueTree()
+    for each in queues:
+        tree.put(QueueRecord.read(typed(each)))
+    tree.resolve()
 
-    assert {key: each[GPU] for key, each in limits.items()} == {"root": 10, "oncall": 8, "org": 7, "a": 7, "b": 5}
+    levels = Levels(tree, gpus(10), hierarchy=True)
+
+    assert {key: levels.of_queue(key).limit(GPU).amount for key in tree.records} == {
+        "root": 10,
+        "oncall": 8,
+        "org": 7,
+        "a": 7,
+        "b": 5,
+    }
 
 
 @pytest.mark.parametrize(

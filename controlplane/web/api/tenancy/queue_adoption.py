@@ -11,6 +11,7 @@ from controlplane.db.tenants.models import Tenant
 from controlplane.services.tenancy.queue_adoption import adopt_queue, suggest_adoption
 from controlplane.services.tenancy.tenant_settings import TenantSettings
 from controlplane.web.api.base import Resource
+from controlplane.web.api.tenancy.previews import previewed
 from controlplane.web.api.tenancy.tenants import TenantSerializer, TenantSettingsInput
 
 
@@ -50,6 +51,7 @@ class AdoptionViewSet(Resource[Tenant]):
         """Suggests a tenant for a Queue that exists, and says which unfinished jobs that would affect."""
         return Response(AdoptionSuggestionSerializer(suggest_adoption(actor=self.actor, queue=name)).data)
 
+    @previewed
     @extend_schema(request=AdoptionSerializer, responses={201: TenantSerializer})
     def adopt(self, request: Request, name: str) -> Response:
         """Makes a tenant with the Queue as its quota. Priority classes default to those in use."""

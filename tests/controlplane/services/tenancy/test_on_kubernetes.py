@@ -1,11 +1,15 @@
 """A real API server judges the RBAC that tenants get, and Pumice's copy of the Pod Security rules."""
 
+from functools import partial
+
 import pytest
 from django.core.exceptions import ValidationError
 
 from controlplane.cluster.connection import use_cluster
 from controlplane.cluster.port import Refused
 from controlplane.db.tenants.models import Tenant
+from controlplane.services.sharing.previews import carry_out
+from controlplane.services.sharing.rehearsal import rehearsed
 from controlplane.services.tenancy.queue_adoption import ShutsOutWork, adopt_queue
 from controlplane.services.tenancy.tenants import create_tenant, delete_tenant, update_tenant
 from controlplane.services.workloads.jobs import submit_job
@@ -37,7 +41,9 @@ def test_a_tenants_groups_manage_only_its_namespace_queues(cast, cluster):
 
     create(cluster, priority_class("geo-low", 1))
     settings = {"namespaces": ["geo", "geo-dev"], "groups": ["geo-team"], "priority_classes": ["geo-low"]}
-    tenant = create_tenant(actor=cast.admin, name="geo", settings=settings, quota={"capability": {GPU: 8}})
+    onboard = partial(create_tenant, actor=cast.admin, name="geo", settings=settings, quota={"capability": {GPU: 8}})
+    assert rehearsed(onboard).written["geo"]["spec"]["allowedNamespaces"] == ["geo", "geo-dev"]
+    tenant = carry_out(cast.admin, onboard)
     eventually(lambda: may_update("geo") and may_update("geo-dev"))
     assert not (may_update("default") or may_update("geo", subresource="status") or may_update("", resource="queues"))
 
@@ -46,7 +52,8 @@ def test_a_tenants_groups_manage_only_its_namespace_queues(cast, cluster):
     assert submit_job(actor=cast.outsider, documents=job, dry_run=True).row.queue == "geo"
 
     settings = {"namespaces": ["geo"], "groups": ["new-team"], "priority_classes": []}
-    update_tenant(actor=cast.admin, name="geo", settings=settings, seen_version=tenant.resource_version)
+    seen = tenant.resource_version
+    carry_out(cast.admin, lambda: update_tenant(actor=cast.admin, name="geo", settings=settings, seen_version=seen))
     eventually(lambda: may_update("geo", "new-team") and not (may_update("geo") or may_update("geo-dev")))
 
     delete_tenant(actor=cast.admin, name="geo")
