@@ -100,8 +100,7 @@ class Webhooks:
                     self._require_pass(request)
                 self._admission.pods.review(request.kind.kind, request.object or {}, dry_run=request.dry_run)
             elif path == CONFINED_PATH:
-                self._require_pass(request)
-                self._admission.confine(request.object or {}, request.namespace)
+                self._admission.confine(request.object or {}, self._require_pass(request))
             elif path in (USERS_PATH, OWNED_PATH):
                 response |= self._stamp(request, is_controller=path == OWNED_PATH)
             elif path == MUTATE_PATH:
@@ -125,10 +124,12 @@ class Webhooks:
             return {}
         return _annotating({**meta_of(document).annotations, PASS: self._callers.pass_for(request.namespace)})
 
-    def _require_pass(self, request: _Request) -> None:
+    def _require_pass(self, request: _Request) -> str:
+        """Returns the namespace that it is for, of which alone the caller may be told."""
         meta = meta_of(request.object or {})
         if not self._callers.honours(meta.annotations.get(PASS, ""), meta.namespace):
             raise Refused(403, "The tenant's limits could not be checked just now; try again")
+        return meta.namespace
 
     def _stamp(self, request: _Request, *, is_controller: bool) -> Json:
         """Touches only the object's own annotations. A change to its template would replace its pods."""

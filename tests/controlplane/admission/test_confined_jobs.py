@@ -1,5 +1,6 @@
 """A tenant's groups may make Jobs with kubectl, whose pods Pumice then makes with its own rights."""
 
+import io
 import json
 import subprocess
 
@@ -8,10 +9,12 @@ import pytest
 from controlplane.admission import Admission
 from controlplane.admission.registration import register_policies
 from controlplane.admission.server import AdmissionServer
+from controlplane.admission.tls.callers import PASS, Callers
 from controlplane.admission.users.trust import Trust
+from controlplane.admission.webhooks import CONFINED_PATH, Webhooks
 from controlplane.cluster.port import Refused
 from controlplane.cluster.rights import KUBECTL_RULES
-from scheduler.manifests.kinds import NAMESPACE, QUEUE, ROLE, ROLE_BINDING
+from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE, ROLE, ROLE_BINDING
 from scheduler.manifests.names import TENANT, TENANT_IPC_LOCK, TENANT_SERVICE_ACCOUNTS
 from tests.support.apiserver import ApiServer
 from tests.support.submissions import job_document, task
@@ -79,3 +82,18 @@ def test_kubectl_is_no_way_to_more_than_a_tenant_may_submit(tmp_path):
 
         assert "confined-jobs.pumice.dev" in refusal(job())
         assert refusal(job(PRIVILEGED), "operator") == ""
+
+
+def test_a_pass_tells_only_of_its_own_namespace(sandbox):
+    onboard(sandbox, **{TENANT_SERVICE_ACCOUNTS: "trainer"})
+    callers, document = Callers(lambda: ["secret"]), job(serviceAccountName="other")
+    document["metadata"] |= {"namespace": "shop", "annotations": {PASS: callers.pass_for("shop")}}
+    kind = {"group": JOB.group, "version": "v1alpha1", "kind": JOB.name}
+    request = {"uid": "1", "kind": kind, "operation": "CREATE", "namespace": "lab", "object": document}
+    body = io.BytesIO(json.dumps({"request": request}).encode())
+    environ = {"REQUEST_METHOD": "POST", "PATH_INFO": CONFINED_PATH, "wsgi.input": body}
+
+    (answer,) = Webhooks(Admission(sandbox), callers)(environ, lambda *_: None)
+
+    assert not json.loads(answer)["response"]["allowed"]
+    assert b"trainer" not in answer
