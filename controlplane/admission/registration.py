@@ -11,7 +11,6 @@ from controlplane.admission.guards.pod_quota import counted_devices
 from controlplane.admission.guards.policies import (
     GUARDS,
     WORKLOAD_WRITES,
-    Guard,
     policy_objects,
     selector_of,
     selector_without,
@@ -40,7 +39,7 @@ from controlplane.admission.webhooks import (
     VALIDATE_PATH,
 )
 from controlplane.cluster.listing import objects
-from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from scheduler.manifests.kinds import ADMISSION_POLICY, JOB, MUTATING_WEBHOOKS, POD, QUEUE, VALIDATING_WEBHOOKS, Kind
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json
@@ -120,10 +119,20 @@ def register(cluster: Cluster, url: str, bundle: bytes, secret: str, trust: Trus
 
 def register_policies(cluster: Cluster, trust: Trust) -> None:
     """They need no server, so they hold where Pumice serves no webhook too. Raises ClusterError."""
-    # Whoever keeps the webhooks keeps the policies too.
-    if not objects(cluster, VALIDATING_WEBHOOKS, {"metadata.name": CONFIGURATION_NAME}):
-        counted = counted_devices(Lookups(cluster, None).queues().values())
-        _keep_policies(cluster, _tenants(cluster), trust, (*GUARDS, *stand_ins(counted)))
+    if objects(cluster, VALIDATING_WEBHOOKS, {"metadata.name": CONFIGURATION_NAME}):
+        # Whoever keeps the webhooks keeps the policies too. But it may be gone, and then they refuse in their stead.
+        with _registering:
+            _aim_webhooks(cluster, _tenants(cluster))
+        return
+    counted = counted_devices(Lookups(cluster, None).queues().values())
+    failures: list[ClusterError] = []
+    for kind, wanted in policy_objects(_tenants(cluster), trust, (*GUARDS, *stand_ins(counted))):
+        try:
+            _keep_policy(cluster, kind, wanted)
+        except (NotFound, Refused, Conflict) as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
 
 
 def can_guard_without_webhooks(cluster: Cluster) -> bool:
@@ -138,16 +147,23 @@ def can_guard_without_webhooks(cluster: Cluster) -> bool:
 def follow_tenants(cluster: Cluster, trust: Trust) -> None:
     """Changes only which namespaces the registered guards cover. Raises ClusterError."""
     with _registering:
-        found = [(kind, cluster.get(kind, "", CONFIGURATION_NAME)) for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)]
         tenants = _tenants(cluster)
-        for kind, stored in found:
-            webhooks = stored.get("webhooks") or []
-            for each in webhooks:
-                if each["name"] == _PASSES or (kind is VALIDATING_WEBHOOKS and each.get("namespaceSelector")):
-                    each["namespaceSelector"] = tenants
+        _aim_webhooks(cluster, tenants)
+        _keep_policies(cluster, tenants, trust)
+
+
+def _aim_webhooks(cluster: Cluster, tenants: Json) -> None:
+    for kind in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
+        stored = cluster.get(kind, "", CONFIGURATION_NAME)
+        webhooks = [
+            each | {"namespaceSelector": tenants}
+            if each["name"] == _PASSES or (kind is VALIDATING_WEBHOOKS and each.get("namespaceSelector"))
+            else each
+            for each in stored.get("webhooks") or ()
+        ]
+        if webhooks != (stored.get("webhooks") or []):
             version = {"resourceVersion": stored["metadata"]["resourceVersion"]}
             cluster.patch(kind, "", CONFIGURATION_NAME, {"metadata": version, "webhooks": webhooks})
-        _keep_policies(cluster, tenants, trust)
 
 
 def in_force(cluster: Cluster) -> bool:
@@ -231,20 +247,24 @@ def _guard_webhooks(
         }
 
 
-def _keep_policies(cluster: Cluster, tenants: Json, trust: Trust, guards: Sequence[Guard] = GUARDS) -> bool:
+def _keep_policies(cluster: Cluster, tenants: Json, trust: Trust) -> bool:
     changed = False
-    for kind, wanted in policy_objects(tenants, trust, guards):
-        name = wanted["metadata"]["name"]
+    for kind, wanted in policy_objects(tenants, trust):
         # Kubernetes has them from 1.30, and a chart makes them only there. The webhooks refuse the same writes.
         with suppress(NotFound, Refused, Conflict):
-            try:
-                if not (merge := difference(cluster.get(kind, "", name)["spec"], wanted["spec"])):
-                    continue
-                cluster.patch(kind, "", name, {"spec": merge})
-            except NotFound:
-                cluster.create(kind, wanted)
-            changed = True
+            changed |= _keep_policy(cluster, kind, wanted)
     return changed
+
+
+def _keep_policy(cluster: Cluster, kind: Kind, wanted: Json) -> bool:
+    name = wanted["metadata"]["name"]
+    try:
+        if not (merge := difference(cluster.get(kind, "", name)["spec"], wanted["spec"])):
+            return False
+        cluster.patch(kind, "", name, {"spec": merge})
+    except NotFound:
+        cluster.create(kind, wanted)
+    return True
 
 
 def _create(cluster: Cluster, kind: Kind, webhooks: list[Json]) -> None:

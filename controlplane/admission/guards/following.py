@@ -2,9 +2,11 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from controlplane.admission.guards.pod_quota import counted_devices
+from controlplane.cluster.agenda import backoff
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.cluster.tenancy import WatchedTenancy
@@ -12,11 +14,13 @@ from scheduler.manifests.kinds import QUEUE
 
 log = logging.getLogger(__name__)
 
-RETRY_S = 0.5
+RETRY_S, RECHECK_S = 0.5, 30.0
+#: The webhooks may have yet to be registered, so the first failures are no news.
+QUIET_FAILURES = 4
 
 
 class TenantFollower:
-    """Calls `follow` at its start, and whenever the tenants' namespaces or the devices that count change."""
+    """Calls `follow` at its start, whenever the tenants' namespaces or the devices that count change, and at times."""
 
     def __init__(self, cluster: Cluster, cache: Cache, follow: Callable[[Cluster], None]) -> None:
         self._follow = follow
@@ -33,17 +37,25 @@ class TenantFollower:
 
     def _run(self) -> None:
         subscriptions = [self._tenancy.follow(), self._queues.subscribe(lambda *_: self._wake.set())]
-        known: tuple[set[str], str] | None = None
-        self._wake.set()
-        while self._wake.wait() and not self._stopping.is_set():
+        tried: tuple[set[str], str] | None = None
+        failures, due = 0, 0.0
+        while not self._stopping.is_set():
+            guarded = set(self._tenancy.current.default_queues), counted_devices(self._queues.all())
+            if guarded != tried or time.monotonic() >= due:
+                failures = self._attempt(failures)
+                pause = backoff(failures, RETRY_S, RECHECK_S) if failures else RECHECK_S
+                tried, due = guarded, time.monotonic() + pause
+            self._wake.wait(due - time.monotonic())
             self._wake.clear()
-            if known != (guarded := (set(self._tenancy.current.default_queues), counted_devices(self._queues.all()))):
-                try:
-                    self._follow(self._cluster)
-                    known = guarded
-                except ClusterError as error:
-                    log.debug("The guards cannot follow the tenants yet: %s", error)
-                    self._stopping.wait(RETRY_S)
-                    self._wake.set()
         for unsubscribe in subscriptions:
             unsubscribe()
+
+    def _attempt(self, failures: int) -> int:
+        """Takes and returns how many have failed in a row."""
+        try:
+            self._follow(self._cluster)
+        except ClusterError as error:
+            level = logging.WARNING if failures == QUIET_FAILURES else logging.DEBUG
+            log.log(level, "Tenants' quotas may not be guarded: %s", error)
+            return failures + 1
+        return 0
