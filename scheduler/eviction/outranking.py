@@ -37,15 +37,17 @@ def take_kept_room(session: Session, job: Job) -> bool:
 
 
 def _movable(session: Session) -> list[Job]:
-    """The holders that are not owed their room, or by counting have room elsewhere for a pod."""
+    """The holders that are not owed their room, or by counting have room elsewhere for a pod of their minimum."""
 
     def find() -> list[Job]:
         return [job for job in session.nominated if job.tasks[Status.PIPELINED] and not is_stuck_there(job)]
 
     def is_stuck_there(job: Job) -> bool:
         shapes = {task.shape for task in job.tasks[Status.PIPELINED].values()}
-        has_other_room = any(session.placer.most_slots(job.queue, each, SOON).any() for each in shapes)
-        return not has_other_room and is_owed_its_room(session, job)
+        # `hold` finds other room only for a minimum, and is content with any one of the pods above it.
+        runs = job.ready >= max(1, job.min_member)
+        may_move = not runs and any(session.placer.most_slots(job.queue, each, SOON).any() for each in shapes)
+        return not may_move and is_owed_its_room(session, job)
 
     journal = session.journal
     last = journal.entries[journal.moves - 1] if journal.moves else None
