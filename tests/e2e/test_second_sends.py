@@ -169,6 +169,7 @@ def test_a_real_double_click_and_the_tabs(site, live_server):
     page.goto("/jobs/new/")
     page.get_by_label("Name", exact=True).fill("twice")
     page.get_by_label("Image").fill("busybox")
+    page.get_by_label("Namespace").select_option(site.names["namespace"])
     page.get_by_label("Queue", exact=True).select_option(site.names["spare_quota"])
     page.get_by_role("link", name="YAML").click()
     assert "name: twice" in page.get_by_label("Manifest").input_value()
