@@ -280,7 +280,7 @@ def test_services_connect_from_the_environment_unless_given_a_cluster(server, sa
         (None, "No such file"),
         ("", "no current-context"),
         ("a: [\ntoken: secret", "not valid YAML at line"),
-        ("- a", "expected a mapping"),
+        ("- a", "expected object"),
         ("current-context: gone", "no context named 'gone'"),
         ({"server": "ftp://x"}, "the server must be an address"),
         ({"server": 1}, r"clusters\[test\].server"),
