@@ -26,6 +26,7 @@ def test_the_room_follows_the_parent_and_two_edits_are_merged(live_server, teams
         page.goto("/queues/")
         page.get_by_role("link", name="New NamespaceQueue").click()
         page.get_by_label("Name", exact=True).fill("eval")
+        page.get_by_label("Parent").select_option("lab")
         expect(page.locator("#room")).to_contain_text("7 of 12 left")
         page.get_by_label("Parent").select_option("train")
         expect(page.locator("#room")).to_contain_text("5 of 5 left")

@@ -20,17 +20,18 @@ from scheduler.engine.live import Engine
 from scheduler.manifests.codec import decode
 from scheduler.manifests.kinds import POD, POD_GROUP, QUEUE
 from tests.support.builders import GPU, gang, node, priority_class
-from tests.support.explained import create, publish
+from tests.support.explained import create, publish_snapshot
 
 REFUSALS = (ValidationError, WrongState, ObjectDoesNotExist)
 TEAMS = ("vision", "speech")
 EDITS = 45
+CONFIG = public.load_config()
 
 
 def settled(cluster):
     """The pods that a scheduler which starts now binds and evicts, and the jobs that it says can never run."""
     objects = [decode(kind, item) for kind in Engine.KINDS if not kind.derived for item in cluster.list(kind).items]
-    plan = public.settle(public.build_state(objects), public.load_config(), time.time())
+    plan = public.settle(public.build_state(objects), CONFIG, time.time())
     return plan, {key for key, reasons in plan.reasons.items() if any(each.permanent for each in reasons)}
 
 
@@ -44,6 +45,7 @@ def come_to_rest(cluster):
             cluster.bind(each.namespace, each.name, each.uid, each.node)
             cluster.patch(POD, each.namespace, each.name, {"status": {"phase": "Running"}}, status=True)
             cluster.patch(POD_GROUP, *each.job.split("/"), {"status": {"phase": "Running"}}, status=True)
+    return plan
 
 
 def end(cluster, key):
@@ -63,10 +65,12 @@ def submit(cluster, draw, name):
 
 
 def amounts(draw):
-    guarantee, deserved, capability = sorted(draw.choices([0, 2, 4, 8, 12, 16, 24], k=3))
-    if draw.random() < 0.1:
+    guarantee, deserved, capability = sorted(draw.choices([0, 2, 2, 4, 12, 16, 24], k=3))
+    if (luck := draw.random()) < 0.05:
         deserved, capability = capability, deserved
-    guarantee *= draw.random() < 0.3
+    elif luck < 0.5:
+        deserved = draw.choice([guarantee, capability])
+    guarantee *= draw.random() < 0.15
     return {"guarantee": {GPU: guarantee}, "deserved": {GPU: deserved}, "capability": {GPU: capability}}
 
 
@@ -93,7 +97,7 @@ def random_edit(cast, draw):
             raise
 
     edits = [
-        *[partial(quotas.update_quota, **on_quota, settings=settings, seen_version=quota.resource_version)] * 6,
+        *[partial(quotas.update_quota, **on_quota, settings=settings, seen_version=quota.resource_version)] * 12,
         approve,
         partial(quotas.create_quota, actor=actor, tenant=team, name=f"{team}-{name}", settings=settings),
         partial(draw.choice([quotas.make_default_quota, quotas.delete_quota]), **on_quota),
@@ -153,18 +157,19 @@ def check_one(cast, cluster, edit):
     return [name for name, jobs in happened.items() if jobs]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [2, 3])
 def test_the_preview_is_what_then_happens(site, cast, cluster, seed):
     draw, seen = random.Random(seed), Counter()
+    waiting = []
     create(cluster, node("m"), priority_class("high", 100))
     for number in range(EDITS):
-        waiting = sorted(settled(cluster)[0].reasons)
         for key in draw.sample(waiting, max(0, len(waiting) - 6)):
             end(cluster, key)
+        # Ages are whole seconds, so names must sort as ages do, or the clock would decide who is first.
         for letter in "xy":
-            submit(cluster, draw, f"{letter}{number}")
-        come_to_rest(cluster)
-        publish(cluster)
+            submit(cluster, draw, f"job-{number:03}{letter}")
+        waiting = sorted(come_to_rest(cluster).reasons)
+        publish_snapshot(cluster)
         seen.update(check_one(cast, cluster, random_edit(cast, draw)))
 
     assert seen.keys() == {"refused", "starts", "evicts", "never"}, seen
