@@ -49,6 +49,11 @@ def posted_uid(request: HttpRequest) -> str:
     return request.POST.get("uid", "")
 
 
+def posted_confirmation(request: HttpRequest) -> str:
+    """Of the effect that the page showed."""
+    return request.POST.get("confirm", "")
+
+
 def or_404(view: Callable[P, HttpResponse]) -> Callable[P, HttpResponse]:
     """What a selector does not find, or hides from this user, is not there."""
 

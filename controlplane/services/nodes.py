@@ -1,7 +1,7 @@
 """An admin takes a node out of service, or puts it back. Its running pods stay either way.
 
 Each service raises PermissionDenied, Node.DoesNotExist, StaleEdit and ClusterDown. A node that is as asked already is
-left alone.
+left alone. Closing one raises Unconfirmed if that would strand or evict jobs, unless `confirm` is that Preview's.
 """
 
 import time
@@ -9,18 +9,22 @@ from collections.abc import Callable
 
 from django.core.exceptions import ValidationError
 
+from controlplane.answers.questions import WhatIfQuestion
 from controlplane.cluster.port import NotFound
 from controlplane.cluster.quarantine import quarantining, releasing
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import Node
+from controlplane.db.mirror.models import Job, JobState, Node
 from controlplane.db.mirror.tables import storable_text
+from controlplane.offline.answer import NoAnswer
 from controlplane.selectors.hardware.nodes import get_node
 from controlplane.services import commands
 from controlplane.services.audit import record_change
 from controlplane.services.commands import Commanded
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
+from controlplane.services.sharing.previews import Preview, Unconfirmed, tried
 from controlplane.services.writing import despite_conflicts, reaching_cluster
+from scheduler.explain.answers import Harm, Patch
 from scheduler.manifests.kinds import NODE
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import QUARANTINE, QUARANTINE_REASON
@@ -29,7 +33,10 @@ from scheduler.manifests.node_history import MOST_TEXT
 _LOOK_EVERY_S = 0.05
 
 
-def cordon_node(*, actor: User, name: str) -> Commanded[Node]:
+def cordon_node(*, actor: User, name: str, confirm: str = "") -> Commanded[Node]:
+    require_admin(actor, "cordon nodes")
+    if not get_node(actor=actor, name=name).cordoned:
+        _require_confirmed(name, {"unschedulable": True}, confirm)
     return _change(actor, name, "cordon", {"cordoned": True}, lambda _: {"spec": {"unschedulable": True}})
 
 
@@ -37,17 +44,33 @@ def uncordon_node(*, actor: User, name: str) -> Commanded[Node]:
     return _change(actor, name, "uncordon", {"cordoned": False}, lambda _: {"spec": {"unschedulable": None}})
 
 
-def quarantine_node(*, actor: User, name: str, reason: str = "") -> Commanded[Node]:
+def quarantine_node(*, actor: User, name: str, reason: str = "", confirm: str = "") -> Commanded[Node]:
     """Raises ValidationError for a reason that is too long."""
     require_admin(actor, "quarantine nodes")
     if len(reason := reason.strip()) > MOST_TEXT:
         raise ValidationError({"reason": f"Give the reason in at most {MOST_TEXT} characters."})
+    if not (node := get_node(actor=actor, name=name)).quarantined:
+        _require_confirmed(name, {"taints": [*node.taints, {"key": QUARANTINE, "effect": "NoSchedule"}]}, confirm)
     reason = reason or f"Quarantined by {actor.get_username()}."
     return _change(actor, name, "quarantine", {"quarantined": True}, lambda live: quarantining(live, "admin", reason))
 
 
 def release_node(*, actor: User, name: str) -> Commanded[Node]:
     return _change(actor, name, "release", {"quarantined": False}, releasing)
+
+
+def _require_confirmed(name: str, spec: Json, confirm: str) -> None:
+    """Only a job that waits can be stranded, or claim other room."""
+    if not Job.objects.filter(state=JobState.WAITING).exists():
+        return
+    try:
+        found = tried(WhatIfQuestion((), (Patch(NODE.name, "", name, merge={"spec": spec}),), b"", None), None)
+        shown = Preview(found.effects, "", found.harms, name)
+    except (NoAnswer, ValidationError) as error:
+        why = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
+        shown = Preview(None, why, [Harm("unknown", "unknown")], name)
+    if not shown.is_confirmed_by(confirm):
+        raise Unconfirmed(shown, asked_before=bool(confirm))
 
 
 def _change(actor: User, name: str, verb: str, wanted: Json, merge: Callable[[Json], Json]) -> Commanded[Node]:

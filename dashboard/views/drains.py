@@ -15,7 +15,16 @@ from controlplane.selectors.drains import drain_history, get_hero, list_heroes
 from controlplane.services import drains as services
 from controlplane.services.commands import Commanded
 from controlplane.services.permissions import require_admin
-from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, posted, posted_uid, render_live, render_page
+from dashboard.pages import (
+    PAGE_SIZE,
+    PageRequest,
+    announcing_refusal,
+    posted,
+    posted_confirmation,
+    posted_uid,
+    render_live,
+    render_page,
+)
 from dashboard.panels.drains import HeroPanel
 from scheduler.manifests.meta import Json
 from scheduler.plan.drains import UNDER_WAY
@@ -85,7 +94,7 @@ def _send(
     """None if the admin has yet to be asked, or has to be asked again."""
     if request.method != "POST":
         return None
-    confirm = request.POST.get("confirm", "")
+    confirm = posted_confirmation(request)
     try:
         return service(
             actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request), confirm=confirm

@@ -18,8 +18,18 @@ from controlplane.selectors.scope import UNSET
 from controlplane.services import nodes as services
 from controlplane.services.commands import Commanded
 from controlplane.services.permissions import require_admin
+from controlplane.services.sharing.previews import Unconfirmed
 from dashboard.forms.filters import NodeFilters
-from dashboard.pages import PAGE_SIZE, PageRequest, announcing_refusal, is_poll, or_404, render_live, render_page
+from dashboard.pages import (
+    PAGE_SIZE,
+    PageRequest,
+    announcing_refusal,
+    is_poll,
+    or_404,
+    posted_confirmation,
+    render_live,
+    render_page,
+)
 from scheduler.manifests.node_history import MOST_TEXT
 
 
@@ -64,7 +74,11 @@ def node_detail(request: PageRequest, name: str) -> HttpResponse:
 
 @require_POST
 def cordon(request: PageRequest, name: str) -> HttpResponse:
-    return _act(request, name, services.cordon_node, "is cordoned. Its running pods stay")
+    service = partial(services.cordon_node, confirm=posted_confirmation(request))
+    try:
+        return _act(request, name, service, "is cordoned. Its running pods stay")
+    except Unconfirmed as error:
+        return render_page(request, "nodes/cordon.html", {"name": name, "unconfirmed": error})
 
 
 @require_POST
@@ -76,11 +90,15 @@ def uncordon(request: PageRequest, name: str) -> HttpResponse:
 @or_404
 def quarantine(request: PageRequest, name: str) -> HttpResponse:
     require_admin(request.user, "quarantine nodes")
-    if request.method != "POST":
-        context = {"node": get_node(actor=request.user, name=name), "longest": MOST_TEXT}
-        return render_page(request, "nodes/quarantine.html", context)
-    service = partial(services.quarantine_node, reason=request.POST.get("reason", ""))
-    return _act(request, name, service, "is in quarantine. Its running pods stay")
+    reason, unconfirmed = request.POST.get("reason", ""), None
+    if request.method == "POST":
+        service = partial(services.quarantine_node, reason=reason, confirm=posted_confirmation(request))
+        try:
+            return _act(request, name, service, "is in quarantine. Its running pods stay")
+        except Unconfirmed as error:
+            unconfirmed = error
+    context = {"node": get_node(actor=request.user, name=name), "longest": MOST_TEXT}
+    return render_page(request, "nodes/quarantine.html", context | {"reason": reason, "unconfirmed": unconfirmed})
 
 
 @require_POST

@@ -46,6 +46,13 @@ def test_a_drain_is_cancelled_started_elsewhere_and_retried(tmp_path):
         cancel("rack-a")
         press(page, "Retry…", "link")
         press(page, "Retry")
+        # On a slow machine rack-b's pods count as stuck by now, and the admin has to look at the other plan.
+        expect(page.locator("main .notice").filter(visible=True).first).to_be_visible()
+        if page.get_by_text(re.compile("Nothing was done|No drain shows as started")).count():
+            page.goto(page.url.partition("/drains/")[0] + "/drains/")
+            expect(hero.locator("tbody th").first).to_have_text("rack-a", timeout=PATIENCE_MS)
+            press(page, "Retry…", "link")
+            press(page, "Retry")
 
         up.until(lambda: metric(port, "hero_drains_started_total") == 3)
         assert metric(port, "hero_drains_cancelled_total") == 2

@@ -60,9 +60,9 @@ def decline_reservation_request(*, actor: User, pk: int, note: str = "") -> Rese
 
 
 def approve_reservation_request(
-    *, actor: User, pk: int, note: str = "", evict: bool = False, lead_time: str = ""
+    *, actor: User, pk: int, note: str = "", evict: bool = False, lead_time: str = "", confirm: str = ""
 ) -> ReservationRequest:
-    """Makes the Reservation `reservation_name`. If that fails, also with ClusterDown, the request stays pending."""
+    """Makes the Reservation `reservation_name`. If that fails, even as Unconfirmed, the request stays pending."""
     request = get_reservation_request(actor=actor, pk=pk)
 
     def grant() -> None:
@@ -74,7 +74,7 @@ def approve_reservation_request(
             not made
             or not document["metadata"]["annotations"].items() <= made["metadata"].get("annotations", {}).items()
         ):
-            reservations.store_new(actor, document)
+            reservations.store_new(actor, document, confirm)
 
     return deciding.approve(actor, request, note, grant)
 

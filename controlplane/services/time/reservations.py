@@ -2,13 +2,16 @@
 
 Each service raises PermissionDenied, ValidationError by setting, Reservation.DoesNotExist, StaleEdit or ClusterDown.
 The row that one returns gets its nodes, and the jobs in its way, once the scheduler has seen it.
+One that would evict jobs raises Unconfirmed, unless `confirm` is that of a Preview with those jobs.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar, cast
 
+import msgspec
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils import timezone
 
 from controlplane.admission.review import Admission
 from controlplane.answers.desk import desk
@@ -16,19 +19,23 @@ from controlplane.answers.questions import ReservationQuestion
 from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
-from controlplane.db.mirror.models import Queue, Reservation
+from controlplane.db.mirror.models import Job, JobState, Queue, Reservation
 from controlplane.db.mirror.reservations import reservation_row
 from controlplane.db.tenants.models import Tenant
+from controlplane.offline.answer import NoAnswer, WhatIf
 from controlplane.selectors.scope import sees_all
 from controlplane.selectors.time.reservations import get_reservation
 from controlplane.services.audit import record_change
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
+from controlplane.services.sharing.previews import Preview, Unconfirmed
 from controlplane.services.time.reservation_settings import ReservationSettings, refusal_of, spec_with
 from controlplane.services.writing import despite_conflicts, reaching_cluster
+from scheduler.explain.answers import Harm, JobRef
 from scheduler.manifests.codec import read
 from scheduler.manifests.dns import is_dns_subdomain
+from scheduler.manifests.gpus import whole_gpus
 from scheduler.manifests.kinds import RESERVATION
 from scheduler.manifests.merging import difference
 from scheduler.manifests.meta import Json, Unreadable
@@ -38,19 +45,21 @@ T = TypeVar("T")
 NO_CRD = "This cluster has no Reservation CRD. Run `pumice crds | kubectl create -f -`, and try again."
 
 
-def create_reservation(*, actor: User, name: str, settings: ReservationSettings) -> Reservation:
+def create_reservation(*, actor: User, name: str, settings: ReservationSettings, confirm: str = "") -> Reservation:
     require_admin(actor, "reserve nodes")
-    return store_new(actor, _new(name, spec_with(settings)))
+    return store_new(actor, _new(name, spec_with(settings)), confirm)
 
 
 def update_reservation(
-    *, actor: User, name: str, settings: ReservationSettings, seen_version: str | None = None
+    *, actor: User, name: str, settings: ReservationSettings, seen_version: str | None = None, confirm: str = ""
 ) -> Reservation:
     """Settings that are left out stay. `seen_version` is the row's `resource_version`."""
 
     def patch(cluster: Cluster, live: Json) -> tuple[Json, Json]:
         wanted = live | {"spec": spec_with(settings, live.get("spec"))}
         Admission(cluster, None).review(RESERVATION, "UPDATE", wanted, live)
+        old = Reservation.objects.filter(key=name).first()
+        _require_confirmed(_evictions(_new(name, wanted["spec"]), old), confirm)
         merge = difference(live, wanted) | {"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}}
         return live, cluster.patch(RESERVATION, "", name, merge)
 
@@ -91,13 +100,14 @@ def rehearsed(document: Json) -> Reservation:
     return Reservation(**reservation_row(_typed(document), report))
 
 
-def store_new(actor: User, document: Json) -> Reservation:
+def store_new(actor: User, document: Json, confirm: str) -> Reservation:
     """It asks for no rights."""
     name = document["metadata"]["name"]
     with _writing() as cluster:
         if find(cluster, name):
             raise _name_taken(name)
         Admission(cluster, None).review(RESERVATION, "CREATE", document, None)
+        _require_confirmed(_evictions(document), confirm)
         try:
             created = cluster.create(RESERVATION, document)
         except Conflict:
@@ -106,6 +116,41 @@ def store_new(actor: User, document: Json) -> Reservation:
             raise ValidationError(NO_CRD) from None
     _record(actor, "create", name, None, created)
     return _mirror(created)
+
+
+def _require_confirmed(shown: Preview, confirm: str) -> None:
+    if not shown.is_confirmed_by(confirm):
+        raise Unconfirmed(shown, asked_before=bool(confirm))
+
+
+def _evictions(document: Json, old: Reservation | None = None) -> Preview:
+    """Of the jobs in its way, but for those that it was to evict as soon already."""
+    if not document["spec"].get("evict"):
+        return Preview(None)
+    subject = msgspec.json.encode(document["spec"], order="deterministic").decode()
+    try:
+        row = rehearsed(document)
+    except NoAnswer as error:
+        return Preview(
+            None,
+            str(error),
+            [Harm("unknown", "unknown")] * Job.objects.filter(state=JobState.RUNNING).exists(),
+            subject,
+        )
+    is_no_sooner = old and old.evict and old.start and row.start and row.start >= old.start
+    doomed = {(each["namespace"], each["group"]) for each in old.jobs_in_the_way} if old and is_no_sooner else set()
+    jobs = [
+        JobRef(
+            *(each[field] for field in ("namespace", "name", "group", "queue", "pods")), whole_gpus(each["thousandths"])
+        )
+        for each in row.jobs_in_the_way
+        if (each["namespace"], each["group"]) not in doomed
+    ]
+    effects = WhatIf(
+        starts=(), held_back=(), evicts=tuple(jobs), put_off=(), submitted=(), verified=True, snapshot_at=timezone.now()
+    )
+    harms = [Harm(f"evicts {each.namespace}/{each.group} {each.pods}", f"evicts {each.queue}") for each in jobs]
+    return Preview(effects, "", harms, subject)
 
 
 def find(cluster: Cluster, name: str) -> Json | None:

@@ -13,6 +13,7 @@ from controlplane.selectors.hardware.nodes import GPU_FILTERS, NODE_ORDERINGS, g
 from controlplane.services.commands import Commanded
 from controlplane.services.nodes import cordon_node, quarantine_node, release_node, uncordon_node
 from controlplane.web.api.base import Filters, GpuCountsSerializer, Input, Resource, ShownAmountsField, optional_text
+from controlplane.web.api.tenancy.confirming import confirmable
 
 
 class NodeConditionSerializer(serializers.Serializer[Any]):
@@ -77,9 +78,10 @@ class NodeViewSet(Resource[Node]):
         return Response(NodeSerializer(get_node(actor=self.actor, name=name)).data)
 
     @extend_schema(request=None, responses=_ANSWERS)
-    def cordon(self, request: Request, name: str) -> Response:
+    @confirmable
+    def cordon(self, request: Request, name: str, confirm: str) -> Response:
         """Keeps new pods off a node. Answers 202 if the change is made but does not show yet."""
-        return _answer(cordon_node(actor=self.actor, name=name))
+        return _answer(cordon_node(actor=self.actor, name=name, confirm=confirm))
 
     @extend_schema(request=None, responses=_ANSWERS)
     def uncordon(self, request: Request, name: str) -> Response:
@@ -87,9 +89,10 @@ class NodeViewSet(Resource[Node]):
         return _answer(uncordon_node(actor=self.actor, name=name))
 
     @extend_schema(request=Quarantine, responses=_ANSWERS)
-    def quarantine(self, request: Request, name: str) -> Response:
+    @confirmable
+    def quarantine(self, request: Request, name: str, confirm: str) -> Response:
         """Puts a node in quarantine. Answers 202 if the change is made but does not show yet."""
-        return _answer(quarantine_node(actor=self.actor, name=name, **Quarantine.read(request.data)))
+        return _answer(quarantine_node(actor=self.actor, name=name, confirm=confirm, **Quarantine.read(request.data)))
 
     @extend_schema(request=None, responses=_ANSWERS)
     def release(self, request: Request, name: str) -> Response:

@@ -20,7 +20,7 @@ from controlplane.services.permissions import may_own, require_admin
 from controlplane.services.time import reservation_requests as services
 from controlplane.services.time.reservation_settings import spec_with
 from dashboard.forms.reservations import AskForReservationForm, ReservationDecisionForm
-from dashboard.pages import PageRequest, announcing_refusal, or_404, posted, render_page
+from dashboard.pages import PageRequest, announcing_refusal, or_404, posted, posted_confirmation, render_page
 from dashboard.timetable.bookings import Outlook, nodes_asked_for
 from dashboard.views.time.reservations import form_page, wants_preview
 
@@ -59,7 +59,9 @@ def request_detail(request: PageRequest, pk: int) -> HttpResponse:
         given = dict(form.cleaned_data)
         with form.showing_refusal():
             if given.pop("decision") == "approve":
-                asked = services.approve_reservation_request(actor=actor, pk=pk, **given)
+                asked = services.approve_reservation_request(
+                    actor=actor, pk=pk, confirm=posted_confirmation(request), **given
+                )
             else:
                 asked = services.decline_reservation_request(actor=actor, pk=pk, note=given["note"])
             messages.success(request, f"The request of {asked.tenant.title} is {asked.state}.")

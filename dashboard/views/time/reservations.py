@@ -29,6 +29,7 @@ from dashboard.pages import (
     confirm,
     or_404,
     posted,
+    posted_confirmation,
     render_live,
     render_page,
     render_part,
@@ -89,7 +90,12 @@ def new_reservation(request: PageRequest) -> HttpResponse:
         return form_page(request, "reservations/form.html", form, tried)
     if form.is_valid():
         with form.showing_refusal():
-            row = services.create_reservation(actor=actor, name=form.cleaned_data["name"], settings=form.settings())
+            row = services.create_reservation(
+                actor=actor,
+                name=form.cleaned_data["name"],
+                settings=form.settings(),
+                confirm=posted_confirmation(request),
+            )
             messages.success(request, f"Reservation {row.name} is made.")
             return redirect("reservation", row.name)
     return form_page(request, "reservations/form.html", form)
@@ -110,7 +116,13 @@ def edit_reservation(request: PageRequest, name: str) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusal():
             seen = form.cleaned_data["seen_version"]
-            services.update_reservation(actor=actor, name=name, settings=form.settings(), seen_version=seen or None)
+            services.update_reservation(
+                actor=actor,
+                name=name,
+                settings=form.settings(),
+                seen_version=seen or None,
+                confirm=posted_confirmation(request),
+            )
             messages.success(request, f"Reservation {name} is saved.")
             return redirect("reservation", name)
         if form.stale:

@@ -115,7 +115,9 @@ class Course:
     def _refuse(self) -> None:
         """The hero stays as it was, and waits for the admin to look again."""
         self._session.memo.get("drain choices", self._job, None, tuple)  # What was shown is worked out again.
-        self._write(self._stored, "DrainRefused", f"{_OTHER_VICTIMS}, so no drain has started.")
+        self._write(
+            self._stored, "DrainRefused", "The plan that an admin confirmed no longer holds, so no drain has started."
+        )
         if not self._pauses(self._record):
             self._plan_only()
 

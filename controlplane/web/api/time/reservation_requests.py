@@ -13,6 +13,7 @@ from controlplane.selectors.time.reservations import get_reservation_request, li
 from controlplane.services.time import reservation_requests as requests
 from controlplane.services.time.reservation_settings import ReservationSettings
 from controlplane.web.api.base import Filters, Resource, optional_text
+from controlplane.web.api.tenancy.confirming import confirmable
 from controlplane.web.api.tenancy.quota_requests import DecisionSerializer
 from controlplane.web.api.time.reservations import NodesAndTimes, ReservationSerializer
 
@@ -76,10 +77,11 @@ class ReservationRequestViewSet(Resource[ReservationRequest]):
         return Response(ReservationSerializer(requests.try_reservation_request(actor=self.actor, pk=id)).data)
 
     @extend_schema(request=ReservationApprovalSerializer)
-    def approve(self, request: Request, id: int) -> Response:
+    @confirmable
+    def approve(self, request: Request, id: int, confirm: str) -> Response:
         """Makes the reservation. Answers 409 unless the request is pending."""
         given = ReservationApprovalSerializer.read(request.data)
-        return _answer(requests.approve_reservation_request(actor=self.actor, pk=id, **given))
+        return _answer(requests.approve_reservation_request(actor=self.actor, pk=id, confirm=confirm, **given))
 
     @extend_schema(request=DecisionSerializer)
     def decline(self, request: Request, id: int) -> Response:

@@ -1,6 +1,7 @@
 """`/api/v1/reservations/`."""
 
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, cast
 
 from django.urls import path
@@ -14,6 +15,7 @@ from controlplane.selectors.time.reservations import get_reservation, list_reser
 from controlplane.services.time import reservations
 from controlplane.services.time.reservation_settings import ReservationSettings
 from controlplane.web.api.base import DeleteOptions, Filters, Input, Resource
+from controlplane.web.api.tenancy.confirming import confirmable
 from scheduler.manifests.meta import Json
 
 
@@ -100,16 +102,18 @@ class ReservationViewSet(Resource[Reservation]):
         return Response(ReservationSerializer(get_reservation(actor=self.actor, name=name)).data)
 
     @extend_schema(request=NewReservationSerializer, responses=dict.fromkeys((200, 201), ReservationSerializer))
-    def create(self, request: Request) -> Response:
+    @confirmable
+    def create(self, request: Request, confirm: str) -> Response:
         """Reserves nodes. A dry run answers 200."""
         given = NewReservationSerializer.read(request.data)
         name, is_dry = given.pop("name"), given.pop("dry_run", False)
-        service = reservations.try_reservation if is_dry else reservations.create_reservation
+        service = reservations.try_reservation if is_dry else partial(reservations.create_reservation, confirm=confirm)
         made = service(actor=self.actor, name=name, settings=cast("ReservationSettings", given))
         return Response(ReservationSerializer(made).data, 200 if is_dry else 201)
 
     @extend_schema(request=ReservationChangeSerializer)
-    def partial_update(self, request: Request, name: str) -> Response:
+    @confirmable
+    def partial_update(self, request: Request, name: str, confirm: str) -> Response:
         """Changes the settings that are given."""
         given = ReservationChangeSerializer.read(request.data)
         seen, is_dry = given.pop("resource_version", None), given.pop("dry_run", False)
@@ -117,7 +121,9 @@ class ReservationViewSet(Resource[Reservation]):
         if is_dry:
             row = reservations.try_reservation(actor=self.actor, name=name, settings=settings, edit=True)
         else:
-            row = reservations.update_reservation(actor=self.actor, name=name, settings=settings, seen_version=seen)
+            row = reservations.update_reservation(
+                actor=self.actor, name=name, settings=settings, seen_version=seen, confirm=confirm
+            )
         return Response(ReservationSerializer(row).data)
 
     @extend_schema(parameters=[DeleteOptions])

@@ -1,0 +1,34 @@
+"""`?confirm=`, for the routes whose services ask for the confirmation of a harm by themselves."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.services.sharing.previews import Unconfirmed
+from controlplane.web.api.base import Input, optional_text
+from controlplane.web.api.tenancy.previews import PreviewSerializer
+
+Action = TypeVar("Action", bound=Callable[..., Response])
+
+
+class _Confirmation(Input):
+    confirm = optional_text("From the 409 that a change gets if it would evict or strand jobs.")
+
+
+def confirmable(action: Action) -> Action:
+    """The action gets `confirm` as an argument."""
+
+    @wraps(action)
+    def guarded(view: Any, request: Request, **names: object) -> Response:
+        try:
+            return action(view, request, confirm=request.query_params.get("confirm", ""), **names)
+        except Unconfirmed as error:
+            detail = f"{error} To go ahead, send it again with ?confirm={error.preview.confirmation}"
+            shown = PreviewSerializer(error.preview).data
+            return Response({"code": "unconfirmed", "detail": detail, "fields": {}, "preview": shown}, 409)
+
+    return cast("Action", extend_schema(parameters=[_Confirmation])(guarded))
