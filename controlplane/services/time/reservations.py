@@ -141,7 +141,7 @@ def _evictions(document: Json, old: Reservation | None = None) -> Preview:
     doomed = {(each["namespace"], each["group"]) for each in old.jobs_in_the_way} if old and is_no_sooner else set()
     jobs = [
         JobRef(
-            *(each[field] for field in ("namespace", "name", "group", "queue", "pods")), whole_gpus(each["thousandths"])
+            each["namespace"], each["name"], each["group"], each["queue"], each["pods"], whole_gpus(each["thousandths"])
         )
         for each in row.jobs_in_the_way
         if (each["namespace"], each["group"]) not in doomed

@@ -49,6 +49,10 @@ def test_a_preview_names_who_is_in_the_way_and_makes_nothing(admin, query, butto
     assert not Reservation.objects.exists()
 
 
+def accepting(response):
+    return {"confirm": response.context["form"].unconfirmed.preview.confirmation}
+
+
 def test_an_admin_makes_edits_and_deletes_one(admin, cluster):
     assert admin.post("/timetable/reserve/", booking(hyper_node="left-over")).url == "/reservations/upkeep/"
     spec = cluster.get(RESERVATION, "", "upkeep")["spec"]
@@ -59,7 +63,8 @@ def test_an_admin_makes_edits_and_deletes_one(admin, cluster):
     edit = booking(way="all", count=1, evict="on", start=form["start"].value(), end=form["end"].value())
     stale = admin.post("/reservations/upkeep/edit/", edit | {"seen_version": form["seen_version"].value()})
     assert "Someone changed this reservation" in said(stale)
-    admin.post("/reservations/upkeep/edit/", edit | {"seen_version": stale.context["form"]["seen_version"].value()})
+    edit["seen_version"] = stale.context["form"]["seen_version"].value()
+    admin.post("/reservations/upkeep/edit/", edit | accepting(admin.post("/reservations/upkeep/edit/", edit)))
     spec = cluster.get(RESERVATION, "", "upkeep")["spec"]
     assert (spec["nodeSelector"], spec["count"], spec["evict"], spec["end"][-4:]) == ({}, 1, True, ":30Z")
     assert admin.get("/reservations/upkeep/edit/").context["form"]["way"].value() == "all"
@@ -124,7 +129,9 @@ def test_an_owner_asks_and_an_admin_sees_who_is_in_the_way_and_approves(cast, ad
     assert "waits for an admin" in said(owner.get("/tenants/vision/"))
     assert "Reservations1 pending" in said(admin.get("/reservations/"))
     assert re.search(r"1 job is in its way\. .*listen", said(admin.get(path)))
-    admin.post(path, {"decision": "approve", "evict": "on"})
+    asking = admin.post(path, approval := {"decision": "approve", "evict": "on"})
+    assert "would evict pods of 1 job" in said(asking) and not Reservation.objects.exists()
+    admin.post(path, approval | accepting(asking))
 
     spec = cluster.get(RESERVATION, "", ReservationRequest.objects.get().reservation_name)["spec"]
     assert (spec["queues"], spec["evict"]) == (["vision"], True)
