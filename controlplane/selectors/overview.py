@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db.models import Count, Max, Min, Q, Sum
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from controlplane.db.accounts.models import User
@@ -77,7 +78,8 @@ def broken_jobs(*, actor: User) -> list[Job]:
 def pending_demand(*, actor: User) -> list[PendingDemand]:
     """The most GPUs first."""
     waiting = once_each(visible(Job, actor)).filter(state=JobState.WAITING).values_list("reason_code")
-    rows = waiting.annotate(Max("reason_title"), Count("key"), Sum("gpus_pending"), Min("created_at"))
+    began = Min(Coalesce("waiting_since", "created_at"))
+    rows = waiting.annotate(Max("reason_title"), Count("key"), Sum("gpus_pending"), began=began)
     return sorted((PendingDemand(*row) for row in rows), key=lambda each: (-each.gpus, -each.jobs, each.code))
 
 

@@ -3,7 +3,8 @@
 from scheduler.framework.session import Session
 from scheduler.placement.windows import name_as_seen
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import Status, Task
+from scheduler.state.tasks import Task
+from scheduler.times.standings import going_with
 from scheduler.times.windows import Window, WindowBook
 
 
@@ -24,8 +25,7 @@ def open_windows(session: Session) -> None:
 
 def _evict(session: Session, window: Window, job: Job, tasks: list[Task]) -> None:
     """No shield or disruption budget holds: those are the job's own, and the Reservation is an admin's."""
-    if job.group and not job.can_spare(tasks):
-        tasks = [task for task in job.tasks[Status.BOUND].values() if not task.is_critical]
+    tasks = going_with(job, tasks)
     purpose = "other queues" if window.queues else "maintenance"
     message = f"Reservation {name_as_seen(session, window, job)} has nodes of this job for {purpose} {window.span}."
     session.journal.evict_all(sorted(tasks, key=lambda task: task.position), "NodeReserved", message)

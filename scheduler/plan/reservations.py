@@ -20,6 +20,9 @@ class InTheWay(msgspec.Struct, frozen=True):
     thousandths: int
     #: When its limit ends it, if it has one.
     deadline: float | None = None
+    #: If an eviction would take its whole gang: the pods and thousandths that it would lose elsewhere too.
+    pods_elsewhere: int = 0
+    thousandths_elsewhere: int = 0
 
 
 class ReservationReport(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ from scheduler.plan.reservations import InTheWay, ReservationPhase, ReservationR
 from scheduler.reasons.base import counted, listed
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.tasks import thousandths_of
+from scheduler.state.tasks import Status, Task, thousandths_of
 from scheduler.times.limits import LimitBook
 from scheduler.times.run_times import name_of
 from scheduler.times.runs import began
@@ -112,4 +112,13 @@ def _in_the_way(state: State, window: Window, job: Job, now: float) -> InTheWay 
     if now < window.start and deadline <= window.start:
         return None
     size, ends = (len(tasks), thousandths_of(tasks)), None if deadline == math.inf else deadline
-    return InTheWay(job.namespace, name_of(job), job.name, job.queue, *size, ends)
+    there = set(tasks)
+    others = [task for task in going_with(job, tasks) if task not in there]
+    return InTheWay(job.namespace, name_of(job), job.name, job.queue, *size, ends, len(others), thousandths_of(others))
+
+
+def going_with(job: Job, tasks: list[Task]) -> list[Task]:
+    """What a job loses if those pods are evicted: all of its gang, unless that can spare them."""
+    if job.group and not job.can_spare(tasks):
+        return [task for task in job.tasks[Status.BOUND].values() if not task.is_critical]
+    return tasks

@@ -41,6 +41,15 @@ def test_an_evicting_reservation_is_confirmed_by_rest_and_again_if_more_would_go
     api.post(f"reservations/?confirm={again['preview']['confirm']}", body, 201)
 
 
+def test_a_gang_is_shown_with_all_that_it_would_lose(cast, cluster, busy):
+    create(cluster, node("a"), node("b"), gang("wide", 2, gpus=8, on=["a", "b"]))
+    publish(cluster)
+
+    shown = Rest(cast.api("admin")).post("reservations/", TIMES | {"name": "fix", "nodes": ["a"], "evict": True}, 409)
+
+    assert [(each["pods"], each["gpus"]) for each in shown["preview"]["effects"]["evicts"]] == [(2, 16)]
+
+
 def test_an_edit_that_makes_a_reservation_evict_is_confirmed(cast, busy):
     api = Rest(cast.api("admin"))
     api.post("reservations/", TIMES | {"name": "fix", "nodes": ["n"]}, 201)

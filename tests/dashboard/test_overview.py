@@ -96,3 +96,10 @@ def test_the_waiting_jobs_can_be_listed_by_their_expected_starts(viewer):
     page = viewer.get("/jobs/?state=waiting&sort=expected_start").text
 
     assert re.findall(r"In about \w+ \w+|Unknown", page) == ["In about 5 hours", "In about 3 days", "Unknown"]
+
+
+def test_a_job_that_waits_again_is_as_old_as_its_present_wait(viewer):
+    again = datetime.now(UTC) - timedelta(seconds=5)
+    job_row("evicted", age=3600, waiting_since=again)
+
+    assert [each.oldest for each, _ in viewer.get("/").context["demand"]] == [again]

@@ -139,18 +139,17 @@ def _evictions(document: Json, old: Reservation | None = None) -> Preview:
         )
     is_no_sooner = old and old.evict and old.start and row.start and row.start >= old.start
     doomed = {(each["namespace"], each["group"]) for each in old.jobs_in_the_way} if old and is_no_sooner else set()
-    jobs = [
-        JobRef(
-            each["namespace"], each["name"], each["group"], each["queue"], each["pods"], whole_gpus(each["thousandths"])
-        )
-        for each in row.jobs_in_the_way
-        if (each["namespace"], each["group"]) not in doomed
-    ]
+    jobs = [_loss(each) for each in row.jobs_in_the_way if (each["namespace"], each["group"]) not in doomed]
     effects = WhatIf(
         starts=(), held_back=(), evicts=tuple(jobs), put_off=(), submitted=(), verified=True, snapshot_at=timezone.now()
     )
     harms = [Harm(f"evicts {each.namespace}/{each.group} {each.pods}", f"evicts {each.queue}") for each in jobs]
     return Preview(effects, "", harms, subject)
+
+
+def _loss(job: Json) -> JobRef:
+    pods, thousandths = (job[each] + job.get(f"{each}_elsewhere", 0) for each in ("pods", "thousandths"))
+    return JobRef(job["namespace"], job["name"], job["group"], job["queue"], pods, whole_gpus(thousandths))
 
 
 def find(cluster: Cluster, name: str) -> Json | None:
