@@ -132,8 +132,7 @@ class Scene:
 
     @cached_property
     def more_waiting(self) -> int:
-        shown = len(self.waiting)
-        return max(0, waiting_for_room(actor=self._actor).count() - shown) if shown >= _FEW_WAITING else 0
+        return max(0, waiting_for_room(actor=self._actor).count() - len(self.waiting))
 
     @property
     def other_waiting(self) -> str:
