@@ -16,7 +16,7 @@ def main() -> None:
     args = parser.parse_args()
     for seed in args.seeds:
         crowd, began = Crowd(args.nodes, args.queues, args.waiting, seed), time.process_time()
-        crowd.come_to_rest()
+        crowd.come_to_rest(most_sessions=1000)
         figures = {"seed": seed, "evicted_gpus": crowd.evicted_gpus, "claimed_gpus": crowd.claimed_gpus}
         figures["ratio"] = round(crowd.evicted_gpus / max(1, crowd.claimed_gpus), 2)
         figures["never_started"] = len(set(crowd.promised.values()))

@@ -19,7 +19,7 @@ from controlplane.cluster.port import Cluster, ClusterError
 from controlplane.db.accounts.models import User
 from controlplane.db.drains.models import Drain
 from controlplane.db.tenants.models import Tenant
-from controlplane.db.usage.models import Coverage, DayUsage, JobWait, PodRun
+from controlplane.db.usage.models import Coverage, DayUsage, JobRecord, JobWait, PodRun
 from controlplane.selectors.tenants import get_tenant
 from controlplane.services.checks import Problems
 from controlplane.services.errors import ClusterDown, StaleEdit
@@ -130,9 +130,9 @@ def delete_tenant(*, actor: User, name: str, seen_version: str | None = None, ke
         if Tenant.objects.select_for_update().filter(pk=tenant.pk).first():
             before = settings_of(tenant) | {"quotas": quotas, "members": members}
             record_tenant(actor, "delete", tenant, before, {"kept_queues": sorted(quotas)} if keep_queues else None)
-            # Usage and drains are a tenant's by name. A later tenant of this name must neither see nor pay for them.
+            # Usage, drains and past jobs are a tenant's by name. A later one of this name must not see or pay for them.
             Coverage.objects.select_for_update().first()  # or a day that is being summed could bring the name back
-            for model in (PodRun, JobWait, DayUsage, Drain):
+            for model in (PodRun, JobWait, DayUsage, Drain, JobRecord):
                 model.objects.filter(tenant=name).update(tenant=f"{name} (deleted {timezone.now():%Y-%m-%d})")
             tenant.delete()
 

@@ -7,7 +7,7 @@ from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain
 from controlplane.db.tenants.models import Tenant
 from controlplane.db.usage.days import sum_next_day
-from controlplane.db.usage.models import DAY_S, Coverage, DayUsage, PodRun
+from controlplane.db.usage.models import DAY_S, Coverage, DayUsage, JobRecord, PodRun
 from controlplane.selectors.audit import audit_facets, list_audit
 from controlplane.selectors.drains import drain_history
 from controlplane.selectors.scope import visible
@@ -248,3 +248,14 @@ def test_kubectl_and_ipc_lock_are_marked_on_queues_and_granted_only_while_they_a
     assert granted()["jobs"] == read | {"create", "delete", "submit-confined"}
     edit(cast, tenant.resource_version, kubectl=False)
     assert (set(granted()), marks()) == ({"namespacequeues"}, [None, "true", "a,b"])
+
+
+def test_a_later_tenant_of_the_same_name_sees_no_past_job_of_the_first(cast, cluster):
+    cast.onboard()
+    JobRecord.objects.create(uid="u", tenant="vision", namespace="vision", name="old", created_at=timezone.now())
+
+    delete_tenant(actor=cast.admin, name="vision")
+    Tenant.objects.create(name="vision").memberships.create(user=cast.outsider)
+
+    assert not visible(JobRecord, cast.outsider)
+    assert visible(JobRecord, cast.admin).get().tenant.startswith("vision (deleted")
