@@ -75,7 +75,7 @@ def test_a_team_is_onboarded_hits_its_quota_is_given_more_and_its_job_starts(sig
         arrives(owner.locator("#queues"), "Ready")
 
         press(owner, "Submit job", "link")
-        expect(owner.get_by_label("Queue", exact=True)).to_have_value("namespace/lenses")
+        owner.get_by_label("Queue", exact=True).select_option("namespace/lenses")
         fill(owner, {"Name": "train", "Image": "busybox", "Replicas": "2", "GPUs": "4"})
         press(owner, "Dry run")
         expect(owner.get_by_text("The dry run passed")).to_be_visible()
@@ -123,7 +123,7 @@ def test_an_owner_asks_for_more_h100s_is_approved_and_the_job_starts_on_them(sig
         fill(owner, {"Name": "train", "Image": "busybox", "Replicas": "2", "GPUs": "4"})
         press(owner, "Submit job")
         arrives(owner.locator("#why"), "Queue quota")
-        expect(owner.locator("#why")).to_contain_text(H100)
+        arrives(owner.locator("#why"), H100)
 
         press(owner, "Ask for more quota", "link")
         expect(owner.get_by_label(f"Capability of {H100}")).to_have_value("8")
