@@ -12,18 +12,13 @@ from controlplane.db.accounts.models import Role, User
 from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.selectors.tenants import get_tenant
 from controlplane.services.accounts.oidc_provider import Identity
-from controlplane.services.accounts.users import record_user, require_another_admin, user_values
+from controlplane.services.accounts.users import record_user, user_values
 from controlplane.services.audit import Values, record_change
 from controlplane.services.checks import Problems, checked_names
-from controlplane.services.errors import WrongState
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy.members import follow_groups
 
 _GROUP_RULE = "Use at most 255 printable characters."
-_LAST_ADMIN = (
-    "You are the only admin, and no longer in an admin group. Rejoin the group, or have “pumice sign-in-link” run on "
-    "the server, which makes another admin."
-)
 
 
 @transaction.atomic
@@ -34,12 +29,7 @@ def sign_in(identity: Identity) -> User:
         raise PermissionDenied("Your account has been deactivated. Ask an admin.")
     before = None if is_new else user_values(user)
     user.email, user.oidc_groups = identity.email[:254], list(identity.groups)
-    was_admin, user.role = user.is_admin, _role(user)
-    if was_admin and not user.is_admin:
-        try:
-            require_another_admin(user)
-        except WrongState:
-            raise PermissionDenied(_LAST_ADMIN) from None
+    user.role = _role(user)
     user.save(update_fields=["email", "oidc_groups", "role"])
     record_user(user, "create" if is_new else "update", user, before, user_values(user))
     given = dict(user.memberships.filter(from_groups=True).values_list("tenant", "role"))

@@ -130,13 +130,12 @@ def test_a_deactivated_user_stays_out():
         sign_in("ops")
 
 
-def test_the_only_admin_is_turned_away_rather_than_demoted(cast):
+def test_the_only_admin_is_demoted_too_when_the_provider_says_so(cast):
     ada = sign_in("ops")
     User.objects.filter(pk=cast.admin.pk).update(is_active=False)
 
-    with pytest.raises(PermissionDenied, match="only admin"):
-        sign_in()
-    assert User.objects.get(pk=ada.pk).is_admin
+    sign_in()
 
+    assert not User.objects.get(pk=ada.pk).is_admin
     accounts.new_sign_in_path()
-    assert not sign_in().is_admin
+    assert User.objects.filter(role="admin", is_active=True).exists()
