@@ -113,7 +113,7 @@ class Engine:
         if self._first_session is None and not self.state.kept:
             self.state.keep(kept_before(self.state))
         plan = self._plan = self._cache.session(now, run) if self._cache else run(self.state.waiting_jobs()).plan
-        self._reporter.note(self._cache.retold if self._cache else None)
+        self._reporter.note(self._cache.take_retold() if self._cache else None)
         if plan.reasons and not all(each.plugin.reads for each in self._config.plugins):
             plan.wake_at = min(plan.wake_at or math.inf, now + UNDECLARED_RETRY_S)
         has_let_go = not self.state.kept.keys() <= plan.kept.keys()

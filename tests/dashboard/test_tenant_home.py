@@ -149,7 +149,7 @@ def test_a_request_that_makes_no_sense_keeps_its_reason(owner, typed, advice):
 def test_a_member_is_offered_only_the_teams_places_and_can_submit_there(cast, cluster):
     member = cast.browser("member")
     form = member.get("/jobs/new/").text
-    assert form.count('<option value="vision" selected>') == 2
+    assert len(re.findall(r'<option value="vision"[^>]* selected[ >]', form)) == 2
     assert "speech" not in form
 
     example = member.get("/jobs/new/?as=yaml").context["form"]["manifest"].value()
@@ -170,13 +170,13 @@ def test_a_dry_run_warns_of_a_job_larger_than_the_quota(owner, gpus, warned):
     assert (f"may hold at most 8 {GPU}" in page) == warned
 
 
-def test_a_divided_quota_offers_its_ready_namespace_queues_first(owner):
+def test_a_divided_quota_offers_its_queue_and_then_its_ready_namespace_queues(owner):
     for name, ready in (("broken", False), ("lab", True)):
         queue_row(name, key=f"vision/{name}", namespace="vision", tenant="vision", parent="vision", ready=ready)
 
     queues = owner.get("/jobs/new/").context["form"].fields["queue"].widget.choices
 
-    assert [label for _, label in queues] == ["namespace/lab", "namespace/broken (not ready)"]
+    assert [label for _, label in queues] == ["vision", "namespace/lab", "namespace/broken (not ready)"]
 
 
 @pytest.mark.parametrize("path", ["/tenants/", "/quota-requests/", HOME])

@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from controlplane.cluster.timestamps import timestamp
-from controlplane.runtime.receipts.drawer import LABEL
+from controlplane.runtime.receipts.drawer import USAGE
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, POD
 from scheduler.manifests.names import GPU_MODEL
 from tests.support.apiserver import ApiServer
@@ -130,7 +130,7 @@ def test_jobs_with_a_ttl_of_0_that_end_while_pumice_is_down_are_booked_to_the_se
             assert not pods() and controllers.stop() == 0
 
         with Process(up, tmp_path / "second.log") as second:
-            second.until(lambda: not cluster.list(CONFIG_MAP, labels=LABEL).items)
+            second.until(lambda: not cluster.list(CONFIG_MAP, labels=USAGE.label).items)
             booked = {
                 job: (row["gpu_model"], row["gpus"], row["estimated"], seconds_of(row)) for job, row in runs().items()
             }

@@ -15,7 +15,7 @@ from django.urls import reverse
 from controlplane.db.accounts.models import User
 from controlplane.selectors.scope import visible
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
-from controlplane.services.sharing.previews import Unconfirmed, carry_out, preview
+from controlplane.services.sharing.previews import Preview, Unconfirmed, carry_out, preview
 
 REFUSALS = (ValidationError, StaleEdit, WrongState, ClusterDown, ObjectDoesNotExist)
 
@@ -32,6 +32,17 @@ def actor_of(request: HttpRequest) -> User:
 
 def as_validation_error(refusal: Exception) -> ValidationError:
     return refusal if isinstance(refusal, ValidationError) else ValidationError(str(refusal))
+
+
+class _OnlyTried(Exception):
+    """Its argument is the Preview."""
+
+
+def _showing(request: HttpRequest, shown: Preview, note: str) -> dict[str, Any]:
+    messages.warning(request, f"Nothing was saved. {note}")
+    # An error is what keeps Django from saving. With `errors` empty, it is not shown as the user's.
+    cast("AdminRequest", request).refusal = ValidationError(note)
+    return {"preview": shown, "errors": []}
 
 
 class ServiceForm(forms.ModelForm):  # type: ignore[type-arg]
@@ -75,6 +86,10 @@ class ServiceAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             return cast("HttpResponse", view(request, object_id, form_url, extra_context))
         except REFUSALS as error:
             cast("AdminRequest", request).refusal = as_validation_error(error)
+        except Unconfirmed as error:
+            extra_context = _showing(request, error.preview, f"{error} Accept that below to go ahead.")
+        except _OnlyTried as tried:
+            extra_context = _showing(request, tried.args[0], "This is only a preview.")
         # Shows the form again, with what was typed and why it was refused.
         return cast("HttpResponse", view(request, object_id, form_url, extra_context))
 
@@ -108,10 +123,6 @@ class ServiceAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist")
 
 
-class _OnlyTried(Exception):
-    """Its argument is the Preview."""
-
-
 class PreviewedAdmin(ServiceAdmin):
     """For queues, quotas and tenants: the form can be tried, and a harmful change is shown before it is made."""
 
@@ -131,21 +142,6 @@ class PreviewedAdmin(ServiceAdmin):
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
         carry_out(actor_of(request), partial(self.remove, actor_of(request), obj), request.POST.get("confirm", ""))
         admin.ModelAdmin.log_deletions(self, request, [obj])  # type: ignore[arg-type]
-
-    def changeform_view(
-        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
-    ) -> HttpResponse:
-        try:
-            return super().changeform_view(request, object_id, form_url, extra_context)
-        except Unconfirmed as error:
-            shown, note = error.preview, f"{error} Accept that below to go ahead."
-        except _OnlyTried as tried:
-            shown, note = tried.args[0], "This is only a preview."
-        messages.warning(request, f"Nothing was saved. {note}")
-        # An error is what keeps Django from saving. With `errors` empty, it is not shown as the user's.
-        cast("AdminRequest", request).refusal = ValidationError(note)
-        context = {"preview": shown, "errors": []}
-        return super().changeform_view(request, object_id, form_url, context)
 
     def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         try:

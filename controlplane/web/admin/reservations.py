@@ -1,21 +1,19 @@
 """Reservations, and requests for them, in Django's admin."""
 
-from typing import Any, cast
+from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Reservation
 from controlplane.db.tenants.models import RequestState, ReservationRequest
 from controlplane.selectors.time.reservations import list_reservations
-from controlplane.services.sharing.previews import Unconfirmed
 from controlplane.services.time import reservation_requests, reservations
 from controlplane.services.time.reservation_settings import SPEC_NAMES
-from controlplane.web.admin.base import AdminRequest, ServiceAdmin, ServiceForm, actor_of
+from controlplane.web.admin.base import ServiceAdmin, ServiceForm, actor_of
 from controlplane.web.admin.tenant_forms import DecisionForm, NameLinesField
 
 
@@ -76,16 +74,6 @@ class ReservationAdmin(ServiceAdmin):
             obj.key = reservations.update_reservation(**given, seen_version=form.cleaned_data["seen_version"]).key
         else:
             obj.key = reservations.create_reservation(**given).key
-
-    def changeform_view(
-        self, request: HttpRequest, object_id: str | None = None, form_url: str = "", extra_context: Any = None
-    ) -> HttpResponse:
-        try:
-            return super().changeform_view(request, object_id, form_url, extra_context)
-        except Unconfirmed as error:
-            # An error is what keeps Django from saving.
-            cast("AdminRequest", request).refusal = ValidationError(f"Nothing was saved. {error}")
-            return super().changeform_view(request, object_id, form_url, {"preview": error.preview, "errors": []})
 
     def remove(self, actor: User, obj: Reservation) -> None:
         reservations.delete_reservation(actor=actor, name=obj.name)

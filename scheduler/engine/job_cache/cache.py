@@ -61,8 +61,7 @@ class JobCache:
         self._lines: dict[Hashable, JobClass] = {}
         self._line_of: dict[Job, JobClass] = {}
         self._reasons: dict[str, tuple[Reason, ...]] = {}
-        #: The keys of the jobs whose reasons the last session may have changed.
-        self.retold: set[str] = set()
+        self._retold: set[str] = set()
         self._changed: dict[Job, None] = dict.fromkeys(state.waiting_jobs())
         #: While the state's upheavals are as many as this, and until that time, the last session's verdicts hold.
         self._calm: tuple[int, float] | None = None
@@ -91,7 +90,6 @@ class JobCache:
 
     def session(self, now: float, run: Callable[[list[Job], Asleep | None, list[Job]], Round]) -> Plan:
         """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older."""
-        self.retold = set()
         self._standings_changed |= any(job.admitted for job in self._changed)
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
@@ -127,6 +125,11 @@ class JobCache:
         wake_at = min(until, self._retell(now), self._put_to_sleep(looked_at, result, was_sifted=bool(sifting)))
         plan.reasons, plan.wake_at = self._reasons.copy(), None if wake_at == math.inf else wake_at
         return plan
+
+    def take_retold(self) -> set[str]:
+        """The keys of the jobs whose reasons may have changed since the last call."""
+        retold, self._retold = self._retold, set()
+        return retold
 
     def _note(self, job: Job) -> None:
         self._changed[job] = None
@@ -273,7 +276,7 @@ class JobCache:
 
     def _tell(self, jobs: Iterable[Job], reasons: tuple[Reason, ...]) -> None:
         for job in jobs:
-            self.retold.add(job.key)
+            self._retold.add(job.key)
             if reasons:
                 self._reasons[job.key] = reasons
             else:

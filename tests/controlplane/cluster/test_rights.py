@@ -2,6 +2,7 @@ import pytest
 
 from controlplane.admission.guards.pods import LEASE_NAME
 from controlplane.admission.guards.policies import GUARDS
+from controlplane.admission.guards.unplaced import stand_ins
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.admission.tls.vaults import SECRET_NAME
 from controlplane.cluster.kubernetes.transport import error_from
@@ -40,7 +41,12 @@ def test_the_names_are_those_that_the_code_uses():
     def names(*roles):
         return {name for role in roles for rule in RIGHTS[role] for name in rule.names}
 
-    assert names(ADMISSION) == {CONFIGURATION_NAME, SECRET_NAME, LEASE_NAME, *(each.policy_name for each in GUARDS)}
+    assert names(ADMISSION) == {
+        CONFIGURATION_NAME,
+        SECRET_NAME,
+        LEASE_NAME,
+        *(each.policy_name for each in (*GUARDS, *stand_ins())),
+    }
     assert names(WORKER, HYPERNODES) == {"volcano", *(f"pumice-{role}" for role in ROLES)}
     assert DeviceSettings().config_map[1] in names(OBSERVER)
 

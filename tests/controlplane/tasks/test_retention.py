@@ -5,13 +5,13 @@ from django.apps import apps
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from controlplane.db.accounts.models import ApiToken, SignInAttempt, SignInLink
+from controlplane.db.accounts.models import ApiToken, SentForm, SignInAttempt, SignInLink
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain
 from controlplane.db.mirror.models import Mirrored, SchedulerHealth, TrendSample
 from controlplane.db.tenants.models import Invitation, QuotaRequest, ReservationRequest
 from controlplane.db.usage.days import reopen_days, sum_next_day
-from controlplane.db.usage.models import DAY_S, Coverage, JobRun, JobWait, PodRun
+from controlplane.db.usage.models import DAY_S, Coverage, JobRecord, JobRun, JobWait, PodRun
 from controlplane.selectors.billing.usage import UsageReport, total_of, usage_query
 from controlplane.tasks import retention
 from tests.support.mirror import health_row
@@ -53,6 +53,8 @@ KEPT = {
     ),
     JobWait: (400, lambda cast, at: wait_row("vision", int(at.timestamp()), 5)),
     PodRun: (400, lambda cast, at: run_row("vision", int(at.timestamp()), 0.01)),
+    JobRecord: (400, lambda cast, at: rows(JobRecord, uid=at, created_at=at, ended_at=at, deleted=True)),
+    SentForm: (0, lambda cast, at: rows(SentForm, digest=at, expires_at=at)),
     JobRun: (90, lambda cast, at: rows(JobRun, uid=at, ended=at.timestamp(), gpus=1, seconds=5)),
     ApiToken: (30, lambda cast, at: rows(ApiToken, user=cast.admin, digest=at, expires_at=at)),
     TrendSample: (7, lambda cast, at: trend(at)),

@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from controlplane.cluster.port import ClusterError
-from controlplane.runtime.receipts.drawer import LABEL as RECEIPT
+from controlplane.runtime.receipts.drawer import USAGE
 from scheduler.manifests.kinds import CONFIG_MAP, JOB, NODE, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import REPAIR_TIMEOUT
 from tests.e2e.soak import checks
@@ -98,7 +98,7 @@ class Soak:
         self.expect(lambda: checks.stray_marks(listed(self.cluster, NODE), ()))
         self.expect(self._wrong_quarantine)
         self.expect(self._wrong_usage)
-        self.expect(lambda: ["receipts are left"] * bool(self.cluster.list(CONFIG_MAP, labels=RECEIPT).items))
+        self.expect(lambda: ["receipts are left"] * bool(self.cluster.list(CONFIG_MAP, labels=USAGE.label).items))
         self.expect(lambda: [f"{name} gets no tick" for name in WORKERS if self.site.ticks(name) == ticks[name]])
 
     def _repeat(self, step):

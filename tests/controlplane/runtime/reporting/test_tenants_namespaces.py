@@ -81,7 +81,7 @@ def test_another_tenants_queue_above_is_not_named(sandbox):
     sandbox.create(kinds.NAMESPACE_QUEUE, {"metadata": {"name": "team", "namespace": "vision-ns"}, "spec": spec})
 
     await_in(sandbox, "Insufficient quota in queue (in use)", kinds.POD_GROUP, kinds.EVENT)
-    await_in(sandbox, "of its ancestor (in use)", kinds.NAMESPACE_QUEUE)
+    await_in(sandbox, "Ready", kinds.NAMESPACE_QUEUE)
     assert "speech" not in written(sandbox)
 
 

@@ -52,8 +52,8 @@ def test_someone_elses_edit_is_never_lost(cast, cluster, queue):
     [
         ("ml", {}, "name", "exists already"),
         ("a/b", {}, "name", "lower-case"),
-        ("q", {"weight": 0}, "weight", ">= 1"),
-        ("q", {"priority": 2**64}, "priority", "<= 2147483647"),
+        ("q", {"weight": 0}, "weight", "at least 1"),
+        ("q", {"priority": 2**64}, "priority", "at most 2147483647"),
         ("q", {"capability": {"memory": "16GB"}}, "capability", "16Gi"),
         ("q", {"guarantee": {"cpu": -1}}, "guarantee", "negative"),
         ("q", {"deserved": {"a b": 1}}, "deserved", "not a resource name"),
