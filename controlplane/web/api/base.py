@@ -1,11 +1,13 @@
 """What the resources of the API share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from django.db.models import Model, QuerySet
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
@@ -14,6 +16,7 @@ from controlplane.db.mirror.models import as_gpus
 from scheduler.manifests.amounts import Amounts, format_amounts
 
 M = TypeVar("M", bound=Model)
+Action = TypeVar("Action", bound=Callable[..., Response])
 
 #: The headers of an answer that holds a secret.
 NOT_CACHED = {"Cache-Control": "no-store"}
@@ -81,9 +84,22 @@ def refuse_changes(data: Any, advice: str, **fixed: object) -> None:
         raise serializers.ValidationError({field: [advice] for field in changed})
 
 
+def takes_dry_run(action: Action) -> Action:
+    """For an action that reads `?dry_run=`. Every other write refuses it, and so is never made by mistake."""
+    action.takes_dry_run = True  # type: ignore[attr-defined]
+    return action
+
+
 class Resource(GenericViewSet[M]):
     lookup_field = "name"
     lookup_value_regex = "[^/]+"
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if request.method not in SAFE_METHODS and "dry_run" in request.query_params:
+            action = getattr(self, self.action or "", None)
+            if action and not hasattr(action, "takes_dry_run"):
+                raise serializers.ValidationError({"dry_run": ["This route takes no ?dry_run=. Nothing was done."]})
 
     @property
     def actor(self) -> User:

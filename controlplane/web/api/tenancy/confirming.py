@@ -1,18 +1,15 @@
 """`?confirm=`, for the routes whose services ask for the confirmation of a harm by themselves."""
 
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.services.sharing.previews import Unconfirmed
-from controlplane.web.api.base import Input, optional_text
+from controlplane.web.api.base import Action, Input, optional_text
 from controlplane.web.api.tenancy.previews import PreviewSerializer
-
-Action = TypeVar("Action", bound=Callable[..., Response])
 
 
 class _Confirmation(Input):

@@ -1,8 +1,7 @@
 """`?dry_run=true` and `?confirm=`, for every route that changes a queue, a quota or a tenant."""
 
-from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -11,11 +10,9 @@ from rest_framework.response import Response
 
 from controlplane.offline.answer import WhatIf
 from controlplane.services.sharing.previews import Unconfirmed, carry_out, preview
-from controlplane.web.api.base import Input, Resource
+from controlplane.web.api.base import Action, Input, Resource, takes_dry_run
 from scheduler.manifests.codec import plain
 from scheduler.manifests.quantity import to_quantity
-
-Action = TypeVar("Action", bound=Callable[..., Response])
 
 
 class QuantityField(serializers.CharField):
@@ -111,6 +108,7 @@ class _PreviewOptions(Input):
 
 
 def previewed(action: Action) -> Action:
+    @takes_dry_run
     @wraps(action)
     def guarded(view: Resource[Any], request: Request, **names: object) -> Response:
         options, change = _PreviewOptions.read(request.query_params.dict()), partial(action, view, request, **names)

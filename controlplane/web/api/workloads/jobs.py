@@ -25,7 +25,15 @@ from controlplane.services.workloads.cancelling import MOST_CANCELLED, cancel_jo
 from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
 from controlplane.services.workloads.reruns import rerun_job
 from controlplane.services.workloads.time_limits import extend_job
-from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, ShownAmountsField, optional_text
+from controlplane.web.api.base import (
+    ExactGpusField,
+    Filters,
+    Input,
+    Resource,
+    ShownAmountsField,
+    optional_text,
+    takes_dry_run,
+)
 from controlplane.web.api.parsing import MANIFEST_PARSERS
 
 MOST_LABELS = 10
@@ -278,6 +286,7 @@ class JobViewSet(Resource[Job]):
         request=OpenApiTypes.OBJECT,
         responses={200: JobDetailSerializer, 201: JobDetailSerializer},
     )
+    @takes_dry_run
     def create(self, request: Request) -> Response:
         """Submits one Volcano Job, as JSON or YAML. A dry run answers 200. `manifest` is whole, with its defaults."""
         dry_run = SubmitOptions.read(request.query_params.dict()).get("dry_run") == "true"
@@ -309,6 +318,7 @@ class RerunViewSet(Resource[Job]):
     @extend_schema(
         parameters=[SubmitOptions], request=Rerun, responses={200: JobDetailSerializer, 201: JobDetailSerializer}
     )
+    @takes_dry_run
     def rerun(self, request: Request, namespace: str, name: str) -> Response:
         """Submits the manifest of a job again, as yours. For a deleted job it is that of the last of its name."""
         dry_run = SubmitOptions.read(request.query_params.dict()).get("dry_run") == "true"
@@ -320,6 +330,7 @@ class CancelViewSet(Resource[Job]):
     queryset = Job.objects.none()
 
     @extend_schema(parameters=[SubmitOptions], request=Cancelling, responses=CancellationSerializer)
+    @takes_dry_run
     def cancel(self, request: Request) -> Response:
         """Terminates Volcano Jobs. `labels` and `all` take only your own, unless `mine` is false."""
         given, options = Cancelling.read(request.data), SubmitOptions.read(request.query_params.dict())

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Job
 from controlplane.services.workloads.simple_jobs import SimpleJob, submit_simple_job
-from controlplane.web.api.base import Input, Resource
+from controlplane.web.api.base import Input, Resource, takes_dry_run
 from controlplane.web.api.workloads.jobs import JobDetailSerializer, SubmitOptions
 from scheduler.workloads.validation import MAX_PODS
 
@@ -43,6 +43,7 @@ class SimpleJobViewSet(Resource[Job]):
         request=SimpleJobInput,
         responses={200: JobDetailSerializer, 201: JobDetailSerializer},
     )
+    @takes_dry_run
     def create(self, request: Request) -> Response:
         """Submits a Volcano Job that is made from a few settings, as the form does. A dry run answers 200."""
         dry_run = SubmitOptions.read(request.query_params.dict()).get("dry_run") == "true"

@@ -151,3 +151,10 @@ def test_the_schema_is_valid_and_has_no_warnings(client):
     validate_schema(schema)
     assert not GENERATOR_STATS
     assert "/api/v1/jobs/{namespace}/{name}/" in schema["paths"]
+
+
+@pytest.mark.parametrize("route", ["nodes/a/cordon/", "reservations/", "invitations/", "drains/lab/hero/start/"])
+def test_a_write_that_has_no_dry_run_is_not_made_in_its_place(cast, route):
+    answer = cast.api("admin").post(f"/api/v1/{route}?dry_run=true")
+
+    assert (answer.status_code, list(answer.json()["fields"])) == (400, ["dry_run"])
