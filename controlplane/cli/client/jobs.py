@@ -136,7 +136,9 @@ def _remark(job: Job) -> str:
     if job.reasons and not job.has_ended:
         first = job.reasons[0]
         return "Can never run: " * (first.permanent and job.state == "waiting") + first.summary
-    return job.message if job.has_ended else ", ".join(filter(None, job.gpus_by_model))
+    if job.has_ended:
+        return job.outcome.message if job.outcome else job.message
+    return ", ".join(filter(None, job.gpus_by_model))
 
 
 def _past(job: Job, now: datetime) -> dict[str, str]:

@@ -18,7 +18,7 @@ from controlplane.db.mirror.models import Job, JobKind, JobState, Pod
 from controlplane.db.mirror.waits import seconds_waited
 from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
 from controlplane.selectors.workloads.outcomes import KINDS, Outcome
-from controlplane.selectors.workloads.records import job_outcome
+from controlplane.selectors.workloads.records import job_outcome, outcomes_of
 from controlplane.selectors.workloads.time_limits import SOURCES, TimeLimits, idle_since
 from controlplane.selectors.workloads.users import load_by_user
 from controlplane.services.workloads.cancelling import MOST_CANCELLED, cancel_jobs, unfinished_among
@@ -151,6 +151,17 @@ class JobSerializer(serializers.ModelSerializer[Job]):
         return None if (wait := job.wait) is None else wait.total_seconds()
 
 
+class ListedJobSerializer(JobSerializer):
+    outcome = serializers.SerializerMethodField(help_text="How it ended. Null until then.")
+
+    class Meta(JobSerializer.Meta):
+        fields = (*JobSerializer.Meta.fields, "outcome")
+
+    @extend_schema_field(OutcomeSerializer(allow_null=True))
+    def get_outcome(self, job: Job) -> Any:
+        return outcome_data(self.context["outcomes"].get(job.uid))
+
+
 class JobDetailSerializer(JobSerializer):
     timeline = StateChangeSerializer(many=True)
     tasks = TaskSerializer(many=True)
@@ -268,12 +279,14 @@ def _filtered(actor: User, request: Request) -> QuerySet[Job]:
 class JobViewSet(Resource[Job]):
     parser_classes = MANIFEST_PARSERS
     queryset = Job.objects.none()
-    serializer_class = JobSerializer
+    serializer_class = ListedJobSerializer
 
     @extend_schema(parameters=[JobFilters])
     def list(self, request: Request) -> Response:
         """Lists Volcano Jobs and bare PodGroups, newest first."""
-        return self.page_of(_filtered(self.actor, request))
+        jobs = self.paginate_queryset(_filtered(self.actor, request)) or ()
+        outcomes = outcomes_of(actor=self.actor, jobs=(job for job in jobs if job.ended_at))
+        return self.get_paginated_response(ListedJobSerializer(jobs, many=True, context={"outcomes": outcomes}).data)
 
     @extend_schema(parameters=[JobChoice], responses=JobDetailSerializer)
     def retrieve(self, request: Request, namespace: str, name: str) -> Response:

@@ -35,6 +35,13 @@ def test_every_page_is_read_and_no_job_is_listed_twice(server, pumice):
     assert [row.split()[0] for row in rows] == ["lab/a", "lab/b", "lab/c"] and rows[2].endswith("Full?[2J")
 
 
+def test_an_ended_job_is_listed_with_its_outcome(server, pumice):
+    ended = job(state="failed", message="0 of 1 pods succeeded", outcome=outcome() | {"message": "Out of memory."})
+    server.answers["jobs/"] = [page(ended)]
+
+    assert pumice("jobs", "--all").stdout.endswith("Out of memory.\n")
+
+
 def test_a_list_that_is_cut_short_says_so(server, pumice):
     server.answers["jobs/"] = [page(job(), count=1200, more=True)]
 

@@ -85,6 +85,7 @@ def test_a_job_killed_for_memory_says_so_after_its_pods_the_worker_and_the_mirro
     assert (told["container"], told["exit_code"], told["reason"]) == ("main", 137, "OOMKilled")
     assert "Its memory limit is 1Gi. 1 other pod failed too." in told["message"]
     assert told["log"].endswith("Loading the next shard into memory\n")
+    assert api.column("jobs/?search=big", "outcome") == [told]
     assert (past(api, "fine")["outcome"]["kind"], past(api, "fine")["deleted"]) == ("completed", True)
     sent = json.loads(Delivery.objects.get(event="job.failed").body)["outcome"]
     assert (sent["reason"], "log" in sent) == ("OOMKilled", False)
