@@ -208,9 +208,10 @@ def _by_uid(job: Job, *, deleted: bool) -> dict[str, JobRecord]:
 
 def _records_of(groups: list[_Group]) -> dict[_Group, JobRecord]:
     """Of the latest job of each group. It begins the record of one that has none."""
-    among = {"namespace__in": {namespace for namespace, _ in groups}, "group__in": {name for _, name in groups}}
-    records = JobRecord.objects.filter(**among)
-    new = Job.objects.filter(**among).exclude(uid__in=records.values("uid"))
+    namespaces, names = {namespace for namespace, _ in groups}, {name for _, name in groups}
+    # Given the namespaces too, SQLite takes their index and reads all the records that they have ever had.
+    records = JobRecord.objects.filter(group__in=names)
+    new = Job.objects.filter(namespace__in=namespaces, group__in=names).exclude(uid__in=records.values("uid"))
     keep_records([record_of(job) for job in new if is_recorded(job) and (job.namespace, job.group) in groups])
     return {(each.namespace, each.group): each for each in records.defer("manifest").order_by("created_at", "-deleted")}
 
