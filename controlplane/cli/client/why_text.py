@@ -45,7 +45,8 @@ def end_lines(job: Job, now: datetime, width: int) -> Iterator[str]:
         yield from _outcome(job.outcome, width)
     if kind != "completed":
         yield ""
-        if not job.deleted and job.started_at:
+        # Cancelling deletes the pods, and their logs with them.
+        if not job.deleted and job.started_at and kind != "cancelled":
             yield printable(f"Its log:      pumice logs {job.path}")
         yield printable(f"Run it again: pumice rerun {job.path}")
 

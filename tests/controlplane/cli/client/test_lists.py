@@ -1,10 +1,10 @@
-"""`pumice jobs`, `cancel` and `quota`."""
+"""`pumice jobs`, `cancel` and `quota`, and how an ended job is told of."""
 
 import json
 
 import pytest
 
-from tests.support.rest_answers import job, outcome, page, reason
+from tests.support.rest_answers import AT, job, outcome, page, reason, why
 
 GPU, H100 = "nvidia.com/gpu", "gpu.pumice.dev/H100"
 
@@ -40,6 +40,16 @@ def test_an_ended_job_is_listed_with_its_outcome(server, pumice):
     server.answers["jobs/"] = [page(ended)]
 
     assert pumice("jobs", "--all").stdout.endswith("Out of memory.\n")
+
+
+@pytest.mark.parametrize(("state", "kind", "has_log"), [("failed", "failed", True), ("terminated", "cancelled", False)])
+def test_an_ended_job_points_to_its_log_only_while_it_has_one(server, pumice, state, kind, has_log):
+    ended = job(state=state, started_at=AT, ended_at=AT, outcome=outcome(kind))
+    server.answers = {"jobs/lab/train/": [ended], "jobs/lab/train/why/": [why(outcome=outcome(kind))]}
+
+    said = pumice("why", "lab/train").stdout
+
+    assert "pumice rerun" in said and ("pumice logs" in said) == has_log
 
 
 def test_a_list_that_is_cut_short_says_so(server, pumice):
