@@ -58,6 +58,8 @@ def write(
     columns = (_encoded(field, [row[field.name] for row in rows]) for field in model._meta.concrete_fields)
     values = list(zip(*columns, strict=True))
     with transaction.atomic(), connection.cursor() as cursor:
+        # Its lock comes before any row's, or a transaction that writes twice could deadlock with another.
+        bump_revision(by=0)
         changed = model._default_manager.filter(key__in=gone).delete()[0] if gone else 0
         if values:
             cursor.executemany(_upsert(model, tuple(keep), ">" if only_newer else ">=", connection.vendor), values)
@@ -66,11 +68,13 @@ def write(
             bump_revision()
 
 
-def bump_revision() -> None:
+def bump_revision(by: int = 1) -> None:
     table = Revision._meta.db_table
     with connection.cursor() as cursor:
         cursor.execute(
-            f"INSERT INTO {table} (id, number) VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET number = {table}.number + 1"
+            f"INSERT INTO {table} (id, number) VALUES (1, %s) "
+            f"ON CONFLICT (id) DO UPDATE SET number = {table}.number + excluded.number",
+            [by],
         )
 
 
