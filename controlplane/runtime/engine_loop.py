@@ -83,11 +83,11 @@ class EngineLoop(ABC):
             if self._error:
                 raise self._error
 
-    def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
-        """The first call adds the saved ledger, which is read outside the session lock."""
+    def fairshare(self, saved: Callable[[float], list[Account]]) -> FairshareReport | None:
+        """The first call adds the ledger up to the time at which this engine took over. It is read outside the lock."""
         if not (self.decided.is_set() and self._config.setup_of("fairshare")):
             return None
-        accounts = [] if self._ledger_restored else saved()
+        accounts = [] if self._ledger_restored else saved(self._engine.counting_since(time.time()))
         with self._lock:
             if not self._ledger_restored:
                 self._engine.restore_fairshare(accounts, time.time())

@@ -146,7 +146,7 @@ class Runtime:
         if scheduling := self._scheduling:
             scheduling.tick(force=True)
 
-    def fairshare(self, saved: Callable[[], list[Account]]) -> FairshareReport | None:
+    def fairshare(self, saved: Callable[[float], list[Account]]) -> FairshareReport | None:
         """The ledger as of now, or None if this worker keeps none. Each new engine calls `saved` once, to resume."""
         loop = self._loop
         return loop.fairshare(saved) if loop else None

@@ -169,9 +169,11 @@ class Engine:
 
     def restore_fairshare(self, saved: Iterable[Account], now: float) -> None:
         """Adds the usage from before this engine's first session."""
-        since = now if self._first_session is None else self._first_session
-        self._config.restore_accounts(self.state, saved, since, now)
+        self._config.restore_accounts(self.state, saved, self.counting_since(now), now)
         self._decided_version = None
+
+    def counting_since(self, now: float) -> float:
+        return now if self._first_session is None else self._first_session
 
     def _opened(self) -> Session:
         session = Session(self.state, self._config, self._now, self._memo)

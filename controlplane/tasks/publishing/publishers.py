@@ -13,7 +13,7 @@ from controlplane.runtime.health import Health
 from controlplane.runtime.observing.observer import Observer
 from controlplane.runtime.receipts.drawer import EVICTIONS, USAGE
 from controlplane.runtime.worker import Runtime
-from controlplane.tasks.fairshare import LedgerKeeper, saved_accounts
+from controlplane.tasks.fairshare import LedgerKeeper, accounts_until
 from controlplane.tasks.history import store_runs, stored_runs
 from controlplane.tasks.publishing.differences import DifferenceWriter
 from controlplane.tasks.publishing.drains import Historian
@@ -131,7 +131,7 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
 
 
 def _header(runtime: Runtime) -> SnapshotHeader:
-    ledger, load = runtime.fairshare(saved_accounts), runtime.load
+    ledger, load = runtime.fairshare(accounts_until), runtime.load
     return SnapshotHeader(
         runtime.config_document,
         tuple(ledger.accounts) if ledger else (),

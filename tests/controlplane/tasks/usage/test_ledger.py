@@ -2,14 +2,15 @@ import pytest
 
 from controlplane.db.usage.models import LedgerSample
 from controlplane.selectors.billing.fairshare import ledger_state, list_standings, standing_history
-from controlplane.tasks.fairshare import LedgerKeeper, prune_history, saved_accounts
+from controlplane.tasks.fairshare import LedgerKeeper, accounts_until, prune_history, save, saved_accounts
 from scheduler.manifests.names import GPU
-from scheduler.plan.fairshare import SHARED_USER, Account
+from scheduler.plan.fairshare import SHARED_USER, Account, FairshareLedger
 from scheduler.plan.reports import FairshareReport
 from tests.support.mirror import job_row, queue_row
-from tests.support.usage import save_ledger
+from tests.support.usage import run_row, save_ledger
 
 pytestmark = pytest.mark.django_db
+AGES = 1e9
 
 
 def test_the_ledger_is_saved_once_in_each_flush_interval():
@@ -27,9 +28,25 @@ def test_a_standby_leaves_the_saved_ledger_alone():
     save_ledger(("q", "a", 5, 1))
     before, offered = saved_accounts(), []
 
-    LedgerKeeper(lambda saved: offered.extend(saved())).keep_ledger()
+    LedgerKeeper(lambda saved: offered.extend(saved(0))).keep_ledger()
 
     assert offered == saved_accounts() == before != []
+
+
+def test_gpu_time_since_the_last_save_outlives_a_crash():
+    save(FairshareReport([Account("a", "a", GPU, 100, 8, 1000)], AGES, 30), 1000)
+    run_row("a", 900, 120 / 3600, gpus=8, user="ada")
+    run_row("a", 1010, None, gpus=2)
+    run_row("b", 1005, 10 / 3600, gpus=4)
+    run_row("b", 1040, None, gpus=4)
+    run_row("a", 1060, None, gpus=1)
+    ledger = FairshareLedger()
+    ledger.book({("a", "a", "", GPU): 2, ("a", "a", SHARED_USER, GPU): 2}, 1050, AGES)
+
+    ledger.restore(accounts_until(1050), 1050, 1050, AGES)
+
+    usage = {(each.namespace, each.user): round(each.usage) for each in ledger.accounts(1050, AGES)}
+    assert usage == {("a", ""): 100 + 160 + 80, ("a", "ada"): 160, ("a", SHARED_USER): 80, ("b", ""): 40}
 
 
 def test_namespaces_stand_by_usage_then_by_what_they_hold(cast):
