@@ -111,9 +111,8 @@ def register(cluster: Cluster, url: str, bundle: bytes, secret: str, trust: Trus
             except NotFound:
                 _create(cluster, kind, webhooks)
             changed = True
-        for kind, policy in policy_objects(None, guards=stand_ins()) if changed else ():
-            with suppress(NotFound, Refused):
-                cluster.delete(kind, "", policy["metadata"]["name"])
+        if changed:
+            _retire_stand_ins(cluster)
         return changed
 
 
@@ -145,11 +144,19 @@ def can_guard_without_webhooks(cluster: Cluster) -> bool:
 
 
 def follow_tenants(cluster: Cluster, trust: Trust) -> None:
-    """Changes only which namespaces the registered guards cover. Raises ClusterError."""
+    """Changes which namespaces the registered guards cover, and ends what `register` left. Raises ClusterError."""
     with _registering:
         tenants = _tenants(cluster)
         _aim_webhooks(cluster, tenants)
         _keep_policies(cluster, tenants, trust)
+        _retire_stand_ins(cluster)
+
+
+def _retire_stand_ins(cluster: Cluster) -> None:
+    for kind, policy in policy_objects(None, guards=stand_ins()):
+        with suppress(NotFound, Refused):
+            cluster.get(kind, "", name := policy["metadata"]["name"])
+            cluster.delete(kind, "", name)
 
 
 def _aim_webhooks(cluster: Cluster, tenants: Json) -> None:

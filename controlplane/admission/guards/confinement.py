@@ -17,6 +17,8 @@ from scheduler.queues.tenancy import Tenancy
 _TEMPLATES = "spec.tasks[].template"
 _DEFAULT_ACCOUNT = "default"
 _OWN_MARKS = "pumice.dev/"
+#: They tell the sandbox how to run a pod.
+_SANDBOX_MARKS = f"{_OWN_MARKS}sandbox-"
 #: Admission writes the last two, so a stored Job can be submitted again as it is.
 _OPEN_MARKS = (EXPECTED_RUNTIME, MAX_RUNTIME, USER, PASS)
 _EPHEMERAL_CLAIMS = f"{_TEMPLATES}.spec.volumes[].ephemeral.volumeClaimTemplate.spec"
@@ -56,11 +58,20 @@ def confinement_problems(job: Json, allowed: Allowance) -> Iterator[ManifestErro
     yield from _only(job, f"{_TEMPLATES}.metadata.namespace", [namespace], "namespace")
     for path, why in _FORBIDDEN.items():
         yield from (ManifestError(field, why) for field, _ in values_at(job, path))
-    # A Job's annotations pass to its PodGroup, where Pumice keeps its own records.
-    for field, _ in annotations_at(job, "", lambda key: key.startswith(_OWN_MARKS) and key not in _OPEN_MARKS):
-        yield ManifestError(field, f"only Pumice and admins may set annotations under {_OWN_MARKS}; remove it")
+    # Annotations pass to the PodGroup and the pods, where Pumice keeps its own records.
+    yield from _own_marks(job, "")
     for field, template in values_at(job, _TEMPLATES):
+        yield from _own_marks(template, field)
         yield from baseline_problems(template, field, (IPC_LOCK,) * allowed.ipc_lock)
+
+
+def _own_marks(document: Json, at: str) -> Iterator[ManifestError]:
+    for field, _ in annotations_at(document, at, _is_closed):
+        yield ManifestError(field, f"only Pumice and admins may set annotations under {_OWN_MARKS}; remove it")
+
+
+def _is_closed(key: str) -> bool:
+    return key.startswith(_OWN_MARKS) and key not in _OPEN_MARKS and not key.startswith(_SANDBOX_MARKS)
 
 
 def _only(job: Json, path: str, allowed: Sequence[str], noun: str) -> Iterator[ManifestError]:

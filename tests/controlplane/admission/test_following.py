@@ -7,7 +7,7 @@ import pytest
 
 from controlplane.admission.guards import following
 from controlplane.admission.guards.following import TenantFollower
-from controlplane.admission.registration import CONFIGURATION_NAME, register, register_policies
+from controlplane.admission.registration import CONFIGURATION_NAME, follow_tenants, register, register_policies
 from controlplane.admission.users.trust import Trust
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.listing import objects
@@ -73,4 +73,20 @@ def test_webhooks_that_an_earlier_run_left_come_to_cover_a_new_tenant(sandbox):
 
     webhooks = {each["name"]: each for each in sandbox.get(VALIDATING_WEBHOOKS, "", CONFIGURATION_NAME)["webhooks"]}
     assert webhooks["pods.pumice.dev"]["namespaceSelector"]["matchExpressions"][0].get("values") == ["lab"]
+    assert not guarded(sandbox)
+
+
+def test_a_stand_in_that_could_not_be_deleted_at_first_goes_later(sandbox, monkeypatch):
+    def refusing(*_):
+        raise Refused(403, "no")
+
+    onboard(sandbox)
+    register_policies(sandbox, Trust(sandbox))
+    with monkeypatch.context() as patch:
+        patch.setattr(sandbox, "delete", refusing)
+        register(sandbox, "https://127.0.0.1:1", b"", "secret")
+    assert guarded(sandbox)
+
+    follow_tenants(sandbox, Trust(sandbox))
+
     assert not guarded(sandbox)

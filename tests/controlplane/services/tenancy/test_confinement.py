@@ -20,6 +20,7 @@ from tests.support.pod_security import ALLOWED, FORBIDDEN
 from tests.support.submissions import job_document, pod_spec, task
 
 POD = "spec.tasks[0].template.spec"
+MARKED = {"metadata": {"annotations": {"pumice.dev/evicted-at": "0"}}, "spec": pod_spec()}
 
 
 def job(pod=None, metadata=None, **spec):
@@ -50,6 +51,10 @@ def test_a_member_submits_into_their_namespace_after_a_dry_run(teams, cluster):
         (job(metadata={"namespace": ["vision"]}), "metadata.namespace"),
         (job(metadata={"finalizers": ["x/y"]}), "metadata.finalizers[0]"),
         (job(metadata={"annotations": {"pumice.dev/drain": "x"}}), "metadata.annotations.pumice.dev/drain"),
+        (
+            job_document(task() | {"template": MARKED}, metadata={"namespace": ""}),
+            "spec.tasks[0].template.metadata.annotations.pumice.dev/evicted-at",
+        ),
         (job(queue="speech"), "spec.queue"),
         (job(priorityClassName="hero"), "spec.priorityClassName"),
         (job(schedulerName="default-scheduler"), "spec.schedulerName"),
