@@ -22,7 +22,7 @@ from controlplane.services.audit import record_change
 from controlplane.services.commands import Commanded
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
-from controlplane.services.sharing.previews import Preview, Unconfirmed, tried
+from controlplane.services.sharing.previews import Preview, tried
 from controlplane.services.writing import despite_conflicts, reaching_cluster
 from scheduler.explain.answers import Harm, Patch
 from scheduler.manifests.kinds import NODE
@@ -69,8 +69,7 @@ def _require_confirmed(name: str, spec: Json, confirm: str) -> None:
     except (NoAnswer, ValidationError) as error:
         why = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
         shown = Preview(None, why, [Harm("unknown", "unknown")], name)
-    if not shown.is_confirmed_by(confirm):
-        raise Unconfirmed(shown, asked_before=bool(confirm))
+    shown.require(confirm)
 
 
 def _change(actor: User, name: str, verb: str, wanted: Json, merge: Callable[[Json], Json]) -> Commanded[Node]:

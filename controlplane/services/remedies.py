@@ -1,7 +1,7 @@
 """Applies a remedy, or turns it into a quota request."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial, reduce
 
@@ -20,9 +20,10 @@ from controlplane.selectors.workloads.why import grounded_why
 from controlplane.services.audit import record_change
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.remedy_writes import RemedyWrite, prepared_writes
+from controlplane.services.sharing.previews import preview
 from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.services.tenancy.quota_requests import ask_for_quota
-from scheduler.explain.answers import Patch
+from scheduler.explain.answers import Harm, Patch
 from scheduler.manifests.merging import merged
 from scheduler.reasons.base import listed
 
@@ -39,11 +40,21 @@ class Applied:
     requests: tuple[QuotaRequest, ...]
 
 
-def apply_remedy(*, actor: User, namespace: str, name: str, remedy: str, kind: str = "", reason: str = "") -> Applied:
+def apply_remedy(
+    *,
+    actor: User,
+    namespace: str,
+    name: str,
+    remedy: str,
+    kind: str = "",
+    reason: str = "",
+    confirm: str = "",
+) -> Applied:
     """Does the `action` of the offer whose id is `remedy`. `reason` goes into a quota request, and has a default.
 
-    Raises StaleEdit if the current snapshot no longer gives that remedy; also NoAnswer, Job.DoesNotExist,
-    PermissionDenied, ValidationError, WrongState and ClusterDown.
+    Raises StaleEdit if the current snapshot no longer gives that remedy; Unconfirmed if its changes to queues do other
+    harm than the evictions that it names; also NoAnswer, Job.DoesNotExist, PermissionDenied, ValidationError,
+    WrongState and ClusterDown.
     """
     job = get_job(actor=actor, namespace=namespace, name=name, kind=kind)
     grounded = grounded_why(actor=actor, job=job, within=THOROUGH_S, wanted=remedy)
@@ -65,7 +76,12 @@ def apply_remedy(*, actor: User, namespace: str, name: str, remedy: str, kind: s
         RemedyWrite(f"Asked for more of quota {quota}.", partial(_ask, actor, quota, asked, reason, requests.append))
         for quota in dict.fromkeys(patch.name for patch in asked)
     ]
-    _write_all(actor, job, writes + prepared_writes(actor, job, applied, grounded.objects))
+    writes += prepared_writes(actor, job, applied, grounded.objects)
+    if on_queues := [each for each in writes if each.on_queue]:
+        shown = preview(actor, lambda: [each.run() for each in on_queues])
+        named = set(map(Harm.of_evicting, offer.evicts))
+        replace(shown, harms=[each for each in shown.harms if each not in named]).require(confirm)
+    _write_all(actor, job, writes)
 
     if requests:
         quotas = listed(str(each.quota) for each in requests)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from django import forms
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
 from django.http import HttpResponse
+from django.urls import reverse
 from msgspec.structs import replace
 
 from controlplane.db.accounts.models import User
@@ -14,7 +15,7 @@ from controlplane.offline.answer import NoAnswer, WhatIf
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.sharing.previews import Preview, Unconfirmed, carry_out, preview
 from controlplane.services.what_if import try_changes
-from dashboard.pages import PageRequest, render_page, render_part
+from dashboard.pages import PageRequest, posted_confirmation, render_page, render_part
 
 T = TypeVar("T")
 View = Callable[..., HttpResponse]
@@ -65,11 +66,14 @@ def show_trial(request: PageRequest, form: forms.Form, ask: Callable[[], Preview
 
 def confirmed(request: PageRequest, change: Callable[[], T]) -> T:
     """Raises Unconfirmed, unless the change is harmless or the form says that its effect was accepted."""
-    return carry_out(request.user, change, request.POST.get("confirm", ""))
+    return carry_out(request.user, change, posted_confirmation(request))
 
 
-def asking_first(verb: str, *kept: str) -> Callable[[View], View]:
-    """For an action without a form to show its effect in. `kept` are the fields to send again."""
+def asking_first(verb: str, *kept: str, back: str = "") -> Callable[[View], View]:
+    """For an action without a form to show its effect in. `kept` are the fields to send again.
+
+    `back` is the route of the page that Cancel leads to, if not the queues.
+    """
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -79,6 +83,7 @@ def asking_first(verb: str, *kept: str) -> Callable[[View], View]:
             except Unconfirmed as error:
                 fields = {name: request.POST[name] for name in kept if name in request.POST}
                 context = {"unconfirmed": error, "verb": verb, "name": "/".join(names.values()), "fields": fields}
+                context["back"] = reverse(back, kwargs=names, query=request.GET) if back else reverse("queues")
                 return render_page(request, "what_if/confirm_page.html", context)
 
         return asking

@@ -213,6 +213,10 @@ class Harm(msgspec.Struct, frozen=True):
     #: What it shares with others like it, such as their queue.
     broadly: str
 
+    @classmethod
+    def of_evicting(cls, job: JobRef) -> "Harm":
+        return cls(f"evicts {job.namespace}/{job.group} {job.pods}", f"evicts {job.queue}")
+
 
 class Effects(msgspec.Struct, frozen=True):
     """What a change would do, against what happens without it."""

@@ -88,7 +88,7 @@ def what_if(
     queues, limits = queue_effects(was, will_be, changed), limit_changes(was, will_be, changed)
     coverage = promises(was, will_be, changed)
     harms = [
-        *(Harm(f"evicts {each.namespace}/{each.group} {each.pods}", f"evicts {each.queue}") for each in evicts),
+        *map(Harm.of_evicting, evicts),
         *(Harm(f"strands {key}", f"strands {ref.queue} {reason.code}") for key, (ref, reason) in stranded.items()),
         *(Harm(f"{each.code} {each.queue}", each.code) for each in queues if each.harmful),
         *(Harm(f"limits {each.queue} {each.resource}", "limits") for each in limits if each.harmful),

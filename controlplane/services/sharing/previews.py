@@ -3,6 +3,7 @@
 A change is a function that calls their services. It is rehearsed, and the engine then tries the queues that it wrote.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -24,6 +25,7 @@ from controlplane.selectors.scope import sees_all
 from controlplane.selectors.sharing.queue_room import line_of
 from controlplane.services.sharing.rehearsal import Rehearsal, rehearsed
 from scheduler.explain.answers import Harm
+from scheduler.manifests.dns import DNS_SUBDOMAIN
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.reasons.base import counted, listed
 
@@ -49,6 +51,11 @@ class Preview:
         """What to send back to go ahead. "" if the change is harmless."""
         marks = {self._mark(each.exactly if len(self.harms) <= MOST_NAMED else each.broadly) for each in self.harms}
         return "".join(sorted(marks)) if len(marks) <= MOST_NAMED else self._mark_of_all()
+
+    def require(self, confirmation: str) -> None:
+        """Raises Unconfirmed."""
+        if not self.is_confirmed_by(confirmation):
+            raise Unconfirmed(self, asked_before=bool(confirmation))
 
     def is_confirmed_by(self, confirmation: str) -> bool:
         """A harm that has gone since it was shown needs no second look. A new one does."""
@@ -108,9 +115,7 @@ def preview(actor: User, change: Callable[[], object]) -> Preview:
 
 def carry_out(actor: User, change: Callable[[], T], confirmation: str = "") -> T:
     """Raises Unconfirmed, and what `change` does."""
-    shown = preview(actor, change)
-    if not shown.is_confirmed_by(confirmation):
-        raise Unconfirmed(shown, asked_before=bool(confirmation))
+    preview(actor, change).require(confirmation)
     return change()
 
 
@@ -142,7 +147,8 @@ def told_to(actor: User, queue: str) -> Iterator[None]:
     except ValidationError as error:
         row = Queue.objects.filter(key=queue, namespace="").first()
         above = {each.key for each in line_of(row)[1:]} if row and not sees_all(actor) else set()
-        if any(word.strip(",;") in above for message in error.messages for word in message.split()):
+        # The refusal may be the API server's, which is only text.
+        if not above.isdisjoint(word[0] for word in re.finditer(DNS_SUBDOMAIN, " ".join(error.messages))):
             raise ValidationError(
                 "It does not fit the queue above this quota, so an admin must raise that too."
             ) from None

@@ -29,7 +29,7 @@ from controlplane.services.audit import record_change
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
-from controlplane.services.sharing.previews import Preview, Unconfirmed
+from controlplane.services.sharing.previews import Preview
 from controlplane.services.time.reservation_settings import ReservationSettings, refusal_of, spec_with
 from controlplane.services.writing import despite_conflicts, reaching_cluster
 from scheduler.explain.answers import Harm, JobRef
@@ -59,7 +59,7 @@ def update_reservation(
         wanted = live | {"spec": spec_with(settings, live.get("spec"))}
         Admission(cluster, None).review(RESERVATION, "UPDATE", wanted, live)
         old = Reservation.objects.filter(key=name).first()
-        _require_confirmed(_evictions(_new(name, wanted["spec"]), old), confirm)
+        _evictions(_new(name, wanted["spec"]), old).require(confirm)
         merge = difference(live, wanted) | {"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}}
         return live, cluster.patch(RESERVATION, "", name, merge)
 
@@ -107,7 +107,7 @@ def store_new(actor: User, document: Json, confirm: str) -> Reservation:
         if find(cluster, name):
             raise _name_taken(name)
         Admission(cluster, None).review(RESERVATION, "CREATE", document, None)
-        _require_confirmed(_evictions(document), confirm)
+        _evictions(document).require(confirm)
         try:
             created = cluster.create(RESERVATION, document)
         except Conflict:
@@ -116,11 +116,6 @@ def store_new(actor: User, document: Json, confirm: str) -> Reservation:
             raise ValidationError(NO_CRD) from None
     _record(actor, "create", name, None, created)
     return _mirror(created)
-
-
-def _require_confirmed(shown: Preview, confirm: str) -> None:
-    if not shown.is_confirmed_by(confirm):
-        raise Unconfirmed(shown, asked_before=bool(confirm))
 
 
 def _evictions(document: Json, old: Reservation | None = None) -> Preview:
@@ -143,7 +138,7 @@ def _evictions(document: Json, old: Reservation | None = None) -> Preview:
     effects = WhatIf(
         starts=(), held_back=(), evicts=tuple(jobs), put_off=(), submitted=(), verified=True, snapshot_at=timezone.now()
     )
-    harms = [Harm(f"evicts {each.namespace}/{each.group} {each.pods}", f"evicts {each.queue}") for each in jobs]
+    harms = list(map(Harm.of_evicting, jobs))
     return Preview(effects, "", harms, subject)
 
 

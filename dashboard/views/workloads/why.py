@@ -16,9 +16,10 @@ from controlplane.offline.answer import NoAnswer, NotYet, Why
 from controlplane.selectors.gpu_models import cluster_models
 from controlplane.selectors.workloads.why import is_admitted, job_expected_start, lacks_room, standing_reasons, why_job
 from controlplane.services import remedies
-from dashboard.pages import PageRequest, announcing_refusal, or_404, render_part
+from dashboard.pages import PageRequest, announcing_refusal, or_404, posted_confirmation, render_part
 from dashboard.panels.answers import choices, forecast, verdict_on
 from dashboard.panels.gpu_models import with_model_names
+from dashboard.panels.what_if import asking_first
 from dashboard.panels.why import explain, stage_track
 from dashboard.templatetags.pumice import job_url
 from scheduler.manifests.meta import Json
@@ -53,12 +54,20 @@ def job_part(request: PageRequest, job: Job, part: str) -> HttpResponse:
 
 @require_POST
 @or_404
+@asking_first("Apply the remedy to", "remedy", back="job")
 def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     actor, remedy = request.user, request.POST.get("remedy", "")
     job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
     with announcing_refusal(request):
         try:
-            applied = remedies.apply_remedy(actor=actor, namespace=namespace, name=name, kind=job.kind, remedy=remedy)
+            applied = remedies.apply_remedy(
+                actor=actor,
+                namespace=namespace,
+                name=name,
+                kind=job.kind,
+                remedy=remedy,
+                confirm=posted_confirmation(request),
+            )
             said = with_model_names(applied.message, cluster_models)
             messages.success(request, said + " This page follows in a few seconds." * (not applied.requests))
         except NoAnswer as error:

@@ -9,6 +9,8 @@ from controlplane.cluster.port import Refused, Unavailable
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.explain.models import Resubmission
 from controlplane.db.mirror.models import Job
+from controlplane.offline.answer import NoAnswer
+from controlplane.services.sharing import previews
 from controlplane.services.sharing.queues import update_queue
 from controlplane.services.workloads.resubmissions import restore_abandoned_jobs
 from scheduler.manifests.kinds import COMMAND, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
@@ -55,6 +57,23 @@ def test_an_admin_raises_a_limit(site):
     assert site.apply(remedy, "admin", 409)["code"] == "stale_edit"
     assert site.starts()
     assert {("update", "Queue"), ("remedy", "Job")} <= set(AuditEntry.objects.values_list("action", "kind"))
+
+
+def test_a_change_of_queues_whose_effect_is_not_known_needs_the_confirmation(site, monkeypatch):
+    def unanswered(*_):
+        raise NoAnswer("Busy.")
+
+    site.submit(gpus=6)
+    remedy = site.remedy("RaiseLimit", "admin")
+    monkeypatch.setattr(previews, "tried", unanswered)
+
+    asked = site.apply(remedy, "admin", 409)
+    assert (asked["code"], limit(site)) == ("unconfirmed", "4")
+
+    site.api("admin").post(
+        f"jobs/vision/train/remedies/?confirm={asked['preview']['confirm']}", {"remedy": remedy["id"]}
+    )
+    assert limit(site) == "6"
 
 
 def test_an_owner_turns_it_into_a_request_whose_approval_starts_the_job(site):

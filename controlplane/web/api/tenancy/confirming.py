@@ -12,7 +12,7 @@ from controlplane.web.api.base import Action, Input, optional_text
 from controlplane.web.api.tenancy.previews import PreviewSerializer
 
 
-class _Confirmation(Input):
+class Confirmation(Input):
     confirm = optional_text("From the 409 that a change gets if it would evict or strand jobs.")
 
 
@@ -28,4 +28,4 @@ def confirmable(action: Action) -> Action:
             shown = PreviewSerializer(error.preview).data
             return Response({"code": "unconfirmed", "detail": detail, "fields": {}, "preview": shown}, 409)
 
-    return cast("Action", extend_schema(parameters=[_Confirmation])(guarded))
+    return cast("Action", extend_schema(parameters=[Confirmation])(guarded))

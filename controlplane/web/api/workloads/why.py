@@ -20,6 +20,7 @@ from controlplane.selectors.workloads.why import grounded_why, why_and_when, why
 from controlplane.services.remedies import apply_remedy
 from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.web.api.base import Input, Resource
+from controlplane.web.api.tenancy.confirming import Confirmation, confirmable
 from controlplane.web.api.workloads.answers import AppliedSerializer, WhySerializer
 from controlplane.web.api.workloads.jobs import JobChoice, outcome_data
 from scheduler.explain.answers import ExpectedStart
@@ -41,6 +42,10 @@ class WhyOptions(JobChoice):
         max_value=int(THOROUGH_S),
         help_text="On a long line, for how many seconds to look for more remedies. The default is under 1.",
     )
+
+
+class RemedyOptions(JobChoice, Confirmation):
+    pass
 
 
 class RemedyChoice(Input):
@@ -75,11 +80,14 @@ class WhyViewSet(Resource[Job]):
         return Response(answer | {"outcome": outcome_data(job_outcome(actor=self.actor, job=job))})
 
     @extend_schema(parameters=[JobChoice], request=RemedyChoice, responses=AppliedSerializer)
-    def apply(self, request: Request, namespace: str, name: str) -> Response:
+    @confirmable
+    def apply(self, request: Request, namespace: str, name: str, confirm: str) -> Response:
         """Verifies a remedy again, then applies it or sends it as a quota request. 409 if it no longer holds."""
-        job = self._job(namespace, name, JobChoice.read(request.query_params).get("kind", ""))
+        job = self._job(namespace, name, RemedyOptions.read(request.query_params).get("kind", ""))
         chosen = RemedyChoice.read(request.data)
-        done = apply_remedy(actor=self.actor, namespace=namespace, name=job.name, kind=job.kind, **chosen)
+        done = apply_remedy(
+            actor=self.actor, namespace=namespace, name=job.name, kind=job.kind, confirm=confirm, **chosen
+        )
         requests = [each.pk for each in done.requests]
         return Response({"message": done.message, "remedy": plain(done.remedy), "quota_requests": requests})
 
