@@ -9,22 +9,20 @@ from collections.abc import Callable
 
 from django.core.exceptions import ValidationError
 
-from controlplane.answers.questions import WhatIfQuestion
 from controlplane.cluster.port import NotFound
 from controlplane.cluster.quarantine import quarantining, releasing
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobState, Node
 from controlplane.db.mirror.tables import storable_text
-from controlplane.offline.answer import NoAnswer
 from controlplane.selectors.hardware.nodes import get_node
 from controlplane.services import commands
 from controlplane.services.audit import record_change
 from controlplane.services.commands import Commanded
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
-from controlplane.services.sharing.previews import Preview, tried
+from controlplane.services.sharing.previews import preview_patches
 from controlplane.services.writing import despite_conflicts, reaching_cluster
-from scheduler.explain.answers import Harm, Patch
+from scheduler.explain.answers import Patch
 from scheduler.manifests.kinds import NODE
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import QUARANTINE, QUARANTINE_REASON
@@ -36,7 +34,7 @@ _LOOK_EVERY_S = 0.05
 def cordon_node(*, actor: User, name: str, confirm: str = "") -> Commanded[Node]:
     require_admin(actor, "cordon nodes")
     if not get_node(actor=actor, name=name).cordoned:
-        _require_confirmed(name, {"unschedulable": True}, confirm)
+        _require_confirmed(actor, name, {"unschedulable": True}, confirm)
     return _change(actor, name, "cordon", {"cordoned": True}, lambda _: {"spec": {"unschedulable": True}})
 
 
@@ -50,7 +48,9 @@ def quarantine_node(*, actor: User, name: str, reason: str = "", confirm: str = 
     if len(reason := reason.strip()) > MOST_TEXT:
         raise ValidationError({"reason": f"Give the reason in at most {MOST_TEXT} characters."})
     if not (node := get_node(actor=actor, name=name)).quarantined:
-        _require_confirmed(name, {"taints": [*node.taints, {"key": QUARANTINE, "effect": "NoSchedule"}]}, confirm)
+        _require_confirmed(
+            actor, name, {"taints": [*node.taints, {"key": QUARANTINE, "effect": "NoSchedule"}]}, confirm
+        )
     reason = reason or f"Quarantined by {actor.get_username()}."
     return _change(actor, name, "quarantine", {"quarantined": True}, lambda live: quarantining(live, "admin", reason))
 
@@ -59,17 +59,10 @@ def release_node(*, actor: User, name: str) -> Commanded[Node]:
     return _change(actor, name, "release", {"quarantined": False}, releasing)
 
 
-def _require_confirmed(name: str, spec: Json, confirm: str) -> None:
+def _require_confirmed(actor: User, name: str, spec: Json, confirm: str) -> None:
     """Only a job that waits can be stranded, or claim other room."""
-    if not Job.objects.filter(state=JobState.WAITING).exists():
-        return
-    try:
-        found = tried(WhatIfQuestion((), (Patch(NODE.name, "", name, merge={"spec": spec}),), b"", None), None)
-        shown = Preview(found.effects, "", found.harms, name)
-    except (NoAnswer, ValidationError) as error:
-        why = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
-        shown = Preview(None, why, [Harm("unknown", "unknown")], name)
-    shown.require(confirm)
+    if Job.objects.filter(state=JobState.WAITING).exists():
+        preview_patches(actor, [Patch(NODE.name, "", name, merge={"spec": spec})], name).require(confirm)
 
 
 def _change(actor: User, name: str, verb: str, wanted: Json, merge: Callable[[Json], Json]) -> Commanded[Node]:

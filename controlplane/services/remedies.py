@@ -20,10 +20,11 @@ from controlplane.selectors.workloads.why import grounded_why
 from controlplane.services.audit import record_change
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.remedy_writes import RemedyWrite, prepared_writes
-from controlplane.services.sharing.previews import preview
+from controlplane.services.sharing.previews import Preview, preview_patches
 from controlplane.services.tenancy.deciding import MAX_TEXT
 from controlplane.services.tenancy.quota_requests import ask_for_quota
-from scheduler.explain.answers import Harm, Patch
+from scheduler.explain.answers import Harm, Patch, Step
+from scheduler.manifests.kinds import NAMESPACE_QUEUE, QUEUE
 from scheduler.manifests.merging import merged
 from scheduler.reasons.base import listed
 
@@ -52,7 +53,7 @@ def apply_remedy(
 ) -> Applied:
     """Does the `action` of the offer whose id is `remedy`. `reason` goes into a quota request, and has a default.
 
-    Raises StaleEdit if the current snapshot no longer gives that remedy; Unconfirmed if its changes to queues do other
+    Raises StaleEdit if the current snapshot no longer gives that remedy; Unconfirmed if it does other
     harm than the evictions that it names; also NoAnswer, Job.DoesNotExist, PermissionDenied, ValidationError,
     WrongState and ClusterDown.
     """
@@ -77,10 +78,7 @@ def apply_remedy(
         for quota in dict.fromkeys(patch.name for patch in asked)
     ]
     writes += prepared_writes(actor, job, applied, grounded.objects)
-    if on_queues := [each for each in writes if each.on_queue]:
-        shown = preview(actor, lambda: [each.run() for each in on_queues])
-        named = set(map(Harm.of_evicting, offer.evicts))
-        replace(shown, harms=[each for each in shown.harms if each not in named]).require(confirm)
+    _unsaid_harm(actor, offer, applied).require(confirm)
     _write_all(actor, job, writes)
 
     if requests:
@@ -91,6 +89,15 @@ def apply_remedy(
     if waits := [step.message for step in offer.steps if step.actor == "time"]:
         message += f" Still needed: {' '.join(waits)}"
     return Applied(offer, message, tuple(requests))
+
+
+def _unsaid_harm(actor: User, offer: Offer, applied: list[Step]) -> Preview:
+    """A job that is only changed harms others by evicting them, if at all: it may strand its victims."""
+    patches = [patch for step in applied for patch in step.patches]
+    if not (patches and (offer.evicts or any(each.kind in (QUEUE.name, NAMESPACE_QUEUE.name) for each in patches))):
+        return Preview(None)
+    shown, said = preview_patches(actor, patches, offer.id), set(map(Harm.of_evicting, offer.evicts))
+    return replace(shown, harms=[each for each in shown.harms if each not in said], cause=offer.message)
 
 
 def _ask(actor: User, quota: str, patches: list[Patch], reason: str, keep: Callable[[QuotaRequest], None]) -> None:

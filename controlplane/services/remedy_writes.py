@@ -38,7 +38,6 @@ class RemedyWrite:
     #: A sentence, in the past.
     summary: str
     run: Callable[[], object]
-    on_queue: bool = False
 
 
 def prepared_writes(
@@ -52,8 +51,9 @@ def prepared_writes(
     writes: list[RemedyWrite] = []
     for (kind, key), edits in sorted(by_object.items(), key=lambda item: item[0][0] == job.kind):
         if edits[0][1].create:
-            create = partial(_create_queue, actor, [each for _, each in edits])
-            writes.append(RemedyWrite(f"Created queue {key}.", create, on_queue=True))
+            writes.append(
+                RemedyWrite(f"Created queue {key}.", partial(_create_queue, actor, [each for _, each in edits]))
+            )
             continue
         with reaching_cluster() as cluster:
             _live(cluster, obj := seen[kind, key])
@@ -85,7 +85,7 @@ def _queue_writes(actor: User, queue: Manifest, edits: list[tuple[Step, Patch]])
             update(**where, settings=settings, seen_version=version)
 
         get_queue(**where)
-        writes.append(RemedyWrite(f"Changed queue {queue.key}.", change, on_queue=True))
+        writes.append(RemedyWrite(f"Changed queue {queue.key}.", change))
     if len(patches) < len(edits):
         reopen = namespace_queues.open_namespace_queue if namespace else queues.open_queue
         writes.append(RemedyWrite(f"Opened queue {queue.key}.", partial(reopen, **where)))

@@ -1,5 +1,6 @@
 """Keeps the engine's fairshare ledger in the database, with its history."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,18 +11,30 @@ from django.db.models import Q
 from django.utils import timezone
 from msgspec.structs import asdict, replace
 
-from controlplane.db.usage.models import HISTORY, SAMPLE_INTERVAL_S, LedgerAccount, LedgerSample, LedgerSave, PodRun
+from controlplane.cluster.cache import Store
+from controlplane.db.usage.models import (
+    HISTORY,
+    SAMPLE_INTERVAL_S,
+    Coverage,
+    LedgerAccount,
+    LedgerSample,
+    LedgerSave,
+    PodRun,
+)
+from controlplane.runtime.receipts.sightings import Sighting, end_of
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import object_key
 from scheduler.manifests.names import GPU
 from scheduler.plan.fairshare import SHARED_USER, Account
 from scheduler.plan.reports import FairshareReport
 
 
 class LedgerKeeper:
-    """`report` is `Runtime.fairshare`, which restores a new engine's ledger before it tells of it."""
+    """`report` restores a new engine's ledger before it tells of it."""
 
     def __init__(
         self,
-        report: Callable[[Callable[[float], list[Account]]], FairshareReport | None],
+        report: Callable[[], FairshareReport | None],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._report, self._clock = report, clock
@@ -34,7 +47,7 @@ class LedgerKeeper:
         now = self._clock()
         if self._saved_at is not None and abs(now - self._saved_at) < self._pause:
             return
-        if (report := self._report(accounts_until)) is None:
+        if (report := self._report()) is None:
             return
         if report.accounts or self._saved_at is None or abs(now - self._saved_at) >= report.flush_interval:
             save(report, now)
@@ -45,33 +58,37 @@ def saved_accounts() -> list[Account]:
     return [Account(*row) for row in LedgerAccount.objects.values_list(*Account.__struct_fields__)]
 
 
-def accounts_until(moment: float) -> list[Account]:
-    """The saved ledger, with the GPU time that was booked between its saving and `moment`.
-
-    A run that is still open counts as running since then, and the engine believes that as far as it sees it run.
-    """
+def accounts_until(pods: Store[Pod], moment: float) -> list[Account]:
+    """The saved ledger, with the GPU time that pods have held between its saving and `moment`."""
     accounts = {(each.queue, each.namespace, each.user): each for each in saved_accounts()}
     if not (last := LedgerSave.objects.first()) or (saved_at := last.at.timestamp()) >= moment:
         return list(accounts.values())
     since = Q(ended=None) | Q(ended__gt=saved_at)
     runs = list(PodRun.objects.filter(since, started__lt=moment, thousandths__gt=0))
+    sighted = Coverage.objects.values_list("until", flat=True).first() or 0
     with_users = {key[:2] for key in accounts if key[2]} | {(run.queue, run.namespace) for run in runs if run.user}
-    spells: dict[tuple[str, str, str], list[PodRun]] = defaultdict(list)
+    gained: dict[tuple[str, str, str], float] = defaultdict(float)
     for run in runs:
-        spells[run.queue, run.namespace, ""].append(run)
-        if (run.queue, run.namespace) in with_users:
-            spells[run.queue, run.namespace, run.user or SHARED_USER].append(run)
-    found = [each for key, each in accounts.items() if each.resource != GPU or key not in spells]
-    for (queue, namespace, user), own in spells.items():
-        idle = Account(queue, namespace, GPU, 0, 0, saved_at, user)
-        if (before := accounts.get((queue, namespace, user), idle)).resource == GPU:
-            found += [replace(before, running=0), *(_spell(idle, run, moment, last.half_life) for run in own)]
-    return found
+        begun = Account(run.queue, run.namespace, GPU, 0, run.exact_gpus, max(saved_at, run.started))
+        over = begun.as_of(min(_end_of(run, pods, sighted), moment), last.half_life)
+        for user in ("", run.user or SHARED_USER) if (run.queue, run.namespace) in with_users else ("",):
+            gained[run.queue, run.namespace, user] += replace(over, running=0).usage_at(moment, last.half_life)
+    for (queue, namespace, user), usage in gained.items():
+        before = accounts.get((queue, namespace, user)) or Account(queue, namespace, GPU, 0, 0, moment, user)
+        if before.resource == GPU:
+            faded = replace(before, running=0).as_of(moment, last.half_life)
+            accounts[queue, namespace, user] = replace(faded, usage=faded.usage + usage)
+    return list(accounts.values())
 
 
-def _spell(idle: Account, run: PodRun, moment: float, half_life: float) -> Account:
-    begun = replace(idle, running=run.exact_gpus, at=max(idle.at, run.started))
-    return begun if run.ended is None else replace(begun.as_of(min(run.ended, moment), half_life), running=0)
+def _end_of(run: PodRun, pods: Store[Pod], sighted: float) -> float:
+    """A run that is still open may have ended while no worker watched. It is closed only after the ledger is due."""
+    if run.ended is not None:
+        return run.ended
+    pod = pods.get(object_key(run.namespace, run.pod))
+    if not (pod and pod.metadata.uid == run.uid):
+        return sighted
+    return end_of(Sighting(pod), run.started)[0] or math.inf
 
 
 def save(report: FairshareReport, now: float) -> None:

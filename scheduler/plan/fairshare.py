@@ -79,17 +79,16 @@ class FairshareLedger:
     def restore(self, saved: Iterable[Account], since: float, now: float, half_life: float) -> None:
         """Adds accounts that were saved before this ledger began, at `since`.
 
-        What a namespace held both then and now is taken to have run in between. An account may come in parts.
+        What a namespace held both then and now is taken to have run in between.
         """
-        unmatched = {key: each.running for key, each in self._accounts.items()}
         for old in saved:
             key = old.queue, old.namespace, old.user
             current = self._accounts.get(key, msgspec.structs.replace(old, usage=0.0, running=0.0, at=now)).as_of(
                 now, half_life
             )
             if current.resource == old.resource:
-                still = min(old.running, unmatched.get(key, 0.0))
-                unmatched[key] = unmatched.get(key, 0.0) - still
-                bridged = msgspec.structs.replace(old, running=still).as_of(since, half_life)
+                bridged = msgspec.structs.replace(old, running=min(old.running, current.running)).as_of(
+                    since, half_life
+                )
                 past = msgspec.structs.replace(bridged, running=0.0).as_of(now, half_life).usage
                 self._accounts[key] = msgspec.structs.replace(current, usage=current.usage + past)

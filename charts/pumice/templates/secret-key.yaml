@@ -8,6 +8,8 @@ metadata:
   annotations:
     # It belongs with the database, which outlives the release too.
     helm.sh/resource-policy: keep
+# Rendered without the cluster, the key is a new one each time, and must not replace this.
+immutable: true
 data:
   {{ quote $key }}: {{ dig "data" $key (randAlphaNum 64 | b64enc) $stored | quote }}
 {{- end }}

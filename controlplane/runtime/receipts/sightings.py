@@ -75,6 +75,22 @@ def may_have_run(pod: Pod) -> bool:
     )
 
 
+def end_of(seen: Sighting, started: int) -> tuple[float | None, bool]:
+    """The time, or None while it runs, and whether that is an estimate."""
+    status = seen.pod.status
+    if not seen.pod.ended:
+        return seen.left, seen.vanished
+    # A container that never ran has no time, or one of 1970. Those that failed first do not end the pod.
+    ends = [each.state.terminated for each in (*status.container_statuses, *status.init_container_statuses)]
+    times = [end.finished_at.timestamp() if end and end.finished_at else 0 for end in ends]
+    if times and min(times[: len(status.container_statuses)] or times) >= started:
+        return max(times), False
+    if seen.left is not None:
+        return seen.left, seen.vanished
+    changes = [each.last_transition_time.timestamp() for each in status.conditions if each.last_transition_time]
+    return max([started, *times, *changes]), True
+
+
 def trimmed(seen: Sighting) -> Sighting:
     """kubectl's annotation repeats the whole manifest, with whatever secrets its environment has."""
 

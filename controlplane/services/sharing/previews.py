@@ -24,7 +24,7 @@ from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import sees_all
 from controlplane.selectors.sharing.queue_room import line_of
 from controlplane.services.sharing.rehearsal import Rehearsal, rehearsed
-from scheduler.explain.answers import Harm
+from scheduler.explain.answers import Harm, Patch
 from scheduler.manifests.dns import DNS_SUBDOMAIN
 from scheduler.manifests.meta import Json, ManifestError
 from scheduler.reasons.base import counted, listed
@@ -45,6 +45,8 @@ class Preview:
     harms: Sequence[Harm] = ()
     #: What the change writes, so that a confirmation holds for no other.
     subject: str = ""
+    #: The change in words, if its maker has not written it.
+    cause: str = ""
 
     @property
     def confirmation(self) -> str:
@@ -110,6 +112,16 @@ def preview(actor: User, change: Callable[[], object]) -> Preview:
         # Queues must stay editable while no scheduler runs: an edit may be what brings it back.
         has_work = Job.objects.exclude(state__in=ENDED_STATES).exists()
         return Preview(None, str(error), [_UNKNOWN] * has_work, subject)
+    return Preview(found.effects, "", found.harms, subject)
+
+
+def preview_patches(actor: User, patches: Sequence[Patch], subject: str) -> Preview:
+    """For a change that is not of queues alone."""
+    try:
+        found = tried(WhatIfQuestion((), tuple(patches), b"", redactor_for(actor)), None)
+    except (NoAnswer, ValidationError) as error:
+        why = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
+        return Preview(None, why, [_UNKNOWN], subject)
     return Preview(found.effects, "", found.harms, subject)
 
 

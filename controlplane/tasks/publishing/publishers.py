@@ -24,7 +24,8 @@ from controlplane.tasks.publishing.notices import Noticer
 from controlplane.tasks.publishing.records import Recorder
 from controlplane.tasks.publishing.snapshot import SnapshotWriter
 from controlplane.tasks.publishing.usage import Bookkeeper
-from scheduler.plan.reports import Changes
+from scheduler.manifests.kinds import POD
+from scheduler.plan.reports import Changes, FairshareReport
 
 KeepGoing = Callable[[], bool]
 
@@ -87,9 +88,11 @@ def publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
 def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]:
     noticer = Noticer(cache, runtime.receipts(EVICTIONS))
     recorder = Recorder(cache, noticer.offer_ends)
-    snapshots, mirror = SnapshotWriter(cache, partial(_header, runtime)), MirrorWriter(cache, recorder.keep_ends)
+    fairshare = partial(runtime.fairshare, partial(accounts_until, cache.store(POD)))
+    snapshots = SnapshotWriter(cache, lambda: _header(runtime, fairshare()))
+    mirror = MirrorWriter(cache, recorder.keep_ends)
     gpu_use, differences, historian = GpuUseWriter(), DifferenceWriter(), Historian(cache)
-    ledger = LedgerKeeper(runtime.fairshare)
+    ledger = LedgerKeeper(fairshare)
 
     def write_ledger(_: Health, keep_going: KeepGoing) -> None:
         if keep_going():
@@ -130,8 +133,8 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
     ]
 
 
-def _header(runtime: Runtime) -> SnapshotHeader:
-    ledger, load = runtime.fairshare(accounts_until), runtime.load
+def _header(runtime: Runtime, ledger: FairshareReport | None) -> SnapshotHeader:
+    load = runtime.load
     return SnapshotHeader(
         runtime.config_document,
         tuple(ledger.accounts) if ledger else (),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror.tables import storable_name
 from controlplane.db.usage.models import JobWait, PodRun
-from controlplane.runtime.receipts.sightings import Measure, Sighting
+from controlplane.runtime.receipts.sightings import Measure, Sighting, end_of
 from scheduler.manifests import names
 from scheduler.manifests.gpus import ONE
 from scheduler.manifests.kinds import JOB
@@ -31,7 +31,7 @@ def run_of(seen: Sighting, measures: Sequence[Measure], tenancy: Tenancy) -> Pod
         return None
     first = measures[0] if measures else Measure(started, "", 0)
     first = next((each for each in reversed(measures) if each.since <= started), first)
-    ended, estimated = _end(seen, started)
+    ended, estimated = end_of(seen, started)
     queue = names.DEFAULT_QUEUE if foreign else _queue_named(seen)
     return PodRun(
         uid=pod.metadata.uid,
@@ -95,19 +95,3 @@ def _start(pod: Pod) -> int | None:
         scheduled.last_transition_time if scheduled and scheduled.status == "True" else None,
     ]
     return min((int(time.timestamp()) for time in times if time), default=None)
-
-
-def _end(seen: Sighting, started: int) -> tuple[float | None, bool]:
-    """The time, or None while it runs, and whether that is an estimate."""
-    status = seen.pod.status
-    if not seen.pod.ended:
-        return seen.left, seen.vanished
-    # A container that never ran has no time, or one of 1970. Those that failed first do not end the pod.
-    ends = [each.state.terminated for each in (*status.container_statuses, *status.init_container_statuses)]
-    times = [end.finished_at.timestamp() if end and end.finished_at else 0 for end in ends]
-    if times and min(times[: len(status.container_statuses)] or times) >= started:
-        return max(times), False
-    if seen.left is not None:
-        return seen.left, seen.vanished
-    changes = [each.last_transition_time.timestamp() for each in status.conditions if each.last_transition_time]
-    return max([started, *times, *changes]), True

@@ -54,7 +54,7 @@ def job_part(request: PageRequest, job: Job, part: str) -> HttpResponse:
 
 @require_POST
 @or_404
-@asking_first("Apply the remedy to", "remedy", back="job")
+@asking_first("Apply remedy", "remedy", back="job")
 def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     actor, remedy = request.user, request.POST.get("remedy", "")
     job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))

@@ -14,7 +14,7 @@ from controlplane.services.sharing import previews
 from controlplane.services.sharing.queues import update_queue
 from controlplane.services.workloads.resubmissions import restore_abandoned_jobs
 from scheduler.manifests.kinds import COMMAND, JOB, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, QUEUE
-from tests.support.builders import GPU, gang
+from tests.support.builders import GPU, gang, queue
 from tests.support.explained import create, publish
 
 TAINT = {"key": "spot", "value": "yes", "effect": "NoSchedule"}
@@ -74,6 +74,23 @@ def test_a_change_of_queues_whose_effect_is_not_known_needs_the_confirmation(sit
         f"jobs/vision/train/remedies/?confirm={asked['preview']['confirm']}", {"remedy": remedy["id"]}
     )
     assert limit(site) == "6"
+
+
+@pytest.mark.parametrize("step", ["RaiseDeserved", "OpenQueue"])
+def test_a_remedy_whose_victim_could_never_run_again_needs_the_confirmation(site, step):
+    create(site.cluster, queue("shrunk", capability={GPU: 4}), gang("victim", gpus=8, on=["n"], queue="shrunk"))
+    create(
+        site.cluster,
+        queue("wants", deserved={GPU: 8 if step == "OpenQueue" else 1}),
+        gang("train", gpus=8, queue="wants"),
+    )
+    if step == "OpenQueue":
+        site.cluster.patch(QUEUE, "", "wants", {"status": {"state": "Closed"}}, status=True)
+    publish(site.cluster)
+
+    asked = site.apply(site.remedy(step, "admin", "default/train"), "admin", 409, "default/train")
+
+    assert "leave 1 job unable ever to run" in asked["detail"]
 
 
 def test_an_owner_turns_it_into_a_request_whose_approval_starts_the_job(site):

@@ -1,10 +1,12 @@
 import pytest
 
-from controlplane.db.usage.models import LedgerSample
+from controlplane.db.usage.models import Coverage, LedgerSample
 from controlplane.selectors.billing.fairshare import ledger_state, list_standings, standing_history
 from controlplane.tasks.fairshare import LedgerKeeper, accounts_until, prune_history, save, saved_accounts
+from scheduler.manifests.codec import read
+from scheduler.manifests.kinds import POD
 from scheduler.manifests.names import GPU
-from scheduler.plan.fairshare import SHARED_USER, Account, FairshareLedger
+from scheduler.plan.fairshare import SHARED_USER, Account
 from scheduler.plan.reports import FairshareReport
 from tests.support.mirror import job_row, queue_row
 from tests.support.usage import run_row, save_ledger
@@ -15,7 +17,7 @@ AGES = 1e9
 
 def test_the_ledger_is_saved_once_in_each_flush_interval():
     now = 0.0
-    keeper = LedgerKeeper(lambda _: FairshareReport([Account("q", "a", GPU, now, 1, now)], 60, 30), lambda: now)
+    keeper = LedgerKeeper(lambda: FairshareReport([Account("q", "a", GPU, now, 1, now)], 60, 30), lambda: now)
     saved = []
     for now in (1000.0, 1001.0, 1029.0, 1030.0, 1030.0):  # noqa: B007
         keeper.keep_ledger()
@@ -26,27 +28,31 @@ def test_the_ledger_is_saved_once_in_each_flush_interval():
 
 def test_a_standby_leaves_the_saved_ledger_alone():
     save_ledger(("q", "a", 5, 1))
-    before, offered = saved_accounts(), []
+    before = saved_accounts()
 
-    LedgerKeeper(lambda saved: offered.extend(saved(0))).keep_ledger()
+    LedgerKeeper(lambda: None).keep_ledger()
 
-    assert offered == saved_accounts() == before != []
+    assert saved_accounts() == before != []
 
 
 def test_gpu_time_since_the_last_save_outlives_a_crash():
+    def pod(uid, **status):
+        return read(POD, {"metadata": {"uid": uid, "name": uid}, "status": status})
+
     save(FairshareReport([Account("a", "a", GPU, 100, 8, 1000)], AGES, 30), 1000)
+    Coverage.objects.create(since=0, until=1025)
     run_row("a", 900, 120 / 3600, gpus=8, user="ada")
-    run_row("a", 1010, None, gpus=2)
-    run_row("b", 1005, 10 / 3600, gpus=4)
-    run_row("b", 1040, None, gpus=4)
+    run_row("a", 1010, None, gpus=2, uid="runs", pod="runs")
     run_row("a", 1060, None, gpus=1)
-    ledger = FairshareLedger()
-    ledger.book({("a", "a", "", GPU): 2, ("a", "a", SHARED_USER, GPU): 2}, 1050, AGES)
+    run_row("b", 900, None, gpus=4, uid="ended", pod="ended")
+    run_row("c", 1020, None, gpus=4, uid="gone", pod="gone")
+    over = [{"name": "main", "state": {"terminated": {"finishedAt": "1970-01-01T00:17:20Z"}}}]
+    pods = {"a/runs": pod("runs"), "b/ended": pod("ended", phase="Succeeded", containerStatuses=over)}
 
-    ledger.restore(accounts_until(1050), 1050, 1050, AGES)
+    usage = {(each.namespace, each.user): round(each.usage_at(2000, AGES)) for each in accounts_until(pods, 1050)}
 
-    usage = {(each.namespace, each.user): round(each.usage) for each in ledger.accounts(1050, AGES)}
-    assert usage == {("a", ""): 100 + 160 + 80, ("a", "ada"): 160, ("a", SHARED_USER): 80, ("b", ""): 40}
+    assert usage.pop(("a", "")) == 100 + usage["a", "ada"] + usage["a", SHARED_USER]
+    assert usage == {("a", "ada"): 8 * 20, ("a", SHARED_USER): 2 * 40, ("b", ""): 4 * 40, ("c", ""): 4 * 5}
 
 
 def test_namespaces_stand_by_usage_then_by_what_they_hold(cast):
