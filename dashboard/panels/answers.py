@@ -33,6 +33,7 @@ _DEEDS = {
     StepCode.CREATE_QUEUE: "create the queue",
     StepCode.UNCORDON: "uncordon the nodes",
     StepCode.ADD_NODES: "add nodes",
+    StepCode.MAKE_PODS: "make the missing pods",
     StepCode.RESUME: "resume the job",
 }
 _PROOFS = {

@@ -183,7 +183,7 @@ class RemedySearch:
             if against_claimants and has_started(job) and (rivals := claimants_on(world.session(), job)):
                 world.awake = {each.key for each in rivals}
                 world.settle()
-            only_admitted = can_only_be_admitted(job)
+            only_admitted = bool(steps) and can_only_be_admitted(job)
             if has_started(job) or (
                 only_admitted and job.admitted and not job.hopeless and _only_lacks_pods(outcome, job)
             ):

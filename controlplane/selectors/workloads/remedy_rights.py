@@ -46,6 +46,8 @@ class Rights:
         """What the user can do about the step, and if nothing, why."""
         if step.code == StepCode.ADD_NODES:
             return "none", "Pumice does not add nodes."
+        if step.code == StepCode.MAKE_PODS:
+            return "none", "If they were evicted and nothing makes them again, submit the job anew."
         if step.code == StepCode.RAISE_GROUP_LIMIT:
             return "none", "Pumice does not change a queue's node group limits; an admin can, with kubectl."
         if step.code in REQUESTED and not self._actor.is_admin and self.on_quotas(step):

@@ -21,6 +21,9 @@ from scheduler.reasons.redaction import Harmless, LabelText, Naming, QueueName
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import NodeRules
 
+#: A PodGroup may ask for any number of pods.
+MOST_COPIES = 1000
+
 
 def _own(change: Change, message: str, patches: list[Patch], *, resubmits: bool) -> Step | None:
     return Step(change.code, message, "job-owner", tuple(patches), resubmits) if patches else None
@@ -215,6 +218,26 @@ class RemoveGates(Change):
         return _own(
             self, "Remove the scheduling gates, once what they wait for is ready.", patches, resubmits=not gated
         )
+
+
+@dataclass(frozen=True)
+class MakePods(Change):
+    """For a gang whose pods somebody else makes. It is tried with copies of a pod that the gang has, if any."""
+
+    missing: int
+
+    def step(self, world: World, job: Job, shown: Self) -> Step | None:
+        if job.owner or self.missing > MOST_COPIES:
+            return None
+        patches = []
+        for pod in unbound_pods(world, job)[-1:]:
+            for number in range(self.missing):
+                name = f"{pod.metadata.name}-like-{number}"
+                copy = merged(plain(pod), {"metadata": {"name": name, "uid": None, "resourceVersion": None}})
+                patches.append(Patch(kinds.POD.name, job.namespace, name, create=copy))
+        pods = counted(self.missing, "missing pod")
+        message = f"Make its {pods}, or have its operator do so. Pumice makes pods only for a Volcano Job."
+        return Step(self.code, message, "job-owner", tuple(patches))
 
 
 @dataclass(frozen=True)

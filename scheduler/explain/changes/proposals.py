@@ -16,6 +16,7 @@ from scheduler.explain.changes.job import (
     DropPriorityClass,
     FixSelector,
     LowerMinimum,
+    MakePods,
     RemoveGates,
     Resume,
     Tolerate,
@@ -113,7 +114,8 @@ class Proposer:
                 yield Resume()
             case gang.PodsGated():
                 yield RemoveGates()
-            case gang.TooFewPods(role="") if reason.have:
+            case gang.TooFewPods(role=""):
+                yield MakePods(reason.need - reason.have)
                 yield from self._lower_minimum(reason.have)
             case queue.QueueMissing():
                 meant = closest(reason.queue, self._usable_queues())
