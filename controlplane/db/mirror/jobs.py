@@ -83,6 +83,8 @@ class JobParts:
     job: Job | Unreadable | None
     group: PodGroup | Unreadable | None
     report: JobReport | None
+    #: Whether a pod that no controller makes again was evicted, and none has come since.
+    lost_bare_pod: bool = False
 
     @property
     def status(self) -> JobStatus:
@@ -100,7 +102,7 @@ def row_key(kind: JobKind, object_key: str) -> str:
 def stored_jobs(keys: Collection[str]) -> dict[str, Row]:
     """What only the rows remember: the cluster keeps no history, and forgets what ended pods asked for."""
     columns = ("key", "uid", "created_at", "started_at", "ended_at", "requested", "retries", "timeline", "waits")
-    rows = models.Job.objects.filter(key__in=keys).values(*columns, "gpus", "timing", "waiting_since")
+    rows = models.Job.objects.filter(key__in=keys).values(*columns, "state", "gpus", "timing", "waiting_since")
     return {row["key"]: dict(row) for row in rows}
 
 
@@ -109,7 +111,7 @@ def job_row(parts: JobParts, tenancy: Tenancy, stored: Row | None, now: datetime
     row = identity_columns(subject or Manifest(ObjectMeta(name=parts.group_name, namespace=parts.namespace)))
     past = stored if stored and stored["uid"] == row["uid"] else {}
     kind = JobKind.JOB if parts.job else JobKind.POD_GROUP
-    state = _state(parts)
+    state = _state(parts, past)
     reasons = [] if state in ENDED_STATES else _reasons(parts, state)
     leading = reasons[0] if reasons else {}
     created = row["created_at"] or past.get("created_at") or now
@@ -179,7 +181,7 @@ def gpu_columns(requested: Amounts, pending: Amounts, by_model: Amounts, past: R
     }
 
 
-def _state(parts: JobParts) -> JobState:
+def _state(parts: JobParts, past: Row) -> JobState:
     report, phase, group = parts.report, parts.status.state.phase, parts.readable_group
     if phase in _STATE_OF_PHASE:
         return _STATE_OF_PHASE[phase]
@@ -189,6 +191,9 @@ def _state(parts: JobParts) -> JobState:
         enough = counts.succeeded >= max(1, group.spec.min_member)
         if counts.phase == "Completed" or (idle and (counts.failed or enough)):
             return JobState.FAILED if counts.failed and not enough else JobState.SUCCEEDED
+        is_empty = report and not (report.ready or report.waiting_pods)
+        if is_empty and (parts.lost_bare_pod or past.get("state") == JobState.FAILED):
+            return JobState.FAILED
     # A PodGroup goes on saying Running after its pods have failed or been evicted.
     if report and report.ready == report.succeeded and (report.waiting_pods or (report.failed and not report.ready)):
         return JobState.WAITING

@@ -67,7 +67,7 @@ def outcome_of(record: JobRecord, hide: Hide) -> Outcome | None:
         return Outcome("timed-out", _sentence(record.message or "It reached its time limit"), at, reason=TIME_LIMIT)
     if cause := _cause(record, setbacks):
         told = _told(cause, hide, for_good=True)
-        if record.reason == DELETED:
+        if record.reason == DELETED or (cause.bare and cause.kind != "failed"):
             return told
         last = f" That was attempt {cause.attempt}, and no retry is left." * (record.reason == "MaxRetryReached")
         return replace(told, kind="failed", at=at, message=told.message + last)

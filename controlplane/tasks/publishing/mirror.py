@@ -20,6 +20,7 @@ from controlplane.db.mirror.jobs import row_key
 from controlplane.db.mirror.models import JobKind
 from controlplane.db.mirror.queues import Owners, Setting
 from controlplane.db.mirror.tables import Row, storable_name, storable_text
+from controlplane.db.usage.setbacks import setback_of
 from controlplane.runtime.health import Health
 from controlplane.tasks.publishing.mirror_sources import (
     BOUND_BY_UID,
@@ -37,9 +38,10 @@ from scheduler.manifests.kinds import (
     QUEUE,
 )
 from scheduler.manifests.kubernetes.node import Node
-from scheduler.manifests.kubernetes.pod import only_conditions_differ
-from scheduler.manifests.meta import Manifest
+from scheduler.manifests.kubernetes.pod import Pod, only_conditions_differ
+from scheduler.manifests.meta import Manifest, object_key
 from scheduler.manifests.names import GROUP_NAME
+from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.manifests.volcano.topology import HyperNode
 from scheduler.plan.reports import Changes
 from scheduler.queues.warnings import offered_by
@@ -136,6 +138,8 @@ class MirrorWriter:
             dirty.fabric |= kind in (NODE.name, HYPER_NODE.name) and _wiring(old) != _wiring(new)
             if kind == POD.name and old and not (new and new.metadata.uid == old.metadata.uid):
                 dirty.gone.add(old.metadata.uid)
+            if not (old and new):
+                self._mark_bereft(old or new, is_gone=new is None)
             for obj in filter(None, (old, new)):
                 if kind == POD.name:
                     self._mark_pod(dirty.keys, obj)
@@ -150,6 +154,17 @@ class MirrorWriter:
                     dirty.keys[models.HyperNode].add(obj.key)
                 else:
                     dirty.keys[models.Node if kind == NODE.name else models.Queue].add(obj.key)
+
+    def _mark_bereft(self, obj: Manifest | None, *, is_gone: bool) -> None:
+        if isinstance(obj, PodGroup):
+            self._sources.bereft.discard(obj.key)
+        elif isinstance(obj, Pod) and (group := obj.metadata.annotations.get(GROUP_NAME)):
+            key = object_key(obj.metadata.namespace, group)
+            if not is_gone:
+                self._sources.bereft.discard(key)
+            elif (setback := setback_of(obj, 0, gone=True)) and setback.bare and self._sources.groups.get(key):
+                self._sources.bereft.add(key)
+                self._incoming.groups.add(key)
 
     def _mark_pod(self, keys: dict[type[models.Mirrored], set[str]], pod: Manifest) -> None:
         if GROUP_NAME in pod.metadata.annotations:

@@ -63,6 +63,8 @@ class Sources:
         self.reservations = cache.store(RESERVATION)
         self.domains, self.holdings = Domains(), Holdings(self._owner_of)
         self.reports = Changes()
+        #: The keys of groups, as `JobParts.lost_bare_pod` says.
+        self.bereft: set[str] = set()
 
     def row_maker(self, model: type[models.Mirrored], keys: list[str]) -> Callable[[str], Row | None]:
         reports = self.reports
@@ -152,7 +154,7 @@ class Sources:
         if not (job or group or report):
             return None
         namespace, _, name = key.partition("/")
-        return JobParts(namespace, name, job, group, report)
+        return JobParts(namespace, name, job, group, report, key in self.bereft)
 
 
 def _find(store: Store[M], key: str) -> M | Unreadable | None:

@@ -351,3 +351,21 @@ def test_that_a_gang_is_broken_leads_its_reasons():
     world.report("train", reasons=(TooFewPods(1, 2), GangBroken(1, 2, 0)))
 
     assert [each["code"] for each in world.job().reasons] == ["GangBroken", "TooFewPods"]
+
+
+@pytest.mark.parametrize(("owners", "state"), [([], "failed"), ([OWNER | {"apiVersion": "batch/v1"}], "waiting")])
+def test_a_group_whose_evicted_pods_nobody_makes_again_has_failed_until_it_gets_new_ones(world, owners, state):
+    world.put(POD_GROUP, "train", spec={"minMember": 2})
+    meta = {"annotations": {GROUP_NAME: "train"}, "ownerReferences": owners}
+    evicted = world.put(POD, "w", meta, status={"conditions": [{"type": "DisruptionTarget", "status": "True"}]})
+    world.stores[POD].remove(evicted)
+    world.report("train", reasons=(TooFewPods(0, 2),))
+    assert world.job().state == state
+
+    world.publisher = MirrorWriter(world)
+    world.report("train", reasons=(TooFewPods(0, 2),))
+    assert world.job().state == state
+
+    world.put(POD, "again", meta)
+    world.report("train", waiting_pods=("again",), reasons=(TooFewPods(1, 2),))
+    assert world.job().state == "waiting"

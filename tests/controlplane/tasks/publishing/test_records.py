@@ -143,16 +143,14 @@ def test_an_evicted_group_of_bare_pods_says_by_whom_and_that_nothing_makes_them_
         eventually(lambda: Job.objects.filter(state="running").exists())
         for name in ("bare-0", "bare-1"):
             cluster.evict("vision", name, "", reason="PreemptionByScheduler", message="Preempted by job speech/asr.")
-        eventually(lambda: Job.objects.filter(state="waiting").exists())
+        eventually(lambda: Job.objects.filter(state="failed").exists())
         eventually(lambda: outcome(api, "bare", "evicted")["message"].startswith("2 of its pods were evicted after"))
 
     message = outcome(api, "bare", "evicted")["message"]
     assert "Preempted by job (in use)." in message
     assert "Nothing makes its pods again" in message
     assert "speech/asr" in outcome(Rest(cast.api("admin")), "bare", "evicted")["message"]
-    row = Job.objects.get()
-    assert row.wait_began == row.waiting_since > row.started_at
-    assert not api.get("past-jobs/")["results"]
+    assert [each["state"] for each in api.get("past-jobs/")["results"]] == ["failed"]
 
 
 def test_cancelling_by_label_takes_only_ones_own_and_terminates_them(cast, cluster, worker, api):
