@@ -76,7 +76,7 @@ class EngineLoop(ABC):
                 stack.callback(store.subscribe(self._queue))
             self._begin(stack, over)
             stack.callback((ended := threading.Event()).set)
-            forecasting = partial(self._forecaster.run, ended, Turn(self._binds_waiting))
+            forecasting = partial(self._forecaster.run, ended, Turn(self.is_pressed))
             threading.Thread(target=forecasting, name="forecaster", daemon=True).start()
             while not (over.is_set() or self._error):
                 self._turn(over)
@@ -144,8 +144,9 @@ class EngineLoop(ABC):
     def _round(self, *, force: bool) -> float:
         """Under the session lock: takes in the inbox and the load, and decides. Returns the seconds spent deciding."""
 
-    def _binds_waiting(self) -> int:
-        return 0
+    def is_pressed(self) -> bool:
+        """Whether binds wait, or soon will."""
+        return False
 
     def _survey(self, survey: Survey) -> Outlook | None:
         with self._lock:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.runtime.arrivals import Arrivals
 from controlplane.runtime.binding.binder import Binder, Move
 from controlplane.runtime.binding.device_claims import ClaimReleaser
 from controlplane.runtime.binding.evicting import EvictionsInDoubt
@@ -24,6 +25,7 @@ from controlplane.runtime.receipts.drawer import Drawer, Intent
 from controlplane.runtime.reporting.reporter import StatusWriter
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.vetting import Vetting
+from scheduler.framework.session import GaveWayError
 from scheduler.manifests.kinds import NODE, POD
 from scheduler.manifests.kubernetes.pod import Pod, only_conditions_differ
 from scheduler.manifests.meta import Manifest, ObjectMeta, same_but_for_version
@@ -67,7 +69,7 @@ class Scheduling(EngineLoop):
         self._pods = cache.store(POD)
         self._metrics, self._publish = metrics, publish
         self.binder = Binder(cluster, self._finished, binders, self._pods, receipts)
-        self.reporter = StatusWriter(cluster, cache, self._collect, Turn(self._binds_waiting), status_rate)
+        self.reporter = StatusWriter(cluster, cache, self._collect, Turn(self.is_pressed), status_rate)
         self.marker, self.steps = Marker(cluster, cache.store(NODE)), StepWriter(cluster, metrics)
         self._releaser, self._idle = ClaimReleaser(cluster), IdleWatch(cluster, cache)
         self._evicted: deque[tuple[float, Eviction]] = deque()
@@ -75,6 +77,7 @@ class Scheduling(EngineLoop):
         self._failures: dict[str, int] = {}
         self._unconfirmed: set[str] = set()
         self._news = 0
+        self._arrivals = Arrivals()
         self._second_clock = SecondClock(cluster)
         self._in_doubt = EvictionsInDoubt()
         self._vetting = Vetting(cache.store(NODE), lambda: self._config)
@@ -119,16 +122,16 @@ class Scheduling(EngineLoop):
         self._wake.wait(IDLE_S if self._wake_at is None else min(IDLE_S, max(0.01, self._wake_at - time.time())))
 
     def _rest(self, over: threading.Event, spent: float) -> None:
-        """For as long as binds wait, or more briefly while news keeps coming."""
+        """For as long as binds wait, or more briefly while news keeps coming. A few arrivals end it at once."""
         began, heard = time.monotonic(), self._news
-        while not over.wait(min(spent, BREATH_S)):
+        while not (self._arrivals.has_few.wait(min(spent, BREATH_S)) or over.is_set()):
             longest = LONGEST_REST_S if self.binder.waiting else BURST_S if self._news > heard + 1 else 0
             if time.monotonic() - began >= min(3 * spent, longest):
                 return
             heard = self._news
 
-    def _binds_waiting(self) -> int:
-        return self.binder.waiting
+    def is_pressed(self) -> bool:
+        return bool(self.binder.waiting) or self._arrivals.are_few
 
     def _await_confirmations(self, over: threading.Event) -> None:
         """After a failure, the next engine knows only the cache, and would give away the room of binds in flight."""
@@ -145,6 +148,7 @@ class Scheduling(EngineLoop):
             # The engine counts this bind as done already, so there is no hurry.
             self._unconfirmed.discard(new.metadata.uid)
             return
+        self._arrivals.notice(old, new)
         if not _is_echo(old, new):
             self._news += 1
             self._wake.set()
@@ -153,12 +157,15 @@ class Scheduling(EngineLoop):
         self._catch_up()
         self._engine.vouch_for(self._second_clock.reading)
         due = self._wake_at is not None and self._wake_at <= time.time()
-        return self._decide() if force or due or self._engine.stale else 0.0
+        spent = self._decide() if force or due or self._engine.stale else 0.0
+        self._arrivals.decided()
+        return spent
 
     def _catch_up(self) -> None:
         state = self._engine.state
         if not self.decided.is_set():
             self._vetting.resume(self._pods.all())
+        self._arrivals.take()
         for _ in range(len(self._inbox)):
             old, new = self._inbox.popleft()
             self._uncollected = True
@@ -190,7 +197,10 @@ class Scheduling(EngineLoop):
     def _decide(self) -> float:
         now, began = time.time(), time.perf_counter()
         self._releaser.submit(self._engine.take_back_claims(only_failed=True))
-        plan = self._engine.session(now)
+        try:
+            plan = self._engine.session(now, lambda: self._arrivals.wait)
+        except GaveWayError:
+            return 0.0
         self._releaser.submit(self._engine.take_back_claims(only_failed=False))
         spent = time.perf_counter() - began
         self._metrics.record_session(now, spent, self._engine.action_seconds)

@@ -80,7 +80,7 @@ class Runtime:
         self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
         # HyperNodes alone may be kept for any scheduler, Volcano's too.
         self._guard = VolcanoGuard(self.cache, needed=self.roles != {HYPERNODES})
-        self._publishing = Publishing(self.health, Turn(self.binds_waiting))
+        self._publishing = Publishing(self.health, Turn(self._is_pressed))
         self._scheduling: Scheduling | None = None
         self._queueing: QueueingController | None = None
         self._controllers: Controllers | None = None
@@ -192,6 +192,10 @@ class Runtime:
     def binds_waiting(self) -> int:
         scheduling = self._scheduling
         return scheduling.binder.waiting if scheduling else 0
+
+    def _is_pressed(self) -> bool:
+        scheduling = self._scheduling
+        return bool(scheduling and scheduling.is_pressed())
 
     @property
     def caught_up(self) -> bool:

@@ -63,6 +63,7 @@ class Turns:
                 line.push_later(sleepers, asleep.may_move)
             if not line:
                 return
+            self._session.give_way()
             job, owners = line.pop(), len(kept_rooms(self._session)) if wake else 0
             if wake and job in unwoken:
                 unwoken.remove(job)

@@ -101,12 +101,18 @@ class Engine:
         if self._plan.opening is not None and self._plan.opening <= moment:
             self._decided_version = None
 
-    def session(self, now: float) -> Plan:
-        """The plan counts as done from here on, until the watch agrees or a move is forgotten."""
+    def session(self, now: float, has_arrivals: Callable[[], bool] = bool) -> Plan:
+        """The plan counts as done from here on, until the watch agrees or a move is forgotten.
 
-        def run(jobs: list[Job], asleep: Asleep | None = None, woken: Iterable[Job] = ()) -> Round:
+        A session that only sweeps the line raises GaveWayError once `has_arrivals`.
+        """
+
+        def run(
+            jobs: list[Job], asleep: Asleep | None = None, woken: Iterable[Job] = (), may_give_way: bool = False
+        ) -> Round:
             session = Session(self.state, self._config, now, self._memo)
             session.asleep, session.woken = asleep or session.asleep, set(woken)
+            session.is_in_the_way = has_arrivals if may_give_way else bool
             return decide(session, jobs, self._timed)
 
         self.action_seconds = {}

@@ -95,6 +95,7 @@ class Claims:
     def _attempt(self, job: Job, like: Hashable, *, only_counts: bool = False) -> bool:
         """Whether it has taken room, or by counting might. A failure is noted for its class."""
         session = self._session
+        session.give_way()
         if only_counts and job.tasks[Status.PIPELINED]:
             return True
         with session.journal.statement() as statement:
@@ -231,6 +232,7 @@ class Claims:
         session = self._session
         ways: list[_Way] = []
         for claim, site in claims:
+            session.give_way()
             if clearing := self._clearing(claim, presumes=presumes):
                 ways.append(_Way(claim, site, clearing))
                 each = measure(claim.asked) / pods

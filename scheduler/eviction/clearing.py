@@ -132,6 +132,7 @@ class Clearing:
         return (max(each.bundle.rank for each in taken), harm) if taken else ()
 
     def clear_node(self, cohort: Cohort, site: Site) -> bool:
+        self._session.give_way()
         if self._clear_one_node(cohort, site):
             return True
         shortfalls = self._session.group_shortfalls(self._claim.job.queue, cohort.shape.request)

@@ -37,6 +37,10 @@ from scheduler.state.tasks import Task
 P = TypeVar("P", bound=Stage)
 
 
+class GaveWayError(Exception):
+    """The session was given up for more pressing work, and has decided nothing."""
+
+
 class Asleep:
     """The waiting jobs that a session has been started without, and that it may wake when their turn comes."""
 
@@ -69,6 +73,8 @@ class Session:
         self.asleep = Asleep()
         #: Enters a job that was asleep in the session, unless it is barred. Returns whether it has.
         self.wake: Callable[[Job], bool] = lambda job: False
+        #: Whether there is more pressing work than this session.
+        self.is_in_the_way: Callable[[], bool] = bool
         #: Those that are here only to take free room. They evict nobody.
         self.woken: set[Job] = set()
         #: Those of the jobs that not even empty nodes could start.
@@ -149,6 +155,11 @@ class Session:
             for plugin in self.plugins[Filtering.group_shortfalls]
             for each in plugin.group_shortfalls(queue, asked)
         ]
+
+    def give_way(self) -> None:
+        """For the steps of long work. Raises GaveWayError."""
+        if self.is_in_the_way():
+            raise GaveWayError
 
     def open(self) -> None:
         for plugin in self.plugins[Plugin.session_opens]:

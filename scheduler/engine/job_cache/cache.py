@@ -21,7 +21,7 @@ from scheduler.engine.job_cache.classes import JobClass
 from scheduler.engine.job_cache.sleepers import Sifting, Sleepers, can_sleep
 from scheduler.engine.schedule import Round
 from scheduler.framework.equivalence import Classes
-from scheduler.framework.session import Asleep
+from scheduler.framework.session import Asleep, GaveWayError
 from scheduler.framework.setup import CacheSettings
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
@@ -36,6 +36,8 @@ MANY, RETELL_S = 100, 10.0
 
 #: By class, how many of the front of its line a session looks at, beside the last.
 Widths = dict[JobClass, int]
+#: Runs a session on those jobs, with sleepers that it may wake, jobs that only take room, and whether it may give way.
+Run = Callable[[list[Job], Asleep | None, list[Job], bool], Round]
 
 
 @dataclass(slots=True)
@@ -88,8 +90,11 @@ class JobCache:
     def has_urgent_jobs(self) -> bool:
         return self._sleepers.are_urgent
 
-    def session(self, now: float, run: Callable[[list[Job], Asleep | None, list[Job]], Round]) -> Plan:
-        """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older."""
+    def session(self, now: float, run: Run) -> Plan:
+        """The plan that `run` would give for all waiting jobs, except that numbers in reasons may be older.
+
+        A session that is only for a slice of the sleepers may raise GaveWayError, and is then due again.
+        """
         self._standings_changed |= any(job.admitted for job in self._changed)
         changed, expired = self._file_changed(now), self._expired(now)
         calm = self._calm if self._calm and self._calm[0] == self._state.upheavals and now < self._calm[1] else None
@@ -99,11 +104,16 @@ class JobCache:
         woken = self._woken(calm is not None, self._standings_changed)
         widths = _first_widths([*changed, *always, *woken, *map(self._line_of.__getitem__, swept)])
         widths |= {line: len(line) for line in expired}
+        may_give_way = bool(swept) and not (changed or expired or sifting) and self._sleepers.can_give_way
         while True:
             looked_at = {line: line.ends(width) for line, width in widths.items()}
             for_room = [job for job in owners if job and sifting and self._line_of[job] not in widths]
             in_full = (job for jobs in looked_at.values() for job in jobs)
-            result = run(sorted((*in_full, *for_room), key=attrgetter("key")), sifting, for_room)
+            try:
+                result = run(sorted((*in_full, *for_room), key=attrgetter("key")), sifting, for_room, may_give_way)
+            except GaveWayError:
+                self._sleepers.note_slice(gave_way=True)
+                raise
             wider = {line: width for line, jobs in looked_at.items() if (width := _wider(line, jobs, result))}
             calm = calm if result.is_still else None
             wider |= _first_widths(
@@ -121,6 +131,8 @@ class JobCache:
         self._standings_changed = bool(result.moved)
         self._count(looked_at, expired)
         self.counts.is_slice = bool(swept)
+        if swept:
+            self._sleepers.note_slice(gave_way=False)
         self._remember(looked_at, result, now)
         wake_at = min(until, self._retell(now), self._put_to_sleep(looked_at, result, was_sifted=bool(sifting)))
         plan.reasons, plan.wake_at = self._reasons.copy(), None if wake_at == math.inf else wake_at

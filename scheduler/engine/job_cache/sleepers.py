@@ -48,6 +48,7 @@ class Sleepers:
         self._hopeless: set[Job] = set()
         self._sweep: dict[Job, None] = {}
         self._sweeps_again = False
+        self._slice_size = SLICE
         self._slice_at, self._last_session, self._put_off_since = 0.0, 0.0, math.inf
         #: Those that do not wait for the sweep.
         self._urgent: dict[Job, None] = {}
@@ -78,6 +79,14 @@ class Sleepers:
             return self._last_session + PAUSE_S
         is_sweeping = self.are_asleep and (self._sweep or self._sweeps_again)
         return max(self._slice_at, self._last_session + PAUSE_S) if is_sweeping else math.inf
+
+    @property
+    def can_give_way(self) -> bool:
+        return self._slice_size > 1
+
+    def note_slice(self, *, gave_way: bool) -> None:
+        """Slices shrink until they fit between arrivals."""
+        self._slice_size = self._slice_size // 2 if gave_way else min(SLICE, 2 * self._slice_size)
 
     def add(self, job: Job, *, is_hopeless: bool) -> None:
         self.jobs[job] = None
@@ -137,11 +146,11 @@ class Sleepers:
         self._put_off_since = math.inf
         if self._urgent:
             queue = next(iter(self._urgent)).queue
-            return self._in_order(job for job in self._urgent if job.queue == queue)[:SLICE]
+            return self._in_order(job for job in self._urgent if job.queue == queue)[: self._slice_size]
         if not self._sweep and self._sweeps_again:
             self._sweep, self._sweeps_again = dict.fromkeys(self._in_order(self.jobs)), False
         self._slice_at = now + SLICE_EVERY_S
-        return list(islice(self._sweep, SLICE))
+        return list(islice(self._sweep, self._slice_size))
 
     def close(self, free: Ints) -> None:
         """`free` is what the session has left."""

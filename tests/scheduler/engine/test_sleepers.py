@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.engine.job_cache import sleepers
 from scheduler.engine.schedule import schedule
+from scheduler.framework.session import GaveWayError
 from tests.support import rest_checks
 from tests.support.builders import NOW, codes, gang, gpus, node, per_job, priority_class, queue
 from tests.support.crowds import Crowd
@@ -102,3 +103,20 @@ def test_an_urgent_job_preempts_in_its_first_session():
     live.put(gang("urgent", gpus=8, priority="high"))
 
     assert per_job(live.at(0).evictions) == {"running": 1}
+
+
+def test_the_sweep_gives_way_to_arrivals_in_ever_smaller_slices_but_not_for_ever():
+    live = at_rest(node("n"), gang("running", gpus=8, on="n"), unlike(LINE))
+    until_quiet(live, 10)
+    live.put(node("n", labels={"relabelled": "yes"}))
+    live.at(11)
+    gave_way = 0
+    for step in range(1, 12):
+        try:
+            plan = live.engine.session(NOW + 11 + step, lambda: True)
+        except GaveWayError:
+            gave_way += 1
+        else:
+            break
+
+    assert gave_way == 4 and live.engine.cache_counts.wakeups < 8 and len(plan.reasons) == LINE
