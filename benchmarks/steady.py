@@ -23,6 +23,11 @@ class Timed:
         self.crowd = crowd = Crowd(nodes, max(7, nodes // 25), nodes // 2, seed)
         crowd.put(queue("probes", parent="root"))
         crowd.come_to_rest(most_sessions=10_000)
+        # Many of the first start or evict, so the line is filled up again.
+        while (lack := nodes // 2 - len(crowd.engine.state.waiting_jobs())) > nodes // 100:
+            for _ in range(lack):
+                crowd.submit()
+            crowd.come_to_rest(most_sessions=10_000)
         gc.freeze()
         self._session, self._spent = crowd.engine.session, list[float]()
         crowd.engine.session = self._timed

@@ -16,7 +16,8 @@ from scheduler.explain.foresight import Foresight
 log = logging.getLogger(__name__)
 
 LOOK_EVERY_S = 1.0
-#: The share of a processor that goes into plans: while somebody has asked within so many seconds, and otherwise.
+#: The share of a processor that goes into plans: while somebody has asked within so many seconds or the
+#: plan is worn, and otherwise.
 WATCHED_DUTY, WATCHED_S, DUTY = 0.3, 120.0, 0.03
 RETRY_S = 60.0
 #: Between two steps, so that a question that waits for the papers gets them.
@@ -30,9 +31,12 @@ def work_ahead(desk: Desk, stopping: threading.Event) -> None:
         try:
             close_old_connections()
             if is_watched or Job.objects.filter(state=JobState.WAITING).exists():
-                with desk.papers():
-                    began = time.thread_time()
-                if time.monotonic() - ended >= cost / (WATCHED_DUTY if is_watched else DUTY) and renew_plan(desk):
+                with desk.papers() as papers:
+                    began, since = time.thread_time(), time.monotonic() - ended
+                    is_due = since >= cost / WATCHED_DUTY and (
+                        is_watched or since >= cost / DUTY or Foresight.of(papers.world).is_worn
+                    )
+                if is_due and renew_plan(desk):
                     ended, cost = time.monotonic(), time.thread_time() - began
         except (NoAnswer, Error):
             pass  # whoever asks is told

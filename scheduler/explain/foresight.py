@@ -13,6 +13,7 @@ from scheduler.times.limits import times_stated
 
 #: An older plan is not used. One of an unchanged world is not renewed before the second.
 LIFETIME_S, CURRENT_S = 600.0, 60.0
+MOST_WORN = 0.03
 
 
 class Foresight:
@@ -34,6 +35,12 @@ class Foresight:
     def is_current(self) -> bool:
         world = self._world
         return bool(self.table and self._version == world.version and abs(world.now - self.table.at) < CURRENT_S)
+
+    @property
+    def is_worn(self) -> bool:
+        """Whether the plan no longer has many of the waiting jobs right, and a question about one must plan anew."""
+        jobs = [job for job in self._world.state.waiting_jobs() if any(job.tasks) or job.templates]
+        return sum(not self.covers(job.key) for job in jobs) > MOST_WORN * len(jobs)
 
     def covers(self, key: str = "") -> bool:
         """Whether the plan is recent, and has that job as it is now."""
