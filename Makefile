@@ -19,13 +19,13 @@ export KUBE_BIN
 PLAY := $(BIN)/python $(ACCEPTANCE)/rig/play --jobs 3 --retry $(if $(filter default,$(ADMISSION)),--default-admission)
 export PUMICE := $(abspath $(BIN)/pumice)
 
-.PHONY: run test lint format tools test-real soak cases cases-chart chart bench screenshots lock
+.PHONY: run test lint format tools test-real test-peers soak cases cases-chart chart bench screenshots lock
 
 run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
 
 test: $(READY) ## The tests that need nothing but Python
-	$(BIN)/pytest -q -n 2 -m "not real"
+	$(BIN)/pytest -q -n 2 -m "not (real or peers or node)"
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -42,6 +42,9 @@ tools: ## Install the API server, etcd, Helm, Redis, PostgreSQL, Chromium and ax
 
 test-real: $(READY) tools ## The tests on real servers and a real browser
 	$(BIN)/pytest -q -n 2 --dist loadfile -m real
+
+test-peers: $(READY) tools ## The tests beside Kueue and real operators; docs/develop/testing.md names the variables
+	$(BIN)/pytest -q -rs -m peers tests/peers
 
 soak: $(READY) tools ## The soak's long form; FAULTS and SEED change it
 	PUMICE_SOAK_FAULTS=$(or $(FAULTS),200) PUMICE_SOAK_SEED=$(or $(SEED),1) $(BIN)/pytest -q -s tests/e2e/soak/test_soak.py
