@@ -12,7 +12,7 @@ from scheduler.manifests.meta import Json
 
 _KINDS = {kind.name: kind for kind in Engine.KINDS}
 #: Their patches only say what was tried.
-_NOT_COMMANDS = (StepCode.WAIT_FOR_JOBS, StepCode.ADD_NODES, StepCode.MAKE_PODS)
+_NOT_COMMANDS = (StepCode.WAIT_FOR_JOBS, StepCode.ADD_NODES)
 MOST_COMMANDS = 5
 
 

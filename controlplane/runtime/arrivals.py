@@ -4,6 +4,7 @@ import threading
 import time
 from collections import deque
 
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest
 from scheduler.manifests.volcano.scheduling import PodGroup
@@ -28,7 +29,7 @@ class Arrivals:
         return self._few_in_hand or self.has_few.is_set()
 
     def notice(self, old: Manifest | None, new: Manifest | None) -> None:
-        if old is None and (isinstance(new, PodGroup) or (isinstance(new, Pod) and not new.spec.node_name)):
+        if old is None and (isinstance(new, PodGroup) or _is_ours_to_place(new)):
             self._times.append(now := time.monotonic())
             self.wait = True
             is_burst = len(self._times) == BURST and now - self._times[0] < BURST_WITHIN_S
@@ -40,3 +41,9 @@ class Arrivals:
 
     def decided(self) -> None:
         self._few_in_hand = False
+
+
+def _is_ours_to_place(obj: Manifest | None) -> bool:
+    return (
+        isinstance(obj, Pod) and not obj.spec.node_name and obj.spec.scheduler_name in current_scope().scheduler_names
+    )

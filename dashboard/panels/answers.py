@@ -38,7 +38,12 @@ _DEEDS = {
 }
 _PROOFS = {
     "placed": ("Verified", "good", "circle-check", ""),
-    "admitted": ("Admission verified", "wait", "info", "Its queue would admit it. It has no pods yet to try on nodes."),
+    "admitted": (
+        "Admission verified",
+        "wait",
+        "info",
+        "Its queue would admit it. Its pods are not there yet to try on nodes.",
+    ),
     "unverified": ("Not verified", "wait", "triangle-alert", "It starts if the extender, which was not asked, agrees."),
 }
 

@@ -7,7 +7,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import Site
 from scheduler.framework.stages import Admission
 from scheduler.manifests import kinds
-from scheduler.manifests.names import EVICTED_AT
+from scheduler.manifests.names import EVICTED_AT, SCHEDULED
 from scheduler.placement.bounds import Need, batches_of, loose_templates, needs_of, ruled_out
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
@@ -103,12 +103,22 @@ def _no_domain(session: Session, job: Job, needs: list[Need]) -> Reason | None:
 
 def cannot_start(session: Session, job: Job, bar: Reason | None) -> bool:
     """Whether the job has a rule, a pod or a size that keeps it from ever using the quota that it is admitted to."""
+    if _is_abandoned(job):
+        return True
     if bar or job.has_minimum:
         return bar is not None and (bar.permanent or isinstance(bar, BackingOff)) and not job.has_minimum
     if any(task.error for task in job.tasks[Status.HELD].values()) and session.invalid(job):
         return True
     over = session.queue_limits(job, job.min_resources) if job.admitted else None
     return bool(over and over.permanent)
+
+
+def _is_abandoned(job: Job) -> bool:
+    """It has run, has no pod left, and has no owner that would wait for its admission before making more."""
+    group = job.group
+    if not group or group.metadata.controller or any(job.tasks):
+        return False
+    return any((each.type, each.status) == (SCHEDULED, "True") for each in group.status.conditions)
 
 
 def held_pods(session: Session, job: Job) -> Iterator[Reason]:

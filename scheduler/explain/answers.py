@@ -73,7 +73,7 @@ class Step(msgspec.Struct, frozen=True):
     #: One sentence, in the imperative, worded for whoever asked.
     message: str
     actor: Actor
-    #: In the order in which to apply them. Those of WaitForJobs, AddNodes and MakePods only say what was tried.
+    #: In the order in which to apply them. Those of WaitForJobs and AddNodes only say what was tried.
     patches: tuple[Patch, ...]
     #: Whether it changes what a cluster keeps fixed, so that the job has to be submitted again with the change.
     resubmits: bool = False

@@ -23,6 +23,8 @@ class Foresight:
         self._told: dict[str, tuple[object, tuple[Reason, ...]]] = {}
         self._surveyed: dict[str, object] = {}
         self._planned: dict[str, object] = {}
+        #: Those that the plan took to have started. It never has them right, however new it is.
+        self._starting: set[str] = set()
         self._version = -1
         self.table: Timetable | None = None
         self.stays: dict[str, Stay] = {}
@@ -40,7 +42,7 @@ class Foresight:
     def is_worn(self) -> bool:
         """Whether the plan no longer has many of the waiting jobs right, and a question about one must plan anew."""
         jobs = [job for job in self._world.state.waiting_jobs() if any(job.tasks) or job.templates]
-        return sum(not self.covers(job.key) for job in jobs) > MOST_WORN * len(jobs)
+        return len({job.key for job in jobs if not self.covers(job.key)} - self._starting) > MOST_WORN * len(jobs)
 
     def covers(self, key: str = "") -> bool:
         """Whether the plan is recent, and has that job as it is now."""
@@ -81,6 +83,7 @@ class Foresight:
     def take(self, table: Timetable) -> None:
         """The plan that was made of the last survey."""
         self.table, self.stays, self._planned = table, {each.job: each for each in table.stays}, self._surveyed
+        self._starting = {each.job for each in table.stays if each.standing == "running"}
 
     def _look(self, *, anew: bool) -> Iterator[None]:
         world, state = self._world, self._world.state

@@ -183,10 +183,9 @@ class RemedySearch:
             if against_claimants and has_started(job) and (rivals := claimants_on(world.session(), job)):
                 world.awake = {each.key for each in rivals}
                 world.settle()
-            only_admitted = bool(steps) and can_only_be_admitted(job)
-            if has_started(job) or (
-                only_admitted and job.admitted and not job.hopeless and _only_lacks_pods(outcome, job)
-            ):
+            gets_pods = any(step.code is StepCode.MAKE_PODS for step in steps) and not has_started(job)
+            only_admitted = gets_pods or (bool(steps) and can_only_be_admitted(job))
+            if has_started(job) or (only_admitted and job.admitted and _only_lacks_pods(outcome, job, gets_pods)):
                 proof: Proof = "unverified" if world.asks_outside else "admitted" if only_admitted else "placed"
                 others, evicts = (
                     len(outcome.started.keys() - before.started.keys() - {key}),
@@ -265,8 +264,11 @@ def _has(remedy: Remedy, code: StepCode) -> bool:
     return any(step.code is code for step in remedy.steps)
 
 
-def _only_lacks_pods(outcome: Settlement, job: Job) -> bool:
-    return all(reason.stage == "gang" for reason in outcome.reasons.get(job.key, ()))
+def _only_lacks_pods(outcome: Settlement, job: Job, gets_pods: bool) -> bool:
+    reasons = outcome.reasons.get(job.key, ())
+    if gets_pods:
+        return not any(reason.permanent for reason in reasons)
+    return not job.hopeless and all(reason.stage == "gang" for reason in reasons)
 
 
 def _targets(changes: Changes) -> set[Hashable]:

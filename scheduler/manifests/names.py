@@ -115,3 +115,5 @@ JOB_TIMES = (MAX_RUNTIME, RUNTIME_EXTENSION, EXPECTED_RUNTIME)
 RESERVATION_REQUEST = "pumice.dev/requested-at"
 #: The reason that kube-scheduler gives its victims.
 PREEMPTION = "PreemptionByScheduler"
+#: The condition of a PodGroup that has had its minimum.
+SCHEDULED = "Scheduled"

@@ -29,7 +29,7 @@ from scheduler.manifests.gpus import whole_gpus
 from scheduler.manifests.kinds import kind_of
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, ResourceList, Unreadable
-from scheduler.manifests.names import JOB_HELD_REASONS, USER
+from scheduler.manifests.names import JOB_HELD_REASONS, SCHEDULED, USER
 from scheduler.manifests.volcano.batch import Job, JobStatus, TaskState
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.plan.reports import JobReport
@@ -284,7 +284,7 @@ def _requested(parts: JobParts, before: Amounts) -> Amounts:
 def _start_time(parts: JobParts) -> datetime | None:
     times = [each.last_transition_time for each in parts.status.conditions if each.status == "Running"]
     conditions = parts.readable_group.status.conditions
-    times += [each.last_transition_time for each in conditions if (each.type, each.status) == ("Scheduled", "True")]
+    times += [each.last_transition_time for each in conditions if (each.type, each.status) == (SCHEDULED, "True")]
     return min((time for time in times if time), default=None)
 
 

@@ -12,7 +12,7 @@ from scheduler.manifests.codec import plain
 from scheduler.manifests.health import PODS_LOST
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import EXPECTED_START, KEEPS_ROOM
+from scheduler.manifests.names import EXPECTED_START, KEEPS_ROOM, SCHEDULED
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, PodGroupCondition, Queue
 from scheduler.plan import growth, setbacks
 from scheduler.plan.reports import JobReport, QueueReport
@@ -23,7 +23,6 @@ from scheduler.reasons.health import GangBroken
 from scheduler.reasons.kept import RoomKeptForIt
 
 UNSCHEDULABLE = "Unschedulable"
-SCHEDULED = "Scheduled"
 POD_SCHEDULED = "PodScheduled"
 NOT_ENOUGH_RESOURCES = "NotEnoughResources"
 GANG_READY = "tasks in gang are ready to be scheduled"

@@ -100,7 +100,7 @@ def _from_the_mirror(job: Job) -> Why:
         namespace=job.namespace,
         name=job.title,
         queue=job.queue,
-        starts=job.started_at is not None,
+        starts=job.started_at is not None and job.state != JobState.FAILED,
         never=False,
         reasons=tuple(job.reasons),
         place=None,

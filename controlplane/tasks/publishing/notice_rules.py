@@ -46,9 +46,13 @@ def ends(webhook: Webhook, uids: Sequence[str] | None, now: datetime) -> Iterato
 
     for record in records if uids is None else records.filter(uid__in=uids):
         outcome = outcome_of(record, partial(hide, record.queue))
-        if outcome and (event := _EVENT_OF_END.get(outcome.kind)) and event in webhook.events:
+        if outcome and (event := _event_of(outcome.kind, record)) and event in webhook.events:
             told = {key: value for key, value in asdict(outcome).items() if key != "log"}
             yield delivery(webhook, event, record.uid, outcome.at, record, {"user": record.user, "outcome": told})
+
+
+def _event_of(outcome: str, record: JobRecord) -> JobEvent | None:
+    return JobEvent.FAILED if record.state == JobState.FAILED else _EVENT_OF_END.get(outcome)
 
 
 def eviction(webhook: Webhook, job: Job, at: datetime, pods: Sequence[Eviction], redactor: Redactor) -> Delivery:

@@ -19,7 +19,7 @@ from controlplane.cluster.logs import read_log
 from controlplane.cluster.port import ClusterError
 from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key
-from controlplane.db.mirror.models import Job, JobKind, JobState
+from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.mirror.tables import Row, bump_revision, storable_name, storable_text
 from controlplane.db.usage.models import JobRecord
 from controlplane.db.usage.records import RECORDED_KINDS, close_orphans, is_recorded, keep_records, record_of
@@ -87,7 +87,7 @@ class Recorder:
         left = {job.uid: job for job in before.filter(key__in=went)} if went else {}
         # A PodGroup that has ended may get new pods.
         revived = {key for key, _, ended in seen if ended}
-        ended = [row for row in rows if row["ended_at"] or (row["key"] in revived and row["state"] == JobState.RUNNING)]
+        ended = [row for row in rows if row["ended_at"] or row["key"] in revived]
         records: dict[str, JobRecord] = {}
         for row in ended:
             with _skipping(row["key"]):

@@ -85,7 +85,8 @@ class Sleepers:
         return self._slice_size > 1
 
     def note_slice(self, *, gave_way: bool) -> None:
-        """Slices shrink until they fit between arrivals."""
+        """Slices shrink until they fit between arrivals, and a smaller one is due sooner."""
+        self._slice_at -= SLICE_EVERY_S * (1 if gave_way else 1 - self._slice_size / SLICE)
         self._slice_size = self._slice_size // 2 if gave_way else min(SLICE, 2 * self._slice_size)
 
     def add(self, job: Job, *, is_hopeless: bool) -> None:

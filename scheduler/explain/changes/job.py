@@ -21,9 +21,6 @@ from scheduler.reasons.redaction import Harmless, LabelText, Naming, QueueName
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import NodeRules
 
-#: A PodGroup may ask for any number of pods.
-MOST_COPIES = 1000
-
 
 def _own(change: Change, message: str, patches: list[Patch], *, resubmits: bool) -> Step | None:
     return Step(change.code, message, "job-owner", tuple(patches), resubmits) if patches else None
@@ -222,22 +219,15 @@ class RemoveGates(Change):
 
 @dataclass(frozen=True)
 class MakePods(Change):
-    """For a gang whose pods somebody else makes. It is tried with copies of a pod that the gang has, if any."""
+    """Nothing tells what those pods will be, so only the gang's admission can be tried."""
 
     missing: int
+    role: Harmless = ""
 
     def step(self, world: World, job: Job, shown: Self) -> Step | None:
-        if job.owner or self.missing > MOST_COPIES:
-            return None
-        patches = []
-        for pod in unbound_pods(world, job)[-1:]:
-            for number in range(self.missing):
-                name = f"{pod.metadata.name}-like-{number}"
-                copy = merged(plain(pod), {"metadata": {"name": name, "uid": None, "resourceVersion": None}})
-                patches.append(Patch(kinds.POD.name, job.namespace, name, create=copy))
-        pods = counted(self.missing, "missing pod")
+        pods = counted(self.missing, f"missing {self.role} pod" if self.role else "missing pod")
         message = f"Make its {pods}, or have its operator do so. Pumice makes pods only for a Volcano Job."
-        return Step(self.code, message, "job-owner", tuple(patches))
+        return None if job.owner else Step(self.code, message, "job-owner", ())
 
 
 @dataclass(frozen=True)

@@ -114,9 +114,9 @@ class Proposer:
                 yield Resume()
             case gang.PodsGated():
                 yield RemoveGates()
-            case gang.TooFewPods(role=""):
-                yield MakePods(reason.need - reason.have)
-                yield from self._lower_minimum(reason.have)
+            case gang.TooFewPods():
+                yield MakePods(reason.need - reason.have, reason.role)
+                yield from () if reason.role else self._lower_minimum(reason.have)
             case queue.QueueMissing():
                 meant = closest(reason.queue, self._usable_queues())
                 yield from map(UseQueue, meant) if meant else self._other_queues()

@@ -323,13 +323,13 @@ def test_a_higher_limit_for_each_user_can_be_tried_and_an_admin_applies_it(site)
     assert admin.get("queues/vision/")["user_capability"] == {GPU: "3"}
 
 
-@pytest.mark.parametrize(("have", "proof"), [(0, "admitted"), (1, "placed")])
-def test_a_gang_that_lacks_pods_is_told_to_make_them(site, have, proof):
-    group, *pods = gang("train", 3, gpus=1, namespace="vision", queue="vision")
+@pytest.mark.parametrize(("have", "on"), [(0, []), (1, []), (2, ["n", "n"])])
+def test_a_gang_that_lacks_pods_is_told_to_make_them(site, have, on):
+    group, *pods = gang("train", 3, gpus=1, on=on, namespace="vision", queue="vision")
     create(site.cluster, group, pods[:have])
     publish(site.cluster)
 
     remedy = site.remedy("MakePods")
 
-    assert (remedy["proof"], remedy["action"], remedy["by_hand"]) == (proof, "none", [])
-    assert remedy["message"].startswith(f"Make its {3 - have} missing pods")
+    assert (remedy["proof"], remedy["action"], remedy["by_hand"]) == ("admitted", "none", [])
+    assert remedy["message"].startswith(f"Make its {3 - have} missing pod")

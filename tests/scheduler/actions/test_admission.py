@@ -183,3 +183,13 @@ def test_an_admitted_job_that_can_never_start_blocks_nobody(stuck):
 
 def test_a_held_pod_is_not_said_to_be_missing():
     assert codes(decide(node("n"), gang("j", schedulingGates=[{"name": "wait"}])), "j") == ["PodsGated"]
+
+
+@pytest.mark.parametrize("has_run", [True, False])
+def test_a_group_that_has_run_and_has_no_pods_left_holds_no_quota(has_run):
+    empty = group("empty", needs={GPU: 8}, queue="lab", phase="Inqueue", age=99)
+    empty["status"]["conditions"] = [{"type": "Scheduled", "status": "True"}] * has_run
+
+    plan = decide(node("n"), queue("lab", capability={GPU: 8}), empty, group("next", needs={GPU: 8}, queue="lab"))
+
+    assert (plan.phases.get("default/next") == "Inqueue") == has_run

@@ -18,6 +18,7 @@ from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.tasks.publishing.publishers import publishers_for
 from scheduler.manifests.kinds import JOB, POD
 from scheduler.manifests.names import GPU
+from tests.support.builders import pod
 from tests.support.rest import Rest
 from tests.support.submissions import job_document, pod_spec, task
 from tests.support.waiting import eventually
@@ -137,6 +138,7 @@ def test_a_node_that_never_answers_for_a_log_holds_up_nothing(cluster, worker, a
 
 
 def test_an_evicted_group_of_bare_pods_says_by_whom_and_that_nothing_makes_them_again(cast, cluster, worker, api):
+    create_webhook(actor=cast.owner, tenant="vision", url="https://hooks.example/")
     add_gang(cluster, "bare", pods=2, namespace="vision")
     with worker():
         eventually(lambda: Pod.objects.filter(phase="Running").count() == 2)
@@ -145,12 +147,16 @@ def test_an_evicted_group_of_bare_pods_says_by_whom_and_that_nothing_makes_them_
             cluster.evict("vision", name, "", reason="PreemptionByScheduler", message="Preempted by job speech/asr.")
         eventually(lambda: Job.objects.filter(state="failed").exists())
         eventually(lambda: outcome(api, "bare", "evicted")["message"].startswith("2 of its pods were evicted after"))
+        eventually(Delivery.objects.filter(event="job.failed").exists)
 
     message = outcome(api, "bare", "evicted")["message"]
     assert "Preempted by job (in use)." in message
     assert "Nothing makes its pods again" in message
     assert "speech/asr" in outcome(Rest(cast.api("admin")), "bare", "evicted")["message"]
     assert [each["state"] for each in api.get("past-jobs/")["results"]] == ["failed"]
+    with worker():
+        cluster.create(POD, pod("again", group="bare", namespace="vision"))
+        eventually(lambda: not api.get("past-jobs/")["results"])
 
 
 def test_cancelling_by_label_takes_only_ones_own_and_terminates_them(cast, cluster, worker, api):
