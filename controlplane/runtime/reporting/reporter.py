@@ -23,6 +23,7 @@ from controlplane.runtime.reporting.statuses import Wording
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, POD, POD_GROUP, QUEUE, RESERVATION, Kind, kind_of
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta, object_key
+from scheduler.manifests.names import SCHEDULED
 from scheduler.manifests.time.reservation import Reservation
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.plan.plan import Binding, Eviction
@@ -265,7 +266,7 @@ class StatusWriter:
         if not statuses.has_new_verdict(group, status):
             return
         if report.started:
-            self._events.add(POD_GROUP, group.metadata, "Normal", statuses.SCHEDULED, "pod group is ready")
+            self._events.add(POD_GROUP, group.metadata, "Normal", SCHEDULED, "pod group is ready")
         elif wording:
             self._events.add(POD_GROUP, group.metadata, "Warning", statuses.UNSCHEDULABLE, wording.message)
 

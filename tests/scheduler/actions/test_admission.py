@@ -187,7 +187,7 @@ def test_a_held_pod_is_not_said_to_be_missing():
 
 @pytest.mark.parametrize("has_run", [True, False])
 def test_a_group_that_has_run_and_has_no_pods_left_holds_no_quota(has_run):
-    empty = group("empty", needs={GPU: 8}, queue="lab", phase="Inqueue", age=99)
+    empty = group("empty", needs={GPU: 8}, queue="lab", phase="Inqueue", age=5)
     empty["status"]["conditions"] = [{"type": "Scheduled", "status": "True"}] * has_run
 
     plan = decide(node("n"), queue("lab", capability={GPU: 8}), empty, group("next", needs={GPU: 8}, queue="lab"))
