@@ -105,7 +105,7 @@ class Cluster:
             setup = self._spawn("setup", [str(self.target), "setup"])
             if setup.wait(120):
                 raise RuntimeError(f"the target's setup failed:\n{self.log('setup')}")
-            until(self._serves_every_crd, 30, "the CRDs")
+            self.await_crds()
         except BaseException:
             self.__exit__()
             raise
@@ -116,6 +116,9 @@ class Cluster:
             self._kill(process)
         if not self.keep:
             shutil.rmtree(self.work, ignore_errors=True)
+
+    def await_crds(self) -> None:
+        until(self._serves_every_crd, 30, "the CRDs")
 
     def start_controllers(self) -> None:
         controllers = CONTROLLERS + ",serviceaccount" * self.default_admission
