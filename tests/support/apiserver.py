@@ -26,11 +26,13 @@ class ApiServer:
     """A context manager. `kubeconfig` is an admin's, and `cluster` is a KubernetesCluster made from it.
 
     With `controllers`, kube-controller-manager collects garbage and empties deleted namespaces.
-    `flags` go to kube-apiserver.
+    Its certificate is for `addresses` as well as loopback. `flags` go to kube-apiserver.
     """
 
-    def __init__(self, *, controllers=False, **flags):
-        self._controllers, self._flags = controllers, flags
+    def __init__(self, *, controllers=False, addresses=(), **flags):
+        self._controllers, self._addresses = controllers, addresses
+        # Both wait for controllers that do not run here.
+        self._flags = {"disable_admission_plugins": "ServiceAccount,TaintNodesByCondition", **flags}
         self._processes = {}
         self._cleanup = ExitStack()
 
@@ -78,7 +80,7 @@ class ApiServer:
     def _start(self):
         folder, token, port = self.folder, secrets.token_hex(16), free_port()
         etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-        certificate, key = self_signed(folder, "server")
+        certificate, key = self_signed(folder, "server", addresses=self._addresses)
         self.client_certificate, self.client_key = self_signed(folder, "client", "CN=tester,O=system:masters")
         (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
         self.server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(certificate)}
@@ -112,8 +114,6 @@ class ApiServer:
             service_account_signing_key_file=key,
             service_cluster_ip_range="10.96.0.0/16",
             **self._flags,
-            # Both wait for controllers that do not run here.
-            disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
         )
 
     def _spawn(self, program, **flags):
@@ -152,10 +152,11 @@ def write_kubeconfig(file, cluster, user):
     return file
 
 
-def self_signed(folder, name, subject="CN=127.0.0.1", issuer=None):
+def self_signed(folder, name, subject="CN=127.0.0.1", issuer=None, addresses=()):
     """The files of a certificate for loopback, a root unless it names an `issuer`, and of its key."""
     key = ec.generate_private_key(ec.SECP256R1())
     who, now = x509.Name.from_rfc4514_string(subject), datetime.now(UTC)
+    names = [x509.IPAddress(ip_address(each)) for each in ("127.0.0.1", *addresses)]
     certificate = (
         x509.CertificateBuilder(
             x509.Name.from_rfc4514_string(issuer or subject), who, key.public_key(), x509.random_serial_number()
@@ -163,7 +164,7 @@ def self_signed(folder, name, subject="CN=127.0.0.1", issuer=None):
         .not_valid_before(now - timedelta(hours=1))
         .not_valid_after(now + timedelta(days=2))
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .sign(key, hashes.SHA256())
     )
     files = folder / f"{name}.crt", folder / f"{name}.key"
