@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.peers.site import Site
+from tests.support.builders import nodes
+
 
 class Peer(NamedTuple):
     program: Path
@@ -22,3 +25,13 @@ def peer():
         return Peer(*(Path(os.environ[each]) for each in variables))
 
     return find
+
+
+@pytest.fixture(scope="module")
+def vision():
+    """A site with 16 GPUs and Pumice. The tenant `vision` may hold 8, and its group of that name may use kubectl."""
+    with Site() as site:
+        site.add_nodes(*nodes(2))
+        site.start_pumice()
+        site.onboard("vision", {"nvidia.com/gpu": 8, "cpu": 16}, groups=["vision"], kubectl=True)
+        yield site

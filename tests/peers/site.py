@@ -22,7 +22,7 @@ from api import Api, ApiError
 from cluster import Cluster
 from kubelet import Kubelet, status
 
-PATIENCE_S = 120
+PATIENCE_S = 60
 
 
 class Site:
@@ -78,6 +78,27 @@ class Site:
             answer = session.request(method, f"{self.url}/api/v1/{route}", json=body, headers=headers, timeout=60)
         assert answer.ok, f"{method} {route}: {answer.status_code} {answer.text}"
         return answer.json() if answer.content else None
+
+    def shown(self, title, **wanted):
+        """The row in Pumice's list of jobs, once there is just one of that title and it has those values."""
+
+        def row():
+            rows = [each for each in self.rest("GET", "jobs/")["results"] if each["title"] == title]
+            assert [{field: each[field] for field in wanted} for each in rows] == [wanted], rows
+            return rows[0]
+
+        return self.until(row)
+
+    def waits(self, title, code, **wanted):
+        """Until the list and `why` both give that reason for the job."""
+
+        def told():
+            row = self.shown(title, state="waiting", **wanted)
+            why = self.rest("GET", f"jobs/{row['namespace']}/{row['name']}/why/?kind={row['kind']}")
+            assert [[reason["code"] for reason in each["reasons"]] for each in (row, why)] == [[code], [code]]
+            return row
+
+        return self.until(told)
 
     def kubectl(self, *arguments, text=None):
         command = [find_tool("kubectl"), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder}/cache"]
