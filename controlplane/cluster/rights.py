@@ -115,9 +115,10 @@ _SHOW_JOBS = [
 #: No call has this verb. Admission holds whoever has it to what a tenant may submit.
 SUBMIT_CONFINED = "submit-confined"
 _KUBECTL = "let tenants use kubectl"
-#: What a tenant's groups may be granted. Nothing changes a Job, so only new ones need to be confined.
+#: What a tenant's groups may be granted. Nothing changes a Job's spec, so only new ones need to be confined.
 KUBECTL_RULES = (
     *_may(_KUBECTL, f"{_READ} create delete {SUBMIT_CONFINED}", kinds.JOB),
+    *_may(_KUBECTL, "create", kinds.COMMAND),
     *_may(_KUBECTL, _READ, kinds.POD_GROUP, kinds.POD, kinds.EVENT),
     *_may(_KUBECTL, "get", kinds.POD, sub="log"),
 )

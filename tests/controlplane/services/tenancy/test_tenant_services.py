@@ -246,6 +246,7 @@ def test_kubectl_and_ipc_lock_are_marked_on_queues_and_granted_only_while_they_a
     read = {"get", "list", "watch"}
     assert granted().items() >= {"pods": read, "podgroups": read, "events": read, "pods/log": {"get"}}.items()
     assert granted()["jobs"] == read | {"create", "delete", "submit-confined"}
+    assert granted()["commands"] == {"create"}
     edit(cast, tenant.resource_version, kubectl=False)
     assert (set(granted()), marks()) == ({"namespacequeues"}, [None, "true", "a,b"])
 
