@@ -10,13 +10,15 @@ from controlplane.admission.guards.policies import GUARDS, policy_objects
 from controlplane.admission.guards.unplaced import stand_ins
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.cluster.listing import key_of, leases_named, objects
-from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from controlplane.cluster.quarantine import releasing
 from controlplane.controllers.namespace_queues import FINALIZER
-from controlplane.runtime.drains.marks import mark_patch
-from controlplane.runtime.roles import ROLES
+from controlplane.runtime.drains.marks import KUEUE_MARKS, mark_patch
+from controlplane.runtime.drains.workload_status import with_conditions
+from controlplane.runtime.roles import ALL_ROLES
 from controlplane.runtime.volcano import is_held
 from scheduler.job_queueing.names import ENQUEUED
+from scheduler.kueue.manifests import NOTE, WORKLOAD
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
@@ -27,7 +29,7 @@ from scheduler.workloads import ledger
 
 TRIES = 5
 MOST_NAMED = 5
-_LEASES = tuple(f"pumice-{role}" for role in ROLES)
+_LEASES = tuple(f"pumice-{role}" for role in ALL_ROLES)
 
 #: An object's merge patch, or None if it needs none.
 _Cleaning = Callable[[Json], Json | None]
@@ -56,13 +58,15 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
             yield Removal(f"{kind.name} {key_of(found)}", partial(_delete, cluster, kind, found))
     cleanings: tuple[tuple[str, Kind, _Cleaning], ...] = (
         ("the drain taint and its annotation", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""))),
+        ("the taint of a drain for Kueue", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""), KUEUE_MARKS)),
         ("the quarantine and its history", kinds.NODE, _without_quarantine),
         ("the drain record", kinds.POD_GROUP, _without_drain),
+        ("the drain record", WORKLOAD, _without_drain_conditions),
         ("the finalizer", kinds.NAMESPACE_QUEUE, _without_finalizer),
         ("the controller's ledger", kinds.JOB, _without_ledger),
     )
     for what, kind, clean in cleanings:
-        for found in filter(clean, objects(cluster, kind)):
+        for found in filter(clean, _workloads(cluster) if kind is WORKLOAD else objects(cluster, kind)):
             yield Removal(f"{what} from {kind.name} {key_of(found)}", partial(_clean, cluster, kind, found, clean))
     for found in leases_named(cluster, *_LEASES, LEASE_NAME):
         yield Removal(f"Lease {key_of(found)}", partial(_delete, cluster, kinds.LEASE, found))
@@ -96,6 +100,20 @@ def _without_quarantine(node: Json) -> Json | None:
 def _without_drain(group: Json) -> Json | None:
     ours = [key for key in group["metadata"].get("annotations", {}) if key.startswith(DRAIN_PREFIX)]
     return {"metadata": {"annotations": dict.fromkeys(ours)}} if ours else None
+
+
+def _workloads(cluster: Cluster) -> list[Json]:
+    """Kueue is optional, and so is the right to its objects. What stays on them hinders nothing."""
+    try:
+        return objects(cluster, WORKLOAD)
+    except Refused:
+        return []
+
+
+def _without_drain_conditions(workload: Json) -> Json | None:
+    types = [each["type"] for each in workload.get("status", {}).get("conditions") or ()]
+    ours = [each for each in types if each == NOTE or each.startswith(DRAIN_PREFIX)]
+    return with_conditions(workload, dict.fromkeys(ours)) if ours else None
 
 
 def _without_finalizer(queue: Json) -> Json | None:

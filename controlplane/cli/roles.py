@@ -16,7 +16,7 @@ from controlplane.cluster.guard import ReadOnlyCluster
 from controlplane.cluster.lease import DEFAULT_NAMESPACE, new_identity
 from controlplane.db import boot
 from controlplane.http.probes import Probes, no_site
-from controlplane.runtime.roles import HYPERNODES, ROLES, SCHEDULER
+from controlplane.runtime.roles import ALL_ROLES, HYPERNODES, KUEUE_DRAINS, ROLES, SCHEDULER
 
 
 @click.command()
@@ -52,7 +52,13 @@ def web(kubeconfig: Path | None, data_dir: Path, host: str, port: int, processes
 
 
 @click.command()
-@click.option("--role", "roles", type=click.Choice(ROLES), multiple=True, help="May be repeated.  [default: all]")
+@click.option(
+    "--role",
+    "roles",
+    type=click.Choice(ALL_ROLES),
+    multiple=True,
+    help="May be repeated.  [default: all but kueue-drains]",
+)
 @cluster_options.kubeconfig
 @options.data_dir
 @options.runtime_options
@@ -77,17 +83,21 @@ def worker(
 ) -> None:
     """Schedule pods and run the controllers, as a Celery worker.
 
-    With --role hypernodes alone, it needs no database or Redis.
+    With --role hypernodes alone, it needs no database or Redis. Nor does --role kueue-drains, which drains
+    domains for Kueue's heroes, and shows them on the Drains page if DATABASE_URL is set.
     """
     from controlplane.cluster.kubernetes import KubernetesCluster
 
     start_logging()
     if given["observe"] and roles and SCHEDULER not in roles:
         raise click.ClickException("--observe runs no controller. Give --role scheduler, or no role.")
-    broker_url = None if set(roles) == {HYPERNODES} else _broker_url()
+    if KUEUE_DRAINS in roles and len(set(roles)) > 1:
+        raise click.ClickException("--role kueue-drains runs alone. Start another worker for the other roles.")
+    broker_url = None if set(roles) in ({HYPERNODES}, {KUEUE_DRAINS}) else _broker_url()
+    shows_heroes = KUEUE_DRAINS in roles and bool(os.environ.get("DATABASE_URL"))
     make_runtime = options.runtime_maker(given, roles or ROLES)
     with closing(KubernetesCluster(kubeconfig)) as cluster:
-        if broker_url:
+        if broker_url or shows_heroes:
             load_django(data_dir)
         runtime = make_runtime(cluster, new_identity())
         token = os.environ.get("PUMICE_METRICS_TOKEN", "").strip()
@@ -100,6 +110,10 @@ def worker(
             else:
                 stopping = stop_signal()
                 runtime.start()
+                if shows_heroes:
+                    from controlplane.tasks.publishing.kueue_heroes import kueue_publishers_for
+
+                    runtime.publish_with(kueue_publishers_for(runtime))
                 stopping.wait()
                 runtime.stop()
 

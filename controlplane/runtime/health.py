@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from controlplane.cluster.cache import OPTIONAL_GROUPS, Store
+from scheduler.kueue.manifests import KUEUE_KINDS
 from scheduler.manifests.kinds import QUEUEING_KINDS, RESERVATION, kind_of
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.reasons.base import counted
@@ -55,6 +56,8 @@ def trouble_of(store: Store[Any]) -> str:
         return ""  # Kubernetes itself serves them or not, and a pod that needs one is told so.
     if not store.served and kind is RESERVATION:
         return ""  # Volcano's own CRDs are enough for all else, and whoever makes a Reservation is told.
+    if not store.served and kind in KUEUE_KINDS:
+        return f"The cluster has no {kind.name} kind ({kind.api_version}). Install a Kueue that serves that version."
     if not store.served:
         return f"The cluster has no {kind.name} kind ({kind.api_version}). Run: pumice crds | kubectl create -f -"
     return f"Cannot watch {kind.plural}: {store.trouble}" if store.trouble else ""

@@ -3,4 +3,7 @@
 SCHEDULER = "scheduler"
 CONTROLLERS = "controllers"
 HYPERNODES = "hypernodes"
+KUEUE_DRAINS = "kueue-drains"
+#: Those of a worker that is given none.
 ROLES = (SCHEDULER, CONTROLLERS, HYPERNODES)
+ALL_ROLES = (*ROLES, KUEUE_DRAINS)

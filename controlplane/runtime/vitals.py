@@ -34,7 +34,11 @@ def publishing_vitals(publishing: Publishing) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("pumice_publisher_age_seconds", "Since the publisher last finished a round.", age)
 
 
-def scheduling_vitals(scheduling: Scheduling) -> Iterator[GaugeMetricFamily]:
-    age = time.monotonic() - scheduling.looked_at
+def loop_vitals(looked_at: float) -> Iterator[GaugeMetricFamily]:
+    age = time.monotonic() - looked_at
     yield GaugeMetricFamily("pumice_loop_age_seconds", "Since the scheduler last looked for work.", age)
+
+
+def scheduling_vitals(scheduling: Scheduling) -> Iterator[GaugeMetricFamily]:
+    yield from loop_vitals(scheduling.looked_at)
     yield GaugeMetricFamily("pumice_statuses_owed", "Statuses that wait for their turn.", scheduling.reporter.owed())

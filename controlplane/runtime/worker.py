@@ -21,6 +21,7 @@ from controlplane.runtime import vitals
 from controlplane.runtime.binding.binder import DEFAULT_BINDERS
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.configs.controller_config import ControllerConfigFile
+from controlplane.runtime.drains.kueue_loop import KueueLoop
 from controlplane.runtime.engine_loop import EngineLoop
 from controlplane.runtime.health import Health, UnreadableObjects, trouble_of
 from controlplane.runtime.hyper_nodes import HyperNodeDuty
@@ -32,12 +33,13 @@ from controlplane.runtime.publishing import Publisher, Publishing
 from controlplane.runtime.receipts.deleting import ReceiptingCluster
 from controlplane.runtime.receipts.drawer import EVICTIONS, Drawer, Subject
 from controlplane.runtime.reporting import pacing
-from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, ROLES, SCHEDULER
+from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, KUEUE_DRAINS, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
 from controlplane.runtime.turn import Turn
 from controlplane.runtime.volcano import VolcanoGuard
 from controlplane.sandbox import STAND_INS
 from scheduler.engine.live import Engine
+from scheduler.kueue.view import VIEWED
 from scheduler.manifests.gpus import Holding
 from scheduler.manifests.kinds import JOB, POD, QUEUEING_KINDS
 from scheduler.manifests.kubernetes.pod import Pod
@@ -78,8 +80,11 @@ class Runtime:
         self._figures: Figures | None = None
         self._controller_config = controller_config or ControllerConfigFile(None)
         self._hyper_nodes = HyperNodeDuty(self.cache, self._controller_config, self.metrics.registry)
-        # HyperNodes alone may be kept for any scheduler, Volcano's too.
-        self._guard = VolcanoGuard(self.cache, needed=self.roles != {HYPERNODES})
+        # The other roles may serve beside any scheduler, Volcano's too.
+        self._guard = VolcanoGuard(self.cache, needed=not self.roles <= {HYPERNODES, KUEUE_DRAINS})
+        #: The role whose reports are published. No worker has both.
+        self._reporting = KUEUE_DRAINS if KUEUE_DRAINS in self.roles else SCHEDULER
+        self._kueue: KueueLoop | None = None
         self._publishing = Publishing(self.health, Turn(self._is_pressed))
         self._scheduling: Scheduling | None = None
         self._queueing: QueueingController | None = None
@@ -95,7 +100,7 @@ class Runtime:
         def leadership(role: str, duty: Duty) -> Leadership:
             def limited(fenced: Cluster, over: threading.Event) -> None:
                 given: Cluster = LimitedCluster(fenced, limit, over) if limit else fenced
-                if self._keeps_receipts and role != HYPERNODES:
+                if self._keeps_receipts and role in (SCHEDULER, CONTROLLERS):
                     given = ReceiptingCluster(given, self.cache, lease_namespace)
                 duty(given, over)
 
@@ -103,7 +108,12 @@ class Runtime:
             self.metrics.leading.labels(role).set_function(lambda: held.term is not None)
             return Leadership(cluster, held, limited, allowed=lambda: self._guard.clear)
 
-        duties = {SCHEDULER: self._schedule, CONTROLLERS: self._control, HYPERNODES: self._hyper_nodes.run}
+        duties = {
+            SCHEDULER: self._schedule,
+            CONTROLLERS: self._control,
+            HYPERNODES: self._hyper_nodes.run,
+            KUEUE_DRAINS: self._drain_for_kueue,
+        }
         self._leaderships = {role: leadership(role, duty) for role, duty in duties.items() if role in self.roles}
         self.metrics.binds_waiting.set_function(self.binds_waiting)
         self.metrics.read_at_scrape(self._readings)
@@ -118,6 +128,8 @@ class Runtime:
         if CONTROLLERS in self.roles:
             self.cache.store(POD).subscribe(self._successes.notice)
         for kind in HyperNodeDuty.KINDS if HYPERNODES in self.roles else ():
+            self.cache.store(kind)
+        for kind in VIEWED if KUEUE_DRAINS in self.roles else ():
             self.cache.store(kind)
         self._thread.start()
 
@@ -185,8 +197,8 @@ class Runtime:
         return loop.load if loop else None
 
     def term(self) -> int | None:
-        """The term of the scheduler's Lease, or None unless it is held at this instant."""
-        leadership = self._leaderships.get(SCHEDULER)
+        """The term of the reporting role's Lease, or None unless it is held at this instant."""
+        leadership = self._leaderships.get(self._reporting)
         return leadership.lease.term if leadership else None
 
     def binds_waiting(self) -> int:
@@ -226,7 +238,7 @@ class Runtime:
         if queueing := self._queueing:
             found += queueing.problems()
         found += [problem for each in self._leaderships.values() for problem in each.problems()]
-        if loop := self._loop:
+        if loop := self._loop or self._kueue:
             found += loop.problems()
         found += dict.fromkeys(trouble_of(store) for store in self.cache.stores())
         found += self._set_aside.problems()
@@ -236,7 +248,7 @@ class Runtime:
         at, seconds, sessions = self.metrics.last_session
         return Health(
             identity=self.identity,
-            leading=SCHEDULER in self._leaderships and self._leaderships[SCHEDULER].leading,
+            leading=self.term() is not None,
             sandbox=self._cluster.is_sandbox,
             last_session_at=at,
             last_session_seconds=seconds,
@@ -257,6 +269,8 @@ class Runtime:
         yield from vitals.publishing_vitals(self._publishing)
         if scheduling:
             yield from vitals.scheduling_vitals(scheduling)
+        if kueue := self._kueue:
+            yield from vitals.loop_vitals(kueue.looked_at)
         if figures and health.leading:
             yield from figures.collect()
 
@@ -315,6 +329,15 @@ class Runtime:
             self._scheduled_until = time.monotonic()
             if self._scheduling is scheduling:
                 self._scheduling = None
+
+    def _drain_for_kueue(self, cluster: Cluster, over: threading.Event) -> None:
+        self._publishing.begin_afresh()
+        loop = self._kueue = KueueLoop(cluster, self.cache, self._config_file, self.metrics, self._publishing.offer)
+        try:
+            loop.run(over)
+        finally:
+            if self._kueue is loop:
+                self._kueue = None
 
     def _control(self, cluster: Cluster, over: threading.Event) -> None:
         controllers = self._controllers = Controllers(

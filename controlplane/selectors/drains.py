@@ -18,10 +18,11 @@ def list_heroes(*, actor: User, state: str = "", namespace: str = "") -> QuerySe
 
 
 def get_hero(*, actor: User, namespace: str, name: str) -> Job:
-    """`name` is its PodGroup's, which is never ambiguous, or else its own. Raises Job.DoesNotExist."""
+    """`name` is its PodGroup's, which is never ambiguous, or else its own or its owner's. Raises Job.DoesNotExist."""
     heroes = list_heroes(actor=actor).filter(namespace=namespace)
-    if hero := heroes.filter(group=name).first() or heroes.filter(name=name).first():
-        return hero
+    for field in ("group", "name", "known_as"):
+        if name and (hero := heroes.filter(**{field: name}).first()):
+            return hero
     raise Job.DoesNotExist(f"No hero {name} waits in namespace {namespace}.")
 
 

@@ -1,4 +1,4 @@
-"""An admin's commands to a hero's drain. Each is an annotation on its PodGroup until the scheduler has acted.
+"""An admin's commands to a hero's drain. Each stays on its PodGroup or Workload until a worker has acted.
 
 Each service raises PermissionDenied, Job.DoesNotExist, WrongState, ClusterDown, and StaleEdit if `seen_uid` is given
 and the name now belongs to another job. `confirm` is the `confirmation` of what was shown. They raise PlanUnconfirmed
@@ -14,6 +14,7 @@ from django.utils.crypto import salted_hmac
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind
+from controlplane.runtime.drains.workload_status import as_conditions, with_conditions
 from controlplane.selectors.drains import get_hero
 from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.services import commands
@@ -22,7 +23,8 @@ from controlplane.services.commands import Commanded
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.permissions import require_admin
 from controlplane.services.writing import reaching_cluster
-from scheduler.manifests.kinds import POD_GROUP
+from scheduler.kueue.manifests import WORKLOAD
+from scheduler.manifests.kinds import POD_GROUP, Kind
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import DRAIN_COMMAND
 from scheduler.plan.drains import UNDER_WAY, DomainChoice, victims_text
@@ -149,23 +151,23 @@ def _command(actor: User, hero: Job, verb: str, plan: str) -> Commanded[Job]:
 
 def _annotate(cluster: Cluster, hero: Job, command: str) -> None:
     """The version keeps two admins from replacing each other's command. A status write changes it too, so retry."""
+    kind = _keeper(hero)
     for _ in range(_WRITE_ATTEMPTS):
         try:
-            meta = cluster.get(POD_GROUP, hero.namespace, hero.group)["metadata"]
-            if hero.kind == JobKind.POD_GROUP and meta["uid"] != hero.uid:
+            live = cluster.get(kind, hero.namespace, hero.group)
+            if hero.kind == kind.name and live["metadata"]["uid"] != hero.uid:
                 raise _replaced(hero)
-            if (pending := _pending(meta)) and pending != command:
+            if (pending := _pending(kind, live)) and pending != command:
                 raise WrongState(
                     f"The scheduler has yet to act on the command {pending.partition(':')[0][:80]!r} for {hero.title}."
                 )
-            merge = {"resourceVersion": meta["resourceVersion"], "annotations": {DRAIN_COMMAND: command}}
-            cluster.patch(POD_GROUP, hero.namespace, hero.group, {"metadata": merge})
+            cluster.patch(kind, hero.namespace, hero.group, _with_command(kind, live, command), status=kind is WORKLOAD)
             return
         except NotFound:
-            raise Job.DoesNotExist(f"The PodGroup of {hero.title} has been deleted.") from None
+            raise Job.DoesNotExist(f"The {kind.name} of {hero.title} has been deleted.") from None
         except Conflict:
             continue
-    raise StaleEdit(f"The PodGroup of {hero.title} keeps changing. Try again.")
+    raise StaleEdit(f"The {kind.name} of {hero.title} keeps changing. Try again.")
 
 
 def _await_scheduler(cluster: Cluster, hero: Job) -> Commanded[Job]:
@@ -181,13 +183,29 @@ def _await_scheduler(cluster: Cluster, hero: Job) -> Commanded[Job]:
 
 def _taken_up(cluster: Cluster, hero: Job) -> bool:
     try:
-        return not _pending(cluster.get(POD_GROUP, hero.namespace, hero.group)["metadata"])
+        return not _pending(_keeper(hero), cluster.get(_keeper(hero), hero.namespace, hero.group))
     except ClusterError:
         return False  # The command is stored, which is all that can be said.
 
 
-def _pending(meta: Json) -> str:
-    return str((meta.get("annotations") or {}).get(DRAIN_COMMAND, ""))
+def _keeper(hero: Job) -> Kind:
+    """The kind of object that keeps its drain's record."""
+    return WORKLOAD if hero.kind == JobKind.WORKLOAD else POD_GROUP
+
+
+def _with_command(kind: Kind, live: Json, command: str) -> Json:
+    if kind is WORKLOAD:
+        return with_conditions(live, as_conditions({DRAIN_COMMAND: command}))
+    return {
+        "metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "annotations": {DRAIN_COMMAND: command}}
+    }
+
+
+def _pending(kind: Kind, live: Json) -> str:
+    if kind is WORKLOAD:
+        conditions = live.get("status", {}).get("conditions") or ()
+        return next((str(each["message"]) for each in conditions if each["type"] == DRAIN_COMMAND), "")
+    return str((live["metadata"].get("annotations") or {}).get(DRAIN_COMMAND, ""))
 
 
 def _replaced(hero: Job) -> StaleEdit:

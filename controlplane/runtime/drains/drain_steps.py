@@ -1,4 +1,4 @@
-"""Writes each step of a drain to its hero's PodGroup, and then the event that tells of it."""
+"""Writes each step of a drain to its hero's PodGroup or Workload, and then the event that tells of it."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ from controlplane.cluster.events import event_body
 from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Unavailable
 from controlplane.runtime.metrics.registry import Metrics
-from scheduler.manifests.kinds import EVENT, POD_GROUP
+from scheduler.manifests.kinds import EVENT, POD_GROUP, Kind
 from scheduler.manifests.names import SCHEDULER_NAME
 from scheduler.plan.plan import DrainStep
 
@@ -29,8 +29,15 @@ DRY_RUN = "DrainPlannedDryRun"
 class StepWriter:
     """One thread, so that a hero's steps land in the order in which they were decided."""
 
-    def __init__(self, cluster: Cluster, metrics: Metrics) -> None:
-        self._cluster, self._metrics = cluster, metrics
+    def __init__(
+        self,
+        cluster: Cluster,
+        metrics: Metrics,
+        kind: Kind = POD_GROUP,
+        record: Callable[[DrainStep], None] | None = None,
+    ) -> None:
+        """`record` stores a step of a hero of that kind. By default it goes in annotations."""
+        self._cluster, self._metrics, self._kind, self._record = cluster, metrics, kind, record or self._annotate
         #: Steps that were not written, each due when the engine is to forget it.
         self.failed: Agenda[DrainStep] = Agenda()
         self._agenda: Agenda[DrainStep] = Agenda()
@@ -81,8 +88,7 @@ class StepWriter:
 
     def _write(self, step: DrainStep) -> None:
         if step.annotations:
-            merge = {"metadata": {"uid": step.uid, "annotations": dict(step.annotations)}}
-            self._persist(lambda: self._cluster.patch(POD_GROUP, step.namespace, step.name, merge))
+            self._persist(lambda: self._record(step))
             self._failures.pop(step.uid, None)
             self._problems.pop(step.uid, None)
             self._written.append((time.time(), step))
@@ -91,19 +97,23 @@ class StepWriter:
         if step.event:
             self._announce(step)
 
+    def _annotate(self, step: DrainStep) -> None:
+        merge = {"metadata": {"uid": step.uid, "annotations": dict(step.annotations)}}
+        self._cluster.patch(self._kind, step.namespace, step.name, merge)
+
     def _announce(self, step: DrainStep) -> None:
         # Tools that show only an event's message should still say which it is.
         message = step.message if step.message.startswith(step.event) else f"{step.event}: {step.message}"
-        log.info("PodGroup %s/%s: %s", step.namespace, step.name, message)
+        log.info("%s %s/%s: %s", self._kind.name, step.namespace, step.name, message)
         body = event_body(
-            POD_GROUP,
+            self._kind,
             step.namespace,
             step.name,
             step.uid,
             type="Warning" if step.event == "DrainTimedOut" else "Normal",
             reason=step.event,
             message=message,
-            component=SCHEDULER_NAME,
+            component=SCHEDULER_NAME if self._kind is POD_GROUP else "pumice",
             now=datetime.now(UTC),
         )
         try:
@@ -126,7 +136,7 @@ class StepWriter:
         # A PodGroup that has gone, or been replaced, is no fault: the watch is about to say so.
         if not isinstance(error, NotFound | Conflict):
             failures = self._failures[step.uid] = self._failures.get(step.uid, 0) + 1
-            problem = f"Cannot write the drain record of PodGroup {step.namespace}/{step.name}: {error}"
+            problem = f"Cannot write the drain record of {self._kind.name} {step.namespace}/{step.name}: {error}"
             if self._problems.get(step.uid) != problem:
                 log.warning("%s", problem, exc_info=not isinstance(error, ClusterError))
             self._problems[step.uid] = problem

@@ -3,11 +3,13 @@
 import logging
 import threading
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Store
 from controlplane.cluster.guard import Fenced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
+from scheduler.kueue import manifests as kueue
 from scheduler.manifests.kinds import NODE
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import Json
@@ -22,26 +24,35 @@ FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 30.0
 #: These keep Cluster Autoscaler and Karpenter from removing a node that a drain has emptied.
 NO_SCALE_DOWN = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
-#: Lists those of them that the drain has set, since any that the node had already must stay.
-DRAIN_ADDED = "pumice.dev/drain-added"
 
 
-def mark_patch(node: Json, mark: Mark) -> Json | None:
+class MarkKeys(NamedTuple):
+    taint: str
+    owner: str
+    #: Lists those of NO_SCALE_DOWN that the drain has set, since any that the node had already must stay.
+    added: str
+
+
+SCHEDULER_MARKS = MarkKeys(DRAIN_TAINT, DRAIN_OWNER, "pumice.dev/drain-added")
+KUEUE_MARKS = MarkKeys(kueue.TAINT, kueue.OWNER, "pumice.dev/kueue-drain-added")
+
+
+def mark_patch(node: Json, mark: Mark, keys: MarkKeys = SCHEDULER_MARKS) -> Json | None:
     """None if the node is as it should be. A merge patch replaces the whole list of taints, hence the version."""
     meta, taints = node["metadata"], (node.get("spec") or {}).get("taints") or []
-    ours = [(each.get("value", ""), each.get("effect")) for each in taints if each.get("key") == DRAIN_TAINT]
+    ours = [(each.get("value", ""), each.get("effect")) for each in taints if each.get("key") == keys.taint]
     wanted, owner = ([(mark.queue, "NoSchedule")], mark.owner) if mark.owner else ([], None)
     stored = meta.get("annotations") or {}
-    added = [key for key in NO_SCALE_DOWN if key not in stored or key in stored.get(DRAIN_ADDED, "").split(",")]
-    annotations = {DRAIN_OWNER: owner, DRAIN_ADDED: ",".join(added) if owner and added else None}
+    added = [key for key in NO_SCALE_DOWN if key not in stored or key in stored.get(keys.added, "").split(",")]
+    annotations = {keys.owner: owner, keys.added: ",".join(added) if owner and added else None}
     annotations |= dict.fromkeys(added, "true" if owner else None)
     annotations = {key: value for key, value in annotations.items() if stored.get(key) != value}
     if ours == wanted and not annotations:
         return None
-    taints = [each for each in taints if each.get("key") != DRAIN_TAINT]
-    taints += [{"key": DRAIN_TAINT, "value": value, "effect": effect} for value, effect in wanted]
+    taints = [each for each in taints if each.get("key") != keys.taint]
+    taints += [{"key": keys.taint, "value": value, "effect": effect} for value, effect in wanted]
     return {
-        "metadata": {"resourceVersion": meta["resourceVersion"], "annotations": annotations | {DRAIN_OWNER: owner}},
+        "metadata": {"resourceVersion": meta["resourceVersion"], "annotations": annotations | {keys.owner: owner}},
         "spec": {"taints": taints or None},
     }
 
@@ -49,8 +60,8 @@ def mark_patch(node: Json, mark: Mark) -> Json | None:
 class Marker:
     """Works towards the latest plan's marks, with at most one write for a node at a time."""
 
-    def __init__(self, cluster: Cluster, nodes: Store[Node]) -> None:
-        self._cluster, self._nodes = cluster, nodes
+    def __init__(self, cluster: Cluster, nodes: Store[Node], keys: MarkKeys = SCHEDULER_MARKS) -> None:
+        self._cluster, self._nodes, self._keys = cluster, nodes, keys
         self._agenda: Agenda[tuple[str, int]] = Agenda()
         self._lock = threading.Lock()
         self._wanted: dict[str, Mark] = {}
@@ -114,7 +125,7 @@ class Marker:
         cached = self._cached_version(mark.node)
         # The cache keeps only the fields that scheduling reads, and other taints must go back with all of theirs.
         live = self._cluster.get(NODE, "", mark.node)
-        if not (merge := mark_patch(live, mark)):
+        if not (merge := mark_patch(live, mark, self._keys)):
             return set()
         self._cluster.patch(NODE, "", mark.node, merge)
         return {live["metadata"]["resourceVersion"], cached or ""}

@@ -8,17 +8,15 @@ from typing import Any
 
 import msgspec
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from controlplane.cluster.cache import Cache
 from controlplane.db.drains.models import Drain, Outcome
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.mirror.tables import clamped, storable_name, storable_text
-from scheduler.manifests.kinds import QUEUE
 from scheduler.plan.drains import UNDER_WAY, DrainReport
 from scheduler.plan.plan import DrainStep
 from scheduler.plan.reports import Changes, JobReport
-from scheduler.queues.tenancy import Tenancy
 
 #: Steps and reports arrive a moment apart, so they are compared only once both have been still for this long.
 SETTLE_S = 5.0
@@ -34,8 +32,10 @@ _RELEASED = "The job ended or went, or the scheduler stopped before it noted how
 class Historian:
     """For one thread at a time. What cannot be written now is kept for the next `flush`."""
 
-    def __init__(self, cache: Cache) -> None:
-        self._queues = cache.store(QUEUE)
+    def __init__(self, tenant_of: Callable[[str], str], kind: JobKind = JobKind.POD_GROUP) -> None:
+        """It leaves alone the drains of Workloads, or with that `kind` all others."""
+        self._tenant_of, self._kind = tenant_of, kind
+        self._own = Q(kind=JobKind.WORKLOAD) if kind == JobKind.WORKLOAD else ~Q(kind=JobKind.WORKLOAD)
         self._steps: deque[tuple[float, DrainStep]] = deque()
         self._under_way: dict[str, tuple[JobReport, DrainReport]] = {}
         #: When the drains last changed, or None if the rows have been compared with them since.
@@ -82,7 +82,7 @@ class Historian:
     def _mend(self) -> None:
         """A hero that is deleted has no last step, and a worker that is killed loses those that it had yet to note."""
         now, missing = timezone.now(), self._running()
-        for row in Drain.objects.filter(outcome=Outcome.UNDER_WAY):
+        for row in Drain.objects.filter(self._own, outcome=Outcome.UNDER_WAY):
             if (row.uid, row.domain) in missing:
                 missing.remove((row.uid, row.domain))
             else:
@@ -97,9 +97,10 @@ class Historian:
                 )
 
     def _hero(self, namespace: str, group: str) -> dict[str, str]:
-        job = Job.objects.filter(namespace=namespace, group=group).first() or Job(name=group, kind=JobKind.POD_GROUP)
-        tenant = Tenancy(self._queues.all()).tenant_of(namespace)
-        where = {"namespace": namespace, "group": group, "tenant": tenant, "queue": job.queue}
+        job = Job.objects.filter(self._own, namespace=namespace, group=group).first() or Job(
+            name=group, kind=self._kind
+        )
+        where = {"namespace": namespace, "group": group, "tenant": self._tenant_of(namespace), "queue": job.queue}
         return where | {"name": job.name, "kind": job.kind, "title": job.title}
 
 

@@ -1,0 +1,101 @@
+"""The engine on a cluster that Kueue runs. Its only moves are a drain's: it admits nothing and binds nothing."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from scheduler.actions.drain.action import Drain
+from scheduler.engine.assume import assume
+from scheduler.engine.config import parse_config
+from scheduler.engine.schedule import schedule
+from scheduler.framework.arguments import Arguments
+from scheduler.framework.memo import Memo
+from scheduler.framework.plugin import Action
+from scheduler.framework.session import Session
+from scheduler.framework.setup import Config
+from scheduler.framework.site import SOON
+from scheduler.kueue.heroes import has_class
+from scheduler.kueue.manifests import NOTE, Workload
+from scheduler.kueue.nodes import is_marked
+from scheduler.kueue.translation import SCOPE, Translation
+from scheduler.kueue.view import View
+from scheduler.manifests.kubernetes.node import Node
+from scheduler.manifests.meta import Manifest
+from scheduler.placement.jobs import place_minimum
+from scheduler.plan.drains import UNDER_WAY, DrainReport
+from scheduler.plan.plan import DrainStep, Eviction, Plan
+from scheduler.plugins.books import BOOKS
+from scheduler.plugins.hero.heroes import HeroSettings
+from scheduler.state.cluster import State
+
+_PLUGINS = ("priority", "gang", "conformance", "pdb", "predicates", "network-topology-aware")
+_TOO_LARGE = "No drain can help: no one domain could hold its pods, even if it were empty."
+
+
+class _LeaveToKueue(Action):
+    """A hero for which there is room, or soon will be, needs nobody evicted."""
+
+    name = "leave-to-kueue"
+
+    def run(self, session: Session) -> None:
+        for job in sorted(session.jobs, key=lambda job: (job not in session.reservations, session.job_order(job))):
+            if job.admitted and not (job.has_minimum or job in session.unplaceable or session.invalid(job)):
+                place_minimum(session, job, SOON)
+
+
+class Drainer:
+    """Not safe for several threads. Of `config` it takes the hero's settings; with `drain` off it only lifts marks."""
+
+    def __init__(self, config: Config) -> None:
+        own = parse_config({"actions": "allocate", "tiers": [{"plugins": [{"name": name} for name in _PLUGINS]}]})
+        hero = config.setup_of("hero") if config.runs("drain") else None
+        self._class = hero.settings.priority_class if hero and isinstance(hero.settings, HeroSettings) else ""
+        actions = tuple(each(Arguments({}, "")) for each in (_LeaveToKueue, Drain) if hero)
+        plugins = (*own.plugins, *([dataclasses.replace(hero, tier=0)] if hero else []))
+        self._config = dataclasses.replace(own, actions=actions, plugins=plugins, gpus=config.gpus)
+        self._state, self._memo = State(BOOKS, SCOPE), Memo()
+        self._state.measure_by(config.gpus)
+        self._known: dict[tuple[type, str], Manifest] = {}
+
+    def has_work(self, workloads: Iterable[Workload], nodes: Iterable[Node]) -> bool:
+        """If not, a plan would be empty. This costs far less."""
+        return any(map(is_marked, nodes)) or any(
+            each.drain_record
+            or each.condition(NOTE).type
+            or (has_class(each, self._class) and not (each.admission or each.is_over))
+            for each in workloads
+        )
+
+    def plan(self, view: View, now: float) -> Plan:
+        """Its steps count as done from here on, and its evictions once they are given to `evicted`."""
+        translation = Translation(view, self._class)
+        self._follow(translation.objects)
+        plan = schedule(self._state, self._config, now, self._memo)
+        assume(self._state, Plan(drain_steps=plan.drain_steps), now)
+        for key, report in plan.drains.items():
+            is_too_large = any(each.permanent for each in plan.reasons.get(key, ()))
+            obstacle = translation.obstacles.get(key, _TOO_LARGE * is_too_large)
+            plan.drains[key] = _reworded(report, view.workloads[key], obstacle)
+        return plan
+
+    def evicted(self, evictions: Sequence[Eviction], now: float) -> None:
+        assume(self._state, Plan(evictions=list(evictions)), now)
+
+    def forget(self, step: DrainStep) -> None:
+        self._state.drains.forget(step)
+
+    def _follow(self, objects: Iterable[Manifest]) -> None:
+        before, self._known = self._known, {(type(each), each.key): each for each in objects}
+        for key in before.keys() - self._known.keys():
+            self._state.drop(before[key])
+        for key, each in self._known.items():
+            if (old := before.get(key)) is not each and old != each:
+                self._state.put(each)
+
+
+def _reworded(report: DrainReport, hero: Workload, obstacle: str) -> DrainReport:
+    if hero.admission and report.state in UNDER_WAY:
+        note = f"Kueue has admitted it, and {report.domain} is released once its pods are bound."
+        return replace(report, state="placed", note=note)
+    return replace(report, note=obstacle) if obstacle and report.state == "blocked" else report
