@@ -94,6 +94,16 @@ hypernodes:
   resources:
     requests: {cpu: 50m, memory: 192Mi}
 
+kueueDrains:
+  # Drains for Kueue's heroes, under the hero.* arguments of scheduler.config.
+  # none: nowhere. alone: in a Deployment of its own, and shown on the Drains page.
+  # only: that Deployment and nothing else, with no database, Redis or CRD.
+  mode: none
+  replicas: 1
+  metricsPort: 8080
+  resources:
+    requests: {cpu: 100m, memory: 512Mi}
+
 # For every pod.
 pods:
   # Set it to null where the cluster assigns one.
@@ -108,7 +118,7 @@ pods:
   volumeMounts: []
 
 rbac:
-  # More cluster-wide rules, by account: web, worker, hypernodes, admission or observer.
+  # More cluster-wide rules, by account: web, worker, hypernodes, kueue-drains, admission or observer.
   extraRules: {}
 
 # For web.hosts.

@@ -25,7 +25,7 @@ from controlplane.cli.terminal import paragraph, printable
 from controlplane.cluster.kubernetes import KubernetesCluster
 from controlplane.cluster.lease import DEFAULT_NAMESPACE, DURATION_S
 from controlplane.cluster.port import ClusterError, Refused
-from controlplane.cluster.rights import OBSERVER, RIGHTS, Place
+from controlplane.cluster.rights import KUEUE_DRAINS, OBSERVER, RIGHTS, Place
 from controlplane.cluster.scope import current_scope
 from scheduler.reasons.base import counted
 
@@ -48,7 +48,7 @@ def _namespaced(value: str) -> str:
     "roles",
     type=click.Choice(list(RIGHTS)),
     multiple=True,
-    help="Whose rights to check. May be repeated.  [default: all but observer]",
+    help="Whose rights to check. May be repeated.  [default: all but observer and kueue-drains]",
 )
 @click.option(
     "--service-account", type=_namespaced, metavar="NAMESPACE/NAME", help="Check its rights, and not your own."
@@ -87,7 +87,7 @@ def doctor(
         of_cluster: list[_Check] = [
             *(
                 ("rights", partial(check_rights, cluster, role, service_account or "", namespaces))
-                for role in dict.fromkeys(roles) or [each for each in RIGHTS if each != OBSERVER]
+                for role in dict.fromkeys(roles) or [each for each in RIGHTS if each not in (OBSERVER, KUEUE_DRAINS)]
             ),
             ("crds", partial(check_crds, cluster)),
             ("webhooks", partial(check_webhooks, cluster)),

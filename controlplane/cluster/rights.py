@@ -6,11 +6,14 @@ from typing import Literal
 
 from controlplane.cluster.workloads import POD_OWNERS, QUEUED_JOBS, WORKLOADS
 from scheduler.job_queueing.trainer import RUNTIMES
+from scheduler.kueue.manifests import WORKLOAD
+from scheduler.kueue.view import VIEWED
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
 from scheduler.plugins.books import KINDS
 
 WEB, WORKER, HYPERNODES, ADMISSION, OBSERVER = "web", "worker", "hypernodes", "admission", "observer"
+KUEUE_DRAINS = "kueue-drains"
 
 #: Everywhere, in `--lease-namespace`, or in `--secret-namespace`.
 Place = Literal["cluster", "leases", "secret"]
@@ -140,6 +143,8 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("see what adopting a queue would shut out", "list", kinds.POD),
         *_may("suspend Jobs and close queues", "create", kinds.COMMAND),
         *_may("apply remedies and steer drains", "get list patch", kinds.POD_GROUP),
+        *_may("steer drains for Kueue", "get", WORKLOAD),
+        *_may("steer drains for Kueue", "patch", WORKLOAD, sub="status"),
         *_may("apply remedies, and cordon or quarantine nodes", "get patch", kinds.NODE),
     ),
     WORKER: (*_SEE, *_SCHEDULE, *_CONTROL, *_QUEUE_JOBS, *_leases("scheduler", "controllers")),
@@ -149,6 +154,14 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("keep HyperNodes", "patch", kinds.HYPER_NODE, sub="status"),
         *_may("record events", "create", kinds.EVENT),
         *_leases("hypernodes"),
+    ),
+    KUEUE_DRAINS: (
+        *_may("see the cluster", "list watch", *VIEWED),
+        *_may("drain nodes", "get patch", kinds.NODE),
+        *_may("record drains and have victims requeued", "get", WORKLOAD),
+        *_may("record drains and have victims requeued", "patch", WORKLOAD, sub="status"),
+        *_may("record events", "create", kinds.EVENT),
+        *_leases(KUEUE_DRAINS),
     ),
     # The chart makes its Secret and its webhook configurations, since `create` would reach every name.
     ADMISSION: (

@@ -80,6 +80,12 @@ def test_its_crds_are_those_that_pumice_prints():
             id="no discovery",
         ),
         pytest.param({"hypernodes": {"mode": "only"}}, {"hypernodes": "hypernodes"}, id="only discovery"),
+        pytest.param({"kueueDrains": {"mode": "only"}}, {"kueue-drains": "kueue-drains"}, id="only drains for Kueue"),
+        pytest.param(
+            {"kueueDrains": {"mode": "alone"}, "admission": {"enabled": False}},
+            {"web": "web", "worker": "worker hypernodes", "kueue-drains": "kueue-drains", "beat": ""},
+            id="drains for Kueue too",
+        ),
         pytest.param({"observe": True}, {"web": "observer", "worker": "observer", "beat": ""}, id="observe"),
     ],
 )
@@ -92,6 +98,16 @@ def test_each_deployment_has_the_rights_of_its_roles_and_no_other(values, roles)
     }, "run `make chart`"
     if roles.get("worker") == "worker":
         assert pods["pumice-worker"]["containers"][0]["args"] == ["worker", "--role=scheduler", "--role=controllers"]
+
+
+@pytest.mark.parametrize(("mode", "has_database"), [("only", False), ("alone", True)])
+def test_drains_for_kueue_need_no_database_or_crd_by_themselves(mode, has_database):
+    objects = rendered(kueueDrains={"mode": mode}, scheduler={"config": {"actions": "drain"}})
+
+    (container,) = named(objects, "Deployment")["pumice-kueue-drains"]["spec"]["template"]["spec"]["containers"]
+    given = {each["name"] for each in container["env"]}
+    assert given & {"REDIS_URL", "PUMICE_SCHEDULER_CONFIG"} == {"PUMICE_SCHEDULER_CONFIG"}
+    assert ("DATABASE_URL" in given, bool(named(objects, "CustomResourceDefinition"))) == (has_database, has_database)
 
 
 def test_an_observer_can_write_nothing_and_installs_nothing_that_volcano_would_feel():

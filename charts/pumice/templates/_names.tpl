@@ -25,13 +25,15 @@ labels:
 {{/* As YAML: each Deployment that these values call for, and the account that it runs under. */}}
 {{- define "pumice.components" -}}
 {{- $mode := .Values.hypernodes.mode -}}
+{{- $kueue := .Values.kueueDrains.mode -}}
 {{- if .Values.observe }}
+{{- if ne $kueue "none" }}{{ fail "kueueDrains evicts work, and observe=true writes nothing; choose one" }}{{ end }}
 {{- if eq $mode "only" }}{{ fail "hypernodes.mode=only writes HyperNodes, and observe=true writes nothing; choose one" }}{{ end }}
 web: observer
 worker: observer
 beat: beat
 {{- else }}
-{{- if ne $mode "only" }}
+{{- if and (ne $mode "only") (ne $kueue "only") }}
 web: web
 worker: worker
 beat: beat
@@ -41,6 +43,9 @@ admission: admission
 {{- end }}
 {{- if has $mode (list "alone" "only") }}
 hypernodes: hypernodes
+{{- end }}
+{{- if ne $kueue "none" }}
+kueue-drains: kueue-drains
 {{- end }}
 {{- end }}
 {{- end }}

@@ -5,7 +5,8 @@
 {{- $marks := dig "metadata" "annotations" dict $stored }}
 {{- $owner := list (get $marks "meta.helm.sh/release-namespace") (get $marks "meta.helm.sh/release-name") }}
 {{- $free := or (not $stored) (deepEqual $owner (list $.Release.Namespace $.Release.Name)) }}
-{{- if and $free (or (ne $.Values.hypernodes.mode "only") (eq .spec.names.kind "HyperNode")) }}
+{{- $isKept := and (include "pumice.runs" (list $ "hypernodes")) (eq .spec.names.kind "HyperNode") }}
+{{- if and $free (or (include "pumice.runs" (list $ "worker")) $isKept) }}
 ---
 {{ merge . (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) | toYaml }}
 {{- end }}

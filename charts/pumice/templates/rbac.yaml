@@ -60,7 +60,7 @@ metadata:
 
 {{- /* Discovery may read only the Secrets that its config names. */}}
 {{- $discoverer := include "pumice.runs" (list . "hypernodes") }}
-{{- if and (eq .Values.hypernodes.mode "builtIn") (not .Values.observe) }}{{ $discoverer = "worker" }}{{ end }}
+{{- if and (eq .Values.hypernodes.mode "builtIn") (eq (include "pumice.runs" (list . "worker")) "worker") }}{{ $discoverer = "worker" }}{{ end }}
 {{- if $discoverer }}
 {{- $account := printf "%s-%s" (include "pumice.name" .) $discoverer }}
 {{- range $index, $source := dig "networkTopologyDiscovery" list $config }}

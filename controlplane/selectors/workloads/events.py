@@ -78,7 +78,7 @@ def _read(job: Job) -> list[Event]:
     if job.kind == JobKind.QUEUE_UNIT:
         consumer = job.manifest.get("spec", {}).get("consumerRef", {})
         return _about(cluster, job.namespace, {"kind": job.owner_kind, "uid": consumer.get("uid") or job.uid})
-    if job.kind == JobKind.POD:
+    if job.kind in (JobKind.POD, JobKind.WORKLOAD):
         return _about(cluster, job.namespace, {"kind": job.kind, "uid": job.uid})
     events = _about(cluster, job.namespace, {"kind": JobKind.POD_GROUP.value, "name": job.group})
     if job.kind == JobKind.JOB:

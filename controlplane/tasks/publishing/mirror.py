@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.cluster.cache import Cache
@@ -240,7 +241,9 @@ class MirrorWriter:
     def _mark_moved(self) -> None:
         for namespace in self._moved_namespaces:
             for model in (models.Queue, models.Job):
-                self._unwritten[model].update(model.objects.filter(namespace=namespace).values_list("key", flat=True))
+                self._unwritten[model].update(
+                    _own_rows(model).filter(namespace=namespace).values_list("key", flat=True)
+                )
             for pod in self._sources.pods.lookup(FOREIGN_BY_NAMESPACE, namespace):
                 self._mark_pod(self._unwritten, pod)
         self._moved_namespaces.clear()
@@ -267,7 +270,7 @@ class MirrorWriter:
         if not self._swept:
             # The rows of objects that went while nobody watched are then deleted like any other.
             for model, keys in self._unwritten.items():
-                keys.update(model._default_manager.values_list("key", flat=True))
+                keys.update(_own_rows(model).values_list("key", flat=True))
             self._swept = True
         self._mark_moved()
         for model, keys in self._unwritten.items():
@@ -293,6 +296,11 @@ class MirrorWriter:
         if model is models.Job and self._before_jobs:
             self._before_jobs([*gone, *(row["key"] for row in rows)], rows)
         tables.write(model, rows, gone)
+
+
+def _own_rows(model: type[models.Mirrored]) -> QuerySet[Any]:
+    """The role `kueue-drains` keeps those of Workloads."""
+    return models.Job.objects.exclude(kind=JobKind.WORKLOAD) if model is models.Job else model._default_manager.all()
 
 
 def _ownership(queue: Manifest | None) -> object:

@@ -24,8 +24,9 @@ from controlplane.tasks.publishing.notices import Noticer
 from controlplane.tasks.publishing.records import Recorder
 from controlplane.tasks.publishing.snapshot import SnapshotWriter
 from controlplane.tasks.publishing.usage import Bookkeeper
-from scheduler.manifests.kinds import POD
+from scheduler.manifests.kinds import POD, QUEUE
 from scheduler.plan.reports import Changes, FairshareReport
+from scheduler.queues.tenancy import Tenancy
 
 KeepGoing = Callable[[], bool]
 
@@ -91,7 +92,8 @@ def _sinks(runtime: Runtime, cache: Cache, bookkeeper: Bookkeeper) -> list[Sink]
     fairshare = partial(runtime.fairshare, partial(accounts_until, cache.store(POD)))
     snapshots = SnapshotWriter(cache, lambda: _header(runtime, fairshare()))
     mirror = MirrorWriter(cache, recorder.keep_ends)
-    gpu_use, differences, historian = GpuUseWriter(), DifferenceWriter(), Historian(cache)
+    gpu_use, differences, queues = GpuUseWriter(), DifferenceWriter(), cache.store(QUEUE)
+    historian = Historian(lambda namespace: Tenancy(queues.all()).tenant_of(namespace))
     ledger = LedgerKeeper(fairshare)
 
     def write_ledger(_: Health, keep_going: KeepGoing) -> None:

@@ -35,6 +35,8 @@ class JobKind(models.TextChoices):
     POD = "Pod", "Pod"
     #: A job of any kind that waits for a quota, or was released by one.
     QUEUE_UNIT = "QueueUnit", "QueueUnit"
+    #: One of Kueue's heroes, while it waits.
+    WORKLOAD = "Workload", "Workload"
 
 
 class Job(Mirrored):

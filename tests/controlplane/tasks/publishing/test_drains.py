@@ -1,6 +1,5 @@
 import pytest
 
-from controlplane.cluster.cache import Cache
 from controlplane.db.drains.models import Drain
 from controlplane.tasks.publishing import drains as history
 from controlplane.tasks.publishing.drains import Historian
@@ -18,18 +17,16 @@ EVICTING = JobReport(
 
 
 @pytest.fixture
-def tell(db, sandbox, monkeypatch):
+def tell(db, monkeypatch):
     monkeypatch.setattr(history, "SETTLE_S", 0)
-    cache = Cache(sandbox)
-    historian = Historian(cache)
+    historian = Historian(lambda namespace: "")
 
     def tell(*steps, job=None, leading=True):
         historian.offer(Changes(jobs={KEY: job}, drain_steps=list(steps)))
         historian.flush(lambda: leading)
         return [(row.outcome, row.gpus) for row in Drain.objects.reverse()]
 
-    yield tell
-    cache.stop()
+    return tell
 
 
 def ended(event):

@@ -91,7 +91,7 @@ def test_a_waiting_command_is_not_replaced(api, cluster):
 
 
 def test_a_cluster_that_is_down_or_has_lost_the_hero(api, cluster, monkeypatch):
-    def down(*_):
+    def down(*_, **options):
         raise Unavailable(0, "no answer")
 
     hero_row(cluster, "big", HARMLESS)
