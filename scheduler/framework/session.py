@@ -1,6 +1,6 @@
 """One round of scheduling: the state, the plugins' combined answers, and what has been decided so far."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
@@ -194,11 +194,6 @@ class Session:
     def task_order(self, task: Task) -> OrderKey:
         keys = [plugin.task_order(task) for plugin in self.plugins[Ordering.task_order]]
         return (*keys, task.position)
-
-    def task_orders(self, tasks: Collection[Task]) -> Iterator[OrderKey]:
-        """As `task_order` for each."""
-        keys = [map(plugin.task_order, tasks) for plugin in self.plugins[Ordering.task_order]]
-        return zip(*keys, [task.position for task in tasks], strict=True)
 
     @contextmanager
     def counting_only(self, counting: Counting) -> Iterator[None]:
