@@ -22,7 +22,7 @@ from api import Api, ApiError
 from cluster import Cluster
 from kubelet import Kubelet, status
 
-PATIENCE_S = 60
+PATIENCE_S = 90
 
 
 class Site:

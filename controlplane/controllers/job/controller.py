@@ -171,7 +171,8 @@ class JobController(Controller):
         old, new = job.status.state, status.state
         if relayed:
             if new.reason != old.reason:
-                self.writer.event(job, "Warning", "PodGroupPending", f"{new.reason}: its status has the details")
+                # `vcctl job view` shows events, and not the status's message.
+                self.writer.event(job, "Warning", "PodGroupPending", f"{new.reason}: {new.message}")
         elif new.message and new.message != old.message:
             type: EventType = "Normal" if new.reason in _ROUTINE else "Warning"
             self.writer.event(job, type, new.reason, new.message)

@@ -35,7 +35,7 @@ from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable, object_key
 from scheduler.manifests.names import GROUP_NAME
 from scheduler.manifests.volcano.batch import Job
-from scheduler.plan.reports import Changes
+from scheduler.plan.reports import Changes, JobReport
 from scheduler.queues.references import is_namespaced
 
 M = TypeVar("M", bound=Manifest)
@@ -151,10 +151,15 @@ class Sources:
         group, report = _find(self.groups, key), self.reports.jobs.get(key)
         if report and report.uid and (group is None or group.metadata.uid != report.uid):
             report = None  # It is of a group that has gone, and the next session will withdraw it.
-        if not (job or group or report):
+        # An operator may delete its group and leave the pods that ended. The job is then among the past ones.
+        if not (job or group or (report and _has_live_pods(report))):
             return None
         namespace, _, name = key.partition("/")
         return JobParts(namespace, name, job, group, report, key in self.bereft)
+
+
+def _has_live_pods(report: JobReport) -> bool:
+    return report.ready > report.succeeded or bool(report.waiting_pods or report.allocated or report.reasons)
 
 
 def _find(store: Store[M], key: str) -> M | Unreadable | None:

@@ -24,7 +24,7 @@ def test_a_job_waits_with_a_reason_then_runs_and_completes(stage):
     stage.cluster.create(JOB, job_document())
     waiting = {"type": "Unschedulable", "status": "True", "reason": "OverQuota", "message": "2 GPUs short"}
     stage.set_group(conditions=[waiting])
-    eventually(lambda: stage.events("PodGroupPending") == ["OverQuota: its status has the details"])
+    eventually(lambda: stage.events("PodGroupPending") == ["OverQuota: 2 GPUs short"])
     assert state(stage).items() >= {"phase": "Pending", "reason": "OverQuota", "message": "2 GPUs short"}.items()
     assert stage.names(POD) == []
 
@@ -39,7 +39,7 @@ def test_a_job_waits_with_a_reason_then_runs_and_completes(stage):
         stage.set_pod(pod, "Succeeded")
     eventually(lambda: stage.names(POD_GROUP) == [])
     assert (state(stage)["phase"], stage.names(POD)) == ("Completed", PODS)
-    assert stage.events("PodGroupPending") == ["OverQuota: its status has the details"]
+    assert stage.events("PodGroupPending") == ["OverQuota: 2 GPUs short"]
 
 
 def test_a_missing_pod_is_made_again_and_a_failed_one_is_not(stage):

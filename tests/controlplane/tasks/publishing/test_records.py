@@ -16,7 +16,7 @@ from controlplane.runtime.worker import Runtime
 from controlplane.sandbox import EXIT_CODE, RUNTIME, SandboxKubelet
 from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.tasks.publishing.publishers import publishers_for
-from scheduler.manifests.kinds import JOB, POD
+from scheduler.manifests.kinds import JOB, POD, POD_GROUP
 from scheduler.manifests.names import GPU
 from tests.support.builders import pod
 from tests.support.rest import Rest
@@ -157,6 +157,19 @@ def test_an_evicted_group_of_bare_pods_says_by_whom_and_that_nothing_makes_them_
     with worker():
         cluster.create(POD, pod("again", group="bare", namespace="vision"))
         eventually(lambda: not api.get("past-jobs/")["results"])
+
+
+def test_the_ended_pods_of_a_deleted_group_are_no_second_job(cluster, worker, api):
+    add_gang(cluster, "etl", namespace="vision")
+    with worker():
+        eventually(Pod.objects.filter(phase="Running").exists)
+        cluster.patch(POD, "vision", "etl-0", {"status": {"phase": "Succeeded"}}, status=True)
+        eventually(Job.objects.filter(state="succeeded").exists)
+        cluster.delete(POD_GROUP, "vision", "etl")
+        cluster.create(POD, pod("early", group="not-yet-made", namespace="vision"))
+
+        eventually(lambda: api.column("jobs/", "name") == ["not-yet-made"])
+    assert past(api, "etl")["state"] == "succeeded"
 
 
 def test_cancelling_by_label_takes_only_ones_own_and_terminates_them(cast, cluster, worker, api):
