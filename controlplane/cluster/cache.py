@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, cast
 from controlplane.cluster.agenda import backoff
 from controlplane.cluster.port import Cluster, ClusterError, Gone, NotFound, Watch
 from scheduler.manifests.codec import decode
-from scheduler.manifests.kinds import Kind
+from scheduler.manifests.kinds import OPERATED_KINDS, Kind
 from scheduler.manifests.meta import Manifest, Unreadable
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ Listener = Callable[[Manifest | None, Manifest | None], None]
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 5.0
 ABSENT_KIND_RETRY_S = 10.0
-#: Few pods need these kinds. If they may not be listed they count as empty, so that only those pods wait.
-OPTIONAL_GROUPS = ("resource.k8s.io",)
+#: Few pods need these kinds. If they may not be listed they count as empty, so that all other pods go on.
+OPTIONAL_GROUPS = ("resource.k8s.io", *(kind.group for kind in OPERATED_KINDS))
 
 
 class Store(Generic[M]):

@@ -23,6 +23,7 @@ WORKLOADS = {
     "batch": ("cronjobs", "jobs"),
     kinds.JOB.group: (kinds.CRON_JOB.plural, kinds.JOB.plural),
     kinds.JOB_FLOW.group: (kinds.JOB_FLOW.plural, kinds.JOB_TEMPLATE.plural),
+    kinds.LEADER_WORKER_SET.group: (kinds.LEADER_WORKER_SET.plural,),
     kinds.POD_GROUP.group: (kinds.POD_GROUP.plural,),
 }
 

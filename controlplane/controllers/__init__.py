@@ -7,6 +7,7 @@ from controlplane.cluster.port import Cluster
 from controlplane.controllers.batch_jobs import BatchJobController
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.cron_jobs import CronJobController
+from controlplane.controllers.gangs.controller import GangController
 from controlplane.controllers.health.lost_pods import LostPodController
 from controlplane.controllers.health.quarantine import QuarantineController
 from controlplane.controllers.job.controller import JobController
@@ -21,6 +22,7 @@ _CONTROLLERS = (
     QueueController,
     NamespaceQueueController,
     PodGroupController,
+    GangController,
     BatchJobController,
     CronJobController,
     JobFlowController,

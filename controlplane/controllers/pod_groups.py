@@ -1,4 +1,7 @@
-"""A PodGroup for the pods of this scheduler that name none: one for each controlling owner, or lone pod."""
+"""A PodGroup for the pods of this scheduler that name none: one for each controlling owner, or lone pod.
+
+The pods of a JobSet or a LeaderWorkerSet are left to `gangs`.
+"""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +12,7 @@ from controlplane.cluster.port import Cluster, NotFound, Refused
 from controlplane.cluster.scope import current_scope
 from controlplane.cluster.workloads import POD_OWNERS
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
+from controlplane.controllers.gangs.owners import Owners, labelled_keys, owner_stores
 from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import read, to_json
@@ -21,6 +25,7 @@ from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pods import (
     GROUP_PREFIX,
     group_changes,
+    group_named_by,
     group_of_pod,
     is_live,
     is_spent,
@@ -32,6 +37,8 @@ from scheduler.workloads.pods import (
 PARALLEL_WRITES = 16
 #: After this many pods a group lets the others have the worker.
 PODS_PER_TURN = 256
+#: A pod that was left to its gang and still has no group after this long may have lost its workload.
+LOOK_AGAIN_S = 5.0
 _MADE_NAME = re.compile(rf"{GROUP_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
 _BY_GROUP = "controllers/podgroup"
 _BY_DEPLOYMENT = "controllers/deployment"
@@ -51,6 +58,7 @@ class PodGroupController(Controller):
         self._pods.add_index(_BY_GROUP, _group_keys)
         self._sets = self._owners[kinds.REPLICA_SET]
         self._sets.add_index(_BY_DEPLOYMENT, _deployment_keys)
+        self._above = owner_stores(cache)
         self._complaints = Complaints(self.writer)
         self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="group-pods")
 
@@ -65,7 +73,8 @@ class PodGroupController(Controller):
             # Pods that name this group and have another owner now need their own.
             for other in {own_group_name(pod) for pod in related if is_live(pod) and _is_understood(pod)} - {name}:
                 self.work.add(object_key(related[0].metadata.namespace, other), COALESCE_S)
-        pods = [pod for pod in related if self._belongs(pod, name)]
+        owners = Owners(self.cluster, self._above)
+        pods = [pod for pod in related if not self._is_of_gang(key, pod, owners) and self._belongs(pod, name)]
         live = [pod for pod in pods if is_live(pod)]
         if not live:
             self._complaints.forget(key)
@@ -74,7 +83,7 @@ class PodGroupController(Controller):
             return
         if group and group.metadata.deletion_timestamp:
             return
-        newcomers = [pod for pod in live if _named(pod) != name]
+        newcomers = [pod for pod in live if group_named_by(pod) != name]
         # The newest pod has the owner's newest template. A lone pod speaks for itself, and not the pods that it owns.
         model = max(live, key=lambda pod: (not pod.metadata.controller, pod.metadata.created, pod.metadata.name))
         try:
@@ -89,19 +98,28 @@ class PodGroupController(Controller):
         join = partial(self.writer.patch, key, merge={"metadata": {"annotations": {GROUP_NAME: name}}})
         list((self._pool.map if len(newcomers) > 1 else map)(join, newcomers[:PODS_PER_TURN]))
 
+    def _is_of_gang(self, key: str, pod: Pod, owners: Owners) -> bool:
+        if not labelled_keys(pod):
+            return False
+        if named := group_named_by(pod):
+            return named != own_group_name(pod)
+        if is_taken := is_live(pod) and owners.workload_of(pod) is not None:
+            self.work.add(key, LOOK_AGAIN_S)
+        return is_taken
+
     def _belongs(self, pod: Pod, name: str) -> bool:
-        return own_group_name(pod) == name and (_named(pod) in ("", name) or self._names_stale_group(pod))
+        return own_group_name(pod) == name and (group_named_by(pod) in ("", name) or self._names_stale_group(pod))
 
     def _names_stale_group(self, pod: Pod) -> bool:
         """A pod that is made from a copy of another brings the name of the group that was made for that one."""
         meta = pod.metadata
         if not is_live(pod) or not _is_understood(pod):
             return False
-        if group := self._groups.get(object_key(meta.namespace, _named(pod))):
+        if group := self._groups.get(object_key(meta.namespace, group_named_by(pod))):
             theirs, ours = group.metadata.controller, owner_of_pod(pod)
             return theirs is not None and (theirs.kind, theirs.name) == (ours.kind, ours.name)
         try:
-            self.cluster.get(POD_GROUP, meta.namespace, _named(pod))
+            self.cluster.get(POD_GROUP, meta.namespace, group_named_by(pod))
         except NotFound:
             return True
         return False
@@ -195,13 +213,9 @@ def _runs(pod: Manifest | None) -> bool:
     return isinstance(pod, Pod) and is_live(pod) and pod.status.phase == "Running"
 
 
-def _named(pod: Pod) -> str:
-    return pod.metadata.annotations.get(GROUP_NAME, "")
-
-
 def _group_keys(pod: Pod) -> set[str]:
     """The group that would be made for the pod and the one that it names, unless that is clearly someone else's."""
-    named = _named(pod)
+    named = group_named_by(pod)
     if pod.spec.scheduler_name not in current_scope().scheduler_names or (named and not named.startswith(GROUP_PREFIX)):
         return set()
     own = own_group_name(pod)
@@ -221,7 +235,7 @@ def _is_understood(pod: Pod) -> bool:
 
 
 def _standing(pod: Manifest | None) -> object:
-    return (is_live(pod), _named(pod)) if isinstance(pod, Pod) else None
+    return (is_live(pod), group_named_by(pod)) if isinstance(pod, Pod) else None
 
 
 def _wishes(owner: PodOwner) -> object:

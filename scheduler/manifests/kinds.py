@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from scheduler.manifests import queueing
-from scheduler.manifests.kubernetes import apps, resource, storage
+from scheduler.manifests.kubernetes import apps, operators, resource, storage
 from scheduler.manifests.kubernetes.core import Namespace, PriorityClass
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod
@@ -119,6 +119,14 @@ REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets", apps.ReplicaSet, has_
 STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets", apps.StatefulSet, has_status=True)
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", apps.DaemonSet, has_status=True)
 BATCH_JOB = Kind("batch/v1", "Job", "jobs", apps.BatchJob, has_status=True)
+
+JOB_SET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", operators.JobSet, has_status=True)
+TRAIN_JOB = Kind("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainjobs", operators.TrainJob, has_status=True)
+LEADER_WORKER_SET = Kind(
+    "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets", operators.LeaderWorkerSet, has_status=True
+)
+#: Other projects' kinds whose pods Pumice makes into gangs. A cluster may have none of them.
+OPERATED_KINDS = (JOB_SET, TRAIN_JOB, LEADER_WORKER_SET)
 
 ELASTIC_QUOTA_TREE = Kind(
     "scheduling.sigs.k8s.io/v1beta1", "ElasticQuotaTree", "elasticquotatrees", queueing.ElasticQuotaTree

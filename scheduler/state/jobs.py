@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
+from scheduler.manifests.kubernetes.operators import AT_REST, WORKLOAD_STATE
 from scheduler.manifests.names import JOB_HELD_REASONS, RUNTIME_IDLE, RUNTIME_REQUEUED, USER
 from scheduler.manifests.time.attempts import moment_in
 from scheduler.manifests.volcano import batch
@@ -245,6 +246,8 @@ class Job:
         tasks = self.tasks
         placed = len(tasks[_BOUND]) + len(tasks[_SUCCEEDED]) + len(tasks[_FAILED])
         unbound = tasks[_PENDING] or tasks[_PIPELINED] or tasks[_HELD]
+        if not (unbound or tasks[_BOUND]) and self._is_at_rest:
+            return "Completed"
         if placed and placed >= self.min_member:
             return "Running" if self.tasks[_BOUND] or unbound else "Completed"
         if self.tasks[_SUCCEEDED] and not (unbound or self.tasks[_BOUND] or self.owner):
@@ -265,6 +268,11 @@ class Job:
         return "Running" if self.count(*_READY, _FAILED) - self.unconfirmed >= max(1, self.min_member) else "Inqueue"
 
     @property
+    def _is_at_rest(self) -> bool:
+        """Whether its operator's object is suspended or has ended, so that it needs no quota."""
+        return self.group is not None and self.group.metadata.annotations.get(WORKLOAD_STATE) in AT_REST
+
+    @property
     def _stored_as_started(self) -> bool:
         return self.group is not None and self.group.status.phase in ("Running", "Unknown", "Completed")
 
@@ -274,6 +282,9 @@ class Job:
         self.min_resources = without_quota_keys(parse_amounts(spec.min_resources, "spec.minResources"))
         if not (group and self.group):
             self.grown_from = grown_from(group) if group else 0
+        elif WORKLOAD_STATE in group.metadata.annotations:
+            # It starts in steps. Two such gangs that each kept their first pods could wait for each other for ever.
+            self.grown_from = 0
         elif spec.min_member > self.min_member and self.running and self.has_minimum:
             self.grown_from = self.grown_from or max(1, self.min_member)
         self.group, self.min_member = group, spec.min_member

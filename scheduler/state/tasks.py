@@ -8,6 +8,7 @@ from enum import IntEnum
 from scheduler.manifests import names
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.manifests.gpus import NO_GPUS, Holding
+from scheduler.manifests.kubernetes.operators import LWS_WORKER
 from scheduler.manifests.kubernetes.pod import ContainerWaiting, Pod
 from scheduler.plan.plan import Grant
 from scheduler.state.shapes import Shape
@@ -41,7 +42,6 @@ _ROLE_LABELS = (
     "training.kubeflow.org/job-role",
     "training.kubeflow.org/replica-type",
 )
-_LWS_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 LEADING_ROLES = frozenset({"driver", "head", "launcher", "master", "mpimaster", "chief", "leader"})
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 _STARTING = ("", "ContainerCreating", "PodInitializing")
@@ -199,5 +199,5 @@ def _has_leading_role(task: Task) -> bool:
     if task.role and task.role.lower() in LEADING_ROLES:
         return True
     return bool(labels) and (
-        labels.get(_LWS_INDEX) == "0" or any(labels.get(key, "").lower() in LEADING_ROLES for key in _ROLE_LABELS)
+        labels.get(LWS_WORKER) == "0" or any(labels.get(key, "").lower() in LEADING_ROLES for key in _ROLE_LABELS)
     )

@@ -31,12 +31,12 @@ def placed_at(pod: Pod) -> int:
     return int(at.timestamp() if at else pod.metadata.created)
 
 
+def group_named_by(pod: Pod) -> str:
+    return pod.metadata.annotations.get(names.GROUP_NAME, "")
+
+
 def needs_group(pod: Pod, scope: Scope) -> bool:
-    return (
-        pod.spec.scheduler_name in scope.scheduler_names
-        and not pod.metadata.annotations.get(names.GROUP_NAME)
-        and is_live(pod)
-    )
+    return pod.spec.scheduler_name in scope.scheduler_names and not group_named_by(pod) and is_live(pod)
 
 
 def owner_of_pod(pod: Pod) -> OwnerReference:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Protection
+from scheduler.manifests.kubernetes.operators import LWS_NAME
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 
 #: The pods of these serve on, however few they are.
 _SERVICES = ("ReplicaSet", "StatefulSet", "DaemonSet", "RayCluster")
-_LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
 
 
 def release_when_due(session: Session, job: Job, due: float, reason: str, message: str) -> bool:
@@ -34,6 +34,4 @@ def must_stay(session: Session, tasks: Sequence[Task], *, serves: bool) -> bool:
 
 def is_service(job: Job) -> bool:
     pods = (task.pod.metadata for task in job.tasks[Status.BOUND].values())
-    return all(
-        each.controller and each.controller.kind in _SERVICES and _LEADER_WORKER_SET not in each.labels for each in pods
-    )
+    return all(each.controller and each.controller.kind in _SERVICES and LWS_NAME not in each.labels for each in pods)

@@ -1,5 +1,7 @@
 """Kubernetes' own owners of pods, with only the fields that their PodGroups and evictions depend on."""
 
+import re
+
 from scheduler.manifests.meta import Condition, Manifest, Part
 
 
@@ -39,11 +41,20 @@ class DaemonSet(PodOwner, frozen=True):
 
 class BatchJobSpec(Part, frozen=True):
     parallelism: int = 1
+    completions: int | None = None
     suspend: bool = False
 
 
 class BatchJobStatus(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
+    succeeded: int = 0
+    failed_indexes: str = ""
+
+    @property
+    def given_up(self) -> int:
+        """How many indexes get no pod again. They are written as in `1,3-5`."""
+        spans = re.findall(r"(\d{1,10})(?:-(\d{1,10}))?", self.failed_indexes)
+        return sum(int(last or first) - int(first) + 1 for first, last in spans)
 
 
 class BatchJob(PodOwner, frozen=True):

@@ -1,0 +1,86 @@
+"""Finds the operator's object above a pod. Labels only say where to look: anyone can write them."""
+
+from typing import Any, TypeVar
+
+from controlplane.admission.users.trust import SERVICE_ACCOUNT
+from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.port import Cluster, NotFound, Refused
+from scheduler.manifests import kinds
+from scheduler.manifests.codec import read
+from scheduler.manifests.dns import is_dns_subdomain
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.kubernetes.apps import BatchJob, StatefulSet
+from scheduler.manifests.kubernetes.operators import JOB_SET_NAME, LWS_NAME, JobSet, LeaderWorkerSet, TrainJob
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import Manifest, object_key
+from scheduler.workloads.inheritance import user_of
+
+M = TypeVar("M", bound=Manifest)
+
+_KINDS = {each.struct: each for each in (kinds.POD, kinds.BATCH_JOB, kinds.STATEFUL_SET, *kinds.OPERATED_KINDS)}
+
+
+def workload_key(kind: str, namespace: str, name: str) -> str:
+    """A TrainJob and its JobSet have one name, and one key."""
+    return f"{kinds.JOB_SET.name if kind == kinds.TRAIN_JOB.name else kind}/{namespace}/{name}"
+
+
+def labelled_keys(obj: Manifest) -> list[str]:
+    meta, labels = obj.metadata, ((kinds.JOB_SET, JOB_SET_NAME), (kinds.LEADER_WORKER_SET, LWS_NAME))
+    return [workload_key(kind.name, meta.namespace, meta.labels[key]) for kind, key in labels if key in meta.labels]
+
+
+def owner_stores(cache: Cache) -> dict[Kind, Store[Any]]:
+    return {kind: cache.store(kind) for kind in _KINDS.values()}
+
+
+class Owners:
+    """For one reconciliation, since it remembers what it has asked the cluster. Raises Unavailable."""
+
+    def __init__(self, cluster: Cluster, stores: dict[Kind, Store[Any]]) -> None:
+        self._cluster, self._stores = cluster, stores
+        self._read: dict[tuple[Kind, str], Manifest | None] = {}
+
+    def workload_of(self, pod: Pod) -> JobSet | LeaderWorkerSet | None:
+        labels = pod.metadata.labels
+        if JOB_SET_NAME in labels and (job_set := self.above(self.above(pod, BatchJob), JobSet)):
+            return job_set if job_set.metadata.name == labels[JOB_SET_NAME] else None
+        if LWS_NAME not in labels:
+            return None
+        # The workers' StatefulSet belongs to their leader, and the leaders' to the LeaderWorkerSet.
+        own = self.above(pod, StatefulSet)
+        found = self.above(self.above(self.above(own, Pod), StatefulSet) or own, LeaderWorkerSet)
+        return found if found and found.metadata.name == labels[LWS_NAME] else None
+
+    def train_job_of(self, job_set: JobSet) -> TrainJob | None:
+        found = self.above(job_set, TrainJob)
+        return found if found and found.metadata.name == job_set.metadata.name else None
+
+    def above(self, obj: Manifest | None, struct: type[M]) -> M | None:
+        """Its controlling owner, if that is of this type. Nobody makes their object part of another user's."""
+        kind = _KINDS[struct]
+        if not (obj and (reference := obj.metadata.controller)):
+            return None
+        if (reference.api_version, reference.kind) != (kind.api_version, kind.name):
+            return None
+        owner = self._stores[kind].get(object_key(obj.metadata.namespace, reference.name))
+        if not (owner and owner.metadata.uid == reference.uid):
+            owner = self._live(kind, obj.metadata.namespace, reference.name)
+        if not (isinstance(owner, struct) and owner.metadata.uid == reference.uid):
+            return None
+        user = user_of(obj.metadata)
+        return owner if user in ("", user_of(owner.metadata)) or user.startswith(SERVICE_ACCOUNT) else None
+
+    def is_there(self, obj: Manifest) -> bool:
+        """By the cluster's own word."""
+        live = self._live(kinds.kind_of(obj), obj.metadata.namespace, obj.metadata.name)
+        return bool(live and live.metadata.uid == obj.metadata.uid and not live.metadata.deletion_timestamp)
+
+    def _live(self, kind: Kind, namespace: str, name: str) -> Manifest | None:
+        if (key := (kind, object_key(namespace, name))) not in self._read:
+            try:
+                found = read(kind, self._cluster.get(kind, namespace, name)) if is_dns_subdomain(name) else None
+            except (NotFound, Refused):
+                found = None
+            self._read[key] = found
+        return self._read[key]
