@@ -23,6 +23,8 @@ SECTIONS = {
         "jobs": Entry("client.jobs", "List your unfinished jobs, or others."),
         "why": Entry("client.why", "Say why a job failed or waits, what would start it, and when."),
         "logs": Entry("client.logs", "Print what a job has written."),
+        "suspend": Entry("client.suspend", "Stop a job's pods until it is resumed."),
+        "resume": Entry("client.suspend", "Put a suspended job back in its queue."),
         "cancel": Entry("client.cancel", "Cancel jobs, by name or by label."),
         "rerun": Entry("client.submit", "Submit a job again, even one that was deleted."),
         "quota": Entry("client.quota", "Show what your queues may hold, hold and wait for."),

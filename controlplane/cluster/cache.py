@@ -173,7 +173,8 @@ class Reflector(threading.Thread):
                     unexpected = not isinstance(error, ClusterError)
                     log.warning("Cannot watch %s: %s", store.kind.plural, error, exc_info=unexpected)
                 store.trouble, store.mended_at = str(error), math.inf
-                if isinstance(error, ClusterError) and error.status == 403 and store.kind.group in OPTIONAL_GROUPS:
+                is_denied = isinstance(error, ClusterError) and error.status == 403
+                if (is_denied and store.kind.group in OPTIONAL_GROUPS) or store.kind in OPERATED_KINDS:
                     store.synced.set()
                 failures += 1
                 pause = backoff(failures + 1, FIRST_RETRY_S, LAST_RETRY_S)

@@ -14,7 +14,7 @@ from scheduler.manifests.meta import Json
 M = TypeVar("M", bound=Mirrored)
 
 PATIENCE_S = 2.0
-_LOOK_EVERY_S = 0.05
+LOOK_EVERY_S = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,5 +39,5 @@ def send_command(
     while not done(live := cluster.get(kind, namespace, name)):
         if time.monotonic() >= deadline:
             return live, False
-        time.sleep(_LOOK_EVERY_S)
+        time.sleep(LOOK_EVERY_S)
     return live, True

@@ -90,7 +90,9 @@ def group_changes(stored: PodGroup, wanted: PodGroup) -> Json:
     """The merge patch that brings a group up to date; empty if it is."""
     before, after = plain(stored.spec), plain(wanted.spec)
     spec: Json = {}
-    for field in ("minMember", "minResources", "priorityClassName", "networkTopology"):
+    # Job queueing has had the whole job admitted, and keeps that amount.
+    amounts = () if names.POD_SETS in stored.metadata.annotations else ("minResources",)
+    for field in ("minMember", *amounts, "priorityClassName", "networkTopology"):
         old, new = before.get(field), after.get(field)
         if old != new:
             spec[field] = dict.fromkeys(old) | new if isinstance(old, dict) and new is not None else new
@@ -107,6 +109,8 @@ def group_changes(stored: PodGroup, wanted: PodGroup) -> Json:
 
 def is_spent(group: PodGroup, owner: PodOwner, pods: int) -> bool:
     """Whether a group with no live pod should go, as it would hold quota for pods that will not come."""
+    if names.POD_SETS in group.metadata.annotations:
+        return False  # It keeps a suspended job's place in line, and is job queueing's to delete.
     completes = group.status.phase == "Completed" or pods >= max(1, group.spec.min_member)
     return owner.scaled_to_zero or (owner.finished and not completes)
 

@@ -174,6 +174,11 @@ items:
         resources: [jobflows, jobtemplates]
         operations: [CREATE, UPDATE]
         scope: '*'
+      - apiGroups: [leaderworkerset.x-k8s.io]
+        apiVersions: ['*']
+        resources: [leaderworkersets]
+        operations: [CREATE, UPDATE]
+        scope: '*'
       - apiGroups: [scheduling.volcano.sh]
         apiVersions: ['*']
         resources: [podgroups]

@@ -58,6 +58,7 @@ class Job(msgspec.Struct):
     outcome: Outcome | None = None
 
     title: str = ""
+    owner: str = ""
     ready: int = 0
     min_member: int = 0
     message: str = ""
@@ -73,6 +74,12 @@ class Job(msgspec.Struct):
     @property
     def path(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def served_as(self) -> str:
+        """The name of the LeaderWorkerSet of which it is a replica, or ""."""
+        kind, _, name = self.owner.partition("/")
+        return name if kind == "LeaderWorkerSet" else ""
 
     @property
     def has_ended(self) -> bool:
@@ -135,6 +142,7 @@ class Refusal(msgspec.Struct):
     detail: str
 
 
-class Cancelled(msgspec.Struct):
+class Cancelled(msgspec.Struct, kw_only=True):
+    titles: dict[str, str] = {}
     cancelled: list[str]
     refused: list[Refusal]

@@ -32,9 +32,10 @@ def cancel(
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """Cancel jobs, by name or by label. `pumice rerun` can submit them again.
+    """Cancel jobs, by name or by label. `pumice rerun` can submit Volcano Jobs again.
 
-    JOB is NAME or NAMESPACE/NAME. The exit status is 1 if any could not be cancelled.
+    JOB is NAME or NAMESPACE/NAME. A JobSet, a TrainJob or a LeaderWorkerSet is deleted.
+    The exit status is 1 if any could not be cancelled.
     """
     if bool(jobs) + bool(labels) + everything != 1:
         raise click.UsageError("Name some jobs, or give --label or --all; only one of the three.")
@@ -44,11 +45,12 @@ def cancel(
     else:
         rows, _ = api.listed("jobs/", labels=",".join(labels), namespace=namespace, mine=not everyone, finished="false")
         # With their uids, so that a job which takes one's name during the question is left alone.
-        uids, refused = {job.path: job.uid for job in read(rows, list[Job])}, []
+        found = read(rows, list[Job])
+        uids, refused = {job.path: job.uid for job in found}, []
         if not uids:
             options.note("No unfinished job matches." if everyone else "None of your unfinished jobs matches.")
         elif not (yes or dry_run):
-            _confirm(list(uids))
+            _confirm([f"{job.namespace}/{job.title or job.name}" for job in found])
     names, cancelled = list(uids), []
     for start in range(0, len(names), BATCH):
         batch = names[start : start + BATCH]
@@ -57,7 +59,7 @@ def cancel(
         cancelled += done.cancelled
         refused += done.refused
         for name in () if as_json else done.cancelled:
-            click.echo(printable(f"{'Would cancel' if dry_run else 'Cancelled'} {name}."))
+            click.echo(printable(f"{'Would cancel' if dry_run else 'Cancelled'} {done.titles.get(name, name)}."))
     if as_json:
         options.show_json({"cancelled": cancelled, "refused": msgspec.to_builtins(refused)})
     for each in () if as_json else refused:

@@ -39,7 +39,8 @@ def located(api: Api, written: Name) -> Name:
     if written.namespace:
         return written
     name = written.name
-    found = {Name(job.namespace, job.name) for job in _known_as(api, written)}
+    # The server finds a LeaderWorkerSet's replicas by its name.
+    found = {Name(job.namespace, name if name == job.served_as else job.name) for job in _known_as(api, written)}
     if not found:
         rows, _ = api.listed("past-jobs/", _NAMESAKES, name=name)
         found = {Name(job.namespace, job.name) for job in read(rows, list[Job])}
@@ -55,7 +56,7 @@ def _known_as(api: Api, written: Name) -> list[Job]:
     search = name if name.startswith("podgroup-") else f"/{name}"
     # By name, so that `train` comes before a sweep of `train-1` and so on.
     rows, _ = api.listed("jobs/", _NAMESAKES, namespace=written.namespace, search=search, ordering="name")
-    return [job for job in read(rows, list[Job]) if name in (job.name, job.title)]
+    return [job for job in read(rows, list[Job]) if name in (job.name, job.title, job.served_as)]
 
 
 def any_job(api: Api, name: Name) -> Json | None:

@@ -37,8 +37,8 @@ def why(
 ) -> None:
     """Say why a job failed or waits, what would start it, and when.
 
-    JOB is NAME or NAMESPACE/NAME: a Volcano Job, a PodGroup or a lone pod. With a login or a token it asks Pumice's
-    API. Without one, or with --kubeconfig, it reads the cluster and runs the engine here.
+    JOB is NAME or NAMESPACE/NAME: a Volcano Job, an operator's job, a PodGroup or a lone pod. With a login or a token
+    it asks Pumice's API. Without one, or with --kubeconfig, it reads the cluster and runs the engine here.
     """
     written = naming.as_written(job, namespace)
     is_direct = click.get_current_context().get_parameter_source("kubeconfig") is ParameterSource.COMMANDLINE

@@ -20,6 +20,7 @@ from scheduler.explain.world import World
 from scheduler.manifests.codec import decode
 from scheduler.manifests.meta import Json, Manifest
 from scheduler.manifests.volcano import batch
+from scheduler.manifests.volcano.scheduling import PodGroup
 
 _ENDS = {"Completed": "succeeded", "Failed": "failed", "Terminated": "terminated"}
 _KINDS = {"succeeded": "completed", "failed": "failed", "terminated": "cancelled"}
@@ -57,10 +58,17 @@ def from_kubeconfig(
         )
         return why_as_json(idle, None) | {"outcome": msgspec.to_builtins(ended.outcome)}, ended
     world = World(objects, config, now, scope=current_scope())
-    if not (key := world.find(namespace, name)):
+    if not (key := world.find(namespace, name) or _group_made_for(objects, namespace, name)):
         raise ClickException(f"There is no job {name} in namespace {namespace}.")
     explanation = explain(world, key)
     return why_as_json(why_of(explanation, now), None if explanation.starts else expected_start(world, key)), None
+
+
+def _group_made_for(objects: list[Manifest], namespace: str, name: str) -> str | None:
+    """The key of the PodGroup of an owner of that name. Of several, one that waits."""
+    groups = (each for each in objects if isinstance(each, PodGroup) and each.metadata.namespace == namespace)
+    owned = [each for each in groups if (owner := each.metadata.controller) and owner.name == name]
+    return min(owned, key=lambda each: each.status.phase in ("Running", "Completed")).key if owned else None
 
 
 def _ended(objects: list[Manifest], namespace: str, name: str) -> Job | None:

@@ -12,6 +12,7 @@ from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.gangs.owners import Owners, labelled_keys, owner_stores, workload_key
 from controlplane.controllers.pod_groups import PARALLEL_WRITES, PODS_PER_TURN
 from controlplane.controllers.writer import Complaints
+from scheduler.job_queueing.names import HELD, STATE
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import to_json
 from scheduler.manifests.kubernetes.apps import BatchJob
@@ -129,8 +130,8 @@ class GangController(Controller):
             return False
         if isinstance(workload, LeaderWorkerSet) and _is_spare(group, workload, pods):
             self.writer.delete(key, group)
-        elif group.metadata.annotations.get(WORKLOAD_STATE) != workload.state:
-            self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: workload.state.value}}})
+        elif group.metadata.annotations.get(WORKLOAD_STATE) != (state := _state_of(workload)):
+            self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: state.value}}})
         else:
             return False
         return True
@@ -161,6 +162,12 @@ class GangController(Controller):
     def _workload_changed(self, kind: str, old: Manifest | None, new: Manifest | None) -> None:
         if new:
             self.work.add(workload_key(kind, new.metadata.namespace, new.metadata.name))
+
+
+def _state_of(workload: Operated) -> WorkloadState:
+    """One that job queueing holds suspended is waiting."""
+    is_held = workload.state == WorkloadState.SUSPENDED and workload.metadata.annotations.get(STATE) == HELD
+    return WorkloadState.ACTIVE if is_held else workload.state
 
 
 def _is_child(job: BatchJob, job_set: JobSet, owners: Owners) -> bool:

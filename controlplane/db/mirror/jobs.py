@@ -26,7 +26,8 @@ from scheduler.manifests.amounts import (
 )
 from scheduler.manifests.codec import convert
 from scheduler.manifests.gpus import whole_gpus
-from scheduler.manifests.kinds import kind_of
+from scheduler.manifests.kinds import LEADER_WORKER_SET, POD, kind_of
+from scheduler.manifests.kubernetes.operators import LWS_NAME, WORKLOAD_STATE, WorkloadState
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, ResourceList, Unreadable
 from scheduler.manifests.names import JOB_HELD_REASONS, SCHEDULED, USER
@@ -37,6 +38,7 @@ from scheduler.queues.tenancy import Tenancy
 from scheduler.reasons import Reason
 from scheduler.reasons.gang import SetAside
 from scheduler.reasons.redaction import Harmless, Prose
+from scheduler.workloads.gangs import replica_of
 from scheduler.workloads.jobs import task_minimum, with_defaults
 
 #: How a Deployment names its ReplicaSets: the hash is a decimal number, with these characters for its digits.
@@ -53,7 +55,11 @@ _STATE_OF_PHASE = {
     "Terminated": JobState.TERMINATED,
     "Failed": JobState.FAILED,
 }
-
+_STATE_OF_WORKLOAD: dict[str | None, JobState] = {
+    WorkloadState.SUSPENDED: JobState.SUSPENDED,
+    WorkloadState.SUCCEEDED: JobState.SUCCEEDED,
+    WorkloadState.FAILED: JobState.FAILED,
+}
 
 _NO_STATUS, _NO_GROUP = JobStatus(), PodGroup()
 _as_data = Recent[Reason, Json](lambda reason: reason.as_data())
@@ -185,7 +191,14 @@ def _state(parts: JobParts, past: Row) -> JobState:
     report, phase, group = parts.report, parts.status.state.phase, parts.readable_group
     if phase in _STATE_OF_PHASE:
         return _STATE_OF_PHASE[phase]
-    if not parts.job:
+    # An operator's job may have no pods between its steps, so only its operator knows when it has ended.
+    said = None if parts.job else group.metadata.annotations.get(WORKLOAD_STATE)
+    if said in _STATE_OF_WORKLOAD and (not report or report.ready == report.succeeded):
+        return _STATE_OF_WORKLOAD[said]
+    if said and report and report.ready == report.succeeded:
+        is_between_pods = past.get("state") == JobState.RUNNING and report.succeeded >= group.spec.min_member
+        return JobState.RUNNING if is_between_pods and not report.waiting_pods else JobState.WAITING
+    if not (parts.job or said):
         counts = report or group.status
         idle = report and report.ready == report.succeeded and not report.waiting_pods
         enough = counts.succeeded >= max(1, group.spec.min_member)
@@ -244,6 +257,10 @@ def owner_columns(subject: Manifest | None) -> Row:
     if not (subject and (owner := subject.metadata.controller)):
         return {"owner": "", "known_as": ""}
     kind, name = owner.kind, storable_name(owner.name)
+    # A group that LeaderWorkerSet wrote belongs to its replica's leader.
+    if kind in (LEADER_WORKER_SET.name, POD.name) and (replica := replica_of(subject.metadata)) is not None:
+        name = storable_name(subject.metadata.labels[LWS_NAME])
+        return {"owner": f"{LEADER_WORKER_SET.name}/{name}", "known_as": f"{name}-{replica}"}
     if kind == "ReplicaSet" and (deployment := _OF_DEPLOYMENT.fullmatch(name)):
         kind, name = "Deployment", deployment[1]
     generated = subject.metadata.name == f"podgroup-{owner.uid}"

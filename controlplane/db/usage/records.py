@@ -15,6 +15,7 @@ from scheduler.manifests.time.attempts import TIME_LIMIT
 RECORDED_KINDS = (JobKind.JOB, JobKind.POD_GROUP)
 #: The reason of a job that went before its end.
 DELETED = "Deleted"
+CANCELLED = "CommandIssued"
 _COPIED = ("known_as", "kind", "group", "owner", "user", "queue", "state", "gpus", "started_at", "ended_at")
 _CHANGING = (*_COPIED, "last_started_at", "reason", "message", "deleted", "manifest")
 
@@ -70,6 +71,12 @@ def keep_deleted(job: Job | None, uid: str, by: str = "") -> None:
         JobRecord.objects.filter(uid=uid).update(deleted_by=by)
 
 
+def keep_cancelled(job: Job, by: str) -> None:
+    """Of one that is cancelled by deleting its owner. The publisher may have seen it go already."""
+    keep_deleted(job, job.uid, by)
+    JobRecord.objects.filter(uid=job.uid, reason=DELETED).update(reason=CANCELLED, message=f"Asked for by {by}")
+
+
 def close_orphans() -> None:
     """Of jobs that went while the mirror had no row for them. The mirror must be whole."""
     orphans = JobRecord.objects.filter(deleted=False).exclude(uid__in=Job.objects.values("uid"))
@@ -80,7 +87,7 @@ def close_orphans() -> None:
 def _is_news(old: JobRecord, new: JobRecord) -> bool:
     """A job that was taken for deleted may turn out to have ended first. A PodGroup that ended may get new pods."""
     if old.deleted:
-        return old.reason == DELETED and new.ended_at is not None and new.reason not in (DELETED, "CommandIssued")
+        return old.reason == DELETED and new.ended_at is not None and new.reason not in (DELETED, CANCELLED)
     return new.deleted or not _has_same_end(old, new)
 
 

@@ -10,7 +10,7 @@ from itertools import groupby
 
 from controlplane.db.mirror.models import JobKind, JobState
 from controlplane.db.usage.models import JobRecord
-from controlplane.db.usage.records import DELETED
+from controlplane.db.usage.records import CANCELLED, DELETED
 from controlplane.db.usage.setbacks import OUT_OF_MEMORY, TOGETHER_S, Setback, read_setbacks
 from scheduler.manifests.duration import short_duration
 from scheduler.manifests.time.attempts import TIME_LIMIT
@@ -74,7 +74,7 @@ def outcome_of(record: JobRecord, hide: Hide) -> Outcome | None:
     if record.reason == DELETED:
         who = f"{record.deleted_by} deleted it" if record.deleted_by else "It was deleted from the cluster"
         return Outcome("deleted", f"{who} before it {'ended' if record.started_at else 'started'}.", at)
-    if record.state == JobState.TERMINATED and record.reason == "CommandIssued":
+    if record.state == JobState.TERMINATED and record.reason == CANCELLED:
         asker = _ASKER.search(record.message)
         return Outcome("cancelled", f"{hide(asker[1])} cancelled it." if asker else "It was cancelled.", at)
     said = _sentence(hide(record.message)) or "It failed."
@@ -110,7 +110,7 @@ def _cause(record: JobRecord, setbacks: list[Setback]) -> Setback | None:
         # A PodGroup goes with its one bare pod, or with the owner that the failure has ended.
         at_once = record.ended_at.timestamp() - last.at <= 2 * TOGETHER_S and not ran_after(record, last)
         return last if record.kind == JobKind.POD_GROUP and at_once else None
-    if record.reason in (TIME_LIMIT, "CommandIssued", "PodPending"):
+    if record.reason in (TIME_LIMIT, CANCELLED, "PodPending"):
         return None
     failures = [each for each in setbacks if each.attempt == last.attempt and each.kind == "failed"]
     return failures[0] if failures else last

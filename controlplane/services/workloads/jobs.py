@@ -1,5 +1,7 @@
 """Submits, suspends, resumes, cancels and deletes Volcano Jobs: in the cluster first, then in the mirror.
 
+Operators' jobs are handed on to `operated`.
+
 Each service raises PermissionDenied, ValidationError or ClusterDown. Those for an existing job also raise
 Job.DoesNotExist, WrongState, and StaleEdit if `seen_uid` is given and the name now belongs to another job.
 """
@@ -21,7 +23,7 @@ from controlplane.cluster.scope import current_scope
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
-from controlplane.db.mirror.models import Job, JobKind
+from controlplane.db.mirror.models import Job, JobKind, JobState
 from controlplane.db.tenants.models import Tenant
 from controlplane.db.usage.records import keep_deleted
 from controlplane.selectors import get_job, list_jobs
@@ -31,6 +33,7 @@ from controlplane.services.audit import Values, record_change
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.permissions import require_tenant_member
+from controlplane.services.workloads.operated import cancel_operated, resume_operated, suspend_operated
 from controlplane.services.workloads.submissions import as_new, name_taken, only_job, submission_problems
 from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.codec import read
@@ -89,9 +92,18 @@ def may_submit(actor: User) -> bool:
     return actor.is_authenticated and (actor.is_admin or tenants_of(actor).exists())
 
 
+def is_suspendable(row: Job) -> bool:
+    """By the mirror alone."""
+    if row.is_operated:
+        return row.kind == JobKind.POD_GROUP and not row.ended_at and row.state != JobState.SUSPENDED
+    return row.kind == JobKind.JOB and row.phase in SUSPENDABLE
+
+
 def suspend_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
     """Its live pods are deleted, and it holds nothing until it is resumed."""
-    with _live_job(actor, namespace, name, seen_uid, "suspend") as (cluster, live):
+    if (row := _own_row(actor, namespace, name, seen_uid, "suspend")).is_operated:
+        return suspend_operated(actor, row)
+    with _live_job(actor, row, seen_uid) as (cluster, live):
         if (phase := _phase(live)) not in SUSPENDABLE:
             why = "suspended already" if phase in RESUMABLE else f"{phase}, so there is nothing to suspend"
             raise WrongState(f"Job {name} is {why}.")
@@ -99,14 +111,18 @@ def suspend_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -
 
 
 def resume_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> Commanded[Job]:
-    with _live_job(actor, namespace, name, seen_uid, "resume") as (cluster, live):
+    if (row := _own_row(actor, namespace, name, seen_uid, "resume")).is_operated:
+        return resume_operated(actor, row)
+    with _live_job(actor, row, seen_uid) as (cluster, live):
         if (phase := _phase(live)) not in RESUMABLE:
             raise WrongState(f"Job {name} is {phase}, and only a suspended job can be resumed.")
         return _command(cluster, live, "resume", "ResumeJob", actor, leaves=RESUMABLE)
 
 
 def delete_job(*, actor: User, namespace: str, name: str, seen_uid: str = "") -> None:
-    with _live_job(actor, namespace, name, seen_uid, "delete") as (cluster, live):
+    if (row := _own_row(actor, namespace, name, seen_uid, "delete")).is_operated:
+        raise WrongState(f"{row.label} is not a Volcano Job. Cancel it, or delete it with kubectl.")
+    with _live_job(actor, row, seen_uid) as (cluster, live):
         try:
             cluster.delete(JOB, namespace, name, uid=live["metadata"]["uid"])
         except Conflict:
@@ -120,13 +136,16 @@ def require_cancellable(actor: User, row: Job, seen_uid: str) -> None:
     """By the mirror alone."""
     _require_own_job(actor, row, "cancel")
     if seen_uid and seen_uid != row.uid:
-        raise _replaced(row.name)
+        raise _replaced(row.title)
     if row.ended_at:
-        raise WrongState(f"Job {row.name} has ended already.")
+        raise WrongState(f"{row.label} has ended already.")
 
 
 def cancel_job(actor: User, row: Job, seen_uid: str, *, wait: bool) -> Job:
     """For a row that has passed `require_cancellable`. With `wait`, it gives the controller a moment to act."""
+    if row.is_operated:
+        cancel_operated(actor, row)
+        return row
     with reaching_cluster() as cluster:
         live = _fetch(cluster, row)
         if live["metadata"]["uid"] != (seen_uid or row.uid):
@@ -145,23 +164,29 @@ def mirror_job(actor: User, cluster: Cluster, document: Json) -> Job:
     return _mirror(actor, document, _tenancy(cluster))
 
 
-@contextmanager
-def _live_job(actor: User, namespace: str, name: str, seen_uid: str, verb: str) -> Iterator[tuple[Cluster, Json]]:
+def _own_row(actor: User, namespace: str, name: str, seen_uid: str, verb: str) -> Job:
     if not may_submit(actor):
         raise PermissionDenied(f"Only an admin or a member of the job's tenant can {verb} jobs.")
     row = get_job(actor=actor, namespace=namespace, name=name)
     _require_own_job(actor, row, verb)
+    if row.is_operated and seen_uid not in ("", row.uid):
+        raise _replaced(row.title)
+    return row
+
+
+@contextmanager
+def _live_job(actor: User, row: Job, seen_uid: str) -> Iterator[tuple[Cluster, Json]]:
     with reaching_cluster() as cluster:
         live = _fetch(cluster, row)
         _mirror(actor, live, _tenancy(cluster))
         if seen_uid and seen_uid != live["metadata"]["uid"]:
-            raise _replaced(name)
+            raise _replaced(row.name)
         yield cluster, live
 
 
 def _require_own_job(actor: User, row: Job, verb: str) -> None:
     require_tenant_member(actor, row.namespace, f"{verb} jobs")
-    if row.kind != JobKind.JOB:
+    if row.kind != JobKind.JOB and not row.is_operated:
         maker = row.owner or "whatever made its pods"
         raise WrongState(f"{row.title} is a {row.kind}, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
 

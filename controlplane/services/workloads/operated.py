@@ -77,22 +77,22 @@ def _resumption(live: Operated, label: str) -> Json:
 
 
 def _change(actor: User, row: Job, verb: str, patch_for: Callable[[Operated, str], Json]) -> Commanded[Job]:
-    def write() -> tuple[Operated, Json]:
+    def write() -> Operated:
         live = _fetch(cluster, row)
         if KUEUE_QUEUE in live.metadata.labels:
             raise WrongState(f"Kueue suspends and resumes {row.label}. Set spec.active on its Workload instead.")
         merge = patch_for(live, row.label)
         merge["metadata"] = merge.get("metadata", {}) | {"resourceVersion": live.metadata.resource_version}
         cluster.patch(kinds.kind_of(live), row.namespace, row.owner_name, merge)
-        return live, merge
+        return live
 
     if row.kind == JobKind.QUEUE_UNIT:
         why = "waits for its quota" if row.state == JobState.WAITING else "has no pods that Pumice schedules"
         raise WrongState(f"{row.label} {why}, so Pumice cannot {verb} it. It can cancel it.")
     with reaching_cluster() as cluster:
-        live, _ = despite_conflicts(write, StaleEdit(f"{row.label} keeps changing. Try again."))
+        live = despite_conflicts(write, StaleEdit(f"{row.label} keeps changing. Try again."))
     wanted = WorkloadState.SUSPENDED if verb == "suspend" else WorkloadState.ACTIVE
-    _record(actor, verb, row, _values(live), _values(live) | {"state": wanted.value})
+    _record(actor, verb, row, _values(live), {**_values(live), "state": wanted.value})
     return _once_shown(actor, row, suspended=wanted == WorkloadState.SUSPENDED)
 
 
@@ -133,7 +133,7 @@ def _fetch(cluster: Cluster, row: Job) -> Operated:
         raise WrongState(f"Pumice cannot read {row.label}. Change it with kubectl.")
     if live.state in (WorkloadState.SUCCEEDED, WorkloadState.FAILED):
         raise WrongState(f"{row.label} has ended already.")
-    if above := next((each for each in [live.metadata.controller] if each and each.kind in _KINDS), None):
+    if (above := live.metadata.controller) and above.kind in _KINDS:
         raise WrongState(f"{above.kind} {above.name} would undo a change to {row.label}. Change that one with kubectl.")
     return live
 

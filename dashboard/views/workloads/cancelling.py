@@ -36,6 +36,8 @@ def cancel(request: PageRequest) -> HttpResponse:
         "trial": trial,
         "are_more": len(chosen) > MOST_CANCELLED,
         "only_mine": "all" in asked and "everyone" not in asked,
+        "deleted": list(dict.fromkeys(job.label for job in trial.cancelled if job.is_operated)),
+        "any_stay": not all(job.is_operated for job in trial.cancelled),
         "others": sum(job.user != actor.workload_name for job in trial.cancelled),
     }
     return render_page(request, "jobs/cancel.html", context)
@@ -46,13 +48,13 @@ def _carry_out(request: PageRequest) -> HttpResponse:
     with announcing_refusal(request):
         done = cancel_jobs(actor=request.user, jobs=chosen)
         if done.cancelled:
-            what = f"Job {done.cancelled[0].name} is" if len(done.cancelled) == 1 else f"{len(done.cancelled)} jobs are"
+            what = f"{done.cancelled[0].label} is" if len(done.cancelled) == 1 else f"{len(done.cancelled)} jobs are"
             messages.success(request, f"{what} cancelled.")
         for key, why in islice(done.refused.items(), _MOST_REFUSALS_TOLD):
             messages.error(request, f"{key} was not cancelled. {why}")
         if (more := len(done.refused) - _MOST_REFUSALS_TOLD) > 0:
             messages.error(request, f"Also not cancelled: {counted(more, 'more job')}.")
-        if len(chosen) == len(done.cancelled) == 1:
+        if len(chosen) == len(done.cancelled) == 1 and not done.cancelled[0].is_operated:
             return redirect(job_url(done.cancelled[0]))
         if done.cancelled and all(job.user == request.user.workload_name for job in done.cancelled):
             return redirect("my-jobs")

@@ -45,7 +45,8 @@ def submit_job(request: PageRequest) -> HttpResponse:
 def suspend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     with announcing_refusal(request):
         sent = services.suspend_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
-        announce_command(request, sent.done, f"Job {name}", "suspended")
+        announce_command(request, sent.done, sent.row.label, "suspended")
+        name = _address_of(sent.row)
     return redirect("job", namespace, name)
 
 
@@ -53,8 +54,14 @@ def suspend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse
 def resume_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     with announcing_refusal(request):
         sent = services.resume_job(actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request))
-        announce_command(request, sent.done, f"Job {name}", "resumed")
+        announce_command(request, sent.done, sent.row.label, "resumed")
+        name = _address_of(sent.row)
     return redirect("job", namespace, name)
+
+
+def _address_of(row: Job) -> str:
+    """A replica's group may go with its pods."""
+    return row.owner_name if row.is_replica else row.name
 
 
 @or_404

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 
 from controlplane import selectors
 from controlplane.db.accounts.models import User
-from controlplane.db.mirror.models import STARTING, Job, JobKind, JobState
+from controlplane.db.mirror.models import STARTING, Job, JobState
 from controlplane.selectors.hardware.topology import spans
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.history import changes_of, waits_of
@@ -15,7 +15,7 @@ from controlplane.selectors.workloads.jobs import STUCK, group_counts, in_group
 from controlplane.selectors.workloads.records import job_life, latest_past_job, outcomes_of
 from controlplane.selectors.workloads.time_limits import TimeLimits, idle_since
 from controlplane.selectors.workloads.users import load_by_user
-from controlplane.services.workloads.jobs import SUSPENDABLE, may_submit
+from controlplane.services.workloads.jobs import is_suspendable, may_submit
 from dashboard.forms.filters import JobFilters
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, render_live, render_part
 from dashboard.panels.drains import HeroPanel
@@ -74,7 +74,7 @@ def job_list(request: PageRequest, only_mine: bool = False) -> HttpResponse:
     outcomes = outcomes_of(actor=request.user, jobs=page)
     context = {
         "only_mine": only_mine,
-        "may_cancel": may_submit(request.user) and any(job.kind == JobKind.JOB and not job.ended_at for job in page),
+        "may_cancel": may_submit(request.user) and any(job.is_cancellable for job in page),
         "filters": filters,
         "tabs": tabs,
         "page": page,
@@ -122,6 +122,6 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         "page": pods,
         "events": selectors.job_events(actor=actor, job=job),
         "starting": job.reason_code == STARTING,
-        "suspendable": job.phase in SUSPENDABLE,
+        "suspendable": is_suspendable(job),
     }
     return render_live(request, "jobs/job.html", "jobs/detail.html", context)

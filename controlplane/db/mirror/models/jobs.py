@@ -6,9 +6,11 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.db.mirror.models.base import Mirrored, as_gpus
+from scheduler.manifests.kinds import LEADER_WORKER_SET, OPERATED_KINDS
 from scheduler.reasons.gang import PodsBeingMade
 from scheduler.reasons.health import GangBroken, NodeNotReady
 
+OPERATED = tuple(kind.name for kind in OPERATED_KINDS)
 #: The code of the reason that is a step of starting, not a cause of waiting.
 STARTING = PodsBeingMade.__name__
 #: The codes of the reasons that say that a job has lost pods, or is about to.
@@ -138,6 +140,28 @@ class Job(Mirrored):
     @property
     def owner_kind(self) -> str:
         return self.owner.partition("/")[0]
+
+    @property
+    def owner_name(self) -> str:
+        return self.owner.partition("/")[2]
+
+    @property
+    def is_operated(self) -> bool:
+        """Whether it stands for a JobSet, a TrainJob or a replica of a LeaderWorkerSet."""
+        return self.kind in (JobKind.POD_GROUP, JobKind.QUEUE_UNIT) and self.owner_kind in OPERATED
+
+    @property
+    def is_replica(self) -> bool:
+        return self.is_operated and self.owner_kind == LEADER_WORKER_SET.name
+
+    @property
+    def is_cancellable(self) -> bool:
+        return (self.kind == JobKind.JOB or self.is_operated) and not self.ended_at
+
+    @property
+    def label(self) -> str:
+        """What suspending or cancelling it acts on, such as `JobSet train`."""
+        return f"{self.owner_kind} {self.owner_name}" if self.is_operated else f"Job {self.name}"
 
     @property
     def wait_began(self) -> datetime | None:

@@ -260,6 +260,7 @@ class RefusalSerializer(serializers.Serializer[Any]):
 class CancellationSerializer(serializers.Serializer[Any]):
     cancelled = serializers.ListField(child=serializers.CharField())
     uids = serializers.DictField(child=serializers.CharField(), help_text="Of those that are cancelled.")
+    titles = serializers.DictField(child=serializers.CharField(), help_text="Their `namespace/title`.")
     refused = RefusalSerializer(many=True)
 
 
@@ -308,13 +309,13 @@ class JobViewSet(Resource[Job]):
 
     @_COMMAND
     def suspend(self, request: Request, namespace: str, name: str) -> Response:
-        """Stops a Volcano Job's pods until it is resumed. Answers 202 if its controller has not acted yet."""
+        """Stops a job's pods until it is resumed. Answers 202 if its controller has not acted yet."""
         sent = suspend_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
         return Response(JobDetailSerializer(sent.row, context={"actor": self.actor}).data, 200 if sent.done else 202)
 
     @_COMMAND
     def resume(self, request: Request, namespace: str, name: str) -> Response:
-        """Puts a suspended Job back in its queue. Answers 202 if its controller has not acted yet."""
+        """Puts a suspended job back in its queue. Answers 202 if its controller has not acted yet."""
         sent = resume_job(actor=self.actor, namespace=namespace, name=name, **Precondition.read(request.query_params))
         return Response(JobDetailSerializer(sent.row, context={"actor": self.actor}).data, 200 if sent.done else 202)
 
@@ -345,7 +346,7 @@ class CancelViewSet(Resource[Job]):
     @extend_schema(parameters=[SubmitOptions], request=Cancelling, responses=CancellationSerializer)
     @takes_dry_run
     def cancel(self, request: Request) -> Response:
-        """Terminates Volcano Jobs. `labels` and `all` take only your own, unless `mine` is false."""
+        """Cancels jobs. `labels` and `all` take only your own, unless `mine` is false."""
         given, options = Cancelling.read(request.data), SubmitOptions.read(request.query_params.dict())
         if "jobs" in given:
             jobs = {key: given.get("uids", {}).get(key, "") for key in given["jobs"]}
@@ -357,7 +358,8 @@ class CancelViewSet(Resource[Job]):
         )
         uids = {str(job): job.uid for job in done.cancelled}
         refused = [{"job": key, "detail": why} for key, why in done.refused.items()]
-        return Response({"cancelled": list(uids), "uids": uids, "refused": refused})
+        titles = {str(job): f"{job.namespace}/{job.title}" for job in done.cancelled}
+        return Response({"cancelled": list(uids), "uids": uids, "titles": titles, "refused": refused})
 
 
 class ExtensionViewSet(Resource[Job]):

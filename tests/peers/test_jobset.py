@@ -1,0 +1,120 @@
+import pytest
+
+from tests.peers.gangs import TENANT, Team
+from tests.peers.operators import start_jobset
+from tests.peers.site import Site
+from tests.support.operated import job_set, replicated, template
+
+pytestmark = pytest.mark.peers
+
+
+@pytest.fixture(scope="module")
+def shared_team(peer):
+    jobset = peer("JOBSET")
+    with Site() as site:
+        start_jobset(site, jobset)
+        yield Team(site)
+
+
+@pytest.fixture
+def team(shared_team):
+    yield shared_team
+    shared_team.clear("jobsets")
+
+
+def test_a_job_set_that_is_too_large_holds_no_gpu(team):
+    team.submit(job_set("huge", replicated("w", 5, 2, replicas=2)))
+
+    team.until(lambda: len(team.pods("huge")) == 10 and team.jobs().get("huge", {}).get("reasons"))
+
+    job = team.shown(huge="waiting")["huge"]
+    assert (job["min_member"], job["gpus"], job["user"], job["owner"]) == (10, 20, "ada", "JobSet/huge")
+    assert "huge" in team.pumice("why", "huge")
+    assert not team.ever_bound("huge")
+
+
+def test_two_that_do_not_both_fit_run_one_after_the_other(team):
+    for name in ("one", "two"):
+        team.submit(job_set(name, replicated("w", 5, replicas=2)))
+
+    first = team.running("one", 10)
+    team.shown(one="running", two="waiting")
+    assert not team.ever_bound("two")
+    team.site.end(*first)
+
+    team.running("two", 10)
+    assert team.shown(one="succeeded", two="running")["one"]["gpus"] == 10
+
+
+def test_it_is_suspended_resumed_and_cancelled_by_its_name(team):
+    team.submit(job_set("train", replicated("w", 2, 4, replicas=2)))
+    team.running("train", 4)
+    team.submit(job_set("next", replicated("w", 2, 8)))
+    team.shown(train="running", next="waiting")
+
+    team.pumice("suspend", "train")
+    team.running("next", 2)
+    team.shown(train="suspended", next="running")
+    team.pumice("resume", "train")
+    team.shown(train="waiting", next="running")
+    assert team.pumice("cancel", "next") == f"Cancelled {TENANT}/next.\n"
+
+    team.running("train", 4)
+    team.shown(train="running")
+    assert team.site.get("JobSet", TENANT, "next") is None
+    assert [each["outcome"]["kind"] for each in team.past("next")] == ["cancelled"]
+    assert not team.past("train")
+
+
+@pytest.mark.parametrize("order", ["dependsOn", "InOrder"])
+def test_parts_that_start_in_order_do_not_wait_for_each_other(team, order):
+    after = {"head": "Ready"} if order == "dependsOn" else None
+    policy = {} if after else {"startupPolicy": {"startupPolicyOrder": "InOrder"}}
+    first, second = f"a{order.lower()}", f"b{order.lower()}"
+    for name in (first, second):
+        team.submit(job_set(name, replicated("head", 1, 4), replicated("w", 3, 4, after=after), **policy))
+
+    pods = team.running(first, 4)
+    assert team.shown(**{first: "running", second: "waiting"})[first]["min_member"] == 4
+    assert not team.ever_bound(second)
+    team.site.end(*pods)
+    team.running(second, 4)
+
+
+def test_a_restart_is_one_job_and_starts_whole(team):
+    team.submit(job_set("again", replicated("w", 2, 4, replicas=2), failurePolicy={"maxRestarts": 1}))
+    before = team.running("again", 4)
+
+    team.site.end(before[0], phase="Failed")
+    team.until(lambda: len(team.ever_bound("again")) == 8)
+    team.site.end(team.running("again", 4)[0], phase="Failed")
+
+    team.shown(again="failed")
+    assert [each["state"] for each in team.past("again")] == ["failed"]
+
+
+def test_more_completions_than_run_at_once(team):
+    team.submit(job_set("sweep", replicated("w", 2, 8, completions=5)))
+
+    for count in (2, 2, 1):
+        pods = team.running("sweep", count)
+        team.shown(sweep="running")
+        team.site.end(*pods)
+
+    team.shown(sweep="succeeded")
+
+
+def test_an_eviction_spends_no_retry(team):
+    team.site.kubectl("create", "priorityclass", "urgent", "--value=1000")
+    team.site.rest("PATCH", f"tenants/{TENANT}/", {"priority_classes": ["urgent"]})
+    team.submit(job_set("low", replicated("w", 2, 4, replicas=2)))
+    team.running("low", 4)
+
+    team.submit(job_set("high", replicated("w", 1, template=template(8, priorityClassName="urgent"))))
+    high = team.running("high", 1)
+    team.running("low", 0)
+    team.site.end(*high)
+
+    team.running("low", 4)
+    team.shown(low="running", high="succeeded")
+    assert not any(job["status"].get("failed") for job in team.site.api.list("Job", TENANT) if "status" in job)

@@ -1,0 +1,101 @@
+import pytest
+
+from tests.peers.gangs import TENANT, Team
+from tests.peers.site import Site
+from tests.support.operated import leader_worker_set
+from tests.support.processes import fetch
+from tests.support.tools import free_port
+
+pytestmark = pytest.mark.peers
+
+
+def start_lws(site, peer, **settings):
+    port, probes = free_port(), free_port()
+    config = {
+        "apiVersion": "config.lws.x-k8s.io/v1alpha1",
+        "kind": "Configuration",
+        "webhook": {"host": "127.0.0.1", "port": port, "certDir": str(site.certificates)},
+        "health": {"healthProbeBindAddress": f"127.0.0.1:{probes}"},
+        "metrics": {"bindAddress": "0"},
+        "leaderElection": {"leaderElect": False},
+        "internalCertManagement": {"enable": False},
+        **settings,
+    }
+    site.install_crds(peer.source / "config/crd/bases")
+    flags = "--config", site.write("lws.json", config), "--metrics-bind-address=0"
+    operator = site.run("lws", peer.program, *flags, KUBECONFIG=str(site.account("lws")))
+    operator.until(lambda: fetch(probes, "/readyz")[0] == 200)
+    site.install_webhooks("lws", peer.source / "config/webhook", port)
+
+
+@pytest.fixture(scope="module", params=["pumice", "lws"], ids="groups by {}".format)
+def shared_team(peer, request):
+    lws = peer("LWS")
+    with Site() as site:
+        team = Team(site)
+        own = {"gangSchedulingManagement": {"schedulerProvider": "volcano"}} if request.param == "lws" else {}
+        start_lws(site, lws, **own)
+        team.site.api.discover()
+        yield team
+
+
+@pytest.fixture
+def team(shared_team):
+    yield shared_team
+    shared_team.clear("leaderworkersets")
+
+
+def change(team, name, spec):
+    team.site.api.call("PATCH", team.site.api.path("LeaderWorkerSet", TENANT, name), {"spec": spec})
+
+
+def uids(pods):
+    return {pod["metadata"]["uid"] for pod in pods}
+
+
+@pytest.mark.parametrize("policy", ["LeaderCreated", "LeaderReady"])
+def test_each_replica_runs_whole_or_not_at_all(team, policy):
+    name = policy.lower()
+    team.submit(leader_worker_set(name, 3, 3, 2, startupPolicy=policy))
+
+    team.running(name, 6)
+    team.until(lambda: sorted(job["state"] for job in team.jobs().values()) == ["running", "running", "waiting"])
+
+    assert sorted(team.jobs()) == [f"{name}-{replica}" for replica in range(3)]
+    assert {job["owner"] for job in team.jobs().values()} == {f"LeaderWorkerSet/{name}"}
+    assert {job["user"] for job in team.jobs().values()} == {"ada"}
+    assert len(team.ever_bound(name)) == 6
+    [waiting] = [title for title, job in team.jobs().items() if job["state"] == "waiting"]
+    assert waiting in team.pumice("why", name)
+
+
+def test_it_restarts_rolls_and_scales_on_a_full_cluster(team):
+    team.submit(leader_worker_set("roll", 2, 2, 4))
+    first = team.running("roll", 4)
+
+    team.site.kubectl("delete", "pod", "roll-1-1", "-n", TENANT)
+    team.until(lambda: len(uids(team.pods("roll", "Running")) - uids(first)) == 2)
+    second = team.running("roll", 4)
+    change(team, "roll", {"leaderWorkerTemplate": {"workerTemplate": {"metadata": {"labels": {"version": "2"}}}}})
+    team.until(lambda: len(uids(team.pods("roll", "Running")) - uids(second)) == 4)
+    team.shown(roll_0="running", roll_1="running")
+
+    change(team, "roll", {"replicas": 1})
+    team.shown(roll_0="running")
+
+
+def test_it_is_suspended_resumed_and_cancelled_whole(team):
+    team.submit(leader_worker_set("serve", 2, 2, 4))
+    team.shown(serve_0="running", serve_1="running")
+
+    assert "one replica of LeaderWorkerSet serve" in team.pumice("cancel", "serve-1", status=1)
+    team.pumice("suspend", "serve")
+    team.until(lambda: not team.pods("serve") and {job["state"] for job in team.jobs().values()} == {"suspended"})
+    team.pumice("resume", "serve")
+    team.running("serve", 4)
+    team.shown(serve_0="running", serve_1="running")
+    team.pumice("cancel", "serve")
+
+    team.shown()
+    assert team.site.get("LeaderWorkerSet", TENANT, "serve") is None
+    assert team.past("serve-1")[0]["outcome"]["kind"] == "cancelled"
