@@ -26,6 +26,12 @@ TENANT_PRIORITY_CLASSES = "pumice.dev/priority-classes"
 #: More annotations on them: a list with commas, and "true" where its groups may use kubectl or its jobs IPC_LOCK.
 TENANT_SERVICE_ACCOUNTS = "pumice.dev/service-accounts"
 TENANT_KUBECTL, TENANT_IPC_LOCK = "pumice.dev/kubectl", "pumice.dev/ipc-lock"
+#: "true" on a tenant's Queues if its quotas queue the jobs that are created suspended.
+TENANT_QUEUE_SUSPENDED = "pumice.dev/queue-suspended"
+#: On the PodGroup of such a job until it ends: its pods' counts and templates, as JSON.
+POD_SETS = "pumice.dev/pod-sets"
+#: On a pod of such a job that another scheduler places. Without it, its GROUP_NAME is that scheduler's business.
+JOINED = "pumice.dev/joined"
 #: On a tenant's pod, the queue that its PodGroup named when it was bound.
 BOUND_IN_QUEUE = "pumice.dev/bound-in-queue"
 
