@@ -1,5 +1,8 @@
 """The form and `simple-jobs/` share one service."""
 
+import os
+import subprocess
+
 import pytest
 
 from controlplane.selectors.workloads.places import places_for
@@ -40,6 +43,30 @@ def test_a_failure_that_an_eviction_brings_about_does_not_end_it(cluster, framew
     bench.unplaceable.clear()
     bench.settle()
     assert list(bench.pods().values()) == ["Running"] * 3
+
+
+@pytest.mark.parametrize(
+    ("first_answer", "asked", "code"),
+    [
+        pytest.param("Connection refused", ["a", "b", "b"], 0, id="a worker that starts late is awaited"),
+        pytest.param("Permission denied", ["a", "b"], 1, id="one that refuses the key is not"),
+    ],
+)
+def test_mpis_master_starts_once_every_worker_answers(tmp_path, first_answer, asked, code):
+    master, worker = (
+        task["template"]["spec"] for task in SimpleJob(**FORM, framework="mpi").manifest()["spec"]["tasks"]
+    )
+    ssh = f"echo $6 >>asked; [ $6 = a ] || [ -e up ] || {{ touch up; echo {first_answer} >&2; exit 255; }}"
+    for name, script in {"ssh": ssh, "sleep": ""}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.defpath}", "MPI_HOST": "a,b"}
+
+    done = subprocess.run(master["initContainers"][0]["command"], env=env, cwd=tmp_path, capture_output=True, text=True)
+
+    assert ((tmp_path / "asked").read_text().split(), done.returncode) == (asked, code)
+    assert (f"worker b: {first_answer}" in done.stdout) == bool(code)
+    assert "initContainers" not in worker
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,18 @@ from scheduler.manifests.names import EXPECTED_RUNTIME, GPU, MAX_RUNTIME
 #: The task of one pod that the plugin expects beside the workers.
 _LEADERS = {"pytorch": "master", "mpi": "master", "ray": "head"}
 _SSH_SERVER = "mkdir -p /var/run/sshd && exec /usr/sbin/sshd -D"
+#: A gang is bound together, but each pod starts when its node has the image, and mpirun tries each host only once.
+#: ssh gives 255 when it cannot sign in.
+_AWAIT_WORKERS = """\
+end=$(($(date +%s) + 1800))
+for host in $(echo "$MPI_HOST" | tr , ' '); do
+  while said=$(ssh -n -o BatchMode=yes -o ConnectTimeout=5 "$host" true 2>&1); [ $? = 255 ]; do
+    case $said in *"Permission denied"*) end=0 ;; esac
+    [ "$(date +%s)" -lt $end ] || { echo "Cannot sign in to the worker $host: $said"; exit 1; }
+    sleep 1
+  done
+done
+"""
 #: The setting for the end of a path in the manifest.
 _SETTING_OF_PATH = {
     r"metadata\.name|tasks\[\d+\]\.name": "name",
@@ -104,6 +116,9 @@ class SimpleJob:
         }
         placement = _on_nodes_of(model) if model and gpus else {}
         template = {"spec": {"restartPolicy": "Never", "containers": [_given(container)], **placement}}
+        if self.framework == "mpi" and name != "worker":
+            waiting = {"name": "await-workers", "command": ["sh", "-c", _AWAIT_WORKERS]}
+            template["spec"]["initContainers"] = [_given(container | waiting)]
         task = {"name": name, "replicas": replicas, "minAvailable": minimum, "template": template}
         return task | _given({"policies": policies})
 
