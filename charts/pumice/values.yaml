@@ -108,6 +108,9 @@ kueueDrains:
 pods:
   # Set it to null where the cluster assigns one.
   user: 10001
+  # How long a container may take to start, and to answer a probe.
+  startupSeconds: 180
+  probeTimeoutSeconds: 10
   priorityClassName: ""
   annotations: {}
   labels: {}

@@ -225,6 +225,14 @@ def test_admissions_service_lists_no_pod_that_starts_or_stops():
     assert container["readinessProbe"]["httpGet"]["path"] == "/readyz/registered"
 
 
+def test_a_slow_node_can_be_given_longer_for_probes():
+    objects = rendered(pods={"startupSeconds": 600, "probeTimeoutSeconds": 30}, **NO_CRDS)
+    container = named(objects, "Deployment")["pumice-worker"]["spec"]["template"]["spec"]["containers"][0]
+
+    assert container["startupProbe"]["periodSeconds"] * container["startupProbe"]["failureThreshold"] == 600
+    assert {container[f"{each}Probe"]["timeoutSeconds"] for each in ("startup", "liveness", "readiness")} == {30}
+
+
 def test_every_role_is_given_the_scope():
     scope = {"names": ["a", "b"], "nodeSelector": ["role:train", "role:serve"], "defaultQueue": "lab"}
     wanted = {"PUMICE_SCHEDULER_NAME": "a,b", "PUMICE_NODE_SELECTOR": "role:train,role:serve"}

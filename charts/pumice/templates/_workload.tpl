@@ -88,22 +88,23 @@ spec:
           {{- end }}
           {{- if .port }}
           {{- $scheme := .scheme | default "HTTP" }}
+          {{- $timeout := $pods.probeTimeoutSeconds | default 10 }}
           ports:
             - {name: http, containerPort: {{ .port }}}
           {{- /* The probes are answered ahead of Django, so neither its host check nor its redirect sees them. */}}
           startupProbe:
             httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 90
+            timeoutSeconds: {{ $timeout }}
+            failureThreshold: {{ div ($pods.startupSeconds | default 180) 2 }}
           livenessProbe:
             httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
-            timeoutSeconds: 10
+            timeoutSeconds: {{ $timeout }}
             failureThreshold: 6
           readinessProbe:
             httpGet: {path: {{ .readiness | default "/readyz" }}, port: http, scheme: {{ $scheme }}}
             periodSeconds: 5
-            timeoutSeconds: 10
+            timeoutSeconds: {{ $timeout }}
           {{- end }}
       volumes:
         - {name: tmp, emptyDir: {}}
