@@ -96,6 +96,7 @@ class Classes:
             job.phase,
             job.hopeless,
             is_held,
+            job.is_operated,
             job.templates,
             times_stated(job),
             _encode(group.spec),

@@ -8,6 +8,7 @@ from typing import Any
 from scheduler.framework.nodes.ranking import SCORE_DIGITS
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
+from scheduler.manifests.amounts import excess, on_nodes, total_of
 from scheduler.placement.bounds import Need, needs_of, ruled_out
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
@@ -20,6 +21,8 @@ from scheduler.placement.topology.reach import reach_of
 from scheduler.placement.units import Unit
 from scheduler.placement.windows import on_its_own_nodes
 from scheduler.reasons import Reason
+from scheduler.reasons.base import scarcest_first
+from scheduler.reasons.gang import AnotherGangStarts
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.subgroups import Subgroup
@@ -44,6 +47,8 @@ def place_minimum(session: Session, job: Job, site: Site) -> tuple[Reason, ...]:
         too_few = search.reason()
     if too_few or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, too_few)))
+    if job.is_operated and (in_turn := _behind_other_first_steps(session, job)):
+        return (in_turn,)
     session.tried.add(job)
     sound = _away_from_failures(session, job, site)
     aside = off_all_kept_room(session, job, sound or site)
@@ -58,6 +63,20 @@ def place_minimum(session: Session, job: Job, site: Site) -> tuple[Reason, ...]:
         return ()
     reason = _place(session, job, gang, search, site)
     return (over_quota or reason,) if reason else ()
+
+
+def _behind_other_first_steps(session: Session, job: Job) -> Reason | None:
+    """Gangs that each hold their first pods could keep each other from the rest. So only one starts short of room."""
+    others = [each for each in session.state.charges.stepping.values() if each is not job]
+    if not others or job.tasks[Status.BOUND] or not session.keeps_gangs_whole:
+        return None
+    needs, first = job.still_needs(), job.unbound
+    (total, used), coming = session.state.nodes.totals(), total_of(each.still_needs() for each in others)
+    for name in sorted(on_nodes(excess(needs, first)), key=scarcest_first):
+        free = total.get(name, 0) - used.get(name, 0)
+        if name in first and name in coming and needs[name] + coming[name] > free:
+            return AnotherGangStarts(name, needs[name], coming[name], max(0, free))
+    return None
 
 
 def _away_from_failures(session: Session, job: Job, site: Site) -> Site | None:

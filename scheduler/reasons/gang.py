@@ -1,6 +1,7 @@
 """Reasons that lie in the job itself: its manifests, and how many of its pods can be scheduled."""
 
-from scheduler.reasons.base import Reason, counted, listed
+from scheduler.manifests.quantity import to_text
+from scheduler.reasons.base import Reason, amounts_text, counted, listed
 from scheduler.reasons.redaction import Harmless, Prose
 
 
@@ -64,6 +65,31 @@ class GroupMissing(Reason, frozen=True):
     @property
     def message(self) -> str:
         return f"The pods name PodGroup {self.group}, which was not found. They are scheduled once it exists."
+
+
+class AnotherGangStarts(Reason, frozen=True):
+    """Its operator makes its pods in steps, as does that of a gang that has taken its first."""
+
+    resource: Harmless
+    needs: int
+    #: What the other gangs have yet to take.
+    coming: int
+    free: int
+
+    stage = "gang"
+    title = "Another gang is starting"
+
+    @property
+    def summary(self) -> str:
+        return f"Needs {amounts_text({self.resource: self.needs})} in all, after a gang that is starting"
+
+    @property
+    def message(self) -> str:
+        needs, coming, free = (to_text(self.resource, each) for each in (self.needs, self.coming, self.free))
+        return (
+            f"It starts in steps, and needs {needs} {self.resource} in all. {free} are free, and gangs that have "
+            f"begun to start need {coming} more. Its first pods wait, so that neither keeps the other from running."
+        )
 
 
 class TooFewPods(Reason, frozen=True):

@@ -15,6 +15,8 @@ class Charges:
         self._recharges = 0
         #: By queue, the jobs that are admitted and have yet to start.
         self.starting: dict[str, dict[str, Job]] = {}
+        #: The operators' gangs that have their first pods on nodes, and have yet to place the rest.
+        self.stepping: dict[str, Job] = {}
         #: By queue and namespace, the sum of the jobs' usage.
         self.by_namespace: dict[str, dict[str, Usage]] = {}
         #: The same by queue and namespace, then by user, of the jobs that name one.
@@ -35,6 +37,10 @@ class Charges:
             del self.starting[old_queue]
         if job.phase == "Inqueue" and job.group and not job.has_minimum:
             self.starting.setdefault(queue, {})[job.key] = job
+        if usage.allocated and job.is_operated and (usage.inqueue or not job.has_minimum):
+            self.stepping[job.key] = job
+        elif self.stepping:
+            self.stepping.pop(job.key, None)
         if old.allocated or old.inqueue:
             del self.holders[old_queue][job.key]
             self.changes[old_queue] = self._recharges

@@ -268,6 +268,11 @@ class Job:
         return "Running" if self.count(*_READY, _FAILED) - self.unconfirmed >= max(1, self.min_member) else "Inqueue"
 
     @property
+    def is_operated(self) -> bool:
+        """Whether it is the gang of a JobSet, a TrainJob or a LeaderWorkerSet, which may start in steps."""
+        return self.group is not None and WORKLOAD_STATE in self.group.metadata.annotations
+
+    @property
     def _is_at_rest(self) -> bool:
         """Whether its operator's object is suspended or has ended, so that it needs no quota."""
         return self.group is not None and self.group.metadata.annotations.get(WORKLOAD_STATE) in AT_REST
@@ -355,4 +360,4 @@ class Job:
             return False
         if self.phase == "Running":
             return len(self.tasks[_BOUND]) >= self.min_member
-        return self.phase == "Inqueue" or (self.phase == "Unknown" and bool(self.unbound))
+        return self.phase == "Inqueue" or (self.phase == "Unknown" and bool(self.unbound or self.is_operated))

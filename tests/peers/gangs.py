@@ -13,9 +13,10 @@ class Team:
     def __init__(self, site):
         self.site, self.until = site, site.until
         site.add_nodes(*nodes(2))
+        site.kubectl("create", "priorityclass", "urgent", "--value=1000")
         site.start_pumice()
         # More than the cluster has, so that only room keeps jobs apart.
-        site.onboard(TENANT, {GPU: 64})
+        site.onboard(TENANT, {GPU: 64}, priority_classes=["urgent"])
         self._ada = site.person("ada")
 
     def submit(self, document):
@@ -25,7 +26,7 @@ class Team:
         return [pod for pod in self.site.pods(TENANT, phase=phase) if pod["metadata"]["name"].startswith(f"{prefix}-")]
 
     def running(self, prefix, count):
-        self.until(lambda: len(self.pods(prefix, "Running")) == count)
+        self._await(lambda: len(self.pods(prefix, "Running")) == count)
         return self.pods(prefix, "Running")
 
     def ever_bound(self, prefix):
@@ -38,12 +39,21 @@ class Team:
     def shown(self, **states):
         """Waits until exactly those jobs are listed, in those states. `_` in a name is `-`."""
         wanted = {name.replace("_", "-"): state for name, state in states.items()}
-        try:
-            self.until(lambda: {name: job["state"] for name, job in self.jobs().items()} == wanted, 60)
-        except AssertionError:
-            print({name: (job["state"], job["phase"], job["reasons"]) for name, job in self.jobs().items()})
-            raise
+        self._await(lambda: {name: job["state"] for name, job in self.jobs().items()} == wanted)
         return self.jobs()
+
+    def in_order_of_start(self, *prefixes):
+        self._await(lambda: any(map(self.ever_bound, prefixes)))
+        return sorted(prefixes, key=lambda each: not self.ever_bound(each))
+
+    def _await(self, check):
+        try:
+            self.until(check, 45)
+        except AssertionError:
+            for name, job in self.jobs().items():
+                print("job", name, job["state"], job["phase"], [each["message"] for each in job["reasons"]])
+            print(self.site.kubectl("get", "pods,podgroups", "-n", TENANT, "--show-kind"))
+            raise
 
     def pumice(self, *words, status=0):
         settings = environment(PUMICE_SERVER=self.site.url, PUMICE_TOKEN=self.site.token)

@@ -37,13 +37,14 @@ def test_two_that_do_not_both_fit_run_one_after_the_other(team):
     for name in ("one", "two"):
         team.submit(job_set(name, replicated("w", 5, replicas=2)))
 
-    first = team.running("one", 10)
-    team.shown(one="running", two="waiting")
-    assert not team.ever_bound("two")
-    team.site.end(*first)
+    first, second = team.in_order_of_start("one", "two")
+    pods = team.running(first, 10)
+    team.shown(**{first: "running", second: "waiting"})
+    assert not team.ever_bound(second)
+    team.site.end(*pods)
 
-    team.running("two", 10)
-    assert team.shown(one="succeeded", two="running")["one"]["gpus"] == 10
+    team.running(second, 10)
+    assert team.shown(**{first: "succeeded", second: "running"})[first]["gpus"] == 10
 
 
 def test_it_is_suspended_resumed_and_cancelled_by_its_name(team):
@@ -74,6 +75,7 @@ def test_parts_that_start_in_order_do_not_wait_for_each_other(team, order):
     for name in (first, second):
         team.submit(job_set(name, replicated("head", 1, 4), replicated("w", 3, 4, after=after), **policy))
 
+    first, second = team.in_order_of_start(first, second)
     pods = team.running(first, 4)
     assert team.shown(**{first: "running", second: "waiting"})[first]["min_member"] == 4
     assert not team.ever_bound(second)
@@ -105,8 +107,6 @@ def test_more_completions_than_run_at_once(team):
 
 
 def test_an_eviction_spends_no_retry(team):
-    team.site.kubectl("create", "priorityclass", "urgent", "--value=1000")
-    team.site.rest("PATCH", f"tenants/{TENANT}/", {"priority_classes": ["urgent"]})
     team.submit(job_set("low", replicated("w", 2, 4, replicas=2)))
     team.running("low", 4)
 

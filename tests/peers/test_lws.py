@@ -58,13 +58,15 @@ def test_each_replica_runs_whole_or_not_at_all(team, policy):
     name = policy.lower()
     team.submit(leader_worker_set(name, 3, 3, 2, startupPolicy=policy))
 
-    team.running(name, 6)
     team.until(lambda: sorted(job["state"] for job in team.jobs().values()) == ["running", "running", "waiting"])
+    team.until(lambda: sum(job["ready"] == 3 for job in team.jobs().values()) == 2)
+    team.until(lambda: sum(job["state"] == "waiting" for job in team.jobs().values()) == 1)
 
     assert sorted(team.jobs()) == [f"{name}-{replica}" for replica in range(3)]
     assert {job["owner"] for job in team.jobs().values()} == {f"LeaderWorkerSet/{name}"}
     assert {job["user"] for job in team.jobs().values()} == {"ada"}
-    assert len(team.ever_bound(name)) == 6
+    # A leader that must be ready first is the only pod that its replica has until then.
+    assert len(team.ever_bound(name)) <= 6 + (policy == "LeaderReady")
     [waiting] = [title for title, job in team.jobs().items() if job["state"] == "waiting"]
     assert waiting in team.pumice("why", name)
 
