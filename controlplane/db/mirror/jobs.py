@@ -198,7 +198,8 @@ def _state(parts: JobParts, past: Row) -> JobState:
     if said and report and report.ready == report.succeeded:
         is_between_pods = past.get("state") == JobState.RUNNING and report.succeeded >= group.spec.min_member
         return JobState.RUNNING if is_between_pods and not report.waiting_pods else JobState.WAITING
-    if not (parts.job or said):
+    # A group that has gone has no report, and its owner may have ended and gone at once.
+    if not (parts.job or (said and report)):
         counts = report or group.status
         idle = report and report.ready == report.succeeded and not report.waiting_pods
         enough = counts.succeeded >= max(1, group.spec.min_member)
