@@ -8,6 +8,7 @@ from controlplane.controllers.batch_jobs import BatchJobController
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.cron_jobs import CronJobController
 from controlplane.controllers.gangs.controller import GangController
+from controlplane.controllers.gangs.operator_groups import OperatorGroupController
 from controlplane.controllers.health.lost_pods import LostPodController
 from controlplane.controllers.health.quarantine import QuarantineController
 from controlplane.controllers.job.controller import JobController
@@ -23,6 +24,7 @@ _CONTROLLERS = (
     NamespaceQueueController,
     PodGroupController,
     GangController,
+    OperatorGroupController,
     BatchJobController,
     CronJobController,
     JobFlowController,

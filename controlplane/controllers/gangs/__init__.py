@@ -1,1 +1,1 @@
-"""One PodGroup for a JobSet or a TrainJob, and one for each replica of a LeaderWorkerSet."""
+"""The PodGroups of operators' jobs: those that Pumice makes, and those that the operators write."""

@@ -264,7 +264,8 @@ def owner_columns(subject: Manifest | None) -> Row:
         return {"owner": f"{LEADER_WORKER_SET.name}/{name}", "known_as": f"{name}-{replica}"}
     if kind == "ReplicaSet" and (deployment := _OF_DEPLOYMENT.fullmatch(name)):
         kind, name = "Deployment", deployment[1]
-    generated = subject.metadata.name == f"podgroup-{owner.uid}"
+    # As Pumice, KubeRay and the Spark operator name a job's one group.
+    generated = subject.metadata.name in (f"podgroup-{owner.uid}", f"ray-{owner.name}-pg", f"spark-{owner.name}-pg")
     return {"owner": f"{kind}/{name}", "known_as": name if generated else ""}
 
 

@@ -290,7 +290,9 @@ def test_an_emptied_database_is_filled_again(world, monkeypatch):
         ("podgroup-o", "ReplicaSet", "web-5d8f7c9b6d", ("web", "Deployment/web")),
         ("podgroup-o", "ReplicaSet", "web-server", ("web-server", "ReplicaSet/web-server")),
         ("podgroup-o", "StatefulSet", "db", ("db", "StatefulSet/db")),
-        ("spark-pi-pg", "SparkApplication", "pi", ("spark-pi-pg", "SparkApplication/pi")),
+        ("spark-pi-pg", "SparkApplication", "pi", ("pi", "SparkApplication/pi")),
+        ("ray-train-pg", "RayJob", "train", ("train", "RayJob/train")),
+        ("stage-2", "Workflow", "nightly", ("stage-2", "Workflow/nightly")),
     ],
 )
 def test_a_generated_group_goes_by_its_owners_name(world, name, kind, owner, shown):
