@@ -53,12 +53,18 @@ class TenantFields(ServiceForm):
     ipc_lock = forms.BooleanField(
         label="Let its jobs add IPC_LOCK", required=False, help_text="RDMA needs this capability, to pin memory."
     )
+    queue_suspended = forms.BooleanField(
+        label="Queue its suspended jobs",
+        required=False,
+        help_text="Jobs, JobSets and the like that were created suspended start when its quota has room.",
+    )
 
     def identity(self) -> list[forms.BoundField]:
         return [self[name] for name in ("name", "display_name", "namespaces")]
 
     def access(self) -> list[forms.BoundField]:
-        return [self[name] for name in ("groups", "priority_classes", "service_accounts", "kubectl", "ipc_lock")]
+        switches = "kubectl", "ipc_lock", "queue_suspended"
+        return [self[name] for name in ("groups", "priority_classes", "service_accounts", *switches)]
 
     def settings(self) -> TenantSettings:
         return cast("TenantSettings", {name: self.cleaned_data[name] for name in TenantSettings.__annotations__})
@@ -126,9 +132,11 @@ class OnboardForm(TenantFields, QuotaFields):
     def __init__(self, data: QueryDict | None, *, queues: Sequence[Queue]) -> None:
         super().__init__(data, queues=queues)
         self.fields["name"].widget.attrs["autofocus"] = data is None
+        self.initial["queue_suspended"] = True
 
     def access_is_set(self) -> bool:
-        return any(field.value() or field.errors for field in (*self.access(), self["parent"]))
+        fields = (*self.access(), self["parent"])
+        return any(bool(field.value()) != (field.name == "queue_suspended") or field.errors for field in fields)
 
 
 class QuotaForm(QuotaFields, TimeFields):

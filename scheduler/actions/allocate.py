@@ -33,8 +33,9 @@ class Allocate(Action):
 
     def run(self, session: Session) -> None:
         if not session.config.runs("enqueue"):
+            Enqueue.consider(session, [job for job in session.jobs if job.is_queued and not job.admitted])
             for job in session.jobs:
-                if not job.admitted:
+                if not (job.admitted or job.is_queued):
                     session.admit(job)
         _lift_gates(session)
         turns = Turns(session, _requests_something)
@@ -92,7 +93,7 @@ def _lift_gates(session: Session) -> None:
 def _lend_unused_shares(session: Session, turns: Turns, jobs: list[Job]) -> None:
     """A gang may pass its queue's weighted share to use room that nobody else can, or all might wait for ever."""
     over_share = [job for job in jobs if not job.has_minimum and any(map(_is_share, session.reasons.get(job.key, ())))]
-    awaited = {job.queue for job in session.jobs if job.owner and job.awaits_pods} if over_share else set()
+    awaited = {job.queue for job in session.jobs if job.templates and job.awaits_pods} if over_share else set()
     session.soft_limits = False
     line = Line(session, (job for job in over_share if awaited <= {job.queue}))
     while line:
@@ -106,7 +107,7 @@ def _wake(session: Session, job: Job) -> bool:
     if not session.wake(job):
         return False
     if not job.admitted:
-        if session.config.runs("enqueue"):
+        if job.is_queued or session.config.runs("enqueue"):
             Enqueue.consider(session, [job])
         else:
             session.admit(job)
@@ -119,7 +120,10 @@ def _may_only_keep_room(session: Session, job: Job) -> bool:
         is_in_line = bool(job.templates) and not any(job.tasks)
     else:
         refusals = session.refused.get(job, ())
-        is_in_line = bool(refusals) and all(isinstance(each, OverLimit) and each.counts_others for each in refusals)
+        is_in_line = bool(refusals) and all(
+            each.counts_others if isinstance(each, OverLimit) else job.runs_elsewhere and each.stage == "nodes"
+            for each in refusals
+        )
     return is_in_line and bool(session.keeps_room(job))
 
 

@@ -22,6 +22,7 @@ from scheduler.placement.bounds import unbound_batches
 from scheduler.placement.jobs import no_room
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, OverLimit
+from scheduler.reasons.queueing import RoomPromised
 from scheduler.state.jobs import Job
 from scheduler.times.limits import LimitBook, times_stated
 
@@ -41,7 +42,13 @@ class Enqueue(Action):
         while line:
             job = line.pop()
             refusals = session.refusals_to_enqueue(job) if job.min_resources else ()
-            if refusals and not (door.could_evict_for(job, refusals) or door.is_at_front(job, refusals)):
+            if door.needs_room(job):
+                if refusals := refusals or door.lack_of_room(job):
+                    session.refused[job] = session.reasons[job.key] = refusals
+                else:
+                    session.on_trial.add(job)
+                    session.admit(job)
+            elif refusals and not (door.could_evict_for(job, refusals) or door.is_at_front(job, refusals)):
                 session.refused[job] = refusals
                 refused.append(job)
                 session.reasons[job.key] = (*refusals, *door.shields_against(job, refusals))
@@ -56,7 +63,12 @@ class Enqueue(Action):
     def finish(self, session: Session) -> None:
         """A job that has no pods yet cannot be tried, so it is admitted to the room that nobody has taken."""
         for job in session.on_trial:
-            if not (job.placed_tasks() or job in session.reservations or job in session.kept):
+            if job not in session.refused:
+                # A job that was ahead of it may have taken the room since.
+                if taken := no_room(session, job, unbound_batches(job, loosely=True)):
+                    session.journal.set_phase(job, "Pending")
+                    session.reasons[job.key] = (taken,)
+            elif not (job.placed_tasks() or job in session.reservations or job in session.kept):
                 session.journal.set_phase(job, "Pending")
                 session.reasons[job.key] = session.refused[job]
         door = _Door(session)
@@ -79,6 +91,18 @@ class _Door:
         self._behind: set[Hashable] = set()
         self._shut: set[Hashable] = set()
 
+    def needs_room(self, job: Job) -> bool:
+        """Another scheduler's pods would not wait their turn for nodes, so their job does. An autoscaler is told."""
+        asks = job.runs_elsewhere and any(each.shape.request for each in job.templates)
+        return asks and job not in self._session.unplaceable
+
+    def lack_of_room(self, job: Job) -> tuple[Reason, ...]:
+        session = self._session
+        if self._has_idle_room(job, 0):
+            return ()
+        lack = session.queue_limits(job, job.still_needs()) or no_room(session, job, unbound_batches(job, loosely=True))
+        return (lack or RoomPromised(),)
+
     def could_evict_for(self, job: Job, refusals: tuple[Reason, ...]) -> bool:
         return not job.hopeless and any(each.would_admit(job, refusals) for each in self._claims_for(job))
 
@@ -98,7 +122,9 @@ class _Door:
 
     def would_only_add_pods(self, job: Job) -> bool:
         """A Job that no node could hold is promised no quota, so only its place in line keeps such Jobs few."""
-        if not (job.owner and job.min_resources and job in self._session.unplaceable) or any(job.tasks):
+        if not ((job.owner or job.is_queued) and job.min_resources and job in self._session.unplaceable) or any(
+            job.tasks
+        ):
             return False
         if (like := self._session.classes.of_job(job)) not in self._behind:
             if self._is_first_of_its_pool(job) or self._is_below_capability(job):
@@ -132,7 +158,7 @@ class _Door:
         return False
 
     def _claims_for(self, job: Job) -> Iterator[Claims]:
-        if job in self._session.woken:
+        if job in self._session.woken or job.runs_elsewhere:
             return
         yield from self._idle_claims
         yield from (claims for action, claims in self._evictors.items() if action.serves(job))
@@ -228,4 +254,4 @@ def _is_no_harder(job: Job, other: Job) -> bool:
 def _in_pods(amounts: Amounts, request: Amounts) -> int:
     """The room of how many such pods that much takes, by GPUs if they have any."""
     names = [name for name in request if is_gpu(name)] or request
-    return max(-(-amounts.get(name, 0) // request[name]) for name in names)
+    return max(-(-amounts.get(name, 0) // request[name]) for name in names) if names else 0

@@ -126,7 +126,7 @@ class GangReclaim(_ByGang):
 def _first_to_come(state: State, queue: str) -> float:
     """The highest priority among the Jobs whose pods are on their way. It would take what a lesser job had cleared."""
     starting = state.charges.starting.get(queue, {}).values()
-    return max((state.priority_of(job) for job in starting if job.owner and job.awaits_pods), default=-math.inf)
+    return max((state.priority_of(job) for job in starting if job.templates and job.awaits_pods), default=-math.inf)
 
 
 def _lacks_minimum(session: Session, job: Job) -> bool:

@@ -9,11 +9,13 @@ from scheduler.eviction.outranking import take_kept_room
 from scheduler.framework.line import Line
 from scheduler.framework.session import Session
 from scheduler.framework.site import NOW, SOON
-from scheduler.framework.stages import OrderKey
+from scheduler.framework.stages import Counting, OrderKey
+from scheduler.placement.bounds import loose_templates
 from scheduler.placement.holds import bind_on, nominations_of, take_up, waiting_for_room
-from scheduler.placement.jobs import place_extras, place_minimum
+from scheduler.placement.jobs import no_room, place_extras, place_minimum
 from scheduler.placement.kept.keeping import keep_room_for
 from scheduler.placement.lending import is_gone_in_time, kept_rooms, may_borrow
+from scheduler.placement.models import admission_needs
 from scheduler.placement.units import Unit, units_of
 from scheduler.reasons import Reason
 from scheduler.reasons.nodes import NodesUnfit
@@ -136,9 +138,19 @@ class Turns:
             self._keep_room_for(job)
         if job.admitted or job not in session.kept:
             return False
+        if job.runs_elsewhere and not self._may_be_resumed(job):
+            return False
         del session.reasons[job.key]
         session.admit(job)
         return job.has_its_pods
+
+    def _may_be_resumed(self, job: Job) -> bool:
+        """Another scheduler waits neither for kept room nor for quota, so both must be free."""
+        session = self._session
+        if session.kept[job].start > session.now or session.queue_limits(job, admission_needs(session, job)):
+            return False
+        with session.counting_only(Counting.FIRM):
+            return not (session.refusals_to_enqueue(job) or no_room(session, job, loose_templates(job)))
 
     def _place_unless_known(self, job: Job) -> tuple[Reason, ...]:
         like, moves = self._session.classes.of_attempt(job), len(self._session.journal.entries)

@@ -87,7 +87,7 @@ def _too_few_pods(session: Session, job: Job) -> Iterator[Reason]:
     if isinstance(invalid, TooFewPods):
         if job.count(Status.HELD) >= invalid.need - invalid.have:
             return  # the pods exist, and have told why they are held
-        if job.owner and not job.count(Status.HELD, Status.FAILED):
+        if (job.owner or job.is_queued) and not job.count(Status.HELD, Status.FAILED):
             invalid = PodsBeingMade(invalid.have, invalid.need)
     if invalid:
         yield invalid

@@ -28,6 +28,7 @@ from scheduler.state.tasks import Status
 from scheduler.workloads.dependencies import startable_tasks
 from scheduler.workloads.jobs import pod_group_of, pod_manifest, pod_name, total_replicas, with_defaults
 from scheduler.workloads.ledger import read_ledger
+from scheduler.workloads.pod_sets import pod_sets_of
 from scheduler.workloads.pods import group_of_pod, needs_group, owner_key
 from scheduler.workloads.slots import Slot
 
@@ -66,7 +67,9 @@ def group_for(state: State, owner: batch.Job, coming: Container[str] = ()) -> Po
 
 
 def lacks_pods(job: Job) -> bool:
-    """Whether it is a Volcano Job whose controller has more pods to make, now or later."""
+    """Whether it is a Volcano Job or a queued job whose controller has more pods to make, now or later."""
+    if job.is_queued:
+        return bool(job.templates) and not any(job.tasks)
     if not ((owner := job.owner) and owner.status.state.phase in _LIVE_PHASES):
         return False
     absent = total_replicas(owner) - sum(map(len, job.tasks))
@@ -122,6 +125,19 @@ def _make_pods(state: State) -> None:
         if job.owner and job.group and job.admitted and lacks_pods(job):
             for pod in _missing_pods(state, job, with_defaults(job.owner, state.scope)):
                 add_pod(state, _without_unmade_claims(state, job.owner, pod))
+        elif job.is_queued and job.group and job.admitted and lacks_pods(job):
+            for pod in _pods_to_come(state, job.group):
+                add_pod(state, pod)
+
+
+def _pods_to_come(state: State, group: PodGroup) -> Iterator[Pod]:
+    """The engine places them in the stead of whichever scheduler they name."""
+    namespace, name = group.metadata.namespace, group.metadata.name
+    templates = (each.template for each in pod_sets_of(group) for _ in range(each.count))
+    for index, each in enumerate(templates):
+        annotations = each.metadata.annotations | {names.GROUP_NAME: name}
+        meta = replace(each.metadata, namespace=namespace, name=f"{name}-{index}", annotations=annotations)
+        yield Pod(metadata=meta, spec=replace(each.spec, scheduler_name=state.scope.scheduler_names[0]))
 
 
 def _without_unmade_claims(state: State, owner: batch.Job, pod: Pod) -> Pod:

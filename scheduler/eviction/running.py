@@ -174,7 +174,11 @@ def _of_jobs(session: Session, numbers: dict[Job, int]) -> tuple[list[Task], Flo
     is_declared = session.config.takes_shortcuts
 
     def is_guarded(tasks: list[Task]) -> bool:
-        return not is_declared or any(map(opts_out, tasks)) or any(each.may_protect(tasks) for each in protections)
+        return (
+            not is_declared
+            or any(task.is_guest or opts_out(task) for task in tasks)
+            or any(each.may_protect(tasks) for each in protections)
+        )
 
     tasks: list[Task] = []
     # One flat list: a tuple for each job would have the garbage collector walk the whole state.

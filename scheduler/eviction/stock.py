@@ -109,7 +109,7 @@ class Stock:
         return [*found, f'{PREEMPTABLE}: "false"'] if any(map(opts_out, tasks)) else found
 
     def are_protected(self, tasks: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
-        return any(each.protects(tasks, beside) for each in self._protections)
+        return any(task.is_guest for task in tasks) or any(each.protects(tasks, beside) for each in self._protections)
 
     def _slots_for(self, queue: str, shape: Shape, beside: "Stock | None") -> Ints:
         if (shape, beside) not in self._slots:

@@ -98,6 +98,8 @@ class Classes:
             is_held,
             job.is_operated,
             job.templates,
+            job.is_queued,
+            job.runs_elsewhere,
             times_stated(job),
             _encode(group.spec),
             *read,

@@ -262,4 +262,5 @@ class Session:
         return all(plugin.entitles(claim, against) for plugin in self.plugins[Shares.entitles])
 
     def protects(self, victims: Sequence[Task], beside: Sequence[Task] = ()) -> bool:
-        return any(plugin.protects(victims, beside) for plugin in self.plugins[Evictions.protects])
+        judges = self.plugins[Evictions.protects]
+        return any(task.is_guest for task in victims) or any(each.protects(victims, beside) for each in judges)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -44,6 +44,8 @@ class Board:
         #: Whether the last decision may no longer hold, and when time alone ends it.
         self.undecided = True
         self.wake_at = math.inf
+        #: Hears the key of each job that may wait for a tenant's quota, or have ceased to.
+        self.on_tenants_job: Callable[[str], None] = lambda _: None
         self._tenancy = Tenancy(())
         self._classes: Mapping[str, int] = {}
         self._watched: frozenset[str] = frozenset()
@@ -73,6 +75,8 @@ class Board:
     def put_tenancy(self, tenancy: Tenancy) -> None:
         if tenancy is not self._tenancy:
             self._tenancy = tenancy
+            for key in [key for key, job in self.jobs.items() if job.eligible]:
+                self._refresh(key)
             self.routine |= dict.fromkeys((*self.reasons, *self.units))
 
     def put_job(self, key: str, job: QueuedJob | None) -> None:
@@ -126,6 +130,29 @@ class Board:
         others = total_of([self._beyond.get(each, {}) for each in quota.namespaces])
         self.undecided |= self.ledger.put_others(quota.key, others)
 
+    def is_tenants(self, namespace: str) -> bool:
+        return namespace in self._tenancy.default_queues
+
+    def waits_for_tenant(self, key: str) -> bool:
+        """Whether the job is a tenant's quota's to release, or was released by it. It then has no unit."""
+        job, namespace = self.jobs.get(key), key.partition("/")[0]
+        is_covered = self.ledger.queue_of(namespace) or namespace in self.quotas.invalid
+        is_open = not is_covered and self._tenancy.queues_suspended(namespace)
+        return bool(job and is_open and key not in self._claimed and self._takes(key, job, covered=True))
+
+    def highest_class(self, job: QueuedJob) -> str:
+        return max(job.priority_classes, key=lambda name: self._classes.get(name, 0), default="")
+
+    def owners_of(self, meta: ObjectMeta) -> Iterator[str]:
+        """The keys of the jobs above an object, nearest first."""
+        for _ in range(_OWNER_HOPS):
+            if not (owner := meta.controller):
+                return
+            yield (key := unit_key(meta.namespace, owner.kind, owner.name))
+            if not (above := self.jobs.get(key)):
+                return
+            meta = above.metadata
+
     def refuse(self, key: str, message: str) -> None:
         """The cluster refuses to change the job, which gives up its turn until this is called with no message."""
         self._refusals.pop(key, None)
@@ -173,6 +200,8 @@ class Board:
         self.undecided |= self.ledger.put(key, entry)
         if not entry or entry.active:
             self.reasons.pop(key, None)
+        if (job := self.jobs.get(key)) and (job.eligible or job.mark) and self.is_tenants(job.metadata.namespace):
+            self.on_tenants_job(key)
         if pair or key in self.units:
             (self.urgent if any(each and each.active for each in (old, entry)) else self.routine)[key] = None
 
@@ -182,6 +211,8 @@ class Board:
         quota = self.ledger.quotas.get(self.ledger.queue_of(namespace))
         if unit and not (is_ours(unit) and unit.spec.consumer_ref.kind in self._watched):
             job, priority = None, unit.spec.priority
+        elif self.waits_for_tenant(key):
+            return None
         elif job and self._takes(key, job, covered=bool(quota) or namespace in self.quotas.invalid):
             unit = unit if unit and unit.spec.consumer_ref.uid == job.metadata.uid else None
             by_class = max((self._classes.get(name, 0) for name in job.priority_classes), default=0)

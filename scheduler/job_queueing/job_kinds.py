@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler.manifests.amounts import Amounts, pod_request
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import Kind
@@ -21,6 +23,8 @@ class PodSet(NamedTuple):
     #: Of one pod.
     request: Amounts
     priority_class: str = ""
+    #: As far as it is known. If it has containers, they ask for `request`.
+    template: PodTemplate | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,5 +74,14 @@ def pod_set(pods: int, template: object, field: str) -> PodSet:
     """Raises ManifestError."""
     if template is None:
         raise ManifestError(field, "there is no pod template")
-    spec = convert(template, PodTemplate, field).spec
-    return PodSet(pods, pod_request(spec, f"{field}.spec"), spec.priority_class_name)
+    typed = convert(template, PodTemplate, field)
+    return PodSet(pods, pod_request(typed.spec, f"{field}.spec"), typed.spec.priority_class_name, typed)
+
+
+def asking(pods: PodSet, request: Amounts) -> PodSet:
+    """The same pods, with another request than their template's."""
+    template = pods.template
+    if template:
+        spec = replace(template.spec, containers=(), init_containers=(), overhead={}, resources=None)
+        template = replace(template, spec=spec)
+    return pods._replace(request=request, template=template)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from scheduler.job_queueing import names
-from scheduler.job_queueing.job_kinds import QueuedKind, RuntimeKey, dig
+from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, RuntimeKey, dig
 from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.manifests.codec import plain
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
@@ -25,6 +25,7 @@ class QueuedJob:
     #: RUNNING, SUCCEED, FAILED or "", by its status.
     progress: str = ""
     request: Amounts = field(default_factory=dict)
+    pod_sets: tuple[PodSet, ...] = ()
     #: From its annotation.
     priority: int | None = None
     priority_classes: tuple[str, ...] = ()
@@ -136,7 +137,7 @@ def _is_anothers(kind: QueuedKind, meta: ObjectMeta, document: Json) -> bool:
 
 
 def _read_needs(job: QueuedJob, document: Json) -> None:
-    pod_sets = list(job.kind.pod_sets(document))
+    pod_sets = job.pod_sets = tuple(job.kind.pod_sets(document))
     for each in pod_sets:
         add_to(job.request, each.request, each.pods)
     job.priority_classes = tuple(each.priority_class for each in pod_sets if each.priority_class)

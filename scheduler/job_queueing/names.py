@@ -2,7 +2,7 @@
 
 import hashlib
 
-#: "true" on a ResourceQuota makes it a quota; "false" on a job keeps it out.
+#: "true" on a ResourceQuota makes it a quota, and marks a queued job's PodGroup; "false" on a job keeps it out.
 QUEUEING = "pumice.dev/job-queueing"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 POLICY = "kube-queue/queue-policy"
@@ -20,6 +20,8 @@ BY_ANNOTATION = "pumice.dev/queue-by-annotation"
 MANAGED_BY, PUMICE = "app.kubernetes.io/managed-by", "pumice"
 #: On a unit: its job's creation time, in Unix seconds.
 JOB_CREATED = "pumice.dev/job-created"
+#: On a queued job's PodGroup: a digest of what the job asks for, and when it was released, or "" once it has started.
+ASKED, STARTING_SINCE = "pumice.dev/queue-request", "pumice.dev/starting-since"
 
 ENQUEUED, DEQUEUED, RUNNING, SUCCEED, FAILED = "Enqueued", "Dequeued", "Running", "Succeed", "Failed"
 ENDED = (SUCCEED, FAILED)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from scheduler.job_queueing.job_kinds import PodSet, count_at, counted, dig, pod_set
+from scheduler.job_queueing.job_kinds import PodSet, asking, count_at, counted, dig, pod_set
 from scheduler.manifests.amounts import CPU, MEMORY, Amounts, larger_of, parse_amounts
 from scheduler.manifests.meta import Json, ManifestError
 
@@ -25,7 +25,18 @@ def pod_sets(job: Json) -> Iterator[PodSet]:
         for devices in _devices(job, role):
             request = larger_of(request, devices)
         named = dig(job, f"{at}.priorityClassName") or dig(job, f"{at}.template.spec.priorityClassName", "")
-        yield PodSet(pods, request, str(named))
+        yield asking(pod_set(pods, _placing(job, role), at), request)._replace(priority_class=str(named))
+
+
+def _placing(job: Json, role: str) -> Json:
+    """A template with what says who places the role's pods, and where."""
+    given = {
+        field: dig(job, f"spec.{role}.{field}") or dig(job, f"spec.{role}.template.spec.{field}")
+        for field in ("schedulerName", "nodeSelector", "affinity", "tolerations")
+    }
+    given["schedulerName"] = dig(job, "spec.batchScheduler") or given["schedulerName"]
+    given["nodeSelector"] = given["nodeSelector"] or dig(job, "spec.nodeSelector")
+    return {"spec": {field: value for field, value in given.items() if value}}
 
 
 def _devices(job: Json, role: str) -> Iterator[Amounts]:

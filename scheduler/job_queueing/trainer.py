@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.job_queueing.job_kinds import PodSet, RuntimeKey, count_at, dig, each_at, pod_set
+from scheduler.job_queueing.job_kinds import PodSet, RuntimeKey, asking, count_at, dig, each_at, pod_set
 from scheduler.manifests.amounts import larger_of
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json, ManifestError, object_key
@@ -50,7 +50,7 @@ def pod_sets(job: Json) -> Iterator[PodSet]:
             request = pod_set(1, {"spec": spec}, "spec.trainer.resourcesPerNode").request
             named = {*dig(own, "requests", {}), *dig(own, "limits", {})}
             kept = {name: amount for name, amount in found.request.items() if name not in named}
-            found = found._replace(request=larger_of(kept, request))
+            found = asking(found, larger_of(kept, request))
         yield found
 
 

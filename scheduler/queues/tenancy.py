@@ -37,6 +37,11 @@ class Tenancy:
         queue = self.default_queues.get(namespace)
         return self._queues[queue].metadata.labels[names.TENANT] if queue else ""
 
+    def queues_suspended(self, namespace: str) -> bool:
+        """Whether the jobs that are created suspended there wait for a tenant's quota."""
+        queue = self._queues.get(self.default_queues.get(namespace, ""))
+        return queue is not None and queue.metadata.annotations.get(names.TENANT_QUEUE_SUSPENDED) == "true"
+
     def redactor(self, namespace: str) -> Redactor | None:
         """For what is written into the namespace. None if it is no tenant's."""
         return self._redactors[tenant] if (tenant := self.tenant_of(namespace)) else None

@@ -92,6 +92,15 @@ class CannotRelease(Reason, frozen=True):
         return f"The job cannot be released: {self.cause.rstrip('.')}."
 
 
+class RoomPromised(Reason, frozen=True):
+    stage = "nodes"
+    title = "Others are starting"
+
+    @property
+    def message(self) -> str:
+        return "The room that is free is for jobs that were admitted before it, and whose pods are on their way."
+
+
 class Released(Reason, frozen=True):
     stage = "nodes"
     title = "Released, and starting"

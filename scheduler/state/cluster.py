@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from scheduler.manifests import kinds, names
+from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.manifests.codec import convert
-from scheduler.manifests.gpus import Holding
+from scheduler.manifests.gpus import Holding, is_model, model_of
 from scheduler.manifests.kubernetes.core import Namespace, PriorityClass
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodTemplate
@@ -27,6 +28,8 @@ from scheduler.state.tasks import ON_A_NODE, Status, Task, status_of
 from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
 from scheduler.workloads.ledger import NO_REJECTIONS, read_ledger
+from scheduler.workloads.pod_sets import FIELD as POD_SETS_FIELD
+from scheduler.workloads.pod_sets import pod_sets_of
 
 _PENDING = Status.PENDING
 #: The kinds that the state reads, beside those of its books.
@@ -103,6 +106,7 @@ class State(Sums):
                 self._priorities_changed()
             case kinds.POD_GROUP if job := self.jobs.get(key):
                 job.set_group(None)
+                self._read_pod_sets(job)
                 self.drains.drop_group(key)
                 job.phase = "Pending"
                 self._set_queue(job, "")
@@ -166,6 +170,27 @@ class State(Sums):
             if job.owner:
                 job.templates = tuple(self._templates(with_defaults(job.owner)))
                 self.note_change(job)
+            elif job.is_queued:
+                self._read_pod_sets(job)
+                self.note_change(job)
+
+    def _read_pod_sets(self, job: Job) -> None:
+        """Raises ManifestError."""
+        group = job.group if job.group and names.POD_SETS in job.group.metadata.annotations else None
+        if job.owner or not (group or job.is_queued):
+            return
+        sets, batches, models = pod_sets_of(group) if group else [], [], Amounts()
+        for each in sets:
+            meta = replace(each.template.metadata, namespace=job.namespace)
+            spec = self.as_admitted(meta, each.template.spec, POD_SETS_FIELD)
+            batches.append(Batch("", shape := self._shapes.of(meta, spec, POD_SETS_FIELD), each.count))
+            if model := model_of(spec.node_selector):
+                held = Holding.of(shape.request, {}, model).request
+                add_to(models, {name: amount for name, amount in held.items() if is_model(name)}, each.count)
+        is_ours = any(each.template.spec.scheduler_name in self.scope.scheduler_names for each in sets)
+        job.is_queued, job.templates = group is not None, tuple(batches)
+        job.runs_elsewhere = job.is_queued and not is_ours
+        job.models_asked = models if job.runs_elsewhere else {}
 
     def _put(self, obj: Manifest) -> None:
         match obj:
@@ -239,8 +264,9 @@ class State(Sums):
     def _put_pod(self, pod: Pod, error: str = "") -> None:
         key, meta = pod.key, pod.metadata
         is_ours = pod.spec.scheduler_name in self.scope.scheduler_names
-        group = meta.annotations.get(names.GROUP_NAME) if is_ours else None
         node = pod.spec.node_name
+        is_guest = bool(node) and not is_ours and names.JOINED in meta.annotations
+        group = meta.annotations.get(names.GROUP_NAME) if is_ours or is_guest else None
         shape = self._shapes.of(meta, held_spec(pod) if node else pod.spec, status=pod.status)
         if shape.untolerated and meta.resource_version and not shape.untolerated <= self._never_tolerated:
             self._learn_from(shape)
@@ -257,7 +283,9 @@ class State(Sums):
         if status is None or not (group or status in ON_A_NODE):
             self._replace_task(key, None)
             return
-        new = Task(pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, node, error)
+        new = Task(
+            pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, node, error, is_guest=is_guest
+        )
         if pod.spec.node_name and status in ON_A_NODE:
             before = old.grants if old and old.pod.metadata.uid == meta.uid else ()
             new.grants = tuple(grant for book in self._books_of(shape) for grant in book.held(pod, shape, before))
@@ -338,6 +366,8 @@ class State(Sums):
         caught_up = old is None or (old.status.phase or "Pending") == job.phase
         phase = (group.status.phase or "Pending") if caught_up else job.phase
         job.set_group(group)
+        if not old or old.metadata.annotations.get(names.POD_SETS) != group.metadata.annotations.get(names.POD_SETS):
+            self._read_pod_sets(job)
         self.drains.put_group(group)
         self._set_queue(job, self._queues.tenancy.queue_for(job.namespace, group.spec.queue))
         if old is None or phase != job.phase or _group_essence(old) != _group_essence(group):

@@ -48,6 +48,11 @@ class Job:
     #: The Volcano Job that makes its pods, and what those will be.
     owner: batch.Job | None = None
     templates: tuple[Batch, ...] = ()
+    #: Whether it is a job of job queueing, which is resumed when it is admitted. Its group has its templates.
+    is_queued: bool = False
+    #: Whether another scheduler will place that job's pods, and if so, the GPUs that they ask for by model.
+    runs_elsewhere: bool = False
+    models_asked: Amounts = field(default_factory=dict)
 
     #: The key of its queue. The state sets it, since tenants give `default` other meanings.
     queue: str = ""
@@ -248,6 +253,9 @@ class Job:
         unbound = tasks[_PENDING] or tasks[_PIPELINED] or tasks[_HELD]
         if not (unbound or tasks[_BOUND]) and self._is_at_rest:
             return "Completed"
+        if self.is_queued and not (unbound or tasks[_BOUND]):
+            # It keeps its quota between one pod and the next.
+            return "Pending" if self.phase in ("Pending", "Completed") else "Inqueue"
         if placed and placed >= self.min_member:
             return "Running" if self.tasks[_BOUND] or unbound else "Completed"
         if self.tasks[_SUCCEEDED] and not (unbound or self.tasks[_BOUND] or self.owner):
@@ -259,7 +267,7 @@ class Job:
         if self.phase not in ("Running", "Unknown"):
             return "Pending"
         # A Volcano Job that had to be admitted again would have no pods when room comes free, and lose its place.
-        return "Unknown" if self.running else "Inqueue" if self.owner else "Pending"
+        return "Unknown" if self.running else "Inqueue" if self.owner or self.is_queued else "Pending"
 
     def confirmed_phase(self) -> Phase:
         """Running is stored only once the minimum's binds have landed, so a crash cannot hide a partial gang."""
@@ -350,9 +358,12 @@ class Job:
         allocated, unbound, keeps = self.allocated, self.unbound, self._keeps_admission()
         needs = self.still_needs() if keeps or (starting and not unbound) else {}
         inqueue = needs if keeps else {}
+        granted = inqueue | excess(self.models_asked, allocated) if keeps and self.runs_elsewhere else {}
         waiting = excess(inqueue, excess(inqueue, unbound)) if inqueue and unbound and self.has_its_pods else {}
         elastic = excess(allocated, self.min_resources) if allocated else {}
-        return Usage(allocated.copy(), inqueue, waiting, elastic, unbound.copy() or (needs if starting else {}))
+        return Usage(
+            allocated.copy(), inqueue, waiting, elastic, unbound.copy() or (needs if starting else {}), granted
+        )
 
     def _keeps_admission(self) -> bool:
         """A running job keeps what it has yet to use, as a Spark driver does for its executors, until it winds down."""

@@ -58,6 +58,8 @@ class Task:
     node: str
     #: Why the pod cannot be read, if so.
     error: str = ""
+    #: Whether another scheduler has placed it, for a queued job. That would only place it again, so it is no victim.
+    is_guest: bool = field(default=False, kw_only=True)
     #: When Pumice bound or evicted it, until the watch shows that.
     assumed_at: float | None = None
     #: What it was given at its placing. Once the watch shows it bound, what the books say that it holds.
@@ -105,8 +107,12 @@ class Task:
 
     @property
     def is_critical(self) -> bool:
-        """Whether the cluster itself needs it."""
-        return self.pod.metadata.namespace == "kube-system" or self.pod.spec.priority_class_name in _CRITICAL_CLASSES
+        """Whether the cluster itself needs it, or it is not Pumice's to move."""
+        return (
+            self.is_guest
+            or self.pod.metadata.namespace == "kube-system"
+            or self.pod.spec.priority_class_name in _CRITICAL_CLASSES
+        )
 
     @property
     def is_victim(self) -> bool:

@@ -60,7 +60,12 @@ class Endings:
         ended = None
         if old and not (stays and is_same and self._key_of(old) == self._key_of(new)):
             ended = self._leave(old, new if is_same and isinstance(new, Pod) else None, now)
-        if isinstance(new, Pod) and stays and new.spec.scheduler_name in self._state.scope.scheduler_names:
+        ours = self._state.scope.scheduler_names
+        if (
+            isinstance(new, Pod)
+            and stays
+            and (new.spec.scheduler_name in ours or names.JOINED in new.metadata.annotations)
+        ):
             self._join(new)
         return ended
 

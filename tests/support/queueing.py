@@ -38,3 +38,15 @@ def released(cluster):
 
 def phases(cluster):
     return {name: unit.get("status", {}).get("phase") for name, unit in stored(cluster, QUEUE_UNIT).items()}
+
+
+def gpu_job(name, gpus=2, pods=1, namespace="vision", pod=None, **metadata):
+    """Suspended, and for kube-scheduler unless `pod` says otherwise."""
+    container = {"name": "main", "image": "busybox", "resources": {"limits": {"nvidia.com/gpu": str(gpus)}}}
+    spec = {"restartPolicy": "Never", "containers": [container], **(pod or {})}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "namespace": namespace, **metadata},
+        "spec": {"suspend": True, "parallelism": pods, "template": {"spec": spec}},
+    }

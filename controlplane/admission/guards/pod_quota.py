@@ -20,11 +20,12 @@ from scheduler.manifests.amounts import (
 from scheduler.manifests.gpus import MIG_RESOURCE, TIME_SLICED, Holding, is_model
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError, object_key
-from scheduler.manifests.names import GROUP_NAME
+from scheduler.manifests.names import GROUP_NAME, JOINED, POD_SETS
 from scheduler.manifests.volcano.scheduling import PodGroup, Queue
 from scheduler.queues.directory import Directory
 from scheduler.reasons.base import amounts_text
 from scheduler.state.queues.tree import QueueRecord
+from scheduler.workloads.pod_sets import makers_of
 
 _PARTS = (MIG_RESOURCE, TIME_SLICED, "volcano.sh/vgpu-")
 
@@ -75,13 +76,27 @@ def charge_of(pod: Pod, groups: Mapping[str, PodGroup], directory: Directory) ->
         return None
     namespace, tenancy = pod.metadata.namespace, directory.tenancy
     default = Charge(tenancy.default_queues[namespace], request)
-    if is_foreign(pod):
-        return None if all(map(is_plentiful, request)) else default
-    if group := groups.get(object_key(namespace, pod.metadata.annotations.get(GROUP_NAME, ""))):
+    if is_foreign(pod) and all(map(is_plentiful, request)):
+        return None
+    if group := _group_of(pod, groups):
         queue = tenancy.queue_for(namespace, group.spec.queue)
         if queue in directory.all and tenancy.may_use(namespace, directory.path(queue)):
             return Charge(queue, request)
     return default
+
+
+def _group_of(pod: Pod, groups: Mapping[str, PodGroup]) -> PodGroup | None:
+    """Another scheduler's pod has only the group of a queued job, which it joins a moment after it is made."""
+    meta = pod.metadata
+    if not is_foreign(pod) or JOINED in meta.annotations:
+        return groups.get(object_key(meta.namespace, meta.annotations.get(GROUP_NAME, "")))
+    makers = set(makers_of(meta))
+    for group in groups.values() if makers else ():
+        if POD_SETS in group.metadata.annotations and group.status.phase in ("Inqueue", "Running"):
+            owner = group.metadata.controller
+            if owner and group.metadata.namespace == meta.namespace and (owner.kind, owner.name) in makers:
+                return group
+    return None
 
 
 def uncountable(pod: Pod, directory: Directory) -> str:

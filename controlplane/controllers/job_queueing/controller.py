@@ -14,6 +14,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.events import EventRecorder, event_body, shortened
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.controllers.job_queueing.feed import Feed
+from controlplane.controllers.job_queueing.tenant_jobs import TenantJobController
 from controlplane.controllers.job_queueing.watches import Watched
 from controlplane.controllers.writer import COMPONENT
 from scheduler.job_queueing.board import Board
@@ -47,6 +48,7 @@ class QueueingController:
         self._board = Board(config())
         self._wake, self._stopping = threading.Event(), threading.Event()
         self._feed: Feed | None = None
+        self._tenant_jobs: TenantJobController | None = None
         self._thread = threading.Thread(target=self._run, name="queueing-controller", daemon=True)
         #: When to look at a unit again, and how often in a row each write has failed.
         self._timers: Agenda[str] = Agenda(time.time)
@@ -62,6 +64,8 @@ class QueueingController:
     def stop(self) -> None:
         """Returns at once. Writes that are under way may still land, and no more are begun."""
         self._stopping.set()
+        if self._tenant_jobs:
+            self._tenant_jobs.stop()
         self._wake.set()
 
     @property
@@ -86,12 +90,15 @@ class QueueingController:
                     pause = IDLE_S
                 self._wake.wait(pause)
         feed.stop()
+        self.stop()
 
     def _turn(self, feed: Feed, pool: ThreadPoolExecutor) -> float:
         """Returns for how long there is nothing to do."""
         board = self._board
         if not feed.catch_up(self._config()):
             return STARTING_S if feed.units.store.served and feed.queues.store.served else IDLE_S
+        if feed.has_tenants and not self._tenant_jobs:
+            self._serve_tenants(feed)
         self._report_faults()
         now = time.time()
         self._ring_timers(now)
@@ -108,6 +115,16 @@ class QueueingController:
         waits = {self._decide_at: board.undecided, self._queues_at: self._queues_due}
         due += [at for at, wanted in (*waits.items(), (self._reword_at, board.reworded)) if wanted]
         return max(0.0, min(due) - time.time())
+
+    def _serve_tenants(self, feed: Feed) -> None:
+        board = self._board
+        served = self._tenant_jobs = TenantJobController(
+            self._cluster, self._cache, board, lambda job: feed.jobs[job.kind.name].kind
+        )
+        board.on_tenants_job = served.work.add
+        for key in [key for key, job in board.jobs.items() if job.eligible or job.mark]:
+            served.work.add(key)
+        served.start()
 
     def _ring_timers(self, now: float) -> None:
         while key := self._timers.poll():

@@ -24,7 +24,7 @@ _BY_NAMESPACE = "queueing/namespace"
 
 
 class Feed:
-    """Jobs and CRDs are watched only once there is a quota or a unit, and pods once there is a quota."""
+    """Jobs and CRDs are watched only once there is a quota, a tenant or a unit, and pods once there is a quota."""
 
     def __init__(self, cluster: Cluster, cache: Cache, board: Board, wake: threading.Event) -> None:
         self._cluster, self._cache, self._board, self._wake = cluster, cache, board, wake
@@ -41,11 +41,15 @@ class Feed:
         self._unsubscribe = [store.subscribe(self._setting_changed) for store in self._shared]
         self._tenant_queues = cache.store(kinds.QUEUE)
         self._tenancy = WatchedTenancy(self._tenant_queues)
-        self._unsubscribe.append(self._tenancy.follow())
+        self._unsubscribe += self._tenancy.follow(), self._tenant_queues.subscribe(self._queue_changed)
         self._pods: Store[Pod] | None = None
         #: The namespaces that have a quota, and those of them whose pods are to be counted again.
         self._counted: frozenset[str] = frozenset()
         self._recount: set[str] = set()
+
+    @property
+    def has_tenants(self) -> bool:
+        return bool(self._tenancy.current.default_queues)
 
     def catch_up(self, config: QueueingConfig) -> bool:
         """Returns whether the board is complete enough to act on."""
@@ -55,7 +59,7 @@ class Feed:
         self._board.put_tenancy(self._tenancy.current)
         stale, self._stale = self._stale or config is not self._board.config, False
         self._drain()
-        if stale or (self._board.units and not self._definitions):
+        if stale or ((self._board.units or self.has_tenants) and not self._definitions):
             self._configure(config, follow=True)
         late = [each for each in self._all() if not (each.synced or each.store.trouble)]
         # Read before the events, so that a kind counts as listed only with all its jobs on the board.
@@ -111,7 +115,7 @@ class Feed:
         resource_quotas, classes = self._shared
         quotas = [*self._own[kinds.ELASTIC_QUOTA_TREE].objects, *self._own[kinds.ELASTIC_QUOTA].objects]
         quotas += filter(is_quota, resource_quotas.all())
-        if follow and (quotas or self._board.units or self._definitions):
+        if follow and (quotas or self._board.units or self.has_tenants or self._definitions):
             self._follow_kinds(config)
         self._board.configure(config, quotas, {each.key: each.value for each in classes.all()}, self._listed)
         self._counted = frozenset(name for each in self._board.quotas.by_key.values() for name in each.namespaces)
@@ -169,6 +173,10 @@ class Feed:
     def _setting_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if _setting(old) != _setting(new):
             self._stale = True
+            self._wake.set()
+
+    def _queue_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        if not (old and new) or old.metadata.annotations != new.metadata.annotations:
             self._wake.set()
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:

@@ -30,6 +30,12 @@ class Tenant(models.Model):
     ipc_lock = models.BooleanField(
         "allow IPC_LOCK", default=False, help_text="Its jobs may add the capability IPC_LOCK, which RDMA needs."
     )
+    #: Onboarding turns it on. An older tenant may keep jobs suspended on purpose.
+    queue_suspended = models.BooleanField(
+        "queue suspended jobs",
+        default=False,
+        help_text="Its jobs that are created suspended wait for its quota, and are then resumed.",
+    )
     #: The OIDC provider's groups whose people are owners, and members.
     owner_groups = models.JSONField(default=list, blank=True, editable=False)
     member_groups = models.JSONField(default=list, blank=True, editable=False)

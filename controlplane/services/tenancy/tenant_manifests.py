@@ -31,12 +31,14 @@ class Terms:
     service_accounts: frozenset[str] = frozenset()
     kubectl: bool = False
     ipc_lock: bool = False
+    queue_suspended: bool = False
 
     @classmethod
     def of(cls, tenant: Tenant) -> "Terms":
         lists = tenant.namespace_names, tenant.groups, tenant.priority_classes, tenant.service_accounts
         namespaces, groups, classes, accounts = map(frozenset, lists)
-        return cls(tenant.name, namespaces, groups, classes, accounts, tenant.kubectl, tenant.ipc_lock)
+        switches = tenant.kubectl, tenant.ipc_lock, tenant.queue_suspended
+        return cls(tenant.name, namespaces, groups, classes, accounts, *switches)
 
 
 def owner_of(document: Json) -> str:
@@ -106,6 +108,7 @@ def grant(terms: Terms, namespace: str) -> dict[Kind, Json]:
 def _with_privileges(queue: Json, terms: Terms) -> Json:
     queue = _annotated(queue, names.TENANT_SERVICE_ACCOUNTS, ",".join(sorted(terms.service_accounts)))
     queue = _annotated(queue, names.TENANT_KUBECTL, "true" if terms.kubectl else "")
+    queue = _annotated(queue, names.TENANT_QUEUE_SUSPENDED, "true" if terms.queue_suspended else "")
     return _annotated(queue, names.TENANT_IPC_LOCK, "true" if terms.ipc_lock else "")
 
 

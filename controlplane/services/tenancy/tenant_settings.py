@@ -31,6 +31,8 @@ class TenantSettings(TypedDict, total=False):
     kubectl: bool
     #: Its jobs may add the capability IPC_LOCK.
     ipc_lock: bool
+    #: Its jobs that are created suspended wait for its quota, and are then resumed.
+    queue_suspended: bool
 
 
 _NAME_LISTS: dict[str, tuple[Callable[[str], object], str]] = {
@@ -42,7 +44,7 @@ _NAME_LISTS: dict[str, tuple[Callable[[str], object], str]] = {
     "priority_classes": (is_dns_subdomain, NAME_RULE),
     "service_accounts": (is_dns_subdomain, NAME_RULE),
 }
-_SWITCHES = ("kubectl", "ipc_lock")
+_SWITCHES = ("kubectl", "ipc_lock", "queue_suspended")
 
 
 def blank_settings() -> dict[str, Any]:

@@ -59,7 +59,7 @@ def create_tenant(*, actor: User, name: str, settings: TenantSettings, quota: Qu
             if quota is not None:
                 check_quota_name(name)
             settings = settings | {"namespaces": named or [name]}
-        values = blank_settings() | checked_settings(problems, name, settings)
+        values = blank_settings() | {"queue_suspended": True} | checked_settings(problems, name, settings)
         if quota is not None:
             quota = checked_quota(problems, name, quota)
     terms = terms_of(name, values)

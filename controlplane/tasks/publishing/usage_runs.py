@@ -32,14 +32,15 @@ def run_of(seen: Sighting, measures: Sequence[Measure], tenancy: Tenancy) -> Pod
     first = measures[0] if measures else Measure(started, "", 0)
     first = next((each for each in reversed(measures) if each.since <= started), first)
     ended, estimated = end_of(seen, started)
-    queue = names.DEFAULT_QUEUE if foreign else _queue_named(seen)
+    is_alone = foreign and names.JOINED not in pod.metadata.annotations
+    queue = names.DEFAULT_QUEUE if is_alone else _queue_named(seen)
     return PodRun(
         uid=pod.metadata.uid,
         tenant=tenant,
         namespace=namespace,
         queue=storable_name(tenancy.queue_for(namespace, queue)),
         gpu_model=first.model,
-        user="" if foreign else storable_name((seen.group or pod).metadata.annotations.get(names.USER, "")),
+        user="" if is_alone else storable_name((seen.group or pod).metadata.annotations.get(names.USER, "")),
         pod=pod.metadata.name,
         job=storable_name(_job_name(seen)),
         node=storable_name(pod.spec.node_name),

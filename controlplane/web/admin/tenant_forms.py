@@ -41,6 +41,11 @@ class NewTenantForm(AmountsForm):
     priority_classes = NameLinesField("Those that its jobs may name.")
     service_accounts = NameLinesField("Those that its submitted jobs may run as, beside “default”.")
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance._state.adding:
+            self.initial["queue_suspended"] = True
+
 
 class TenantForm(NewTenantForm):
     seen_version = forms.CharField(widget=forms.HiddenInput)

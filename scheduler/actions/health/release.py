@@ -27,7 +27,7 @@ def release_when_due(session: Session, job: Job, due: float, reason: str, messag
 def must_stay(session: Session, tasks: Sequence[Task], *, serves: bool) -> bool:
     """An owner's shield guards work, and only a service does any below its minimum."""
     judges = session.plugins[Evictions.protects]
-    return any(
+    return any(task.is_guest for task in tasks) or any(
         each.protects(tasks, ()) for each in judges if serves or not (isinstance(each, Protection) and each.shield)
     )
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from scheduler.framework.plugin import Plugin
 from scheduler.framework.stages import Admission, Counting, Shares, Vote
-from scheduler.manifests.amounts import Amounts, is_gpu, total_of
+from scheduler.manifests.amounts import Amounts, excess, is_gpu, total_of
 from scheduler.manifests.gpus import ONE, folded, is_model, is_part, parts_in, whole_gpus
 from scheduler.placement.models import admission_needs
 from scheduler.reasons import Reason
@@ -31,7 +31,8 @@ class Limited(Plugin[S], Admission, Shares):
         return self._over_limit(job, admission_needs(self.session, job), admitting=True) or Vote.PERMIT
 
     def queue_limits(self, job: Job, asked: Amounts) -> Reason | None:
-        return self._over_limit(job, asked, admitting=False)
+        own = job.usage().granted if job.runs_elsewhere else None
+        return self._over_limit(job, excess(asked, own) if own else asked, admitting=False)
 
     def quota_left(self, queue: str, asked: Amounts) -> Amounts:
         short = (each for level in self.levels.of_jobs_in(queue) for each in self._shortfalls(level, asked, False))
@@ -117,6 +118,8 @@ class Limited(Plugin[S], Admission, Shares):
             inqueue, elastic = usage.inqueue.get(resource, 0), usage.elastic.get(resource, 0)
             if resource in usage.waiting and self.session.counting is Counting.FIRM:
                 inqueue -= usage.waiting[resource]
+        elif usage.granted:
+            inqueue = usage.granted.get(resource, 0)
         left, exactly = limit.amount - inqueue + elastic, None
         if self.state.gpus.has_parts and any(
             parts := [parts_in(each, named).get(resource, 0) for each in (asked, usage.allocated)]

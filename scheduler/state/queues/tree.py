@@ -27,6 +27,8 @@ class Usage:
     #: The part of `allocated` above `minResources`.
     elastic: Amounts = field(default_factory=dict)
     pending: Amounts = field(default_factory=dict)
+    #: The part of `inqueue` that other schedulers will take without asking, with its GPUs by model too.
+    granted: Amounts = field(default_factory=dict)
 
     def add(self, other: "Usage", sign: int = 1) -> None:
         if other.allocated:
@@ -39,6 +41,8 @@ class Usage:
             add_to(self.elastic, other.elastic, sign)
         if other.pending:
             add_to(self.pending, other.pending, sign)
+        if other.granted:
+            add_to(self.granted, other.granted, sign)
 
     def since(self, before: "Usage") -> "Usage":
         """What has to be added to that to get this."""
@@ -48,10 +52,11 @@ class Usage:
             _change(before.waiting, self.waiting),
             _change(before.elastic, self.elastic),
             _change(before.pending, self.pending),
+            _change(before.granted, self.granted),
         )
 
     def __bool__(self) -> bool:
-        return bool(self.allocated or self.inqueue or self.pending or self.waiting or self.elastic)
+        return bool(self.allocated or self.inqueue or self.pending or self.waiting or self.elastic or self.granted)
 
 
 def _change(before: Amounts, after: Amounts) -> Amounts:

@@ -49,6 +49,10 @@ class TenantSettingsInput(Input):
     service_accounts = _names(required=False, help_text="Those that its jobs may use, beside `default`.")
     kubectl = serializers.BooleanField(required=False, help_text="Its groups may use kubectl for its jobs.")
     ipc_lock = serializers.BooleanField(required=False, help_text="Its jobs may add the capability IPC_LOCK, for RDMA.")
+    queue_suspended = serializers.BooleanField(
+        required=False,
+        help_text="Jobs created suspended wait for its quota. On by default, except for an adopted queue.",
+    )
 
 
 class NewTenantSerializer(TenantSettingsInput):

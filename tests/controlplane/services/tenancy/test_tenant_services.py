@@ -16,7 +16,7 @@ from controlplane.services.errors import ClusterDown, StaleEdit
 from controlplane.services.tenancy import provisioning
 from controlplane.services.tenancy.tenants import create_tenant, delete_tenant, update_tenant
 from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE, ROLE, ROLE_BINDING
-from scheduler.manifests.names import GPU, TENANT, TENANT_DEFAULT_QUEUE, TENANT_PRIORITY_CLASSES
+from scheduler.manifests.names import GPU, TENANT, TENANT_DEFAULT_QUEUE, TENANT_PRIORITY_CLASSES, TENANT_QUEUE_SUSPENDED
 from tests.support.builders import priority_class
 from tests.support.explained import create
 from tests.support.submissions import job_document
@@ -48,7 +48,11 @@ def test_a_new_tenant_gets_its_queue_namespaces_and_rbac(cast, cluster):
 
     queue = cluster.get(QUEUE, "", "bio")
     assert queue["metadata"]["labels"] == {TENANT: "bio"}
-    assert queue["metadata"]["annotations"] == {TENANT_DEFAULT_QUEUE: "true", TENANT_PRIORITY_CLASSES: "high,low"}
+    assert queue["metadata"]["annotations"] == {
+        TENANT_DEFAULT_QUEUE: "true",
+        TENANT_PRIORITY_CLASSES: "high,low",
+        TENANT_QUEUE_SUSPENDED: "true",
+    }
     assert (queue["spec"]["allowedNamespaces"], queue["spec"]["capability"]) == (["bio", "bio-dev"], {GPU: "16"})
     assert grants(cluster) == {"bio": ["Bio team"], "bio-dev": ["Bio team"]}
     assert cluster.get(ROLE, "bio", "pumice-tenant-bio")["rules"][0]["resources"] == ["namespacequeues"]

@@ -1,0 +1,52 @@
+"""The pods that a queued job is to have, as its PodGroup tells of them before there are any."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.kubernetes.pod import PodTemplate
+from scheduler.manifests.meta import Count, ManifestError, ObjectMeta, Part
+from scheduler.manifests.names import POD_SETS
+from scheduler.manifests.volcano.scheduling import PodGroup
+
+#: A job with more pods, or longer templates, is admitted by its `minResources` alone.
+MOST_PODS, MOST_CHARACTERS = 10_000, 64 * 1024
+FIELD = f"metadata.annotations[{POD_SETS}]"
+#: The labels by which operators name a pod's job, where that does not own the pod itself.
+_NAMED_BY = {
+    "jobset.sigs.k8s.io/jobset-name": ("JobSet", "TrainJob"),
+    "sparkoperator.k8s.io/app-name": ("SparkApplication",),
+}
+
+
+class PodsToCome(Part, frozen=True):
+    count: Count = 0
+    template: PodTemplate = PodTemplate()
+
+
+def pod_sets_text(sets: Sequence[PodsToCome]) -> str:
+    text = json.dumps(plain(list(sets)), sort_keys=True, separators=(",", ":"))
+    return text if len(text) <= MOST_CHARACTERS and sum(each.count for each in sets) <= MOST_PODS else "[]"
+
+
+def pod_sets_of(group: PodGroup) -> list[PodsToCome]:
+    """Raises ManifestError."""
+    text = group.metadata.annotations.get(POD_SETS, "[]")
+    try:
+        sets = convert(msgspec.json.decode(text[:MOST_CHARACTERS]), list[PodsToCome], FIELD)
+    except (msgspec.DecodeError, RecursionError):
+        raise ManifestError(FIELD, "it cannot be read; leave this annotation to Pumice") from None
+    if sum(each.count for each in sets) > MOST_PODS:
+        raise ManifestError(FIELD, f"it counts over {MOST_PODS:,} pods; leave this annotation to Pumice")
+    return sets
+
+
+def makers_of(pod: ObjectMeta) -> Iterator[tuple[str, str]]:
+    """The kinds and names of the jobs that a pod may be part of, by what it says itself."""
+    yield from ((owner.kind, owner.name) for owner in pod.owner_references)
+    for label, kinds in _NAMED_BY.items():
+        yield from ((kind, pod.labels[label]) for kind in kinds if label in pod.labels)
+    if cluster := pod.labels.get("ray.io/cluster"):
+        yield "RayJob", cluster.rpartition("-")[0]

@@ -1,0 +1,184 @@
+"""The engine admits a queued job's PodGroup, in one account with all else in the tenant's queue."""
+
+import json
+
+import pytest
+
+from scheduler.engine.config import default_config
+from scheduler.engine.schedule import schedule
+from scheduler.job_queueing.config import parse_queueing
+from scheduler.job_queueing.groups import group_of
+from scheduler.job_queueing.jobs import read_job
+from scheduler.manifests import kinds, names
+from scheduler.manifests.codec import convert
+from scheduler.manifests.queueing import Workload
+from tests.support.builders import GPU, NOW, cluster, codes, gang, node, pod, priority_class, queue, typed
+from tests.support.live import Live, since
+from tests.support.queueing import gpu_job
+
+KINDS = {each.name: each for each in parse_queueing({}).kinds}
+H100 = {names.GPU_MODEL: "H100"}
+
+
+def tenant(name="vision", most=4, annotations=None, **spec):
+    marks = {names.TENANT_PRIORITY_CLASSES: "high"} | (annotations or {})
+    spec = {"capability": {GPU: most}, "allowedNamespaces": ["vision"], "parent": "root"} | spec
+    return queue(name, labels={names.TENANT: "vision"}, annotations=marks, **spec)
+
+
+def queued(name, *, age=0, phase="Pending", minimum=None, job=None, **given):
+    job = job or gpu_job(name, uid=name, generation=1, **given)
+    group = group_of(read_job(KINDS[job["kind"]], convert(job, Workload)), "")
+    group["metadata"] |= {"uid": name, "creationTimestamp": f"2026-01-01T00:{59 - age:02}:00Z"}
+    group["spec"] |= {"minMember": minimum} if minimum else {}
+    return group | {"apiVersion": kinds.SCHEDULING, "kind": "PodGroup", "status": {"phase": phase}}
+
+
+def guest(name, job, gpus=2, **given):
+    given = {"on": "n", "namespace": "vision", "schedulerName": "default-scheduler"} | given
+    return pod(name, group=f"podgroup-{job}", gpus=gpus, annotations={names.JOINED: "true"}, **given)
+
+
+def own(name, gpus, **given):
+    return gang(name, gpus=gpus, namespace="vision", **given)
+
+
+def plan_for(*objects):
+    return schedule(cluster(*objects), default_config(), NOW)
+
+
+def admitted(plan):
+    return {key.rpartition("-")[2] for key, phase in plan.phases.items() if phase == "Inqueue" and "podgroup" in key}
+
+
+def test_the_tenants_own_jobs_and_other_schedulers_pods_count():
+    stray = pod("stray", namespace="vision", gpus=1, on="n", schedulerName="default-scheduler")
+
+    plan = plan_for(node("n"), tenant(), own("run", 2, on=["n"]), stray, queued("a", age=1), queued("b", gpus=1))
+
+    assert admitted(plan) == {"b"}
+    assert codes(plan, "podgroup-a", "vision") == ["QueueLimit"]
+
+
+@pytest.mark.parametrize("phases", [(), ("Running",), ("Running", "Running"), ("Succeeded",)])
+def test_a_released_job_counts_once_whichever_pods_it_has(phases):
+    phase = "Running" if phases else "Inqueue"
+    released = queued("first", gpus=1, pods=2, age=9, phase=phase, minimum=1 if phases else 2)
+    pods = [guest(f"p{i}", "first", 1, phase=each) for i, each in enumerate(phases)]
+
+    plan = plan_for(node("n"), tenant(), released, pods, queued("big", gpus=3, age=1), queued("fits", gpus=2))
+
+    assert admitted(plan) - {"first"} == {"fits"}
+
+
+def test_pumices_own_pods_do_not_take_what_a_released_job_has_yet_to_use():
+    waiting = own("own", 3, age=9)
+    waiting[0]["status"]["phase"] = "Inqueue"
+
+    plan = plan_for(node("n"), tenant(), queued("released", phase="Inqueue"), waiting)
+
+    assert (plan.bindings, codes(plan, "own", "vision")[0]) == ([], "QueueLimit")
+
+
+def test_an_ancestors_limit_holds():
+    above = queue("research", parent="root", capability={GPU: 3})
+
+    plan = plan_for(node("n"), above, tenant(most=0, capability={}, parent="research"), queued("a", age=1), queued("b"))
+
+    assert admitted(plan) == {"a"}
+
+
+def test_a_limit_by_model_holds_before_any_pod_exists():
+    quota = tenant(capability={GPU: 8, f"{names.MODEL_KEY}H100": 2})
+    jobs = [queued(name, age=age, pod={"nodeSelector": H100}) for age, name in enumerate("ba")]
+
+    assert admitted(plan_for(node("n", labels=H100), quota, jobs)) == {"a"}
+
+
+def test_each_users_limit_holds():
+    quota = tenant(most=8, annotations={names.USER_CAPABILITY: json.dumps({GPU: 2})})
+    users = {"c": "bob", "b": "ann", "a": "ann"}
+    jobs = [queued(name, age=age, annotations={names.USER: users[name]}) for age, name in enumerate(users)]
+
+    assert admitted(plan_for(node("n"), quota, jobs)) == {"a", "c"}
+
+
+def test_a_job_may_name_another_queue_of_its_tenant_and_no_other():
+    theirs = queue("speech", parent="root", labels={names.TENANT: "speech"}, allowedNamespaces=["speech"])
+    jobs = [queued(name, labels={names.POD_QUEUE_NAME: name}) for name in ("spare", "speech")]
+    full = tenant(annotations={names.TENANT_DEFAULT_QUEUE: "true"}), own("run", 4, on=["n"])
+
+    plan = plan_for(node("n"), full, tenant("spare"), theirs, jobs, queued("plain"))
+
+    assert admitted(plan) == {"spare"}
+    assert codes(plan, "podgroup-speech", "vision") == ["QueueNotAllowed"]
+
+
+@pytest.mark.parametrize(("age", "first"), [(9, "queued"), (0, "own")])
+def test_free_quota_goes_to_the_older_of_either_kind(age, first):
+    plan = plan_for(node("n"), tenant(), queued("queued", gpus=4, age=age), own("own", 4, age=5))
+
+    assert admitted(plan) | {each.job.partition("/")[2] for each in plan.bindings} == {first}
+
+
+def test_on_a_full_cluster_it_has_room_kept_and_is_released_when_that_is_free():
+    limited = {"meta": {"annotations": {names.MAX_RUNTIME: "10m"}}}
+    first, second = (since(NOW, gang(name, gpus=4, on=["n"], spec=limited)) for name in ("first", "second"))
+    live = Live(node("n"), tenant(most=8), first, second, queued("big", gpus=8, age=9), gang("small", gpus=4))
+
+    plan = live.at(1)
+    assert (admitted(plan), "vision/podgroup-big" in plan.kept) == (set(), True)
+
+    live.drop(first)
+    plan = live.at(2)
+    assert (admitted(plan), plan.bindings) == (set(), [])
+
+    live.drop(second)
+    plan = live.at(3)
+    assert (admitted(plan), plan.bindings) == ({"big"}, [])
+
+
+def test_two_jobs_are_not_released_to_one_room():
+    plan = plan_for(node("n"), tenant(most=16), queued("a", gpus=6, age=1), queued("b", gpus=6))
+
+    assert admitted(plan) == {"a"}
+    assert codes(plan, "podgroup-b", "vision")
+
+
+def test_another_schedulers_pods_are_no_victims_and_make_none():
+    high = priority_class("high", 100)
+    running = queued("run", gpus=4, phase="Running"), guest("p", "run", 4)
+    urgent = queued("urgent", gpus=4)
+    urgent["spec"]["priorityClassName"] = "high"
+
+    assert plan_for(node("n"), tenant(), high, own("low", 4, on=["n"]), own("hi", 4, priority="high")).evictions
+    assert not plan_for(node("n"), tenant(), high, running, own("hi", 4, priority="high")).evictions
+    assert not admitted(plan_for(node("n"), tenant(), high, own("low", 4, on=["n"]), urgent))
+
+
+def test_a_spark_application_asks_for_its_driver_and_executors():
+    executor = {"instances": 2, "gpu": {"name": GPU, "quantity": 2}, "nodeSelector": H100}
+    metadata = {"name": "s", "namespace": "vision", "uid": "s"}
+    app = {"kind": "SparkApplication", "metadata": metadata, "spec": {"suspend": True, "executor": executor}}
+
+    job = cluster(tenant(), queued("s", job=app)).jobs["vision/podgroup-s"]
+
+    assert [(each.size, each.shape.gpus) for each in job.templates] == [(1, 0), (2, 2)]
+    assert (job.min_resources[GPU], job.models_asked) == (4, {f"{names.MODEL_KEY}H100": 4000})
+
+
+@pytest.mark.parametrize("text", ["{", '[{"count": 10001}]', "[" * 5000])
+def test_a_group_with_unreadable_pod_sets_is_set_aside(text):
+    group = queued("a")
+    group["metadata"]["annotations"][names.POD_SETS] = text
+    state = cluster(tenant())
+
+    state.put(typed(group))
+
+    assert names.POD_SETS in state.set_aside["PodGroup", "vision/podgroup-a"]
+
+
+def test_a_huge_job_is_judged_by_its_sum_alone():
+    plan = plan_for(node("n"), tenant(), queued("a", gpus=1, pods=10**9))
+
+    assert codes(plan, "podgroup-a", "vision")[0] == "QueueLimit"
