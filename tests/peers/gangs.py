@@ -17,10 +17,9 @@ class Team:
         site.start_pumice()
         # More than the cluster has, so that only room keeps jobs apart.
         site.onboard(TENANT, {GPU: 64}, priority_classes=["urgent"])
-        self._ada = site.person("ada")
 
     def submit(self, document):
-        self._ada.apply(document | {"metadata": document["metadata"] | {"namespace": TENANT}})
+        self.site.person("ada").apply(document | {"metadata": document["metadata"] | {"namespace": TENANT}})
 
     def pods(self, prefix, phase=None):
         return [pod for pod in self.site.pods(TENANT, phase=phase) if pod["metadata"]["name"].startswith(f"{prefix}-")]

@@ -1,5 +1,7 @@
 import pytest
 
+from scheduler.manifests.kubernetes.operators import JOB_SET_EXCLUSIVE
+from scheduler.manifests.names import MAX_RUNTIME
 from tests.peers.gangs import TENANT, Team
 from tests.peers.operators import start_jobset
 from tests.peers.site import Site
@@ -104,6 +106,21 @@ def test_more_completions_than_run_at_once(team):
         team.site.end(*pods)
 
     team.shown(sweep="succeeded")
+
+
+def test_its_time_limit_ends_all_its_jobs(team):
+    team.submit(job_set("brief", replicated("w", 2, replicas=2), annotations={MAX_RUNTIME: "5s"}))
+
+    assert team.shown(brief="failed")["brief"]["outcome"]["kind"] == "timed-out"
+    team.running("brief", 0)
+
+
+def test_exclusive_placement_starts_with_each_jobs_first_pod(team):
+    exclusive = {JOB_SET_EXCLUSIVE: "kubernetes.io/hostname"}
+    team.submit(job_set("apart", replicated("w", 2, replicas=2), annotations=exclusive))
+
+    assert len({pod["spec"]["nodeName"] for pod in team.running("apart", 4)}) == 2
+    assert team.shown(apart="running")["apart"]["min_member"] == 4
 
 
 def test_an_eviction_spends_no_retry(team):

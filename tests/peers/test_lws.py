@@ -35,7 +35,6 @@ def shared_team(peer, request):
         team = Team(site)
         own = {"gangSchedulingManagement": {"schedulerProvider": "volcano"}} if request.param == "lws" else {}
         start_lws(site, lws, **own)
-        team.site.api.discover()
         yield team
 
 
