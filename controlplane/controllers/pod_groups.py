@@ -4,14 +4,13 @@ The pods of a JobSet or a LeaderWorkerSet are left to `gangs`.
 """
 
 import re
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound, Refused
 from controlplane.cluster.scope import current_scope
 from controlplane.cluster.workloads import POD_OWNERS
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
+from controlplane.controllers.gangs.joining import Joiner
 from controlplane.controllers.gangs.owners import Owners, labelled_keys, owner_stores
 from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds
@@ -20,7 +19,7 @@ from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind
 from scheduler.manifests.kubernetes.apps import PodOwner, ReplicaSet
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, OwnerReference, object_key
-from scheduler.manifests.names import FAILED_CREATE, GROUP_MIN_MEMBER, GROUP_NAME
+from scheduler.manifests.names import FAILED_CREATE, GROUP_MIN_MEMBER
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pods import (
     GROUP_PREFIX,
@@ -34,9 +33,6 @@ from scheduler.workloads.pods import (
     owner_of_pod,
 )
 
-PARALLEL_WRITES = 16
-#: After this many pods a group lets the others have the worker.
-PODS_PER_TURN = 256
 #: A pod that was left to its gang and still has no group after this long may have lost its workload.
 LOOK_AGAIN_S = 5.0
 _MADE_NAME = re.compile(rf"{GROUP_PREFIX}[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
@@ -60,11 +56,11 @@ class PodGroupController(Controller):
         self._sets.add_index(_BY_DEPLOYMENT, _deployment_keys)
         self._above = owner_stores(cache)
         self._complaints = Complaints(self.writer)
-        self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="group-pods")
+        self._joiner = Joiner(self.writer)
 
     def stop(self) -> None:
         super().stop()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._joiner.stop()
 
     def reconcile(self, key: str) -> None:
         name, group = key.partition("/")[2], self._groups.get(key)
@@ -95,8 +91,7 @@ class PodGroupController(Controller):
         except (ManifestError, Refused) as error:
             self._complaints.make(key, model, FAILED_CREATE, f"Cannot make the pod's PodGroup: {error}")
             raise Retry from error
-        join = partial(self.writer.patch, key, merge={"metadata": {"annotations": {GROUP_NAME: name}}})
-        list((self._pool.map if len(newcomers) > 1 else map)(join, newcomers[:PODS_PER_TURN]))
+        self._joiner.join(key, newcomers, name)
 
     def _is_of_gang(self, key: str, pod: Pod, owners: Owners) -> bool:
         if not labelled_keys(pod):

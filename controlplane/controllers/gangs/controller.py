@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, Refused
 from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
+from controlplane.controllers.gangs.joining import Joiner
 from controlplane.controllers.gangs.owners import Owners, labelled_keys, owner_stores, workload_key
-from controlplane.controllers.pod_groups import PARALLEL_WRITES, PODS_PER_TURN
 from controlplane.controllers.writer import Complaints
 from scheduler.job_queueing.names import HELD, STATE
 from scheduler.manifests import kinds
@@ -26,7 +25,7 @@ from scheduler.manifests.kubernetes.operators import (
 )
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, ManifestError, object_key
-from scheduler.manifests.names import FAILED_CREATE, GROUP_NAME
+from scheduler.manifests.names import FAILED_CREATE
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.gangs import gang_group, gang_name, job_set_shares, replica_of, replica_shares, resting_group
 from scheduler.workloads.pods import group_changes, group_named_by, holds_room, is_live
@@ -53,11 +52,11 @@ class GangController(Controller):
         self._jobs.add_index(_BY_WORKLOAD, labelled_keys)
         self._groups.add_index(_BY_WORKLOAD, _group_keys)
         self._complaints = Complaints(self.writer)
-        self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="gang-pods")
+        self._joiner = Joiner(self.writer)
 
     def stop(self) -> None:
         super().stop()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._joiner.stop()
 
     def reconcile(self, key: str) -> None:
         owners, pods = Owners(self.cluster, self._stores), self._pods.lookup(_BY_WORKLOAD, key)
@@ -120,8 +119,7 @@ class GangController(Controller):
             if not owners.is_there(chain[-1]):
                 return
             self.writer.create(key, kinds.POD_GROUP, to_json(wanted))
-        join = partial(self.writer.patch, key, merge={"metadata": {"annotations": {GROUP_NAME: name}}})
-        list(self._pool.map(join, [pod for pod in live if not group_named_by(pod)][:PODS_PER_TURN]))
+        self._joiner.join(key, [pod for pod in live if not group_named_by(pod)], name)
 
     def _follow(self, key: str, group: PodGroup, owners: Owners, pods: Sequence[Pod]) -> bool:
         """Also for a group that the operator wrote. Returns whether it has written anything."""
