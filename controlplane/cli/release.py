@@ -14,11 +14,12 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
 from controlplane.cluster.quarantine import releasing
 from controlplane.controllers.namespace_queues import FINALIZER
 from controlplane.runtime.drains.marks import KUEUE_MARKS, mark_patch
+from controlplane.runtime.drains.reminders import reminder_patch
 from controlplane.runtime.drains.workload_status import with_conditions
 from controlplane.runtime.roles import ALL_ROLES
 from controlplane.runtime.volcano import is_held
 from scheduler.job_queueing.names import ENQUEUED
-from scheduler.kueue.manifests import NOTE, WORKLOAD
+from scheduler.kueue.manifests import NOTE, REMINDER, WORKLOAD
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
@@ -59,6 +60,7 @@ def steps(cluster: Cluster) -> Iterator[Removal]:
     cleanings: tuple[tuple[str, Kind, _Cleaning], ...] = (
         ("the drain taint and its annotation", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""))),
         ("the taint of a drain for Kueue", kinds.NODE, lambda node: mark_patch(node, Mark("", "", ""), KUEUE_MARKS)),
+        ("the reminder to Kueue", kinds.NODE, _without_reminder),
         ("the quarantine and its history", kinds.NODE, _without_quarantine),
         ("the drain record", kinds.POD_GROUP, _without_drain),
         ("the drain record", WORKLOAD, _without_drain_conditions),
@@ -95,6 +97,10 @@ def _without_quarantine(node: Json) -> Json | None:
     merge = releasing(node)
     merge["metadata"]["annotations"][NODE_HISTORY] = None
     return merge
+
+
+def _without_reminder(node: Json) -> Json | None:
+    return reminder_patch(None) if REMINDER in node["metadata"].get("annotations", {}) else None
 
 
 def _without_drain(group: Json) -> Json | None:

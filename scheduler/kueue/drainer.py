@@ -22,14 +22,18 @@ from scheduler.kueue.translation import SCOPE, Translation
 from scheduler.kueue.view import View
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import Manifest
+from scheduler.placement.holds import waiting_for_room
 from scheduler.placement.jobs import place_minimum
 from scheduler.plan.drains import UNDER_WAY, DrainReport
 from scheduler.plan.plan import DrainStep, Eviction, Plan
 from scheduler.plugins.books import BOOKS
 from scheduler.plugins.hero.heroes import HeroSettings
+from scheduler.reasons.nodes import RoomBeingFreed
 from scheduler.state.cluster import State
 
 _PLUGINS = ("priority", "gang", "conformance", "pdb", "predicates", "network-topology-aware")
+#: Kueue has no tenants, so no victim is told the hero's name.
+_EVICTED = "Evicted by a drain for a hero job, which needs this network domain to itself."
 _TOO_LARGE = "No drain can help: no one domain could hold its pods, even if it were empty."
 
 
@@ -41,7 +45,7 @@ class _LeaveToKueue(Action):
     def run(self, session: Session) -> None:
         for job in sorted(session.jobs, key=lambda job: (job not in session.reservations, session.job_order(job))):
             if job.admitted and not (job.has_minimum or job in session.unplaceable or session.invalid(job)):
-                place_minimum(session, job, SOON)
+                session.reasons[job.key] = place_minimum(session, job, SOON) or (waiting_for_room(job),)
 
 
 class Drainer:
@@ -73,6 +77,7 @@ class Drainer:
         self._follow(translation.objects)
         plan = schedule(self._state, self._config, now, self._memo)
         assume(self._state, Plan(drain_steps=plan.drain_steps), now)
+        plan.evictions = [each._replace(message=_EVICTED) for each in plan.evictions]
         for key, report in plan.drains.items():
             is_too_large = any(each.permanent for each in plan.reasons.get(key, ()))
             obstacle = translation.obstacles.get(key, _TOO_LARGE * is_too_large)
@@ -92,6 +97,16 @@ class Drainer:
         for key, each in self._known.items():
             if (old := before.get(key)) is not each and old != each:
                 self._state.put(each)
+
+
+def awaits_kueue(view: View, plan: Plan) -> bool:
+    """Whether a hero has room, or soon will, and is not admitted."""
+    return not plan.evictions and any(
+        any(isinstance(each, RoomBeingFreed) for each in plan.reasons.get(key, ()))
+        or any(not each.pods for each in report.choices)
+        for key, report in plan.drains.items()
+        if not view.workloads[key].admission
+    )
 
 
 def _reworded(report: DrainReport, hero: Workload, obstacle: str) -> DrainReport:

@@ -13,6 +13,8 @@ POD_WORKLOAD, POD_SET = "kueue.x-k8s.io/workload", "kueue.x-k8s.io/podset"
 QUOTA_RESERVED, EVICTED, FINISHED = "QuotaReserved", "Evicted", "Finished"
 #: A drained node's taint and owner. They are not the scheduler's, so neither janitor lifts the other's.
 TAINT, OWNER = "pumice.dev/kueue-drain", "pumice.dev/kueue-drain-owner"
+#: On a node for a moment, to have Kueue try its waiting Workloads again.
+REMINDER = "pumice.dev/kueue-reminder"
 #: The type of the condition that tells a hero of its drain.
 NOTE = "pumice.dev/HeroDrain"
 

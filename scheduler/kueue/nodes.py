@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from scheduler.kueue.manifests import OWNER, TAINT
+from scheduler.kueue.manifests import OWNER, REMINDER, TAINT
 from scheduler.kueue.view import View
 from scheduler.manifests.kubernetes.node import Node, Taint
 from scheduler.manifests.meta import ObjectMeta
@@ -22,7 +22,8 @@ def drain_taint(queue: str) -> Taint:
 
 
 def is_marked(node: Node) -> bool:
-    return OWNER in node.metadata.annotations or any(each.key == TAINT for each in node.spec.taints)
+    notes = node.metadata.annotations
+    return OWNER in notes or REMINDER in notes or any(each.key == TAINT for each in node.spec.taints)
 
 
 def engine_node(node: Node) -> Node:

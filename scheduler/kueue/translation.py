@@ -85,7 +85,7 @@ class Translation:
         if is_hero and workload.drain_record and awaited and not self._has_started(workload):
             # Its domain stays tainted until it is bound, or pods that are not Kueue's could take the room.
             self._add_group(workload, "Inqueue", [*real, *map(self._unbound, awaited)], spec)
-        elif workload.drain_record or self._may_be_evicted(workload, admission):
+        elif workload.drain_record or ((real or awaited) and self._may_be_evicted(workload, admission)):
             self._add_group(workload, "Running", [*real, *awaited], spec)
         else:
             self.objects += (*real, *awaited)

@@ -32,11 +32,20 @@ def start_kueue(site, peer):
         "health": {"healthProbeBindAddress": f"127.0.0.1:{probes}"},
         "metrics": {"bindAddress": "0"},
         "leaderElection": {"leaderElect": False},
-        "internalCertManagement": {"enable": False},
         "integrations": {"frameworks": ["batch/job"]},
         "featureGates": {"VisibilityOnDemand": False},
     }
     site.install_crds(peer.source / "config/components/crd/bases")
+    # Unless Kueue manages certificates, it reads some from /etc. Managing them takes a Secret and conversion webhooks.
+    site.namespace("kueue-system")
+    site.kubectl("create", "secret", "generic", "kueue-webhook-server-cert", "-n", "kueue-system")
+    webhook = {"clientConfig": {"url": f"https://127.0.0.1:{port}/convert"}, "conversionReviewVersions": ["v1"]}
+    edits = [
+        {"op": "remove", "path": "/spec/versions/0"},
+        {"op": "add", "path": "/spec/conversion", "value": {"strategy": "Webhook", "webhook": webhook}},
+    ]
+    for plural in ("localqueues", "clusterqueues", "workloads", "cohorts", "multikueueclusters"):
+        site.kubectl("patch", "crd", f"{plural}.kueue.x-k8s.io", "--type=json", "-p", json.dumps(edits))
     file = site.write("kueue.json", config)
     operator = site.run("kueue", peer.program, "--config", file, KUBECONFIG=str(site.account("kueue")))
     operator.until(lambda: fetch(probes, "/readyz")[0] == 200)
@@ -152,16 +161,21 @@ def test_a_hero_starts_after_one_drain_and_its_victims_run_again_elsewhere(site,
 def test_a_drain_survives_a_kill_after_each_write(site, account):
     submit_hero(site)
     kills = 0
-    while not (hosts(site, "big") and not tainted(site) and not kueue.told(workloads(site)["big"])):
+
+    def is_over():
+        return hosts(site, "big") and not tainted(site) and not kueue.told(workloads(site)["big"])
+
+    while not is_over():
         with closing(KubernetesCluster(account)) as real:
             mortal = kueue.Mortal(real)
             runtime = Runtime(mortal, identity="a", config_file=ConfigFile(None), roles=["kueue-drains"])
             runtime.start()
             try:
-                site.until(lambda mortal=mortal: mortal.is_dead)
+                site.until(lambda mortal=mortal: mortal.is_dead or is_over())
             finally:
                 runtime.stop()
         kills += 1
+        assert kills < 50
         assert all(each["spec"]["active"] for each in workloads(site).values())
 
     assert kills >= 8  # the record, two each of taints and evictions, the record again and two lifts

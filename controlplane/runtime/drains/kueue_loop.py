@@ -14,9 +14,10 @@ from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.drains.drain_steps import StepWriter
 from controlplane.runtime.drains.marks import KUEUE_MARKS, Marker
+from controlplane.runtime.drains.reminders import Reminders
 from controlplane.runtime.drains.workload_status import as_conditions, requeue, set_conditions
 from controlplane.runtime.metrics.registry import Metrics
-from scheduler.kueue.drainer import Drainer
+from scheduler.kueue.drainer import Drainer, awaits_kueue
 from scheduler.kueue.heroes import request_of
 from scheduler.kueue.manifests import NOTE, WORKLOAD, Workload
 from scheduler.kueue.view import VIEWED, View
@@ -54,6 +55,7 @@ class KueueLoop:
         self._stores = {kind: cache.store(kind) for kind in VIEWED}
         self._marker = Marker(cluster, self._stores[NODE], KUEUE_MARKS)
         self._steps = StepWriter(cluster, metrics, WORKLOAD, self._record)
+        self._reminders = Reminders(cluster)
         self._config = config_file.config
         self._drainer = Drainer(self._config)
         self._changed = threading.Event()
@@ -116,6 +118,9 @@ class KueueLoop:
         failures = self._failures
         self._evict(view, plan.evictions, now)
         self._tell(view, plan)
+        with self._writing("remind Kueue of its heroes"):
+            self._reminders.advance(view, now, wanted=awaits_kueue(view, plan))
+        self._due = min(self._due, self._reminders.due)
         if self._failures == failures:
             self._failures, self._problem = 0, ""
 

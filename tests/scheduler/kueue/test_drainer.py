@@ -3,7 +3,7 @@ from itertools import chain
 import pytest
 
 from scheduler.engine.config import parse_config
-from scheduler.kueue.drainer import Drainer
+from scheduler.kueue.drainer import Drainer, awaits_kueue
 from scheduler.kueue.manifests import OWNER, TAINT, Affixed, AssignmentSlice, LevelValues, PodCounts, TopologyAssignment
 from scheduler.kueue.view import VIEWED, View
 from scheduler.manifests.codec import read
@@ -23,16 +23,20 @@ def marked(name, taint=TAINT, owner=OWNER):
     return made
 
 
-def plan(*changes, now=NOW, **arguments):
+def view(*changes):
     """Rack a has 4 GPUs in use, and rack b has 2. A change replaces the object of its name."""
     usual = [*kueue.rack_nodes(), *kueue.kueue_setup(), hero(), admitted("on-a", 4, "a0"), admitted("on-b", 2, "b0")]
     kinds = []
     for kind in VIEWED:
         found = (read(kind, each) for each in chain(usual, changes) if each["kind"] == kind.name)
         kinds.append({each.key: each for each in found})
+    return View(*kinds)
+
+
+def plan(*changes, now=NOW, **arguments):
     settings = {f"hero.{key}": value for key, value in arguments.items()}
     config = parse_config({"actions": "drain", "tiers": [{"plugins": [{"name": "hero", "arguments": settings}]}]})
-    return Drainer(config).plan(View(*kinds), now)
+    return Drainer(config).plan(view(*changes), now)
 
 
 def started(plan):
@@ -122,6 +126,7 @@ def test_nobody_is_evicted_until_the_whole_domain_is_tainted():
 
     assert ([mark.node for mark in half.marks], half.evictions) == (["b1"], [])
     assert (whole.marks, [each.job for each in whole.evictions]) == ([], ["default/on-b"])
+    assert "big" not in whole.evictions[0].message
 
 
 @pytest.mark.parametrize(
@@ -155,6 +160,22 @@ def test_what_ends_a_drain_early(big, events):
     made = plan(big, marked("b0"), marked("b1"))
 
     assert ([step.event for step in made.drain_steps], bool(made.evictions)) == (events, not events)
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_reminded"),
+    [
+        pytest.param([], False, id="no room"),
+        pytest.param([hero(record=UNDER_WAY), marked("b0"), marked("b1")], False, id="not evicted yet"),
+        pytest.param([admitted("on-b", 2, "a1")], True, id="room came free in another cohort"),
+        pytest.param([admitted("on-b", 2, "a1"), hero(record={"attempts": "3"})], True, id="out of attempts"),
+        pytest.param(
+            [admitted("on-b", 2, "a1"), hero(record=UNDER_WAY), marked("b0"), marked("b1")], True, id="drained"
+        ),
+    ],
+)
+def test_kueue_is_reminded_of_a_hero_that_has_room(changes, is_reminded):
+    assert awaits_kueue(view(*changes), plan(*changes)) == is_reminded
 
 
 def test_the_janitor_lifts_only_its_own_marks():

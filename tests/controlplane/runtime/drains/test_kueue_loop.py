@@ -13,7 +13,7 @@ from controlplane.runtime.drains import kueue_loop
 from controlplane.runtime.drains.workload_status import requeue
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.publishing.kueue_heroes import kueue_publishers_for
-from scheduler.kueue.manifests import NOTE, WORKLOAD
+from scheduler.kueue.manifests import NOTE, REMINDER, WORKLOAD
 from scheduler.kueue.view import VIEWED
 from scheduler.manifests.codec import read
 from scheduler.manifests.kinds import NODE, POD
@@ -81,6 +81,17 @@ def test_a_drain_survives_a_kill_after_each_write(sandbox, run):
 
     assert told(sandbox, "on-a") == {}
     assert all(each["spec"].get("active", True) for each in objects(sandbox, WORKLOAD))
+
+
+def test_kueue_is_reminded_by_a_node_that_changes_and_changes_back(sandbox, run):
+    sandbox.delete(WORKLOAD, "default", "on-b")
+    changes = iter(watch := sandbox.watch(NODE, sandbox.list(NODE).version))
+
+    run()
+
+    seen = [REMINDER.encode() in bytes(next(changes).object) for _ in range(2)]
+    watch.close()
+    assert (seen, tainted(sandbox)) == ([True, False], [])
 
 
 def test_a_hero_that_goes_while_no_worker_runs_leaves_no_taint(sandbox, run):
