@@ -14,12 +14,13 @@ ifdef KUBERNETES
 OTHER_KUBERNETES := $(TOOLS)-$(KUBERNETES)/bin/kube-apiserver
 override KUBE_BIN := $(TOOLS)-$(KUBERNETES)/bin:$(TOOLS)/bin
 endif
+NODE_CACHE ?= $(HOME)/.cache/pumice/node
 KUBE_BIN ?= $(TOOLS)/bin
-export KUBE_BIN
+export KUBE_BIN NODE_CACHE
 PLAY := $(BIN)/python $(ACCEPTANCE)/rig/play --jobs 3 --retry $(if $(filter default,$(ADMISSION)),--default-admission)
 export PUMICE := $(abspath $(BIN)/pumice)
 
-.PHONY: run test lint format tools test-real test-peers soak cases cases-chart chart bench screenshots lock
+.PHONY: run test lint format tools test-real test-peers test-node soak cases cases-chart chart bench screenshots lock
 
 run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
@@ -45,6 +46,10 @@ test-real: $(READY) tools ## The tests on real servers and a real browser
 
 test-peers: $(READY) tools ## The tests beside Kueue and real operators; docs/develop/testing.md names the variables
 	$(BIN)/pytest -q -rs -m peers tests/peers
+
+test-node: $(READY) tools ## The image, the chart and jobs under a real kubelet, in a guest under QEMU; needs root on Debian
+	tests/node/prepare "$(NODE_CACHE)"
+	$(BIN)/pytest -v -rs -m node tests/node
 
 soak: $(READY) tools ## The soak's long form; FAULTS and SEED change it
 	PUMICE_SOAK_FAULTS=$(or $(FAULTS),200) PUMICE_SOAK_SEED=$(or $(SEED),1) $(BIN)/pytest -q -s tests/e2e/soak/test_soak.py
