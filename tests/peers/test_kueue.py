@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sqlite3
 import subprocess
 from contextlib import closing
 
@@ -204,3 +205,29 @@ def test_release_lifts_what_a_killed_worker_has_left(site, account):
     subprocess.run([*PUMICE, "release", "--force", "--kubeconfig", site.kubeconfig], env=environment(), check=True)
 
     assert (tainted(site), kueue.told(workloads(site)["big"])) == ([], {})
+
+
+def test_a_dry_run_waits_for_an_admin_and_a_database_gets_the_history(site, account):
+    plugin = {"name": "hero", "arguments": {"hero.dryRun": True}}
+    config = site.write("dry.json", {"actions": "drain", "tiers": [{"plugins": [plugin]}]})
+    file = site.folder / "pumice.db"
+    settings = {"DATABASE_URL": f"sqlite:///{file}", "PUMICE_DATA_DIR": str(site.folder / "data")}
+    subprocess.run([*PUMICE, "migrate"], env=environment(**settings), check=True)
+
+    def stored(query):
+        with closing(sqlite3.connect(file)) as database:
+            return database.execute(query).fetchall()
+
+    with worker(site, account, free_port(), PUMICE_SCHEDULER_CONFIG=str(config), **settings):
+        submit_hero(site)
+        site.until(lambda: stored("SELECT known_as, drain_state FROM mirror_job") == [("big", "planned")])
+        assert tainted(site) == []
+
+        start = kueue.condition("pumice.dev/drain-command", "True", "Admin", "start")
+        edit = json.dumps([{"op": "add", "path": "/status/conditions/-", "value": start}])
+        name = workloads(site)["big"]["metadata"]["name"]
+        site.kubectl("patch", "workload", name, "-n", TEAM, "--subresource=status", "--type=json", "-p", edit)
+
+        assert_drained_once(site)
+        site.until(lambda: stored("SELECT title, outcome, gpus FROM drains_drain") == [("big", "completed", 4)])
+        assert stored("SELECT name FROM mirror_job") == []

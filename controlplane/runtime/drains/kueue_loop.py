@@ -27,7 +27,6 @@ from scheduler.manifests.meta import ManifestError, ObjectMeta
 from scheduler.plan.drains import DrainReport
 from scheduler.plan.plan import DrainStep, Eviction, Plan
 from scheduler.plan.reports import Changes, JobReport
-from scheduler.reasons.topology import HeroDrain
 
 log = logging.getLogger(__name__)
 
@@ -199,7 +198,7 @@ def _report_of(view: View, hero: Workload, drain: DrainReport) -> JobReport:
         waiting_pods=(),
         allocated={},
         pending=asked,
-        reasons=(HeroDrain(drain.state, drain.domain, drain.note, "", 0),),
+        reasons=(),
         started=False,
         drain=drain,
     )

@@ -1,11 +1,17 @@
+from contextlib import closing
+
 import pytest
 
+from controlplane.cluster.cache import Cache
 from controlplane.db.drains.models import Drain
+from controlplane.db.mirror.models import Job
+from controlplane.runtime.health import Health
 from controlplane.tasks.publishing import drains as history
 from controlplane.tasks.publishing.drains import Historian
+from controlplane.tasks.publishing.mirror import MirrorWriter
 from scheduler.plan.plan import DrainStep
 from scheduler.plan.reports import Changes, JobReport
-from tests.support.drains import choice, report, victim
+from tests.support.drains import choice, past_row, report, victim
 from tests.support.mirror import job_row
 
 KEY = "team/big-1"
@@ -45,6 +51,19 @@ def test_a_drain_is_one_row(tell, event, outcome):
 
     row = Drain.objects.get()
     assert (row.title, row.queue, row.took.seconds, row.victims[0]["name"]) == ("big", "flagship", 60, "small")
+
+
+def test_the_scheduler_leaves_the_rows_of_kueues_heroes_alone(tell, sandbox):
+    past_row("theirs", kind="Workload", outcome="under-way", ended_at=None)
+    job_row("theirs", kind="Workload")
+    job_row("gone")
+
+    with closing(MirrorWriter(cache := Cache(sandbox))) as mirror:
+        assert cache.wait_synced(10)
+        mirror.flush(Health("worker", True, True, None, 0, 1, 0, ()), lambda: True)
+    cache.stop()
+
+    assert (tell(), [each.name for each in Job.objects.all()]) == ([("under-way", 0)], ["theirs"])
 
 
 def test_each_attempt_has_its_own_row(tell):
