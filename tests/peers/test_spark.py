@@ -112,16 +112,16 @@ def test_an_application_keeps_the_quota_of_executors_to_come_and_its_end_is_reco
 
 
 def test_an_application_that_is_made_suspended_gets_the_quota_of_one_that_its_user_suspends(site):
-    site.person("ada").apply(application("first", 3))
-    site.shown("first", state="running")
-    site.person("bo").apply(application("second", 3, suspend=True))
-    site.waits("second", "QueueLimit", owner="SparkApplication/second", user="bo")
-    assert site.get("SparkApplication", "vision", "second")["spec"]["suspend"]
+    site.person("ada").apply(application("nightly", 3))
+    site.shown("nightly", state="running")
+    site.person("bo").apply(application("weekly", 3, suspend=True))
+    site.waits("weekly", "QueueLimit", owner="SparkApplication/second", user="bo")
+    assert site.get("SparkApplication", "vision", "weekly")["spec"]["suspend"]
 
-    site.api.call("PATCH", site.api.path("SparkApplication", "vision", "first"), {"spec": {"suspend": True}})
-    site.shown("first", state="suspended")
+    site.api.call("PATCH", site.api.path("SparkApplication", "vision", "nightly"), {"spec": {"suspend": True}})
+    site.shown("nightly", state="suspended")
 
-    start_executors(site, "second", 3)
-    site.shown("second", user="bo", state="running", ready=4)
-    finish(site, "second")
-    assert past(site, "second")["state"] == "succeeded"
+    start_executors(site, "weekly", 3)
+    site.shown("weekly", user="bo", state="running", ready=4)
+    finish(site, "weekly")
+    assert past(site, "weekly")["state"] == "succeeded"

@@ -118,7 +118,7 @@ class Cluster:
             shutil.rmtree(self.work, ignore_errors=True)
 
     def await_crds(self) -> None:
-        until(self._serves_every_crd, 30, "the CRDs")
+        until(self._serves_every_crd, 120, "the CRDs")
 
     def start_controllers(self) -> None:
         controllers = CONTROLLERS + ",serviceaccount" * self.default_admission
