@@ -16,6 +16,7 @@ from scheduler.reasons.life import Suspended
 from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
+from scheduler.times.run_times import name_of
 
 _SUSPENDED_PHASES = ("Aborting", "Aborted")
 
@@ -42,11 +43,9 @@ def can_only_be_admitted(job: Job) -> bool:
 
 def ref_of(job: Job) -> JobRef:
     """What it holds or, if nothing, its minimum."""
-    group, pods = job.group, job.count(Status.BOUND)
-    owner = group.metadata.controller if group and not job.owner else None
-    name = owner.name if owner and job.name.startswith("podgroup-") else job.title.partition("/")[2]
+    pods = job.count(Status.BOUND)
     gpus = whole_gpus(measure(job.allocated if pods else job.min_resources or job.unbound))
-    return JobRef(job.namespace, name, job.name, job.queue, pods or job.min_member, gpus)
+    return JobRef(job.namespace, name_of(job), job.name, job.queue, pods or job.min_member, gpus)
 
 
 def reasons_in(outcome: Settlement, job: Job) -> tuple[Reason, ...]:

@@ -123,6 +123,20 @@ def test_exclusive_placement_starts_with_each_jobs_first_pod(team):
     assert team.shown(apart="running")["apart"]["min_member"] == 4
 
 
+def test_one_that_was_queued_suspended_is_held_and_resumed_into_its_line(team):
+    team.submit(job_set("queued", replicated("w", 2, 4, replicas=2), suspend=True))
+    team.running("queued", 4)
+
+    team.pumice("suspend", "queued")
+    team.running("queued", 0)
+    before = team.shown(queued="suspended")["queued"]
+    team.pumice("resume", "queued")
+
+    team.running("queued", 4)
+    after = team.shown(queued="running")["queued"]
+    assert (after["uid"], after["min_member"]) == (before["uid"], 4)
+
+
 def test_an_eviction_spends_no_retry(team):
     team.submit(job_set("low", replicated("w", 2, 4, replicas=2)))
     team.running("low", 4)

@@ -52,8 +52,21 @@ def uids(pods):
     return {pod["metadata"]["uid"] for pod in pods}
 
 
-@pytest.mark.parametrize("policy", ["LeaderCreated", "LeaderReady"])
-def test_each_replica_runs_whole_or_not_at_all(team, policy):
+def test_each_replica_runs_whole_or_not_at_all(team):
+    run_three_replicas_of_which_two_fit(team, "LeaderCreated")
+
+
+def test_a_leader_that_must_be_ready_goes_first(team, request):
+    if request.node.callspec.params["shared_team"] == "pumice":
+        run_three_replicas_of_which_two_fit(team, "LeaderReady")
+    else:
+        # The operator's own group has a minimum of 1, and keeps it.
+        team.submit(leader_worker_set("early", 1, 3, 2, startupPolicy="LeaderReady"))
+        team.running("early", 3)
+        assert team.shown(early_0="running")["early-0"]["min_member"] == 1
+
+
+def run_three_replicas_of_which_two_fit(team, policy):
     name = policy.lower()
     team.submit(leader_worker_set(name, 3, 3, 2, startupPolicy=policy))
 
