@@ -49,12 +49,14 @@ class TenantJobController(Controller):
         self._groups.add_index(_BY_JOB, _owner_keys)
         #: By job, the keys of the pods that only their owners' owners tie to it, until they have joined its group.
         self._distant: dict[str, set[str]] = {}
+        self._not_before: dict[str, float] = {}
         self._warned: dict[str, tuple[str, int, str]] = {}
 
     def reconcile(self, key: str) -> None:
         if not (job := self._board.jobs.get(key)):
             self._distant.pop(key, None)
             self._warned.pop(key, None)
+            self._not_before.pop(key, None)
             return
         group = self._groups.get(object_key(job.metadata.namespace, group_name(job)))
         own = group if group and is_for_queueing(group) else None
@@ -80,7 +82,9 @@ class TenantJobController(Controller):
         elif self._has_own_group(key, job, []):
             self._patch(job, job.release())
         elif not group:
-            if not any(map(is_live, pods)):
+            if (pause := self._not_before.get(key, 0) - time.time()) > 0:
+                self.work.add(key, pause)
+            elif not any(map(is_live, pods)):
                 self._write(key, job, lambda: self.writer.create(key, POD_GROUP, self._wanted(job)))
         elif changes := following(group, self._wanted(job), released=False):
             if _is_admitted(group):
@@ -88,7 +92,16 @@ class TenantJobController(Controller):
             else:
                 self._write(key, job, lambda: self.writer.patch(key, group, changes, if_unchanged=True))
         elif _is_admitted(group):
+            self._release(key, job, group)
+
+    def _release(self, key: str, job: QueuedJob, group: PodGroup) -> None:
+        """A job that the cluster refuses to resume gives its quota back, and gets in line again later."""
+        try:
             self._patch(job, job.release())
+        except Refused as error:
+            self._warn(key, job, "CannotRelease", f"The cluster refuses to resume it: {error}")
+            self._not_before[key] = time.time() + self._board.config.retry_delay
+            self.writer.delete(key, group)
 
     def _follow(self, key: str, job: QueuedJob, group: PodGroup, pods: list[Pod]) -> None:
         """For a job that is released."""

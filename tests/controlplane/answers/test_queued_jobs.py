@@ -1,5 +1,6 @@
 """A suspended job that waits for its tenant's quota is explained like any other."""
 
+import json
 import time
 
 import pytest
@@ -9,7 +10,7 @@ from controlplane.controllers.job_queueing.controller import QueueingController
 from scheduler.job_queueing.config import parse_queueing
 from scheduler.manifests import names
 from scheduler.manifests.kinds import BATCH_JOB, POD_GROUP, QUEUE
-from tests.support.builders import gang
+from tests.support.builders import GPU, gang, queue
 from tests.support.explained import create, publish
 from tests.support.queueing import gpu_job, stored
 from tests.support.waiting import eventually
@@ -58,3 +59,16 @@ def test_it_is_listed_once_in_the_tenants_queue_and_for_no_other_tenant(waiting)
 
     assert (job["queue"], job["state"], job["owner"]) == ("vision", "waiting", "Job/train")
     assert waiting.api("outsider").get("jobs/?search=train")["results"] == []
+
+
+def test_another_tenants_job_under_the_same_parent_is_not_named(waiting):
+    rival = gang("secret", gpus=4, on=["n"], namespace="speech")
+    create(waiting.cluster, queue("research", parent="root", capability={GPU: 8}), rival)
+    for name in ("vision", "speech"):
+        waiting.cluster.patch(QUEUE, "", name, {"spec": {"parent": "research", "capability": None}})
+    publish(waiting.cluster)
+
+    why = waiting.why()
+
+    assert why["reasons"][0]["code"] == "QueueLimit"
+    assert [name for name in ("secret", "speech") if name in json.dumps(why)] == []

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from controlplane.admission.guards.pod_quota import charge_of
 from scheduler.engine.config import default_config
 from scheduler.engine.schedule import schedule
 from scheduler.job_queueing.config import parse_queueing
@@ -12,6 +13,7 @@ from scheduler.job_queueing.jobs import read_job
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import convert
 from scheduler.manifests.queueing import Workload
+from scheduler.queues.directory import Directory
 from tests.support.builders import GPU, NOW, cluster, codes, gang, node, pod, priority_class, queue, typed
 from tests.support.live import Live, since
 from tests.support.queueing import gpu_job
@@ -182,3 +184,16 @@ def test_a_huge_job_is_judged_by_its_sum_alone():
     plan = plan_for(node("n"), tenant(), queued("a", gpus=1, pods=10**9))
 
     assert codes(plan, "podgroup-a", "vision")[0] == "QueueLimit"
+
+
+@pytest.mark.parametrize(("phase", "payer"), [("Inqueue", "spare"), ("Pending", "vision")])
+def test_admission_charges_a_released_jobs_new_pod_to_that_jobs_queue(phase, payer):
+    group = typed(queued("a", phase=phase, labels={names.POD_QUEUE_NAME: "spare"}))
+    new = pod("p", namespace="vision", gpus=2, schedulerName="default-scheduler")
+    new["metadata"]["ownerReferences"] = [{"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": "a"}]
+    queues = queue("root"), tenant(annotations={names.TENANT_DEFAULT_QUEUE: "true"}), tenant("spare")
+
+    assert (
+        charge_of(typed(new), {group.key: group}, Directory({each.key: each for each in map(typed, queues)})).queue
+        == payer
+    )

@@ -1,9 +1,32 @@
 """The test admits PodGroups in the engine's stead, and makes the pods."""
 
+from uuid import uuid4
+
 import pytest
 
+from controlplane.cluster.cache import Cache
+from controlplane.cluster.port import Refused
+from controlplane.controllers.job_queueing.tenant_jobs import TenantJobController
+from controlplane.controllers.pod_groups import PodGroupController
+from scheduler.job_queueing.board import Board
+from scheduler.job_queueing.config import parse_queueing
+from scheduler.job_queueing.groups import group_of
+from scheduler.job_queueing.jobs import read_job
+from scheduler.job_queueing.names import RELEASED, STATE
 from scheduler.manifests import names
-from scheduler.manifests.kinds import BATCH_JOB, ELASTIC_QUOTA, EVENT, NAMESPACE, POD, POD_GROUP, QUEUE, QUEUE_UNIT
+from scheduler.manifests.codec import convert, read
+from scheduler.manifests.kinds import (
+    BATCH_JOB,
+    ELASTIC_QUOTA,
+    EVENT,
+    NAMESPACE,
+    POD,
+    POD_GROUP,
+    QUEUE,
+    QUEUE_UNIT,
+)
+from scheduler.manifests.queueing import Workload
+from scheduler.queues.tenancy import Tenancy
 from tests.support.builders import GPU
 from tests.support.queueing import FINISHED, elastic_quota, gpu_job, released, stored
 from tests.support.waiting import eventually
@@ -133,3 +156,64 @@ def test_a_job_whose_pods_do_not_start_waits_in_line_again(team, sandbox, queuei
     eventually(lambda: team.group("a")["metadata"]["uid"] != first)
     assert (released(sandbox), team.group("a")["status"]["phase"]) == ([], "Pending")
     assert "Requeued" in [each["reason"] for each in stored(sandbox, EVENT).values()]
+
+
+def test_a_job_that_the_cluster_will_not_resume_gives_its_quota_back(team, sandbox, queueing, monkeypatch):
+    queueing()
+    name, patch = team.submit("a")["metadata"]["name"], sandbox.patch
+
+    def refusing(kind, *rest, **options):
+        if kind.plural == BATCH_JOB.plural:
+            raise Refused(403, "frozen")
+        return patch(kind, *rest, **options)
+
+    monkeypatch.setattr(sandbox, "patch", refusing)
+    patch(POD_GROUP, "vision", name, {"status": {"phase": "Inqueue"}})
+
+    eventually(lambda: not team.groups())
+    assert [each["reason"] for each in stored(sandbox, EVENT).values()] == ["CannotRelease"]
+
+
+@pytest.fixture
+def spark(team, sandbox):
+    """The metadata of a released application's group. The sandbox has no such kind, so the board is told by hand."""
+    board = Board(parse_queueing({}))
+    board.put_tenancy(Tenancy([read(QUEUE, sandbox.get(QUEUE, "", "vision"))]))
+    [kind] = [each for each in board.config.kinds if each.name == "SparkApplication"]
+    metadata = {"name": "etl", "namespace": "vision", "uid": str(uuid4()), "annotations": {STATE: RELEASED}}
+    job = read_job(kind, convert({"metadata": metadata}, Workload))
+    board.put_job("vision/sparkapplication-etl", job)
+    meta = sandbox.create(POD_GROUP, group_of(job, ""))["metadata"]
+    cache = Cache(sandbox)
+    controllers = PodGroupController(sandbox, cache), TenantJobController(sandbox, cache, board, None)
+    for each in controllers:
+        each.start()
+    yield meta
+    for each in (*controllers, cache):
+        each.stop()
+
+
+def test_a_drivers_executors_join_its_group_and_keep_none_of_their_own(team, sandbox, spark):
+    spec, owners = (
+        gpu_job("etl", pod={"schedulerName": "volcano"})["spec"]["template"]["spec"],
+        spark["ownerReferences"],
+    )
+
+    for name in ("driver", "executor"):
+        metadata = {"name": name, "namespace": "vision", "labels": {"sparkoperator.k8s.io/app-name": "etl"}}
+        uid = sandbox.create(POD, {"metadata": metadata | {"ownerReferences": owners}, "spec": spec})["metadata"]["uid"]
+        owners = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": True}]
+
+    def named():
+        return {pod["metadata"].get("annotations", {}).get(names.GROUP_NAME) for pod in stored(sandbox, POD).values()}
+
+    eventually(lambda: named() == set(stored(sandbox, POD_GROUP)) == {spark["name"]})
+    assert team.group("etl")["spec"]["minMember"] == 1
+
+
+def test_a_pod_group_that_the_operator_makes_takes_over(sandbox, spark):
+    metadata = {"name": "spark-etl-pg", "namespace": "vision", "ownerReferences": spark["ownerReferences"]}
+
+    sandbox.create(POD_GROUP, {"metadata": metadata, "spec": {"minMember": 1}})
+
+    eventually(lambda: list(stored(sandbox, POD_GROUP)) == ["spark-etl-pg"])
