@@ -1,4 +1,4 @@
-"""`pumice jobs`, `cancel` and `quota`, and how an ended job is told of."""
+"""`pumice jobs`, `cancel`, `suspend` and `quota`, and how an ended job is told of."""
 
 import json
 
@@ -115,3 +115,18 @@ def test_quota_counts_the_users_work_below_a_queue_and_takes_the_tightest_limit(
         ["lab/sweeps", GPU, "16", "-", "12", "8", "6", "4"],
         ["H100", "-", "-", "11.5", "-", "2", "3"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("verb", "state", "said"),
+    [
+        ("suspend", "suspended", "Suspended lab/serve.\n"),
+        ("suspend", "running", "lab/serve is being suspended.\n"),
+        ("resume", "waiting", "Resumed lab/serve.\n"),
+    ],
+)
+def test_a_leader_worker_set_is_suspended_and_resumed_by_its_own_name(server, pumice, verb, state, said):
+    replicas = [job(f"podgroup-1-{n}", state, title=f"serve-{n}", owner="LeaderWorkerSet/serve") for n in (0, 1)]
+    server.answers = {"jobs/": [page(*replicas)], f"jobs/lab/serve/{verb}/": replicas[:1]}
+
+    assert pumice(verb, "serve").stdout == said
