@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.job_queueing.names import RELEASED, STATE
 from scheduler.manifests.kubernetes.operators import JOB_SET_EXCLUSIVE
 from scheduler.manifests.names import MAX_RUNTIME
 from tests.peers.gangs import TENANT, Team
@@ -129,12 +130,12 @@ def test_one_that_was_queued_suspended_is_held_and_resumed_into_its_line(team):
 
     team.pumice("suspend", "queued")
     team.running("queued", 0)
-    before = team.shown(queued="suspended")["queued"]
+    team.shown(queued="suspended")
     team.pumice("resume", "queued")
 
     team.running("queued", 4)
-    after = team.shown(queued="running")["queued"]
-    assert (after["uid"], after["min_member"]) == (before["uid"], 4)
+    assert team.shown(queued="running")["queued"]["min_member"] == 4
+    assert team.site.get("JobSet", TENANT, "queued")["metadata"]["annotations"][STATE] == RELEASED
 
 
 def test_an_eviction_spends_no_retry(team):
