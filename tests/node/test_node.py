@@ -29,7 +29,12 @@ def submit(pumice, name, *tasks, **spec):
 
 
 def ended(machine, pumice, name):
-    """The job's outcome."""
+    """The job's outcome. The API server is asked first, since that costs the guest nothing."""
+
+    def phase():
+        return machine.cluster.get(kinds.JOB, "vision", name).get("status", {}).get("state", {}).get("phase")
+
+    machine.until(lambda: phase() in ("Completed", "Failed"))
     machine.until(lambda: pumice.get(f"jobs/vision/{name}/")["ended_at"])
     return pumice.get(f"jobs/vision/{name}/")["outcome"]
 
