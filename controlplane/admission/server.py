@@ -152,6 +152,8 @@ class AdmissionServer:
                     log.info("The webhook configurations were missing, changed or out of date, and are written again")
                 self._registered.set()
                 if self.ready.is_set() or in_force(self._cluster):
+                    if said:
+                        log.info("Admission is in force")
                     self.ready.set()
                     said, pause, well_at = "", CHECK_EVERY_S, time.monotonic()
                 else:

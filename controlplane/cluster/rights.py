@@ -188,7 +188,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         ),
         *_may(
             "take over from `pumice up`",
-            "delete",
+            "get delete",
             kinds.ADMISSION_POLICY,
             kinds.ADMISSION_POLICY_BINDING,
             names=["pumice-unchecked-pods", "pumice-unchecked-binds", "pumice-unchecked-jobs", "pumice-copied-users"],

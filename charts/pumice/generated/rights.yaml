@@ -413,7 +413,7 @@ admission:
     resourceNames: [pumice-drains, pumice-running-jobs, pumice-bound-pods, pumice-queue-commands, pumice-users]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    verbs: [delete]
+    verbs: [get, delete]
     resourceNames: [pumice-unchecked-pods, pumice-unchecked-binds, pumice-unchecked-jobs, pumice-copied-users]
   - apiGroups: ['']
     resources: [pods]

@@ -51,6 +51,12 @@ def test_the_names_are_those_that_the_code_uses():
     assert DeviceSettings().config_map[1] in names(OBSERVER)
 
 
+@pytest.mark.parametrize("resource", ["validatingadmissionpolicies", "validatingadmissionpolicybindings"])
+def test_admission_may_find_and_delete_the_policies_that_stood_in_for_it(resource):
+    for each in stand_ins():
+        assert verbs(ADMISSION, "admissionregistration.k8s.io", resource, each.policy_name) == {"get", "delete"}
+
+
 @pytest.mark.parametrize("role", [WEB, HYPERNODES, ADMISSION, OBSERVER])
 def test_only_the_worker_reaches_other_secrets_or_makes_pods(role):
     assert not verbs(role, "", "secrets")
