@@ -115,7 +115,7 @@ def test_an_application_that_is_made_suspended_gets_the_quota_of_one_that_its_us
     site.person("ada").apply(application("nightly", 3))
     site.shown("nightly", state="running")
     site.person("bo").apply(application("weekly", 3, suspend=True))
-    site.waits("weekly", "QueueLimit", owner="SparkApplication/second", user="bo")
+    site.waits("weekly", "QueueLimit", owner="SparkApplication/weekly", user="bo")
     assert site.get("SparkApplication", "vision", "weekly")["spec"]["suspend"]
 
     site.api.call("PATCH", site.api.path("SparkApplication", "vision", "nightly"), {"spec": {"suspend": True}})
