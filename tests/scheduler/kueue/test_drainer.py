@@ -4,7 +4,16 @@ import pytest
 
 from scheduler.engine.config import parse_config
 from scheduler.kueue.drainer import Drainer, awaits_kueue
-from scheduler.kueue.manifests import OWNER, TAINT, Affixed, AssignmentSlice, LevelValues, PodCounts, TopologyAssignment
+from scheduler.kueue.manifests import (
+    OWNER,
+    POD_SET,
+    TAINT,
+    Affixed,
+    AssignmentSlice,
+    LevelValues,
+    PodCounts,
+    TopologyAssignment,
+)
 from scheduler.kueue.view import VIEWED, View
 from scheduler.manifests.codec import read
 from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, HOSTNAME
@@ -15,6 +24,12 @@ from tests.support.kueue import RACK, admitted, cluster_queue, hero, pod_of
 
 NOW = 1_800_000_000
 UNDER_WAY = {"domain": "gpu/b", "started": moment(NOW - 10)}
+BUDGET = {
+    "kind": "PodDisruptionBudget",
+    "metadata": {"name": "all", "namespace": "default"},
+    "spec": {"selector": {"matchLabels": {POD_SET: "main"}}},
+    "status": {"disruptionsAllowed": 0, "desiredHealthy": 1},
+}
 
 
 def marked(name, taint=TAINT, owner=OWNER):
@@ -58,6 +73,7 @@ def bare(workload):
         pytest.param([admitted("on-b", 3, "b0", "b1")], "gpu/a", id="a Workload goes whole"),
         pytest.param([marked("b1", DRAIN_TAINT, DRAIN_OWNER)], "gpu/a", id="the scheduler's drain"),
         pytest.param([node("b1", labels={RACK: "b", "pool": "old"})], "gpu/a", id="another flavor's node"),
+        pytest.param([pod_of("on-b", 2, "b0"), BUDGET], "gpu/a", id="a disruption budget"),
         pytest.param([pod_of("on-b", 2, "b0")], "gpu/b", id="a pod is not counted twice"),
         pytest.param([cluster_queue("flagship", 8, heroes=True, cohortName="all")], "gpu/b", id="borrowed quota"),
         pytest.param(
