@@ -7,7 +7,7 @@ import numpy as np
 
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Keeping
-from scheduler.framework.stages import Keeps
+from scheduler.framework.stages import Counting, Keeps
 from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.manifests.names import KEEPS_ROOM
 from scheduler.placement.confinement import within_its_rules
@@ -16,6 +16,7 @@ from scheduler.placement.kept.soonest import Found, Prospect
 from scheduler.placement.lending import binds, kept_rooms, outranks, seniority
 from scheduler.placement.models import charges_of, is_metered, models_of, on_model
 from scheduler.plan.timetable import KeptRoom
+from scheduler.reasons.queue import OverLimit
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Batch, Job
@@ -167,7 +168,7 @@ def _within_quota(
         return session.queue_limits(job, excess(asked, going)) is not None
 
     site, asked = within_its_rules(session, job, SOON), charges_of(session, job, batches, None)
-    if is_refused(asked):
+    if is_refused(asked) or (not (old or job.admitted) and _is_promised_away(session, job)):
         return None
     shapes = [each.shape for each in batches]
     if not any(is_metered(session, each) for each in shapes) or not (models := models_of(session, job, shapes)):
@@ -175,6 +176,13 @@ def _within_quota(
     usable = [each for each in models if not is_refused(charges_of(session, job, batches, each))]
     hosts = [on_model(session, job, shapes, site, each).within for each in usable]
     return (asked, np.logical_or.reduce([each for each in hosts if each is not None])) if usable else None
+
+
+def _is_promised_away(session: Session, job: Job) -> bool:
+    """Whether a set limit's rest is held for others, such as a driver's executors. Kept room would admit the job."""
+    with session.counting_only(Counting.FIRM):
+        refusals = [each for each in session.refusals_to_enqueue(job) if isinstance(each, OverLimit)]
+    return any(short.inqueue and short.limited_by == "capability" for each in refusals for short in each.shortfalls)
 
 
 def _beside_windows(

@@ -197,3 +197,13 @@ def test_admission_charges_a_released_jobs_new_pod_to_that_jobs_queue(phase, pay
         charge_of(typed(new), {group.key: group}, Directory({each.key: each for each in map(typed, queues)})).queue
         == payer
     )
+
+
+def test_quota_that_a_running_job_keeps_for_pods_to_come_is_not_given_away_with_kept_room():
+    driver = own("driver", 1, on=["n"], needs={GPU: 7}, queue="vision")
+
+    plan = plan_for(
+        node("n", gpus=16), tenant(most=8), driver, queued("next", gpus=3, pod={"schedulerName": "volcano"})
+    )
+
+    assert not (plan.phases or plan.kept)
