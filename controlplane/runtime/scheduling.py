@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from controlplane.cluster.agenda import Agenda, backoff
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Cluster, Conflict, NotFound
-from controlplane.runtime.arrivals import Arrivals
+from controlplane.runtime.binding.arrivals import Arrivals
 from controlplane.runtime.binding.binder import Binder, Move
 from controlplane.runtime.binding.device_claims import ClaimReleaser
 from controlplane.runtime.binding.evicting import EvictionsInDoubt

@@ -1,4 +1,4 @@
-from controlplane.runtime.arrivals import BURST, Arrivals
+from controlplane.runtime.binding.arrivals import BURST, Arrivals
 from tests.support.builders import gang, typed
 
 
