@@ -18,7 +18,9 @@ RANKS = (
 
 
 def task(name, command, replicas=1, limits=None, **more):
-    container = {"name": name, "image": IMAGE, "command": ["sh", "-c", command], "resources": {"limits": limits or {}}}
+    # Without a request it would get no turn at all while the guest is busy.
+    resources = {"requests": {"cpu": "200m"}, "limits": limits or {}}
+    container = {"name": name, "image": IMAGE, "command": ["sh", "-c", command], "resources": resources}
     template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
     return {"name": name, "replicas": replicas, "template": template, **more}
 
@@ -74,7 +76,7 @@ def test_the_forms_mpi_job_runs_on_its_workers(machine, pumice):
     command = f"mpirun --allow-run-as-root --host $MPI_HOST {RANKS}"
     settings = {"name": "form", "namespace": "vision", "image": IMAGE, "framework": "mpi", "replicas": 3, "gpus": 1}
 
-    pumice.post("simple-jobs/", settings | {"command": command})
+    pumice.post("simple-jobs/", settings | {"command": command, "cpu": "200m"})
 
     assert ended(machine, pumice, "form")["kind"] == "completed", log(pumice, "form")
     assert "sum 3 from form-worker-0 form-worker-1" in log(pumice, "form")
