@@ -65,7 +65,7 @@ def cancel_drain(*, actor: User, namespace: str, name: str, seen_uid: str = "", 
 
 
 def retry_drain(*, actor: User, namespace: str, name: str, seen_uid: str = "", confirm: str = "") -> Commanded[Job]:
-    """Forgets the hero's timeouts and its cool-off, and drains the cheapest domain if any can be cleared."""
+    """Forgets the hero's failures and its cool-off, and drains the cheapest domain if any can be cleared."""
     hero = _hero(actor, namespace, name, seen_uid, "retry")
     require_retriable(hero)
     return _command(actor, hero, "retry", _agreed(hero, cheapest(hero), confirm))

@@ -15,7 +15,7 @@ from scheduler.reasons.base import counted
 from scheduler.reasons.nodes import PodStuck
 from scheduler.reasons.topology import HeroDrain
 
-#: After this many timeouts a hero is flagged.
+#: After this many failed drains a hero is flagged.
 REPEATED = 2
 HEROES_ON_OVERVIEW = 5
 

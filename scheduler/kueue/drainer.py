@@ -73,9 +73,7 @@ class Drainer:
 
     def plan(self, view: View, now: float) -> Plan:
         """Its steps count as done from here on, and its evictions once they are given to `evicted`."""
-        translation = Translation(view, self._class)
-        self._follow(translation.objects)
-        plan = schedule(self._state, self._config, now, self._memo)
+        translation, plan = self._plan_in_turn(view, now)
         assume(self._state, Plan(drain_steps=plan.drain_steps), now)
         plan.evictions = [each._replace(message=_EVICTED) for each in plan.evictions]
         for key, report in plan.drains.items():
@@ -89,6 +87,20 @@ class Drainer:
 
     def forget(self, step: DrainStep) -> None:
         self._state.drains.forget(step)
+
+    def _plan_in_turn(self, view: View, now: float) -> tuple[Translation, Plan]:
+        """Of drains that would start together, the first takes its quota, and the others are judged again."""
+        drains = self._state.drains
+        unseen = (key for key in drains.recorded() if drains.unseen_until(key, now))
+        starting = {key: domain for key in unseen if (domain := drains.record(key, now).domain)}
+        while True:
+            translation = Translation(view, self._class, starting)
+            self._follow(translation.objects)
+            plan = schedule(self._state, self._config, now, self._memo)
+            new = [step for step in plan.drain_steps if step.event == "DrainStarted" and step.job not in starting]
+            if len(new) < 2:
+                return translation, plan
+            starting[new[0].job] = new[0].domain
 
     def _follow(self, objects: Iterable[Manifest]) -> None:
         before, self._known = self._known, {(type(each), each.key): each for each in objects}

@@ -1,6 +1,7 @@
 """Which Workloads are heroes, whether only the lack of a domain holds one back, and what it asks of a domain."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from scheduler.kueue.manifests import QUOTA_RESERVED, TAINT, WORKLOAD_PRIORITY_CLASS, PodSet, ResourceFlavor, Workload
 from scheduler.kueue.nodes import drain_taint, tier_of
-from scheduler.kueue.quota import within_quota
+from scheduler.kueue.quota import Usage, within_quota
 from scheduler.kueue.view import View
 from scheduler.manifests.amounts import Amounts, add_to, pod_request
 from scheduler.manifests.kubernetes.node import Taint
@@ -26,7 +27,9 @@ SET, SLICE = "pumice.dev/pod-set", "pumice.dev/slice"
 #: Kueue gives the cause of a wait only in words.
 _NO_DOMAIN = re.compile(r'pod set ([^:]+): topology "[^"]*" (?:doesn\'t allow to fit|allows to fit only)')
 _NO_QUOTA, _PREEMPTS = re.compile("insufficient (unused )?quota"), "Pending the preemption"
+_POD_SET, _FLAVOR = re.compile("assign flavors to pod set ([^:]+):"), re.compile(r'\b[Ff]lavor "?([a-z0-9.-]*[a-z0-9])')
 _LACKS_QUOTA = "It waits for quota, which no drain gives."
+_BEHIND = "Another hero is ahead of it for this quota, and has a drain under way."
 _OTHER_CAUSE = (
     "It gets a drain once Kueue finds that only the lack of a domain holds it back. "
     f"Its condition {QUOTA_RESERVED} says what does now."
@@ -66,15 +69,14 @@ def request_of(pod_sets: Sequence[PodSet]) -> Amounts:
     return total
 
 
-def demand_of(view: View, hero: Workload) -> Demand:
-    """For one that is not admitted. Raises NoDrain and ManifestError."""
+def demand_of(view: View, hero: Workload, promised: Usage) -> Demand:
+    """For one that is not admitted. Heroes ahead have been `promised` quota. Raises NoDrain and ManifestError."""
     pod_sets = required_sets(hero)
     if not hero.spec.active:
         raise NoDrain("It is deactivated, and gets no drain until spec.active is true.")
     if sum(each.count for each in pod_sets) > MOST_PODS:
         raise NoDrain(f"Drains are for at most {MOST_PODS:,} pods.")
-    _require_lack_of_domain(hero)
-    flavors = _flavors(view, hero, pod_sets)
+    flavors = _flavors(view, hero, pod_sets, promised)
     tiers = {level: min(tier_of(view.levels_of(each.key), level) for each in flavors) for level in _levels_in(pod_sets)}
     widest = max(tiers[each.topology_request.required] for each in pod_sets)
     confined = [replace(each, template=replace(each.template, spec=_in(flavors, each))) for each in pod_sets]
@@ -100,19 +102,29 @@ def as_kueue_sees(spec: PodSpec) -> PodSpec:
     )
 
 
-def _require_lack_of_domain(hero: Workload) -> None:
-    """A drain under way outlasts Kueue's passing words, such as that another Workload came first."""
+def _refused_flavors(hero: Workload) -> set[str]:
+    """Kueue's words may be of the last flavor that it tried alone, so they rule out only those that they name.
+
+    Raises NoDrain if they give another cause. A drain under way outlasts passing words, such as that another
+    Workload came first.
+    """
     said = hero.condition(QUOTA_RESERVED)
     is_preempting = _PREEMPTS in said.message
+    required = {each.name for each in required_sets(hero)}
+    refused, pod_sets = set(_FLAVOR.findall(said.message)), set(_POD_SET.findall(said.message))
+    if said.reason == "Pending" and refused and pod_sets and pod_sets <= required and not is_preempting:
+        return refused
     if _NO_QUOTA.search(said.message) and not is_preempting:
         raise NoDrain(_LACKS_QUOTA)
     unfit = set(_NO_DOMAIN.findall(said.message))
-    lacks_domain = unfit and unfit <= {each.name for each in required_sets(hero)} and not is_preempting
+    lacks_domain = unfit and unfit <= required and not is_preempting
     if said.reason != "Pending" or not (lacks_domain or DrainRecord.read(hero.drain_record).domain):
         raise NoDrain(_OTHER_CAUSE)
+    return set()
 
 
-def _flavors(view: View, hero: Workload, pod_sets: Sequence[PodSet]) -> list[ResourceFlavor]:
+def _flavors(view: View, hero: Workload, pod_sets: Sequence[PodSet], promised: Usage) -> list[ResourceFlavor]:
+    refused, said = _refused_flavors(hero), hero.condition(QUOTA_RESERVED).message
     queue, levels = view.cluster_queues[view.queue_of(hero)], _levels_in(pod_sets)
     usable = [
         each.name
@@ -121,8 +133,16 @@ def _flavors(view: View, hero: Workload, pod_sets: Sequence[PodSet]) -> list[Res
     ]
     if not usable:
         raise NoDrain("No one flavor of its ClusterQueue suits all of its pod sets that require a topology.")
-    if not (usable := within_quota(view, queue, usable, request_of(pod_sets))):
+    usable = [name for name in usable if name not in refused]
+    # A flavor stands in only for those of its own resource group.
+    groups = ({each.name for each in group.flavors} for group in queue.spec.resource_groups)
+    if not usable or any(names & refused and names.isdisjoint(usable) for names in groups):
+        raise NoDrain(_LACKS_QUOTA if _NO_QUOTA.search(said) else _OTHER_CAUSE)
+    asked, agrees = request_of(pod_sets), not refused or bool(_NO_DOMAIN.search(said))
+    if not (usable := within_quota(view, queue, usable, asked, Counter(), kueue_agrees=agrees)):
         raise NoDrain(_LACKS_QUOTA)
+    if promised and not (usable := within_quota(view, queue, usable, asked, promised, kueue_agrees=agrees)):
+        raise NoDrain(_BEHIND)
     if not (usable := [name for name in usable if view.levels_of(name)[-1] == HOSTNAME]):
         raise NoDrain(
             f"Kueue would put the victims back: it heeds taints only if a Topology's last level is {HOSTNAME}. "

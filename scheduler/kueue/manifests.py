@@ -84,6 +84,7 @@ class PodSetAssignment(Part, frozen=True):
     name: str = "main"
     flavors: dict[str, str] = {}
     resource_usage: ResourceList = {}
+    count: int | None = None
     topology_assignment: TopologyAssignment = TopologyAssignment()
 
 
@@ -92,9 +93,15 @@ class WorkloadAdmission(Part, frozen=True):
     pod_set_assignments: tuple[PodSetAssignment, ...] = ()
 
 
+class ReclaimablePods(Part, frozen=True):
+    name: str = "main"
+    count: int = 0
+
+
 class WorkloadStatus(Part, frozen=True):
     conditions: tuple[Condition, ...] = ()
     admission: WorkloadAdmission | None = None
+    reclaimable_pods: tuple[ReclaimablePods, ...] = ()
 
 
 class Workload(Manifest, frozen=True):

@@ -1,7 +1,7 @@
 """Workloads as PodGroups with their pods, and ClusterQueues as Queues. Quota stays Kueue's matter."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from scheduler.kueue import heroes
 from scheduler.kueue.manifests import POD_SET, QUOTA_RESERVED, PodSet, Workload, WorkloadAdmission
 from scheduler.kueue.nodes import domains, drain_taint, engine_node
+from scheduler.kueue.quota import Usage
 from scheduler.kueue.view import View
 from scheduler.manifests.kubernetes.core import PriorityClass
 from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodStatus
@@ -25,6 +26,7 @@ from scheduler.manifests.volcano.scheduling import (
     Queue,
     QueueStatus,
 )
+from scheduler.state.drains.record import DrainRecord
 
 #: No real pod can name this scheduler, so the engine can evict only what is translated here.
 SCOPE = Scope(scheduler_names=("(kueue)",))
@@ -33,8 +35,11 @@ _SOME_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Translation:
-    def __init__(self, view: View, priority_class: str) -> None:
+    def __init__(self, view: View, priority_class: str, starting: Mapping[str, str]) -> None:
+        """`starting` has the domains, by hero and in order, of the drains that the view does not show yet."""
         self._view, self._class = view, priority_class
+        self._waiting: dict[str, Workload] = {}
+        self._promised: Usage = Counter()
         self.objects: list[Manifest] = [*map(engine_node, view.nodes.values()), *domains(view), *view.budgets.values()]
         #: By key, why a hero gets no drain whatever the nodes hold.
         self.obstacles: dict[str, str] = {}
@@ -44,6 +49,7 @@ class Translation:
         self.objects += (pod for pod in view.bound_pods.get("", ()) if not pod.ended)
         for workload in view.workloads.values():
             self._add(workload)
+        self._add_in_turn(starting)
         self.objects += (PriorityClass(ObjectMeta(name=name), value) for name, value in self._priorities.items())
         for name in self._queues:
             labels = {HERO_ENABLED: "true"} if name in view.opted_in else {}
@@ -59,17 +65,28 @@ class Translation:
             return
         self.objects += (replace(pod, metadata=replace(pod.metadata, deletion_timestamp=_SOME_TIME)) for pod in staying)
         if is_hero:
-            self._add_waiting(workload)
+            self._waiting[workload.key] = workload
         elif workload.drain_record:
             self._add_group(workload, "Pending", [], PodGroupSpec())
 
-    def _add_waiting(self, hero: Workload) -> None:
+    def _add_in_turn(self, starting: Mapping[str, str]) -> None:
+        """Only a drain holds quota for its hero, so one that can have none is in nobody's way."""
+        records = {key: DrainRecord.read(each.drain_record) for key, each in self._waiting.items()}
+        by_start = sorted(records, key=lambda key: (records[key].started, -self._waiting[key].spec.priority, key))
+        domains = {key: records[key].domain for key in by_start if records[key].domain} | dict(starting)
+        for key in dict.fromkeys([*domains, *self._waiting]):
+            if hero := self._waiting.get(key):
+                self._add_waiting(hero, domains.get(key, ""))
+
+    def _add_waiting(self, hero: Workload, domain: str) -> None:
         try:
-            demand = heroes.demand_of(self._view, hero)
+            demand = heroes.demand_of(self._view, hero, self._promised)
         except (heroes.NoDrain, ManifestError) as error:
             self.obstacles[hero.key] = str(error) if isinstance(error, heroes.NoDrain) else f"It is set aside: {error}."
             self._add_group(hero, "Pending", [], PodGroupSpec(network_topology=NetworkTopology()))
             return
+        for resource, amount in heroes.request_of(heroes.required_sets(hero)).items() if domain else ():
+            self._promised[self._view.queue_of(hero), domain.partition("/")[0], resource] += amount
         pods = [
             _stand_in(hero, each, str(index), each.template.spec, index // heroes.slice_size(each))
             for each in demand.pod_sets

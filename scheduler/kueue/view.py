@@ -10,13 +10,14 @@ from scheduler.kueue.manifests import (
     POD_WORKLOAD,
     ClusterQueue,
     LocalQueue,
+    PodSetAssignment,
     ResourceFlavor,
     Topology,
     Workload,
     WorkloadPriorityClass,
 )
 from scheduler.manifests import kinds
-from scheduler.manifests.amounts import parse_amounts
+from scheduler.manifests.amounts import Amounts, parse_amounts
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.kubernetes.policy import PodDisruptionBudget
@@ -75,8 +76,18 @@ class View:
     def used(self) -> Counter[tuple[str, str, str]]:
         """By ClusterQueue, flavor and resource."""
         found: Counter[tuple[str, str, str]] = Counter()
-        for admission in filter(None, (each.admission for each in self.workloads.values())):
-            for each in admission.pod_set_assignments:
-                for resource, amount in parse_amounts(each.resource_usage, "resourceUsage").items():
-                    found[admission.cluster_queue, each.flavors.get(resource, ""), resource] += amount
+        for workload in self.workloads.values():
+            if admission := workload.admission:
+                for each in admission.pod_set_assignments:
+                    for resource, amount in _quota_held(workload, each).items():
+                        found[admission.cluster_queue, each.flavors.get(resource, ""), resource] += amount
         return found
+
+
+def _quota_held(workload: Workload, assignment: PodSetAssignment) -> Amounts:
+    """Pods that have finished for good give their quota back, though not their place in the topology."""
+    usage = parse_amounts(assignment.resource_usage, "resourceUsage")
+    asked = sum(each.count for each in workload.spec.pod_sets if each.name == assignment.name)
+    finished = sum(each.count for each in workload.status.reclaimable_pods if each.name == assignment.name)
+    admitted, left = asked if assignment.count is None else assignment.count, max(0, asked - finished)
+    return {resource: amount // admitted * left for resource, amount in usage.items()} if left < admitted else usage

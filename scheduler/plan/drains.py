@@ -55,7 +55,7 @@ class DrainReport(msgspec.Struct, frozen=True):
     state: DrainState
     #: A sentence or two. It names no other job.
     note: str
-    #: Timeouts so far, and how many are allowed.
+    #: Failed drains so far, and how many are allowed.
     attempts: int
     max_attempts: int
     #: While it is under way.

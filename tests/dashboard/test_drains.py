@@ -51,7 +51,7 @@ def test_repeated_timeouts_are_flagged(viewer, cluster, address):
     hero_row(cluster, "unlucky", report("cooling-off", attempts=1))
 
     page = viewer.get(address).text
-    assert "3 drains for big timed out" in page and "for unlucky timed out" not in page
+    assert "3 drains for big failed" in page and "for unlucky failed" not in page
 
 
 def test_history_outlives_the_hero(viewer):

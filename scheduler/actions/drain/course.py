@@ -60,9 +60,10 @@ class Course:
         elif self._now >= deadline:
             late = f"The job did not start within {format_duration(self._settings.timeout)}"
             self._give_up(record._replace(attempts=record.attempts + 1), "DrainTimedOut", late)
+        elif not is_hero(session.state, job, self._settings):
+            self._end(DrainRecord(), "DrainCancelled", f"{_UNQUALIFIED}, and {record.domain} is released.")
         elif job not in session.reservations or not (job.has_minimum or self._qualifies()):
-            message = f"The job no longer qualifies for a drain, and {record.domain} is released."
-            self._end(record._replace(domain="", started=0, victims=""), "DrainCancelled", message)
+            self._give_up(record._replace(attempts=record.attempts + 1), "DrainCancelled", _UNQUALIFIED)
         else:
             self._evict(record._replace(attempts=0) if self._order == "retry" else record)
 
@@ -77,9 +78,19 @@ class Course:
             self._report("evicting", f"{domain} is being drained for it: it starts when the evicted pods have gone.")
         elif record.victims and Chooser(session, job, self._settings).choices(domain):
             self._give_up(record._replace(cancelled=True), "DrainCancelled", _OTHER_VICTIMS)
+        elif not record.victims and self._has_other_domain():
+            ended = record._replace(domain="", started=0, attempts=record.attempts + 1)
+            self._end(ended, "DrainCancelled", f"{domain} can no longer be cleared, and is released. Another can be.")
+            if not self._pauses(ended):
+                self._report("blocked", f"{domain} can no longer be cleared, so another domain is chosen next.")
         else:
             self._write(record)
             self._report("evicting", f"{domain} is being drained for it, but has pods that may not be evicted now.")
+
+    def _has_other_domain(self) -> bool:
+        """Pods that are slow to stop are waited for until the timeout, and cost no second domain its work."""
+        domain = self._record.domain
+        return not self._leaving(domain) and any(each.domain != domain for each in self._choices())
 
     def _consider(self) -> None:
         record, settings = self._record, self._settings
@@ -126,10 +137,10 @@ class Course:
         if record.cancelled:
             self._report("cancelled", _CANCELLED)
         elif record.attempts >= self._settings.max_attempts:
-            self._report("exhausted", f"{counted(record.attempts, 'drain')} for it timed out; only an admin can retry.")
+            self._report("exhausted", f"{counted(record.attempts, 'drain')} for it failed; only an admin can retry.")
         elif self._now < record.cool_off_until:
             self._report(
-                "cooling-off", f"Its last drain timed out, and the next may start at {moment(record.cool_off_until)}."
+                "cooling-off", f"Its last drain failed, and the next may start at {moment(record.cool_off_until)}."
             )
         else:
             return False
@@ -252,6 +263,7 @@ class Course:
         return self._session.memo.get("drain choices", self._job, version, self._choices)
 
 
+_UNQUALIFIED = "The job no longer qualifies for a drain"
 _OTHER_VICTIMS = "It would take other evictions than an admin confirmed"
 _CANCELLED = "An admin cancelled its drain, or the plan that one confirmed changed. Only an admin can start another."
 _BEING_FREED = "It needs no drain now: pods that are shutting down will leave room for it."

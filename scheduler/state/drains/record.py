@@ -17,7 +17,7 @@ class DrainRecord(NamedTuple):
     #: Set while a drain is under way.
     domain: str = ""
     started: int = 0
-    #: How many have timed out.
+    #: How many have failed: timed out, or lost their quota or their domain.
     attempts: int = 0
     cool_off_until: int = 0
     #: Whether an admin has stopped it, so that only an admin starts it again.

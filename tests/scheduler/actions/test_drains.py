@@ -364,3 +364,15 @@ def test_a_hero_stays_in_view_and_tries_again_while_a_pod_will_not_stop():
     del world.objects["Pod", "light-0"]
     world.run(1001)
     assert (world.host("big-0")[0], world.evicted) == ("b", ["light-0"])
+
+
+def test_a_drain_leaves_a_domain_that_cannot_be_cleared_but_waits_for_a_pod_that_is_stuck():
+    taken, stuck = World(FLEET, LIGHT, hero()), World(FLEET, LIGHT, hero())
+    taken.session()
+    taken.add(gang("equal", gpus=1, on=["b1"], priority="hero"))
+    taken.run(), taken.run(), stuck.run()
+    stuck.objects["Pod", "light-0"]["metadata"]["deletionTimestamp"] = timestamp(NOW - 3600)
+    stuck.run(at=900)
+
+    assert (taken.events, taken.tainted) == (["DrainStarted", "DrainCancelled", "DrainStarted"], ["a0", "a1"])
+    assert (stuck.events, stuck.tainted, stuck.evicted) == (["DrainStarted"], ["b0", "b1"], ["light-0"])

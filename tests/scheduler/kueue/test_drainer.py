@@ -16,7 +16,7 @@ from scheduler.kueue.manifests import (
 )
 from scheduler.kueue.view import VIEWED, View
 from scheduler.manifests.codec import read
-from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, HOSTNAME
+from scheduler.manifests.names import DRAIN_OWNER, DRAIN_TAINT, GPU, HOSTNAME
 from scheduler.state.drains.record import moment
 from tests.support import kueue
 from tests.support.builders import node, pod
@@ -205,3 +205,105 @@ def test_an_assignment_is_read_in_both_of_its_forms():
     one = AssignmentSlice((LevelValues("m"),), PodCounts(5))
 
     assert dict(TopologyAssignment((HOSTNAME,), (many, one)).hosts()) == {"n-1.x": 3, "n-2.x": 4, "m": 5}
+
+
+def test_a_drain_that_loses_its_quota_counts_as_an_attempt_and_cools_off():
+    lost = plan(hero(record=UNDER_WAY), marked("b0"), marked("b1"), admitted("small", 1, "a1", queue="flagship"))
+    record = {key.removeprefix("pumice.dev/drain-"): value for key, value in lost.drain_steps[0].annotations if value}
+
+    assert record == {"attempts": "1", "cool-off-until": moment(NOW + 600)}
+    assert [started(plan(hero(record=record), now=NOW + at)) for at in (10, 600)] == [[], ["gpu/b"]]
+
+
+def refusal(words, pod_set="main"):
+    return f"couldn't assign flavors to pod set {pod_set}: {words}"
+
+
+OLD_IS_SMALL = "insufficient quota for nvidia.com/gpu in flavor old, request (16) > maximum capacity (8)"
+TWO_FLAVORS = [kueue.flavor("old"), cluster_queue("flagship", heroes=True, flavors=("gpu", "old"))]
+
+
+@pytest.mark.parametrize(
+    ("says", "changes", "domains"),
+    [
+        pytest.param(refusal(OLD_IS_SMALL), [], ["gpu/b"], id="the last lacks quota"),
+        pytest.param(refusal("flavor old doesn't match node affinity"), [], ["gpu/b"], id="the last does not suit"),
+        pytest.param(refusal(f"{OLD_IS_SMALL}, insufficient unused quota for x in flavor gpu"), [], [], id="both"),
+        pytest.param(refusal(OLD_IS_SMALL), [admitted("on-a", 4, "a0", queue="flagship")], [], id="the first is used"),
+        pytest.param(refusal(OLD_IS_SMALL, "launcher"), [], [], id="another pod set"),
+    ],
+)
+def test_kueue_rules_out_only_the_flavors_that_it_names(says, changes, domains):
+    going_on = plan(*TWO_FLAVORS, *changes, hero(says=says, record=UNDER_WAY), marked("b0"), marked("b1"))
+
+    assert started(plan(*TWO_FLAVORS, *changes, hero(says=says))) == domains
+    assert bool(going_on.evictions) == bool(domains)
+
+
+def test_no_flavor_stands_in_for_one_of_another_resource_group():
+    queue = cluster_queue("flagship", heroes=True)
+    queue["spec"]["resourceGroups"].append({"flavors": [{"name": "cpus"}]})
+
+    made = plan(queue, hero(says=refusal("insufficient unused quota for cpu in flavor cpus, 1 more needed")))
+
+    assert (started(made), "for quota" in made.drains["default/big"].note) == ([], True)
+
+
+def second_hero(**given):
+    made = hero(**given)
+    return made | {"metadata": made["metadata"] | {"name": "next", "uid": "next"}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "draining", "behind"),
+    [
+        pytest.param([], ["big"], ["next"], id="quota for one"),
+        pytest.param([cluster_queue("flagship", heroes=True, cohortName="all")], ["big"], ["next"], id="in a cohort"),
+        pytest.param([cluster_queue("flagship", 32, heroes=True)], ["big", "next"], [], id="quota for both"),
+        pytest.param([second_hero(record=UNDER_WAY)], ["next"], ["big"], id="under way comes first"),
+        pytest.param([hero(record={"attempts": "3"})], ["next"], [], id="exhausted"),
+        pytest.param([hero(record={"cool-off-until": moment(NOW + 9)})], ["next"], [], id="cooling off"),
+        pytest.param([hero(count=3, gpus=5)], ["next"], [], id="no domain"),
+    ],
+)
+def test_heroes_take_turns_for_quota(changes, draining, behind):
+    reports = {key.removeprefix("default/"): each for key, each in plan(second_hero(), *changes).drains.items()}
+
+    assert sorted(name for name, each in reports.items() if each.domain) == draining
+    assert [name for name, each in reports.items() if "Another hero is ahead" in each.note] == behind
+
+
+def test_a_drain_holds_its_quota_before_the_cluster_shows_it():
+    drainer = Drainer(parse_config({"actions": "drain", "tiers": [{"plugins": [{"name": "hero"}]}]}))
+
+    assert [started(drainer.plan(view(second_hero()), NOW + at)) for at in (0, 1)] == [["gpu/b"], []]
+
+
+@pytest.mark.parametrize(
+    ("changes", "events"),
+    [
+        pytest.param([], ["DrainCancelled"], id="another can be cleared"),
+        pytest.param([admitted("on-a", 4, "a0", priority=1000)], [], id="no other can"),
+        pytest.param([hero(record=UNDER_WAY | {"victims": "0a=1"})], [], id="an admin confirmed this one"),
+    ],
+)
+def test_a_drain_whose_domain_is_taken_moves_on(changes, events):
+    thief = admitted("thief", 6, "b1", priority=1000)
+
+    made = plan(hero(record=UNDER_WAY), marked("b0"), marked("b1"), thief, *changes)
+
+    assert ([step.event for step in made.drain_steps], made.evictions) == (events, [])
+    for step in made.drain_steps:
+        assert {key: value for key, value in step.annotations if value} == {"pumice.dev/drain-attempts": "1"}
+        assert started(plan(hero(record={"attempts": "1"}), thief)) == ["gpu/a"]
+
+
+@pytest.mark.parametrize(("finished", "admitted_pods", "used"), [(0, 4, 8), (1, 4, 6), (4, 4, 0), (1, 2, 4), (3, 2, 2)])
+def test_finished_pods_give_their_quota_back(finished, admitted_pods, used):
+    own = admitted("own", 2, *["a1"] * admitted_pods, queue="flagship")
+    own["spec"]["podSets"][0]["count"] = 4
+    own["status"]["admission"]["podSetAssignments"][0]["count"] = admitted_pods
+    own["status"]["reclaimablePods"] = [{"name": "main", "count": finished}]
+    one_gpu = view(admitted("own", 1, "a1", queue="flagship")).used["flagship", "gpu", GPU]
+
+    assert view(own).used["flagship", "gpu", GPU] == used * one_gpu

@@ -57,7 +57,7 @@ class DomainChoiceSerializer(serializers.Serializer[Any]):
 class DrainSerializer(serializers.Serializer[Any]):
     state = serializers.ChoiceField(DRAIN_STATES)
     note = serializers.CharField()
-    attempts = serializers.IntegerField(help_text="Timeouts so far.")
+    attempts = serializers.IntegerField(help_text="Failed drains so far.")
     max_attempts = serializers.IntegerField()
     domain = serializers.CharField(allow_blank=True)
     started_at = UnixTimeField(allow_null=True)
