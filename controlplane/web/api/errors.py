@@ -50,6 +50,11 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     return None
 
 
+def unconfirmed(error: Exception, confirmation: str, preview: object = None) -> Response:
+    body = _body("unconfirmed", f"{error} To go ahead, send it again with ?confirm={confirmation}")
+    return Response(body | ({} if preview is None else {"preview": preview}), 409)
+
+
 @csrf_exempt
 @login_not_required
 def unknown_route(request: HttpRequest) -> HttpResponse:

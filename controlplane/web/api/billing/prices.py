@@ -12,6 +12,7 @@ from controlplane.db.usage.models import Price
 from controlplane.selectors.billing.prices import get_price, list_prices
 from controlplane.services.prices import RepricingUnconfirmed, create_price, delete_price, update_price
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
+from controlplane.web.api.errors import unconfirmed
 
 
 class PriceSerializer(serializers.ModelSerializer[Price]):
@@ -64,9 +65,7 @@ class PriceViewSet(Resource[Price]):
             {"tenant": each.tenant, "before": _cost(each.before), "after": _cost(each.after)}
             for each in exc.effect.changes
         ]
-        detail = f"{exc} To go ahead, send it again with ?confirm={confirm}"
-        preview = {"costs": costs, "confirm": confirm}
-        return Response({"code": "unconfirmed", "detail": detail, "fields": {}, "preview": preview}, 409)
+        return unconfirmed(exc, confirm, {"costs": costs, "confirm": confirm})
 
     def _confirm(self) -> str:
         return str(ConfirmOption.read(self.request.query_params.dict()).get("confirm", ""))

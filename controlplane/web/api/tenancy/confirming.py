@@ -9,6 +9,7 @@ from rest_framework.response import Response
 
 from controlplane.services.sharing.previews import Unconfirmed
 from controlplane.web.api.base import Action, Input, optional_text
+from controlplane.web.api.errors import unconfirmed
 from controlplane.web.api.tenancy.previews import PreviewSerializer
 
 
@@ -24,8 +25,6 @@ def confirmable(action: Action) -> Action:
         try:
             return action(view, request, confirm=request.query_params.get("confirm", ""), **names)
         except Unconfirmed as error:
-            detail = f"{error} To go ahead, send it again with ?confirm={error.preview.confirmation}"
-            shown = PreviewSerializer(error.preview).data
-            return Response({"code": "unconfirmed", "detail": detail, "fields": {}, "preview": shown}, 409)
+            return unconfirmed(error, error.preview.confirmation, PreviewSerializer(error.preview).data)
 
     return cast("Action", extend_schema(parameters=[Confirmation])(guarded))

@@ -11,6 +11,7 @@ from rest_framework.response import Response
 from controlplane.offline.answer import WhatIf
 from controlplane.services.sharing.previews import Unconfirmed, carry_out, preview
 from controlplane.web.api.base import Action, Input, Resource, takes_dry_run
+from controlplane.web.api.errors import unconfirmed
 from scheduler.manifests.codec import plain
 from scheduler.manifests.quantity import to_quantity
 
@@ -117,9 +118,7 @@ def previewed(action: Action) -> Action:
         try:
             return carry_out(view.actor, change, options.get("confirm", ""))
         except Unconfirmed as error:
-            detail = f"{error} To go ahead, send it again with ?confirm={error.preview.confirmation}"
-            shown = PreviewSerializer(error.preview).data
-            return Response({"code": "unconfirmed", "detail": detail, "fields": {}, "preview": shown}, 409)
+            return unconfirmed(error, error.preview.confirmation, PreviewSerializer(error.preview).data)
 
     guarded.preview_serializer = PreviewSerializer  # type: ignore[attr-defined]
     return cast("Action", extend_schema(parameters=[_PreviewOptions])(guarded))

@@ -23,6 +23,7 @@ from controlplane.services.drains import (
     start_drain,
 )
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
+from controlplane.web.api.errors import unconfirmed
 from controlplane.web.api.workloads.jobs import Precondition
 from scheduler.plan.drains import DrainState
 
@@ -163,8 +164,7 @@ def _answer(service: Callable[..., Commanded[Job]], **given: Any) -> Response:
     try:
         sent = service(**given)
     except PlanUnconfirmed as error:
-        detail = f"{error} To go ahead, send it again with ?confirm={error.confirmation}"
-        return Response({"code": "unconfirmed", "detail": detail, "fields": {}}, 409)
+        return unconfirmed(error, error.confirmation)
     return Response(HeroSerializer(sent.row).data, 200 if sent.done else 202)
 
 

@@ -198,13 +198,18 @@ class UserLoadSerializer(serializers.Serializer[Any]):
     gpus_by_model = ExactGpusField(source="by_model")
 
 
-class JobFilters(Filters):
+class WorkFilters(Filters):
+    """Of jobs, present or past."""
+
     state = serializers.ChoiceField(JobState.choices, required=False)
-    tenant = optional_text("The tenant's name.")
-    queue = optional_text("A Queue's name, or a NamespaceQueue's `namespace/name`. It takes in those below it.")
     namespace = optional_text("The namespace's name.")
     user = optional_text("Who submitted it, or `-` for work that names nobody.")
     mine = serializers.ChoiceField(["true", "false"], required=False, help_text="`true` is `user` with your own name.")
+
+
+class JobFilters(WorkFilters):
+    tenant = optional_text("The tenant's name.")
+    queue = optional_text("A Queue's name, or a NamespaceQueue's `namespace/name`. It takes in those below it.")
     reason = optional_text("The code of the leading reason, or `-` for none.")
     search = optional_text("Part of `namespace/name`, or an owner's whole `Kind/name`.")
     finished = serializers.ChoiceField(["true", "false"], required=False, help_text="Whether it has ended.")

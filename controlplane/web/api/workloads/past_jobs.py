@@ -10,8 +10,8 @@ from rest_framework.response import Response
 from controlplane.db.mirror.models import JobState
 from controlplane.db.usage.models import JobRecord
 from controlplane.selectors.workloads.records import get_past_job, list_past_jobs, lives_of
-from controlplane.web.api.base import Filters, Resource, optional_text
-from controlplane.web.api.workloads.jobs import OutcomeSerializer
+from controlplane.web.api.base import Resource, optional_text
+from controlplane.web.api.workloads.jobs import OutcomeSerializer, WorkFilters
 
 
 def _text(name: str) -> serializers.CharField:
@@ -50,13 +50,9 @@ class PastJobDetailSerializer(PastJobSerializer):
     manifest = serializers.JSONField(source="record.manifest")
 
 
-class PastJobFilters(Filters):
-    state = serializers.ChoiceField(JobState.choices, required=False)
+class PastJobFilters(WorkFilters):
     tenant = optional_text("The name of the tenant that had it.")
-    namespace = optional_text("The namespace's name.")
     name = optional_text("Its whole name.")
-    user = optional_text("Who submitted it, or `-` for work that names nobody.")
-    mine = serializers.ChoiceField(["true", "false"], required=False, help_text="`true` is `user` with your own name.")
     search = optional_text("Part of `namespace/name`.")
 
 
