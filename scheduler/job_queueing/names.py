@@ -2,8 +2,10 @@
 
 import hashlib
 
+from scheduler.manifests import names
+
 #: "true" on a ResourceQuota makes it a quota, and marks a queued job's PodGroup; "false" on a job keeps it out.
-QUEUEING = "pumice.dev/job-queueing"
+QUEUEING = names.QUEUEING
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 POLICY = "kube-queue/queue-policy"
 MAX_JOBS = "kube-queue/max-jobs"

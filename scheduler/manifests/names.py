@@ -32,6 +32,8 @@ TENANT_QUEUE_SUSPENDED = "pumice.dev/queue-suspended"
 POD_SETS = "pumice.dev/pod-sets"
 #: On a pod of such a job that another scheduler places. Without it, its GROUP_NAME is that scheduler's business.
 JOINED = "pumice.dev/joined"
+#: A label: "false" keeps a job out of job queueing, and "true" marks a quota or a PodGroup as job queueing's.
+QUEUEING = "pumice.dev/job-queueing"
 #: On a tenant's pod, the queue that its PodGroup named when it was bound.
 BOUND_IN_QUEUE = "pumice.dev/bound-in-queue"
 

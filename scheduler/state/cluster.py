@@ -65,6 +65,9 @@ class State(Sums):
         self._never_tolerated: set[str] = set()
         #: The last spec that was admitted: what it was read with, its shape as written, and what became of it.
         self._admitted: tuple[object, Shape, PodSpec] | None = None
+        #: By job and pod, other schedulers' bound pods that say they have joined it. And by pod, that job.
+        self._joiners: dict[str, dict[str, Pod]] = {}
+        self._joined: dict[str, str] = {}
 
     def put(self, obj: Manifest) -> None:
         """Adds or replaces the object. One that cannot be read is set aside."""
@@ -85,6 +88,7 @@ class State(Sums):
         self.version += 1
         match kind:
             case kinds.POD:
+                self._note_joiner(key, None)
                 self._replace_task(key, None)
             case _ if kind in self._readers:
                 self._readers[kind].drop(obj)
@@ -111,9 +115,11 @@ class State(Sums):
                 job.phase = "Pending"
                 self._set_queue(job, "")
                 self.note_change(job)
+                self._seat_guests(job)
             case kinds.JOB if job := self.jobs.get(group_key(batch.Job(obj.metadata))):
                 job.owner, job.templates, job.failed_on, job.rejections = None, (), (), NO_REJECTIONS
                 self.note_change(job)
+                self._seat_guests(job)
 
     def touched_holdings(self) -> dict[str, Holding]:
         """By uid, those that are new or changed. A pod that ended unseen is measured now that its node is known."""
@@ -265,7 +271,8 @@ class State(Sums):
         key, meta = pod.key, pod.metadata
         is_ours = pod.spec.scheduler_name in self.scope.scheduler_names
         node = pod.spec.node_name
-        is_guest = bool(node) and not is_ours and names.JOINED in meta.annotations
+        host = self._note_joiner(key, pod if node and not is_ours and names.JOINED in meta.annotations else None)
+        is_guest = host is not None and host.takes_guests
         group = meta.annotations.get(names.GROUP_NAME) if is_ours or is_guest else None
         shape = self._shapes.of(meta, held_spec(pod) if node else pod.spec, status=pod.status)
         if shape.untolerated and meta.resource_version and not shape.untolerated <= self._never_tolerated:
@@ -300,6 +307,33 @@ class State(Sums):
                 self._refresh_task(old, new)
                 return
         self._replace_task(key, new)
+
+    def _note_joiner(self, key: str, pod: Pod | None) -> Job | None:
+        """Returns the job that the pod names. Anyone can write that, so the job decides whether it is a guest."""
+        if was := self._joined.pop(key, ""):
+            del self._joiners[was][key]
+            if not self._joiners[was]:
+                del self._joiners[was]
+            self._note_guests_apart(was)
+        if not (pod and (group := pod.metadata.annotations.get(names.GROUP_NAME))):
+            return None
+        named = self._joined[key] = f"{pod.metadata.namespace}/{group}"
+        self._joiners.setdefault(named, {})[key] = pod
+        self._note_guests_apart(named)
+        return self.jobs.get(named)
+
+    def _note_guests_apart(self, key: str) -> None:
+        if (job := self.jobs.get(key)) and job.has_guests_apart != (key in self._joiners and not job.takes_guests):
+            job.has_guests_apart = not job.has_guests_apart
+            self.note_change(job)
+
+    def _seat_guests(self, job: Job) -> None:
+        """After a change of the job, the pods that say they have joined it are all its own, or none is."""
+        if joiners := self._joiners.get(job.key):
+            first = self.tasks.get(next(iter(joiners)))
+            if bool(first and first.is_guest) != job.takes_guests:
+                for pod in list(joiners.values()):
+                    self._put_pod(pod)
 
     def _refresh_task(self, task: Task, newer: Task) -> None:
         started = newer.running - task.running
@@ -348,8 +382,13 @@ class State(Sums):
                 self._own_changes += is_plain and not job.allocated
         for book in self._followers:
             book.replaced(old, new)
+        for task in (old, new) if self._joiners else ():
+            if task and not task.is_guest and (job := self.jobs.get(task.job)):
+                self._seat_guests(job)
 
     def _know(self, task: Task, sign: int) -> None:
+        if task.job and not task.is_guest:
+            self.jobs[task.job].own_pods += sign
         self.neighbours.know_task(task, sign)
         if not task.job and task.status is Status.PIPELINED:
             self.nominees.symmetric_difference_update((task,))
@@ -375,6 +414,8 @@ class State(Sums):
             job.phase = phase
             self.note_change(job)
             self.version += 1
+        self._seat_guests(job)
+        self._note_guests_apart(job.key)
 
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
@@ -389,6 +430,7 @@ class State(Sums):
                 job.failed_on, job.rejections = ledger.failed_on, ledger.rejections
                 self.note_change(job)
         job.owner = owner
+        self._seat_guests(job)
 
     def _templates(self, owner: batch.Job) -> Iterator[Batch]:
         for i, task in enumerate(owner.spec.tasks):
@@ -414,7 +456,7 @@ def group_key(owner: batch.Job) -> str:
 def _essence(task: Task) -> tuple[object, ...]:
     pod = task.pod
     return (
-        *(task.shape, task.job, task.status, task.node, task.error, task.grants, task.trouble),
+        *(task.shape, task.job, task.status, task.node, task.error, task.grants, task.trouble, task.is_guest),
         *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates, pod.status.resource_claim_statuses),
     )
 

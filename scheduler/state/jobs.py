@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
 from scheduler.manifests.kubernetes.operators import AT_REST, WORKLOAD_STATE
-from scheduler.manifests.names import JOB_HELD_REASONS, RUNTIME_IDLE, RUNTIME_REQUEUED, USER
+from scheduler.manifests.names import JOB_HELD_REASONS, QUEUEING, RUNTIME_IDLE, RUNTIME_REQUEUED, USER
 from scheduler.manifests.time.attempts import moment_in
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import Phase, PodGroup
@@ -53,6 +53,10 @@ class Job:
     #: Whether another scheduler will place that job's pods, and if so, the GPUs that they ask for by model.
     runs_elsewhere: bool = False
     models_asked: Amounts = field(default_factory=dict)
+    #: How many of its pods are Pumice's to place.
+    own_pods: int = 0
+    #: Whether other schedulers' pods name it, and are charged as pods of no job.
+    has_guests_apart: bool = False
 
     #: The key of its queue. The state sets it, since tenants give `default` other meanings.
     queue: str = ""
@@ -186,6 +190,13 @@ class Job:
         return self.running < len(self.tasks[_BOUND]) and (
             self.running + len(self.tasks[_SUCCEEDED]) < max(1, self.min_member) <= self.ready
         )
+
+    @property
+    def takes_guests(self) -> bool:
+        """Whether other schedulers' pods may be its own. They would shield Pumice's, and count toward their minimum."""
+        if self.own_pods or self.owner or not self.group:
+            return False
+        return self.runs_elsewhere if self.is_queued else self.group.metadata.labels.get(QUEUEING) == "true"
 
     @property
     def is_empty(self) -> bool:
@@ -367,7 +378,7 @@ class Job:
 
     def _keeps_admission(self) -> bool:
         """A running job keeps what it has yet to use, as a Spark driver does for its executors, until it winds down."""
-        if self.hopeless:
+        if self.hopeless or (self.runs_elsewhere and self.has_guests_apart):
             return False
         if self.phase == "Running":
             return len(self.tasks[_BOUND]) >= self.min_member

@@ -1,6 +1,7 @@
 """The engine admits a queued job's PodGroup, in one account with all else in the tenant's queue."""
 
 import json
+from itertools import permutations
 
 import pytest
 
@@ -207,3 +208,31 @@ def test_quota_that_a_running_job_keeps_for_pods_to_come_is_not_given_away_with_
     )
 
     assert not (plan.phases or plan.kept)
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_a_foreign_pod_is_no_part_of_a_gang_with_pumices_pods_in_any_order(is_queued):
+    group, mine = own("podgroup-low", 2, on=["n"], phase="Running")
+    group = queued("low", gpus=1, phase="Running") if is_queued else group
+    for order in permutations([group, mine, guest("g", "low", 1)]):
+        state = cluster(node("n"), tenant(), priority_class("high", 100))
+        for each in order:
+            state.put(typed(each))
+
+        job = state.jobs["vision/podgroup-low"]
+        assert (job.ready, job.allocated[GPU], job.usage().inqueue.get(GPU, 0)) == (1, 2, 0)
+        for each in own("hi", 3, priority="high"):
+            state.put(typed(each))
+        assert len(schedule(state, default_config(), NOW).evictions) == 1
+
+
+def test_guests_are_charged_once_while_a_pod_of_pumices_comes_and_goes():
+    mine = typed(pod("mine", group="podgroup-a", namespace="vision", gpus=1, on="n"))
+    state = cluster(node("n"), tenant(), guest("g", "a"), queued("a", phase="Running"), queued("b", gpus=1))
+
+    state.put(mine)
+    assert not state.tasks["vision/g"].job
+    assert "b" in admitted(schedule(state, default_config(), NOW))
+
+    state.drop(mine)
+    assert state.tasks["vision/g"].job == "vision/podgroup-a"
