@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from scheduler.job_queueing import spark, trainer
-from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, Test, count_at, dig, each_at, pod_set
+from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, Test, count_at, dig, each_at, pod_set, replicated_pods
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.codec import convert
 from scheduler.manifests.meta import Json
@@ -39,8 +39,7 @@ def _batch_running(job: Json) -> bool:
 def _job_set_pods(job: Json) -> Iterator[PodSet]:
     for position, each in enumerate(each_at(job, "spec.replicatedJobs")):
         at = f"spec.replicatedJobs[{position}]"
-        pods = count_at(each, "replicas", 1, at) * _width(dig(each, "template"), f"{at}.template")
-        yield pod_set(pods, dig(each, "template.spec.template"), f"{at}.template.spec.template")
+        yield replicated_pods(each, _width(dig(each, "template"), f"{at}.template"), at)
 
 
 def _job_set_running(job: Json) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -10,16 +11,17 @@ from scheduler.job_queueing.jobs import QueuedJob
 from scheduler.job_queueing.names import ASKED, QUEUEING
 from scheduler.job_queueing.writes import owned_by
 from scheduler.manifests import names
-from scheduler.manifests.amounts import PODS, format_amounts
+from scheduler.manifests.amounts import PODS, Amounts, add_to, format_amounts, gpus_in, larger_of
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.pod import Container, PodSpec, PodTemplate, ResourceRequirements
 from scheduler.manifests.meta import Json, ObjectMeta
-from scheduler.manifests.scope import Scope
+from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.manifests.time.limits import durations_of
 from scheduler.manifests.volcano.scheduling import PodGroup
-from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, user_of, with_user
+from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, queue_named, user_of, with_user
 from scheduler.workloads.pod_sets import PodsToCome, pod_sets_text
 from scheduler.workloads.pods import GROUP_PREFIX
+from scheduler.workloads.sizing import first_members, most_members, stages
 
 
 def group_name(job: QueuedJob) -> str:
@@ -31,29 +33,76 @@ def is_for_queueing(group: PodGroup) -> bool:
     return group.metadata.labels.get(QUEUEING) == "true"
 
 
+def has_our_pods(job: QueuedJob, scope: Scope) -> bool:
+    return any(each.pods and _is_ours(each, scope) for each in job.pod_sets)
+
+
+def has_only_our_pods(job: QueuedJob, scope: Scope) -> bool:
+    """Whether Pumice places all that ask for anything, so that none can start without quota."""
+    return has_our_pods(job, scope) and all(_is_ours(each, scope) for each in _asking(job))
+
+
 def names_own_group(job: QueuedJob, scope: Scope) -> bool:
-    """Whether its pods will wait for quota in a PodGroup that somebody else has made."""
-    templates = [each.template for each in job.pod_sets if each.template]
-    return any(
-        names.GROUP_NAME in each.metadata.annotations and each.spec.scheduler_name in scope.scheduler_names
-        for each in templates
+    """Whether all its pods will wait for quota in a PodGroup that somebody else has made."""
+    return has_only_our_pods(job, scope) and all(
+        each.template and each.template.metadata.annotations.get(names.GROUP_NAME) for each in _asking(job)
     )
 
 
-def group_of(job: QueuedJob, priority_class: str) -> Json:
-    """Its annotation ASKED changes whenever anything else of it does."""
-    meta, sets = job.metadata, [PodsToCome(each.pods, _template(each)) for each in job.pod_sets if each.pods]
-    sources, text = [*(each.template.metadata for each in sets), meta], pod_sets_text(sets)
-    queues = [given.get(names.POD_QUEUE_NAME) for each in sources for given in (each.annotations, each.labels)]
+def _asking(job: QueuedJob) -> list[PodSet]:
+    sets = [each for each in job.pod_sets if each.pods]
+    return [each for each in sets if any(amount for name, amount in each.request.items() if name != PODS)] or sets
+
+
+def _is_ours(pods: PodSet, scope: Scope) -> bool:
+    return pods.template is not None and pods.template.spec.scheduler_name in scope.scheduler_names
+
+
+def _stages(job: QueuedJob, scope: Scope) -> list[list[PodSet]]:
+    """The pods that must run at once. Only Pumice starts an elastic job with fewer than all."""
+    found, most = [], most_members(job.metadata.annotations)
+    for positions in stages([(each.name, each.needs) for each in job.pod_sets]):
+        sets = [job.pod_sets[at] for at in positions]
+        ours = [each for each in sets if _is_ours(each, scope)]
+        counts = first_members((each.pods if each.least is None else each.least for each in ours), most)
+        sets = [each._replace(pods=next(counts)) if _is_ours(each, scope) else each for each in sets]
+        found.append([each for each in sets if each.pods])
+    return found
+
+
+def _request(sets: Sequence[PodSet]) -> Amounts:
+    total: Amounts = {}
+    for each in sets:
+        add_to(total, each.request, each.pods)
+    return total | {PODS: sum(each.pods for each in sets)}
+
+
+def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE, *, released: bool = False) -> Json:
+    """Its annotation ASKED changes whenever anything else of it does.
+
+    Beside pods that Pumice places, others are no members. They count for the admission, and are then charged apart.
+    """
+    meta, is_gang, steps = job.metadata, has_our_pods(job, scope), _stages(job, scope)
+
+    def members(sets: Sequence[PodSet]) -> list[PodSet]:
+        return [each for each in sets if each.pods and (not is_gang or _is_ours(each, scope))]
+
+    request: Amounts = {}
+    for step in steps:
+        request = larger_of(request, _request(members(step) if released else step))
+    largest = max(steps, key=lambda step: (gpus_in(_request(step)), bool(members(step)), _request(step)[PODS]))
+    # The state tells by the pod sets whether Pumice places any of the job's pods.
+    listed = largest if members(largest) else [*largest, *(each._replace(pods=0) for each in members(job.pod_sets))]
+    text = pod_sets_text([PodsToCome(each.pods, _template(each)) for each in listed])
+    sources = [*(_template(each).metadata for each in job.pod_sets if each.pods), meta]
     labels, annotations = {QUEUEING: "true"}, {names.POD_SETS: text}
     for each in sources:
         labels |= eviction_labels(each)
         annotations |= durations_of(each) | eviction_annotations(each)
-    pods = sum(each.count for each in sets)
     spec = {
-        "minMember": pods if text != "[]" else 1,
-        "minResources": dict(format_amounts(job.request | {PODS: pods})),
-        "queue": next(filter(None, reversed(queues)), names.DEFAULT_QUEUE),
+        "minMember": max(1, sum(each.pods for each in members(largest))) if text != "[]" else 1,
+        "minResources": dict(format_amounts(request)),
+        "queue": queue_named([_template(each).metadata for each in members(job.pod_sets)], [meta]),
         "priorityClassName": priority_class,
     }
     annotations[ASKED] = hashlib.sha256(json.dumps([labels, annotations, spec], sort_keys=True).encode()).hexdigest()[

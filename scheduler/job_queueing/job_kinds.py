@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from scheduler.manifests.amounts import Amounts, pod_request
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import Kind
+from scheduler.manifests.kubernetes.operators import Dependency
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Count, Json, ManifestError
+from scheduler.workloads.sizing import job_width
 
 #: Of a whole job, as JSON.
 Test = Callable[[Json], bool]
@@ -25,6 +27,10 @@ class PodSet(NamedTuple):
     priority_class: str = ""
     #: As far as it is known. If it has containers, they ask for `request`.
     template: PodTemplate | None = None
+    #: Of a JobSet's part: its name, what it waits for, and how many of its pods must start together.
+    name: str = ""
+    needs: tuple[Dependency, ...] = ()
+    least: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +82,17 @@ def pod_set(pods: int, template: object, field: str) -> PodSet:
         raise ManifestError(field, "there is no pod template")
     typed = convert(template, PodTemplate, field)
     return PodSet(pods, pod_request(typed.spec, f"{field}.spec"), typed.spec.priority_class_name, typed)
+
+
+def replicated_pods(part: Json, width: int, at: str) -> PodSet:
+    """Of one of a JobSet's `replicatedJobs`, whose Jobs have `width` pods each. Raises ManifestError."""
+    replicas, field = count_at(part, "replicas", 1, at), "template.metadata.annotations"
+    pods = pod_set(replicas * width, dig(part, "template.spec.template"), f"{at}.template.spec.template")
+    return pods._replace(
+        name=str(dig(part, "name", "")),
+        needs=convert(dig(part, "dependsOn", []), tuple[Dependency, ...], f"{at}.dependsOn"),
+        least=replicas * job_width(width, convert(dig(part, field, {}), dict[str, str], f"{at}.{field}")),
+    )
 
 
 def asking(pods: PodSet, request: Amounts) -> PodSet:

@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator
 
-from scheduler.job_queueing.job_kinds import PodSet, RuntimeKey, asking, count_at, dig, each_at, pod_set
+from scheduler.job_queueing.job_kinds import (
+    PodSet,
+    RuntimeKey,
+    asking,
+    count_at,
+    dig,
+    each_at,
+    pod_set,
+    replicated_pods,
+)
 from scheduler.manifests.amounts import larger_of
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json, ManifestError, object_key
@@ -38,8 +47,7 @@ def pod_sets(job: Json) -> Iterator[PodSet]:
         # Under MPI the launcher is labelled as the trainer, and may count as one of the nodes.
         if (is_node if is_mpi else is_trainer) and dig(job, "spec.trainer.numNodes") is not None:
             width = max(1, count_at(job, "spec.trainer.numNodes", 1) - launcher_trains)
-        template, field = dig(part, "template.spec.template"), f"{at}.template.spec.template"
-        found = pod_set(width * count_at(part, "replicas", 1, at), template, field)
+        template, found = dig(part, "template.spec.template"), replicated_pods(part, width, at)
         if (is_trainer or (is_node and launcher_trains)) and (own := dig(job, "spec.trainer.resourcesPerNode")):
             containers = [
                 each | {"resources": own} if each.get("name") == _NODE else each

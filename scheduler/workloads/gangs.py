@@ -26,13 +26,13 @@ from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import PodGroup, PodGroupSpec
-from scheduler.workloads.inheritance import owned_by, user_of, with_user
+from scheduler.workloads.inheritance import owned_by, queue_named, user_of, with_user
 from scheduler.workloads.pods import GROUP_PREFIX, group_named_by, group_of_pod, holds_room, is_live
+from scheduler.workloads.sizing import LARGEST, first_members, job_width, most_members
 from scheduler.workloads.usage import pod_usage
 
-_LARGEST = 2**31 - 1
 #: The annotations of a pod that hold for its whole gang, and that its workload may therefore have instead.
-_OF_THE_WHOLE = (names.POD_QUEUE_NAME, names.TOPOLOGY_MODE, names.TOPOLOGY_HIGHEST_TIER)
+_OF_THE_WHOLE = (names.TOPOLOGY_MODE, names.TOPOLOGY_HIGHEST_TIER)
 
 
 class Share(NamedTuple):
@@ -111,8 +111,8 @@ def _is_exclusive(job_set: JobSet, part: ReplicatedJob) -> bool:
 
 def _width(spec: BatchJobSpec, part: ReplicatedJob) -> int:
     """How many pods of one Job start together."""
-    asked = count_in(part.template.metadata.annotations.get(names.GROUP_MIN_MEMBER, ""))
-    return max(0, min(each for each in (spec.parallelism, spec.completions, asked) if each is not None))
+    width = min(each for each in (spec.parallelism, spec.completions) if each is not None)
+    return job_width(width, part.template.metadata.annotations)
 
 
 def _due(job: BatchJob, part: ReplicatedJob, pods: Sequence[Pod], group: str, *, is_exclusive: bool) -> int:
@@ -162,12 +162,15 @@ def gang_group(
     wishes = _of_the_whole([given, *(each.template.metadata.annotations for each in reversed(shares))])
     model = replace(model, metadata=replace(model.metadata, annotations=wishes | model.metadata.annotations))
     group = group_of_pod(model, PodOwner(ObjectMeta(annotations=given)))
-    most = count_in(given.get(names.GROUP_MIN_MEMBER, "")) or _LARGEST
+    most = most_members(given)
     # The scheduler counts a pod that has succeeded toward the minimum.
     members = min(most, sum(each.due for each in shares)) + sum(pod.status.phase == "Succeeded" for pod in pods)
     spec = replace(
         group.spec,
-        min_member=max(1, min(members, _LARGEST)),
+        min_member=max(1, min(members, LARGEST)),
+        queue=queue_named(
+            [*(each.template.metadata for each in shares), model.metadata], [each.metadata for each in owners]
+        ),
         min_resources=dict(format_amounts(_resources(shares, most))),
     )
     return _owned(replace(group, spec=spec), owners[-1], replica)
@@ -175,10 +178,11 @@ def gang_group(
 
 def resting_group(workload: LeaderWorkerSet) -> PodGroup:
     """Stands for a suspended LeaderWorkerSet whose operator's own groups have gone with their pods."""
-    given, template = workload.metadata.annotations, workload.spec.leader_worker_template
-    queue = _of_the_whole([given, template.worker_template.metadata.annotations]).get(names.POD_QUEUE_NAME)
+    template = workload.spec.leader_worker_template
+    templates = [each.metadata for each in (template.leader_template, template.worker_template) if each]
+    queue = queue_named(templates, [workload.metadata])
     meta = ObjectMeta(annotations=with_user({}, user_of(workload.metadata)))
-    return _owned(PodGroup(meta, PodGroupSpec(template.size, queue=queue or names.DEFAULT_QUEUE)), workload, 0)
+    return _owned(PodGroup(meta, PodGroupSpec(template.size, queue=queue)), workload, 0)
 
 
 def _owned(group: PodGroup, workload: Operated, replica: int | None) -> PodGroup:
@@ -206,8 +210,7 @@ def _of_the_whole(annotations: Sequence[Mapping[str, str]]) -> dict[str, str]:
 
 def _resources(shares: Sequence[Share], most: int) -> Amounts:
     total: Amounts = {}
-    for each in shares:
-        if count := min(most, each.planned):
+    for each, count in zip(shares, first_members((each.planned for each in shares), most), strict=True):
+        if count:
             add_to(total, pod_usage(each.spec, "spec"), count)
-            most -= count
     return total

@@ -1,6 +1,6 @@
 """What an object takes from the one that it is made for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from scheduler.manifests import names
 from scheduler.manifests.kinds import kind_of
@@ -35,3 +35,9 @@ def eviction_annotations(meta: ObjectMeta) -> dict[str, str]:
     given = meta.annotations
     budget = names.JDB_MIN_AVAILABLE if names.JDB_MIN_AVAILABLE in given else names.JDB_MAX_UNAVAILABLE
     return {key: given[key] for key in (*_LABELS, names.REVOCABLE_ZONE, budget) if key in given}
+
+
+def queue_named(templates: Sequence[ObjectMeta], owners: Sequence[ObjectMeta]) -> str:
+    """The first template's that names one, or else the topmost owner's, which is last. An annotation beats a label."""
+    sources = (given for each in (*templates, *reversed(owners)) for given in (each.annotations, each.labels))
+    return next(filter(None, (given.get(names.POD_QUEUE_NAME) for given in sources)), names.DEFAULT_QUEUE)

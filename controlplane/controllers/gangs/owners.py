@@ -1,5 +1,6 @@
 """Finds the operator's object above a pod. Labels only say where to look: anyone can write them."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from controlplane.admission.users.trust import SERVICE_ACCOUNT
@@ -12,12 +13,15 @@ from scheduler.manifests.kinds import Kind
 from scheduler.manifests.kubernetes.apps import BatchJob, StatefulSet
 from scheduler.manifests.kubernetes.operators import JOB_SET_NAME, LWS_NAME, JobSet, LeaderWorkerSet, TrainJob
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import Manifest, object_key
+from scheduler.manifests.meta import Manifest, ObjectMeta, OwnerReference, object_key
 from scheduler.workloads.inheritance import user_of
 
 M = TypeVar("M", bound=Manifest)
 
 _KINDS = {each.struct: each for each in (kinds.POD, kinds.BATCH_JOB, kinds.STATEFUL_SET, *kinds.OPERATED_KINDS)}
+_BY_NAME = {(each.api_version, each.name): each for each in _KINDS.values()}
+#: The longest chain is a TrainJob's, of three. One more leaves room for a custom kind above it.
+_MOST_HOPS = 4
 
 
 def workload_key(kind: str, namespace: str, name: str) -> str:
@@ -63,13 +67,29 @@ class Owners:
             return None
         if (reference.api_version, reference.kind) != (kind.api_version, kind.name):
             return None
-        owner = self._stores[kind].get(object_key(obj.metadata.namespace, reference.name))
-        if not (owner and owner.metadata.uid == reference.uid):
-            owner = self._live(kind, obj.metadata.namespace, reference.name)
-        if not (isinstance(owner, struct) and owner.metadata.uid == reference.uid):
-            return None
-        user = user_of(obj.metadata)
-        return owner if user in ("", user_of(owner.metadata)) or user.startswith(SERVICE_ACCOUNT) else None
+        owner = self._named(kind, obj.metadata.namespace, reference)
+        return owner if isinstance(owner, struct) and _belongs(obj.metadata, owner.metadata) else None
+
+    def leads_to(self, meta: ObjectMeta, top: ObjectMeta, known: Callable[[OwnerReference], ObjectMeta | None]) -> bool:
+        """Whether its controlling owners reach `top`. `known` finds those of other kinds, such as a RayCluster."""
+        for _ in range(_MOST_HOPS):
+            if not (reference := meta.controller):
+                return False
+            if reference.uid == top.uid:
+                return _belongs(meta, top)
+            if kind := _BY_NAME.get((reference.api_version, reference.kind)):
+                found = self._named(kind, meta.namespace, reference)
+                owner = found.metadata if found else None
+            else:
+                owner = known(reference)
+            if not (owner and _belongs(meta, owner)):
+                return False
+            meta = owner
+        return False
+
+    def _named(self, kind: Kind, namespace: str, reference: OwnerReference) -> Manifest | None:
+        owner: Manifest | None = self._stores[kind].get(object_key(namespace, reference.name))
+        return owner if owner and owner.metadata.uid == reference.uid else self._live(kind, namespace, reference.name)
 
     def is_there(self, obj: Manifest) -> bool:
         """By the cluster's own word."""
@@ -84,3 +104,10 @@ class Owners:
                 found = None
             self._read[key] = found
         return self._read[key]
+
+
+def _belongs(meta: ObjectMeta, owner: ObjectMeta) -> bool:
+    if not (meta.controller and meta.controller.uid == owner.uid):
+        return False
+    user = user_of(meta)
+    return user in ("", user_of(owner)) or user.startswith(SERVICE_ACCOUNT)

@@ -1,6 +1,7 @@
 """Queues suspended jobs in their tenant's quota: gives each a PodGroup, and resumes it once that is admitted.
 
-The job's pods then join that group, whoever places them, so the job counts once from its release to its end.
+The job's pods then join that group, so the job counts once from its release to its end. Another scheduler's pods join
+only if Pumice places none: beside Pumice's they are charged apart.
 """
 
 import time
@@ -13,15 +14,24 @@ from controlplane.cluster.events import event_body
 from controlplane.cluster.port import Cluster, ClusterError, Refused
 from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import Controller, Retry
+from controlplane.controllers.gangs.owners import Owners, owner_stores
 from controlplane.controllers.writer import COMPONENT
 from scheduler.job_queueing.board import Board
-from scheduler.job_queueing.groups import following, group_name, group_of, is_for_queueing, names_own_group
+from scheduler.job_queueing.groups import (
+    following,
+    group_name,
+    group_of,
+    has_only_our_pods,
+    has_our_pods,
+    is_for_queueing,
+    names_own_group,
+)
 from scheduler.job_queueing.jobs import QueuedJob
 from scheduler.job_queueing.names import ENDED, HELD, RELEASED, RUNNING, STARTING_SINCE, unit_key
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.kinds import EVENT, POD, POD_GROUP, Kind
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import Json, Manifest, object_key
+from scheduler.manifests.meta import Json, Manifest, ObjectMeta, OwnerReference, object_key
 from scheduler.manifests.names import FAILED_CREATE, GROUP_NAME, JOINED, POD_SETS
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pod_sets import makers_of
@@ -32,6 +42,8 @@ _LISTED_KINDS = ("JobSet", "TrainJob")
 #: Other controllers set these kinds' minimum, and then join the pods that Pumice places.
 _GROUPED_KINDS = ("Job", *_LISTED_KINDS)
 _BY_JOB = "queueing/job"
+#: For how long a new pod's owner may be missing from the board, and how often it is looked for.
+_OWNER_LAG_S, _OWNER_RETRY_S = 30, 2
 
 
 class TenantJobController(Controller):
@@ -43,6 +55,7 @@ class TenantJobController(Controller):
     def __init__(self, cluster: Cluster, cache: Cache, board: Board, kind_of: Callable[[QueuedJob], Kind]) -> None:
         super().__init__(cluster, cache)
         self._board, self._kind_of = board, kind_of
+        self._stores = owner_stores(cache)
         self._pods: Store[Pod] = self.watch(POD, self._pod_changed)
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
         self._pods.add_index(_BY_JOB, _pod_keys)
@@ -68,7 +81,7 @@ class TenantJobController(Controller):
         if is_taken and not is_over and job.mark != (mark := HELD if job.suspended else RELEASED):
             self._patch(job, job.mark_as(mark))
         elif is_taken and not is_over and job.suspended:
-            self._hold(key, job, group, pods)
+            self._hold(key, job, group, [*pods, *self._members(job)])
         elif own and (is_over or job.suspended or not job.eligible or self._has_own_group(key, job, pods)):
             self._close(key, job, own, pods)
         elif own:
@@ -79,7 +92,7 @@ class TenantJobController(Controller):
             self.writer.delete(key, group)
         elif job.problem:
             self._warn(key, job, "SetAside", f"It cannot be queued, and stays suspended: {job.problem}")
-        elif self._has_own_group(key, job, []):
+        elif has_only_our_pods(job, current_scope()) and self._has_own_group(key, job, []):
             self._patch(job, job.release())
         elif not group:
             if (pause := self._not_before.get(key, 0) - time.time()) > 0:
@@ -108,16 +121,18 @@ class TenantJobController(Controller):
         ours = current_scope().scheduler_names
         is_placed_here = any(pod.spec.scheduler_name in ours for pod in pods)
         has_begun = is_placed_here or any(pod.spec.node_name for pod in pods)
+        is_gang = is_placed_here or has_our_pods(job, current_scope())
         # A driver or a head may have to run before the other pods are made.
-        if has_begun and group.spec.min_member > 1 and not (is_placed_here and job.kind.name in _GROUPED_KINDS):
+        if has_begun and group.spec.min_member > 1 and not (is_gang and job.kind.name in _GROUPED_KINDS):
             self.writer.patch(key, group, {"spec": {"minMember": 1}})
             return
         for pod in filter(is_live, pods):
-            self._join(key, job, pod, group)
+            if not is_gang or pod.spec.scheduler_name in ours:
+                self._join(key, job, pod, group)
         self._distant.pop(key, None)
         if POD_SETS not in group.metadata.annotations:
             return
-        if not job.problem and (changes := following(group, self._wanted(job), released=True)):
+        if not job.problem and (changes := following(group, self._wanted(job, released=True), released=True)):
             self.writer.patch(key, group, changes)
         has_started = is_placed_here or job.progress == RUNNING or any(pod.status.phase == "Succeeded" for pod in pods)
         self._time(key, job, group, has_started=has_started)
@@ -153,7 +168,7 @@ class TenantJobController(Controller):
     def _close(self, key: str, job: QueuedJob, group: PodGroup, pods: list[Pod]) -> None:
         """Nothing is kept for the job any more. The group stays for as long as pods name it."""
         is_listed = job.kind.name in _LISTED_KINDS and job.mark == RELEASED and not self._has_own_group(key, job, pods)
-        if not (is_listed or any(pod.metadata.annotations.get(GROUP_NAME) == group.metadata.name for pod in pods)):
+        if not (is_listed or self._members(job)):
             self.writer.delete(key, group)
         elif POD_SETS in group.metadata.annotations:
             self.writer.patch(
@@ -166,13 +181,14 @@ class TenantJobController(Controller):
         named = (
             pod.metadata.annotations.get(GROUP_NAME) for pod in pods if pod.spec.scheduler_name in scope.scheduler_names
         )
-        made = (each.metadata.name for each in self._groups.lookup(_BY_JOB, key))
+        groups = (each.metadata for each in self._groups.lookup(_BY_JOB, key))
+        made = (each.name for each in groups if each.controller and each.controller.uid == job.metadata.uid)
         return names_own_group(job, scope) or any(
             name and not name.startswith(GROUP_PREFIX) for name in (*named, *made)
         )
 
-    def _wanted(self, job: QueuedJob) -> Json:
-        return group_of(job, self._board.highest_class(job))
+    def _wanted(self, job: QueuedJob, *, released: bool = False) -> Json:
+        return group_of(job, self._board.highest_class(job), current_scope(), released=released)
 
     def _write(self, key: str, job: QueuedJob, write: Callable[[], None]) -> None:
         try:
@@ -194,11 +210,26 @@ class TenantJobController(Controller):
         if not self._stopping.is_set():
             self.cluster.patch(self._kind_of(job), job.metadata.namespace, job.metadata.name, merge)
 
+    def _members(self, job: QueuedJob) -> list[Pod]:
+        """The pods that name its group."""
+        return list(self._pods.lookup(_BY_JOB, object_key(job.metadata.namespace, group_name(job))))
+
     def _pods_of(self, key: str, job: QueuedJob) -> list[Pod]:
-        joined = self._pods.lookup(_BY_JOB, object_key(job.metadata.namespace, group_name(job)))
+        """Those whose owners lead to it. The index only says where to look: anyone can write a name."""
+
+        def known(owner: OwnerReference) -> ObjectMeta | None:
+            above = self._board.jobs.get(unit_key(job.metadata.namespace, owner.kind, owner.name))
+            return above.metadata if above else None
+
         distant = filter(None, map(self._pods.get, list(self._distant.get(key, ()))))
-        found = {pod.key: pod for pod in (*self._pods.lookup(_BY_JOB, key), *joined, *distant)}
-        return [pod for pod in found.values() if pod.metadata.created >= job.metadata.created]
+        found = {pod.key: pod for pod in (*self._pods.lookup(_BY_JOB, key), *self._members(job), *distant)}
+        owners, own = Owners(self.cluster, self._stores), []
+        for pod in found.values():
+            if owners.leads_to(pod.metadata, job.metadata, known):
+                own.append(pod)
+            elif pod.metadata.controller and time.time() < pod.metadata.created + _OWNER_LAG_S:
+                self.work.add(key, _OWNER_RETRY_S)
+        return own
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if not isinstance(pod := new or old, Pod) or _standing(old) == _standing(new):

@@ -17,6 +17,7 @@ from scheduler.manifests.queueing import Workload
 from scheduler.queues.directory import Directory
 from tests.support.builders import GPU, NOW, cluster, codes, gang, node, pod, priority_class, queue, typed
 from tests.support.live import Live, since
+from tests.support.operated import job_set, replicated, template
 from tests.support.queueing import gpu_job
 
 KINDS = {each.name: each for each in parse_queueing({}).kinds}
@@ -236,3 +237,23 @@ def test_guests_are_charged_once_while_a_pod_of_pumices_comes_and_goes():
 
     state.drop(mine)
     assert state.tasks["vision/g"].job == "vision/podgroup-a"
+
+
+def asked(*parts, released=False, **given):
+    whole = job_set("j", *parts, suspend=True, **given)
+    spec = group_of(read_job(KINDS["JobSet"], convert(whole, Workload)), "", released=released)["spec"]
+    return spec["minMember"], int(spec["minResources"][GPU])
+
+
+def test_a_job_set_asks_for_the_most_that_must_run_at_once():
+    elastic, first = {names.GROUP_MIN_MEMBER: "2"}, replicated("a", 2, 4)
+    foreign = replicated("f", 4, template=template(4, schedulerName="default-scheduler"))
+    each_job = replicated("w", 4, 1, replicas=3)
+    each_job["template"]["metadata"] = {"annotations": elastic}
+
+    assert asked(replicated("w", 4, 4), annotations=elastic) == (2, 8)
+    assert asked(each_job) == (6, 6)
+    assert asked(foreign, annotations=elastic) == (4, 16)
+    assert asked(first, replicated("b", 3, 4, after={"a": "Complete"})) == (3, 12)
+    assert asked(first, replicated("b", 3, 4, after={"a": "Ready"})) == (5, 20)
+    assert (asked(first, foreign), asked(first, foreign, released=True)) == ((2, 24), (2, 8))

@@ -1,5 +1,8 @@
 import pytest
 
+from scheduler.job_queueing.config import parse_queueing
+from scheduler.job_queueing.groups import group_of
+from scheduler.job_queueing.jobs import read_job
 from scheduler.manifests import names
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kubernetes.apps import BatchJob
@@ -12,8 +15,9 @@ from scheduler.manifests.kubernetes.operators import (
     LeaderWorkerSet,
 )
 from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.queueing import Workload
 from scheduler.manifests.scope import USUAL_SCOPE
-from scheduler.workloads.gangs import gang_group, job_set_shares, replica_shares
+from scheduler.workloads.gangs import gang_group, job_set_shares, replica_shares, resting_group
 from tests.support.builders import codes, gpus, group, nodes, per_job, pod
 from tests.support.live import Live
 from tests.support.operated import GPU, below, child_job, job_set, leader_worker_set, replicated, template
@@ -139,3 +143,21 @@ def test_a_gang_at_rest_holds_no_quota(state):
     live.at(1)
 
     assert not live.engine.state.queues.all_usage()
+
+
+@pytest.mark.parametrize("places", [1, 2, 3])
+def test_a_queue_is_named_in_one_way_whether_or_not_the_job_is_suspended(places):
+    label, noted, own = ({names.POD_QUEUE_NAME: str(n)} if n <= places else {} for n in (1, 2, 3))
+    pods = template() | {"metadata": {"annotations": own}}
+    whole, serving = job_set("j", replicated("w", 1, template=pods), suspend=True), leader_worker_set("s", 1, 1)
+    serving["spec"]["leaderWorkerTemplate"]["workerTemplate"] = pods
+    for each in (whole, serving):
+        each["metadata"] |= {"labels": label, "annotations": noted}
+    typed, live = convert(whole, JobSet), [convert(pods, Pod)]
+    [kind] = [each for each in parse_queueing({}).kinds if each.name == "JobSet"]
+
+    assert {
+        group_of(read_job(kind, convert(whole, Workload)), "")["spec"]["queue"],
+        gang_group([typed], list(job_set_shares(typed, [], [], "g")), live, None, USUAL_SCOPE).spec.queue,
+        resting_group(convert(serving, LeaderWorkerSet)).spec.queue,
+    } == {str(places)}

@@ -10,9 +10,9 @@ from controlplane.controllers.job_queueing.tenant_jobs import TenantJobControlle
 from controlplane.controllers.pod_groups import PodGroupController
 from scheduler.job_queueing.board import Board
 from scheduler.job_queueing.config import parse_queueing
-from scheduler.job_queueing.groups import group_of
+from scheduler.job_queueing.groups import group_of, names_own_group
 from scheduler.job_queueing.jobs import read_job
-from scheduler.job_queueing.names import RELEASED, STATE
+from scheduler.job_queueing.names import RELEASED, STARTING_SINCE, STATE
 from scheduler.manifests import names
 from scheduler.manifests.codec import convert, read
 from scheduler.manifests.kinds import (
@@ -26,8 +26,10 @@ from scheduler.manifests.kinds import (
     QUEUE_UNIT,
 )
 from scheduler.manifests.queueing import Workload
+from scheduler.manifests.scope import USUAL_SCOPE
 from scheduler.queues.tenancy import Tenancy
 from tests.support.builders import GPU
+from tests.support.operated import below, job_set, replicated, template
 from tests.support.queueing import FINISHED, elastic_quota, gpu_job, released, stored
 from tests.support.waiting import eventually
 
@@ -217,3 +219,70 @@ def test_a_pod_group_that_the_operator_makes_takes_over(sandbox, spark):
     sandbox.create(POD_GROUP, {"metadata": metadata, "spec": {"minMember": 1}})
 
     eventually(lambda: list(stored(sandbox, POD_GROUP)) == ["spark-etl-pg"])
+
+
+def read_as(document):
+    [kind] = [each for each in parse_queueing({}).kinds if each.name == document["kind"]]
+    return read_job(kind, convert(document, Workload))
+
+
+def ray(kind, name, spec=None, **meta):
+    metadata = {"name": name, "namespace": "vision", "uid": str(uuid4()), **meta}
+    return {"apiVersion": "ray.io/v1", "kind": kind, "metadata": metadata, "spec": spec or {}}
+
+
+@pytest.mark.parametrize("workers", ["default-scheduler", "volcano"])
+def test_only_a_jobs_own_pods_join_and_no_foreign_one_beside_pumices(team, sandbox, workers):
+    head, worker = template(schedulerName="default-scheduler"), template(schedulerName=workers)
+    spec = {"headGroupSpec": {"template": head}, "workerGroupSpecs": [{"replicas": 1, "template": worker}]}
+    job = ray("RayJob", "train", {"rayClusterSpec": spec}, annotations={STATE: RELEASED, names.USER: "ann"})
+    its, other = ray("RayCluster", "train-x", **below(job)), ray("RayCluster", "train-dev")
+    board = Board(parse_queueing({}))
+    board.put_tenancy(Tenancy([read(QUEUE, sandbox.get(QUEUE, "", "vision"))]))
+    for each in (job, its, other):
+        board.put_job(f"vision/{each['kind'].lower()}-{each['metadata']['name']}", read_as(each))
+    group = sandbox.create(POD_GROUP, group_of(read_as(job), ""))["metadata"]["name"]
+    for name, cluster, meta, pod in (
+        ("bare", "train-x", {"namespace": "vision"}, worker),
+        ("dev", "train-dev", below(other), worker),
+        ("forged", "train-x", below(job) | {"annotations": {names.USER: "bob"}}, worker),
+        ("head", "train-x", below(its), head),
+        ("worker", "train-x", below(its), worker),
+    ):
+        sandbox.create(POD, pod | {"metadata": {"name": name, "labels": {"ray.io/cluster": cluster}, **meta}})
+    cache = Cache(sandbox)
+    controller = TenantJobController(sandbox, cache, board, None)
+    controller.start()
+    try:
+        eventually(lambda: STARTING_SINCE in sandbox.get(POD_GROUP, "vision", group)["metadata"]["annotations"])
+    finally:
+        controller.stop()
+        cache.stop()
+
+    pods = stored(sandbox, POD)
+    joined = {name for name, pod in pods.items() if names.GROUP_NAME in pod["metadata"].get("annotations", {})}
+    assert joined == ({"worker"} if workers == "volcano" else {"head", "worker"})
+    assert int(team.group("train")["spec"]["minResources"][GPU]) == len(joined)
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "is_its", "is_early"), [("volcano", True, True), ("volcano", False, False), ("other", True, False)]
+)
+def test_only_its_own_group_for_pumices_pods_releases_a_job_early(team, sandbox, queueing, scheduler, is_its, is_early):
+    job = sandbox.create(BATCH_JOB, gpu_job("a", pod={"schedulerName": scheduler}))
+    meta, ours = below(job), f"podgroup-{job['metadata']['uid']}"
+    if not is_its:
+        meta["ownerReferences"][0]["uid"] = sandbox.get(NAMESPACE, "", "vision")["metadata"]["uid"]
+    sandbox.create(POD_GROUP, {"metadata": {"name": "mine", **meta}, "spec": {"minMember": 1}})
+
+    queueing()
+
+    eventually(lambda: released(sandbox) or ours in stored(sandbox, POD_GROUP))
+    assert bool(released(sandbox)) == is_early
+
+
+def test_a_job_names_its_own_group_only_if_all_its_pods_do():
+    named = replicated("a", 1, template=template() | {"metadata": {"annotations": {names.GROUP_NAME: "mine"}}})
+
+    assert names_own_group(read_as(job_set("j", named, suspend=True)), USUAL_SCOPE)
+    assert not names_own_group(read_as(job_set("j", named, replicated("b", 1), suspend=True)), USUAL_SCOPE)
