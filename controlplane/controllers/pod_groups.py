@@ -11,7 +11,7 @@ from controlplane.cluster.scope import current_scope
 from controlplane.cluster.workloads import POD_OWNERS
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.gangs.joining import Joiner
-from controlplane.controllers.gangs.owners import Owners, labelled_keys, owner_stores
+from controlplane.controllers.owners import Owners, labelled_keys, owner_stores
 from controlplane.controllers.writer import Complaints
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import read, to_json

@@ -9,7 +9,7 @@ from controlplane.cluster.port import Cluster, Refused
 from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.gangs.joining import Joiner
-from controlplane.controllers.gangs.owners import Owners, labelled_keys, owner_stores, workload_key
+from controlplane.controllers.owners import Owners, labelled_keys, owner_stores, workload_key
 from controlplane.controllers.writer import Complaints
 from scheduler.job_queueing.names import HELD, STATE
 from scheduler.manifests import kinds

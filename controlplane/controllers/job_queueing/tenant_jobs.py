@@ -14,7 +14,7 @@ from controlplane.cluster.events import event_body
 from controlplane.cluster.port import Cluster, ClusterError, Refused
 from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import Controller, Retry
-from controlplane.controllers.gangs.owners import Owners, owner_stores
+from controlplane.controllers.owners import Owners, owner_stores
 from controlplane.controllers.writer import COMPONENT
 from scheduler.job_queueing.board import Board
 from scheduler.job_queueing.groups import (
