@@ -54,7 +54,9 @@ class OperatorGroupController(Controller):
         if job and job.metadata.uid == owner.uid:
             state = _state_at_rest(_KINDS[owner.api_version, owner.kind], job)
             said = group.metadata.annotations.get(WORKLOAD_STATE)
-            if said and not state and group.status.phase == "Completed":
+            # The phase that a short rest has brought may be seen only after the job's resumption.
+            has_rested = said or not (group.status.succeeded or group.status.failed)
+            if has_rested and not state and group.status.phase == "Completed":
                 state = WorkloadState.ACTIVE.value  # Until its pods come, it would pass for one that has succeeded.
             if said != state:
                 self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: state}}})

@@ -52,6 +52,14 @@ def test_a_group_says_that_its_job_is_at_rest_for_as_long_as_it_is(stage, kind, 
     eventually(lambda: said(stage, group) is None)
 
 
+def test_a_job_that_was_resumed_before_its_group_showed_the_rest_does_not_pass_for_succeeded(stage):
+    group = add_job(stage, RAY_JOB)
+
+    stage.set_group(phase="Completed")
+
+    eventually(lambda: said(stage, group) == "Active")
+
+
 def test_the_group_by_which_a_suspended_job_waits_for_quota_is_left_alone(stage):
     ours = add_job(stage, RAY_JOB, "queued", "podgroup-{uid}")
     theirs = add_job(stage, RAY_JOB)
