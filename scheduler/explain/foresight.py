@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from scheduler.engine.planning.outlook import JOBS_A_STEP, Outlook, Survey
 from scheduler.engine.schedule import decide
+from scheduler.explain.outcomes import can_only_be_admitted, has_started
 from scheduler.explain.world import World
 from scheduler.framework.session import Session
 from scheduler.plan.timetable import Stay, Timetable
@@ -13,6 +14,7 @@ from scheduler.times.limits import times_stated
 
 #: An older plan is not used. One of an unchanged world is not renewed before the second.
 LIFETIME_S, CURRENT_S = 600.0, 60.0
+#: The share of the waiting jobs that a plan may have wrong before it counts as worn.
 MOST_WORN = 0.03
 
 
@@ -23,8 +25,6 @@ class Foresight:
         self._told: dict[str, tuple[object, tuple[Reason, ...]]] = {}
         self._surveyed: dict[str, object] = {}
         self._planned: dict[str, object] = {}
-        #: Those that the plan took to have started. It never has them right, however new it is.
-        self._starting: set[str] = set()
         self._version = -1
         self.table: Timetable | None = None
         self.stays: dict[str, Stay] = {}
@@ -41,8 +41,8 @@ class Foresight:
     @property
     def is_worn(self) -> bool:
         """Whether the plan no longer has many of the waiting jobs right, and a question about one must plan anew."""
-        jobs = [job for job in self._world.state.waiting_jobs() if any(job.tasks) or job.templates]
-        return len({job.key for job in jobs if not self.covers(job.key)} - self._starting) > MOST_WORN * len(jobs)
+        jobs = [job for job in self._world.state.waiting_jobs() if not (has_started(job) or can_only_be_admitted(job))]
+        return sum(not (self.covers(job.key) or self._is_starting(job)) for job in jobs) > MOST_WORN * len(jobs)
 
     def covers(self, key: str = "") -> bool:
         """Whether the plan is recent, and has that job as it is now."""
@@ -83,7 +83,11 @@ class Foresight:
     def take(self, table: Timetable) -> None:
         """The plan that was made of the last survey."""
         self.table, self.stays, self._planned = table, {each.job: each for each in table.stays}, self._surveyed
-        self._starting = {each.job for each in table.stays if each.standing == "running"}
+
+    def _is_starting(self, job: Job) -> bool:
+        """Whether the plan took it to have started just as it is now, as a new plan would again."""
+        stay = self.stays.get(job.key)
+        return bool(stay and stay.standing == "running" and self._planned.get(job.key) == _wishes(job))
 
     def _look(self, *, anew: bool) -> Iterator[None]:
         world, state = self._world, self._world.state
