@@ -146,7 +146,7 @@ def _owns(redactor: Redactor, queue: str) -> bool:
 
 def _stranded_as_seen(found: Sequence[tuple[JobRef, Reason]], redactor: Redactor | None) -> tuple[Stranded, ...]:
     own = [
-        Stranded(ref, reason.code, redact([reason], redactor and redactor.for_queue(ref.queue))[0].message)
+        Stranded(ref, reason.code, redact(reason, redactor and redactor.for_queue(ref.queue)).message)
         for ref, reason in found
         if not redactor or ref.namespace in redactor.namespaces
     ]

@@ -111,7 +111,7 @@ def _parts_of(word: str) -> Iterator[str]:
 
 
 def redact(value: T, redactor: Redactor | None) -> T:
-    """A reason, or any struct, dataclass or tuple of them, as that reader may see it. Word the result."""
+    """A reason, or any struct, dataclass, tuple, list or set of them, as that reader may see it. Word the result."""
     redacted: T = value if redactor is None else _redacted(value, Naming.PROSE, redactor)
     return redacted
 
@@ -121,8 +121,8 @@ def _redacted(value: Any, naming: Naming, redactor: Redactor) -> Any:
         return value
     if type(value) is str:
         return redactor.shown(value, naming)
-    if type(value) is tuple:
-        return tuple(_redacted(each, naming, redactor) for each in value)
+    if type(value) in (tuple, list, set, frozenset):
+        return type(value)(_redacted(each, naming, redactor) for each in value)
     changes = {}
     for field, its_naming in _fields(value.__class__):
         old = getattr(value, field)

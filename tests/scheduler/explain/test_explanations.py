@@ -228,6 +228,16 @@ class TestWhatIf:
         assert (usual.submitted[0].starts, [(each.name, each.gpus) for each in usual.evicts]) == (True, [("a", 8)])
         assert (gentle.submitted[0].reasons[0].code, gentle.evicts) == ("QueueLimit", ())
 
+    def test_a_tenant_is_not_told_another_s_name_in_why_its_job_is_stranded(self):
+        world = world_of(self.OBJECTS, gang("b", gpus=8, queue="lab"))
+        tainted = [Patch("Node", "", name, merge={"spec": {"taints": [TAINT]}}) for name in ("n0", "n1")]
+
+        (to_admin,) = what_if(world, tainted).stranded
+        (to_tenant,) = what_if(world, tainted, redactor=Redactor(frozenset({"default"}), frozenset({"ml"}))).stranded
+
+        assert "2 with the untolerated taint team=ml:NoSchedule." in to_admin.message
+        assert to_tenant.message == to_admin.message.replace("team=ml:NoSchedule", "(in use)")
+
     @pytest.mark.parametrize(
         ("patch", "words"),
         [

@@ -108,6 +108,11 @@ def test_a_name_is_hidden_by_what_it_names(naming, text, shown):
     assert VISION.shown(text, naming) == (text if shown else IN_USE)
 
 
+@pytest.mark.parametrize("collection", [tuple, list, set, frozenset])
+def test_reasons_are_redacted_in_any_collection(collection):
+    assert redact(collection([QueueLimit(SHORT, "speech-gpus")]), VISION) == collection([QueueLimit(SHORT, IN_USE)])
+
+
 def test_a_namespace_of_no_tenant_is_told_everything():
     reason = QueueLimit(SHORT, "speech-gpus")
 
