@@ -44,9 +44,8 @@ class Allocate(Action):
         partial = [job for job in jobs if (_partly_bound(job) or job.is_broken) and turns.lacks_minimum(job)]
         stuck = set()
         for job in sorted(partial, key=session.job_order):
-            if (_partly_bound(job) and _binds_keep_failing(job) and _give_up(session, job)) or not turns.give_minimum(
-                job
-            ):
+            is_given_up = _partly_bound(job) and _binds_keep_failing(job) and _give_up(session, job)
+            if is_given_up or not turns.give_minimum(job):
                 stuck.add(job)
         holders = [job for job in session.nominated if job.tasks[Status.PIPELINED]]
         untried = [job for job in session.jobs if _may_only_keep_room(session, job)]

@@ -68,7 +68,7 @@ class Enqueue(Action):
                 if taken := no_room(session, job, unbound_batches(job, loosely=True)):
                     session.journal.set_phase(job, "Pending")
                     session.reasons[job.key] = (taken,)
-            elif not (job.placed_tasks() or job in session.reservations or job in session.kept):
+            elif not (job.placed_tasks() or job in session.draining or job in session.kept):
                 session.journal.set_phase(job, "Pending")
                 session.reasons[job.key] = session.refused[job]
         door = _Door(session)
@@ -122,9 +122,8 @@ class _Door:
 
     def would_only_add_pods(self, job: Job) -> bool:
         """A Job that no node could hold is promised no quota, so only its place in line keeps such Jobs few."""
-        if not ((job.owner or job.is_queued) and job.min_resources and job in self._session.unplaceable) or any(
-            job.tasks
-        ):
+        awaits_admission = (job.owner or job.is_queued) and job.min_resources and not any(job.tasks)
+        if not (awaits_admission and job in self._session.unplaceable):
             return False
         if (like := self._session.classes.of_job(job)) not in self._behind:
             if self._is_first_of_its_pool(job) or self._is_below_capability(job):

@@ -139,6 +139,6 @@ def _has_extras(session: Session, job: Job) -> bool:
 
 
 def _is_ready_to_go(session: Session, job: Job) -> bool:
-    stands_aside = job in session.unplaceable or job in session.reservations or job in session.held_back
+    stands_aside = job in session.unplaceable or job in session.draining or job in session.held_back
     stands_aside |= job in session.woken
     return job.admitted and bool(job.tasks[Status.PENDING]) and not stands_aside and not session.invalid(job)

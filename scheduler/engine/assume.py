@@ -45,9 +45,8 @@ def _assume_moves(state: State, moves: Sequence[Binding | Eviction], status: Sta
     alike: dict[tuple[str, Shape, tuple[Grant, ...]], dict[Task, str]] = {}
     for move in moves:
         if task := _task(state, move):
-            alike.setdefault((task.job, task.shape, move.grants if isinstance(move, Binding) else task.grants), {})[
-                task
-            ] = move.node
+            grants = move.grants if isinstance(move, Binding) else task.grants
+            alike.setdefault((task.job, task.shape, grants), {})[task] = move.node
     for (_, _, grants), nodes in alike.items():
         state.assume_move(list(nodes), status, list(nodes.values()), grants, now)
 

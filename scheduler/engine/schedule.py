@@ -59,11 +59,9 @@ class Round(NamedTuple):
     free: Ints
 
 
-def schedule(
-    state: State, config: Config, now: float, memo: Memo | None = None, around: AroundAction = nullcontext
-) -> Plan:
+def schedule(state: State, config: Config, now: float, memo: Memo | None = None) -> Plan:
     """Runs one session and leaves the state as it was. The same input gives the same plan."""
-    return decide(Session(state, config, now, memo or Memo()), state.waiting_jobs(), around).plan
+    return decide(Session(state, config, now, memo or Memo()), state.waiting_jobs()).plan
 
 
 def decide(session: Session, jobs: list[Job], around: AroundAction = nullcontext) -> Round:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from scheduler.framework.session import Session
-from scheduler.framework.site import Site
+from scheduler.framework.site import EMPTY
 from scheduler.framework.stages import Admission
 from scheduler.manifests import kinds
 from scheduler.manifests.names import EVICTED_AT, SCHEDULED
@@ -21,12 +21,10 @@ from scheduler.reasons.health import BackingOff, LastRunStopping
 from scheduler.reasons.queue import QueueClosed, QueueMissing
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
-from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status
 
 #: How many verdicts on empty nodes are remembered between sessions. Like jobs share one.
 REMEMBERED = 5_000
-EMPTY = Site(Room.EMPTY)
 
 
 def barred(session: Session, job: Job) -> Reason | None:

@@ -17,7 +17,7 @@ from scheduler.eviction.victims import Victims
 from scheduler.framework.bundles import Choice, Taken
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
-from scheduler.framework.site import SOON, Site
+from scheduler.framework.site import EMPTY, SOON, Site
 from scheduler.manifests.amounts import Amounts, excess
 from scheduler.manifests.gpus import measure
 from scheduler.placement.bounds import Need, batches_of, needs_of, ruled_out, unbound_batches
@@ -34,7 +34,6 @@ from scheduler.reasons.nodes import VictimsShielded
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Batch, Job
-from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status, requests_of
 
 NEVER = "Never"
@@ -44,7 +43,7 @@ MOST_TRIED_TWICE = 64
 MOST_JUDGED = 1_000
 
 #: Places a claim's pods at a site. Returns whether it has.
-Placing = Callable[[Site], bool]
+_Attempt = Callable[[Site], bool]
 #: The claims that a job may make, each with where it would go.
 _Claimed = list[tuple[Claim, Site]]
 
@@ -198,7 +197,7 @@ class Claims:
     def _could_hold(self, job: Job, claims: _Claimed, needs: Sequence[Need]) -> bool:
         return bool(claims) and self._stock(job).could_hold(job, needs, self._own_stock(job))
 
-    def _take(self, job: Job, claims: _Claimed, pods: int, place: Placing) -> bool:
+    def _take(self, job: Job, claims: _Claimed, pods: int, place: _Attempt) -> bool:
         """Evicts and nominates, or does nothing. Lesser jobs that only wait for room give way before any that runs."""
         session = self._session
         loose = [each for each in loose_holders(session) if each is not job]
@@ -217,7 +216,7 @@ class Claims:
                     session.nominated[each] = None
         return True
 
-    def _take_either_way(self, job: Job, claims: _Claimed, pods: int, place: Placing) -> bool:
+    def _take_either_way(self, job: Job, claims: _Claimed, pods: int, place: _Attempt) -> bool:
         session = self._session
         if _may_presume(session.state, job, is_large=len(self._stock(job).pods.tasks) > MOST_JUDGED):
             was_tried = job in session.tried
@@ -228,7 +227,7 @@ class Claims:
                     session.tried.discard(job)
         return self._take_by(job, claims, pods, place, presumes=False)
 
-    def _take_by(self, job: Job, claims: _Claimed, pods: int, place: Placing, *, presumes: bool) -> bool:
+    def _take_by(self, job: Job, claims: _Claimed, pods: int, place: _Attempt, *, presumes: bool) -> bool:
         session = self._session
         ways: list[_Way] = []
         for claim, site in claims:
@@ -260,7 +259,7 @@ class Claims:
         session.taken.setdefault(job, []).extend(evicted)
         return True
 
-    def _clear(self, way: _Way, place: Placing) -> list[Taken] | None:
+    def _clear(self, way: _Way, place: _Attempt) -> list[Taken] | None:
         session, (claim, site, clearing) = self._session, way
         with session.journal.statement() as statement:
             if not place(replace(site, clearer=clearing)):
@@ -271,7 +270,7 @@ class Claims:
             statement.commit()
         return taken
 
-    def _harm(self, way: _Way, place: Placing) -> tuple[Any, ...] | None:
+    def _harm(self, way: _Way, place: _Attempt) -> tuple[Any, ...] | None:
         with self._session.journal.statement():
             if (taken := self._clear(way, place)) is None:
                 return None
@@ -286,7 +285,7 @@ class Claims:
         queues = {jobs[each.job].queue for each in gone if each.status is not Status.BOUND} - {claim.job.queue}
         return all(self._session.entitles(placed, against=queue) for queue in queues)
 
-    def _shielded(self, job: Job, claims: _Claimed, needs: Sequence[Need], place: Placing) -> Reason | None:
+    def _shielded(self, job: Job, claims: _Claimed, needs: Sequence[Need], place: _Attempt) -> Reason | None:
         """The shields but for which the claim would have succeeded."""
         past = self._past_shields
         if self._in_own_queue or not claims:
@@ -339,8 +338,7 @@ class Claims:
         needs = needs_of(session, job, batches)
         models = in_order(session, job, models_of(session, job, shapes))
         if len(models) > 1 and not job.has_minimum:
-            empty = Site(Room.EMPTY)
-            models = [m for m in models if not ruled_out(session, job, needs, on_model(session, job, shapes, empty, m))]
+            models = [m for m in models if not ruled_out(session, job, needs, on_model(session, job, shapes, EMPTY, m))]
         return models or [None]
 
     def _claims(self, job: Job, batches: Sequence[Batch]) -> _Claimed:

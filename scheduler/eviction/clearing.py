@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from scheduler.eviction.candidates import Candidate, Candidates, Cost, still_there
-from scheduler.eviction.clashes import can_clash, clashes_on_node, holding_grants
 from scheduler.eviction.offers import best_offer
 from scheduler.framework.bundles import Bundle, Choice, Taken
 from scheduler.framework.claim import Claim
@@ -20,6 +19,7 @@ from scheduler.framework.site import Cohort, GroupShortfall, Site
 from scheduler.framework.stages import Granting
 from scheduler.manifests.amounts import Amounts, excess, on_nodes
 from scheduler.manifests.gpus import is_part, whole_key
+from scheduler.placement.clashes import can_clash, clashes_on_node, holding_grants
 from scheduler.reasons import Reason
 from scheduler.reasons.queue import ClusterOvercommitted, QueueLimit
 from scheduler.state.arrays import EVERY_NODE, Ints, Mask

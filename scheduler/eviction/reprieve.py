@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from scheduler.eviction.clashes import can_clash, clashes_on_node, matters_from_afar
 from scheduler.framework.bundles import Taken
 from scheduler.framework.journal import Move
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Cohort
 from scheduler.framework.stages import Granting
 from scheduler.manifests.amounts import on_nodes
+from scheduler.placement.clashes import can_clash, clashes_on_node, matters_from_afar
 from scheduler.placement.holds import release, waiting_for_room
 from scheduler.placement.jobs import place_minimum
 from scheduler.reasons.nodes import RoomTaken

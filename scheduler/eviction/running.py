@@ -49,7 +49,7 @@ class Pods(NamedTuple):
         return self if kept.all() else Pods(list(compress(self.tasks, kept.tolist())), self.facts[kept])
 
 
-class Holdings:
+class QueuePods:
     """Of one queue."""
 
     def __init__(self, pods: Pods) -> None:
@@ -62,22 +62,22 @@ class Holdings:
         self.charges: dict[Job, object] = {}
 
 
-class Running:
+class RunningPods:
     """Serves one state under one config. A queue is read only once it is asked about."""
 
     def __init__(self, width: int) -> None:
         self.nothing = Pods([], np.zeros((0, width)))
-        self._queues: dict[str, Holdings] = {}
+        self._queues: dict[str, QueuePods] = {}
         self._numbers = count()
         #: Shapes of one sort request the same resources. Each sort has a number, and the first shape stands for it.
         self._sorts: dict[Hashable, int] = {}
         self._samples: list[Shape] = []
 
-    def of(self, session: Session, queues: Iterable[str]) -> dict[str, Holdings]:
+    def of(self, session: Session, queues: Iterable[str]) -> dict[str, QueuePods]:
         charges = session.state.charges
         if len(self._queues) > 2 * len(charges.holders):
             self._queues = {key: each for key, each in self._queues.items() if key in charges.holders}
-        found = {key: self._queues.get(key) or Holdings(self.nothing) for key in queues}
+        found = {key: self._queues.get(key) or QueuePods(self.nothing) for key in queues}
         if behind := [key for key, own in found.items() if own.as_of != charges.changes.get(key)]:
             news = [self._renumber(found[key], charges.holders.get(key, {})) for key in behind]
             numbered_jobs = {
@@ -96,7 +96,7 @@ class Running:
                 own.as_of, self._queues[key] = charges.changes.get(key), own
         return found
 
-    def _renumber(self, own: Holdings, holders: dict[str, Job]) -> list[Job]:
+    def _renumber(self, own: QueuePods, holders: dict[str, Job]) -> list[Job]:
         """Drops the pods of the jobs that have changed. Returns the jobs that are to be read."""
         stale = [job for job, was in own.charges.items() if job.charged is not was]
         for job in stale:
@@ -123,7 +123,7 @@ class Running:
         return Pods(tasks, np.hstack([facts, own.T, footprints(state.nodes, tasks)]))
 
 
-def running_in(session: Session) -> Running:
+def running_in(session: Session) -> RunningPods:
     state = session.state
 
     def basis() -> Hashable:
@@ -132,7 +132,7 @@ def running_in(session: Session) -> Running:
 
     width = FOOTPRINT + REQUEST + len(state.nodes.rows)
     version = width, session.memo.get("basis of running pods", None, state.version, basis)
-    return session.memo.get("running pods", None, version, lambda: Running(width))
+    return session.memo.get("running pods", None, version, lambda: RunningPods(width))
 
 
 def footprints(nodes: NodeTable, tasks: Sequence[Task]) -> Floats:

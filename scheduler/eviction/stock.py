@@ -154,7 +154,7 @@ class Stock:
             kept &= pods.facts[:, running.PRIORITY] <= state.priority_of(claimant) - (rules.by_gang or rules.for_extras)
         return list(lent), pods.only(kept), np.arange(len(parts)).repeat([len(each.tasks) for each in parts])[kept]
 
-    def _lent(self, queue: str, own: running.Holdings) -> Pods | None:
+    def _lent(self, queue: str, own: running.QueuePods) -> Pods | None:
         sorts = [sort for sort, shape in own.samples.items() if all(each.lends(queue, shape) for each in self._lenders)]
         if 0 < len(sorts) < len(own.samples):
             return own.pods.only(_by_job(own.pods, np.isin(own.pods.facts[:, running.SORT], sorts)))

@@ -35,7 +35,7 @@ class QueueSurvey:
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class ClusterSurvey:
     total: Amounts
     queues: dict[str, QueueSurvey]
     #: The keys of the jobs that lack their minimum, and those of them that can never run as written.
@@ -43,7 +43,7 @@ class Survey:
     never: dict[str, tuple[JobRef, Reason]]
 
 
-def survey(world: World, only: Container[str] | None = None) -> Survey:
+def survey(world: World, only: Container[str] | None = None) -> ClusterSurvey:
     """It places nothing, so it looks at every job of even a long line, or at those with `only` these keys."""
     waiting = [
         job for job in world.state.every_waiting_job() if (only is None or job.key in only) and not has_started(job)
@@ -55,7 +55,7 @@ def survey(world: World, only: Container[str] | None = None) -> Survey:
     never = {job.key: (ref_of(job), cause) for job, cause in causes if cause}
     queues = {key: _of_queue(session, each) for key, each in sorted(world.state.queues.records.items())}
     session.journal.undo_to(0)
-    return Survey(dict(session.quota_total), queues, frozenset(job.key for job in waiting), never)
+    return ClusterSurvey(dict(session.quota_total), queues, frozenset(job.key for job in waiting), never)
 
 
 def _obstacles(session: Session, job: Job) -> Iterator[Reason | None]:
@@ -85,7 +85,7 @@ def _of_queue(session: Session, record: QueueRecord) -> QueueSurvey:
     )
 
 
-def queue_effects(before: Survey, after: Survey, changed: Set[str]) -> list[QueueEffect]:
+def queue_effects(before: ClusterSurvey, after: ClusterSurvey, changed: Set[str]) -> list[QueueEffect]:
     found = []
     for key, new in after.queues.items():
         old = before.queues.get(key)
@@ -105,7 +105,7 @@ def queue_effects(before: Survey, after: Survey, changed: Set[str]) -> list[Queu
     return found
 
 
-def limit_changes(before: Survey, after: Survey, changed: Set[str]) -> list[LimitChange]:
+def limit_changes(before: ClusterSurvey, after: ClusterSurvey, changed: Set[str]) -> list[LimitChange]:
     found = []
     for key, new in after.queues.items():
         if key == ROOT_QUEUE or not (old := before.queues.get(key)):
@@ -120,7 +120,7 @@ def limit_changes(before: Survey, after: Survey, changed: Set[str]) -> list[Limi
     return sorted(found, key=lambda each: (not each.harmful, each.queue not in changed))
 
 
-def promises(before: Survey, after: Survey, changed: Set[str]) -> list[Promises]:
+def promises(before: ClusterSurvey, after: ClusterSurvey, changed: Set[str]) -> list[Promises]:
     """Lower queues only divide what their parents have."""
     resources = {resource for key in changed for _, resource, _ in _amounts(before, key) ^ _amounts(after, key)}
     tops = [
@@ -132,7 +132,7 @@ def promises(before: Survey, after: Survey, changed: Set[str]) -> list[Promises]
     return [Promises(name, *(each.get(name, 0) for each in columns)) for name in sorted(resources, key=scarcest_first)]
 
 
-def _amounts(found: Survey, key: str) -> set[tuple[int, str, int]]:
+def _amounts(found: ClusterSurvey, key: str) -> set[tuple[int, str, int]]:
     record = queue.record if (queue := found.queues.get(key)) else None
     fields = (record.capability, record.deserved, record.guarantee) if record else ()
     return {(number, *item) for number, amounts in enumerate(fields) for item in amounts.items()}

@@ -25,3 +25,7 @@ class Memo:
         while len(entries) > keep:
             entries.popitem(last=False)
         return cast("T", entry[1])
+
+    def forget(self, topic: str, key: Hashable) -> None:
+        if topic in self._topics:
+            self._topics[topic].pop(key, None)

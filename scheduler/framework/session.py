@@ -14,7 +14,7 @@ from scheduler.framework.memo import Memo
 from scheduler.framework.nodes.placer import Placer
 from scheduler.framework.plugin import Plugin, Plugins, Stage
 from scheduler.framework.setup import Config
-from scheduler.framework.site import Cohort, GroupShortfall, Keeping, Reservation
+from scheduler.framework.site import Cohort, DrainedDomain, GroupShortfall, Keeping
 from scheduler.framework.stages import (
     Admission,
     Counting,
@@ -91,8 +91,8 @@ class Session:
         self.crowded_out: dict[Job, Mask] = {}
         #: Whether kept room is lent to the jobs that will be gone in time. Those get it after the others' turns.
         self.lends = True
-        #: By job, the whole nodes that are kept for it.
-        self.reservations: dict[Job, Reservation] = {}
+        #: By hero, the domain that is being drained for it.
+        self.draining: dict[Job, DrainedDomain] = {}
         #: The gangs that have run and are now below their minimum, barred ones too.
         self.broken: list[Job] = []
         #: By broken gang, the nodes that its pods have just left, and that are kept for their successors.

@@ -31,8 +31,8 @@ class Rejection(NamedTuple):
     cause: Cause
 
 
-class Reservation(NamedTuple):
-    """Nodes that are kept for one job. Only pods that tolerate the taint may use them meanwhile."""
+class DrainedDomain(NamedTuple):
+    """Whole nodes that are kept for one hero. Only pods that tolerate the taint may use them meanwhile."""
 
     nodes: Mask
     cause: Cause
@@ -130,6 +130,10 @@ class Site:
     def without(self, rejection: Rejection) -> "Site":
         return replace(self, within=self._and(~rejection.nodes), rejections=(*self.rejections, rejection))
 
+    def among(self, nodes: Mask) -> "Site":
+        """Only those of its nodes. Unlike `without`, it leaves no cause to tell the job."""
+        return replace(self, within=self._and(nodes))
+
     def inside(self, tier: int, domain: Mask, subgroup: Subgroup | None = None, score: float = 0.0) -> "Site":
         both = domain if self.domain is None else domain & self.domain
         return replace(self, within=self._and(domain), tier=tier, domain=both, subgroup=subgroup, score=score)
@@ -144,3 +148,5 @@ class Site:
 NOW = Site(Room.IDLE)
 #: Counts the room of pods that are leaving.
 SOON = Site(Room.FUTURE)
+#: As if nothing ran.
+EMPTY = Site(Room.EMPTY)

@@ -43,7 +43,7 @@ class _LeaveToKueue(Action):
     name = "leave-to-kueue"
 
     def run(self, session: Session) -> None:
-        for job in sorted(session.jobs, key=lambda job: (job not in session.reservations, session.job_order(job))):
+        for job in sorted(session.jobs, key=lambda job: (job not in session.draining, session.job_order(job))):
             if job.admitted and not (job.has_minimum or job in session.unplaceable or session.invalid(job)):
                 session.reasons[job.key] = place_minimum(session, job, SOON) or (waiting_for_room(job),)
 

@@ -17,7 +17,7 @@ def confined(session: Session, job: Job, site: Site) -> Site:
 
 def within_its_rules(session: Session, job: Job, site: Site) -> Site:
     """As `confined`, without what is booked or kept until some time."""
-    for owner, (nodes, cause, taint) in session.reservations.items():
+    for owner, (nodes, cause, taint) in session.draining.items():
         pending = job.tasks[Status.PENDING].values()
         if owner is not job and not all(tolerates(task.shape.rules.tolerations, taint) for task in pending):
             site = site.without(Rejection(nodes, cause))

@@ -85,8 +85,7 @@ def _away_from_failures(session: Session, job: Job, site: Site) -> Site | None:
         return None
     nodes = session.state.nodes
     names = (*job.failed_on, *(task.node for task in job.tasks[Status.FAILED].values()))
-    others = ~nodes.mask_of(nodes.records[name].index for name in names if name in nodes.records)
-    return replace(site, within=others if site.within is None else site.within & others)
+    return site.among(~nodes.mask_of(nodes.records[name].index for name in names if name in nodes.records))
 
 
 def _place(session: Session, job: Job, gang: Gang, search: Search | None, site: Site) -> Reason | None:

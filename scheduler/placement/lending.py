@@ -11,6 +11,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Keeping, Rejection, Site
 from scheduler.manifests.amounts import Amounts, is_gpu
 from scheduler.placement.bounds import unbound_batches
+from scheduler.placement.clashes import share_a_port
 from scheduler.queues.references import is_namespaced
 from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Floats, Ints, Mask
@@ -106,9 +107,7 @@ def _repels(session: Session, owner: Job, job: Job, batch: Batch) -> bool:
         return task is not None and not terms.isdisjoint(neighbours.terms_picking(task))
 
     return any(
-        any(own[:2] == port[:2] and own.clashes_with(port.address) for own in its.shape.ports for port in shape.ports)
-        or picks(its.shape, job, shape)
-        or picks(shape, owner, its.shape)
+        share_a_port(its.shape, shape) or picks(its.shape, job, shape) or picks(shape, owner, its.shape)
         for its in unbound_batches(owner)
     )
 

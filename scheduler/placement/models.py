@@ -7,17 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.framework.session import Session
-from scheduler.framework.site import Site
+from scheduler.framework.site import EMPTY, Site
 from scheduler.manifests.amounts import Amounts, add_to, total_of
 from scheduler.manifests.gpus import is_model, measure
 from scheduler.manifests.names import MODEL_KEY
 from scheduler.placement.bounds import unbound_batches
 from scheduler.state.arrays import Mask
 from scheduler.state.jobs import Batch, Job
-from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
-
-_EMPTY = Site(Room.EMPTY)
 
 
 class Hosts(NamedTuple):
@@ -30,7 +27,7 @@ class Hosts(NamedTuple):
 
 def hosts_of_shape(session: Session, queue: str, shape: Shape) -> Hosts:
     def find() -> Hosts:
-        gpus, nodes = session.state.gpus, session.placer.most_slots(queue, shape, _EMPTY) > 0
+        gpus, nodes = session.state.gpus, session.placer.most_slots(queue, shape, EMPTY) > 0
         columns = np.flatnonzero(nodes)
         columns = columns[np.argsort(session.state.nodes.rank[columns])]
         numbers, first = np.unique(gpus.numbers[columns], return_index=True)
@@ -69,7 +66,7 @@ def on_model(session: Session, job: Job, shapes: Iterable[Shape], site: Site, mo
     gpus = session.state.gpus
     hosts = [hosts_of_shape(session, job.queue, each).nodes for each in shapes if gpus.may_hold(each)]
     others = np.logical_or.reduce(hosts) & (gpus.numbers != gpus.models.index(model))
-    return replace(site, within=~others if site.within is None else site.within & ~others, model=model)
+    return replace(site.among(~others), model=model)
 
 
 def charge_of(session: Session, job: Job, shape: Shape, model: str | None) -> Amounts:

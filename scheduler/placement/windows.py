@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from scheduler.framework.session import Session
-from scheduler.framework.site import Rejection, Site
+from scheduler.framework.site import EMPTY, Rejection, Site
 from scheduler.reasons.base import Reason
 from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.reasons.nodes import NodesUnfit
@@ -15,7 +14,6 @@ from scheduler.reasons.redaction import IN_USE
 from scheduler.reasons.reservations import NodesReserved
 from scheduler.reasons.topology import TopologyUnfit
 from scheduler.state.jobs import Batch, Job
-from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Status
 from scheduler.times.limits import LimitBook
 from scheduler.times.windows import Window, WindowBook
@@ -36,10 +34,7 @@ def on_its_own_nodes(session: Session, job: Job, site: Site) -> Site | None:
     own = [
         each.nodes for each in book.windows(session.now) if each.start <= session.now and book.invites(each, job.queue)
     ]
-    if not own:
-        return None
-    nodes = np.logical_or.reduce(own)
-    return replace(site, within=nodes if site.within is None else site.within & nodes)
+    return site.among(np.logical_or.reduce(own)) if own else None
 
 
 def windows_against(session: Session, job: Job) -> list[Window]:
@@ -78,7 +73,7 @@ def only_reserved(session: Session, job: Job, batches: Sequence[Batch], reasons:
         return
     windows = windows_against(session, job)
     for batch in batches if windows else ():
-        could = session.placer.most_slots(job.queue, batch.shape, Site(Room.EMPTY)) > 0
+        could = session.placer.most_slots(job.queue, batch.shape, EMPTY) > 0
         there = [each for each in windows if (each.nodes & could).any()]
         if there and not (could & ~np.logical_or.reduce([each.nodes for each in there])).any():
             first = min(there, key=lambda each: each.end)

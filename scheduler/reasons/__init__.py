@@ -1,4 +1,4 @@
-"""Why jobs wait, as typed values. One module for each stage."""
+"""Why jobs wait, as typed values. One module for each subject."""
 
 from scheduler.reasons.base import Reason, Stage
 

@@ -136,10 +136,6 @@ class LastRunStopping(Reason, frozen=True):
     title = "Its last run is still stopping"
 
     @property
-    def gist(self) -> tuple[str, ...]:
-        return (self.code,)
-
-    @property
     def summary(self) -> str:
         return f"Waits for {counted(self.pods, 'evicted pod')} to stop"
 

@@ -29,7 +29,6 @@ _LONGEST_LABEL, _MOST_PIECES = 253, 8
 class Naming(Enum):
     QUEUE = auto()
     NAMESPACE = auto()
-    TENANT = auto()
     OBJECT = auto()
     LABEL = auto()
     PROSE = auto()
@@ -39,7 +38,6 @@ class Naming(Enum):
 #: A Queue's name, a NamespaceQueue's key, or a quota's name.
 QueueName = Annotated[str, Naming.QUEUE]
 NamespaceName = Annotated[str, Naming.NAMESPACE]
-TenantName = Annotated[str, Naming.TENANT]
 #: `namespace/name` of a job, or of any other object in a namespace.
 ObjectKey = Annotated[str, Naming.OBJECT]
 #: A node's label or taint, or a part of one.
@@ -90,7 +88,7 @@ class Redactor(msgspec.Struct, frozen=True):
                 hidden = self.names_another(text)
             case Naming.QUEUE if text == self.queue:
                 return self.alias or text
-            case Naming.QUEUE | Naming.TENANT if "/" not in text:
+            case Naming.QUEUE if "/" not in text:
                 hidden = self._hides(text)
             case _:
                 hidden = text.partition("/")[0] not in self.namespaces

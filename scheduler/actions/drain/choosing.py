@@ -100,7 +100,7 @@ class Chooser:
                 name = tier.domains[index]
                 is_taken = any(
                     hero is not self._job and nodes[tier.members[index]].any()
-                    for hero, (nodes, *_) in self._session.reservations.items()
+                    for hero, (nodes, *_) in self._session.draining.items()
                 )
                 if name in hyper_nodes and only in ("", name) and not is_taken:
                     yield _Domain(self._least_gpus(tier, index), tier.number, name, search.site(tier, index))
@@ -113,10 +113,8 @@ class Chooser:
         resource = next(filter(is_gpu, shape.request), None)
         if resource not in nodes.rows or self._gang.has_choice:
             return 0
-        each, free = (
-            shape.request[resource],
-            np.maximum(nodes.free(Room.FUTURE)[nodes.rows[resource], tier.members[index]], 0),
-        )
+        each = shape.request[resource]
+        free = np.maximum(nodes.free(Room.FUTURE)[nodes.rows[resource], tier.members[index]], 0)
         short = max(0, pods[shape] - int((free // each).sum()))
         cheapest = np.sort(each - free % each)[:short]
         return int(cheapest.sum()) + each * (short - len(cheapest))

@@ -62,7 +62,7 @@ class Course:
             self._give_up(record._replace(attempts=record.attempts + 1), "DrainTimedOut", late)
         elif not is_hero(session.state, job, self._settings):
             self._end(DrainRecord(), "DrainCancelled", f"{_UNQUALIFIED}, and {record.domain} is released.")
-        elif job not in session.reservations or not (job.has_minimum or self._qualifies()):
+        elif job not in session.draining or not (job.has_minimum or self._qualifies()):
             self._give_up(record._replace(attempts=record.attempts + 1), "DrainCancelled", _UNQUALIFIED)
         else:
             self._evict(record._replace(attempts=0) if self._order == "retry" else record)
@@ -125,7 +125,7 @@ class Course:
 
     def _refuse(self) -> None:
         """The hero stays as it was, and waits for the admin to look again."""
-        self._session.memo.get("drain choices", self._job, None, tuple)  # What was shown is worked out again.
+        self._session.memo.forget("drain choices", self._job)  # What was shown is worked out again.
         self._write(
             self._stored, "DrainRefused", "The plan that an admin confirmed no longer holds, so no drain has started."
         )
@@ -186,7 +186,7 @@ class Course:
             self._report("cooling-off", f"{cause}.")
 
     def _end(self, record: DrainRecord, event: str, message: str) -> None:
-        self._session.reservations.pop(self._job, None)
+        self._session.draining.pop(self._job, None)
         self._write(record, event, message)
 
     def _write(

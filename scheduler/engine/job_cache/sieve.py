@@ -62,13 +62,13 @@ class Sieve:
         self._entries: dict[Job, _Entry | None] = {}
         self._masks: dict[bytes, int] = {}
         self._hosts: list[Mask] = []
-        self._table: Table | None = None
+        self._table: JobTable | None = None
 
     def forget(self, job: Job) -> None:
         self._entries.pop(job, None)
         self._table = None
 
-    def table_of(self, session: Session, jobs: Collection[Job]) -> "Table":
+    def table_of(self, session: Session, jobs: Collection[Job]) -> "JobTable":
         """For the same jobs as last time, unless one was forgotten since."""
         state = session.state
         if self._version != (version := (session.placer.version, len(state.nodes.rows), state.queue_epoch)):
@@ -78,7 +78,7 @@ class Sieve:
                 if job not in self._entries:
                     self._entries[job] = self._entry(session, job)
             oldest_first = sorted(jobs, key=lambda job: (job.created, job.key))
-            self._table = Table({job: entry for job in oldest_first if (entry := self._entries[job])}, self._hosts)
+            self._table = JobTable({job: entry for job in oldest_first if (entry := self._entries[job])}, self._hosts)
         return self._table
 
     def _entry(self, session: Session, job: Job) -> _Entry | None:
@@ -106,7 +106,7 @@ def _needed(session: Session, job: Job) -> list[Batch]:
     return [batch._replace(size=0) if has_choice else batch for batch, *_ in minimum_of(session, job)]
 
 
-class Table:
+class JobTable:
     """The jobs as arrays."""
 
     def __init__(self, entries: dict[Job, _Entry], hosts: list[Mask]) -> None:

@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from scheduler.engine.job_cache.sieve import Sieve, Table
+from scheduler.engine.job_cache.sieve import JobTable, Sieve
 from scheduler.framework.session import Asleep, Session
 from scheduler.manifests.amounts import Amounts, excess
 from scheduler.state.arrays import Ints, Mask
@@ -178,7 +178,7 @@ class Sifting(Asleep):
 
     def begin(self, session: Session, awake: Iterable[Job]) -> None:
         self._session = session
-        self._table: Table = self._sieve.table_of(session, self._sleepers)
+        self._table: JobTable = self._sieve.table_of(session, self._sleepers)
         numbers = self._table.numbers
         self._left: Mask = np.ones(len(numbers), bool)
         self._left[[numbers[job] for job in (*awake, *self._hopeless) if job in numbers]] = False

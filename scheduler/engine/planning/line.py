@@ -9,7 +9,7 @@ from scheduler.state.arrays import Floats, Ints
 from scheduler.times.run_times import UNKNOWN
 
 
-class Line:
+class PlannedLine:
     """Jobs are known by their places in the outlook. It follows queue shares, and the turns that waiting earns."""
 
     def __init__(self, outlook: Outlook) -> None:

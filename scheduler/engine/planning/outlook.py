@@ -34,7 +34,7 @@ from scheduler.times.windows import Window, WindowBook
 MOST_PLANNED = 5_000
 JOBS_A_STEP = 64
 #: What a quota is for: a queue's key, that with a user, or a namespace in a tuple.
-Account = Hashable
+QuotaKey = Hashable
 #: A queue, a namespace and a name.
 User = tuple[str, str, str]
 
@@ -47,7 +47,7 @@ class Running(NamedTuple):
     end: float
     run_time: RunTime
     held: Amounts
-    accounts: tuple[Account, ...]
+    accounts: tuple[QuotaKey, ...]
     #: By node, in thousandths.
     gpus: dict[str, int]
     user: User
@@ -63,7 +63,7 @@ class Waiting(NamedTuple):
     #: What it costs its queue, and where a queue has amounts by model, that for each with the model's nodes.
     asked: Amounts
     by_model: tuple[tuple[Amounts, Mask], ...]
-    accounts: tuple[Account, ...]
+    accounts: tuple[QuotaKey, ...]
     not_before: float
     #: Whether it has a place already, or lacks only its pods.
     is_due: bool
@@ -85,7 +85,7 @@ class Outlook:
     #: Each queue's in the order of its line.
     waiting: list[Waiting]
     #: What is left of each quota.
-    left: dict[Account, Amounts]
+    left: dict[QuotaKey, Amounts]
     #: By queue: its priority, and the GPUs that it holds and deserves, in thousandths.
     shares: dict[str, tuple[int, int, int]]
     #: None unless room is kept for the first in line, and waiting earns a turn.
@@ -198,10 +198,10 @@ def _first_in_line(session: Session, jobs: list[Job]) -> list[Job]:
 
 def _quotas_left(
     session: Session, jobs: list[Job], reasons: Mapping[str, tuple[Reason, ...]]
-) -> dict[Account, Amounts]:
+) -> dict[QuotaKey, Amounts]:
     """Capabilities, and any other limit that a job has been refused for."""
     tree, charges = session.state.queues, session.state.charges
-    left: dict[Account, Amounts] = {}
+    left: dict[QuotaKey, Amounts] = {}
     for queue, user in {(job.queue, job.user) for job in jobs}:
         for key in tree.path(queue):
             record = tree.records[key]
@@ -228,8 +228,8 @@ def _less(limits: Amounts, held: list[Amounts]) -> Amounts:
 
 
 def _accounts(
-    session: Session, left: Mapping[Account, Amounts], queue: str, namespace: str, user: str
-) -> tuple[Account, ...]:
+    session: Session, left: Mapping[QuotaKey, Amounts], queue: str, namespace: str, user: str
+) -> tuple[QuotaKey, ...]:
     path = session.state.queues.path(queue) if left else ()
     return tuple(each for each in (*path, *[(key, user) for key in path], (namespace,)) if each in left)
 
@@ -257,7 +257,7 @@ def _needs_of(session: Session, job: Job) -> _Needs | None:
 
 
 def _waiting(
-    session: Session, job: Job, needs: _Needs, reasons: tuple[Reason, ...], accounts: tuple[Account, ...]
+    session: Session, job: Job, needs: _Needs, reasons: tuple[Reason, ...], accounts: tuple[QuotaKey, ...]
 ) -> Waiting:
     state, windows, room = session.state, session.state.book(WindowBook), session.state.kept.get(job.key)
     return Waiting(

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler.engine.planning.line import Line
-from scheduler.engine.planning.outlook import Account, Outlook, Running, User, Waiting
+from scheduler.engine.planning.line import PlannedLine
+from scheduler.engine.planning.outlook import Outlook, QuotaKey, Running, User, Waiting
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.gpus import measure
 from scheduler.placement.kept.demand import Demand
@@ -42,7 +42,7 @@ class _End(NamedTuple):
     basis: Basis
     user: User
     held: Amounts
-    accounts: tuple[Account, ...]
+    accounts: tuple[QuotaKey, ...]
     columns: Ints
 
 
@@ -88,7 +88,7 @@ class _Planner:
         #: By node, the latest that the jobs which have ended there so far might really end.
         self._latest = np.zeros(self._free.shape[1])
 
-        self._line = Line(outlook)
+        self._line = PlannedLine(outlook)
         self._waits = np.ones(len(self._jobs), bool)
         # What rules most jobs out at a glance: the dearest resource of their first part.
         parts = [each.demand.parts[0] for each in self._jobs]
@@ -127,13 +127,8 @@ class _Planner:
     def _advance(self, step: int, alarms: set[float]) -> bool:
         """Ends the next jobs. Returns False if nothing is known to happen any more."""
         self._take_in_the_started()
-        ends, alarm = (
-            self._ends,
-            min(
-                (each for each in (*alarms, *(room.start for room in self._rooms)) if each > self._now),
-                default=math.inf,
-            ),
-        )
+        ends, moments = self._ends, (*alarms, *(room.start for room in self._rooms))
+        alarm = min((each for each in moments if each > self._now), default=math.inf)
         if (until := min(ends[0].at if ends else math.inf, alarm)) >= UNKNOWN:
             return False
         self._now, self._range = until, (until, until)
@@ -145,10 +140,8 @@ class _Planner:
             self._bases.add(end.basis)
             self._latest[end.columns] = np.maximum(self._latest[end.columns], end.latest)
             self._charge(end.user, end.accounts, end.held, -1)
-        due, (all_ends, columns, requests) = (
-            int(np.searchsorted(self._releases.ends, self._now, "right")),
-            self._releases,
-        )
+        all_ends, columns, requests = self._releases
+        due = int(np.searchsorted(all_ends, self._now, "right"))
         np.add.at(self._free.T, columns[:due], requests[:, :due].T)
         self._releases = Releases(all_ends[due:], columns[due:], requests[:, due:])
         return True
@@ -301,10 +294,10 @@ class _Planner:
         ending = _End(end, next(self._serial), earliest, latest, basis, job.user, held, job.accounts, columns)
         heapq.heappush(self._ends, ending)
 
-    def _is_within(self, accounts: tuple[Account, ...], asked: Amounts) -> bool:
+    def _is_within(self, accounts: tuple[QuotaKey, ...], asked: Amounts) -> bool:
         return all(asked[name] <= most for each in accounts for name, most in self._left[each].items() if name in asked)
 
-    def _charge(self, user: User, accounts: tuple[Account, ...], amounts: Amounts, sign: int) -> None:
+    def _charge(self, user: User, accounts: tuple[QuotaKey, ...], amounts: Amounts, sign: int) -> None:
         for left in (self._left[each] for each in accounts):
             for name in left:
                 left[name] -= sign * amounts.get(name, 0)

@@ -13,7 +13,7 @@ from scheduler.eviction.victims import Victims
 from scheduler.framework.bundles import Bundle, Listing, Rank
 from scheduler.framework.claim import Claim
 from scheduler.framework.session import Session
-from scheduler.framework.site import Site
+from scheduler.framework.site import EMPTY, Site
 from scheduler.manifests.amounts import Amounts, excess, on_nodes, total_of
 from scheduler.manifests.gpus import ONE, as_requested, parts_in
 from scheduler.placement.gang import Gang
@@ -119,7 +119,7 @@ def _likeliest_nodes(session: Session, job: Job, gang: Gang, domain: str) -> lis
     pods = [task for unit in gang.wanted for task in unit.tasks]
     found: set[int] = set()
     for shape in {task.shape for task in pods}:
-        could = session.placer.most_slots(job.queue, shape, Site(Room.EMPTY)) > 0
+        could = session.placer.most_slots(job.queue, shape, EMPTY) > 0
         if domain in members and len(members) > SPARE_NODES:
             could &= nodes.mask_of(members[domain].tolist())
         if len(usable := np.flatnonzero(could)):

@@ -8,7 +8,6 @@ from functools import reduce
 import numpy as np
 
 from scheduler.actions.evicting import Evicting
-from scheduler.engine.screening import EMPTY
 from scheduler.explain.changes import blockers
 from scheduler.explain.changes.base import Change
 from scheduler.explain.changes.job import (
@@ -38,6 +37,7 @@ from scheduler.explain.changes.room import AddNodes, Uncordon, WaitForJobs
 from scheduler.explain.changes.time import LimitRuntime, WaitForMinRuntime, WaitForReservation, limits_within
 from scheduler.explain.outcomes import ref_of
 from scheduler.framework.session import Session
+from scheduler.framework.site import EMPTY
 from scheduler.manifests.amounts import PODS, Amounts, excess, is_gpu, total_of
 from scheduler.manifests.gpus import folded, is_model
 from scheduler.manifests.names import DRAIN_TAINT, QUARANTINE, ROOT_QUEUE

@@ -109,7 +109,7 @@ def kept_for_the_plan(session: Session) -> dict[str, KeptRoom]:
 
 
 def _is_in_line(session: Session, job: Job) -> bool:
-    stands_aside = job in session.unplaceable or job in session.held_back or job in session.reservations
+    stands_aside = job in session.unplaceable or job in session.held_back or job in session.draining
     if stands_aside or job.hopeless or job.count(Status.PIPELINED, Status.BOUND) or job.ready >= max(1, job.min_member):
         return False
     return not session.invalid(job) if job.has_its_pods else bool(job.templates and job.awaits_pods == job.admitted)

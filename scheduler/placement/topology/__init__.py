@@ -1,1 +1,1 @@
-"""The network: which HyperNodes are sound, which nodes they hold, and where a gang may go."""
+"""A job's network rules: how far apart its pods may be, and which other groups it keeps away from."""

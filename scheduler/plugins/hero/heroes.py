@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from scheduler.framework.session import Session
-from scheduler.framework.site import Reservation
+from scheduler.framework.site import DrainedDomain
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.names import DRAIN_TAINT, HERO_ENABLED
 from scheduler.placement.windows import windows_against
@@ -45,7 +45,7 @@ def reserve_domain(session: Session, hero: Job, domain: str) -> None:
     nodes = session.state.nodes.mask_of(session.state.network.fabric.members[domain].tolist())
     for window in windows_against(session, hero):
         nodes &= ~window.nodes
-    session.reservations[hero] = Reservation(nodes, DRAINED, Taint(DRAIN_TAINT, hero.queue, "NoSchedule"))
+    session.draining[hero] = DrainedDomain(nodes, DRAINED, Taint(DRAIN_TAINT, hero.queue, "NoSchedule"))
 
 
 def resume_drains(session: Session, settings: HeroSettings) -> None:
@@ -65,7 +65,7 @@ def due_marks(session: Session) -> dict[str, Mark]:
     state = session.state
     due: dict[str, Mark] = {}
     starting = {step.job for step in session.plan.drain_steps}
-    for job, (nodes, *_) in session.reservations.items():
+    for job, (nodes, *_) in session.draining.items():
         if job.key not in starting and not state.drains.unseen_until(job.key, session.now):
             # A taint's value is a label value.
             queue = cluster_queue(state, job)[:63].rstrip("-.")

@@ -7,7 +7,7 @@ from scheduler.framework.arguments import Arguments
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Bias, Site
 from scheduler.framework.stages import Ordering, OrderKey, Scoring
-from scheduler.placement.topology.buckets import Buckets, has_wishes
+from scheduler.plugins.topology.buckets import Buckets, has_wishes
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task
 

@@ -12,7 +12,7 @@ from scheduler.eviction.runs import runs_of
 from scheduler.framework.memo import Memo
 from scheduler.framework.session import Session
 from scheduler.manifests import names
-from scheduler.placement.topology.buckets import AFFINITY
+from scheduler.plugins.topology.buckets import AFFINITY
 from scheduler.state.tasks import Status
 from tests.support.builders import GPU, NOW, budget, cluster, config, flatten, gang, group, node, pod, queue, typed
 
@@ -79,7 +79,7 @@ def test_victims_are_those_that_judging_each_pod_afresh_would_pick(monkeypatch, 
     monkeypatch.setattr(victims, "runs_of", pod_by_pod)
     monkeypatch.setattr(running, "_of_jobs", none_is_plain)
     monkeypatch.setattr(
-        stock, "running_in", lambda session: running.Running(running_in(session).nothing.facts.shape[1])
+        stock, "running_in", lambda session: running.RunningPods(running_in(session).nothing.facts.shape[1])
     )
 
     assert sum(any(plan.evictions for plan in each) for each in expected) >= 4

@@ -90,8 +90,6 @@ def test_every_reason_can_be_read_back_and_every_change_has_a_code():
         (Naming.QUEUE, "vision-gpus", True),
         (Naming.QUEUE, "vision-ns/speech", True),
         (Naming.QUEUE, "root", True),
-        (Naming.TENANT, "speech", False),
-        (Naming.TENANT, "vision", True),
         (Naming.NAMESPACE, "speech-ns", False),
         (Naming.NAMESPACE, "vision-ns", True),
         (Naming.OBJECT, "nobodys/train", False),

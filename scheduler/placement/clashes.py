@@ -18,7 +18,7 @@ def can_clash(cohort: Cohort) -> bool:
 
 def clashes_on_node(state: State, cohort: Cohort, other: Task) -> bool:
     repelled = any(term.kind == "anti-affinity" for term in _hard_terms(state, cohort, other))
-    return repelled or _share_a_port(cohort.shape, other.shape)
+    return repelled or share_a_port(cohort.shape, other.shape)
 
 
 def matters_from_afar(state: State, cohort: Cohort, other: Task) -> bool:
@@ -52,7 +52,7 @@ def _hard_terms(state: State, cohort: Cohort, other: Task) -> list[Term]:
     return [term for term in own | cohort.picked_by.intersection(other.shape.terms) if not term.weight]
 
 
-def _share_a_port(first: Shape, second: Shape) -> bool:
+def share_a_port(first: Shape, second: Shape) -> bool:
     return any(
         one[:2] == other[:2] and one.clashes_with(other.address) for one in first.ports for other in second.ports
     )
