@@ -1,31 +1,11 @@
 import pytest
 
 from tests.peers.gangs import TENANT, Team
+from tests.peers.operators import start_lws
 from tests.peers.site import Site
 from tests.support.operated import leader_worker_set
-from tests.support.processes import fetch
-from tests.support.tools import free_port
 
 pytestmark = pytest.mark.peers
-
-
-def start_lws(site, peer, **settings):
-    port, probes = free_port(), free_port()
-    config = {
-        "apiVersion": "config.lws.x-k8s.io/v1alpha1",
-        "kind": "Configuration",
-        "webhook": {"host": "127.0.0.1", "port": port, "certDir": str(site.certificates)},
-        "health": {"healthProbeBindAddress": f"127.0.0.1:{probes}"},
-        "metrics": {"bindAddress": "0"},
-        "leaderElection": {"leaderElect": False},
-        "internalCertManagement": {"enable": False},
-        **settings,
-    }
-    site.install_crds(peer.source / "config/crd/bases")
-    flags = "--config", site.write("lws.json", config), "--metrics-bind-address=0"
-    operator = site.run("lws", peer.program, *flags, KUBECONFIG=str(site.account("lws")))
-    operator.until(lambda: fetch(probes, "/readyz")[0] == 200)
-    site.install_webhooks("lws", peer.source / "config/webhook", port)
 
 
 @pytest.fixture(scope="module", params=["pumice", "lws"], ids="groups by {}".format)
