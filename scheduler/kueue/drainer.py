@@ -30,6 +30,7 @@ from scheduler.plugins.books import BOOKS
 from scheduler.plugins.hero.heroes import HeroSettings
 from scheduler.reasons.nodes import RoomBeingFreed
 from scheduler.state.cluster import State
+from scheduler.state.tasks import Status
 
 _PLUGINS = ("priority", "gang", "conformance", "pdb", "predicates", "network-topology-aware")
 #: Kueue has no tenants, so no victim is told the hero's name.
@@ -41,11 +42,16 @@ class _LeaveToKueue(Action):
     """A hero for which there is room, or soon will be, needs nobody evicted."""
 
     name = "leave-to-kueue"
+    #: By hero, a node of the room that the last session found for it.
+    rooms: dict[str, str]
 
     def run(self, session: Session) -> None:
+        self.rooms = {}
         for job in sorted(session.jobs, key=lambda job: (job not in session.draining, session.job_order(job))):
             if job.admitted and not (job.has_minimum or job in session.unplaceable or session.invalid(job)):
                 session.reasons[job.key] = place_minimum(session, job, SOON) or (waiting_for_room(job),)
+                if task := next(iter(job.tasks[Status.PIPELINED].values()), None):
+                    self.rooms[job.key] = task.node
 
 
 class Drainer:
@@ -55,7 +61,8 @@ class Drainer:
         own = parse_config({"actions": "allocate", "tiers": [{"plugins": [{"name": name} for name in _PLUGINS]}]})
         hero = config.setup_of("hero") if config.runs("drain") else None
         self._class = hero.settings.priority_class if hero and isinstance(hero.settings, HeroSettings) else ""
-        actions = tuple(each(Arguments({}, "")) for each in (_LeaveToKueue, Drain) if hero)
+        self._leaving = _LeaveToKueue(Arguments({}, ""))
+        actions = (self._leaving, Drain(Arguments({}, ""))) if hero else ()
         plugins = (*own.plugins, *([dataclasses.replace(hero, tier=0)] if hero else []))
         self._config = dataclasses.replace(own, actions=actions, plugins=plugins, gpus=config.gpus)
         self._state, self._memo = State(BOOKS, SCOPE), Memo()
@@ -89,7 +96,7 @@ class Drainer:
         self._state.drains.forget(step)
 
     def _plan_in_turn(self, view: View, now: float) -> tuple[Translation, Plan]:
-        """Of drains that would start together, the first takes its quota, and the others are judged again."""
+        """Before a drain starts, heroes whose room is coming free and drains that start sooner take their quota."""
         drains = self._state.drains
         unseen = (key for key in drains.recorded() if drains.unseen_until(key, now))
         starting = {key: domain for key in unseen if (domain := drains.record(key, now).domain)}
@@ -98,9 +105,13 @@ class Drainer:
             self._follow(translation.objects)
             plan = schedule(self._state, self._config, now, self._memo)
             new = [step for step in plan.drain_steps if step.event == "DrainStarted" and step.job not in starting]
-            if len(new) < 2:
+            rooms = self._leaving.rooms if new else {}
+            if flavors := {key: view.flavor_at(key, node) for key, node in rooms.items() if key not in starting}:
+                starting |= flavors
+            elif len(new) > 1:
+                starting[new[0].job] = new[0].domain
+            else:
                 return translation, plan
-            starting[new[0].job] = new[0].domain
 
     def _follow(self, objects: Iterable[Manifest]) -> None:
         before, self._known = self._known, {(type(each), each.key): each for each in objects}

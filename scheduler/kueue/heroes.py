@@ -29,7 +29,7 @@ _NO_DOMAIN = re.compile(r'pod set ([^:]+): topology "[^"]*" (?:doesn\'t allow to
 _NO_QUOTA, _PREEMPTS = re.compile("insufficient (unused )?quota"), "Pending the preemption"
 _POD_SET, _FLAVOR = re.compile("assign flavors to pod set ([^:]+):"), re.compile(r'\b[Ff]lavor "?([a-z0-9.-]*[a-z0-9])')
 _LACKS_QUOTA = "It waits for quota, which no drain gives."
-_BEHIND = "Another hero is ahead of it for this quota, and has a drain under way."
+_BEHIND = "Another hero is ahead of it for this quota, and is about to get its room."
 _OTHER_CAUSE = (
     "It gets a drain once Kueue finds that only the lack of a domain holds it back. "
     f"Its condition {QUOTA_RESERVED} says what does now."

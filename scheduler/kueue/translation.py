@@ -36,7 +36,7 @@ _SOME_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 class Translation:
     def __init__(self, view: View, priority_class: str, starting: Mapping[str, str]) -> None:
-        """`starting` has the domains, by hero and in order, of the drains that the view does not show yet."""
+        """`starting` has, by hero and in order, the domain or flavor that it is about to get, which the view lacks."""
         self._view, self._class = view, priority_class
         self._waiting: dict[str, Workload] = {}
         self._promised: Usage = Counter()
@@ -70,7 +70,7 @@ class Translation:
             self._add_group(workload, "Pending", [], PodGroupSpec())
 
     def _add_in_turn(self, starting: Mapping[str, str]) -> None:
-        """Only a drain holds quota for its hero, so one that can have none is in nobody's way."""
+        """Quota is held only for a hero that is about to get room, so one that cannot is in nobody's way."""
         records = {key: DrainRecord.read(each.drain_record) for key, each in self._waiting.items()}
         by_start = sorted(records, key=lambda key: (records[key].started, -self._waiting[key].spec.priority, key))
         domains = {key: records[key].domain for key in by_start if records[key].domain} | dict(starting)

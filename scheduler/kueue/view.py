@@ -54,6 +54,15 @@ class View:
         topology = self.topologies.get(self.flavors[flavor].spec.topology_name) if flavor in self.flavors else None
         return [each.node_label for each in topology.spec.levels] if topology else []
 
+    def flavor_at(self, workload: str, node: str) -> str:
+        """The first of the Workload's ClusterQueue that has the node, or ""."""
+        queue, labels = (
+            self.cluster_queues.get(self.queue_of(self.workloads[workload])),
+            self.nodes[node].metadata.labels,
+        )
+        names = (each.name for each in queue.flavors if self.levels_of(each.name)) if queue else ()
+        return next((name for name in names if self.flavors[name].spec.node_labels.items() <= labels.items()), "")
+
     @cached_property
     def opted_in(self) -> set[str]:
         return {name for name, each in self.cluster_queues.items() if each.metadata.labels.get(HERO_ENABLED) == "true"}

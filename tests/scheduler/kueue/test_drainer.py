@@ -264,6 +264,8 @@ def second_hero(**given):
         pytest.param([hero(record={"attempts": "3"})], ["next"], [], id="exhausted"),
         pytest.param([hero(record={"cool-off-until": moment(NOW + 9)})], ["next"], [], id="cooling off"),
         pytest.param([hero(count=3, gpus=5)], ["next"], [], id="no domain"),
+        pytest.param([admitted("on-b", 2, "b0", active=False)], [], ["next"], id="room is coming free for the first"),
+        pytest.param([admitted("on-b", 2, "a1")], [], ["next"], id="there is room for the first"),
     ],
 )
 def test_heroes_take_turns_for_quota(changes, draining, behind):
