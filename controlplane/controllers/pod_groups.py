@@ -5,6 +5,8 @@ The pods of a JobSet or a LeaderWorkerSet are left to `gangs`.
 
 import re
 
+from msgspec.structs import replace
+
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound, Refused
 from controlplane.cluster.scope import current_scope
@@ -18,8 +20,8 @@ from scheduler.manifests.codec import read, to_json
 from scheduler.manifests.kinds import POD, POD_GROUP, Kind, find_kind
 from scheduler.manifests.kubernetes.apps import PodOwner, ReplicaSet
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import Manifest, ManifestError, OwnerReference, object_key
-from scheduler.manifests.names import FAILED_CREATE, GROUP_MIN_MEMBER
+from scheduler.manifests.meta import Json, Manifest, ManifestError, OwnerReference, object_key
+from scheduler.manifests.names import FAILED_CREATE, GROUP_MIN_MEMBER, POD_QUEUE_NAME
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pods import (
     GROUP_PREFIX,
@@ -133,11 +135,16 @@ class PodGroupController(Controller):
     def _update(self, group: PodGroup, model: Pod) -> None:
         cached = self._cached_owner(group)
         self._check_minimum(group.key, cached)
-        if cached and group_changes(group, self._wanted(model, cached)):
+        if cached and self._changes(group, model, cached):
             # The group may have been made from a later version of the owner than the cache has.
             owner = self._live(model, owner_of_pod(model))
-            if isinstance(owner, PodOwner) and (changes := group_changes(group, self._wanted(model, owner))):
+            if isinstance(owner, PodOwner) and (changes := self._changes(group, model, owner)):
                 self.writer.patch(group.key, group, changes)
+
+    def _changes(self, group: PodGroup, model: Pod, owner: PodOwner) -> Json:
+        """A label can be edited while the work runs, so only a pod's own annotation moves it to another queue."""
+        wanted, queue = self._wanted(model, owner), model.metadata.annotations.get(POD_QUEUE_NAME) or group.spec.queue
+        return group_changes(group, replace(wanted, spec=replace(wanted.spec, queue=queue)))
 
     def _wanted(self, model: Pod, owner: PodOwner | None) -> PodGroup:
         others = self._other_revisions(owner) if owner and GROUP_MIN_MEMBER in owner.metadata.annotations else []

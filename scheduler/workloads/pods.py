@@ -9,7 +9,14 @@ from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerRefer
 from scheduler.manifests.scope import Scope
 from scheduler.manifests.time.limits import durations_of
 from scheduler.manifests.volcano.scheduling import NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus
-from scheduler.workloads.inheritance import eviction_annotations, eviction_labels, owned_by, user_of, with_user
+from scheduler.workloads.inheritance import (
+    eviction_annotations,
+    eviction_labels,
+    owned_by,
+    queue_named,
+    user_of,
+    with_user,
+)
 from scheduler.workloads.usage import pod_usage
 
 GROUP_PREFIX = "podgroup-"
@@ -78,7 +85,7 @@ def group_of_pod(pod: Pod, owner: PodOwner | None = None, running_beside: int = 
         spec=PodGroupSpec(
             min_member=members,
             min_resources=dict(format_amounts(resources)),
-            queue=meta.annotations.get(names.POD_QUEUE_NAME) or names.DEFAULT_QUEUE,
+            queue=queue_named([meta], [owner.metadata] if owner else []),
             priority_class_name=pod.spec.priority_class_name,
             network_topology=_topology(meta.annotations),
         ),

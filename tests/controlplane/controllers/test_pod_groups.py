@@ -1,5 +1,5 @@
-from scheduler.manifests.kinds import POD, POD_GROUP, REPLICA_SET, STATEFUL_SET
-from scheduler.manifests.names import GROUP_MIN_MEMBER, GROUP_NAME, TOPOLOGY_HIGHEST_TIER, TOPOLOGY_MODE
+from scheduler.manifests.kinds import BATCH_JOB, POD, POD_GROUP, QUEUE, REPLICA_SET, STATEFUL_SET
+from scheduler.manifests.names import GROUP_MIN_MEMBER, GROUP_NAME, POD_QUEUE_NAME, TOPOLOGY_HIGHEST_TIER, TOPOLOGY_MODE
 from tests.support.submissions import pod_document
 from tests.support.waiting import eventually
 
@@ -36,6 +36,21 @@ def test_a_group_follows_its_owners_minimum_and_goes_at_zero(stage):
     stage.cluster.patch(STATEFUL_SET, "default", "db", {"spec": {"replicas": 0}})
     stage.cluster.delete(POD, "default", "db-0")
     eventually(lambda: minimums() == [])
+
+
+def test_a_batch_jobs_label_names_its_queue_and_does_not_move_it_later(stage):
+    for name in ("spare", "other"):
+        stage.cluster.create(QUEUE, {"metadata": {"name": name}})
+    owner = stage.cluster.create(BATCH_JOB, {"metadata": {"name": "etl", "labels": {POD_QUEUE_NAME: "spare"}}})
+    reference = {"apiVersion": "batch/v1", "kind": "Job", "name": "etl", "uid": owner["metadata"]["uid"]}
+    stage.cluster.create(POD, pod_document("etl-0", {"ownerReferences": [{**reference, "controller": True}]}))
+    eventually(lambda: stage.all(POD_GROUP))
+
+    edit = {"labels": {POD_QUEUE_NAME: "other"}, "annotations": {GROUP_MIN_MEMBER: "2"}}
+    stage.cluster.patch(BATCH_JOB, "default", "etl", {"metadata": edit})
+
+    eventually(lambda: stage.all(POD_GROUP)[0]["spec"]["minMember"] == 2)
+    assert stage.all(POD_GROUP)[0]["spec"]["queue"] == "spare"
 
 
 def test_the_topology_annotations_of_lone_pods_and_a_deployments_become_limits(stage):
