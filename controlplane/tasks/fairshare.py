@@ -64,7 +64,9 @@ def accounts_until(pods: Store[Pod], moment: float) -> list[Account]:
     if not (last := LedgerSave.objects.first()) or (saved_at := last.at.timestamp()) >= moment:
         return list(accounts.values())
     since = Q(ended=None) | Q(ended__gt=saved_at)
-    runs = list(PodRun.objects.filter(since, started__lt=moment, thousandths__gt=0))
+    # As in the engine, another scheduler's pod counts only as part of a queued job, whose user it then has.
+    is_a_jobs = Q(other_scheduler="") | ~Q(user="")
+    runs = list(PodRun.objects.filter(since, is_a_jobs, started__lt=moment, thousandths__gt=0))
     sighted = Coverage.objects.values_list("until", flat=True).first() or 0
     with_users = {key[:2] for key in accounts if key[2]} | {(run.queue, run.namespace) for run in runs if run.user}
     gained: dict[tuple[str, str, str], float] = defaultdict(float)

@@ -60,14 +60,16 @@ class Endings:
         ended = None
         if old and not (stays and is_same and self._key_of(old) == self._key_of(new)):
             ended = self._leave(old, new if is_same and isinstance(new, Pod) else None, now)
-        ours = self._state.scope.scheduler_names
-        if (
-            isinstance(new, Pod)
-            and stays
-            and (new.spec.scheduler_name in ours or names.JOINED in new.metadata.annotations)
-        ):
+        if isinstance(new, Pod) and stays and self._may_join(new):
             self._join(new)
         return ended
+
+    def _may_join(self, pod: Pod) -> bool:
+        if pod.spec.scheduler_name in self._state.scope.scheduler_names:
+            return True
+        # At a start, a pod may be heard of before its group.
+        job = self._state.jobs.get(self._key_of(pod))
+        return names.JOINED in pod.metadata.annotations and (not (job and job.group) or job.takes_guests)
 
     @staticmethod
     def _key_of(pod: Manifest | None) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from scheduler.manifests.codec import convert, plain
-from scheduler.manifests.kubernetes.pod import PodTemplate
+from scheduler.manifests.kubernetes.pod import Pod, PodTemplate
 from scheduler.manifests.meta import Count, ManifestError, ObjectMeta, Part
-from scheduler.manifests.names import POD_SETS
+from scheduler.manifests.names import JOINED, POD_SETS, QUEUEING
+from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import PodGroup
 
 #: A job with more pods, or longer templates, is admitted by its `minResources` alone.
@@ -41,6 +42,21 @@ def pod_sets_of(group: PodGroup) -> list[PodsToCome]:
     if sum(each.count for each in sets) > MOST_PODS:
         raise ManifestError(FIELD, f"it counts over {MOST_PODS:,} pods; leave this annotation to Pumice")
     return sets
+
+
+def takes_guests(group: PodGroup, scope: Scope) -> bool:
+    """Whether other schedulers' pods may be its own: it is a queued job's, and Pumice places none of that job's."""
+    if POD_SETS not in group.metadata.annotations:
+        return group.metadata.labels.get(QUEUEING) == "true"
+    try:
+        return all(each.template.spec.scheduler_name not in scope.scheduler_names for each in pod_sets_of(group))
+    except ManifestError:
+        return False
+
+
+def is_guest(pod: Pod, group: PodGroup | None, scope: Scope) -> bool:
+    """For another scheduler's pod and the group that it names. Anyone can write a pod's marks, so the group decides."""
+    return JOINED in pod.metadata.annotations and group is not None and takes_guests(group, scope)
 
 
 def makers_of(pod: ObjectMeta) -> Iterator[tuple[str, str]]:

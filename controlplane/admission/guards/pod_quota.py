@@ -20,12 +20,12 @@ from scheduler.manifests.amounts import (
 from scheduler.manifests.gpus import MIG_RESOURCE, TIME_SLICED, Holding, is_model
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import ManifestError, object_key
-from scheduler.manifests.names import GROUP_NAME, JOINED, POD_SETS
+from scheduler.manifests.names import GROUP_NAME, POD_SETS
 from scheduler.manifests.volcano.scheduling import PodGroup, Queue
 from scheduler.queues.directory import Directory
 from scheduler.reasons.base import amounts_text
 from scheduler.state.queues.tree import QueueRecord
-from scheduler.workloads.pod_sets import makers_of
+from scheduler.workloads.pod_sets import is_guest, makers_of, takes_guests
 
 _PARTS = (MIG_RESOURCE, TIME_SLICED, "volcano.sh/vgpu-")
 
@@ -88,14 +88,15 @@ def charge_of(pod: Pod, groups: Mapping[str, PodGroup], directory: Directory) ->
 def _group_of(pod: Pod, groups: Mapping[str, PodGroup]) -> PodGroup | None:
     """Another scheduler's pod has only the group of a queued job, which it joins a moment after it is made."""
     meta = pod.metadata
-    if not is_foreign(pod) or JOINED in meta.annotations:
-        return groups.get(object_key(meta.namespace, meta.annotations.get(GROUP_NAME, "")))
+    named = groups.get(object_key(meta.namespace, meta.annotations.get(GROUP_NAME, "")))
+    if not is_foreign(pod) or is_guest(pod, named, current_scope()):
+        return named
     makers = set(makers_of(meta))
     for group in groups.values() if makers else ():
         if POD_SETS in group.metadata.annotations and group.status.phase in ("Inqueue", "Running"):
             owner = group.metadata.controller
             if owner and group.metadata.namespace == meta.namespace and (owner.kind, owner.name) in makers:
-                return group
+                return group if takes_guests(group, current_scope()) else None
     return None
 
 

@@ -82,7 +82,7 @@ class World:
             status["conditions"] = [
                 {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(T0 + start)}
             ]
-        meta["annotations"] = {names.GROUP_NAME: group} if group else {}
+        meta["annotations"] = meta.get("annotations", {}) | ({names.GROUP_NAME: group} if group else {})
         spec = pod_spec(gpus) | {"nodeName": node, "schedulerName": by}
         if isinstance(gpus, dict):
             spec["containers"][0]["resources"]["limits"] = gpus
@@ -286,6 +286,15 @@ def test_another_schedulers_pod_is_charged_to_the_default_queue_once_its_namespa
     charged = PodRun.objects.values_list("tenant", "queue", "other_scheduler").get()
     assert charged == ("speech", "speech-q", "default-scheduler")
     assert not JobWait.objects.exists()
+
+
+@pytest.mark.parametrize(("labels", "payer"), [({names.QUEUEING: "true"}, ("cheap", "ada")), ({}, ("vision-q", ""))])
+def test_only_a_queued_jobs_group_pays_for_another_schedulers_pod_that_names_it(world, labels, payer):
+    world.group("adas", "cheap", labels=labels, annotations={names.USER: "ada"})
+    world.see(by="default-scheduler", group="adas", annotations={names.JOINED: "true"})
+    world.booked()
+
+    assert PodRun.objects.values_list("queue", "user").get() == payer
 
 
 def test_a_run_stays_with_the_tenant_that_started_it(world):

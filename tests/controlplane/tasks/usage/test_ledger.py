@@ -46,6 +46,7 @@ def test_gpu_time_since_the_last_save_outlives_a_crash():
     run_row("a", 1060, None, gpus=1)
     run_row("b", 900, None, gpus=4, uid="ended", pod="ended")
     run_row("c", 1020, None, gpus=4, uid="gone", pod="gone")
+    run_row("d", 900, 120 / 3600, gpus=8, other_scheduler="default-scheduler")
     over = [{"name": "main", "state": {"terminated": {"finishedAt": "1970-01-01T00:17:20Z"}}}]
     pods = {"a/runs": pod("runs"), "b/ended": pod("ended", phase="Succeeded", containerStatuses=over)}
 
