@@ -24,6 +24,7 @@ _LOOKS = {
     "evicted": Look("Evicted", "wait", "triangle-alert"),
     "cancelled": Look("Cancelled", "muted", "circle-stop"),
     "deleted": Look("Deleted", "muted", "trash-2"),
+    "requeued": Look("Queued again", "muted", "rotate-cw"),
     "completed": Look("Completed", "good", "circle-check"),
 }
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from scheduler.job_queueing.job_kinds import PodSet
 from scheduler.job_queueing.jobs import QueuedJob
-from scheduler.job_queueing.names import ASKED, QUEUEING
+from scheduler.job_queueing.names import ASKED, QUEUEING, REPLACED
 from scheduler.job_queueing.writes import owned_by
 from scheduler.manifests import names
-from scheduler.manifests.amounts import PODS, Amounts, add_to, format_amounts, gpus_in, larger_of
+from scheduler.manifests.amounts import PODS, Amounts, add_to, excess, format_amounts, gpus_in, larger_of, total_of
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.pod import Container, PodSpec, PodTemplate, ResourceRequirements
-from scheduler.manifests.meta import Json, ObjectMeta
+from scheduler.manifests.meta import Json, Manifest, ObjectMeta
 from scheduler.manifests.scope import USUAL_SCOPE, Scope
 from scheduler.manifests.time.limits import durations_of
 from scheduler.manifests.volcano.scheduling import PodGroup
@@ -29,8 +29,12 @@ def group_name(job: QueuedJob) -> str:
     return GROUP_PREFIX + job.metadata.uid
 
 
-def is_for_queueing(group: PodGroup) -> bool:
+def is_for_queueing(group: Manifest) -> bool:
     return group.metadata.labels.get(QUEUEING) == "true"
+
+
+def is_replaced(group: Manifest) -> bool:
+    return isinstance(group, PodGroup) and is_for_queueing(group) and REPLACED in group.metadata.annotations
 
 
 def has_our_pods(job: QueuedJob, scope: Scope) -> bool:
@@ -77,10 +81,11 @@ def _request(sets: Sequence[PodSet]) -> Amounts:
     return total | {PODS: sum(each.pods for each in sets)}
 
 
-def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE, *, released: bool = False) -> Json:
+def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE, apart: Amounts | None = None) -> Json:
     """Its annotation ASKED changes whenever anything else of it does.
 
-    Beside pods that Pumice places, others are no members. They count for the admission, and are then charged apart.
+    Beside pods that Pumice places, others are no members, and are charged apart once they have a node. `apart` is
+    what those that have one ask for. The group holds the quota of the rest.
     """
     meta, is_gang, steps = job.metadata, has_our_pods(job, scope), _stages(job, scope)
 
@@ -89,7 +94,8 @@ def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE, *,
 
     request: Amounts = {}
     for step in steps:
-        request = larger_of(request, _request(members(step) if released else step))
+        others = _request([each for each in step if is_gang and not _is_ours(each, scope)])
+        request = larger_of(request, total_of([_request(members(step)), excess(others, apart or {})]))
     largest = max(steps, key=lambda step: (gpus_in(_request(step)), bool(members(step)), _request(step)[PODS]))
     # The state tells by the pod sets whether Pumice places any of the job's pods.
     listed = largest if members(largest) else [*largest, *(each._replace(pods=0) for each in members(job.pod_sets))]

@@ -27,6 +27,7 @@ _ENDS = {
     "evicted": ("was evicted, and has ended.", "red"),
     "cancelled": ("was cancelled.", "yellow"),
     "deleted": ("was deleted.", "yellow"),
+    "requeued": ("was queued again.", "yellow"),
 }
 _INTERRUPTIONS = {"evicted": "It was evicted", "failed": "It failed", "timed-out": "It ran out of time"}
 
@@ -37,7 +38,7 @@ def end_lines(job: Job, now: datetime, width: int) -> Iterator[str]:
     yield click.style(paragraph(f"{job.path} {headline}", width=width), bold=True, fg=colour)
     ended_at = job.ended_at or (job.outcome and job.outcome.at)
     facts = [f"It ended {span((now - ended_at).total_seconds())} ago."] if ended_at else []
-    if job.deleted and kind not in ("deleted", "cancelled"):
+    if job.deleted and kind not in ("deleted", "cancelled", "requeued"):
         facts.append("It has been deleted since.")
     if facts:
         yield click.style(" ".join(facts), dim=True)

@@ -1,7 +1,7 @@
 """Queues suspended jobs in their tenant's quota: gives each a PodGroup, and resumes it once that is admitted.
 
 The job's pods then join that group, so the job counts once from its release to its end. Another scheduler's pods join
-only if Pumice places none: beside Pumice's they are charged apart.
+only if Pumice places none: beside Pumice's they are charged apart from their binding on.
 """
 
 import time
@@ -24,14 +24,27 @@ from scheduler.job_queueing.groups import (
     has_only_our_pods,
     has_our_pods,
     is_for_queueing,
+    is_replaced,
     names_own_group,
 )
 from scheduler.job_queueing.jobs import QueuedJob
-from scheduler.job_queueing.names import ENDED, HELD, RELEASED, RUNNING, STARTING_SINCE, unit_key
+from scheduler.job_queueing.names import (
+    ENDED,
+    FAILED,
+    HELD,
+    RELEASED,
+    REPLACED,
+    RUNNING,
+    STARTING_SINCE,
+    SUCCEED,
+    unit_key,
+)
+from scheduler.manifests.amounts import PODS, Amounts, pod_request, total_of
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.kinds import EVENT, POD, POD_GROUP, Kind
+from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE, WorkloadState
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import Json, Manifest, ObjectMeta, OwnerReference, object_key
+from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, OwnerReference, object_key
 from scheduler.manifests.names import FAILED_CREATE, GROUP_NAME, JOINED, POD_SETS
 from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.workloads.pod_sets import makers_of
@@ -41,6 +54,7 @@ from scheduler.workloads.pods import GROUP_PREFIX, is_live, own_group_name
 _LISTED_KINDS = ("JobSet", "TrainJob")
 #: Other controllers set these kinds' minimum, and then join the pods that Pumice places.
 _GROUPED_KINDS = ("Job", *_LISTED_KINDS)
+_ENDS = {SUCCEED: WorkloadState.SUCCEEDED.value, FAILED: WorkloadState.FAILED.value}
 _BY_JOB = "queueing/job"
 #: For how long a new pod's owner may be missing from the board, and how often it is looked for.
 _OWNER_LAG_S, _OWNER_RETRY_S = 30, 2
@@ -60,7 +74,7 @@ class TenantJobController(Controller):
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
         self._pods.add_index(_BY_JOB, _pod_keys)
         self._groups.add_index(_BY_JOB, _owner_keys)
-        #: By job, the keys of the pods that only their owners' owners tie to it, until they have joined its group.
+        #: By job, the keys of the pods that only their owners' owners tie to it, unless they have joined its group.
         self._distant: dict[str, set[str]] = {}
         self._not_before: dict[str, float] = {}
         self._warned: dict[str, tuple[str, int, str]] = {}
@@ -89,7 +103,7 @@ class TenantJobController(Controller):
 
     def _hold(self, key: str, job: QueuedJob, group: PodGroup | None, pods: list[Pod]) -> None:
         if group and (job.problem or not _is_unused(group)):
-            self.writer.delete(key, group)
+            self._replace(key, group)
         elif job.problem:
             self._warn(key, job, "SetAside", f"It cannot be queued, and stays suspended: {job.problem}")
         elif has_only_our_pods(job, current_scope()) and self._has_own_group(key, job, []):
@@ -101,7 +115,7 @@ class TenantJobController(Controller):
                 self._write(key, job, lambda: self.writer.create(key, POD_GROUP, self._wanted(job)))
         elif changes := following(group, self._wanted(job), released=False):
             if _is_admitted(group):
-                self.writer.delete(key, group)  # What was admitted is not what it asks for now.
+                self._replace(key, group)  # What was admitted is not what it asks for now.
             else:
                 self._write(key, job, lambda: self.writer.patch(key, group, changes, if_unchanged=True))
         elif _is_admitted(group):
@@ -114,7 +128,12 @@ class TenantJobController(Controller):
         except Refused as error:
             self._warn(key, job, "CannotRelease", f"The cluster refuses to resume it: {error}")
             self._not_before[key] = time.time() + self._board.config.retry_delay
-            self.writer.delete(key, group)
+            self._replace(key, group)
+
+    def _replace(self, key: str, group: PodGroup) -> None:
+        """Deletes the group of a job that goes on. Without the mark, that would be recorded as the job's end."""
+        self.writer.patch(key, group, {"metadata": {"annotations": {REPLACED: "true"}}})
+        self.writer.delete(key, group)
 
     def _follow(self, key: str, job: QueuedJob, group: PodGroup, pods: list[Pod]) -> None:
         """For a job that is released."""
@@ -126,13 +145,14 @@ class TenantJobController(Controller):
         if has_begun and group.spec.min_member > 1 and not (is_gang and job.kind.name in _GROUPED_KINDS):
             self.writer.patch(key, group, {"spec": {"minMember": 1}})
             return
+        apart = [pod for pod in pods if is_gang and pod.spec.scheduler_name not in ours]
         for pod in filter(is_live, pods):
             if not is_gang or pod.spec.scheduler_name in ours:
                 self._join(key, job, pod, group)
-        self._distant.pop(key, None)
+        self._distant.get(key, set()).intersection_update(pod.key for pod in apart)
         if POD_SETS not in group.metadata.annotations:
             return
-        if not job.problem and (changes := following(group, self._wanted(job, released=True), released=True)):
+        if not job.problem and (changes := following(group, self._wanted(job, _bound(apart)), released=True)):
             self.writer.patch(key, group, changes)
         has_started = is_placed_here or job.progress == RUNNING or any(pod.status.phase == "Succeeded" for pod in pods)
         self._time(key, job, group, has_started=has_started)
@@ -167,8 +187,14 @@ class TenantJobController(Controller):
 
     def _close(self, key: str, job: QueuedJob, group: PodGroup, pods: list[Pod]) -> None:
         """Nothing is kept for the job any more. The group stays for as long as pods name it."""
-        is_listed = job.kind.name in _LISTED_KINDS and job.mark == RELEASED and not self._has_own_group(key, job, pods)
-        if not (is_listed or self._members(job)):
+        has_own, end = self._has_own_group(key, job, pods), _ENDS.get(job.progress)
+        is_needed = (job.kind.name in _LISTED_KINDS and job.mark == RELEASED and not has_own) or self._members(job)
+        if not is_needed and (has_own or not (job.mark == RELEASED or end)):
+            self._replace(key, group)
+        elif end and WORKLOAD_STATE not in group.metadata.annotations:
+            # Its pods may be gone, or may not tell how it ended.
+            self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: end}}})
+        elif not is_needed:
             self.writer.delete(key, group)
         elif POD_SETS in group.metadata.annotations:
             self.writer.patch(
@@ -187,8 +213,8 @@ class TenantJobController(Controller):
             name and not name.startswith(GROUP_PREFIX) for name in (*named, *made)
         )
 
-    def _wanted(self, job: QueuedJob, *, released: bool = False) -> Json:
-        return group_of(job, self._board.highest_class(job), current_scope(), released=released)
+    def _wanted(self, job: QueuedJob, apart: Amounts | None = None) -> Json:
+        return group_of(job, self._board.highest_class(job), current_scope(), apart)
 
     def _write(self, key: str, job: QueuedJob, write: Callable[[], None]) -> None:
         try:
@@ -274,6 +300,15 @@ def _standing(pod: Manifest | None) -> object:
     return is_live(pod), pod.spec.node_name, pod.status.phase, pod.metadata.annotations.get(GROUP_NAME)
 
 
+def _bound(pods: list[Pod]) -> Amounts:
+    """What those that have got a node ask for."""
+    requests = []
+    for pod in pods:
+        with suppress(ManifestError):
+            requests += [pod_request(pod.spec) | {PODS: 1}] if pod.spec.node_name else []
+    return total_of(requests)
+
+
 def _is_admitted(group: PodGroup) -> bool:
     return group.status.phase == "Inqueue"
 
@@ -281,4 +316,4 @@ def _is_admitted(group: PodGroup) -> bool:
 def _is_unused(group: PodGroup) -> bool:
     """Whether it was made for this wait, and not for an earlier release."""
     given = group.metadata.annotations
-    return is_for_queueing(group) and POD_SETS in given and STARTING_SINCE not in given
+    return is_for_queueing(group) and POD_SETS in given and STARTING_SINCE not in given and not is_replaced(group)

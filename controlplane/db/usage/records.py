@@ -16,6 +16,8 @@ RECORDED_KINDS = (JobKind.JOB, JobKind.POD_GROUP)
 #: The reason of a job that went before its end.
 DELETED = "Deleted"
 CANCELLED = "CommandIssued"
+#: The reason of a queued job's run that was stopped, when the job gets in line again under a new PodGroup.
+REQUEUED = "Requeued"
 _COPIED = ("known_as", "kind", "group", "owner", "user", "queue", "state", "gpus", "started_at", "ended_at")
 _CHANGING = (*_COPIED, "last_started_at", "reason", "message", "deleted", "manifest")
 
@@ -77,6 +79,14 @@ def keep_cancelled(job: Job, by: str) -> None:
     JobRecord.objects.filter(uid=job.uid, reason=DELETED).update(reason=CANCELLED, message=f"Asked for by {by}")
 
 
+def keep_replaced(records: Sequence[JobRecord]) -> None:
+    """Of PodGroups that went while their jobs go on. One that had not started leaves no record."""
+    for each in records:
+        each.reason = REQUEUED if each.reason == DELETED else each.reason
+    keep_records([each for each in records if each.started_at])
+    JobRecord.objects.filter(uid__in=[each.uid for each in records if not each.started_at]).delete()
+
+
 def close_orphans() -> None:
     """Of jobs that went while the mirror had no row for them. The mirror must be whole."""
     orphans = JobRecord.objects.filter(deleted=False).exclude(uid__in=Job.objects.values("uid"))
@@ -87,7 +97,7 @@ def close_orphans() -> None:
 def _is_news(old: JobRecord, new: JobRecord) -> bool:
     """A job that was taken for deleted may turn out to have ended first. A PodGroup that ended may get new pods."""
     if old.deleted:
-        return old.reason == DELETED and new.ended_at is not None and new.reason not in (DELETED, CANCELLED)
+        return old.reason == DELETED and new.ended_at is not None and new.reason not in (DELETED, CANCELLED, REQUEUED)
     return new.deleted or not _has_same_end(old, new)
 
 

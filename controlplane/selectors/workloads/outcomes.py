@@ -10,7 +10,7 @@ from itertools import groupby
 
 from controlplane.db.mirror.models import JobKind, JobState
 from controlplane.db.usage.models import JobRecord
-from controlplane.db.usage.records import CANCELLED, DELETED
+from controlplane.db.usage.records import CANCELLED, DELETED, REQUEUED
 from controlplane.db.usage.setbacks import OUT_OF_MEMORY, TOGETHER_S, Setback, read_setbacks
 from scheduler.manifests.duration import short_duration
 from scheduler.manifests.time.attempts import TIME_LIMIT
@@ -19,7 +19,7 @@ from scheduler.reasons.base import counted
 #: Hides other tenants' names in text that Pumice did not word for this reader.
 Hide = Callable[[str], str]
 
-KINDS = ("failed", "evicted", "timed-out", "cancelled", "completed", "deleted")
+KINDS = ("failed", "evicted", "timed-out", "cancelled", "completed", "deleted", "requeued")
 _ASKER = re.compile(r"Asked for by (.+?)(?:\): |: |\)?$)")
 _FROM_SIGNAL = 128
 #: By the reasons that Kubernetes gives. Pumice's own evictions say who made them.
@@ -65,6 +65,8 @@ def outcome_of(record: JobRecord, hide: Hide) -> Outcome | None:
         return Outcome("completed", f"It completed{took}.", at)
     if record.reason == TIME_LIMIT:
         return Outcome("timed-out", _sentence(record.message or "It reached its time limit"), at, reason=TIME_LIMIT)
+    if record.reason == REQUEUED:
+        return Outcome("requeued", "This run was stopped, and the job got in line again under the same name.", at)
     if cause := _cause(record, setbacks):
         told = _told(cause, hide, for_good=True)
         if record.reason == DELETED or (cause.bare and cause.kind != "failed"):
@@ -110,7 +112,7 @@ def _cause(record: JobRecord, setbacks: list[Setback]) -> Setback | None:
         # A PodGroup goes with its one bare pod, or with the owner that the failure has ended.
         at_once = record.ended_at.timestamp() - last.at <= 2 * TOGETHER_S and not ran_after(record, last)
         return last if record.kind == JobKind.POD_GROUP and at_once else None
-    if record.reason in (TIME_LIMIT, CANCELLED, "PodPending"):
+    if record.reason in (TIME_LIMIT, CANCELLED, REQUEUED, "PodPending"):
         return None
     failures = [each for each in setbacks if each.attempt == last.attempt and each.kind == "failed"]
     return failures[0] if failures else last

@@ -22,9 +22,17 @@ from controlplane.db.mirror.jobs import JobParts, job_row, row_key
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.mirror.tables import Row, bump_revision, storable_name, storable_text
 from controlplane.db.usage.models import JobRecord
-from controlplane.db.usage.records import RECORDED_KINDS, close_orphans, is_recorded, keep_records, record_of
+from controlplane.db.usage.records import (
+    RECORDED_KINDS,
+    close_orphans,
+    is_recorded,
+    keep_records,
+    keep_replaced,
+    record_of,
+)
 from controlplane.db.usage.setbacks import Setback, blame, read_setbacks, setback_of, with_setback
 from controlplane.tasks.publishing.mirror_sources import owner_key_of
+from scheduler.job_queueing.groups import is_replaced
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP, QUEUE
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
@@ -96,9 +104,13 @@ class Recorder:
             with _skipping(job.key):
                 records |= _by_uid(job, deleted=True)
         tenancy = Tenancy(self._queues.all() if gone else (), current_scope().default_queue)
+        replaced = []
         for obj in (obj for each in gone.values() for obj in each):
             with _skipping(obj.key):
                 records |= _by_uid(_last_row(obj, left.get(obj.metadata.uid), tenancy), deleted=True)
+                replaced += [records.pop(obj.metadata.uid)] if is_replaced(obj) else []
+        if replaced:
+            keep_replaced(replaced)
         if records:
             keep_records(list(records.values()))
             self._tell(list(records))

@@ -239,9 +239,9 @@ def test_guests_are_charged_once_while_a_pod_of_pumices_comes_and_goes():
     assert state.tasks["vision/g"].job == "vision/podgroup-a"
 
 
-def asked(*parts, released=False, **given):
+def asked(*parts, apart=None, **given):
     whole = job_set("j", *parts, suspend=True, **given)
-    spec = group_of(read_job(KINDS["JobSet"], convert(whole, Workload)), "", released=released)["spec"]
+    spec = group_of(read_job(KINDS["JobSet"], convert(whole, Workload)), "", apart=apart)["spec"]
     return spec["minMember"], int(spec["minResources"][GPU])
 
 
@@ -256,4 +256,16 @@ def test_a_job_set_asks_for_the_most_that_must_run_at_once():
     assert asked(foreign, annotations=elastic) == (4, 16)
     assert asked(first, replicated("b", 3, 4, after={"a": "Complete"})) == (3, 12)
     assert asked(first, replicated("b", 3, 4, after={"a": "Ready"})) == (5, 20)
-    assert (asked(first, foreign), asked(first, foreign, released=True)) == ((2, 24), (2, 8))
+    assert [asked(first, foreign, apart={GPU: bound}) for bound in (0, 4, 16, 20)] == [(2, 24), (2, 20), (2, 8), (2, 8)]
+
+
+@pytest.mark.parametrize(("scheduler", "payer"), [("default-scheduler", "spare"), ("volcano", "vision")])
+def test_admission_charges_a_pod_that_says_it_has_joined_as_the_engine_does(scheduler, payer):
+    group = queued("a", phase="Running", labels={names.POD_QUEUE_NAME: "spare"}, pod={"schedulerName": scheduler})
+    queues = queue("root"), tenant(annotations={names.TENANT_DEFAULT_QUEUE: "true"}), tenant("spare")
+    joiner, directory = guest("p", "a"), Directory({each.key: each for each in map(typed, queues)})
+
+    charge = charge_of(typed(joiner), {"vision/podgroup-a": typed(group)}, directory)
+
+    assert charge.queue == payer
+    assert cluster(node("n"), *queues[1:], group, joiner).tasks["vision/p"].is_guest == (payer == "spare")

@@ -255,6 +255,11 @@ def test_only_a_jobs_own_pods_join_and_no_foreign_one_beside_pumices(team, sandb
     controller.start()
     try:
         eventually(lambda: STARTING_SINCE in sandbox.get(POD_GROUP, "vision", group)["metadata"]["annotations"])
+        assert int(team.group("train")["spec"]["minResources"][GPU]) == 2
+        # Beside Pumice's pods, the head is charged apart once it has a node.
+        sandbox.bind("vision", "head", sandbox.get(POD, "vision", "head")["metadata"]["uid"], "n")
+        held = 1 if workers == "volcano" else 2
+        eventually(lambda: int(team.group("train")["spec"]["minResources"][GPU]) == held)
     finally:
         controller.stop()
         cache.stop()
@@ -262,7 +267,6 @@ def test_only_a_jobs_own_pods_join_and_no_foreign_one_beside_pumices(team, sandb
     pods = stored(sandbox, POD)
     joined = {name for name, pod in pods.items() if names.GROUP_NAME in pod["metadata"].get("annotations", {})}
     assert joined == ({"worker"} if workers == "volcano" else {"head", "worker"})
-    assert int(team.group("train")["spec"]["minResources"][GPU]) == len(joined)
 
 
 @pytest.mark.parametrize(

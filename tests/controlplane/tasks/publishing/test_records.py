@@ -16,9 +16,11 @@ from controlplane.runtime.worker import Runtime
 from controlplane.sandbox import EXIT_CODE, RUNTIME, SandboxKubelet
 from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.tasks.publishing.publishers import publishers_for
-from scheduler.manifests.kinds import JOB, POD, POD_GROUP
-from scheduler.manifests.names import GPU
+from scheduler.job_queueing.names import HELD, PRIORITY, STATE
+from scheduler.manifests.kinds import BATCH_JOB, JOB, POD, POD_GROUP, QUEUE
+from scheduler.manifests.names import GPU, TENANT_QUEUE_SUSPENDED
 from tests.support.builders import pod
+from tests.support.queueing import gpu_job, stored
 from tests.support.rest import Rest
 from tests.support.submissions import job_document, pod_spec, task
 from tests.support.waiting import eventually
@@ -196,3 +198,31 @@ def test_cancelling_by_label_takes_only_ones_own_and_terminates_them(cast, clust
         assert past(api, "olgas")["outcome"]["message"].startswith("mateo deleted it before it")
     assert cluster.get(JOB, "vision", "a")["status"]["state"]["phase"] in ("Terminating", "Terminated")
     assert list(JobRecord.objects.values_list("kind", flat=True)) == ["Job"] * 3
+
+
+def test_a_queued_job_has_a_record_for_each_run_and_ends_as_its_own_status_says(cluster, worker, api):
+    def edit(**merge):
+        cluster.patch(BATCH_JOB, "vision", "etl", merge, status="status" in merge)
+
+    def groups():
+        return [each["metadata"]["uid"] for each in stored(cluster, POD_GROUP).values()]
+
+    def kinds():
+        return sorted(each["outcome"]["kind"] for each in api.get("past-jobs/")["results"])
+
+    cluster.patch(QUEUE, "", "vision", {"metadata": {"annotations": {TENANT_QUEUE_SUSPENDED: "true"}}})
+    cluster.create(BATCH_JOB, gpu_job("etl", pods=5, pod={"schedulerName": "volcano"}))
+    with worker():
+        eventually(Job.objects.filter(state="waiting").exists)
+        edit(metadata={"annotations": {PRIORITY: "unreadable"}})
+        eventually(lambda: not Job.objects.exists())
+        edit(metadata={"annotations": {PRIORITY: None}}, spec={"parallelism": 1})
+        eventually(Job.objects.filter(state="running").exists)
+        first = groups()
+        edit(metadata={"annotations": {STATE: HELD}}, spec={"suspend": True})
+        eventually(lambda: groups() not in ([], first) and Job.objects.filter(uid__in=groups(), state="running"))
+        edit(status={"conditions": [{"type": "Failed", "status": "True", "reason": "DeadlineExceeded"}]})
+        for name in stored(cluster, POD):
+            cluster.delete(POD, "vision", name)
+
+        eventually(lambda: kinds() == ["failed", "requeued"])
