@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.framework.session import Session
-from scheduler.framework.site import SOON, Site
+from scheduler.framework.site import EMPTY, SOON
 from scheduler.manifests.names import HOSTNAME
 from scheduler.placement.gang import lineup_of
 from scheduler.placement.topology.reach import reach_of
@@ -16,7 +16,6 @@ from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Batch, Job
 from scheduler.state.network.fabric import Tier
 from scheduler.state.nodes.labels import LabelColumn
-from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
 from scheduler.state.tasks import Status
 from scheduler.times.runs import RunBook
@@ -153,7 +152,7 @@ def demand_of(session: Session, job: Job, minimum: list[tuple[Batch, Tier | None
     assert job.group
     book, parts = session.state.book(RunBook), []
     for (_, shape, pods), tier, size in minimum:
-        request, most = book.request_of(shape), session.placer.most_slots(job.queue, shape, Site(Room.EMPTY))
+        request, most = book.request_of(shape), session.placer.most_slots(job.queue, shape, EMPTY)
         part = Part(shape, pods, request, np.flatnonzero(request), most, tier, size)
         parts.append(_among_themselves(session, job, part) if shape.terms else part)
     if len(parts) > 1:
