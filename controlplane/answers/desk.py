@@ -89,7 +89,9 @@ class Desk:
         with self._filing:
             if question.is_polled and (took := self._clock() - began) > SLOW_S:
                 rest = min(took * REST_PER_SECOND, LONGEST_REST_S)
-                self._resting[key] = snapshot.series, self._clock(), rest, found
+                now = self._clock()
+                resting = {other: held for other, held in self._resting.items() if abs(now - held[1]) < held[2]}
+                self._resting = resting | {key: (snapshot.series, now, rest, found)}
             current = [each for each in self._answers.items() if each[1][0] == _version(snapshot)]
             self._answers = dict(current[1 - MOST_ANSWERS :]) | {key: (_version(snapshot), self._clock(), found)}
         return found, snapshot

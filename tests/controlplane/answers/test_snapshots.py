@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -215,6 +216,31 @@ def test_a_slow_answer_that_pages_poll_for_takes_a_tenth_of_the_time(bench):
     assert front.ask(polled)[0] == 0
     bench.flush(after=2)
     assert front.ask(polled)[0] == 1
+
+
+def test_a_slow_answer_is_let_go_once_it_has_run_out(bench):
+    class Answer:
+        pass
+
+    def slowly(papers):
+        bench.now += 4
+        return Answer()
+
+    def ask(text):
+        polled = question(text, slowly)
+        type(polled).is_polled = True
+        return weakref.ref(front.ask(polled)[0])
+
+    front = desk.Desk(lambda: bench.now)
+    old = ask("of a job that is long gone")
+    bench.put(node("m"))
+    bench.flush(after=41)
+    recent = ask("of another")
+    bench.put(node("o"))
+    bench.flush(after=10)
+    ask("of a third")
+
+    assert (old() is None, recent() is None) == (True, False)
 
 
 def test_an_answer_lasts_for_its_snapshot_and_half_a_minute(bench):
