@@ -10,7 +10,7 @@ from controlplane.admission.guards.policies import GUARDS, policy_objects
 from controlplane.admission.guards.unplaced import stand_ins
 from controlplane.admission.registration import CONFIGURATION_NAME
 from controlplane.cluster.listing import key_of, leases_named, objects
-from controlplane.cluster.port import Cluster, Conflict, NotFound, Refused
+from controlplane.cluster.port import Cluster, NotFound, Refused, retry_on_conflict
 from controlplane.cluster.quarantine import releasing
 from controlplane.controllers.namespace_queues import FINALIZER
 from controlplane.runtime.drains.marks import KUEUE_MARKS, mark_patch
@@ -28,7 +28,6 @@ from scheduler.plan.plan import Mark
 from scheduler.reasons.base import counted
 from scheduler.workloads import ledger
 
-TRIES = 5
 MOST_NAMED = 5
 _LEASES = tuple(f"pumice-{role}" for role in ALL_ROLES)
 
@@ -138,16 +137,13 @@ def _without_ledger(job: Json) -> Json | None:
 
 def _clean(cluster: Cluster, kind: Kind, found: Json, clean: _Cleaning) -> None:
     namespace, name = found["metadata"].get("namespace", ""), found["metadata"]["name"]
+
+    def attempt() -> None:
+        if merge := clean(cluster.get(kind, namespace, name)):
+            cluster.patch(kind, namespace, name, merge, status="status" in merge)
+
     with suppress(NotFound):
-        for left in reversed(range(TRIES)):
-            try:
-                if merge := clean(found):
-                    cluster.patch(kind, namespace, name, merge, status="status" in merge)
-                return
-            except Conflict:
-                if not left:
-                    raise
-                found = cluster.get(kind, namespace, name)
+        retry_on_conflict(attempt)
 
 
 def _delete(cluster: Cluster, kind: Kind, found: Json) -> None:

@@ -24,6 +24,7 @@ Listener = Callable[[Manifest | None, Manifest | None], None]
 FIRST_RETRY_S = 0.1
 LAST_RETRY_S = 5.0
 ABSENT_KIND_RETRY_S = 10.0
+_SYNC_POLL_S = 0.2
 #: Few pods need these kinds. If they may not be listed they count as empty, so that all other pods go on.
 OPTIONAL_GROUPS = ("resource.k8s.io", *(kind.group for kind in OPERATED_KINDS))
 
@@ -141,6 +142,15 @@ class Store(Generic[M]):
                 listener(told, new)
             except Exception:
                 log.exception("A listener failed on %s %s", self.kind.name, key)
+
+
+def until_synced(stores: Iterable[Store[Any]], give_up: threading.Event) -> bool:
+    """Waits for the first listing of each. Returns False if it gave up."""
+    for store in stores:
+        while not store.synced.wait(_SYNC_POLL_S):
+            if give_up.is_set():
+                return False
+    return True
 
 
 class Reflector(threading.Thread):

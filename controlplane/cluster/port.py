@@ -1,6 +1,7 @@
 """The one interface through which Pumice reads and writes a cluster."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -11,6 +12,8 @@ from scheduler.manifests.meta import Json
 
 #: The field manager of Pumice's binds, by which the API server keeps them away from admission.
 BINDER = "pumice"
+CONFLICT_TRIES = 5
+
 #: One object's JSON, not yet parsed, so that it can be decoded once and straight into its struct.
 RawObject = bytes | msgspec.Raw
 
@@ -126,3 +129,12 @@ class Cluster(Protocol):
         """Sets the pod's `DisruptionTarget` condition, then deletes it with its own grace period."""
 
     def close(self) -> None: ...
+
+
+def retry_on_conflict(read_and_write: Callable[[], object]) -> None:
+    """For a write that is made against the version just read. Raises the last Conflict if others keep coming first."""
+    for _ in range(CONFLICT_TRIES - 1):
+        with suppress(Conflict):
+            read_and_write()
+            return
+    read_and_write()

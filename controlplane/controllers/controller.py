@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from controlplane.cluster.agenda import Agenda, backoff
-from controlplane.cluster.cache import Cache, Listener, Store
+from controlplane.cluster.cache import Cache, Listener, Store, until_synced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.controllers.writer import Stopped, Writer
 from scheduler.manifests.kinds import Kind
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 COALESCE_S = 0.1
 FIRST_RETRY_S = 0.05
 LAST_RETRY_S = 10.0
-_SYNC_POLL_S = 0.2
 
 
 class Retry(Exception):
@@ -113,9 +112,8 @@ class Controller(ABC):
             listener(old, new)
 
     def _run(self) -> None:
-        for store, _ in self._watched:
-            while not (store.synced.wait(_SYNC_POLL_S) or self._stopping.is_set()):
-                pass
+        if not until_synced((store for store, _ in self._watched), self._stopping):
+            return
         while (key := self.work.take()) is not None:
             self.work.done(key, retry=not self._settle(key))
 

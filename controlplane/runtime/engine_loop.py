@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import islice
 
-from controlplane.cluster.cache import Cache
+from controlplane.cluster.cache import Cache, until_synced
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.scope import current_scope
 from controlplane.runtime.configs.config_file import ConfigFile
@@ -34,7 +34,6 @@ log = logging.getLogger(__name__)
 #: With nothing changed, a session still runs if there has been none for this long.
 RESYNC_S = 30.0
 RUNS_A_TURN = 1000
-_SYNC_POLL_S = 0.25
 
 
 class EngineLoop(ABC):
@@ -65,9 +64,8 @@ class EngineLoop(ABC):
         self._forecaster = Forecaster(self._survey, lambda: self._engine.state.version)
 
     def run(self, over: threading.Event) -> None:
-        while not all(store.synced.wait(_SYNC_POLL_S) for store in self._stores):
-            if over.is_set():
-                return
+        if not until_synced(self._stores, over):
+            return
         with ExitStack() as stack:
             for follower in (self.device_config, self.load):
                 follower.start()

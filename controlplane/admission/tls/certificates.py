@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from controlplane.admission.tls.vaults import Vault
-from controlplane.cluster.port import Conflict
+from controlplane.cluster.port import retry_on_conflict
 
 LIFETIME = timedelta(days=3650)
 #: An authority with less time than this left gets a successor.
@@ -23,7 +23,6 @@ HANDOVER = timedelta(days=1)
 #: Allows for an API server whose clock is behind.
 BACKDATING = timedelta(days=1)
 
-_MOST_TRIES = 5
 _BEGIN = b"-----BEGIN CERTIFICATE-----"
 _PEM = serialization.Encoding.PEM
 _Pair = tuple[ec.EllipticCurvePrivateKey, x509.Certificate]
@@ -38,22 +37,18 @@ class Authorities:
 
     def refresh(self, now: datetime) -> None:
         """Agrees with the vault, and adds a successor when one is due. Raises ClusterError or OSError."""
-        for tries_left in reversed(range(_MOST_TRIES)):
-            stored, version = self._vault.load()
-            # What is held counts too: if the vault is emptied, other replicas still serve under these.
-            known = {pair[1].serial_number: pair for pair in (*self._held, *_parse(stored))}
-            pairs = sorted((pair for pair in known.values() if _end(pair) > now), key=_seniority)
-            if not pairs or _end(pairs[-1]) < now + LEAST_LIFETIME:
-                pairs.append(_new_authority(now))
-            try:
-                if (wanted := b"".join(map(_pem, pairs))) != stored:
-                    self._vault.save(wanted, version)
-            except Conflict:
-                if not tries_left:
-                    raise
-            else:
-                self._held = pairs
-                return
+        retry_on_conflict(lambda: self._agree(now))
+
+    def _agree(self, now: datetime) -> None:
+        stored, version = self._vault.load()
+        # What is held counts too: if the vault is emptied, other replicas still serve under these.
+        known = {pair[1].serial_number: pair for pair in (*self._held, *_parse(stored))}
+        pairs = sorted((pair for pair in known.values() if _end(pair) > now), key=_seniority)
+        if not pairs or _end(pairs[-1]) < now + LEAST_LIFETIME:
+            pairs.append(_new_authority(now))
+        if (wanted := b"".join(map(_pem, pairs))) != stored:
+            self._vault.save(wanted, version)
+        self._held = pairs
 
     @property
     def bundle(self) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused, retry_on_conflict
 from controlplane.cluster.timestamps import timestamp
 from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import NODE, POD
@@ -70,7 +70,7 @@ class NodeLocks:
             if turn.written and bound:
                 self._last[binding.node] = turn
             elif turn.written:
-                self._unlock(binding.node, turn.written)
+                retry_on_conflict(lambda: self._unlock(binding.node, turn.written))
         except ClusterError as error:
             log.warning("Node %s stays locked for up to %.0f s: %s", binding.node, EXPIRY_S, error)
         finally:
@@ -114,15 +114,10 @@ class NodeLocks:
             return True
         return uid not in ("", pod["metadata"]["uid"]) or pod.get("status", {}).get("phase", "Pending") != "Pending"
 
-    def _unlock(self, node: str, written: dict[str, str], attempts: int = 5) -> None:
+    def _unlock(self, node: str, written: dict[str, str]) -> None:
         meta = self._cluster.get(NODE, "", node)["metadata"]
-        try:
-            if own := [key for key, value in written.items() if meta.get("annotations", {}).get(key) == value]:
-                self._annotate(node, meta, dict.fromkeys(own))
-        except Conflict:
-            if attempts == 1:
-                raise
-            self._unlock(node, written, attempts - 1)
+        if own := [key for key, value in written.items() if meta.get("annotations", {}).get(key) == value]:
+            self._annotate(node, meta, dict.fromkeys(own))
 
     def _annotate(self, node: str, seen: Json, annotations: Json) -> None:
         merge = {"metadata": {"resourceVersion": seen["resourceVersion"], "annotations": annotations}}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from controlplane.cluster.agenda import backoff
-from controlplane.cluster.cache import Cache
+from controlplane.cluster.cache import Cache, until_synced
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.drains.drain_steps import StepWriter
@@ -69,9 +69,8 @@ class KueueLoop:
         return [self._steps.problem, self._marker.problem, self._problem, DRAINS_OFF * (not self._config.runs("drain"))]
 
     def run(self, over: threading.Event) -> None:
-        while not all(store.synced.wait(REST_S) for store in self._stores.values()):
-            if over.is_set():
-                return
+        if not until_synced(self._stores.values(), over):
+            return
         with ExitStack() as stack:
             stack.callback(self._metrics.record_drains, (), 0)
             for writer in (self._marker, self._steps):

@@ -1,14 +1,13 @@
 """Writes to the status of Kueue's Workloads. Pumice has no right to their spec, so it can deactivate none."""
 
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 
-from controlplane.cluster.port import Cluster, Conflict
+from controlplane.cluster.port import Cluster, Conflict, retry_on_conflict
+from controlplane.cluster.timestamps import timestamp
 from scheduler.kueue.manifests import EVICTED, WORKLOAD, Workload
 from scheduler.manifests.codec import read
 from scheduler.manifests.meta import Json, ObjectMeta
 
-TRIES = 5
 #: By type, a true condition's reason and message, or None to remove it.
 Conditions = Mapping[str, tuple[str, str] | None]
 
@@ -60,18 +59,14 @@ def requeue(cluster: Cluster, seen: Workload, message: str) -> None:
 
 
 def _change(cluster: Cluster, meta: ObjectMeta, merge_for: Callable[[Json], Json]) -> None:
-    for left in reversed(range(TRIES)):
+    def attempt() -> None:
         live = cluster.get(WORKLOAD, meta.namespace, meta.name)
         if live["metadata"]["uid"] != meta.uid:
             raise Conflict(409, f"Workload {meta.namespace}/{meta.name} has been replaced")
-        merge = merge_for(live)
-        try:
-            cluster.patch(WORKLOAD, meta.namespace, meta.name, merge, status=True)
-            return
-        except Conflict:
-            if not left:
-                raise
+        cluster.patch(WORKLOAD, meta.namespace, meta.name, merge_for(live), status=True)
+
+    retry_on_conflict(attempt)
 
 
 def _stamp() -> Json:
-    return {"lastTransitionTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+    return {"lastTransitionTime": timestamp()}
