@@ -5,6 +5,7 @@ from typing import Any
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound
 from controlplane.cluster.scope import current_scope
+from controlplane.cluster.workloads import controller_of
 from scheduler.manifests.codec import convert, decode, read
 from scheduler.manifests.kinds import JOB, NAMESPACE, NAMESPACE_QUEUE, NODE, POD, POD_GROUP, PRIORITY_CLASS, QUEUE, Kind
 from scheduler.manifests.kubernetes.node import Node
@@ -30,11 +31,11 @@ class Lookups:
             self._stores[NAMESPACE_QUEUE].add_index(_BY_NAMESPACE, lambda queue: (queue.metadata.namespace,))
 
     def queues(self) -> dict[str, Queue]:
-        return {queue.key: queue for queue in self._list(QUEUE)}
+        return {queue.key: queue for queue in self.all_of(QUEUE)}
 
     def directory(self, namespace: str = "") -> Directory:
         """Every Queue, and the NamespaceQueues of one namespace or of all."""
-        return _directory([*self._list(QUEUE), *self._list(NAMESPACE_QUEUE, namespace)])
+        return _directory([*self.all_of(QUEUE), *self.all_of(NAMESPACE_QUEUE, namespace)])
 
     def cached_directory(self, namespace: str) -> Directory | None:
         if not (self._stores and all(store.synced.is_set() for store in self._stores.values())):
@@ -49,25 +50,22 @@ class Lookups:
             return None
 
     def nodes(self) -> list[Node]:
-        return [each for each in self._list(NODE) if current_scope().has_node(each.metadata.labels)]
-
-    def all_of(self, kind: Kind) -> list[Any]:
-        return self._list(kind)
+        return [each for each in self.all_of(NODE) if current_scope().has_node(each.metadata.labels)]
 
     def pods(self, namespace: str) -> list[Pod]:
-        return self._list(POD, namespace)
+        return self.all_of(POD, namespace)
 
     def groups(self, namespace: str) -> list[PodGroup]:
-        return self._list(POD_GROUP, namespace)
+        return self.all_of(POD_GROUP, namespace)
 
     def default_classes(self) -> set[str]:
-        return {each.key for each in self._list(PRIORITY_CLASS) if each.global_default}
+        return {each.key for each in self.all_of(PRIORITY_CLASS) if each.global_default}
 
     def unfinished(self, namespace: str = "") -> list[Job | PodGroup]:
-        jobs = [job for job in self._list(JOB, namespace) if job.status.state.phase not in FINISHED]
-        groups = [group for group in self._list(POD_GROUP, namespace) if group.status.phase != "Completed"]
+        jobs = [job for job in self.all_of(JOB, namespace) if job.status.state.phase not in FINISHED]
+        groups = [group for group in self.all_of(POD_GROUP, namespace) if group.status.phase != "Completed"]
         # A Volcano Job speaks for its own PodGroup, which may outlive it for a moment.
-        work: list[Job | PodGroup] = jobs + [group for group in groups if not _belongs_to_job(group)]
+        work: list[Job | PodGroup] = jobs + [group for group in groups if not controller_of(group.metadata, JOB)]
         return [each for each in work if not each.metadata.deletion_timestamp]
 
     def unfinished_work(self, queue: Manifest, tenancy: Tenancy) -> list[str]:
@@ -77,7 +75,8 @@ class Lookups:
             if tenancy.queue_for(each.metadata.namespace, each.spec.queue) == queue.key
         ]
 
-    def _list(self, kind: Kind, namespace: str = "") -> list[Any]:
+    def all_of(self, kind: Kind, namespace: str = "") -> list[Any]:
+        """Those that can be read. Empty if the cluster lacks the kind."""
         try:
             items = self._cluster.list(kind, namespace).items
         except NotFound:
@@ -91,8 +90,3 @@ def _directory(queues: list[Queue | NamespaceQueue]) -> Directory:
     spec = BUILT_IN_SPECS[DEFAULT_QUEUE]
     made = (convert({"metadata": {"name": name}, "spec": spec}, Queue) for name in {DEFAULT_QUEUE, default})
     return Directory({queue.key: queue for queue in (*made, *queues)}, default)
-
-
-def _belongs_to_job(obj: Manifest) -> bool:
-    owner = obj.metadata.controller
-    return owner is not None and (owner.api_version, owner.kind) == (JOB.api_version, JOB.name)

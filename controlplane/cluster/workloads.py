@@ -1,8 +1,9 @@
-"""The kinds of object that are work, or that make it."""
+"""The kinds of object that are work or that make it, and who owns which."""
 
 from scheduler.manifests import kinds
 from scheduler.manifests.kinds import Kind
-from scheduler.manifests.meta import OwnerReference
+from scheduler.manifests.kubernetes.pod import Pod
+from scheduler.manifests.meta import ObjectMeta, OwnerReference
 
 #: The built-in kinds of job queueing, by API group. Their plurals are otherwise known only from their CRDs.
 QUEUED_JOBS = {
@@ -35,3 +36,18 @@ def workload_kind(owner: OwnerReference) -> Kind | None:
         if kind.plural in WORKLOADS.get(kind.group, ()) and owner.api_version.rpartition("/")[2].isalnum()
         else None
     )
+
+
+def controller_of(meta: ObjectMeta, kind: Kind) -> OwnerReference | None:
+    """Its controlling owner, if that is of this kind."""
+    for owner in meta.owner_references:
+        if owner.controller and owner.kind == kind.name and owner.api_version == kind.api_version:
+            return owner
+    return None
+
+
+def asks_for_devices(pod: Pod) -> bool:
+    """Of any sort. Which devices are GPUs is for the engine to say."""
+    spec = pod.spec
+    asked = (each.resources for each in (*spec.containers, *spec.init_containers))
+    return bool(spec.resource_claims) or any("/" in name for each in asked for name in (*each.requests, *each.limits))

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, Conflict, Refused
+from controlplane.cluster.workloads import controller_of
 from controlplane.controllers.controller import COALESCE_S, Controller
 from controlplane.controllers.writer import Complaints
 from scheduler.manifests.codec import plain, to_json
@@ -29,8 +30,7 @@ class JobMaker(Controller):
         self._jobs.add_index(self._index, lambda job: (owner.uid,) if (owner := self.owner_of(job)) else ())
 
     def owner_of(self, job: Manifest) -> OwnerReference | None:
-        owner = job.metadata.controller
-        return owner if owner and (owner.api_version, owner.kind) == (self.kind.api_version, self.kind.name) else None
+        return controller_of(job.metadata, self.kind)
 
     def jobs_of(self, owner: Manifest) -> list[Job]:
         """Anyone may write an owner's uid into a Job, but ownership does not cross namespaces."""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from controlplane.admission.users.trust import SERVICE_ACCOUNT
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster, NotFound, Refused
+from controlplane.cluster.workloads import controller_of
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import read
 from scheduler.manifests.dns import is_dns_subdomain
@@ -63,9 +64,7 @@ class Owners:
     def above(self, obj: Manifest | None, struct: type[M]) -> M | None:
         """Its controlling owner, if that is of this type. Nobody makes their object part of another user's."""
         kind = _KINDS[struct]
-        if not (obj and (reference := obj.metadata.controller)):
-            return None
-        if (reference.api_version, reference.kind) != (kind.api_version, kind.name):
+        if not (obj and (reference := controller_of(obj.metadata, kind))):
             return None
         owner = self._named(kind, obj.metadata.namespace, reference)
         return owner if isinstance(owner, struct) and _belongs(obj.metadata, owner.metadata) else None

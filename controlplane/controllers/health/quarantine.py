@@ -8,6 +8,7 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.quarantine import quarantining
 from controlplane.cluster.tenancy import WatchedTenancy
+from controlplane.cluster.workloads import asks_for_devices
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.health.lost_pods import in_outage
 from scheduler.manifests.codec import convert
@@ -138,12 +139,7 @@ class QuarantineController(Controller):
         """A pod that needs no device says nothing of a node's GPUs."""
         node = self._nodes.get(name)
         has_failed = name in self._news or (node and strikes(history_of(node.metadata)))
-        return bool(has_failed) and _uses_devices(started)
-
-
-def _uses_devices(pod: Pod) -> bool:
-    asked = (key for each in pod.spec.containers for key in each.resources.limits)
-    return bool(pod.spec.resource_claims) or any("/" in key for key in asked)
+        return bool(has_failed) and asks_for_devices(started)
 
 
 def _is_news(entry: Entry, history: list[Entry]) -> bool:

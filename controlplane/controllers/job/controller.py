@@ -15,7 +15,7 @@ from controlplane.cluster.scope import current_scope
 from controlplane.controllers.controller import COALESCE_S, Controller, Retry
 from controlplane.controllers.job import commands
 from controlplane.controllers.job.incidents import restarts
-from controlplane.controllers.job.maker import WRITES_PER_TURN, Maker, job_of
+from controlplane.controllers.job.maker import WRITES_PER_TURN, PodMaker, job_of
 from controlplane.controllers.job.plan import ACTIVE_PHASES, JobPlan, plan_job
 from controlplane.controllers.job.status import with_reason
 from controlplane.controllers.job.successes import Successes
@@ -59,7 +59,7 @@ class JobController(Controller):
         self._objects = JobObjects(cluster, cache, self.work.add)
         self.wait_for(self._objects.stores)
         self._pool = ThreadPoolExecutor(PARALLEL_WRITES, thread_name_prefix="job-pods")
-        self._maker = Maker(self.writer, self._pods, self._pool)
+        self._maker = PodMaker(self.writer, self._pods, self._pool)
 
     def stop(self) -> None:
         super().stop()

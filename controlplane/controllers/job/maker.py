@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 
 from controlplane.cluster.cache import Store
 from controlplane.cluster.port import Conflict, Refused
+from controlplane.cluster.workloads import controller_of
 from controlplane.controllers.writer import Writer
 from scheduler.manifests.codec import plain, to_json
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP
@@ -23,7 +24,7 @@ WRITES_PER_TURN = 512
 _FOLLOWED = ("minMember", "minTaskMember", "minResources", "priorityClassName", "subGroupPolicy")
 
 
-class Maker:
+class PodMaker:
     def __init__(self, writer: Writer, pods: Store[Pod], pool: Executor) -> None:
         self._writer, self._pods, self._pool = writer, pods, pool
 
@@ -68,10 +69,7 @@ class Maker:
 
 
 def job_of(obj: Manifest) -> OwnerReference | None:
-    for owner in obj.metadata.owner_references:
-        if owner.controller and owner.kind == JOB.name and owner.api_version == JOB.api_version:
-            return owner
-    return None
+    return controller_of(obj.metadata, JOB)
 
 
 def _slice(missing: Iterable[tuple[TaskSpec, list[int]]], start: int, size: int) -> Iterator[tuple[TaskSpec, int]]:

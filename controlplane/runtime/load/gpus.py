@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from controlplane.cluster.workloads import asks_for_devices
 from controlplane.runtime.load.prometheus import query
 from scheduler.framework.metrics_source import MetricsSource
 from scheduler.manifests.kubernetes.pod import Pod
@@ -88,8 +89,4 @@ def _holder(labels: Mapping[str, str], find_pod: FindPod) -> Pod | None:
     prefix = "exported_" if "exported_pod" in labels else ""
     namespace = labels.get(f"{prefix}namespace") or labels.get("namespace", "")
     pod = find_pod(object_key(namespace, labels.get(f"{prefix}pod", "")))
-    if not pod or pod.ended or not pod.spec.node_name:
-        return None
-    containers = (*pod.spec.containers, *pod.spec.init_containers)
-    asks = any("/" in name for each in containers for name in (*each.resources.limits, *each.resources.requests))
-    return pod if asks or pod.spec.resource_claims else None
+    return pod if pod and pod.spec.node_name and not pod.ended and asks_for_devices(pod) else None

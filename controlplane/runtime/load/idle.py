@@ -11,6 +11,7 @@ from controlplane.cluster.cache import Cache
 from controlplane.cluster.events import EventRecorder
 from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.cluster.scope import current_scope
+from controlplane.cluster.workloads import controller_of
 from controlplane.http.outbound import ExchangeFailed
 from controlplane.runtime.load.gpus import peaks_by_pod
 from controlplane.runtime.load.poller import GPUS_EVERY_S
@@ -87,7 +88,7 @@ class IdleWatch:
 
     def _tell(self, group: PodGroup, timeout: float) -> None:
         subject: Manifest = group
-        if (owner := group.metadata.controller) and kinds.find_kind(owner.api_version, owner.kind) == kinds.JOB:
+        if owner := controller_of(group.metadata, kinds.JOB):
             subject = self._cache.store(kinds.JOB).get(object_key(group.metadata.namespace, owner.name)) or group
         message = (
             f"Its GPUs have been idle for {short_duration(timeout)}. "

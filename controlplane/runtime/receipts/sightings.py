@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from controlplane.cluster.cache import Cache
+from controlplane.cluster.workloads import asks_for_devices
 from scheduler.manifests.gpus import model_of
 from scheduler.manifests.health import lost_since
 from scheduler.manifests.kinds import NODE, POD_GROUP
@@ -67,12 +68,8 @@ class Surroundings:
 
 
 def may_have_run(pod: Pod) -> bool:
-    """Whether it is bound and asks for any device. Which devices are GPUs is for the engine to say."""
-    spec = pod.spec
-    asked = (each.resources for each in (*spec.containers, *spec.init_containers))
-    return bool(spec.node_name) and (
-        bool(spec.resource_claims) or any("/" in name for each in asked for name in (*each.requests, *each.limits))
-    )
+    """Whether it may have usage to book."""
+    return bool(pod.spec.node_name) and asks_for_devices(pod)
 
 
 def end_of(seen: Sighting, started: int) -> tuple[float | None, bool]:
