@@ -13,10 +13,11 @@ from controlplane.admission.amounts import (
     quantities_of,
     readable,
 )
+from controlplane.admission.users.stamps import meta_of
 from controlplane.cluster.scope import current_scope
 from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.manifests.codec import convert
-from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.meta import Json, ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE, HIERARCHY, HIERARCHY_WEIGHTS, ROOT_QUEUE
 from scheduler.manifests.quantity import to_quantity
 from scheduler.manifests.volcano.scheduling import Queue
@@ -33,7 +34,7 @@ def defaulted_queue(document: Json) -> Json:
     spec.setdefault("reclaimable", True)
     document = {**document, "spec": spec}
 
-    annotations = convert(document.get("metadata") or {}, ObjectMeta, "metadata").annotations
+    annotations = meta_of(document).annotations
     path, weights = annotations.get(HIERARCHY), annotations.get(HIERARCHY_WEIGHTS)
     if path and weights and path.partition("/")[0] != ROOT_QUEUE:
         annotations = {**annotations, HIERARCHY: f"{ROOT_QUEUE}/{path}", HIERARCHY_WEIGHTS: f"1/{weights}"}

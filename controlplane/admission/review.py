@@ -23,7 +23,7 @@ from controlplane.admission.queues import (
     judged_part,
     queue_problems,
 )
-from controlplane.admission.users.stamps import Stamps
+from controlplane.admission.users.stamps import Stamps, meta_of
 from controlplane.admission.users.trust import Trust
 from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems
 from controlplane.cluster.cache import Cache
@@ -45,7 +45,7 @@ from scheduler.manifests.kinds import (
     UNIT_QUEUE,
     Kind,
 )
-from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta
+from scheduler.manifests.meta import Json, Manifest, ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE, MAX_RUNTIME, POD_QUEUE_NAME
 from scheduler.manifests.time.reservation import Reservation
 from scheduler.manifests.volcano.batch import Job
@@ -110,7 +110,7 @@ class Admission:
         """For a new Job of someone whose right to make one is a tenant's. Raises Refused."""
         job = job | {"metadata": (job.get("metadata") or {}) | {"namespace": namespace}}
         if problems := list(confinement_problems(job, Allowance.in_namespace(namespace, self._lookups.queues()))):
-            raise Refused(403, "; ".join(map(str, problems[:10])))
+            raise Refused(403, "; ".join(map(str, problems[:MAX_PROBLEMS])))
 
     def warnings(self, kind: Kind, new: Json | None, old: Json | None) -> list[str]:
         """For a write that `review` has let pass."""
@@ -174,7 +174,7 @@ class Admission:
         return new
 
     def _time_problems(self, kind: Kind, new: Json, old: Json | None) -> list[ManifestError]:
-        meta, before = _meta(new), _meta(old) if old else None
+        meta, before = meta_of(new), meta_of(old) if old else None
         if kind in (QUEUE, NAMESPACE_QUEUE) and changed_times(meta, before):
             queue = _read(new, Queue) if kind == QUEUE else _read(new, NamespaceQueue)
             directory = self._lookups.directory(meta.namespace).with_queue(queue.key, queue)
@@ -286,10 +286,6 @@ def _only_stops(new: Json, old: Json | None, **stop: object) -> bool:
 def _name(document: Json) -> str:
     meta = document.get("metadata")
     return str(meta.get("name") or meta.get("generateName") or "")[:253] if isinstance(meta, dict) else ""
-
-
-def _meta(document: Json) -> ObjectMeta:
-    return convert(document.get("metadata") or {}, ObjectMeta, "metadata")
 
 
 def _read(document: Json, into: type[M]) -> M:

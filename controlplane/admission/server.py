@@ -75,13 +75,12 @@ class AdmissionServer:
         listen: tuple[str, int] | None = None,
         clock: Callable[[], datetime] = _now,
     ) -> None:
-        """`url` is where the API server reaches this server. Raises ValueError if it could not use that.
+        """`url` is the https address at which the API server reaches this server.
 
         The authorities are kept in `data_dir` if it is given, and else in a Secret in `namespace`.
         """
         parts = urlsplit(url)
-        if parts.scheme != "https" or not parts.hostname or parts.query or parts.fragment or parts.username:
-            raise ValueError(f"The webhook URL {url!r} cannot be used; write it like https://HOST:PORT")
+        assert parts.hostname
         #: Set once the API server is known to call both webhooks.
         self.ready = threading.Event()
         self._cluster, self._url, self._host, self._clock = cluster, url, parts.hostname, clock

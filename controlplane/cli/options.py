@@ -54,7 +54,7 @@ controller_config = click.option(
     "--controller-config",
     type=FILE,
     envvar="PUMICE_CONTROLLER_CONFIG",
-    help="HyperNode discovery, in Volcano's format. Reloaded when it changes.",
+    help="HyperNode discovery, in Volcano's format, and job queueing. Reloaded when it changes.",
 )
 lease_namespace = click.option(
     "--lease-namespace",

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from controlplane.cli import cluster_options
-from controlplane.cli.terminal import paragraph, printable
+from controlplane.cli.terminal import paragraph, printable, table
 from controlplane.cluster.scope import current_scope
 from controlplane.inputs.files import InputError, load_scheduler_config
 from controlplane.offline import simulation
@@ -61,9 +61,8 @@ def simulate(files: tuple[Path, ...], scheduler_config: Path | None, remedies: i
 def _lines(result: simulation.Simulation) -> Iterator[str]:
     rows = [("JOB", "QUEUE", "PHASE", "READY")]
     rows += [(key, job.queue or "-", job.phase, f"{job.ready}/{job.minimum}") for key, job in result.jobs.items()]
-    widths = [max(len(row[column]) for row in rows) for column in range(4)]
-    for row, job in zip(rows, [None, *result.jobs.values()], strict=True):
-        yield printable("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    for line, job in zip(table(rows), [None, *result.jobs.values()], strict=True):
+        yield line
         for reason in job.reasons if job else ():
             yield paragraph(reason.message, "  - ")
         for remedy in (job and job.remedies) or ():

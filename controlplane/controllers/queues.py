@@ -86,7 +86,7 @@ class QueueController(Controller):
         self._queues: Store[Queue] = self.watch(QUEUE, self._queue_changed)
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
         self._commands: Store[Command] = self.watch(COMMAND, self._command_changed)
-        self._attached: Store[NamespaceQueue] = self.watch(NAMESPACE_QUEUE, lambda old, new: None)
+        self._attached: Store[NamespaceQueue] = self.watch(NAMESPACE_QUEUE)
         self._groups.add_index(_BUSY, _busy_namespace_queue)
         self._queues.add_index(_BY_QUEUE, lambda queue: (queue.spec.parent,))
         self._queues.add_index(_BY_STATE, lambda queue: (queue.status.state or "",))

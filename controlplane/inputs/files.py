@@ -10,7 +10,7 @@ from controlplane.inputs.documents import InputError, parse_documents, read_at_m
 from scheduler.engine.config import DEFAULT, Config, ConfigError, parse_config
 from scheduler.manifests.meta import Json
 
-__all__ = ["InputError", "LoadedConfig", "config_document", "load_scheduler_config", "read_documents"]
+__all__ = ["InputError", "LoadedConfig", "config_document", "load_scheduler_config", "read_documents", "unwrapped"]
 
 MAX_FILE_BYTES = 512 * 2**20
 STANDARD_INPUT = Path("-")
@@ -52,16 +52,17 @@ def load_scheduler_config(path: Path | None) -> LoadedConfig:
 
 def config_document(documents: list[Any]) -> Any:
     """The one document, or what it holds if it is a ConfigMap. Raises InputError."""
-    document = _only(documents)
-    if not (isinstance(document, dict) and document.get("kind") == "ConfigMap"):
-        return document
-    data = document.get("data")
-    if not isinstance(data, dict) or not isinstance(data.get(CONFIG_MAP_KEY), str):
-        raise InputError(f"the ConfigMap has no data.{CONFIG_MAP_KEY}")
-    return _only(parse_documents(data[CONFIG_MAP_KEY].encode()))
-
-
-def _only(documents: list[Any]) -> Any:
+    documents = unwrapped(documents, CONFIG_MAP_KEY)
     if len(documents) != 1:
         raise InputError(f"expected one document with actions and tiers, but found {len(documents) or 'none'}")
     return documents[0]
+
+
+def unwrapped(documents: list[Any], key: str) -> list[Any]:
+    """Of a lone ConfigMap, the documents under its `key`. Any others are left as they are. Raises InputError."""
+    match documents:
+        case [{"kind": "ConfigMap", "data": dict(data)}] if isinstance(data.get(key), str):
+            return parse_documents(data[key].encode())
+        case [{"kind": "ConfigMap"}]:
+            raise InputError(f"the ConfigMap has no data.{key}")
+    return documents

@@ -4,7 +4,7 @@ from controlplane.sandbox.accountant import SandboxAccountant
 from controlplane.sandbox.jobs import SandboxJobController
 from controlplane.sandbox.kubelet import EXIT_CODE, RUNTIME, SHUTDOWN, SandboxKubelet
 from controlplane.sandbox.nodes import DEAD, FAULT, REJECTING, UNREACHABLE, SandboxNodeController
-from controlplane.sandbox.server import Admission, Sandbox
+from controlplane.sandbox.server import Sandbox
 
 #: What kube-controller-manager would do. Whoever starts Pumice's controllers on a sandbox starts these too.
 STAND_INS = (SandboxAccountant, SandboxJobController, SandboxNodeController)
@@ -18,7 +18,6 @@ __all__ = [
     "SHUTDOWN",
     "STAND_INS",
     "UNREACHABLE",
-    "Admission",
     "Sandbox",
     "SandboxKubelet",
 ]

@@ -5,8 +5,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
+from controlplane.admission import Operation
 from controlplane.cluster.eviction import evict
 from controlplane.cluster.port import Conflict, Listing, LogPart, NotFound, Refused, Watch
 from controlplane.cluster.timestamps import timestamp
@@ -19,10 +19,9 @@ from controlplane.sandbox.validation import checked, merged, received
 from scheduler.manifests.kinds import NAMESPACE, NODE, POD, PRIORITY_CLASS, RESOURCE_QUOTA, Kind, find_kind
 from scheduler.manifests.meta import Json, object_key
 
-Operation = Literal["CREATE", "UPDATE", "DELETE"]
 #: Takes the kind, the operation, the new object and the old. Returns the object to store (None for the new one as it
 #: is) or raises Refused. It runs with no lock held, so it may read the cluster. Status writes do not pass through it.
-Admission = Callable[[Kind, Operation, Json | None, Json | None], Json | None]
+AdmissionHook = Callable[[Kind, Operation, Json | None, Json | None], Json | None]
 
 _LASTING_NAMESPACES = ("default", "kube-system")
 _IDENTITY = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp")
@@ -36,7 +35,7 @@ class Sandbox:
     is_sandbox = True
 
     def __init__(self, path: Path | None = None) -> None:
-        self.admission: Admission | None = None
+        self.admission: AdmissionHook | None = None
         self._storage = ObjectStore(path)
         self._reaper = Reaper(self._storage)
         for name in _LASTING_NAMESPACES:

@@ -39,7 +39,6 @@ class Reason(msgspec.Struct):
 
 class TimeLimit(msgspec.Struct):
     seconds: int
-    seconds_left: int | None = None
 
 
 class Job(msgspec.Struct):

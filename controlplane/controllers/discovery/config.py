@@ -12,9 +12,8 @@ from scheduler.manifests.codec import convert
 from scheduler.manifests.dns import DNS_SUBDOMAIN, is_dns_subdomain
 from scheduler.manifests.duration import parse_duration
 from scheduler.manifests.meta import Json, ManifestError
-from scheduler.manifests.names import TOPOLOGY_SOURCE
+from scheduler.manifests.names import HOSTNAME, TOPOLOGY_SOURCE
 
-HOSTNAME_LABEL = "kubernetes.io/hostname"
 MAX_TYPE_NAME_LENGTH = 20
 DEFAULT_INTERVAL_S = 3600.0
 SHORTEST_INTERVAL_S, LONGEST_INTERVAL_S = 0.1, 8760 * 3600.0
@@ -121,8 +120,8 @@ def _label_source(entry: SourceEntry, field: str) -> LabelSource:
                 raise ManifestError(f"{at}[{position}].nodeLabel", f"{key[:64]!r} cannot be the label of a tier")
         if len(set(keys)) < len(keys):
             raise ManifestError(at, "a label is listed twice; keep one")
-        if len(keys) < 2 or keys[-1] != HOSTNAME_LABEL:
-            raise ManifestError(at, f"list a label for each tier, widest first, and then {HOSTNAME_LABEL}")
+        if len(keys) < 2 or keys[-1] != HOSTNAME:
+            raise ManifestError(at, f"list a label for each tier, widest first, and then {HOSTNAME}")
         types[name] = tuple(reversed(keys[:-1]))
     return LabelSource(types)
 

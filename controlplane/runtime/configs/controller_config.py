@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 
 from controlplane.controllers.discovery.config import Source, SourceEntry, enabled_sources
-from controlplane.inputs.documents import parse_documents
-from controlplane.inputs.files import InputError, read_documents
+from controlplane.inputs.files import InputError, read_documents, unwrapped
 from controlplane.runtime.configs.config_file import ReloadedFile
 from scheduler.job_queueing.config import QueueingConfig, parse_queueing
 from scheduler.manifests.codec import convert
@@ -38,13 +37,7 @@ def load_controller_config(path: Path | None) -> ControllerConfig:
     """From a `volcano-controller.conf`, or the ConfigMap that holds one. Raises InputError."""
     documents = read_documents(path) if path else []
     try:
-        document = _only(documents)
-        if isinstance(document, dict) and document.get("kind") == "ConfigMap":
-            data = document.get("data")
-            if not isinstance(data, dict) or not isinstance(data.get(CONFIG_MAP_KEY), str):
-                raise InputError(f"the ConfigMap has no data.{CONFIG_MAP_KEY}")
-            document = _only(parse_documents(data[CONFIG_MAP_KEY].encode()))
-        given = convert(document, _Document)
+        given = convert(_only(unwrapped(documents, CONFIG_MAP_KEY)), _Document)
         discovery = enabled_sources(given.network_topology_discovery, "networkTopologyDiscovery")
         queueing = parse_queueing(given.job_queueing)
     except (ManifestError, InputError) as error:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from prometheus_client.core import GaugeMetricFamily
 
-from controlplane.runtime.metrics.registry import Metrics
+from controlplane.runtime.metrics.registry import Metrics, gauge
 from scheduler.manifests.gpus import ONE
 from scheduler.manifests.health import is_quarantined, is_widespread
 from scheduler.manifests.kubernetes.node import Node
@@ -42,8 +42,12 @@ class Faults:
         broken = [job for job in jobs if any(isinstance(each, GangBroken) for each in job.reasons)]
         idle[BROKEN_GANG] = sum(sum(job.gpus.values()) for job in broken)
         self._book(gpus := {cause: thousandths / ONE for cause, thousandths in idle.items()})
-        yield _labelled("pumice_nodes", "Nodes, by their worst fault.", "health", {key: counts[key] for key in HEALTHS})
-        yield _labelled("pumice_fault_gpus", "GPUs that faults keep from work.", "cause", gpus)
+        yield gauge(
+            "pumice_nodes", "Nodes, by their worst fault.", ["health"], {(key,): counts[key] for key in HEALTHS}
+        )
+        yield gauge(
+            "pumice_fault_gpus", "GPUs that faults keep from work.", ["cause"], {(key,): gpus[key] for key in gpus}
+        )
         outage = is_widespread(counts[NOT_READY], len(nodes))
         yield GaugeMetricFamily("pumice_node_outage", "1 while too many nodes are not ready to act on any.", outage)
         yield GaugeMetricFamily("pumice_broken_gangs", "Gangs that have run and are below their minimum.", len(broken))
@@ -66,10 +70,3 @@ def _health_of(node: Node, report: NodeReport | None) -> str:
     if report and report.sick:
         return SICK
     return WITHHELD if len(strikes(history_of(node.metadata))) >= STRIKES else HEALTHY
-
-
-def _labelled(name: str, text: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(name, text, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], value)
-    return family

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.runtime.metrics.faults import Faults
-from controlplane.runtime.metrics.registry import Metrics
+from controlplane.runtime.metrics.registry import Metrics, gauge
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, Amounts, parse_amounts, total_of
 from scheduler.manifests.gpus import ONE, is_model
 from scheduler.manifests.kinds import NAMESPACE_QUEUE, NODE, POD_GROUP, QUEUE
@@ -110,13 +110,6 @@ def _capability(queue: Queue | NamespaceQueue) -> Amounts:
         return {}
 
 
-def _gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(name, text, labels=labels)
-    for label_values, value in values.items():
-        family.add_metric(label_values, value)
-    return family
-
-
 def _queue_amounts(queues: list[tuple[QueueReport, Queue | NamespaceQueue]]) -> Iterator[GaugeMetricFamily]:
     found = {
         word: {report.name: read(report, queue) for report, queue in queues} for word, (_, read) in _AMOUNTS.items()
@@ -134,14 +127,14 @@ def _queue_amounts(queues: list[tuple[QueueReport, Queue | NamespaceQueue]]) -> 
             }
         for resource, suffix in ((CPU, "milli_cpu"), (MEMORY, "memory_bytes")):
             values = {(name,): amounts[resource] for name, amounts in by_queue.items() if resource in amounts}
-            yield _gauge(f"{prefix}_{suffix}", f"{text}.", [_QUEUE_NAME], values)
+            yield gauge(f"{prefix}_{suffix}", f"{text}.", [_QUEUE_NAME], values)
         scalars = {
             (name, resource): amount * (1 if resource == PODS or is_model(resource) else 1000)
             for name, amounts in by_queue.items()
             for resource, amount in amounts.items()
             if resource not in (CPU, MEMORY)
         }
-        yield _gauge(f"{prefix}_scalar_resources", f"{text}, in thousandths.", [_QUEUE_NAME, "resource"], scalars)
+        yield gauge(f"{prefix}_scalar_resources", f"{text}, in thousandths.", [_QUEUE_NAME, "resource"], scalars)
 
 
 def _queue_standings(queues: list[tuple[QueueReport, Queue | NamespaceQueue]]) -> Iterator[GaugeMetricFamily]:
@@ -152,11 +145,11 @@ def _queue_standings(queues: list[tuple[QueueReport, Queue | NamespaceQueue]]) -
         for report, queue in queues
         for state in QUEUE_STATES
     }
-    yield _gauge("volcano_queue_share", "Its largest ratio of allocated to deserved.", [_QUEUE_NAME], shares)
+    yield gauge("volcano_queue_share", "Its largest ratio of allocated to deserved.", [_QUEUE_NAME], shares)
     overused = {name: share > 1 for name, share in shares.items()}
-    yield _gauge("volcano_queue_overused", "1 if its share is above 1.", [_QUEUE_NAME], overused)
-    yield _gauge("volcano_queue_weight", "Its weight.", [_QUEUE_NAME], weights)
-    yield _gauge("pumice_queue_state", "1 for the state that it is in.", [_QUEUE_NAME, "state"], states)
+    yield gauge("volcano_queue_overused", "1 if its share is above 1.", [_QUEUE_NAME], overused)
+    yield gauge("volcano_queue_weight", "Its weight.", [_QUEUE_NAME], weights)
+    yield gauge("pumice_queue_state", "1 for the state that it is in.", [_QUEUE_NAME, "state"], states)
 
 
 def _share(report: QueueReport) -> float:
@@ -176,19 +169,17 @@ def _gpus(queues: list[QueueReport], nodes: list[NodeReport]) -> Iterator[GaugeM
         ("pumice_queue_gpus_allocated", "GPUs that its pods hold.", [_QUEUE_NAME, "model"], by_queue),
     ]
     for name, text, labels, thousandths in families:
-        yield _gauge(name, text, labels, {key: amount / ONE for key, amount in thousandths.items()})
+        yield gauge(name, text, labels, {key: amount / ONE for key, amount in thousandths.items()})
 
 
 def _reservations(reports: list[ReservationReport]) -> Iterator[GaugeMetricFamily]:
     phases = {(phase,): sum(each.phase == phase for each in reports) for phase in get_args(ReservationPhase)}
-    yield _gauge("pumice_reservations", "Reservations, by phase.", ["phase"], phases)
+    yield gauge("pumice_reservations", "Reservations, by phase.", ["phase"], phases)
     holding, now = [each for each in reports if each.phase in ("Pending", "Active")], time.time()
     starts = {(each.name,): max(0.0, each.start - now) for each in holding}
-    yield _gauge("pumice_reservation_starts_in_seconds", "0 once it has started.", ["reservation"], starts)
+    yield gauge("pumice_reservation_starts_in_seconds", "0 once it has started.", ["reservation"], starts)
     jobs = {(each.name,): len(each.in_the_way) for each in holding}
-    yield _gauge(
-        "pumice_reservation_jobs_in_the_way", "Jobs not sure to have left by its start.", ["reservation"], jobs
-    )
+    yield gauge("pumice_reservation_jobs_in_the_way", "Jobs not sure to have left by its start.", ["reservation"], jobs)
 
 
 def _kept_room(jobs: list[JobReport], nodes: dict[str, NodeReport]) -> Iterator[GaugeMetricFamily]:
@@ -202,7 +193,7 @@ def _groups_by_phase(jobs: list[JobReport], queues: list[str]) -> Iterator[Gauge
     counts = Counter((job.queue, job.phase) for job in jobs if job.uid)
     for phase in get_args(Phase):
         values = {(queue,): counts[queue, phase] for queue in queues}
-        yield _gauge(f"volcano_queue_pod_group_{phase.lower()}_count", f"Its {phase} PodGroups.", [_QUEUE_NAME], values)
+        yield gauge(f"volcano_queue_pod_group_{phase.lower()}_count", f"Its {phase} PodGroups.", [_QUEUE_NAME], values)
 
 
 def _waiting(jobs: list[JobReport], queues: set[str]) -> Iterator[GaugeMetricFamily]:
@@ -210,7 +201,7 @@ def _waiting(jobs: list[JobReport], queues: set[str]) -> Iterator[GaugeMetricFam
     reasons = Counter(
         (job.queue if job.queue in queues else "", job.reasons[0].code) for job in jobs if not job.started
     )
-    yield _gauge("pumice_waiting_jobs", "Jobs that wait to start, by leading reason.", [_QUEUE_NAME, "reason"], reasons)
+    yield gauge("pumice_waiting_jobs", "Jobs that wait to start, by leading reason.", [_QUEUE_NAME, "reason"], reasons)
     yield GaugeMetricFamily("volcano_unschedule_job_count", "Jobs that wait to start.", reasons.total())
     pods = sum(len(job.waiting_pods) for job in jobs)
     yield GaugeMetricFamily("volcano_unschedule_task_count", "Pods that could not be placed.", pods)

@@ -1,8 +1,10 @@
 """Prometheus metrics. Those that Volcano has too keep its names, so its dashboards still work."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from scheduler.engine.job_cache.cache import CacheCounts
@@ -15,6 +17,14 @@ MILLISECONDS = (1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000)
 JOB_MILLISECONDS = (100, 250, 500, 1000, 2500, 5000, 15e3, 30e3, 60e3, 120e3, 600e3, 1800e3, 3600e3, 14_400e3, 86_400e3)
 RESULTS = ("success", "error")
 _PREEMPTING = ("preempt", "gangpreempt")
+
+
+def gauge(name: str, text: str, labels: list[str], values: Mapping[Any, float]) -> GaugeMetricFamily:
+    """`values` is keyed by a tuple with a value for each label."""
+    family = GaugeMetricFamily(name, text, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family
 
 
 class _Reading(Collector):

@@ -161,11 +161,9 @@ def test_it_is_not_ready_while_the_cluster_does_not_call_it(sandbox, tmp_path):
         assert not server.ready.wait(0.2)
 
 
-def test_a_taken_port_and_a_bad_url_are_named(sandbox, tmp_path, port):
+def test_a_taken_port_is_named(sandbox, tmp_path, port):
     with serving(sandbox, tmp_path, port), pytest.raises(OSError, match=f"cannot listen on .*{port}"):
         AdmissionServer(sandbox, Admission(sandbox), url=f"https://127.0.0.1:{port}", data_dir=tmp_path).start()
-    with pytest.raises(ValueError, match="https://HOST:PORT"):
-        AdmissionServer(sandbox, Admission(sandbox), url="http://127.0.0.1", data_dir=tmp_path)
 
 
 @pytest.mark.real

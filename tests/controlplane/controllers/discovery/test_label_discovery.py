@@ -3,11 +3,11 @@ import pytest
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.port import Refused
 from controlplane.controllers.controller import Retry
-from controlplane.controllers.discovery.config import HOSTNAME_LABEL, LabelSource
+from controlplane.controllers.discovery.config import LabelSource
 from controlplane.controllers.discovery.discoverer import APPLY
 from controlplane.controllers.discovery.labels import LabelDiscoverer
 from scheduler.manifests.kinds import DEPLOYMENT, HYPER_NODE, NODE
-from scheduler.manifests.names import TOPOLOGY_SOURCE
+from scheduler.manifests.names import HOSTNAME, TOPOLOGY_SOURCE
 from tests.support.fabrics import hyper_node_document, stored_tree
 from tests.support.waiting import eventually
 from tests.support.workloads import add_node
@@ -17,7 +17,7 @@ TREE = {A: ["a0", "a1"], B: ["b0"], EAST: [A, B]}
 
 
 def source(*labels, enabled=True):
-    levels = [{"nodeLabel": each} for each in (*(labels or ("block", "rack")), HOSTNAME_LABEL)]
+    levels = [{"nodeLabel": each} for each in (*(labels or ("block", "rack")), HOSTNAME)]
     return {"source": "label", "enabled": enabled, "config": {"networkTopologyTypes": {"ib": levels}}}
 
 

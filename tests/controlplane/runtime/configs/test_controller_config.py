@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from controlplane.controllers.discovery.config import HOSTNAME_LABEL, LabelSource, SecretRef, UfmSource
+from controlplane.controllers.discovery.config import LabelSource, SecretRef, UfmSource
 from controlplane.inputs.files import InputError
 from controlplane.runtime.configs.controller_config import CONFIG_MAP_KEY, load_controller_config
+from scheduler.manifests.names import HOSTNAME
 
 
 def label(*keys, name="ib"):
@@ -27,7 +28,7 @@ def load(tmp_path):
 
 
 def test_a_config_is_read_bare_or_from_its_config_map(load):
-    sources = [label("block", "rack", HOSTNAME_LABEL), ufm(interval="10m"), {"source": "roce", "config": {"token": 1}}]
+    sources = [label("block", "rack", HOSTNAME), ufm(interval="10m"), {"source": "roce", "config": {"token": 1}}]
     document = {"networkTopologyDiscovery": sources}
 
     assert load(document) == {
@@ -50,11 +51,11 @@ def test_a_config_is_read_bare_or_from_its_config_map(load):
         ([ufm(credentials=None)], "credentials.secretRef"),
         *(([ufm(bad)], "config.endpoint") for bad in ("", "ftp://u", "u:port", "https://u:hunter2@u", "u/?x", "a b")),
         ([ufm(3)], "config.endpoint: expected text"),
-        ([label("rack", "rack", HOSTNAME_LABEL)], "listed twice"),
-        ([label("block", "rack")], f"and then {HOSTNAME_LABEL}"),
-        ([label(HOSTNAME_LABEL)], "a label for each tier"),
-        ([label("a rack", HOSTNAME_LABEL)], "ib[0].nodeLabel"),
-        ([label("rack", HOSTNAME_LABEL, name="x" * 21)], "1 to 20 characters"),
+        ([label("rack", "rack", HOSTNAME)], "listed twice"),
+        ([label("block", "rack")], f"and then {HOSTNAME}"),
+        ([label(HOSTNAME)], "a label for each tier"),
+        ([label("a rack", HOSTNAME)], "ib[0].nodeLabel"),
+        ([label("rack", HOSTNAME, name="x" * 21)], "1 to 20 characters"),
     ],
 )
 def test_a_mistake_is_named(load, sources, named):
