@@ -17,7 +17,7 @@ from controlplane.inputs.files import load_scheduler_config
 from controlplane.offline.replay import results
 from controlplane.offline.replay.failures import read_failures
 from controlplane.offline.replay.fleets import read_fleet
-from controlplane.offline.replay.logs import JobLog
+from controlplane.offline.replay.logs import LoadedTrace
 from controlplane.offline.replay.sources import read_jobs
 from scheduler.engine.config import Config
 from scheduler.manifests.duration import parse_duration
@@ -145,13 +145,13 @@ def _config(name: str) -> Config:
     return config
 
 
-def _history(nodes: Path | None, days: int, data_dir: Path) -> JobLog:
+def _history(nodes: Path | None, days: int, data_dir: Path) -> LoadedTrace:
     load_django(data_dir)
     from controlplane.selectors.billing.past_runs import booked_jobs, mirrored_fleet, within_models_of
 
     with database():
         jobs, fleet = booked_jobs(days), read_fleet(nodes) if nodes else mirrored_fleet()
-    return JobLog(fleet, within_models_of(fleet, jobs))
+    return LoadedTrace(fleet, within_models_of(fleet, jobs))
 
 
 def _failures(

@@ -39,13 +39,13 @@ RUNS_A_TURN = 1000
 class EngineLoop(ABC):
     """One engine's life. If the engine raises, `run` does too, and a new loop is built from the cache.
 
-    `indigestible` outlives it: the version of each object on which an engine raised, by uid. It keeps that one object
+    `crashed_on` outlives it: the version of each object on which an engine raised, by uid. It keeps that one object
     from stopping every engine after it.
     """
 
-    def __init__(self, cluster: Cluster, cache: Cache, config_file: ConfigFile, indigestible: dict[str, str]) -> None:
+    def __init__(self, cluster: Cluster, cache: Cache, config_file: ConfigFile, crashed_on: dict[str, str]) -> None:
         self._stores = [cache.store(kind) for kind in Engine.KINDS]
-        self._config_file, self._indigestible = config_file, indigestible
+        self._config_file, self._crashed_on = config_file, crashed_on
         self._inbox: deque[tuple[Manifest | None, Manifest | None]] = deque()
         self._wake = threading.Event()
         self.device_config = DeviceConfigFollower(cluster, cache, lambda: config_file.config)
@@ -182,15 +182,15 @@ class EngineLoop(ABC):
         if new is None:
             if old:
                 self._engine.drop(old)
-                self._indigestible.pop(old.metadata.uid, None)
+                self._crashed_on.pop(old.metadata.uid, None)
             return None
         meta = new.metadata
-        if self._indigestible.get(meta.uid) == meta.resource_version and not isinstance(new, Unreadable):
+        if self._crashed_on.get(meta.uid) == meta.resource_version and not isinstance(new, Unreadable):
             new = Unreadable(metadata=meta, manifest_type=type(new), error="the scheduler failed on it; see its log")
         try:
             self._engine.put(new)
         except Exception as error:
-            self._indigestible[meta.uid] = meta.resource_version
+            self._crashed_on[meta.uid] = meta.resource_version
             error.add_note(f"{type(new).__name__} {new.key} is set aside until it changes")
             raise
         return new

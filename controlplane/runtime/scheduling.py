@@ -14,7 +14,7 @@ from controlplane.runtime.binding.arrivals import Arrivals
 from controlplane.runtime.binding.binder import Binder, Move
 from controlplane.runtime.binding.device_claims import ClaimReleaser
 from controlplane.runtime.binding.evicting import EvictionsInDoubt
-from controlplane.runtime.binding.openings import SecondClock
+from controlplane.runtime.binding.server_clock import ServerClock
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.drains.drain_steps import StepWriter
 from controlplane.runtime.drains.marks import Marker
@@ -60,12 +60,12 @@ class Scheduling(EngineLoop):
         config_file: ConfigFile,
         metrics: Metrics,
         publish: Callable[[Changes], None],
-        indigestible: dict[str, str],
+        crashed_on: dict[str, str],
         status_rate: float,
         binders: int,
         receipts: Drawer[Intent] | None = None,
     ) -> None:
-        super().__init__(cluster, cache, config_file, indigestible)
+        super().__init__(cluster, cache, config_file, crashed_on)
         self._pods = cache.store(POD)
         self._metrics, self._publish = metrics, publish
         self.binder = Binder(cluster, self._finished, binders, self._pods, receipts)
@@ -78,7 +78,7 @@ class Scheduling(EngineLoop):
         self._unconfirmed: set[str] = set()
         self._news = 0
         self._arrivals = Arrivals()
-        self._second_clock = SecondClock(cluster)
+        self._server_clock = ServerClock(cluster)
         self._in_doubt = EvictionsInDoubt()
         self._vetting = Vetting(cache.store(NODE), lambda: self._config)
         # Whoever holds the session lock alone touches what follows.
@@ -111,7 +111,7 @@ class Scheduling(EngineLoop):
 
     def _turn(self, over: threading.Event) -> None:
         self._wake.clear()
-        self._second_clock.look(self._opening)
+        self._server_clock.look(self._opening)
         in_burst = time.monotonic() - self._last_session < BURST_S
         spent = self._session(force=not self.decided.is_set())
         # Resting lets a burst of events share one session, and leaves the interpreter to the binder.
@@ -155,7 +155,7 @@ class Scheduling(EngineLoop):
 
     def _round(self, *, force: bool) -> float:
         self._catch_up()
-        self._engine.vouch_for(self._second_clock.reading)
+        self._engine.vouch_for(self._server_clock.reading)
         due = self._wake_at is not None and self._wake_at <= time.time()
         spent = self._decide() if force or due or self._engine.stale else 0.0
         self._arrivals.decided()

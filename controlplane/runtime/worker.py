@@ -31,7 +31,7 @@ from controlplane.runtime.metrics.figures import Figures
 from controlplane.runtime.metrics.registry import Metrics
 from controlplane.runtime.publishing import Publisher, Publishing
 from controlplane.runtime.receipts.deleting import ReceiptingCluster
-from controlplane.runtime.receipts.drawer import EVICTIONS, Drawer, Subject
+from controlplane.runtime.receipts.drawer import EVICTIONS, Drawer, ReceiptKind
 from controlplane.runtime.reporting import pacing
 from controlplane.runtime.roles import CONTROLLERS, HYPERNODES, KUEUE_DRAINS, ROLES, SCHEDULER
 from controlplane.runtime.scheduling import Scheduling
@@ -90,7 +90,7 @@ class Runtime:
         self._queueing: QueueingController | None = None
         self._controllers: Controllers | None = None
         self._scheduled_until = -math.inf
-        self._indigestible: dict[str, str] = {}
+        self._crashed_on: dict[str, str] = {}
         self._set_aside = UnreadableObjects()
         self._successes = Successes()
         self._stopping = threading.Event()
@@ -181,10 +181,10 @@ class Runtime:
         loop = self._loop
         return loop.holdings_of(pods) if loop else None
 
-    def receipts(self, subject: Subject[T]) -> Drawer[T] | None:
+    def receipts(self, kind: ReceiptKind[T]) -> Drawer[T] | None:
         """They can be written only while this worker schedules. None if it keeps none."""
         fenced = FencedCluster(self._cluster, lambda: self.term() is not None)
-        return Drawer(fenced, self.cache, self._namespace, subject) if self._keeps_receipts else None
+        return Drawer(fenced, self.cache, self._namespace, kind) if self._keeps_receipts else None
 
     @property
     def config_document(self) -> Json:
@@ -318,7 +318,7 @@ class Runtime:
             self._config_file,
             self.metrics,
             offer,
-            self._indigestible,
+            self._crashed_on,
             self._status_rate,
             self._binders,
             self.receipts(EVICTIONS),

@@ -13,7 +13,7 @@ NEVER_RAN, NO_TIME = "never started", "ran for no time"
 
 
 @dataclass
-class JobLog:
+class LoadedTrace:
     """The jobs of a file, and the nodes that they are to run on."""
 
     fleet: Fleet
@@ -44,7 +44,7 @@ class JobLog:
         yield from self.remarks
 
 
-def spread(gpus: int, pods: int, log: JobLog) -> int:
+def spread(gpus: int, pods: int, log: LoadedTrace) -> int:
     """The GPUs of each pod."""
     if gpus % pods:
         log.altered["the GPUs were rounded up to the same number on each node"] += 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from controlplane.inputs.documents import InputError
-from controlplane.offline.replay.logs import NEVER_RAN, NO_TIME, JobLog, spread
+from controlplane.offline.replay.logs import NEVER_RAN, NO_TIME, LoadedTrace, spread
 from controlplane.offline.replay.tables import HEADER_WITHIN, MAX_TIME, TraceRow, TraceTable
 from scheduler.manifests import names
 from scheduler.replay.trace import MAX_GPUS_PER_NODE, MAX_NODES, MAX_PODS, Fleet, Needs, TraceJob
@@ -60,9 +60,9 @@ def is_sacct(text: str) -> bool:
     return any(map(_HEADER.match, text[:100_000].split("\n")[:HEADER_WITHIN]))
 
 
-def read_sacct(path: Path, text: str, fleet: Fleet) -> JobLog:
+def read_sacct(path: Path, text: str, fleet: Fleet) -> LoadedTrace:
     """Raises InputError."""
-    log, rows, partitions = JobLog(fleet), {}, set()
+    log, rows, partitions = LoadedTrace(fleet), {}, set()
     for row in _table(path, text).rows(MAX_PODS):
         name = _name(row)
         if "." in name:
@@ -101,7 +101,9 @@ def _table(path: Path, text: str) -> TraceTable:
     return table
 
 
-def _job(row: TraceRow, started: float, duration: float, log: JobLog, models: set[str], queues: set[str]) -> TraceJob:
+def _job(
+    row: TraceRow, started: float, duration: float, log: LoadedTrace, models: set[str], queues: set[str]
+) -> TraceJob:
     tres = _tres(row)
     # Until it is eligible, a job waits for another job or a hold, and not for the scheduler.
     arrived = _moment(row, "eligible") or row.moment("submit")

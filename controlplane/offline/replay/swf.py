@@ -8,7 +8,7 @@ from statistics import mode
 from typing import NamedTuple
 
 from controlplane.inputs.documents import InputError
-from controlplane.offline.replay.logs import NEVER_RAN, NO_TIME, JobLog, spread
+from controlplane.offline.replay.logs import NEVER_RAN, NO_TIME, LoadedTrace, spread
 from controlplane.offline.replay.tables import MAX_TIME
 from scheduler.manifests import names
 from scheduler.replay.trace import MAX_GPUS_PER_NODE, MAX_NODES, Fleet, Machine, Needs, TraceJob
@@ -42,9 +42,9 @@ def is_swf(path: Path, text: str) -> bool:
     return ".swf" in map(str.lower, path.suffixes[-2:]) or bool(_FIRST_JOB.match(text))
 
 
-def read_swf(path: Path, text: str, fleet: Fleet | None) -> JobLog:
+def read_swf(path: Path, text: str, fleet: Fleet | None) -> LoadedTrace:
     """Without a fleet, it has the nodes that its header tells of. Raises InputError."""
-    log = JobLog(fleet or _fleet_in(path, text))
+    log = LoadedTrace(fleet or _fleet_in(path, text))
     if not log.fleet.gpus:
         raise InputError(f"{path}: each of its processors plays a GPU, and no node has one")
     per_node = mode(each.gpus for each in log.fleet.machines if each.gpus)

@@ -31,9 +31,9 @@ class Observation(EngineLoop):
         metrics: Metrics,
         comparison: Comparison,
         publish: Callable[[Changes], None],
-        indigestible: dict[str, str],
+        crashed_on: dict[str, str],
     ) -> None:
-        super().__init__(cache.cluster, cache, config_file, indigestible)
+        super().__init__(cache.cluster, cache, config_file, crashed_on)
         self._metrics, self._comparison, self._publish = metrics, comparison, publish
         self._plan, self._due = Plan(), 0.0
         #: Whether nothing but Volcano's own moves has happened since the plan was made.

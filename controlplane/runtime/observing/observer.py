@@ -62,7 +62,7 @@ class Observer(Runtime):
             offer = self._begin_reports()
             try:
                 self._observation = Observation(
-                    self.cache, self._config_file, self.metrics, self.comparison, offer, self._indigestible
+                    self.cache, self._config_file, self.metrics, self.comparison, offer, self._crashed_on
                 )
                 self._observation.run(self._stopping)
             except Exception:

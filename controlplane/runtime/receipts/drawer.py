@@ -30,7 +30,7 @@ PATIENCE_S = 10.0
 
 
 @dataclass(frozen=True)
-class Subject(Generic[T]):
+class ReceiptKind(Generic[T]):
     """What receipts are for."""
 
     name: str
@@ -45,15 +45,15 @@ class Subject(Generic[T]):
 
 #: An eviction, and when it was about to be sent. Not all of them land.
 Intent = tuple[float, Eviction]
-USAGE = Subject("usage", list[Sighting], trimmed)
-EVICTIONS = Subject("eviction", list[Intent])
+USAGE = ReceiptKind("usage", list[Sighting], trimmed)
+EVICTIONS = ReceiptKind("eviction", list[Intent])
 
 
 class Drawer(Generic[T]):
     """Its methods raise ClusterError. Anyone may label a ConfigMap, so those of other namespaces are passed over."""
 
-    def __init__(self, cluster: Cluster, cache: Cache, namespace: str, subject: Subject[T]) -> None:
-        self._cluster, self._cache, self._namespace, self._subject = cluster, cache, namespace, subject
+    def __init__(self, cluster: Cluster, cache: Cache, namespace: str, kind: ReceiptKind[T]) -> None:
+        self._cluster, self._cache, self._namespace, self._kind = cluster, cache, namespace, kind
         self._refused_since: float | None = None
         self._has_warned = False
 
@@ -66,11 +66,11 @@ class Drawer(Generic[T]):
             self.keep(records[: len(records) // 2])
             self.keep(records[len(records) // 2 :])
             return
-        what = self._subject.name
+        what = self._kind.name
         metadata = {
             "namespace": self._namespace,
             "name": f"pumice-{what}-{uuid4().hex}",
-            "labels": {self._subject.label: "1"},
+            "labels": {self._kind.label: "1"},
         }
         try:
             self._cluster.create(CONFIG_MAP, {"metadata": metadata, "data": {"records": packed}})
@@ -85,7 +85,7 @@ class Drawer(Generic[T]):
 
     def names(self) -> list[str] | None:
         """Oldest first. None until they are first listed."""
-        store: Store[Manifest] = self._cache.store(CONFIG_MAP, labels=self._subject.label)
+        store: Store[Manifest] = self._cache.store(CONFIG_MAP, labels=self._kind.label)
         if not (store.synced.is_set() or store.trouble):
             return None
         ours = (each.metadata for each in store.all() if each.metadata.namespace == self._namespace)
@@ -94,7 +94,7 @@ class Drawer(Generic[T]):
     def read(self, name: str) -> list[T]:
         try:
             packed = self._cluster.get(CONFIG_MAP, self._namespace, name).get("data", {})["records"]
-            return msgspec.json.decode(zlib.decompress(base64.b64decode(packed)), type=self._subject.records)
+            return msgspec.json.decode(zlib.decompress(base64.b64decode(packed)), type=self._kind.records)
         except NotFound:
             return []
         except (KeyError, ValueError, zlib.error, msgspec.DecodeError) as error:
@@ -106,4 +106,4 @@ class Drawer(Generic[T]):
             self._cluster.delete(CONFIG_MAP, self._namespace, name)
 
     def _packed(self, records: Sequence[T]) -> str:
-        return base64.b64encode(zlib.compress(msgspec.json.encode(list(map(self._subject.trim, records))))).decode()
+        return base64.b64encode(zlib.compress(msgspec.json.encode(list(map(self._kind.trim, records))))).decode()

@@ -9,7 +9,7 @@ import pytest
 from controlplane.cluster.port import NotFound, Refused, Unavailable
 from controlplane.controllers.limits.stopwatch import server_time
 from controlplane.runtime import leadership, worker
-from controlplane.runtime.binding import openings
+from controlplane.runtime.binding import server_clock
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.reporting import forecasts, reporter
 from controlplane.runtime.worker import Runtime
@@ -73,8 +73,8 @@ def test_a_gang_is_bound_and_reported(sandbox, start):
 
 def test_a_reservation_gets_its_status_and_evicts_by_the_clusters_clock(sandbox, start, monkeypatch):
     readings = []
-    monkeypatch.setattr(openings, "ASK_EVERY_S", 0.0)
-    monkeypatch.setattr(openings, "server_time", lambda *_: readings.append(0) or 0.0)
+    monkeypatch.setattr(server_clock, "ASK_EVERY_S", 0.0)
+    monkeypatch.setattr(server_clock, "server_time", lambda *_: readings.append(0) or 0.0)
     add_gang(sandbox, "train", pods=2, gpus=3)
     runtime = start()
     eventually(lambda: status(sandbox, POD_GROUP, "train").get("phase") == "Running")
@@ -87,7 +87,7 @@ def test_a_reservation_gets_its_status_and_evicts_by_the_clusters_clock(sandbox,
     gauge = "pumice_reservation_jobs_in_the_way", {"reservation": "firmware"}
     assert runtime.metrics.registry.get_sample_value(*gauge) == 1
     assert not events(sandbox, "train-0", "Evict")
-    monkeypatch.setattr(openings, "server_time", server_time)
+    monkeypatch.setattr(server_clock, "server_time", server_time)
     assert "firmware" in eventually(lambda: events(sandbox, "train-0", "Evict"))[0]["message"]
 
 

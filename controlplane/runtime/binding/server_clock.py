@@ -10,7 +10,7 @@ from controlplane.controllers.limits.stopwatch import server_time
 ASK_EVERY_S = 1.0
 
 
-class SecondClock:
+class ServerClock:
     """So a worker whose clock is wrong, or jumps, evicts nothing early."""
 
     def __init__(self, cluster: Cluster) -> None:
