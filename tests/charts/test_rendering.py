@@ -1,6 +1,7 @@
 """What the chart renders. These need Helm, but no server."""
 
 import json
+import shutil
 import subprocess
 import tomllib
 
@@ -259,3 +260,14 @@ def test_only_the_listed_namespaces_reach_the_metrics():
     [test] = spec["ingress"][0]["from"][0]["namespaceSelector"]["matchExpressions"]
     assert test["values"] == ["kube-system", "monitoring", "pumice"]
     assert not named(rendered(monitoring={"namespaces": []}, **NO_CRDS), "NetworkPolicy")
+
+
+def test_the_notes_name_the_scheduler_names_that_were_given(tmp_path):
+    # Only an install prints the notes, and offline it cannot be told a version of Kubernetes.
+    about = shutil.copytree(CHART, tmp_path / "pumice") / "Chart.yaml"
+    about.write_text(yaml.safe_dump(yaml.safe_load(about.read_text()) | {"kubeVersion": ""}))
+    values = NO_CRDS | {"scheduler": {"names": ["batch", "train"]}}
+
+    printed = helm("install", "pumice", about.parent, "--dry-run=client", values=values)
+
+    assert "whose schedulerName is batch or train," in printed

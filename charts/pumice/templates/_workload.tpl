@@ -7,6 +7,10 @@ drains (it stands behind a Service).
 {{- define "pumice.workload" -}}
 {{- $ := .root }}
 {{- $pods := $.Values.pods }}
+{{- /* Without a scheduler config there is nothing to mount, and the built-in one applies. */}}
+{{- if not (or $.Values.scheduler.config $.Values.scheduler.existingConfigMap) }}
+{{- $_ := set . "configs" (without (.configs | default list) "scheduler") }}
+{{- end }}
 {{- $selector := printf "%s\napp.kubernetes.io/component: %s" (include "pumice.selector" $) .component }}
 apiVersion: apps/v1
 kind: Deployment
@@ -143,6 +147,10 @@ resources: {{ toJson .resources }}
 {{- with $.Values.scheduler.names }}{{ $_ := set $env "PUMICE_SCHEDULER_NAME" (join "," .) }}{{ end }}
 {{- with $.Values.scheduler.nodeSelector }}{{ $_ := set $env "PUMICE_NODE_SELECTOR" (join "," .) }}{{ end }}
 {{- with $.Values.scheduler.defaultQueue }}{{ $_ := set $env "PUMICE_DEFAULT_QUEUE" . }}{{ end }}
+{{- $files := dict
+  "scheduler" (list "PUMICE_SCHEDULER_CONFIG" "volcano-scheduler.conf")
+  "controllers" (list "PUMICE_CONTROLLER_CONFIG" "volcano-controller.conf") }}
+{{- range .configs }}{{ $_ := set $env (first (get $files .)) (printf "/etc/pumice/%s/%s" . (last (get $files .))) }}{{ end }}
 {{- range $name, $value := .env | default "" | fromYaml }}{{ $_ := set $env $name $value }}{{ end }}
 {{- range $name, $value := $.Values.env }}{{ $_ := set $env $name $value }}{{ end }}
 env:

@@ -3,15 +3,10 @@
 {{- $url := printf "https://%s-admission.%s.svc:%d" (include "pumice.name" .) .Release.Namespace (int $own.port) }}
 {{- $env := dict "PUMICE_WEBHOOK_URL" $url "PUMICE_SECRET_NAMESPACE" .Release.Namespace }}
 {{- $_ := set $env "PUMICE_TRUSTED_ACCOUNTS" (include "pumice.trustedAccounts" .) }}
-{{- $configs := list }}
-{{- if or .Values.scheduler.config .Values.scheduler.existingConfigMap }}
-{{- $configs = list "scheduler" }}
-{{- $_ := set $env "PUMICE_SCHEDULER_CONFIG" "/etc/pumice/scheduler/volcano-scheduler.conf" }}
-{{- end }}
 {{- include "pumice.workload" (dict
   "root" . "component" "admission" "args" (list "admission") "replicas" $own.replicas "resources" $own.resources
   "port" $own.port "scheme" "HTTPS" "readiness" "/readyz/registered" "drains" true
-  "env" (toYaml $env) "configs" $configs) }}
+  "env" (toYaml $env) "configs" (list "scheduler")) }}
 ---
 apiVersion: v1
 kind: Service

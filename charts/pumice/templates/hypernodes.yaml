@@ -1,7 +1,6 @@
 {{- define "pumice.hypernodesEnv" -}}
 PUMICE_METRICS_PORT: {{ .Values.hypernodes.metricsPort }}
 PUMICE_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
-PUMICE_CONTROLLER_CONFIG: /etc/pumice/controllers/volcano-controller.conf
 {{- end }}
 
 {{- if include "pumice.runs" (list . "hypernodes") }}

@@ -7,16 +7,12 @@ PUMICE_METRICS_TOKEN:
 {{- end }}
 PUMICE_METRICS_PORT: {{ .Values.kueueDrains.metricsPort }}
 PUMICE_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
-{{- if or .Values.scheduler.config .Values.scheduler.existingConfigMap }}
-PUMICE_SCHEDULER_CONFIG: /etc/pumice/scheduler/volcano-scheduler.conf
-{{- end }}
 {{- end }}
 
 {{- if include "pumice.runs" (list . "kueue-drains") }}
 {{- $own := .Values.kueueDrains }}
-{{- $configs := ternary (list) (list "scheduler") (empty (or .Values.scheduler.config .Values.scheduler.existingConfigMap)) }}
 {{- include "pumice.workload" (dict
   "root" . "component" "kueue-drains" "args" (list "worker" "--role=kueue-drains") "replicas" $own.replicas
   "resources" $own.resources "port" $own.metricsPort "env" (include "pumice.kueueDrainsEnv" .)
-  "configs" $configs "metrics" true) }}
+  "configs" (list "scheduler") "metrics" true) }}
 {{- end }}

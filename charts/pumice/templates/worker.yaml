@@ -10,10 +10,6 @@ PUMICE_METRICS_TOKEN:
   secret: {{ include "pumice.metricsSecret" . | quote }}
   key: {{ quote .Values.monitoring.token.key }}
 PUMICE_LEASE_NAMESPACE: {{ quote .Values.leaseNamespace }}
-PUMICE_CONTROLLER_CONFIG: /etc/pumice/controllers/volcano-controller.conf
-{{- if or .Values.scheduler.config .Values.scheduler.existingConfigMap }}
-PUMICE_SCHEDULER_CONFIG: /etc/pumice/scheduler/volcano-scheduler.conf
-{{- end }}
 {{- end }}
 
 {{- if include "pumice.runs" (list . "worker") }}
@@ -22,14 +18,10 @@ PUMICE_SCHEDULER_CONFIG: /etc/pumice/scheduler/volcano-scheduler.conf
 {{- if and (ne .Values.hypernodes.mode "builtIn") (not .Values.observe) }}
 {{- $args = list "worker" "--role=scheduler" "--role=controllers" }}
 {{- end }}
-{{- $configs := list "controllers" }}
-{{- if or .Values.scheduler.config .Values.scheduler.existingConfigMap }}
-{{- $configs = append $configs "scheduler" }}
-{{- end }}
 {{- /* An observer can hold no Lease, so there is only ever one. */}}
 {{- $replicas := ternary (min 1 $worker.replicas) $worker.replicas .Values.observe }}
 {{- include "pumice.workload" (dict
   "root" . "component" "worker" "args" $args "replicas" $replicas "resources" $worker.resources
-  "port" $worker.metricsPort "env" (include "pumice.workerEnv" .) "configs" $configs "metrics" true
-  "recreate" .Values.observe) }}
+  "port" $worker.metricsPort "env" (include "pumice.workerEnv" .) "configs" (list "controllers" "scheduler")
+  "metrics" true "recreate" .Values.observe) }}
 {{- end }}
