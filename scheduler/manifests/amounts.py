@@ -133,7 +133,7 @@ def peak_of(spec: PodSpec, read: Callable[[Container, str], Amounts], field: str
     starting: Amounts = {}
     for i, container in enumerate(spec.init_containers):
         own = read(container, f"{field}.initContainers[{i}]")
-        if container.restart_policy == "Always":
+        if container.is_sidecar:
             add_to(sidecars, own)
         else:
             starting = larger_of(starting, total_of([sidecars, own]))

@@ -14,7 +14,7 @@ def held_spec(pod: Pod) -> PodSpec:
     if status.container_statuses and (held := _containers(pod, spec.containers, status.container_statuses)):
         spec = replace(spec, containers=held)
     if status.init_container_statuses:
-        sidecars = {each.name for each in spec.init_containers if each.restart_policy == "Always"}
+        sidecars = {each.name for each in spec.init_containers if each.is_sidecar}
         statuses = [each for each in status.init_container_statuses if each.name in sidecars]
         if held := _containers(pod, spec.init_containers, statuses):
             spec = replace(spec, init_containers=held)

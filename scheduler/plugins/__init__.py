@@ -4,7 +4,7 @@ from typing import Any
 
 from scheduler.framework.plugin import Plugin
 from scheduler.plugins.deviceshare.plugin import DeviceShare
-from scheduler.plugins.extender import Extender
+from scheduler.plugins.extender.plugin import Extender
 from scheduler.plugins.fragmentation.plugin import Fragmentation
 from scheduler.plugins.gang import Gang
 from scheduler.plugins.hero.plugin import Hero

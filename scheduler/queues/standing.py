@@ -1,6 +1,6 @@
 """Whether each NamespaceQueue is Authorized and Ready. Messages name nothing of another namespace."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from scheduler.manifests.amounts import Amounts, add_to, excess
@@ -37,12 +37,8 @@ class Standing:
         return self.reason == READY
 
 
-def standings(queues: Mapping[str, Queue], namespace_queues: Iterable[NamespaceQueue]) -> dict[str, Standing]:
-    """By key. Where siblings compete, the older wins. `queues` are the cluster's, by name."""
-    return standings_in(Directory({**queues, **{each.key: each for each in namespace_queues}}))
-
-
 def standings_in(directory: Directory) -> dict[str, Standing]:
+    """By key. Where siblings compete, the older wins."""
     return _Judge(directory).run() if directory.namespace_queues else {}
 
 

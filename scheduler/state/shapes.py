@@ -98,7 +98,7 @@ class Shape:
 class Shapes:
     """Finds the one shape for a pod's needs. A shape lives as long as something refers to it."""
 
-    def __init__(self, books: Sequence[Book] = ()) -> None:
+    def __init__(self, books: Sequence[Book]) -> None:
         self._books = books
         self._identities = [book.identity for book in books if type(book).identity is not Book.identity]
         self._by_text: WeakValueDictionary[bytes, Shape] = WeakValueDictionary()
@@ -160,7 +160,7 @@ def _check_operators(affinity: NodeAffinity, field: str) -> None:
 
 
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
-    sidecars = [each for each in spec.init_containers if each.restart_policy == "Always"]
+    sidecars = [each for each in spec.init_containers if each.is_sidecar]
     return tuple(
         HostPort(number, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
         for container in (*spec.containers, *sidecars)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from scheduler.manifests.counts import count_in
+from scheduler.manifests.dns import MAX_LABEL_LENGTH
 from scheduler.manifests.selectors import matches, requirements_of
 from scheduler.manifests.volcano.scheduling import SubGroupPolicy
 from scheduler.state.tasks import Status, Task
@@ -35,8 +37,8 @@ class Subgroup:
     @property
     def position(self) -> tuple[object, ...]:
         """By the first key's value as a number, where it is one."""
-        first = self.values[0] if self.values else ""
-        return int(first) if first.isascii() and first.isdigit() and len(first) < 64 else -1, self.values, self.number
+        first = count_in(self.values[0], digits=MAX_LABEL_LENGTH) if self.values else None
+        return -1 if first is None else first, self.values, self.number
 
 
 class Subgroups:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from scheduler.manifests import names
 from scheduler.manifests.amounts import Amounts, add_to, format_amounts
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.kubernetes import operators
 from scheduler.manifests.kubernetes.apps import BatchJob, BatchJobSpec, PodOwner
 from scheduler.manifests.kubernetes.operators import (
@@ -20,7 +21,6 @@ from scheduler.manifests.kubernetes.operators import (
     LeaderWorkerSet,
     Operated,
     ReplicatedJob,
-    count_in,
 )
 from scheduler.manifests.kubernetes.pod import Pod, PodSpec, PodTemplate
 from scheduler.manifests.meta import ObjectMeta

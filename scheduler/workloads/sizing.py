@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scheduler.manifests import names
-from scheduler.manifests.kubernetes.operators import Dependency, count_in
+from scheduler.manifests.counts import count_in
+from scheduler.manifests.kubernetes.operators import Dependency
 
 LARGEST = 2**31 - 1
 #: A job of more parts is taken to run them all at once.

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.kubernetes.apps import BatchJobSpec
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Condition, Count, Manifest, ObjectMeta, Part
@@ -126,7 +127,3 @@ class LeaderWorkerSet(Operated, frozen=True):
     @property
     def state(self) -> WorkloadState:
         return WorkloadState.SUSPENDED if self.suspended_replicas else WorkloadState.ACTIVE
-
-
-def count_in(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None

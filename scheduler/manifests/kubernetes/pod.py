@@ -39,6 +39,11 @@ class Container(Part, frozen=True):
     ports: tuple[ContainerPort, ...] = ()
     restart_policy: str = ""
 
+    @property
+    def is_sidecar(self) -> bool:
+        """Of an init container: whether it keeps running beside the others."""
+        return self.restart_policy == "Always"
+
 
 class Toleration(Part, frozen=True):
     key: str = ""

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 
 from scheduler.manifests import names
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.duration import short_duration
 from scheduler.manifests.meta import ObjectMeta
 
@@ -61,5 +62,4 @@ def whole_seconds(seconds: float) -> int:
 
 def moment_in(meta: ObjectMeta, key: str) -> int:
     """The time in that annotation, or 0."""
-    text = meta.annotations.get(key, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= 10 else 0
+    return count_in(meta.annotations.get(key, ""), digits=10) or 0

@@ -7,6 +7,7 @@ import msgspec
 
 from scheduler.manifests.amounts import parse_amounts
 from scheduler.manifests.booleans import is_true
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import Count
 from scheduler.manifests.volcano.devices import Chip, DeviceConfig, Nvidia
@@ -94,9 +95,9 @@ def annotations_for_copy(node: Node, stock: Stock, name: str) -> dict[str, str]:
 
 def whole_number(text: str) -> int:
     """Raises ValueError."""
-    if not (text.isascii() and text.isdigit() and len(text) <= 10):
+    if (number := count_in(text, digits=10)) is None:
         raise ValueError(text)
-    return int(text)
+    return number
 
 
 def _checked(cards: Iterator[Card], served: bool) -> tuple[Card, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from scheduler.framework.arguments import Arguments, unknown
-from scheduler.manifests.amounts import is_metered_apart
+from scheduler.manifests.amounts import DEVICE_CLASS, is_metered_apart
 from scheduler.plugins.deviceshare.book import DeviceBook
 from scheduler.plugins.deviceshare.cards import NVIDIA
 from scheduler.plugins.deviceshare.picking import BINPACK, SPREAD
@@ -76,7 +76,7 @@ def unserved(book: DeviceBook, settings: DeviceSettings, shape: Shape) -> Device
     if wants and served and (book.config.problem or wants.in_init):
         return DevicesUnserved(served[0].number, book.config.problem or "an init container cannot have a shared device")
     for resource in shape.request:
-        is_unchecked = "/" in resource and "deviceclass/" not in resource and is_metered_apart(resource)
+        is_unchecked = "/" in resource and DEVICE_CLASS not in resource and is_metered_apart(resource)
         if is_unchecked and not any(resource in family.resources for family in served):
             family = next((each for each in book.families if resource in each.resources), None)
             if not family:

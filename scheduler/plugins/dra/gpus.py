@@ -16,7 +16,7 @@ _TELLING = ("multiprocessors", "memory")
 
 def gpus_held(inventory: Inventory, table: GpuTable, allocation: Allocation, demand: Demand | str) -> Amounts:
     """A device that its driver no longer lists counts as whole."""
-    asks = () if isinstance(demand, str) else (ask for ways in demand.requests for ask in ways)
+    asks = () if isinstance(demand, str) else demand.asks
     classes, parts = {ask.name: ask.device_class for ask in asks}, Amounts()
     for share in allocation.shares:
         if not share.admin and (whole := table.key_of_driver(share.device.driver)):

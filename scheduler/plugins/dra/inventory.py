@@ -276,5 +276,4 @@ class Inventory:
 
 
 def is_tolerated(taints: Iterable[Taint], ask: Ask) -> bool:
-    barring = (each for each in taints if each.effect in ("NoSchedule", "NoExecute"))
-    return all(tolerates(ask.tolerations, taint) for taint in barring)
+    return all(tolerates(ask.tolerations, taint) for taint in taints if taint.is_hard)

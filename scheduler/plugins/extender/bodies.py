@@ -46,7 +46,7 @@ def task_info(task: Task) -> Json:
         "Priority": task.priority,
         "Preemptable": is_preemptable(meta, unmarked=True),
         "BestEffort": task.shape.best_effort,
-        "HasRestartableInitContainer": any(each.restart_policy == "Always" for each in spec.init_containers),
+        "HasRestartableInitContainer": any(each.is_sidecar for each in spec.init_containers),
         "SchGated": bool(spec.scheduling_gates),
         "RevocableZone": meta.annotations.get(names.REVOCABLE_ZONE, ""),
         "Pod": task.pod,

@@ -18,7 +18,8 @@ from scheduler.state.cluster import State
 from scheduler.state.nodes.table import Room
 from scheduler.state.tasks import Task
 
-_BALANCE, _OFFLINE_ONLY, _ = _STRATEGIES = "lowNodeUtilization", "offlineOnly", "lowPriorityFirst"
+_BALANCE, _OFFLINE_ONLY = "lowNodeUtilization", "offlineOnly"
+_STRATEGIES = _BALANCE, _OFFLINE_ONLY, "lowPriorityFirst"
 
 
 @dataclass(frozen=True, slots=True)

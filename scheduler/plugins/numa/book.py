@@ -169,9 +169,4 @@ def _guaranteed_cpu(container: Container) -> int:
     """In thousandths, or 0 unless its requests equal its limits."""
     limits = parse_amounts(container.resources.limits, "resources.limits")
     requests = limits | parse_amounts(container.resources.requests, "resources.requests")
-    return (
-        limits[CPU]
-        if all(0 < limits.get(name, 0) == requests[name] for name in (CPU, MEMORY) if name in requests)
-        and {CPU, MEMORY} <= limits.keys()
-        else 0
-    )
+    return limits[CPU] if all(0 < limits.get(name, 0) == requests[name] for name in (CPU, MEMORY)) else 0

@@ -63,18 +63,19 @@ class LateBinding:
         return choice
 
     def _can_provision(self, claim: PersistentVolumeClaim) -> Mask:
-        labels, nowhere = self._state.nodes.labels, np.zeros(self._state.nodes.size, bool)
+        labels, size = self._state.nodes.labels, self._state.nodes.size
         storage_class = self._storage.classes.get(claim.spec.storage_class_name)
         if not storage_class or storage_class.provisioner in ("", NO_PROVISIONER):
-            return nowhere
-        allowed = nowhere.copy() if storage_class.allowed_topologies else ~nowhere
+            return np.zeros(size, bool)
+        allowed = np.full(size, not storage_class.allowed_topologies)
         for term in storage_class.allowed_topologies:
             if expressions := term.match_label_expressions:
                 allowed |= labels.matching(Requirement(each.key, "In", each.values) for each in expressions)
         driver = self._storage.drivers.get(storage_class.provisioner)
         if not (driver and driver.spec.storage_capacity and size_of(claim)):
             return allowed
+        has_capacity = np.zeros(size, bool)
         for pool in self._storage.capacities.values():
             if pool.storage_class_name == storage_class.key and pool.node_topology and size_of(pool) >= size_of(claim):
-                nowhere |= labels.matching(requirements_of(pool.node_topology))
-        return allowed & nowhere
+                has_capacity |= labels.matching(requirements_of(pool.node_topology))
+        return allowed & has_capacity

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.names import DRAIN_COMMAND, DRAIN_PREFIX
 
 _DOMAIN, _STARTED, _ATTEMPTS, _COOL_OFF, _CANCELLED, _VICTIMS = (
@@ -30,11 +31,10 @@ class DrainRecord(NamedTuple):
     @classmethod
     def read(cls, annotations: Mapping[str, str]) -> "DrainRecord":
         """A garbled value counts as absent, so a drain without a start has timed out."""
-        attempts = annotations.get(_ATTEMPTS, "")
         return cls(
             annotations.get(_DOMAIN, ""),
             _seconds(annotations.get(_STARTED, "")),
-            int(attempts) if attempts.isascii() and attempts.isdigit() and len(attempts) < 10 else 0,
+            count_in(annotations.get(_ATTEMPTS, "")) or 0,
             _seconds(annotations.get(_COOL_OFF, "")),
             annotations.get(_CANCELLED) == "true",
             annotations.get(DRAIN_COMMAND, ""),

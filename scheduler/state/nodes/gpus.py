@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from scheduler.manifests.amounts import Amounts, add_to, is_gpu, total_of
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.gpus import (
     MIG_RESOURCE,
     NO_GPUS,
@@ -49,7 +50,7 @@ class Make(NamedTuple):
     @classmethod
     @lru_cache(maxsize=256)
     def _read(cls, model: str, text: str) -> "Make":
-        replicas = min(max(1, int(text)), ONE) if text.isascii() and text.isdigit() and len(text) < 9 else 1
+        replicas = min(count_in(text, digits=8) or 1, ONE)
         unit = (mig_part(model, model) if "-MIG-" in model else None) or ONE
         return cls(model, max(1, unit // replicas) if model.endswith("-SHARED") else unit, replicas)
 

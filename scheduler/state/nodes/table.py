@@ -170,7 +170,7 @@ class NodeTable:
     def drop(self, name: str) -> None:
         if record := self.records.get(name):
             self._describe(record, None, {})
-            self._release_if_unused(record)
+            self.release_if_unused(name)
 
     def count_tasks(self, tasks: Sequence[Task], sign: int) -> None:
         """Adds tasks of one shape and status to their nodes (1), or takes them off (-1)."""
@@ -193,11 +193,7 @@ class NodeTable:
                 del record.tasks[task.key]
 
     def release_if_unused(self, name: str) -> None:
-        if record := self.records.get(name):
-            self._release_if_unused(record)
-
-    def _release_if_unused(self, record: NodeRecord) -> None:
-        if not record.manifest and not record.tasks:
+        if (record := self.records.get(name)) and not record.manifest and not record.tasks:
             del self.records[record.name]
             self.names[record.index] = ""
             self._free_columns.append(record.index)

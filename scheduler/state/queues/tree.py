@@ -9,8 +9,9 @@ from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import DEFAULT_QUEUE, ROOT_QUEUE
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, Queue
 from scheduler.queues.amounts import QueueAmounts, user_capability
+from scheduler.queues.directory import Directory
 from scheduler.queues.references import parent_key
-from scheduler.queues.standing import Standing, standings, was_ready
+from scheduler.queues.standing import Standing, standings_in, was_ready
 from scheduler.queues.tenancy import Tenancy
 
 
@@ -146,11 +147,9 @@ class QueueTree:
         if not self.is_unresolved:
             return False
         manifests = [self.records[key].manifest for key in sorted(self.records)]
-        queues = {each.key: each for each in manifests if isinstance(each, Queue)}
-        namespaced = [each for each in manifests if isinstance(each, NamespaceQueue)]
-        self.tenancy = Tenancy(queues.values(), self.tenancy.default_queue)
+        directory = Directory({each.key: each for each in manifests}, self.tenancy.default_queue)
+        self.tenancy, self._standings = directory.tenancy, standings_in(directory)
         self.names_models = any(is_model(key) for each in self.records.values() for key in each.named)
-        self._standings = standings(queues, namespaced) if namespaced else {}
         for key, standing in self._standings.items():
             self.records[key] = replace(self.records[key], parent=standing.parent)
         self._children, self._paths, self._totals, self._resolved_epoch = {}, {}, None, self.epoch
