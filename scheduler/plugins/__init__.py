@@ -10,7 +10,7 @@ from scheduler.plugins.gang import Gang
 from scheduler.plugins.hero.plugin import Hero
 from scheduler.plugins.load.rescheduling import Rescheduling
 from scheduler.plugins.load.tdm import TimeDivision
-from scheduler.plugins.load.usage import Usage
+from scheduler.plugins.load.usage import MeasuredUsage
 from scheduler.plugins.nodegroup.plugin import NodeGroup
 from scheduler.plugins.numa.plugin import NumaAware
 from scheduler.plugins.predicates.plugin import Predicates
@@ -62,6 +62,6 @@ _ALL: tuple[type[Plugin[Any]], ...] = (
     Sla,
     TaskTopology,
     TimeDivision,
-    Usage,
+    MeasuredUsage,
 )
 PLUGINS = {plugin.name: plugin for plugin in _ALL}

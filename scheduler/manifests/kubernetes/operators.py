@@ -70,20 +70,20 @@ class Dependency(Part, frozen=True):
     status: str = ""
 
 
-class JobTemplateSpec(BatchJobSpec, frozen=True):
+class BatchJobTemplateSpec(BatchJobSpec, frozen=True):
     template: PodTemplate = PodTemplate()
 
 
-class JobTemplate(Part, frozen=True):
+class BatchJobTemplate(Part, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
-    spec: JobTemplateSpec = JobTemplateSpec()
+    spec: BatchJobTemplateSpec = BatchJobTemplateSpec()
 
 
 class ReplicatedJob(Part, frozen=True):
     name: str = ""
     replicas: Count = 1
     depends_on: tuple[Dependency, ...] = ()
-    template: JobTemplate = JobTemplate()
+    template: BatchJobTemplate = BatchJobTemplate()
 
 
 class StartupPolicy(Part, frozen=True):

@@ -46,25 +46,25 @@ class RequestPolicy(Part, frozen=True):
     valid_range: ValidRange | None = None
 
 
-class Capacity(Part, frozen=True):
+class DeviceCapacity(Part, frozen=True):
     value: Quantity = 0
     request_policy: RequestPolicy = RequestPolicy()
 
 
 class CounterSet(Part, frozen=True):
     name: str = ""
-    counters: dict[str, Capacity] = {}
+    counters: dict[str, DeviceCapacity] = {}
 
 
 class CounterUse(Part, frozen=True):
     counter_set: str = ""
-    counters: dict[str, Capacity] = {}
+    counters: dict[str, DeviceCapacity] = {}
 
 
 class DeviceSpec(Part, frozen=True):
     name: str = ""
     attributes: dict[str, Attribute] = {}
-    capacity: dict[str, Capacity] = {}
+    capacity: dict[str, DeviceCapacity] = {}
     consumes_counters: tuple[CounterUse, ...] = ()
     node_name: str = ""
     node_selector: NodeSelector | None = None

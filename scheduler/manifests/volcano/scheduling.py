@@ -145,7 +145,7 @@ class QueueSpec(Part, frozen=True):
     type: str = ""
 
 
-class Reservation(Part, frozen=True):
+class QueueReservation(Part, frozen=True):
     nodes: tuple[str, ...] = ()
     resource: ResourceList = {}
 
@@ -158,7 +158,7 @@ class QueueStatus(Part, frozen=True):
     unknown: Count = 0
     completed: Count = 0
     allocated: ResourceList = {}
-    reservation: Reservation | None = None
+    reservation: QueueReservation | None = None
 
 
 class Queue(Manifest, frozen=True):

@@ -24,7 +24,7 @@ MAX_CARDS = 256
 _SEPARATORS = frozenset(",:;[]")
 
 
-class Layout(NamedTuple):
+class MigLayout(NamedTuple):
     """One way to cut a MIG card."""
 
     name: str
@@ -41,7 +41,7 @@ class Card(NamedTuple):
     type: str
     healthy: bool
     mode: str
-    layouts: tuple[Layout, ...] = ()
+    layouts: tuple[MigLayout, ...] = ()
     chip: Chip | None = None
     network: int | None = None
 
@@ -118,11 +118,11 @@ def _gpus(text: str, config: Nvidia) -> Iterator[Card]:
         yield Card(uuid, *sizes, model, is_true(healthy), MIG if layouts else SOFT, layouts)
 
 
-def _layouts(model: str, config: Nvidia) -> tuple[Layout, ...]:
+def _layouts(model: str, config: Nvidia) -> tuple[MigLayout, ...]:
     known = (each for each in config.known_mig_geometries if any(name in model for name in each.models))
     unit = config.gpu_memory_factor or 1
     return tuple(
-        Layout(layout.group, tuple(each.memory // unit for each in layout.geometries for _ in range(each.count)))
+        MigLayout(layout.group, tuple(each.memory // unit for each in layout.geometries for _ in range(each.count)))
         for layout in next((each.allowed_geometries for each in known), ())
     )
 

@@ -14,7 +14,7 @@ from scheduler.plugins.deviceshare.fitting import Refusal, crowded
 from scheduler.plugins.deviceshare.picking import REFUSALS, CardOrder, Pick, Policy
 from scheduler.plugins.deviceshare.settings import DeviceSettings, unserved
 from scheduler.plugins.deviceshare.shares import ASCEND_LOCK, DeviceShares, NodeLock, lock_key
-from scheduler.plugins.deviceshare.survey import FITS, NOBODY, Peers, Survey, answer, census_of, has_labels
+from scheduler.plugins.deviceshare.survey import FITS, NOBODY, DeviceSurvey, Peers, answer, census_of, has_labels
 from scheduler.plugins.deviceshare.wants import GROUP_POLICY, Wish
 from scheduler.reasons import Reason
 from scheduler.reasons.causes import Cause, CauseCode
@@ -147,7 +147,7 @@ class DeviceShare(Plugin[DeviceSettings], Filtering, Scoring, Granting):
     def _memory(self) -> str:
         return self._book.config.nvidia.resource_memory_name
 
-    def _sized_by_card(self, shape: Shape, room: Room) -> Survey | None:
+    def _sized_by_card(self, shape: Shape, room: Room) -> DeviceSurvey | None:
         """None unless the pod's GPU memory depends on the cards that it gets."""
         for wish in self._wishes(shape):
             if wish.family == NVIDIA and any(ask.percent for ask in wish.asks):
@@ -179,9 +179,9 @@ class DeviceShare(Plugin[DeviceSettings], Filtering, Scoring, Granting):
         for each in survey.refusals_given():
             yield Rejection(survey.refusals == each, Cause(CauseCode.DEVICES, wish.family, detail=REFUSALS[each].value))
 
-    def _survey(self, wish: Wish, room: Room, peers: Peers) -> Survey:
+    def _survey(self, wish: Wish, room: Room, peers: Peers) -> DeviceSurvey:
         book, memo, policy = self._book, self.session.memo, self.settings.policy
         census = census_of(book, memo, wish.family, room)
-        survey = memo.get("device survey", (wish, room, peers), census, lambda: Survey(book, wish, policy, peers))
+        survey = memo.get("device survey", (wish, room, peers), census, lambda: DeviceSurvey(book, wish, policy, peers))
         survey.refresh(census)
         return survey

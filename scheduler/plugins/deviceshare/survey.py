@@ -55,7 +55,7 @@ def answer(
     return pick(cards, uses, wish, policy, barred)
 
 
-class Census:
+class DeviceCensus:
     """Numbers the nodes so that those whose devices differ only in their ids have one number."""
 
     def __init__(self, book: DeviceBook, family: str, room: Room) -> None:
@@ -84,11 +84,11 @@ class Census:
         self._seen[:] = book.versions
 
 
-def census_of(book: DeviceBook, memo: Memo, family: str, room: Room) -> Census:
-    return memo.get("device census", (family, room), book.state.nodes.size, lambda: Census(book, family, room))
+def census_of(book: DeviceBook, memo: Memo, family: str, room: Room) -> DeviceCensus:
+    return memo.get("device census", (family, room), book.state.nodes.size, lambda: DeviceCensus(book, family, room))
 
 
-class Survey:
+class DeviceSurvey:
     def __init__(self, book: DeviceBook, wish: Wish, policy: str, peers: Peers) -> None:
         self._book, self._wish, self._policy, self._peers = book, wish, policy, peers
         self._seen = np.zeros_like(book.versions)
@@ -101,7 +101,7 @@ class Survey:
         #: By a census's number, what such nodes say.
         self._known: dict[int, tuple[int, int, int, float]] = {}
 
-    def refresh(self, census: Census) -> None:
+    def refresh(self, census: DeviceCensus) -> None:
         book, wish = self._book, self._wish
         if not len(changed := np.flatnonzero(self._seen != book.versions)):
             return

@@ -7,30 +7,30 @@ from typing import NamedTuple
 from scheduler.manifests.amounts import Amounts
 from scheduler.manifests.kubernetes.resource import Consumer, ResourceClaim
 from scheduler.plugins.dra.allocations import Allocation, ClaimGrant
-from scheduler.plugins.dra.demands import Demand
+from scheduler.plugins.dra.demands import ClaimDemand
 from scheduler.state.tasks import Status, Task
 
 
-class Holding(NamedTuple):
+class ClaimUse(NamedTuple):
     """A pod's use of a claim, on its node."""
 
     status: Status
     grant: ClaimGrant | None
     #: What the claim asks for, unless the pod's own request pays for that.
-    unpaid: Demand | None
+    unpaid: ClaimDemand | None
 
 
 @dataclass(slots=True, eq=False)
-class Account:
+class ClaimAccount:
     key: str
     #: None while only pods name it.
     claim: ResourceClaim | None = None
     #: What it asks for, or why that cannot be read.
-    demand: Demand | str = ""
+    demand: ClaimDemand | str = ""
     stored: Allocation | None = None
     #: By name, the pods that name it.
     users: dict[str, Task] = field(default_factory=dict)
-    holders: dict[Task, Holding] = field(default_factory=dict)
+    holders: dict[Task, ClaimUse] = field(default_factory=dict)
     #: What counts: the stored allocation, or else the one that its holders were granted.
     allocation: Allocation | None = None
     #: Whether that will be freed once the leaving pods have gone.

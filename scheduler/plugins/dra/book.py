@@ -17,13 +17,13 @@ from scheduler.manifests.kubernetes.resource import (
 )
 from scheduler.manifests.meta import Manifest, ManifestError
 from scheduler.plan.plan import Grant
-from scheduler.plugins.dra.accounts import Account, Holding
+from scheduler.plugins.dra.accounts import ClaimAccount, ClaimUse
 from scheduler.plugins.dra.allocations import Allocation, ClaimGrant, Share
-from scheduler.plugins.dra.demands import Demand
+from scheduler.plugins.dra.demands import ClaimDemand
 from scheduler.plugins.dra.devices import DeviceId
 from scheduler.plugins.dra.gpus import gpus_held, gpus_likely, gpus_offered
-from scheduler.plugins.dra.inventory import Inventory, Sieve
-from scheduler.plugins.dra.needs import Need, Template, need_of, references_of, unmade_need
+from scheduler.plugins.dra.inventory import DeviceSieve, Inventory
+from scheduler.plugins.dra.needs import ClaimNeed, Template, need_of, references_of, unmade_need
 from scheduler.state.books import Book
 from scheduler.state.jobs import Job
 from scheduler.state.shapes import Shape
@@ -47,18 +47,18 @@ class ClaimBook(Book):
     def __init__(self, state: "State") -> None:
         super().__init__(state)
         self.inventory = Inventory()
-        self.accounts: dict[str, Account] = {}
+        self.accounts: dict[str, ClaimAccount] = {}
         self.templates: dict[str, Template] = {}
         #: Keeps the work on a waiting pod's selectors, however many others come and go.
-        self.sieves: WeakKeyDictionary[Shape, list[Sieve]] = WeakKeyDictionary()
+        self.sieves: WeakKeyDictionary[Shape, list[DeviceSieve]] = WeakKeyDictionary()
         #: Whether to stand in for Kubernetes' claim controller, which makes claims from templates and frees them.
         self.stands_in = False
-        self._uses: dict[DeviceId, dict[Account, list[Share]]] = {}
+        self._uses: dict[DeviceId, dict[ClaimAccount, list[Share]]] = {}
         #: By template key, the pods whose claim from it is yet to be made.
         self._unmade: dict[str, dict[str, Task]] = {}
         #: Those that are allocated and reserved, with no pod on a node.
-        self._idle: dict[str, Account] = {}
-        self._shapes: WeakValueDictionary[tuple[Shape, tuple[Need, ...]], Shape] = WeakValueDictionary()
+        self._idle: dict[str, ClaimAccount] = {}
+        self._shapes: WeakValueDictionary[tuple[Shape, tuple[ClaimNeed, ...]], Shape] = WeakValueDictionary()
 
     def shaped(self, pod: Pod, shape: Shape) -> Shape:
         """The shape of a pod with claims. It depends on those, so the pod is read again whenever one changes."""
@@ -89,12 +89,12 @@ class ClaimBook(Book):
             case DeviceTaintRule():
                 self.epoch += self.inventory.set_rule(obj.key, obj.spec)
             case ResourceClaimTemplate():
-                self.templates[obj.key] = Template(obj.spec.spec, Demand.read(obj.spec.spec, "spec.spec"))
+                self.templates[obj.key] = Template(obj.spec.spec, ClaimDemand.read(obj.spec.spec, "spec.spec"))
                 self._read_again(self._unmade.get(obj.key, {}).values())
             case ResourceClaim():
                 stored = Allocation.read(obj.status.allocation) if obj.status.allocation else None
                 try:
-                    demand: Demand | str = Demand.read(obj.spec)
+                    demand: ClaimDemand | str = ClaimDemand.read(obj.spec)
                 except ManifestError as error:
                     demand = str(error)  # not set aside, since the devices that it holds still count
                 self._describe(obj.key, obj, demand, stored)
@@ -149,7 +149,7 @@ class ClaimBook(Book):
             account = self.accounts[reference.key]
             if sign > 0:
                 unpaid = None if need.is_paid else need.demand
-                account.holders[task] = Holding(task.status, grants.get(reference.key), unpaid)
+                account.holders[task] = ClaimUse(task.status, grants.get(reference.key), unpaid)
             else:
                 del account.holders[task]
             self._balance(account)
@@ -168,7 +168,7 @@ class ClaimBook(Book):
             # The claim of a pod that has ended is soon freed, or deleted.
             template = self.templates.get(reference.template)
             demand = account.demand if account and account.claim else template and template.demand
-            if isinstance(demand, Demand):
+            if isinstance(demand, ClaimDemand):
                 add_to(parts, gpus_likely(self.inventory, self.state.gpus.table, demand, task.node))
         return parts
 
@@ -217,12 +217,14 @@ class ClaimBook(Book):
     def _has_failed(self, task: Task) -> bool:
         return bool(task.failed_binds) and not self.state.jobs[task.job].count(Status.BOUND)
 
-    def _account(self, key: str) -> Account:
+    def _account(self, key: str) -> ClaimAccount:
         if key not in self.accounts:
-            self.accounts[key] = Account(key)
+            self.accounts[key] = ClaimAccount(key)
         return self.accounts[key]
 
-    def _describe(self, key: str, claim: ResourceClaim | None, demand: Demand | str, stored: Allocation | None) -> None:
+    def _describe(
+        self, key: str, claim: ResourceClaim | None, demand: ClaimDemand | str, stored: Allocation | None
+    ) -> None:
         account = self._account(key)
         before = _gist(account)
         account.claim, account.demand, account.stored, account.releasing = claim, demand, stored, False
@@ -234,7 +236,7 @@ class ClaimBook(Book):
         for task in list(tasks):
             self.state.put(task.pod)
 
-    def _balance(self, account: Account) -> None:
+    def _balance(self, account: ClaimAccount) -> None:
         old, was_ending = account.allocation, account.ending
         stored = None if self.stands_in and account.is_abandoned else account.stored
         account.allocation = stored or (promise.allocation if (promise := account.promise) else None)
@@ -251,7 +253,7 @@ class ClaimBook(Book):
         if not (account.claim or account.users):
             del self.accounts[account.key]
 
-    def _file(self, account: Account, old: Allocation | None, new: Allocation | None) -> None:
+    def _file(self, account: ClaimAccount, old: Allocation | None, new: Allocation | None) -> None:
         for device in {each.device for each in old.shares if not each.admin} if old else ():
             del self._uses[device][account]
             if not self._uses[device]:
@@ -261,7 +263,7 @@ class ClaimBook(Book):
             self._uses.setdefault(share.device, {}).setdefault(account, []).append(share)
             self.inventory.note_use(share.device)
 
-    def _charge(self, account: Account) -> None:
+    def _charge(self, account: ClaimAccount) -> None:
         """Of the jobs in one queue that share the claim, the first by name pays."""
         demands = {
             task.job: each.unpaid
@@ -280,7 +282,7 @@ class ClaimBook(Book):
             account.charges = charges
 
 
-def _gist(account: Account) -> object:
+def _gist(account: ClaimAccount) -> object:
     """All of a claim that its pods' shapes and grants depend on."""
     meta = account.claim.metadata if account.claim else None
     return meta and (meta.uid, meta.deletion_timestamp, meta.controller), account.demand, account.stored

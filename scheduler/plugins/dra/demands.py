@@ -42,13 +42,13 @@ class Ask(NamedTuple):
         return {name: math.ceil(amount * devices * scale_of(name)) for name, amount in each.items()}
 
 
-class Demand(NamedTuple):
+class ClaimDemand(NamedTuple):
     #: For each request, its ways in order of preference.
     requests: tuple[tuple[Ask, ...], ...]
     constraints: tuple[DeviceConstraint, ...]
 
     @classmethod
-    def read(cls, spec: ResourceClaimSpec, field: str = "spec") -> "Demand":
+    def read(cls, spec: ResourceClaimSpec, field: str = "spec") -> "ClaimDemand":
         """Raises ManifestError."""
         requests, constraints = [], spec.devices.constraints
         if max(len(spec.devices.requests), len(constraints)) > MAX_DEVICES:

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from scheduler.manifests.kubernetes.pod import NodeSelector
-from scheduler.manifests.kubernetes.resource import Attribute, Capacity, DeviceSpec, ResourceSliceSpec
+from scheduler.manifests.kubernetes.resource import Attribute, DeviceCapacity, DeviceSpec, ResourceSliceSpec
 from scheduler.manifests.meta import ManifestError, Quantity
 from scheduler.manifests.quantity import QuantityError, parse_quantity
 
@@ -36,7 +36,7 @@ class Dimension(NamedTuple):
     step: Fraction | None = None
 
     @classmethod
-    def read(cls, name: str, capacity: Capacity, field: str) -> "Dimension":
+    def read(cls, name: str, capacity: DeviceCapacity, field: str) -> "Dimension":
         def optional(quantity: Quantity | None) -> Fraction | None:
             return None if quantity is None else amount_of(quantity, field)
 
@@ -106,7 +106,7 @@ def full_name(driver: str, name: str) -> str:
     return name if "/" in name else f"{driver}/{name}"
 
 
-def counters_of(sets: Iterable[tuple[str, Mapping[str, Capacity]]], field: str) -> Counters:
+def counters_of(sets: Iterable[tuple[str, Mapping[str, DeviceCapacity]]], field: str) -> Counters:
     return {(group, name): amount_of(each.value, field) for group, counters in sets for name, each in counters.items()}
 
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from scheduler.manifests.amounts import DEVICE_CLASS, Amounts, add_to
 from scheduler.manifests.gpus import ONE, GpuTable, mig_part, part_key
 from scheduler.plugins.dra.allocations import Allocation
-from scheduler.plugins.dra.demands import Demand
+from scheduler.plugins.dra.demands import ClaimDemand
 from scheduler.plugins.dra.devices import Device, full_name
 from scheduler.plugins.dra.inventory import ANYWHERE, Inventory
 
@@ -14,7 +14,7 @@ from scheduler.plugins.dra.inventory import ANYWHERE, Inventory
 _TELLING = ("multiprocessors", "memory")
 
 
-def gpus_held(inventory: Inventory, table: GpuTable, allocation: Allocation, demand: Demand | str) -> Amounts:
+def gpus_held(inventory: Inventory, table: GpuTable, allocation: Allocation, demand: ClaimDemand | str) -> Amounts:
     """A device that its driver no longer lists counts as whole."""
     asks = () if isinstance(demand, str) else demand.asks
     classes, parts = {ask.name: ask.device_class for ask in asks}, Amounts()
@@ -27,7 +27,7 @@ def gpus_held(inventory: Inventory, table: GpuTable, allocation: Allocation, dem
     return parts
 
 
-def gpus_likely(inventory: Inventory, table: GpuTable, demand: Demand, node: str) -> Amounts:
+def gpus_likely(inventory: Inventory, table: GpuTable, demand: ClaimDemand, node: str) -> Amounts:
     """By the first way of each request that the node has devices for, and the smallest of those."""
     parts: Amounts = {}
     for ways in demand.requests:

@@ -41,7 +41,7 @@ class Pool:
     taints: dict[Device, tuple[Taint, ...]] = field(default_factory=dict)
 
 
-class Offer(NamedTuple):
+class DeviceOffer(NamedTuple):
     """The devices of one place that could serve an ask, were they unused."""
 
     devices: dict[Device, Draw]
@@ -49,11 +49,11 @@ class Offer(NamedTuple):
     fault: str
 
 
-_NOTHING = Offer({}, "")
+_NOTHING = DeviceOffer({}, "")
 
 
 @dataclass(eq=False)
-class Sieve:
+class DeviceSieve:
     """What some selectors together let through, as far as that has been worked out."""
 
     selectors: list[Selector]
@@ -75,7 +75,7 @@ class Inventory:
         #: Rises with each change to a place.
         self.clock = 0
         self._changed: dict[str, int] = {}
-        self._offers: dict[str, dict[Ask, Offer]] = {}
+        self._offers: dict[str, dict[Ask, DeviceOffer]] = {}
         self._rules: dict[str, DeviceTaintRuleSpec] = {}
         #: By expression. Only an admin writes rules, so their work is charged to no job.
         self._rule_selector = lru_cache(KEPT_SIEVES)(Selector)
@@ -83,7 +83,7 @@ class Inventory:
         #: By place, the clock at which its devices themselves last changed, oldest first.
         self._published: dict[str, int] = {}
         self._selectors: WeakValueDictionary[str, Selector] = WeakValueDictionary()
-        self._sieves: WeakValueDictionary[tuple[str, ...], Sieve] = WeakValueDictionary()
+        self._sieves: WeakValueDictionary[tuple[str, ...], DeviceSieve] = WeakValueDictionary()
         self._recent_sieve = lru_cache(KEPT_SIEVES)(self._sieve)
 
     def put(self, obj: DeviceClass | ResourceSlice) -> bool:
@@ -136,7 +136,7 @@ class Inventory:
     def is_whole(self, place: str) -> bool:
         return all(pool.is_whole for pool in self.places.get(place, {}).values())
 
-    def offer(self, place: str, ask: Ask) -> Offer:
+    def offer(self, place: str, ask: Ask) -> DeviceOffer:
         """The ask's class must exist."""
         if place not in self.places:
             return _NOTHING
@@ -147,7 +147,7 @@ class Inventory:
             offers[ask] = self._offer(place, ask)
         return offers[ask]
 
-    def sieve_for(self, ask: Ask) -> Sieve:
+    def sieve_for(self, ask: Ask) -> DeviceSieve:
         """The ask's class must exist. The work on a sieve is not lost for as long as somebody holds it."""
         of_class = (each.cel.expression for each in self.classes[ask.device_class].spec.selectors)
         sieve, published = self._recent_sieve((*of_class, *ask.selectors)), self._published
@@ -157,18 +157,18 @@ class Inventory:
         sieve.as_of = self.clock
         return sieve
 
-    def sift(self, sieve: Sieve, allowance: Allowance) -> None:
+    def sift(self, sieve: DeviceSieve, allowance: Allowance) -> None:
         """Goes on with the places that are due. Raises Spent."""
         for place in list(sieve.due):
             allowance.check()
             self._sift_place(sieve, place, allowance)
 
-    def _sieve(self, expressions: tuple[str, ...]) -> Sieve:
+    def _sieve(self, expressions: tuple[str, ...]) -> DeviceSieve:
         return self._sieves.get(expressions) or self._sieves.setdefault(
-            expressions, Sieve([self._selectors.setdefault(each, Selector(each)) for each in expressions])
+            expressions, DeviceSieve([self._selectors.setdefault(each, Selector(each)) for each in expressions])
         )
 
-    def _sift_place(self, sieve: Sieve, place: str, allowance: Allowance) -> None:
+    def _sift_place(self, sieve: DeviceSieve, place: str, allowance: Allowance) -> None:
         devices = [device for _, pool in sorted(self.places.get(place, {}).items()) for device in pool.by_node[place]]
         passed, fault = [], ""
         for device in devices:
@@ -183,11 +183,11 @@ class Inventory:
             sieve.passed[place] = passed, fault
         del sieve.due[place]
 
-    def _offer(self, place: str, ask: Ask) -> Offer:
+    def _offer(self, place: str, ask: Ask) -> DeviceOffer:
         if place in (sieve := self.sieve_for(ask)).due:
             self._sift_place(sieve, place, Allowance(math.inf))
         passed, fault = sieve.passed.get(place, ([], ""))
-        return Offer({each: draw for each in passed if (draw := each.draw(ask.capacity)) is not None}, fault)
+        return DeviceOffer({each: draw for each in passed if (draw := each.draw(ask.capacity)) is not None}, fault)
 
     def _put_slice(self, manifest: ResourceSlice) -> bool:
         spec, known = manifest.spec, self._pool_of.get(manifest.key)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.kubernetes.resource import ResourceClaimSpec
 from scheduler.manifests.meta import object_key
-from scheduler.plugins.dra.accounts import Account
-from scheduler.plugins.dra.demands import MAX_DEVICES, Demand
+from scheduler.plugins.dra.accounts import ClaimAccount
+from scheduler.plugins.dra.demands import MAX_DEVICES, ClaimDemand
 
 
 class Reference(NamedTuple):
@@ -21,14 +21,14 @@ class Reference(NamedTuple):
 
 class Template(NamedTuple):
     spec: ResourceClaimSpec
-    demand: Demand
+    demand: ClaimDemand
 
 
-class Need(NamedTuple):
+class ClaimNeed(NamedTuple):
     """Equal for the pods of a gang that each have a claim from one template."""
 
     title: str
-    demand: Demand | None
+    demand: ClaimDemand | None
     #: The claim's key if it matters which claim it is: it may be shared, or is allocated already. Else "".
     key: str = ""
     is_stored: bool = False
@@ -56,19 +56,21 @@ def references_of(pod: Pod) -> list[Reference]:
     return list(found.values())
 
 
-def unmade_need(reference: Reference, templates: Mapping[str, Template], stands_in: bool) -> Need:
+def unmade_need(reference: Reference, templates: Mapping[str, Template], stands_in: bool) -> ClaimNeed:
     name = reference.template.rpartition("/")[2]
     if not (template := templates.get(reference.template)):
-        return Need(reference.title, None, problem=f"cannot be made, as its template {name} is missing or unreadable")
+        return ClaimNeed(
+            reference.title, None, problem=f"cannot be made, as its template {name} is missing or unreadable"
+        )
     need = _need(reference, template.demand, is_alone=True)
     return need if stands_in else need._replace(problem=need.problem or f"has not been made from template {name} yet")
 
 
-def need_of(pod: Pod, reference: Reference, account: Account | None) -> Need:
+def need_of(pod: Pod, reference: Reference, account: ClaimAccount | None) -> ClaimNeed:
     if not (account and account.claim):
-        return Need(reference.title, None, reference.key, problem="was not found")
+        return ClaimNeed(reference.title, None, reference.key, problem="was not found")
     if isinstance(account.demand, str):
-        return Need(reference.title, None, reference.key, problem=f"cannot be read: {account.demand}")
+        return ClaimNeed(reference.title, None, reference.key, problem=f"cannot be read: {account.demand}")
     is_alone = len(account.users) <= (pod.metadata.name in account.users)
     meta, need = account.claim.metadata, _need(reference, account.demand, is_alone)
     if pod.spec.node_name:
@@ -82,9 +84,9 @@ def need_of(pod: Pod, reference: Reference, account: Account | None) -> Need:
     return need
 
 
-def _need(reference: Reference, demand: Demand, is_alone: bool) -> Need:
+def _need(reference: Reference, demand: ClaimDemand, is_alone: bool) -> ClaimNeed:
     key = "" if reference.template and is_alone else reference.key
     if (fewest := demand.fewest_devices) > MAX_DEVICES:
         problem = f"asks for {fewest} devices, and a claim can hold at most {MAX_DEVICES}"
-        return Need(reference.title, demand, key, problem=problem)
-    return Need(reference.title, demand, key, is_paid=is_alone and demand.is_fixed)
+        return ClaimNeed(reference.title, demand, key, problem=problem)
+    return ClaimNeed(reference.title, demand, key, is_paid=is_alone and demand.is_fixed)

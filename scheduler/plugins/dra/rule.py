@@ -11,14 +11,14 @@ from scheduler.framework.stages import Shares
 from scheduler.manifests import kinds
 from scheduler.manifests.amounts import Amounts, excess, total_of
 from scheduler.plan.plan import Grant
-from scheduler.plugins.dra.accounts import Account
+from scheduler.plugins.dra.accounts import ClaimAccount
 from scheduler.plugins.dra.allocations import Allocation, ClaimGrant, result_of
 from scheduler.plugins.dra.allowance import JOB_STEPS, TENANT_STEPS, Allowance, Spent
 from scheduler.plugins.dra.book import ClaimBook
 from scheduler.plugins.dra.demands import MAX_CONSUMERS
-from scheduler.plugins.dra.needs import Need, references_of
-from scheduler.plugins.dra.search import Budget, InUse, Search
-from scheduler.plugins.dra.tables import Outcome, Table
+from scheduler.plugins.dra.needs import ClaimNeed, references_of
+from scheduler.plugins.dra.search import Budget, DeviceSearch, InUse
+from scheduler.plugins.dra.tables import FitTable, Outcome
 from scheduler.reasons import Reason
 from scheduler.reasons.base import listed
 from scheduler.reasons.causes import Cause, CauseCode
@@ -168,14 +168,14 @@ class ClaimRule:
         granted = {each.claim: each.allocation for each in grants if isinstance(each, ClaimGrant)}
         accounts = (self._book.accounts[each.key] for each in references_of(victim.pod))
         given_up = (each.allocation or granted.get(each.key) for each in accounts if each.ending or not each.allocation)
-        search = Search((), {}, self._book.inventory.pools, self._in_use(Room.FUTURE), 0)
+        search = DeviceSearch((), {}, self._book.inventory.pools, self._in_use(Room.FUTURE), 0)
         return search.has_room_for(share for each in given_up if each for share in each.shares)
 
-    def _allocated(self, need: Need) -> Account | None:
+    def _allocated(self, need: ClaimNeed) -> ClaimAccount | None:
         account = self._book.accounts.get(need.key)
         return account if account and account.allocation else None
 
-    def _open(self, shape: Shape, room: Room) -> list[Need]:
+    def _open(self, shape: Shape, room: Room) -> list[ClaimNeed]:
         """The claims that are still to be allocated. For empty nodes that may not depend on what runs."""
         if self.not_ready(shape):
             return []
@@ -230,28 +230,28 @@ class ClaimRule:
         book = self._book
         return (lambda device: ()) if room is Room.EMPTY else lambda device: book.shares(device, room is Room.FUTURE)
 
-    def _table(self, needs: Sequence[Need], room: Room, budget: Budget | None = None) -> Table:
+    def _table(self, needs: Sequence[ClaimNeed], room: Room, budget: Budget | None = None) -> FitTable:
         demands, inventory = tuple(need.demand for need in needs if need.demand), self._book.inventory
 
-        def start() -> Table:
-            return Table(inventory, self._nodes, demands, self._in_use(room), self._steps, budget)
+        def start() -> FitTable:
+            return FitTable(inventory, self._nodes, demands, self._in_use(room), self._steps, budget)
 
         version = self._nodes.layout_epoch, inventory.class_epoch
         return self._session.memo.get("devices", (demands, room, budget), version, start, KEPT_TABLES).refreshed()
 
 
-def _needs(shape: Shape) -> tuple[Need, ...]:
-    needs: tuple[Need, ...] = shape.wants[ClaimBook]
+def _needs(shape: Shape) -> tuple[ClaimNeed, ...]:
+    needs: tuple[ClaimNeed, ...] = shape.wants[ClaimBook]
     return needs
 
 
-def _titles(needs: Sequence[Need]) -> str:
+def _titles(needs: Sequence[ClaimNeed]) -> str:
     return f"claim {listed(need.title for need in needs)}"
 
 
-def _too_few(needs: Sequence[Need]) -> Cause:
+def _too_few(needs: Sequence[ClaimNeed]) -> Cause:
     return Cause(CauseCode.DEVICES_TAKEN, detail=_titles(needs))
 
 
-def _gave_up(needs: Sequence[Need]) -> Cause:
+def _gave_up(needs: Sequence[ClaimNeed]) -> Cause:
     return Cause(CauseCode.DEVICE_SEARCH, detail=_titles(needs))

@@ -8,7 +8,7 @@ from scheduler.manifests.amounts import Amounts, add_to
 from scheduler.manifests.kubernetes.node import Taint
 from scheduler.manifests.kubernetes.resource import DeviceConstraint
 from scheduler.plugins.dra.allocations import Pick, Share
-from scheduler.plugins.dra.demands import MAX_DEVICES, Ask, Demand
+from scheduler.plugins.dra.demands import MAX_DEVICES, Ask, ClaimDemand
 from scheduler.plugins.dra.devices import Device, DeviceId, Draw
 from scheduler.plugins.dra.inventory import Pool, PoolId, is_tolerated
 
@@ -27,12 +27,12 @@ class GaveUp(Exception):
     """The search has used up its steps."""
 
 
-class Search:
+class DeviceSearch:
     """Earlier entries of a request come first, then earlier devices. Of devices that are alike it tries only one."""
 
     def __init__(
         self,
-        demands: Sequence[Demand],
+        demands: Sequence[ClaimDemand],
         offers: Mapping[Ask, Mapping[Device, Draw]],
         pools: Mapping[PoolId, Pool],
         in_use: InUse,

@@ -7,10 +7,10 @@ import numpy as np
 
 from scheduler.manifests.kubernetes.pod import NodeSelector
 from scheduler.plugins.dra.allocations import Pick
-from scheduler.plugins.dra.demands import MAX_ENTRIES, Ask, Demand
+from scheduler.plugins.dra.demands import MAX_ENTRIES, Ask, ClaimDemand
 from scheduler.plugins.dra.devices import Device, Draw
 from scheduler.plugins.dra.inventory import ANYWHERE, Inventory
-from scheduler.plugins.dra.search import Budget, GaveUp, InUse, Search
+from scheduler.plugins.dra.search import Budget, DeviceSearch, GaveUp, InUse
 from scheduler.state.arrays import Ints, Mask
 from scheduler.state.nodes.fit import MAX_SLOTS
 from scheduler.state.nodes.selection import selected
@@ -26,12 +26,12 @@ class Outcome(IntEnum):
     GAVE_UP = 2
 
 
-class Table:
+class FitTable:
     def __init__(
         self,
         inventory: Inventory,
         nodes: NodeTable,
-        demands: Sequence[Demand],
+        demands: Sequence[ClaimDemand],
         in_use: InUse,
         steps: int,
         budget: Budget | None,
@@ -57,7 +57,7 @@ class Table:
     def fits(self) -> Mask:
         return np.equal(self.outcomes, Outcome.FITS)
 
-    def refreshed(self) -> "Table":
+    def refreshed(self) -> "FitTable":
         inventory, is_new = self._inventory, self._seen is None
         if self._seen == inventory.clock:
             return self
@@ -129,9 +129,9 @@ class Table:
     def _places(self, column: int) -> Iterable[str]:
         return self._nodes.names[column], ANYWHERE
 
-    def _search(self, column: int, in_use: InUse, steps: int) -> Search:
+    def _search(self, column: int, in_use: InUse, steps: int) -> DeviceSearch:
         offers = {ask: self._offered(column, ask) for ask in self._asks}
-        return Search(self._demands, offers, self._inventory.pools, in_use, steps, self._budget)
+        return DeviceSearch(self._demands, offers, self._inventory.pools, in_use, steps, self._budget)
 
     def _offered(self, column: int, ask: Ask) -> dict[Device, Draw]:
         own, others = (self._inventory.offer(place, ask) for place in self._places(column))

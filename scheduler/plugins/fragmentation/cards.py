@@ -3,7 +3,7 @@
 import numpy as np
 
 from scheduler.plugins.deviceshare.cards import ALL_CORES
-from scheduler.plugins.deviceshare.survey import Census
+from scheduler.plugins.deviceshare.survey import DeviceCensus
 from scheduler.plugins.deviceshare.wants import Ask
 from scheduler.state.arrays import Floats
 
@@ -30,7 +30,7 @@ class FreeCards:
         self._seen = np.zeros(nodes, np.int64)
         self._epoch = -1
 
-    def refresh(self, census: Census) -> None:
+    def refresh(self, census: DeviceCensus) -> None:
         book = census.book
         if not (changed := np.flatnonzero(self._seen != book.versions).tolist()):
             return

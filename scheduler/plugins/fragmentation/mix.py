@@ -15,7 +15,7 @@ from scheduler.state.tasks import Status, Task
 _STUCK = Status.STUCK
 
 
-class Demand(NamedTuple):
+class AskTotals(NamedTuple):
     """Sums over the pods that have one ask."""
 
     pods: int = 0
@@ -42,7 +42,7 @@ class Mix(Book):
 
     def __init__(self, state: State) -> None:
         super().__init__(state)
-        self._demands: dict[Ask, Demand] = {}
+        self._demands: dict[Ask, AskTotals] = {}
         #: By shape, the pods that have come or gone since those were last read.
         self._unsummed: dict[Shape, int] = {}
         self.version = 0
@@ -54,11 +54,11 @@ class Mix(Book):
             self.version += 1
 
     @property
-    def demands(self) -> dict[Ask, Demand]:
+    def demands(self) -> dict[Ask, AskTotals]:
         while self._unsummed:
             shape, more = self._unsummed.popitem()
             pods, cpu, memory = self._demands.pop(ask := _ask_of(shape), (0, 0, 0))
             cpu, memory = cpu + more * shape.request.get(CPU, 0), memory + more * shape.request.get(MEMORY, 0)
-            if ask.devices and any(demand := Demand(pods + more, cpu, memory)):
+            if ask.devices and any(demand := AskTotals(pods + more, cpu, memory)):
                 self._demands[ask] = demand
         return self._demands

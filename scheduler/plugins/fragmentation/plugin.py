@@ -15,7 +15,7 @@ from scheduler.plugins.deviceshare.survey import census_of
 from scheduler.plugins.deviceshare.wants import Ask
 from scheduler.plugins.fragmentation.cards import FreeCards, part_of_card
 from scheduler.plugins.fragmentation.mix import Mix, shared_ask
-from scheduler.plugins.fragmentation.outlook import STEPS, Outlook
+from scheduler.plugins.fragmentation.stranding import STEPS, Stranding
 from scheduler.state.arrays import Floats, Selection
 from scheduler.state.nodes.table import Room
 from scheduler.state.shapes import Shape
@@ -39,11 +39,11 @@ class Fragmentation(Plugin[float], Scoring, CardOrder):
     def score_load(self, shape: Shape, load: Load) -> Floats | None:
         if not (self.settings and self.state.book(Mix).demands):
             return None
-        outlook, cards = self._outlook, self._cards(load.room)
+        stranding, cards = self._stranding, self._cards(load.room)
 
         def stranded(pods: Floats | int, of_cards: Floats | float = 0) -> Floats:
             gpus, empty, cpu, memory = self._left(load, pods, cards, of_cards)
-            return outlook.starved(gpus, cpu, memory) + outlook.lost_to_large(gpus, empty, cpu, memory)
+            return stranding.starved(gpus, cpu, memory) + stranding.lost_to_large(gpus, empty, cpu, memory)
 
         before = stranded(load.added - 1)
         if not (cards and (ask := shared_ask(shape))):
@@ -61,15 +61,15 @@ class Fragmentation(Plugin[float], Scoring, CardOrder):
 
     def _card_costs(self, ask: Ask, load: Load, cards: FreeCards) -> Floats:
         """For each card of each node, what a share of it strands beyond the node's sums. Infinite if it is too full."""
-        outlook, free, part = self._outlook, cards.free[load.at], part_of_card(ask, cards.memory[load.at])
+        stranding, free, part = self._stranding, cards.free[load.at], part_of_card(ask, cards.memory[load.at])
         costs = self._gap_growth(cards, load.at, free, np.maximum(free - part, 0))
         gpus, empty, cpu, memory = self._left(load, 1, cards, 0)
-        opened, kept = (outlook.lost_to_large(gpus, each, cpu, memory) for each in (empty - ask.devices, empty))
+        opened, kept = (stranding.lost_to_large(gpus, each, cpu, memory) for each in (empty - ask.devices, empty))
         costs += (free == 1) * np.reshape((opened - kept) / ask.devices, (-1, 1))
         return np.where(part <= free + _ROUNDING, costs, np.inf)
 
     def _gap_growth(self, cards: FreeCards, at: Selection, before: Floats, after: Floats) -> Floats:
-        gaps = np.concatenate([self._outlook.gaps(size) for size in cards.sizes])
+        gaps = np.concatenate([self._stranding.gaps(size) for size in cards.sizes])
         starts = (STEPS + 1) * np.searchsorted(cards.sizes, cards.largest[at])[:, None]
         old, new = (gaps[starts + (each * STEPS + 0.5).astype(np.int64)] for each in (before, after))
         return np.asarray(new - old)
@@ -89,10 +89,10 @@ class Fragmentation(Plugin[float], Scoring, CardOrder):
         return sorted(filter(is_gpu, self.state.nodes.rows))
 
     @cached_property
-    def _outlook(self) -> Outlook:
+    def _stranding(self) -> Stranding:
         mix, memo, epoch = self.state.book(Mix), self.session.memo, self.state.book(DeviceBook).epoch
         memory = memo.get("usual card", None, epoch, self._usual_card_memory)
-        return memo.get("outlook", None, (mix.version, memory), lambda: Outlook(mix.demands, memory))
+        return memo.get("stranding", None, (mix.version, memory), lambda: Stranding(mix.demands, memory))
 
     def _usual_card_memory(self) -> float:
         stocks = self.state.book(DeviceBook).stocks.values()

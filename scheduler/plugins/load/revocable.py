@@ -20,7 +20,7 @@ class RevocableBook(Book):
     def __init__(self, state: "State") -> None:
         super().__init__(state)
         #: By column.
-        self.lodgers: dict[int, set[Task]] = {}
+        self.pods: dict[int, set[Task]] = {}
 
     @staticmethod
     def identity(meta: ObjectMeta, spec: PodSpec, status: PodStatus | None) -> bool:
@@ -34,7 +34,7 @@ class RevocableBook(Book):
         return RevocableBook.identity(meta, spec, status) or None
 
     def count(self, task: "Task", column: int, sign: int) -> None:
-        tasks = self.lodgers.setdefault(column, set())
+        tasks = self.pods.setdefault(column, set())
         (tasks.add if sign > 0 else tasks.discard)(task)
         if not tasks:
-            del self.lodgers[column]
+            del self.pods[column]

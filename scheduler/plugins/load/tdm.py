@@ -18,7 +18,7 @@ from scheduler.manifests.meta import Requirement
 from scheduler.manifests.names import JDB_MAX_UNAVAILABLE, JDB_MIN_AVAILABLE, REVOCABLE_ZONE
 from scheduler.plugins.load.book import LoadBook
 from scheduler.plugins.load.revocable import RevocableBook
-from scheduler.plugins.load.windows import Window
+from scheduler.plugins.load.windows import DailyWindow
 from scheduler.reasons.causes import Cause, CauseCode
 from scheduler.state.arrays import Floats, Mask
 from scheduler.state.cluster import State
@@ -34,7 +34,7 @@ _NO_WINDOW = Cause(CauseCode.REVOCABLE_ZONE)
 
 @dataclass(frozen=True, slots=True)
 class TdmSettings:
-    windows: dict[str, Window]
+    windows: dict[str, DailyWindow]
     evict_period: float
 
 
@@ -58,7 +58,7 @@ class TimeDivision(Plugin[TdmSettings], Ordering, Evictions, Filtering, Scoring)
         for key in sorted(arguments.keys(_ZONE_KEY)):
             text = arguments.text(key)
             try:
-                windows[key.removeprefix(_ZONE_KEY)] = Window.parse(text)
+                windows[key.removeprefix(_ZONE_KEY)] = DailyWindow.parse(text)
             except ValueError as error:
                 raise arguments.error(key, str(error)) from None
         return TdmSettings(windows, period_of(arguments, "tdm.evict.period", 60.0))
@@ -125,16 +125,16 @@ class TimeDivision(Plugin[TdmSettings], Ordering, Evictions, Filtering, Scoring)
         return task.job, self.session.task_order(task)
 
     def _overstaying(self) -> Iterator[tuple[Task, str]]:
-        lodgers = self.state.book(RevocableBook).lodgers
+        pods = self.state.book(RevocableBook).pods
         for zone, nodes in self._closed.items():
             for column in (nodes & self._occupied).nonzero()[0].tolist():
-                for task in lodgers.get(column, ()):
+                for task in pods.get(column, ()):
                     if task.job and task.status is Status.BOUND and not opts_out(task):
                         yield task, zone
 
     @cached_property
     def _occupied(self) -> Mask:
-        return self.state.nodes.mask_of(self.state.book(RevocableBook).lodgers)
+        return self.state.nodes.mask_of(self.state.book(RevocableBook).pods)
 
     @cached_property
     def _lent(self) -> Mask:

@@ -28,7 +28,7 @@ class UsageSettings:
     estimator: Estimator
 
 
-class Usage(Plugin[UsageSettings], Filtering, Scoring):
+class MeasuredUsage(Plugin[UsageSettings], Filtering, Scoring):
     """Keeps new pods off nodes whose measured load is high, and prefers those where it is low."""
 
     name = "usage"

@@ -7,14 +7,14 @@ DAY = 86400
 _CLOCK = r"([01]?\d|2[0-3]):([0-5]\d)"
 
 
-class Window(NamedTuple):
+class DailyWindow(NamedTuple):
     """Seconds after midnight, in UTC. It may cross midnight, and equal ends make it the whole day."""
 
     start: int
     end: int
 
     @classmethod
-    def parse(cls, text: str) -> "Window":
+    def parse(cls, text: str) -> "DailyWindow":
         """Raises ValueError."""
         if not (found := re.fullmatch(f"{_CLOCK} ?- ?{_CLOCK}", text, re.ASCII)):
             raise ValueError(f"{text[:64]!r} is not a daily window; write it like 10:00-21:00")

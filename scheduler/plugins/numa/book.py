@@ -13,7 +13,7 @@ from scheduler.manifests.meta import Manifest, ManifestError, ObjectMeta
 from scheduler.manifests.names import NUMA_POLICY
 from scheduler.manifests.volcano.numa import Numatopology
 from scheduler.plan.plan import Grant
-from scheduler.plugins.numa.layout import Layout, format_cpus, parse_cpus
+from scheduler.plugins.numa.layout import CpuLayout, format_cpus, parse_cpus
 from scheduler.state.arrays import Ints
 from scheduler.state.books import Book
 from scheduler.state.nodes.table import Room
@@ -57,7 +57,7 @@ class NumaBook(Book):
 
     def __init__(self, state: "State") -> None:
         super().__init__(state)
-        self.layouts: dict[str, Layout] = {}
+        self.layouts: dict[str, CpuLayout] = {}
         # By node: the pods that have chosen CPUs, and the uids of those whose choice no longer counts.
         self._chosen: dict[str, dict[Task, frozenset[int]]] = {}
         self._settled: dict[str, set[str]] = {}
@@ -85,7 +85,7 @@ class NumaBook(Book):
 
     def put(self, obj: Manifest) -> None:
         assert isinstance(obj, Numatopology)
-        old, layout = self.layouts.get(obj.key), Layout.read(obj)
+        old, layout = self.layouts.get(obj.key), CpuLayout.read(obj)
         self.layouts[obj.key] = layout
         self._deleted[obj.key] = self._deleted.get(obj.key, set()) & layout.seen.keys()
         if not old or old[:3] != layout[:3]:
@@ -122,14 +122,15 @@ class NumaBook(Book):
         nodes = self.state.nodes
         if not self._tables or self._made_for != nodes.layout_epoch:
             sizes = np.zeros(
-                (nodes.size, max((len(each.sides) for each in self.layouts.values()), default=0) or 1), np.int64
+                (nodes.size, max((len(each.numa_nodes) for each in self.layouts.values()), default=0) or 1), np.int64
             )
             self._tables = Tables(np.full(nodes.size, -1), sizes, {room: sizes.copy() for room in Room})
             self._made_for, self._changed = nodes.layout_epoch, set(self.layouts)
         for name in self._changed:
             if (layout := self.layouts.get(name)) and (record := nodes.records.get(name)):
-                row, width = record.index, len(layout.sides)
-                self._tables.policy[row], self._tables.sizes[row, :width] = layout.policy, list(map(len, layout.sides))
+                row, width = record.index, len(layout.numa_nodes)
+                self._tables.policy[row] = layout.policy
+                self._tables.sizes[row, :width] = list(map(len, layout.numa_nodes))
                 for room, free in self._tables.free.items():
                     free[row, :width] = list(map(len, self.free_cpus(name, room)))
         self._changed.clear()
@@ -139,7 +140,7 @@ class NumaBook(Book):
         """On each of its NUMA nodes. Choices count until all pods that have one show, as the kubelet may swap them."""
         layout, chosen = self.layouts[node], self._chosen.get(node, {})
         if room is Room.EMPTY:
-            return [side - layout.reserved for side in layout.sides]
+            return [cpus - layout.reserved for cpus in layout.numa_nodes]
         if all(_seen(layout, task) is not None for task in chosen):
             self._settled[node] = {task.pod.metadata.uid for task in chosen}
         free, settled = layout.free, self._settled.get(node, set())
@@ -151,7 +152,7 @@ class NumaBook(Book):
         for task, cpus in chosen.items():
             if task.pod.metadata.uid not in settled and not (room is Room.FUTURE and task in leaving):
                 free -= cpus
-        return [(side & free) - layout.reserved for side in layout.sides]
+        return [(cpus & free) - layout.reserved for cpus in layout.numa_nodes]
 
     def is_promised(self, task: Task, grants: Sequence[Grant], node: str) -> bool:
         """Whether a pipelined pod counts on any CPU of this one, which has those grants."""
@@ -161,7 +162,7 @@ class NumaBook(Book):
         return any(other.status is Status.PIPELINED and cpus & own for other, cpus in chosen.items())
 
 
-def _seen(layout: Layout, task: Task) -> frozenset[int] | None:
+def _seen(layout: CpuLayout, task: Task) -> frozenset[int] | None:
     return layout.seen.get(task.pod.metadata.uid, layout.seen.get(task.key))
 
 

@@ -13,24 +13,24 @@ POLICIES = ("none", "best-effort", "restricted", "single-numa-node")
 _RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
 
 
-class Layout(NamedTuple):
+class CpuLayout(NamedTuple):
     #: Its topology manager's, as an index into POLICIES. -1 unless its CPU manager is static.
     policy: int
     #: The CPUs of each NUMA node, those that the kubelet keeps for the system, and those that no pod has.
-    sides: tuple[frozenset[int], ...]
+    numa_nodes: tuple[frozenset[int], ...]
     reserved: frozenset[int]
     free: frozenset[int]
     #: By uid and by `namespace/name`, the CPUs of the pods that the exporter has seen.
     seen: dict[str, frozenset[int]]
 
     @classmethod
-    def read(cls, topology: Numatopology) -> "Layout":
+    def read(cls, topology: Numatopology) -> "CpuLayout":
         """Raises ManifestError."""
         spec = topology.spec
-        sides: dict[int, set[int]] = {}
+        numa_nodes: dict[int, set[int]] = {}
         for cpu, detail in spec.cpu_detail.items():
-            sides.setdefault(detail.numa, set()).update(parse_cpus(cpu, "spec.cpuDetail"))
-        if len(sides) > MAX_NUMA_NODES:
+            numa_nodes.setdefault(detail.numa, set()).update(parse_cpus(cpu, "spec.cpuDetail"))
+        if len(numa_nodes) > MAX_NUMA_NODES:
             raise ManifestError("spec.cpuDetail", f"it has more than {MAX_NUMA_NODES} NUMA nodes, which is the limit")
         policy = spec.policies.get("TopologyManagerPolicy") or "none"
         if policy not in POLICIES:
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
         }
         return cls(
             POLICIES.index(policy) if spec.policies.get("CPUManagerPolicy") == "static" else -1,
-            tuple(frozenset(sides[number]) for number in sorted(sides)),
+            tuple(frozenset(numa_nodes[number]) for number in sorted(numa_nodes)),
             _reserved(spec),
             parse_cpus(
                 spec.numares["cpu"].allocatable if "cpu" in spec.numares else "", "spec.numares.cpu.allocatable"

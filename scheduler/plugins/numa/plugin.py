@@ -79,8 +79,8 @@ class NumaAware(Plugin[float], Filtering, Scoring, Granting):
         if (wants := _wants(task.shape)) and wants.cpus and name in book.layouts and book.layouts[name].policy >= 0:
             taken = self._fit(task.shape, room, slice(node, node + 1)).taken[0].tolist()
             # Idle CPUs go first, so that as few victims as possible are counted on.
-            sides = zip(book.free_cpus(name, room), book.free_cpus(name, Room.IDLE), taken, strict=False)
-            chosen = ([*sorted(free & idle), *sorted(free - idle)][:count] for free, idle, count in sides)
+            by_numa_node = zip(book.free_cpus(name, room), book.free_cpus(name, Room.IDLE), taken, strict=False)
+            chosen = ([*sorted(free & idle), *sorted(free - idle)][:count] for free, idle, count in by_numa_node)
             yield ChosenCpus(frozenset[int]().union(*chosen))
 
     def _fit(self, shape: Shape, room: Room, rows: slice = EVERY_NODE) -> Fit:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler.plugins.deviceshare.wants import Ask
-from scheduler.plugins.fragmentation.mix import Demand
+from scheduler.plugins.fragmentation.mix import AskTotals
 from scheduler.state.arrays import Floats
 
 #: A card is reckoned in this many steps.
@@ -34,8 +34,8 @@ class Large(NamedTuple):
     share: float
 
 
-class Outlook:
-    def __init__(self, demands: Mapping[Ask, Demand], card_memory: float) -> None:
+class Stranding:
+    def __init__(self, demands: Mapping[Ask, AskTotals], card_memory: float) -> None:
         """`card_memory` is that of a usual card, which turns an ask for memory into a part of a GPU."""
         self._demands = sorted(demands.items())
         self._gaps: dict[float, Floats] = {}
