@@ -68,10 +68,10 @@ chart: $(READY) ## Write the chart's CRDs and RBAC rules from the code
 	$(BIN)/python charts/generate.py
 
 bench: $(READY)
-	$(BIN)/python benchmarks/scaling.py
-	$(BIN)/python benchmarks/reclaim.py default 8-gpu
-	$(BIN)/python benchmarks/backlog.py
-	$(BIN)/python benchmarks/topology_map.py
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.reclaim default 8-gpu
+	$(BIN)/python -m benchmarks.backlog
+	$(BIN)/python -m benchmarks.topology_map
 
 screenshots: $(READY) ## Make the pictures in docs/images from the demo
 	$(BIN)/python docs/screenshots.py

@@ -7,8 +7,7 @@ import statistics
 import time
 from collections.abc import Iterable
 
-import clusters
-
+from benchmarks import clusters
 from controlplane.cli import YOUNG_OBJECTS
 from scheduler.engine.config import DEFAULT, parse_config
 from scheduler.engine.live import Engine

@@ -5,14 +5,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, cast
+from typing import cast
 
 from django.db import transaction
 from django.utils import timezone
 from msgspec.structs import replace
 
+from benchmarks.stores import Stores
 from controlplane.answers.encoding import SnapshotContents, SnapshotHeader, encode_part
-from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.cache import Cache
 from controlplane.db.accounts.models import Role, User
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain, Outcome
@@ -61,25 +62,12 @@ class Size:
         return f"org-{number % self.tenants}", f"team-{number}"
 
 
-class _Stores:
-    """A cache with no watches."""
-
-    def __init__(self) -> None:
-        self._stores: dict[kinds.Kind, Store[Any]] = {}
-
-    def store(self, kind: kinds.Kind, labels: str = "") -> Store[Any]:
-        if kind not in self._stores:
-            self._stores[kind] = Store(kind)
-            self._stores[kind].synced.set()
-        return self._stores[kind]
-
-
 def fill(size: Size) -> None:
     """`admin` is an admin, and `team-0` an owner of `org-0`, where the job `team-0/waits-0` waits for a rack."""
     now, dice = time.time(), random.Random(0)
     _people(size)
     _history(size, now, dice)
-    stores, engine = _Stores(), Engine(default_config())
+    stores, engine = Stores(), Engine(default_config())
     for kind, document in _cluster(size, now, dice):
         stores.store(kind).put(obj := read(kind, document))
         engine.put(obj)

@@ -1,6 +1,6 @@
 """With many jobs waiting on a real API server: how soon freed quota is passed on, and what an idle queue costs.
 
-Usage: python benchmarks/queueing.py [JOBS] [POLICY]. It needs `make tools`. The controller runs in this process.
+Usage: python -m benchmarks.queueing [JOBS] [POLICY]. It needs `make tools`. The controller runs in this process.
 """
 
 import os
@@ -8,10 +8,7 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from queue import SimpleQueue
-
-sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from controlplane.cluster.cache import Cache
 from controlplane.controllers.job_queueing.controller import QueueingController

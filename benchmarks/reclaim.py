@@ -13,9 +13,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
-import clusters
-from clusters import GPUS
-
+from benchmarks import clusters
+from benchmarks.clusters import GPUS
 from controlplane.cli import YOUNG_OBJECTS
 from scheduler.engine.config import DEFAULT, parse_config
 from scheduler.engine.live import Engine

@@ -15,8 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import TypeVar
 
-import clusters
-
+from benchmarks import clusters
 from controlplane.cli import YOUNG_OBJECTS
 from scheduler.engine.config import default_config
 from scheduler.engine.live import Engine

@@ -7,14 +7,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, cast
+from typing import cast
 
 import django
 from msgspec.structs import replace
 
-from controlplane.cluster.cache import Cache, Store
+from benchmarks.stores import Stores
+from controlplane.cluster.cache import Cache
 from scheduler.engine.config import DEFAULT
-from scheduler.engine.live import Engine
 from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import read
 from scheduler.manifests.meta import Json
@@ -22,35 +22,22 @@ from scheduler.manifests.meta import Json
 GANG = 20
 
 
-class Stores:
-    """A cache with no watches."""
-
-    def __init__(self) -> None:
-        self._stores: dict[kinds.Kind, Store[Any]] = {kind: Store(kind) for kind in Engine.KINDS}
-        for store in self._stores.values():
-            store.synced.set()
-
-    def store(self, kind: kinds.Kind) -> Store[Any]:
-        return self._stores[kind]
-
-    def add(
-        self, kind: kinds.Kind, name: str, namespace: str = "", annotations: Json | None = None, **rest: Json
-    ) -> None:
-        metadata = {"name": name, "namespace": namespace, "uid": os.urandom(16).hex(), "resourceVersion": "1"}
-        self._stores[kind].put(read(kind, {"metadata": metadata | {"annotations": annotations}, **rest}))
-
-
 def busy_cluster(nodes: int, pods: int) -> Stores:
     stores = Stores()
+
+    def add(kind: kinds.Kind, name: str, namespace: str = "", annotations: Json | None = None, **rest: Json) -> None:
+        metadata = {"name": name, "namespace": namespace, "uid": os.urandom(16).hex(), "resourceVersion": "1"}
+        stores.store(kind).put(read(kind, {"metadata": metadata | {"annotations": annotations}, **rest}))
+
     for i in range(nodes):
-        stores.add(kinds.NODE, f"n-{i}", status={"allocatable": {"cpu": "96", "memory": "768Gi", "pods": "110"}})
+        add(kinds.NODE, f"n-{i}", status={"allocatable": {"cpu": "96", "memory": "768Gi", "pods": "110"}})
     container = {"name": "main", "image": "trainer:1", "resources": {"requests": {"cpu": "2", "memory": "8Gi"}}}
     for i in range(pods):
         job = f"job-{i // GANG}"
         if i % GANG == 0:
-            stores.add(kinds.POD_GROUP, job, "team", spec={"minMember": GANG}, status={"phase": "Running"})
+            add(kinds.POD_GROUP, job, "team", spec={"minMember": GANG}, status={"phase": "Running"})
         spec = {"schedulerName": names.SCHEDULER_NAME, "nodeName": f"n-{i % nodes}", "containers": [container]}
-        stores.add(kinds.POD, f"{job}-{i}", "team", {names.GROUP_NAME: job}, spec=spec, status={"phase": "Running"})
+        add(kinds.POD, f"{job}-{i}", "team", {names.GROUP_NAME: job}, spec=spec, status={"phase": "Running"})
     return stores
 
 
