@@ -67,7 +67,7 @@ class LateBinding:
         storage_class = self._storage.classes.get(claim.spec.storage_class_name)
         if not storage_class or storage_class.provisioner in ("", NO_PROVISIONER):
             return np.zeros(size, bool)
-        allowed = np.full(size, not storage_class.allowed_topologies)
+        allowed: Mask = np.full(size, not storage_class.allowed_topologies)
         for term in storage_class.allowed_topologies:
             if expressions := term.match_label_expressions:
                 allowed |= labels.matching(Requirement(each.key, "In", each.values) for each in expressions)
