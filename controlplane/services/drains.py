@@ -1,11 +1,12 @@
 """An admin's commands to a hero's drain. Each stays on its PodGroup or Workload until a worker has acted.
 
 Each service raises PermissionDenied, Job.DoesNotExist, WrongState, ClusterDown, and StaleEdit if `seen_uid` is given
-and the name now belongs to another job. `confirm` is the `confirmation` of what was shown. They raise PlanUnconfirmed
+and the name now belongs to another job. `confirm` is the `confirmation` of what was shown. They raise Unconfirmed
 if that is not what would happen now, or if it is missing and pods would be evicted.
 """
 
 import time
+from typing import NamedTuple
 
 import msgspec
 from django.core.exceptions import ValidationError
@@ -20,7 +21,7 @@ from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.services import commands
 from controlplane.services.audit import record_change
 from controlplane.services.commands import Commanded
-from controlplane.services.errors import StaleEdit, WrongState
+from controlplane.services.errors import StaleEdit, Unconfirmed, WrongState
 from controlplane.services.permissions import require_admin
 from controlplane.services.writing import reaching_cluster
 from scheduler.kueue.manifests import WORKLOAD
@@ -38,12 +39,9 @@ _WRITE_ATTEMPTS = 5
 _LOOK_EVERY_S = 0.05
 
 
-class PlanUnconfirmed(WrongState):
-    """The command would not do what its admin has agreed to. Nothing was written."""
-
-    def __init__(self, message: str, confirmation: str) -> None:
-        super().__init__(message)
-        self.confirmation = confirmation
+class _DrainEffect(NamedTuple):
+    summary: str
+    confirmation: str
 
 
 def start_drain(
@@ -60,7 +58,7 @@ def cancel_drain(*, actor: User, namespace: str, name: str, seen_uid: str = "", 
     require_under_way(hero)
     if confirm not in ("", confirmation_of(hero)):
         message = f"That drain has ended. Another is under way for {hero.title}, of {hero.drain['domain']}."
-        raise PlanUnconfirmed(message, confirmation_of(hero))
+        raise Unconfirmed(_DrainEffect(message, confirmation_of(hero)), asked_before=False)
     return _command(actor, hero, "cancel", _plan(hero, None))
 
 
@@ -99,7 +97,7 @@ def _agreed(hero: Job, choice: Json | None, confirm: str) -> str:
         names += [counted(len(victims) - _MOST_NAMED, "other job")] * (len(victims) > _MOST_NAMED)
         whom = f"{counted(choice['pods'], 'pod')} of {listed(names)}" if names else "nobody"
         effect = f"Draining {choice['domain']} would evict {whom}."
-    raise PlanUnconfirmed("The plan is no longer the one that you confirmed. " * bool(confirm) + effect, due)
+    raise Unconfirmed(_DrainEffect(effect, due), asked_before=bool(confirm))
 
 
 def choice_for(hero: Job, domain: str) -> Json:

@@ -19,7 +19,7 @@ from controlplane.selectors.billing.repricing import CostChange, cost_changes
 from controlplane.selectors.scope import UNSET
 from controlplane.services.audit import record_change
 from controlplane.services.credentials import digest_of
-from controlplane.services.errors import StaleEdit, WrongState
+from controlplane.services.errors import StaleEdit, Unconfirmed
 from controlplane.services.model_names import model_names
 from controlplane.services.permissions import require_admin
 from scheduler.reasons.base import counted
@@ -46,18 +46,12 @@ class Repricing:
         return f"This changes the past costs of {whose}, by {total} in all."
 
 
-class RepricingUnconfirmed(WrongState):
-    def __init__(self, effect: Repricing, *, asked_before: bool) -> None:
-        super().__init__("The effect is no longer the one that you confirmed. " * asked_before + effect.summary)
-        self.effect = effect
-
-
 def create_price(
     *, actor: User, gpu_model: str, per_hour: Decimal, valid_from: date | None = None, confirm: str = ""
 ) -> Price:
     """From today unless a day is given. The model "" stands for nodes without the label.
 
-    Raises RepricingUnconfirmed if it replaces a price of earlier days.
+    Raises Unconfirmed if it replaces a price of earlier days.
     """
     require_admin(actor, "set prices")
     today, others = timezone.now().date(), _prices_of(actor, gpu_model)
@@ -82,7 +76,7 @@ def update_price(
     valid_from: date | None = None,
     confirm: str = "",
 ) -> Price:
-    """Corrects a price, and with it the costs of its days. Raises StaleEdit or RepricingUnconfirmed."""
+    """Corrects a price, and with it the costs of its days. Raises StaleEdit or Unconfirmed."""
     require_admin(actor, "set prices")
     price = get_price(actor=actor, id=id)
     before = _values(price)
@@ -112,7 +106,7 @@ def effect_of_deleting(*, actor: User, id: int) -> Repricing:
 
 
 def delete_price(*, actor: User, id: int, confirm: str = "") -> None:
-    """Raises RepricingUnconfirmed."""
+    """Raises Unconfirmed."""
     _require(effect_of_deleting(actor=actor, id=id), confirm)
     price = get_price(actor=actor, id=id)
     with transaction.atomic():
@@ -133,7 +127,7 @@ def _repricing(actor: User, gpu_model: str, before: list[Price], after: list[Pri
 
 def _require(effect: Repricing, confirm: str) -> None:
     if effect.confirmation not in ("", confirm):
-        raise RepricingUnconfirmed(effect, asked_before=bool(confirm))
+        raise Unconfirmed(effect, asked_before=bool(confirm))
 
 
 def _check(price: Price, others: list[Price]) -> None:

@@ -13,9 +13,8 @@ from django.http import QueryDict
 
 from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import EACH_USER
-from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.errors import ClusterDown, StaleEdit, Unconfirmed, WrongState
 from controlplane.services.model_names import model_names
-from controlplane.services.sharing.previews import Unconfirmed
 from controlplane.web.fields import AmountField
 from scheduler.manifests.amounts import CPU, MEMORY, format_amounts, is_gpu
 from scheduler.manifests.gpus import is_model

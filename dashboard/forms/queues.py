@@ -13,9 +13,9 @@ from django.http import QueryDict
 
 from controlplane.db.mirror.models import TIME_SETTINGS, Queue, quantities_of
 from controlplane.db.tenants.models import EACH_USER
+from controlplane.services.errors import Unconfirmed
 from controlplane.services.model_names import model_names
 from controlplane.services.quantities import parse_amount, parse_resource
-from controlplane.services.sharing.previews import Unconfirmed
 from controlplane.web.admin.queues import NamespacesField
 from controlplane.web.fields import MAX_AMOUNT_ROWS
 from controlplane.web.time_fields import TimeFields

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from controlplane.db.accounts.models import User
 from controlplane.offline.answer import NoAnswer, WhatIf
-from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
-from controlplane.services.sharing.previews import Preview, Unconfirmed, carry_out, preview
+from controlplane.services.errors import ClusterDown, StaleEdit, Unconfirmed, WrongState
+from controlplane.services.sharing.previews import Preview, carry_out, preview
 from controlplane.services.what_if import try_changes
 from dashboard.pages import PageRequest, posted_confirmation, render_page, render_part
 

@@ -14,6 +14,7 @@ from controlplane.db.mirror.models import Job
 from controlplane.selectors.drains import drain_history, get_hero, list_heroes
 from controlplane.services import drains as services
 from controlplane.services.commands import Commanded
+from controlplane.services.errors import Unconfirmed
 from controlplane.services.permissions import require_admin
 from dashboard.pages import (
     PAGE_SIZE,
@@ -99,7 +100,7 @@ def _send(
         return service(
             actor=request.user, namespace=namespace, name=name, seen_uid=posted_uid(request), confirm=confirm
         )
-    except services.PlanUnconfirmed as error:
+    except Unconfirmed as error:
         messages.warning(request, f"Nothing was done. {error}")
         return None
 

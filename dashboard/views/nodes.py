@@ -17,8 +17,8 @@ from controlplane.selectors.hardware.nodes import get_node, node_pods
 from controlplane.selectors.scope import UNSET
 from controlplane.services import nodes as services
 from controlplane.services.commands import Commanded
+from controlplane.services.errors import Unconfirmed
 from controlplane.services.permissions import require_admin
-from controlplane.services.sharing.previews import Unconfirmed
 from dashboard.forms.filters import NodeFilters
 from dashboard.pages import (
     PAGE_SIZE,
@@ -30,6 +30,7 @@ from dashboard.pages import (
     render_live,
     render_page,
 )
+from dashboard.panels.what_if import asking_first
 from scheduler.manifests.node_history import MOST_TEXT
 
 
@@ -73,12 +74,10 @@ def node_detail(request: PageRequest, name: str) -> HttpResponse:
 
 
 @require_POST
+@asking_first("Cordon", back="node")
 def cordon(request: PageRequest, name: str) -> HttpResponse:
     service = partial(services.cordon_node, confirm=posted_confirmation(request))
-    try:
-        return _act(request, name, service, "is cordoned. Its running pods stay")
-    except Unconfirmed as error:
-        return render_page(request, "nodes/cordon.html", {"name": name, "unconfirmed": error})
+    return _act(request, name, service, "is cordoned. Its running pods stay")
 
 
 @require_POST

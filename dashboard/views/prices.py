@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_safe
@@ -12,10 +12,10 @@ from controlplane.db.usage.models import Price
 from controlplane.selectors import gpus_by_model
 from controlplane.selectors.billing.prices import get_price, list_prices
 from controlplane.services import prices as services
-from controlplane.services.errors import StaleEdit
+from controlplane.services.errors import StaleEdit, Unconfirmed
 from controlplane.services.permissions import require_admin
 from dashboard.forms.usage import PriceForm
-from dashboard.pages import PageRequest, posted, render_page
+from dashboard.pages import PageRequest, or_404, posted, posted_confirmation, render_page
 
 
 @require_safe
@@ -28,14 +28,15 @@ def price_list(request: PageRequest) -> HttpResponse:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@or_404
 def save_price(request: PageRequest, id: int | None = None) -> HttpResponse:
     require_admin(request.user, "set prices")
-    price = None if id is None else _found(request, id)
+    price = None if id is None else get_price(actor=request.user, id=id)
     form, status = _form(request, price), 400 if request.method == "POST" else 200
     unconfirmed = None
     if form.is_valid():
         given = {name: form.cleaned_data[name] for name in ("per_hour", "valid_from")}
-        given["confirm"] = request.POST.get("confirm", "")
+        given["confirm"] = posted_confirmation(request)
         try:
             if price:
                 seen = form.cleaned_data["seen_version"]
@@ -44,7 +45,7 @@ def save_price(request: PageRequest, id: int | None = None) -> HttpResponse:
                 saved = services.create_price(actor=request.user, gpu_model=form.cleaned_data["gpu_model"], **given)
         except ValidationError as error:
             form.add_error(None, error)
-        except services.RepricingUnconfirmed as error:
+        except Unconfirmed as error:
             unconfirmed, status = error, 200
         except StaleEdit as error:
             form.add_error(None, f"{error} Save again to replace it with yours.")
@@ -58,13 +59,14 @@ def save_price(request: PageRequest, id: int | None = None) -> HttpResponse:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@or_404
 def delete_price(request: PageRequest, id: int) -> HttpResponse:
     require_admin(request.user, "delete prices")
-    price = _found(request, id)
+    price = get_price(actor=request.user, id=id)
     if request.method == "POST":
         try:
-            services.delete_price(actor=request.user, id=id, confirm=request.POST.get("confirm", ""))
-        except services.RepricingUnconfirmed as error:
+            services.delete_price(actor=request.user, id=id, confirm=posted_confirmation(request))
+        except Unconfirmed as error:
             messages.warning(request, f"Nothing was deleted. {error}")
         else:
             messages.success(request, f"The price of {price} is deleted.")
@@ -73,13 +75,6 @@ def delete_price(request: PageRequest, id: int) -> HttpResponse:
     return render_page(
         request, "usage/price_delete.html", {"price": price, "effect": effect, "currency": settings.CURRENCY}
     )
-
-
-def _found(request: PageRequest, id: int) -> Price:
-    try:
-        return get_price(actor=request.user, id=id)
-    except Price.DoesNotExist:
-        raise Http404 from None
 
 
 def _form(request: PageRequest, price: Price | None) -> PriceForm:

@@ -19,10 +19,9 @@ from controlplane.selectors.scope import namespaces_of, visible
 from controlplane.selectors.sharing.queue_room import parent_room, possible_parents
 from controlplane.selectors.tenants import list_quotas
 from controlplane.selectors.workloads.queueing import list_job_queues
-from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.errors import ClusterDown, StaleEdit, Unconfirmed, WrongState
 from controlplane.services.permissions import require_admin, require_tenant_owner
 from controlplane.services.sharing import namespace_queues, queues
-from controlplane.services.sharing.previews import Unconfirmed
 from dashboard.forms.filters import QueueFilters
 from dashboard.forms.queues import BaseQueueForm, NamespaceQueueForm, QueueForm
 from dashboard.pages import (

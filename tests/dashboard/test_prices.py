@@ -30,7 +30,7 @@ def test_a_price_holds_whatever_the_case_of_its_model(admin, price):
 def test_an_edit_of_past_costs_is_saved_only_with_the_effect_that_was_shown(admin, price):
     path, form = f"/usage/prices/{price.id}/edit/", {"per_hour": 3, "valid_from": "2025-01-01", "seen_version": 1}
     page = admin.post(path, form)
-    effect = page.context["unconfirmed"].effect
+    effect = page.context["unconfirmed"].preview
     assert "past costs of 2 tenants, by +24.00 USD" in page.text and effect.confirmation in page.text
 
     other = admin.post(path, form | {"per_hour": 30, "confirm": effect.confirmation})

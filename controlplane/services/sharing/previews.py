@@ -23,6 +23,7 @@ from controlplane.offline.answer import NoAnswer, WhatIf, moment
 from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import sees_all
 from controlplane.selectors.sharing.queue_room import line_of
+from controlplane.services.errors import Unconfirmed
 from controlplane.services.sharing.rehearsal import Rehearsal, rehearsed
 from scheduler.explain.answers import Harm, Patch
 from scheduler.manifests.dns import DNS_SUBDOMAIN
@@ -88,15 +89,6 @@ class Preview:
     def _mark(self, text: str) -> str:
         """Keyed, so that a tenant cannot test guesses at others' names against it."""
         return salted_hmac("confirmation", f"{self.subject}\n{text}", algorithm="sha256").hexdigest()[:_MARK]
-
-
-class Unconfirmed(Exception):
-    """The change would harm work in a way that its maker has not agreed to. Nothing was written."""
-
-    def __init__(self, shown: Preview, *, asked_before: bool) -> None:
-        again = "The effect is no longer the one that you confirmed. " * asked_before
-        super().__init__(again + shown.summary)
-        self.preview = shown
 
 
 def preview(actor: User, change: Callable[[], object]) -> Preview:

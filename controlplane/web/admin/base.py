@@ -14,8 +14,8 @@ from django.urls import reverse
 
 from controlplane.db.accounts.models import User
 from controlplane.selectors.scope import visible
-from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
-from controlplane.services.sharing.previews import Preview, Unconfirmed, carry_out, preview
+from controlplane.services.errors import ClusterDown, Effect, StaleEdit, Unconfirmed, WrongState
+from controlplane.services.sharing.previews import carry_out, preview
 
 REFUSALS = (ValidationError, StaleEdit, WrongState, ClusterDown, ObjectDoesNotExist)
 
@@ -38,7 +38,7 @@ class _OnlyTried(Exception):
     """Its argument is the Preview."""
 
 
-def _showing(request: HttpRequest, shown: Preview, note: str) -> dict[str, Any]:
+def _showing(request: HttpRequest, shown: Effect, note: str) -> dict[str, Any]:
     messages.warning(request, f"Nothing was saved. {note}")
     # An error is what keeps Django from saving. With `errors` empty, it is not shown as the user's.
     cast("AdminRequest", request).refusal = ValidationError(note)

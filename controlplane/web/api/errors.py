@@ -1,7 +1,8 @@
 """Every error as `{"code", "detail", "fields"}`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
@@ -14,7 +15,10 @@ from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
 
 from controlplane.offline.answer import NoAnswer
-from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
+from controlplane.services.errors import ClusterDown, Effect, StaleEdit, Unconfirmed, WrongState
+from controlplane.services.prices import Repricing
+from controlplane.services.sharing.previews import Preview
+from controlplane.web.api.tenancy.previews import PreviewSerializer
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +46,15 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     if isinstance(error, OperationalError | InterfaceError):
         log.warning("The database failed a request: %s", error)
         return Response(_body("database_unavailable", "The database is unavailable. Try again shortly."), 503)
+    if isinstance(error, Unconfirmed):
+        advice = f"{error} To go ahead, send it again with ?confirm={error.preview.confirmation}"
+        return Response(_body("unconfirmed", advice) | {"preview": _preview(error.preview)}, 409)
     if isinstance(error, NoAnswer):
         return Response(_body("no_answer", str(error)), 503, headers={"Retry-After": "5"})
     for kind, (status, code) in _STATUS_AND_CODE.items():
         if isinstance(error, kind):
             return Response(_body(code, str(error) or "Not found."), status)
     return None
-
-
-def unconfirmed(error: Exception, confirmation: str, preview: object = None) -> Response:
-    body = _body("unconfirmed", f"{error} To go ahead, send it again with ?confirm={confirmation}")
-    return Response(body | ({} if preview is None else {"preview": preview}), 409)
 
 
 @csrf_exempt
@@ -62,6 +64,21 @@ def unknown_route(request: HttpRequest) -> HttpResponse:
         # With Django's own 301, clients would turn a POST into a GET.
         return HttpResponsePermanentRedirect(request.get_full_path(force_append_slash=True), preserve_request=True)
     return JsonResponse(_body("not_found", "There is no such route. /api/schema/ lists them all."), status=404)
+
+
+def _preview(effect: Effect) -> Mapping[str, Any]:
+    if isinstance(effect, Preview):
+        return PreviewSerializer(effect).data
+    if isinstance(effect, Repricing):
+        costs = [
+            {"tenant": each.tenant, "before": _cost(each.before), "after": _cost(each.after)} for each in effect.changes
+        ]
+        return {"costs": costs, "confirm": effect.confirmation}
+    return {"confirm": effect.confirmation}
+
+
+def _cost(cost: Decimal | None) -> str | None:
+    return None if cost is None else str(cost)
 
 
 def _invalid(error: django.ValidationError | exceptions.ValidationError) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from rest_framework import serializers
 class ErrorSerializer(serializers.Serializer[Any]):
     code = serializers.CharField()
     detail = serializers.CharField()
-    preview = serializers.JSONField(required=False, help_text="With the code `unconfirmed`: what `dry_run` answers.")
+    preview = serializers.JSONField(required=False, help_text="With the code `unconfirmed`: its effect and `confirm`.")
 
     def get_fields(self) -> dict[str, "serializers.Field[Any, Any, Any, Any]"]:
         # A serializer has an attribute of this name, so it cannot be declared as the others are.

@@ -12,9 +12,9 @@ from controlplane import public
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import Quota, Tenant
-from controlplane.services.errors import WrongState
+from controlplane.services.errors import Unconfirmed, WrongState
 from controlplane.services.sharing import namespace_queues, queues
-from controlplane.services.sharing.previews import Unconfirmed, carry_out, preview
+from controlplane.services.sharing.previews import carry_out, preview
 from controlplane.services.tenancy import quota_requests, quotas, tenants
 from scheduler.engine.live import Engine
 from scheduler.manifests.codec import decode

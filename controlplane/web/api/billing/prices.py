@@ -1,7 +1,5 @@
 """`/api/v1/prices/`."""
 
-from decimal import Decimal
-
 from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -10,9 +8,8 @@ from rest_framework.response import Response
 
 from controlplane.db.usage.models import Price
 from controlplane.selectors.billing.prices import get_price, list_prices
-from controlplane.services.prices import RepricingUnconfirmed, create_price, delete_price, update_price
+from controlplane.services.prices import create_price, delete_price, update_price
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
-from controlplane.web.api.errors import unconfirmed
 
 
 class PriceSerializer(serializers.ModelSerializer[Price]):
@@ -57,16 +54,6 @@ class PriceViewSet(Resource[Price]):
     serializer_class = PriceSerializer
     lookup_field = "id"
 
-    def handle_exception(self, exc: Exception) -> Response:
-        if not isinstance(exc, RepricingUnconfirmed):
-            return super().handle_exception(exc)
-        confirm = exc.effect.confirmation
-        costs = [
-            {"tenant": each.tenant, "before": _cost(each.before), "after": _cost(each.after)}
-            for each in exc.effect.changes
-        ]
-        return unconfirmed(exc, confirm, {"costs": costs, "confirm": confirm})
-
     def _confirm(self) -> str:
         return str(ConfirmOption.read(self.request.query_params.dict()).get("confirm", ""))
 
@@ -98,7 +85,3 @@ class PriceViewSet(Resource[Price]):
         """Deletes a price. Its days take the model's price before it."""
         delete_price(actor=self.actor, id=id, confirm=self._confirm())
         return Response(status=204)
-
-
-def _cost(cost: Decimal | None) -> str | None:
-    return None if cost is None else str(cost)

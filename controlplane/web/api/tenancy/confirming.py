@@ -7,10 +7,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controlplane.services.sharing.previews import Unconfirmed
 from controlplane.web.api.base import Action, Input, optional_text
-from controlplane.web.api.errors import unconfirmed
-from controlplane.web.api.tenancy.previews import PreviewSerializer
 
 
 class Confirmation(Input):
@@ -22,9 +19,6 @@ def confirmable(action: Action) -> Action:
 
     @wraps(action)
     def guarded(view: Any, request: Request, **names: object) -> Response:
-        try:
-            return action(view, request, confirm=request.query_params.get("confirm", ""), **names)
-        except Unconfirmed as error:
-            return unconfirmed(error, error.preview.confirmation, PreviewSerializer(error.preview).data)
+        return action(view, request, confirm=request.query_params.get("confirm", ""), **names)
 
     return cast("Action", extend_schema(parameters=[Confirmation])(guarded))

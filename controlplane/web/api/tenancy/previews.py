@@ -9,9 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.offline.answer import WhatIf
-from controlplane.services.sharing.previews import Unconfirmed, carry_out, preview
+from controlplane.services.sharing.previews import carry_out, preview
 from controlplane.web.api.base import Action, Input, Resource, takes_dry_run
-from controlplane.web.api.errors import unconfirmed
 from scheduler.manifests.codec import plain
 from scheduler.manifests.quantity import to_quantity
 
@@ -115,10 +114,7 @@ def previewed(action: Action) -> Action:
         options, change = _PreviewOptions.read(request.query_params.dict()), partial(action, view, request, **names)
         if options.get("dry_run") == "true":
             return Response(PreviewSerializer(preview(view.actor, change)).data)
-        try:
-            return carry_out(view.actor, change, options.get("confirm", ""))
-        except Unconfirmed as error:
-            return unconfirmed(error, error.preview.confirmation, PreviewSerializer(error.preview).data)
+        return carry_out(view.actor, change, options.get("confirm", ""))
 
     guarded.preview_serializer = PreviewSerializer  # type: ignore[attr-defined]
     return cast("Action", extend_schema(parameters=[_PreviewOptions])(guarded))

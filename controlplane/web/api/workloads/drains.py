@@ -1,6 +1,5 @@
 """`/api/v1/drains/`."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, get_args
 
@@ -14,16 +13,8 @@ from controlplane.db.drains.models import Drain, Outcome
 from controlplane.db.mirror.models import Job
 from controlplane.selectors.drains import drain_history, get_hero, list_heroes
 from controlplane.services.commands import Commanded
-from controlplane.services.drains import (
-    PlanUnconfirmed,
-    cancel_drain,
-    cheapest,
-    confirmation_of,
-    retry_drain,
-    start_drain,
-)
+from controlplane.services.drains import cancel_drain, cheapest, confirmation_of, retry_drain, start_drain
 from controlplane.web.api.base import Filters, Input, Resource, optional_text
-from controlplane.web.api.errors import unconfirmed
 from controlplane.web.api.workloads.jobs import Precondition
 from scheduler.plan.drains import DrainState
 
@@ -135,19 +126,19 @@ class DrainViewSet(Resource[Job]):
     def start(self, request: Request, namespace: str, name: str) -> Response:
         """Starts a drain now. Answers 202 if the scheduler has not acted yet."""
         given = Confirmed.read(request.query_params) | DrainStart.read(request.data)
-        return _answer(start_drain, actor=self.actor, namespace=namespace, name=name, **given)
+        return _answer(start_drain(actor=self.actor, namespace=namespace, name=name, **given))
 
     @extend_schema(parameters=[Confirmed], request=None, responses=_ANSWERS)
     def cancel(self, request: Request, namespace: str, name: str) -> Response:
         """Ends the drain under way, and releases its nodes. Answers 202 if the scheduler has not acted yet."""
         given = Confirmed.read(request.query_params)
-        return _answer(cancel_drain, actor=self.actor, namespace=namespace, name=name, **given)
+        return _answer(cancel_drain(actor=self.actor, namespace=namespace, name=name, **given))
 
     @extend_schema(parameters=[Confirmed], request=None, responses=_ANSWERS)
     def retry(self, request: Request, namespace: str, name: str) -> Response:
         """Lets a hero drain again after a timeout or a cancellation. Answers 202 if the scheduler has not acted yet."""
         given = Confirmed.read(request.query_params)
-        return _answer(retry_drain, actor=self.actor, namespace=namespace, name=name, **given)
+        return _answer(retry_drain(actor=self.actor, namespace=namespace, name=name, **given))
 
 
 class HistoryViewSet(Resource[Drain]):
@@ -160,11 +151,7 @@ class HistoryViewSet(Resource[Drain]):
         return self.page_of(drain_history(actor=self.actor, **HistoryFilters.read(request.query_params)))
 
 
-def _answer(service: Callable[..., Commanded[Job]], **given: Any) -> Response:
-    try:
-        sent = service(**given)
-    except PlanUnconfirmed as error:
-        return unconfirmed(error, error.confirmation)
+def _answer(sent: Commanded[Job]) -> Response:
     return Response(HeroSerializer(sent.row).data, 200 if sent.done else 202)
 
 
