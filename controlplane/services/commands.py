@@ -12,9 +12,10 @@ from scheduler.manifests.kinds import COMMAND, Kind
 from scheduler.manifests.meta import Json
 
 M = TypeVar("M", bound=Mirrored)
+T = TypeVar("T")
 
 PATIENCE_S = 2.0
-LOOK_EVERY_S = 0.05
+_LOOK_EVERY_S = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +36,14 @@ def send_command(
     metadata = {"namespace": namespace or "default", "generateName": f"{action.lower()}-", "ownerReferences": [target]}
     message = f"Asked for by {actor.get_username()}"
     cluster.create(COMMAND, {"metadata": metadata, "action": action, "target": target, "message": message})
+    return wait_for(lambda: cluster.get(kind, namespace, name), done)
+
+
+def wait_for(look: Callable[[], T], done: Callable[[T], bool]) -> tuple[T, bool]:
+    """What was last seen, and whether that was `done`. It waits only a moment, so that the next page shows it."""
     deadline = time.monotonic() + PATIENCE_S
-    while not done(live := cluster.get(kind, namespace, name)):
+    while not done(seen := look()):
         if time.monotonic() >= deadline:
-            return live, False
-        time.sleep(LOOK_EVERY_S)
-    return live, True
+            return seen, False
+        time.sleep(_LOOK_EVERY_S)
+    return seen, True

@@ -5,25 +5,23 @@ and the name now belongs to another job. `confirm` is the `confirmation` of what
 if that is not what would happen now, or if it is missing and pods would be evicted.
 """
 
-import time
 from typing import NamedTuple
 
 import msgspec
 from django.core.exceptions import ValidationError
 from django.utils.crypto import salted_hmac
 
-from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
+from controlplane.cluster.port import Cluster, ClusterError, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.runtime.drains.workload_status import as_conditions, with_conditions
 from controlplane.selectors.drains import get_hero
 from controlplane.selectors.tenants import tenant_of_namespace
-from controlplane.services import commands
 from controlplane.services.audit import record_change
-from controlplane.services.commands import Commanded
+from controlplane.services.commands import Commanded, wait_for
 from controlplane.services.errors import StaleEdit, Unconfirmed, WrongState
 from controlplane.services.permissions import require_admin
-from controlplane.services.writing import reaching_cluster
+from controlplane.services.writing import despite_conflicts, reaching_cluster
 from scheduler.kueue.manifests import WORKLOAD
 from scheduler.manifests.kinds import POD_GROUP, Kind
 from scheduler.manifests.meta import Json
@@ -35,8 +33,6 @@ from scheduler.reasons.base import counted, listed
 RETRIABLE = ("cooling-off", "exhausted", "cancelled")
 
 _MOST_NAMED = 10
-_WRITE_ATTEMPTS = 5
-_LOOK_EVERY_S = 0.05
 
 
 class _DrainEffect(NamedTuple):
@@ -150,33 +146,34 @@ def _command(actor: User, hero: Job, verb: str, plan: str) -> Commanded[Job]:
 def _annotate(cluster: Cluster, hero: Job, command: str) -> None:
     """The version keeps two admins from replacing each other's command. A status write changes it too, so retry."""
     kind = _keeper(hero)
-    for _ in range(_WRITE_ATTEMPTS):
-        try:
-            live = cluster.get(kind, hero.namespace, hero.group)
-            if hero.kind == kind.name and live["metadata"]["uid"] != hero.uid:
-                raise _replaced(hero)
-            if (pending := _pending(kind, live)) and pending != command:
-                raise WrongState(
-                    f"The scheduler has yet to act on the command {pending.partition(':')[0][:80]!r} for {hero.title}."
-                )
-            cluster.patch(kind, hero.namespace, hero.group, _with_command(kind, live, command), status=kind is WORKLOAD)
-            return
-        except NotFound:
-            raise Job.DoesNotExist(f"The {kind.name} of {hero.title} has been deleted.") from None
-        except Conflict:
-            continue
-    raise StaleEdit(f"The {kind.name} of {hero.title} keeps changing. Try again.")
+
+    def attempt() -> None:
+        live = cluster.get(kind, hero.namespace, hero.group)
+        if hero.kind == kind.name and live["metadata"]["uid"] != hero.uid:
+            raise _replaced(hero)
+        if (pending := _pending(kind, live)) and pending != command:
+            raise WrongState(
+                f"The scheduler has yet to act on the command {pending.partition(':')[0][:80]!r} for {hero.title}."
+            )
+        cluster.patch(kind, hero.namespace, hero.group, _with_command(kind, live, command), status=kind is WORKLOAD)
+
+    try:
+        despite_conflicts(attempt, StaleEdit(f"The {kind.name} of {hero.title} keeps changing. Try again."))
+    except NotFound:
+        raise Job.DoesNotExist(f"The {kind.name} of {hero.title} has been deleted.") from None
 
 
 def _await_scheduler(cluster: Cluster, hero: Job) -> Commanded[Job]:
     """Waits for the mirror too, so that the next page shows the outcome."""
-    deadline, done = time.monotonic() + commands.PATIENCE_S, False
-    while True:
+    done = False
+
+    def look() -> Job:
+        nonlocal done
         done = done or _taken_up(cluster, hero)
-        row = Job.objects.filter(key=hero.key).first() or hero
-        if (done and row.drain_state != hero.drain_state) or time.monotonic() >= deadline:
-            return Commanded(row, done)
-        time.sleep(_LOOK_EVERY_S)
+        return Job.objects.filter(key=hero.key).first() or hero
+
+    row, _ = wait_for(look, lambda row: done and row.drain_state != hero.drain_state)
+    return Commanded(row, done)
 
 
 def _taken_up(cluster: Cluster, hero: Job) -> bool:

@@ -4,7 +4,6 @@ Each service raises PermissionDenied, Node.DoesNotExist, StaleEdit and ClusterDo
 left alone. Closing one raises Unconfirmed if that would strand or evict jobs, unless `confirm` is that Preview's.
 """
 
-import time
 from collections.abc import Callable
 
 from django.core.exceptions import ValidationError
@@ -15,9 +14,8 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobState, Node
 from controlplane.db.mirror.tables import storable_text
 from controlplane.selectors.hardware.nodes import get_node
-from controlplane.services import commands
 from controlplane.services.audit import record_change
-from controlplane.services.commands import Commanded
+from controlplane.services.commands import Commanded, wait_for
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
 from controlplane.services.sharing.previews import preview_patches
@@ -27,8 +25,6 @@ from scheduler.manifests.kinds import NODE
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import QUARANTINE, QUARANTINE_REASON
 from scheduler.manifests.node_history import MOST_TEXT
-
-_LOOK_EVERY_S = 0.05
 
 
 def cordon_node(*, actor: User, name: str, confirm: str = "") -> Commanded[Node]:
@@ -82,7 +78,8 @@ def _change(actor: User, name: str, verb: str, wanted: Json, merge: Callable[[Js
         record_change(
             actor=actor, action=verb, kind=NODE.name, name=name, tenant=None, before=_marks(old), after=_marks(new)
         )
-    return _await_mirror(node, wanted)
+    row, done = wait_for(Node.objects.filter(key=node.key, **wanted).first, bool)
+    return Commanded(row or node, done)
 
 
 def _marks(node: Json) -> Json:
@@ -92,11 +89,3 @@ def _marks(node: Json) -> Json:
         "quarantined": any(each.get("key") == QUARANTINE for each in spec.get("taints") or ()),
         "reason": storable_text(noted.get(QUARANTINE_REASON, "")),
     }
-
-
-def _await_mirror(node: Node, wanted: Json) -> Commanded[Node]:
-    """So that the next page shows the outcome."""
-    deadline = time.monotonic() + commands.PATIENCE_S
-    while not (row := Node.objects.filter(key=node.key, **wanted).first()) and time.monotonic() < deadline:
-        time.sleep(_LOOK_EVERY_S)
-    return Commanded(row or node, row is not None)

@@ -1,4 +1,4 @@
-"""What every service does around a write to the cluster: try again after a conflict, and word what it answers."""
+"""What every service does around a write to the cluster: look first, retry a conflict, and word a refusal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -7,13 +7,22 @@ from typing import TypeVar
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from controlplane.cluster.connection import current_cluster
-from controlplane.cluster.port import Cluster, ClusterError, Conflict, Refused
+from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.services.errors import ClusterDown, StaleEdit
+from scheduler.manifests.kinds import Kind
+from scheduler.manifests.meta import Json
 
 T = TypeVar("T")
 
 #: How often a write is tried while its object changes under it, as a busy one's status does.
 ATTEMPTS = 4
+
+
+def find_object(cluster: Cluster, kind: Kind, name: str, namespace: str = "") -> Json | None:
+    try:
+        return cluster.get(kind, namespace, name)
+    except NotFound:
+        return None
 
 
 def despite_conflicts(attempt: Callable[[], T], otherwise: StaleEdit) -> T:

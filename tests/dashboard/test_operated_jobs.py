@@ -8,8 +8,8 @@ from controlplane.db.mirror import tables
 from controlplane.db.mirror.jobs import JobParts, job_row
 from controlplane.db.mirror.models import Job
 from controlplane.selectors import get_job
+from controlplane.services import commands
 from controlplane.services.errors import StaleEdit, WrongState
-from controlplane.services.workloads import operated
 from controlplane.services.workloads.cancelling import cancel_jobs
 from controlplane.services.workloads.jobs import resume_job, suspend_job
 from scheduler.job_queueing.names import HELD, KUEUE_QUEUE, RELEASED, STATE
@@ -25,7 +25,7 @@ from tests.support.rest import Rest
 
 @pytest.fixture
 def add(cast, cluster, monkeypatch):
-    monkeypatch.setattr(operated, "PATIENCE_S", 0)
+    monkeypatch.setattr(commands, "PATIENCE_S", 0)
     with controllers_on(cluster):
         cast.onboard(capability={GPU: 8})
 

@@ -35,7 +35,8 @@ T = TypeVar("T")
 #: More harms than this are confirmed by queue and cause, since a busy line is never the same twice.
 MOST_NAMED = 50
 _MARK = 8
-_UNKNOWN = Harm("unknown", "unknown")
+#: Of a change that the engine could not try.
+UNKNOWN_HARM = Harm("unknown", "unknown")
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +104,7 @@ def preview(actor: User, change: Callable[[], object]) -> Preview:
     except NoAnswer as error:
         # Queues must stay editable while no scheduler runs: an edit may be what brings it back.
         has_work = Job.objects.exclude(state__in=ENDED_STATES).exists()
-        return Preview(None, str(error), [_UNKNOWN] * has_work, subject)
+        return Preview(None, str(error), [UNKNOWN_HARM] * has_work, subject)
     return Preview(found.effects, "", found.harms, subject)
 
 
@@ -113,7 +114,7 @@ def preview_patches(actor: User, patches: Sequence[Patch], subject: str) -> Prev
         found = tried(WhatIfQuestion((), tuple(patches), b"", redactor_for(actor)), None)
     except (NoAnswer, ValidationError) as error:
         why = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
-        return Preview(None, why, [_UNKNOWN], subject)
+        return Preview(None, why, [UNKNOWN_HARM], subject)
     return Preview(found.effects, "", found.harms, subject)
 
 

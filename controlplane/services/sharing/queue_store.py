@@ -15,6 +15,7 @@ from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.models import Queue
 from controlplane.db.mirror.queues import REPORT_COLUMNS, Owners, queue_kind, queue_row, stored_queues
+from controlplane.services.writing import find_object
 from scheduler.manifests.codec import decode, read
 from scheduler.manifests.kinds import QUEUE
 from scheduler.manifests.merging import difference
@@ -23,10 +24,7 @@ from scheduler.manifests.volcano import scheduling
 
 
 def find(cluster: Cluster, name: str, namespace: str = "") -> Json | None:
-    try:
-        return cluster.get(queue_kind(namespace), namespace, name)
-    except NotFound:
-        return None
+    return find_object(cluster, queue_kind(namespace), name, namespace)
 
 
 def name_taken(name: str) -> ValidationError:

@@ -28,20 +28,13 @@ from controlplane.services.tenancy.tenant_manifests import (
     stand_in_name,
     unbound_queue,
 )
-from controlplane.services.writing import despite_conflicts
+from controlplane.services.writing import despite_conflicts, find_object
 from scheduler.manifests.amounts import PODS
 from scheduler.manifests.kinds import NAMESPACE, PRIORITY_CLASS, QUEUE, ROLE, ROLE_BINDING, Kind
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import GPU, TENANT
 
 Edit = Callable[[Json], Json]
-
-
-def find(cluster: Cluster, kind: Kind, name: str) -> Json | None:
-    try:
-        return cluster.get(kind, "", name)
-    except NotFound:
-        return None
 
 
 def check_namespaces(cluster: Cluster, tenant: str, namespaces: Collection[str]) -> None:
@@ -54,7 +47,7 @@ def check_namespaces(cluster: Cluster, tenant: str, namespaces: Collection[str])
         if name in namespaces
     ]
     for name in sorted(namespaces):
-        if (live := find(cluster, NAMESPACE, name)) and live["metadata"].get("deletionTimestamp"):
+        if (live := find_object(cluster, NAMESPACE, name)) and live["metadata"].get("deletionTimestamp"):
             problems.append(f"{name} is being deleted. Wait until it has gone.")
     if problems:
         raise ValidationError({"namespaces": problems})
@@ -96,7 +89,7 @@ def apply_access(cluster: Cluster, terms: Terms) -> None:
                 with suppress(NotFound):
                     cluster.delete(kind, meta["namespace"], meta["name"])
     for namespace in sorted(terms.namespaces):
-        if not find(cluster, NAMESPACE, namespace):
+        if not find_object(cluster, NAMESPACE, namespace):
             with suppress(Conflict):
                 cluster.create(NAMESPACE, {"metadata": {"name": namespace}})
         for kind, body in grant(terms, namespace).items() if granted else ():

@@ -20,8 +20,9 @@ from controlplane.services.permissions import require_owner
 from controlplane.services.tenancy import deciding
 from controlplane.services.time import reservations
 from controlplane.services.time.reservation_settings import ReservationSettings, spec_with
-from controlplane.services.writing import reaching_cluster
+from controlplane.services.writing import find_object, reaching_cluster
 from scheduler.manifests.codec import convert
+from scheduler.manifests.kinds import RESERVATION
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import RESERVATION_REQUEST
 from scheduler.manifests.selectors import matches, requirements_of
@@ -68,7 +69,7 @@ def approve_reservation_request(
     def grant() -> None:
         document = _document(request, {"evict": evict, "lead_time": lead_time})
         with reaching_cluster() as cluster:
-            made = reservations.find(cluster, request.reservation_name)
+            made = find_object(cluster, RESERVATION, request.reservation_name)
         # An approval whose answer was lost may have made it.
         if (
             not made

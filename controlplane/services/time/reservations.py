@@ -29,9 +29,9 @@ from controlplane.services.audit import record_change
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.errors import StaleEdit
 from controlplane.services.permissions import require_admin
-from controlplane.services.sharing.previews import Preview
+from controlplane.services.sharing.previews import UNKNOWN_HARM, Preview
 from controlplane.services.time.reservation_settings import ReservationSettings, refusal_of, spec_with
-from controlplane.services.writing import despite_conflicts, reaching_cluster
+from controlplane.services.writing import despite_conflicts, find_object, reaching_cluster
 from scheduler.explain.answers import Harm, JobRef
 from scheduler.manifests.codec import read
 from scheduler.manifests.dns import is_dns_subdomain
@@ -104,7 +104,7 @@ def store_new(actor: User, document: Json, confirm: str) -> Reservation:
     """It asks for no rights."""
     name = document["metadata"]["name"]
     with _writing() as cluster:
-        if find(cluster, name):
+        if find_object(cluster, RESERVATION, name):
             raise _name_taken(name)
         Admission(cluster, None).review(RESERVATION, "CREATE", document, None)
         _evictions(document).require(confirm)
@@ -126,12 +126,7 @@ def _evictions(document: Json, old: Reservation | None = None) -> Preview:
     try:
         row = rehearsed(document)
     except NoAnswer as error:
-        return Preview(
-            None,
-            str(error),
-            [Harm("unknown", "unknown")] * Job.objects.filter(state=JobState.RUNNING).exists(),
-            subject,
-        )
+        return Preview(None, str(error), [UNKNOWN_HARM] * Job.objects.filter(state=JobState.RUNNING).exists(), subject)
     is_no_sooner = old and old.evict and old.start and row.start and row.start >= old.start
     doomed = {(each["namespace"], each["group"]) for each in old.jobs_in_the_way} if old and is_no_sooner else set()
     jobs = [_loss(each) for each in row.jobs_in_the_way if (each["namespace"], each["group"]) not in doomed]
@@ -145,13 +140,6 @@ def _evictions(document: Json, old: Reservation | None = None) -> Preview:
 def _loss(job: Json) -> JobRef:
     pods, thousandths = (job[each] + job.get(f"{each}_elsewhere", 0) for each in ("pods", "thousandths"))
     return JobRef(job["namespace"], job["name"], job["group"], job["queue"], pods, whole_gpus(thousandths))
-
-
-def find(cluster: Cluster, name: str) -> Json | None:
-    try:
-        return cluster.get(RESERVATION, "", name)
-    except NotFound:
-        return None
 
 
 def _new(name: str, spec: Json) -> Json:

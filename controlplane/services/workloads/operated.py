@@ -4,7 +4,6 @@ The caller has checked the actor's rights in the row's namespace, and nothing ou
 raises Job.DoesNotExist, WrongState, StaleEdit, ValidationError or ClusterDown.
 """
 
-import time
 from collections.abc import Callable
 
 from controlplane.cluster.port import Cluster, Conflict, NotFound
@@ -15,7 +14,7 @@ from controlplane.selectors import get_job
 from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.selectors.workloads.jobs import rows_of_workload
 from controlplane.services.audit import Values, record_change
-from controlplane.services.commands import LOOK_EVERY_S, PATIENCE_S, Commanded
+from controlplane.services.commands import Commanded, wait_for
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.writing import despite_conflicts, reaching_cluster
 from scheduler.job_queueing.names import HELD, KUEUE_QUEUE, RELEASED, STATE
@@ -98,14 +97,16 @@ def _change(actor: User, row: Job, verb: str, patch_for: Callable[[Operated, str
 
 def _once_shown(actor: User, row: Job, *, suspended: bool) -> Commanded[Job]:
     """Another row may stand for it by then."""
-    deadline = time.monotonic() + PATIENCE_S
-    while True:
-        rows = list(rows_of_workload(actor=actor, namespace=row.namespace, owner=row.owner))
-        done = [each for each in rows if (each.state == JobState.SUSPENDED) == suspended]
-        if done or time.monotonic() >= deadline:
-            shown = min(done or rows or [row], key=lambda each: each.key != row.key)
-            return Commanded(_whole(actor, shown), bool(done))
-        time.sleep(LOOK_EVERY_S)
+
+    def as_wanted(rows: list[Job]) -> list[Job]:
+        return [each for each in rows if (each.state == JobState.SUSPENDED) == suspended]
+
+    rows, done = wait_for(
+        lambda: list(rows_of_workload(actor=actor, namespace=row.namespace, owner=row.owner)),
+        lambda rows: bool(as_wanted(rows)),
+    )
+    shown = min(as_wanted(rows) or rows or [row], key=lambda each: each.key != row.key)
+    return Commanded(_whole(actor, shown), done)
 
 
 def _whole(actor: User, row: Job) -> Job:

@@ -12,12 +12,13 @@ from controlplane.admission.jobs import defaulted_job, new_job_problems
 from controlplane.admission.lookups import Lookups
 from controlplane.admission.unknown_fields import unknown_fields
 from controlplane.admission.work import Work, work_problems
-from controlplane.cluster.port import Cluster, NotFound
+from controlplane.cluster.port import Cluster
 from controlplane.db.tenants.models import Tenant
 from controlplane.inputs.documents import InputError, parse_documents
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.quantities import unit_problem
 from controlplane.services.tenancy.tenant_manifests import stand_in_name
+from controlplane.services.writing import find_object
 from scheduler.manifests.codec import convert
 from scheduler.manifests.dns import is_dns_subdomain
 from scheduler.manifests.kinds import JOB, NAMESPACE, PRIORITY_CLASS, Kind
@@ -127,10 +128,7 @@ def _unit_problems(job: Job) -> Iterator[ManifestError]:
 
 
 def _exists(cluster: Cluster, kind: Kind, name: str, namespace: str = "") -> bool:
-    try:
-        return bool(is_dns_subdomain(name) and cluster.get(kind, namespace, name))
-    except NotFound:
-        return False
+    return bool(is_dns_subdomain(name) and find_object(cluster, kind, name, namespace))
 
 
 def _objects(value: Any) -> Iterator[object]:

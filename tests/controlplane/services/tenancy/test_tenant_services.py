@@ -15,6 +15,7 @@ from controlplane.selectors.tenants import get_tenant, list_tenants
 from controlplane.services.errors import ClusterDown, StaleEdit
 from controlplane.services.tenancy import provisioning
 from controlplane.services.tenancy.tenants import create_tenant, delete_tenant, update_tenant
+from controlplane.services.writing import find_object
 from scheduler.manifests.kinds import JOB, NAMESPACE, QUEUE, ROLE, ROLE_BINDING
 from scheduler.manifests.names import GPU, TENANT, TENANT_DEFAULT_QUEUE, TENANT_PRIORITY_CLASSES, TENANT_QUEUE_SUSPENDED
 from tests.support.builders import priority_class
@@ -91,7 +92,7 @@ def test_a_refused_tenant_leaves_nothing_behind(cast, cluster, given, field, adv
     [message] = refusal.value.message_dict[field]
     assert advice in message
     assert (Tenant.objects.count(), len(cluster.list(QUEUE).items)) == (2, 2)
-    assert provisioning.find(cluster, NAMESPACE, "bio") is None
+    assert find_object(cluster, NAMESPACE, "bio") is None
 
 
 @pytest.mark.parametrize("failing_write", range(7))
@@ -183,7 +184,7 @@ def test_a_tenant_is_deleted_once_its_work_has_gone(cast, cluster):
     delete_tenant(actor=cast.admin, name="bio")
 
     assert grants(cluster) == {} and cluster.list(QUEUE).items == []
-    assert provisioning.find(cluster, NAMESPACE, "bio")
+    assert find_object(cluster, NAMESPACE, "bio")
     assert AuditEntry.objects.first().before["quotas"]["bio"]["capability"] == {GPU: "16"}
 
 
