@@ -18,7 +18,7 @@ from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from django_htmx.middleware import HtmxDetails
 
 from controlplane.db.accounts.models import User
-from controlplane.selectors import scheduler_health
+from controlplane.selectors.overview import scheduler_health
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 
 P = ParamSpec("P")

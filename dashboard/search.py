@@ -7,12 +7,14 @@ from typing import TypeVar
 from django.db.models import Case, Model, Q, QuerySet, When
 from django.urls import reverse
 
-from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import ENDED_STATES, HyperNode, Job, Node, Queue, as_gpus
 from controlplane.db.tenants.models import Tenant
+from controlplane.selectors.hardware.nodes import list_nodes
 from controlplane.selectors.hardware.topology import list_hypernodes, tier_label
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.tenants import list_tenants
+from controlplane.selectors.workloads.jobs import list_jobs
 from dashboard.templatetags.pumice import job_url
 
 M = TypeVar("M", bound=Model)
@@ -48,15 +50,15 @@ def search(actor: User, text: str, *, most: int) -> list[Found]:
 
     namespace, _, name = text.rpartition("/")
     rank = Case(When(name__iexact=name, then=0), When(name__istartswith=name, then=1), default=2)
-    jobs = selectors.list_jobs(actor=actor, search=text).alias(ended=Q(state__in=ENDED_STATES))
-    queues = selectors.list_queues(actor=actor, namespace=namespace.lower(), search=name)
+    jobs = list_jobs(actor=actor, search=text).alias(ended=Q(state__in=ENDED_STATES))
+    queues = list_queues(actor=actor, namespace=namespace.lower(), search=name)
     domains = list_hypernodes(actor=actor, search=text, set_aside=False).defer("nodes")
     kinds = (
         found("Tenants", "users", list_tenants(actor=actor, search=text).order_by(rank, "name"), _tenant, "tenants"),
         found("Queues", "list-tree", queues.order_by(rank, "key"), _queue),
         found("Jobs", "layers", jobs.order_by(rank, "ended", "-created_at", "key"), _job, "jobs"),
         found("Domains", "network", domains.order_by(rank, "name"), _domain),
-        found("Nodes", "server", selectors.list_nodes(actor=actor, search=text).order_by(rank, "name"), _node, "nodes"),
+        found("Nodes", "server", list_nodes(actor=actor, search=text).order_by(rank, "name"), _node, "nodes"),
     )
     return [each for each in kinds if each.hits]
 

@@ -16,7 +16,6 @@ from controlplane.db.mirror.models import (
     Node,
     NodeState,
     Queue,
-    Revision,
     SchedulerHealth,
     TrendSample,
     as_gpus,
@@ -105,11 +104,6 @@ def gpus_held(*, actor: User) -> float:
 def trend(*, actor: User, hours: int = 24) -> list[TrendSample]:
     """Oldest first, one a minute. A missing minute is a gap, not a zero."""
     return list(visible(TrendSample, actor).filter(at__gte=timezone.now() - timedelta(hours=hours)).order_by("at"))
-
-
-def mirror_revision(*, actor: User) -> int:
-    """Changes whenever a queue, job, pod, node or the trend does. Health does not count."""
-    return visible(Revision, actor).values_list("number", flat=True).first() or 0
 
 
 def promised(actor: User, queues: Iterable[Queue]) -> dict[str, float]:

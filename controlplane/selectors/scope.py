@@ -7,7 +7,7 @@ from django.db.models import Model, Q, QuerySet
 
 from controlplane.db.accounts.models import ApiToken, User
 from controlplane.db.audit.models import AuditEntry
-from controlplane.db.mirror.models import HyperNode, Node, Queue, Reservation, Revision, SchedulerHealth, TrendSample
+from controlplane.db.mirror.models import HyperNode, Node, Queue, Reservation, SchedulerHealth, TrendSample
 from controlplane.db.notices.models import Webhook
 from controlplane.db.tenants.models import (
     Invitation,
@@ -28,7 +28,7 @@ M = TypeVar("M", bound=Model)
 UNSET = "-"
 
 #: About the whole cluster, so every tenant sees the rows. Their selectors blank what could name a tenant.
-_SHARED = (HyperNode, Node, Price, Reservation, Revision, SchedulerHealth, TrendSample)
+_SHARED = (HyperNode, Node, Price, Reservation, SchedulerHealth, TrendSample)
 _TENANT_PATHS: dict[type[Model], str] = {
     Tenant: "pk",
     TenantNamespace: "tenant",

@@ -13,8 +13,8 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job
 from controlplane.db.tenants.models import MemberRole, QuotaRequest
 from controlplane.offline.answer import NoAnswer, Offer
-from controlplane.selectors import get_job
 from controlplane.selectors.tenants import tenant_of_namespace
+from controlplane.selectors.workloads.jobs import get_job
 from controlplane.selectors.workloads.remedy_rights import Rights
 from controlplane.selectors.workloads.why import grounded_why
 from controlplane.services.audit import record_change

@@ -11,7 +11,7 @@ from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, quantities_of
 from controlplane.db.tenants.models import EACH_USER
 from controlplane.offline.by_hand import patches_to_write
-from controlplane.selectors import get_queue
+from controlplane.selectors.sharing.queues import get_queue
 from controlplane.selectors.tenants import tenant_of_namespace
 from controlplane.services.audit import record_change
 from controlplane.services.errors import StaleEdit

@@ -12,9 +12,9 @@ from controlplane.db.mirror.models import Job, JobKind, Node, Queue
 from controlplane.db.tenants.models import AMOUNT_FIELDS, MemberRole, Quota
 from controlplane.inputs.documents import InputError
 from controlplane.offline.answer import WhatIf
-from controlplane.selectors import get_job
 from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of, visible
+from controlplane.selectors.workloads.jobs import get_job
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.quantities import parse_time
 from controlplane.services.sharing import queue_store

@@ -13,9 +13,8 @@ from django.utils.safestring import SafeString
 
 from controlplane.db.mirror.models import ENDED_STATES, LONGEST_NAME, NodeState
 from controlplane.db.tenants.models import RequestState
-from controlplane.selectors import JOB_ORDERINGS, NODE_ORDERINGS
-from controlplane.selectors.hardware.nodes import GPU_FILTERS
-from controlplane.selectors.workloads.jobs import JOB_GROUPS
+from controlplane.selectors.hardware.nodes import GPU_FILTERS, NODE_ORDERINGS
+from controlplane.selectors.workloads.jobs import JOB_GROUPS, JOB_ORDERINGS
 
 #: Kubernetes allows no longer `namespace/name`.
 MAX_SEARCH = 317

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
-from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import Tenant
-from controlplane.selectors.sharing.queues import in_use_by_others
+from controlplane.selectors.sharing.queues import in_use_by_others, list_queues, queue_job_counts
 from controlplane.selectors.sharing.standing import QueueShare, model_keys
 from controlplane.services.permissions import may_make_namespace_queue, may_own_namespace
 from dashboard.forms.base import resource_label
@@ -109,12 +108,12 @@ class QueueTable:
 
 def queue_tree(actor: User, resource: str = "") -> QueueTable:
     """Every queue that the actor can see."""
-    return _tree(actor, list(selectors.list_queues(actor=actor)), resource, None)
+    return _tree(actor, list(list_queues(actor=actor)), resource, None)
 
 
 def tenant_tree(actor: User, tenant: Tenant, resource: str = "") -> QueueTable:
     """The `tree` of templates/queues/tenant_tree.html."""
-    return _tree(actor, list(selectors.list_queues(actor=actor, tenant=tenant.name)), resource, tenant)
+    return _tree(actor, list(list_queues(actor=actor, tenant=tenant.name)), resource, tenant)
 
 
 def queue_url(action: str, queue: Queue) -> str:
@@ -125,7 +124,7 @@ def queue_url(action: str, queue: Queue) -> str:
 
 def _tree(actor: User, queues: Sequence[Queue], resource: str, tenant: Tenant | None) -> QueueTable:
     resources, owns = resources_of(queues), cache(partial(may_own_namespace, actor))
-    resource, jobs = resource or resources[0], selectors.queue_job_counts(actor=actor)
+    resource, jobs = resource or resources[0], queue_job_counts(actor=actor)
     rows = queue_rows(queues, resource, jobs, lambda queue: owns(queue.namespace))
     if tenant:
         open_to = [name for name in tenant.namespace_names if owns(name)]

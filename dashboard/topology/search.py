@@ -5,8 +5,8 @@ from itertools import islice
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import ENDED_STATES
-from controlplane.selectors import list_jobs
 from controlplane.selectors.hardware.topology import NetworkMap
+from controlplane.selectors.workloads.jobs import list_jobs
 
 MOST_MATCHES = 8
 

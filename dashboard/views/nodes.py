@@ -10,10 +10,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from controlplane import selectors
 from controlplane.db.mirror.models import Node
 from controlplane.selectors.hardware.devices import devices_of
-from controlplane.selectors.hardware.nodes import get_node, node_pods
+from controlplane.selectors.hardware.nodes import get_node, gpus_by_model, list_nodes, node_pods
 from controlplane.selectors.scope import UNSET
 from controlplane.services import nodes as services
 from controlplane.services.commands import Commanded
@@ -37,7 +36,7 @@ from scheduler.manifests.node_history import MOST_TEXT
 @require_safe
 def node_list(request: PageRequest) -> HttpResponse:
     filters = NodeFilters(request.GET)
-    nodes = selectors.list_nodes(
+    nodes = list_nodes(
         actor=request.user,
         search=filters.value("q"),
         state=filters.value("state"),
@@ -46,7 +45,7 @@ def node_list(request: PageRequest) -> HttpResponse:
         ordering=filters.ordering,
     )
     if not is_poll(request):
-        models = selectors.gpus_by_model(actor=request.user)
+        models = gpus_by_model(actor=request.user)
         filters.offer("model", [each.gpu_model or (UNSET, "Unlabelled") for each in models])
     page = Paginator(nodes.none() if filters.errors else nodes, PAGE_SIZE).get_page(request.GET.get("page"))
     return render_live(request, "nodes/page.html", "nodes/live.html", {"filters": filters, "page": page})
@@ -109,4 +108,4 @@ def _act(request: PageRequest, name: str, service: Callable[..., Commanded[Node]
     with announcing_refusal(request):
         service(actor=request.user, name=name)
         messages.success(request, f"{name} {outcome}.")
-    return redirect("node", name) if selectors.list_nodes(actor=request.user).filter(key=name) else redirect("nodes")
+    return redirect("node", name) if list_nodes(actor=request.user).filter(key=name) else redirect("nodes")

@@ -9,8 +9,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_safe
 
 from controlplane.db.usage.models import Price
-from controlplane.selectors import gpus_by_model
 from controlplane.selectors.billing.prices import get_price, list_prices
+from controlplane.selectors.hardware.nodes import gpus_by_model
 from controlplane.services import prices as services
 from controlplane.services.errors import StaleEdit, Unconfirmed
 from controlplane.services.permissions import require_admin

@@ -11,12 +11,12 @@ from django.shortcuts import redirect, render
 from django.utils.cache import patch_vary_headers
 from django.views.decorators.http import require_POST, require_safe
 
-from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
 from controlplane.db.tenants.models import MemberRole, TenantNamespace
 from controlplane.selectors.scope import namespaces_of, visible
 from controlplane.selectors.sharing.queue_room import parent_room, possible_parents
+from controlplane.selectors.sharing.queues import get_queue
 from controlplane.selectors.tenants import list_quotas
 from controlplane.selectors.workloads.queueing import list_job_queues
 from controlplane.services.errors import ClusterDown, StaleEdit, Unconfirmed, WrongState
@@ -222,6 +222,6 @@ def _urls(queue: Queue) -> dict[str, str]:
 
 def _find(actor: User, namespace: str, name: str) -> Queue | None:
     try:
-        return selectors.get_queue(actor=actor, namespace=namespace, name=name)
+        return get_queue(actor=actor, namespace=namespace, name=name)
     except Queue.DoesNotExist:
         return None

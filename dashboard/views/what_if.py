@@ -5,10 +5,10 @@ from typing import Any
 from django.db.models import Q
 from django.http import HttpResponse
 
-from controlplane import selectors
 from controlplane.db.tenants.models import MemberRole
 from controlplane.offline.answer import NoAnswer
 from controlplane.selectors.scope import namespaces_of, sees_all, tenants_of
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.tenants import list_quotas
 from controlplane.selectors.workloads.places import places_for
 from controlplane.services.what_if import try_changes
@@ -20,7 +20,7 @@ from dashboard.panels.what_if import as_shown
 
 def what_if_page(request: PageRequest) -> HttpResponse:
     actor, data = request.user, posted(request)
-    queues, without = selectors.list_queues(actor=actor), [] if may_submit(actor) else ["job"]
+    queues, without = list_queues(actor=actor), [] if may_submit(actor) else ["job"]
     if not sees_all(actor):
         quotas = list_quotas(actor=actor).filter(tenant__in=tenants_of(actor, role=MemberRole.OWNER))
         owned = Q(namespace__in=namespaces_of(actor, role=MemberRole.OWNER)) | Q(key__in=quotas.values("name"))

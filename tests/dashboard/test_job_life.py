@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane.db.mirror.models import Job, Pod, Queue
 from controlplane.db.usage.models import JobRecord
 from controlplane.db.usage.records import record_of
-from controlplane.selectors import job_placement, list_jobs
+from controlplane.selectors.workloads.jobs import job_placement, list_jobs
 from controlplane.selectors.workloads.why import standing_reasons
 from controlplane.services import commands
 from controlplane.services.workloads.jobs import delete_job, submit_job

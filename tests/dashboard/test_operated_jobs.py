@@ -7,7 +7,7 @@ from django.utils import timezone
 from controlplane.db.mirror import tables
 from controlplane.db.mirror.jobs import JobParts, job_row
 from controlplane.db.mirror.models import Job
-from controlplane.selectors import get_job
+from controlplane.selectors.workloads.jobs import get_job
 from controlplane.services import commands
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.workloads.cancelling import cancel_jobs

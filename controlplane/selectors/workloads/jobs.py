@@ -158,12 +158,6 @@ def rows_of_workload(*, actor: User, namespace: str, owner: str) -> QuerySet[Job
     )
 
 
-def job_state_counts(*, actor: User) -> dict[str, int]:
-    """Has every state, with 0 if no job is in it."""
-    counts = once_each(visible(Job, actor)).values_list("state").annotate(Count("state"))
-    return dict.fromkeys(JobState.values, 0) | dict(counts)
-
-
 def job_facets(*, actor: User) -> JobFacets:
     jobs = visible(Job, actor)
     found = list(jobs.values_list("queue", "namespace", "tenant", "user", "reason_code", "reason_title").distinct())

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue
-from controlplane.selectors import get_queue
+from controlplane.selectors.sharing.queues import get_queue
 from controlplane.services.checks import LABEL_RULE
 from controlplane.services.errors import WrongState
 from controlplane.services.permissions import require_tenant_owner

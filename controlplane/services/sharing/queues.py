@@ -14,7 +14,7 @@ from controlplane.cluster.port import Cluster, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import SHUT_STATES, Queue
 from controlplane.db.tenants.models import Quota
-from controlplane.selectors import get_queue
+from controlplane.selectors.sharing.queues import get_queue
 from controlplane.services.checks import NAME_RULE
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import WrongState

@@ -8,8 +8,7 @@ from django.db.models import QuerySet
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job
-from controlplane.selectors import get_job, list_jobs
-from controlplane.selectors.workloads.jobs import rows_of_workload
+from controlplane.selectors.workloads.jobs import get_job, list_jobs, rows_of_workload
 from controlplane.services.errors import ClusterDown, StaleEdit, WrongState
 from controlplane.services.workloads.jobs import cancel_job, may_submit, require_cancellable
 

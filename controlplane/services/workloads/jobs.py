@@ -26,9 +26,9 @@ from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.db.mirror.models import Job, JobKind, JobState
 from controlplane.db.tenants.models import Tenant
 from controlplane.db.usage.records import keep_deleted
-from controlplane.selectors import get_job, list_jobs
 from controlplane.selectors.scope import namespaces_of, tenants_of
 from controlplane.selectors.tenants import tenant_of_namespace
+from controlplane.selectors.workloads.jobs import get_job, list_jobs
 from controlplane.services.audit import Values, record_change
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import StaleEdit, WrongState

@@ -10,9 +10,8 @@ from controlplane.cluster.port import Cluster, Conflict, NotFound
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, JobState
 from controlplane.db.usage.records import keep_cancelled
-from controlplane.selectors import get_job
 from controlplane.selectors.tenants import tenant_of_namespace
-from controlplane.selectors.workloads.jobs import rows_of_workload
+from controlplane.selectors.workloads.jobs import get_job, rows_of_workload
 from controlplane.services.audit import Values, record_change
 from controlplane.services.commands import Commanded, wait_for
 from controlplane.services.errors import StaleEdit, WrongState

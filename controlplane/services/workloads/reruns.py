@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.usage.models import JobRecord
-from controlplane.selectors import get_job, list_jobs
+from controlplane.selectors.workloads.jobs import get_job, list_jobs
 from controlplane.selectors.workloads.records import get_past_job, latest_past_job, list_past_jobs
 from controlplane.services.errors import WrongState
 from controlplane.services.workloads.jobs import Submission, may_submit, submit_job

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Queue, as_gpus
-from controlplane.selectors import list_queues
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.services.sharing.namespace_queues import (
     NamespaceQueueSettings,
     create_namespace_queue,

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Queue
-from controlplane.selectors import get_queue, list_queues
+from controlplane.selectors.sharing.queues import get_queue, list_queues
 from controlplane.services.sharing import namespace_queues as services
 from controlplane.web.api.base import Resource, optional_text
 from controlplane.web.api.queues import COMMON_FIELDS, CommonInput, QueueDeleteOptions, QueueFilters, QueueSerializer

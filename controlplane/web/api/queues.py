@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Queue
 from controlplane.db.mirror.models.queues import TIME_SETTINGS
-from controlplane.selectors import get_queue, list_queues
+from controlplane.selectors.sharing.queues import get_queue, list_queues
 from controlplane.services.sharing.queues import (
     QueueSettings,
     close_queue,

@@ -10,11 +10,12 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
-from controlplane import selectors
 from controlplane.db.tenants.models import RequestState
 from controlplane.selectors.scope import matching, sees_all
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.sharing.standing import enough_for, gpu_of, held_by
 from controlplane.selectors.tenants import get_quota, get_quota_request, list_quota_requests, list_tenants
+from controlplane.selectors.workloads.jobs import list_jobs
 from controlplane.services.permissions import may_own, require_admin, require_owner
 from controlplane.services.sharing.previews import Preview
 from controlplane.services.tenancy import quota_requests as services
@@ -50,7 +51,7 @@ def request_list(request: PageRequest) -> HttpResponse:
     counts = dict(found.order_by().values_list("state").annotate(Count("pk")))
     shown = found.none() if filters.errors else matching(found, state=chosen).order_by(_PENDING_FIRST, "-pk")
     page = Paginator(shown, PAGE_SIZE).get_page(request.GET.get("page"))
-    queues = selectors.list_queues(actor=actor).in_bulk({each.quota.name for each in page})
+    queues = list_queues(actor=actor).in_bulk({each.quota.name for each in page})
     tabs = [(state, label, counts.get(state, 0)) for state, label in RequestState.choices]
     context = {
         "filters": filters,
@@ -71,7 +72,7 @@ def ask(request: PageRequest, name: str) -> HttpResponse:
     if pending and request.method != "POST":
         messages.warning(request, "This request is still pending. Withdraw it to ask for something else.")
         return redirect("request", pending.pk)
-    enough = enough_for(held_by(selectors.list_jobs(actor=actor), quota), quota.queue) if quota.queue else {}
+    enough = enough_for(held_by(list_jobs(actor=actor), quota), quota.queue) if quota.queue else {}
     form = AskForm(posted(request), queue=quota.queue, enough=enough)
     if is_trial(request):
         form.fields["reason"].required = False

@@ -7,9 +7,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from controlplane import selectors
 from controlplane.db.tenants.models import Quota
 from controlplane.selectors.overview import promised
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.tenants import get_quota, get_tenant
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import quotas as services
@@ -23,7 +23,7 @@ def new_quota(request: PageRequest, tenant: str) -> HttpResponse:
     actor = request.user
     team = get_tenant(actor=actor, name=tenant)
     require_admin(actor, "change quotas")
-    queues = list(selectors.list_queues(actor=actor))
+    queues = list(list_queues(actor=actor))
     form = QuotaForm(posted(request), queues=queues)
 
     def save() -> Quota:
@@ -45,7 +45,7 @@ def edit_quota(request: PageRequest, name: str) -> HttpResponse:
     actor = request.user
     quota = get_quota(actor=actor, name=name)
     require_admin(actor, "change quotas")
-    others = list(selectors.list_queues(actor=actor).exclude(key=name))
+    others = list(list_queues(actor=actor).exclude(key=name))
     form = QuotaForm(posted(request), queues=others, quota=quota)
 
     def save() -> None:

@@ -5,14 +5,13 @@ from django.db.models import Case, When
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from controlplane import selectors
 from controlplane.db.mirror.models import JobState
 from controlplane.db.tenants.models import MemberRole, RequestState
 from controlplane.selectors.billing import usage
 from controlplane.selectors.sharing.standing import default_quota, held_counts, is_top
 from controlplane.selectors.tenants import get_tenant, list_members, request_news, with_queues
 from controlplane.selectors.time.reservations import reservation_request_news
-from controlplane.selectors.workloads.jobs import group_counts
+from controlplane.selectors.workloads.jobs import group_counts, list_jobs
 from controlplane.services.permissions import may_own, may_submit_for
 from dashboard.pages import PageRequest, or_404, render_live
 from dashboard.panels.queue_tree import tenant_tree
@@ -31,7 +30,7 @@ _WAITING_THEN_RUNNING = Case(When(state=JobState.WAITING, then=0), When(state=Jo
 def tenant_home(request: PageRequest, tenant: str) -> HttpResponse:
     actor = request.user
     team = get_tenant(actor=actor, name=tenant)
-    quotas, jobs = with_queues(team.quotas.all()), selectors.list_jobs(actor=actor).filter(tenant=tenant)
+    quotas, jobs = with_queues(team.quotas.all()), list_jobs(actor=actor).filter(tenant=tenant)
     standings = [(quota, meters(quota.queue) if quota.queue else []) for quota in quotas]
     gpus = [
         each.amounts for quota, found in standings if is_top(quota, quotas) for each in found if is_gpu(each.resource)

@@ -12,13 +12,14 @@ from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import JobState
 from controlplane.db.tenants.models import MemberRole, RequestState, Tenant
 from controlplane.selectors.overview import promised
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.sharing.standing import QueueShare, default_quota, gpu_of
 from controlplane.selectors.tenants import get_tenant, list_members, list_quota_requests, list_tenants
+from controlplane.selectors.workloads.jobs import list_jobs
 from controlplane.services.permissions import require_admin
 from controlplane.services.tenancy import tenants as services
 from controlplane.services.tenancy.members import invite_member
@@ -64,7 +65,7 @@ def tenant_list(request: PageRequest) -> HttpResponse:
 def onboard(request: PageRequest) -> HttpResponse:
     actor = request.user
     require_admin(actor, "onboard a team")
-    queues = list(selectors.list_queues(actor=actor))
+    queues = list(list_queues(actor=actor))
     form = OnboardForm(posted(request), queues=queues)
 
     def save() -> Tenant:
@@ -124,10 +125,10 @@ def _rows(actor: User, tenants: list[Tenant]) -> list[TenantRow]:
     """The bars share a scale."""
     names = [tenant.name for tenant in tenants]
     defaults = {quota.name: each.name for each in tenants if (quota := default_quota(each.quotas.all()))}
-    queues = {defaults[each.key]: each for each in selectors.list_queues(actor=actor).filter(key__in=defaults)}
+    queues = {defaults[each.key]: each for each in list_queues(actor=actor).filter(key__in=defaults)}
     scale = max((extent_of(QueueShare.of(queue, gpu_of(queue))) for queue in queues.values()), default=0)
     meters = {name: meter(queue, gpu_of(queue), scale) for name, queue in queues.items()}
-    states = selectors.list_jobs(actor=actor).filter(tenant__in=names).order_by().values_list("tenant", "state")
+    states = list_jobs(actor=actor).filter(tenant__in=names).order_by().values_list("tenant", "state")
     jobs = Counter({(name, state): count for name, state, count in states.annotate(Count("key"))})
     members = dict(list_members(actor=actor).order_by().values_list("tenant").annotate(Count("pk")))
     asking = dict(list_quota_requests(actor=actor, state=RequestState.PENDING).values_list("quota__tenant", "pk"))

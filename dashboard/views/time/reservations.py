@@ -12,11 +12,11 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from controlplane import selectors
 from controlplane.db.mirror.models import Reservation, ReservationPhase
 from controlplane.db.tenants.models import RequestState
 from controlplane.offline.answer import NoAnswer
 from controlplane.selectors.hardware.topology import list_hypernodes
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.time.reservations import get_reservation, list_reservation_requests, list_reservations
 from controlplane.services.permissions import require_admin
 from controlplane.services.time import reservations as services
@@ -171,5 +171,5 @@ def form_page(
     if tried and is_trial(request):
         return render_part(request, "reservations/preview.html", context)
     context["domains"] = list_hypernodes(actor=actor, set_aside=False).values_list("name", flat=True)
-    context["queues"] = selectors.list_queues(actor=actor).values_list("key", flat=True) if actor.is_admin else ()
+    context["queues"] = list_queues(actor=actor).values_list("key", flat=True) if actor.is_admin else ()
     return render_page(request, template, context | {"form": form})

@@ -8,9 +8,10 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from controlplane import selectors
 from controlplane.db.mirror.models import Job
+from controlplane.selectors.sharing.queues import list_queues
 from controlplane.selectors.sharing.standing import limits_exceeded
+from controlplane.selectors.workloads.jobs import get_job
 from controlplane.selectors.workloads.places import places_for
 from controlplane.selectors.workloads.time_limits import TimeLimits
 from controlplane.services.permissions import require_tenant_member
@@ -35,7 +36,7 @@ def submit_job(request: PageRequest) -> HttpResponse:
             if not dry_run:
                 messages.success(request, f"Job {made.row.name} is submitted to queue {made.row.queue}.")
                 return redirect("job", made.row.namespace, made.row.name)
-            queue = selectors.list_queues(actor=actor).filter(key=made.row.queue).first()
+            queue = list_queues(actor=actor).filter(key=made.row.queue).first()
             context |= {"trial": made, "exceeded": queue and limits_exceeded(made.row, queue)}
             context |= effects_of(actor, job=form.documents(), namespace=places.namespace)
     return render_page(request, "jobs/submit.html", context)
@@ -89,7 +90,7 @@ def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
             return redirect("jobs")
         return redirect("job", namespace, name)
     try:
-        job = selectors.get_job(actor=request.user, namespace=namespace, name=name, kind="Job")
+        job = get_job(actor=request.user, namespace=namespace, name=name, kind="Job")
     except Job.DoesNotExist:
         raise Http404 from None
     return render_page(request, "jobs/delete.html", {"job": job})

@@ -5,13 +5,22 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.views.decorators.http import require_safe
 
-from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import STARTING, Job, JobState
 from controlplane.selectors.hardware.topology import spans
 from controlplane.selectors.scope import UNSET
+from controlplane.selectors.workloads.events import job_events
 from controlplane.selectors.workloads.history import changes_of, waits_of
-from controlplane.selectors.workloads.jobs import STUCK, group_counts, in_group
+from controlplane.selectors.workloads.jobs import (
+    STUCK,
+    get_job,
+    group_counts,
+    in_group,
+    job_facets,
+    job_placement,
+    job_pods,
+    list_jobs,
+)
 from controlplane.selectors.workloads.records import job_life, latest_past_job, outcomes_of
 from controlplane.selectors.workloads.time_limits import TimeLimits, idle_since
 from controlplane.selectors.workloads.users import load_by_user
@@ -32,7 +41,7 @@ _TABS = _MAIN_TABS | {state.value: state.label for state in JobState}
 
 def filtered_jobs(actor: User, filters: JobFilters) -> QuerySet[Job]:
     """In every state."""
-    return selectors.list_jobs(
+    return list_jobs(
         actor=actor,
         search=filters.value("q"),
         tenant=filters.value("tenant"),
@@ -52,7 +61,7 @@ def job_list(request: PageRequest, only_mine: bool = False) -> HttpResponse:
         jobs = jobs.filter(user=mine)
         del filters.fields["user"]
     if not is_poll(request):
-        facets = selectors.job_facets(actor=request.user)
+        facets = job_facets(actor=request.user)
         filters.offer("tenant", facets.tenants)
         filters.offer("queue", facets.queues)
         filters.offer("namespace", facets.namespaces)
@@ -92,7 +101,7 @@ def job_list(request: PageRequest, only_mine: bool = False) -> HttpResponse:
 def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     actor, part = request.user, request.GET.get("part") if request.htmx else None
     try:
-        job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=(kind := request.GET.get("kind", "")))
+        job = get_job(actor=actor, namespace=namespace, name=name, kind=(kind := request.GET.get("kind", "")))
     except Job.DoesNotExist:
         if part:
             return render_part(request, None, {})
@@ -102,10 +111,10 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         return render_live(request, "jobs/job.html", "jobs/gone.html", {"namespace": namespace, "name": name}, 404)
     if part:
         return job_part(request, job, part)
-    pods = Paginator(selectors.job_pods(actor=actor, job=job), PAGE_SIZE).get_page(request.GET.get("page"))
-    placement = selectors.job_placement(actor=actor, job=job)
+    pods = Paginator(job_pods(actor=actor, job=job), PAGE_SIZE).get_page(request.GET.get("page"))
+    placement = job_placement(actor=actor, job=job)
     life = job_life(actor=actor, job=job)
-    failed = selectors.job_pods(actor=actor, job=job).filter(name=life.outcome and life.outcome.pod, phase="Failed")
+    failed = job_pods(actor=actor, job=job).filter(name=life.outcome and life.outcome.pod, phase="Failed")
     context = why_context(request, job) | {
         "life": life,
         "pod_is_there": bool(life.outcome and life.outcome.log) and failed.exists(),
@@ -120,7 +129,7 @@ def job_detail(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         "spans": spans(actor=actor, nodes=[place.node for place in placement]),
         "more_nodes": len(placement[PAGE_SIZE:]),
         "page": pods,
-        "events": selectors.job_events(actor=actor, job=job),
+        "events": job_events(actor=actor, job=job),
         "starting": job.reason_code == STARTING,
         "suspendable": is_suspendable(job),
     }

@@ -7,8 +7,8 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from controlplane import selectors
 from controlplane.db.mirror.models import Pod
+from controlplane.selectors.workloads.jobs import get_job
 from controlplane.selectors.workloads.logs import DEFAULT_TAIL, MOST_TAIL, JobLog, job_log
 from dashboard.pages import PageRequest, or_404, render_live
 
@@ -21,7 +21,7 @@ _FOR_TERMINALS = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]|^.*\r(?=.)|[\x00-\x08\
 @or_404
 def job_logs(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     actor, asked = request.user, request.GET
-    job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=asked.get("kind", ""))
+    job = get_job(actor=actor, namespace=namespace, name=name, kind=asked.get("kind", ""))
     pod, container, previous = asked.get("pod", ""), asked.get("container", ""), "previous" in asked
     tail = MOST_TAIL if "download" in asked else DEFAULT_TAIL
     try:

@@ -9,11 +9,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from controlplane import selectors
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import BROKEN, STARTING, Job, JobState
 from controlplane.offline.answer import NoAnswer, NotYet, Why
 from controlplane.selectors.gpu_models import cluster_models
+from controlplane.selectors.workloads.jobs import get_job
 from controlplane.selectors.workloads.why import is_admitted, job_expected_start, lacks_room, standing_reasons, why_job
 from controlplane.services import remedies
 from dashboard.pages import PageRequest, announcing_refusal, or_404, posted_confirmation, render_part
@@ -57,7 +57,7 @@ def job_part(request: PageRequest, job: Job, part: str) -> HttpResponse:
 @asking_first("Apply remedy", "remedy", back="job")
 def apply_remedy(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     actor, remedy = request.user, request.POST.get("remedy", "")
-    job = selectors.get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
+    job = get_job(actor=actor, namespace=namespace, name=name, kind=request.GET.get("kind", ""))
     with announcing_refusal(request):
         try:
             applied = remedies.apply_remedy(

@@ -1,7 +1,10 @@
 import pytest
 
-from controlplane import selectors
+from controlplane.selectors.hardware.nodes import get_node, list_nodes
+from controlplane.selectors.overview import gpus_held, scheduler_health
 from controlplane.selectors.redaction import redactor_for
+from controlplane.selectors.workloads.events import job_events
+from controlplane.selectors.workloads.jobs import job_facets, list_jobs
 from scheduler.manifests.kinds import EVENT, NAMESPACE
 from scheduler.reasons.causes import Cause, CauseCode, NodeCount
 from scheduler.reasons.nodes import NodesUnfit
@@ -27,9 +30,9 @@ def test_a_shared_node_does_not_say_whom_it_is_kept_for(cast):
     taints = [{"key": "team", "value": "speech", "effect": "NoSchedule"}, {"key": "spot", "effect": "NoSchedule"}]
     node_row("n", labels={"team": "speech", "zone": "a"}, taints=taints)
 
-    for node in (selectors.get_node(actor=cast.member, name="n"), selectors.list_nodes(actor=cast.member)[:5][0]):
+    for node in (get_node(actor=cast.member, name="n"), list_nodes(actor=cast.member)[:5][0]):
         assert (node.labels, [taint["key"] for taint in node.taints]) == ({"zone": "a"}, ["(in use)", "spot"])
-    assert selectors.get_node(actor=cast.viewer, name="n").taints == taints
+    assert get_node(actor=cast.viewer, name="n").taints == taints
 
 
 def test_a_jobs_reasons_and_events_name_no_other_tenant(cast, cluster):
@@ -41,9 +44,9 @@ def test_a_jobs_reasons_and_events_name_no_other_tenant(cast, cluster):
     cluster.create(EVENT, event | {"involvedObject": {"kind": "PodGroup", "name": "train"}})
 
     for who, named in ((cast.member, False), (cast.viewer, True)):
-        (row,) = selectors.list_jobs(actor=who)
+        (row,) = list_jobs(actor=who)
         assert ("speech" in f"{row.reasons} {row.reason_summary}") is named
-        assert ("speech" in selectors.job_events(actor=who, job=job).events[0].message) is named
+        assert ("speech" in job_events(actor=who, job=job).events[0].message) is named
 
 
 def test_jobs_and_health_are_a_tenants_own(cast):
@@ -51,8 +54,8 @@ def test_jobs_and_health_are_a_tenants_own(cast):
         job_row("train", namespace=tenant, tenant=tenant, queue=tenant, state="running")
     health_row(problems=["Queue speech cannot be read."])
 
-    assert [job.tenant for job in selectors.list_jobs(actor=cast.viewer, tenant="speech")] == ["speech"]
-    assert not selectors.list_jobs(actor=cast.member, tenant="speech")
-    assert selectors.job_facets(actor=cast.member).tenants == ["vision"]
-    assert selectors.gpus_held(actor=cast.member) == 8
-    assert "speech" not in str(selectors.scheduler_health(actor=cast.member).problems)
+    assert [job.tenant for job in list_jobs(actor=cast.viewer, tenant="speech")] == ["speech"]
+    assert not list_jobs(actor=cast.member, tenant="speech")
+    assert job_facets(actor=cast.member).tenants == ["vision"]
+    assert gpus_held(actor=cast.member) == 8
+    assert "speech" not in str(scheduler_health(actor=cast.member).problems)

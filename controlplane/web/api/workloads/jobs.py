@@ -16,7 +16,7 @@ from rest_framework.response import Response
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, JobState, Pod
 from controlplane.db.mirror.waits import seconds_waited
-from controlplane.selectors import JOB_ORDERINGS, get_job, job_pods, list_jobs
+from controlplane.selectors.workloads.jobs import JOB_ORDERINGS, get_job, job_pods, list_jobs
 from controlplane.selectors.workloads.outcomes import KINDS, Outcome
 from controlplane.selectors.workloads.records import job_outcome, outcomes_of
 from controlplane.selectors.workloads.time_limits import SOURCES, TimeLimits, idle_since

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.db.mirror.models import Pod
-from controlplane.selectors import get_job
+from controlplane.selectors.workloads.jobs import get_job
 from controlplane.selectors.workloads.logs import DEFAULT_TAIL, MOST_TAIL, job_log
 from controlplane.web.api.base import NOT_CACHED, Resource, optional_text
 from controlplane.web.api.workloads.jobs import JobChoice

@@ -14,7 +14,8 @@ from controlplane.answers.encoding import PERIOD_S
 from controlplane.answers.questions import THOROUGH_S, WITHIN_S
 from controlplane.db.mirror.models import Job
 from controlplane.offline.answer import NotYet, Why, why_as_json
-from controlplane.selectors import get_job, list_jobs, scheduler_health
+from controlplane.selectors.overview import scheduler_health
+from controlplane.selectors.workloads.jobs import get_job, list_jobs
 from controlplane.selectors.workloads.records import job_outcome, latest_past_job, lives_of
 from controlplane.selectors.workloads.why import grounded_why, why_and_when, why_gone
 from controlplane.services.remedies import apply_remedy

@@ -1,7 +1,8 @@
 import pytest
 
-from controlplane import selectors
 from controlplane.db.mirror.models import Job
+from controlplane.selectors.overview import pending_demand
+from controlplane.selectors.workloads.jobs import group_counts, list_jobs
 
 
 def row(kind, name, namespace="a", **columns):
@@ -20,11 +21,11 @@ def test_a_queued_job_with_a_pod_group_is_listed_and_counted_once(cast, phase, s
     row("PodGroup", "bare", owner="")
 
     def listed(**filters):
-        return {job.name for job in selectors.list_jobs(actor=cast.admin, **filters)}
+        return {job.name for job in list_jobs(actor=cast.admin, **filters)}
 
     assert listed() == listed(search="train") == {shown, "elsewhere", "ownerless", "bare"}
-    assert selectors.job_state_counts(actor=cast.admin)["waiting"] == 4
-    assert [demand.jobs for demand in selectors.pending_demand(actor=cast.admin)] == [4]
+    assert group_counts(list_jobs(actor=cast.admin))["waiting"] == 4
+    assert [demand.jobs for demand in pending_demand(actor=cast.admin)] == [4]
     assert (listed(queue="quota:team"), listed(queue="default")) == ({"unit"}, {"group"})
     assert listed(namespace="a", search="Job/train") == {"unit", "group"}
 
