@@ -16,10 +16,9 @@ from controlplane.db.tenants.models import EACH_USER
 from controlplane.services.errors import Unconfirmed
 from controlplane.services.model_names import model_names
 from controlplane.services.quantities import parse_amount, parse_resource
-from controlplane.web.admin.queues import NamespacesField
 from controlplane.web.fields import MAX_AMOUNT_ROWS
 from controlplane.web.time_fields import TimeFields
-from dashboard.forms.base import COLUMNS, column_label, in_row_order, keyed_messages, labelled
+from dashboard.forms.base import COLUMNS, NamesField, column_label, in_row_order, keyed_messages, labelled
 from scheduler.manifests.amounts import CPU, MEMORY, format_amounts
 from scheduler.manifests.meta import Json
 from scheduler.manifests.names import GPU, MODEL_KEY
@@ -179,9 +178,7 @@ class QueueForm(BaseQueueForm):
     field_order = ("name", "priority", "weight", "allowed_namespaces")
 
     weight = forms.IntegerField(initial=1, help_text="Counts only where queues share by weight.")
-    allowed_namespaces = NamespacesField(
-        required=False, help_text="Those that may attach a NamespaceQueue to it, or “*” for all."
-    )
+    allowed_namespaces = NamesField(help_text="Those that may attach a NamespaceQueue to it, or “*” for all.")
 
     def leave_namespaces_to(self, tenant: str) -> None:
         field = self.fields["allowed_namespaces"]

@@ -42,7 +42,7 @@ def bar_of(share: QueueShare, resource: str, scale: float) -> Bar:
     return stacked_bar(parts, scale=scale, ticks=ticks | {"limit": share.effective}, label=label)
 
 
-class ModelUse(NamedTuple):
+class ModelShare(NamedTuple):
     key: str
     #: The model's short name.
     name: str
@@ -65,7 +65,7 @@ class QueueRow:
     jobs: Counter[str]
     #: "" if the user may not edit it.
     edit_url: str
-    models: list[ModelUse]
+    models: list[ModelShare]
 
     @property
     def url(self) -> str:
@@ -179,7 +179,7 @@ def queue_rows(
         bar = bar_of(quota, resource, scales[parents[queue.key]])
         edit_url = queue_url("edit", queue) if may_edit(queue) else ""
         models = [
-            ModelUse(key, names[key.removeprefix(MODEL_KEY)], QueueShare.of(queue, key)) for key in model_keys(queue)
+            ModelShare(key, names[key.removeprefix(MODEL_KEY)], QueueShare.of(queue, key)) for key in model_keys(queue)
         ]
         counts = Counter(jobs.get(queue.key, ()))
         rows[queue.key] = QueueRow(queue, depth, bool(children), quota, bar, counts, edit_url, models)

@@ -68,7 +68,7 @@ def nodes_asked_for(actor: User, spec: Json) -> list[str]:
     return [node.name for node in found.nodes if node.name in named]
 
 
-class Outlook:
+class ReservationPanel:
     """A reservation among what runs on its nodes. A `draft` is one that is not stored, or not like this."""
 
     def __init__(self, actor: User, row: Reservation, *, draft: bool = False) -> None:

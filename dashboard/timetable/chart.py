@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.utils.safestring import SafeString
 
 from controlplane.db.mirror.models import as_gpus
-from controlplane.selectors.hardware.topology import MapDomain, MapNode
+from controlplane.selectors.hardware.topology import MapDomain, MapNode, natural
 from controlplane.selectors.time.timetable import SeenStay, narrowed
 from dashboard.panels.gpu_models import short_model
 from dashboard.timetable import shapes
@@ -144,7 +144,7 @@ class TimeChart:
 
     def _node_rows(self, shown: set[int]) -> Iterator[tuple[MapDomain, ChartRow]]:
         for domain in _in_order(self.focus):
-            for index in sorted(shown.intersection(domain.own), key=lambda each: _natural(self.nodes[each].name)):
+            for index in sorted(shown.intersection(domain.own), key=lambda each: natural(self.nodes[each].name)):
                 node = self.nodes[index]
                 state = "" if node.state == "ready" else node.state.replace("-", " ")
                 yield domain, ChartRow(node.name, self.link("node", node.name), [index], "node", state)
@@ -232,9 +232,4 @@ def _in_order(domain: MapDomain) -> Iterator[MapDomain]:
 
 
 def _by_name(domains: Sequence[MapDomain]) -> list[MapDomain]:
-    return sorted(domains, key=lambda each: (each.tier is None, _natural(each.name)))
-
-
-def _natural(name: str) -> tuple[str, int, str]:
-    """`n-2` before `n-10`."""
-    return name.rstrip("0123456789"), len(name), name
+    return sorted(domains, key=lambda each: (each.tier is None, natural(each.name)))

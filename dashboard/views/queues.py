@@ -29,6 +29,7 @@ from dashboard.pages import (
     announce_command,
     announcing_refusal,
     is_poll,
+    or_404,
     posted,
     render_live,
     render_page,
@@ -51,9 +52,9 @@ def queue_list(request: PageRequest) -> HttpResponse:
 
 
 @require_safe
+@or_404
 def queue_use(request: PageRequest, name: str, namespace: str = "") -> HttpResponse:
-    if not (queue := _find(request.user, namespace, name)):
-        raise Http404
+    queue = get_queue(actor=request.user, namespace=namespace, name=name)
     return render_live(request, "queues/queue.html", "queues/use.html", {"use": use_of(request.user, queue)})
 
 

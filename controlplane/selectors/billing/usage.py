@@ -69,6 +69,14 @@ class UsageSum:
     #: Of the part that has a price. None if no part has.
     cost: Decimal | None = None
 
+    def charge(self, per_hour: Decimal | None) -> "UsageSum":
+        """Sets its cost, for a sum that has one price or none."""
+        if per_hour is None:
+            self.unpriced_ms = self.gpu_ms
+        else:
+            self.cost = per_hour * self.gpu_ms / _HOUR_MS
+        return self
+
     @property
     def gpu_seconds(self) -> int:
         """To the nearest."""
@@ -154,11 +162,7 @@ class UsageReport:
         ):
             part = UsageSum(day := _EPOCH + timedelta(since), **dict(zip(names, values, strict=True)))
             part.gpu_ms, part.estimated_ms = int(used), int(estimated)
-            if (price := self._prices.on(part.gpu_model or "", day)) is None:
-                part.unpriced_ms = part.gpu_ms
-            else:
-                part.cost = price * part.gpu_ms / _HOUR_MS
-            parts.append(part)
+            parts.append(part.charge(self._prices.on(part.gpu_model or "", day)))
         return summed(parts, by)
 
 

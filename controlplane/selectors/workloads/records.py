@@ -20,8 +20,6 @@ from controlplane.selectors.redaction import redactor_for
 from controlplane.selectors.scope import UNSET, matching, visible
 from controlplane.selectors.workloads.outcomes import Attempt, Hide, Outcome, attempts_of, outcome_of, ran_after
 
-_HOUR_MS = 3_600_000
-
 
 @dataclass(frozen=True, slots=True)
 class Life:
@@ -163,9 +161,4 @@ def _booked_as(record: JobRecord) -> str:
 def _by_day(prices: PriceList, model: str, thousandths: int, started: int, ended: int) -> Iterator[UsageSum]:
     for midnight in range(started // DAY_S * DAY_S, ended, DAY_S):
         used = thousandths * max(0, min(ended, midnight + DAY_S) - max(started, midnight))
-        price = prices.on(model, datetime.fromtimestamp(midnight, UTC).date())
-        yield (
-            UsageSum(gpu_ms=used, unpriced_ms=used)
-            if price is None
-            else UsageSum(gpu_ms=used, cost=price * used / _HOUR_MS)
-        )
+        yield UsageSum(gpu_ms=used).charge(prices.on(model, datetime.fromtimestamp(midnight, UTC).date()))

@@ -13,21 +13,13 @@ from rest_framework.viewsets import GenericViewSet
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import as_gpus
-from scheduler.manifests.amounts import Amounts, format_amounts
+from scheduler.manifests.amounts import Amounts
 
 M = TypeVar("M", bound=Model)
 Action = TypeVar("Action", bound=Callable[..., Response])
 
 #: The headers of an answer that holds a secret.
 NOT_CACHED = {"Cache-Control": "no-store"}
-
-
-@extend_schema_field({"type": "object", "additionalProperties": {"type": "string"}, "example": {"memory": "64Gi"}})
-class ShownAmountsField(serializers.Field[Amounts, Any, dict[str, str], Any]):
-    """Resource names to Kubernetes quantities, for answers only. `ApiAmountsField` also reads them."""
-
-    def to_representation(self, value: Amounts) -> dict[str, str]:
-        return format_amounts(value)
 
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "number"}, "example": {"NVIDIA-L4": 2.5}})

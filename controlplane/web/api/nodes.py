@@ -12,8 +12,9 @@ from controlplane.db.mirror.models import Node, NodeState
 from controlplane.selectors.hardware.nodes import GPU_FILTERS, NODE_ORDERINGS, get_node, list_nodes
 from controlplane.services.commands import Commanded
 from controlplane.services.nodes import cordon_node, quarantine_node, release_node, uncordon_node
-from controlplane.web.api.base import Filters, GpuCountsSerializer, Input, Resource, ShownAmountsField, optional_text
+from controlplane.web.api.base import Filters, GpuCountsSerializer, Input, Resource, optional_text
 from controlplane.web.api.tenancy.confirming import confirmable
+from controlplane.web.fields import ApiAmountsField
 
 
 class NodeConditionSerializer(serializers.Serializer[Any]):
@@ -32,8 +33,8 @@ class NodeHistorySerializer(serializers.Serializer[Any]):
 
 
 class NodeSerializer(serializers.ModelSerializer[Node]):
-    allocatable = ShownAmountsField()
-    allocated = ShownAmountsField()
+    allocatable = ApiAmountsField()
+    allocated = ApiAmountsField()
     exact_gpus = GpuCountsSerializer()
     gpus_lost = serializers.FloatField(help_text="Those that it has or its pods hold, but that it no longer offers.")
     conditions = NodeConditionSerializer(many=True)

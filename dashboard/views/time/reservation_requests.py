@@ -21,7 +21,7 @@ from controlplane.services.time import reservation_requests as services
 from controlplane.services.time.reservation_settings import spec_with
 from dashboard.forms.reservations import AskForReservationForm, ReservationDecisionForm
 from dashboard.pages import PageRequest, announcing_refusal, or_404, posted, posted_confirmation, render_page
-from dashboard.timetable.bookings import Outlook, nodes_asked_for
+from dashboard.timetable.bookings import ReservationPanel, nodes_asked_for
 from dashboard.views.time.reservations import form_page, wants_preview
 
 
@@ -88,9 +88,15 @@ def withdraw(request: PageRequest, pk: int) -> HttpResponse:
 def _effect(actor: User, asked: ReservationRequest) -> dict[str, Any]:
     if not sees_all(actor):
         has_passed = asked.end <= timezone.now()
-        return {} if has_passed else {"outlook": Outlook(actor, _sketch(actor, asked), draft=True), "sketch": True}
+        return (
+            {}
+            if has_passed
+            else {"outlook": ReservationPanel(actor, _sketch(actor, asked), draft=True), "sketch": True}
+        )
     try:
-        return {"outlook": Outlook(actor, services.try_reservation_request(actor=actor, pk=asked.pk), draft=True)}
+        return {
+            "outlook": ReservationPanel(actor, services.try_reservation_request(actor=actor, pk=asked.pk), draft=True)
+        }
     except ValidationError as error:
         return {"untried": error.messages}
     except NoAnswer as error:

@@ -35,7 +35,7 @@ from dashboard.pages import (
     render_part,
 )
 from dashboard.panels.what_if import is_trial
-from dashboard.timetable.bookings import Outlook
+from dashboard.timetable.bookings import ReservationPanel
 
 #: For trying a form out before it has a name. No reservation is expected to have it.
 _UNNAMED = "pumice.new-reservation"
@@ -70,7 +70,11 @@ def reservation_list(request: PageRequest) -> HttpResponse:
 def reservation_detail(request: PageRequest, name: str) -> HttpResponse:
     row = get_reservation(actor=request.user, name=name)
     holds = row.phase != ReservationPhase.REFUSED and row.end and row.end > timezone.now()
-    context = {"row": row, "outlook": Outlook(request.user, row) if holds and row.nodes else None, "holds": holds}
+    context = {
+        "row": row,
+        "outlook": ReservationPanel(request.user, row) if holds and row.nodes else None,
+        "holds": holds,
+    }
     return render_live(request, "reservations/page.html", "reservations/detail.html", context)
 
 
@@ -162,7 +166,7 @@ def form_page(
     if tried and form.is_valid():
         with form.showing_refusal():
             try:
-                context["outlook"] = Outlook(actor, tried(), draft=True)
+                context["outlook"] = ReservationPanel(actor, tried(), draft=True)
             except NoAnswer as error:
                 context["untried"] = [f"It could not be tried. {error}"]
     if tried and form.errors:

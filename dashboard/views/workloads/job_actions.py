@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
@@ -81,6 +81,7 @@ def extend_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     return redirect("job", namespace, name)
 
 
+@or_404
 def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     require_tenant_member(request.user, namespace, "delete jobs")
     if request.method == "POST":
@@ -89,8 +90,5 @@ def delete_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
             messages.success(request, f"Job {name} is deleted.")
             return redirect("jobs")
         return redirect("job", namespace, name)
-    try:
-        job = get_job(actor=request.user, namespace=namespace, name=name, kind="Job")
-    except Job.DoesNotExist:
-        raise Http404 from None
+    job = get_job(actor=request.user, namespace=namespace, name=name, kind="Job")
     return render_page(request, "jobs/delete.html", {"job": job})

@@ -1,7 +1,5 @@
 """What one container of a job writes, as it writes it."""
 
-import re
-
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 from django.views.decorators.cache import never_cache
@@ -11,9 +9,7 @@ from controlplane.db.mirror.models import Pod
 from controlplane.selectors.workloads.jobs import get_job
 from controlplane.selectors.workloads.logs import DEFAULT_TAIL, MOST_TAIL, JobLog, job_log
 from dashboard.pages import PageRequest, or_404, render_live
-
-#: Colours and cursor moves, and what a progress bar has written over.
-_FOR_TERMINALS = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]|^.*\r(?=.)|[\x00-\x08\x0b-\x1f\x7f]", re.MULTILINE)
+from dashboard.panels.logs import readable
 
 
 @require_safe
@@ -31,5 +27,5 @@ def job_logs(request: PageRequest, namespace: str, name: str) -> HttpResponse:
     if "download" in asked:
         disposition = content_disposition_header(True, f"{log.pod or name}.log") or ""
         return HttpResponse(log.text, "text/plain; charset=utf-8", headers={"Content-Disposition": disposition})
-    context = {"job": job, "log": log, "text": _FOR_TERMINALS.sub("", log.text), "previous": previous, "tail": tail}
+    context = {"job": job, "log": log, "text": readable(log.text), "previous": previous, "tail": tail}
     return render_live(request, "logs/page.html", "logs/live.html", context)

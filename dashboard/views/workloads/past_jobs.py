@@ -1,7 +1,6 @@
 """Jobs that have ended or were deleted, and running one again."""
 
 from django.contrib import messages
-from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -10,9 +9,8 @@ from django.views.decorators.http import require_safe
 from controlplane.db.usage.models import JobRecord
 from controlplane.selectors.scope import UNSET
 from controlplane.selectors.workloads.records import get_past_job, list_past_jobs, lives_of, past_facets
-from controlplane.services.errors import ClusterDown, WrongState
+from controlplane.services.errors import WrongState
 from controlplane.services.workloads import reruns
-from dashboard.forms.base import keyed_messages
 from dashboard.forms.filters import PastJobFilters
 from dashboard.forms.reruns import RerunForm
 from dashboard.pages import PAGE_SIZE, PageRequest, is_poll, or_404, posted, posted_uid, render_live, render_page
@@ -57,19 +55,10 @@ def rerun_job(request: PageRequest, namespace: str, name: str) -> HttpResponse:
         return redirect("job", namespace, name)
     form = RerunForm(posted(request), initial={"name": reruns.free_name(actor=actor, source=source)})
     if form.is_valid():
-        try:
+        with form.showing_refusal():
             made = reruns.rerun_job(
                 actor=actor, namespace=namespace, name=name, uid=source.uid, new_name=form.cleaned_data["name"]
             )
-        except ValidationError as error:
-            for field, message in keyed_messages(error):
-                if field == "metadata.name":
-                    form.add_error("name", message[:1].upper() + message[1:])
-                else:
-                    form.add_error(None, message if field.startswith("_") else f"{field}: {message}")
-        except ClusterDown as error:
-            form.add_error(None, str(error))
-        else:
             messages.success(request, f"Job {made.row.name} is submitted to queue {made.row.queue}.")
             return redirect("job", made.row.namespace, made.row.name)
     manifest = reruns.manifest_again(source, form["name"].value() or "")

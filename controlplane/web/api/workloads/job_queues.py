@@ -6,17 +6,18 @@ from rest_framework.response import Response
 
 from controlplane.db.mirror.models import JobQueue
 from controlplane.selectors.workloads.queueing import list_job_queues
-from controlplane.web.api.base import Filters, Resource, ShownAmountsField
+from controlplane.web.api.base import Filters, Resource
+from controlplane.web.fields import ApiAmountsField
 
 
 class JobQueueSerializer(serializers.ModelSerializer[JobQueue]):
     reference = serializers.CharField(help_text="The `queue` of its jobs.")
     namespaces = serializers.ListField(child=serializers.CharField(), help_text="Those whose jobs it takes.")
-    min = ShownAmountsField()
-    max = ShownAmountsField()
-    limit = ShownAmountsField(help_text="`max` times the oversell rate.")
-    used = ShownAmountsField()
-    pending = ShownAmountsField()
+    min = ApiAmountsField()
+    max = ApiAmountsField()
+    limit = ApiAmountsField(help_text="`max` times the oversell rate.")
+    used = ApiAmountsField()
+    pending = ApiAmountsField()
 
     class Meta:
         model = JobQueue

@@ -25,16 +25,9 @@ from controlplane.services.workloads.cancelling import MOST_CANCELLED, cancel_jo
 from controlplane.services.workloads.jobs import delete_job, resume_job, submit_job, suspend_job
 from controlplane.services.workloads.reruns import rerun_job
 from controlplane.services.workloads.time_limits import extend_job
-from controlplane.web.api.base import (
-    ExactGpusField,
-    Filters,
-    Input,
-    Resource,
-    ShownAmountsField,
-    optional_text,
-    takes_dry_run,
-)
+from controlplane.web.api.base import ExactGpusField, Filters, Input, Resource, optional_text, takes_dry_run
 from controlplane.web.api.parsing import MANIFEST_PARSERS
+from controlplane.web.fields import ApiAmountsField
 
 MOST_LABELS = 10
 _LABEL = re.compile(r"([\w./-]+)=([\w.-]*)", re.ASCII)
@@ -118,9 +111,9 @@ class JobSerializer(serializers.ModelSerializer[Job]):
     wait_seconds = serializers.SerializerMethodField()
     exact_gpus_held = serializers.FloatField()
     gpus_by_model = ExactGpusField(source="by_model", help_text='What it holds. "" is for nodes that name no model.')
-    requested = ShownAmountsField()
-    allocated = ShownAmountsField()
-    pending = ShownAmountsField()
+    requested = ApiAmountsField()
+    allocated = ApiAmountsField()
+    pending = ApiAmountsField()
     reasons = ReasonSerializer(many=True)
     time_limit = serializers.SerializerMethodField()
     idle_since = serializers.SerializerMethodField(help_text="When it was told that its GPUs are idle.")
