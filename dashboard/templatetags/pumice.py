@@ -19,6 +19,7 @@ from django.utils.text import Truncator
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, Node, as_gpus
+from controlplane.db.notices.models import JobEvent, Webhook
 from controlplane.db.tenants.models import Quota
 from controlplane.selectors.gpu_models import cluster_models
 from controlplane.selectors.scope import sees_all, teams_of
@@ -196,6 +197,14 @@ def keeping_end(name: str) -> str:
 @register.filter
 def in_no_team(user: User) -> bool:
     return not (sees_all(user) or teams_of(user))
+
+
+@register.filter
+def occasions(webhook: Webhook) -> list[str]:
+    """Its events, each as it follows "when a job"."""
+    words = {event: event.label.removeprefix("A job ") for event in JobEvent}
+    words[JobEvent.WAITING] = f"waits {webhook.wait_minutes} min"
+    return [text for event, text in words.items() if event in webhook.events]
 
 
 @register.filter

@@ -71,6 +71,20 @@ def test_the_page_shows_the_secret_once_and_keeps_what_was_typed(cast):
     assert (secret in first, secret in reloaded, "?<b>" in first) == (True, True, False)
 
 
+@pytest.mark.parametrize(
+    ("events", "said"),
+    [
+        (["job.failed"], "fails"),
+        (["job.idle", "job.waiting", "job.completed"], "completes, waits 5 min or leaves its GPUs idle"),
+        (["job.ending", "job.timed_out"], "nears its time limit or reaches its time limit"),
+    ],
+)
+def test_the_page_names_the_events_that_a_webhook_is_sent(cast, events, said):
+    add(cast.api("owner"), events=events, wait_minutes=5)
+
+    assert f"when a job {said}</p>" in cast.browser("owner").get(PAGE).text
+
+
 def test_with_no_host_allowed_the_page_says_what_to_do(cast, settings):
     settings.NOTIFY_HOSTS = []
 
