@@ -41,7 +41,7 @@ function tick() {
   byId("gone").hidden = !gone;
   byId("freshness").dataset.state = state;
   byId("freshness-state").textContent = state;
-  const unreported = byId("no-team") ? "" : "no data yet";
+  const unreported = silent ? "no data yet" : "";
   byId("freshness-age").textContent = reportedAt === null ? unreported : `${span(now - reportedAt)} old`;
 }
 

@@ -10,7 +10,7 @@ from scheduler.manifests.names import DRAIN_COMMAND
 from scheduler.plan.drains import victims_text
 from scheduler.reasons.topology import HeroDrain
 from tests.support.drains import choice, columns, hero_row, past_row, report, victim
-from tests.support.mirror import job_row
+from tests.support.mirror import health_row, job_row
 
 RESTING = report("exhausted", attempts=3, choices=(choice("rack-b", victim("small")), choice("rack-a", victim("<b>"))))
 
@@ -52,6 +52,23 @@ def test_repeated_timeouts_are_flagged(viewer, cluster, address):
 
     page = viewer.get(address).text
     assert "3 drains for big failed" in page and "for unlucky failed" not in page
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_where_only_kueues_heroes_are_reported_pages_say_so_and_raise_no_alarm(viewer, waits):
+    past_row("ours")
+    assert "No scheduler has reported yet" in viewer.get("/drains/").text
+
+    if waits:
+        job_row("big", kind="Workload", **columns(RESTING))
+    else:
+        past_row("big", kind="Workload")
+    page = viewer.get("/drains/").text
+    assert "drains for Kueue" in page and "scheduler-silent" not in page
+
+    health_row(age=120)
+    page = viewer.get("/drains/").text
+    assert "has not reported for" in page and "drains for Kueue" not in page
 
 
 def test_history_outlives_the_hero(viewer):
