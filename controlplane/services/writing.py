@@ -7,15 +7,12 @@ from typing import TypeVar
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from controlplane.cluster.connection import current_cluster
-from controlplane.cluster.port import Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.cluster.port import CONFLICT_TRIES, Cluster, ClusterError, Conflict, NotFound, Refused
 from controlplane.services.errors import ClusterDown, StaleEdit
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
 
 T = TypeVar("T")
-
-#: How often a write is tried while its object changes under it, as a busy one's status does.
-ATTEMPTS = 4
 
 
 def find_object(cluster: Cluster, kind: Kind, name: str, namespace: str = "") -> Json | None:
@@ -27,7 +24,7 @@ def find_object(cluster: Cluster, kind: Kind, name: str, namespace: str = "") ->
 
 def despite_conflicts(attempt: Callable[[], T], otherwise: StaleEdit) -> T:
     """`attempt` reads the object anew each time."""
-    for _ in range(ATTEMPTS):
+    for _ in range(CONFLICT_TRIES):
         with suppress(Conflict):
             return attempt()
     raise otherwise
