@@ -19,7 +19,6 @@ from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain, Outcome
 from controlplane.db.explain.models import Snapshot, SnapshotPart
 from controlplane.db.mirror.models import Node, SchedulerHealth, TrendSample
-from controlplane.db.mirror.tables import bump_revision
 from controlplane.db.tenants.models import MemberRole, Tenant
 from controlplane.db.usage.days import sum_next_day
 from controlplane.db.usage.models import SAMPLE_INTERVAL_S, JobRecord, JobWait, PodRun, Price
@@ -99,7 +98,6 @@ def change_a_node(turn: int, *, in_snapshot: bool) -> None:
     with transaction.atomic():
         SchedulerHealth.objects.update(reported_at=timezone.now())
         Node.objects.filter(key="gpu-0000").update(version=turn, state="cordoned" if cordoned else "ready")
-        bump_revision()
         if in_snapshot:
             node, snapshot = read(kind, document | {"spec": {"unschedulable": cordoned}}), Snapshot.objects.get()
             data = b"".join(encode_part(SnapshotContents(_header(), {kind.name: {node.key: node}})))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -11,6 +11,8 @@ from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
 
 #: The field manager of Pumice's binds, by which the API server keeps them away from admission.
+T = TypeVar("T")
+
 BINDER = "pumice"
 CONFLICT_TRIES = 5
 
@@ -131,10 +133,9 @@ class Cluster(Protocol):
     def close(self) -> None: ...
 
 
-def retry_on_conflict(read_and_write: Callable[[], object]) -> None:
+def retry_on_conflict(read_and_write: Callable[[], T]) -> T:
     """For a write that is made against the version just read. Raises the last Conflict if others keep coming first."""
     for _ in range(CONFLICT_TRIES - 1):
         with suppress(Conflict):
-            read_and_write()
-            return
-    read_and_write()
+            return read_and_write()
+    return read_and_write()

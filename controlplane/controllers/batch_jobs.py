@@ -9,7 +9,9 @@ import time
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
+from controlplane.cluster.workloads import controller_of
 from controlplane.controllers.controller import Controller
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.kinds import BATCH_JOB, POD
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest
@@ -54,6 +56,5 @@ class BatchJobController(Controller):
 
 
 def _untracked_at(pod: Pod) -> int | None:
-    owner, since = pod.metadata.controller, pod.metadata.annotations.get(EVICTED_AT, "")
-    is_batch = owner and (owner.api_version, owner.kind) == (BATCH_JOB.api_version, BATCH_JOB.name)
-    return int(since[:12]) if is_batch and since.isdecimal() else None
+    since = count_in(pod.metadata.annotations.get(EVICTED_AT, ""), digits=12)
+    return since if controller_of(pod.metadata, BATCH_JOB) else None

@@ -1,13 +1,20 @@
 """What every service does around a write to the cluster: look first, retry a conflict, and word a refusal."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TypeVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from controlplane.cluster.connection import current_cluster
-from controlplane.cluster.port import CONFLICT_TRIES, Cluster, ClusterError, Conflict, NotFound, Refused
+from controlplane.cluster.port import (
+    Cluster,
+    ClusterError,
+    Conflict,
+    NotFound,
+    Refused,
+    retry_on_conflict,
+)
 from controlplane.services.errors import ClusterDown, StaleEdit
 from scheduler.manifests.kinds import Kind
 from scheduler.manifests.meta import Json
@@ -24,10 +31,10 @@ def find_object(cluster: Cluster, kind: Kind, name: str, namespace: str = "") ->
 
 def despite_conflicts(attempt: Callable[[], T], otherwise: StaleEdit) -> T:
     """`attempt` reads the object anew each time."""
-    for _ in range(CONFLICT_TRIES):
-        with suppress(Conflict):
-            return attempt()
-    raise otherwise
+    try:
+        return retry_on_conflict(attempt)
+    except Conflict:
+        raise otherwise from None
 
 
 @contextmanager

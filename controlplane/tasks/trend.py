@@ -1,11 +1,9 @@
 """The samples behind the Overview's trend, which beat asks for."""
 
-from django.db import transaction
 from django.db.models import Count, Q, Sum
 from django.utils import timezone
 
 from controlplane.db.mirror.models import HEALTH_LIFETIME, Job, JobState, Node, SchedulerHealth, TrendSample
-from controlplane.db.mirror.tables import bump_revision
 from controlplane.db.mirror.twins import once_each
 from scheduler.manifests.gpus import whole_gpus
 
@@ -25,6 +23,4 @@ def sample_trend() -> None:
         jobs_running=Count("key", filter=Q(state=JobState.RUNNING)),
     )
     figures = {"gpus": whole_gpus(nodes["total"]), "gpus_allocated": whole_gpus(nodes["allocated"]), **jobs}
-    with transaction.atomic():
-        if TrendSample.objects.get_or_create(at=now.replace(second=0, microsecond=0), defaults=figures)[1]:
-            bump_revision()
+    TrendSample.objects.get_or_create(at=now.replace(second=0, microsecond=0), defaults=figures)

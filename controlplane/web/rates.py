@@ -18,7 +18,7 @@ BURST_S = 30
 #: What a request counts as, if it runs the engine, reads a long history, hashes a password or calls another server.
 COSTLY = 5
 _COSTLY_ROUTES = {"what-if", "job-why", "job-remedy", "job-remedies", "usage-csv", "schema", "oidc-start"}
-_COSTLY_POSTS = {"jobs", "job-new", "sign-in", "password", "join"}
+_COSTLY_POSTS = {"jobs", "simple-jobs", "job-new", "job-rerun", "sign-in", "password", "join"}
 MAX_CALLERS = 10_000
 
 

@@ -29,12 +29,12 @@ def group_name(job: QueuedJob) -> str:
     return GROUP_PREFIX + job.metadata.uid
 
 
-def is_for_queueing(group: Manifest) -> bool:
+def is_for_queueing(group: PodGroup) -> bool:
     return group.metadata.labels.get(QUEUEING) == "true"
 
 
 def is_replaced(group: Manifest) -> bool:
-    return isinstance(group, PodGroup) and is_for_queueing(group) and REPLACED in group.metadata.annotations
+    return isinstance(group, PodGroup) and REPLACED in group.metadata.annotations
 
 
 def has_our_pods(job: QueuedJob, scope: Scope) -> bool:

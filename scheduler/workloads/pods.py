@@ -3,6 +3,7 @@
 from scheduler.manifests import names
 from scheduler.manifests.amounts import format_amounts
 from scheduler.manifests.codec import plain
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.kubernetes.apps import PodOwner
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
@@ -131,8 +132,8 @@ def min_member_problem(owner: PodOwner) -> str:
 
 
 def _min_member(annotations: dict[str, str]) -> int | None:
-    text = annotations.get(names.GROUP_MIN_MEMBER, "1").removeprefix("+")
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= 10 and int(text) < 2**31 else None
+    count = count_in(annotations.get(names.GROUP_MIN_MEMBER, "1").removeprefix("+"), digits=10)
+    return None if count is None or count >= 2**31 else count
 
 
 def _topology(annotations: dict[str, str]) -> NetworkTopology | None:
@@ -143,7 +144,7 @@ def _topology(annotations: dict[str, str]) -> NetworkTopology | None:
         raise ManifestError(
             f"metadata.annotations.{names.TOPOLOGY_MODE}", f"{mode[:64]!r} is unknown; use hard or soft"
         )
-    if tier and not (tier.isascii() and tier.isdigit() and len(tier) < 10):
+    if tier and count_in(tier) is None:
         field = f"metadata.annotations.{names.TOPOLOGY_HIGHEST_TIER}"
         raise ManifestError(field, f"{tier[:64]!r} is not a tier; use a whole number, such as 2")
     return NetworkTopology(mode="soft" if mode == "soft" else "hard", highest_tier_allowed=int(tier) if tier else None)

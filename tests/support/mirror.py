@@ -5,14 +5,12 @@ from datetime import timedelta
 from django.utils import timezone
 
 from controlplane.db.mirror.models import HyperNode, Job, Node, Pod, Queue, SchedulerHealth
-from controlplane.db.mirror.tables import bump_revision
 from scheduler.manifests.names import GPU
 
 
 def _saved(model, **columns):
     row = model(**{"uid": f"uid-{columns['name']}", "version": 1, "created_at": timezone.now()} | columns)
     row.save()
-    bump_revision()
     return row
 
 

@@ -40,6 +40,7 @@ from scheduler.job_queueing.names import (
     unit_key,
 )
 from scheduler.manifests.amounts import PODS, Amounts, pod_request, total_of
+from scheduler.manifests.counts import count_in
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.kinds import EVENT, POD, POD_GROUP, Kind
 from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE, WorkloadState
@@ -103,7 +104,9 @@ class TenantJobController(Controller):
 
     def _hold(self, key: str, job: QueuedJob, group: PodGroup | None, pods: list[Pod]) -> None:
         if group and (job.problem or not _is_unused(group)):
-            self._replace(key, group)
+            # Pods that outlasted their group would be given another.
+            if not any(map(is_live, pods)):
+                self._replace(key, group)
         elif job.problem:
             self._warn(key, job, "SetAside", f"It cannot be queued, and stays suspended: {job.problem}")
         elif has_only_our_pods(job, current_scope()) and self._has_own_group(key, job, []):
@@ -177,8 +180,8 @@ class TenantJobController(Controller):
         if since is None or (since and has_started):
             stamp = "" if has_started else f"{time.time():.0f}"
             self.writer.patch(key, group, {"metadata": {"annotations": {STARTING_SINCE: stamp}}})
-        elif timeout and since.isascii() and since.isdecimal():
-            if (left := int(since[:12]) + timeout - time.time()) > 0:
+        elif timeout and (released_at := count_in(since, digits=12)):
+            if (left := released_at + timeout - time.time()) > 0:
                 self.work.add(key, min(left, timeout))
                 return
             self._patch(job, job.hold_again(job.attempts + 1))

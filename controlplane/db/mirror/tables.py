@@ -59,16 +59,16 @@ def write(
     values = list(zip(*columns, strict=True))
     with transaction.atomic(), connection.cursor() as cursor:
         # Its lock comes before any row's, or a transaction that writes twice could deadlock with another.
-        bump_revision(by=0)
+        _bump_revision(by=0)
         changed = model._default_manager.filter(key__in=gone).delete()[0] if gone else 0
         if values:
             cursor.executemany(_upsert(model, tuple(keep), ">" if only_newer else ">=", connection.vendor), values)
             changed += cursor.rowcount
         if changed:
-            bump_revision()
+            _bump_revision()
 
 
-def bump_revision(by: int = 1) -> None:
+def _bump_revision(by: int = 1) -> None:
     table = Revision._meta.db_table
     with connection.cursor() as cursor:
         cursor.execute(

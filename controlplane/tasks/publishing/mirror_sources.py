@@ -7,6 +7,7 @@ from typing import TypeVar
 from django.utils import timezone
 
 from controlplane.cluster.cache import Cache, Store
+from controlplane.cluster.workloads import controller_of
 from controlplane.db.mirror import models
 from controlplane.db.mirror.domains import Domains
 from controlplane.db.mirror.foreign_pods import foreign_job_row, is_foreign, is_foreign_gpu_pod, lone_group
@@ -172,6 +173,5 @@ def group_key_of(job: Manifest) -> str:
 
 def owner_key_of(group: Manifest) -> str:
     """The key of the Volcano Job that made the PodGroup, or ""."""
-    owner = group.metadata.controller
-    made_by_job = owner and (owner.api_version, owner.kind) == (JOB.api_version, JOB.name)
-    return object_key(group.metadata.namespace, owner.name) if owner and made_by_job else ""
+    owner = controller_of(group.metadata, JOB)
+    return object_key(group.metadata.namespace, owner.name) if owner else ""

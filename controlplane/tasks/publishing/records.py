@@ -20,7 +20,7 @@ from controlplane.cluster.port import ClusterError
 from controlplane.cluster.scope import current_scope
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key
 from controlplane.db.mirror.models import Job, JobKind
-from controlplane.db.mirror.tables import Row, bump_revision, storable_name, storable_text
+from controlplane.db.mirror.tables import Row, storable_name, storable_text
 from controlplane.db.usage.models import JobRecord
 from controlplane.db.usage.records import (
     RECORDED_KINDS,
@@ -230,7 +230,6 @@ def _records_of(groups: list[_Group]) -> dict[_Group, JobRecord]:
 
 def _store(uid: str, setbacks: list[Setback]) -> None:
     JobRecord.objects.filter(uid=uid).update(setbacks=msgspec.to_builtins(setbacks))
-    bump_revision()
 
 
 def _last_row(obj: Manifest, stored: Job | None, tenancy: Tenancy) -> Job:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from controlplane.cluster.scope import current_scope
+from controlplane.cluster.workloads import controller_of
 from controlplane.db.mirror.tables import storable_name
 from controlplane.db.usage.models import JobWait, PodRun
 from controlplane.runtime.receipts.sightings import Measure, Sighting, end_of
@@ -58,11 +59,10 @@ def wait_of(seen: Sighting, run: PodRun) -> JobWait | None:
     if run.other_scheduler or not (run.thousandths and seen.group and seen.group.metadata.created):
         return None
     group = seen.group.metadata
-    owner = group.controller
-    made_by_job = owner and (owner.api_version, owner.kind) == (JOB.api_version, JOB.name)
+    owner = controller_of(group, JOB)
     return JobWait(
         # Users write owner references, so one namespace's uids must not stand for another's.
-        uid=storable_name(f"{run.namespace}/{owner.uid if owner and made_by_job else group.uid}"),
+        uid=storable_name(f"{run.namespace}/{owner.uid if owner else group.uid}"),
         tenant=run.tenant,
         namespace=run.namespace,
         queue=run.queue,

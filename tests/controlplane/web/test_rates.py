@@ -34,6 +34,13 @@ def test_a_costly_request_counts_as_five(cast):
     assert client.get("/api/v1/usage/csv/")["Retry-After"] == "5"
 
 
+@pytest.mark.parametrize("route", ["jobs/", "simple-jobs/", "jobs/vision/old/rerun/"])
+def test_every_way_to_submit_is_costly(cast, route):
+    client = cast.api("member")
+
+    assert [client.post(f"/api/v1/{route}").status_code == 429 for _ in range(2)] == [False, True]
+
+
 def test_wrong_tokens_count_against_the_address_and_not_its_users(cast):
     assert statuses(Client(headers={"Authorization": "Bearer wrong"}), "/api/v1/tokens/", 6) == [401] * 5 + [429]
     assert statuses(Client(), "/sign-in/", 1) == [429]

@@ -1,4 +1,4 @@
-"""The scheduler's health, the trend, and the revision that tells pages of a change."""
+"""The scheduler's health, the trend, and the row by which the mirror's writers take turns."""
 
 from datetime import timedelta
 
@@ -49,7 +49,7 @@ class TrendSample(models.Model):
 
 
 class Revision(models.Model):
-    """One row, whose number rises with every change to the mirror or the trend."""
+    """One row, which each write to the mirror locks first. Its number counts those that changed something."""
 
     id = models.IntegerField(primary_key=True)
     number = models.BigIntegerField()
