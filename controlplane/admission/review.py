@@ -45,13 +45,14 @@ from scheduler.manifests.kinds import (
     UNIT_QUEUE,
     Kind,
 )
-from scheduler.manifests.meta import Json, Manifest, ManifestError
+from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta
 from scheduler.manifests.names import DEFAULT_QUEUE, MAX_RUNTIME, POD_QUEUE_NAME
 from scheduler.manifests.time.reservation import Reservation
 from scheduler.manifests.volcano.batch import Job
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.queues.directory import Directory
 from scheduler.queues.time_limits import asks_too_much, changed_times, duration_problems, queue_time_problems
+from scheduler.workloads.inheritance import queue_named
 from scheduler.workloads.validation import MAX_PROBLEMS, job_problems
 
 Operation = Literal["CREATE", "UPDATE", "DELETE"]
@@ -111,6 +112,13 @@ class Admission:
         job = job | {"metadata": (job.get("metadata") or {}) | {"namespace": namespace}}
         if problems := list(confinement_problems(job, Allowance.in_namespace(namespace, self._lookups.queues()))):
             raise Refused(403, "; ".join(map(str, problems[:MAX_PROBLEMS])))
+
+    def require_queue(self, kind: str, meta: ObjectMeta) -> None:
+        """For a tenant's new workload, which would get no PodGroup and so be in no list. Raises Refused."""
+        queue = queue_named([], [meta])
+        if queue != DEFAULT_QUEUE and self._lookups.directory().tenancy.tenant_of(meta.namespace):
+            for each in self._judged(work_problems, Work(meta.namespace, queue, {}, is_job=False)):
+                raise Refused(422, f"{kind} {meta.name or meta.generate_name}: {POD_QUEUE_NAME}: {each.problem}")
 
     def warnings(self, kind: Kind, new: Json | None, old: Json | None) -> list[str]:
         """For a write that `review` has let pass."""

@@ -11,7 +11,7 @@ from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
 from controlplane.cluster.workloads import controller_of
 from controlplane.controllers.controller import Controller
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.kinds import BATCH_JOB, POD
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, Manifest

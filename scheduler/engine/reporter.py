@@ -80,7 +80,8 @@ def job_report(
     if not job or not (job.group or any(job.tasks)):
         return None
     state.bring_up_to_date()
-    phase, pending, allocated = job.confirmed_phase(), job.charged[1].pending, job.allocated
+    phase, pending, allocated = job.confirmed_phase(), job.charged[1].pending, job.held
+    is_past_its_start = phase == "Running" or (phase == "Completed" and (job.ready > 0 or not job.is_at_rest))
     return JobReport(
         namespace=job.namespace,
         name=job.name,
@@ -97,7 +98,7 @@ def job_report(
         allocated=as_requested(allocated),
         pending=pending,
         reasons=reasons,
-        started=phase in ("Running", "Completed") and (job.has_minimum or not job.unbound),
+        started=is_past_its_start and (job.has_minimum or not job.unbound),
         drain=drain,
         user=job.user,
         setback=job.setback,

@@ -10,7 +10,7 @@ import numpy as np
 from scheduler.eviction.runs import as_one_run
 from scheduler.framework.session import Session
 from scheduler.framework.stages import Evictions, Protection
-from scheduler.manifests.booleans import is_preemptable
+from scheduler.manifests.annotations import is_preemptable
 from scheduler.manifests.names import PREEMPTABLE
 from scheduler.state.arrays import Floats, Ints, Mask
 from scheduler.state.jobs import Job

@@ -9,6 +9,7 @@ from scheduler.explain.answers import JobRef
 from scheduler.explain.world import World
 from scheduler.manifests import kinds
 from scheduler.manifests.gpus import measure, whole_gpus
+from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE, WorkloadState
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.plan.plan import Plan
 from scheduler.reasons import Reason
@@ -49,7 +50,8 @@ def ref_of(job: Job) -> JobRef:
 
 
 def reasons_in(outcome: Settlement, job: Job) -> tuple[Reason, ...]:
-    if job.owner and job.owner.status.state.phase in _SUSPENDED_PHASES:
+    said = job.group.metadata.annotations.get(WORKLOAD_STATE) if job.group else None
+    if said == WorkloadState.SUSPENDED or (job.owner and job.owner.status.state.phase in _SUSPENDED_PHASES):
         return (Suspended(),)
     return outcome.reasons.get(job.key, ())
 

@@ -11,7 +11,7 @@ from scheduler.job_queueing.jobs import QueuedJob
 from scheduler.job_queueing.names import ASKED, QUEUEING, REPLACED
 from scheduler.job_queueing.writes import owned_by
 from scheduler.manifests import names
-from scheduler.manifests.amounts import PODS, Amounts, add_to, excess, format_amounts, gpus_in, larger_of, total_of
+from scheduler.manifests.amounts import PODS, Amounts, add_to, format_amounts, gpus_in, larger_of
 from scheduler.manifests.codec import plain
 from scheduler.manifests.kubernetes.pod import Container, PodSpec, PodTemplate, ResourceRequirements
 from scheduler.manifests.meta import Json, Manifest, ObjectMeta
@@ -27,10 +27,6 @@ from scheduler.workloads.sizing import first_members, most_members, stages
 def group_name(job: QueuedJob) -> str:
     """The one that the job's own pods would be given."""
     return GROUP_PREFIX + job.metadata.uid
-
-
-def is_for_queueing(group: PodGroup) -> bool:
-    return group.metadata.labels.get(QUEUEING) == "true"
 
 
 def is_replaced(group: Manifest) -> bool:
@@ -81,11 +77,10 @@ def _request(sets: Sequence[PodSet]) -> Amounts:
     return total | {PODS: sum(each.pods for each in sets)}
 
 
-def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE, apart: Amounts | None = None) -> Json:
+def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE) -> Json:
     """Its annotation ASKED changes whenever anything else of it does.
 
-    Beside pods that Pumice places, others are no members, and are charged apart once they have a node. `apart` is
-    what those that have one ask for. The group holds the quota of the rest.
+    Beside pods that Pumice places, others are no members, though the group holds their quota.
     """
     meta, is_gang, steps = job.metadata, has_our_pods(job, scope), _stages(job, scope)
 
@@ -94,8 +89,7 @@ def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE, ap
 
     request: Amounts = {}
     for step in steps:
-        others = _request([each for each in step if is_gang and not _is_ours(each, scope)])
-        request = larger_of(request, total_of([_request(members(step)), excess(others, apart or {})]))
+        request = larger_of(request, _request(step))
     largest = max(steps, key=lambda step: (gpus_in(_request(step)), bool(members(step)), _request(step)[PODS]))
     # The state tells by the pod sets whether Pumice places any of the job's pods.
     listed = largest if members(largest) else [*largest, *(each._replace(pods=0) for each in members(job.pod_sets))]
@@ -105,6 +99,8 @@ def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE, ap
     for each in sources:
         labels |= eviction_labels(each)
         annotations |= durations_of(each) | eviction_annotations(each)
+    if not is_gang and (limit := annotations.pop(names.MAX_RUNTIME, "")):
+        annotations.setdefault(names.EXPECTED_RUNTIME, limit)  # Nothing would end it at that limit.
     spec = {
         "minMember": max(1, sum(each.pods for each in members(largest))) if text != "[]" else 1,
         "minResources": dict(format_amounts(request)),

@@ -24,7 +24,7 @@ MANAGED_BY, PUMICE = "app.kubernetes.io/managed-by", "pumice"
 JOB_CREATED = "pumice.dev/job-created"
 #: On a queued job's PodGroup: a digest of what the job asks for, and when it was released, or "" once it has started.
 ASKED, STARTING_SINCE = "pumice.dev/queue-request", "pumice.dev/starting-since"
-#: "true" on such a group that is about to be deleted though its job goes on, in a later group.
+#: On such a group that is about to be deleted though its job goes on in a later one: why its run stopped, or "".
 REPLACED = "pumice.dev/replaced"
 
 ENQUEUED, DEQUEUED, RUNNING, SUCCEED, FAILED = "Enqueued", "Dequeued", "Running", "Succeed", "Failed"

@@ -273,6 +273,7 @@ class State(Sums):
         node = pod.spec.node_name
         host = self._note_joiner(key, pod if node and not is_ours and names.JOINED in meta.annotations else None)
         is_guest = host is not None and host.takes_guests
+        payer = host.key if host and host.pays_for_guests and not is_guest else ""
         group = meta.annotations.get(names.GROUP_NAME) if is_ours or is_guest else None
         shape = self._shapes.of(meta, held_spec(pod) if node else pod.spec, status=pod.status)
         if shape.untolerated and meta.resource_version and not shape.untolerated <= self._never_tolerated:
@@ -291,7 +292,15 @@ class State(Sums):
             self._replace_task(key, None)
             return
         new = Task(
-            pod, key, shape, f"{meta.namespace}/{group}" if group else "", status, node, error, is_guest=is_guest
+            pod,
+            key,
+            shape,
+            f"{meta.namespace}/{group}" if group else "",
+            status,
+            node,
+            error,
+            is_guest=is_guest,
+            payer=payer,
         )
         if pod.spec.node_name and status in ON_A_NODE:
             before = old.grants if old and old.pod.metadata.uid == meta.uid else ()
@@ -314,26 +323,20 @@ class State(Sums):
             del self._joiners[was][key]
             if not self._joiners[was]:
                 del self._joiners[was]
-            self._note_guests_apart(was)
         if not (pod and (group := pod.metadata.annotations.get(names.GROUP_NAME))):
             return None
         named = self._joined[key] = f"{pod.metadata.namespace}/{group}"
         self._joiners.setdefault(named, {})[key] = pod
-        self._note_guests_apart(named)
-        return self.jobs.get(named)
-
-    def _note_guests_apart(self, key: str) -> None:
-        if (job := self.jobs.get(key)) and job.has_guests_apart != (key in self._joiners and not job.takes_guests):
-            job.has_guests_apart = not job.has_guests_apart
-            self.note_change(job)
+        if (job := self.jobs.get(named)) and len(self._joiners[named]) == 1:
+            job.seating = job.takes_guests, job.pays_for_guests
+        return job
 
     def _seat_guests(self, job: Job) -> None:
-        """After a change of the job, the pods that say they have joined it are all its own, or none is."""
-        if joiners := self._joiners.get(job.key):
-            first = self.tasks.get(next(iter(joiners)))
-            if bool(first and first.is_guest) != job.takes_guests:
-                for pod in list(joiners.values()):
-                    self._put_pod(pod)
+        """After a change of the job, the pods that say they have joined it are all its own, beside it, or neither."""
+        if (joiners := self._joiners.get(job.key)) and job.seating != (now := (job.takes_guests, job.pays_for_guests)):
+            job.seating = now
+            for pod in list(joiners.values()):
+                self._put_pod(pod)
 
     def _refresh_task(self, task: Task, newer: Task) -> None:
         started = newer.running - task.running
@@ -376,6 +379,8 @@ class State(Sums):
                 self.nodes.release_if_unused(node)
                 self.gpus.forget_if_gone(node)
                 self.health.is_stale |= node in self.health.unready
+            if task.payer:
+                self.note_change(self.jobs[task.payer])
             if job := self.jobs.get(task.job):
                 self.note_change(job)
                 is_plain = task.status is _PENDING and not (task.shape.terms or task.pod.spec.resource_claims)
@@ -415,7 +420,6 @@ class State(Sums):
             self.note_change(job)
             self.version += 1
         self._seat_guests(job)
-        self._note_guests_apart(job.key)
 
     def _put_owner(self, owner: batch.Job) -> None:
         job = self._job(group_key(owner))
@@ -456,7 +460,17 @@ def group_key(owner: batch.Job) -> str:
 def _essence(task: Task) -> tuple[object, ...]:
     pod = task.pod
     return (
-        *(task.shape, task.job, task.status, task.node, task.error, task.grants, task.trouble, task.is_guest),
+        *(
+            task.shape,
+            task.job,
+            task.status,
+            task.node,
+            task.error,
+            task.grants,
+            task.trouble,
+            task.is_guest,
+            task.payer,
+        ),
         *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates, pod.status.resource_claim_statuses),
     )
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
 from scheduler.manifests.kubernetes.operators import AT_REST, WORKLOAD_STATE
-from scheduler.manifests.names import JOB_HELD_REASONS, QUEUEING, RUNTIME_IDLE, RUNTIME_REQUEUED, USER
+from scheduler.manifests.names import JOB_HELD_REASONS, RUNTIME_IDLE, RUNTIME_REQUEUED, USER
 from scheduler.manifests.time.attempts import moment_in
 from scheduler.manifests.volcano import batch
 from scheduler.manifests.volcano.scheduling import Phase, PodGroup
@@ -19,6 +19,8 @@ from scheduler.state.subgroups import Subgroups
 from scheduler.state.tally import Tally
 from scheduler.state.tasks import Status, Task, leaders_among, requests_of
 from scheduler.workloads.ledger import NO_REJECTIONS, Rejections
+from scheduler.workloads.pod_sets import is_for_queueing
+from scheduler.workloads.pods import GROUP_PREFIX
 
 # Looking a member up on its enum takes as long as the rest of most methods here.
 _PENDING, _HELD, _PIPELINED, _BOUND = Status.PENDING, Status.HELD, Status.PIPELINED, Status.BOUND
@@ -55,8 +57,10 @@ class Job:
     models_asked: Amounts = field(default_factory=dict)
     #: How many of its pods are Pumice's to place.
     own_pods: int = 0
-    #: Whether other schedulers' pods name it, and are charged as pods of no job.
-    has_guests_apart: bool = False
+    #: What other schedulers' pods hold that have joined it beside Pumice's. They are charged to it, and are no members.
+    beside: Amounts = field(default_factory=dict)
+    #: `takes_guests` and `pays_for_guests`, as of when the pods that have joined it were last read.
+    seating: tuple[bool, bool] = (False, False)
 
     #: The key of its queue. The state sets it, since tenants give `default` other meanings.
     queue: str = ""
@@ -123,14 +127,26 @@ class Job:
         return total_of((self._allocated.amounts(), self.claimed)) if self.claimed else self._allocated.amounts()
 
     @property
+    def held(self) -> Amounts:
+        """All that its queue and its user are charged for."""
+        return total_of((self.allocated, self.beside)) if self.beside else self.allocated
+
+    @property
     def unbound(self) -> Amounts:
         """What its unbound pods ask for."""
         return self._unbound.amounts()
 
     @property
     def title(self) -> str:
-        """`namespace/name` as its user knows it: the Volcano Job's, if it has one."""
-        return self.owner.key if self.owner else self.key
+        """`namespace/name` as its user knows it: that of the job or the pod for which its group was made."""
+        if self.owner or not (self.group and self.name.startswith(GROUP_PREFIX)):
+            return self.owner.key if self.owner else self.key
+        if not (maker := self.group.metadata.controller):
+            return self.key
+        # That of a LeaderWorkerSet's replica goes on with its number.
+        own = GROUP_PREFIX + maker.uid
+        replica = self.name.removeprefix(own) if maker.uid and self.name.startswith(f"{own}-") else ""
+        return f"{self.namespace}/{maker.name}{replica}"
 
     @property
     def created(self) -> float:
@@ -192,15 +208,17 @@ class Job:
         )
 
     @property
+    def pays_for_guests(self) -> bool:
+        return self.group is not None and not self.owner and is_for_queueing(self.group)
+
+    @property
     def takes_guests(self) -> bool:
         """Whether other schedulers' pods may be its own. They would shield Pumice's, and count toward their minimum."""
-        if self.own_pods or self.owner or not self.group:
-            return False
-        return self.runs_elsewhere if self.is_queued else self.group.metadata.labels.get(QUEUEING) == "true"
+        return not self.own_pods and self.pays_for_guests and (self.runs_elsewhere or not self.is_queued)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.group or self.owner or any(self.tasks))
+        return not (self.group or self.owner or self.beside or any(self.tasks))
 
     @property
     def leaders(self) -> frozenset[Task]:
@@ -262,7 +280,7 @@ class Job:
         tasks = self.tasks
         placed = len(tasks[_BOUND]) + len(tasks[_SUCCEEDED]) + len(tasks[_FAILED])
         unbound = tasks[_PENDING] or tasks[_PIPELINED] or tasks[_HELD]
-        if not (unbound or tasks[_BOUND]) and self._is_at_rest:
+        if not (unbound or tasks[_BOUND]) and self.is_at_rest:
             return "Completed"
         if self.is_queued and not (unbound or tasks[_BOUND]):
             # It keeps its quota between one pod and the next.
@@ -292,7 +310,7 @@ class Job:
         return self.group is not None and WORKLOAD_STATE in self.group.metadata.annotations
 
     @property
-    def _is_at_rest(self) -> bool:
+    def is_at_rest(self) -> bool:
         """Whether its operator's object is suspended or has ended, so that it needs no quota."""
         return self.group is not None and self.group.metadata.annotations.get(WORKLOAD_STATE) in AT_REST
 
@@ -359,14 +377,14 @@ class Job:
 
     def still_needs(self) -> Amounts:
         """The part of `minResources` that it does not hold, without the pods behind others' scheduling gates."""
-        needs, held = excess(self.min_resources, self.allocated), self.tasks[_HELD].values()
-        if not held:
+        needs, gated = excess(self.min_resources, self.held), self.tasks[_HELD].values()
+        if not gated:
             return needs
-        return excess(needs, requests_of(t for t in held if t.pod.spec.scheduling_gates and not t.awaits_quota))
+        return excess(needs, requests_of(t for t in gated if t.pod.spec.scheduling_gates and not t.awaits_quota))
 
     def usage(self) -> Usage:
         starting = self.phase in ("Pending", "Inqueue")
-        allocated, unbound, keeps = self.allocated, self.unbound, self._keeps_admission()
+        allocated, unbound, keeps = self.held, self.unbound, self._keeps_admission()
         needs = self.still_needs() if keeps or (starting and not unbound) else {}
         inqueue = needs if keeps else {}
         granted = inqueue | excess(self.models_asked, allocated) if keeps and self.runs_elsewhere else {}
@@ -378,7 +396,7 @@ class Job:
 
     def _keeps_admission(self) -> bool:
         """A running job keeps what it has yet to use, as a Spark driver does for its executors, until it winds down."""
-        if self.hopeless or (self.runs_elsewhere and self.has_guests_apart):
+        if self.hopeless:
             return False
         if self.phase == "Running":
             return len(self.tasks[_BOUND]) >= self.min_member

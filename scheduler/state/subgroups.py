@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.dns import MAX_LABEL_LENGTH
 from scheduler.manifests.selectors import matches, requirements_of
 from scheduler.manifests.volcano.scheduling import SubGroupPolicy

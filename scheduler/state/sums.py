@@ -222,6 +222,9 @@ class Sums:
         if first.job:
             job = self._uncharged[first.job] = self.jobs[first.job]
             job.count_tasks(tasks, sign)
+        elif first.status is _BOUND and first.payer:
+            job = self._uncharged[first.payer] = self.jobs[first.payer]
+            add_to(job.beside, held_by(tasks), sign)
         elif first.status is _BOUND and first.holding.thousandths:
             self._charges.count_foreign(first.pod.metadata.namespace, held_by(tasks), sign)
 
@@ -237,7 +240,7 @@ class Sums:
             if (before.thousandths, before.model) != (task.holding.thousandths, task.holding.model):
                 self.note_holding(task)
                 self.touched.nodes.add(task.node)
-                self.touched.jobs.update(filter(None, [task.job]))
+                self.touched.jobs.update(filter(None, [task.job, task.payer]))
 
     def _books_of(self, shape: Shape) -> list[Book]:
         if not (shape.wants or self.follow_every_pod):

@@ -60,6 +60,8 @@ class Task:
     error: str = ""
     #: Whether another scheduler has placed it, for a queued job. That would only place it again, so it is no victim.
     is_guest: bool = field(default=False, kw_only=True)
+    #: For such a pod that is no part of its queued job's gang: the key of that job, which is charged for it.
+    payer: str = field(default="", kw_only=True)
     #: When Pumice bound or evicted it, until the watch shows that.
     assumed_at: float | None = None
     #: What it was given at its placing. Once the watch shows it bound, what the books say that it holds.

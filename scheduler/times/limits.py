@@ -1,5 +1,7 @@
 """The limits that hold for the queues and jobs of a state."""
 
+import math
+
 from scheduler.manifests import names
 from scheduler.manifests.names import JOB_TIMES
 from scheduler.manifests.time.attempts import Attempt, moment_in
@@ -30,6 +32,8 @@ class LimitBook(Book):
 
     def limit_of(self, job: Job) -> float:
         """How many seconds each attempt may run, or the one under way with its grace. Infinite if it has no limit."""
+        if job.runs_elsewhere:
+            return math.inf  # Pumice ends no pod of another scheduler.
         attempt = Attempt.of(job.group.metadata) if job.group and job.tasks[Status.BOUND] else None
         if attempt and abs(job.started(0.0)[0] - attempt.started) < _SAME_START_S:
             return attempt.allowed

@@ -13,7 +13,6 @@ from scheduler.state.jobs import Job
 from scheduler.state.tasks import Task
 from scheduler.times.history import HistoryBook, stem_of
 from scheduler.times.limits import LimitBook
-from scheduler.workloads.pods import GROUP_PREFIX
 
 #: Stands for the run time of a job that will end, nobody knows when. Infinity is for one that will not.
 UNKNOWN = 1e15
@@ -83,12 +82,7 @@ def gpus_of(job: Job) -> int:
 
 def name_of(job: Job) -> str:
     """As its user knows it."""
-    owner = job.group.metadata.controller if job.group and not job.owner else None
-    if not (owner and job.name.startswith(GROUP_PREFIX)):
-        return job.title.partition("/")[2]
-    # That of a LeaderWorkerSet's replica goes on with its number.
-    own = GROUP_PREFIX + owner.uid
-    return owner.name + (job.name.removeprefix(own) if owner.uid and job.name.startswith(f"{own}-") else "")
+    return job.title.partition("/")[2]
 
 
 def _declared(job: Job, task: Task | None) -> float | None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from scheduler.manifests import names
 from scheduler.manifests.amounts import Amounts, add_to, format_amounts
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.kubernetes import operators
 from scheduler.manifests.kubernetes.apps import BatchJob, BatchJobSpec, PodOwner
 from scheduler.manifests.kubernetes.operators import (

@@ -7,7 +7,7 @@ import msgspec
 
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.kubernetes.pod import Pod, PodTemplate
-from scheduler.manifests.meta import Count, ManifestError, ObjectMeta, Part
+from scheduler.manifests.meta import Count, Manifest, ManifestError, ObjectMeta, Part
 from scheduler.manifests.names import JOINED, POD_SETS, QUEUEING
 from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.scheduling import PodGroup
@@ -44,19 +44,23 @@ def pod_sets_of(group: PodGroup) -> list[PodsToCome]:
     return sets
 
 
-def takes_guests(group: PodGroup, scope: Scope) -> bool:
-    """Whether other schedulers' pods may be its own: it is a queued job's, and Pumice places none of that job's."""
+def is_for_queueing(group: Manifest) -> bool:
+    return group.metadata.labels.get(QUEUEING) == "true"
+
+
+def has_joined(pod: Pod, group: PodGroup | None) -> bool:
+    """For another scheduler's pod and the group that it names. Anyone can mark a pod, and only a queued job pays."""
+    return JOINED in pod.metadata.annotations and group is not None and is_for_queueing(group)
+
+
+def runs_elsewhere(group: PodGroup, scope: Scope) -> bool:
+    """Whether it is a queued job's, of whose pods Pumice places none."""
     if POD_SETS not in group.metadata.annotations:
-        return group.metadata.labels.get(QUEUEING) == "true"
+        return False
     try:
         return all(each.template.spec.scheduler_name not in scope.scheduler_names for each in pod_sets_of(group))
     except ManifestError:
         return False
-
-
-def is_guest(pod: Pod, group: PodGroup | None, scope: Scope) -> bool:
-    """For another scheduler's pod and the group that it names. Anyone can write a pod's marks, so the group decides."""
-    return JOINED in pod.metadata.annotations and group is not None and takes_guests(group, scope)
 
 
 def makers_of(pod: ObjectMeta) -> Iterator[tuple[str, str]]:

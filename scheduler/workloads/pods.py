@@ -2,8 +2,8 @@
 
 from scheduler.manifests import names
 from scheduler.manifests.amounts import format_amounts
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.codec import plain
-from scheduler.manifests.counts import count_in
 from scheduler.manifests.kubernetes.apps import PodOwner
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
@@ -18,6 +18,7 @@ from scheduler.workloads.inheritance import (
     user_of,
     with_user,
 )
+from scheduler.workloads.pod_sets import is_for_queueing
 from scheduler.workloads.usage import pod_usage
 
 GROUP_PREFIX = "podgroup-"
@@ -117,8 +118,8 @@ def group_changes(stored: PodGroup, wanted: PodGroup) -> Json:
 
 def is_spent(group: PodGroup, owner: PodOwner, pods: int) -> bool:
     """Whether a group with no live pod should go, as it would hold quota for pods that will not come."""
-    if names.POD_SETS in group.metadata.annotations:
-        return False  # It keeps a suspended job's place in line, and is job queueing's to delete.
+    if is_for_queueing(group):
+        return False  # It stands for a suspended job, and is job queueing's to delete.
     completes = group.status.phase == "Completed" or pods >= max(1, group.spec.min_member)
     return owner.scaled_to_zero or (owner.finished and not completes)
 

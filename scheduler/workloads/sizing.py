@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scheduler.manifests import names
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.kubernetes.operators import Dependency
 
 LARGEST = 2**31 - 1

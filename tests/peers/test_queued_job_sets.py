@@ -4,7 +4,7 @@ import pytest
 
 from tests.peers.gangs import TENANT, Team
 from tests.peers.operators import start_jobset
-from tests.peers.site import Site
+from tests.peers.site import ApiError, Site
 from tests.support.operated import GPU, job_set, replicated
 
 pytestmark = pytest.mark.peers
@@ -58,3 +58,16 @@ def test_job_sets_of_either_scheduler_wait_for_the_quota_that_they_name(peer):
         team.shown(one="succeeded", two="suspended", aside="running")
         team.pumice("resume", "two")
         team.shown(one="succeeded", two="running", aside="running")
+        assert [(each["state"], each["outcome"]["kind"]) for each in team.past("two")] == [("terminated", "requeued")]
+
+        both = suspended("both", "volcano", **{"scheduling.volcano.sh/queue-name": "spare"})
+        both["spec"]["replicatedJobs"] += suspended("", "default-scheduler")["spec"]["replicatedJobs"]
+        for name, part in zip("ab", both["spec"]["replicatedJobs"], strict=True):
+            part |= {"name": name, "replicas": 1}
+        team.submit(both)
+        site.end(*team.pods("aside"))
+        team.running("both", 4)
+        site.shown("both", state="running", queue="spare", user="ada", gpus_held=4)
+
+        with pytest.raises(ApiError, match="queue-name"):
+            team.submit(suspended("typo", "volcano", **{"scheduling.volcano.sh/queue-name": "spar"}))

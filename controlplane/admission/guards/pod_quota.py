@@ -25,7 +25,7 @@ from scheduler.manifests.volcano.scheduling import PodGroup, Queue
 from scheduler.queues.directory import Directory
 from scheduler.reasons.base import amounts_text
 from scheduler.state.queues.tree import QueueRecord
-from scheduler.workloads.pod_sets import is_guest, makers_of, takes_guests
+from scheduler.workloads.pod_sets import has_joined, is_for_queueing, makers_of
 
 _PARTS = (MIG_RESOURCE, TIME_SLICED, "volcano.sh/vgpu-")
 
@@ -89,14 +89,14 @@ def _group_of(pod: Pod, groups: Mapping[str, PodGroup]) -> PodGroup | None:
     """Another scheduler's pod has only the group of a queued job, which it joins a moment after it is made."""
     meta = pod.metadata
     named = groups.get(object_key(meta.namespace, meta.annotations.get(GROUP_NAME, "")))
-    if not is_foreign(pod) or is_guest(pod, named, current_scope()):
+    if not is_foreign(pod) or has_joined(pod, named):
         return named
     makers = set(makers_of(meta))
     for group in groups.values() if makers else ():
         if POD_SETS in group.metadata.annotations and group.status.phase in ("Inqueue", "Running"):
             owner = group.metadata.controller
             if owner and group.metadata.namespace == meta.namespace and (owner.kind, owner.name) in makers:
-                return group if takes_guests(group, current_scope()) else None
+                return group if is_for_queueing(group) else None
     return None
 
 

@@ -56,6 +56,7 @@ class Job(msgspec.Struct):
     ended_at: datetime | None
     outcome: Outcome | None = None
 
+    kind: str = ""
     title: str = ""
     owner: str = ""
     ready: int = 0

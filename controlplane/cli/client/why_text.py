@@ -35,7 +35,9 @@ _INTERRUPTIONS = {"evicted": "It was evicted", "failed": "It failed", "timed-out
 def end_lines(job: Job, now: datetime, width: int) -> Iterator[str]:
     kind = job.outcome.kind if job.outcome else job.state.replace("succeeded", "completed")
     headline, colour = _ENDS.get(kind, ("has ended.", "yellow"))
-    yield click.style(paragraph(f"{job.path} {headline}", width=width), bold=True, fg=colour)
+    yield click.style(
+        paragraph(f"{job.namespace}/{job.title or job.name} {headline}", width=width), bold=True, fg=colour
+    )
     ended_at = job.ended_at or (job.outcome and job.outcome.at)
     facts = [f"It ended {span((now - ended_at).total_seconds())} ago."] if ended_at else []
     if job.deleted and kind not in ("deleted", "cancelled", "requeued"):
@@ -49,7 +51,8 @@ def end_lines(job: Job, now: datetime, width: int) -> Iterator[str]:
         # Cancelling deletes the pods, and their logs with them.
         if not job.deleted and job.started_at and kind != "cancelled":
             yield printable(f"Its log:      pumice logs {job.path}")
-        yield printable(f"Run it again: pumice rerun {job.path}")
+        if job.kind == "Job":
+            yield printable(f"Run it again: pumice rerun {job.path}")
 
 
 def start_lines(why: Why, now: datetime, width: int, is_trial: bool = False) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """Queues suspended jobs in their tenant's quota: gives each a PodGroup, and resumes it once that is admitted.
 
-The job's pods then join that group, so the job counts once from its release to its end. Another scheduler's pods join
-only if Pumice places none: beside Pumice's they are charged apart from their binding on.
+The job's pods then join that group, so the job counts once from its release to its end. So do another scheduler's.
 """
 
 import time
@@ -23,7 +22,6 @@ from scheduler.job_queueing.groups import (
     group_of,
     has_only_our_pods,
     has_our_pods,
-    is_for_queueing,
     is_replaced,
     names_own_group,
 )
@@ -39,16 +37,15 @@ from scheduler.job_queueing.names import (
     SUCCEED,
     unit_key,
 )
-from scheduler.manifests.amounts import PODS, Amounts, pod_request, total_of
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.duration import format_duration
 from scheduler.manifests.kinds import EVENT, POD, POD_GROUP, Kind
 from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE, WorkloadState
 from scheduler.manifests.kubernetes.pod import Pod
-from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, OwnerReference, object_key
+from scheduler.manifests.meta import Json, Manifest, ObjectMeta, OwnerReference, object_key
 from scheduler.manifests.names import FAILED_CREATE, GROUP_NAME, JOINED, POD_SETS
 from scheduler.manifests.volcano.scheduling import PodGroup
-from scheduler.workloads.pod_sets import makers_of
+from scheduler.workloads.pod_sets import is_for_queueing, makers_of
 from scheduler.workloads.pods import GROUP_PREFIX, is_live, own_group_name
 
 #: These kinds are listed and resumed by their PodGroup, so it outlasts their pods.
@@ -75,7 +72,7 @@ class TenantJobController(Controller):
         self._groups: Store[PodGroup] = self.watch(POD_GROUP, self._group_changed)
         self._pods.add_index(_BY_JOB, _pod_keys)
         self._groups.add_index(_BY_JOB, _owner_keys)
-        #: By job, the keys of the pods that only their owners' owners tie to it, unless they have joined its group.
+        #: By job, the keys of the pods that only their owners' owners tie to it, until they have joined its group.
         self._distant: dict[str, set[str]] = {}
         self._not_before: dict[str, float] = {}
         self._warned: dict[str, tuple[str, int, str]] = {}
@@ -99,6 +96,9 @@ class TenantJobController(Controller):
             self._hold(key, job, group, [*pods, *self._members(job)])
         elif own and (is_over or job.suspended or not job.eligible or self._has_own_group(key, job, pods)):
             self._close(key, job, own, pods)
+        elif own and is_taken and POD_SETS not in own.metadata.annotations:
+            # Its user has resumed it, and its quota was given back.
+            self._patch(job, job.hold_again(job.attempts))
         elif own:
             self._follow(key, job, own, pods)
 
@@ -106,7 +106,7 @@ class TenantJobController(Controller):
         if group and (job.problem or not _is_unused(group)):
             # Pods that outlasted their group would be given another.
             if not any(map(is_live, pods)):
-                self._replace(key, group)
+                self._replace(key, group, self._why_held_again(group))
         elif job.problem:
             self._warn(key, job, "SetAside", f"It cannot be queued, and stays suspended: {job.problem}")
         elif has_only_our_pods(job, current_scope()) and self._has_own_group(key, job, []):
@@ -133,10 +133,15 @@ class TenantJobController(Controller):
             self._not_before[key] = time.time() + self._board.config.retry_delay
             self._replace(key, group)
 
-    def _replace(self, key: str, group: PodGroup) -> None:
+    def _replace(self, key: str, group: PodGroup, why: str = "") -> None:
         """Deletes the group of a job that goes on. Without the mark, that would be recorded as the job's end."""
-        self.writer.patch(key, group, {"metadata": {"annotations": {REPLACED: "true"}}})
+        self.writer.patch(key, group, {"metadata": {"annotations": {REPLACED: why}}})
         self.writer.delete(key, group)
+
+    def _why_held_again(self, group: PodGroup) -> str:
+        if POD_SETS in group.metadata.annotations and group.metadata.annotations.get(STARTING_SINCE):
+            return f"Its pods did not start within {format_duration(self._board.config.start_timeout)}"
+        return "It was suspended"
 
     def _follow(self, key: str, job: QueuedJob, group: PodGroup, pods: list[Pod]) -> None:
         """For a job that is released."""
@@ -148,14 +153,15 @@ class TenantJobController(Controller):
         if has_begun and group.spec.min_member > 1 and not (is_gang and job.kind.name in _GROUPED_KINDS):
             self.writer.patch(key, group, {"spec": {"minMember": 1}})
             return
-        apart = [pod for pod in pods if is_gang and pod.spec.scheduler_name not in ours]
         for pod in filter(is_live, pods):
-            if not is_gang or pod.spec.scheduler_name in ours:
-                self._join(key, job, pod, group)
-        self._distant.get(key, set()).intersection_update(pod.key for pod in apart)
+            self._join(key, job, pod, group)
+        self._distant.pop(key, None)
         if POD_SETS not in group.metadata.annotations:
+            # It was resumed after its tenant had stopped queueing.
+            if job.kind.name not in _LISTED_KINDS and WORKLOAD_STATE in group.metadata.annotations:
+                self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: None}}})
             return
-        if not job.problem and (changes := following(group, self._wanted(job, _bound(apart)), released=True)):
+        if not job.problem and (changes := following(group, self._wanted(job), released=True)):
             self.writer.patch(key, group, changes)
         has_started = is_placed_here or job.progress == RUNNING or any(pod.status.phase == "Succeeded" for pod in pods)
         self._time(key, job, group, has_started=has_started)
@@ -190,13 +196,16 @@ class TenantJobController(Controller):
 
     def _close(self, key: str, job: QueuedJob, group: PodGroup, pods: list[Pod]) -> None:
         """Nothing is kept for the job any more. The group stays for as long as pods name it."""
-        has_own, end = self._has_own_group(key, job, pods), _ENDS.get(job.progress)
-        is_needed = (job.kind.name in _LISTED_KINDS and job.mark == RELEASED and not has_own) or self._members(job)
-        if not is_needed and (has_own or not (job.mark == RELEASED or end)):
+        has_own, is_listed = self._has_own_group(key, job, pods), job.kind.name in _LISTED_KINDS
+        is_paused = job.suspended and job.mark == RELEASED and job.eligible
+        state = _ENDS.get(job.progress) or (WorkloadState.SUSPENDED.value if is_paused else "")
+        stands_for_it = not has_own and job.mark == RELEASED and (is_listed or state == WorkloadState.SUSPENDED)
+        is_needed = stands_for_it or self._members(job)
+        if not is_needed and (has_own or not (job.mark == RELEASED or state)):
             self._replace(key, group)
-        elif end and WORKLOAD_STATE not in group.metadata.annotations:
-            # Its pods may be gone, or may not tell how it ended.
-            self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: end}}})
+        elif state and not is_listed and group.metadata.annotations.get(WORKLOAD_STATE) != state:
+            # Its pods may be gone, or may not tell. The gangs' controller writes this for the listed kinds.
+            self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: state}}})
         elif not is_needed:
             self.writer.delete(key, group)
         elif POD_SETS in group.metadata.annotations:
@@ -216,8 +225,8 @@ class TenantJobController(Controller):
             name and not name.startswith(GROUP_PREFIX) for name in (*named, *made)
         )
 
-    def _wanted(self, job: QueuedJob, apart: Amounts | None = None) -> Json:
-        return group_of(job, self._board.highest_class(job), current_scope(), apart)
+    def _wanted(self, job: QueuedJob) -> Json:
+        return group_of(job, self._board.highest_class(job), current_scope())
 
     def _write(self, key: str, job: QueuedJob, write: Callable[[], None]) -> None:
         try:
@@ -301,15 +310,6 @@ def _standing(pod: Manifest | None) -> object:
     if not isinstance(pod, Pod):
         return None
     return is_live(pod), pod.spec.node_name, pod.status.phase, pod.metadata.annotations.get(GROUP_NAME)
-
-
-def _bound(pods: list[Pod]) -> Amounts:
-    """What those that have got a node ask for."""
-    requests = []
-    for pod in pods:
-        with suppress(ManifestError):
-            requests += [pod_request(pod.spec) | {PODS: 1}] if pod.spec.node_name else []
-    return total_of(requests)
 
 
 def _is_admitted(group: PodGroup) -> bool:

@@ -14,6 +14,7 @@ from controlplane.db.mirror.tables import Row, clamped, identity_columns, storab
 from controlplane.db.mirror.timeline import timeline
 from controlplane.db.mirror.timing import timing_column
 from controlplane.db.mirror.waits import waits
+from scheduler.job_queueing.groups import is_replaced
 from scheduler.manifests.amounts import (
     Amounts,
     add_to,
@@ -191,6 +192,8 @@ def _state(parts: JobParts, past: Row) -> JobState:
     report, phase, group = parts.report, parts.status.state.phase, parts.readable_group
     if phase in _STATE_OF_PHASE:
         return _STATE_OF_PHASE[phase]
+    if is_replaced(group):
+        return JobState.WAITING
     # An operator's job may have no pods between its steps, so only its operator knows when it has ended.
     said = None if parts.job else group.metadata.annotations.get(WORKLOAD_STATE)
     if said in _STATE_OF_WORKLOAD and (not report or report.ready == report.succeeded):

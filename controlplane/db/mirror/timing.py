@@ -2,10 +2,13 @@
 
 import msgspec
 
+from controlplane.cluster.scope import current_scope
 from scheduler.manifests import names
 from scheduler.manifests.meta import Json, Manifest
 from scheduler.manifests.time.attempts import TIME_LIMIT, Attempt, moment_in
 from scheduler.manifests.time.limits import readable_seconds
+from scheduler.manifests.volcano.scheduling import PodGroup
+from scheduler.workloads.pod_sets import runs_elsewhere
 
 
 class Timing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -19,6 +22,8 @@ class Timing(msgspec.Struct, frozen=True, omit_defaults=True):
     idle_at: int = 0
     #: Whether its limit has ended its latest attempt.
     timed_out: bool = False
+    #: Whether no limit holds for it, since another scheduler places its pods.
+    exempt: bool = False
 
     @classmethod
     def read(cls, column: Json) -> "Timing":
@@ -36,6 +41,7 @@ def timing_column(job: Manifest | None, group: Manifest | None, reason: str, bef
         attempt,
         moment_in(group.metadata, names.RUNTIME_IDLE) if group else 0,
         reason == TIME_LIMIT or bool(attempt and attempt.over and not job),
+        isinstance(group, PodGroup) and runs_elsewhere(group, current_scope()),
     )
     column: Json = msgspec.to_builtins(timing)
     return column

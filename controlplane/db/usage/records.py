@@ -9,6 +9,7 @@ from controlplane.db.mirror.models import Job, JobKind, JobState
 from controlplane.db.mirror.tables import storable_json, storable_text
 from controlplane.db.mirror.timing import Timing
 from controlplane.db.usage.models import JobRecord
+from scheduler.job_queueing.names import REPLACED
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.time.attempts import TIME_LIMIT
 
@@ -82,7 +83,8 @@ def keep_cancelled(job: Job, by: str) -> None:
 def keep_replaced(records: Sequence[JobRecord]) -> None:
     """Of PodGroups that went while their jobs go on. One that had not started leaves no record."""
     for each in records:
-        each.reason = REQUEUED if each.reason == DELETED else each.reason
+        if each.reason == DELETED:
+            each.reason, each.message = REQUEUED, each.manifest["metadata"]["annotations"][REPLACED]
     keep_records([each for each in records if each.started_at])
     JobRecord.objects.filter(uid__in=[each.uid for each in records if not each.started_at]).delete()
 

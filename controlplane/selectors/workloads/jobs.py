@@ -15,7 +15,6 @@ from controlplane.db.mirror.twins import once_each, spare_twin
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import UNSET, matching, sees_all, visible
 from controlplane.selectors.sharing.queues import keys_under
-from scheduler.manifests.kinds import LEADER_WORKER_SET
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.stored import redact_stored
 from scheduler.reasons.topology import TopologyUnfit
@@ -136,14 +135,14 @@ def names_known_by(*, actor: User, keys: Collection[str]) -> dict[str, str]:
 def get_job(*, actor: User, namespace: str, name: str, kind: str = "") -> Job:
     """Raises Job.DoesNotExist. Without `kind`, a Volcano Job wins over a bare PodGroup of the same name.
 
-    Failing those, `name` is a JobSet's, a TrainJob's, a replica's, or a LeaderWorkerSet's for its replica that waits.
+    Failing those, `name` is the one under which a job is listed, or a LeaderWorkerSet's for its replica that waits.
     """
     found = namespace and name and matching(_jobs(actor), namespace=namespace, name=name, kind=kind)
     if found:
         return min(found, key=lambda job: job.kind)
     if namespace and name:
         named = Q(owner__in=[f"{each}/{name}" for each in OPERATED])
-        named |= Q(known_as=name, owner__startswith=f"{LEADER_WORKER_SET.name}/")
+        named |= Q(known_as=name)
         jobs = matching(_jobs(actor), namespace=namespace, kind=kind).filter(named).exclude(kind=JobKind.JOB)
         first = Q(ended_at=None), Q(state=JobState.WAITING)
         for each in once_each(jobs).order_by(*(Case(When(test, then=0), default=1) for test in first), "known_as")[:1]:

@@ -66,7 +66,9 @@ def outcome_of(record: JobRecord, hide: Hide) -> Outcome | None:
     if record.reason == TIME_LIMIT:
         return Outcome("timed-out", _sentence(record.message or "It reached its time limit"), at, reason=TIME_LIMIT)
     if record.reason == REQUEUED:
-        return Outcome("requeued", "This run was stopped, and the job got in line again under the same name.", at)
+        return Outcome(
+            "requeued", f"{_sentence(hide(record.message) or 'It was stopped')} It then got in line again.", at
+        )
     if cause := _cause(record, setbacks):
         told = _told(cause, hide, for_good=True)
         if record.reason == DELETED or (cause.bare and cause.kind != "failed"):

@@ -1,5 +1,6 @@
 """Jobs that have ended or were deleted, and what has befallen those that are still there."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from django.db.models.functions import Concat
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job
 from controlplane.db.usage.models import DAY_S, Coverage, JobRecord, PodRun
-from controlplane.db.usage.records import record_of
+from controlplane.db.usage.records import REQUEUED, record_of
 from controlplane.db.usage.setbacks import read_setbacks
 from controlplane.selectors.billing.prices import PriceList
 from controlplane.selectors.billing.usage import UsageSum, total_of
@@ -142,16 +143,36 @@ def _usage_of(actor: User, records: Sequence[JobRecord]) -> defaultdict[str, lis
         job__in={_booked_as(each) for each in records},
         started__gte=min((int(each.created_at.timestamp()) for each in records), default=0),
     )
+    next_runs = _next_runs([each for each in records if each.reason == REQUEUED])
     columns = ("namespace", "job", "gpu_model", "thousandths", "started", "ended")
     for namespace, name, model, held, started, ended in runs.values_list(*columns):
         had_it = (
             each
             for each in by_name.get((namespace, name), ())
             if int(each.created_at.timestamp()) <= started <= (each.ended_at.timestamp() if each.ended_at else started)
+            and started < next_runs.get(each.uid, math.inf)
         )
         if record := max(had_it, key=lambda each: each.created_at, default=None):
             usage[record.uid] += _by_day(prices, model, held, started, sighted if ended is None else ended)
     return usage
+
+
+def _next_runs(requeued: Sequence[JobRecord]) -> dict[str, int]:
+    """By uid, when the job got in line again. Its next run may have begun before the last one's end was recorded."""
+    if not requeued:
+        return {}
+    groups, columns = {each.group for each in requeued}, ("namespace", "group", "created_at")
+    live = Job.objects.filter(namespace__in={each.namespace for each in requeued}, group__in=groups)
+    later = [*JobRecord.objects.filter(group__in=groups).values_list(*columns), *live.values_list(*columns)]
+    return {
+        each.uid: int(min(times).timestamp())
+        for each in requeued
+        if (
+            times := [
+                at for *named, at in later if named == [each.namespace, each.group] and at and at > each.created_at
+            ]
+        )
+    }
 
 
 def _booked_as(record: JobRecord) -> str:

@@ -59,7 +59,7 @@ class TimeLimits:
             return TimeLimit(attempt.limit, source, extension, ends, grace, attempt.warned, timing.timed_out, problem)
         is_queued = job.kind in (JobKind.JOB, JobKind.POD_GROUP) and not job.ended_at
         policy = TimePolicy.along(self._path(job.queue) if is_queued else ())
-        if (seconds := policy.limit_for(timing.asked)) == math.inf:
+        if (seconds := policy.limit_for(timing.asked)) == math.inf or timing.exempt:
             return None
         source = SOURCES[policy.source_for(timing.asked)]
         return TimeLimit(whole_seconds(seconds + extension), source, extension, reached=timing.timed_out)

@@ -12,7 +12,7 @@ from scheduler.manifests.gpus import ONE
 from scheduler.manifests.kinds import JOB
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.queues.tenancy import Tenancy
-from scheduler.workloads.pod_sets import is_guest
+from scheduler.workloads.pod_sets import has_joined
 
 #: More than any node has, and few enough that sums of them over seconds fit in 64 bits.
 MOST_THOUSANDTHS = 100_000 * ONE
@@ -34,7 +34,7 @@ def run_of(seen: Sighting, measures: Sequence[Measure], tenancy: Tenancy) -> Pod
     first = measures[0] if measures else Measure(started, "", 0)
     first = next((each for each in reversed(measures) if each.since <= started), first)
     ended, estimated = end_of(seen, started)
-    is_alone = foreign and not is_guest(pod, seen.group, current_scope())
+    is_alone = foreign and not has_joined(pod, seen.group)
     queue = names.DEFAULT_QUEUE if is_alone else _queue_named(seen)
     return PodRun(
         uid=pod.metadata.uid,

@@ -233,7 +233,8 @@ class MakePods(Change):
 @dataclass(frozen=True)
 class Resume(Change):
     def step(self, world: World, job: Job, shown: Self) -> Step | None:
-        assert job.owner
+        if not job.owner:
+            return None  # Only its operator can make its pods again.
         meta, name = job.owner.metadata, f"{job.owner.metadata.name}-resume"
         command = {
             "apiVersion": kinds.COMMAND.api_version,

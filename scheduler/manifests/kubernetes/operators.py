@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.kubernetes.apps import BatchJobSpec
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Condition, Count, Manifest, ObjectMeta, Part

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from scheduler.manifests import names
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.duration import short_duration
 from scheduler.manifests.meta import ObjectMeta
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scheduler.manifests.amounts import parse_amounts
-from scheduler.manifests.booleans import is_true
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in, is_true
 from scheduler.manifests.kubernetes.node import Node
 from scheduler.manifests.meta import Count
 from scheduler.manifests.volcano.devices import Chip, DeviceConfig, Nvidia

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from scheduler.manifests import names
 from scheduler.manifests.amounts import CPU, MEMORY, PODS, excess, total_of
-from scheduler.manifests.booleans import is_preemptable
+from scheduler.manifests.annotations import is_preemptable
 from scheduler.manifests.meta import Json
 from scheduler.state.cluster import State
 from scheduler.state.jobs import Job

@@ -10,7 +10,7 @@ from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import NOW
 from scheduler.framework.stages import Evictions
 from scheduler.manifests.amounts import CPU, MEMORY
-from scheduler.manifests.booleans import is_preemptable
+from scheduler.manifests.annotations import is_preemptable
 from scheduler.plugins.load.book import MEASURED, Gauges, LoadBook
 from scheduler.plugins.load.estimates import Pair, limits_of
 from scheduler.state.arrays import Floats, Mask

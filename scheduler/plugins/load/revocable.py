@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from scheduler.manifests.booleans import is_true
+from scheduler.manifests.annotations import is_true
 from scheduler.manifests.kubernetes.pod import PodSpec, PodStatus
 from scheduler.manifests.meta import ObjectMeta
 from scheduler.manifests.names import PREEMPTABLE, REVOCABLE_ZONE

@@ -13,7 +13,7 @@ from scheduler.framework.metrics_source import period_of
 from scheduler.framework.plugin import Plugin, Reads
 from scheduler.framework.site import Cohort, Rejection
 from scheduler.framework.stages import Evictions, Filtering, Ordering, OrderKey, Scoring
-from scheduler.manifests.booleans import is_preemptable
+from scheduler.manifests.annotations import is_preemptable
 from scheduler.manifests.meta import Requirement
 from scheduler.manifests.names import JDB_MAX_UNAVAILABLE, JDB_MIN_AVAILABLE, REVOCABLE_ZONE
 from scheduler.plugins.load.book import LoadBook

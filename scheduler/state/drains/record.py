@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.names import DRAIN_COMMAND, DRAIN_PREFIX
 
 _DOMAIN, _STARTED, _ATTEMPTS, _COOL_OFF, _CANCELLED, _VICTIMS = (

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from scheduler.manifests.amounts import Amounts, add_to, is_gpu, total_of
-from scheduler.manifests.counts import count_in
+from scheduler.manifests.annotations import count_in
 from scheduler.manifests.gpus import (
     MIG_RESOURCE,
     NO_GPUS,

@@ -1,6 +1,7 @@
 """The engine admits a queued job's PodGroup, in one account with all else in the tenant's queue."""
 
 import json
+import math
 from itertools import permutations
 
 import pytest
@@ -15,6 +16,7 @@ from scheduler.manifests import kinds, names
 from scheduler.manifests.codec import convert
 from scheduler.manifests.queueing import Workload
 from scheduler.queues.directory import Directory
+from scheduler.times.limits import LimitBook
 from tests.support.builders import GPU, NOW, cluster, codes, gang, node, pod, priority_class, queue, typed
 from tests.support.live import Live, since
 from tests.support.operated import job_set, replicated, template
@@ -239,9 +241,9 @@ def test_guests_are_charged_once_while_a_pod_of_pumices_comes_and_goes():
     assert state.tasks["vision/g"].job == "vision/podgroup-a"
 
 
-def asked(*parts, apart=None, **given):
+def asked(*parts, **given):
     whole = job_set("j", *parts, suspend=True, **given)
-    spec = group_of(read_job(KINDS["JobSet"], convert(whole, Workload)), "", apart=apart)["spec"]
+    spec = group_of(read_job(KINDS["JobSet"], convert(whole, Workload)), "")["spec"]
     return spec["minMember"], int(spec["minResources"][GPU])
 
 
@@ -256,16 +258,64 @@ def test_a_job_set_asks_for_the_most_that_must_run_at_once():
     assert asked(foreign, annotations=elastic) == (4, 16)
     assert asked(first, replicated("b", 3, 4, after={"a": "Complete"})) == (3, 12)
     assert asked(first, replicated("b", 3, 4, after={"a": "Ready"})) == (5, 20)
-    assert [asked(first, foreign, apart={GPU: bound}) for bound in (0, 4, 16, 20)] == [(2, 24), (2, 20), (2, 8), (2, 8)]
+    assert asked(first, foreign) == (2, 24)
 
 
-@pytest.mark.parametrize(("scheduler", "payer"), [("default-scheduler", "spare"), ("volcano", "vision")])
-def test_admission_charges_a_pod_that_says_it_has_joined_as_the_engine_does(scheduler, payer):
-    group = queued("a", phase="Running", labels={names.POD_QUEUE_NAME: "spare"}, pod={"schedulerName": scheduler})
+def two_schedulers(name, phase):
+    """Ada's JobSet in the queue `spare`: 1 GPU by Pumice, and 3 by kube-scheduler."""
+    other = replicated("other", 1, template=template(3, schedulerName="default-scheduler"))
+    whole = job_set(name, replicated("own", 1, 1), other, suspend=True, annotations={names.USER: "ada"})
+    whole["metadata"] |= {"uid": name, "namespace": "vision", "labels": {names.POD_QUEUE_NAME: "spare"}}
+    return queued(name, job=whole, phase=phase)
+
+
+def test_a_job_of_two_schedulers_counts_whole_for_its_queue_and_its_user_in_any_order():
+    default, spare = tenant(annotations={names.TENANT_DEFAULT_QUEUE: "true"}), tenant("spare", 16)
+    group, other = two_schedulers("a", "Running"), guest("other", "a", 3)
+    mine = pod("mine", group="podgroup-a", namespace="vision", gpus=1, on="n")
+
+    def charged(state):
+        sums = (
+            state.queues.total("vision"),
+            state.queues.total("spare"),
+            state.charges.of_user("spare", "vision", "ada"),
+        )
+        return [(each.allocated.get(GPU, 0), each.inqueue.get(GPU, 0)) for each in sums]
+
+    for order in permutations([group, mine, other]):
+        state = cluster(node("n"), default, spare)
+        for each in order:
+            state.put(typed(each))
+        assert (charged(state), state.jobs["vision/podgroup-a"].ready) == ([(0, 0), (4, 0), (4, 0)], 1)
+        state.drop(typed(other))
+        assert charged(state) == [(0, 0), (1, 3), (1, 3)]
+        state.put(typed(other))
+        state.drop(typed(mine))
+        state.drop(typed(group))
+        assert (charged(state), state.jobs) == ([(3, 0), (0, 0), (0, 0)], {})
+
+
+@pytest.mark.parametrize(("labels", "payer"), [({names.QUEUEING: "true"}, "spare"), ({}, "vision")])
+def test_admission_charges_a_pod_that_says_it_has_joined_as_the_engine_does(labels, payer):
+    group, joiner = two_schedulers("a", "Running"), guest("p", "a")
+    group["metadata"]["labels"] = labels
     queues = queue("root"), tenant(annotations={names.TENANT_DEFAULT_QUEUE: "true"}), tenant("spare")
-    joiner, directory = guest("p", "a"), Directory({each.key: each for each in map(typed, queues)})
+    directory = Directory({each.key: each for each in map(typed, queues)})
 
-    charge = charge_of(typed(joiner), {"vision/podgroup-a": typed(group)}, directory)
+    assert charge_of(typed(joiner), {"vision/podgroup-a": typed(group)}, directory).queue == payer
+    assert cluster(node("n"), *queues[1:], group, joiner).queues.total(payer).allocated[GPU] == 2
 
-    assert charge.queue == payer
-    assert cluster(node("n"), *queues[1:], group, joiner).tasks["vision/p"].is_guest == (payer == "spare")
+
+@pytest.mark.parametrize(("scheduler", "limit", "expected"), [("volcano", 60, None), ("other", math.inf, "1m")])
+def test_a_limit_that_nothing_would_enforce_is_only_an_estimate(scheduler, limit, expected):
+    group = queued("a", annotations={names.MAX_RUNTIME: "1m"}, pod={"schedulerName": scheduler})
+    state = cluster(tenant(annotations={names.MAX_RUNTIME: "1h"}), group)
+
+    assert state.book(LimitBook).limit_of(state.jobs["vision/podgroup-a"]) == limit
+    assert group["metadata"]["annotations"].get(names.EXPECTED_RUNTIME) == expected
+
+
+def test_reasons_name_a_job_as_its_user_knows_it():
+    group = queued("train", job=gpu_job("train", uid="0123", generation=1))
+
+    assert cluster(tenant(), group).jobs["vision/podgroup-0123"].title == "vision/train"

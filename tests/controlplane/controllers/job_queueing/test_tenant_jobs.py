@@ -25,6 +25,7 @@ from scheduler.manifests.kinds import (
     QUEUE,
     QUEUE_UNIT,
 )
+from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE
 from scheduler.manifests.queueing import Workload
 from scheduler.manifests.scope import USUAL_SCOPE
 from scheduler.queues.tenancy import Tenancy
@@ -111,8 +112,22 @@ def test_a_job_that_its_user_suspends_is_never_resumed(team, sandbox, queueing):
     team.edit("stopped", suspend=True)
     team.submit("later")
 
-    eventually(lambda: list(team.groups()) == ["later"])
-    assert released(sandbox) == []
+    eventually(lambda: "minResources" not in team.group("a")["spec"])
+    assert (sorted(team.groups()), released(sandbox)) == (["a", "later"], [])
+    assert team.group("a")["metadata"]["annotations"][WORKLOAD_STATE] == "Suspended"
+
+
+def test_a_job_that_its_user_resumes_waits_for_its_quota_again(team, sandbox, queueing):
+    queueing()
+    first = team.submit("a")["metadata"]["uid"]
+    team.admit("a")
+    team.edit("a", suspend=True)
+    eventually(lambda: "minResources" not in team.group("a")["spec"])
+
+    team.edit("a", suspend=False)
+
+    eventually(lambda: team.group("a")["metadata"]["uid"] != first)
+    assert (released(sandbox), int(team.group("a")["spec"]["minResources"][GPU])) == ([], 2)
 
 
 def test_nothing_is_taken_until_the_tenant_has_the_setting_or_after_it_has_lost_it(team, sandbox, queueing):
@@ -232,7 +247,7 @@ def ray(kind, name, spec=None, **meta):
 
 
 @pytest.mark.parametrize("workers", ["default-scheduler", "volcano"])
-def test_only_a_jobs_own_pods_join_and_no_foreign_one_beside_pumices(team, sandbox, workers):
+def test_only_a_jobs_own_pods_join_whichever_scheduler_they_name(team, sandbox, workers):
     head, worker = template(schedulerName="default-scheduler"), template(schedulerName=workers)
     spec = {"headGroupSpec": {"template": head}, "workerGroupSpecs": [{"replicas": 1, "template": worker}]}
     job = ray("RayJob", "train", {"rayClusterSpec": spec}, annotations={STATE: RELEASED, names.USER: "ann"})
@@ -255,18 +270,14 @@ def test_only_a_jobs_own_pods_join_and_no_foreign_one_beside_pumices(team, sandb
     controller.start()
     try:
         eventually(lambda: STARTING_SINCE in sandbox.get(POD_GROUP, "vision", group)["metadata"]["annotations"])
-        assert int(team.group("train")["spec"]["minResources"][GPU]) == 2
-        # Beside Pumice's pods, the head is charged apart once it has a node.
-        sandbox.bind("vision", "head", sandbox.get(POD, "vision", "head")["metadata"]["uid"], "n")
-        held = 1 if workers == "volcano" else 2
-        eventually(lambda: int(team.group("train")["spec"]["minResources"][GPU]) == held)
     finally:
         controller.stop()
         cache.stop()
 
     pods = stored(sandbox, POD)
     joined = {name for name, pod in pods.items() if names.GROUP_NAME in pod["metadata"].get("annotations", {})}
-    assert joined == ({"worker"} if workers == "volcano" else {"head", "worker"})
+    assert joined == {"head", "worker"}
+    assert int(team.group("train")["spec"]["minResources"][GPU]) == 2
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import json
 import threading
 from contextlib import contextmanager
-from datetime import date
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -16,13 +16,14 @@ from controlplane.runtime.worker import Runtime
 from controlplane.sandbox import EXIT_CODE, RUNTIME, SandboxKubelet
 from controlplane.services.tenancy.webhooks import create_webhook
 from controlplane.tasks.publishing.publishers import publishers_for
-from scheduler.job_queueing.names import HELD, PRIORITY, STATE
+from scheduler.job_queueing.names import PRIORITY
 from scheduler.manifests.kinds import BATCH_JOB, JOB, POD, POD_GROUP, QUEUE
 from scheduler.manifests.names import GPU, TENANT_QUEUE_SUSPENDED
 from tests.support.builders import pod
 from tests.support.queueing import gpu_job, stored
 from tests.support.rest import Rest
 from tests.support.submissions import job_document, pod_spec, task
+from tests.support.usage import run_row
 from tests.support.waiting import eventually
 from tests.support.workloads import add_gang, add_node
 
@@ -202,7 +203,7 @@ def test_cancelling_by_label_takes_only_ones_own_and_terminates_them(cast, clust
 
 def test_a_queued_job_has_a_record_for_each_run_and_ends_as_its_own_status_says(cluster, worker, api):
     def edit(**merge):
-        cluster.patch(BATCH_JOB, "vision", "etl", merge, status="status" in merge)
+        cluster.patch(BATCH_JOB, "vision", "etl", merge)
 
     def groups():
         return [each["metadata"]["uid"] for each in stored(cluster, POD_GROUP).values()]
@@ -219,10 +220,38 @@ def test_a_queued_job_has_a_record_for_each_run_and_ends_as_its_own_status_says(
         edit(metadata={"annotations": {PRIORITY: None}}, spec={"parallelism": 1})
         eventually(Job.objects.filter(state="running").exists)
         first = groups()
-        edit(metadata={"annotations": {STATE: HELD}}, spec={"suspend": True})
+        edit(spec={"suspend": True})
+        eventually(Job.objects.filter(state="suspended", phase="Completed").exists)
+        assert [each["code"] for each in eventually(lambda: api.get("jobs/vision/etl/why/")["reasons"])] == [
+            "Suspended"
+        ]
+        assert (
+            "change Job/etl with kubectl" in api.post("jobs/cancel/", {"jobs": ["vision/etl"]})["refused"][0]["detail"]
+        )
+        edit(spec={"suspend": False})
         eventually(lambda: groups() not in ([], first) and Job.objects.filter(uid__in=groups(), state="running"))
-        edit(status={"conditions": [{"type": "Failed", "status": "True", "reason": "DeadlineExceeded"}]})
-        for name in stored(cluster, POD):
-            cluster.delete(POD, "vision", name)
+        edit(spec={"activeDeadlineSeconds": 1})
 
         eventually(lambda: kinds() == ["failed", "requeued"])
+    assert api.get(f"past-jobs/{first[0]}/")["outcome"]["message"] == "It was suspended. It then got in line again."
+
+
+def test_a_requeued_run_is_not_charged_for_the_next(cast, api):
+    def at(seconds):
+        return datetime.fromtimestamp(seconds, UTC)
+
+    same = {
+        "namespace": "vision",
+        "tenant": "vision",
+        "name": "g",
+        "group": "g",
+        "kind": "PodGroup",
+        "owner": "Job/etl",
+    }
+    for uid, made, ended, reason in (("first", 0, 3602, "Requeued"), ("second", 3600, 10800, "")):
+        times = {"created_at": at(made), "started_at": at(made), "ended_at": at(ended)}
+        JobRecord.objects.create(uid=uid, state="terminated", reason=reason, **times, **same)
+    for started, hours in ((0, 1), (3601, 2)):
+        run_row("vision", started, hours, gpus=1, job="etl")
+
+    assert [api.get(f"past-jobs/{uid}/")["gpu_hours"] for uid in ("first", "second")] == [1, 2]
