@@ -26,7 +26,7 @@ run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
 
 test: $(READY) ## The tests that need nothing but Python
-	$(BIN)/pytest -q -n 2 -m "not (real or peers or node)"
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not (real or peers or node)"
 
 lint: $(READY)
 	$(BIN)/ruff check .

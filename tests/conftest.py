@@ -1,8 +1,10 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from controlplane.cli import YOUNG_OBJECTS
 from controlplane.cluster.scope import use_scope
 from controlplane.sandbox import Sandbox
 from scheduler.manifests.scope import USUAL_SCOPE
@@ -28,6 +30,12 @@ def api_server():
 
     with ApiServer() as server:
         yield server
+
+
+def pytest_collection_finish():
+    """The garbage collector is set as `pumice` sets it, and leaves alone the thousands of collected tests."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def pytest_sessionfinish(session):
