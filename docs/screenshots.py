@@ -16,6 +16,8 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
+#: In a lower window, the table of queues would scroll.
+LEAST_HEIGHT = 860
 WIDTH, MOST_HEIGHT, SHARPNESS = 1440, 1120, 1.5
 #: Of the demo's opening jobs: one that is over its queue's quota, and one that finds no rack.
 OVER_QUOTA, OUT_OF_RACKS = "/jobs/biology/fold-17/", "locomotion-20"
@@ -44,7 +46,7 @@ def save(page: Page, path: Path, *, down_to: str) -> None:
     """Cuts the window off below an element. With a palette, a page is a third of the size."""
     page.mouse.move(0, 0)
     bottom = page.locator(down_to).evaluate("(element) => element.getBoundingClientRect().bottom + scrollY")
-    page.set_viewport_size({"width": WIDTH, "height": max(720, min(round(bottom) + 14, MOST_HEIGHT))})
+    page.set_viewport_size({"width": WIDTH, "height": max(LEAST_HEIGHT, min(round(bottom) + 14, MOST_HEIGHT))})
     picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
     picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1, dither=Image.Dither.NONE).save(path, optimize=True)
     print(f"{path}: {path.stat().st_size // 1024} KB")

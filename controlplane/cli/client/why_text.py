@@ -94,7 +94,7 @@ def lines_of(why: Why, now: datetime, width: int) -> Iterator[str]:
     for reason in why.reasons:
         yield click.style(printable(f"  {reason.title} ({reason.stage})"), fg="red" if reason.permanent else None)
         yield paragraph(reason.message, "    ", width)
-    if why.starts or not why.reasons:
+    if why.starts or not why.reasons or (_is_suspended(why) and not why.remedies):
         return
     if when := list(_when(why, now)):
         yield _heading("When")
@@ -108,8 +108,12 @@ def lines_of(why: Why, now: datetime, width: int) -> Iterator[str]:
         yield paragraph("None of the changes that Pumice tries would start it.", "  ", width)
 
 
+def _is_suspended(why: Why) -> bool:
+    return any(reason.code == "Suspended" for reason in why.reasons)
+
+
 def _headline(why: Why) -> tuple[str, str]:
-    if any(reason.code == "Suspended" for reason in why.reasons):
+    if _is_suspended(why):
         return "is suspended.", "yellow"
     if why.never:
         return "can never run here as written.", "red"

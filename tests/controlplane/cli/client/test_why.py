@@ -163,6 +163,8 @@ def test_a_suspended_job_is_not_told_that_it_can_never_run():
     answer = msgspec.convert(json.loads(run(why, "big", "-o", "json").stdout) | {"reasons": reasons}, Why)
 
     assert "default/big is suspended." in next(lines_of(answer, datetime.now(UTC), 100))
+    without_remedies = msgspec.structs.replace(answer, remedies=[])
+    assert "What would start it" not in "".join(lines_of(without_remedies, datetime.now(UTC), 100))
 
 
 def test_a_simulated_remedy_applied_to_the_input_starts_the_job():
