@@ -291,17 +291,8 @@ class State(Sums):
         if status is None or not (group or status in ON_A_NODE):
             self._replace_task(key, None)
             return
-        new = Task(
-            pod,
-            key,
-            shape,
-            f"{meta.namespace}/{group}" if group else "",
-            status,
-            node,
-            error,
-            is_guest=is_guest,
-            payer=payer,
-        )
+        job = f"{meta.namespace}/{group}" if group else ""
+        new = Task(pod, key, shape, job, status, node, error, is_guest=is_guest, payer=payer)
         if pod.spec.node_name and status in ON_A_NODE:
             before = old.grants if old and old.pod.metadata.uid == meta.uid else ()
             new.grants = tuple(grant for book in self._books_of(shape) for grant in book.held(pod, shape, before))
@@ -460,17 +451,8 @@ def group_key(owner: batch.Job) -> str:
 def _essence(task: Task) -> tuple[object, ...]:
     pod = task.pod
     return (
-        *(
-            task.shape,
-            task.job,
-            task.status,
-            task.node,
-            task.error,
-            task.grants,
-            task.trouble,
-            task.is_guest,
-            task.payer,
-        ),
+        *(task.shape, task.job, task.status, task.node, task.error, task.grants, task.trouble),
+        *(task.is_guest, task.payer),
         *(pod.metadata.labels, pod.metadata.annotations, pod.spec.scheduling_gates, pod.status.resource_claim_statuses),
     )
 

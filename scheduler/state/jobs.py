@@ -146,7 +146,7 @@ class Job:
         # That of a LeaderWorkerSet's replica goes on with its number.
         own = GROUP_PREFIX + maker.uid
         replica = self.name.removeprefix(own) if maker.uid and self.name.startswith(f"{own}-") else ""
-        return f"{self.namespace}/{maker.name}{replica}"
+        return f"{self.namespace}/{maker.name[:253]}{replica}"
 
     @property
     def created(self) -> float:

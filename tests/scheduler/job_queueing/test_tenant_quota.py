@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 from itertools import permutations
 
 import pytest
@@ -293,6 +294,38 @@ def test_a_job_of_two_schedulers_counts_whole_for_its_queue_and_its_user_in_any_
         state.drop(typed(mine))
         state.drop(typed(group))
         assert (charged(state), state.jobs) == ([(3, 0), (0, 0), (0, 0)], {})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whatever_befalls_guests_and_their_group_the_sums_are_those_of_a_fresh_state(seed):
+    draw, estate = (
+        random.Random(seed),
+        (node("n"), tenant(annotations={names.TENANT_DEFAULT_QUEUE: "true"}), tenant("spare")),
+    )
+    leaving = guest("g", "a", 3)
+    leaving["metadata"] = leaving["metadata"] | {"deletionTimestamp": "2030-01-01T00:00:00Z"}
+    forms = {
+        "group": [
+            two_schedulers("a", "Running"),
+            queued("a", phase="Running"),
+            own("podgroup-a", 1, phase="Running")[0],
+        ],
+        "g": [guest("g", "a", 3), leaving, guest("g", "a", 3, phase="Failed")],
+        "h": [guest("h", "a", 1)],
+        "mine": [pod("mine", group="podgroup-a", namespace="vision", gpus=1, on="n")],
+    }
+
+    def sums(state):
+        return [state.queues.total(each).allocated for each in ("vision", "spare")]
+
+    state, present = cluster(*estate), {}
+    for _ in range(60):
+        if (name := draw.choice(list(forms))) in present and draw.random() < 0.4:
+            state.drop(typed(present.pop(name)))
+        else:
+            present[name] = draw.choice(forms[name])
+            state.put(typed(present[name]))
+        assert sums(state) == sums(cluster(*estate, *present.values()))
 
 
 @pytest.mark.parametrize(("labels", "payer"), [({names.QUEUEING: "true"}, "spare"), ({}, "vision")])
