@@ -79,6 +79,8 @@ def job_report(
     job = state.jobs.get(key)
     if not job or not (job.group or any(job.tasks)):
         return None
+    if not (job.group or job.owner or job.count(Status.PENDING, Status.HELD, Status.PIPELINED, Status.BOUND)):
+        reasons = ()  # It was deleted, though a dead node may keep its pods for long.
     state.bring_up_to_date()
     phase, pending, allocated = job.confirmed_phase(), job.charged[1].pending, job.held
     is_past_its_start = phase == "Running" or (phase == "Completed" and (job.ready > 0 or not job.is_at_rest))

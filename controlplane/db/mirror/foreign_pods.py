@@ -42,6 +42,8 @@ def foreign_job_row(pod: Pod, holding: Holding, tenancy: Tenancy, stored: Row | 
     namespace, requested = pod.metadata.namespace, pod_request(pod.spec)
     past = stored if stored and stored["uid"] == pod.metadata.uid else {}
     state = _STATE_OF_PHASE.get(pod.status.phase, JobState.RUNNING if pod.spec.node_name else JobState.WAITING)
+    if pod.metadata.deletion_timestamp and state not in ENDED_STATES:
+        state = JobState.TERMINATED  # It is charged no more, though a dead node may keep it for long.
     allocated, pending = (requested if state == each else {} for each in (JobState.RUNNING, JobState.WAITING))
     held = {holding.model: holding.thousandths} if state == JobState.RUNNING and holding.thousandths else {}
     created = pod.metadata.creation_timestamp or past.get("created_at") or now

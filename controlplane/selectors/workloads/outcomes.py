@@ -113,7 +113,8 @@ def _cause(record: JobRecord, setbacks: list[Setback]) -> Setback | None:
     if record.reason == DELETED:
         # A PodGroup goes with its one bare pod, or with the owner that the failure has ended.
         at_once = record.ended_at.timestamp() - last.at <= 2 * TOGETHER_S and not ran_after(record, last)
-        return last if record.kind == JobKind.POD_GROUP and at_once else None
+        is_final = last.bare or last.kind != "evicted"
+        return last if record.kind == JobKind.POD_GROUP and at_once and is_final else None
     if record.reason in (TIME_LIMIT, CANCELLED, REQUEUED, "PodPending"):
         return None
     failures = [each for each in setbacks if each.attempt == last.attempt and each.kind == "failed"]

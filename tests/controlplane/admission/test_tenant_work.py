@@ -6,6 +6,7 @@ from controlplane.admission.review import Admission
 from controlplane.cluster.port import Refused
 from controlplane.sandbox import Sandbox
 from scheduler.manifests import kinds
+from scheduler.manifests.meta import ObjectMeta
 from tests.support.builders import group, queue, volcano_job
 
 
@@ -46,3 +47,14 @@ def test_a_tenants_job_cannot_name_its_node(admission):
 
     with pytest.raises(Refused, match=r"nodeName: a tenant's pods must be scheduled"):
         admission.review(kinds.JOB, "CREATE", job, None)
+
+
+def test_a_tenants_workload_of_any_kind_names_only_a_queue_that_it_may_use(admission):
+    def naming(namespace, name):
+        return ObjectMeta(name="etl", namespace=namespace, labels={"scheduling.volcano.sh/queue-name": name})
+
+    for namespace, name in (("a", "second"), ("a", "default"), ("no-tenants", "missing")):
+        admission.require_queue("Job", naming(namespace, name))
+    for name in ("theirs", "secnod"):
+        with pytest.raises(Refused, match=f"Job etl: scheduling.volcano.sh/queue-name: .*may not use queue {name}"):
+            admission.require_queue("Job", naming("a", name))

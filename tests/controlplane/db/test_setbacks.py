@@ -71,3 +71,10 @@ def test_attempts_are_counted_beyond_those_that_are_kept():
     attempts = attempts_of(record(*known, state="succeeded"), str)
     assert len(known) == MOST_SETBACKS
     assert [(each.number, each.outcome.kind) for each in attempts[-2:]] == [(25, "evicted"), (26, "completed")]
+
+
+@pytest.mark.parametrize(("bare", "kind"), [(True, "evicted"), (False, "deleted")])
+def test_an_eviction_ends_only_a_pod_that_nothing_makes_again(bare, kind):
+    gone = record(one("evicted", 490, "w-0", bare=bare), kind="PodGroup", state="terminated", reason="Deleted")
+
+    assert outcome_of(gone, str).kind == kind

@@ -156,6 +156,14 @@ def test_a_lost_pod_without_a_successor_releases_the_rest():
     assert per_job(live.at(300).evictions) == {"ring": 1}
 
 
+def test_a_deleted_job_does_not_wait_because_a_dead_node_keeps_its_pod():
+    live = Live(node("n0"), node("n1", ready=False), pod("ring-1", group="ring", gpus=8, on="n1", leaving=True))
+
+    live.at(0)
+
+    assert live.engine.changes().jobs["default/ring"].reasons == ()
+
+
 def is_left_alone(live):
     return not (live.at(0).evictions or live.at(9999).evictions)
 

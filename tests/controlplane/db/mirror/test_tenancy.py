@@ -46,6 +46,10 @@ def test_another_schedulers_gpu_pod_is_a_job_in_a_tenants_namespace(mirrored):
     assert (job.name, job.state, job.gpus_held, job.queue, job.tenant) == ("notebook", "running", 2, "ml", "acme")
     assert Pod.objects.get().group == job.group
 
+    leaving = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+    pod = mirrored.put(POD, "notebook", leaving, spec=pod_spec(2) | placed, status={"phase": "Running"})
+    assert (mirrored.job().state, mirrored.job().gpus_held) == ("terminated", 0)
+
     mirrored.stores[POD].remove(pod)
     mirrored.flush()
     assert not (Job.objects.exists() or Pod.objects.exists())
