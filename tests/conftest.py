@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 
 import pytest
@@ -14,6 +15,8 @@ settings.register_profile(
     "pumice", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("pumice")
+# A controller stops its watches a moment after it is told to. Their complaint must not reach the next test's log.
+logging.getLogger("controlplane.cluster.cache").addFilter(lambda record: "sandbox is closed" not in record.getMessage())
 
 
 @pytest.fixture
