@@ -113,12 +113,20 @@ class Admission:
         if problems := list(confinement_problems(job, Allowance.in_namespace(namespace, self._lookups.queues()))):
             raise Refused(403, "; ".join(map(str, problems[:MAX_PROBLEMS])))
 
-    def require_queue(self, kind: str, meta: ObjectMeta) -> None:
+    def require_queue(self, workload: Json, meta: ObjectMeta) -> None:
         """For a tenant's new workload, which would get no PodGroup and so be in no list. Raises Refused."""
-        queue = queue_named([], [meta])
-        if queue != DEFAULT_QUEUE and self._lookups.directory().tenancy.tenant_of(meta.namespace):
-            for each in self._judged(work_problems, Work(meta.namespace, queue, {}, is_job=False)):
-                raise Refused(422, f"{kind} {meta.name or meta.generate_name}: {POD_QUEUE_NAME}: {each.problem}")
+        work, queued = Work(meta.namespace, queue_named([], [meta]), {}, is_job=False), Work.if_queued(workload, meta)
+        if work.queue == DEFAULT_QUEUE and not queued:
+            return
+        tenancy = (self._lookups.cached_directory(meta.namespace) or self._lookups.directory()).tenancy
+        if queued and tenancy.queues_suspended(meta.namespace):
+            work = queued
+        if not tenancy.tenant_of(meta.namespace) or (work.queue == DEFAULT_QUEUE and not work.priority_classes):
+            return
+        # A closed default queue is no fault of the workload's.
+        for each in self._judged(priority_problems if work.queue == DEFAULT_QUEUE else work_problems, work):
+            field = POD_QUEUE_NAME if each.field == "spec.queue" else each.field
+            raise Refused(422, f"{workload.get('kind')} {meta.name or meta.generate_name}: {field}: {each.problem}")
 
     def warnings(self, kind: Kind, new: Json | None, old: Json | None) -> list[str]:
         """For a write that `review` has let pass."""

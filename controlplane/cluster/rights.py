@@ -117,6 +117,7 @@ _SHOW_JOBS = [
 
 #: No call has this verb. Admission holds whoever has it to what a tenant may submit.
 SUBMIT_CONFINED = "submit-confined"
+_STOP_JOBS = "suspend, resume and cancel batch Jobs and operators' jobs"
 _KUBECTL = "let tenants use kubectl"
 #: What a tenant's groups may be granted. Nothing changes a Job's spec, so only new ones need to be confined.
 KUBECTL_RULES = (
@@ -139,7 +140,8 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
         *_may("grant tenants their rights", "list create patch delete", kinds.ROLE, kinds.ROLE_BINDING),
         *_may("make tenants' namespaces", "get create", kinds.NAMESPACE),
         *_may("submit and change Jobs", "get list create patch delete", kinds.JOB),
-        *_may("suspend, resume and cancel operators' jobs", "get patch delete", *kinds.OPERATED_KINDS),
+        *_may(_STOP_JOBS, "get patch delete", kinds.LEADER_WORKER_SET),
+        *(Rule(group, plurals, ("get", "patch", "delete"), _STOP_JOBS) for group, plurals in QUEUED_JOBS.items()),
         *_may("check a Job", "get list", kinds.PRIORITY_CLASS),
         *_may("see what adopting a queue would shut out", "list", kinds.POD),
         *_may("suspend Jobs and close queues", "create", kinds.COMMAND),

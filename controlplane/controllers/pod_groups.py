@@ -77,7 +77,7 @@ class PodGroupController(Controller):
         if not live:
             self._complaints.forget(key)
             if group and (owner := self._cached_owner(group)) and is_spent(group, owner, len(pods)):
-                self.writer.delete(key, group)
+                self.writer.delete(key, group, if_unchanged=True)
             return
         if group and group.metadata.deletion_timestamp:
             return

@@ -155,7 +155,7 @@ class Sandbox:
             return self._find(kind, namespace, name)
 
     def _find(self, kind: Kind, namespace: str, name: str) -> Stored:
-        if found := self._storage.objects[kind].get(object_key(namespace if kind.namespaced else "", name)):
+        if found := self._storage.objects[_own(kind)].get(object_key(namespace if kind.namespaced else "", name)):
             return found
         raise NotFound(404, f'{_resource(kind)} "{name}" not found')
 

@@ -169,3 +169,5 @@ BUILT_IN = (
     _kubeflow("v2beta1", "MPIJob", "mpiReplicaSpecs", "mpi-operator"),
     _kubeflow("v1", "MPIJob", "mpiReplicaSpecs"),
 )
+#: By API version and name.
+BUILT_IN_KINDS = {(kind.api_version, kind.name): kind for kind in BUILT_IN}

@@ -1,6 +1,7 @@
 """What has to be known of a kind of job to queue it."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 from scheduler.manifests.amounts import Amounts, pod_request
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import Kind
-from scheduler.manifests.kubernetes.operators import Dependency
+from scheduler.manifests.kubernetes.operators import Dependency, WorkloadState
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Count, Json, ManifestError
+from scheduler.manifests.queueing import Workload
 from scheduler.workloads.sizing import job_width
 
 #: Of a whole job, as JSON.
@@ -53,6 +55,25 @@ class QueuedKind:
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    def state_of(self, job: Workload) -> WorkloadState:
+        document = {"spec": job.spec, "status": job.status}
+        with suppress(ManifestError):
+            if self.succeeded(document):
+                return WorkloadState.SUCCEEDED
+            if self.failed(document):
+                return WorkloadState.FAILED
+        return WorkloadState.SUSPENDED if dig(document, self.suspend) is True else WorkloadState.ACTIVE
+
+    def flag(self, value: bool) -> Json:
+        """The merge patch that suspends or resumes a job."""
+        if not self.suspend:
+            return {}
+        *outer, last = self.suspend.split(".")
+        patch: Json = {last: value}
+        for part in reversed(outer):
+            patch = {part: patch}
+        return patch
 
 
 def dig(document: Any, path: str, default: Any = None) -> Any:

@@ -39,32 +39,23 @@ class QueuedJob:
 
     def mark_as(self, mark: str) -> Json:
         # Kubernetes' Job controller ignores the annotation, and would run a job that only it holds.
-        flag = self._flag(True) if mark == names.HELD and self.kind.group == "batch" else {}
+        flag = self.kind.flag(True) if mark == names.HELD and self.kind.group == "batch" else {}
         return self._patch({names.STATE: mark}) | flag
 
     def release(self) -> Json:
         annotations: Json = {names.STATE: names.RELEASED}
         if self.metadata.annotations.get(names.SUSPEND) == "true":
             annotations |= {names.SUSPEND: None, names.BY_ANNOTATION: "true"}
-        return self._patch(annotations) | self._flag(False)
+        return self._patch(annotations) | self.kind.flag(False)
 
     def hold_again(self, attempts: int) -> Json:
         annotations = {names.STATE: names.HELD, names.ATTEMPTS: str(attempts)}
         if names.BY_ANNOTATION in self.metadata.annotations or not self.kind.suspend:
             annotations[names.SUSPEND] = "true"
-        return self._patch(annotations) | self._flag(True)
+        return self._patch(annotations) | self.kind.flag(True)
 
     def _patch(self, annotations: Json) -> Json:
         return {"metadata": {"resourceVersion": self.metadata.resource_version, "annotations": annotations}}
-
-    def _flag(self, value: bool) -> Json:
-        if not self.kind.suspend:
-            return {}
-        *outer, last = self.kind.suspend.split(".")
-        patch: Json = {last: value}
-        for part in reversed(outer):
-            patch = {part: patch}
-        return patch
 
 
 def read_job(kind: QueuedKind, workload: Workload, runtimes: Mapping[RuntimeKey, Json] = {}) -> QueuedJob:

@@ -14,9 +14,10 @@ from controlplane.services.workloads.cancelling import cancel_jobs
 from controlplane.services.workloads.jobs import resume_job, suspend_job
 from scheduler.job_queueing.names import HELD, KUEUE_QUEUE, RELEASED, STATE
 from scheduler.manifests.codec import read
-from scheduler.manifests.kinds import JOB_SET, LEADER_WORKER_SET, POD_GROUP
+from scheduler.manifests.kinds import JOB_SET, LEADER_WORKER_SET, POD_GROUP, Kind
 from scheduler.manifests.kubernetes.operators import LWS_NAME, LWS_REPLICA, WORKLOAD_STATE
 from scheduler.manifests.names import GPU
+from scheduler.manifests.queueing import Workload
 from scheduler.queues.tenancy import Tenancy
 from tests.support.commanded import controllers_on
 from tests.support.operated import below, job_set, leader_worker_set, replicated
@@ -134,3 +135,53 @@ def test_a_leader_worker_set_is_cancelled_only_whole(cast, cluster, add, chosen)
     assert not cluster.list(LEADER_WORKER_SET).items
     past = Rest(cast.api("member")).get("past-jobs/")["results"]
     assert [each["outcome"]["kind"] for each in past] == ["cancelled"] * 2
+
+
+def foreign(api_version, kind, **meta):
+    document = {"apiVersion": api_version, "kind": kind, "metadata": {"name": "train", "namespace": "vision", **meta}}
+    return Kind(api_version, kind, f"{kind.lower()}s", Workload), document | {"spec": {}}
+
+
+@pytest.mark.parametrize(
+    ("api_version", "name"),
+    [("ray.io/v1", "RayJob"), ("ray.io/v1", "RayCluster"), ("sparkoperator.k8s.io/v1beta2", "SparkApplication")],
+)
+def test_ray_and_spark_jobs_are_suspended_resumed_and_cancelled(cast, cluster, add, api_version, name):
+    kind, document = foreign(api_version, name)
+    add(kind, document)
+    flags = []
+
+    for change in (suspend_job, resume_job):
+        change(actor=cast.member, namespace="vision", name="train")
+        flags.append(cluster.get(kind, "vision", "train")["spec"]["suspend"])
+    done = cancel_jobs(actor=cast.member, jobs={"vision/train": ""})
+
+    assert (flags, done.refused, cluster.list(kind).items) == ([True, False], {}, [])
+
+
+def test_a_job_whose_operator_would_delete_its_group_can_only_be_cancelled(cast, cluster, add):
+    kind, document = foreign("kubeflow.org/v1", "PyTorchJob")
+    add(kind, document)
+    page = cast.browser("member").get("/jobs/vision/train/").text
+    assert ('id="job-suspend"' in page, 'id="job-cancel"' in page) == (False, True)
+
+    with pytest.raises(WrongState, match="would leave Pumice's lists while suspended"):
+        suspend_job(actor=cast.member, namespace="vision", name="train")
+    cancel_jobs(actor=cast.member, jobs={"vision/train": ""})
+
+    assert not cluster.list(kind).items
+
+
+@pytest.mark.parametrize(
+    ("api_version", "above", "words"),
+    [("ray.io/v1", "RayService", "RayService serve would undo"), ("example.com/v1", "", "Change it with kubectl")],
+)
+def test_what_another_object_keeps_or_only_shares_a_kinds_name_is_left_alone(
+    cast, cluster, add, api_version, above, words
+):
+    owners = [{"apiVersion": "ray.io/v1", "kind": above, "name": "serve", "uid": "1", "controller": True}]
+    kind, document = foreign(api_version, "RayCluster", ownerReferences=owners if above else [])
+    add(kind, document)
+
+    assert words in cancel_jobs(actor=cast.member, jobs={"vision/train": ""}).refused["vision/train"]
+    assert len(cluster.list(kind).items) == 1

@@ -80,10 +80,6 @@ def finish(site, name):
     site.until(lambda: site.get("RayJob", "vision", name)["status"]["jobDeploymentStatus"] == "Complete")
 
 
-def suspend(site, kind, name, value=True):
-    site.api.call("PATCH", site.api.path(kind, "vision", name), {"spec": {"suspend": value}})
-
-
 def test_a_ray_job_runs_as_a_gang_and_its_end_lets_a_cluster_start(site):
     site.person("ada").apply(ray_job("train", 2, 4))
     site.shown("train", owner="RayJob/train", user="ada", queue="vision", state="running", min_member=3, gpus_held=8)
@@ -102,14 +98,28 @@ def test_a_suspended_cluster_keeps_no_quota_and_waits_its_turn_when_resumed(site
     site.person("ada").apply(ray_job("large", 2, 4))
     site.waits("large", "QueueLimit")
 
-    suspend(site, "RayCluster", "idle")
+    site.rest("POST", "jobs/vision/idle/suspend/", {})
     site.shown("idle", state="suspended", gpus_held=0)
     site.shown("large", state="running", gpus_held=8)
 
-    suspend(site, "RayCluster", "idle", False)
+    site.rest("POST", "jobs/vision/idle/resume/", {})
     site.waits("idle", "QueueLimit", ready=0)
     finish(site, "large")
     site.shown("idle", state="running", gpus_held=4)
+
+
+def test_a_queued_ray_job_is_suspended_resumed_and_cancelled_through_pumice(site):
+    site.person("ada").apply(ray_job("train", 2, 4, suspend=True))
+    site.shown("train", state="running", gpus_held=8)
+
+    site.rest("POST", "jobs/vision/train/suspend/", {})
+    site.shown("train", state="suspended", gpus_held=0)
+    site.rest("POST", "jobs/vision/train/resume/", {})
+    site.shown("train", state="running", gpus_held=8)
+
+    assert not site.rest("POST", "jobs/cancel/", {"jobs": ["vision/train"]})["refused"]
+    site.until(lambda: not site.pods("vision"))
+    assert site.rest("GET", "past-jobs/?name=train")["results"][0]["outcome"]["kind"] == "cancelled"
 
 
 def test_a_ray_job_that_leaves_no_pod_behind_still_ends(site):

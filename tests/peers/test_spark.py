@@ -118,10 +118,15 @@ def test_an_application_that_is_made_suspended_gets_the_quota_of_one_that_its_us
     site.waits("weekly", "QueueLimit", owner="SparkApplication/weekly", user="bo")
     assert site.get("SparkApplication", "vision", "weekly")["spec"]["suspend"]
 
-    site.api.call("PATCH", site.api.path("SparkApplication", "vision", "nightly"), {"spec": {"suspend": True}})
+    site.rest("POST", "jobs/vision/nightly/suspend/", {})
     site.shown("nightly", state="suspended")
 
     start_executors(site, "weekly", 3)
     site.shown("weekly", user="bo", state="running", ready=4)
     finish(site, "weekly")
     assert past(site, "weekly")["state"] == "succeeded"
+
+    site.rest("POST", "jobs/vision/nightly/resume/", {})
+    site.shown("nightly", state="running")
+    assert not site.rest("POST", "jobs/cancel/", {"jobs": ["vision/nightly"]})["refused"]
+    assert past(site, "nightly")["outcome"]["kind"] == "cancelled"

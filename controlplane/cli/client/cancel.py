@@ -34,7 +34,7 @@ def cancel(
 ) -> None:
     """Cancel jobs, by name or by label. `pumice rerun` can submit Volcano Jobs again.
 
-    JOB is NAME or NAMESPACE/NAME. A JobSet, a TrainJob or a LeaderWorkerSet is deleted.
+    JOB is NAME or NAMESPACE/NAME. A batch Job or an operator's job is deleted.
     The exit status is 1 if any could not be cancelled.
     """
     if bool(jobs) + bool(labels) + everything != 1:

@@ -16,7 +16,7 @@ _job = click.argument("job", shell_complete=naming.live_jobs)
 def suspend(job: str, namespace: str | None, as_json: bool) -> None:
     """Delete a job's pods, and keep it out of its queue until `pumice resume`.
 
-    JOB is NAME or NAMESPACE/NAME: a Volcano Job, a JobSet, a TrainJob, or a LeaderWorkerSet with all its replicas.
+    JOB is NAME or NAMESPACE/NAME: a Volcano Job, a batch Job or an operator's job, with all its replicas.
     """
     _ask("suspend", "suspended", naming.as_written(job, namespace), as_json)
 

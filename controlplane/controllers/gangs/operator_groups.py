@@ -1,29 +1,26 @@
-"""Tells on a PodGroup that an operator wrote whether its job is suspended or has ended.
+"""Tells on the PodGroup of an operator's job whether that is suspended or has ended.
 
 Operators leave the group as it is when they take the pods away, and it would keep its quota for pods that never come.
 """
 
 import threading
-from contextlib import suppress
 from dataclasses import replace
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
-from controlplane.cluster.workloads import POD_OWNERS, workload_kind
+from controlplane.cluster.workloads import POD_OWNERS, controller_of, workload_kind
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.job_queueing.watches import Watched
-from scheduler.job_queueing.built_in import BUILT_IN
-from scheduler.job_queueing.job_kinds import QueuedKind, dig
-from scheduler.manifests.kinds import OPERATED_KINDS, POD_GROUP, Kind
-from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE, WorkloadState
-from scheduler.manifests.meta import Manifest, ManifestError, object_key
+from scheduler.job_queueing.built_in import BUILT_IN_KINDS
+from scheduler.manifests.kinds import BATCH_JOB, OPERATED_KINDS, POD_GROUP, Kind
+from scheduler.manifests.kubernetes.operators import AT_REST, KEEP_GROUP, WORKLOAD_STATE
+from scheduler.manifests.meta import Manifest, object_key
 from scheduler.manifests.queueing import Workload
 from scheduler.manifests.volcano.scheduling import PodGroup
-from scheduler.workloads.pods import GROUP_PREFIX
+from scheduler.workloads.pod_sets import is_for_queueing
 
 _BY_OWNER = "controllers/operators-group"
 _ELSEWHERE = {(kind.api_version, kind.name) for kind in (*OPERATED_KINDS, *POD_OWNERS)}
-_KINDS = {key: kind for kind in BUILT_IN if (key := (kind.api_version, kind.name)) not in _ELSEWHERE}
 
 
 class OperatorGroupController(Controller):
@@ -52,14 +49,14 @@ class OperatorGroupController(Controller):
             return
         job = jobs.get(object_key(group.metadata.namespace, owner.name))
         if job and job.metadata.uid == owner.uid:
-            state = _state_at_rest(_KINDS[owner.api_version, owner.kind], job)
+            state = BUILT_IN_KINDS[owner.api_version, owner.kind].state_of(job)
             said = group.metadata.annotations.get(WORKLOAD_STATE)
             # The phase that a short rest has brought may be seen only after the job's resumption.
             has_rested = said or not (group.status.succeeded or group.status.failed)
-            if has_rested and not state and group.status.phase == "Completed":
-                state = WorkloadState.ACTIVE.value  # Until its pods come, it would pass for one that has succeeded.
-            if said != state:
-                self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: state}}})
+            # Until its pods come, a resumed job would pass for one that has succeeded.
+            is_worth_saying = state in AT_REST or (has_rested and group.status.phase == "Completed")
+            if said != (wanted := state.value if is_worth_saying else None):
+                self.writer.patch(key, group, {"metadata": {"annotations": {WORKLOAD_STATE: wanted}}})
 
     def _store(self, kind: Kind) -> Store[Workload] | None:
         """Not the cache's, whose every kind must be readable for the worker to be ready."""
@@ -80,19 +77,9 @@ class OperatorGroupController(Controller):
 
 
 def _owner_uids(group: Manifest) -> list[str]:
+    """Job queueing and the gangs' controller tell the state on their own groups."""
     owner = group.metadata.controller
-    return (
-        [owner.uid]
-        if owner and (owner.api_version, owner.kind) in _KINDS and group.metadata.name != GROUP_PREFIX + owner.uid
-        else []
-    )
-
-
-def _state_at_rest(kind: QueuedKind, job: Workload) -> str | None:
-    document = {"spec": job.spec, "status": job.status}
-    with suppress(ManifestError):
-        if kind.succeeded(document):
-            return WorkloadState.SUCCEEDED.value
-        if kind.failed(document):
-            return WorkloadState.FAILED.value
-    return WorkloadState.SUSPENDED.value if dig(document, kind.suspend) is True else None
+    if not owner or is_for_queueing(group) or (kind := (owner.api_version, owner.kind)) not in BUILT_IN_KINDS:
+        return []
+    is_kept = KEEP_GROUP in group.metadata.annotations and controller_of(group.metadata, BATCH_JOB)
+    return [owner.uid] if is_kept or kind not in _ELSEWHERE else []

@@ -10,11 +10,12 @@ from django.utils import timezone
 
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import QUOTA_PREFIX, Job, JobQueue, JobState, Pod, as_gpus
-from controlplane.db.mirror.models.jobs import OPERATED, JobKind
+from controlplane.db.mirror.models.jobs import JobKind
 from controlplane.db.mirror.twins import once_each, spare_twin
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import UNSET, matching, sees_all, visible
 from controlplane.selectors.sharing.queues import keys_under
+from scheduler.manifests.kinds import OPERATED_KINDS
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.reasons.stored import redact_stored
 from scheduler.reasons.topology import TopologyUnfit
@@ -141,8 +142,7 @@ def get_job(*, actor: User, namespace: str, name: str, kind: str = "") -> Job:
     if found:
         return min(found, key=lambda job: job.kind)
     if namespace and name:
-        named = Q(owner__in=[f"{each}/{name}" for each in OPERATED])
-        named |= Q(known_as=name)
+        named = Q(known_as=name) | Q(owner__in=[f"{each.name}/{name}" for each in OPERATED_KINDS])
         jobs = matching(_jobs(actor), namespace=namespace, kind=kind).filter(named).exclude(kind=JobKind.JOB)
         first = Q(ended_at=None), Q(state=JobState.WAITING)
         for each in once_each(jobs).order_by(*(Case(When(test, then=0), default=1) for test in first), "known_as")[:1]:

@@ -33,7 +33,12 @@ from controlplane.services.audit import Values, record_change
 from controlplane.services.commands import Commanded, send_command
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.permissions import require_tenant_member
-from controlplane.services.workloads.operated import cancel_operated, resume_operated, suspend_operated
+from controlplane.services.workloads.operated import (
+    cancel_operated,
+    resume_operated,
+    suspend_operated,
+    why_not_suspendable,
+)
 from controlplane.services.workloads.submissions import as_new, name_taken, only_job, submission_problems
 from controlplane.services.writing import reaching_cluster
 from scheduler.manifests.codec import read
@@ -95,7 +100,7 @@ def may_submit(actor: User) -> bool:
 def is_suspendable(row: Job) -> bool:
     """By the mirror alone."""
     if row.is_operated:
-        return row.kind == JobKind.POD_GROUP and not row.ended_at and row.state != JobState.SUSPENDED
+        return not (why_not_suspendable(row) or row.ended_at or row.state == JobState.SUSPENDED)
     return row.kind == JobKind.JOB and row.phase in SUSPENDABLE
 
 
@@ -188,7 +193,7 @@ def _require_own_job(actor: User, row: Job, verb: str) -> None:
     require_tenant_member(actor, row.namespace, f"{verb} jobs")
     if row.kind != JobKind.JOB and not row.is_operated:
         maker = row.owner or "whatever made its pods"
-        raise WrongState(f"{row.title} is a {row.kind}, not a Volcano Job. To {verb} it, change {maker} with kubectl.")
+        raise WrongState(f"Pumice cannot {verb} {row.title}, a {row.kind}. Change {maker} with kubectl.")
 
 
 def _fetch(cluster: Cluster, row: Job) -> Json:

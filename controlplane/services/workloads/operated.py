@@ -1,12 +1,14 @@
-"""Suspends, resumes and cancels a JobSet, a TrainJob or a LeaderWorkerSet, for a row that stands for it.
+"""Suspends, resumes and cancels a batch Job or an operator's job, for a row that stands for it.
 
 The caller has checked the actor's rights in the row's namespace, and nothing outside that is touched. Each function
 raises Job.DoesNotExist, WrongState, StaleEdit, ValidationError or ClusterDown.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from controlplane.cluster.port import Cluster, Conflict, NotFound
+from controlplane.cluster.workloads import workload_kind
 from controlplane.db.accounts.models import User
 from controlplane.db.mirror.models import Job, JobKind, JobState
 from controlplane.db.usage.records import keep_cancelled
@@ -16,18 +18,42 @@ from controlplane.services.audit import Values, record_change
 from controlplane.services.commands import Commanded, wait_for
 from controlplane.services.errors import StaleEdit, WrongState
 from controlplane.services.writing import despite_conflicts, reaching_cluster
+from scheduler.job_queueing.built_in import BUILT_IN, BUILT_IN_KINDS
 from scheduler.job_queueing.names import HELD, KUEUE_QUEUE, RELEASED, STATE
+from scheduler.job_queueing.writes import at_version
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import convert, read
 from scheduler.manifests.dns import is_dns_subdomain
-from scheduler.manifests.kubernetes.operators import SUSPENDED_REPLICAS, LeaderWorkerSet, Operated, WorkloadState
-from scheduler.manifests.meta import Json, ObjectMeta
+from scheduler.manifests.kubernetes.operators import KEEP_GROUP, SUSPENDED_REPLICAS, LeaderWorkerSet, WorkloadState
+from scheduler.manifests.meta import Json, ObjectMeta, OwnerReference
+from scheduler.manifests.queueing import Workload
 
-_KINDS = {kind.name: kind for kind in kinds.OPERATED_KINDS}
+#: Those that make a job of theirs again, or set its flag back.
+_KEEPERS = {"RayService", *(kind.name for kind in BUILT_IN)}
+#: Their operators delete the PodGroup of a suspended job, which would leave no row by which to resume it.
+_UNLISTED_AT_REST = {kind.name for kind in BUILT_IN if kind.group == "kubeflow.org"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Live:
+    kind: kinds.Kind
+    metadata: ObjectMeta
+    state: WorkloadState
+    #: The merge patches.
+    stop: Json
+    start: Json
+    #: Of a LeaderWorkerSet.
+    replicas: int | None = None
+
+
+def why_not_suspendable(row: Job) -> str:
+    """By the mirror alone. It follows the job's name in a sentence."""
+    if row.kind == JobKind.QUEUE_UNIT:
+        return "waits for its quota" if row.state == JobState.WAITING else "has no pods that Pumice schedules"
+    return "would leave Pumice's lists while suspended" if row.owner_kind in _UNLISTED_AT_REST else ""
 
 
 def suspend_operated(actor: User, row: Job) -> Commanded[Job]:
-    """A LeaderWorkerSet has no flag for it, so it is scaled to 0."""
     return _change(actor, row, "suspend", _suspension)
 
 
@@ -41,7 +67,7 @@ def cancel_operated(actor: User, row: Job) -> None:
     with reaching_cluster() as cluster:
         live = _fetch(cluster, row)
         try:
-            cluster.delete(kinds.kind_of(live), row.namespace, row.owner_name, uid=live.metadata.uid)
+            cluster.delete(live.kind, row.namespace, row.owner_name, uid=live.metadata.uid)
         except (Conflict, NotFound):
             raise _gone(row) from None
     _record(actor, "cancel", row, _values(live), None)
@@ -49,49 +75,49 @@ def cancel_operated(actor: User, row: Job) -> None:
         keep_cancelled(each, actor.get_username())
 
 
-def _suspension(live: Operated, label: str) -> Json:
-    if isinstance(live, LeaderWorkerSet):
-        if not live.spec.replicas:
-            raise WrongState(f"{label} is suspended already.")
-        return {"metadata": {"annotations": {SUSPENDED_REPLICAS: str(live.spec.replicas)}}, "spec": {"replicas": 0}}
+def _suspension(live: _Live, label: str) -> Json:
     if live.metadata.annotations.get(STATE) == HELD:
         # Job queueing never resumes a job that is suspended and has this mark.
-        return {"metadata": {"annotations": {STATE: RELEASED}}, "spec": {"suspend": True}}
-    if live.state == WorkloadState.SUSPENDED:
+        return live.stop | {"metadata": {"annotations": {STATE: RELEASED}}}
+    if live.state == WorkloadState.SUSPENDED or live.replicas == 0:
         raise WrongState(f"{label} is suspended already.")
-    return {"spec": {"suspend": True}}
+    return live.stop
 
 
-def _resumption(live: Operated, label: str) -> Json:
-    mark = live.metadata.annotations.get(STATE)
+def _resumption(live: _Live, label: str) -> Json:
+    if (mark := live.metadata.annotations.get(STATE)) == HELD:
+        raise WrongState(f"{label} waits for its quota, and is resumed once that has room.")
     if live.state != WorkloadState.SUSPENDED:
         raise WrongState(f"{label} is not suspended, so it cannot be resumed.")
-    if isinstance(live, LeaderWorkerSet):
-        return {"metadata": {"annotations": {SUSPENDED_REPLICAS: None}}, "spec": {"replicas": live.suspended_replicas}}
-    if mark == HELD:
-        raise WrongState(f"{label} waits for its quota, and is resumed once that has room.")
     # A queued job gets in line again. To lift its flag would take it past its quota.
-    return {"metadata": {"annotations": {STATE: HELD}}} if mark == RELEASED else {"spec": {"suspend": False}}
+    return {"metadata": {"annotations": {STATE: HELD}}} if mark == RELEASED else live.start
 
 
-def _change(actor: User, row: Job, verb: str, patch_for: Callable[[Operated, str], Json]) -> Commanded[Job]:
-    def write() -> Operated:
+def _change(actor: User, row: Job, verb: str, patch_for: Callable[[_Live, str], Json]) -> Commanded[Job]:
+    def write() -> _Live:
         live = _fetch(cluster, row)
         if KUEUE_QUEUE in live.metadata.labels:
             raise WrongState(f"Kueue suspends and resumes {row.label}. Set spec.active on its Workload instead.")
         merge = patch_for(live, row.label)
-        merge["metadata"] = merge.get("metadata", {}) | {"resourceVersion": live.metadata.resource_version}
-        cluster.patch(kinds.kind_of(live), row.namespace, row.owner_name, merge)
+        if verb == "suspend" and live.kind.api_version == kinds.BATCH_JOB.api_version:
+            _keep_group(cluster, row)
+        cluster.patch(live.kind, row.namespace, row.owner_name, at_version(live.metadata, merge))
         return live
 
-    if row.kind == JobKind.QUEUE_UNIT:
-        why = "waits for its quota" if row.state == JobState.WAITING else "has no pods that Pumice schedules"
+    if why := why_not_suspendable(row):
         raise WrongState(f"{row.label} {why}, so Pumice cannot {verb} it. It can cancel it.")
     with reaching_cluster() as cluster:
         live = despite_conflicts(write, StaleEdit(f"{row.label} keeps changing. Try again."))
     wanted = WorkloadState.SUSPENDED if verb == "suspend" else WorkloadState.ACTIVE
     _record(actor, verb, row, _values(live), {**_values(live), "state": wanted.value})
     return _once_shown(actor, row, suspended=wanted == WorkloadState.SUSPENDED)
+
+
+def _keep_group(cluster: Cluster, row: Job) -> None:
+    try:
+        cluster.patch(kinds.POD_GROUP, row.namespace, row.name, {"metadata": {"annotations": {KEEP_GROUP: "true"}}})
+    except NotFound:
+        raise StaleEdit(f"{row.label} has just changed. Try again.") from None
 
 
 def _once_shown(actor: User, row: Job, *, suspended: bool) -> Commanded[Job]:
@@ -115,42 +141,65 @@ def _whole(actor: User, row: Job) -> Job:
         return row
 
 
-def _fetch(cluster: Cluster, row: Job) -> Operated:
+def _fetch(cluster: Cluster, row: Job) -> _Live:
     """One that has not ended, and is the very one that the row was made for."""
-    kind, uids = _KINDS[row.owner_kind], _owner_uids(row)
+    owner = _owner(row)
     try:
         if not is_dns_subdomain(row.owner_name):
             raise _gone(row)
-        live = read(kind, cluster.get(kind, row.namespace, row.owner_name))
+        live = _read_replicated(cluster, row) if row.is_replica else _read_job(cluster, row, owner)
         # A group that LeaderWorkerSet wrote names only its leader, and goes when that does.
-        if not uids and cluster.get(kinds.POD_GROUP, row.namespace, row.name)["metadata"]["uid"] != row.uid:
+        if not owner and cluster.get(kinds.POD_GROUP, row.namespace, row.name)["metadata"]["uid"] != row.uid:
             raise _gone(row)
     except NotFound:
         raise _gone(row) from None
-    if uids and live.metadata.uid not in uids:
-        raise StaleEdit(f"{row.label} was deleted, and another has its name now. Look at that one before you act.")
-    if not isinstance(live, Operated):
+    if not live:
         raise WrongState(f"Pumice cannot read {row.label}. Change it with kubectl.")
+    if owner and live.metadata.uid != owner.uid:
+        raise StaleEdit(f"{row.label} was deleted, and another has its name now. Look at that one before you act.")
     if live.state in (WorkloadState.SUCCEEDED, WorkloadState.FAILED):
         raise WrongState(f"{row.label} has ended already.")
-    if (above := live.metadata.controller) and above.kind in _KINDS:
+    if (above := live.metadata.controller) and above.kind in _KEEPERS:
         raise WrongState(f"{above.kind} {above.name} would undo a change to {row.label}. Change that one with kubectl.")
     return live
 
 
-def _owner_uids(row: Job) -> list[str]:
+def _read_job(cluster: Cluster, row: Job, owner: OwnerReference | None) -> _Live | None:
+    if not (owner and owner.uid and (served := workload_kind(owner))):
+        return None
+    if not (kind := BUILT_IN_KINDS.get((owner.api_version, owner.kind))):
+        return None
+    served = replace(served, struct=Workload)
+    job = read(served, cluster.get(served, row.namespace, row.owner_name))
+    if not isinstance(job, Workload):
+        return None
+    return _Live(served, job.metadata, kind.state_of(job), kind.flag(True), kind.flag(False))
+
+
+def _read_replicated(cluster: Cluster, row: Job) -> _Live | None:
+    """A LeaderWorkerSet has no flag, so it is scaled to 0."""
+    live = read(kinds.LEADER_WORKER_SET, cluster.get(kinds.LEADER_WORKER_SET, row.namespace, row.owner_name))
+    if not isinstance(live, LeaderWorkerSet):
+        return None
+    count = live.spec.replicas or live.suspended_replicas
+    stop = {"metadata": {"annotations": {SUSPENDED_REPLICAS: str(count)}}, "spec": {"replicas": 0}}
+    start = {"metadata": {"annotations": {SUSPENDED_REPLICAS: None}}, "spec": {"replicas": count}}
+    return _Live(kinds.LEADER_WORKER_SET, live.metadata, live.state, stop, start, count)
+
+
+def _owner(row: Job) -> OwnerReference | None:
     if row.kind == JobKind.QUEUE_UNIT:
-        return [row.manifest.get("spec", {}).get("consumerRef", {}).get("uid", "")]
-    owners = convert(row.manifest.get("metadata", {}), ObjectMeta).owner_references
-    return [each.uid for each in owners if each.kind == row.owner_kind]
+        return convert(row.manifest.get("spec", {}).get("consumerRef", {}), OwnerReference)
+    owner = convert(row.manifest.get("metadata", {}), ObjectMeta).controller
+    return owner if owner and owner.kind == row.owner_kind else None
 
 
 def _gone(row: Job) -> Exception:
     return Job.DoesNotExist(f"{row.label} has been deleted.")
 
 
-def _values(live: Operated) -> Values:
-    replicas = {"replicas": live.spec.replicas or live.suspended_replicas} if isinstance(live, LeaderWorkerSet) else {}
+def _values(live: _Live) -> Values:
+    replicas = {} if live.replicas is None else {"replicas": live.replicas}
     return {"uid": live.metadata.uid, "state": live.state.value, **replicas}
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from scheduler.manifests.kinds import POD_GROUP, Kind
 from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE
+from scheduler.manifests.names import QUEUEING
 from scheduler.manifests.queueing import Workload
 from tests.support.waiting import eventually
 
@@ -16,11 +17,11 @@ SUSPEND = {"spec": {"suspend": True}}
 RAY_JOB = foreign("ray.io/v1", "RayJob")
 
 
-def add_job(stage, kind, name="train", group="{name}-pg"):
+def add_job(stage, kind, name="train", group="{name}-pg", **meta):
     job = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, "spec": {}}
     uid = stage.cluster.create(kind, job)["metadata"]["uid"]
     owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid, "controller": True}
-    metadata = {"name": group.format(name=name, uid=uid), "ownerReferences": [owner]}
+    metadata = {"name": group.format(name=name, uid=uid), "ownerReferences": [owner], **meta}
     stage.cluster.create(POD_GROUP, {"metadata": metadata, "spec": {"minMember": 3}})
     return metadata["name"]
 
@@ -61,7 +62,7 @@ def test_a_job_that_was_resumed_before_its_group_showed_the_rest_does_not_pass_f
 
 
 def test_the_group_by_which_a_suspended_job_waits_for_quota_is_left_alone(stage):
-    ours = add_job(stage, RAY_JOB, "queued", "podgroup-{uid}")
+    ours = add_job(stage, RAY_JOB, "queued", "podgroup-{uid}", labels={QUEUEING: "true"})
     theirs = add_job(stage, RAY_JOB)
 
     for name in ("queued", "train"):

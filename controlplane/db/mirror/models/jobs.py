@@ -6,11 +6,12 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.db.mirror.models.base import Mirrored, as_gpus
-from scheduler.manifests.kinds import LEADER_WORKER_SET, OPERATED_KINDS
+from scheduler.job_queueing.built_in import BUILT_IN
+from scheduler.manifests.kinds import JOB, LEADER_WORKER_SET
 from scheduler.reasons.gang import PodsBeingMade
 from scheduler.reasons.health import GangBroken, NodeNotReady
 
-OPERATED = tuple(kind.name for kind in OPERATED_KINDS)
+_OPERATED = {LEADER_WORKER_SET.name, *(kind.name for kind in BUILT_IN)}
 #: The code of the reason that is a step of starting, not a cause of waiting.
 STARTING = PodsBeingMade.__name__
 #: The codes of the reasons that say that a job has lost pods, or is about to.
@@ -147,8 +148,12 @@ class Job(Mirrored):
 
     @property
     def is_operated(self) -> bool:
-        """Whether it stands for a JobSet, a TrainJob or a replica of a LeaderWorkerSet."""
-        return self.kind in (JobKind.POD_GROUP, JobKind.QUEUE_UNIT) and self.owner_kind in OPERATED
+        """Whether it stands for a batch Job or an operator's job that Pumice knows, or for a replica of one."""
+        # A deleted Volcano Job's PodGroup has a row of its own for a moment.
+        is_left_over = self.owner_kind == JOB.name and not self.known_as
+        return (
+            self.kind in (JobKind.POD_GROUP, JobKind.QUEUE_UNIT) and self.owner_kind in _OPERATED and not is_left_over
+        )
 
     @property
     def is_replica(self) -> bool:

@@ -225,9 +225,6 @@ def test_a_queued_job_has_a_record_for_each_run_and_ends_as_its_own_status_says(
         assert [each["code"] for each in eventually(lambda: api.get("jobs/vision/etl/why/")["reasons"])] == [
             "Suspended"
         ]
-        assert (
-            "change Job/etl with kubectl" in api.post("jobs/cancel/", {"jobs": ["vision/etl"]})["refused"][0]["detail"]
-        )
         edit(spec={"suspend": False})
         eventually(lambda: groups() not in ([], first) and Job.objects.filter(uid__in=groups(), state="running"))
         edit(spec={"activeDeadlineSeconds": 1})
