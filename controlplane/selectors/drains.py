@@ -4,7 +4,7 @@ from django.db.models import Case, QuerySet, When
 
 from controlplane.db.accounts.models import User
 from controlplane.db.drains.models import Drain
-from controlplane.db.mirror.models import Job, JobKind
+from controlplane.db.mirror.models import Job
 from controlplane.selectors.redaction import LazyRedactor, own_victims, redacted
 from controlplane.selectors.scope import matching, visible
 from controlplane.selectors.workloads.jobs import list_jobs
@@ -31,11 +31,6 @@ def drain_history(*, actor: User, namespace: str = "", name: str = "", outcome: 
     return redacted(
         matching(visible(Drain, actor), namespace=namespace, name=name, outcome=outcome), actor, _hide_others
     )
-
-
-def sees_kueue_heroes(*, actor: User) -> bool:
-    """Waiting or past. They are the only sign of a worker with the role `kueue-drains`, which reports no health."""
-    return any(visible(model, actor).filter(kind=JobKind.WORKLOAD).exists() for model in (Job, Drain))
 
 
 def _hide_others(drain: Drain, lazy: LazyRedactor) -> None:

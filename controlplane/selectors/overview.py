@@ -86,13 +86,15 @@ def longest_waits(*, actor: User, limit: int = 5) -> list[Job]:
     return list(list_jobs(actor=actor, state=JobState.WAITING, ordering="-wait")[:limit])
 
 
-def scheduler_health(*, actor: User) -> SchedulerHealth | None:
+def scheduler_health(*, actor: User, for_kueue: bool = False) -> SchedulerHealth | None:
     """The live leader's report, or else the latest of any worker. None if none has ever reported."""
-    latest = list(visible(SchedulerHealth, actor).order_by("-reported_at")[:10])
+    latest = list(visible(SchedulerHealth, actor).filter(for_kueue=for_kueue).order_by("-reported_at")[:10])
     health = min(latest, key=lambda each: each.stale or not each.leading, default=None)
     if health and health.problems and not sees_all(actor):
         # They are written for admins, and may name anything in the cluster.
-        health.problems = ["The scheduler reports a problem. An admin can see the details."]
+        health.problems = [
+            f"The {'worker' if for_kueue else 'scheduler'} reports a problem. An admin can see the details."
+        ]
     return health
 
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 from controlplane.db.accounts.models import ApiToken
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain
-from controlplane.db.mirror.models import SchedulerHealth, TrendSample
+from controlplane.db.mirror.models import Job, JobKind, SchedulerHealth, TrendSample
 from controlplane.db.notices.outbox import seal_secrets
 from controlplane.db.tenants.models import QuotaRequest, ReservationRequest
 from controlplane.db.usage.days import freeze_days
@@ -30,6 +30,8 @@ def prune() -> None:
     now = timezone.now()
     _delete(TrendSample.objects.filter(at__lt=now - TREND_LIFETIME))
     _delete(SchedulerHealth.objects.filter(reported_at__lt=now - WORKER_MEMORY))
+    if not SchedulerHealth.objects.filter(for_kueue=True).exists():
+        _delete(Job.objects.filter(kind=JobKind.WORKLOAD))  # Nobody is left to say that these heroes have gone.
     _delete(ApiToken.objects.filter(expires_at__lt=now - EXPIRED_TOKEN_MEMORY))
     _delete(JobRun.objects.filter(ended__lt=(now - RUN_MEMORY).timestamp()))
     prune_expired()

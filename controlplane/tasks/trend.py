@@ -11,7 +11,9 @@ from scheduler.manifests.gpus import whole_gpus
 def sample_trend() -> None:
     """Records this minute, once. Without a live leader the mirror may be old, so the minute stays a gap."""
     now = timezone.now()
-    if not SchedulerHealth.objects.filter(leading=True, reported_at__gte=now - HEALTH_LIFETIME).exists():
+    if not SchedulerHealth.objects.filter(
+        leading=True, for_kueue=False, reported_at__gte=now - HEALTH_LIFETIME
+    ).exists():
         return
     nodes = Node.objects.aggregate(
         total=Sum("thousandths", default=0), allocated=Sum("thousandths_allocated", default=0)

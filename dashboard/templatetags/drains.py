@@ -4,7 +4,8 @@ from django import template
 
 from controlplane.db.accounts.models import User
 from controlplane.db.drains.models import Drain
-from controlplane.selectors.drains import sees_kueue_heroes
+from controlplane.db.mirror.models import SchedulerHealth
+from controlplane.selectors.overview import scheduler_health
 from scheduler.plan.drains import DomainChoice
 
 register = template.Library()
@@ -19,5 +20,5 @@ def hidden_pods(drain: Drain | DomainChoice) -> int:
 
 
 @register.filter
-def has_kueue_heroes(user: User) -> bool:
-    return sees_kueue_heroes(actor=user)
+def kueue_worker(user: User) -> SchedulerHealth | None:
+    return scheduler_health(actor=user, for_kueue=True)

@@ -54,21 +54,28 @@ def test_repeated_timeouts_are_flagged(viewer, cluster, address):
     assert "3 drains for big failed" in page and "for unlucky failed" not in page
 
 
-@pytest.mark.parametrize("waits", [True, False])
-def test_where_only_kueues_heroes_are_reported_pages_say_so_and_raise_no_alarm(viewer, waits):
-    past_row("ours")
+def test_where_only_kueues_worker_reports_pages_say_so_and_raise_no_alarm(viewer):
     assert "No scheduler has reported yet" in viewer.get("/drains/").text
 
-    if waits:
-        job_row("big", kind="Workload", **columns(RESTING))
-    else:
-        past_row("big", kind="Workload")
+    health_row("beside-kueue", for_kueue=True)
     page = viewer.get("/drains/").text
-    assert "drains for Kueue" in page and "scheduler-silent" not in page
+    assert "drains for Kueue" in page and "-silent" not in page
 
     health_row(age=120)
     page = viewer.get("/drains/").text
-    assert "has not reported for" in page and "drains for Kueue" not in page
+    assert "The scheduler has not reported for" in page and "drains for Kueue" not in page
+
+
+@pytest.mark.parametrize(
+    ("health", "words"),
+    [({"age": 120}, "drains for Kueue has not reported for"), ({"problems": ["No Kueue."]}, "</strong> No Kueue.")],
+)
+def test_trouble_with_kueues_worker_is_shown_beside_a_healthy_scheduler(viewer, health, words):
+    health_row()
+    health_row("beside-kueue", for_kueue=True, **health)
+
+    page = viewer.get("/drains/").text
+    assert words in page and "scheduler-silent" not in page
 
 
 def test_history_outlives_the_hero(viewer):

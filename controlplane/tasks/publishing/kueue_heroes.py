@@ -1,4 +1,4 @@
-"""What the role `kueue-drains` writes to a database: a job's row for each hero that waits, and the history."""
+"""What the role `kueue-drains` writes to a database: its health, a row for each hero that waits, and the history."""
 
 from collections.abc import Callable
 
@@ -10,8 +10,10 @@ from controlplane.db.mirror import tables
 from controlplane.db.mirror.jobs import JobParts, job_row, row_key, stored_jobs
 from controlplane.db.mirror.models import Job, JobKind
 from controlplane.db.tenants.models import TenantNamespace
+from controlplane.runtime.health import Health
 from controlplane.runtime.worker import Runtime
 from controlplane.tasks.publishing.drains import Historian
+from controlplane.tasks.publishing.health import HealthWriter
 from controlplane.tasks.publishing.publishers import KeepGoing, Publishers, Sink
 from scheduler.kueue.manifests import WORKLOAD, Workload
 from scheduler.manifests.meta import ObjectMeta
@@ -23,7 +25,7 @@ from scheduler.queues.tenancy import Tenancy
 def kueue_publishers_for(runtime: Runtime) -> Callable[[Cache], Publishers]:
     def make(cache: Cache) -> Publishers:
         heroes, historian = HeroWriter(cache), Historian(_tenant_of, JobKind.WORKLOAD)
-        rows = Sink(lambda _, keep_going: heroes.flush(keep_going), heroes.offer, lambda: connection.close())
+        rows = Sink(heroes.flush, heroes.offer, lambda: connection.close())
         history = Sink(lambda _, keep_going: historian.flush(keep_going), historian.offer, needs=(rows,))
         return Publishers([rows, history], runtime.term)
 
@@ -36,13 +38,14 @@ class HeroWriter:
     def __init__(self, cache: Cache) -> None:
         self._workloads = cache.store(WORKLOAD)
         self._reports: dict[str, JobReport] = {}
-        self._is_stale = True
+        self._health, self._is_stale = HealthWriter(for_kueue=True), True
 
     def offer(self, changes: Changes) -> None:
         self._reports = {key: report for key, report in (self._reports | changes.jobs).items() if report}
         self._is_stale |= bool(changes.jobs)
 
-    def flush(self, keep_going: KeepGoing) -> None:
+    def flush(self, health: Health, keep_going: KeepGoing) -> None:
+        self._is_stale |= self._health.write(health)
         if not (self._is_stale and keep_going()):
             return
         stored = stored_jobs(list(Job.objects.filter(kind=JobKind.WORKLOAD).values_list("key", flat=True)))

@@ -2,17 +2,14 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from django.db import connection
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from controlplane.cluster.cache import Cache
 from controlplane.db.mirror import models, tables
@@ -20,9 +17,10 @@ from controlplane.db.mirror.foreign_pods import is_foreign_gpu_pod
 from controlplane.db.mirror.jobs import row_key
 from controlplane.db.mirror.models import JobKind
 from controlplane.db.mirror.queues import Owners, Setting
-from controlplane.db.mirror.tables import Row, storable_name, storable_text
+from controlplane.db.mirror.tables import Row, storable_name
 from controlplane.db.usage.setbacks import setback_of
 from controlplane.runtime.health import Health
+from controlplane.tasks.publishing.health import HealthWriter
 from controlplane.tasks.publishing.mirror_sources import (
     BOUND_BY_UID,
     FOREIGN_BY_NAMESPACE,
@@ -52,7 +50,6 @@ log = logging.getLogger(__name__)
 R = TypeVar("R")
 
 BATCH_ROWS = 250
-HEALTH_INTERVAL_S = 3.0
 _MODELS = (models.Queue, models.JobQueue, models.Node, models.HyperNode, models.Reservation, models.Job, models.Pod)
 
 
@@ -86,7 +83,7 @@ class MirrorWriter:
         self._incoming = _Dirty()
         self._unwritten = _Dirty().keys
         self._swept = False
-        self._health_written_at: float | None = None
+        self._health = HealthWriter()
         self._unsubscribers = self._subscribe()
 
     def offer(self, changes: Changes) -> None:
@@ -249,18 +246,8 @@ class MirrorWriter:
         self._moved_namespaces.clear()
 
     def _write_health(self, health: Health) -> None:
-        written_at = self._health_written_at
-        if written_at is not None and time.monotonic() - written_at < HEALTH_INTERVAL_S:
-            return
-        columns = asdict(health) | {"reported_at": timezone.now()}
-        del columns["plugins"]
-        if health.last_session_at is not None:
-            columns["last_session_at"] = datetime.fromtimestamp(health.last_session_at, UTC)
-        columns["problems"] = [storable_text(problem) for problem in health.problems]
-        _, created = models.SchedulerHealth.objects.update_or_create(identity=health.identity, defaults=columns)
-        self._health_written_at = time.monotonic()
-        if created and written_at is not None:
-            # The database was emptied or replaced. A subscription starts by telling of every object.
+        if self._health.write(health):
+            # A subscription starts by telling of every object.
             for unsubscribe in self._subscribe():
                 unsubscribe()
             self.offer(self._sources.reports)

@@ -69,7 +69,7 @@ class HyperNodeAdmin(ReadOnlyAdmin):
 @admin.register(SchedulerHealth)
 class SchedulerHealthAdmin(ReadOnlyAdmin):
     list_display = ("identity", "leading", "reported_at", "last_session_at", "sessions", "binds_waiting")
-    list_filter = ("leading",)
+    list_filter = ("leading", "for_kueue")
     search_fields = ("identity",)
     ordering = ("-reported_at",)
 

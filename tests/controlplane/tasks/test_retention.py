@@ -8,13 +8,13 @@ from django.utils import timezone
 from controlplane.db.accounts.models import ApiToken, SentForm, SignInAttempt, SignInLink
 from controlplane.db.audit.models import AuditEntry
 from controlplane.db.drains.models import Drain
-from controlplane.db.mirror.models import Mirrored, SchedulerHealth, TrendSample
+from controlplane.db.mirror.models import Job, Mirrored, SchedulerHealth, TrendSample
 from controlplane.db.tenants.models import Invitation, QuotaRequest, ReservationRequest
 from controlplane.db.usage.days import reopen_days, sum_next_day
 from controlplane.db.usage.models import DAY_S, Coverage, JobRecord, JobRun, JobWait, PodRun
 from controlplane.selectors.billing.usage import UsageReport, total_of, usage_query
 from controlplane.tasks import retention
-from tests.support.mirror import health_row
+from tests.support.mirror import health_row, job_row
 from tests.support.usage import run_row, wait_row
 
 
@@ -137,3 +137,14 @@ def test_day_sums_outlive_their_runs_even_if_an_old_pod_is_booked_again(cast, se
     run_row("vision", started, hours=1, gpus=1), reopen_days(started), sum_days()
 
     assert total_of(UsageReport(actor=cast.admin, query=query).split([])).gpu_hours == 3
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize(("silent_for", "left"), [(120, ["big", "train"]), (2 * DAY_S, ["train"])])
+def test_kueues_heroes_are_forgotten_with_their_worker(silent_for, left):
+    health_row(for_kueue=True, age=silent_for)
+    job_row("big", kind="Workload"), job_row("train")
+
+    retention.prune()
+
+    assert sorted(Job.objects.values_list("name", flat=True)) == left

@@ -15,6 +15,8 @@ class SchedulerHealth(models.Model):
     identity = models.TextField(primary_key=True)
     reported_at = models.DateTimeField()
     leading = models.BooleanField(default=False)
+    #: Whether its role is `kueue-drains`, which schedules nothing.
+    for_kueue = models.BooleanField("for Kueue", default=False, db_default=False)
     sandbox = models.BooleanField(default=False)
     last_session_at = models.DateTimeField(null=True)
     last_session_seconds = models.FloatField(null=True)

@@ -6,7 +6,7 @@ from controlplane.cli import release
 from controlplane.cluster.listing import objects
 from controlplane.cluster.port import Conflict
 from controlplane.db.drains.models import Drain
-from controlplane.db.mirror.models import Job
+from controlplane.db.mirror.models import Job, SchedulerHealth
 from controlplane.runtime import leadership, publishing
 from controlplane.runtime.configs.config_file import ConfigFile
 from controlplane.runtime.drains import kueue_loop
@@ -142,6 +142,7 @@ def test_with_a_database_an_admin_sees_the_drain_and_cancels_it(sandbox, run, ca
     (listed,) = api.get("drains/")["results"]
     assert (listed["kind"], listed["gpus"], listed["drain"]["domain"]) == ("Workload", 16, "gpu/b")
     assert "default/on-b" in pages.get("/drains/").text
+    assert SchedulerHealth.objects.get().for_kueue
     assert "gpu/b is being drained" in pages.get("/jobs/default/big/?kind=Workload").text
 
     answer = cast.api("admin").post("/api/v1/drains/default/big/cancel/")

@@ -238,7 +238,7 @@ def test_a_newer_version_of_the_same_object_stays(world, uid, weight):
 
 
 def test_only_a_real_change_raises_the_revision(world, django_assert_num_queries, monkeypatch):
-    monkeypatch.setattr(publishing, "HEALTH_INTERVAL_S", 3600)
+    monkeypatch.setattr("controlplane.tasks.publishing.health.INTERVAL_S", 3600)
     world.put(POD_GROUP, "gang")
     world.report("gang")
     world.flush()
@@ -272,7 +272,7 @@ def test_a_flush_that_stops_or_fails_loses_nothing(world):
 
 
 def test_an_emptied_database_is_filled_again(world, monkeypatch):
-    monkeypatch.setattr(publishing, "HEALTH_INTERVAL_S", 0)
+    monkeypatch.setattr("controlplane.tasks.publishing.health.INTERVAL_S", 0)
     world.put(NODE, "n")
     world.flush()
     Node.objects.all().delete(), SchedulerHealth.objects.all().delete()
