@@ -33,7 +33,7 @@ class LostPodController(Controller):
         super().__init__(cluster, cache)
         self._nodes: Store[Node] = self.watch(NODE, self._node_changed)
         self._pods: Store[Pod] = self.watch(POD, self._pod_changed)
-        self._claims: Store[PersistentVolumeClaim] = self.watch(PERSISTENT_VOLUME_CLAIM)
+        self._claims: Store[PersistentVolumeClaim] = self.watch(PERSISTENT_VOLUME_CLAIM, self._claim_changed)
         self._pods.add_index(_BY_NODE, _leaving_from)
 
     def reconcile(self, key: str) -> None:
@@ -62,6 +62,11 @@ class LostPodController(Controller):
     def _node_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         if isinstance(new, Node) and unreachable_since(new):
             self.work.add(new.key)
+
+    def _claim_changed(self, old: Manifest | None, new: Manifest | None) -> None:
+        """A pod is left where it is for as long as one of its claims is unknown."""
+        for name in () if old else self._pods.values(_BY_NODE):
+            self.work.add(name)
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         was_leaving = old and old.metadata.deletion_timestamp

@@ -72,6 +72,19 @@ def test_only_a_jobs_pod_that_can_safely_run_twice_is_removed_from_a_dead_node(s
     assert staying <= uids(stage)
 
 
+def test_a_pod_is_removed_once_its_claim_is_known_to_be_shared(stage):
+    add_nodes(stage, *(f"well{i}" for i in range(12)))
+    set_ready(stage, "n", "Unknown", 301)
+    claim = {"name": "v", "persistentVolumeClaim": {"claimName": "readwritemany"}}
+    waiting, other = delete_pod_of(stage, "a", "n", volumes=[claim]), delete_pod_of(stage, "b", "n")
+    eventually(lambda: other not in uids(stage))
+    assert waiting in uids(stage)
+
+    mounting(stage, "ReadWriteMany")
+
+    eventually(lambda: waiting not in uids(stage))
+
+
 def test_no_pod_is_removed_while_many_nodes_are_unreachable(stage):
     add_nodes(stage, "other")
     for name in ("n", "other"):

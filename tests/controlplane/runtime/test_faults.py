@@ -19,7 +19,7 @@ from scheduler.manifests.kinds import JOB, NODE, POD, POD_GROUP, QUEUE, RESOURCE
 from tests.support.builders import gang, node
 from tests.support.device_claims import claim, device_class, devices_on, using
 from tests.support.explained import create
-from tests.support.waiting import eventually
+from tests.support.waiting import await_watch, eventually
 from tests.support.workloads import add_gang, add_node, node_of, pod_spec
 
 
@@ -179,6 +179,8 @@ def test_nothing_is_remembered_of_objects_that_have_gone(sandbox, runtime, reque
             texts.add(meta.uid)
             if not meta.controller:
                 sandbox.delete(kind, meta.namespace, meta.name)
+    for kind in (QUEUE, NODE):
+        await_watch(runtime.cache, kind)
     add_gang(sandbox, "next")
 
     def forgotten():

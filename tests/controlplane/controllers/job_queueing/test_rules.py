@@ -47,6 +47,9 @@ def test_block_set_on_the_queue_names_the_unit_ahead_until_it_is_lifted(sandbox,
     sandbox.patch(UNIT_QUEUE, "default", "team", {"spec": {"queuePolicy": "Block"}})
     sandbox.create(BATCH_JOB, held_job("huge", cpu=3))
     says(sandbox, "huge", "3 cpu")
+    # It fits under no policy, so its reason shows when the new one is in force.
+    sandbox.create(BATCH_JOB, held_job("later", cpu=2))
+    says(sandbox, "later", "Behind Job big")
     sandbox.create(BATCH_JOB, held_job("small"))
     says(sandbox, "small", "Behind Job big")
     says(sandbox, "small", "job-big")

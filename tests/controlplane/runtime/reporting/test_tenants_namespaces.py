@@ -9,7 +9,7 @@ from scheduler.manifests import kinds
 from scheduler.manifests.names import GPU, TENANT
 from tests.support.builders import volcano_job
 from tests.support.queueing import held_job, quota_tree
-from tests.support.waiting import eventually
+from tests.support.waiting import await_watch, eventually
 from tests.support.workloads import add_gang, add_node, node_of
 
 WRITTEN = (kinds.POD_GROUP, kinds.POD, kinds.JOB, kinds.EVENT, kinds.QUEUE_UNIT, kinds.NAMESPACE_QUEUE)
@@ -23,7 +23,7 @@ def runtime(sandbox, monkeypatch):
         sandbox.create(kinds.NAMESPACE, {"metadata": {"name": f"{name}-ns"}})
     runtime = Runtime(sandbox, identity="a", config_file=ConfigFile(None))
     runtime.start()
-    yield
+    yield runtime
     runtime.stop()
 
 
@@ -33,10 +33,10 @@ def add_tenant(cluster, name, **spec):
     eventually(lambda: cluster.get(kinds.QUEUE, "", metadata["name"]).get("status", {}).get("state") == "Open")
 
 
-def keep_for_speech(cluster):
-    cluster.patch(
-        kinds.NODE, "", "n1", {"spec": {"taints": [{"key": "team", "value": "speech", "effect": "NoSchedule"}]}}
-    )
+def keep_for_speech(cache):
+    taint = {"key": "team", "value": "speech", "effect": "NoSchedule"}
+    cache.cluster.patch(kinds.NODE, "", "n1", {"spec": {"taints": [taint]}})
+    await_watch(cache, kinds.NODE)
 
 
 def written(cluster, *of, namespace="vision-ns"):
@@ -47,10 +47,10 @@ def await_in(cluster, words, *of, namespace="vision-ns"):
     eventually(lambda: all(words in written(cluster, kind, namespace=namespace) for kind in of))
 
 
-def test_another_tenants_taint_is_named_only_outside_tenants(sandbox):
+def test_another_tenants_taint_is_named_only_outside_tenants(sandbox, runtime):
     for name in ("vision", "speech"):
         add_tenant(sandbox, name)
-    keep_for_speech(sandbox)
+    keep_for_speech(runtime.cache)
     job = volcano_job("train", gpus=1)
     sandbox.create(kinds.JOB, job | {"metadata": {"name": "train", "namespace": "vision-ns"}})
     for namespace in ("vision-ns", "default"):
@@ -61,9 +61,9 @@ def test_another_tenants_taint_is_named_only_outside_tenants(sandbox):
     assert "speech" not in written(sandbox)
 
 
-def test_a_condition_is_rewritten_when_its_name_becomes_a_tenants(sandbox):
+def test_a_condition_is_rewritten_when_its_name_becomes_a_tenants(sandbox, runtime):
     add_tenant(sandbox, "vision")
-    keep_for_speech(sandbox)
+    keep_for_speech(runtime.cache)
     add_gang(sandbox, "gang", namespace="vision-ns")
     await_in(sandbox, "team=speech", kinds.POD_GROUP, kinds.POD)
 
