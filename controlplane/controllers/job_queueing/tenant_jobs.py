@@ -99,6 +99,9 @@ class TenantJobController(Controller):
         elif own and is_taken and POD_SETS not in own.metadata.annotations:
             # Its user has resumed it, and its quota was given back.
             self._patch(job, job.hold_again(job.attempts))
+        elif own and not is_taken and _is_unused(own) and not (_is_admitted(own) or self._members(job)):
+            # Another quota has released it, so it waits for this one no more.
+            self._replace(key, own)
         elif own:
             self._follow(key, job, own, pods)
 

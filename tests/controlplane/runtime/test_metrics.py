@@ -92,10 +92,10 @@ def test_a_queue_has_volcanos_series_in_its_units_until_it_is_deleted(sandbox, s
     add_gang(sandbox, "lost", queue="mistyped")
 
     words = ("allocated", "request", "inqueue", "deserved", "capacity", "real_capacity")
+    eventually(lambda: of_lab("pumice_waiting_jobs", reason="QueueLimit") == 1)
     eventually(lambda: value(runtime, "volcano_unschedule_task_count") == 2)
     gpus = [of_lab(f"volcano_queue_{word}_scalar_resources", resource=GPU) for word in words]
     assert gpus == [4000, 10_000, 1000, 2000, 6000, 6000]
-    assert of_lab("pumice_waiting_jobs", reason="QueueLimit") == 1
     eventually(lambda: of_lab("pumice_queue_state", state="Open") == 1)
     assert [of_lab(f"volcano_queue_{each}") for each in ("share", "overused", "weight")] == [2, 1, 3]
     assert [of_lab(f"volcano_queue_pod_group_{each}_count") for each in ("pending", "inqueue", "running")] == [1, 1, 1]

@@ -155,6 +155,19 @@ def test_another_quota_of_the_namespace_comes_first(team, sandbox, queueing):
     assert list(stored(sandbox, QUEUE_UNIT)) == ["job-a"]
 
 
+def test_a_job_that_another_quota_released_before_its_group_was_seen_loses_that_group(team, sandbox, queueing):
+    first = queueing()
+    team.submit("a")
+    first.stop()
+    sandbox.create(ELASTIC_QUOTA, elastic_quota(namespace="vision"))
+    release = {"metadata": {"annotations": {STATE: RELEASED}}, "spec": {"suspend": False}}
+    sandbox.patch(BATCH_JOB, "vision", "a", release)
+
+    queueing()
+
+    eventually(lambda: not team.groups())
+
+
 def test_the_group_follows_an_edit_of_the_job(team, queueing):
     queueing()
     team.submit("a")
@@ -191,6 +204,10 @@ def test_a_job_that_the_cluster_will_not_resume_gives_its_quota_back(team, sandb
     assert [each["reason"] for each in stored(sandbox, EVENT).values()] == ["CannotRelease"]
 
 
+def admitted(job):
+    return group_of(job, "") | {"status": {"phase": "Inqueue"}}
+
+
 @pytest.fixture
 def spark(team, sandbox):
     """The metadata of a released application's group. The sandbox has no such kind, so the board is told by hand."""
@@ -200,7 +217,7 @@ def spark(team, sandbox):
     metadata = {"name": "etl", "namespace": "vision", "uid": str(uuid4()), "annotations": {STATE: RELEASED}}
     job = read_job(kind, convert({"metadata": metadata}, Workload))
     board.put_job("vision/sparkapplication-etl", job)
-    meta = sandbox.create(POD_GROUP, group_of(job, ""))["metadata"]
+    meta = sandbox.create(POD_GROUP, admitted(job))["metadata"]
     cache = Cache(sandbox)
     controllers = PodGroupController(sandbox, cache), TenantJobController(sandbox, cache, board, None)
     for each in controllers:
@@ -256,7 +273,7 @@ def test_only_a_jobs_own_pods_join_whichever_scheduler_they_name(team, sandbox, 
     board.put_tenancy(Tenancy([read(QUEUE, sandbox.get(QUEUE, "", "vision"))]))
     for each in (job, its, other):
         board.put_job(f"vision/{each['kind'].lower()}-{each['metadata']['name']}", read_as(each))
-    group = sandbox.create(POD_GROUP, group_of(read_as(job), ""))["metadata"]["name"]
+    group = sandbox.create(POD_GROUP, admitted(read_as(job)))["metadata"]["name"]
     for name, cluster, meta, pod in (
         ("bare", "train-x", {"namespace": "vision"}, worker),
         ("dev", "train-dev", below(other), worker),

@@ -119,7 +119,7 @@ def test_a_job_that_volcano_leaves_waiting_is_reported_until_it_starts(observer,
 
 def test_a_job_that_volcano_starts_beyond_its_quota_is_reported_with_the_reason(observer, sandbox):
     add_gang(sandbox, "large", gpus=4, queue="small", minResources={GPU: "4"})
-    eventually(lambda: sample(observer, "volcano_unschedule_job_count") == 1)
+    eventually(lambda: sample(observer, "pumice_waiting_jobs", queue_name="small", reason="QueueLimit") == 1)
 
     bind(sandbox, "large-0")
 
