@@ -197,6 +197,8 @@ class NodeTable:
             del self.records[record.name]
             self.names[record.index] = ""
             self._free_columns.append(record.index)
+            if record.index in self._unwritten:
+                self._unwritten[record.index] = NodeRecord("", record.index)
 
     def _count_port(self, port: HostPort, leaving: bool, index: int, sign: int) -> None:
         uses = self.ports.setdefault((port.port, port.protocol), {})
