@@ -17,7 +17,6 @@ from scheduler.reasons.life import Suspended
 from scheduler.reasons.redaction import Redactor
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status
-from scheduler.times.run_times import name_of
 
 _SUSPENDED_PHASES = ("Aborting", "Aborted")
 
@@ -46,7 +45,7 @@ def ref_of(job: Job) -> JobRef:
     """What it holds or, if nothing, its minimum."""
     pods = job.count(Status.BOUND)
     gpus = whole_gpus(measure(job.allocated if pods else job.min_resources or job.unbound))
-    return JobRef(job.namespace, name_of(job), job.name, job.queue, pods or job.min_member, gpus)
+    return JobRef(job.namespace, job.known_as, job.name, job.queue, pods or job.min_member, gpus)
 
 
 def reasons_in(outcome: Settlement, job: Job) -> tuple[Reason, ...]:

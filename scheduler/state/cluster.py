@@ -29,7 +29,7 @@ from scheduler.workloads.inheritance import eviction_annotations
 from scheduler.workloads.jobs import group_name, with_defaults
 from scheduler.workloads.ledger import NO_REJECTIONS, read_ledger
 from scheduler.workloads.pod_sets import FIELD as POD_SETS_FIELD
-from scheduler.workloads.pod_sets import pod_sets_of
+from scheduler.workloads.pod_sets import places_any, pod_sets_of
 
 _PENDING = Status.PENDING
 #: The kinds that the state reads, beside those of its books.
@@ -193,9 +193,8 @@ class State(Sums):
             if model := model_of(spec.node_selector):
                 held = Holding.of(shape.request, {}, model).request
                 add_to(models, {name: amount for name, amount in held.items() if is_model(name)}, each.count)
-        is_ours = any(each.template.spec.scheduler_name in self.scope.scheduler_names for each in sets)
         job.is_queued, job.templates = group is not None, tuple(batches)
-        job.runs_elsewhere = job.is_queued and not is_ours
+        job.runs_elsewhere = job.is_queued and not places_any(sets, self.scope)
         job.models_asked = models if job.runs_elsewhere else {}
 
     def _put(self, obj: Manifest) -> None:

@@ -149,6 +149,11 @@ class Job:
         return f"{self.namespace}/{maker.name[:253]}{replica}"
 
     @property
+    def known_as(self) -> str:
+        """Its title without the namespace."""
+        return self.title.partition("/")[2]
+
+    @property
     def created(self) -> float:
         """When it got in line. A Volcano Job may outlive its group."""
         if self.requeued_at or not self.group:

@@ -49,7 +49,7 @@ def said_by(job: Job) -> Said:
     deadline = (task.pod.spec.active_deadline_seconds if task else None) or math.inf
     owners = (each.metadata.controller for each in (job.group, task and task.pod) if each)
     is_service = any(each and each.kind in _SERVICES for each in owners)
-    return Said(deadline, _declared(job, task), is_service, gpus_of(job), stem_of(name_of(job)))
+    return Said(deadline, _declared(job, task), is_service, gpus_of(job), stem_of(job.known_as))
 
 
 def run_time_of(state: State, job: Job, said: Said) -> RunTime:
@@ -78,11 +78,6 @@ def gpus_of(job: Job) -> int:
     """Of its minimum, which is the same before it starts and after."""
     asked: Amounts = job.min_resources or job.allocated or job.unbound
     return whole_gpus(measure(asked))
-
-
-def name_of(job: Job) -> str:
-    """As its user knows it."""
-    return job.title.partition("/")[2]
 
 
 def _declared(job: Job, task: Task | None) -> float | None:

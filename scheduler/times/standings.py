@@ -11,7 +11,6 @@ from scheduler.state.cluster import State
 from scheduler.state.jobs import Job
 from scheduler.state.tasks import Status, Task, thousandths_of
 from scheduler.times.limits import LimitBook
-from scheduler.times.run_times import name_of
 from scheduler.times.runs import began
 from scheduler.times.windows import Window, WindowBook
 
@@ -114,7 +113,7 @@ def _in_the_way(state: State, window: Window, job: Job, now: float) -> InTheWay 
     size, ends = (len(tasks), thousandths_of(tasks)), None if deadline == math.inf else deadline
     there = set(tasks)
     others = [task for task in going_with(job, tasks) if task not in there]
-    return InTheWay(job.namespace, name_of(job), job.name, job.queue, *size, ends, len(others), thousandths_of(others))
+    return InTheWay(job.namespace, job.known_as, job.name, job.queue, *size, ends, len(others), thousandths_of(others))
 
 
 def going_with(job: Job, tasks: list[Task]) -> list[Task]:

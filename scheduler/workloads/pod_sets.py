@@ -53,12 +53,16 @@ def has_joined(pod: Pod, group: PodGroup | None) -> bool:
     return JOINED in pod.metadata.annotations and group is not None and is_for_queueing(group)
 
 
+def places_any(sets: Sequence[PodsToCome], scope: Scope) -> bool:
+    return any(each.template.spec.scheduler_name in scope.scheduler_names for each in sets)
+
+
 def runs_elsewhere(group: PodGroup, scope: Scope) -> bool:
     """Whether it is a queued job's, of whose pods Pumice places none."""
     if POD_SETS not in group.metadata.annotations:
         return False
     try:
-        return all(each.template.spec.scheduler_name not in scope.scheduler_names for each in pod_sets_of(group))
+        return not places_any(pod_sets_of(group), scope)
     except ManifestError:
         return False
 

@@ -160,7 +160,7 @@ class Chooser:
             VictimJob(
                 job.namespace,
                 job.name,
-                job.title.partition("/")[2],
+                job.known_as,
                 job.queue,
                 len(tasks),
                 whole_gpus(thousandths_of(tasks)),
