@@ -16,7 +16,7 @@ from scheduler.framework.session import Session
 from scheduler.framework.setup import Config
 from scheduler.framework.site import SOON
 from scheduler.kueue.heroes import has_class
-from scheduler.kueue.manifests import NOTE, Workload
+from scheduler.kueue.manifests import EVICTED, NOTE, Workload
 from scheduler.kueue.nodes import is_marked
 from scheduler.kueue.translation import SCOPE, Translation
 from scheduler.kueue.view import View
@@ -68,6 +68,8 @@ class Drainer:
         self._state, self._memo = State(BOOKS, SCOPE), Memo()
         self._state.measure_by(config.gpus)
         self._known: dict[tuple[type, str], Manifest] = {}
+        #: The uids of the heroes that held room at the last look, if there was one.
+        self._admitted: set[str] | None = None
 
     def has_work(self, workloads: Iterable[Workload], nodes: Iterable[Node]) -> bool:
         """If not, a plan would be empty. This costs far less."""
@@ -77,6 +79,13 @@ class Drainer:
             or (has_class(each, self._class) and not (each.admission or each.is_over))
             for each in workloads
         )
+
+    def room_came_back(self, workloads: Sequence[Workload], nodes: Iterable[Node]) -> bool:
+        """Whether a hero may have left its room since the last call, or before the first, while victims wait."""
+        before = self._admitted
+        self._admitted = {each.metadata.uid for each in workloads if has_class(each, self._class) and each.admission}
+        has_left = not self.has_work(workloads, nodes) if before is None else not before <= self._admitted
+        return has_left and any(map(_is_waiting_victim, workloads))
 
     def plan(self, view: View, now: float) -> Plan:
         """Its steps count as done from here on, and its evictions once they are given to `evicted`."""
@@ -130,6 +139,11 @@ def awaits_kueue(view: View, plan: Plan) -> bool:
         for key, report in plan.drains.items()
         if not view.workloads[key].admission
     )
+
+
+def _is_waiting_victim(workload: Workload) -> bool:
+    evicted = workload.condition(EVICTED)
+    return (evicted.status, evicted.message) == ("True", _EVICTED) and not workload.is_over
 
 
 def _reworded(report: DrainReport, hero: Workload, obstacle: str) -> DrainReport:

@@ -36,6 +36,8 @@ REST_S = 0.25
 RESYNC_S = 10.0
 #: Kueue gets this long to see new taints, or it would put the victims back, and to judge the hero again.
 SETTLE_S = 3.0
+#: Kueue is reminded of the victims for this long after a hero has ended, while the hero's pods stop.
+VICTIMS_REMINDED_S = 60.0
 DRAINS_OFF = "The scheduler config lacks the action drain, so Kueue's heroes get no drain."
 
 
@@ -59,7 +61,7 @@ class KueueLoop:
         self._drainer = Drainer(self._config)
         self._changed = threading.Event()
         self._reports: dict[str, JobReport] = {}
-        self._due = 0.0
+        self._due = self._reminds_until = 0.0
         self._evicts_from = time.time() + SETTLE_S
         self._is_idle = True
         self._failures, self._problem = 0, ""
@@ -96,8 +98,11 @@ class KueueLoop:
             self._publish(Changes(drain_steps=written))
 
     def _round(self, now: float) -> None:
-        was_idle = self._is_idle
-        self._is_idle = not self._drainer.has_work(self._stores[WORKLOAD].all(), self._stores[NODE].all())
+        was_idle, workloads, nodes = self._is_idle, self._stores[WORKLOAD].all(), self._stores[NODE].all()
+        if self._drainer.room_came_back(workloads, nodes):
+            self._reminds_until = now + VICTIMS_REMINDED_S
+        reminds = now < self._reminds_until
+        self._is_idle = not (reminds or self._drainer.has_work(workloads, nodes))
         if was_idle and self._is_idle and self._due:
             self._due = now + RESYNC_S
             return
@@ -116,8 +121,8 @@ class KueueLoop:
         failures = self._failures
         self._evict(view, plan.evictions, now)
         self._tell(view, plan)
-        with self._writing("remind Kueue of its heroes"):
-            self._reminders.advance(view, now, wanted=awaits_kueue(view, plan))
+        with self._writing("remind Kueue of its waiting Workloads"):
+            self._reminders.advance(view, now, wanted=reminds or awaits_kueue(view, plan))
         self._due = min(self._due, self._reminders.due)
         if self._failures == failures:
             self._failures, self._problem = 0, ""

@@ -94,6 +94,19 @@ def test_kueue_is_reminded_by_a_node_that_changes_and_changes_back(sandbox, run)
     assert (seen, tainted(sandbox)) == ([True, False], [])
 
 
+def test_kueue_is_reminded_of_the_victims_when_the_hero_has_ended(sandbox, run):
+    run()
+    eventually(lambda: told(sandbox, "on-b"))
+    admit_the_hero(sandbox)
+    eventually(lambda: not (tainted(sandbox) or told(sandbox, "big")))
+    eventually(lambda: not any(each["metadata"].get("annotations") for each in objects(sandbox, NODE)))
+    before = [each["metadata"]["resourceVersion"] for each in objects(sandbox, NODE)]
+
+    sandbox.delete(WORKLOAD, "default", "big")
+
+    eventually(lambda: before != [each["metadata"]["resourceVersion"] for each in objects(sandbox, NODE)])
+
+
 def test_a_hero_that_goes_while_no_worker_runs_leaves_no_taint(sandbox, run):
     runtime = run()
     eventually(lambda: tainted(sandbox))
