@@ -15,7 +15,7 @@ from scheduler.manifests.meta import Manifest, object_key
 
 #: How often a node is looked at again while many are not ready.
 OUTAGE_RETRY_S = 10.0
-_BY_NODE = "controllers/lost-pods"
+_BY_NODE, _BY_CLAIM = "controllers/lost-pods", "controllers/lost-claims"
 _ONE_WRITER = {"ReadWriteOnce", "ReadWriteOncePod"}
 
 
@@ -35,6 +35,7 @@ class LostPodController(Controller):
         self._pods: Store[Pod] = self.watch(POD, self._pod_changed)
         self._claims: Store[PersistentVolumeClaim] = self.watch(PERSISTENT_VOLUME_CLAIM, self._claim_changed)
         self._pods.add_index(_BY_NODE, _leaving_from)
+        self._pods.add_index(_BY_CLAIM, lambda pod: _claim_keys(pod) if _leaving_from(pod) else ())
 
     def reconcile(self, key: str) -> None:
         node = self._nodes.get(key)
@@ -53,8 +54,7 @@ class LostPodController(Controller):
 
     def _is_safe_to_run_twice(self, pod: Pod) -> bool:
         """The node may only be cut off, and the pod still at work there."""
-        sources = filter(None, (volume.persistent_volume_claim for volume in pod.spec.volumes))
-        claims = (self._claims.get(object_key(pod.metadata.namespace, each.claim_name)) for each in sources)
+        claims = map(self._claims.get, _claim_keys(pod))
         return not any(volume.is_block_device for volume in pod.spec.volumes) and all(
             each and _ONE_WRITER.isdisjoint(each.spec.access_modes) for each in claims
         )
@@ -65,13 +65,18 @@ class LostPodController(Controller):
 
     def _claim_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         """A pod is left where it is for as long as one of its claims is unknown."""
-        for name in () if old else self._pods.values(_BY_NODE):
-            self.work.add(name)
+        for pod in self._pods.lookup(_BY_CLAIM, new.key) if new and not old else ():
+            self.work.add(pod.spec.node_name)
 
     def _pod_changed(self, old: Manifest | None, new: Manifest | None) -> None:
         was_leaving = old and old.metadata.deletion_timestamp
         for name in _leaving_from(new) if isinstance(new, Pod) and not was_leaving else ():
             self.work.add(name)
+
+
+def _claim_keys(pod: Pod) -> list[str]:
+    sources = filter(None, (volume.persistent_volume_claim for volume in pod.spec.volumes))
+    return [object_key(pod.metadata.namespace, each.claim_name) for each in sources]
 
 
 def _leaving_from(pod: Pod) -> tuple[str, ...]:
