@@ -13,6 +13,7 @@ from controlplane.admission.lookups import Lookups
 from controlplane.admission.namespace_queues import namespace_queue_problems, revocation_problems, undrained_problems
 from controlplane.admission.node_sets.hyper_nodes import hyper_node_problems
 from controlplane.admission.node_sets.reservations import reservation_problems
+from controlplane.admission.other_workloads import gets_a_group, new_job, work_of
 from controlplane.admission.pod_groups import pod_group_problems
 from controlplane.admission.queue_warnings import QueueWarnings
 from controlplane.admission.queueing import quota_problems, unit_queue_problems
@@ -29,6 +30,8 @@ from controlplane.admission.work import Work, priority_problems, running_move_pr
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster, Refused
+from controlplane.cluster.scope import current_scope
+from scheduler.job_queueing.groups import group_of
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import (
     CRON_JOB,
@@ -113,20 +116,25 @@ class Admission:
         if problems := list(confinement_problems(job, Allowance.in_namespace(namespace, self._lookups.queues()))):
             raise Refused(403, "; ".join(map(str, problems[:MAX_PROBLEMS])))
 
-    def require_queue(self, workload: Json, meta: ObjectMeta) -> None:
-        """For a tenant's new workload, which would get no PodGroup and so be in no list. Raises Refused."""
-        work, queued = Work(meta.namespace, queue_named([], [meta]), {}, is_job=False), Work.if_queued(workload, meta)
-        if work.queue == DEFAULT_QUEUE and not queued:
+    def review_workload(self, document: Json, meta: ObjectMeta) -> None:
+        """A tenant's new workload whose PodGroup would be refused would be in no list. Raises Refused."""
+        scope, job = current_scope(), new_job(document, meta)
+        work = Work(meta.namespace, queue_named([], [meta]), {}, is_job=False)
+        if work.queue == DEFAULT_QUEUE and not (job and gets_a_group(job, scope, tenant_queues=True)):
             return
         tenancy = (self._lookups.cached_directory(meta.namespace) or self._lookups.directory()).tenancy
-        if queued and tenancy.queues_suspended(meta.namespace):
-            work = queued
-        if not tenancy.tenant_of(meta.namespace) or (work.queue == DEFAULT_QUEUE and not work.priority_classes):
+        if not tenancy.tenant_of(meta.namespace):
             return
+        problems = []
+        if job and gets_a_group(job, scope, tenant_queues=tenancy.queues_suspended(meta.namespace)):
+            work = work_of(job, scope)
+            given = (meta, *(each.template.metadata for each in job.pod_sets if each.template))
+            problems = [problem for each in given for problem in duration_problems(each, None)]
+            problems = problems or self._time_problems(POD_GROUP, group_of(job, "", scope), None)
         # A closed default queue is no fault of the workload's.
-        for each in self._judged(priority_problems if work.queue == DEFAULT_QUEUE else work_problems, work):
+        for each in self._judged(priority_problems if work.queue == DEFAULT_QUEUE else work_problems, work) + problems:
             field = POD_QUEUE_NAME if each.field == "spec.queue" else each.field
-            raise Refused(422, f"{workload.get('kind')} {meta.name or meta.generate_name}: {field}: {each.problem}")
+            raise Refused(422, f"{document.get('kind')} {meta.name or meta.generate_name}: {field}: {each.problem}")
 
     def warnings(self, kind: Kind, new: Json | None, old: Json | None) -> list[str]:
         """For a write that `review` has let pass."""

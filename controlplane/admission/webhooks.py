@@ -143,7 +143,7 @@ class Webhooks:
                 for problem in model_request_problems(pod.spec, "spec"):
                     raise problem
         elif old is None and not (is_controller or request.kind.group.endswith("volcano.sh")):
-            self._admission.require_queue(document, meta)
+            self._admission.review_workload(document, meta)
         if user == meta.annotations.get(USER, ""):
             return {}
         return _annotating(with_user(meta.annotations, user))

@@ -1,18 +1,10 @@
-"""Whether the queue that a Job, a PodGroup or another workload names takes it. Pure."""
+"""Whether the queue that a Job or a PodGroup names takes it. Pure."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from controlplane.cluster.scope import current_scope
-from scheduler.job_queueing.built_in import BUILT_IN_KINDS
-from scheduler.job_queueing.groups import queue_of
-from scheduler.job_queueing.jobs import read_job
-from scheduler.manifests.codec import convert, plain
-from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
+from scheduler.manifests.meta import ManifestError
 from scheduler.manifests.names import ROOT_QUEUE
-from scheduler.manifests.queueing import Workload
 from scheduler.manifests.volcano.batch import Job
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.queues.directory import Directory, is_closed
@@ -40,20 +32,6 @@ class Work:
                 pinned_by += [f"spec.tasks[{number}].template.spec.nodeName"] * bool(spec.get("nodeName"))
         named = {field: name for field, name in classes.items() if name}
         return cls(obj.metadata.namespace or "default", obj.spec.queue, named, isinstance(obj, Job), tuple(pinned_by))
-
-    @classmethod
-    def if_queued(cls, new: Json, meta: ObjectMeta) -> "Work | None":
-        """What the PodGroup of a job that is being created would ask for, if job queueing can take that job."""
-        if not (kind := BUILT_IN_KINDS.get((new.get("apiVersion", ""), new.get("kind", "")))):
-            return None
-        # The API server numbers an object only after admission.
-        workload = convert(new | {"metadata": plain(replace(meta, generation=1))}, Workload)
-        if not (job := read_job(kind, workload)).eligible or not job.suspended or job.problem:
-            return None
-        classes = {
-            f"pod template {at}": each.priority_class for at, each in enumerate(job.pod_sets, 1) if each.priority_class
-        }
-        return cls(meta.namespace, queue_of(job, current_scope()), classes, is_job=False)
 
 
 def work_problems(work: Work, directory: Directory, default_classes: Collection[str] = ()) -> list[ManifestError]:

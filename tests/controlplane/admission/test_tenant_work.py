@@ -8,7 +8,7 @@ from controlplane.sandbox import Sandbox
 from scheduler.manifests import kinds
 from scheduler.manifests.merging import merged
 from scheduler.manifests.meta import ObjectMeta
-from scheduler.manifests.names import POD_QUEUE_NAME, TENANT_QUEUE_SUSPENDED
+from scheduler.manifests.names import MAX_RUNTIME, POD_QUEUE_NAME, TENANT_QUEUE_SUSPENDED
 from tests.support.builders import group, queue, volcano_job
 from tests.support.queueing import gpu_job
 
@@ -58,10 +58,10 @@ def test_a_tenants_workload_of_any_kind_names_only_a_queue_that_it_may_use(admis
         return ObjectMeta(name="etl", namespace=namespace, labels={"scheduling.volcano.sh/queue-name": name})
 
     for namespace, name in (("a", "second"), ("a", "default"), ("no-tenants", "missing")):
-        admission.require_queue({"kind": "Job"}, naming(namespace, name))
+        admission.review_workload({"kind": "Job"}, naming(namespace, name))
     for name in ("theirs", "secnod"):
         with pytest.raises(Refused, match=f"Job etl: scheduling.volcano.sh/queue-name: .*may not use queue {name}"):
-            admission.require_queue({"kind": "Job"}, naming("a", name))
+            admission.review_workload({"kind": "Job"}, naming("a", name))
 
 
 @pytest.mark.parametrize(
@@ -69,17 +69,19 @@ def test_a_tenants_workload_of_any_kind_names_only_a_queue_that_it_may_use(admis
     [
         ({"metadata": {"annotations": {POD_QUEUE_NAME: "theirs"}}}, "queue-name: .*may not use queue theirs"),
         ({"metadata": {"labels": {POD_QUEUE_NAME: "secnod"}}}, "queue-name: .*may not use queue secnod"),
-        ({"spec": {"priorityClassName": "top"}}, "pod template 1: .*top is not allowed"),
+        ({"spec": {"priorityClassName": "top"}}, "priorityClassName top: .*not allowed"),
+        ({"metadata": {"annotations": {MAX_RUNTIME: "banana"}}}, "max-runtime.*banana"),
     ],
 )
-def test_a_job_that_would_be_queued_is_judged_by_its_templates_too(admission, template, words):
-    def create(namespace, suspend=True):
-        job = merged(gpu_job("etl"), {"spec": {"template": template, "suspend": suspend}})
-        admission.require_queue(job, ObjectMeta(name="etl", namespace=namespace))
+def test_a_job_that_would_get_a_group_is_judged_by_its_templates_too(admission, template, words):
+    def create(namespace, scheduler="default-scheduler", suspend=True):
+        job = merged(gpu_job("etl", pod={"schedulerName": scheduler}), {"spec": {"template": template}})
+        job["spec"]["suspend"] = suspend
+        admission.review_workload(job, ObjectMeta(name="etl", namespace=namespace))
 
-    with pytest.raises(Refused, match=f"Job etl: .*{words}"):
-        create("a")
-    # These are not queued. Their pods are judged when they come.
+    for given in ({}, {"scheduler": "volcano", "suspend": False}):
+        with pytest.raises(Refused, match=f"Job etl: .*{words}"):
+            create("a", **given)
     create("a", suspend=False)
     create("b")
-    create("no-tenants")
+    create("no-tenants", "volcano")
