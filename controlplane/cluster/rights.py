@@ -206,6 +206,7 @@ RIGHTS: Mapping[str, tuple[Rule, ...]] = {
     OBSERVER: (
         *_SEE,
         *_SHOW_JOBS,
+        *_may("see whether a batch Job has ended", "list watch", kinds.BATCH_JOB),
         *_may("read the device config", "get", kinds.CONFIG_MAP, names=["volcano-vgpu-device-config"]),
     ),
 }

@@ -33,6 +33,7 @@ from scheduler.workloads.pods import (
     min_member_problem,
     own_group_name,
     owner_of_pod,
+    suspension_changes,
 )
 
 #: A pod that was left to its gang and still has no group after this long may have lost its workload.
@@ -66,6 +67,9 @@ class PodGroupController(Controller):
 
     def reconcile(self, key: str) -> None:
         name, group = key.partition("/")[2], self._groups.get(key)
+        if group and (changes := suspension_changes(group, self._cached_owner(group))):
+            self.writer.patch(key, group, changes)
+            return
         related = self._pods.lookup(_BY_GROUP, key)
         if group is None:
             # Pods that name this group and have another owner now need their own.
@@ -77,7 +81,7 @@ class PodGroupController(Controller):
         if not live:
             self._complaints.forget(key)
             if group and (owner := self._cached_owner(group)) and is_spent(group, owner, len(pods)):
-                self.writer.delete(key, group, if_unchanged=True)
+                self.writer.delete(key, group)
             return
         if group and group.metadata.deletion_timestamp:
             return
@@ -241,4 +245,4 @@ def _standing(pod: Manifest | None) -> object:
 
 
 def _wishes(owner: PodOwner) -> object:
-    return owner.metadata.annotations, owner.scaled_to_zero, owner.finished
+    return owner.metadata.annotations, owner.scaled_to_zero, owner.suspended, owner.finished

@@ -46,11 +46,10 @@ class Writer:
         if stored["metadata"]["resourceVersion"] == meta.resource_version:
             self.heard(kind, obj.key)
 
-    def delete(self, key: str, obj: Manifest, *, at_once: bool = False, if_unchanged: bool = False) -> None:
+    def delete(self, key: str, obj: Manifest, *, at_once: bool = False) -> None:
         kind, meta = kind_of(obj), obj.metadata
-        version = meta.resource_version if if_unchanged else ""
         with suppress(NotFound), self._writing(key, (kind.name, obj.key)):
-            self._cluster.delete(kind, meta.namespace, meta.name, uid=meta.uid, version=version, at_once=at_once)
+            self._cluster.delete(kind, meta.namespace, meta.name, uid=meta.uid, at_once=at_once)
 
     def event(self, obj: Manifest, type: EventType, reason: str, message: str) -> None:
         if not self._stopping.is_set():

@@ -33,6 +33,8 @@ class Settlement:
 
 
 def has_started(job: Job) -> bool:
+    if job.awaits_release:
+        return False
     return job.group is not None and job.ready > 0 and job.has_minimum and not job.tasks[Status.PIPELINED]
 
 

@@ -96,7 +96,7 @@ class Classes:
             job.phase,
             job.hopeless,
             is_held,
-            job.is_operated,
+            job.may_start_in_steps,
             job.templates,
             job.is_queued,
             job.runs_elsewhere,

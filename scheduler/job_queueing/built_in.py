@@ -29,7 +29,10 @@ def _width(job: Json, at: str = "") -> int:
 
 
 def _batch_pods(job: Json) -> list[PodSet]:
-    return [pod_set(_width(job), dig(job, "spec.template"), "spec.template")]
+    """Near its end it needs fewer than its width."""
+    width, done = _width(job), count_at(job, "status.succeeded", 0)
+    left = max(1, count_at(job, "spec.completions", width + done) - done)
+    return [pod_set(min(width, left), dig(job, "spec.template"), "spec.template")]
 
 
 def _batch_running(job: Json) -> bool:
@@ -74,6 +77,12 @@ def _ray_job_pods(job: Json) -> Iterator[PodSet]:
         yield pod_set(1, template, "spec.submitterPodTemplate")
     elif mode in ("K8sJobMode", "SidecarMode"):
         yield PodSet(1, _RAY_SUBMITTER)
+
+
+def _ray_job_obstacle(job: Json) -> str:
+    if dig(job, "spec.clusterSelector"):
+        return "KubeRay does not allow that with spec.clusterSelector"
+    return "" if dig(job, "spec.shutdownAfterJobFinishes") else "KubeRay needs spec.shutdownAfterJobFinishes for that"
 
 
 _ray_job_over = _is("status.jobDeploymentStatus", "Complete", "Failed", "ValidationFailed")
@@ -132,6 +141,7 @@ BUILT_IN = (
         succeeded=lambda job: _ray_job_over(job) and _ray_job_good(job),
         failed=lambda job: _ray_job_over(job) and not _ray_job_good(job),
         controller="ray.io/kuberay-operator",
+        obstacle=_ray_job_obstacle,
     ),
     QueuedKind(
         "ray.io/v1",

@@ -51,6 +51,8 @@ class QueuedKind:
     #: Which runtime a job names, and the kinds of those. `pod_sets` finds its spec, or None, under `runtime`.
     runtime_of: Callable[[Json], RuntimeKey] | None = None
     runtime_kinds: tuple[Kind, ...] = ()
+    #: Why its operator would fail this job if it were suspended, as a clause, or "".
+    obstacle: Callable[[Json], str] = lambda _: ""
 
     @property
     def group(self) -> str:

@@ -41,7 +41,7 @@ def loose_templates(job: Job) -> tuple[Batch, ...]:
 
 def unbound_batches(job: Job, *, loosely: bool = False) -> Sequence[Batch]:
     """Its pods that have no node, or while it has none at all, those that it is to have."""
-    if not any(job.tasks[: Status.LEAVING]) and not job.tasks[Status.SUCCEEDED]:
+    if not any(job.tasks[: Status.LEAVING]) and (job.is_queued or not job.tasks[Status.SUCCEEDED]):
         return loose_templates(job) if loosely else job.templates
     if job.batches[0] != job.recounts:
         unbound = [*job.tasks[Status.PENDING].values(), *job.tasks[Status.HELD].values()]

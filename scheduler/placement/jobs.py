@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from scheduler.framework.nodes.ranking import SCORE_DIGITS
 from scheduler.framework.session import Session
 from scheduler.framework.site import SOON, Site
 from scheduler.manifests.amounts import excess, on_nodes, total_of
-from scheduler.placement.bounds import Need, needs_of, ruled_out
+from scheduler.placement.bounds import Need, needs_of, ruled_out, unbound_batches
 from scheduler.placement.confinement import confined
 from scheduler.placement.domains import Search
 from scheduler.placement.gang import Gang
@@ -25,6 +27,7 @@ from scheduler.reasons.base import scarcest_first
 from scheduler.reasons.gang import AnotherGangStarts
 from scheduler.reasons.nodes import NodesUnfit
 from scheduler.state.jobs import Batch, Job
+from scheduler.state.nodes.table import Room
 from scheduler.state.subgroups import Subgroup
 from scheduler.state.tasks import Status, requests_of
 
@@ -47,7 +50,7 @@ def place_minimum(session: Session, job: Job, site: Site) -> tuple[Reason, ...]:
         too_few = search.reason()
     if too_few or (over_quota and not gang.has_choice):
         return tuple(filter(None, (over_quota, too_few)))
-    if job.is_operated and (in_turn := _behind_other_first_steps(session, job)):
+    if job.may_start_in_steps and (in_turn := _behind_other_first_steps(session, job)):
         return (in_turn,)
     session.tried.add(job)
     sound = _away_from_failures(session, job, site)
@@ -70,12 +73,18 @@ def _behind_other_first_steps(session: Session, job: Job) -> Reason | None:
     others = [each for each in session.state.charges.stepping.values() if each is not job]
     if not others or job.tasks[Status.BOUND] or not session.keeps_gangs_whole:
         return None
-    needs, first = job.still_needs(), job.unbound
-    (total, used), coming = session.state.nodes.totals(), total_of(each.still_needs() for each in others)
+    nodes, needs, first = session.state.nodes, job.still_needs(), job.unbound
+    # The later pods are taken to go where the first ones may.
+    usable = np.zeros(nodes.size, bool)
+    for each in unbound_batches(job):
+        usable |= session.placer.allowed(job.queue, each.shape)
+    rivals = (each for each in others if any(usable[nodes.records[task.node].index] for task in each.placed_tasks()))
+    coming = total_of(each.still_needs() for each in rivals)
     for name in sorted(on_nodes(excess(needs, first)), key=scarcest_first):
-        free = total.get(name, 0) - used.get(name, 0)
-        if name in first and name in coming and needs[name] + coming[name] > free:
-            return AnotherGangStarts(name, needs[name], coming[name], max(0, free))
+        if name in first and name in coming and name in nodes.rows:
+            free = int(np.maximum(nodes.free(Room.IDLE)[nodes.rows[name], usable], 0).sum(dtype=float))
+            if needs[name] + coming[name] > free:
+                return AnotherGangStarts(name, needs[name], coming[name], free)
     return None
 
 

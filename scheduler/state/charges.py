@@ -37,7 +37,7 @@ class Charges:
             del self.starting[old_queue]
         if job.phase == "Inqueue" and job.group and not job.has_minimum:
             self.starting.setdefault(queue, {})[job.key] = job
-        if usage.allocated and job.is_operated and (usage.inqueue or not job.has_minimum):
+        if usage.allocated and job.may_start_in_steps and (usage.inqueue or not job.has_minimum):
             self.stepping[job.key] = job
         elif self.stepping:
             self.stepping.pop(job.key, None)

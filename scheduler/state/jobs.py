@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from scheduler.manifests.amounts import Amounts, excess, parse_amounts, total_of, without_quota_keys
+from scheduler.manifests.kinds import BATCH_JOB
 from scheduler.manifests.kubernetes.operators import AT_REST, WORKLOAD_STATE
 from scheduler.manifests.names import JOB_HELD_REASONS, RUNTIME_IDLE, RUNTIME_REQUEUED, USER
 from scheduler.manifests.time.attempts import moment_in
@@ -59,6 +60,7 @@ class Job:
     own_pods: int = 0
     #: What other schedulers' pods hold that have joined it beside Pumice's. They are charged to it, and are no members.
     beside: Amounts = field(default_factory=dict)
+    pods_beside: dict[str, Task] = field(default_factory=dict)
     #: `takes_guests` and `pays_for_guests`, as of when the pods that have joined it were last read.
     seating: tuple[bool, bool] = (False, False)
 
@@ -178,9 +180,14 @@ class Job:
         return not ((self.min_roles and self.missing_roles()) or (self.subgroups.policies and self.subgroups.missing()))
 
     @property
+    def awaits_release(self) -> bool:
+        """Whether job queueing holds it. Pods that succeeded before it was suspended do not make it one that runs."""
+        return self.is_queued and not self.admitted and not any(self.tasks[:_LEAVING])
+
+    @property
     def has_its_pods(self) -> bool:
         """Whether there are pods enough for its minimum, placed or free to be placed."""
-        return self.ready + self.count(_PENDING, _PIPELINED) >= max(1, self.min_member)
+        return self.ready + self.count(_PENDING, _PIPELINED) >= max(1, self.min_member) and not self.awaits_release
 
     @property
     def awaits_pods(self) -> bool:
@@ -310,8 +317,8 @@ class Job:
         return "Running" if self.count(*_READY, _FAILED) - self.unconfirmed >= max(1, self.min_member) else "Inqueue"
 
     @property
-    def is_operated(self) -> bool:
-        """Whether it is the gang of a JobSet, a TrainJob or a LeaderWorkerSet, which may start in steps."""
+    def may_start_in_steps(self) -> bool:
+        """Whether it is the gang of a JobSet, a TrainJob or a LeaderWorkerSet."""
         return self.group is not None and WORKLOAD_STATE in self.group.metadata.annotations
 
     @property
@@ -393,16 +400,24 @@ class Job:
         needs = self.still_needs() if keeps or (starting and not unbound) else {}
         inqueue = needs if keeps else {}
         granted = inqueue | excess(self.models_asked, allocated) if keeps and self.runs_elsewhere else {}
-        waiting = excess(inqueue, excess(inqueue, unbound)) if inqueue and unbound and self.has_its_pods else {}
+        # A queued job that runs in waves lends nobody the quota of the next.
+        lends = inqueue and unbound and self.has_its_pods and not (self.is_queued and self.tasks[_SUCCEEDED])
+        waiting = excess(inqueue, excess(inqueue, unbound)) if lends else {}
         elastic = excess(allocated, self.min_resources) if allocated else {}
         return Usage(
             allocated.copy(), inqueue, waiting, elastic, unbound.copy() or (needs if starting else {}), granted
         )
+
+    @property
+    def _has_more_to_run(self) -> bool:
+        """For a queued job. A batch Job's request shrinks to what it has left, so all of that is kept."""
+        maker = self.group and self.group.metadata.controller
+        return bool(self.unbound or (maker and maker.api_version == BATCH_JOB.api_version))
 
     def _keeps_admission(self) -> bool:
         """A running job keeps what it has yet to use, as a Spark driver does for its executors, until it winds down."""
         if self.hopeless:
             return False
         if self.phase == "Running":
-            return len(self.tasks[_BOUND]) >= self.min_member
-        return self.phase == "Inqueue" or (self.phase == "Unknown" and bool(self.unbound or self.is_operated))
+            return len(self.tasks[_BOUND]) >= self.min_member or (self.is_queued and self._has_more_to_run)
+        return self.phase == "Inqueue" or (self.phase == "Unknown" and bool(self.unbound or self.may_start_in_steps))

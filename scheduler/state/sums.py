@@ -225,6 +225,11 @@ class Sums:
         elif first.status is _BOUND and first.payer:
             job = self._uncharged[first.payer] = self.jobs[first.payer]
             add_to(job.beside, held_by(tasks), sign)
+            for task in tasks:
+                if sign > 0:
+                    job.pods_beside[task.key] = task
+                else:
+                    del job.pods_beside[task.key]
         elif first.status is _BOUND and first.holding.thousandths:
             self._charges.count_foreign(first.pod.metadata.namespace, held_by(tasks), sign)
 

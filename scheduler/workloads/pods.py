@@ -4,8 +4,8 @@ from scheduler.manifests import names
 from scheduler.manifests.amounts import format_amounts
 from scheduler.manifests.annotations import count_in
 from scheduler.manifests.codec import plain
-from scheduler.manifests.kubernetes.apps import BatchJob, PodOwner
-from scheduler.manifests.kubernetes.operators import KEEP_GROUP
+from scheduler.manifests.kubernetes.apps import PodOwner
+from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE, WorkloadState
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta, OwnerReference
 from scheduler.manifests.scope import Scope
@@ -117,12 +117,19 @@ def group_changes(stored: PodGroup, wanted: PodGroup) -> Json:
     return {part: changes for part, changes in (("metadata", metadata), ("spec", spec)) if changes}
 
 
+def suspension_changes(group: PodGroup, owner: PodOwner | None) -> Json:
+    """The merge patch by which a group says whether its owner is suspended, so that it holds no quota."""
+    if owner is None or is_for_queueing(group):
+        return {}
+    state = WorkloadState.SUSPENDED.value if owner.suspended else None
+    is_said = group.metadata.annotations.get(WORKLOAD_STATE) == state
+    return {} if is_said else {"metadata": {"annotations": {WORKLOAD_STATE: state}}}
+
+
 def is_spent(group: PodGroup, owner: PodOwner, pods: int) -> bool:
     """Whether a group with no live pod should go, as it would hold quota for pods that will not come."""
     if is_for_queueing(group):
         return False  # It stands for a suspended job, and is job queueing's to delete.
-    if KEEP_GROUP in group.metadata.annotations and isinstance(owner, BatchJob) and owner.spec.parallelism:
-        return False  # It says that its job is at rest, and so holds none.
     completes = group.status.phase == "Completed" or pods >= max(1, group.spec.min_member)
     return owner.scaled_to_zero or (owner.finished and not completes)
 

@@ -139,7 +139,9 @@ def test_a_leader_worker_set_is_cancelled_only_whole(cast, cluster, add, chosen)
 
 def foreign(api_version, kind, **meta):
     document = {"apiVersion": api_version, "kind": kind, "metadata": {"name": "train", "namespace": "vision", **meta}}
-    return Kind(api_version, kind, f"{kind.lower()}s", Workload), document | {"spec": {}}
+    return Kind(api_version, kind, f"{kind.lower()}s", Workload), document | {
+        "spec": {"shutdownAfterJobFinishes": True}
+    }
 
 
 @pytest.mark.parametrize(
@@ -185,3 +187,26 @@ def test_what_another_object_keeps_or_only_shares_a_kinds_name_is_left_alone(
 
     assert words in cancel_jobs(actor=cast.member, jobs={"vision/train": ""}).refused["vision/train"]
     assert len(cluster.list(kind).items) == 1
+
+
+@pytest.mark.parametrize("spec", [{"shutdownAfterJobFinishes": False}, {"clusterSelector": {"ray.io/cluster": "c"}}])
+def test_a_ray_job_that_kuberay_would_fail_for_it_is_not_suspended(cast, cluster, add, spec):
+    kind, document = foreign("ray.io/v1", "RayJob")
+    add(kind, document | {"spec": document["spec"] | spec})
+
+    with pytest.raises(WrongState, match=f"cannot be suspended, since .*spec.{next(iter(spec))}"):
+        suspend_job(actor=cast.member, namespace="vision", name="train")
+
+    assert "suspend" not in cluster.get(kind, "vision", "train")["spec"]
+
+
+@pytest.mark.parametrize(("held", "left"), [({GPU: 8}, 0), ({}, 1)])
+def test_a_job_that_has_ended_is_cancelled_only_while_it_keeps_its_pods(cast, cluster, add, held, left):
+    kind, document = foreign("ray.io/v1", "RayJob")
+    add(kind, document)
+    cluster.patch(kind, "vision", "train", {"status": {"jobDeploymentStatus": "Failed"}})
+    Job.objects.update(allocated=held)
+
+    done = cancel_jobs(actor=cast.member, jobs={"vision/train": ""})
+
+    assert (len(done.refused), len(cluster.list(kind).items)) == (left, left)

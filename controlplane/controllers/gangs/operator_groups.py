@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from controlplane.cluster.cache import Cache, Store
 from controlplane.cluster.port import Cluster
-from controlplane.cluster.workloads import POD_OWNERS, controller_of, workload_kind
+from controlplane.cluster.workloads import POD_OWNERS, workload_kind
 from controlplane.controllers.controller import Controller
 from controlplane.controllers.job_queueing.watches import Watched
 from scheduler.job_queueing.built_in import BUILT_IN_KINDS
-from scheduler.manifests.kinds import BATCH_JOB, OPERATED_KINDS, POD_GROUP, Kind
-from scheduler.manifests.kubernetes.operators import AT_REST, KEEP_GROUP, WORKLOAD_STATE
+from scheduler.manifests.kinds import OPERATED_KINDS, POD_GROUP, Kind
+from scheduler.manifests.kubernetes.operators import AT_REST, WORKLOAD_STATE
 from scheduler.manifests.meta import Manifest, object_key
 from scheduler.manifests.queueing import Workload
 from scheduler.manifests.volcano.scheduling import PodGroup
@@ -77,9 +77,8 @@ class OperatorGroupController(Controller):
 
 
 def _owner_uids(group: Manifest) -> list[str]:
-    """Job queueing and the gangs' controller tell the state on their own groups."""
+    """Other controllers tell the state on their own groups."""
     owner = group.metadata.controller
     if not owner or is_for_queueing(group) or (kind := (owner.api_version, owner.kind)) not in BUILT_IN_KINDS:
         return []
-    is_kept = KEEP_GROUP in group.metadata.annotations and controller_of(group.metadata, BATCH_JOB)
-    return [owner.uid] if is_kept or kind not in _ELSEWHERE else []
+    return [] if kind in _ELSEWHERE else [owner.uid]

@@ -3,6 +3,7 @@
 The job's pods then join that group, so the job counts once from its release to its end. So do another scheduler's.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -166,8 +167,15 @@ class TenantJobController(Controller):
             return
         if not job.problem and (changes := following(group, self._wanted(job), released=True)):
             self.writer.patch(key, group, changes)
-        has_started = is_placed_here or job.progress == RUNNING or any(pod.status.phase == "Succeeded" for pod in pods)
-        self._time(key, job, group, has_started=has_started)
+        if not is_gang:
+            has_started, earliest = any(pod.status.phase == "Succeeded" for pod in pods), 0.0
+        else:
+            # Pods that wait for Pumice are in its line, so only the others are timed.
+            has_started = is_placed_here and has_only_our_pods(job, current_scope())
+            never = math.inf if is_placed_here else 0.0
+            stuck = (each for each in pods if each.spec.scheduler_name not in ours and not each.spec.node_name)
+            earliest = min((each.metadata.created for each in stuck if is_live(each)), default=never)
+        self._time(key, job, group, has_started=has_started or job.progress == RUNNING, earliest=earliest)
 
     def _join(self, key: str, job: QueuedJob, pod: Pod, group: PodGroup) -> None:
         name, given = group.metadata.name, pod.metadata.annotations
@@ -183,14 +191,14 @@ class TenantJobController(Controller):
         ):
             self.writer.delete(key, spare)
 
-    def _time(self, key: str, job: QueuedJob, group: PodGroup, *, has_started: bool) -> None:
-        """Pods that wait for Pumice are in its line. Others that do not start would hold quota and room for nothing."""
+    def _time(self, key: str, job: QueuedJob, group: PodGroup, *, has_started: bool, earliest: float) -> None:
+        """A job that does not start would hold quota for nothing. Its time runs from `earliest` at the soonest."""
         since, timeout = group.metadata.annotations.get(STARTING_SINCE), self._board.config.start_timeout
         if since is None or (since and has_started):
             stamp = "" if has_started else f"{time.time():.0f}"
             self.writer.patch(key, group, {"metadata": {"annotations": {STARTING_SINCE: stamp}}})
         elif timeout and (released_at := count_in(since, digits=12)):
-            if (left := released_at + timeout - time.time()) > 0:
+            if (left := max(released_at, earliest) + timeout - time.time()) > 0:
                 self.work.add(key, min(left, timeout))
                 return
             self._patch(job, job.hold_again(job.attempts + 1))

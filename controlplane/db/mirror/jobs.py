@@ -92,6 +92,8 @@ class JobParts:
     report: JobReport | None
     #: Whether a pod that no controller makes again was evicted, and none has come since.
     lost_bare_pod: bool = False
+    #: Of the batch Job that owns the group, by its own status.
+    owner_state: WorkloadState | None = None
 
     @property
     def status(self) -> JobStatus:
@@ -196,13 +198,15 @@ def _state(parts: JobParts, past: Row) -> JobState:
         return JobState.WAITING
     # An operator's job may have no pods between its steps, so only its operator knows when it has ended.
     said = None if parts.job else group.metadata.annotations.get(WORKLOAD_STATE)
+    if parts.owner_state and not (parts.owner_state == WorkloadState.ACTIVE and said == WorkloadState.SUSPENDED):
+        said = parts.owner_state
     if said in _STATE_OF_WORKLOAD and (not report or report.ready == report.succeeded):
         return _STATE_OF_WORKLOAD[said]
     if said and report and report.ready == report.succeeded:
         is_between_pods = past.get("state") == JobState.RUNNING and report.succeeded >= group.spec.min_member
         return JobState.RUNNING if is_between_pods and not report.waiting_pods else JobState.WAITING
     # A group that has gone has no report, and its owner may have ended and gone at once.
-    if not (parts.job or (said and report)):
+    if not (parts.job or parts.owner_state or (said and report)):
         counts = report or group.status
         idle = report and report.ready == report.succeeded and not report.waiting_pods
         enough = counts.succeeded >= max(1, group.spec.min_member)

@@ -24,7 +24,7 @@ from scheduler.job_queueing.writes import at_version
 from scheduler.manifests import kinds
 from scheduler.manifests.codec import convert, read
 from scheduler.manifests.dns import is_dns_subdomain
-from scheduler.manifests.kubernetes.operators import KEEP_GROUP, SUSPENDED_REPLICAS, LeaderWorkerSet, WorkloadState
+from scheduler.manifests.kubernetes.operators import SUSPENDED_REPLICAS, LeaderWorkerSet, WorkloadState
 from scheduler.manifests.meta import Json, ObjectMeta, OwnerReference
 from scheduler.manifests.queueing import Workload
 
@@ -44,6 +44,8 @@ class _Live:
     start: Json
     #: Of a LeaderWorkerSet.
     replicas: int | None = None
+    #: Why its operator would not let it be suspended, or "".
+    obstacle: str = ""
 
 
 def why_not_suspendable(row: Job) -> str:
@@ -66,6 +68,9 @@ def cancel_operated(actor: User, row: Job) -> None:
     rows = list(rows_of_workload(actor=actor, namespace=row.namespace, owner=row.owner).defer(None))
     with reaching_cluster() as cluster:
         live = _fetch(cluster, row)
+        # An operator may leave the pods of a job that has ended, as KubeRay does.
+        if not row.allocated:
+            _require_unfinished(live, row)
         try:
             cluster.delete(live.kind, row.namespace, row.owner_name, uid=live.metadata.uid)
         except (Conflict, NotFound):
@@ -81,6 +86,8 @@ def _suspension(live: _Live, label: str) -> Json:
         return live.stop | {"metadata": {"annotations": {STATE: RELEASED}}}
     if live.state == WorkloadState.SUSPENDED or live.replicas == 0:
         raise WrongState(f"{label} is suspended already.")
+    if live.obstacle:
+        raise WrongState(f"{label} cannot be suspended, since {live.obstacle}. It can be cancelled.")
     return live.stop
 
 
@@ -95,29 +102,20 @@ def _resumption(live: _Live, label: str) -> Json:
 
 def _change(actor: User, row: Job, verb: str, patch_for: Callable[[_Live, str], Json]) -> Commanded[Job]:
     def write() -> _Live:
-        live = _fetch(cluster, row)
+        _require_unfinished(live := _fetch(cluster, row), row)
         if KUEUE_QUEUE in live.metadata.labels:
             raise WrongState(f"Kueue suspends and resumes {row.label}. Set spec.active on its Workload instead.")
         merge = patch_for(live, row.label)
-        if verb == "suspend" and live.kind.api_version == kinds.BATCH_JOB.api_version:
-            _keep_group(cluster, row)
         cluster.patch(live.kind, row.namespace, row.owner_name, at_version(live.metadata, merge))
         return live
 
-    if why := why_not_suspendable(row):
-        raise WrongState(f"{row.label} {why}, so Pumice cannot {verb} it. It can cancel it.")
+    if verb == "suspend" and (why := why_not_suspendable(row)):
+        raise WrongState(f"{row.label} {why}, so Pumice cannot suspend it. It can cancel it.")
     with reaching_cluster() as cluster:
         live = despite_conflicts(write, StaleEdit(f"{row.label} keeps changing. Try again."))
     wanted = WorkloadState.SUSPENDED if verb == "suspend" else WorkloadState.ACTIVE
     _record(actor, verb, row, _values(live), {**_values(live), "state": wanted.value})
     return _once_shown(actor, row, suspended=wanted == WorkloadState.SUSPENDED)
-
-
-def _keep_group(cluster: Cluster, row: Job) -> None:
-    try:
-        cluster.patch(kinds.POD_GROUP, row.namespace, row.name, {"metadata": {"annotations": {KEEP_GROUP: "true"}}})
-    except NotFound:
-        raise StaleEdit(f"{row.label} has just changed. Try again.") from None
 
 
 def _once_shown(actor: User, row: Job, *, suspended: bool) -> Commanded[Job]:
@@ -141,8 +139,13 @@ def _whole(actor: User, row: Job) -> Job:
         return row
 
 
+def _require_unfinished(live: _Live, row: Job) -> None:
+    if live.state in (WorkloadState.SUCCEEDED, WorkloadState.FAILED):
+        raise WrongState(f"{row.label} has ended already.")
+
+
 def _fetch(cluster: Cluster, row: Job) -> _Live:
-    """One that has not ended, and is the very one that the row was made for."""
+    """The very one that the row was made for."""
     owner = _owner(row)
     try:
         if not is_dns_subdomain(row.owner_name):
@@ -157,8 +160,6 @@ def _fetch(cluster: Cluster, row: Job) -> _Live:
         raise WrongState(f"Pumice cannot read {row.label}. Change it with kubectl.")
     if owner and live.metadata.uid != owner.uid:
         raise StaleEdit(f"{row.label} was deleted, and another has its name now. Look at that one before you act.")
-    if live.state in (WorkloadState.SUCCEEDED, WorkloadState.FAILED):
-        raise WrongState(f"{row.label} has ended already.")
     if (above := live.metadata.controller) and above.kind in _KEEPERS:
         raise WrongState(f"{above.kind} {above.name} would undo a change to {row.label}. Change that one with kubectl.")
     return live
@@ -173,7 +174,14 @@ def _read_job(cluster: Cluster, row: Job, owner: OwnerReference | None) -> _Live
     job = read(served, cluster.get(served, row.namespace, row.owner_name))
     if not isinstance(job, Workload):
         return None
-    return _Live(served, job.metadata, kind.state_of(job), kind.flag(True), kind.flag(False))
+    return _Live(
+        served,
+        job.metadata,
+        kind.state_of(job),
+        kind.flag(True),
+        kind.flag(False),
+        obstacle=kind.obstacle({"spec": job.spec}),
+    )
 
 
 def _read_replicated(cluster: Cluster, row: Job) -> _Live | None:

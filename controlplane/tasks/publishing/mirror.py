@@ -20,6 +20,7 @@ from controlplane.db.mirror.queues import Owners, Setting
 from controlplane.db.mirror.tables import Row, storable_name
 from controlplane.db.usage.setbacks import setback_of
 from controlplane.runtime.health import Health
+from controlplane.tasks.publishing.batch_ends import state_of
 from controlplane.tasks.publishing.health import HealthWriter
 from controlplane.tasks.publishing.mirror_sources import (
     BOUND_BY_UID,
@@ -44,6 +45,7 @@ from scheduler.manifests.volcano.scheduling import PodGroup
 from scheduler.manifests.volcano.topology import HyperNode
 from scheduler.plan.reports import Changes
 from scheduler.queues.warnings import offered_by
+from scheduler.workloads.pods import GROUP_PREFIX
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +96,8 @@ class MirrorWriter:
         """Writes what has changed, while `keep_going`. What is left, also after an error, waits for the next call."""
         # Before every listing is in, a missing object may only be late. Ask first: a listing that came in after the
         # taking would count as in, though its objects and the tenants that they name had not been taken.
-        optional = (self._sources.units, self._sources.unit_queues, self._sources.reservations)
+        sources = self._sources
+        optional = (sources.units, sources.unit_queues, sources.reservations, sources.batch_ends.jobs)
         listed = all(store.synced.is_set() or store.trouble for store in optional) and all(
             store.synced.is_set() for store in self._sources.stores
         )
@@ -121,7 +124,15 @@ class MirrorWriter:
             self._sources.units.subscribe(partial(self._mark_row, models.Job, row_key(JobKind.QUEUE_UNIT, ""))),
             self._sources.unit_queues.subscribe(partial(self._mark_row, models.JobQueue, "")),
             self._sources.reservations.subscribe(partial(self._mark_row, models.Reservation, "")),
+            self._sources.batch_ends.jobs.subscribe(self._mark_batch_job),
         ]
+
+    def _mark_batch_job(self, old: Manifest | None, new: Manifest | None) -> None:
+        self._sources.batch_ends.notice(old, new)
+        if new and (old is None or state_of(old) != state_of(new)):
+            key = object_key(new.metadata.namespace, GROUP_PREFIX + new.metadata.uid)
+            with self._lock:
+                self._incoming.groups.update([key] if self._sources.groups.get(key) else ())
 
     def _mark_row(self, model: type[models.Mirrored], prefix: str, old: Manifest | None, new: Manifest | None) -> None:
         with self._lock:

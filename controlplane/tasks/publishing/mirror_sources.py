@@ -19,6 +19,7 @@ from controlplane.db.mirror.queues import Owners, Setting, queue_row, stored_que
 from controlplane.db.mirror.reservations import reservation_row
 from controlplane.db.mirror.rows import node_row, pod_row
 from controlplane.db.mirror.tables import Row, storable_name
+from controlplane.tasks.publishing.batch_ends import BatchEnds
 from scheduler.manifests.gpus import NO_GPUS, Holding
 from scheduler.manifests.kinds import (
     HYPER_NODE,
@@ -63,7 +64,7 @@ class Sources:
         self.units, self.unit_queues = cache.store(QUEUE_UNIT), cache.store(UNIT_QUEUE)
         self.reservations = cache.store(RESERVATION)
         self.domains, self.holdings = Domains(), Holdings(self._owner_of)
-        self.reports = Changes()
+        self.reports, self.batch_ends = Changes(), BatchEnds(cache)
         #: The keys of groups, as `JobParts.lost_bare_pod` says.
         self.bereft: set[str] = set()
 
@@ -156,7 +157,7 @@ class Sources:
         if not (job or group or (report and _has_live_pods(report))):
             return None
         namespace, _, name = key.partition("/")
-        return JobParts(namespace, name, job, group, report, key in self.bereft)
+        return JobParts(namespace, name, job, group, report, key in self.bereft, self.batch_ends.of(group))
 
 
 def _has_live_pods(report: JobReport) -> bool:

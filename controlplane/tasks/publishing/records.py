@@ -31,9 +31,11 @@ from controlplane.db.usage.records import (
     record_of,
 )
 from controlplane.db.usage.setbacks import Setback, blame, read_setbacks, setback_of, with_setback
+from controlplane.tasks.publishing.batch_ends import BatchEnds
 from controlplane.tasks.publishing.mirror_sources import owner_key_of
 from scheduler.job_queueing.groups import is_replaced
 from scheduler.manifests.kinds import JOB, POD, POD_GROUP, QUEUE
+from scheduler.manifests.kubernetes.operators import WorkloadState
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.meta import Manifest, Unreadable
 from scheduler.manifests.names import GROUP_NAME
@@ -78,7 +80,9 @@ class Recorder:
         self._readings: dict[str, Future[str]] = {}
         self._awaited: dict[str, str] = {}
         self._leading = self._swept = False
+        self._batch_ends = BatchEnds(cache)
         self._unsubscribers = [
+            self._batch_ends.jobs.subscribe(self._batch_ends.notice),
             cache.store(JOB).subscribe(self._notice_job),
             cache.store(POD_GROUP).subscribe(self._notice_job),
             cache.store(POD).subscribe(self._notice_pod),
@@ -107,7 +111,8 @@ class Recorder:
         replaced = []
         for obj in (obj for each in gone.values() for obj in each):
             with _skipping(obj.key):
-                records |= _by_uid(_last_row(obj, left.get(obj.metadata.uid), tenancy), deleted=True)
+                last = _last_row(obj, left.get(obj.metadata.uid), tenancy, self._batch_ends.of(obj))
+                records |= _by_uid(last, deleted=True)
                 replaced += [records.pop(obj.metadata.uid)] if is_replaced(obj) else []
         if replaced:
             keep_replaced(replaced)
@@ -232,13 +237,14 @@ def _store(uid: str, setbacks: list[Setback]) -> None:
     JobRecord.objects.filter(uid=uid).update(setbacks=msgspec.to_builtins(setbacks))
 
 
-def _last_row(obj: Manifest, stored: Job | None, tenancy: Tenancy) -> Job:
+def _last_row(obj: Manifest, stored: Job | None, tenancy: Tenancy, owner_state: WorkloadState | None) -> Job:
     """The object may have ended since its row was written. Only the row knows what the scheduler reported."""
     if stored and stored.ended_at:
         return stored
     meta, job = obj.metadata, obj if isinstance(obj, batch.Job) else None
     group = obj if isinstance(obj, PodGroup) else None
-    parts = JobParts(meta.namespace, f"{meta.name}-{meta.uid}" if job else meta.name, job, group, None)
+    name = f"{meta.name}-{meta.uid}" if job else meta.name
+    parts = JobParts(meta.namespace, name, job, group, None, owner_state=owner_state)
     last = Job(**job_row(parts, tenancy, vars(stored) if stored else None, timezone.now()))
     if stored:
         last.tenant, last.queue, last.group, last.user = stored.tenant, stored.queue, stored.group, stored.user

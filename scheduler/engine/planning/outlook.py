@@ -151,7 +151,7 @@ def _outlook(session: Session, jobs: dict[Job, _Needs], reasons: Mapping[str, tu
     accounts = cache(partial(_accounts, session, left))
     running = [
         Running(
-            *(job.key, job.title, job.queue, began(job, now), end, book.run_time_of(job), dict(job.allocated)),
+            *(job.key, job.title, job.queue, began(job, now), end, book.run_time_of(job), dict(job.held)),
             accounts(job.queue, job.namespace, job.user),
             _gpus_by_node(job),
             (job.queue, job.namespace, job.user),
@@ -175,7 +175,7 @@ def _outlook(session: Session, jobs: dict[Job, _Needs], reasons: Mapping[str, tu
 
 def waiting_helps(job: Job, reasons: tuple[Reason, ...]) -> bool:
     """Measured load is not foreseen."""
-    if not job.group or (job.ready and job.has_minimum):
+    if not job.group or (job.ready and job.has_minimum and not job.awaits_release):
         return False
     for each in reasons:
         if each.permanent or (each.stage in ("gang", "manifest") and not isinstance(each, BackingOff | PodsBeingMade)):
@@ -236,7 +236,7 @@ def _accounts(
 
 def _gpus_by_node(job: Job) -> dict[str, int]:
     gpus: dict[str, int] = {}
-    for task in job.tasks[Status.BOUND].values():
+    for task in (*job.tasks[Status.BOUND].values(), *job.pods_beside.values()):
         gpus[task.node] = gpus.get(task.node, 0) + task.holding.thousandths
     return gpus
 

@@ -11,6 +11,10 @@ class PodOwner(Manifest, frozen=True):
         return False
 
     @property
+    def suspended(self) -> bool:
+        return False
+
+    @property
     def finished(self) -> bool:
         return False
 
@@ -63,7 +67,11 @@ class BatchJob(PodOwner, frozen=True):
 
     @property
     def scaled_to_zero(self) -> bool:
-        return self.spec.suspend or self.spec.parallelism == 0
+        return self.spec.parallelism == 0
+
+    @property
+    def suspended(self) -> bool:
+        return self.spec.suspend and not self.finished
 
     @property
     def finished(self) -> bool:

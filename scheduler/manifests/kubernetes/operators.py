@@ -17,8 +17,6 @@ LWS_EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 
 #: On a PodGroup: the `WorkloadState` of the operator's object that it stands for.
 WORKLOAD_STATE = "pumice.dev/workload-state"
-#: On the PodGroup of a batch Job that was suspended through Pumice. It stays, so that the job can be resumed there.
-KEEP_GROUP = "pumice.dev/keep-group"
 #: On a LeaderWorkerSet that was suspended by scaling it to 0: how many replicas it had.
 SUSPENDED_REPLICAS = "pumice.dev/suspended-replicas"
 

@@ -4,6 +4,7 @@ from controlplane.controllers.batch_jobs import ABANDONED_S, TRACKING, untrackin
 from controlplane.runtime.binding.sparing import Evictor
 from scheduler.manifests.codec import convert
 from scheduler.manifests.kinds import BATCH_JOB, POD, POD_GROUP
+from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE
 from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.plan.plan import Eviction
 from tests.support.submissions import pod_spec
@@ -65,14 +66,21 @@ def test_an_elastic_job_keeps_its_other_pods(stage):
     ]
 
 
+def said_by_groups(stage):
+    return [each["metadata"].get("annotations", {}).get(WORKLOAD_STATE) for each in stage.all(POD_GROUP)]
+
+
 def test_a_job_that_its_owner_suspends_during_an_eviction_stays_suspended(stage):
     evict(stage, running_pods(stage))
     stage.cluster.patch(BATCH_JOB, "default", "sweep", {"spec": {"suspend": True}})
 
     stage.start()
 
-    eventually(lambda: not stage.all(POD_GROUP))
-    assert (sweep(stage)["spec"]["suspend"], stage.all(POD)) == (True, [])
+    eventually(lambda: said_by_groups(stage) == ["Suspended"] and not stage.all(POD))
+    assert sweep(stage)["spec"]["suspend"]
+
+    stage.cluster.patch(BATCH_JOB, "default", "sweep", {"spec": {"suspend": False}})
+    eventually(lambda: said_by_groups(stage) == [None])
 
 
 def test_an_eviction_that_was_cut_short_is_finished(stage):

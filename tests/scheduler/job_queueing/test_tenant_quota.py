@@ -9,6 +9,7 @@ import pytest
 
 from controlplane.admission.guards.pod_quota import charge_of
 from scheduler.engine.config import default_config
+from scheduler.engine.planning.planner import plan_ahead
 from scheduler.engine.schedule import schedule
 from scheduler.job_queueing.config import parse_queueing
 from scheduler.job_queueing.groups import group_of
@@ -352,3 +353,53 @@ def test_reasons_name_a_job_as_its_user_knows_it():
     group = queued("train", job=gpu_job("train", uid="0123", generation=1))
 
     assert cluster(tenant(), group).jobs["vision/podgroup-0123"].title == "vision/train"
+
+
+OURS = {"schedulerName": "volcano"}
+
+
+def member(name, job, **given):
+    return pod(name, group=f"podgroup-{job}", namespace="vision", gpus=2, **given)
+
+
+@pytest.mark.parametrize("next_wave", [0, 2])
+def test_a_batch_job_keeps_its_quota_while_the_pods_of_its_next_wave_are_made(next_wave):
+    first = [member("a-0", "a", on="n", phase="Succeeded"), member("a-1", "a", on="n")]
+    if next_wave:
+        first[1:] = [member(f"a-{2 + i}", "a") for i in range(next_wave)]
+    a = queued("a", age=2, pods=2, pod=OURS, phase="Running", minimum=1 if next_wave else 2)
+
+    plan = plan_for(node("n"), tenant(), a, *first, queued("b", pod=OURS))
+
+    assert (admitted(plan), len(plan.bindings)) == (set(), next_wave)
+
+
+@pytest.mark.parametrize(("completions", "done", "pods"), [(6, 2, 4), (4, 3, 1), (4, 4, 1), (None, 3, 4)])
+def test_a_batch_job_asks_only_for_what_it_has_left(completions, done, pods):
+    job = gpu_job("a", pods=4, uid="a", generation=1) | {"status": {"succeeded": done}}
+    job["spec"]["completions"] = completions
+
+    assert queued("a", job=job)["spec"]["minResources"][GPU] == str(2 * pods)
+
+
+def forecast_of(job, *objects):
+    live = Live(*objects)
+    live.at(1)
+    return next(each.start for each in plan_ahead(live.engine.outlook()).stays if each.job == job)
+
+
+def test_a_job_behind_one_of_two_schedulers_is_expected_when_that_ends():
+    first = two_schedulers("a", "Running")
+    first["metadata"]["annotations"][names.EXPECTED_RUNTIME] = "1h"
+    pods = since(NOW, [pod("mine", group="podgroup-a", namespace="vision", gpus=1, on="n"), guest("other", "a", 3)])
+    behind = own("b", 8, queue="spare")
+
+    assert forecast_of("vision/b", node("n"), tenant(), tenant("spare", 8), first, pods, behind) == NOW + 3600
+
+
+def test_a_resumed_job_whose_earlier_pods_succeeded_is_planned_like_any_that_waits():
+    limited = {"meta": {"annotations": {names.MAX_RUNTIME: "10m"}}}
+    running = since(NOW, own("first", 4, on=["n"], spec=limited))
+    resumed = queued("a", pod=OURS), member("a-0", "a", on="n", phase="Succeeded")
+
+    assert forecast_of("vision/podgroup-a", node("n"), tenant(), running, *resumed) == NOW + 600

@@ -18,7 +18,7 @@ from scheduler.manifests.kubernetes.pod import Pod
 from scheduler.manifests.queueing import Workload
 from scheduler.manifests.scope import USUAL_SCOPE
 from scheduler.workloads.gangs import gang_group, job_set_shares, replica_shares, resting_group
-from tests.support.builders import codes, gpus, group, nodes, per_job, pod
+from tests.support.builders import codes, gpus, group, node, nodes, per_job, pod
 from tests.support.live import Live
 from tests.support.operated import GPU, below, child_job, job_set, leader_worker_set, replicated, template
 
@@ -161,3 +161,16 @@ def test_a_queue_is_named_in_one_way_whether_or_not_the_job_is_suspended(places)
         gang_group([typed], list(job_set_shares(typed, [], [], "g")), live, None, USUAL_SCOPE).spec.queue,
         resting_group(convert(serving, LeaderWorkerSet)).spec.queue,
     } == {str(places)}
+
+
+@pytest.mark.parametrize(("second", "started"), [("b200", {"a": 1}), ("l4", {"a": 1, "b": 1})])
+def test_only_the_nodes_that_a_gang_may_use_count_as_room_for_its_rest(second, started):
+    pools = [
+        node(f"{pool}-{i}", labels={"pool": pool}) for pool, count in (("b200", 2), ("l4", 2)) for i in range(count)
+    ]
+    firsts = [
+        [operated(name, age=age), pod(f"{name}-0", group=name, gpus=4, nodeSelector={"pool": pool})]
+        for name, age, pool in (("a", 2, "b200"), ("b", 1, second))
+    ]
+
+    assert per_job(Live(pools, *firsts).at(0).bindings) == started

@@ -1,5 +1,6 @@
 """The test admits PodGroups in the engine's stead, and makes the pods."""
 
+import time
 from uuid import uuid4
 
 import pytest
@@ -24,6 +25,7 @@ from scheduler.manifests.kinds import (
     POD_GROUP,
     QUEUE,
     QUEUE_UNIT,
+    Kind,
 )
 from scheduler.manifests.kubernetes.operators import WORKLOAD_STATE
 from scheduler.manifests.queueing import Workload
@@ -186,6 +188,34 @@ def test_a_job_whose_pods_do_not_start_waits_in_line_again(team, sandbox, queuei
     eventually(lambda: team.group("a")["metadata"]["uid"] != first)
     assert (released(sandbox), team.group("a")["status"]["phase"]) == ([], "Pending")
     assert "Requeued" in [each["reason"] for each in stored(sandbox, EVENT).values()]
+
+
+@pytest.mark.parametrize(("other_on", "is_held_again"), [("", True), ("n", False)])
+def test_beside_pumices_pods_only_another_schedulers_are_timed(team, sandbox, other_on, is_held_again):
+    head, worker = template(schedulerName="default-scheduler"), template()
+    spec = {"headGroupSpec": {"template": head}, "workerGroupSpecs": [{"replicas": 1, "template": worker}]}
+    kind = Kind("ray.io/v1", "RayCluster", "rayclusters", Workload)
+    job = sandbox.create(kind, ray("RayCluster", "train", spec, annotations={STATE: RELEASED}))
+    board = Board(parse_queueing({"startTimeout": "1s"}))
+    board.put_tenancy(Tenancy([read(QUEUE, sandbox.get(QUEUE, "", "vision"))]))
+    board.put_job("vision/raycluster-train", read_as(job))
+    sandbox.create(POD_GROUP, admitted(read_as(job)))
+    for name, pod in (("head", {"spec": head["spec"] | {"nodeName": other_on}}), ("worker", worker)):
+        sandbox.create(POD, pod | {"metadata": {"name": name, **below(job)}})
+    cache = Cache(sandbox)
+    controller = TenantJobController(sandbox, cache, board, lambda _: kind)
+
+    def is_suspended():
+        return sandbox.get(kind, "vision", "train")["spec"].get("suspend", False)
+
+    controller.start()
+    try:
+        eventually(is_suspended) if is_held_again else time.sleep(2)
+    finally:
+        controller.stop()
+        cache.stop()
+
+    assert is_suspended() == is_held_again
 
 
 def test_a_job_that_the_cluster_will_not_resume_gives_its_quota_back(team, sandbox, queueing, monkeypatch):

@@ -1,14 +1,20 @@
-"""Batch Jobs that are suspended, resumed and cancelled through REST, with a real worker on the sandbox."""
+"""Batch Jobs that end, or are suspended, resumed and cancelled, as REST tells it."""
 
 import pytest
 
+from controlplane.cluster.cache import Cache
 from controlplane.db.mirror.models import Job
-from scheduler.manifests.kinds import BATCH_JOB, POD, QUEUE
+from controlplane.tasks.publishing.mirror import MirrorWriter
+from controlplane.tasks.publishing.records import Recorder
+from scheduler.manifests.kinds import BATCH_JOB, POD, POD_GROUP, QUEUE
 from scheduler.manifests.merging import merged
-from scheduler.manifests.names import TENANT_QUEUE_SUSPENDED
+from scheduler.manifests.names import GPU, TENANT_QUEUE_SUSPENDED
+from tests.controlplane.tasks.publishing.test_mirror import HEALTH
 from tests.controlplane.tasks.publishing.test_records import api, worker  # noqa: F401
+from tests.support.commanded import controllers_on
+from tests.support.operated import below
 from tests.support.queueing import gpu_job, released, stored
-from tests.support.waiting import eventually
+from tests.support.waiting import await_watch, eventually
 
 pytestmark = pytest.mark.django_db(transaction=True)
 OURS = {"schedulerName": "volcano"}
@@ -56,3 +62,30 @@ def test_a_job_that_is_suspended_while_it_waits_for_quota_is_not_released(cluste
 
         api.client.post("/api/v1/jobs/vision/held/resume/")
         eventually(lambda: released(cluster) == ["held"])
+
+
+@pytest.mark.parametrize(("ending", "outcome"), [("Complete", "completed"), ("Failed", "failed"), (None, "deleted")])
+def test_only_a_batch_jobs_own_status_ends_it_even_if_it_is_deleted_at_once(cast, cluster, api, ending, outcome):  # noqa: F811
+    with controllers_on(cluster):
+        cast.onboard(capability={GPU: 8})
+    job = cluster.create(BATCH_JOB, gpu_job("sweep", pod=OURS))
+    meta = {"name": f"podgroup-{job['metadata']['uid']}", **below(job)}
+    cluster.create(POD_GROUP, {"metadata": meta, "status": {"phase": "Completed", "succeeded": 1}})
+    cache = Cache(cluster)
+    recorder = Recorder(cache)
+    mirror = MirrorWriter(cache, recorder.keep_ends)
+    try:
+        cache.wait_synced(10)
+        mirror.flush(HEALTH, lambda: True)
+        assert not Job.objects.get().ended_at
+
+        conditions = [{"type": ending, "status": "True"}] if ending else []
+        cluster.patch(BATCH_JOB, "vision", "sweep", {"status": {"conditions": conditions}}, status=True)
+        cluster.delete(BATCH_JOB, "vision", "sweep")
+        for kind in (BATCH_JOB, POD_GROUP):
+            await_watch(cache, kind)
+        mirror.flush(HEALTH, lambda: True)
+    finally:
+        cache.stop()
+
+    assert [each["outcome"]["kind"] for each in api.get("past-jobs/")["results"]] == [outcome]
