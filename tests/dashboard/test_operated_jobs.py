@@ -19,6 +19,7 @@ from scheduler.manifests.kubernetes.operators import LWS_NAME, LWS_REPLICA, WORK
 from scheduler.manifests.names import GPU
 from scheduler.manifests.queueing import Workload
 from scheduler.queues.tenancy import Tenancy
+from tests.support import mirror
 from tests.support.commanded import controllers_on
 from tests.support.operated import below, job_set, leader_worker_set, replicated
 from tests.support.rest import Rest
@@ -210,3 +211,11 @@ def test_a_job_that_has_ended_is_cancelled_only_while_it_keeps_its_pods(cast, cl
     done = cancel_jobs(actor=cast.member, jobs={"vision/train": ""})
 
     assert (len(done.refused), len(cluster.list(kind).items)) == (left, left)
+
+
+@pytest.mark.django_db
+def test_a_resumed_job_is_listed_once_beside_the_resting_group_of_its_operator(cast):
+    for name, state in (("ray-train-pg", "suspended"), ("podgroup-1", "waiting")):
+        mirror.job_row(name, kind="PodGroup", owner="RayJob/train", known_as="train", state=state)
+
+    assert Rest(cast.api("admin")).column("jobs/", "state") == ["waiting"]

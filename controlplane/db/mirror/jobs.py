@@ -304,6 +304,8 @@ def _requested(parts: JobParts, before: Amounts) -> Amounts:
     except ManifestError:
         total = {}  # The job's reason names the field.
     seen = total_of([parts.report.allocated, parts.report.pending]) if parts.report else {}
+    if parts.report and parts.report.succeeded:
+        total = larger_of(total, before)  # It asks for less as it winds down, and is no smaller a job for that.
     return seen if seen and seen == total else larger_of(total, seen or before)
 
 

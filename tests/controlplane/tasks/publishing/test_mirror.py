@@ -371,3 +371,15 @@ def test_a_group_whose_evicted_pods_nobody_makes_again_has_failed_until_it_gets_
     world.put(POD, "again", meta)
     world.report("train", waiting_pods=("again",), reasons=(TooFewPods(1, 2),))
     assert world.job().state == "waiting"
+
+
+def test_a_job_that_asks_for_less_as_its_pods_succeed_keeps_its_size(world):
+    world.put(POD_GROUP, "sweep", spec={"minResources": {GPU: "8"}})
+    world.report("sweep", ready=4, allocated={GPU: 8})
+    world.flush()
+
+    world.put(POD_GROUP, "sweep", spec={"minResources": {GPU: "2"}})
+    world.report("sweep", ready=4, succeeded=3, allocated={GPU: 2})
+    world.flush()
+
+    assert Job.objects.get().gpus == 8
