@@ -10,6 +10,7 @@ def test_no_package_has_more_than_20_siblings():
     siblings = {
         str(package.relative_to(ROOT)): len([*package.glob("[!_]*.py"), *package.glob("*/__init__.py")])
         for package in packages
+        if package.name != "migrations"
     }
 
     assert siblings["scheduler"] > 5

@@ -13,7 +13,6 @@ from controlplane.admission.lookups import Lookups
 from controlplane.admission.namespace_queues import namespace_queue_problems, revocation_problems, undrained_problems
 from controlplane.admission.node_sets.hyper_nodes import hyper_node_problems
 from controlplane.admission.node_sets.reservations import reservation_problems
-from controlplane.admission.other_workloads import gets_a_group, new_job, work_of
 from controlplane.admission.pod_groups import pod_group_problems
 from controlplane.admission.queue_warnings import QueueWarnings
 from controlplane.admission.queueing import quota_problems, unit_queue_problems
@@ -26,7 +25,15 @@ from controlplane.admission.queues import (
 )
 from controlplane.admission.users.stamps import Stamps, meta_of
 from controlplane.admission.users.trust import Trust
-from controlplane.admission.work import Work, priority_problems, running_move_problems, work_problems
+from controlplane.admission.work import (
+    Work,
+    gets_a_group,
+    new_job,
+    priority_problems,
+    running_move_problems,
+    work_of,
+    work_problems,
+)
 from controlplane.cluster.cache import Cache
 from controlplane.cluster.lease import DEFAULT_NAMESPACE
 from controlplane.cluster.port import Cluster, Refused

@@ -1,10 +1,19 @@
-"""Whether the queue that a Job or a PodGroup names takes it. Pure."""
+"""Whether the queue that a Job, a PodGroup or an operator's job names takes it. Pure."""
 
+import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from scheduler.manifests.meta import ManifestError
+from msgspec.structs import replace
+
+from scheduler.job_queueing.built_in import BUILT_IN_KINDS
+from scheduler.job_queueing.groups import has_our_pods, queue_of
+from scheduler.job_queueing.jobs import QueuedJob, read_job
+from scheduler.manifests.codec import convert, plain
+from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
 from scheduler.manifests.names import ROOT_QUEUE
+from scheduler.manifests.queueing import Workload
+from scheduler.manifests.scope import Scope
 from scheduler.manifests.volcano.batch import Job
 from scheduler.manifests.volcano.scheduling import NamespaceQueue, PodGroup, Queue
 from scheduler.queues.directory import Directory, is_closed
@@ -32,6 +41,28 @@ class Work:
                 pinned_by += [f"spec.tasks[{number}].template.spec.nodeName"] * bool(spec.get("nodeName"))
         named = {field: name for field, name in classes.items() if name}
         return cls(obj.metadata.namespace or "default", obj.spec.queue, named, isinstance(obj, Job), tuple(pinned_by))
+
+
+def new_job(document: Json, meta: ObjectMeta) -> QueuedJob | None:
+    """With its pod sets, whether or not it is to be queued. None for another kind, or if they cannot be read."""
+    if not (kind := BUILT_IN_KINDS.get((document.get("apiVersion", ""), document.get("kind", "")))):
+        return None
+    try:
+        # The API server gives an object its generation only after admission.
+        workload = convert(document | {"metadata": plain(replace(meta, generation=1))}, Workload)
+        return dataclasses.replace(read_job(kind, workload), pod_sets=tuple(kind.pod_sets(document)))
+    except ManifestError:
+        return None
+
+
+def gets_a_group(job: QueuedJob, scope: Scope, *, tenant_queues: bool) -> bool:
+    return has_our_pods(job, scope) or (tenant_queues and job.eligible and job.suspended)
+
+
+def work_of(job: QueuedJob, scope: Scope) -> Work:
+    classes = {f"priorityClassName {each.priority_class[:253]}": each.priority_class for each in job.pod_sets}
+    named = {field: name for field, name in classes.items() if name}
+    return Work(job.metadata.namespace, queue_of(job, scope), named, is_job=False)
 
 
 def work_problems(work: Work, directory: Directory, default_classes: Collection[str] = ()) -> list[ManifestError]:

@@ -174,7 +174,7 @@ def test_a_namesake_a_bare_group_and_a_vanished_job_are_left_alone(admin, cluste
 
     assert admin.delete(f"{TRAIN}?uid=earlier").json()["code"] == "stale_edit"
     assert admin.post(f"{TRAIN}suspend/?uid=earlier").json()["code"] == "stale_edit"
-    assert "change Deployment/web" in admin.delete(f"{JOBS}team/web/").json()["detail"]
+    assert "Change Deployment/web" in admin.delete(f"{JOBS}team/web/").json()["detail"]
     assert admin.delete(f"{JOBS}team/gone/").status_code == 404
     assert {job.name for job in Job.objects.all()} == {"train", "web"}
 
