@@ -20,16 +20,16 @@ export KUBE_BIN NODE_CACHE
 PLAY := $(BIN)/python $(ACCEPTANCE)/rig/play --jobs 3 --retry $(if $(filter default,$(ADMISSION)),--default-admission)
 export PUMICE := $(abspath $(BIN)/pumice)
 
-.PHONY: run test lint format tools test-walks test-real test-peers test-node soak cases cases-chart chart bench screenshots lock
+.PHONY: run test lint format tools test-long test-real test-peers test-node soak cases cases-chart chart bench screenshots lock
 
 run: $(READY) ## Serve the dashboard on a demo sandbox
 	$(BIN)/pumice up --demo --data-dir .data --port $(PORT)
 
 test: $(READY) ## The quick tests, which need nothing but Python
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "not (walks or real or peers or node)"
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not (long or real or peers or node)"
 
-test-walks: $(READY) ## Every route, as every role, with bad input and with many rows
-	$(BIN)/pytest -q -n 2 --dist worksteal -m walks tests/isolation tests/dashboard/test_query_counts.py
+test-long: $(READY) ## The walks over every route, and the long seeded histories
+	$(BIN)/pytest -q -n 2 --dist worksteal -m long
 
 lint: $(READY)
 	$(BIN)/ruff check .

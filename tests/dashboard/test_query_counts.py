@@ -22,7 +22,7 @@ def query_counts(size):
     return counts
 
 
-@pytest.mark.walks
+@pytest.mark.long
 @pytest.mark.django_db
 def test_no_route_takes_more_queries_for_more_rows(sandbox, monkeypatch):
     monkeypatch.setattr(desk, "ANSWER_LIFETIME_S", 0)

@@ -58,7 +58,7 @@ def fuzz(world, operation):
     run()
 
 
-@pytest.mark.walks
+@pytest.mark.long
 def test_no_input_causes_a_server_error_or_an_answer_outside_the_schema(world, subtests, request):
     # As Django's own test client does: closing the connection would end the test's transaction.
     for signal in (signals.request_started, signals.request_finished):

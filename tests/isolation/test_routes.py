@@ -36,7 +36,7 @@ def test_every_route_has_a_probe(world):
     assert not list(unprobed(world)), "Add a line for each to tests/isolation/table.py."
 
 
-@pytest.mark.walks
+@pytest.mark.long
 @pytest.mark.parametrize("probes", [PAGES, API], ids=["pages", "api"])
 def test_tenants_are_kept_apart(world, subtests, probes):
     for probe in probes:
@@ -45,7 +45,7 @@ def test_tenants_are_kept_apart(world, subtests, probes):
             assert not found, "\n".join(found)
 
 
-@pytest.mark.walks
+@pytest.mark.long
 def test_the_admin_site_is_only_for_admins(world):
     """Its routes need no line in the table, since each must send everybody else away before it looks at anything."""
     for route in [route for route, _ in routes() if route.startswith("admin/")]:

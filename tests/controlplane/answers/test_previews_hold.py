@@ -158,6 +158,7 @@ def check_one(cast, cluster, edit):
 
 
 @pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.long
 def test_the_preview_is_what_then_happens(site, cast, cluster, seed):
     draw, seen = random.Random(seed), Counter()
     waiting = []

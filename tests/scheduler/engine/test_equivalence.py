@@ -57,6 +57,7 @@ def test_the_histories_have_every_plugin_that_shares_answers():
 
 
 @pytest.mark.parametrize("number", range(len(CONFIGS)))
+@pytest.mark.long
 def test_shortcuts_change_no_move_phase_or_reason_code(number):
     skips = sum(play(number + len(CONFIGS) * turn) for turn in range(3))
 

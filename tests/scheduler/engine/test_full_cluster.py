@@ -38,7 +38,7 @@ def before_and_after(crowd, plan):
     return Sight(staying, {}), evicted, {pod: place for pod, place in placed.items() if place[1]}
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(each, marks=pytest.mark.long) for each in range(2, 8))])
 def test_every_rest_is_right(seed):
     faults, crowd = faults_in(seed)
 
@@ -58,10 +58,12 @@ def test_every_rest_is_right(seed):
         pytest.param(336, 1, id="a borrower has had room cleared to grow"),
     ],
 )
+@pytest.mark.long
 def test_so_it_is_in_rare_histories(seed, steps):
     assert faults_in(seed, steps=steps)[0] == []
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_so_it_is_with_tenants_guarantees_and_work_that_needs_no_gpu(seed):
     assert faults_in(seed, tenants=True)[0] == []

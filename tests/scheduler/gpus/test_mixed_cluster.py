@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from scheduler.manifests import names
 from tests.support.builders import GPU
 from tests.support.mixed_gpus import FORMS, USERS, MixedGpus
@@ -87,6 +89,7 @@ def play(seed):
     return forms, mixed.evictions
 
 
+@pytest.mark.long
 def test_limits_hold_and_totals_agree():
     forms, evictions = zip(*map(play, range(4)), strict=True)
     assert set().union(*forms) == set(FORMS)
