@@ -134,10 +134,11 @@ class Admission:
             return
         problems = []
         if job and gets_a_group(job, scope, tenant_queues=tenancy.queues_suspended(meta.namespace)):
-            work = work_of(job, scope)
+            group = self.defaulted(POD_GROUP, group_of(job, "", scope))
+            work = work_of(job, group["spec"]["queue"])
             given = (meta, *(each.template.metadata for each in job.pod_sets if each.template))
             problems = [problem for each in given for problem in duration_problems(each, None)]
-            problems = problems or self._time_problems(POD_GROUP, group_of(job, "", scope), None)
+            problems = problems or self._time_problems(POD_GROUP, group, None)
         # A closed default queue is no fault of the workload's.
         for each in self._judged(priority_problems if work.queue == DEFAULT_QUEUE else work_problems, work) + problems:
             field = POD_QUEUE_NAME if each.field == "spec.queue" else each.field

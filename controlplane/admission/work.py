@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from scheduler.job_queueing.built_in import BUILT_IN_KINDS
-from scheduler.job_queueing.groups import has_our_pods, queue_of
+from scheduler.job_queueing.groups import has_our_pods, names_own_group
 from scheduler.job_queueing.jobs import QueuedJob, read_job
 from scheduler.manifests.codec import convert, plain
 from scheduler.manifests.meta import Json, ManifestError, ObjectMeta
@@ -56,13 +56,15 @@ def new_job(document: Json, meta: ObjectMeta) -> QueuedJob | None:
 
 
 def gets_a_group(job: QueuedJob, scope: Scope, *, tenant_queues: bool) -> bool:
+    if names_own_group(job, scope):
+        return False
     return has_our_pods(job, scope) or (tenant_queues and job.eligible and job.suspended)
 
 
-def work_of(job: QueuedJob, scope: Scope) -> Work:
+def work_of(job: QueuedJob, queue: str) -> Work:
     classes = {f"priorityClassName {each.priority_class[:253]}": each.priority_class for each in job.pod_sets}
     named = {field: name for field, name in classes.items() if name}
-    return Work(job.metadata.namespace, queue_of(job, scope), named, is_job=False)
+    return Work(job.metadata.namespace, queue, named, is_job=False)
 
 
 def work_problems(work: Work, directory: Directory, default_classes: Collection[str] = ()) -> list[ManifestError]:

@@ -8,7 +8,7 @@ from controlplane.sandbox import Sandbox
 from scheduler.manifests import kinds
 from scheduler.manifests.merging import merged
 from scheduler.manifests.meta import ObjectMeta
-from scheduler.manifests.names import MAX_RUNTIME, POD_QUEUE_NAME, TENANT_QUEUE_SUSPENDED
+from scheduler.manifests.names import GROUP_NAME, MAX_RUNTIME, POD_QUEUE_NAME, TENANT_QUEUE_SUSPENDED
 from tests.support.builders import group, queue, volcano_job
 from tests.support.queueing import gpu_job
 
@@ -85,3 +85,21 @@ def test_a_job_that_would_get_a_group_is_judged_by_its_templates_too(admission, 
     create("a", suspend=False)
     create("b")
     create("no-tenants", "volcano")
+
+
+def test_a_jobs_time_limit_is_judged_by_the_queue_that_it_would_go_to():
+    cluster = Sandbox()
+    for name, most in (("first", "1h"), ("long", "48h")):
+        marks = {"labels": {"pumice.dev/tenant": "a"}, "annotations": {MAX_RUNTIME: most}}
+        cluster.create(kinds.QUEUE, queue(name, allowedNamespaces=["a"], **marks))
+
+    def create(**template):
+        job = merged(gpu_job("etl", pod={"schedulerName": "volcano"}), {"spec": {"template": template}})
+        meta = ObjectMeta(name="etl", namespace="a", annotations={MAX_RUNTIME: "10h"})
+        Admission(cluster).review_workload(job, meta)
+
+    with pytest.raises(Refused, match="more than the 1h"):
+        create()
+    create(metadata={"annotations": {GROUP_NAME: "its-own"}})
+    cluster.create(kinds.NAMESPACE, {"metadata": {"name": "a", "annotations": {POD_QUEUE_NAME: "long"}}})
+    create()
