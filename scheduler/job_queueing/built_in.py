@@ -7,6 +7,7 @@ from scheduler.job_queueing import spark, trainer
 from scheduler.job_queueing.job_kinds import PodSet, QueuedKind, Test, count_at, dig, each_at, pod_set, replicated_pods
 from scheduler.manifests.amounts import CPU, MEMORY
 from scheduler.manifests.codec import convert
+from scheduler.manifests.kubernetes.apps import BatchJobStatus
 from scheduler.manifests.meta import Json
 
 #: What KubeRay asks for a submitter that has no template.
@@ -29,9 +30,9 @@ def _width(job: Json, at: str = "") -> int:
 
 
 def _batch_pods(job: Json) -> list[PodSet]:
-    """Near its end it needs fewer than its width."""
-    width, done = _width(job), count_at(job, "status.succeeded", 0)
-    left = max(1, count_at(job, "spec.completions", width + done) - done)
+    """Near its end it needs fewer than its width. Without `completions`, no pod is made after the first success."""
+    width, status = _width(job), convert(dig(job, "status", {}), BatchJobStatus, "status")
+    left = max(1, count_at(job, "spec.completions", width) - status.succeeded - status.given_up)
     return [pod_set(min(width, left), dig(job, "spec.template"), "spec.template")]
 
 

@@ -411,6 +411,8 @@ class Job:
     @property
     def _has_more_to_run(self) -> bool:
         """For a queued job. A batch Job's request shrinks to what it has left, so all of that is kept."""
+        if self.tasks[_LEAVING]:
+            return False  # A victim gives its quota up.
         maker = self.group and self.group.metadata.controller
         return bool(self.unbound or (maker and maker.api_version == BATCH_JOB.api_version))
 

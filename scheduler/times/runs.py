@@ -274,6 +274,7 @@ def expected_ends(times: Floats, now: float) -> Floats:
 def _running(job: Job) -> list[Task]:
     """Whatever the session under way has done."""
     bound = [task for task in job.tasks[Status.BOUND].values() if not task.fresh]
-    bound += job.pods_beside.values()
+    if bound or job.tasks[Status.SUCCEEDED]:
+        bound += job.pods_beside.values()
     leaving = job.tasks[Status.LEAVING].values()
     return bound + [task for task in leaving if task.assumed_at is None and not task.pod.metadata.deletion_timestamp]

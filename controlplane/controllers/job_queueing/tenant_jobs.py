@@ -198,8 +198,11 @@ class TenantJobController(Controller):
             stamp = "" if has_started else f"{time.time():.0f}"
             self.writer.patch(key, group, {"metadata": {"annotations": {STARTING_SINCE: stamp}}})
         elif timeout and (released_at := count_in(since, digits=12)):
+            if earliest == math.inf and time.time() > released_at + timeout / 2:
+                # Its pods wait their turn. If they are made again, that wait must not count against them.
+                self.writer.patch(key, group, {"metadata": {"annotations": {STARTING_SINCE: f"{time.time():.0f}"}}})
             if (left := max(released_at, earliest) + timeout - time.time()) > 0:
-                self.work.add(key, min(left, timeout))
+                self.work.add(key, min(left, timeout / 4))
                 return
             self._patch(job, job.hold_again(job.attempts + 1))
             waited = format_duration(timeout)

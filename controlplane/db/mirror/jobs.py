@@ -28,7 +28,7 @@ from scheduler.manifests.amounts import (
 from scheduler.manifests.codec import convert
 from scheduler.manifests.gpus import whole_gpus
 from scheduler.manifests.kinds import LEADER_WORKER_SET, POD, kind_of
-from scheduler.manifests.kubernetes.operators import LWS_NAME, WORKLOAD_STATE, WorkloadState
+from scheduler.manifests.kubernetes.operators import AT_REST, LWS_NAME, WORKLOAD_STATE, WorkloadState
 from scheduler.manifests.kubernetes.pod import PodTemplate
 from scheduler.manifests.meta import Json, Manifest, ManifestError, ObjectMeta, ResourceList, Unreadable
 from scheduler.manifests.names import JOB_HELD_REASONS, SCHEDULED, USER
@@ -198,7 +198,7 @@ def _state(parts: JobParts, past: Row) -> JobState:
         return JobState.WAITING
     # An operator's job may have no pods between its steps, so only its operator knows when it has ended.
     said = None if parts.job else group.metadata.annotations.get(WORKLOAD_STATE)
-    if parts.owner_state and not (parts.owner_state == WorkloadState.ACTIVE and said == WorkloadState.SUSPENDED):
+    if parts.owner_state and not (parts.owner_state == WorkloadState.ACTIVE and said in AT_REST):
         said = parts.owner_state
     if said in _STATE_OF_WORKLOAD and (not report or report.ready == report.succeeded):
         return _STATE_OF_WORKLOAD[said]

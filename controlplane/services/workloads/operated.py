@@ -68,8 +68,8 @@ def cancel_operated(actor: User, row: Job) -> None:
     rows = list(rows_of_workload(actor=actor, namespace=row.namespace, owner=row.owner).defer(None))
     with reaching_cluster() as cluster:
         live = _fetch(cluster, row)
-        # An operator may leave the pods of a job that has ended, as KubeRay does.
-        if not row.allocated:
+        # KubeRay may leave the cluster of a job that has ended.
+        if not (row.allocated and row.owner_kind == "RayJob"):
             _require_unfinished(live, row)
         try:
             cluster.delete(live.kind, row.namespace, row.owner_name, uid=live.metadata.uid)

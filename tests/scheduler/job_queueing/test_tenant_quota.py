@@ -374,12 +374,24 @@ def test_a_batch_job_keeps_its_quota_while_the_pods_of_its_next_wave_are_made(ne
     assert (admitted(plan), len(plan.bindings)) == (set(), next_wave)
 
 
-@pytest.mark.parametrize(("completions", "done", "pods"), [(6, 2, 4), (4, 3, 1), (4, 4, 1), (None, 3, 4)])
-def test_a_batch_job_asks_only_for_what_it_has_left(completions, done, pods):
-    job = gpu_job("a", pods=4, uid="a", generation=1) | {"status": {"succeeded": done}}
+@pytest.mark.parametrize(
+    ("completions", "done", "lost", "pods"),
+    [(6, 2, "", 4), (4, 3, "", 1), (4, 4, "", 1), (None, 0, "", 4), (None, 3, "", 1), (6, 1, "1,3-4", 2)],
+)
+def test_a_batch_job_asks_only_for_what_it_has_left(completions, done, lost, pods):
+    job = gpu_job("a", pods=4, uid="a", generation=1) | {"status": {"succeeded": done, "failedIndexes": lost}}
     job["spec"]["completions"] = completions
 
     assert queued("a", job=job)["spec"]["minResources"][GPU] == str(2 * pods)
+
+
+def test_a_running_batch_job_gives_its_quota_up_to_a_job_that_preempts_it():
+    running = queued("a", pods=2, pod=OURS, phase="Running"), *(member(f"a-{i}", "a", on="n") for i in range(2))
+    urgent = own("urgent", 4, priority="high", spec={"minResources": {GPU: "4"}})
+
+    plan = plan_for(node("n"), tenant(), priority_class("high", 100), *running, urgent)
+
+    assert sorted(each.name for each in plan.evictions) == ["a-0", "a-1"]
 
 
 def forecast_of(job, *objects):
