@@ -50,7 +50,9 @@ def new_job(document: Json, meta: ObjectMeta) -> QueuedJob | None:
     try:
         # The API server gives an object its generation only after admission.
         workload = convert(document | {"metadata": plain(replace(meta, generation=1))}, Workload)
-        return dataclasses.replace(read_job(kind, workload), pod_sets=tuple(kind.pod_sets(document)))
+        # A TrainJob's runtime is not at hand, so its pods cannot be read.
+        pod_sets = tuple(kind.pod_sets(document | {"runtime": None}))
+        return dataclasses.replace(read_job(kind, workload), pod_sets=pod_sets)
     except ManifestError:
         return None
 

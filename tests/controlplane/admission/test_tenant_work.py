@@ -5,6 +5,7 @@ import pytest
 from controlplane.admission.review import Admission
 from controlplane.cluster.port import Refused
 from controlplane.sandbox import Sandbox
+from scheduler.job_queueing.built_in import BUILT_IN
 from scheduler.manifests import kinds
 from scheduler.manifests.merging import merged
 from scheduler.manifests.meta import ObjectMeta
@@ -103,3 +104,13 @@ def test_a_jobs_time_limit_is_judged_by_the_queue_that_it_would_go_to():
     create(metadata={"annotations": {GROUP_NAME: "its-own"}})
     cluster.create(kinds.NAMESPACE, {"metadata": {"name": "a", "annotations": {POD_QUEUE_NAME: "long"}}})
     create()
+
+
+@pytest.mark.parametrize("kind", BUILT_IN, ids=lambda kind: f"{kind.api_version}/{kind.name}")
+@pytest.mark.parametrize("spec", [None, {"suspend": True, "runPolicy": {"suspend": True}}, {"replicatedJobs": "x"}])
+def test_a_job_whose_pods_cannot_be_read_is_judged_by_its_own_label(admission, kind, spec):
+    document = {"apiVersion": kind.api_version, "kind": kind.name, "spec": spec}
+
+    admission.review_workload(document, ObjectMeta(name="etl", namespace="a"))
+    with pytest.raises(Refused, match="may not use queue theirs"):
+        admission.review_workload(document, ObjectMeta(name="etl", namespace="a", labels={POD_QUEUE_NAME: "theirs"}))
