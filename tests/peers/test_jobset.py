@@ -80,7 +80,8 @@ def test_parts_that_start_in_order_do_not_wait_for_each_other(team, order):
 
     first, second = team.in_order_of_start(first, second)
     pods = team.running(first, 4)
-    assert team.shown(**{first: "running", second: "waiting"})[first]["min_member"] == 4
+    team.site.shown(first, min_member=4)
+    team.shown(**{first: "running", second: "waiting"})
     assert not team.ever_bound(second)
     team.site.end(*pods)
     team.running(second, 4)
@@ -121,12 +122,13 @@ def test_exclusive_placement_starts_with_each_jobs_first_pod(team):
     team.submit(job_set("apart", replicated("w", 2, replicas=2), annotations=exclusive))
 
     assert len({pod["spec"]["nodeName"] for pod in team.running("apart", 4)}) == 2
-    assert team.shown(apart="running")["apart"]["min_member"] == 4
+    team.site.shown("apart", state="running", min_member=4)
 
 
 def test_one_that_was_queued_suspended_is_held_and_resumed_into_its_line(team):
     team.submit(job_set("queued", replicated("w", 2, 4, replicas=2), suspend=True))
     team.running("queued", 4)
+    team.shown(queued="running")
 
     team.pumice("suspend", "queued")
     team.running("queued", 0)
