@@ -77,13 +77,6 @@ def _request(sets: Sequence[PodSet]) -> Amounts:
     return total | {PODS: sum(each.pods for each in sets)}
 
 
-def _queue_of(job: QueuedJob, scope: Scope) -> str:
-    """If Pumice places any of its pods, the templates of the others have no say."""
-    sets = [each for each in job.pod_sets if each.pods]
-    members = [each for each in sets if _is_ours(each, scope)] or sets
-    return queue_named([_template(each).metadata for each in members], [job.metadata])
-
-
 def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE) -> Json:
     """Its annotation ASKED changes whenever anything else of it does.
 
@@ -111,7 +104,7 @@ def group_of(job: QueuedJob, priority_class: str, scope: Scope = USUAL_SCOPE) ->
     spec = {
         "minMember": max(1, sum(each.pods for each in members(largest))) if text != "[]" else 1,
         "minResources": dict(format_amounts(request)),
-        "queue": _queue_of(job, scope),
+        "queue": queue_named([_template(each).metadata for each in members(job.pod_sets)], [meta]),
         "priorityClassName": priority_class,
     }
     annotations[ASKED] = hashlib.sha256(json.dumps([labels, annotations, spec], sort_keys=True).encode()).hexdigest()[
